@@ -1,0 +1,13 @@
+//! The words that every other part shares: addresses, registers, moments and system calls.
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod memory;
+mod moment;
+mod registers;
+
+pub use address::{Address, AddressRange, PAGE_SIZE};
+pub use memory::{Memory, Protection, Unreadable};
+pub use moment::{BadMoment, Moment, Pid, StreamId, ThreadId, Ticks};
+pub use registers::{Gpr, Registers, VectorState};

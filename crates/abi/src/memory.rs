@@ -1,0 +1,92 @@
+//! Reading a program's memory, wherever it is kept.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, PAGE_SIZE};
+
+/// Memory at this address could not be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot read memory at {0}")]
+pub struct Unreadable(pub Address);
+
+/// A program's memory: a live process, or a copy of parts of one.
+pub trait Memory {
+    /// Fills all of `buffer` from `address`.
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable>;
+
+    /// Reads a 32-bit word.
+    fn read_u32(&self, address: Address) -> Result<u32, Unreadable> {
+        let mut bytes = [0; 4];
+        self.read(address, &mut bytes)?;
+        Ok(u32::from_le_bytes(bytes))
+    }
+
+    /// Reads a 64-bit word.
+    fn read_u64(&self, address: Address) -> Result<u64, Unreadable> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes)?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    /// Reads `len` bytes. It goes piece by piece, so a wild length fails before it fills our heap.
+    fn read_vec(&self, address: Address, len: u64) -> Result<Vec<u8>, Unreadable> {
+        const PIECE: u64 = 1 << 20;
+        let mut bytes = Vec::new();
+        while (bytes.len() as u64) < len {
+            let done = bytes.len();
+            bytes.resize(done + PIECE.min(len - done as u64) as usize, 0);
+            self.read(address + done as u64, &mut bytes[done..])?;
+        }
+        Ok(bytes)
+    }
+
+    /// Reads up to a NUL byte, which is left out, or up to `limit` bytes.
+    fn read_c_string(&self, address: Address, limit: usize) -> Result<Vec<u8>, Unreadable> {
+        let mut text = Vec::new();
+        while text.len() < limit {
+            let from = address + text.len() as u64;
+            let to_page_end = PAGE_SIZE - (from - from.page_floor());
+            let piece = self.read_vec(from, to_page_end.min((limit - text.len()) as u64))?;
+            let nul = piece.iter().position(|&byte| byte == 0);
+            text.extend_from_slice(&piece[..nul.unwrap_or(piece.len())]);
+            if nul.is_some() {
+                break;
+            }
+        }
+        Ok(text)
+    }
+}
+
+/// What a program may do with a page: the `PROT_*` bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Protection(u8);
+
+impl Protection {
+    /// Ordinary data.
+    pub const READ_WRITE: Self = Self::from_bits((libc::PROT_READ | libc::PROT_WRITE) as u64);
+
+    /// From the `prot` argument of `mmap`.
+    pub const fn from_bits(bits: u64) -> Self {
+        Self((bits & 7) as u8)
+    }
+
+    /// As the `prot` argument of `mmap`.
+    pub const fn bits(self) -> u64 {
+        (self.0 & 7) as u64
+    }
+
+    /// Whether loads succeed. On x86 every other right brings this one with it.
+    pub const fn readable(self) -> bool {
+        self.bits() != 0
+    }
+
+    /// Whether stores succeed.
+    pub const fn writable(self) -> bool {
+        self.bits() & libc::PROT_WRITE as u64 != 0
+    }
+
+    /// Whether the page may run as code.
+    pub const fn executable(self) -> bool {
+        self.bits() & libc::PROT_EXEC as u64 != 0
+    }
+}

@@ -1,0 +1,92 @@
+//! A thread's registers, as the program sees them.
+
+use std::ops::{Index, IndexMut};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Address;
+
+/// A general-purpose register, numbered as instructions encode it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the names are the architecture's")]
+#[rustfmt::skip]
+pub enum Gpr {
+    Rax, Rcx, Rdx, Rbx, Rsp, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15,
+}
+
+impl Gpr {
+    /// All sixteen, in the order of their numbers.
+    #[rustfmt::skip]
+    pub const ALL: [Self; 16] = [
+        Self::Rax, Self::Rcx, Self::Rdx, Self::Rbx, Self::Rsp, Self::Rbp, Self::Rsi, Self::Rdi,
+        Self::R8, Self::R9, Self::R10, Self::R11, Self::R12, Self::R13, Self::R14, Self::R15,
+    ];
+
+    /// Where a system call takes its arguments.
+    pub const SYSCALL_ARGUMENTS: [Self; 6] = [
+        Self::Rdi,
+        Self::Rsi,
+        Self::Rdx,
+        Self::R10,
+        Self::R8,
+        Self::R9,
+    ];
+}
+
+/// The integer registers of one thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registers {
+    /// Indexed by [`Gpr`].
+    pub gprs: [u64; 16],
+    /// The next instruction, in the program's original code.
+    pub pc: Address,
+    /// `rflags`. Where the arithmetic flags are dead, they may hold anything.
+    pub flags: u64,
+    /// The base of `fs`: the thread pointer.
+    pub fs_base: Address,
+    /// The base of `gs`.
+    pub gs_base: Address,
+}
+
+impl Registers {
+    /// The stack pointer.
+    pub fn sp(&self) -> Address {
+        Address(self[Gpr::Rsp])
+    }
+
+    /// A digest of the general-purpose registers. Traces store it, so it may never change.
+    pub fn digest(&self) -> u32 {
+        let mix = |state: u64, word: &u64| {
+            let product = (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            product ^ (product >> 32)
+        };
+        self.gprs.iter().fold(0, mix) as u32
+    }
+}
+
+impl Index<Gpr> for Registers {
+    type Output = u64;
+
+    fn index(&self, register: Gpr) -> &u64 {
+        &self.gprs[register as usize]
+    }
+}
+
+impl IndexMut<Gpr> for Registers {
+    fn index_mut(&mut self, register: Gpr) -> &mut u64 {
+        &mut self.gprs[register as usize]
+    }
+}
+
+/// The x87 and vector registers of one thread, laid out as `xsave` writes them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VectorState(pub Vec<u8>);
+
+impl VectorState {
+    /// Register `xmm<index>`.
+    pub fn xmm(&self, index: usize) -> Option<[u8; 16]> {
+        const FIRST: usize = 160;
+        let start = (index < 16).then(|| FIRST + 16 * index)?;
+        self.0.get(start..start + 16)?.try_into().ok()
+    }
+}
