@@ -1,0 +1,128 @@
+//! Moving the program's own operands: instructions that stay as they are, but for where they stand.
+
+use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, OpKind, Register};
+use reprise_abi::{Address, Gpr};
+
+use super::Emitter;
+use crate::Convention;
+use crate::asm::distance;
+use crate::body::{Body, Step, rip_relative};
+use crate::convention::{self, LINK, TARGET, gpr};
+use crate::layout::{self, Exit};
+use crate::translation::SiteState;
+
+/// No instruction with a memory operand uses these without naming them, or names all three.
+const SPILLABLE: [Gpr; 3] = [Gpr::Rsi, Gpr::Rdi, Gpr::Rbp];
+
+impl Emitter<'_> {
+    pub(super) fn copy(&mut self, body: &Body, step: &Step) {
+        let bytes = body.bytes_of(step);
+        self.site(step.pc(), SiteState::Inside);
+        let Some(address) = rip_relative(&step.instruction) else {
+            return self.asm.bytes(bytes);
+        };
+        let near = distance(self.asm.here() + bytes.len() as u64, address)
+            .filter(|_| self.options.near_operands);
+        match near {
+            Some(distance) => {
+                let at = self.asm.offset() + displacement_offset(bytes);
+                self.asm.bytes(bytes);
+                self.asm.patch(at, distance);
+            }
+            None => self.copy_far(step, address),
+        }
+    }
+
+    /// The cache lies near the main program, so a library's data is reached through a register.
+    fn copy_far(&mut self, step: &Step, address: Address) {
+        let original = &step.instruction;
+        if let (Code::Lea_r64_m, Some(to)) = (original.code(), gpr(original.op0_register())) {
+            return self.asm.constant(to, address);
+        }
+        // This fails for `ah` and its like, which cannot stand beside a REX prefix.
+        if let Some(scratch) = self.convention.scratch()
+            && let Some(bytes) = self.encode(&based_on(original, scratch))
+        {
+            self.asm.constant(scratch, address);
+            return self.asm.bytes(&bytes);
+        }
+        let mentioned = convention::mentioned(original);
+        let free = SPILLABLE
+            .into_iter()
+            .find(|&r| mentioned & convention::bit(r) == 0);
+        let Some((spilled, bytes)) =
+            free.and_then(|free| Some((free, self.encode(&based_on(original, free))?)))
+        else {
+            return self.exit_from_inside(Exit::Special, step.pc());
+        };
+        self.asm.store(layout::SPILL, spilled);
+        self.asm.constant(spilled, address);
+        self.site(step.pc(), SiteState::Spilled(spilled));
+        self.asm.bytes(&bytes);
+        self.asm.load(spilled, layout::SPILL);
+    }
+
+    /// Loads the operand of an indirect jump or call into [`TARGET`]. For use between units.
+    pub(super) fn load_target(&mut self, step: &Step) {
+        let mut load = step.instruction;
+        if let Some(register) = gpr(load.op0_register()) {
+            return match Convention::BETWEEN.in_memory(register) {
+                true => self.asm.load(TARGET, convention::slot(register)),
+                false => self.asm.load(TARGET, register),
+            };
+        }
+        if let Some(address) = rip_relative(&load) {
+            self.asm.constant(LINK, address);
+            load = based_on(&load, LINK);
+        } else {
+            load.set_memory_base(self.stand_in(load.memory_base(), LINK));
+            load.set_memory_index(self.stand_in(load.memory_index(), TARGET));
+            if load.memory_displ_size() == 0 {
+                load.set_memory_displ_size(1);
+            }
+        }
+        load.set_code(Code::Mov_r64_rm64);
+        load.set_op0_kind(OpKind::Register);
+        load.set_op0_register(Register::RAX + TARGET as u32);
+        load.set_op1_kind(OpKind::Memory);
+        load.set_has_repne_prefix(false);
+        self.site(step.pc(), SiteState::Between);
+        match self.encode(&load) {
+            Some(bytes) => self.asm.bytes(&bytes),
+            None => self.exit(Exit::Special, step.pc()),
+        }
+    }
+
+    /// A register that holds the program's value of `register`: itself, or `scratch` once loaded.
+    fn stand_in(&mut self, register: Register, scratch: Gpr) -> Register {
+        let Some(borrowed) = gpr(register).filter(|&r| Convention::BETWEEN.in_memory(r)) else {
+            return register;
+        };
+        self.asm.load(scratch, convention::slot(borrowed));
+        register.base() + scratch as u32
+    }
+
+    fn encode(&mut self, instruction: &Instruction) -> Option<Vec<u8>> {
+        let encoder = self.encoder.get_or_insert_with(|| Encoder::new(64));
+        let outcome = encoder.encode(instruction, 0);
+        let bytes = encoder.take_buffer();
+        outcome.ok().map(|_| bytes)
+    }
+}
+
+/// The instruction with `[base]` for its memory operand.
+fn based_on(instruction: &Instruction, base: Gpr) -> Instruction {
+    let mut changed = *instruction;
+    changed.set_memory_base(Register::RAX + base as u32);
+    changed.set_memory_displacement64(0);
+    changed.set_memory_displ_size(1);
+    changed
+}
+
+fn displacement_offset(bytes: &[u8]) -> u32 {
+    let mut decoder = Decoder::new(64, bytes, DecoderOptions::NONE);
+    let instruction = decoder.decode();
+    decoder
+        .get_constant_offsets(&instruction)
+        .displacement_offset() as u32
+}

@@ -1,0 +1,194 @@
+//! Choosing the functions to copy into their callers.
+//!
+//! Most calls in a debug build go to a few instructions that call nothing else. A copy needs no
+//! lookup to return. It still pushes and pops the return address, so the stack looks the same.
+
+use std::rc::Rc;
+
+use iced_x86::{Code, InstructionInfoFactory, Register};
+use reprise_abi::Address;
+use rustc_hash::FxHashMap;
+
+use crate::body::{self, Body, Flow, Step, Target};
+use crate::{Convention, Options, Source};
+
+/// The most original bytes that one call may turn into, nested copies included.
+const MAX_BYTES: u64 = 400;
+const MAX_DEPTH: u32 = 3;
+
+/// A function that can be copied.
+#[derive(Debug)]
+pub struct Inlinable {
+    pub body: Body,
+    /// For each step, whether a return can follow it. The others lead to a panic, and are left to
+    /// the function's own translation.
+    pub returns: Vec<bool>,
+    /// Whether it writes through a pointer, and so might overwrite its return address.
+    pub writes_anywhere: bool,
+    bytes: u64,
+}
+
+/// Remembers the answer for each function asked about.
+#[derive(Default)]
+pub struct Inliner {
+    known: FxHashMap<Address, Option<Rc<Inlinable>>>,
+}
+
+impl Inliner {
+    pub fn callee(
+        &mut self,
+        source: &mut dyn Source,
+        entry: Address,
+        options: Options,
+    ) -> Option<Rc<Inlinable>> {
+        self.nested(source, entry, options, 0)
+    }
+
+    fn nested(
+        &mut self,
+        source: &mut dyn Source,
+        entry: Address,
+        options: Options,
+        depth: u32,
+    ) -> Option<Rc<Inlinable>> {
+        if let Some(known) = self.known.get(&entry) {
+            return known.clone();
+        }
+        if depth >= MAX_DEPTH {
+            return None;
+        }
+        // This also stops recursion.
+        self.known.insert(entry, None);
+        let found = self.examine(source, entry, options, depth).map(Rc::new);
+        self.known.insert(entry, found.clone());
+        found
+    }
+
+    fn examine(
+        &mut self,
+        source: &mut dyn Source,
+        entry: Address,
+        options: Options,
+        depth: u32,
+    ) -> Option<Inlinable> {
+        let range = source.function(entry)?;
+        if range.start != entry || range.len() > 2 * MAX_BYTES {
+            return None;
+        }
+        let body = Body::function(source, range, options)?;
+        let instructions = body.steps.iter().map(|step| &step.instruction);
+        if Convention::for_instructions(instructions) != Convention::BETWEEN {
+            return None;
+        }
+        let returns = steps_that_return(&body)?;
+        let mut writes_anywhere = stack_is_balanced(&body, &returns)?;
+        let mut bytes = 0;
+        for (step, _) in body.steps.iter().zip(&returns).filter(|(_, kept)| **kept) {
+            bytes += step.instruction.len() as u64;
+            if let Flow::Call(target) = step.flow {
+                let callee = self.nested(source, target.address()?, options, depth + 1)?;
+                bytes += callee.bytes;
+                // Its stores are known to stay below its own return address, or else not at all.
+                writes_anywhere |= callee.writes_anywhere;
+            }
+        }
+        (returns[0] && bytes <= MAX_BYTES).then_some(Inlinable {
+            body,
+            returns,
+            writes_anywhere,
+            bytes,
+        })
+    }
+}
+
+/// The steps that can run after the one at `index`. `None` if it leaves other than by returning.
+fn successors(body: &Body, index: usize) -> Option<impl Iterator<Item = usize> + use<>> {
+    let step = &body.steps[index];
+    let jump = match step.flow {
+        Flow::Jump(Target::Direct(to)) | Flow::Branch(to) => Some(body.index_of(to)?),
+        Flow::Plain | Flow::Call(_) => None,
+        Flow::Return if step.instruction.code() == Code::Retnq => None,
+        Flow::Special if step.instruction.code() == Code::Int3 => None,
+        _ => return None,
+    };
+    let next = Some(index + 1).filter(|&next| step.falls_through() && next < body.steps.len());
+    Some(jump.into_iter().chain(next))
+}
+
+/// The steps that lie on a path from the entry to a return.
+fn steps_that_return(body: &Body) -> Option<Vec<bool>> {
+    let mut reached = vec![false; body.steps.len()];
+    let mut pending = vec![0];
+    while let Some(index) = pending.pop() {
+        if !std::mem::replace(&mut reached[index], true) {
+            pending.extend(successors(body, index)?);
+        }
+    }
+    let mut returns = vec![false; body.steps.len()];
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for index in (0..returns.len()).rev().filter(|&index| reached[index]) {
+            let leads_out = body.steps[index].flow == Flow::Return
+                || successors(body, index)?.any(|next| returns[next]);
+            changed |= leads_out && !returns[index];
+            returns[index] |= leads_out;
+        }
+    }
+    Some(returns)
+}
+
+/// Checks that each return pops the address that the call pushed, and that no store names that
+/// slot. Says whether there are stores that cannot be placed.
+fn stack_is_balanced(body: &Body, kept: &[bool]) -> Option<bool> {
+    let mut factory = InstructionInfoFactory::new();
+    let mut heights: Vec<Option<i64>> = vec![None; body.steps.len()];
+    let mut writes_anywhere = false;
+    let mut pending = vec![(0, 0)];
+    while let Some((index, height)) = pending.pop() {
+        match heights[index].replace(height) {
+            Some(before) if before == height => continue,
+            Some(_) => return None,
+            None => {}
+        }
+        let step = &body.steps[index];
+        if height > 0 || (step.flow == Flow::Return && height != 0) {
+            return None;
+        }
+        for store in body::stores(&mut factory, &step.instruction) {
+            let size = store.memory_size().size() as i64;
+            if store.base() != Register::RSP || store.index() != Register::None || size == 0 {
+                writes_anywhere = true;
+            } else if height + store.displacement() as i64 + size > 0 {
+                return None;
+            }
+        }
+        let after = height + stack_change(&mut factory, step)?;
+        let next = successors(body, index)?.filter(|&next| kept[next]);
+        pending.extend(next.map(|next| (next, after)));
+    }
+    Some(writes_anywhere)
+}
+
+fn stack_change(factory: &mut InstructionInfoFactory, step: &Step) -> Option<i64> {
+    let instruction = &step.instruction;
+    let on_rsp = instruction.op0_register() == Register::RSP;
+    match instruction.code() {
+        _ if step.flow != Flow::Plain => Some(0),
+        Code::Add_rm64_imm8 | Code::Add_rm64_imm32 if on_rsp => {
+            Some(instruction.immediate(1) as i64)
+        }
+        Code::Sub_rm64_imm8 | Code::Sub_rm64_imm32 if on_rsp => {
+            Some(-(instruction.immediate(1) as i64))
+        }
+        Code::Push_r64 | Code::Pop_r64 if !on_rsp => {
+            Some(instruction.stack_pointer_increment().into())
+        }
+        _ => {
+            let mut used = factory.info(instruction).used_registers().iter();
+            let moves_rsp = used.any(|used| {
+                used.register().full_register() == Register::RSP && body::writes(used.access())
+            });
+            (!moves_rsp).then_some(0)
+        }
+    }
+}

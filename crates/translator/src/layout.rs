@@ -1,0 +1,153 @@
+//! The engine's own memory in the traced process.
+//!
+//! It lies at fixed addresses below 2 GB, so that any instruction reaches it without a register
+//! and one seccomp filter, which `exec` inherits, knows the runtime's address for good.
+
+use reprise_abi::{Address, AddressRange};
+
+const KB: u64 = 1 << 10;
+const MB: u64 = 1 << 20;
+
+/// All of it: clear of a non-PIE program below, and of sanitizers' shadow memory above.
+pub const REGION: AddressRange = AddressRange::new(RUNTIME.start, SCRATCH.end);
+
+/// The code of the [runtime](crate::runtime).
+pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 4 * KB);
+
+/// A private stack for the runtime, which may not touch the program's.
+pub const STACK: AddressRange = AddressRange::sized(RUNTIME.end, 2 * KB);
+
+const STATE: AddressRange = AddressRange::sized(STACK.end, 2 * KB);
+
+const fn word(index: u64) -> Address {
+    Address(STATE.start.0 + 8 * index)
+}
+
+/// The program's sixteen registers when it has stopped, and the borrowed ones while it runs.
+pub const REGISTERS: Address = word(0);
+/// What to load into the real registers on resuming.
+pub const HOST_REGISTERS: Address = word(16);
+/// The program's flags when it has stopped.
+pub const FLAGS: Address = word(32);
+/// The original address at which it has stopped.
+pub const PC: Address = word(33);
+/// The ticks left of the budget, when they are in no register. It may go below zero.
+pub const BUDGET: Address = word(34);
+/// Why it has stopped: an [`Exit`].
+pub const EXIT: Address = word(35);
+/// The translated address at which to resume.
+pub const RESUME_AT: Address = word(36);
+/// Holds a register for the length of one instruction.
+pub const SPILL: Address = word(37);
+/// Holds the program's stack pointer while the runtime uses its own.
+pub const SAVED_SP: Address = word(38);
+/// Where the next probe writes its note.
+pub const NOTE_CURSOR: Address = word(39);
+/// A probe that moves the cursor past this address stops the program.
+pub const NOTE_LIMIT: Address = word(40);
+/// Probes ignore frames that lie below this address.
+pub const FRAME_FLOOR: Address = word(41);
+
+/// Pointers to the runtime's routines, which are too far from the cache for a direct jump.
+pub(crate) mod vector {
+    use super::{Address, word};
+
+    pub const EXIT: Address = word(48);
+    pub const RETURN_MISS: Address = word(49);
+    pub const JUMP_MISS: Address = word(50);
+    pub const GATE: Address = word(51);
+    pub const PROBE: Address = word(52);
+}
+
+/// A map from original addresses to translated ones, in two levels.
+///
+/// Translated code looks in a direct-mapped cache, indexed by the low 16 bits. The runtime refills
+/// that from an open-addressed hash table of `(original, translated)` pairs, which the tracer keeps.
+#[derive(Clone, Copy, Debug)]
+pub struct Table {
+    /// The cache's keys, negated so that a match is a sum of zero, which needs no flags to test.
+    pub keys: Address,
+    /// The cache's values.
+    pub values: Address,
+    /// The hash table.
+    pub pairs: Address,
+    /// A word that holds the hash table's length less one.
+    pub mask: Address,
+}
+
+impl Table {
+    /// Entries in the cache.
+    pub const CACHED: u64 = 1 << 16;
+    /// The most entries that the hash table has room for.
+    pub const MAX_PAIRS: u64 = 1 << 20;
+    /// An address hashes to the high half of its product with this.
+    pub const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+    const fn at(keys: Address, mask: Address) -> Self {
+        let values = Address(keys.0 + 8 * Self::CACHED);
+        let pairs = Address(values.0 + 8 * Self::CACHED);
+        Self {
+            keys,
+            values,
+            pairs,
+            mask,
+        }
+    }
+
+    const fn end(self) -> Address {
+        Address(self.pairs.0 + 16 * Self::MAX_PAIRS)
+    }
+}
+
+/// Where returns land.
+pub const RETURNS: Table = Table::at(STATE.end, word(42));
+/// Where indirect calls and jumps land.
+pub const JUMPS: Table = Table::at(RETURNS.end(), word(43));
+
+/// The buffer in which probes leave their notes.
+pub const NOTES: AddressRange = AddressRange::sized(JUMPS.end(), 4 * MB);
+
+/// Memory that the tracer lends to system calls.
+pub const SCRATCH: AddressRange = AddressRange::sized(NOTES.end, 32 * MB);
+
+/// Why translated code handed control back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Exit {
+    /// The next instruction is `syscall`.
+    Syscall,
+    /// The next instruction cannot be left to the processor: it is an input, a trap or no
+    /// instruction at all.
+    Special,
+    /// A jump or a call went to code that it is not linked to.
+    MissingJump,
+    /// A return went to an address that is not in the table.
+    MissingReturn,
+    /// The budget of ticks is overspent.
+    Budget,
+    /// A gate was reached with no budget left.
+    Gate,
+    /// A probe has passed the limit of the note buffer.
+    Probe,
+    /// The original code is no longer what was translated.
+    Stale,
+}
+
+impl Exit {
+    /// The exit with this number.
+    pub fn from_code(code: u8) -> Option<Self> {
+        use Exit::*;
+        [
+            Syscall,
+            Special,
+            MissingJump,
+            MissingReturn,
+            Budget,
+            Gate,
+            Probe,
+            Stale,
+        ]
+        .into_iter()
+        .find(|exit| *exit as u8 == code)
+    }
+}

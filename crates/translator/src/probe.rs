@@ -1,0 +1,163 @@
+//! Probes, and the notes that they leave each time the program passes them.
+
+use reprise_abi::{Address, Gpr, Memory, Registers, Unreadable};
+
+/// Byte offsets in a note. The captures follow the header.
+pub(crate) mod field {
+    pub const LEN: usize = 0;
+    pub const PC: usize = 8;
+    pub const BUDGET: usize = 16;
+    pub const FRAME: usize = 24;
+    /// Always zero: the base of an absolute address.
+    pub const ZERO: usize = 32;
+    pub const REGISTERS: usize = 40;
+    pub const HEADER_LEN: usize = REGISTERS + 8 * 16;
+}
+
+/// A request to write a [`Note`] whenever an instruction is about to run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Probe {
+    /// The instruction.
+    pub address: Address,
+    /// The address of the stack frame there, as a register and an offset. Without it, the frame
+    /// counts as the highest possible but one.
+    pub frame: Option<(Gpr, i32)>,
+    /// Memory to copy into the note.
+    pub captures: Vec<Capture>,
+}
+
+/// A piece of memory for a probe to copy, found from what it has already noted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capture {
+    /// The offset in the note of the pointer to start from.
+    base: u32,
+    /// A multiple of 8, and not zero.
+    len: u32,
+    displacement: i64,
+}
+
+impl Capture {
+    /// At least `len` bytes at `displacement` from the pointer that [`Note::words`] gave as `base`.
+    pub fn new(base: usize, displacement: i64, len: u16) -> Self {
+        Self {
+            base: base as u32,
+            len: u32::from(len.max(1)).next_multiple_of(8),
+            displacement,
+        }
+    }
+}
+
+impl Probe {
+    /// The most captures that a probe makes.
+    pub const MAX_CAPTURES: usize = 15;
+    /// The length of the longest note.
+    pub const MAX_NOTE: u64 = 1 << 20;
+
+    /// The description that the runtime reads.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let (base, offset) = match self.frame {
+            Some((register, offset)) => (field::REGISTERS + 8 * register as usize, offset),
+            None => (field::ZERO, -2),
+        };
+        let captures = self.made();
+        let mut bytes = Vec::with_capacity(8 + 16 * captures.len());
+        bytes.extend((base as u16).to_le_bytes());
+        bytes.extend((captures.len() as u16).to_le_bytes());
+        bytes.extend(offset.to_le_bytes());
+        for capture in captures {
+            bytes.extend(capture.base.to_le_bytes());
+            bytes.extend(capture.len.to_le_bytes());
+            bytes.extend(capture.displacement.to_le_bytes());
+        }
+        bytes
+    }
+
+    fn made(&self) -> &[Capture] {
+        &self.captures[..self.captures.len().min(Self::MAX_CAPTURES)]
+    }
+}
+
+/// What a probe saw on one pass.
+#[derive(Clone, Copy, Debug)]
+pub struct Note<'a>(&'a [u8]);
+
+impl<'a> Note<'a> {
+    /// The notes in a filled part of the buffer. A damaged one ends the list.
+    pub fn all(mut buffer: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let len = Note(buffer.get(..field::HEADER_LEN)?).word(field::LEN) as usize;
+            let (note, rest) = buffer.split_at_checked(len.max(field::HEADER_LEN))?;
+            buffer = rest;
+            Some(Note(note))
+        })
+    }
+
+    fn word(self, offset: usize) -> u64 {
+        let bytes = self.0.get(offset..).and_then(<[u8]>::first_chunk);
+        bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes))
+    }
+
+    /// The probe's address.
+    pub fn pc(self) -> Address {
+        Address(self.word(field::PC))
+    }
+
+    /// What was left of the budget of ticks.
+    pub fn budget(self) -> i64 {
+        self.word(field::BUDGET) as i64
+    }
+
+    /// The address of the stack frame.
+    pub fn frame(self) -> Address {
+        Address(self.word(field::FRAME))
+    }
+
+    /// The registers, but for the flags and the segment bases.
+    pub fn registers(self) -> Registers {
+        Registers {
+            gprs: std::array::from_fn(|number| self.word(field::REGISTERS + 8 * number)),
+            pc: self.pc(),
+            ..Registers::default()
+        }
+    }
+
+    /// Each capture that succeeded: its offset in the note, its address and its bytes.
+    fn captured(self, probe: &Probe) -> impl Iterator<Item = (usize, Address, &'a [u8])> {
+        let mut next = field::HEADER_LEN;
+        probe.made().iter().filter_map(move |capture| {
+            let (address, start) = (Address(self.word(next)), next + 8);
+            next = start + capture.len as usize;
+            let bytes = self.0.get(start..next)?;
+            (!address.is_null()).then_some((start, address, bytes))
+        })
+    }
+
+    /// Every noted word that a further [`Capture`] could start from, with its offset. The first is
+    /// a constant zero, and the next sixteen are the registers.
+    pub fn words(self, probe: &Probe) -> impl Iterator<Item = (usize, u64)> {
+        let captured = self
+            .captured(probe)
+            .flat_map(|(start, _, bytes)| start..start + bytes.len());
+        let offsets = (field::ZERO..field::HEADER_LEN).chain(captured).step_by(8);
+        offsets.map(move |offset| (offset, self.word(offset)))
+    }
+
+    /// The memory that `probe`, which wrote this note, captured.
+    pub fn memory(self, probe: &'a Probe) -> impl Memory + 'a {
+        Captured(self, probe)
+    }
+}
+
+struct Captured<'a>(Note<'a>, &'a Probe);
+
+impl Memory for Captured<'_> {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        let len = buffer.len();
+        let found = self
+            .0
+            .captured(self.1)
+            .find_map(|(_, start, bytes)| bytes.get((address - start) as usize..)?.get(..len));
+        buffer.copy_from_slice(found.ok_or(Unreadable(address))?);
+        Ok(())
+    }
+}

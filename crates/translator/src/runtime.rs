@@ -1,0 +1,101 @@
+//! The few hand-written routines that run inside the traced process, beside translated code.
+
+use reprise_abi::Address;
+
+use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
+use crate::probe::field;
+
+std::arch::global_asm!(
+    include_str!("runtime.s"),
+    STACK_TOP = const layout::STACK.end.0,
+    REGISTERS = const layout::REGISTERS.0,
+    HOST_REGISTERS = const layout::HOST_REGISTERS.0,
+    FLAGS = const layout::FLAGS.0,
+    PC = const layout::PC.0,
+    BUDGET = const layout::BUDGET.0,
+    EXIT = const layout::EXIT.0,
+    RESUME_AT = const layout::RESUME_AT.0,
+    SAVED_SP = const layout::SAVED_SP.0,
+    NOTE_CURSOR = const layout::NOTE_CURSOR.0,
+    NOTE_LIMIT = const layout::NOTE_LIMIT.0,
+    FRAME_FLOOR = const layout::FRAME_FLOOR.0,
+    MULTIPLIER = const Table::MULTIPLIER,
+    RETURN_KEYS = const RETURNS.keys.0,
+    RETURN_VALUES = const RETURNS.values.0,
+    RETURN_PAIRS = const RETURNS.pairs.0,
+    RETURN_MASK = const RETURNS.mask.0,
+    JUMP_KEYS = const JUMPS.keys.0,
+    JUMP_VALUES = const JUMPS.values.0,
+    JUMP_PAIRS = const JUMPS.pairs.0,
+    JUMP_MASK = const JUMPS.mask.0,
+    NOTE_LEN = const field::LEN,
+    NOTE_PC = const field::PC,
+    NOTE_BUDGET = const field::BUDGET,
+    NOTE_FRAME = const field::FRAME,
+    NOTE_ZERO = const field::ZERO,
+    NOTE_REGISTERS = const field::REGISTERS,
+    NOTE_HEADER = const field::HEADER_LEN,
+    MISSING_JUMP = const Exit::MissingJump as u8,
+    MISSING_RETURN = const Exit::MissingReturn as u8,
+    GATE = const Exit::Gate as u8,
+    PROBE = const Exit::Probe as u8,
+    GETPID = const 39,
+);
+
+unsafe extern "C" {
+    /// The header of `runtime.s`: an offset for each [`Routine`].
+    safe static reprise_runtime: [u16; Routine::End as usize + 1];
+}
+
+/// A place in the runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Routine {
+    /// Loads the registers from the state and jumps into the cache.
+    Resume,
+    /// Just past the system call by which the process stops for the tracer.
+    Trapped,
+    /// Makes the system call that the registers describe, then stops with its result in `rdi`.
+    Syscall,
+    /// Stops the program.
+    Exit,
+    /// Finishes a return that missed the cache.
+    ReturnMiss,
+    /// Finishes the lookup for a jump or call that missed the cache.
+    JumpMiss,
+    /// A gate that keeps the flags.
+    Gate,
+    /// Writes a probe's note.
+    Probe,
+    /// The load with which a probe captures memory. It is the only one that may fault.
+    Copy,
+    /// Where to go on after that fault.
+    CopyFailed,
+    /// The end of the code.
+    End,
+}
+
+impl Routine {
+    /// Its address in the traced process.
+    pub fn address(self) -> Address {
+        layout::RUNTIME.start + u64::from(reprise_runtime[self as usize])
+    }
+}
+
+/// The bytes that belong at the start of [`layout::RUNTIME`].
+pub fn code() -> &'static [u8] {
+    let len = usize::from(reprise_runtime[Routine::End as usize]);
+    // SAFETY: the assembler put `len` read-only bytes at the symbol.
+    unsafe { std::slice::from_raw_parts((&raw const reprise_runtime).cast(), len) }
+}
+
+/// The words of the state that must be set before any translated code runs.
+pub fn vectors() -> [(Address, Address); 5] {
+    [
+        (vector::EXIT, Routine::Exit),
+        (vector::RETURN_MISS, Routine::ReturnMiss),
+        (vector::JUMP_MISS, Routine::JumpMiss),
+        (vector::GATE, Routine::Gate),
+        (vector::PROBE, Routine::Probe),
+    ]
+    .map(|(slot, routine)| (slot, routine.address()))
+}

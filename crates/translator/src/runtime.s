@@ -1,0 +1,272 @@
+# The routines that translated code calls on. All are entered between units: r11 holds the budget,
+# r10 and r13 are ours, and the program's values of the three lie in REGISTERS.
+
+.pushsection .rodata.reprise_runtime, "a", @progbits
+.balign 8
+.globl reprise_runtime
+.hidden reprise_runtime
+reprise_runtime:
+
+# The header: offsets of the routines, in the order of `Routine`.
+.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, gate, probe, copy, copy_failed, end
+    .short .L\label - reprise_runtime
+.endr
+
+.macro own_stack
+    mov [{SAVED_SP}], rsp
+    mov esp, {STACK_TOP}
+.endm
+
+# lahf and seto keep the arithmetic flags at a fraction of the cost of pushf and popf.
+.macro save_flags
+    push rax
+    lahf
+    seto al
+    push rax
+.endm
+
+.macro restore_flags
+    pop rax
+    add al, 0x7f
+    sahf
+    pop rax
+.endm
+
+# Applies `op` to each register that is neither borrowed nor the stack pointer.
+.macro each_plain op, base
+    \op rax, 0, \base
+    \op rcx, 1, \base
+    \op rdx, 2, \base
+    \op rbx, 3, \base
+    \op rbp, 5, \base
+    \op rsi, 6, \base
+    \op rdi, 7, \base
+    \op r8, 8, \base
+    \op r9, 9, \base
+    \op r12, 12, \base
+    \op r14, 14, \base
+    \op r15, 15, \base
+.endm
+
+.macro store register, number, base
+    mov [\base + 8 * \number], \register
+.endm
+
+.macro load register, number, base
+    mov \register, [\base + 8 * \number]
+.endm
+
+.macro note register, number, base
+    mov [\base + {NOTE_REGISTERS} + 8 * \number], \register
+.endm
+
+# Looks r13 up and caches what it finds. Leaves the translation in rdx, or zero, and the index in
+# the cache in rcx.
+.macro refill keys, values, pairs, mask
+    movabs rax, {MULTIPLIER}
+    imul rax, r13
+    shr rax, 32
+2:  and rax, [\mask]
+    lea rcx, [rax + rax]
+    mov rdx, [\pairs + 8 + rcx * 8]
+    mov rcx, [\pairs + rcx * 8]
+    test rcx, rcx
+    jz 3f
+    inc rax
+    cmp rcx, r13
+    jne 2b
+    test rdx, rdx
+    jz 3f
+    movzx ecx, r13w
+    mov rax, r13
+    neg rax
+    mov [\keys + rcx * 8], rax
+    mov [\values + rcx * 8], rdx
+3:
+.endm
+
+# Stops the program. r13 is its next instruction, and r10b the reason.
+.Lexit:
+    mov [{PC}], r13
+    mov [{EXIT}], r10b
+    mov [{BUDGET}], r11
+    each_plain store, {REGISTERS}
+    store rsp, 4, {REGISTERS}
+    mov esp, {STACK_TOP}
+    pushfq
+    pop qword ptr [{FLAGS}]
+.Ltrap:
+    # seccomp reports this call by its address. It is one that no outer filter forbids.
+    mov eax, {GETPID}
+    syscall
+.Ltrapped:
+.Lresume:
+    mov esp, {STACK_TOP}
+    push qword ptr [{FLAGS}]
+    popfq
+    each_plain load, {HOST_REGISTERS}
+    load r10, 10, {HOST_REGISTERS}
+    load r11, 11, {HOST_REGISTERS}
+    load r13, 13, {HOST_REGISTERS}
+    load rsp, 4, {HOST_REGISTERS}
+    jmp qword ptr [{RESUME_AT}]
+
+# Makes the system call that the tracer has set up, and stops with the result in rdi.
+.Lsyscall:
+    syscall
+    mov rdi, rax
+    jmp .Ltrap
+
+# Finishes a return that missed the cache. Its tick is already counted.
+.Lreturn_miss:
+    mov r13, [rsp]
+    own_stack
+    save_flags
+    push rcx
+    push rdx
+    refill {RETURN_KEYS}, {RETURN_VALUES}, {RETURN_PAIRS}, {RETURN_MASK}
+    lea r10, [{RETURN_VALUES} + rcx * 8]
+    test rdx, rdx
+    pop rdx
+    pop rcx
+    jz 4f
+    restore_flags
+    mov rsp, r10
+    mov r10, [{SAVED_SP}]
+    ret
+4:  restore_flags
+    mov rsp, [{SAVED_SP}]
+    lea rsp, [rsp + 8]
+    mov r10b, {MISSING_RETURN}
+    jmp .Lexit
+
+# Replaces the target in r13 with an entry that leads to it, and goes back to r10.
+.Ljump_miss:
+    own_stack
+    save_flags
+    push rcx
+    push rdx
+    refill {JUMP_KEYS}, {JUMP_VALUES}, {JUMP_PAIRS}, {JUMP_MASK}
+    mov [{PC}], r13
+    lea r13, [rip + .Lmissing_entry]
+    test rdx, rdx
+    cmovnz r13, rdx
+    pop rdx
+    pop rcx
+.Lback:
+    restore_flags
+    mov rsp, [{SAVED_SP}]
+    jmp r10
+
+.Lmissing_entry:
+    mov [rsp], r10
+    mov r13, [{PC}]
+    mov r10b, {MISSING_JUMP}
+    jmp .Lexit
+
+# A gate at r13 where the flags are live. Goes back to r10 while there is budget left.
+.Lgate:
+    own_stack
+    save_flags
+    test r11, r11
+    jg .Lback
+    mov r10b, {GATE}
+.Lleave:
+    restore_flags
+    mov rsp, [{SAVED_SP}]
+    jmp .Lexit
+
+# A probe at r13. r10 points at its description, which is followed by the code to go back to.
+.Lprobe:
+    own_stack
+    push rdi
+    mov rdi, [{NOTE_CURSOR}]
+    each_plain note, rdi
+    save_flags
+    push rcx
+    push rdx
+    push rsi
+    push r8
+    mov rax, [rsp + 48]
+    note rax, 7, rdi
+    mov rax, [{SAVED_SP}]
+    note rax, 4, rdi
+.irp number, 10, 11, 13
+    load rax, \number, {REGISTERS}
+    note rax, \number, rdi
+.endr
+    mov [rdi + {NOTE_PC}], r13
+    mov [rdi + {NOTE_BUDGET}], r11
+    mov qword ptr [rdi + {NOTE_ZERO}], 0
+
+    # The description opens with the frame's address, as a word of the note plus an offset.
+    movzx ecx, word ptr [r10]
+    movzx r8d, word ptr [r10 + 2]
+    movsxd rax, dword ptr [r10 + 4]
+    add rax, [rdi + rcx]
+    mov [rdi + {NOTE_FRAME}], rax
+    add r10, 8
+    shl r8d, 4
+    add r8, r10
+    cmp rax, [{FRAME_FLOOR}]
+    jb .Lignored
+
+    # Each capture is found the same way. It is noted as its address, or zero, and its bytes.
+    lea rdx, [rdi + {NOTE_HEADER}]
+.Lcapture:
+    cmp r10, r8
+    je .Lnoted
+    mov ecx, [r10]
+    mov rsi, [rdi + rcx]
+    add rsi, [r10 + 8]
+    mov [rdx], rsi
+    # Null, dangling and non-canonical pointers are common, and a fault costs a stop.
+    lea rax, [rsi - 0x10000]
+    shr rax, 47
+    jnz .Lcopy_failed
+    xor ecx, ecx
+.Lcopy:
+    mov rax, [rsi + rcx]
+    mov [rdx + 8 + rcx], rax
+    add ecx, 8
+    cmp ecx, [r10 + 4]
+    jb .Lcopy
+.Lcaptured:
+    mov ecx, [r10 + 4]
+    lea rdx, [rdx + 8 + rcx]
+    add r10, 16
+    jmp .Lcapture
+.Lcopy_failed:
+    mov qword ptr [rdx], 0
+    jmp .Lcaptured
+
+.Lnoted:
+    mov [{NOTE_CURSOR}], rdx
+    mov rax, rdx
+    sub rax, rdi
+    mov [rdi + {NOTE_LEN}], rax
+    cmp rdx, [{NOTE_LIMIT}]
+    jbe .Lignored
+    xor r8d, r8d
+.Lignored:
+    mov r10, r8
+    mov rdi, [rsp + 48]
+    pop r8
+    pop rsi
+    pop rdx
+    pop rcx
+    test r10, r10
+    jnz .Lback
+    mov r10b, {PROBE}
+    jmp .Lleave
+
+.Lend:
+.purgem own_stack
+.purgem save_flags
+.purgem restore_flags
+.purgem each_plain
+.purgem store
+.purgem load
+.purgem note
+.purgem refill
+.popsection
