@@ -1,0 +1,115 @@
+//! Function symbols, and what the slots of the global offset table will point to.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable};
+use object::{RelocationFlags, RelocationTarget, SymbolIndex, SymbolKind, elf};
+use rustc_hash::FxHashMap;
+
+use super::{Elf, Parsed};
+
+#[derive(Default)]
+pub(crate) struct Symbols {
+    /// Sorted by address.
+    functions: Vec<(Range<u64>, SymbolIndex)>,
+    /// Whether the indexes are of `.dynsym`, which is all that a stripped file has.
+    dynamic: bool,
+    slots: OnceCell<FxHashMap<u64, Slot>>,
+}
+
+/// What the loader puts in a slot of the global offset table.
+#[derive(Clone)]
+pub(crate) enum Slot {
+    Local(u64),
+    Imported(Box<str>),
+    /// The number by which the C library knows this file's thread-locals.
+    TlsModule,
+}
+
+impl Symbols {
+    pub(super) fn read(elf: &Elf) -> Self {
+        let Some(file) = elf.parsed() else {
+            return Self::default();
+        };
+        let dynamic = file.symbols().next().is_none();
+        let symbols = if dynamic {
+            file.dynamic_symbols()
+        } else {
+            file.symbols()
+        };
+        let mut functions: Vec<_> = symbols
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.address() != 0)
+            .map(|s| {
+                (
+                    s.address()..s.address().saturating_add(s.size().max(1)),
+                    s.index(),
+                )
+            })
+            .collect();
+        functions.sort_unstable_by_key(|(range, index)| (range.start, index.0));
+        Self {
+            functions,
+            dynamic,
+            slots: OnceCell::new(),
+        }
+    }
+}
+
+impl Elf {
+    /// The extent and the mangled name of the function symbol that covers `address`.
+    pub fn symbol_at(&self, address: u64) -> Option<(Range<u64>, &str)> {
+        let Symbols {
+            functions, dynamic, ..
+        } = self.symbols();
+        let before = &functions[..functions.partition_point(|(range, _)| range.start <= address)];
+        let (range, _) = before
+            .last()
+            .filter(|(range, _)| range.contains(&address))?;
+        let file = self.parsed()?;
+        let table = if *dynamic {
+            file.dynamic_symbol_table()
+        } else {
+            file.symbol_table()
+        }?;
+        let aliases = before
+            .iter()
+            .rev()
+            .take_while(|(other, _)| other.start == range.start);
+        let names =
+            aliases.filter_map(|&(_, index)| table.symbol_by_index(index).ok()?.name().ok());
+        // `write` reads better than `__libc_write`.
+        Some((range.clone(), names.min_by_key(|name| name.len())?))
+    }
+
+    pub fn slots(&self) -> &FxHashMap<u64, Slot> {
+        self.symbols()
+            .slots
+            .get_or_init(|| self.parsed().map(read_slots).unwrap_or_default())
+    }
+}
+
+fn read_slots(file: Parsed<'_>) -> FxHashMap<u64, Slot> {
+    let tables: Vec<_> = [".got", ".got.plt"]
+        .into_iter()
+        .filter_map(|name| file.section_by_name(name))
+        .map(|table| table.address()..table.address().saturating_add(table.size()))
+        .collect();
+    let slot = |relocation: object::Relocation| match (relocation.target(), relocation.flags()) {
+        (RelocationTarget::Symbol(index), _) => {
+            let symbol = file.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
+            Some(match symbol.is_undefined() {
+                true => Slot::Imported(symbol.name().ok()?.into()),
+                false => Slot::Local(symbol.address()),
+            })
+        }
+        (_, RelocationFlags::Elf { r_type }) if r_type == elf::R_X86_64_DTPMOD64 => {
+            Some(Slot::TlsModule)
+        }
+        _ => Some(Slot::Local(relocation.addend() as u64)),
+    };
+    (file.dynamic_relocations().into_iter().flatten())
+        .filter(|(address, _)| tables.iter().any(|table| table.contains(address)))
+        .filter_map(|(address, relocation)| Some((address, slot(relocation)?)))
+        .collect()
+}

@@ -1,0 +1,4 @@
+//! Types.
+
+#[derive(Default)]
+pub(crate) struct TypeTable {}
