@@ -1,0 +1,165 @@
+//! Carries out the instructions that may not run on the real processor.
+
+use iced_x86::{Instruction, Mnemonic, Register};
+use reprise_abi::{Address, Gpr, Memory, Registers, VectorState};
+
+use crate::cpuid::Cpuid;
+use crate::xsave::{self, Area};
+use crate::{Fault, host};
+
+const CARRY: u64 = 1;
+/// Carry, parity, adjust, zero, sign and overflow.
+const ARITHMETIC_FLAGS: u64 = 0x8d5;
+
+type Writes = Vec<(Address, Vec<u8>)>;
+
+/// What an instruction did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It ran, and the registers are those of the next instruction.
+    Done {
+        /// What it stores. If that memory cannot be written, the caller raises the page fault.
+        writes: Vec<(Address, Vec<u8>)>,
+    },
+    /// It raised an exception. No register has changed, but for the program counter after a trap.
+    Fault(Fault),
+}
+
+/// The processor that a recorded program sees: the host's, held to about x86-64-v3.
+#[derive(Debug)]
+pub struct Cpu {
+    cpuid: Cpuid,
+}
+
+impl Cpu {
+    /// This machine's processor.
+    pub fn host() -> Self {
+        Self {
+            cpuid: Cpuid::default(),
+        }
+    }
+
+    /// Vendor, family, model and brand.
+    pub fn model(&self) -> String {
+        self.cpuid.model()
+    }
+
+    /// Runs one instruction, decoded at its original address. `vectors` is called only if the
+    /// instruction saves those registers.
+    pub fn execute(
+        &self,
+        instruction: &Instruction,
+        registers: &mut Registers,
+        vectors: &mut dyn FnMut() -> VectorState,
+        memory: &dyn Memory,
+    ) -> Outcome {
+        use Mnemonic::{Fxsave, Fxsave64, Xsave, Xsave64, Xsavec, Xsavec64, Xsaveopt, Xsaveopt64};
+        let result = match instruction.mnemonic() {
+            Fxsave | Fxsave64 | Xsave | Xsave64 | Xsavec | Xsavec64 | Xsaveopt | Xsaveopt64 => {
+                self.save(instruction, registers, vectors, memory)
+            }
+            _ => self.ask(instruction, registers).map(|()| Vec::new()),
+        };
+        if result.as_ref().err().is_none_or(|fault| fault.after) {
+            registers.pc = Address(instruction.next_ip());
+        }
+        result.map_or_else(Outcome::Fault, |writes| Outcome::Done { writes })
+    }
+
+    /// The instructions that put an answer in registers.
+    fn ask(&self, instruction: &Instruction, registers: &mut Registers) -> Result<(), Fault> {
+        let (eax, ecx) = (registers[Gpr::Rax] as u32, registers[Gpr::Rcx] as u32);
+        match instruction.mnemonic() {
+            Mnemonic::Cpuid => {
+                let outputs = [Gpr::Rax, Gpr::Rbx, Gpr::Rcx, Gpr::Rdx];
+                for (register, word) in outputs.into_iter().zip(self.cpuid.answer(eax, ecx)) {
+                    registers[register] = word.into();
+                }
+            }
+            Mnemonic::Xgetbv if ecx == 0 => set_edx_eax(registers, self.components()),
+            Mnemonic::Xgetbv => return Err(Fault::PROTECTION),
+            Mnemonic::Rdtsc => set_edx_eax(registers, host::timestamp()),
+            Mnemonic::Rdtscp => {
+                set_edx_eax(registers, host::timestamp());
+                registers[Gpr::Rcx] = host::core();
+            }
+            Mnemonic::Rdpid => set(registers, instruction.op0_register(), host::core()),
+            Mnemonic::Rdrand | Mnemonic::Rdseed => {
+                let random = host::random();
+                set(registers, instruction.op0_register(), random.unwrap_or(0));
+                registers.flags &= !ARITHMETIC_FLAGS;
+                registers.flags |= random.map_or(0, |_| CARRY);
+            }
+            _ => return Err(Fault::raised_by(instruction)),
+        }
+        Ok(())
+    }
+
+    /// `fxsave` and the `xsave` family.
+    fn save(
+        &self,
+        instruction: &Instruction,
+        registers: &Registers,
+        vectors: &mut dyn FnMut() -> VectorState,
+        memory: &dyn Memory,
+    ) -> Result<Writes, Fault> {
+        let legacy = matches!(
+            instruction.mnemonic(),
+            Mnemonic::Fxsave | Mnemonic::Fxsave64
+        );
+        let alignment = if legacy { 16 } else { 64 };
+        let target = instruction
+            .virtual_address(0, 0, |register, _, _| addressing(registers, register))
+            .filter(|address| address % alignment == 0)
+            .map(Address)
+            .ok_or(Fault::PROTECTION)?;
+        let area = Area::of(&vectors());
+        let requested = registers[Gpr::Rax] & self.components();
+        let stores = match instruction.mnemonic() {
+            _ if legacy => area.fxsave(),
+            Mnemonic::Xsavec | Mnemonic::Xsavec64 => area.xsavec(requested),
+            _ => {
+                // An unreadable header is either stack that has yet to grow, and so zero, or memory
+                // that the store will fail on.
+                let listed = memory.read_u64(target + xsave::HEADER.start as u64);
+                area.xsave(requested, listed.unwrap_or(0))
+            }
+        };
+        let place = |(offset, bytes)| (target + offset as u64, bytes);
+        Ok(stores.into_iter().map(place).collect())
+    }
+
+    /// The register `xcr0`.
+    fn components(&self) -> u64 {
+        self.cpuid.answer(0xd, 0)[0].into()
+    }
+}
+
+fn gpr(register: Register) -> Option<Gpr> {
+    let number = register.is_gpr().then(|| register.full_register().number());
+    Gpr::ALL.get(number?).copied()
+}
+
+/// What `register` adds to the address of an operand.
+fn addressing(registers: &Registers, register: Register) -> Option<u64> {
+    match register {
+        Register::FS => Some(registers.fs_base.0),
+        Register::GS => Some(registers.gs_base.0),
+        _ if register.is_segment_register() => Some(0),
+        _ => gpr(register).map(|register| registers[register]),
+    }
+}
+
+fn set(registers: &mut Registers, register: Register, value: u64) {
+    let Some(whole) = gpr(register) else { return };
+    registers[whole] = match register.size() {
+        2 => registers[whole] & !0xffff | value & 0xffff,
+        4 => value & 0xffff_ffff,
+        _ => value,
+    };
+}
+
+fn set_edx_eax(registers: &mut Registers, value: u64) {
+    registers[Gpr::Rax] = value & 0xffff_ffff;
+    registers[Gpr::Rdx] = value >> 32;
+}
