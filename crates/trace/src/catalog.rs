@@ -1,0 +1,137 @@
+//! What a trace says about itself, apart from the events.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use reprise_abi::{AddressRange, Moment, Pid, StreamId};
+use serde::{Deserialize, Serialize};
+
+use crate::Ending;
+
+/// What was recorded, where and how.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// Its environment.
+    pub environment: Vec<(OsString, OsString)>,
+    /// The folder that it started in.
+    pub folder: OsString,
+    /// When it started.
+    pub started: SystemTime,
+    /// The processor, since approximate instructions such as `rsqrtps` differ by vendor.
+    pub cpu: String,
+    /// The version of reprise that recorded it.
+    pub recorder: String,
+    /// The seed of the schedule, under `--chaos`.
+    pub seed: Option<u64>,
+}
+
+/// A file stored in the trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileId(pub u32);
+
+/// Why a file is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileKind {
+    /// A program or a library that was mapped. It is stored whole.
+    Elf,
+    /// The part of some other file that was mapped.
+    Data,
+    /// Source code, for listing.
+    Source,
+    /// Debug info that lies outside the binary.
+    DebugInfo,
+}
+
+/// The description of a stored file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileInfo {
+    /// Its number.
+    pub id: FileId,
+    /// Why it is here.
+    pub kind: FileKind,
+    /// Where it was.
+    #[serde(with = "any_path")]
+    pub path: PathBuf,
+    /// How many bytes are stored.
+    pub len: u64,
+}
+
+/// An executable mapping of an ELF file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Mapped {
+    /// The file.
+    pub file: FileId,
+    /// Where it lies.
+    pub range: AddressRange,
+    /// The offset in the file of the first byte.
+    pub offset: u64,
+}
+
+/// How a stream began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    /// As the recorded command.
+    Command,
+    /// As a copy of another stream, at the system call at this moment.
+    Fork(Moment),
+    /// By the `exec` at this moment.
+    Exec(Moment),
+}
+
+/// The description of a stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StreamInfo {
+    /// Its number.
+    pub id: StreamId,
+    /// The process that ran it. An `exec` keeps the process, so several streams may share one.
+    pub pid: Pid,
+    /// How it began.
+    pub origin: Origin,
+    /// The main program.
+    pub program: FileId,
+    /// Its arguments, from the zeroth.
+    pub arguments: Vec<OsString>,
+}
+
+/// How the whole run went. A trace without one was cut short.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    /// How the recorded command ended.
+    pub ending: Ending,
+    /// How long it ran.
+    pub duration: Duration,
+    /// How many events there are in all.
+    pub events: u64,
+    /// What the program asked for and was refused.
+    pub warnings: Vec<String>,
+}
+
+/// The contents of a catalog chunk.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Entry {
+    Header(Header),
+    /// Follows the file's contents, so that a listed file is whole.
+    File(FileInfo),
+    Stream(StreamInfo),
+    Module(StreamId, Mapped),
+    Summary(Summary),
+}
+
+/// serde refuses paths that are not UTF-8.
+mod any_path {
+    use super::{Deserialize, OsString, PathBuf, Serialize};
+
+    pub fn serialize<S: serde::Serializer>(
+        path: &std::path::Path,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
+    }
+}

@@ -1,0 +1,58 @@
+//! The container: a magic number, a version, then chunks that are each compressed and checksummed.
+
+pub(crate) const MAGIC: [u8; 8] = *b"reprise\0";
+/// The format that this release writes.
+pub const VERSION: u32 = 1;
+pub(crate) const PREAMBLE_LEN: usize = MAGIC.len() + size_of::<u32>();
+
+/// What a chunk holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Topic {
+    Catalog,
+    /// The next piece of this file.
+    File(u32),
+    /// The next events of this stream.
+    Events(u32),
+}
+
+/// What stands before a chunk's compressed bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Head {
+    pub topic: Topic,
+    pub len: u32,
+    pub packed_len: u32,
+    /// Of the compressed bytes.
+    pub checksum: u32,
+}
+
+impl Head {
+    pub const LEN: usize = 24;
+
+    pub fn encode(self) -> Vec<u8> {
+        let (tag, key) = match self.topic {
+            Topic::Catalog => (0, 0),
+            Topic::File(file) => (1, file),
+            Topic::Events(stream) => (2, stream),
+        };
+        let words = [tag, key, self.len, self.packed_len, self.checksum];
+        let mut bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8; Self::LEN]) -> Option<Self> {
+        let word = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
+        let topic = match word(0) {
+            0 => Topic::Catalog,
+            1 => Topic::File(word(1)),
+            2 => Topic::Events(word(1)),
+            _ => return None,
+        };
+        (crc32fast::hash(&bytes[..Self::LEN - 4]) == word(5)).then_some(Self {
+            topic,
+            len: word(2),
+            packed_len: word(3),
+            checksum: word(4),
+        })
+    }
+}

@@ -1,0 +1,188 @@
+//! Events: everything that came into a stream from outside, each at its moment.
+//!
+//! An event lists its effects in plain terms, so replay knows nothing of system calls or signals.
+
+use reprise_abi::{
+    Address, AddressRange, Moment, Pid, Protection, Registers, StreamId, ThreadId, Ticks,
+    VectorState,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::FileId;
+
+/// One thing that happened to a stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// Its place among the events of all streams.
+    pub serial: u64,
+    /// The stream's ticks before it.
+    pub ticks: Ticks,
+    /// The running thread's next instruction.
+    pub pc: Address,
+    /// The [digest](Registers::digest) of that thread's registers.
+    pub digest: u32,
+    /// Whether the thread has begun the instruction, a system call or an input. If not, the event
+    /// comes before it.
+    pub begun: bool,
+    /// What happened.
+    pub kind: Kind,
+    /// What it changed, in order.
+    pub effects: Vec<Effect>,
+}
+
+impl Event {
+    /// Its moment, given the stream that it belongs to.
+    pub fn moment(&self, stream: StreamId) -> Moment {
+        Moment {
+            stream,
+            ticks: self.ticks,
+            pc: self.pc,
+        }
+    }
+}
+
+/// What an event is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// The stream begins with this one thread: in an empty address space, or after a fork in its
+    /// parent's.
+    Start {
+        /// The thread.
+        thread: ThreadId,
+        /// The kernel's number for it.
+        tid: Pid,
+        /// The memory that the engine keeps for its code.
+        cache: AddressRange,
+    },
+    /// A system call returned. Its arguments are in the registers.
+    Syscall {
+        /// Which one.
+        number: u64,
+        /// What it returned.
+        result: i64,
+    },
+    /// An instruction such as `rdtsc` or `cpuid` ran.
+    Instruction,
+    /// Another thread took over.
+    Switch {
+        /// That thread.
+        to: ThreadId,
+        /// The ticks that the thread which stops has run by itself.
+        own_ticks: Ticks,
+    },
+    /// A signal's handler was entered.
+    Signal {
+        /// The signal.
+        number: i32,
+        /// Whether the instruction itself raised it.
+        is_fault: bool,
+    },
+    /// Memory changed while the thread stood still.
+    Outside,
+    /// The stream is over.
+    End(Ending),
+}
+
+impl Kind {
+    /// Whether the event counts as a tick.
+    pub fn ticks(&self) -> bool {
+        matches!(
+            self,
+            Self::Syscall { .. } | Self::Switch { .. } | Self::Signal { .. }
+        )
+    }
+}
+
+/// How a stream, or a whole run, ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// By exiting with this status.
+    Exited(i32),
+    /// By this signal.
+    Killed(i32),
+    /// By becoming another program.
+    Replaced,
+    /// Every thread waited for another.
+    Deadlock,
+    /// The time allowed ran out.
+    Timeout,
+    /// The recorder was asked to stop, by this signal.
+    Interrupted(i32),
+    /// The recorded command was over, and this process still ran.
+    Outlived,
+}
+
+/// A change to a stream's state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    /// These bytes appeared at this address.
+    Write(Address, #[serde(with = "serde_bytes")] Vec<u8>),
+    /// These bytes appeared at this offset of a shared object.
+    WriteShared(SharedId, u64, #[serde(with = "serde_bytes")] Vec<u8>),
+    /// A mapping replaced whatever was in the range.
+    Map(AddressRange, Protection, Backing),
+    /// The range was unmapped.
+    Unmap(AddressRange),
+    /// The range got other rights.
+    Protect(AddressRange, Protection),
+    /// The mapping in the first range moved to the second, and took its size.
+    Remap(AddressRange, AddressRange),
+    /// Private changes to the range were thrown away.
+    Discard(AddressRange),
+    /// The running thread got these registers.
+    Registers(Box<Registers>),
+    /// The running thread got these vector registers.
+    Vectors(VectorState),
+    /// A thread was born with these registers, and the running thread's vector registers.
+    Spawn(ThreadId, Pid, Box<Registers>),
+    /// A thread is gone.
+    Retire(ThreadId),
+    /// This stream was forked off, before any effect of the event.
+    Fork(StreamId),
+    /// The program wrote to the recorded stdout or stderr.
+    Output(Channel, Output),
+}
+
+/// What a mapping shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Backing {
+    /// Zeros, at first.
+    Anonymous,
+    /// A private copy of a stored file, from this offset.
+    File(FileId, u64),
+    /// A shared object, from this offset. It holds zeros but for what is written to it.
+    Shared(SharedId, u64),
+}
+
+impl Backing {
+    /// What the mapping shows `bytes` further on.
+    pub fn advanced(self, bytes: u64) -> Self {
+        match self {
+            Self::Anonymous => self,
+            Self::File(file, offset) => Self::File(file, offset.wrapping_add(bytes)),
+            Self::Shared(object, offset) => Self::Shared(object, offset.wrapping_add(bytes)),
+        }
+    }
+}
+
+/// Memory that several mappings can show at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SharedId(pub u32);
+
+/// One of the recorded command's two output files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Channel {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// Where written bytes are found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Output {
+    /// In the program's memory.
+    Memory(Vec<AddressRange>),
+    /// Here, since they went from file to file without passing through it.
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+}

@@ -1,0 +1,41 @@
+//! The trace: one file that holds a recorded run, with all that replay needs.
+//!
+//! Released traces must stay readable. So no type that is serialised here may change, but for
+//! gaining variants at the end of an enum. `docs/trace-format.md` describes the layout.
+
+#![forbid(unsafe_code)]
+
+mod catalog;
+mod chunk;
+mod event;
+mod reader;
+mod writer;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use catalog::{FileId, FileInfo, FileKind, Header, Mapped, Origin, StreamInfo, Summary};
+pub use chunk::VERSION;
+pub use event::{Backing, Channel, Effect, Ending, Event, Kind, Output, SharedId};
+pub use reader::{Cursor, Trace};
+pub use writer::Writer;
+
+/// Why a trace could not be read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The file could not be read.
+    #[error("cannot read {}: {1}", .0.display())]
+    Read(PathBuf, io::Error),
+    /// The file could not be written.
+    #[error("cannot write {}: {1}", .0.display())]
+    Write(PathBuf, io::Error),
+    /// The file does not open with the magic number.
+    #[error("{} is not a trace; make one with `reprise record -- PROGRAM`", .0.display())]
+    NotATrace(PathBuf),
+    /// The file is in a later format.
+    #[error("{} is in trace format {1}, and this reprise reads format {VERSION}; upgrade reprise", .0.display())]
+    Version(PathBuf, u32),
+    /// A checksum or a structure is wrong.
+    #[error("{} is damaged ({1}); copy it or record it again", .0.display())]
+    Damaged(PathBuf, &'static str),
+}

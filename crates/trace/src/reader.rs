@@ -1,0 +1,276 @@
+//! Reading a trace. Opening reads only the catalog; files and events are unpacked when asked for.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use reprise_abi::StreamId;
+
+use crate::catalog::Entry;
+use crate::chunk::{Head, MAGIC, PREAMBLE_LEN, Topic, VERSION};
+use crate::{Error, Event, FileId, FileInfo, FileKind, Header, Mapped, StreamInfo, Summary};
+
+/// The chunks of a trace file, by topic.
+struct Container {
+    path: PathBuf,
+    file: File,
+    /// Each chunk with the offset of its compressed bytes.
+    chunks: HashMap<Topic, Vec<(Head, u64)>>,
+}
+
+impl Container {
+    fn open(path: &Path) -> Result<Self, Error> {
+        let failed = |error| Error::Read(path.to_owned(), error);
+        // Opening a pipe could wait for ever.
+        let metadata = path.metadata().map_err(failed)?;
+        if !metadata.is_file() {
+            return Err(Error::NotATrace(path.to_owned()));
+        }
+        let file = File::open(path).map_err(failed)?;
+        let mut preamble = [0; PREAMBLE_LEN];
+        if file.read_exact_at(&mut preamble, 0).is_err() || !preamble.starts_with(&MAGIC) {
+            return Err(Error::NotATrace(path.to_owned()));
+        }
+        let version = u32::from_le_bytes(preamble.as_chunks().0[2]);
+        if version != VERSION {
+            return Err(Error::Version(path.to_owned(), version));
+        }
+
+        let mut chunks = HashMap::<_, Vec<_>>::new();
+        let mut offset = PREAMBLE_LEN as u64;
+        let mut bytes = [0; Head::LEN];
+        while offset + Head::LEN as u64 <= metadata.len() {
+            file.read_exact_at(&mut bytes, offset).map_err(failed)?;
+            let damaged = || Error::Damaged(path.to_owned(), "a chunk's head fails its checksum");
+            let head = Head::decode(&bytes).ok_or_else(damaged)?;
+            let start = offset + Head::LEN as u64;
+            offset = start + u64::from(head.packed_len);
+            if offset <= metadata.len() {
+                chunks.entry(head.topic).or_default().push((head, start));
+            }
+        }
+        let path = path.to_owned();
+        Ok(Self { path, file, chunks })
+    }
+
+    fn of(&self, topic: Topic) -> &[(Head, u64)] {
+        self.chunks.get(&topic).map_or(&[], Vec::as_slice)
+    }
+
+    fn damaged(&self, how: &'static str) -> Error {
+        Error::Damaged(self.path.clone(), how)
+    }
+
+    fn packed(&self, &(head, offset): &(Head, u64)) -> Result<Vec<u8>, Error> {
+        let mut packed = vec![0; head.packed_len as usize];
+        let read = self.file.read_exact_at(&mut packed, offset);
+        read.map_err(|error| Error::Read(self.path.clone(), error))?;
+        match crc32fast::hash(&packed) == head.checksum {
+            true => Ok(packed),
+            false => Err(self.damaged("a chunk fails its checksum")),
+        }
+    }
+
+    fn unpack(&self, chunk: &(Head, u64)) -> Result<Vec<u8>, Error> {
+        zstd::bulk::decompress(&self.packed(chunk)?, chunk.0.len as usize)
+            .map_err(|_| self.damaged("a chunk does not decompress"))
+    }
+
+    fn decode<T: serde::de::DeserializeOwned>(&self, chunk: &(Head, u64)) -> Result<Vec<T>, Error> {
+        let bytes = self.unpack(chunk)?;
+        let (mut values, mut rest) = (Vec::new(), &bytes[..]);
+        while !rest.is_empty() {
+            let value;
+            (value, rest) = postcard::take_from_bytes(rest)
+                .map_err(|_| self.damaged("a record does not decode"))?;
+            values.push(value);
+        }
+        Ok(values)
+    }
+}
+
+/// An open trace.
+pub struct Trace {
+    container: Container,
+    header: Header,
+    summary: Option<Summary>,
+    streams: Vec<StreamInfo>,
+    files: BTreeMap<FileId, FileInfo>,
+    modules: BTreeMap<StreamId, Vec<Mapped>>,
+    unpacked: RefCell<HashMap<FileId, Arc<[u8]>>>,
+}
+
+impl Trace {
+    /// Opens the trace at `path`. One that was cut short opens as far as it goes.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let container = Container::open(path)?;
+        let (mut header, mut summary, mut streams) = (None, None, Vec::new());
+        let (mut files, mut modules) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        for chunk in container.of(Topic::Catalog) {
+            for entry in container.decode(chunk)? {
+                match entry {
+                    Entry::Header(found) => header = Some(found),
+                    Entry::File(file) => drop(files.insert(file.id, file)),
+                    Entry::Stream(stream) => streams.push(stream),
+                    Entry::Module(stream, mapped) => {
+                        modules.entry(stream).or_default().push(mapped)
+                    }
+                    Entry::Summary(found) => summary = Some(found),
+                }
+            }
+        }
+        streams.retain(|stream| !container.of(Topic::Events(stream.id.0)).is_empty());
+        Ok(Self {
+            header: header.ok_or_else(|| container.damaged("it is cut off before its header"))?,
+            container,
+            summary,
+            streams,
+            files,
+            modules,
+            unpacked: RefCell::default(),
+        })
+    }
+
+    /// Where the file is.
+    pub fn path(&self) -> &Path {
+        &self.container.path
+    }
+
+    /// What was recorded.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// How the run went. `None` if the trace was cut short.
+    pub fn summary(&self) -> Option<&Summary> {
+        self.summary.as_ref()
+    }
+
+    /// The streams, in the order in which they began.
+    pub fn streams(&self) -> &[StreamInfo] {
+        &self.streams
+    }
+
+    /// The stream with this number.
+    pub fn stream(&self, id: StreamId) -> Option<&StreamInfo> {
+        self.streams.iter().find(|stream| stream.id == id)
+    }
+
+    /// The code that a stream has mapped at any time, what it inherited included.
+    pub fn modules(&self, stream: StreamId) -> &[Mapped] {
+        self.modules.get(&stream).map_or(&[], Vec::as_slice)
+    }
+
+    /// The stored files.
+    pub fn files(&self) -> impl Iterator<Item = &FileInfo> {
+        self.files.values()
+    }
+
+    /// The description of a stored file.
+    pub fn file(&self, id: FileId) -> Result<&FileInfo, Error> {
+        let missing = || self.container.damaged("a stored file is missing");
+        self.files.get(&id).ok_or_else(missing)
+    }
+
+    /// The stored file of this kind that was at `path`.
+    pub fn find(&self, kind: FileKind, path: &Path) -> Option<FileId> {
+        let found = self
+            .files()
+            .find(|file| file.kind == kind && file.path == path);
+        found.map(|file| file.id)
+    }
+
+    /// The contents of a stored file, a piece at a time.
+    pub fn pieces(&self, id: FileId) -> impl Iterator<Item = Result<Vec<u8>, Error>> {
+        let chunks = self.container.of(Topic::File(id.0)).iter();
+        chunks.map(|chunk| self.container.unpack(chunk))
+    }
+
+    /// The contents of a stored file. They are unpacked once.
+    pub fn contents(&self, id: FileId) -> Result<Arc<[u8]>, Error> {
+        self.file(id)?;
+        if let Some(known) = self.unpacked.borrow().get(&id) {
+            return Ok(known.clone());
+        }
+        let chunks = self.container.of(Topic::File(id.0));
+        let len = chunks.iter().map(|(head, _)| head.len as usize).sum();
+        // Collected in place, since a debug binary is too large to copy for nothing.
+        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len).collect();
+        let mut rest = Arc::get_mut(&mut bytes).expect("it is not shared yet");
+        for chunk in chunks {
+            let piece;
+            (piece, rest) = rest.split_at_mut(chunk.0.len as usize);
+            zstd::bulk::decompress_to_buffer(&self.container.packed(chunk)?, piece)
+                .map_err(|_| self.container.damaged("a chunk does not decompress"))?;
+        }
+        self.unpacked.borrow_mut().insert(id, bytes.clone());
+        Ok(bytes)
+    }
+
+    /// Checks every chunk against its checksum.
+    pub fn check(&self) -> Result<(), Error> {
+        let mut chunks = self.container.chunks.values().flatten();
+        chunks.try_for_each(|chunk| self.container.packed(chunk).map(drop))
+    }
+
+    /// A cursor at the first event of a stream.
+    pub fn events(&self, stream: StreamId) -> Result<Cursor, Error> {
+        Ok(Cursor {
+            stream,
+            chunk: 0,
+            index: 0,
+            events: self.event_chunk(stream, 0)?,
+        })
+    }
+
+    /// The last event of a stream.
+    pub fn last_event(&self, stream: StreamId) -> Result<Option<Event>, Error> {
+        let count = self.container.of(Topic::Events(stream.0)).len();
+        Ok(self
+            .event_chunk(stream, count.saturating_sub(1))?
+            .last()
+            .cloned())
+    }
+
+    fn event_chunk(&self, stream: StreamId, index: usize) -> Result<Rc<[Event]>, Error> {
+        match self.container.of(Topic::Events(stream.0)).get(index) {
+            Some(chunk) => Ok(self.container.decode(chunk)?.into()),
+            None => Ok(Rc::default()),
+        }
+    }
+}
+
+/// A position among the events of one stream. It is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    stream: StreamId,
+    chunk: usize,
+    index: usize,
+    events: Rc<[Event]>,
+}
+
+impl Cursor {
+    /// The stream.
+    pub fn stream(&self) -> StreamId {
+        self.stream
+    }
+
+    /// The next event, unless the stream has no more.
+    pub fn peek(&self) -> Option<&Event> {
+        self.events.get(self.index)
+    }
+
+    /// Moves past that event.
+    pub fn advance(&mut self, trace: &Trace) -> Result<(), Error> {
+        self.index += 1;
+        if self.index == self.events.len() {
+            self.events = trace.event_chunk(self.stream, self.chunk + 1)?;
+            (self.chunk, self.index) = (self.chunk + 1, 0);
+        }
+        Ok(())
+    }
+}
