@@ -1,0 +1,23 @@
+//! What the end-to-end tests share: the binary under test, compiled fixtures, and a sandbox to run
+//! them in. These helpers panic when something goes wrong, since that is how a test fails.
+
+#![forbid(unsafe_code)]
+
+pub mod cargo;
+mod fixture;
+mod outcome;
+mod sandbox;
+mod watchdog;
+
+pub use cargo::{Profile, reprise_bin};
+pub use fixture::Fixture;
+pub use outcome::{Ending, Outcome};
+pub use sandbox::{Recording, Sandbox};
+pub use watchdog::Watched;
+
+use std::path::Path;
+
+/// The `tests` folder of the repository.
+pub fn tests_dir() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
