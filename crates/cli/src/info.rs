@@ -1,0 +1,192 @@
+//! `reprise info`: what a trace holds. It reads the trace and replays nothing.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use reprise_trace::{Ending, FileInfo, FileKind, Kind, Origin, StreamInfo, Trace};
+use serde_json::{Value, json};
+
+use crate::say::BOLD;
+use crate::{store, words};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A path, or a name in the store [default: the newest trace]
+    trace: Option<String>,
+    /// List every process and every stored file
+    #[arg(short, long)]
+    verbose: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+const FILE_KINDS: [(FileKind, &str, &str); 4] = [
+    (FileKind::Elf, "elf", "ELF file"),
+    (FileKind::DebugInfo, "debuginfo", "debug info file"),
+    (FileKind::Data, "data", "mapped data file"),
+    (FileKind::Source, "source", "source file"),
+];
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let trace = store::open(args.trace.as_deref())?;
+    let mut out = anstream::stdout().lock();
+    if args.json {
+        writeln!(out, "{}", object(&trace)?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    for (label, text) in facts(&trace) {
+        writeln!(out, "{BOLD}{label:10}{BOLD:#}{text}")?;
+    }
+    let mut sections = vec![("processes", process_lines(&trace, args.verbose)?)];
+    if args.verbose {
+        let row = |file: &FileInfo| [words::size(file.len), file.path.display().to_string()];
+        let rows: Vec<_> = trace.files().map(row).collect();
+        sections.push(("files", words::table(&rows)));
+    }
+    for (heading, lines) in sections {
+        writeln!(out, "\n{BOLD}{heading}{BOLD:#}\n  {}", lines.join("\n  "))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn facts(trace: &Trace) -> Vec<(&'static str, String)> {
+    let header = trace.header();
+    let size = words::size(file_size(trace));
+    let mut facts = vec![
+        ("trace", format!("{} ({size})", trace.path().display())),
+        ("command", words::command(&header.command)),
+        ("folder", header.folder.display().to_string()),
+        ("started", date(header.started).unwrap_or("unknown".into())),
+    ];
+    match trace.summary() {
+        Some(summary) => {
+            let ending = words::ending(Some(summary.ending));
+            let duration = words::duration(summary.duration);
+            facts.push(("ending", format!("{ending} after {duration}")));
+            facts.push(("events", summary.events.to_string()));
+            facts.extend(
+                summary
+                    .warnings
+                    .iter()
+                    .map(|text| ("warning", text.clone())),
+            );
+        }
+        None => facts.push(("ending", words::ending(None))),
+    }
+    facts.extend(
+        header
+            .seed
+            .map(|seed| ("schedule", format!("--chaos --seed {seed}"))),
+    );
+    let held = FILE_KINDS.iter().filter_map(|(kind, _, noun)| {
+        let number = trace.files().filter(|file| file.kind == *kind).count();
+        (number > 0).then(|| words::count(number, noun))
+    });
+    facts.push(("holds", held.collect::<Vec<_>>().join(", ")));
+    facts.push(("cpu", header.cpu.clone()));
+    facts.push(("recorder", format!("reprise {}", header.recorder)));
+    facts
+}
+
+fn process_lines(trace: &Trace, all: bool) -> Result<Vec<String>> {
+    const MOST: usize = 12;
+    const COMMAND_WIDTH: usize = 80;
+    let processes = processes(trace)?;
+    let shown = if all { processes.len() } else { MOST };
+    let row = |(stream, ending): &(&StreamInfo, Option<Ending>)| {
+        let command = words::command(&stream.arguments);
+        let width = if all { usize::MAX } else { COMMAND_WIDTH };
+        [
+            stream.pid.to_string(),
+            words::ending(*ending),
+            words::clipped(&command, width),
+        ]
+    };
+    let mut lines = words::table(&processes.iter().take(shown).map(row).collect::<Vec<_>>());
+    if processes.len() > shown {
+        lines.push(format!(
+            "and {} more; -v lists them",
+            processes.len() - shown
+        ));
+    }
+    Ok(lines)
+}
+
+/// Each program that a process ran, and its ending. The moments between a fork and an exec are of
+/// no interest here.
+fn processes(trace: &Trace) -> Result<Vec<(&StreamInfo, Option<Ending>)>> {
+    let mut processes = Vec::new();
+    for stream in trace.streams() {
+        let ending = match trace.last_event(stream.id)?.map(|event| event.kind) {
+            Some(Kind::End(ending)) => Some(ending),
+            _ => None,
+        };
+        if !matches!(
+            (stream.origin, ending),
+            (Origin::Fork(_), Some(Ending::Replaced))
+        ) {
+            processes.push((stream, ending));
+        }
+    }
+    Ok(processes)
+}
+
+/// The fields that `ls` prints too.
+pub fn overview(trace: &Trace) -> Value {
+    let (header, summary) = (trace.header(), trace.summary());
+    json!({
+        "path": trace.path().to_string_lossy(),
+        "bytes": file_size(trace),
+        "command": strings(&header.command),
+        "folder": header.folder.to_string_lossy(),
+        "started": date(header.started),
+        "seconds": summary.map(|summary| summary.duration.as_secs_f64()),
+        "ending": words::ending_json(summary.map(|summary| summary.ending)),
+        "seed": header.seed,
+    })
+}
+
+fn object(trace: &Trace) -> Result<Value> {
+    let process = |(stream, ending): (&StreamInfo, _)| {
+        json!({
+            "pid": stream.pid.0,
+            "stream": stream.id.0,
+            "command": strings(&stream.arguments),
+            "ending": words::ending_json(ending),
+        })
+    };
+    let file = |file: &FileInfo| {
+        let kind = FILE_KINDS.iter().find(|(kind, ..)| *kind == file.kind);
+        let kind = kind.map(|(_, name, _)| name);
+        json!({"kind": kind, "path": file.path.to_string_lossy(), "bytes": file.len})
+    };
+    let mut object = overview(trace);
+    object["cpu"] = json!(trace.header().cpu);
+    object["recorder"] = json!(trace.header().recorder);
+    object["events"] = json!(trace.summary().map(|summary| summary.events));
+    object["warnings"] = json!(trace.summary().map_or(&[][..], |summary| &summary.warnings));
+    object["processes"] = processes(trace)?.into_iter().map(process).collect();
+    object["files"] = trace.files().map(file).collect();
+    Ok(object)
+}
+
+fn file_size(trace: &Trace) -> u64 {
+    Path::metadata(trace.path()).map_or(0, |metadata| metadata.len())
+}
+
+fn strings(words: &[OsString]) -> Value {
+    words.iter().map(|word| word.to_string_lossy()).collect()
+}
+
+/// In RFC 3339, which has no way to write a time after the year 9999.
+fn date(time: SystemTime) -> Option<String> {
+    use std::fmt::Write;
+    let mut text = String::new();
+    write!(text, "{}", humantime::format_rfc3339_seconds(time)).ok()?;
+    Some(text)
+}

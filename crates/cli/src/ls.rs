@@ -1,0 +1,79 @@
+//! `reprise ls`: the traces in the store.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use reprise_trace::Trace;
+use serde_json::{Value, json};
+
+use crate::say::{self, BOLD};
+use crate::store::{Entry, Store};
+use crate::{info, words};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON object per trace
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let store = Store::find()?;
+    let entries = store.entries()?;
+    let mut out = anstream::stdout().lock();
+    if args.json {
+        for entry in &entries {
+            writeln!(out, "{}", object(entry))?;
+        }
+    } else if entries.is_empty() {
+        say::status(store.emptiness());
+    } else {
+        let heading = ["NAME", "AGE", "SIZE", "ENDING", "COMMAND"].map(String::from);
+        let rows: Vec<_> = [heading]
+            .into_iter()
+            .chain(entries.iter().map(row))
+            .collect();
+        let lines = words::table(&rows);
+        writeln!(out, "{BOLD}{}{BOLD:#}\n{}", lines[0], lines[1..].join("\n"))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(entry: &Entry) -> [String; 5] {
+    const COMMAND_WIDTH: usize = 60;
+    let (ending, command) = match Trace::open(&entry.path) {
+        Ok(trace) => {
+            let mut command = trace.header().command.clone();
+            if let Some(program) = command.first_mut() {
+                *program = std::path::Path::new(program)
+                    .file_name()
+                    .unwrap_or_default()
+                    .into();
+            }
+            let ending = trace.summary().map(|summary| summary.ending);
+            (words::ending(ending), words::command(&command))
+        }
+        Err(_) => ("unreadable".into(), String::new()),
+    };
+    [
+        entry.name.clone(),
+        words::duration(entry.modified.elapsed().unwrap_or_default()),
+        words::size(entry.size),
+        ending,
+        words::clipped(&command, COMMAND_WIDTH),
+    ]
+}
+
+fn object(entry: &Entry) -> Value {
+    let mut object = match Trace::open(&entry.path) {
+        Ok(trace) => info::overview(&trace),
+        Err(error) => json!({
+            "path": entry.path.to_string_lossy(),
+            "bytes": entry.size,
+            "error": error.to_string(),
+        }),
+    };
+    object["name"] = json!(entry.name);
+    object
+}

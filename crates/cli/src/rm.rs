@@ -1,0 +1,63 @@
+//! `reprise rm`: deletes traces, and nothing else.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reprise_trace::{Error, Trace};
+
+use crate::store::{self, Entry, Store};
+use crate::{say, words};
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Args {
+    /// Paths, or names in the store
+    #[arg(value_name = "TRACE")]
+    traces: Vec<String>,
+    /// Delete every trace in the store
+    #[arg(long)]
+    all: bool,
+    /// Delete the stored traces that are older than this, such as 12h or 7d
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    // All are looked up first, so that a slip in one name deletes nothing.
+    let paths: BTreeSet<PathBuf> = if args.traces.is_empty() {
+        let age = |entry: &Entry| entry.modified.elapsed().unwrap_or_default();
+        let entries = Store::find()?.entries()?.into_iter();
+        let old = entries.filter(|entry| age(entry) >= args.older_than.unwrap_or_default());
+        old.map(|entry| entry.path).collect()
+    } else {
+        args.traces
+            .iter()
+            .map(|name| find(name))
+            .collect::<Result<_>>()?
+    };
+    let mut freed = 0;
+    for path in &paths {
+        freed += path.symlink_metadata().map_or(0, |metadata| metadata.len());
+        fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))?;
+    }
+    let (traces, freed) = (words::count(paths.len(), "trace"), words::size(freed));
+    say::status(format_args!("deleted {traces} ({freed})"));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Outside the store, a file has to show that it is a trace. It need not be a sound one.
+fn find(name: &str) -> Result<PathBuf> {
+    let path = store::locate(Some(name))?;
+    let is_stored = path.parent() == Some(Store::find()?.folder()) && !name.contains('/');
+    match Trace::open(&path) {
+        Err(Error::NotATrace(_)) if !is_stored => {
+            anyhow::bail!("{name} is not a trace, so nothing was deleted")
+        }
+        Err(error @ Error::Read(..)) if !is_stored => Err(error.into()),
+        _ => Ok(path),
+    }
+}

@@ -1,0 +1,40 @@
+//! Our own lines on stderr, laid out as cargo's are.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+
+/// For a heading.
+pub const BOLD: Style = Style::new().bold();
+/// For what is there to be copied, more than to be read.
+pub const DIM: Style = Style::new().dimmed();
+/// For success.
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+/// For what deserves a look.
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+/// For failure.
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+const HELP: Style = AnsiColor::Cyan.on_default().bold();
+
+/// Says that something could not be done.
+pub fn error(message: impl Display) {
+    labelled(BAD, "error", message);
+}
+
+/// Says that something was done, but not quite as the user may expect.
+pub fn warning(message: impl Display) {
+    labelled(DOUBTFUL, "warning", message);
+}
+
+/// Says how things went. The label sets the line apart from the recorded program's own.
+pub fn status(message: impl Display) {
+    labelled(BOLD, "reprise", message);
+}
+
+fn labelled(style: Style, label: &str, message: impl Display) {
+    let message = message.to_string();
+    let message = message.replace("\nhelp:", &format!("\n{HELP}help{HELP:#}:"));
+    // If stderr is gone, there is nobody to tell.
+    let _ = writeln!(anstream::stderr(), "{style}{label}{style:#}: {message}");
+}

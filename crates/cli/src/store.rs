@@ -1,0 +1,233 @@
+//! The store: the folder where traces are kept under short names.
+
+use std::env;
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, anyhow, bail};
+use reprise_trace::Trace;
+
+use crate::say;
+
+const EXTENSION: &str = ".trace";
+
+/// The file that a `TRACE` argument stands for: a path, a name in the store, or else the newest.
+pub fn locate(trace: Option<&str>) -> Result<PathBuf> {
+    match trace {
+        Some(path) if path.contains('/') || Path::new(path).is_file() => {
+            // A recorded program and its trace may well have the same name.
+            let stored = Store::find().ok().and_then(|store| store.get(path));
+            let stored = stored.filter(|_| Trace::open(Path::new(path)).is_err());
+            Ok(stored.unwrap_or_else(|| path.into()))
+        }
+        Some(name) => Store::find()?.named(name),
+        None => Store::find()?.newest(),
+    }
+}
+
+/// Opens the trace that a `TRACE` argument stands for, and warns if it was cut short.
+pub fn open(trace: Option<&str>) -> Result<Trace> {
+    let trace = Trace::open(&locate(trace)?)?;
+    if trace.summary().is_none() {
+        say::warning(format_args!(
+            "{} is cut short: it is still being recorded, its recorder was killed, or it was \
+             copied in part\nhelp: it can be used up to the cut",
+            handle(trace.path())
+        ));
+    }
+    Ok(trace)
+}
+
+/// The shortest `TRACE` argument that stands for this file.
+pub fn handle(path: &Path) -> String {
+    let stored = Store::find().is_ok_and(|store| path.parent() == Some(&store.folder));
+    let name = name_of(path).filter(|_| stored);
+    name.unwrap_or_else(|| path.display().to_string())
+}
+
+fn name_of(path: &Path) -> Option<String> {
+    Some(path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.into())
+}
+
+/// A trace in the store.
+pub struct Entry {
+    /// What commands call it.
+    pub name: String,
+    /// Its file.
+    pub path: PathBuf,
+    /// The file's size in bytes.
+    pub size: u64,
+    /// When the file was last written.
+    pub modified: SystemTime,
+}
+
+/// The folder of traces. It is created when the first one is.
+pub struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    /// The user's store.
+    pub fn find() -> Result<Self> {
+        let set = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let data = || match set("XDG_DATA_HOME").map(PathBuf::from) {
+            Some(folder) if folder.is_absolute() => Some(folder),
+            _ => Some(env::home_dir()?.join(".local/share")),
+        };
+        let folder = set("REPRISE_DIR").map(PathBuf::from);
+        let folder = folder.or_else(|| Some(data()?.join("reprise")));
+        let folder =
+            folder.context("there is no home folder\nhelp: set REPRISE_DIR to a folder")?;
+        Ok(Self { folder })
+    }
+
+    /// Where it is.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Its traces, oldest first.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let listing = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            listing => listing.map_err(|error| self.unusable(error))?,
+        };
+        let describe = |path: PathBuf| {
+            let metadata = path.metadata().ok().filter(fs::Metadata::is_file)?;
+            Some(Entry {
+                name: name_of(&path)?,
+                size: metadata.len(),
+                modified: metadata.modified().ok()?,
+                path,
+            })
+        };
+        let paths = listing.flatten().map(|file| file.path());
+        let mut entries: Vec<_> = paths.filter_map(describe).collect();
+        entries.sort_by_key(|entry| (entry.modified, entry.name.len(), entry.name.clone()));
+        Ok(entries)
+    }
+
+    /// Creates an empty file for the next trace of `program`: `bank-1`, `bank-2` and so on.
+    pub fn reserve(&self, program: &Path) -> Result<PathBuf> {
+        let mut folder = DirBuilder::new();
+        let created = folder.recursive(true).mode(0o700).create(&self.folder);
+        created.map_err(|error| self.unusable(error))?;
+
+        let prefix = short_name(program) + "-";
+        let number_of = |entry: &Entry| entry.name.strip_prefix(&prefix)?.parse::<u32>().ok();
+        let mut number = u64::from(
+            self.entries()?
+                .iter()
+                .filter_map(number_of)
+                .max()
+                .unwrap_or(0),
+        );
+        let mut file = OpenOptions::new();
+        file.write(true).create_new(true).mode(0o600);
+        loop {
+            number += 1;
+            let path = self.folder.join(format!("{prefix}{number}{EXTENSION}"));
+            match file.open(&path) {
+                Ok(_) => return Ok(path),
+                // Another recording got there first.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(self.unusable(error)),
+            }
+        }
+    }
+
+    fn get(&self, name: &str) -> Option<PathBuf> {
+        let stem = name.strip_suffix(EXTENSION).unwrap_or(name);
+        let path = self.folder.join(format!("{stem}{EXTENSION}"));
+        (!name.contains('/') && path.is_file()).then_some(path)
+    }
+
+    fn named(&self, name: &str) -> Result<PathBuf> {
+        if let Some(path) = self.get(name) {
+            return Ok(path);
+        }
+        let likeness = |entry: &Entry| strsim::jaro_winkler(name, &entry.name);
+        let similar = self
+            .entries()?
+            .into_iter()
+            .filter(|entry| likeness(entry) > 0.8);
+        let help = match similar.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+            Some(entry) => format!("did you mean `{}`?", entry.name),
+            None => "`reprise ls` lists the stored ones".into(),
+        };
+        bail!("there is no trace `{name}`, here or in the store\nhelp: {help}")
+    }
+
+    /// The newest trace or, if it is one of a pair, the one that failed.
+    fn newest(&self) -> Result<PathBuf> {
+        let newest = self.entries()?.pop().with_context(|| self.emptiness())?;
+        let pair = newest.name.strip_suffix("-pass");
+        let failing = pair.and_then(|pair| self.get(&format!("{pair}-fail")));
+        Ok(failing.unwrap_or(newest.path))
+    }
+
+    /// What to say of an empty store.
+    pub fn emptiness(&self) -> String {
+        format!(
+            "there are no traces in {}\nhelp: make one with `reprise record -- PROGRAM`",
+            self.folder.display()
+        )
+    }
+
+    fn unusable(&self, error: std::io::Error) -> anyhow::Error {
+        anyhow!(
+            "cannot use the store {}: {error}\nhelp: set REPRISE_DIR to a folder of your own",
+            self.folder.display()
+        )
+    }
+}
+
+/// The program's name, as one plain word without the hash that cargo gives a test.
+fn short_name(program: &Path) -> String {
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    let is_hash = |tail: &str| tail.len() == 16 && tail.bytes().all(|c| c.is_ascii_hexdigit());
+    let name = match name.rsplit_once('-') {
+        Some((name, tail)) if is_hash(tail) => name,
+        _ => &name,
+    };
+    let plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+    let name = name.trim_start_matches(['-', '.']).chars().take(40);
+    let name: String = name.map(|c| if plain(c) { c } else { '_' }).collect();
+    if name.is_empty() { "run".into() } else { name }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn store_of(names: &[&str]) -> (tempfile::TempDir, Store) {
+        let root = tempfile::tempdir().unwrap();
+        for (seconds, name) in (0..).zip(names) {
+            let file = fs::File::create(root.path().join(format!("{name}.trace"))).unwrap();
+            let time = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+            file.set_modified(time).unwrap();
+        }
+        let folder = root.path().to_owned();
+        (root, Store { folder })
+    }
+
+    #[test]
+    fn a_new_trace_is_named_after_its_program() {
+        let (_root, store) = store_of(&["bank-9", "bank-transfer-12"]);
+        let next = |program| name_of(&store.reserve(Path::new(program)).unwrap()).unwrap();
+        assert_eq!(next("target/debug/deps/bank-0123456789abcdef"), "bank-10");
+        assert_eq!(next("bank"), "bank-11");
+        assert_eq!(next("./-my app"), "my_app-1");
+    }
+
+    #[test]
+    fn the_newest_of_a_pair_is_the_failure() {
+        let newest = |names| name_of(&store_of(names).1.newest().unwrap()).unwrap();
+        assert_eq!(newest(&["b-1", "a-1"]), "a-1");
+        assert_eq!(newest(&["a-fail", "b-1", "a-pass"]), "a-fail");
+        assert_eq!(newest(&["a-fail", "b-pass"]), "b-pass");
+    }
+}

@@ -1,0 +1,137 @@
+//! Sizes, times, commands and endings, as people read them.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use reprise_trace::Ending;
+use serde_json::{Value, json};
+
+/// `1 thread`, `2 threads`, `3 processes`.
+pub fn count(number: usize, noun: &str) -> String {
+    match number {
+        1 => format!("1 {noun}"),
+        _ if noun.ends_with('s') => format!("{number} {noun}es"),
+        _ => format!("{number} {noun}s"),
+    }
+}
+
+/// `512 B`, `1.5 MB`.
+pub fn size(bytes: u64) -> String {
+    let units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match units.iter().find(|(unit, _)| bytes as f64 >= *unit) {
+        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
+        None => format!("{bytes} B"),
+    }
+}
+
+/// `12 ms`, `3.4 s`, `2 min`, `5 h`, `3 d`.
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0 => format!("{} ms", duration.as_millis()),
+        1..10 => format!("{:.1} s", duration.as_secs_f64()),
+        seconds @ 10..120 => format!("{seconds} s"),
+        seconds @ 120..7200 => format!("{} min", seconds / 60),
+        seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} d", seconds / 86_400),
+    }
+}
+
+/// `SIGSEGV`, or `signal 40` for one without a name.
+pub fn signal(number: i32) -> String {
+    Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |name| name.to_string())
+}
+
+/// How a run ended. There is no ending if the trace was cut short.
+pub fn ending(ending: Option<Ending>) -> String {
+    match ending {
+        Some(Ending::Exited(status)) => format!("exit status {status}"),
+        Some(Ending::Killed(number)) => format!("killed by {}", signal(number)),
+        Some(Ending::Interrupted(number)) => format!("interrupted by {}", signal(number)),
+        Some(Ending::Replaced) => "became another program".into(),
+        Some(Ending::Deadlock) => "deadlock".into(),
+        Some(Ending::Timeout) => "timed out".into(),
+        Some(Ending::Outlived) => "still running at the end".into(),
+        None => "cut short".into(),
+    }
+}
+
+/// The same, for scripts.
+pub fn ending_json(ending: Option<Ending>) -> Value {
+    match ending {
+        Some(Ending::Exited(status)) => json!({"kind": "exit", "status": status}),
+        Some(Ending::Killed(number)) => json!({"kind": "signal", "signal": number}),
+        Some(Ending::Interrupted(number)) => json!({"kind": "interrupted", "signal": number}),
+        Some(Ending::Replaced) => json!({"kind": "exec"}),
+        Some(Ending::Deadlock) => json!({"kind": "deadlock"}),
+        Some(Ending::Timeout) => json!({"kind": "timeout"}),
+        Some(Ending::Outlived) => json!({"kind": "outlived"}),
+        None => json!({"kind": "cut"}),
+    }
+}
+
+/// A word as it would be typed to a shell, on one line.
+pub fn quoted(word: impl AsRef<OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    let is_plain = |c: char| c.is_alphanumeric() || "%+,-./:=@_".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into_owned()
+    } else if word.contains(char::is_control) {
+        format!("$'{}'", word.escape_debug())
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+/// A command as it would be typed to a shell.
+pub fn command(words: &[impl AsRef<OsStr>]) -> String {
+    words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+}
+
+/// The start of `text`, in at most `width` characters.
+pub fn clipped(text: &str, width: usize) -> String {
+    if text.chars().count() <= width {
+        return text.to_owned();
+    }
+    text.chars().take(width - 1).chain(['…']).collect()
+}
+
+/// `path`, from the current folder if it lies within.
+pub fn path(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let within = path.strip_prefix(&here).ok();
+    let within = within.filter(|rest| here.parent().is_some() && *rest != Path::new(""));
+    within.unwrap_or(path).display().to_string()
+}
+
+/// Lines whose cells are padded into columns.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        let cells = rows.iter().map(|row| row[column].chars().count());
+        cells.max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
+        let padded: Vec<_> = cells
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect();
+        padded.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_a_command_back() {
+        let words = ["plain", "", "two words", "it's", "$HOME", "a\n'b'\\", "é*"];
+        let script = format!("printf '%s|' {}", command(&words));
+        let shell = std::process::Command::new("bash")
+            .args(["-c", &script])
+            .output();
+        assert_eq!(shell.unwrap().stdout, (words.join("|") + "|").as_bytes());
+    }
+}
