@@ -24,18 +24,18 @@ pub use writer::Writer;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The file could not be read.
-    #[error("cannot read {}: {1}", .0.display())]
+    #[error("cannot read {0}: {1}")]
     Read(PathBuf, io::Error),
     /// The file could not be written.
-    #[error("cannot write {}: {1}", .0.display())]
+    #[error("cannot write {0}: {1}")]
     Write(PathBuf, io::Error),
     /// The file does not open with the magic number.
-    #[error("{} is not a trace; make one with `reprise record -- PROGRAM`", .0.display())]
+    #[error("{0} is not a trace; make one with `reprise record -- PROGRAM`")]
     NotATrace(PathBuf),
     /// The file is in a later format.
-    #[error("{} is in trace format {1}, and this reprise reads format {VERSION}; upgrade reprise", .0.display())]
+    #[error("{0} is in trace format {1}, and this reprise reads format {VERSION}; upgrade reprise")]
     Version(PathBuf, u32),
     /// A checksum or a structure is wrong.
-    #[error("{} is damaged ({1}); copy it or record it again", .0.display())]
+    #[error("{0} is damaged ({1}); copy it or record it again")]
     Damaged(PathBuf, &'static str),
 }

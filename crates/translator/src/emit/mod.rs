@@ -15,7 +15,7 @@ use crate::body::{Body, Flow, Step};
 use crate::convention::{BUDGET, LINK, TARGET};
 use crate::inline::{Inlinable, Inliner};
 use crate::layout::{Exit, vector};
-use crate::translation::{Entrance, Link, Resume, Site, SiteState, Translation};
+use crate::translation::{Entrance, Link, Phase, Resume, Site, SiteState, Translation};
 use crate::{Convention, Options, Source, flags};
 
 /// An entry opens with the store that puts a call's original return address on the stack. A jump
@@ -53,7 +53,16 @@ pub fn translate(
     }
     convention.enter(&mut emitter.asm);
     emitter.body(&body, None);
-    Some(emitter.finish())
+    let unit = emitter.finish();
+    if unit.resume(pc, Phase::Arrived).is_none() {
+        // It lies in an epilogue whose return relies on the instructions before it.
+        let options = Options {
+            functions: false,
+            ..options
+        };
+        return translate(source, pc, origin, options);
+    }
+    Some(unit)
 }
 
 /// Code for `origin` that enters the unit at `unit` in the middle, at original address `pc`.
