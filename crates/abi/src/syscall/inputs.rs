@@ -1,0 +1,68 @@
+//! What a call takes from the program's memory: data that it sends, and path names.
+
+use syscalls::Sysno;
+
+use super::rule::Rule;
+use super::vectors::{MESSAGE_LEN, MMSGHDR, Vector};
+use super::{Call, table};
+use crate::{Address, AddressRange, Memory};
+
+/// For a call that sent data from memory: the descriptor, and the bytes that went out, in order.
+///
+/// `vmsplice` counts as sending, though on the reading end of a pipe it receives.
+pub fn sent(call: &Call, result: i64, memory: &dyn Memory) -> Option<(i32, Vec<AddressRange>)> {
+    let count = u64::try_from(result).ok()?;
+    let address = call.pointer(1);
+    let message = |header, len| {
+        let vector = Vector::of_message(header, memory)?;
+        Some(first_bytes(vector.parts(memory), len))
+    };
+    let ranges = match call.sysno()? {
+        Sysno::write | Sysno::pwrite64 | Sysno::sendto => first_bytes([(address, count)], count),
+        Sysno::writev | Sysno::pwritev | Sysno::pwritev2 | Sysno::vmsplice => {
+            let vector = Vector {
+                address,
+                count: call.count(2),
+            };
+            first_bytes(vector.parts(memory), count)
+        }
+        Sysno::sendmsg => message(address, count)?,
+        Sysno::sendmmsg => {
+            let mut ranges = Vec::new();
+            for header in (0..count).map(|index| address + index * MMSGHDR) {
+                let len = memory.read_u32(header + MESSAGE_LEN).ok()?;
+                ranges.extend(message(header, len.into())?);
+            }
+            ranges
+        }
+        _ => return None,
+    };
+    Some((call.int(0), ranges))
+}
+
+fn first_bytes(
+    parts: impl IntoIterator<Item = (Address, u64)>,
+    mut left: u64,
+) -> Vec<AddressRange> {
+    let cut = |(start, len): (Address, u64)| {
+        let len = len.min(left);
+        left -= len;
+        (len > 0).then(|| AddressRange::sized(start, len))
+    };
+    parts.into_iter().filter_map(cut).collect()
+}
+
+/// The arguments that are path names, in order. Null ones are left out.
+pub fn paths(call: &Call) -> impl Iterator<Item = Address> + use<> {
+    let call = *call;
+    // The table leaves out the calls that replace the address space.
+    let rules = match call.sysno() {
+        Some(Sysno::execve) => &[Rule::Path(0)],
+        Some(Sysno::execveat) => &[Rule::Path(1)],
+        _ => table::rules(&call).unwrap_or_default(),
+    };
+    rules.iter().filter_map(move |rule| match *rule {
+        Rule::Path(arg) => Some(call.pointer(arg)).filter(|path| !path.is_null()),
+        _ => None,
+    })
+}

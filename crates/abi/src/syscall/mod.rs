@@ -1,0 +1,22 @@
+//! What each x86-64 Linux system call does to its caller's memory.
+//!
+//! A table gives each call a line of rules. A [`Plan`] is those rules applied to the arguments of
+//! one call. Nothing here makes a call or writes memory: it only says what to write.
+
+mod buffer;
+mod call;
+mod inputs;
+mod irregular;
+mod plan;
+mod refusal;
+mod requests;
+mod rule;
+mod scratch;
+mod table;
+mod vectors;
+
+pub use call::Call;
+pub use inputs::{paths, sent};
+pub use plan::{Blocking, Plan};
+pub use refusal::Refusal;
+pub use syscalls::Sysno;

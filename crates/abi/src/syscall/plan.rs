@@ -1,0 +1,186 @@
+//! The table's rules, applied to the arguments of one call.
+
+use super::buffer::{Buffer, Count, Extent, Field, Slot, When, read_prefix};
+use super::rule::{Array, Rule};
+use super::{Call, Refusal, scratch, table};
+use crate::{Address, AddressRange, Memory};
+
+/// The size of a `timespec`, and of a `timeval`.
+const TIME: usize = 16;
+
+/// Whether a call can wait for another thread, another process or the clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocking {
+    /// It returns though nothing else runs.
+    Never,
+    /// Other threads must be able to run meanwhile.
+    Maybe,
+}
+
+/// How to make one call, and how to learn what it wrote.
+///
+/// When the kernel resumes an interrupted call, as itself or as `restart_syscall`, it writes to
+/// the same places, so the plan of the interrupted call still holds.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    call: Call,
+    blocking: Blocking,
+    temporary_mask: Option<u64>,
+    /// A buffer comes after the one that points at it.
+    buffers: Vec<Buffer>,
+}
+
+impl Plan {
+    /// Plans a call that has not run yet. A bad pointer is no reason to refuse: the kernel
+    /// answers it with `EFAULT`.
+    pub fn new(call: Call, memory: &dyn Memory) -> Result<Self, Refusal> {
+        let rules = table::rules(&call).ok_or_else(|| Refusal::of_call(call))?;
+        let mut plan = Self {
+            call,
+            blocking: Blocking::Never,
+            temporary_mask: None,
+            buffers: Vec::new(),
+        };
+        plan.apply(rules, memory)?;
+        Ok(plan)
+    }
+
+    /// The call to make. After [`redirect`](Self::redirect), its arguments point into scratch.
+    pub fn call(&self) -> Call {
+        self.call
+    }
+
+    /// Whether the call can wait.
+    pub fn blocking(&self) -> Blocking {
+        self.blocking
+    }
+
+    /// The signal mask that stands in for the thread's own while the call waits.
+    pub fn temporary_mask(&self) -> Option<u64> {
+        self.temporary_mask
+    }
+
+    /// How much scratch memory holds every output in full. The program chooses the lengths, so
+    /// this can be far more than is worth mapping.
+    pub fn scratch_len(&self) -> u64 {
+        scratch::needed(&self.buffers)
+    }
+
+    /// Points the call's outputs into `scratch`, so that it leaves the program's memory alone
+    /// while other threads run. Returns the writes that set `scratch` up.
+    ///
+    /// If room is short, a read or a wait for events asks for less. What is null or unreadable,
+    /// what neither fits nor may shrink, futex words and the pages of `vmsplice` stay in place.
+    /// Call this at most once.
+    pub fn redirect(
+        &mut self,
+        scratch: AddressRange,
+        memory: &dyn Memory,
+    ) -> Vec<(Address, Vec<u8>)> {
+        scratch::redirect(&mut self.call, &mut self.buffers, scratch, memory)
+    }
+
+    /// What the call, having returned `result`, leaves in the program's memory: to be applied in
+    /// order, at the program's own addresses. It may include bytes that kept their value.
+    pub fn written(&self, result: i64, memory: &dyn Memory) -> Vec<(Address, Vec<u8>)> {
+        let mut writes = Vec::new();
+        for buffer in &self.buffers {
+            buffer.collect(&self.buffers, result, memory, &mut writes);
+        }
+        writes
+    }
+
+    pub(super) fn apply(&mut self, rules: &[Rule], memory: &dyn Memory) -> Result<(), Refusal> {
+        let call = self.call;
+        for rule in rules {
+            match *rule {
+                Rule::Path(_) => {}
+                Rule::Waits => self.waits_if(true),
+                Rule::WaitsUnless(arg, flags) => self.waits_if(call.int(arg) & flags == 0),
+                Rule::WaitsMillis(arg) => self.waits_if(call.int(arg) != 0),
+                Rule::WaitsTime(arg) => self.waits_if(!is_zero_time(call.pointer(arg), memory)),
+                Rule::CountsDown(arg) => {
+                    if !is_zero_time(call.pointer(arg), memory) {
+                        self.waits_if(true);
+                        self.add(self.argument(arg, TIME as u64).when(When::Always));
+                    }
+                }
+                Rule::Mask(arg, size) => self.mask(call.pointer(arg), call.args[size], memory),
+                Rule::Fixed(arg, len, when) => {
+                    self.add(self.argument(arg, len).when(when));
+                }
+                Rule::AtMost(arg, len, when) => {
+                    let before = read_prefix(memory, call.pointer(arg), len);
+                    let buffer = self.argument(arg, before.len() as u64);
+                    self.add(buffer.when(when).extent(Extent::Changed(before)));
+                }
+                Rule::Array(array) => {
+                    self.add(self.array(array));
+                }
+                Rule::Measured(arg, length) => self.measured(arg, length, memory),
+                Rule::Code(plan) => plan(self, memory)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a buffer, and returns its start for the buffers that refer to it.
+    pub(super) fn add(&mut self, buffer: Buffer) -> Field {
+        self.buffers.push(buffer);
+        Field {
+            buffer: self.buffers.len() - 1,
+            offset: 0,
+        }
+    }
+
+    /// The `len` bytes behind an argument.
+    pub(super) fn argument(&self, arg: usize, len: u64) -> Buffer {
+        Buffer::behind(Slot::Argument(arg), self.call.pointer(arg), len)
+    }
+
+    pub(super) fn array(&self, array: Array) -> Buffer {
+        let room = match array.room_is_int {
+            true => self.call.count(array.room),
+            false => self.call.args[array.room],
+        };
+        Buffer {
+            extent: Extent::Prefix {
+                count: Count::Result,
+                unit: array.unit,
+                bias: 0,
+            },
+            room: array.streams.then_some(Slot::Argument(array.room)),
+            overwritten: array.streams,
+            ..self.argument(array.arg, room.saturating_mul(array.unit))
+        }
+    }
+
+    pub(super) fn mask(&mut self, address: Address, size: u64, memory: &dyn Memory) {
+        if !address.is_null() && size == 8 {
+            self.temporary_mask = memory.read_u64(address).ok();
+        }
+    }
+
+    fn waits_if(&mut self, waits: bool) {
+        if waits {
+            self.blocking = Blocking::Maybe;
+        }
+    }
+
+    fn measured(&mut self, arg: usize, length: usize, memory: &dyn Memory) {
+        if self.call.pointer(length).is_null() {
+            return;
+        }
+        if let Ok(room) = memory.read_u32(self.call.pointer(length)) {
+            // Some socket options fail with `ERANGE` and leave the length that they need.
+            let length = self.add(self.argument(length, 4).when(When::Always));
+            let buffer = self.argument(arg, (room as i32).max(0) as u64);
+            self.add(buffer.extent(Extent::bytes(Count::Field(length))));
+        }
+    }
+}
+
+fn is_zero_time(address: Address, memory: &dyn Memory) -> bool {
+    let mut time = [0; TIME];
+    !address.is_null() && memory.read(address, &mut time).is_ok() && time == [0; TIME]
+}
