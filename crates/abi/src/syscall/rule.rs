@@ -1,4 +1,6 @@
 //! The words in which the tables are written. Arguments go by their position, counted from 0.
+//!
+//! An output may be moved elsewhere, so its length must also cover all that the kernel reads there.
 
 use super::buffer::When;
 use super::{Plan, Refusal};

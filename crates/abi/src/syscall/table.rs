@@ -25,6 +25,7 @@ use super::buffer::When;
 use super::rule::Rule::{self, *};
 use super::rule::{bytes, events, items, lookup, out, out_if, stream, update};
 use super::{Call, irregular, requests, vectors};
+use crate::PAGE_SIZE;
 
 /// The kernel's signal set and action are shorter than the C library's.
 type SignalSet = u64;
@@ -179,8 +180,8 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         getresuid | getresgid => [out::<uid_t>(0), out::<uid_t>(1), out::<uid_t>(2)],
         getgroups => [items::<gid_t>(1, 0)],
         // Both answer an unknown version with the kernel's own. The version sets the data's size.
-        capget => [AtMost(0, 4, When::Always), AtMost(1, 24, When::SUCCESS)],
-        capset => [AtMost(0, 4, When::Always)],
+        capget => [AtMost(0, 8, When::Always), AtMost(1, 24, When::SUCCESS)],
+        capset => [AtMost(0, 8, When::Always)],
 
         // Limits and scheduling.
         getrlimit => [out::<rlimit>(1)],
@@ -192,7 +193,7 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         sched_getaffinity => [items::<u8>(2, 1)],
         sched_getparam => [out::<c_int>(1)],
         sched_getattr => [Code(irregular::sched_getattr)],
-        sched_setattr => [out_if::<u32>(1, When::Error(E2BIG))],
+        sched_setattr => [AtMost(1, PAGE_SIZE, When::Error(E2BIG))],
         sched_rr_get_interval => [out::<timespec>(1)],
         getcpu => [out::<u32>(0), out::<u32>(1)],
 
