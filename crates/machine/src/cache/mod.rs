@@ -1,0 +1,377 @@
+//! The code cache: translated units, the links between them, and what each depends on.
+//!
+//! No translated address is ever kept in the program's memory, so any unit may be dropped whenever
+//! the program is held.
+
+mod source;
+mod table;
+mod text;
+
+use std::collections::BTreeMap;
+
+use iced_x86::Instruction;
+use reprise_abi::{Address, AddressRange, Memory};
+use reprise_translator::layout::{JUMPS, RETURNS};
+use reprise_translator::{
+    Arrival, Convention, JUMP_ENTRY_OFFSET, Options, Phase, Probe, Site, Stability, Translation,
+    decode_one, entry_stub, translate,
+};
+use rustc_hash::FxHashMap;
+
+use self::source::{Hooks, Witness};
+use self::table::Targets;
+use self::text::{Reader, Text};
+use crate::shared::Shared;
+use crate::{AddressSpace, ProcessMemory};
+
+pub use source::Probes;
+
+/// More than the largest unit takes, with every probe.
+const HEADROOM: u64 = 32 << 20;
+
+/// The program that is being translated.
+#[derive(Clone, Copy)]
+pub struct Program<'a> {
+    pub space: &'a AddressSpace,
+    pub memory: &'a ProcessMemory,
+}
+
+/// A unit is known by its address in the cache.
+type UnitId = Address;
+
+struct Unit {
+    /// Without its code, which is in the cache.
+    translation: Translation,
+    /// The bytes that it was made from, if they can change unannounced.
+    volatile: Option<Vec<u8>>,
+    probes: Vec<(AddressRange, Vec<Probe>)>,
+    /// The table entries that lead into it: original and translated addresses.
+    entries: Vec<(Arrival, Address, Address)>,
+}
+
+/// A direct jump or call in the cache.
+#[derive(Clone, Copy)]
+struct Caller {
+    /// Where its 32-bit distance lies.
+    at: Address,
+    is_call: bool,
+    /// The distance to its exit.
+    unlinked: [u8; 4],
+}
+
+impl Caller {
+    fn link(self, shared: &mut Shared, entry: Address) {
+        let to = entry + if self.is_call { 0 } else { JUMP_ENTRY_OFFSET };
+        shared.write(self.at, &((to - (self.at + 4)) as u32).to_le_bytes());
+    }
+}
+
+pub struct Cache {
+    pub shared: Shared,
+    options: Options,
+    hooks: Hooks,
+    text: Text,
+    /// The first free byte.
+    next: Address,
+    units: BTreeMap<UnitId, Unit>,
+    /// The unit that starts at each original address.
+    starts: FxHashMap<Address, UnitId>,
+    /// The units that rely on each page. Some may have been dropped.
+    dependants: BTreeMap<Address, Vec<UnitId>>,
+    /// By original target. Those in dropped units stay, since patching them does no harm.
+    callers: FxHashMap<Address, Vec<Caller>>,
+    jumps: Targets,
+    returns: Targets,
+}
+
+impl Cache {
+    pub fn new(mut shared: Shared, options: Options) -> Self {
+        Self {
+            options,
+            hooks: Hooks::default(),
+            text: Text::default(),
+            next: shared.cache().start,
+            units: BTreeMap::new(),
+            starts: FxHashMap::default(),
+            dependants: BTreeMap::new(),
+            callers: FxHashMap::default(),
+            jumps: Targets::new(JUMPS, &mut shared),
+            returns: Targets::new(RETURNS, &mut shared),
+            shared,
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        self.options
+    }
+
+    fn witness<'a>(&'a mut self, Program { space, memory }: Program<'a>) -> Witness<'a> {
+        let text = &mut self.text;
+        Witness::new(
+            Reader {
+                text,
+                space,
+                memory,
+            },
+            &self.hooks,
+        )
+    }
+
+    pub fn decode(&mut self, program: Program<'_>, pc: Address) -> Result<Instruction, Address> {
+        decode_one(&mut self.witness(program), pc)
+    }
+
+    /// Where to resume the program at `pc`, if there is an instruction there.
+    pub fn resume(
+        &mut self,
+        program: Program<'_>,
+        pc: Address,
+        phase: Phase,
+    ) -> Option<(Address, Convention)> {
+        let id = self.unit_for(program, pc)?;
+        let resume = self.units[&id].translation.resume(pc, phase)?;
+        Some((id + resume.offset.into(), resume.convention))
+    }
+
+    /// Lets translated code get to `pc` by itself from now on.
+    pub fn connect(&mut self, program: Program<'_>, pc: Address, arrival: Arrival) -> Option<()> {
+        let id = self.unit_for(program, pc)?;
+        if self.table(arrival).0.get(pc).is_some() {
+            return Some(());
+        }
+        let resume = self.units[&id].translation.resume(pc, Phase::Arrived)?;
+        let (origin, options) = (self.next, self.options);
+        let mut witness = self.witness(program);
+        let code = entry_stub(&mut witness, pc, arrival, (id, resume), origin, options);
+        let pages = witness.pages;
+        self.place(&code);
+        self.depend(id, pages);
+        self.enter(id, arrival, pc, origin);
+        Some(())
+    }
+
+    /// The original instruction that a fault at `address` belongs to.
+    pub fn site(&self, address: Address) -> Option<(Site, Convention)> {
+        let (&id, unit) = self.units.range(..=address).next_back()?;
+        let offset = Some(address).filter(|&address| address < self.next)? - id;
+        Some((
+            unit.translation.site(offset as u32)?,
+            unit.translation.convention,
+        ))
+    }
+
+    fn unit_for(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
+        if self.shared.cache().end - self.next < HEADROOM
+            || self.jumps.is_nearly_full()
+            || self.returns.is_nearly_full()
+        {
+            self.flush();
+        }
+        let known = self.current_unit(program, pc, pc).or_else(|| {
+            let function = self.witness(program).reader.function(pc)?;
+            self.current_unit(program, function.start, pc)
+        });
+        known.or_else(|| self.translate(program, pc))
+    }
+
+    /// The unit at `start`, if it can be entered at `pc` and its code has not been rewritten.
+    fn current_unit(
+        &mut self,
+        program: Program<'_>,
+        start: Address,
+        pc: Address,
+    ) -> Option<UnitId> {
+        let id = *self.starts.get(&start)?;
+        let unit = &self.units[&id];
+        if let Some(bytes) = &unit.volatile
+            && program.memory.read_vec(start, bytes.len() as u64).as_ref() != Ok(bytes)
+        {
+            self.drop_unit(id);
+            return None;
+        }
+        unit.translation.resume(pc, Phase::Arrived).map(|_| id)
+    }
+
+    fn translate(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
+        let (id, options) = (self.next, self.options);
+        let mut witness = self.witness(program);
+        let mut translation = translate(&mut witness, pc, id, options)?;
+        let Witness { pages, probes, .. } = witness;
+        let code = std::mem::take(&mut translation.code);
+        self.place(&code);
+        self.depend(id, pages);
+
+        for link in &translation.links {
+            let caller = Caller {
+                at: id + link.offset.into(),
+                is_call: link.is_call,
+                unlinked: code[link.offset as usize..].as_chunks().0[0],
+            };
+            self.callers.entry(link.target).or_default().push(caller);
+            if let Some(entry) = self.jumps.get(link.target) {
+                caller.link(&mut self.shared, entry);
+            }
+        }
+        let own = translation.covers[0];
+        let returns = std::mem::take(&mut translation.returns);
+        let volatile = (translation.stability == Stability::Volatile).then(|| {
+            program
+                .memory
+                .read_vec(own.start, own.len())
+                .unwrap_or_default()
+        });
+        if let Some(replaced) = self.starts.get(&own.start) {
+            self.drop_unit(*replaced);
+        }
+        self.starts.insert(own.start, id);
+        let entries = Vec::with_capacity(1 + returns.len());
+        self.units.insert(
+            id,
+            Unit {
+                translation,
+                volatile,
+                probes,
+                entries,
+            },
+        );
+        self.enter(id, Arrival::Jump, own.start, id);
+        for (pc, offset) in returns {
+            self.enter(id, Arrival::Return, pc, id + offset.into());
+        }
+        Some(id)
+    }
+
+    fn place(&mut self, code: &[u8]) {
+        self.shared.write(self.next, code);
+        self.next = self.next + code.len() as u64;
+    }
+
+    fn depend(&mut self, id: UnitId, mut pages: Vec<Address>) {
+        pages.sort_unstable();
+        pages.dedup();
+        for page in pages {
+            self.dependants.entry(page).or_default().push(id);
+        }
+    }
+
+    fn table(&mut self, arrival: Arrival) -> (&mut Targets, &mut Shared) {
+        match arrival {
+            Arrival::Jump => (&mut self.jumps, &mut self.shared),
+            Arrival::Return => (&mut self.returns, &mut self.shared),
+        }
+    }
+
+    fn enter(&mut self, id: UnitId, arrival: Arrival, pc: Address, entry: Address) {
+        let (table, shared) = self.table(arrival);
+        table.set(shared, pc, entry);
+        if let Some(unit) = self.units.get_mut(&id) {
+            unit.entries.push((arrival, pc, entry));
+        }
+        if arrival == Arrival::Jump {
+            for caller in self.callers.get(&pc).into_iter().flatten() {
+                caller.link(&mut self.shared, entry);
+            }
+        }
+    }
+
+    fn drop_unit(&mut self, id: UnitId) {
+        let Some(unit) = self.units.remove(&id) else {
+            return;
+        };
+        self.starts.remove(&unit.translation.covers[0].start);
+        for (arrival, pc, entry) in unit.entries {
+            let (table, shared) = self.table(arrival);
+            if table.get(pc) != Some(entry) {
+                continue;
+            }
+            table.remove(shared, pc);
+            if arrival == Arrival::Jump {
+                for caller in self.callers.get(&pc).into_iter().flatten() {
+                    self.shared.write(caller.at, &caller.unlinked);
+                }
+            }
+        }
+    }
+
+    fn drop_where(&mut self, page: Address, test: impl Fn(&Unit) -> bool) {
+        let mut ids = self.dependants.remove(&page).unwrap_or_default();
+        for &id in &ids {
+            if self.units.get(&id).is_some_and(&test) {
+                self.drop_unit(id);
+            }
+        }
+        ids.retain(|id| self.units.contains_key(id));
+        if !ids.is_empty() {
+            self.dependants.insert(page, ids);
+        }
+    }
+
+    /// Drops all that was made from memory in `range`.
+    pub fn invalidate(&mut self, range: AddressRange) {
+        if range.is_empty() {
+            return;
+        }
+        self.text.forget(range);
+        let range = range.pages();
+        while let Some((&page, _)) = self.dependants.range(range.start..range.end).next() {
+            self.drop_where(page, |_| true);
+        }
+    }
+
+    /// Drops the units that have found their code rewritten at `pc`.
+    pub fn drop_stale(&mut self, pc: Address) {
+        self.drop_where(pc.page_floor(), |unit| {
+            unit.volatile.is_some() && unit.covers(pc)
+        });
+    }
+
+    pub fn add_gate(&mut self, pc: Address) {
+        if self.hooks.gates.insert(pc) {
+            self.drop_where(pc.page_floor(), |unit| unit.covers(pc));
+        }
+    }
+
+    pub fn set_probes(&mut self, probes: Probes) {
+        self.hooks.probes = Some(probes);
+        let mut wanted = FxHashMap::default();
+        let mut is_outdated = |(range, made): &(AddressRange, Vec<Probe>)| {
+            *wanted
+                .entry(*range)
+                .or_insert_with(|| self.hooks.probes(*range))
+                != *made
+        };
+        let outdated = self
+            .units
+            .iter()
+            .filter(|(_, unit)| unit.probes.iter().any(&mut is_outdated));
+        for id in outdated.map(|(&id, _)| id).collect::<Vec<_>>() {
+            self.drop_unit(id);
+        }
+    }
+
+    /// The probe that the program would pass at `pc`.
+    pub fn probe_at(&mut self, program: Program<'_>, pc: Address) -> Option<&Probe> {
+        let id = self.unit_for(program, pc)?;
+        let mut probes = self.units[&id].probes.iter().flat_map(|(_, probes)| probes);
+        probes.find(|probe| probe.address == pc)
+    }
+
+    pub fn flush(&mut self) {
+        self.next = self.shared.cache().start;
+        self.units.clear();
+        self.starts.clear();
+        self.dependants.clear();
+        self.callers.clear();
+        self.jumps.clear(&mut self.shared);
+        self.returns.clear(&mut self.shared);
+    }
+}
+
+impl Unit {
+    fn covers(&self, pc: Address) -> bool {
+        self.translation
+            .covers
+            .iter()
+            .any(|range| range.contains(pc))
+    }
+}

@@ -1,0 +1,88 @@
+//! What the translator sees of the program, with a record of what it looked at.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use reprise_abi::{Address, AddressRange, PAGE_SIZE};
+use reprise_translator::{Probe, Source, Stability};
+
+use super::text::Reader;
+
+/// Gives the probes in a range of code, at most one to an address.
+pub type Probes = Rc<dyn Fn(AddressRange) -> Vec<Probe>>;
+
+/// What to put into translated code.
+#[derive(Default)]
+pub struct Hooks {
+    pub gates: BTreeSet<Address>,
+    pub probes: Option<Probes>,
+}
+
+impl Hooks {
+    pub fn probes(&self, range: AddressRange) -> Vec<Probe> {
+        self.probes
+            .as_ref()
+            .map_or_else(Vec::new, |probes| probes(range))
+    }
+}
+
+pub struct Witness<'a> {
+    pub reader: Reader<'a>,
+    hooks: &'a Hooks,
+    /// The pages that the answers came from, some of them more than once.
+    pub pages: Vec<Address>,
+    /// The probes that were given for each range.
+    pub probes: Vec<(AddressRange, Vec<Probe>)>,
+}
+
+impl<'a> Witness<'a> {
+    pub fn new(reader: Reader<'a>, hooks: &'a Hooks) -> Self {
+        Self {
+            reader,
+            hooks,
+            pages: Vec::new(),
+            probes: Vec::new(),
+        }
+    }
+
+    fn saw(&mut self, address: Address, len: usize) {
+        let range = AddressRange::sized(address, len as u64).pages();
+        let pages = (range.start.0..range.end.0).step_by(PAGE_SIZE as usize);
+        self.pages.extend(pages.map(Address));
+    }
+}
+
+impl Source for Witness<'_> {
+    fn fetch(&mut self, address: Address, buffer: &mut [u8]) -> Option<(usize, Stability)> {
+        let (len, stability) = self.reader.fetch(address, buffer)?;
+        self.saw(address, len);
+        Some((len, stability))
+    }
+
+    fn function(&mut self, address: Address) -> Option<AddressRange> {
+        self.reader.function(address)
+    }
+
+    fn constant(&mut self, slot: Address) -> Option<Address> {
+        let bytes = self.reader.constant(slot)?;
+        self.saw(slot, bytes.len());
+        Some(Address(u64::from_le_bytes(bytes)))
+    }
+
+    fn gates(&mut self, range: AddressRange) -> Vec<Address> {
+        self.hooks
+            .gates
+            .range(range.start..range.end)
+            .copied()
+            .collect()
+    }
+
+    fn probes(&mut self, range: AddressRange) -> Vec<Probe> {
+        if let Some((_, known)) = self.probes.iter().find(|(asked, _)| *asked == range) {
+            return known.clone();
+        }
+        let probes = self.hooks.probes(range);
+        self.probes.push((range, probes.clone()));
+        probes
+    }
+}

@@ -1,0 +1,67 @@
+//! A traced process that runs translated code. Recording and replay both stand on it.
+//!
+//! A [`Machine`] is one address space with its code cache, and a [`Tracee`] is one kernel thread.
+//! Whenever a tracee is held, it stands at the runtime's trap, and the program's registers are with
+//! the caller. So any thread can run any of the program's threads, and the cache may change freely.
+
+mod cache;
+mod install;
+mod machine;
+mod memory;
+mod pin;
+mod seccomp;
+mod shared;
+mod space;
+mod tracee;
+
+use std::io;
+
+pub use cache::Probes;
+pub use install::CACHE_LEN;
+pub use machine::{Machine, Notes, Pause, Stop};
+pub use memory::ProcessMemory;
+pub use pin::Pin;
+pub use reprise_translator::{Options, Phase, layout};
+pub use space::{AddressSpace, Region};
+pub use tracee::{Death, Launch, Progress, SignalInfo, Status, Tracee, is_restart, next_status};
+
+/// Why a traced process could not be made to do something.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The thread is gone. Any request can meet this, since `SIGKILL` can come at any time.
+    #[error("the traced process {0}")]
+    Died(Death),
+    /// The program could not be started.
+    #[error("{0}")]
+    Exec(io::Error),
+    /// The system forbids tracing.
+    #[error(
+        "ptrace is not allowed here ({0}); run `reprise doctor` to see why. In a container, try \
+         `--cap-add=SYS_PTRACE`; under another debugger or strace, run without it"
+    )]
+    Forbidden(io::Error),
+    /// There is no room for the engine's memory.
+    #[error("cannot reserve address space for translated code ({0}); raise `ulimit -v` by 1 GB")]
+    NoRoom(io::Error),
+    /// A request to the kernel failed.
+    #[error("cannot {0}: {1}")]
+    System(&'static str, io::Error),
+    /// The process did what translated code never does.
+    #[error("lost control of the traced process: {0}")]
+    Astray(String),
+}
+
+/// The result of anything that touches a traced process.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Says what a failed request to the kernel was for.
+pub trait Doing<T> {
+    /// `what` completes the words "cannot …".
+    fn doing(self, what: &'static str) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for std::result::Result<T, E> {
+    fn doing(self, what: &'static str) -> Result<T> {
+        self.map_err(|error| Error::System(what, error.into()))
+    }
+}

@@ -1,0 +1,392 @@
+//! Running the program from its cache, up to the next thing that the caller must see to.
+
+use iced_x86::Instruction;
+use libc::user_regs_struct;
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Protection, Registers, Unreadable};
+use reprise_trace::Effect;
+use reprise_translator::layout::{self, Exit};
+use reprise_translator::runtime::Routine;
+use reprise_translator::{Arrival, Convention, Options, Phase, Probe, SiteState};
+
+use crate::cache::{Cache, Probes, Program};
+use crate::shared::Shared;
+use crate::{
+    AddressSpace, Error, ProcessMemory, Result, SignalInfo, Status, Tracee, install, seccomp,
+};
+
+/// Why the program has stopped.
+#[derive(Clone, Copy, Debug)]
+pub enum Stop {
+    /// Its next instruction is `syscall`.
+    Syscall,
+    /// Its next instruction is an input or a trap, or cannot be fetched or decoded.
+    Special,
+    /// Its next instruction has raised this signal.
+    Fault(SignalInfo),
+    /// A signal was waiting, and is now held. It has not moved.
+    Signalled,
+    /// It has overspent its budget.
+    Budget,
+    /// It has come to a gate with no budget left.
+    Gate,
+    /// It has just passed a probe, and the notes are over their limit.
+    Probe,
+}
+
+/// The end of a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Pause {
+    /// Why.
+    pub stop: Stop,
+    /// How many ticks it ran for.
+    pub ticks: u64,
+}
+
+/// Which probes leave notes, and how many.
+#[derive(Clone, Copy, Debug)]
+pub struct Notes {
+    /// Probes ignore frames below this address.
+    pub frame_floor: Address,
+    /// The probe that takes the notes past this many bytes stops the program.
+    pub limit: u64,
+}
+
+impl Notes {
+    /// No frame is that high.
+    pub const NONE: Self = Self {
+        frame_floor: Address(u64::MAX),
+        limit: 0,
+    };
+    /// The highest limit that there is room for.
+    pub const MAX_LIMIT: u64 = layout::NOTES.len() - Probe::MAX_NOTE;
+}
+
+/// How translated code came back.
+enum Return {
+    Exit(Exit),
+    Stop(Stop),
+}
+
+/// An address space that runs translated code. As [`Memory`], it is what the program could read.
+pub struct Machine {
+    memory: ProcessMemory,
+    space: AddressSpace,
+    cache: Cache,
+    /// Whether the program is a stranger's, and every system call but ours must be kept from it.
+    is_sealed: bool,
+}
+
+impl Machine {
+    fn new(memory: ProcessMemory, shared: Shared, space: AddressSpace, options: Options) -> Self {
+        Self {
+            memory,
+            space,
+            cache: Cache::new(shared, options),
+            is_sealed: false,
+        }
+    }
+
+    /// Takes over a thread that has just made an `exec`, and gives its program's first registers.
+    /// The model of its mappings starts empty.
+    pub fn after_exec(
+        tracee: &mut Tracee,
+        cache: AddressRange,
+        options: Options,
+    ) -> Result<(Self, Registers)> {
+        let memory = ProcessMemory::of(tracee.tid())?;
+        let (shared, registers) = install::after_exec(tracee, &memory, cache, false)?;
+        Ok((
+            Self::new(memory, shared, AddressSpace::default(), options),
+            registers,
+        ))
+    }
+
+    /// Empties the process of a thread that has just made an `exec`, and cuts it off from the
+    /// kernel: whatever runs in it, it makes only the calls that we set up.
+    pub fn sealed(tracee: &mut Tracee, cache: AddressRange, options: Options) -> Result<Self> {
+        let memory = ProcessMemory::of(tracee.tid())?;
+        let (shared, _) = install::after_exec(tracee, &memory, cache, true)?;
+        let filter = layout::SCRATCH.start;
+        memory.write(filter, &seccomp::report_all(filter.0))?;
+        let arguments = [
+            libc::PR_SET_SECCOMP as u64,
+            libc::SECCOMP_MODE_FILTER.into(),
+            filter.0,
+        ];
+        tracee.demand(
+            "seal the replay's process",
+            Call::new(Sysno::prctl, arguments),
+        )?;
+        Ok(Self {
+            is_sealed: true,
+            ..Self::new(memory, shared, AddressSpace::default(), options)
+        })
+    }
+
+    /// Takes over a forked copy of this machine's process, to run beside it.
+    pub fn after_fork(&self, child: &mut Tracee) -> Result<Self> {
+        let shared = install::after_fork(child, self.cache_range())?;
+        let memory = ProcessMemory::of(child.tid())?;
+        Ok(Self::new(
+            memory,
+            shared,
+            self.space.clone(),
+            self.cache.options(),
+        ))
+    }
+
+    /// Turns to a forked copy from another time of the same run, to run instead of this one.
+    pub fn move_to(&mut self, copy: &Tracee, space: AddressSpace) -> Result<()> {
+        self.memory = ProcessMemory::of(copy.tid())?;
+        for range in self.space.differences(&space) {
+            self.cache.invalidate(range);
+        }
+        self.space = space;
+        Ok(())
+    }
+
+    /// Where the code cache lies.
+    pub fn cache_range(&self) -> AddressRange {
+        self.cache.shared.cache()
+    }
+
+    /// The memory that is the engine's, in order.
+    pub fn reserved(&self) -> [AddressRange; 2] {
+        let mut ranges = [layout::REGION, self.cache_range()];
+        ranges.sort();
+        ranges
+    }
+
+    /// The program's mappings.
+    pub fn space(&self) -> &AddressSpace {
+        &self.space
+    }
+
+    /// All of the process's memory, whatever its rights.
+    pub fn memory(&self) -> &ProcessMemory {
+        &self.memory
+    }
+
+    /// Takes note of an effect that has happened to the process.
+    pub fn follow(&mut self, effect: &Effect) {
+        for range in self.space.apply(effect).into_iter().flatten() {
+            self.cache.invalidate(range);
+        }
+    }
+
+    /// The instruction at `pc`, or the address at which fetching it would fault.
+    pub fn decode(&mut self, pc: Address) -> std::result::Result<Instruction, Address> {
+        let (cache, program) = self.parts();
+        cache.decode(program, pc)
+    }
+
+    /// From now on, stops the program at `pc` whenever its budget is spent.
+    pub fn add_gate(&mut self, pc: Address) {
+        self.cache.add_gate(pc);
+    }
+
+    /// Replaces the probes.
+    pub fn set_probes(&mut self, probes: Probes) {
+        self.cache.set_probes(probes);
+    }
+
+    /// The probe at `pc`.
+    pub fn probe_at(&mut self, pc: Address) -> Option<&Probe> {
+        let (cache, program) = self.parts();
+        cache.probe_at(program, pc)
+    }
+
+    /// Drops every translation.
+    pub fn flush(&mut self) {
+        self.cache.flush();
+    }
+
+    /// Empties the buffer of notes, and says what goes in it from now on.
+    pub fn take_notes(&mut self, notes: Notes) {
+        let (shared, start) = (&mut self.cache.shared, layout::NOTES.start.0);
+        shared.set_word(layout::NOTE_CURSOR, start);
+        shared.set_word(
+            layout::NOTE_LIMIT,
+            start + notes.limit.min(Notes::MAX_LIMIT),
+        );
+        shared.set_word(layout::FRAME_FLOOR, notes.frame_floor.0);
+    }
+
+    /// The notes since [`Self::take_notes`].
+    pub fn notes(&self) -> &[u8] {
+        let cursor = Address(self.cache.shared.word(layout::NOTE_CURSOR));
+        let end = cursor.clamp(layout::NOTES.start, layout::NOTES.end);
+        self.cache
+            .shared
+            .bytes(AddressRange::new(layout::NOTES.start, end))
+    }
+
+    fn parts(&mut self) -> (&mut Cache, Program<'_>) {
+        let (space, memory) = (&self.space, &self.memory);
+        (&mut self.cache, Program { space, memory })
+    }
+
+    /// Runs the thread whose registers these are, on `tracee`, for `budget` ticks or a few more.
+    ///
+    /// With `eager`, a signal that is already waiting ends the run before it starts. Any other
+    /// signal from outside is held, and the run goes on.
+    pub fn run(
+        &mut self,
+        tracee: &mut Tracee,
+        registers: &mut Registers,
+        mut phase: Phase,
+        budget: u64,
+        eager: bool,
+    ) -> Result<Pause> {
+        let mut left = budget as i64;
+        let stop = loop {
+            let (cache, program) = self.parts();
+            let Some((address, convention)) = cache.resume(program, registers.pc, phase) else {
+                break Stop::Special;
+            };
+            self.load(registers, left, convention, address);
+            let exit = match self.execute(tracee, registers, &mut left, eager)? {
+                Return::Exit(exit) => exit,
+                Return::Stop(stop) => break stop,
+            };
+            let (cache, program) = self.parts();
+            match exit {
+                Exit::Syscall => break Stop::Syscall,
+                Exit::Special => break Stop::Special,
+                Exit::Budget => break Stop::Budget,
+                Exit::Gate => break Stop::Gate,
+                Exit::Probe => break Stop::Probe,
+                Exit::MissingJump => _ = cache.connect(program, registers.pc, Arrival::Jump),
+                Exit::MissingReturn => _ = cache.connect(program, registers.pc, Arrival::Return),
+                Exit::Stale => cache.drop_stale(registers.pc),
+            }
+            if left < 0 {
+                break Stop::Budget;
+            }
+            phase = Phase::Arrived;
+        };
+        let ticks = budget.wrapping_sub(left as u64);
+        Ok(Pause { stop, ticks })
+    }
+
+    fn load(&mut self, registers: &Registers, budget: i64, convention: Convention, at: Address) {
+        let mut host = registers.gprs;
+        if let Some(register) = convention.budget_register() {
+            host[register as usize] = budget as u64;
+        }
+        let shared = &mut self.cache.shared;
+        shared.write(
+            layout::REGISTERS,
+            registers.gprs.map(u64::to_le_bytes).as_flattened(),
+        );
+        shared.write(
+            layout::HOST_REGISTERS,
+            host.map(u64::to_le_bytes).as_flattened(),
+        );
+        shared.set_word(layout::FLAGS, registers.flags);
+        shared.set_word(layout::BUDGET, budget as u64);
+        shared.set_word(layout::RESUME_AT, at.0);
+    }
+
+    fn saved(&self, register: Gpr) -> u64 {
+        self.cache
+            .shared
+            .word(layout::REGISTERS + 8 * register as u64)
+    }
+
+    fn execute(
+        &mut self,
+        tracee: &mut Tracee,
+        registers: &mut Registers,
+        left: &mut i64,
+        eager: bool,
+    ) -> Result<Return> {
+        loop {
+            tracee.resume()?;
+            match tracee.wait_alive()? {
+                Status::Trap => break,
+                Status::Signal(_) => {}
+                _ => continue,
+            }
+            let (info, real) = (tracee.signal_info()?, tracee.registers()?);
+            let stop = if !info.is_fault() {
+                tracee.hold(info)?;
+                if !eager || real.rip != Routine::Trapped.address().0 {
+                    continue;
+                }
+                Stop::Signalled
+            } else if real.rip == Routine::Copy.address().0 {
+                let rip = Routine::CopyFailed.address().0;
+                tracee.set_registers(&user_regs_struct { rip, ..real })?;
+                continue;
+            } else {
+                self.recover(&real, registers, left).ok_or_else(|| {
+                    Error::Astray(format!("signal {} at {:#x}", info.number(), real.rip))
+                })?;
+                Stop::Fault(info)
+            };
+            tracee.return_to_trap()?;
+            return Ok(Return::Stop(stop));
+        }
+        if self.is_sealed && tracee.registers()?.orig_rax != libc::SYS_getpid as u64 {
+            tracee.send(libc::SIGKILL);
+            return Err(Error::Astray("it tried a system call of its own".into()));
+        }
+        let shared = &self.cache.shared;
+        registers.gprs = Gpr::ALL.map(|register| self.saved(register));
+        registers.flags = shared.word(layout::FLAGS);
+        registers.pc = Address(shared.word(layout::PC));
+        *left = shared.word(layout::BUDGET) as i64;
+        let exit = Exit::from_code(shared.word(layout::EXIT) as u8).map(Return::Exit);
+        exit.ok_or_else(|| Error::Astray("it has overwritten the engine's memory".into()))
+    }
+
+    /// Finds the program's state from that of translated code which has faulted.
+    fn recover(
+        &self,
+        real: &user_regs_struct,
+        registers: &mut Registers,
+        left: &mut i64,
+    ) -> Option<()> {
+        const RESUME_FLAG: u64 = 1 << 16;
+        let (site, inside) = self.cache.site(Address(real.rip))?;
+        let convention = match site.state {
+            SiteState::Inside | SiteState::Spilled(_) => inside,
+            SiteState::Between | SiteState::Ticked => Convention::BETWEEN,
+        };
+        #[rustfmt::skip]
+        let host = [
+            real.rax, real.rcx, real.rdx, real.rbx, real.rsp, real.rbp, real.rsi, real.rdi,
+            real.r8, real.r9, real.r10, real.r11, real.r12, real.r13, real.r14, real.r15,
+        ];
+        registers.gprs = Gpr::ALL.map(|register| match convention.in_memory(register) {
+            true => self.saved(register),
+            false => host[register as usize],
+        });
+        (registers.pc, registers.flags) = (site.pc, real.eflags & !RESUME_FLAG);
+        *left = match convention.budget_register() {
+            Some(register) => host[register as usize] as i64,
+            None => self.cache.shared.word(layout::BUDGET) as i64,
+        };
+        match site.state {
+            SiteState::Spilled(register) => {
+                registers[register] = self.cache.shared.word(layout::SPILL)
+            }
+            SiteState::Ticked => *left += 1,
+            SiteState::Inside | SiteState::Between => {}
+        }
+        Some(())
+    }
+}
+
+impl Memory for Machine {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> std::result::Result<(), Unreadable> {
+        let range = AddressRange::sized(address, buffer.len() as u64);
+        let is_lent = !self.is_sealed && layout::SCRATCH.covers(range);
+        match is_lent || self.space.allows(range, Protection::readable) {
+            true => self.memory.read(address, buffer),
+            false => Err(Unreadable(address)),
+        }
+    }
+}

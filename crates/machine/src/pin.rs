@@ -1,0 +1,49 @@
+//! Keeping a tracer and its tracees on one CPU, where a stop costs a third as much.
+
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::unistd;
+use reprise_abi::Pid;
+
+const THIS_THREAD: unistd::Pid = unistd::Pid::from_raw(0);
+
+/// Holds this thread, and the processes that it starts, to the CPU that it is on.
+///
+/// Only speed depends on it, so failures are ignored.
+#[derive(Debug)]
+pub struct Pin {
+    allowed: Option<CpuSet>,
+}
+
+impl Pin {
+    /// Pins this thread until the value is dropped.
+    pub fn here() -> Self {
+        let pin = Self {
+            allowed: sched_getaffinity(THIS_THREAD).ok(),
+        };
+        pin.bring(Pid(0));
+        pin
+    }
+
+    /// Puts a thread on the CPU that this one is on.
+    pub fn bring(&self, tid: Pid) {
+        let mut here = CpuSet::new();
+        if sched_getcpu().and_then(|cpu| here.set(cpu)).is_ok() {
+            let _ = sched_setaffinity(unistd::Pid::from_raw(tid.0), &here);
+        }
+    }
+
+    /// The CPUs that were allowed before, as the kernel's bit mask.
+    pub fn allowed(&self) -> Vec<u8> {
+        let has = |cpu| self.allowed.is_some_and(|set| set.is_set(cpu) == Ok(true));
+        let byte = |first: usize| (0..8).map(|bit| u8::from(has(first + bit)) << bit).sum();
+        (0..CpuSet::count()).step_by(8).map(byte).collect()
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        if let Some(allowed) = &self.allowed {
+            let _ = sched_setaffinity(THIS_THREAD, allowed);
+        }
+    }
+}

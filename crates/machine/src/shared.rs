@@ -1,0 +1,61 @@
+//! The engine's memory, which the tracer and the traced process both map.
+
+use std::fs::File;
+
+use memmap2::{MmapMut, MmapOptions};
+use reprise_abi::{Address, AddressRange};
+use reprise_translator::layout::REGION;
+
+use crate::{Doing, Error, Result};
+
+/// The fixed region and the code cache, one after the other, by their addresses in the tracee.
+///
+/// The program could write anything here, so nothing that is read may be trusted.
+pub struct Shared {
+    bytes: MmapMut,
+    cache: AddressRange,
+}
+
+impl Shared {
+    pub fn new(file: &File, cache: AddressRange) -> Result<Self> {
+        file.set_len(REGION.len() + cache.len())
+            .doing("size the code cache")?;
+        // SAFETY: the tracee writes here only while it runs, and we only look while it is held.
+        // The exception is scratch memory, which is reached through `/proc` instead.
+        let bytes = unsafe { MmapOptions::new().map_mut(file) }.map_err(Error::NoRoom)?;
+        Ok(Self { bytes, cache })
+    }
+
+    pub fn cache(&self) -> AddressRange {
+        self.cache
+    }
+
+    /// Where in the file an address of the tracee lies.
+    pub fn offset(&self, address: Address) -> usize {
+        match self.cache.contains(address) {
+            true => (REGION.len() + (address - self.cache.start)) as usize,
+            false => (address - REGION.start) as usize,
+        }
+    }
+
+    pub fn bytes(&self, range: AddressRange) -> &[u8] {
+        &self.bytes[self.offset(range.start)..][..range.len() as usize]
+    }
+
+    pub fn bytes_mut(&mut self, address: Address, len: usize) -> &mut [u8] {
+        let offset = self.offset(address);
+        &mut self.bytes[offset..][..len]
+    }
+
+    pub fn write(&mut self, address: Address, bytes: &[u8]) {
+        self.bytes_mut(address, bytes.len()).copy_from_slice(bytes);
+    }
+
+    pub fn word(&self, address: Address) -> u64 {
+        u64::from_le_bytes(self.bytes(AddressRange::sized(address, 8)).as_chunks().0[0])
+    }
+
+    pub fn set_word(&mut self, address: Address, value: u64) {
+        self.write(address, &value.to_le_bytes());
+    }
+}

@@ -1,0 +1,169 @@
+//! Our model of a program's mappings. Recording and replay build it from the same effects.
+
+use std::collections::BTreeMap;
+
+use reprise_abi::{Address, AddressRange, Protection};
+use reprise_trace::{Backing, Effect};
+
+/// Pages that are mapped alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// Where they lie.
+    pub range: AddressRange,
+    /// What the program may do with them.
+    pub protection: Protection,
+    /// What they show.
+    pub backing: Backing,
+    /// The number of the change that last touched them.
+    version: u64,
+}
+
+impl Region {
+    /// Whether the bytes can only change by a change of the mapping.
+    pub fn is_fixed(&self) -> bool {
+        !self.protection.writable() && !matches!(self.backing, Backing::Shared(..))
+    }
+
+    fn part(self, range: AddressRange) -> Option<Self> {
+        let range = self.range.intersect(range)?;
+        Some(Self {
+            backing: self.backing.advanced(range.start - self.range.start),
+            range,
+            ..self
+        })
+    }
+}
+
+/// All that the program has mapped.
+#[derive(Clone, Debug, Default)]
+pub struct AddressSpace {
+    /// By their ends, so that the one around an address is the first after it.
+    regions: BTreeMap<Address, Region>,
+    changes: u64,
+}
+
+impl AddressSpace {
+    /// All the regions, in order.
+    pub fn regions(&self) -> impl DoubleEndedIterator<Item = &Region> {
+        self.regions.values()
+    }
+
+    /// The region that holds `address`.
+    pub fn at(&self, address: Address) -> Option<&Region> {
+        let (_, region) = self.regions.range(address + 1..).next()?;
+        region.range.contains(address).then_some(region)
+    }
+
+    /// The regions that end at or below `address`, from the nearest.
+    pub fn below(&self, address: Address) -> impl Iterator<Item = &Region> {
+        self.regions
+            .range(..=address)
+            .rev()
+            .map(|(_, region)| region)
+    }
+
+    /// The mapped parts of `range`, in order.
+    pub fn within(&self, range: AddressRange) -> impl Iterator<Item = Region> {
+        let from = self.regions.range(range.start + 1..);
+        from.map_while(move |(_, region)| region.part(range))
+    }
+
+    /// Whether all of `range` is mapped, with rights that pass the test.
+    pub fn allows(&self, range: AddressRange, test: fn(Protection) -> bool) -> bool {
+        let allowed = self.within(range).filter(|region| test(region.protection));
+        allowed.map(|region| region.range.len()).sum::<u64>() == range.len()
+    }
+
+    /// Follows an effect, and gives the ranges that it changed.
+    pub(crate) fn apply(&mut self, effect: &Effect) -> [Option<AddressRange>; 2] {
+        match *effect {
+            Effect::Map(range, protection, backing) => {
+                self.take(range);
+                self.put(range, protection, backing);
+                [Some(range), None]
+            }
+            Effect::Unmap(range) => {
+                self.take(range);
+                [Some(range), None]
+            }
+            Effect::Protect(range, protection) => {
+                for region in self.take(range) {
+                    self.put(region.range, protection, region.backing);
+                }
+                [Some(range), None]
+            }
+            Effect::Discard(range) if self.within(range).any(|region| region.is_fixed()) => {
+                for region in self.take(range) {
+                    self.put(region.range, region.protection, region.backing);
+                }
+                [Some(range), None]
+            }
+            Effect::Remap(from, to) => {
+                // The kernel moves only what is mapped alike throughout.
+                let first = self.within(AddressRange::sized(from.start, 1)).next();
+                self.take(from);
+                self.take(to);
+                if let Some(first) = first {
+                    self.put(to, first.protection, first.backing);
+                }
+                [Some(from), Some(to)]
+            }
+            _ => [None, None],
+        }
+    }
+
+    /// The ranges of this space that another, from another time of the same run, does not share.
+    pub(crate) fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = AddressRange> {
+        self.regions().filter_map(|region| {
+            let same = other
+                .within(region.range)
+                .filter(|r| r.version == region.version);
+            let shared: u64 = same.map(|same| same.range.len()).sum();
+            (shared != region.range.len()).then_some(region.range)
+        })
+    }
+
+    fn take(&mut self, range: AddressRange) -> Vec<Region> {
+        let taken: Vec<_> = self.within(range).collect();
+        for part in &taken {
+            let Some(&whole) = self.at(part.range.start) else {
+                continue;
+            };
+            self.regions.remove(&whole.range.end);
+            let before = whole.part(AddressRange::new(whole.range.start, range.start));
+            let after = whole.part(AddressRange::new(range.end, whole.range.end));
+            for rest in before.into_iter().chain(after) {
+                self.regions.insert(rest.range.end, rest);
+            }
+        }
+        taken
+    }
+
+    fn put(&mut self, mut range: AddressRange, protection: Protection, backing: Backing) {
+        if range.is_empty() {
+            return;
+        }
+        // Heaps grow a few pages at a time. No translation relies on their versions.
+        let is_heap = |protection, backing| {
+            protection == Protection::READ_WRITE && backing == Backing::Anonymous
+        };
+        if let Some(&before) = self.regions.get(&range.start)
+            && is_heap(protection, backing)
+            && is_heap(before.protection, before.backing)
+        {
+            self.regions.remove(&range.start);
+            range.start = before.range.start;
+        }
+        self.changes += 1;
+        let version = self.changes;
+        self.regions.insert(
+            range.end,
+            Region {
+                range,
+                protection,
+                backing,
+                version,
+            },
+        );
+    }
+}

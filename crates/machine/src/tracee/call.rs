@@ -1,0 +1,204 @@
+//! Making a held thread do a system call.
+//!
+//! The thread stands inside its trap, which is itself a call. We change that into the one we want,
+//! and have it return to code that traps again. So a call costs one stop.
+
+use libc::user_regs_struct;
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, Pid};
+use reprise_translator::runtime::Routine;
+
+use super::{Status, Tracee};
+use crate::{Error, Result};
+
+const SYSCALL_LEN: u64 = 2;
+/// In `orig_rax`, it keeps the kernel from running or restarting a call.
+const NO_CALL: u64 = u64::MAX;
+const ERESTARTNOINTR: i64 = -513;
+
+/// Whether a result is one of the kernel's private ways to say "interrupted; try again".
+pub fn is_restart(result: i64) -> bool {
+    (-516..=-512).contains(&result)
+}
+
+/// How far a call has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// It is still in the kernel.
+    Pending,
+    /// It has made this thread or process, and goes on.
+    Spawned(Pid),
+    /// The thread has become another program, and stands before its first instruction.
+    Replaced,
+    /// It has returned this, and the thread is held again.
+    Returned(i64),
+}
+
+fn after_call() -> u64 {
+    Routine::Syscall.address().0 + SYSCALL_LEN
+}
+
+fn with_arguments(call: Call, others: user_regs_struct) -> user_regs_struct {
+    let [rdi, rsi, rdx, r10, r8, r9] = call.args;
+    user_regs_struct {
+        rdi,
+        rsi,
+        rdx,
+        r10,
+        r8,
+        r9,
+        ..others
+    }
+}
+
+impl Tracee {
+    /// Starts a call. Hand each later status to [`Self::advance`].
+    pub fn begin(&self, call: Call) -> Result<()> {
+        self.set_registers(&user_regs_struct {
+            orig_rax: call.number,
+            rip: after_call(),
+            ..with_arguments(call, self.registers()?)
+        })?;
+        self.resume()
+    }
+
+    /// Takes a call on from a stop. A signal ends it, perhaps with [a restart code](is_restart).
+    pub fn advance(&mut self, status: Status) -> Result<Progress> {
+        let mut progress = Progress::Pending;
+        match status {
+            Status::Dead(death) => return Err(Error::Died(death)),
+            Status::Exec => return Ok(Progress::Replaced),
+            Status::Suspended => return self.restart(libc::PTRACE_LISTEN, 0).map(|()| progress),
+            Status::Trap => {
+                let registers = self.registers()?;
+                if registers.rip == Routine::Trapped.address().0 {
+                    return Ok(Progress::Returned(registers.rdi as i64));
+                }
+            }
+            Status::Signal(_) => {
+                self.hold(self.signal_info()?)?;
+                self.cancel_restart()?;
+            }
+            Status::Spawned => progress = Progress::Spawned(Pid(self.event_message()? as i32)),
+            Status::Woken | Status::SyscallEdge => {}
+        }
+        self.resume().map(|()| progress)
+    }
+
+    fn cancel_restart(&self) -> Result<()> {
+        let mut registers = self.registers()?;
+        if registers.rip == Routine::Syscall.address().0 {
+            (registers.rip, registers.rax) = (after_call(), ERESTARTNOINTR as u64);
+        }
+        registers.orig_rax = NO_CALL;
+        self.set_registers(&registers)
+    }
+
+    /// Waits until the call has returned.
+    pub fn finish(&mut self) -> Result<i64> {
+        loop {
+            if let Progress::Returned(result) = self.advance(self.wait()?)? {
+                return Ok(result);
+            }
+        }
+    }
+
+    /// Makes a call that does not block, and gives its raw result.
+    pub fn call(&mut self, call: Call) -> Result<i64> {
+        loop {
+            self.begin(call)?;
+            let result = self.finish()?;
+            if !is_restart(result) {
+                return Ok(result);
+            }
+        }
+    }
+
+    /// Makes a call that must succeed. `what` completes the words "cannot …".
+    pub fn demand(&mut self, what: &'static str, call: Call) -> Result<u64> {
+        checked(what, self.call(call)?)
+    }
+
+    /// Brings a new thread from its birth to the trap.
+    pub fn settle(&mut self) -> Result<()> {
+        self.finish().map(drop)
+    }
+
+    /// Takes a thread to the trap from a stop of any other kind.
+    pub(crate) fn return_to_trap(&mut self) -> Result<()> {
+        self.set_registers(&user_regs_struct {
+            orig_rax: NO_CALL,
+            rip: after_call(),
+            ..self.registers()?
+        })?;
+        self.resume()?;
+        self.settle()
+    }
+
+    /// Lets the thread sleep where a signal can reach it, which it cannot while we hold it.
+    pub fn park(&self) -> Result<()> {
+        self.begin(Call::new(Sysno::pause, []))
+    }
+
+    /// Holds a parked thread again.
+    pub fn unpark(&mut self) -> Result<()> {
+        self.restart(libc::PTRACE_INTERRUPT, 0)?;
+        loop {
+            match self.wait()? {
+                Status::Woken => return self.return_to_trap(),
+                status if self.advance(status)? != Progress::Pending => return Ok(()),
+                _ => {}
+            }
+        }
+    }
+
+    /// Has the kernel take its default action on `signal`. If the thread lives, it is left parked,
+    /// and the answer says whether job control has stopped its process.
+    pub fn suffer(&mut self, signal: i32) -> Result<bool> {
+        self.set_mask(!super::bit(signal))?;
+        self.send(signal);
+        self.park()?;
+        while self.wait_alive()? != Status::Signal(signal) {
+            self.resume()?;
+        }
+        self.restart(libc::PTRACE_CONT, signal)?;
+        // This makes it report even where the kernel ignores the signal. It fails if that kills.
+        let _ = self.restart(libc::PTRACE_INTERRUPT, 0);
+        let status = self.wait_alive()?;
+        self.advance(status)?;
+        Ok(status == Status::Suspended)
+    }
+
+    /// Makes a call where there is no runtime yet, through the `syscall` instruction at `at`.
+    pub(crate) fn call_bare(&mut self, at: Address, call: Call) -> Result<i64> {
+        self.set_registers(&user_regs_struct {
+            rax: call.number,
+            rip: at.0,
+            ..with_arguments(call, self.registers()?)
+        })?;
+        self.to_syscall_edge()?;
+        self.to_syscall_edge()?;
+        Ok(self.registers()?.rax as i64)
+    }
+
+    pub(crate) fn to_syscall_edge(&mut self) -> Result<()> {
+        loop {
+            self.restart(libc::PTRACE_SYSCALL, 0)?;
+            match self.wait_alive()? {
+                Status::SyscallEdge => return Ok(()),
+                Status::Signal(_) => self.hold(self.signal_info()?)?,
+                _ => {}
+            }
+        }
+    }
+}
+
+pub(crate) fn checked(what: &'static str, result: i64) -> Result<u64> {
+    match result {
+        -4095..0 => Err(Error::System(
+            what,
+            std::io::Error::from_raw_os_error(-result as i32),
+        )),
+        _ => Ok(result as u64),
+    }
+}

@@ -1,0 +1,121 @@
+//! Starting a program under ptrace.
+
+use std::collections::VecDeque;
+use std::ffi::{CString, OsStr, OsString, c_char};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use nix::sys::signal::SigSet;
+use nix::unistd::{ForkResult, fork};
+use reprise_abi::Pid;
+
+use super::{Death, Status, Tracee};
+use crate::{Doing, Error, Result, seccomp};
+
+const OPTIONS: i32 = libc::PTRACE_O_EXITKILL
+    | libc::PTRACE_O_TRACESYSGOOD
+    | libc::PTRACE_O_TRACESECCOMP
+    | libc::PTRACE_O_TRACECLONE
+    | libc::PTRACE_O_TRACEFORK
+    | libc::PTRACE_O_TRACEVFORK
+    | libc::PTRACE_O_TRACEEXEC;
+
+/// The child exits with the `errno` of a failed `exec`, or with this, which is no `errno`.
+const NO_SECCOMP: i32 = 255;
+
+/// A program to start. It inherits the environment and the descriptors of this process.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    /// The file to run.
+    pub program: &'a Path,
+    /// Its arguments, from the zeroth.
+    pub arguments: &'a [OsString],
+    /// The signals that it starts with blocked.
+    pub blocked: SigSet,
+    /// Whether it will only ever have one thread.
+    pub single_threaded: bool,
+}
+
+impl Launch<'_> {
+    /// Starts the program, and stops it before its first instruction.
+    pub fn start(self) -> Result<Tracee> {
+        let c_string =
+            |text: &OsStr| CString::new(text.as_bytes()).map_err(|e| Error::Exec(e.into()));
+        let program = c_string(self.program.as_os_str())?;
+        let arguments = self.arguments.iter().map(|argument| c_string(argument));
+        let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        let pointers = arguments.iter().map(|argument| argument.as_ptr());
+        let pointers: Vec<_> = pointers.chain([std::ptr::null()]).collect();
+        let (gate, mut opener) = io::pipe().doing("make a pipe")?;
+
+        // SAFETY: the child makes only calls that are safe after a fork, and never returns.
+        let child = match unsafe { fork() }.doing("start a process")? {
+            ForkResult::Parent { child } => child,
+            ForkResult::Child => {
+                drop(opener);
+                become_program(gate.as_raw_fd(), &program, &pointers, self.blocked)
+            }
+        };
+        let mut tracee = Tracee {
+            tid: Pid(child.as_raw()),
+            has_company: !self.single_threaded,
+            held: VecDeque::new(),
+        };
+        // SAFETY: it takes no pointer.
+        if let Err(error) = unsafe { tracee.request(libc::PTRACE_SEIZE, 0, OPTIONS as usize) } {
+            tracee.kill();
+            return Err(match error {
+                Error::System(_, cause) => Error::Forbidden(cause),
+                other => other,
+            });
+        }
+        opener.write_all(&[0]).doing("start a process")?;
+        loop {
+            match tracee.wait()? {
+                Status::Exec => return Ok(tracee),
+                Status::Dead(Death::Exited(NO_SECCOMP)) => {
+                    return Err(Error::Forbidden(io::Error::other(
+                        "seccomp filters are refused",
+                    )));
+                }
+                Status::Dead(Death::Exited(errno)) => {
+                    return Err(Error::Exec(io::Error::from_raw_os_error(errno)));
+                }
+                Status::Dead(death) => return Err(Error::Died(death)),
+                Status::Signal(_) => tracee.hold(tracee.signal_info()?)?,
+                _ => {}
+            }
+            tracee.resume()?;
+        }
+    }
+}
+
+fn become_program(
+    gate: RawFd,
+    program: &CString,
+    arguments: &[*const c_char],
+    blocked: SigSet,
+) -> ! {
+    let mut filter = seccomp::report_traps();
+    let filter = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_mut_ptr(),
+    };
+    // SAFETY: every pointer is to a live local, and `arguments` ends with a null.
+    unsafe {
+        // If the tracer dies first, the program must not run untraced.
+        if libc::read(gate, [0_u8].as_mut_ptr().cast(), 1) != 1
+            || libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
+            || libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter) != 0
+        {
+            libc::_exit(NO_SECCOMP);
+        }
+        // Rust's runtime ignores SIGPIPE, and `exec` would hand that on.
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        libc::sigprocmask(libc::SIG_SETMASK, blocked.as_ref(), std::ptr::null_mut());
+        libc::execv(program.as_ptr(), arguments.as_ptr());
+        libc::_exit(*libc::__errno_location())
+    }
+}

@@ -1,0 +1,246 @@
+//! One kernel thread under ptrace.
+
+mod call;
+mod launch;
+mod status;
+
+use std::collections::VecDeque;
+use std::io;
+
+use libc::user_regs_struct;
+use reprise_abi::{Address, Pid, VectorState};
+
+pub(crate) use call::checked;
+pub use call::{Progress, is_restart};
+pub use launch::Launch;
+pub use status::{Death, Status, next_status};
+
+use crate::{Error, Result};
+
+/// The kernel's `siginfo_t`.
+#[derive(Clone, Copy, Debug)]
+pub struct SignalInfo(pub [u8; 128]);
+
+impl SignalInfo {
+    fn word(&self, index: usize) -> i32 {
+        i32::from_le_bytes(self.0.as_chunks().0[index])
+    }
+
+    /// The signal.
+    pub fn number(&self) -> i32 {
+        self.word(0)
+    }
+
+    /// Who or what sent it.
+    pub fn code(&self) -> i32 {
+        self.word(2)
+    }
+
+    /// The address at fault.
+    pub fn address(&self) -> Address {
+        Address(u64::from_le_bytes(self.0.as_chunks().0[2]))
+    }
+
+    /// Whether an instruction raised it.
+    pub fn is_fault(&self) -> bool {
+        FAULTS & bit(self.number()) != 0 && self.code() > 0
+    }
+}
+
+const fn bit(signal: i32) -> u64 {
+    1 << (signal - 1)
+}
+
+/// These are never blocked for our own ends: a fault on a blocked signal erases its handler.
+const FAULTS: u64 = bit(libc::SIGSEGV)
+    | bit(libc::SIGBUS)
+    | bit(libc::SIGFPE)
+    | bit(libc::SIGILL)
+    | bit(libc::SIGTRAP);
+
+const NT_X86_XSTATE: usize = 0x202;
+/// Room for the largest `xsave` image, which has AMX tiles.
+const MAX_XSTATE: usize = 16 << 10;
+const XSTATE_BV: usize = 512;
+/// The x87, SSE and AVX state, with the header.
+const MIN_XSTATE: usize = 832;
+
+/// A traced thread.
+#[derive(Debug)]
+pub struct Tracee {
+    tid: Pid,
+    /// Whether its process may have other threads, which must be reaped before it can be.
+    has_company: bool,
+    /// Signals that were taken from the kernel and have yet to reach the program. After the first,
+    /// the kernel is told to keep the rest until the next [`Self::set_mask`].
+    pub held: VecDeque<SignalInfo>,
+}
+
+impl Tracee {
+    /// The thread `tid`, which this one has just made. It is not yet stopped.
+    pub fn offspring(&self, tid: Pid) -> Self {
+        Self {
+            tid,
+            has_company: self.has_company,
+            held: VecDeque::new(),
+        }
+    }
+
+    /// The kernel's number for it.
+    pub fn tid(&self) -> Pid {
+        self.tid
+    }
+
+    /// Follows an `exec`, after which a thread goes by its process's number.
+    pub fn rename(&mut self, tid: Pid) {
+        self.tid = tid;
+    }
+
+    /// # Safety
+    ///
+    /// `address` and `data` must be what `request` expects, and any pointer valid for it.
+    unsafe fn request(&self, request: u32, address: usize, data: usize) -> Result<()> {
+        // SAFETY: the caller's.
+        if unsafe { libc::syscall(libc::SYS_ptrace, request, self.tid.0, address, data) } >= 0 {
+            return Ok(());
+        }
+        let error = io::Error::last_os_error();
+        Err(match error.raw_os_error() {
+            // We only ask things of stopped threads, and only SIGKILL ends such a stop.
+            Some(libc::ESRCH) => Error::Died(Death::Killed(libc::SIGKILL)),
+            _ => Error::System("control the traced process", error),
+        })
+    }
+
+    fn restart(&self, request: u32, signal: i32) -> Result<()> {
+        // SAFETY: requests that restart take no pointer.
+        unsafe { self.request(request, 0, signal as usize) }
+    }
+
+    pub(crate) fn resume(&self) -> Result<()> {
+        self.restart(libc::PTRACE_CONT, 0)
+    }
+
+    pub(crate) fn registers(&self) -> Result<user_regs_struct> {
+        let mut registers = std::mem::MaybeUninit::<user_regs_struct>::uninit();
+        // SAFETY: the kernel fills the whole struct, or fails.
+        unsafe {
+            self.request(libc::PTRACE_GETREGS, 0, registers.as_mut_ptr() as usize)?;
+            Ok(registers.assume_init())
+        }
+    }
+
+    pub(crate) fn set_registers(&self, registers: &user_regs_struct) -> Result<()> {
+        // SAFETY: the kernel reads one such struct.
+        unsafe { self.request(libc::PTRACE_SETREGS, 0, &raw const *registers as usize) }
+    }
+
+    /// The bases of `fs` and `gs`.
+    pub fn bases(&self) -> Result<(Address, Address)> {
+        let registers = self.registers()?;
+        Ok((Address(registers.fs_base), Address(registers.gs_base)))
+    }
+
+    /// Sets the bases of `fs` and `gs`.
+    pub fn set_bases(&self, (fs, gs): (Address, Address)) -> Result<()> {
+        self.set_registers(&user_regs_struct {
+            fs_base: fs.0,
+            gs_base: gs.0,
+            ..self.registers()?
+        })
+    }
+
+    fn transfer_xstate(&self, request: u32, image: &mut Vec<u8>) -> Result<()> {
+        let mut vector = libc::iovec {
+            iov_base: image.as_mut_ptr().cast(),
+            iov_len: image.len(),
+        };
+        // SAFETY: the kernel stays within the vector, and says how much of it it used.
+        unsafe { self.request(request, NT_X86_XSTATE, &raw mut vector as usize)? };
+        image.truncate(vector.iov_len);
+        Ok(())
+    }
+
+    /// The x87 and vector registers, without trailing zeros.
+    pub fn vectors(&self) -> Result<VectorState> {
+        let mut image = vec![0; MAX_XSTATE];
+        self.transfer_xstate(libc::PTRACE_GETREGSET, &mut image)?;
+        let blocks = image.as_chunks::<64>().0;
+        let used = blocks.iter().rposition(|block| *block != [0; 64]);
+        image.resize(used.map_or(0, |last| 64 * (last + 1)).max(MIN_XSTATE), 0);
+        image.shrink_to_fit();
+        Ok(VectorState(image))
+    }
+
+    /// Sets the x87 and vector registers. Parts that this processor lacks are dropped.
+    pub fn set_vectors(&self, vectors: &VectorState) -> Result<()> {
+        let mut image = vec![0; MAX_XSTATE.max(vectors.0.len())];
+        image[..vectors.0.len()].copy_from_slice(&vectors.0);
+        if self
+            .transfer_xstate(libc::PTRACE_SETREGSET, &mut image)
+            .is_ok()
+        {
+            return Ok(());
+        }
+        const UP_TO_AVX: u64 = 0b111;
+        let parts = u64::from(image[XSTATE_BV]) & UP_TO_AVX;
+        image[XSTATE_BV..][..8].copy_from_slice(&parts.to_le_bytes());
+        self.transfer_xstate(libc::PTRACE_SETREGSET, &mut image)
+    }
+
+    /// Sets the signals that the kernel blocks.
+    pub fn set_mask(&self, mask: u64) -> Result<()> {
+        // SAFETY: the kernel reads as many bytes as we name.
+        unsafe { self.request(libc::PTRACE_SETSIGMASK, 8, &raw const mask as usize) }
+    }
+
+    pub(crate) fn signal_info(&self) -> Result<SignalInfo> {
+        let mut info = SignalInfo([0; 128]);
+        // SAFETY: a `siginfo_t` is 128 bytes.
+        unsafe { self.request(libc::PTRACE_GETSIGINFO, 0, info.0.as_mut_ptr() as usize)? };
+        Ok(info)
+    }
+
+    /// Keeps the signal that it has stopped for.
+    pub(crate) fn hold(&mut self, info: SignalInfo) -> Result<()> {
+        self.held.push_back(info);
+        self.set_mask(!FAULTS)
+    }
+
+    fn event_message(&self) -> Result<u64> {
+        let mut message = 0_u64;
+        // SAFETY: the kernel writes one word.
+        unsafe { self.request(libc::PTRACE_GETEVENTMSG, 0, &raw mut message as usize)? };
+        Ok(message)
+    }
+
+    /// After [`Status::Exec`] under the number `pid`, the number that the thread had before.
+    pub fn former_tid(&self, pid: Pid) -> Result<Pid> {
+        Ok(Pid(self.offspring(pid).event_message()? as i32))
+    }
+
+    /// Waits for its next stop, or its death.
+    pub fn wait(&self) -> Result<Status> {
+        status::wait_for(self.tid, self.has_company)
+    }
+
+    /// Waits for its next stop.
+    pub(crate) fn wait_alive(&self) -> Result<Status> {
+        match self.wait()? {
+            Status::Dead(death) => Err(Error::Died(death)),
+            status => Ok(status),
+        }
+    }
+
+    /// Sends a signal to this thread.
+    pub fn send(&self, signal: i32) {
+        // SAFETY: it takes no pointer. The number is not reused until we reap the thread.
+        unsafe { libc::syscall(libc::SYS_tkill, self.tid.0, signal) };
+    }
+
+    /// Kills its process, and reaps it.
+    pub fn kill(&self) {
+        self.send(libc::SIGKILL);
+        while !matches!(self.wait(), Ok(Status::Dead(_)) | Err(_)) {}
+    }
+}
