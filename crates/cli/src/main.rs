@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod completions;
+mod doctor;
 mod info;
 mod ls;
 mod rm;
@@ -36,6 +37,8 @@ enum Command {
     Info(info::Args),
     /// Delete traces
     Rm(rm::Args),
+    /// Check that this machine can record and replay
+    Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -46,6 +49,7 @@ impl Command {
             Self::Ls(args) => ls::run(args),
             Self::Info(args) => info::run(args),
             Self::Rm(args) => rm::run(args),
+            Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }
