@@ -76,8 +76,16 @@ impl Container {
     }
 
     fn unpack(&self, chunk: &(Head, u64)) -> Result<Vec<u8>, Error> {
-        zstd::bulk::decompress(&self.packed(chunk)?, chunk.0.len as usize)
-            .map_err(|_| self.damaged("a chunk does not decompress"))
+        let mut bytes = vec![0; chunk.0.len as usize];
+        self.unpack_into(chunk, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn unpack_into(&self, chunk: &(Head, u64), bytes: &mut [u8]) -> Result<(), Error> {
+        match zstd::bulk::decompress_to_buffer(&self.packed(chunk)?, bytes) {
+            Ok(len) if len == bytes.len() && len > 0 => Ok(()),
+            _ => Err(self.damaged("a chunk does not decompress")),
+        }
     }
 
     fn decode<T: serde::de::DeserializeOwned>(&self, chunk: &(Head, u64)) -> Result<Vec<T>, Error> {
@@ -184,28 +192,30 @@ impl Trace {
         found.map(|file| file.id)
     }
 
-    /// The contents of a stored file, a piece at a time.
-    pub fn pieces(&self, id: FileId) -> impl Iterator<Item = Result<Vec<u8>, Error>> {
-        let chunks = self.container.of(Topic::File(id.0)).iter();
-        chunks.map(|chunk| self.container.unpack(chunk))
+    /// One of the pieces that make up a stored file, counted from 0. `None` past the last.
+    pub fn piece(&self, id: FileId, index: usize) -> Result<Option<Vec<u8>>, Error> {
+        let chunk = self.container.of(Topic::File(id.0)).get(index);
+        chunk.map(|chunk| self.container.unpack(chunk)).transpose()
     }
 
     /// The contents of a stored file. They are unpacked once.
     pub fn contents(&self, id: FileId) -> Result<Arc<[u8]>, Error> {
-        self.file(id)?;
+        let listed_len = self.file(id)?.len;
         if let Some(known) = self.unpacked.borrow().get(&id) {
             return Ok(known.clone());
         }
         let chunks = self.container.of(Topic::File(id.0));
         let len = chunks.iter().map(|(head, _)| head.len as usize).sum();
+        if len as u64 != listed_len {
+            return Err(self.container.damaged("a stored file has the wrong length"));
+        }
         // Collected in place, since a debug binary is too large to copy for nothing.
         let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len).collect();
         let mut rest = Arc::get_mut(&mut bytes).expect("it is not shared yet");
         for chunk in chunks {
             let piece;
             (piece, rest) = rest.split_at_mut(chunk.0.len as usize);
-            zstd::bulk::decompress_to_buffer(&self.container.packed(chunk)?, piece)
-                .map_err(|_| self.container.damaged("a chunk does not decompress"))?;
+            self.container.unpack_into(chunk, piece)?;
         }
         self.unpacked.borrow_mut().insert(id, bytes.clone());
         Ok(bytes)
