@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use serde_json::Value;
 
@@ -51,6 +51,13 @@ pub fn reprise_bin() -> &'static Path {
         executable(&mut build, "reprise")
     });
     BINARY.as_ref().unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// The binary of `tests/programs`, built on first use.
+pub fn programs(profile: Profile) -> &'static Path {
+    static BINARIES: [OnceLock<Result<PathBuf, String>>; 2] = [const { OnceLock::new() }; 2];
+    let binary = BINARIES[profile as usize].get_or_init(|| build_crate("programs", profile));
+    binary.as_ref().unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// Builds the crate in `tests/<name>`, a workspace of its own, and returns its binary `name`.

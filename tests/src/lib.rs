@@ -8,6 +8,7 @@ mod fixture;
 mod outcome;
 mod sandbox;
 mod watchdog;
+pub mod workloads;
 
 pub use cargo::{Profile, reprise_bin};
 pub use fixture::Fixture;

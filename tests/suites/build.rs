@@ -94,11 +94,11 @@ fn download(suite: &Suite, destination: &Path) -> Result<()> {
     let copy = scratch.path().join("copy");
     stdout_of(Command::new("cp").arg("-R").arg(source).arg(&copy))?;
     // Under `target`, cargo would otherwise take the copy for a stray member of this workspace.
-    let manifest = copy.join("Cargo.toml");
-    fs::write(
-        &manifest,
-        fs::read_to_string(&manifest)? + "\n[workspace]\n",
-    )?;
+    let own_workspace = ("Cargo.toml", "\n[workspace]\n");
+    for (file, text) in [own_workspace].iter().chain(suite.additions) {
+        let path = copy.join(file);
+        fs::write(&path, fs::read_to_string(&path)? + text)?;
+    }
     Ok(fs::rename(copy, destination)?)
 }
 

@@ -9,6 +9,8 @@ pub struct Suite {
     pub targets: &'static [&'static str],
     /// Tests to leave out, as for libtest's `--skip`.
     pub skip: &'static [&'static str],
+    /// Files, each with text to append, that supply what the published package leaves out.
+    pub additions: &'static [(&'static str, &'static str)],
 }
 
 impl Suite {
@@ -19,6 +21,7 @@ impl Suite {
             features: "",
             targets: &[],
             skip: &[],
+            additions: &[],
         }
     }
 }
@@ -27,7 +30,10 @@ pub const SUITES: &[Suite] = &[
     Suite::whole("walkdir", "3.1.1"),
     Suite::whole("tempfile", "3.27.0"),
     Suite::whole("rand", "0.10.5"),
-    Suite::whole("signal-hook", "0.4.6"),
+    Suite {
+        additions: &[("tests/iterator.rs", SERIAL_TEST)],
+        ..Suite::whole("signal-hook", "0.4.6")
+    },
     Suite {
         features: "bundled",
         ..Suite::whole("rusqlite", "0.44.0")
@@ -46,6 +52,16 @@ pub const SUITES: &[Suite] = &[
         ..Suite::whole("tokio", "1.55.0")
     },
 ];
+
+/// Stands in for an unpublished dependency that makes signal-hook's tests take turns.
+const SERIAL_TEST: &str = "
+mod serial_test {
+    pub fn lock() -> impl Sized {
+        static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        TURN.lock()
+    }
+}
+";
 
 const TOKIO_TARGETS: &[&str] = &[
     "fs",

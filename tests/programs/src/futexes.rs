@@ -1,0 +1,154 @@
+//! Futexes, and what the kernel does to them when a thread ends.
+
+use crate::support::*;
+
+programs![
+    id_cleared_at_exit,
+    robust_mutex,
+    priority_mutex,
+    futex_errors,
+    futex_requeue,
+    futex_bitsets,
+    futex_wake_op,
+];
+
+unsafe fn futex(
+    word: &AtomicU32,
+    operation: c_int,
+    value: u32,
+    extra: usize,
+    other: *mut u32,
+    bits: u32,
+) -> i64 {
+    syscall(SYS_futex, word, operation | FUTEX_PRIVATE_FLAG, value, extra, other, bits)
+}
+
+/// A mutex that lives for ever, with one attribute set.
+unsafe fn special_mutex(set: impl FnOnce(*mut pthread_mutexattr_t) -> c_int) -> usize {
+    let (mut attributes, lock) =
+        (filled(|attributes| pthread_mutexattr_init(attributes)), new_pages(1));
+    assert_eq!(set(&mut attributes), 0);
+    assert_eq!(pthread_mutex_init(lock.cast(), &attributes), 0);
+    lock as usize
+}
+
+/// Trap: the kernel clears the `CLONE_CHILD_CLEARTID` word after the thread's last stop.
+unsafe fn id_cleared_at_exit() {
+    static SEEN: AtomicI32 = AtomicI32::new(0);
+    static ID: AtomicI32 = AtomicI32::new(0);
+    extern "C" fn child(_: *mut c_void) -> c_int {
+        SEEN.store(ID.load(SeqCst), SeqCst);
+        0
+    }
+    let shared = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
+    let flags = shared | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+    let id = ok(clone(
+        child,
+        new_pages(16).add(16 * PAGE),
+        flags,
+        null_mut(),
+        ID.as_ptr(),
+        0_usize,
+        ID.as_ptr(),
+    ));
+    let mut rounds = 0_u64;
+    while ID.load(SeqCst) != 0 {
+        rounds += 1;
+    }
+    assert_eq!(SEEN.load(SeqCst), id);
+    show!(id, rounds);
+}
+
+/// Trap: the kernel edits the robust futexes of a dead thread, and wakes their waiters.
+unsafe fn robust_mutex() {
+    static HELD: AtomicU64 = AtomicU64::new(0);
+    let lock =
+        special_mutex(|attributes| pthread_mutexattr_setrobust(attributes, PTHREAD_MUTEX_ROBUST));
+    let owner = thread::spawn(move || {
+        assert_eq!(pthread_mutex_lock(lock as _), 0);
+        HELD.store(1, SeqCst);
+        thread::sleep(MOMENT);
+        gettid()
+    });
+    spin_until(&HELD, 1);
+    assert_eq!(pthread_mutex_lock(lock as _), EOWNERDEAD);
+    assert_eq!(pthread_mutex_consistent(lock as _), 0);
+    show!(owner.join().unwrap(), peek(lock as _));
+}
+
+/// With priority inheritance, it is the kernel that writes the owner's id.
+unsafe fn priority_mutex() {
+    let lock =
+        special_mutex(|attributes| pthread_mutexattr_setprotocol(attributes, PTHREAD_PRIO_INHERIT));
+    let owners = in_parallel(3, |_| {
+        assert_eq!(pthread_mutex_lock(lock as _), 0);
+        thread::sleep(MOMENT);
+        let word = peek(lock as _);
+        assert_eq!(word as pid_t & 0x3fff_ffff, gettid());
+        assert_eq!(pthread_mutex_unlock(lock as _), 0);
+        word
+    });
+    show!(owners);
+}
+
+unsafe fn futex_errors() {
+    let (word, start, timeout) = (AtomicU32::new(1), Instant::now(), timespec_of(MOMENT));
+    fails(futex(&word, FUTEX_WAIT, 0, 0, null_mut(), 0), EAGAIN);
+    while futex(&word, FUTEX_WAIT, 1, &raw const timeout as usize, null_mut(), 0) == 0 {}
+    assert_eq!(errno(), ETIMEDOUT);
+    assert!(start.elapsed() >= MOMENT);
+    assert_eq!(futex(&word, FUTEX_WAKE, 1, 0, null_mut(), 0), 0);
+    fails(futex(&word, FUTEX_WAIT_BITSET, 1, 0, null_mut(), 0), EINVAL);
+    fails(syscall(SYS_futex, word.as_ptr().byte_add(1), FUTEX_WAKE, 1), EINVAL);
+    fails(syscall(SYS_futex, 8_usize, FUTEX_WAIT, 0, 0_usize), EFAULT);
+    show!(start.elapsed());
+}
+
+/// musl's condition variables move their waiters onto the mutex.
+unsafe fn futex_requeue() {
+    let (from, to) = (AtomicU32::new(0), AtomicU32::new(0));
+    let mut tries = 0;
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                while to.load(SeqCst) == 0 {
+                    futex(&from, FUTEX_WAIT, 0, 0, null_mut(), 0);
+                }
+            });
+        }
+        fails(futex(&from, FUTEX_CMP_REQUEUE, 0, 3, to.as_ptr(), 1), EAGAIN);
+        let mut moved = 0;
+        while moved < 3 {
+            moved += ok(futex(&from, FUTEX_CMP_REQUEUE, 0, 3, to.as_ptr(), 0));
+            tries += 1;
+            thread::yield_now();
+        }
+        to.store(1, SeqCst);
+        assert_eq!(futex(&to, FUTEX_WAKE, 9, 0, null_mut(), 0), 3);
+    });
+    show!(tries, Instant::now());
+}
+
+unsafe fn futex_bitsets() {
+    static WORD: AtomicU32 = AtomicU32::new(0);
+    let waiter = thread::spawn(|| futex(&WORD, FUTEX_WAIT_BITSET, 0, 0, null_mut(), 0b01));
+    let mut tries = 0;
+    while !waiter.is_finished() {
+        assert_eq!(futex(&WORD, FUTEX_WAKE_BITSET, 1, 0, null_mut(), 0b10), 0);
+        ok(futex(&WORD, FUTEX_WAKE_BITSET, 1, 0, null_mut(), 0b11));
+        tries += 1;
+        thread::yield_now();
+    }
+    assert_eq!(waiter.join().unwrap(), 0);
+    show!(tries, Instant::now());
+}
+
+/// A futex call that changes memory.
+unsafe fn futex_wake_op() {
+    let start = nonce() as u32 >> 1;
+    let (word, other) = (AtomicU32::new(0), AtomicU32::new(start));
+    let add_five = FUTEX_OP(FUTEX_OP_ADD, 5, FUTEX_OP_CMP_EQ, 0) as u32;
+    assert_eq!(futex(&word, FUTEX_WAKE_OP, 1, 1, other.as_ptr(), add_five), 0);
+    assert_eq!(other.load(SeqCst), start + 5);
+    show!(other);
+}
