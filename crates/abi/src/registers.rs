@@ -54,6 +54,17 @@ impl Registers {
         Address(self[Gpr::Rsp])
     }
 
+    /// The registers after the `syscall` instruction at `pc` has returned `result`.
+    pub fn after_syscall(mut self, result: i64) -> Self {
+        // The processor leaves the flags in r11, but ours may differ where they are dead.
+        const USUAL_FLAGS: u64 = 0x246;
+        self.pc = self.pc + 2;
+        self[Gpr::Rax] = result as u64;
+        self[Gpr::Rcx] = self.pc.0;
+        self[Gpr::R11] = USUAL_FLAGS;
+        self
+    }
+
     /// A digest of the general-purpose registers. Traces store it, so it may never change.
     pub fn digest(&self) -> u32 {
         let mix = |state: u64, word: &u64| {

@@ -21,7 +21,7 @@ pub use install::CACHE_LEN;
 pub use machine::{Machine, Notes, Pause, Stop};
 pub use memory::ProcessMemory;
 pub use pin::Pin;
-pub use reprise_translator::{Options, Phase, layout};
+pub use reprise_translator::{Capture, Note, Options, Phase, Probe, layout};
 pub use space::{AddressSpace, Region};
 pub use tracee::{Death, Launch, Progress, SignalInfo, Status, Tracee, is_restart, next_status};
 

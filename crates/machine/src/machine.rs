@@ -202,10 +202,15 @@ impl Machine {
         self.cache.flush();
     }
 
-    /// Empties the buffer of notes, and says what goes in it from now on.
+    /// Empties the buffer of notes.
+    pub fn clear_notes(&mut self) {
+        let start = layout::NOTES.start.0;
+        self.cache.shared.set_word(layout::NOTE_CURSOR, start);
+    }
+
+    /// Says what goes in the buffer of notes from now on.
     pub fn take_notes(&mut self, notes: Notes) {
         let (shared, start) = (&mut self.cache.shared, layout::NOTES.start.0);
-        shared.set_word(layout::NOTE_CURSOR, start);
         shared.set_word(
             layout::NOTE_LIMIT,
             start + notes.limit.min(Notes::MAX_LIMIT),
@@ -213,7 +218,7 @@ impl Machine {
         shared.set_word(layout::FRAME_FLOOR, notes.frame_floor.0);
     }
 
-    /// The notes since [`Self::take_notes`].
+    /// The notes since [`Self::clear_notes`].
     pub fn notes(&self) -> &[u8] {
         let cursor = Address(self.cache.shared.word(layout::NOTE_CURSOR));
         let end = cursor.clamp(layout::NOTES.start, layout::NOTES.end);

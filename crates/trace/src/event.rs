@@ -63,7 +63,7 @@ pub enum Kind {
     },
     /// An instruction such as `rdtsc` or `cpuid` ran.
     Instruction,
-    /// Another thread took over.
+    /// Another thread took over. The effects come after that.
     Switch {
         /// That thread.
         to: ThreadId,
@@ -181,8 +181,15 @@ pub enum Channel {
 /// Where written bytes are found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Output {
-    /// In the program's memory.
-    Memory(Vec<AddressRange>),
+    /// In the program's memory, with their [checksum](Output::checksum).
+    Memory(Vec<AddressRange>, u32),
     /// Here, since they went from file to file without passing through it.
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+}
+
+impl Output {
+    /// What replay compares, to know that the program would write the same bytes.
+    pub fn checksum(bytes: &[u8]) -> u32 {
+        crc32fast::hash(bytes)
+    }
 }

@@ -52,12 +52,20 @@ impl Probe {
     pub const MAX_CAPTURES: usize = 15;
     /// The length of the longest note.
     pub const MAX_NOTE: u64 = 1 << 20;
+    const NO_FRAME: i32 = -2;
+
+    /// The address of the stack frame, as a note made with these registers would have it.
+    pub fn frame_address(&self, registers: &Registers) -> Address {
+        let frame = self.frame.map(|(base, offset)| (registers[base], offset));
+        let (base, offset) = frame.unwrap_or((0, Self::NO_FRAME));
+        Address(base).offset(offset.into())
+    }
 
     /// The description that the runtime reads.
     pub(crate) fn encode(&self) -> Vec<u8> {
         let (base, offset) = match self.frame {
             Some((register, offset)) => (field::REGISTERS + 8 * register as usize, offset),
-            None => (field::ZERO, -2),
+            None => (field::ZERO, Self::NO_FRAME),
         };
         let captures = self.made();
         let mut bytes = Vec::with_capacity(8 + 16 * captures.len());
@@ -82,6 +90,9 @@ impl Probe {
 pub struct Note<'a>(&'a [u8]);
 
 impl<'a> Note<'a> {
+    /// The length of a note without captures.
+    pub const MIN_LEN: u64 = field::HEADER_LEN as u64;
+
     /// The notes in a filled part of the buffer. A damaged one ends the list.
     pub fn all(mut buffer: &'a [u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {

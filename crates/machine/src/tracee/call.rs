@@ -119,6 +119,17 @@ impl Tracee {
         checked(what, self.call(call)?)
     }
 
+    /// Forks the process. The copy is held at the trap, as a child of ours.
+    pub fn duplicate(&mut self) -> Result<Self> {
+        let flags = (libc::CLONE_PARENT | libc::SIGCHLD) as u64;
+        let tid = self.demand(
+            "copy the replay's process",
+            Call::new(Sysno::clone, [flags]),
+        )?;
+        let mut copy = self.offspring(Pid(tid as i32));
+        copy.settle().map(|()| copy)
+    }
+
     /// Brings a new thread from its birth to the trap.
     pub fn settle(&mut self) -> Result<()> {
         self.finish().map(drop)

@@ -1,0 +1,257 @@
+//! Going forward: running the program to its next event, and checking that it gets there.
+
+use std::sync::atomic::Ordering;
+
+use reprise_abi::syscall::Call;
+use reprise_abi::{Address, Moment, ThreadId};
+use reprise_machine::{Note, Notes, Phase, Stop as Pause};
+use reprise_trace::{Ending, Event, Kind};
+
+use crate::checkpoints::{self, Checkpoints};
+use crate::error::describe;
+use crate::hits::Stretch;
+use crate::{Divergence, Error, Replay, Result};
+
+/// How far to run, and which hits to note on the way.
+///
+/// The hits are those after the moment where the run starts, up to and including where it stops.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    /// Where to stop at the latest. If the program never stood there, it stops a little after.
+    pub until: Option<Moment>,
+    /// Only this thread's hits are noted.
+    pub thread: Option<ThreadId>,
+    /// Only hits in frames at or above this address are noted.
+    pub frame_floor: u64,
+    /// It stops at a hit once it has this many, or sooner if their captures are large.
+    pub batch: u32,
+}
+
+impl Default for Run {
+    /// To the next hit of any probe.
+    fn default() -> Self {
+        Self {
+            until: None,
+            thread: None,
+            frame_floor: 0,
+            batch: 1,
+        }
+    }
+}
+
+impl Run {
+    /// A run that notes no hits.
+    pub fn quietly(until: Option<Moment>) -> Self {
+        Self {
+            until,
+            frame_floor: Notes::NONE.frame_floor.0,
+            ..Self::default()
+        }
+    }
+
+    fn notes(&self, running: ThreadId) -> Notes {
+        match self.thread.is_none_or(|thread| thread == running) {
+            true => Notes {
+                frame_floor: Address(self.frame_floor),
+                limit: (u64::from(self.batch.saturating_sub(1)) * Note::MIN_LEN)
+                    .min(Notes::MAX_LIMIT),
+            },
+            false => Notes::NONE,
+        }
+    }
+}
+
+/// Why a run stopped. Whichever it is, there may be hits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The batch is full. The replay stands at its last hit.
+    Probe,
+    /// It has come to `until`.
+    Reached,
+    /// It has come to the end of the stream.
+    End,
+    /// It was asked to.
+    Interrupted,
+}
+
+impl Replay {
+    /// Runs forward.
+    pub fn run(&mut self, run: Run) -> Result<Stop> {
+        self.machine.clear_notes();
+        self.stretches.clear();
+        let mut phase = Phase::PastProbe;
+        let stop = loop {
+            if let Some(stop) = self.step(&run, &mut phase)? {
+                break stop;
+            }
+        };
+        self.state.threads.read_bases(&self.stub)?;
+        Ok(stop)
+    }
+
+    /// Applies one event, or runs the program some way toward it. `phase` says how much of what
+    /// stands before the next instruction has been passed.
+    pub(crate) fn step(&mut self, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
+        let events = self.state.events.clone();
+        let Some(event) = events.peek() else {
+            return Ok(Some(Stop::End));
+        };
+        let now = self.moment();
+        let is_due = self.is_due(event);
+        let is_last = event.serial == self.state.last.0;
+        if is_due && event.kind == Kind::Outside && !is_last {
+            return self.apply(event).map(|()| None);
+        }
+        if is_due && is_last {
+            self.check(event)?;
+            // A line that crashes has been entered, as a `println!` before it would show.
+            let crashes = matches!(event.kind, Kind::End(Ending::Killed(_)));
+            let is_full = crashes && self.fire_probe(run, *phase)?;
+            return Ok(Some(if is_full { Stop::Probe } else { Stop::End }));
+        }
+        if run.until.is_some_and(|until| until <= now) {
+            let is_full = !is_due && run.until == Some(now) && self.fire_probe(run, *phase)?;
+            return Ok(Some(if is_full { Stop::Probe } else { Stop::Reached }));
+        }
+        if is_due {
+            self.apply(event)?;
+            *phase = Phase::Arrived;
+            return Ok(None);
+        }
+        if self.state.threads.running.in_call || now > event.moment(now.stream) {
+            return Err(self.diverged(event, "the program went on past it"));
+        }
+        if self.interrupt.load(Ordering::Relaxed) {
+            self.fire_probe(run, *phase)?;
+            return Ok(Some(Stop::Interrupted));
+        }
+        self.approach(event, run, phase)
+    }
+
+    pub(crate) fn is_due(&self, event: &Event) -> bool {
+        let now = self.moment();
+        event.moment(now.stream) == now && event.begun == self.state.threads.running.in_call
+    }
+
+    fn approach(&mut self, event: &Event, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
+        let now = self.moment();
+        let next = event.moment(now.stream);
+        let until = run.until.filter(|&until| until <= next);
+        // An event that an instruction begins stops the program by itself.
+        let gate = until.or((!event.begun).then_some(next));
+        if let Some(gate) = gate {
+            self.machine.add_gate(gate.pc);
+        }
+        let to_go = run.until.map(|until| until.ticks.since(now.ticks));
+        let spacing = to_go.map_or(checkpoints::WIDEST, Checkpoints::spacing);
+        if self.checkpoints.is_due(&self.state, spacing) {
+            self.checkpoint()?;
+        }
+
+        let budget = until.unwrap_or(next).ticks.since(now.ticks).min(spacing);
+        let notes = run.notes(self.thread());
+        let pause = self.execute(*phase, budget, notes)?;
+        let has_arrived = self.moment() == next;
+        match pause {
+            Pause::Budget | Pause::Signalled => *phase = Phase::Arrived,
+            Pause::Gate => *phase = Phase::PastGate,
+            Pause::Probe if self.moment() <= next => return Ok(Some(Stop::Probe)),
+            Pause::Syscall | Pause::Special if has_arrived => {
+                self.state.threads.running.in_call = event.begun;
+                *phase = Phase::PastProbe;
+            }
+            Pause::Probe => return Err(self.diverged(event, "the program went on past it")),
+            Pause::Syscall => {
+                let call = Call::from_registers(self.registers());
+                return Err(self.diverged(event, format!("the program called {call}")));
+            }
+            Pause::Special => {
+                return Err(self.diverged(event, "the program came to an input or a trap"));
+            }
+            Pause::Fault(info) => {
+                let happened = format!("signal {} was raised", info.number());
+                return Err(self.diverged(event, happened));
+            }
+        }
+        Ok(None)
+    }
+
+    fn execute(&mut self, phase: Phase, budget: u64, notes: Notes) -> Result<Pause> {
+        self.machine.take_notes(notes);
+        let (start, spent_at) = (self.machine.notes().len(), self.state.ticks + budget);
+        let running = &mut self.state.threads.running;
+        let pause =
+            self.machine
+                .run(&mut self.stub, &mut running.registers, phase, budget, false)?;
+        self.state.ticks += pause.ticks;
+        self.state.work = self.state.work.saturating_add(pause.ticks);
+        let end = self.machine.notes().len();
+        if end > start {
+            self.stretches.push(Stretch {
+                start,
+                end,
+                spent_at,
+                thread: running.id,
+                bases: (running.registers.fs_base, running.registers.gs_base),
+            });
+        }
+        Ok(pause.stop)
+    }
+
+    /// Notes the hit at this moment, if there is one, and stays. Says whether that fills the batch.
+    fn fire_probe(&mut self, run: &Run, phase: Phase) -> Result<bool> {
+        let running = self.state.threads.running;
+        let notes = run.notes(running.id);
+        if phase == Phase::PastProbe || running.in_call {
+            return Ok(false);
+        }
+        let frame = self
+            .machine
+            .probe_at(running.registers.pc)
+            .map(|probe| probe.frame_address(&running.registers));
+        if frame.is_none_or(|frame| frame < notes.frame_floor) {
+            return Ok(false);
+        }
+        self.execute(Phase::PastGate, 0, Notes { limit: 0, ..notes })?;
+        Ok(self.machine.notes().len() as u64 > notes.limit)
+    }
+
+    /// Makes sure that the registers are those of the recording.
+    pub(crate) fn check(&mut self, event: &Event) -> Result<()> {
+        let agrees = |this: &Self| this.is_due(event) && this.registers().digest() == event.digest;
+        let may_have_faulted = matches!(
+            event.kind,
+            Kind::Signal { is_fault: true, .. } | Kind::End(Ending::Killed(_))
+        );
+        if !agrees(self) && may_have_faulted && !event.begun {
+            // A string instruction does part of its work before it faults.
+            self.execute(Phase::PastProbe, 0, Notes::NONE)?;
+        }
+        match agrees(self) {
+            true => Ok(()),
+            false => Err(self.diverged(event, "the registers there hold other values")),
+        }
+    }
+
+    /// Goes up to the very point at which the event at `at` forks the process.
+    pub(crate) fn run_to_fork(&mut self, at: Moment) -> Result<()> {
+        let mut phase = Phase::Arrived;
+        while !self.next_event_forks().is_some_and(|_| self.moment() == at) {
+            if self.moment() > at || self.step(&Run::quietly(None), &mut phase)?.is_some() {
+                return Err(Error::Nonsense("a process was never forked"));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn diverged(&self, event: &Event, happened: impl Into<String>) -> Error {
+        let moment = self.moment();
+        Error::Diverged(Box::new(Divergence {
+            moment,
+            thread: self.thread(),
+            registers: *self.registers(),
+            expected: describe(event, moment.stream),
+            happened: happened.into(),
+        }))
+    }
+}

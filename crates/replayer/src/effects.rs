@@ -1,0 +1,263 @@
+//! Applying an event to the replay's process.
+
+use std::os::fd::AsRawFd;
+
+use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED};
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, AddressRange, Memory, Moment, Protection, StreamId, ThreadId};
+use reprise_machine::layout::SCRATCH;
+use reprise_trace::{Backing, Channel, Effect, Event, Kind, Output};
+
+use crate::{Error, Replay, Result, ThreadView};
+
+/// An event takes about as long to replay as this many ticks.
+const EVENT_WORK: u64 = 4_000;
+const MAP: &str = "repeat a change of the program's mappings";
+
+/// Bytes that the replayed program wrote to the recorded stdout or stderr.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Printed {
+    /// The place of the write among the events of all streams.
+    pub serial: u64,
+    /// When the system call returned.
+    pub moment: Moment,
+    /// Who made it.
+    pub thread: ThreadId,
+    /// Where the bytes went.
+    pub channel: Channel,
+    /// The bytes.
+    pub bytes: Vec<u8>,
+}
+
+/// Original code is only ever read, so that a way out of the cache faults.
+fn rights(protection: Protection) -> u64 {
+    match (protection.writable(), protection.readable()) {
+        (true, _) => (libc::PROT_READ | libc::PROT_WRITE) as u64,
+        (false, true) => libc::PROT_READ as u64,
+        (false, false) => libc::PROT_NONE as u64,
+    }
+}
+
+impl Replay {
+    /// Turns to a stream that starts here: in an empty process, or at its parent's fork.
+    pub(crate) fn begin_stream(&mut self, stream: StreamId) -> Result<()> {
+        let events = self.trace.events(stream)?;
+        let (Some(start), Some(last)) = (events.peek(), self.trace.last_event(stream)?) else {
+            return Err(Error::NoSuchStream(stream));
+        };
+        let Kind::Start { thread, tid, .. } = start.kind else {
+            return Err(Error::Nonsense("a process has no start"));
+        };
+        self.state.events = events.clone();
+        self.state.ticks = start.ticks;
+        self.state.last = (last.serial, last.moment(stream));
+        self.state.threads.start(thread, tid);
+        self.apply_effects(start, start.moment(stream))
+    }
+
+    /// The stream that the next event forks off, if that is due.
+    pub(crate) fn next_event_forks(&self) -> Option<StreamId> {
+        let event = self
+            .state
+            .events
+            .peek()
+            .filter(|event| self.is_due(event))?;
+        event.effects.iter().find_map(|effect| match *effect {
+            Effect::Fork(child) => Some(child),
+            _ => None,
+        })
+    }
+
+    /// Applies the next event, which is due.
+    pub(crate) fn apply(&mut self, event: &Event) -> Result<()> {
+        self.check(event)?;
+        let moment = self.moment();
+        let threads = &mut self.state.threads;
+        match event.kind {
+            Kind::Syscall { result, .. } => {
+                threads.running.registers = threads.running.registers.after_syscall(result);
+                threads.running.in_call = false;
+            }
+            Kind::Instruction | Kind::Signal { .. } => threads.running.in_call = false,
+            Kind::Switch { to, .. } => threads.switch(&self.stub, to)?,
+            Kind::Outside => {}
+            Kind::Start { .. } | Kind::End(_) => {
+                return Err(Error::Nonsense("a process starts or ends twice"));
+            }
+        }
+        self.state.ticks += event.kind.ticks().into();
+        self.apply_effects(event, moment)?;
+        match self.moment() > moment || event.kind == Kind::Outside {
+            true => Ok(()),
+            false => Err(Error::Nonsense("time runs backward")),
+        }
+    }
+
+    fn apply_effects(&mut self, event: &Event, moment: Moment) -> Result<()> {
+        for effect in &event.effects {
+            let threads = &mut self.state.threads;
+            match effect {
+                Effect::Write(address, bytes) => self.write(*address, bytes)?,
+                Effect::WriteShared(id, offset, bytes) => {
+                    self.storage.write(*id, *offset, bytes)?
+                }
+                Effect::Registers(registers) => threads.set_registers(&self.stub, **registers)?,
+                Effect::Vectors(vectors) => self.stub.set_vectors(vectors)?,
+                &Effect::Spawn(id, tid, ref registers) => {
+                    let thread = ThreadView {
+                        id,
+                        tid,
+                        registers: **registers,
+                        in_call: false,
+                    };
+                    threads.spawn(thread, self.stub.vectors()?);
+                }
+                Effect::Retire(thread) => threads.retire(*thread),
+                Effect::Fork(_) => {}
+                Effect::Output(channel, output) => self.print(event, moment, *channel, output)?,
+                Effect::Map(..)
+                | Effect::Unmap(_)
+                | Effect::Protect(..)
+                | Effect::Remap(..)
+                | Effect::Discard(_) => self.change_mappings(effect)?,
+            }
+        }
+        self.state.work = self.state.work.saturating_add(EVENT_WORK);
+        Ok(self.state.events.advance(&self.trace)?)
+    }
+
+    fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
+        let range = AddressRange::sized(address, bytes.len() as u64);
+        if !self.machine.space().allows(range, |_| true) {
+            return Err(Error::Nonsense("it writes to memory that is not mapped"));
+        }
+        for region in self.machine.space().within(range) {
+            let part =
+                &bytes[(region.range.start - address) as usize..][..region.range.len() as usize];
+            match region.backing {
+                Backing::Shared(id, offset) => self.storage.write(id, offset, part)?,
+                _ => self.machine.memory().write(region.range.start, part)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn print(
+        &mut self,
+        event: &Event,
+        moment: Moment,
+        channel: Channel,
+        output: &Output,
+    ) -> Result<()> {
+        let bytes = match output {
+            Output::Bytes(bytes) => bytes.clone(),
+            Output::Memory(ranges, checksum) => {
+                let read =
+                    |range: &AddressRange| self.machine.read_vec(range.start, range.len()).ok();
+                let parts: Option<Vec<_>> = ranges.iter().map(read).collect();
+                let bytes = parts.map(|parts| parts.concat());
+                let bytes = bytes.filter(|bytes| Output::checksum(bytes) == *checksum);
+                bytes.ok_or_else(|| self.diverged(event, "the program wrote other bytes"))?
+            }
+        };
+        let thread = self.thread();
+        if let Some(printed) = &mut self.printed {
+            printed.push(Printed {
+                serial: event.serial,
+                moment,
+                thread,
+                channel,
+                bytes,
+            });
+        }
+        Ok(())
+    }
+
+    /// The start and length of a range that is the program's to change.
+    fn own(&self, range: AddressRange) -> Result<[u64; 2]> {
+        let is_reserved = self
+            .machine
+            .reserved()
+            .iter()
+            .any(|ours| ours.overlaps(range));
+        match is_reserved || range != range.pages() || range.is_empty() {
+            true => Err(Error::Nonsense("it maps memory where no program can")),
+            false => Ok([range.start.0, range.len()]),
+        }
+    }
+
+    fn change_mappings(&mut self, effect: &Effect) -> Result<()> {
+        match *effect {
+            Effect::Map(range, protection, backing) => self.map(range, protection, backing)?,
+            Effect::Unmap(range) => self.demand(Call::new(Sysno::munmap, self.own(range)?))?,
+            Effect::Protect(range, protection) => {
+                let [start, len] = self.own(range)?;
+                self.demand(Call::new(Sysno::mprotect, [start, len, rights(protection)]))?;
+            }
+            Effect::Discard(range) => {
+                let [start, len] = self.own(range)?;
+                self.demand(Call::new(
+                    Sysno::madvise,
+                    [start, len, libc::MADV_DONTNEED as u64],
+                ))?;
+            }
+            Effect::Remap(from, to) => {
+                let ([old, old_len], [new, new_len]) = (self.own(from)?, self.own(to)?);
+                let first = self.machine.space().within(from).next();
+                if let Some(Backing::File(id, offset)) = first.map(|region| region.backing) {
+                    self.storage
+                        .file(&self.trace, id, offset.saturating_add(new_len))?;
+                }
+                let moves = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as u64;
+                let flags = if old == new { 0 } else { moves };
+                self.demand(Call::new(
+                    Sysno::mremap,
+                    [old, old_len, new_len, flags, new],
+                ))?;
+            }
+            _ => {}
+        }
+        self.machine.follow(effect);
+        Ok(())
+    }
+
+    fn map(&mut self, range: AddressRange, protection: Protection, backing: Backing) -> Result<()> {
+        let [start, len] = self.own(range)?;
+        let map = |flags: i32, descriptor, offset| {
+            let flags = (flags | MAP_FIXED | MAP_NORESERVE) as u64;
+            Call::new(
+                Sysno::mmap,
+                [start, len, rights(protection), flags, descriptor, offset],
+            )
+        };
+        let (file, offset, flags, access) = match backing {
+            Backing::Anonymous => {
+                return self.demand(map(MAP_PRIVATE | MAP_ANONYMOUS, u64::MAX, 0));
+            }
+            Backing::File(id, offset) => {
+                let file = self
+                    .storage
+                    .file(&self.trace, id, offset.saturating_add(len))?;
+                (file, offset, MAP_PRIVATE, libc::O_RDONLY)
+            }
+            Backing::Shared(id, offset) => {
+                (self.storage.object(id)?, offset, MAP_SHARED, libc::O_RDWR)
+            }
+        };
+        let path = format!("/proc/{}/fd/{}\0", std::process::id(), file.as_raw_fd());
+        self.machine
+            .memory()
+            .write(SCRATCH.start, path.as_bytes())?;
+        let open = Call::new(Sysno::open, [SCRATCH.start.0, access as u64]);
+        let descriptor = self
+            .stub
+            .demand("hand a file to the replay's process", open)?;
+        self.demand(map(flags, descriptor, offset))?;
+        self.demand(Call::new(Sysno::close, [descriptor]))
+    }
+
+    fn demand(&mut self, call: Call) -> Result<()> {
+        self.stub.demand(MAP, call)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! Giving the probes' notes their moments and threads.
+
+use reprise_abi::{Address, Moment, Registers, StreamId, ThreadId, Ticks};
+use reprise_machine::Note;
+
+/// One pass of the program by a probe.
+#[derive(Clone, Copy, Debug)]
+pub struct Hit<'a> {
+    /// When.
+    pub moment: Moment,
+    /// Who.
+    pub thread: ThreadId,
+    /// What the probe saw.
+    pub note: Note<'a>,
+    bases: (Address, Address),
+}
+
+impl Hit<'_> {
+    /// The note's registers, with the thread's segment bases.
+    pub fn registers(&self) -> Registers {
+        Registers {
+            fs_base: self.bases.0,
+            gs_base: self.bases.1,
+            ..self.note.registers()
+        }
+    }
+}
+
+/// The notes of one uninterrupted run of one thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Stretch {
+    /// Where they lie in the buffer.
+    pub start: usize,
+    pub end: usize,
+    /// The ticks at which that run's budget was zero.
+    pub spent_at: Ticks,
+    pub thread: ThreadId,
+    pub bases: (Address, Address),
+}
+
+impl Stretch {
+    pub fn hits(self, stream: StreamId, notes: &[u8]) -> impl Iterator<Item = Hit<'_>> {
+        let own = notes.get(self.start..self.end).unwrap_or_default();
+        Note::all(own).map(move |note| Hit {
+            moment: Moment {
+                stream,
+                ticks: Ticks(self.spent_at.0.wrapping_sub(note.budget() as u64)),
+                pc: note.pc(),
+            },
+            thread: self.thread,
+            note,
+            bases: self.bases,
+        })
+    }
+}

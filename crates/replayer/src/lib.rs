@@ -1,0 +1,27 @@
+//! Re-executes a recorded stream from its trace alone.
+//!
+//! A [`Replay`] always stands at a [`Moment`](reprise_abi::Moment). It goes forward by running the
+//! program and applying each event's effects, and backward by returning to a checkpoint. All the
+//! program's threads share one kernel thread, so a checkpoint is one `fork`.
+
+#![forbid(unsafe_code)]
+
+mod advance;
+mod checkpoints;
+mod effects;
+mod error;
+mod hits;
+mod replay;
+mod storage;
+mod stub;
+mod threads;
+mod verify;
+
+pub use advance::{Run, Stop};
+pub use effects::Printed;
+pub use error::{Divergence, Error, Result};
+pub use hits::Hit;
+pub use replay::Replay;
+pub use reprise_machine::{Capture, Note, Options, Probe, Probes};
+pub use threads::ThreadView;
+pub use verify::{Verified, verify};

@@ -1,0 +1,262 @@
+//! A replay as its users see it: where it stands, what is there, and how to get elsewhere.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use reprise_abi::{Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState};
+use reprise_machine::{Machine, Options, Pin, Probes};
+use reprise_trace::{Backing, Cursor, Kind, Mapped, Origin, Trace};
+
+use crate::checkpoints::{Checkpoint, Checkpoints};
+use crate::hits::Stretch;
+use crate::storage::Storage;
+use crate::stub::Stub;
+use crate::threads::Threads;
+use crate::{Error, Hit, Printed, Result, Run, Stop, ThreadView};
+
+/// What a replay knows of the present, besides what is in its process.
+#[derive(Clone)]
+pub struct State {
+    pub events: Cursor,
+    pub ticks: Ticks,
+    pub threads: Threads,
+    /// The stream's last event, which is never applied: its serial number and its moment.
+    pub last: (u64, Moment),
+    /// What it takes to replay up to here, in ticks or their equal.
+    pub work: u64,
+}
+
+impl State {
+    pub fn moment(&self) -> Moment {
+        Moment {
+            stream: self.events.stream(),
+            ticks: self.ticks,
+            pc: self.threads.running.registers.pc,
+        }
+    }
+}
+
+/// One stream of a trace, being replayed. It belongs to the thread that opened it.
+pub struct Replay {
+    pub(crate) trace: Rc<Trace>,
+    pub(crate) machine: Machine,
+    pub(crate) stub: Stub,
+    pub(crate) storage: Storage,
+    pub(crate) state: State,
+    pub(crate) checkpoints: Checkpoints,
+    pub(crate) stretches: Vec<Stretch>,
+    /// What the program has written, if anyone wants it.
+    pub(crate) printed: Option<Vec<Printed>>,
+    pub(crate) interrupt: Arc<AtomicBool>,
+    first: Moment,
+    _pin: Pin,
+}
+
+impl Replay {
+    /// A replay that stands at the first moment of `stream`.
+    pub fn open(trace: Rc<Trace>, stream: StreamId) -> Result<Self> {
+        Self::open_with(trace, stream, Options::default())
+    }
+
+    /// Likewise, with a choice of how to translate. That changes nothing but the speed.
+    pub fn open_with(trace: Rc<Trace>, stream: StreamId, options: Options) -> Result<Self> {
+        let mut forks = Vec::new();
+        let mut ancestor = stream;
+        while let Origin::Fork(at) = trace
+            .stream(ancestor)
+            .ok_or(Error::NoSuchStream(ancestor))?
+            .origin
+        {
+            if at.stream >= ancestor {
+                return Err(Error::Nonsense("a process is older than its parent"));
+            }
+            forks.push((at, ancestor));
+            ancestor = at.stream;
+        }
+        let mut replay = Self::launch(trace, ancestor, options)?;
+        for (at, child) in forks.into_iter().rev() {
+            replay.run_to_fork(at)?;
+            replay.begin_stream(child)?;
+        }
+        replay.first = replay.moment();
+        replay.checkpoint()?;
+        Ok(replay)
+    }
+
+    /// Starts a stream that began with an `exec`. It has no checkpoint, and so gets no others.
+    pub(crate) fn launch(trace: Rc<Trace>, stream: StreamId, options: Options) -> Result<Self> {
+        let events = trace.events(stream)?;
+        let start = events.peek().ok_or(Error::NoSuchStream(stream))?;
+        let (Kind::Start { cache, .. }, first) = (&start.kind, start.moment(stream)) else {
+            return Err(Error::Nonsense("a process has no start"));
+        };
+        let pin = Pin::here();
+        let (stub, machine) = Stub::start(*cache, options)?;
+        let mut replay = Self {
+            trace,
+            machine,
+            stub,
+            storage: Storage::default(),
+            state: State {
+                events,
+                ticks: first.ticks,
+                threads: Threads::default(),
+                last: (0, first),
+                work: 0,
+            },
+            checkpoints: Checkpoints::new(),
+            stretches: Vec::new(),
+            printed: None,
+            interrupt: Arc::default(),
+            first,
+            _pin: pin,
+        };
+        replay.begin_stream(stream)?;
+        Ok(replay)
+    }
+
+    /// The trace.
+    pub fn trace(&self) -> &Rc<Trace> {
+        &self.trace
+    }
+
+    /// Where it stands.
+    pub fn moment(&self) -> Moment {
+        self.state.moment()
+    }
+
+    /// Where the stream begins.
+    pub fn first_moment(&self) -> Moment {
+        self.first
+    }
+
+    /// Where the stream ends, or the trace is cut off.
+    pub fn last_moment(&self) -> Moment {
+        self.state.last.1
+    }
+
+    /// The running thread.
+    pub fn thread(&self) -> ThreadId {
+        self.state.threads.running.id
+    }
+
+    /// All the threads, in the order of their birth.
+    pub fn threads(&self) -> Vec<ThreadView> {
+        self.state.threads.views()
+    }
+
+    /// The running thread's registers.
+    pub fn registers(&self) -> &Registers {
+        &self.state.threads.running.registers
+    }
+
+    /// A thread's vector registers.
+    pub fn vectors(&self, thread: ThreadId) -> Option<VectorState> {
+        self.state.threads.vectors(&self.stub, thread)
+    }
+
+    /// The memory that the program could read.
+    pub fn memory(&self) -> &dyn Memory {
+        &self.machine
+    }
+
+    /// The code that is mapped now.
+    pub fn modules(&self) -> Vec<Mapped> {
+        let is_mapped = |module: &Mapped| {
+            let first = self.machine.space().within(module.range).next();
+            first.is_some_and(|region| {
+                let skipped = region.range.start - module.range.start;
+                region.backing == Backing::File(module.file, module.offset).advanced(skipped)
+            })
+        };
+        self.all_modules().into_iter().filter(is_mapped).collect()
+    }
+
+    /// The code that the stream has mapped at any time.
+    pub fn all_modules(&self) -> Vec<Mapped> {
+        self.trace.modules(self.first.stream).to_vec()
+    }
+
+    /// Replaces the probes. They are asked for lazily, as code is translated.
+    pub fn set_probes(&mut self, probes: Probes) {
+        self.machine.set_probes(probes);
+    }
+
+    /// The hits of the last [`run`](Self::run), in order.
+    pub fn hits(&self) -> impl Iterator<Item = Hit<'_>> {
+        let (stream, notes) = (self.first.stream, self.machine.notes());
+        self.stretches
+            .iter()
+            .flat_map(move |stretch| stretch.hits(stream, notes))
+    }
+
+    /// Makes runs and seeks give up soon after `flag` is set. It is for the caller to clear it.
+    pub fn interrupt_on(&mut self, flag: Arc<AtomicBool>) {
+        self.interrupt = flag;
+    }
+
+    /// Starts or stops keeping what the program writes to stdout and stderr.
+    pub fn keep_output(&mut self, keep: bool) {
+        self.printed = keep.then(Vec::new);
+    }
+
+    /// What has been kept since the last call.
+    pub fn take_output(&mut self) -> Vec<Printed> {
+        self.printed
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
+    }
+
+    /// Goes to `moment`, without hits. After an error it may stand anywhere.
+    pub fn seek(&mut self, moment: Moment) -> Result<()> {
+        let now = self.moment();
+        if !(self.first..=self.last_moment()).contains(&moment) {
+            return Err(Error::NoSuchMoment(moment));
+        }
+        if let Some(nearest) = self.checkpoints.up_to(moment)
+            && (moment < now || now < nearest.state.moment())
+        {
+            let stub = nearest.stub.duplicate()?;
+            self.storage.restore(&nearest.shared)?;
+            self.machine.move_to(&stub, nearest.space.clone())?;
+            (self.stub, self.state) = (stub, nearest.state.clone());
+        }
+        match self.run(Run::quietly(Some(moment)))? {
+            _ if self.moment() == moment => Ok(()),
+            Stop::Interrupted => Err(Error::Interrupted),
+            _ => Err(Error::NoSuchMoment(moment)),
+        }
+    }
+
+    /// The latest moment before `moment` that a seek reaches without running anything.
+    pub fn checkpoint_before(&self, moment: Moment) -> Option<Moment> {
+        self.checkpoints.before(moment)
+    }
+
+    pub(crate) fn checkpoint(&mut self) -> Result<()> {
+        let started = Instant::now();
+        let checkpoint = self.freeze()?;
+        self.checkpoints.add(checkpoint, started.elapsed());
+        Ok(())
+    }
+
+    pub(crate) fn freeze(&mut self) -> Result<Checkpoint> {
+        Ok(Checkpoint {
+            stub: self.stub.duplicate()?,
+            state: self.state.clone(),
+            space: self.machine.space().clone(),
+            shared: self.storage.save()?,
+        })
+    }
+
+    /// Goes back to a checkpoint, and uses it up.
+    pub(crate) fn thaw(&mut self, checkpoint: Checkpoint) -> Result<()> {
+        self.storage.restore(&checkpoint.shared)?;
+        self.machine.move_to(&checkpoint.stub, checkpoint.space)?;
+        (self.stub, self.state) = (checkpoint.stub, checkpoint.state);
+        Ok(())
+    }
+}

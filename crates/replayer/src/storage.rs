@@ -1,0 +1,109 @@
+//! The files in memory that a replay's mappings show.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::unistd::{Whence, lseek};
+use reprise_machine::Doing;
+use reprise_trace::{FileId, SharedId, Trace};
+
+use crate::Result;
+
+const FILL: &str = "fill a file in memory";
+/// A shared object is all holes, so it costs nothing to make it larger than any mapping.
+const OBJECT_LEN: u64 = 1 << 46;
+
+/// The start of a stored file. The rest of a binary is debug info, which no program maps.
+struct Unpacked {
+    file: File,
+    pieces: usize,
+    len: u64,
+}
+
+/// What the shared objects held at some moment: `fork` keeps no copy of those.
+#[derive(Default)]
+pub struct Contents(Vec<(SharedId, u64, Vec<u8>)>);
+
+impl Contents {
+    pub fn bytes(&self) -> u64 {
+        self.0.iter().map(|(_, _, bytes)| bytes.len() as u64).sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Storage {
+    files: BTreeMap<FileId, Unpacked>,
+    objects: BTreeMap<SharedId, File>,
+}
+
+fn create() -> Result<File> {
+    let descriptor = memfd_create("reprise", MFdFlags::MFD_CLOEXEC);
+    Ok(descriptor.doing("make a file in memory")?.into())
+}
+
+impl Storage {
+    /// A stored file, with at least its first `len` bytes.
+    pub fn file(&mut self, trace: &Trace, id: FileId, len: u64) -> Result<&File> {
+        trace.file(id)?;
+        let unpacked = match self.files.entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(free) => free.insert(Unpacked {
+                file: create()?,
+                pieces: 0,
+                len: 0,
+            }),
+        };
+        while unpacked.len < len
+            && let Some(piece) = trace.piece(id, unpacked.pieces)?
+        {
+            unpacked.file.write_all(&piece).doing(FILL)?;
+            unpacked.pieces += 1;
+            unpacked.len += piece.len() as u64;
+        }
+        Ok(&unpacked.file)
+    }
+
+    pub fn object(&mut self, id: SharedId) -> Result<&File> {
+        Ok(match self.objects.entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(free) => {
+                let file = create()?;
+                file.set_len(OBJECT_LEN).doing(FILL)?;
+                free.insert(file)
+            }
+        })
+    }
+
+    pub fn write(&mut self, id: SharedId, offset: u64, bytes: &[u8]) -> Result<()> {
+        Ok(self.object(id)?.write_all_at(bytes, offset).doing(FILL)?)
+    }
+
+    pub fn save(&self) -> Result<Contents> {
+        let mut contents = Contents::default();
+        for (&id, file) in &self.objects {
+            let mut end = 0;
+            while let Ok(start) = lseek(file, end, Whence::SeekData) {
+                end = lseek(file, start, Whence::SeekHole).doing("copy shared memory")?;
+                let mut bytes = vec![0; (end - start) as usize];
+                file.read_exact_at(&mut bytes, start as u64)
+                    .doing("copy shared memory")?;
+                contents.0.push((id, start as u64, bytes));
+            }
+        }
+        Ok(contents)
+    }
+
+    pub fn restore(&mut self, contents: &Contents) -> Result<()> {
+        for file in self.objects.values() {
+            file.set_len(0)
+                .and_then(|()| file.set_len(OBJECT_LEN))
+                .doing(FILL)?;
+        }
+        let mut pieces = contents.0.iter();
+        pieces.try_for_each(|(id, offset, bytes)| self.write(*id, *offset, bytes))
+    }
+}
