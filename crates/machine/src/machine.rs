@@ -186,6 +186,11 @@ impl Machine {
         self.cache.add_gate(pc);
     }
 
+    /// Undoes [`Self::add_gate`].
+    pub fn remove_gate(&mut self, pc: Address) {
+        self.cache.remove_gate(pc);
+    }
+
     /// Replaces the probes.
     pub fn set_probes(&mut self, probes: Probes) {
         self.cache.set_probes(probes);

@@ -110,7 +110,7 @@ impl Replay {
             return Ok(Some(if is_full { Stop::Probe } else { Stop::End }));
         }
         if run.until.is_some_and(|until| until <= now) {
-            let is_full = !is_due && run.until == Some(now) && self.fire_probe(run, *phase)?;
+            let is_full = !is_due && self.fire_probe(run, *phase)?;
             return Ok(Some(if is_full { Stop::Probe } else { Stop::Reached }));
         }
         if is_due {

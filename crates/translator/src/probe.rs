@@ -54,6 +54,20 @@ impl Probe {
     pub const MAX_NOTE: u64 = 1 << 20;
     const NO_FRAME: i32 = -2;
 
+    /// The offset in a note of a constant zero.
+    pub const ZERO: usize = field::ZERO;
+
+    /// The offset in a note of a register.
+    pub const fn register(register: Gpr) -> usize {
+        field::REGISTERS + 8 * register as usize
+    }
+
+    /// The offset in this probe's notes of the bytes of a capture.
+    pub fn start_of(&self, capture: usize) -> usize {
+        let before = self.captures.iter().take(capture);
+        field::HEADER_LEN + 8 + before.map(|c| 8 + c.len as usize).sum::<usize>()
+    }
+
     /// The address of the stack frame, as a note made with these registers would have it.
     pub fn frame_address(&self, registers: &Registers) -> Address {
         let frame = self.frame.map(|(base, offset)| (registers[base], offset));
@@ -64,7 +78,7 @@ impl Probe {
     /// The description that the runtime reads.
     pub(crate) fn encode(&self) -> Vec<u8> {
         let (base, offset) = match self.frame {
-            Some((register, offset)) => (field::REGISTERS + 8 * register as usize, offset),
+            Some((register, offset)) => (Self::register(register), offset),
             None => (field::ZERO, Self::NO_FRAME),
         };
         let captures = self.made();

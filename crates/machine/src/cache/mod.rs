@@ -331,6 +331,12 @@ impl Cache {
         }
     }
 
+    pub fn remove_gate(&mut self, pc: Address) {
+        if self.hooks.gates.remove(&pc) {
+            self.drop_where(pc.page_floor(), |unit| unit.covers(pc));
+        }
+    }
+
     pub fn set_probes(&mut self, probes: Probes) {
         self.hooks.probes = Some(probes);
         let mut wanted = FxHashMap::default();

@@ -8,7 +8,7 @@ use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Pid};
 use reprise_translator::runtime::Routine;
 
-use super::{Status, Tracee};
+use super::{Status, Tracee, status};
 use crate::{Error, Result};
 
 const SYSCALL_LEN: u64 = 2;
@@ -65,7 +65,7 @@ impl Tracee {
     /// Takes a call on from a stop. A signal ends it, perhaps with [a restart code](is_restart).
     pub fn advance(&mut self, status: Status) -> Result<Progress> {
         let mut progress = Progress::Pending;
-        match status {
+        match self.note(status) {
             Status::Dead(death) => return Err(Error::Died(death)),
             Status::Exec => return Ok(Progress::Replaced),
             Status::Suspended => return self.restart(libc::PTRACE_LISTEN, 0).map(|()| progress),
@@ -97,7 +97,8 @@ impl Tracee {
     /// Waits until the call has returned.
     pub fn finish(&mut self) -> Result<i64> {
         loop {
-            if let Progress::Returned(result) = self.advance(self.wait()?)? {
+            let status = self.wait()?;
+            if let Progress::Returned(result) = self.advance(status)? {
                 return Ok(result);
             }
         }
@@ -126,13 +127,35 @@ impl Tracee {
             "copy the replay's process",
             Call::new(Sysno::clone, [flags]),
         )?;
-        let mut copy = self.offspring(Pid(tid as i32));
+        let mut copy = Self::new(Pid(tid as i32), false);
         copy.settle().map(|()| copy)
+    }
+
+    /// The thread that a call has [spawned](Progress::Spawned). It has yet to [settle](Self::settle).
+    pub fn newborn(tid: Pid, is_leader: bool) -> Self {
+        Self::new(tid, is_leader)
     }
 
     /// Brings a new thread from its birth to the trap.
     pub fn settle(&mut self) -> Result<()> {
         self.finish().map(drop)
+    }
+
+    /// Makes an `exec` in the process `pid`, whose number the thread takes if it succeeds.
+    pub fn exec(&mut self, call: Call, pid: Pid) -> Result<Progress> {
+        self.begin(call)?;
+        loop {
+            let is_ours = |from, status| from == self.tid || (from, status) == (pid, Status::Exec);
+            match self.advance(status::wait_for(None, is_ours)?)? {
+                Progress::Pending => {}
+                Progress::Replaced => {
+                    status::forget(pid);
+                    (self.tid, self.has_company) = (pid, true);
+                    return Ok(Progress::Replaced);
+                }
+                other => return Ok(other),
+            }
+        }
     }
 
     /// Takes a thread to the trap from a stop of any other kind.

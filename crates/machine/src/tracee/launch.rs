@@ -1,6 +1,5 @@
 //! Starting a program under ptrace.
 
-use std::collections::VecDeque;
 use std::ffi::{CString, OsStr, OsString, c_char};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -58,11 +57,7 @@ impl Launch<'_> {
                 become_program(gate.as_raw_fd(), &program, &pointers, self.blocked)
             }
         };
-        let mut tracee = Tracee {
-            tid: Pid(child.as_raw()),
-            has_company: !self.single_threaded,
-            held: VecDeque::new(),
-        };
+        let mut tracee = Tracee::new(Pid(child.as_raw()), !self.single_threaded);
         // SAFETY: it takes no pointer.
         if let Err(error) = unsafe { tracee.request(libc::PTRACE_SEIZE, 0, OPTIONS as usize) } {
             tracee.kill();

@@ -71,17 +71,25 @@ pub struct Tracee {
     tid: Pid,
     /// Whether its process may have other threads, which must be reaped before it can be.
     has_company: bool,
+    /// How it ended, once it has been reaped.
+    death: Option<Death>,
+    /// What the kernel blocks, if we know.
+    mask: Option<u64>,
+    /// Signals that were sent to it again, as they were at first.
+    put_back: Vec<SignalInfo>,
     /// Signals that were taken from the kernel and have yet to reach the program. After the first,
     /// the kernel is told to keep the rest until the next [`Self::set_mask`].
     pub held: VecDeque<SignalInfo>,
 }
 
 impl Tracee {
-    /// The thread `tid`, which this one has just made. It is not yet stopped.
-    pub fn offspring(&self, tid: Pid) -> Self {
+    fn new(tid: Pid, has_company: bool) -> Self {
         Self {
             tid,
-            has_company: self.has_company,
+            has_company,
+            death: None,
+            mask: None,
+            put_back: Vec::new(),
             held: VecDeque::new(),
         }
     }
@@ -89,11 +97,6 @@ impl Tracee {
     /// The kernel's number for it.
     pub fn tid(&self) -> Pid {
         self.tid
-    }
-
-    /// Follows an `exec`, after which a thread goes by its process's number.
-    pub fn rename(&mut self, tid: Pid) {
-        self.tid = tid;
     }
 
     /// # Safety
@@ -188,8 +191,11 @@ impl Tracee {
         self.transfer_xstate(libc::PTRACE_SETREGSET, &mut image)
     }
 
-    /// Sets the signals that the kernel blocks.
-    pub fn set_mask(&self, mask: u64) -> Result<()> {
+    /// Sets the signals that the kernel blocks. It costs nothing if they already are.
+    pub fn set_mask(&mut self, mask: u64) -> Result<()> {
+        if self.mask.replace(mask) == Some(mask) {
+            return Ok(());
+        }
         // SAFETY: the kernel reads as many bytes as we name.
         unsafe { self.request(libc::PTRACE_SETSIGMASK, 8, &raw const mask as usize) }
     }
@@ -203,8 +209,19 @@ impl Tracee {
 
     /// Keeps the signal that it has stopped for.
     pub(crate) fn hold(&mut self, info: SignalInfo) -> Result<()> {
-        self.held.push_back(info);
+        let is_echo = |first: &SignalInfo| first.number() == info.number();
+        let first = self.put_back.iter().position(is_echo);
+        self.held
+            .push_back(first.map_or(info, |index| self.put_back.remove(index)));
+        // A call such as `ppoll` may have swapped the mask.
+        self.mask = None;
         self.set_mask(!FAULTS)
+    }
+
+    /// Makes a signal that was held pending again.
+    pub fn put_back(&mut self, info: SignalInfo) {
+        self.put_back.push(info);
+        self.send(info.number());
     }
 
     fn event_message(&self) -> Result<u64> {
@@ -214,18 +231,25 @@ impl Tracee {
         Ok(message)
     }
 
-    /// After [`Status::Exec`] under the number `pid`, the number that the thread had before.
-    pub fn former_tid(&self, pid: Pid) -> Result<Pid> {
-        Ok(Pid(self.offspring(pid).event_message()? as i32))
+    /// Waits for its next stop, or its death.
+    pub fn wait(&mut self) -> Result<Status> {
+        if let Some(death) = self.death {
+            return Ok(Status::Dead(death));
+        }
+        let among = (!self.has_company).then_some(self.tid);
+        let status = status::wait_for(among, |from, _| from == self.tid)?;
+        Ok(self.note(status))
     }
 
-    /// Waits for its next stop, or its death.
-    pub fn wait(&self) -> Result<Status> {
-        status::wait_for(self.tid, self.has_company)
+    fn note(&mut self, status: Status) -> Status {
+        if let Status::Dead(death) = status {
+            self.death = Some(death);
+        }
+        status
     }
 
     /// Waits for its next stop.
-    pub(crate) fn wait_alive(&self) -> Result<Status> {
+    pub(crate) fn wait_alive(&mut self) -> Result<Status> {
         match self.wait()? {
             Status::Dead(death) => Err(Error::Died(death)),
             status => Ok(status),
@@ -234,13 +258,26 @@ impl Tracee {
 
     /// Sends a signal to this thread.
     pub fn send(&self, signal: i32) {
-        // SAFETY: it takes no pointer. The number is not reused until we reap the thread.
-        unsafe { libc::syscall(libc::SYS_tkill, self.tid.0, signal) };
+        if self.death.is_none() {
+            // SAFETY: it takes no pointer. The number is not reused until we reap the thread.
+            unsafe { libc::syscall(libc::SYS_tkill, self.tid.0, signal) };
+        }
+    }
+
+    /// Waits for the end of a thread that is dying.
+    pub fn reap(&mut self) -> Death {
+        loop {
+            match self.wait() {
+                Ok(Status::Dead(death)) => return death,
+                Ok(_) => {}
+                Err(_) => return Death::Killed(libc::SIGKILL),
+            }
+        }
     }
 
     /// Kills its process, and reaps it.
-    pub fn kill(&self) {
+    pub fn kill(&mut self) {
         self.send(libc::SIGKILL);
-        while !matches!(self.wait(), Ok(Status::Dead(_)) | Err(_)) {}
+        self.reap();
     }
 }

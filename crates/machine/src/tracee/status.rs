@@ -95,21 +95,29 @@ fn wait(tid: Pid, flags: i32) -> Result<Option<(Pid, Status)>> {
     }
 }
 
-/// A leader's death is reported only once its threads are reaped, so in company we take any report.
-pub fn wait_for(tid: Pid, has_company: bool) -> Result<Status> {
+/// Waits for a wanted report. A leader's death is reported only once its threads are reaped, so
+/// unless `among` names a thread we take every report, and keep the others for later.
+pub fn wait_for(among: Option<Pid>, is_wanted: impl Fn(Pid, Status) -> bool) -> Result<Status> {
     let unread = UNREAD.with_borrow_mut(|unread| {
-        let index = unread.iter().position(|(from, _)| *from == tid)?;
+        let index = unread
+            .iter()
+            .position(|&(from, status)| is_wanted(from, status))?;
         unread.remove(index)
     });
     if let Some((_, status)) = unread {
         return Ok(status);
     }
     loop {
-        match wait(if has_company { ANY } else { tid }, 0)? {
-            Some((from, status)) if from == tid => return Ok(status),
+        match wait(among.unwrap_or(ANY), 0)? {
+            Some((from, status)) if is_wanted(from, status) => return Ok(status),
             other => UNREAD.with_borrow_mut(|unread| unread.extend(other)),
         }
     }
+}
+
+/// Drops what is unread of a thread whose number has gone to another.
+pub fn forget(tid: Pid) {
+    UNREAD.with_borrow_mut(|unread| unread.retain(|(from, _)| *from != tid));
 }
 
 /// The next report about any child or tracee of this thread, if there is one already.

@@ -1,0 +1,83 @@
+//! Telling that nothing will ever happen again.
+
+use std::time::{Duration, Instant};
+
+use libc::{SIGHUP, SIGINT, SIGIO, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, Memory};
+
+use crate::recorder::Recorder;
+use crate::task::{Process, State};
+
+/// Time for the waiting threads to be parked, and for any pending signal to reach them.
+const SETTLING: Duration = Duration::from_millis(100);
+
+/// A program that handles one of these may be waiting for it.
+const FROM_OUTSIDE: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGIO];
+
+/// The timers that could send a process a signal.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timers {
+    /// When its alarm rings first, and whether that repeats.
+    alarm: Option<(Instant, bool)>,
+    posix: u32,
+}
+
+impl Timers {
+    /// Takes note of a call that has succeeded.
+    pub fn follow(&mut self, call: &Call, memory: &dyn Memory) {
+        let after = |seconds: u64| Instant::now().checked_add(Duration::from_secs(seconds));
+        match call.sysno() {
+            Some(Sysno::alarm) => {
+                let seconds = u64::from(call.args[0] as u32);
+                self.alarm = after(seconds).filter(|_| seconds > 0).map(|at| (at, false));
+            }
+            Some(Sysno::setitimer) if call.args[0] as i32 == libc::ITIMER_REAL => {
+                let field = |index: u64| {
+                    memory
+                        .read_u64(Address(call.args[1]) + 8 * index)
+                        .unwrap_or(0)
+                };
+                let (repeats, is_set) = (field(0) | field(1) != 0, field(2) | field(3) != 0);
+                let at = after(field(2).saturating_add(1)).filter(|_| is_set);
+                self.alarm = at.map(|at| (at, repeats));
+            }
+            Some(Sysno::timer_create) => self.posix += 1,
+            Some(Sysno::timer_delete) => self.posix = self.posix.saturating_sub(1),
+            _ => {}
+        }
+    }
+
+    fn are_set(&self) -> bool {
+        let will_ring = |(at, repeats): (Instant, bool)| repeats || at.elapsed() < SETTLING;
+        self.posix > 0 || self.alarm.is_some_and(will_ring)
+    }
+}
+
+impl Recorder<'_> {
+    /// Whether every thread waits for another, given how long none has run.
+    pub fn is_deadlocked(&self, idle: Duration) -> bool {
+        idle >= SETTLING
+            && self
+                .processes
+                .0
+                .values()
+                .all(|process| self.is_stuck(process))
+    }
+
+    fn is_stuck(&self, process: &Process) -> bool {
+        let mut waits_for_child = false;
+        for &id in &process.threads {
+            match &self.threads[id].state {
+                State::OnFutex(key, None) if !key.is_in_file() => {}
+                State::InKernel(underway) if underway.waits_for_child() => waits_for_child = true,
+                _ => return false,
+            }
+        }
+        let listens = FROM_OUTSIDE.iter().any(|&signal| {
+            let action = process.actions[signal as usize];
+            !action.is_default() && !action.is_ignore()
+        });
+        !process.is_suspended && !process.timers.are_set() && (waits_for_child || !listens)
+    }
+}

@@ -1,0 +1,102 @@
+//! Which file a descriptor stands for, and whether that is the recorded stdout or stderr.
+
+use std::fs::Metadata;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+use reprise_abi::Pid;
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_trace::Channel;
+use rustc_hash::FxHashMap;
+
+use crate::files::Inode;
+use crate::procfs;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Description {
+    pub inode: Inode,
+    /// Whether it is a file with contents, which never keeps a call waiting.
+    pub is_regular: bool,
+    pub channel: Option<Channel>,
+}
+
+/// Our own stdout and stderr, which the recorded command starts with.
+pub struct Channels(Vec<(Channel, i32, Inode)>);
+
+impl Channels {
+    pub fn ours() -> Self {
+        let us = Pid(std::process::id() as i32);
+        let known = [(Channel::Stdout, 1), (Channel::Stderr, 2)]
+            .into_iter()
+            .filter_map(|(channel, number)| {
+                let metadata = procfs::descriptor(us, number).metadata().ok()?;
+                Some((channel, number, Inode::of(&metadata)))
+            });
+        Self(known.collect())
+    }
+
+    fn of(&self, tid: Pid, descriptor: i32, metadata: &Metadata) -> Option<Channel> {
+        // Anyone may open /dev/null. Any other file is the same output, however it was opened.
+        let is_null =
+            metadata.file_type().is_char_device() && metadata.rdev() == libc::makedev(1, 3);
+        let same = self.0.iter().filter(|&&(_, ours, inode)| {
+            inode == Inode::of(metadata) && (!is_null || is_inherited(ours, tid, descriptor))
+        });
+        let (channel, ..) = same.min_by_key(|&&(_, ours, _)| ours != descriptor)?;
+        Some(*channel)
+    }
+}
+
+/// Whether a descriptor of ours and one of thread `tid` come from the same `open`.
+fn is_inherited(ours: i32, tid: Pid, theirs: i32) -> bool {
+    const KCMP_FILE: i32 = 0;
+    // SAFETY: this kind of comparison takes no pointer.
+    match unsafe {
+        libc::syscall(
+            libc::SYS_kcmp,
+            libc::getpid(),
+            tid.0,
+            KCMP_FILE,
+            ours,
+            theirs,
+        )
+    } {
+        -1 => ours == theirs,
+        order => order == 0,
+    }
+}
+
+/// What has been looked up of a process's descriptors.
+#[derive(Default)]
+pub struct Descriptors(FxHashMap<i32, Description>);
+
+impl Descriptors {
+    pub fn describe(
+        &mut self,
+        tid: Pid,
+        descriptor: i32,
+        channels: &Channels,
+    ) -> Option<Description> {
+        if let Some(&known) = self.0.get(&descriptor) {
+            return Some(known);
+        }
+        let metadata = procfs::descriptor(tid, descriptor).metadata().ok()?;
+        let description = Description {
+            inode: Inode::of(&metadata),
+            // Some files in /proc and /sys do wait, and those have no blocks.
+            is_regular: metadata.is_file() && metadata.blksize() >= 4096,
+            channel: channels.of(tid, descriptor, &metadata),
+        };
+        self.0.insert(descriptor, description);
+        Some(description)
+    }
+
+    /// Forgets the descriptors that a call may close.
+    pub fn follow(&mut self, call: &Call) {
+        match call.sysno() {
+            Some(Sysno::close) => drop(self.0.remove(&(call.args[0] as i32))),
+            Some(Sysno::dup2 | Sysno::dup3) => drop(self.0.remove(&(call.args[1] as i32))),
+            Some(Sysno::close_range) => self.0.clear(),
+            _ => {}
+        }
+    }
+}

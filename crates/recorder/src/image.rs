@@ -1,0 +1,191 @@
+//! A new program: logging the address space that the kernel has made for it.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, AddressRange, StreamId, ThreadId, Ticks};
+use reprise_machine::layout::REGION;
+use reprise_machine::{CACHE_LEN, Doing, Machine, Options};
+use reprise_trace::{Backing, Effect, FileId, Kind, Origin, StreamInfo};
+
+use crate::procfs::{self, Mapping};
+use crate::recorder::Recorder;
+use crate::stream::{Heritage, Stream, differences};
+use crate::{Error, Result, vdso};
+
+/// The most that the first thread's stack is taken to grow by.
+const MAX_STACK: u64 = 4 << 30;
+
+/// A free range within reach of the program's own code, where its heap will not miss the room.
+fn place_cache(mappings: &[Mapping], program: Address) -> AddressRange {
+    let below = |end: Address| AddressRange::new(end - CACHE_LEN, end);
+    let mut cache = below(if program.0 >> 32 == 0 {
+        REGION.start
+    } else {
+        program
+    });
+    for mapping in mappings.iter().rev() {
+        if mapping.range.overlaps(cache) {
+            cache = below(mapping.range.start);
+        }
+    }
+    cache
+}
+
+impl Recorder<'_> {
+    /// Starts a stream for a thread that has just made an `exec`.
+    pub fn begin_program(&mut self, id: ThreadId, origin: Origin) -> Result<()> {
+        const READ: &str = "read the program's file";
+        let pid = self.threads[id].pid;
+        let link = procfs::path(pid, "exe");
+        let path = fs::read_link(&link).doing(READ)?;
+        let program = self.files.binary(self.trace, &link, &path)?;
+        let program = program
+            .ok_or(std::io::ErrorKind::PermissionDenied)
+            .doing(READ)?;
+        if self.files.bytes(program).get(4) != Some(&2) {
+            return Err(Error::Foreign(path));
+        }
+        let mappings = procfs::mappings(pid)?;
+        let own = mappings.iter().find(|mapping| mapping.name == path);
+        let cache = place_cache(&mappings, own.map_or(Address::NULL, |own| own.range.start));
+
+        let thread = &mut self.threads[id];
+        let (machine, registers) =
+            Machine::after_exec(&mut thread.tracee, cache, Options::default())?;
+        (thread.registers, thread.begun) = (registers, false);
+        let heritage = Heritage {
+            program,
+            arguments: procfs::arguments(pid),
+            modules: Vec::new(),
+            brk: Address(
+                thread
+                    .tracee
+                    .demand("find the heap", Call::new(Sysno::brk, []))?,
+            ),
+            shares: false,
+            withholds: false,
+        };
+        let stream = self.open_stream(Stream::new(machine, heritage, Ticks(0), id));
+        let mut floor = Address::NULL;
+        for mapping in &mappings {
+            let file = (mapping.name == path).then_some(program);
+            self.log_mapping(stream, mapping, file, floor)?;
+            floor = mapping.range.end;
+        }
+        self.announce(id, origin)
+    }
+
+    /// Logs the start of the stream whose first thread this is.
+    pub fn announce(&mut self, id: ThreadId, origin: Origin) -> Result<()> {
+        let thread = &self.threads[id];
+        let stream = &mut self.streams[thread.stream];
+        stream
+            .effects
+            .push(Effect::Registers(thread.registers.into()));
+        self.trace.stream(StreamInfo {
+            id: thread.stream,
+            pid: thread.pid,
+            origin,
+            program: stream.heritage.program,
+            arguments: stream.heritage.arguments.clone(),
+        })?;
+        let (tid, cache) = (thread.tid(), stream.machine.cache_range());
+        self.log(
+            id,
+            Kind::Start {
+                thread: id,
+                tid,
+                cache,
+            },
+        )
+    }
+
+    /// `floor` is the end of the mapping before.
+    fn log_mapping(
+        &mut self,
+        id: StreamId,
+        mapping: &Mapping,
+        file: Option<FileId>,
+        floor: Address,
+    ) -> Result<()> {
+        let &Mapping {
+            range, protection, ..
+        } = mapping;
+        if mapping.inode != 0 {
+            return self.log_segment(id, mapping, file);
+        }
+        let stream = &mut self.streams[id];
+        let (whole, contents) = match mapping.name.to_str() {
+            Some("" | "[heap]") => (range, Vec::new()),
+            Some("[stack]") => {
+                // It grows without a system call, so replay gets all the room at once.
+                let ours = stream.machine.reserved().map(|reserved| reserved.end);
+                let floors = ours.into_iter().filter(|&end| end <= range.start);
+                let bottom = floors.fold(floor.max(range.end - MAX_STACK), Address::max);
+                (AddressRange::new(bottom, range.end), stream.contents(range))
+            }
+            Some("[vdso]") => {
+                let mut image = stream.contents(range);
+                let patched = vdso::redirect(&mut image).ok_or(std::io::ErrorKind::InvalidData);
+                patched.doing("make sense of the vDSO")?;
+                stream.machine.memory().write(range.start, &image)?;
+                (range, image)
+            }
+            // The kernel's own pages, which only the vDSO's old code would read.
+            _ => return Ok(()),
+        };
+        stream.changed(Effect::Map(whole, protection, Backing::Anonymous));
+        stream.log_differences(range.start, &[], &contents);
+        Ok(())
+    }
+
+    fn log_segment(
+        &mut self,
+        id: StreamId,
+        mapping: &Mapping,
+        mut file: Option<FileId>,
+    ) -> Result<()> {
+        let &Mapping {
+            range,
+            protection,
+            offset,
+            ref name,
+            ..
+        } = mapping;
+        if file.is_none()
+            && name
+                .metadata()
+                .is_ok_and(|found| found.ino() == mapping.inode)
+        {
+            file = self.files.binary(self.trace, name, name)?;
+        }
+        let backing = match file {
+            Some(file) => Backing::File(file, offset),
+            None => self.store_mapped(id, range, name)?,
+        };
+        let stream = &mut self.streams[id];
+        stream.changed(Effect::Map(range, protection, backing));
+        if let Some(file) = file.filter(|_| protection.writable()) {
+            // The kernel clears the part of the last page that belongs to `.bss`.
+            let stored = self
+                .files
+                .bytes(file)
+                .get(offset as usize..)
+                .unwrap_or_default();
+            let contents = stream.contents(range);
+            let stored = &stored[..stored.len().min(contents.len())];
+            stream.log_differences(range.start, stored, &contents);
+        }
+        self.list_modules(id, range)
+    }
+}
+
+impl Stream {
+    fn log_differences(&mut self, start: Address, old: &[u8], new: &[u8]) {
+        let stretches = differences(old, new).into_iter();
+        self.effects
+            .extend(stretches.map(|(offset, bytes)| Effect::Write(start + offset, bytes)));
+    }
+}

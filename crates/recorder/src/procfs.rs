@@ -1,0 +1,118 @@
+//! What `/proc` says about a traced thread.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use reprise_abi::{Address, AddressRange, Pid, Protection};
+use reprise_machine::Doing;
+
+use crate::Result;
+
+pub fn path(tid: Pid, name: &str) -> PathBuf {
+    format!("/proc/{tid}/{name}").into()
+}
+
+/// A link to the file behind a descriptor.
+pub fn descriptor(tid: Pid, descriptor: i32) -> PathBuf {
+    format!("/proc/{tid}/fd/{descriptor}").into()
+}
+
+/// The text after `name:` in a file of such lines.
+fn field(tid: Pid, file: &str, name: &str) -> Option<String> {
+    let text = fs::read(path(tid, file)).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    let value = text
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    Some(value.trim().into())
+}
+
+/// One of the sets of signals in `status`.
+pub fn signals(tid: Pid, name: &str) -> u64 {
+    let set = field(tid, "status", name).and_then(|set| u64::from_str_radix(&set, 16).ok());
+    set.unwrap_or(0)
+}
+
+/// Whether a process has been sent `SIGKILL`, or has already let go of its memory.
+pub fn is_dying(pid: Pid) -> bool {
+    let pending = signals(pid, "SigPnd") | signals(pid, "ShdPnd");
+    pending & 1 << (libc::SIGKILL - 1) != 0
+}
+
+/// How far into its file a descriptor is.
+pub fn position(tid: Pid, descriptor: i32) -> Option<u64> {
+    field(tid, &format!("fdinfo/{descriptor}"), "pos")?
+        .parse()
+        .ok()
+}
+
+pub fn arguments(pid: Pid) -> Vec<OsString> {
+    let all = fs::read(path(pid, "cmdline")).unwrap_or_default();
+    let each = all
+        .strip_suffix(&[0])
+        .unwrap_or(&all)
+        .split(|&byte| byte == 0);
+    each.map(|argument| OsStr::from_bytes(argument).into())
+        .collect()
+}
+
+/// A line of `maps`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub range: AddressRange,
+    pub protection: Protection,
+    pub offset: u64,
+    /// Zero unless a file is mapped.
+    pub inode: u64,
+    /// The file's path, or a word in brackets, or nothing.
+    pub name: PathBuf,
+}
+
+impl Mapping {
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut next = || str::from_utf8(fields.next()?).ok();
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let (start, end) = next()?.split_once('-')?;
+        let rights = next()?.bytes().zip([1, 2, 4]);
+        Some(Self {
+            range: AddressRange::new(Address(hex(start)?), Address(hex(end)?)),
+            protection: Protection::from_bits(
+                rights
+                    .filter(|&(letter, _)| letter != b'-')
+                    .map(|(_, bit)| bit)
+                    .sum(),
+            ),
+            offset: hex(next()?)?,
+            inode: next().and_then(|_device| next())?.parse().ok()?,
+            name: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii()).into(),
+        })
+    }
+}
+
+pub fn mappings(tid: Pid) -> Result<Vec<Mapping>> {
+    let text = fs::read(path(tid, "maps")).doing("read a process's mappings in /proc")?;
+    Ok(text
+        .split(|&byte| byte == b'\n')
+        .filter_map(Mapping::parse)
+        .collect())
+}
+
+/// The mappings that a fork fills with zeros.
+pub fn wiped_on_fork(tid: Pid) -> Result<Vec<AddressRange>> {
+    let text = fs::read(path(tid, "smaps")).doing("read a process's mappings in /proc")?;
+    let (mut wiped, mut current) = (Vec::new(), None);
+    for line in text.split(|&byte| byte == b'\n') {
+        match line.strip_prefix(b"VmFlags:") {
+            Some(flags) if flags.windows(3).any(|flag| flag == b" wf") => wiped.extend(current),
+            _ => {
+                current = Mapping::parse(line)
+                    .map(|mapping| mapping.range)
+                    .or(current)
+            }
+        }
+    }
+    Ok(wiped)
+}

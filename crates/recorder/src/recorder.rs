@@ -1,0 +1,343 @@
+//! The main loop: give a turn to a thread that can run, or wait until there is one.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use reprise_abi::{Moment, Pid, StreamId, ThreadId};
+use reprise_cpu::Cpu;
+use reprise_cpu::frame::{Action, SignalSet};
+use reprise_machine::{Launch, Pin, Progress, Status, next_status};
+use reprise_trace::{Ending, Event, Kind, Origin, Summary, Writer};
+
+use crate::descriptors::Channels;
+use crate::files::Files;
+use crate::interrupts::Interrupts;
+use crate::schedule::Scheduler;
+use crate::sharing::Objects;
+use crate::stream::Stream;
+use crate::syscall::Futexes;
+use crate::task::{Process, Standing, State, Table, Thread};
+use crate::{Error, Outcome, Request, Result, procfs};
+
+/// How often to look up from the program, at the clock and at our own signals.
+const CHORES: Duration = Duration::from_millis(10);
+/// At most this much is lost if the recorder is killed.
+const FLUSH: Duration = Duration::from_millis(500);
+
+pub struct Recorder<'a> {
+    pub trace: &'a mut Writer,
+    pub threads: Table<ThreadId, Thread>,
+    pub by_tid: Table<Pid, ThreadId>,
+    pub processes: Table<Pid, Process>,
+    pub streams: Table<StreamId, Stream>,
+    pub ready: VecDeque<ThreadId>,
+    pub futexes: Futexes,
+    pub files: Files,
+    pub objects: Objects,
+    pub channels: Channels,
+    pub cpu: Cpu,
+    pub pin: Pin,
+    pub interrupts: Interrupts,
+    pub warnings: BTreeSet<String>,
+    /// The process of the recorded command.
+    pub root: Pid,
+    /// How that ended, once it has.
+    pub ending: Option<Ending>,
+    /// The stream that ran last.
+    entered: StreamId,
+    scheduler: Box<dyn Scheduler>,
+    counts: Counts,
+}
+
+#[derive(Default)]
+struct Counts {
+    events: u64,
+    threads: u32,
+    streams: u32,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(request: &Request, trace: &'a mut Writer) -> Result<Self> {
+        Ok(Self {
+            trace,
+            threads: Table::default(),
+            by_tid: Table::default(),
+            processes: Table::default(),
+            streams: Table::default(),
+            ready: VecDeque::new(),
+            futexes: Futexes::default(),
+            files: Files::default(),
+            objects: Objects::default(),
+            channels: Channels::ours(),
+            cpu: Cpu::host(),
+            pin: Pin::here(),
+            interrupts: Interrupts::new(request.timeout)?,
+            warnings: BTreeSet::new(),
+            root: Pid(0),
+            ending: None,
+            entered: StreamId(0),
+            scheduler: request.schedule.scheduler(),
+            counts: Counts::default(),
+        })
+    }
+
+    pub fn record(mut self, request: &Request) -> Result<Outcome> {
+        let started = Instant::now();
+        self.launch(request)?;
+        if let Some(ending) = self.supervise()? {
+            self.abandon(ending)?;
+        }
+        Ok(Outcome {
+            summary: Summary {
+                ending: self.ending.unwrap_or(Ending::Killed(libc::SIGKILL)),
+                duration: started.elapsed(),
+                events: self.counts.events,
+                warnings: std::mem::take(&mut self.warnings).into_iter().collect(),
+            },
+            binaries: self.files.binaries(),
+        })
+    }
+
+    fn launch(&mut self, request: &Request) -> Result<()> {
+        let launch = Launch {
+            program: &request.program,
+            arguments: &request.arguments,
+            blocked: self.interrupts.blocked_before(),
+            single_threaded: false,
+        };
+        let tracee = launch.start()?;
+        self.root = tracee.tid();
+        let signals = |field| SignalSet(procfs::signals(self.root, field));
+        let (ignored, blocked) = (signals("SigIgn"), signals("SigBlk"));
+        let mut actions = [Action::default(); 65];
+        for (signal, action) in (0..).zip(&mut actions) {
+            action.handler.0 = ignored.contains(signal).into();
+        }
+        self.processes.0.insert(self.root, Process::new(actions));
+        let id = self.admit(Thread::new(
+            tracee,
+            self.root,
+            blocked,
+            self.pin.allowed().into(),
+        ));
+        self.begin_program(id, Origin::Command)?;
+        self.make_ready(id);
+        Ok(())
+    }
+
+    /// Runs the tree until it is gone, or else says why the rest of it must go.
+    fn supervise(&mut self) -> Result<Option<Ending>> {
+        let mut now = Instant::now();
+        let (mut chores_at, mut flush_at, mut busy_at) = (now + CHORES, now + FLUSH, now);
+        loop {
+            while let Some((tid, status)) = next_status()? {
+                if let Some(&id) = self.by_tid.0.get(&tid) {
+                    self.surviving(id, |this| this.hear(id, status))?;
+                }
+            }
+            if self.processes.0.is_empty() {
+                return Ok(None);
+            }
+            now = Instant::now();
+            self.expire_futexes(now);
+            if now >= chores_at {
+                chores_at = now + CHORES;
+                if let Some(ending) = self.chores(now, now - busy_at)? {
+                    return Ok(Some(ending));
+                }
+            }
+            if now >= flush_at {
+                flush_at = now + FLUSH;
+                self.trace.flush()?;
+            }
+            if self.ready.is_empty() {
+                let wake_at = self
+                    .futexes
+                    .next_deadline()
+                    .map_or(chores_at, |at| at.min(chores_at));
+                self.interrupts
+                    .sleep(wake_at.saturating_duration_since(now));
+                continue;
+            }
+            busy_at = now;
+            let turn = self.scheduler.next(self.ready.len());
+            if let Some(id) = self.ready.remove(turn.place) {
+                self.threads[id].is_queued = false;
+                self.surviving(id, |this| this.take_turn(id, turn))?;
+                self.make_ready(id);
+            }
+        }
+    }
+
+    fn chores(&mut self, now: Instant, idle: Duration) -> Result<Option<Ending>> {
+        // A held thread hears of no signal, so those that are in for a longer wait go to sleep.
+        let is_waiting = |thread: &Thread| thread.is_held() && !thread.is_queued;
+        let waiting = self
+            .threads
+            .0
+            .iter()
+            .filter(|(_, thread)| is_waiting(thread));
+        for id in waiting.map(|(&id, _)| id).collect::<Vec<_>>() {
+            self.surviving(id, |this| this.threads[id].park())?;
+        }
+        let root = self.ending.is_none().then_some(self.root);
+        let ending = self.interrupts.verdict(now, root);
+        Ok(ending.or_else(|| self.is_deadlocked(idle).then_some(Ending::Deadlock)))
+    }
+
+    /// Does something to a thread, if it lives. It may be killed at any point.
+    pub fn surviving(
+        &mut self,
+        id: ThreadId,
+        act: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let Some(pid) = self.threads.0.get(&id).map(|thread| thread.pid) else {
+            return Ok(());
+        };
+        match act(self) {
+            Err(Error::Machine(reprise_machine::Error::Died(_))) => self.bury(pid, None),
+            Err(Error::Machine(_))
+                if self.processes.0.contains_key(&pid) && procfs::is_dying(pid) =>
+            {
+                self.bury(pid, None)
+            }
+            other => other,
+        }
+    }
+
+    /// Takes the kernel's report of a thread that was left in a call, or parked.
+    fn hear(&mut self, id: ThreadId, status: Status) -> Result<()> {
+        let thread = &mut self.threads[id];
+        let (pid, progress) = (thread.pid, thread.tracee.advance(status)?);
+        if let Progress::Returned(result) = progress {
+            thread.is_parked = false;
+            match std::mem::take(&mut thread.state) {
+                State::InKernel(call) => thread.state = State::Returning(call, result),
+                other => thread.state = other,
+            }
+            self.interrupt_futex_wait(id);
+            self.make_ready(id);
+        }
+        if status == Status::Woken && std::mem::take(&mut self.processes[pid].is_suspended) {
+            for id in self.processes[pid].threads.clone() {
+                self.make_ready(id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues a thread, if it lives and has something to do.
+    pub fn make_ready(&mut self, id: ThreadId) {
+        if let Some(thread) = self.threads.0.get_mut(&id)
+            && matches!(thread.state, State::Ready | State::Returning(..))
+            && !self.processes[thread.pid].is_suspended
+            && !std::mem::replace(&mut thread.is_queued, true)
+        {
+            self.ready.push_back(id);
+        }
+    }
+
+    pub fn dequeue(&mut self, id: ThreadId) {
+        if std::mem::take(&mut self.threads[id].is_queued) {
+            self.ready.retain(|&queued| queued != id);
+        }
+    }
+
+    /// Numbers a new thread, whose process is known.
+    pub fn admit(&mut self, thread: Thread) -> ThreadId {
+        self.counts.threads += 1;
+        let id = ThreadId(self.counts.threads);
+        self.by_tid.0.insert(thread.tid(), id);
+        self.processes[thread.pid].threads.push(id);
+        self.threads.0.insert(id, thread);
+        id
+    }
+
+    /// Numbers a new stream, and moves its first thread in.
+    pub fn open_stream(&mut self, mut stream: Stream) -> StreamId {
+        self.counts.streams += 1;
+        let id = StreamId(self.counts.streams);
+        self.threads[stream.running].stream = id;
+        stream.population = 1;
+        self.streams.0.insert(id, stream);
+        id
+    }
+
+    /// A thread and the stream that it lives in.
+    pub fn both(&mut self, id: ThreadId) -> (&mut Thread, &mut Stream) {
+        let thread = &mut self.threads[id];
+        let stream = &mut self.streams[thread.stream];
+        (thread, stream)
+    }
+
+    pub fn stream_of(&mut self, id: ThreadId) -> &mut Stream {
+        self.both(id).1
+    }
+
+    pub fn moment_of(&self, id: ThreadId) -> Moment {
+        let Thread {
+            stream, registers, ..
+        } = self.threads[id];
+        Moment {
+            stream,
+            ticks: self.streams[stream].ticks,
+            pc: registers.pc,
+        }
+    }
+
+    /// Makes `id` its stream's running thread, and logs what has changed while others ran.
+    pub fn enter(&mut self, id: ThreadId) -> Result<()> {
+        let stream_id = self.threads[id].stream;
+        if std::mem::replace(&mut self.entered, stream_id) != stream_id {
+            self.streams[stream_id].catch_up();
+            self.expose(stream_id);
+        }
+        let stream = &mut self.streams[stream_id];
+        let previous = std::mem::replace(&mut stream.running, id);
+        if previous != id {
+            let (standing, own_ticks) = stream.departed.take().unwrap_or_else(|| {
+                let previous = &self.threads[previous];
+                (previous.standing(), previous.own_ticks)
+            });
+            self.log_at(stream_id, standing, Kind::Switch { to: id, own_ticks })
+        } else if !stream.effects.is_empty() {
+            self.log(id, Kind::Outside)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Logs an event where the running thread stands, with the effects that have gathered.
+    pub fn log(&mut self, id: ThreadId, kind: Kind) -> Result<()> {
+        let thread = &mut self.threads[id];
+        thread.own_ticks += kind.ticks().into();
+        let (stream, standing) = (thread.stream, thread.standing());
+        self.log_at(stream, standing, kind)
+    }
+
+    fn log_at(&mut self, id: StreamId, standing: Standing, kind: Kind) -> Result<()> {
+        let stream = &mut self.streams[id];
+        let event = Event {
+            serial: self.counts.events,
+            ticks: stream.ticks,
+            pc: standing.pc,
+            digest: standing.digest,
+            begun: standing.begun,
+            kind,
+            effects: std::mem::take(&mut stream.effects),
+        };
+        self.counts.events += 1;
+        stream.ticks += event.kind.ticks().into();
+        Ok(self.trace.event(id, &event)?)
+    }
+}
+
+impl Drop for Recorder<'_> {
+    /// After an error, there may be processes left.
+    fn drop(&mut self) {
+        self.kill_all();
+        for pid in self.processes.0.keys().copied().collect::<Vec<_>>() {
+            self.reap(pid);
+        }
+    }
+}

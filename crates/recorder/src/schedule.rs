@@ -1,0 +1,72 @@
+//! Who runs next, and for how long.
+
+use fastrand::Rng;
+
+/// About a millisecond.
+const SLICE: u64 = 500_000;
+
+/// How threads take turns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Schedule {
+    /// In order, for about a millisecond each.
+    #[default]
+    Fair,
+    /// In any order, for any time, to bring out races.
+    Chaos {
+        /// Where the choices come from.
+        seed: u64,
+    },
+}
+
+/// One thread's turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Turn {
+    /// Its place in the queue of those that can run.
+    pub place: usize,
+    /// How many ticks it may run for.
+    pub ticks: u64,
+    /// Ticks run out only at loops and calls. With this, it goes on to just before one of the next
+    /// stores, which may part that from the load that it relies on.
+    pub stores_more: Option<usize>,
+}
+
+pub trait Scheduler {
+    /// The next turn, when `ready` threads are queued, the one that has waited longest first.
+    fn next(&mut self, ready: usize) -> Turn;
+}
+
+impl Schedule {
+    pub(crate) fn scheduler(self) -> Box<dyn Scheduler> {
+        match self {
+            Self::Fair => Box::new(Fair(Rng::new())),
+            Self::Chaos { seed } => Box::new(Chaos(Rng::with_seed(seed))),
+        }
+    }
+}
+
+/// Slices vary a little, as the kernel's do, so that reruns do not all take the same path.
+struct Fair(Rng);
+
+impl Scheduler for Fair {
+    fn next(&mut self, _: usize) -> Turn {
+        Turn {
+            place: 0,
+            ticks: self.0.u64(SLICE / 2..3 * SLICE / 2),
+            stores_more: (self.0.u8(..4) == 0).then(|| self.0.usize(..)),
+        }
+    }
+}
+
+struct Chaos(Rng);
+
+impl Scheduler for Chaos {
+    fn next(&mut self, ready: usize) -> Turn {
+        // Every order of magnitude is as likely as the next.
+        let longest = 2 << self.0.u32(..=SLICE.ilog2());
+        Turn {
+            place: self.0.usize(..ready),
+            ticks: self.0.u64(1..=longest),
+            stores_more: self.0.bool().then(|| self.0.usize(..)),
+        }
+    }
+}

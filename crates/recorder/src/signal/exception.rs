@@ -1,0 +1,99 @@
+//! The signals that instructions raise, as the program would get them natively.
+
+use libc::{SI_KERNEL, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+use reprise_abi::Address;
+use reprise_cpu::Fault;
+use reprise_cpu::frame::{Info, Trap};
+use reprise_machine::{Machine, SignalInfo};
+
+use crate::slice::stores;
+
+const DIVIDE: u64 = 0;
+const DEBUG: u64 = 1;
+const INVALID_OPCODE: u64 = 6;
+const GENERAL_PROTECTION: u64 = 13;
+const PAGE_FAULT: u64 = 14;
+const SIMD: u64 = 19;
+
+const SEGV_MAPERR: i32 = 1;
+const SEGV_ACCERR: i32 = 2;
+const FPE_INTDIV: i32 = 1;
+
+/// What was tried on a page, as the bits of a page fault's error code.
+#[derive(Clone, Copy, Debug)]
+pub enum Access {
+    Read = 0x4,
+    Write = 0x6,
+    Fetch = 0x14,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Exception {
+    pub info: Info,
+    pub trap: Trap,
+}
+
+impl Exception {
+    fn new(signal: i32, code: i32, address: Address, trapno: u64) -> Self {
+        Self {
+            info: Info::for_fault(signal, code, address),
+            trap: Trap {
+                trapno,
+                ..Trap::default()
+            },
+        }
+    }
+
+    /// What the kernel sends when it cannot build or read a signal frame.
+    pub fn bad_frame() -> Self {
+        Self::new(SIGSEGV, SI_KERNEL, Address::NULL, GENERAL_PROTECTION)
+    }
+
+    pub fn page_fault(machine: &Machine, address: Address, access: Access) -> Self {
+        let region = machine.space().at(address);
+        let code = if region.is_some() {
+            SEGV_ACCERR
+        } else {
+            SEGV_MAPERR
+        };
+        let is_present = region.is_some_and(|region| region.protection.readable());
+        Self {
+            info: Info::for_fault(SIGSEGV, code, address),
+            trap: Trap {
+                trapno: PAGE_FAULT,
+                err: access as u64 | u64::from(is_present),
+                cr2: address.0,
+            },
+        }
+    }
+
+    /// From what the kernel says of the translation of the instruction at `pc`.
+    pub fn reported(real: SignalInfo, machine: &mut Machine, pc: Address) -> Self {
+        let (signal, code, address) = (real.number(), real.code(), real.address());
+        match signal {
+            SIGSEGV | SIGBUS if code == SI_KERNEL => {
+                Self::new(signal, code, address, GENERAL_PROTECTION)
+            }
+            SIGSEGV | SIGBUS => {
+                let writes = machine
+                    .decode(pc)
+                    .is_ok_and(|instruction| !stores(&instruction).is_empty());
+                let access = if writes { Access::Write } else { Access::Read };
+                Self {
+                    info: Info::for_fault(signal, code, address),
+                    ..Self::page_fault(machine, address, access)
+                }
+            }
+            SIGFPE if code == FPE_INTDIV => Self::new(signal, code, pc, DIVIDE),
+            SIGFPE => Self::new(signal, code, pc, SIMD),
+            SIGILL => Self::new(signal, code, pc, INVALID_OPCODE),
+            _ => Self::new(signal, code, pc, DEBUG),
+        }
+    }
+}
+
+impl From<Fault> for Exception {
+    fn from(fault: Fault) -> Self {
+        Self::new(fault.signal, fault.code, fault.address, fault.trapno)
+    }
+}

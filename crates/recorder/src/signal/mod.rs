@@ -1,0 +1,217 @@
+//! Delivering signals. The kernel decides who gets which; we enter and leave the handlers.
+
+mod exception;
+
+use libc::{SIGCHLD, SIGCONT, SIGSEGV, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Gpr, Registers, ThreadId};
+use reprise_cpu::frame::{Action, Delivery, Frame, Info, SignalSet, initial_vectors};
+use reprise_machine::layout::STACK;
+use reprise_trace::{Effect, Kind};
+
+pub use self::exception::{Access, Exception};
+use crate::recorder::Recorder;
+use crate::task::{Process, Thread};
+use crate::{Result, procfs};
+
+/// What comes of a thread's held signals.
+pub enum Verdict {
+    Nothing,
+    /// Job control has stopped its process.
+    Suspended,
+    Handle(Info, Action),
+}
+
+impl Process {
+    pub fn ignores(&self, signal: i32) -> bool {
+        let action = self.actions[signal as usize];
+        action.is_ignore()
+            || action.is_default() && matches!(signal, SIGCHLD | SIGCONT | SIGURG | SIGWINCH)
+    }
+}
+
+impl Thread {
+    /// Whether it has not moved since a timer last interrupted it.
+    pub fn is_starved(&self) -> bool {
+        self.last_timed.is_some_and(|last| last == self.standing())
+    }
+}
+
+fn is_from_timer(info: &Info) -> bool {
+    info.code() == libc::SI_TIMER
+        || matches!(
+            info.signal(),
+            libc::SIGALRM | libc::SIGVTALRM | libc::SIGPROF
+        )
+}
+
+impl Recorder<'_> {
+    /// Acts on held signals, up to the first that has a handler. `blocked` is the mask in force.
+    pub fn judge_signals(&mut self, id: ThreadId, blocked: SignalSet) -> Result<Verdict> {
+        loop {
+            let thread = &mut self.threads[id];
+            let Some(info) = thread.tracee.held.pop_front() else {
+                return Ok(Verdict::Nothing);
+            };
+            let (signal, process) = (info.number(), &self.processes[thread.pid]);
+            let action = process.actions[signal as usize];
+            if blocked.contains(signal) {
+                thread.tracee.put_back(info);
+            } else if process.ignores(signal) {
+            } else if !action.is_default() {
+                return Ok(Verdict::Handle(Info(info.0), action));
+            } else if self.suffer(id, signal)? {
+                return Ok(Verdict::Suspended);
+            }
+        }
+    }
+
+    /// Delivers a held signal before the next instruction.
+    pub fn take_signal(&mut self, id: ThreadId) -> Result<()> {
+        let blocked = self.threads[id].mask;
+        match self.judge_signals(id, blocked)? {
+            Verdict::Handle(info, action) => self.interrupt(id, info, action, blocked),
+            Verdict::Nothing | Verdict::Suspended => Ok(()),
+        }
+    }
+
+    /// Takes the default action. Says whether that has stopped the process; if it kills, it fails.
+    fn suffer(&mut self, id: ThreadId, signal: i32) -> Result<bool> {
+        let thread = &mut self.threads[id];
+        let is_stop = matches!(signal, SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU);
+        let pending = |field| SignalSet(procfs::signals(thread.tid(), field));
+        if is_stop && pending("SigPnd").union(pending("ShdPnd")).contains(SIGCONT) {
+            // It was told to go on while we held the signal.
+            return Ok(false);
+        }
+        let (pid, is_suspended) = (thread.pid, thread.tracee.suffer(signal)?);
+        thread.is_parked = true;
+        if !is_suspended {
+            return thread.unpark().map(|()| false);
+        }
+        // The parent hears of the stop once every thread has come to it.
+        self.processes[pid].is_suspended = true;
+        for id in self.processes[pid].threads.clone() {
+            self.dequeue(id);
+            self.threads[id].park()?;
+        }
+        Ok(true)
+    }
+
+    /// Enters the handler of a signal from outside.
+    pub fn interrupt(
+        &mut self,
+        id: ThreadId,
+        info: Info,
+        action: Action,
+        blocked: SignalSet,
+    ) -> Result<()> {
+        let thread = &mut self.threads[id];
+        if is_from_timer(&info) {
+            thread.last_timed = Some(crate::task::Standing {
+                begun: false,
+                ..thread.standing()
+            });
+        }
+        let registers = thread.current_registers()?;
+        self.enter_handler(id, info, action, blocked, registers, false)
+    }
+
+    /// Delivers what the next instruction raises. `after` are the registers that it leaves.
+    pub fn raise(
+        &mut self,
+        id: ThreadId,
+        exception: Exception,
+        after: Option<Registers>,
+    ) -> Result<()> {
+        let (thread, signal) = (&mut self.threads[id], exception.info.signal());
+        let action = self.processes[thread.pid].actions[signal as usize];
+        if action.is_default() || action.is_ignore() || thread.mask.contains(signal) {
+            return self.die_of(id, signal);
+        }
+        thread.trap = exception.trap;
+        let (blocked, registers) = (
+            thread.mask,
+            after.map_or_else(|| thread.current_registers(), Ok)?,
+        );
+        self.enter_handler(id, exception.info, action, blocked, registers, true)
+    }
+
+    fn die_of(&mut self, id: ThreadId, signal: i32) -> Result<()> {
+        self.reset_action(id, signal)?;
+        self.suffer(id, signal)?;
+        // The first process of a namespace survives that, though not a real fault.
+        let thread = &self.threads[id];
+        thread.tracee.send(libc::SIGKILL);
+        self.bury(thread.pid, None)
+    }
+
+    fn reset_action(&mut self, id: ThreadId, signal: i32) -> Result<()> {
+        let thread = &mut self.threads[id];
+        self.processes[thread.pid].actions[signal as usize] = Action::default();
+        // The far end of the runtime's stack holds zeros, which spell the default action.
+        let call = Call::new(Sysno::rt_sigaction, [signal as u64, STACK.start.0, 0, 8]);
+        thread.tracee.demand("reset a signal's handler", call)?;
+        Ok(())
+    }
+
+    fn enter_handler(
+        &mut self,
+        id: ThreadId,
+        info: Info,
+        action: Action,
+        blocked: SignalSet,
+        registers: Registers,
+        is_fault: bool,
+    ) -> Result<()> {
+        let (number, (thread, stream)) = (info.signal(), self.both(id));
+        let delivery = Delivery {
+            info,
+            action,
+            registers,
+            vectors: thread.tracee.vectors()?,
+            saved_mask: thread.mask,
+            trap: thread.trap,
+        };
+        let frame = Frame::build(&delivery, &mut thread.alt_stack, &stream.machine);
+        let entry = frame.and_then(|frame| {
+            stream
+                .store(frame.address, frame.bytes)
+                .ok()
+                .map(|()| frame.registers)
+        });
+        let Some(entry) = entry else {
+            return match number {
+                SIGSEGV => self.die_of(id, SIGSEGV),
+                _ => self.raise(id, Exception::bad_frame(), Some(registers)),
+            };
+        };
+        let vectors = initial_vectors();
+        thread.tracee.set_vectors(&vectors)?;
+        stream
+            .effects
+            .extend([Effect::Registers(entry.into()), Effect::Vectors(vectors)]);
+        self.log(id, Kind::Signal { number, is_fault })?;
+        let thread = &mut self.threads[id];
+        (thread.registers, thread.begun) = (entry, false);
+        thread.mask = action.mask_in_handler(number, blocked);
+        match action.has(libc::SA_RESETHAND) {
+            true => self.reset_action(id, number),
+            false => Ok(()),
+        }
+    }
+
+    /// `rt_sigreturn`.
+    pub fn leave_handler(&mut self, id: ThreadId) -> Result<()> {
+        let (thread, stream) = self.both(id);
+        let registers = thread.current_registers()?;
+        let Ok(restored) = Frame::restore(&registers, &mut thread.alt_stack, &stream.machine)
+        else {
+            return self.raise(id, Exception::bad_frame(), None);
+        };
+        thread.tracee.set_vectors(&restored.vectors)?;
+        thread.mask = restored.mask;
+        stream.effects.push(Effect::Vectors(restored.vectors));
+        self.reply_with(id, restored.registers[Gpr::Rax] as i64, restored.registers)
+    }
+}

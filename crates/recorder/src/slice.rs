@@ -1,0 +1,175 @@
+//! One thread's turn: running it, and seeing to whatever stops it.
+
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, OpAccess, Register};
+use reprise_abi::{Address, ThreadId, VectorState};
+use reprise_cpu::Outcome;
+use reprise_machine::{Machine, Notes, Phase, Stop};
+use reprise_trace::{Effect, Kind};
+
+use crate::Result;
+use crate::recorder::Recorder;
+use crate::schedule::Turn;
+use crate::signal::{Access, Exception};
+use crate::task::State;
+
+/// A stop takes about as long as this many ticks.
+const STOP_TICKS: u64 = 4_000;
+/// How many instructions to look through for a store.
+const LOOKAHEAD: usize = 24;
+
+/// The registers that an instruction's stores go through.
+pub fn stores(instruction: &Instruction) -> Vec<Register> {
+    use OpAccess::{CondWrite, ReadCondWrite, ReadWrite, Write};
+    let mut factory = InstructionInfoFactory::new();
+    let used = factory.info(instruction).used_memory().iter();
+    let written =
+        used.filter(|used| matches!(used.access(), Write | CondWrite | ReadWrite | ReadCondWrite));
+    written.map(|used| used.base()).collect()
+}
+
+/// The instructions after the one at `pc`, short of the first jump, that store off the stack.
+fn stores_ahead(machine: &mut Machine, pc: Address) -> Vec<Address> {
+    let mut next = Some(pc);
+    let straight = std::iter::from_fn(|| {
+        let instruction = machine.decode(next?).ok()?;
+        let goes_on = matches!(
+            instruction.flow_control(),
+            FlowControl::Next | FlowControl::ConditionalBranch
+        );
+        next = goes_on.then_some(Address(instruction.next_ip()));
+        Some(instruction)
+    });
+    let is_shared = |instruction: &Instruction| {
+        stores(instruction)
+            .iter()
+            .any(|&base| base != Register::RSP)
+    };
+    let ahead = straight.skip(1).take(LOOKAHEAD).filter(is_shared);
+    ahead.map(|instruction| Address(instruction.ip())).collect()
+}
+
+impl Recorder<'_> {
+    pub fn take_turn(&mut self, id: ThreadId, turn: Turn) -> Result<()> {
+        self.enter(id)?;
+        self.threads[id].unpark()?;
+        let mut left = turn.ticks;
+        while let Some(thread) = self.threads.0.get_mut(&id)
+            && !self.processes[thread.pid].is_suspended
+        {
+            match std::mem::take(&mut thread.state) {
+                State::Returning(underway, result) => self.conclude(id, underway, result)?,
+                State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
+                State::Ready if left == 0 => break,
+                State::Ready => match self.run(id, &mut left)? {
+                    Stop::Budget => return self.overrun(id, turn),
+                    stop => self.see_to(id, stop, &mut left)?,
+                },
+                waiting => {
+                    thread.state = waiting;
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, id: ThreadId, left: &mut u64) -> Result<Stop> {
+        let (thread, stream) = self.both(id);
+        // A timer can be faster than we are. The program must get somewhere between its signals.
+        let eager = !thread.is_starved();
+        thread.restore_mask()?;
+        stream.machine.take_notes(Notes::NONE);
+        // If it is killed on the way, the recording ends where it last stood.
+        let mut registers = thread.registers;
+        let pause = stream.machine.run(
+            &mut thread.tracee,
+            &mut registers,
+            Phase::Arrived,
+            *left,
+            eager,
+        )?;
+        thread.registers = registers;
+        thread.own_ticks += pause.ticks;
+        stream.ticks += pause.ticks;
+        *left = left.saturating_sub(pause.ticks + STOP_TICKS);
+        Ok(pause.stop)
+    }
+
+    fn see_to(&mut self, id: ThreadId, stop: Stop, left: &mut u64) -> Result<()> {
+        let thread = &mut self.threads[id];
+        match stop {
+            Stop::Syscall => {
+                if thread.is_starved() {
+                    thread.last_timed = None;
+                    while let Some(info) = thread.tracee.held.pop_front() {
+                        thread.tracee.put_back(info);
+                    }
+                }
+                // A signal that came before the call is delivered before it.
+                if thread.tracee.held.is_empty() && self.syscall(id)?.yields {
+                    *left = 0;
+                }
+                Ok(())
+            }
+            Stop::Special => self.carry_out(id),
+            Stop::Fault(info) => {
+                let (thread, stream) = self.both(id);
+                let exception = Exception::reported(info, &mut stream.machine, thread.registers.pc);
+                self.raise(id, exception, None)
+            }
+            Stop::Signalled | Stop::Budget | Stop::Gate | Stop::Probe => Ok(()),
+        }
+    }
+
+    /// Lets a thread whose ticks are spent go on to a store, if the turn says so and it matters.
+    fn overrun(&mut self, id: ThreadId, turn: Turn) -> Result<()> {
+        let Some(choice) = turn.stores_more.filter(|_| !self.ready.is_empty()) else {
+            return Ok(());
+        };
+        let (thread, stream) = self.both(id);
+        let stores = stores_ahead(&mut stream.machine, thread.registers.pc);
+        let Some(gate) = choice.checked_rem(stores.len()).map(|index| stores[index]) else {
+            return Ok(());
+        };
+        stream.machine.add_gate(gate);
+        let stop = self.run(id, &mut 0);
+        self.stream_of(id).machine.remove_gate(gate);
+        self.see_to(id, stop?, &mut 0)
+    }
+
+    /// Does what the next instruction would, since it may not run on the processor.
+    fn carry_out(&mut self, id: ThreadId) -> Result<()> {
+        let thread = &mut self.threads[id];
+        let stream = &mut self.streams[thread.stream];
+        let mut registers = thread.current_registers()?;
+        thread.begun = true;
+        let instruction = match stream.machine.decode(registers.pc) {
+            Ok(instruction) => instruction,
+            Err(address) => {
+                let exception = Exception::page_fault(&stream.machine, address, Access::Fetch);
+                return self.raise(id, exception, None);
+            }
+        };
+        // If this fails the thread is dead, and the next request will say so.
+        let mut vectors = || thread.tracee.vectors().unwrap_or(VectorState(Vec::new()));
+        let writes =
+            match self
+                .cpu
+                .execute(&instruction, &mut registers, &mut vectors, &stream.machine)
+            {
+                Outcome::Done { writes } => writes,
+                Outcome::Fault(fault) => return self.raise(id, fault.into(), Some(registers)),
+            };
+        for (address, bytes) in writes {
+            if stream.store(address, bytes).is_err() {
+                let exception = Exception::page_fault(&stream.machine, address, Access::Write);
+                return self.raise(id, exception, None);
+            }
+        }
+        stream.effects.push(Effect::Registers(registers.into()));
+        self.log(id, Kind::Instruction)?;
+        let thread = &mut self.threads[id];
+        (thread.registers, thread.begun) = (registers, false);
+        Ok(())
+    }
+}

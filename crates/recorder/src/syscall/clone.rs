@@ -1,0 +1,220 @@
+//! New threads, processes and programs.
+
+use libc::{
+    CLONE_CHILD_CLEARTID, CLONE_CHILD_SETTID, CLONE_PARENT_SETTID, CLONE_PIDFD, CLONE_SETTLS,
+    CLONE_THREAD, CLONE_UNTRACED, CLONE_VFORK, CLONE_VM, SIGCHLD,
+};
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, AddressRange, Gpr, Pid, ThreadId};
+use reprise_cpu::frame::{Action, AltStack};
+use reprise_machine::{Progress, Tracee};
+use reprise_trace::{Effect, Ending, Kind, Origin};
+
+use super::Underway;
+use crate::descriptors::Descriptors;
+use crate::recorder::Recorder;
+use crate::stream::Stream;
+use crate::task::{Process, State, Thread};
+use crate::{Result, procfs};
+
+/// The arguments of `clone`.
+#[derive(Clone, Copy)]
+struct Request {
+    flags: u64,
+    stack: u64,
+    parent_tid: Address,
+    child_tid: Address,
+    tls: Address,
+}
+
+impl Request {
+    fn of(call: Call) -> Self {
+        let [flags, stack, parent_tid, child_tid, tls, _] = match call.sysno() {
+            Some(Sysno::fork) => [SIGCHLD as u64, 0, 0, 0, 0, 0],
+            Some(Sysno::vfork) => [(CLONE_VM | CLONE_VFORK | SIGCHLD) as u64, 0, 0, 0, 0, 0],
+            _ => call.args,
+        };
+        let [parent_tid, child_tid, tls] = [parent_tid, child_tid, tls].map(Address);
+        Self {
+            flags,
+            stack,
+            parent_tid,
+            child_tid,
+            tls,
+        }
+    }
+
+    fn has(self, flags: i32) -> bool {
+        self.flags & flags as u64 != 0
+    }
+
+    /// The kernel would clear the word at a time that we cannot record, so we do that.
+    fn for_kernel(self) -> Call {
+        let flags = self.flags & !((CLONE_CHILD_CLEARTID | CLONE_UNTRACED) as u64);
+        Call::new(
+            Sysno::clone,
+            [
+                flags,
+                self.stack,
+                self.parent_tid.0,
+                self.child_tid.0,
+                self.tls.0,
+            ],
+        )
+    }
+}
+
+impl Recorder<'_> {
+    pub(super) fn clone(&mut self, id: ThreadId, call: Call) -> Result<()> {
+        let (request, thread) = (Request::of(call), &mut self.threads[id]);
+        thread.registers = thread.current_registers()?;
+        thread.tracee.begin(request.for_kernel())?;
+        let tid = loop {
+            let status = thread.tracee.wait()?;
+            match thread.tracee.advance(status)? {
+                Progress::Spawned(tid) => break tid,
+                Progress::Returned(error) => {
+                    thread.state = State::Returning(Underway::unplanned(call), error);
+                    return Ok(());
+                }
+                Progress::Pending | Progress::Replaced => {}
+            }
+        };
+        thread.state = match request.has(CLONE_VFORK) {
+            true => State::InKernel(Underway::unplanned(call)),
+            false => State::Returning(Underway::unplanned(call), thread.tracee.finish()?),
+        };
+        let child = self.adopt(id, tid, request);
+        self.surviving(child, |this| this.house(id, child, request))?;
+        self.make_ready(child);
+        if !self.threads.0.contains_key(&id) {
+            return Ok(());
+        }
+        if request.has(CLONE_PARENT_SETTID | CLONE_PIDFD) {
+            self.stream_of(id).capture(request.parent_tid, 4);
+        }
+        match request.has(CLONE_VFORK) {
+            // The child runs before the call returns.
+            true => self.log(id, Kind::Outside),
+            false => Ok(()),
+        }
+    }
+
+    fn adopt(&mut self, parent: ThreadId, tid: Pid, request: Request) -> ThreadId {
+        let parent = &self.threads[parent];
+        let pid = if request.has(CLONE_THREAD) {
+            parent.pid
+        } else {
+            tid
+        };
+        let mut child = Thread::new(
+            Tracee::newborn(tid, pid == tid),
+            pid,
+            parent.mask,
+            parent.affinity.clone(),
+        );
+        child.registers = parent.registers.after_syscall(0);
+        if request.stack != 0 {
+            child.registers[Gpr::Rsp] = request.stack;
+        }
+        if request.has(CLONE_SETTLS) {
+            child.registers.fs_base = request.tls;
+        }
+        if request.has(CLONE_CHILD_CLEARTID) {
+            child.clear_tid = request.child_tid;
+        }
+        if !request.has(CLONE_VM) || request.has(CLONE_VFORK) {
+            child.alt_stack = parent.alt_stack;
+        }
+        if pid == tid {
+            let actions = self.processes[parent.pid].actions;
+            self.processes.0.insert(pid, Process::new(actions));
+        }
+        self.admit(child)
+    }
+
+    /// Gives a new thread a stream: its parent's, or a copy of that.
+    fn house(&mut self, parent: ThreadId, child: ThreadId, request: Request) -> Result<()> {
+        let (home, at) = (self.threads[parent].stream, self.moment_of(parent));
+        let thread = &mut self.threads[child];
+        thread.tracee.settle()?;
+        let stream = &mut self.streams[home];
+        if request.has(CLONE_VM) {
+            thread.stream = home;
+            stream.population += 1;
+            stream
+                .effects
+                .push(Effect::Spawn(child, thread.tid(), thread.registers.into()));
+            if request.has(CLONE_CHILD_SETTID) {
+                stream.capture(request.child_tid, 4);
+            }
+            return Ok(());
+        }
+        let machine = stream.machine.after_fork(&mut thread.tracee)?;
+        let mut copy = Stream::new(machine, stream.heritage.clone(), stream.ticks + 1, child);
+        if copy.heritage.withholds {
+            log_withheld(&mut copy, thread.tid())?;
+        }
+        if request.has(CLONE_CHILD_SETTID) {
+            copy.capture(request.child_tid, 4);
+        }
+        let forked = self.open_stream(copy);
+        for &module in &self.streams[forked].heritage.modules {
+            self.trace.module(forked, module)?;
+        }
+        self.streams[home].effects.push(Effect::Fork(forked));
+        self.expose(home);
+        self.announce(child, Origin::Fork(at))
+    }
+
+    pub(super) fn exec(&mut self, id: ThreadId, call: Call) -> Result<()> {
+        let (at, thread) = (self.moment_of(id), &mut self.threads[id]);
+        let (pid, former_tid) = (thread.pid, thread.tid());
+        if let Progress::Returned(error) = thread.tracee.exec(call, pid)? {
+            thread.state = State::Returning(Underway::unplanned(call), error);
+            return Ok(());
+        }
+        // The kernel has ended the other threads.
+        self.vacate(pid, Ending::Replaced)?;
+        for other in std::mem::replace(&mut self.processes[pid].threads, vec![id]) {
+            if other != id {
+                self.forget(other);
+            }
+        }
+        self.by_tid.0.remove(&former_tid);
+        self.by_tid.0.insert(pid, id);
+
+        let (thread, process) = (&mut self.threads[id], &mut self.processes[pid]);
+        (thread.clear_tid, thread.robust_list) = (Address::NULL, Address::NULL);
+        thread.alt_stack = AltStack::default();
+        (process.dead_leader, process.descriptors) = (None, Descriptors::default());
+        for action in process
+            .actions
+            .iter_mut()
+            .filter(|action| !action.is_ignore())
+        {
+            *action = Action::default();
+        }
+        self.begin_program(id, Origin::Exec(at))?;
+        self.enter(id)
+    }
+}
+
+/// Logs what `MADV_DONTFORK` and `MADV_WIPEONFORK` have kept from a forked process.
+fn log_withheld(stream: &mut Stream, tid: Pid) -> Result<()> {
+    let mut end = Address::NULL;
+    for mapping in procfs::mappings(tid)? {
+        // The room below the stack is mapped only in our model.
+        let gap = AddressRange::new(end, mapping.range.start);
+        if mapping.name.as_os_str() != "[stack]" {
+            let lost: Vec<_> = stream.machine.space().within(gap).collect();
+            lost.into_iter()
+                .for_each(|region| stream.changed(Effect::Unmap(region.range)));
+        }
+        end = mapping.range.end;
+    }
+    for range in procfs::wiped_on_fork(tid)? {
+        stream.changed(Effect::Discard(range));
+    }
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! The end of threads, processes and streams.
+
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, Memory, Pid, ThreadId, Unreadable};
+use reprise_machine::Death;
+use reprise_trace::{Effect, Ending, Kind};
+
+use crate::Result;
+use crate::recorder::Recorder;
+use crate::task::{State, Thread};
+
+const FUTEX_WAITERS: u32 = 1 << 31;
+const FUTEX_OWNER_DIED: u32 = 1 << 30;
+/// The kernel's limit, against lists that run in a circle.
+const MAX_ROBUST: usize = 2048;
+
+/// The lock words on a thread's list of robust mutexes.
+fn robust_words(
+    memory: &dyn Memory,
+    head: Address,
+) -> std::result::Result<Vec<Address>, Unreadable> {
+    // The low bit of a link says what kind of futex it leads to.
+    let link = |at: Address| memory.read_u64(at).map(|to| Address(to & !1));
+    let (offset, pending) = (memory.read_u64(head + 8)?, link(head + 16)?);
+    let entries = std::iter::successors(link(head).ok(), |&entry| link(entry).ok());
+    let entries = entries
+        .take_while(|&entry| entry != head)
+        .take(MAX_ROBUST)
+        .chain([pending]);
+    Ok(entries
+        .filter(|entry| !entry.is_null())
+        .map(|entry| entry + offset)
+        .collect())
+}
+
+impl Recorder<'_> {
+    pub(super) fn exit(&mut self, id: ThreadId, call: Call) -> Result<()> {
+        let pid = self.threads[id].pid;
+        if call.sysno() == Some(Sysno::exit_group) || self.processes[pid].threads.len() == 1 {
+            for id in self.processes[pid].threads.clone() {
+                self.release_locks(id);
+            }
+            self.threads[id].tracee.begin(call)?;
+            return self.bury(pid, None);
+        }
+        self.threads[id].tracee.begin(call)?;
+        self.retire(id);
+        let mut thread = self.forget(id);
+        self.processes[pid].threads.retain(|&other| other != id);
+        match thread.tid() == pid {
+            true => self.processes[pid].dead_leader = Some(thread.tracee),
+            false => drop(thread.tracee.reap()),
+        }
+        Ok(())
+    }
+
+    /// Marks the robust mutexes that a thread dies with.
+    fn release_locks(&mut self, id: ThreadId) {
+        let (thread, stream) = self.both(id);
+        let (owner, head) = (
+            thread.tid().0 as u32,
+            std::mem::take(&mut thread.robust_list),
+        );
+        for word in robust_words(&stream.machine, head).unwrap_or_default() {
+            let stream = self.stream_of(id);
+            if let Ok(value) = stream.machine.read_u32(word)
+                && value & !(FUTEX_WAITERS | FUTEX_OWNER_DIED) == owner
+                && stream
+                    .store(
+                        word,
+                        (value & FUTEX_WAITERS | FUTEX_OWNER_DIED).to_le_bytes(),
+                    )
+                    .is_ok()
+            {
+                self.wake_one(id, word);
+            }
+        }
+    }
+
+    /// Takes a thread out of a stream that goes on without it.
+    fn retire(&mut self, id: ThreadId) {
+        self.release_locks(id);
+        let (thread, stream) = self.both(id);
+        stream.population -= 1;
+        stream.effects.push(Effect::Retire(id));
+        if stream.running == id {
+            stream.departed = Some((thread.standing(), thread.own_ticks));
+        }
+        if let State::InKernel(underway) | State::Returning(underway, _) = &thread.state
+            && let Some(loan) = underway.loan()
+        {
+            stream.scratch.take_back(loan);
+        }
+        let word = thread.clear_tid;
+        if !word.is_null() && stream.store(word, [0; 4]).is_ok() {
+            self.wake_one(id, word);
+        }
+    }
+
+    /// Drops a thread from the queues and tables, though not from its process's list.
+    pub(super) fn forget(&mut self, id: ThreadId) -> Thread {
+        self.end_futex_wait(id, 0);
+        self.dequeue(id);
+        let thread = self
+            .threads
+            .0
+            .remove(&id)
+            .expect("a thread is forgotten once");
+        self.by_tid.0.remove(&thread.tid());
+        thread
+    }
+
+    /// Takes a process out of its stream, which ends unless another process shares it.
+    pub(super) fn vacate(&mut self, pid: Pid, ending: Ending) -> Result<()> {
+        let mut threads = self.processes[pid].threads.clone();
+        // One may have died before it had a stream.
+        threads.retain(|&id| self.streams.0.contains_key(&self.threads[id].stream));
+        let Some(&first) = threads.first() else {
+            return Ok(());
+        };
+        let home = self.threads[first].stream;
+        let stream = &mut self.streams[home];
+        if stream.population > threads.len() {
+            threads.into_iter().for_each(|id| self.retire(id));
+            return Ok(());
+        }
+        // What others have done to its memory no longer matters, and cannot be read.
+        stream.snapshots = Default::default();
+        let last = if stream.departed.is_some() {
+            first
+        } else {
+            stream.running
+        };
+        if stream.running != last {
+            self.enter(last)?;
+        }
+        self.streams[home].effects.clear();
+        self.log(last, Kind::End(ending))?;
+        self.streams.0.remove(&home);
+        Ok(())
+    }
+
+    /// Waits for every thread of a dying process. Its parent hears of the death only then.
+    pub fn reap(&mut self, pid: Pid) -> Death {
+        let process = &mut self.processes[pid];
+        let mut death = Death::Killed(libc::SIGKILL);
+        // The leader comes last, and tells how the process ended.
+        for &id in process.threads.iter().rev() {
+            death = self.threads[id].tracee.reap();
+        }
+        process
+            .dead_leader
+            .as_mut()
+            .map_or(death, |leader| leader.reap())
+    }
+
+    /// Sees a dying process out. The trace gives `reason` as its end, or else how it died.
+    pub fn bury(&mut self, pid: Pid, reason: Option<Ending>) -> Result<()> {
+        if !self.processes.0.contains_key(&pid) {
+            return Ok(());
+        }
+        let ending = match self.reap(pid) {
+            Death::Exited(status) => reason.unwrap_or(Ending::Exited(status)),
+            Death::Killed(signal) => reason.unwrap_or(Ending::Killed(signal)),
+        };
+        self.vacate(pid, ending)?;
+        for id in self.processes[pid].threads.clone() {
+            self.forget(id);
+        }
+        self.processes.0.remove(&pid);
+        if pid == self.root {
+            self.ending.get_or_insert(ending);
+        }
+        Ok(())
+    }
+
+    pub fn kill_all(&self) {
+        for thread in self.threads.0.values() {
+            thread.tracee.send(libc::SIGKILL);
+        }
+    }
+
+    /// Ends all that still runs.
+    pub fn abandon(&mut self, reason: Ending) -> Result<()> {
+        let mut pids: Vec<_> = self.processes.0.keys().copied().collect();
+        pids.sort();
+        if self.ending.is_some() {
+            let count = pids.len();
+            self.warnings.insert(format!(
+                "{count} of the command's processes outlived it, and had to be ended"
+            ));
+        }
+        let reason = if self.ending.is_some() {
+            Ending::Outlived
+        } else {
+            reason
+        };
+        self.kill_all();
+        pids.into_iter()
+            .try_for_each(|pid| self.bury(pid, Some(reason)))
+    }
+}

@@ -1,0 +1,277 @@
+//! Futexes. We keep their queues ourselves, and so know who waits for what.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use libc::{EAGAIN, EINVAL, ENOSYS, ETIMEDOUT};
+use nix::time::ClockId;
+use reprise_abi::syscall::Call;
+use reprise_abi::{Address, AddressRange, Memory, StreamId, ThreadId};
+use rustc_hash::FxHashMap;
+
+use super::kernel::{ERESTART_RESTARTBLOCK, ERESTARTSYS};
+use super::{Answer, Underway, fail};
+use crate::recorder::Recorder;
+use crate::sharing::Object;
+use crate::task::State;
+
+const ANY: u32 = u32::MAX;
+
+/// A futex word, whatever address it is reached by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FutexKey {
+    Private(StreamId, Address),
+    Shared(Object, u64),
+}
+
+impl FutexKey {
+    /// Whether a process that we do not trace could have it too.
+    pub fn is_in_file(self) -> bool {
+        matches!(self, Self::Shared(Object::File(_), _))
+    }
+}
+
+#[derive(Default)]
+pub struct Futexes {
+    /// The waiters, each with the bits that it wakes for.
+    queues: FxHashMap<FutexKey, VecDeque<(ThreadId, u32)>>,
+    deadlines: BTreeSet<(Instant, ThreadId)>,
+}
+
+impl Futexes {
+    pub fn next_deadline(&self) -> Option<Instant> {
+        Some(self.deadlines.first()?.0)
+    }
+
+    fn waiters(&self, key: FutexKey, bits: u32, most: usize) -> Vec<(ThreadId, u32)> {
+        let queue = self.queues.get(&key).into_iter().flatten();
+        queue
+            .filter(|(_, wanted)| wanted & bits != 0)
+            .take(most)
+            .copied()
+            .collect()
+    }
+
+    fn remove(&mut self, key: FutexKey, id: ThreadId) {
+        if let Some(queue) = self.queues.get_mut(&key)
+            && let Some(place) = queue.iter().position(|&(waiter, _)| waiter == id)
+        {
+            queue.remove(place);
+            if queue.is_empty() {
+                self.queues.remove(&key);
+            }
+        }
+    }
+}
+
+/// When a wait ends. With a `clock` the time is a reading of that, and without one a span.
+fn deadline(memory: &dyn Memory, time: Address, clock: Option<ClockId>) -> Answer<Option<Instant>> {
+    if time.is_null() {
+        return Ok(None);
+    }
+    let (seconds, nanoseconds) = (memory.read_u64(time)?, memory.read_u64(time + 8)?);
+    if (seconds as i64) < 0 || nanoseconds >= 1_000_000_000 {
+        return fail(EINVAL);
+    }
+    let now = clock
+        .and_then(|clock| clock.now().ok())
+        .map_or(Duration::ZERO, Duration::from);
+    let span = Duration::new(seconds, nanoseconds as u32).saturating_sub(now);
+    Ok(Instant::now().checked_add(span))
+}
+
+/// The new value and the verdict of the operation that `FUTEX_WAKE_OP` encodes.
+fn operate(code: u32, old: i32) -> Option<(i32, bool)> {
+    let (operand, compared) = ((code << 8) as i32 >> 20, (code << 20) as i32 >> 20);
+    let operand = if code >> 31 == 1 {
+        1 << (operand & 31)
+    } else {
+        operand
+    };
+    let results = [
+        operand,
+        old.wrapping_add(operand),
+        old | operand,
+        old & !operand,
+        old ^ operand,
+    ];
+    let verdicts = [
+        old == compared,
+        old != compared,
+        old < compared,
+        old <= compared,
+        old > compared,
+        old >= compared,
+    ];
+    Some((
+        *results.get(code as usize >> 28 & 7)?,
+        *verdicts.get(code as usize >> 24 & 15)?,
+    ))
+}
+
+impl Recorder<'_> {
+    pub(super) fn futex(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+        let [word, operation, value, fourth, other, last] = call.args;
+        let (word, other, last) = (Address(word), Address(other), last as u32);
+        let (operation, most) = (operation as i32, (value as i32).max(1) as usize);
+        let key = self.futex_key(id, word)?;
+        let woken = match operation & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME) {
+            libc::FUTEX_WAIT_BITSET | libc::FUTEX_WAKE_BITSET if last == 0 => return fail(EINVAL),
+            libc::FUTEX_WAIT => return self.wait_on(id, call, key, None, ANY),
+            libc::FUTEX_WAIT_BITSET => {
+                let clock = match operation & libc::FUTEX_CLOCK_REALTIME {
+                    0 => ClockId::CLOCK_MONOTONIC,
+                    _ => ClockId::CLOCK_REALTIME,
+                };
+                return self.wait_on(id, call, key, Some(clock), last);
+            }
+            libc::FUTEX_WAKE => self.wake(key, ANY, most),
+            libc::FUTEX_WAKE_BITSET => self.wake(key, last, most),
+            command @ (libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE) => {
+                let to = self.futex_key(id, other)?;
+                let (Ok(to_wake), Ok(to_move)) = (
+                    usize::try_from(value as i32),
+                    usize::try_from(fourth as i32),
+                ) else {
+                    return fail(EINVAL);
+                };
+                if command == libc::FUTEX_CMP_REQUEUE
+                    && self.stream_of(id).machine.read_u32(word)? != last
+                {
+                    return fail(EAGAIN);
+                }
+                self.wake(key, ANY, to_wake) + self.requeue(key, to, to_move)
+            }
+            libc::FUTEX_WAKE_OP => {
+                let (second, stream) = (self.futex_key(id, other)?, self.stream_of(id));
+                let Some((new, holds)) = operate(last, stream.machine.read_u32(other)? as i32)
+                else {
+                    return fail(ENOSYS);
+                };
+                stream.store(other, new.to_le_bytes())?;
+                let more = if holds {
+                    (fourth as i32).max(1) as usize
+                } else {
+                    0
+                };
+                self.wake(key, ANY, most) + self.wake(second, ANY, more)
+            }
+            _ => {
+                self.warn_refused("a futex with priority inheritance");
+                return fail(ENOSYS);
+            }
+        };
+        Ok(Some(woken as i64))
+    }
+
+    fn futex_key(&self, id: ThreadId, word: Address) -> Answer<FutexKey> {
+        if !word.0.is_multiple_of(4) {
+            return fail(EINVAL);
+        }
+        let stream = self.threads[id].stream;
+        let region = self.streams[stream]
+            .machine
+            .space()
+            .within(AddressRange::sized(word, 4))
+            .next();
+        Ok(
+            match region.and_then(|region| self.objects.behind(&region)) {
+                Some((object, _, offset)) => FutexKey::Shared(object, offset),
+                None => FutexKey::Private(stream, word),
+            },
+        )
+    }
+
+    fn wait_on(
+        &mut self,
+        id: ThreadId,
+        call: Call,
+        key: FutexKey,
+        clock: Option<ClockId>,
+        bits: u32,
+    ) -> Answer<Option<i64>> {
+        let (thread, stream) = self.both(id);
+        let deadline = deadline(&stream.machine, Address(call.args[3]), clock)?;
+        if stream.machine.read_u32(Address(call.args[0]))? != call.args[2] as u32 {
+            return fail(EAGAIN);
+        }
+        thread.state = State::OnFutex(key, deadline);
+        self.futexes
+            .queues
+            .entry(key)
+            .or_default()
+            .push_back((id, bits));
+        self.futexes
+            .deadlines
+            .extend(deadline.map(|deadline| (deadline, id)));
+        Ok(None)
+    }
+
+    fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
+        let woken = self.futexes.waiters(key, bits, most);
+        woken.iter().for_each(|&(id, _)| self.end_futex_wait(id, 0));
+        woken.len()
+    }
+
+    /// Wakes one waiter on a word in the memory of thread `id`.
+    pub(super) fn wake_one(&mut self, id: ThreadId, word: Address) {
+        if let Ok(key) = self.futex_key(id, word) {
+            self.wake(key, ANY, 1);
+        }
+    }
+
+    fn requeue(&mut self, from: FutexKey, to: FutexKey, most: usize) -> usize {
+        let moved = self.futexes.waiters(from, ANY, most);
+        for &(id, bits) in &moved {
+            self.futexes.remove(from, id);
+            self.futexes
+                .queues
+                .entry(to)
+                .or_default()
+                .push_back((id, bits));
+            if let State::OnFutex(key, _) = &mut self.threads[id].state {
+                *key = to;
+            }
+        }
+        moved.len()
+    }
+
+    /// Takes a thread off its futex, if it is on one.
+    pub(super) fn end_futex_wait(&mut self, id: ThreadId, result: i64) {
+        let thread = &mut self.threads[id];
+        let State::OnFutex(key, deadline) = thread.state else {
+            return;
+        };
+        self.futexes.remove(key, id);
+        if let Some(deadline) = deadline {
+            self.futexes.deadlines.remove(&(deadline, id));
+        }
+        let call = Call::from_registers(&thread.registers);
+        thread.state = State::Returning(Underway::unplanned(call), result);
+        self.make_ready(id);
+    }
+
+    pub fn expire_futexes(&mut self, now: Instant) {
+        while let Some(&(deadline, id)) = self.futexes.deadlines.first()
+            && deadline <= now
+        {
+            self.end_futex_wait(id, (-ETIMEDOUT).into());
+        }
+    }
+
+    /// Ends a thread's wait on a futex, if it holds a signal that would.
+    pub fn interrupt_futex_wait(&mut self, id: ThreadId) {
+        let thread = &mut self.threads[id];
+        let State::OnFutex(_, deadline) = thread.state else {
+            return;
+        };
+        let process = &self.processes[thread.pid];
+        thread
+            .tracee
+            .held
+            .retain(|info| !process.ignores(info.number()));
+        if !thread.tracee.held.is_empty() {
+            self.end_futex_wait(id, deadline.map_or(ERESTARTSYS, |_| ERESTART_RESTARTBLOCK));
+        }
+    }
+}

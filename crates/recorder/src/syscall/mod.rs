@@ -1,0 +1,164 @@
+//! The program's system calls: who carries each out, and how it is answered.
+
+mod clone;
+mod exit;
+mod futex;
+mod kernel;
+mod mapping;
+mod maps;
+mod output;
+mod own;
+mod scratch;
+
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Registers, ThreadId, Unreadable};
+use reprise_trace::{Effect, Kind};
+
+pub use self::futex::{FutexKey, Futexes};
+pub use self::kernel::Underway;
+pub use self::scratch::Scratch;
+use crate::recorder::Recorder;
+use crate::{Error, Result};
+
+/// Why a call that we carry out has no result.
+enum Failure {
+    /// It fails, with this error number.
+    Errno(i32),
+    /// The recording does.
+    Fatal(Error),
+}
+
+impl From<Unreadable> for Failure {
+    fn from(_: Unreadable) -> Self {
+        Self::Errno(libc::EFAULT)
+    }
+}
+
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Fatal(error.into())
+    }
+}
+
+/// What a call returns.
+type Answer<T = i64> = std::result::Result<T, Failure>;
+
+fn fail<T>(errno: i32) -> Answer<T> {
+    Err(Failure::Errno(errno))
+}
+
+/// What a call means for the thread's turn.
+pub struct Made {
+    /// Whether it asks for the others to run.
+    pub yields: bool,
+}
+
+impl Recorder<'_> {
+    /// Makes the call that the thread stands at. It may be left waiting.
+    pub fn syscall(&mut self, id: ThreadId) -> Result<Made> {
+        let thread = &mut self.threads[id];
+        thread.begun = true;
+        thread.restore_mask()?;
+        let call = Call::from_registers(&thread.registers);
+        match self.dispatch(id, call) {
+            Ok(Some(result)) => self.reply(id, result)?,
+            Ok(None) => {}
+            Err(Failure::Errno(errno)) => self.reply(id, (-errno).into())?,
+            Err(Failure::Fatal(error)) => return Err(error),
+        }
+        let yields = call.sysno() == Some(Sysno::sched_yield);
+        Ok(Made { yields })
+    }
+
+    /// Gives no result if the call has been answered, or is yet to be.
+    fn dispatch(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+        use Sysno::*;
+        let Some(sysno) = call.sysno() else {
+            return self.pass_on(id, call).map(|()| None);
+        };
+        let result = match sysno {
+            mmap => self.mmap(id, call)?,
+            munmap => self.munmap(id, call)?,
+            mprotect => self.mprotect(id, call)?,
+            mremap => self.mremap(id, call)?,
+            madvise => self.madvise(id, call)?,
+            brk => self.brk(id, call)?,
+
+            rt_sigprocmask => self.sigprocmask(id, call)?,
+            rt_sigaction => self.sigaction(id, call)?,
+            sigaltstack => self.sigaltstack(id, call)?,
+            set_tid_address => self.set_tid_address(id, call)?,
+            set_robust_list => self.set_robust_list(id, call)?,
+            get_robust_list => self.get_robust_list(id, call)?,
+            sched_getaffinity | sched_setaffinity => self.affinity(id, call)?,
+            sched_yield => 0,
+            clock_gettime if own::is_common_clock(call) => self.clock_gettime(id, call)?,
+            // That would shut us out of the process.
+            prctl if call.args[..2] == [libc::PR_SET_DUMPABLE as u64, 0] => 0,
+            // The kernel's queues would know nothing of the waiters in ours.
+            futex_wait | futex_waitv | futex_wake | futex_requeue => return fail(libc::ENOSYS),
+
+            futex => return self.futex(id, call),
+            _ => {
+                match sysno {
+                    arch_prctl => self.arch_prctl(id, call)?,
+                    rt_sigreturn => self.leave_handler(id)?,
+                    clone | fork | vfork => self.clone(id, call)?,
+                    execve | execveat => self.exec(id, call)?,
+                    exit | exit_group => self.exit(id, call)?,
+                    _ => self.pass_on(id, call)?,
+                }
+                return Ok(None);
+            }
+        };
+        Ok(Some(result))
+    }
+
+    /// Has the kernel make a call that does not wait, and fails as that does.
+    fn attempt(&mut self, id: ThreadId, call: Call) -> Answer {
+        match self.threads[id].tracee.call(call)? {
+            error @ -4095..0 => fail(-error as i32),
+            result => Ok(result),
+        }
+    }
+
+    /// Ends the call that the thread is in.
+    pub fn reply(&mut self, id: ThreadId, result: i64) -> Result<()> {
+        const LEN: usize = 2;
+        let (thread, stream) = self.both(id);
+        let instruction = stream.machine.decode(thread.registers.pc);
+        if let Some(long) = instruction
+            .ok()
+            .filter(|instruction| instruction.len() > LEN)
+        {
+            let mut registers = thread.current_registers()?;
+            registers.pc.0 = long.next_ip() - LEN as u64;
+            return self.reply_with(id, result, registers.after_syscall(result));
+        }
+        let registers = thread.registers.after_syscall(result);
+        self.log_return(id, result, registers)
+    }
+
+    /// Ends a call that leaves other registers than most do.
+    pub fn reply_with(&mut self, id: ThreadId, result: i64, registers: Registers) -> Result<()> {
+        self.stream_of(id)
+            .effects
+            .push(Effect::Registers(registers.into()));
+        self.log_return(id, result, registers)
+    }
+
+    fn log_return(&mut self, id: ThreadId, result: i64, registers: Registers) -> Result<()> {
+        let number = Call::from_registers(&self.threads[id].registers).number;
+        self.log(id, Kind::Syscall { number, result })?;
+        let thread = &mut self.threads[id];
+        (thread.registers, thread.begun) = (registers, false);
+        Ok(())
+    }
+
+    /// Tells the user of something that the program was denied.
+    fn warn_refused(&mut self, what: impl std::fmt::Display) {
+        self.warnings.insert(format!(
+            "{what} cannot be recorded, so the program was told that it failed"
+        ));
+    }
+}

@@ -1,0 +1,182 @@
+//! Threads and processes: the part of the kernel's state that we keep ourselves.
+
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+use std::time::Instant;
+
+use reprise_abi::{Address, Pid, Registers, StreamId, ThreadId, Ticks};
+use reprise_cpu::frame::{Action, AltStack, SignalSet, Trap};
+use reprise_machine::Tracee;
+use rustc_hash::FxHashMap;
+
+use crate::Result;
+use crate::deadlock::Timers;
+use crate::descriptors::Descriptors;
+use crate::syscall::{FutexKey, Underway};
+
+/// A map whose keys are only ever used while they are in it.
+pub struct Table<K, V>(pub FxHashMap<K, V>);
+
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        Self(FxHashMap::default())
+    }
+}
+
+impl<K: Eq + std::hash::Hash, V> Index<K> for Table<K, V> {
+    type Output = V;
+
+    fn index(&self, key: K) -> &V {
+        &self.0[&key]
+    }
+}
+
+impl<K: Eq + std::hash::Hash, V> IndexMut<K> for Table<K, V> {
+    fn index_mut(&mut self, key: K) -> &mut V {
+        self.0.get_mut(&key).expect("only the living are looked up")
+    }
+}
+
+/// What a thread is doing.
+#[derive(Default)]
+pub enum State {
+    /// It can run its next instruction.
+    #[default]
+    Ready,
+    /// It is in a real system call.
+    InKernel(Box<Underway>),
+    /// It waits on one of our futexes, until a deadline if any.
+    OnFutex(FutexKey, Option<Instant>),
+    /// Its call has this result, which the program has yet to see.
+    Returning(Box<Underway>, i64),
+}
+
+/// Where a thread stands, as an event tells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub pc: Address,
+    pub digest: u32,
+    pub begun: bool,
+}
+
+pub struct Thread {
+    pub tracee: Tracee,
+    pub pid: Pid,
+    pub stream: StreamId,
+    pub state: State,
+    /// The segment bases here may be stale: see [`Self::current_registers`].
+    pub registers: Registers,
+    /// Whether it has begun its next instruction.
+    pub begun: bool,
+    pub own_ticks: Ticks,
+    pub is_queued: bool,
+    /// Whether it sleeps in the kernel, only so that a signal can reach it.
+    pub is_parked: bool,
+    pub mask: SignalSet,
+    pub alt_stack: AltStack,
+    pub trap: Trap,
+    /// Where a timer's signal last interrupted it.
+    pub last_timed: Option<Standing>,
+    /// The word to clear when it exits.
+    pub clear_tid: Address,
+    pub robust_list: Address,
+    /// The CPUs that it believes it may use.
+    pub affinity: Rc<[u8]>,
+}
+
+impl Thread {
+    pub fn new(tracee: Tracee, pid: Pid, mask: SignalSet, affinity: Rc<[u8]>) -> Self {
+        Self {
+            tracee,
+            pid,
+            stream: StreamId::default(),
+            state: State::Ready,
+            registers: Registers::default(),
+            begun: false,
+            own_ticks: Ticks(0),
+            is_queued: false,
+            is_parked: false,
+            mask,
+            alt_stack: AltStack::default(),
+            trap: Trap::default(),
+            last_timed: None,
+            clear_tid: Address::NULL,
+            robust_list: Address::NULL,
+            affinity,
+        }
+    }
+
+    pub fn tid(&self) -> Pid {
+        self.tracee.tid()
+    }
+
+    pub fn standing(&self) -> Standing {
+        Standing {
+            pc: self.registers.pc,
+            digest: self.registers.digest(),
+            begun: self.begun,
+        }
+    }
+
+    /// Its registers, with the segment bases, which an instruction can change unseen.
+    pub fn current_registers(&self) -> Result<Registers> {
+        let (fs_base, gs_base) = self.tracee.bases()?;
+        Ok(Registers {
+            fs_base,
+            gs_base,
+            ..self.registers
+        })
+    }
+
+    /// Whether we hold it at a stop, where no signal reaches it.
+    pub fn is_held(&self) -> bool {
+        !self.is_parked && !matches!(self.state, State::InKernel(_))
+    }
+
+    pub fn park(&mut self) -> Result<()> {
+        if self.is_held() {
+            self.restore_mask()?;
+            self.tracee.park()?;
+            self.is_parked = true;
+        }
+        Ok(())
+    }
+
+    pub fn unpark(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_parked) {
+            self.tracee.unpark()?;
+        }
+        Ok(())
+    }
+
+    /// Holding a signal blocks the others, until this.
+    pub fn restore_mask(&mut self) -> Result<()> {
+        Ok(self.tracee.set_mask(self.mask.0)?)
+    }
+}
+
+pub struct Process {
+    /// Its living threads, in the order of their birth.
+    pub threads: Vec<ThreadId>,
+    /// The first thread, if it has exited before the others. It is reaped last.
+    pub dead_leader: Option<Tracee>,
+    /// By signal, from 0.
+    pub actions: [Action; 65],
+    /// Whether job control has stopped it.
+    pub is_suspended: bool,
+    pub descriptors: Descriptors,
+    pub timers: Timers,
+}
+
+impl Process {
+    pub fn new(actions: [Action; 65]) -> Self {
+        Self {
+            threads: Vec::new(),
+            dead_leader: None,
+            actions,
+            is_suspended: false,
+            descriptors: Descriptors::default(),
+            timers: Timers::default(),
+        }
+    }
+}
