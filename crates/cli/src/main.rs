@@ -4,13 +4,18 @@
 
 mod completions;
 mod doctor;
+mod excerpt;
 mod info;
 mod ls;
+mod record;
 mod rm;
 mod say;
 mod store;
+mod symbols;
+mod verify;
 mod words;
 
+use std::env;
 use std::io;
 use std::process::ExitCode;
 
@@ -31,6 +36,10 @@ To get started:
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program, and keep a trace of it
+    Record(record::Args),
+    /// Replay a whole trace, and check that it does what was recorded
+    Verify(verify::Args),
     /// List the traces in the store
     Ls(ls::Args),
     /// Show what a trace holds
@@ -46,6 +55,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Record(args) => Ok(record::run(args)),
+            Self::Verify(args) => verify::run(args),
             Self::Ls(args) => ls::run(args),
             Self::Info(args) => info::run(args),
             Self::Rm(args) => rm::run(args),
@@ -56,7 +67,16 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    Cli::parse().command.run().unwrap_or_else(|error| {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // From `record`, the usual status would pass for the program's own.
+        Err(error) if error.use_stderr() && env::args_os().nth(1) == Some("record".into()) => {
+            let _ = error.print();
+            return ExitCode::from(record::OUR_ERROR);
+        }
+        Err(error) => error.exit(),
+    };
+    cli.command.run().unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         let kind = error.downcast_ref().map(io::Error::kind);
         if kind == Some(io::ErrorKind::BrokenPipe) {

@@ -32,9 +32,14 @@ pub fn status(message: impl Display) {
     labelled(BOLD, "reprise", message);
 }
 
+/// Says more about the last message.
+pub fn details(text: impl Display) {
+    // If stderr is gone, there is nobody to tell.
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
 fn labelled(style: Style, label: &str, message: impl Display) {
     let message = message.to_string();
     let message = message.replace("\nhelp:", &format!("\n{HELP}help{HELP:#}:"));
-    // If stderr is gone, there is nobody to tell.
-    let _ = writeln!(anstream::stderr(), "{style}{label}{style:#}: {message}");
+    details(format_args!("{style}{label}{style:#}: {message}"));
 }

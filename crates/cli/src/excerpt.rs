@@ -1,0 +1,47 @@
+//! Where a thread stands in the user's source, laid out as the compiler's diagnostics are.
+
+use reprise_debuginfo::Place;
+use reprise_trace::{FileKind, Trace};
+
+use crate::say::DIM;
+use crate::words;
+
+/// How many of the user's frames are shown. The debugger has the rest.
+const MOST_FRAMES: usize = 4;
+
+/// `bank::Bank::transfer at src/bank.rs:17`, or as much of that as is known.
+pub fn place(place: &Place) -> String {
+    let function = place.function.as_deref().unwrap_or("unknown code");
+    match (&place.file, place.line) {
+        (Some(file), Some(line)) => format!("{function} at {}:{line}", words::path(file)),
+        _ => function.into(),
+    }
+}
+
+/// The user's innermost frame with its line of source, then the user's frames that led there. If
+/// no frame is the user's, the innermost that have names.
+pub fn stack(trace: &Trace, places: &[Place]) -> Vec<String> {
+    let has_user = places.iter().any(|place| place.is_user);
+    let mut shown = places
+        .iter()
+        .filter(|place| place.is_user || !has_user && place.function.is_some());
+    let Some(first) = shown.next() else {
+        return Vec::new();
+    };
+    let mut lines = vec![format!("  in {}", place(first))];
+    if let (Some(line), Some(text)) = (first.line, source_line(trace, first)) {
+        lines.push(format!("{DIM}{line:>7} |{DIM:#} {text}"));
+    }
+    let callers = shown.take(MOST_FRAMES - 1);
+    lines.extend(callers.map(|caller| format!("  from {}", place(caller))));
+    lines
+}
+
+fn source_line(trace: &Trace, place: &Place) -> Option<String> {
+    const WIDTH: usize = 120;
+    let file = trace.find(FileKind::Source, place.file.as_deref()?)?;
+    let text = trace.contents(file).ok()?;
+    let mut lines = text.split(|&byte| byte == b'\n');
+    let line = lines.nth(place.line?.checked_sub(1)? as usize)?;
+    Some(words::clipped(String::from_utf8_lossy(line).trim(), WIDTH))
+}

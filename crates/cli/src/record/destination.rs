@@ -1,0 +1,93 @@
+//! Where a trace is written, and what becomes of that file if it is not wanted after all.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::store::Store;
+
+/// The file of a trace in the making. Unless it is kept, all is left as it was.
+pub struct Destination {
+    /// Where the trace belongs.
+    path: PathBuf,
+    /// Where it is meanwhile: the same place, unless that would overwrite something.
+    draft: PathBuf,
+    discard: bool,
+}
+
+impl Destination {
+    /// The file that the user asked for, or else a new one in the store.
+    pub fn choose(output: Option<&Path>, program: &Path) -> Result<Self> {
+        let Some(path) = output else {
+            return Ok(Self::fresh(Store::find()?.reserve(program)?));
+        };
+        match path.metadata() {
+            Err(_) => Ok(Self::fresh(path.into())),
+            Ok(found) if found.is_dir() => {
+                bail!(
+                    "{} is a folder\nhelp: -o takes the name of a file",
+                    path.display()
+                )
+            }
+            Ok(found) if found.is_file() => Self::replacing(path, program),
+            // Such as /dev/null, which must be neither replaced nor removed.
+            Ok(_) => Ok(Self {
+                path: path.into(),
+                draft: path.into(),
+                discard: false,
+            }),
+        }
+    }
+
+    fn fresh(path: PathBuf) -> Self {
+        Self {
+            draft: path.clone(),
+            path,
+            discard: true,
+        }
+    }
+
+    fn replacing(path: &Path, program: &Path) -> Result<Self> {
+        let real = path.canonicalize()?;
+        if program.canonicalize().is_ok_and(|program| program == real) {
+            bail!(
+                "{} is the program itself\nhelp: give -o another name",
+                path.display()
+            );
+        }
+        let path = if path.is_symlink() { real } else { path.into() };
+        let draft = path.with_file_name(format!(".reprise-{}.partial", std::process::id()));
+        Ok(Self {
+            path,
+            draft,
+            discard: true,
+        })
+    }
+
+    /// The file to write to.
+    pub fn draft(&self) -> &Path {
+        &self.draft
+    }
+
+    /// Puts the trace where it belongs, and says where that is.
+    pub fn keep(mut self) -> Result<PathBuf> {
+        self.discard = false;
+        if self.draft != self.path {
+            fs::rename(&self.draft, &self.path).with_context(|| {
+                let (draft, path) = (self.draft.display(), self.path.display());
+                format!("the trace is in {draft}, since it could not replace {path}")
+            })?;
+        }
+        Ok(self.path.clone())
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        if self.discard {
+            // It may never have been created.
+            let _ = fs::remove_file(&self.draft);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The report on a run that hung: what each thread was waiting for, and where.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::Result;
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, Pid, StreamId, ThreadId};
+use reprise_debuginfo::Place;
+use reprise_replayer::{Replay, Run, ThreadView};
+use reprise_trace::{Ending, Kind, Trace};
+
+use crate::{excerpt, symbols, words};
+
+/// Library functions that block, by a part of their path and the start of their own name.
+const WAITS: &[(&str, &str, &str)] = &[
+    ("Condvar", "wait", "on a condition variable"),
+    ("Barrier", "wait", "at a barrier"),
+    ("RwLock", "read", "to read an RwLock"),
+    ("RwLock", "write", "to write an RwLock"),
+    ("Mutex", "lock", "to lock a mutex"),
+    ("Once", "", "for a value to be initialised once"),
+    ("LazyLock", "", "for a value to be initialised once"),
+    ("Receiver", "recv", "to receive from a channel"),
+    ("mpsc::", "next", "to receive from a channel"),
+    ("Sender", "send", "to send on a full channel"),
+    ("", "block_on", "for a future to be woken"),
+    ("thread::", "scope", "for the threads of a scope to end"),
+    ("thread::", "park", "to be unparked"),
+    ("thread::", "sleep", "for a sleep to end"),
+    ("", "pthread_mutex_lock", "to lock a mutex"),
+    ("", "pthread_cond_", "on a condition variable"),
+    ("", "pthread_barrier_wait", "at a barrier"),
+    ("", "pthread_rwlock_", "for a read-write lock"),
+    ("", "sem_wait", "on a semaphore"),
+];
+
+/// A paragraph for each set of threads that hung in the same way. It replays the trace to its end.
+pub fn report(trace: &Path) -> Result<Vec<String>> {
+    let trace = Rc::new(Trace::open(trace)?);
+    let mut hung = Vec::new();
+    for stream in trace.streams() {
+        let last = trace.last_event(stream.id)?.map(|event| event.kind);
+        if let Some(Kind::End(Ending::Deadlock | Ending::Timeout)) = last {
+            hung.push(stream);
+        }
+    }
+    let mut paragraphs = Vec::new();
+    for stream in hung {
+        if trace.streams().len() > 1 {
+            let command = words::clipped(&words::command(&stream.arguments), 80);
+            paragraphs.push(format!("pid {}: {command}", stream.pid));
+        }
+        paragraphs.extend(process(&trace, stream.id)?);
+    }
+    Ok(paragraphs)
+}
+
+fn process(trace: &Rc<Trace>, stream: StreamId) -> Result<Vec<String>> {
+    let mut replay = Replay::open(trace.clone(), stream)?;
+    replay.run(Run::quietly(None))?;
+    let program = symbols::program(trace, &replay.modules())?;
+    let threads = replay.threads();
+    // A pool of idle workers makes one paragraph.
+    let mut alike: Vec<(Vec<ThreadId>, String)> = Vec::new();
+    for thread in &threads {
+        let frames = program.frames(&thread.registers, None, replay.memory());
+        let places: Vec<_> = frames.map(|frame| frame.place).collect();
+        let mut lines = vec![activity(thread, &threads, &places)];
+        lines.extend(excerpt::stack(trace, &places));
+        let text = lines.join("\n");
+        match alike.iter_mut().find(|(_, known)| *known == text) {
+            Some((ids, _)) => ids.push(thread.id),
+            None => alike.push((vec![thread.id], text)),
+        }
+    }
+    let paragraph = |(ids, text): (Vec<_>, _)| format!("{} {text}", subject(&ids));
+    Ok(alike.into_iter().map(paragraph).collect())
+}
+
+fn subject(threads: &[ThreadId]) -> String {
+    const MOST: usize = 8;
+    let named: Vec<_> = threads.iter().take(MOST).map(ThreadId::to_string).collect();
+    let named = named.join(", ");
+    match threads.len() {
+        1 => format!("thread {named}"),
+        ..=MOST => format!("each of threads {named}"),
+        all => format!("each of threads {named} and {} more", all - MOST),
+    }
+}
+
+fn activity(thread: &ThreadView, threads: &[ThreadView], places: &[Place]) -> String {
+    if !thread.in_call {
+        return "is running".into();
+    }
+    let call = Call::from_registers(&thread.registers);
+    // From the function that the user called, down to the one that made the system call.
+    let library = places.iter().take_while(|place| !place.is_user);
+    let mut library: Vec<_> = library.filter_map(|p| p.function.as_deref()).collect();
+    library.reverse();
+
+    let awaited = joined(&call, &library, threads)
+        .map(|thread| format!("for thread {thread} to end"))
+        .or_else(|| known_wait(&library, places).map(String::from));
+    match awaited {
+        Some(awaited) => format!("waits {awaited}"),
+        None => in_kernel(&call),
+    }
+}
+
+/// The C library joins a thread by waiting while a word still holds that thread's id.
+fn joined(call: &Call, library: &[&str], threads: &[ThreadView]) -> Option<ThreadId> {
+    let tid = Pid(call.args[2] as i32);
+    let thread = threads.iter().find(|thread| thread.tid == tid)?;
+    let is_private = call.args[1] & nix::libc::FUTEX_PRIVATE_FLAG as u64 != 0;
+    let is_join = !is_private || library.iter().any(|name| name.contains("join"));
+    (call.sysno() == Some(Sysno::futex) && is_join).then_some(thread.id)
+}
+
+/// The outermost function says most: a channel waits by parking, and a barrier on a condition.
+fn known_wait(library: &[&str], places: &[Place]) -> Option<&'static str> {
+    // With no user's frame to start from, the outermost frames may be anything.
+    const NEAR: usize = 16;
+    let skipped = match places.iter().any(|place| place.is_user) {
+        true => 0,
+        false => library.len().saturating_sub(NEAR),
+    };
+    library[skipped..].iter().find_map(|function| {
+        let name = function.rsplit("::").next()?;
+        let wait = WAITS
+            .iter()
+            .find(|(part, start, _)| function.contains(part) && name.starts_with(start));
+        Some(wait?.2)
+    })
+}
+
+fn in_kernel(call: &Call) -> String {
+    use Sysno::*;
+    let first = call.args[0] as i32;
+    let awaited = match call.sysno() {
+        Some(futex) => format!("on the futex at {}", Address(call.args[0])),
+        Some(read | readv) if first == 0 => "to read stdin".into(),
+        Some(read | readv | recvfrom | recvmsg) => format!("to read descriptor {first}"),
+        Some(write | writev | sendto | sendmsg) => format!("to write to descriptor {first}"),
+        Some(accept | accept4) => format!("for a connection on descriptor {first}"),
+        Some(connect) => format!("for descriptor {first} to connect"),
+        Some(flock | fcntl) => format!("to lock the file of descriptor {first}"),
+        Some(poll | ppoll | select | pselect6 | epoll_wait | epoll_pwait | epoll_pwait2) => {
+            "for a descriptor to be ready".into()
+        }
+        Some(wait4) if first > 0 => format!("for pid {first} to end"),
+        Some(wait4 | waitid) => "for a child process to end".into(),
+        Some(nanosleep | clock_nanosleep) => "for a sleep to end".into(),
+        Some(pause | rt_sigsuspend | rt_sigtimedwait) => "for a signal".into(),
+        _ => return format!("is in a call of {call}"),
+    };
+    format!("waits {awaited}")
+}

@@ -1,0 +1,111 @@
+//! `reprise verify`: replays a whole trace, and says whether it does what was recorded.
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use reprise_cpu::Cpu;
+use reprise_debuginfo::Place;
+use reprise_replayer::{Divergence, Error, Replay, Run};
+use reprise_trace::{Channel, Trace};
+
+use crate::{excerpt, say, store, symbols, words};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A path, or a name in the store [default: the newest trace]
+    trace: Option<String>,
+    /// Print what the replayed program writes to its stdout and stderr
+    #[arg(long)]
+    output: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let trace = Rc::new(store::open(args.trace.as_deref())?);
+    ensure!(
+        !trace.streams().is_empty(),
+        "the trace is cut off before the program's first event\nhelp: copy it or record it again"
+    );
+    let mut written = Ok(());
+    let verdict = reprise_replayer::verify(trace.clone(), &mut |channel, bytes| {
+        if args.output && written.is_ok() {
+            written = write(channel, bytes);
+        }
+    });
+    let verified = match verdict {
+        Err(Error::Diverged(divergence)) => {
+            say::error(report(&trace, &divergence).join("\n"));
+            return Ok(ExitCode::FAILURE);
+        }
+        verdict => verdict?,
+    };
+    written.context("cannot print the program's output")?;
+    let extent = match trace.summary() {
+        Some(_) => "",
+        None => " up to the cut",
+    };
+    say::status(format_args!(
+        "{} replays faithfully{extent} ({})",
+        store::handle(trace.path()),
+        words::count(verified.events as usize, "event"),
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write(channel: Channel, bytes: &[u8]) -> io::Result<()> {
+    let written = match channel {
+        // Flushed, so that the two keep their order in a shared file.
+        Channel::Stdout => (io::stdout().write_all(bytes)).and_then(|()| io::stdout().flush()),
+        Channel::Stderr => io::stderr().write_all(bytes),
+    };
+    match written {
+        // The verdict still counts after a reader such as `head` has left.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+fn report(trace: &Rc<Trace>, divergence: &Divergence) -> Vec<String> {
+    let Divergence {
+        moment,
+        thread,
+        expected,
+        happened,
+        ..
+    } = divergence;
+    let process = trace.stream(moment.stream);
+    let process = process.map_or(String::new(), |stream| format!(" of pid {}", stream.pid));
+    let mut lines = vec![
+        format!("the replay diverged at {moment}, in thread {thread}{process}"),
+        format!("  expected {expected}"),
+        format!("  but {happened}"),
+    ];
+    let places = stack(trace, divergence).unwrap_or_default();
+    if let Some(innermost) = places.first().filter(|place| !place.is_user) {
+        lines.push(format!("  while running {}", excerpt::place(innermost)));
+    }
+    lines.extend(excerpt::stack(trace, &places));
+    let cpu = &trace.header().cpu;
+    lines.push(match *cpu == Cpu::host().model() {
+        true => "help: this is a fault in reprise; please report it, with the trace".into(),
+        false => format!("help: try a processor like the one that recorded it: {cpu}"),
+    });
+    lines
+}
+
+/// The process that diverged is gone, so another is brought to the same point for its stack.
+fn stack(trace: &Rc<Trace>, divergence: &Divergence) -> Result<Vec<Place>> {
+    let Divergence {
+        moment, registers, ..
+    } = divergence;
+    if let Ok(mut replay) = Replay::open(trace.clone(), moment.stream)
+        && let Ok(_) | Err(Error::Diverged(_)) = replay.run(Run::quietly(Some(*moment)))
+        && replay.registers().sp() == registers.sp()
+    {
+        let program = symbols::program(trace, &replay.modules())?;
+        let frames = program.frames(registers, None, replay.memory());
+        return Ok(frames.map(|frame| frame.place).collect());
+    }
+    Ok(symbols::program(trace, trace.modules(moment.stream))?.describe(moment.pc))
+}
