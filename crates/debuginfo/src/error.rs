@@ -69,13 +69,24 @@ pub enum Error {
     #[error("`{type_name}` can only be displayed by its own code\nhelp: use `{{:?}}`")]
     NeedsDisplay { type_name: String },
 
-    /// The expression makes no sense for these values, or would panic in Rust.
+    /// The expression makes no sense for values of these types.
     #[error("{0}")]
     Invalid(String),
+
+    /// The expression has no result for these values: in Rust, it would panic.
+    #[error("{0}")]
+    Failed(String),
 
     /// The expression needs a value that cannot be had.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
+}
+
+impl Error {
+    /// Whether the same expression may succeed at another moment. Other errors are mistakes in it.
+    pub fn depends_on_values(&self) -> bool {
+        matches!(self, Self::Failed(_) | Self::Unavailable(_))
+    }
 }
 
 /// Why a value cannot be had. Between angle brackets, the text stands in for the value.
@@ -174,3 +185,9 @@ macro_rules! invalid {
     ($($argument:tt)*) => { $crate::Error::Invalid(format!($($argument)*)) };
 }
 pub(crate) use invalid;
+
+/// An [`Error::Failed`], from the arguments of `format!`.
+macro_rules! failed {
+    ($($argument:tt)*) => { $crate::Error::Failed(format!($($argument)*)) };
+}
+pub(crate) use failed;

@@ -6,28 +6,39 @@
 //! - A [`Module`] is one file. Its DWARF is read a unit at a time, when a question needs it.
 //! - A [`Program`] is the modules of one address space. It turns a [`Location`] into
 //!   [`LinePoint`]s, an address into [`Place`]s, and registers into [`Frame`]s.
+//! - An [`Expression`] or a [`Format`] is evaluated in a frame, or prepared once for a point and
+//!   then evaluated at each hit.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code, unused_imports, unused_macros)]
 
 mod dwarf;
 mod elf;
 mod error;
+mod expression;
+mod format;
+mod inspect;
 mod location;
 mod machine;
 mod module;
 mod names;
 mod points;
+mod prepared;
 mod program;
 mod registers;
 mod resolve;
 mod source;
 mod types;
 mod unwind;
+mod value;
+mod variables;
 
 pub use error::{Error, Result, Suggestions, Unavailable};
+pub use expression::Expression;
+pub use format::{Format, Style};
+pub use inspect::{Local, Located, Printed};
 pub use location::Location;
 pub use module::Module;
+pub use prepared::{PreparedCondition, PreparedFormat, Reads};
 pub use program::{LinePoint, Place, Program, ScopeId};
 pub use resolve::Resolved;
 pub use unwind::Frame;

@@ -45,6 +45,13 @@ pub(crate) enum Op {
 const MALFORMED: Unavailable = Unavailable::Unknown("location");
 
 impl Op {
+    pub fn failure(&self) -> Option<Unavailable> {
+        match *self {
+            Self::Fail(why) => Some(why),
+            _ => None,
+        }
+    }
+
     /// The operations that mean the same wherever they stand.
     pub fn decode(operation: &Operation<Reader>) -> Self {
         match *operation {
@@ -105,10 +112,13 @@ impl Bytecode {
         Self(expression.operations(encoding).map(decode).collect())
     }
 
-    pub fn needs_vectors(&self) -> bool {
-        self.0
-            .iter()
-            .any(|op| matches!(op, &Op::Register(number, _) if registers::xmm(number).is_some()))
+    /// Whether it takes a vector register or the thread pointer.
+    pub fn needs_all_registers(&self) -> bool {
+        self.0.iter().any(|op| match *op {
+            Op::Register(number, _) => registers::xmm(number).is_some(),
+            Op::ThreadPointer => true,
+            _ => false,
+        })
     }
 
     /// Runs with `initial` on the stack.

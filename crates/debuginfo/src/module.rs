@@ -185,6 +185,10 @@ impl Module {
         Some(names::demangle(name))
     }
 
+    pub(crate) fn lacks_thread_local(&self, symbol: &str) -> bool {
+        self.debug_elf().lacks_thread_local(symbol)
+    }
+
     /// The extent of the function that holds `address`, without reading any DWARF.
     pub(crate) fn function_range(&self, address: u64) -> Option<Range<u64>> {
         (self.elf.call_frames().function_at(address))

@@ -49,6 +49,22 @@ pub(crate) fn without_modules(name: &str) -> String {
     short
 }
 
+/// `Vec<u8>` for `Vec<u8, alloc::alloc::Global>`: rustc leaves such defaults out.
+pub(crate) fn without_defaults(name: &str) -> String {
+    name.replace(", alloc::alloc::Global>", ">")
+        .replace(", std::hash::random::RandomState>", ">")
+}
+
+/// `order.id` for `order__id`, which is how rustc names a field that a closure captures.
+pub(crate) fn captured_place(name: &str) -> String {
+    let rest = name.trim_start_matches('_');
+    format!(
+        "{}{}",
+        &name[..name.len() - rest.len()],
+        rest.replace("__", ".")
+    )
+}
+
 /// Splits at each `separator` that no bracket encloses.
 pub(crate) fn split_outside_brackets<'a>(
     text: &'a str,

@@ -103,6 +103,13 @@ impl Program {
         Some(&self.image_at(pc)?.module)
     }
 
+    /// The address of the ELF symbol `name`, in the first module that defines it.
+    pub fn symbol(&self, name: &str) -> Option<Address> {
+        self.images
+            .iter()
+            .find_map(|image| Some(image.loaded(image.module.elf.symbol(name)?)))
+    }
+
     /// Where `pc` is: in each inlined call, innermost first, and last in the function that holds
     /// them. There is always one place, though nothing may be known of it.
     pub fn describe(&self, pc: Address) -> Vec<Place> {

@@ -23,6 +23,7 @@ pub(crate) struct GprSet(u16);
 
 impl GprSet {
     pub const ALL: Self = Self(u16::MAX);
+    pub const NONE: Self = Self(0);
     /// Those that a call leaves as they were, and the stack pointer.
     pub const PRESERVED: Self = Self::of(&[
         Gpr::Rbx,

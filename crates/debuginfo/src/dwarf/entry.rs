@@ -42,6 +42,11 @@ impl<'a> Entry<'a> {
         self.raw.attr_value(name)
     }
 
+    /// The value in the form that it was written in, which tells its width.
+    pub fn raw_value(&self, name: DwAt) -> Option<AttributeValue<Reader>> {
+        self.raw.attr_value_raw(name)
+    }
+
     pub fn number(&self, name: DwAt) -> Option<u64> {
         match self.value(name)? {
             AttributeValue::FileIndex(number) => Some(number),

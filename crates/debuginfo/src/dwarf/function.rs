@@ -186,6 +186,14 @@ impl Function {
             .filter(|&scope| self[scope].frame == scope)
     }
 
+    /// The lines of the calls that were inlined straight into `block`.
+    pub fn calls_in(&self, block: ScopeIndex) -> impl Iterator<Item = &SourceLine> {
+        self[block]
+            .children
+            .iter()
+            .filter_map(|&child| self[child].call())
+    }
+
     pub fn rows<'a>(&'a self, unit: Unit<'a>) -> impl Iterator<Item = &'a Row> {
         self.root()
             .ranges

@@ -22,7 +22,6 @@ pub(crate) struct Row {
     pub column: u32,
     pub is_statement: bool,
     pub ends_prologue: bool,
-    pub begins_epilogue: bool,
 }
 
 impl Row {
@@ -64,7 +63,6 @@ impl LineTable {
                 },
                 is_statement: row.is_stmt(),
                 ends_prologue: row.prologue_end(),
-                begins_epilogue: row.epilogue_begin(),
             });
             if row.end_sequence() {
                 let finished = std::mem::take(&mut sequence);

@@ -82,6 +82,31 @@ impl Elf {
         Some((range.clone(), names.min_by_key(|name| name.len())?))
     }
 
+    /// Whether there is a symbol table, and it has no thread-local of this name. The optimiser adds
+    /// suffixes.
+    pub fn lacks_thread_local(&self, name: &str) -> bool {
+        self.parsed().is_some_and(|file| {
+            let mut thread_locals = file
+                .symbols()
+                .filter(|symbol| symbol.kind() == SymbolKind::Tls);
+            file.symbols().next().is_some()
+                && !thread_locals
+                    .any(|symbol| symbol.name().is_ok_and(|other| other.starts_with(name)))
+        })
+    }
+
+    /// The address of the function or datum that the file defines under this name.
+    pub fn symbol(&self, name: &str) -> Option<u64> {
+        let file = self.parsed()?;
+        let mut symbols = file.dynamic_symbols().chain(file.symbols());
+        let found = symbols.find(|symbol| {
+            symbol.name_bytes() == Ok(name.as_bytes())
+                && !symbol.is_undefined()
+                && symbol.kind() != SymbolKind::Tls
+        });
+        Some(found?.address())
+    }
+
     pub fn slots(&self) -> &FxHashMap<u64, Slot> {
         self.symbols()
             .slots

@@ -311,7 +311,6 @@ impl<'a> Chooser<'a> {
             }
             Some(line)
         });
-        drop(top);
         for (at, line) in constants {
             self.runs[at].is_setup |= first_real_line.is_some_and(|first| line > first);
         }

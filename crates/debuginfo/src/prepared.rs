@@ -1,0 +1,262 @@
+//! Formats and conditions for one point, with all their debug info looked up beforehand.
+
+use std::cell::Cell;
+use std::fmt::Write;
+
+use reprise_abi::{Address, Memory, Registers, Unreadable, VectorState};
+
+use crate::error::invalid;
+use crate::expression::Bound;
+use crate::format::{Part, Printer, Spec};
+use crate::machine::Machine;
+use crate::registers::{GprSet, Known};
+use crate::value::{Context, Scalar, Value};
+use crate::variables::Scope;
+use crate::{Expression, Format, LinePoint, Program, Result, Style};
+
+/// A format for the hits of one point. Writing it costs only reads of memory.
+pub struct PreparedFormat {
+    program: Program,
+    parts: Vec<Part<Bound>>,
+}
+
+/// A condition for the hits of one point. Testing it costs only reads of memory.
+pub struct PreparedCondition {
+    program: Program,
+    condition: Bound,
+}
+
+/// Whether the memory had all that a format asked of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Reads {
+    /// Every read succeeded.
+    Complete,
+    /// The text has a placeholder for what is at this address, and perhaps for more.
+    Failed(Address),
+}
+
+impl Program {
+    /// Looks up the names in `format`, and checks what can be checked without values.
+    pub fn prepare_format(&self, point: &LinePoint, format: &Format) -> Result<PreparedFormat> {
+        let prepared = PreparedFormat::new(self, &self.scope_of(point), format)?;
+        self.rehearse(|cx| prepared.write_in(cx, &mut String::new()))?;
+        Ok(prepared)
+    }
+
+    /// Looks up the names in `condition`, and checks what can be checked without values.
+    pub fn prepare_condition(
+        &self,
+        point: &LinePoint,
+        condition: &Expression,
+    ) -> Result<PreparedCondition> {
+        let condition = Bound::new(condition, &self.scope_of(point))?;
+        self.rehearse(|cx| condition.holds(cx).map(drop))?;
+        Ok(PreparedCondition {
+            program: self.clone(),
+            condition,
+        })
+    }
+
+    fn scope_of(&self, point: &LinePoint) -> Scope<'_> {
+        Scope::new(self, point.address, point.scope, Some(point.line))
+    }
+
+    /// Evaluates with no registers and no memory, which leaves only the mistakes to be found.
+    fn rehearse(&self, evaluate: impl FnOnce(&Context<'_>) -> Result<()>) -> Result<()> {
+        struct Nothing;
+        impl Memory for Nothing {
+            fn read(&self, address: Address, _: &mut [u8]) -> Result<(), Unreadable> {
+                Err(Unreadable(address))
+            }
+        }
+        let registers = Known {
+            values: &Registers::default(),
+            valid: GprSet::NONE,
+            vectors: None,
+        };
+        evaluate(&self.context(registers, &Nothing)).or_else(|error| {
+            if error.depends_on_values() {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
+    }
+
+    #[inline]
+    pub(crate) fn context<'a>(
+        &'a self,
+        registers: Known<'a>,
+        memory: &'a dyn Memory,
+    ) -> Context<'a> {
+        Context {
+            program: self,
+            machine: Machine { registers, memory },
+        }
+    }
+}
+
+impl PreparedFormat {
+    pub(crate) fn new(program: &Program, scope: &Scope<'_>, format: &Format) -> Result<Self> {
+        let count = |count: &Option<Box<Expression>>| {
+            count
+                .as_ref()
+                .map(|count| Bound::new(count, scope).map(Box::new))
+                .transpose()
+        };
+        let parts = format.parts.iter().map(|part| {
+            Ok(match part {
+                Part::Text(text) => Part::Text(text.clone()),
+                Part::Value {
+                    value,
+                    spec,
+                    width,
+                    precision,
+                } => Part::Value {
+                    value: Bound::new(value, scope)?,
+                    spec: *spec,
+                    width: count(width)?,
+                    precision: count(precision)?,
+                },
+            })
+        });
+        Ok(Self {
+            parts: parts.collect::<Result<_>>()?,
+            program: program.clone(),
+        })
+    }
+
+    /// Whether it needs more than the general-purpose registers: vectors, or `fs_base`.
+    pub fn needs_all_registers(&self) -> bool {
+        self.parts.iter().any(|part| match part {
+            Part::Text(_) => false,
+            Part::Value {
+                value,
+                width,
+                precision,
+                ..
+            } => {
+                value.needs_all_registers()
+                    || [width, precision]
+                        .into_iter()
+                        .flatten()
+                        .any(|count| count.needs_all_registers())
+            }
+        })
+    }
+
+    /// Appends the text of one hit to `out`.
+    ///
+    /// Where a value cannot be had, or an expression would panic, the text says why between angle
+    /// brackets. An error is a mistake in the format, and leaves `out` as it was.
+    pub fn write(
+        &self,
+        registers: &Registers,
+        vectors: Option<&VectorState>,
+        memory: &dyn Memory,
+        out: &mut String,
+    ) -> Result<Reads> {
+        let memory = Watched {
+            memory,
+            failed: Cell::new(None),
+        };
+        let registers = Known {
+            values: registers,
+            valid: GprSet::ALL,
+            vectors,
+        };
+        let start = out.len();
+        self.write_in(&self.program.context(registers, &memory), out)
+            .inspect_err(|_| out.truncate(start))?;
+        Ok(memory.failed.get().map_or(Reads::Complete, Reads::Failed))
+    }
+
+    pub(crate) fn write_in(&self, cx: &Context<'_>, out: &mut String) -> Result<()> {
+        for part in &self.parts {
+            let written = match part {
+                Part::Text(text) => {
+                    out.push_str(text);
+                    continue;
+                }
+                Part::Value {
+                    value,
+                    spec,
+                    width,
+                    precision,
+                } => value.evaluate(cx).and_then(|value| {
+                    let width = count(cx, width.as_deref())?.or(spec.width);
+                    let precision = count(cx, precision.as_deref())?.or(spec.precision);
+                    Printer::new(
+                        cx,
+                        Spec {
+                            width,
+                            precision,
+                            ..*spec
+                        },
+                        Style::FULL.limit,
+                        out,
+                    )
+                    .write(value)
+                }),
+            };
+            match written {
+                Err(error) if error.depends_on_values() => drop(write!(out, "<{error}>")),
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The value of a width or a precision.
+#[inline]
+fn count(cx: &Context<'_>, variable: Option<&Bound>) -> Result<Option<u16>> {
+    let Some(variable) = variable else {
+        return Ok(None);
+    };
+    match variable.evaluate(cx)?.resolve(cx)? {
+        Value::Scalar(Scalar::Int(int)) => Ok(Some(int.bits.try_into().unwrap_or(u16::MAX))),
+        other => Err(invalid!(
+            "a width or a precision must be an integer, not `{}`",
+            other.type_name()
+        )),
+    }
+}
+
+impl PreparedCondition {
+    /// Whether it needs more than the general-purpose registers: vectors, or `fs_base`.
+    pub fn needs_all_registers(&self) -> bool {
+        self.condition.needs_all_registers()
+    }
+
+    /// Tests one hit. A read that fails gives [`Unavailable::Unreadable`](crate::Unavailable).
+    pub fn holds(
+        &self,
+        registers: &Registers,
+        vectors: Option<&VectorState>,
+        memory: &dyn Memory,
+    ) -> Result<bool> {
+        let registers = Known {
+            values: registers,
+            valid: GprSet::ALL,
+            vectors,
+        };
+        self.condition
+            .holds(&self.program.context(registers, memory))
+    }
+}
+
+/// Remembers the first read that fails.
+struct Watched<'a> {
+    memory: &'a dyn Memory,
+    failed: Cell<Option<Address>>,
+}
+
+impl Memory for Watched<'_> {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        self.memory
+            .read(address, buffer)
+            .inspect_err(|&Unreadable(at)| self.failed.set(self.failed.get().or(Some(at))))
+    }
+}

@@ -1,0 +1,388 @@
+//! Decodes the entry of a type.
+
+use std::cell::OnceCell;
+
+use gimli::{AttributeValue, DW_AT_byte_size, DW_AT_type};
+
+use super::{
+    Definition, Enum, Field, Key, Kind, Member, Pointer, Tag, TypeId, Variant, Width, tail,
+};
+use crate::Module;
+use crate::dwarf::Entry;
+use crate::names::{self, without_generics};
+use crate::value::{Encoding, IntType};
+
+/// Types nest less deeply than this through aliases, arrays and pointers. Damaged files have loops.
+const DEEPEST: usize = 32;
+
+pub(super) fn definition(module: &Module, key: Key) -> Definition {
+    let entry = |id| module.dwarf().entry(id);
+    let definition = match key {
+        Key::Entry(id) => entry(id).and_then(|entry| read(module, &entry)),
+        Key::WithTail(id) => entry(id).and_then(|entry| tail::definition(module, &entry)),
+        Key::Slice(element) => {
+            let name = match module.types.slots[element.0].0 {
+                Key::Entry(id) => name_of(entry(id), 0),
+                _ => "_".to_owned(),
+            };
+            Some(Definition::new(
+                format!("[{name}]"),
+                0,
+                Kind::Slice(element),
+            ))
+        }
+        Key::Str => Some(Definition::new(
+            "str".to_owned(),
+            0,
+            Kind::Text(Encoding::Utf8),
+        )),
+        Key::Void => None,
+    };
+    definition.unwrap_or_else(|| Definition::new("void".to_owned(), 0, Kind::Unknown))
+}
+
+impl Definition {
+    fn new(name: String, size: u64, kind: Kind) -> Self {
+        Self {
+            id: TypeId(0),
+            name,
+            size,
+            kind,
+            parameters: Vec::new(),
+            entry: None,
+            shape: OnceCell::new(),
+        }
+    }
+}
+
+pub(super) fn read(module: &Module, written: &Entry<'_>) -> Option<Definition> {
+    let entry = &without_aliases(written.clone())?;
+    let name = name_of(Some(written.clone()), 0);
+    let size = size_of(entry, 0).unwrap_or(0);
+    let kind = match entry.tag() {
+        gimli::DW_TAG_base_type => base(entry, size),
+        gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type => thin_pointer(module, entry),
+        gimli::DW_TAG_array_type => array(module, entry),
+        gimli::DW_TAG_enumeration_type => enumeration(entry, size),
+        gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type | gimli::DW_TAG_class_type => {
+            structure(module, entry)
+        }
+        _ => None,
+    };
+    let parameters = tagged(entry, gimli::DW_TAG_template_type_parameter)
+        .filter_map(|child| Some((child.name()?, module.types.of(child.reference(DW_AT_type)))));
+    Some(Definition {
+        parameters: parameters.collect(),
+        entry: Some(entry.id()),
+        ..Definition::new(name, size, kind.unwrap_or(Kind::Unknown))
+    })
+}
+
+pub(super) fn tagged<'a>(
+    entry: &Entry<'a>,
+    tag: gimli::DwTag,
+) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+    entry.children().filter(move |child| child.tag() == tag)
+}
+
+fn without_aliases(entry: Entry<'_>) -> Option<Entry<'_>> {
+    let is_alias = |entry: &Entry<'_>| {
+        matches!(
+            entry.tag(),
+            gimli::DW_TAG_typedef
+                | gimli::DW_TAG_const_type
+                | gimli::DW_TAG_volatile_type
+                | gimli::DW_TAG_restrict_type
+                | gimli::DW_TAG_atomic_type
+        )
+    };
+    std::iter::successors(Some(entry), |entry| entry.follow(DW_AT_type))
+        .take(DEEPEST)
+        .find(|entry| !is_alias(entry))
+}
+
+pub(super) fn name_of(entry: Option<Entry<'_>>, depth: usize) -> String {
+    let Some(entry) = entry.filter(|_| depth < DEEPEST) else {
+        return "void".to_owned();
+    };
+    let inner = || name_of(entry.follow(DW_AT_type), depth + 1);
+    entry.path().unwrap_or_else(|| match entry.tag() {
+        gimli::DW_TAG_array_type => dimensions(&entry)
+            .iter()
+            .rfold(inner(), |element, len| format!("[{element}; {len}]")),
+        gimli::DW_TAG_pointer_type => format!("*{}", inner()),
+        gimli::DW_TAG_subroutine_type => "fn".to_owned(),
+        _ if entry.value(DW_AT_type).is_some() => inner(),
+        _ => "_".to_owned(),
+    })
+}
+
+pub(super) fn size_of(entry: &Entry<'_>, depth: usize) -> Option<u64> {
+    let inner = || {
+        size_of(
+            &entry.follow(DW_AT_type).filter(|_| depth < DEEPEST)?,
+            depth + 1,
+        )
+    };
+    entry.number(DW_AT_byte_size).or_else(|| match entry.tag() {
+        gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type => Some(8),
+        gimli::DW_TAG_array_type => dimensions(entry)
+            .into_iter()
+            .try_fold(inner()?, u64::checked_mul),
+        _ => inner(),
+    })
+}
+
+fn base(entry: &Entry<'_>, size: u64) -> Option<Kind> {
+    let AttributeValue::Encoding(encoding) = entry.value(gimli::DW_AT_encoding)? else {
+        return None;
+    };
+    let int = |is_signed| {
+        let named = entry.name().as_deref().and_then(IntType::named);
+        named.or(IntType::sized(size, is_signed)).map(Kind::Int)
+    };
+    match (encoding, size) {
+        (_, 0) => (entry.name()? == "()").then_some(Kind::Unit),
+        (gimli::DW_ATE_boolean, 1) => Some(Kind::Bool),
+        (gimli::DW_ATE_UTF, 4) => Some(Kind::Char),
+        (gimli::DW_ATE_float, 4 | 8) => Some(Kind::Float),
+        (gimli::DW_ATE_signed | gimli::DW_ATE_signed_char, _) => int(true),
+        (gimli::DW_ATE_unsigned | gimli::DW_ATE_unsigned_char | gimli::DW_ATE_UTF, _) => int(false),
+        _ => None,
+    }
+}
+
+fn thin_pointer(module: &Module, entry: &Entry<'_>) -> Option<Kind> {
+    let name = entry.name();
+    let target = entry.follow(DW_AT_type).and_then(without_aliases);
+    if target.is_some_and(|target| target.tag() == gimli::DW_TAG_subroutine_type) {
+        return Some(Kind::Function);
+    }
+    Some(Kind::Pointer(Pointer {
+        target: module.types.of(entry.reference(DW_AT_type)),
+        is_raw: name.is_none_or(|name| name.starts_with('*')),
+        width: Width::Thin,
+    }))
+}
+
+/// rustc describes a wide pointer as a struct that is named like the pointer.
+fn wide_pointer(module: &Module, entry: &Entry<'_>, name: &str) -> Option<Kind> {
+    let boxed = || {
+        names::generic_arguments(name)
+            .next()
+            .filter(|_| name.starts_with("alloc::boxed::Box<"))
+    };
+    let prefixes = ["&mut ", "&", "*const ", "*mut "];
+    let target_name = prefixes
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .or_else(boxed)?;
+    let mut members = tagged(entry, gimli::DW_TAG_member);
+    let target = members.next()?.follow(DW_AT_type)?.reference(DW_AT_type)?;
+    let (key, width) = match members.next()?.name()?.as_str() {
+        "vtable" => (Key::Entry(target), Width::VTable),
+        "length" if target_name == "str" => (Key::Str, Width::Length),
+        "length" if target_name.starts_with('[') => {
+            (Key::Slice(module.types.of(Some(target))), Width::Length)
+        }
+        "length" => (Key::WithTail(target), Width::Length),
+        _ => return None,
+    };
+    Some(Kind::Pointer(Pointer {
+        target: module.types.id(key),
+        is_raw: name.starts_with('*'),
+        width,
+    }))
+}
+
+fn dimensions(array: &Entry<'_>) -> Vec<u64> {
+    let len = |range: Entry<'_>| {
+        let bound = || range.number(gimli::DW_AT_upper_bound)?.checked_add(1);
+        range.number(gimli::DW_AT_count).or_else(bound).unwrap_or(0)
+    };
+    tagged(array, gimli::DW_TAG_subrange_type)
+        .map(len)
+        .collect()
+}
+
+/// C gives all dimensions in one entry, and such an array is shown flat.
+fn array(module: &Module, entry: &Entry<'_>) -> Option<Kind> {
+    Some(Kind::Array {
+        element: module.types.of(entry.reference(DW_AT_type)),
+        len: dimensions(entry)
+            .into_iter()
+            .try_fold(1, u64::checked_mul)?,
+    })
+}
+
+/// The bits of a constant. Only the forms that say that they are signed are extended.
+pub(crate) fn constant(entry: &Entry<'_>, name: gimli::DwAt) -> Option<u128> {
+    match entry.raw_value(name)? {
+        AttributeValue::Sdata(value) => Some(i128::from(value) as u128),
+        AttributeValue::Data16(value) => Some(value),
+        AttributeValue::Block(bytes) if bytes.len() <= 16 => Some(
+            bytes
+                .iter()
+                .rfold(0, |high, &byte| high << 8 | u128::from(byte)),
+        ),
+        value => value.udata_value().map(u128::from),
+    }
+}
+
+impl Tag {
+    fn new(offset: u64, size: u64, ty: Option<Entry<'_>>) -> Option<Self> {
+        let kind = ty.and_then(without_aliases).and_then(|ty| base(&ty, size));
+        let is_signed = matches!(kind, Some(Kind::Int(int)) if int.is_signed);
+        (1..=16).contains(&size).then_some(Self {
+            offset,
+            size: size as u8,
+            is_signed,
+        })
+    }
+
+    fn truncate(self, value: u128) -> u128 {
+        value & u128::MAX >> (128 - 8 * u32::from(self.size))
+    }
+}
+
+fn enumeration(entry: &Entry<'_>, size: u64) -> Option<Kind> {
+    let tag = Tag::new(0, size, entry.follow(DW_AT_type));
+    let variant = |child: Entry<'_>| {
+        let value = constant(&child, gimli::DW_AT_const_value)?;
+        let variant = Variant {
+            name: child.name()?,
+            is_tuple: false,
+            fields: Vec::new(),
+        };
+        Some((tag.map(|tag| tag.truncate(value)), variant))
+    };
+    let variants = tagged(entry, gimli::DW_TAG_enumerator)
+        .map(variant)
+        .collect::<Option<_>>()?;
+    Some(Kind::Enum(Enum { tag, variants }))
+}
+
+fn structure(module: &Module, entry: &Entry<'_>) -> Option<Kind> {
+    let name = entry.name().unwrap_or_default();
+    let is_object = |name: &str| name.starts_with("dyn ");
+    // `(dyn A + B)` is a trait object, and `(dyn A, u8)` cannot be written.
+    if is_object(&name) || name.strip_prefix('(').is_some_and(is_object) {
+        return Some(Kind::Dyn);
+    }
+    if entry.flag(gimli::DW_AT_declaration) {
+        return None;
+    }
+    match tagged(entry, gimli::DW_TAG_variant_part).next() {
+        Some(part) => variant_part(module, &part),
+        None => wide_pointer(module, entry, &name)
+            .or_else(|| Some(Kind::Struct(variant(module, entry, 0)))),
+    }
+}
+
+fn variant_part(module: &Module, part: &Entry<'_>) -> Option<Kind> {
+    let tag = match part.follow(gimli::DW_AT_discr) {
+        Some(member) => Some(Tag::new(
+            offset_of(&member),
+            size_of(&member, 0)?,
+            member.follow(DW_AT_type),
+        )?),
+        None => None,
+    };
+    let one = |child: Entry<'_>| {
+        let member = tagged(&child, gimli::DW_TAG_member).next()?;
+        let value = tag.zip(constant(&child, gimli::DW_AT_discr_value));
+        let contents = variant(module, &member.follow(DW_AT_type)?, offset_of(&member));
+        Some((value.map(|(tag, value)| tag.truncate(value)), contents))
+    };
+    let mut variants: Vec<_> = tagged(part, gimli::DW_TAG_variant)
+        .map(one)
+        .collect::<Option<_>>()?;
+    if tag.is_none() && variants.len() > 1 {
+        // Without a tag, as in `Result<T, Infallible>`, all variants but one are impossible.
+        let entries = tagged(part, gimli::DW_TAG_variant);
+        let mut possible = entries.map(|entry| is_inhabited(&entry, 0));
+        variants.retain(|_| possible.next() == Some(true));
+    }
+    Some(Kind::Enum(Enum { tag, variants }))
+}
+
+/// Whether a type, a variant or a member can have a value.
+fn is_inhabited(entry: &Entry<'_>, depth: usize) -> bool {
+    let check = |inner: Entry<'_>| depth > DEEPEST || is_inhabited(&inner, depth + 1);
+    match entry.tag() {
+        gimli::DW_TAG_base_type => entry.name().as_deref() != Some("!"),
+        gimli::DW_TAG_member => entry.follow(DW_AT_type).is_none_or(check),
+        gimli::DW_TAG_array_type => {
+            dimensions(entry).contains(&0) || entry.follow(DW_AT_type).is_none_or(check)
+        }
+        gimli::DW_TAG_variant_part => tagged(entry, gimli::DW_TAG_variant).any(check),
+        gimli::DW_TAG_structure_type | gimli::DW_TAG_variant => {
+            let is_part = |child: &Entry<'_>| {
+                matches!(
+                    child.tag(),
+                    gimli::DW_TAG_member | gimli::DW_TAG_variant_part
+                )
+            };
+            entry.children().filter(is_part).all(check)
+        }
+        _ => true,
+    }
+}
+
+pub(super) fn offset_of(member: &Entry<'_>) -> u64 {
+    member
+        .number(gimli::DW_AT_data_member_location)
+        .unwrap_or(0)
+}
+
+fn variant(module: &Module, entry: &Entry<'_>, start: u64) -> Variant {
+    let written = entry.name().unwrap_or_default();
+    let name = match written.starts_with('(') {
+        true => String::new(),
+        false => without_generics(&written).replace("_env#", "#"),
+    };
+    let members =
+        tagged(entry, gimli::DW_TAG_member).filter(|member| !member.flag(gimli::DW_AT_declaration));
+    let mut fields: Vec<_> = members
+        .map(|member| field(module, &member, start))
+        .collect();
+    let is_numbered = |(index, field): (usize, &Field)| field.name == format!("__{index}");
+    let is_tuple = !fields.is_empty() && fields.iter().enumerate().all(is_numbered);
+    for field in &mut fields {
+        if is_tuple {
+            field.name.drain(.."__".len());
+        } else if name.starts_with('{') {
+            field.name = names::captured_place(field.name.trim_start_matches("_ref__"));
+        }
+    }
+    Variant {
+        name,
+        is_tuple,
+        fields,
+    }
+}
+
+fn field(module: &Module, member: &Entry<'_>, start: u64) -> Field {
+    let bits = member.number(gimli::DW_AT_bit_size).map(|width| {
+        // Before DWARF 4, the offset counts from the top of the storage unit.
+        let from_top = || {
+            let end = offset_of(member)
+                .checked_add(member.number(DW_AT_byte_size)?)?
+                .checked_mul(8)?;
+            end.checked_sub(member.number(gimli::DW_AT_bit_offset)?.checked_add(width)?)
+        };
+        let first = member
+            .number(gimli::DW_AT_data_bit_offset)
+            .or_else(from_top);
+        (first.unwrap_or(0), width.clamp(1, 64) as u8)
+    });
+    let offset = bits.map_or_else(|| offset_of(member), |(first, _)| first / 8);
+    Field {
+        name: member.name().unwrap_or_else(|| "_".to_owned()),
+        member: Member {
+            offset: start.wrapping_add(offset),
+            ty: module.types.of(member.reference(DW_AT_type)),
+        },
+        bits: bits.map(|(first, width)| ((first % 8) as u8, width)),
+    }
+}

@@ -1,0 +1,68 @@
+//! Finds the concrete type of a trait object. rustc describes each vtable as a static variable.
+
+use std::collections::BTreeMap;
+
+use super::{At, Context, Extent, Object};
+use crate::dwarf::{EntryId, Unit};
+use crate::types::{Type, TypeId};
+use crate::variables::static_address;
+use crate::{Module, Unavailable};
+
+impl<'a> Object<'a> {
+    pub(super) fn concrete(self, cx: &Context<'a>) -> Result<Self, Unavailable> {
+        let vtable = match (self.extent, self.at) {
+            (Extent::VTable(vtable), _) => vtable,
+            (_, At::Missing(why)) => return Err(why),
+            _ => return Err(Unavailable::Unknown("vtable")),
+        };
+        let mut images = cx.program.images.iter();
+        let image = images
+            .find(|image| !image.module.elf.bytes_at(image.linked(vtable)).is_empty())
+            .ok_or(Unavailable::Invalid("vtable", vtable.0))?;
+        let (module, address) = (&*image.module, image.linked(vtable));
+        let known = module.types.vtables.borrow().get(&address).copied();
+        let id = known.unwrap_or_else(|| search(module, address));
+        let id = id.ok_or(Unavailable::Unknown("type behind a trait object"))?;
+        Ok(Self::new(Type::new(image, id), self.at))
+    }
+}
+
+/// Learns the vtables of one unit after another, until one has that at `wanted`.
+fn search(module: &Module, wanted: u64) -> Option<TypeId> {
+    let types = &module.types;
+    for unit in module.dwarf().units_user_first() {
+        let found = vtables(unit);
+        let mut known = types.vtables.borrow_mut();
+        known.extend(
+            found
+                .iter()
+                .map(|(&address, owner)| (address, owner.map(|owner| types.of(Some(owner))))),
+        );
+        if found.contains_key(&wanted) {
+            break;
+        }
+    }
+    *types.vtables.borrow_mut().entry(wanted).or_default()
+}
+
+/// The type of each vtable. The optimiser merges equal vtables, and such a one tells nothing.
+fn vtables(unit: Unit<'_>) -> BTreeMap<u64, Option<EntryId>> {
+    let mut owners = BTreeMap::new();
+    for entry in unit
+        .index()
+        .statics
+        .iter()
+        .filter_map(|&offset| unit.entry(offset))
+    {
+        let owner = entry
+            .follow(gimli::DW_AT_type)
+            .and_then(|ty| ty.reference(gimli::DW_AT_containing_type));
+        if let Some((owner, address)) =
+            owner.and_then(|owner| Some((owner, static_address(&entry)?)))
+        {
+            let known = owners.entry(address).or_insert(Some(owner));
+            known.take_if(|known| *known != owner);
+        }
+    }
+    owners
+}

@@ -1,0 +1,195 @@
+//! Values: objects of the program, decoded one level at a time, and what expressions make of them.
+
+mod collections;
+mod decode;
+mod dynamic;
+mod library;
+mod object;
+mod scalar;
+
+use std::borrow::Cow;
+use std::rc::Rc;
+use std::time::Duration;
+
+use reprise_abi::Address;
+
+pub(crate) use self::collections::{Collection, List};
+pub(crate) use self::object::{At, Context, Extent, Object};
+pub(crate) use self::scalar::{FloatType, Int, IntType, Scalar};
+use crate::Unavailable;
+use crate::types::Variant;
+
+#[derive(Clone)]
+pub(crate) enum Value<'a> {
+    /// Not yet looked at.
+    Object(Object<'a>),
+    Scalar(Scalar),
+    Text(Text<'a>),
+    List(List<'a>),
+    Collection(Collection<'a>),
+    /// A struct, a tuple, or an enum whose variant is known.
+    Record(Object<'a>, &'a Variant),
+    /// A raw pointer, and its target if that has a type.
+    Pointer(Address, Option<Object<'a>>),
+    Duration(Duration),
+    Range(Rc<Range<'a>>),
+    Built(Rc<Built<'a>>),
+    /// An array that an expression made.
+    Array(Rc<[Value<'a>]>),
+    /// Shown as it is, whatever the format.
+    Verbatim(Cow<'a, str>),
+    /// Shown as it is, but padded to the format's width.
+    Label(String),
+}
+
+/// A string of any kind.
+#[derive(Clone, Copy)]
+pub(crate) struct Text<'a> {
+    pub at: At<'a>,
+    pub len: u64,
+    pub encoding: Encoding,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    Utf8,
+    /// Any bytes, most likely UTF-8.
+    Os,
+    /// Any bytes but NUL.
+    C,
+}
+
+pub(crate) struct Range<'a> {
+    pub start: Option<Value<'a>>,
+    pub end: Option<Value<'a>>,
+    pub is_inclusive: bool,
+    pub is_exhausted: bool,
+}
+
+/// A struct, tuple or variant that is not laid out in the program: the result of `get`, say, or
+/// what the `Debug` of a `Mutex` shows.
+pub(crate) struct Built<'a> {
+    pub name: &'a str,
+    pub form: Form,
+    pub fields: Vec<(&'a str, Value<'a>)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Tuple,
+    Struct,
+    /// A struct with `..` for its other fields.
+    Partial,
+}
+
+impl<'a> Value<'a> {
+    pub fn built(name: &'a str, form: Form, fields: Vec<(&'a str, Self)>) -> Self {
+        Self::Built(Rc::new(Built { name, form, fields }))
+    }
+
+    pub fn tuple(name: &'a str, fields: impl IntoIterator<Item = Self>) -> Self {
+        Self::built(
+            name,
+            Form::Tuple,
+            fields.into_iter().map(|field| ("", field)).collect(),
+        )
+    }
+
+    pub fn option(content: Option<Self>) -> Self {
+        Self::tuple(if content.is_some() { "Some" } else { "None" }, content)
+    }
+
+    pub fn int(ty: IntType, bits: impl Into<u128>) -> Self {
+        Self::Scalar(Scalar::Int(ty.wrap(bits.into())))
+    }
+
+    pub fn usize(number: u64) -> Self {
+        Self::int(IntType::USIZE, number)
+    }
+
+    pub fn bool(truth: bool) -> Self {
+        Self::Scalar(Scalar::Bool(truth))
+    }
+
+    /// The name of the struct or variant, and its fields.
+    pub fn parts(&self, cx: &Context<'_>) -> Option<(&'a str, Vec<(&'a str, Self)>)> {
+        match self {
+            &Self::Record(object, variant) => {
+                let fields = variant
+                    .fields
+                    .iter()
+                    .map(|field| (field.name.as_str(), Self::Object(object.field(cx, field))));
+                Some((&variant.name, fields.collect()))
+            }
+            Self::Built(built) => Some((built.name, built.fields.clone())),
+            _ => None,
+        }
+    }
+
+    /// The name of the type, as well as it is known.
+    pub fn type_name(&self) -> String {
+        match self {
+            Self::Object(object) | Self::Record(object, _) => object.ty.short_name(),
+            Self::Collection(collection) => collection.object.ty.short_name(),
+            Self::Scalar(scalar) => scalar.type_name(),
+            Self::Text(_) | Self::Verbatim(_) | Self::Label(_) => "str".to_owned(),
+            Self::List(list) => format!("[{}]", list.element.short_name()),
+            Self::Pointer(_, target) => format!(
+                "*const {}",
+                target.map_or("_".to_owned(), |target| target.ty.short_name())
+            ),
+            Self::Duration(_) => "Duration".to_owned(),
+            Self::Range(_) => "Range<_>".to_owned(),
+            Self::Array(items) => format!(
+                "[{}; {}]",
+                items.first().map_or("_".to_owned(), Self::type_name),
+                items.len()
+            ),
+            Self::Built(built) => {
+                let inner: Vec<_> = built
+                    .fields
+                    .iter()
+                    .map(|(_, field)| field.type_name())
+                    .collect();
+                match (built.name, inner.join(", ")) {
+                    ("", inner) => format!("({inner})"),
+                    ("Some", inner) => format!("Option<{inner}>"),
+                    ("None", _) => "Option<_>".to_owned(),
+                    (name, _) => name.to_owned(),
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Text<'a> {
+    pub fn literal(text: &'a str) -> Self {
+        Self {
+            at: At::Bytes(text.as_bytes()),
+            len: text.len() as u64,
+            encoding: Encoding::Utf8,
+        }
+    }
+
+    /// The first `limit` bytes, or all.
+    pub fn prefix(self, cx: &Context<'_>, limit: u64) -> Result<Cow<'a, [u8]>, Unavailable> {
+        let len = self.len.min(limit) as usize;
+        if let At::Bytes(bytes) = self.at
+            && let Some(bytes) = bytes.get(..len)
+        {
+            return Ok(bytes.into());
+        }
+        collections::check_extent(cx, self.at, self.len, 1)?;
+        let mut bytes = vec![0; len];
+        cx.read(self.at, &mut bytes)?;
+        Ok(bytes.into())
+    }
+
+    pub fn bytes(self, cx: &Context<'_>) -> Result<Cow<'a, [u8]>, Unavailable> {
+        const LONGEST: u64 = 1 << 30;
+        match self.len {
+            ..=LONGEST => self.prefix(cx, LONGEST),
+            len => Err(Unavailable::Invalid("length", len)),
+        }
+    }
+}

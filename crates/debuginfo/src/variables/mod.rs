@@ -1,0 +1,28 @@
+//! The variables that can be named at one place in the code.
+
+mod scope;
+mod statics;
+mod storage;
+
+pub(crate) use self::scope::Scope;
+pub(crate) use self::storage::{Piece, Storage, static_address};
+use crate::program::Image;
+use crate::types::{Type, TypeId};
+use crate::value::{Context, Object};
+
+/// A variable with all its debug info decoded, so that reading it takes only registers and memory.
+pub(crate) struct Variable {
+    image: Image,
+    ty: TypeId,
+    pub storage: Storage,
+}
+
+impl Variable {
+    #[inline]
+    pub fn object(&self, cx: &Context<'_>) -> Object<'_> {
+        Object::new(
+            Type::new(&self.image, self.ty),
+            self.storage.at(&cx.machine),
+        )
+    }
+}

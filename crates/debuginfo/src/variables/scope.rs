@@ -1,0 +1,268 @@
+//! Which local variables are in scope, and which hide which.
+
+use reprise_abi::Address;
+use rustc_hash::FxHashSet;
+
+use super::storage::Locator;
+use super::{Storage, Variable};
+use crate::dwarf::{Entry, Function, ScopeIndex, Unit};
+use crate::program::Image;
+use crate::{Error, Program, Result, ScopeId, Unavailable, names};
+
+/// One frame's view of the variables, at one instruction.
+pub(crate) struct Scope<'a> {
+    pub(super) program: &'a Program,
+    pub(super) frame: Option<Frame<'a>>,
+    /// Outermost first, so a later one hides an earlier one of its name.
+    locals: Vec<Local<'a>>,
+    function_name: String,
+}
+
+pub(super) struct Frame<'a> {
+    pub image: &'a Image,
+    pub unit: Unit<'a>,
+    function: &'a Function,
+    index: ScopeIndex,
+    address: u64,
+    line: u32,
+}
+
+pub(crate) struct Local<'a> {
+    /// A closure that captures only a field has a variable like `order.id`.
+    pub name: String,
+    entry: Entry<'a>,
+    /// Whether the compiler or a library's macro declared it, so that it hides nothing.
+    is_hygienic: bool,
+    /// Whether its location is known not to hold it.
+    is_lost: bool,
+}
+
+impl Local<'_> {
+    pub fn is_argument(&self) -> bool {
+        self.entry.tag() == gimli::DW_TAG_formal_parameter
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(program: &'a Program, pc: Address, scope: ScopeId, line: Option<u32>) -> Self {
+        let frame = program.image_at(pc).and_then(|image| {
+            let address = image.linked(pc);
+            let (unit, function) = image.module.dwarf().function_at(address)?;
+            let is_this = image.loaded(function.entry) == scope.function();
+            is_this.then_some(Frame {
+                image,
+                unit,
+                function,
+                index: scope.index,
+                address,
+                line: line.unwrap_or(0),
+            })
+        });
+        let name = match &frame {
+            Some(frame) => frame.function[frame.index].path(frame.unit),
+            None => program.describe(pc).pop().and_then(|place| place.function),
+        };
+        Self {
+            locals: frame.as_ref().map(Frame::locals).unwrap_or_default(),
+            function_name: name.map_or_else(|| pc.to_string(), |name| name.to_string()),
+            program,
+            frame,
+        }
+    }
+
+    /// Fails if the function was compiled without debug info for its variables.
+    pub fn check(&self) -> Result<()> {
+        match &self.frame {
+            Some(frame) if !self.locals.is_empty() || frame.unit.index().has_types => Ok(()),
+            _ => Err(Error::NoVariables {
+                function: self.function_name.clone(),
+            }),
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Option<Variable> {
+        let named = || self.locals.iter().rev().filter(|local| local.name == name);
+        self.variable(
+            named()
+                .find(|local| !local.is_hygienic)
+                .or_else(|| named().next())?,
+        )
+    }
+
+    /// The user's variables that are not hidden, in the order of their declarations.
+    pub fn visible(&self) -> Vec<&Local<'a>> {
+        let mut seen = FxHashSet::default();
+        let own = self.locals.iter().rev().filter(|local| !local.is_hygienic);
+        let mut visible: Vec<_> = own.filter(|local| seen.insert(&local.name)).collect();
+        visible.reverse();
+        visible
+    }
+
+    pub fn variable(&self, local: &Local<'_>) -> Option<Variable> {
+        let frame = self.frame.as_ref()?;
+        let locator = Locator {
+            image: frame.image,
+            function: frame.unit.entry(frame.function.root().offset),
+            address: frame.address,
+        };
+        let mut variable = locator.variable(&local.entry);
+        if local.is_lost {
+            variable.storage = Storage::Missing(Unavailable::OptimizedOut);
+        }
+        Some(variable)
+    }
+
+    /// The modules around the function, and its own name.
+    pub(super) fn path(&self) -> Vec<String> {
+        let entry = self
+            .frame
+            .as_ref()
+            .and_then(|frame| frame.entry(frame.index));
+        entry.map_or_else(Vec::new, |entry| {
+            entry.namespace().into_iter().chain(entry.name()).collect()
+        })
+    }
+}
+
+impl Locator<'_> {
+    pub(super) fn variable(&self, entry: &Entry<'_>) -> Variable {
+        let ty = entry.inherited(|entry| entry.reference(gimli::DW_AT_type));
+        Variable {
+            image: self.image.clone(),
+            ty: self.image.module.types.of(ty),
+            storage: self.storage(entry),
+        }
+    }
+}
+
+impl<'a> Frame<'a> {
+    fn entry(&self, scope: ScopeIndex) -> Option<Entry<'a>> {
+        self.unit.entry(self.function[scope].offset)
+    }
+
+    fn variables(&self, scope: ScopeIndex) -> impl Iterator<Item = Entry<'a>> {
+        self.function[scope]
+            .variables
+            .iter()
+            .filter_map(|&offset| self.unit.entry(offset))
+    }
+
+    fn locals(&self) -> Vec<Local<'a>> {
+        let function = self.function;
+        let around = function.ancestors(function.scope_at(self.address));
+        let mut blocks: Vec<_> = around
+            .filter(|&block| function[block].frame == self.index)
+            .collect();
+        blocks.reverse();
+        let own = self.entry(self.index);
+        let is_closure = own
+            .as_ref()
+            .and_then(Entry::name)
+            .is_some_and(|name| name.starts_with('{'));
+        let mut locals = Vec::new();
+        for block in blocks {
+            let declared = self
+                .variables(block)
+                .filter(|entry| block == self.index || self.is_bound(entry));
+            locals.extend(declared.filter_map(|entry| {
+                let name = entry.name()?;
+                Some(Local {
+                    is_hygienic: self.is_hygienic(&name, &entry, block),
+                    name: if is_closure && block == self.index {
+                        names::captured_place(&name)
+                    } else {
+                        name
+                    },
+                    is_lost: false,
+                    entry,
+                })
+            }));
+        }
+        if let Some(origin) = own.and_then(|own| own.follow(gimli::DW_AT_abstract_origin)) {
+            self.add_dropped(&origin, &mut locals);
+        }
+        locals
+    }
+
+    /// The first instruction of `let n = 5;` is already in the block of `n`.
+    fn is_bound(&self, variable: &Entry<'_>) -> bool {
+        let earlier = self
+            .function
+            .rows(self.unit)
+            .filter(|row| row.address < self.address);
+        variable.declared_line() != Some(self.line) || { earlier }.any(|row| row.line == self.line)
+    }
+
+    fn is_hygienic(&self, name: &str, variable: &Entry<'_>, block: ScopeIndex) -> bool {
+        let is_users = |entry: &Entry<'_>| entry.declared_file().map(|file| file.is_user);
+        // The iterator of a `for` is advanced on the line that declares it, which a `let` is not.
+        let is_loop_state = || {
+            let rows = self.function[block]
+                .ranges
+                .iter()
+                .flat_map(|range| self.unit.lines().within(range));
+            let mut lines = rows
+                .map(|row| row.line)
+                .chain(self.function.calls_in(block).map(|call| call.line));
+            let declared = variable.declared_line();
+            block != self.index && lines.any(|line| Some(line) == declared)
+        };
+        matches!(name, "__awaitee" | "_task_context")
+            || name == "iter" && is_loop_state()
+            || is_users(variable) == Some(false)
+                && self.entry(self.index).as_ref().and_then(is_users) == Some(true)
+    }
+
+    /// A copy of a function lists only the variables of which something is left. One that is gone
+    /// may still hide another, so those that may be in scope are taken from the original.
+    fn add_dropped(&self, origin: &Entry<'a>, locals: &mut Vec<Local<'a>>) {
+        let blocks = self
+            .function
+            .scopes()
+            .filter(|(_, scope)| scope.frame == self.index);
+        let kept: FxHashSet<_> = blocks
+            .flat_map(|(block, _)| self.variables(block))
+            .filter_map(|entry| entry.reference(gimli::DW_AT_abstract_origin))
+            .collect();
+        let file = origin.declared_file();
+        // The variables of the blocks that are open at our line, with their depths.
+        let mut open: Vec<(usize, Entry<'a>)> = Vec::new();
+        let mut closed_from = usize::MAX;
+        for (depth, entry) in origin.descendants() {
+            if !matches!(
+                entry.tag(),
+                gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter
+            ) {
+                closed_from = closed_from.min(depth + 1);
+            } else if depth == 1
+                || entry.declared_file() == file && entry.declared_line() < Some(self.line)
+            {
+                open.retain(|&(other, _)| other < closed_from || other == 1);
+                closed_from = usize::MAX;
+                open.push((depth, entry));
+            }
+        }
+        for (_, entry) in open
+            .into_iter()
+            .filter(|(_, entry)| !kept.contains(&entry.id()))
+        {
+            let Some(name) = entry.name() else { continue };
+            let position = locals
+                .partition_point(|local| local.entry.declared_line() <= entry.declared_line());
+            let is_hygienic = matches!(
+                name.as_str(),
+                "iter" | "residual" | "val" | "__awaitee" | "_task_context"
+            ) && !locals.iter().any(|local| local.name == name);
+            let is_lost = entry.value(gimli::DW_AT_const_value).is_none();
+            locals.insert(
+                position,
+                Local {
+                    name,
+                    entry,
+                    is_hygienic,
+                    is_lost,
+                },
+            );
+        }
+    }
+}
