@@ -1,9 +1,10 @@
 //! Carries out the instructions that may not run on the real processor.
 
-use iced_x86::{Instruction, Mnemonic, Register};
+use iced_x86::{Code, Instruction, Mnemonic, Register};
 use reprise_abi::{Address, Gpr, Memory, Registers, VectorState};
 
 use crate::cpuid::Cpuid;
+use crate::frame::FLAGS_RESTORED;
 use crate::xsave::{self, Area};
 use crate::{Fault, host};
 
@@ -21,6 +22,8 @@ pub enum Outcome {
         /// What it stores. If that memory cannot be written, the caller raises the page fault.
         writes: Vec<(Address, Vec<u8>)>,
     },
+    /// It ran, and the registers are those of the place that it returned to.
+    Returned,
     /// It raised an exception. No register has changed, but for the program counter after a trap.
     Fault(Fault),
 }
@@ -57,6 +60,10 @@ impl Cpu {
         let result = match instruction.mnemonic() {
             Fxsave | Fxsave64 | Xsave | Xsave64 | Xsavec | Xsavec64 | Xsaveopt | Xsaveopt64 => {
                 self.save(instruction, registers, vectors, memory)
+            }
+            Mnemonic::Iretq | Mnemonic::Retf => {
+                let returned = far_return(instruction, registers, memory);
+                return returned.map_or(Outcome::Fault(Fault::PROTECTION), |()| Outcome::Returned);
             }
             _ => self.ask(instruction, registers).map(|()| Vec::new()),
         };
@@ -133,6 +140,26 @@ impl Cpu {
     fn components(&self) -> u64 {
         self.cpuid.answer(0xd, 0)[0].into()
     }
+}
+
+/// `iretq` and `retfq`, as long as they stay in the program's own 64-bit code.
+fn far_return(
+    instruction: &Instruction,
+    registers: &mut Registers,
+    memory: &dyn Memory,
+) -> Option<()> {
+    const USER_CODE: u16 = 0x33;
+    let sp = registers.sp();
+    let popped = |index: u64| memory.read_u64(sp + 8 * index).ok();
+    let (flags, sp) = match instruction.code() {
+        Code::Iretq => (popped(2)?, popped(3)?),
+        Code::Retfq => (registers.flags, sp.0 + 16),
+        _ => return None,
+    };
+    let pc = popped(0).filter(|_| popped(1).is_some_and(|code| code as u16 == USER_CODE))?;
+    (registers.pc, registers[Gpr::Rsp]) = (Address(pc), sp);
+    registers.flags = registers.flags & !FLAGS_RESTORED | flags & FLAGS_RESTORED;
+    Some(())
 }
 
 fn gpr(register: Register) -> Option<Gpr> {

@@ -62,6 +62,31 @@ impl Notes {
     pub const MAX_LIMIT: u64 = layout::NOTES.len() - Probe::MAX_NOTE;
 }
 
+/// The ticks that a run may take.
+struct Budget {
+    given: u64,
+    /// Below zero when it is overspent.
+    left: i64,
+}
+
+impl Budget {
+    fn of(ticks: u64) -> Self {
+        Self {
+            given: ticks,
+            left: ticks as i64,
+        }
+    }
+}
+
+/// Indexed by [`Gpr`].
+#[rustfmt::skip]
+fn host_registers(real: &mut user_regs_struct) -> [&mut u64; 16] {
+    let user_regs_struct {
+        rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, ..
+    } = real;
+    [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15]
+}
+
 /// How translated code came back.
 enum Return {
     Exit(Exit),
@@ -249,14 +274,14 @@ impl Machine {
         budget: u64,
         eager: bool,
     ) -> Result<Pause> {
-        let mut left = budget as i64;
+        let mut budget = Budget::of(budget);
         let stop = loop {
             let (cache, program) = self.parts();
             let Some((address, convention)) = cache.resume(program, registers.pc, phase) else {
                 break Stop::Special;
             };
-            self.load(registers, left, convention, address);
-            let exit = match self.execute(tracee, registers, &mut left, eager)? {
+            self.load(registers, budget.left, convention, address);
+            let exit = match self.execute(tracee, registers, &mut budget, eager)? {
                 Return::Exit(exit) => exit,
                 Return::Stop(stop) => break stop,
             };
@@ -271,12 +296,12 @@ impl Machine {
                 Exit::MissingReturn => _ = cache.connect(program, registers.pc, Arrival::Return),
                 Exit::Stale => cache.drop_stale(registers.pc),
             }
-            if left < 0 {
+            if budget.left < 0 {
                 break Stop::Budget;
             }
             phase = Phase::Arrived;
         };
-        let ticks = budget.wrapping_sub(left as u64);
+        let ticks = budget.given.wrapping_sub(budget.left as u64);
         Ok(Pause { stop, ticks })
     }
 
@@ -309,20 +334,25 @@ impl Machine {
         &mut self,
         tracee: &mut Tracee,
         registers: &mut Registers,
-        left: &mut i64,
+        budget: &mut Budget,
         eager: bool,
     ) -> Result<Return> {
         loop {
             tracee.resume()?;
-            match tracee.wait_alive()? {
+            match tracee.wait_beats(1)? {
                 Status::Trap => break,
+                Status::Dead(death) => return Err(Error::Died(death)),
                 Status::Signal(_) => {}
-                _ => continue,
+                _ => {
+                    self.cut(tracee, tracee.registers()?, budget)?;
+                    continue;
+                }
             }
             let (info, real) = (tracee.signal_info()?, tracee.registers()?);
             let stop = if !info.is_fault() {
                 tracee.hold(info)?;
                 if !eager || real.rip != Routine::Trapped.address().0 {
+                    self.cut(tracee, real, budget)?;
                     continue;
                 }
                 Stop::Signalled
@@ -331,9 +361,10 @@ impl Machine {
                 tracee.set_registers(&user_regs_struct { rip, ..real })?;
                 continue;
             } else {
-                self.recover(&real, registers, left).ok_or_else(|| {
-                    Error::Astray(format!("signal {} at {:#x}", info.number(), real.rip))
-                })?;
+                self.recover(real, registers, &mut budget.left)
+                    .ok_or_else(|| {
+                        Error::Astray(format!("signal {} at {:#x}", info.number(), real.rip))
+                    })?;
                 Stop::Fault(info)
             };
             tracee.return_to_trap()?;
@@ -347,29 +378,42 @@ impl Machine {
         registers.gprs = Gpr::ALL.map(|register| self.saved(register));
         registers.flags = shared.word(layout::FLAGS);
         registers.pc = Address(shared.word(layout::PC));
-        *left = shared.word(layout::BUDGET) as i64;
+        budget.left = shared.word(layout::BUDGET) as i64;
         let exit = Exit::from_code(shared.word(layout::EXIT) as u8).map(Return::Exit);
         exit.ok_or_else(|| Error::Astray("it has overwritten the engine's memory".into()))
+    }
+
+    /// Takes away what is left of the budget, if the code stands where that can be found. A slow
+    /// instruction is such a place. Replay's notes count from the budget, so it is left alone there.
+    fn cut(
+        &mut self,
+        tracee: &Tracee,
+        mut real: user_regs_struct,
+        budget: &mut Budget,
+    ) -> Result<()> {
+        let at = self.cache.site(Address(real.rip));
+        let Some((_, convention, true)) = at.filter(|_| !self.is_sealed) else {
+            return Ok(());
+        };
+        let left = match convention.budget_register() {
+            Some(register) => std::mem::take(host_registers(&mut real)[register as usize]),
+            None => self.cache.shared.word(layout::BUDGET),
+        };
+        self.cache.shared.set_word(layout::BUDGET, 0);
+        budget.given = budget.given.wrapping_sub(left);
+        tracee.set_registers(&real)
     }
 
     /// Finds the program's state from that of translated code which has faulted.
     fn recover(
         &self,
-        real: &user_regs_struct,
+        mut real: user_regs_struct,
         registers: &mut Registers,
         left: &mut i64,
     ) -> Option<()> {
         const RESUME_FLAG: u64 = 1 << 16;
-        let (site, inside) = self.cache.site(Address(real.rip))?;
-        let convention = match site.state {
-            SiteState::Inside | SiteState::Spilled(_) => inside,
-            SiteState::Between | SiteState::Ticked => Convention::BETWEEN,
-        };
-        #[rustfmt::skip]
-        let host = [
-            real.rax, real.rcx, real.rdx, real.rbx, real.rsp, real.rbp, real.rsi, real.rdi,
-            real.r8, real.r9, real.r10, real.r11, real.r12, real.r13, real.r14, real.r15,
-        ];
+        let (site, convention, _) = self.cache.site(Address(real.rip))?;
+        let host = host_registers(&mut real).map(|register| *register);
         registers.gprs = Gpr::ALL.map(|register| match convention.in_memory(register) {
             true => self.saved(register),
             false => host[register as usize],

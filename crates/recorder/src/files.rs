@@ -21,6 +21,14 @@ pub struct Inode {
 }
 
 impl Inode {
+    /// A System V segment, which is a file on a device that nothing names.
+    pub fn of_segment(id: i32) -> Self {
+        Self {
+            device: u64::MAX,
+            number: id as u64,
+        }
+    }
+
     pub fn of(metadata: &Metadata) -> Self {
         Self {
             device: metadata.dev(),

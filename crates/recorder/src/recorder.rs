@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use reprise_abi::{Moment, Pid, StreamId, ThreadId};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::{Action, SignalSet};
-use reprise_machine::{Launch, Pin, Progress, Status, next_status};
+use reprise_machine::{Launch, Pin, Progress, Pulse, Status, next_status};
 use reprise_trace::{Ending, Event, Kind, Origin, Summary, Writer};
 
 use crate::descriptors::Channels;
@@ -38,6 +38,8 @@ pub struct Recorder<'a> {
     pub cpu: Cpu,
     pub pin: Pin,
     pub interrupts: Interrupts,
+    /// The thread that last began to write to stdout or stderr.
+    pub printer: Option<ThreadId>,
     pub warnings: BTreeSet<String>,
     /// The process of the recorded command.
     pub root: Pid,
@@ -72,6 +74,7 @@ impl<'a> Recorder<'a> {
             cpu: Cpu::host(),
             pin: Pin::here(),
             interrupts: Interrupts::new(request.timeout)?,
+            printer: None,
             warnings: BTreeSet::new(),
             root: Pid(0),
             ending: None,
@@ -84,6 +87,7 @@ impl<'a> Recorder<'a> {
     pub fn record(mut self, request: &Request) -> Result<Outcome> {
         let started = Instant::now();
         self.launch(request)?;
+        let _pulse = Pulse::start()?;
         if let Some(ending) = self.supervise()? {
             self.abandon(ending)?;
         }

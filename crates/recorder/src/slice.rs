@@ -152,12 +152,13 @@ impl Recorder<'_> {
         };
         // If this fails the thread is dead, and the next request will say so.
         let mut vectors = || thread.tracee.vectors().unwrap_or(VectorState(Vec::new()));
-        let writes =
+        let (kind, writes) =
             match self
                 .cpu
                 .execute(&instruction, &mut registers, &mut vectors, &stream.machine)
             {
-                Outcome::Done { writes } => writes,
+                Outcome::Done { writes } => (Kind::Instruction, writes),
+                Outcome::Returned => (Kind::FarReturn, Vec::new()),
                 Outcome::Fault(fault) => return self.raise(id, fault.into(), Some(registers)),
             };
         for (address, bytes) in writes {
@@ -167,7 +168,7 @@ impl Recorder<'_> {
             }
         }
         stream.effects.push(Effect::Registers(registers.into()));
-        self.log(id, Kind::Instruction)?;
+        self.log(id, kind)?;
         let thread = &mut self.threads[id];
         (thread.registers, thread.begun) = (registers, false);
         Ok(())

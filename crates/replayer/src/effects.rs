@@ -78,7 +78,9 @@ impl Replay {
                 threads.running.registers = threads.running.registers.after_syscall(result);
                 threads.running.in_call = false;
             }
-            Kind::Instruction | Kind::Signal { .. } => threads.running.in_call = false,
+            Kind::Instruction | Kind::FarReturn | Kind::Signal { .. } => {
+                threads.running.in_call = false
+            }
             Kind::Switch { to, .. } => threads.switch(&self.stub, to)?,
             Kind::Outside => {}
             Kind::Start { .. } | Kind::End(_) => {

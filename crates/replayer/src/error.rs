@@ -62,6 +62,7 @@ pub(crate) fn describe(event: &Event, stream: StreamId) -> String {
             )
         }
         Kind::Instruction => "an instruction that asks the processor".into(),
+        Kind::FarReturn => "a far return".into(),
         Kind::Switch { to, .. } => format!("a switch to thread {to}"),
         Kind::Signal { number, .. } => format!("signal {number}"),
         Kind::Outside => "a change to shared memory".into(),

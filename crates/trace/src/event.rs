@@ -81,6 +81,8 @@ pub enum Kind {
     Outside,
     /// The stream is over.
     End(Ending),
+    /// An instruction such as `iretq` returned.
+    FarReturn,
 }
 
 impl Kind {
@@ -88,7 +90,7 @@ impl Kind {
     pub fn ticks(&self) -> bool {
         matches!(
             self,
-            Self::Syscall { .. } | Self::Switch { .. } | Self::Signal { .. }
+            Self::Syscall { .. } | Self::Switch { .. } | Self::Signal { .. } | Self::FarReturn
         )
     }
 }

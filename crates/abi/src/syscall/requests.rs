@@ -43,6 +43,10 @@ pub(super) fn msgctl(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal
     request(plan, 1, msgctl_rules, memory)
 }
 
+pub(super) fn shmctl(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
+    request(plan, 1, shmctl_rules, memory)
+}
+
 /// The size that a request's number claims is often wrong or absent, so it is never relied on.
 fn ioctl_rules(request: i32) -> Option<&'static [Rule]> {
     /// The kernel's `termios` is shorter than the C library's.
@@ -160,5 +164,12 @@ fn msgctl_rules(request: i32) -> Option<&'static [Rule]> {
         IPC_RMID | IPC_SET => [],
         IPC_STAT | MSG_STAT | MSG_STAT_ANY => [out::<msqid_ds>(2)],
         IPC_INFO | MSG_INFO => [out::<msginfo>(2)],
+    }
+}
+
+fn shmctl_rules(request: i32) -> Option<&'static [Rule]> {
+    lookup! { request;
+        IPC_RMID | IPC_SET | SHM_LOCK | SHM_UNLOCK => [],
+        IPC_STAT => [out::<shmid_ds>(2)],
     }
 }

@@ -4,7 +4,7 @@
 //!
 //! - The kernel writes memory later, outside any call: `rseq`, `io_uring_*`, the `io_setup`
 //!   family, `perf_event_open`, `userfaultfd`.
-//! - Memory changes behind the recorder's back: `shmat`, `process_vm_writev`, `process_madvise`,
+//! - Memory changes behind the recorder's back: `process_vm_writev`, `process_madvise`,
 //!   `remap_file_pages`, `ptrace`.
 //! - They change how the program runs: `seccomp`, `pkey_*`, `modify_ldt`, `map_shadow_stack`,
 //!   `mseal`. Libraries fall back from `clone3` to `clone`.
@@ -208,14 +208,15 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         getrandom => [bytes(0, 1)],
         sethostname | setdomainname => [],
 
-        // Semaphores and message queues.
-        semget | msgget | mq_open | mq_unlink | mq_notify => [],
+        // Semaphores, message queues and shared segments.
+        semget | msgget | shmget | mq_open | mq_unlink | mq_notify => [],
         semop => [Waits],
         semtimedop => [WaitsTime(3)],
         semctl => [Code(requests::semctl)],
         msgsnd => [WaitsUnless(3, IPC_NOWAIT)],
         msgrcv => [WaitsUnless(4, IPC_NOWAIT), Code(irregular::msgrcv)],
         msgctl => [Code(requests::msgctl)],
+        shmctl => [Code(requests::shmctl)],
         mq_timedsend => [WaitsTime(4)],
         mq_timedreceive => [WaitsTime(4), bytes(1, 2), out::<u32>(3)],
         mq_getsetattr => [out::<mq_attr>(2)],

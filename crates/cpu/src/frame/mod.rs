@@ -53,7 +53,7 @@ const SEGMENTS: u64 = 0x002b_0000_0000_0033;
 const FLAGS_CLEARED_ON_ENTRY: u64 = 0x1_0500;
 /// The arithmetic flags, direction and alignment check. Linux also lets a handler set the trap
 /// flag, but that would step through translated code.
-const FLAGS_RESTORED: u64 = 0x4_0cd5;
+pub(crate) const FLAGS_RESTORED: u64 = 0x4_0cd5;
 
 /// The last exception that a thread took. Linux shows it in every later frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,8 +13,8 @@ use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange, Memory};
 use reprise_translator::layout::{JUMPS, RETURNS};
 use reprise_translator::{
-    Arrival, Convention, JUMP_ENTRY_OFFSET, Options, Phase, Probe, Site, Stability, Translation,
-    decode_one, entry_stub, translate,
+    Arrival, Convention, JUMP_ENTRY_OFFSET, Options, Phase, Probe, Site, SiteState, Stability,
+    Translation, decode_one, entry_stub, translate,
 };
 use rustc_hash::FxHashMap;
 
@@ -150,14 +150,16 @@ impl Cache {
         Some(())
     }
 
-    /// The original instruction that a fault at `address` belongs to.
-    pub fn site(&self, address: Address) -> Option<(Site, Convention)> {
+    /// The site that `address` belongs to, its convention, and whether it starts right there.
+    pub fn site(&self, address: Address) -> Option<(Site, Convention, bool)> {
         let (&id, unit) = self.units.range(..=address).next_back()?;
-        let offset = Some(address).filter(|&address| address < self.next)? - id;
-        Some((
-            unit.translation.site(offset as u32)?,
-            unit.translation.convention,
-        ))
+        let offset = (Some(address).filter(|&address| address < self.next)? - id) as u32;
+        let site = unit.translation.site(offset)?;
+        let convention = match site.state {
+            SiteState::Inside | SiteState::Spilled(_) => unit.translation.convention,
+            SiteState::Between | SiteState::Ticked => Convention::BETWEEN,
+        };
+        Some((site, convention, site.offset == offset))
     }
 
     fn unit_for(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {

@@ -146,7 +146,7 @@ impl Tracee {
         self.begin(call)?;
         loop {
             let is_ours = |from, status| from == self.tid || (from, status) == (pid, Status::Exec);
-            match self.advance(status::wait_for(None, is_ours)?)? {
+            match self.advance(status::wait_for(None, is_ours, || {})?)? {
                 Progress::Pending => {}
                 Progress::Replaced => {
                     status::forget(pid);

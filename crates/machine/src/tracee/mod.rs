@@ -233,11 +233,21 @@ impl Tracee {
 
     /// Waits for its next stop, or its death.
     pub fn wait(&mut self) -> Result<Status> {
+        self.wait_beats(u64::MAX)
+    }
+
+    /// Likewise, but makes it stop once it has run through more than `patience` beats of the pulse.
+    pub(crate) fn wait_beats(&mut self, mut patience: u64) -> Result<Status> {
         if let Some(death) = self.death {
             return Ok(Status::Dead(death));
         }
+        let on_beat = || match patience.checked_sub(1) {
+            Some(left) => patience = left,
+            // If it is dead, the wait will say so.
+            None => drop(self.restart(libc::PTRACE_INTERRUPT, 0)),
+        };
         let among = (!self.has_company).then_some(self.tid);
-        let status = status::wait_for(among, |from, _| from == self.tid)?;
+        let status = status::wait_for(among, |from, _| from == self.tid, on_beat)?;
         Ok(self.note(status))
     }
 

@@ -75,29 +75,31 @@ thread_local! {
 
 const ANY: Pid = Pid(-1);
 
+/// Gives nothing if there is nothing yet, or if a signal cuts the wait short.
 fn wait(tid: Pid, flags: i32) -> Result<Option<(Pid, Status)>> {
-    loop {
-        let mut raw = 0;
-        // SAFETY: the kernel writes one integer.
-        let found =
-            unsafe { libc::waitpid(tid.0, &mut raw, flags | libc::__WALL | libc::__WNOTHREAD) };
-        match found {
-            0 => return Ok(None),
-            1.. => return Ok(Some((Pid(found), Status::decode(raw)))),
-            _ => {}
-        }
-        let error = io::Error::last_os_error();
-        match error.raw_os_error() {
-            Some(libc::EINTR) => {}
-            Some(libc::ECHILD) if flags & libc::WNOHANG != 0 => return Ok(None),
-            _ => return Err(Error::System("wait for the traced process", error)),
-        }
+    let mut raw = 0;
+    // SAFETY: the kernel writes one integer.
+    let found = unsafe { libc::waitpid(tid.0, &mut raw, flags | libc::__WALL | libc::__WNOTHREAD) };
+    if found >= 0 {
+        return Ok((found > 0).then(|| (Pid(found), Status::decode(raw))));
+    }
+    let error = io::Error::last_os_error();
+    match error.raw_os_error() {
+        Some(libc::EINTR) => Ok(None),
+        Some(libc::ECHILD) if flags & libc::WNOHANG != 0 => Ok(None),
+        _ => Err(Error::System("wait for the traced process", error)),
     }
 }
 
 /// Waits for a wanted report. A leader's death is reported only once its threads are reaped, so
 /// unless `among` names a thread we take every report, and keep the others for later.
-pub fn wait_for(among: Option<Pid>, is_wanted: impl Fn(Pid, Status) -> bool) -> Result<Status> {
+///
+/// `on_beat` is called whenever a signal, such as the [`Pulse`](crate::Pulse), interrupts the wait.
+pub fn wait_for(
+    among: Option<Pid>,
+    is_wanted: impl Fn(Pid, Status) -> bool,
+    mut on_beat: impl FnMut(),
+) -> Result<Status> {
     let unread = UNREAD.with_borrow_mut(|unread| {
         let index = unread
             .iter()
@@ -110,7 +112,8 @@ pub fn wait_for(among: Option<Pid>, is_wanted: impl Fn(Pid, Status) -> bool) -> 
     loop {
         match wait(among.unwrap_or(ANY), 0)? {
             Some((from, status)) if is_wanted(from, status) => return Ok(status),
-            other => UNREAD.with_borrow_mut(|unread| unread.extend(other)),
+            Some(other) => UNREAD.with_borrow_mut(|unread| unread.push_back(other)),
+            None => on_beat(),
         }
     }
 }

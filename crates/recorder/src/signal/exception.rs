@@ -50,6 +50,9 @@ impl Exception {
     }
 
     pub fn page_fault(machine: &Machine, address: Address, access: Access) -> Self {
+        if (address.0 as i64) << 16 >> 16 != address.0 as i64 {
+            return Self::new(SIGSEGV, SI_KERNEL, Address::NULL, GENERAL_PROTECTION);
+        }
         let region = machine.space().at(address);
         let code = if region.is_some() {
             SEGV_ACCERR

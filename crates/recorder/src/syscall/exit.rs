@@ -5,12 +5,11 @@ use reprise_abi::{Address, Memory, Pid, ThreadId, Unreadable};
 use reprise_machine::Death;
 use reprise_trace::{Effect, Ending, Kind};
 
+use super::futex::{OWNER_DIED, WAITERS};
 use crate::Result;
 use crate::recorder::Recorder;
 use crate::task::{State, Thread};
 
-const FUTEX_WAITERS: u32 = 1 << 31;
-const FUTEX_OWNER_DIED: u32 = 1 << 30;
 /// The kernel's limit, against lists that run in a circle.
 const MAX_ROBUST: usize = 2048;
 
@@ -64,12 +63,9 @@ impl Recorder<'_> {
         for word in robust_words(&stream.machine, head).unwrap_or_default() {
             let stream = self.stream_of(id);
             if let Ok(value) = stream.machine.read_u32(word)
-                && value & !(FUTEX_WAITERS | FUTEX_OWNER_DIED) == owner
+                && value & !(WAITERS | OWNER_DIED) == owner
                 && stream
-                    .store(
-                        word,
-                        (value & FUTEX_WAITERS | FUTEX_OWNER_DIED).to_le_bytes(),
-                    )
+                    .store(word, (value & WAITERS | OWNER_DIED).to_le_bytes())
                     .is_ok()
             {
                 self.wake_one(id, word);

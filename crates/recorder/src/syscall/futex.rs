@@ -9,19 +9,31 @@ use reprise_abi::syscall::Call;
 use reprise_abi::{Address, AddressRange, Memory, StreamId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::kernel::{ERESTART_RESTARTBLOCK, ERESTARTSYS};
+use super::kernel::{ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS};
 use super::{Answer, Underway, fail};
 use crate::recorder::Recorder;
 use crate::sharing::Object;
 use crate::task::State;
 
 const ANY: u32 = u32::MAX;
+const RETRY_AFTER: Duration = Duration::from_micros(500);
+
+/// In the word of a lock, beside its owner's number.
+pub const WAITERS: u32 = 1 << 31;
+pub const OWNER_DIED: u32 = 1 << 30;
+
+/// What a `futex` call asks for.
+fn command(call: Call) -> i32 {
+    call.args[1] as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME)
+}
 
 /// A futex word, whatever address it is reached by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FutexKey {
     Private(StreamId, Address),
     Shared(Object, u64),
+    /// No word: a call of any kind waits here for a moment, and is then made again.
+    Retry,
 }
 
 impl FutexKey {
@@ -115,15 +127,27 @@ impl Recorder<'_> {
         let (word, other, last) = (Address(word), Address(other), last as u32);
         let (operation, most) = (operation as i32, (value as i32).max(1) as usize);
         let key = self.futex_key(id, word)?;
-        let woken = match operation & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME) {
+        let clock = match operation & libc::FUTEX_CLOCK_REALTIME {
+            0 => ClockId::CLOCK_MONOTONIC,
+            _ => ClockId::CLOCK_REALTIME,
+        };
+        let woken = match command(call) {
             libc::FUTEX_WAIT_BITSET | libc::FUTEX_WAKE_BITSET if last == 0 => return fail(EINVAL),
             libc::FUTEX_WAIT => return self.wait_on(id, call, key, None, ANY),
-            libc::FUTEX_WAIT_BITSET => {
-                let clock = match operation & libc::FUTEX_CLOCK_REALTIME {
-                    0 => ClockId::CLOCK_MONOTONIC,
-                    _ => ClockId::CLOCK_REALTIME,
-                };
-                return self.wait_on(id, call, key, Some(clock), last);
+            libc::FUTEX_WAIT_BITSET => return self.wait_on(id, call, key, Some(clock), last),
+            libc::FUTEX_LOCK_PI => return self.lock(id, call, key, ClockId::CLOCK_REALTIME),
+            libc::FUTEX_LOCK_PI2 | libc::FUTEX_TRYLOCK_PI => {
+                return self.lock(id, call, key, clock);
+            }
+            libc::FUTEX_UNLOCK_PI => {
+                let (thread, stream) = self.both(id);
+                if stream.machine.read_u32(word)? & !(WAITERS | OWNER_DIED) != thread.tid().0 as u32
+                {
+                    return fail(libc::EPERM);
+                }
+                stream.store(word, [0; 4])?;
+                self.wake(key, ANY, 1);
+                0
             }
             libc::FUTEX_WAKE => self.wake(key, ANY, most),
             libc::FUTEX_WAKE_BITSET => self.wake(key, last, most),
@@ -157,7 +181,7 @@ impl Recorder<'_> {
                 self.wake(key, ANY, most) + self.wake(second, ANY, more)
             }
             _ => {
-                self.warn_refused("a futex with priority inheritance");
+                self.warn_refused(format_args!("futex operation {operation}"));
                 return fail(ENOSYS);
             }
         };
@@ -190,12 +214,53 @@ impl Recorder<'_> {
         clock: Option<ClockId>,
         bits: u32,
     ) -> Answer<Option<i64>> {
-        let (thread, stream) = self.both(id);
-        let deadline = deadline(&stream.machine, Address(call.args[3]), clock)?;
-        if stream.machine.read_u32(Address(call.args[0]))? != call.args[2] as u32 {
+        let memory = &self.stream_of(id).machine;
+        let deadline = deadline(memory, Address(call.args[3]), clock)?;
+        if memory.read_u32(Address(call.args[0]))? != call.args[2] as u32 {
             return fail(EAGAIN);
         }
-        thread.state = State::OnFutex(key, deadline);
+        self.enqueue(id, key, bits, deadline);
+        Ok(None)
+    }
+
+    /// Takes a lock with priority inheritance. Threads that take turns have no priorities.
+    fn lock(
+        &mut self,
+        id: ThreadId,
+        call: Call,
+        key: FutexKey,
+        clock: ClockId,
+    ) -> Answer<Option<i64>> {
+        let others = if self.futexes.queues.contains_key(&key) {
+            WAITERS
+        } else {
+            0
+        };
+        let (word, (thread, stream)) = (Address(call.args[0]), self.both(id));
+        let (value, own) = (stream.machine.read_u32(word)?, thread.tid().0 as u32);
+        match value & !(WAITERS | OWNER_DIED) {
+            0 => {
+                stream.store(word, (own | others | value & OWNER_DIED).to_le_bytes())?;
+                Ok(Some(0))
+            }
+            owner if owner == own => fail(libc::EDEADLK),
+            _ if command(call) == libc::FUTEX_TRYLOCK_PI => fail(EAGAIN),
+            _ => {
+                let deadline = deadline(&stream.machine, Address(call.args[3]), Some(clock))?;
+                stream.store(word, (value | WAITERS).to_le_bytes())?;
+                self.enqueue(id, key, ANY, deadline);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Has the thread wait for a moment, and then make its call again.
+    pub(super) fn retry_later(&mut self, id: ThreadId) {
+        self.enqueue(id, FutexKey::Retry, ANY, Some(Instant::now() + RETRY_AFTER));
+    }
+
+    fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, deadline: Option<Instant>) {
+        self.threads[id].state = State::OnFutex(key, deadline);
         self.futexes
             .queues
             .entry(key)
@@ -204,7 +269,6 @@ impl Recorder<'_> {
         self.futexes
             .deadlines
             .extend(deadline.map(|deadline| (deadline, id)));
-        Ok(None)
     }
 
     fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
@@ -247,6 +311,12 @@ impl Recorder<'_> {
             self.futexes.deadlines.remove(&(deadline, id));
         }
         let call = Call::from_registers(&thread.registers);
+        let is_lock = matches!(command(call), libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2);
+        let result = match key {
+            FutexKey::Retry => ERESTARTSYS,
+            _ if is_lock && result != (-ETIMEDOUT).into() => ERESTARTNOINTR,
+            _ => result,
+        };
         thread.state = State::Returning(Underway::unplanned(call), result);
         self.make_ready(id);
     }

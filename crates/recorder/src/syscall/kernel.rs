@@ -1,11 +1,14 @@
 //! The calls that the kernel makes, by the table's plans.
 
+use std::task::Poll;
+
 use reprise_abi::syscall::{Blocking, Call, Plan, Sysno};
 use reprise_abi::{AddressRange, Pid, ThreadId};
 use reprise_cpu::frame::SignalSet;
 use reprise_machine::{Tracee, is_restart};
 use reprise_trace::Effect;
 
+use super::output::Printing;
 use super::{Answer, fail};
 use crate::Result;
 use crate::descriptors::Description;
@@ -16,7 +19,7 @@ use crate::task::State;
 /// Restart if the handler has `SA_RESTART`.
 pub const ERESTARTSYS: i64 = -512;
 /// Restart whatever the handler.
-const ERESTARTNOINTR: i64 = -513;
+pub const ERESTARTNOINTR: i64 = -513;
 /// Restart only without a handler, and then by `restart_syscall`.
 pub const ERESTART_RESTARTBLOCK: i64 = -516;
 const EINTR: i64 = -libc::EINTR as i64;
@@ -31,6 +34,8 @@ pub struct Underway {
     loan: Option<AddressRange>,
     /// Whether other threads run meanwhile.
     waits: bool,
+    /// Its part in the recorded output.
+    pub(super) printing: Option<Printing>,
 }
 
 impl Underway {
@@ -40,6 +45,7 @@ impl Underway {
             plan: None,
             loan: None,
             waits: false,
+            printing: None,
         })
     }
 
@@ -91,7 +97,11 @@ impl Recorder<'_> {
         descriptors.describe(thread.tid(), descriptor, &self.channels)
     }
 
-    pub(super) fn pass_on(&mut self, id: ThreadId, call: Call) -> Answer<()> {
+    pub(super) fn pass_on(&mut self, id: ThreadId, mut call: Call) -> Answer<()> {
+        let Poll::Ready(printing) = self.prepare_output(id, &mut call)? else {
+            self.retry_later(id);
+            return Ok(());
+        };
         let mut plan = match Plan::new(call, &self.stream_of(id).machine) {
             Ok(plan) => plan,
             Err(refusal) => {
@@ -101,7 +111,6 @@ impl Recorder<'_> {
                 return fail(refusal.errno);
             }
         };
-        self.check_copy(id, &call)?;
         let changes_mapped_file = self.objects.has_files() && self.expose_target(id, &call);
         let waits = plan.blocking() == Blocking::Maybe
             && !changes_mapped_file
@@ -122,6 +131,7 @@ impl Recorder<'_> {
             plan,
             loan,
             waits,
+            printing,
         });
         thread.state = underway.await_result(&mut thread.tracee)?;
         Ok(())
@@ -231,7 +241,9 @@ impl Recorder<'_> {
             process
                 .timers
                 .follow(call, &self.streams[thread.stream].machine);
-            self.log_output(id, call, result);
+            if let Some(printing) = &underway.printing {
+                self.log_output(id, call, printing, result);
+            }
             self.hide_engine(id, call, result as i32)?;
             self.nudge(call)?;
         }

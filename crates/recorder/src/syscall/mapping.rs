@@ -6,13 +6,13 @@ use std::path::Path;
 
 use libc::{EINVAL, ENOMEM, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, MAP_SHARED_VALIDATE};
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, AddressRange, Protection, ThreadId};
+use reprise_abi::{Address, AddressRange, Protection, StreamId, ThreadId};
 use reprise_machine::Region;
 use reprise_trace::{Backing, Effect};
 
 use super::{Answer, Failure, fail};
 use crate::files::Inode;
-use crate::procfs;
+use crate::procfs::{self, Mapping};
 use crate::recorder::Recorder;
 
 fn pages(start: u64, len: u64) -> AddressRange {
@@ -63,17 +63,8 @@ impl Recorder<'_> {
         let file = file.filter(|file| !file.file_type().is_char_device());
 
         if matches!(flags & libc::MAP_TYPE, MAP_SHARED | MAP_SHARED_VALIDATE) {
-            let (object, is_new) = self.share(stream, file.as_ref().map(Inode::of));
-            let offset = if file.is_some() { offset } else { 0 };
-            self.streams[stream].changed(Effect::Map(
-                range,
-                protection,
-                Backing::Shared(object, offset),
-            ));
-            if file.is_some() {
-                self.streams[stream].log_view(range, object, offset, is_new);
-            }
-            self.expose(stream);
+            let file = file.map(|file| (Inode::of(&file), offset));
+            self.map_shared(stream, range, protection, file);
             return Ok(start);
         }
         let mut backing = Backing::Anonymous;
@@ -87,6 +78,56 @@ impl Recorder<'_> {
         self.streams[stream].changed(Effect::Map(range, protection, backing));
         self.list_modules(stream, range)?;
         Ok(start)
+    }
+
+    /// `file` comes with the offset.
+    fn map_shared(
+        &mut self,
+        id: StreamId,
+        range: AddressRange,
+        protection: Protection,
+        file: Option<(Inode, u64)>,
+    ) {
+        let (object, is_new) = self.share(id, file.map(|(inode, _)| inode));
+        let (stream, offset) = (&mut self.streams[id], file.map_or(0, |(_, offset)| offset));
+        stream.changed(Effect::Map(
+            range,
+            protection,
+            Backing::Shared(object, offset),
+        ));
+        if file.is_some() {
+            stream.log_view(range, object, offset, is_new);
+        }
+        self.expose(id);
+    }
+
+    /// The kernel's record of the mapping that starts at `start`.
+    fn real_mapping(&self, id: ThreadId, start: u64) -> Answer<Mapping> {
+        let mut mappings = procfs::mappings(self.threads[id].tid())?.into_iter();
+        mappings
+            .find(|mapping| mapping.range.start.0 == start)
+            .ok_or(Failure::Errno(EINVAL))
+    }
+
+    pub(super) fn shmat(&mut self, id: ThreadId, call: Call) -> Answer {
+        if call.args[2] as i32 & libc::SHM_REMAP != 0 {
+            self.warn_refused("SHM_REMAP");
+            return fail(EINVAL);
+        }
+        let start = self.attempt(id, call)?;
+        let Mapping {
+            range, protection, ..
+        } = self.real_mapping(id, start as u64)?;
+        let segment = (Inode::of_segment(call.args[0] as i32), 0);
+        self.map_shared(self.threads[id].stream, range, protection, Some(segment));
+        Ok(start)
+    }
+
+    pub(super) fn shmdt(&mut self, id: ThreadId, call: Call) -> Answer {
+        let range = self.real_mapping(id, call.args[0])?.range;
+        self.attempt(id, call)?;
+        self.stream_of(id).changed(Effect::Unmap(range));
+        Ok(0)
     }
 
     pub(super) fn munmap(&mut self, id: ThreadId, call: Call) -> Answer {

@@ -82,6 +82,8 @@ impl Recorder<'_> {
             mprotect => self.mprotect(id, call)?,
             mremap => self.mremap(id, call)?,
             madvise => self.madvise(id, call)?,
+            shmat => self.shmat(id, call)?,
+            shmdt => self.shmdt(id, call)?,
             brk => self.brk(id, call)?,
 
             rt_sigprocmask => self.sigprocmask(id, call)?,

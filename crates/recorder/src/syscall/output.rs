@@ -1,67 +1,135 @@
 //! Noting what the program writes to the recorded stdout and stderr.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::task::Poll;
 
+use nix::fcntl::{SpliceFFlags, tee};
 use reprise_abi::syscall::{Call, Sysno, sent};
 use reprise_abi::{Address, Memory, ThreadId};
-use reprise_trace::{Effect, Output};
+use reprise_trace::{Channel, Effect, Output};
 
 use super::kernel::target;
 use super::{Answer, fail};
 use crate::procfs;
 use crate::recorder::Recorder;
+use crate::task::State;
 
-/// For a call that copies from file to file: the source, and where its offset is kept, if anywhere.
-fn source(call: &Call) -> Option<(i32, Address)> {
-    let argument = match call.sysno()? {
-        Sysno::sendfile => 1,
-        Sysno::splice | Sysno::copy_file_range => 0,
-        _ => return None,
-    };
-    Some((call.args[argument] as i32, Address(call.args[argument + 1])))
+/// A call's part in the output.
+pub struct Printing {
+    channel: Channel,
+    /// What it is about to take from a pipe.
+    piped: Option<Vec<u8>>,
+}
+
+/// The descriptor that a call writes to.
+fn destination(call: &Call) -> Option<i32> {
+    match call.sysno()? {
+        Sysno::sendto | Sysno::sendmsg | Sysno::sendmmsg | Sysno::vmsplice => {
+            Some(call.args[0] as i32)
+        }
+        Sysno::tee => Some(call.args[1] as i32),
+        _ => target(call),
+    }
+}
+
+/// For a call that copies from file to file, the arguments that hold its source and its length.
+fn source(call: &Call) -> Option<(usize, usize)> {
+    match call.sysno()? {
+        Sysno::sendfile => Some((1, 3)),
+        Sysno::splice | Sysno::copy_file_range => Some((0, 4)),
+        Sysno::tee => Some((0, 2)),
+        _ => None,
+    }
+}
+
+/// The next bytes of a pipe, which stay in it.
+fn peek(pipe: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let pipe = OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(pipe)?;
+    let (mut copy, into) = io::pipe()?;
+    let mut bytes = vec![0; tee(pipe, into, most as usize, SpliceFFlags::SPLICE_F_NONBLOCK)?];
+    copy.read_exact(&mut bytes).map(|()| bytes)
 }
 
 impl Recorder<'_> {
-    /// Turns down a copy to the output whose bytes could not be read a second time. The kernel does
-    /// so for many kinds of file, and callers then read and write.
-    pub(super) fn check_copy(&mut self, id: ThreadId, call: &Call) -> Answer<()> {
-        if let Some(((from, _), to)) = source(call).zip(target(call))
-            && self.describe(id, to).is_some_and(|to| to.channel.is_some())
+    /// Gets ready for a call that may write to the output. It may have to wait, or to ask for less.
+    pub(super) fn prepare_output(
+        &mut self,
+        id: ThreadId,
+        call: &mut Call,
+    ) -> Answer<Poll<Option<Printing>>> {
+        let Some(channel) = destination(call).and_then(|to| self.describe(id, to)?.channel) else {
+            return Ok(Poll::Ready(None));
+        };
+        // Of two writes at once, we could not tell which came first.
+        if let Some(printer) = self
+            .printer
+            .and_then(|printer| self.threads.0.get(&printer))
+            && let State::InKernel(underway) | State::Returning(underway, _) = &printer.state
+            && underway.printing.is_some()
+        {
+            return Ok(Poll::Pending);
+        }
+        self.printer = Some(id);
+        let mut piped = None;
+        if let Some((from, len)) = source(call)
+            && let from = call.args[from] as i32
             && self.describe(id, from).is_some_and(|from| !from.is_regular)
         {
-            return fail(libc::EINVAL);
+            match peek(
+                &procfs::descriptor(self.threads[id].tid(), from),
+                call.args[len],
+            ) {
+                Ok(bytes) => call.args[len] = piped.insert(bytes).len() as u64,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    return Ok(Poll::Pending);
+                }
+                // The kernel says so for many kinds of file, and callers then read and write.
+                Err(_) => return fail(libc::EINVAL),
+            }
         }
-        Ok(())
+        Ok(Poll::Ready(Some(Printing { channel, piped })))
     }
 
-    pub(super) fn log_output(&mut self, id: ThreadId, call: &Call, result: i64) {
-        if result > 0
-            && let Some(output) = self
+    pub(super) fn log_output(
+        &mut self,
+        id: ThreadId,
+        call: &Call,
+        printing: &Printing,
+        result: i64,
+    ) {
+        let output = match &printing.piped {
+            _ if result == 0 => None,
+            Some(bytes) => bytes
+                .get(..result as usize)
+                .map(|bytes| Output::Bytes(bytes.into())),
+            None => self
                 .written(id, call, result)
-                .or_else(|| self.copied(id, call, result as u64))
-        {
-            self.stream_of(id).effects.push(output);
-        }
+                .or_else(|| self.copied(id, call, result as u64)),
+        };
+        let effect = output.map(|output| Effect::Output(printing.channel, output));
+        self.stream_of(id).effects.extend(effect);
     }
 
-    fn written(&mut self, id: ThreadId, call: &Call, result: i64) -> Option<Effect> {
-        let (descriptor, ranges) = sent(call, result, &self.stream_of(id).machine)?;
-        let channel = self.describe(id, descriptor)?.channel?;
+    fn written(&mut self, id: ThreadId, call: &Call, result: i64) -> Option<Output> {
         let memory = &self.stream_of(id).machine;
+        let (_, ranges) = sent(call, result, memory)?;
         let mut bytes = Vec::new();
         for range in &ranges {
             bytes.extend(memory.read_vec(range.start, range.len()).ok()?);
         }
-        Some(Effect::Output(
-            channel,
-            Output::Memory(ranges, Output::checksum(&bytes)),
-        ))
+        Some(Output::Memory(ranges, Output::checksum(&bytes)))
     }
 
-    fn copied(&mut self, id: ThreadId, call: &Call, len: u64) -> Option<Effect> {
-        let (from, offset) = source(call)?;
-        let channel = self.describe(id, target(call)?)?.channel?;
+    /// Reads again what a call has copied from a file.
+    fn copied(&mut self, id: ThreadId, call: &Call, len: u64) -> Option<Output> {
+        let (from, _) = source(call)?;
+        let (from, offset) = (call.args[from] as i32, Address(call.args[from + 1]));
         let (thread, stream) = self.both(id);
         let end = match offset.is_null() {
             true => procfs::position(thread.tid(), from)?,
@@ -70,6 +138,6 @@ impl Recorder<'_> {
         let mut bytes = vec![0; len as usize];
         let file = File::open(procfs::descriptor(thread.tid(), from)).ok()?;
         file.read_exact_at(&mut bytes, end.checked_sub(len)?).ok()?;
-        Some(Effect::Output(channel, Output::Bytes(bytes)))
+        Some(Output::Bytes(bytes))
     }
 }
