@@ -1,0 +1,50 @@
+//! A regular signal to the tracer, so that no wait for translated code lasts long.
+//!
+//! Ticks are a poor measure of time where one instruction copies a megabyte. A run that lasts from
+//! one beat to the next has its budget cut.
+
+use std::time::Duration;
+
+use nix::sys::signal::{
+    SaFlags, SigAction, SigEvent, SigHandler, SigSet, SigevNotify, Signal, sigaction,
+};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::time::ClockId;
+
+use crate::{Doing, Result};
+
+const PERIOD: Duration = Duration::from_millis(15);
+/// Nothing else uses it.
+const BEAT: Signal = Signal::SIGSTKFLT;
+
+extern "C" fn do_nothing(_: i32) {}
+
+/// Interrupts this thread's waits until it is dropped.
+#[derive(Debug)]
+pub struct Pulse {
+    _timer: Timer,
+}
+
+impl Pulse {
+    /// Starts it.
+    pub fn start() -> Result<Self> {
+        const START: &str = "start a timer";
+        let action = SigAction::new(
+            SigHandler::Handler(do_nothing),
+            SaFlags::empty(),
+            SigSet::empty(),
+        );
+        // SAFETY: the handler does nothing.
+        unsafe { sigaction(BEAT, &action) }.doing(START)?;
+        SigSet::from(BEAT).thread_unblock().doing(START)?;
+        let event = SigEvent::new(SigevNotify::SigevThreadId {
+            signal: BEAT,
+            thread_id: nix::unistd::gettid().as_raw(),
+            si_value: 0,
+        });
+        let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, event).doing(START)?;
+        let beats = Expiration::Interval(PERIOD.into());
+        timer.set(beats, TimerSetTimeFlags::empty()).doing(START)?;
+        Ok(Self { _timer: timer })
+    }
+}
