@@ -36,7 +36,7 @@ pub const SUITES: &[Suite] = &[
     },
     Suite {
         features: "bundled",
-        ..Suite::whole("rusqlite", "0.44.0")
+        ..Suite::whole("rusqlite", "0.40.2")
     },
     Suite::whole("parking_lot", "0.13.0"),
     Suite::whole("crossbeam-channel", "0.5.17"),
@@ -49,8 +49,26 @@ pub const SUITES: &[Suite] = &[
             "connect_addr_host_string",
             "connect_addr_host_str_port_tuple",
         ],
-        ..Suite::whole("tokio", "1.55.0")
+        ..Suite::whole("tokio", "1.53.1")
     },
+    Suite::whole("memmap2", "0.9.5"),
+    Suite::whole("rayon-core", "1.13.0"),
+    Suite::whole("corosensei", "0.3.4"),
+    Suite {
+        // These leave a process behind on purpose, for a day.
+        skip: &["test_kill_with_grandchild"],
+        ..Suite::whole("duct", "1.1.2")
+    },
+    Suite::whole("notify", "9.0.1"),
+    Suite::whole("region", "4.0.2"),
+    Suite {
+        // This needs a library that is not published.
+        skip: &["doit"],
+        ..Suite::whole("backtrace", "0.3.77")
+    },
+    Suite::whole("libloading", "0.8.9"),
+    Suite::whole("stacker", "0.1.25"),
+    Suite::whole("sha2", "0.11.3"),
 ];
 
 /// Stands in for an unpublished dependency that makes signal-hook's tests take turns.

@@ -4,30 +4,21 @@ use std::net::UdpSocket;
 use std::os::fd::AsRawFd;
 use std::{fs, io, mem};
 
-use anyhow::{Context, Result};
 use nix::libc;
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
 
-/// Returns false, having changed nothing, if the system allows this user no namespace. The process
-/// must have only one thread.
-pub fn keep_only_loopback() -> Result<bool> {
+/// The process must have only one thread.
+pub fn keep_only_loopback() -> io::Result<()> {
     if unshare(CloneFlags::CLONE_NEWNET).is_err() {
         let (user, group) = (geteuid(), getegid());
-        if unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET).is_err() {
-            return Ok(false);
-        }
+        unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET)?;
         // The ids stay as they were: tests of file permissions behave differently for root.
-        fs::write("/proc/self/setgroups", "deny")
-            .and_then(|()| fs::write("/proc/self/uid_map", format!("{user} {user} 1")))
-            .and_then(|()| fs::write("/proc/self/gid_map", format!("{group} {group} 1")))
-            .context(
-                "cannot map ids in the new user namespace; pass --shared-network to do without",
-            )?;
+        fs::write("/proc/self/setgroups", "deny")?;
+        fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+        fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
     }
     raise_loopback()
-        .context("cannot bring up loopback; pass --shared-network to do without a namespace")?;
-    Ok(true)
 }
 
 fn raise_loopback() -> io::Result<()> {

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Parser;
 use reprise_tests::{cargo, reprise_bin};
 
@@ -74,10 +74,9 @@ fn main() -> Result<ExitCode> {
         results: dir.join("results"),
     };
     // Not before now, since building needs the registry.
-    if !options.shared_network && !isolate::keep_only_loopback()? {
-        eprintln!(
-            "warning: cannot make a network namespace, so the tests share this machine's network"
-        );
+    if !options.shared_network {
+        isolate::keep_only_loopback()
+            .context("cannot isolate the tests' network; pass --shared-network to do without")?;
     }
     let mut rows = Vec::new();
     for (suite, binaries) in built {
