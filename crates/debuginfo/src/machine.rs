@@ -39,6 +39,8 @@ pub(crate) enum Op {
         bits: u32,
         is_signed: bool,
     },
+    /// Pops a number, and gives up if it is this one.
+    GoneIf(u64),
     Fail(Unavailable),
 }
 
@@ -175,6 +177,10 @@ impl Bytecode {
                         high >> spare
                     }
                 }
+                Op::GoneIf(value) => match pop()? == value {
+                    true => return Err(Unavailable::OptimizedOut),
+                    false => continue,
+                },
                 Op::Fail(why) => return Err(why),
             };
             stack.push(value);

@@ -167,7 +167,7 @@ impl Module {
         Ok(())
     }
 
-    fn debug_elf(&self) -> &Elf {
+    pub(crate) fn debug_elf(&self) -> &Elf {
         self.separate.as_ref().unwrap_or(&self.elf)
     }
 
@@ -183,10 +183,6 @@ impl Module {
             .symbol_at(address)
             .or_else(|| self.elf.symbol_at(address))?;
         Some(names::demangle(name))
-    }
-
-    pub(crate) fn lacks_thread_local(&self, symbol: &str) -> bool {
-        self.debug_elf().lacks_thread_local(symbol)
     }
 
     /// The extent of the function that holds `address`, without reading any DWARF.

@@ -10,7 +10,7 @@ use reprise_abi::{Address, AddressRange, Gpr};
 
 use crate::dwarf::{Function, ScopeIndex, ScopeKind, SourceLine, Unit};
 use crate::points::{Lines, Point, decode};
-use crate::{Module, registers};
+use crate::{Module, names, registers};
 
 /// The modules of one address space. It holds no cache, so it is cheap to make anew.
 #[derive(Clone, Debug, Default)]
@@ -108,6 +108,19 @@ impl Program {
         self.images
             .iter()
             .find_map(|image| Some(image.loaded(image.module.elf.symbol(name)?)))
+    }
+
+    /// The functions whose demangled symbols pass `matching`, sorted. This reads no DWARF.
+    pub fn symbols(&self, matching: impl Fn(&str) -> bool) -> Vec<Address> {
+        let mut found = Vec::new();
+        for image in &self.images {
+            let functions = image.module.debug_elf().functions().into_iter();
+            let matches = functions.filter(|(_, name)| matching(&names::demangle(name)));
+            found.extend(matches.map(|(address, _)| image.loaded(address)));
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
     }
 
     /// Where `pc` is: in each inlined call, innermost first, and last in the function that holds

@@ -226,6 +226,19 @@ impl Program {
             return Ok(resolved);
         }
         self.user_units().next().ok_or(Error::NoDebugInfo)?;
+        let paths = self.user_functions();
+        Err(Error::Unknown {
+            kind: "function",
+            name: written.to_owned(),
+            context: "has code in the program".to_owned(),
+            nearest: Suggestions::by_key(tail.name(), paths, |path| {
+                path.rsplit("::").next().unwrap_or(path)
+            }),
+        })
+    }
+
+    /// The paths of the user's functions that have code, sorted. Closures are left out.
+    pub fn user_functions(&self) -> Vec<String> {
         let functions = self.user_units().flat_map(|unit| {
             let inlined = unit.index().inlined_calls.iter().map(|call| call.callee);
             let own = unit.index().functions().map(move |(_, offset)| EntryId {
@@ -241,14 +254,7 @@ impl Program {
             .filter(|function| function.declared_file().is_some_and(|file| file.is_user))
             .filter_map(|function| function.function_path().filter(|path| !path.ends_with('}')))
             .collect();
-        Err(Error::Unknown {
-            kind: "function",
-            name: written.to_owned(),
-            context: "has code in the program".to_owned(),
-            nearest: Suggestions::by_key(tail.name(), paths, |path| {
-                path.rsplit("::").next().unwrap_or(path)
-            }),
-        })
+        paths.into_iter().collect()
     }
 
     /// The first point of every copy of the functions that `matches` accepts.

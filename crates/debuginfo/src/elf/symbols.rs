@@ -82,6 +82,23 @@ impl Elf {
         Some((range.clone(), names.min_by_key(|name| name.len())?))
     }
 
+    /// Every function symbol: its address and its mangled name.
+    pub fn functions(&self) -> Vec<(u64, &str)> {
+        let Some(file) = self.parsed() else {
+            return Vec::new();
+        };
+        let symbols = if file.symbols().next().is_some() {
+            file.symbols()
+        } else {
+            file.dynamic_symbols()
+        };
+        let functions =
+            symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.address() != 0);
+        functions
+            .filter_map(|symbol| Some((symbol.address(), symbol.name().ok()?)))
+            .collect()
+    }
+
     /// Whether there is a symbol table, and it has no thread-local of this name. The optimiser adds
     /// suffixes.
     pub fn lacks_thread_local(&self, name: &str) -> bool {

@@ -56,6 +56,40 @@ impl Function {
             Lines::All => self.points.all.get_or_init(choose),
         }
     }
+
+    /// Those of `blocks` from which control can come to `address` without leaving `outer`.
+    pub fn leading_to(
+        &self,
+        module: &Module,
+        unit: Unit<'_>,
+        blocks: &[ScopeIndex],
+        outer: ScopeIndex,
+        address: u64,
+    ) -> Vec<ScopeIndex> {
+        if blocks.is_empty() {
+            return Vec::new();
+        }
+        let chooser = Chooser::new(module, unit, self);
+        let runs = &chooser.runs;
+        let is_in = |run: usize, block| self.ancestors(runs[run].scope).any(|scope| scope == block);
+        let Some(here) = (0..runs.len())
+            .filter(|&run| runs[run].address <= address)
+            .max_by_key(|&run| runs[run].address)
+        else {
+            return Vec::new();
+        };
+        let mut before = chooser.reach(
+            here,
+            |run| &run.predecessors,
+            |run| runs[run].source.is_none() || is_in(run, outer),
+        );
+        before.insert(here);
+        blocks
+            .iter()
+            .copied()
+            .filter(|&block| before.iter().any(|&run| is_in(run, block)))
+            .collect()
+    }
 }
 
 /// A line as one frame runs it.

@@ -7,7 +7,7 @@ use super::storage::Locator;
 use super::{Storage, Variable};
 use crate::dwarf::{Entry, Function, ScopeIndex, Unit};
 use crate::program::Image;
-use crate::{Error, Program, Result, ScopeId, Unavailable, names};
+use crate::{Error, Program, Result, ScopeId, names};
 
 /// One frame's view of the variables, at one instruction.
 pub(crate) struct Scope<'a> {
@@ -21,9 +21,9 @@ pub(crate) struct Scope<'a> {
 pub(super) struct Frame<'a> {
     pub image: &'a Image,
     pub unit: Unit<'a>,
-    function: &'a Function,
-    index: ScopeIndex,
-    address: u64,
+    pub function: &'a Function,
+    pub index: ScopeIndex,
+    pub address: u64,
     line: u32,
 }
 
@@ -33,8 +33,8 @@ pub(crate) struct Local<'a> {
     entry: Entry<'a>,
     /// Whether the compiler or a library's macro declared it, so that it hides nothing.
     is_hygienic: bool,
-    /// Whether its location is known not to hold it.
-    is_lost: bool,
+    /// The block that declares it, unless the optimiser has left nothing of it.
+    block: Option<ScopeIndex>,
 }
 
 impl Local<'_> {
@@ -100,14 +100,11 @@ impl<'a> Scope<'a> {
 
     pub fn variable(&self, local: &Local<'_>) -> Option<Variable> {
         let frame = self.frame.as_ref()?;
-        let locator = Locator {
-            image: frame.image,
-            function: frame.unit.entry(frame.function.root().offset),
-            address: frame.address,
-        };
-        let mut variable = locator.variable(&local.entry);
-        if local.is_lost {
-            variable.storage = Storage::Missing(Unavailable::OptimizedOut);
+        let mut variable = frame.locator().variable(&local.entry);
+        if let (Some(block), Storage::Memory(address)) = (local.block, &mut variable.storage)
+            && let Some(guarded) = frame.unless_stale(block, address)
+        {
+            *address = guarded;
         }
         Some(variable)
     }
@@ -140,7 +137,15 @@ impl<'a> Frame<'a> {
         self.unit.entry(self.function[scope].offset)
     }
 
-    fn variables(&self, scope: ScopeIndex) -> impl Iterator<Item = Entry<'a>> {
+    pub fn locator(&self) -> Locator<'a> {
+        Locator {
+            image: self.image,
+            function: self.entry(ScopeIndex::ROOT),
+            address: self.address,
+        }
+    }
+
+    pub fn variables(&self, scope: ScopeIndex) -> impl Iterator<Item = Entry<'a>> {
         self.function[scope]
             .variables
             .iter()
@@ -173,7 +178,7 @@ impl<'a> Frame<'a> {
                     } else {
                         name
                     },
-                    is_lost: false,
+                    block: Some(block),
                     entry,
                 })
             }));
@@ -253,14 +258,14 @@ impl<'a> Frame<'a> {
                 name.as_str(),
                 "iter" | "residual" | "val" | "__awaitee" | "_task_context"
             ) && !locals.iter().any(|local| local.name == name);
-            let is_lost = entry.value(gimli::DW_AT_const_value).is_none();
+
             locals.insert(
                 position,
                 Local {
                     name,
                     entry,
                     is_hygienic,
-                    is_lost,
+                    block: None,
                 },
             );
         }

@@ -105,7 +105,8 @@ impl Static<'_> {
             .entry
             .inherited(|entry| entry.text(gimli::DW_AT_linkage_name));
         if variable.storage.needs_all_registers()
-            && symbol.is_some_and(|symbol| self.image.module.lacks_thread_local(&symbol))
+            && symbol
+                .is_some_and(|symbol| self.image.module.debug_elf().lacks_thread_local(&symbol))
         {
             variable.storage = Storage::Missing(crate::Unavailable::OptimizedOut);
         }
