@@ -165,6 +165,13 @@ impl Index {
             .map(|container| UnitOffset(container.entries.start))
     }
 
+    /// Every namespace, and every type with members.
+    pub fn containers(&self) -> impl Iterator<Item = UnitOffset> {
+        self.containers
+            .iter()
+            .map(|container| UnitOffset(container.entries.start))
+    }
+
     /// Every function with code, and its entry.
     pub fn functions(&self) -> impl Iterator<Item = (FunctionId, UnitOffset)> {
         (0..)

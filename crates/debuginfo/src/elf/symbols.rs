@@ -124,6 +124,20 @@ impl Elf {
         Some(found?.address())
     }
 
+    /// What the constant pointer at `address` will point to, within this file.
+    pub fn pointer_at(&self, address: u64) -> Option<u64> {
+        let file = self.parsed()?;
+        let mut relocations = file.dynamic_relocations().into_iter().flatten();
+        match relocations.find(|&(at, _)| at == address) {
+            Some((_, relocation)) => Some(relocation.addend() as u64),
+            None => self
+                .bytes_at(address)
+                .first_chunk()
+                .copied()
+                .map(u64::from_le_bytes),
+        }
+    }
+
     pub fn slots(&self) -> &FxHashMap<u64, Slot> {
         self.symbols()
             .slots

@@ -61,13 +61,19 @@ impl<'p, 'a> Printer<'p, 'a> {
         }
         if !self.spec.is_debug {
             let resolved = value.clone().resolve(self.cx)?;
+            if let Value::Built(built) = &resolved
+                && let Some(message) = built.io_message().filter(|_| self.depth < DEEPEST)
+            {
+                self.depth += 1;
+                return self.write(message);
+            }
             match (&resolved, self.spec.notation) {
                 (Value::Scalar(Scalar::Int(_)), _)
                 | (Value::Scalar(Scalar::Float(..)), Notation::LowerExp | Notation::UpperExp)
                 | (Value::Scalar(_) | Value::Text(_) | Value::Label(_), Notation::Plain) => {
                     return Ok(self.decoded(resolved)?);
                 }
-                (_, Notation::Plain) if may_have_display(&resolved) => {
+                (Value::Record(object, _), Notation::Plain) if may_have_display(object.ty) => {
                     return Err(Error::NeedsDisplay {
                         type_name: resolved.type_name(),
                     });
@@ -431,17 +437,9 @@ fn is_unsized(object: Object<'_>) -> bool {
         || matches!(object.ty.kind(), Kind::Slice(_) | Kind::Text(_) | Kind::Dyn)
 }
 
-/// Whether the program may have a `Display` for the value, which `Debug` must not pass for.
-fn may_have_display(value: &Value<'_>) -> bool {
-    let has_none = |ty: Type<'_>| {
-        ["(", "core::option::", "core::result::"]
-            .iter()
-            .any(|prefix| ty.name.starts_with(prefix))
-    };
-    match value {
-        &Value::Record(object, _) => !has_none(object.ty),
-        // These are the forms of an `io::Error`.
-        Value::Built(built) => ["Os", "Kind", "Error", "Custom"].contains(&built.name),
-        _ => false,
-    }
+/// Whether the program may have a `Display` for the type, which `Debug` must not pass for.
+fn may_have_display(ty: Type<'_>) -> bool {
+    !["(", "core::option::", "core::result::"]
+        .iter()
+        .any(|prefix| ty.name.starts_with(prefix))
 }

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use iced_x86::{ConditionCode, FlowControl, Instruction, Mnemonic, OpKind};
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind};
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use super::code::{Listing, Targets};
+use super::resumption::{skip_inlined_resumption, skip_resumption};
 use crate::Module;
 use crate::dwarf::{Function, ScopeIndex, SourceLine, Unit};
 
@@ -22,11 +24,24 @@ pub(super) struct Run {
     pub is_statement: bool,
     /// Whether all that it does is copy data.
     pub only_moves: bool,
+    /// What it does besides.
+    pub work: SmallVec<[Work; 4]>,
+    /// Whether only a side entrance leads to it.
+    pub is_aside: bool,
+    pub is_entrance: bool,
     pub successors: Targets,
+    /// Runs that are aside are no predecessors of those that are not.
     pub predecessors: Targets,
 }
 
-/// The runs that the entry leads to, in reverse postorder. That leaves out the landing pads.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Work {
+    Call,
+    Other(Mnemonic),
+}
+
+/// The runs that the entry leads to, in reverse postorder, and then those of each side entrance:
+/// where a future resumes or a panic is caught. That leaves out the landing pads that only clean up.
 pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<Run> {
     let listing = Listing::new(module, &function.root().ranges);
     let instructions = &listing.instructions;
@@ -51,8 +66,13 @@ pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<
     }
     skip_inlined_resumption(unit, function, instructions, &scopes, &mut successors);
 
+    let entrances = side_entrances(instructions, &successors, entry);
+
     let mut starts = vec![false; instructions.len()];
-    starts[entry] = true;
+    entrances
+        .iter()
+        .chain([&entry])
+        .for_each(|&at| starts[at] = true);
     for row in function.rows(unit) {
         listing
             .position(row.address)
@@ -79,9 +99,17 @@ pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<
                 .unwrap_or(instructions.len())
     };
 
-    let order = reverse_postorder(entry, instructions.len(), |start| {
-        &successors[extent(start).end - 1]
-    });
+    let mut seen = vec![false; instructions.len()];
+    let mut order_from =
+        |root| reverse_postorder(root, &mut seen, |start| &successors[extent(start).end - 1]);
+    let mut order = order_from(entry);
+    let main_runs = order.len();
+    // A later search may end in runs of an earlier one, so it comes before them.
+    let aside: Vec<_> = entrances
+        .iter()
+        .map(|&entrance| order_from(entrance))
+        .collect();
+    order.extend(aside.into_iter().rev().flatten());
     let mut numbers = vec![0; instructions.len()];
     order
         .iter()
@@ -105,6 +133,12 @@ pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<
             is_statement: row.is_some_and(|row| row.is_statement)
                 || row.map(|row| row.line).is_some_and(continues),
             only_moves: instructions[extent(start)].iter().all(is_move),
+            work: instructions[extent(start)]
+                .iter()
+                .filter_map(work)
+                .collect(),
+            is_aside: numbers[start] >= main_runs,
+            is_entrance: entrances.contains(&start),
             successors: successors[extent(start).end - 1]
                 .iter()
                 .map(|&at| numbers[at])
@@ -117,10 +151,53 @@ pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<
         runs[from].successors.sort_unstable();
         runs[from].successors.dedup();
         for to in runs[from].successors.clone() {
-            runs[to].predecessors.push(from);
+            if runs[to].is_aside == runs[from].is_aside {
+                runs[to].predecessors.push(from);
+            }
         }
     }
     runs
+}
+
+/// The starts of code that the entry does not lead to, but from which the function returns.
+fn side_entrances(
+    instructions: &[Instruction],
+    successors: &[Targets],
+    entry: usize,
+) -> Vec<usize> {
+    let mut is_reached = vec![false; instructions.len()];
+    reverse_postorder(entry, &mut is_reached, |at| &successors[at]);
+    let is_padding = |at: usize| !is_reached[at] && instructions[at].mnemonic() == Mnemonic::Nop;
+    let mut predecessors = vec![Targets::new(); instructions.len()];
+    for (from, targets) in successors.iter().enumerate() {
+        targets.iter().for_each(|&to| predecessors[to].push(from));
+    }
+    let mut returns = vec![false; instructions.len()];
+    for (at, instruction) in instructions.iter().enumerate() {
+        if instruction.flow_control() == FlowControl::Return {
+            reverse_postorder(at, &mut returns, |at| &predecessors[at]);
+        }
+    }
+    // Padding within a side entrance's code is run through; only that before it is not.
+    let mut is_idle = vec![false; instructions.len()];
+    let mut entrances = Vec::new();
+    for at in (0..instructions.len()).filter(|&at| !is_reached[at] && returns[at]) {
+        if predecessors[at].iter().all(|&from| is_idle[from]) {
+            is_idle[at] = is_padding(at);
+            entrances.extend((!is_idle[at]).then_some(at));
+        }
+    }
+    entrances
+}
+
+fn work(instruction: &Instruction) -> Option<Work> {
+    match instruction.flow_control() {
+        FlowControl::Call | FlowControl::IndirectCall => Some(Work::Call),
+        FlowControl::Next if !is_move(instruction) || instruction.mnemonic() == Mnemonic::Add => {
+            Some(Work::Other(instruction.mnemonic()))
+        }
+        _ => None,
+    }
 }
 
 fn is_move(instruction: &Instruction) -> bool {
@@ -148,11 +225,12 @@ fn is_move(instruction: &Instruction) -> bool {
 
 fn reverse_postorder<'a>(
     entry: usize,
-    count: usize,
+    seen: &mut [bool],
     successors: impl Fn(usize) -> &'a Targets,
 ) -> Vec<usize> {
-    let mut seen = vec![false; count];
-    seen[entry] = true;
+    if std::mem::replace(&mut seen[entry], true) {
+        return Vec::new();
+    }
     let mut order = Vec::new();
     let mut path = vec![(entry, successors(entry).iter())];
     while let Some((node, rest)) = path.last_mut() {
@@ -166,71 +244,4 @@ fn reverse_postorder<'a>(
     }
     order.reverse();
     order
-}
-
-/// A coroutine starts by branching on its state. This keeps only the edge for state 0, "not yet
-/// started", so that a poll which resumes in the middle of a line is no way into that line.
-/// Returns the instructions up to there, which run on every poll.
-fn skip_resumption(
-    instructions: &[Instruction],
-    successors: &mut [Targets],
-    entry: usize,
-) -> Vec<usize> {
-    let mut dispatch = Vec::new();
-    let mut at = entry;
-    // What the state, 0, was last compared with.
-    let mut compared_with = None;
-    while dispatch.len() < instructions.len() {
-        dispatch.push(at);
-        let instruction = &instructions[at];
-        match (instruction.mnemonic(), &successors[at][..]) {
-            (Mnemonic::Test, _) => compared_with = Some(0),
-            (Mnemonic::Cmp | Mnemonic::Sub, _) => compared_with = instruction.try_immediate(1).ok(),
-            (_, &[first, ..]) if instruction.flow_control() == FlowControl::IndirectBranch => {
-                successors[at] = Targets::from_slice(&[first]);
-                return dispatch;
-            }
-            (_, &[target, next]) => {
-                let Some(other) = compared_with else { break };
-                let taken = match instruction.condition_code() {
-                    ConditionCode::e | ConditionCode::ae | ConditionCode::ge => other == 0,
-                    ConditionCode::ne | ConditionCode::b | ConditionCode::l => other != 0,
-                    ConditionCode::be | ConditionCode::le => true,
-                    _ => false,
-                };
-                successors[at] = Targets::from_slice(&[if taken { target } else { next }]);
-                if other == 0 {
-                    return dispatch;
-                }
-            }
-            _ => {}
-        }
-        let &[next] = &successors[at][..] else { break };
-        at = next;
-    }
-    Vec::new()
-}
-
-/// The same for coroutines that were inlined, where the branch is a table on their first line.
-fn skip_inlined_resumption(
-    unit: Unit<'_>,
-    function: &Function,
-    instructions: &[Instruction],
-    scopes: &[ScopeIndex],
-    successors: &mut [Targets],
-) {
-    let mut done = FxHashSet::from_iter([ScopeIndex::ROOT]);
-    for (at, instruction) in instructions.iter().enumerate() {
-        // The dispatch is outside of every block of the body.
-        let scope = &function[scopes[at]];
-        if instruction.flow_control() == FlowControl::IndirectBranch && scope.is_coroutine(unit) {
-            let declared = unit
-                .entry(scope.offset)
-                .and_then(|entry| entry.declared_line());
-            let line = function.row_at(unit, instruction.ip()).map(|row| row.line);
-            if line == declared && done.insert(scopes[at]) {
-                successors[at].truncate(1);
-            }
-        }
-    }
 }

@@ -6,7 +6,9 @@
 //! [`Chooser::entries`] keeps those that can be reached without having passed another.
 
 mod code;
+mod copies;
 mod graph;
+mod resumption;
 
 use std::cell::OnceCell;
 
@@ -197,10 +199,13 @@ impl<'a> Chooser<'a> {
             let is_inside = |&from: &usize| {
                 self.runs[from].is_statement && self.relation(from, line) == Relation::Inside
             };
-            let is_start = run == 0 || !predecessors.iter().all(is_inside);
-            if (is_statement || is_call)
-                && (chosen.is_empty() || is_start && self.is_way_in(run, line, &chosen))
-            {
+            let is_start = predecessors.is_empty() || !predecessors.iter().all(is_inside);
+            let is_new = || {
+                self.is_way_in(run, line, &chosen)
+                    || self.is_side_way_in(run, line, &chosen)
+                    || self.is_next_round(run, line, &chosen)
+            };
+            if (is_statement || is_call) && (chosen.is_empty() || is_start && is_new()) {
                 chosen.push(run);
             }
         }

@@ -1,6 +1,7 @@
 //! The program's types, each decoded from its entry when a value first needs it.
 
 mod read;
+mod recognise;
 mod shape;
 mod tail;
 

@@ -21,10 +21,42 @@ impl<'a> Object<'a> {
             .ok_or(Unavailable::Invalid("vtable", vtable.0))?;
         let (module, address) = (&*image.module, image.linked(vtable));
         let known = module.types.vtables.borrow().get(&address).copied();
-        let id = known.unwrap_or_else(|| search(module, address));
+        let id = match known {
+            Some(id) => id,
+            None if is_string_error(module, address) => {
+                let id = string_type(module);
+                module.types.vtables.borrow_mut().insert(address, id);
+                id
+            }
+            None => search(module, address),
+        };
         let id = id.ok_or(Unavailable::Unknown("type behind a trait object"))?;
         Ok(Self::new(Type::new(image, id), self.at))
     }
+}
+
+/// The standard library comes without its types, and one of them is too common to do without: the
+/// `String` that `"text".into()` puts in a `Box<dyn Error>`. Its methods' symbols give it away.
+fn is_string_error(module: &Module, vtable: u64) -> bool {
+    const FIRST_METHOD: u64 = 24;
+    let method = module.elf.pointer_at(vtable.wrapping_add(FIRST_METHOD));
+    let symbol = method.and_then(|method| module.symbol_at(method));
+    symbol.is_some_and(|symbol| {
+        symbol.contains("alloc::boxed::") && symbol.contains("::StringError as ")
+    })
+}
+
+fn string_type(module: &Module) -> Option<TypeId> {
+    let found = module.dwarf().units_user_first().find_map(|unit| {
+        let mut containers = unit
+            .index()
+            .containers()
+            .filter_map(|offset| unit.entry(offset));
+        containers.find(|entry| {
+            entry.name().as_deref() == Some("String") && entry.namespace() == ["alloc", "string"]
+        })
+    });
+    Some(module.types.of(Some(found?.id())))
 }
 
 /// Learns the vtables of one unit after another, until one has that at `wanted`.

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use reprise_abi::Address;
 
-use super::{At, Collection, Context, Form, IntType, List, Object, Range, Text, Value};
+use super::{At, Collection, Context, Encoding, Form, List, Object, Range, Scalar, Text, Value};
 use crate::Unavailable;
-use crate::types::{Buffer, Guarded, Kind, Member, Shape, TypeId};
+use crate::types::{Buffer, Guarded, Kind, Member, Shape};
 
 const LAYOUT: Unavailable = Unavailable::Unknown("layout");
 
@@ -69,6 +69,26 @@ impl<'a> Object<'a> {
                         At::Memory(Address(start)),
                         len,
                     ))],
+                )
+            }
+            Shape::Chars { start, end } => {
+                const MOST: u64 = 1 << 16;
+                let start = cx.word(self.at, start)?;
+                let len = cx.word(self.at, end)?.wrapping_sub(start);
+                let text = Text::stored(At::Memory(Address(start)), len, Encoding::Utf8);
+                let bytes = text.prefix(cx, MOST)?;
+                let chars = bytes
+                    .utf8_chunks()
+                    .flat_map(|chunk| chunk.valid().chars())
+                    .map(Scalar::Char)
+                    .map(Value::Scalar);
+                Value::tuple(
+                    "Chars",
+                    [Value::Array(
+                        chars
+                            .chain((len > MOST).then(|| Value::Verbatim("…".into())))
+                            .collect(),
+                    )],
                 )
             }
             Shape::HashTable(ref table) => return collection(table.len),
@@ -250,68 +270,10 @@ impl<'a> Object<'a> {
             _ => cx.number(octets.at, 16)?.to_le_bytes().into(),
         })
     }
-
-    /// An `io::Error` is one word, whose two low bits say what the rest is.
-    fn io_error(self, cx: &Context<'a>, unpacked: TypeId) -> Result<Value<'a>, Unavailable> {
-        let word = cx.word(self.at, 0)?;
-        let Kind::Enum(choice) = self.ty.get(unpacked).kind() else {
-            return Err(LAYOUT);
-        };
-        let content_of = |name| {
-            let (_, variant) = choice
-                .variants
-                .iter()
-                .find(|(_, variant)| variant.name == name)?;
-            Some(self.ty.get(variant.fields.first()?.member.ty))
-        };
-        let pointed_to = |variant, name| {
-            let Kind::Pointer(pointer) = content_of(variant)?.kind() else {
-                return None;
-            };
-            let target = self.other(pointer.target, At::Memory(Address(word & !3)));
-            let (_, fields) = target.decode(cx).ok()?.parts(cx)?;
-            Some(Value::built(name, Form::Struct, fields))
-        };
-        let high = (word >> 32) as u32;
-        let simple = || {
-            let Kind::Enum(kinds) = content_of("Simple")?.kind() else {
-                return None;
-            };
-            let (_, kind) = kinds
-                .variants
-                .iter()
-                .find(|(value, _)| *value == Some(high.into()))?;
-            Some(Value::tuple("Kind", [Value::tuple(&kind.name, [])]))
-        };
-        let value = match word & 3 {
-            0 => pointed_to("SimpleMessage", "Error"),
-            1 => pointed_to("Custom", "Custom"),
-            2 => Some(os_error(high)),
-            _ => simple(),
-        };
-        value.ok_or(Unavailable::Invalid("io::Error", word))
-    }
 }
 
 /// Whether `try_read` would succeed: no writer holds the lock, and nobody waits for it.
 fn is_readable(state: u128) -> bool {
     const MOST_READERS: u128 = (1 << 30) - 2;
     state < MOST_READERS
-}
-
-fn os_error(code: u32) -> Value<'static> {
-    let error = std::io::Error::from_raw_os_error(code as i32);
-    let text = error.to_string();
-    let message = text
-        .rsplit_once(" (os error")
-        .map_or(text.as_str(), |(message, _)| message);
-    let fields = vec![
-        ("code", Value::int(IntType::I32, code)),
-        (
-            "kind",
-            Value::Verbatim(format!("{:?}", error.kind()).into()),
-        ),
-        ("message", Value::Verbatim(format!("{message:?}").into())),
-    ];
-    Value::built("Os", Form::Struct, fields)
 }

@@ -173,11 +173,7 @@ impl<'a> Frame<'a> {
                 let name = entry.name()?;
                 Some(Local {
                     is_hygienic: self.is_hygienic(&name, &entry, block),
-                    name: if is_closure && block == self.index {
-                        names::captured_place(&name)
-                    } else {
-                        name
-                    },
+                    name,
                     block: Some(block),
                     entry,
                 })
@@ -185,6 +181,12 @@ impl<'a> Frame<'a> {
         }
         if let Some(origin) = own.and_then(|own| own.follow(gimli::DW_AT_abstract_origin)) {
             self.add_dropped(&origin, &mut locals);
+        }
+        for local in locals
+            .iter_mut()
+            .filter(|local| is_closure && local.block.is_none_or(|block| block == self.index))
+        {
+            local.name = names::captured_place(&local.name);
         }
         locals
     }

@@ -242,8 +242,8 @@ impl Locator<'_> {
             Operation::ConstantIndex { index } => {
                 Op::Constant(entry.unit.raw().address(index).ok()?)
             }
-            Operation::CallFrameCFA => self.cfa(0)?,
-            Operation::FrameOffset { offset } => self.frame_base(offset)?,
+            Operation::CallFrameCFA => self.cfa()?,
+            Operation::FrameOffset { offset } => return self.frame_base(offset, code),
             Operation::TLS => return self.thread_local(code),
             Operation::Convert { base_type } if base_type.0 == 0 => return Some(()),
             Operation::Convert { base_type } => conversion(&entry.unit.entry(base_type)?)?,
@@ -253,31 +253,40 @@ impl Locator<'_> {
         Some(())
     }
 
-    fn cfa(&self, offset: i64) -> Option<Op> {
+    fn cfa(&self) -> Option<Op> {
         let rules = self.image.module.elf.call_frames().rules_at(self.address)?;
         match *rules.row.cfa() {
-            gimli::CfaRule::RegisterAndOffset {
-                register,
-                offset: base,
-            } => Some(Op::Register(register, base.wrapping_add(offset))),
+            gimli::CfaRule::RegisterAndOffset { register, offset } => {
+                Some(Op::Register(register, offset))
+            }
             gimli::CfaRule::Expression(_) => None,
         }
     }
 
-    fn frame_base(&self, offset: i64) -> Option<Op> {
+    fn frame_base(&self, offset: i64, code: &mut Vec<Op>) -> Option<()> {
         let function = self.function.as_ref()?;
         let expression = self.expression(function, gimli::DW_AT_frame_base)?;
-        let mut operations = expression.operations(function.unit.raw().encoding());
-        match operations.next().ok()?? {
-            Operation::Register { register } => Some(Op::Register(register, offset)),
-            Operation::RegisterOffset {
-                register,
-                offset: base,
-                ..
-            } => Some(Op::Register(register, base.wrapping_add(offset))),
-            Operation::CallFrameCFA => self.cfa(offset),
-            _ => None,
+        let mut base = Vec::new();
+        for operation in expression.operations(function.unit.raw().encoding()) {
+            match (operation.ok()?, &base[..]) {
+                (Operation::Register { register }, _) => base.push(Op::Register(register, 0)),
+                (Operation::FrameOffset { .. }, _) => return None,
+                (Operation::Plus, &[Op::Register(register, start), Op::Constant(distance)]) => {
+                    base = vec![Op::Register(
+                        register,
+                        start.wrapping_add_unsigned(distance),
+                    )];
+                }
+                (operation, _) => self.emit(function, &operation, &mut base)?,
+            }
         }
+        match base[..] {
+            [Op::Register(register, start)] => {
+                code.push(Op::Register(register, start.wrapping_add(offset)))
+            }
+            _ => code.extend(base.into_iter().chain([Op::Add(offset as u64)])),
+        }
+        Some(())
     }
 
     /// Adds the start of this module's thread-locals to the offset on the stack.

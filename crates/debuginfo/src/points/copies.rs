@@ -1,0 +1,136 @@
+//! Further copies of a line in optimised code, which the way in from the entry does not show:
+//! those of an unrolled loop, and those that only a resumed future or a caught panic comes to.
+
+use rustc_hash::FxHashSet;
+
+use super::graph::Work;
+use super::{Chooser, Line, Relation};
+use crate::dwarf::{ScopeIndex, SourceLine};
+
+/// An instruction, and the exact place in the source that it is from.
+type Mark<'a> = (Work, ScopeIndex, Option<&'a SourceLine>, u32);
+
+impl Chooser<'_> {
+    /// The line that `run` is on in the frame of `line`.
+    fn line_beside(&self, run: usize, line: Line<'_>) -> Option<u32> {
+        let other = self.lines_of(run).find(|other| other.frame == line.frame)?;
+        (other.source.file == line.source.file).then_some(other.source.line)
+    }
+
+    fn marks(
+        &self,
+        runs: &FxHashSet<usize>,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> FxHashSet<Mark<'_>> {
+        let wanted = runs
+            .iter()
+            .filter(|&&run| is_wanted(run))
+            .map(|&run| &self.runs[run]);
+        wanted
+            .flat_map(|run| {
+                run.work
+                    .iter()
+                    .map(|&work| (work, run.scope, run.source.as_ref(), run.column))
+            })
+            .collect()
+    }
+
+    /// Whether `run` starts the line's next round in an unrolled loop.
+    ///
+    /// The scheduler also leaves a line and comes back, but to do the rest of its work. A new round
+    /// does the same work again, after an earlier line or after another line that repeats too.
+    pub(super) fn is_next_round(&self, run: usize, line: Line<'_>, chosen: &[usize]) -> bool {
+        let is_own = |other| self.relation(other, line) == Relation::Inside;
+        let is_earlier = |other| {
+            self.line_beside(other, line)
+                .is_some_and(|other| other < line.source.line)
+        };
+        let is_later = |other| {
+            self.line_beside(other, line)
+                .is_some_and(|other| other > line.source.line)
+        };
+
+        let mut behind = self.reach(
+            run,
+            |run| &run.predecessors,
+            |other| other < run && !chosen.contains(&other),
+        );
+        let leads_in = |start: &&usize| {
+            self.runs[**start]
+                .successors
+                .iter()
+                .any(|next| *next == run || behind.contains(next))
+        };
+        let starts: Vec<_> = chosen.iter().filter(leads_in).collect();
+        behind.extend(starts);
+        let done = self.marks(&behind, is_own);
+        if done.is_empty() {
+            return false;
+        }
+        let mut ahead = self.reach(
+            run,
+            |run| &run.successors,
+            |other| other > run && !is_earlier(other),
+        );
+        ahead.insert(run);
+        let to_do = self.marks(&ahead, is_own);
+        let shares_a_call = |a: &FxHashSet<Mark<'_>>, b: &FxHashSet<Mark<'_>>| {
+            a.iter()
+                .any(|mark| mark.0 == Work::Call && b.contains(mark))
+        };
+        (done == to_do || shares_a_call(&done, &to_do))
+            && (behind.iter().any(|&other| is_earlier(other))
+                || shares_a_call(
+                    &self.marks(&behind, is_later),
+                    &self.marks(&ahead, is_later),
+                ))
+    }
+
+    /// Whether control can come to `run` from a side entrance, and not just to finish the line.
+    pub(super) fn is_side_way_in(&self, run: usize, line: Line<'_>, chosen: &[usize]) -> bool {
+        if !self.runs[run].is_aside {
+            return false;
+        }
+        let mut behind = self.reach(
+            run,
+            |run| &run.predecessors,
+            |other| !chosen.contains(&other),
+        );
+        behind.insert(run);
+        let mut entrances = behind
+            .iter()
+            .copied()
+            .filter(|&run| self.runs[run].is_entrance)
+            .peekable();
+        if entrances.peek().is_none() {
+            return false;
+        }
+        let scope = &self.function[line.frame];
+        let Some(frame) = self.unit.entry(scope.offset) else {
+            return false;
+        };
+        let head = frame.declared_line();
+        let is_earlier = |&other: &usize| {
+            self.line_beside(other, line)
+                .is_some_and(|other| other < line.source.line && Some(other) != head)
+        };
+        if behind.iter().any(is_earlier) {
+            return true;
+        }
+        if !scope.is_coroutine(self.unit) {
+            let first_line = |entrance| {
+                let mut straight = std::iter::successors(Some(entrance), |&run| self.next(run));
+                straight.find_map(|run| self.line_beside(run, line))
+            };
+            return entrances.any(|entrance| {
+                first_line(entrance).is_some_and(|first| first != line.source.line)
+            });
+        }
+        let original = frame.follow(gimli::DW_AT_abstract_origin).unwrap_or(frame);
+        let mut on_line = original
+            .descendants()
+            .filter(|(_, entry)| entry.declared_line() == Some(line.source.line));
+        head != Some(line.source.line)
+            && !on_line.any(|(_, entry)| entry.name().as_deref() == Some("__awaitee"))
+    }
+}
