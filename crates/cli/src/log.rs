@@ -1,0 +1,230 @@
+//! `reprise log`: what a `println!` would have printed, had it been there.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use clap::{ArgMatches, FromArgMatches};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use reprise_debugger::{Hit, PrintPoint, Undecided};
+
+use crate::repl::{self, show};
+use crate::say::{self, DIM};
+use crate::words;
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "reprise log [OPTIONS] [TRACE] <LOCATION> <FORMAT>",
+    after_help = EXAMPLES
+)]
+struct Flags {
+    /// A path, or a name in the store [default: the newest]
+    trace: Option<String>,
+    /// A line such as src/bank.rs:17, or a function such as Bank::transfer
+    location: Option<String>,
+    /// As in format!, with any expression in the braces
+    #[arg(allow_hyphen_values = true)]
+    format: Option<String>,
+    /// Print at one more place; may be repeated
+    #[arg(long, num_args = 2, value_names = ["LOCATION", "FORMAT"], allow_hyphen_values = true)]
+    at: Vec<String>,
+    /// Print at the place before this flag only when EXPR is true
+    #[arg(long = "if", value_name = "EXPR", allow_hyphen_values = true)]
+    conditions: Vec<String>,
+    /// Show the calls that led to each hit
+    #[arg(long)]
+    backtrace: bool,
+    /// Print the formatted text alone
+    #[arg(long, conflicts_with = "json")]
+    bare: bool,
+    /// Print one JSON object for each hit
+    #[arg(long)]
+    json: bool,
+    /// Look only at the process that had this id
+    #[arg(long, value_name = "N")]
+    pid: Option<i32>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  reprise log bank-1 src/bank.rs:17 '{from:?} -> {to:?}: {amount}'
+  reprise log bank-1 Bank::transfer '{amount}' --if 'amount > 100' --at Bank::open '{name}'";
+
+/// The flags, and what clap's derive loses: which `--at` each `--if` follows.
+pub struct Args {
+    flags: Flags,
+    /// For each condition, how many `--at` come before it.
+    preceding: Vec<usize>,
+}
+
+impl FromArgMatches for Args {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let indices = |id| matches.indices_of(id).into_iter().flatten();
+        let preceding = |condition| indices("at").filter(|&at| at < condition).count() / 2;
+        Ok(Self {
+            flags: Flags::from_arg_matches(matches)?,
+            preceding: indices("conditions").map(preceding).collect(),
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|new| *self = new)
+    }
+}
+
+impl clap::Args for Args {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        Flags::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Flags::augment_args_for_update(command)
+    }
+}
+
+impl Args {
+    /// The trace, and the print points.
+    fn read(&self) -> Result<(Option<&str>, Vec<PrintPoint>)> {
+        const HELP: &str = "help: as in `reprise log TRACE src/bank.rs:17 '{amount}'`";
+        let flags = &self.flags;
+        let words = [&flags.trace, &flags.location, &flags.format]
+            .into_iter()
+            .flatten();
+        let words: Vec<_> = words.chain(&flags.at).map(String::as_str).collect();
+        let (trace, pairs) = words.as_rchunks();
+        let mut conditions = vec![None; pairs.len()];
+        let unflagged = pairs.len() - flags.at.len() / 2;
+        for (condition, preceding) in flags.conditions.iter().zip(&self.preceding) {
+            let index = (unflagged + preceding).checked_sub(1);
+            let index =
+                index.context("`--if` belongs after the location and format that it is for")?;
+            if conditions[index].replace(condition.as_str()).is_some() {
+                bail!("there are two `--if` for one place\nhelp: join them with `&&`");
+            }
+        }
+        // With a word missing, it is more likely the format than the trace.
+        if pairs.is_empty()
+            || trace.is_empty()
+                && unflagged == 1
+                && crate::store::locate(Some(words[0])).is_ok_and(|path| path.is_file())
+        {
+            bail!("expected a location and a format\n{HELP}");
+        }
+        let point = |([location, format], condition): (&[&str; 2], _)| {
+            let mut point = PrintPoint::new(location.parse()?, format, condition)?;
+            point.backtrace = flags.backtrace;
+            Ok(point)
+        };
+        let points: Result<_> = pairs.iter().zip(conditions).map(point).collect();
+        Ok((trace.first().copied(), points?))
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (trace, points) = args.read()?;
+    let Flags {
+        json, bare, pid, ..
+    } = args.flags;
+    let mut session = repl::open(trace, pid)?;
+    let only = pid.map(|_| session.position().moment.stream);
+    let log = session.prepare_log(&points, only)?;
+    for (point, site) in points.iter().zip(log.sites()) {
+        show::remarks(&point.location, site)
+            .iter()
+            .for_each(say::warning);
+    }
+
+    // The program's text goes out as it is, even if it holds escape codes and this is no terminal.
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let is_coloured = anstream::stdout().current_choice() != anstream::ColorChoice::Never;
+    let dim = if is_coloured {
+        DIM
+    } else {
+        anstyle::Style::new()
+    };
+    let mut write = |hit: &Hit| {
+        if json {
+            return writeln!(out, "{}", show::hit_json(hit));
+        }
+        if !bare {
+            write!(out, "{dim}{}  thread {}  ", hit.position, hit.thread)?;
+            if points.len() > 1 {
+                write!(
+                    out,
+                    "{}:{}  ",
+                    hit.file.file_name().unwrap_or_default().display(),
+                    hit.line
+                )?;
+            }
+            write!(out, "{dim:#}")?;
+        }
+        writeln!(out, "{}", hit.text)?;
+        show::callers(hit)
+            .try_for_each(|line| writeln!(out, "{}", anstream::adapter::strip_str(&line)))
+    };
+    let progress = Progress::new();
+    let mut count = 0;
+    let undecided = session.run_log(log, |batch: &[Hit], share| {
+        count += batch.len();
+        progress.report(share, batch, || {
+            Ok(batch.iter().try_for_each(&mut write)?)
+        })
+    });
+    drop(progress);
+    if let Some(skipped) = undecided? {
+        say::warning(self::undecided(&skipped));
+    }
+    if count == 0 {
+        say::status("no hits");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What to say of the hits that were left out.
+pub fn undecided(
+    Undecided {
+        count,
+        first,
+        error,
+    }: &Undecided,
+) -> String {
+    let hits = words::count(*count, "hit");
+    format!("left out {hits} where the condition has no value, first at {first}: {error}")
+}
+
+/// A bar on the terminal, for a search that is taking a while.
+pub struct Progress {
+    bar: ProgressBar,
+    shown_from: Instant,
+}
+
+impl Progress {
+    const STEPS: f64 = 1000.0;
+
+    pub fn new() -> Self {
+        let style = ProgressStyle::with_template("{bar:30} {percent}%  Ctrl-C stops");
+        let bar = ProgressBar::new(Self::STEPS as u64).with_finish(ProgressFinish::AndClear);
+        Self {
+            bar: bar.with_style(style.expect("the template is well formed")),
+            shown_from: Instant::now() + Duration::from_millis(500),
+        }
+    }
+
+    /// Moves the bar, and keeps it out of the way while `print` writes the hits.
+    pub fn report(
+        &self,
+        share: f64,
+        hits: &[Hit],
+        print: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if Instant::now() < self.shown_from {
+            return print();
+        }
+        self.bar.set_position((share * Self::STEPS) as u64);
+        match hits {
+            [] => Ok(()),
+            _ => self.bar.suspend(print),
+        }
+    }
+}

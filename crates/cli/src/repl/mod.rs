@@ -1,0 +1,154 @@
+//! `reprise replay`: the debugger's prompt, and the same commands for scripts.
+
+mod commands;
+mod editor;
+mod help;
+mod history;
+mod inspect;
+mod machine;
+mod reply;
+pub mod show;
+mod stops;
+mod syntax;
+mod travel;
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, IsTerminal};
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use reprise_abi::{Pid, StreamId};
+use reprise_debugger::{Position, Session};
+use reprise_trace::Trace;
+
+use self::inspect::Listing;
+use self::reply::Reply;
+use crate::store;
+
+#[derive(clap::Args)]
+#[command(after_help = "At the prompt, `help` lists the commands.")]
+pub struct Args {
+    /// A path, or a name in the store [default: the newest]
+    trace: Option<String>,
+    /// Run this command instead of prompting; may be repeated
+    #[arg(short = 'x', long = "execute", value_name = "COMMAND")]
+    commands: Vec<String>,
+    /// Start in the process that had this id
+    #[arg(long, value_name = "N")]
+    pid: Option<i32>,
+    /// Answer each command with one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let session = open(args.trace.as_deref(), args.pid)?;
+    let mut repl = Repl::new(session, args.json);
+    if !args.commands.is_empty() {
+        let mut all_succeeded = true;
+        for line in &args.commands {
+            all_succeeded &= repl.execute(line)?;
+            if repl.has_quit {
+                break;
+            }
+        }
+        return Ok(ExitCode::from(u8::from(!all_succeeded)));
+    }
+    match io::stdin().is_terminal() && !args.json {
+        true => editor::converse(&mut repl)?,
+        false => repl.obey(io::stdin().lock())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Opens a session that Ctrl-C interrupts.
+pub fn open(trace: Option<&str>, pid: Option<i32>) -> Result<Session> {
+    let trace = Rc::new(store::open(trace)?);
+    let session = match pid {
+        None => Session::open(trace)?,
+        Some(pid) => {
+            let stream = stream_of(&trace, Pid(pid)).with_context(|| {
+                format!(
+                    "no process of this trace had the id {pid}\nhelp: `reprise info` lists them"
+                )
+            })?;
+            Session::open_at(trace, stream)?
+        }
+    };
+    signal_hook::flag::register(signal_hook::consts::SIGINT, session.interrupter())?;
+    Ok(session)
+}
+
+/// The program that a process ended up as. What comes before an `exec` is seldom of interest.
+fn stream_of(trace: &Trace, pid: Pid) -> Option<StreamId> {
+    let last = trace.streams().iter().rfind(|stream| stream.pid == pid);
+    last.map(|stream| stream.id)
+}
+
+/// A session, and what the commands remember between them.
+struct Repl {
+    session: Session,
+    reply: Reply,
+    /// What `hit N` chooses from.
+    hits: Vec<Position>,
+    marks: BTreeMap<String, Position>,
+    /// Where each move began.
+    undo: Vec<Position>,
+    /// What a bare `list` goes on from.
+    listing: Option<Listing>,
+    /// What an empty line repeats.
+    last_motion: Option<String>,
+    has_quit: bool,
+}
+
+impl Repl {
+    fn new(session: Session, json: bool) -> Self {
+        Self {
+            session,
+            reply: Reply::new(json),
+            hits: Vec::new(),
+            marks: BTreeMap::new(),
+            undo: Vec::new(),
+            listing: None,
+            last_motion: None,
+            has_quit: false,
+        }
+    }
+
+    /// Carries out a command and answers it. Returns whether it succeeded.
+    fn execute(&mut self, line: &str) -> Result<bool> {
+        let (word, rest) = syntax::split_command(line);
+        let outcome = match word {
+            "" => Ok(()),
+            _ => commands::find(word).and_then(|command| {
+                if command.group == commands::MOVE {
+                    self.last_motion = Some(line.to_owned());
+                }
+                command.run(self, rest)
+            }),
+        };
+        self.reply.finish(line, &self.session, outcome)
+    }
+
+    /// Carries out the commands of a script. An empty line straight after a motion repeats it.
+    fn obey(&mut self, script: impl BufRead) -> Result<()> {
+        for line in script.split(b'\n') {
+            let line = String::from_utf8_lossy(&line?).trim().to_owned();
+            match self.last_motion.take() {
+                Some(motion) if line.is_empty() => drop(self.execute(&motion)?),
+                _ if line.is_empty() || line.starts_with('#') => {}
+                _ => drop(self.execute(&line)?),
+            }
+            if self.has_quit {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn quit(&mut self, _: &str) -> Result<()> {
+        self.has_quit = true;
+        Ok(())
+    }
+}

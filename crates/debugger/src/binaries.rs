@@ -1,0 +1,98 @@
+//! The programs, libraries and sources that a trace holds.
+
+use std::cell::RefCell;
+use std::fs;
+use std::path::Path;
+use std::rc::Rc;
+
+use reprise_abi::StreamId;
+use reprise_debuginfo::{Module, Program};
+use reprise_trace::{FileId, FileKind, Trace};
+use rustc_hash::FxHashMap;
+
+use crate::{Error, Result};
+
+/// A trace's ELF files, each parsed once however many processes map it.
+pub struct Binaries {
+    trace: Rc<Trace>,
+    /// `None` for a file that does not parse. Its code still replays, without names.
+    modules: RefCell<FxHashMap<FileId, Option<Rc<Module>>>>,
+}
+
+impl Binaries {
+    /// Reads nothing yet.
+    pub fn new(trace: Rc<Trace>) -> Self {
+        Self {
+            trace,
+            modules: RefCell::default(),
+        }
+    }
+
+    /// The trace.
+    pub fn trace(&self) -> &Rc<Trace> {
+        &self.trace
+    }
+
+    /// All the code that a stream ever maps, so that a library can be named before it is loaded.
+    pub fn program(&self, stream: StreamId) -> Result<Program> {
+        let main = self.trace.stream(stream).map(|stream| stream.program);
+        let mut mappings = self.trace.modules(stream).to_vec();
+        mappings.sort_by_key(|mapped| Some(mapped.file) != main);
+        let mut images: Vec<(Rc<Module>, u64)> = Vec::new();
+        for mapped in mappings {
+            let Some(module) = self.module(mapped.file)? else {
+                continue;
+            };
+            let is_new = |bias: &u64| {
+                let mut known = images.iter();
+                !known.any(|(other, at)| Rc::ptr_eq(other, &module) && at == bias)
+            };
+            let bias = module.code_bias(mapped.range.start, mapped.offset);
+            if let Some(bias) = bias.filter(is_new) {
+                images.push((module, bias));
+            }
+        }
+        Ok(Program::new(images))
+    }
+
+    /// Whether any program or library has debug info for the user's own code.
+    pub fn has_user_code(&self) -> Result<bool> {
+        for file in self.trace.files().filter(|file| file.kind == FileKind::Elf) {
+            if (self.module(file.id)?).is_some_and(|module| !module.user_sources().is_empty()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn module(&self, file: FileId) -> Result<Option<Rc<Module>>> {
+        if let Some(known) = self.modules.borrow().get(&file) {
+            return Ok(known.clone());
+        }
+        let parsed = Module::parse(&self.trace.file(file)?.path, self.trace.contents(file)?);
+        let module = parsed.ok().map(|mut module| {
+            // Finding out which files a module wants reads the head of each of its units.
+            if (self.trace.files()).any(|file| file.kind == FileKind::DebugInfo) {
+                module.load_debug_files(|path| {
+                    let stored = self.trace.find(FileKind::DebugInfo, path)?;
+                    self.trace.contents(stored).ok()
+                });
+            }
+            Rc::new(module)
+        });
+        self.modules.borrow_mut().insert(file, module.clone());
+        Ok(module)
+    }
+
+    /// The text of a source file as it was recorded. A downloaded crate's files are not in the
+    /// trace, but they never change, so this machine's copy will do.
+    pub fn source(&self, path: &Path) -> Result<String> {
+        if let Some(stored) = self.trace.find(FileKind::Source, path) {
+            return Ok(String::from_utf8_lossy(&self.trace.contents(stored)?).into_owned());
+        }
+        let is_downloaded = (path.ancestors())
+            .any(|folder| folder.ends_with("registry/src") || folder.ends_with("git/checkouts"));
+        let text = (is_downloaded && path.is_file()).then(|| fs::read_to_string(path).ok());
+        text.flatten().ok_or_else(|| Error::NoSource(path.into()))
+    }
+}

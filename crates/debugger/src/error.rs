@@ -1,0 +1,69 @@
+//! What can go wrong, in words that say what to try.
+
+use std::path::PathBuf;
+
+use reprise_abi::{Moment, ThreadId, Unreadable};
+
+use crate::BreakpointId;
+
+/// The result of a command.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a command could not be carried out.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The trace could not be read.
+    #[error(transparent)]
+    Trace(#[from] reprise_trace::Error),
+    /// The replay failed, or diverged.
+    #[error(transparent)]
+    Replay(reprise_replayer::Error),
+    /// The debug info has no answer.
+    #[error(transparent)]
+    DebugInfo(#[from] reprise_debuginfo::Error),
+    /// The program has no memory there.
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    /// The user asked for the command to stop.
+    #[error("interrupted")]
+    Interrupted,
+    /// The trace holds no event.
+    #[error("the trace is cut off before the program starts\nhelp: record it again")]
+    Empty,
+    /// No process has this number.
+    #[error("there is no process {0} in this trace\nhelp: `processes` lists them")]
+    NoProcess(i64),
+    /// No living thread has this number.
+    #[error("there is no thread {0} at this moment\nhelp: `threads` lists those that are alive")]
+    NoThread(ThreadId),
+    /// The stack is not that deep.
+    #[error("there is no frame {0}\nhelp: `backtrace` lists them")]
+    NoFrame(usize),
+    /// The selected frame has nowhere to return to.
+    #[error("the outermost frame has no caller\nhelp: use `next` or `continue`")]
+    NoCaller,
+    /// No breakpoint has this number.
+    #[error("there is no breakpoint {0}\nhelp: `info breakpoints` lists them")]
+    NoBreakpoint(BreakpointId),
+    /// The text of a source file is not to be had.
+    #[error("{} is not in the trace, which holds only your own sources", .0.display())]
+    NoSource(PathBuf),
+    /// The run went well.
+    #[error("nothing failed: the run did not end in a panic, a signal, a hang or an error")]
+    NoFailure,
+    /// The run went well, in spite of this panic.
+    #[error(
+        "nothing failed: the run survived its panics\nhelp: `goto {0}` goes to the last of them"
+    )]
+    Survived(Moment),
+}
+
+impl From<reprise_replayer::Error> for Error {
+    fn from(error: reprise_replayer::Error) -> Self {
+        match error {
+            reprise_replayer::Error::Interrupted => Self::Interrupted,
+            error => Self::Replay(error),
+        }
+    }
+}

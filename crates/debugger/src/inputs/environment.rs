@@ -1,0 +1,117 @@
+//! Uses of environment variables. They make no system call, so probes on the C library find them.
+
+use std::rc::Rc;
+
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers};
+use reprise_debuginfo::Program;
+use reprise_replayer::{Probe, Probes};
+
+use super::{Access, InputKind};
+
+/// The kernel's limit on one variable.
+const LONGEST: usize = 128 << 10;
+
+#[derive(Clone, Copy)]
+enum Function {
+    Get,
+    Set,
+    /// Like `Set`, with `NAME=value` in one string.
+    Put,
+    Remove,
+    /// It does this to every variable.
+    All(&'static str),
+}
+
+/// `secure_getenv` is missing, since it calls `getenv`.
+const FUNCTIONS: [(&str, Function); 5] = [
+    ("getenv", Function::Get),
+    ("setenv", Function::Set),
+    ("putenv", Function::Put),
+    ("unsetenv", Function::Remove),
+    ("clearenv", Function::All("remove")),
+];
+/// This walks the list by itself.
+const LISTER: &str = "std::env::vars_os";
+
+/// Where one address space keeps its environment, and the functions that use it.
+pub struct Environment {
+    functions: Vec<(Address, Function)>,
+    environ: Option<Address>,
+}
+
+impl Environment {
+    pub fn of(program: &Program) -> Self {
+        let home = |entry| Some(program.module_at(entry)?.path());
+        let c_library = program.symbol("__libc_start_main").and_then(home);
+        // bash has functions of these names that work on its own variables.
+        let find = |&(name, function)| {
+            let entry = program.symbol(name)?;
+            (home(entry) == c_library).then_some((entry, function))
+        };
+        let listers = program.symbols(|name| name == LISTER).into_iter();
+        let listers = listers.map(|entry| (entry, Function::All("read")));
+        Self {
+            functions: FUNCTIONS.iter().filter_map(find).chain(listers).collect(),
+            environ: program.symbol("__environ"),
+        }
+    }
+
+    pub fn probes(&self) -> Probes {
+        let entries: Vec<_> = self.functions.iter().map(|&(entry, _)| entry).collect();
+        Rc::new(move |range: AddressRange| {
+            let probe = |&address| Probe {
+                address,
+                frame: None,
+                captures: Vec::new(),
+            };
+            let within = entries.iter().filter(|&&entry| range.contains(entry));
+            within.map(probe).collect()
+        })
+    }
+
+    /// What a thread that stands at one of the probes is about to do.
+    pub fn access(&self, registers: &Registers, memory: &dyn Memory) -> Option<Access> {
+        let &(_, function) = self.functions.iter().find(|(at, _)| *at == registers.pc)?;
+        let argument = |register| text(Address(registers[register]), memory);
+        let (action, name, value) = match function {
+            Function::Get => {
+                let name = argument(Gpr::Rdi)?;
+                let value = self.value(&name, memory)?;
+                ("read", name, value)
+            }
+            Function::Set => ("set", argument(Gpr::Rdi)?, Some(argument(Gpr::Rsi)?)),
+            Function::Put => match argument(Gpr::Rdi)?.split_once('=') {
+                Some((name, value)) => ("set", name.into(), Some(value.into())),
+                None => ("remove", argument(Gpr::Rdi)?, None),
+            },
+            Function::Remove => ("remove", argument(Gpr::Rdi)?, None),
+            Function::All(action) => (action, "*".into(), None),
+        };
+        Some(Access {
+            value,
+            ..Access::new(InputKind::Environment, action, name)
+        })
+    }
+
+    /// What `getenv` will return, if that can be told.
+    fn value(&self, name: &str, memory: &dyn Memory) -> Option<Option<String>> {
+        let mut slot = Address(memory.read_u64(self.environ?).ok()?);
+        let prefix = format!("{name}=");
+        while !slot.is_null() {
+            let entry = Address(memory.read_u64(slot).ok()?);
+            if entry.is_null() {
+                break;
+            }
+            if memory.read_c_string(entry, prefix.len()).ok()? == prefix.as_bytes() {
+                return Some(Some(text(entry + prefix.len() as u64, memory)?));
+            }
+            slot = slot + 8;
+        }
+        Some(None)
+    }
+}
+
+fn text(address: Address, memory: &dyn Memory) -> Option<String> {
+    let bytes = memory.read_c_string(address, LONGEST).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,35 @@
+//! Source-level questions about a recorded run. Every front end calls this one API.
+//!
+//! A [`Session`] stands at a [`Position`] in one process of a trace. It moves by [`Motion`]s in
+//! either [`Direction`], shows threads, frames and values, and asks things of the whole run: what a
+//! [`PrintPoint`] would have printed, what the program wrote, and where it failed.
+//!
+//! All of it rests on probes, which note the program's passes without stopping it. Going backward
+//! is running an earlier stretch forward, and returning to the last pass that was noted.
+
+#![forbid(unsafe_code)]
+
+mod binaries;
+mod breakpoint;
+mod error;
+mod failure;
+mod inputs;
+mod lines;
+mod motion;
+mod position;
+mod print;
+mod process;
+mod session;
+mod survey;
+mod values;
+
+pub use binaries::Binaries;
+pub use breakpoint::{Breakpoint, BreakpointId};
+pub use error::{Error, Result};
+pub use failure::Failure;
+pub use inputs::{Access, Asker, Input, InputKind, inputs};
+pub use motion::{Arrival, Motion};
+pub use position::{Direction, Position};
+pub use print::{Hit, Log, PrintPoint, Site, Undecided};
+pub use session::{Session, Thread};
+pub use survey::{Happening, OutputLine};

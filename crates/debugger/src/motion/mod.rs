@@ -1,0 +1,173 @@
+//! Moving through time by lines, calls and breakpoints.
+//!
+//! Every motion is a fixed set of addresses and a filter on thread and frame, the same in both
+//! directions. So going backward stops at exactly the places where going forward does.
+
+mod trail;
+
+use reprise_abi::{Address, StreamId};
+use reprise_debuginfo::Error::NoDebugInfo;
+use reprise_debuginfo::Location;
+use reprise_trace::Origin;
+
+use self::trail::Trail;
+use crate::lines::Whose;
+use crate::process::{Filter, Pass};
+use crate::{BreakpointId, Direction, Error, Position, Result, Session};
+
+/// A way to move. Only `Continue` heeds breakpoints.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Motion {
+    /// To a breakpoint, on any thread.
+    Continue,
+    /// To a line of the user's own on the selected thread, wherever it is called from.
+    Step,
+    /// To a line of the selected frame or, once that is over, of its callers.
+    Next,
+    /// As `Next`, but to a line further down (or up) the function, and so out of a loop.
+    Until,
+    /// To a location, on any thread.
+    UntilAt(Location),
+    /// To the return from the selected frame, or back to its call.
+    Finish,
+}
+
+/// Why a motion ended.
+#[derive(Debug)]
+pub enum Arrival {
+    /// It went where it was asked to.
+    Done,
+    /// At a breakpoint.
+    Breakpoint(BreakpointId),
+    /// At a breakpoint whose condition has no value there.
+    Undecided(BreakpointId, reprise_debuginfo::Error),
+    /// There was nowhere to stop before the process's first moment.
+    Start,
+    /// There was nowhere to stop before its last.
+    End,
+    /// The user would not wait.
+    Interrupted,
+}
+
+impl Session {
+    /// Makes a motion `count` times, or as often as it can be made.
+    pub fn travel(&mut self, motion: &Motion, direction: Direction, count: u64) -> Result<Arrival> {
+        self.attempt(|session| {
+            let mut arrival = Arrival::Done;
+            for _ in 0..count {
+                arrival = match session.travel_once(motion, direction) {
+                    Ok(Some(arrival)) => arrival,
+                    Ok(None) => return session.go_to_edge(direction),
+                    Err(Error::Interrupted) => return session.give_up(motion, direction),
+                    Err(error) => return Err(error),
+                };
+                if let Arrival::Undecided(..) = arrival {
+                    break;
+                }
+            }
+            Ok(arrival)
+        })
+    }
+
+    fn travel_once(&mut self, motion: &Motion, direction: Direction) -> Result<Option<Arrival>> {
+        let stop = match motion {
+            Motion::Continue => return self.continue_across_execs(direction),
+            Motion::UntilAt(location) => return self.run_to(location, direction),
+            Motion::Finish => Trail::out_of(self, direction)?.follow(self)?,
+            // Before `main` and after it there is no frame to follow, and perhaps not even the
+            // right thread: a test runs on one of its own.
+            _ if self.is_adrift() => match self.step(direction, true)? {
+                None if !self.binaries.has_user_code()? => return Err(NoDebugInfo.into()),
+                stop => stop,
+            },
+            Motion::Step => self.step(direction, false)?,
+            Motion::Next => Trail::along(self, direction).follow(self)?,
+            Motion::Until => Trail::past_line(self, direction).follow(self)?,
+        };
+        let arrived = stop.map(|stop| self.arrive(stop)).transpose()?;
+        Ok(arrived.map(|()| Arrival::Done))
+    }
+
+    fn is_adrift(&self) -> bool {
+        self.focus.position.depth.is_none()
+            && !self.frames().iter().any(|frame| frame.place.is_user)
+    }
+
+    fn step(&mut self, direction: Direction, any_thread: bool) -> Result<Option<Position>> {
+        let filter = Filter {
+            thread: (!any_thread).then_some(self.thread()),
+            ..Filter::new(self.process.user_probes.clone())
+        };
+        let lines = self.process.lines.clone();
+        let stop = |pass: Pass, from: Option<u32>| {
+            let depths = lines.depths_at(pass.moment.pc, Whose::User).into_iter();
+            let ahead = depths.filter(|&to| from.is_none_or(|from| direction.leads(from, to)));
+            Some(lines.position(pass.moment, direction.first(ahead)?))
+        };
+        match self.present().and_then(|(pass, at)| stop(pass, Some(at))) {
+            Some(here) => Ok(Some(here)),
+            None => (self.process).search(direction, &filter, |pass| stop(pass, None)),
+        }
+    }
+
+    /// The present as a pass of the selected thread, with its depth of inlining. Other lines may
+    /// begin at the same instruction.
+    fn present(&self) -> Option<(Pass, u32)> {
+        let pass = Pass {
+            moment: self.position().moment,
+            frame: self.frames()[0].cfa.unwrap_or(Address::NULL),
+        };
+        let depth = self.process.lines.depth(self.position());
+        (self.thread() == self.process.replay.thread()).then_some((pass, depth))
+    }
+
+    /// To its user, a process that becomes another program is still the same process.
+    fn continue_across_execs(&mut self, direction: Direction) -> Result<Option<Arrival>> {
+        loop {
+            if let Some(arrival) = self.run_to_breakpoint(direction)? {
+                return Ok(Some(arrival));
+            }
+            let Some(stream) = self.across_exec(direction) else {
+                return Ok(None);
+            };
+            self.enter(stream)?;
+            if direction == Direction::Backward {
+                self.process.jump(self.last_moment())?;
+            }
+            self.arrive(self.process.replay.moment().into())?;
+        }
+    }
+
+    fn across_exec(&self, direction: Direction) -> Option<StreamId> {
+        let present = self.trace().stream(self.process.stream())?;
+        let mut same_process = (self.trace().streams().iter()).filter(|it| it.pid == present.pid);
+        let follows =
+            |later: Origin, earlier| matches!(later, Origin::Exec(at) if at.stream == earlier);
+        let other = same_process.find(|other| match direction {
+            Direction::Forward => follows(other.origin, present.id),
+            Direction::Backward => follows(present.origin, other.id),
+        });
+        other.map(|other| other.id)
+    }
+
+    fn go_to_edge(&mut self, direction: Direction) -> Result<Arrival> {
+        let (moment, arrival) = match direction {
+            Direction::Forward => (self.last_moment(), Arrival::End),
+            Direction::Backward => (self.first_moment(), Arrival::Start),
+        };
+        self.process.jump(moment)?;
+        self.arrive(moment.into())?;
+        Ok(arrival)
+    }
+
+    /// An interrupted `continue` stays where it has got to. For the other motions that would be
+    /// somewhere inside a search, so they stay at their last stop.
+    fn give_up(&mut self, motion: &Motion, direction: Direction) -> Result<Arrival> {
+        let moment = self.process.replay.moment();
+        let is_progress = direction == Direction::Forward && moment > self.position().moment;
+        if *motion == Motion::Continue && is_progress {
+            self.arrive(moment.into())?;
+        }
+        Ok(Arrival::Interrupted)
+    }
+}

@@ -1,0 +1,242 @@
+//! The stops of `next` and `finish`: the lines of the frames that are on the stack.
+//!
+//! A frame is known by its address, so the replayed process itself ignores deeper calls, however
+//! many there are. But a later call can have the address of one that has returned. So each call on
+//! the stack is probed too, and a frame is struck off once the search has passed out of it.
+//!
+//! The frame of `async` code comes and goes with each poll, on any thread. It is known by the
+//! address of its future instead, and the executor's frames around it are no part of the trail.
+
+use reprise_abi::{Address, ThreadId};
+use reprise_debuginfo::{Frame, LinePoint, ScopeId};
+use reprise_replayer::Probes;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::lines::{self, Lines, Points, Whose};
+use crate::process::{Filter, Pass};
+use crate::{Direction, Error, Position, Result, Session};
+
+/// A real frame, with the calls that are inlined into it.
+#[derive(Clone)]
+struct Level {
+    cfa: Option<Address>,
+    /// Those of its function.
+    points: Points,
+    /// The function and the inlined calls that are under way. Other inlined calls are callees.
+    scopes: Vec<ScopeId>,
+    /// Where the search comes out of the frame below: the return address, or else the call.
+    door: Option<Address>,
+    is_async: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Trail {
+    direction: Direction,
+    thread: ThreadId,
+    /// Innermost first.
+    levels: Vec<Level>,
+    /// The futures that their `async` frames are polling.
+    futures: Vec<(ScopeId, Address)>,
+    /// How many levels are struck off.
+    left: usize,
+    /// Whether the first level's door is itself a stop.
+    stops_at_door: bool,
+    /// A line of the first level that the stop must lie beyond.
+    beyond: Option<(ScopeId, u32)>,
+}
+
+enum Sight {
+    Stop(Position),
+    /// A stop, if it is in one of the trail's futures.
+    Poll(Position),
+    /// The search has come out to this level.
+    Door(usize),
+}
+
+impl Trail {
+    /// For `next`.
+    pub fn along(session: &Session, direction: Direction) -> Self {
+        Self::new(session, session.frame_index(), direction)
+    }
+
+    /// For `until`.
+    pub fn past_line(session: &Session, direction: Direction) -> Self {
+        let frame = session.frame();
+        Self {
+            beyond: frame.place.line.map(|line| (frame.scope, line)),
+            ..Self::along(session, direction)
+        }
+    }
+
+    /// For `finish`. An inlined call has no return, and a panic skips it; then it ends at a line.
+    pub fn out_of(session: &Session, direction: Direction) -> Result<Self> {
+        let index = session.frame_index() + 1;
+        let caller = session.frames().get(index).ok_or(Error::NoCaller)?;
+        let mut trail = Self::new(session, index, direction);
+        // A poll that returns has not finished, but its caller's next line shows when it has.
+        let awaited = future_of(session, session.frame()).is_some() && !trail.futures.is_empty();
+        if !session.frame().is_inlined && !awaited {
+            trail.levels[0].door = door(&session.process.lines, caller, direction);
+            trail.stops_at_door = true;
+        }
+        Ok(trail)
+    }
+
+    fn new(session: &Session, first: usize, direction: Direction) -> Self {
+        let lines = &session.process.lines;
+        // Someone who has selected a library's frame wants its lines.
+        let mut whose = match session.frame().place.is_user || first != session.frame_index() {
+            true => Whose::User,
+            false => Whose::Anyone,
+        };
+        let (mut levels, mut futures) = (Vec::<Level>::new(), Vec::new());
+        // A deep recursion has few distinct calls.
+        let mut doors = FxHashMap::default();
+        for frames in session.frames()[first..].split_inclusive(|frame| !frame.is_inlined) {
+            let frame = &frames[0];
+            let has_callee =
+                (levels.last()).is_some_and(|it| !it.points.is_empty() && !it.is_async);
+            let known = futures.len();
+            let own = frames.iter().filter(|frame| frame.place.is_user);
+            futures.extend(own.filter_map(|it| Some((it.scope, future_of(session, it)?))));
+            let find_door = || door(lines, frame, direction);
+            let door = has_callee.then(|| *doors.entry(frame.pc).or_insert_with(find_door));
+            levels.push(Level {
+                cfa: frame.cfa,
+                points: lines.of_function(frame.lookup_pc, whose),
+                scopes: frames.iter().map(|frame| frame.scope).collect(),
+                door: door.flatten(),
+                is_async: futures.len() > known,
+            });
+            whose = Whose::User;
+        }
+        Self {
+            direction,
+            thread: session.thread(),
+            levels,
+            futures,
+            left: 0,
+            stops_at_door: false,
+            beyond: None,
+        }
+    }
+
+    /// Takes the replay to the nearest stop.
+    pub fn follow(mut self, session: &mut Session) -> Result<Option<Position>> {
+        if let Some(first) = self.levels.iter().position(|level| level.is_async) {
+            let mut task = self.clone();
+            let outer = task.levels.split_off(first).into_iter();
+            task.levels.extend(outer.filter(|level| level.is_async));
+            if let Some(stop) = task.search(session)? {
+                return Ok(Some(stop));
+            }
+            // The task is over, or has yet to begin. What is left is whoever polls it.
+            session.process.jump(session.position().moment)?;
+            self.levels
+                .iter_mut()
+                .for_each(|level| level.is_async = false);
+            self.futures.clear();
+        }
+        self.search(session)
+    }
+
+    fn search(mut self, session: &mut Session) -> Result<Option<Position>> {
+        let lines = session.process.lines.clone();
+        let present = session.present();
+        if let Some(Sight::Stop(here)) =
+            present.and_then(|(pass, at)| self.see(&lines, pass, Some(at)))
+        {
+            return Ok(Some(here));
+        }
+        let probes = self.probes(&lines);
+        loop {
+            // Not simply the first: a signal handler may run on a stack of its own.
+            let frames = self.levels[self.left..]
+                .iter()
+                .filter_map(|level| level.cfa);
+            let filter = Filter {
+                probes: probes.clone(),
+                thread: self.futures.is_empty().then_some(self.thread),
+                frame_floor: frames.min().unwrap_or(Address::NULL),
+            };
+            let judge = |pass| self.see(&lines, pass, None);
+            match session.process.search(self.direction, &filter, judge)? {
+                Some(Sight::Door(level)) => self.left = level,
+                Some(Sight::Stop(stop)) => return Ok(Some(stop)),
+                Some(Sight::Poll(stop)) if self.is_polled(session) => return Ok(Some(stop)),
+                Some(Sight::Poll(_)) => {}
+                None => return Ok(None),
+            }
+        }
+    }
+
+    /// Whether the replay stands in one of the trail's futures.
+    fn is_polled(&self, session: &Session) -> bool {
+        let registers = session.process.replay.registers();
+        let frames = (session.program()).innermost_frames(registers, None, session.memory());
+        let mut polled = frames
+            .iter()
+            .filter_map(|it| Some((it.scope, future_of(session, it)?)));
+        polled.any(|future| self.futures.contains(&future))
+    }
+
+    fn probes(&self, lines: &Lines) -> Probes {
+        let mut seen = FxHashSet::default();
+        let mut probes = Vec::new();
+        for (index, level) in self.levels.iter().enumerate() {
+            if index > 0 && !seen.insert((&level.scopes, level.door)) {
+                continue;
+            }
+            let stops = level.points.iter().filter(|it| self.is_stop(index, it));
+            let cfa = |point: &LinePoint| point.cfa.filter(|_| !level.is_async);
+            probes.extend(stops.map(|point| lines::probe(point.address, cfa(point))));
+            probes
+                .extend((level.door).map(|door| lines::probe(door, lines.program.cfa_rule(door))));
+        }
+        lines::fixed(probes)
+    }
+
+    fn is_stop(&self, level: usize, point: &LinePoint) -> bool {
+        let is_held_back = |(scope, line)| {
+            level == 0 && point.scope == scope && !self.direction.leads(line, point.line)
+        };
+        self.levels[level].scopes.contains(&point.scope) && !self.beyond.is_some_and(is_held_back)
+    }
+
+    /// What a pass means. At the present moment, only lines past the depth `from` count.
+    fn see(&self, lines: &Lines, pass: Pass, from: Option<u32>) -> Option<Sight> {
+        let pc = pass.moment.pc;
+        let knows_frame = lines.program.cfa_rule(pc).is_some();
+        let mut levels = self.levels.iter().enumerate().skip(self.left);
+        levels.find_map(|(index, level)| {
+            let is_same_frame = !knows_frame || level.cfa == Some(pass.frame);
+            if !is_same_frame && !level.is_async {
+                return None;
+            }
+            let depths = (lines::at(&level.points, pc).iter())
+                .filter(|point| self.is_stop(index, point))
+                .map(|point| point.scope.depth())
+                .filter(|&to| from.is_none_or(|from| self.direction.leads(from, to)));
+            match self.direction.first(depths) {
+                Some(depth) if level.is_async && from.is_none() => {
+                    Some(Sight::Poll(lines.position(pass.moment, depth)))
+                }
+                Some(depth) => Some(Sight::Stop(lines.position(pass.moment, depth))),
+                None if level.door != Some(pc) || !is_same_frame || from.is_some() => None,
+                None if index == 0 && self.stops_at_door => Some(Sight::Stop(pass.moment.into())),
+                None => (index > self.left).then_some(Sight::Door(index)),
+            }
+        })
+    }
+}
+
+fn future_of(session: &Session, frame: &Frame) -> Option<Address> {
+    session.program().future_of(frame, session.memory())
+}
+
+fn door(lines: &Lines, caller: &Frame, direction: Direction) -> Option<Address> {
+    match direction {
+        Direction::Forward => Some(caller.pc),
+        Direction::Backward => lines.program.call_before(caller.pc),
+    }
+}

@@ -1,0 +1,176 @@
+//! Retroactive logging: the hits of some print points in all processes, in the order of time.
+
+use std::collections::VecDeque;
+
+use reprise_abi::{Moment, StreamId};
+use reprise_trace::{Cursor, Trace};
+
+use super::{Bindings, Hit, PrintPoint, Sighting, Site, Sweep};
+use crate::process::Process;
+use crate::{Error, Position, Result, Session};
+
+/// Print points whose code has been found, and whose names have been checked.
+pub struct Log {
+    sites: Vec<Site>,
+    bindings: Vec<Bindings>,
+}
+
+impl Log {
+    /// Where each of them is.
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+}
+
+/// The hits that were left out because their condition was neither true nor false.
+#[derive(Clone, Debug)]
+pub struct Undecided {
+    /// How many.
+    pub count: usize,
+    /// The first of them.
+    pub first: Position,
+    /// What was wrong there.
+    pub error: reprise_debuginfo::Error,
+}
+
+/// One stream's part in a log.
+struct Track {
+    stream: StreamId,
+    /// `None` until it is needed, and always for the session's own.
+    process: Option<Process>,
+    sweep: Option<Sweep>,
+    is_over: bool,
+    pending: VecDeque<Sighting>,
+    events: Cursor,
+    /// The serial number of the last event before its next hit, as far as that is known. Only
+    /// events order one stream against another.
+    serial: u64,
+}
+
+impl Track {
+    fn new(trace: &Trace, stream: StreamId) -> Result<Self> {
+        let events = trace.events(stream)?;
+        Ok(Self {
+            stream,
+            process: None,
+            sweep: None,
+            is_over: false,
+            pending: VecDeque::new(),
+            serial: events.peek().map_or(0, |start| start.serial),
+            events,
+        })
+    }
+
+    /// Finds some more hits. Returns how much of the stream has been searched.
+    fn refill(&mut self, session: &mut Session, log: &Log) -> Result<f64> {
+        if self.stream != session.process.stream() && self.process.is_none() {
+            let process = Process::open(&session.binaries, self.stream, &session.interrupt)?;
+            self.process = Some(process);
+        }
+        let process = self.process.as_mut().unwrap_or(&mut session.process);
+        if self.sweep.is_none() {
+            process.jump(process.replay.first_moment())?;
+        }
+        let sweep = self.sweep.get_or_insert_with(|| {
+            let points = log.bindings.iter().enumerate();
+            Sweep::new(
+                &process.lines,
+                points.filter_map(|(n, it)| Some((n, it.get(&self.stream)?))),
+            )
+        });
+        let last = process.replay.last_moment();
+        self.pending = sweep.advance(process, last)?.into();
+        let reached = process.replay.moment();
+        self.is_over = reached >= last;
+        Ok(process.share_before(reached.ticks))
+    }
+
+    fn catch_up(&mut self, trace: &Trace, moment: Moment) -> Result<()> {
+        while let Some(event) = self
+            .events
+            .peek()
+            .filter(|it| it.moment(self.stream) < moment)
+        {
+            self.serial = event.serial;
+            self.events.advance(trace)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the hits that come before the event `limit` of another stream.
+    fn take(&mut self, trace: &Trace, limit: Option<u64>) -> Result<Vec<Sighting>> {
+        let Some(limit) = limit else {
+            return Ok(std::mem::take(&mut self.pending).into());
+        };
+        let mut taken = Vec::new();
+        while let Some(next) = self.pending.front() {
+            self.catch_up(trace, next.hit.position.moment)?;
+            if self.serial > limit {
+                break;
+            }
+            taken.extend(self.pending.pop_front());
+        }
+        Ok(taken)
+    }
+}
+
+impl Session {
+    /// Finds the code of some print points, in all processes or in `only` one.
+    pub fn prepare_log(&self, points: &[PrintPoint], only: Option<StreamId>) -> Result<Log> {
+        let streams = only.map_or_else(|| self.streams(), |only| vec![only]);
+        let bound = points.iter().map(|point| self.bind(point, &streams));
+        let (sites, bindings) = bound.collect::<Result<_>>()?;
+        Ok(Log { sites, bindings })
+    }
+
+    /// Hands `sink` the hits as they are found, with the share of the search that is done. It is
+    /// called a few times a second even if there are none. The session stays where it is.
+    pub fn run_log<E: From<Error>>(
+        &mut self,
+        log: Log,
+        mut sink: impl FnMut(&[Hit], f64) -> Result<(), E>,
+    ) -> Result<Option<Undecided>, E> {
+        let trace = self.trace().clone();
+        let mut streams = self.streams();
+        streams.retain(|stream| log.bindings.iter().any(|it| it.contains_key(stream)));
+        self.attempt(|session| {
+            let tracks = streams.iter().map(|&stream| Track::new(&trace, stream));
+            let mut tracks: Vec<_> = tracks.collect::<Result<_>>()?;
+            let mut undecided: Option<Undecided> = None;
+            let mut share = 0.0;
+            loop {
+                tracks.sort_by_key(|track| track.serial);
+                let finished = (streams.len() - tracks.len()) as f64;
+                let Some((track, others)) = tracks.split_first_mut() else {
+                    return Ok(Ok(undecided));
+                };
+                if track.pending.is_empty() {
+                    let searched = finished + track.refill(session, &log)?;
+                    share = f64::max(share, searched / streams.len() as f64);
+                }
+                let mut hits = Vec::new();
+                for sighting in track.take(&trace, others.first().map(|next| next.serial))? {
+                    match sighting.undecided {
+                        None => hits.push(sighting.hit),
+                        Some(error) => {
+                            let first = sighting.hit.position;
+                            undecided
+                                .get_or_insert(Undecided {
+                                    count: 0,
+                                    first,
+                                    error,
+                                })
+                                .count += 1;
+                        }
+                    }
+                }
+                if track.is_over && track.pending.is_empty() {
+                    tracks.remove(0);
+                }
+                if let Err(error) = sink(&hits, share) {
+                    return Ok(Err(error));
+                }
+            }
+        })?
+    }
+}

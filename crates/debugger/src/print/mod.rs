@@ -1,0 +1,166 @@
+//! Print points: a location, a format and a condition, applied to a run that is already over.
+
+mod log;
+mod plan;
+mod sweep;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use reprise_abi::{StreamId, ThreadId};
+use reprise_debuginfo::{self as debuginfo, Expression, Format, Frame, Location, Program};
+use reprise_trace::Mapped;
+use rustc_hash::FxHashMap;
+
+pub use self::log::{Log, Undecided};
+use self::sweep::Task;
+pub(crate) use self::sweep::{Sighting, Sweep};
+use crate::{Position, Result, Session};
+
+/// A `println!` that was never written.
+#[derive(Clone)]
+pub struct PrintPoint {
+    /// Where it stands.
+    pub location: Location,
+    /// Whether each hit comes with its stack. That costs a stop for each.
+    pub backtrace: bool,
+    /// A breakpoint is a print point that prints nothing.
+    format: Option<Format>,
+    condition: Option<Expression>,
+}
+
+/// Where a location turned out to be.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// The file.
+    pub file: Arc<Path>,
+    /// The line: the one asked for, or the next that has code.
+    pub line: u32,
+    /// The streams that have this code. There is at least one.
+    pub streams: Vec<StreamId>,
+    /// Why some of the line's code is left out. A closure does not see what its host sees.
+    pub left_out: Option<debuginfo::Error>,
+}
+
+/// One entry into the line of a print point.
+#[derive(Clone, Debug)]
+pub struct Hit {
+    /// When.
+    pub position: Position,
+    /// Who.
+    pub thread: ThreadId,
+    /// The line's file.
+    pub file: Arc<Path>,
+    /// The line.
+    pub line: u32,
+    /// What was printed.
+    pub text: String,
+    /// The stack, if it was asked for.
+    pub frames: Vec<Frame>,
+}
+
+/// A print point, made ready for one program.
+#[derive(Clone)]
+pub(crate) struct Bound {
+    site: Site,
+    tasks: Vec<Task>,
+}
+
+impl PrintPoint {
+    /// Parses the format and the condition.
+    pub fn new(location: Location, format: &str, condition: Option<&str>) -> Result<Self> {
+        Ok(Self {
+            format: Some(format.parse()?),
+            ..Self::silent(location, condition)?
+        })
+    }
+
+    pub(crate) fn silent(location: Location, condition: Option<&str>) -> Result<Self> {
+        Ok(Self {
+            location,
+            backtrace: false,
+            format: None,
+            condition: condition.map(str::parse).transpose()?,
+        })
+    }
+
+    /// Fails if the format and the condition make sense nowhere in the location's code.
+    fn bind(&self, program: &Program) -> debuginfo::Result<Bound> {
+        let resolved = program.resolve(&self.location)?;
+        let (mut tasks, mut left_out) = (Vec::new(), None);
+        for point in resolved.points {
+            match Task::new(program, self, point) {
+                Ok(task) => tasks.push(task),
+                Err(error) => left_out = left_out.or(Some(error)),
+            }
+        }
+        if let Some(error) = left_out.take_if(|_| tasks.is_empty()) {
+            return Err(error);
+        }
+        let site = Site {
+            file: resolved.file,
+            line: resolved.line,
+            streams: Vec::new(),
+            left_out,
+        };
+        Ok(Bound { site, tasks })
+    }
+}
+
+/// A print point in each stream that has its code.
+pub(crate) type Bindings = FxHashMap<StreamId, Bound>;
+
+impl Session {
+    /// Fails if none of `streams` has a use for the point.
+    pub(crate) fn bind(
+        &self,
+        point: &PrintPoint,
+        streams: &[StreamId],
+    ) -> Result<(Site, Bindings)> {
+        // A forked process has its parent's code.
+        let mut known = FxHashMap::<&[Mapped], debuginfo::Result<Bound>>::default();
+        let mut bindings = Bindings::default();
+        let mut refusal = debuginfo::Error::NoDebugInfo;
+        for &stream in streams {
+            let code = self.trace().modules(stream);
+            if !known.contains_key(code) {
+                known.insert(code, point.bind(&self.binaries.program(stream)?));
+            }
+            match &known[code] {
+                Ok(bound) => drop(bindings.insert(stream, bound.clone())),
+                Err(error) if insight(error) > insight(&refusal) => refusal = error.clone(),
+                Err(_) => {}
+            }
+        }
+        let streams: Vec<_> = (streams
+            .iter()
+            .copied()
+            .filter(|it| bindings.contains_key(it)))
+        .collect();
+        let present = bindings.get(&self.process.stream());
+        let bound = present
+            .or_else(|| bindings.get(streams.first()?))
+            .ok_or(refusal)?;
+        let site = Site {
+            streams,
+            ..bound.site.clone()
+        };
+        Ok((site, bindings))
+    }
+
+    pub(crate) fn streams(&self) -> Vec<StreamId> {
+        self.trace().streams().iter().map(|it| it.id).collect()
+    }
+}
+
+/// How far a program got with a print point. The shell that started it has nothing useful to say.
+fn insight(error: &debuginfo::Error) -> u8 {
+    match error {
+        debuginfo::Error::NoDebugInfo => 0,
+        debuginfo::Error::Unknown {
+            kind: "source file" | "function",
+            ..
+        } => 1,
+        _ => 2,
+    }
+}

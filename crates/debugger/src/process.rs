@@ -1,0 +1,237 @@
+//! One replay with its debug info, and searches through time in it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use reprise_abi::{Address, Moment, StreamId, ThreadId, Ticks};
+use reprise_debuginfo::{Frame, Program};
+use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
+
+use crate::lines::{self, Lines};
+use crate::{Binaries, Direction, Error, Result};
+
+/// How many hits to note before looking at them, when all of a stretch is wanted.
+pub const LARGE_BATCH: u32 = 1 << 15;
+
+/// Which passes of the program a search looks at. The rest never leave the replayed process.
+#[derive(Clone)]
+pub struct Filter {
+    pub probes: Probes,
+    pub thread: Option<ThreadId>,
+    /// Frames below this address are left out.
+    pub frame_floor: Address,
+}
+
+impl Filter {
+    pub fn new(probes: Probes) -> Self {
+        Self {
+            probes,
+            thread: None,
+            frame_floor: Address::NULL,
+        }
+    }
+}
+
+/// The program passing a probe.
+#[derive(Clone, Copy)]
+pub struct Pass {
+    pub moment: Moment,
+    /// The canonical frame address, if the probe knew how to find it.
+    pub frame: Address,
+}
+
+pub struct Process {
+    pub replay: Replay,
+    pub lines: Rc<Lines>,
+    /// Probes on all the user's lines.
+    pub user_probes: Probes,
+    no_probes: Probes,
+    installed: Probes,
+}
+
+impl Process {
+    pub fn open(
+        binaries: &Binaries,
+        stream: StreamId,
+        interrupt: &Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let lines = Rc::new(Lines::new(binaries.program(stream)?));
+        let mut replay = Replay::open(binaries.trace().clone(), stream)?;
+        replay.interrupt_on(interrupt.clone());
+        let no_probes = lines::fixed([]);
+        Ok(Self {
+            replay,
+            user_probes: lines.user_probes(|_| true),
+            lines,
+            installed: no_probes.clone(),
+            no_probes,
+        })
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.lines.program
+    }
+
+    pub fn stream(&self) -> StreamId {
+        self.replay.moment().stream
+    }
+
+    /// The stack of a living thread, with every inlined call that holds its next instruction.
+    pub fn frames(&self, thread: ThreadId) -> Option<Vec<Frame>> {
+        let replay = &self.replay;
+        let registers = match thread == replay.thread() {
+            true => *replay.registers(),
+            false => (replay.threads().iter().find(|view| view.id == thread)?).registers,
+        };
+        let vectors = replay.vectors(thread);
+        Some((self.program()).backtrace(&registers, vectors.as_ref(), replay.memory()))
+    }
+
+    fn install(&mut self, probes: &Probes) {
+        if !Rc::ptr_eq(probes, &self.installed) {
+            self.installed = probes.clone();
+            self.replay.set_probes(probes.clone());
+        }
+    }
+
+    /// Goes to a moment close by, where changing the probes would cost more than passing them.
+    pub fn seek(&mut self, moment: Moment) -> Result<()> {
+        if self.replay.moment() != moment {
+            self.replay.seek(moment)?;
+        }
+        Ok(())
+    }
+
+    /// Goes to a moment that may be far away.
+    pub fn jump(&mut self, moment: Moment) -> Result<()> {
+        if self.replay.moment() != moment {
+            self.install(&self.no_probes.clone());
+        }
+        self.seek(moment)
+    }
+
+    /// Runs until about `batch` hits are noted. Returns whether there may be more before `until`.
+    pub fn run(&mut self, filter: &Filter, until: Option<Moment>, batch: u32) -> Result<bool> {
+        self.install(&filter.probes);
+        let run = Run {
+            until,
+            thread: filter.thread,
+            frame_floor: filter.frame_floor.0,
+            batch,
+        };
+        match self.replay.run(run)? {
+            Stop::Probe => Ok(Some(self.replay.moment()) != until),
+            Stop::Reached | Stop::End => Ok(false),
+            Stop::Interrupted => Err(Error::Interrupted),
+        }
+    }
+
+    /// Runs the whole stream, for what it writes.
+    pub fn output(&mut self) -> Result<Vec<Printed>> {
+        self.jump(self.replay.first_moment())?;
+        self.replay.keep_output(true);
+        let ran = self.run(&Filter::new(self.no_probes.clone()), None, 1);
+        let writes = self.replay.take_output();
+        self.replay.keep_output(false);
+        ran.map(|_| writes)
+    }
+
+    /// Goes to the nearest pass that `judge` makes something of. The present moment is not one.
+    pub fn search<T>(
+        &mut self,
+        direction: Direction,
+        filter: &Filter,
+        mut judge: impl FnMut(Pass) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let origin = self.replay.moment();
+        let mut nearest = |process: &Self| {
+            let passes = process.replay.hits().map(|hit| Pass {
+                moment: hit.moment,
+                frame: hit.note.frame(),
+            });
+            let passes: Vec<_> = passes.filter(|pass| pass.moment != origin).collect();
+            let judged = (passes.into_iter()).filter_map(|pass| Some((pass.moment, judge(pass)?)));
+            direction.first(judged)
+        };
+        let found = match direction {
+            Direction::Forward => loop {
+                let more = self.run(filter, None, 1)?;
+                let found = nearest(self);
+                if found.is_some() || !more {
+                    break found;
+                }
+            },
+            Direction::Backward => self.backward(|process, until| {
+                let mut last = None;
+                loop {
+                    let more = process.run(filter, Some(until), LARGE_BATCH)?;
+                    last = nearest(process).or(last);
+                    if !more {
+                        return Ok(last);
+                    }
+                }
+            })?,
+        };
+        let Some((moment, found)) = found else {
+            return Ok(None);
+        };
+        self.seek(moment)?;
+        Ok(Some(found))
+    }
+
+    /// Hands `last_in` one stretch of the past after another, latest first, until it finds
+    /// something. It is called at the start of the stretch, with the end.
+    ///
+    /// The first stretches are short, since most searches end close by, and noting a hit costs
+    /// more than passing it. Later ones reach from one checkpoint to the next.
+    pub fn backward<T>(
+        &mut self,
+        mut last_in: impl FnMut(&mut Self, Moment) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let mut end = self.replay.moment();
+        let mut reach: u64 = 1 << 12;
+        while let Some(checkpoint) = self.replay.checkpoint_before(end) {
+            self.seek(checkpoint)?;
+            let skipped = end.ticks.since(checkpoint.ticks).saturating_sub(reach);
+            if skipped > reach {
+                self.skip(skipped)?;
+            }
+            let start = self.replay.moment();
+            if let Some(found) = last_in(self, end)? {
+                return Ok(Some(found));
+            }
+            (end, reach) = (start, reach.saturating_mul(64));
+        }
+        Ok(None)
+    }
+
+    /// Runs on for some ticks, and notes nothing.
+    fn skip(&mut self, ticks: u64) -> Result<()> {
+        /// Passing probes for this long costs as much as taking them out and putting them back.
+        const FAR: u64 = 1 << 20;
+        if ticks > FAR {
+            self.install(&self.no_probes.clone());
+        }
+        match self.replay.run(Run::quietly(Some(self.after(ticks))))? {
+            Stop::Interrupted => Err(Error::Interrupted),
+            _ => Ok(()),
+        }
+    }
+
+    /// A bound for a run, some ticks from now.
+    pub fn after(&self, ticks: u64) -> Moment {
+        let now = self.replay.moment();
+        Moment {
+            ticks: now.ticks + ticks,
+            pc: Address::NULL,
+            ..now
+        }
+    }
+
+    /// How much of the stream lies before `ticks`, from 0 to 1.
+    pub fn share_before(&self, ticks: Ticks) -> f64 {
+        let first = self.replay.first_moment().ticks;
+        ticks.since(first) as f64 / self.replay.last_moment().ticks.since(first).max(1) as f64
+    }
+}

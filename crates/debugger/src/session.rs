@@ -1,0 +1,251 @@
+//! The session: where the user stands in a trace, and what is to be seen from there.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use reprise_abi::{Memory, Moment, Pid, Registers, StreamId, ThreadId};
+use reprise_debuginfo::{Frame, Program};
+use reprise_trace::{Ending, Kind, Trace};
+
+use crate::breakpoint::Breakpoints;
+use crate::process::Process;
+use crate::{Binaries, Error, Position, Result};
+
+/// A trace that is being debugged. After any call, failed or not, it stands at [`Self::position`].
+pub struct Session {
+    pub(crate) binaries: Binaries,
+    pub(crate) process: Process,
+    pub(crate) focus: Focus,
+    pub(crate) breakpoints: Breakpoints,
+    pub(crate) interrupt: Arc<AtomicBool>,
+}
+
+/// What the user is looking at.
+#[derive(Clone)]
+pub(crate) struct Focus {
+    pub position: Position,
+    pub thread: ThreadId,
+    /// Innermost first, and never empty.
+    pub frames: Rc<[Frame]>,
+    pub selected: usize,
+}
+
+/// A living thread.
+#[derive(Clone, Debug)]
+pub struct Thread {
+    /// Its number in the trace.
+    pub id: ThreadId,
+    /// The kernel's number for it, when it was recorded.
+    pub tid: Pid,
+    /// Whether it is the one that runs at this moment.
+    pub is_running: bool,
+    /// Whether it is inside a system call.
+    pub in_call: bool,
+    /// Its registers.
+    pub registers: Registers,
+    /// Its stack, innermost first.
+    pub frames: Vec<Frame>,
+}
+
+impl Focus {
+    /// Looks at a thread of a process that stands at `position`.
+    fn new(process: &Process, position: Position, thread: ThreadId) -> Result<Self> {
+        let mut frames = process.frames(thread).ok_or(Error::NoThread(thread))?;
+        if thread == process.replay.thread() {
+            let depth = process.lines.depth(position);
+            let not_entered = |frame: &&Frame| frame.scope.depth() > depth;
+            frames.drain(..frames.iter().take_while(not_entered).count());
+        }
+        // A line of a library is named with its depth, and is only come to on purpose.
+        let selected = match position.depth.is_some() && thread == process.replay.thread() {
+            true => None,
+            false => frames.iter().position(|frame| frame.place.is_user),
+        };
+        Ok(Self {
+            position,
+            thread,
+            frames: frames.into(),
+            selected: selected.unwrap_or(0),
+        })
+    }
+}
+
+impl Session {
+    /// Stands at the start of the recorded command.
+    pub fn open(trace: Rc<Trace>) -> Result<Self> {
+        let first = trace.streams().first().ok_or(Error::Empty)?.id;
+        Self::open_at(trace, first)
+    }
+
+    /// Stands at the start of one stream.
+    pub fn open_at(trace: Rc<Trace>, stream: StreamId) -> Result<Self> {
+        (trace.stream(stream)).ok_or(Error::NoProcess(stream.0.into()))?;
+        let (binaries, interrupt) = (Binaries::new(trace), Arc::default());
+        let process = Process::open(&binaries, stream, &interrupt)?;
+        let replay = &process.replay;
+        Ok(Self {
+            focus: Focus::new(&process, replay.moment().into(), replay.thread())?,
+            breakpoints: Breakpoints::default(),
+            binaries,
+            process,
+            interrupt,
+        })
+    }
+
+    /// A flag that a signal handler may set, to make the call under way give up.
+    pub fn interrupter(&self) -> Arc<AtomicBool> {
+        self.interrupt.clone()
+    }
+
+    /// The trace.
+    pub fn trace(&self) -> &Rc<Trace> {
+        self.binaries.trace()
+    }
+
+    /// The trace's binaries and sources.
+    pub fn binaries(&self) -> &Binaries {
+        &self.binaries
+    }
+
+    /// The code of the present process.
+    pub fn program(&self) -> &Program {
+        self.process.program()
+    }
+
+    /// Its memory.
+    pub fn memory(&self) -> &dyn Memory {
+        self.process.replay.memory()
+    }
+
+    /// Where the session stands.
+    pub fn position(&self) -> Position {
+        self.focus.position
+    }
+
+    /// The first moment of the present process.
+    pub fn first_moment(&self) -> Moment {
+        self.process.replay.first_moment()
+    }
+
+    /// Its last.
+    pub fn last_moment(&self) -> Moment {
+        self.process.replay.last_moment()
+    }
+
+    /// How a stream ended, unless the trace was cut short before that.
+    pub fn ending(&self, stream: StreamId) -> Result<Option<Ending>> {
+        Ok(
+            match self.trace().last_event(stream)?.map(|event| event.kind) {
+                Some(Kind::End(ending)) => Some(ending),
+                _ => None,
+            },
+        )
+    }
+
+    /// The selected thread. After a move, it is the one that runs.
+    pub fn thread(&self) -> ThreadId {
+        self.focus.thread
+    }
+
+    /// The threads that are alive, in the order of their birth.
+    pub fn threads(&self) -> Vec<Thread> {
+        let replay = &self.process.replay;
+        let describe = |view: reprise_replayer::ThreadView| Thread {
+            id: view.id,
+            tid: view.tid,
+            is_running: view.id == replay.thread(),
+            in_call: view.in_call,
+            registers: view.registers,
+            frames: Focus::new(&self.process, self.focus.position, view.id)
+                .map_or_else(|_| Vec::new(), |focus| focus.frames.to_vec()),
+        };
+        replay.threads().into_iter().map(describe).collect()
+    }
+
+    /// Looks at another thread, at the same moment. Steps will follow it.
+    pub fn select_thread(&mut self, thread: ThreadId) -> Result<()> {
+        self.focus = Focus::new(&self.process, self.focus.position, thread)?;
+        Ok(())
+    }
+
+    /// The stack of the selected thread, innermost first.
+    pub fn frames(&self) -> &[Frame] {
+        &self.focus.frames
+    }
+
+    /// The index of the selected frame. After a move, it is the user's innermost.
+    pub fn frame_index(&self) -> usize {
+        self.focus.selected
+    }
+
+    /// The selected frame.
+    pub fn frame(&self) -> &Frame {
+        &self.focus.frames[self.focus.selected]
+    }
+
+    /// Selects the frame whose variables are in scope, and whose lines `next` follows.
+    pub fn select_frame(&mut self, index: usize) -> Result<()> {
+        self.focus.frames.get(index).ok_or(Error::NoFrame(index))?;
+        self.focus.selected = index;
+        Ok(())
+    }
+
+    /// Goes to a position in any process.
+    pub fn goto(&mut self, position: Position) -> Result<()> {
+        self.attempt(|session| {
+            session.enter(position.moment.stream)?;
+            session.process.jump(position.moment)?;
+            session.arrive(position)
+        })
+    }
+
+    /// Goes to the start of a stream.
+    pub fn goto_process(&mut self, stream: StreamId) -> Result<()> {
+        self.attempt(|session| {
+            session.enter(stream)?;
+            session.process.jump(session.first_moment())?;
+            session.arrive(session.first_moment().into())
+        })
+    }
+
+    /// Makes `stream` the present process, at whatever moment.
+    pub(crate) fn enter(&mut self, stream: StreamId) -> Result<()> {
+        if stream != self.process.stream() {
+            (self.trace().stream(stream)).ok_or(Error::NoProcess(stream.0.into()))?;
+            self.process = Process::open(&self.binaries, stream, &self.interrupt)?;
+        }
+        Ok(())
+    }
+
+    /// Lends out the replay of a stream. That of the present process keeps its checkpoints.
+    pub(crate) fn visit<T>(
+        &mut self,
+        stream: StreamId,
+        action: impl FnOnce(&mut Process) -> Result<T>,
+    ) -> Result<T> {
+        match stream == self.process.stream() {
+            true => action(&mut self.process),
+            false => action(&mut Process::open(&self.binaries, stream, &self.interrupt)?),
+        }
+    }
+
+    /// Looks around, once the replay has come to `position`.
+    pub(crate) fn arrive(&mut self, position: Position) -> Result<()> {
+        self.focus = Focus::new(&self.process, position, self.process.replay.thread())?;
+        Ok(())
+    }
+
+    /// Does something that moves the replay. Wherever it leaves the focus, the replay follows.
+    pub(crate) fn attempt<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.interrupt.store(false, Ordering::Relaxed);
+        let result = action(self);
+        self.interrupt.store(false, Ordering::Relaxed);
+        let moment = self.focus.position.moment;
+        let back = (self.enter(moment.stream)).and_then(|()| self.process.jump(moment));
+        if back.is_err() {
+            self.arrive(self.process.replay.moment().into())?;
+        }
+        result.and_then(|value| back.map(|()| value))
+    }
+}

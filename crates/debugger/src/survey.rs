@@ -1,0 +1,140 @@
+//! Questions about the whole run: what it wrote, what happened to it, and how often each line ran.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use reprise_abi::{Address, Moment, StreamId, ThreadId};
+use reprise_replayer::Printed;
+use reprise_trace::{Channel, Effect, Event, Kind, Trace};
+use rustc_hash::FxHashMap;
+
+use crate::lines::{self, Whose};
+use crate::process::{Filter, LARGE_BATCH};
+use crate::{Result, Session};
+
+/// A line that the program wrote.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutputLine {
+    /// The system call that wrote its first byte.
+    pub moment: Moment,
+    /// The thread that made that call.
+    pub thread: ThreadId,
+    /// Where it went.
+    pub channel: Channel,
+    /// The line, without its end.
+    pub text: String,
+}
+
+/// An event of the trace, and the thread that it happened to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Happening {
+    /// When.
+    pub moment: Moment,
+    /// The thread that was running.
+    pub thread: ThreadId,
+    /// What.
+    pub kind: Kind,
+}
+
+impl Session {
+    /// What all the processes wrote to stdout and stderr, in order.
+    pub fn output(&mut self) -> Result<Vec<OutputLine>> {
+        let trace = self.trace().clone();
+        self.attempt(|session| {
+            let mut writes = Vec::new();
+            for stream in trace.streams() {
+                let mut has_output = false;
+                each_event(&trace, stream.id, |event| {
+                    has_output |= (event.effects.iter()).any(|it| matches!(it, Effect::Output(..)));
+                })?;
+                if has_output {
+                    writes.extend(session.visit(stream.id, |process| process.output())?);
+                }
+            }
+            writes.sort_by_key(|write| write.serial);
+            Ok(into_lines(&writes))
+        })
+    }
+
+    /// Hands `each` the events of the present process, in order.
+    pub fn events(&self, mut each: impl FnMut(Happening)) -> Result<()> {
+        let stream = self.process.stream();
+        let mut running = ThreadId::default();
+        each_event(self.trace(), stream, |event| {
+            if let Kind::Start { thread, .. } = event.kind {
+                running = thread;
+            }
+            each(Happening {
+                moment: event.moment(stream),
+                thread: running,
+                kind: event.kind.clone(),
+            });
+            if let Kind::Switch { to, .. } = event.kind {
+                running = to;
+            }
+        })
+    }
+
+    /// How often the present process hit each line of one of the user's files, if it did.
+    pub fn line_counts(&mut self, file: &Arc<Path>) -> Result<BTreeMap<u32, u64>> {
+        let (lines, wanted) = (self.process.lines.clone(), file.clone());
+        let filter = Filter::new(lines.user_probes(move |point| point.file == wanted));
+        let mut passes = FxHashMap::<Address, u64>::default();
+        self.attempt(|Self { process, .. }| {
+            process.jump(process.replay.first_moment())?;
+            loop {
+                let more = process.run(&filter, None, LARGE_BATCH)?;
+                for hit in process.replay.hits() {
+                    *passes.entry(hit.moment.pc).or_default() += 1;
+                }
+                if !more {
+                    return Ok(());
+                }
+            }
+        })?;
+        let mut counts = BTreeMap::new();
+        for (pc, passes) in passes {
+            let points = lines.of_function(pc, Whose::User);
+            for point in lines::at(&points, pc).iter().filter(|it| it.file == *file) {
+                *counts.entry(point.line).or_default() += passes;
+            }
+        }
+        Ok(counts)
+    }
+}
+
+fn each_event(trace: &Trace, stream: StreamId, mut each: impl FnMut(&Event)) -> Result<()> {
+    let mut events = trace.events(stream)?;
+    while let Some(event) = events.peek() {
+        each(event);
+        events.advance(trace)?;
+    }
+    Ok(())
+}
+
+/// One write may hold many lines, and one line may take many writes.
+fn into_lines(writes: &[Printed]) -> Vec<OutputLine> {
+    let mut lines: Vec<(&Printed, Vec<u8>)> = Vec::new();
+    // For each channel, the line that has not ended yet.
+    let mut open = [None; 2];
+    for write in writes {
+        let open = &mut open[write.channel as usize];
+        for piece in write.bytes.split_inclusive(|&byte| byte == b'\n') {
+            let index = open.unwrap_or(lines.len());
+            if index == lines.len() {
+                lines.push((write, Vec::new()));
+            }
+            let ended = piece.strip_suffix(b"\n");
+            lines[index].1.extend(ended.unwrap_or(piece));
+            *open = ended.is_none().then_some(index);
+        }
+    }
+    let line = |(write, bytes): (&Printed, Vec<u8>)| OutputLine {
+        moment: write.moment,
+        thread: write.thread,
+        channel: write.channel,
+        text: String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    lines.into_iter().map(line).collect()
+}

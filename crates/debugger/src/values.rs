@@ -1,0 +1,36 @@
+//! Values, as the selected frame sees them.
+
+use reprise_abi::Address;
+use reprise_debuginfo::{Local, Printed, Style};
+
+use crate::{Result, Session};
+
+impl Session {
+    /// The value of an expression.
+    pub fn print(&self, expression: &str, style: Style) -> Result<Printed> {
+        Ok((self.program()).print(self.frame(), self.memory(), &expression.parse()?, style)?)
+    }
+
+    /// The text of a format.
+    pub fn format(&self, format: &str) -> Result<String> {
+        Ok((self.program()).format(self.frame(), self.memory(), &format.parse()?)?)
+    }
+
+    /// The variables that are in scope, in the order of their declarations.
+    pub fn locals(&self, style: Style) -> Result<Vec<Local>> {
+        Ok(self.program().locals(self.frame(), self.memory(), style)?)
+    }
+
+    /// Where a pointer or a number points. Of any other value, where it lies.
+    pub fn address_of(&self, expression: &str) -> Result<Address> {
+        let parsed = expression.parse()?;
+        let number = self.print(&format!("({expression}) as usize"), Style::BRIEF);
+        if let Some(number) = number.ok().and_then(|it| it.text.parse().ok()) {
+            return Ok(Address(number));
+        }
+        let place = self
+            .program()
+            .locate(self.frame(), self.memory(), &parsed)?;
+        Ok(place.range().start)
+    }
+}
