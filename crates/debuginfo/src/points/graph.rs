@@ -59,6 +59,7 @@ pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<
     let mut successors: Vec<_> = (0..instructions.len())
         .map(|at| listing.successors(at))
         .collect();
+    let complete = successors.clone();
     let prologue = listing.positions(&(function.entry..function.prologue_end(unit)));
     let mut setup: FxHashSet<usize> = prologue.collect();
     if function.root().is_coroutine(unit) {
@@ -66,7 +67,7 @@ pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<
     }
     skip_inlined_resumption(unit, function, instructions, &scopes, &mut successors);
 
-    let entrances = side_entrances(instructions, &successors, entry);
+    let entrances = side_entrances(instructions, &complete, &successors, entry);
 
     let mut starts = vec![false; instructions.len()];
     entrances
@@ -159,17 +160,16 @@ pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<
     runs
 }
 
-/// The starts of code that the entry does not lead to, but from which the function returns.
+/// The starts of the code that the entry does not lead to by `successors`: the targets that were
+/// taken out of `complete`, and whatever else the function can return from.
 fn side_entrances(
     instructions: &[Instruction],
+    complete: &[Targets],
     successors: &[Targets],
     entry: usize,
 ) -> Vec<usize> {
-    let mut is_reached = vec![false; instructions.len()];
-    reverse_postorder(entry, &mut is_reached, |at| &successors[at]);
-    let is_padding = |at: usize| !is_reached[at] && instructions[at].mnemonic() == Mnemonic::Nop;
     let mut predecessors = vec![Targets::new(); instructions.len()];
-    for (from, targets) in successors.iter().enumerate() {
+    for (from, targets) in complete.iter().enumerate() {
         targets.iter().for_each(|&to| predecessors[to].push(from));
     }
     let mut returns = vec![false; instructions.len()];
@@ -178,13 +178,19 @@ fn side_entrances(
             reverse_postorder(at, &mut returns, |at| &predecessors[at]);
         }
     }
-    // Padding within a side entrance's code is run through; only that before it is not.
-    let mut is_idle = vec![false; instructions.len()];
+    let mut is_reached = vec![false; instructions.len()];
+    reverse_postorder(entry, &mut is_reached, |at| &successors[at]);
+    let mut is_padding = vec![false; instructions.len()];
     let mut entrances = Vec::new();
-    for at in (0..instructions.len()).filter(|&at| !is_reached[at] && returns[at]) {
-        if predecessors[at].iter().all(|&from| is_idle[from]) {
-            is_idle[at] = is_padding(at);
-            entrances.extend((!is_idle[at]).then_some(at));
+    for at in (0..instructions.len()).filter(|&at| !is_reached[at]) {
+        let is_orphan = predecessors[at].iter().all(|&from| is_padding[from]);
+        is_padding[at] = is_orphan && instructions[at].mnemonic() == Mnemonic::Nop;
+        if is_orphan && returns[at] && !is_padding[at]
+            || predecessors[at]
+                .iter()
+                .any(|&from| !successors[from].contains(&at))
+        {
+            entrances.push(at);
         }
     }
     entrances

@@ -1,6 +1,7 @@
 //! The variables that can be named at one place in the code.
 
 mod coroutine;
+mod dropped;
 mod scope;
 mod statics;
 mod storage;

@@ -3,6 +3,7 @@
 use reprise_abi::Address;
 use rustc_hash::FxHashSet;
 
+use super::dropped::{Original, is_desugared};
 use super::storage::Locator;
 use super::{Storage, Variable};
 use crate::dwarf::{Entry, Function, ScopeIndex, Unit};
@@ -164,6 +165,18 @@ impl<'a> Frame<'a> {
             .as_ref()
             .and_then(Entry::name)
             .is_some_and(|name| name.starts_with('{'));
+        let own_blocks = function
+            .scopes()
+            .filter(|(_, scope)| scope.frame == self.index);
+        let listed: Vec<_> = own_blocks
+            .flat_map(|(block, _)| self.variables(block))
+            .collect();
+        let original = own
+            .and_then(|own| own.follow(gimli::DW_AT_abstract_origin))
+            .map(|origin| Original::read(&origin));
+        let all = original
+            .as_ref()
+            .map_or(&listed, |original| &original.variables);
         let mut locals = Vec::new();
         for block in blocks {
             let declared = self
@@ -172,15 +185,16 @@ impl<'a> Frame<'a> {
             locals.extend(declared.filter_map(|entry| {
                 let name = entry.name()?;
                 Some(Local {
-                    is_hygienic: self.is_hygienic(&name, &entry, block),
+                    is_hygienic: is_desugared(&name, &entry, all)
+                        || self.is_hygienic(&name, &entry, block),
                     name,
                     block: Some(block),
                     entry,
                 })
             }));
         }
-        if let Some(origin) = own.and_then(|own| own.follow(gimli::DW_AT_abstract_origin)) {
-            self.add_dropped(&origin, &mut locals);
+        if let Some(original) = &original {
+            self.add_dropped(original, &listed, &mut locals);
         }
         for local in locals
             .iter_mut()
@@ -200,6 +214,7 @@ impl<'a> Frame<'a> {
         variable.declared_line() != Some(self.line) || { earlier }.any(|row| row.line == self.line)
     }
 
+    /// Whether a `for` or a library's macro declares the variable.
     fn is_hygienic(&self, name: &str, variable: &Entry<'_>, block: ScopeIndex) -> bool {
         let is_users = |entry: &Entry<'_>| entry.declared_file().map(|file| file.is_user);
         // The iterator of a `for` is advanced on the line that declares it, which a `let` is not.
@@ -214,58 +229,34 @@ impl<'a> Frame<'a> {
             let declared = variable.declared_line();
             block != self.index && lines.any(|line| Some(line) == declared)
         };
-        matches!(name, "__awaitee" | "_task_context")
-            || name == "iter" && is_loop_state()
+        name == "iter" && is_loop_state()
             || is_users(variable) == Some(false)
                 && self.entry(self.index).as_ref().and_then(is_users) == Some(true)
     }
 
     /// A copy of a function lists only the variables of which something is left. One that is gone
     /// may still hide another, so those that may be in scope are taken from the original.
-    fn add_dropped(&self, origin: &Entry<'a>, locals: &mut Vec<Local<'a>>) {
-        let blocks = self
-            .function
-            .scopes()
-            .filter(|(_, scope)| scope.frame == self.index);
-        let kept: FxHashSet<_> = blocks
-            .flat_map(|(block, _)| self.variables(block))
+    fn add_dropped(
+        &self,
+        original: &Original<'a>,
+        listed: &[Entry<'a>],
+        locals: &mut Vec<Local<'a>>,
+    ) {
+        let kept = listed
+            .iter()
             .filter_map(|entry| entry.reference(gimli::DW_AT_abstract_origin))
             .collect();
-        let file = origin.declared_file();
-        // The variables of the blocks that are open at our line, with their depths.
-        let mut open: Vec<(usize, Entry<'a>)> = Vec::new();
-        let mut closed_from = usize::MAX;
-        for (depth, entry) in origin.descendants() {
-            if !matches!(
-                entry.tag(),
-                gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter
-            ) {
-                closed_from = closed_from.min(depth + 1);
-            } else if depth == 1
-                || entry.declared_file() == file && entry.declared_line() < Some(self.line)
-            {
-                open.retain(|&(other, _)| other < closed_from || other == 1);
-                closed_from = usize::MAX;
-                open.push((depth, entry));
-            }
-        }
-        for (_, entry) in open
-            .into_iter()
-            .filter(|(_, entry)| !kept.contains(&entry.id()))
-        {
+        for entry in original.dropped(self.line, &kept) {
             let Some(name) = entry.name() else { continue };
             let position = locals
                 .partition_point(|local| local.entry.declared_line() <= entry.declared_line());
-            let is_hygienic = matches!(
-                name.as_str(),
-                "iter" | "residual" | "val" | "__awaitee" | "_task_context"
-            ) && !locals.iter().any(|local| local.name == name);
-
+            let is_hygienic = is_desugared(&name, entry, &original.variables)
+                || name == "iter" && original.is_loop_state(entry);
             locals.insert(
                 position,
                 Local {
                     name,
-                    entry,
+                    entry: entry.clone(),
                     is_hygienic,
                     block: None,
                 },
