@@ -55,10 +55,10 @@ impl Binaries {
         Ok(Program::new(images))
     }
 
-    /// Whether any program or library has debug info for the user's own code.
-    pub fn has_user_code(&self) -> Result<bool> {
-        for file in self.trace.files().filter(|file| file.kind == FileKind::Elf) {
-            if (self.module(file.id)?).is_some_and(|module| !module.user_sources().is_empty()) {
+    /// Whether a stream has debug info for any code of the user's own.
+    pub fn has_user_code(&self, stream: StreamId) -> Result<bool> {
+        for mapped in self.trace.modules(stream) {
+            if (self.module(mapped.file)?).is_some_and(|it| !it.user_sources().is_empty()) {
                 return Ok(true);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use reprise_abi::{Moment, ThreadId, Unreadable};
+use reprise_abi::{Moment, StreamId, ThreadId, Unreadable};
 
 use crate::BreakpointId;
 
@@ -34,6 +34,9 @@ pub enum Error {
     /// No process has this number.
     #[error("there is no process {0} in this trace\nhelp: `processes` lists them")]
     NoProcess(i64),
+    /// The user's code is in this other stream.
+    #[error("this process has no code of yours\nhelp: `process {0}` goes to one that has")]
+    Elsewhere(StreamId),
     /// No living thread has this number.
     #[error("there is no thread {0} at this moment\nhelp: `threads` lists those that are alive")]
     NoThread(ThreadId),

@@ -26,7 +26,7 @@ mod values;
 pub use binaries::Binaries;
 pub use breakpoint::{Breakpoint, BreakpointId};
 pub use error::{Error, Result};
-pub use failure::Failure;
+pub use failure::{Failure, is_failure};
 pub use inputs::{Access, Asker, Input, InputKind, inputs};
 pub use motion::{Arrival, Motion};
 pub use position::{Direction, Position};

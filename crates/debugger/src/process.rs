@@ -127,14 +127,14 @@ impl Process {
         }
     }
 
-    /// Runs the whole stream, for what it writes.
-    pub fn output(&mut self) -> Result<Vec<Printed>> {
+    /// Goes to the start, and returns what the program writes while `action` runs it.
+    pub fn listen(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Printed>> {
         self.jump(self.replay.first_moment())?;
         self.replay.keep_output(true);
-        let ran = self.run(&Filter::new(self.no_probes.clone()), None, 1);
+        let outcome = action(self);
         let writes = self.replay.take_output();
         self.replay.keep_output(false);
-        ran.map(|_| writes)
+        outcome.map(|()| writes)
     }
 
     /// Goes to the nearest pass that `judge` makes something of. The present moment is not one.

@@ -49,7 +49,9 @@ impl Session {
                     has_output |= (event.effects.iter()).any(|it| matches!(it, Effect::Output(..)));
                 })?;
                 if has_output {
-                    writes.extend(session.visit(stream.id, |process| process.output())?);
+                    writes.extend(session.visit(stream.id, |process| {
+                        process.listen(|it| it.jump(it.replay.last_moment()))
+                    })?);
                 }
             }
             writes.sort_by_key(|write| write.serial);

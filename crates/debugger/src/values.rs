@@ -21,11 +21,15 @@ impl Session {
         Ok(self.program().locals(self.frame(), self.memory(), style)?)
     }
 
-    /// Where a pointer or a number points. Of any other value, where it lies.
+    /// Where a pointer or a reference points, or the number that an integer is. Of any other
+    /// value, where it lies.
     pub fn address_of(&self, expression: &str) -> Result<Address> {
         let parsed = expression.parse()?;
-        let number = self.print(&format!("({expression}) as usize"), Style::BRIEF);
-        if let Some(number) = number.ok().and_then(|it| it.text.parse().ok()) {
+        let number = |spec| {
+            let text = self.format(&format!("{{({expression}):{spec}}}")).ok()?;
+            u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
+        };
+        if let Some(number) = number("p").or_else(|| number("#x")) {
             return Ok(Address(number));
         }
         let place = self

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use reprise_abi::{Pid, StreamId};
-use reprise_debugger::{Arrival, Direction, Failure, Motion, Position, Session};
-use reprise_trace::Ending;
+use reprise_debugger::{Arrival, Direction, Failure, Motion, Position, Session, is_failure};
+
 use serde_json::{Map, Value};
 
 use super::{Repl, show, stream_of, syntax};
@@ -60,14 +60,9 @@ impl Repl {
 
     fn the_end(&self) -> Result<String> {
         let ending = self.session.ending(self.session.position().moment.stream)?;
-        let has_failed = !matches!(
-            ending,
-            None | Some(Ending::Exited(0) | Ending::Replaced | Ending::Outlived)
-        );
-        let hint = if has_failed {
-            "; `panic` goes to the cause"
-        } else {
-            ""
+        let hint = match ending.is_some_and(is_failure) {
+            true => "; `panic` goes to the cause",
+            false => "",
         };
         Ok(format!(
             "The end of the recording: {}{hint}",

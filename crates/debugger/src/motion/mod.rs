@@ -5,7 +5,7 @@
 
 mod trail;
 
-use reprise_abi::{Address, StreamId};
+use reprise_abi::{Address, StreamId, ThreadId};
 use reprise_debuginfo::Error::NoDebugInfo;
 use reprise_debuginfo::Location;
 use reprise_trace::Origin;
@@ -74,13 +74,9 @@ impl Session {
             Motion::Continue => return self.continue_across_execs(direction),
             Motion::UntilAt(location) => return self.run_to(location, direction),
             Motion::Finish => Trail::out_of(self, direction)?.follow(self)?,
-            // Before `main` and after it there is no frame to follow, and perhaps not even the
-            // right thread: a test runs on one of its own.
-            _ if self.is_adrift() => match self.step(direction, true)? {
-                None if !self.binaries.has_user_code()? => return Err(NoDebugInfo.into()),
-                stop => stop,
-            },
-            Motion::Step => self.step(direction, false)?,
+
+            _ if self.is_adrift() => self.step_ashore(direction)?,
+            Motion::Step => self.step(direction, Some(self.thread()))?,
             Motion::Next => Trail::along(self, direction).follow(self)?,
             Motion::Until => Trail::past_line(self, direction).follow(self)?,
         };
@@ -93,9 +89,23 @@ impl Session {
             && !self.frames().iter().any(|frame| frame.place.is_user)
     }
 
-    fn step(&mut self, direction: Direction, any_thread: bool) -> Result<Option<Position>> {
+    /// Before `main` and after it there is no frame to follow, and perhaps not even the right
+    /// thread: a test runs on one of its own.
+    fn step_ashore(&mut self, direction: Direction) -> Result<Option<Position>> {
+        if self.binaries.has_user_code(self.process.stream())? {
+            return self.step(direction, None);
+        }
+        for stream in self.streams() {
+            if self.binaries.has_user_code(stream)? {
+                return Err(Error::Elsewhere(stream));
+            }
+        }
+        Err(NoDebugInfo.into())
+    }
+
+    fn step(&mut self, direction: Direction, thread: Option<ThreadId>) -> Result<Option<Position>> {
         let filter = Filter {
-            thread: (!any_thread).then_some(self.thread()),
+            thread,
             ..Filter::new(self.process.user_probes.clone())
         };
         let lines = self.process.lines.clone();

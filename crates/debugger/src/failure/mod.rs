@@ -1,0 +1,192 @@
+//! Finding what made a run fail, and the user's frame there.
+
+mod panics;
+
+use reprise_abi::{Moment, StreamId};
+use reprise_debuginfo::Frame;
+use reprise_trace::Ending;
+
+use self::panics::{Panic, Panics};
+use crate::process::Process;
+use crate::{Direction, Error, Motion, Result, Session, Thread};
+
+/// The function of std that calls the panic hook.
+const HOOK: &str = "panic_with_hook";
+/// Those that abort when a panic has nowhere to go.
+const CANNOT_UNWIND: [&str; 3] = ["rust_panic", "panic_cannot_unwind", "panic_in_cleanup"];
+
+/// What made a run fail.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// A panic, with its message if that is text.
+    Panic(Option<String>),
+    /// A signal, a hang, or an exit with an error that no panic led to.
+    Ending(Ending),
+}
+
+/// How well something explains a failure, from the best down.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    /// The process or a test ended by it.
+    Direct,
+    /// A thread ended by it, and later the process gave up.
+    Circumstantial,
+    /// The process gave up, or was told to.
+    Hearsay,
+}
+
+struct Suspect {
+    evidence: Evidence,
+    moment: Moment,
+    failure: Failure,
+}
+
+impl Session {
+    /// Goes to what made the run fail, and selects the user's frame there. If the present process
+    /// only passes on a child's failure, as `cargo` and shells do, that is in the child.
+    pub fn goto_failure(&mut self) -> Result<Failure> {
+        let Suspect {
+            moment, failure, ..
+        } = self.attempt(Self::best_suspect)?;
+        self.goto(moment.into())?;
+        if let Failure::Ending(ending) = failure {
+            self.find_user_code(ending)?;
+        }
+        Ok(failure)
+    }
+
+    fn best_suspect(&mut self) -> Result<Suspect> {
+        let present = self.process.stream();
+        let (mut suspects, mut error) = (Vec::new(), Error::NoFailure);
+        for stream in [present].into_iter().chain(self.failed_others()?) {
+            let ending = self.ending(stream)?;
+            let is_foreign = !self.binaries.has_user_code(stream)?;
+            match self.visit(stream, |process| suspect(process, ending)) {
+                Ok(suspect) if suspect.evidence == Evidence::Direct && !is_foreign => {
+                    return Ok(suspect);
+                }
+                Ok(suspect) => suspects.push((is_foreign, suspect)),
+                Err(Error::NoFailure) => {}
+                Err(survived @ Error::Survived(_)) => error = survived,
+                Err(error) => return Err(error),
+            }
+        }
+        let best = (suspects.into_iter()).min_by_key(|(is_foreign, it)| (*is_foreign, it.evidence));
+        best.map(|(_, suspect)| suspect).ok_or(error)
+    }
+
+    /// The other streams that failed, latest first. If the run passed, they were meant to.
+    fn failed_others(&self) -> Result<Vec<StreamId>> {
+        let mut failed = Vec::new();
+        if (self.trace().summary()).is_none_or(|summary| is_failure(summary.ending)) {
+            for stream in self.streams().into_iter().rev() {
+                if stream != self.process.stream() && self.ending(stream)?.is_some_and(is_failure) {
+                    failed.push(stream);
+                }
+            }
+        }
+        Ok(failed)
+    }
+
+    /// At the end of a process, the running thread need not be in the code that is to blame.
+    fn find_user_code(&mut self, ending: Ending) -> Result<()> {
+        let frames = self.frames();
+        let first_user = |frames: &[Frame]| frames.iter().position(|it| it.place.is_user);
+        // A panic hook that ends the process is only the messenger.
+        if let Some(hook) = frames.iter().position(|it| name(it).ends_with(HOOK))
+            && let Some(user) = first_user(&frames[hook..])
+        {
+            return self.select_frame(hook + user);
+        }
+        match ending {
+            Ending::Killed(_) => Ok(()),
+            Ending::Exited(_) if first_user(frames).is_some() => Ok(()),
+            // `main` has returned an error.
+            Ending::Exited(_) => match self.travel(&Motion::Step, Direction::Backward, 1) {
+                Ok(crate::Arrival::Done) => Ok(()),
+                _ => self.goto(self.last_moment().into()),
+            },
+            _ => {
+                // A thread that waits for another to end is a victim, and no part of the cause.
+                let joins = |it: &Frame| {
+                    name(it).contains("JoinInner") || name(it).ends_with("scoped::scope")
+                };
+                let rank = |thread: Thread| {
+                    let callees = &thread.frames[..first_user(&thread.frames)?];
+                    Some((callees.iter().any(joins), !thread.is_running, thread.id))
+                };
+                let best = self.threads().into_iter().filter_map(rank).min();
+                best.map_or(Ok(()), |(.., thread)| self.select_thread(thread))
+            }
+        }
+    }
+}
+
+/// Whether an ending is a failure of its process.
+pub fn is_failure(ending: Ending) -> bool {
+    !matches!(
+        ending,
+        Ending::Exited(0) | Ending::Replaced | Ending::Outlived
+    )
+}
+
+fn suspect(process: &mut Process, ending: Option<Ending>) -> Result<Suspect> {
+    let last = process.replay.last_moment();
+    let by_ending = |evidence, ending| Suspect {
+        evidence,
+        moment: last,
+        failure: Failure::Ending(ending),
+    };
+    let by_panic = |evidence, panic: &Panic| Suspect {
+        evidence,
+        moment: panic.moment,
+        failure: Failure::Panic(panic.message.clone()),
+    };
+    let found = match ending {
+        Some(ending @ Ending::Killed(libc::SIGABRT)) => {
+            let panics = Panics::of(process)?;
+            let panic = (panics.last_on(process.replay.thread()))
+                .filter(|_| is_within(process, &CANNOT_UNWIND));
+            panic.map_or(by_ending(Evidence::Direct, ending), |it| {
+                by_panic(Evidence::Direct, it)
+            })
+        }
+        Some(
+            ending @ Ending::Killed(
+                libc::SIGHUP | libc::SIGINT | libc::SIGKILL | libc::SIGPIPE | libc::SIGTERM,
+            ),
+        ) => by_ending(Evidence::Hearsay, ending),
+        Some(
+            ending @ (Ending::Killed(_)
+            | Ending::Deadlock
+            | Ending::Timeout
+            | Ending::Interrupted(_)),
+        ) => by_ending(Evidence::Direct, ending),
+        Some(Ending::Exited(0) | Ending::Replaced | Ending::Outlived) => {
+            let last = Panics::of(process)?.last().map(|panic| panic.moment);
+            return Err(last.map_or(Error::NoFailure, Error::Survived));
+        }
+        Some(Ending::Exited(_)) | None => {
+            let panics = Panics::of(process)?;
+            let by_hook = ending.filter(|_| is_within(process, &[HOOK]));
+            (by_hook.map(|ending| by_ending(Evidence::Direct, ending)))
+                .or(panics.fatal().map(|it| by_panic(Evidence::Direct, it)))
+                .or(panics
+                    .last_joined()
+                    .map(|it| by_panic(Evidence::Circumstantial, it)))
+                .or(ending.map(|ending| by_ending(Evidence::Hearsay, ending)))
+                .ok_or(Error::NoFailure)?
+        }
+    };
+    Ok(found)
+}
+
+/// Whether the running thread is inside one of these functions.
+fn is_within(process: &Process, functions: &[&str]) -> bool {
+    let frames = process.frames(process.replay.thread()).unwrap_or_default();
+    (frames.iter()).any(|frame| functions.iter().any(|it| name(frame).ends_with(it)))
+}
+
+fn name(frame: &Frame) -> &str {
+    frame.place.function.as_deref().unwrap_or_default()
+}

@@ -1,0 +1,197 @@
+//! A process's panics: who caught each, and which only repeat another.
+//!
+//! All this is read from stacks and messages, so it rests on the names that std gives its functions.
+
+use reprise_abi::{Address, Gpr, Memory, Moment, ThreadId};
+use reprise_debuginfo::Frame;
+
+use super::name;
+use crate::process::{Filter, Process};
+use crate::{Result, lines};
+
+pub(super) struct Panic {
+    pub moment: Moment,
+    thread: ThreadId,
+    pub message: Option<String>,
+    catcher: Catcher,
+    /// Whether it passes on another's payload, by `resume_unwind`.
+    is_resumed: bool,
+}
+
+/// Where unwinding will stop.
+#[derive(Clone, PartialEq, Eq)]
+enum Catcher {
+    /// Outside `main`, which ends the process.
+    Runtime,
+    /// In the test harness, around the test of this name.
+    Harness(String),
+    /// At the root of a thread or a task, for whoever joins it.
+    Joiner,
+    /// In the program's own `catch_unwind`, or a library's.
+    Program,
+}
+
+/// All the panics of one process, in order.
+pub(super) struct Panics {
+    all: Vec<Panic>,
+    /// The tests that the harness lists as failed. Only it knows which were meant to panic.
+    failed_tests: Option<Vec<String>>,
+}
+
+impl Panics {
+    /// Runs the whole stream, and leaves it at its end.
+    pub fn of(process: &mut Process) -> Result<Self> {
+        // std keeps this function out of line so that debuggers can stop there.
+        let is_entry = |name: &str| name.rsplit("::").next() == Some("rust_panic");
+        let entries = process.program().symbols(is_entry).into_iter();
+        let filter = Filter::new(lines::fixed(entries.map(|at| lines::probe(at, None))));
+        let mut all = Vec::new();
+        let writes = process.listen(|process| {
+            while process.run(&filter, None, 1)? {
+                all.push(Panic::here(process));
+            }
+            Ok(())
+        })?;
+        let output: Vec<u8> = writes.into_iter().flat_map(|write| write.bytes).collect();
+        let output = String::from_utf8_lossy(&output);
+        let names = output
+            .rsplit_once("\nfailures:\n")
+            .map(|(_, names)| names.lines());
+        Ok(Self {
+            all,
+            failed_tests: names.map(|names| names.map(|name| name.trim().to_owned()).collect()),
+        })
+    }
+
+    pub fn last(&self) -> Option<&Panic> {
+        self.all.last()
+    }
+
+    /// The cause of the panic that ended `main`, or else of the first that failed a test.
+    pub fn fatal(&self) -> Option<&Panic> {
+        let failed = |test| {
+            self.failed_tests
+                .as_ref()
+                .is_none_or(|all| all.contains(test))
+        };
+        let mut indices = 0..self.all.len();
+        let in_test = indices
+            .find(|&at| matches!(&self.all[at].catcher, Catcher::Harness(test) if failed(test)));
+        let in_main = self
+            .all
+            .iter()
+            .rposition(|it| it.catcher == Catcher::Runtime);
+        Some(self.first_cause(in_main.or(in_test)?))
+    }
+
+    /// The cause of the last panic that ended a thread or a task, outside of tests.
+    pub fn last_joined(&self) -> Option<&Panic> {
+        let index = self
+            .all
+            .iter()
+            .rposition(|it| it.catcher == Catcher::Joiner)?;
+        self.failed_tests.is_none().then(|| self.first_cause(index))
+    }
+
+    /// The cause of a thread's last panic.
+    pub fn last_on(&self, thread: ThreadId) -> Option<&Panic> {
+        Some(self.first_cause(self.all.iter().rposition(|it| it.thread == thread)?))
+    }
+
+    /// Follows echoes back to the panic that they repeat.
+    fn first_cause(&self, mut index: usize) -> &Panic {
+        /// How a payload shows when it is unwrapped. It may be from a join or from a catch.
+        const PAYLOAD: &str = "Any { .. }";
+        const ECHOES: [&str; 3] = [
+            "JoinError::Panic",
+            "a scoped thread panicked",
+            "PoisonError",
+        ];
+        loop {
+            let (panic, earlier) = (&self.all[index], &self.all[..index]);
+            let says = |echo| panic.message.as_ref().is_some_and(|it| it.contains(echo));
+            let joined = |it: &Panic| it.catcher == Catcher::Joiner;
+            let caught = |it: &Panic| it.catcher == Catcher::Program && it.thread == panic.thread;
+            let cause = if panic.is_resumed || says(PAYLOAD) {
+                // A pool of threads catches a panic on one, and resumes it on another.
+                let anywhere = || {
+                    earlier
+                        .iter()
+                        .rposition(|it| it.catcher == Catcher::Program)
+                };
+                (earlier.iter().rposition(|it| joined(it) || caught(it))).or_else(anywhere)
+            } else {
+                (earlier.iter().rposition(joined)).filter(|_| ECHOES.into_iter().any(says))
+            };
+            match cause {
+                Some(cause) => index = cause,
+                None => return panic,
+            }
+        }
+    }
+}
+
+impl Panic {
+    /// The panic that a process at the entry of `rust_panic` is about to raise.
+    fn here(process: &Process) -> Self {
+        let replay = &process.replay;
+        let frames = process.frames(replay.thread()).unwrap_or_default();
+        let payload = [Gpr::Rdi, Gpr::Rsi].map(|gpr| Address(replay.registers()[gpr]));
+        Self {
+            moment: replay.moment(),
+            thread: replay.thread(),
+            message: message(replay.memory(), payload),
+            catcher: catcher(&frames),
+            is_resumed: frames.iter().any(|it| name(it).ends_with("resume_unwind")),
+        }
+    }
+}
+
+fn catcher(frames: &[Frame]) -> Catcher {
+    let is_catch = |frame: &Frame| {
+        let name = name(frame);
+        [
+            "std::panicking::catch_unwind",
+            "std::panicking::try",
+            "std::panic::catch_unwind",
+            "__rust_try",
+        ]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
+    };
+    let Some(catch) = frames.iter().position(is_catch) else {
+        return Catcher::Runtime;
+    };
+    let owner = frames[catch..].iter().find(|frame| !is_catch(frame));
+    let owner = owner.filter(|frame| !frame.place.is_user).map_or("", name);
+    if owner.starts_with("std::rt::") {
+        Catcher::Runtime
+    } else if owner.starts_with("test::") {
+        let test = frames[..catch].iter().rfind(|frame| frame.place.is_user);
+        let path = test.map_or("", name).split("::").skip(1);
+        let path: Vec<_> = path.take_while(|part| !part.starts_with('{')).collect();
+        Catcher::Harness(path.join("::"))
+    } else if owner.starts_with("std::thread::") || owner.starts_with("tokio::runtime::task::") {
+        Catcher::Joiner
+    } else {
+        Catcher::Program
+    }
+}
+
+/// The text in a `&mut dyn PanicPayload`. std ships no debug info for its types, but each payload
+/// that has text holds a pointer to it, followed by its length.
+fn message(memory: &dyn Memory, [payload, vtable]: [Address; 2]) -> Option<String> {
+    const LARGEST_PAYLOAD: u64 = 32;
+    const LONGEST_TEXT: u64 = 1 << 20;
+    let size = memory
+        .read_u64(vtable + 8)
+        .ok()
+        .filter(|&size| size <= LARGEST_PAYLOAD)?;
+    (1..size / 8).rev().find_map(|word| {
+        let pointer = memory.read_u64(payload + 8 * (word - 1)).ok()?;
+        let len = memory.read_u64(payload + 8 * word).ok()?;
+        (1..LONGEST_TEXT).contains(&len).then_some(())?;
+        let text = String::from_utf8(memory.read_vec(Address(pointer), len).ok()?).ok()?;
+        (!text.contains('\0')).then_some(text)
+    })
+}

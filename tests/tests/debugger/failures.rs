@@ -1,0 +1,66 @@
+//! `panic` finds what made the run fail, among panics that did not.
+
+use reprise_tests::Profile;
+
+use crate::{Case, fixture};
+
+#[track_caller]
+fn assert_finds_the_fatal_panic(case: &Case) {
+    let answers = case.run(&["panic", "print code"]);
+    assert_eq!(
+        answers[0]["line"],
+        case.fixture.line("fatal"),
+        "{}",
+        answers[0]
+    );
+    assert_eq!(answers[0]["message"], "fatal 7");
+    assert_eq!(answers[1]["value"], "7");
+}
+
+#[test]
+fn echoes_and_caught_panics_are_passed_over() {
+    for how in [
+        "main", "join", "scope", "resume", "verdict", "abort", "child",
+    ] {
+        assert_finds_the_fatal_panic(&Case::record(fixture("failures"), Profile::Debug, &[how]));
+    }
+}
+
+#[test]
+fn tests_that_should_panic_are_passed_over() {
+    let tests = fixture("failures").flags(["--test"]);
+    for threads in ["--test-threads=1", "--test-threads=3"] {
+        assert_finds_the_fatal_panic(&Case::record(tests.clone(), Profile::Debug, &[threads]));
+    }
+}
+
+#[test]
+fn other_failures_are_found_in_the_users_code() {
+    for (how, kind) in [
+        ("fault", "signal"),
+        ("exit", "exit"),
+        ("hook", "exit"),
+        ("deadlock", "deadlock"),
+    ] {
+        let case = Case::record(fixture("failures"), Profile::Debug, &[how]);
+        let answer = case.ask(&["panic"]);
+        assert_eq!(answer["line"], case.fixture.line(how), "{answer}");
+        assert_eq!(answer["failure"], kind);
+    }
+}
+
+#[test]
+fn a_run_that_passed_has_no_failure() {
+    let case = Case::record(fixture("failures"), Profile::Debug, &["pass"]);
+    let answers = case
+        .sandbox
+        .try_replay(&case.trace, &["panic"])
+        .assert_exit(1)
+        .json();
+    assert!(
+        answers[0]["error"]
+            .as_str()
+            .unwrap()
+            .starts_with("nothing failed")
+    );
+}
