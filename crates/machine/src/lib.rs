@@ -8,6 +8,7 @@ mod cache;
 mod install;
 mod machine;
 mod memory;
+mod notes;
 mod pin;
 mod pulse;
 mod seccomp;
@@ -19,11 +20,12 @@ use std::io;
 
 pub use cache::Probes;
 pub use install::CACHE_LEN;
-pub use machine::{Machine, Notes, Pause, Stop};
+pub use machine::{Machine, Pause, Stop};
 pub use memory::ProcessMemory;
+pub use notes::Notes;
 pub use pin::Pin;
 pub use pulse::Pulse;
-pub use reprise_translator::{Capture, Note, Options, Phase, Probe, layout};
+pub use reprise_translator::{Capture, Note, Options, Phase, Probe, Store, Watching, layout};
 pub use space::{AddressSpace, Region};
 pub use tracee::{Death, Launch, Progress, SignalInfo, Status, Tracee, is_restart, next_status};
 

@@ -7,9 +7,9 @@ use reprise_abi::{Address, AddressRange, Gpr, Memory, Protection, Registers, Unr
 use reprise_trace::Effect;
 use reprise_translator::layout::{self, Exit};
 use reprise_translator::runtime::Routine;
-use reprise_translator::{Arrival, Convention, Options, Phase, Probe, SiteState};
+use reprise_translator::{Arrival, Convention, Options, Phase, SiteState};
 
-use crate::cache::{Cache, Probes, Program};
+use crate::cache::{Cache, Program};
 use crate::shared::Shared;
 use crate::{
     AddressSpace, Error, ProcessMemory, Result, SignalInfo, Status, Tracee, install, seccomp,
@@ -41,25 +41,6 @@ pub struct Pause {
     pub stop: Stop,
     /// How many ticks it ran for.
     pub ticks: u64,
-}
-
-/// Which probes leave notes, and how many.
-#[derive(Clone, Copy, Debug)]
-pub struct Notes {
-    /// Probes ignore frames below this address.
-    pub frame_floor: Address,
-    /// The probe that takes the notes past this many bytes stops the program.
-    pub limit: u64,
-}
-
-impl Notes {
-    /// No frame is that high.
-    pub const NONE: Self = Self {
-        frame_floor: Address(u64::MAX),
-        limit: 0,
-    };
-    /// The highest limit that there is room for.
-    pub const MAX_LIMIT: u64 = layout::NOTES.len() - Probe::MAX_NOTE;
 }
 
 /// The ticks that a run may take.
@@ -97,7 +78,9 @@ enum Return {
 pub struct Machine {
     memory: ProcessMemory,
     space: AddressSpace,
-    cache: Cache,
+    pub(crate) cache: Cache,
+    /// In order, and apart.
+    pub(crate) watches: Vec<AddressRange>,
     /// Whether the program is a stranger's, and every system call but ours must be kept from it.
     is_sealed: bool,
 }
@@ -108,6 +91,7 @@ impl Machine {
             memory,
             space,
             cache: Cache::new(shared, options),
+            watches: Vec::new(),
             is_sealed: false,
         }
     }
@@ -216,48 +200,7 @@ impl Machine {
         self.cache.remove_gate(pc);
     }
 
-    /// Replaces the probes.
-    pub fn set_probes(&mut self, probes: Probes) {
-        self.cache.set_probes(probes);
-    }
-
-    /// The probe at `pc`.
-    pub fn probe_at(&mut self, pc: Address) -> Option<&Probe> {
-        let (cache, program) = self.parts();
-        cache.probe_at(program, pc)
-    }
-
-    /// Drops every translation.
-    pub fn flush(&mut self) {
-        self.cache.flush();
-    }
-
-    /// Empties the buffer of notes.
-    pub fn clear_notes(&mut self) {
-        let start = layout::NOTES.start.0;
-        self.cache.shared.set_word(layout::NOTE_CURSOR, start);
-    }
-
-    /// Says what goes in the buffer of notes from now on.
-    pub fn take_notes(&mut self, notes: Notes) {
-        let (shared, start) = (&mut self.cache.shared, layout::NOTES.start.0);
-        shared.set_word(
-            layout::NOTE_LIMIT,
-            start + notes.limit.min(Notes::MAX_LIMIT),
-        );
-        shared.set_word(layout::FRAME_FLOOR, notes.frame_floor.0);
-    }
-
-    /// The notes since [`Self::clear_notes`].
-    pub fn notes(&self) -> &[u8] {
-        let cursor = Address(self.cache.shared.word(layout::NOTE_CURSOR));
-        let end = cursor.clamp(layout::NOTES.start, layout::NOTES.end);
-        self.cache
-            .shared
-            .bytes(AddressRange::new(layout::NOTES.start, end))
-    }
-
-    fn parts(&mut self) -> (&mut Cache, Program<'_>) {
+    pub(crate) fn parts(&mut self) -> (&mut Cache, Program<'_>) {
         let (space, memory) = (&self.space, &self.memory);
         (&mut self.cache, Program { space, memory })
     }

@@ -6,6 +6,7 @@ use libc::{SIGHUP, SIGINT, SIGIO, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory};
 
+use crate::procfs;
 use crate::recorder::Recorder;
 use crate::task::{Process, State};
 
@@ -57,12 +58,18 @@ impl Timers {
 impl Recorder<'_> {
     /// Whether every thread waits for another, given how long none has run.
     pub fn is_deadlocked(&self, idle: Duration) -> bool {
+        // On a busy machine, a thread that has been woken may take a long time to tell us.
         idle >= SETTLING
             && self
                 .processes
                 .0
                 .values()
                 .all(|process| self.is_stuck(process))
+            && self
+                .threads
+                .0
+                .values()
+                .all(|thread| procfs::is_asleep(thread.tid()))
     }
 
     fn is_stuck(&self, process: &Process) -> bool {

@@ -35,7 +35,12 @@ pub fn signals(tid: Pid, name: &str) -> u64 {
     set.unwrap_or(0)
 }
 
-/// Whether a process has been sent `SIGKILL`, or has already let go of its memory.
+/// Whether a thread waits in the kernel, and nothing has woken it.
+pub fn is_asleep(tid: Pid) -> bool {
+    field(tid, "status", "State").is_some_and(|state| state.starts_with(['S', 'D']))
+}
+
+/// Whether a process has been sent `SIGKILL`.
 pub fn is_dying(pid: Pid) -> bool {
     let pending = signals(pid, "SigPnd") | signals(pid, "ShdPnd");
     pending & 1 << (libc::SIGKILL - 1) != 0

@@ -1,9 +1,9 @@
 //! One thread's turn: running it, and seeing to whatever stops it.
 
-use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, OpAccess, Register};
+use iced_x86::{FlowControl, Instruction};
 use reprise_abi::{Address, ThreadId, VectorState};
 use reprise_cpu::Outcome;
-use reprise_machine::{Machine, Notes, Phase, Stop};
+use reprise_machine::{Machine, Notes, Phase, Stop, Store};
 use reprise_trace::{Effect, Kind};
 
 use crate::Result;
@@ -16,16 +16,6 @@ use crate::task::State;
 const STOP_TICKS: u64 = 4_000;
 /// How many instructions to look through for a store.
 const LOOKAHEAD: usize = 24;
-
-/// The registers that an instruction's stores go through.
-pub fn stores(instruction: &Instruction) -> Vec<Register> {
-    use OpAccess::{CondWrite, ReadCondWrite, ReadWrite, Write};
-    let mut factory = InstructionInfoFactory::new();
-    let used = factory.info(instruction).used_memory().iter();
-    let written =
-        used.filter(|used| matches!(used.access(), Write | CondWrite | ReadWrite | ReadCondWrite));
-    written.map(|used| used.base()).collect()
-}
 
 /// The instructions after the one at `pc`, short of the first jump, that store off the stack.
 fn stores_ahead(machine: &mut Machine, pc: Address) -> Vec<Address> {
@@ -40,9 +30,7 @@ fn stores_ahead(machine: &mut Machine, pc: Address) -> Vec<Address> {
         Some(instruction)
     });
     let is_shared = |instruction: &Instruction| {
-        stores(instruction)
-            .iter()
-            .any(|&base| base != Register::RSP)
+        Store::of(instruction).is_some_and(|store| !store.is_on_stack())
     };
     let ahead = straight.skip(1).take(LOOKAHEAD).filter(is_shared);
     ahead.map(|instruction| Address(instruction.ip())).collect()

@@ -1,16 +1,17 @@
 //! Going forward: running the program to its next event, and checking that it gets there.
 
+use std::rc::Rc;
 use std::sync::atomic::Ordering;
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, ThreadId};
 use reprise_machine::{Note, Notes, Phase, Stop as Pause};
-use reprise_trace::{Ending, Event, Kind};
+use reprise_trace::{Cursor, Ending, Event, Kind};
 
-use crate::checkpoints::{self, Checkpoints};
+use crate::checkpoints::Checkpoints;
 use crate::error::describe;
 use crate::hits::Stretch;
-use crate::{Divergence, Error, Replay, Result};
+use crate::{Divergence, Error, Replay, Result, Write};
 
 /// How far to run, and which hits to note on the way.
 ///
@@ -49,14 +50,35 @@ impl Run {
         }
     }
 
+    fn is_quiet(&self) -> bool {
+        self.frame_floor == Notes::NONE.frame_floor.0
+    }
+
     fn notes(&self, running: ThreadId) -> Notes {
-        match self.thread.is_none_or(|thread| thread == running) {
-            true => Notes {
-                frame_floor: Address(self.frame_floor),
-                limit: (u64::from(self.batch.saturating_sub(1)) * Note::MIN_LEN)
-                    .min(Notes::MAX_LIMIT),
+        let is_wanted = self.thread.is_none_or(|thread| thread == running);
+        Notes {
+            frame_floor: if is_wanted {
+                Address(self.frame_floor)
+            } else {
+                Notes::NONE.frame_floor
             },
-            false => Notes::NONE,
+            stores: !self.is_quiet(),
+            limit: (u64::from(self.batch.saturating_sub(1)) * Note::MIN_LEN).min(Notes::MAX_LIMIT),
+        }
+    }
+}
+
+/// The next event, held without a borrow of the replay.
+enum Next {
+    Recorded(Cursor),
+    Improvised(Option<Rc<Event>>),
+}
+
+impl Next {
+    fn get(&self) -> Option<&Event> {
+        match self {
+            Self::Recorded(cursor) => cursor.peek(),
+            Self::Improvised(event) => event.as_deref(),
         }
     }
 }
@@ -64,7 +86,8 @@ impl Run {
 /// Why a run stopped. Whichever it is, there may be hits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// The batch is full. The replay stands at its last hit.
+    /// The batch is full, or an event is about to write watched memory. The replay stands at the
+    /// last hit or write.
     Probe,
     /// It has come to `until`.
     Reached,
@@ -79,8 +102,12 @@ impl Replay {
     pub fn run(&mut self, run: Run) -> Result<Stop> {
         self.machine.clear_notes();
         self.stretches.clear();
-        let mut phase = Phase::PastProbe;
+        self.outside_write = None;
+        let (start, mut phase) = (self.moment(), Phase::PastProbe);
         let stop = loop {
+            if !run.is_quiet() && self.moment() > start {
+                self.note_outside_write();
+            }
             if let Some(stop) = self.step(&run, &mut phase)? {
                 break stop;
             }
@@ -89,19 +116,42 @@ impl Replay {
         Ok(stop)
     }
 
+    fn next(&self) -> Next {
+        match &self.what_if {
+            Some(what_if) => Next::Improvised(what_if.event(self.state.improvised)),
+            None => Next::Recorded(self.state.events.clone()),
+        }
+    }
+
+    fn note_outside_write(&mut self) {
+        let (next, moment) = (self.next(), self.moment());
+        if let Some(event) = next
+            .get()
+            .filter(|event| event.moment(moment.stream) == moment)
+            && let Some(range) = self.watched_by(event)
+        {
+            let thread = self.thread();
+            self.outside_write = Some(Write {
+                moment,
+                thread,
+                range,
+                is_from_outside: true,
+            });
+        }
+    }
+
     /// Applies one event, or runs the program some way toward it. `phase` says how much of what
     /// stands before the next instruction has been passed.
     pub(crate) fn step(&mut self, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
-        let events = self.state.events.clone();
-        let Some(event) = events.peek() else {
-            return Ok(Some(Stop::End));
+        let next = self.next();
+        let Some(event) = next.get() else {
+            return self.improvise(run, phase);
         };
-        let now = self.moment();
-        let is_due = self.is_due(event);
-        let is_last = event.serial == self.state.last.0;
-        if is_due && event.kind == Kind::Outside && !is_last {
-            return self.apply(event).map(|()| None);
-        }
+        let (now, is_due) = (self.moment(), self.is_due(event));
+        let is_last = match self.what_if {
+            Some(_) => matches!(event.kind, Kind::End(_)),
+            None => event.serial == self.state.last.0,
+        };
         if is_due && is_last {
             self.check(event)?;
             // A line that crashes has been entered, as a `println!` before it would show.
@@ -109,9 +159,11 @@ impl Replay {
             let is_full = crashes && self.fire_probe(run, *phase)?;
             return Ok(Some(if is_full { Stop::Probe } else { Stop::End }));
         }
-        if run.until.is_some_and(|until| until <= now) {
-            let is_full = !is_due && self.fire_probe(run, *phase)?;
-            return Ok(Some(if is_full { Stop::Probe } else { Stop::Reached }));
+        if is_due && event.kind == Kind::Outside {
+            return self.apply(event).map(|()| None);
+        }
+        if let Some(stop) = self.stop_here(run, *phase, is_due)? {
+            return Ok(Some(stop));
         }
         if is_due {
             self.apply(event)?;
@@ -121,11 +173,27 @@ impl Replay {
         if self.state.threads.running.in_call || now > event.moment(now.stream) {
             return Err(self.diverged(event, "the program went on past it"));
         }
-        if self.interrupt.load(Ordering::Relaxed) {
-            self.fire_probe(run, *phase)?;
-            return Ok(Some(Stop::Interrupted));
-        }
         self.approach(event, run, phase)
+    }
+
+    /// Ends the run, if there is a reason to. An event that is due keeps the probe here from firing.
+    pub(crate) fn stop_here(
+        &mut self,
+        run: &Run,
+        phase: Phase,
+        is_due: bool,
+    ) -> Result<Option<Stop>> {
+        let stop = if self.outside_write.is_some() {
+            Stop::Probe
+        } else if run.until.is_some_and(|until| until <= self.moment()) {
+            Stop::Reached
+        } else if self.interrupt.load(Ordering::Relaxed) {
+            Stop::Interrupted
+        } else {
+            return Ok(None);
+        };
+        let is_full = !is_due && self.fire_probe(run, phase)?;
+        Ok(Some(if is_full { Stop::Probe } else { stop }))
     }
 
     pub(crate) fn is_due(&self, event: &Event) -> bool {
@@ -133,32 +201,40 @@ impl Replay {
         event.moment(now.stream) == now && event.begun == self.state.threads.running.in_call
     }
 
-    fn approach(&mut self, event: &Event, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
-        let now = self.moment();
-        let next = event.moment(now.stream);
-        let until = run.until.filter(|&until| until <= next);
-        // An event that an instruction begins stops the program by itself.
-        let gate = until.or((!event.begun).then_some(next));
-        if let Some(gate) = gate {
-            self.machine.add_gate(gate.pc);
+    /// Runs the program for `most` ticks at most, or a few more, and not past `until`.
+    pub(crate) fn proceed(&mut self, run: &Run, phase: &mut Phase, most: u64) -> Result<Pause> {
+        let mut to_go = u64::MAX;
+        if let Some(until) = run.until {
+            to_go = until.ticks.since(self.state.ticks);
+            self.machine.add_gate(until.pc);
         }
-        let to_go = run.until.map(|until| until.ticks.since(now.ticks));
-        let spacing = to_go.map_or(checkpoints::WIDEST, Checkpoints::spacing);
+        let spacing = Checkpoints::spacing(to_go);
         if self.checkpoints.is_due(&self.state, spacing) {
             self.checkpoint()?;
         }
-
-        let budget = until.unwrap_or(next).ticks.since(now.ticks).min(spacing);
         let notes = run.notes(self.thread());
-        let pause = self.execute(*phase, budget, notes)?;
+        let pause = self.execute(*phase, most.min(to_go).min(spacing), notes)?;
+        *phase = match pause {
+            Pause::Budget | Pause::Signalled => Phase::Arrived,
+            Pause::Gate => Phase::PastGate,
+            _ => Phase::PastProbe,
+        };
+        Ok(pause)
+    }
+
+    fn approach(&mut self, event: &Event, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
+        let next = event.moment(self.moment().stream);
+        // An event that an instruction begins stops the program by itself.
+        if !event.begun {
+            self.machine.add_gate(next.pc);
+        }
+        let pause = self.proceed(run, phase, next.ticks.since(self.state.ticks))?;
         let has_arrived = self.moment() == next;
         match pause {
-            Pause::Budget | Pause::Signalled => *phase = Phase::Arrived,
-            Pause::Gate => *phase = Phase::PastGate,
+            Pause::Budget | Pause::Signalled | Pause::Gate => {}
             Pause::Probe if self.moment() <= next => return Ok(Some(Stop::Probe)),
             Pause::Syscall | Pause::Special if has_arrived => {
                 self.state.threads.running.in_call = event.begun;
-                *phase = Phase::PastProbe;
             }
             Pause::Probe => return Err(self.diverged(event, "the program went on past it")),
             Pause::Syscall => {
@@ -192,6 +268,7 @@ impl Replay {
                 end,
                 spent_at,
                 thread: running.id,
+                frame_floor: notes.frame_floor,
                 bases: (running.registers.fs_base, running.registers.gs_base),
             });
         }
@@ -202,14 +279,10 @@ impl Replay {
     fn fire_probe(&mut self, run: &Run, phase: Phase) -> Result<bool> {
         let running = self.state.threads.running;
         let notes = run.notes(running.id);
-        if phase == Phase::PastProbe || running.in_call {
-            return Ok(false);
-        }
-        let frame = self
-            .machine
-            .probe_at(running.registers.pc)
-            .map(|probe| probe.frame_address(&running.registers));
-        if frame.is_none_or(|frame| frame < notes.frame_floor) {
+        if phase == Phase::PastProbe
+            || running.in_call
+            || !self.machine.would_note(&running.registers, notes)
+        {
             return Ok(false);
         }
         self.execute(Phase::PastGate, 0, Notes { limit: 0, ..notes })?;

@@ -11,7 +11,7 @@ use crate::storage::Contents;
 use crate::stub::Stub;
 
 /// The most work between two new checkpoints: some tens of milliseconds.
-pub const WIDEST: u64 = 16_000_000;
+const WIDEST: u64 = 16_000_000;
 /// The least, which they come down to next to where the replay is going.
 const NARROWEST: u64 = 250_000;
 /// Copying a large process is slow. Replay runs this many times as long before it does so again.

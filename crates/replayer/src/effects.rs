@@ -4,7 +4,7 @@ use std::os::fd::AsRawFd;
 
 use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED};
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, Memory, Moment, Protection, StreamId, ThreadId};
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, Protection, StreamId, ThreadId};
 use reprise_machine::layout::SCRATCH;
 use reprise_trace::{Backing, Channel, Effect, Event, Kind, Output};
 
@@ -75,8 +75,10 @@ impl Replay {
         let threads = &mut self.state.threads;
         match event.kind {
             Kind::Syscall { result, .. } => {
+                let call = Call::from_registers(&threads.running.registers);
                 threads.running.registers = threads.running.registers.after_syscall(result);
                 threads.running.in_call = false;
+                self.follow_clock(call, event);
             }
             Kind::Instruction | Kind::FarReturn | Kind::Signal { .. } => {
                 threads.running.in_call = false
@@ -111,6 +113,11 @@ impl Replay {
                         tid,
                         registers: **registers,
                         in_call: false,
+                        // The newborn has the arguments of its `clone`.
+                        clear_tid: match registers[Gpr::Rdi] & libc::CLONE_CHILD_CLEARTID as u64 {
+                            0 => Address::NULL,
+                            _ => Address(registers[Gpr::R10]),
+                        },
                     };
                     threads.spawn(thread, self.stub.vectors()?);
                 }
@@ -125,10 +132,14 @@ impl Replay {
             }
         }
         self.state.work = self.state.work.saturating_add(EVENT_WORK);
-        Ok(self.state.events.advance(&self.trace)?)
+        match self.what_if {
+            Some(_) => self.state.improvised += 1,
+            None => self.state.events.advance(&self.trace)?,
+        }
+        Ok(())
     }
 
-    fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
         let range = AddressRange::sized(address, bytes.len() as u64);
         if !self.machine.space().allows(range, |_| true) {
             return Err(Error::Nonsense("it writes to memory that is not mapped"));
@@ -176,7 +187,7 @@ impl Replay {
     }
 
     /// The start and length of a range that is the program's to change.
-    fn own(&self, range: AddressRange) -> Result<[u64; 2]> {
+    pub(crate) fn own(&self, range: AddressRange) -> Result<[u64; 2]> {
         let is_reserved = self
             .machine
             .reserved()
@@ -188,7 +199,7 @@ impl Replay {
         }
     }
 
-    fn change_mappings(&mut self, effect: &Effect) -> Result<()> {
+    pub(crate) fn change_mappings(&mut self, effect: &Effect) -> Result<()> {
         match *effect {
             Effect::Map(range, protection, backing) => self.map(range, protection, backing)?,
             Effect::Unmap(range) => self.demand(Call::new(Sysno::munmap, self.own(range)?))?,

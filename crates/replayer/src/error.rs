@@ -1,7 +1,7 @@
 //! Why a replay cannot go on.
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{Moment, Registers, StreamId, ThreadId};
+use reprise_abi::{Address, Moment, Registers, StreamId, ThreadId};
 use reprise_trace::{Event, Kind};
 
 /// The result of anything that moves a replay.
@@ -28,6 +28,9 @@ pub enum Error {
     /// The program never stood there.
     #[error("the recording has no moment {0}; copy one from `when` or `log` of the same trace")]
     NoSuchMoment(Moment),
+    /// A what-if was to change memory that the program could not.
+    #[error("the memory at {0} cannot be written")]
+    Unwritable(Address),
     /// A seek was given up, on request.
     #[error("interrupted")]
     Interrupted,

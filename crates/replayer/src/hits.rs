@@ -35,6 +35,7 @@ pub struct Stretch {
     /// The ticks at which that run's budget was zero.
     pub spent_at: Ticks,
     pub thread: ThreadId,
+    pub frame_floor: Address,
     pub bases: (Address, Address),
 }
 

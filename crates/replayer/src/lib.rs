@@ -16,12 +16,16 @@ mod storage;
 mod stub;
 mod threads;
 mod verify;
+mod watch;
+mod what_if;
 
 pub use advance::{Run, Stop};
 pub use effects::Printed;
 pub use error::{Divergence, Error, Result};
 pub use hits::Hit;
 pub use replay::Replay;
-pub use reprise_machine::{Capture, Note, Options, Probe, Probes};
+pub use reprise_machine::{Capture, Note, Options, Probe, Probes, Region};
 pub use threads::ThreadView;
 pub use verify::{Verified, verify};
+pub use watch::Write;
+pub use what_if::Fate;

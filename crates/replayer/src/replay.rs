@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use reprise_abi::{Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState};
-use reprise_machine::{Machine, Options, Pin, Probes};
+use reprise_machine::{Machine, Options, Pin, Probes, Region};
 use reprise_trace::{Backing, Cursor, Kind, Mapped, Origin, Trace};
 
 use crate::checkpoints::{Checkpoint, Checkpoints};
@@ -14,7 +14,8 @@ use crate::hits::Stretch;
 use crate::storage::Storage;
 use crate::stub::Stub;
 use crate::threads::Threads;
-use crate::{Error, Hit, Printed, Result, Run, Stop, ThreadView};
+use crate::what_if::WhatIf;
+use crate::{Error, Hit, Printed, Result, Run, Stop, ThreadView, Write};
 
 /// What a replay knows of the present, besides what is in its process.
 #[derive(Clone)]
@@ -26,6 +27,10 @@ pub struct State {
     pub last: (u64, Moment),
     /// What it takes to replay up to here, in ticks or their equal.
     pub work: u64,
+    /// In a what-if, how many of its events have been applied. `events` then stands still.
+    pub improvised: usize,
+    /// The last reading of each clock.
+    pub clocks: [Duration; 8],
 }
 
 impl State {
@@ -46,7 +51,12 @@ pub struct Replay {
     pub(crate) storage: Storage,
     pub(crate) state: State,
     pub(crate) checkpoints: Checkpoints,
+    pub(crate) what_if: Option<WhatIf>,
+    /// The recording's checkpoints, during a what-if.
+    pub(crate) shelved: Option<Checkpoints>,
     pub(crate) stretches: Vec<Stretch>,
+    /// The write by an event that the last run has stopped at.
+    pub(crate) outside_write: Option<Write>,
     /// What the program has written, if anyone wants it.
     pub(crate) printed: Option<Vec<Printed>>,
     pub(crate) interrupt: Arc<AtomicBool>,
@@ -105,9 +115,14 @@ impl Replay {
                 threads: Threads::default(),
                 last: (0, first),
                 work: 0,
+                improvised: 0,
+                clocks: Default::default(),
             },
             checkpoints: Checkpoints::new(),
+            what_if: None,
+            shelved: None,
             stretches: Vec::new(),
+            outside_write: None,
             printed: None,
             interrupt: Arc::default(),
             first,
@@ -127,14 +142,19 @@ impl Replay {
         self.state.moment()
     }
 
-    /// Where the stream begins.
+    /// Where the stream begins, or where a what-if was last changed.
     pub fn first_moment(&self) -> Moment {
-        self.first
+        self.what_if
+            .as_ref()
+            .map_or(self.first, |what_if| what_if.span().0)
     }
 
-    /// Where the stream ends, or the trace is cut off.
+    /// Where the stream ends, or the trace is cut off. For a what-if whose end is not known yet,
+    /// it is later than any real moment.
     pub fn last_moment(&self) -> Moment {
-        self.state.last.1
+        self.what_if
+            .as_ref()
+            .map_or(self.state.last.1, |what_if| what_if.span().1)
     }
 
     /// The running thread.
@@ -162,6 +182,11 @@ impl Replay {
         &self.machine
     }
 
+    /// The program's mappings, in order.
+    pub fn regions(&self) -> impl Iterator<Item = &Region> {
+        self.machine.space().regions()
+    }
+
     /// The code that is mapped now.
     pub fn modules(&self) -> Vec<Mapped> {
         let is_mapped = |module: &Mapped| {
@@ -186,10 +211,18 @@ impl Replay {
 
     /// The hits of the last [`run`](Self::run), in order.
     pub fn hits(&self) -> impl Iterator<Item = Hit<'_>> {
+        self.noted()
+            .filter_map(|(hit, is_probed)| is_probed.then_some(hit))
+    }
+
+    /// Every note of the last run, and whether a probe has asked for it.
+    pub(crate) fn noted(&self) -> impl Iterator<Item = (Hit<'_>, bool)> {
         let (stream, notes) = (self.first.stream, self.machine.notes());
-        self.stretches
-            .iter()
-            .flat_map(move |stretch| stretch.hits(stream, notes))
+        self.stretches.iter().flat_map(move |stretch| {
+            stretch
+                .hits(stream, notes)
+                .map(|hit| (hit, hit.note.is_probed(stretch.frame_floor)))
+        })
     }
 
     /// Makes runs and seeks give up soon after `flag` is set. It is for the caller to clear it.
@@ -213,16 +246,12 @@ impl Replay {
     /// Goes to `moment`, without hits. After an error it may stand anywhere.
     pub fn seek(&mut self, moment: Moment) -> Result<()> {
         let now = self.moment();
-        if !(self.first..=self.last_moment()).contains(&moment) {
+        if !(self.first_moment()..=self.last_moment()).contains(&moment) {
             return Err(Error::NoSuchMoment(moment));
         }
-        if let Some(nearest) = self.checkpoints.up_to(moment)
-            && (moment < now || now < nearest.state.moment())
-        {
-            let stub = nearest.stub.duplicate()?;
-            self.storage.restore(&nearest.shared)?;
-            self.machine.move_to(&stub, nearest.space.clone())?;
-            (self.stub, self.state) = (stub, nearest.state.clone());
+        let nearest = self.checkpoints.up_to(moment);
+        if moment < now || nearest.is_some_and(|nearest| now < nearest.state.moment()) {
+            self.restore_up_to(moment)?;
         }
         match self.run(Run::quietly(Some(moment)))? {
             _ if self.moment() == moment => Ok(()),
@@ -234,6 +263,19 @@ impl Replay {
     /// The latest moment before `moment` that a seek reaches without running anything.
     pub fn checkpoint_before(&self, moment: Moment) -> Option<Moment> {
         self.checkpoints.before(moment)
+    }
+
+    /// Goes to the last checkpoint at or before `moment`.
+    pub(crate) fn restore_up_to(&mut self, moment: Moment) -> Result<()> {
+        let nearest = self
+            .checkpoints
+            .up_to(moment)
+            .ok_or(Error::NoSuchMoment(moment))?;
+        let stub = nearest.stub.duplicate()?;
+        self.storage.restore(&nearest.shared)?;
+        self.machine.move_to(&stub, nearest.space.clone())?;
+        (self.stub, self.state) = (stub, nearest.state.clone());
+        Ok(())
     }
 
     pub(crate) fn checkpoint(&mut self) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use reprise_abi::{Pid, Registers, ThreadId, VectorState};
+use reprise_abi::{Address, Pid, Registers, ThreadId, VectorState};
 use reprise_machine::Tracee;
 
 use crate::{Error, Result};
@@ -19,6 +19,8 @@ pub struct ThreadView {
     pub registers: Registers,
     /// Whether it has begun its next instruction, a system call that has yet to return.
     pub in_call: bool,
+    /// The word that is cleared when it exits, and that a `join` waits on. It may be null.
+    pub clear_tid: Address,
 }
 
 #[derive(Clone, Default)]
@@ -42,6 +44,10 @@ impl Threads {
 
     pub fn spawn(&mut self, thread: ThreadView, vectors: VectorState) {
         self.waiting.insert(thread.id, (thread, vectors.into()));
+    }
+
+    pub fn count(&self) -> usize {
+        1 + self.waiting.len()
     }
 
     pub fn retire(&mut self, id: ThreadId) {

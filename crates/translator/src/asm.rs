@@ -199,6 +199,11 @@ impl Assembler {
         self.op(NARROW, &[0x0f, 0xb7], to as u8, from);
     }
 
+    /// `movzx to, byte from`
+    pub fn load_u8(&mut self, to: Gpr, from: Operand) {
+        self.op(NARROW, &[0x0f, 0xb6], to as u8, from);
+    }
+
     pub fn lea(&mut self, to: Gpr, from: Operand) {
         self.op(WIDE, &[0x8d], to as u8, from);
     }

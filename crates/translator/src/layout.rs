@@ -9,7 +9,10 @@ const KB: u64 = 1 << 10;
 const MB: u64 = 1 << 20;
 
 /// All of it: clear of a non-PIE program below, and of sanitizers' shadow memory above.
-pub const REGION: AddressRange = AddressRange::new(RUNTIME.start, SCRATCH.end);
+///
+/// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
+pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
+const _: () = assert!(WATCHES.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime).
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 4 * KB);
@@ -48,6 +51,11 @@ pub const NOTE_LIMIT: Address = word(40);
 /// Probes ignore frames that lie below this address.
 pub const FRAME_FLOOR: Address = word(41);
 
+/// The end of the list in [`WATCHES`].
+pub const WATCHES_END: Address = word(44);
+/// The first byte and the length of a store that has hit a watch, until a note takes them.
+pub const STORE: [Address; 2] = [word(45), word(46)];
+
 /// Pointers to the runtime's routines, which are too far from the cache for a direct jump.
 pub(crate) mod vector {
     use super::{Address, word};
@@ -57,6 +65,7 @@ pub(crate) mod vector {
     pub const JUMP_MISS: Address = word(50);
     pub const GATE: Address = word(51);
     pub const PROBE: Address = word(52);
+    pub const WATCH: Address = word(53);
 }
 
 /// A map from original addresses to translated ones, in two levels.
@@ -109,6 +118,13 @@ pub const NOTES: AddressRange = AddressRange::sized(JUMPS.end(), 4 * MB);
 
 /// Memory that the tracer lends to system calls.
 pub const SCRATCH: AddressRange = AddressRange::sized(NOTES.end, 32 * MB);
+
+/// A byte for each value of an address's low 16 bits. Where it is zero, no store of up to
+/// [`Store::FILTERED`](crate::Store::FILTERED) bytes that starts there can reach a watch.
+pub const WATCH_FILTER: AddressRange = AddressRange::sized(SCRATCH.end, 64 * KB);
+
+/// The start and end of each watched range.
+pub const WATCHES: AddressRange = AddressRange::sized(WATCH_FILTER.end, MB);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

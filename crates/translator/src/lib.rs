@@ -15,6 +15,7 @@ mod inline;
 pub mod layout;
 mod probe;
 pub mod runtime;
+mod store;
 mod translation;
 
 use reprise_abi::{Address, AddressRange};
@@ -23,6 +24,7 @@ pub use body::decode_one;
 pub use convention::Convention;
 pub use emit::{Arrival, JUMP_ENTRY_OFFSET, entry_stub, translate};
 pub use probe::{Capture, Note, Probe};
+pub use store::{Store, Watching};
 pub use translation::{Entrance, Link, Phase, Resume, Site, SiteState, Translation};
 
 /// Whether code can change without a system call that would tell us.
@@ -53,6 +55,9 @@ pub trait Source {
 
     /// The probes in `range`, at most one to an address.
     fn probes(&mut self, range: AddressRange) -> Vec<Probe>;
+
+    /// Which stores to check against the watches.
+    fn watching(&self) -> Watching;
 }
 
 /// Which shortcuts to take. None of them changes a tick count or anything that the program sees.

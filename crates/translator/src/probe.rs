@@ -1,6 +1,6 @@
 //! Probes, and the notes that they leave each time the program passes them.
 
-use reprise_abi::{Address, Gpr, Memory, Registers, Unreadable};
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, Unreadable};
 
 /// Byte offsets in a note. The captures follow the header.
 pub(crate) mod field {
@@ -8,9 +8,11 @@ pub(crate) mod field {
     pub const PC: usize = 8;
     pub const BUDGET: usize = 16;
     pub const FRAME: usize = 24;
+    pub const STORE: usize = 32;
+    pub const STORE_LEN: usize = 40;
     /// Always zero: the base of an absolute address.
-    pub const ZERO: usize = 32;
-    pub const REGISTERS: usize = 40;
+    pub const ZERO: usize = 48;
+    pub const REGISTERS: usize = 56;
     pub const HEADER_LEN: usize = REGISTERS + 8 * 16;
 }
 
@@ -53,6 +55,17 @@ impl Probe {
     /// The length of the longest note.
     pub const MAX_NOTE: u64 = 1 << 20;
     const NO_FRAME: i32 = -2;
+    /// The frame of a note that only a store has asked for.
+    const NO_PROBE: i32 = -1;
+
+    /// The description for a store's note, where there is no probe.
+    pub(crate) fn encode_absent() -> Vec<u8> {
+        [
+            (field::ZERO as u32).to_le_bytes(),
+            Self::NO_PROBE.to_le_bytes(),
+        ]
+        .concat()
+    }
 
     /// The offset in a note of a constant zero.
     pub const ZERO: usize = field::ZERO;
@@ -135,6 +148,20 @@ impl<'a> Note<'a> {
     /// The address of the stack frame.
     pub fn frame(self) -> Address {
         Address(self.word(field::FRAME))
+    }
+
+    /// Whether a probe has asked for it, given the floor of frames. Otherwise only a store has.
+    pub fn is_probed(self, frame_floor: Address) -> bool {
+        (frame_floor..Address::NULL.offset(Probe::NO_PROBE.into())).contains(&self.frame())
+    }
+
+    /// The memory that the instruction is about to write, if some of it is watched.
+    pub fn store(self) -> Option<AddressRange> {
+        let range = AddressRange::sized(
+            Address(self.word(field::STORE)),
+            self.word(field::STORE_LEN),
+        );
+        (!range.is_empty()).then_some(range)
     }
 
     /// The registers, but for the flags and the segment bases.

@@ -4,6 +4,7 @@ use reprise_abi::Address;
 
 use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
 use crate::probe::field;
+use crate::store::trait_bit;
 
 std::arch::global_asm!(
     include_str!("runtime.s"),
@@ -32,6 +33,16 @@ std::arch::global_asm!(
     NOTE_PC = const field::PC,
     NOTE_BUDGET = const field::BUDGET,
     NOTE_FRAME = const field::FRAME,
+    NOTE_STORE = const field::STORE,
+    NOTE_STORE_LEN = const field::STORE_LEN,
+    STORE = const layout::STORE[0].0,
+    STORE_LEN = const layout::STORE[1].0,
+    WATCHES = const layout::WATCHES.start.0,
+    WATCHES_END = const layout::WATCHES_END.0,
+    IS_REPEATED = const trait_bit::REPEATED,
+    IS_IN_FS = const trait_bit::IN_FS,
+    IS_IN_GS = const trait_bit::IN_GS,
+    IS_PROBED = const trait_bit::PROBED,
     NOTE_ZERO = const field::ZERO,
     NOTE_REGISTERS = const field::REGISTERS,
     NOTE_HEADER = const field::HEADER_LEN,
@@ -64,6 +75,8 @@ pub enum Routine {
     JumpMiss,
     /// A gate that keeps the flags.
     Gate,
+    /// Sees whether a store reaches a watch.
+    Watch,
     /// Writes a probe's note.
     Probe,
     /// The load with which a probe captures memory. It is the only one that may fault.
@@ -89,12 +102,13 @@ pub fn code() -> &'static [u8] {
 }
 
 /// The words of the state that must be set before any translated code runs.
-pub fn vectors() -> [(Address, Address); 5] {
+pub fn vectors() -> [(Address, Address); 6] {
     [
         (vector::EXIT, Routine::Exit),
         (vector::RETURN_MISS, Routine::ReturnMiss),
         (vector::JUMP_MISS, Routine::JumpMiss),
         (vector::GATE, Routine::Gate),
+        (vector::WATCH, Routine::Watch),
         (vector::PROBE, Routine::Probe),
     ]
     .map(|(slot, routine)| (slot, routine.address()))

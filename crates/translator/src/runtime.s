@@ -8,7 +8,7 @@
 reprise_runtime:
 
 # The header: offsets of the routines, in the order of `Routine`.
-.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, gate, probe, copy, copy_failed, end
+.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, gate, watch, probe, copy, copy_failed, end
     .short .L\label - reprise_runtime
 .endr
 
@@ -176,6 +176,60 @@ reprise_runtime:
     mov rsp, [{SAVED_SP}]
     jmp .Lexit
 
+# The instruction at r13 will write at STORE. r10 points at the length and the traits of that store,
+# then the description of a probe, then the code to go back to.
+.Lwatch:
+    own_stack
+    save_flags
+    push rcx
+    push rdx
+    push rsi
+    mov edx, [r10]
+    mov rsi, [{STORE}]
+    test byte ptr [r10 + 4], {IS_IN_FS}
+    jz 5f
+    rdfsbase rax
+    add rsi, rax
+5:  test byte ptr [r10 + 4], {IS_IN_GS}
+    jz 5f
+    rdgsbase rax
+    add rsi, rax
+5:  test byte ptr [r10 + 4], {IS_REPEATED}
+    jz 5f
+    imul rdx, rcx
+    pushfq
+    pop rax
+    test ah, 4
+    jz 5f
+    # The direction flag is set, so the first element is the highest.
+    mov eax, [r10]
+    add rsi, rax
+    sub rsi, rdx
+5:  mov [{STORE}], rsi
+    mov eax, {WATCHES} - 16
+    lea rcx, [rsi + rdx]
+.Lnext_watch:
+    add rax, 16
+    cmp rax, [{WATCHES_END}]
+    jae .Lunwatched
+    cmp rsi, [rax + 8]
+    jae .Lnext_watch
+    cmp rcx, [rax]
+    jbe .Lnext_watch
+    mov [{STORE_LEN}], rdx
+.Lunwatched:
+    pop rsi
+    pop rdx
+    pop rcx
+    add r10, 16
+    test byte ptr [r10 - 12], {IS_PROBED}
+    jnz .Lback
+    cmp qword ptr [{STORE_LEN}], 0
+    je .Lback
+    sub r10, 8
+    restore_flags
+    mov rsp, [{SAVED_SP}]
+
 # A probe at r13. r10 points at its description, which is followed by the code to go back to.
 .Lprobe:
     own_stack
@@ -208,8 +262,16 @@ reprise_runtime:
     add r10, 8
     shl r8d, 4
     add r8, r10
+    mov rcx, [{STORE}]
+    mov [rdi + {NOTE_STORE}], rcx
+    mov rcx, [{STORE_LEN}]
+    mov [rdi + {NOTE_STORE_LEN}], rcx
+    mov qword ptr [{STORE_LEN}], 0
+    test rcx, rcx
+    jnz 5f
     cmp rax, [{FRAME_FLOOR}]
     jb .Lignored
+5:
 
     # Each capture is found the same way. It is noted as its address, or zero, and its bytes.
     lea rdx, [rdi + {NOTE_HEADER}]

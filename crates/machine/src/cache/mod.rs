@@ -14,7 +14,7 @@ use reprise_abi::{Address, AddressRange, Memory};
 use reprise_translator::layout::{JUMPS, RETURNS};
 use reprise_translator::{
     Arrival, Convention, JUMP_ENTRY_OFFSET, Options, Phase, Probe, Site, SiteState, Stability,
-    Translation, decode_one, entry_stub, translate,
+    Translation, Watching, decode_one, entry_stub, translate,
 };
 use rustc_hash::FxHashMap;
 
@@ -336,6 +336,16 @@ impl Cache {
     pub fn remove_gate(&mut self, pc: Address) {
         if self.hooks.gates.remove(&pc) {
             self.drop_where(pc.page_floor(), |unit| unit.covers(pc));
+        }
+    }
+
+    pub fn watching(&self) -> Watching {
+        self.hooks.watching
+    }
+
+    pub fn set_watching(&mut self, watching: Watching) {
+        if std::mem::replace(&mut self.hooks.watching, watching) != watching {
+            self.flush();
         }
     }
 

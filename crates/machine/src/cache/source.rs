@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, PAGE_SIZE};
-use reprise_translator::{Probe, Source, Stability};
+use reprise_translator::{Probe, Source, Stability, Watching};
 
 use super::text::Reader;
 
@@ -16,6 +16,7 @@ pub type Probes = Rc<dyn Fn(AddressRange) -> Vec<Probe>>;
 pub struct Hooks {
     pub gates: BTreeSet<Address>,
     pub probes: Option<Probes>,
+    pub watching: Watching,
 }
 
 impl Hooks {
@@ -67,6 +68,10 @@ impl Source for Witness<'_> {
         let bytes = self.reader.constant(slot)?;
         self.saw(slot, bytes.len());
         Some(Address(u64::from_le_bytes(bytes)))
+    }
+
+    fn watching(&self) -> Watching {
+        self.hooks.watching
     }
 
     fn gates(&mut self, range: AddressRange) -> Vec<Address> {

@@ -4,9 +4,7 @@ use libc::{SI_KERNEL, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 use reprise_abi::Address;
 use reprise_cpu::Fault;
 use reprise_cpu::frame::{Info, Trap};
-use reprise_machine::{Machine, SignalInfo};
-
-use crate::slice::stores;
+use reprise_machine::{Machine, SignalInfo, Store};
 
 const DIVIDE: u64 = 0;
 const DEBUG: u64 = 1;
@@ -78,9 +76,9 @@ impl Exception {
                 Self::new(signal, code, address, GENERAL_PROTECTION)
             }
             SIGSEGV | SIGBUS => {
-                let writes = machine
-                    .decode(pc)
-                    .is_ok_and(|instruction| !stores(&instruction).is_empty());
+                let writes = machine.decode(pc).is_ok_and(|instruction| {
+                    instruction.is_call_near() || Store::of(&instruction).is_some()
+                });
                 let access = if writes { Access::Write } else { Access::Read };
                 Self {
                     info: Info::for_fault(signal, code, address),

@@ -94,7 +94,7 @@ impl Emitter<'_> {
     }
 
     /// A register that holds the program's value of `register`: itself, or `scratch` once loaded.
-    fn stand_in(&mut self, register: Register, scratch: Gpr) -> Register {
+    pub(super) fn stand_in(&mut self, register: Register, scratch: Gpr) -> Register {
         let Some(borrowed) = gpr(register).filter(|&r| Convention::BETWEEN.in_memory(r)) else {
             return register;
         };
@@ -102,7 +102,7 @@ impl Emitter<'_> {
         register.base() + scratch as u32
     }
 
-    fn encode(&mut self, instruction: &Instruction) -> Option<Vec<u8>> {
+    pub(super) fn encode(&mut self, instruction: &Instruction) -> Option<Vec<u8>> {
         let encoder = self.encoder.get_or_insert_with(|| Encoder::new(64));
         let outcome = encoder.encode(instruction, 0);
         let bytes = encoder.take_buffer();

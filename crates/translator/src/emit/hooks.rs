@@ -1,4 +1,5 @@
-//! What may stand before an instruction: a check that it is still there, a gate, and a probe.
+//! What may stand before an instruction: a check that it is still there, a gate, a check of its
+//! store, and a probe.
 
 use iced_x86::{InstructionInfoFactory, Register};
 use reprise_abi::{Address, AddressRange, Gpr};
@@ -62,7 +63,16 @@ impl Emitter<'_> {
             self.gate(body, step.pc());
         }
         let past_gate = self.asm.offset();
-        if let Ok(found) = hooks.probes.binary_search_by_key(&step.pc(), |p| p.address) {
+        let probe = hooks.probes.binary_search_by_key(&step.pc(), |p| p.address);
+        if let Some(store) = self
+            .source
+            .watching()
+            .checked(&step.instruction)
+            .filter(|_| step.flow == Flow::Plain)
+        {
+            self.check_store(step.pc(), store, probe.is_ok());
+        }
+        if let Ok(found) = probe {
             self.call_runtime(vector::PROBE, step.pc(), &hooks.probes[found].encode());
         }
         [arrived, past_gate, self.asm.offset()]

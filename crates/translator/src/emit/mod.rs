@@ -3,6 +3,7 @@
 mod copy;
 mod hooks;
 mod transfer;
+mod watch;
 
 use std::rc::Rc;
 
@@ -115,6 +116,8 @@ struct Scope<'b> {
     /// The label of its first step. Those of the others follow.
     labels: Label,
     copy: Option<&'b Copy>,
+    /// For the steps that have one, the label of the tick that leads into them.
+    loop_heads: Vec<(Address, Label)>,
 }
 
 /// A function being copied into its caller.
@@ -129,6 +132,11 @@ struct Copy {
 impl Scope<'_> {
     fn emits(&self, index: usize) -> bool {
         self.copy.is_none_or(|copy| copy.callee.returns[index])
+    }
+
+    fn loop_head(&self, pc: Address) -> Option<Label> {
+        let index = self.loop_heads.binary_search_by_key(&pc, |&(head, _)| head);
+        Some(self.loop_heads[index.ok()?].1)
     }
 
     fn label(&self, pc: Address) -> Option<Label> {
@@ -187,12 +195,16 @@ impl<'a> Emitter<'a> {
             body,
             labels: self.asm.labels(body.steps.len()),
             copy,
+            loop_heads: self.loop_heads(body),
         };
         let hooks = self.hooks(body.range);
         let guarded_returns = self.returns_that_may_use_flags(&scope);
         for (index, step) in body.steps.iter().enumerate() {
             if !scope.emits(index) {
                 continue;
+            }
+            if let Some(tick) = scope.loop_head(step.pc()) {
+                self.tick_into(step.pc(), tick, scope.copy.is_none());
             }
             self.asm.bind(scope.labels.nth(index));
             let offsets = self.before_instruction(body, index, &hooks);

@@ -11,14 +11,17 @@ use iced_x86::Code;
 use reprise_abi::{Address, Gpr};
 
 use super::{Copy, Emitter, JUMP_ENTRY_OFFSET, Scope, TOP_OF_STACK};
-use crate::asm::{Condition, Operand};
-use crate::body::{Flow, Step, Target};
+use crate::asm::{Condition, Label, Operand};
+use crate::body::{Body, Flow, Step, Target};
 use crate::convention::{LINK, TARGET};
 use crate::flags::{self, Epilogue};
 use crate::inline::Inlinable;
 use crate::layout::{Exit, JUMPS, RETURNS, Table, vector};
 use crate::translation::SiteState;
 use crate::{Convention, Stability};
+
+const SHORT_JUMP: u8 = 0xeb;
+const LOOP_ALIGNMENT: u64 = 16;
 
 impl Emitter<'_> {
     pub(super) fn jump(&mut self, scope: &Scope<'_>, step: &Step, target: Target) {
@@ -33,12 +36,52 @@ impl Emitter<'_> {
         }
     }
 
+    /// The targets of backward branches that get a tick in front of them, so that a branch can
+    /// stay one instruction. Falling into one then takes a jump, so it must be rare: either
+    /// impossible, or the way into a loop, whose head compilers align.
+    pub(super) fn loop_heads(&mut self, body: &Body) -> Vec<(Address, Label)> {
+        let backward = |step: &Step| match step.flow {
+            Flow::Branch(to) if to <= step.pc() => body.index_of(to),
+            _ => None,
+        };
+        let mut heads: Vec<_> = body.steps.iter().filter_map(backward).collect();
+        heads.sort_unstable();
+        heads.dedup();
+        let mut labelled = Vec::new();
+        for index in heads {
+            let pc = body.steps[index].pc();
+            let is_fallen_into = body.steps[..index].last().is_none_or(Step::falls_through);
+            if (pc.0.is_multiple_of(LOOP_ALIGNMENT) || !is_fallen_into)
+                && self.flags_dead(Some(body), pc)
+            {
+                labelled.push((pc, self.asm.label()));
+            }
+        }
+        labelled
+    }
+
+    /// The tick in front of a loop head.
+    pub(super) fn tick_into(&mut self, pc: Address, tick: Label, may_align: bool) {
+        let spent = self.defer(move |this| this.exit_from_inside(Exit::Budget, pc));
+        let fallen_into = self.asm.hop(&[SHORT_JUMP]);
+        if may_align && pc.0.is_multiple_of(LOOP_ALIGNMENT) {
+            self.asm.align(2 * LOOP_ALIGNMENT);
+        }
+        self.asm.bind(tick);
+        self.asm.decrement(self.convention.budget());
+        self.asm.branch(Condition::NEGATIVE, spent);
+        self.asm.land(fallen_into);
+    }
+
     pub(super) fn branch(&mut self, scope: &Scope<'_>, step: &Step, to: Address) {
         // iced numbers the conditions as the opcodes do, from 1.
         let condition = Condition(step.instruction.condition_code() as u8 - 1);
         let is_forward = to > step.pc();
+        let tick = scope.loop_head(to).filter(|_| !is_forward);
         match scope.label(to) {
-            Some(label) if is_forward => self.asm.branch(condition, label),
+            Some(label) if is_forward || tick.is_some() => {
+                self.asm.branch(condition, tick.unwrap_or(label))
+            }
             None if is_forward => {
                 let taken = self.defer(move |this| this.jump_out(to, false));
                 self.asm.branch(condition, taken);
@@ -52,7 +95,6 @@ impl Emitter<'_> {
     }
 
     pub(super) fn counted_branch(&mut self, scope: &Scope<'_>, step: &Step, to: Address) {
-        const SHORT_JUMP: u8 = 0xeb;
         let bytes = scope.body.bytes_of(step);
         let taken = self.asm.hop(&bytes[..bytes.len() - 1]);
         let not_taken = self.asm.hop(&[SHORT_JUMP]);

@@ -1,0 +1,134 @@
+//! Probes and watches, and the notes that they leave.
+
+use reprise_abi::{Address, AddressRange, Registers};
+use reprise_translator::{Probe, Store, Watching, layout};
+
+use crate::{Machine, Probes};
+
+const WATCH_LEN: u64 = 16;
+
+/// Which probes leave notes, and how many.
+#[derive(Clone, Copy, Debug)]
+pub struct Notes {
+    /// Probes ignore frames below this address.
+    pub frame_floor: Address,
+    /// Whether stores into watched memory leave notes.
+    pub stores: bool,
+    /// The probe that takes the notes past this many bytes stops the program.
+    pub limit: u64,
+}
+
+impl Notes {
+    /// No frame is that high.
+    pub const NONE: Self = Self {
+        frame_floor: Address(u64::MAX),
+        stores: false,
+        limit: 0,
+    };
+    /// The highest limit that there is room for.
+    pub const MAX_LIMIT: u64 = layout::NOTES.len() - Probe::MAX_NOTE;
+}
+
+impl Machine {
+    /// Replaces the probes.
+    pub fn set_probes(&mut self, probes: Probes) {
+        self.cache.set_probes(probes);
+    }
+
+    /// The probe at `pc`.
+    fn probe_at(&mut self, pc: Address) -> Option<&Probe> {
+        let (cache, program) = self.parts();
+        cache.probe_at(program, pc)
+    }
+
+    /// Replaces the watches. `on_stack` says whether any could be reached by the stack pointer.
+    pub fn set_watches(&mut self, mut ranges: Vec<AddressRange>, on_stack: bool) {
+        ranges.retain(|range| !range.is_empty());
+        ranges.sort();
+        // If there are too many, the last one takes in all the rest.
+        let mut room = layout::WATCHES.len() / WATCH_LEN;
+        ranges.dedup_by(|next, kept| {
+            let merges = next.start <= kept.end || room == 1;
+            match merges {
+                true => kept.end = kept.end.max(next.end),
+                false => room -= 1,
+            }
+            merges
+        });
+        let (shared, filter) = (&mut self.cache.shared, layout::WATCH_FILTER);
+        let bounds = ranges.iter().flat_map(|range| [range.start.0, range.end.0]);
+        shared.write(
+            layout::WATCHES.start,
+            &bounds.flat_map(u64::to_le_bytes).collect::<Vec<_>>(),
+        );
+        let filter = shared.bytes_mut(filter.start, filter.len() as usize);
+        filter.fill(0);
+        for range in &ranges {
+            let reach = u64::from(Store::FILTERED) - 1;
+            for offset in 0..range.len().saturating_add(reach).min(filter.len() as u64) {
+                filter[usize::from((range.start - reach + offset).0 as u16)] = 1;
+            }
+        }
+        self.cache.set_watching(match on_stack {
+            _ if ranges.is_empty() => Watching::Nothing,
+            true => Watching::Everything,
+            false => Watching::OffStack,
+        });
+        self.watches = ranges;
+    }
+
+    /// Whether any of `range` is watched.
+    pub fn is_watched(&self, range: AddressRange) -> bool {
+        let next = self
+            .watches
+            .partition_point(|watch| watch.end <= range.start);
+        self.watches
+            .get(next)
+            .is_some_and(|watch| watch.overlaps(range))
+    }
+
+    /// Whether a thread with these registers would leave a note before its next instruction.
+    pub fn would_note(&mut self, registers: &Registers, notes: Notes) -> bool {
+        let store = self
+            .decode(registers.pc)
+            .ok()
+            .and_then(|next| self.cache.watching().checked(&next));
+        let is_noted = |probe: &Probe| probe.frame_address(registers) >= notes.frame_floor;
+        store.is_some_and(|store| notes.stores && self.is_watched(store.range(registers)))
+            || self.probe_at(registers.pc).is_some_and(is_noted)
+    }
+
+    /// Empties the buffer of notes.
+    pub fn clear_notes(&mut self) {
+        let start = layout::NOTES.start.0;
+        self.cache.shared.set_word(layout::NOTE_CURSOR, start);
+    }
+
+    /// Says what goes in the buffer of notes from now on.
+    pub fn take_notes(&mut self, notes: Notes) {
+        let (shared, start) = (&mut self.cache.shared, layout::NOTES.start.0);
+        shared.set_word(
+            layout::NOTE_LIMIT,
+            start + notes.limit.min(Notes::MAX_LIMIT),
+        );
+        let watched = if notes.stores {
+            self.watches.len() as u64
+        } else {
+            0
+        };
+        shared.set_word(
+            layout::WATCHES_END,
+            layout::WATCHES.start.0 + WATCH_LEN * watched,
+        );
+        shared.set_word(layout::FRAME_FLOOR, notes.frame_floor.0);
+    }
+
+    /// The notes since [`Self::clear_notes`].
+    pub fn notes(&self) -> &[u8] {
+        let cursor = Address(self.cache.shared.word(layout::NOTE_CURSOR));
+        let end = cursor.clamp(layout::NOTES.start, layout::NOTES.end);
+        self.cache
+            .shared
+            .bytes(AddressRange::new(layout::NOTES.start, end))
+    }
+}

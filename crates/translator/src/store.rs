@@ -1,0 +1,95 @@
+//! What an instruction writes.
+
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Register, UsedMemory};
+use reprise_abi::{Address, AddressRange, Registers};
+
+use crate::body;
+use crate::convention::gpr;
+
+/// What the runtime is told of a store, beside its length.
+pub(crate) mod trait_bit {
+    pub const REPEATED: u32 = 1;
+    pub const IN_FS: u32 = 2;
+    pub const IN_GS: u32 = 4;
+    /// A probe follows, and will write the note.
+    pub const PROBED: u32 = 8;
+}
+
+/// Which stores translated code checks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Watching {
+    /// None.
+    #[default]
+    Nothing,
+    /// Those that do not go through the stack pointer. In a debug build, that is a small part.
+    OffStack,
+    /// All.
+    Everything,
+}
+
+impl Watching {
+    /// The store of an instruction, if it is checked.
+    pub fn checked(self, instruction: &Instruction) -> Option<Store> {
+        let store = (self != Self::Nothing).then(|| Store::of(instruction))??;
+        (self == Self::Everything || !store.is_on_stack()).then_some(store)
+    }
+}
+
+/// The memory operand that an instruction may write. A call's return address does not count.
+#[derive(Clone, Copy, Debug)]
+pub struct Store {
+    pub(crate) operand: UsedMemory,
+    pub(crate) len: u32,
+    pub(crate) is_repeated: bool,
+}
+
+impl Store {
+    /// The longest store that the filter of watches can rule out.
+    pub const FILTERED: u32 = 64;
+
+    /// The store of an instruction.
+    pub fn of(instruction: &Instruction) -> Option<Self> {
+        if instruction.flow_control() != FlowControl::Next {
+            return None;
+        }
+        let operand = *body::stores(&mut InstructionInfoFactory::new(), instruction).next()?;
+        let has_prefix = instruction.has_rep_prefix() || instruction.has_repne_prefix();
+        let is_repeated = has_prefix && instruction.is_string_instruction();
+        let size = if is_repeated {
+            instruction.memory_size()
+        } else {
+            operand.memory_size()
+        };
+        let len = size.size() as u32;
+        (len > 0 && operand.vsib_size() == 0).then_some(Self {
+            operand,
+            len,
+            is_repeated,
+        })
+    }
+
+    /// Whether it goes through the stack pointer.
+    pub fn is_on_stack(&self) -> bool {
+        self.operand.base() == Register::RSP
+    }
+
+    /// The bytes that it writes, given the registers before it.
+    pub fn range(&self, registers: &Registers) -> AddressRange {
+        const DIRECTION: u64 = 1 << 10;
+        let value = |register, _, _| match register {
+            Register::FS => Some(registers.fs_base.0),
+            Register::GS => Some(registers.gs_base.0),
+            _ => Some(gpr(register).map_or(0, |register| registers[register])),
+        };
+        let (start, len) = (
+            Address(self.operand.virtual_address(0, value).unwrap_or(0)),
+            self.len.into(),
+        );
+        if !self.is_repeated {
+            return AddressRange::sized(start, len);
+        }
+        let all = registers[reprise_abi::Gpr::Rcx].wrapping_mul(len);
+        let goes_down = registers.flags & DIRECTION != 0;
+        AddressRange::sized(if goes_down { start + len - all } else { start }, all)
+    }
+}
