@@ -12,10 +12,13 @@ const MOST_FRAMES: usize = 4;
 /// `bank::Bank::transfer at src/bank.rs:17`, or as much of that as is known.
 pub fn place(place: &Place) -> String {
     let function = place.function.as_deref().unwrap_or("unknown code");
-    match (&place.file, place.line) {
-        (Some(file), Some(line)) => format!("{function} at {}:{line}", words::path(file)),
-        _ => function.into(),
-    }
+    line(place).map_or(function.into(), |line| format!("{function} at {line}"))
+}
+
+/// `src/bank.rs:17`.
+pub fn line(place: &Place) -> Option<String> {
+    let (file, line) = (place.file.as_ref()?, place.line?);
+    Some(format!("{}:{line}", words::path(file)))
 }
 
 /// The user's innermost frame with its line of source, then the user's frames that led there. If

@@ -69,12 +69,9 @@ fn facts(trace: &Trace) -> Vec<(&'static str, String)> {
             let duration = words::duration(summary.duration);
             facts.push(("ending", format!("{ending} after {duration}")));
             facts.push(("events", summary.events.to_string()));
-            facts.extend(
-                summary
-                    .warnings
-                    .iter()
-                    .map(|text| ("warning", text.clone())),
-            );
+            // Their advice was for whoever made the recording.
+            let warnings = summary.warnings.iter().flat_map(|text| text.lines().next());
+            facts.extend(warnings.map(|text| ("warning", text.into())));
         }
         None => facts.push(("ending", words::ending(None))),
     }

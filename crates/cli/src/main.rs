@@ -6,12 +6,14 @@ mod completions;
 mod doctor;
 mod excerpt;
 mod info;
+mod inputs;
+mod log;
 mod ls;
 mod record;
+mod repl;
 mod rm;
 mod say;
 mod store;
-mod symbols;
 mod verify;
 mod words;
 
@@ -40,6 +42,12 @@ enum Command {
     Record(record::Args),
     /// Replay a whole trace, and check that it does what was recorded
     Verify(verify::Args),
+    /// Debug a trace, forward and backward
+    Replay(repl::Args),
+    /// Print values at a line, for every time that it ran
+    Log(log::Args),
+    /// List what a run took from outside: files, variables, clocks, sockets and more
+    Inputs(inputs::Args),
     /// List the traces in the store
     Ls(ls::Args),
     /// Show what a trace holds
@@ -57,6 +65,9 @@ impl Command {
         match self {
             Self::Record(args) => Ok(record::run(args)),
             Self::Verify(args) => verify::run(args),
+            Self::Replay(args) => repl::run(args),
+            Self::Log(args) => log::run(args),
+            Self::Inputs(args) => inputs::run(args),
             Self::Ls(args) => ls::run(args),
             Self::Info(args) => info::run(args),
             Self::Rm(args) => rm::run(args),

@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use reprise_cpu::Cpu;
+use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
 use reprise_replayer::{Divergence, Error, Replay, Run};
 use reprise_trace::{Channel, Trace};
 
-use crate::{excerpt, say, store, symbols, words};
+use crate::{excerpt, say, store, words};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -99,13 +100,13 @@ fn stack(trace: &Rc<Trace>, divergence: &Divergence) -> Result<Vec<Place>> {
     let Divergence {
         moment, registers, ..
     } = divergence;
+    let program = Binaries::new(trace.clone()).program(moment.stream)?;
     if let Ok(mut replay) = Replay::open(trace.clone(), moment.stream)
         && let Ok(_) | Err(Error::Diverged(_)) = replay.run(Run::quietly(Some(*moment)))
         && replay.registers().sp() == registers.sp()
     {
-        let program = symbols::program(trace, &replay.modules())?;
         let frames = program.frames(registers, None, replay.memory());
         return Ok(frames.map(|frame| frame.place).collect());
     }
-    Ok(symbols::program(trace, trace.modules(moment.stream))?.describe(moment.pc))
+    Ok(program.describe(moment.pc))
 }

@@ -89,6 +89,15 @@ pub fn command(words: &[impl AsRef<OsStr>]) -> String {
     words.iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
 
+/// `text` with its control characters spelt out, so that it cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    let spell = |c: char| match c.is_control() {
+        true => c.escape_debug().to_string(),
+        false => c.into(),
+    };
+    text.chars().map(spell).collect()
+}
+
 /// The start of `text`, in at most `width` characters.
 pub fn clipped(text: &str, width: usize) -> String {
     if text.chars().count() <= width {

@@ -2,9 +2,11 @@
 
 mod doctor;
 mod hangs;
+mod inputs;
 mod record;
 mod refusals;
 mod store;
+mod tour;
 mod verify;
 
 use std::fs;

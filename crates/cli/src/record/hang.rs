@@ -6,11 +6,12 @@ use std::rc::Rc;
 use anyhow::Result;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Pid, StreamId, ThreadId};
+use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
 use reprise_replayer::{Replay, Run, ThreadView};
 use reprise_trace::{Ending, Kind, Trace};
 
-use crate::{excerpt, symbols, words};
+use crate::{excerpt, words};
 
 /// Library functions that block, by a part of their path and the start of their own name.
 const WAITS: &[(&str, &str, &str)] = &[
@@ -45,21 +46,23 @@ pub fn report(trace: &Path) -> Result<Vec<String>> {
             hung.push(stream);
         }
     }
+    let binaries = Binaries::new(trace.clone());
     let mut paragraphs = Vec::new();
     for stream in hung {
         if trace.streams().len() > 1 {
             let command = words::clipped(&words::command(&stream.arguments), 80);
             paragraphs.push(format!("pid {}: {command}", stream.pid));
         }
-        paragraphs.extend(process(&trace, stream.id)?);
+        paragraphs.extend(process(&binaries, stream.id)?);
     }
     Ok(paragraphs)
 }
 
-fn process(trace: &Rc<Trace>, stream: StreamId) -> Result<Vec<String>> {
+fn process(binaries: &Binaries, stream: StreamId) -> Result<Vec<String>> {
+    let trace = binaries.trace();
     let mut replay = Replay::open(trace.clone(), stream)?;
     replay.run(Run::quietly(None))?;
-    let program = symbols::program(trace, &replay.modules())?;
+    let program = binaries.program(stream)?;
     let threads = replay.threads();
     // A pool of idle workers makes one paragraph.
     let mut alike: Vec<(Vec<ThreadId>, String)> = Vec::new();

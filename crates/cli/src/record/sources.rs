@@ -87,8 +87,8 @@ impl Collector<'_> {
         if self.sources.is_empty() {
             self.warnings.push(format!(
                 "{} has no debug info, so its replay will show no lines or variables\n\
-                 help: build it without `--release`, or with `CARGO_PROFILE_RELEASE_DEBUG=true`, \
-                 and do not strip it",
+                 help: build your code without `--release`, or with \
+                 `CARGO_PROFILE_RELEASE_DEBUG=true`, and do not strip it",
                 words::path(program)
             ));
         }

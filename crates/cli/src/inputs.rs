@@ -1,0 +1,141 @@
+//! `reprise inputs`: what a run took from outside.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::Result;
+use nix::errno::Errno;
+use reprise_abi::Pid;
+use reprise_debugger::{Access, Asker, Binaries, Input, InputKind};
+use serde_json::{Value, json};
+
+use crate::say::{BOLD, DIM};
+use crate::{excerpt, store, words};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A path, or a name in the store [default: the newest trace]
+    trace: Option<String>,
+    /// Also list the start-up of each process, and searches of the PATH
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON object per row
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let trace = Rc::new(store::open(args.trace.as_deref())?);
+    let command = trace.streams().first().map(|stream| stream.pid);
+    let mut inputs = reprise_debugger::inputs(&Binaries::new(trace))?;
+    if !args.all {
+        drop_routine(&mut inputs);
+    }
+    let mut out = anstream::stdout().lock();
+    if args.json {
+        for input in &inputs {
+            writeln!(out, "{}", object(input))?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    for group in inputs.chunk_by(|a, b| a.access.kind == b.access.kind) {
+        writeln!(out, "{BOLD}{}{BOLD:#}", name(group[0].access.kind))?;
+        let rows: Vec<_> = group.iter().map(|input| row(input, command)).collect();
+        for line in words::table(&rows) {
+            writeln!(out, "  {line}")?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Drops what every process does at its start, and the misses before a program is found.
+fn drop_routine(inputs: &mut Vec<Input>) {
+    let is_run = |input: &Input, error| input.access.action == "run" && input.access.error == error;
+    let successes = inputs.iter().filter(|input| is_run(input, None));
+    let finders: Vec<_> = successes.map(|input| input.asker.clone()).collect();
+    inputs.retain(|input| {
+        let is_miss = is_run(input, Some(Errno::ENOENT as i32)) && finders.contains(&input.asker);
+        input.asker != Asker::Runtime && !is_miss
+    });
+}
+
+fn name(kind: InputKind) -> &'static str {
+    match kind {
+        InputKind::File => "file",
+        InputKind::Environment => "environment",
+        InputKind::Randomness => "randomness",
+        InputKind::Clock => "clock",
+        InputKind::Socket => "socket",
+        InputKind::Process => "process",
+        InputKind::System => "system",
+    }
+}
+
+fn row(input: &Input, command: Option<Pid>) -> [String; 5] {
+    let times = match input.count {
+        1 => String::new(),
+        count => format!("×{count}"),
+    };
+    let mut asker = match &input.asker {
+        Asker::User(place) => excerpt::line(place).unwrap_or_default(),
+        Asker::Library => "(a library)".into(),
+        Asker::Runtime => "(start-up)".into(),
+    };
+    if Some(input.pid) != command {
+        asker += &format!(", in pid {}", input.pid);
+    }
+    let moment = format!("{DIM}{}{DIM:#}", input.moment);
+    let access = &input.access;
+    [access.action.into(), subject(access), times, asker, moment]
+}
+
+fn subject(access: &Access) -> String {
+    const VALUE_WIDTH: usize = 32;
+    const COMMAND_WIDTH: usize = 72;
+    let subject = match access.kind {
+        InputKind::File => words::path(access.subject.as_ref()),
+        InputKind::Process => words::clipped(&access.subject, COMMAND_WIDTH),
+        _ => access.subject.clone(),
+    };
+    let subject = words::printable(&subject);
+    let is_lookup = (access.kind, access.action) == (InputKind::Environment, "read");
+    match (&access.value, access.error) {
+        (Some(path), None) if access.kind == InputKind::File => {
+            let path = words::printable(&words::path(path.as_ref()));
+            format!("{subject} to {path}")
+        }
+        (Some(value), None) => {
+            let value = words::quoted(words::clipped(value, VALUE_WIDTH));
+            format!("{subject}={value}")
+        }
+        (_, Some(error)) => format!("{subject} ({})", error_name(error)),
+        _ if is_lookup && subject != "*" => format!("{subject} (not set)"),
+        _ => subject,
+    }
+}
+
+fn error_name(error: i32) -> String {
+    format!("{:?}", Errno::from_raw(error))
+}
+
+fn object(input: &Input) -> Value {
+    let place = match &input.asker {
+        Asker::User(place) => Some(place),
+        Asker::Library | Asker::Runtime => None,
+    };
+    json!({
+        "kind": name(input.access.kind),
+        "action": input.access.action,
+        "subject": input.access.subject,
+        "value": input.access.value,
+        "error": input.access.error.map(error_name),
+        "count": input.count,
+        "moment": input.moment.to_string(),
+        "pid": input.pid.0,
+        "thread": input.thread.0,
+        "function": place.and_then(|place| place.function.as_deref()),
+        "file": place.and_then(|place| Some(place.file.as_ref()?.to_string_lossy())),
+        "line": place.and_then(|place| place.line),
+    })
+}
