@@ -10,14 +10,14 @@ use reprise_abi::Pid;
 use reprise_debugger::{Access, Asker, Binaries, Input, InputKind};
 use serde_json::{Value, json};
 
-use crate::say::{BOLD, DIM};
+use crate::say::{self, BOLD, DIM};
 use crate::{excerpt, store, words};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A path, or a name in the store [default: the newest trace]
     trace: Option<String>,
-    /// Also list the start-up of each process, and searches of the PATH
+    /// Also list the test harness, the start-up of each process, and searches of the PATH
     #[arg(long)]
     all: bool,
     /// Print one JSON object per row
@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let trace = Rc::new(store::open(args.trace.as_deref())?);
-    let command = trace.streams().first().map(|stream| stream.pid);
+    let command = store::first_stream(&trace)?.pid;
     let mut inputs = reprise_debugger::inputs(&Binaries::new(trace))?;
     if !args.all {
         drop_routine(&mut inputs);
@@ -38,6 +38,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             writeln!(out, "{}", object(input))?;
         }
         return Ok(ExitCode::SUCCESS);
+    }
+    if inputs.is_empty() {
+        say::status("the run took nothing from outside, apart from what `--all` lists");
     }
     for group in inputs.chunk_by(|a, b| a.access.kind == b.access.kind) {
         writeln!(out, "{BOLD}{}{BOLD:#}", name(group[0].access.kind))?;
@@ -72,7 +75,7 @@ fn name(kind: InputKind) -> &'static str {
     }
 }
 
-fn row(input: &Input, command: Option<Pid>) -> [String; 5] {
+fn row(input: &Input, command: Pid) -> [String; 5] {
     let times = match input.count {
         1 => String::new(),
         count => format!("×{count}"),
@@ -80,9 +83,9 @@ fn row(input: &Input, command: Option<Pid>) -> [String; 5] {
     let mut asker = match &input.asker {
         Asker::User(place) => excerpt::line(place).unwrap_or_default(),
         Asker::Library => "(a library)".into(),
-        Asker::Runtime => "(start-up)".into(),
+        Asker::Runtime => "(the runtime)".into(),
     };
-    if Some(input.pid) != command {
+    if input.pid != command {
         asker += &format!(", in pid {}", input.pid);
     }
     let moment = format!("{DIM}{}{DIM:#}", input.moment);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reprise_trace::Trace;
+use reprise_trace::{StreamInfo, Trace};
 
 use crate::say;
 
@@ -39,6 +39,12 @@ pub fn open(trace: Option<&str>) -> Result<Trace> {
         ));
     }
     Ok(trace)
+}
+
+/// The recorded command's own stream. Without it there is nothing to replay.
+pub fn first_stream(trace: &Trace) -> Result<&StreamInfo> {
+    let problem = "the trace is cut off before the program starts\nhelp: copy or record it again";
+    trace.streams().first().context(problem)
 }
 
 /// The shortest `TRACE` argument that stands for this file.

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use reprise_cpu::Cpu;
 use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
@@ -24,10 +24,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let trace = Rc::new(store::open(args.trace.as_deref())?);
-    ensure!(
-        !trace.streams().is_empty(),
-        "the trace is cut off before the program's first event\nhelp: copy it or record it again"
-    );
+    store::first_stream(&trace)?;
     let mut written = Ok(());
     let verdict = reprise_replayer::verify(trace.clone(), &mut |channel, bytes| {
         if args.output && written.is_ok() {

@@ -67,6 +67,17 @@ fn a_timeout_finds_one_thread_running_and_one_in_the_kernel() {
 }
 
 #[test]
+fn the_test_harness_is_not_taken_for_the_users_code() {
+    let sandbox = Sandbox::new();
+    let tests = fixture("tests.rs").flags(["--test"]);
+    let recording = sandbox.record(tests.build(Profile::Debug), &["--test-threads=1"]);
+    let place = tests.location("stuck");
+    assert_says(&recording.outcome, 124, &["waits to lock a mutex", &place]);
+    let report = recording.outcome.stderr_text();
+    assert!(!report.contains("tests::main"), "{report}");
+}
+
+#[test]
 fn a_timeout_ends_every_process() {
     let sandbox = Sandbox::new();
     let script = ["sh", "-c", "sleep 1000 | sleep 1000"];

@@ -84,6 +84,15 @@ fn start_up_is_left_out_unless_asked_for() {
 }
 
 #[test]
+fn the_test_harness_is_left_out() {
+    let sandbox = Sandbox::new();
+    let tests = fixture("tests.rs").flags(["--test"]).build(Profile::Debug);
+    let rows = inputs(&sandbox, &sandbox.record(tests, &["looks"]), &["--json"]);
+    let rows: Vec<_> = rows.iter().map(|row| words(&sandbox, row)).collect();
+    assert_eq!(rows, ["environment read ABSENT"]);
+}
+
+#[test]
 fn a_shells_children_inherit_its_folder_and_redirections() {
     let sandbox = Sandbox::new();
     let script = "mkdir sub; cd sub; echo a >> log; (head -c1 log | cat); cat < log";

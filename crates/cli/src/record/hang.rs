@@ -13,6 +13,9 @@ use reprise_trace::{Ending, Kind, Trace};
 
 use crate::{excerpt, words};
 
+/// Its caller is the `main` that the compiler writes for tests, and puts in the user's file.
+const TEST_HARNESS: &str = "test::test_main_static";
+
 /// Library functions that block, by a part of their path and the start of their own name.
 const WAITS: &[(&str, &str, &str)] = &[
     ("Condvar", "wait", "on a condition variable"),
@@ -68,7 +71,14 @@ fn process(binaries: &Binaries, stream: StreamId) -> Result<Vec<String>> {
     let mut alike: Vec<(Vec<ThreadId>, String)> = Vec::new();
     for thread in &threads {
         let frames = program.frames(&thread.registers, None, replay.memory());
-        let places: Vec<_> = frames.map(|frame| frame.place).collect();
+        let mut places: Vec<_> = frames.map(|frame| frame.place).collect();
+        let is_entry = |place: &Place| place.function.as_deref() == Some(TEST_HARNESS);
+        let harness = places.iter().position(is_entry);
+        places.truncate(harness.unwrap_or(places.len()));
+        if harness.is_some() && !places.iter().any(|place| place.is_user) {
+            alike.push((vec![thread.id], "is the test harness".into()));
+            continue;
+        }
         let mut lines = vec![activity(thread, &threads, &places)];
         lines.extend(excerpt::stack(trace, &places));
         let text = lines.join("\n");

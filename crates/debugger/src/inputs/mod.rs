@@ -95,7 +95,7 @@ pub enum Asker {
     User(Place),
     /// No frame was the user's.
     Library,
-    /// The dynamic loader or the C library, setting up the process.
+    /// The test harness, or the dynamic loader or the C library setting up the process.
     Runtime,
 }
 

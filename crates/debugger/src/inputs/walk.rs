@@ -15,6 +15,8 @@ use crate::{Binaries, Result};
 
 /// Like the dynamic loader, these reach outside in nearly every process.
 const SETTING_UP: [&str; 4] = ["setlocale", "pthread_getattr_np", "malloc", "calloc"];
+/// Its caller is the `main` that the compiler writes for tests, and puts in the user's file.
+const TEST_HARNESS: &str = "test::test_main_static";
 
 pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
     let trace = binaries.trace();
@@ -163,6 +165,9 @@ impl Walk<'_, '_> {
             let module = self.program.module_at(frame.lookup_pc);
             let file = module.and_then(|module| module.path().file_name()?.to_str());
             let function = frame.place.function.as_deref().unwrap_or_default();
+            if function == TEST_HARNESS {
+                return Asker::Runtime;
+            }
             if file.is_some_and(|file| file.starts_with("ld-")) || SETTING_UP.contains(&function) {
                 asker = Asker::Runtime;
             }
