@@ -62,26 +62,42 @@ impl Program {
         Scope::new(self, point.address, point.scope, Some(point.line))
     }
 
-    /// Evaluates with no registers and no memory, which leaves only the mistakes to be found.
-    fn rehearse(&self, evaluate: impl FnOnce(&Context<'_>) -> Result<()>) -> Result<()> {
-        struct Nothing;
-        impl Memory for Nothing {
-            fn read(&self, address: Address, _: &mut [u8]) -> Result<(), Unreadable> {
-                Err(Unreadable(address))
+    /// Finds mistakes before there are values. With nothing readable, evaluation goes on by types
+    /// through every pointer and index; with zeros everywhere, it comes to the operators.
+    fn rehearse(&self, evaluate: impl Fn(&Context<'_>) -> Result<()>) -> Result<()> {
+        struct Zeros {
+            is_readable: bool,
+        }
+        impl Memory for Zeros {
+            fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+                buffer.fill(0);
+                self.is_readable.then_some(()).ok_or(Unreadable(address))
             }
         }
-        let registers = Known {
-            values: &Registers::default(),
-            valid: GprSet::NONE,
-            vectors: None,
-        };
-        evaluate(&self.context(registers, &Nothing)).or_else(|error| {
-            if error.depends_on_values() {
-                Ok(())
-            } else {
-                Err(error)
+        for valid in [GprSet::NONE, GprSet::ALL] {
+            let (values, memory) = (
+                &Registers::default(),
+                &Zeros {
+                    is_readable: valid == GprSet::ALL,
+                },
+            );
+            let cx = self.context(
+                Known {
+                    values,
+                    valid,
+                    vectors: None,
+                },
+                memory,
+            );
+            match evaluate(&Context {
+                is_rehearsal: true,
+                ..cx
+            }) {
+                Err(error) if !error.depends_on_values() => return Err(error),
+                _ => {}
             }
-        })
+        }
+        Ok(())
     }
 
     #[inline]
@@ -93,6 +109,7 @@ impl Program {
         Context {
             program: self,
             machine: Machine { registers, memory },
+            is_rehearsal: false,
         }
     }
 }
@@ -173,6 +190,11 @@ impl PreparedFormat {
     }
 
     pub(crate) fn write_in(&self, cx: &Context<'_>, out: &mut String) -> Result<()> {
+        let limit = if cx.is_rehearsal {
+            0
+        } else {
+            Style::FULL.limit
+        };
         for part in &self.parts {
             let written = match part {
                 Part::Text(text) => {
@@ -194,7 +216,7 @@ impl PreparedFormat {
                             precision,
                             ..*spec
                         },
-                        Style::FULL.limit,
+                        limit,
                         out,
                     )
                     .write(value)

@@ -270,10 +270,30 @@ impl Image {
             let source = source.or_else(|| declaration(unit, function, frame));
             (
                 self.scope_id(function, frame),
-                Place::new(scope.path(unit), source, column),
+                Place::new(self.function_name(unit, function, frame), source, column),
             )
         });
         Some(frames.collect())
+    }
+
+    /// Line tables alone give a function no name, or one without its modules.
+    pub fn function_name(
+        &self,
+        unit: Unit<'_>,
+        function: &Function,
+        frame: ScopeIndex,
+    ) -> Option<Arc<str>> {
+        let path = function[frame].path(unit);
+        let is_whole =
+            unit.index().has_types || path.as_ref().is_some_and(|path| path.contains("::"));
+        match frame == ScopeIndex::ROOT && !is_whole {
+            true => self
+                .module
+                .symbol_at(function.entry)
+                .map(Arc::from)
+                .or(path),
+            false => path,
+        }
     }
 
     /// For assembly, stripped files, and skeleton units whose `.dwo` is gone.

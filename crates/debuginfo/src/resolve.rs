@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::dwarf::{Entry, EntryId, FunctionId, Unit};
+use crate::dwarf::{Entry, EntryId, FunctionId, ScopeIndex, Unit};
 use crate::names::{FunctionPath, without_generics};
 use crate::points::Lines;
 use crate::program::Image;
@@ -55,7 +55,15 @@ impl Program {
             function.name().as_deref() == Some("main")
                 && (function.flag(gimli::DW_AT_main_subprogram) || function.namespace().len() <= 1)
         };
-        Resolved::new(self.function_starts(Lines::User, is_main)).filter(|main| {
+        let by_symbol = || {
+            self.symbol_starts(Lines::User, |path| {
+                path.split_once("::")
+                    .is_some_and(|(_, rest)| rest == "main")
+            })
+        };
+        let main = Resolved::new(self.function_starts(Lines::User, is_main))
+            .or_else(|| Resolved::new(by_symbol()));
+        main.filter(|main| {
             // The harness's `main` is made up, and said to be at the start of the crate's file.
             let column = self
                 .describe(main.points[0].address)
@@ -219,10 +227,14 @@ impl Program {
                     if is_async_body { path.parent() } else { path }.ends_with(&tail)
                 })
         };
-        let mut searches = [Lines::User, Lines::All].into_iter();
-        if let Some(resolved) =
-            searches.find_map(|lines| Resolved::new(self.function_starts(lines, matches)))
-        {
+        let search = |lines| {
+            let mut points = self.function_starts(lines, matches);
+            points.extend(self.symbol_starts(lines, |path| {
+                path.contains(tail.name()) && FunctionPath::new(path).ends_with(&tail)
+            }));
+            Resolved::new(points)
+        };
+        if let Some(resolved) = search(Lines::User).or_else(|| search(Lines::All)) {
             return Ok(resolved);
         }
         self.user_units().next().ok_or(Error::NoDebugInfo)?;
@@ -255,6 +267,25 @@ impl Program {
             .filter_map(|function| function.function_path().filter(|path| !path.ends_with('}')))
             .collect();
         paths.into_iter().collect()
+    }
+
+    /// The first points of the functions whose symbols `matches` accepts, where the user's code has
+    /// only line tables, and so only its symbols have paths.
+    fn symbol_starts(&self, lines: Lines, matches: impl Fn(&str) -> bool) -> Vec<LinePoint> {
+        if self.user_units().all(|unit| unit.index().has_types) {
+            return Vec::new();
+        }
+        let start = |address| {
+            let image = self.image_at(address)?;
+            let (unit, function) = image.module.dwarf().function_at(image.linked(address))?;
+            let mut points = function.points(&image.module, unit, lines).iter();
+            let first = points.find(|point| point.is_first && point.frame == ScopeIndex::ROOT)?;
+            Some(image.line_point(function, first))
+        };
+        self.symbols(matches)
+            .into_iter()
+            .filter_map(start)
+            .collect()
     }
 
     /// The first point of every copy of the functions that `matches` accepts.

@@ -124,6 +124,25 @@ impl Function {
         Some(function)
     }
 
+    /// A function of which only the extent is known.
+    pub(super) fn unlisted(offset: UnitOffset, range: Range<u64>) -> Self {
+        Self {
+            entry: range.start,
+            scopes: vec![Scope {
+                offset,
+                kind: ScopeKind::Function,
+                ranges: [range].into(),
+                parent: None,
+                frame: ScopeIndex::ROOT,
+                depth: 0,
+                variables: Vec::new(),
+                children: Vec::new(),
+                path: None.into(),
+            }],
+            points: Points::default(),
+        }
+    }
+
     fn add(
         &mut self,
         entry: &Entry<'_>,

@@ -53,8 +53,25 @@ impl Index {
         let mut ranges = Vec::new();
         // What precedes damage is still good.
         let _ = index.scan(unit, &mut ranges);
-        index.by_address = ranges.into_iter().collect();
+        index.by_address = ranges.iter().cloned().collect();
+        if !index.has_types && unit.is_rust() {
+            index.add_unlisted(unit, &mut ranges);
+            index.by_address = ranges.into_iter().collect();
+        }
         index
+    }
+
+    /// With line tables alone, a function has an entry only if something was inlined into it. But
+    /// rustc gives each function a section, and so a range of the unit. The unit's entry stands in.
+    fn add_unlisted(&mut self, unit: Unit<'_>, ranges: &mut Vec<(Range<u64>, FunctionId)>) {
+        for range in unit.ranges().filter_map(|range| unit.dwarf.live(range)) {
+            if self.by_address.overlapping(range.clone()).next().is_none() {
+                let function = Function::unlisted(unit.raw().header.root_offset(), range.clone());
+                ranges.push((range, FunctionId(self.functions.len() as u32)));
+                self.functions
+                    .push((function.root().offset, Some(Box::new(function)).into()));
+            }
+        }
     }
 
     fn scan(

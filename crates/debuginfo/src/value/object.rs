@@ -12,6 +12,8 @@ use crate::{Program, Unavailable};
 pub(crate) struct Context<'a> {
     pub program: &'a Program,
     pub machine: Machine<'a>,
+    /// Whether the values are made up, to check an expression with.
+    pub is_rehearsal: bool,
 }
 
 /// Where some bytes are.

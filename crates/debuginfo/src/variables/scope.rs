@@ -60,7 +60,9 @@ impl<'a> Scope<'a> {
             })
         });
         let name = match &frame {
-            Some(frame) => frame.function[frame.index].path(frame.unit),
+            Some(frame) => frame
+                .image
+                .function_name(frame.unit, frame.function, frame.index),
             None => program.describe(pc).pop().and_then(|place| place.function),
         };
         Self {
