@@ -167,7 +167,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut count = 0;
     let undecided = session.run_log(log, |batch: &[Hit], share| {
         count += batch.len();
-        progress.report(share, batch, || {
+        progress.report(share, batch.len(), || {
             Ok(batch.iter().try_for_each(&mut write)?)
         })
     });
@@ -215,7 +215,7 @@ impl Progress {
     pub fn report(
         &self,
         share: f64,
-        hits: &[Hit],
+        hits: usize,
         print: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         if Instant::now() < self.shown_from {
@@ -223,7 +223,7 @@ impl Progress {
         }
         self.bar.set_position((share * Self::STEPS) as u64);
         match hits {
-            [] => Ok(()),
+            0 => Ok(()),
             _ => self.bar.suspend(print),
         }
     }

@@ -1,13 +1,15 @@
-//! Breakpoints. Each is a print point that prints nothing, so a false condition costs no stop.
+//! Breakpoints and watches. A breakpoint is a print point that prints nothing, so a false
+//! condition costs no stop.
 
 use std::fmt;
 
-use reprise_abi::StreamId;
+use reprise_abi::{AddressRange, Moment, StreamId};
 use reprise_debuginfo::Location;
 
 use crate::print::{Bindings, Sighting, Sweep};
 use crate::process::Process;
-use crate::{Arrival, Direction, Error, PrintPoint, Result, Session, Site};
+use crate::watch::{Alarm, Target, Watcher};
+use crate::{Arrival, Direction, Error, Position, PrintPoint, Result, Session, Site};
 
 /// The number of a breakpoint, from 1. None is used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,25 +21,80 @@ impl fmt::Display for BreakpointId {
     }
 }
 
-/// A place for [`Motion::Continue`](crate::Motion::Continue) to stop.
+/// A reason for [`Motion::Continue`](crate::Motion::Continue) to stop.
 #[derive(Clone, Debug)]
 pub struct Breakpoint {
     /// Its number.
     pub id: BreakpointId,
-    /// What was asked for.
-    pub location: Location,
-    /// Where that is.
-    pub site: Site,
-    /// What must be true there.
-    pub condition: Option<String>,
+    /// What it waits for.
+    pub trigger: Trigger,
+}
+
+/// What a breakpoint waits for.
+#[derive(Clone, Debug)]
+pub enum Trigger {
+    /// A hit of some code.
+    Code {
+        /// What was asked for.
+        location: Location,
+        /// Where that is.
+        site: Site,
+        /// What must be true there.
+        condition: Option<String>,
+    },
+    /// A write that changes a value.
+    Watch {
+        /// What was asked for.
+        expression: String,
+        /// The memory that it named then.
+        range: AddressRange,
+    },
+}
+
+/// What it takes to wait for a trigger.
+enum Means {
+    Code(Bindings),
+    Watch(StreamId, Target),
 }
 
 #[derive(Default)]
 pub(crate) struct Breakpoints {
-    all: Vec<(Breakpoint, Bindings)>,
+    all: Vec<(Breakpoint, Means)>,
     made: u32,
     /// Kept from one motion to the next, with what its probes have learnt.
-    sweep: Option<(StreamId, Sweep)>,
+    hunt: Option<(StreamId, Hunt)>,
+}
+
+impl Breakpoints {
+    fn add(&mut self, trigger: Trigger, means: Means) -> Breakpoint {
+        (self.made, self.hunt) = (self.made + 1, None);
+        let id = BreakpointId(self.made);
+        self.all.push((Breakpoint { id, trigger }, means));
+        self.all[self.all.len() - 1].0.clone()
+    }
+
+    fn hunt(&mut self, process: &Process) -> &mut Hunt {
+        let stream = process.stream();
+        self.hunt.take_if(|(other, _)| *other != stream);
+        let prepare = || {
+            let (mut points, mut targets) = (Vec::new(), Vec::new());
+            for (breakpoint, means) in &self.all {
+                let owner = breakpoint.id.0 as usize;
+                match means {
+                    Means::Code(bindings) => {
+                        points.extend(bindings.get(&stream).map(|it| (owner, it)))
+                    }
+                    Means::Watch(own, target) if *own == stream => {
+                        targets.push((owner, target.clone()))
+                    }
+                    Means::Watch(..) => {}
+                }
+            }
+            let (sweep, watcher) = (Sweep::new(&process.lines, points), Watcher::new(targets));
+            (stream, Hunt { sweep, watcher })
+        };
+        &mut self.hunt.get_or_insert_with(prepare).1
+    }
 }
 
 impl Session {
@@ -46,62 +103,48 @@ impl Session {
         &mut self,
         location: Location,
         condition: Option<&str>,
-    ) -> Result<&Breakpoint> {
+    ) -> Result<Breakpoint> {
         let point = PrintPoint::silent(location, condition)?;
         let (site, bindings) = self.bind(&point, &self.streams())?;
-        let Breakpoints { all, made, sweep } = &mut self.breakpoints;
-        (*made, *sweep) = (*made + 1, None);
-        let breakpoint = Breakpoint {
-            id: BreakpointId(*made),
+        let trigger = Trigger::Code {
             location: point.location,
             site,
             condition: condition.map(Into::into),
         };
-        all.push((breakpoint, bindings));
-        Ok(&all[all.len() - 1].0)
+        Ok(self.breakpoints.add(trigger, Means::Code(bindings)))
     }
 
-    /// Removes one.
+    /// Watches the memory that an expression names now: if that is on the stack, for as long as
+    /// its frame lives.
+    pub fn add_watch(&mut self, expression: &str) -> Result<Breakpoint> {
+        let target = self.attempt(|session| session.target(expression))?;
+        let trigger = Trigger::Watch {
+            expression: expression.into(),
+            range: target.range(),
+        };
+        Ok((self.breakpoints).add(trigger, Means::Watch(self.process.stream(), target)))
+    }
+
+    /// Removes a breakpoint or a watch.
     pub fn remove_breakpoint(&mut self, id: BreakpointId) -> Result<()> {
         let index = self.breakpoints().position(|it| it.id == id);
-        self.breakpoints
-            .all
-            .remove(index.ok_or(Error::NoBreakpoint(id))?);
-        self.breakpoints.sweep = None;
+        (self.breakpoints.all).remove(index.ok_or(Error::NoBreakpoint(id))?);
+        self.breakpoints.hunt = None;
         Ok(())
     }
 
     /// Those that are set, oldest first.
     pub fn breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
-        self.breakpoints
-            .all
-            .iter()
-            .map(|(breakpoint, _)| breakpoint)
+        self.breakpoints.all.iter().map(|(public, _)| public)
     }
 
-    /// Goes to the nearest hit of a breakpoint in the present process.
+    /// Goes to the nearest breakpoint or watched write in the present process.
     pub(crate) fn run_to_breakpoint(&mut self, direction: Direction) -> Result<Option<Arrival>> {
-        let stream = self.process.stream();
-        let kept = self
-            .breakpoints
-            .sweep
-            .take()
-            .filter(|kept| kept.0 == stream);
-        let mut sweep = kept.map(|(_, sweep)| sweep).unwrap_or_else(|| {
-            let all = self.breakpoints.all.iter().enumerate();
-            let bound =
-                all.filter_map(|(index, (_, bindings))| Some((index, bindings.get(&stream)?)));
-            Sweep::new(&self.process.lines, bound)
-        });
-        let found = self.run_to_sighting(&mut sweep, direction);
-        self.breakpoints.sweep = Some((stream, sweep));
-        Ok(found?.map(|sighting| {
-            let id = self.breakpoints.all[sighting.owner].0.id;
-            match sighting.undecided {
-                None => Arrival::Breakpoint(id),
-                Some(error) => Arrival::Undecided(id, error),
-            }
-        }))
+        let hunt = self.breakpoints.hunt(&self.process);
+        let found = hunt.nearest(&mut self.process, self.focus.position, direction)?;
+        found
+            .map(|(at, arrival)| self.arrive(at).map(|()| arrival))
+            .transpose()
     }
 
     /// Goes to the nearest hit of a location in the present process.
@@ -109,54 +152,88 @@ impl Session {
         &mut self,
         location: &Location,
         direction: Direction,
-    ) -> Result<Option<Arrival>> {
+    ) -> Result<Option<Position>> {
         let point = PrintPoint::silent(location.clone(), None)?;
         let (_, bindings) = self.bind(&point, &[self.process.stream()])?;
-        let mut sweep = Sweep::new(&self.process.lines, bindings.values().enumerate());
-        Ok(self
-            .run_to_sighting(&mut sweep, direction)?
-            .map(|_| Arrival::Done))
-    }
-
-    fn run_to_sighting(
-        &mut self,
-        sweep: &mut Sweep,
-        direction: Direction,
-    ) -> Result<Option<Sighting>> {
-        let origin = (
-            self.position().moment,
-            self.process.lines.depth(self.position()),
-        );
-        let nearest = |mut sightings: Vec<Sighting>| {
-            let place = |it: &Sighting| (it.hit.position.moment, it.depth);
-            sightings.retain(|it| direction.leads(origin, place(it)));
-            direction.first(sightings.into_iter())
+        let mut hunt = Hunt {
+            sweep: Sweep::new(&self.process.lines, bindings.values().enumerate()),
+            watcher: Watcher::default(),
         };
-        let process = &mut self.process;
-        let mut found = nearest(sweep.here(process));
-        sweep.slow_down();
-        match direction {
-            Direction::Forward => {
-                let last = process.replay.last_moment();
-                while found.is_none() && process.replay.moment() < last {
-                    found = nearest(sweep.advance(process, last)?);
+        let found = hunt.nearest(&mut self.process, self.focus.position, direction)?;
+        Ok(found.map(|(position, _)| position))
+    }
+}
+
+/// The breakpoints and watches of one process.
+struct Hunt {
+    sweep: Sweep,
+    watcher: Watcher,
+}
+
+type Catch = (Position, Arrival);
+
+impl Hunt {
+    /// Takes the replay from `origin` to the nearest stop.
+    fn nearest(
+        &mut self,
+        process: &mut Process,
+        origin: Position,
+        direction: Direction,
+    ) -> Result<Option<Catch>> {
+        let lines = process.lines.clone();
+        let order = |position: Position| (position.moment, lines.depth(position));
+        let nearest = |(alarms, sightings): (Vec<Alarm>, Vec<Sighting>)| {
+            let all = (alarms.into_iter().map(by_watch)).chain(sightings.into_iter().map(by_code));
+            direction.first(all.filter(|&(at, _)| direction.leads(order(origin), order(at))))
+        };
+        let mut found = nearest((Vec::new(), self.sweep.here(process)));
+        self.sweep.slow_down();
+        let is_empty = self.sweep.is_empty() && self.watcher.is_empty();
+        let mut scan = |process: &mut Process, until: Option<Moment>| {
+            let mut found = None;
+            self.watcher.reset();
+            while self.watcher.has_more(process, until)
+                && (found.is_none() || direction == Direction::Backward)
+            {
+                found = nearest(self.watcher.advance(process, &mut self.sweep, until)?).or(found);
+            }
+            Ok(found)
+        };
+        if found.is_none() {
+            found = match direction {
+                Direction::Forward => scan(process, None)?,
+                Direction::Backward if is_empty => None,
+                Direction::Backward => {
+                    process.backward(|process, until| scan(process, Some(until)))?
                 }
-            }
-            Direction::Backward if found.is_some() || sweep.is_empty() => {}
-            Direction::Backward => {
-                found = process.backward(|process: &mut Process, until| {
-                    let mut last = None;
-                    while process.replay.moment() < until {
-                        last = nearest(sweep.advance(process, until)?).or(last);
-                    }
-                    Ok(last)
-                })?;
-            }
+            };
         }
-        if let Some(sighting) = &found {
-            self.process.seek(sighting.hit.position.moment)?;
-            self.arrive(sighting.hit.position)?;
+        if let Some((position, _)) = &found {
+            process.seek(position.moment)?;
         }
         Ok(found)
     }
+}
+
+fn by_watch(
+    Alarm {
+        owner,
+        write,
+        change,
+        ..
+    }: Alarm,
+) -> Catch {
+    (
+        write.moment.into(),
+        Arrival::Watch(BreakpointId(owner as u32), change),
+    )
+}
+
+fn by_code(sighting: Sighting) -> Catch {
+    let id = BreakpointId(sighting.owner as u32);
+    let arrival = match sighting.undecided {
+        None => Arrival::Breakpoint(id),
+        Some(error) => Arrival::Undecided(id, error),
+    };
+    (sighting.hit.position, arrival)
 }

@@ -52,6 +52,14 @@ pub enum Error {
     /// The text of a source file is not to be had.
     #[error("{} is not in the trace, which holds only your own sources", .0.display())]
     NoSource(PathBuf),
+    /// Nothing has written the memory of this expression.
+    #[error(
+        "nothing has written `{0}` since the process began\nhelp: `watch {0}` finds later writes"
+    )]
+    NeverWritten(String),
+    /// It takes the recording to answer that.
+    #[error("that lies outside this what-if\nhelp: `rejoin` returns to the recording")]
+    WhatIf,
     /// The run went well.
     #[error("nothing failed: the run did not end in a panic, a signal, a hang or an error")]
     NoFailure,

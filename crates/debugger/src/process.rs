@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use reprise_abi::{Address, Moment, StreamId, ThreadId, Ticks};
-use reprise_debuginfo::{Frame, Program};
+use reprise_abi::{Address, AddressRange, Moment, StreamId, ThreadId, Ticks};
+use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
 use crate::lines::{self, Lines};
@@ -14,6 +14,9 @@ use crate::{Binaries, Direction, Error, Result};
 /// How many hits to note before looking at them, when all of a stretch is wanted.
 pub const LARGE_BATCH: u32 = 1 << 15;
 
+/// A long run gives word of itself at least this often, in ticks: a few times a second.
+pub const SLICE: u64 = 1 << 26;
+
 /// Which passes of the program a search looks at. The rest never leave the replayed process.
 #[derive(Clone)]
 pub struct Filter {
@@ -21,6 +24,8 @@ pub struct Filter {
     pub thread: Option<ThreadId>,
     /// Frames below this address are left out.
     pub frame_floor: Address,
+    /// Writes to this memory are noted, on any thread and in any frame.
+    pub watches: Vec<AddressRange>,
 }
 
 impl Filter {
@@ -29,6 +34,7 @@ impl Filter {
             probes,
             thread: None,
             frame_floor: Address::NULL,
+            watches: Vec::new(),
         }
     }
 }
@@ -48,6 +54,7 @@ pub struct Process {
     pub user_probes: Probes,
     no_probes: Probes,
     installed: Probes,
+    watched: Vec<AddressRange>,
 }
 
 impl Process {
@@ -65,6 +72,7 @@ impl Process {
             user_probes: lines.user_probes(|_| true),
             lines,
             installed: no_probes.clone(),
+            watched: Vec::new(),
             no_probes,
         })
     }
@@ -95,6 +103,14 @@ impl Process {
         }
     }
 
+    /// Starting or ceasing to watch means translating all code again.
+    pub fn watch(&mut self, ranges: &[AddressRange]) {
+        if self.watched != ranges {
+            self.watched = ranges.to_vec();
+            self.replay.set_watches(ranges.to_vec());
+        }
+    }
+
     /// Goes to a moment close by, where changing the probes would cost more than passing them.
     pub fn seek(&mut self, moment: Moment) -> Result<()> {
         if self.replay.moment() != moment {
@@ -107,6 +123,7 @@ impl Process {
     pub fn jump(&mut self, moment: Moment) -> Result<()> {
         if self.replay.moment() != moment {
             self.install(&self.no_probes.clone());
+            self.watch(&[]);
         }
         self.seek(moment)
     }
@@ -114,6 +131,7 @@ impl Process {
     /// Runs until about `batch` hits are noted. Returns whether there may be more before `until`.
     pub fn run(&mut self, filter: &Filter, until: Option<Moment>, batch: u32) -> Result<bool> {
         self.install(&filter.probes);
+        self.watch(&filter.watches);
         let run = Run {
             until,
             thread: filter.thread,
@@ -207,7 +225,7 @@ impl Process {
     }
 
     /// Runs on for some ticks, and notes nothing.
-    fn skip(&mut self, ticks: u64) -> Result<()> {
+    pub fn skip(&mut self, ticks: u64) -> Result<()> {
         /// Passing probes for this long costs as much as taking them out and putting them back.
         const FAR: u64 = 1 << 20;
         if ticks > FAR {
@@ -219,7 +237,28 @@ impl Process {
         }
     }
 
-    /// A bound for a run, some ticks from now.
+    /// Goes to the last moment. A what-if has none until it has been run that far.
+    pub fn jump_to_end(&mut self) -> Result<()> {
+        if self.replay.what_if_origin().is_some() && self.replay.fate().is_none() {
+            self.run(&Filter::new(self.no_probes.clone()), None, 1)?;
+        }
+        self.jump(self.replay.last_moment())
+    }
+
+    /// Where the running thread is: its frames up to and including the user's innermost.
+    pub fn places(&self) -> Vec<Place> {
+        let mut places = Vec::new();
+        for frame in (self.program()).frames(self.replay.registers(), None, self.replay.memory()) {
+            let is_user = frame.place.is_user;
+            places.push(frame.place);
+            if is_user {
+                break;
+            }
+        }
+        places
+    }
+
+    /// A bound for a run, some ticks from now. The run may overshoot it by a few.
     pub fn after(&self, ticks: u64) -> Moment {
         let now = self.replay.moment();
         Moment {

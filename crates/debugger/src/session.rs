@@ -128,13 +128,16 @@ impl Session {
         self.process.replay.first_moment()
     }
 
-    /// Its last.
+    /// Its last. That of a what-if lies infinitely far off, until it has been run that far.
     pub fn last_moment(&self) -> Moment {
         self.process.replay.last_moment()
     }
 
     /// How a stream ended, unless the trace was cut short before that.
     pub fn ending(&self, stream: StreamId) -> Result<Option<Ending>> {
+        if self.is_what_if() && stream == self.process.stream() {
+            return Ok(self.fate().and_then(crate::what_if::ending));
+        }
         Ok(
             match self.trace().last_event(stream)?.map(|event| event.kind) {
                 Some(Kind::End(ending)) => Some(ending),
@@ -194,9 +197,21 @@ impl Session {
     /// Goes to a position in any process.
     pub fn goto(&mut self, position: Position) -> Result<()> {
         self.attempt(|session| {
+            let span = session.first_moment()..=session.last_moment();
+            if session.is_what_if() && !span.contains(&position.moment) {
+                return Err(Error::WhatIf);
+            }
             session.enter(position.moment.stream)?;
             session.process.jump(position.moment)?;
             session.arrive(position)
+        })
+    }
+
+    /// Goes to the last moment of the present process.
+    pub fn goto_end(&mut self) -> Result<()> {
+        self.attempt(|session| {
+            session.process.jump_to_end()?;
+            session.arrive(session.last_moment().into())
         })
     }
 
@@ -212,6 +227,9 @@ impl Session {
     /// Makes `stream` the present process, at whatever moment.
     pub(crate) fn enter(&mut self, stream: StreamId) -> Result<()> {
         if stream != self.process.stream() {
+            if self.is_what_if() {
+                return Err(Error::WhatIf);
+            }
             (self.trace().stream(stream)).ok_or(Error::NoProcess(stream.0.into()))?;
             self.process = Process::open(&self.binaries, stream, &self.interrupt)?;
         }

@@ -10,8 +10,8 @@ use reprise_trace::{Channel, Effect, Event, Kind, Trace};
 use rustc_hash::FxHashMap;
 
 use crate::lines::{self, Whose};
-use crate::process::{Filter, LARGE_BATCH};
-use crate::{Result, Session};
+use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::{Error, Result, Session};
 
 /// A line that the program wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,15 +43,15 @@ impl Session {
         let trace = self.trace().clone();
         self.attempt(|session| {
             let mut writes = Vec::new();
-            for stream in trace.streams() {
-                let mut has_output = false;
-                each_event(&trace, stream.id, |event| {
+            for stream in session.streams() {
+                let mut has_output = session.is_what_if();
+                each_event(&trace, stream, |event| {
                     has_output |= (event.effects.iter()).any(|it| matches!(it, Effect::Output(..)));
                 })?;
                 if has_output {
-                    writes.extend(session.visit(stream.id, |process| {
-                        process.listen(|it| it.jump(it.replay.last_moment()))
-                    })?);
+                    writes.extend(
+                        session.visit(stream, |process| process.listen(Process::jump_to_end))?,
+                    );
                 }
             }
             writes.sort_by_key(|write| write.serial);
@@ -61,6 +61,9 @@ impl Session {
 
     /// Hands `each` the events of the present process, in order.
     pub fn events(&self, mut each: impl FnMut(Happening)) -> Result<()> {
+        if self.is_what_if() {
+            return Err(Error::WhatIf);
+        }
         let stream = self.process.stream();
         let mut running = ThreadId::default();
         each_event(self.trace(), stream, |event| {

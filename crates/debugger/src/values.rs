@@ -1,7 +1,7 @@
 //! Values, as the selected frame sees them.
 
 use reprise_abi::Address;
-use reprise_debuginfo::{Local, Printed, Style};
+use reprise_debuginfo::{Local, Located, Printed, Style};
 
 use crate::{Result, Session};
 
@@ -24,7 +24,6 @@ impl Session {
     /// Where a pointer or a reference points, or the number that an integer is. Of any other
     /// value, where it lies.
     pub fn address_of(&self, expression: &str) -> Result<Address> {
-        let parsed = expression.parse()?;
         let number = |spec| {
             let text = self.format(&format!("{{({expression}):{spec}}}")).ok()?;
             u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
@@ -32,9 +31,10 @@ impl Session {
         if let Some(number) = number("p").or_else(|| number("#x")) {
             return Ok(Address(number));
         }
-        let place = self
-            .program()
-            .locate(self.frame(), self.memory(), &parsed)?;
-        Ok(place.range().start)
+        Ok(self.locate(expression)?.range().start)
+    }
+
+    pub(crate) fn locate(&self, expression: &str) -> Result<Located> {
+        Ok((self.program()).locate(self.frame(), self.memory(), &expression.parse()?)?)
     }
 }

@@ -4,6 +4,7 @@ mod failures;
 mod logging;
 mod prompt;
 mod stepping;
+mod watching;
 
 use std::path::PathBuf;
 

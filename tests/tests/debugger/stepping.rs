@@ -105,6 +105,37 @@ fn a_breakpoint_stops_both_ways_where_its_condition_holds() {
 }
 
 #[test]
+fn stepi_passes_every_instruction() {
+    let case = Case::new("calls", Profile::Debug);
+    let answers = case.run(&["until @double", "disassemble all"]);
+    let pc = |answer: &Value| {
+        format!(
+            "0x{}",
+            answer["moment"]
+                .as_str()
+                .unwrap()
+                .split('.')
+                .nth(2)
+                .unwrap()
+        )
+    };
+    let code = answers[1]["instructions"].as_array().unwrap().iter();
+    let mut ahead = code.skip_while(|it| it["address"] != pc(&answers[0]));
+    let call = ahead
+        .clone()
+        .position(|it| it["text"].as_str().unwrap().starts_with("call"));
+    let steps = call.unwrap() + 1;
+    let answers = case.run(&[vec!["until @double"], vec!["stepi"; steps]].concat());
+    for answer in &answers[..steps] {
+        assert_eq!(ahead.next().unwrap()["address"], pc(answer));
+    }
+    assert_eq!(
+        case.ask(&["until @double", &format!("stepi {steps}"), "frame 0"])["function"],
+        "core::hint::black_box"
+    );
+}
+
+#[test]
 fn steps_follow_the_selected_thread() {
     let case = Case::new("busy", Profile::Debug);
     let setup = ["break @print if turn == 20", "continue", "threads"];
@@ -161,7 +192,7 @@ fn going_back_visits_the_same_stops_in_reverse() {
         .flat_map(|it| WALKS.map(|walk| (it, walk)))
     {
         let case = Case::new(name, profile);
-        for motion in ["step", "step", "step", "continue"] {
+        for motion in ["step", "step", "step", "stepi", "continue"] {
             let mut commands = somewhere(&mut random, markers);
             let (first, count) = (commands.len() - 1, random.usize(10..40));
             commands.extend(vec![motion.to_owned(); count]);

@@ -105,6 +105,8 @@ commands! {
         ["until", "u"] "[COUNT|LOCATION]" "Go to a later line, and so out of a loop; or to a location\n\
             Examples:\n  until\n  until bank.rs:42"
             => |repl, target| repl.until(Forward, target);
+        ["stepi", "si"] "[COUNT]" "Run one instruction, of whichever thread runs"
+            => |repl, count| repl.travel(Motion::Instruction, Forward, count);
         ["reverse-continue", "rc"] "[COUNT]" "Run back to the previous breakpoint, or to the start"
             => |repl, count| repl.travel(Motion::Continue, Backward, count);
         ["reverse-next", "rn"] "[COUNT]" "Go back a line, over calls\n\
@@ -116,6 +118,8 @@ commands! {
             => |repl, count| repl.travel(Motion::Finish, Backward, count);
         ["reverse-until", "ru"] "[COUNT|LOCATION]" "Go back to an earlier line, or to a location"
             => |repl, target| repl.until(Backward, target);
+        ["reverse-stepi", "rsi"] "[COUNT]" "Go back one instruction"
+            => |repl, count| repl.travel(Motion::Instruction, Backward, count);
     }
     JUMP {
         ["panic"] "" "Go to what made the run fail\n\
@@ -127,7 +131,7 @@ commands! {
             => Repl::goto;
         ["start"] "" "Go to the start of the process, before `main`" => Repl::start;
         ["end"] "" "Go to its end" => Repl::end;
-        ["hit"] "N" "Go to line N of the last `log`, `output` or `events`\n\
+        ["hit"] "N" "Go to line N of the last list, such as that of `log`\n\
             Examples:\n  hit 3\n  hit -1\t(the last)"
             => Repl::hit;
         ["mark"] "[NAME]" "Name this moment for `goto`, or list the marks" => Repl::mark;
@@ -139,6 +143,10 @@ commands! {
             Examples:\n  break src/bank.rs:17\n  break Bank::transfer if amount > 100\n  \
             break 17\t(in the selected frame's file)"
             => Repl::add_breakpoint;
+        ["watch"] "EXPR" "Make them stop just before each write that changes a value\n\
+            It watches the memory that EXPR names now; on the stack, while the frame lives.\n\
+            Example:\n  watch account.balance"
+            => Repl::add_watch;
         ["delete", "d"] "[N…]" "Remove these breakpoints, or all" => Repl::delete;
         ["info", "i"] "TOPIC" "List the breakpoints, locals, threads or registers\n\
             Example:\n  info breakpoints"
@@ -178,6 +186,13 @@ commands! {
             log Bank::transfer \"{self.accounts[0].name}\" if amount > 100\n  \
             log --backtrace Bank::open \"{name}\""
             => Repl::log;
+        ["origin"] "EXPR" "Go back to the write that made a value\n\
+            Examples:\n  origin account.balance\n  \
+            origin --follow total\t(through moves, to where it was computed or read in)"
+            => Repl::origin;
+        ["history"] "EXPR" "List every value that it has held, and will\n\
+            Example:\n  history self.accounts[0].balance"
+            => Repl::history;
         ["hits"] "[FILE]" "Show how often each line of a file ran" => Repl::line_counts;
         ["output"] "[TEXT]" "List what the program wrote, or the lines that hold TEXT" => Repl::output;
         ["events"] "[all|TEXT]" "List the system calls, switches and signals near this moment\n\

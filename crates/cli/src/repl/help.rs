@@ -44,7 +44,7 @@ fn overview() -> Vec<String> {
 
 fn details(command: &Command) -> Vec<String> {
     let line = |line: &str| match line.split_once('\t') {
-        Some((example, remark)) => format!("{example:24}{DIM}{remark}{DIM:#}"),
+        Some((example, remark)) => format!("{example:23} {DIM}{remark}{DIM:#}"),
         None => line.to_owned(),
     };
     let heading = format!("{BOLD}{}{BOLD:#}", usage(command));

@@ -166,6 +166,16 @@ impl Repl {
         Ok(())
     }
 
+    /// Shows the instruction that runs next, if there is one.
+    pub(super) fn show_instruction(&mut self) -> Result<()> {
+        let pc = self.session.position().moment.pc;
+        let code = self.decode(AddressRange::sized(pc, LONGEST_INSTRUCTION));
+        let line = |next: &Instruction| format!("{}   {pc}  {}", show::pointer(true), next.text);
+        Ok(self
+            .reply
+            .lines(code.unwrap_or_default().first().map(line))?)
+    }
+
     /// The program's own instructions, up to the first that is invalid or unreadable.
     fn decode(&self, range: AddressRange) -> Result<Vec<Instruction>> {
         let memory = self.session.memory();

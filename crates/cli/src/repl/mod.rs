@@ -3,14 +3,16 @@
 mod commands;
 mod editor;
 mod help;
-mod history;
+
 mod inspect;
 mod machine;
 mod reply;
 pub mod show;
 mod stops;
+mod survey;
 mod syntax;
 mod travel;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, IsTerminal};

@@ -1,7 +1,7 @@
-//! The commands for breakpoints.
+//! The commands for breakpoints and watches.
 
 use anyhow::{Context, Result, bail};
-use reprise_debugger::{Breakpoint, BreakpointId};
+use reprise_debugger::{Breakpoint, BreakpointId, Trigger};
 use reprise_debuginfo::Location;
 use serde_json::{Value, json};
 
@@ -27,26 +27,31 @@ impl Repl {
     pub(super) fn add_breakpoint(&mut self, arguments: &str) -> Result<()> {
         let (location, condition) = syntax::split_condition(arguments)?;
         let location = self.location(location)?;
-        let breakpoint = self.session.add_breakpoint(location, condition)?.clone();
-        let Breakpoint {
-            id, location, site, ..
-        } = &breakpoint;
-        for remark in show::remarks(location, site) {
-            self.reply.note(remark)?;
+        let breakpoint = self.session.add_breakpoint(location, condition)?;
+        if let Trigger::Code { location, site, .. } = &breakpoint.trigger {
+            for remark in show::remarks(location, site) {
+                self.reply.note(remark)?;
+            }
+            if !site
+                .streams
+                .contains(&self.session.position().moment.stream)
+            {
+                let hint = format!("`process {}` goes there", site.streams[0]);
+                self.reply
+                    .note(format_args!("that code is in another process; {hint}"))?;
+            }
         }
-        if !site
-            .streams
-            .contains(&self.session.position().moment.stream)
-        {
-            let stream = site.streams[0];
-            self.reply.note(format_args!(
-                "that code is in another process; `process {stream}` goes there"
-            ))?;
-        }
-        self.reply.field("breakpoint", id.0);
-        Ok(self
-            .reply
-            .line(format_args!("Breakpoint {id} at {}", describe(&breakpoint)))?)
+        self.announce(&breakpoint)
+    }
+
+    pub(super) fn add_watch(&mut self, expression: &str) -> Result<()> {
+        let breakpoint = self.session.add_watch(expression)?;
+        self.announce(&breakpoint)
+    }
+
+    fn announce(&mut self, breakpoint: &Breakpoint) -> Result<()> {
+        self.reply.field("breakpoint", breakpoint.id.0);
+        Ok(self.reply.line(describe(breakpoint))?)
     }
 
     pub(super) fn delete(&mut self, numbers: &str) -> Result<()> {
@@ -82,37 +87,60 @@ impl Repl {
     }
 
     fn list_breakpoints(&mut self) -> Result<()> {
-        let to_json = |breakpoint: &Breakpoint| {
-            json!({
-                "id": breakpoint.id.0,
-                "location": breakpoint.location.to_string(),
-                "file": breakpoint.site.file.to_string_lossy(),
-                "line": breakpoint.site.line,
-                "condition": breakpoint.condition,
-            })
-        };
         let all = || self.session.breakpoints();
         self.reply
             .field("breakpoints", all().map(to_json).collect::<Value>());
         self.reply
             .lines(all().next().is_none().then_some("No breakpoints"))?;
-        Ok(self
-            .reply
-            .lines(all().map(|it| format!("{:>3}  {}", it.id, describe(it))))?)
+        Ok(self.reply.lines(all().map(describe))?)
     }
 }
 
-fn describe(breakpoint: &Breakpoint) -> String {
-    let mut text = format!(
-        "{}:{}",
-        show::file(&breakpoint.site.file),
-        breakpoint.site.line
-    );
-    if let Location::Function(path) = &breakpoint.location {
-        text += &format!(" ({path})");
+fn to_json(Breakpoint { id, trigger }: &Breakpoint) -> Value {
+    match trigger {
+        Trigger::Code {
+            location,
+            site,
+            condition,
+        } => json!({
+            "id": id.0,
+            "location": location.to_string(),
+            "file": site.file.to_string_lossy(),
+            "line": site.line,
+            "condition": condition,
+        }),
+        Trigger::Watch { expression, range } => json!({
+            "id": id.0,
+            "watch": expression,
+            "address": range.start.to_string(),
+            "size": range.len(),
+        }),
     }
-    if let Some(condition) = &breakpoint.condition {
-        text += &format!(" if {condition}");
+}
+
+fn describe(Breakpoint { id, trigger }: &Breakpoint) -> String {
+    match trigger {
+        Trigger::Code {
+            location,
+            site,
+            condition,
+        } => {
+            let mut text = format!(
+                "Breakpoint {id} at {}:{}",
+                show::file(&site.file),
+                site.line
+            );
+            if let Location::Function(path) = location {
+                text += &format!(" ({path})");
+            }
+            text + &condition
+                .as_ref()
+                .map(|it| format!(" if {it}"))
+                .unwrap_or_default()
+        }
+        Trigger::Watch { expression, range } => {
+            let size = words::count(range.len() as usize, "byte");
+            format!("Watch {id} on {expression} ({size} at {})", range.start)
+        }
     }
-    text
 }

@@ -12,7 +12,7 @@ use crate::words;
 
 impl Repl {
     /// Makes a move that `undo` can take back.
-    fn moving<T>(
+    pub(super) fn moving<T>(
         &mut self,
         action: impl FnOnce(&mut Session) -> reprise_debugger::Result<T>,
     ) -> Result<T> {
@@ -35,30 +35,61 @@ impl Repl {
         direction: Direction,
         count: &str,
     ) -> Result<()> {
-        let count = syntax::count(count)?;
-        let (stop, remark) =
-            match self.moving(|session| session.travel(&motion, direction, count))? {
-                Arrival::Done => ("done", None),
-                Arrival::Breakpoint(id) => {
-                    self.reply.field("breakpoint", id.0);
-                    ("breakpoint", Some(format!("Breakpoint {id}")))
-                }
-                Arrival::Undecided(id, error) => {
-                    self.reply.field("breakpoint", id.0);
-                    self.reply
-                        .note(format_args!("the condition has no value here: {error}"))?;
-                    ("breakpoint", Some(format!("Breakpoint {id}")))
-                }
-                Arrival::Start => ("start", Some("The start of the recording".into())),
-                Arrival::End => ("end", Some(self.the_end()?)),
-                Arrival::Interrupted => ("interrupted", Some("Interrupted".into())),
-            };
+        let (count, thread) = (syntax::count(count)?, self.session.thread());
+        let arrival = self.moving(|session| session.travel(&motion, direction, count))?;
+        let by_lines = matches!(
+            motion,
+            Motion::Step | Motion::Next | Motion::Until | Motion::Finish
+        );
+        if by_lines && matches!(arrival, Arrival::Start | Arrival::End) {
+            self.reply.line(format_args!(
+                "Thread {thread} has no more lines that way; `undo` goes back"
+            ))?;
+        }
+        let (stop, remark) = match arrival {
+            Arrival::Done => ("done", None),
+            Arrival::Breakpoint(id) => {
+                self.reply.field("breakpoint", id.0);
+                ("breakpoint", Some(format!("Breakpoint {id}")))
+            }
+            Arrival::Watch(id, change) => {
+                self.reply.field("breakpoint", id.0);
+                (
+                    "watch",
+                    Some(format!("Watch {id}: {}", self.change(change))),
+                )
+            }
+            Arrival::Undecided(id, error) => {
+                self.reply.field("breakpoint", id.0);
+                self.reply
+                    .note(format_args!("the condition has no value here: {error}"))?;
+                ("breakpoint", Some(format!("Breakpoint {id}")))
+            }
+            Arrival::Start => ("start", Some(self.the_start().into())),
+            Arrival::End => ("end", Some(self.the_end()?)),
+            Arrival::Interrupted => ("interrupted", Some("Interrupted".into())),
+        };
         self.reply.field("stop", stop);
         self.reply.lines(remark)?;
-        self.show_position()
+        self.show_position()?;
+        match motion {
+            Motion::Instruction => self.show_instruction(),
+            _ => Ok(()),
+        }
     }
 
-    fn the_end(&self) -> Result<String> {
+    fn the_start(&self) -> &'static str {
+        match self.session.is_what_if() {
+            true => "The start of the what-if; `rejoin` returns to the recording",
+            false => "The start of the recording",
+        }
+    }
+
+    fn the_end(&mut self) -> Result<String> {
+        if let Some(fate) = self.session.fate() {
+            self.reply.field("fate", fate.to_string());
+            return Ok(format!("The end of the what-if: {fate}"));
+        }
         let ending = self.session.ending(self.session.position().moment.stream)?;
         let hint = match ending.is_some_and(is_failure) {
             true => "; `panic` goes to the cause",
@@ -83,13 +114,15 @@ impl Repl {
     }
 
     pub(super) fn start(&mut self, _: &str) -> Result<()> {
-        self.reply.line("The start of the recording")?;
+        self.reply.line(self.the_start())?;
         self.jump(self.session.first_moment().into())
     }
 
     pub(super) fn end(&mut self, _: &str) -> Result<()> {
-        self.reply.line(self.the_end()?)?;
-        self.jump(self.session.last_moment().into())
+        self.moving(Session::goto_end)?;
+        let remark = self.the_end()?;
+        self.reply.line(remark)?;
+        self.show_position()
     }
 
     pub(super) fn hit(&mut self, number: &str) -> Result<()> {

@@ -56,6 +56,9 @@ impl Session {
     }
 
     fn best_suspect(&mut self) -> Result<Suspect> {
+        if self.is_what_if() {
+            self.process.jump_to_end()?;
+        }
         let present = self.process.stream();
         let (mut suspects, mut error) = (Vec::new(), Error::NoFailure);
         for stream in [present].into_iter().chain(self.failed_others()?) {

@@ -3,17 +3,19 @@
 //! Every motion is a fixed set of addresses and a filter on thread and frame, the same in both
 //! directions. So going backward stops at exactly the places where going forward does.
 
+mod instruction;
 mod trail;
 
-use reprise_abi::{Address, StreamId, ThreadId};
+use reprise_abi::{Address, Moment, StreamId, ThreadId};
 use reprise_debuginfo::Error::NoDebugInfo;
 use reprise_debuginfo::Location;
 use reprise_trace::Origin;
 
+pub(crate) use self::instruction::{Net, operand_address};
 use self::trail::Trail;
 use crate::lines::Whose;
 use crate::process::{Filter, Pass};
-use crate::{BreakpointId, Direction, Error, Position, Result, Session};
+use crate::{BreakpointId, Change, Direction, Error, Position, Result, Session};
 
 /// A way to move. Only `Continue` heeds breakpoints.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +32,8 @@ pub enum Motion {
     UntilAt(Location),
     /// To the return from the selected frame, or back to its call.
     Finish,
+    /// By one instruction, of whichever thread runs.
+    Instruction,
 }
 
 /// Why a motion ended.
@@ -39,6 +43,8 @@ pub enum Arrival {
     Done,
     /// At a breakpoint.
     Breakpoint(BreakpointId),
+    /// Just before a write that changes a watched value.
+    Watch(BreakpointId, Change),
     /// At a breakpoint whose condition has no value there.
     Undecided(BreakpointId, reprise_debuginfo::Error),
     /// There was nowhere to stop before the process's first moment.
@@ -72,7 +78,11 @@ impl Session {
     fn travel_once(&mut self, motion: &Motion, direction: Direction) -> Result<Option<Arrival>> {
         let stop = match motion {
             Motion::Continue => return self.continue_across_execs(direction),
-            Motion::UntilAt(location) => return self.run_to(location, direction),
+            Motion::UntilAt(location) => self.run_to(location, direction)?,
+            Motion::Instruction => self
+                .process
+                .step_instruction(direction, &mut Net::new())?
+                .map(Position::from),
             Motion::Finish => Trail::out_of(self, direction)?.follow(self)?,
 
             _ if self.is_adrift() => self.step_ashore(direction)?,
@@ -131,6 +141,24 @@ impl Session {
         (self.thread() == self.process.replay.thread()).then_some((pass, depth))
     }
 
+    /// The call that made a frame of some thread, or its return. Only the replay moves.
+    pub(crate) fn end_of_frame(
+        &mut self,
+        thread: ThreadId,
+        index: usize,
+        direction: Direction,
+    ) -> Result<Option<Moment>> {
+        let focus = self.focus.clone();
+        let end = (|| {
+            self.process.jump(focus.position.moment)?;
+            self.select_thread(thread)?;
+            self.select_frame(index)?;
+            Trail::out_of(self, direction)?.follow(self)
+        })();
+        self.focus = focus;
+        Ok(end?.map(|position| position.moment))
+    }
+
     /// To its user, a process that becomes another program is still the same process.
     fn continue_across_execs(&mut self, direction: Direction) -> Result<Option<Arrival>> {
         loop {
@@ -149,7 +177,10 @@ impl Session {
     }
 
     fn across_exec(&self, direction: Direction) -> Option<StreamId> {
-        let present = self.trace().stream(self.process.stream())?;
+        let present = self
+            .trace()
+            .stream(self.process.stream())
+            .filter(|_| !self.is_what_if())?;
         let mut same_process = (self.trace().streams().iter()).filter(|it| it.pid == present.pid);
         let follows =
             |later: Origin, earlier| matches!(later, Origin::Exec(at) if at.stream == earlier);
@@ -161,12 +192,14 @@ impl Session {
     }
 
     fn go_to_edge(&mut self, direction: Direction) -> Result<Arrival> {
-        let (moment, arrival) = match direction {
-            Direction::Forward => (self.last_moment(), Arrival::End),
-            Direction::Backward => (self.first_moment(), Arrival::Start),
-        };
-        self.process.jump(moment)?;
-        self.arrive(moment.into())?;
+        let arrival = match direction {
+            Direction::Forward => self.process.jump_to_end().map(|()| Arrival::End),
+            Direction::Backward => self
+                .process
+                .jump(self.first_moment())
+                .map(|()| Arrival::Start),
+        }?;
+        self.arrive(self.process.replay.moment().into())?;
         Ok(arrival)
     }
 

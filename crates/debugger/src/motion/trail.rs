@@ -155,9 +155,9 @@ impl Trail {
                 .iter()
                 .filter_map(|level| level.cfa);
             let filter = Filter {
-                probes: probes.clone(),
                 thread: self.futures.is_empty().then_some(self.thread),
                 frame_floor: frames.min().unwrap_or(Address::NULL),
+                ..Filter::new(probes.clone())
             };
             let judge = |pass| self.see(&lines, pass, None);
             match session.process.search(self.direction, &filter, judge)? {

@@ -81,7 +81,7 @@ impl Track {
         let last = process.replay.last_moment();
         self.pending = sweep.advance(process, last)?.into();
         let reached = process.replay.moment();
-        self.is_over = reached >= last;
+        self.is_over = reached >= process.replay.last_moment();
         Ok(process.share_before(reached.ticks))
     }
 

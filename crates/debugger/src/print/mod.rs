@@ -148,7 +148,11 @@ impl Session {
         Ok((site, bindings))
     }
 
+    /// The streams that a question about the whole run is put to. A what-if has only its own.
     pub(crate) fn streams(&self) -> Vec<StreamId> {
+        if self.is_what_if() {
+            return vec![self.process.stream()];
+        }
         self.trace().streams().iter().map(|it| it.id).collect()
     }
 }

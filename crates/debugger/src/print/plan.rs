@@ -10,12 +10,12 @@ use std::cell::{Cell, RefCell};
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, Unreadable};
 use reprise_replayer::{Capture, Probe};
 
+use crate::watch::RED_ZONE;
+
 /// The longest capture. Copying more takes about as long as a stop.
 const LONGEST: i64 = 16 << 10;
 /// How far from a pointer its fields or first elements are taken to lie.
 const NEAR: u64 = 4096;
-/// The bytes below the stack pointer that a leaf function may use.
-const RED_ZONE: u64 = 128;
 
 /// Memory that remembers what was read from it.
 pub(super) struct Watched<'a> {

@@ -10,14 +10,12 @@ use rustc_hash::FxHashMap;
 use super::plan::{Partial, Plan, Watched};
 use super::{Bound, Hit, PrintPoint};
 use crate::lines::{self, Lines};
-use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::process::{Filter, LARGE_BATCH, Process, SLICE};
 use crate::{Position, Result};
 
 /// A hit that its note does not serve is cheap if the process has stopped there, and dear if it
 /// must be gone back to. So it stops at every hit until this many in a row have been served.
 const TRIAL: u32 = 64;
-/// Hits are handed over at least this often, in ticks: a few times a second.
-const SLICE: u64 = 1 << 26;
 
 /// A print point at one address, in one frame.
 #[derive(Clone)]
@@ -169,7 +167,7 @@ impl Station {
 /// Some print points in one process.
 pub(crate) struct Sweep {
     stations: FxHashMap<Address, Station>,
-    filter: Filter,
+    pub filter: Filter,
     /// How many hits in a row their notes have served.
     streak: u32,
 }
@@ -201,13 +199,13 @@ impl Sweep {
             }
         }
         Self {
-            filter: Self::filter(&stations),
+            filter: Self::filter_for(&stations),
             stations,
             streak: 0,
         }
     }
 
-    fn filter(stations: &FxHashMap<Address, Station>) -> Filter {
+    fn filter_for(stations: &FxHashMap<Address, Station>) -> Filter {
         Filter::new(lines::fixed(stations.values().map(|it| it.probe.clone())))
     }
 
@@ -226,7 +224,7 @@ impl Sweep {
         if let Some(station) = self.stations.get_mut(&process.replay.moment().pc)
             && station.evaluate_live(process, &mut sightings)
         {
-            self.filter = Self::filter(&self.stations);
+            self.filter = Self::filter_for(&self.stations);
         }
         sightings
     }
@@ -239,6 +237,11 @@ impl Sweep {
         };
         process.run(&self.filter, Some(until.min(process.after(SLICE))), batch)?;
 
+        self.collect(process)
+    }
+
+    /// The sightings of a run that has just been made with the sweep's filter.
+    pub fn collect(&mut self, process: &mut Process) -> Result<Vec<Sighting>> {
         let (mut sightings, mut missed) = (Vec::new(), Vec::new());
         for hit in process.replay.hits() {
             let Some(station) = self.stations.get(&hit.moment.pc) else {

@@ -37,7 +37,7 @@ impl Repl {
         let mut objects = Vec::new();
         let progress = Progress::new();
         let outcome = session.run_log(log, |batch: &[Hit], share| {
-            progress.report(share, batch, || {
+            progress.report(share, batch.len(), || {
                 for hit in batch {
                     hits.push(hit.position);
                     if reply.is_json() {
@@ -58,7 +58,7 @@ impl Repl {
         self.sum_up("hit")
     }
 
-    fn sum_up(&mut self, noun: &str) -> Result<()> {
+    pub(super) fn sum_up(&mut self, noun: &str) -> Result<()> {
         let hint = if self.hits.is_empty() {
             ""
         } else {
@@ -153,7 +153,7 @@ impl Repl {
 }
 
 /// A line that `hit` can go to.
-fn numbered(
+pub(super) fn numbered(
     number: usize,
     moment: impl std::fmt::Display,
     thread: ThreadId,

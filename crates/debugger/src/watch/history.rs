@@ -1,0 +1,181 @@
+//! Every value that some memory has held, for as long as it has been the same thing.
+
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, ThreadId};
+use reprise_debuginfo::Place;
+use reprise_replayer::{Capture, Probe};
+
+use super::{Alarm, Watcher};
+use crate::print::Sweep;
+use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::{Error, Result, Session, lines};
+
+/// A value, and the write that made it.
+#[derive(Clone, Debug)]
+pub struct Held {
+    /// Just before the write.
+    pub moment: Moment,
+    /// Who made it.
+    pub thread: ThreadId,
+    /// Where: in the user's code, if any is on the stack.
+    pub place: Place,
+    /// The value, as `{:?}` shows it.
+    pub text: String,
+}
+
+/// What a history leaves out, since the heap had given the memory to something else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tenure {
+    /// The last time before the present that it was freed or reallocated.
+    pub since: Option<Moment>,
+    /// The first time after.
+    pub until: Option<Moment>,
+}
+
+impl Session {
+    /// Hands `sink` each value that an expression's memory takes, with the share of the search
+    /// that is done. The session stays where it is.
+    pub fn history<E: From<Error>>(
+        &mut self,
+        expression: &str,
+        mut sink: impl FnMut(&[Held], f64) -> Result<(), E>,
+    ) -> Result<Tenure, E> {
+        let now = self.position().moment;
+        self.attempt(|session| {
+            let target = session.target(expression)?;
+            let process = &mut session.process;
+            let tenure = match target.home.is_some() {
+                true => Tenure::default(),
+                false => process.tenure(target.range().start, now)?,
+            };
+            let death = target.home.as_ref().map(|home| *home.life.end());
+            let until = tenure.until.or(death);
+            // What is there from the start, as a static is, has a value that no write made.
+            let is_primeval = target.home.is_none() && tenure.since.is_none();
+            process.jump(tenure.since.unwrap_or(process.replay.first_moment()))?;
+
+            let mut ledger = Ledger::default();
+            if let (true, (Some(_), text)) = (is_primeval, target.read(process)) {
+                ledger.done.push(Held {
+                    moment: process.replay.moment(),
+                    thread: process.replay.thread(),
+                    place: Place::default(),
+                    text,
+                });
+            }
+            let mut watcher = Watcher::new(vec![(0, target)]);
+            let mut sweep = Sweep::new(&process.lines, []);
+            loop {
+                let (alarms, _) = watcher.advance(process, &mut sweep, until)?;
+                alarms.into_iter().for_each(|alarm| ledger.enter(alarm));
+                let is_over = !watcher.has_more(process, until);
+                if is_over {
+                    ledger.close();
+                }
+                let share = process.share_before(process.replay.moment().ticks);
+                let outcome = sink(&std::mem::take(&mut ledger.done), share);
+                if is_over || outcome.is_err() {
+                    return Ok(outcome.map(|()| tenure));
+                }
+            }
+        })?
+    }
+}
+
+/// Turns writes into values. One assignment may take several stores, and leaves one value.
+#[derive(Default)]
+struct Ledger {
+    done: Vec<Held>,
+    /// The assignment that may not be over, and what it has written.
+    open: Option<(Held, Vec<AddressRange>)>,
+}
+
+impl Ledger {
+    fn enter(
+        &mut self,
+        Alarm {
+            write,
+            change,
+            places,
+            ..
+        }: Alarm,
+    ) {
+        if self.open.is_none() && places.iter().any(is_allocator) {
+            return;
+        }
+        if let Some((held, written)) = &mut self.open
+            && held.moment.ticks == write.moment.ticks
+            && !written.iter().any(|it| it.overlaps(write.range))
+        {
+            written.push(write.range);
+            held.text = change.new;
+            return;
+        }
+        self.close();
+        let place = places.iter().find(|it| it.is_user).or(places.first());
+        let held = Held {
+            moment: write.moment,
+            thread: write.thread,
+            place: place.cloned().unwrap_or_default(),
+            text: change.new,
+        };
+        self.open = Some((held, vec![write.range]));
+    }
+
+    fn close(&mut self) {
+        self.done.extend(self.open.take().map(|(held, _)| held));
+    }
+}
+
+/// Until it hands a block out, the C library keeps its own notes there.
+fn is_allocator(place: &Place) -> bool {
+    let name = place.function.as_deref().unwrap_or_default();
+    let is_entry = ["malloc", "free", "memalign"]
+        .iter()
+        .any(|it| name.ends_with(it));
+    is_entry && !place.is_user && !name.contains("::")
+}
+
+impl Process {
+    /// Looks for the calls of the C library that give up the block which holds `address`.
+    fn tenure(&mut self, address: Address, now: Moment) -> Result<Tenure> {
+        /// Before each block, glibc keeps its size, this word included, over three flags.
+        const HEADER: u64 = 8;
+        let probe = |at| Probe {
+            captures: vec![Capture::new(
+                Probe::register(Gpr::Rdi),
+                -(HEADER as i64),
+                HEADER as u16,
+            )],
+            ..lines::probe(at, None)
+        };
+        let mut tenure = Tenure::default();
+        if self.program().symbol("gnu_get_libc_version").is_none() {
+            return Ok(tenure);
+        }
+        let entries = ["__libc_free", "__libc_realloc"].map(|name| self.program().symbol(name));
+        let filter = Filter::new(lines::fixed(entries.into_iter().flatten().map(probe)));
+        let layout = probe(Address::NULL);
+        self.jump(self.replay.first_moment())?;
+        loop {
+            let more = self.run(&filter, None, LARGE_BATCH)?;
+            for hit in self.replay.hits() {
+                let block = Address(hit.registers()[Gpr::Rdi]);
+                let size = hit
+                    .note
+                    .memory(&layout)
+                    .read_u64(block - HEADER)
+                    .unwrap_or(0)
+                    & !7;
+                if AddressRange::sized(block, size.saturating_sub(HEADER)).contains(address) {
+                    match hit.moment < now {
+                        true => tenure.since = Some(hit.moment),
+                        false => tenure.until = tenure.until.or(Some(hit.moment)),
+                    }
+                }
+            }
+            if !more || tenure.until.is_some() {
+                return Ok(tenure);
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! `watch`, `origin` and `history` find the writes that the program made.
+
+use reprise_tests::Profile;
+
+use crate::{Case, texts};
+
+#[test]
+fn a_watch_stops_at_the_same_changes_both_ways() {
+    let case = Case::new("writes", Profile::Debug);
+    let motions = [
+        "continue",
+        "continue",
+        "until @account",
+        "reverse-continue",
+        "reverse-continue",
+    ];
+    let answers = case.run(
+        &[
+            &["until @deposit", "reverse-next", "watch account.balance"][..],
+            &motions,
+        ]
+        .concat(),
+    );
+    for (forward, backward, old, new) in [(3, 7, "10", "15"), (4, 6, "15", "35")] {
+        assert_eq!(answers[forward]["line"], case.fixture.line("deposit"));
+        for (field, value) in [
+            ("moment", &answers[forward]["moment"]),
+            ("old", &old.into()),
+            ("new", &new.into()),
+        ] {
+            assert_eq!(
+                (&answers[forward][field], &answers[backward][field]),
+                (value, value)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_watch_on_a_local_ends_with_its_frame() {
+    let case = Case::new("writes", Profile::Debug);
+    let answers = case.run(&[
+        "until @add",
+        "watch total",
+        "continue 3",
+        "continue",
+        "rc",
+        "rc 9",
+    ]);
+    assert_eq!(answers[2]["new"], "7");
+    assert_eq!(answers[3]["stop"], "end");
+    assert_eq!(answers[4]["moment"], answers[2]["moment"]);
+    assert_eq!(answers[5]["stop"], "start");
+}
+
+#[test]
+fn origin_finds_a_stray_write_and_the_kernels() {
+    let case = Case::new("writes", Profile::Debug);
+    let stray = case
+        .printed
+        .lines()
+        .last()
+        .unwrap()
+        .split(' ')
+        .next()
+        .unwrap();
+    case.check(&[
+        "until @last",
+        "origin cells[0] => scribble",
+        &format!("print turn == {stray}"),
+        "print cells[0] == 0",
+        "undo",
+        "origin picked => pick",
+        "undo",
+        "origin --follow picked => compute",
+        "undo",
+        "origin --follow copied[2] => read",
+    ]);
+    let answer = case.ask(&["until @last", "origin word"]);
+    assert_eq!(answer["line"], case.fixture.line("read"));
+    assert_eq!(answer["writer"], "kernel");
+}
+
+#[test]
+fn a_history_is_of_one_value_and_not_of_its_memory() {
+    let case = Case::new("writes", Profile::Debug);
+    let history = |marker, expression| {
+        case.ask(&[
+            &format!("until @{marker}"),
+            &format!("history {expression}"),
+        ])
+    };
+    assert_eq!(
+        texts(&history("account", "account.balance")["hits"]),
+        ["10", "15", "35"]
+    );
+    assert_eq!(
+        texts(&history("account", "account.name")["hits"]),
+        [r#""""#, r#""savings""#]
+    );
+    assert_eq!(
+        texts(&history("counted", "total")["hits"]),
+        ["1", "2", "4", "7"]
+    );
+    assert_eq!(
+        texts(&history("last", "CALLS")["hits"]),
+        ["100", "101", "102"]
+    );
+    case.check(&[
+        "until @account",
+        "history account.balance",
+        "hit 3 => deposit",
+        "print amount == 20",
+    ]);
+}
