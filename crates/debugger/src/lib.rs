@@ -20,8 +20,11 @@ mod position;
 mod print;
 mod process;
 mod session;
+mod stack;
 mod survey;
+mod tasks;
 mod values;
+mod waits;
 mod watch;
 mod what_if;
 
@@ -36,4 +39,6 @@ pub use print::{Hit, Log, PrintPoint, Site, Undecided};
 pub use reprise_replayer::Fate;
 pub use session::{Session, Thread};
 pub use survey::{Happening, OutputLine};
+pub use tasks::{Task, TaskState};
+pub use waits::{Holder, Reason, Wait};
 pub use watch::{Change, Held, Origin, Tenure, Writer};

@@ -154,11 +154,14 @@ impl Session {
     /// The threads that are alive, in the order of their birth.
     pub fn threads(&self) -> Vec<Thread> {
         let replay = &self.process.replay;
+        // The call that a process ends in has no event to say that it has begun.
+        let never_returns = replay.moment() == replay.last_moment()
+            && self.process.next_instruction().mnemonic() == iced_x86::Mnemonic::Syscall;
         let describe = |view: reprise_replayer::ThreadView| Thread {
             id: view.id,
             tid: view.tid,
             is_running: view.id == replay.thread(),
-            in_call: view.in_call,
+            in_call: view.in_call || view.id == replay.thread() && never_returns,
             registers: view.registers,
             frames: Focus::new(&self.process, self.focus.position, view.id)
                 .map_or_else(|_| Vec::new(), |focus| focus.frames.to_vec()),

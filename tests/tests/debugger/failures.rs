@@ -50,6 +50,36 @@ fn other_failures_are_found_in_the_users_code() {
 }
 
 #[test]
+fn a_deadlock_shows_its_cycle_and_where_each_lock_was_taken() {
+    for (how, marker, cycle) in [
+        ("deadlock", "held", &[3, 4][..]),
+        ("upgrade", "reading", &[1]),
+    ] {
+        let case = Case::record(fixture("failures"), Profile::Debug, &[how]);
+        let answer = case.ask(&["panic"]);
+        assert_eq!(answer["cycle"], serde_json::json!(cycle), "{answer}");
+        for (wait, holder) in answer["waits"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .zip(cycle.iter().rev())
+        {
+            let holders = wait["holders"].as_array().unwrap();
+            assert_eq!(holders.len(), 1, "{answer}");
+            assert_eq!(holders[0]["thread"], *holder);
+            assert_eq!(holders[0]["line"], case.fixture.line(marker));
+        }
+    }
+}
+
+#[test]
+fn the_harness_is_not_the_users_code() {
+    let tests = fixture("failures").flags(["--test"]);
+    let case = Case::record(tests, Profile::Debug, &["--ignored", "--test-threads=1"]);
+    case.check(&["panic => twice", "start", "step 2 => twice"]);
+}
+
+#[test]
 fn a_run_that_passed_has_no_failure() {
     let case = Case::record(fixture("failures"), Profile::Debug, &["pass"]);
     let answers = case

@@ -169,6 +169,10 @@ commands! {
             => Repl::list;
         ["threads"] "" "List the threads that are alive" => Repl::threads;
         ["thread", "t"] "[N]" "Select a thread" => Repl::thread;
+        ["locks"] "" "Show which locks threads wait for, who holds each, and where it was taken"
+            => Repl::locks;
+        ["tasks"] "[COUNT]" "List tokio's unfinished tasks, each with the stack that it waits in"
+            => Repl::tasks;
         ["processes"] "" "List the processes" => Repl::processes;
         ["process"] "N" "Go to the start of a process, by its number or its id" => Repl::process;
         ["disassemble", "disas"] "[all]" "Show the machine code here, or of the whole function"

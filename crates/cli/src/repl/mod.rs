@@ -12,6 +12,7 @@ mod stops;
 mod survey;
 mod syntax;
 mod travel;
+mod waits;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ use reprise_trace::Trace;
 
 use self::inspect::Listing;
 use self::reply::Reply;
+
 use crate::store;
 
 #[derive(clap::Args)]

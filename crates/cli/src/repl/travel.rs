@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use reprise_abi::{Pid, StreamId};
 use reprise_debugger::{Arrival, Direction, Failure, Motion, Position, Session, is_failure};
 
+use reprise_trace::Ending;
 use serde_json::{Map, Value};
 
 use super::{Repl, show, stream_of, syntax};
@@ -189,7 +190,9 @@ impl Repl {
     }
 
     pub(super) fn panic(&mut self, _: &str) -> Result<()> {
-        let (kind, headline) = match self.moving(Session::goto_failure)? {
+        let failure = self.moving(Session::goto_failure)?;
+        let is_deadlock = failure == Failure::Ending(Ending::Deadlock);
+        let (kind, headline) = match failure {
             Failure::Panic(None) => ("panic".into(), format!("{BAD}panicked{BAD:#}")),
             Failure::Panic(Some(message)) => {
                 self.reply.field("message", message.as_str());
@@ -202,6 +205,9 @@ impl Repl {
         };
         self.reply.field("failure", kind);
         self.reply.line(headline)?;
+        if is_deadlock {
+            self.locks("")?;
+        }
         self.show_position()
     }
 

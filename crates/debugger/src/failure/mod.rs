@@ -8,6 +8,7 @@ use reprise_trace::Ending;
 
 use self::panics::{Panic, Panics};
 use crate::process::Process;
+use crate::stack::name;
 use crate::{Direction, Error, Motion, Result, Session, Thread};
 
 /// The function of std that calls the panic hook.
@@ -188,8 +189,4 @@ fn suspect(process: &mut Process, ending: Option<Ending>) -> Result<Suspect> {
 fn is_within(process: &Process, functions: &[&str]) -> bool {
     let frames = process.frames(process.replay.thread()).unwrap_or_default();
     (frames.iter()).any(|frame| functions.iter().any(|it| name(frame).ends_with(it)))
-}
-
-fn name(frame: &Frame) -> &str {
-    frame.place.function.as_deref().unwrap_or_default()
 }

@@ -5,8 +5,8 @@
 use reprise_abi::{Address, Gpr, Memory, Moment, ThreadId};
 use reprise_debuginfo::Frame;
 
-use super::name;
 use crate::process::{Filter, Process};
+use crate::stack::name;
 use crate::{Result, lines};
 
 pub(super) struct Panic {

@@ -7,6 +7,7 @@ use reprise_replayer::{Capture, Probe};
 use super::{Alarm, Watcher};
 use crate::print::Sweep;
 use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::stack::users_place;
 use crate::{Error, Result, Session, lines};
 
 /// A value, and the write that made it.
@@ -111,11 +112,11 @@ impl Ledger {
             return;
         }
         self.close();
-        let place = places.iter().find(|it| it.is_user).or(places.first());
+
         let held = Held {
             moment: write.moment,
             thread: write.thread,
-            place: place.cloned().unwrap_or_default(),
+            place: users_place(&places),
             text: change.new,
         };
         self.open = Some((held, vec![write.range]));

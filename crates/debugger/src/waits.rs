@@ -1,0 +1,288 @@
+//! Who waits for whom: the holder of each lock that a thread is blocked on, and where it took it.
+//!
+//! No lock records its holder. But the recording has every write to the lock's word, and the
+//! holder is whoever made the last that took it.
+
+use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId};
+use reprise_debuginfo::Place;
+
+use crate::process::{Filter, Process};
+use crate::stack::{name, users_place};
+use crate::{Direction, Result, Session, Thread, lines};
+
+/// How many writes to a lock's word are looked through.
+const MOST_WRITES: usize = 500;
+
+/// A thread that cannot go on until another does something.
+#[derive(Clone, Debug)]
+pub struct Wait {
+    /// The thread.
+    pub thread: ThreadId,
+    /// Where it waits, in the user's code if it can be.
+    pub place: Place,
+    /// What for.
+    pub reason: Reason,
+}
+
+/// What a thread waits for.
+#[derive(Clone, Debug)]
+pub enum Reason {
+    /// The end of this thread.
+    Join(ThreadId),
+    /// A lock of std or of parking_lot.
+    Lock {
+        /// `Mutex` or `RwLock`.
+        kind: &'static str,
+        /// Its word.
+        address: Address,
+        /// Those who hold it, as far as they can be told.
+        holders: Vec<Holder>,
+    },
+}
+
+/// A thread that holds a lock.
+#[derive(Clone, Debug)]
+pub struct Holder {
+    /// The thread.
+    pub thread: ThreadId,
+    /// When it took the lock.
+    pub moment: Moment,
+    /// Where.
+    pub place: Place,
+}
+
+impl Wait {
+    /// The threads that it waits for.
+    pub fn blockers(&self) -> Vec<ThreadId> {
+        match &self.reason {
+            Reason::Join(thread) => vec![*thread],
+            Reason::Lock { holders, .. } => holders.iter().map(|it| it.thread).collect(),
+        }
+    }
+
+    /// Threads of which each waits for the next, and the last for the first.
+    pub fn cycle(waits: &[Self]) -> Option<Vec<ThreadId>> {
+        // What waits for nobody is in no cycle, nor is what waits only for such.
+        let mut stuck: Vec<_> = waits.iter().map(|it| (it.thread, it.blockers())).collect();
+        let next = |stuck: &[(ThreadId, Vec<ThreadId>)], from: usize| {
+            (stuck.iter()).position(|(thread, _)| stuck[from].1.contains(thread))
+        };
+        while let Some(free) = (0..stuck.len()).find(|&at| next(&stuck, at).is_none()) {
+            stuck.remove(free);
+        }
+        let mut path = vec![stuck.first().map(|_| 0)?];
+        loop {
+            let to = next(&stuck, path[path.len() - 1])?;
+            match path.iter().position(|&at| at == to) {
+                Some(start) => return Some(path[start..].iter().map(|&at| stuck[at].0).collect()),
+                None => path.push(to),
+            }
+        }
+    }
+}
+
+/// How one kind of lock works.
+struct Design {
+    kind: &'static str,
+    /// A part of the path of its methods.
+    module: &'static str,
+    /// Those in which a thread waits. They are kept out of line, and take the word's address.
+    waits: &'static [&'static str],
+    /// Whether an unlock may hand it to a waiter, without its ever being free.
+    hands_over: bool,
+    size: u64,
+    /// How many hold it.
+    count: fn(u64) -> u64,
+}
+
+const DESIGNS: [Design; 4] = [
+    Design {
+        kind: "Mutex",
+        module: "mutex::futex::Mutex",
+        waits: &["lock_contended"],
+        hands_over: false,
+        size: 4,
+        count: |word| word.min(1),
+    },
+    Design {
+        kind: "RwLock",
+        module: "rwlock::futex::RwLock",
+        waits: &["read_contended", "write_contended"],
+        hands_over: false,
+        size: 4,
+        count: |word| {
+            const WRITER: u64 = (1 << 30) - 1;
+            if word & WRITER == WRITER {
+                1
+            } else {
+                word & WRITER
+            }
+        },
+    },
+    Design {
+        kind: "Mutex",
+        module: "raw_mutex::RawMutex",
+        waits: &["lock_slow"],
+        hands_over: true,
+        size: 1,
+        count: |word| word & 1,
+    },
+    Design {
+        kind: "RwLock",
+        module: "raw_rwlock::RawRwLock",
+        waits: &[
+            "lock_exclusive_slow",
+            "lock_shared_slow",
+            "lock_upgradable_slow",
+        ],
+        hands_over: true,
+        size: 8,
+        count: |word| (word >> 4) + (word >> 3 & 1),
+    },
+];
+
+impl Design {
+    fn method<'a>(&self, function: &'a str) -> Option<&'a str> {
+        function
+            .contains(self.module)
+            .then(|| function.rsplit("::").next())?
+    }
+}
+
+impl Session {
+    /// What each thread that is blocked on a lock or a join waits for.
+    pub fn waits(&mut self) -> Result<Vec<Wait>> {
+        let (threads, now) = (self.threads(), self.position().moment);
+        self.attempt(|Self { process, .. }| {
+            let mut waits = Vec::new();
+            for thread in threads.iter().filter(|thread| thread.in_call) {
+                let reason = match joined(thread, &threads) {
+                    Some(other) => Some(Reason::Join(other)),
+                    None => process.awaited_lock(thread, now)?,
+                };
+                let place = users_place(thread.frames.iter().map(|frame| &frame.place));
+                waits.extend(reason.map(|reason| Wait {
+                    thread: thread.id,
+                    place,
+                    reason,
+                }));
+            }
+            Ok(waits)
+        })
+    }
+}
+
+/// A join waits on a word that holds the other thread's id.
+fn joined(thread: &Thread, all: &[Thread]) -> Option<ThreadId> {
+    (thread.frames.iter()).find(|frame| name(frame).ends_with("Thread::join"))?;
+    let expected = thread.registers[Gpr::Rdx] as i32;
+    Some(all.iter().find(|other| other.tid.0 == expected)?.id)
+}
+
+impl Process {
+    fn awaited_lock(&mut self, thread: &Thread, now: Moment) -> Result<Option<Reason>> {
+        let found = (thread.frames.iter().filter(|frame| !frame.is_inlined)).find_map(|frame| {
+            let waits = |it: &&Design| {
+                it.method(name(frame))
+                    .is_some_and(|name| it.waits.contains(&name))
+            };
+            Some((frame.scope.function(), DESIGNS.iter().find(waits)?))
+        });
+        let Some((entry, design)) = found else {
+            return Ok(None);
+        };
+        self.seek(now)?;
+        if self
+            .search(Direction::Backward, &calls_of([entry], thread.id), Some)?
+            .is_none()
+        {
+            return Ok(None);
+        }
+        let address = Address(self.replay.registers()[Gpr::Rdi]);
+        self.seek(now)?;
+        let mut holders = Vec::new();
+        for holder in self.holders(design, address)? {
+            // parking_lot's writer claims the lock first, and then waits for the readers.
+            let only_claims = holder.thread == thread.id
+                && thread
+                    .frames
+                    .iter()
+                    .any(|it| name(it).ends_with("wait_for_readers"));
+            if !only_claims
+                && !(design.hands_over && self.has_handed_over(design, address, &holder, now)?)
+            {
+                holders.push(holder);
+            }
+        }
+        Ok(Some(Reason::Lock {
+            kind: design.kind,
+            address,
+            holders,
+        }))
+    }
+
+    /// Goes back through the writes to a lock's word, until all its holders have taken it.
+    fn holders(&mut self, design: &Design, address: Address) -> Result<Vec<Holder>> {
+        let count = |process: &Self| -> Result<u64> {
+            let mut bytes = [0; 8];
+            (process.replay.memory()).read(address, &mut bytes[..design.size as usize])?;
+            Ok((design.count)(u64::from_le_bytes(bytes)))
+        };
+        let all = count(self)?;
+        let (mut holders, mut releases, mut after) = (Vec::new(), Vec::new(), all);
+        for _ in 0..MOST_WRITES {
+            if holders.len() as u64 == all || after == 0 {
+                break;
+            }
+            let Some(write) = self.last_write(AddressRange::sized(address, design.size))? else {
+                break;
+            };
+            let (thread, before) = (write.thread, count(self)?);
+            if before > after {
+                releases.push(thread);
+            } else if before < after {
+                match releases.iter().position(|&other| other == thread) {
+                    Some(release) => drop(releases.swap_remove(release)),
+                    None => holders.push(Holder {
+                        thread,
+                        moment: write.moment,
+                        place: users_place(&self.places()),
+                    }),
+                }
+            }
+            after = before;
+        }
+        Ok(holders)
+    }
+
+    /// Whether one who took a lock has unlocked it since, though its word never showed that.
+    fn has_handed_over(
+        &mut self,
+        design: &Design,
+        address: Address,
+        holder: &Holder,
+        now: Moment,
+    ) -> Result<bool> {
+        let unlocks = |name: &str| {
+            design
+                .method(name)
+                .is_some_and(|it| it.starts_with("unlock") && it.ends_with("slow"))
+        };
+        let filter = calls_of(self.program().symbols(unlocks), holder.thread);
+        self.seek(holder.moment)?;
+        while self.run(&filter, Some(now), 1)? {
+            if self.replay.registers()[Gpr::Rdi] == address.0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn calls_of(entries: impl IntoIterator<Item = Address>, thread: ThreadId) -> Filter {
+    let probes = entries.into_iter().map(|entry| lines::probe(entry, None));
+    Filter {
+        thread: Some(thread),
+        ..Filter::new(lines::fixed(probes))
+    }
+}
