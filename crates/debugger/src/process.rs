@@ -9,6 +9,7 @@ use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
 use crate::lines::{self, Lines};
+use crate::stack::is_made_up;
 use crate::{Binaries, Direction, Error, Result};
 
 /// How many hits to note before looking at them, when all of a stretch is wanted.
@@ -93,7 +94,8 @@ impl Process {
             false => (replay.threads().iter().find(|view| view.id == thread)?).registers,
         };
         let vectors = replay.vectors(thread);
-        Some((self.program()).backtrace(&registers, vectors.as_ref(), replay.memory()))
+        let frames = (self.program()).frames(&registers, vectors.as_ref(), replay.memory());
+        Some(frames.map(disown_harness).collect())
     }
 
     fn install(&mut self, probes: &Probes) {
@@ -248,7 +250,8 @@ impl Process {
     /// Where the running thread is: its frames up to and including the user's innermost.
     pub fn places(&self) -> Vec<Place> {
         let mut places = Vec::new();
-        for frame in (self.program()).frames(self.replay.registers(), None, self.replay.memory()) {
+        let frames = (self.program()).frames(self.replay.registers(), None, self.replay.memory());
+        for frame in frames.map(disown_harness) {
             let is_user = frame.place.is_user;
             places.push(frame.place);
             if is_user {
@@ -273,4 +276,9 @@ impl Process {
         let first = self.replay.first_moment().ticks;
         ticks.since(first) as f64 / self.replay.last_moment().ticks.since(first).max(1) as f64
     }
+}
+
+fn disown_harness(mut frame: Frame) -> Frame {
+    frame.place.is_user &= !is_made_up(&frame.place);
+    frame
 }

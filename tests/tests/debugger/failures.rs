@@ -76,7 +76,7 @@ fn a_deadlock_shows_its_cycle_and_where_each_lock_was_taken() {
 fn the_harness_is_not_the_users_code() {
     let tests = fixture("failures").flags(["--test"]);
     let case = Case::record(tests, Profile::Debug, &["--ignored", "--test-threads=1"]);
-    case.check(&["panic => twice", "start", "step 2 => twice"]);
+    case.check(&["panic => twice", "start", "next 2 => twice"]);
 }
 
 #[test]

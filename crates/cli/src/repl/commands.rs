@@ -169,9 +169,9 @@ commands! {
             => Repl::list;
         ["threads"] "" "List the threads that are alive" => Repl::threads;
         ["thread", "t"] "[N]" "Select a thread" => Repl::thread;
-        ["locks"] "" "Show which locks threads wait for, who holds each, and where it was taken"
+        ["locks"] "" "Show who waits for which lock, who has it, and since when"
             => Repl::locks;
-        ["tasks"] "[COUNT]" "List tokio's unfinished tasks, each with the stack that it waits in"
+        ["tasks"] "[COUNT]" "List tokio's unfinished tasks, with their stacks"
             => Repl::tasks;
         ["processes"] "" "List the processes" => Repl::processes;
         ["process"] "N" "Go to the start of a process, by its number or its id" => Repl::process;

@@ -233,6 +233,12 @@ impl Repl {
         }
         let session = &self.session;
         let (place, index) = (&session.frame().place, session.frame_index());
+        if session.position().moment == session.first_moment() && place.function.is_none() {
+            return Ok(self.reply.line(format_args!(
+                "Nothing has run yet  {DIM}[{}]{DIM:#}",
+                session.position()
+            ))?);
+        }
         let frame = (index > 0).then(|| format!("frame {index}, "));
         self.reply.line(format_args!(
             "{}  {DIM}[{}thread {}, {}]{DIM:#}",
