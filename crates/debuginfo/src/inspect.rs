@@ -150,7 +150,7 @@ impl Program {
         })
     }
 
-    fn scope_in(&self, frame: &Frame) -> Scope<'_> {
+    pub(crate) fn scope_in(&self, frame: &Frame) -> Scope<'_> {
         Scope::new(self, frame.lookup_pc, frame.scope, frame.place.line)
     }
 }

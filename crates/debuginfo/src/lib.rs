@@ -11,6 +11,9 @@
 
 #![forbid(unsafe_code)]
 
+mod assign;
+mod async_blocks;
+mod call;
 mod dwarf;
 mod elf;
 mod error;
@@ -32,6 +35,8 @@ mod unwind;
 mod value;
 mod variables;
 
+pub use assign::Change;
+pub use call::{Argument, Call, Fragment};
 pub use error::{Error, Result, Suggestions, Unavailable};
 pub use expression::Expression;
 pub use format::{Format, Style};

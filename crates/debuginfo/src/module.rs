@@ -9,6 +9,7 @@ use std::sync::Arc;
 use reprise_abi::Address;
 use rustc_hash::FxHashMap;
 
+use crate::async_blocks::AsyncBlock;
 use crate::dwarf::{Dwarf, SplitFiles};
 use crate::elf::Elf;
 use crate::types::TypeTable;
@@ -22,6 +23,7 @@ pub struct Module {
     split: SplitFiles,
     dwarf: OnceCell<Dwarf>,
     pub(crate) types: TypeTable,
+    pub(crate) async_blocks: OnceCell<Vec<AsyncBlock>>,
     /// For each function asked about, whether a call to it can come back.
     pub(crate) returns: RefCell<FxHashMap<u64, bool>>,
 }
@@ -35,6 +37,7 @@ impl Module {
             split: SplitFiles::default(),
             dwarf: OnceCell::new(),
             types: TypeTable::default(),
+            async_blocks: OnceCell::new(),
             returns: RefCell::default(),
         })
     }
@@ -164,6 +167,7 @@ impl Module {
         }
         self.dwarf = OnceCell::new();
         self.types = TypeTable::default();
+        self.async_blocks = OnceCell::new();
         Ok(())
     }
 

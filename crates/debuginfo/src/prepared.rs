@@ -17,7 +17,7 @@ use crate::{Expression, Format, LinePoint, Program, Result, Style};
 /// A format for the hits of one point. Writing it costs only reads of memory.
 pub struct PreparedFormat {
     program: Program,
-    parts: Vec<Part<Bound>>,
+    pub(crate) parts: Vec<Part<Bound>>,
 }
 
 /// A condition for the hits of one point. Testing it costs only reads of memory.
@@ -190,44 +190,53 @@ impl PreparedFormat {
     }
 
     pub(crate) fn write_in(&self, cx: &Context<'_>, out: &mut String) -> Result<()> {
+        self.parts.iter().try_for_each(|part| part.write(cx, out))
+    }
+}
+
+impl Part<Bound> {
+    #[inline]
+    pub(crate) fn write(&self, cx: &Context<'_>, out: &mut String) -> Result<()> {
         let limit = if cx.is_rehearsal {
             0
         } else {
             Style::FULL.limit
         };
-        for part in &self.parts {
-            let written = match part {
-                Part::Text(text) => {
-                    out.push_str(text);
-                    continue;
-                }
-                Part::Value {
-                    value,
-                    spec,
-                    width,
-                    precision,
-                } => value.evaluate(cx).and_then(|value| {
-                    let width = count(cx, width.as_deref())?.or(spec.width);
-                    let precision = count(cx, precision.as_deref())?.or(spec.precision);
-                    Printer::new(
-                        cx,
-                        Spec {
-                            width,
-                            precision,
-                            ..*spec
-                        },
-                        limit,
-                        out,
-                    )
-                    .write(value)
-                }),
-            };
-            match written {
-                Err(error) if error.depends_on_values() => drop(write!(out, "<{error}>")),
-                other => other?,
+        let written = match self {
+            Self::Text(text) => {
+                out.push_str(text);
+                Ok(())
             }
+            Self::Value { value, .. } => value
+                .evaluate(cx)
+                .and_then(|value| Printer::new(cx, self.spec(cx)?, limit, out).write(value)),
+        };
+        match written {
+            Err(error) if error.depends_on_values() => {
+                let _ = write!(out, "<{error}>");
+                Ok(())
+            }
+            other => other,
         }
-        Ok(())
+    }
+
+    /// The spec, with the values of the variables in it.
+    #[inline]
+    pub(crate) fn spec(&self, cx: &Context<'_>) -> Result<Spec> {
+        let Self::Value {
+            spec,
+            width,
+            precision,
+            ..
+        } = self
+        else {
+            return Ok(Spec::DEBUG);
+        };
+        Ok(Spec {
+            width: count(cx, width.as_deref())?.or(spec.width),
+            precision: count(cx, precision.as_deref())?.or(spec.precision),
+            ..*spec
+        })
     }
 }
 

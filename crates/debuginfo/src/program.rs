@@ -268,10 +268,9 @@ impl Image {
             };
             let (source, column) = std::mem::replace(&mut position, caller);
             let source = source.or_else(|| declaration(unit, function, frame));
-            (
-                self.scope_id(function, frame),
-                Place::new(self.function_name(unit, function, frame), source, column),
-            )
+            let mut place = Place::new(self.function_name(unit, function, frame), source, column);
+            place.is_user &= !function.is_made_up(unit);
+            (self.scope_id(function, frame), place)
         });
         Some(frames.collect())
     }

@@ -61,16 +61,8 @@ impl Program {
                     .is_some_and(|(_, rest)| rest == "main")
             })
         };
-        let main = Resolved::new(self.function_starts(Lines::User, is_main))
-            .or_else(|| Resolved::new(by_symbol()));
-        main.filter(|main| {
-            // The harness's `main` is made up, and said to be at the start of the crate's file.
-            let column = self
-                .describe(main.points[0].address)
-                .last()
-                .and_then(|place| place.column);
-            (main.line, column) != (1, Some(1))
-        })
+        Resolved::new(self.function_starts(Lines::User, is_main))
+            .or_else(|| Resolved::new(by_symbol()))
     }
 
     fn units(&self) -> impl Iterator<Item = (&Image, Unit<'_>)> {
@@ -252,12 +244,9 @@ impl Program {
     /// The paths of the user's functions that have code, sorted. Closures are left out.
     pub fn user_functions(&self) -> Vec<String> {
         let functions = self.user_units().flat_map(|unit| {
-            let inlined = unit.index().inlined_calls.iter().map(|call| call.callee);
-            let own = unit.index().functions().map(move |(_, offset)| EntryId {
-                unit: unit.id,
-                offset,
-            });
-            own.chain(inlined)
+            unit.index()
+                .copies(unit)
+                .map(|(_, id)| id)
                 .collect::<BTreeSet<_>>()
                 .into_iter()
                 .filter_map(move |id| unit.dwarf.entry(id))
@@ -306,22 +295,8 @@ impl Program {
                     .entry(id)
                     .or_insert_with(|| unit.dwarf.entry(id).is_some_and(|entry| matches(&entry)))
             };
-            let own = index.functions().map(|(host, offset)| {
-                (
-                    host,
-                    EntryId {
-                        unit: unit.id,
-                        offset,
-                    },
-                )
-            });
-            let copies = own.chain(
-                index
-                    .inlined_calls
-                    .iter()
-                    .map(|call| (call.host, call.callee)),
-            );
-            let hosts: BTreeSet<_> = copies
+            let hosts: BTreeSet<_> = index
+                .copies(unit)
                 .filter(|&(_, id)| accepts(id))
                 .map(|(host, _)| host)
                 .collect();

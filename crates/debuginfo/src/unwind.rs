@@ -38,12 +38,18 @@ struct State {
     vectors: Option<VectorState>,
     /// Whether `values.pc` is a return address, rather than an instruction about to run.
     is_calling: bool,
+    is_innermost: bool,
 }
 
 impl Frame {
     /// The value of a register in this frame, unless a callee may have overwritten it.
     pub fn register(&self, register: Gpr) -> Option<u64> {
         self.registers().gpr(register)
+    }
+
+    /// Whether its registers are the thread's own, and not what unwinding has recovered.
+    pub(crate) fn is_innermost(&self) -> bool {
+        self.state.is_innermost
     }
 
     pub(crate) fn registers(&self) -> Known<'_> {
@@ -73,6 +79,7 @@ impl State {
             valid: self.valid.intersect(valid),
             vectors: None,
             is_calling: true,
+            is_innermost: false,
         }
     }
 
@@ -135,6 +142,7 @@ impl Program {
             valid: GprSet::ALL,
             vectors: vectors.cloned(),
             is_calling: false,
+            is_innermost: true,
         });
         std::iter::from_fn(move || {
             let state = Rc::new(next.take()?);
@@ -304,5 +312,6 @@ fn interrupted(state: &State, memory: &dyn Memory) -> Option<State> {
         valid: GprSet::ALL,
         vectors,
         is_calling: false,
+        is_innermost: false,
     })
 }

@@ -257,7 +257,18 @@ impl Function {
             .map_or(self.entry, |row| row.address)
     }
 
+    /// Whether this is the `main` that a test harness makes up, and says is at the very start of
+    /// the crate's file.
+    pub fn is_made_up(&self, unit: Unit<'_>) -> bool {
+        self.scopes.len() == 1
+            && self.rows(unit).all(|row| row.line <= 1 && row.column <= 1)
+            && self.rows(unit).any(|row| row.column == 1)
+    }
+
     pub fn has_user_code(&self, unit: Unit<'_>) -> bool {
+        if self.is_made_up(unit) {
+            return false;
+        }
         self.scopes
             .iter()
             .filter_map(Scope::call)

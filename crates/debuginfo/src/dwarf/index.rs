@@ -21,7 +21,7 @@ pub(crate) struct Index {
 }
 
 /// The position of a function with code in its unit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FunctionId(u32);
 
 pub(crate) struct InlinedCall {
@@ -194,6 +194,19 @@ impl Index {
         (0..)
             .map(FunctionId)
             .zip(self.functions.iter().map(|&(offset, _)| offset))
+    }
+
+    /// Each function's entry and each inlined call's callee, with the function that holds the code.
+    pub fn copies(&self, unit: Unit<'_>) -> impl Iterator<Item = (FunctionId, EntryId)> {
+        let unit = unit.id;
+        let own = self
+            .functions()
+            .map(move |(host, offset)| (host, EntryId { unit, offset }));
+        own.chain(
+            self.inlined_calls
+                .iter()
+                .map(|call| (call.host, call.callee)),
+        )
     }
 
     pub fn functions_in(&self, range: Range<u64>) -> impl Iterator<Item = FunctionId> {

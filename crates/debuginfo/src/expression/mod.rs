@@ -4,6 +4,8 @@ mod access;
 mod bind;
 mod compare;
 mod evaluate;
+mod literals;
+mod lower;
 mod methods;
 mod operators;
 mod parse;
@@ -80,11 +82,28 @@ enum Comparison {
     GreaterOrEqual,
 }
 
+/// An expression whose outermost step may be a call of the program's own code.
+pub(crate) struct Invocation {
+    /// The function's path, or the method's name. Without one, the expression is the one argument.
+    pub callee: Option<String>,
+    pub is_method: bool,
+    /// A method's receiver comes first.
+    pub arguments: Vec<Expression>,
+}
+
+impl FromStr for Invocation {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        parse::invocation(text)
+    }
+}
+
 impl FromStr for Expression {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        parse::parse(text).map(|parsed| Self(Arc::new(parsed)))
+        parse::expression(text)
     }
 }
 

@@ -50,6 +50,35 @@ impl Spec {
         is_debug: true,
     };
 
+    /// The spec as `std::fmt::FormattingOptions` holds it.
+    pub fn packed(&self) -> u64 {
+        let align = match self.align {
+            Some(Align::Left) => 0,
+            Some(Align::Right) => 1,
+            Some(Align::Center) => 2,
+            None => 3,
+        };
+        // Older releases keep the top bit set, and newer ones ignore it.
+        let flags = [
+            (21, self.has_plus),
+            (23, self.is_alternate),
+            (24, self.is_zero_padded),
+            (27, self.width.is_some()),
+            (28, self.precision.is_some()),
+            (31, true),
+        ];
+        let flags: u64 = flags
+            .into_iter()
+            .map(|(bit, is_set)| u64::from(is_set) << bit)
+            .sum();
+        let count = |count: Option<u16>| u64::from(count.unwrap_or(0));
+        u64::from(self.fill)
+            | flags
+            | align << 29
+            | count(self.width) << 32
+            | count(self.precision) << 48
+    }
+
     /// Takes a spec, with its variable width and precision, off the front of `rest`.
     pub(super) fn parse(rest: &mut &str) -> Result<(Self, Count, Count), &'static str> {
         let mut spec = Self::DEBUG;

@@ -3,6 +3,7 @@
 mod collections;
 mod decode;
 mod dynamic;
+mod encode;
 mod io_error;
 mod library;
 mod object;

@@ -3,13 +3,12 @@
 use gimli::{AttributeValue, Operation};
 use reprise_abi::Address;
 
-use crate::Unavailable;
 use crate::dwarf::Entry;
 use crate::elf::{Reader, Slot};
 use crate::machine::{Bytecode, Machine, Op};
 use crate::program::Image;
 use crate::value::At;
-use crate::{registers, types};
+use crate::{Change, Unavailable, registers, types};
 
 pub(crate) enum Storage {
     /// In memory, at the address that this computes.
@@ -92,6 +91,39 @@ impl Piece {
             (offset, buffer) = (offset + len, rest);
         }
         Ok(())
+    }
+
+    /// The changes that put `bytes` at `offset`, if all of them are in memory or in registers.
+    pub fn write_all(
+        pieces: &[Self],
+        machine: &Machine<'_>,
+        mut offset: u64,
+        mut bytes: &[u8],
+    ) -> Option<Vec<Change>> {
+        let mut changes = Vec::new();
+        while !bytes.is_empty() {
+            let piece = pieces.iter().find(|piece| offset < piece.end)?;
+            let (part, rest) =
+                bytes.split_at((piece.end - offset).min(bytes.len() as u64) as usize);
+            let within = offset - piece.start;
+            changes.push(match &piece.source {
+                Source::Memory(code) => Change::Memory(
+                    Address(code.run(machine, None).ok()?) + within,
+                    part.to_vec(),
+                ),
+                &Source::Register(register) => {
+                    let register = registers::gpr(register)?;
+                    let mut word = machine.registers.gpr(register)?.to_le_bytes();
+                    word.get_mut(within as usize..)?
+                        .get_mut(..part.len())?
+                        .copy_from_slice(part);
+                    Change::Register(register, u64::from_le_bytes(word))
+                }
+                _ => return None,
+            });
+            (offset, bytes) = (offset + part.len() as u64, rest);
+        }
+        Some(changes)
     }
 
     #[inline]

@@ -1,0 +1,77 @@
+//! Works out what an assignment would change. Making the changes is up to the caller.
+
+use reprise_abi::{Address, Gpr, Memory};
+
+use crate::error::invalid;
+use crate::expression::Bound;
+use crate::types::{Kind, Shape};
+use crate::value::{At, Context, Extent, Object, Value};
+use crate::variables::Piece;
+use crate::{Expression, Frame, Program, Result};
+
+/// One write to a thread's state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// These bytes go to this address.
+    Memory(Address, Vec<u8>),
+    /// The register gets this value.
+    Register(Gpr, u64),
+}
+
+impl Program {
+    /// The writes that give `target` the value of `value`. The old value is not dropped.
+    pub fn assignment(
+        &self,
+        frame: &Frame,
+        memory: &dyn Memory,
+        target: &Expression,
+        value: &Expression,
+    ) -> Result<Vec<Change>> {
+        let scope = self.scope_in(frame);
+        let (place, value) = (Bound::new(target, &scope)?, Bound::new(value, &scope)?);
+        let cx = &self.context(frame.registers(), memory);
+        let (Value::Object(place), value) = (place.evaluate(cx)?, value.evaluate(cx)?) else {
+            return Err(invalid!(
+                "`{target}` is not a variable, a field or an element"
+            ));
+        };
+        let (place, bytes) = encode_within(cx, place, &value)?;
+        let changes = match (place.at, place.extent) {
+            (At::Missing(why), _) => return Err(why.into()),
+            (At::Memory(address), Extent::Sized) => Some(vec![Change::Memory(address, bytes)]),
+            (At::Pieces(pieces, offset), Extent::Sized) => {
+                Piece::write_all(pieces, &cx.machine, offset, &bytes)
+            }
+            _ => return Err(invalid!("`{target}` is not whole bytes of a known size")),
+        };
+        let is_register = |change: &Change| matches!(change, Change::Register(..));
+        let changes =
+            changes.filter(|changes| frame.is_innermost() || !changes.iter().any(is_register));
+        changes.ok_or_else(|| invalid!("the optimizer keeps `{target}` where it cannot be changed\nhelp: record a debug build"))
+    }
+}
+
+/// Encodes `value` for `place`, or else for what the cell, lock or atomic at `place` holds.
+fn encode_within<'a>(
+    cx: &Context<'a>,
+    mut place: Object<'a>,
+    value: &Value<'a>,
+) -> Result<(Object<'a>, Vec<u8>)> {
+    const MOST_WRAPPERS: usize = 8;
+    for _ in 0..MOST_WRAPPERS {
+        let inner = match (place.ty.kind(), place.ty.shape()) {
+            _ if matches!(value, Value::Object(object) if object.ty.name == place.ty.name) => None,
+            (
+                _,
+                &Shape::Guarded {
+                    ref guard, content, ..
+                },
+            ) => place.content(cx, guard, content)?,
+            (Kind::Struct(_), &Shape::Transparent(member)) => Some(place.member(member)),
+            _ => None,
+        };
+        let Some(inner) = inner else { break };
+        place = inner;
+    }
+    Ok((place, value.clone().encode(cx, place.ty)?))
+}

@@ -1,0 +1,81 @@
+//! Finds the `async` blocks that are written in a function. Their code is in functions of their own.
+
+use rustc_hash::FxHashSet;
+
+use crate::dwarf::{Entry, EntryId, FunctionId, UnitId};
+use crate::names::without_generics;
+use crate::points::Lines;
+use crate::{Frame, LinePoint, Module, Program};
+
+/// One copy of an `async` block's body.
+pub(crate) struct AsyncBlock {
+    /// The modules around the function that it is written in, and that function's name.
+    parent: Vec<String>,
+    unit: UnitId,
+    host: FunctionId,
+    body: EntryId,
+}
+
+impl Program {
+    /// The user's points in all copies of the `async` blocks that are directly in `frame`'s function.
+    pub fn async_block_points(&self, frame: &Frame) -> Vec<LinePoint> {
+        let find = || {
+            let image = self.image_at(frame.lookup_pc)?;
+            let (module, dwarf) = (&*image.module, image.module.dwarf());
+            let (unit, function) = dwarf.function_at(image.linked(frame.lookup_pc))?;
+            let entry = unit.entry(function[frame.scope.index].offset)?;
+            let mut path = entry.namespace();
+            path.push(without_generics(&entry.name()?).to_owned());
+
+            let mut points = Vec::new();
+            let blocks = module.async_blocks.get_or_init(|| list(module));
+            for block in blocks.iter().filter(|block| block.parent == path) {
+                let unit = dwarf.unit(block.unit)?;
+                let host = unit.index().function(unit, block.host)?;
+                let is_body = |offset| {
+                    unit.entry(offset).is_some_and(|entry| {
+                        [
+                            Some(entry.id()),
+                            entry.reference(gimli::DW_AT_abstract_origin),
+                        ]
+                        .contains(&Some(block.body))
+                    })
+                };
+                let inside = host
+                    .points(module, unit, Lines::User)
+                    .iter()
+                    .filter(|point| is_body(host[point.frame].offset));
+                points.extend(inside.map(|point| image.line_point(host, point)));
+            }
+            Some(points)
+        };
+        find().unwrap_or_default()
+    }
+}
+
+fn list(module: &Module) -> Vec<AsyncBlock> {
+    let is_block = |entry: &Entry<'_>| {
+        entry
+            .name()
+            .is_some_and(|name| name.starts_with("{async_block#"))
+    };
+    let mut blocks = Vec::new();
+    for unit in module.dwarf().units().filter(|unit| unit.has_user_files()) {
+        let copies: FxHashSet<_> = unit.index().copies(unit).collect();
+        let bodies: FxHashSet<_> = copies.iter().map(|&(_, body)| body).collect();
+        for body in bodies
+            .into_iter()
+            .filter_map(|body| unit.dwarf.entry(body))
+            .filter(is_block)
+        {
+            let hosts = copies.iter().filter(|(_, other)| *other == body.id());
+            blocks.extend(hosts.map(|&(host, id)| AsyncBlock {
+                parent: body.namespace(),
+                unit: unit.id,
+                host,
+                body: id,
+            }));
+        }
+    }
+    blocks
+}
