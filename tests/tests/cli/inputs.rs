@@ -72,6 +72,26 @@ fn each_access_is_listed_with_the_line_that_asked() {
 }
 
 #[test]
+fn the_debugger_finds_that_line_at_the_moment_given() {
+    let sandbox = Sandbox::new();
+    let recording = record(&sandbox, Profile::Debug);
+    let source = fixture("outside.rs");
+    let rows = inputs(&sandbox, &recording, &["--json"]);
+    for marker in ["missing", "absent", "monotonic"] {
+        let row = rows.iter().find(|row| row["line"] == source.line(marker));
+        let row = row.unwrap();
+        let goto = format!("goto {}", row["moment"].as_str().unwrap());
+        let answer = &sandbox.replay(&recording.trace, &[&goto, "backtrace"])[1];
+        let is_asker = |frame: &Value| frame["file"] == row["file"] && frame["line"] == row["line"];
+        assert_eq!(answer["thread"], row["thread"]);
+        assert!(
+            answer["frames"].as_array().unwrap().iter().any(is_asker),
+            "{answer}"
+        );
+    }
+}
+
+#[test]
 fn start_up_is_left_out_unless_asked_for() {
     let sandbox = Sandbox::new();
     let recording = sandbox.record("true", &[]);

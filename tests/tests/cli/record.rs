@@ -110,6 +110,27 @@ fn sigterm_leaves_a_complete_trace() {
 }
 
 #[test]
+fn a_program_that_ignores_sigterm_is_stopped_all_the_same() {
+    let sandbox = Sandbox::new();
+    let script = "trap '' TERM; kill -TERM $PPID; sleep 1000";
+    let recording = sandbox.record("sh", &["-c", script]);
+    assert_says(&recording.outcome, 143, &["interrupted by SIGTERM"]);
+    sandbox.assert_replays(&recording);
+    assert_no_process_left(&sandbox);
+}
+
+#[test]
+fn a_child_that_outlives_the_program_is_ended() {
+    let sandbox = Sandbox::new();
+    let recording = sandbox.record("sh", &["-c", "sleep 1000 & exit 3"]);
+    recording.outcome.assert_exit(3);
+    let child = &info(&sandbox, &recording.trace)["processes"][1];
+    assert_eq!(child["ending"]["kind"], "outlived");
+    sandbox.assert_replays(&recording);
+    assert_no_process_left(&sandbox);
+}
+
+#[test]
 fn a_killed_recorder_takes_the_program_with_it() {
     let sandbox = Sandbox::new();
     let script = "sleep 1000 & kill -KILL $PPID; wait";

@@ -27,6 +27,8 @@ pub enum Unrunnable {
     Folder(PathBuf),
     #[error("{} is not executable\nhelp: if it is a program, `chmod +x` it", .0.display())]
     Forbidden(PathBuf),
+    #[error("{} is not readable, and a trace needs a copy of it\nhelp: `chmod +r` it", .0.display())]
+    Unreadable(PathBuf),
     #[error(
         "{} is {what}, and reprise records only x86-64 programs\n\
          help: build it with `--target x86_64-unknown-linux-gnu`",
@@ -65,7 +67,10 @@ pub fn find(name: &OsStr) -> Result<PathBuf, Unrunnable> {
         true => executable(name.into())?,
         false => search(name)?,
     };
-    match foreign_kind(&path) {
+    let Ok(file) = File::open(&path) else {
+        return Err(Unrunnable::Unreadable(path));
+    };
+    match foreign_kind(file) {
         Some(what) => Err(Unrunnable::Foreign { path, what }),
         None => Ok(path),
     }
@@ -111,11 +116,11 @@ fn executable(path: PathBuf) -> Result<PathBuf, Unrunnable> {
 }
 
 /// What the file is, if it is an ELF file for another processor.
-fn foreign_kind(path: &Path) -> Option<&'static str> {
+fn foreign_kind(mut file: File) -> Option<&'static str> {
     const CLASS_32: u8 = 1;
     const MACHINE_X86_64: [u8; 2] = [62, 0];
     let mut header = [0; 20];
-    File::open(path).ok()?.read_exact(&mut header).ok()?;
+    file.read_exact(&mut header).ok()?;
     match header.strip_prefix(b"\x7fELF")? {
         [CLASS_32, ..] => Some("a 32-bit program"),
         rest if rest.ends_with(&MACHINE_X86_64) => None,
