@@ -67,11 +67,9 @@ impl Registers {
 
     /// A digest of the general-purpose registers. Traces store it, so it may never change.
     pub fn digest(&self) -> u32 {
-        let mix = |state: u64, word: &u64| {
-            let product = (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            product ^ (product >> 32)
-        };
-        self.gprs.iter().fold(0, mix) as u32
+        let mix = |state: u64, &word: &u64| state.rotate_left(23).wrapping_add(word);
+        let mixed = self.gprs.iter().fold(0, mix);
+        (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
     }
 }
 

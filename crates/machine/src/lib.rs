@@ -13,6 +13,7 @@ mod pin;
 mod pulse;
 mod seccomp;
 mod shared;
+mod shortcuts;
 mod space;
 mod tracee;
 
@@ -20,12 +21,15 @@ use std::io;
 
 pub use cache::Probes;
 pub use install::CACHE_LEN;
-pub use machine::{Machine, Pause, Stop};
+pub use machine::{Leg, Machine, Pause, Stop};
 pub use memory::ProcessMemory;
 pub use notes::Notes;
 pub use pin::Pin;
 pub use pulse::Pulse;
-pub use reprise_translator::{Capture, Note, Options, Phase, Probe, Store, Watching, layout};
+pub use reprise_translator::{
+    Capture, Note, Options, Phase, Probe, Store, Watching, journal, layout,
+};
+pub use shortcuts::Shortcuts;
 pub use space::{AddressSpace, Region};
 pub use tracee::{Death, Launch, Progress, SignalInfo, Status, Tracee, is_restart, next_status};
 

@@ -3,7 +3,7 @@
 use iced_x86::Instruction;
 use libc::user_regs_struct;
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Protection, Registers, Unreadable};
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Protection, Registers, Ticks, Unreadable};
 use reprise_trace::Effect;
 use reprise_translator::layout::{self, Exit};
 use reprise_translator::runtime::Routine;
@@ -34,6 +34,20 @@ pub enum Stop {
     Probe,
 }
 
+/// The start of a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Leg {
+    /// How much of what stands before the next instruction has been passed.
+    pub phase: Phase,
+    /// The stream's ticks so far.
+    pub start: Ticks,
+    /// It runs for this many more, or a few more than that.
+    pub budget: u64,
+    /// Whether a signal that is already waiting ends the run before it starts. Any other signal
+    /// from outside is held, and the run goes on for a little.
+    pub eager: bool,
+}
+
 /// The end of a run.
 #[derive(Clone, Copy, Debug)]
 pub struct Pause {
@@ -45,18 +59,9 @@ pub struct Pause {
 
 /// The ticks that a run may take.
 struct Budget {
-    given: u64,
+    spent_at: u64,
     /// Below zero when it is overspent.
     left: i64,
-}
-
-impl Budget {
-    fn of(ticks: u64) -> Self {
-        Self {
-            given: ticks,
-            left: ticks as i64,
-        }
-    }
 }
 
 /// Indexed by [`Gpr`].
@@ -79,6 +84,8 @@ pub struct Machine {
     memory: ProcessMemory,
     space: AddressSpace,
     pub(crate) cache: Cache,
+    /// Where the journal was last opened.
+    pub(crate) journal_from: Address,
     /// In order, and apart.
     pub(crate) watches: Vec<AddressRange>,
     /// Whether the program is a stranger's, and every system call but ours must be kept from it.
@@ -91,6 +98,7 @@ impl Machine {
             memory,
             space,
             cache: Cache::new(shared, options),
+            journal_from: layout::JOURNAL.start,
             watches: Vec::new(),
             is_sealed: false,
         }
@@ -205,24 +213,28 @@ impl Machine {
         (&mut self.cache, Program { space, memory })
     }
 
-    /// Runs the thread whose registers these are, on `tracee`, for `budget` ticks or a few more.
-    ///
-    /// With `eager`, a signal that is already waiting ends the run before it starts. Any other
-    /// signal from outside is held, and the run goes on.
+    /// Runs the thread whose registers these are, on `tracee`.
     pub fn run(
         &mut self,
         tracee: &mut Tracee,
         registers: &mut Registers,
-        mut phase: Phase,
-        budget: u64,
-        eager: bool,
+        leg: Leg,
     ) -> Result<Pause> {
-        let mut budget = Budget::of(budget);
+        let Leg {
+            mut phase, eager, ..
+        } = leg;
+        let mut budget = Budget {
+            spent_at: leg.start.0.wrapping_add(leg.budget),
+            left: leg.budget as i64,
+        };
         let stop = loop {
             let (cache, program) = self.parts();
             let Some((address, convention)) = cache.resume(program, registers.pc, phase) else {
                 break Stop::Special;
             };
+            self.cache
+                .shared
+                .set_word(layout::SPENT_AT, budget.spent_at);
             self.load(registers, budget.left, convention, address);
             let exit = match self.execute(tracee, registers, &mut budget, eager)? {
                 Return::Exit(exit) => exit,
@@ -244,7 +256,8 @@ impl Machine {
             }
             phase = Phase::Arrived;
         };
-        let ticks = budget.given.wrapping_sub(budget.left as u64);
+        self.close_journal();
+        let ticks = Ticks(budget.spent_at.wrapping_sub(budget.left as u64)).since(leg.start);
         Ok(Pause { stop, ticks })
     }
 
@@ -294,6 +307,7 @@ impl Machine {
             let (info, real) = (tracee.signal_info()?, tracee.registers()?);
             let stop = if !info.is_fault() {
                 tracee.hold(info)?;
+                self.close_journal();
                 if !eager || real.rip != Routine::Trapped.address().0 {
                     self.cut(tracee, real, budget)?;
                     continue;
@@ -343,7 +357,10 @@ impl Machine {
             None => self.cache.shared.word(layout::BUDGET),
         };
         self.cache.shared.set_word(layout::BUDGET, 0);
-        budget.given = budget.given.wrapping_sub(left);
+        budget.spent_at = budget.spent_at.wrapping_sub(left);
+        self.cache
+            .shared
+            .set_word(layout::SPENT_AT, budget.spent_at);
         tracee.set_registers(&real)
     }
 

@@ -1,10 +1,11 @@
 //! Telling that nothing will ever happen again.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use libc::{SIGHUP, SIGINT, SIGIO, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Memory};
+use reprise_abi::{Address, Memory, ThreadId};
 
 use crate::procfs;
 use crate::recorder::Recorder;
@@ -72,11 +73,27 @@ impl Recorder<'_> {
                 .all(|thread| procfs::is_asleep(thread.tid()))
     }
 
+    /// Rust's test harness wakes a minute after it starts a test, only to say that it is slow.
+    fn is_test_reminder(&self, id: ThreadId, deadline: Instant) -> bool {
+        const MINUTE: Range<Duration> = Duration::from_secs(59)..Duration::from_secs(61);
+        let harness = &self.threads[id];
+        let mut tests = self.processes[harness.pid]
+            .threads
+            .iter()
+            .filter(|&&test| test != id);
+        harness.tid() == harness.pid
+            && tests.any(|&test| MINUTE.contains(&(deadline - self.threads[test].born)))
+            && self
+                .files
+                .has_test_harness(self.streams[harness.stream].heritage.program)
+    }
+
     fn is_stuck(&self, process: &Process) -> bool {
         let mut waits_for_child = false;
         for &id in &process.threads {
             match &self.threads[id].state {
                 State::OnFutex(key, None) if !key.is_in_file() => {}
+                State::OnFutex(_, Some(deadline)) if self.is_test_reminder(id, *deadline) => {}
                 State::InKernel(underway) if underway.waits_for_child() => waits_for_child = true,
                 _ => return false,
             }

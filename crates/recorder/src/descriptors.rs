@@ -34,6 +34,10 @@ impl Channels {
         Self(known.collect())
     }
 
+    pub fn inode_numbers(&self) -> [u64; 2] {
+        [0, 1].map(|index| self.0.get(index).map_or(0, |(.., inode)| inode.number))
+    }
+
     fn of(&self, tid: Pid, descriptor: i32, metadata: &Metadata) -> Option<Channel> {
         // Anyone may open /dev/null. Any other file is the same output, however it was opened.
         let is_null =

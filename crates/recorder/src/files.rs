@@ -1,5 +1,6 @@
 //! Storing the files that a program maps, each once.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -17,7 +18,7 @@ use crate::recorder::Recorder;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Inode {
     device: u64,
-    number: u64,
+    pub number: u64,
 }
 
 impl Inode {
@@ -43,6 +44,7 @@ type Version = (Inode, u64, i64, i64);
 struct Binary {
     path: PathBuf,
     bytes: Arc<[u8]>,
+    has_test_harness: OnceCell<bool>,
 }
 
 #[derive(Default)]
@@ -79,13 +81,27 @@ impl Files {
         let id = trace.file(FileKind::Elf, path, bytes.clone())?;
         self.by_version.insert(version, id);
         let path = path.into();
-        self.binaries.insert(id, Binary { path, bytes });
+        self.binaries.insert(
+            id,
+            Binary {
+                path,
+                bytes,
+                has_test_harness: OnceCell::new(),
+            },
+        );
         Ok(Some(id))
     }
 
     /// The contents of a stored binary.
     pub fn bytes(&self, id: FileId) -> &[u8] {
         self.binaries.get(&id).map_or(&[], |binary| &binary.bytes)
+    }
+
+    pub fn has_test_harness(&self, id: FileId) -> bool {
+        let binary = &self.binaries[&id];
+        let search =
+            || memchr::memmem::find(&binary.bytes, b" has been running for over ").is_some();
+        *binary.has_test_harness.get_or_init(search)
     }
 
     pub fn binaries(&self) -> Vec<(PathBuf, Arc<[u8]>)> {

@@ -64,6 +64,7 @@ impl Recorder<'_> {
                     .tracee
                     .demand("find the heap", Call::new(Sysno::brk, []))?,
             ),
+            clock: Address::NULL,
             shares: false,
             withholds: false,
         };
@@ -79,6 +80,7 @@ impl Recorder<'_> {
 
     /// Logs the start of the stream whose first thread this is.
     pub fn announce(&mut self, id: ThreadId, origin: Origin) -> Result<()> {
+        self.allow_shortcuts(self.threads[id].stream);
         let thread = &self.threads[id];
         let stream = &mut self.streams[thread.stream];
         stream
@@ -129,7 +131,7 @@ impl Recorder<'_> {
             Some("[vdso]") => {
                 let mut image = stream.contents(range);
                 let patched = vdso::redirect(&mut image).ok_or(std::io::ErrorKind::InvalidData);
-                patched.doing("make sense of the vDSO")?;
+                stream.heritage.clock = range.start + patched.doing("make sense of the vDSO")?;
                 stream.machine.memory().write(range.start, &image)?;
                 (range, image)
             }

@@ -48,12 +48,12 @@ pub struct Recorder<'a> {
     /// The stream that ran last.
     entered: StreamId,
     scheduler: Box<dyn Scheduler>,
-    counts: Counts,
+    pub counts: Counts,
 }
 
 #[derive(Default)]
-struct Counts {
-    events: u64,
+pub struct Counts {
+    pub events: u64,
     threads: u32,
     streams: u32,
 }

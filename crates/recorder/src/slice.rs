@@ -3,7 +3,7 @@
 use iced_x86::{FlowControl, Instruction};
 use reprise_abi::{Address, ThreadId, VectorState};
 use reprise_cpu::Outcome;
-use reprise_machine::{Machine, Notes, Phase, Stop, Store};
+use reprise_machine::{Leg, Machine, Notes, Phase, Stop, Store};
 use reprise_trace::{Effect, Kind};
 
 use crate::Result;
@@ -14,6 +14,8 @@ use crate::task::State;
 
 /// A stop takes about as long as this many ticks.
 const STOP_TICKS: u64 = 4_000;
+/// And a call without a stop, this many.
+const CALL_TICKS: u64 = 200;
 /// How many instructions to look through for a store.
 const LOOKAHEAD: usize = 24;
 
@@ -69,17 +71,21 @@ impl Recorder<'_> {
         stream.machine.take_notes(Notes::NONE);
         // If it is killed on the way, the recording ends where it last stood.
         let mut registers = thread.registers;
-        let pause = stream.machine.run(
-            &mut thread.tracee,
-            &mut registers,
-            Phase::Arrived,
-            *left,
+        let leg = Leg {
+            phase: Phase::Arrived,
+            start: stream.ticks,
+            budget: *left,
             eager,
-        )?;
+        };
+        stream.machine.record_calls();
+        let pause = stream
+            .machine
+            .run(&mut thread.tracee, &mut registers, leg)?;
         thread.registers = registers;
         thread.own_ticks += pause.ticks;
         stream.ticks += pause.ticks;
-        *left = left.saturating_sub(pause.ticks + STOP_TICKS);
+        let calls = self.log_journal(id)?;
+        *left = left.saturating_sub(pause.ticks + STOP_TICKS + CALL_TICKS * calls);
         Ok(pause.stop)
     }
 

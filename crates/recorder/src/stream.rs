@@ -18,6 +18,8 @@ pub struct Heritage {
     pub modules: Vec<Mapped>,
     /// The end of the heap.
     pub brk: Address,
+    /// The vDSO's own `clock_gettime`.
+    pub clock: Address,
     /// Whether it has ever mapped shared memory.
     pub shares: bool,
     /// Whether it has asked for some memory to be left out of forks.

@@ -68,6 +68,7 @@ pub struct Thread {
     pub registers: Registers,
     /// Whether it has begun its next instruction.
     pub begun: bool,
+    pub born: Instant,
     pub own_ticks: Ticks,
     pub is_queued: bool,
     /// Whether it sleeps in the kernel, only so that a signal can reach it.
@@ -93,6 +94,7 @@ impl Thread {
             state: State::Ready,
             registers: Registers::default(),
             begun: false,
+            born: Instant::now(),
             own_ticks: Ticks(0),
             is_queued: false,
             is_parked: false,

@@ -1,6 +1,10 @@
 //! Turning the vDSO's functions into system calls, since they read memory that the kernel changes.
 
-use object::{Object, ObjectSymbol};
+use std::mem::offset_of;
+
+use object::LittleEndian as LE;
+use object::elf::{FileHeader64, SHT_DYNSYM, Sym64};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
 use reprise_abi::syscall::Sysno;
 
 const CALLS: [Sysno; 5] = [
@@ -24,29 +28,33 @@ fn refusing() -> [u8; STUB_LEN] {
     [0x48, 0xc7, 0xc0, a, b, c, d, 0xc3]
 }
 
-/// Patches a copy of the vDSO. An entry may be only five bytes long, so each becomes a jump to a
-/// stub in the padding at the end.
-pub fn redirect(image: &mut [u8]) -> Option<()> {
-    let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(&*image).ok()?;
-    let entries: Vec<_> = elf
-        .dynamic_symbols()
-        .filter_map(|symbol| {
-            let name = symbol.name().ok()?.strip_prefix("__vdso_")?;
-            let call = CALLS.into_iter().find(|call| call.name() == name);
-            Some((
-                symbol.address() as usize,
-                call.map_or_else(refusing, calling),
-            ))
-        })
-        .collect();
-    let mut free = image.len();
-    for (entry, stub) in entries {
+/// Patches a copy of the vDSO, so that each symbol leads to a stub in the padding at its end. The
+/// code stays, for the runtime to call: the result is the offset of `clock_gettime`.
+pub fn redirect(image: &mut [u8]) -> Option<u64> {
+    let original = &*image.to_vec();
+    let sections = FileHeader64::<LE>::parse(original)
+        .ok()?
+        .sections(LE, original)
+        .ok()?;
+    let symbols = sections.symbols(LE, original, SHT_DYNSYM).ok()?;
+    let table = sections.section(symbols.section()).ok()?.sh_offset(LE) as usize;
+    let (mut free, mut clock) = (image.len(), None);
+    for (index, symbol) in symbols.iter().enumerate() {
+        if symbol.st_type() != object::elf::STT_FUNC {
+            continue;
+        }
+        let name = symbols.symbol_name(LE, symbol).ok()?;
+        let name = name.strip_prefix(b"__vdso_").unwrap_or(name);
+        let call = CALLS
+            .into_iter()
+            .find(|call| call.name().as_bytes() == name);
+        if call == Some(Sysno::clock_gettime) {
+            clock = Some(symbol.st_value(LE));
+        }
         free = free.checked_sub(STUB_LEN)?;
-        image[free..][..STUB_LEN].copy_from_slice(&stub);
-        let [a, b, c, d] = (free as i32 - (entry as i32 + 5)).to_le_bytes();
-        image
-            .get_mut(entry..entry + 5)?
-            .copy_from_slice(&[0xe9, a, b, c, d]);
+        image[free..][..STUB_LEN].copy_from_slice(&call.map_or_else(refusing, calling));
+        let value = table + index * size_of::<Sym64<LE>>() + offset_of!(Sym64<LE>, st_value);
+        image[value..][..8].copy_from_slice(&free.to_le_bytes());
     }
-    Some(())
+    clock
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, ThreadId};
-use reprise_machine::{Note, Notes, Phase, Stop as Pause};
+use reprise_machine::{Leg, Note, Notes, Phase, Stop as Pause};
 use reprise_trace::{Cursor, Ending, Event, Kind};
 
 use crate::checkpoints::Checkpoints;
@@ -173,7 +173,7 @@ impl Replay {
         if self.state.threads.running.in_call || now > event.moment(now.stream) {
             return Err(self.diverged(event, "the program went on past it"));
         }
-        self.approach(event, run, phase)
+        self.approach(&next, run, phase)
     }
 
     /// Ends the run, if there is a reason to. An event that is due keeps the probe here from firing.
@@ -222,13 +222,19 @@ impl Replay {
         Ok(pause)
     }
 
-    fn approach(&mut self, event: &Event, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
-        let next = event.moment(self.moment().stream);
+    fn approach(&mut self, next: &Next, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
+        let (events, offered) = match next {
+            Next::Recorded(cursor) => (cursor.ahead(), self.offer(cursor.ahead())),
+            Next::Improvised(event) => (event.as_deref().map_or(&[][..], std::slice::from_ref), 0),
+        };
+        let goal = &events[offered];
         // An event that an instruction begins stops the program by itself.
-        if !event.begun {
-            self.machine.add_gate(next.pc);
+        if !goal.begun {
+            self.machine.add_gate(goal.pc);
         }
-        let pause = self.proceed(run, phase, next.ticks.since(self.state.ticks))?;
+        let pause = self.proceed(run, phase, goal.ticks.since(self.state.ticks))?;
+        let event = &events[self.collect_offer(offered)?];
+        let next = event.moment(self.moment().stream);
         let has_arrived = self.moment() == next;
         match pause {
             Pause::Budget | Pause::Signalled | Pause::Gate => {}
@@ -256,9 +262,15 @@ impl Replay {
         self.machine.take_notes(notes);
         let (start, spent_at) = (self.machine.notes().len(), self.state.ticks + budget);
         let running = &mut self.state.threads.running;
-        let pause =
-            self.machine
-                .run(&mut self.stub, &mut running.registers, phase, budget, false)?;
+        let leg = Leg {
+            phase,
+            start: self.state.ticks,
+            budget,
+            eager: false,
+        };
+        let pause = self
+            .machine
+            .run(&mut self.stub, &mut running.registers, leg)?;
         self.state.ticks += pause.ticks;
         self.state.work = self.state.work.saturating_add(pause.ticks);
         let end = self.machine.notes().len();

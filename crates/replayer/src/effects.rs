@@ -78,7 +78,9 @@ impl Replay {
                 let call = Call::from_registers(&threads.running.registers);
                 threads.running.registers = threads.running.registers.after_syscall(result);
                 threads.running.in_call = false;
-                self.follow_clock(call, event);
+                if let [Effect::Write(_, bytes)] = &event.effects[..] {
+                    self.state.follow_clock(call.number, call.args[0], bytes);
+                }
             }
             Kind::Instruction | Kind::FarReturn | Kind::Signal { .. } => {
                 threads.running.in_call = false
@@ -132,6 +134,7 @@ impl Replay {
             }
         }
         self.state.work = self.state.work.saturating_add(EVENT_WORK);
+        self.applied += 1;
         match self.what_if {
             Some(_) => self.state.improvised += 1,
             None => self.state.events.advance(&self.trace)?,

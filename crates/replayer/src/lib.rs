@@ -10,6 +10,7 @@ mod advance;
 mod checkpoints;
 mod effects;
 mod error;
+mod feed;
 mod hits;
 mod replay;
 mod storage;

@@ -10,6 +10,7 @@ use reprise_machine::{Machine, Options, Pin, Probes, Region};
 use reprise_trace::{Backing, Cursor, Kind, Mapped, Origin, Trace};
 
 use crate::checkpoints::{Checkpoint, Checkpoints};
+use crate::feed::Feed;
 use crate::hits::Stretch;
 use crate::storage::Storage;
 use crate::stub::Stub;
@@ -34,6 +35,17 @@ pub struct State {
 }
 
 impl State {
+    /// Remembers what a call has read from a clock, since in a what-if time must not run back.
+    pub fn follow_clock(&mut self, number: u64, clock: u64, written: &[u8]) {
+        if number == libc::SYS_clock_gettime as u64
+            && let [seconds, nanoseconds] = written.as_chunks().0
+            && let Some(clock) = self.clocks.get_mut(clock as usize)
+        {
+            let nanoseconds = u64::from_le_bytes(*nanoseconds).min(999_999_999) as u32;
+            *clock = Duration::new(u64::from_le_bytes(*seconds), nanoseconds);
+        }
+    }
+
     pub fn moment(&self) -> Moment {
         Moment {
             stream: self.events.stream(),
@@ -54,6 +66,9 @@ pub struct Replay {
     pub(crate) what_if: Option<WhatIf>,
     /// The recording's checkpoints, during a what-if.
     pub(crate) shelved: Option<Checkpoints>,
+    pub(crate) feed: Feed,
+    /// How many events it has applied in all.
+    pub(crate) applied: u64,
     pub(crate) stretches: Vec<Stretch>,
     /// The write by an event that the last run has stopped at.
     pub(crate) outside_write: Option<Write>,
@@ -121,6 +136,8 @@ impl Replay {
             checkpoints: Checkpoints::new(),
             what_if: None,
             shelved: None,
+            feed: Feed::default(),
+            applied: 0,
             stretches: Vec::new(),
             outside_write: None,
             printed: None,

@@ -51,10 +51,7 @@ fn verify_family(
     replay.keep_output(true);
     let mut parents = Vec::new();
     let mut phase = Phase::Arrived;
-    let mut latest = None;
     loop {
-        let serial = replay.state.events.peek().map(|event| event.serial);
-        verified.events += u64::from(std::mem::replace(&mut latest, serial) != serial);
         if let Some(child) = replay.next_event_forks()
             && child > replay.moment().stream
             && replay.trace.stream(child).is_some()
@@ -66,9 +63,9 @@ fn verify_family(
         }
         let mut stop = replay.step(&Run::quietly(None), &mut phase)?;
         while stop.is_some() {
-            // A stream's start is not among the events that are stepped to.
+            // A stream's last event is checked, but not applied.
             verified.streams += 1;
-            verified.events += 1;
+            verified.events += 1 + std::mem::take(&mut replay.applied);
             let Some(parent) = parents.pop() else {
                 return Ok(());
             };

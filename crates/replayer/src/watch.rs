@@ -34,6 +34,7 @@ impl Replay {
                 && !stacks.iter().any(|stack| stack.range.overlaps(*range))
         };
         let on_stack = !ranges.iter().all(is_off_stack);
+        self.feed.clear();
         self.machine.set_watches(ranges, on_stack);
     }
 

@@ -274,6 +274,11 @@ impl Cursor {
         self.events.get(self.index)
     }
 
+    /// That event and those after it, as far as they are at hand.
+    pub fn ahead(&self) -> &[Event] {
+        self.events.get(self.index..).unwrap_or_default()
+    }
+
     /// Moves past that event.
     pub fn advance(&mut self, trace: &Trace) -> Result<(), Error> {
         self.index += 1;

@@ -12,13 +12,13 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(WATCHES.end.0 <= REGION.end.0);
+const _: () = assert!(JOURNAL.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime).
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 4 * KB);
 
 /// A private stack for the runtime, which may not touch the program's.
-pub const STACK: AddressRange = AddressRange::sized(RUNTIME.end, 2 * KB);
+pub const STACK: AddressRange = AddressRange::sized(RUNTIME.end, 6 * KB);
 
 const STATE: AddressRange = AddressRange::sized(STACK.end, 2 * KB);
 
@@ -55,6 +55,19 @@ pub const FRAME_FLOOR: Address = word(41);
 pub const WATCHES_END: Address = word(44);
 /// The first byte and the length of a store that has hit a watch, until a note takes them.
 pub const STORE: [Address; 2] = [word(45), word(46)];
+
+/// The ticks of the stream at which the budget is zero.
+pub const SPENT_AT: Address = word(47);
+/// Where the next entry of the [`JOURNAL`] is.
+pub const JOURNAL_CURSOR: Address = word(64);
+/// With the cursor at or past this address, a system call stops the program.
+pub const JOURNAL_LIMIT: Address = word(65);
+/// The routine that a `syscall` instruction leads to.
+pub const AT_SYSCALL: Address = word(66);
+/// The vDSO's own `clock_gettime`.
+pub const VDSO_CLOCK: Address = word(67);
+/// Two words: the numbers of the inodes of the recorded stdout and stderr.
+pub const OUTPUT_INODES: Address = word(68);
 
 /// Pointers to the runtime's routines, which are too far from the cache for a direct jump.
 pub(crate) mod vector {
@@ -125,6 +138,12 @@ pub const WATCH_FILTER: AddressRange = AddressRange::sized(SCRATCH.end, 64 * KB)
 
 /// The start and end of each watched range.
 pub const WATCHES: AddressRange = AddressRange::sized(WATCH_FILTER.end, MB);
+
+/// A row for each system call, that says how the runtime makes it.
+pub const CALL_TABLE: AddressRange = AddressRange::sized(WATCHES.end, 4 * KB);
+
+/// The [journal](crate::journal).
+pub const JOURNAL: AddressRange = AddressRange::sized(CALL_TABLE.end, MB);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

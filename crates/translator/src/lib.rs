@@ -12,6 +12,7 @@ mod convention;
 mod emit;
 mod flags;
 mod inline;
+pub mod journal;
 pub mod layout;
 mod probe;
 pub mod runtime;

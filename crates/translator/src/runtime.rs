@@ -1,13 +1,17 @@
 //! The few hand-written routines that run inside the traced process, beside translated code.
 
+use std::mem::offset_of;
+
 use reprise_abi::Address;
 
+use crate::journal::{self, Check, Entry, rule};
 use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
 use crate::probe::field;
 use crate::store::trait_bit;
 
 std::arch::global_asm!(
     include_str!("runtime.s"),
+    include_str!("calls.s"),
     STACK_TOP = const layout::STACK.end.0,
     REGISTERS = const layout::REGISTERS.0,
     HOST_REGISTERS = const layout::HOST_REGISTERS.0,
@@ -50,7 +54,46 @@ std::arch::global_asm!(
     MISSING_RETURN = const Exit::MissingReturn as u8,
     GATE = const Exit::Gate as u8,
     PROBE = const Exit::Probe as u8,
-    GETPID = const 39,
+    SYSCALL = const Exit::Syscall as u8,
+    BUDGET_SPENT = const Exit::Budget as u8,
+    SPENT_AT = const layout::SPENT_AT.0,
+    JOURNAL_CURSOR = const layout::JOURNAL_CURSOR.0,
+    JOURNAL_LIMIT = const layout::JOURNAL_LIMIT.0,
+    VDSO_CLOCK = const layout::VDSO_CLOCK.0,
+    OUTPUT_INODES = const layout::OUTPUT_INODES.0,
+    TABLE = const layout::CALL_TABLE.start.0,
+    TABLE_LEN = const layout::CALL_TABLE.len() / 8,
+    RULE_CHECK = const rule::CHECK,
+    RULE_OUTPUT = const rule::OUTPUT,
+    RULE_ROOM = const rule::ROOM,
+    RULE_LEN = const rule::LEN,
+    CHECK_NOTHING = const Check::Nothing as u8,
+    CHECK_CLOCK = const Check::Clock as u8,
+    CHECK_DESCRIPTOR = const Check::Descriptor as u8,
+    CHECK_SOCKET = const Check::Socket as u8,
+    CHECK_PATH = const Check::Path as u8,
+    MAX_OUTPUT = const Entry::MAX_OUTPUT,
+    ENTRY_TICKS = const journal::field::TICKS,
+    ENTRY_PC = const journal::field::PC,
+    ENTRY_DIGEST = const journal::field::DIGEST,
+    ENTRY_NUMBER = const journal::field::NUMBER,
+    ENTRY_RESULT = const journal::field::RESULT,
+    ENTRY_ARGUMENT = const journal::field::ARGUMENT,
+    ENTRY_ADDRESS = const journal::field::ADDRESS,
+    ENTRY_LEN = const journal::field::LEN,
+    ENTRY_BYTES = const journal::field::BYTES,
+    STAT_INODE = const offset_of!(libc::stat, st_ino),
+    STAT_MODE = const offset_of!(libc::stat, st_mode),
+    STAT_BLOCK = const offset_of!(libc::stat, st_blksize),
+    S_IFMT = const libc::S_IFMT,
+    S_IFDIR = const libc::S_IFDIR,
+    S_IFREG = const libc::S_IFREG,
+    F_GETFL = const libc::F_GETFL,
+    O_NONBLOCK = const libc::O_NONBLOCK,
+    FCNTL = const libc::SYS_fcntl,
+    FSTAT = const libc::SYS_fstat,
+    FSTATAT = const libc::SYS_newfstatat,
+    GETPID = const libc::SYS_getpid,
 );
 
 unsafe extern "C" {
@@ -83,6 +126,12 @@ pub enum Routine {
     Copy,
     /// Where to go on after that fault.
     CopyFailed,
+    /// Stops the program at a system call.
+    StopAtCall,
+    /// Makes a system call and puts it in the journal, or else stops.
+    RecordCall,
+    /// Takes a system call from the journal, or else stops.
+    ReplayCall,
     /// The end of the code.
     End,
 }
@@ -102,12 +151,13 @@ pub fn code() -> &'static [u8] {
 }
 
 /// The words of the state that must be set before any translated code runs.
-pub fn vectors() -> [(Address, Address); 6] {
+pub fn vectors() -> [(Address, Address); 7] {
     [
         (vector::EXIT, Routine::Exit),
         (vector::RETURN_MISS, Routine::ReturnMiss),
         (vector::JUMP_MISS, Routine::JumpMiss),
         (vector::GATE, Routine::Gate),
+        (layout::AT_SYSCALL, Routine::StopAtCall),
         (vector::WATCH, Routine::Watch),
         (vector::PROBE, Routine::Probe),
     ]

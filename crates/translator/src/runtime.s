@@ -8,7 +8,7 @@
 reprise_runtime:
 
 # The header: offsets of the routines, in the order of `Routine`.
-.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, gate, watch, probe, copy, copy_failed, end
+.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, gate, watch, probe, copy, copy_failed, stop_at_call, record_call, replay_call, end
     .short .L\label - reprise_runtime
 .endr
 
@@ -321,14 +321,3 @@ reprise_runtime:
     jnz .Lback
     mov r10b, {PROBE}
     jmp .Lleave
-
-.Lend:
-.purgem own_stack
-.purgem save_flags
-.purgem restore_flags
-.purgem each_plain
-.purgem store
-.purgem load
-.purgem note
-.purgem refill
-.popsection

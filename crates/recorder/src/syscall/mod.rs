@@ -9,6 +9,7 @@ mod maps;
 mod output;
 mod own;
 mod scratch;
+mod shortcuts;
 
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Registers, ThreadId, Unreadable};
@@ -94,7 +95,6 @@ impl Recorder<'_> {
             get_robust_list => self.get_robust_list(id, call)?,
             sched_getaffinity | sched_setaffinity => self.affinity(id, call)?,
             sched_yield => 0,
-            clock_gettime if own::is_common_clock(call) => self.clock_gettime(id, call)?,
             // That would shut us out of the process.
             prctl if call.args[..2] == [libc::PR_SET_DUMPABLE as u64, 0] => 0,
             // The kernel's queues would know nothing of the waiters in ours.

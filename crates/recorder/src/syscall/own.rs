@@ -1,7 +1,6 @@
 //! Small calls about the thread itself, which we answer from our own books.
 
 use libc::{EINVAL, EPERM, ESRCH};
-use nix::time::ClockId;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, Pid, ThreadId};
 use reprise_cpu::frame::{Action, AltStack, SignalSet};
@@ -16,28 +15,7 @@ fn pointer(call: Call, argument: usize) -> Option<Address> {
     Some(Address(call.args[argument])).filter(|address| !address.is_null())
 }
 
-/// Whether a `clock_gettime` is of a clock that reads the same in our process.
-pub fn is_common_clock(call: Call) -> bool {
-    matches!(
-        call.args[0] as i32,
-        libc::CLOCK_REALTIME
-            | libc::CLOCK_MONOTONIC
-            | libc::CLOCK_MONOTONIC_RAW
-            | libc::CLOCK_REALTIME_COARSE
-            | libc::CLOCK_MONOTONIC_COARSE
-            | libc::CLOCK_BOOTTIME
-    )
-}
-
 impl Recorder<'_> {
-    pub(super) fn clock_gettime(&mut self, id: ThreadId, call: Call) -> Answer {
-        let now = ClockId::from_raw(call.args[0] as i32).now();
-        let now = now.map_err(|errno| Failure::Errno(errno as i32))?;
-        let bytes = [now.tv_sec(), now.tv_nsec()].map(i64::to_le_bytes).concat();
-        self.stream_of(id).store(Address(call.args[1]), bytes)?;
-        Ok(0)
-    }
-
     pub(super) fn sigprocmask(&mut self, id: ThreadId, call: Call) -> Answer {
         let (thread, stream) = self.both(id);
         let old = thread.mask;

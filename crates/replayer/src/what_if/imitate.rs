@@ -54,18 +54,6 @@ impl Replay {
         self.pending_call().sysno() == Some(Sysno::exit)
     }
 
-    /// Remembers what the call that is returning has read from a clock, since time must not run back.
-    pub(crate) fn follow_clock(&mut self, call: Call, event: &Event) {
-        if call.sysno() == Some(Sysno::clock_gettime)
-            && let [Effect::Write(_, bytes)] = &event.effects[..]
-            && let [seconds, nanoseconds] = bytes.as_chunks().0
-            && let Some(clock) = self.state.clocks.get_mut(call.args[0] as usize)
-        {
-            let nanoseconds = u64::from_le_bytes(*nanoseconds).min(999_999_999) as u32;
-            *clock = Duration::new(u64::from_le_bytes(*seconds), nanoseconds);
-        }
-    }
-
     fn recorded(
         &self,
         improviser: &mut Improviser,

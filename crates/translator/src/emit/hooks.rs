@@ -88,7 +88,7 @@ impl Emitter<'_> {
     }
 
     /// Hands the routine a pointer to `data`. It comes back to just after that.
-    fn call_runtime(&mut self, routine: Address, pc: Address, data: &[u8]) {
+    pub(super) fn call_runtime(&mut self, routine: Address, pc: Address, data: &[u8]) {
         let after = self.asm.label();
         self.convention.leave(&mut self.asm);
         self.asm.constant(TARGET, pc);

@@ -15,7 +15,7 @@ use crate::asm::{Assembler, Condition, Label, Operand};
 use crate::body::{Body, Flow, Step};
 use crate::convention::{BUDGET, LINK, TARGET};
 use crate::inline::{Inlinable, Inliner};
-use crate::layout::{Exit, vector};
+use crate::layout::{AT_SYSCALL, Exit, vector};
 use crate::translation::{Entrance, Link, Phase, Resume, Site, SiteState, Translation};
 use crate::{Convention, Options, Source, flags};
 
@@ -232,6 +232,9 @@ impl<'a> Emitter<'a> {
             Flow::Branch(to) => self.branch(scope, step, to),
             Flow::CountedBranch(to) => self.counted_branch(scope, step, to),
             Flow::Return => self.ret(scope, index),
+            Flow::Syscall if step.instruction.len() == 2 => {
+                self.call_runtime(AT_SYSCALL, step.pc(), &[])
+            }
             Flow::Syscall => self.exit_from_inside(Exit::Syscall, step.pc()),
             Flow::Special => self.exit_from_inside(Exit::Special, step.pc()),
         }

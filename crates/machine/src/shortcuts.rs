@@ -1,0 +1,82 @@
+//! System calls that the process deals with by itself, and lists in its journal.
+
+use reprise_abi::syscall::Sysno;
+use reprise_abi::{Address, AddressRange};
+use reprise_translator::journal::{Check, Entry, Writes, encode_rule};
+use reprise_translator::layout::{self, JOURNAL};
+use reprise_translator::runtime::Routine;
+
+use crate::Machine;
+
+/// What a recorded process may do without a stop.
+#[derive(Clone, Copy, Debug)]
+pub struct Shortcuts<'a> {
+    /// The calls.
+    pub calls: &'a [(Sysno, Check, Writes)],
+    /// The numbers of the inodes that it must stop for, to have its output noted.
+    pub output_inodes: [u64; 2],
+    /// The vDSO's own `clock_gettime`, or null.
+    pub clock: Address,
+}
+
+impl Machine {
+    /// The most bytes of entries that a journal is given or filled with, but for one more entry.
+    pub const JOURNAL_LEN: u64 = 128 << 10;
+
+    /// Says which calls a recorded process makes by itself.
+    pub fn allow(&mut self, shortcuts: Shortcuts<'_>) {
+        let shared = &mut self.cache.shared;
+        shared
+            .bytes_mut(layout::CALL_TABLE.start, layout::CALL_TABLE.len() as usize)
+            .fill(0);
+        for &(call, check, writes) in shortcuts.calls {
+            shared.write(
+                layout::CALL_TABLE.start + 8 * call.id() as u64,
+                &encode_rule(check, writes),
+            );
+        }
+        shared.write(
+            layout::OUTPUT_INODES,
+            shortcuts.output_inodes.map(u64::to_le_bytes).as_flattened(),
+        );
+        shared.set_word(layout::VDSO_CLOCK, shortcuts.clock.0);
+    }
+
+    /// Lets the next run make calls by itself, into an empty journal.
+    pub fn record_calls(&mut self) {
+        self.open_journal(Routine::RecordCall, 0..Self::JOURNAL_LEN as usize);
+    }
+
+    /// Puts entries in the journal, to be replayed.
+    pub fn fill_journal(&mut self, entries: &[u8]) {
+        self.cache.shared.write(JOURNAL.start, entries);
+    }
+
+    /// Lets the next run replay the entries in this part of the journal.
+    pub fn replay_calls(&mut self, part: std::ops::Range<usize>) {
+        self.open_journal(Routine::ReplayCall, part);
+    }
+
+    fn open_journal(&mut self, routine: Routine, part: std::ops::Range<usize>) {
+        let shared = &mut self.cache.shared;
+        self.journal_from = JOURNAL.start + part.start as u64;
+        shared.set_word(layout::JOURNAL_CURSOR, self.journal_from.0);
+        shared.set_word(layout::JOURNAL_LIMIT, JOURNAL.start.0 + part.end as u64);
+        shared.set_word(layout::AT_SYSCALL, routine.address().0);
+    }
+
+    /// Makes every call stop the program again.
+    pub(crate) fn close_journal(&mut self) {
+        self.cache.shared.set_word(layout::JOURNAL_LIMIT, 0);
+        self.cache
+            .shared
+            .set_word(layout::AT_SYSCALL, Routine::StopAtCall.address().0);
+    }
+
+    /// The calls that have been made or replayed since the journal was last opened.
+    pub fn journal(&self) -> impl Iterator<Item = Entry<'_>> {
+        let end = Address(self.cache.shared.word(layout::JOURNAL_CURSOR));
+        let part = AddressRange::new(self.journal_from, end.clamp(self.journal_from, JOURNAL.end));
+        Entry::all(self.cache.shared.bytes(part))
+    }
+}

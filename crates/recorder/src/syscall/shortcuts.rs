@@ -1,0 +1,138 @@
+//! The calls that a process makes and logs by itself. A stop would cost more than any of them.
+
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{StreamId, ThreadId};
+use reprise_machine::Shortcuts;
+use reprise_machine::journal::{Check, Writes};
+use reprise_trace::{Effect, Event, Kind};
+
+use crate::Result;
+use crate::recorder::Recorder;
+
+const STAT: usize = size_of::<libc::stat>();
+
+/// None of them changes anything that the recorder keeps track of, but `close` and the last few.
+#[rustfmt::skip]
+const CALLS: &[(Sysno, Check, Writes)] = {
+    use Sysno::*;
+    &[
+        (clock_gettime, Check::Clock, Writes::Fixed(1, size_of::<libc::timespec>())),
+        (getpid, Check::Nothing, Writes::Nothing),
+        (gettid, Check::Nothing, Writes::Nothing),
+        (getrandom, Check::Nothing, Writes::Counted(0, 1)),
+        (getcwd, Check::Nothing, Writes::Counted(0, 1)),
+        (stat, Check::Nothing, Writes::Fixed(1, STAT)),
+        (lstat, Check::Nothing, Writes::Fixed(1, STAT)),
+        (fstat, Check::Nothing, Writes::Fixed(1, STAT)),
+        (newfstatat, Check::Nothing, Writes::Fixed(2, STAT)),
+        (statx, Check::Nothing, Writes::Fixed(4, size_of::<libc::statx>())),
+        (readlink, Check::Nothing, Writes::Counted(1, 2)),
+        (getdents64, Check::Nothing, Writes::Counted(1, 2)),
+        (access, Check::Nothing, Writes::Nothing),
+        (lseek, Check::Nothing, Writes::Nothing),
+        (mkdir, Check::Nothing, Writes::Nothing),
+        (rmdir, Check::Nothing, Writes::Nothing),
+        (rename, Check::Nothing, Writes::Nothing),
+        (unlink, Check::Nothing, Writes::Nothing),
+        (unlinkat, Check::Nothing, Writes::Nothing),
+        (epoll_ctl, Check::Nothing, Writes::Nothing),
+        (close, Check::Nothing, Writes::Nothing),
+        (read, Check::Descriptor, Writes::Counted(1, 2)),
+        (pread64, Check::Descriptor, Writes::Counted(1, 2)),
+        (recvfrom, Check::Socket, Writes::Counted(1, 2)),
+        (sendto, Check::Descriptor, Writes::Nothing),
+        (write, Check::Descriptor, Writes::Nothing),
+        (writev, Check::Descriptor, Writes::Nothing),
+        (pwrite64, Check::Descriptor, Writes::Nothing),
+        (openat, Check::Path, Writes::Nothing),
+    ]
+};
+/// How many of the last change files, and so what a shared mapping shows.
+const CHANGE_FILES: usize = 4;
+
+impl Recorder<'_> {
+    pub fn allow_shortcuts(&mut self, id: StreamId) {
+        let withheld = if self.objects.has_files() {
+            CHANGE_FILES
+        } else {
+            0
+        };
+        let stream = &mut self.streams[id];
+        stream.machine.allow(Shortcuts {
+            calls: &CALLS[..CALLS.len() - withheld],
+            output_inodes: self.channels.inode_numbers(),
+            clock: stream.heritage.clock,
+        });
+    }
+
+    /// Logs the calls of the thread's last run, and says how many there were.
+    pub fn log_journal(&mut self, id: ThreadId) -> Result<u64> {
+        let thread = &self.threads[id];
+        let first = self.counts.events;
+        for entry in self.streams[thread.stream].machine.journal() {
+            let number = entry.number.into();
+            let call = Call {
+                number,
+                args: [entry.argument, 0, 0, 0, 0, 0],
+            };
+            if call.sysno() == Some(Sysno::close) {
+                self.processes[thread.pid].descriptors.follow(&call);
+            }
+            let write =
+                (!entry.bytes.is_empty()).then(|| Effect::Write(entry.address, entry.bytes.into()));
+            let event = Event {
+                serial: self.counts.events,
+                ticks: entry.ticks,
+                pc: entry.pc,
+                digest: entry.digest,
+                begun: true,
+                kind: Kind::Syscall {
+                    number,
+                    result: entry.result,
+                },
+                effects: write.into_iter().collect(),
+            };
+            self.counts.events += 1;
+            self.trace.event(thread.stream, &event)?;
+        }
+        Ok(self.counts.events - first)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use reprise_abi::syscall::Plan;
+    use reprise_abi::{Address, Memory, Unreadable};
+
+    use super::*;
+
+    struct Zeros;
+
+    impl Memory for Zeros {
+        fn read(&self, _: Address, buffer: &mut [u8]) -> std::result::Result<(), Unreadable> {
+            buffer.fill(0);
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn each_shortcut_writes_what_the_table_of_calls_says() {
+        const RESULT: usize = 7;
+        for &(sysno, check, writes) in CALLS {
+            let mut call = Call::new(sysno, [0x1000, 0x2000, 0x3000, 0x4000, 0x5000]);
+            if check == Check::Socket {
+                call.args[4] = 0;
+            }
+            let planned = Plan::new(call, &Zeros)
+                .unwrap()
+                .written(RESULT as i64, &Zeros);
+            let expected = match writes {
+                Writes::Nothing => None,
+                Writes::Fixed(output, len) => Some((output, len)),
+                Writes::Counted(output, _) => Some((output, RESULT)),
+            };
+            let expected = expected.map(|(output, len)| (Address(call.args[output]), vec![0; len]));
+            assert_eq!(planned, Vec::from_iter(expected), "{sysno}");
+        }
+    }
+}

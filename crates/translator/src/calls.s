@@ -1,0 +1,215 @@
+# System calls without a stop. Each routine is entered at the `syscall` instruction in r13, with r10
+# pointing at the code after it. It either finishes the call or leaves it, untouched, to the tracer.
+
+# Saves the program's state as a stop would, and leaves the journal's next entry in rbx.
+.macro begin_call
+    mov [{PC}], r13
+    mov [{RESUME_AT}], r10
+    mov [{BUDGET}], r11
+    each_plain store, {REGISTERS}
+    store rsp, 4, {REGISTERS}
+    mov esp, {STACK_TOP}
+    pushfq
+    pop qword ptr [{FLAGS}]
+    cld
+    mov rbx, [{JOURNAL_CURSOR}]
+    cmp rbx, [{JOURNAL_LIMIT}]
+    jae .Lleave_to_tracer
+    # As in `Registers::digest`.
+    xor r14d, r14d
+.irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    rol r14, 23
+    add r14, [{REGISTERS} + 8 * \number]
+.endr
+    movabs rcx, {MULTIPLIER}
+    imul r14, rcx
+    shr r14, 32
+    mov r15, [{SPENT_AT}]
+    sub r15, r11
+.endm
+
+.Lstop_at_call:
+    mov r10b, {SYSCALL}
+    jmp .Lexit
+
+.Lleave_to_tracer:
+    mov byte ptr [{EXIT}], {SYSCALL}
+    jmp .Ltrap
+
+# Makes the call, if the table says how and it cannot wait, and writes it in the journal.
+.Lrecord_call:
+    begin_call
+    cmp rax, {TABLE_LEN}
+    jae .Lleave_to_tracer
+    lea rbp, [{TABLE} + 8 * rax]
+    movzx eax, byte ptr [rbp + {RULE_ROOM}]
+    mov r12d, [rbp + {RULE_LEN}]
+    test eax, eax
+    cmovnz r12, [{REGISTERS} + 8 * rax]
+    cmp r12, {MAX_OUTPUT}
+    ja .Lleave_to_tracer
+    movzx eax, byte ptr [rbp + {RULE_CHECK}]
+    cmp eax, {CHECK_CLOCK}
+    je .Lread_clock
+    cmp eax, {CHECK_NOTHING}
+    je .Lmake_call
+    cmp eax, {CHECK_DESCRIPTOR}
+    je .Lcheck_descriptor
+    cmp eax, {CHECK_PATH}
+    je .Lcheck_path
+    cmp eax, {CHECK_SOCKET}
+    jne .Lleave_to_tracer
+    # The peer's address would be a second output.
+    test r8, r8
+    jnz .Lleave_to_tracer
+
+# The descriptor must not be the recorded output, and must be of a file or else never wait.
+.Lcheck_descriptor:
+    lea rsi, [rbx + {ENTRY_BYTES}]
+    mov eax, {FSTAT}
+    syscall
+    test eax, eax
+    jnz .Lleave_to_tracer
+    mov rax, [rsi + {STAT_INODE}]
+    cmp rax, [{OUTPUT_INODES}]
+    je .Lleave_to_tracer
+    cmp rax, [{OUTPUT_INODES} + 8]
+    je .Lleave_to_tracer
+    call .Lis_ordinary
+    jae .Lmake_call
+    mov esi, {F_GETFL}
+    mov eax, {FCNTL}
+    syscall
+    test eax, {O_NONBLOCK}
+    jz .Lleave_to_tracer
+    jmp .Lmake_call
+
+# The path must not lead to a FIFO, a device or /proc.
+.Lcheck_path:
+    lea rdx, [rbx + {ENTRY_BYTES}]
+    xor r10d, r10d
+    mov eax, {FSTATAT}
+    syscall
+    test eax, eax
+    jnz .Lmake_call
+    mov rsi, rdx
+    call .Lis_ordinary
+    jb .Lleave_to_tracer
+
+.Lmake_call:
+    load rax, 0, {REGISTERS}
+    load rdi, 7, {REGISTERS}
+    load rsi, 6, {REGISTERS}
+    load rdx, 2, {REGISTERS}
+    load r10, 10, {REGISTERS}
+    syscall
+.Lmade:
+    mov [rbx + {ENTRY_TICKS}], r15
+    mov [rbx + {ENTRY_PC}], r13
+    mov [rbx + {ENTRY_DIGEST}], r14d
+    load rcx, 0, {REGISTERS}
+    mov [rbx + {ENTRY_NUMBER}], ecx
+    mov [rbx + {ENTRY_RESULT}], rax
+    # It has written nothing if it failed, and else as much as it says or as the rule does.
+    xor ecx, ecx
+    test rax, rax
+    js 2f
+    mov rcx, r12
+    cmp byte ptr [rbp + {RULE_ROOM}], 0
+    je 2f
+    cmp rax, rcx
+    cmovb rcx, rax
+2:  movzx esi, byte ptr [rbp + {RULE_OUTPUT}]
+    mov rsi, [{REGISTERS} + 8 * rsi]
+    mov [rbx + {ENTRY_ADDRESS}], rsi
+    mov [rbx + {ENTRY_LEN}], rcx
+    lea rdi, [rbx + {ENTRY_BYTES}]
+    jmp .Lfinish_call
+
+# Through the vDSO, which faults on a bad pointer, so only for one into the caller's frame.
+.Lread_clock:
+    mov rax, rsi
+    sub rax, [{REGISTERS} + 8 * 4]
+    cmp rax, 1024
+    jae .Lmake_call
+    mov rax, [{VDSO_CLOCK}]
+    test rax, rax
+    jz .Lmake_call
+    call rax
+    cdqe
+    jmp .Lmade
+
+# Leaves the carry clear if the `stat` at rsi is of a file or folder with blocks.
+.Lis_ordinary:
+    mov eax, [rsi + {STAT_MODE}]
+    and eax, {S_IFMT}
+    cmp eax, {S_IFDIR}
+    je 2f
+    cmp eax, {S_IFREG}
+    stc
+    jne 3f
+2:  cmp qword ptr [rsi + {STAT_BLOCK}], 4096
+3:  ret
+
+# Takes the call's outcome from the journal, if that has this very call next.
+.Lreplay_call:
+    begin_call
+    cmp r15, [rbx + {ENTRY_TICKS}]
+    jne .Lleave_to_tracer
+    cmp r13, [rbx + {ENTRY_PC}]
+    jne .Lleave_to_tracer
+    cmp r14d, [rbx + {ENTRY_DIGEST}]
+    jne .Lleave_to_tracer
+    lea rsi, [rbx + {ENTRY_BYTES}]
+    mov rdi, [rbx + {ENTRY_ADDRESS}]
+    mov rcx, [rbx + {ENTRY_LEN}]
+
+# Copies rcx bytes from rsi to rdi, moves past the entry, and returns from the call.
+.Lfinish_call:
+    lea rdx, [rbx + {ENTRY_BYTES} + rcx + 7]
+    and rdx, -8
+    mov [{JOURNAL_CURSOR}], rdx
+    cmp ecx, 16
+    jne 2f
+    mov rax, [rsi]
+    mov [rdi], rax
+    mov rax, [rsi + 8]
+    mov [rdi + 8], rax
+    jmp 3f
+2:  rep movsb
+3:  load rax, 7, {REGISTERS}
+    mov [rbx + {ENTRY_ARGUMENT}], rax
+    # As in `Registers::after_syscall`.
+    mov rax, [rbx + {ENTRY_RESULT}]
+    store rax, 0, {REGISTERS}
+    add r13, 2
+    store r13, 1, {REGISTERS}
+    mov qword ptr [{REGISTERS} + 8 * 11], 0x246
+    mov r11, [{BUDGET}]
+    dec r11
+    # The tracer closes the journal when it holds a signal, which the call may have raised.
+    cmp qword ptr [{JOURNAL_LIMIT}], 0
+    je 4f
+    push qword ptr [{FLAGS}]
+    popfq
+    each_plain load, {REGISTERS}
+    load rsp, 4, {REGISTERS}
+    jmp qword ptr [{RESUME_AT}]
+4:  mov [{PC}], r13
+    mov [{BUDGET}], r11
+    mov byte ptr [{EXIT}], {BUDGET_SPENT}
+    jmp .Ltrap
+
+.purgem begin_call
+
+# The end of all the routines.
+.Lend:
+.purgem own_stack
+.purgem save_flags
+.purgem restore_flags
+.purgem each_plain
+.purgem store
+.purgem load
+.purgem note
+.purgem refill
+.popsection

@@ -1,0 +1,129 @@
+//! The journal of the system calls that the runtime makes, or replays, without a stop.
+
+use reprise_abi::{Address, Gpr, Ticks};
+
+/// Byte offsets in an entry.
+pub(crate) mod field {
+    pub const TICKS: usize = 0;
+    pub const PC: usize = 8;
+    pub const DIGEST: usize = 16;
+    pub const NUMBER: usize = 20;
+    pub const RESULT: usize = 24;
+    pub const ARGUMENT: usize = 32;
+    pub const ADDRESS: usize = 40;
+    pub const LEN: usize = 48;
+    pub const BYTES: usize = 56;
+}
+
+/// One call, which has written at most one buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry<'a> {
+    /// The ticks before it.
+    pub ticks: Ticks,
+    /// Its instruction.
+    pub pc: Address,
+    /// The digest of the registers there.
+    pub digest: u32,
+    /// Which call.
+    pub number: u32,
+    /// What it returns.
+    pub result: i64,
+    /// Its first argument, which the runtime fills in.
+    pub argument: u64,
+    /// Where it writes.
+    pub address: Address,
+    /// What it writes.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    /// The most bytes that one call writes.
+    pub const MAX_OUTPUT: u64 = 128 << 10;
+
+    /// The entries in a filled part of the journal. A damaged one ends the list.
+    pub fn all(mut journal: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let (head, rest) = journal.split_first_chunk::<{ field::BYTES }>()?;
+            let word = |offset: usize| u64::from_le_bytes(head.as_chunks().0[offset / 8]);
+            let bytes = rest.get(..word(field::LEN) as usize)?;
+            journal = rest.get(bytes.len().next_multiple_of(8)..)?;
+            Some(Self {
+                ticks: Ticks(word(field::TICKS)),
+                pc: Address(word(field::PC)),
+                digest: word(field::DIGEST) as u32,
+                number: (word(field::NUMBER) >> 32) as u32,
+                result: word(field::RESULT) as i64,
+                argument: word(field::ARGUMENT),
+                address: Address(word(field::ADDRESS)),
+                bytes,
+            })
+        })
+    }
+
+    /// Adds it to a journal.
+    pub fn append_to(&self, journal: &mut Vec<u8>) {
+        let call = u64::from(self.number) << 32 | u64::from(self.digest);
+        let len = self.bytes.len() as u64;
+        let head = [
+            self.ticks.0,
+            self.pc.0,
+            call,
+            self.result as u64,
+            self.argument,
+            self.address.0,
+            len,
+        ];
+        journal.extend(head.map(u64::to_le_bytes).as_flattened());
+        journal.extend(self.bytes);
+        journal.resize(journal.len().next_multiple_of(8), 0);
+    }
+}
+
+/// What the runtime must see to before it makes a call itself. Zero leaves it to the tracer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Check {
+    /// Nothing: the call never waits.
+    Nothing = 1,
+    /// Nothing either, but it is `clock_gettime`, which the vDSO is quicker at.
+    Clock,
+    /// That its first argument is a descriptor which never waits, and is not the recorded output.
+    Descriptor,
+    /// That, and that its fifth is no address of a peer.
+    Socket,
+    /// That its first two arguments name an ordinary file or folder, or nothing.
+    Path,
+}
+
+/// What a call writes when it succeeds. Arguments count from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writes {
+    /// Nothing.
+    Nothing,
+    /// Behind this argument, this many bytes.
+    Fixed(usize, usize),
+    /// Behind the first of these arguments, as many bytes as it returns, but at most the second.
+    Counted(usize, usize),
+}
+
+/// Byte offsets in a row of the runtime's table.
+pub(crate) mod rule {
+    pub const CHECK: usize = 0;
+    pub const OUTPUT: usize = 1;
+    pub const ROOM: usize = 2;
+    pub const LEN: usize = 4;
+}
+
+/// The row of the runtime's table for a call.
+pub fn encode_rule(check: Check, writes: Writes) -> [u8; 8] {
+    let register = |argument: usize| Gpr::SYSCALL_ARGUMENTS[argument] as u8;
+    let (output, room, len) = match writes {
+        Writes::Nothing => (0, 0, 0),
+        Writes::Fixed(output, len) => (register(output), 0, len as u32),
+        Writes::Counted(output, room) => (register(output), register(room), 0),
+    };
+    let mut row = [0; 8];
+    (row[rule::CHECK], row[rule::OUTPUT], row[rule::ROOM]) = (check as u8, output, room);
+    row[rule::LEN..].copy_from_slice(&len.to_le_bytes());
+    row
+}
