@@ -186,7 +186,7 @@ impl Hunt {
             let all = (alarms.into_iter().map(by_watch)).chain(sightings.into_iter().map(by_code));
             direction.first(all.filter(|&(at, _)| direction.leads(order(origin), order(at))))
         };
-        let mut found = nearest((Vec::new(), self.sweep.here(process)));
+        let mut found = nearest((Vec::new(), self.sweep.here(process)?));
         self.sweep.slow_down();
         let is_empty = self.sweep.is_empty() && self.watcher.is_empty();
         let mut scan = |process: &mut Process, until: Option<Moment>| {

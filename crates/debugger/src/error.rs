@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use reprise_abi::{Moment, StreamId, ThreadId, Unreadable};
 
-use crate::BreakpointId;
+use crate::{BreakpointId, Fate};
 
 /// The result of a command.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -37,6 +37,11 @@ pub enum Error {
     /// The user's code is in this other stream.
     #[error("this process has no code of yours\nhelp: `process {0}` goes to one that has")]
     Elsewhere(StreamId),
+    /// No frame has variables to look in.
+    #[error(
+        "none of your code is running on this thread at this moment\nhelp: `step` and `reverse-step` go to some"
+    )]
+    Adrift,
     /// No living thread has this number.
     #[error("there is no thread {0} at this moment\nhelp: `threads` lists those that are alive")]
     NoThread(ThreadId),
@@ -60,6 +65,14 @@ pub enum Error {
     /// It takes the recording to answer that.
     #[error("that lies outside this what-if\nhelp: `rejoin` returns to the recording")]
     WhatIf,
+    /// A function that was called ended thus, after it had written this.
+    #[error("{}", format!("the call did not return: {}\n{}", .0, .1.trim()).trim_end())]
+    NoReturn(Fate, String),
+    /// Only the running thread's registers can be changed.
+    #[error(
+        "that value is in a register of a thread that is not running\nhelp: `step` until it runs"
+    )]
+    NotRunning,
     /// The run went well.
     #[error("nothing failed: the run did not end in a panic, a signal, a hang or an error")]
     NoFailure,

@@ -11,6 +11,7 @@
 
 mod binaries;
 mod breakpoint;
+mod call;
 mod error;
 mod failure;
 mod inputs;
@@ -30,6 +31,7 @@ mod what_if;
 
 pub use binaries::Binaries;
 pub use breakpoint::{Breakpoint, BreakpointId, Trigger};
+pub use call::Called;
 pub use error::{Error, Result};
 pub use failure::{Failure, is_failure};
 pub use inputs::{Access, Asker, Input, InputKind, inputs};

@@ -1,31 +1,30 @@
 //! Values, as the selected frame sees them.
 
 use reprise_abi::Address;
-use reprise_debuginfo::{Local, Located, Printed, Style};
+use reprise_debuginfo::{self as debuginfo, Local, Located, Printed, Style};
 
-use crate::{Result, Session};
+use crate::{Error, Result, Session};
 
 impl Session {
     /// The value of an expression.
     pub fn print(&self, expression: &str, style: Style) -> Result<Printed> {
-        Ok((self.program()).print(self.frame(), self.memory(), &expression.parse()?, style)?)
-    }
-
-    /// The text of a format.
-    pub fn format(&self, format: &str) -> Result<String> {
-        Ok((self.program()).format(self.frame(), self.memory(), &format.parse()?)?)
+        let printed =
+            (self.program()).print(self.frame(), self.memory(), &expression.parse()?, style);
+        printed.map_err(|error| self.explain(error))
     }
 
     /// The variables that are in scope, in the order of their declarations.
     pub fn locals(&self, style: Style) -> Result<Vec<Local>> {
-        Ok(self.program().locals(self.frame(), self.memory(), style)?)
+        let locals = self.program().locals(self.frame(), self.memory(), style);
+        locals.map_err(|error| self.explain(error))
     }
 
     /// Where a pointer or a reference points, or the number that an integer is. Of any other
     /// value, where it lies.
     pub fn address_of(&self, expression: &str) -> Result<Address> {
         let number = |spec| {
-            let text = self.format(&format!("{{({expression}):{spec}}}")).ok()?;
+            let format = format!("{{({expression}):{spec}}}").parse().ok()?;
+            let text = (self.program().format(self.frame(), self.memory(), &format)).ok()?;
             u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
         };
         if let Some(number) = number("p").or_else(|| number("#x")) {
@@ -35,6 +34,22 @@ impl Session {
     }
 
     pub(crate) fn locate(&self, expression: &str) -> Result<Located> {
-        Ok((self.program()).locate(self.frame(), self.memory(), &expression.parse()?)?)
+        let place = (self.program()).locate(self.frame(), self.memory(), &expression.parse()?);
+        place.map_err(|error| self.explain(error))
+    }
+
+    /// Before `main`, there are no variables through no fault of the build.
+    fn explain(&self, error: debuginfo::Error) -> Error {
+        let is_built_well = || {
+            self.binaries
+                .has_user_code(self.process.stream())
+                .unwrap_or(false)
+        };
+        match error {
+            debuginfo::Error::NoVariables { .. } if self.is_adrift() && is_built_well() => {
+                Error::Adrift
+            }
+            error => error.into(),
+        }
     }
 }

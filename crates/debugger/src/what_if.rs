@@ -1,9 +1,10 @@
 //! What-ifs: changing a value, and running on in a copy. The recording stays as it is.
 
+use reprise_debuginfo::Change;
 use reprise_replayer::Fate;
 use reprise_trace::Ending;
 
-use crate::{Result, Session};
+use crate::{Error, Result, Session};
 
 impl Session {
     /// Whether the session has left the recording.
@@ -14,6 +15,30 @@ impl Session {
     /// How the what-if ends, once it has been run that far.
     pub fn fate(&self) -> Option<&Fate> {
         self.process.replay.fate()
+    }
+
+    /// Gives `target` the value of an expression. That begins a what-if, in which the present is
+    /// the earliest moment.
+    pub fn set(&mut self, target: &str, value: &str) -> Result<()> {
+        let (target, value) = (target.parse()?, value.parse()?);
+        let changes = (self.program()).assignment(self.frame(), self.memory(), &target, &value)?;
+        let (thread, frame) = (self.thread(), self.frame_index());
+        let is_register = |change: &Change| matches!(change, Change::Register(..));
+        let replay = &mut self.process.replay;
+        if thread != replay.thread() && changes.iter().any(is_register) {
+            return Err(Error::NotRunning);
+        }
+        let changed = changes.into_iter().try_for_each(|change| match change {
+            Change::Memory(address, bytes) => replay.change_memory(address, &bytes),
+            Change::Register(register, value) => {
+                let mut registers = *replay.registers();
+                registers[register] = value;
+                replay.change_registers(registers.gprs)
+            }
+        });
+        self.select_thread(thread)?;
+        self.select_frame(frame)?;
+        Ok(changed?)
     }
 
     /// Drops the what-if, if this is one, and returns to where it began.

@@ -4,7 +4,9 @@ mod failures;
 mod logging;
 mod prompt;
 mod stepping;
+mod tutorial;
 mod watching;
+mod what_if;
 
 use std::path::PathBuf;
 

@@ -166,6 +166,12 @@ fn next_follows_a_task_across_an_await() {
     ]);
 }
 
+#[test]
+fn next_enters_an_async_block_of_the_same_function() {
+    let script = ["until @run", "next => block", "reverse-next => run"];
+    Case::new("tasks", Profile::Debug).check(&script);
+}
+
 fn stop(answer: &Value) -> [&Value; 4] {
     ["moment", "thread", "function", "line"].map(|field| &answer[field])
 }

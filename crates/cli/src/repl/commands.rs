@@ -11,6 +11,7 @@ const JUMP: &str = "Jump";
 const STOP: &str = "Stop";
 const LOOK: &str = "Look";
 const ASK: &str = "Ask of the whole run";
+const WHAT_IF: &str = "What if";
 const OTHER: &str = "Other";
 
 pub struct Command {
@@ -155,7 +156,8 @@ commands! {
     LOOK {
         ["print", "p"] "EXPR" "Show a value, as `{:?}` would\n\
             Examples:\n  print order.lines[2].price\n  print names.len() > 3\n  \
-            print/x flags\t(in hexadecimal)\n  print/# order\t(as `{:#?}` would)"
+            print/x flags\t(in hexadecimal)\n  print/# order\t(as `{:#?}` would)\n  \
+            print/s error\t(as `{}` would)"
             => Repl::print;
         ["locals"] "" "Show the variables of the selected frame" => Repl::locals;
         ["backtrace", "bt", "where"] "[all|COUNT]" "Show the stack\n\
@@ -202,6 +204,17 @@ commands! {
         ["events"] "[all|TEXT]" "List the system calls, switches and signals near this moment\n\
             Examples:\n  events\n  events openat\t(all that hold this text)"
             => Repl::events;
+    }
+        WHAT_IF {
+        ["set"] "PLACE = EXPR" "Change a value, in a copy that you can run on from here\n\
+            The copy never touches the world, and the recording stays as it is.\n\
+            Example:\n  set account.balance = 0"
+            => Repl::set;
+        ["rejoin"] "" "Drop that copy, and return to where it left the recording" => Repl::rejoin;
+        ["call"] "EXPR" "Run a function of the program, and undo all that it does\n\
+            Examples:\n  call checksum(&block)\n  call order.total()\n  \
+            call order\t(its own `Debug`)"
+            => Repl::call;
     }
     OTHER {
         ["help", "h", "?"] "[COMMAND]" "List the commands, or explain one" => Repl::help;

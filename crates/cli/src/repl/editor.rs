@@ -71,6 +71,7 @@ fn greet(repl: &mut Repl) -> Result<()> {
 fn prompt(repl: &Repl) -> String {
     let percent = repl.percent();
     match repl.session.trace().streams().len() {
+        _ if repl.session.is_what_if() => "what-if (reprise) ".into(),
         1 => format!("{percent}% (reprise) "),
         _ => format!(
             "process {}, {percent}% (reprise) ",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use reprise_abi::ThreadId;
 use reprise_debugger::Thread;
-use reprise_debuginfo::{Frame, Local, Location, Style};
+use reprise_debuginfo::{Frame, Local, Location, Printed, Style};
 use reprise_trace::Origin;
 use serde_json::{Value, json};
 
@@ -26,38 +26,48 @@ pub struct Listing {
 }
 
 impl Repl {
+    /// How much of a value to show: to a script all, and to a person about a screenful.
+    pub(super) fn style(&self) -> Style {
+        match self.reply.is_json() {
+            true => Style::FULL,
+            false => Style {
+                limit: 8000,
+                ..Style::FULL
+            },
+        }
+    }
+
     pub(super) fn print(&mut self, arguments: &str) -> Result<()> {
         const MOST_LINES: usize = 60;
-        const SCREENFUL: usize = 8000;
         let (letters, expression) = syntax::split_modifier(arguments);
-        let limit = if self.reply.is_json() {
-            Style::FULL.limit
-        } else {
-            SCREENFUL
+        let (style, is_json, session) = (self.style(), self.reply.is_json(), &mut self.session);
+        let spread = Style {
+            pretty: true,
+            ..style
         };
-        let session = &self.session;
-        let print = |pretty| session.print(expression, Style { pretty, limit });
-        let printed = print(letters == "#")?;
-        let with_spec = |spec| session.format(&format!("{{({expression}):{spec}}}"));
-        let is_wide =
-            printed.text.len() > WIDTH && printed.text.contains('{') && !self.reply.is_json();
+        let Printed { type_name, text } = session.print(expression, style)?;
+        let with_spec = |spec| format!("{{({expression}):{spec}}}");
         let value = match letters {
-            "" if is_wide => {
-                let spread = print(true)?.text;
+            "" if text.len() > WIDTH && text.contains('{') && !is_json => {
+                let spread = session.print(expression, spread)?.text;
                 if spread.lines().count() <= MOST_LINES {
                     spread
                 } else {
-                    printed.text
+                    text
                 }
             }
-            "" | "#" | "d" => printed.text,
-            "x" => with_spec("#x").or_else(|_| with_spec("x?"))?,
-            "o" => with_spec("#o")?,
-            "b" | "t" => with_spec("#b")?,
-            _ => bail!("no format `/{letters}`\nhelp: try `/x`, `/o`, `/b` or `/#`"),
+            "" | "d" => text,
+            "#" => session.print(expression, spread)?.text,
+            "s" => session.format(&with_spec(""))?,
+            "x" => {
+                (session.format(&with_spec("#x"))).or_else(|_| session.format(&with_spec("x?")))?
+            }
+            "o" => session.format(&with_spec("#o"))?,
+            "b" | "t" => session.format(&with_spec("#b"))?,
+            _ => bail!("no format `/{letters}`\nhelp: try `/#`, `/s`, `/x`, `/o` or `/b`"),
         };
         self.reply.field("value", value.as_str());
-        self.reply.field("type", printed.type_name);
+        self.reply.field("type", type_name);
         Ok(self.reply.line(value)?)
     }
 

@@ -14,6 +14,7 @@ mod syntax;
 mod travel;
 mod waits;
 mod watch;
+mod what_if;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, IsTerminal};
@@ -99,6 +100,8 @@ struct Repl {
     marks: BTreeMap<String, Position>,
     /// Where each move began.
     undo: Vec<Position>,
+    /// Those of the recording, while a what-if has its own.
+    undo_before_what_if: Vec<Position>,
     /// What a bare `list` goes on from.
     listing: Option<Listing>,
     /// What an empty line repeats.
@@ -114,6 +117,7 @@ impl Repl {
             hits: Vec::new(),
             marks: BTreeMap::new(),
             undo: Vec::new(),
+            undo_before_what_if: Vec::new(),
             listing: None,
             last_motion: None,
             has_quit: false,

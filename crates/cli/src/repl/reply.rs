@@ -88,6 +88,11 @@ impl Reply {
             object.insert("ok".into(), error.is_none().into());
             object.insert("moment".into(), session.position().to_string().into());
             object.insert("thread".into(), session.thread().0.into());
+            object.extend(
+                session
+                    .is_what_if()
+                    .then(|| ("what_if".into(), true.into())),
+            );
             object.extend(error.clone().map(|error| ("error".into(), error.into())));
             writeln!(self.out, "{}", Value::from(object))?;
         }

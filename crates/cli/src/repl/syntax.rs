@@ -42,6 +42,15 @@ pub fn split_condition(text: &str) -> Result<(&str, Option<&str>)> {
     Ok((text[..at].trim(), Some(condition)))
 }
 
+/// The two sides of the first `=` that is no part of a comparison.
+pub fn split_assignment(text: &str) -> Option<(&str, &str)> {
+    let is_alone = |&(at, _): &(usize, &str)| {
+        !text[..at].ends_with(['=', '!', '<', '>', '.']) && !text[at + 1..].starts_with('=')
+    };
+    let (at, _) = text.match_indices('=').find(is_alone)?;
+    Some((text[..at].trim(), text[at + 1..].trim()))
+}
+
 /// The parts of `LOCATION FORMAT [if CONDITION]`. A format without spaces needs no quotes.
 pub fn print_point(text: &str) -> Result<(&str, String, Option<&str>)> {
     // A location may hold spaces, but only as in `<Bank as Debug>::fmt`.

@@ -168,6 +168,9 @@ impl Repl {
     }
 
     pub(super) fn undo(&mut self, _: &str) -> Result<()> {
+        if self.undo.is_empty() && self.session.is_what_if() {
+            return self.rejoin("");
+        }
         let &position = self.undo.last().context("there is no move to undo")?;
         self.session.goto(position)?;
         self.undo.pop();
@@ -176,6 +179,11 @@ impl Repl {
 
     pub(super) fn when(&mut self, _: &str) -> Result<()> {
         let (position, thread) = (self.session.position(), self.session.thread());
+        if self.session.is_what_if() {
+            return Ok(self
+                .reply
+                .line(format_args!("{position}  thread {thread}, in a what-if"))?);
+        }
         let percent = self.percent();
         Ok(self.reply.line(format_args!(
             "{position}  thread {thread}, {percent}% of the way through"

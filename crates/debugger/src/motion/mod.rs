@@ -94,7 +94,8 @@ impl Session {
         Ok(arrived.map(|()| Arrival::Done))
     }
 
-    fn is_adrift(&self) -> bool {
+    /// Whether the selected thread is outside all of the user's code, and not on purpose.
+    pub(crate) fn is_adrift(&self) -> bool {
         self.focus.position.depth.is_none()
             && !self.frames().iter().any(|frame| frame.place.is_user)
     }

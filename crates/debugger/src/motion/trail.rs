@@ -6,6 +6,8 @@
 //!
 //! The frame of `async` code comes and goes with each poll, on any thread. It is known by the
 //! address of its future instead, and the executor's frames around it are no part of the trail.
+//! An `async` block in the selected function counts as its lines: under `#[tokio::main]`, such a
+//! block is all that the user wrote.
 
 use reprise_abi::{Address, ThreadId};
 use reprise_debuginfo::{Frame, LinePoint, ScopeId};
@@ -37,6 +39,8 @@ pub(super) struct Trail {
     levels: Vec<Level>,
     /// The futures that their `async` frames are polling.
     futures: Vec<(ScopeId, Address)>,
+    /// The lines of the `async` blocks in the first level, sorted by address.
+    blocks: Vec<LinePoint>,
     /// How many levels are struck off.
     left: usize,
     /// Whether the first level's door is itself a stop.
@@ -56,7 +60,12 @@ enum Sight {
 impl Trail {
     /// For `next`.
     pub fn along(session: &Session, direction: Direction) -> Self {
-        Self::new(session, session.frame_index(), direction)
+        let mut trail = Self::new(session, session.frame_index(), direction);
+        if trail.futures.is_empty() {
+            trail.blocks = session.program().async_block_points(session.frame());
+            trail.blocks.sort_by_key(|point| point.address);
+        }
+        trail
     }
 
     /// For `until`.
@@ -64,7 +73,7 @@ impl Trail {
         let frame = session.frame();
         Self {
             beyond: frame.place.line.map(|line| (frame.scope, line)),
-            ..Self::along(session, direction)
+            ..Self::new(session, session.frame_index(), direction)
         }
     }
 
@@ -115,6 +124,7 @@ impl Trail {
             thread: session.thread(),
             levels,
             futures,
+            blocks: Vec::new(),
             left: 0,
             stops_at_door: false,
             beyond: None,
@@ -193,6 +203,7 @@ impl Trail {
             probes
                 .extend((level.door).map(|door| lines::probe(door, lines.program.cfa_rule(door))));
         }
+        probes.extend(self.blocks.iter().map(|it| lines::probe(it.address, None)));
         lines::fixed(probes)
     }
 
@@ -206,6 +217,11 @@ impl Trail {
     /// What a pass means. At the present moment, only lines past the depth `from` count.
     fn see(&self, lines: &Lines, pass: Pass, from: Option<u32>) -> Option<Sight> {
         let pc = pass.moment.pc;
+        if let ([point, ..], 0, None) = (lines::at(&self.blocks, pc), self.left, from) {
+            return Some(Sight::Stop(
+                lines.position(pass.moment, point.scope.depth()),
+            ));
+        }
         let knows_frame = lines.program.cfa_rule(pc).is_some();
         let mut levels = self.levels.iter().enumerate().skip(self.left);
         levels.find_map(|(index, level)| {

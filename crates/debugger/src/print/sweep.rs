@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use reprise_abi::{Address, Memory, Moment, Registers, ThreadId, VectorState};
-use reprise_debuginfo::{self as debuginfo, LinePoint, PreparedCondition, PreparedFormat, Program};
+use reprise_debuginfo::{
+    self as debuginfo, Format, LinePoint, PreparedCondition, PreparedFormat, Program,
+};
 use reprise_replayer::Probe;
 use rustc_hash::FxHashMap;
 
@@ -22,17 +24,23 @@ const TRIAL: u32 = 64;
 pub(super) struct Task {
     point: LinePoint,
     condition: Option<Rc<PreparedCondition>>,
-    format: Option<Rc<PreparedFormat>>,
+    format: Option<Rc<Format>>,
+    /// `None` if the format needs the program's own `Display`.
+    prepared: Option<Rc<PreparedFormat>>,
     backtrace: bool,
 }
 
 impl Task {
     pub fn new(program: &Program, print: &PrintPoint, point: LinePoint) -> debuginfo::Result<Self> {
         let condition = (print.condition.as_ref()).map(|it| program.prepare_condition(&point, it));
-        let format = (print.format.as_ref()).map(|it| program.prepare_format(&point, it));
+        let prepared = match (print.format.as_ref()).map(|it| program.prepare_format(&point, it)) {
+            Some(Err(debuginfo::Error::NeedsDisplay { .. })) => None,
+            prepared => prepared.transpose()?,
+        };
         Ok(Self {
             condition: condition.transpose()?.map(Rc::new),
-            format: format.transpose()?.map(Rc::new),
+            format: print.format.clone().map(Rc::new),
+            prepared: prepared.map(Rc::new),
             backtrace: print.backtrace,
             point,
         })
@@ -45,7 +53,7 @@ impl Task {
                 .as_ref()
                 .is_some_and(|it| it.needs_all_registers())
             || self
-                .format
+                .prepared
                 .as_ref()
                 .is_some_and(|it| it.needs_all_registers())
     }
@@ -59,6 +67,8 @@ pub(crate) struct Sighting {
     pub hit: Hit,
     /// Why the condition is not true either.
     pub undecided: Option<debuginfo::Error>,
+    /// A format that only the program can write, and so only while it stands at the hit.
+    unwritten: Option<Rc<Format>>,
 }
 
 /// The program at a hit, as far as it is known.
@@ -96,11 +106,11 @@ impl Station {
                 verdict => verdict.and_then(|verdict| verdict.err()),
             };
             let mut text = String::new();
-            if let (Some(format), None) = (&task.format, &undecided)
-                && let Err(error) = format.write(registers, vectors, memory, &mut text)
-            {
-                text = format!("<{}>", error.to_string().lines().next().unwrap_or_default());
-            }
+            let mut write =
+                |format: &PreparedFormat| format.write(registers, vectors, memory, &mut text);
+            let is_done =
+                undecided.is_some() || task.prepared.as_ref().is_some_and(|it| write(it).is_ok());
+            let unwritten = task.format.as_ref().filter(|_| !is_done).cloned();
             let hit = Hit {
                 position: Position { moment, depth },
                 thread,
@@ -115,6 +125,7 @@ impl Station {
                 depth,
                 hit,
                 undecided,
+                unwritten,
             });
         }
     }
@@ -219,14 +230,22 @@ impl Sweep {
     }
 
     /// The sightings at the moment where the process stands.
-    pub fn here(&mut self, process: &Process) -> Vec<Sighting> {
+    pub fn here(&mut self, process: &mut Process) -> Result<Vec<Sighting>> {
         let mut sightings = Vec::new();
         if let Some(station) = self.stations.get_mut(&process.replay.moment().pc)
             && station.evaluate_live(process, &mut sightings)
         {
             self.filter = Self::filter_for(&self.stations);
         }
-        sightings
+        for sighting in &mut sightings {
+            if let Some(format) = sighting.unwritten.take() {
+                let frames = process.frames(sighting.hit.thread).unwrap_or_default();
+                if let Some(frame) = frames.iter().find(|it| it.scope.depth() <= sighting.depth) {
+                    sighting.hit.text = process.format(frame, &format)?;
+                }
+            }
+        }
+        Ok(sightings)
     }
 
     /// Runs some of the way to `until`, and returns the sightings there, in order.
@@ -262,7 +281,8 @@ impl Sweep {
                 station.evaluate(&scene, &mut sightings);
             }
             self.streak = self.streak.saturating_add(1);
-            if station.needs_stop || !memory.sufficed() {
+            let needs_code = sightings[before..].iter().any(|it| it.unwritten.is_some());
+            if station.needs_stop || needs_code || !memory.sufficed() {
                 sightings.truncate(before);
                 missed.push(hit.moment);
                 self.streak = 0;
@@ -273,7 +293,7 @@ impl Sweep {
             let end = process.replay.moment();
             for moment in missed {
                 process.seek(moment)?;
-                sightings.extend(self.here(process));
+                sightings.extend(self.here(process)?);
             }
             process.seek(end)?;
             sightings.sort_by_key(|sighting| sighting.hit.position.moment);

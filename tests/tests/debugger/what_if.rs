@@ -1,0 +1,101 @@
+//! `set` and `call` run the program differently, and leave the recording as it is.
+
+use reprise_tests::Profile;
+
+use crate::{Case, texts};
+
+#[test]
+fn a_changed_value_changes_what_follows_until_the_recording_is_rejoined() {
+    let case = Case::new("choices", Profile::Debug);
+    let what_if = [
+        "set purse.0 = 507",
+        "output",
+        "continue",
+        "reverse-step",
+        "start",
+        "print purse.0",
+    ];
+    let answers = case.run(
+        &[
+            &["until @spend"],
+            &what_if[..],
+            &["rejoin", "print purse.0", "output"],
+        ]
+        .concat(),
+    );
+    assert_eq!(
+        texts(&answers[2]["hits"]),
+        ["left €   3.57 357 cents", "left €   1.32 132 cents"]
+    );
+    assert_eq!(answers[3]["fate"], "it exited with status 32");
+    assert_eq!(answers[4]["line"], case.fixture.line("exit"));
+    assert_eq!(answers[6]["value"], "507");
+    for (index, answer) in answers.iter().enumerate() {
+        assert_eq!(
+            answer["what_if"] == true,
+            (1..=6).contains(&index),
+            "{answer}"
+        );
+    }
+    assert_eq!(answers[7]["moment"], answers[0]["moment"]);
+    assert_eq!(answers[8]["value"], "1000");
+    assert_eq!(
+        texts(&answers[9]["hits"]),
+        case.printed.lines().collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn a_what_if_is_debugged_like_a_recording() {
+    Case::new("choices", Profile::Debug).check(&[
+        "until @spend",
+        "set purse.0 = 200",
+        "panic => dear",
+        "print cents == 225",
+        "origin purse.0",
+        "print cents == 150",
+        "undo",
+        "undo",
+        "undo => spend",
+        "print purse.0 == 1000",
+    ]);
+}
+
+#[test]
+fn a_call_leaves_no_trace() {
+    let case = Case::new("choices", Profile::Debug);
+    let commands = [
+        "until @spend",
+        "call spend(&mut purse, 1)",
+        "call spend(&mut purse, 5000)",
+        "call purse",
+    ];
+    let commands = commands.map(|command| case.expand(command));
+    let answers = case.sandbox.try_replay(&case.trace, &commands).json();
+    assert_eq!(answers[1]["value"], "999");
+    assert_eq!(answers[1]["output"], "left €   9.99 999 cents\n");
+    assert!(
+        answers[2]["error"].as_str().unwrap().contains("too dear"),
+        "{}",
+        answers[2]
+    );
+    assert_eq!(answers[3]["value"], "1000 cents");
+    assert!(
+        answers
+            .iter()
+            .all(|it| it["moment"] == answers[0]["moment"])
+    );
+}
+
+#[test]
+fn a_log_runs_a_types_own_display() {
+    let case = Case::new("choices", Profile::Debug);
+    let log = case.log("@left", "left {purse:>7} {purse.0} cents", &["--bare"]);
+    assert_eq!(log.assert_success().stdout_text(), case.printed);
+
+    let without = Case::new("values", Profile::Debug).log("@ship", "{order}", &[]);
+    assert!(
+        without.assert_exit(2).stderr_text().contains("{:?}"),
+        "{without}"
+    );
+}
