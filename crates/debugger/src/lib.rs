@@ -11,7 +11,7 @@
 
 mod binaries;
 mod breakpoint;
-mod call;
+
 mod error;
 mod failure;
 mod inputs;
@@ -31,7 +31,6 @@ mod what_if;
 
 pub use binaries::Binaries;
 pub use breakpoint::{Breakpoint, BreakpointId, Trigger};
-pub use call::Called;
 pub use error::{Error, Result};
 pub use failure::{Failure, is_failure};
 pub use inputs::{Access, Asker, Input, InputKind, inputs};
@@ -44,3 +43,4 @@ pub use survey::{Happening, OutputLine};
 pub use tasks::{Task, TaskState};
 pub use waits::{Holder, Reason, Wait};
 pub use watch::{Change, Held, Origin, Tenure, Writer};
+pub use what_if::{Called, Reach};

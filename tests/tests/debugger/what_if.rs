@@ -19,7 +19,7 @@ fn a_changed_value_changes_what_follows_until_the_recording_is_rejoined() {
         &[
             &["until @spend"],
             &what_if[..],
-            &["rejoin", "print purse.0", "output"],
+            &["rejoin", "print purse.0", "output left"],
         ]
         .concat(),
     );
@@ -59,6 +59,31 @@ fn a_what_if_is_debugged_like_a_recording() {
         "undo => spend",
         "print purse.0 == 1000",
     ]);
+}
+
+#[test]
+fn a_change_reaches_the_copies_that_the_code_works_from() {
+    let case = Case::new("choices", Profile::Debug);
+    let changes = [
+        "set count = 4",
+        "set ratio = 0.25",
+        "set is_on = false",
+        "set pair.1 = 9",
+    ];
+    for (start, expected) in [
+        ("until @mix", "1.25 true 10 10 10"),
+        ("until @mixing", "3.25 true 10 10 5"),
+    ] {
+        let answer = case.ask(&[&[start], &changes[..], &["output"]].concat());
+        assert_eq!(texts(&answer["hits"])[0], expected);
+    }
+    let constant = case.ask(&["until @mixed", "set limit = 0"]);
+    assert!(
+        constant["notes"][0]
+            .as_str()
+            .unwrap()
+            .contains("does not read")
+    );
 }
 
 #[test]

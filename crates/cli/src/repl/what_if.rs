@@ -1,6 +1,7 @@
 //! The commands that run the program differently, in a copy.
 
 use anyhow::{Context, Result, ensure};
+use reprise_debugger::Reach;
 use reprise_debuginfo::Style;
 
 use super::{Repl, syntax};
@@ -11,7 +12,10 @@ impl Repl {
         let (target, value) = syntax::split_assignment(assignment)
             .context("expected a variable, `=` and a value\nhelp: as in `set retries = 3`")?;
         let is_first = !self.session.is_what_if();
-        self.session.set(target, value)?;
+        if self.session.set(target, value)? == Reach::DisplayOnly {
+            self.reply
+                .note("the code does not read this variable again, so nothing else will change")?;
+        }
         if is_first {
             self.undo_before_what_if = std::mem::take(&mut self.undo);
         }

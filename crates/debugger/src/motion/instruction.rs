@@ -84,7 +84,7 @@ impl Process {
     }
 
     /// The instructions that begin in `code`.
-    fn decode(&self, code: AddressRange) -> Vec<Instruction> {
+    pub(crate) fn decode(&self, code: AddressRange) -> Vec<Instruction> {
         let read = |end: Address| self.replay.memory().read_vec(code.start, end - code.start);
         let bytes = read(code.end + LONGEST_INSTRUCTION).or_else(|_| read(code.end.page_ceil()));
         let bytes = bytes.unwrap_or_default();

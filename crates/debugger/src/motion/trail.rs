@@ -145,9 +145,21 @@ impl Trail {
             self.levels
                 .iter_mut()
                 .for_each(|level| level.is_async = false);
-            self.futures.clear();
+            let root = self.futures.drain(..).next_back();
+            if let Some(host) = root.and_then(|(block, _)| Self::host_of_block(session, block)) {
+                self = Self::new(session, host, self.direction);
+            }
         }
         self.search(session)
+    }
+
+    /// The frame of the function that the task's outermost `async` block is written in.
+    fn host_of_block(session: &Session, block: ScopeId) -> Option<usize> {
+        let has_block = |frame: &Frame| {
+            frame.place.is_user
+                && (session.program().async_block_points(frame).iter()).any(|it| it.scope == block)
+        };
+        session.frames().iter().rposition(has_block)
     }
 
     fn search(mut self, session: &mut Session) -> Result<Option<Position>> {
