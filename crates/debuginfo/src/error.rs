@@ -96,6 +96,9 @@ pub enum Unavailable {
     /// The compiler did not keep it at this point.
     #[error("optimized out")]
     OptimizedOut,
+    /// It is declared, and has not been given a value.
+    #[error("uninitialized")]
+    Uninitialized,
     /// Its memory is not mapped.
     #[error("unreadable {0}")]
     Unreadable(Address),

@@ -257,7 +257,7 @@ impl Image {
         let (unit, function) = self.module.dwarf().function_at(address)?;
         let row = function.row_at(unit, address);
         let mut position = (
-            row.and_then(|row| row.source(unit)),
+            row.and_then(|row| function.source(unit, function.scope_at(address), row)),
             row.map_or(0, |row| row.column),
         );
         let frames = function.frames(function.scope_at(address)).map(|frame| {

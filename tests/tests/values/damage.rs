@@ -26,17 +26,14 @@ fn damaged_values_are_short_and_say_so() {
             ("endless.contains(&0)", "error: *too many*"),
         ],
     );
-    let locals = recorded.locals("damaged");
-    assert_eq!(locals.len(), 15);
-    for local in &locals {
-        assert!(local.len() < 10_000, "{local}");
+    let location = recorded.fixture.location("damaged");
+    let commands = ["-x", &format!("break {location}"), "-x", "continue", "-x", "locals"];
+    let outcome = recorded.sandbox.reprise("replay").arg(&recorded.trace).args(commands).run();
+    let locals = outcome.assert_success().stdout_text();
+    assert!(locals.len() < 20_000, "{locals}");
+    for (name, sign) in [("chain", "…"), ("units", "…"), ("doubling", "…"), ("noise", "<invalid")] {
+        assert!(locals.lines().any(|line| line.trim_start().starts_with(name) && line.contains(sign)), "{name} in {locals}");
     }
-    let cut = recorded.print("damaged", ["chain", "units", "doubling"]);
-    assert!(cut.iter().all(|text| text.contains('…')));
-    let noise = recorded.print("damaged", ["noise"]);
-    assert!(
-        noise[0].len() < 100_000 && noise[0].contains("<invalid"),
-        "{}",
-        noise[0]
-    );
+    let whole = recorded.print("damaged", ["chain", "noise"]);
+    assert!(whole.iter().all(|text| text.len() < 100_000));
 }

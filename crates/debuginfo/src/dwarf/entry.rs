@@ -120,6 +120,12 @@ impl<'a> Entry<'a> {
         Some(segments.join("::"))
     }
 
+    /// The definition of a type that this unit only declares.
+    pub fn defined(&self) -> Option<Self> {
+        self.flag(gimli::DW_AT_declaration).then_some(())?;
+        self.unit.dwarf.find_type(&self.namespace(), &self.name()?)
+    }
+
     /// A function's path. Its symbol tells more than its namespace, which has `{impl#3}` for a type.
     pub fn function_path(&self) -> Option<String> {
         let symbol = self.inherited(|entry| entry.text(gimli::DW_AT_linkage_name));

@@ -101,6 +101,21 @@ impl Dwarf {
         self.unit(id.unit)?.entry(id.offset)
     }
 
+    /// The definition of a type with members. The user's units are searched first.
+    pub fn find_type(&self, namespace: &[String], name: &str) -> Option<Entry<'_>> {
+        self.units_user_first().find_map(|unit| {
+            let mut containers = unit
+                .index()
+                .containers()
+                .filter_map(|offset| unit.entry(offset));
+            containers.find(|entry| {
+                entry.number(gimli::DW_AT_byte_size).is_some()
+                    && entry.name().as_deref() == Some(name)
+                    && entry.namespace() == namespace
+            })
+        })
+    }
+
     fn by_address(&self) -> &RangeMap<UnitId> {
         self.by_address.get_or_init(|| {
             let mut ranges = Vec::new();

@@ -149,7 +149,7 @@ impl<'a> Unit<'a> {
         })
     }
 
-    pub(super) fn is_rust(self) -> bool {
+    pub fn is_rust(self) -> bool {
         let root = self.entry(self.raw().header.root_offset());
         root.and_then(|root| root.value(gimli::DW_AT_language))
             == Some(AttributeValue::Language(gimli::DW_LANG_Rust))

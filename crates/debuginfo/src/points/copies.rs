@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::graph::Work;
+use super::graph::{Work, reach};
 use super::{Chooser, Line, Relation};
 use crate::dwarf::{ScopeIndex, SourceLine};
 
@@ -12,7 +12,7 @@ type Mark<'a> = (Work, ScopeIndex, Option<&'a SourceLine>, u32);
 
 impl Chooser<'_> {
     /// The line that `run` is on in the frame of `line`.
-    fn line_beside(&self, run: usize, line: Line<'_>) -> Option<u32> {
+    pub(super) fn line_beside(&self, run: usize, line: Line<'_>) -> Option<u32> {
         let other = self.lines_of(run).find(|other| other.frame == line.frame)?;
         (other.source.file == line.source.file).then_some(other.source.line)
     }
@@ -50,7 +50,8 @@ impl Chooser<'_> {
                 .is_some_and(|other| other > line.source.line)
         };
 
-        let mut behind = self.reach(
+        let mut behind = reach(
+            &self.runs,
             run,
             |run| &run.predecessors,
             |other| other < run && !chosen.contains(&other),
@@ -67,12 +68,24 @@ impl Chooser<'_> {
         if done.is_empty() {
             return false;
         }
-        let mut ahead = self.reach(
+        let mut ahead = reach(
+            &self.runs,
             run,
             |run| &run.successors,
             |other| other > run && !is_earlier(other),
         );
         ahead.insert(run);
+        let first = ahead
+            .iter()
+            .copied()
+            .filter(|&other| is_own(other) && !self.runs[other].work.is_empty())
+            .min();
+        if self
+            .marks(&ahead, |other| Some(other) == first)
+            .is_disjoint(&done)
+        {
+            return false;
+        }
         let to_do = self.marks(&ahead, is_own);
         let shares_a_call = |a: &FxHashSet<Mark<'_>>, b: &FxHashSet<Mark<'_>>| {
             a.iter()
@@ -86,12 +99,25 @@ impl Chooser<'_> {
                 ))
     }
 
+    /// Whether `run` only takes up a future's work again. Such code is put on its first line.
+    pub(super) fn is_resumption(&self, run: usize, line: Line<'_>) -> bool {
+        let scope = &self.function[line.frame];
+        self.runs[run].is_aside
+            && scope.is_coroutine(self.unit)
+            && self
+                .unit
+                .entry(scope.offset)
+                .and_then(|entry| entry.declared_line())
+                == Some(line.source.line)
+    }
+
     /// Whether control can come to `run` from a side entrance, and not just to finish the line.
     pub(super) fn is_side_way_in(&self, run: usize, line: Line<'_>, chosen: &[usize]) -> bool {
         if !self.runs[run].is_aside {
             return false;
         }
-        let mut behind = self.reach(
+        let mut behind = reach(
+            &self.runs,
             run,
             |run| &run.predecessors,
             |other| !chosen.contains(&other),
@@ -130,7 +156,6 @@ impl Chooser<'_> {
         let mut on_line = original
             .descendants()
             .filter(|(_, entry)| entry.declared_line() == Some(line.source.line));
-        head != Some(line.source.line)
-            && !on_line.any(|(_, entry)| entry.name().as_deref() == Some("__awaitee"))
+        !on_line.any(|(_, entry)| entry.name().as_deref() == Some("__awaitee"))
     }
 }

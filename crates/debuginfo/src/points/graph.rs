@@ -13,6 +13,7 @@ use crate::dwarf::{Function, ScopeIndex, SourceLine, Unit};
 
 pub(super) struct Run {
     pub address: u64,
+    pub end: u64,
     /// The innermost scope.
     pub scope: ScopeIndex,
     /// The line in that scope.
@@ -24,6 +25,7 @@ pub(super) struct Run {
     pub is_statement: bool,
     /// Whether all that it does is copy data.
     pub only_moves: bool,
+    pub stores: bool,
     /// What it does besides.
     pub work: SmallVec<[Work; 4]>,
     /// Whether only a side entrance leads to it.
@@ -127,8 +129,12 @@ pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<
         };
         Run {
             address,
+            end: instructions[extent(start).end - 1].next_ip(),
+            stores: instructions[extent(start)].iter().any(|instruction| {
+                instruction.op0_kind() == OpKind::Memory && instruction.mnemonic() != Mnemonic::Nop
+            }),
             scope: scopes[start],
-            source: row.and_then(|row| row.source(unit)),
+            source: row.and_then(|row| function.source(unit, scopes[start], row)),
             column: row.map_or(0, |row| row.column),
             is_setup: setup.contains(&start),
             is_statement: row.is_some_and(|row| row.is_statement)
@@ -227,6 +233,25 @@ fn is_move(instruction: &Instruction) -> bool {
         )
         || (matches!(instruction.mnemonic(), Add | Xor)
             && instruction.op0_kind() == OpKind::Register)
+}
+
+/// The runs that one or more `edges` lead to from `start`, through `allowed` runs only.
+pub(super) fn reach(
+    runs: &[Run],
+    start: usize,
+    edges: impl Fn(&Run) -> &[usize],
+    allowed: impl Fn(usize) -> bool,
+) -> FxHashSet<usize> {
+    let mut reached = FxHashSet::default();
+    let mut pending = vec![start];
+    while let Some(run) = pending.pop() {
+        pending.extend(
+            edges(&runs[run])
+                .iter()
+                .filter(|&&next| allowed(next) && reached.insert(next)),
+        );
+    }
+    reached
 }
 
 fn reverse_postorder<'a>(

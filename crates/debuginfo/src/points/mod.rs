@@ -7,15 +7,18 @@
 
 mod code;
 mod copies;
+mod flow;
 mod graph;
 mod resumption;
 
 use std::cell::OnceCell;
+use std::cmp::Ordering;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::code::decode;
-use self::graph::Run;
+pub(crate) use self::flow::Touched;
+use self::graph::{Run, reach};
 use crate::Module;
 use crate::dwarf::{Function, ScopeIndex, SourceLine, Unit};
 
@@ -41,6 +44,8 @@ pub(crate) enum Lines {
 pub(crate) struct Points {
     user: OnceCell<Vec<Point>>,
     all: OnceCell<Vec<Point>>,
+    /// Kept only for the functions whose variables are looked at.
+    runs: OnceCell<Vec<Run>>,
 }
 
 impl Function {
@@ -57,40 +62,6 @@ impl Function {
                 }),
             Lines::All => self.points.all.get_or_init(choose),
         }
-    }
-
-    /// Those of `blocks` from which control can come to `address` without leaving `outer`.
-    pub fn leading_to(
-        &self,
-        module: &Module,
-        unit: Unit<'_>,
-        blocks: &[ScopeIndex],
-        outer: ScopeIndex,
-        address: u64,
-    ) -> Vec<ScopeIndex> {
-        if blocks.is_empty() {
-            return Vec::new();
-        }
-        let chooser = Chooser::new(module, unit, self);
-        let runs = &chooser.runs;
-        let is_in = |run: usize, block| self.ancestors(runs[run].scope).any(|scope| scope == block);
-        let Some(here) = (0..runs.len())
-            .filter(|&run| runs[run].address <= address)
-            .max_by_key(|&run| runs[run].address)
-        else {
-            return Vec::new();
-        };
-        let mut before = chooser.reach(
-            here,
-            |run| &run.predecessors,
-            |run| runs[run].source.is_none() || is_in(run, outer),
-        );
-        before.insert(here);
-        blocks
-            .iter()
-            .copied()
-            .filter(|&block| before.iter().any(|&run| is_in(run, block)))
-            .collect()
     }
 }
 
@@ -155,7 +126,9 @@ impl<'a> Chooser<'a> {
             }
             for run in self.entries(line, &runs) {
                 points.push(Point {
-                    address: self.runs[self.after_bindings(line, run)].address,
+                    address: self.runs
+                        [self.after_bindings(line, self.after_earlier_lines(line, run))]
+                    .address,
                     source: line.source.clone(),
                     frame: line.frame,
                     is_first: started.insert(line.frame),
@@ -163,6 +136,7 @@ impl<'a> Chooser<'a> {
             }
         }
         points.sort_by_key(|point| (point.address, point.frame, point.source.line));
+        points.dedup_by(|a, b| (a.address, a.frame, &a.source) == (b.address, b.frame, &b.source));
         points
     }
 
@@ -205,7 +179,10 @@ impl<'a> Chooser<'a> {
                     || self.is_side_way_in(run, line, &chosen)
                     || self.is_next_round(run, line, &chosen)
             };
-            if (is_statement || is_call) && (chosen.is_empty() || is_start && is_new()) {
+            if (is_statement || is_call)
+                && !self.is_resumption(run, line)
+                && (chosen.is_empty() || is_start && is_new())
+            {
                 chosen.push(run);
             }
         }
@@ -223,16 +200,21 @@ impl<'a> Chooser<'a> {
     /// Whether control can come to `run` afresh without passing any of `chosen`: from the start of
     /// the function, or around a loop that holds another line.
     fn is_way_in(&self, run: usize, line: Line<'_>, chosen: &[usize]) -> bool {
-        let before = self.reach(
+        let before = reach(
+            &self.runs,
             run,
             |run| &run.predecessors,
             |other| !chosen.contains(&other),
         );
         before.contains(&0)
             || before.contains(&run)
-                && (self
-                    .reach(run, |run| &run.successors, |other| before.contains(&other))
-                    .iter())
+                && (reach(
+                    &self.runs,
+                    run,
+                    |run| &run.successors,
+                    |other| before.contains(&other),
+                )
+                .iter())
                 .any(|&other| self.relation(other, line) == Relation::Outside)
     }
 
@@ -255,25 +237,6 @@ impl<'a> Chooser<'a> {
         arrives
     }
 
-    /// The runs that one or more `edges` lead to from `start`, through `allowed` runs only.
-    fn reach(
-        &self,
-        start: usize,
-        edges: impl Fn(&Run) -> &[usize],
-        allowed: impl Fn(usize) -> bool,
-    ) -> FxHashSet<usize> {
-        let mut reached = FxHashSet::default();
-        let mut pending = vec![start];
-        while let Some(run) = pending.pop() {
-            pending.extend(
-                edges(&self.runs[run])
-                    .iter()
-                    .filter(|&&next| allowed(next) && reached.insert(next)),
-            );
-        }
-        reached
-    }
-
     /// The run that always follows `run`, and nothing else.
     fn next(&self, run: usize) -> Option<usize> {
         let &[next] = &self.runs[run].successors[..] else {
@@ -291,6 +254,31 @@ impl<'a> Chooser<'a> {
         variables
             .filter(|variable| variable.declared_line() == Some(line))
             .count()
+    }
+
+    /// The scheduler starts loading for a line while earlier lines are still at work. This moves the
+    /// hit past them, for as long as the line has only copied data.
+    fn after_earlier_lines(&self, line: Line<'_>, start: usize) -> usize {
+        let (mut hit, mut has_passed_earlier) = (start, false);
+        for at in std::iter::successors(Some(start), |&run| self.next(run)) {
+            match self
+                .line_beside(at, line)
+                .map(|other| other.cmp(&line.source.line))
+            {
+                Some(Ordering::Less) => has_passed_earlier = true,
+                Some(Ordering::Equal) => {
+                    if std::mem::take(&mut has_passed_earlier) {
+                        hit = at;
+                    }
+                    if !self.runs[at].work.is_empty() || self.runs[at].stores {
+                        break;
+                    }
+                }
+                _ if !self.runs[at].work.is_empty() => break,
+                _ => {}
+            }
+        }
+        hit
     }
 
     /// Moves a hit of `Some(n) => n + 1` or `|&n| n + 1` past the code that binds `n`.

@@ -39,6 +39,8 @@ pub(crate) enum Key {
     WithTail(EntryId),
     Slice(TypeId),
     Str,
+    /// The zero-sized type of a function, whose entry is that of a pointer to it.
+    Function(EntryId),
     Void,
 }
 

@@ -36,6 +36,7 @@ pub(super) fn definition(module: &Module, key: Key) -> Definition {
             0,
             Kind::Text(Encoding::Utf8),
         )),
+        Key::Function(id) => Some(Definition::new(name_of(entry(id), 0), 0, Kind::Function)),
         Key::Void => None,
     };
     definition.unwrap_or_else(|| Definition::new("void".to_owned(), 0, Kind::Unknown))
@@ -56,7 +57,8 @@ impl Definition {
 }
 
 pub(super) fn read(module: &Module, written: &Entry<'_>) -> Option<Definition> {
-    let entry = &without_aliases(written.clone())?;
+    let entry = without_aliases(written.clone())?;
+    let entry = &entry.defined().unwrap_or(entry);
     let name = name_of(Some(written.clone()), 0);
     let size = size_of(entry, 0).unwrap_or(0);
     let kind = match entry.tag() {
@@ -376,12 +378,23 @@ fn field(module: &Module, member: &Entry<'_>, start: u64) -> Field {
             .or_else(from_top);
         (first.unwrap_or(0), width.clamp(1, 64) as u8)
     });
+    // The type of one function is described as a pointer to it, and only its alignment differs.
+    let is_function = |ty: Entry<'_>| {
+        ty.follow(DW_AT_type)
+            .is_some_and(|target| target.tag() == gimli::DW_TAG_subroutine_type)
+    };
+    let ty = match member.follow(DW_AT_type) {
+        Some(ty) if member.number(gimli::DW_AT_alignment) == Some(1) && is_function(ty.clone()) => {
+            module.types.id(Key::Function(ty.id()))
+        }
+        _ => module.types.of(member.reference(DW_AT_type)),
+    };
     let offset = bits.map_or_else(|| offset_of(member), |(first, _)| first / 8);
     Field {
         name: member.name().unwrap_or_else(|| "_".to_owned()),
         member: Member {
             offset: start.wrapping_add(offset),
-            ty: module.types.of(member.reference(DW_AT_type)),
+            ty,
         },
         bits: bits.map(|(first, width)| ((first % 8) as u8, width)),
     }

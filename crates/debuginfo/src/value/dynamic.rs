@@ -47,15 +47,9 @@ fn is_string_error(module: &Module, vtable: u64) -> bool {
 }
 
 fn string_type(module: &Module) -> Option<TypeId> {
-    let found = module.dwarf().units_user_first().find_map(|unit| {
-        let mut containers = unit
-            .index()
-            .containers()
-            .filter_map(|offset| unit.entry(offset));
-        containers.find(|entry| {
-            entry.name().as_deref() == Some("String") && entry.namespace() == ["alloc", "string"]
-        })
-    });
+    let found = module
+        .dwarf()
+        .find_type(&["alloc", "string"].map(String::from), "String");
     Some(module.types.of(Some(found?.id())))
 }
 

@@ -71,6 +71,7 @@ impl Frame<'_> {
             .filter(is_await)
             .map(|(scope, _)| scope)
             .collect();
+        awaits.first()?;
         let leading_here =
             self.function
                 .leading_to(&self.image.module, self.unit, &awaits, block, self.address);

@@ -1,5 +1,7 @@
 //! Which local variables are in scope, and which hide which.
 
+use std::cell::OnceCell;
+
 use reprise_abi::Address;
 use rustc_hash::FxHashSet;
 
@@ -7,8 +9,11 @@ use super::dropped::{Original, is_desugared};
 use super::storage::Locator;
 use super::{Storage, Variable};
 use crate::dwarf::{Entry, Function, ScopeIndex, Unit};
+use crate::machine::Op;
+use crate::points::Touched;
 use crate::program::Image;
-use crate::{Error, Program, Result, ScopeId, names};
+use crate::types::Type;
+use crate::{Error, Program, Result, ScopeId, Unavailable, names};
 
 /// One frame's view of the variables, at one instruction.
 pub(crate) struct Scope<'a> {
@@ -26,6 +31,7 @@ pub(super) struct Frame<'a> {
     pub index: ScopeIndex,
     pub address: u64,
     line: u32,
+    touched: OnceCell<Option<Touched>>,
 }
 
 pub(crate) struct Local<'a> {
@@ -57,6 +63,7 @@ impl<'a> Scope<'a> {
                 index: scope.index,
                 address,
                 line: line.unwrap_or(0),
+                touched: OnceCell::new(),
             })
         });
         let name = match &frame {
@@ -104,6 +111,9 @@ impl<'a> Scope<'a> {
     pub fn variable(&self, local: &Local<'_>) -> Option<Variable> {
         let frame = self.frame.as_ref()?;
         let mut variable = frame.locator().variable(&local.entry);
+        if frame.is_unset(&local.entry, &variable) {
+            variable.storage = Storage::Missing(Unavailable::Uninitialized);
+        }
         if let (Some(block), Storage::Memory(address)) = (local.block, &mut variable.storage)
             && let Some(guarded) = frame.unless_stale(block, address)
         {
@@ -207,13 +217,42 @@ impl<'a> Frame<'a> {
         locals
     }
 
-    /// The first instruction of `let n = 5;` is already in the block of `n`.
+    /// The first instruction of `let n = 5;` is already in the block of `n`, and so is all of
+    /// `if let Some(n) = n`. Until the line has bound its variable, the name is an outer one's.
     fn is_bound(&self, variable: &Entry<'_>) -> bool {
-        let earlier = self
+        let mut earlier = self
             .function
             .rows(self.unit)
             .filter(|row| row.address < self.address);
-        variable.declared_line() != Some(self.line) || { earlier }.any(|row| row.line == self.line)
+        variable.declared_line() != Some(self.line)
+            || earlier.any(|row| row.line == self.line)
+                && !self.is_unset(variable, &self.locator().variable(variable))
+    }
+
+    /// Whether the variable has a slot in the frame that nothing can have written yet.
+    fn is_unset(&self, entry: &Entry<'_>, variable: &Variable) -> bool {
+        let Storage::Memory(address) = &variable.storage else {
+            return false;
+        };
+        // A location list says for itself where a variable starts.
+        let is_fixed = entry
+            .value(gimli::DW_AT_location)
+            .is_some_and(|location| location.exprloc_value().is_some());
+        let size = Type::new(self.image, variable.ty).size;
+        let (&[Op::Register(base, offset)], true) = (
+            &address.0[..],
+            is_fixed && size > 0 && entry.tag() == gimli::DW_TAG_variable,
+        ) else {
+            return false;
+        };
+        let touched = self.touched.get_or_init(|| {
+            self.function
+                .touched_before(&self.image.module, self.unit, self.address)
+                .filter(|_| self.unit.is_rust())
+        });
+        touched.as_ref().is_some_and(|touched| {
+            !touched.overlaps(base, offset..offset.saturating_add_unsigned(size))
+        })
     }
 
     /// Whether a `for` or a library's macro declares the variable.
