@@ -76,7 +76,7 @@ pub fn after_exec(
     cache: AddressRange,
     clear: bool,
 ) -> Result<(Shared, Registers)> {
-    tracee.to_syscall_edge()?;
+    tracee.run_to_syscall_edge()?;
     let real = tracee.registers()?;
     let mut registers = Registers {
         pc: Address(real.rip),

@@ -3,9 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::UNIX_EPOCH;
 
 use reprise_abi::{AddressRange, StreamId};
 use reprise_trace::{Backing, FileId, FileKind, Mapped, Writer};
@@ -38,12 +40,38 @@ impl Inode {
     }
 }
 
-/// A file, as it is until it is next written: with its length and its time of change.
-type Version = (Inode, u64, i64, i64);
+/// A file, as it is until it is next written.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Version {
+    inode: Inode,
+    len: u64,
+    changed: (i64, i64),
+}
+
+impl Version {
+    fn of(metadata: &Metadata) -> Self {
+        Self {
+            inode: Inode::of(metadata),
+            len: metadata.len(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    /// Whether its next change is sure to give it another time, however coarse the clock.
+    fn is_settled(self) -> bool {
+        let now = UNIX_EPOCH
+            .elapsed()
+            .map_or(0, |since| since.as_secs() as i64);
+        self.changed.0 + 2 < now
+    }
+}
+
+/// What a file holds. It is read once, by whichever thread first needs it.
+type Contents = LazyLock<Option<Arc<[u8]>>, Box<dyn FnOnce() -> Option<Arc<[u8]>> + Send>>;
 
 struct Binary {
     path: PathBuf,
-    bytes: Arc<[u8]>,
+    contents: Arc<Contents>,
     has_test_harness: OnceCell<bool>,
 }
 
@@ -51,6 +79,8 @@ struct Binary {
 pub struct Files {
     by_version: FxHashMap<Version, FileId>,
     binaries: FxHashMap<FileId, Binary>,
+    /// The stored parts of other files, by offset and length.
+    parts: FxHashMap<(Version, u64, u64), Backing>,
     /// Those that were mapped as code.
     executed: BTreeSet<FileId>,
 }
@@ -66,65 +96,91 @@ impl Files {
         let Some(metadata) = link.metadata().ok().filter(Metadata::is_file) else {
             return Ok(None);
         };
-        let version = (
-            Inode::of(&metadata),
-            metadata.len(),
-            metadata.ctime(),
-            metadata.ctime_nsec(),
-        );
-        if let Some(&known) = self.by_version.get(&version) {
-            return Ok(Some(known));
+        let version = Version::of(&metadata);
+        let known = self.by_version.get(&version).copied();
+        if known.is_some() && version.is_settled() {
+            return Ok(known);
         }
-        let Some(bytes) = read_elf(link, metadata.len()) else {
+        let Some(contents) = open_elf(link, version.len) else {
             return Ok(None);
         };
-        let id = trace.file(FileKind::Elf, path, bytes.clone())?;
+        // The command's own binary is the largest, and the kernel lets nobody write to it meanwhile.
+        let is_command = self.binaries.is_empty();
+        if !is_command && contents.is_none() {
+            return Ok(None);
+        }
+        if known.is_some_and(|known| **self.binaries[&known].contents == **contents) {
+            return Ok(known);
+        }
+        let shared = contents.clone();
+        let read = move || Option::clone(&shared).ok_or(io::ErrorKind::UnexpectedEof.into());
+        let id = trace.file_later(FileKind::Elf, path, version.len, read)?;
         self.by_version.insert(version, id);
-        let path = path.into();
-        self.binaries.insert(
-            id,
-            Binary {
-                path,
-                bytes,
-                has_test_harness: OnceCell::new(),
-            },
-        );
+        let binary = Binary {
+            path: path.into(),
+            contents,
+            has_test_harness: OnceCell::new(),
+        };
+        self.binaries.insert(id, binary);
         Ok(Some(id))
-    }
-
-    /// The contents of a stored binary.
-    pub fn bytes(&self, id: FileId) -> &[u8] {
-        self.binaries.get(&id).map_or(&[], |binary| &binary.bytes)
     }
 
     pub fn has_test_harness(&self, id: FileId) -> bool {
         let binary = &self.binaries[&id];
-        let search =
-            || memchr::memmem::find(&binary.bytes, b" has been running for over ").is_some();
+        let bytes = || binary.contents.as_deref().unwrap_or_default();
+        let search = || memchr::memmem::find(bytes(), b" has been running for over ").is_some();
         *binary.has_test_harness.get_or_init(search)
     }
 
     pub fn binaries(&self) -> Vec<(PathBuf, Arc<[u8]>)> {
         let executed = self.executed.iter().map(|id| &self.binaries[id]);
-        executed
-            .map(|binary| (binary.path.clone(), binary.bytes.clone()))
-            .collect()
+        let read = |binary: &Binary| Some((binary.path.clone(), Option::clone(&binary.contents)?));
+        executed.filter_map(read).collect()
     }
 }
 
-fn read_elf(path: &Path, len: u64) -> Option<Arc<[u8]>> {
+/// The first bytes of a file, up to the one that gives an ELF file's word size.
+pub fn magic(file: &File) -> Option<[u8; 5]> {
+    let mut magic = [0; 5];
+    file.read_exact_at(&mut magic, 0).ok().map(|()| magic)
+}
+
+fn open_elf(path: &Path, len: u64) -> Option<Arc<Contents>> {
     let file = File::open(path).ok()?;
-    let mut magic = [0; 4];
-    file.read_exact_at(&mut magic, 0).ok()?;
-    if magic != object::elf::ELFMAG {
-        return None;
-    }
-    let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len as usize).collect();
-    file.read_exact_at(Arc::get_mut(&mut bytes)?, 0).ok()?;
-    Some(bytes)
+    let is_elf = magic(&file)?.starts_with(&object::elf::ELFMAG);
+    let read = move || {
+        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len as usize).collect();
+        file.read_exact_at(Arc::get_mut(&mut bytes)?, 0).ok()?;
+        Some(bytes)
+    };
+    is_elf.then(|| Arc::new(Contents::new(Box::new(read))))
 }
 
 impl Recorder<'_> {
+    /// Stores what is behind a new private mapping of the file that `link` leads to.
+    pub fn store_file(
+        &mut self,
+        stream: StreamId,
+        range: AddressRange,
+        link: &Path,
+        offset: u64,
+    ) -> Result<Backing> {
+        let path = link.read_link().unwrap_or_default();
+        if let Some(binary) = self.files.binary(self.trace, link, &path)? {
+            return Ok(Backing::File(binary, offset));
+        }
+        let version = link.metadata().ok().map(|metadata| Version::of(&metadata));
+        let key = version
+            .filter(|version| version.is_settled())
+            .map(|version| (version, offset, range.len()));
+        if let Some(&known) = key.and_then(|key| self.files.parts.get(&key)) {
+            return Ok(known);
+        }
+        let backing = self.store_mapped(stream, range, &path)?;
+        self.files.parts.extend(key.map(|key| (key, backing)));
+        Ok(backing)
+    }
+
     /// Stores what a private mapping shows now, as a file of its own.
     pub fn store_mapped(
         &mut self,

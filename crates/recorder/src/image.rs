@@ -1,10 +1,11 @@
 //! A new program: logging the address space that the kernel has made for it.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, StreamId, ThreadId, Ticks};
+use reprise_abi::{Address, AddressRange, PAGE_SIZE, StreamId, ThreadId, Ticks};
 use reprise_machine::layout::REGION;
 use reprise_machine::{CACHE_LEN, Doing, Machine, Options};
 use reprise_trace::{Backing, Effect, FileId, Kind, Origin, StreamInfo};
@@ -12,7 +13,7 @@ use reprise_trace::{Backing, Effect, FileId, Kind, Origin, StreamInfo};
 use crate::procfs::{self, Mapping};
 use crate::recorder::Recorder;
 use crate::stream::{Heritage, Stream, differences};
-use crate::{Error, Result, vdso};
+use crate::{Error, Result, files, vdso};
 
 /// The most that the first thread's stack is taken to grow by.
 const MAX_STACK: u64 = 4 << 30;
@@ -40,13 +41,11 @@ impl Recorder<'_> {
         let pid = self.threads[id].pid;
         let link = procfs::path(pid, "exe");
         let path = fs::read_link(&link).doing(READ)?;
-        let program = self.files.binary(self.trace, &link, &path)?;
-        let program = program
-            .ok_or(std::io::ErrorKind::PermissionDenied)
-            .doing(READ)?;
-        if self.files.bytes(program).get(4) != Some(&2) {
+        if files::magic(&File::open(&link).doing(READ)?) != Some(*b"\x7fELF\x02") {
             return Err(Error::Foreign(path));
         }
+        let program = self.files.binary(self.trace, &link, &path)?;
+        let program = program.ok_or(ErrorKind::UnexpectedEof).doing(READ)?;
         let mappings = procfs::mappings(pid)?;
         let own = mappings.iter().find(|mapping| mapping.name == path);
         let cache = place_cache(&mappings, own.map_or(Address::NULL, |own| own.range.start));
@@ -130,7 +129,7 @@ impl Recorder<'_> {
             }
             Some("[vdso]") => {
                 let mut image = stream.contents(range);
-                let patched = vdso::redirect(&mut image).ok_or(std::io::ErrorKind::InvalidData);
+                let patched = vdso::redirect(&mut image).ok_or(ErrorKind::InvalidData);
                 stream.heritage.clock = range.start + patched.doing("make sense of the vDSO")?;
                 stream.machine.memory().write(range.start, &image)?;
                 (range, image)
@@ -139,7 +138,10 @@ impl Recorder<'_> {
             _ => return Ok(()),
         };
         stream.changed(Effect::Map(whole, protection, Backing::Anonymous));
-        stream.log_differences(range.start, &[], &contents);
+        let write = |(offset, bytes)| Effect::Write(range.start + offset, bytes);
+        stream
+            .effects
+            .extend(differences(&[], &contents).into_iter().map(write));
         Ok(())
     }
 
@@ -169,25 +171,10 @@ impl Recorder<'_> {
         };
         let stream = &mut self.streams[id];
         stream.changed(Effect::Map(range, protection, backing));
-        if let Some(file) = file.filter(|_| protection.writable()) {
+        if protection.writable() {
             // The kernel clears the part of the last page that belongs to `.bss`.
-            let stored = self
-                .files
-                .bytes(file)
-                .get(offset as usize..)
-                .unwrap_or_default();
-            let contents = stream.contents(range);
-            let stored = &stored[..stored.len().min(contents.len())];
-            stream.log_differences(range.start, stored, &contents);
+            stream.capture(range.end - PAGE_SIZE, PAGE_SIZE);
         }
         self.list_modules(id, range)
-    }
-}
-
-impl Stream {
-    fn log_differences(&mut self, start: Address, old: &[u8], new: &[u8]) {
-        let stretches = differences(old, new).into_iter();
-        self.effects
-            .extend(stretches.map(|(offset, bytes)| Effect::Write(start + offset, bytes)));
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use reprise_abi::{Moment, Pid, StreamId, ThreadId};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::{Action, SignalSet};
+use reprise_machine::Error::Died;
 use reprise_machine::{Launch, Pin, Progress, Pulse, Status, next_status};
 use reprise_trace::{Ending, Event, Kind, Origin, Summary, Writer};
 
@@ -199,10 +200,8 @@ impl<'a> Recorder<'a> {
             return Ok(());
         };
         match act(self) {
-            Err(Error::Machine(reprise_machine::Error::Died(_))) => self.bury(pid, None),
-            Err(Error::Machine(_))
-                if self.processes.0.contains_key(&pid) && procfs::is_dying(pid) =>
-            {
+            Err(Error::Machine(error)) if matches!(error, Died(_)) || procfs::is_dying(pid) => {
+                self.kill(pid);
                 self.bury(pid, None)
             }
             other => other,
@@ -339,8 +338,8 @@ impl<'a> Recorder<'a> {
 impl Drop for Recorder<'_> {
     /// After an error, there may be processes left.
     fn drop(&mut self) {
-        self.kill_all();
         for pid in self.processes.0.keys().copied().collect::<Vec<_>>() {
+            self.kill(pid);
             self.reap(pid);
         }
     }

@@ -103,6 +103,7 @@ impl Replay {
         self.machine.clear_notes();
         self.stretches.clear();
         self.outside_write = None;
+        self.remember_goal(run.until);
         let (start, mut phase) = (self.moment(), Phase::PastProbe);
         let stop = loop {
             if !run.is_quiet() && self.moment() > start {
@@ -114,6 +115,17 @@ impl Replay {
         };
         self.state.threads.read_bases(&self.stub)?;
         Ok(stop)
+    }
+
+    /// The gate that a run stops at stays for the next few, and then goes: it slows the code down.
+    fn remember_goal(&mut self, until: Option<Moment>) {
+        const KEPT: usize = 8;
+        if let Some(until) = until.filter(|until| !self.goals.contains(&until.pc)) {
+            self.goals.push(until.pc);
+        }
+        if self.goals.len() > KEPT {
+            self.machine.remove_gate(self.goals.remove(0));
+        }
     }
 
     fn next(&self) -> Next {
@@ -321,7 +333,7 @@ impl Replay {
     /// Goes up to the very point at which the event at `at` forks the process.
     pub(crate) fn run_to_fork(&mut self, at: Moment) -> Result<()> {
         let mut phase = Phase::Arrived;
-        while !self.next_event_forks().is_some_and(|_| self.moment() == at) {
+        while self.moment() != at || self.next_event_forks().is_none() {
             if self.moment() > at || self.step(&Run::quietly(None), &mut phase)?.is_some() {
                 return Err(Error::Nonsense("a process was never forked"));
             }

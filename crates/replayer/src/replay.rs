@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use reprise_abi::{Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState};
+use reprise_abi::{Address, Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState};
 use reprise_machine::{Machine, Options, Pin, Probes, Region};
 use reprise_trace::{Backing, Cursor, Kind, Mapped, Origin, Trace};
 
@@ -67,6 +67,8 @@ pub struct Replay {
     /// The recording's checkpoints, during a what-if.
     pub(crate) shelved: Option<Checkpoints>,
     pub(crate) feed: Feed,
+    /// The instructions that the last few runs were to stop at.
+    pub(crate) goals: Vec<Address>,
     /// How many events it has applied in all.
     pub(crate) applied: u64,
     pub(crate) stretches: Vec<Stretch>,
@@ -137,6 +139,7 @@ impl Replay {
             what_if: None,
             shelved: None,
             feed: Feed::default(),
+            goals: Vec::new(),
             applied: 0,
             stretches: Vec::new(),
             outside_write: None,

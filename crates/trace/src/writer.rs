@@ -26,7 +26,7 @@ const COMPRESSION_LEVEL: i32 = 1;
 
 enum Job {
     Chunk(Topic, Vec<u8>),
-    File(FileId, Arc<[u8]>),
+    File(FileId, Box<dyn FnOnce() -> io::Result<Arc<[u8]>> + Send>),
 }
 
 /// A trace being written. What has been flushed can be read even if it is never finished.
@@ -60,9 +60,20 @@ impl Writer {
 
     /// Stores a file.
     pub fn file(&mut self, kind: FileKind, path: &Path, bytes: Arc<[u8]>) -> Result<FileId, Error> {
-        let (id, len) = (FileId(self.files), bytes.len() as u64);
+        self.file_later(kind, path, bytes.len() as u64, move || Ok(bytes))
+    }
+
+    /// Stores a file of `len` bytes, which `read` gets on the writer's own thread.
+    pub fn file_later(
+        &mut self,
+        kind: FileKind,
+        path: &Path,
+        len: u64,
+        read: impl FnOnce() -> io::Result<Arc<[u8]>> + Send + 'static,
+    ) -> Result<FileId, Error> {
+        let id = FileId(self.files);
         self.files += 1;
-        self.send(Job::File(id, bytes))?;
+        self.send(Job::File(id, Box::new(read)))?;
         let path = path.to_owned();
         self.entry(&Entry::File(FileInfo {
             id,
@@ -172,7 +183,7 @@ fn work(mut file: File, jobs: Receiver<Job>) -> io::Result<()> {
     };
     jobs.into_iter().try_for_each(|job| match job {
         Job::Chunk(topic, bytes) => write(topic, &bytes),
-        Job::File(id, bytes) => bytes
+        Job::File(id, read) => read()?
             .chunks(FILE_CHUNK)
             .try_for_each(|piece| write(Topic::File(id.0), piece)),
     })

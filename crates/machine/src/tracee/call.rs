@@ -210,12 +210,12 @@ impl Tracee {
             rip: at.0,
             ..with_arguments(call, self.registers()?)
         })?;
-        self.to_syscall_edge()?;
-        self.to_syscall_edge()?;
+        self.run_to_syscall_edge()?;
+        self.run_to_syscall_edge()?;
         Ok(self.registers()?.rax as i64)
     }
 
-    pub(crate) fn to_syscall_edge(&mut self) -> Result<()> {
+    pub(crate) fn run_to_syscall_edge(&mut self) -> Result<()> {
         loop {
             self.restart(libc::PTRACE_SYSCALL, 0)?;
             match self.wait_alive()? {

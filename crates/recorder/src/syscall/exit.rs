@@ -170,9 +170,15 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    pub fn kill_all(&self) {
-        for thread in self.threads.0.values() {
-            thread.tracee.send(libc::SIGKILL);
+    /// A process that is already dying keeps its status.
+    pub fn kill(&self, pid: Pid) {
+        for &id in self
+            .processes
+            .0
+            .get(&pid)
+            .map_or(&[][..], |process| &process.threads)
+        {
+            self.threads[id].tracee.send(libc::SIGKILL);
         }
     }
 
@@ -191,7 +197,7 @@ impl Recorder<'_> {
         } else {
             reason
         };
-        self.kill_all();
+        pids.iter().for_each(|&pid| self.kill(pid));
         pids.into_iter()
             .try_for_each(|pid| self.bury(pid, Some(reason)))
     }

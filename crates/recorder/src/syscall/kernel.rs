@@ -170,7 +170,8 @@ impl Recorder<'_> {
 
     /// Shows the program the result of its call, unless a signal has cut that short for nothing.
     pub fn conclude(&mut self, id: ThreadId, underway: Box<Underway>, result: i64) -> Result<()> {
-        if !is_restart(result) && !(result == EINTR && underway.waits) {
+        let is_interrupted = is_restart(result) || result == EINTR && underway.waits;
+        if !is_interrupted {
             return self.complete(id, &underway, result, result);
         }
         let temporary = underway.plan.as_ref().and_then(Plan::temporary_mask);

@@ -1,6 +1,5 @@
 //! The calls that change the address space.
 
-use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
@@ -67,14 +66,10 @@ impl Recorder<'_> {
             self.map_shared(stream, range, protection, file);
             return Ok(start);
         }
-        let mut backing = Backing::Anonymous;
-        if file.is_some() {
-            let path = fs::read_link(&link).unwrap_or_default();
-            backing = match self.files.binary(self.trace, &link, &path)? {
-                Some(binary) => Backing::File(binary, offset),
-                None => self.store_mapped(stream, range, &path)?,
-            };
-        }
+        let backing = match file {
+            Some(_) => self.store_file(stream, range, &link, offset)?,
+            None => Backing::Anonymous,
+        };
         self.streams[stream].changed(Effect::Map(range, protection, backing));
         self.list_modules(stream, range)?;
         Ok(start)

@@ -29,13 +29,38 @@ impl Emitter<'_> {
                 self.asm.bytes(bytes);
                 self.asm.patch(at, distance);
             }
-            None => self.copy_far(step, address),
+            None => self.copy_far(step.pc(), &step.instruction, address),
+        }
+    }
+
+    /// A stored x87 environment would show where in the cache the last such instruction lay.
+    pub(super) fn hide_x87_pointers(&mut self, step: &Step) {
+        const POINTERS: [u64; 2] = [12, 20];
+        if !matches!(
+            step.instruction.code(),
+            Code::Fnstenv_m28byte | Code::Fnsave_m108byte
+        ) {
+            return;
+        }
+        for offset in POINTERS {
+            let mut clear = step.instruction;
+            clear.set_code(Code::Mov_rm64_imm32);
+            clear.set_op1_kind(OpKind::Immediate32to64);
+            clear.set_immediate32to64(0);
+            clear.set_memory_displacement64(clear.memory_displacement64().wrapping_add(offset));
+            clear.set_memory_displ_size(8);
+            match rip_relative(&clear) {
+                Some(address) => self.copy_far(step.pc(), &clear, address),
+                None => {
+                    let bytes = self.encode(&clear).unwrap_or_default();
+                    self.asm.bytes(&bytes);
+                }
+            }
         }
     }
 
     /// The cache lies near the main program, so a library's data is reached through a register.
-    fn copy_far(&mut self, step: &Step, address: Address) {
-        let original = &step.instruction;
+    fn copy_far(&mut self, pc: Address, original: &Instruction, address: Address) {
         if let (Code::Lea_r64_m, Some(to)) = (original.code(), gpr(original.op0_register())) {
             return self.asm.constant(to, address);
         }
@@ -53,11 +78,11 @@ impl Emitter<'_> {
         let Some((spilled, bytes)) =
             free.and_then(|free| Some((free, self.encode(&based_on(original, free))?)))
         else {
-            return self.exit_from_inside(Exit::Special, step.pc());
+            return self.exit_from_inside(Exit::Special, pc);
         };
         self.asm.store(layout::SPILL, spilled);
         self.asm.constant(spilled, address);
-        self.site(step.pc(), SiteState::Spilled(spilled));
+        self.site(pc, SiteState::Spilled(spilled));
         self.asm.bytes(&bytes);
         self.asm.load(spilled, layout::SPILL);
     }

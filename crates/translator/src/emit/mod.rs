@@ -226,7 +226,10 @@ impl<'a> Emitter<'a> {
     fn instruction(&mut self, scope: &Scope<'_>, index: usize) {
         let step = &scope.body.steps[index];
         match step.flow {
-            Flow::Plain => self.copy(scope.body, step),
+            Flow::Plain => {
+                self.copy(scope.body, step);
+                self.hide_x87_pointers(step);
+            }
             Flow::Jump(target) => self.jump(scope, step, target),
             Flow::Call(target) => self.call(scope, step, target),
             Flow::Branch(to) => self.branch(scope, step, to),
