@@ -59,8 +59,10 @@
     je .Lcheck_path
     cmp eax, {CHECK_SOCKET}
     jne .Lleave_to_tracer
-    # The peer's address would be a second output.
+    # The peer's address would be a second output, and with MSG_TRUNC there may be none.
     test r8, r8
+    jnz .Lleave_to_tracer
+    test dword ptr [{REGISTERS} + 8 * 10], {MSG_TRUNC}
     jnz .Lleave_to_tracer
 
 # The descriptor must not be the recorded output, and must be of a file or else never wait.

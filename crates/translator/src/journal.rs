@@ -89,7 +89,7 @@ pub enum Check {
     Clock,
     /// That its first argument is a descriptor which never waits, and is not the recorded output.
     Descriptor,
-    /// That, and that its fifth is no address of a peer.
+    /// That, and that it is a `recvfrom` which writes its data and nothing else.
     Socket,
     /// That its first two arguments name an ordinary file or folder, or nothing.
     Path,

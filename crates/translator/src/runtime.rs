@@ -90,6 +90,7 @@ std::arch::global_asm!(
     S_IFREG = const libc::S_IFREG,
     F_GETFL = const libc::F_GETFL,
     O_NONBLOCK = const libc::O_NONBLOCK,
+    MSG_TRUNC = const libc::MSG_TRUNC,
     FCNTL = const libc::SYS_fcntl,
     FSTAT = const libc::SYS_fstat,
     FSTATAT = const libc::SYS_newfstatat,
