@@ -99,3 +99,17 @@ impl VectorState {
         self.0.get(start..start + 16)?.try_into().ok()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digest_is_that_of_released_traces() {
+        let registers = Registers {
+            gprs: std::array::from_fn(|index| index as u64 + 1),
+            ..Registers::default()
+        };
+        assert_eq!(registers.digest(), 0xb492_b47e);
+    }
+}

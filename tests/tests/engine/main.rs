@@ -255,3 +255,14 @@ fn a_moment_that_never_was_is_refused() {
         replay.seek(last).unwrap();
     });
 }
+
+/// Every released trace depends on this.
+#[test]
+fn ticks_are_counted_as_the_format_defines() {
+    let fixture = Fixture::new("tests/engine/counted.c").flags(["-nostdlib", "-static"]);
+    let sandbox = Sandbox::new();
+    let recording = sandbox.record(fixture.build(Profile::Debug), &[]);
+    sandbox.assert_replays(&recording);
+    let end = Trace::open(&recording.trace).unwrap().last_event(FIRST);
+    assert_eq!(end.unwrap().unwrap().ticks, Ticks(15));
+}
