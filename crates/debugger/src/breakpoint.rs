@@ -73,6 +73,15 @@ impl Breakpoints {
         self.all[self.all.len() - 1].0.clone()
     }
 
+    /// The streams in which any can be met.
+    pub fn streams(&self) -> Vec<StreamId> {
+        let streams = |(_, means): &(Breakpoint, Means)| match means {
+            Means::Code(bindings) => bindings.keys().copied().collect(),
+            Means::Watch(stream, _) => vec![*stream],
+        };
+        self.all.iter().flat_map(streams).collect()
+    }
+
     fn hunt(&mut self, process: &Process) -> &mut Hunt {
         let stream = process.stream();
         self.hunt.take_if(|(other, _)| *other != stream);

@@ -9,7 +9,6 @@ use reprise_replayer::{Probe, Probes};
 use rustc_hash::FxHashMap;
 
 use crate::Position;
-use crate::stack::is_made_up;
 
 /// Whose lines count.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,10 +41,6 @@ impl Lines {
                 Whose::User => self.program.user_line_points(range),
                 Whose::Anyone => self.program.line_points(range),
             };
-            let is_real = |point: &LinePoint| {
-                point.line > 1 || !self.program.describe(point.address).iter().any(is_made_up)
-            };
-            points.retain(is_real);
             points.sort_by_key(|point| (point.address, point.scope.depth()));
             points.into()
         };

@@ -9,7 +9,7 @@ use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
 use crate::lines::{self, Lines};
-use crate::stack::is_made_up;
+
 use crate::{Binaries, Direction, Error, Result};
 
 /// How many hits to note before looking at them, when all of a stretch is wanted.
@@ -95,7 +95,7 @@ impl Process {
         };
         let vectors = replay.vectors(thread);
         let frames = (self.program()).frames(&registers, vectors.as_ref(), replay.memory());
-        Some(frames.map(disown_harness).collect())
+        Some(frames.collect())
     }
 
     fn install(&mut self, probes: &Probes) {
@@ -251,7 +251,7 @@ impl Process {
     pub fn places(&self) -> Vec<Place> {
         let mut places = Vec::new();
         let frames = (self.program()).frames(self.replay.registers(), None, self.replay.memory());
-        for frame in frames.map(disown_harness) {
+        for frame in frames {
             let is_user = frame.place.is_user;
             places.push(frame.place);
             if is_user {
@@ -276,9 +276,4 @@ impl Process {
         let first = self.replay.first_moment().ticks;
         ticks.since(first) as f64 / self.replay.last_moment().ticks.since(first).max(1) as f64
     }
-}
-
-fn disown_harness(mut frame: Frame) -> Frame {
-    frame.place.is_user &= !is_made_up(&frame.place);
-    frame
 }

@@ -14,13 +14,3 @@ pub fn users_place<'a>(places: impl IntoIterator<Item = &'a Place>) -> Place {
     let place = places.find(|place| place.is_user).or(innermost);
     place.cloned().unwrap_or_default()
 }
-
-/// Whether this is the `main` that the compiler makes up for a test harness, and says is at the
-/// very start of the user's file.
-pub fn is_made_up(place: &Place) -> bool {
-    let is_main = place
-        .function
-        .as_deref()
-        .is_some_and(|it| it.ends_with("::main"));
-    is_main && (place.line, place.column) == (Some(1), Some(1))
-}

@@ -110,6 +110,20 @@ fn a_process_is_chosen_by_its_number_or_its_id() {
 }
 
 #[test]
+fn a_shell_is_looked_through() {
+    let (sandbox, fixture) = (Sandbox::new(), fixture("family"));
+    let program = fixture.build(Profile::Debug);
+    let stop = format!("break {}", fixture.location("say"));
+    for script in ["exec \"$0\" 5", "\"$0\" 5; true"] {
+        let trace = sandbox
+            .record("sh", &["-c", script, program.to_str().unwrap()])
+            .trace;
+        let answers = sandbox.replay(&trace, &[&stop, "continue", "print turn"]);
+        assert_eq!(answers[2]["value"], "5");
+    }
+}
+
+#[test]
 fn bad_commands_say_what_to_try_and_move_nothing() {
     let case = Case::new("calls", Profile::Debug);
     let bad = [

@@ -32,10 +32,8 @@ impl Repl {
             for remark in show::remarks(location, site) {
                 self.reply.note(remark)?;
             }
-            if !site
-                .streams
-                .contains(&self.session.position().moment.stream)
-            {
+            let present = self.session.position().moment.stream;
+            if !site.streams.contains(&present) && self.session.binaries().has_user_code(present)? {
                 let hint = format!("`process {}` goes there", site.streams[0]);
                 self.reply
                     .note(format_args!("that code is in another process; {hint}"))?;

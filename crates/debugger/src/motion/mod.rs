@@ -160,8 +160,25 @@ impl Session {
         Ok(end?.map(|position| position.moment))
     }
 
+    /// A shell or `cargo` only starts the program that has the breakpoints.
+    fn leave_launcher(&mut self) -> Result<()> {
+        let present = self.process.stream();
+        let streams = self.breakpoints.streams();
+        if let Some(&stream) = streams.iter().min()
+            && !streams.contains(&present)
+            && !self.binaries.has_user_code(present)?
+        {
+            self.enter(stream)?;
+            self.arrive(self.process.replay.moment().into())?;
+        }
+        Ok(())
+    }
+
     /// To its user, a process that becomes another program is still the same process.
     fn continue_across_execs(&mut self, direction: Direction) -> Result<Option<Arrival>> {
+        if direction == Direction::Forward {
+            self.leave_launcher()?;
+        }
         loop {
             if let Some(arrival) = self.run_to_breakpoint(direction)? {
                 return Ok(Some(arrival));
