@@ -36,6 +36,15 @@ fn locks_taken_in_opposite_orders() {
         assert_reports(&outcome, "thread 1 waits for thread 2 to end", "join");
         assert_reports(&outcome, "thread 2 waits to lock a mutex", "right");
         assert_reports(&outcome, "thread 3 waits to lock a mutex", "left");
+        let report = outcome.stderr_text();
+        let taken = fixture("hangs.rs").location("taken");
+        let holder = report
+            .lines()
+            .find(|line| line.contains("thread 2 took that lock"));
+        assert!(
+            holder.is_some_and(|line| line.ends_with(&taken)),
+            "{report}"
+        );
     }
 }
 
@@ -70,11 +79,13 @@ fn a_timeout_finds_one_thread_running_and_one_in_the_kernel() {
 fn the_test_harness_is_not_taken_for_the_users_code() {
     let sandbox = Sandbox::new();
     let tests = fixture("tests.rs").flags(["--test"]);
-    let recording = sandbox.record(tests.build(Profile::Debug), &["--test-threads=1"]);
+    let recording = sandbox.record(tests.build(Profile::Debug), &["--test-threads=2"]);
     let place = tests.location("stuck");
     assert_says(&recording.outcome, 124, &["waits to lock a mutex", &place]);
-    let report = recording.outcome.stderr_text();
-    assert!(!report.contains("tests::main"), "{report}");
+    assert_says(&recording.outcome, 124, &["thread 1 is the test harness"]);
+    // The harness has a timer, only to say this.
+    let printed = recording.outcome.stdout_text();
+    assert!(!printed.contains("over 60 seconds"), "{printed}");
 }
 
 #[test]

@@ -26,6 +26,7 @@ fn the_suggested_commands_lead_to_the_bug() {
         "the bank began with 1000",
         r#"Account { name: "savings", balance: 2000 }"#,
         "AccountId(2) -> AccountId(2): 1000",
+        "balance = credited",
         "Bank::sweep",
     ] {
         assert!(transcript.contains(phrase), "expected {phrase}\n{outcome}");

@@ -6,14 +6,13 @@ use std::rc::Rc;
 use anyhow::Result;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Pid, StreamId, ThreadId};
-use reprise_debugger::Binaries;
+use reprise_debugger::{Holder, Reason, Session, Thread, Wait};
 use reprise_debuginfo::Place;
-use reprise_replayer::{Replay, Run, ThreadView};
 use reprise_trace::{Ending, Kind, Trace};
 
 use crate::{excerpt, words};
 
-/// Its caller is the `main` that the compiler writes for tests, and puts in the user's file.
+/// The entry point of the test harness.
 const TEST_HARNESS: &str = "test::test_main_static";
 
 /// Library functions that block, by a part of their path and the start of their own name.
@@ -49,39 +48,30 @@ pub fn report(trace: &Path) -> Result<Vec<String>> {
             hung.push(stream);
         }
     }
-    let binaries = Binaries::new(trace.clone());
     let mut paragraphs = Vec::new();
     for stream in hung {
         if trace.streams().len() > 1 {
             let command = words::clipped(&words::command(&stream.arguments), 80);
             paragraphs.push(format!("pid {}: {command}", stream.pid));
         }
-        paragraphs.extend(process(&binaries, stream.id)?);
+        paragraphs.extend(process(&trace, stream.id)?);
     }
     Ok(paragraphs)
 }
 
-fn process(binaries: &Binaries, stream: StreamId) -> Result<Vec<String>> {
-    let trace = binaries.trace();
-    let mut replay = Replay::open(trace.clone(), stream)?;
-    replay.run(Run::quietly(None))?;
-    let program = binaries.program(stream)?;
-    let threads = replay.threads();
+fn process(trace: &Rc<Trace>, stream: StreamId) -> Result<Vec<String>> {
+    let mut session = Session::open_at(trace.clone(), stream)?;
+    session.goto(session.last_moment().into())?;
+    let threads = session.threads();
+    // The search for a lock's holder could cross all that a spinning thread has run.
+    let waits = match threads.iter().all(|thread| thread.in_call) {
+        true => session.waits().unwrap_or_default(),
+        false => Vec::new(),
+    };
     // A pool of idle workers makes one paragraph.
     let mut alike: Vec<(Vec<ThreadId>, String)> = Vec::new();
     for thread in &threads {
-        let frames = program.frames(&thread.registers, None, replay.memory());
-        let mut places: Vec<_> = frames.map(|frame| frame.place).collect();
-        let is_entry = |place: &Place| place.function.as_deref() == Some(TEST_HARNESS);
-        let harness = places.iter().position(is_entry);
-        places.truncate(harness.unwrap_or(places.len()));
-        if harness.is_some() && !places.iter().any(|place| place.is_user) {
-            alike.push((vec![thread.id], "is the test harness".into()));
-            continue;
-        }
-        let mut lines = vec![activity(thread, &threads, &places)];
-        lines.extend(excerpt::stack(trace, &places));
-        let text = lines.join("\n");
+        let text = describe(trace, thread, &threads, &waits);
         match alike.iter_mut().find(|(_, known)| *known == text) {
             Some((ids, _)) => ids.push(thread.id),
             None => alike.push((vec![thread.id], text)),
@@ -89,6 +79,27 @@ fn process(binaries: &Binaries, stream: StreamId) -> Result<Vec<String>> {
     }
     let paragraph = |(ids, text): (Vec<_>, _)| format!("{} {text}", subject(&ids));
     Ok(alike.into_iter().map(paragraph).collect())
+}
+
+fn describe(trace: &Trace, thread: &Thread, threads: &[Thread], waits: &[Wait]) -> String {
+    let places = thread.frames.iter().map(|frame| frame.place.clone());
+    let within = |place: &Place| place.function.as_deref() != Some(TEST_HARNESS);
+    let places: Vec<_> = places.take_while(within).collect();
+    if places.len() < thread.frames.len() && !places.iter().any(|place| place.is_user) {
+        return "is the test harness".into();
+    }
+    let mut lines = vec![activity(thread, threads, &places)];
+    lines.extend(excerpt::stack(trace, &places));
+    let wait = waits.iter().find(|wait| wait.thread == thread.id);
+    if let Some(Reason::Lock { holders, .. }) = wait.map(|wait| &wait.reason) {
+        lines.extend(holders.iter().map(|Holder { thread, place, .. }| {
+            format!(
+                "  thread {thread} took that lock in {}",
+                excerpt::place(place)
+            )
+        }));
+    }
+    lines.join("\n")
 }
 
 fn subject(threads: &[ThreadId]) -> String {
@@ -102,7 +113,7 @@ fn subject(threads: &[ThreadId]) -> String {
     }
 }
 
-fn activity(thread: &ThreadView, threads: &[ThreadView], places: &[Place]) -> String {
+fn activity(thread: &Thread, threads: &[Thread], places: &[Place]) -> String {
     if !thread.in_call {
         return "is running".into();
     }
@@ -122,7 +133,7 @@ fn activity(thread: &ThreadView, threads: &[ThreadView], places: &[Place]) -> St
 }
 
 /// The C library joins a thread by waiting while a word still holds that thread's id.
-fn joined(call: &Call, library: &[&str], threads: &[ThreadView]) -> Option<ThreadId> {
+fn joined(call: &Call, library: &[&str], threads: &[Thread]) -> Option<ThreadId> {
     let tid = Pid(call.args[2] as i32);
     let thread = threads.iter().find(|thread| thread.tid == tid)?;
     let is_private = call.args[1] & nix::libc::FUTEX_PRIVATE_FLAG as u64 != 0;

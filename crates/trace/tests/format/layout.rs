@@ -93,6 +93,6 @@ fn the_encoding_of_every_record_stays_as_it_is() {
     let bodies: Vec<_> = chunks.into_iter().flat_map(|chunk| chunk.body).collect();
     assert_eq!(
         (bodies.len(), crc32fast::hash(&bodies)),
-        (1049, 3_535_356_753)
+        (1065, 2_753_468_027)
     );
 }

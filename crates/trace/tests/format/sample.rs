@@ -212,6 +212,7 @@ fn kinds() -> Vec<Kind> {
         Kind::End(Ending::Timeout),
         Kind::End(Ending::Interrupted(2)),
         Kind::End(Ending::Outlived),
+        Kind::FarReturn,
     ]
 }
 
