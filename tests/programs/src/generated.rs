@@ -31,7 +31,6 @@ programs![
     many_functions,
 ];
 
-const READ_EXECUTE: c_int = PROT_READ | PROT_EXEC;
 const EVERYTHING: c_int = READ_WRITE | PROT_EXEC;
 
 /// `mov rax, word; ret`.

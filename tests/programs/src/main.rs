@@ -12,6 +12,7 @@
 mod support;
 
 mod branches;
+mod confinement;
 mod contexts;
 mod endings;
 mod exec;
@@ -24,6 +25,7 @@ mod inputs;
 mod interrupts;
 mod jobs;
 mod memory;
+mod messages;
 mod output;
 mod polling;
 mod processes;
@@ -38,6 +40,7 @@ use support::{Ending, Program};
 
 const SUBJECTS: &[&[Program]] = &[
     branches::PROGRAMS,
+    confinement::PROGRAMS,
     contexts::PROGRAMS,
     endings::PROGRAMS,
     exec::PROGRAMS,
@@ -50,6 +53,7 @@ const SUBJECTS: &[&[Program]] = &[
     interrupts::PROGRAMS,
     jobs::PROGRAMS,
     memory::PROGRAMS,
+    messages::PROGRAMS,
     output::PROGRAMS,
     polling::PROGRAMS,
     processes::PROGRAMS,

@@ -20,6 +20,15 @@ const DEADLOCK_STATUS: i32 = 124;
 /// Natively nothing ends a deadlock, so the program is watched for this long after its first output.
 const DEADLOCK_PATIENCE: Duration = Duration::from_millis(100);
 
+/// Programs that run natively but not yet under recording. Their tests are ignored.
+const KNOWN_GAPS: &[&str] = &[
+    "confinement::no_descriptors_left",
+    "confinement::own_memory_file",
+    "confinement::own_system_call_filter",
+    "messages::shared_robust_mutex",
+    "messages::write_into_child",
+];
+
 fn main() -> ExitCode {
     let mut trials = Vec::new();
     for program in catalog::all() {
@@ -33,6 +42,7 @@ fn main() -> ExitCode {
 fn trial(program: Program, profile: Profile, chaos: bool) -> Trial {
     let suffix = if chaos { "_chaos" } else { "" };
     let name = format!("{}::{}{suffix}", program.name, profile.name());
+    let ignored = chaos != (profile == Profile::Release) || KNOWN_GAPS.contains(&&*program.name);
     let test = move || {
         run_natively(&program, profile);
         if std::env::var_os("REPRISE_TEST_NATIVE").is_none() {
@@ -40,7 +50,7 @@ fn trial(program: Program, profile: Profile, chaos: bool) -> Trial {
         }
         Ok(())
     };
-    Trial::test(name, test).with_ignored_flag(chaos != (profile == Profile::Release))
+    Trial::test(name, test).with_ignored_flag(ignored)
 }
 
 fn run_natively(program: &Program, profile: Profile) {

@@ -4,6 +4,7 @@ use super::*;
 
 pub const PAGE: usize = 4096;
 pub const READ_WRITE: c_int = PROT_READ | PROT_WRITE;
+pub const READ_EXECUTE: c_int = PROT_READ | PROT_EXEC;
 pub const PRIVATE_MEMORY: c_int = MAP_PRIVATE | MAP_ANONYMOUS;
 
 #[track_caller]

@@ -1,0 +1,140 @@
+//! A program that limits or inspects itself must not trip over the recorder, nor see it.
+
+use crate::support::*;
+
+programs![
+    own_descriptors,
+    own_signal_status,
+    own_memory_file,
+    no_descriptors_left,
+    address_space_limit,
+    file_size_limit,
+    not_dumpable,
+    drops_privileges,
+    own_system_call_filter,
+    locked_memory,
+    idle_priority,
+    closed_standard_streams,
+    daemon_process,
+];
+
+/// Nothing is open but what the program was given or has opened.
+unsafe fn own_descriptors() {
+    for entry in fs::read_dir("/proc/self/fd").unwrap() {
+        let target = fs::read_link(entry.unwrap().path()).unwrap();
+        let name = target.to_str().unwrap();
+        assert!(!name.contains("memfd:") && !name.ends_with(".trace"), "{name}");
+        show!(name);
+    }
+}
+
+unsafe fn own_signal_status() {
+    count(SIGUSR2, 0);
+    mask(SIG_SETMASK, &[SIGUSR1]);
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let set = |name| {
+        let hex = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        u64::from_str_radix(hex.trim(), 16).unwrap()
+    };
+    assert_eq!(set("SigBlk:"), 1 << (SIGUSR1 - 1));
+    assert_ne!(set("SigCgt:") & 1 << (SIGUSR2 - 1), 0);
+    show!(digest(status.as_bytes()));
+}
+
+/// A write to a file changes the program's memory.
+unsafe fn own_memory_file() {
+    let (page, word) = (map(PAGE, PROT_READ, PRIVATE_MEMORY, -1), nonce());
+    let fd = ok(open(c"/proc/self/mem".as_ptr(), O_RDWR));
+    assert_eq!(pwrite(fd, (&raw const word).cast(), 8, page as i64), 8);
+    assert_eq!(peek(page), word);
+    show!(peek(page));
+}
+
+/// Threads, forks and new code need no descriptor.
+unsafe fn no_descriptors_left() {
+    let fd = new_file(c"file", &noise(8));
+    set_limit(RLIMIT_NOFILE, 0);
+    show!(
+        peek(map(PAGE, READ_EXECUTE, MAP_PRIVATE, fd)),
+        thread::spawn(|| gettid()).join().unwrap()
+    );
+    reap(forked(|| show!(nonce())));
+}
+
+/// Tests of allocation failure do this.
+unsafe fn address_space_limit() {
+    set_limit(RLIMIT_AS, 1 << 30);
+    fails(mmap(null_mut(), 2 << 30, READ_WRITE, PRIVATE_MEMORY, -1, 0) as isize, ENOMEM);
+    show!(scribble(new_pages(1000)));
+    reap(forked(|| show!(nonce())));
+}
+
+unsafe fn file_size_limit() {
+    let (calls, fd) = (count(SIGXFSZ, 0), new_file(c"file", b""));
+    set_limit(RLIMIT_FSIZE, 10);
+    assert_eq!(write(fd, noise(16).as_ptr().cast(), 16), 10);
+    fails(write(fd, c"x".as_ptr().cast(), 1), EFBIG);
+    assert_eq!(calls.load(SeqCst), 1);
+    reap(forked(|| show!(nonce())));
+}
+
+/// Programs that hold secrets do this, and it closes most of `/proc/PID` to other processes.
+unsafe fn not_dumpable() {
+    ok(prctl(PR_SET_DUMPABLE, 0_usize));
+    show!(peek(map(PAGE, PROT_READ, MAP_PRIVATE, new_file(c"file", &noise(8)))));
+    reap(forked(|| show!(nonce())));
+}
+
+unsafe fn drops_privileges() {
+    if geteuid() == 0 {
+        ok(setuid(65534));
+    }
+    fails(setuid(0), EPERM);
+    show!(thread::spawn(|| gettid()).join().unwrap());
+    reap(forked(|| show!(nonce())));
+}
+
+/// The program's own filter makes `getppid` fail.
+unsafe fn own_system_call_filter() {
+    let mut rules = [
+        BPF_STMT((BPF_LD | BPF_W | BPF_ABS) as u16, 0),
+        BPF_JUMP((BPF_JMP | BPF_JEQ | BPF_K) as u16, SYS_getppid as u32, 0, 1),
+        BPF_STMT(BPF_RET as u16, SECCOMP_RET_ERRNO | EPERM as u32),
+        BPF_STMT(BPF_RET as u16, SECCOMP_RET_ALLOW),
+    ];
+    let filter = sock_fprog { len: 4, filter: rules.as_mut_ptr() };
+    ok(prctl(PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize));
+    ok(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER as usize, &filter));
+    fails(syscall(SYS_getppid), EPERM);
+    show!(nonce());
+}
+
+/// It must not bring the recorder's reserved ranges into memory.
+unsafe fn locked_memory() {
+    if mlockall(MCL_CURRENT | MCL_ONFAULT) == 0 {
+        ok(munlockall());
+    }
+    assert!(filled(|usage| getrusage(RUSAGE_SELF, usage)).ru_maxrss < 1 << 20);
+    show!(nonce());
+}
+
+unsafe fn idle_priority() {
+    ok(sched_setscheduler(0, SCHED_BATCH, &zeroed()));
+    ok(setpriority(PRIO_PROCESS, 0, 19));
+    assert_eq!((sched_getscheduler(0), getpriority(PRIO_PROCESS, 0)), (SCHED_BATCH, 19));
+    show!(nonce());
+}
+
+/// Files take the numbers 0 to 2, and what goes to them is not output.
+unsafe fn closed_standard_streams() {
+    let saved = ok(fcntl(1, F_DUPFD, 10));
+    ok(syscall(SYS_close_range, 0, 2, 0));
+    assert_eq!([c"a", c"b", c"c"].map(|name| new_file(name, b"hidden\n")), [0, 1, 2]);
+    put(saved, format!("{}\n", nonce()).as_bytes());
+}
+
+unsafe fn daemon_process() {
+    ok(daemon(0, 1));
+    assert_eq!(getsid(0), getpid());
+    show!(getpid());
+}
