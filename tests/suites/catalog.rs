@@ -55,8 +55,8 @@ pub const SUITES: &[Suite] = &[
     Suite::whole("rayon-core", "1.13.0"),
     Suite::whole("corosensei", "0.3.4"),
     Suite {
-        // These leave a process behind on purpose, for a day.
-        skip: &["test_kill_with_grandchild"],
+        // These leave a process behind on purpose.
+        skip: &["test_kill_with_grandchild", "test_pipe_start"],
         ..Suite::whole("duct", "1.1.2")
     },
     Suite::whole("notify", "9.0.1"),

@@ -21,13 +21,13 @@ fn listing(folder: &Path) -> BTreeMap<PathBuf, SystemTime> {
     found
 }
 
-/// Records `program` twice, deletes the binary and all else in its folder, and replays both traces.
-fn assert_self_contained(program: &str) {
+/// Records a program twice, deletes the binary and all else in its folder, and replays both traces.
+fn assert_self_contained(args: &[&str]) {
     for profile in Profile::ALL {
         let sandbox = Sandbox::new();
         let binary = sandbox.copy(cargo::programs(profile));
         sandbox.write("input", "read from a file");
-        let recordings = [(); 2].map(|()| sandbox.record(&binary, &[program, "input"]));
+        let recordings = [(); 2].map(|()| sandbox.record(&binary, args));
         let [first, second] = recordings
             .each_ref()
             .map(|recording| recording.outcome.assert_success());
@@ -48,32 +48,32 @@ fn assert_self_contained(program: &str) {
 
 #[test]
 fn time_randomness_and_files_replay_from_the_trace_alone() {
-    assert_self_contained("inputs::everything_at_once");
+    assert_self_contained(&["inputs::everything_at_once", "input"]);
 }
 
 #[test]
 fn a_timer_that_samples_a_loop_replays_from_the_trace_alone() {
-    assert_self_contained("signals::timer_samples_loop");
+    assert_self_contained(&["signals::timer_samples_loop"]);
 }
 
 #[test]
 fn racing_threads_replay_from_the_trace_alone() {
-    assert_self_contained("threads::spin_and_race");
+    assert_self_contained(&["threads::spin_and_race"]);
 }
 
 #[test]
 fn a_backtrace_replays_from_the_trace_alone() {
-    assert_self_contained("endings::caught_panic");
+    assert_self_contained(&["endings::caught_panic"]);
 }
 
 #[test]
 fn a_program_that_writes_files_replays_without_writing() {
-    assert_self_contained("sharing::shared_file_stores");
+    assert_self_contained(&["sharing::shared_file_stores"]);
 }
 
 #[test]
 fn a_program_that_execs_replays_from_the_trace_alone() {
-    assert_self_contained("exec::chain");
+    assert_self_contained(&["exec::chain"]);
 }
 
 #[test]
