@@ -6,7 +6,7 @@ use std::fmt::Write;
 use reprise_abi::{Address, Memory, Registers, Unreadable, VectorState};
 
 use crate::error::invalid;
-use crate::expression::Bound;
+use crate::expression::{Bound, QuickCondition};
 use crate::format::{Part, Printer, Spec};
 use crate::machine::Machine;
 use crate::registers::{GprSet, Known};
@@ -24,6 +24,7 @@ pub struct PreparedFormat {
 pub struct PreparedCondition {
     program: Program,
     condition: Bound,
+    quick: Option<QuickCondition>,
 }
 
 /// Whether the memory had all that a format asked of it.
@@ -54,6 +55,7 @@ impl Program {
         self.rehearse(|cx| condition.holds(cx).map(drop))?;
         Ok(PreparedCondition {
             program: self.clone(),
+            quick: QuickCondition::new(&condition),
             condition,
         })
     }
@@ -273,8 +275,12 @@ impl PreparedCondition {
             valid: GprSet::ALL,
             vectors,
         };
-        self.condition
-            .holds(&self.program.context(registers, memory))
+        let cx = &self.program.context(registers, memory);
+        let quick = self
+            .quick
+            .as_ref()
+            .and_then(|quick| quick.holds(&self.condition, cx));
+        quick.map_or_else(|| self.condition.holds(cx), Ok)
     }
 }
 

@@ -27,12 +27,34 @@ fn damaged_values_are_short_and_say_so() {
         ],
     );
     let location = recorded.fixture.location("damaged");
-    let commands = ["-x", &format!("break {location}"), "-x", "continue", "-x", "locals"];
-    let outcome = recorded.sandbox.reprise("replay").arg(&recorded.trace).args(commands).run();
+    let commands = [
+        "-x",
+        &format!("break {location}"),
+        "-x",
+        "continue",
+        "-x",
+        "locals",
+    ];
+    let outcome = recorded
+        .sandbox
+        .reprise("replay")
+        .arg(&recorded.trace)
+        .args(commands)
+        .run();
     let locals = outcome.assert_success().stdout_text();
     assert!(locals.len() < 20_000, "{locals}");
-    for (name, sign) in [("chain", "…"), ("units", "…"), ("doubling", "…"), ("noise", "<invalid")] {
-        assert!(locals.lines().any(|line| line.trim_start().starts_with(name) && line.contains(sign)), "{name} in {locals}");
+    for (name, sign) in [
+        ("chain", "…"),
+        ("units", "…"),
+        ("doubling", "…"),
+        ("noise", "<invalid"),
+    ] {
+        assert!(
+            locals
+                .lines()
+                .any(|line| line.trim_start().starts_with(name) && line.contains(sign)),
+            "{name} in {locals}"
+        );
     }
     let whole = recorded.print("damaged", ["chain", "noise"]);
     assert!(whole.iter().all(|text| text.len() < 100_000));

@@ -136,7 +136,7 @@ fn a_bad_format_or_condition_is_refused_before_the_replay() {
         (
             "{order}",
             "true",
-            "`Order` can only be displayed by its own code",
+            "the program has no `Display` for `Order`",
         ),
         (
             "{ratio:x}",
@@ -154,6 +154,33 @@ fn a_bad_format_or_condition_is_refused_before_the_replay() {
             "{outcome}"
         );
     }
+}
+
+#[test]
+fn a_condition_holds_when_its_expression_prints_true() {
+    let recorded = recorded();
+    let location = recorded.fixture.location("end");
+    let conditions = [
+        "order.id % 4 == 3 && order.r#ref.1.1 > index",
+        "negative >= 0 || huge < 5",
+        "boxed + 1 == 6",
+        "order.lines.len() != 2",
+        "numbers.len() * 50 <= small",
+        "negative < index",
+        "order.customer.len() == 9 && maybe != None",
+    ];
+    let mut log = recorded.sandbox.reprise("log");
+    log.arg(&recorded.trace).arg("--bare");
+    for condition in conditions {
+        log.args(["--at", &location, condition, "--if", condition]);
+    }
+    let printed = conditions.iter().zip(recorded.print("end", conditions));
+    let expected: String = printed
+        .filter(|(_, value)| value == "true")
+        .map(|(condition, _)| format!("{condition}\n"))
+        .collect();
+    assert_eq!(expected.lines().count(), 5);
+    assert_eq!(log.run().assert_success().stdout_text(), expected);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! debugger must show.
 
 mod builds;
+mod calls;
 mod damage;
 mod expressions;
 mod generator;

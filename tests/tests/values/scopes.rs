@@ -34,7 +34,10 @@ fn locals_are_the_users_own_and_not_hidden() {
 fn a_variable_has_no_value_until_it_is_bound() {
     let recorded = recorded();
     for marker in ["declared", "scrutinee"] {
-        assert_eq!(recorded.locals(marker), ["limit = Some(4)", "late = <uninitialized>"]);
+        assert_eq!(
+            recorded.locals(marker),
+            ["limit = Some(4)", "late = <uninitialized>"]
+        );
     }
 }
 

@@ -25,14 +25,19 @@ impl Comparison {
                 .compare(left, right, 0)?
             }
         };
-        Ok(match self {
+        Ok(self.accepts(order))
+    }
+
+    #[inline]
+    pub fn accepts(self, order: Option<Ordering>) -> bool {
+        match self {
             Self::Equal => order.is_some_and(Ordering::is_eq),
             Self::NotEqual => !order.is_some_and(Ordering::is_eq),
             Self::Less => order.is_some_and(Ordering::is_lt),
             Self::LessOrEqual => order.is_some_and(Ordering::is_le),
             Self::Greater => order.is_some_and(Ordering::is_gt),
             Self::GreaterOrEqual => order.is_some_and(Ordering::is_ge),
-        })
+        }
     }
 }
 

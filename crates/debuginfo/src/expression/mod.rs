@@ -10,6 +10,7 @@ mod methods;
 mod operators;
 mod parse;
 mod patterns;
+mod quick;
 mod sequences;
 
 use std::fmt;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 pub(crate) use self::bind::Bound;
 use self::operators::{Arithmetic, Cast};
 use self::patterns::Pattern;
+pub(crate) use self::quick::QuickCondition;
 use crate::Error;
 use crate::value::Scalar;
 

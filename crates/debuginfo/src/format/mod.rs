@@ -1,5 +1,6 @@
 //! Formats: text with expressions in braces, and the writing of values as `std::fmt` would.
 
+mod groups;
 mod leaves;
 mod printer;
 mod spec;

@@ -7,7 +7,7 @@ use super::{Scope, Storage, Variable};
 use crate::Program;
 use crate::dwarf::{Entry, ScopeIndex};
 use crate::machine::{Bytecode, Op};
-use crate::types::{Kind, Shape, Type};
+use crate::types::{Kind, Shape};
 
 impl Program {
     /// The address of the future that `frame` is polling, if it is the body of `async` code.
@@ -44,7 +44,7 @@ impl Frame<'_> {
             return None;
         };
         let pin = self.pin()?;
-        let (Storage::Memory(pointer), ty) = (&pin.storage, Type::new(self.image, pin.ty)) else {
+        let (Storage::Memory(pointer), ty) = (&pin.storage, pin.ty()) else {
             return None;
         };
         let &Shape::Transparent(member) = ty.shape() else {

@@ -21,10 +21,12 @@ pub(crate) struct Variable {
 
 impl Variable {
     #[inline]
+    pub fn ty(&self) -> Type<'_> {
+        Type::new(&self.image, self.ty)
+    }
+
+    #[inline]
     pub fn object(&self, cx: &Context<'_>) -> Object<'_> {
-        Object::new(
-            Type::new(&self.image, self.ty),
-            self.storage.at(&cx.machine),
-        )
+        Object::new(self.ty(), self.storage.at(&cx.machine))
     }
 }

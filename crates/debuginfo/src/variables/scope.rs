@@ -12,7 +12,6 @@ use crate::dwarf::{Entry, Function, ScopeIndex, Unit};
 use crate::machine::Op;
 use crate::points::Touched;
 use crate::program::Image;
-use crate::types::Type;
 use crate::{Error, Program, Result, ScopeId, Unavailable, names};
 
 /// One frame's view of the variables, at one instruction.
@@ -238,7 +237,7 @@ impl<'a> Frame<'a> {
         let is_fixed = entry
             .value(gimli::DW_AT_location)
             .is_some_and(|location| location.exprloc_value().is_some());
-        let size = Type::new(self.image, variable.ty).size;
+        let size = variable.ty().size;
         let (&[Op::Register(base, offset)], true) = (
             &address.0[..],
             is_fixed && size > 0 && entry.tag() == gimli::DW_TAG_variable,
