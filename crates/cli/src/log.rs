@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use clap::{ArgMatches, FromArgMatches};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
 use reprise_debugger::{Hit, PrintPoint, Undecided};
 
 use crate::repl::{self, show};
@@ -126,7 +125,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Flags {
         json, bare, pid, ..
     } = args.flags;
-    let mut session = repl::open(trace, pid)?;
+    let (mut session, progress) = repl::open(trace, pid)?;
     let only = pid.map(|_| session.position().moment.stream);
     let log = session.prepare_log(&points, only)?;
     for (point, site) in points.iter().zip(log.sites()) {
@@ -143,9 +142,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         anstyle::Style::new()
     };
-    let mut write = |hit: &Hit| {
+    let write = |out: &mut io::BufWriter<_>, hit: &Hit| {
         if json {
-            return writeln!(out, "{}", show::hit_json(hit));
+            serde_json::to_writer(&mut *out, &show::HitJson::new(hit))?;
+            return writeln!(out);
         }
         if !bare {
             write!(out, "{dim}{}  thread {}  ", hit.position, hit.thread)?;
@@ -163,15 +163,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         show::callers(hit)
             .try_for_each(|line| writeln!(out, "{}", anstream::adapter::strip_str(&line)))
     };
-    let progress = Progress::new();
     let mut count = 0;
-    let undecided = session.run_log(log, |batch: &[Hit], share| {
+    let undecided = session.run_log(log, |batch: &[Hit]| {
         count += batch.len();
-        progress.report(share, batch.len(), || {
-            Ok(batch.iter().try_for_each(&mut write)?)
-        })
+        progress.make_way();
+        batch.iter().try_for_each(|hit| write(&mut out, hit))?;
+        // A hit is worth seeing at once, and a batch of them takes one write.
+        anyhow::Ok(out.flush()?)
     });
-    drop(progress);
+    progress.clear();
     if let Some(skipped) = undecided? {
         say::warning(self::undecided(&skipped));
     }
@@ -191,40 +191,4 @@ pub fn undecided(
 ) -> String {
     let hits = words::count(*count, "hit");
     format!("left out {hits} where the condition has no value, first at {first}: {error}")
-}
-
-/// A bar on the terminal, for a search that is taking a while.
-pub struct Progress {
-    bar: ProgressBar,
-    shown_from: Instant,
-}
-
-impl Progress {
-    const STEPS: f64 = 1000.0;
-
-    pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:30} {percent}%  Ctrl-C stops");
-        let bar = ProgressBar::new(Self::STEPS as u64).with_finish(ProgressFinish::AndClear);
-        Self {
-            bar: bar.with_style(style.expect("the template is well formed")),
-            shown_from: Instant::now() + Duration::from_millis(500),
-        }
-    }
-
-    /// Moves the bar, and keeps it out of the way while `print` writes the hits.
-    pub fn report(
-        &self,
-        share: f64,
-        hits: usize,
-        print: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
-        if Instant::now() < self.shown_from {
-            return print();
-        }
-        self.bar.set_position((share * Self::STEPS) as u64);
-        match hits {
-            0 => Ok(()),
-            _ => self.bar.suspend(print),
-        }
-    }
 }

@@ -1,22 +1,24 @@
 //! One replay with its debug info, and searches through time in it.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use reprise_abi::{Address, AddressRange, Moment, StreamId, ThreadId, Ticks};
+use reprise_abi::{Address, AddressRange, Moment, StreamId, ThreadId};
 use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
 use crate::lines::{self, Lines};
 
+use crate::stack::Paged;
 use crate::{Binaries, Direction, Error, Result};
 
 /// How many hits to note before looking at them, when all of a stretch is wanted.
 pub const LARGE_BATCH: u32 = 1 << 15;
 
 /// A long run gives word of itself at least this often, in ticks: a few times a second.
-pub const SLICE: u64 = 1 << 26;
+const SLICE: u64 = 1 << 26;
 
 /// Which passes of the program a search looks at. The rest never leave the replayed process.
 #[derive(Clone)]
@@ -48,6 +50,16 @@ pub struct Pass {
     pub frame: Address,
 }
 
+/// The ties between long work and whoever is waiting for it.
+#[derive(Default)]
+pub struct Bystander {
+    pub interrupt: Arc<AtomicBool>,
+    pub progress: RefCell<Option<Progress>>,
+}
+
+/// Takes how much of a stream lies before the replay, from 0 to 1.
+type Progress = Box<dyn Fn(f64)>;
+
 pub struct Process {
     pub replay: Replay,
     pub lines: Rc<Lines>,
@@ -56,17 +68,14 @@ pub struct Process {
     no_probes: Probes,
     installed: Probes,
     watched: Vec<AddressRange>,
+    bystander: Rc<Bystander>,
 }
 
 impl Process {
-    pub fn open(
-        binaries: &Binaries,
-        stream: StreamId,
-        interrupt: &Arc<AtomicBool>,
-    ) -> Result<Self> {
+    pub fn open(binaries: &Binaries, stream: StreamId, bystander: &Rc<Bystander>) -> Result<Self> {
         let lines = Rc::new(Lines::new(binaries.program(stream)?));
         let mut replay = Replay::open(binaries.trace().clone(), stream)?;
-        replay.interrupt_on(interrupt.clone());
+        replay.interrupt_on(bystander.interrupt.clone());
         let no_probes = lines::fixed([]);
         Ok(Self {
             replay,
@@ -74,6 +83,7 @@ impl Process {
             lines,
             installed: no_probes.clone(),
             watched: Vec::new(),
+            bystander: bystander.clone(),
             no_probes,
         })
     }
@@ -94,8 +104,8 @@ impl Process {
             false => (replay.threads().iter().find(|view| view.id == thread)?).registers,
         };
         let vectors = replay.vectors(thread);
-        let frames = (self.program()).frames(&registers, vectors.as_ref(), replay.memory());
-        Some(frames.collect())
+        let stack = Paged::new(replay.memory());
+        Some((self.program()).backtrace(&registers, vectors.as_ref(), &stack))
     }
 
     fn install(&mut self, probes: &Probes) {
@@ -123,27 +133,55 @@ impl Process {
 
     /// Goes to a moment that may be far away.
     pub fn jump(&mut self, moment: Moment) -> Result<()> {
-        if self.replay.moment() != moment {
-            self.install(&self.no_probes.clone());
-            self.watch(&[]);
+        if self.replay.moment() == moment {
+            return Ok(());
+        }
+        self.install(&self.no_probes.clone());
+        self.watch(&[]);
+        // The first time through, that is a long run, and worth a word on the way.
+        if let Some(checkpoint) = self.replay.checkpoint_before(moment)
+            && moment.ticks.since(checkpoint.ticks) > SLICE
+            && moment <= self.replay.last_moment()
+        {
+            self.seek(checkpoint)?;
+            self.run(&Filter::new(self.no_probes.clone()), Some(moment), 1)?;
         }
         self.seek(moment)
     }
 
-    /// Runs until about `batch` hits are noted. Returns whether there may be more before `until`.
+    /// Runs until about `batch` hits are noted, or until there are some and a slice has passed.
+    /// Returns whether there may be more before `until`.
     pub fn run(&mut self, filter: &Filter, until: Option<Moment>, batch: u32) -> Result<bool> {
         self.install(&filter.probes);
         self.watch(&filter.watches);
-        let run = Run {
-            until,
-            thread: filter.thread,
-            frame_floor: filter.frame_floor.0,
-            batch,
-        };
-        match self.replay.run(run)? {
-            Stop::Probe => Ok(Some(self.replay.moment()) != until),
-            Stop::Reached | Stop::End => Ok(false),
-            Stop::Interrupted => Err(Error::Interrupted),
+        loop {
+            let slice = self.after(SLICE);
+            let bound = until.filter(|&until| until < slice).unwrap_or(slice);
+            let stop = self.replay.run(Run {
+                until: Some(bound),
+                thread: filter.thread,
+                frame_floor: filter.frame_floor.0,
+                batch,
+            })?;
+            self.report();
+            let has_notes =
+                || self.replay.hits().next().is_some() || self.replay.writes().next().is_some();
+            match stop {
+                Stop::Reached if Some(bound) != until && !has_notes() => {}
+                Stop::Reached => return Ok(Some(bound) != until),
+                Stop::Probe => return Ok(Some(self.replay.moment()) != until),
+                Stop::End => return Ok(false),
+                Stop::Interrupted => return Err(Error::Interrupted),
+            }
+        }
+    }
+
+    fn report(&self) {
+        if let Some(progress) = &*self.bystander.progress.borrow() {
+            let first = self.replay.first_moment().ticks;
+            let [done, all] =
+                [self.replay.moment(), self.replay.last_moment()].map(|it| it.ticks.since(first));
+            progress(done as f64 / all.max(1) as f64);
         }
     }
 
@@ -269,11 +307,5 @@ impl Process {
             pc: Address::NULL,
             ..now
         }
-    }
-
-    /// How much of the stream lies before `ticks`, from 0 to 1.
-    pub fn share_before(&self, ticks: Ticks) -> f64 {
-        let first = self.replay.first_moment().ticks;
-        ticks.since(first) as f64 / self.replay.last_moment().ticks.since(first).max(1) as f64
     }
 }

@@ -9,7 +9,7 @@ use reprise_debuginfo::{Frame, Program};
 use reprise_trace::{Ending, Kind, Trace};
 
 use crate::breakpoint::Breakpoints;
-use crate::process::Process;
+use crate::process::{Bystander, Process};
 use crate::{Binaries, Error, Position, Result};
 
 /// A trace that is being debugged. After any call, failed or not, it stands at [`Self::position`].
@@ -18,7 +18,7 @@ pub struct Session {
     pub(crate) process: Process,
     pub(crate) focus: Focus,
     pub(crate) breakpoints: Breakpoints,
-    pub(crate) interrupt: Arc<AtomicBool>,
+    pub(crate) bystander: Rc<Bystander>,
 }
 
 /// What the user is looking at.
@@ -81,21 +81,27 @@ impl Session {
     /// Stands at the start of one stream.
     pub fn open_at(trace: Rc<Trace>, stream: StreamId) -> Result<Self> {
         (trace.stream(stream)).ok_or(Error::NoProcess(stream.0.into()))?;
-        let (binaries, interrupt) = (Binaries::new(trace), Arc::default());
-        let process = Process::open(&binaries, stream, &interrupt)?;
+        let (binaries, bystander) = (Binaries::new(trace), Rc::default());
+        let process = Process::open(&binaries, stream, &bystander)?;
         let replay = &process.replay;
         Ok(Self {
             focus: Focus::new(&process, replay.moment().into(), replay.thread())?,
             breakpoints: Breakpoints::default(),
             binaries,
             process,
-            interrupt,
+            bystander,
         })
     }
 
     /// A flag that a signal handler may set, to make the call under way give up.
     pub fn interrupter(&self) -> Arc<AtomicBool> {
-        self.interrupt.clone()
+        self.bystander.interrupt.clone()
+    }
+
+    /// Has long work tell `progress` where in its process it has got to, from 0 to 1. That may be
+    /// very often, and is at least a few times a second.
+    pub fn on_progress(&mut self, progress: impl Fn(f64) + 'static) {
+        self.bystander.progress.replace(Some(Box::new(progress)));
     }
 
     /// The trace.
@@ -234,7 +240,7 @@ impl Session {
                 return Err(Error::WhatIf);
             }
             (self.trace().stream(stream)).ok_or(Error::NoProcess(stream.0.into()))?;
-            self.process = Process::open(&self.binaries, stream, &self.interrupt)?;
+            self.process = Process::open(&self.binaries, stream, &self.bystander)?;
         }
         Ok(())
     }
@@ -247,7 +253,7 @@ impl Session {
     ) -> Result<T> {
         match stream == self.process.stream() {
             true => action(&mut self.process),
-            false => action(&mut Process::open(&self.binaries, stream, &self.interrupt)?),
+            false => action(&mut Process::open(&self.binaries, stream, &self.bystander)?),
         }
     }
 
@@ -259,9 +265,9 @@ impl Session {
 
     /// Does something that moves the replay. Wherever it leaves the focus, the replay follows.
     pub(crate) fn attempt<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.interrupt.store(false, Ordering::Relaxed);
+        self.bystander.interrupt.store(false, Ordering::Relaxed);
         let result = action(self);
-        self.interrupt.store(false, Ordering::Relaxed);
+        self.bystander.interrupt.store(false, Ordering::Relaxed);
         let moment = self.focus.position.moment;
         let back = (self.enter(moment.stream)).and_then(|()| self.process.jump(moment));
         if back.is_err() {

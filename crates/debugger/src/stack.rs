@@ -1,5 +1,8 @@
-//! Reading a stack by the names and owners of its frames.
+//! Reading stacks.
 
+use std::cell::RefCell;
+
+use reprise_abi::{Address, Memory, PAGE_SIZE, Unreadable};
 use reprise_debuginfo::{Frame, Place};
 
 /// The path of a frame's function, or nothing.
@@ -13,4 +16,35 @@ pub fn users_place<'a>(places: impl IntoIterator<Item = &'a Place>) -> Place {
     let innermost = places.peek().copied();
     let place = places.find(|place| place.is_user).or(innermost);
     place.cloned().unwrap_or_default()
+}
+
+/// Memory that is fetched a page at a time. Unwinding reads many words, each close to the last.
+pub struct Paged<'a> {
+    memory: &'a dyn Memory,
+    page: RefCell<(Address, Vec<u8>)>,
+}
+
+impl<'a> Paged<'a> {
+    pub fn new(memory: &'a dyn Memory) -> Self {
+        let page = RefCell::default();
+        Self { memory, page }
+    }
+}
+
+impl Memory for Paged<'_> {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        let (start, mut page) = (address.page_floor(), self.page.borrow_mut());
+        if page.0 != start {
+            *page = (
+                start,
+                self.memory.read_vec(start, PAGE_SIZE).unwrap_or_default(),
+            );
+        }
+        let offset = (address - start) as usize;
+        match page.1.get(offset..offset + buffer.len()) {
+            Some(bytes) => buffer.copy_from_slice(bytes),
+            None => self.memory.read(address, buffer)?,
+        }
+        Ok(())
+    }
 }

@@ -208,9 +208,9 @@ impl Process {
                     .frames
                     .iter()
                     .any(|it| name(it).ends_with("wait_for_readers"));
-            if !only_claims
-                && !(design.hands_over && self.has_handed_over(design, address, &holder, now)?)
-            {
+            let is_gone =
+                design.hands_over && self.has_handed_over(design, address, &holder, now)?;
+            if !only_claims && !is_gone {
                 holders.push(holder);
             }
         }

@@ -101,7 +101,7 @@ impl Words {
                 .map(|file| file.path.display().to_string())
                 .collect(),
             variables: locals.into_iter().map(|local| local.name).collect(),
-            marks: repl.marks.keys().cloned().collect(),
+            marks: repl.known.marks.keys().cloned().collect(),
         }
     }
 

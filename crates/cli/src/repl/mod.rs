@@ -6,6 +6,7 @@ mod help;
 
 mod inspect;
 mod machine;
+mod progress;
 mod reply;
 pub mod show;
 mod stops;
@@ -27,6 +28,7 @@ use reprise_debugger::{Position, Session};
 use reprise_trace::Trace;
 
 use self::inspect::Listing;
+use self::progress::Progress;
 use self::reply::Reply;
 
 use crate::store;
@@ -48,8 +50,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let session = open(args.trace.as_deref(), args.pid)?;
-    let mut repl = Repl::new(session, args.json);
+    let (session, progress) = open(args.trace.as_deref(), args.pid)?;
+    let mut repl = Repl::new(session, Reply::new(args.json, progress));
     if !args.commands.is_empty() {
         let mut all_succeeded = true;
         for line in &args.commands {
@@ -67,10 +69,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Opens a session that Ctrl-C interrupts.
-pub fn open(trace: Option<&str>, pid: Option<i32>) -> Result<Session> {
+/// Opens a session that Ctrl-C interrupts, and that shows its progress.
+pub fn open(trace: Option<&str>, pid: Option<i32>) -> Result<(Session, Rc<Progress>)> {
     let trace = Rc::new(store::open(trace)?);
-    let session = match pid {
+    let mut session = match pid {
         None => Session::open(trace)?,
         Some(pid) => {
             let stream = stream_of(&trace, Pid(pid)).with_context(|| {
@@ -82,7 +84,10 @@ pub fn open(trace: Option<&str>, pid: Option<i32>) -> Result<Session> {
         }
     };
     signal_hook::flag::register(signal_hook::consts::SIGINT, session.interrupter())?;
-    Ok(session)
+    let progress = Rc::new(Progress::new());
+    let bar = progress.clone();
+    session.on_progress(move |share| bar.report(share));
+    Ok((session, progress))
 }
 
 /// The program that a process ended up as. What comes before an `exec` is seldom of interest.
@@ -95,13 +100,9 @@ fn stream_of(trace: &Trace, pid: Pid) -> Option<StreamId> {
 struct Repl {
     session: Session,
     reply: Reply,
-    /// What `hit N` chooses from.
-    hits: Vec<Position>,
-    marks: BTreeMap<String, Position>,
-    /// Where each move began.
-    undo: Vec<Position>,
-    /// Those of the recording, while a what-if has its own.
-    undo_before_what_if: Vec<Position>,
+    known: Bookmarks,
+    /// Those of the recording, while a what-if has its own. Its moments are not the recording's.
+    shelved: Bookmarks,
     /// What a bare `list` goes on from.
     listing: Option<Listing>,
     /// What an empty line repeats.
@@ -109,15 +110,23 @@ struct Repl {
     has_quit: bool,
 }
 
+/// The positions that commands can name.
+#[derive(Default)]
+struct Bookmarks {
+    /// What `hit N` chooses from.
+    hits: Vec<Position>,
+    marks: BTreeMap<String, Position>,
+    /// Where each move began.
+    undo: Vec<Position>,
+}
+
 impl Repl {
-    fn new(session: Session, json: bool) -> Self {
+    fn new(session: Session, reply: Reply) -> Self {
         Self {
             session,
-            reply: Reply::new(json),
-            hits: Vec::new(),
-            marks: BTreeMap::new(),
-            undo: Vec::new(),
-            undo_before_what_if: Vec::new(),
+            reply,
+            known: Bookmarks::default(),
+            shelved: Bookmarks::default(),
             listing: None,
             last_motion: None,
             has_quit: false,
@@ -126,6 +135,7 @@ impl Repl {
 
     /// Carries out a command and answers it. Returns whether it succeeded.
     fn execute(&mut self, line: &str) -> Result<bool> {
+        self.reply.begin();
         let (word, rest) = syntax::split_command(line);
         let outcome = match word {
             "" => Ok(()),

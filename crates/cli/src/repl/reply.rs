@@ -2,35 +2,36 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::rc::Rc;
 
 use anstream::AutoStream;
 use anyhow::Result;
 use reprise_debugger::Session;
 use serde_json::{Map, Value, json};
 
+use super::progress::Progress;
 use super::show;
 use crate::say;
 
-/// Standard output, buffered, and in colour only on a terminal.
-pub type Out = BufWriter<AutoStream<io::Stdout>>;
-
-pub fn stdout() -> Out {
-    BufWriter::with_capacity(1 << 16, anstream::stdout())
-}
-
 /// A command says everything both ways, and this keeps the way that was asked for.
 pub struct Reply {
-    out: Out,
+    out: BufWriter<AutoStream<io::Stdout>>,
+    progress: Rc<Progress>,
     /// `None` when a person is reading.
     fields: Option<Map<String, Value>>,
 }
 
 impl Reply {
-    pub fn new(json: bool) -> Self {
+    pub fn new(json: bool, progress: Rc<Progress>) -> Self {
         Self {
-            out: stdout(),
+            out: BufWriter::with_capacity(1 << 16, anstream::stdout()),
+            progress,
             fields: json.then(Map::new),
         }
+    }
+
+    pub fn begin(&self) {
+        self.progress.clear();
     }
 
     pub fn is_json(&self) -> bool {
@@ -38,10 +39,11 @@ impl Reply {
     }
 
     pub fn line(&mut self, text: impl Display) -> io::Result<()> {
-        match self.fields {
-            None => writeln!(self.out, "{text}"),
-            Some(_) => Ok(()),
+        if self.is_json() {
+            return Ok(());
         }
+        self.progress.make_way();
+        writeln!(self.out, "{text}")
     }
 
     pub fn lines(&mut self, lines: impl IntoIterator<Item = impl Display>) -> io::Result<()> {
@@ -77,6 +79,7 @@ impl Reply {
         session: &Session,
         outcome: Result<()>,
     ) -> Result<bool> {
+        self.progress.clear();
         let error = match outcome {
             Err(error) if error.is::<io::Error>() => return Err(error),
             outcome => outcome.err().map(|error| format!("{error:#}")),

@@ -1,10 +1,12 @@
 //! How places, stacks, source and hits are written.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use reprise_debugger::{Hit, Site};
 use reprise_debuginfo::{Frame, Location, Place};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::say::{BOLD, DIM, GOOD};
@@ -135,18 +137,29 @@ pub fn remarks(location: &Location, site: &Site) -> Vec<String> {
     remarks
 }
 
-pub fn hit_json(hit: &Hit) -> Value {
-    let mut object = json!({
-        "moment": hit.position.to_string(),
-        "thread": hit.thread.0,
-        "file": hit.file.to_string_lossy(),
-        "line": hit.line,
-        "text": hit.text,
-    });
-    if !hit.frames.is_empty() {
-        object["frames"] = frames_json(&hit.frames);
+/// A hit, for scripts. There may be millions, so this is written without building a `Value`.
+#[derive(Serialize)]
+pub struct HitJson<'a> {
+    moment: String,
+    thread: u32,
+    file: Cow<'a, str>,
+    line: u32,
+    text: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    frames: Option<Value>,
+}
+
+impl<'a> HitJson<'a> {
+    pub fn new(hit: &'a Hit) -> Self {
+        Self {
+            moment: hit.position.to_string(),
+            thread: hit.thread.0,
+            file: hit.file.to_string_lossy(),
+            line: hit.line,
+            text: &hit.text,
+            frames: (!hit.frames.is_empty()).then(|| frames_json(&hit.frames)),
+        }
     }
-    object
 }
 
 /// The user's frames that led to a hit.

@@ -9,8 +9,8 @@ use reprise_debugger::{Happening, Hit, PrintPoint};
 use reprise_trace::{Channel, Kind};
 use serde_json::{Value, json};
 
-use super::{Repl, show, syntax};
-use crate::log::{self, Progress};
+use super::{Bookmarks, Repl, show, syntax};
+use crate::log;
 use crate::say::{DIM, DOUBTFUL};
 use crate::words;
 
@@ -30,27 +30,24 @@ impl Repl {
         let Self {
             session,
             reply,
-            hits,
+            known: Bookmarks { hits, .. },
             ..
         } = self;
         hits.clear();
         let mut objects = Vec::new();
-        let progress = Progress::new();
-        let outcome = session.run_log(log, |batch: &[Hit], share| {
-            progress.report(share, batch.len(), || {
-                for hit in batch {
-                    hits.push(hit.position);
-                    if reply.is_json() {
-                        objects.push(show::hit_json(hit));
-                    } else {
-                        reply.line(numbered(hits.len(), hit.position, hit.thread, &hit.text))?;
-                        reply.lines(show::callers(hit))?;
-                    }
+
+        let outcome = session.run_log(log, |batch: &[Hit]| {
+            for hit in batch {
+                hits.push(hit.position);
+                if reply.is_json() {
+                    objects.push(json!(show::HitJson::new(hit)));
+                } else {
+                    reply.line(numbered(hits.len(), hit.position, hit.thread, &hit.text))?;
+                    reply.lines(show::callers(hit))?;
                 }
-                Ok(reply.flush()?)
-            })
+            }
+            anyhow::Ok(reply.flush()?)
         });
-        drop(progress);
         reply.field("hits", objects);
         if let Some(undecided) = outcome? {
             reply.note(log::undecided(&undecided))?;
@@ -59,12 +56,12 @@ impl Repl {
     }
 
     pub(super) fn sum_up(&mut self, noun: &str) -> Result<()> {
-        let hint = if self.hits.is_empty() {
+        let hint = if self.known.hits.is_empty() {
             ""
         } else {
             "; `hit N` goes to one"
         };
-        let count = words::count(self.hits.len(), noun);
+        let count = words::count(self.known.hits.len(), noun);
         Ok(self.reply.line(format_args!("{DIM}{count}{hint}{DIM:#}"))?)
     }
 
@@ -75,7 +72,7 @@ impl Repl {
         .unwrap_or(text);
         let mut lines = self.session.output()?;
         lines.retain(|line| line.text.contains(text));
-        self.hits = lines.iter().map(|line| line.moment.into()).collect();
+        self.known.hits = lines.iter().map(|line| line.moment.into()).collect();
         let mut objects = Vec::new();
         for (number, line) in (1..).zip(lines) {
             let (channel, style) = match line.channel {
@@ -110,17 +107,21 @@ impl Repl {
                 past.pop_front();
             }
         })?;
-        self.hits.clear();
+        self.known.hits.clear();
         let mut objects = Vec::new();
         for event in past.iter().chain(&future) {
-            if self.hits.len() == past.len() {
+            if self.known.hits.len() == past.len() {
                 self.reply
                     .line(format_args!("{} now", show::pointer(true)))?;
             }
-            self.hits.push(event.moment.into());
+            self.known.hits.push(event.moment.into());
             let text = describe(event);
-            self.reply
-                .line(numbered(self.hits.len(), event.moment, event.thread, &text))?;
+            self.reply.line(numbered(
+                self.known.hits.len(),
+                event.moment,
+                event.thread,
+                &text,
+            ))?;
             objects.push(entry_json(event.moment, event.thread, &text));
         }
         self.reply.field("hits", objects);

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use reprise_abi::{Pid, StreamId};
 use reprise_debugger::{Arrival, Direction, Failure, Motion, Position, Session, is_failure};
 
-use reprise_trace::Ending;
+use reprise_trace::{Ending, Origin};
 use serde_json::{Map, Value};
 
 use super::{Repl, show, stream_of, syntax};
@@ -20,7 +20,7 @@ impl Repl {
         let before = self.session.position();
         let result = action(&mut self.session);
         if self.session.position() != before {
-            self.undo.push(before);
+            self.known.undo.push(before);
         }
         Ok(result?)
     }
@@ -66,7 +66,7 @@ impl Repl {
                     .note(format_args!("the condition has no value here: {error}"))?;
                 ("breakpoint", Some(format!("Breakpoint {id}")))
             }
-            Arrival::Start => ("start", Some(self.the_start().into())),
+            Arrival::Start => ("start", Some(self.the_start())),
             Arrival::End => ("end", Some(self.the_end()?)),
             Arrival::Interrupted => ("interrupted", Some("Interrupted".into())),
         };
@@ -79,10 +79,16 @@ impl Repl {
         }
     }
 
-    fn the_start(&self) -> &'static str {
-        match self.session.is_what_if() {
-            true => "The start of the what-if; `rejoin` returns to the recording",
-            false => "The start of the recording",
+    fn the_start(&self) -> String {
+        let stream = (self.session.trace()).stream(self.session.position().moment.stream);
+        match stream.map(|stream| stream.origin) {
+            _ if self.session.is_what_if() => {
+                "The start of the what-if; `rejoin` returns to the recording".into()
+            }
+            Some(Origin::Fork(at) | Origin::Exec(at)) => {
+                format!("The start of this process; `goto {at}` goes to what started it")
+            }
+            _ => "The start of the recording".into(),
         }
     }
 
@@ -92,12 +98,16 @@ impl Repl {
             return Ok(format!("The end of the what-if: {fate}"));
         }
         let ending = self.session.ending(self.session.position().moment.stream)?;
+        let whole = match self.session.trace().streams() {
+            [_] => "the recording",
+            _ => "this process",
+        };
         let hint = match ending.is_some_and(is_failure) {
             true => "; `panic` goes to the cause",
             false => "",
         };
         Ok(format!(
-            "The end of the recording: {}{hint}",
+            "The end of {whole}: {}{hint}",
             words::ending(ending)
         ))
     }
@@ -110,7 +120,7 @@ impl Repl {
     }
 
     pub(super) fn goto(&mut self, target: &str) -> Result<()> {
-        let marked = self.marks.get(target).copied();
+        let marked = self.known.marks.get(target).copied();
         self.jump(marked.map_or_else(|| target.parse(), Ok)?)
     }
 
@@ -128,7 +138,7 @@ impl Repl {
 
     pub(super) fn hit(&mut self, number: &str) -> Result<()> {
         let number: isize = syntax::number(number, "the number of a hit")?;
-        let count = self.hits.len();
+        let count = self.known.hits.len();
         ensure!(
             count > 0,
             "there are no hits to go to\nhelp: list some with `log` or `output`"
@@ -137,7 +147,7 @@ impl Repl {
             ..0 => count.checked_add_signed(number),
             _ => number.unsigned_abs().checked_sub(1),
         };
-        let hit = index.and_then(|index| self.hits.get(index).copied());
+        let hit = index.and_then(|index| self.known.hits.get(index).copied());
         self.jump(
             hit.with_context(|| format!("there is no hit {number}: they go from 1 to {count}"))?,
         )
@@ -146,6 +156,7 @@ impl Repl {
     pub(super) fn mark(&mut self, name: &str) -> Result<()> {
         if name.is_empty() {
             let rows = self
+                .known
                 .marks
                 .iter()
                 .map(|(name, at)| [name.clone(), at.to_string()]);
@@ -161,19 +172,19 @@ impl Repl {
             "a mark's name may not look like a moment"
         );
         let position = self.session.position();
-        self.marks.insert(name.to_owned(), position);
+        self.known.marks.insert(name.to_owned(), position);
         Ok(self
             .reply
             .line(format_args!("`goto {name}` comes back to {position}"))?)
     }
 
     pub(super) fn undo(&mut self, _: &str) -> Result<()> {
-        if self.undo.is_empty() && self.session.is_what_if() {
+        if self.known.undo.is_empty() && self.session.is_what_if() {
             return self.rejoin("");
         }
-        let &position = self.undo.last().context("there is no move to undo")?;
+        let &position = self.known.undo.last().context("there is no move to undo")?;
         self.session.goto(position)?;
-        self.undo.pop();
+        self.known.undo.pop();
         self.show_position()
     }
 

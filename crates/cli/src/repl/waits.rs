@@ -16,7 +16,7 @@ impl Repl {
             Reason::Lock { holders, .. } => &holders[..],
             Reason::Join(_) => &[],
         });
-        self.hits = holders.map(|holder| holder.moment.into()).collect();
+        self.known.hits = holders.map(|holder| holder.moment.into()).collect();
         let cycle = Wait::cycle(&waits).map(|all| all.iter().map(|it| it.0).collect::<Vec<_>>());
         self.reply.field("cycle", json!(cycle));
         self.reply
@@ -35,7 +35,7 @@ impl Repl {
             _ => syntax::number(most, "a count")?,
         };
         let (tasks, more) = self.session.tasks(most)?;
-        self.hits = tasks.iter().map(|task| task.moment.into()).collect();
+        self.known.hits = tasks.iter().map(|task| task.moment.into()).collect();
         self.reply
             .field("tasks", tasks.iter().map(task_json).collect::<Value>());
         for (hit, task) in (1..).zip(&tasks) {

@@ -5,8 +5,8 @@ use reprise_debugger::{Change, Held, Writer};
 use serde_json::{Value, json};
 
 use super::survey::numbered;
-use super::{Repl, show};
-use crate::log::Progress;
+use super::{Bookmarks, Repl, show};
+
 use crate::say::{BOLD, DIM};
 
 impl Repl {
@@ -39,8 +39,8 @@ impl Repl {
         let headline = match origin.change {
             Some(change) => format!("`{expression}` is {}{by}", self.change(change)),
             None => {
-                self.hits = origin.copies;
-                let copies = crate::words::count(self.hits.len(), "move");
+                self.known.hits = origin.copies;
+                let copies = crate::words::count(self.known.hits.len(), "move");
                 format!(
                     "The value is made here{by} {DIM}({copies} back; `hit N` goes to one){DIM:#}"
                 )
@@ -54,35 +54,32 @@ impl Repl {
         let Self {
             session,
             reply,
-            hits,
+            known: Bookmarks { hits, .. },
             ..
         } = self;
         let (mut positions, mut objects) = (Vec::new(), Vec::new());
-        let progress = Progress::new();
-        let tenure = session.history(expression, |batch: &[Held], share| {
-            progress.report(share, batch.len(), || {
-                for Held {
-                    moment,
-                    thread,
-                    place,
-                    text,
-                } in batch
-                {
-                    positions.push((*moment).into());
-                    let at = format_args!("{text}  {DIM}in{DIM:#} {}", show::place(place));
-                    reply.line(numbered(positions.len(), moment, *thread, at))?;
-                    if reply.is_json() {
-                        let mut object = show::place_json(place);
-                        object.insert("moment".into(), json!(moment.to_string()));
-                        object.insert("thread".into(), json!(thread.0));
-                        object.insert("text".into(), json!(text));
-                        objects.push(Value::from(object));
-                    }
+
+        let tenure = session.history(expression, |batch: &[Held]| {
+            for Held {
+                moment,
+                thread,
+                place,
+                text,
+            } in batch
+            {
+                positions.push((*moment).into());
+                let at = format_args!("{text}  {DIM}in{DIM:#} {}", show::place(place));
+                reply.line(numbered(positions.len(), moment, *thread, at))?;
+                if reply.is_json() {
+                    let mut object = show::place_json(place);
+                    object.insert("moment".into(), json!(moment.to_string()));
+                    object.insert("thread".into(), json!(thread.0));
+                    object.insert("text".into(), json!(text));
+                    objects.push(Value::from(object));
                 }
-                Ok(reply.flush()?)
-            })
+            }
+            anyhow::Ok(reply.flush()?)
         });
-        drop(progress);
         if tenure.is_ok() || !positions.is_empty() {
             *hits = positions;
             reply.field("hits", objects);

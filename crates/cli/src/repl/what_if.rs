@@ -16,10 +16,10 @@ impl Repl {
             self.reply
                 .note("the code does not read this variable again, so nothing else will change")?;
         }
+        let known = std::mem::take(&mut self.known);
         if is_first {
-            self.undo_before_what_if = std::mem::take(&mut self.undo);
+            self.shelved = known;
         }
-        self.undo.clear();
         let value = self.session.print(target, Style::BRIEF)?.text;
         self.reply.line(format_args!("{target} = {value}"))?;
         self.reply.field("value", value);
@@ -31,7 +31,7 @@ impl Repl {
     pub(super) fn rejoin(&mut self, _: &str) -> Result<()> {
         ensure!(self.session.is_what_if(), "this is the recording already");
         self.session.rejoin()?;
-        self.undo = std::mem::take(&mut self.undo_before_what_if);
+        self.known = std::mem::take(&mut self.shelved);
         self.reply.line("Back in the recording")?;
         self.show_position()
     }

@@ -61,10 +61,10 @@ impl Track {
         })
     }
 
-    /// Finds some more hits. Returns how much of the stream has been searched.
-    fn refill(&mut self, session: &mut Session, log: &Log) -> Result<f64> {
+    /// Finds some more hits.
+    fn refill(&mut self, session: &mut Session, log: &Log) -> Result<()> {
         if self.stream != session.process.stream() && self.process.is_none() {
-            let process = Process::open(&session.binaries, self.stream, &session.interrupt)?;
+            let process = Process::open(&session.binaries, self.stream, &session.bystander)?;
             self.process = Some(process);
         }
         let process = self.process.as_mut().unwrap_or(&mut session.process);
@@ -80,9 +80,8 @@ impl Track {
         });
         let last = process.replay.last_moment();
         self.pending = sweep.advance(process, last)?.into();
-        let reached = process.replay.moment();
-        self.is_over = reached >= process.replay.last_moment();
-        Ok(process.share_before(reached.ticks))
+        self.is_over = process.replay.moment() >= process.replay.last_moment();
+        Ok(())
     }
 
     fn catch_up(&mut self, trace: &Trace, moment: Moment) -> Result<()> {
@@ -123,12 +122,11 @@ impl Session {
         Ok(Log { sites, bindings })
     }
 
-    /// Hands `sink` the hits as they are found, with the share of the search that is done. It is
-    /// called a few times a second even if there are none. The session stays where it is.
+    /// Hands `sink` the hits as they are found. The session stays where it is.
     pub fn run_log<E: From<Error>>(
         &mut self,
         log: Log,
-        mut sink: impl FnMut(&[Hit], f64) -> Result<(), E>,
+        mut sink: impl FnMut(&[Hit]) -> Result<(), E>,
     ) -> Result<Option<Undecided>, E> {
         let trace = self.trace().clone();
         let mut streams = self.streams();
@@ -137,16 +135,15 @@ impl Session {
             let tracks = streams.iter().map(|&stream| Track::new(&trace, stream));
             let mut tracks: Vec<_> = tracks.collect::<Result<_>>()?;
             let mut undecided: Option<Undecided> = None;
-            let mut share = 0.0;
+
             loop {
                 tracks.sort_by_key(|track| track.serial);
-                let finished = (streams.len() - tracks.len()) as f64;
+
                 let Some((track, others)) = tracks.split_first_mut() else {
                     return Ok(Ok(undecided));
                 };
                 if track.pending.is_empty() {
-                    let searched = finished + track.refill(session, &log)?;
-                    share = f64::max(share, searched / streams.len() as f64);
+                    track.refill(session, &log)?;
                 }
                 let mut hits = Vec::new();
                 for sighting in track.take(&trace, others.first().map(|next| next.serial))? {
@@ -167,7 +164,9 @@ impl Session {
                 if track.is_over && track.pending.is_empty() {
                     tracks.remove(0);
                 }
-                if let Err(error) = sink(&hits, share) {
+                if !hits.is_empty()
+                    && let Err(error) = sink(&hits)
+                {
                     return Ok(Err(error));
                 }
             }

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::plan::{Partial, Plan, Watched};
 use super::{Bound, Hit, PrintPoint};
 use crate::lines::{self, Lines};
-use crate::process::{Filter, LARGE_BATCH, Process, SLICE};
+use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::{Position, Result};
 
 /// A hit that its note does not serve is cheap if the process has stopped there, and dear if it
@@ -254,7 +254,7 @@ impl Sweep {
             ..TRIAL => 1,
             streak => streak.saturating_mul(4).min(LARGE_BATCH),
         };
-        process.run(&self.filter, Some(until.min(process.after(SLICE))), batch)?;
+        process.run(&self.filter, Some(until), batch)?;
 
         self.collect(process)
     }

@@ -33,12 +33,11 @@ pub struct Tenure {
 }
 
 impl Session {
-    /// Hands `sink` each value that an expression's memory takes, with the share of the search
-    /// that is done. The session stays where it is.
+    /// Hands `sink` each value that an expression's memory takes. The session stays where it is.
     pub fn history<E: From<Error>>(
         &mut self,
         expression: &str,
-        mut sink: impl FnMut(&[Held], f64) -> Result<(), E>,
+        mut sink: impl FnMut(&[Held]) -> Result<(), E>,
     ) -> Result<Tenure, E> {
         let now = self.position().moment;
         self.attempt(|session| {
@@ -72,8 +71,8 @@ impl Session {
                 if is_over {
                     ledger.close();
                 }
-                let share = process.share_before(process.replay.moment().ticks);
-                let outcome = sink(&std::mem::take(&mut ledger.done), share);
+
+                let outcome = sink(&std::mem::take(&mut ledger.done));
                 if is_over || outcome.is_err() {
                     return Ok(outcome.map(|()| tenure));
                 }

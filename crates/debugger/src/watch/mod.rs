@@ -13,7 +13,7 @@ use reprise_replayer::Write;
 pub use self::history::{Held, Tenure};
 pub use self::origin::{Origin, Writer};
 use crate::print::{Sighting, Sweep};
-use crate::process::{Filter, Process, SLICE};
+use crate::process::{Filter, Process};
 use crate::{Direction, Result, Session};
 
 /// The bytes below the stack pointer that a leaf function may use.
@@ -160,7 +160,7 @@ impl Watcher {
         let (watches, turn) = self.schedule(process.replay.moment());
         let bound = match self.write {
             Some(_) => process.after(1),
-            None => turn.unwrap_or(until).min(until).min(process.after(SLICE)),
+            None => turn.unwrap_or(until).min(until),
         };
         process.run(
             &Filter {
