@@ -90,12 +90,7 @@ fn main() -> Result<()> {
 
 /// Prints the workload's line, and returns its median ratios: recording, then replay.
 fn measure(binary: &Path, name: &str, options: &Options) -> Result<[f64; 2]> {
-    let once = succeeded(Sandbox::new().command(binary).arg(name).run())?.elapsed;
-    let scale = Duration::from_millis(options.millis)
-        .div_duration_f64(once)
-        .round()
-        .max(1.0)
-        .to_string();
+    let scale = scale_for(binary, name, Duration::from_millis(options.millis))?.to_string();
     let rounds: Vec<Round> = (0..options.rounds)
         .map(|_| round(binary, &[name, &scale]))
         .collect::<Result<_>>()?;
@@ -113,6 +108,22 @@ fn measure(binary: &Path, name: &str, options: &Options) -> Result<[f64; 2]> {
         format!("{:.1} MB", spread(|round| round.trace_megabytes).median),
     ]);
     Ok([record.median, replay.median])
+}
+
+/// The scale at which a workload runs natively for about `time`. The first guess is low where
+/// start-up takes long, so it is corrected once.
+fn scale_for(binary: &Path, name: &str, time: Duration) -> Result<f64> {
+    let mut scale = 1.0_f64;
+    for _ in 0..2 {
+        let run = Sandbox::new()
+            .command(binary)
+            .args([name, &scale.to_string()])
+            .run();
+        scale = (scale * time.div_duration_f64(succeeded(run)?.elapsed))
+            .round()
+            .max(1.0);
+    }
+    Ok(scale)
 }
 
 fn round(binary: &Path, args: &[&str]) -> Result<Round> {

@@ -88,9 +88,7 @@ unsafe fn remap_file() {
 
 /// Trap: programs map at fixed addresses, where a recorder might like to live.
 unsafe fn fixed_addresses() {
-    for address in
-        [0x10_0000_usize, 0x7000_0000, 1 << 32, 0xc0_0000_0000, 1 << 44, 1 << 46]
-    {
+    for address in [0x10_0000_usize, 0x7000_0000, 1 << 32, 0xc0_0000_0000, 1 << 44, 1 << 46] {
         let page = map_at(address as _, 16 * PAGE, READ_WRITE, PRIVATE_MEMORY | MAP_FIXED, -1);
         assert_eq!(page as usize, address);
         show!(page, scribble(page));
