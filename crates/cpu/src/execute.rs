@@ -65,6 +65,7 @@ impl Cpu {
                 let returned = far_return(instruction, registers, memory);
                 return returned.map_or(Outcome::Fault(Fault::PROTECTION), |()| Outcome::Returned);
             }
+            Mnemonic::Lsl => segment_limit(instruction, registers, memory).map(|()| Vec::new()),
             _ => self.ask(instruction, registers).map(|()| Vec::new()),
         };
         if result.as_ref().err().is_none_or(|fault| fault.after) {
@@ -140,6 +141,34 @@ impl Cpu {
     fn components(&self) -> u64 {
         self.cpuid.answer(0xd, 0)[0].into()
     }
+}
+
+/// `lsl`. Linux keeps the number of the core in the limit of one segment.
+fn segment_limit(
+    instruction: &Instruction,
+    registers: &mut Registers,
+    memory: &dyn Memory,
+) -> Result<(), Fault> {
+    const ZERO: u64 = 1 << 6;
+    let operand =
+        instruction.virtual_address(1, 0, |register, _, _| addressing(registers, register));
+    let selector = match gpr(instruction.op1_register()) {
+        Some(register) => Some(registers[register] as u16),
+        None => operand
+            .and_then(|at| memory.read_vec(Address(at), 2).ok())
+            .map(|bytes| u16::from_le_bytes([bytes[0], bytes[1]])),
+    };
+    let limit = match selector.ok_or(Fault::PROTECTION)? | 3 {
+        0x23 | 0x2b | 0x33 => Some(u32::MAX.into()),
+        0x7b => Some(host::core()),
+        _ => None,
+    };
+    registers.flags &= !ZERO;
+    if let Some(limit) = limit {
+        set(registers, instruction.op0_register(), limit);
+        registers.flags |= ZERO;
+    }
+    Ok(())
 }
 
 /// `iretq` and `retfq`, as long as they stay in the program's own 64-bit code.

@@ -4,7 +4,7 @@ use std::fs::OpenOptions;
 
 use libc::{MAP_FIXED, MAP_FIXED_NOREPLACE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers};
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Pid, Registers};
 use reprise_translator::layout::{REGION, RUNTIME, STACK};
 use reprise_translator::runtime;
 
@@ -110,10 +110,46 @@ pub fn after_exec(
     Ok((shared, registers))
 }
 
+/// Raises a process's limit on descriptors for a while, since it may have used them all.
+struct SpareDescriptors(Pid, libc::rlimit);
+
+impl SpareDescriptors {
+    fn of(pid: Pid) -> Option<Self> {
+        let before = Self::swap(pid, None)?;
+        Self::swap(
+            pid,
+            Some(libc::rlimit {
+                rlim_cur: before.rlim_max,
+                ..before
+            }),
+        )?;
+        Some(Self(pid, before))
+    }
+
+    fn swap(pid: Pid, new: Option<libc::rlimit>) -> Option<libc::rlimit> {
+        let mut old = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        let new = new.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+        // SAFETY: each pointer is null or to a live local.
+        (unsafe { libc::prlimit(pid.0, libc::RLIMIT_NOFILE, new, &mut old) } == 0).then_some(old)
+    }
+}
+
+impl Drop for SpareDescriptors {
+    fn drop(&mut self) {
+        Self::swap(self.0, Some(self.1));
+    }
+}
+
 /// For a forked process, which must stop sharing the engine's memory with its parent.
 pub fn after_fork(tracee: &mut Tracee, cache: AddressRange) -> Result<Shared> {
     // The runtime never uses the far end of its stack.
-    let descriptor = tracee.demand(CREATE, create(STACK.start))?;
+    let descriptor = {
+        let _room = SpareDescriptors::of(tracee.tid());
+        tracee.demand(CREATE, create(STACK.start))?
+    };
     let shared = share(tracee, descriptor, cache)?;
     mapped(tracee.call(map(&shared, descriptor, RUNTIME, CODE, MAP_FIXED))?)?;
     complete(tracee, &shared, descriptor, MAP_FIXED)?;

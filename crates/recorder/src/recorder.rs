@@ -25,6 +25,9 @@ const CHORES: Duration = Duration::from_millis(10);
 /// At most this much is lost if the recorder is killed.
 const FLUSH: Duration = Duration::from_millis(500);
 
+/// Ticks enough for a call to come back that does not wait.
+const INTERLUDE: u64 = 10_000;
+
 pub struct Recorder<'a> {
     pub trace: &'a mut Writer,
     pub threads: Table<ThreadId, Thread>,
@@ -48,6 +51,7 @@ pub struct Recorder<'a> {
     pub ending: Option<Ending>,
     /// The stream that ran last.
     entered: StreamId,
+    last_turn: ThreadId,
     scheduler: Box<dyn Scheduler>,
     pub counts: Counts,
 }
@@ -80,6 +84,7 @@ impl<'a> Recorder<'a> {
             root: Pid(0),
             ending: None,
             entered: StreamId(0),
+            last_turn: ThreadId(0),
             scheduler: request.schedule.scheduler(),
             counts: Counts::default(),
         })
@@ -165,13 +170,34 @@ impl<'a> Recorder<'a> {
                 continue;
             }
             busy_at = now;
-            let turn = self.scheduler.next(self.ready.len());
-            if let Some(id) = self.ready.remove(turn.place) {
-                self.threads[id].is_queued = false;
-                self.surviving(id, |this| this.take_turn(id, turn))?;
-                self.make_ready(id);
-            }
+            self.next_turn()?;
         }
+    }
+
+    /// Most calls that may wait do not. Their thread gets the rest of its turn back, and whoever
+    /// runs meanwhile is kept short: otherwise each such call would cost a spinner's whole slice.
+    fn next_turn(&mut self) -> Result<()> {
+        let mut turn = self.scheduler.next(self.ready.len());
+        let Some(id) = self.ready.remove(turn.place) else {
+            return Ok(());
+        };
+        let previous = std::mem::replace(&mut self.last_turn, id);
+        let is_interlude = previous != id
+            && self
+                .threads
+                .0
+                .get(&previous)
+                .is_some_and(|thread| thread.credit > 0);
+        let thread = &mut self.threads[id];
+        thread.is_queued = false;
+        match std::mem::take(&mut thread.credit) {
+            0 if is_interlude => (turn.ticks, turn.stores_more) = (turn.ticks.min(INTERLUDE), None),
+            0 => {}
+            credit => turn.ticks = turn.ticks.min(credit),
+        }
+        self.surviving(id, |this| this.take_turn(id, turn))?;
+        self.make_ready(id);
+        Ok(())
     }
 
     fn chores(&mut self, now: Instant, idle: Duration) -> Result<Option<Ending>> {
@@ -236,7 +262,10 @@ impl<'a> Recorder<'a> {
             && !self.processes[thread.pid].is_suspended
             && !std::mem::replace(&mut thread.is_queued, true)
         {
-            self.ready.push_back(id);
+            match thread.credit {
+                0 => self.ready.push_back(id),
+                _ => self.ready.push_front(id),
+            }
         }
     }
 

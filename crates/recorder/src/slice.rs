@@ -55,6 +55,9 @@ impl Recorder<'_> {
                     stop => self.see_to(id, stop, &mut left)?,
                 },
                 waiting => {
+                    if matches!(waiting, State::InKernel(_)) {
+                        thread.credit = left;
+                    }
                     thread.state = waiting;
                     break;
                 }

@@ -70,6 +70,8 @@ pub struct Thread {
     pub begun: bool,
     pub born: Instant,
     pub own_ticks: Ticks,
+    /// The ticks that were left of its turn when it went into the kernel.
+    pub credit: u64,
     pub is_queued: bool,
     /// Whether it sleeps in the kernel, only so that a signal can reach it.
     pub is_parked: bool,
@@ -96,6 +98,7 @@ impl Thread {
             begun: false,
             born: Instant::now(),
             own_ticks: Ticks(0),
+            credit: 0,
             is_queued: false,
             is_parked: false,
             mask,

@@ -337,6 +337,17 @@ impl Assembler {
         self.bytes(&[0x0f, 0xb6, 0xc9]); // movzx ecx, cl
     }
 
+    /// `and eax, 7`, without touching the flags.
+    pub fn keep_three_bits_of_rax(&mut self) {
+        let times_eight = Operand::Element(Address::NULL, Gpr::Rax);
+        self.lea(Gpr::Rax, times_eight);
+        self.lea(Gpr::Rax, Operand::Sum(Gpr::Rax, Gpr::Rax));
+        self.lea(Gpr::Rax, Operand::Sum(Gpr::Rax, Gpr::Rax));
+        self.load_u8(Gpr::Rax, Gpr::Rax.into());
+        self.lea(Gpr::Rax, times_eight);
+        self.bytes(&[0x0f, 0xb6, 0xc4]); // movzx eax, ah
+    }
+
     pub fn flags_to_rax(&mut self) {
         self.bytes(&[0x9f, 0x0f, 0x90, 0xc0]); // lahf; seto al
     }

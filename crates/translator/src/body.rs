@@ -291,6 +291,7 @@ fn is_input(instruction: &Instruction) -> bool {
             | Rdtsc
             | Rdtscp
             | Rdpid
+            | Lsl
             | Rdrand
             | Rdseed
             | Rdpmc

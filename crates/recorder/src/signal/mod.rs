@@ -84,7 +84,12 @@ impl Recorder<'_> {
             // It was told to go on while we held the signal.
             return Ok(false);
         }
-        let (pid, is_suspended) = (thread.pid, thread.tracee.suffer(signal)?);
+        let pid = thread.pid;
+        if !is_stop {
+            self.prepare_death(pid);
+        }
+        let thread = &mut self.threads[id];
+        let is_suspended = thread.tracee.suffer(signal)?;
         thread.is_parked = true;
         if !is_suspended {
             return thread.unpark().map(|()| false);

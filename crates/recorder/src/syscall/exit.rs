@@ -36,9 +36,7 @@ impl Recorder<'_> {
     pub(super) fn exit(&mut self, id: ThreadId, call: Call) -> Result<()> {
         let pid = self.threads[id].pid;
         if call.sysno() == Some(Sysno::exit_group) || self.processes[pid].threads.len() == 1 {
-            for id in self.processes[pid].threads.clone() {
-                self.release_locks(id);
-            }
+            self.prepare_death(pid);
             self.threads[id].tracee.begin(call)?;
             return self.bury(pid, None);
         }
@@ -51,6 +49,30 @@ impl Recorder<'_> {
             false => drop(thread.tracee.reap()),
         }
         Ok(())
+    }
+
+    /// Releases a process's robust mutexes, while its memory is still there to find them in.
+    pub fn prepare_death(&mut self, pid: Pid) {
+        let threads = self.processes[pid].threads.clone();
+        threads
+            .first()
+            .inspect(|&&first| self.expose(self.threads[first].stream));
+        for id in threads {
+            self.release_locks(id);
+        }
+    }
+
+    /// Prepares for a call that sends `SIGKILL`, of which its target will hear nothing.
+    pub(super) fn foresee_kill(&mut self, call: &Call) {
+        let signal = match call.sysno() {
+            Some(Sysno::kill | Sysno::tkill) => call.args[1],
+            Some(Sysno::tgkill) => call.args[2],
+            _ => return,
+        };
+        let target = self.by_tid.0.get(&Pid(call.args[0] as i32));
+        if let Some(&target) = target.filter(|_| signal as i32 == libc::SIGKILL) {
+            self.prepare_death(self.threads[target].pid);
+        }
     }
 
     /// Marks the robust mutexes that a thread dies with.

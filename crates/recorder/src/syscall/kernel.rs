@@ -111,6 +111,7 @@ impl Recorder<'_> {
                 return fail(refusal.errno);
             }
         };
+        self.foresee_kill(&call);
         let changes_mapped_file = self.objects.has_files() && self.expose_target(id, &call);
         let waits = plan.blocking() == Blocking::Maybe
             && !changes_mapped_file
@@ -245,7 +246,7 @@ impl Recorder<'_> {
             if let Some(printing) = &underway.printing {
                 self.log_output(id, call, printing, result);
             }
-            self.hide_engine(id, call, result as i32)?;
+            result = self.vet_opened(id, call, result)?;
             self.nudge(call)?;
         }
         self.reply(id, result)

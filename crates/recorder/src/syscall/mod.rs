@@ -5,7 +5,7 @@ mod exit;
 mod futex;
 mod kernel;
 mod mapping;
-mod maps;
+mod opened;
 mod output;
 mod own;
 mod scratch;

@@ -1,6 +1,6 @@
 //! Moving the program's own operands: instructions that stay as they are, but for where they stand.
 
-use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, OpKind, Register};
+use iced_x86::{Code, Decoder, DecoderOptions, Encoder, Instruction, Mnemonic, OpKind, Register};
 use reprise_abi::{Address, Gpr};
 
 use super::Emitter;
@@ -19,6 +19,12 @@ impl Emitter<'_> {
         let bytes = body.bytes_of(step);
         self.site(step.pc(), SiteState::Inside);
         let Some(address) = rip_relative(&step.instruction) else {
+            if matches!(
+                step.instruction.mnemonic(),
+                Mnemonic::Xrstor | Mnemonic::Xrstor64
+            ) {
+                return self.copy_restore(step, bytes);
+            }
             return self.asm.bytes(bytes);
         };
         let near = distance(self.asm.here() + bytes.len() as u64, address)
@@ -31,6 +37,19 @@ impl Emitter<'_> {
             }
             None => self.copy_far(step.pc(), &step.instruction, address),
         }
+    }
+
+    /// The program's save area has room only for the state that `cpuid` shows it. Asked for more,
+    /// the processor may touch memory beyond that.
+    fn copy_restore(&mut self, step: &Step, bytes: &[u8]) {
+        if convention::mentioned(&step.instruction) & convention::bit(Gpr::Rax) != 0 {
+            return self.asm.bytes(bytes);
+        }
+        self.asm.store(layout::SPILL, Gpr::Rax);
+        self.asm.keep_three_bits_of_rax();
+        self.site(step.pc(), SiteState::Spilled(Gpr::Rax));
+        self.asm.bytes(bytes);
+        self.asm.load(Gpr::Rax, layout::SPILL);
     }
 
     /// A stored x87 environment would show where in the cache the last such instruction lay.

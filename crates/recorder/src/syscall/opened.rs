@@ -1,0 +1,98 @@
+//! The files in `/proc` that would show the engine's memory, or write the program's unseen.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use reprise_abi::syscall::{Call, Sysno, paths};
+use reprise_abi::{Memory, Pid, ThreadId};
+use reprise_machine::Doing;
+use reprise_machine::layout::STACK;
+
+use crate::Result;
+use crate::procfs::{self, Mapping};
+use crate::recorder::Recorder;
+
+impl Recorder<'_> {
+    /// A path by which we reach what an `open` or `openat` names.
+    pub(super) fn opened_path(&mut self, id: ThreadId, call: &Call) -> Option<PathBuf> {
+        let (thread, stream) = self.both(id);
+        let name = stream
+            .machine
+            .read_c_string(paths(call).next()?, libc::PATH_MAX as usize)
+            .ok()?;
+        let name = Path::new(OsStr::from_bytes(&name));
+        let from = match (call.sysno()?, call.args[0] as i32) {
+            // These mean something else to each process.
+            _ if name.starts_with("/proc") || name.starts_with("/dev") => return None,
+            _ if name.is_absolute() => procfs::path(thread.tid(), "root"),
+            (Sysno::open, _) | (_, libc::AT_FDCWD) => procfs::path(thread.tid(), "cwd"),
+            (_, folder) => procfs::descriptor(thread.tid(), folder),
+        };
+        Some(from.join(name.strip_prefix("/").unwrap_or(name)))
+    }
+
+    /// Looks at what a call has opened, if anything, and gives the result that the program gets.
+    pub(super) fn vet_opened(&mut self, id: ThreadId, call: &Call, result: i64) -> Result<i64> {
+        let flags = match call.sysno() {
+            Some(Sysno::open) => call.args[1],
+            Some(Sysno::openat) => call.args[2],
+            _ => return Ok(result),
+        };
+        match self.traced_file(id, result as i32) {
+            Some((owner, path)) if path.ends_with("maps") => {
+                let text = self.visible_mappings(owner, &path);
+                self.substitute(id, result as u64, flags, &text)?;
+            }
+            Some((_, path))
+                if path.ends_with("mem") && flags as i32 & libc::O_ACCMODE != libc::O_RDONLY =>
+            {
+                self.threads[id]
+                    .tracee
+                    .call(Call::new(Sysno::close, [result as u64]))?;
+                self.warn_refused("opening /proc/PID/mem to write");
+                return Ok((-libc::EACCES).into());
+            }
+            _ => {}
+        }
+        Ok(result)
+    }
+
+    /// For a descriptor of a file in `/proc` about a traced process: one of its threads, and the path.
+    fn traced_file(&self, id: ThreadId, descriptor: i32) -> Option<(ThreadId, PathBuf)> {
+        let path = procfs::descriptor(self.threads[id].tid(), descriptor)
+            .read_link()
+            .ok()?;
+        let (tid, _) = path.to_str()?.strip_prefix("/proc/")?.split_once('/')?;
+        Some((*self.by_tid.0.get(&Pid(tid.parse().ok()?))?, path))
+    }
+
+    fn visible_mappings(&mut self, owner: ThreadId, path: &Path) -> Vec<u8> {
+        let reserved = self.stream_of(owner).machine.reserved();
+        let is_ours = |line: &[u8]| {
+            Mapping::parse(line)
+                .is_some_and(|mapping| reserved.iter().any(|ours| ours.covers(mapping.range)))
+        };
+        let text = fs::read(path).unwrap_or_default();
+        let lines = text
+            .split_inclusive(|&byte| byte == b'\n')
+            .filter(|line| !is_ours(line));
+        lines.flatten().copied().collect()
+    }
+
+    /// Puts a file that holds `text` in the place of a descriptor, which was opened with `flags`.
+    fn substitute(&mut self, id: ThreadId, descriptor: u64, flags: u64, text: &[u8]) -> Result<()> {
+        let tracee = &mut self.threads[id].tracee;
+        // The far end of the runtime's stack holds an empty name.
+        let copy = tracee.call(Call::new(Sysno::memfd_create, [STACK.start.0]))?;
+        if copy >= 0 {
+            fs::write(procfs::descriptor(tracee.tid(), copy as i32), text)
+                .doing("copy a list of mappings")?;
+            let keep = flags & libc::O_CLOEXEC as u64;
+            tracee.call(Call::new(Sysno::dup3, [copy as u64, descriptor, keep]))?;
+            tracee.call(Call::new(Sysno::close, [copy as u64]))?;
+        }
+        Ok(())
+    }
+}
