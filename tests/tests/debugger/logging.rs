@@ -2,7 +2,7 @@
 
 use reprise_tests::{Outcome, Profile};
 
-use crate::{Case, PROFILES, texts};
+use crate::{Case, PROFILES, fixture, texts};
 
 #[track_caller]
 fn assert_prints(log: &Outcome, case: &Case, wanted: impl Fn(&str) -> bool) {
@@ -30,6 +30,13 @@ fn a_log_equals_a_println() {
             assert_prints(&log, &case, |line| line.starts_with(tag));
         }
     }
+}
+
+#[test]
+fn no_hit_is_lost_between_batches() {
+    let case = Case::record(fixture("hot"), Profile::Release, &["60000"]);
+    let log = case.log("hot::work", "{i} {op:?} {name} {items:?}", &["--bare"]);
+    assert_prints(&log, &case, |_| true);
 }
 
 #[test]
