@@ -70,6 +70,20 @@ fn a_variable_that_an_await_has_lost_is_not_shown() {
 }
 
 #[test]
+fn a_future_shows_its_state_and_what_it_still_holds() {
+    let recorded = recorded();
+    recorded.assert_prints(
+        "pending",
+        &[
+            ("future", "Suspend0 { name: \"task\", * }"),
+            ("future.round", "0"),
+            ("future.rounds", "error: `Suspend0` has no field `rounds`"),
+        ],
+    );
+    recorded.assert_prints("finished", &[("future", "Returned")]);
+}
+
+#[test]
 fn thread_locals() {
     let recorded = recorded();
     recorded.assert_prints(

@@ -1,11 +1,13 @@
 //! Plans calls of the program's own functions. Running them is up to the caller.
 
 mod abi;
+mod arguments;
 mod lookup;
 
 use reprise_abi::{Address, Gpr, Memory, Registers, VectorState};
 
-use self::abi::{Leaf, Passing, passing};
+use self::abi::{Passing, passing};
+use self::arguments::{argument, layers, reference_to};
 use self::lookup::Callee;
 use crate::error::invalid;
 use crate::expression::{Bound, Invocation};
@@ -13,8 +15,8 @@ use crate::format::{Part, Spec};
 use crate::names::FunctionPath;
 use crate::program::Image;
 use crate::registers::{GprSet, Known};
-use crate::types::{Kind, Type, TypeId, Width};
-use crate::value::{At, Context, Extent, Object, Value};
+use crate::types::{Kind, Type, TypeId};
+use crate::value::{At, Context, Object, Value};
 use crate::{Error, Format, Frame, PreparedFormat, Printed, Program, Result, Style, Suggestions};
 
 /// A function, and what to put in the six argument registers.
@@ -245,101 +247,6 @@ impl Callee<'_> {
         let parameters: Vec<_> = self.parameters.iter().map(|ty| ty.short_name()).collect();
         format!("{}({})", self.path, parameters.join(", "))
     }
-}
-
-/// The object, and then each that it stands for.
-fn layers<'a>(cx: &Context<'a>, value: &Value<'a>) -> impl Iterator<Item = Object<'a>> {
-    const LONGEST_CHAIN: usize = 16;
-    let object_of = |value: &Value<'a>| match *value {
-        Value::Object(object) => Some(object),
-        _ => None,
-    };
-    std::iter::successors(object_of(value), move |object| {
-        object_of(&object.decode(cx).ok()?)
-    })
-    .take(LONGEST_CHAIN)
-}
-
-fn reference_to(cx: &Context<'_>, object: Object<'_>) -> Result<Vec<Argument>> {
-    let address = match object.at {
-        At::Memory(address) => Argument::Word(address.0),
-        at => {
-            let mut bytes = vec![0; object.ty.size.min(1 << 20) as usize];
-            cx.read(at, &mut bytes)?;
-            Argument::Bytes(bytes)
-        }
-    };
-    Ok(match object.extent {
-        Extent::Length(word) | Extent::VTable(Address(word)) => vec![address, Argument::Word(word)],
-        _ => vec![address],
-    })
-}
-
-/// `None` if values of the type cannot be passed.
-fn argument<'a>(
-    cx: &Context<'a>,
-    value: &Value<'a>,
-    ty: Type<'a>,
-) -> Result<Option<Vec<Argument>>> {
-    if let Kind::Pointer(pointer) = ty.kind()
-        && ty.name.starts_with('&')
-    {
-        let target = ty.get(pointer.target);
-        if let Some(object) = layers(cx, value).find(|layer| layer.ty.name == target.name) {
-            return reference_to(cx, object).map(Some);
-        }
-        let slice = |start, len| Ok(Some(vec![start, Argument::Word(len)]));
-        return match (target.kind(), value.clone().resolve(cx)?) {
-            (Kind::Text(_), Value::Text(text)) => {
-                slice(Argument::Bytes(text.bytes(cx)?.into_owned()), text.len)
-            }
-            (&Kind::Slice(element), Value::List(list))
-                if list.element.name == ty.get(element).name
-                    && (list.len == 0 || list.run_from(0) == list.len) =>
-            {
-                Ok(list
-                    .element(0)
-                    .at
-                    .address()
-                    .map(|start| vec![Argument::Word(start.0), Argument::Word(list.len)]))
-            }
-            (&Kind::Slice(element), Value::Array(items)) => {
-                let encoded = items
-                    .iter()
-                    .map(|item| item.clone().encode(cx, ty.get(element)));
-                slice(
-                    Argument::Bytes(encoded.collect::<Result<Vec<_>>>()?.concat()),
-                    items.len() as u64,
-                )
-            }
-            _ if pointer.width == Width::Thin => Ok(Some(vec![Argument::Bytes(
-                value.clone().encode(cx, target)?,
-            )])),
-            _ => Err(invalid!(
-                "expected `{}`, found `{}`",
-                ty.short_name(),
-                value.type_name()
-            )),
-        };
-    }
-    let bytes = value.clone().encode(cx, ty)?;
-    let word = |leaf: &Leaf| {
-        let bits = cx
-            .number(At::Bytes(&bytes).offset(leaf.offset), leaf.size as u8)
-            .ok()
-            .filter(|_| !leaf.is_float)?;
-        // The callee may count on a narrow integer having been extended.
-        Some(Argument::Word(if let Kind::Int(int) = ty.kind() {
-            int.wrap(bits).bits
-        } else {
-            bits
-        } as u64))
-    };
-    Ok(match passing(ty) {
-        Some(Passing::Scalars(leaves)) => leaves.iter().map(word).collect(),
-        Some(Passing::Indirect) => Some(vec![Argument::Bytes(bytes)]),
-        None => None,
-    })
 }
 
 impl Call {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use gimli::UnitOffset;
 use smallvec::SmallVec;
 
+use super::borrowed::BorrowedLine;
 use super::{Entry, Row, SourceLine, Unit};
 use crate::names::without_generics;
 use crate::points::Points;
@@ -17,53 +18,7 @@ pub(crate) struct Function {
     /// Where calls go.
     pub entry: u64,
     pub points: Points,
-    /// The lines inside the `async` block that is the function's whole body, if it has one.
-    borrowed: Option<BorrowedLines>,
-}
-
-/// `#[tokio::main]` and its kin wrap the body in an `async` block, and give the code that runs the
-/// block the position of its last statement. That code belongs on the function's first line.
-struct BorrowedLines {
-    head: SourceLine,
-    inside: Range<u32>,
-}
-
-impl BorrowedLines {
-    fn find(function: &Entry<'_>, scopes: &[Scope]) -> Option<Self> {
-        let head = SourceLine {
-            file: function
-                .declared_file()
-                .filter(|file| file.is_user)?
-                .clone(),
-            line: function.declared_line()?,
-        };
-        let own = scopes
-            .iter()
-            .filter(|scope| scope.frame == ScopeIndex::ROOT);
-        let mut variables = own
-            .flat_map(|scope| &scope.variables)
-            .filter_map(|&offset| function.unit.entry(offset));
-        let inside = variables.find_map(|variable| {
-            let future = variable.inherited(|entry| entry.follow(gimli::DW_AT_type))?;
-            (future.name()?.starts_with("{async_block_env#")
-                && future.namespace().last()? == without_generics(&function.name()?))
-            .then_some(())?;
-            // Its first state is declared where the block starts, and its second where it ends.
-            let mut lines = future
-                .descendants()
-                .filter_map(|(_, state)| state.declared_line());
-            Some(lines.next()?.saturating_add(1)..lines.next()?)
-        })?;
-        Some(Self { head, inside })
-    }
-
-    fn correct(&self, source: SourceLine) -> SourceLine {
-        if source.file == self.head.file && self.inside.contains(&source.line) {
-            self.head.clone()
-        } else {
-            source
-        }
-    }
+    borrowed: Option<BorrowedLine>,
 }
 
 /// The position of a scope in its function.
@@ -169,7 +124,7 @@ impl Function {
             });
             open.push(scope);
         }
-        function.borrowed = BorrowedLines::find(entry, &function.scopes);
+        function.borrowed = BorrowedLine::find(entry, &function);
         for scope in function.scopes.iter_mut().filter(|scope| scope.depth == 1) {
             if let (ScopeKind::Inlined { call, .. }, Some(borrowed)) =
                 (&mut scope.kind, &function.borrowed)

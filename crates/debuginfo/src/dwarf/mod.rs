@@ -1,5 +1,6 @@
 //! A file's DWARF, read one compilation unit at a time and only when a question needs it.
 
+mod borrowed;
 mod entry;
 mod function;
 mod index;

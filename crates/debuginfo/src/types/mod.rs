@@ -1,5 +1,6 @@
 //! The program's types, each decoded from its entry when a value first needs it.
 
+mod enums;
 mod finder;
 mod read;
 mod recognise;

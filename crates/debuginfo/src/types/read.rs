@@ -4,16 +4,15 @@ use std::cell::OnceCell;
 
 use gimli::{AttributeValue, DW_AT_byte_size, DW_AT_type};
 
-use super::{
-    Definition, Enum, Field, Key, Kind, Member, Pointer, Tag, TypeId, Variant, Width, tail,
-};
+use super::enums::{enumeration, forget_moved_captures, variant_part};
+use super::{Definition, Field, Key, Kind, Member, Pointer, TypeId, Variant, Width, tail};
 use crate::Module;
 use crate::dwarf::Entry;
 use crate::names::{self, without_generics};
 use crate::value::{Encoding, IntType};
 
 /// Types nest less deeply than this through aliases, arrays and pointers. Damaged files have loops.
-const DEEPEST: usize = 32;
+pub(super) const DEEPEST: usize = 32;
 
 pub(super) fn definition(module: &Module, key: Key) -> Definition {
     let entry = |id| module.dwarf().entry(id);
@@ -87,7 +86,7 @@ pub(super) fn tagged<'a>(
     entry.children().filter(move |child| child.tag() == tag)
 }
 
-fn without_aliases(entry: Entry<'_>) -> Option<Entry<'_>> {
+pub(super) fn without_aliases(entry: Entry<'_>) -> Option<Entry<'_>> {
     let is_alias = |entry: &Entry<'_>| {
         matches!(
             entry.tag(),
@@ -135,7 +134,7 @@ pub(super) fn size_of(entry: &Entry<'_>, depth: usize) -> Option<u64> {
     })
 }
 
-fn base(entry: &Entry<'_>, size: u64) -> Option<Kind> {
+pub(super) fn base(entry: &Entry<'_>, size: u64) -> Option<Kind> {
     let AttributeValue::Encoding(encoding) = entry.value(gimli::DW_AT_encoding)? else {
         return None;
     };
@@ -197,7 +196,7 @@ fn wide_pointer(module: &Module, entry: &Entry<'_>, name: &str) -> Option<Kind> 
     }))
 }
 
-fn dimensions(array: &Entry<'_>) -> Vec<u64> {
+pub(super) fn dimensions(array: &Entry<'_>) -> Vec<u64> {
     let len = |range: Entry<'_>| {
         let bound = || range.number(gimli::DW_AT_upper_bound)?.checked_add(1);
         range.number(gimli::DW_AT_count).or_else(bound).unwrap_or(0)
@@ -231,39 +230,6 @@ pub(crate) fn constant(entry: &Entry<'_>, name: gimli::DwAt) -> Option<u128> {
     }
 }
 
-impl Tag {
-    fn new(offset: u64, size: u64, ty: Option<Entry<'_>>) -> Option<Self> {
-        let kind = ty.and_then(without_aliases).and_then(|ty| base(&ty, size));
-        let is_signed = matches!(kind, Some(Kind::Int(int)) if int.is_signed);
-        (1..=16).contains(&size).then_some(Self {
-            offset,
-            size: size as u8,
-            is_signed,
-        })
-    }
-
-    fn truncate(self, value: u128) -> u128 {
-        value & u128::MAX >> (128 - 8 * u32::from(self.size))
-    }
-}
-
-fn enumeration(entry: &Entry<'_>, size: u64) -> Option<Kind> {
-    let tag = Tag::new(0, size, entry.follow(DW_AT_type));
-    let variant = |child: Entry<'_>| {
-        let value = constant(&child, gimli::DW_AT_const_value)?;
-        let variant = Variant {
-            name: child.name()?,
-            is_tuple: false,
-            fields: Vec::new(),
-        };
-        Some((tag.map(|tag| tag.truncate(value)), variant))
-    };
-    let variants = tagged(entry, gimli::DW_TAG_enumerator)
-        .map(variant)
-        .collect::<Option<_>>()?;
-    Some(Kind::Enum(Enum { tag, variants }))
-}
-
 fn structure(module: &Module, entry: &Entry<'_>) -> Option<Kind> {
     let name = entry.name().unwrap_or_default();
     let is_object = |name: &str| name.starts_with("dyn ");
@@ -275,59 +241,13 @@ fn structure(module: &Module, entry: &Entry<'_>) -> Option<Kind> {
         return None;
     }
     match tagged(entry, gimli::DW_TAG_variant_part).next() {
-        Some(part) => variant_part(module, &part),
+        Some(part) => {
+            let mut choice = variant_part(module, &part)?;
+            forget_moved_captures(&name, &mut choice);
+            Some(Kind::Enum(choice))
+        }
         None => wide_pointer(module, entry, &name)
             .or_else(|| Some(Kind::Struct(variant(module, entry, 0)))),
-    }
-}
-
-fn variant_part(module: &Module, part: &Entry<'_>) -> Option<Kind> {
-    let tag = match part.follow(gimli::DW_AT_discr) {
-        Some(member) => Some(Tag::new(
-            offset_of(&member),
-            size_of(&member, 0)?,
-            member.follow(DW_AT_type),
-        )?),
-        None => None,
-    };
-    let one = |child: Entry<'_>| {
-        let member = tagged(&child, gimli::DW_TAG_member).next()?;
-        let value = tag.zip(constant(&child, gimli::DW_AT_discr_value));
-        let contents = variant(module, &member.follow(DW_AT_type)?, offset_of(&member));
-        Some((value.map(|(tag, value)| tag.truncate(value)), contents))
-    };
-    let mut variants: Vec<_> = tagged(part, gimli::DW_TAG_variant)
-        .map(one)
-        .collect::<Option<_>>()?;
-    if tag.is_none() && variants.len() > 1 {
-        // Without a tag, as in `Result<T, Infallible>`, all variants but one are impossible.
-        let entries = tagged(part, gimli::DW_TAG_variant);
-        let mut possible = entries.map(|entry| is_inhabited(&entry, 0));
-        variants.retain(|_| possible.next() == Some(true));
-    }
-    Some(Kind::Enum(Enum { tag, variants }))
-}
-
-/// Whether a type, a variant or a member can have a value.
-fn is_inhabited(entry: &Entry<'_>, depth: usize) -> bool {
-    let check = |inner: Entry<'_>| depth > DEEPEST || is_inhabited(&inner, depth + 1);
-    match entry.tag() {
-        gimli::DW_TAG_base_type => entry.name().as_deref() != Some("!"),
-        gimli::DW_TAG_member => entry.follow(DW_AT_type).is_none_or(check),
-        gimli::DW_TAG_array_type => {
-            dimensions(entry).contains(&0) || entry.follow(DW_AT_type).is_none_or(check)
-        }
-        gimli::DW_TAG_variant_part => tagged(entry, gimli::DW_TAG_variant).any(check),
-        gimli::DW_TAG_structure_type | gimli::DW_TAG_variant => {
-            let is_part = |child: &Entry<'_>| {
-                matches!(
-                    child.tag(),
-                    gimli::DW_TAG_member | gimli::DW_TAG_variant_part
-                )
-            };
-            entry.children().filter(is_part).all(check)
-        }
-        _ => true,
     }
 }
 
@@ -337,7 +257,7 @@ pub(super) fn offset_of(member: &Entry<'_>) -> u64 {
         .unwrap_or(0)
 }
 
-fn variant(module: &Module, entry: &Entry<'_>, start: u64) -> Variant {
+pub(super) fn variant(module: &Module, entry: &Entry<'_>, start: u64) -> Variant {
     let written = entry.name().unwrap_or_default();
     let name = match written.starts_with('(') {
         true => String::new(),
