@@ -20,13 +20,12 @@ const DEADLOCK_STATUS: i32 = 124;
 /// Natively nothing ends a deadlock, so the program is watched for this long after its first output.
 const DEADLOCK_PATIENCE: Duration = Duration::from_millis(100);
 
-/// Programs that run natively but not yet under recording. Their tests are ignored.
-const KNOWN_GAPS: &[&str] = &[
-    "confinement::no_descriptors_left",
-    "confinement::own_memory_file",
-    "confinement::own_system_call_filter",
-    "messages::shared_robust_mutex",
-    "messages::write_into_child",
+/// Programs that need something that cannot be recorded, each with the recorder's name for it. They
+/// fail under recording; the recorder must say why, and that run must still replay.
+const REFUSED: &[(&str, &str)] = &[
+    ("confinement::own_memory_file", "/proc/PID/mem"),
+    ("confinement::own_system_call_filter", "prctl"),
+    ("messages::write_into_child", "process_vm_writev"),
 ];
 
 fn main() -> ExitCode {
@@ -42,7 +41,7 @@ fn main() -> ExitCode {
 fn trial(program: Program, profile: Profile, chaos: bool) -> Trial {
     let suffix = if chaos { "_chaos" } else { "" };
     let name = format!("{}::{}{suffix}", program.name, profile.name());
-    let ignored = chaos != (profile == Profile::Release) || KNOWN_GAPS.contains(&&*program.name);
+    let ignored = chaos != (profile == Profile::Release);
     let test = move || {
         run_natively(&program, profile);
         if std::env::var_os("REPRISE_TEST_NATIVE").is_none() {
@@ -81,11 +80,19 @@ fn record_and_replay(program: &Program, profile: Profile, chaos: bool) {
     let options: &[&str] = if chaos { &["--chaos"] } else { &[] };
     let recording = sandbox.record_with(options, |command| command.args(&line));
     let recorded = &recording.outcome;
-    recorded.assert_exit(program.status.unwrap_or(DEADLOCK_STATUS));
-    assert!(
-        !recorded.stdout.is_empty(),
-        "the output was lost\n{recorded}"
-    );
+    if let Some((_, what)) = REFUSED.iter().find(|(name, _)| *name == program.name) {
+        let names_it = |line: &str| line.starts_with("warning:") && line.contains(what);
+        assert!(
+            recorded.stderr_text().lines().any(names_it),
+            "no warning names {what}\n{recorded}"
+        );
+    } else {
+        recorded.assert_exit(program.status.unwrap_or(DEADLOCK_STATUS));
+        assert!(
+            !recorded.stdout.is_empty(),
+            "the output was lost\n{recorded}"
+        );
+    }
     let replay = sandbox.assert_replays(&recording);
     assert!(
         own_stderr(&replay) == own_stderr(recorded),
