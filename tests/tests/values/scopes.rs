@@ -21,6 +21,15 @@ fn locals_are_the_users_own_and_not_hidden() {
     let recorded = recorded();
     assert_eq!(recorded.locals("before_let"), ["x = 2"]);
     assert_eq!(
+        recorded.locals("namesakes"),
+        [
+            "val = 2",
+            "result = 11",
+            "iter = 7",
+            "function = fn(Option<u8>)"
+        ]
+    );
+    assert_eq!(
         recorded.locals("in_loop"),
         ["iter = \"mine\"", "args = \"also mine\"", "x = 0"]
     );

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::read::constant;
 pub(crate) use self::shape::{Buffer, Guarded, HashTable, LinkedNodes, Shape, Tree};
-use crate::dwarf::EntryId;
+use crate::dwarf::{Entry, EntryId};
 use crate::names;
 use crate::program::Image;
 use crate::value::{Encoding, IntType};
@@ -52,6 +52,22 @@ impl TypeTable {
             self.slots.push(Box::new((key, OnceCell::new())));
             TypeId(self.slots.len() - 1)
         })
+    }
+
+    /// The type of a field or a variable.
+    pub fn of_holder(&self, holder: &Entry<'_>) -> TypeId {
+        let ty = holder.inherited(|entry| entry.follow(gimli::DW_AT_type));
+        // The type of one function is described as a pointer to it, and only its alignment differs.
+        let is_function = |ty: &Entry<'_>| {
+            holder.inherited(|entry| entry.number(gimli::DW_AT_alignment)) == Some(1)
+                && ty
+                    .follow(gimli::DW_AT_type)
+                    .is_some_and(|target| target.tag() == gimli::DW_TAG_subroutine_type)
+        };
+        match ty {
+            Some(ty) if is_function(&ty) => self.id(Key::Function(ty.id())),
+            ty => self.of(ty.map(|ty| ty.id())),
+        }
     }
 
     /// The type that an attribute refers to. C leaves the attribute out for `void`.

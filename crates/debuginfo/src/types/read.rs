@@ -298,17 +298,7 @@ fn field(module: &Module, member: &Entry<'_>, start: u64) -> Field {
             .or_else(from_top);
         (first.unwrap_or(0), width.clamp(1, 64) as u8)
     });
-    // The type of one function is described as a pointer to it, and only its alignment differs.
-    let is_function = |ty: Entry<'_>| {
-        ty.follow(DW_AT_type)
-            .is_some_and(|target| target.tag() == gimli::DW_TAG_subroutine_type)
-    };
-    let ty = match member.follow(DW_AT_type) {
-        Some(ty) if member.number(gimli::DW_AT_alignment) == Some(1) && is_function(ty.clone()) => {
-            module.types.id(Key::Function(ty.id()))
-        }
-        _ => module.types.of(member.reference(DW_AT_type)),
-    };
+    let ty = module.types.of_holder(member);
     let offset = bits.map_or_else(|| offset_of(member), |(first, _)| first / 8);
     Field {
         name: member.name().unwrap_or_else(|| "_".to_owned()),

@@ -91,17 +91,22 @@ impl<'a> Original<'a> {
             .filter(|variable| !kept.contains(&variable.id()))
     }
 
-    /// Whether `variable` is the iterator of a `for`, whose pattern is declared just inside it.
-    pub fn is_loop_state(&self, variable: &Entry<'_>) -> bool {
+    /// Whether the compiler declares `variable`, to judge by the variables inside its block.
+    pub fn is_made_up(&self, name: &str, variable: &Entry<'_>) -> bool {
         let all = || self.variables.iter().zip(&self.blocks);
         let own = all()
             .find(|(other, _)| other.id() == variable.id())
             .map_or(&[][..], |(_, blocks)| blocks);
-        !own.is_empty()
-            && all().any(|(other, blocks)| {
-                blocks.len() > own.len()
-                    && blocks.starts_with(own)
-                    && other.declared_line() == variable.declared_line()
-            })
+        let mut inside =
+            all().filter(|(_, blocks)| blocks.len() > own.len() && blocks.starts_with(own));
+        match name {
+            // The pattern of a `for` is on the line of its iterator.
+            "iter" => {
+                !own.is_empty()
+                    && inside.any(|(other, _)| other.declared_line() == variable.declared_line())
+            }
+            "val" | "result" if inside.next().is_some() => false,
+            _ => is_desugared(name, variable, &self.variables),
+        }
     }
 }

@@ -135,10 +135,9 @@ impl<'a> Scope<'a> {
 
 impl Locator<'_> {
     pub(super) fn variable(&self, entry: &Entry<'_>) -> Variable {
-        let ty = entry.inherited(|entry| entry.reference(gimli::DW_AT_type));
         Variable {
             image: self.image.clone(),
-            ty: self.image.module.types.of(ty),
+            ty: self.image.module.types.of_holder(entry),
             storage: self.storage(entry),
         }
     }
@@ -196,8 +195,7 @@ impl<'a> Frame<'a> {
             locals.extend(declared.filter_map(|entry| {
                 let name = entry.name()?;
                 Some(Local {
-                    is_hygienic: is_desugared(&name, &entry, all)
-                        || self.is_hygienic(&name, &entry, block),
+                    is_hygienic: self.is_hygienic(&name, &entry, block, all),
                     name,
                     block: Some(block),
                     entry,
@@ -254,22 +252,36 @@ impl<'a> Frame<'a> {
         })
     }
 
-    /// Whether a `for` or a library's macro declares the variable.
-    fn is_hygienic(&self, name: &str, variable: &Entry<'_>, block: ScopeIndex) -> bool {
+    /// Whether the compiler or a library's macro declares a variable that is in scope here.
+    fn is_hygienic(
+        &self,
+        name: &str,
+        variable: &Entry<'_>,
+        block: ScopeIndex,
+        all: &[Entry<'_>],
+    ) -> bool {
         let is_users = |entry: &Entry<'_>| entry.declared_file().map(|file| file.is_user);
-        // The iterator of a `for` is advanced on the line that declares it, which a `let` is not.
+        let declared = variable.declared_line();
+        // The iterator of a `for` is advanced and matched on the line that declares it. A `let` has
+        // at most one store there.
         let is_loop_state = || {
             let rows = self.function[block]
                 .ranges
                 .iter()
                 .flat_map(|range| self.unit.lines().within(range));
-            let mut lines = rows
-                .map(|row| row.line)
-                .chain(self.function.calls_in(block).map(|call| call.line));
-            let declared = variable.declared_line();
-            block != self.index && lines.any(|line| Some(line) == declared)
+            rows.filter(|row| Some(row.line) == declared).count() > 1
+                || self
+                    .function
+                    .calls_in(block)
+                    .any(|call| Some(call.line) == declared)
         };
-        name == "iter" && is_loop_state()
+        let is_made_up = match name {
+            "iter" => block != self.index && is_loop_state(),
+            // The compiler's own are gone by the next line, unlike that of `let val = next()?;`.
+            "val" | "result" => declared == Some(self.line) && is_desugared(name, variable, all),
+            _ => is_desugared(name, variable, all),
+        };
+        is_made_up
             || is_users(variable) == Some(false)
                 && self.entry(self.index).as_ref().and_then(is_users) == Some(true)
     }
@@ -290,8 +302,7 @@ impl<'a> Frame<'a> {
             let Some(name) = entry.name() else { continue };
             let position = locals
                 .partition_point(|local| local.entry.declared_line() <= entry.declared_line());
-            let is_hygienic = is_desugared(&name, entry, &original.variables)
-                || name == "iter" && original.is_loop_state(entry);
+            let is_hygienic = original.is_made_up(&name, entry);
             locals.insert(
                 position,
                 Local {
