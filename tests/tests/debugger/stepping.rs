@@ -185,9 +185,10 @@ fn somewhere(random: &mut fastrand::Rng, markers: &[&str]) -> Vec<String> {
         .into()
 }
 
-const WALKS: [(&str, &[&str]); 2] = [
+const WALKS: [(&str, &[&str]); 3] = [
     ("calls", &["test", "leaf", "sum", "closure", "turn"]),
     ("busy", &["add", "print", "work", "handler"]),
+    ("tasks", &["before", "after"]),
 ];
 
 #[test]
@@ -234,7 +235,7 @@ fn next_mirrors_within_a_frame() {
 fn a_moment_has_one_state_however_it_is_reached() {
     const MOTIONS: [&str; 5] = ["step", "next", "continue", "until", "step 3"];
     let mut random = fastrand::Rng::with_seed(2);
-    for (profile, (name, markers)) in PROFILES.into_iter().zip(WALKS) {
+    for (profile, (name, markers)) in PROFILES.into_iter().cycle().zip(WALKS) {
         let case = Case::new(name, profile);
         let mut commands = somewhere(&mut random, markers);
         for _ in 0..60 {
