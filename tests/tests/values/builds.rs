@@ -77,3 +77,14 @@ fn c_frames() {
         );
     }
 }
+
+#[test]
+fn the_main_of_a_test_harness_is_not_the_users() {
+    let recorded = Recorded::new(fixture("harness.rs").flags(["--test"]), Profile::Debug);
+    let answers = recorded.ask("test", ["thread 1", "backtrace"].map(str::to_owned));
+    let frames = answers[1]["frames"].as_array().expect("a list of frames");
+    let main = frames
+        .iter()
+        .find(|frame| frame["function"] == "harness::main");
+    assert_eq!(main.expect("the first thread is in `main`")["user"], false);
+}

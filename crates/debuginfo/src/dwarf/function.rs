@@ -278,12 +278,12 @@ impl Function {
             .map_or(self.entry, |row| row.address)
     }
 
-    /// Whether this is the `main` that a test harness makes up, and says is at the very start of
-    /// the crate's file.
+    /// Whether this is the `main` that a test harness makes up, which has no column and no line but
+    /// the first of the crate's file.
     pub fn is_made_up(&self, unit: Unit<'_>) -> bool {
         self.scopes.len() == 1
-            && self.rows(unit).all(|row| row.line <= 1 && row.column <= 1)
-            && self.rows(unit).any(|row| row.column == 1)
+            && self.rows(unit).all(|row| row.line <= 1 && row.column == 0)
+            && unit.is_rust()
     }
 
     pub fn has_user_code(&self, unit: Unit<'_>) -> bool {
