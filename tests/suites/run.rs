@@ -103,7 +103,10 @@ impl Runner {
             )?;
             recorded = Some(Recorded {
                 run: TestRun::new(&recording),
-                verified: replay.ending == Ending::Exit(0) && replay.stdout == recording.stdout,
+                // A trace that is cut short replays up to the cut, which proves too little.
+                verified: recording.ending != Ending::Hang
+                    && replay.ending == Ending::Exit(0)
+                    && replay.stdout == recording.stdout,
                 verify_time: replay.elapsed,
             });
         }
