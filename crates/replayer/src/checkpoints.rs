@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use reprise_abi::Moment;
+use reprise_abi::{Moment, Pid};
 use reprise_machine::AddressSpace;
 
 use crate::replay::State;
@@ -16,6 +16,8 @@ const WIDEST: u64 = 16_000_000;
 const NARROWEST: u64 = 250_000;
 /// Copying a large process is slow. Replay runs this many times as long before it does so again.
 const PATIENCE: u32 = 8;
+/// What a fork costs afterwards, for each page that is then written.
+const PAGE_COPY: Duration = Duration::from_micros(1);
 const MEMORY_BUDGET: u64 = 2 << 30;
 const FEWEST: u64 = 4;
 const MOST: u64 = 100;
@@ -31,6 +33,8 @@ pub struct Checkpoint {
 pub struct Checkpoints {
     by_moment: BTreeMap<Moment, Checkpoint>,
     rested_at: Instant,
+    /// The process that was last copied, and its page faults until then.
+    copied: (Pid, u32),
 }
 
 impl Checkpoints {
@@ -38,6 +42,7 @@ impl Checkpoints {
         Self {
             by_moment: BTreeMap::new(),
             rested_at: Instant::now(),
+            copied: (Pid(0), 0),
         }
     }
 
@@ -52,8 +57,13 @@ impl Checkpoints {
             && Instant::now() >= self.rested_at
     }
 
-    /// Adds one at the moment where the replay stands, which took `cost` to make.
-    pub fn add(&mut self, checkpoint: Checkpoint, cost: Duration) {
+    /// Adds one at the moment where the replay stands, which took `cost` to make of `live`.
+    pub fn add(&mut self, checkpoint: Checkpoint, cost: Duration, live: &Stub) {
+        // It will write about as many pages after this fork as it did after the last.
+        let faults = live.page_faults().unwrap_or(0);
+        let (last, before) = std::mem::replace(&mut self.copied, (live.tid(), faults));
+        let written = faults.saturating_sub(if last == live.tid() { before } else { 0 });
+        let cost = cost + written * PAGE_COPY;
         let size = checkpoint.stub.resident_bytes().unwrap_or(0) + checkpoint.shared.bytes();
         let room = (MEMORY_BUDGET / size.max(1)).clamp(FEWEST, MOST);
         let here = checkpoint.state.work;

@@ -301,7 +301,8 @@ impl Replay {
     pub(crate) fn checkpoint(&mut self) -> Result<()> {
         let started = Instant::now();
         let checkpoint = self.freeze()?;
-        self.checkpoints.add(checkpoint, started.elapsed());
+        self.checkpoints
+            .add(checkpoint, started.elapsed(), &self.stub);
         Ok(())
     }
 

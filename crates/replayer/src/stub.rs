@@ -40,6 +40,13 @@ impl Stub {
         Ok(Self(self.0.duplicate()?))
     }
 
+    /// How many page faults it has taken. After a fork, most are for copying a page.
+    pub fn page_faults(&self) -> Option<u32> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.tid())).ok()?;
+        let (_, after_name) = stat.rsplit_once(") ")?;
+        after_name.split(' ').nth(7)?.parse().ok()
+    }
+
     /// How much memory it has in use.
     pub fn resident_bytes(&self) -> Option<u64> {
         let sizes = std::fs::read_to_string(format!("/proc/{}/statm", self.tid())).ok()?;
