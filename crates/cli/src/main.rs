@@ -2,19 +2,27 @@
 
 #![forbid(unsafe_code)]
 
+mod cargo;
 mod completions;
+mod dap;
+mod diff;
 mod doctor;
 mod excerpt;
+mod explain;
+mod gdb;
+mod hunt;
 mod info;
 mod inputs;
 mod log;
 mod ls;
+mod minimize;
 mod record;
 mod repl;
 mod rm;
 mod say;
 mod store;
 mod verify;
+mod view;
 mod words;
 
 use std::env;
@@ -40,12 +48,32 @@ To get started:
 enum Command {
     /// Run a program, and keep a trace of it
     Record(record::Args),
+    /// Build and record a package's tests, and keep the failures
+    Test(cargo::TestArgs),
+    /// Build and record a package's binary
+    Run(cargo::RunArgs),
+    /// Record one binary on behalf of cargo or nextest
+    Runner(cargo::RunnerArgs),
+    /// Rerun a program under varied schedules until it fails
+    Hunt(hunt::Args),
     /// Replay a whole trace, and check that it does what was recorded
     Verify(verify::Args),
     /// Debug a trace, forward and backward
     Replay(repl::Args),
     /// Print values at a line, for every time that it ran
     Log(log::Args),
+    /// Show where two runs part
+    Diff(diff::Args),
+    /// Find the chain of causes and effects that makes one of two runs fail
+    Explain(explain::Args),
+    /// Find the fewest tests, or thread switches, that a failure needs
+    Minimize(minimize::Args),
+    /// Debug a trace in gdb
+    Gdb(gdb::Args),
+    /// Serve an editor, by the Debug Adapter Protocol
+    Dap(dap::Args),
+    /// See a trace in the browser
+    View(view::Args),
     /// List what a run took from outside: files, variables, clocks, sockets and more
     Inputs(inputs::Args),
     /// List the traces in the store
@@ -64,9 +92,19 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Record(args) => Ok(record::run(args)),
+            Self::Test(args) => cargo::test(args),
+            Self::Run(args) => cargo::run(args),
+            Self::Runner(args) => cargo::runner(args),
+            Self::Hunt(args) => hunt::run(args),
             Self::Verify(args) => verify::run(args),
             Self::Replay(args) => repl::run(args),
             Self::Log(args) => log::run(args),
+            Self::Diff(args) => diff::run(args),
+            Self::Explain(args) => explain::run(args),
+            Self::Minimize(args) => minimize::run(args),
+            Self::Gdb(args) => gdb::run(args),
+            Self::Dap(args) => dap::run(args),
+            Self::View(args) => view::run(args),
             Self::Inputs(args) => inputs::run(args),
             Self::Ls(args) => ls::run(args),
             Self::Info(args) => info::run(args),

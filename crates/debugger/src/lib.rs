@@ -11,7 +11,6 @@
 
 mod binaries;
 mod breakpoint;
-
 mod error;
 mod failure;
 mod inputs;
@@ -20,10 +19,13 @@ mod motion;
 mod position;
 mod print;
 mod process;
+pub mod remote;
 mod session;
 mod stack;
+pub mod state;
 mod survey;
 mod tasks;
+pub mod timeline;
 mod values;
 mod waits;
 mod watch;

@@ -1,0 +1,3 @@
+//! Questions about two recorded runs.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,1 @@
+//! The program as a machine-level debugger sees it.

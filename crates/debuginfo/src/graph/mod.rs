@@ -1,0 +1,1 @@
+//! All the variables at one moment, and the heap that they reach.

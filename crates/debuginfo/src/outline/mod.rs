@@ -1,0 +1,1 @@
+//! Values as trees that open a level at a time.

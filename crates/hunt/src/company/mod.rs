@@ -1,0 +1,1 @@
+//! The tests in whose company another one fails.

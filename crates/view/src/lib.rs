@@ -1,0 +1,3 @@
+//! The browser view of a recording.
+
+#![forbid(unsafe_code)]
