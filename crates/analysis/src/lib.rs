@@ -1,3 +1,5 @@
 //! Questions about two recorded runs.
 
 #![forbid(unsafe_code)]
+
+pub mod delta;

@@ -1,0 +1,260 @@
+//! Delta debugging: which of many changes make a test fail.
+//!
+//! After Zeller and Hildebrandt, "Simplifying and Isolating Failure-Inducing Input" (TSE 2002).
+//! Both searches take it that the test passes with no items and fails with all of them, and try
+//! neither. They keep the items in order and never try a subset twice.
+//!
+//! A test that has run out of time can answer [`Outcome::Unresolved`] from then on, and the search
+//! ends with the best that it has found.
+
+use std::collections::HashMap;
+
+/// What came of one experiment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It ended as the passing run did.
+    Pass,
+    /// It ended with the failure that is being explained.
+    Fail,
+    /// Neither: it failed in another way, or did not end.
+    Unresolved,
+}
+
+/// A passing subset, and the little more that makes it fail.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Isolated<T> {
+    /// The test passes with these.
+    pub passing: Vec<T>,
+    /// It fails once these are added.
+    pub difference: Vec<T>,
+}
+
+/// A subset of `items` that fails, and does not once any one item is taken out (`ddmin`).
+///
+/// ```
+/// use reprise_analysis::delta::{Outcome, minimize};
+///
+/// let needed = minimize(&[1, 2, 3, 4, 5, 6], |some| {
+///     let fails = some.contains(&2) && some.contains(&5);
+///     Ok::<_, std::io::Error>(if fails { Outcome::Fail } else { Outcome::Pass })
+/// })?;
+/// assert_eq!(needed, [2, 5]);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// The first error of `test`.
+pub fn minimize<T: Clone, E>(
+    items: &[T],
+    test: impl FnMut(&[T]) -> Result<Outcome, E>,
+) -> Result<Vec<T>, E> {
+    let mut trials = Trials::new(items, test);
+    let mut failing: Subset = (0..items.len()).collect();
+    let mut count = 2;
+    'narrow: while failing.len() > 1 {
+        count = count.clamp(2, failing.len());
+        let parts = split(&failing, count);
+        for part in &parts {
+            if trials.outcome(part)? == Outcome::Fail {
+                (failing, count) = (part.clone(), 2);
+                continue 'narrow;
+            }
+        }
+        for part in &parts {
+            let rest = without(&failing, part);
+            if trials.outcome(&rest)? == Outcome::Fail {
+                (failing, count) = (rest, count - 1);
+                continue 'narrow;
+            }
+        }
+        if count == failing.len() {
+            break;
+        }
+        count *= 2;
+    }
+    Ok(pick(items, &failing))
+}
+
+/// A passing and a failing subset of `items` that differ as little as possible (`dd`).
+///
+/// Where no outcome is unresolved, the difference is one item and takes about log₂ n tests.
+///
+/// # Errors
+///
+/// The first error of `test`.
+pub fn isolate<T: Clone, E>(
+    items: &[T],
+    test: impl FnMut(&[T]) -> Result<Outcome, E>,
+) -> Result<Isolated<T>, E> {
+    let mut trials = Trials::new(items, test);
+    let mut passing = Subset::new();
+    let mut difference: Subset = (0..items.len()).collect();
+    let mut count = 2;
+    'narrow: while difference.len() > 1 {
+        count = count.clamp(2, difference.len());
+        for part in split(&difference, count) {
+            let rest = without(&difference, &part);
+            for (added, left, next) in [
+                (&part, &rest, (2, count - 1)),
+                (&rest, &part, (count - 1, 2)),
+            ] {
+                let tried = union(&passing, added);
+                match trials.outcome(&tried)? {
+                    Outcome::Fail => (difference, count) = (added.clone(), next.0),
+                    Outcome::Pass => (passing, difference, count) = (tried, left.clone(), next.1),
+                    Outcome::Unresolved => continue,
+                }
+                continue 'narrow;
+            }
+        }
+        if count == difference.len() {
+            break;
+        }
+        count *= 2;
+    }
+    Ok(Isolated {
+        passing: pick(items, &passing),
+        difference: pick(items, &difference),
+    })
+}
+
+/// Indexes of items, in ascending order.
+type Subset = Vec<usize>;
+
+/// A test, and what it has answered so far.
+struct Trials<'a, T, F> {
+    items: &'a [T],
+    test: F,
+    known: HashMap<Subset, Outcome>,
+}
+
+impl<'a, T: Clone, E, F: FnMut(&[T]) -> Result<Outcome, E>> Trials<'a, T, F> {
+    fn new(items: &'a [T], test: F) -> Self {
+        Self {
+            items,
+            test,
+            known: HashMap::new(),
+        }
+    }
+
+    fn outcome(&mut self, subset: &[usize]) -> Result<Outcome, E> {
+        if let Some(&known) = self.known.get(subset) {
+            return Ok(known);
+        }
+        let outcome = (self.test)(&pick(self.items, subset))?;
+        self.known.insert(subset.to_vec(), outcome);
+        Ok(outcome)
+    }
+}
+
+fn pick<T: Clone>(items: &[T], subset: &[usize]) -> Vec<T> {
+    subset.iter().map(|&index| items[index].clone()).collect()
+}
+
+/// Cuts `subset` into `count` parts of nearly the same size.
+fn split(subset: &[usize], count: usize) -> Vec<Subset> {
+    let edge = |part: usize| part * subset.len() / count;
+    (0..count)
+        .map(|part| subset[edge(part)..edge(part + 1)].to_vec())
+        .collect()
+}
+
+fn without(subset: &[usize], part: &[usize]) -> Subset {
+    let kept = subset
+        .iter()
+        .filter(|index| part.binary_search(index).is_err());
+    kept.copied().collect()
+}
+
+fn union(left: &[usize], right: &[usize]) -> Subset {
+    let mut both = [left, right].concat();
+    both.sort_unstable();
+    both
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::convert::Infallible;
+
+    use super::*;
+
+    /// A test with no pattern to it, but for passing with nothing and failing with everything.
+    fn arbitrary(seed: u64, total: usize, subset: &[usize]) -> Outcome {
+        let bits: u64 = subset.iter().map(|item| 1 << item).sum();
+        match fastrand::Rng::with_seed(seed << 32 | bits).u8(..3) {
+            _ if subset.is_empty() => Outcome::Pass,
+            _ if subset.len() == total => Outcome::Fail,
+            0 => Outcome::Pass,
+            1 => Outcome::Fail,
+            _ => Outcome::Unresolved,
+        }
+    }
+
+    /// Asserts that each subset is new, in order, and neither nothing nor everything.
+    fn strict(seed: u64, total: usize) -> impl FnMut(&[usize]) -> Result<Outcome, Infallible> {
+        let mut seen = HashSet::new();
+        move |subset| {
+            assert!(subset.is_sorted() && (1..total).contains(&subset.len()));
+            assert!(seen.insert(subset.to_vec()), "{subset:?} was tried twice");
+            Ok(arbitrary(seed, total, subset))
+        }
+    }
+
+    #[test]
+    fn no_item_of_a_minimum_can_be_left_out() {
+        for seed in 0..500 {
+            let items: Subset = (0..=seed as usize % 24).collect();
+            let test = |subset: &[usize]| arbitrary(seed, items.len(), subset);
+            let Ok(found) = minimize(&items, strict(seed, items.len()));
+            assert_eq!(test(&found), Outcome::Fail);
+            for &item in &found {
+                assert_ne!(test(&without(&found, &[item])), Outcome::Fail);
+            }
+        }
+    }
+
+    #[test]
+    fn no_item_of_an_isolated_difference_can_change_sides() {
+        for seed in 0..500 {
+            let items: Subset = (0..=seed as usize % 24).collect();
+            let test = |subset: &[usize]| arbitrary(seed, items.len(), subset);
+            let Ok(found) = isolate(&items, strict(seed, items.len()));
+            let failing = union(&found.passing, &found.difference);
+            assert_eq!(test(&found.passing), Outcome::Pass);
+            assert_eq!(test(&failing), Outcome::Fail);
+            for &item in &found.difference {
+                assert_ne!(test(&union(&found.passing, &[item])), Outcome::Pass);
+                assert_ne!(test(&without(&failing, &[item])), Outcome::Fail);
+            }
+        }
+    }
+
+    #[test]
+    fn one_culprit_takes_logarithmic_time() {
+        let items: Subset = (0..1024).collect();
+        for culprit in [0, 341, 1023] {
+            let tests = std::cell::Cell::new(0);
+            let test = |subset: &[usize]| {
+                tests.set(tests.get() + 1);
+                let fails = subset.contains(&culprit);
+                Ok::<_, Infallible>(if fails { Outcome::Fail } else { Outcome::Pass })
+            };
+            assert_eq!(minimize(&items, test), Ok(vec![culprit]));
+            assert!(tests.take() <= 20);
+            assert_eq!(
+                isolate(&items, test).map(|found| found.difference),
+                Ok(vec![culprit])
+            );
+            assert_eq!(tests.take(), 10);
+        }
+    }
+
+    #[test]
+    fn an_error_ends_the_search() {
+        assert_eq!(minimize(&[1, 2], |_| Err("broken")), Err("broken"));
+        assert_eq!(isolate(&[1, 2], |_| Err("broken")), Err("broken"));
+        assert_eq!(minimize(&[0; 0], |_| Err("not run")), Ok(vec![]));
+    }
+}
