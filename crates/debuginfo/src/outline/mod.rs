@@ -1,1 +1,120 @@
 //! Values as trees that open a level at a time.
+
+mod children;
+mod naming;
+
+use std::ops::Range;
+
+use reprise_abi::Memory;
+
+use self::children::Node;
+use crate::error::failed;
+use crate::expression::Bound;
+use crate::value::{Context, Value};
+use crate::{Frame, Program, Result, Style};
+
+/// One row of a tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outline {
+    /// A variable, a field, `[3]` or `["key"]`.
+    pub name: String,
+    /// The value as `{:?}` shows it, cut to fit a line.
+    pub summary: String,
+    /// Its type, without module paths.
+    pub type_name: String,
+    /// An expression for it. A few parts have none, such as those of an `io::Error`.
+    pub expression: Option<String>,
+    /// How many children it has.
+    pub children: u64,
+    /// Whether those are elements or entries, which may be very many, and not fields.
+    pub is_indexed: bool,
+    /// What to ask for its children by.
+    pub branch: Branch,
+}
+
+/// The way to a row. It holds no state, so it means the same at any moment and in any session.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Branch {
+    /// The expression at the top of the tree.
+    pub root: String,
+    /// The number of the child to take at each level, from 0.
+    pub path: Vec<u64>,
+}
+
+/// No page is longer, since the length of a damaged list can be anything.
+const LONGEST_PAGE: u64 = 10_000;
+
+impl Program {
+    /// The top row for `expression` in `frame`.
+    pub fn outline(&self, frame: &Frame, memory: &dyn Memory, expression: &str) -> Result<Outline> {
+        let bound = Bound::new(&expression.parse()?, &self.scope_in(frame))?;
+        let cx = &self.context(frame.registers(), memory);
+        Ok(Outline::top(cx, expression.trim(), bound.evaluate(cx)?))
+    }
+
+    /// A top row for each of [`Self::locals`].
+    pub fn outline_locals(&self, frame: &Frame, memory: &dyn Memory) -> Result<Vec<Outline>> {
+        let scope = self.scope_in(frame);
+        scope.check()?;
+        let cx = &self.context(frame.registers(), memory);
+        let rows = scope.visible().into_iter().filter_map(|local| {
+            let variable = scope.variable(local)?;
+            let value = Value::Object(variable.object(cx));
+            Some(Outline::top(cx, &local.name, value))
+        });
+        Ok(rows.collect())
+    }
+
+    /// Those children of a row whose numbers are in `page`: at most 10,000.
+    pub fn outline_children(
+        &self,
+        frame: &Frame,
+        memory: &dyn Memory,
+        branch: &Branch,
+        page: Range<u64>,
+    ) -> Result<Vec<Outline>> {
+        let bound = Bound::new(&branch.root.parse()?, &self.scope_in(frame))?;
+        let cx = &self.context(frame.registers(), memory);
+        let mut node = Node::root(&branch.root, bound.evaluate(cx)?);
+        for &number in &branch.path {
+            let child = node.children(cx, number..number.saturating_add(1))?.pop();
+            node = child.ok_or_else(|| failed!("`{}` has no part {number} here", node.name))?;
+        }
+        let page = page.start..page.end.min(page.start.saturating_add(LONGEST_PAGE));
+        let rows = node.children(cx, page.clone())?.into_iter().zip(page);
+        let row = |(child, number)| {
+            let mut branch = branch.clone();
+            branch.path.push(number);
+            Outline::new(cx, child, branch)
+        };
+        Ok(rows.map(row).collect())
+    }
+}
+
+impl Outline {
+    fn top<'a>(cx: &Context<'a>, expression: &str, value: Value<'a>) -> Self {
+        let branch = Branch {
+            root: expression.to_owned(),
+            path: Vec::new(),
+        };
+        Self::new(cx, Node::root(expression, value), branch)
+    }
+
+    fn new<'a>(cx: &Context<'a>, node: Node<'a>, branch: Branch) -> Self {
+        const SUMMARY: Style = Style {
+            pretty: false,
+            limit: 120,
+        };
+        let (children, is_indexed) = node.count(cx);
+        Self {
+            name: node.name,
+            type_name: node.value.type_name(),
+            summary: SUMMARY.text(cx, node.value),
+            expression: node.spelling.text(),
+            children,
+            is_indexed,
+            branch,
+        }
+    }
+}
