@@ -7,6 +7,7 @@ pub mod cargo;
 mod fixture;
 mod outcome;
 mod sandbox;
+mod tool;
 mod watchdog;
 pub mod workloads;
 
@@ -14,6 +15,7 @@ pub use cargo::{Profile, reprise_bin};
 pub use fixture::Fixture;
 pub use outcome::{Ending, Outcome};
 pub use sandbox::{Recording, Sandbox};
+pub use tool::tool;
 pub use watchdog::Watched;
 
 use std::path::Path;

@@ -118,30 +118,50 @@ impl Store {
 
     /// Creates an empty file for the next trace of `program`: `bank-1`, `bank-2` and so on.
     pub fn reserve(&self, program: &Path) -> Result<PathBuf> {
+        let prefix = short_name(program) + "-";
+        let number_of = |entry: &Entry| entry.name.strip_prefix(&prefix)?.parse::<u32>().ok();
+        let last = self.entries()?.iter().filter_map(number_of).max();
+        let mut number = u64::from(last.unwrap_or(0));
+        loop {
+            number += 1;
+            if let Some(path) = self.claim(&format!("{prefix}{number}"))? {
+                return Ok(path);
+            }
+        }
+    }
+
+    /// Creates empty files for `NAME-fail` and `NAME-pass`, or if either is taken, for
+    /// `NAME-2-fail` and `NAME-2-pass`, and so on.
+    pub fn reserve_pair(&self, name: &str) -> Result<[PathBuf; 2]> {
+        let name = plain_name(name);
+        let mut stem = name.clone();
+        let mut number = 1;
+        loop {
+            if let Some(fail) = self.claim(&format!("{stem}-fail"))? {
+                let pass = self.claim(&format!("{stem}-pass"));
+                if let Ok(Some(pass)) = pass {
+                    return Ok([fail, pass]);
+                }
+                fs::remove_file(fail).map_err(|error| self.unusable(error))?;
+                pass?;
+            }
+            number += 1;
+            stem = format!("{name}-{number}");
+        }
+    }
+
+    /// Creates an empty file for the trace `name`, unless another recording got there first.
+    fn claim(&self, name: &str) -> Result<Option<PathBuf>> {
         let mut folder = DirBuilder::new();
         let created = folder.recursive(true).mode(0o700).create(&self.folder);
         created.map_err(|error| self.unusable(error))?;
 
-        let prefix = short_name(program) + "-";
-        let number_of = |entry: &Entry| entry.name.strip_prefix(&prefix)?.parse::<u32>().ok();
-        let mut number = u64::from(
-            self.entries()?
-                .iter()
-                .filter_map(number_of)
-                .max()
-                .unwrap_or(0),
-        );
+        let path = self.folder.join(format!("{name}{EXTENSION}"));
         let mut file = OpenOptions::new();
-        file.write(true).create_new(true).mode(0o600);
-        loop {
-            number += 1;
-            let path = self.folder.join(format!("{prefix}{number}{EXTENSION}"));
-            match file.open(&path) {
-                Ok(_) => return Ok(path),
-                // Another recording got there first.
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                Err(error) => return Err(self.unusable(error)),
-            }
+        match file.write(true).create_new(true).mode(0o600).open(&path) {
+            Ok(_) => Ok(Some(path)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
+            Err(error) => Err(self.unusable(error)),
         }
     }
 
@@ -192,15 +212,22 @@ impl Store {
 }
 
 /// The program's name, as one plain word without the hash that cargo gives a test.
-fn short_name(program: &Path) -> String {
+pub fn short_name(program: &Path) -> String {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     let is_hash = |tail: &str| tail.len() == 16 && tail.bytes().all(|c| c.is_ascii_hexdigit());
     let name = match name.rsplit_once('-') {
         Some((name, tail)) if is_hash(tail) => name,
         _ => &name,
     };
+    plain_name(name).chars().take(40).collect()
+}
+
+/// `name` as a word that needs no quotes and fits in a file's name.
+fn plain_name(name: &str) -> String {
+    const MOST_BYTES: usize = 200;
     let plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-    let name = name.trim_start_matches(['-', '.']).chars().take(40);
+    let name = name.trim_start_matches(['-', '.']).replace("::", "-");
+    let name = name[..name.floor_char_boundary(MOST_BYTES)].chars();
     let name: String = name.map(|c| if plain(c) { c } else { '_' }).collect();
     if name.is_empty() { "run".into() } else { name }
 }
@@ -227,6 +254,26 @@ mod tests {
         assert_eq!(next("target/debug/deps/bank-0123456789abcdef"), "bank-10");
         assert_eq!(next("bank"), "bank-11");
         assert_eq!(next("./-my app"), "my_app-1");
+    }
+
+    #[test]
+    fn a_pair_leaves_earlier_traces_alone() {
+        let (_root, store) = store_of(&["bank-transfer-2-pass"]);
+        let next = |name| {
+            store
+                .reserve_pair(name)
+                .unwrap()
+                .map(|p| name_of(&p).unwrap())
+        };
+        assert_eq!(
+            next("bank::transfer"),
+            ["bank-transfer-fail", "bank-transfer-pass"]
+        );
+        assert_eq!(
+            next("bank-transfer"),
+            ["bank-transfer-3-fail", "bank-transfer-3-pass"]
+        );
+        assert_eq!(store.entries().unwrap().len(), 5);
     }
 
     #[test]

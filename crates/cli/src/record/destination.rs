@@ -7,6 +7,22 @@ use anyhow::{Context, Result, bail};
 
 use crate::store::Store;
 
+/// The files of a failing run and a passing one.
+pub struct Pair {
+    /// For the run that failed.
+    pub fail: Destination,
+    /// For the run that passed, if there is one.
+    pub pass: Destination,
+}
+
+impl Pair {
+    /// `NAME-fail` and `NAME-pass` in the store, with a number after the name if it is taken.
+    pub fn in_store(name: &str) -> Result<Self> {
+        let [fail, pass] = Store::find()?.reserve_pair(name)?.map(Destination::fresh);
+        Ok(Self { fail, pass })
+    }
+}
+
 /// The file of a trace in the making. Unless it is kept, all is left as it was.
 pub struct Destination {
     /// Where the trace belongs.

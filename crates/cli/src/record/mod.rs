@@ -1,9 +1,9 @@
 //! `reprise record`: runs a program, and keeps a trace of it.
 
 mod destination;
-mod hang;
-mod program;
-mod sources;
+pub mod hang;
+pub mod program;
+pub mod sources;
 
 use std::env;
 use std::ffi::OsString;
@@ -17,7 +17,7 @@ use reprise_cpu::Cpu;
 use reprise_recorder::{Outcome, Request, Schedule};
 use reprise_trace::{Ending, Header, Summary, Writer};
 
-use self::destination::Destination;
+pub use self::destination::{Destination, Pair};
 use self::program::Unrunnable;
 use crate::{say, store, words};
 
@@ -64,7 +64,8 @@ enum Keep {
     Failed,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+/// Reads the value of an option such as `--timeout`.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().map(Duration::try_from_secs_f64);
     let duration = duration.and_then(Result::ok).filter(|time| !time.is_zero());
     duration.ok_or("expected a number of seconds above zero, such as 30 or 0.5")
