@@ -19,7 +19,7 @@ pub enum Whose {
 
 /// A program, with the line points that have been asked for so far.
 pub struct Lines {
-    pub program: Program,
+    program: Program,
     known: RefCell<FxHashMap<(AddressRange, Whose), Points>>,
 }
 
@@ -32,6 +32,10 @@ impl Lines {
             program,
             known: RefCell::default(),
         }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
     }
 
     /// The points of the functions that overlap `range`.

@@ -89,7 +89,7 @@ impl Process {
     }
 
     pub fn program(&self) -> &Program {
-        &self.lines.program
+        self.lines.program()
     }
 
     pub fn stream(&self) -> StreamId {
@@ -108,7 +108,7 @@ impl Process {
         Some((self.program()).backtrace(&registers, vectors.as_ref(), &stack))
     }
 
-    fn install(&mut self, probes: &Probes) {
+    pub fn install(&mut self, probes: &Probes) {
         if !Rc::ptr_eq(probes, &self.installed) {
             self.installed = probes.clone();
             self.replay.set_probes(probes.clone());

@@ -50,7 +50,7 @@ pub struct Thread {
 
 impl Focus {
     /// Looks at a thread of a process that stands at `position`.
-    fn new(process: &Process, position: Position, thread: ThreadId) -> Result<Self> {
+    pub fn new(process: &Process, position: Position, thread: ThreadId) -> Result<Self> {
         let mut frames = process.frames(thread).ok_or(Error::NoThread(thread))?;
         if thread == process.replay.thread() {
             let depth = process.lines.depth(position);

@@ -39,7 +39,7 @@ impl Session {
     }
 
     /// Before `main`, there are no variables through no fault of the build.
-    fn explain(&self, error: debuginfo::Error) -> Error {
+    pub(crate) fn explain(&self, error: debuginfo::Error) -> Error {
         let is_built_well = || {
             self.binaries
                 .has_user_code(self.process.stream())

@@ -212,8 +212,9 @@ impl Trail {
             let stops = level.points.iter().filter(|it| self.is_stop(index, it));
             let cfa = |point: &LinePoint| point.cfa.filter(|_| !level.is_async);
             probes.extend(stops.map(|point| lines::probe(point.address, cfa(point))));
-            probes
-                .extend((level.door).map(|door| lines::probe(door, lines.program.cfa_rule(door))));
+            probes.extend(
+                (level.door).map(|door| lines::probe(door, lines.program().cfa_rule(door))),
+            );
         }
         probes.extend(self.blocks.iter().map(|it| lines::probe(it.address, None)));
         lines::fixed(probes)
@@ -234,7 +235,7 @@ impl Trail {
                 lines.position(pass.moment, point.scope.depth()),
             ));
         }
-        let knows_frame = lines.program.cfa_rule(pc).is_some();
+        let knows_frame = lines.program().cfa_rule(pc).is_some();
         let mut levels = self.levels.iter().enumerate().skip(self.left);
         levels.find_map(|(index, level)| {
             let is_same_frame = !knows_frame || level.cfa == Some(pass.frame);
@@ -265,6 +266,6 @@ fn future_of(session: &Session, frame: &Frame) -> Option<Address> {
 fn door(lines: &Lines, caller: &Frame, direction: Direction) -> Option<Address> {
     match direction {
         Direction::Forward => Some(caller.pc),
-        Direction::Backward => lines.program.call_before(caller.pc),
+        Direction::Backward => lines.program().call_before(caller.pc),
     }
 }
