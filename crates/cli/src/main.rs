@@ -13,6 +13,7 @@ mod gdb;
 mod hunt;
 mod info;
 mod inputs;
+mod libtest;
 mod log;
 mod ls;
 mod minimize;
@@ -29,7 +30,7 @@ use std::env;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Record a run of a Rust program, then debug it forward and backward, as often as you like.
 #[derive(Parser)]
@@ -41,6 +42,8 @@ struct Cli {
 
 const EXAMPLES: &str = "\
 To get started:
+  reprise test                               run the tests, and keep a trace of each failure
+  reprise test --until-failure NAME          rerun a flaky test until it fails
   reprise record -- target/debug/app ARGS    run the program, and keep a trace of it
   reprise replay                             debug the newest trace";
 
@@ -49,9 +52,11 @@ enum Command {
     /// Run a program, and keep a trace of it
     Record(record::Args),
     /// Build and record a package's tests, and keep the failures
-    Test(cargo::TestArgs),
+    #[command(after_help = cargo::TEST_EXAMPLES)]
+    Test(cargo::Args),
     /// Build and record a package's binary
-    Run(cargo::RunArgs),
+    #[command(after_help = cargo::RUN_EXAMPLES)]
+    Run(cargo::Args),
     /// Record one binary on behalf of cargo or nextest
     Runner(cargo::RunnerArgs),
     /// Rerun a program under varied schedules until it fails
@@ -94,7 +99,7 @@ impl Command {
             Self::Record(args) => Ok(record::run(args)),
             Self::Test(args) => cargo::test(args),
             Self::Run(args) => cargo::run(args),
-            Self::Runner(args) => cargo::runner(args),
+            Self::Runner(args) => Ok(cargo::runner(args)),
             Self::Hunt(args) => hunt::run(args),
             Self::Verify(args) => verify::run(args),
             Self::Replay(args) => repl::run(args),
@@ -116,10 +121,14 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let words = cargo::set_apart(env::args_os().collect(), &Cli::command());
+    let passes_status_on = words
+        .get(1)
+        .is_some_and(|it| it == "record" || it == "runner");
+    let cli = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
-        // From `record`, the usual status would pass for the program's own.
-        Err(error) if error.use_stderr() && env::args_os().nth(1) == Some("record".into()) => {
+        // The usual status would pass for the program's own.
+        Err(error) if error.use_stderr() && passes_status_on => {
             let _ = error.print();
             return ExitCode::from(record::OUR_ERROR);
         }

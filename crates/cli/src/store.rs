@@ -49,7 +49,9 @@ pub fn first_stream(trace: &Trace) -> Result<&StreamInfo> {
 
 /// The shortest `TRACE` argument that stands for this file.
 pub fn handle(path: &Path) -> String {
-    let stored = Store::find().is_ok_and(|store| path.parent() == Some(&store.folder));
+    let whole = |folder: &Path| std::path::absolute(folder).ok();
+    let stored =
+        Store::find().is_ok_and(|store| path.parent().and_then(whole) == whole(&store.folder));
     let name = name_of(path).filter(|_| stored);
     name.unwrap_or_else(|| path.display().to_string())
 }
@@ -148,6 +150,23 @@ impl Store {
             number += 1;
             stem = format!("{name}-{number}");
         }
+    }
+
+    /// Creates an empty file for the partner of the stored trace `failure`, unless it has one.
+    pub fn reserve_pass(&self, failure: &Path) -> Result<Option<PathBuf>> {
+        let name = name_of(failure).unwrap_or_default();
+        self.claim(&format!(
+            "{}-pass",
+            name.strip_suffix("-fail").unwrap_or(&name)
+        ))
+    }
+
+    /// The failing traces whose names may have come from `name`, oldest first.
+    pub fn failures(&self, name: &str) -> Result<Vec<PathBuf>> {
+        let name = plain_name(name);
+        let mut entries = self.entries()?;
+        entries.retain(|entry| entry.name.starts_with(&name) && entry.name.ends_with("-fail"));
+        Ok(entries.into_iter().map(|entry| entry.path).collect())
     }
 
     /// Creates an empty file for the trace `name`, unless another recording got there first.

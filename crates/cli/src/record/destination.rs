@@ -56,7 +56,8 @@ impl Destination {
         }
     }
 
-    fn fresh(path: PathBuf) -> Self {
+    /// A file that holds nothing to lose.
+    pub fn fresh(path: PathBuf) -> Self {
         Self {
             draft: path.clone(),
             path,
@@ -84,6 +85,14 @@ impl Destination {
     /// The file to write to.
     pub fn draft(&self) -> &Path {
         &self.draft
+    }
+
+    /// Keeps the trace under another name in the store.
+    pub fn keep_as(self, other: Self) -> Result<PathBuf> {
+        match fs::rename(&self.draft, &other.draft) {
+            Ok(()) => other.keep(),
+            Err(_) => self.keep(),
+        }
     }
 
     /// Puts the trace where it belongs, and says where that is.

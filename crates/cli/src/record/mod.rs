@@ -3,23 +3,22 @@
 mod destination;
 pub mod hang;
 pub mod program;
+mod run;
 pub mod sources;
 
-use std::env;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Result;
-use nix::sys::signal::{SigSet, Signal};
-use reprise_cpu::Cpu;
-use reprise_recorder::{Outcome, Request, Schedule};
-use reprise_trace::{Ending, Header, Summary, Writer};
+use reprise_trace::Ending;
+use serde::{Deserialize, Serialize};
 
 pub use self::destination::{Destination, Pair};
 use self::program::Unrunnable;
-use crate::{say, store, words};
+pub use self::run::{Kept, Manner, Run};
+use crate::say;
 
 /// Our own statuses are those of `timeout` and `env`, which programs seldom use themselves.
 const HUNG: u8 = 124;
@@ -31,15 +30,8 @@ pub struct Args {
     /// Write the trace to this file, and not to the store
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Switch threads at random, to bring out races
-    #[arg(long)]
-    chaos: bool,
-    /// The seed for --chaos, which it implies [default: a random one]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// End the run after this many seconds, and show where each thread is
-    #[arg(long, value_name = "SECS", value_parser = seconds)]
-    timeout: Option<Duration>,
+    #[command(flatten)]
+    manner: Manner,
     /// Which runs to keep a trace of
     #[arg(long, value_name = "RUNS", default_value = "all")]
     keep: Keep,
@@ -56,12 +48,20 @@ The exit status is the program's, or else:
   127    the program was not found
   128+N  signal N ended the run";
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Keep {
+/// Which runs leave a trace.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+pub enum Keep {
     /// Every run
     All,
     /// Every run but one that exits with status 0
     Failed,
+}
+
+impl Keep {
+    /// Whether a run that ended so is one of them.
+    pub fn wants(self, ending: Ending) -> bool {
+        self == Self::All || ending != Ending::Exited(0)
+    }
 }
 
 /// Reads the value of an option such as `--timeout`.
@@ -72,88 +72,31 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn run(args: Args) -> ExitCode {
-    ExitCode::from(record(args).map_or_else(
-        |error| {
-            say::error(format_args!("{error:#}"));
-            error.downcast_ref().map_or(OUR_ERROR, Unrunnable::status)
-        },
-        status_of,
-    ))
+    ExitCode::from(record(args).map_or_else(|error| give_up(&error), status_of))
+}
+
+/// Says why there is no recording, and returns the status to exit with.
+pub fn give_up(error: &anyhow::Error) -> u8 {
+    say::error(format_args!("{error:#}"));
+    error.downcast_ref().map_or(OUR_ERROR, Unrunnable::status)
 }
 
 fn record(args: Args) -> Result<Ending> {
-    let seed = args.seed.or(args.chaos.then(|| fastrand::u32(..).into()));
-    let request = Request {
-        program: program::find(&args.command[0])?,
-        arguments: args.command,
-        schedule: seed.map_or(Schedule::Fair, |seed| Schedule::Chaos { seed }),
-        timeout: args.timeout,
-    };
-    let destination = Destination::choose(args.output.as_deref(), &request.program)?;
-    let mut writer = Writer::create(destination.draft(), header(&request, seed))?;
-    let Outcome {
-        mut summary,
-        binaries,
-    } = reprise_recorder::record(&request, &mut writer)
-        .map_err(|error| program::blame(error, &request.program))?;
-
-    // One more Ctrl-C must not cost the trace its end.
-    let requests_to_stop = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
-    requests_to_stop.thread_block()?;
-    let ending = summary.ending;
-    if args.keep == Keep::Failed && ending == Ending::Exited(0) {
-        summary.warnings.iter().for_each(say::warning);
-        return Ok(ending);
+    let run = Run::record(args.command, args.manner, args.output.as_deref())?;
+    let ending = run.ending();
+    match args.keep.wants(ending) {
+        true => {
+            let kept = run.keep(None)?;
+            kept.explain_hang();
+            kept.announce();
+        }
+        false => run.discard(),
     }
-    let doubts = sources::store(&request.program, binaries, &mut writer)?;
-    summary.warnings.extend(doubts);
-    writer.finish(summary.clone())?;
-    let path = destination.keep()?;
-
-    summary.warnings.iter().for_each(say::warning);
-    if matches!(ending, Ending::Deadlock | Ending::Timeout) {
-        // The trace is safe now, and the report takes as long as the run computed.
-        requests_to_stop.thread_unblock()?;
-        explain_hang(&path, ending);
-    }
-    announce(&path, &summary, seed);
     Ok(ending)
 }
 
-fn header(request: &Request, seed: Option<u64>) -> Header {
-    Header {
-        command: request.arguments.clone(),
-        environment: env::vars_os().collect(),
-        folder: env::current_dir().unwrap_or_default().into(),
-        started: SystemTime::now(),
-        cpu: Cpu::host().model(),
-        recorder: env!("CARGO_PKG_VERSION").into(),
-        seed,
-    }
-}
-
-fn explain_hang(trace: &Path, ending: Ending) {
-    say::error(match ending {
-        Ending::Deadlock => "deadlock: every thread waits, and nothing is left to wake one",
-        _ => "the run is past its timeout; replaying it to see where each thread is",
-    });
-    match hang::report(trace) {
-        Ok(paragraphs) => say::details(format_args!("\n{}\n", paragraphs.join("\n\n"))),
-        Err(error) => say::warning(format_args!("cannot replay the run: {error:#}")),
-    }
-}
-
-fn announce(path: &Path, summary: &Summary, seed: Option<u64>) {
-    let ending = words::ending(Some(summary.ending));
-    let duration = words::duration(summary.duration);
-    let schedule = seed.map_or(String::new(), |seed| format!(", with --seed {seed}"));
-    let trace = words::quoted(store::handle(path));
-    say::status(format_args!(
-        "{ending} after {duration}{schedule}; debug it with `reprise replay {trace}`"
-    ));
-}
-
-fn status_of(ending: Ending) -> u8 {
+/// The status that stands for an ending.
+pub fn status_of(ending: Ending) -> u8 {
     match ending {
         Ending::Exited(status) => status as u8,
         Ending::Killed(signal) | Ending::Interrupted(signal) => 128 | signal as u8,

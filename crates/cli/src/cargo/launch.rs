@@ -1,0 +1,148 @@
+//! Starts cargo with debug info on and this program for its runner, and waits for it.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{self, Path};
+use std::process::{self, Command, ExitStatus};
+
+use anyhow::{Context, Result, bail};
+use cargo_config2::{Config, PathAndArgs};
+use nix::libc::SI_KERNEL;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
+
+use super::line::Wishes;
+use crate::store::Store;
+
+/// A cargo command that is yet to be started.
+pub struct Cargo {
+    /// The command itself.
+    pub command: Command,
+    /// The runner that cargo would have used, if any.
+    pub users_runner: Vec<OsString>,
+}
+
+impl Cargo {
+    /// `cargo SUBCOMMAND ARGUMENTS`.
+    pub fn new(subcommand: &str, arguments: &[OsString], wishes: &Wishes) -> Result<Self> {
+        let config = Config::load().context("cannot read cargo's configuration")?;
+        let mut command = Command::new(config.cargo());
+        command.arg(subcommand);
+        let default = if subcommand == "run" { "dev" } else { "test" };
+        command.args(debug_info(wishes.profile.as_deref().unwrap_or(default)));
+        command.args(arguments);
+        // Tests run in their package's folder, where a relative path would mean another store.
+        command.env("REPRISE_DIR", path::absolute(Store::find()?.folder())?);
+
+        let targets = config.build_target_for_config(&wishes.targets).context(
+            "cannot tell what cargo builds for\nhelp: check that `cargo --version` works here",
+        )?;
+        let mut runners = Vec::new();
+        for target in &targets {
+            let triple = target.triple();
+            if !triple.starts_with("x86_64-") || !triple.contains("-linux-") {
+                bail!(
+                    "cargo would build for {triple}, and reprise records only x86-64 Linux \
+                     programs\nhelp: add `--target x86_64-unknown-linux-gnu`"
+                );
+            }
+            command.env(variable(&format!("TARGET_{triple}_RUNNER")), our_runner()?);
+            runners.push(config.runner(target)?.map(words).unwrap_or_default());
+        }
+        runners.dedup();
+        if runners.len() > 1 {
+            bail!("these targets have different runners\nhelp: give one `--target` at a time");
+        }
+        Ok(Self {
+            command,
+            users_runner: runners.pop().unwrap_or_default(),
+        })
+    }
+
+    /// Runs it to its end. Returns its status, and the last signal that asked us to stop.
+    pub fn run(mut self) -> Result<(ExitStatus, Option<Signal>)> {
+        let mut child = self.command.spawn().context(
+            "cannot run cargo\nhelp: put it on the PATH, or use `reprise record -- BINARY`",
+        )?;
+        // They are blocked only now, since a child inherits that.
+        use Signal::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+        let watched = SigSet::from_iter([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM]);
+        let before = SigSet::thread_get_mask()?;
+        watched.thread_block()?;
+        let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?;
+        let mut request = None;
+        let status = loop {
+            if let Some(status) = child.try_wait()? {
+                break status;
+            }
+            let Some(news) = signals.read_signal()? else {
+                continue;
+            };
+            let signal = Signal::try_from(news.ssi_signo as i32)?;
+            if signal != SIGCHLD {
+                request = Some(signal);
+                // What is typed at the terminal has reached cargo too.
+                if news.ssi_code != SI_KERNEL || signal == SIGHUP {
+                    kill(Pid::from_raw(child.id() as i32), signal)?;
+                }
+            }
+        };
+        let pending = SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK)?;
+        while let Some(news) = pending.read_signal()? {
+            let signal = Signal::try_from(news.ssi_signo as i32)?;
+            request = Some(signal).filter(|it| *it != SIGCHLD).or(request);
+        }
+        before.thread_set_mask()?;
+        Ok((status, request))
+    }
+}
+
+/// The status that a shell would report.
+pub fn shell_status(status: ExitStatus) -> u8 {
+    let signal = status.signal().map(|signal| 128 + signal);
+    status.code().or(signal).unwrap_or(1) as u8
+}
+
+/// The options that give a profile full debug info, unless the environment says otherwise.
+fn debug_info(profile: &str) -> Vec<String> {
+    // In the usual profiles, to spell out that nothing is stripped would rebuild build scripts.
+    let may_strip = !["dev", "test"].contains(&profile);
+    let settings = [
+        Some(("debug", "true")),
+        may_strip.then_some(("strip", "false")),
+    ];
+    let is_open = |key| env::var_os(variable(&format!("PROFILE_{profile}_{key}"))).is_none();
+    let settings = settings
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| is_open(*key));
+    let option = |(key, value)| format!("--config=profile.{profile:?}.{key}={value}");
+    settings.map(option).collect()
+}
+
+/// The environment variable for one of cargo's settings.
+fn variable(setting: &str) -> String {
+    format!("CARGO_{}", setting.to_uppercase().replace(['-', '.'], "_"))
+}
+
+fn our_runner() -> Result<String> {
+    let path = env::current_exe()?;
+    // cargo takes only text here, and splits it at spaces.
+    let plain = path.to_str().filter(|it| !it.contains(char::is_whitespace));
+    let alias = format!("/proc/{}/exe", process::id());
+    Ok(format!("{} runner", plain.unwrap_or(&alias)))
+}
+
+/// The words of a runner. There are none if it is reprise, which cannot record itself.
+fn words(runner: PathAndArgs) -> Vec<OsString> {
+    let is_reprise = |path: &Path| path.ends_with("reprise") || path.ends_with("cargo-reprise");
+    match is_reprise(&runner.path) {
+        true => Vec::new(),
+        false => [runner.path.into()]
+            .into_iter()
+            .chain(runner.args)
+            .collect(),
+    }
+}

@@ -1,0 +1,150 @@
+//! Command lines in which our options are mixed with cargo's.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+/// cargo's options whose value may be a word of its own.
+const TAKE_A_VALUE: [&str; 19] = [
+    "--bench",
+    "--bin",
+    "--color",
+    "--config",
+    "--example",
+    "--exclude",
+    "--features",
+    "--jobs",
+    "--manifest-path",
+    "--message-format",
+    "--package",
+    "--profile",
+    "--target",
+    "--target-dir",
+    "--test",
+    "-F",
+    "-Z",
+    "-j",
+    "-p",
+];
+
+/// Rewrites `reprise test WORDS` as `reprise test OURS -- CARGO'S`, and likewise `run`. So our
+/// options may stand anywhere, and a `--` of the user's reaches cargo.
+pub fn set_apart(mut ours: Vec<OsString>, cli: &clap::Command) -> Vec<OsString> {
+    let name = ours.get(1).filter(|it| *it == "test" || *it == "run");
+    let Some(command) = name.and_then(|name| cli.find_subcommand(name)) else {
+        return ours;
+    };
+    let mut words = ours.split_off(2).into_iter();
+    let mut cargos = Vec::new();
+    while let Some(word) = words.next() {
+        let (name, value) = split(&word);
+        let is_named = |option: &&clap::Arg| {
+            (option.get_long()).is_some_and(|long| name.strip_prefix("--") == Some(long))
+        };
+        let (owner, takes_value) = match command.get_arguments().find(is_named) {
+            Some(option) => (&mut ours, option.get_action().takes_values()),
+            None if ["-h", "--help"].contains(&name) => (&mut ours, false),
+            // For `cargo run`, the program's arguments begin with the first plain word.
+            None if word == "--" || command.get_name() == "run" && !name.starts_with('-') => {
+                cargos.extend([word].into_iter().chain(words));
+                break;
+            }
+            None => (&mut cargos, TAKE_A_VALUE.contains(&name)),
+        };
+        let value = (takes_value && value.is_none()).then(|| words.next());
+        owner.extend([word].into_iter().chain(value.flatten()));
+    }
+    ours.push("--".into());
+    ours.extend(cargos);
+    ours
+}
+
+/// `--name=value` in its two parts.
+fn split(word: &OsStr) -> (&str, Option<&OsStr>) {
+    let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=');
+    let name = parts.next().and_then(|name| str::from_utf8(name).ok());
+    (
+        name.unwrap_or_default(),
+        parts.next().map(OsStr::from_bytes),
+    )
+}
+
+/// What cargo is asked for, as far as that matters here.
+#[derive(Debug, Default, PartialEq)]
+pub struct Wishes {
+    /// The profile, unless it is the subcommand's own.
+    pub profile: Option<String>,
+    /// Each `--target`.
+    pub targets: Vec<String>,
+    /// Whether it is only to build.
+    pub runs_nothing: bool,
+}
+
+impl Wishes {
+    /// Reads the arguments of `cargo SUBCOMMAND`.
+    pub fn of(subcommand: &str, words: &[OsString]) -> Self {
+        let mut wishes = Self::default();
+        let mut words = words.iter().map(OsString::as_os_str);
+        while let Some(word) = words.next().filter(|word| *word != "--") {
+            let (name, mut value) = split(word);
+            if value.is_none() && TAKE_A_VALUE.contains(&name) {
+                value = words.next();
+            }
+            let value = value.map(|value| value.display().to_string());
+            // Short options may run together, as in `-qr`.
+            let is_release = name.starts_with('-') && name[1..].trim_matches(['q', 'v']) == "r";
+            match name {
+                _ if is_release || name == "--release" => wishes.profile = Some("release".into()),
+                "--profile" => wishes.profile = value,
+                "--target" => wishes.targets.extend(value),
+                "--no-run" => wishes.runs_nothing = true,
+                _ if subcommand == "run" && !name.starts_with('-') => break,
+                _ => {}
+            }
+        }
+        wishes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn words(line: &str) -> Vec<OsString> {
+        line.split(' ').map(OsString::from).collect()
+    }
+
+    #[test]
+    fn our_options_may_stand_anywhere_before_the_programs() {
+        for (typed, sorted) in [
+            (
+                "test pay --timeout 5 -p bank --chaos",
+                "test --timeout 5 --chaos -- pay -p bank",
+            ),
+            ("test --seed=1 -- --seed 2", "test --seed=1 -- -- --seed 2"),
+            ("test --keep-going -h", "test -h -- --keep-going"),
+            (
+                "run --bin app --chaos in --seed 2",
+                "run --chaos -- --bin app in --seed 2",
+            ),
+            ("record app --chaos", "record app --chaos"),
+        ] {
+            let found = set_apart(words(&format!("reprise {typed}")), &crate::Cli::command());
+            assert_eq!(found[1..], words(sorted));
+        }
+    }
+
+    #[test]
+    fn only_cargos_own_options_are_wishes() {
+        let profile = |subcommand, line| Wishes::of(subcommand, &words(line)).profile;
+        assert_eq!(profile("test", "pay -qr").unwrap(), "release");
+        assert_eq!(profile("test", "--profile=ci").unwrap(), "ci");
+        assert_eq!(profile("test", "-- --release"), None);
+        assert_eq!(profile("run", "input --release"), None);
+        assert_eq!(
+            Wishes::of("run", &words("--target a --target=b")).targets,
+            ["a", "b"]
+        );
+    }
+}

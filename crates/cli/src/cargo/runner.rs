@@ -1,0 +1,216 @@
+//! `reprise runner`: what cargo, rustdoc and nextest start in place of a binary.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, anyhow};
+use nix::libc::SIGINT;
+use nix::sys::resource::{Resource, setrlimit};
+use reprise_trace::Ending;
+
+use super::exchange::{Errand, Plan, Quarry, Report};
+use super::{TEST_FAILED, names};
+use crate::record::{self, Destination, Keep, Kept, Manner, Pair, Run};
+use crate::store::{self, Store};
+use crate::{libtest, say, words};
+
+const SET_UP: &str = "\
+To record each test that nextest runs, and keep those that fail:
+  export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER='reprise runner'
+  cargo nextest run --retries 2
+
+The exit status is as for `reprise record`, but a signal that kills the binary is passed on.";
+
+#[derive(clap::Args)]
+#[command(after_help = SET_UP)]
+pub struct Args {
+    #[command(flatten)]
+    manner: Manner,
+    /// Which runs to keep a trace of. A retry that passes is always kept
+    #[arg(long, value_name = "RUNS", default_value = "failed")]
+    keep: Keep,
+    /// The binary and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    ExitCode::from(serve(args).unwrap_or_else(|error| record::give_up(&error)))
+}
+
+fn serve(args: Args) -> Result<u8> {
+    // A recorded test that runs cargo hands our setting down. Its trace will hold that run too.
+    let is_nested = is_being_recorded();
+    let is_listing = args.command[1..].iter().any(|word| word == "--list");
+    let plan = match Errand::plan() {
+        Err(_) if is_nested => None,
+        plan => plan?,
+    };
+    match plan {
+        None if is_nested || is_listing => Err(hand_over(&args.command)),
+        None => alone(args),
+        Some((plan, _)) if is_nested || is_listing && plan.is_test => {
+            Err(hand_over(&wrapped(&plan, &args.command)))
+        }
+        Some((plan, folder)) => on_errand(&Errand::accept(plan, folder)?, &args.command),
+    }
+}
+
+/// Records a test for a cargo or nextest that the user started.
+fn alone(args: Args) -> Result<u8> {
+    let name = names::of_test(args.command[0].as_ref(), &args.command[1..]);
+    let earlier = names::earlier_failure(&name, &args.command);
+    let run = Run::record(args.command, args.manner, None)?;
+    let ending = run.ending();
+    let kept = match &earlier {
+        Some(failure) if ending == Ending::Exited(0) => {
+            let name = Store::find()?.reserve_pass(failure)?;
+            Some(run.keep(name.map(Destination::fresh))?)
+        }
+        // One failure of a test is enough.
+        Some(_) if args.keep == Keep::Failed => {
+            run.discard();
+            None
+        }
+        _ => settle_test(run, &name, args.keep)?,
+    };
+    // A report of the tests may be read far from this store, so it gets whole paths.
+    let whole = |path: &Path| path::absolute(path).map(|path| path.display().to_string());
+    if let Some(kept) = &kept {
+        kept.explain_hang();
+        kept.announce();
+        say::status(format_args!("the trace is {}", whole(&kept.path)?));
+    }
+    if let Some(failure) = &earlier {
+        say::status(format_args!(
+            "an earlier attempt failed: {}",
+            whole(failure)?
+        ));
+        if let Some(kept) = kept.filter(|_| ending == Ending::Exited(0)) {
+            let pair = words::command(&[store::handle(&kept.path), store::handle(failure)]);
+            say::status(format_args!("compare the two with `reprise diff {pair}`"));
+        }
+    }
+    Ok(imitate(ending))
+}
+
+/// Does what `reprise test` or `reprise run` has asked for.
+fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
+    let (plan, binary, arguments) = (&errand.plan, Path::new(&command[0]), &command[1..]);
+    let is_doctest = plan.is_test && names::is_doctest(binary);
+    let name = match plan.is_test {
+        true => names::of_test(binary, arguments),
+        false => store::short_name(binary),
+    };
+    if plan.is_test && !is_doctest && has_no_tests(binary, arguments) {
+        errand.report(&Report::NoTests)?;
+        return match plan.is_for_hunt {
+            true => Ok(0),
+            false => Err(hand_over(&wrapped(plan, command))),
+        };
+    }
+    // Only rustdoc knows whether a doctest is meant to fail, so it must see one run.
+    if plan.is_for_hunt && !is_doctest {
+        errand.report(&Report::Quarry(quarry(plan, name, command, binary)?))?;
+        return Ok(0);
+    }
+
+    let run = Run::record(wrapped(plan, command), plan.manner, None)?;
+    let ending = run.ending();
+    if plan.is_for_hunt && ending == Ending::Exited(0) {
+        // rustdoc is about to delete it.
+        let copy = errand.preserve(binary)?;
+        errand.report(&Report::Quarry(quarry(plan, name, command, &copy)?))?;
+        return Ok(0);
+    }
+    let kept = match plan.is_test {
+        true => settle_test(run, &name, plan.keep)?,
+        false => settle(run, plan.keep.wants(ending), None)?,
+    };
+    let trace = kept.as_ref().map(|kept| kept.path.clone().into());
+    errand.report(&Report::Ran { trace })?;
+    if let Some(kept) = kept {
+        kept.explain_hang();
+    }
+    Ok(match ending {
+        Ending::Deadlock | Ending::Timeout if plan.is_test => TEST_FAILED,
+        _ => imitate(ending),
+    })
+}
+
+/// Keeps a test's trace if it is wanted. One that Ctrl-C ended has not failed.
+fn settle_test(run: Run, name: &str, keep: Keep) -> Result<Option<Kept>> {
+    match run.ending() {
+        Ending::Exited(0) | Ending::Killed(SIGINT) | Ending::Interrupted(SIGINT) => {
+            settle(run, keep == Keep::All, None)
+        }
+        _ => settle(run, true, Some(Pair::in_store(name)?.fail)),
+    }
+}
+
+fn settle(run: Run, is_wanted: bool, name: Option<Destination>) -> Result<Option<Kept>> {
+    if is_wanted {
+        return run.keep(name).map(Some);
+    }
+    run.discard();
+    Ok(None)
+}
+
+fn has_no_tests(binary: &Path, arguments: &[OsString]) -> bool {
+    let tests = || libtest::Arguments::parse(arguments).tests(binary);
+    libtest::is_in(binary) && tests().is_ok_and(|tests| tests.is_empty())
+}
+
+/// `command` as it would run here, but for its binary being at `binary`.
+fn quarry(plan: &Plan, name: String, command: &[OsString], binary: &Path) -> Result<Quarry> {
+    // Merged doctests find their own binary through a variable.
+    let moved = |word: OsString| match word == command[0] {
+        true => binary.into(),
+        false => word,
+    };
+    Ok(Quarry {
+        name,
+        is_doctest: names::is_doctest(binary),
+        command: wrapped(plan, command).into_iter().map(moved).collect(),
+        environment: (env::vars_os().map(|(name, value)| (name, moved(value)))).collect(),
+        folder: env::current_dir()?.into(),
+    })
+}
+
+fn wrapped(plan: &Plan, command: &[OsString]) -> Vec<OsString> {
+    [&plan.users_runner, command].concat()
+}
+
+/// Turns this process into `command`, unrecorded. It returns only if that fails.
+fn hand_over(command: &[OsString]) -> anyhow::Error {
+    match record::program::find(&command[0]) {
+        Ok(program) => {
+            let error = Command::new(&program).args(&command[1..]).exec();
+            anyhow!("cannot run {}: {error}", program.display())
+        }
+        Err(error) => error.into(),
+    }
+}
+
+fn is_being_recorded() -> bool {
+    let tracer = || -> Option<PathBuf> {
+        let status = fs::read_to_string("/proc/self/status").ok()?;
+        let pid = (status.lines()).find_map(|line| line.strip_prefix("TracerPid:"))?;
+        fs::read_link(format!("/proc/{}/exe", pid.trim())).ok()
+    };
+    tracer().is_some_and(|tracer| tracer.ends_with("reprise"))
+}
+
+/// Dies of the signal that the binary died of, so that cargo names it. Otherwise returns a status.
+fn imitate(ending: Ending) -> u8 {
+    if let Ending::Killed(signal) | Ending::Interrupted(signal) = ending {
+        // A core file of ours would only mislead.
+        let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+    record::status_of(ending)
+}

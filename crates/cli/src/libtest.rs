@@ -1,0 +1,128 @@
+//! The command line and the output of Rust's standard test harness.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+const TAKE_A_VALUE: [&str; 7] = [
+    "--color",
+    "--format",
+    "--logfile",
+    "--shuffle-seed",
+    "--skip",
+    "--test-threads",
+    "-Z",
+];
+
+/// Whether `binary` has this harness. Any other would take `--list` as it pleases.
+pub fn is_in(binary: &Path) -> bool {
+    let is_telling = |bytes: Vec<u8>| memchr::memmem::find(&bytes, b"RUST_TEST_THREADS").is_some();
+    fs::read(binary).is_ok_and(is_telling)
+}
+
+/// The arguments of a test binary.
+#[derive(Clone, Default)]
+pub struct Arguments {
+    /// Names of tests, or parts of them.
+    pub filters: Vec<OsString>,
+    /// Each option with its value, if that is a word of its own.
+    options: Vec<Vec<OsString>>,
+}
+
+impl Arguments {
+    /// Tells options from filters.
+    pub fn parse(words: &[OsString]) -> Self {
+        let (mut parsed, mut words) = (Self::default(), words.iter().cloned());
+        while let Some(word) = words.next() {
+            if word == "--" {
+                parsed.filters.extend(&mut words);
+            } else if word.as_bytes().starts_with(b"-") {
+                let takes_value = TAKE_A_VALUE.iter().any(|option| word == *option);
+                let value = takes_value.then(|| words.next()).flatten();
+                parsed
+                    .options
+                    .push([word].into_iter().chain(value).collect());
+            } else {
+                parsed.filters.push(word);
+            }
+        }
+        parsed
+    }
+
+    /// Whether the option `name` is given.
+    pub fn has(&self, name: &str) -> bool {
+        self.options.iter().any(|option| is_named(&option[0], name))
+    }
+
+    /// The options but for those named, ready to be passed on.
+    pub fn options_without(&self, names: &[&str]) -> Vec<OsString> {
+        let is_kept = |option: &&Vec<OsString>| !names.iter().any(|it| is_named(&option[0], it));
+        self.options
+            .iter()
+            .filter(is_kept)
+            .flatten()
+            .cloned()
+            .collect()
+    }
+
+    /// The tests that `binary` would run with these arguments, in the order that it starts them.
+    pub fn tests(&self, binary: &Path) -> io::Result<Vec<String>> {
+        let mut tests = self.list(binary, None)?;
+        if !self.has("--ignored") && !self.has("--include-ignored") {
+            let ignored = self.list(binary, Some("--ignored"))?;
+            tests.retain(|test| !ignored.contains(test));
+        }
+        Ok(tests)
+    }
+
+    fn list(&self, binary: &Path, extra: Option<&str>) -> io::Result<Vec<String>> {
+        let output = Command::new(binary)
+            .args(self.options_without(&["--format", "--logfile", "--list"]))
+            .arg("--list")
+            .args(extra)
+            .args(&self.filters)
+            .stdin(Stdio::null())
+            .output()?;
+        if !output.status.success() {
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            return Err(io::Error::other(format!(
+                "{}: {}",
+                output.status,
+                complaint.trim()
+            )));
+        }
+        let text = String::from_utf8_lossy(&output.stdout);
+        let name = |line: &str| {
+            let name = line
+                .strip_suffix(": test")
+                .or(line.strip_suffix(": benchmark"));
+            name.map(String::from)
+        };
+        Ok(text.lines().filter_map(name).collect())
+    }
+}
+
+fn is_named(word: &OsStr, name: &str) -> bool {
+    matches!(
+        word.as_bytes().strip_prefix(name.as_bytes()),
+        Some([] | [b'=', ..])
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_value_of_an_option_is_no_filter() {
+        let words = "--skip slow bank --test-threads=2 --exact -Z unstable-options shop";
+        let parsed = Arguments::parse(&words.split(' ').map(Into::into).collect::<Vec<_>>());
+        assert_eq!(parsed.filters, ["bank", "shop"]);
+        assert!(parsed.has("--test-threads") && !parsed.has("--test"));
+        let rest = parsed.options_without(&["--skip", "--test-threads"]);
+        assert_eq!(rest, ["--exact", "-Z", "unstable-options"]);
+    }
+}

@@ -1,0 +1,150 @@
+//! One recorded run, from its start to the choice of whether its trace is kept.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use nix::sys::signal::{SigSet, Signal};
+use reprise_cpu::Cpu;
+use reprise_recorder::{Outcome, Request, Schedule};
+use reprise_trace::{Ending, Header, Writer};
+use serde::{Deserialize, Serialize};
+
+use super::{Destination, hang, program, seconds, sources};
+use crate::{say, store, words};
+
+/// How a program is run.
+#[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]
+pub struct Manner {
+    /// Switch threads at random, to bring out races
+    #[arg(long)]
+    pub chaos: bool,
+    /// The seed for --chaos, which it implies [default: a random one]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// End the run after this many seconds, and show where each thread is
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+}
+
+/// A run that has ended. Its trace is removed unless it is kept.
+pub struct Run {
+    program: PathBuf,
+    seed: Option<u64>,
+    outcome: Outcome,
+    writer: Writer,
+    destination: Destination,
+}
+
+/// A run whose trace is complete.
+pub struct Kept {
+    /// The trace.
+    pub path: PathBuf,
+    ending: Ending,
+    duration: Duration,
+    seed: Option<u64>,
+}
+
+impl Run {
+    /// Records `command` into `output`, or else into the store.
+    pub fn record(command: Vec<OsString>, manner: Manner, output: Option<&Path>) -> Result<Self> {
+        let random = || manner.chaos.then(|| fastrand::u32(..).into());
+        let seed = manner.seed.or_else(random);
+        let request = Request {
+            program: program::find(&command[0])?,
+            arguments: command,
+            schedule: seed.map_or(Schedule::Fair, |seed| Schedule::Chaos { seed }),
+            timeout: manner.timeout,
+        };
+        let destination = Destination::choose(output, &request.program)?;
+        let mut writer = Writer::create(destination.draft(), header(&request, seed))?;
+        let outcome = reprise_recorder::record(&request, &mut writer)
+            .map_err(|error| program::blame(error, &request.program))?;
+        // One more Ctrl-C must not cost the trace its end.
+        requests_to_stop().thread_block()?;
+        Ok(Self {
+            program: request.program,
+            seed,
+            outcome,
+            writer,
+            destination,
+        })
+    }
+
+    /// How it ended.
+    pub fn ending(&self) -> Ending {
+        self.outcome.summary.ending
+    }
+
+    /// Removes the trace. What the recorder warns of may still have changed the run.
+    pub fn discard(self) {
+        self.outcome.summary.warnings.iter().for_each(say::warning);
+    }
+
+    /// Completes the trace, and moves it to `new_name` if there is one.
+    pub fn keep(mut self, new_name: Option<Destination>) -> Result<Kept> {
+        let mut summary = self.outcome.summary;
+        let doubts = sources::store(&self.program, self.outcome.binaries, &mut self.writer)?;
+        summary.warnings.extend(doubts);
+        self.writer.finish(summary.clone())?;
+        let path = match new_name {
+            Some(name) => self.destination.keep_as(name)?,
+            None => self.destination.keep()?,
+        };
+        summary.warnings.iter().for_each(say::warning);
+        Ok(Kept {
+            path,
+            ending: summary.ending,
+            duration: summary.duration,
+            seed: self.seed,
+        })
+    }
+}
+
+impl Kept {
+    /// If the run hung, shows where each thread was.
+    pub fn explain_hang(&self) {
+        say::error(match self.ending {
+            Ending::Deadlock => "deadlock: every thread waits, and nothing is left to wake one",
+            Ending::Timeout => {
+                "the run is past its timeout; replaying it to see where each thread is"
+            }
+            _ => return,
+        });
+        // The trace is safe now, and the report takes as long as the run computed.
+        let _ = requests_to_stop().thread_unblock();
+        match hang::report(&self.path) {
+            Ok(paragraphs) => say::details(format_args!("\n{}\n", paragraphs.join("\n\n"))),
+            Err(error) => say::warning(format_args!("cannot replay the run: {error:#}")),
+        }
+    }
+
+    /// Says how the run ended, and how to debug it.
+    pub fn announce(&self) {
+        let ending = words::ending(Some(self.ending));
+        let duration = words::duration(self.duration);
+        let schedule = (self.seed).map_or(String::new(), |seed| format!(", with --seed {seed}"));
+        let trace = words::quoted(store::handle(&self.path));
+        say::status(format_args!(
+            "{ending} after {duration}{schedule}; debug it with `reprise replay {trace}`"
+        ));
+    }
+}
+
+fn requests_to_stop() -> SigSet {
+    SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])
+}
+
+fn header(request: &Request, seed: Option<u64>) -> Header {
+    Header {
+        command: request.arguments.clone(),
+        environment: env::vars_os().collect(),
+        folder: env::current_dir().unwrap_or_default().into(),
+        started: SystemTime::now(),
+        cpu: Cpu::host().model(),
+        recorder: env!("CARGO_PKG_VERSION").into(),
+        seed,
+    }
+}
