@@ -1,6 +1,7 @@
 //! `reprise test` and `reprise run`. cargo does the building and choosing, and starts
 //! `reprise runner` in place of each binary, so that all it knows of a package still holds.
 
+mod doctest;
 mod exchange;
 mod launch;
 mod line;

@@ -6,21 +6,20 @@ use std::path::{Path, PathBuf};
 
 use reprise_trace::Trace;
 
+use super::doctest;
 use crate::libtest::Arguments;
 use crate::store::{self, Store};
 
 /// nextest sets this to the same value for all the tests of one run.
 const RUN_ID: &str = "NEXTEST_RUN_ID";
 
-/// Whether rustdoc made this binary.
-pub fn is_doctest(binary: &Path) -> bool {
-    binary.ends_with("rust_out")
-}
+/// The name for any doctest, since their binaries are all called the same.
+pub const DOCTEST: &str = "doctest";
 
 /// The binary's name and then its first filter, which under nextest is the test's name.
 pub fn of_test(binary: &Path, arguments: &[OsString]) -> String {
-    if is_doctest(binary) {
-        return "doctest".into();
+    if doctest::is_one(binary) {
+        return DOCTEST.into();
     }
     let name = store::short_name(binary);
     match Arguments::parse(arguments).filters.first() {

@@ -13,7 +13,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use reprise_trace::Ending;
 
 use super::exchange::{Errand, Plan, Quarry, Report};
-use super::{TEST_FAILED, names};
+use super::{TEST_FAILED, doctest, names};
 use crate::record::{self, Destination, Keep, Kept, Manner, Pair, Run};
 use crate::store::{self, Store};
 use crate::{libtest, say, words};
@@ -50,6 +50,13 @@ fn serve(args: Args) -> Result<u8> {
         Err(_) if is_nested => None,
         plan => plan?,
     };
+    let is_wrapped = (plan.as_ref()).is_some_and(|(plan, _)| !plan.users_runner.is_empty());
+    if doctest::lacks_own_path(args.command[0].as_ref()) && !is_wrapped {
+        // The binary inherits our environment, and only a new start can change that safely.
+        let mut again = Command::new(env::current_exe()?);
+        again.args(env::args_os().skip(1));
+        return Err(again.env(doctest::OWN_PATH, &args.command[0]).exec().into());
+    }
     match plan {
         None if is_nested || is_listing => Err(hand_over(&args.command)),
         None => alone(args),
@@ -101,7 +108,7 @@ fn alone(args: Args) -> Result<u8> {
 /// Does what `reprise test` or `reprise run` has asked for.
 fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
     let (plan, binary, arguments) = (&errand.plan, Path::new(&command[0]), &command[1..]);
-    let is_doctest = plan.is_test && names::is_doctest(binary);
+    let is_doctest = plan.is_test && doctest::is_one(binary);
     let name = match plan.is_test {
         true => names::of_test(binary, arguments),
         false => store::short_name(binary),
@@ -129,7 +136,7 @@ fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
     }
     let kept = match plan.is_test {
         true => settle_test(run, &name, plan.keep)?,
-        false => settle(run, plan.keep.wants(ending), None)?,
+        false => settle(run, plan.keep.wants(ending))?,
     };
     let trace = kept.as_ref().map(|kept| kept.path.clone().into());
     errand.report(&Report::Ran { trace })?;
@@ -146,15 +153,22 @@ fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
 fn settle_test(run: Run, name: &str, keep: Keep) -> Result<Option<Kept>> {
     match run.ending() {
         Ending::Exited(0) | Ending::Killed(SIGINT) | Ending::Interrupted(SIGINT) => {
-            settle(run, keep == Keep::All, None)
+            settle(run, keep == Keep::All)
         }
-        _ => settle(run, true, Some(Pair::in_store(name)?.fail)),
+        _ => {
+            let kept = run.keep(Some(Pair::in_store(name)?.fail))?;
+            if name == names::DOCTEST && keep == Keep::Failed && doctest::should_panic(&kept.path) {
+                fs::remove_file(kept.path)?;
+                return Ok(None);
+            }
+            Ok(Some(kept))
+        }
     }
 }
 
-fn settle(run: Run, is_wanted: bool, name: Option<Destination>) -> Result<Option<Kept>> {
+fn settle(run: Run, is_wanted: bool) -> Result<Option<Kept>> {
     if is_wanted {
-        return run.keep(name).map(Some);
+        return run.keep(None).map(Some);
     }
     run.discard();
     Ok(None)
@@ -174,7 +188,7 @@ fn quarry(plan: &Plan, name: String, command: &[OsString], binary: &Path) -> Res
     };
     Ok(Quarry {
         name,
-        is_doctest: names::is_doctest(binary),
+        is_doctest: doctest::is_one(binary),
         command: wrapped(plan, command).into_iter().map(moved).collect(),
         environment: (env::vars_os().map(|(name, value)| (name, moved(value)))).collect(),
         folder: env::current_dir()?.into(),

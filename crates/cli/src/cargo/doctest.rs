@@ -1,0 +1,53 @@
+//! What sets rustdoc's binaries apart from other tests.
+
+use std::env;
+use std::path::Path;
+use std::rc::Rc;
+
+use reprise_debugger::Binaries;
+use reprise_trace::{FileKind, Trace};
+
+/// With the path of their binary in this, merged doctests run in a process each. rustdoc leaves it
+/// out for a runner, in case that is an emulator, and they would then share their statics.
+pub const OWN_PATH: &str = "RUSTDOC_DOCTEST_BIN_PATH";
+
+/// rustdoc wraps a doctest in a function named after its place: `_doctest_main_src_lib_rs_12_0`.
+const WRAPPER: &str = "_doctest_main_";
+
+/// Whether rustdoc made this binary.
+pub fn is_one(binary: &Path) -> bool {
+    binary.ends_with("rust_out")
+}
+
+/// Whether it did, and [`OWN_PATH`] is yet to be set.
+pub fn lacks_own_path(binary: &Path) -> bool {
+    is_one(binary) && env::var_os(OWN_PATH).is_none()
+}
+
+/// Whether the trace is of a doctest that can be seen to be marked `should_panic`.
+pub fn should_panic(trace: &Path) -> bool {
+    fence(trace).is_some_and(|fence| fence.contains("should_panic"))
+}
+
+/// The line that opens the doctest's block of code.
+fn fence(trace: &Path) -> Option<String> {
+    let trace = Rc::new(Trace::open(trace).ok()?);
+    let binaries = Binaries::new(trace.clone());
+    let program = binaries.program(trace.streams().last()?.id).ok()?;
+    let place = std::cell::OnceCell::new();
+    program.symbols(|name| {
+        let wrapper = name.rsplit("::").next().and_then(|it| it.strip_prefix(WRAPPER));
+        wrapper.is_some_and(|rest| place.set(rest.to_owned()).is_ok())
+    });
+    let (place, _index) = place.get()?.rsplit_once('_')?;
+    let (file, line) = place.rsplit_once('_')?;
+    let spelt = |path: &Path| {
+        let text = path.to_string_lossy();
+        text.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+    };
+    let mut sources = trace.files().filter(|it| it.kind == FileKind::Source);
+    let source = sources.find(|it| spelt(&it.path).ends_with(file))?;
+    let text = binaries.source(&source.path).ok()?;
+    let index = line.parse::<usize>().ok()?.checked_sub(1)?;
+    text.lines().nth(index).map(String::from)
+}
