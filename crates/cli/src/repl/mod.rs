@@ -1,9 +1,10 @@
 //! `reprise replay`: the debugger's prompt, and the same commands for scripts.
 
+pub mod brake;
 mod commands;
+pub mod console;
 mod editor;
 mod help;
-
 mod inspect;
 mod machine;
 mod progress;
@@ -71,23 +72,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Opens a session that Ctrl-C interrupts, and that shows its progress.
 pub fn open(trace: Option<&str>, pid: Option<i32>) -> Result<(Session, Rc<Progress>)> {
-    let trace = Rc::new(store::open(trace)?);
-    let mut session = match pid {
-        None => Session::open(trace)?,
-        Some(pid) => {
-            let stream = stream_of(&trace, Pid(pid)).with_context(|| {
-                format!(
-                    "no process of this trace had the id {pid}\nhelp: `reprise info` lists them"
-                )
-            })?;
-            Session::open_at(trace, stream)?
-        }
-    };
+    let mut session = open_quietly(trace, pid)?;
     signal_hook::flag::register(signal_hook::consts::SIGINT, session.interrupter())?;
     let progress = Rc::new(Progress::new());
     let bar = progress.clone();
     session.on_progress(move |share| bar.report(share));
     Ok((session, progress))
+}
+
+/// Opens a session at the start of the recorded command, or of the process that had this id.
+fn open_quietly(trace: Option<&str>, pid: Option<i32>) -> Result<Session> {
+    let trace = Rc::new(store::open(trace)?);
+    let Some(pid) = pid else {
+        return Ok(Session::open(trace)?);
+    };
+    let stream = stream_of(&trace, Pid(pid)).with_context(|| {
+        format!("no process of this trace had the id {pid}\nhelp: `reprise info` lists them")
+    })?;
+    Ok(Session::open_at(trace, stream)?)
 }
 
 /// The program that a process ended up as. What comes before an `exec` is seldom of interest.
@@ -135,9 +137,15 @@ impl Repl {
 
     /// Carries out a command and answers it. Returns whether it succeeded.
     fn execute(&mut self, line: &str) -> Result<bool> {
+        let outcome = self.perform(line);
+        self.reply.finish(line, &self.session, outcome)
+    }
+
+    /// Carries out a command, and leaves it to the caller to say if it failed.
+    fn perform(&mut self, line: &str) -> Result<()> {
         self.reply.begin();
         let (word, rest) = syntax::split_command(line);
-        let outcome = match word {
+        match word {
             "" => Ok(()),
             _ => commands::find(word).and_then(|command| {
                 if command.group == commands::MOVE {
@@ -145,8 +153,7 @@ impl Repl {
                 }
                 command.run(self, rest)
             }),
-        };
-        self.reply.finish(line, &self.session, outcome)
+        }
     }
 
     /// Carries out the commands of a script. An empty line straight after a motion repeats it.

@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::rc::Rc;
 
-use anstream::AutoStream;
 use anyhow::Result;
 use reprise_debugger::Session;
 use serde_json::{Map, Value, json};
@@ -15,7 +14,7 @@ use crate::say;
 
 /// A command says everything both ways, and this keeps the way that was asked for.
 pub struct Reply {
-    out: BufWriter<AutoStream<io::Stdout>>,
+    out: Box<dyn Write>,
     progress: Rc<Progress>,
     /// `None` when a person is reading.
     fields: Option<Map<String, Value>>,
@@ -24,9 +23,18 @@ pub struct Reply {
 impl Reply {
     pub fn new(json: bool, progress: Rc<Progress>) -> Self {
         Self {
-            out: BufWriter::with_capacity(1 << 16, anstream::stdout()),
+            out: Box::new(BufWriter::with_capacity(1 << 16, anstream::stdout())),
             progress,
             fields: json.then(Map::new),
+        }
+    }
+
+    /// Lines for a person, written to `out` and not to the terminal.
+    pub fn to(out: impl Write + 'static) -> Self {
+        Self {
+            out: Box::new(out),
+            progress: Rc::new(Progress::new()),
+            fields: None,
         }
     }
 

@@ -1,0 +1,180 @@
+//! What the kernel and the dynamic loader say of a process: its auxiliary vector and its libraries.
+//!
+//! The loader knows a library by the path that it opened, often a link, and the trace by the file
+//! itself. The mappings say which is which.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use reprise_abi::{Address, Memory, Unreadable};
+use reprise_replayer::Replay;
+use reprise_trace::{Backing, FileId, Origin};
+
+use crate::{Result, Session};
+
+/// The program may have damaged the loader's tables, so no walk is endless.
+const MOST_ENTRIES: u64 = 4096;
+const LONGEST_PATH: usize = libc::PATH_MAX as usize;
+const DT_DEBUG: u64 = 21;
+
+/// What holds for a process from its `exec` on.
+pub struct Loader {
+    auxv: Vec<[u64; 2]>,
+    /// The program's dynamic section.
+    dynamic: Option<Address>,
+    /// The loader itself, under the name that the program gives it.
+    interpreter: Option<(PathBuf, FileId)>,
+}
+
+/// An entry in the dynamic loader's list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Library {
+    /// A path that [`Loader::file`] knows.
+    pub path: PathBuf,
+    /// Where the entry lies.
+    pub link_map: Address,
+    /// What is added to the addresses in the file.
+    pub bias: u64,
+    /// Its dynamic section.
+    pub dynamic: Address,
+}
+
+impl Loader {
+    /// Looks at the present process as the kernel started it, or the one that it was forked from.
+    pub fn of(session: &Session) -> Result<Self> {
+        let (trace, mut stream) = (session.trace(), session.process.stream());
+        while let Some(Origin::Fork(at)) = trace.stream(stream).map(|it| it.origin)
+            && at.stream < stream
+        {
+            stream = at.stream;
+        }
+        let start = Replay::open(trace.clone(), stream)?;
+        let mut loader = Self {
+            auxv: read_auxv(start.memory(), start.registers().sp())?,
+            dynamic: None,
+            interpreter: None,
+        };
+        loader.read_segments(&start)?;
+        Ok(loader)
+    }
+
+    fn read_segments(&mut self, start: &Replay) -> Result<(), Unreadable> {
+        const HEADER_LEN: u64 = 56;
+        const ADDRESS_FIELD: u64 = 16;
+        let value = |key| {
+            self.auxv
+                .iter()
+                .find(|it| it[0] == key)
+                .map_or(0, |it| it[1])
+        };
+        let (headers, base) = (Address(value(libc::AT_PHDR)), Address(value(libc::AT_BASE)));
+        let (memory, mut bias) = (start.memory(), 0);
+        for header in (0..value(libc::AT_PHNUM).min(MOST_ENTRIES)).map(|n| headers + n * HEADER_LEN)
+        {
+            let linked = Address(memory.read_u64(header + ADDRESS_FIELD)?);
+            match memory.read_u32(header)? {
+                // It comes before the others.
+                libc::PT_PHDR => bias = headers - linked,
+                libc::PT_DYNAMIC => self.dynamic = Some(linked + bias),
+                libc::PT_INTERP => {
+                    let name = memory.read_c_string(linked + bias, LONGEST_PATH)?;
+                    let path = PathBuf::from(OsStr::from_bytes(&name));
+                    self.interpreter = file_at(start, base).map(|file| (path, file));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The auxiliary vector, as `/proc/PID/auxv` has it.
+    pub fn auxv(&self) -> Vec<u8> {
+        let words = self.auxv.iter().flatten();
+        words.flat_map(|word| word.to_le_bytes()).collect()
+    }
+
+    /// The dynamic loader, with the name that the program gives it.
+    pub fn interpreter(&self) -> Option<(&Path, FileId)> {
+        let (name, file) = self.interpreter.as_ref()?;
+        Some((name, *file))
+    }
+
+    /// The stored file that had this path.
+    pub fn file(&self, session: &Session, path: &Path) -> Option<FileId> {
+        let mut files = session.trace().files().filter(|it| it.path == path);
+        match &self.interpreter {
+            Some((name, file)) if name == path => Some(*file),
+            // A program may have been rebuilt during the run.
+            _ => {
+                let first = files.next()?.id;
+                let modules = session.trace().modules(session.process.stream());
+                let mapped = files.find(|it| modules.iter().any(|module| module.file == it.id));
+                Some(mapped.map_or(first, |it| it.id))
+            }
+        }
+    }
+
+    /// The libraries that are loaded now. There are none until the loader has begun its list.
+    pub fn libraries(&self, session: &Session) -> Vec<Library> {
+        let (replay, mut libraries) = (&session.process.replay, Vec::new());
+        let word = |base: Address, index: u64| replay.memory().read_u64(base + 8 * index).ok();
+        let describe = |link_map| {
+            let dynamic = Address(word(link_map, 2)?);
+            let file = file_at(replay, dynamic).filter(|_| Some(dynamic) != self.dynamic)?;
+            let path = match &self.interpreter {
+                Some((name, own)) if *own == file => name.clone(),
+                _ => session.trace().file(file).ok()?.path.clone(),
+            };
+            Some(Library {
+                path,
+                link_map,
+                bias: word(link_map, 0)?,
+                dynamic,
+            })
+        };
+        let mut next = self.debug_table(replay.memory()).and_then(|it| word(it, 1));
+        for _ in 0..MOST_ENTRIES {
+            let Some(link_map) = next.map(Address).filter(|it| !it.is_null()) else {
+                break;
+            };
+            libraries.extend(describe(link_map));
+            next = word(link_map, 3);
+        }
+        libraries
+    }
+
+    /// The loader's `r_debug`.
+    fn debug_table(&self, memory: &dyn Memory) -> Option<Address> {
+        let dynamic = self.dynamic?;
+        let entry = |index: u64| read_pair(memory, dynamic + 16 * index).ok();
+        let mut entries = ((0..MOST_ENTRIES).map_while(entry)).take_while(|[tag, _]| *tag != 0);
+        entries.find_map(|[tag, value]| (tag == DT_DEBUG).then_some(Address(value)))
+    }
+}
+
+fn file_at(replay: &Replay, address: Address) -> Option<FileId> {
+    let mut regions = replay.regions();
+    match regions.find(|it| it.range.contains(address))?.backing {
+        Backing::File(file, _) => Some(file),
+        _ => None,
+    }
+}
+
+fn read_pair(memory: &dyn Memory, at: Address) -> Result<[u64; 2], Unreadable> {
+    Ok([memory.read_u64(at)?, memory.read_u64(at + 8)?])
+}
+
+/// A new stack holds a count, the arguments, the environment and then the auxiliary vector.
+fn read_auxv(memory: &dyn Memory, stack: Address) -> Result<Vec<[u64; 2]>, Unreadable> {
+    let mut at = stack + memory.read_u64(stack)?.wrapping_add(2).wrapping_mul(8);
+    while memory.read_u64(at)? != 0 {
+        at = at + 8;
+    }
+    let mut auxv: Vec<[u64; 2]> = Vec::new();
+    while auxv.last().is_none_or(|[key, _]| *key != libc::AT_NULL) {
+        auxv.push(read_pair(memory, at + 8 + 16 * auxv.len() as u64)?);
+    }
+    Ok(auxv)
+}

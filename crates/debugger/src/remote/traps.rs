@@ -1,0 +1,173 @@
+//! Breakpoints on addresses and watches on bytes, and runs to the nearest of them.
+
+use iced_x86::FlowControl;
+use reprise_abi::{Address, AddressRange, Moment, ThreadId};
+
+use super::Halt;
+use crate::motion::Net;
+use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::{Direction, Error, Result, lines};
+
+/// Where a run stops. What is listed twice counts once.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Traps {
+    /// Instructions to stop at.
+    pub breakpoints: Vec<Address>,
+    /// Memory whose changes to stop at: after the write going forward, and before it going back.
+    pub watches: Vec<AddressRange>,
+}
+
+/// What each watch holds, if it can be read.
+pub(super) type Contents = Vec<Option<Vec<u8>>>;
+
+impl Traps {
+    pub(super) fn contents(&self, process: &Process) -> Contents {
+        let memory = process.replay.memory();
+        let read = |range: &AddressRange| memory.read_vec(range.start, range.len()).ok();
+        self.watches.iter().map(read).collect()
+    }
+
+    /// The trap that has sprung, given what the watches held one instruction ago.
+    pub(super) fn sprung(&self, process: &Process, before: &Contents) -> Option<Halt> {
+        let now = self.contents(process);
+        let changed = (0..now.len()).find(|&index| now[index] != before[index]);
+        let is_at_breakpoint = self.breakpoints.contains(&process.replay.moment().pc);
+        (changed.map(|index| Halt::Watch(self.watches[index].start)))
+            .or(is_at_breakpoint.then_some(Halt::Breakpoint))
+    }
+
+    /// Goes to the nearest trap. If there is none, it goes to `bound`, or else as far as it can.
+    /// With `only`, no other thread's breakpoints count.
+    pub(super) fn search(
+        &self,
+        process: &mut Process,
+        direction: Direction,
+        bound: Option<Moment>,
+        only: Option<ThreadId>,
+    ) -> Result<Option<Halt>> {
+        let probes = self.breakpoints.iter().map(|&at| lines::probe(at, None));
+        let filter = Filter {
+            thread: only,
+            watches: self.watches.clone(),
+            ..Filter::new(lines::fixed(probes))
+        };
+        let is_empty = self.breakpoints.is_empty() && self.watches.is_empty();
+        let halt = match direction {
+            _ if is_empty => None,
+            Direction::Forward => self.forward(process, &filter, bound)?,
+            Direction::Backward => self.backward(process, &filter, bound)?,
+        };
+        match (halt, bound, direction) {
+            (Some(_), ..) => {}
+            (_, Some(bound), _) => process.jump(bound)?,
+            (_, _, Direction::Forward) => process.jump_to_end()?,
+            (_, _, Direction::Backward) => process.jump(process.replay.first_moment())?,
+        }
+        Ok(halt)
+    }
+
+    fn forward(
+        &self,
+        process: &mut Process,
+        filter: &Filter,
+        bound: Option<Moment>,
+    ) -> Result<Option<Halt>> {
+        let is_over = |process: &Process| {
+            process.replay.moment() >= bound.unwrap_or(process.replay.last_moment())
+        };
+        // A run notes nothing at the moment where it starts, and a write there is yet to come.
+        let mut may_write = !self.watches.is_empty();
+        while !is_over(process) {
+            if may_write {
+                let before = self.contents(process);
+                execute(process)?;
+                match self.sprung(process, &before) {
+                    Some(Halt::Breakpoint) if !is_heeded(process, filter) => {}
+                    Some(halt) => return Ok(Some(halt)),
+                    None => {}
+                }
+                // That may have led straight to another.
+                may_write = writes_memory(process);
+                continue;
+            }
+            let more = process.run(filter, bound, 1)?;
+            let hit = process.replay.hits().next().map(|hit| hit.moment);
+            let write = process.replay.writes().next().map(|write| write.moment);
+            match hit.into_iter().chain(write).min() {
+                Some(moment) => process.seek(moment)?,
+                None if more => continue,
+                None => break,
+            }
+            if hit == Some(process.replay.moment()) {
+                return Ok(Some(Halt::Breakpoint));
+            }
+            may_write = true;
+        }
+        Ok(None)
+    }
+
+    fn backward(
+        &self,
+        process: &mut Process,
+        filter: &Filter,
+        bound: Option<Moment>,
+    ) -> Result<Option<Halt>> {
+        let after = self.contents(process);
+        process.watch(&filter.watches);
+        loop {
+            let origin = process.replay.moment();
+            let is_wanted = |&moment: &Moment| moment < origin && Some(moment) >= bound;
+            let found = process.backward(|process, until| {
+                let is_last_stretch = Some(process.replay.moment()) < bound;
+                let mut last = None;
+                loop {
+                    let more = process.run(filter, Some(until), LARGE_BATCH)?;
+                    let hits = process.replay.hits().map(|hit| hit.moment);
+                    let writes = process.replay.writes().map(|write| write.moment);
+                    last = last.max(hits.chain(writes).filter(is_wanted).max());
+                    if !more {
+                        return Ok((last.is_some() || is_last_stretch).then_some(last));
+                    }
+                }
+            })?;
+            let Some(moment) = found.flatten() else {
+                return Ok(None);
+            };
+            process.seek(moment)?;
+            match self.sprung(process, &after) {
+                Some(Halt::Breakpoint) if !is_heeded(process, filter) => {}
+                Some(halt) => return Ok(Some(halt)),
+                None => {}
+            }
+        }
+    }
+}
+
+fn is_heeded(process: &Process, filter: &Filter) -> bool {
+    (filter.thread).is_none_or(|only| only == process.replay.thread())
+}
+
+/// Whether the next instruction, or the kernel on its behalf, may write anywhere.
+fn writes_memory(process: &Process) -> bool {
+    use iced_x86::{InstructionInfoFactory, Mnemonic, OpAccess};
+    let next = process.next_instruction();
+    let mut factory = InstructionInfoFactory::new();
+    let mut accesses = factory.info(&next).used_memory().iter();
+    next.mnemonic() == Mnemonic::Syscall
+        || accesses.any(|it| !matches!(it.access(), OpAccess::Read | OpAccess::CondRead))
+}
+
+/// Goes to the next moment. Where it can, it keeps the watches, which are slow to put back.
+fn execute(process: &mut Process) -> Result<()> {
+    let (origin, next) = (process.replay.moment(), process.next_instruction());
+    if next.flow_control() == FlowControl::Next {
+        let pc = Address(next.next_ip());
+        match process.seek(Moment { pc, ..origin }) {
+            // An event has come between.
+            Err(Error::Replay(reprise_replayer::Error::NoSuchMoment(_))) => process.seek(origin)?,
+            outcome => return outcome,
+        }
+    }
+    (process.step_instruction(Direction::Forward, &mut Net::new())).map(drop)
+}
