@@ -1,6 +1,7 @@
 //! Times the workloads natively, recorded and replayed, and prints the ratios.
 
 mod statistics;
+mod travel;
 
 use std::fs;
 use std::path::Path;
@@ -18,7 +19,10 @@ use statistics::{Spread, geometric_mean};
 ///
 /// Run it with --release: reprise is built in the same profile as this command.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Options {
+    #[command(subcommand)]
+    other: Option<Other>,
     /// The workloads to run [default: all]
     #[arg(value_parser = PossibleValuesParser::new(COMPUTE.iter().chain(&SYSTEM)))]
     workloads: Vec<String>,
@@ -33,6 +37,12 @@ struct Options {
     build: Option<String>,
 }
 
+#[derive(clap::Subcommand)]
+enum Other {
+    /// Times the moves of `reprise replay`, and measures what its checkpoints take
+    Travel(travel::Options),
+}
+
 /// One native run, one recording and its replay. They run back to back, so that a slow spell of
 /// the machine touches both sides of a ratio.
 struct Round {
@@ -44,6 +54,9 @@ struct Round {
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(Other::Travel(options)) = &options.other {
+        return travel::run(options);
+    }
     let wanted =
         |name: &&str| options.workloads.is_empty() || options.workloads.iter().any(|it| it == name);
     for profile in Profile::ALL {

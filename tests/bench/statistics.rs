@@ -25,7 +25,15 @@ impl Spread {
 
 impl fmt::Display for Spread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.2} ({:.2}-{:.2})", self.median, self.least, self.most)
+        let (
+            Self {
+                median,
+                least,
+                most,
+            },
+            digits,
+        ) = (self, f.precision().unwrap_or(2));
+        write!(f, "{median:.digits$} ({least:.digits$}-{most:.digits$})")
     }
 }
 

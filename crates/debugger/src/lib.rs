@@ -35,7 +35,7 @@ pub use binaries::Binaries;
 pub use breakpoint::{Breakpoint, BreakpointId, Trigger};
 pub use error::{Error, Result};
 pub use failure::{Failure, is_failure};
-pub use inputs::{Access, Asker, Input, InputKind, inputs};
+pub use inputs::{Access, Asker, Input, InputKind, inputs, inputs_by_thread};
 pub use motion::{Arrival, Motion};
 pub use position::{Direction, Position};
 pub use print::{Hit, Log, PrintPoint, Site, Undecided};

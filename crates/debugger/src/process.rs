@@ -138,12 +138,9 @@ impl Process {
         }
         self.install(&self.no_probes.clone());
         self.watch(&[]);
+        self.replay.set_out(moment)?;
         // The first time through, that is a long run, and worth a word on the way.
-        if let Some(checkpoint) = self.replay.checkpoint_before(moment)
-            && moment.ticks.since(checkpoint.ticks) > SLICE
-            && moment <= self.replay.last_moment()
-        {
-            self.seek(checkpoint)?;
+        if moment.ticks.since(self.replay.moment().ticks) > SLICE {
             self.run(&Filter::new(self.no_probes.clone()), Some(moment), 1)?;
         }
         self.seek(moment)
@@ -271,16 +268,24 @@ impl Process {
         if ticks > FAR {
             self.install(&self.no_probes.clone());
         }
-        match self.replay.run(Run::quietly(Some(self.after(ticks))))? {
+        let bound = (self.after(ticks)).clamp(self.replay.moment(), self.replay.last_moment());
+        self.replay.set_out(bound)?;
+        match self.replay.run(Run::quietly(Some(bound)))? {
             Stop::Interrupted => Err(Error::Interrupted),
             _ => Ok(()),
         }
     }
 
+    /// Runs all the rest, with no short cut by a checkpoint.
+    pub fn run_to_end(&mut self) -> Result<()> {
+        self.run(&Filter::new(self.no_probes.clone()), None, 1)
+            .map(drop)
+    }
+
     /// Goes to the last moment. A what-if has none until it has been run that far.
     pub fn jump_to_end(&mut self) -> Result<()> {
         if self.replay.what_if_origin().is_some() && self.replay.fate().is_none() {
-            self.run(&Filter::new(self.no_probes.clone()), None, 1)?;
+            self.run_to_end()?;
         }
         self.jump(self.replay.last_moment())
     }

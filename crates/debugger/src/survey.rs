@@ -50,7 +50,7 @@ impl Session {
                 })?;
                 if has_output {
                     writes.extend(
-                        session.visit(stream, |process| process.listen(Process::jump_to_end))?,
+                        session.visit(stream, |process| process.listen(Process::run_to_end))?,
                     );
                 }
             }

@@ -8,7 +8,6 @@ use reprise_abi::{Address, Moment, ThreadId};
 use reprise_machine::{Leg, Note, Notes, Phase, Stop as Pause};
 use reprise_trace::{Cursor, Ending, Event, Kind};
 
-use crate::checkpoints::Checkpoints;
 use crate::error::describe;
 use crate::hits::Stretch;
 use crate::{Divergence, Error, Replay, Result, Write};
@@ -103,7 +102,7 @@ impl Replay {
         self.machine.clear_notes();
         self.stretches.clear();
         self.outside_write = None;
-        self.remember_goal(run.until);
+        self.checkpoints.odometer.resume();
         let (start, mut phase) = (self.moment(), Phase::PastProbe);
         let stop = loop {
             if !run.is_quiet() && self.moment() > start {
@@ -113,19 +112,9 @@ impl Replay {
                 break stop;
             }
         };
+        self.checkpoints.odometer.lap(self.state.ticks);
         self.state.threads.read_bases(&self.stub)?;
         Ok(stop)
-    }
-
-    /// The gate that a run stops at stays for the next few, and then goes: it slows the code down.
-    fn remember_goal(&mut self, until: Option<Moment>) {
-        const KEPT: usize = 8;
-        if let Some(until) = until.filter(|until| !self.goals.contains(&until.pc)) {
-            self.goals.push(until.pc);
-        }
-        if self.goals.len() > KEPT {
-            self.machine.remove_gate(self.goals.remove(0));
-        }
     }
 
     fn next(&self) -> Next {
@@ -218,14 +207,12 @@ impl Replay {
         let mut to_go = u64::MAX;
         if let Some(until) = run.until {
             to_go = until.ticks.since(self.state.ticks);
-            self.machine.add_gate(until.pc);
+            self.gates.need(&mut self.machine, until.pc);
         }
-        let spacing = Checkpoints::spacing(to_go);
-        if self.checkpoints.is_due(&self.state, spacing) {
-            self.checkpoint()?;
-        }
+        self.checkpoint_if_due()?;
+        let leg = self.checkpoints.leg(self.state.ticks);
         let notes = run.notes(self.thread());
-        let pause = self.execute(*phase, most.min(to_go).min(spacing), notes)?;
+        let pause = self.execute(*phase, most.min(to_go).min(leg), notes)?;
         *phase = match pause {
             Pause::Budget | Pause::Signalled => Phase::Arrived,
             Pause::Gate => Phase::PastGate,
@@ -242,7 +229,7 @@ impl Replay {
         let goal = &events[offered];
         // An event that an instruction begins stops the program by itself.
         if !goal.begun {
-            self.machine.add_gate(goal.pc);
+            self.gates.need(&mut self.machine, goal.pc);
         }
         let pause = self.proceed(run, phase, goal.ticks.since(self.state.ticks))?;
         let event = &events[self.collect_offer(offered)?];
@@ -284,7 +271,7 @@ impl Replay {
             .machine
             .run(&mut self.stub, &mut running.registers, leg)?;
         self.state.ticks += pause.ticks;
-        self.state.work = self.state.work.saturating_add(pause.ticks);
+        self.gates.age(&mut self.machine, pause.ticks);
         let end = self.machine.notes().len();
         if end > start {
             self.stretches.push(Stretch {

@@ -1,5 +1,6 @@
 //! Applying an event to the replay's process.
 
+use std::ops::RangeInclusive;
 use std::os::fd::AsRawFd;
 
 use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED};
@@ -10,8 +11,9 @@ use reprise_trace::{Backing, Channel, Effect, Event, Kind, Output};
 
 use crate::{Error, Replay, Result, ThreadView};
 
-/// An event takes about as long to replay as this many ticks.
-const EVENT_WORK: u64 = 4_000;
+/// Anonymous mappings of these sizes get huge pages, which make a fork and a death thirty times
+/// cheaper for as long as they are only read. A larger one may well be sparse.
+const HUGE: RangeInclusive<u64> = 32 << 20..=4 << 30;
 const MAP: &str = "repeat a change of the program's mappings";
 
 /// Bytes that the replayed program wrote to the recorded stdout or stderr.
@@ -133,7 +135,6 @@ impl Replay {
                 | Effect::Discard(_) => self.change_mappings(effect)?,
             }
         }
-        self.state.work = self.state.work.saturating_add(EVENT_WORK);
         self.applied += 1;
         match self.what_if {
             Some(_) => self.state.improvised += 1,
@@ -234,6 +235,13 @@ impl Replay {
             _ => {}
         }
         self.machine.follow(effect);
+        if let Effect::Map(range, _, Backing::Anonymous) | Effect::Remap(_, range) = *effect
+            && HUGE.contains(&range.len())
+        {
+            let advice = [range.start.0, range.len(), libc::MADV_HUGEPAGE as u64];
+            // Only speed depends on it, so the kernel may refuse.
+            self.stub.call(Call::new(Sysno::madvise, advice))?;
+        }
         Ok(())
     }
 

@@ -36,6 +36,14 @@ pub enum Error {
     Interrupted,
 }
 
+impl Error {
+    /// Whether the system is out of processes or of memory.
+    pub(crate) fn is_shortage(&self) -> bool {
+        matches!(self, Self::Machine(reprise_machine::Error::System(_, cause))
+            if matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM)))
+    }
+}
+
 /// Where and how a replay left its recording.
 #[derive(Clone, Debug)]
 pub struct Divergence {

@@ -7,9 +7,6 @@ use reprise_trace::{Effect, Event, Kind};
 
 use crate::{Replay, Result};
 
-/// Such a call takes about as long to replay as this many ticks.
-const CALL_WORK: u64 = 100;
-
 /// What the journal holds. It is kept from run to run, since a run may take only a little of it.
 #[derive(Default)]
 pub struct Feed {
@@ -81,7 +78,6 @@ impl Replay {
         for entry in self.machine.journal().take(offered) {
             self.state
                 .follow_clock(entry.number.into(), entry.argument, entry.bytes);
-            self.state.work += CALL_WORK;
             self.state.events.advance(&self.trace)?;
             self.applied += 1;
         }

@@ -3,20 +3,21 @@
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use reprise_abi::{Address, Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState};
+use reprise_abi::{Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState};
 use reprise_machine::{Machine, Options, Pin, Probes, Region};
-use reprise_trace::{Backing, Cursor, Kind, Mapped, Origin, Trace};
+use reprise_trace::{Backing, Cursor, Event, Kind, Mapped, Origin, Trace};
 
 use crate::checkpoints::{Checkpoint, Checkpoints};
 use crate::feed::Feed;
+use crate::gates::Gates;
 use crate::hits::Stretch;
 use crate::storage::Storage;
 use crate::stub::Stub;
 use crate::threads::Threads;
 use crate::what_if::WhatIf;
-use crate::{Error, Hit, Printed, Result, Run, Stop, ThreadView, Write};
+use crate::{Error, Hit, Printed, Result, Run, Stop, ThreadView, Write, timespec};
 
 /// What a replay knows of the present, besides what is in its process.
 #[derive(Clone)]
@@ -26,8 +27,6 @@ pub struct State {
     pub threads: Threads,
     /// The stream's last event, which is never applied: its serial number and its moment.
     pub last: (u64, Moment),
-    /// What it takes to replay up to here, in ticks or their equal.
-    pub work: u64,
     /// In a what-if, how many of its events have been applied. `events` then stands still.
     pub improvised: usize,
     /// The last reading of each clock.
@@ -38,12 +37,16 @@ impl State {
     /// Remembers what a call has read from a clock, since in a what-if time must not run back.
     pub fn follow_clock(&mut self, number: u64, clock: u64, written: &[u8]) {
         if number == libc::SYS_clock_gettime as u64
-            && let [seconds, nanoseconds] = written.as_chunks().0
+            && let Some(time) = timespec::decode(written)
             && let Some(clock) = self.clocks.get_mut(clock as usize)
         {
-            let nanoseconds = u64::from_le_bytes(*nanoseconds).min(999_999_999) as u32;
-            *clock = Duration::new(u64::from_le_bytes(*seconds), nanoseconds);
+            *clock = time;
         }
+    }
+
+    /// About how much memory it keeps in use, which is mostly events.
+    pub fn bytes(&self) -> u64 {
+        (2 * size_of::<Event>() * self.events.ahead().len()) as u64
     }
 
     pub fn moment(&self) -> Moment {
@@ -67,8 +70,7 @@ pub struct Replay {
     /// The recording's checkpoints, during a what-if.
     pub(crate) shelved: Option<Checkpoints>,
     pub(crate) feed: Feed,
-    /// The instructions that the last few runs were to stop at.
-    pub(crate) goals: Vec<Address>,
+    pub(crate) gates: Gates,
     /// How many events it has applied in all.
     pub(crate) applied: u64,
     pub(crate) stretches: Vec<Stretch>,
@@ -108,6 +110,7 @@ impl Replay {
             replay.begin_stream(child)?;
         }
         replay.first = replay.moment();
+        replay.checkpoints = Checkpoints::new(replay.first.ticks);
         replay.checkpoint()?;
         Ok(replay)
     }
@@ -131,15 +134,14 @@ impl Replay {
                 ticks: first.ticks,
                 threads: Threads::default(),
                 last: (0, first),
-                work: 0,
                 improvised: 0,
                 clocks: Default::default(),
             },
-            checkpoints: Checkpoints::new(),
+            checkpoints: Checkpoints::new(first.ticks),
             what_if: None,
             shelved: None,
             feed: Feed::default(),
-            goals: Vec::new(),
+            gates: Gates::default(),
             applied: 0,
             stretches: Vec::new(),
             outside_write: None,
@@ -265,19 +267,27 @@ impl Replay {
 
     /// Goes to `moment`, without hits. After an error it may stand anywhere.
     pub fn seek(&mut self, moment: Moment) -> Result<()> {
-        let now = self.moment();
-        if !(self.first_moment()..=self.last_moment()).contains(&moment) {
-            return Err(Error::NoSuchMoment(moment));
-        }
-        let nearest = self.checkpoints.up_to(moment);
-        if moment < now || nearest.is_some_and(|nearest| now < nearest.state.moment()) {
-            self.restore_up_to(moment)?;
-        }
+        self.set_out(moment)?;
         match self.run(Run::quietly(Some(moment)))? {
             _ if self.moment() == moment => Ok(()),
             Stop::Interrupted => Err(Error::Interrupted),
             _ => Err(Error::NoSuchMoment(moment)),
         }
+    }
+
+    /// Gets ready to run to `moment`: goes to the best place to start from, which may be the
+    /// present, and has runs leave checkpoints ever closer to it.
+    pub fn set_out(&mut self, moment: Moment) -> Result<()> {
+        let now = self.moment();
+        if !(self.first_moment()..=self.last_moment()).contains(&moment) {
+            return Err(Error::NoSuchMoment(moment));
+        }
+        self.checkpoints.destination = Some(moment.ticks);
+        let nearest = self.checkpoints.up_to(moment);
+        if moment < now || nearest.is_some_and(|nearest| now < nearest.state.moment()) {
+            self.restore_up_to(moment)?;
+        }
+        Ok(())
     }
 
     /// The latest moment before `moment` that a seek reaches without running anything.
@@ -295,14 +305,7 @@ impl Replay {
         self.storage.restore(&nearest.shared)?;
         self.machine.move_to(&stub, nearest.space.clone())?;
         (self.stub, self.state) = (stub, nearest.state.clone());
-        Ok(())
-    }
-
-    pub(crate) fn checkpoint(&mut self) -> Result<()> {
-        let started = Instant::now();
-        let checkpoint = self.freeze()?;
-        self.checkpoints
-            .add(checkpoint, started.elapsed(), &self.stub);
+        self.checkpoints.note_fork(&self.stub);
         Ok(())
     }
 

@@ -40,19 +40,56 @@ impl Stub {
         Ok(Self(self.0.duplicate()?))
     }
 
-    /// How many page faults it has taken. After a fork, most are for copying a page.
-    pub fn page_faults(&self) -> Option<u32> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.tid())).ok()?;
-        let (_, after_name) = stat.rsplit_once(") ")?;
-        after_name.split(' ').nth(7)?.parse().ok()
+    fn describe(&self, file: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{file}", self.tid())).unwrap_or_default()
     }
 
-    /// How much memory it has in use.
-    pub fn resident_bytes(&self) -> Option<u64> {
-        let sizes = std::fs::read_to_string(format!("/proc/{}/statm", self.tid())).ok()?;
-        let mut pages = sizes.split(' ').skip(1).map(str::parse::<u64>);
-        let (resident, of_files) = (pages.next()?.ok()?, pages.next()?.ok()?);
-        Some(resident.saturating_sub(of_files) * PAGE_SIZE)
+    /// What the kernel has counted for it. This is cheap.
+    pub fn usage(&self) -> Usage {
+        let number = |text: &str, index| text.split(' ').nth(index)?.parse::<u64>().ok();
+        let (status, sizes) = (self.describe("stat"), self.describe("statm"));
+        let faults = (status.rsplit_once(") ")).and_then(|(_, after_name)| number(after_name, 7));
+        let [resident, of_files] = [1, 2].map(|index| number(&sizes, index).unwrap_or(0));
+        Usage {
+            faults: faults.unwrap_or(0),
+            resident: resident.saturating_sub(of_files) * PAGE_SIZE,
+        }
+    }
+
+    /// The memory that its death would free. This costs about as much as a fork.
+    pub fn unshared_bytes(&self) -> u64 {
+        let (mut all, mut private) = (0, 0);
+        for line in self.describe("smaps").lines() {
+            let kilobytes = || line.split_whitespace().nth(1)?.parse::<u64>().ok();
+            if line.starts_with("Private_Clean:") || line.starts_with("Private_Dirty:") {
+                private += kilobytes().unwrap_or(0);
+            } else if line.starts_with("Anonymous:") {
+                // The rest of a mapping's private pages belong to a file, and outlive it.
+                all += kilobytes().unwrap_or(0).min(std::mem::take(&mut private));
+            }
+        }
+        all << 10
+    }
+}
+
+/// A process's use of memory so far.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    faults: u64,
+    /// The bytes of the pages that it has written.
+    pub resident: u64,
+}
+
+impl Usage {
+    /// How many pages it has copied, if it was forked at `earlier`. Its other faults made it grow.
+    pub fn copies_since(self, earlier: Self) -> u64 {
+        let grown = self.resident.saturating_sub(earlier.resident) / PAGE_SIZE;
+        self.faults.saturating_sub(earlier.faults + grown)
+    }
+
+    /// What the kernel needs for a copy of it: a word for each page, and its other books.
+    pub fn kernel_bytes(self) -> u64 {
+        self.resident / PAGE_SIZE * 8 + (256 << 10)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finding what made a run fail, and the user's frame there.
 
-mod panics;
+pub(crate) mod panics;
 
 use reprise_abi::{Moment, StreamId};
 use reprise_debuginfo::Frame;

@@ -9,9 +9,9 @@ use crate::process::{Filter, Process};
 use crate::stack::name;
 use crate::{Result, lines};
 
-pub(super) struct Panic {
+pub(crate) struct Panic {
     pub moment: Moment,
-    thread: ThreadId,
+    pub thread: ThreadId,
     pub message: Option<String>,
     catcher: Catcher,
     /// Whether it passes on another's payload, by `resume_unwind`.
@@ -32,8 +32,8 @@ enum Catcher {
 }
 
 /// All the panics of one process, in order.
-pub(super) struct Panics {
-    all: Vec<Panic>,
+pub(crate) struct Panics {
+    pub all: Vec<Panic>,
     /// The tests that the harness lists as failed. Only it knows which were meant to panic.
     failed_tests: Option<Vec<String>>,
 }

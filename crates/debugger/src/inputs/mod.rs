@@ -101,9 +101,21 @@ pub enum Asker {
 
 /// Replays the whole trace. The inputs are sorted by kind, and then by their first time.
 pub fn inputs(binaries: &Binaries) -> Result<Vec<Input>> {
-    let mut tally = Tally::default();
+    take_stock(binaries, false)
+}
+
+/// Likewise, but what two threads did alike is listed for each.
+pub fn inputs_by_thread(binaries: &Binaries) -> Result<Vec<Input>> {
+    take_stock(binaries, true)
+}
+
+fn take_stock(binaries: &Binaries, by_thread: bool) -> Result<Vec<Input>> {
+    let mut tally = Tally {
+        inputs: HashMap::new(),
+        by_thread,
+    };
     walk::all_streams(binaries, &mut tally)?;
-    let mut found: Vec<_> = tally.0.into_values().flatten().collect();
+    let mut found: Vec<_> = tally.inputs.into_values().flatten().collect();
     found.sort_by_key(|(serial, input)| {
         let access = &input.access;
         (access.kind, *serial, input.moment, access.subject.clone())
@@ -111,14 +123,20 @@ pub fn inputs(binaries: &Binaries) -> Result<Vec<Input>> {
     Ok(found.into_iter().map(|(_, input)| input).collect())
 }
 
-/// For each access, the input of each asker, with its place among the events of all streams.
-#[derive(Default)]
-struct Tally(HashMap<Access, Vec<(u64, Input)>>);
+struct Tally {
+    /// For each access, the input of each asker, with its place among the events of all streams.
+    inputs: HashMap<Access, Vec<(u64, Input)>>,
+    by_thread: bool,
+}
 
 impl Tally {
     fn add(&mut self, serial: u64, mut input: Input) {
-        let known = self.0.entry(input.access.clone()).or_default();
-        match known.iter_mut().find(|(_, old)| old.asker == input.asker) {
+        let known = self.inputs.entry(input.access.clone()).or_default();
+        let is_alike = |old: &Input| {
+            old.asker == input.asker
+                && (!self.by_thread || (old.pid, old.thread) == (input.pid, input.thread))
+        };
+        match known.iter_mut().find(|(_, old)| is_alike(old)) {
             None => known.push((serial, input)),
             // Streams are walked one after another, so a later find may be the earlier use.
             Some(old) if serial < old.0 => {

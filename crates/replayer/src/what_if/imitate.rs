@@ -11,7 +11,7 @@ use reprise_trace::{Channel, Effect, Event, Kind, Output};
 use super::Fate;
 use super::improvise::Improviser;
 use super::script::is_private;
-use crate::{Replay, Result};
+use crate::{Replay, Result, timespec};
 
 /// What becomes of the instruction that a thread has begun.
 pub enum Reply {
@@ -35,14 +35,6 @@ fn answer_of(event: &Event) -> Option<Answer> {
         return None;
     };
     Some((result, event.effects.clone()))
-}
-
-fn time_at(memory: &dyn Memory, address: Address) -> Option<Duration> {
-    let (seconds, nanoseconds) = (
-        memory.read_u64(address).ok()?,
-        memory.read_u32(address + 8).ok()?,
-    );
-    Duration::from_secs(seconds).checked_add(Duration::from_nanos(nanoseconds.into()))
 }
 
 impl Replay {
@@ -247,15 +239,11 @@ impl Replay {
         let last = *self.state.clocks.get(call.args[0] as usize)?;
         let mut now = last + Duration::from_micros(1 + self.state.improvised as u64);
         if let Some([Effect::Write(_, bytes)]) = recorded.map(|event| &event.effects[..])
-            && let [seconds, nanoseconds] = bytes.as_chunks().0
+            && let Some(time) = timespec::decode(bytes)
         {
-            let nanoseconds = Duration::from_nanos(u64::from_le_bytes(*nanoseconds));
-            now = last
-                .max(Duration::from_secs(u64::from_le_bytes(*seconds)).checked_add(nanoseconds)?);
+            now = last.max(time);
         }
-        let bytes = [now.as_secs(), now.subsec_nanos().into()]
-            .map(u64::to_le_bytes)
-            .concat();
+        let bytes = timespec::encode(now);
         Some((0, vec![self.stored(Address(call.args[1]), bytes)?]))
     }
 
@@ -274,7 +262,8 @@ impl Replay {
         if !matches!(command, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) {
             return recorded.or(Some((1, Vec::new())));
         }
-        let is_timed = time_at(&self.machine, Address(call.args[3])).is_some();
+        let timeout = self.machine.read_vec(Address(call.args[3]), timespec::LEN);
+        let is_timed = timeout.is_ok_and(|bytes| timespec::decode(&bytes).is_some());
         let timed_out = failure(libc::ETIMEDOUT);
         // A wake-up may always be spurious, so a recorded one is as good as any.
         if let Some(answer) = recorded.filter(|answer| is_timed || *answer != timed_out) {

@@ -80,7 +80,7 @@ impl Replay {
         let mut most = u64::MAX;
         if has_company {
             most = end.since(now.ticks);
-            gate.inspect(|&pc| self.machine.add_gate(pc));
+            gate.inspect(|&pc| self.gates.need(&mut self.machine, pc));
         }
         match self.proceed(run, phase, most)? {
             Pause::Probe => {

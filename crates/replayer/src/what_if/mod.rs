@@ -129,19 +129,20 @@ impl Replay {
 
     fn change(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let now = self.moment();
+        let checkpoints = self.start_checkpoints();
         let (origin, first) = match self.what_if.take() {
             Some(mut earlier) => {
+                drop(checkpoints);
                 earlier.events.truncate(self.state.improvised);
                 (earlier.origin, earlier.improviser().clone())
             }
             None => {
-                self.shelved = Some(std::mem::replace(&mut self.checkpoints, Checkpoints::new()));
+                self.shelved = Some(checkpoints);
                 let script = Script::new(self.state.events.clone(), self.thread(), now.ticks);
                 (now, Improviser::following(script, &self.trace, now.ticks)?)
             }
         };
         self.state.improvised = 0;
-        self.checkpoints = Checkpoints::new();
         let outcome = change(self);
         let now = self.moment();
         self.what_if = Some(WhatIf {
@@ -154,6 +155,11 @@ impl Replay {
         });
         self.checkpoint()?;
         outcome
+    }
+
+    /// Begins an empty set of checkpoints, and gives the old one.
+    fn start_checkpoints(&mut self) -> Checkpoints {
+        std::mem::replace(&mut self.checkpoints, Checkpoints::new(self.state.ticks))
     }
 
     /// Drops a what-if, and returns to where it left the recording.
@@ -169,7 +175,7 @@ impl Replay {
     /// Lets `experiment` do as it likes with a scratch copy, and leaves the replay as it was.
     pub fn experiment<T>(&mut self, experiment: impl FnOnce(&mut Self) -> T) -> Result<T> {
         let home = self.freeze()?;
-        let checkpoints = std::mem::replace(&mut self.checkpoints, Checkpoints::new());
+        let checkpoints = self.start_checkpoints();
         let kept = (
             checkpoints,
             self.shelved.take(),
