@@ -186,6 +186,23 @@ impl Program {
             .unwrap_or_default()
     }
 
+    /// Where a frame has put its caller's registers.
+    pub(crate) fn saved_registers(&self, frame: &Frame) -> Vec<(gimli::Register, Address)> {
+        let find = || {
+            let (image, cfa) = (self.image_at(frame.lookup_pc)?, frame.cfa?);
+            let rules = (image.module.elf.call_frames()).rules_at(image.linked(frame.lookup_pc))?;
+            let saved = rules
+                .row
+                .registers()
+                .filter_map(|(register, rule)| match *rule {
+                    RegisterRule::Offset(offset) => Some((*register, cfa.offset(offset))),
+                    _ => None,
+                });
+            Some(saved.collect())
+        };
+        find().unwrap_or_default()
+    }
+
     /// Whether `pc` is at `mov rax, 15; syscall`, which every C library has handlers return to.
     fn is_sigreturn(&self, pc: Address) -> bool {
         const CODE: &[u8] = b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";

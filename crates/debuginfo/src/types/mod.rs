@@ -249,6 +249,11 @@ impl<'a> Type<'a> {
         found.map(|&(_, id)| id)
     }
 
+    /// The shallowest field of this name, looking through the standard library's wrappers.
+    pub fn part(self, name: &str) -> Option<Member> {
+        finder::Finder(self).part(name)
+    }
+
     /// The fields of a struct; none for any other type.
     pub fn fields(self) -> &'a [Field] {
         match self.kind() {

@@ -286,6 +286,8 @@ impl Finder<'_> {
                 .offset
                 .checked_add(self.within(root).part("height")?.offset)?,
             len: self.part("length")?.offset,
+            parent: leaf.part("parent")?.offset,
+            parent_index: leaf.part("parent_idx")?.offset,
             node_len: leaf.part("len")?.offset,
             node_capacity,
             keys: Member {

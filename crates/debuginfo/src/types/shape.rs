@@ -77,6 +77,7 @@ pub(crate) struct Buffer {
     pub capacity: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct HashTable {
     pub control: u64,
     pub bucket_mask: u64,
@@ -87,11 +88,14 @@ pub(crate) struct HashTable {
     pub value: Option<Member>,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Tree {
     pub root: u64,
     pub height: u64,
     pub len: u64,
     /// The rest are offsets in a node.
+    pub parent: u64,
+    pub parent_index: u64,
     pub node_len: u64,
     pub node_capacity: u64,
     pub keys: Member,

@@ -172,7 +172,7 @@ impl<'a> Encoder<'_, 'a> {
     }
 }
 
-fn may_own_memory(ty: Type<'_>, depth: usize) -> bool {
+pub(crate) fn may_own_memory(ty: Type<'_>, depth: usize) -> bool {
     let in_fields = |variant: &Variant| {
         variant
             .fields

@@ -16,6 +16,7 @@ use std::time::Duration;
 use reprise_abi::Address;
 
 pub(crate) use self::collections::{Collection, List};
+pub(crate) use self::encode::may_own_memory;
 pub(crate) use self::object::{At, Context, Extent, Object};
 pub(crate) use self::scalar::{FloatType, Int, IntType, Scalar};
 use crate::Unavailable;

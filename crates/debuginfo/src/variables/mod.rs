@@ -7,7 +7,7 @@ mod statics;
 mod storage;
 
 pub(crate) use self::scope::Scope;
-pub(crate) use self::storage::{Piece, Storage, static_address};
+pub(crate) use self::storage::{Home, Piece, Storage, static_address};
 use crate::program::Image;
 use crate::types::{Type, TypeId};
 use crate::value::{Context, Object};

@@ -12,6 +12,7 @@ use crate::dwarf::{Entry, Function, ScopeIndex, Unit};
 use crate::machine::Op;
 use crate::points::Touched;
 use crate::program::Image;
+use crate::value::may_own_memory;
 use crate::{Error, Program, Result, ScopeId, Unavailable, names};
 
 /// One frame's view of the variables, at one instruction.
@@ -31,6 +32,7 @@ pub(super) struct Frame<'a> {
     pub address: u64,
     line: u32,
     touched: OnceCell<Option<Touched>>,
+    uses: OnceCell<Option<[Touched; 2]>>,
 }
 
 pub(crate) struct Local<'a> {
@@ -38,7 +40,7 @@ pub(crate) struct Local<'a> {
     pub name: String,
     entry: Entry<'a>,
     /// Whether the compiler or a library's macro declared it, so that it hides nothing.
-    is_hygienic: bool,
+    pub is_hygienic: bool,
     /// The block that declares it, unless the optimiser has left nothing of it.
     block: Option<ScopeIndex>,
 }
@@ -46,6 +48,10 @@ pub(crate) struct Local<'a> {
 impl Local<'_> {
     pub fn is_argument(&self) -> bool {
         self.entry.tag() == gimli::DW_TAG_formal_parameter
+    }
+
+    pub fn line(&self) -> Option<u32> {
+        self.entry.declared_line()
     }
 }
 
@@ -63,6 +69,7 @@ impl<'a> Scope<'a> {
                 address,
                 line: line.unwrap_or(0),
                 touched: OnceCell::new(),
+                uses: OnceCell::new(),
             })
         });
         let name = match &frame {
@@ -105,6 +112,28 @@ impl<'a> Scope<'a> {
         let mut visible: Vec<_> = own.filter(|local| seen.insert(&local.name)).collect();
         visible.reverse();
         visible
+    }
+
+    /// All the variables in scope, hidden or not, in the order of their declarations.
+    pub fn all(&self) -> &[Local<'a>] {
+        &self.locals
+    }
+
+    /// Whether a variable has been moved from. One that owns memory is otherwise used again, if
+    /// only to be dropped.
+    pub fn is_moved(&self, variable: &Variable) -> bool {
+        let (Some(frame), Storage::Memory(address)) = (&self.frame, &variable.storage) else {
+            return false;
+        };
+        let (&[Op::Register(base, offset)], ty) = (&address.0[..], variable.ty()) else {
+            return false;
+        };
+        let uses = || (frame.function).uses(&frame.image.module, frame.unit, frame.address);
+        let slot = || offset..offset.saturating_add_unsigned(ty.size);
+        may_own_memory(ty, 0)
+            && (frame.uses.get_or_init(uses).as_ref()).is_some_and(|[anywhere, after]| {
+                anywhere.overlaps(base, slot()) && !after.overlaps(base, slot())
+            })
     }
 
     pub fn variable(&self, local: &Local<'_>) -> Option<Variable> {

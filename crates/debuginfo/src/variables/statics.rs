@@ -90,6 +90,18 @@ impl Scope<'_> {
         own.filter(|found| found.entry.declared_file().is_some_and(|file| file.is_user))
             .filter_map(|mut found| found.path.pop())
     }
+
+    /// The user's statics and thread-locals, each with its path.
+    pub fn user_statics(&self) -> impl Iterator<Item = (Vec<String>, Variable)> {
+        // `thread_local!` declares its variable in a file of std, but in the caller's module.
+        let is_own = |found: &Static<'_>| {
+            found.entry.declared_file().is_some_and(|file| file.is_user)
+                || found.path.first() == self.path().first()
+        };
+        let all = self.statics(Lines::User, |name| !name.starts_with('<'));
+        all.filter(is_own)
+            .map(|found| (found.path.clone(), found.variable()))
+    }
 }
 
 impl Static<'_> {

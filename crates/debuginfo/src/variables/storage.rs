@@ -33,6 +33,16 @@ enum Source {
     Missing(Unavailable),
 }
 
+/// Where one byte of a variable in pieces is kept.
+#[derive(Clone, Copy)]
+pub(crate) enum Home {
+    Memory(Address),
+    /// A register, and which of its bytes.
+    Register(gimli::Register, u8),
+    /// It is computed, or a constant.
+    Nowhere,
+}
+
 const GONE: Unavailable = Unavailable::OptimizedOut;
 const MALFORMED: Unavailable = Unavailable::Unknown("location");
 
@@ -91,6 +101,19 @@ impl Piece {
             (offset, buffer) = (offset + len, rest);
         }
         Ok(())
+    }
+
+    /// The byte at `offset` in the variable that `pieces` make up, and its home.
+    pub fn byte(pieces: &[Self], machine: &Machine<'_>, offset: u64) -> Option<(u8, Home)> {
+        let piece = pieces.iter().find(|piece| offset < piece.end)?;
+        let (within, mut byte) = (offset - piece.start, [0]);
+        piece.read(machine, within, &mut byte).ok()?;
+        let home = match &piece.source {
+            Source::Memory(code) => Home::Memory(Address(code.run(machine, None).ok()?) + within),
+            &Source::Register(register) => Home::Register(register, within as u8),
+            _ => Home::Nowhere,
+        };
+        Some((byte[0], home))
     }
 
     /// The changes that put `bytes` at `offset`, if all of them are in memory or in registers.
