@@ -112,6 +112,30 @@ fn is_named(word: &OsStr, name: &str) -> bool {
     )
 }
 
+/// What the harness wrote to stdout.
+pub struct Results(pub String);
+
+impl Results {
+    /// Whether it got as far as its summary.
+    pub fn is_complete(&self) -> bool {
+        self.0.contains("\ntest result: ")
+    }
+
+    /// Whether `test` passed, if the run lasted long enough to say.
+    pub fn passed(&self, test: &str) -> Option<bool> {
+        if let Some((before, summary)) = self.0.rsplit_once("\ntest result: ") {
+            let failures = before.rsplit_once("\nfailures:\n").map_or("", |(_, it)| it);
+            let is_listed = failures.lines().any(|line| line.trim() == test);
+            return Some(summary.starts_with("ok") || !is_listed);
+        }
+        self.0.lines().find_map(|line| {
+            let (name, result) = line.strip_prefix("test ")?.split_once(" ... ")?;
+            let is_it = name.trim_end_matches(" - should panic") == test;
+            (is_it && ["ok", "FAILED"].contains(&result)).then_some(result == "ok")
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -124,5 +148,20 @@ mod tests {
         assert!(parsed.has("--test-threads") && !parsed.has("--test"));
         let rest = parsed.options_without(&["--skip", "--test-threads"]);
         assert_eq!(rest, ["--exact", "-Z", "unstable-options"]);
+    }
+
+    #[test]
+    fn results_are_read_from_a_whole_run_and_from_one_that_crashed() {
+        let whole = "\nfailures:\n\nfailures:\n    a::b\n\ntest result: FAILED. 1 passed";
+        let passed = |text: &str, test| Results(text.into()).passed(test);
+        assert_eq!(
+            [passed(whole, "a::b"), passed(whole, "b")],
+            [Some(false), Some(true)]
+        );
+        let cut = "test a - should panic ... ok\ntest b ... FAILED\ntest c ... ";
+        assert_eq!(
+            ["a", "b", "c"].map(|it| passed(cut, it)),
+            [Some(true), Some(false), None]
+        );
     }
 }

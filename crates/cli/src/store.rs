@@ -3,12 +3,13 @@
 use std::env;
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail};
 use reprise_trace::{StreamInfo, Trace};
+use tempfile::TempDir;
 
 use crate::say;
 
@@ -58,6 +59,15 @@ pub fn handle(path: &Path) -> String {
 
 fn name_of(path: &Path) -> Option<String> {
     Some(path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.into())
+}
+
+/// A temporary folder that only its owner can enter, since it may come to hold an environment.
+pub fn scratch_folder() -> Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.permissions(fs::Permissions::from_mode(0o700));
+    builder.prefix("reprise-").tempdir().map_err(|error| {
+        anyhow!("cannot make a temporary folder: {error}\nhelp: set TMPDIR to a folder with room")
+    })
 }
 
 /// A trace in the store.

@@ -36,7 +36,10 @@ fn fence(trace: &Path) -> Option<String> {
     let program = binaries.program(trace.streams().last()?.id).ok()?;
     let place = std::cell::OnceCell::new();
     program.symbols(|name| {
-        let wrapper = name.rsplit("::").next().and_then(|it| it.strip_prefix(WRAPPER));
+        let wrapper = name
+            .rsplit("::")
+            .next()
+            .and_then(|it| it.strip_prefix(WRAPPER));
         wrapper.is_some_and(|rest| place.set(rest.to_owned()).is_ok())
     });
     let (place, _index) = place.get()?.rsplit_once('_')?;

@@ -6,7 +6,6 @@ use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 
@@ -17,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::record::{Keep, Manner};
+use crate::store;
 
 const VARIABLE: &str = "REPRISE_EXCHANGE";
 const PLAN: &str = "plan";
@@ -71,15 +71,9 @@ pub struct Exchange {
 impl Exchange {
     /// Makes `plan` known to the runners that `cargo` will start.
     pub fn open(plan: &Plan, cargo: &mut Command) -> Result<Self> {
-        let create = || -> Result<TempDir> {
-            let mut builder = tempfile::Builder::new();
-            // A report holds an environment.
-            builder.permissions(fs::Permissions::from_mode(0o700));
-            let folder = builder.prefix("reprise-cargo-").tempdir()?;
-            fs::write(folder.path().join(PLAN), serde_json::to_vec(plan)?)?;
-            Ok(folder)
-        };
-        let folder = create().map_err(unwritable)?;
+        let folder = store::scratch_folder()?;
+        let written = fs::write(folder.path().join(PLAN), serde_json::to_vec(plan)?);
+        written.map_err(|error| unwritable(error.into()))?;
         cargo.env(VARIABLE, folder.path());
         Ok(Self { folder })
     }

@@ -82,7 +82,8 @@ pub fn give_up(error: &anyhow::Error) -> u8 {
 }
 
 fn record(args: Args) -> Result<Ending> {
-    let run = Run::record(args.command, args.manner, args.output.as_deref())?;
+    let choose = |program: &_| Destination::choose(args.output.as_deref(), program);
+    let run = Run::record(args.command, args.manner, choose)?;
     let ending = run.ending();
     match args.keep.wants(ending) {
         true => {

@@ -48,8 +48,12 @@ pub struct Kept {
 }
 
 impl Run {
-    /// Records `command` into `output`, or else into the store.
-    pub fn record(command: Vec<OsString>, manner: Manner, output: Option<&Path>) -> Result<Self> {
+    /// Records `command` into the file that `choose` picks for its program.
+    pub fn record(
+        command: Vec<OsString>,
+        manner: Manner,
+        choose: impl FnOnce(&Path) -> Result<Destination>,
+    ) -> Result<Self> {
         let random = || manner.chaos.then(|| fastrand::u32(..).into());
         let seed = manner.seed.or_else(random);
         let request = Request {
@@ -58,7 +62,7 @@ impl Run {
             schedule: seed.map_or(Schedule::Fair, |seed| Schedule::Chaos { seed }),
             timeout: manner.timeout,
         };
-        let destination = Destination::choose(output, &request.program)?;
+        let destination = choose(&request.program)?;
         let mut writer = Writer::create(destination.draft(), header(&request, seed))?;
         let outcome = reprise_recorder::record(&request, &mut writer)
             .map_err(|error| program::blame(error, &request.program))?;

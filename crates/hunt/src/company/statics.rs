@@ -1,0 +1,167 @@
+//! Which threads use and write the statics of a recorded program.
+//!
+//! Nothing watches reads. But code must take a static's address before it can use it, so a probe on
+//! each instruction that does stands in for that.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+
+use iced_x86::{Decoder, DecoderOptions};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+use reprise_abi::{Address, AddressRange, Moment, ThreadId};
+use reprise_debugger::{Binaries, Result};
+use reprise_debuginfo::{Place, Program};
+use reprise_replayer::{Probe, Replay, Run, Stop};
+
+/// The statics of these crates are the runtime's affair.
+const RUNTIME: [&str; 5] = ["std", "core", "alloc", "test", "__rustc"];
+const BATCH: u32 = 1 << 12;
+
+/// The first time that one thread used a static, or wrote it.
+pub struct Use {
+    pub name: String,
+    pub thread: ThreadId,
+    pub is_write: bool,
+    /// Where the thread last took its address.
+    pub place: Option<Place>,
+}
+
+struct Static {
+    name: String,
+    range: AddressRange,
+}
+
+/// A program's statics, and the instructions that take their addresses.
+#[derive(Default)]
+struct Table {
+    /// In order of address.
+    statics: Vec<Static>,
+    mentions: BTreeMap<Address, usize>,
+}
+
+/// Replays the recorded command's own process.
+pub fn uses(binaries: &Binaries) -> Result<Vec<Use>> {
+    let trace = binaries.trace();
+    let Some(stream) = trace.streams().first() else {
+        return Ok(Vec::new());
+    };
+    let program = binaries.program(stream.id)?;
+    let table = Table::read(&trace.contents(stream.program)?, &program);
+    let table = Rc::new(table.unwrap_or_default());
+    if table.mentions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut replay = Replay::open(trace.clone(), stream.id)?;
+    let probed = table.clone();
+    replay.set_probes(Rc::new(move |range: AddressRange| {
+        let probe = |(&address, _)| Probe {
+            address,
+            frame: None,
+            captures: Vec::new(),
+        };
+        probed
+            .mentions
+            .range(range.start..range.end)
+            .map(probe)
+            .collect()
+    }));
+    replay.set_watches(table.statics.iter().map(|it| it.range).collect());
+
+    let (mut uses, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut last_mention = HashMap::new();
+    let run = Run {
+        batch: BATCH,
+        ..Run::default()
+    };
+    loop {
+        let stop = replay.run(run)?;
+        for (moment, is_write, thread, index) in table.touches(&replay) {
+            if !is_write {
+                last_mention.insert((thread, index), moment.pc);
+            }
+            if seen.insert((thread, index, is_write)) {
+                let mention = last_mention.get(&(thread, index));
+                uses.push(Use {
+                    name: table.statics[index].name.clone(),
+                    thread,
+                    is_write,
+                    place: mention.and_then(|&pc| nearest_place(&program, pc)),
+                });
+            }
+        }
+        if stop != Stop::Probe {
+            return Ok(uses);
+        }
+    }
+}
+
+fn nearest_place(program: &Program, pc: Address) -> Option<Place> {
+    (program.describe(pc).into_iter()).min_by_key(|place| !place.is_user)
+}
+
+impl Table {
+    /// There is none for a stripped program.
+    fn read(bytes: &[u8], program: &Program) -> Option<Self> {
+        let elf = object::File::parse(bytes).ok()?;
+        let bias = program.symbol("main")?.0 - elf.symbol_by_name("main")?.address();
+        let loaded = |address: u64| Address(address.wrapping_add(bias));
+        let variable = |symbol: object::Symbol| {
+            let section = elf.section_by_index(symbol.section_index()?).ok()?;
+            let is_mutable = [".data", ".bss"].contains(&section.name().ok()?);
+            let name = format!(
+                "{:#}",
+                rustc_demangle::try_demangle(symbol.name().ok()?).ok()?
+            );
+            let origin = name.trim_start_matches('<').split("::").next()?;
+            let start = loaded(symbol.address());
+            (is_mutable && !RUNTIME.contains(&origin)).then(|| Static {
+                range: AddressRange::new(start, start + symbol.size()),
+                name,
+            })
+        };
+        let mut table = Self::default();
+        table.statics.extend(elf.symbols().filter_map(variable));
+        table.statics.sort_by_key(|it| it.range.start);
+
+        // One crate reaches another's statics through slots that the loader fills in.
+        let relocations = elf.dynamic_relocations().into_iter().flatten();
+        let slots: HashMap<_, _> = relocations
+            .map(|(at, it)| (at, it.addend() as u64))
+            .collect();
+        for section in elf.sections().filter(|it| it.kind() == SectionKind::Text) {
+            let code = section.data().ok()?;
+            for instruction in Decoder::with_ip(64, code, section.address(), DecoderOptions::NONE) {
+                if instruction.is_ip_rel_memory_operand() {
+                    let named = instruction.ip_rel_memory_address();
+                    let through_slot = || table.holding(loaded(*slots.get(&named)?));
+                    if let Some(index) = table.holding(loaded(named)).or_else(through_slot) {
+                        table.mentions.insert(loaded(instruction.ip()), index);
+                    }
+                }
+            }
+        }
+        Some(table)
+    }
+
+    fn holding(&self, address: Address) -> Option<usize> {
+        let after = self.statics.partition_point(|it| it.range.start <= address);
+        (after.checked_sub(1)).filter(|&index| self.statics[index].range.contains(address))
+    }
+
+    /// What the last run did to the statics, in order: when, whether it wrote, who, and to which.
+    fn touches(&self, replay: &Replay) -> Vec<(Moment, bool, ThreadId, usize)> {
+        let mentions = replay.hits().filter_map(|hit| {
+            Some((
+                hit.moment,
+                false,
+                hit.thread,
+                *self.mentions.get(&hit.moment.pc)?,
+            ))
+        });
+        let writes = (replay.writes())
+            .filter_map(|it| Some((it.moment, true, it.thread, self.holding(it.range.start)?)));
+        let mut touches: Vec<_> = mentions.chain(writes).collect();
+        touches.sort_unstable();
+        touches
+    }
+}
