@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod cargo;
+pub mod checks;
 mod fixture;
 mod outcome;
 mod sandbox;
@@ -15,8 +16,8 @@ pub use cargo::{Profile, reprise_bin};
 pub use fixture::Fixture;
 pub use outcome::{Ending, Outcome};
 pub use sandbox::{Recording, Sandbox};
-pub use tool::tool;
-pub use watchdog::Watched;
+pub use tool::{skip, tool};
+pub use watchdog::{Aim, Watched};
 
 use std::path::Path;
 

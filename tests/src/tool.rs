@@ -21,12 +21,17 @@ pub fn tool(name: &str) -> Option<PathBuf> {
             env::var_os("REPRISE_TEST_REQUIRE_TOOLS").is_none(),
             "`{name}` is not on the PATH, and REPRISE_TEST_REQUIRE_TOOLS is set"
         );
-        let thread = thread::current();
-        let test = thread.name().unwrap_or("a test");
-        // The harness would capture `eprintln!`, and hide it since the test passes.
-        let _ = writeln!(io::stderr(), "SKIPPED {test}: `{name}` is not on the PATH");
+        skip(&format!("`{name}` is not on the PATH"));
     }
     found
+}
+
+/// Says that the running test is skipped, and why.
+pub fn skip(reason: &str) {
+    let thread = thread::current();
+    let test = thread.name().unwrap_or("a test");
+    // The harness would capture `eprintln!`, and hide it since the test passes.
+    let _ = writeln!(io::stderr(), "SKIPPED {test}: {reason}");
 }
 
 fn is_executable(path: &Path) -> bool {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
 use crate::{Ending, Outcome};
@@ -26,6 +26,16 @@ pub struct Watched {
     command: Command,
     stdin: Option<Vec<u8>>,
     limit: Duration,
+    cue: Option<(&'static str, Signal, Aim)>,
+}
+
+/// Whom a signal is sent to.
+#[derive(Clone, Copy, Debug)]
+pub enum Aim {
+    /// The command's own process, as by `kill`.
+    Process,
+    /// All that it has started too, as by Ctrl-C.
+    Group,
 }
 
 impl Watched {
@@ -42,6 +52,7 @@ impl Watched {
             command: Command::new(program),
             stdin: None,
             limit,
+            cue: None,
         }
     }
 
@@ -81,6 +92,12 @@ impl Watched {
         self
     }
 
+    /// Sends `signal` once, as soon as the command has written `cue` to stdout or stderr.
+    pub fn signal_on(&mut self, cue: &'static str, signal: Signal, aim: Aim) -> &mut Self {
+        self.cue = Some((cue, signal, aim));
+        self
+    }
+
     /// Runs the command until it has ended and its output is closed.
     #[track_caller]
     pub fn run(&mut self) -> Outcome {
@@ -102,10 +119,17 @@ impl Watched {
         let mut child = self.spawn()?;
         let mut stdout = Capture::new(child.stdout.take());
         let mut stderr = Capture::new(child.stderr.take());
+        let (id, mut cue) = (Pid::from_raw(child.id().cast_signed()), self.cue);
         let ending = loop {
+            let has_come = |(cue, ..): &mut (&str, _, _)| stdout.has(cue) || stderr.has(cue);
+            match cue.take_if(has_come) {
+                Some((_, signal, Aim::Process)) => kill(id, signal)?,
+                Some((_, signal, Aim::Group)) => killpg(id, signal)?,
+                None => {}
+            }
             // The child is reaped last of all, so the group's id cannot have passed to a stranger.
             if start.elapsed() > self.limit || give_up(&stdout.bytes) {
-                match killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL) {
+                match killpg(id, Signal::SIGKILL) {
                     Ok(()) | Err(Errno::ESRCH) => child.kill()?,
                     Err(error) => return Err(error.into()),
                 }
@@ -161,6 +185,10 @@ impl Capture {
             pipe: pipe.map(|pipe| PipeReader::from(pipe.into())),
             bytes: Vec::new(),
         }
+    }
+
+    fn has(&self, text: &str) -> bool {
+        String::from_utf8_lossy(&self.bytes).contains(text)
     }
 }
 
