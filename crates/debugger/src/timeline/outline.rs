@@ -2,23 +2,33 @@
 
 use std::ops::Range;
 
+use reprise_debuginfo::Location;
 use reprise_debuginfo::outline::{Branch, Outline};
 
-use crate::{Result, Session};
+use crate::{PrintPoint, Result, Session};
 
 impl Session {
     /// The value of an expression, as the top row of a tree.
     pub fn outline(&self, expression: &str) -> Result<Outline> {
-        Ok((self.program()).outline(self.frame(), self.memory(), expression)?)
+        let row = (self.program()).outline(self.frame(), self.memory(), expression);
+        row.map_err(|error| self.explain(error))
     }
 
     /// A top row for each variable in scope, in the order of their declarations.
     pub fn outline_locals(&self) -> Result<Vec<Outline>> {
-        Ok(self.program().outline_locals(self.frame(), self.memory())?)
+        let rows = self.program().outline_locals(self.frame(), self.memory());
+        rows.map_err(|error| self.explain(error))
     }
 
     /// Those children of a row whose numbers are in `page`: at most 10,000.
     pub fn outline_children(&self, branch: &Branch, page: Range<u64>) -> Result<Vec<Outline>> {
         Ok((self.program()).outline_children(self.frame(), self.memory(), branch, page)?)
+    }
+
+    /// The variables that a print point at `location` could name, in any process.
+    pub fn variables_at(&self, location: &Location) -> Result<Vec<String>> {
+        let point = PrintPoint::silent(location.clone(), None)?;
+        let (site, _) = self.bind(&point, &self.streams())?;
+        Ok((self.binaries.program(site.streams[0])?).variables_at(location)?)
     }
 }

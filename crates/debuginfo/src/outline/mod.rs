@@ -11,7 +11,8 @@ use self::children::Node;
 use crate::error::failed;
 use crate::expression::Bound;
 use crate::value::{Context, Value};
-use crate::{Frame, Program, Result, Style};
+use crate::variables::Scope;
+use crate::{Frame, LinePoint, Location, Program, Result, Style};
 
 /// One row of a tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +65,19 @@ impl Program {
             Some(Outline::top(cx, &local.name, value))
         });
         Ok(rows.collect())
+    }
+
+    /// The names of the variables in scope at `location`, in the order of their declarations. Of the
+    /// functions and closures that share a line, it takes the one that has the most.
+    pub fn variables_at(&self, location: &Location) -> Result<Vec<String>> {
+        let points = self.resolve(location)?.points;
+        let names = |point: &LinePoint| {
+            let scope = Scope::new(self, point.address, point.scope, Some(point.line));
+            let visible = scope.visible().into_iter();
+            visible.map(|local| local.name.clone()).collect::<Vec<_>>()
+        };
+        let most = points.iter().map(names).max_by_key(Vec::len);
+        Ok(most.unwrap_or_default())
     }
 
     /// Those children of a row whose numbers are in `page`: at most 10,000.

@@ -1,0 +1,76 @@
+//! What only a replay can add to a timeline: the names of threads, and panics.
+
+use std::collections::BTreeMap;
+
+use reprise_abi::syscall::Call;
+use reprise_abi::{Address, Moment, ThreadId};
+
+use super::Timeline;
+use crate::failure::panics::Panics;
+use crate::process::Process;
+use crate::{Result, Session};
+
+/// A panic, caught or not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Panicked {
+    /// When it began to unwind.
+    pub moment: Moment,
+    /// The thread.
+    pub thread: ThreadId,
+    /// Its message, if that is text.
+    pub message: Option<String>,
+}
+
+impl Session {
+    /// The last name that each thread gave itself. The kernel takes 15 bytes of it.
+    pub fn thread_names(&mut self, timeline: &Timeline) -> Result<BTreeMap<ThreadId, String>> {
+        let mut calls = timeline.namings.clone();
+        calls.sort();
+        self.attempt(|session| {
+            let mut names = BTreeMap::new();
+            for group in calls.chunk_by(|a, b| a.0.stream == b.0.stream) {
+                session.visit(group[0].0.stream, |process| {
+                    for &(moment, thread) in group {
+                        process.jump(moment)?;
+                        names.extend(name_given(process).map(|name| (thread, name)));
+                    }
+                    Ok(())
+                })?;
+            }
+            Ok(names)
+        })
+    }
+
+    /// Every panic in the processes that have code of the user's.
+    pub fn panics(&mut self) -> Result<Vec<Panicked>> {
+        self.attempt(|session| {
+            let mut all = Vec::new();
+            for stream in session.streams() {
+                if session.binaries.has_user_code(stream)? {
+                    let panics = session.visit(stream, Panics::of)?;
+                    all.extend(panics.all.into_iter().map(|panic| Panicked {
+                        moment: panic.moment,
+                        thread: panic.thread,
+                        message: panic.message,
+                    }));
+                }
+            }
+            Ok(all)
+        })
+    }
+}
+
+/// The name that a process which stands at a `prctl` is about to give its thread.
+fn name_given(process: &Process) -> Option<String> {
+    const LONGEST: u64 = 15;
+    let [option, name, ..] = Call::from_registers(process.replay.registers()).args;
+    (option as i32 == libc::PR_SET_NAME).then_some(())?;
+    let byte = |offset| {
+        let mut byte = [0];
+        let read = (process.replay.memory()).read(Address(name) + offset, &mut byte);
+        (read.is_ok() && byte != [0]).then_some(byte[0])
+    };
+    let bytes: Vec<u8> = (0..LONGEST).map_while(byte).collect();
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}

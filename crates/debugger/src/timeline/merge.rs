@@ -1,0 +1,186 @@
+//! Lays the events of all streams end to end, in the order in which they were recorded.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use reprise_abi::syscall::Sysno;
+use reprise_abi::{StreamId, ThreadId, Ticks};
+use reprise_trace::{Cursor, Effect, Event, Kind, Trace};
+use rustc_hash::FxHashMap;
+
+use super::{Lane, Mark, MarkKind, Pause, Time, Timeline, Turn};
+use crate::Result;
+
+impl Timeline {
+    /// Reads all the events of a trace, and replays nothing.
+    pub fn read(trace: &Trace) -> Result<Self> {
+        let mut merger = Merger::default();
+        let mut cursors = FxHashMap::<StreamId, Cursor>::default();
+        let mut queue = BinaryHeap::new();
+        for stream in trace.streams() {
+            let events = trace.events(stream.id)?;
+            queue.extend(events.peek().map(|it| Reverse((it.serial, stream.id))));
+            cursors.insert(stream.id, events);
+        }
+        while let Some(Reverse((_, stream))) = queue.pop() {
+            let Some(events) = cursors.get_mut(&stream) else {
+                continue;
+            };
+            let Some(event) = events.peek() else { continue };
+            let resumed = merger.event(stream, event);
+            events.advance(trace)?;
+            if let Some(next) = events.peek() {
+                merger.run(stream, resumed, next);
+                queue.push(Reverse((next.serial, stream)));
+            }
+        }
+        Ok(merger.timeline)
+    }
+}
+
+/// Only events order one stream against another. So, as in a log, a stream is taken to run from
+/// each event straight up to its next.
+#[derive(Default)]
+struct Merger {
+    timeline: Timeline,
+    running: FxHashMap<StreamId, ThreadId>,
+    /// The numbers of each thread's turns that have ended in the call that it is still in.
+    in_call: FxHashMap<ThreadId, Vec<usize>>,
+}
+
+impl Merger {
+    /// Returns the ticks from which the stream goes on.
+    fn event(&mut self, stream: StreamId, event: &Event) -> Ticks {
+        let thread = self.running.get(&stream).copied().unwrap_or_default();
+        let mut mark = |kind| {
+            self.timeline.marks.push(Mark {
+                moment: event.moment(stream),
+                thread,
+                kind,
+            })
+        };
+        match event.kind {
+            Kind::Start { thread, .. } => {
+                self.running.insert(stream, thread);
+                self.in_call.remove(&thread);
+                let last = self.timeline.turns.last().map(|turn| turn.thread);
+                self.settle(thread, stream, last);
+            }
+            Kind::Switch { to, .. } => drop(self.running.insert(stream, to)),
+            Kind::Syscall { number, result } => {
+                if number == Sysno::prctl.id() as u64 && result == 0 {
+                    self.timeline.namings.push((event.moment(stream), thread));
+                }
+                self.call_returned(thread, number);
+            }
+            Kind::Signal { number, .. } => {
+                mark(MarkKind::Signal(number));
+                self.in_call.remove(&thread);
+            }
+            Kind::End(ending) => {
+                mark(MarkKind::End(ending));
+                let now = self.timeline.end;
+                (self.timeline.lanes.values_mut()).for_each(|lane| lane.leave(stream, now));
+            }
+            Kind::Instruction | Kind::Outside | Kind::FarReturn => {}
+        }
+        for effect in &event.effects {
+            match *effect {
+                Effect::Spawn(child, ..) => self.settle(child, stream, Some(thread)),
+                Effect::Retire(gone) => {
+                    if let Some(lane) = self.timeline.lanes.get_mut(&gone) {
+                        lane.leave(stream, self.timeline.end);
+                    }
+                }
+                _ => {}
+            }
+        }
+        event.ticks + u64::from(event.kind.ticks())
+    }
+
+    /// A thread is born in a stream, or comes to it by an `exec`.
+    fn settle(&mut self, thread: ThreadId, stream: StreamId, parent: Option<ThreadId>) {
+        let lane = self.timeline.lanes.entry(thread).or_insert(Lane {
+            thread,
+            stream,
+            parent,
+            born: self.timeline.end,
+            died: None,
+        });
+        (lane.stream, lane.died) = (stream, None);
+    }
+
+    fn call_returned(&mut self, thread: ThreadId, number: u64) {
+        for turn in self.in_call.entry(thread).or_default().drain(..) {
+            self.timeline.turns[turn].pause = match may_wait(number) {
+                true => Pause::Blocked(Some(number)),
+                false => Pause::Ready,
+            };
+        }
+    }
+
+    /// The stream's running thread goes from `ticks` to the event `next`.
+    fn run(&mut self, stream: StreamId, ticks: Ticks, next: &Event) {
+        let thread = self.running.get(&stream).copied().unwrap_or_default();
+        let Timeline {
+            turns,
+            by_stream,
+            end,
+            ..
+        } = &mut self.timeline;
+        let goes_on = |turn: &Turn| turn.thread == thread && turn.stop.stream == stream;
+        let (start, ticks) = match turns.pop_if(|turn| goes_on(turn)) {
+            Some(turn) => (turn.start, turn.ticks),
+            None => {
+                by_stream.entry(stream).or_default().push(turns.len());
+                (*end, ticks)
+            }
+        };
+        let is_blocked = next.begun && next.kind != Kind::Instruction;
+        let in_call = self.in_call.entry(thread).or_default();
+        in_call.pop_if(|&mut turn| turn == turns.len());
+        in_call.extend(is_blocked.then_some(turns.len()));
+        turns.push(Turn {
+            thread,
+            start,
+            stop: next.moment(stream),
+            pause: match is_blocked {
+                true => Pause::Blocked(None),
+                false => Pause::Ready,
+            },
+            ticks,
+        });
+        *end = Time((start.0.saturating_add(next.ticks.since(ticks))).saturating_add(1));
+    }
+}
+
+impl Lane {
+    fn leave(&mut self, stream: StreamId, now: Time) {
+        if self.stream == stream {
+            self.died.get_or_insert(now);
+        }
+    }
+}
+
+/// Another process may take over just before any call. Only these keep a thread from running.
+fn may_wait(number: u64) -> bool {
+    use Sysno::*;
+    let waits = [
+        &[futex, nanosleep, clock_nanosleep, pause, wait4, waitid][..],
+        &[
+            clone,
+            vfork,
+            rt_sigsuspend,
+            rt_sigtimedwait,
+            restart_syscall,
+        ],
+        &[poll, ppoll, select, pselect6],
+        &[epoll_wait, epoll_pwait, epoll_pwait2],
+        &[read, readv, write, writev, splice, sendfile, tee],
+        &[accept, accept4, connect, recvfrom, recvmsg, recvmmsg],
+        &[sendto, sendmsg, sendmmsg, open, openat, flock, fcntl],
+        &[semop, semtimedop, msgrcv, msgsnd],
+        &[mq_timedreceive, mq_timedsend],
+    ];
+    Sysno::new(number as usize).is_some_and(|call| waits.iter().any(|row| row.contains(&call)))
+}

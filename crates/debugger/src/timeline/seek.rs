@@ -1,0 +1,74 @@
+//! Goes to a point that was picked on a timeline.
+
+use reprise_abi::{Moment, ThreadId, Ticks};
+
+use super::{Time, Timeline, Turn};
+use crate::process::Filter;
+use crate::{Direction, Error, Result, Session};
+
+impl Session {
+    /// Goes to about `time`, and selects `thread`. If that is running then, but outside the user's
+    /// code, this goes to the nearest of the user's lines in the same turn.
+    pub fn goto_time(&mut self, timeline: &Timeline, time: Time, thread: ThreadId) -> Result<()> {
+        let lane = timeline.lanes.get(&thread).ok_or(Error::NoThread(thread))?;
+        let last = Time(lane.died.unwrap_or(timeline.end).0.saturating_sub(1));
+        let time = time.min(last).max(lane.born);
+        let past = timeline.until(time);
+        let present = past.last().ok_or(Error::Empty)?;
+        let own = past.iter().rfind(|turn| turn.thread == thread);
+        if present.stop.stream == own.map_or(lane.stream, |turn| turn.stop.stream) {
+            self.goto_ticks(present, present.ticks + (time.0 - present.start.0))?;
+        } else {
+            // Its process stands still meanwhile.
+            match own {
+                Some(turn) => self.goto(turn.stop.into())?,
+                None => self.goto_process(lane.stream)?,
+            }
+        }
+        match present.thread == thread && self.is_adrift() {
+            true => self.come_ashore(present),
+            false => self.select_thread(thread),
+        }
+    }
+
+    fn goto_ticks(&mut self, turn: &Turn, ticks: Ticks) -> Result<()> {
+        if ticks >= turn.stop.ticks {
+            return self.goto(turn.stop.into());
+        }
+        self.attempt(|session| {
+            session.enter(turn.stop.stream)?;
+            let process = &mut session.process;
+            let bound = Moment {
+                ticks,
+                pc: Default::default(),
+                ..turn.stop
+            };
+            let from = process.replay.checkpoint_before(bound);
+            process.jump(from.unwrap_or(process.replay.first_moment()))?;
+            process.skip(ticks.since(process.replay.moment().ticks))?;
+            let reached = process.replay.moment().min(turn.stop);
+            process.jump(reached)?;
+            session.arrive(reached.into())
+        })
+    }
+
+    fn come_ashore(&mut self, turn: &Turn) -> Result<()> {
+        let now = self.position().moment;
+        self.attempt(|session| {
+            let process = &mut session.process;
+            let filter = Filter {
+                thread: Some(turn.thread),
+                ..Filter::new(process.user_probes.clone())
+            };
+            process.run(&filter, Some(turn.stop), 1)?;
+            let mut found = process.replay.hits().next().map(|hit| hit.moment);
+            if found.is_none() {
+                process.seek(now)?;
+                found = process.search(Direction::Backward, &filter, |pass| Some(pass.moment))?;
+            }
+            let moment = found.filter(|it| it.ticks >= turn.ticks).unwrap_or(now);
+            process.seek(moment)?;
+            session.arrive(moment.into())
+        })
+    }
+}
