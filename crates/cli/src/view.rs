@@ -1,8 +1,43 @@
-//! `reprise view`.
+//! `reprise view`: serves the browser view until it is interrupted.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use reprise_view::{Recording, Viewer, Wording};
+
+use crate::{say, store, words};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A path, or a name in the store [default: the newest]
+    trace: Option<String>,
+    /// Show another run of the same program with it
+    #[arg(long, value_name = "TRACE")]
+    compare: Option<String>,
+    /// The port to listen on, at 127.0.0.1 [default: any free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+}
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`view` is not built yet")
+pub fn run(args: Args) -> Result<ExitCode> {
+    let first = recording(args.trace.as_deref())?;
+    let other = args.compare.map(|other| recording(Some(&other)));
+    let wording = Wording {
+        ending: words::ending,
+        signal: words::signal,
+    };
+    let viewer = Viewer::bind(first, other.transpose()?, args.port.unwrap_or(0), wording)?;
+    say::status("open this address in a browser; Ctrl-C stops the server");
+    writeln!(io::stdout(), "{}", viewer.url())?;
+    viewer.serve()
+}
+
+fn recording(name: Option<&str>) -> Result<Recording> {
+    let trace = store::open(name)?;
+    store::first_stream(&trace)?;
+    Ok(Recording {
+        name: store::handle(trace.path()),
+        path: trace.path().into(),
+    })
 }

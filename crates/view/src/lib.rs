@@ -1,3 +1,108 @@
-//! The browser view of a recording.
+//! The browser view of a recording: a small server on loopback, and the page that it serves.
+//!
+//! The page keeps all that the user has chosen, and says in each request where it stands. The server
+//! only passes questions on to a [`Session`](reprise_debugger::Session), so tabs do not disturb
+//! each other and a reload loses nothing.
 
 #![forbid(unsafe_code)]
+
+mod api;
+mod assets;
+mod gate;
+mod http;
+mod listing;
+mod run;
+mod worker;
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reprise_trace::Ending;
+
+use self::api::Api;
+use self::gate::Gate;
+use self::http::{Request, Response, Status};
+
+/// A trace to show.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    /// Its file.
+    pub path: PathBuf,
+    /// What to call it.
+    pub name: String,
+}
+
+/// How the caller puts things into words, so that the page says what the terminal says.
+#[derive(Clone, Copy, Debug)]
+pub struct Wording {
+    /// The end of a process. There is none if the trace was cut short.
+    pub ending: fn(Option<Ending>) -> String,
+    /// A signal.
+    pub signal: fn(i32) -> String,
+}
+
+/// A server that listens, and has yet to answer.
+pub struct Viewer {
+    listener: TcpListener,
+    address: SocketAddr,
+    gate: Gate,
+    api: Api,
+}
+
+impl Viewer {
+    /// Reads a trace, and perhaps another to compare it with, and listens on `port` of the loopback
+    /// address. Port 0 stands for any free one.
+    pub fn bind(
+        recording: Recording,
+        other: Option<Recording>,
+        port: u16,
+        wording: Wording,
+    ) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
+            anyhow::anyhow!("cannot listen on port {port}: {error}\nhelp: leave out `--port` to use any free one")
+        })?;
+        Ok(Self {
+            address: listener.local_addr()?,
+            listener,
+            gate: Gate::new().context("cannot make a random token")?,
+            api: Api::new([recording].into_iter().chain(other), wording)?,
+        })
+    }
+
+    /// The address of the page. It holds the token, without which nothing is served.
+    pub fn url(&self) -> String {
+        format!("http://{}/{}/", self.address, self.gate.token())
+    }
+
+    /// Answers requests for as long as the process lives.
+    pub fn serve(self) -> ! {
+        let this = Arc::new(self);
+        loop {
+            let attend = |(stream, _)| {
+                let this = this.clone();
+                thread::Builder::new().spawn(move || this.attend(&stream))
+            };
+            // Descriptors or threads have run out. Idle connections time out, and free some.
+            if this.listener.accept().and_then(attend).is_err() {
+                thread::sleep(Duration::from_millis(100));
+            }
+        }
+    }
+
+    fn attend(&self, stream: &TcpStream) {
+        let response = Request::read(stream).and_then(|request| self.respond(&request));
+        response.unwrap_or_else(|refusal| refusal).send(stream);
+    }
+
+    fn respond(&self, request: &Request) -> Result<Response, Response> {
+        match (request.method.as_str(), self.gate.admit(request)?) {
+            ("POST", "api") => Ok(self.api.answer(&request.body)),
+            ("GET", name) => assets::find(name),
+            _ => Err(Response::refusal(Status::BadRequest, "no such request")),
+        }
+    }
+}

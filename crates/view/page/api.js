@@ -1,0 +1,51 @@
+// Asks the server. Its address is relative to the page's, and so carries the token.
+
+/**
+ * @template {keyof Questions} K
+ * @param {number} run
+ * @param {K} question
+ * @param {Questions[K][0]} details
+ * @returns {Promise<Questions[K][1]>}
+ */
+export async function ask(run, question, details) {
+  const body = JSON.stringify({ ask: question, run, ...details });
+  // A list is forgotten as the tab closes.
+  const response = await fetch("api", { method: "POST", body, keepalive: question === "forget" }).catch(() => {
+    throw new Error("the server does not answer\nhelp: start `reprise view` again");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  if (response.headers.get("Content-Type") === "application/octet-stream") {
+    return new Float64Array(await response.arrayBuffer());
+  }
+  const answer = await response.json();
+  if (typeof answer?.error === "string") throw new Error(answer.error);
+  return answer;
+}
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {number} milliseconds */
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/**
+ * Makes a function that runs `refresh`, but never twice at once: however often it is called
+ * meanwhile, one more run follows.
+ * @param {() => Promise<void>} refresh
+ */
+export function coalesced(refresh) {
+  let [isRunning, isStale] = [false, false];
+  return async () => {
+    isStale = true;
+    if (isRunning) return;
+    isRunning = true;
+    try {
+      while (isStale) {
+        isStale = false;
+        await refresh();
+      }
+    } finally {
+      isRunning = false;
+    }
+  };
+}

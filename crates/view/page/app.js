@@ -1,0 +1,289 @@
+// The state of the page, and everything that changes it. The panels listen, and draw.
+
+import { ask, coalesced, messageOf } from "./api.js";
+import { readLink, writeLink } from "./link.js";
+import { Listing } from "./listing.js";
+import { Run } from "./run.js";
+
+/** @typedef {"standing" | "blockers" | "points" | "watches" | "listing" | "tab" | "lanes" | "scale" | "finding" | "busy" | "toast"} Topic */
+
+/** A key that is held down queues no more moves than this, so the page stops when it is let go. */
+const MOST_QUEUED = 3;
+
+export class App {
+  /** @type {Point[]} */
+  points = [];
+  /** @type {string[]} */
+  watches = [];
+  /** @type {Query["kind"]} The list that the console shows. */
+  tab = "output";
+  /** @type {Finding | null} What is drawn over the timelines. */
+  finding = null;
+  /** @type {Finding | null} Where the runs part. */
+  parting = null;
+  /** @type {{text: string, isError: boolean} | null} */
+  toast = null;
+  isToScale = false;
+  /** How many moves are under way or queued. */
+  moves = 0;
+  /** @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+  #events = new EventTarget();
+
+  /** @param {Overview[]} overviews */
+  constructor(overviews) {
+    this.runs = overviews.map((overview, index) => new Run(index, overview));
+    /** The run whose source and variables are on show. */
+    this.run = this.runs[this.runs.length - 1];
+    this.rescale(false);
+  }
+
+  /**
+   * @param {Topic[]} topics
+   * @param {() => unknown} listener
+   */
+  on(topics, listener) {
+    for (const topic of topics) this.#events.addEventListener(topic, listener);
+  }
+
+  /** @param {Topic} topic */
+  tell(topic) {
+    this.#events.dispatchEvent(new Event(topic));
+  }
+
+  /**
+   * @param {string} text
+   * @param {boolean} isError
+   */
+  say(text, isError = false) {
+    this.toast = text ? { text, isError } : null;
+    this.tell("toast");
+  }
+
+  async start() {
+    addEventListener("popstate", () => this.#follow());
+    addEventListener("pagehide", () =>
+      this.runs.flatMap((run) => Object.values(run.listings)).forEach((it) => it.forget()),
+    );
+    await this.#follow();
+    for (const run of this.runs) this.#list(run, { kind: "output" });
+    await Promise.all(this.runs.map((run) => run.findLandmarks()));
+    this.rescale(this.isToScale);
+    this.tell("lanes");
+  }
+
+  /** Does as the address says. Where it says nothing, a run opens at its failure or its first line. */
+  async #follow() {
+    const { ats, run: shown, points, watches } = readLink();
+    this.watches = watches;
+    if (JSON.stringify(points) !== JSON.stringify(this.points)) this.#print(points);
+    await this.#enqueue(async () => {
+      this.run = this.runs[shown ?? -1] ?? this.run;
+      /** @param {Run} run */
+      const land = async (run) => {
+        const at = ats[run.index] ?? null;
+        if (at && (await this.#go(run, at, { kind: "stay" }))) return;
+        if (run.overview.hasFailed && (await this.#go(run, null, { kind: "failure" }))) return;
+        await this.#go(run, null, { kind: "start" });
+      };
+      await Promise.all(this.runs.map(land));
+      this.#arrive(false);
+    });
+  }
+
+  /** @param {() => Promise<unknown>} job */
+  #enqueue(job) {
+    this.moves++;
+    this.tell("busy");
+    this.#queue = this.#queue
+      .then(job)
+      .catch((error) => this.say(messageOf(error), true))
+      .finally(() => {
+        this.moves--;
+        this.tell("busy");
+      });
+    return this.#queue;
+  }
+
+  /**
+   * @param {Run} run
+   * @param {At | null} at
+   * @param {Move} to
+   * @returns {Promise<boolean>} Whether it got there.
+   */
+  async #go(run, at, to) {
+    try {
+      const standing = await ask(run.index, "move", { at, to });
+      if (standing.news?.kind === "remark") this.say(standing.news.text);
+      // Looking at another frame or thread leaves the news of the moment true.
+      if (standing.moment === run.standing?.moment) standing.news ??= run.standing.news;
+      else run.blockers = [];
+      run.standing = standing;
+      run.axis.reveal(standing.time);
+      return true;
+    } catch (error) {
+      this.say(messageOf(error), true);
+      return false;
+    }
+  }
+
+  /** @param {boolean} isJump */
+  #arrive(isJump) {
+    this.tell("standing");
+    this.#save(isJump);
+    this.#findBlockers();
+  }
+
+  /** @param {boolean} isJump */
+  #save(isJump) {
+    const { runs, run, points, watches } = this;
+    writeLink({ ats: runs.map((it) => it.at), run: run.index, points, watches }, isJump);
+  }
+
+  /** Finding who holds a lock takes a search, so that is done only for a thread that waits. */
+  #findBlockers = coalesced(async () => {
+    const { run } = this;
+    const [{ at, standing }, lane] = [run, run.lanes.get(run.standing?.thread ?? 0)];
+    if (!at || !standing || !lane || run.blockers.length > 0) return;
+    const index = lane.latest(standing.time);
+    if (index < 0 || standing.time + 1 < lane.ends[index] || run.waitAfter(lane, index) === null) return;
+    const blockers = await run.later(() => ask(run.index, "blockers", { at }));
+    if (run.standing?.moment !== at.moment) return;
+    run.blockers = blockers;
+    this.tell("blockers");
+  });
+
+  /**
+   * @param {Run} run
+   * @param {() => Promise<[At | null, Move] | null> | [At | null, Move]} plan Called when its turn comes.
+   * @param {boolean} isJump
+   */
+  #travel(run, plan, isJump) {
+    if (this.moves > MOST_QUEUED && !isJump) return;
+    return this.#enqueue(async () => {
+      this.say("");
+      const planned = await plan();
+      if (!planned || !(await this.#go(run, ...planned))) return;
+      this.run = run;
+      this.#arrive(isJump);
+    });
+  }
+
+  /**
+   * @param {Move} to
+   * @param {Run} run
+   */
+  move(to, run = this.run) {
+    const isRelative = ["stay", "step", "next", "finish", "line", "origin"].includes(to.kind);
+    return this.#travel(run, () => [isRelative ? run.at : null, to], !["step", "next"].includes(to.kind));
+  }
+
+  /**
+   * @param {At} at
+   * @param {Run} run
+   */
+  goto({ moment, thread, frame }, run = this.run) {
+    return this.#travel(run, () => [{ moment, thread, frame }, { kind: "stay" }], moment !== run.standing?.moment);
+  }
+
+  /**
+   * Goes to the next row of the console, or the one before.
+   * @param {boolean} back
+   */
+  hop(back) {
+    const { run } = this;
+    /** @returns {Promise<[At, Move] | null>} */
+    const plan = async () => {
+      const listing = run.listings[this.tab];
+      const place = run.standing && (await listing?.seek(run.standing.moment));
+      const index = place ? (back ? place.before - 1 : place.before + place.at) : -1;
+      const row = index >= 0 ? await listing?.row(index) : null;
+      if (!row) this.say(`The console has no ${back ? "earlier" : "later"} row`);
+      return row ? [{ moment: row.moment }, { kind: "stay" }] : null;
+    };
+    return this.#travel(run, plan, false);
+  }
+
+  /** @param {Run} run */
+  select(run) {
+    this.run = run;
+    this.#arrive(false);
+  }
+
+  /**
+   * @param {Run} run
+   * @param {Query} query
+   */
+  #list(run, query) {
+    run.listings[query.kind]?.forget();
+    run.listings[query.kind] = new Listing(run.index, query, () => this.tell("listing"));
+    this.tell("listing");
+  }
+
+  /** @param {Query["kind"]} kind */
+  unlist(kind) {
+    for (const { listings } of this.runs) {
+      listings[kind]?.forget();
+      delete listings[kind];
+    }
+    if (this.tab === kind && kind === "history") this.showTab(this.points.length > 0 ? "prints" : "output");
+    this.tell("listing");
+  }
+
+  /** @param {Point[]} points */
+  #print(points) {
+    this.points = points;
+    this.unlist("prints");
+    if (points.length > 0) for (const run of this.runs) this.#list(run, { kind: "prints", points });
+    this.tell("points");
+    this.showTab("prints");
+  }
+
+  /**
+   * @param {Point | undefined} old
+   * @param {Point | null} point What takes its place. A line has at most one.
+   */
+  replacePoint(old, point) {
+    const others = this.points.filter((it) => it === old || it.file !== point?.file || it.line !== point.line);
+    const points = old && others.includes(old) ? others.map((it) => (it === old ? point : it)) : [...others, point];
+    this.#print(points.filter((it) => it !== null));
+    this.#save(false);
+  }
+
+  /** @param {string} expression */
+  showHistory(expression) {
+    const { at } = this.run;
+    if (at) this.#list(this.run, { kind: "history", at, expression });
+    this.showTab("history");
+  }
+
+  /** @param {Query["kind"]} tab */
+  showTab(tab) {
+    this.tab = tab;
+    this.tell("tab");
+  }
+
+  /** @param {string[]} watches */
+  watch(watches) {
+    this.watches = [...new Set(watches)];
+    this.tell("watches");
+    this.#save(false);
+  }
+
+  /** @param {boolean} isToScale */
+  rescale(isToScale) {
+    this.isToScale = isToScale;
+    for (const run of this.runs) run.rescale(isToScale);
+    this.tell("scale");
+  }
+
+  /** @param {number} factor 0 shows the whole run. */
+  zoom(factor) {
+    for (const { axis, standing } of this.runs) {
+      const x = axis.x(standing?.time ?? 0);
+      if (factor) axis.zoom(factor, x >= 0 && x <= axis.width ? x : axis.width / 2);
+      else axis.fit();
+    }
+    this.tell("scale");
+  }
+}

@@ -1,0 +1,158 @@
+// What is drawn over the charts: where two runs part, a racing pair, a chain of causes, and who
+// waits for whom.
+
+import { fill, svg } from "./dom.js";
+import { RULER } from "./paint.js";
+import { whereabouts } from "./words.js";
+
+/** @import { App } from "./app.js" */
+/** @import { Chart } from "./chart.js" */
+
+const RADIUS = 9;
+
+/** @typedef {{x: number, y: number, isInSight: boolean}} Position */
+
+/**
+ * What a finding calls its station at `index`, here and in its panel.
+ * @param {Finding} finding
+ * @param {number} index
+ */
+export const stationLabel = ({ kind }, index) =>
+  kind === "swap" ? "AB"[index] : kind === "chain" ? String(index + 1) : "≠";
+
+export class Pins {
+  element = svg("svg", { class: "pins" });
+  #app;
+  #charts;
+  /** Drawing the same again would swallow a click that is under way. */
+  #drawn = svg("g");
+
+  /**
+   * @param {App} app
+   * @param {Chart[]} charts
+   */
+  constructor(app, charts) {
+    this.#app = app;
+    this.#charts = charts;
+  }
+
+  draw() {
+    const { parting, finding } = this.#app;
+    const blockers = this.#charts.flatMap((chart) => this.#blockers(chart));
+    const drawing = svg(
+      "g",
+      {},
+      ...blockers,
+      ...(parting ? this.#parting(parting) : []),
+      ...(finding ? this.#finding(finding) : []),
+    );
+    if (!drawing.isEqualNode(this.#drawn)) fill(this.element, (this.#drawn = drawing));
+  }
+
+  /**
+   * Where a spot is, or else the edge beyond which it lies.
+   * @param {Chart} chart
+   * @param {Pick<Spot, "time" | "thread">} spot
+   * @returns {Position}
+   */
+  #locate(chart, { time, thread }) {
+    const [own, box] = [this.element, chart.canvas].map((it) => it.getBoundingClientRect());
+    const lane = chart.run.lanes.get(thread);
+    const [x, y] = [chart.run.axis.x(time), lane ? chart.y(lane) : RULER];
+    const [nearX, nearY] = [Math.max(0, Math.min(x, box.width)), Math.max(RULER, Math.min(y, box.height))];
+    return { x: box.left - own.left + nearX, y: box.top - own.top + nearY, isInSight: x === nearX && y === nearY };
+  }
+
+  /** @param {Chart} chart */
+  #blockers(chart) {
+    const { blockers, standing } = chart.run;
+    return blockers.flatMap((blocker) => {
+      const waiter = this.#locate(chart, { time: standing?.time ?? 0, thread: blocker.thread });
+      return ("holders" in blocker ? blocker.holders : []).map((holder) =>
+        arrow(waiter, this.#locate(chart, holder), "blocked", 0),
+      );
+    });
+  }
+
+  /** @param {Finding} parting */
+  #parting({ stations }) {
+    return this.#charts.flatMap((chart, run) => {
+      const spots = stations.flatMap((station) => station.spots[run] ?? []);
+      if (spots.length === 0) return [];
+      const first = spots.reduce((a, b) => (b.time < a.time ? b : a));
+      const x = chart.run.axis.x(first.time);
+      const [own, box] = [this.element, chart.canvas].map((it) => it.getBoundingClientRect());
+      if (x < 0 || x > box.width) return [];
+      const flag = x > 110 ? -100 : 0;
+      return svg(
+        "g",
+        {
+          class: "parting",
+          transform: `translate(${box.left - own.left + x} ${box.top - own.top})`,
+          click: () => this.#app.goto(first, chart.run),
+        },
+        svg("path", { d: `M0 3V${box.height}` }),
+        svg("rect", { x: flag, y: 3, width: 100, height: 16, rx: 3 }),
+        svg("text", { x: flag + 50, y: 11.5 }, "the runs part here"),
+      );
+    });
+  }
+
+  /** @param {Finding} finding */
+  #finding(finding) {
+    const pins = this.#charts.map((chart, run) =>
+      finding.stations.flatMap(({ spots: { [run]: spot } }, index) =>
+        spot ? { chart, spot, index, ...this.#locate(chart, spot) } : [],
+      ),
+    );
+    const twins = pins[0].flatMap((upper) => {
+      const lower = pins[1].find((it) => it.index === upper.index);
+      const middle = (upper.y + (lower?.y ?? 0)) / 2;
+      return lower
+        ? svg("path", {
+            class: "twin",
+            d: `M${upper.x} ${upper.y}C${upper.x} ${middle} ${lower.x} ${middle} ${lower.x} ${lower.y}`,
+          })
+        : [];
+    });
+    const arrows = pins.flatMap((own, run) => {
+      const inOrder = own.toSorted((a, b) => a.spot.time - b.spot.time);
+      return inOrder
+        .slice(1)
+        .map((to, index) =>
+          arrow(inOrder[index], to, this.#charts[run].run.overview.hasFailed ? "fail" : "pass", RADIUS + 2),
+        );
+    });
+    const heads = pins
+      .flat()
+      .map(({ chart, spot, index, x, y, isInSight }) =>
+        svg(
+          "g",
+          {
+            class: `pin ${isInSight ? "" : "beyond"}`,
+            "data-run": chart.run.index,
+            transform: `translate(${x} ${y})`,
+            click: () => this.#app.goto(spot, chart.run),
+          },
+          svg("title", {}, whereabouts(spot.place)),
+          svg("circle", { r: RADIUS }),
+          svg("text", { y: 0.5 }, stationLabel(finding, index)),
+        ),
+      );
+    return [...twins, ...arrows, ...heads];
+  }
+}
+
+/**
+ * @param {Position} from
+ * @param {Position} to
+ * @param {string} className
+ * @param {number} gap What to leave free at the ends.
+ */
+function arrow(from, to, className, gap) {
+  const length = Math.hypot(to.x - from.x, to.y - from.y) - gap;
+  const angle = (Math.atan2(to.y - from.y, to.x - from.x) * 180) / Math.PI;
+  const d = length > gap + 4 ? `M${gap} 0H${length}m-7 -4l7 4l-7 4` : "";
+  const transform = `translate(${from.x} ${from.y}) rotate(${angle})`;
+  return svg("g", { class: `arrow ${className}`, transform }, svg("path", { class: "rim", d }), svg("path", { d }));
+}

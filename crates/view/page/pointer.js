@@ -1,0 +1,133 @@
+// What the mouse does on a chart: point to learn, click to go, drag to pan and scroll to zoom.
+
+import { rank } from "./axis.js";
+import { fill, h, span } from "./dom.js";
+import { count, functionName, whereabouts } from "./words.js";
+
+/** @import { Chart } from "./chart.js" */
+/** @import { Lane } from "./lanes.js" */
+
+/** How many pixels a click may miss a mark by, or move before it is a drag. */
+const SLACK = 6;
+
+/**
+ * What lies under the pointer.
+ * @typedef {{title: string, detail?: string | null, go: () => unknown}} Target
+ */
+
+/**
+ * @param {Chart} chart
+ * @param {number} x
+ * @param {number} y
+ * @returns {Promise<Target | null>}
+ */
+async function targetAt(chart, x, y) {
+  const { app, run } = chart;
+  const { start, thread } = run.overview.turns;
+  const time = Math.max(0, Math.floor(run.axis.time(x)));
+  // On the ruler, the lane is that of whoever runs.
+  const lane = chart.laneAt(y) ?? run.lanes.get(thread[rank(start, time) - 1]);
+  if (!lane) return null;
+  const distance = (/** @type {Time} */ to) => Math.abs(run.axis.x(to) - x);
+
+  const [from, to] = [run.axis.time(x - SLACK), run.axis.time(x + SLACK)];
+  const marks = run.marks.filter((it) => it.thread === lane.thread && it.time >= from && it.time <= to);
+  const mark = marks.find((it) => it.kind === "panic") ?? marks.sort((a, b) => distance(a.time) - distance(b.time))[0];
+  if (mark) {
+    const words = mark.kind === "panic" ? { title: "panicked", detail: mark.text } : { title: mark.text };
+    return { ...words, go: () => app.goto({ moment: mark.moment }, run) };
+  }
+  for (const kind of /** @type {const} */ (["history", "prints", "output"])) {
+    const listing = run.listings[kind];
+    const near = (listing?.dots.get(lane.thread) ?? []).flatMap(({ times, rows }) => {
+      const after = rank(times, time);
+      return [after - 1, after]
+        .filter((it) => distance(times[it]) <= SLACK)
+        .map((it) => [distance(times[it]), rows[it]]);
+    });
+    const row = near.length > 0 && (await listing?.row(near.sort((a, b) => a[0] - b[0])[0][1]));
+    if (!row) continue;
+    const go = () => {
+      app.showTab(kind);
+      app.goto({ moment: row.moment }, run);
+    };
+    return { title: { history: "wrote", prints: "printed", output: "output" }[kind], detail: row.text, go };
+  }
+  if (!lane.isAlive(time)) return null;
+  return { ...activity(chart, lane, time), go: () => app.move({ kind: "time", time, thread: lane.thread }, run) };
+}
+
+/**
+ * @param {Chart} chart
+ * @param {Lane} lane
+ * @param {Time} time
+ */
+function activity({ run }, lane, time) {
+  const index = lane.latest(time);
+  if (index < 0) return { title: `started by thread ${lane.parent}, and yet to run` };
+  if (time < lane.ends[index]) return { title: `running, for ${count(lane.ends[index] - lane.starts[index], "tick")}` };
+  const [what, place] = [run.waitAfter(lane, index), run.waits.get(lane.turns[index])?.place];
+  if (what === null) return { title: "ready, while another thread runs" };
+  return {
+    title: `waiting: ${what || "system call"}`,
+    detail: place && `${functionName(place)}  ${whereabouts(place)}`,
+  };
+}
+
+/** @param {Chart} chart */
+export function followPointer(chart) {
+  const { canvas, redraw } = chart;
+  const { axis } = chart.run;
+  const tip = h("div", { class: "tip", role: "tooltip" });
+  /** @type {{x: number, hasMoved: boolean} | null} */
+  let press = null;
+  let hovers = 0;
+  const hide = () => {
+    hovers++;
+    tip.remove();
+  };
+
+  /** @param {PointerEvent} event */
+  const hover = async ({ offsetX, offsetY, clientX, clientY }) => {
+    const own = ++hovers;
+    const target = await targetAt(chart, offsetX, offsetY);
+    if (own !== hovers) return;
+    canvas.style.cursor = target ? "pointer" : "";
+    if (!target) return hide();
+    document.body.append(fill(tip, span("", target.title), target.detail && h("pre", {}, target.detail)));
+    tip.style.left = `${Math.max(4, Math.min(clientX + 10, innerWidth - tip.offsetWidth - 8))}px`;
+    tip.style.top = `${clientY + 16}px`;
+  };
+
+  canvas.addEventListener("pointerleave", hide);
+  canvas.addEventListener("pointercancel", () => (press = null));
+  canvas.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0) return;
+    press = { x: event.clientX, hasMoved: false };
+    canvas.setPointerCapture(event.pointerId);
+  });
+  canvas.addEventListener("pointermove", (event) => {
+    if (!press) return hover(event);
+    if (!press.hasMoved && Math.abs(event.clientX - press.x) < SLACK) return;
+    axis.pan(press.x - event.clientX);
+    press = { x: event.clientX, hasMoved: true };
+    hide();
+    redraw();
+  });
+  canvas.addEventListener("pointerup", async (event) => {
+    const isClick = press && !press.hasMoved;
+    press = null;
+    if (isClick) (await targetAt(chart, event.offsetX, event.offsetY))?.go();
+  });
+  /** @param {WheelEvent} event */
+  const wheel = (event) => {
+    event.preventDefault();
+    const [dx, dy] = [event.deltaX, event.deltaY];
+    // A pinch comes as a wheel with Ctrl, in small steps.
+    if (event.shiftKey || Math.abs(dx) > Math.abs(dy)) axis.pan(dx || dy);
+    else axis.zoom(2 ** Math.max(-1, Math.min(-dy / (event.ctrlKey ? 50 : 200), 1)), event.offsetX);
+    hide();
+    redraw();
+  };
+  canvas.addEventListener("wheel", wheel, { passive: false });
+}

@@ -1,0 +1,177 @@
+// The source: the present line, how often each line ran, and the print points.
+
+import { coalesced, messageOf } from "./api.js";
+import { fill, h, isSelecting, prose, span } from "./dom.js";
+import { colored, highlight } from "./highlight.js";
+import { news } from "./notice.js";
+import { printEditor } from "./print-editor.js";
+import { brief, count, functionName, printColor, shortPath } from "./words.js";
+
+/** @import { App } from "./app.js" */
+/** @import { Token } from "./highlight.js" */
+
+/** The browser lays out only those blocks of lines that are in sight. */
+const BLOCK = 100;
+
+export class SourcePanel {
+  #app;
+  /** @type {HTMLSelectElement} */
+  #picker = h("select", { "aria-label": "Source file", change: () => this.#open(this.#picker.value) });
+  #function = span("dim function");
+  #body = h("div", { class: "body code", click: (/** @type {MouseEvent} */ event) => this.#clicked(event) });
+  /** The file to show, and the run that it was last taken from. */
+  #file = "";
+  #shown = "";
+  /** @type {Token[][]} */
+  #tokens = [];
+  /** @type {HTMLElement[]} */
+  #lines = [];
+  /** @type {Element[]} What the last move added to the lines. */
+  #extras = [];
+  /** @type {HTMLElement | null} */
+  #editor = null;
+  /** The file and the processes whose counts are in the gutter. */
+  #counted = "";
+
+  /** @param {App} app */
+  constructor(app) {
+    this.#app = app;
+    const head = h(
+      "div",
+      { class: "head" },
+      this.#picker,
+      this.#function,
+      span("hint", "Click a line to print from it"),
+    );
+    this.element = h("section", { class: "panel source", "aria-label": "Source" }, head, this.#body);
+    app.on(["standing"], () => this.#open(app.run.place?.file ?? ""));
+    app.on(["points"], () => this.#annotate());
+  }
+
+  /** @param {string} file */
+  #open(file) {
+    this.#file = file;
+    this.#refresh();
+  }
+
+  #refresh = coalesced(async () => {
+    const [file, { run }] = [this.#file, this.#app];
+    if (this.#shown !== `${run.index} ${file}` || !file) {
+      try {
+        if (!file) throw new Error("There is no source for this code. Step either way to come to some.");
+        this.#list(await run.source(file));
+      } catch (error) {
+        [this.#lines, this.#tokens] = [[], []];
+        fill(this.#body, prose("empty", messageOf(error)));
+      }
+      [this.#shown, this.#counted] = [`${run.index} ${file}`, ""];
+      const { files, folder } = run.overview;
+      const option = (/** @type {string} */ path) =>
+        h("option", { value: path, selected: path === file }, shortPath(path, folder) || "No source");
+      fill(this.#picker, ...[...new Set([...files.toSorted(), file])].map(option));
+    }
+    const place = run.place?.file === file ? run.place : undefined;
+    fill(this.#function, place && functionName(place));
+    this.#annotate();
+    this.#scrollTo(this.#lines[(place?.line ?? 1) - 1]);
+    if (run.overview.files.includes(file)) this.#count();
+  });
+
+  /** @param {string} text */
+  #list(text) {
+    const { runs } = this.#app;
+    this.#tokens = highlight(text);
+    this.#lines = this.#tokens.map((tokens, index) => {
+      const counts = runs.map(({ overview }) =>
+        span(`count ${runs.length === 1 ? "" : overview.hasFailed ? "fail" : "pass"}`),
+      );
+      return h(
+        "div",
+        { class: "line", "data-line": index + 1 },
+        ...counts,
+        span("number", String(index + 1)),
+        span("text", ...colored(tokens)),
+      );
+    });
+    const blocks = [];
+    for (let first = 0; first < this.#lines.length; first += BLOCK) {
+      const lines = this.#lines.slice(first, first + BLOCK);
+      blocks.push(h("div", { class: "block", "--lines": lines.length }, ...lines));
+    }
+    fill(this.#body, ...blocks);
+  }
+
+  /** Marks the present line, its callers, and the print points. */
+  #annotate() {
+    const { run, points } = this.#app;
+    for (const extra of this.#extras.splice(0)) extra.remove();
+    for (const line of this.#body.querySelectorAll(".present, .caller, .printed"))
+      line.classList.remove("present", "caller", "printed");
+    const lineOf = (/** @type {Pick<Place, "file" | "line">} */ { file, line }) =>
+      file === this.#file && line ? this.#lines[line - 1] : undefined;
+
+    points.forEach((point, series) => {
+      const line = lineOf(point);
+      const tag = span("tag", point.format, point.condition && span("dim", ` if ${point.condition}`));
+      line?.classList.add("printed");
+      line?.style.setProperty("--color", `var(${printColor(series)})`);
+      line?.append(tag);
+      this.#extras.push(tag);
+    });
+    run.standing?.frames.forEach((frame) => lineOf(frame)?.classList.add("caller"));
+    const [present, note] = [run.place && lineOf(run.place), news(this.#app)];
+    present?.classList.add("present");
+    if (!note) return;
+    if (present) present.after(note);
+    else if (this.#lines.length === 0) this.#body.prepend(note);
+    this.#extras.push(note);
+  }
+
+  /**
+   * Leaves the text still for as long as the line is well in sight.
+   * @param {HTMLElement | undefined} line
+   */
+  #scrollTo(line) {
+    if (!line) return;
+    const [{ top }, body] = [line.getBoundingClientRect(), this.#body.getBoundingClientRect()];
+    const offset = (top - body.top) / body.height;
+    if (offset < 0.05 || offset > 0.7) this.#body.scrollTop += (offset - 0.4) * body.height;
+  }
+
+  async #count() {
+    const [file, { runs, run }] = [this.#file, this.#app];
+    const stream = run.standing?.stream ?? 1;
+    const key = `${stream} ${file}`;
+    if (this.#counted === key) return;
+    this.#counted = key;
+    const isWanted = () => this.#counted === key;
+    const has = (/** @type {Overview} */ overview) => overview.processes.some((it) => it.stream === stream);
+    const all = await Promise.all(runs.map((it) => (has(it.overview) ? it.counts(file, stream, isWanted) : undefined)));
+    if (!isWanted()) return;
+    const most = all.flatMap((counts) => Object.values(counts ?? {})).reduce((a, b) => Math.max(a, b), 1);
+    this.#lines.forEach((line, index) => {
+      const hits = all.map((counts) => counts?.[index + 1] ?? 0);
+      line.classList.toggle("unequal", new Set(hits).size > 1);
+      hits.forEach((number, column) => {
+        const cell = /** @type {HTMLElement} */ (line.children[column]);
+        cell.textContent = hits.some(Boolean) ? brief(number) : "";
+        cell.title = cell.textContent && `${count(number, "hit")} in ${runs[column].overview.name}`;
+        cell.style.setProperty("--heat", String(Math.log1p(number) / Math.log1p(Math.max(most, 20))));
+      });
+    });
+  }
+
+  /** @param {MouseEvent} event */
+  #clicked({ target }) {
+    const line = target instanceof Element ? target.closest(".line") : null;
+    if (!(line instanceof HTMLElement) || isSelecting()) return;
+    const wasOpen = line.nextElementSibling === this.#editor;
+    this.#editor?.remove();
+    if (wasOpen && this.#editor) return;
+    const number = Number(line.dataset.line);
+    this.#editor = printEditor(this.#app, this.#file, number, this.#tokens[number - 1]);
+    line.after(this.#editor);
+    this.#editor.scrollIntoView({ block: "nearest" });
+    this.#editor.querySelector("input")?.focus({ preventScroll: true });
+  }
+}

@@ -1,0 +1,178 @@
+//! Starts listings, and reads from them.
+
+use anyhow::Result;
+use reprise_debugger::timeline::Timeline;
+use reprise_debugger::{Held, Hit, Position, PrintPoint, Session};
+use reprise_debuginfo::Location;
+use reprise_trace::Channel;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::At;
+use crate::listing::{Entry, Filler, Listings, Row, Stage};
+use crate::run::Run;
+use crate::worker::lock;
+
+/// No answer holds more rows.
+const MOST_ROWS: usize = 1000;
+/// Nor more dots, so that the page is never busy with one for long.
+const MOST_DOTS: usize = 1 << 18;
+
+#[derive(Deserialize)]
+pub struct Point {
+    file: String,
+    line: u32,
+    format: String,
+    condition: String,
+}
+
+impl Point {
+    fn parse(&self) -> Result<PrintPoint> {
+        let location = Location::Line {
+            file: self.file.as_str().into(),
+            line: self.line,
+        };
+        let condition = Some(self.condition.trim()).filter(|text| !text.is_empty());
+        Ok(PrintPoint::new(location, &self.format, condition)?)
+    }
+}
+
+/// Fails unless the point makes sense. The answer is the line that it comes to stand on.
+pub fn check(session: &Session, point: &Point) -> Result<Value> {
+    let log = session.prepare_log(&[point.parse()?], None)?;
+    Ok(log.sites()[0].line.into())
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Query {
+    Prints { points: Vec<Point> },
+    Output,
+    History { at: At, expression: String },
+}
+
+impl Query {
+    pub fn start(self, run: &Run, listings: &mut Listings) -> u64 {
+        let worker = match self {
+            Self::Output => &run.surveyor,
+            _ => &run.lister,
+        };
+        listings.start(worker, &run.timeline, move |session, out| match self {
+            Self::Prints { points } => prints(session, &points, out),
+            Self::Output => output(session, out),
+            Self::History { at, expression } => history(session, &at, &expression, out),
+        })
+    }
+}
+
+/// A point that is wrong for this run is left out, and the others still print.
+fn prints(session: &mut Session, points: &[Point], out: &Filler) -> Result<()> {
+    let (mut usable, mut series) = (Vec::new(), Vec::new());
+    for (number, point) in (0..=u8::MAX).zip(points) {
+        let prepare = || {
+            let parsed = point.parse()?;
+            let log = session.prepare_log(std::slice::from_ref(&parsed), None)?;
+            anyhow::Ok((parsed, log.sites()[0].clone()))
+        };
+        match prepare() {
+            Ok((parsed, site)) => {
+                if let Some(why) = site.left_out {
+                    out.note(format!(
+                        "some of the code of line {} is left out: {why}",
+                        site.line
+                    ));
+                }
+                usable.push(parsed);
+                series.push((site.file, site.line, number));
+            }
+            Err(error) => out.note(format!("line {}: {error}", point.line)),
+        }
+    }
+    let push = |hit: &Hit| {
+        let own = (series.iter()).find(|(file, line, _)| *line == hit.line && *file == hit.file);
+        out.push(
+            hit.position,
+            hit.thread,
+            own.map_or(0, |it| it.2),
+            &hit.text,
+        )
+    };
+    let log = session.prepare_log(&usable, None)?;
+    if let Some(undecided) = session.run_log(log, |hits| hits.iter().try_for_each(push))? {
+        out.note(format!(
+            "hits at which the condition has no value are left out ({}): {}",
+            undecided.count, undecided.error
+        ));
+    }
+    Ok(())
+}
+
+fn output(session: &mut Session, out: &Filler) -> Result<()> {
+    session.output()?.iter().try_for_each(|line| {
+        let series = (line.channel == Channel::Stderr).into();
+        out.push(line.moment.into(), line.thread, series, &line.text)
+    })
+}
+
+fn history(session: &mut Session, at: &At, expression: &str, out: &Filler) -> Result<()> {
+    at.restore(session)?;
+    let push = |held: &Held| out.push(held.moment.into(), held.thread, 0, &held.text);
+    session.history(expression, |values| values.iter().try_for_each(push))?;
+    Ok(())
+}
+
+pub fn status(entry: &Entry) -> Value {
+    let listing = lock(&entry.listing);
+    let progress = match listing.stage {
+        Stage::Queued => 0.0,
+        Stage::Running => entry.worker.progress(),
+        Stage::Done => 1.0,
+    };
+    json!({
+        "count": listing.rows.len(),
+        "isDone": listing.stage == Stage::Done,
+        "progress": progress,
+        "notes": listing.notes,
+    })
+}
+
+pub fn rows(entry: &Entry, from: usize, count: usize) -> Value {
+    let row = |row: &Row| {
+        json!({
+            "moment": row.position.to_string(),
+            "time": row.time.0,
+            "thread": row.thread.0,
+            "series": row.series,
+            "text": row.text,
+        })
+    };
+    let listing = lock(&entry.listing);
+    let rest = listing.rows.get(from..).unwrap_or_default();
+    rest.iter().take(count.min(MOST_ROWS)).map(row).collect()
+}
+
+/// What the timeline needs of each row, as two `f64`: its time, and `256 * thread + series`.
+pub fn dots(entry: &Entry, from: usize) -> Vec<u8> {
+    let listing = lock(&entry.listing);
+    let mut bytes = Vec::new();
+    for row in (listing.rows.get(from..).unwrap_or_default().iter()).take(MOST_DOTS) {
+        let owner = 256 * u64::from(row.thread.0) + u64::from(row.series);
+        bytes.extend((row.time.0 as f64).to_le_bytes());
+        bytes.extend((owner as f64).to_le_bytes());
+    }
+    bytes
+}
+
+/// How many rows come before a position, and how many more are at it.
+pub fn seek(entry: &Entry, timeline: &Timeline, position: &str) -> Result<Value> {
+    let position: Position = position.parse()?;
+    let now = (
+        timeline.time(position.moment).unwrap_or_default(),
+        position.moment,
+    );
+    let listing = lock(&entry.listing);
+    let rows = &listing.rows;
+    let before = rows.partition_point(|row| (row.time, row.position.moment) < now);
+    let at = rows[before..].partition_point(|row| row.position.moment == position.moment);
+    Ok(json!({"before": before, "at": at}))
+}

@@ -1,0 +1,168 @@
+//! Moves, and where they lead.
+
+use anyhow::Result;
+use reprise_abi::ThreadId;
+use reprise_debugger::timeline::{Time, Timeline};
+use reprise_debugger::{Arrival, Direction, Failure, Motion, Origin, Session, Writer};
+use reprise_debuginfo::Location;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::place;
+use crate::Wording;
+
+/// A stack that has overflowed is sent only this far past the selected frame.
+const MOST_FRAMES: usize = 300;
+
+/// Where the page stands.
+#[derive(Deserialize)]
+pub struct At {
+    moment: String,
+    thread: Option<u32>,
+    frame: Option<usize>,
+}
+
+impl At {
+    /// Another tab, or the last question, may have left the session elsewhere.
+    pub fn restore(&self, session: &mut Session) -> Result<()> {
+        let position = self.moment.parse()?;
+        if position != session.position() || self.thread.is_none() || self.frame.is_none() {
+            session.goto(position)?;
+        }
+        if let Some(thread) = (self.thread.map(ThreadId)).filter(|&it| it != session.thread()) {
+            session.select_thread(thread)?;
+        }
+        Ok((self.frame).map_or(Ok(()), |frame| session.select_frame(frame))?)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Move {
+    Stay,
+    Start,
+    End,
+    Failure,
+    Time { time: u64, thread: u32 },
+    Step { back: bool },
+    Next { back: bool },
+    Finish { back: bool },
+    Line { back: bool, file: String, line: u32 },
+    Origin { expression: String, follow: bool },
+}
+
+pub fn go(
+    session: &mut Session,
+    timeline: &Timeline,
+    wording: Wording,
+    at: Option<At>,
+    to: Move,
+) -> Result<Value> {
+    if let Some(at) = &at {
+        at.restore(session)?;
+    }
+    let news = match to {
+        Move::Stay => Value::Null,
+        Move::Start => edge(session, Direction::Forward)?,
+        Move::End => edge(session, Direction::Backward)?,
+        Move::Failure => {
+            session.goto_process(session.trace().streams()[0].id)?;
+            failure(session.goto_failure()?, wording)
+        }
+        Move::Time { time, thread } => {
+            session.goto_time(timeline, Time(time), ThreadId(thread))?;
+            Value::Null
+        }
+        Move::Step { back } => travel(session, at, &Motion::Step, back)?,
+        Move::Next { back } => travel(session, at, &Motion::Next, back)?,
+        Move::Finish { back } => travel(session, at, &Motion::Finish, back)?,
+        Move::Line { back, file, line } => {
+            let file = file.into();
+            let motion = Motion::UntilAt(Location::Line { file, line });
+            travel(session, at, &motion, back)?
+        }
+        Move::Origin { expression, follow } => {
+            origin(session.goto_origin(&expression, follow)?, &expression)
+        }
+    };
+    Ok(standing(session, timeline, news))
+}
+
+/// Goes to the first of the user's lines that is met in this direction.
+pub fn edge(session: &mut Session, inward: Direction) -> Result<Value> {
+    let mut streams: Vec<_> = session.trace().streams().iter().map(|it| it.id).collect();
+    // A shell or cargo may have started the program.
+    streams.sort_by_key(|&stream| !session.binaries().has_user_code(stream).unwrap_or(false));
+    session.goto_process(streams[0])?;
+    if inward == Direction::Backward {
+        session.goto_end()?;
+    }
+    let is_ashore = session.frames().iter().any(|frame| frame.place.is_user);
+    // A program without debug info has no lines, and is still worth a look.
+    Ok(match is_ashore {
+        true => Value::Null,
+        false => (session.travel(&Motion::Step, inward, 1).err()).map_or(
+            Value::Null,
+            |error| json!({"kind": "remark", "text": error.to_string()}),
+        ),
+    })
+}
+
+/// A motion that finds nothing leaves the page where it was, since the edge has nothing to show.
+fn travel(session: &mut Session, from: Option<At>, motion: &Motion, back: bool) -> Result<Value> {
+    let direction = match back {
+        true => Direction::Backward,
+        false => Direction::Forward,
+    };
+    let thread = session.thread();
+    let way = if back { "earlier" } else { "later" };
+    let text = match (session.travel(motion, direction, 1)?, motion) {
+        (Arrival::Start | Arrival::End, Motion::UntilAt(_)) => {
+            format!("This process does not run that line any {way}")
+        }
+        (Arrival::Start | Arrival::End, _) => format!("Thread {thread} has no {way} line to go to"),
+        (Arrival::Interrupted, _) => "Stopped".to_owned(),
+        _ => return Ok(Value::Null),
+    };
+    from.map_or(Ok(()), |from| from.restore(session))?;
+    Ok(json!({"kind": "remark", "text": text}))
+}
+
+fn failure(failure: Failure, wording: Wording) -> Value {
+    match failure {
+        Failure::Panic(message) => json!({"kind": "failure", "what": "panicked", "text": message}),
+        Failure::Ending(ending) => {
+            json!({"kind": "failure", "what": (wording.ending)(Some(ending)), "text": null})
+        }
+    }
+}
+
+fn origin(origin: Origin, expression: &str) -> Value {
+    let by = match origin.writer {
+        Writer::Instruction => None,
+        Writer::Kernel(call) => Some(format!("the kernel, in {call}")),
+        Writer::Outside => Some("a signal or another process".into()),
+    };
+    json!({
+        "kind": "origin",
+        "expression": expression,
+        "change": origin.change.map(|change| [change.old, change.new]),
+        "copies": origin.copies.len(),
+        "by": by,
+    })
+}
+
+fn standing(session: &Session, timeline: &Timeline, news: Value) -> Value {
+    let (position, frames) = (session.position(), session.frames());
+    let shown = frames.iter().take(session.frame_index() + MOST_FRAMES);
+    json!({
+        "moment": position.to_string(),
+        "time": timeline.time(position.moment).unwrap_or_default().0,
+        "stream": position.moment.stream.0,
+        "thread": session.thread().0,
+        "frame": session.frame_index(),
+        "frames": shown.map(|frame| place(&frame.place)).collect::<Value>(),
+        "depth": frames.len(),
+        "news": news,
+    })
+}

@@ -1,0 +1,46 @@
+//! One trace on show, and the sessions that answer for it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use reprise_debugger::is_failure;
+use reprise_debugger::timeline::Timeline;
+use reprise_trace::{Ending, Trace};
+
+use crate::Recording;
+use crate::worker::Worker;
+
+/// A question about the whole run takes as long as the run. With three sessions, a step never waits
+/// for one, nor does a print point wait for what the page asks by itself.
+pub struct Run {
+    pub recording: Recording,
+    pub ending: Option<Ending>,
+    pub timeline: Arc<Timeline>,
+    /// Moves, and reads values.
+    pub stepper: Arc<Worker>,
+    /// Finds the hits of print points, and histories.
+    pub lister: Arc<Worker>,
+    /// Finds output, panics, line counts and the reasons for waits.
+    pub surveyor: Arc<Worker>,
+}
+
+impl Run {
+    pub fn open(recording: Recording) -> Result<Self> {
+        let trace = Trace::open(&recording.path)?;
+        let run = Self {
+            ending: trace.summary().map(|summary| summary.ending),
+            timeline: Timeline::read(&trace)?.into(),
+            stepper: Worker::start(&recording.path)?.into(),
+            lister: Worker::start(&recording.path)?.into(),
+            surveyor: Worker::start(&recording.path)?.into(),
+            recording,
+        };
+        // A trace that cannot be replayed is better refused in the terminal than on the page.
+        run.stepper.ask(|_| Ok(()))?;
+        Ok(run)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.ending.is_some_and(is_failure)
+    }
+}

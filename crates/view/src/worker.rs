@@ -1,0 +1,96 @@
+//! A session on a thread of its own. A replay belongs to the thread that opened it, and requests
+//! come on any.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread;
+
+use anyhow::{Context, Result};
+use reprise_debugger::Session;
+use reprise_trace::Trace;
+
+/// As much as a main thread has. Values are printed by recursion.
+const STACK: usize = 8 << 20;
+
+type Job = Box<dyn FnOnce(Result<&mut Session>) + Send>;
+
+/// Does one job after another. It opens its session when the first comes.
+pub struct Worker {
+    jobs: mpsc::Sender<Job>,
+    pulse: Arc<Pulse>,
+}
+
+/// What others can know of the job under way, and do to it.
+#[derive(Default)]
+struct Pulse {
+    /// The bits of an `f64`.
+    progress: AtomicU64,
+    interrupter: Mutex<Arc<AtomicBool>>,
+}
+
+impl Worker {
+    pub fn start(trace: &Path) -> Result<Self> {
+        let (jobs, queue) = mpsc::channel();
+        let pulse = Arc::<Pulse>::default();
+        let (trace, own) = (trace.to_owned(), pulse.clone());
+        (thread::Builder::new().stack_size(STACK)).spawn(move || work(trace, &own, queue))?;
+        Ok(Self { jobs, pulse })
+    }
+
+    /// Queues a job, and does not wait for it.
+    pub fn post(&self, job: impl FnOnce(Result<&mut Session>) + Send + 'static) {
+        // The thread lives as long as this sender.
+        let _ = self.jobs.send(Box::new(job));
+    }
+
+    /// Waits for a job's turn, and for its result.
+    pub fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = mpsc::channel();
+        self.post(move |session| drop(reply.send(session.and_then(job))));
+        (answer.recv().ok()).context("reprise has hit a bug of its own; the terminal says more")?
+    }
+
+    /// How far the job under way has got through its process, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        f64::from_bits(self.pulse.progress.load(Ordering::Relaxed))
+    }
+
+    /// Makes the job under way give up.
+    pub fn interrupt(&self) {
+        lock(&self.pulse.interrupter).store(true, Ordering::Relaxed);
+    }
+}
+
+fn work(trace: PathBuf, pulse: &Arc<Pulse>, queue: mpsc::Receiver<Job>) {
+    let mut kept = None;
+    for job in queue {
+        pulse.progress.store(0, Ordering::Relaxed);
+        match kept.take().map_or_else(|| open(&trace, pulse), Ok) {
+            Err(error) => job(Err(error)),
+            Ok(mut session) => {
+                // After a panic the session may stand anywhere, so the next job gets a new one.
+                let outcome = panic::catch_unwind(AssertUnwindSafe(|| job(Ok(&mut session))));
+                kept = outcome.is_ok().then_some(session);
+            }
+        }
+    }
+}
+
+fn open(trace: &Path, pulse: &Arc<Pulse>) -> Result<Session> {
+    let mut session = Session::open(Rc::new(Trace::open(trace)?))?;
+    *lock(&pulse.interrupter) = session.interrupter();
+    let pulse = pulse.clone();
+    session.on_progress(move |done| pulse.progress.store(done.to_bits(), Ordering::Relaxed));
+    Ok(session)
+}
+
+/// Nothing here is ever left half changed, so a panic elsewhere is no reason to refuse.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
