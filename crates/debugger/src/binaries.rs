@@ -7,9 +7,10 @@ use std::rc::Rc;
 
 use reprise_abi::StreamId;
 use reprise_debuginfo::{Module, Program};
-use reprise_trace::{FileId, FileKind, Trace};
+use reprise_trace::{FileId, FileKind, Mapped, Trace};
 use rustc_hash::FxHashMap;
 
+use crate::eras::Eras;
 use crate::{Error, Result};
 
 /// A trace's ELF files, each parsed once however many processes map it.
@@ -17,6 +18,7 @@ pub struct Binaries {
     trace: Rc<Trace>,
     /// `None` for a file that does not parse. Its code still replays, without names.
     modules: RefCell<FxHashMap<FileId, Option<Rc<Module>>>>,
+    eras: RefCell<FxHashMap<StreamId, Rc<Eras>>>,
 }
 
 impl Binaries {
@@ -25,6 +27,7 @@ impl Binaries {
         Self {
             trace,
             modules: RefCell::default(),
+            eras: RefCell::default(),
         }
     }
 
@@ -35,8 +38,23 @@ impl Binaries {
 
     /// All the code that a stream ever maps, so that a library can be named before it is loaded.
     pub fn program(&self, stream: StreamId) -> Result<Program> {
+        self.link(stream, self.trace.modules(stream))
+    }
+
+    /// Likewise, for each time at which a library takes another's address.
+    pub(crate) fn eras(&self, stream: StreamId) -> Result<Rc<Eras>> {
+        if let Some(known) = self.eras.borrow().get(&stream) {
+            return Ok(known.clone());
+        }
+        let eras = Rc::new(Eras::of(self, stream)?);
+        self.eras.borrow_mut().insert(stream, eras.clone());
+        Ok(eras)
+    }
+
+    /// The program that some of a stream's mappings make.
+    pub(crate) fn link(&self, stream: StreamId, mappings: &[Mapped]) -> Result<Program> {
         let main = self.trace.stream(stream).map(|stream| stream.program);
-        let mut mappings = self.trace.modules(stream).to_vec();
+        let mut mappings = mappings.to_vec();
         mappings.sort_by_key(|mapped| Some(mapped.file) != main);
         let mut images: Vec<(Rc<Module>, u64)> = Vec::new();
         for mapped in mappings {

@@ -8,7 +8,7 @@ use reprise_debuginfo::Location;
 
 use crate::print::{Bindings, Sighting, Sweep};
 use crate::process::Process;
-use crate::watch::{Alarm, Target, Watcher};
+use crate::watch::{Target, Watcher};
 use crate::{Arrival, Direction, Error, Position, PrintPoint, Result, Session, Site};
 
 /// The number of a breakpoint, from 1. None is used twice.
@@ -86,7 +86,7 @@ impl Breakpoints {
         let stream = process.stream();
         self.hunt.take_if(|(other, _)| *other != stream);
         let prepare = || {
-            let (mut points, mut targets) = (Vec::new(), Vec::new());
+            let (mut points, mut targets, mut watches) = (Vec::new(), Vec::new(), Vec::new());
             for (breakpoint, means) in &self.all {
                 let owner = breakpoint.id.0 as usize;
                 match means {
@@ -94,13 +94,24 @@ impl Breakpoints {
                         points.extend(bindings.get(&stream).map(|it| (owner, it)))
                     }
                     Means::Watch(own, target) if *own == stream => {
-                        targets.push((owner, target.clone()))
+                        targets.push(target.clone());
+                        watches.push(breakpoint.id);
                     }
                     Means::Watch(..) => {}
                 }
             }
-            let (sweep, watcher) = (Sweep::new(&process.lines, points), Watcher::new(targets));
-            (stream, Hunt { sweep, watcher })
+            let (sweep, watcher) = (
+                Sweep::new(&process.lines, points),
+                Watcher::new(targets, false),
+            );
+            (
+                stream,
+                Hunt {
+                    sweep,
+                    watcher,
+                    watches,
+                },
+            )
         };
         &mut self.hunt.get_or_insert_with(prepare).1
     }
@@ -126,7 +137,7 @@ impl Session {
     /// Watches the memory that an expression names now: if that is on the stack, for as long as
     /// its frame lives.
     pub fn add_watch(&mut self, expression: &str) -> Result<Breakpoint> {
-        let target = self.attempt(|session| session.target(expression))?;
+        let target = self.attempt(|session| session.target(expression, false))?;
         let trigger = Trigger::Watch {
             expression: expression.into(),
             range: target.range(),
@@ -167,6 +178,7 @@ impl Session {
         let mut hunt = Hunt {
             sweep: Sweep::new(&self.process.lines, bindings.values().enumerate()),
             watcher: Watcher::default(),
+            watches: Vec::new(),
         };
         let found = hunt.nearest(&mut self.process, self.focus.position, direction)?;
         Ok(found.map(|(position, _)| position))
@@ -177,9 +189,12 @@ impl Session {
 struct Hunt {
     sweep: Sweep,
     watcher: Watcher,
+    /// The number of each of its targets.
+    watches: Vec<BreakpointId>,
 }
 
 type Catch = (Position, Arrival);
+type Test<'a> = &'a dyn Fn(Position) -> bool;
 
 impl Hunt {
     /// Takes the replay from `origin` to the nearest stop.
@@ -191,30 +206,15 @@ impl Hunt {
     ) -> Result<Option<Catch>> {
         let lines = process.lines.clone();
         let order = |position: Position| (position.moment, lines.depth(position));
-        let nearest = |(alarms, sightings): (Vec<Alarm>, Vec<Sighting>)| {
-            let all = (alarms.into_iter().map(by_watch)).chain(sightings.into_iter().map(by_code));
-            direction.first(all.filter(|&(at, _)| direction.leads(order(origin), order(at))))
-        };
-        let mut found = nearest((Vec::new(), self.sweep.here(process)?));
+        let is_ahead = |at: Position| direction.leads(order(origin), order(at));
+        let here = self.sweep.here(process)?.into_iter().map(by_code);
+        let mut found = direction.first(here.filter(|&(at, _)| is_ahead(at)));
         self.sweep.slow_down();
-        let is_empty = self.sweep.is_empty() && self.watcher.is_empty();
-        let mut scan = |process: &mut Process, until: Option<Moment>| {
-            let mut found = None;
-            self.watcher.reset();
-            while self.watcher.has_more(process, until)
-                && (found.is_none() || direction == Direction::Backward)
-            {
-                found = nearest(self.watcher.advance(process, &mut self.sweep, until)?).or(found);
-            }
-            Ok(found)
-        };
         if found.is_none() {
             found = match direction {
-                Direction::Forward => scan(process, None)?,
-                Direction::Backward if is_empty => None,
-                Direction::Backward => {
-                    process.backward(|process, until| scan(process, Some(until)))?
-                }
+                Direction::Forward => self.first(process, &is_ahead)?,
+                _ if self.sweep.is_empty() && self.watches.is_empty() => None,
+                _ => process.backward(|process, until| self.last(process, until, &is_ahead))?,
             };
         }
         if let Some((position, _)) = &found {
@@ -222,20 +222,66 @@ impl Hunt {
         }
         Ok(found)
     }
-}
 
-fn by_watch(
-    Alarm {
-        owner,
-        write,
-        change,
-        ..
-    }: Alarm,
-) -> Catch {
-    (
-        write.moment.into(),
-        Arrival::Watch(BreakpointId(owner as u32), change),
-    )
+    fn first(&mut self, process: &mut Process, is_ahead: Test<'_>) -> Result<Option<Catch>> {
+        self.watcher.reset();
+        while self.watcher.has_more(process, None) {
+            let (alarms, sightings) = self.watcher.advance(process, &mut self.sweep, None)?;
+            let end = process.replay.moment();
+            let sighting = sightings.into_iter().map(by_code).find(|it| is_ahead(it.0));
+            let limit = sighting.as_ref().map_or(end, |(at, _)| at.moment);
+            for alarm in alarms.iter().take_while(|it| it.write.moment < limit) {
+                if let Some(catch) = self.confirm(process, alarm.target, alarm.write.moment)? {
+                    return Ok(Some(catch));
+                }
+            }
+            if sighting.is_some() {
+                return Ok(sighting);
+            }
+            process.seek(end)?;
+        }
+        Ok(None)
+    }
+
+    fn last(
+        &mut self,
+        process: &mut Process,
+        until: Moment,
+        is_ahead: Test<'_>,
+    ) -> Result<Option<Catch>> {
+        self.watcher.reset();
+        let (mut found, mut writes) = (None, Vec::new());
+        while self.watcher.has_more(process, Some(until)) {
+            let (alarms, sightings) =
+                self.watcher
+                    .advance(process, &mut self.sweep, Some(until))?;
+            found = (sightings
+                .into_iter()
+                .map(by_code)
+                .rfind(|it| is_ahead(it.0)))
+            .or(found);
+            writes.extend(alarms.iter().map(|it| (it.target, it.write.moment)));
+        }
+        let sighted = found.as_ref().map(|(at, _)| at.moment);
+        writes.retain(|&(_, at)| is_ahead(at.into()) && Some(at) >= sighted);
+        if let Some((target, moment)) = writes.pop()
+            && let Some(catch) = self.confirm(process, target, moment)?
+        {
+            return Ok(Some(catch));
+        }
+        // Going forward through the rest is cheaper than going back to each.
+        for (target, moment) in writes {
+            found = self.confirm(process, target, moment)?.or(found);
+        }
+        Ok(found)
+    }
+
+    /// Looks at a write that the watcher has reported.
+    fn confirm(&self, process: &mut Process, target: usize, at: Moment) -> Result<Option<Catch>> {
+        process.seek(at)?;
+        let change = self.watcher.targets[target].undergo(process)?;
+        Ok(change.map(|change| (at.into(), Arrival::Watch(self.watches[target], change))))
+    }
 }
 
 fn by_code(sighting: Sighting) -> Catch {

@@ -73,6 +73,11 @@ pub enum Error {
         "that value is in a register of a thread that is not running\nhelp: `step` until it runs"
     )]
     NotRunning,
+    /// A test failed without a panic, and its function never ran.
+    #[error(
+        "`{0}` failed without a panic, and its code was not found\nhelp: `output` shows what the harness said"
+    )]
+    NoTest(String),
     /// The run went well.
     #[error("nothing failed: the run did not end in a panic, a signal, a hang or an error")]
     NoFailure,

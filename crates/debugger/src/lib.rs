@@ -11,6 +11,7 @@
 
 mod binaries;
 mod breakpoint;
+mod eras;
 mod error;
 mod failure;
 mod inputs;
@@ -34,7 +35,7 @@ mod what_if;
 pub use binaries::Binaries;
 pub use breakpoint::{Breakpoint, BreakpointId, Trigger};
 pub use error::{Error, Result};
-pub use failure::{Failure, is_failure};
+pub use failure::{FailedTest, Failure, is_failure};
 pub use inputs::{Access, Asker, Input, InputKind, inputs, inputs_by_thread};
 pub use motion::{Arrival, Motion};
 pub use position::{Direction, Position};
@@ -42,7 +43,7 @@ pub use print::{Hit, Log, PrintPoint, Site, Undecided};
 pub use reprise_replayer::Fate;
 pub use session::{Session, Thread};
 pub use survey::{Happening, OutputLine};
-pub use tasks::{Task, TaskState};
+pub use tasks::{Task, TaskKind, TaskState};
 pub use waits::{Holder, Reason, Wait};
 pub use watch::{Change, Held, Origin, Tenure, Writer};
 pub use what_if::{Called, Reach};

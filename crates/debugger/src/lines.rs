@@ -1,6 +1,6 @@
 //! The addresses at which lines begin, and the probes that notice them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, Gpr, Moment};
@@ -9,6 +9,7 @@ use reprise_replayer::{Probe, Probes};
 use rustc_hash::FxHashMap;
 
 use crate::Position;
+use crate::eras::{Era, Eras};
 
 /// Whose lines count.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,42 +20,56 @@ pub enum Whose {
 
 /// A program, with the line points that have been asked for so far.
 pub struct Lines {
-    program: Program,
-    known: RefCell<FxHashMap<(AddressRange, Whose), Points>>,
+    pub eras: Rc<Eras>,
+    /// The one that all answers are for.
+    pub era: Cell<Era>,
+    known: RefCell<FxHashMap<(Era, AddressRange, Whose), Points>>,
 }
 
 /// Sorted by address, and then from the outer frame to the inner.
 pub type Points = Rc<[LinePoint]>;
 
 impl Lines {
-    pub fn new(program: Program) -> Self {
+    pub fn new(eras: Rc<Eras>) -> Self {
         Self {
-            program,
+            eras,
+            era: Cell::default(),
             known: RefCell::default(),
         }
     }
 
     pub fn program(&self) -> &Program {
-        &self.program
+        self.eras.program(self.era.get())
+    }
+
+    /// Answers a question about another era.
+    pub fn during<T>(&self, era: Era, question: impl FnOnce(&Self) -> T) -> T {
+        let present = self.era.replace(era);
+        let answer = question(self);
+        self.era.set(present);
+        answer
     }
 
     /// The points of the functions that overlap `range`.
     fn near(&self, range: AddressRange, whose: Whose) -> Points {
         let find = || {
             let mut points = match whose {
-                Whose::User => self.program.user_line_points(range),
-                Whose::Anyone => self.program.line_points(range),
+                Whose::User => self.program().user_line_points(range),
+                Whose::Anyone => self.program().line_points(range),
             };
             points.sort_by_key(|point| (point.address, point.scope.depth()));
             points.into()
         };
         let mut known = self.known.borrow_mut();
-        known.entry((range, whose)).or_insert_with(find).clone()
+        known
+            .entry((self.era.get(), range, whose))
+            .or_insert_with(find)
+            .clone()
     }
 
     /// The points of the function that holds `pc`.
     pub fn of_function(&self, pc: Address, whose: Whose) -> Points {
-        let range = self.program.function_range(pc);
+        let range = self.program().function_range(pc);
         self.near(range.unwrap_or(AddressRange::sized(pc, 1)), whose)
     }
 
@@ -127,5 +142,15 @@ pub fn fixed(probes: impl IntoIterator<Item = Probe>) -> Probes {
     Rc::new(move |range| {
         let from = |address| probes.partition_point(|probe| probe.address < address);
         probes[from(range.start)..from(range.end)].to_vec()
+    })
+}
+
+/// The probes of both. Where both have one, that of `first` counts.
+pub fn both(first: Probes, second: Probes) -> Probes {
+    Rc::new(move |range| {
+        let mut probes = [first(range), second(range)].concat();
+        probes.sort_by_key(|probe| probe.address);
+        probes.dedup_by_key(|probe| probe.address);
+        probes
     })
 }

@@ -11,14 +11,18 @@ use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
 use crate::lines::{self, Lines};
 
-use crate::stack::Paged;
+use crate::stack::{Paged, places_up_to_user};
 use crate::{Binaries, Direction, Error, Result};
 
-/// How many hits to note before looking at them, when all of a stretch is wanted.
-pub const LARGE_BATCH: u32 = 1 << 15;
+/// How many hits to note before looking at them, when all of a stretch is wanted. Their notes
+/// fit in the processor's cache.
+pub const LARGE_BATCH: u32 = 1 << 11;
 
 /// A long run gives word of itself at least this often, in ticks: a few times a second.
 const SLICE: u64 = 1 << 26;
+
+/// No thread has this number, so a filter for it notes only writes.
+const NOBODY: ThreadId = ThreadId(u32::MAX);
 
 /// Which passes of the program a search looks at. The rest never leave the replayed process.
 #[derive(Clone)]
@@ -73,9 +77,10 @@ pub struct Process {
 
 impl Process {
     pub fn open(binaries: &Binaries, stream: StreamId, bystander: &Rc<Bystander>) -> Result<Self> {
-        let lines = Rc::new(Lines::new(binaries.program(stream)?));
+        let lines = Rc::new(Lines::new(binaries.eras(stream)?));
         let mut replay = Replay::open(binaries.trace().clone(), stream)?;
         replay.interrupt_on(bystander.interrupt.clone());
+        lines.era.set(lines.eras.at(replay.moment()));
         let no_probes = lines::fixed([]);
         Ok(Self {
             replay,
@@ -115,6 +120,15 @@ impl Process {
         }
     }
 
+    /// Turns to the code that is loaded at the present moment.
+    pub fn follow_era(&mut self) {
+        let moment = (self.replay.what_if_origin()).unwrap_or(self.replay.moment());
+        let era = self.lines.eras.at(moment);
+        if self.lines.era.replace(era) != era {
+            self.replay.set_probes(self.installed.clone());
+        }
+    }
+
     /// Starting or ceasing to watch means translating all code again.
     pub fn watch(&mut self, ranges: &[AddressRange]) {
         if self.watched != ranges {
@@ -128,6 +142,7 @@ impl Process {
         if self.replay.moment() != moment {
             self.replay.seek(moment)?;
         }
+        self.follow_era();
         Ok(())
     }
 
@@ -152,7 +167,9 @@ impl Process {
         self.install(&filter.probes);
         self.watch(&filter.watches);
         loop {
-            let slice = self.after(SLICE);
+            self.follow_era();
+            let change = self.lines.eras.next_change(self.replay.moment());
+            let slice = change.map_or(self.after(SLICE), |it| it.min(self.after(SLICE)));
             let bound = until.filter(|&until| until < slice).unwrap_or(slice);
             let stop = self.replay.run(Run {
                 until: Some(bound),
@@ -171,6 +188,18 @@ impl Process {
                 Stop::Interrupted => return Err(Error::Interrupted),
             }
         }
+    }
+
+    /// Runs for a tick, or up to a write to `range` if that comes first.
+    pub fn run_to_write(&mut self, range: AddressRange) -> Result<()> {
+        // The probes and watches stay as they are if they can, since a change is dear.
+        let mut filter = Filter::new(self.installed.clone());
+        filter.thread = Some(NOBODY);
+        filter.watches = self.watched.clone();
+        filter
+            .watches
+            .extend((!self.watched.contains(&range)).then_some(range));
+        self.run(&filter, Some(self.after(1)), 1).map(drop)
     }
 
     fn report(&self) {
@@ -292,16 +321,8 @@ impl Process {
 
     /// Where the running thread is: its frames up to and including the user's innermost.
     pub fn places(&self) -> Vec<Place> {
-        let mut places = Vec::new();
-        let frames = (self.program()).frames(self.replay.registers(), None, self.replay.memory());
-        for frame in frames {
-            let is_user = frame.place.is_user;
-            places.push(frame.place);
-            if is_user {
-                break;
-            }
-        }
-        places
+        let replay = &self.replay;
+        places_up_to_user(self.program(), replay.registers(), replay.memory())
     }
 
     /// A bound for a run, some ticks from now. The run may overshoot it by a few.

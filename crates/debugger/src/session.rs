@@ -9,6 +9,7 @@ use reprise_debuginfo::{Frame, Program};
 use reprise_trace::{Ending, Kind, Trace};
 
 use crate::breakpoint::Breakpoints;
+use crate::failure::panics::KnownPanics;
 use crate::process::{Bystander, Process};
 use crate::{Binaries, Error, Position, Result};
 
@@ -18,6 +19,7 @@ pub struct Session {
     pub(crate) process: Process,
     pub(crate) focus: Focus,
     pub(crate) breakpoints: Breakpoints,
+    pub(crate) panics: KnownPanics,
     pub(crate) bystander: Rc<Bystander>,
 }
 
@@ -87,6 +89,7 @@ impl Session {
         Ok(Self {
             focus: Focus::new(&process, replay.moment().into(), replay.thread())?,
             breakpoints: Breakpoints::default(),
+            panics: KnownPanics::default(),
             binaries,
             process,
             bystander,
@@ -259,6 +262,7 @@ impl Session {
 
     /// Looks around, once the replay has come to `position`.
     pub(crate) fn arrive(&mut self, position: Position) -> Result<()> {
+        self.process.follow_era();
         self.focus = Focus::new(&self.process, position, self.process.replay.thread())?;
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use reprise_abi::{Address, Memory, PAGE_SIZE, Unreadable};
-use reprise_debuginfo::{Frame, Place};
+use reprise_abi::{Address, Memory, PAGE_SIZE, Registers, Unreadable};
+use reprise_debuginfo::{Frame, Place, Program};
 
 /// The path of a frame's function, or nothing.
 pub fn name(frame: &Frame) -> &str {
@@ -16,6 +16,23 @@ pub fn users_place<'a>(places: impl IntoIterator<Item = &'a Place>) -> Place {
     let innermost = places.peek().copied();
     let place = places.find(|place| place.is_user).or(innermost);
     place.cloned().unwrap_or_default()
+}
+
+/// Where a thread is: its frames up to and including the user's innermost.
+pub fn places_up_to_user(
+    program: &Program,
+    registers: &Registers,
+    memory: &dyn Memory,
+) -> Vec<Place> {
+    let mut places = Vec::new();
+    for frame in program.frames(registers, None, memory) {
+        let is_user = frame.place.is_user;
+        places.push(frame.place);
+        if is_user {
+            break;
+        }
+    }
+    places
 }
 
 /// Memory that is fetched a page at a time. Unwinding reads many words, each close to the last.

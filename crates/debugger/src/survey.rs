@@ -9,6 +9,7 @@ use reprise_replayer::Printed;
 use reprise_trace::{Channel, Effect, Event, Kind, Trace};
 use rustc_hash::FxHashMap;
 
+use crate::eras::Era;
 use crate::lines::{self, Whose};
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::{Error, Result, Session};
@@ -85,13 +86,13 @@ impl Session {
     pub fn line_counts(&mut self, file: &Arc<Path>) -> Result<BTreeMap<u32, u64>> {
         let (lines, wanted) = (self.process.lines.clone(), file.clone());
         let filter = Filter::new(lines.user_probes(move |point| point.file == wanted));
-        let mut passes = FxHashMap::<Address, u64>::default();
+        let mut passes = FxHashMap::<(Era, Address), u64>::default();
         self.attempt(|Self { process, .. }| {
             process.jump(process.replay.first_moment())?;
             loop {
                 let more = process.run(&filter, None, LARGE_BATCH)?;
                 for hit in process.replay.hits() {
-                    *passes.entry(hit.moment.pc).or_default() += 1;
+                    *passes.entry((lines.era.get(), hit.moment.pc)).or_default() += 1;
                 }
                 if !more {
                     return Ok(());
@@ -99,8 +100,8 @@ impl Session {
             }
         })?;
         let mut counts = BTreeMap::new();
-        for (pc, passes) in passes {
-            let points = lines.of_function(pc, Whose::User);
+        for ((era, pc), passes) in passes {
+            let points = lines.during(era, |lines| lines.of_function(pc, Whose::User));
             for point in lines::at(&points, pc).iter().filter(|it| it.file == *file) {
                 *counts.entry(point.line).or_default() += passes;
             }
@@ -109,7 +110,11 @@ impl Session {
     }
 }
 
-fn each_event(trace: &Trace, stream: StreamId, mut each: impl FnMut(&Event)) -> Result<()> {
+pub(crate) fn each_event(
+    trace: &Trace,
+    stream: StreamId,
+    mut each: impl FnMut(&Event),
+) -> Result<()> {
     let mut events = trace.events(stream)?;
     while let Some(event) = events.peek() {
         each(event);

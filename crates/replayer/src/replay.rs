@@ -63,12 +63,16 @@ pub struct Replay {
     pub(crate) trace: Rc<Trace>,
     pub(crate) machine: Machine,
     pub(crate) stub: Stub,
+    /// The one before, which may not be quite dead.
+    pub(crate) dismissed: Option<Stub>,
     pub(crate) storage: Storage,
     pub(crate) state: State,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) what_if: Option<WhatIf>,
     /// The recording's checkpoints, during a what-if.
     pub(crate) shelved: Option<Checkpoints>,
+    /// Whether it is in a [trial](Self::trial).
+    pub(crate) is_one_way: bool,
     pub(crate) feed: Feed,
     pub(crate) gates: Gates,
     /// How many events it has applied in all.
@@ -128,6 +132,7 @@ impl Replay {
             trace,
             machine,
             stub,
+            dismissed: None,
             storage: Storage::default(),
             state: State {
                 events,
@@ -140,6 +145,7 @@ impl Replay {
             checkpoints: Checkpoints::new(first.ticks),
             what_if: None,
             shelved: None,
+            is_one_way: false,
             feed: Feed::default(),
             gates: Gates::default(),
             applied: 0,
@@ -304,7 +310,12 @@ impl Replay {
         let stub = nearest.stub.duplicate()?;
         self.storage.restore(&nearest.shared)?;
         self.machine.move_to(&stub, nearest.space.clone())?;
-        (self.stub, self.state) = (stub, nearest.state.clone());
+        self.state = nearest.state.clone();
+        let old = std::mem::replace(&mut self.stub, stub);
+        if self.checkpoints.is_large() {
+            old.dismiss();
+            self.dismissed = Some(old);
+        }
         self.checkpoints.note_fork(&self.stub);
         Ok(())
     }

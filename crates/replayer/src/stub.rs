@@ -3,7 +3,9 @@
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::sys::signal::SigSet;
+use nix::unistd::Pid;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{AddressRange, PAGE_SIZE};
 use reprise_machine::{CACHE_LEN, Launch, Machine, Options, Tracee, layout};
@@ -38,6 +40,17 @@ impl Stub {
     /// A copy of the process.
     pub fn duplicate(&mut self) -> Result<Self> {
         Ok(Self(self.0.duplicate()?))
+    }
+
+    /// Has it die on another CPU, since freeing a large process takes as long as forking it.
+    pub fn dismiss(&self) {
+        let (mut others, here) = (CpuSet::new(), sched_getcpu().ok());
+        for cpu in (0..CpuSet::count()).filter(|&cpu| Some(cpu) != here) {
+            let _ = others.set(cpu);
+        }
+        // If there is none, it dies here.
+        let _ = sched_setaffinity(Pid::from_raw(self.tid().0), &others);
+        self.send(libc::SIGKILL);
     }
 
     fn describe(&self, file: &str) -> String {

@@ -3,7 +3,7 @@
 use reprise_abi::{AddressRange, Moment, ThreadId};
 use reprise_trace::{Backing, Effect, Event};
 
-use crate::Replay;
+use crate::{Hit, Replay};
 
 /// A write to watched memory, which may leave it as it was. At its moment it has yet to happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,18 +40,21 @@ impl Replay {
 
     /// The writes to watched memory in the last [`run`](Self::run), in order.
     pub fn writes(&self) -> impl Iterator<Item = Write> {
+        self.noted_writes().map(|(write, _)| write)
+    }
+
+    /// Likewise, each with its note if an instruction makes it.
+    pub fn noted_writes(&self) -> impl Iterator<Item = (Write, Option<Hit<'_>>)> {
         let stores = self.noted().filter_map(|(hit, _)| {
-            Some(Write {
+            let write = Write {
                 moment: hit.moment,
                 thread: hit.thread,
-                range: hit
-                    .note
-                    .store()
-                    .filter(|&range| self.machine.is_watched(range))?,
+                range: (hit.note.store()).filter(|&range| self.machine.is_watched(range))?,
                 is_from_outside: false,
-            })
+            };
+            Some((write, Some(hit)))
         });
-        stores.chain(self.outside_write)
+        stores.chain(self.outside_write.map(|write| (write, None)))
     }
 
     /// The first watched range that an event writes.

@@ -28,7 +28,7 @@ impl Books {
         for turn in first..first + 1_000_000 {
             self.post(turn);
             if turn % 100_000 == 0 {
-                println!("{turn}");
+                println!("{turn}"); // @print
             }
         }
     }

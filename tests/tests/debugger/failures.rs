@@ -30,8 +30,34 @@ fn echoes_and_caught_panics_are_passed_over() {
 fn tests_that_should_panic_are_passed_over() {
     let tests = fixture("failures").flags(["--test"]);
     for threads in ["--test-threads=1", "--test-threads=3"] {
-        assert_finds_the_fatal_panic(&Case::record(tests.clone(), Profile::Debug, &[threads]));
+        let arguments = [threads, "--skip", "more"];
+        assert_finds_the_fatal_panic(&Case::record(tests.clone(), Profile::Debug, &arguments));
     }
+}
+
+#[test]
+fn each_failed_test_can_be_gone_to() {
+    let tests = fixture("failures").flags(["--test"]);
+    let case = Case::record(tests.clone(), Profile::Debug, &["--test-threads=1"]);
+    let answer = case.ask(&["panic"]);
+    let names = answer["tests"].as_array().unwrap().iter();
+    assert_eq!(
+        Vec::from_iter(names.map(|it| &it["test"])),
+        [
+            "b_test_that_fails",
+            "more::panics_too",
+            "more::returns_an_error"
+        ]
+    );
+    assert_eq!(answer["test"], "b_test_that_fails");
+    case.check(&[
+        "panic panics_too => fatal",
+        "print code == 8",
+        "panic 3 => error",
+        "panic that_fails => fatal",
+        "print code == 7",
+    ]);
+    Case::record(tests, Profile::Debug, &["error", "should"]).check(&["panic => error"]);
 }
 
 #[test]

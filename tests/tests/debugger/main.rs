@@ -1,14 +1,17 @@
 //! The `replay` and `log` subcommands, on real recordings.
 
+mod checkpoints;
 mod failures;
+mod libraries;
 mod logging;
 mod prompt;
 mod stepping;
 mod tutorial;
+mod waiting;
 mod watching;
 mod what_if;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use reprise_tests::{Fixture, Outcome, Profile, Sandbox};
 use serde_json::Value;
@@ -34,8 +37,13 @@ impl Case {
     }
 
     fn record(fixture: Fixture, profile: Profile, arguments: &[&str]) -> Self {
+        Self::of(&fixture.build(profile), fixture, arguments)
+    }
+
+    /// A recording of any program, whose marked lines are in `fixture`.
+    fn of(program: &Path, fixture: Fixture, arguments: &[&str]) -> Self {
         let sandbox = Sandbox::new();
-        let recording = sandbox.record(fixture.build(profile), arguments);
+        let recording = sandbox.record(program, arguments);
         assert!(recording.trace.exists(), "{}", recording.outcome);
         Self {
             printed: recording.outcome.stdout_text(),

@@ -1,8 +1,9 @@
 //! `watch`, `origin` and `history` find the writes that the program made.
 
 use reprise_tests::Profile;
+use serde_json::Value;
 
-use crate::{Case, texts};
+use crate::{Case, fixture, texts};
 
 #[test]
 fn a_watch_stops_at_the_same_changes_both_ways() {
@@ -111,5 +112,54 @@ fn a_history_is_of_one_value_and_not_of_its_memory() {
         "history account.balance",
         "hit 3 => deposit",
         "print amount == 20",
+    ]);
+}
+
+#[test]
+fn a_history_misses_none_of_many_writes() {
+    const TURNS: u64 = 9000;
+    let case = Case::record(fixture("counters"), Profile::Debug, &[&TURNS.to_string()]);
+    let history = |expression| {
+        let hits = case.ask(&["until @end", &format!("history {expression}")])["hits"].take();
+        let entry = |hit: &Value| {
+            (
+                hit["text"].as_str().unwrap().to_owned(),
+                hit["line"].clone(),
+            )
+        };
+        Vec::from_iter(hits.as_array().unwrap().iter().map(entry))
+    };
+    let line = |marker| Value::from(case.fixture.line(marker));
+
+    let sums = (1..=TURNS).map(|turn| ((turn * (turn + 1) / 2).to_string(), line("sum")));
+    assert!(history("sum").ends_with(&Vec::from_iter(sums)));
+    let totals = (1..=TURNS).map(|turn| {
+        let marker = if turn % 1000 == 0 { "store" } else { "add" };
+        ((turn + turn / 1000 * 1000).to_string(), line(marker))
+    });
+    assert!(history("TOTAL")[1..] == Vec::from_iter(totals));
+    let names = (1..=TURNS / 1000).map(|it| format!("\"turn {}\"", it * 1000));
+    let found = history("status.name").into_iter().map(|(text, _)| text);
+    assert!(Vec::from_iter(found).ends_with(&Vec::from_iter(names)));
+}
+
+#[test]
+fn a_watch_passes_writes_that_change_nothing() {
+    let case = Case::record(fixture("counters"), Profile::Debug, &["300000"]);
+    case.check(&[
+        "until @sum",
+        "watch status.level",
+        "break @sum if turn == 150000",
+        "continue => level",
+        "print turn == 100001",
+        "continue => sum",
+        "continue => level",
+        "print turn == 200001",
+        "until @end",
+        "reverse-continue => level",
+        "print turn == 200001",
+        "reverse-continue => sum",
+        "reverse-continue => level",
+        "print turn == 100001",
     ]);
 }

@@ -123,9 +123,10 @@ commands! {
             => |repl, count| repl.travel(Motion::Instruction, Backward, count);
     }
     JUMP {
-        ["panic"] "" "Go to what made the run fail\n\
+        ["panic"] "[TEST]" "Go to what made the run fail\n\
             That is the panic that nothing caught, and not a join's echo of it; or else the fatal\n\
-            signal, the deadlock or the exit."
+            signal, the deadlock or the exit. If several tests failed, it lists them.\n\
+            Examples:\n  panic\n  panic transfers_keep_the_total\n  panic 2\t(the second of the list)"
             => Repl::panic;
         ["goto"] "MOMENT|MARK" "Go to a moment, or to a mark\n\
             Examples:\n  goto 1.52833.55d0c3a41f20\n  goto before-the-bug"

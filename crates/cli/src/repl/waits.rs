@@ -1,7 +1,7 @@
 //! The commands that show who is waiting: threads for locks, and tasks.
 
 use anyhow::Result;
-use reprise_debugger::{Holder, Reason, Task, TaskState, Wait};
+use reprise_debugger::{Holder, Reason, Task, TaskKind, TaskState, Wait};
 use reprise_debuginfo::Place;
 use serde_json::{Value, json};
 
@@ -47,8 +47,13 @@ impl Repl {
                 ..
             } = task;
             let state = state(task);
+            let title = match task.kind {
+                TaskKind::Root => format!("block_on, {state}"),
+                TaskKind::New => format!("task {number}, not polled since it was spawned"),
+                _ => format!("task {number}, {state}"),
+            };
             self.reply.line(format_args!(
-                "{hit:>4}  task {number}, {state}  {DIM}{moment}  thread {thread}{DIM:#}"
+                "{hit:>4}  {title}  {DIM}{moment}  thread {thread}{DIM:#}"
             ))?;
             self.reply.lines(
                 stack
@@ -76,6 +81,11 @@ fn state(task: &Task) -> &'static str {
 fn task_json(task: &Task) -> Value {
     json!({
         "task": task.number,
+        "kind": match task.kind {
+            TaskKind::Root => "block_on",
+            TaskKind::New => "new",
+            _ => "spawned",
+        },
         "state": state(task),
         "thread": task.thread.0,
         "moment": task.moment.to_string(),

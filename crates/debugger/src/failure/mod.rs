@@ -1,18 +1,20 @@
 //! Finding what made a run fail, and the user's frame there.
 
+mod harness;
 pub(crate) mod panics;
 
 use reprise_abi::{Moment, StreamId};
 use reprise_debuginfo::Frame;
 use reprise_trace::Ending;
 
-use self::panics::{Panic, Panics};
+pub use self::harness::FailedTest;
+use self::panics::{KnownPanics, Panic, recall};
 use crate::process::Process;
 use crate::stack::name;
 use crate::{Direction, Error, Motion, Result, Session, Thread};
 
 /// The function of std that calls the panic hook.
-const HOOK: &str = "panic_with_hook";
+pub(crate) const HOOK: &str = "panic_with_hook";
 /// Those that abort when a panic has nowhere to go.
 const CANNOT_UNWIND: [&str; 3] = ["rust_panic", "panic_cannot_unwind", "panic_in_cleanup"];
 
@@ -49,6 +51,12 @@ impl Session {
         let Suspect {
             moment, failure, ..
         } = self.attempt(Self::best_suspect)?;
+        if failure == Failure::Ending(harness::TESTS_FAILED)
+            && let Some(test) = self.failed_tests_of(moment.stream)?.first()
+            && let outcome @ (Ok(_) | Err(Error::Interrupted)) = self.goto_test(test)
+        {
+            return outcome;
+        }
         self.goto(moment.into())?;
         if let Failure::Ending(ending) = failure {
             self.find_user_code(ending)?;
@@ -65,7 +73,7 @@ impl Session {
         for stream in [present].into_iter().chain(self.failed_others()?) {
             let ending = self.ending(stream)?;
             let is_foreign = !self.binaries.has_user_code(stream)?;
-            match self.visit(stream, |process| suspect(process, ending)) {
+            match self.with_panics(stream, |known, process| suspect(known, process, ending)) {
                 Ok(suspect) if suspect.evidence == Evidence::Direct && !is_foreign => {
                     return Ok(suspect);
                 }
@@ -77,6 +85,17 @@ impl Session {
         }
         let best = (suspects.into_iter()).min_by_key(|(is_foreign, it)| (*is_foreign, it.evidence));
         best.map(|(_, suspect)| suspect).ok_or(error)
+    }
+
+    fn with_panics<T>(
+        &mut self,
+        stream: StreamId,
+        action: impl FnOnce(&mut KnownPanics, &mut Process) -> Result<T>,
+    ) -> Result<T> {
+        let mut known = std::mem::take(&mut self.panics);
+        let outcome = self.visit(stream, |process| action(&mut known, process));
+        self.panics = known;
+        outcome
     }
 
     /// The other streams that failed, latest first. If the run passed, they were meant to.
@@ -134,7 +153,11 @@ pub fn is_failure(ending: Ending) -> bool {
     )
 }
 
-fn suspect(process: &mut Process, ending: Option<Ending>) -> Result<Suspect> {
+fn suspect(
+    known: &mut KnownPanics,
+    process: &mut Process,
+    ending: Option<Ending>,
+) -> Result<Suspect> {
     let last = process.replay.last_moment();
     let by_ending = |evidence, ending| Suspect {
         evidence,
@@ -148,7 +171,7 @@ fn suspect(process: &mut Process, ending: Option<Ending>) -> Result<Suspect> {
     };
     let found = match ending {
         Some(ending @ Ending::Killed(libc::SIGABRT)) => {
-            let panics = Panics::of(process)?;
+            let panics = recall(known, process)?;
             let panic = (panics.last_on(process.replay.thread()))
                 .filter(|_| is_within(process, &CANNOT_UNWIND));
             panic.map_or(by_ending(Evidence::Direct, ending), |it| {
@@ -167,11 +190,11 @@ fn suspect(process: &mut Process, ending: Option<Ending>) -> Result<Suspect> {
             | Ending::Interrupted(_)),
         ) => by_ending(Evidence::Direct, ending),
         Some(Ending::Exited(0) | Ending::Replaced | Ending::Outlived) => {
-            let last = Panics::of(process)?.last().map(|panic| panic.moment);
+            let last = recall(known, process)?.last().map(|panic| panic.moment);
             return Err(last.map_or(Error::NoFailure, Error::Survived));
         }
         Some(Ending::Exited(_)) | None => {
-            let panics = Panics::of(process)?;
+            let panics = recall(known, process)?;
             let by_hook = ending.filter(|_| is_within(process, &[HOOK]));
             (by_hook.map(|ending| by_ending(Evidence::Direct, ending)))
                 .or(panics.fatal().map(|it| by_panic(Evidence::Direct, it)))

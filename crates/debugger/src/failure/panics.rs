@@ -2,12 +2,15 @@
 //!
 //! All this is read from stacks and messages, so it rests on the names that std gives its functions.
 
-use reprise_abi::{Address, Gpr, Memory, Moment, ThreadId};
+use std::rc::Rc;
+
+use reprise_abi::{Address, Gpr, Memory, Moment, StreamId, ThreadId};
 use reprise_debuginfo::Frame;
+use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, Process};
 use crate::stack::name;
-use crate::{Result, lines};
+use crate::{FailedTest, Result, lines};
 
 pub(crate) struct Panic {
     pub moment: Moment,
@@ -23,8 +26,8 @@ pub(crate) struct Panic {
 enum Catcher {
     /// Outside `main`, which ends the process.
     Runtime,
-    /// In the test harness, around the test of this name.
-    Harness(String),
+    /// In the test harness, around a test that has one of these names.
+    Harness(Vec<String>),
     /// At the root of a thread or a task, for whoever joins it.
     Joiner,
     /// In the program's own `catch_unwind`, or a library's.
@@ -36,6 +39,23 @@ pub(crate) struct Panics {
     pub all: Vec<Panic>,
     /// The tests that the harness lists as failed. Only it knows which were meant to panic.
     failed_tests: Option<Vec<String>>,
+}
+
+/// The panics of the streams that have been searched.
+pub(crate) type KnownPanics = FxHashMap<StreamId, Rc<Panics>>;
+
+/// Like [`Panics::of`], but searches each stream of the recording only once.
+pub(super) fn recall(known: &mut KnownPanics, process: &mut Process) -> Result<Rc<Panics>> {
+    if process.replay.what_if_origin().is_some() {
+        return Panics::of(process).map(Rc::new);
+    }
+    if let Some(panics) = known.get(&process.stream()) {
+        process.jump_to_end()?;
+        return Ok(panics.clone());
+    }
+    let panics = Rc::new(Panics::of(process)?);
+    known.insert(process.stream(), panics.clone());
+    Ok(panics)
 }
 
 impl Panics {
@@ -54,12 +74,13 @@ impl Panics {
         })?;
         let output: Vec<u8> = writes.into_iter().flat_map(|write| write.bytes).collect();
         let output = String::from_utf8_lossy(&output);
-        let names = output
-            .rsplit_once("\nfailures:\n")
-            .map(|(_, names)| names.lines());
+        let names = output.rsplit_once("\nfailures:\n").map(|(_, names)| {
+            let names = names.lines().map_while(|line| line.strip_prefix("    "));
+            names.map(str::to_owned).collect()
+        });
         Ok(Self {
             all,
-            failed_tests: names.map(|names| names.map(|name| name.trim().to_owned()).collect()),
+            failed_tests: names,
         })
     }
 
@@ -69,19 +90,42 @@ impl Panics {
 
     /// The cause of the panic that ended `main`, or else of the first that failed a test.
     pub fn fatal(&self) -> Option<&Panic> {
-        let failed = |test| {
-            self.failed_tests
-                .as_ref()
-                .is_none_or(|all| all.contains(test))
-        };
-        let mut indices = 0..self.all.len();
-        let in_test = indices
-            .find(|&at| matches!(&self.all[at].catcher, Catcher::Harness(test) if failed(test)));
+        let in_test = self.all.iter().position(|it| self.test_of(it).is_some());
         let in_main = self
             .all
             .iter()
             .rposition(|it| it.catcher == Catcher::Runtime);
         Some(self.first_cause(in_main.or(in_test)?))
+    }
+
+    /// The test that a panic has failed.
+    fn test_of<'a>(&self, panic: &'a Panic) -> Option<&'a String> {
+        let Catcher::Harness(functions) = &panic.catcher else {
+            return None;
+        };
+        let failed = self.failed_tests.as_ref();
+        (functions.iter()).find(|it| failed.is_none_or(|all| all.contains(it)))
+    }
+
+    /// Those that panicked, in that order, and then the others.
+    pub(super) fn failed_tests(&self, stream: StreamId) -> Vec<FailedTest> {
+        let test = |name: &String, cause: Option<&Panic>| FailedTest {
+            name: name.clone(),
+            stream,
+            panic: cause.map(|panic| panic.moment),
+            message: cause.and_then(|panic| panic.message.clone()),
+        };
+        let mut tests = Vec::new();
+        for (index, panic) in self.all.iter().enumerate() {
+            let name = self.test_of(panic);
+            tests.extend(name.map(|name| test(name, Some(self.first_cause(index)))));
+        }
+        for name in self.failed_tests.iter().flatten() {
+            if tests.iter().all(|known| known.name != *name) {
+                tests.push(test(name, None));
+            }
+        }
+        tests
     }
 
     /// The cause of the last panic that ended a thread or a task, outside of tests.
@@ -147,6 +191,13 @@ impl Panic {
     }
 }
 
+/// The name that a frame's function would have as a test: without its crate, or a closure in it.
+pub(super) fn path(frame: &Frame) -> String {
+    let parts = name(frame).split("::").skip(1);
+    let parts: Vec<_> = parts.take_while(|part| !part.starts_with('{')).collect();
+    parts.join("::")
+}
+
 fn catcher(frames: &[Frame]) -> Catcher {
     let is_catch = |frame: &Frame| {
         let name = name(frame);
@@ -167,10 +218,10 @@ fn catcher(frames: &[Frame]) -> Catcher {
     if owner.starts_with("std::rt::") {
         Catcher::Runtime
     } else if owner.starts_with("test::") {
-        let test = frames[..catch].iter().rfind(|frame| frame.place.is_user);
-        let path = test.map_or("", name).split("::").skip(1);
-        let path: Vec<_> = path.take_while(|part| !part.starts_with('{')).collect();
-        Catcher::Harness(path.join("::"))
+        // A library's macro may have written the test, which is then not the user's code.
+        let outermost = frames[..catch].iter().rfind(|it| it.place.is_user);
+        let others = frames[..catch].iter().filter(|it| !it.place.is_user);
+        Catcher::Harness(outermost.into_iter().chain(others).map(path).collect())
     } else if owner.starts_with("std::thread::") || owner.starts_with("tokio::runtime::task::") {
         Catcher::Joiner
     } else {
@@ -180,7 +231,7 @@ fn catcher(frames: &[Frame]) -> Catcher {
 
 /// The text in a `&mut dyn PanicPayload`. std ships no debug info for its types, but each payload
 /// that has text holds a pointer to it, followed by its length.
-fn message(memory: &dyn Memory, [payload, vtable]: [Address; 2]) -> Option<String> {
+pub(crate) fn message(memory: &dyn Memory, [payload, vtable]: [Address; 2]) -> Option<String> {
     const LARGEST_PAYLOAD: u64 = 32;
     const LONGEST_TEXT: u64 = 1 << 20;
     let size = memory

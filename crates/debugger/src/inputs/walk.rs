@@ -1,16 +1,17 @@
 //! Replays each stream, stopping wherever it may reach outside.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Moment, StreamId, ThreadId};
-use reprise_debuginfo::Program;
 use reprise_replayer::{Replay, Run, Stop};
 use reprise_trace::{Effect, Event, Kind, Origin, StreamInfo};
 
 use super::context::Context;
 use super::environment::Environment;
 use super::{Access, Asker, Input, InputKind, Tally, calls};
+use crate::eras::Eras;
 use crate::{Binaries, Result};
 
 /// Like the dynamic loader, these reach outside in nearly every process.
@@ -35,11 +36,10 @@ pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
     for stream in trace.streams() {
         let inherited = family.inheritances.remove(&stream.id);
         let context = inherited.unwrap_or_else(|| Context::new((&trace.header().folder).into()));
-        let program = binaries.program(stream.id)?;
         let walk = Walk {
             replay: Replay::open(trace.clone(), stream.id)?,
-            environment: Environment::of(&program),
-            program,
+            environment: Environment::of(&binaries.program(stream.id)?),
+            eras: binaries.eras(stream.id)?,
             stream,
             context,
             guests: BTreeMap::new(),
@@ -60,7 +60,7 @@ struct Family<'t> {
 
 struct Walk<'a, 't> {
     replay: Replay,
-    program: Program,
+    eras: Rc<Eras>,
     environment: Environment,
     stream: &'t StreamInfo,
     context: Context,
@@ -158,11 +158,12 @@ impl Walk<'_, '_> {
     fn asker(&self) -> Asker {
         let (registers, memory) = (self.replay.registers(), self.replay.memory());
         let mut asker = self.context().spawner.clone();
-        for frame in self.program.frames(registers, None, memory) {
+        let program = self.eras.program(self.eras.at(self.replay.moment()));
+        for frame in program.frames(registers, None, memory) {
             if frame.place.is_user {
                 return Asker::User(frame.place);
             }
-            let module = self.program.module_at(frame.lookup_pc);
+            let module = program.module_at(frame.lookup_pc);
             let file = module.and_then(|module| module.path().file_name()?.to_str());
             let function = frame.place.function.as_deref().unwrap_or_default();
             if function == TEST_HARNESS {

@@ -13,8 +13,10 @@ use reprise_trace::Mapped;
 use rustc_hash::FxHashMap;
 
 pub use self::log::{Log, Undecided};
+pub(crate) use self::plan::Partial;
 use self::sweep::Task;
 pub(crate) use self::sweep::{Sighting, Sweep};
+use crate::eras::{Era, Eras};
 use crate::{Position, Result, Session};
 
 /// A `println!` that was never written.
@@ -84,12 +86,26 @@ impl PrintPoint {
         })
     }
 
+    /// Fails if it has no use in any era.
+    fn bind(&self, eras: &Eras) -> debuginfo::Result<Bound> {
+        let each = eras.all().map(|(era, program)| self.bind_in(era, program));
+        let merged = each.reduce(|first, second| match (first, second) {
+            (Ok(mut first), Ok(second)) => {
+                first.tasks.extend(second.tasks);
+                Ok(first)
+            }
+            (Ok(bound), Err(_)) | (Err(_), Ok(bound)) => Ok(bound),
+            (Err(first), Err(second)) => Err(std::cmp::max_by_key(second, first, insight)),
+        });
+        merged.unwrap_or(Err(debuginfo::Error::NoDebugInfo))
+    }
+
     /// Fails if the format and the condition make sense nowhere in the location's code.
-    fn bind(&self, program: &Program) -> debuginfo::Result<Bound> {
+    fn bind_in(&self, era: Era, program: &Program) -> debuginfo::Result<Bound> {
         let resolved = program.resolve(&self.location)?;
         let (mut tasks, mut left_out) = (Vec::new(), None);
         for point in resolved.points {
-            match Task::new(program, self, point) {
+            match Task::new(era, program, self, point) {
                 Ok(task) => tasks.push(task),
                 Err(error) => left_out = left_out.or(Some(error)),
             }
@@ -123,8 +139,9 @@ impl Session {
         let mut refusal = debuginfo::Error::NoDebugInfo;
         for &stream in streams {
             let code = self.trace().modules(stream);
-            if !known.contains_key(code) {
-                known.insert(code, point.bind(&self.binaries.program(stream)?));
+            let eras = self.binaries.eras(stream)?;
+            if !known.contains_key(code) || eras.all().len() > 1 {
+                known.insert(code, point.bind(&eras));
             }
             match &known[code] {
                 Ok(bound) => drop(bindings.insert(stream, bound.clone())),

@@ -42,7 +42,7 @@ impl Memory for Watched<'_> {
 }
 
 /// The memory in a note. It remembers whether anything else was asked for.
-pub(super) struct Partial<M> {
+pub(crate) struct Partial<M> {
     captured: M,
     missed: Cell<bool>,
 }

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::plan::{Partial, Plan, Watched};
 use super::{Bound, Hit, PrintPoint};
+use crate::eras::Era;
 use crate::lines::{self, Lines};
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::{Position, Result};
@@ -22,6 +23,7 @@ const TRIAL: u32 = 64;
 /// A print point at one address, in one frame.
 #[derive(Clone)]
 pub(super) struct Task {
+    era: Era,
     point: LinePoint,
     condition: Option<Rc<PreparedCondition>>,
     format: Option<Rc<Format>>,
@@ -31,7 +33,12 @@ pub(super) struct Task {
 }
 
 impl Task {
-    pub fn new(program: &Program, print: &PrintPoint, point: LinePoint) -> debuginfo::Result<Self> {
+    pub fn new(
+        era: Era,
+        program: &Program,
+        print: &PrintPoint,
+        point: LinePoint,
+    ) -> debuginfo::Result<Self> {
         let condition = (print.condition.as_ref()).map(|it| program.prepare_condition(&point, it));
         let prepared = match (print.format.as_ref()).map(|it| program.prepare_format(&point, it)) {
             Some(Err(debuginfo::Error::NeedsDisplay { .. })) => None,
@@ -42,6 +49,7 @@ impl Task {
             format: print.format.clone().map(Rc::new),
             prepared: prepared.map(Rc::new),
             backtrace: print.backtrace,
+            era,
             point,
         })
     }
@@ -73,6 +81,7 @@ pub(crate) struct Sighting {
 
 /// The program at a hit, as far as it is known.
 struct Scene<'a> {
+    era: Era,
     moment: Moment,
     thread: ThreadId,
     registers: &'a Registers,
@@ -93,13 +102,14 @@ struct Station {
 impl Station {
     fn evaluate(&self, scene: &Scene<'_>, sightings: &mut Vec<Sighting>) {
         let &Scene {
+            era,
             moment,
             thread,
             registers,
             vectors,
             memory,
         } = scene;
-        for &(ref task, owner, depth) in &self.tasks {
+        for &(ref task, owner, depth) in self.tasks.iter().filter(|it| it.0.era == era) {
             let verdict = (task.condition.as_ref()).map(|it| it.holds(registers, vectors, memory));
             let undecided = match verdict {
                 Some(Ok(false)) => continue,
@@ -136,6 +146,7 @@ impl Station {
         let watched = Watched::new(replay.memory());
         let vectors = self.needs_stop.then(|| replay.vectors(replay.thread()));
         let scene = Scene {
+            era: process.lines.era.get(),
             moment: replay.moment(),
             thread: replay.thread(),
             registers: replay.registers(),
@@ -203,9 +214,8 @@ impl Sweep {
                     misses: 0,
                 });
                 station.needs_stop |= task.needs_stop();
-                station
-                    .tasks
-                    .push((task.clone(), owner, lines.suffix(address, scope.depth())));
+                let suffix = lines.during(task.era, |it| it.suffix(address, scope.depth()));
+                station.tasks.push((task.clone(), owner, suffix));
                 (station.tasks).sort_by_key(|(task, ..)| task.point.scope.depth());
             }
         }
@@ -272,6 +282,7 @@ impl Sweep {
             );
             if !station.needs_stop {
                 let scene = Scene {
+                    era: process.lines.era.get(),
                     moment: hit.moment,
                     thread: hit.thread,
                     registers: &hit.registers(),

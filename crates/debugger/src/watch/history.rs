@@ -1,13 +1,13 @@
 //! Every value that some memory has held, for as long as it has been the same thing.
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, ThreadId};
-use reprise_debuginfo::Place;
-use reprise_replayer::{Capture, Probe};
+use reprise_debuginfo::{Place, Style};
+use reprise_replayer::{Capture, Probe, Write};
 
-use super::{Alarm, Watcher};
-use crate::print::Sweep;
+use super::{Alarm, Target, Watcher};
+use crate::print::{Partial, Sweep};
 use crate::process::{Filter, LARGE_BATCH, Process};
-use crate::stack::users_place;
+use crate::stack::{places_up_to_user, users_place};
 use crate::{Error, Result, Session, lines};
 
 /// A value, and the write that made it.
@@ -41,17 +41,22 @@ impl Session {
     ) -> Result<Tenure, E> {
         let now = self.position().moment;
         self.attempt(|session| {
-            let target = session.target(expression)?;
+            let target = session.target(expression, true)?;
             let process = &mut session.process;
             let tenure = match target.home.is_some() {
                 true => Tenure::default(),
                 false => process.tenure(target.range().start, now)?,
             };
-            let death = target.home.as_ref().map(|home| *home.life.end());
+            let (birth, death) = target.life().unzip();
             let until = tenure.until.or(death);
             // What is there from the start, as a static is, has a value that no write made.
             let is_primeval = target.home.is_none() && tenure.since.is_none();
-            process.jump(tenure.since.unwrap_or(process.replay.first_moment()))?;
+            process.jump(
+                tenure
+                    .since
+                    .or(birth)
+                    .unwrap_or(process.replay.first_moment()),
+            )?;
 
             let mut ledger = Ledger::default();
             if let (true, (Some(_), text)) = (is_primeval, target.read(process)) {
@@ -62,11 +67,22 @@ impl Session {
                     text,
                 });
             }
-            let mut watcher = Watcher::new(vec![(0, target)]);
+            let mut watcher = Watcher::new(vec![target.clone()], true);
             let mut sweep = Sweep::new(&process.lines, []);
             loop {
+                let was_alive = target.is_alive(process);
                 let (alarms, _) = watcher.advance(process, &mut sweep, until)?;
-                alarms.into_iter().for_each(|alarm| ledger.enter(alarm));
+                let end = process.replay.moment();
+                let is_alive = was_alive && target.is_alive(process);
+                for alarm in alarms {
+                    let known = is_alive.then(|| target.as_witnessed(process, &alarm));
+                    let entry = match known.flatten() {
+                        Some(entry) => Some(entry),
+                        None => target.as_replayed(process, alarm.write)?,
+                    };
+                    entry.into_iter().for_each(|entry| ledger.enter(entry));
+                }
+                process.seek(end)?;
                 let is_over = !watcher.has_more(process, until);
                 if is_over {
                     ledger.close();
@@ -81,6 +97,41 @@ impl Session {
     }
 }
 
+/// A write that has changed the value.
+struct Entry {
+    write: Write,
+    /// The stack, up to the user's code.
+    places: Vec<Place>,
+    /// The new value.
+    text: String,
+}
+
+impl Target {
+    /// `None` if it takes memory that was not copied, as the text of a `String` does.
+    fn as_witnessed(&self, process: &Process, alarm: &Alarm) -> Option<Entry> {
+        let (before, after) = (alarm.before.as_ref()?, alarm.after.as_ref()?);
+        let [stack, value] = [before, after].map(|it| Partial::new(&it.memory));
+        let text = self.place.print(&value, Style::BRIEF);
+        let places = places_up_to_user(process.program(), &before.registers, &stack);
+        let is_placed = stack.sufficed() || places.last().is_some_and(|it| it.is_user);
+        (value.sufficed() && is_placed).then_some(Entry {
+            write: alarm.write,
+            places,
+            text,
+        })
+    }
+
+    fn as_replayed(&self, process: &mut Process, write: Write) -> Result<Option<Entry>> {
+        process.seek(write.moment)?;
+        let places = process.places();
+        Ok(self.undergo(process)?.map(|change| Entry {
+            write,
+            places,
+            text: change.new,
+        }))
+    }
+}
+
 /// Turns writes into values. One assignment may take several stores, and leaves one value.
 #[derive(Default)]
 struct Ledger {
@@ -92,12 +143,11 @@ struct Ledger {
 impl Ledger {
     fn enter(
         &mut self,
-        Alarm {
+        Entry {
             write,
-            change,
             places,
-            ..
-        }: Alarm,
+            text,
+        }: Entry,
     ) {
         if self.open.is_none() && places.iter().any(is_allocator) {
             return;
@@ -107,7 +157,7 @@ impl Ledger {
             && !written.iter().any(|it| it.overlaps(write.range))
         {
             written.push(write.range);
-            held.text = change.new;
+            held.text = text;
             return;
         }
         self.close();
@@ -116,7 +166,7 @@ impl Ledger {
             moment: write.moment,
             thread: write.thread,
             place: users_place(&places),
-            text: change.new,
+            text,
         };
         self.open = Some((held, vec![write.range]));
     }

@@ -3,17 +3,19 @@
 mod history;
 mod moves;
 mod origin;
+mod watcher;
 
 use std::ops::RangeInclusive;
 
 use reprise_abi::{Address, AddressRange, Moment, ThreadId};
-use reprise_debuginfo::{Frame, Located, Place, ScopeId, Style};
-use reprise_replayer::Write;
+use reprise_debuginfo::{Frame, Located, ScopeId, Style};
 
 pub use self::history::{Held, Tenure};
 pub use self::origin::{Origin, Writer};
-use crate::print::{Sighting, Sweep};
-use crate::process::{Filter, Process};
+use self::watcher::Alarm;
+pub(crate) use self::watcher::Watcher;
+use crate::process::Process;
+use crate::stack::name;
 use crate::{Direction, Result, Session};
 
 /// The bytes below the stack pointer that a leaf function may use.
@@ -47,7 +49,10 @@ struct Home {
 
 impl Session {
     /// Finds the memory of an expression. For a value on the stack, that moves the replay.
-    pub(crate) fn target(&mut self, expression: &str) -> Result<Target> {
+    ///
+    /// The user's outermost frame tends to last the whole run. Its ends are only searched for if
+    /// the caller `is_patient`.
+    pub(crate) fn target(&mut self, expression: &str, is_patient: bool) -> Result<Target> {
         let place = self.locate(expression)?;
         let address = place.range().start;
         let is_above = |frame: &Frame| !frame.is_inlined && frame.cfa > Some(address);
@@ -59,9 +64,12 @@ impl Session {
             return Ok(Target { place, home: None });
         };
 
-        // Searching for the ends of `main` takes the whole run, and little lies beyond them.
+        let frame = &thread.frames[index];
+        let is_main = name(frame).split("::").skip(1).eq(["main"]);
         let mut life = [self.first_moment(), self.last_moment()];
-        if thread.frames[index + 1..].iter().any(|it| it.place.is_user) {
+        if thread.frames[index + 1..].iter().any(|it| it.place.is_user)
+            || is_patient && !is_main && index + 1 < thread.frames.len()
+        {
             for (end, direction) in life
                 .iter_mut()
                 .zip([Direction::Backward, Direction::Forward])
@@ -71,7 +79,6 @@ impl Session {
                     .unwrap_or(*end);
             }
         }
-        let frame = &thread.frames[index];
         let home = frame.cfa.map(|cfa| Home {
             thread: thread.id,
             cfa,
@@ -87,6 +94,11 @@ impl Target {
         self.place.range()
     }
 
+    /// For a value on the stack, moments that its frame does not outlive.
+    fn life(&self) -> Option<(Moment, Moment)> {
+        Some(self.home.as_ref()?.life.clone().into_inner())
+    }
+
     fn is_alive(&self, process: &Process) -> bool {
         self.home.as_ref().is_none_or(|home| {
             let is_home = |it: &Frame| it.cfa == Some(home.cfa) && it.scope == home.function;
@@ -95,141 +107,22 @@ impl Target {
         })
     }
 
-    fn read(&self, process: &Process) -> Reading {
+    /// Its bytes, and what they mean.
+    fn read(&self, process: &Process) -> (Option<Vec<u8>>, String) {
         let (memory, range) = (process.replay.memory(), self.range());
         let bytes = memory.read_vec(range.start, range.len()).ok();
         (bytes, self.place.print(memory, Style::BRIEF))
     }
-}
 
-/// A target's bytes, and what they mean.
-type Reading = (Option<Vec<u8>>, String);
-
-/// A write that has changed a target.
-pub(crate) struct Alarm {
-    /// The number that its target was given.
-    pub owner: usize,
-    pub write: Write,
-    /// The stack, up to the user's code.
-    pub places: Vec<Place>,
-    pub change: Change,
-}
-
-/// Follows some targets through a run that stops at every write.
-///
-/// A write is noted before it happens. Whether it changes anything shows at the next stop, so
-/// that must come soon, and no later than the next write.
-#[derive(Default)]
-pub(crate) struct Watcher {
-    targets: Vec<(usize, Target)>,
-    /// The write that is about to happen.
-    write: Option<(Write, Vec<Place>)>,
-    /// Each target that it touches, with its bytes and its value.
-    before: Vec<(usize, Reading)>,
-}
-
-impl Watcher {
-    pub fn new(targets: Vec<(usize, Target)>) -> Self {
-        Self {
-            targets,
-            ..Self::default()
+    /// Lets the write that the process stands at happen, and says what it has changed.
+    pub fn undergo(&self, process: &mut Process) -> Result<Option<Change>> {
+        if !self.is_alive(process) {
+            return Ok(None);
         }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.targets.is_empty()
-    }
-
-    /// Whether there is more to be seen up to `until`, or else up to the end.
-    pub fn has_more(&self, process: &Process, until: Option<Moment>) -> bool {
-        let (now, last) = (process.replay.moment(), process.replay.last_moment());
-        now < last && (self.write.is_some() || until.is_none_or(|until| now < until))
-    }
-
-    /// Runs some of the way, past the print points of `sweep` too. The alarms are the earlier.
-    pub fn advance(
-        &mut self,
-        process: &mut Process,
-        sweep: &mut Sweep,
-        until: Option<Moment>,
-    ) -> Result<(Vec<Alarm>, Vec<Sighting>)> {
-        let until = until.unwrap_or(process.replay.last_moment());
-        if self.is_empty() {
-            return Ok((Vec::new(), sweep.advance(process, until)?));
-        }
-        let (watches, turn) = self.schedule(process.replay.moment());
-        let bound = match self.write {
-            Some(_) => process.after(1),
-            None => turn.unwrap_or(until).min(until),
-        };
-        process.run(
-            &Filter {
-                watches,
-                ..sweep.filter.clone()
-            },
-            Some(bound),
-            1,
-        )?;
-        Ok((self.observe(process, until), sweep.collect(process)?))
-    }
-
-    /// Forgets a write that was about to happen, when the replay is taken elsewhere.
-    pub fn reset(&mut self) {
-        self.write = None;
-    }
-
-    /// The memory to watch from `now` on, and the next moment at which that changes.
-    fn schedule(&self, now: Moment) -> (Vec<AddressRange>, Option<Moment>) {
-        let (mut ranges, mut turns) = (Vec::new(), Vec::new());
-        for (_, target) in &self.targets {
-            match target
-                .home
-                .as_ref()
-                .map(|home| (*home.life.start(), *home.life.end()))
-            {
-                Some((birth, _)) if now < birth => turns.push(birth),
-                Some((_, death)) if now >= death => {}
-                life => {
-                    ranges.push(target.range());
-                    turns.extend(life.map(|(_, death)| death));
-                }
-            }
-        }
-        (ranges, turns.into_iter().min())
-    }
-
-    /// Looks at a process that has just stopped. Writes after `until` are of no interest.
-    fn observe(&mut self, process: &Process, until: Moment) -> Vec<Alarm> {
-        let mut alarms = Vec::new();
-        let before = std::mem::take(&mut self.before);
-        if let Some((write, places)) = self.write.take() {
-            for (index, (old_bytes, old)) in before {
-                let (owner, target) = &self.targets[index];
-                let (bytes, new) = target.read(process);
-                if bytes != old_bytes {
-                    let change = Change { old, new };
-                    alarms.push(Alarm {
-                        owner: *owner,
-                        write,
-                        places: places.clone(),
-                        change,
-                    });
-                }
-            }
-        }
-        if let Some(write) = process
-            .replay
-            .writes()
-            .last()
-            .filter(|it| it.moment <= until)
-        {
-            for (index, (_, target)) in self.targets.iter().enumerate() {
-                if target.range().overlaps(write.range) && target.is_alive(process) {
-                    self.before.push((index, target.read(process)));
-                    self.write = Some((write, process.places()));
-                }
-            }
-        }
-        alarms
+        let (old_bytes, old) = self.read(process);
+        // What the value points to may not last, so it is read soon, and before the next write.
+        process.run_to_write(self.range())?;
+        let (bytes, new) = self.read(process);
+        Ok((bytes != old_bytes).then_some(Change { old, new }))
     }
 }

@@ -2,7 +2,7 @@
 
 mod call;
 mod set;
-mod shadow;
+pub(crate) mod shadow;
 
 use reprise_replayer::Fate;
 use reprise_trace::Ending;

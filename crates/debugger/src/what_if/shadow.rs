@@ -14,14 +14,14 @@ use rustc_hash::FxHashMap;
 
 /// Somewhere that a function keeps a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Cell {
+pub(crate) enum Cell {
     Slot(Address),
     /// A whole register.
     Register(Register),
 }
 
 /// A function's code, as it applies to one of its frames.
-pub(super) struct Code<'a> {
+pub(crate) struct Code<'a> {
     pub instructions: Vec<Instruction>,
     pub frame: &'a Frame,
 }
@@ -91,7 +91,7 @@ impl Code<'_> {
     }
 
     /// The part of the frame that an instruction names.
-    fn slot(&self, instruction: &Instruction) -> Option<AddressRange> {
+    pub fn slot(&self, instruction: &Instruction) -> Option<AddressRange> {
         let base = match (instruction.memory_base(), instruction.memory_index()) {
             (Register::RSP, Register::None) => Gpr::Rsp,
             (Register::RBP, Register::None) => Gpr::Rbp,

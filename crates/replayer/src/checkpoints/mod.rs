@@ -139,6 +139,11 @@ impl Checkpoints {
         gap >= self.affordable
     }
 
+    /// Whether the process takes longer to die than to be moved to another CPU.
+    pub fn is_large(&self) -> bool {
+        self.forked.resident > 32 << 20
+    }
+
     /// Takes note that `live` shares all its pages with a checkpoint.
     pub fn note_fork(&mut self, live: &Stub) {
         (self.forked, self.affordable) = (live.usage(), 0.0);
@@ -206,8 +211,12 @@ impl Checkpoints {
 }
 
 impl Replay {
-    /// Keeps a checkpoint of the present.
+    /// Keeps a checkpoint of the present, unless there is to be no way back.
     pub(crate) fn checkpoint(&mut self) -> Result<()> {
+        if self.is_one_way {
+            return Ok(());
+        }
+        self.dismissed = None;
         let fresh = self.stub.unshared_bytes();
         let started = Instant::now();
         let checkpoint = self.freeze()?;

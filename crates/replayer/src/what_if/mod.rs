@@ -174,7 +174,17 @@ impl Replay {
 
     /// Lets `experiment` do as it likes with a scratch copy, and leaves the replay as it was.
     pub fn experiment<T>(&mut self, experiment: impl FnOnce(&mut Self) -> T) -> Result<T> {
+        self.aside(false, experiment)
+    }
+
+    /// Likewise, but it can only go forward. That takes one fork, whatever it changes.
+    pub fn trial<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> Result<T> {
+        self.aside(true, trial)
+    }
+
+    fn aside<T>(&mut self, is_one_way: bool, action: impl FnOnce(&mut Self) -> T) -> Result<T> {
         let home = self.freeze()?;
+        let was_one_way = std::mem::replace(&mut self.is_one_way, is_one_way);
         let checkpoints = self.start_checkpoints();
         let kept = (
             checkpoints,
@@ -182,10 +192,10 @@ impl Replay {
             self.what_if.clone(),
             self.printed.take(),
         );
-        self.checkpoint()?;
-        let outcome = experiment(self);
+        let outcome = self.checkpoint().map(|()| action(self));
+        self.is_one_way = was_one_way;
         (self.checkpoints, self.shelved, self.what_if, self.printed) = kept;
-        self.thaw(home).map(|()| outcome)
+        self.thaw(home).and(outcome)
     }
 
     /// Has the running thread call a function with up to six integer arguments, while the others

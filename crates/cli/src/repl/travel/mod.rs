@@ -1,14 +1,16 @@
 //! The commands that move through time.
 
+mod failure;
+
 use anyhow::{Context, Result, bail, ensure};
 use reprise_abi::{Pid, StreamId};
-use reprise_debugger::{Arrival, Direction, Failure, Motion, Position, Session, is_failure};
+use reprise_debugger::{Arrival, Direction, Motion, Position, Session, is_failure};
 
-use reprise_trace::{Ending, Origin};
+use reprise_trace::Origin;
 use serde_json::{Map, Value};
 
 use super::{Repl, show, stream_of, syntax};
-use crate::say::{BAD, DIM};
+use crate::say::DIM;
 use crate::words;
 
 impl Repl {
@@ -206,28 +208,6 @@ impl Repl {
         let first = self.session.first_moment().ticks;
         let whole = self.session.last_moment().ticks.since(first);
         self.session.position().moment.ticks.since(first) * 100 / whole.max(1)
-    }
-
-    pub(super) fn panic(&mut self, _: &str) -> Result<()> {
-        let failure = self.moving(Session::goto_failure)?;
-        let is_deadlock = failure == Failure::Ending(Ending::Deadlock);
-        let (kind, headline) = match failure {
-            Failure::Panic(None) => ("panic".into(), format!("{BAD}panicked{BAD:#}")),
-            Failure::Panic(Some(message)) => {
-                self.reply.field("message", message.as_str());
-                ("panic".into(), format!("{BAD}panicked{BAD:#}: {message}"))
-            }
-            Failure::Ending(ending) => (
-                words::ending_json(Some(ending))["kind"].take(),
-                format!("{BAD}{}{BAD:#}", words::ending(Some(ending))),
-            ),
-        };
-        self.reply.field("failure", kind);
-        self.reply.line(headline)?;
-        if is_deadlock {
-            self.locks("")?;
-        }
-        self.show_position()
     }
 
     pub(super) fn process(&mut self, number: &str) -> Result<()> {

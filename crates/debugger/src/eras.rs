@@ -1,0 +1,109 @@
+//! Which library is at an address, where several were loaded there one after another.
+
+use reprise_abi::{Moment, StreamId};
+use reprise_debuginfo::Program;
+use reprise_trace::{Backing, Effect, Mapped, Origin, Trace};
+
+use crate::survey::each_event;
+use crate::{Binaries, Result};
+
+/// One arrangement of a stream's code. Most streams have no other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Era(usize);
+
+/// A stream's code through time. A library keeps its address until another takes that, so it can
+/// be named before it is loaded.
+pub struct Eras {
+    programs: Vec<Program>,
+    /// The first era lasts until the first of these.
+    changes: Vec<(Moment, Era)>,
+}
+
+impl Eras {
+    pub fn of(binaries: &Binaries, stream: StreamId) -> Result<Self> {
+        let all = binaries.trace().modules(stream);
+        let mut latest_first = all.to_vec();
+        let (mut layouts, mut changes) = (vec![layout(&latest_first, all)], Vec::new());
+        for (moment, loaded) in contested_loads(binaries.trace(), stream)? {
+            latest_first.retain(|other| *other != loaded);
+            latest_first.insert(0, loaded);
+            let layout = layout(&latest_first, all);
+            let known = layouts.iter().position(|other| *other == layout);
+            changes.push((moment, Era(known.unwrap_or(layouts.len()))));
+            layouts.extend(known.is_none().then_some(layout));
+        }
+        let programs = layouts.iter().map(|it| binaries.link(stream, it));
+        Ok(Self {
+            programs: programs.collect::<Result<_>>()?,
+            changes,
+        })
+    }
+
+    pub fn all(&self) -> impl ExactSizeIterator<Item = (Era, &Program)> {
+        (self.programs.iter().enumerate()).map(|(index, program)| (Era(index), program))
+    }
+
+    pub fn program(&self, era: Era) -> &Program {
+        &self.programs[era.0]
+    }
+
+    pub fn at(&self, moment: Moment) -> Era {
+        let past = &self.changes[..self.changes.partition_point(|&(at, _)| at <= moment)];
+        past.last().map_or(Era(0), |&(_, era)| era)
+    }
+
+    /// When the era of `moment` may end.
+    pub fn next_change(&self, moment: Moment) -> Option<Moment> {
+        let next = self.changes.partition_point(|&(at, _)| at <= moment);
+        Some(self.changes.get(next)?.0)
+    }
+}
+
+fn clash(a: &Mapped, b: &Mapped) -> bool {
+    let image = |it: &Mapped| (it.file, it.range.start - it.offset);
+    a.range.overlaps(b.range) && image(a) != image(b)
+}
+
+/// Those of `all` that no later one has displaced.
+fn layout(latest_first: &[Mapped], all: &[Mapped]) -> Vec<Mapped> {
+    let mut kept = Vec::new();
+    for mapped in latest_first {
+        if !kept.iter().any(|later| clash(later, mapped)) {
+            kept.push(*mapped);
+        }
+    }
+    all.iter().copied().filter(|it| kept.contains(it)).collect()
+}
+
+/// The loads of modules that clash with another, in the stream and before it was forked.
+fn contested_loads(trace: &Trace, mut stream: StreamId) -> Result<Vec<(Moment, Mapped)>> {
+    let all = trace.modules(stream);
+    let is_contested = |mapped: &&Mapped| all.iter().any(|other| clash(mapped, other));
+    let contested: Vec<_> = all.iter().filter(is_contested).collect();
+    let (mut loads, mut fork) = (Vec::new(), None);
+    while !contested.is_empty() {
+        each_event(trace, stream, |event| {
+            let moment = event.moment(stream);
+            for effect in &event.effects {
+                if let Effect::Map(range, _, Backing::File(file, offset)) = *effect
+                    && let mapped = (Mapped {
+                        file,
+                        range,
+                        offset,
+                    })
+                    && contested.contains(&&mapped)
+                    && fork.is_none_or(|fork| moment < fork)
+                {
+                    loads.push((moment, mapped));
+                }
+            }
+        })?;
+        match trace.stream(stream).map(|info| info.origin) {
+            Some(Origin::Fork(at)) if at.stream < stream => (stream, fork) = (at.stream, Some(at)),
+            _ => break,
+        }
+    }
+    // A parent's moments sort before its child's.
+    loads.sort_by_key(|&(moment, _)| moment);
+    Ok(loads)
+}

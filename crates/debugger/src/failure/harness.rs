@@ -1,0 +1,89 @@
+//! The tests that a run's harnesses list as failed, and the way to each.
+
+use reprise_abi::{Moment, StreamId};
+use reprise_trace::Ending;
+
+use super::{Failure, panics};
+use crate::{Arrival, Direction, Error, Motion, Result, Session};
+
+/// How a harness ends when a test has failed.
+pub(super) const TESTS_FAILED: Ending = Ending::Exited(101);
+
+/// A test that failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FailedTest {
+    /// Its name, as the harness gives it.
+    pub name: String,
+    /// The process that ran it.
+    pub stream: StreamId,
+    /// The panic that caused that. There is none if it returned an error, or was meant to panic.
+    pub panic: Option<Moment>,
+    /// That panic's message.
+    pub message: Option<String>,
+}
+
+impl Session {
+    /// The failed tests of all processes. Those of one are in the order of their panics.
+    pub fn failed_tests(&mut self) -> Result<Vec<FailedTest>> {
+        let mut all = Vec::new();
+        for stream in self.streams() {
+            all.extend(self.failed_tests_of(stream)?);
+        }
+        Ok(all)
+    }
+
+    pub(super) fn failed_tests_of(&mut self, stream: StreamId) -> Result<Vec<FailedTest>> {
+        let is_harness = |name: &str| name.starts_with("test::test_main");
+        if self.ending(stream)? != Some(TESTS_FAILED)
+            || !self.binaries.has_user_code(stream)?
+            || self
+                .binaries
+                .program(stream)?
+                .symbols(is_harness)
+                .is_empty()
+        {
+            return Ok(Vec::new());
+        }
+        let known = self.panics.get(&stream).filter(|_| !self.is_what_if());
+        let panics = match known.cloned() {
+            Some(panics) => panics,
+            None => self.attempt(|session| session.with_panics(stream, panics::recall))?,
+        };
+        Ok(panics.failed_tests(stream))
+    }
+
+    /// Goes to the panic that failed a test or, without one, to the last line that it ran.
+    pub fn goto_test(&mut self, test: &FailedTest) -> Result<Failure> {
+        if let Some(moment) = test.panic {
+            self.goto(moment.into())?;
+            return Ok(Failure::Panic(test.message.clone()));
+        }
+        let before = self.position();
+        let outcome = self.goto_last_line(test);
+        if outcome.is_err() {
+            self.goto(before)?;
+        }
+        outcome.map(|()| Failure::Ending(TESTS_FAILED))
+    }
+
+    fn goto_last_line(&mut self, test: &FailedTest) -> Result<()> {
+        self.goto_process(test.stream)?;
+        // The name is only the tail of a path, so it may fit a test in a module too.
+        let is_in_test = |session: &Self| panics::path(session.frame()) == test.name;
+        let entry = Motion::UntilAt(test.name.parse()?);
+        while !is_in_test(self) {
+            self.move_within(test, &entry, Direction::Forward)?;
+        }
+        self.move_within(test, &Motion::Finish, Direction::Forward)?;
+        self.move_within(test, &Motion::Step, Direction::Backward)
+    }
+
+    fn move_within(&mut self, test: &FailedTest, motion: &Motion, way: Direction) -> Result<()> {
+        match self.travel(motion, way, 1)? {
+            Arrival::Done => Ok(()),
+            Arrival::Interrupted => Err(Error::Interrupted),
+            _ => Err(Error::NoTest(test.name.clone())),
+        }
+    }
+}

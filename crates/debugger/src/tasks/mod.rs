@@ -1,0 +1,282 @@
+//! tokio's tasks, and where each is waiting.
+//!
+//! Nothing here knows the call of a future. A task is found by its polls, and its stack is the
+//! one that it had when it last ran a line of the user's. That holds in optimised builds too.
+
+mod root;
+
+use reprise_abi::{Address, Gpr, Memory, Moment, ThreadId};
+use reprise_debuginfo::{Frame, Place};
+use reprise_replayer::{Capture, Probe};
+use rustc_hash::FxHashMap;
+
+use crate::process::{Filter, LARGE_BATCH, Pass, Process};
+use crate::stack::name;
+use crate::{Direction, Result, Session, lines};
+
+/// tokio calls these through a table, with a pointer to the task's word of state.
+const POLL: &str = "tokio::runtime::task::raw::poll";
+const DEALLOC: &str = "tokio::runtime::task::raw::dealloc";
+/// A new task is the second argument of one of these: that of a runtime, or of a `LocalSet`.
+const ADMISSIONS: [(&str, &str); 2] = [
+    ("task::list::OwnedTasks", "::bind_inner"),
+    ("task::local::Shared", "::schedule"),
+];
+/// Where a task keeps the pointer to its table, whose first entry is `POLL`.
+const TABLE: u64 = 16;
+const RUNNING: u64 = 1;
+const COMPLETE: u64 = 2;
+const NOTIFIED: u64 = 4;
+/// How many polls back a task is searched for a line of the user's.
+const MOST_POLLS: usize = 32;
+
+/// A task that has not finished.
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// Its place among the spawned tasks, from 1. That of a root is 0.
+    pub number: usize,
+    /// How it has come to be.
+    pub kind: TaskKind,
+    /// What it is doing.
+    pub state: TaskState,
+    /// The thread that last polled it.
+    pub thread: ThreadId,
+    /// When it last came to a line of the user's.
+    pub moment: Moment,
+    /// The user's frames then, innermost first.
+    pub stack: Vec<Place>,
+}
+
+/// How a task has come to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TaskKind {
+    /// It was spawned, and has been polled.
+    Spawned,
+    /// It has only been spawned. Its thread, moment and stack are those of that call.
+    New,
+    /// It is the future that a thread has given to `block_on`.
+    Root,
+}
+
+/// What a task is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskState {
+    /// A thread is polling it.
+    Running,
+    /// It has been woken, and is in a queue.
+    Ready,
+    /// Nothing has woken it.
+    Waiting,
+}
+
+struct Life {
+    number: usize,
+    first_seen: (Moment, ThreadId),
+    /// The latest polls.
+    polls: Vec<(Moment, ThreadId)>,
+}
+
+/// What a run up to the present has shown.
+struct Census {
+    now: Moment,
+    /// The tasks whose memory has not been freed.
+    lives: FxHashMap<Address, Life>,
+    /// The instances of `POLL`, sorted, and where they have returned to.
+    polls: Vec<Address>,
+    returns: Vec<Address>,
+}
+
+impl Session {
+    /// The oldest tasks that run the user's code, `most` at most, and how many were not looked at.
+    pub fn tasks(&mut self, most: usize) -> Result<(Vec<Task>, usize)> {
+        let (now, threads) = (self.position().moment, self.threads());
+        self.attempt(|Self { process, .. }| {
+            let (census, mut live) = (process.census(now)?, Vec::new());
+            for (&header, life) in &census.lives {
+                match process.replay.memory().read_u64(header) {
+                    Ok(word) if word & COMPLETE != 0 => {}
+                    Ok(word) if word & RUNNING != 0 => live.push((life, TaskState::Running)),
+                    Ok(word) if word & NOTIFIED != 0 => live.push((life, TaskState::Ready)),
+                    Ok(_) => live.push((life, TaskState::Waiting)),
+                    Err(_) => {}
+                }
+            }
+            live.sort_by_key(|(life, _)| life.number);
+            let (mut tasks, mut live) = (Vec::new(), live.into_iter());
+            for thread in &threads {
+                tasks.extend(process.root(thread, &census)?);
+            }
+            tasks.truncate(most);
+            while tasks.len() < most
+                && let Some((life, state)) = live.next()
+            {
+                tasks.extend(process.task(life, state, now)?);
+            }
+            Ok((tasks, live.len()))
+        })
+    }
+}
+
+impl Process {
+    /// Runs up to `now`.
+    fn census(&mut self, now: Moment) -> Result<Census> {
+        let [polls, deallocs] =
+            [POLL, DEALLOC].map(|it| self.program().symbols(|name| is_instance(name, it)));
+        let admits = |name: &str| {
+            ADMISSIONS
+                .iter()
+                .any(|it| name.contains(it.0) && name.ends_with(it.1))
+        };
+        let admissions = self.program().symbols(admits);
+        let mut call = lines::probe(Address::NULL, None);
+        call.captures
+            .push(Capture::new(Probe::register(Gpr::Rsp), 0, 8));
+        let mut admission = call.clone();
+        admission.captures = vec![Capture::new(Probe::register(Gpr::Rsi), TABLE as i64, 8)];
+        admission
+            .captures
+            .push(Capture::new(admission.start_of(0), 0, 8));
+        let at = |probe: &Probe, address| Probe {
+            address,
+            ..probe.clone()
+        };
+        let probes = polls.iter().chain(&deallocs).map(|&it| at(&call, it));
+        let probes = probes.chain(admissions.iter().map(|&it| at(&admission, it)));
+        let filter = Filter::new(lines::fixed(probes));
+
+        let (mut lives, mut returns, mut count) = (FxHashMap::default(), Vec::new(), 0);
+        let mut more = !polls.is_empty();
+        if more {
+            self.jump(self.replay.first_moment())?;
+        }
+        while more {
+            more = self.run(&filter, Some(now), LARGE_BATCH)?;
+            for hit in self.replay.hits() {
+                let (registers, pc) = (hit.registers(), hit.moment.pc);
+                let is_poll = polls.binary_search(&pc).is_ok();
+                let header = Address(registers[if is_poll { Gpr::Rdi } else { Gpr::Rsi }]);
+                if deallocs.binary_search(&pc).is_ok() {
+                    lives.remove(&Address(registers[Gpr::Rdi]));
+                } else if is_poll || is_task(header, &hit.note.memory(&admission), &polls) {
+                    let life = lives.entry(header).or_insert_with(|| {
+                        count += 1;
+                        Life {
+                            number: count,
+                            first_seen: (hit.moment, hit.thread),
+                            polls: Vec::new(),
+                        }
+                    });
+                    if is_poll {
+                        life.polls
+                            .drain(..usize::from(life.polls.len() == MOST_POLLS));
+                        life.polls.push((hit.moment, hit.thread));
+                        let back = hit.note.memory(&call).read_u64(registers.sp()).map(Address);
+                        returns.extend(back.ok().filter(|it| !returns.contains(it)));
+                    }
+                }
+            }
+        }
+        Ok(Census {
+            now,
+            lives,
+            polls,
+            returns,
+        })
+    }
+
+    /// A task that has not been polled, if the user's code has spawned it.
+    fn newborn(&mut self, life: &Life) -> Result<Option<Task>> {
+        let (moment, thread) = life.first_seen;
+        self.seek(moment)?;
+        let spawner = self.places().pop().filter(|place| place.is_user);
+        Ok(spawner.map(|spawner| Task {
+            number: life.number,
+            kind: TaskKind::New,
+            state: TaskState::Ready,
+            thread,
+            moment,
+            stack: vec![spawner],
+        }))
+    }
+
+    /// The user's part of the frames of a poll.
+    fn await_stack(&self, frames: &[Frame], state: TaskState) -> Vec<Place> {
+        let own: Vec<_> = frames.iter().filter(|it| it.place.is_user).collect();
+        // A task that waits has returned from all its ordinary functions.
+        let is_async = |it: &&Frame| self.program().future_of(it, self.replay.memory()).is_some();
+        let first = own
+            .iter()
+            .position(is_async)
+            .filter(|_| state != TaskState::Running);
+        own[first.unwrap_or(0)..]
+            .iter()
+            .map(|it| it.place.clone())
+            .collect()
+    }
+
+    fn task(&mut self, life: &Life, state: TaskState, now: Moment) -> Result<Option<Task>> {
+        if life.polls.is_empty() {
+            return self.newborn(life);
+        }
+        for &(poll, thread) in life.polls.iter().rev() {
+            self.seek(poll)?;
+            let cfa = self.replay.registers().sp() + 8;
+            let back = Address(self.replay.memory().read_u64(cfa - 8)?);
+            let returns = Filter {
+                thread: Some(thread),
+                frame_floor: cfa,
+                ..Filter::new(lines::fixed([lines::probe(back, Some((Gpr::Rsp, 0)))]))
+            };
+            self.run(&returns, Some(now), 1)?;
+
+            let own_lines = Filter {
+                thread: Some(thread),
+                ..Filter::new(self.user_probes.clone())
+            };
+            let is_here = self.replay.thread() == thread
+                && self.places().first().is_some_and(|it| it.is_user);
+            let moment = match self.replay.moment() {
+                here if here == now && is_here => Some(now),
+                _ => self.search(Direction::Backward, &own_lines, |pass: Pass| {
+                    Some(pass.moment)
+                })?,
+            };
+            let Some(moment) = moment.filter(|&moment| moment > poll) else {
+                continue;
+            };
+            let frames = self.frames(thread).unwrap_or_default();
+            // Each worker thread is a task too, and the others run inside it.
+            let Some(root) = frames
+                .iter()
+                .position(is_poll)
+                .filter(|&at| frames[at].cfa == Some(cfa))
+            else {
+                return Ok(None);
+            };
+            return Ok(Some(Task {
+                number: life.number,
+                kind: TaskKind::Spawned,
+                state,
+                thread,
+                moment,
+                stack: self.await_stack(&frames[..root], state),
+            }));
+        }
+        Ok(None)
+    }
+}
+
+/// An optimiser may have put something else in the argument's register.
+fn is_task(header: Address, memory: &dyn Memory, polls: &[Address]) -> bool {
+    let poll = (memory.read_u64(header + TABLE)).and_then(|table| memory.read_u64(Address(table)));
+    poll.is_ok_and(|poll| polls.binary_search(&Address(poll)).is_ok())
+}
+
+fn is_poll(frame: &Frame) -> bool {
+    is_instance(name(frame), POLL)
+}
+
+fn is_instance(name: &str, function: &str) -> bool {
+    (name.strip_prefix(function)).is_some_and(|rest| rest.is_empty() || rest.starts_with("::<"))
+}

@@ -1,0 +1,267 @@
+//! Finds the writes that change some targets, without stopping at each.
+//!
+//! A write is noted before it happens, so what it did shows in the bytes at the next. A bare note
+//! has no bytes. But few instructions write any one value, so each that is caught at it gets a
+//! *witness*: a probe that copies the targets into its notes from then on.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, Registers, Unreadable};
+use reprise_replayer::{Capture, Probe, Probes, Write};
+
+use super::Target;
+use crate::print::{Sighting, Sweep};
+use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::{Result, lines};
+
+/// Copying more than this at each write takes about as long as a stop.
+const MOST_BYTES: u64 = 4 << 10;
+/// How much of the stack a witness in a library copies, to find the user's line from.
+const STACK_BYTES: u16 = 1 << 10;
+/// Only a probe without a frame reaches this floor. A witness has one, so its instruction leaves no
+/// note unless it writes a target.
+const FLOOR: Address = Address(u64::MAX - 1);
+
+/// Copies of some pieces of memory.
+#[derive(Clone, Default)]
+pub(crate) struct Pieces(Vec<(Address, Vec<u8>)>);
+
+impl Pieces {
+    fn of(memory: &dyn Memory, ranges: impl IntoIterator<Item = AddressRange>) -> Option<Self> {
+        let copy = |it: AddressRange| Some((it.start, memory.read_vec(it.start, it.len()).ok()?));
+        ranges
+            .into_iter()
+            .map(copy)
+            .collect::<Option<_>>()
+            .map(Self)
+    }
+}
+
+impl Memory for &Pieces {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        let len = buffer.len();
+        let found = (self.0.iter())
+            .find_map(|(start, bytes)| bytes.get((address - *start) as usize..)?.get(..len));
+        buffer.copy_from_slice(found.ok_or(Unreadable(address))?);
+        Ok(())
+    }
+}
+
+/// What a witness saw.
+pub(crate) struct Testimony {
+    pub registers: Registers,
+    /// The targets, and perhaps the top of the stack.
+    pub memory: Pieces,
+}
+
+/// A write that seems to have changed a target's bytes. Its frame may not have been alive.
+pub(crate) struct Alarm {
+    /// The index of the target.
+    pub target: usize,
+    pub write: Write,
+    /// The state before it, and that before the next.
+    pub before: Option<Rc<Testimony>>,
+    pub after: Option<Rc<Testimony>>,
+}
+
+/// A write that has yet to happen, with the part of one target that it covers and the bytes there.
+struct Pending(Alarm, AddressRange, Option<Vec<u8>>);
+
+#[derive(Default)]
+pub(crate) struct Watcher {
+    pub targets: Vec<Target>,
+    wants_stacks: bool,
+    witnesses: BTreeMap<Address, Probe>,
+    /// A sweep's probes, and those with the witnesses.
+    probes: Option<(Probes, Probes)>,
+    pending: Vec<Pending>,
+    /// It grows for as long as no write has to be gone back to.
+    batch: u32,
+}
+
+impl Watcher {
+    pub fn new(targets: Vec<Target>, wants_stacks: bool) -> Self {
+        Self {
+            targets,
+            wants_stacks,
+            ..Self::default()
+        }
+    }
+
+    /// Whether there is more to be seen up to `until`, or else up to the end.
+    pub fn has_more(&self, process: &Process, until: Option<Moment>) -> bool {
+        let (now, last) = (process.replay.moment(), process.replay.last_moment());
+        now < last && (!self.pending.is_empty() || until.is_none_or(|until| now < until))
+    }
+
+    /// Starts afresh, when the replay has been taken elsewhere.
+    pub fn reset(&mut self) {
+        self.pending.clear();
+        self.batch = 0;
+    }
+
+    /// Runs some of the way, past the print points of `sweep` too.
+    pub fn advance(
+        &mut self,
+        process: &mut Process,
+        sweep: &mut Sweep,
+        until: Option<Moment>,
+    ) -> Result<(Vec<Alarm>, Vec<Sighting>)> {
+        let until = until.unwrap_or(process.replay.last_moment());
+        if self.targets.is_empty() {
+            return Ok((Vec::new(), sweep.advance(process, until)?));
+        }
+        let can_witness = self.can_witness();
+        self.batch = match can_witness {
+            true => (2 * self.batch).clamp(1, LARGE_BATCH),
+            false => 1,
+        };
+        let (watches, turn) = self.schedule(process.replay.moment());
+        let mut bound = turn.unwrap_or(until).min(until);
+        if !self.pending.is_empty() {
+            // The next write may be far off, and the search may end at this one.
+            let soon = process.after(u64::from(self.batch) << 10);
+            bound = bound.min(soon).max(process.after(1));
+        }
+        let filter = Filter {
+            watches,
+            frame_floor: FLOOR,
+            ..Filter::new(self.probes_with(&sweep.filter.probes))
+        };
+        process.run(&filter, Some(bound), self.batch)?;
+
+        let (end, writes) = (process.replay.moment(), self.testimonies(process));
+        let sightings = sweep.collect(process)?;
+        let mut alarms = Vec::new();
+        for (write, testimony) in writes {
+            if testimony.is_none() {
+                process.seek(write.moment)?;
+                if can_witness && !write.is_from_outside {
+                    self.summon(process, write.moment.pc);
+                }
+            }
+            let live = process.replay.memory();
+            let noted = testimony.as_ref().map(|it| &it.memory);
+            let memory = noted.as_ref().map_or(live, |it| it);
+            self.settle(memory, &testimony, &mut alarms);
+            if write.moment <= until {
+                self.expect(write, memory, &testimony);
+            }
+        }
+        process.seek(end)?;
+        if self
+            .pending
+            .first()
+            .is_some_and(|it| it.0.write.moment < end)
+        {
+            let (live, registers) = (process.replay.memory(), *process.replay.registers());
+            let memory = can_witness
+                .then(|| Pieces::of(live, self.ranges()))
+                .flatten();
+            let after = memory.map(|memory| Rc::new(Testimony { registers, memory }));
+            self.settle(live, &after, &mut alarms);
+        }
+        Ok((alarms, sightings))
+    }
+
+    /// The memory to watch from `now` on, and the next moment at which that changes.
+    fn schedule(&self, now: Moment) -> (Vec<AddressRange>, Option<Moment>) {
+        let (mut ranges, mut turns) = (Vec::new(), Vec::new());
+        for target in &self.targets {
+            match target.life() {
+                Some((birth, _)) if now < birth => turns.push(birth),
+                Some((_, death)) if now >= death => {}
+                life => {
+                    ranges.push(target.range());
+                    turns.extend(life.map(|(_, death)| death));
+                }
+            }
+        }
+        (ranges, turns.into_iter().min())
+    }
+
+    fn ranges(&self) -> impl Iterator<Item = AddressRange> {
+        self.targets.iter().map(Target::range)
+    }
+
+    fn can_witness(&self) -> bool {
+        self.targets.len() < Probe::MAX_CAPTURES
+            && self.ranges().map(|range| range.len()).sum::<u64>() <= MOST_BYTES
+    }
+
+    fn summon(&mut self, process: &Process, pc: Address) {
+        if self.witnesses.contains_key(&pc) {
+            return;
+        }
+        let copy = |it: AddressRange| Capture::new(Probe::ZERO, it.start.0 as i64, it.len() as u16);
+        let mut captures: Vec<_> = self.ranges().map(copy).collect();
+        if self.wants_stacks && !process.program().describe(pc).iter().any(|it| it.is_user) {
+            captures.push(Capture::new(Probe::register(Gpr::Rsp), 0, STACK_BYTES));
+        }
+        let witness = Probe {
+            address: pc,
+            frame: Some((Gpr::Rsp, 0)),
+            captures,
+        };
+        self.witnesses.insert(pc, witness);
+        (self.probes, self.batch) = (None, 0);
+    }
+
+    fn probes_with(&mut self, sweep: &Probes) -> Probes {
+        self.probes.take_if(|(known, _)| !Rc::ptr_eq(known, sweep));
+        let combine = || {
+            let others = sweep.clone();
+            let frameless: Probes = Rc::new(move |range| {
+                let mut probes = others(range);
+                probes.iter_mut().for_each(|probe| probe.frame = None);
+                probes
+            });
+            let witnesses = lines::fixed(self.witnesses.values().cloned());
+            (sweep.clone(), lines::both(frameless, witnesses))
+        };
+        self.probes.get_or_insert_with(combine).1.clone()
+    }
+
+    /// The writes of the last run.
+    fn testimonies(&self, process: &Process) -> Vec<(Write, Option<Rc<Testimony>>)> {
+        let hear = |hit: reprise_replayer::Hit<'_>| {
+            let witness = self.witnesses.get(&hit.moment.pc);
+            let witness = witness.filter(|_| !hit.note.is_probed(FLOOR))?;
+            let (registers, noted) = (hit.registers(), hit.note.memory(witness));
+            let stack = AddressRange::sized(registers.sp(), STACK_BYTES.into());
+            let stack = (witness.captures.len() > self.targets.len()).then_some(stack);
+            let memory = Pieces::of(&noted, self.ranges().chain(stack))?;
+            Some(Rc::new(Testimony { registers, memory }))
+        };
+        let writes = process.replay.noted_writes();
+        (writes.map(|(write, hit)| (write, hit.and_then(hear)))).collect()
+    }
+
+    /// Sees what the pending write has done, in the memory that it left.
+    fn settle(&mut self, memory: &dyn Memory, after: &Option<Rc<Testimony>>, to: &mut Vec<Alarm>) {
+        for Pending(alarm, range, old) in self.pending.drain(..) {
+            if memory.read_vec(range.start, range.len()).ok() != old {
+                let after = after.clone();
+                to.push(Alarm { after, ..alarm });
+            }
+        }
+    }
+
+    fn expect(&mut self, write: Write, memory: &dyn Memory, before: &Option<Rc<Testimony>>) {
+        for (target, whole) in self.targets.iter().map(Target::range).enumerate() {
+            // An event may write several ranges, of which it names one.
+            let range = write.is_from_outside.then_some(whole);
+            if let Some(range) = range.or(whole.intersect(write.range)) {
+                let alarm = Alarm {
+                    target,
+                    write,
+                    before: before.clone(),
+                    after: None,
+                };
+                let old = memory.read_vec(range.start, range.len()).ok();
+                self.pending.push(Pending(alarm, range, old));
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `tasks` and `locks`, on the real tokio and parking_lot.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use reprise_tests::{Fixture, Profile, cargo};
+use serde_json::{Value, json};
+
+use crate::Case;
+
+fn record(profile: Profile, how: &str) -> Case {
+    static BINARIES: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
+    let fixture = Fixture::new("tests/debugger/fixtures/waiting/src/main.rs");
+    let binary = BINARIES[profile as usize].get_or_init(|| {
+        let mut build = cargo::command();
+        build.current_dir(fixture.source().parent().unwrap());
+        build.args(["build", "--locked", "--target-dir"]);
+        build.arg(cargo::target_dir().join("waiting"));
+        build.args((profile == Profile::Release).then_some("--release"));
+        let built = cargo::artifacts(&mut build).unwrap_or_else(|error| panic!("{error}"));
+        built[0]["executable"].as_str().unwrap().into()
+    });
+    Case::of(binary, fixture, &[how])
+}
+
+/// Each task is its kind, its state, and the marked lines of its stack.
+#[track_caller]
+fn assert_tasks(case: &Case, expected: &[(&str, &str, &[&str])]) {
+    let answer = case.ask(&["until @look", "tasks"]);
+    let found = answer["tasks"].as_array().unwrap().iter().map(|task| {
+        let frames = task["frames"].as_array().unwrap().iter();
+        let lines: Value = frames.map(|frame| frame["line"].clone()).collect();
+        json!([task["kind"], task["state"], lines])
+    });
+    let expected = expected.iter().map(|(kind, state, markers)| {
+        let lines: Value = markers.iter().map(|it| case.fixture.line(it)).collect();
+        json!([kind, state, lines])
+    });
+    assert_eq!(Value::from_iter(found), Value::from_iter(expected));
+}
+
+fn check_tasks(profile: Profile) {
+    let root = ("block_on", "waiting", &["join", "root"][..]);
+    let server = ("spawned", "waiting", &["hang", "serve"][..]);
+    let inspector = ("spawned", "running", &["look", "inspector"][..]);
+    let newborn = ("new", "ready", &["spawn"][..]);
+    assert_tasks(
+        &record(profile, "single"),
+        &[root, server, inspector, newborn],
+    );
+    assert_tasks(
+        &record(profile, "local"),
+        &[
+            ("block_on", "running", &["look", "running"]),
+            ("new", "ready", &["local"]),
+        ],
+    );
+    // Where the root has got to depends on the schedule.
+    let answer = record(profile, "pool").ask(&["until @look", "tasks"]);
+    let tasks = answer["tasks"].as_array().unwrap().iter();
+    let kinds: Value = tasks.map(|it| json!([it["kind"], it["thread"]])).collect();
+    assert_eq!(
+        kinds,
+        json!([["block_on", 1], ["spawned", 2], ["spawned", 2]])
+    );
+}
+
+fn check_locks(profile: Profile) {
+    for (how, marker, cycle) in [
+        ("cycle", "held", &[2, 3][..]),
+        ("upgrade", "reading", &[1]),
+        ("fair", "handed", &[2]),
+    ] {
+        let case = record(profile, how);
+        let answer = case.ask(&["panic"]);
+        assert_eq!(answer["cycle"], json!(cycle), "{how}: {answer}");
+        let waits = answer["waits"].as_array().unwrap().iter();
+        let holders = waits
+            .filter_map(|wait| wait["holders"].as_array())
+            .flatten();
+        let holders: Value = holders
+            .map(|it| json!([it["thread"], it["line"]]))
+            .collect();
+        let expected = cycle
+            .iter()
+            .rev()
+            .map(|it| json!([it, case.fixture.line(marker)]));
+        assert_eq!(holders, Value::from_iter(expected), "{how}: {answer}");
+    }
+}
+
+#[test]
+fn tasks_are_listed_with_their_await_stacks() {
+    check_tasks(Profile::Debug);
+}
+
+#[test]
+fn the_holders_of_parking_lots_locks_are_found() {
+    check_locks(Profile::Debug);
+}
+
+#[test]
+#[ignore = "builds tokio with optimisation"]
+fn likewise_in_a_release_build() {
+    check_tasks(Profile::Release);
+    check_locks(Profile::Release);
+}
