@@ -201,13 +201,10 @@ impl Process {
         let address = Address(self.replay.registers()[Gpr::Rdi]);
         self.seek(now)?;
         let mut holders = Vec::new();
+        // parking_lot's writer claims the lock first, and then waits for the readers.
+        let mut has_claim = (thread.frames.iter()).any(|it| name(it).ends_with("wait_for_readers"));
         for holder in self.holders(design, address)? {
-            // parking_lot's writer claims the lock first, and then waits for the readers.
-            let only_claims = holder.thread == thread.id
-                && thread
-                    .frames
-                    .iter()
-                    .any(|it| name(it).ends_with("wait_for_readers"));
+            let only_claims = holder.thread == thread.id && std::mem::take(&mut has_claim);
             let is_gone =
                 design.hands_over && self.has_handed_over(design, address, &holder, now)?;
             if !only_claims && !is_gone {

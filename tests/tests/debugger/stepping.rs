@@ -144,7 +144,8 @@ fn steps_follow_the_selected_thread() {
     let mut workers = threads.map(|it| &it["thread"]).filter(|id| **id != 1);
     let other = workers.find(|id| **id != here["thread"]).unwrap();
     let select = format!("thread {other}");
-    let walk = [&setup[..], &[&select], &["step"; 12], &["reverse-next"; 12]].concat();
+    // The thread may have only just begun, so the way back is the shorter.
+    let walk = [&setup[..], &[&select], &["step"; 30], &["reverse-next"; 8]].concat();
     for answer in &case.run(&walk)[setup.len()..] {
         assert_eq!(answer["thread"], *other, "{answer}");
     }

@@ -90,6 +90,13 @@ impl PrintPoint {
     fn bind(&self, eras: &Eras) -> debuginfo::Result<Bound> {
         let each = eras.all().map(|(era, program)| self.bind_in(era, program));
         let merged = each.reduce(|first, second| match (first, second) {
+            // A line moves on to the next with code only if it has none in any era.
+            (Ok(first), Ok(second))
+                if matches!(self.location, Location::Line { .. })
+                    && first.site.line != second.site.line =>
+            {
+                Ok(std::cmp::min_by_key(first, second, |it| it.site.line))
+            }
             (Ok(mut first), Ok(second)) => {
                 first.tasks.extend(second.tasks);
                 Ok(first)
