@@ -10,6 +10,7 @@ mod machine;
 mod memory;
 mod notes;
 mod pin;
+mod points;
 mod pulse;
 mod seccomp;
 mod shared;
@@ -27,11 +28,13 @@ pub use notes::Notes;
 pub use pin::Pin;
 pub use pulse::Pulse;
 pub use reprise_translator::{
-    Capture, Note, Options, Phase, Probe, Store, Watching, journal, layout,
+    Access, Capture, Mode, Note, Options, Phase, Probe, Store, Touch, Watching, journal, layout,
 };
 pub use shortcuts::Shortcuts;
 pub use space::{AddressSpace, Region};
-pub use tracee::{Death, Launch, Progress, SignalInfo, Status, Tracee, is_restart, next_status};
+pub use tracee::{
+    Death, Launch, Progress, SignalInfo, Status, Surroundings, Tracee, is_restart, next_status,
+};
 
 /// Why a traced process could not be made to do something.
 #[derive(Debug, thiserror::Error)]

@@ -28,7 +28,7 @@ pub enum Stop {
     Signalled,
     /// It has overspent its budget.
     Budget,
-    /// It has come to a gate with no budget left.
+    /// It has come to a gate with no budget left, or to a switch point.
     Gate,
     /// It has just passed a probe, and the notes are over their limit.
     Probe,
@@ -88,6 +88,8 @@ pub struct Machine {
     pub(crate) journal_from: Address,
     /// In order, and apart.
     pub(crate) watches: Vec<AddressRange>,
+    /// Whether any switch point has been given passes to skip.
+    pub(crate) has_skips: bool,
     /// Whether the program is a stranger's, and every system call but ours must be kept from it.
     is_sealed: bool,
 }
@@ -100,6 +102,7 @@ impl Machine {
             cache: Cache::new(shared, options),
             journal_from: layout::JOURNAL.start,
             watches: Vec::new(),
+            has_skips: false,
             is_sealed: false,
         }
     }

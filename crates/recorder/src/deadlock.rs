@@ -9,6 +9,7 @@ use reprise_abi::{Address, Memory, ThreadId};
 
 use crate::procfs;
 use crate::recorder::Recorder;
+use crate::syscall::FutexKey;
 use crate::task::{Process, State};
 
 /// Time for the waiting threads to be parked, and for any pending signal to reach them.
@@ -59,8 +60,14 @@ impl Timers {
 impl Recorder<'_> {
     /// Whether every thread waits for another, given how long none has run.
     pub fn is_deadlocked(&self, idle: Duration) -> bool {
+        // Nobody sends signals to a steered run from a terminal, and there are many such runs.
+        let settling = if self.clock.is_steered {
+            SETTLING / 5
+        } else {
+            SETTLING
+        };
         // On a busy machine, a thread that has been woken may take a long time to tell us.
-        idle >= SETTLING
+        idle >= settling
             && self
                 .processes
                 .0
@@ -74,7 +81,7 @@ impl Recorder<'_> {
     }
 
     /// Rust's test harness wakes a minute after it starts a test, only to say that it is slow.
-    fn is_test_reminder(&self, id: ThreadId, deadline: Instant) -> bool {
+    pub fn is_test_reminder(&self, id: ThreadId, deadline: Instant) -> bool {
         const MINUTE: Range<Duration> = Duration::from_secs(59)..Duration::from_secs(61);
         let harness = &self.threads[id];
         let mut tests = self.processes[harness.pid]
@@ -92,8 +99,9 @@ impl Recorder<'_> {
         let mut waits_for_child = false;
         for &id in &process.threads {
             match &self.threads[id].state {
+                State::OnFutex(FutexKey::Sleep(_), _) => return false,
                 State::OnFutex(key, None) if !key.is_in_file() => {}
-                State::OnFutex(_, Some(deadline)) if self.is_test_reminder(id, *deadline) => {}
+                State::OnFutex(_, Some(timer)) if self.is_test_reminder(id, timer.deadline) => {}
                 State::InKernel(underway) if underway.waits_for_child() => waits_for_child = true,
                 _ => return false,
             }

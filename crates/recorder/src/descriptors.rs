@@ -19,13 +19,13 @@ pub struct Description {
     pub channel: Option<Channel>,
 }
 
-/// Our own stdout and stderr, which the recorded command starts with.
+/// The stdout and stderr that the recorded command starts with, and our descriptors of them.
 pub struct Channels(Vec<(Channel, i32, Inode)>);
 
 impl Channels {
-    pub fn ours() -> Self {
+    pub fn new([stdout, stderr]: [i32; 2]) -> Self {
         let us = Pid(std::process::id() as i32);
-        let known = [(Channel::Stdout, 1), (Channel::Stderr, 2)]
+        let known = [(Channel::Stdout, stdout), (Channel::Stderr, stderr)]
             .into_iter()
             .filter_map(|(channel, number)| {
                 let metadata = procfs::descriptor(us, number).metadata().ok()?;

@@ -69,13 +69,14 @@ impl Version {
 /// What a file holds. It is read once, by whichever thread first needs it.
 type Contents = LazyLock<Option<Arc<[u8]>>, Box<dyn FnOnce() -> Option<Arc<[u8]>> + Send>>;
 
+#[derive(Clone)]
 struct Binary {
     path: PathBuf,
     contents: Arc<Contents>,
     has_test_harness: OnceCell<bool>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Files {
     by_version: FxHashMap<Version, FileId>,
     binaries: FxHashMap<FileId, Binary>,
@@ -132,10 +133,17 @@ impl Files {
         *binary.has_test_harness.get_or_init(search)
     }
 
+    /// The path and the contents of a binary.
+    pub fn read(&self, id: FileId) -> Option<(PathBuf, Arc<[u8]>)> {
+        let binary = self.binaries.get(&id)?;
+        Some((binary.path.clone(), Option::clone(&binary.contents)?))
+    }
+
     pub fn binaries(&self) -> Vec<(PathBuf, Arc<[u8]>)> {
-        let executed = self.executed.iter().map(|id| &self.binaries[id]);
-        let read = |binary: &Binary| Some((binary.path.clone(), Option::clone(&binary.contents)?));
-        executed.filter_map(read).collect()
+        self.executed
+            .iter()
+            .filter_map(|&id| self.read(id))
+            .collect()
     }
 }
 

@@ -32,8 +32,10 @@ pub struct Interrupts {
 }
 
 impl Interrupts {
-    pub fn new(timeout: Option<Duration>) -> Result<Self> {
-        let (requests, children) = (SigSet::from_iter(REQUESTS), SigSet::from(Signal::SIGCHLD));
+    /// With `takes_requests`, the signals that ask us to stop are for the program.
+    pub fn new(timeout: Option<Duration>, takes_requests: bool) -> Result<Self> {
+        let requests = SigSet::from_iter(REQUESTS.into_iter().filter(|_| takes_requests));
+        let children = SigSet::from(Signal::SIGCHLD);
         let watch = |signals| {
             let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
             SignalFd::with_flags(signals, flags).doing("watch for signals")

@@ -4,8 +4,10 @@
 //! runs translated code until it needs the kernel or its slice of ticks is spent. What the kernel,
 //! the processor or another process then does to it is written down as an event with plain effects.
 
+mod clock;
 mod deadlock;
 mod descriptors;
+pub mod directed;
 mod files;
 mod image;
 mod interrupts;
@@ -27,7 +29,10 @@ use std::time::Duration;
 
 use reprise_trace::{Summary, Writer};
 
-pub use schedule::Schedule;
+use self::descriptors::Channels;
+use self::interrupts::Interrupts;
+use self::recorder::Recorder;
+pub use self::schedule::Schedule;
 
 /// What to record. The program inherits this process's environment, folder and descriptors.
 #[derive(Clone, Debug)]
@@ -72,5 +77,7 @@ type Result<T> = std::result::Result<T, Error>;
 /// Meanwhile this thread takes `SIGCHLD` and the signals that ask a program to stop, so every other
 /// thread must block them. It also takes the reports of any other child that it has.
 pub fn record(request: &Request, trace: &mut Writer) -> std::result::Result<Outcome, Error> {
-    recorder::Recorder::new(request, trace)?.record(request)
+    let channels = Channels::new([libc::STDOUT_FILENO, libc::STDERR_FILENO]);
+    let interrupts = Interrupts::new(request.timeout, true)?;
+    Recorder::new(trace, request.schedule, channels, interrupts).record(request)
 }

@@ -7,13 +7,14 @@ use reprise_abi::{Moment, Pid, StreamId, ThreadId};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::{Action, SignalSet};
 use reprise_machine::Error::Died;
-use reprise_machine::{Launch, Pin, Progress, Pulse, Status, next_status};
+use reprise_machine::{Launch, Machine, Pin, Progress, Pulse, Status, Tracee, next_status};
 use reprise_trace::{Ending, Event, Kind, Origin, Summary, Writer};
 
+use crate::clock::Clock;
 use crate::descriptors::Channels;
 use crate::files::Files;
 use crate::interrupts::Interrupts;
-use crate::schedule::Scheduler;
+use crate::schedule::{Schedule, Scheduler};
 use crate::sharing::Objects;
 use crate::stream::Stream;
 use crate::syscall::Futexes;
@@ -24,6 +25,9 @@ use crate::{Error, Outcome, Request, Result, procfs};
 const CHORES: Duration = Duration::from_millis(10);
 /// At most this much is lost if the recorder is killed.
 const FLUSH: Duration = Duration::from_millis(500);
+
+/// The recorded command's own.
+pub const FIRST_STREAM: StreamId = StreamId(1);
 
 /// Ticks enough for a call to come back that does not wait.
 const INTERLUDE: u64 = 10_000;
@@ -54,18 +58,40 @@ pub struct Recorder<'a> {
     last_turn: ThreadId,
     scheduler: Box<dyn Scheduler>,
     pub counts: Counts,
+    pub clock: Clock,
+    /// The seed for `getrandom`, unless the kernel answers that.
+    pub entropy: Option<u64>,
+    /// Whether the first stream's machine outlives it, as `spare`, for the sake of its cache.
+    pub keeps_machine: bool,
+    pub spare: Option<Machine>,
+    rounds: Rounds,
 }
 
-#[derive(Default)]
+/// The times by which the main loop goes.
+struct Rounds {
+    started: Instant,
+    chores_at: Instant,
+    flush_at: Instant,
+    /// When a thread could last run.
+    busy_at: Instant,
+}
+
+#[derive(Clone, Default)]
 pub struct Counts {
     pub events: u64,
-    threads: u32,
-    streams: u32,
+    pub threads: u32,
+    pub streams: u32,
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(request: &Request, trace: &'a mut Writer) -> Result<Self> {
-        Ok(Self {
+    pub fn new(
+        trace: &'a mut Writer,
+        schedule: Schedule,
+        channels: Channels,
+        interrupts: Interrupts,
+    ) -> Self {
+        let now = Instant::now();
+        Self {
             trace,
             threads: Table::default(),
             by_tid: Table::default(),
@@ -75,47 +101,58 @@ impl<'a> Recorder<'a> {
             futexes: Futexes::default(),
             files: Files::default(),
             objects: Objects::default(),
-            channels: Channels::ours(),
+            channels,
             cpu: Cpu::host(),
             pin: Pin::here(),
-            interrupts: Interrupts::new(request.timeout)?,
+            interrupts,
             printer: None,
             warnings: BTreeSet::new(),
             root: Pid(0),
             ending: None,
             entered: StreamId(0),
             last_turn: ThreadId(0),
-            scheduler: request.schedule.scheduler(),
+            scheduler: schedule.scheduler(),
             counts: Counts::default(),
-        })
+            clock: Clock::default(),
+            entropy: None,
+            keeps_machine: false,
+            spare: None,
+            rounds: Rounds {
+                started: now,
+                chores_at: now + CHORES,
+                flush_at: now + FLUSH,
+                busy_at: now,
+            },
+        }
     }
 
     pub fn record(mut self, request: &Request) -> Result<Outcome> {
-        let started = Instant::now();
-        self.launch(request)?;
-        let _pulse = Pulse::start()?;
-        if let Some(ending) = self.supervise()? {
-            self.abandon(ending)?;
-        }
-        Ok(Outcome {
-            summary: Summary {
-                ending: self.ending.unwrap_or(Ending::Killed(libc::SIGKILL)),
-                duration: started.elapsed(),
-                events: self.counts.events,
-                warnings: std::mem::take(&mut self.warnings).into_iter().collect(),
-            },
-            binaries: self.files.binaries(),
-        })
-    }
-
-    fn launch(&mut self, request: &Request) -> Result<()> {
         let launch = Launch {
             program: &request.program,
             arguments: &request.arguments,
             blocked: self.interrupts.blocked_before(),
             single_threaded: false,
         };
-        let tracee = launch.start()?;
+        self.take_command(launch.start()?)?;
+        let _pulse = Pulse::start()?;
+        while self.round()? {}
+        Ok(self.outcome())
+    }
+
+    pub fn outcome(&mut self) -> Outcome {
+        Outcome {
+            summary: Summary {
+                ending: self.ending.unwrap_or(Ending::Killed(libc::SIGKILL)),
+                duration: self.rounds.started.elapsed(),
+                events: self.counts.events,
+                warnings: std::mem::take(&mut self.warnings).into_iter().collect(),
+            },
+            binaries: self.files.binaries(),
+        }
+    }
+
+    /// Takes over the command's process, which stands before its first instruction.
+    pub fn take_command(&mut self, tracee: Tracee) -> Result<()> {
         self.root = tracee.tid();
         let signals = |field| SignalSet(procfs::signals(self.root, field));
         let (ignored, blocked) = (signals("SigIgn"), signals("SigBlk"));
@@ -135,43 +172,53 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
-    /// Runs the tree until it is gone, or else says why the rest of it must go.
-    fn supervise(&mut self) -> Result<Option<Ending>> {
-        let mut now = Instant::now();
-        let (mut chores_at, mut flush_at, mut busy_at) = (now + CHORES, now + FLUSH, now);
-        loop {
-            while let Some((tid, status)) = next_status()? {
-                if let Some(&id) = self.by_tid.0.get(&tid) {
-                    self.surviving(id, |this| this.hear(id, status))?;
-                }
-            }
-            if self.processes.0.is_empty() {
-                return Ok(None);
-            }
-            now = Instant::now();
-            self.expire_futexes(now);
-            if now >= chores_at {
-                chores_at = now + CHORES;
-                if let Some(ending) = self.chores(now, now - busy_at)? {
-                    return Ok(Some(ending));
-                }
-            }
-            if now >= flush_at {
-                flush_at = now + FLUSH;
-                self.trace.flush()?;
-            }
-            if self.ready.is_empty() {
-                let wake_at = self
-                    .futexes
-                    .next_deadline()
-                    .map_or(chores_at, |at| at.min(chores_at));
-                self.interrupts
-                    .sleep(wake_at.saturating_duration_since(now));
-                continue;
-            }
-            busy_at = now;
-            self.next_turn()?;
+    /// Gives one thread a turn, or waits for a while. Says whether the tree still lives.
+    pub fn round(&mut self) -> Result<bool> {
+        let Some(now) = self.look_round()? else {
+            return Ok(false);
+        };
+        self.expire_futexes(now);
+        match self.ready.is_empty() {
+            true => self.idle(self.futexes.next_deadline().unwrap_or(now + CHORES)),
+            false => self.next_turn()?,
         }
+        Ok(true)
+    }
+
+    /// Takes the kernel's reports.
+    pub fn listen(&mut self) -> Result<()> {
+        while let Some((tid, status)) = next_status()? {
+            if let Some(&id) = self.by_tid.0.get(&tid) {
+                self.surviving(id, |this| this.hear(id, status))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sees to all that is due between turns. Gives the time, unless the tree is gone.
+    pub fn look_round(&mut self) -> Result<Option<Instant>> {
+        self.listen()?;
+        let now = Instant::now();
+        if !self.ready.is_empty() {
+            self.rounds.busy_at = now;
+        }
+        if now >= self.rounds.chores_at && !self.processes.0.is_empty() {
+            self.rounds.chores_at = now + CHORES;
+            if let Some(ending) = self.chores(now, now - self.rounds.busy_at)? {
+                self.abandon(ending)?;
+            }
+        }
+        if now >= self.rounds.flush_at {
+            self.rounds.flush_at = now + FLUSH;
+            self.trace.flush()?;
+        }
+        Ok((!self.processes.0.is_empty()).then_some(now))
+    }
+
+    /// Sleeps until a thread may have something to report, or something is due.
+    pub fn idle(&self, until: Instant) {
+        let until = until.min(self.rounds.chores_at);
+        (self.interrupts).sleep(until.saturating_duration_since(Instant::now()));
     }
 
     /// Most calls that may wait do not. Their thread gets the rest of its turn back, and whoever
@@ -276,7 +323,8 @@ impl<'a> Recorder<'a> {
     }
 
     /// Numbers a new thread, whose process is known.
-    pub fn admit(&mut self, thread: Thread) -> ThreadId {
+    pub fn admit(&mut self, mut thread: Thread) -> ThreadId {
+        thread.born = self.clock.now();
         self.counts.threads += 1;
         let id = ThreadId(self.counts.threads);
         self.by_tid.0.insert(thread.tid(), id);

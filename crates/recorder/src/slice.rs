@@ -50,7 +50,7 @@ impl Recorder<'_> {
                 State::Returning(underway, result) => self.conclude(id, underway, result)?,
                 State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
                 State::Ready if left == 0 => break,
-                State::Ready => match self.run(id, &mut left)? {
+                State::Ready => match self.run(id, &mut left, Phase::Arrived)? {
                     Stop::Budget => return self.overrun(id, turn),
                     stop => self.see_to(id, stop, &mut left)?,
                 },
@@ -66,7 +66,7 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    fn run(&mut self, id: ThreadId, left: &mut u64) -> Result<Stop> {
+    pub fn run(&mut self, id: ThreadId, left: &mut u64, phase: Phase) -> Result<Stop> {
         let (thread, stream) = self.both(id);
         // A timer can be faster than we are. The program must get somewhere between its signals.
         let eager = !thread.is_starved();
@@ -75,7 +75,7 @@ impl Recorder<'_> {
         // If it is killed on the way, the recording ends where it last stood.
         let mut registers = thread.registers;
         let leg = Leg {
-            phase: Phase::Arrived,
+            phase,
             start: stream.ticks,
             budget: *left,
             eager,
@@ -92,7 +92,7 @@ impl Recorder<'_> {
         Ok(pause.stop)
     }
 
-    fn see_to(&mut self, id: ThreadId, stop: Stop, left: &mut u64) -> Result<()> {
+    pub fn see_to(&mut self, id: ThreadId, stop: Stop, left: &mut u64) -> Result<()> {
         let thread = &mut self.threads[id];
         match stop {
             Stop::Syscall => {
@@ -129,7 +129,7 @@ impl Recorder<'_> {
             return Ok(());
         };
         stream.machine.add_gate(gate);
-        let stop = self.run(id, &mut 0);
+        let stop = self.run(id, &mut 0, Phase::Arrived);
         self.stream_of(id).machine.remove_gate(gate);
         self.see_to(id, stop?, &mut 0)
     }

@@ -4,12 +4,14 @@ use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 use std::time::Instant;
 
+use fastrand::Rng;
 use reprise_abi::{Address, Pid, Registers, StreamId, ThreadId, Ticks};
 use reprise_cpu::frame::{Action, AltStack, SignalSet, Trap};
-use reprise_machine::Tracee;
+use reprise_machine::{Stop, Tracee};
 use rustc_hash::FxHashMap;
 
 use crate::Result;
+use crate::clock::Timer;
 use crate::deadlock::Timers;
 use crate::descriptors::Descriptors;
 use crate::syscall::{FutexKey, Underway};
@@ -45,8 +47,8 @@ pub enum State {
     Ready,
     /// It is in a real system call.
     InKernel(Box<Underway>),
-    /// It waits on one of our futexes, until a deadline if any.
-    OnFutex(FutexKey, Option<Instant>),
+    /// It waits on one of our futexes, until its timer if any.
+    OnFutex(FutexKey, Option<Timer>),
     /// Its call has this result, which the program has yet to see.
     Returning(Box<Underway>, i64),
 }
@@ -85,6 +87,10 @@ pub struct Thread {
     pub robust_list: Address,
     /// The CPUs that it believes it may use.
     pub affinity: Rc<[u8]>,
+    /// What `getrandom` gives it, in a seeded run.
+    pub random: Option<Rng>,
+    /// The switch point or call that it was last halted before, in a directed run.
+    pub halted: Option<(Address, Stop)>,
 }
 
 impl Thread {
@@ -108,6 +114,8 @@ impl Thread {
             clear_tid: Address::NULL,
             robust_list: Address::NULL,
             affinity,
+            random: None,
+            halted: None,
         }
     }
 
@@ -131,6 +139,15 @@ impl Thread {
             gs_base,
             ..self.registers
         })
+    }
+
+    /// The timer that it waits for, if that is ours to fire.
+    pub fn timer(&self) -> Option<Timer> {
+        match &self.state {
+            State::OnFutex(_, timer) => *timer,
+            State::InKernel(underway) => underway.timer,
+            _ => None,
+        }
     }
 
     /// Whether we hold it at a stop, where no signal reaches it.

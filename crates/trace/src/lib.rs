@@ -9,6 +9,7 @@ mod catalog;
 mod chunk;
 mod event;
 mod reader;
+mod sink;
 mod writer;
 
 use std::io;

@@ -2,60 +2,79 @@
 
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, LazyLock};
 
-use nix::sys::signal::SigSet;
-use reprise_abi::StreamId;
+use reprise_abi::{Pid, StreamId};
 use serde::Serialize;
 
 use crate::catalog::Entry;
-use crate::chunk::{Head, MAGIC, Topic, VERSION};
-use crate::{Error, Event, FileId, FileInfo, FileKind, Header, Mapped, StreamInfo, Summary};
+use crate::chunk::Topic;
+use crate::sink::{Job, Sink};
+use crate::{Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, StreamInfo, Summary};
 
 /// Replay decodes a chunk of events at a time, so they are kept small.
 const EVENT_CHUNK: usize = 256 << 10;
-const FILE_CHUNK: usize = 4 << 20;
-/// How many chunks or files may wait before the program is held up.
-const BACKLOG: usize = 256;
-const COMPRESSION_LEVEL: i32 = 1;
-
-enum Job {
-    Chunk(Topic, Vec<u8>),
-    File(FileId, Box<dyn FnOnce() -> io::Result<Arc<[u8]>> + Send>),
-}
 
 /// A trace being written. What has been flushed can be read even if it is never finished.
 pub struct Writer {
     path: PathBuf,
-    jobs: Option<SyncSender<Job>>,
-    worker: Option<JoinHandle<io::Result<()>>>,
+    sink: Sink,
     pending: BTreeMap<StreamId, Vec<u8>>,
     files: u32,
 }
 
+/// Only its owner may read it: it holds all that the program saw.
+fn create_private(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.write(true).create(true).truncate(true).mode(0o600);
+    options.open(path)
+}
+
 impl Writer {
-    /// Starts a trace at `path`, which only its owner may read: it holds all that the program saw.
+    /// Starts a trace at `path`, which only its owner may read.
     pub fn create(path: &Path, header: Header) -> Result<Self, Error> {
-        let failed = |error| Error::Write(path.to_owned(), error);
-        let mut options = OpenOptions::new();
-        options.write(true).create(true).truncate(true).mode(0o600);
-        let file = options.open(path).map_err(failed)?;
-        let (jobs, queue) = sync_channel(BACKLOG);
-        let worker = thread::Builder::new().spawn(move || work(file, queue));
-        let mut writer = Self {
-            path: path.to_owned(),
-            jobs: Some(jobs),
-            worker: Some(worker.map_err(failed)?),
+        let mut writer = Self::draft(header);
+        writer.save_as(path)?;
+        Ok(writer)
+    }
+
+    /// Starts a trace that costs next to nothing unless it is [saved](Self::save_as).
+    pub fn draft(header: Header) -> Self {
+        let header = Job::Chunk(Topic::Catalog, encode(&Entry::Header(header)));
+        Self {
+            path: std::env::temp_dir(),
+            sink: Sink::Draft(vec![header], 0),
             pending: BTreeMap::new(),
             files: 0,
+        }
+    }
+
+    /// Writes a draft to `path`, and goes on there.
+    pub fn save_as(&mut self, path: &Path) -> Result<(), Error> {
+        self.path = path.to_owned();
+        let moved = create_private(path).and_then(|file| self.sink.move_to(file));
+        moved.map_err(|error| self.failed(error))
+    }
+
+    /// A copy of a short draft of one thread, for a copy of that thread's process.
+    pub fn copy_for(&self, pid: Pid) -> Option<Self> {
+        let Sink::Draft(jobs, len) = &self.sink else {
+            return None;
         };
-        writer.entry(&Entry::Header(header))?;
-        Ok(writer)
+        let mut copy = Self {
+            path: self.path.clone(),
+            sink: Sink::Draft(jobs.iter().map(|job| renumbered(job, pid)).collect(), *len),
+            pending: BTreeMap::new(),
+            files: self.files,
+        };
+        for (stream, events) in &self.pending {
+            let job = Job::Chunk(Topic::Events(stream.0), events.clone());
+            copy.send(renumbered(&job, pid)).ok()?;
+        }
+        Some(copy)
     }
 
     /// Stores a file.
@@ -73,7 +92,7 @@ impl Writer {
     ) -> Result<FileId, Error> {
         let id = FileId(self.files);
         self.files += 1;
-        self.send(Job::File(id, Box::new(read)))?;
+        self.send(Job::File(id, Arc::new(LazyLock::new(Box::new(read)))))?;
         let path = path.to_owned();
         self.entry(&Entry::File(FileInfo {
             id,
@@ -121,44 +140,30 @@ impl Writer {
     pub fn finish(mut self, summary: Summary) -> Result<(), Error> {
         self.flush()?;
         self.entry(&Entry::Summary(summary))?;
-        self.join()
+        self.sink
+            .close()
+            .map(drop)
+            .map_err(|error| self.failed(error))
     }
 
     fn entry(&mut self, entry: &Entry) -> Result<(), Error> {
-        let mut bytes = Vec::new();
-        append(&mut bytes, entry);
-        self.send(Job::Chunk(Topic::Catalog, bytes))
+        self.send(Job::Chunk(Topic::Catalog, encode(entry)))
     }
 
     fn send(&mut self, job: Job) -> Result<(), Error> {
-        if self
-            .jobs
-            .as_ref()
-            .is_some_and(|jobs| jobs.send(job).is_ok())
-        {
-            return Ok(());
-        }
-        self.join()?;
-        Err(Error::Write(
-            self.path.clone(),
-            io::ErrorKind::BrokenPipe.into(),
-        ))
+        self.sink.send(job).map_err(|error| self.failed(error))
     }
 
-    fn join(&mut self) -> Result<(), Error> {
-        self.jobs = None;
-        let outcome = self.worker.take().map_or(Ok(()), |worker| {
-            let panicked = |_| Err(io::Error::other("the compressor failed"));
-            worker.join().unwrap_or_else(panicked)
-        });
-        outcome.map_err(|error| Error::Write(self.path.clone(), error))
+    fn failed(&self, error: io::Error) -> Error {
+        Error::Write(self.path.clone(), error)
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
         // Whoever drops an unfinished trace has an error of its own to report.
-        let _ = self.flush().and_then(|()| self.join());
+        let _ = self.flush();
+        let _ = self.sink.close();
     }
 }
 
@@ -166,25 +171,30 @@ fn append(buffer: &mut Vec<u8>, value: &impl Serialize) {
     postcard::to_io(value, buffer).expect("a vector takes any value of the format");
 }
 
-fn work(mut file: File, jobs: Receiver<Job>) -> io::Result<()> {
-    // The recorder waits for signals, so this thread must take none.
-    SigSet::all().thread_block()?;
-    file.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-    let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
-    let mut write = |topic, bytes: &[u8]| {
-        let packed = compressor.compress(bytes)?;
-        let head = Head {
-            topic,
-            len: bytes.len().try_into().map_err(io::Error::other)?,
-            packed_len: packed.len().try_into().map_err(io::Error::other)?,
-            checksum: crc32fast::hash(&packed),
-        };
-        file.write_all(&[head.encode(), packed].concat())
-    };
-    jobs.into_iter().try_for_each(|job| match job {
-        Job::Chunk(topic, bytes) => write(topic, &bytes),
-        Job::File(id, read) => read()?
-            .chunks(FILE_CHUNK)
-            .try_for_each(|piece| write(Topic::File(id.0), piece)),
-    })
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    append(&mut bytes, value);
+    bytes
+}
+
+/// The job, with `pid` wherever it gives the number of a stream's process or first thread.
+fn renumbered(job: &Job, pid: Pid) -> Job {
+    match job {
+        Job::Chunk(Topic::Catalog, bytes) => {
+            if let Ok(Entry::Stream(info)) = postcard::from_bytes(bytes) {
+                let entry = Entry::Stream(StreamInfo { pid, ..info });
+                return Job::Chunk(Topic::Catalog, encode(&entry));
+            }
+        }
+        Job::Chunk(topic, bytes) => {
+            if let Ok((mut first, rest)) = postcard::take_from_bytes::<Event>(bytes)
+                && let Kind::Start { tid, .. } = &mut first.kind
+            {
+                *tid = pid;
+                return Job::Chunk(*topic, [&encode(&first), rest].concat());
+            }
+        }
+        Job::File(..) => {}
+    }
+    job.clone()
 }

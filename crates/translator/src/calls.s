@@ -3,14 +3,8 @@
 
 # Saves the program's state as a stop would, and leaves the journal's next entry in rbx.
 .macro begin_call
-    mov [{PC}], r13
     mov [{RESUME_AT}], r10
-    mov [{BUDGET}], r11
-    each_plain store, {REGISTERS}
-    store rsp, 4, {REGISTERS}
-    mov esp, {STACK_TOP}
-    pushfq
-    pop qword ptr [{FLAGS}]
+    save_program
     cld
     mov rbx, [{JOURNAL_CURSOR}]
     cmp rbx, [{JOURNAL_LIMIT}]
@@ -206,6 +200,7 @@
 
 # The end of all the routines.
 .Lend:
+.purgem save_program
 .purgem own_stack
 .purgem save_flags
 .purgem restore_flags

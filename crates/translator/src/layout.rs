@@ -12,7 +12,7 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(JOURNAL.end.0 <= REGION.end.0);
+const _: () = assert!(SKIPS.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime).
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 4 * KB);
@@ -68,6 +68,10 @@ pub const AT_SYSCALL: Address = word(66);
 pub const VDSO_CLOCK: Address = word(67);
 /// Two words: the numbers of the inodes of the recorded stdout and stderr.
 pub const OUTPUT_INODES: Address = word(68);
+/// How many accesses have been logged. The last one is in this row of the [`ACCESS_LOG`].
+pub const ACCESS_COUNT: Address = word(70);
+/// The routine that a switch point leads to.
+pub const AT_POINT: Address = word(71);
 
 /// Pointers to the runtime's routines, which are too far from the cache for a direct jump.
 pub(crate) mod vector {
@@ -129,6 +133,12 @@ pub const JUMPS: Table = Table::at(RETURNS.end(), word(43));
 /// The buffer in which probes leave their notes.
 pub const NOTES: AddressRange = AddressRange::sized(JUMPS.end(), 4 * MB);
 
+/// The rows of the [`ACCESS_LOG`].
+pub const ACCESS_ROWS: u64 = 1 << 16;
+/// Two columns of words that describe a [`Touch`](crate::Touch). A recording takes no notes, so the
+/// log lies in their room.
+pub const ACCESS_LOG: [Address; 2] = [NOTES.start, Address(NOTES.start.0 + 8 * ACCESS_ROWS)];
+
 /// Memory that the tracer lends to system calls.
 pub const SCRATCH: AddressRange = AddressRange::sized(NOTES.end, 32 * MB);
 
@@ -145,6 +155,9 @@ pub const CALL_TABLE: AddressRange = AddressRange::sized(WATCHES.end, 4 * KB);
 /// The [journal](crate::journal).
 pub const JOURNAL: AddressRange = AddressRange::sized(CALL_TABLE.end, MB);
 
+/// The 32-bit [counters](crate::skip_counter) of the passes to skip at each switch point.
+pub const SKIPS: AddressRange = AddressRange::sized(JOURNAL.end, 256 * KB);
+
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -160,7 +173,7 @@ pub enum Exit {
     MissingReturn,
     /// The budget of ticks is overspent.
     Budget,
-    /// A gate was reached with no budget left.
+    /// A gate was reached with no budget left, or a switch point with no passes to skip.
     Gate,
     /// A probe has passed the limit of the note buffer.
     Probe,
@@ -172,7 +185,7 @@ impl Exit {
     /// The exit with this number.
     pub fn from_code(code: u8) -> Option<Self> {
         use Exit::*;
-        [
+        let all = [
             Syscall,
             Special,
             MissingJump,
@@ -181,8 +194,7 @@ impl Exit {
             Gate,
             Probe,
             Stale,
-        ]
-        .into_iter()
-        .find(|exit| *exit as u8 == code)
+        ];
+        all.into_iter().find(|exit| *exit as u8 == code)
     }
 }

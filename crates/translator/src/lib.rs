@@ -6,6 +6,7 @@
 //! are borrowed from it; [`Convention`] says where their real values are. Translated code leaves
 //! through the [`runtime`], whose state lies at the fixed addresses of [`layout`].
 
+mod access;
 mod asm;
 mod body;
 mod convention;
@@ -19,8 +20,10 @@ pub mod runtime;
 mod store;
 mod translation;
 
+use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange};
 
+pub use access::{Access, Mode, Touch, skip_counter};
 pub use body::decode_one;
 pub use convention::Convention;
 pub use emit::{Arrival, JUMP_ENTRY_OFFSET, entry_stub, translate};
@@ -59,6 +62,16 @@ pub trait Source {
 
     /// Which stores to check against the watches.
     fn watching(&self) -> Watching;
+
+    /// Whether to stop before this instruction, so that another thread can run.
+    fn is_switch_point(&self, _instruction: &Instruction) -> bool {
+        false
+    }
+
+    /// Whether each [`Access`] goes in the [log](layout::ACCESS_LOG).
+    fn logs_accesses(&self) -> bool {
+        false
+    }
 }
 
 /// Which shortcuts to take. None of them changes a tick count or anything that the program sees.

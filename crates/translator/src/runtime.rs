@@ -24,6 +24,7 @@ std::arch::global_asm!(
     NOTE_CURSOR = const layout::NOTE_CURSOR.0,
     NOTE_LIMIT = const layout::NOTE_LIMIT.0,
     FRAME_FLOOR = const layout::FRAME_FLOOR.0,
+    SKIPS = const layout::SKIPS.start.0,
     MULTIPLIER = const Table::MULTIPLIER,
     RETURN_KEYS = const RETURNS.keys.0,
     RETURN_VALUES = const RETURNS.values.0,
@@ -133,6 +134,10 @@ pub enum Routine {
     RecordCall,
     /// Takes a system call from the journal, or else stops.
     ReplayCall,
+    /// Stops the program at a switch point, unless that has passes to skip.
+    Point,
+    /// Passes a switch point.
+    NoPoint,
     /// The end of the code.
     End,
 }

@@ -8,7 +8,7 @@
 reprise_runtime:
 
 # The header: offsets of the routines, in the order of `Routine`.
-.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, gate, watch, probe, copy, copy_failed, stop_at_call, record_call, replay_call, end
+.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, gate, watch, probe, copy, copy_failed, stop_at_call, record_call, replay_call, point, no_point, end
     .short .L\label - reprise_runtime
 .endr
 
@@ -85,16 +85,21 @@ reprise_runtime:
 3:
 .endm
 
-# Stops the program. r13 is its next instruction, and r10b the reason.
-.Lexit:
+# Puts all of the program's state where the tracer reads it. r13 is its next instruction.
+.macro save_program
     mov [{PC}], r13
-    mov [{EXIT}], r10b
     mov [{BUDGET}], r11
     each_plain store, {REGISTERS}
     store rsp, 4, {REGISTERS}
     mov esp, {STACK_TOP}
     pushfq
     pop qword ptr [{FLAGS}]
+.endm
+
+# Stops the program at r13, for the reason in r10b.
+.Lexit:
+    mov [{EXIT}], r10b
+    save_program
 .Ltrap:
     # seccomp reports this call by its address. It is one that no outer filter forbids.
     mov eax, {GETPID}
@@ -175,6 +180,26 @@ reprise_runtime:
     restore_flags
     mov rsp, [{SAVED_SP}]
     jmp .Lexit
+
+# A switch point at r13. Goes back to r10 while there are passes to skip, as in `skip_counter`.
+.Lpoint:
+    own_stack
+    save_flags
+    mov rax, [{SAVED_SP}]
+    rol rax, 24
+    xor rax, r13
+    imul rax, [rip + .Lmultiplier]
+    shr rax, 48
+    dec dword ptr [{SKIPS} + 4 * rax]
+    jns .Lback
+    mov r10b, {GATE}
+    jmp .Lleave
+.Lmultiplier:
+    .quad {MULTIPLIER}
+
+# A switch point while there is no thread to switch to.
+.Lno_point:
+    jmp r10
 
 # The instruction at r13 will write at STORE. r10 points at the length and the traits of that store,
 # then the description of a probe, then the code to go back to.

@@ -76,15 +76,7 @@ impl Store {
     /// The bytes that it writes, given the registers before it.
     pub fn range(&self, registers: &Registers) -> AddressRange {
         const DIRECTION: u64 = 1 << 10;
-        let value = |register, _, _| match register {
-            Register::FS => Some(registers.fs_base.0),
-            Register::GS => Some(registers.gs_base.0),
-            _ => Some(gpr(register).map_or(0, |register| registers[register])),
-        };
-        let (start, len) = (
-            Address(self.operand.virtual_address(0, value).unwrap_or(0)),
-            self.len.into(),
-        );
+        let (start, len) = (address_of(&self.operand, registers), self.len.into());
         if !self.is_repeated {
             return AddressRange::sized(start, len);
         }
@@ -92,4 +84,14 @@ impl Store {
         let goes_down = registers.flags & DIRECTION != 0;
         AddressRange::sized(if goes_down { start + len - all } else { start }, all)
     }
+}
+
+/// Where an operand lies, given the registers before its instruction.
+pub(crate) fn address_of(operand: &UsedMemory, registers: &Registers) -> Address {
+    let value = |register, _, _| match register {
+        Register::FS => Some(registers.fs_base.0),
+        Register::GS => Some(registers.gs_base.0),
+        _ => Some(gpr(register).map_or(0, |register| registers[register])),
+    };
+    Address(operand.virtual_address(0, value).unwrap_or(0))
 }

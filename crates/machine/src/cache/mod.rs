@@ -3,6 +3,7 @@
 //! No translated address is ever kept in the program's memory, so any unit may be dropped whenever
 //! the program is held.
 
+mod hooks;
 mod source;
 mod table;
 mod text;
@@ -14,7 +15,7 @@ use reprise_abi::{Address, AddressRange, Memory};
 use reprise_translator::layout::{JUMPS, RETURNS};
 use reprise_translator::{
     Arrival, Convention, JUMP_ENTRY_OFFSET, Options, Phase, Probe, Site, SiteState, Stability,
-    Translation, Watching, decode_one, entry_stub, translate,
+    Translation, decode_one, entry_stub, translate,
 };
 use rustc_hash::FxHashMap;
 
@@ -325,53 +326,6 @@ impl Cache {
         self.drop_where(pc.page_floor(), |unit| {
             unit.volatile.is_some() && unit.covers(pc)
         });
-    }
-
-    pub fn add_gate(&mut self, pc: Address) {
-        if self.hooks.gates.insert(pc) {
-            self.drop_where(pc.page_floor(), |unit| unit.covers(pc));
-        }
-    }
-
-    pub fn remove_gate(&mut self, pc: Address) {
-        if self.hooks.gates.remove(&pc) {
-            self.drop_where(pc.page_floor(), |unit| unit.covers(pc));
-        }
-    }
-
-    pub fn watching(&self) -> Watching {
-        self.hooks.watching
-    }
-
-    pub fn set_watching(&mut self, watching: Watching) {
-        if std::mem::replace(&mut self.hooks.watching, watching) != watching {
-            self.flush();
-        }
-    }
-
-    pub fn set_probes(&mut self, probes: Probes) {
-        self.hooks.probes = Some(probes);
-        let mut wanted = FxHashMap::default();
-        let mut is_outdated = |(range, made): &(AddressRange, Vec<Probe>)| {
-            *wanted
-                .entry(*range)
-                .or_insert_with(|| self.hooks.probes(*range))
-                != *made
-        };
-        let outdated = self
-            .units
-            .iter()
-            .filter(|(_, unit)| unit.probes.iter().any(&mut is_outdated));
-        for id in outdated.map(|(&id, _)| id).collect::<Vec<_>>() {
-            self.drop_unit(id);
-        }
-    }
-
-    /// The probe that the program would pass at `pc`.
-    pub fn probe_at(&mut self, program: Program<'_>, pc: Address) -> Option<&Probe> {
-        let id = self.unit_for(program, pc)?;
-        let mut probes = self.units[&id].probes.iter().flat_map(|(_, probes)| probes);
-        probes.find(|probe| probe.address == pc)
     }
 
     pub fn flush(&mut self) {

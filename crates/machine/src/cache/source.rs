@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange, PAGE_SIZE};
-use reprise_translator::{Probe, Source, Stability, Watching};
+use reprise_translator::{Access, Probe, Source, Stability, Watching};
+use rustc_hash::FxHashSet;
 
 use super::text::Reader;
 
@@ -17,6 +19,9 @@ pub struct Hooks {
     pub gates: BTreeSet<Address>,
     pub probes: Option<Probes>,
     pub watching: Watching,
+    /// The switch points besides locked instructions. With `None`, there are none at all.
+    pub points: Option<FxHashSet<Address>>,
+    pub logs_accesses: bool,
 }
 
 impl Hooks {
@@ -72,6 +77,16 @@ impl Source for Witness<'_> {
 
     fn watching(&self) -> Watching {
         self.hooks.watching
+    }
+
+    fn is_switch_point(&self, instruction: &Instruction) -> bool {
+        self.hooks.points.as_ref().is_some_and(|points| {
+            Access::is_locked(instruction) || points.contains(&Address(instruction.ip()))
+        })
+    }
+
+    fn logs_accesses(&self) -> bool {
+        self.hooks.logs_accesses
     }
 
     fn gates(&mut self, range: AddressRange) -> Vec<Address> {

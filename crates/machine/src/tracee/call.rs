@@ -176,12 +176,19 @@ impl Tracee {
 
     /// Holds a parked thread again.
     pub fn unpark(&mut self) -> Result<()> {
+        self.cut_short().map(drop)
+    }
+
+    /// Ends the call that it waits in, as a signal would, and gives the result.
+    pub fn cut_short(&mut self) -> Result<i64> {
         self.restart(libc::PTRACE_INTERRUPT, 0)?;
         loop {
-            match self.wait()? {
-                Status::Woken => return self.return_to_trap(),
-                status if self.advance(status)? != Progress::Pending => return Ok(()),
-                _ => {}
+            let status = self.wait()?;
+            if status == Status::Woken {
+                self.cancel_restart()?;
+            }
+            if let Progress::Returned(result) = self.advance(status)? {
+                return Ok(result);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, OsStr, OsString, c_char};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -37,16 +37,56 @@ pub struct Launch<'a> {
     pub single_threaded: bool,
 }
 
+/// What a program gets in place of this process's environment, folder and terminal.
+#[derive(Clone, Copy, Debug)]
+pub struct Surroundings<'a> {
+    /// Its environment.
+    pub environment: &'a [(OsString, OsString)],
+    /// The folder that it starts in.
+    pub folder: BorrowedFd<'a>,
+    /// Its stdin, stdout and stderr.
+    pub streams: [BorrowedFd<'a>; 3],
+}
+
+/// Strings as `exec` takes them.
+struct Strings {
+    /// These end with a null.
+    pointers: Vec<*const c_char>,
+    _strings: Vec<CString>,
+}
+
+impl Strings {
+    fn new(texts: impl Iterator<Item = impl AsRef<OsStr>>) -> Result<Self> {
+        let strings = texts.map(c_string).collect::<Result<Vec<_>>>()?;
+        let pointers = strings.iter().map(|string| string.as_ptr());
+        Ok(Self {
+            pointers: pointers.chain([std::ptr::null()]).collect(),
+            _strings: strings,
+        })
+    }
+}
+
+fn c_string(text: impl AsRef<OsStr>) -> Result<CString> {
+    CString::new(text.as_ref().as_bytes()).map_err(|error| Error::Exec(error.into()))
+}
+
 impl Launch<'_> {
     /// Starts the program, and stops it before its first instruction.
     pub fn start(self) -> Result<Tracee> {
-        let c_string =
-            |text: &OsStr| CString::new(text.as_bytes()).map_err(|e| Error::Exec(e.into()));
-        let program = c_string(self.program.as_os_str())?;
-        let arguments = self.arguments.iter().map(|argument| c_string(argument));
-        let arguments = arguments.collect::<Result<Vec<_>>>()?;
-        let pointers = arguments.iter().map(|argument| argument.as_ptr());
-        let pointers: Vec<_> = pointers.chain([std::ptr::null()]).collect();
+        self.spawn(None)
+    }
+
+    /// Likewise, but in a session of its own and, where the system allows, at the same addresses
+    /// every time.
+    pub fn start_apart(self, surroundings: Surroundings<'_>) -> Result<Tracee> {
+        let variables = surroundings.environment.iter();
+        let variables = variables.map(|(name, value)| [&**name, value].join(OsStr::new("=")));
+        self.spawn(Some((surroundings, &Strings::new(variables)?)))
+    }
+
+    fn spawn(self, apart: Option<(Surroundings<'_>, &Strings)>) -> Result<Tracee> {
+        let program = c_string(self.program)?;
+        let arguments = Strings::new(self.arguments.iter())?;
         let (gate, mut opener) = io::pipe().doing("make a pipe")?;
 
         // SAFETY: the child makes only calls that are safe after a fork, and never returns.
@@ -54,7 +94,7 @@ impl Launch<'_> {
             ForkResult::Parent { child } => child,
             ForkResult::Child => {
                 drop(opener);
-                become_program(gate.as_raw_fd(), &program, &pointers, self.blocked)
+                become_program(gate.as_raw_fd(), &program, &arguments, self.blocked, apart)
             }
         };
         let mut tracee = Tracee::new(Pid(child.as_raw()), !self.single_threaded);
@@ -90,15 +130,16 @@ impl Launch<'_> {
 fn become_program(
     gate: RawFd,
     program: &CString,
-    arguments: &[*const c_char],
+    arguments: &Strings,
     blocked: SigSet,
+    apart: Option<(Surroundings<'_>, &Strings)>,
 ) -> ! {
     let mut filter = seccomp::report_traps();
     let filter = libc::sock_fprog {
         len: filter.len() as u16,
         filter: filter.as_mut_ptr(),
     };
-    // SAFETY: every pointer is to a live local, and `arguments` ends with a null.
+    // SAFETY: every pointer is to a live local, and each list of strings ends with a null.
     unsafe {
         // If the tracer dies first, the program must not run untraced.
         if libc::read(gate, [0_u8].as_mut_ptr().cast(), 1) != 1
@@ -110,7 +151,20 @@ fn become_program(
         // Rust's runtime ignores SIGPIPE, and `exec` would hand that on.
         libc::signal(libc::SIGPIPE, libc::SIG_DFL);
         libc::sigprocmask(libc::SIG_SETMASK, blocked.as_ref(), std::ptr::null_mut());
-        libc::execv(program.as_ptr(), arguments.as_ptr());
+        let (program, arguments) = (program.as_ptr(), arguments.pointers.as_ptr());
+        if let Some((surroundings, environment)) = apart {
+            libc::setsid();
+            let persona = libc::personality(u32::MAX.into());
+            libc::personality((persona | libc::ADDR_NO_RANDOMIZE) as u64);
+            let mut streams = (0..).zip(surroundings.streams);
+            if streams.all(|(number, file)| libc::dup2(file.as_raw_fd(), number) >= 0)
+                && libc::fchdir(surroundings.folder.as_raw_fd()) == 0
+            {
+                libc::execve(program, arguments, environment.pointers.as_ptr());
+            }
+        } else {
+            libc::execv(program, arguments);
+        }
         libc::_exit(*libc::__errno_location())
     }
 }

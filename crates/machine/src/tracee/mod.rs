@@ -12,7 +12,7 @@ use reprise_abi::{Address, Pid, VectorState};
 
 pub(crate) use call::checked;
 pub use call::{Progress, is_restart};
-pub use launch::Launch;
+pub use launch::{Launch, Surroundings};
 pub use status::{Death, Status, next_status};
 
 use crate::{Error, Result};
@@ -97,6 +97,11 @@ impl Tracee {
     /// The kernel's number for it.
     pub fn tid(&self) -> Pid {
         self.tid
+    }
+
+    /// Takes note that its process may start more threads.
+    pub fn expect_company(&mut self) {
+        self.has_company = true;
     }
 
     /// # Safety

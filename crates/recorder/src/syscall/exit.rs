@@ -7,7 +7,7 @@ use reprise_trace::{Effect, Ending, Kind};
 
 use super::futex::{OWNER_DIED, WAITERS};
 use crate::Result;
-use crate::recorder::Recorder;
+use crate::recorder::{FIRST_STREAM, Recorder};
 use crate::task::{State, Thread};
 
 /// The kernel's limit, against lists that run in a circle.
@@ -154,7 +154,10 @@ impl Recorder<'_> {
         }
         self.streams[home].effects.clear();
         self.log(last, Kind::End(ending))?;
-        self.streams.0.remove(&home);
+        let stream = self.streams.0.remove(&home);
+        if home == FIRST_STREAM && self.keeps_machine {
+            self.spare = stream.map(|stream| stream.machine);
+        }
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::kernel::{ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS};
 use super::{Answer, Underway, fail};
+use crate::clock::Timer;
 use crate::recorder::Recorder;
 use crate::sharing::Object;
 use crate::task::State;
@@ -34,6 +35,8 @@ pub enum FutexKey {
     Shared(Object, u64),
     /// No word: a call of any kind waits here for a moment, and is then made again.
     Retry,
+    /// No word: a sleep, with the address for the time that is left of it.
+    Sleep(Address),
 }
 
 impl FutexKey {
@@ -74,22 +77,6 @@ impl Futexes {
             }
         }
     }
-}
-
-/// When a wait ends. With a `clock` the time is a reading of that, and without one a span.
-fn deadline(memory: &dyn Memory, time: Address, clock: Option<ClockId>) -> Answer<Option<Instant>> {
-    if time.is_null() {
-        return Ok(None);
-    }
-    let (seconds, nanoseconds) = (memory.read_u64(time)?, memory.read_u64(time + 8)?);
-    if (seconds as i64) < 0 || nanoseconds >= 1_000_000_000 {
-        return fail(EINVAL);
-    }
-    let now = clock
-        .and_then(|clock| clock.now().ok())
-        .map_or(Duration::ZERO, Duration::from);
-    let span = Duration::new(seconds, nanoseconds as u32).saturating_sub(now);
-    Ok(Instant::now().checked_add(span))
 }
 
 /// The new value and the verdict of the operation that `FUTEX_WAKE_OP` encodes.
@@ -214,13 +201,25 @@ impl Recorder<'_> {
         clock: Option<ClockId>,
         bits: u32,
     ) -> Answer<Option<i64>> {
+        let timer = self.futex_timer(id, call, clock)?;
         let memory = &self.stream_of(id).machine;
-        let deadline = deadline(memory, Address(call.args[3]), clock)?;
         if memory.read_u32(Address(call.args[0]))? != call.args[2] as u32 {
             return fail(EAGAIN);
         }
-        self.enqueue(id, key, bits, deadline);
+        self.enqueue(id, key, bits, timer);
         Ok(None)
+    }
+
+    fn futex_timer(
+        &mut self,
+        id: ThreadId,
+        call: Call,
+        clock: Option<ClockId>,
+    ) -> Answer<Option<Timer>> {
+        match Address(call.args[3]) {
+            Address::NULL => Ok(None),
+            time => self.timer_at(id, time, clock),
+        }
     }
 
     /// Takes a lock with priority inheritance. Threads that take turns have no priorities.
@@ -246,9 +245,10 @@ impl Recorder<'_> {
             owner if owner == own => fail(libc::EDEADLK),
             _ if command(call) == libc::FUTEX_TRYLOCK_PI => fail(EAGAIN),
             _ => {
-                let deadline = deadline(&stream.machine, Address(call.args[3]), Some(clock))?;
-                stream.store(word, (value | WAITERS).to_le_bytes())?;
-                self.enqueue(id, key, ANY, deadline);
+                let timer = self.futex_timer(id, call, Some(clock))?;
+                self.stream_of(id)
+                    .store(word, (value | WAITERS).to_le_bytes())?;
+                self.enqueue(id, key, ANY, timer);
                 Ok(None)
             }
         }
@@ -256,11 +256,12 @@ impl Recorder<'_> {
 
     /// Has the thread wait for a moment, and then make its call again.
     pub(super) fn retry_later(&mut self, id: ThreadId) {
-        self.enqueue(id, FutexKey::Retry, ANY, Some(Instant::now() + RETRY_AFTER));
+        let timer = self.clock.timer(RETRY_AFTER);
+        self.enqueue(id, FutexKey::Retry, ANY, timer);
     }
 
-    fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, deadline: Option<Instant>) {
-        self.threads[id].state = State::OnFutex(key, deadline);
+    pub(super) fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, timer: Option<Timer>) {
+        self.threads[id].state = State::OnFutex(key, timer);
         self.futexes
             .queues
             .entry(key)
@@ -268,7 +269,7 @@ impl Recorder<'_> {
             .push_back((id, bits));
         self.futexes
             .deadlines
-            .extend(deadline.map(|deadline| (deadline, id)));
+            .extend(timer.map(|timer| (timer.deadline, id)));
     }
 
     fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
@@ -301,19 +302,23 @@ impl Recorder<'_> {
     }
 
     /// Takes a thread off its futex, if it is on one.
-    pub(super) fn end_futex_wait(&mut self, id: ThreadId, result: i64) {
-        let thread = &mut self.threads[id];
-        let State::OnFutex(key, deadline) = thread.state else {
+    pub fn end_futex_wait(&mut self, id: ThreadId, result: i64) {
+        let State::OnFutex(key, timer) = self.threads[id].state else {
             return;
         };
         self.futexes.remove(key, id);
-        if let Some(deadline) = deadline {
-            self.futexes.deadlines.remove(&(deadline, id));
+        if let Some(timer) = timer {
+            self.futexes.deadlines.remove(&(timer.deadline, id));
+            if let (FutexKey::Sleep(remainder), ERESTART_RESTARTBLOCK) = (key, result) {
+                self.store_remainder(id, remainder, timer);
+            }
         }
+        let thread = &mut self.threads[id];
         let call = Call::from_registers(&thread.registers);
         let is_lock = matches!(command(call), libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2);
         let result = match key {
             FutexKey::Retry => ERESTARTSYS,
+            FutexKey::Sleep(_) if result == (-ETIMEDOUT).into() => 0,
             _ if is_lock && result != (-ETIMEDOUT).into() => ERESTARTNOINTR,
             _ => result,
         };
@@ -332,7 +337,7 @@ impl Recorder<'_> {
     /// Ends a thread's wait on a futex, if it holds a signal that would.
     pub fn interrupt_futex_wait(&mut self, id: ThreadId) {
         let thread = &mut self.threads[id];
-        let State::OnFutex(_, deadline) = thread.state else {
+        let State::OnFutex(_, timer) = thread.state else {
             return;
         };
         let process = &self.processes[thread.pid];
@@ -341,7 +346,7 @@ impl Recorder<'_> {
             .held
             .retain(|info| !process.ignores(info.number()));
         if !thread.tracee.held.is_empty() {
-            self.end_futex_wait(id, deadline.map_or(ERESTARTSYS, |_| ERESTART_RESTARTBLOCK));
+            self.end_futex_wait(id, timer.map_or(ERESTARTSYS, |_| ERESTART_RESTARTBLOCK));
         }
     }
 }

@@ -11,6 +11,7 @@ use reprise_trace::Effect;
 use super::output::Printing;
 use super::{Answer, fail};
 use crate::Result;
+use crate::clock::Timer;
 use crate::descriptors::Description;
 use crate::recorder::Recorder;
 use crate::signal::Verdict;
@@ -36,6 +37,8 @@ pub struct Underway {
     waits: bool,
     /// Its part in the recorded output.
     pub(super) printing: Option<Printing>,
+    /// Its timeout, if we have taken that over.
+    pub timer: Option<Timer>,
 }
 
 impl Underway {
@@ -46,6 +49,7 @@ impl Underway {
             loan: None,
             waits: false,
             printing: None,
+            timer: None,
         })
     }
 
@@ -102,6 +106,7 @@ impl Recorder<'_> {
             self.retry_later(id);
             return Ok(());
         };
+        let timer = self.take_timeout(&mut call);
         let mut plan = match Plan::new(call, &self.stream_of(id).machine) {
             Ok(plan) => plan,
             Err(refusal) => {
@@ -133,6 +138,7 @@ impl Recorder<'_> {
             loan,
             waits,
             printing,
+            timer,
         });
         thread.state = underway.await_result(&mut thread.tracee)?;
         Ok(())
@@ -191,6 +197,23 @@ impl Recorder<'_> {
                 self.interrupt(id, info, action, blocked)?;
             }
         }
+        Ok(())
+    }
+
+    /// Ends a thread's wait, since its timer has fired.
+    pub fn time_out(&mut self, id: ThreadId) -> Result<()> {
+        self.end_futex_wait(id, (-libc::ETIMEDOUT).into());
+        let thread = &mut self.threads[id];
+        thread.state = match std::mem::take(&mut thread.state) {
+            State::InKernel(underway) => {
+                let result = thread.tracee.cut_short()?;
+                let is_ours =
+                    (is_restart(result) || result == EINTR) && thread.tracee.held.is_empty();
+                State::Returning(underway, if is_ours { 0 } else { result })
+            }
+            other => other,
+        };
+        self.make_ready(id);
         Ok(())
     }
 

@@ -92,9 +92,7 @@ impl Recorder<'_> {
         ));
         if file.is_some() {
             stream.log_view(range, object, offset, is_new);
-            for id in self.streams.0.keys().copied().collect::<Vec<_>>() {
-                self.allow_shortcuts(id);
-            }
+            self.review_shortcuts();
         }
         self.expose(id);
     }

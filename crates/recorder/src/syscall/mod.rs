@@ -10,6 +10,7 @@ mod output;
 mod own;
 mod scratch;
 mod shortcuts;
+mod time;
 
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Registers, ThreadId, Unreadable};
@@ -100,7 +101,9 @@ impl Recorder<'_> {
             // The kernel's queues would know nothing of the waiters in ours.
             futex_wait | futex_waitv | futex_wake | futex_requeue => return fail(libc::ENOSYS),
 
+            getrandom if self.entropy.is_some() => self.seeded_random(id, call)?,
             futex => return self.futex(id, call),
+            _ if self.steers(call) => return self.steer(id, call),
             _ => {
                 match sysno {
                     arch_prctl => self.arch_prctl(id, call)?,

@@ -47,22 +47,32 @@ const CALLS: &[(Sysno, Check, Writes)] = {
         (openat, Check::Path, Writes::Nothing),
     ]
 };
+/// How many of the first no other thread can notice. Any other call is a switch point.
+const UNSEEN: usize = 3;
 /// How many of the last change files, and so what a shared mapping shows.
 const CHANGE_FILES: usize = 4;
 
 impl Recorder<'_> {
     pub fn allow_shortcuts(&mut self, id: StreamId) {
-        let withheld = if self.objects.has_files() {
-            CHANGE_FILES
-        } else {
-            0
+        let calls = match self.clock.is_steered {
+            true if self.clock.offset.is_zero() => &CALLS[..UNSEEN],
+            true => &CALLS[1..UNSEEN],
+            false if self.objects.has_files() => &CALLS[..CALLS.len() - CHANGE_FILES],
+            false => CALLS,
         };
         let stream = &mut self.streams[id];
         stream.machine.allow(Shortcuts {
-            calls: &CALLS[..CALLS.len() - withheld],
+            calls,
             output_inodes: self.channels.inode_numbers(),
             clock: stream.heritage.clock,
         });
+    }
+
+    /// Tells every stream anew, since what may be allowed has changed.
+    pub fn review_shortcuts(&mut self) {
+        for id in self.streams.0.keys().copied().collect::<Vec<_>>() {
+            self.allow_shortcuts(id);
+        }
     }
 
     /// Logs the calls of the thread's last run, and says how many there were.

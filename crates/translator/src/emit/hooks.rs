@@ -1,5 +1,5 @@
-//! What may stand before an instruction: a check that it is still there, a gate, a check of its
-//! store, and a probe.
+//! What may stand before an instruction: a check that it is still there, a gate, a switch point,
+//! a look at its access to memory, and a probe.
 
 use iced_x86::{InstructionInfoFactory, Register};
 use reprise_abi::{Address, AddressRange, Gpr};
@@ -8,8 +8,8 @@ use super::Emitter;
 use crate::asm::{Condition, Operand};
 use crate::body::{self, Body, Flow};
 use crate::convention::{LINK, TARGET};
-use crate::layout::{Exit, vector};
-use crate::{Probe, Stability};
+use crate::layout::{AT_POINT, Exit, vector};
+use crate::{Access, Probe, Stability};
 
 /// The gates and probes of one body.
 pub(super) struct Hooks {
@@ -62,7 +62,15 @@ impl Emitter<'_> {
         if hooks.gates.contains(&step.pc()) {
             self.gate(body, step.pc());
         }
+        if self.source.is_switch_point(&step.instruction) {
+            self.call_runtime(AT_POINT, step.pc(), &[]);
+        }
         let past_gate = self.asm.offset();
+        if self.source.logs_accesses()
+            && let Some(access) = Access::of(&step.instruction)
+        {
+            self.log_access(step.pc(), access);
+        }
         let probe = hooks.probes.binary_search_by_key(&step.pc(), |p| p.address);
         if let Some(store) = self
             .source

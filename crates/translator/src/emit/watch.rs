@@ -1,14 +1,14 @@
-//! Checking a store against the watches, before it happens.
+//! Looking at an access before it happens: checking it against the watches, or logging it.
 
-use iced_x86::{Code, Instruction, MemoryOperand, Register};
+use iced_x86::{Code, Instruction, MemoryOperand, Register, UsedMemory};
 use reprise_abi::{Address, Gpr};
 
 use super::Emitter;
 use crate::asm::Operand;
 use crate::convention::{LINK, TARGET};
-use crate::layout::{STORE, WATCH_FILTER, vector};
+use crate::layout::{ACCESS_COUNT, ACCESS_LOG, STORE, WATCH_FILTER, vector};
 use crate::store::trait_bit;
-use crate::{Probe, Store};
+use crate::{Access, Probe, Store, Touch};
 
 impl Emitter<'_> {
     /// `is_probed` says that a probe comes next.
@@ -33,7 +33,7 @@ impl Emitter<'_> {
         });
 
         self.convention.leave(&mut self.asm);
-        self.load_address(store);
+        self.load_address(store.operand);
         if traits != 0 || store.len > Store::FILTERED {
             self.asm.jump(suspect);
         } else {
@@ -53,8 +53,23 @@ impl Emitter<'_> {
         self.convention.enter(&mut self.asm);
     }
 
-    /// Puts the address of a store, without its segment, into [`LINK`]. For use between units.
-    fn load_address(&mut self, Store { operand, .. }: Store) {
+    /// Adds an access to the log, which wraps round.
+    pub(super) fn log_access(&mut self, pc: Address, access: Access) {
+        let [addresses, labels] = ACCESS_LOG.map(|column| Operand::Element(column, TARGET));
+        self.convention.leave(&mut self.asm);
+        self.load_address(access.operand);
+        self.asm.load(TARGET, ACCESS_COUNT);
+        self.asm.lea(TARGET, Operand::Based(TARGET, 1));
+        self.asm.store(ACCESS_COUNT, TARGET);
+        self.asm.load_u16(TARGET, TARGET);
+        self.asm.store(addresses, LINK);
+        self.asm.constant(LINK, Touch::label(pc, access.mode));
+        self.asm.store(labels, LINK);
+        self.convention.enter(&mut self.asm);
+    }
+
+    /// Puts the address of an operand, without its segment, into [`LINK`]. For use between units.
+    fn load_address(&mut self, operand: UsedMemory) {
         if (operand.base(), operand.index()) == (Register::None, Register::None) {
             return self.asm.constant(LINK, Address(operand.displacement()));
         }

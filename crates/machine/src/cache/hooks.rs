@@ -1,0 +1,82 @@
+//! Changing what is put into translated code, and dropping the units that this outdates.
+
+use reprise_abi::{Address, AddressRange};
+use reprise_translator::{Probe, Watching};
+use rustc_hash::FxHashMap;
+
+use super::{Cache, Probes, Program};
+
+impl Cache {
+    fn drop_around(&mut self, pc: Address) {
+        self.drop_where(pc.page_floor(), |unit| unit.covers(pc));
+    }
+
+    /// Makes switch points of these instructions, and of every locked one.
+    pub fn add_points(&mut self, points: &[Address]) {
+        if self.hooks.points.is_none() {
+            self.flush();
+        }
+        let mut all = self.hooks.points.take().unwrap_or_default();
+        for &pc in points.iter().filter(|&&pc| all.insert(pc)) {
+            self.drop_around(pc);
+        }
+        self.hooks.points = Some(all);
+    }
+
+    pub fn logs_accesses(&self) -> bool {
+        self.hooks.logs_accesses
+    }
+
+    pub fn log_accesses(&mut self, logs: bool) {
+        if std::mem::replace(&mut self.hooks.logs_accesses, logs) != logs {
+            self.flush();
+        }
+    }
+
+    pub fn add_gate(&mut self, pc: Address) {
+        if self.hooks.gates.insert(pc) {
+            self.drop_around(pc);
+        }
+    }
+
+    pub fn remove_gate(&mut self, pc: Address) {
+        if self.hooks.gates.remove(&pc) {
+            self.drop_around(pc);
+        }
+    }
+
+    pub fn watching(&self) -> Watching {
+        self.hooks.watching
+    }
+
+    pub fn set_watching(&mut self, watching: Watching) {
+        if std::mem::replace(&mut self.hooks.watching, watching) != watching {
+            self.flush();
+        }
+    }
+
+    pub fn set_probes(&mut self, probes: Probes) {
+        self.hooks.probes = Some(probes);
+        let mut wanted = FxHashMap::default();
+        let mut is_outdated = |(range, made): &(AddressRange, Vec<Probe>)| {
+            *wanted
+                .entry(*range)
+                .or_insert_with(|| self.hooks.probes(*range))
+                != *made
+        };
+        let outdated = self
+            .units
+            .iter()
+            .filter(|(_, unit)| unit.probes.iter().any(&mut is_outdated));
+        for id in outdated.map(|(&id, _)| id).collect::<Vec<_>>() {
+            self.drop_unit(id);
+        }
+    }
+
+    /// The probe that the program would pass at `pc`.
+    pub fn probe_at(&mut self, program: Program<'_>, pc: Address) -> Option<&Probe> {
+        let id = self.unit_for(program, pc)?;
+        let mut probes = self.units[&id].probes.iter().flat_map(|(_, probes)| probes);
+        probes.find(|probe| probe.address == pc)
+    }
+}

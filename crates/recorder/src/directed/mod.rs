@@ -1,0 +1,60 @@
+//! Running one command many times, with the caller saying which thread takes each step.
+//!
+//! A [`Stage`] starts the command once, and holds it where its libraries are loaded. Each [`Take`]
+//! is a fork of that, with the same addresses and so with the same translated code.
+
+mod stage;
+mod take;
+mod timers;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use reprise_abi::Address;
+use reprise_abi::syscall::Call;
+pub use reprise_machine::{Mode, Touch};
+
+pub use self::stage::Stage;
+pub use self::take::Take;
+
+/// A program, with all that it starts with but its stdin, which is empty.
+#[derive(Clone, Debug)]
+pub struct Command {
+    /// The file to run.
+    pub program: PathBuf,
+    /// Its arguments, from the zeroth.
+    pub arguments: Vec<OsString>,
+    /// Its environment.
+    pub environment: Vec<(OsString, OsString)>,
+    /// The folder that it starts in.
+    pub folder: PathBuf,
+}
+
+/// How a take is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manner {
+    /// As any recording is, by [`Take::round`].
+    Free,
+    /// By [`Take::step`].
+    Directed {
+        /// What `getrandom` draws from, and so what hash tables are keyed with.
+        entropy: u64,
+        /// Whether the accesses to memory are reported.
+        surveys: bool,
+        /// Whether the clock jumps to a timer, where it would else be waited for.
+        skips_time: bool,
+    },
+}
+
+/// Why a thread has halted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Halt {
+    /// It stands before a switch point, with the access that this makes, if any.
+    Point(Address, Option<Touch>),
+    /// It stands before a system call.
+    Call(Call),
+    /// It has run for a whole slice.
+    Slice,
+    /// It waits, or is gone.
+    Off,
+}

@@ -1,0 +1,284 @@
+//! The process that every take is a copy of.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::FileExt;
+use std::time::SystemTime;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, AddressRange, Memory, Registers, ThreadId, Ticks};
+use reprise_cpu::Cpu;
+use reprise_cpu::frame::{Action, SignalSet};
+use reprise_machine::{AddressSpace, Doing, Launch, Machine, Pin, Surroundings, Tracee};
+use reprise_trace::{Channel, Effect, Header, Writer};
+
+use super::{Command, Halt, Manner, Take};
+use crate::descriptors::Channels;
+use crate::files::Files;
+use crate::interrupts::Interrupts;
+use crate::recorder::{Counts, FIRST_STREAM, Recorder};
+use crate::stream::{Heritage, Stream};
+use crate::task::{Process, Thread};
+use crate::{Error, Result, Schedule, procfs};
+
+const MAIN: ThreadId = ThreadId(1);
+
+/// What the recorder knew when it held the command.
+struct Prologue {
+    trace: Writer,
+    files: Files,
+    counts: Counts,
+    space: AddressSpace,
+    heritage: Heritage,
+    ticks: Ticks,
+    effects: Vec<Effect>,
+    actions: [Action; 65],
+    registers: Registers,
+    mask: SignalSet,
+    clear_tid: Address,
+    robust_list: Address,
+}
+
+/// A held process, and the machine that its copies run on.
+struct Mould {
+    tracee: Tracee,
+    /// `None` while a take has it.
+    machine: Option<Machine>,
+}
+
+impl Drop for Mould {
+    fn drop(&mut self) {
+        self.tracee.kill();
+    }
+}
+
+/// A command, ready to be run again and again. ptrace ties it to the thread that made it.
+pub struct Stage {
+    prologue: Prologue,
+    /// The second logs accesses, so that neither cache is emptied from one take to the next.
+    moulds: [Mould; 2],
+    /// The switch points besides locked instructions.
+    points: Vec<Address>,
+    /// The files that stand for stdout and stderr.
+    outputs: [File; 2],
+}
+
+fn output_file() -> io::Result<File> {
+    let file = memfd_create("output", MFdFlags::MFD_CLOEXEC)?;
+    fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
+    Ok(file.into())
+}
+
+fn recorder<'a>(trace: &'a mut Writer, outputs: &[File; 2]) -> Result<Recorder<'a>> {
+    let channels = Channels::new(outputs.each_ref().map(File::as_raw_fd));
+    let interrupts = Interrupts::new(None, false)?;
+    Ok(Recorder::new(trace, Schedule::Fair, channels, interrupts))
+}
+
+/// Whether a call is one that loads libraries, and leaves nothing that a fork would share.
+fn only_loads(call: Call) -> bool {
+    use Sysno::*;
+    let loading = [
+        access,
+        arch_prctl,
+        brk,
+        close,
+        fstat,
+        getcwd,
+        mmap,
+        mprotect,
+        munmap,
+        newfstatat,
+        openat,
+        pread64,
+        read,
+        readlink,
+        readlinkat,
+        rseq,
+        set_robust_list,
+        set_tid_address,
+        uname,
+    ];
+    call.sysno().is_some_and(|sysno| loading.contains(&sysno))
+}
+
+impl Stage {
+    /// Starts the command, and runs it for as long as glibc's loader does.
+    pub fn new(command: &Command) -> Result<Self> {
+        const CAPTURE: &str = "make a file in memory for the output";
+        let outputs = [output_file().doing(CAPTURE)?, output_file().doing(CAPTURE)?];
+        let nothing = File::open("/dev/null").doing("open /dev/null")?;
+        let folder = File::open(&command.folder).doing("open the folder to run in")?;
+        let mut trace = Writer::draft(Header {
+            command: command.arguments.clone(),
+            environment: command.environment.clone(),
+            folder: command.folder.clone().into(),
+            started: SystemTime::now(),
+            cpu: Cpu::host().model(),
+            recorder: env!("CARGO_PKG_VERSION").into(),
+            seed: None,
+        });
+        let mut first = recorder(&mut trace, &outputs)?;
+        first.clock.is_steered = true;
+        let launch = Launch {
+            program: &command.program,
+            arguments: &command.arguments,
+            blocked: first.interrupts.blocked_before(),
+            single_threaded: true,
+        };
+        first.take_command(launch.start_apart(Surroundings {
+            environment: &command.environment,
+            folder: folder.as_fd(),
+            streams: [&nothing, &outputs[0], &outputs[1]].map(File::as_fd),
+        })?)?;
+        first.load_libraries()?;
+
+        let gone = || {
+            Error::Machine(reprise_machine::Error::Exec(io::Error::other(
+                "it dies while it is loaded",
+            )))
+        };
+        let thread = first.threads.0.remove(&MAIN).ok_or_else(gone)?;
+        let process = first.processes.0.remove(&first.root).ok_or_else(gone)?;
+        let stream = first.streams.0.remove(&FIRST_STREAM).ok_or_else(gone)?;
+        let (files, counts) = (first.files.clone(), first.counts.clone());
+        drop(first);
+        let prologue = Prologue {
+            trace,
+            files,
+            counts,
+            space: stream.machine.space().clone(),
+            heritage: stream.heritage,
+            ticks: stream.ticks,
+            effects: stream.effects,
+            actions: process.actions,
+            registers: thread.registers,
+            mask: thread.mask,
+            clear_tid: thread.clear_tid,
+            robust_list: thread.robust_list,
+        };
+        let mut plain = Mould {
+            tracee: thread.tracee,
+            machine: None,
+        };
+        let mut logging = Mould {
+            tracee: plain.tracee.duplicate()?,
+            machine: None,
+        };
+        logging.machine = Some(stream.machine.after_fork(&mut logging.tracee)?);
+        plain.machine = Some(stream.machine);
+        Ok(Self {
+            prologue,
+            moulds: [plain, logging],
+            points: Vec::new(),
+            outputs,
+        })
+    }
+
+    /// Makes switch points of these instructions, from the next take on.
+    pub fn add_points(&mut self, points: impl IntoIterator<Item = Address>) {
+        self.points.extend(points);
+    }
+
+    /// Runs the command once, as `direct` says, and gives what that returns with the run's trace.
+    /// No process of the run outlives the call.
+    pub fn take<T>(
+        &mut self,
+        manner: Manner,
+        direct: impl FnOnce(&mut Take<'_>) -> Result<T>,
+    ) -> Result<(T, Writer)> {
+        let surveys = matches!(manner, Manner::Directed { surveys: true, .. });
+        let (mould, prologue) = (&mut self.moulds[usize::from(surveys)], &self.prologue);
+        for output in &self.outputs {
+            output.set_len(0).doing("empty the file of output")?;
+        }
+        let astray = |what: &str| reprise_machine::Error::Astray(what.into());
+        let machine = mould.machine.take();
+        let mut machine = machine.ok_or_else(|| astray("an earlier run has failed"))?;
+        machine.log_accesses(surveys);
+        machine.clear_skips();
+        machine.add_points(&self.points);
+        machine.heed_points(false);
+
+        Pin::here().bring(mould.tracee.tid());
+        let mut copy = mould.tracee.duplicate()?;
+        let moved = machine.move_to(&copy, prologue.space.clone());
+        let trace = prologue.trace.copy_for(copy.tid());
+        let trace = trace.ok_or_else(|| astray("its loader has read too much"));
+        let mut trace = moved.and(trace).inspect_err(|_| copy.kill())?;
+        let mut recorder = recorder(&mut trace, &self.outputs).inspect_err(|_| copy.kill())?;
+        if let Manner::Directed { entropy, .. } = manner {
+            (recorder.clock.is_steered, recorder.entropy) = (true, Some(entropy));
+        }
+        recorder.resume(prologue, copy, machine);
+        let mut take = Take::new(recorder, manner, &mut self.points)?;
+        let result = direct(&mut take);
+        mould.machine = take.end()?;
+        Ok((result?, trace))
+    }
+
+    /// What the last take wrote to stdout or stderr.
+    pub fn output(&self, channel: Channel) -> Vec<u8> {
+        let file = &self.outputs[channel as usize];
+        let mut bytes = vec![0; file.metadata().map_or(0, |file| file.len() as usize)];
+        let read = file.read_exact_at(&mut bytes, 0);
+        read.map_or_else(|_| Vec::new(), |()| bytes)
+    }
+}
+
+impl Recorder<'_> {
+    /// Runs the first thread up to its first call that does more than load libraries.
+    fn load_libraries(&mut self) -> Result<()> {
+        let mappings = procfs::mappings(self.root)?.into_iter();
+        let is_glibc = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b"ld-linux");
+        let loader: Vec<AddressRange> = mappings
+            .filter(|mapping| mapping.name.file_name().is_some_and(is_glibc))
+            .map(|mapping| mapping.range)
+            .collect();
+        while !loader.is_empty() && self.threads.0.contains_key(&MAIN) {
+            let mut halt = Halt::Off;
+            self.surviving(MAIN, |this| {
+                this.step(MAIN, &mut |_| {}).map(|at| halt = at)
+            })?;
+            let Some(pc) = self.threads.0.get(&MAIN).map(|thread| thread.registers.pc) else {
+                break;
+            };
+            let is_loader = loader.iter().any(|range| range.contains(pc));
+            match halt {
+                Halt::Call(call) if is_loader && only_loads(call) => {}
+                Halt::Off => self.listen()?,
+                Halt::Slice if is_loader => {}
+                _ => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on from the prologue, in a copy of the process that made it.
+    fn resume(&mut self, prologue: &Prologue, mut tracee: Tracee, machine: Machine) {
+        tracee.expect_company();
+        self.pin.bring(tracee.tid());
+        (self.root, self.keeps_machine) = (tracee.tid(), true);
+        (self.files, self.counts.events) = (prologue.files.clone(), prologue.counts.events);
+        (self.processes.0).insert(self.root, Process::new(prologue.actions));
+        let id = self.admit(Thread {
+            registers: prologue.registers,
+            clear_tid: prologue.clear_tid,
+            robust_list: prologue.robust_list,
+            own_ticks: prologue.ticks,
+            ..Thread::new(tracee, self.root, prologue.mask, self.pin.allowed().into())
+        });
+        let mut stream = Stream::new(machine, prologue.heritage.clone(), prologue.ticks, id);
+        stream.effects.clone_from(&prologue.effects);
+        // glibc keeps the thread's number in this word, and its own `fork` renews it likewise.
+        if stream.machine.read_u32(prologue.clear_tid).is_ok() {
+            let _ = stream.store(prologue.clear_tid, self.root.0.to_le_bytes());
+        }
+        let stream = self.open_stream(stream);
+        self.allow_shortcuts(stream);
+        self.make_ready(id);
+    }
+}

@@ -1,0 +1,90 @@
+//! Time in a directed run. A timer fires when the director lets time pass.
+
+use std::time::{Duration, Instant};
+
+use reprise_abi::ThreadId;
+
+use super::{Manner, Take};
+use crate::Result;
+use crate::clock::Timer;
+
+/// A timer fires unasked once it is this late. Any sooner, and the machine's load would decide.
+const SLACK: Duration = Duration::from_millis(25);
+/// Another job may take the signal that tells of our threads, so we never sleep for long.
+const NAP: Duration = Duration::from_millis(1);
+
+impl Take<'_> {
+    /// In the order in which they are due.
+    fn timers(&self) -> Vec<(Timer, ThreadId)> {
+        let recorder = &self.recorder;
+        let threads = recorder.threads.0.iter();
+        let mut timers: Vec<_> = (threads.take_while(|_| recorder.clock.has_timers))
+            .filter_map(|(&id, thread)| Some((thread.timer()?, id)))
+            .filter(|&(timer, id)| !recorder.is_test_reminder(id, timer.deadline))
+            .collect();
+        timers.sort_unstable_by_key(|&(timer, id)| (timer.due, id));
+        timers
+    }
+
+    /// The threads that wait with a timeout, each with the time that is left of it, soonest first.
+    pub fn sleepers(&self) -> impl Iterator<Item = (ThreadId, Duration)> + use<> {
+        let passed = self.recorder.clock.passed;
+        let timers = self.timers().into_iter();
+        timers.map(move |(timer, id)| (id, timer.due.saturating_sub(passed)))
+    }
+
+    /// How far the program's clock has been put ahead.
+    pub fn skipped(&self) -> Duration {
+        self.recorder.clock.offset
+    }
+
+    /// Waits for a moment, for something from outside.
+    pub fn idle(&mut self) {
+        self.recorder.idle(Instant::now() + NAP);
+    }
+
+    /// Lets `span` pass while no thread runs, and fires the timers that are then due.
+    ///
+    /// Unless time is skipped, that is a real wait. It is made a moment at a time, so the answer
+    /// says whether it is over: if not, [settle](Self::settle) and ask again with the same `since`.
+    pub fn let_pass(&mut self, span: Duration, since: Instant) -> Result<bool> {
+        let clock = &self.recorder.clock;
+        let (due, mut timers) = (clock.passed + span, self.timers());
+        timers.retain(|(timer, _)| timer.due <= due);
+        let last = timers.iter().map(|(timer, _)| timer.deadline).max();
+        let until = last.unwrap_or(since + clock.offset + span);
+        let left = until.saturating_duration_since(clock.now());
+        if matches!(
+            self.manner,
+            Manner::Directed {
+                skips_time: true,
+                ..
+            }
+        ) {
+            let was_true = clock.offset.is_zero();
+            self.recorder.clock.offset += left;
+            if was_true {
+                self.recorder.review_shortcuts();
+            }
+        } else if !left.is_zero() {
+            self.recorder.idle(Instant::now() + left.min(NAP));
+            return Ok(false);
+        }
+        self.recorder.clock.passed = due;
+        self.fire(timers).map(|()| true)
+    }
+
+    pub(super) fn fire_overdue(&mut self) -> Result<()> {
+        let mut timers = self.timers();
+        timers.retain(|(timer, _)| timer.deadline + SLACK <= self.recorder.clock.now());
+        let clock = &mut self.recorder.clock;
+        clock.passed =
+            (timers.iter()).fold(clock.passed, |passed, (timer, _)| timer.due.max(passed));
+        self.fire(timers)
+    }
+
+    fn fire(&mut self, timers: Vec<(Timer, ThreadId)>) -> Result<()> {
+        let mut threads = timers.into_iter().map(|(_, id)| id);
+        threads.try_for_each(|id| self.recorder.surviving(id, |this| this.time_out(id)))
+    }
+}

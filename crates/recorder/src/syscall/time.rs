@@ -1,0 +1,121 @@
+//! The calls that read the clock or wait for it, where it is [steered](crate::clock).
+
+use std::time::Duration;
+
+use nix::time::ClockId;
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, Memory, ThreadId};
+
+use super::{Answer, FutexKey, fail};
+use crate::clock::Timer;
+use crate::recorder::Recorder;
+
+/// Whether a clock goes on while the program sleeps.
+fn tells_time(clock: u64) -> bool {
+    !matches!(
+        clock as i32,
+        ..0 | libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID
+    )
+}
+
+fn words(first: u64, second: u32) -> Vec<u8> {
+    [first, second.into()].map(u64::to_le_bytes).concat()
+}
+
+impl Recorder<'_> {
+    /// Whether a call is one of those that this module answers.
+    pub(super) fn steers(&self, call: Call) -> bool {
+        let is_ahead = !self.clock.offset.is_zero();
+        match call.sysno() {
+            Some(Sysno::nanosleep) => self.clock.is_steered,
+            Some(Sysno::clock_nanosleep) => self.clock.is_steered && tells_time(call.args[0]),
+            Some(Sysno::clock_gettime) => is_ahead && tells_time(call.args[0]),
+            Some(Sysno::gettimeofday | Sysno::time) => is_ahead,
+            _ => false,
+        }
+    }
+
+    pub(super) fn steer(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+        let [first, second, third, ..] = call.args;
+        let clock = ClockId::from_raw(first as i32);
+        let mut result = 0;
+        let (address, bytes) = match call.sysno() {
+            Some(Sysno::nanosleep) => return self.sleep(id, first, None, second),
+            Some(Sysno::clock_nanosleep) if second as i32 & libc::TIMER_ABSTIME != 0 => {
+                return self.sleep(id, third, Some(clock), 0);
+            }
+            Some(Sysno::clock_nanosleep) => return self.sleep(id, third, None, call.args[3]),
+            Some(Sysno::clock_gettime) => {
+                let now = self.reading(clock)?;
+                (second, words(now.as_secs(), now.subsec_nanos()))
+            }
+            Some(Sysno::gettimeofday) => {
+                let now = self.reading(ClockId::CLOCK_REALTIME)?;
+                (first, words(now.as_secs(), now.subsec_micros()))
+            }
+            _ => {
+                result = self.reading(ClockId::CLOCK_REALTIME)?.as_secs() as i64;
+                (first, result.to_le_bytes().into())
+            }
+        };
+        if address != 0 {
+            self.stream_of(id).store(Address(address), bytes)?;
+        }
+        Ok(Some(result))
+    }
+
+    fn reading(&self, clock: ClockId) -> Answer<Duration> {
+        match clock.now() {
+            Ok(now) => Ok(Duration::from(now) + self.clock.offset),
+            Err(errno) => fail(errno as i32),
+        }
+    }
+
+    /// The timer for a `timespec`: a reading of `clock` if there is one, and else a span.
+    pub(super) fn timer_at(
+        &mut self,
+        id: ThreadId,
+        time: Address,
+        clock: Option<ClockId>,
+    ) -> Answer<Option<Timer>> {
+        let memory = &self.stream_of(id).machine;
+        let (seconds, nanoseconds) = (memory.read_u64(time)?, memory.read_u64(time + 8)?);
+        if (seconds as i64) < 0 || nanoseconds >= 1_000_000_000 {
+            return fail(libc::EINVAL);
+        }
+        let now = clock.map_or(Ok(Duration::ZERO), |clock| self.reading(clock))?;
+        let span = Duration::new(seconds, nanoseconds as u32).saturating_sub(now);
+        Ok(self.clock.timer(span))
+    }
+
+    fn sleep(
+        &mut self,
+        id: ThreadId,
+        time: u64,
+        clock: Option<ClockId>,
+        remainder: u64,
+    ) -> Answer<Option<i64>> {
+        let timer = self.timer_at(id, Address(time), clock)?;
+        self.enqueue(id, FutexKey::Sleep(Address(remainder)), 0, timer);
+        Ok(None)
+    }
+
+    /// Tells a thread whose sleep a signal has ended how much of it was left.
+    pub(super) fn store_remainder(&mut self, id: ThreadId, address: Address, timer: Timer) {
+        let left = timer.deadline.saturating_duration_since(self.clock.now());
+        // The address may be null.
+        let _ = (self.stream_of(id)).store(address, words(left.as_secs(), left.subsec_nanos()));
+    }
+
+    /// Takes the timeout out of a call that polls, to end the call ourselves.
+    pub(super) fn take_timeout(&mut self, call: &mut Call) -> Option<Timer> {
+        let timeout = match call.sysno().filter(|_| self.clock.is_steered)? {
+            Sysno::epoll_wait | Sysno::epoll_pwait => &mut call.args[3],
+            Sysno::poll => &mut call.args[2],
+            _ => return None,
+        };
+        let millis = u64::try_from(*timeout as i32).ok().filter(|&ms| ms > 0)?;
+        *timeout = u64::MAX;
+        self.clock.timer(Duration::from_millis(millis))
+    }
+}
