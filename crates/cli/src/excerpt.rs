@@ -11,8 +11,8 @@ const MOST_FRAMES: usize = 4;
 
 /// `bank::Bank::transfer at src/bank.rs:17`, or as much of that as is known.
 pub fn place(place: &Place) -> String {
-    let function = place.function.as_deref().unwrap_or("unknown code");
-    line(place).map_or(function.into(), |line| format!("{function} at {line}"))
+    let function = words::printable(place.function.as_deref().unwrap_or("unknown code"));
+    line(place).map_or(function.clone(), |line| format!("{function} at {line}"))
 }
 
 /// `src/bank.rs:17`.
@@ -46,5 +46,7 @@ fn source_line(trace: &Trace, place: &Place) -> Option<String> {
     let text = trace.contents(file).ok()?;
     let mut lines = text.split(|&byte| byte == b'\n');
     let line = lines.nth(place.line?.checked_sub(1)? as usize)?;
-    Some(words::clipped(String::from_utf8_lossy(line).trim(), WIDTH))
+    let line = String::from_utf8_lossy(line).replace('\t', " ");
+    let line = words::printable(line.trim_start_matches('\u{feff}').trim());
+    Some(words::clipped(&line, WIDTH))
 }

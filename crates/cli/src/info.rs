@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
@@ -16,7 +16,7 @@ use crate::{store, words};
 #[derive(clap::Args)]
 pub struct Args {
     /// A path, or a name in the store [default: the newest trace]
-    trace: Option<String>,
+    trace: Option<PathBuf>,
     /// List every process and every stored file
     #[arg(short, long)]
     verbose: bool,
@@ -40,11 +40,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     for (label, text) in facts(&trace) {
-        writeln!(out, "{BOLD}{label:10}{BOLD:#}{text}")?;
+        writeln!(out, "{BOLD}{label:10}{BOLD:#}{}", words::printable(&text))?;
     }
     let mut sections = vec![("processes", process_lines(&trace, args.verbose)?)];
     if args.verbose {
-        let row = |file: &FileInfo| [words::size(file.len), file.path.display().to_string()];
+        let row = |file: &FileInfo| {
+            [
+                words::size(file.len),
+                words::printable(&file.path.to_string_lossy()),
+            ]
+        };
         let rows: Vec<_> = trace.files().map(row).collect();
         sections.push(("files", words::table(&rows)));
     }

@@ -1,6 +1,7 @@
 //! `reprise inputs`: what a run took from outside.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::rc::Rc;
 
@@ -16,7 +17,7 @@ use crate::{excerpt, store, words};
 #[derive(clap::Args)]
 pub struct Args {
     /// A path, or a name in the store [default: the newest trace]
-    trace: Option<String>,
+    trace: Option<PathBuf>,
     /// Also list the test harness, the start-up of each process, and searches of the PATH
     #[arg(long)]
     all: bool,

@@ -16,6 +16,7 @@ mod inputs;
 mod libtest;
 mod log;
 mod ls;
+mod man;
 mod minimize;
 mod record;
 mod repl;
@@ -91,6 +92,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+    /// Print the manual page, or write one for each command
+    Man(man::Args),
 }
 
 impl Command {
@@ -116,6 +119,7 @@ impl Command {
             Self::Rm(args) => rm::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
+            Self::Man(args) => man::run(args),
         }
     }
 }
@@ -140,7 +144,14 @@ fn main() -> ExitCode {
         if kind == Some(io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        say::error(format_args!("{error:#}"));
+        // An error may quote a trace, and that may come from anyone.
+        let text = format!("{error:#}").replace('\t', " ");
+        say::error(
+            text.lines()
+                .map(words::printable)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
         ExitCode::from(2)
     })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::{say, words};
 pub struct Args {
     /// Paths, or names in the store
     #[arg(value_name = "TRACE")]
-    traces: Vec<String>,
+    traces: Vec<PathBuf>,
     /// Delete every trace in the store
     #[arg(long)]
     all: bool,
@@ -50,12 +50,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Outside the store, a file has to show that it is a trace. It need not be a sound one.
-fn find(name: &str) -> Result<PathBuf> {
+fn find(name: &Path) -> Result<PathBuf> {
     let path = store::locate(Some(name))?;
-    let is_stored = path.parent() == Some(Store::find()?.folder()) && !name.contains('/');
+    let is_stored = path.parent() == Some(Store::find()?.folder()) && name != path;
     match Trace::open(&path) {
         Err(Error::NotATrace(_)) if !is_stored => {
-            anyhow::bail!("{name} is not a trace, so nothing was deleted")
+            anyhow::bail!("{} is not a trace, so nothing was deleted", name.display())
         }
         Err(error @ Error::Read(..)) if !is_stored => Err(error.into()),
         _ => Ok(path),

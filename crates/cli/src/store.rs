@@ -16,26 +16,27 @@ use crate::say;
 const EXTENSION: &str = ".trace";
 
 /// The file that a `TRACE` argument stands for: a path, a name in the store, or else the newest.
-pub fn locate(trace: Option<&str>) -> Result<PathBuf> {
-    match trace {
-        Some(path) if path.contains('/') || Path::new(path).is_file() => {
-            // A recorded program and its trace may well have the same name.
-            let stored = Store::find().ok().and_then(|store| store.get(path));
-            let stored = stored.filter(|_| Trace::open(Path::new(path)).is_err());
-            Ok(stored.unwrap_or_else(|| path.into()))
-        }
-        Some(name) => Store::find()?.named(name),
-        None => Store::find()?.newest(),
+pub fn locate(trace: Option<impl AsRef<Path>>) -> Result<PathBuf> {
+    let Some(path) = trace.as_ref().map(AsRef::as_ref) else {
+        return Store::find()?.newest();
+    };
+    let name = path.to_string_lossy();
+    if !name.contains('/') && !path.is_file() {
+        return Store::find()?.named(&name);
     }
+    // A recorded program and its trace may well have the same name.
+    let stored = Store::find().ok().and_then(|store| store.get(&name));
+    let stored = stored.filter(|_| Trace::open(path).is_err());
+    Ok(stored.unwrap_or_else(|| path.into()))
 }
 
 /// Opens the trace that a `TRACE` argument stands for, and warns if it was cut short.
-pub fn open(trace: Option<&str>) -> Result<Trace> {
+pub fn open(trace: Option<impl AsRef<Path>>) -> Result<Trace> {
     let trace = Trace::open(&locate(trace)?)?;
     if trace.summary().is_none() {
         say::warning(format_args!(
-            "{} is cut short: it is still being recorded, its recorder was killed, or it was \
-             copied in part\nhelp: it can be used up to the cut",
+            "{} is cut short: it is still being recorded, its recorder was killed, the disk \
+             was full, or it was copied in part\nhelp: it can be used up to the cut",
             handle(trace.path())
         ));
     }

@@ -1,6 +1,7 @@
 //! `reprise verify`: replays a whole trace, and says whether it does what was recorded.
 
 use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::rc::Rc;
 
@@ -16,7 +17,7 @@ use crate::{excerpt, say, store, words};
 #[derive(clap::Args)]
 pub struct Args {
     /// A path, or a name in the store [default: the newest trace]
-    trace: Option<String>,
+    trace: Option<PathBuf>,
     /// Print what the replayed program writes to its stdout and stderr
     #[arg(long)]
     output: bool,
@@ -87,7 +88,10 @@ fn report(trace: &Rc<Trace>, divergence: &Divergence) -> Vec<String> {
     let cpu = &trace.header().cpu;
     lines.push(match *cpu == Cpu::host().model() {
         true => "help: this is a fault in reprise; please report it, with the trace".into(),
-        false => format!("help: try a processor like the one that recorded it: {cpu}"),
+        false => format!(
+            "help: try a processor like the one that recorded it: {}",
+            words::printable(cpu)
+        ),
     });
     lines
 }

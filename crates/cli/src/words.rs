@@ -1,6 +1,7 @@
 //! Sizes, times, commands and endings, as people read them.
 
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -73,12 +74,18 @@ pub fn ending_json(ending: Option<Ending>) -> Value {
 
 /// A word as it would be typed to a shell, on one line.
 pub fn quoted(word: impl AsRef<OsStr>) -> String {
-    let word = word.as_ref().to_string_lossy();
+    let Some(word) = word.as_ref().to_str() else {
+        return format!("$'{}'", word.as_ref().as_bytes().escape_ascii());
+    };
     let is_plain = |c: char| c.is_alphanumeric() || "%+,-./:=@_".contains(c);
     if !word.is_empty() && word.chars().all(is_plain) {
-        word.into_owned()
+        word.to_owned()
     } else if word.contains(char::is_control) {
-        format!("$'{}'", word.escape_debug())
+        let spell = |c: char| match c.is_ascii() || c.is_control() {
+            true => c.to_string().as_bytes().escape_ascii().to_string(),
+            false => c.into(),
+        };
+        format!("$'{}'", word.chars().map(spell).collect::<String>())
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
@@ -111,7 +118,7 @@ pub fn path(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let within = path.strip_prefix(&here).ok();
     let within = within.filter(|rest| here.parent().is_some() && *rest != Path::new(""));
-    within.unwrap_or(path).display().to_string()
+    printable(&within.unwrap_or(path).to_string_lossy())
 }
 
 /// Lines whose cells are padded into columns.
@@ -136,11 +143,25 @@ mod tests {
 
     #[test]
     fn a_shell_reads_a_command_back() {
-        let words = ["plain", "", "two words", "it's", "$HOME", "a\n'b'\\", "é*"];
+        let words = [
+            "plain",
+            "",
+            "two words",
+            "it's",
+            "$HOME",
+            "a\n'b'\\",
+            "é*",
+            "é\x1b",
+        ];
+        let mut words = words.map(OsStr::new).to_vec();
+        words.push(OsStr::from_bytes(b"caf\xe9"));
         let script = format!("printf '%s|' {}", command(&words));
         let shell = std::process::Command::new("bash")
             .args(["-c", &script])
             .output();
-        assert_eq!(shell.unwrap().stdout, (words.join("|") + "|").as_bytes());
+        assert_eq!(
+            shell.unwrap().stdout,
+            [words.join("|".as_ref()).as_bytes(), b"|"].concat()
+        );
     }
 }

@@ -71,7 +71,7 @@ fn serve(args: Args) -> Result<u8> {
 fn alone(args: Args) -> Result<u8> {
     let name = names::of_test(args.command[0].as_ref(), &args.command[1..]);
     let earlier = names::earlier_failure(&name, &args.command);
-    let run = Run::record(args.command, args.manner, |it| {
+    let run = Run::record(args.command, args.manner, args.keep, |it| {
         Destination::choose(None, it)
     })?;
     let ending = run.ending();
@@ -129,7 +129,7 @@ fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
     }
 
     let in_store = |_: &_| Destination::choose(None, binary);
-    let run = Run::record(wrapped(plan, command), plan.manner, in_store)?;
+    let run = Run::record(wrapped(plan, command), plan.manner, plan.keep, in_store)?;
     let ending = run.ending();
     if plan.is_for_hunt && ending == Ending::Exited(0) {
         // rustdoc is about to delete it.

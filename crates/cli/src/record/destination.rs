@@ -2,10 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use reprise_replayer::Replay;
+use reprise_trace::Trace;
 
-use crate::store::Store;
+use crate::store::{self, Store};
+use crate::words;
 
 /// The files of a failing run and a passing one.
 pub struct Pair {
@@ -85,6 +89,22 @@ impl Destination {
     /// The file to write to.
     pub fn draft(&self) -> &Path {
         &self.draft
+    }
+
+    /// After `error` has cut the trace short, keeps what there is of it, if that can be replayed.
+    pub fn salvage(mut self, error: anyhow::Error) -> anyhow::Error {
+        let replays = |trace: Trace| {
+            let first = trace.streams().first().map(|stream| stream.id);
+            first.is_some_and(|first| Replay::open(Rc::new(trace), first).is_ok())
+        };
+        if !self.draft.is_file() || !Trace::open(&self.draft).is_ok_and(replays) {
+            return error;
+        }
+        self.discard = false;
+        let name = words::quoted(store::handle(&self.draft));
+        anyhow!(
+            "{error:#}\nhelp: the trace is incomplete; `reprise replay {name}` goes up to the cut"
+        )
     }
 
     /// Keeps the trace under another name in the store.

@@ -83,7 +83,7 @@ pub fn give_up(error: &anyhow::Error) -> u8 {
 
 fn record(args: Args) -> Result<Ending> {
     let choose = |program: &_| Destination::choose(args.output.as_deref(), program);
-    let run = Run::record(args.command, args.manner, choose)?;
+    let run = Run::record(args.command, args.manner, args.keep, choose)?;
     let ending = run.ending();
     match args.keep.wants(ending) {
         true => {

@@ -12,7 +12,7 @@ use reprise_recorder::{Outcome, Request, Schedule};
 use reprise_trace::{Ending, Header, Writer};
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, hang, program, seconds, sources};
+use super::{Destination, Keep, hang, program, seconds, sources};
 use crate::{say, store, words};
 
 /// How a program is run.
@@ -48,10 +48,12 @@ pub struct Kept {
 }
 
 impl Run {
-    /// Records `command` into the file that `choose` picks for its program.
+    /// Records `command` into the file that `choose` picks for its program. If that goes
+    /// wrong midway and `keep` asks for every run, the part that was written stays.
     pub fn record(
         command: Vec<OsString>,
         manner: Manner,
+        keep: Keep,
         choose: impl FnOnce(&Path) -> Result<Destination>,
     ) -> Result<Self> {
         let random = || manner.chaos.then(|| fastrand::u32(..).into());
@@ -64,8 +66,13 @@ impl Run {
         };
         let destination = choose(&request.program)?;
         let mut writer = Writer::create(destination.draft(), header(&request, seed))?;
-        let outcome = reprise_recorder::record(&request, &mut writer)
-            .map_err(|error| program::blame(error, &request.program))?;
+        let outcome = match reprise_recorder::record(&request, &mut writer) {
+            Ok(outcome) => outcome,
+            Err(error @ reprise_recorder::Error::Trace(_)) if keep == Keep::All => {
+                return Err(destination.salvage(error.into()));
+            }
+            Err(error) => return Err(program::blame(error, &request.program)),
+        };
         // One more Ctrl-C must not cost the trace its end.
         requests_to_stop().thread_block()?;
         Ok(Self {
@@ -90,9 +97,14 @@ impl Run {
     /// Completes the trace, and moves it to `new_name` if there is one.
     pub fn keep(mut self, new_name: Option<Destination>) -> Result<Kept> {
         let mut summary = self.outcome.summary;
-        let doubts = sources::store(&self.program, self.outcome.binaries, &mut self.writer)?;
-        summary.warnings.extend(doubts);
-        self.writer.finish(summary.clone())?;
+        let stored = sources::store(&self.program, self.outcome.binaries, &mut self.writer);
+        let finished = stored.and_then(|doubts| {
+            summary.warnings.extend(doubts);
+            self.writer.finish(summary.clone())
+        });
+        if let Err(error) = finished {
+            return Err(self.destination.salvage(error.into()));
+        }
         let path = match new_name {
             Some(name) => self.destination.keep_as(name)?,
             None => self.destination.keep()?,
