@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Outcome, Watched, reprise_bin};
+use crate::{Ending, Outcome, Watched, reprise_bin, skip, tool};
 
 /// A temporary working folder with its own `REPRISE_DIR` and `TMPDIR`. It is removed when dropped,
 /// unless `REPRISE_TEST_KEEP` is set and the test has failed.
@@ -89,6 +89,24 @@ impl Sandbox {
         let mut command = self.command(reprise_bin());
         command.arg(subcommand);
         command
+    }
+
+    /// A shell that runs `script`, with `reprise` for `$0`, and with the store on a disk of its own
+    /// that holds `kilobytes`. That disk is gone afterwards. Skips the test if it cannot be had.
+    pub fn on_small_disk(&self, kilobytes: u32, script: &str) -> Option<Watched> {
+        let unshare = tool("unshare")?;
+        let shell = |script: &str| {
+            let mount = format!(r#"mount -t tmpfs -o size={kilobytes}k disk "$REPRISE_DIR""#);
+            let mut command = self.command(&unshare);
+            command.args(["-Urm", "sh", "-ec", &format!("{mount}; set +e; {script}")]);
+            command.arg(reprise_bin());
+            command
+        };
+        if shell("true").run().ending != Ending::Exit(0) {
+            skip("this system lets no user mount a disk of their own");
+            return None;
+        }
+        Some(shell(script))
     }
 
     /// Records `program` with `args`. The caller checks the exit status.

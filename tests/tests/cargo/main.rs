@@ -5,7 +5,6 @@ mod mishaps;
 mod nextest;
 mod recording;
 
-use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -18,9 +17,8 @@ fn shop() -> PathBuf {
     tests_dir().join("tests/cargo/shop")
 }
 
-/// `program`, set up to run in `shop`. All tests share one build of that.
-fn in_shop(sandbox: &Sandbox, program: impl AsRef<OsStr>) -> Watched {
-    let mut command = sandbox.command(program);
+/// `command`, set up to run in `shop`. All tests share one build of that.
+fn in_shop(mut command: Watched) -> Watched {
     let builds = target_dir().join("shop");
     command.current_dir(shop()).env("CARGO_TARGET_DIR", builds);
     command
@@ -28,7 +26,7 @@ fn in_shop(sandbox: &Sandbox, program: impl AsRef<OsStr>) -> Watched {
 
 /// `reprise` in `shop`, with words that hold no spaces.
 fn reprise(sandbox: &Sandbox, line: &str) -> Watched {
-    let mut command = in_shop(sandbox, reprise_bin());
+    let mut command = in_shop(sandbox.command(reprise_bin()));
     command.args(line.split(' '));
     command
 }

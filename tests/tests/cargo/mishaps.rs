@@ -5,7 +5,7 @@ use std::path::Path;
 
 use nix::sys::signal::Signal;
 use reprise_tests::checks::{assert_says, stored};
-use reprise_tests::{Aim, Outcome, Sandbox, reprise_bin, tool};
+use reprise_tests::{Aim, Outcome, Sandbox};
 
 use crate::{assert_no_temporary_file, in_shop, reprise};
 
@@ -87,24 +87,12 @@ fn a_job_that_is_terminated_keeps_the_test_that_hung() {
 
 #[test]
 fn a_full_disk() {
-    let Some(unshare) = tool("unshare") else {
-        return;
-    };
     let sandbox = Sandbox::new();
-    let on_small_disk = |script: &str| {
-        let mut command = in_shop(&sandbox, &unshare);
-        let script = format!(r#"mount -t tmpfs -o size=200k disk "$REPRISE_DIR" && {script}"#);
-        command
-            .args(["-Urm", "sh", "-c", &script])
-            .arg(reprise_bin())
-            .run()
-    };
-    if on_small_disk("true").ending.status() != Some(0) {
-        return reprise_tests::skip("this system lets no user mount a small disk");
-    }
     let script = r#""$0" test --test faults refund_twice; status=$?
         [ -z "$(ls -A "$REPRISE_DIR")" ] && exit $status"#;
-    let outcome = on_small_disk(script);
-    assert_says(&outcome, 125, &["No space left on device"]);
+    let Some(command) = sandbox.on_small_disk(200, script) else {
+        return;
+    };
+    assert_says(&in_shop(command).run(), 125, &["No space left on device"]);
     assert_no_temporary_file(&sandbox);
 }

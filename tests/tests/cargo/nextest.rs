@@ -10,7 +10,7 @@ use crate::{RUNNER, in_shop};
 
 /// Runs the tests of `faults` that match `filters`, and returns the JUnit report too.
 fn nextest(sandbox: &Sandbox, settings: &str, filters: &[&str]) -> Option<(Outcome, String)> {
-    let mut command = in_shop(sandbox, tool("cargo-nextest")?);
+    let mut command = in_shop(sandbox.command(tool("cargo-nextest")?));
     let config = format!(
         "store.dir = {:?}\n[profile.default]\nfail-fast = false\njunit.path = 'junit.xml'\n{settings}",
         sandbox.work_dir()

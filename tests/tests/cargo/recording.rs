@@ -96,7 +96,7 @@ fn a_doctest_that_fails_is_kept_and_one_that_should_panic_is_not() {
 #[test]
 fn cargo_reprise_run_passes_on_arguments_input_and_status() {
     let sandbox = Sandbox::new();
-    let mut command = in_shop(&sandbox, reprise_bin().with_file_name("cargo-reprise"));
+    let mut command = in_shop(sandbox.command(reprise_bin().with_file_name("cargo-reprise")));
     command.args(["reprise", "run", "--seed", "7", "--", "--seed", "two words"]);
     let outcome = command
         .arg(OsStr::from_bytes(b"\xff"))
@@ -148,7 +148,7 @@ fn a_target_may_be_named_and_reprise_may_be_anywhere() {
     fs::create_dir(&folder).unwrap();
     let mut copy = sandbox.command("cp");
     copy.arg(reprise_bin()).arg(&folder).run().assert_success();
-    let mut command = in_shop(&sandbox, folder.join("reprise"));
+    let mut command = in_shop(sandbox.command(folder.join("reprise")));
     command.args("test -p stock --lib --keep all --target x86_64-unknown-linux-gnu".split(' '));
     assert_says(
         &command.env("REPRISE_DIR", &folder).run(),

@@ -3,10 +3,13 @@
 mod doctor;
 mod hangs;
 mod inputs;
+mod install;
 mod record;
 mod refusals;
 mod store;
+mod survival;
 mod tour;
+mod typing;
 mod verify;
 
 use std::fs;

@@ -1,0 +1,137 @@
+//! What people really type and save: odd paths, Windows line ends, pasted locations, `| head`.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use reprise_tests::{Sandbox, reprise_bin};
+
+use crate::{built, fixture, stored};
+
+#[test]
+fn paths_may_hold_any_bytes() {
+    for name in [&b"two words"[..], "größe 日本".as_bytes(), b"caf\xe9"] {
+        let (sandbox, name) = (Sandbox::new(), OsStr::from_bytes(name));
+        let folder = sandbox.work_dir().join(name);
+        fs::create_dir(&folder).unwrap();
+        let (program, trace) = (folder.join(name), Path::new(name).with_extension("trace"));
+        let mut copy = sandbox.command("cp");
+        copy.arg(built("greet.rs"))
+            .arg(&program)
+            .run()
+            .assert_success();
+        let run = |subcommand, words: &[&OsStr]| {
+            let mut command = sandbox.reprise(subcommand);
+            command
+                .current_dir(&folder)
+                .env("REPRISE_DIR", folder.join("store"));
+            let outcome = command.args(words).run();
+            outcome.assert_success();
+            outcome
+        };
+        let word = OsStr::new;
+
+        run(
+            "record",
+            &[word("-o"), trace.as_ref(), program.as_ref(), name],
+        );
+        for subcommand in ["verify", "info", "inputs"] {
+            run(subcommand, &[trace.as_ref()]);
+        }
+        run("rm", &[trace.as_ref()]);
+
+        // The name that a stored trace is given can be typed as it is shown.
+        run("record", &[program.as_ref()]);
+        let listed = run("ls", &[word("--json")]).json().remove(0);
+        let location = fixture("greet.rs").location("pid");
+        let words = [
+            listed["name"].as_str().unwrap(),
+            &location,
+            "{name:?}",
+            "--bare",
+        ];
+        assert_eq!(run("log", &words.map(word)).stdout, b"None\n");
+    }
+}
+
+#[test]
+fn a_reader_that_has_left_is_no_error() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .reprise("record")
+        .arg(built("greet.rs"))
+        .run()
+        .assert_success();
+    let log = format!("log {} {{name:?}}", fixture("greet.rs").location("pid"));
+    for line in [
+        "--help",
+        "ls",
+        "ls --json",
+        "info -v",
+        "inputs --all",
+        "verify --output",
+        "doctor",
+        "completions bash",
+        "man",
+        "replay -x output",
+        "replay --json -x when",
+        &log,
+    ] {
+        let (reader, writer) = io::pipe().unwrap();
+        drop(reader);
+        let mut command = Command::new(reprise_bin());
+        command
+            .args(line.split(' '))
+            .env("REPRISE_DIR", sandbox.store());
+        let output = command
+            .stdin(Stdio::null())
+            .stdout(writer)
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.success() && !said.contains("error"),
+            "{line}: {output:?}"
+        );
+    }
+}
+
+#[test]
+fn a_trace_cannot_steer_the_terminal() {
+    const TITLE: &str = "\x1b]0;title\x07";
+    let sandbox = Sandbox::new();
+    let folder = sandbox.work_dir().join(TITLE);
+    fs::create_dir(&folder).unwrap();
+    let mut copy = sandbox.command("cp");
+    copy.arg("/bin/cat").arg(&folder).run().assert_success();
+    let mut record = sandbox.reprise("record");
+    record
+        .current_dir(&folder)
+        .args(["./cat", TITLE])
+        .run()
+        .assert_exit(1);
+    assert_eq!(stored(&sandbox), ["cat-1"]);
+
+    for words in [
+        &["ls"][..],
+        &["info", "-v"],
+        &["inputs", "--all"],
+        &["info", TITLE],
+    ] {
+        let mut command = sandbox.command(reprise_bin());
+        // Off a terminal, all escapes are taken out anyway.
+        let outcome = command
+            .env("NO_COLOR", "")
+            .env("CLICOLOR_FORCE", "1")
+            .args(words)
+            .run();
+        let all = outcome.stdout_text() + &outcome.stderr_text();
+        assert!(
+            all.contains("]0;title") && !all.contains("\x1b]"),
+            "{outcome}"
+        );
+    }
+}
