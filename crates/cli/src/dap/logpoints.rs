@@ -1,0 +1,113 @@
+//! Logpoints. A new one prints at once, for every time that its line ran in the whole recording.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use reprise_debugger::{PrintPoint, Session, Site};
+use reprise_debuginfo::Location;
+use serde_json::json;
+
+use super::adapter::Debuggee;
+use crate::repl::console::Console;
+use crate::{log, words};
+
+/// More would drown an editor.
+const MOST_SHOWN: usize = 10_000;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Logpoint {
+    location: Location,
+    message: String,
+    condition: Option<String>,
+}
+
+impl Logpoint {
+    pub fn new(location: Location, message: &str, condition: Option<&str>) -> Self {
+        Self {
+            location,
+            message: message.into(),
+            condition: condition.map(Into::into),
+        }
+    }
+
+    /// Where it is. Fails if its message or its condition makes no sense there.
+    pub fn site(&self, session: &Session) -> Result<Site> {
+        Ok(session.prepare_log(&[self.print_point()?], None)?.sites()[0].clone())
+    }
+
+    fn print_point(&self) -> reprise_debugger::Result<PrintPoint> {
+        let condition = self.condition.as_deref();
+        PrintPoint::new(self.location.clone(), &self.message, condition)
+    }
+}
+
+/// Those of each file, and whether each has printed.
+#[derive(Default)]
+pub struct Logpoints(BTreeMap<PathBuf, Vec<(Logpoint, bool)>>);
+
+impl Logpoints {
+    pub fn replace(&mut self, file: &Path, new: Vec<Logpoint>) {
+        let old = self.0.remove(file).unwrap_or_default();
+        let has_printed = |point: &Logpoint| old.iter().any(|(it, done)| it == point && *done);
+        let marked = new.iter().map(|it| (it.clone(), has_printed(it)));
+        self.0.insert(file.to_owned(), marked.collect());
+    }
+
+    fn take_new(&mut self) -> Vec<Logpoint> {
+        let all = self.0.values_mut().flatten();
+        let new = all.filter_map(|(it, done)| (!mem::replace(done, true)).then(|| it.clone()));
+        new.collect()
+    }
+}
+
+impl Debuggee {
+    /// Those that the editor sets while it starts wait for one another, to print in time order.
+    pub fn print_new_logpoints(&mut self) {
+        if !self.course.has_started {
+            return;
+        }
+        let new = self.breakpoints.logpoints.take_new();
+        if !new.is_empty()
+            && let Err(error) = self.print_hits(&new)
+        {
+            let outbox = &self.editor.outbox;
+            outbox.say(format_args!("The log is incomplete: {error}"));
+        }
+    }
+
+    fn print_hits(&mut self, logpoints: &[Logpoint]) -> Result<()> {
+        let points = logpoints.iter().map(Logpoint::print_point);
+        let points = points.collect::<Result<Vec<_>, _>>()?;
+        let session = self.console.session();
+        let log = session.prepare_log(&points, None)?;
+        let source = |site: &Site| (site.file.clone(), self.sources.describe(session, &site.file));
+        let sources: BTreeMap<_, _> = log.sites().iter().map(source).collect();
+        self.check_brake()?;
+
+        let (editor, mut count) = (&self.editor, 0);
+        let undecided = self.console.log(log, |number, hit| {
+            count = number;
+            if number <= MOST_SHOWN {
+                let body = json!({
+                    "category": "console",
+                    "output": Console::numbered(number, hit) + "\n",
+                    "source": sources.get(&hit.file),
+                    "line": editor.line(hit.line),
+                });
+                editor.outbox.event("output", body);
+            }
+        })?;
+        if let Some(undecided) = undecided {
+            editor.outbox.say(log::undecided(&undecided));
+        }
+        let hits = words::count(count, "hit");
+        editor.outbox.say(match count {
+            0 => hits,
+            1..=MOST_SHOWN => format!("{hits}; `hit N` goes to one"),
+            _ => format!("{hits}, of which {MOST_SHOWN} are shown; `hit N` goes to any"),
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,235 @@
+//! Moving, and telling the editor where that has led.
+//!
+//! The program never exits as far as the editor knows, since then it could not go back.
+
+use anyhow::{Context, Result};
+use reprise_abi::ThreadId;
+use reprise_debugger::Direction::{self, Backward, Forward};
+use reprise_debugger::{Arrival, BreakpointId, Error, Failure, Motion, Position, is_failure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::adapter::Debuggee;
+use crate::{store, words};
+
+/// The motion that a request asks for, if it asks for one.
+pub fn named(command: &str) -> Option<(Motion, Direction)> {
+    Some(match command {
+        "continue" => (Motion::Continue, Forward),
+        "reverseContinue" => (Motion::Continue, Backward),
+        "next" => (Motion::Next, Forward),
+        "stepBack" => (Motion::Next, Backward),
+        "stepIn" => (Motion::Step, Forward),
+        "stepOut" => (Motion::Finish, Forward),
+        _ => return None,
+    })
+}
+
+/// Work that comes after the answer to a request, as the protocol wants.
+pub enum Sequel {
+    Greet,
+    Start,
+    Travel(Motion, Direction),
+    /// A command in the console has moved the session, or changed what it shows.
+    Moved,
+    Quit,
+}
+
+/// What decides where a run stops, besides the breakpoints.
+pub struct Course {
+    stops_on_entry: bool,
+    pub stops_at_failure: bool,
+    pub has_started: bool,
+    /// Where the run failed and how, once the editor has been there.
+    failure: Option<(Position, Failure)>,
+}
+
+impl Course {
+    pub fn new(stops_on_entry: bool) -> Self {
+        Self {
+            stops_on_entry,
+            stops_at_failure: true,
+            has_started: false,
+            failure: None,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Move {
+    thread_id: Option<u32>,
+    granularity: Option<String>,
+}
+
+/// What a `stopped` event says.
+struct Stop {
+    reason: &'static str,
+    description: Option<String>,
+    breakpoint: Option<BreakpointId>,
+}
+
+impl Stop {
+    fn new(reason: &'static str) -> Self {
+        Self {
+            reason,
+            description: None,
+            breakpoint: None,
+        }
+    }
+
+    fn saying(self, description: impl Into<String>) -> Self {
+        let description = Some(description.into());
+        Self {
+            description,
+            ..self
+        }
+    }
+}
+
+impl Debuggee {
+    pub fn accept_motion(
+        &mut self,
+        motion: Motion,
+        direction: Direction,
+        arguments: &Move,
+    ) -> Result<Value> {
+        if motion != Motion::Continue {
+            // That also drops whichever frame the editor has last looked into.
+            let thread = arguments.thread_id.map(ThreadId);
+            let thread = thread.unwrap_or(self.session().thread());
+            self.session_mut().select_thread(thread)?;
+        }
+        let motion = match (motion, arguments.granularity.as_deref()) {
+            (Motion::Next | Motion::Step, Some("instruction")) => Motion::Instruction,
+            (motion, _) => motion,
+        };
+        self.sequel = Some(Sequel::Travel(motion, direction));
+        Ok(json!({"allThreadsContinued": true}))
+    }
+
+    pub fn accept_configuration(&mut self) -> Value {
+        if !std::mem::replace(&mut self.course.has_started, true) {
+            self.sequel = Some(Sequel::Start);
+        }
+        json!({})
+    }
+
+    pub fn follow_up(&mut self) {
+        let sequel = self.sequel.take();
+        let is_running = matches!(sequel, Some(Sequel::Start | Sequel::Travel(..)));
+        if is_running {
+            self.editor.desk.post_threads(Some(self.thread_numbers()));
+        }
+        self.print_new_logpoints();
+        let stop = match sequel {
+            None => return,
+            Some(Sequel::Greet) => return self.greet(),
+            Some(Sequel::Quit) => return self.editor.outbox.event("terminated", json!({})),
+            Some(Sequel::Moved) => Ok(Stop::new("goto")),
+            Some(Sequel::Start) if self.course.stops_on_entry => {
+                // A program without lines has its entry at its first instruction.
+                let _ = self.travel(&Motion::Step, Forward);
+                Ok(Stop::new("entry"))
+            }
+            Some(Sequel::Start) => self.travel(&Motion::Continue, Forward),
+            Some(Sequel::Travel(motion, direction)) => self.travel(&motion, direction),
+        };
+        self.editor.desk.post_threads(None);
+        self.announce(stop.unwrap_or_else(|error| match error {
+            Error::Interrupted => Stop::new("pause"),
+            error => Stop::new("step").saying(format!("error: {error}")),
+        }));
+    }
+
+    fn greet(&self) {
+        let trace = self.session().trace();
+        self.editor.outbox.say(format_args!(
+            "{}: {}, {}. `help` lists the commands of this console.",
+            store::handle(trace.path()),
+            words::clipped(&words::command(&trace.header().command), 80),
+            words::ending(trace.summary().map(|summary| summary.ending)),
+        ));
+        self.editor.outbox.event("initialized", json!({}));
+    }
+
+    fn travel(&mut self, motion: &Motion, direction: Direction) -> Result<Stop, Error> {
+        let origin = self.session().position();
+        self.check_brake()?;
+        let at = |reason, id| Stop {
+            breakpoint: Some(id),
+            ..Stop::new(reason)
+        };
+        Ok(match self.session_mut().travel(motion, direction, 1)? {
+            Arrival::Done => Stop::new("step"),
+            Arrival::Breakpoint(id) => at(self.breakpoints.reason(id), id),
+            Arrival::Undecided(id, error) => (at(self.breakpoints.reason(id), id))
+                .saying(format!("The condition has no value here: {error}")),
+            Arrival::Watch(id, change) => (at("data breakpoint", id))
+                .saying(format!("About to change from {} to {}", change.old, change.new)),
+            Arrival::Start => Stop::new("entry").saying("The start of the recording"),
+            Arrival::End => self.at_end(origin)?,
+            Arrival::Interrupted => Stop::new("pause"),
+        })
+    }
+
+    /// To be called before each long call of the session.
+    pub fn check_brake(&self) -> Result<(), Error> {
+        let brake = &self.editor.desk.brake;
+        brake.arm();
+        (!brake.is_pulled()).then_some(()).ok_or(Error::Interrupted)
+    }
+
+    /// What has run into the end of a failed run goes to the failure, unless it came from there.
+    fn at_end(&mut self, origin: Position) -> Result<Stop, Error> {
+        let session = self.session();
+        let ending = session.ending(session.position().moment.stream)?;
+        let is_ahead = (self.course.failure.as_ref()).is_none_or(|(at, _)| origin.moment < at.moment);
+        if self.course.stops_at_failure && is_ahead && ending.is_some_and(is_failure) {
+            self.check_brake()?;
+            let failure = self.session_mut().goto_failure()?;
+            let stop = Stop::new("exception").saying(describe(&failure));
+            self.course.failure = Some((self.session().position(), failure));
+            return Ok(stop);
+        }
+        let description = format!("The end of the recording: {}", words::ending(ending));
+        Ok(Stop::new("end").saying(description))
+    }
+
+    fn announce(&mut self, stop: Stop) {
+        self.frames.expire();
+        self.containers.expire();
+        self.editor.progress.end();
+        if let Some(description) = &stop.description {
+            self.editor.outbox.say(description);
+        }
+        let body = json!({
+            "reason": stop.reason,
+            "description": stop.description,
+            "text": stop.description,
+            "hitBreakpointIds": stop.breakpoint.map(|id| [id.0]),
+            "threadId": self.session().thread().0,
+            "allThreadsStopped": true,
+        });
+        self.editor.outbox.event("stopped", body);
+    }
+
+    pub fn exception_info(&self) -> Result<Value> {
+        let here = self.session().position();
+        let failure = self.course.failure.as_ref().filter(|(at, _)| *at == here);
+        let (_, failure) = failure.context("nothing has failed at this moment")?;
+        let kind = match failure {
+            Failure::Panic(_) => "panic".into(),
+            Failure::Ending(ending) => words::ending_json(Some(*ending))["kind"].take(),
+        };
+        Ok(json!({"exceptionId": kind, "description": describe(failure), "breakMode": "unhandled"}))
+    }
+}
+
+fn describe(failure: &Failure) -> String {
+    match failure {
+        Failure::Panic(Some(message)) => format!("panicked: {message}"),
+        Failure::Panic(None) => "panicked".into(),
+        Failure::Ending(ending) => words::ending(Some(*ending)),
+    }
+}

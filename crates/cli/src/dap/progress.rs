@@ -1,0 +1,66 @@
+//! Telling the editor of work that is taking a while.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::wire::Outbox;
+
+/// How long work goes on before the editor hears of it, and between two words of it.
+const PATIENCE: Duration = Duration::from_millis(300);
+
+pub struct Progress {
+    outbox: Outbox,
+    /// Whether the editor can show it.
+    pub is_wanted: Cell<bool>,
+    task: RefCell<Option<Task>>,
+}
+
+struct Task {
+    request: i64,
+    silent_since: Instant,
+    is_shown: bool,
+}
+
+impl Progress {
+    pub fn new(outbox: Outbox) -> Self {
+        Self {
+            outbox,
+            is_wanted: Cell::new(false),
+            task: RefCell::default(),
+        }
+    }
+
+    pub fn begin(&self, request: i64) {
+        self.task.replace(self.is_wanted.get().then(|| Task {
+            request,
+            silent_since: Instant::now(),
+            is_shown: false,
+        }));
+    }
+
+    /// Says that the work goes on, and perhaps where in the recording, from 0 to 1.
+    pub fn report(&self, title: &str, share: Option<f64>) {
+        let mut task = self.task.borrow_mut();
+        let Some(task) = (task.as_mut()).filter(|it| it.silent_since.elapsed() >= PATIENCE) else {
+            return;
+        };
+        task.silent_since = Instant::now();
+        let percentage = share.map(|share| (100.0 * share).clamp(0.0, 100.0) as u8);
+        let mut body = json!({"progressId": task.request.to_string(), "percentage": percentage});
+        if !std::mem::replace(&mut task.is_shown, true) {
+            (body["title"], body["cancellable"]) = (title.into(), true.into());
+            self.outbox.event("progressStart", body);
+        } else if share.is_some() {
+            self.outbox.event("progressUpdate", body);
+        }
+    }
+
+    pub fn end(&self) {
+        if let Some(task) = self.task.take().filter(|task| task.is_shown) {
+            let id = task.request.to_string();
+            self.outbox.event("progressEnd", json!({"progressId": id}));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Which of the editor's files is which of the trace's.
+//!
+//! A trace may come from another checkout, or be older than the last edit. So the editor is sent to
+//! a file of its own only if that holds the recorded text, and otherwise gets the text from us.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use reprise_debugger::Session;
+use reprise_trace::{FileId, FileInfo, FileKind};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// A file as the editor names it.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Source {
+    path: Option<PathBuf>,
+    /// One more than the file's number in the trace. Zero is none.
+    source_reference: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceQuery {
+    source: Option<Source>,
+    source_reference: Option<u32>,
+}
+
+/// A file as the debug info names it.
+pub struct Recorded {
+    pub path: PathBuf,
+    /// Whether the editor's text is another.
+    pub has_changed: bool,
+}
+
+/// The editor's copies that it has shown us, by their recorded paths.
+#[derive(Default)]
+pub struct Sources(BTreeMap<PathBuf, PathBuf>);
+
+fn stored(session: &Session) -> impl Iterator<Item = &FileInfo> {
+    (session.trace().files()).filter(|file| file.kind == FileKind::Source)
+}
+
+fn referred(session: &Session, reference: Option<u32>) -> Option<&FileInfo> {
+    let id = FileId(reference?.checked_sub(1)?);
+    stored(session).find(|file| file.id == id)
+}
+
+impl Sources {
+    /// What the editor is told of a file. `None` if its text is not to be had.
+    pub fn describe(&self, session: &Session, path: &Path) -> Option<Value> {
+        let name = path.file_name()?.to_string_lossy();
+        let Some(file) = stored(session).find(|file| file.path == path) else {
+            let is_here = path.is_absolute() && path.is_file();
+            return is_here.then(|| json!({"name": name, "path": path.to_string_lossy()}));
+        };
+        let folder = std::env::current_dir().unwrap_or_default();
+        let mut tails = path.ancestors().filter_map(|it| path.strip_prefix(it).ok());
+        let is_copy = |local: &PathBuf| session.binaries().is_copy(file, local);
+        let local = (self.0.get(path).cloned().filter(is_copy))
+            .or_else(|| Some(folder.join(path)).filter(is_copy))
+            .or_else(|| tails.find_map(|tail| Some(folder.join(tail)).filter(is_copy)));
+        Some(match local {
+            Some(local) => json!({"name": name, "path": local.to_string_lossy()}),
+            None => json!({
+                "name": name,
+                "path": path.to_string_lossy(),
+                "sourceReference": file.id.0 + 1,
+                "origin": "as it was recorded",
+            }),
+        })
+    }
+
+    /// The file that the editor means.
+    pub fn recorded(&mut self, session: &Session, source: &Source) -> Result<Recorded> {
+        let found = |path: &Path, has_changed| Recorded {
+            path: path.to_owned(),
+            has_changed,
+        };
+        if let Some(file) = referred(session, source.source_reference) {
+            return Ok(found(&file.path, false));
+        }
+        let local = source.path.as_deref().context("the source has no path")?;
+        // Of the files that fit, the one whose path ends most alike.
+        let likeness = |file: &&FileInfo| {
+            let pairs = file.path.iter().rev().zip(local.iter().rev());
+            pairs.take_while(|(ours, theirs)| ours == theirs).count()
+        };
+        let is_same_path = |file: &&FileInfo| file.path == local;
+        let is_copy = |file: &&FileInfo| session.binaries().is_copy(file, local);
+        let namesakes = stored(session).filter(|file| likeness(file) > 0);
+        let file = (stored(session).find(is_same_path))
+            .or_else(|| namesakes.filter(is_copy).max_by_key(likeness));
+        let Some(file) = file else {
+            return Ok(found(local, false));
+        };
+        self.0.insert(file.path.clone(), local.to_owned());
+        Ok(found(&file.path, local.exists() && !is_copy(&file)))
+    }
+
+    /// The answer to `source`.
+    pub fn text(&self, session: &Session, query: &SourceQuery) -> Result<Value> {
+        let source = query.source.as_ref();
+        let reference = (source.and_then(|it| it.source_reference)).or(query.source_reference);
+        let path = referred(session, reference).map(|file| &file.path);
+        let path = path.or(source.and_then(|it| it.path.as_ref()));
+        let path = path.context("the trace has no such source")?;
+        Ok(json!({"content": session.binaries().source(path)?}))
+    }
+}

@@ -1,0 +1,139 @@
+//! Variables, as trees that the editor opens a level and a page at a time.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use reprise_debuginfo::outline::Outline;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::adapter::Debuggee;
+use super::stack::FrameKey;
+
+/// How many rows an editor gets if it does not page. A last one opens the rest.
+const PAGE: u64 = 10_000;
+
+/// What stands behind a `variablesReference`.
+#[derive(Clone)]
+pub struct Container {
+    frame: FrameKey,
+    /// `None` for the frame's own variables.
+    parent: Option<Outline>,
+    /// How many of the children to leave out.
+    skipped: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScopesQuery {
+    frame_id: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VariablesQuery {
+    variables_reference: usize,
+    filter: Option<String>,
+    start: Option<u64>,
+    count: Option<u64>,
+}
+
+impl Debuggee {
+    pub fn scopes(&mut self, query: &ScopesQuery) -> Result<Value> {
+        let locals = Container {
+            frame: self.frames.get(query.frame_id)?,
+            parent: None,
+            skipped: 0,
+        };
+        Ok(json!({"scopes": [{
+            "name": "Locals",
+            "presentationHint": "locals",
+            "variablesReference": self.containers.add(locals),
+            "expensive": false,
+        }]}))
+    }
+
+    pub fn variables(&mut self, query: &VariablesQuery) -> Result<Value> {
+        let container = self.containers.get(query.variables_reference)?;
+        let is_indexed = container.parent.as_ref().is_some_and(|it| it.is_indexed);
+        if (query.filter.as_ref()).is_some_and(|kind| (kind == "indexed") != is_indexed) {
+            return Ok(json!({"variables": []}));
+        }
+        let start = container.skipped.saturating_add(query.start.unwrap_or(0));
+        let count = query.count.filter(|&count| count > 0).unwrap_or(u64::MAX);
+        let end = start.saturating_add(count.min(PAGE));
+        let rows = match self.rows(&container, start..end) {
+            Ok(rows) => rows,
+            // Editors show nothing of an error here, and the reason is worth reading.
+            Err(error) => return Ok(json!({"variables": [note(&format!("{error:#}"), 0)]})),
+        };
+        let row = |outline| self.row(container.frame, outline);
+        let mut variables: Vec<_> = rows.into_iter().map(row).collect();
+        let total = container.parent.as_ref().map_or(0, |it| it.children);
+        if count > PAGE && end < total {
+            let rest = self.containers.add(Container {
+                skipped: end,
+                ..container
+            });
+            variables.push(note(&format!("{} more", total - end), rest));
+        }
+        Ok(json!({"variables": variables}))
+    }
+
+    fn rows(&mut self, container: &Container, page: Range<u64>) -> Result<Vec<Outline>> {
+        self.select(container.frame)?;
+        Ok(match &container.parent {
+            Some(parent) => self.session().outline_children(&parent.branch, page)?,
+            None => {
+                let all = (0..).zip(self.session().outline_locals()?);
+                let wanted = all.filter(|(number, _)| page.contains(number));
+                wanted.map(|(_, row)| row).collect()
+            }
+        })
+    }
+
+    /// A variable, as the protocol has it.
+    pub fn row(&mut self, frame: FrameKey, outline: Outline) -> Value {
+        let mut row = json!({
+            "name": outline.name,
+            "value": outline.summary,
+            "type": outline.type_name,
+            "evaluateName": outline.expression,
+            "variablesReference": 0,
+        });
+        if outline.children > 0 {
+            let count = match outline.is_indexed {
+                true => "indexedVariables",
+                false => "namedVariables",
+            };
+            row[count] = outline.children.min(i32::MAX as u64).into();
+            let children = Container {
+                frame,
+                parent: Some(outline),
+                skipped: 0,
+            };
+            row["variablesReference"] = self.containers.add(children).into();
+        }
+        row
+    }
+
+    /// An expression for the child of this name. It selects the frame that it is meant for.
+    pub fn expression_in(&mut self, reference: usize, name: &str) -> Result<Option<String>> {
+        let container = self.containers.get(reference)?;
+        let index = name.trim_matches(['[', ']']).parse::<u64>().ok();
+        let likely = index.map(|index| index..index.saturating_add(1));
+        let first = container.skipped..container.skipped.saturating_add(PAGE);
+        for page in likely.into_iter().chain([first]) {
+            let mut rows = self.rows(&container, page)?.into_iter();
+            if let Some(row) = rows.find(|row| row.name == name) {
+                return Ok(row.expression);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A row that is no value.
+fn note(text: &str, reference: usize) -> Value {
+    json!({"name": "…", "value": text, "variablesReference": reference})
+}

@@ -1,0 +1,168 @@
+//! Messages as they travel: a header that gives the length, then that much JSON.
+
+use std::fmt::Display;
+use std::io::{BufRead, Read, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+const LONGEST_HEADER: u64 = 1 << 12;
+const LONGEST_BODY: u64 = 1 << 24;
+
+/// The next message, unless the editor has hung up. After an error no other can be found.
+pub fn read(input: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
+    let (mut header, mut len) = (input.take(LONGEST_HEADER), None);
+    loop {
+        let mut line = Vec::new();
+        header.read_until(b'\n', &mut line)?;
+        ensure!(header.limit() > 0, "a message's header has no end");
+        if !line.ends_with(b"\n") {
+            return Ok(None);
+        }
+        let line = String::from_utf8_lossy(&line);
+        match line.trim().split_once(':') {
+            Some((name, value)) if name.eq_ignore_ascii_case("Content-Length") => {
+                let number = value.trim().parse().ok().filter(|&it| it <= LONGEST_BODY);
+                len = Some(number.with_context(|| format!("bad length {:?}", value.trim()))?);
+            }
+            Some(_) => {}
+            None if line.trim().is_empty() => break,
+            None => anyhow::bail!("expected a header, not {:?}", line.trim()),
+        }
+    }
+    let (len, mut body) = (len.context("a message has no Content-Length")?, Vec::new());
+    input.take(len).read_to_end(&mut body)?;
+    Ok((body.len() as u64 == len).then_some(body))
+}
+
+#[derive(Deserialize)]
+pub struct Request {
+    pub seq: i64,
+    pub command: String,
+    #[serde(default)]
+    arguments: Value,
+}
+
+impl Request {
+    /// What can be made out of a message that is no request, to answer it by.
+    pub fn salvage(body: &[u8]) -> Self {
+        let message: Value = serde_json::from_slice(body).unwrap_or_default();
+        Self {
+            seq: message["seq"].as_i64().unwrap_or(0),
+            command: message["command"].as_str().unwrap_or_default().into(),
+            arguments: Value::Null,
+        }
+    }
+
+    pub fn arguments<T: DeserializeOwned>(&self) -> Result<T> {
+        let parsed = match &self.arguments {
+            Value::Null => T::deserialize(json!({})),
+            arguments => T::deserialize(arguments),
+        };
+        parsed.with_context(|| format!("bad arguments for `{}`", self.command))
+    }
+}
+
+/// The way to the editor, from any thread.
+#[derive(Clone)]
+pub struct Outbox(Arc<Mutex<Pen>>);
+
+struct Pen {
+    out: Box<dyn Write + Send>,
+    sent: u64,
+}
+
+impl Outbox {
+    pub fn new(out: impl Write + Send + 'static) -> Self {
+        let out = Box::new(out);
+        Self(Arc::new(Mutex::new(Pen { out, sent: 0 })))
+    }
+
+    pub fn respond(&self, request: &Request, outcome: Result<Value>) {
+        let mut message = json!({
+            "type": "response",
+            "request_seq": request.seq,
+            "command": request.command,
+            "success": outcome.is_ok(),
+        });
+        match outcome {
+            Ok(body) => message["body"] = body,
+            Err(error) => {
+                let text = match error.downcast_ref() {
+                    // The protocol's own word for it.
+                    Some(reprise_debugger::Error::Interrupted) => "cancelled".to_owned(),
+                    _ => format!("{error:#}"),
+                };
+                message["message"] = text.into();
+                message["body"] = json!({});
+            }
+        }
+        self.send(message);
+    }
+
+    pub fn event(&self, name: &str, body: Value) {
+        self.send(json!({"type": "event", "event": name, "body": body}));
+    }
+
+    /// Puts a line of ours in the debug console.
+    pub fn say(&self, line: impl Display) {
+        let output = format!("{line}\n");
+        self.event("output", json!({"category": "console", "output": output}));
+    }
+
+    fn send(&self, mut message: Value) {
+        let mut pen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        pen.sent += 1;
+        message["seq"] = pen.sent.into();
+        drop_nulls(&mut message);
+        let body = message.to_string();
+        let framed = format!("Content-Length: {}\r\n\r\n{body}", body.len());
+        // If the editor is gone, the reader finds that out.
+        let _ = (pen.out.write_all(framed.as_bytes())).and_then(|()| pen.out.flush());
+    }
+}
+
+/// The protocol leaves out what is not known. Only a `dataId` says so with a null.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => {
+            fields.retain(|name, value| !value.is_null() || name == "dataId");
+            fields.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_are_read_one_after_another() {
+        let mut input = &b"content-length: 2\r\nOther: 1\r\n\r\n{}Content-Length: 1\n\n7"[..];
+        assert_eq!(read(&mut input).unwrap().unwrap(), b"{}");
+        assert_eq!(read(&mut input).unwrap().unwrap(), b"7");
+        assert_eq!(read(&mut input).unwrap(), None);
+    }
+
+    #[test]
+    fn a_message_that_is_cut_anywhere_is_a_hang_up() {
+        let whole = b"Content-Length: 4\r\n\r\nnull";
+        for len in 0..whole.len() {
+            assert_eq!(read(&mut &whole[..len]).unwrap(), None, "{len}");
+        }
+    }
+
+    #[test]
+    fn a_bad_header_is_an_error() {
+        let endless = "a".repeat(5000);
+        let huge = "Content-Length: 99999999999\r\n\r\n";
+        for text in ["\r\n", "hello\n", "Content-Length: -1\r\n", huge, &endless] {
+            assert!(read(&mut text.as_bytes()).is_err(), "{text}");
+        }
+    }
+}
