@@ -89,7 +89,10 @@ impl Launch {
         let path = destination.draft().to_owned();
         let mut recorder = self.reprise("record")?;
         recorder.arg("-o").arg(&path).arg("--").arg(program);
-        supervise(recorder.args(self.args.iter().flat_map(Words::split)), editor)?;
+        supervise(
+            recorder.args(self.args.iter().flat_map(Words::split)),
+            editor,
+        )?;
         if Trace::open(&path).is_err() {
             return Ok(None);
         }
@@ -144,10 +147,13 @@ fn supervise(recorder: &mut Command, editor: &Editor) -> Result<()> {
     }
     recorder.process_group(0).stdin(Stdio::null());
     let spawned = (recorder.stdout(Stdio::piped()).stderr(Stdio::piped())).spawn();
-    let outcome = spawned.context("cannot start the recorder").and_then(|child| {
-        let must_stop = || editor.desk.brake.is_pulled() || is_signalled.load(Ordering::Relaxed);
-        wait_for(child, editor, must_stop)
-    });
+    let outcome = spawned
+        .context("cannot start the recorder")
+        .and_then(|child| {
+            let must_stop =
+                || editor.desk.brake.is_pulled() || is_signalled.load(Ordering::Relaxed);
+            wait_for(child, editor, must_stop)
+        });
     is_over.store(true, Ordering::Relaxed);
     if is_signalled.load(Ordering::Relaxed) {
         nix::sys::signal::raise(Signal::SIGTERM)?;

@@ -82,7 +82,12 @@ impl Debuggee {
         let points = points.collect::<Result<Vec<_>, _>>()?;
         let session = self.console.session();
         let log = session.prepare_log(&points, None)?;
-        let source = |site: &Site| (site.file.clone(), self.sources.describe(session, &site.file));
+        let source = |site: &Site| {
+            (
+                site.file.clone(),
+                self.sources.describe(session, &site.file),
+            )
+        };
         let sources: BTreeMap<_, _> = log.sites().iter().map(source).collect();
         self.check_brake()?;
 

@@ -165,8 +165,10 @@ impl Debuggee {
             Arrival::Breakpoint(id) => at(self.breakpoints.reason(id), id),
             Arrival::Undecided(id, error) => (at(self.breakpoints.reason(id), id))
                 .saying(format!("The condition has no value here: {error}")),
-            Arrival::Watch(id, change) => (at("data breakpoint", id))
-                .saying(format!("About to change from {} to {}", change.old, change.new)),
+            Arrival::Watch(id, change) => (at("data breakpoint", id)).saying(format!(
+                "About to change from {} to {}",
+                change.old, change.new
+            )),
             Arrival::Start => Stop::new("entry").saying("The start of the recording"),
             Arrival::End => self.at_end(origin)?,
             Arrival::Interrupted => Stop::new("pause"),
@@ -184,7 +186,8 @@ impl Debuggee {
     fn at_end(&mut self, origin: Position) -> Result<Stop, Error> {
         let session = self.session();
         let ending = session.ending(session.position().moment.stream)?;
-        let is_ahead = (self.course.failure.as_ref()).is_none_or(|(at, _)| origin.moment < at.moment);
+        let is_ahead =
+            (self.course.failure.as_ref()).is_none_or(|(at, _)| origin.moment < at.moment);
         if self.course.stops_at_failure && is_ahead && ending.is_some_and(is_failure) {
             self.check_brake()?;
             let failure = self.session_mut().goto_failure()?;

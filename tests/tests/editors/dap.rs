@@ -1,0 +1,91 @@
+//! Runs the sessions of `client/scenarios.js`, and checks the VS Code extension.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use reprise_tests::{Sandbox, Watched, reprise_bin, tests_dir, tool};
+use serde_json::json;
+
+use crate::Case;
+
+fn client() -> PathBuf {
+    tests_dir().join("tests/editors/client")
+}
+
+/// Node, once the client's packages are installed.
+fn node() -> Option<PathBuf> {
+    let (node, npm) = (tool("node")?, tool("npm")?);
+    let (wanted, installed) = ("package-lock.json", "node_modules/.installed");
+    let lock = File::open(client().join("package.json")).unwrap();
+    lock.lock().unwrap();
+    if fs::read(client().join(installed)).ok() != fs::read(client().join(wanted)).ok() {
+        let mut install = Watched::new(npm);
+        install.args(["ci", "--ignore-scripts", "--no-audit"]);
+        install.current_dir(client()).run().assert_success();
+        fs::copy(client().join(wanted), client().join(installed)).unwrap();
+    }
+    Some(node)
+}
+
+fn play(scenario: &str, case: impl FnOnce() -> Case) {
+    let Some(node) = node() else { return };
+    let case = case();
+    let setting = json!({
+        "reprise": reprise_bin(),
+        "program": case.program,
+        "source": case.fixture.source(),
+        "trace": case.trace,
+        "printed": case.printed,
+    });
+    let mut command = case.sandbox.command(node);
+    command.arg(client().join("scenarios.js")).arg(scenario);
+    command.arg(setting.to_string()).run().assert_success();
+    case.assert_nothing_is_left();
+}
+
+macro_rules! scenarios {
+    ($($name:ident: $case:expr,)*) => {$(
+        #[test]
+        fn $name() {
+            play(stringify!($name), || $case);
+        }
+    )*};
+}
+
+scenarios! {
+    whole_session: Case::new("ledger", &["fail"]),
+    kinds_of_breakpoint: Case::new("ledger", &["fail"]),
+    logpoints_and_console: Case::new("ledger", &["fail"]),
+    values_and_pages: Case::new("ledger", &[]),
+    sources_from_the_trace: Case::of_own_copy(),
+    recording_a_program: Case::new("ledger", &[]),
+    recording_a_test: Case::new("ledger", &[]),
+    progress_pause_and_cancel: Case::new("grind", &["0"]),
+}
+
+#[test]
+fn the_extension_and_the_client_fit_their_types() {
+    let Some(node) = node() else { return };
+    let mut tsc = Watched::new(node);
+    tsc.arg("node_modules/typescript/bin/tsc");
+    tsc.current_dir(client()).run().assert_success();
+}
+
+#[test]
+#[ignore = "downloads vsce, which is 150 MB"]
+fn the_extension_packages() {
+    let Some(npm) = tool("npm") else { return };
+    let sandbox = Sandbox::new();
+    let package = sandbox.work_dir().join("reprise.vsix");
+    let mut command = Watched::new(npm);
+    command
+        .args(["run", "package", "--", "--out"])
+        .arg(&package);
+    command.current_dir(tests_dir().join("../editors/vscode"));
+    command.run().assert_success();
+    // A zip file holds its names as they are.
+    let archive = fs::read(package).unwrap();
+    for name in ["extension/package.json", "extension/extension.js"] {
+        assert!(String::from_utf8_lossy(&archive).contains(name), "{name}");
+    }
+}
