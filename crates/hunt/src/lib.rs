@@ -1,5 +1,37 @@
 //! Reruns a command to catch a failure, and to make it smaller.
+//!
+//! A [`Hunter`] runs the command under one schedule after another. Threads switch only at *switch
+//! points*: system calls, locked instructions, and the plain accesses that some run has shown to
+//! race. A strategy sees the step that each thread would take next, and picks one.
 
 #![forbid(unsafe_code)]
 
+mod code;
 pub mod company;
+mod conduct;
+mod follow;
+mod hunter;
+mod knowledge;
+mod leftovers;
+mod limits;
+mod options;
+mod races;
+mod rig;
+mod role;
+mod script;
+mod step;
+mod strategy;
+mod trials;
+mod verdict;
+
+pub use hunter::{Catch, Hunter, Progress};
+pub use knowledge::Line;
+pub use limits::Budget;
+pub use options::{Method, Options, Shard};
+pub use reprise_recorder::Error;
+pub use reprise_recorder::directed::Command;
+pub use rig::Recording;
+pub use strategy::{Frontier, Pair};
+pub use verdict::Failure;
+
+type Result<T> = std::result::Result<T, Error>;

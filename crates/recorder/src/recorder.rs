@@ -79,6 +79,7 @@ struct Rounds {
 #[derive(Clone, Default)]
 pub struct Counts {
     pub events: u64,
+    pub ticks: u64,
     pub threads: u32,
     pub streams: u32,
 }

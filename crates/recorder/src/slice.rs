@@ -87,6 +87,7 @@ impl Recorder<'_> {
         thread.registers = registers;
         thread.own_ticks += pause.ticks;
         stream.ticks += pause.ticks;
+        self.counts.ticks += pause.ticks;
         let calls = self.log_journal(id)?;
         *left = left.saturating_sub(pause.ticks + STOP_TICKS + CALL_TICKS * calls);
         Ok(pause.stop)

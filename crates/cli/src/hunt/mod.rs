@@ -1,8 +1,67 @@
-//! `reprise hunt`.
+//! `reprise hunt`: reruns a program under varied schedules until it fails.
+
+mod jobs;
+mod keep;
+mod report;
+mod settings;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use reprise_hunt::Command;
+
+pub use self::jobs::{Hunt, hunt};
+pub use self::keep::{Kept, Shelf};
+pub use self::settings::{Settings, stop_on_signals};
+use crate::record::program;
+use crate::store;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = STATUSES)]
+pub struct Args {
+    /// Write fail.trace and pass.trace to this folder, and not to the store
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+    /// Write the result as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`hunt` is not built yet")
+const STATUSES: &str = "\
+The exit status is:
+  0      no run failed
+  1      a run failed
+  2      reprise itself failed
+  128+N  signal N ended the hunt";
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let command = Command {
+        program: program::find(&args.command[0])?,
+        arguments: args.command,
+        environment: env::vars_os().collect(),
+        folder: env::current_dir().context("cannot find the current folder")?,
+    };
+    let shelf = Shelf::prepare(args.output)?;
+    let mut hunt = hunt(std::slice::from_ref(&command), &args.settings)?;
+    let kept = hunt.keep(&shelf, &store::short_name(&command.program))?;
+    if args.json {
+        hunt.warn();
+        writeln!(io::stdout(), "{}", hunt.to_json(kept.as_ref()))?;
+    } else {
+        hunt.tell(kept.as_ref());
+    }
+    Ok(ExitCode::from(match (kept, hunt.signal) {
+        (Some(_), _) => 1,
+        (None, Some(signal)) => 128 | signal as u8,
+        (None, None) => 0,
+    }))
 }

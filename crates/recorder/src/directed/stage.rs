@@ -178,9 +178,15 @@ impl Stage {
         })
     }
 
-    /// Makes switch points of these instructions, from the next take on.
-    pub fn add_points(&mut self, points: impl IntoIterator<Item = Address>) {
-        self.points.extend(points);
+    /// Names the switch points besides locked instructions. Those of earlier takes may stay.
+    pub fn set_points(&mut self, points: impl IntoIterator<Item = Address>) {
+        self.points = points.into_iter().collect();
+    }
+
+    /// Whether it can still be copied. It cannot once it is killed, or a take has failed.
+    pub fn is_alive(&self) -> bool {
+        let is_whole = |mould: &Mould| mould.machine.is_some() && mould.tracee.bases().is_ok();
+        self.moulds.iter().all(is_whole)
     }
 
     /// Runs the command once, as `direct` says, and gives what that returns with the run's trace.

@@ -89,6 +89,11 @@ impl<'a> Take<'a> {
         self.recorder.counts.threads
     }
 
+    /// The ticks of all the steps so far.
+    pub fn ticks(&self) -> u64 {
+        self.recorder.counts.ticks
+    }
+
     /// Runs a thread past where it stands, up to its next halt. In a survey, `seen` is told of the
     /// accesses that it makes while it has company.
     pub fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(Touch)) -> Result<Halt> {
@@ -111,7 +116,7 @@ impl<'a> Take<'a> {
         Ok(halt)
     }
 
-    /// Makes switch points of these instructions, from now on and in later takes.
+    /// Makes switch points of these instructions, from now on.
     pub fn add_points(&mut self, points: &[Address]) {
         self.points.extend(points);
         for stream in self.recorder.streams.0.values_mut() {

@@ -211,7 +211,7 @@ impl Recorder<'_> {
     pub fn abandon(&mut self, reason: Ending) -> Result<()> {
         let mut pids: Vec<_> = self.processes.0.keys().copied().collect();
         pids.sort();
-        if self.ending.is_some() {
+        if self.ending.is_some() && !pids.is_empty() {
             let count = pids.len();
             self.warnings.insert(format!(
                 "{count} of the command's processes outlived it, and had to be ended"

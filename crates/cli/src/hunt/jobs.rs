@@ -1,0 +1,245 @@
+//! Running a hunt: a thread for each job, and a progress line meanwhile.
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish};
+use reprise_hunt::{Budget, Catch, Command, Frontier, Hunter, Method, Options, Pair, Progress};
+
+use super::{Settings, stop_on_signals};
+use crate::record::program;
+use crate::say;
+
+/// How a hunt went.
+#[derive(Default)]
+pub struct Hunt {
+    /// The failure, if one was found.
+    pub find: Option<Find>,
+    /// The signal that ended it.
+    pub signal: Option<i32>,
+    pub(super) method: Method,
+    pub(super) seed: u64,
+    pub(super) time: Duration,
+    pub(super) runs: u64,
+    pub(super) schedules: u64,
+    pub(super) is_exhausted: bool,
+    pub(super) frontiers: Vec<Frontier>,
+    pub(super) coverage: Vec<Pair>,
+    pub(super) leftovers: BTreeSet<PathBuf>,
+    pub(super) had_to_wait: bool,
+}
+
+/// A failure of one of the commands.
+pub struct Find {
+    /// Which command.
+    pub index: usize,
+    pub(super) program: PathBuf,
+    pub(super) seed: u64,
+    /// `None` once it has been kept.
+    pub(super) catch: Option<Box<Catch>>,
+}
+
+/// What the jobs share.
+struct Party<'a> {
+    commands: &'a [Command],
+    budget: Budget,
+    most_runs: u64,
+    /// For each command, the runs that have been begun.
+    begun: Vec<AtomicU64>,
+    runs: AtomicU64,
+    schedules: AtomicU64,
+}
+
+/// One job's hunt of one command.
+struct Trail {
+    index: usize,
+    hunter: Hunter,
+    spent: Duration,
+    is_over: bool,
+}
+
+/// Hunts until a run of one of the commands fails. They share the time, and each gets all the runs.
+pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
+    let (started, options, jobs) = (
+        Instant::now(),
+        settings.options(),
+        settings.jobs.unwrap_or(1),
+    );
+    let party = &Party {
+        commands,
+        budget: Budget {
+            until: settings.time().and_then(|time| started.checked_add(time)),
+            ..Budget::default()
+        },
+        most_runs: settings.runs.unwrap_or(u64::MAX),
+        begun: commands.iter().map(|_| AtomicU64::new(0)).collect(),
+        runs: AtomicU64::new(0),
+        schedules: AtomicU64::new(0),
+    };
+    let signal = stop_on_signals(&party.budget.stop)?;
+    let mut parts = Vec::new();
+    thread::scope(|scope| {
+        let (sender, results) = channel();
+        for job in 0..jobs {
+            let (mut options, sender) = (options, sender.clone());
+            options.shard = options.shard.split(job, jobs);
+            scope.spawn(move || sender.send(party.job(options, jobs > 1)));
+        }
+        drop(sender);
+        let mut line = ProgressLine::new();
+        loop {
+            match results.recv_timeout(Duration::from_millis(100)) {
+                Ok(part) => parts.push(part),
+                Err(RecvTimeoutError::Timeout) => line.show(party, started.elapsed()),
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+    });
+    let mut hunt = Hunt {
+        signal: Some(signal.load(Relaxed) as i32).filter(|&signal| signal > 0),
+        method: options.method,
+        seed: options.seed,
+        time: started.elapsed(),
+        runs: party.runs.load(Relaxed),
+        schedules: party.schedules.load(Relaxed),
+        is_exhausted: true,
+        ..Hunt::default()
+    };
+    // A failure is worth keeping whatever has gone wrong with another job.
+    let has_find = parts.iter().flatten().any(|part| part.find.is_some());
+    for part in parts.into_iter().filter(|part| part.is_ok() || !has_find) {
+        hunt.absorb(part?);
+    }
+    Ok(hunt)
+}
+
+impl Hunt {
+    fn absorb(&mut self, part: Self) {
+        self.find = self.find.take().or(part.find);
+        self.is_exhausted &= part.is_exhausted;
+        self.frontiers.extend(part.frontiers);
+        self.coverage.extend(part.coverage);
+        self.leftovers.extend(part.leftovers);
+        self.had_to_wait |= part.had_to_wait;
+    }
+}
+
+impl Party<'_> {
+    fn job(&self, options: Options, is_one_of_many: bool) -> Result<Hunt> {
+        let folder =
+            is_one_of_many.then(|| tempfile::Builder::new().prefix("reprise-job-").tempdir());
+        let part = (folder
+            .transpose()
+            .context("cannot make a temporary folder for a job"))
+        .and_then(|folder| self.follow(options, folder.as_ref().map(|it| it.path().into())));
+        if !part.as_ref().is_ok_and(|part| part.find.is_none()) {
+            self.budget.stop.store(true, Relaxed);
+        }
+        part
+    }
+
+    fn follow(&self, options: Options, folder: Option<PathBuf>) -> Result<Hunt> {
+        let blame =
+            |index: usize| move |error| program::blame(error, &self.commands[index].program);
+        let mut trails = Vec::new();
+        for (index, mut command) in self.commands.iter().cloned().enumerate() {
+            if let Some(folder) = &folder {
+                command.environment.retain(|(name, _)| name != "TMPDIR");
+                command.environment.push(("TMPDIR".into(), folder.into()));
+            }
+            let hunter = Hunter::new(command, options).map_err(blame(index))?;
+            trails.push(Trail {
+                index,
+                hunter,
+                spent: Duration::ZERO,
+                is_over: false,
+            });
+        }
+        let (mut part, mut exhausted) = (Hunt::default(), 0);
+        while part.find.is_none()
+            && !self.budget.is_spent()
+            && let Some(trail) = trails
+                .iter_mut()
+                .filter(|it| !it.is_over)
+                .min_by_key(|it| it.spent)
+        {
+            let index = trail.index;
+            if self.begun[index].fetch_add(1, Relaxed) >= self.most_runs {
+                trail.is_over = true;
+                continue;
+            }
+            match self.run(trail).map_err(blame(index))? {
+                Progress::Exhausted => (trail.is_over, exhausted) = (true, exhausted + 1),
+                Progress::Failed(catch) => {
+                    let is_search = options.method == Method::Bounded;
+                    part.find = Some(Find {
+                        index,
+                        program: self.commands[index].program.clone(),
+                        seed: if is_search {
+                            options.seed
+                        } else {
+                            options.own_seed()
+                        },
+                        catch: Some(catch),
+                    });
+                }
+                _ => {}
+            }
+        }
+        part.is_exhausted = exhausted == trails.len();
+        for Trail { hunter, .. } in &trails {
+            part.frontiers.extend(hunter.frontier());
+            part.coverage.extend(hunter.coverage());
+            part.leftovers.extend(hunter.leftovers().map(PathBuf::from));
+            part.had_to_wait |= !hunter.skips_time();
+        }
+        Ok(part)
+    }
+
+    fn run(&self, trail: &mut Trail) -> Result<Progress, reprise_hunt::Error> {
+        let (hunter, since) = (&mut trail.hunter, Instant::now());
+        let (runs, schedules) = (hunter.runs(), hunter.schedules());
+        let progress = hunter.run_once(&self.budget)?;
+        self.runs.fetch_add(hunter.runs() - runs, Relaxed);
+        self.schedules
+            .fetch_add(hunter.schedules() - schedules, Relaxed);
+        trail.spent += since.elapsed();
+        Ok(progress)
+    }
+}
+
+/// One line on a terminal. Elsewhere, as in a CI log, a new one now and then.
+struct ProgressLine {
+    bar: Option<ProgressBar>,
+    next_at: Duration,
+}
+
+impl ProgressLine {
+    const SELDOM: Duration = Duration::from_secs(15);
+
+    fn new() -> Self {
+        let spinner = || ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        Self {
+            bar: io::stderr().is_terminal().then(spinner),
+            next_at: Self::SELDOM,
+        }
+    }
+
+    fn show(&mut self, party: &Party<'_>, time: Duration) {
+        let (runs, schedules) = (party.runs.load(Relaxed), party.schedules.load(Relaxed));
+        let text = super::report::tally(runs, schedules, time);
+        if let Some(bar) = &self.bar {
+            bar.set_message(format!("hunting: {text}"));
+            bar.tick();
+        } else if time >= self.next_at {
+            self.next_at += Self::SELDOM;
+            say::status(format_args!("hunting: {text}"));
+        }
+    }
+}

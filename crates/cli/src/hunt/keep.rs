@@ -1,0 +1,138 @@
+//! Writing out the runs that a hunt has found.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reprise_hunt::{Catch, Failure, Method, Recording};
+use reprise_trace::Ending;
+
+use super::Hunt;
+use crate::record::{Destination, Pair, sources};
+use crate::{say, words};
+
+/// Where a pair of traces goes: a folder, or else the store.
+pub struct Shelf(Option<PathBuf>);
+
+impl Shelf {
+    /// Makes sure that there is such a place, before a minute goes into finding what to put there.
+    pub fn prepare(folder: Option<PathBuf>) -> Result<Self> {
+        match &folder {
+            None => drop(Pair::in_store("hunt")?),
+            Some(folder) => {
+                let probe = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+                let help = "help: give -o a folder of your own";
+                probe.map_err(|error| {
+                    anyhow::anyhow!("cannot write in {}: {error}\n{help}", words::path(folder))
+                })?;
+            }
+        }
+        Ok(Self(folder))
+    }
+
+    /// Writes the traces of two runs of `program`, and gives their paths. `name` is for the store.
+    pub fn keep(
+        &self,
+        name: &str,
+        program: &Path,
+        fail: Recording,
+        pass: Option<Recording>,
+    ) -> Result<(PathBuf, Option<PathBuf>)> {
+        let choose = |folder: &Path, file| Destination::choose(Some(&folder.join(file)), program);
+        let pair = match &self.0 {
+            None => Pair::in_store(name)?,
+            Some(folder) => Pair {
+                fail: choose(folder, "fail.trace")?,
+                pass: choose(folder, "pass.trace")?,
+            },
+        };
+        let (fail, warnings) = write(fail, program, pair.fail)?;
+        warnings.iter().for_each(say::warning);
+        let pass = pass.and_then(|pass| {
+            let written = write(pass, program, pair.pass);
+            let lost = |error: &_| say::warning(format_args!("the passing run is lost: {error:#}"));
+            Some(written.inspect_err(lost).ok()?.0)
+        });
+        if let (None, Some(folder)) = (&pass, &self.0) {
+            // One from an earlier hunt would pass for this failure's.
+            let _ = fs::remove_file(folder.join("pass.trace"));
+        }
+        Ok((fail, pass))
+    }
+}
+
+fn write(run: Recording, program: &Path, to: Destination) -> Result<(PathBuf, Vec<String>)> {
+    let Recording {
+        mut trace, outcome, ..
+    } = run;
+    let mut summary = outcome.summary;
+    trace.save_as(to.draft())?;
+    summary
+        .warnings
+        .extend(sources::store(program, outcome.binaries, &mut trace)?);
+    trace.finish(summary.clone())?;
+    Ok((to.keep()?, summary.warnings))
+}
+
+/// A failure whose traces are written.
+pub struct Kept {
+    /// The trace of the run that failed.
+    pub fail: PathBuf,
+    /// That of the run most like it that passed.
+    pub pass: Option<PathBuf>,
+    pub(super) failure: Failure,
+    pub(super) ending: Ending,
+    pub(super) method: Method,
+    pub(super) seed: u64,
+    pub(super) preemptions: Option<usize>,
+    pub(super) delay: Duration,
+    pub(super) is_hurried: bool,
+    /// The stdout and stderr of the run that failed, and of the one that passed.
+    pub(super) outputs: [[Vec<u8>; 2]; 2],
+}
+
+impl Hunt {
+    /// Writes the traces of the failure, if there is one. `name` is for the store.
+    pub fn keep(&mut self, shelf: &Shelf, name: &str) -> Result<Option<Kept>> {
+        let Some((catch, find)) = self
+            .find
+            .as_mut()
+            .and_then(|it| Some((it.catch.take()?, it)))
+        else {
+            return Ok(None);
+        };
+        let Catch {
+            failure,
+            method,
+            mut fail,
+            mut pass,
+            preemptions,
+            delay,
+            is_hurried,
+            ..
+        } = *catch;
+        let output = |run: &mut Recording| [&mut run.stdout, &mut run.stderr].map(std::mem::take);
+        let outputs = [
+            output(&mut fail),
+            pass.as_mut().map(output).unwrap_or_default(),
+        ];
+        let (ending, seed) = (fail.ending(), find.seed);
+        let lost = || format!("a run has failed with --seed {seed}, but its trace cannot be kept");
+        let (fail, pass) = shelf
+            .keep(name, &find.program, fail, pass)
+            .with_context(lost)?;
+        Ok(Some(Kept {
+            fail,
+            pass,
+            failure,
+            ending,
+            method,
+            seed,
+            preemptions,
+            delay,
+            is_hurried,
+            outputs,
+        }))
+    }
+}

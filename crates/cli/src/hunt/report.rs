@@ -1,0 +1,289 @@
+//! What a hunt has found, in words and in JSON.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use reprise_hunt::{Failure, Line, Method};
+use serde_json::{Value, json};
+
+use super::{Hunt, Kept};
+use crate::record::hang;
+use crate::say::{self, BAD, BOLD, DIM};
+use crate::{store, words};
+
+const MOST_LINES: usize = 12;
+
+/// `412 runs, 206 a second, 390 distinct schedules`
+pub fn tally(runs: u64, schedules: u64, time: Duration) -> String {
+    let rate = runs as f64 / time.as_secs_f64();
+    let digits = usize::from(rate < 10.0);
+    let text = format!(
+        "{}, {rate:.digits$} a second",
+        words::count(runs as usize, "run")
+    );
+    match schedules as usize {
+        0 => text,
+        count => format!("{text}, {}", words::count(count, "distinct schedule")),
+    }
+}
+
+fn line(line: &Line) -> String {
+    format!("{}:{}", words::path(&line.file), line.number)
+}
+
+fn handle(trace: &Path) -> String {
+    words::quoted(store::handle(trace))
+}
+
+impl Hunt {
+    /// Each pair of a line that writes and one that reads, with whether any job has covered it.
+    fn pairs(&self) -> BTreeMap<(&Line, &Line), bool> {
+        let mut pairs = BTreeMap::new();
+        for pair in &self.coverage {
+            *pairs.entry((&pair.write, &pair.read)).or_default() |= pair.is_covered;
+        }
+        pairs
+    }
+
+    /// The most preemptions up to which every schedule has been run.
+    fn bound(&self) -> Option<u32> {
+        let open = self.frontiers.iter().filter(|it| !it.is_complete);
+        let highest = || self.frontiers.iter().map(|it| it.bound).max();
+        open.map(|it| it.bound).min().or_else(highest).flatten()
+    }
+
+    /// The one object of `--json`.
+    pub fn to_json(&self, kept: Option<&Kept>) -> Value {
+        let place = |at: &Line| json!({ "file": at.file.to_string_lossy(), "line": at.number });
+        let pair = |((write, read), covered)| json!({ "write": place(write), "read": place(read), "covered": covered });
+        let path = |path: &Path| {
+            std::path::absolute(path)
+                .unwrap_or(path.into())
+                .to_string_lossy()
+                .into_owned()
+        };
+        let searched = self
+            .frontiers
+            .iter()
+            .map(|it| it.schedules)
+            .reduce(|a, b| a + b);
+        let mut object = json!({
+            "failed": kept.is_some(),
+            "runs": self.runs,
+            "exhausted": self.is_exhausted,
+            "interrupted": self.signal.is_some(),
+            "seed": kept.map_or(self.seed, |kept| kept.seed),
+            "seconds": self.time.as_secs_f64(),
+            "schedules": searched.unwrap_or(self.schedules),
+            "bound": self.bound(),
+            "leftovers": self.leftovers.iter().map(|it| path(it)).collect::<Vec<_>>(),
+        });
+        if self.method == Method::Feedback {
+            object["coverage"] = self.pairs().into_iter().map(pair).collect();
+        }
+        if let Some(kept) = kept {
+            object["kind"] = kept.failure.name().into();
+            object["fail"] = path(&kept.fail).into();
+            object["pass"] = kept.pass.as_deref().map(path).into();
+            object["strategy"] = kept.method.name().into();
+            object["preemptions"] = kept.preemptions.into();
+            object["delay"] = kept.delay.as_secs_f64().into();
+        }
+        object
+    }
+
+    /// Says all that there is to say, on stderr.
+    pub fn tell(&self, kept: Option<&Kept>) {
+        if self.method == Method::Feedback {
+            self.tell_coverage();
+        }
+        self.warn();
+        match kept {
+            Some(kept) => kept.tell(self.runs),
+            None => self.tell_nothing_found(),
+        }
+    }
+
+    /// Says what makes the result doubtful.
+    pub fn warn(&self) {
+        if !self.leftovers.is_empty() {
+            let files = self
+                .leftovers
+                .iter()
+                .take(MOST_LINES)
+                .map(|it| format!("\n  {}", words::path(it)));
+            say::warning(format_args!(
+                "the runs depend on each other: one has written what a later one has read{}\n\
+                 help: have the program start from a fresh temporary folder",
+                files.collect::<String>()
+            ));
+        }
+        if self.had_to_wait {
+            say::warning(
+                "a run failed only when its waits were skipped, so later runs waited in real time",
+            );
+        }
+    }
+
+    fn tell_coverage(&self) {
+        let pairs = self.pairs();
+        let covered = pairs.values().filter(|&&is_covered| is_covered).count();
+        say::status(format_args!(
+            "covered {covered} of {} of a write and a read by another thread",
+            words::count(pairs.len(), "pair")
+        ));
+        for ((write, read), is_covered) in pairs {
+            let verb = if is_covered { "seen by" } else { "not seen by" };
+            say::details(format_args!(
+                "  write at {}  {verb:>11}  read at {}",
+                line(write),
+                line(read)
+            ));
+        }
+    }
+
+    fn tell_nothing_found(&self) {
+        let how = if self.signal.is_some() {
+            "interrupted; "
+        } else {
+            ""
+        };
+        let time = words::duration(self.time);
+        if self.runs == 0 {
+            let help = if self.signal.is_some() {
+                ""
+            } else {
+                "\nhelp: raise --time, or set --timeout if the program hangs"
+            };
+            return say::warning(format_args!("{how}no run came to its end in {time}{help}"));
+        }
+        let tally = tally(self.runs, self.schedules, self.time);
+        say::status(format_args!(
+            "{how}no failure in {time} with --seed {}: {tally}",
+            self.seed
+        ));
+        let Some(bound) = self.bound() else {
+            return;
+        };
+        let any = |test: fn(&reprise_hunt::Frontier) -> bool| self.frontiers.iter().any(test);
+        let state = if self.is_exhausted {
+            "the search is exhausted"
+        } else {
+            "so far"
+        };
+        let bound = words::count(bound as usize, "preemption");
+        let more = if any(|it| !it.is_complete) {
+            ""
+        } else {
+            ", and none has more"
+        };
+        say::details(format_args!(
+            "  {state}: every schedule with at most {bound} has passed{more}"
+        ));
+        if any(|it| it.is_sampled) {
+            say::details("  but only some rounds of its long loops were switch points");
+        }
+        if any(|it| it.is_unsteady) {
+            say::details(
+                "  but the program does not always do the same under the same schedule, so some were missed",
+            );
+        }
+    }
+}
+
+impl Kept {
+    fn tell(&self, run: u64) {
+        let how = match self.failure {
+            Failure::Output => "its output differs from the first run's".into(),
+            _ => words::ending(Some(self.ending)),
+        };
+        say::status(format_args!(
+            "run {run} {BAD}failed{BAD:#}, with --seed {}: {how}",
+            self.seed
+        ));
+        self.evidence()
+            .iter()
+            .for_each(|line| say::details(format_args!("  {line}")));
+        say::details("");
+        if self.delay > Duration::from_millis(2) {
+            let delay = words::duration(self.delay);
+            say::details(format_args!(
+                "  it takes a thread that is late by {delay}; --max-delay sets the most"
+            ));
+        }
+        if self.is_hurried {
+            say::details(
+                "  its clock jumped over long waits, and it was not run again without that",
+            );
+        }
+        let fail = handle(&self.fail);
+        let Some(pass) = self.pass.as_deref().map(handle) else {
+            say::details(format_args!(
+                "  kept {BOLD}{fail}{BOLD:#}; no run passed, so the program may always fail"
+            ));
+            return say::details(format_args!("  debug it with `reprise replay {fail}`"));
+        };
+        say::details(format_args!(
+            "  kept {BOLD}{fail}{BOLD:#} and the nearest passing run, {BOLD}{pass}{BOLD:#}\n  \
+             debug it with `reprise replay {fail}`, or compare them with `reprise diff {pass} {fail}`"
+        ));
+    }
+
+    /// What shows the failure best: where each thread waits, the panics, or the last of the output.
+    fn evidence(&self) -> Vec<String> {
+        let [failing, passing] = self.outputs.each_ref().map(|both| {
+            let lines = both
+                .iter()
+                .flat_map(|bytes| bytes.split(|&byte| byte == b'\n'));
+            Vec::from_iter(lines.map(|line| words::clipped(&String::from_utf8_lossy(line), 400)))
+        });
+        match self.failure {
+            Failure::Deadlock | Failure::Timeout => {
+                let report =
+                    hang::report(&self.fail).unwrap_or_else(|error| vec![format!("{error:#}")]);
+                report
+                    .iter()
+                    .flat_map(|it| it.lines())
+                    .map(String::from)
+                    .collect()
+            }
+            Failure::Output => {
+                let same = failing
+                    .iter()
+                    .zip(&passing)
+                    .take_while(|(a, b)| a == b)
+                    .count();
+                let at = |lines: &[String]| lines.get(same).cloned().unwrap_or_default();
+                vec![
+                    format!("{DIM}first:{DIM:#} {}", at(&passing)),
+                    format!("{DIM}  now:{DIM:#} {}", at(&failing)),
+                ]
+            }
+            _ => {
+                let is_noise = |line: &String| {
+                    line.is_empty()
+                        || ["note: run with", "stack backtrace:"]
+                            .iter()
+                            .any(|it| line.starts_with(it))
+                };
+                let panic = failing
+                    .iter()
+                    .position(|line| line.contains(" panicked at "));
+                let lines = match panic {
+                    Some(first) => {
+                        Vec::from_iter(failing[first..].iter().take_while(|it| !is_noise(it)))
+                    }
+                    None => failing.iter().filter(|line| !is_noise(line)).collect(),
+                };
+                let skip = lines.len().saturating_sub(MOST_LINES) * usize::from(panic.is_none());
+                lines
+                    .into_iter()
+                    .skip(skip)
+                    .take(MOST_LINES)
+                    .cloned()
+                    .collect()
+            }
+        }
+    }
+}

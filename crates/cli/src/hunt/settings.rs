@@ -1,0 +1,91 @@
+//! The options that say how to hunt, and for how long.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::value_parser;
+use reprise_hunt::{Method, Options, Shard};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::record::seconds;
+
+#[derive(Clone, clap::Args)]
+pub struct Settings {
+    /// Give up after this many runs
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub runs: Option<u64>,
+    /// Give up after this many seconds [default: 60, unless --runs is given]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    pub time: Option<Duration>,
+    /// Make this many runs at once, each job with a TMPDIR of its own [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
+    pub jobs: Option<u32>,
+    /// How to choose schedules [default: auto]
+    #[arg(long, value_name = "S", value_parser = methods())]
+    pub strategy: Option<Method>,
+    /// The most preemptions in one run of `bounded` or `pct`, and delays in one of `delay`
+    #[arg(long, value_name = "N")]
+    pub preemptions: Option<u32>,
+    /// Where every choice comes from [default: a random one; 0 for `bounded`]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Make part K of a hunt in N parts; K may count from 0 or from 1
+    #[arg(long, value_name = "K/N", value_parser = shard)]
+    pub shard: Option<Shard>,
+    /// Count a run that takes longer than this as a failure
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// The most time that may pass in one run while a thread is held back [default: 0.75]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    pub max_delay: Option<Duration>,
+    /// Count a run whose output differs from the first run's as a failure
+    #[arg(long)]
+    pub same_output: bool,
+}
+
+fn methods() -> impl TypedValueParser<Value = Method> {
+    let all = || Method::ALL.iter().copied();
+    PossibleValuesParser::new(all().map(Method::name))
+        .map(move |name| all().find(|it| it.name() == name).unwrap_or_default())
+}
+
+fn shard(text: &str) -> Result<Shard, &'static str> {
+    let parse = |(index, count): (&str, &str)| Shard::new(index.parse().ok()?, count.parse().ok()?);
+    let shard = text.split_once('/').and_then(parse);
+    shard.ok_or("expected a part and the number of parts, such as 2/8")
+}
+
+impl Settings {
+    /// How long to hunt for.
+    pub(super) fn time(&self) -> Option<Duration> {
+        const MINUTE: Duration = Duration::from_secs(60);
+        self.time.or(self.runs.is_none().then_some(MINUTE))
+    }
+
+    pub(super) fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.method = self.strategy.unwrap_or_default();
+        // The shards of a search must agree on the tree.
+        let draws = options.method != Method::Bounded;
+        let drawn = draws.then(|| fastrand::u32(..).into());
+        options.seed = self.seed.or(drawn).unwrap_or(0);
+        options.shard = self.shard.unwrap_or(options.shard);
+        options.max_delay = self.max_delay.unwrap_or(options.max_delay);
+        (options.preemptions, options.timeout) = (self.preemptions, self.timeout);
+        options.same_output = self.same_output;
+        options
+    }
+}
+
+/// Has Ctrl-C and its like set `stop`. The result then holds the signal's number.
+pub fn stop_on_signals(stop: &Arc<AtomicBool>) -> io::Result<Arc<AtomicUsize>> {
+    let number = Arc::new(AtomicUsize::new(0));
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register_usize(signal, number.clone(), signal as usize)?;
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    Ok(number)
+}

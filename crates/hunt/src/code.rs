@@ -1,0 +1,154 @@
+//! The program's code, as far as a hunt needs it: telling sites apart, and saying what each is.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use reprise_abi::{Address, Gpr, Memory, PAGE_SIZE, Registers, ThreadId};
+use reprise_debuginfo::{Module, Place, Program};
+use reprise_recorder::directed::Take;
+use rustc_hash::FxHashMap;
+
+use crate::step::{SiteId, mix};
+
+/// The standard library calls each thread's own code through this, and never inlines it.
+pub const THREAD_START: &str = "__rust_begin_short_backtrace";
+/// How many callers tell a site from another.
+const DEPTH: usize = 24;
+
+/// The modules of one address space.
+pub struct Code {
+    program: Program,
+    /// Where threads begin their own code, in order.
+    pub starts: Vec<Address>,
+    frame_rules: RefCell<FxHashMap<Address, Option<(Gpr, i64)>>>,
+}
+
+/// All the code that the runs have mapped. Each file is parsed once.
+#[derive(Default)]
+pub struct Library {
+    modules: FxHashMap<PathBuf, Option<Rc<Module>>>,
+    spaces: FxHashMap<Vec<(PathBuf, Address)>, Rc<Code>>,
+}
+
+impl Library {
+    /// Where threads begin their own code.
+    pub fn starts(&self) -> impl Iterator<Item = Address> {
+        self.spaces
+            .values()
+            .flat_map(|code| code.starts.iter().copied())
+    }
+
+    /// The code of a thread's process.
+    pub fn code(&mut self, take: &mut Take<'_>, id: ThreadId) -> Rc<Code> {
+        let mapped = take.modules(id).iter();
+        let files: Vec<_> = mapped
+            .filter_map(|at| Some((take.binary(at.file)?, *at)))
+            .collect();
+        let key = files
+            .iter()
+            .map(|((path, _), at)| (path.clone(), at.range.start));
+        let code = self.spaces.entry(key.collect()).or_insert_with(|| {
+            let images = files.into_iter().filter_map(|((path, bytes), at)| {
+                let parse = |path: &PathBuf| Module::parse(path, bytes).ok().map(Rc::new);
+                let module = self.modules.entry(path).or_insert_with_key(parse).clone()?;
+                let bias = module.code_bias(at.range.start, at.offset)?;
+                Some((module, bias))
+            });
+            let program = Program::new(images.collect());
+            let starts = program.symbols(|name| name.contains(THREAD_START));
+            take.add_points(&starts);
+            Rc::new(Code {
+                program,
+                starts,
+                frame_rules: RefCell::default(),
+            })
+        });
+        code.clone()
+    }
+}
+
+/// The top of a stack, read as far as it is needed.
+struct Stack<'a> {
+    memory: &'a dyn Memory,
+    start: Address,
+    bytes: Vec<u8>,
+}
+
+impl Stack<'_> {
+    const REACH: u64 = 64 << 10;
+
+    fn word(&mut self, address: Address) -> Option<u64> {
+        let offset = Some(address - self.start).filter(|&offset| offset < Self::REACH)?;
+        let from = self.start + self.bytes.len() as u64;
+        if address + 8 > from {
+            let to = (address + 7).page_floor() + PAGE_SIZE;
+            self.bytes
+                .extend(self.memory.read_vec(from, to - from).ok()?);
+        }
+        Some(u64::from_le_bytes(
+            *self.bytes[offset as usize..].first_chunk()?,
+        ))
+    }
+}
+
+impl Code {
+    fn frame_rule(&self, pc: Address) -> Option<(Gpr, i64)> {
+        let mut rules = self.frame_rules.borrow_mut();
+        *rules.entry(pc).or_insert_with(|| self.program.cfa_rule(pc))
+    }
+
+    /// The site that a thread stands at, and a hash of its registers and its nearest frames.
+    ///
+    /// It is asked at every switch point, so it follows only what finds return addresses in nearly
+    /// all code: a fixed distance from `rsp`, or a chain of saved `rbp`.
+    pub fn locate(&self, registers: &Registers, memory: &dyn Memory) -> (SiteId, u64) {
+        let (mut pc, mut sp, mut base) = (registers.pc, registers.sp(), registers[Gpr::Rbp]);
+        let mut stack = Stack {
+            memory,
+            start: sp,
+            bytes: Vec::new(),
+        };
+        let mut site = mix(pc);
+        for _ in 0..DEPTH {
+            let (frame, saves_base) = match self.frame_rule(pc) {
+                Some((Gpr::Rsp, offset)) => (sp.offset(offset), false),
+                Some((Gpr::Rbp, offset)) => (Address(base).offset(offset), true),
+                _ => break,
+            };
+            let caller = stack.word(frame - 8).filter(|_| frame > sp);
+            let caller = caller.map(|to| Address(to) - 1);
+            let Some(caller) = caller.filter(|&pc| self.frame_rule(pc).is_some()) else {
+                break;
+            };
+            if saves_base {
+                base = stack.word(frame - 16).unwrap_or(0);
+            }
+            (pc, sp, site) = (caller, frame, mix((site, caller)));
+        }
+        let frames = &stack.bytes[..stack.bytes.len().min((sp - stack.start) as usize)];
+        (SiteId(site), mix((registers.gprs, frames)))
+    }
+
+    /// Whether `pc` is in the C library or its loader.
+    pub fn is_libc(&self, pc: Address) -> bool {
+        let name = self
+            .program
+            .module_at(pc)
+            .and_then(|it| it.path().file_name());
+        let name = name.unwrap_or_default().to_string_lossy();
+        ["libc.so", "libc-", "libpthread", "ld-", "libgcc_s"]
+            .iter()
+            .any(|it| name.starts_with(it))
+    }
+
+    /// The calls that a thread is in, innermost first, each with whether it is the C library's.
+    pub fn calls<'a>(
+        &'a self,
+        registers: &'a Registers,
+        memory: &'a dyn Memory,
+    ) -> impl Iterator<Item = (Place, bool)> {
+        let frames = self.program.frames(registers, None, memory).take(4 * DEPTH);
+        frames.map(|frame| (frame.place, self.is_libc(frame.pc)))
+    }
+}

@@ -1,0 +1,232 @@
+//! Conducting one run: putting the possible steps to a chooser, and having them taken.
+//!
+//! Whatever is chosen, the run goes on: a thread that spins has to let the others run, as in fair
+//! stateless model checking (Musuvathi and Qadeer, PLDI 2008), but only once its patience is spent.
+
+mod halts;
+mod player;
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use reprise_abi::{Address, Moment, StreamId, ThreadId};
+use reprise_recorder::directed::Take;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::player::Player;
+use crate::code::{Code, Library};
+use crate::knowledge::Knowledge;
+use crate::leftovers::Leftovers;
+use crate::limits::Stopwatch;
+use crate::races::Races;
+use crate::step::{Actor, Choice, Kind, Object, Schedule, Step, Terms};
+
+type Result<T> = std::result::Result<T, reprise_recorder::Error>;
+
+/// Says which step is next.
+pub trait Chooser {
+    /// The index of one of the offers.
+    fn choose(&mut self, choice: Choice<'_>) -> usize;
+}
+
+/// What outlasts a run.
+#[derive(Default)]
+pub struct Lore {
+    pub library: Library,
+    pub knowledge: Knowledge,
+    pub leftovers: Leftovers,
+}
+
+impl Lore {
+    /// The switch points besides locked instructions.
+    pub fn points(&self) -> impl Iterator<Item = Address> {
+        (self.knowledge.racy.iter().copied()).chain(self.library.starts())
+    }
+}
+
+/// What happened in a run.
+#[derive(Default)]
+pub struct Course {
+    pub schedule: Schedule,
+    /// Each step of the schedule: who took it, when, and on what.
+    pub details: Vec<(ThreadId, Moment, Step)>,
+    /// How much time was let pass while a thread could run.
+    pub delay: Duration,
+    /// Whether the program's clock was put ahead.
+    pub is_hurried: bool,
+    /// Whether some visits to a site were not switch points.
+    pub is_sampled: bool,
+    /// How much the search for races had to do.
+    pub survey_work: u64,
+}
+
+pub struct Conductor<'a, 't> {
+    take: &'a mut Take<'t>,
+    lore: &'a mut Lore,
+    terms: Terms,
+    races: Option<Races>,
+    codes: FxHashMap<(StreamId, usize), Rc<Code>>,
+    /// By the number of the thread, from 1.
+    players: Vec<Player>,
+    /// The thread that took the last step, and the ticks that it has had in a row.
+    current: ThreadId,
+    turn_ticks: u64,
+    /// The objects that the runtime has used.
+    runtimes: FxHashSet<Object>,
+    course: Course,
+}
+
+impl<'a, 't> Conductor<'a, 't> {
+    pub fn new(take: &'a mut Take<'t>, lore: &'a mut Lore, terms: Terms, surveys: bool) -> Self {
+        Self {
+            races: surveys.then(|| Races::new(&lore.knowledge.racy)),
+            take,
+            lore,
+            terms,
+            codes: FxHashMap::default(),
+            players: vec![Player::new(Actor::MAIN)],
+            current: ThreadId(1),
+            turn_ticks: 0,
+            runtimes: FxHashSet::default(),
+            course: Course::default(),
+        }
+    }
+
+    fn player(&mut self, id: ThreadId) -> &mut Player {
+        &mut self.players[id.0 as usize - 1]
+    }
+
+    /// Conducts the run to its end, or until it must be cut short.
+    pub fn conduct(
+        mut self,
+        chooser: &mut dyn Chooser,
+        watch: &mut Stopwatch<'_>,
+    ) -> Result<Course> {
+        let mut ready = Vec::new();
+        while watch.cut().is_none() && self.take.settle()? {
+            ready.clear();
+            ready.extend(self.take.ready());
+            ready.sort_unstable();
+            match ready.iter().find(|&&id| self.player(id).next.is_none()) {
+                Some(&id) => self.lead(id)?,
+                None if ready.is_empty() => self.idle(watch)?,
+                None => self.decide(&ready, chooser, watch)?,
+            }
+        }
+        Ok(self.close())
+    }
+
+    /// With no thread ready, time goes on to the next timer.
+    fn idle(&mut self, watch: &mut Stopwatch<'_>) -> Result<()> {
+        let Some((_, span)) = self.take.sleepers().next() else {
+            self.take.idle();
+            return Ok(());
+        };
+        let before = self.take.skipped();
+        self.take.let_pass(span, Instant::now())?;
+        watch.count(self.take.skipped() - before);
+        Ok(())
+    }
+
+    /// Lets time pass though threads are ready, as if they were slow.
+    fn delay(&mut self, span: Duration, watch: &mut Stopwatch<'_>) -> Result<()> {
+        let since = Instant::now();
+        while !self.take.let_pass(span, since)? && self.take.settle()? && !watch.is_stopped() {}
+        watch.discount(since.elapsed());
+        self.course.delay += span;
+        Ok(())
+    }
+
+    /// Puts a thread that spins, or has had a long turn, behind the others that are ready.
+    fn keep_fair(&mut self, ready: &[ThreadId]) {
+        let (id, is_long) = (self.current, self.turn_ticks > self.terms.longest_turn);
+        if std::mem::take(&mut self.player(id).spins) || is_long {
+            self.player(id).behind = ready.iter().copied().filter(|&it| it != id).collect();
+            self.turn_ticks = 0;
+        }
+        for &id in ready {
+            let behind = &mut self.player(id).behind;
+            behind.retain(|other| ready.binary_search(other).is_ok());
+        }
+    }
+
+    fn decide(
+        &mut self,
+        ready: &[ThreadId],
+        chooser: &mut dyn Chooser,
+        watch: &mut Stopwatch<'_>,
+    ) -> Result<()> {
+        self.keep_fair(ready);
+        let (mut threads, mut offers) = (Vec::new(), Vec::new());
+        for &id in ready {
+            let player = self.player(id);
+            if let Some(step) = player.next.filter(|_| player.behind.is_empty()) {
+                threads.push((id, Duration::ZERO));
+                offers.push(step);
+            }
+        }
+        let current = threads.iter().position(|&(id, _)| id == self.current);
+        let allowance = self.terms.allowance.saturating_sub(self.course.delay);
+        for (id, span) in self
+            .take
+            .sleepers()
+            .take_while(|&(_, span)| span <= allowance)
+        {
+            threads.push((id, span));
+            offers.push(self.player(id).wake());
+        }
+        let offers = &offers[..];
+        let index = chooser.choose(Choice { offers, current });
+        let ((id, span), step) = (threads[index], offers[index]);
+        let passed_over = current.filter(|&current| current != index);
+        let schedule = &mut self.course.schedule;
+        schedule
+            .preemptions
+            .extend(passed_over.map(|it| offers[it].point));
+        schedule.order.push(step.point);
+        if std::mem::replace(&mut self.current, id) != id {
+            self.turn_ticks = 0;
+        }
+        for &other in ready {
+            self.player(other).behind.retain(|&ahead| ahead != id);
+        }
+        self.course.details.push((id, self.take.moment(id), step));
+        if step.kind == Kind::Wake {
+            return self.delay(span, watch);
+        }
+        if let Some((_, span)) = self
+            .terms
+            .stall
+            .take_if(|(site, _)| *site == step.point.site)
+        {
+            self.delay(span, watch)?;
+        }
+        self.player(id).proceed();
+        // It may have been killed during the stall.
+        let is_ready = self.take.ready().any(|ready| ready == id);
+        if is_ready { self.lead(id) } else { Ok(()) }
+    }
+
+    fn close(mut self) -> Course {
+        let untaken = self.players.iter().filter_map(|player| player.next);
+        self.course.schedule.untaken = untaken.map(|step| step.point).collect();
+        self.course.is_hurried = !self.take.skipped().is_zero();
+        let knowledge = &mut self.lore.knowledge;
+        if let Some(races) = self.races {
+            self.course.survey_work = races.work();
+            let mut found = races.found();
+            // A race inside the allocator, or `memcpy`'s side of one, is not worth its stops.
+            found.retain(|&pc| !self.codes.values().any(|code| code.is_libc(pc)));
+            knowledge.racy.extend(found);
+        }
+        let steps = self.course.details.iter().map(|&(.., step)| step);
+        knowledge.absorb(steps.collect(), &self.runtimes);
+        let ticks = self.take.ticks();
+        knowledge.least_ticks = Some(
+            knowledge
+                .least_ticks
+                .map_or(ticks, |least| least.min(ticks)),
+        );
+        self.course
+    }
+}

@@ -1,0 +1,180 @@
+//! One thread of a run: where it has been, and whether it is getting anywhere.
+
+use reprise_abi::{Registers, ThreadId};
+use rustc_hash::FxHashMap;
+
+use crate::step::{Actor, Kind, Object, Point, SiteId, Step, Terms, mix};
+
+/// A slice that ends as the last one did is worth this many rounds of a spin-wait.
+const SLICE_ROUNDS: u32 = 25;
+
+#[derive(Default)]
+struct Visits {
+    count: u32,
+    /// The hash of the thread's state at the last one.
+    state: u64,
+    object: Option<Object>,
+    /// [`Player::changes`] at the last one.
+    changes: u64,
+    /// [`Player::visits`] had this many sites at the last one.
+    explored: usize,
+    /// How many in a row have been in vain.
+    vain: u32,
+}
+
+pub struct Player {
+    pub actor: Actor,
+    pub children: u32,
+    /// The step that it stands before, if it has halted there.
+    pub next: Option<Step>,
+    /// The two steps that it took last, the latest first.
+    recent: [Option<Step>; 2],
+    /// How many halts it has been led past since its last step.
+    pub unseen: u32,
+    /// It spins, and takes no step until each of these threads has taken one or cannot.
+    pub behind: Vec<ThreadId>,
+    /// Whether its next step would be one more round of a spin-wait.
+    pub spins: bool,
+    /// Its registers at a load that it repeats without a halt.
+    pub polls_at: Option<Registers>,
+    visits: FxHashMap<SiteId, Visits>,
+    /// How many of its steps may have changed something.
+    changes: u64,
+}
+
+impl Player {
+    pub fn new(actor: Actor) -> Self {
+        Self {
+            actor,
+            children: 0,
+            next: None,
+            recent: [None; 2],
+            unseen: 0,
+            behind: Vec::new(),
+            spins: false,
+            polls_at: None,
+            visits: FxHashMap::default(),
+            changes: 0,
+        }
+    }
+
+    /// Takes note that it has come to a site, in a state with this hash.
+    ///
+    /// A visit is in vain if the thread has been nowhere new since the last one, and has yielded, or
+    /// only read the same memory, or come back to the very same state.
+    pub fn arrive(
+        &mut self,
+        site: SiteId,
+        kind: Kind,
+        object: Option<Object>,
+        state: u64,
+        terms: &Terms,
+    ) {
+        let explored = self.visits.len();
+        let visits = self.visits.entry(site).or_default();
+        let only_reads =
+            kind == Kind::Read && (visits.object, visits.changes) == (object, self.changes);
+        let is_vain = visits.count > 0
+            && visits.explored >= explored
+            && (kind == Kind::Yield || only_reads || visits.state == state);
+        let rounds = if kind == Kind::Slice { SLICE_ROUNDS } else { 1 };
+        *visits = Visits {
+            count: visits.count + 1,
+            state,
+            object,
+            changes: self.changes,
+            explored: explored + usize::from(visits.count == 0),
+            vain: if is_vain { visits.vain + rounds } else { 0 },
+        };
+        self.spins = visits.vain > terms.patience;
+        self.changes += u64::from(kind.writes() || kind == Kind::Call);
+        let point = Point {
+            actor: self.actor,
+            site,
+            visit: visits.count,
+        };
+        self.next = Some(Step {
+            point,
+            kind,
+            object,
+        });
+    }
+
+    /// Whether its next step is the load that its last two began with. A switch before the second
+    /// load can show it two values. One before any later load shows it nothing new.
+    pub fn is_polling(&self) -> bool {
+        let load = |step: Option<Step>| {
+            step.filter(|it| it.kind == Kind::Read)
+                .map(|it| (it.point.site, it.object))
+        };
+        load(self.next).is_some_and(|next| self.recent.map(load) == [Some(next); 2])
+    }
+
+    /// Takes note that it takes its next step.
+    pub fn proceed(&mut self) {
+        (self.recent, self.unseen) = ([self.next.take(), self.last()], 0);
+    }
+
+    /// The step that it took last.
+    pub fn last(&self) -> Option<Step> {
+        self.recent[0]
+    }
+
+    /// How often it may pass the site of its next step without a halt. That grows by a tenth or so
+    /// with each halt, so a million visits take a few hundred.
+    pub fn stride(&self, terms: &Terms) -> Option<u32> {
+        let point = self.next.filter(|_| !self.spins)?.point;
+        let over = point.visit.checked_sub(terms.visits_in_full)?;
+        let most = 1.1_f64.powi(over.min(200) as i32 + 8) as u64;
+        Some((mix((point, terms.entropy)) % most) as u32)
+    }
+
+    /// The step by which its wait would end early.
+    pub fn wake(&self) -> Step {
+        let last = self.last().map(|step| step.point);
+        let point = Point {
+            actor: self.actor,
+            site: SiteId(mix(last.map(|point| point.site))),
+            visit: last.map_or(1, |point| point.visit),
+        };
+        Step {
+            point,
+            kind: Kind::Wake,
+            object: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use reprise_abi::{Address, StreamId};
+
+    use super::*;
+
+    /// Whether a thread is found to spin in 200 rounds of a loop with these steps.
+    fn spins(body: &[Kind], state: impl Fn(u64) -> u64) -> bool {
+        let (mut player, object) = (Player::new(Actor::MAIN), Object(StreamId(1), Address(8)));
+        (0..200).any(|round| {
+            (0..).zip(body).any(|(site, &kind)| {
+                player.arrive(
+                    SiteId(site),
+                    kind,
+                    Some(object),
+                    state(round),
+                    &Terms::plain(0),
+                );
+                player.spins
+            })
+        })
+    }
+
+    #[test]
+    fn waiting_is_told_from_working() {
+        let counting = |round| round;
+        assert!(spins(&[Kind::Read], counting));
+        assert!(spins(&[Kind::Update, Kind::Yield], counting));
+        assert!(spins(&[Kind::Update, Kind::Update], |_| 7));
+        assert!(!spins(&[Kind::Update, Kind::Update], counting));
+        assert!(!spins(&[Kind::Read, Kind::Write], counting));
+    }
+}

@@ -1,0 +1,100 @@
+//! Running a schedule again, as it was or with changes. A change may take the program where the
+//! schedule has never been, so it is a guide and not a script.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::conduct::Chooser;
+use crate::step::{Actor, Choice, Kind, Point, Schedule, Step};
+
+const LAST: usize = usize::MAX;
+
+/// Takes the step that came first in the schedule.
+pub struct Follow {
+    ranks: FxHashMap<Point, usize>,
+    /// A step that is not in the schedule ranks with its thread's last one that is.
+    reached: FxHashMap<Actor, usize>,
+    /// The only places at which to preempt. With `None`, the order alone decides.
+    preemptions: Option<FxHashSet<Point>>,
+    /// A step to pass over, the first time that there is another.
+    shunned: Option<Point>,
+}
+
+impl Follow {
+    /// Keeps to an order. The `untaken` steps come after all others.
+    pub fn order(order: impl IntoIterator<Item = Point>, untaken: &[Point]) -> Self {
+        let mut ranks = FxHashMap::default();
+        for (point, rank) in order
+            .into_iter()
+            .zip(0..)
+            .chain(untaken.iter().map(|&it| (it, LAST)))
+        {
+            ranks.entry(point).or_insert(rank);
+        }
+        Self {
+            ranks,
+            reached: FxHashMap::default(),
+            preemptions: None,
+            shunned: None,
+        }
+    }
+
+    /// Keeps to a schedule, but lets a thread run on wherever `preemptions` does not say otherwise.
+    pub fn preempting(schedule: &Schedule, preemptions: &[Point]) -> Self {
+        Self {
+            preemptions: Some(preemptions.iter().copied().collect()),
+            ..Self::order(schedule.order.iter().copied(), &schedule.untaken)
+        }
+    }
+
+    /// Keeps to a schedule exactly.
+    pub fn again(schedule: &Schedule) -> Self {
+        Self::preempting(schedule, &schedule.preemptions)
+    }
+
+    /// Lets another thread go first where the schedule takes this step.
+    pub fn shunning(self, point: Point) -> Self {
+        Self {
+            shunned: Some(point),
+            ..self
+        }
+    }
+
+    fn rank(&self, step: &Step) -> usize {
+        let reached = self
+            .reached
+            .get(&step.point.actor)
+            .filter(|_| step.kind != Kind::Wake);
+        *self.ranks.get(&step.point).or(reached).unwrap_or(&LAST)
+    }
+
+    fn first(&self, choice: Choice<'_>, but: Option<usize>) -> Option<usize> {
+        let others = (0..choice.offers.len()).filter(|&index| Some(index) != but);
+        others.min_by_key(|&index| {
+            (
+                self.rank(&choice.offers[index]),
+                Some(index) != choice.current,
+            )
+        })
+    }
+}
+
+impl Chooser for Follow {
+    fn choose(&mut self, choice: Choice<'_>) -> usize {
+        let point = |index: usize| choice.offers[index].point;
+        let mut index = match (&self.preemptions, choice.current) {
+            (Some(places), Some(current)) if !places.contains(&point(current)) => current,
+            (Some(_), Some(current)) => self.first(choice, Some(current)).unwrap_or(current),
+            _ => self.first(choice, None).unwrap_or(0),
+        };
+        if self
+            .shunned
+            .take_if(|shunned| *shunned == point(index))
+            .is_some()
+        {
+            index = self.first(choice, Some(index)).unwrap_or(index);
+        }
+        let step = &choice.offers[index];
+        self.reached.insert(step.point.actor, self.rank(step));
+        index
+    }
+}

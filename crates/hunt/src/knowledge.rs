@@ -1,0 +1,116 @@
+//! What the runs so far have shown of the program.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use reprise_abi::Address;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::role::Role;
+use crate::step::{Actor, Kind, Object, SiteId, Step};
+
+/// A line of source.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Line {
+    /// Its file.
+    pub file: Arc<Path>,
+    /// Its number, from 1.
+    pub number: u32,
+}
+
+pub struct Site {
+    pub role: Role,
+    pub kind: Kind,
+    /// The nearest line of the user's own, or else of a crate.
+    pub line: Option<Line>,
+    /// The threads that have taken a step here.
+    pub visitors: FxHashSet<Actor>,
+    /// The most steps that one thread has taken here in one run.
+    pub most_visits: u32,
+    /// Whether another thread has used the same memory in the same run, and one of them wrote.
+    is_contended: bool,
+    /// Whether it has touched memory that the runtime has not. If not, it is the runtime, inlined.
+    has_own_object: bool,
+}
+
+impl Site {
+    pub fn new(role: Role, kind: Kind, line: Option<Line>) -> Self {
+        Self {
+            role,
+            kind,
+            line,
+            visitors: FxHashSet::default(),
+            most_visits: 0,
+            is_contended: false,
+            has_own_object: !kind.reads() && !kind.writes(),
+        }
+    }
+
+    /// How likely it is that a switch here matters, from 0 to 1.
+    pub fn promise(&self) -> f64 {
+        let by_role = match self.role {
+            Role::Runtime => 0.02,
+            _ if !self.has_own_object => 0.05,
+            Role::Count => 0.1,
+            Role::Unlock => 0.2,
+            Role::Program => 1.0,
+        };
+        let by_kind = match self.kind {
+            Kind::Read | Kind::Write | Kind::Update if self.is_contended => 1.0,
+            Kind::Read | Kind::Write | Kind::Update | Kind::Slice => 0.05,
+            Kind::Call => 0.5,
+            Kind::Start | Kind::Yield | Kind::Wake => 0.2,
+        };
+        by_role * by_kind
+    }
+}
+
+#[derive(Default)]
+pub struct Knowledge {
+    pub sites: FxHashMap<SiteId, Site>,
+    /// The plain accesses that have been found to race.
+    pub racy: Vec<Address>,
+    /// The steps of the last run.
+    pub last_steps: Vec<Step>,
+    /// The fewest ticks that a whole run has taken.
+    pub least_ticks: Option<u64>,
+}
+
+/// The steps that touch each object, in order.
+pub fn by_object(steps: &[Step]) -> FxHashMap<Object, Vec<&Step>> {
+    let mut groups = FxHashMap::<_, Vec<_>>::default();
+    for (object, step) in steps.iter().filter_map(|step| Some((step.object?, step))) {
+        groups.entry(object).or_default().push(step);
+    }
+    groups
+}
+
+impl Knowledge {
+    /// [`Site::promise`], or zero for a site that is not known.
+    pub fn promise(&self, site: SiteId) -> f64 {
+        self.sites.get(&site).map_or(0.0, Site::promise)
+    }
+
+    /// Takes in a run, with the objects that the runtime used in it.
+    pub fn absorb(&mut self, steps: Vec<Step>, runtimes: &FxHashSet<Object>) {
+        for Step { point, .. } in &steps {
+            if let Some(site) = self.sites.get_mut(&point.site) {
+                site.visitors.insert(point.actor);
+                site.most_visits = site.most_visits.max(point.visit);
+            }
+        }
+        for (object, group) in by_object(&steps) {
+            let is_shared = group
+                .iter()
+                .any(|it| it.point.actor != group[0].point.actor);
+            let is_contended = is_shared && group.iter().any(|step| step.kind.writes());
+            for step in group {
+                if let Some(site) = self.sites.get_mut(&step.point.site) {
+                    site.is_contended |= is_contended;
+                    site.has_own_object |= !runtimes.contains(&object);
+                }
+            }
+        }
+        self.last_steps = steps;
+    }
+}

@@ -1,0 +1,128 @@
+//! What a hunt can be told.
+
+use std::time::Duration;
+
+/// A way to choose schedules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// All the others in turn.
+    #[default]
+    Auto,
+    /// Plain reruns.
+    Native,
+    /// A random walk, weighted by the work that each thread has left.
+    Random,
+    /// Random priorities that change at a few random steps.
+    Pct,
+    /// Every schedule, by rising number of preemptions.
+    Bounded,
+    /// Delays at one place at a time, and early timeouts.
+    Delay,
+    /// Toward writes that no read has seen yet.
+    Feedback,
+}
+
+impl Method {
+    /// All of them.
+    pub const ALL: &[Self] = &[
+        Self::Auto,
+        Self::Native,
+        Self::Random,
+        Self::Pct,
+        Self::Bounded,
+        Self::Delay,
+        Self::Feedback,
+    ];
+
+    /// Its name on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Native => "native",
+            Self::Random => "random",
+            Self::Pct => "pct",
+            Self::Bounded => "bounded",
+            Self::Delay => "delay",
+            Self::Feedback => "feedback",
+        }
+    }
+}
+
+/// One of several parts of a hunt, which need not know of each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    index: u64,
+    count: u64,
+}
+
+impl Shard {
+    /// The whole hunt.
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    /// Part `index` of `count`. Part `count` is part 0, so parts may be counted from 0 or from 1.
+    pub fn new(index: u32, count: u32) -> Option<Self> {
+        let (index, count) = (u64::from(index), u64::from(count));
+        (index <= count && count > 0).then(|| Self {
+            index: index % count,
+            count,
+        })
+    }
+
+    /// Part `index`, from 0, of `count` parts of this part.
+    #[must_use]
+    pub fn split(self, index: u32, count: u32) -> Self {
+        Self {
+            index: self.index + self.count * u64::from(index),
+            count: self.count * u64::from(count),
+        }
+    }
+
+    pub(crate) fn owns(self, hash: u64) -> bool {
+        hash % self.count == self.index
+    }
+}
+
+/// How to hunt.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// How schedules are chosen.
+    pub method: Method,
+    /// Where every choice comes from.
+    pub seed: u64,
+    /// The most preemptions in a run of `bounded` or `pct`, and the most delays in one of `delay`.
+    pub preemptions: Option<u32>,
+    /// The part of the hunt to make.
+    pub shard: Shard,
+    /// A run that takes longer has failed. Without it, one has that takes far longer than any before.
+    pub timeout: Option<Duration>,
+    /// The most time that may pass in one run while a thread is held back.
+    pub max_delay: Duration,
+    /// Whether a run has failed if its output differs from the first run's.
+    pub same_output: bool,
+}
+
+impl Options {
+    /// The seed of the whole hunt that draws the same lots as this part of one.
+    pub fn own_seed(&self) -> u64 {
+        /// So that hunts with neighbouring seeds share no shard.
+        const APART: u64 = 1_000_003;
+        self.seed.wrapping_add(self.shard.index.wrapping_mul(APART))
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            method: Method::default(),
+            seed: 0,
+            preemptions: None,
+            shard: Shard::WHOLE,
+            timeout: None,
+            // A test that allows a second or more means "never".
+            max_delay: Duration::from_millis(750),
+            same_output: false,
+        }
+    }
+}

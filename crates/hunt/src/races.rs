@@ -1,0 +1,216 @@
+//! Finds the plain loads and stores that threads share without other synchronisation.
+//!
+//! In safe Rust those are the atomic ones, which compile to a plain `mov`. Every other access is
+//! ordered by a locked instruction or by one of these, so a switch there could change nothing. This
+//! is the happens-before check of FastTrack (Flanagan and Freund, PLDI 2009), but an access that
+//! races is taken to synchronise from then on.
+
+use reprise_abi::{Address, StreamId, ThreadId};
+use reprise_recorder::directed::{Mode, Touch};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::step::Object;
+
+/// For each thread, by number, the time of its last access that is known to have happened.
+#[derive(Clone, Default)]
+struct Clock(Vec<u32>);
+
+impl Clock {
+    fn has_seen(&self, mark: Mark) -> bool {
+        self.0
+            .get(mark.thread)
+            .is_some_and(|&time| time >= mark.time)
+    }
+
+    fn raise(&mut self, thread: usize, time: u32) {
+        if self.0.len() <= thread {
+            self.0.resize(thread + 1, 0);
+        }
+        self.0[thread] = self.0[thread].max(time);
+    }
+
+    fn join(&mut self, other: &Self) {
+        for (thread, &time) in other.0.iter().enumerate().rev() {
+            self.raise(thread, time);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Mark {
+    thread: usize,
+    time: u32,
+    /// `None` for a locked instruction, which is a switch point anyway.
+    pc: Option<Address>,
+}
+
+#[derive(Default)]
+struct Cell {
+    write: Option<Mark>,
+    /// What that write has published, if it synchronises.
+    released: Option<Box<Clock>>,
+    /// The latest since then, by two different threads.
+    reads: [Option<Mark>; 2],
+}
+
+/// Looks at the accesses of one run, in order.
+pub struct Races {
+    /// The instructions that are known to race.
+    racy: FxHashSet<Address>,
+    found: Vec<Address>,
+    cells: FxHashMap<Object, Cell>,
+    clocks: Vec<Clock>,
+    /// What the threads that have ended have seen. A new one may get their stacks.
+    ended: Clock,
+    time: u32,
+    work: u64,
+}
+
+impl Races {
+    pub fn new(known: &[Address]) -> Self {
+        Self {
+            racy: known.iter().copied().collect(),
+            found: Vec::new(),
+            cells: FxHashMap::default(),
+            clocks: Vec::new(),
+            ended: Clock::default(),
+            time: 0,
+            work: 0,
+        }
+    }
+
+    /// The instructions that were not known to race.
+    pub fn found(self) -> Vec<Address> {
+        self.found
+    }
+
+    /// How much it has done so far, in accesses or their like.
+    pub fn work(&self) -> u64 {
+        self.work
+    }
+
+    fn clock(&mut self, thread: ThreadId) -> &mut Clock {
+        let thread = thread.0 as usize;
+        if self.clocks.len() <= thread {
+            self.clocks.resize(thread + 1, Clock::default());
+        }
+        let clock = &mut self.clocks[thread];
+        clock.raise(thread, self.time);
+        clock
+    }
+
+    pub fn spawn(&mut self, parent: ThreadId, child: ThreadId) {
+        let mut inherited = self.clock(parent).clone();
+        inherited.join(&self.ended);
+        *self.clock(child) = inherited;
+    }
+
+    pub fn exit(&mut self, thread: ThreadId) {
+        let last = std::mem::take(self.clock(thread));
+        self.ended.join(&last);
+    }
+
+    pub fn access(&mut self, id: ThreadId, stream: StreamId, touch: Touch) {
+        (self.time, self.work) = (self.time + 1, self.work + 1);
+        self.clock(id);
+        let (thread, is_locked) = (id.0 as usize, touch.mode == Mode::Locked);
+        let mark = Mark {
+            thread,
+            time: self.time,
+            pc: (!is_locked).then_some(touch.pc),
+        };
+        let cell = self.cells.entry(Object(stream, touch.address)).or_default();
+        let clock = &mut self.clocks[thread];
+
+        let reads = cell.reads.iter().filter(|_| touch.mode != Mode::Read);
+        for &earlier in reads.chain([&cell.write]).flatten() {
+            if !clock.has_seen(earlier) {
+                let both = [earlier.pc, mark.pc].into_iter().flatten();
+                self.found.extend(both.filter(|&pc| self.racy.insert(pc)));
+            }
+        }
+        if let Some(write) = cell.write.filter(|&write| !clock.has_seen(write)) {
+            clock.raise(write.thread, write.time);
+            cell.released
+                .iter()
+                .for_each(|released| clock.join(released));
+        }
+        if touch.mode == Mode::Read {
+            let is_again = cell.reads[0].is_some_and(|last| last.thread == thread);
+            cell.reads = [Some(mark), cell.reads[usize::from(is_again)]];
+            return;
+        }
+        let releases = is_locked || self.racy.contains(&touch.pc);
+        self.work += u64::from(releases) * clock.0.len() as u64 / 8;
+        *cell = Cell {
+            write: Some(mark),
+            released: releases.then(|| Box::new(clock.clone())),
+            reads: [None; 2],
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Mode::*;
+
+    use super::*;
+
+    const DATA: u64 = 1;
+    const FLAG: u64 = 2;
+
+    /// The indices of the accesses that race, when thread 1 has started threads 2 and 3.
+    fn racing(accesses: &[(u32, Mode, u64)]) -> Vec<u64> {
+        let mut races = Races::new(&[]);
+        races.spawn(ThreadId(1), ThreadId(2));
+        races.spawn(ThreadId(1), ThreadId(3));
+        for (index, &(thread, mode, address)) in (0..).zip(accesses) {
+            let (pc, address) = (Address(index), Address(address));
+            races.access(ThreadId(thread), StreamId(1), Touch { pc, address, mode });
+        }
+        races.found().into_iter().map(|pc| pc.0).collect()
+    }
+
+    #[test]
+    fn data_behind_a_lock_does_not_race() {
+        let guarded = |thread| {
+            [
+                (thread, Locked, FLAG),
+                (thread, Write, DATA),
+                (thread, Locked, FLAG),
+            ]
+        };
+        assert_eq!(racing(&[guarded(2), guarded(3)].concat()), []);
+    }
+
+    #[test]
+    fn a_flag_races_and_the_data_that_it_publishes_does_not() {
+        let accesses = [
+            (2, Write, DATA),
+            (2, Write, FLAG),
+            (3, Read, FLAG),
+            (3, Read, DATA),
+        ];
+        assert_eq!(racing(&accesses), [1, 2]);
+    }
+
+    #[test]
+    fn data_that_is_written_after_its_flag_races() {
+        let accesses = [
+            (2, Write, FLAG),
+            (2, Write, DATA),
+            (3, Read, FLAG),
+            (3, Read, DATA),
+        ];
+        assert_eq!(racing(&accesses), [0, 2, 1, 3]);
+    }
+
+    #[test]
+    fn a_read_races_with_a_later_write_behind_another_read() {
+        assert_eq!(racing(&[(2, Read, DATA), (3, Read, DATA)]), []);
+        assert_eq!(
+            racing(&[(2, Read, DATA), (3, Read, DATA), (3, Locked, DATA)]),
+            [0]
+        );
+    }
+}

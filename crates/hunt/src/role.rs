@@ -1,0 +1,155 @@
+//! Whose business a site is, judged by the names of the calls that lead to it.
+//!
+//! Starting a thread takes more locked instructions than most races do. Knowing them for what they
+//! are spends the runs on the program's own.
+
+use reprise_debuginfo::Place;
+
+use crate::code::THREAD_START;
+
+/// What a site is there for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The program's own synchronisation, or that of a crate that it uses.
+    Program,
+    /// Giving up a lock. A switch just before that mostly finds the others waiting for it.
+    Unlock,
+    /// Counting references.
+    Count,
+    /// The allocator, the test harness, or the starting and joining of threads.
+    Runtime,
+}
+
+fn has_any(name: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| name.contains(word))
+}
+
+fn is_in(name: &str, crates: &[&str]) -> bool {
+    let name = name.trim_start_matches(['<', '&']);
+    let (root, _) = name.split_once("::").unwrap_or_default();
+    crates.contains(&root)
+}
+
+fn is_thread_plumbing(name: &str, place: &Place) -> bool {
+    let modules = [
+        "std::thread::",
+        "std::sys::thread::",
+        "unix::thread::",
+        "stack_overflow",
+        "std::rt::",
+    ];
+    let services = ["park", "sleep", "yield", "is_finished", "::local::"];
+    // Without line tables, the code that `scope` calls may have been inlined into it.
+    let may_be_body = name.contains("scoped::scope") && place.line.is_none();
+    has_any(name, &modules) && !has_any(name, &services) && !may_be_body
+}
+
+/// `calls` are innermost first, each with whether it is the C library's. `call` is the name of the
+/// system call that the site makes, if any.
+pub fn judge(calls: &[(Place, bool)], call: Option<&str>) -> Role {
+    let name = |place: &Place| place.function.as_deref().unwrap_or_default().to_owned();
+    let inside = calls.iter().take_while(|(_, is_libc)| *is_libc).count();
+    let (libc, callers) = calls.split_at(inside);
+    let entry = libc.last().map(|(place, _)| name(place));
+    let locks = [
+        "mutex", "cond_", "rwlock", "barrier", "spin_", "once", "sem_",
+    ];
+    let is_private = |entry: &str| match call {
+        None | Some("futex") => !has_any(entry, &locks) && entry != "syscall",
+        Some(_) => has_any(
+            entry,
+            &["alloc", "free", "pthread_create", "pthread_getattr"],
+        ),
+    };
+    if entry.as_deref().is_some_and(is_private) {
+        return Role::Runtime;
+    }
+    let mut role = Role::Program;
+    for (place, _) in callers {
+        let name = name(place);
+        let is_std = is_in(&name, &["std", "core", "alloc"])
+            || place
+                .file
+                .as_ref()
+                .is_some_and(|file| file.starts_with("/rustc"));
+        if is_in(&name, &["test"]) && !place.is_user {
+            return Role::Runtime;
+        } else if !is_std || name.contains(THREAD_START) {
+            break;
+        } else if is_thread_plumbing(&name, place) || call == Some("futex") {
+            // The library's own waits are right, wherever a switch falls in them.
+            return Role::Runtime;
+        } else if name.contains("unlock") {
+            role = Role::Unlock;
+        } else if name.contains("alloc::sync::")
+            && has_any(&name, &["::clone", "::drop"])
+            && !name.contains("drop_slow")
+        {
+            role = Role::Count;
+        }
+    }
+    role
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn role(names: &[&str], call: Option<&str>) -> Role {
+        let place = |name: &&str| Place {
+            function: Some((*name).into()),
+            ..Place::default()
+        };
+        let calls: Vec<_> = names
+            .iter()
+            .map(|name| (place(name), !name.contains("::")))
+            .collect();
+        judge(&calls, call)
+    }
+
+    #[test]
+    fn the_nearest_callers_decide() {
+        const ADD: &str = "core::sync::atomic::atomic_add";
+        const SPAWN: &str = "std::thread::lifecycle::spawn_unchecked";
+        assert_eq!(role(&[ADD, "app::count", SPAWN], None), Role::Program);
+        assert_eq!(role(&[ADD, SPAWN, "app::main"], None), Role::Runtime);
+        assert_eq!(
+            role(&[ADD, "std::thread::Thread::unpark", "app::main"], None),
+            Role::Program
+        );
+        assert_eq!(
+            role(
+                &[ADD, "<alloc::sync::Arc<T> as Clone>::clone", "app::f"],
+                None
+            ),
+            Role::Count
+        );
+        assert_eq!(
+            role(&["_int_free", "free", "app::main"], None),
+            Role::Runtime
+        );
+        assert_eq!(
+            role(&["pthread_mutex_lock", "app::main"], None),
+            Role::Program
+        );
+    }
+
+    #[test]
+    fn only_a_futex_call_of_the_program_itself_counts() {
+        assert_eq!(
+            role(&["syscall", "app::wait"], Some("futex")),
+            Role::Program
+        );
+        assert_eq!(
+            role(
+                &["syscall", "std::sys::futex_wait", "app::f"],
+                Some("futex")
+            ),
+            Role::Runtime
+        );
+        assert_eq!(
+            role(&["write", "std::fs::write", "app::f"], Some("write")),
+            Role::Program
+        );
+    }
+}

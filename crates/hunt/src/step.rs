@@ -1,0 +1,133 @@
+//! What a schedule is made of, in terms that mean the same from one run to the next.
+
+use std::hash::{BuildHasher, Hash};
+use std::time::Duration;
+
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
+
+/// A well-mixed hash that is the same in every process.
+pub fn mix(value: impl Hash) -> u64 {
+    fastrand::Rng::with_seed(FxBuildHasher.hash_one(value)).u64(..)
+}
+
+/// A thread, named by its descent. Its number would depend on the schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Actor(pub u64);
+
+impl Actor {
+    pub const MAIN: Self = Self(0);
+
+    pub fn child(self, nth: u32) -> Self {
+        Self(mix((self, nth)))
+    }
+}
+
+/// An instruction, with the calls that led to it. All the atomics of a debug build share a few
+/// instructions, so the address alone would say little.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SiteId(pub u64);
+
+/// One visit of a thread to a site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Point {
+    pub actor: Actor,
+    pub site: SiteId,
+    /// From 1.
+    pub visit: u32,
+}
+
+/// What a step begins with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The thread's own code.
+    Start,
+    Read,
+    Write,
+    /// A locked instruction.
+    Update,
+    /// A system call.
+    Call,
+    Yield,
+    /// More of a long computation.
+    Slice,
+    /// The early end of a wait.
+    Wake,
+}
+
+impl Kind {
+    pub fn reads(self) -> bool {
+        matches!(self, Self::Read | Self::Update)
+    }
+
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Update)
+    }
+}
+
+/// A place in memory, in one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Object(pub reprise_abi::StreamId, pub reprise_abi::Address);
+
+/// What a thread does from one switch point to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub point: Point,
+    pub kind: Kind,
+    pub object: Option<Object>,
+}
+
+/// The steps that could be next. There is at least one.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice<'a> {
+    /// At most one for each thread: by age, and early wakes last.
+    pub offers: &'a [Step],
+    /// The offer of the thread that took the last step. To pass it over is a preemption.
+    pub current: Option<usize>,
+}
+
+/// All that shapes a run besides the choices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    /// The seed of the program's randomness, and so of its hash tables.
+    pub entropy: u64,
+    /// How much time may pass while a thread could run.
+    pub allowance: Duration,
+    /// Time passes the first time that any thread comes to this site.
+    pub stall: Option<(SiteId, Duration)>,
+    /// How often a thread may go round a spin-wait before the others get their turn.
+    pub patience: u32,
+    /// The most ticks that a thread may run for before they do.
+    pub longest_turn: u64,
+    /// After this many visits to a site, ever fewer of a thread's visits are switch points.
+    pub visits_in_full: u32,
+    /// Whether there are switch points inside the allocator and the code that starts threads.
+    pub splits_runtime: bool,
+}
+
+impl Terms {
+    /// Those under which a thread runs on for as long as is reasonable.
+    pub fn plain(entropy: u64) -> Self {
+        Self {
+            entropy,
+            // Any machine is late by this much now and then.
+            allowance: Duration::from_millis(2),
+            stall: None,
+            patience: 50,
+            longest_turn: 5_000_000,
+            visits_in_full: 64,
+            splits_runtime: false,
+        }
+    }
+}
+
+/// The course of one run, from which it can be run again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Schedule {
+    /// The steps that were taken.
+    pub order: Vec<Point>,
+    /// The steps that were still on offer at the end.
+    pub untaken: Vec<Point>,
+    /// Where a thread was preempted.
+    pub preemptions: Vec<Point>,
+}

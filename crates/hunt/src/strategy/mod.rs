@@ -1,0 +1,111 @@
+//! Ways to choose schedules. None of them knows of a process: each sees steps and picks one.
+
+mod auto;
+mod bounded;
+mod delay;
+mod feedback;
+mod native;
+mod pct;
+mod random;
+#[cfg(test)]
+mod tests;
+
+use fastrand::Rng;
+
+pub use self::bounded::Bounded;
+pub use self::feedback::Pair;
+use crate::conduct::{Chooser, Course};
+use crate::knowledge::Knowledge;
+use crate::step::{Choice, Step, Terms};
+use crate::{Method, Options};
+
+/// How the next run is to go.
+pub enum Plan {
+    /// As any recording does.
+    Free,
+    /// By the strategy's choices.
+    Directed(Terms),
+    /// There is nothing left to try.
+    Exhausted,
+}
+
+/// How far a systematic search has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frontier {
+    /// Every schedule with at most this many preemptions has been run.
+    pub bound: Option<u32>,
+    /// No schedule has more.
+    pub is_complete: bool,
+    /// How many schedules it has run, since it last found new switch points and began again.
+    pub schedules: u64,
+    /// Some visits to a site in a long loop were not switch points.
+    pub is_sampled: bool,
+    /// The program did not always do the same under the same choices, so some were missed.
+    pub is_unsteady: bool,
+}
+
+pub trait Strategy: Chooser {
+    /// Gets ready for the next run.
+    fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan;
+
+    /// Takes note of that run, once it is over.
+    fn learn(&mut self, _known: &Knowledge, _course: &Course) {}
+
+    /// The strategy that has planned that run.
+    fn method(&self) -> Method;
+
+    fn frontier(&self) -> Option<Frontier> {
+        None
+    }
+
+    /// The pairs of a write and a read that it knows of.
+    fn coverage(&self, _known: &Knowledge) -> Vec<Pair> {
+        Vec::new()
+    }
+}
+
+pub fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
+    match method {
+        Method::Auto => Box::new(auto::Auto::new(options)),
+        Method::Native => Box::new(native::Native),
+        Method::Random => Box::<random::Random>::default(),
+        Method::Pct => Box::new(pct::Pct::new(options.preemptions)),
+        Method::Bounded => Box::new(Bounded::new(options)),
+        Method::Delay => Box::new(delay::Delay::new(options)),
+        Method::Feedback => Box::<feedback::Feedback>::default(),
+    }
+}
+
+/// Terms for a run of a strategy that draws lots.
+fn draw_terms(known: &Knowledge, rng: &mut Rng) -> Terms {
+    let plain = Terms::plain(rng.u64(..));
+    let whole_run = known.least_ticks.filter(|_| rng.bool());
+    Terms {
+        // Thread pools yield a few dozen times before they sleep.
+        patience: [2, 8, plain.patience, plain.patience][rng.usize(..4)],
+        longest_turn: plain.longest_turn.max(2 * whole_run.unwrap_or(0)),
+        splits_runtime: !known.sites.is_empty() && rng.u8(..16) == 0,
+        ..plain
+    }
+}
+
+/// One of the items, each as likely as its weight says. `None` if none has any.
+fn draw<T>(items: impl IntoIterator<Item = (T, f64)>, rng: &mut Rng) -> Option<T> {
+    let (mut total, mut drawn) = (0.0, None);
+    for (item, weight) in items {
+        total += weight;
+        if rng.f64() * total < weight {
+            drawn = Some(item);
+        }
+    }
+    drawn
+}
+
+/// The index of the offer that ranks highest.
+fn highest<R: Ord>(choice: Choice<'_>, mut rank: impl FnMut(&Step) -> R) -> usize {
+    let offers = 0..choice.offers.len();
+    offers
+        .max_by_key(|&index| rank(&choice.offers[index]))
+        .unwrap_or(0)
+}

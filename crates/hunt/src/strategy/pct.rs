@@ -1,0 +1,78 @@
+//! Random priorities that change at a few random steps, after "A Randomized Scheduler with
+//! Probabilistic Guarantees of Finding Bugs" (Burckhardt, Kothari, Musuvathi and Nagarakatte,
+//! ASPLOS 2010).
+//!
+//! With `n` threads and `k` steps, a run finds a bug that needs `d` orderings with a probability of
+//! at least 1 / (n k^(d-1)). The paper takes `d` as given; here each run draws it.
+
+use fastrand::Rng;
+use rustc_hash::FxHashMap;
+
+use super::{Plan, Strategy, draw_terms, highest};
+use crate::Method;
+use crate::conduct::Chooser;
+use crate::knowledge::Knowledge;
+use crate::step::{Actor, Choice, Terms, mix};
+
+pub struct Pct {
+    most_changes: u32,
+    shuffle: u64,
+    /// The steps, by number, before which the leading thread falls behind.
+    changes: Vec<usize>,
+    /// The threads that have, each with a priority below every first one.
+    lowered: FxHashMap<Actor, usize>,
+    steps: usize,
+}
+
+impl Pct {
+    pub fn new(most_changes: Option<u32>) -> Self {
+        Self {
+            most_changes: most_changes.unwrap_or(3).min(1000),
+            shuffle: 0,
+            changes: Vec::new(),
+            lowered: FxHashMap::default(),
+            steps: 0,
+        }
+    }
+
+    fn leader(&self, choice: Choice<'_>) -> usize {
+        highest(choice, |step| {
+            let actor = step.point.actor;
+            let lowered = self.lowered.get(&actor);
+            (lowered.is_none(), lowered, mix((self.shuffle, actor)))
+        })
+    }
+}
+
+impl Strategy for Pct {
+    fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan {
+        let count = rng.u32(self.most_changes.min(1)..=self.most_changes);
+        let steps = known.last_steps.len();
+        *self = Self {
+            shuffle: rng.u64(..),
+            changes: (0..count).map(|_| rng.usize(..=steps)).collect(),
+            ..Self::new(Some(self.most_changes))
+        };
+        let terms = draw_terms(known, rng);
+        // The runtime's steps would throw out the count.
+        Plan::Directed(Terms {
+            splits_runtime: false,
+            ..terms
+        })
+    }
+
+    fn method(&self) -> Method {
+        Method::Pct
+    }
+}
+
+impl Chooser for Pct {
+    fn choose(&mut self, choice: Choice<'_>) -> usize {
+        if let Some(priority) = self.changes.iter().position(|&step| step == self.steps) {
+            let actor = choice.offers[self.leader(choice)].point.actor;
+            self.lowered.insert(actor, priority);
+        }
+        self.steps += 1;
+        self.leader(choice)
+    }
+}

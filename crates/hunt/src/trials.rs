@@ -1,0 +1,158 @@
+//! Experiments on a failing run: making its schedule simpler, and finding a near one that passes.
+
+use reprise_analysis::delta::{self, Outcome};
+
+use crate::conduct::Chooser;
+use crate::follow::Follow;
+use crate::limits::Budget;
+use crate::rig::{Direction, Rig, Run};
+use crate::step::{Point, Terms};
+use crate::verdict::{Judge, Symptom};
+use crate::{Error, Result};
+
+/// How many switches to try the other way, and how many other hash seeds.
+const VARIANTS: usize = 12;
+
+pub struct Trials<'a> {
+    pub rig: &'a mut Rig,
+    pub judge: &'a mut Judge,
+    /// The failure in question.
+    pub symptom: Symptom,
+    pub budget: Budget,
+    /// Told of each run.
+    pub on_run: &'a mut dyn FnMut(),
+}
+
+impl Trials<'_> {
+    /// `None` once the budget is spent.
+    pub fn run(
+        &mut self,
+        terms: Terms,
+        chooser: &mut dyn Chooser,
+    ) -> Result<Option<(Outcome, Run)>> {
+        if self.budget.is_spent() {
+            return Ok(None);
+        }
+        let run = self
+            .rig
+            .run(Direction::By(terms, chooser), false, &self.budget)?;
+        (self.on_run)();
+        Ok(run.map(|run| match self.judge.symptom(&run.recording) {
+            None => (Outcome::Pass, run),
+            Some(symptom) if self.symptom.recurs_in(&symptom) => (Outcome::Fail, run),
+            Some(_) => (Outcome::Unresolved, run),
+        }))
+    }
+
+    /// The run, if it has this outcome.
+    pub fn expect(
+        &mut self,
+        wanted: Outcome,
+        terms: Terms,
+        mut follow: Follow,
+    ) -> Result<Option<Run>> {
+        let tried = self.run(terms, &mut follow)?;
+        Ok(tried.and_then(|(outcome, run)| (outcome == wanted).then_some(run)))
+    }
+
+    /// A simpler run that fails alike, with no stall or preemption that it can do without.
+    pub fn simplify(&mut self, fail: &Run) -> Result<Option<Run>> {
+        let (Some(mut terms), schedule) = (fail.terms, &fail.course.schedule) else {
+            return Ok(None);
+        };
+        let (unstalled, mut best) = (
+            Terms {
+                stall: None,
+                ..terms
+            },
+            None,
+        );
+        if terms != unstalled {
+            best = self.expect(Outcome::Fail, unstalled, Follow::again(schedule))?;
+            terms = best.as_ref().map_or(terms, |_| unstalled);
+        }
+        let mut test = |preemptions: &[Point]| {
+            let tried = self.run(terms, &mut Follow::preempting(schedule, preemptions))?;
+            let Some((outcome, run)) = tried else {
+                return Ok::<_, Error>(Outcome::Unresolved);
+            };
+            if outcome == Outcome::Fail
+                && run.preemptions() < best.as_ref().unwrap_or(fail).preemptions()
+            {
+                best = Some(run);
+            }
+            Ok(outcome)
+        };
+        if !schedule.preemptions.is_empty() && test(&[])? != Outcome::Fail {
+            delta::minimize(&schedule.preemptions, test)?;
+        }
+        Ok(best)
+    }
+
+    /// A run that passes and differs from `fail` in one thing, as late as can be.
+    pub fn neighbour(&mut self, fail: &Run) -> Result<Option<Run>> {
+        let (Some(terms), schedule) = (fail.terms, &fail.course.schedule) else {
+            return Ok(None);
+        };
+        let without = |left_out: &Point| {
+            let mut rest = schedule.preemptions.clone();
+            rest.retain(|point| point != left_out);
+            (terms, Follow::preempting(schedule, &rest))
+        };
+        let fewer = schedule
+            .preemptions
+            .iter()
+            .rev()
+            .take(VARIANTS)
+            .map(without);
+        let switches = schedule
+            .order
+            .windows(2)
+            .filter(|two| two[0].actor != two[1].actor);
+        let switches = switches.rev().take(VARIANTS);
+        let others = switches.map(|two| (terms, Follow::again(schedule).shunning(two[1])));
+        let prompt = Terms {
+            stall: None,
+            allowance: Terms::plain(0).allowance,
+            ..terms
+        };
+        let reseeded = (1..=VARIANTS as u64).map(|more| Terms {
+            entropy: terms.entropy.wrapping_add(more),
+            ..terms
+        });
+        let [prompt, reseeded] = [
+            Vec::from_iter(Some(prompt).filter(|&it| it != terms)),
+            reseeded.collect(),
+        ]
+        .map(|all| {
+            all.into_iter()
+                .map(|terms| (terms, Follow::again(schedule)))
+        });
+        for (terms, follow) in fewer.chain(prompt).chain(others).chain(reseeded) {
+            if let Some(run) = self.expect(Outcome::Pass, terms, follow)? {
+                return Ok(Some(run));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The run again, with a true clock and real waits, if it then still fails.
+    ///
+    /// A clock that jumps can fail a sound program: one that compares it with a file's time, say, or
+    /// waits for a server outside.
+    pub fn confirm(&mut self, fail: &Run) -> Result<Option<Run>> {
+        let Some(terms) = fail.terms else {
+            return Ok(None);
+        };
+        let skipped = std::mem::replace(&mut self.rig.skips_time, false);
+        let mut confirmed = Ok(None);
+        for _ in 0..3 {
+            confirmed = self.expect(Outcome::Fail, terms, Follow::again(&fail.course.schedule));
+            if !matches!(confirmed, Ok(None)) {
+                break;
+            }
+        }
+        self.rig.skips_time = skipped;
+        confirmed
+    }
+}

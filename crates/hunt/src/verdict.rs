@@ -1,0 +1,106 @@
+//! Whether a run has failed, and whether two have failed in the same way.
+
+use reprise_trace::Ending;
+
+use crate::Recording;
+
+/// The kinds of failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Failure {
+    /// An exit status other than zero.
+    Exit,
+    /// A fatal signal.
+    Signal,
+    /// Every thread waits for another.
+    Deadlock,
+    /// The run went on for too long.
+    Timeout,
+    /// The output differs from the first run's.
+    Output,
+}
+
+impl Failure {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exit => "exit",
+            Self::Signal => "signal",
+            Self::Deadlock => "deadlock",
+            Self::Timeout => "timeout",
+            Self::Output => "output",
+        }
+    }
+}
+
+/// What is the same in two runs that fail in the same way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symptom {
+    pub failure: Failure,
+    pub ending: Ending,
+    /// Where the program said that it panicked. The message may hold values that vary.
+    pub panics: Vec<String>,
+}
+
+impl Symptom {
+    /// `None` for an ending that is no failure.
+    pub fn new(ending: Ending, outputs: [&[u8]; 2]) -> Option<Self> {
+        let failure = match ending {
+            Ending::Exited(0) => return None,
+            Ending::Killed(_) | Ending::Interrupted(_) => Failure::Signal,
+            Ending::Deadlock => Failure::Deadlock,
+            Ending::Timeout => Failure::Timeout,
+            _ => Failure::Exit,
+        };
+        let text = String::from_utf8_lossy(&outputs.join(&b'\n')).into_owned();
+        let places = text
+            .lines()
+            .filter_map(|line| line.split_once(" panicked at "));
+        let panics = places.map(|(_, place)| place.to_owned()).collect();
+        Some(Self {
+            failure,
+            ending,
+            panics,
+        })
+    }
+
+    /// Whether `other` shows this failure. One panic may set off others, in any order.
+    pub fn recurs_in(&self, other: &Self) -> bool {
+        (self.failure, self.ending) == (other.failure, other.ending)
+            && self
+                .panics
+                .first()
+                .is_none_or(|first| other.panics.contains(first))
+    }
+}
+
+/// Says which runs fail.
+#[derive(Default)]
+pub struct Judge {
+    wants_same_output: bool,
+    /// The stdout and stderr of the first run that ended well.
+    first_output: Option<[Vec<u8>; 2]>,
+}
+
+impl Judge {
+    pub fn new(wants_same_output: bool) -> Self {
+        Self {
+            wants_same_output,
+            first_output: None,
+        }
+    }
+
+    pub fn symptom(&mut self, run: &Recording) -> Option<Symptom> {
+        let (ending, output) = (run.ending(), [&run.stdout[..], &run.stderr[..]]);
+        Symptom::new(ending, output).or_else(|| {
+            let first = || output.map(<[u8]>::to_vec);
+            let differs =
+                self.wants_same_output && *self.first_output.get_or_insert_with(first) != output;
+            differs.then(|| Symptom {
+                failure: Failure::Output,
+                ending,
+                panics: Vec::new(),
+            })
+        })
+    }
+}
