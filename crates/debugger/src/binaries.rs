@@ -106,11 +106,18 @@ impl Binaries {
     /// trace, but they never change, so this machine's copy will do.
     pub fn source(&self, path: &Path) -> Result<String> {
         if let Some(stored) = self.trace.find(FileKind::Source, path) {
-            return Ok(String::from_utf8_lossy(&self.trace.contents(stored)?).into_owned());
+            return Ok(source_text(&self.trace.contents(stored)?));
         }
         let is_downloaded = (path.ancestors())
             .any(|folder| folder.ends_with("registry/src") || folder.ends_with("git/checkouts"));
-        let text = (is_downloaded && path.is_file()).then(|| fs::read_to_string(path).ok());
-        text.flatten().ok_or_else(|| Error::NoSource(path.into()))
+        let bytes = (is_downloaded && path.is_file()).then(|| fs::read(path).ok());
+        let text = bytes.flatten().map(|bytes| source_text(&bytes));
+        text.ok_or_else(|| Error::NoSource(path.into()))
     }
+}
+
+/// Without the byte order mark that some editors put first.
+fn source_text(bytes: &[u8]) -> String {
+    let text = bytes.strip_prefix("\u{feff}".as_bytes());
+    String::from_utf8_lossy(text.unwrap_or(bytes)).into_owned()
 }
