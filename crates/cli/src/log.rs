@@ -125,7 +125,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Flags {
         json, bare, pid, ..
     } = args.flags;
-    let (mut session, progress) = repl::open(trace, pid)?;
+    let (mut session, progress) = repl::open(trace.map(AsRef::as_ref), pid)?;
     let only = pid.map(|_| session.position().moment.stream);
     let log = session.prepare_log(&points, only)?;
     for (point, site) in points.iter().zip(log.sites()) {

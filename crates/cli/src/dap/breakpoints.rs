@@ -137,7 +137,7 @@ impl Debuggee {
                 let Some(message) = filled(wanted.target.log_message.as_deref()) else {
                     return self.add(location, condition, &mut ids);
                 };
-                let logpoint = Logpoint::new(location.clone(), message, condition);
+                let logpoint = Logpoint::new(self.session(), location.clone(), message, condition);
                 let site = logpoint.site(self.session())?;
                 logpoints.push(logpoint);
                 Ok(self.confirm(None, &location, &site))
@@ -193,10 +193,12 @@ impl Debuggee {
 
     fn confirm(&self, id: Option<BreakpointId>, location: &Location, site: &Site) -> Value {
         let remarks = show::remarks(location, site);
+        let is_function = matches!(location, Location::Function(_));
         json!({
             "verified": true,
             "id": id.map(|id| id.0),
             "line": self.editor.line(site.line),
+            "source": is_function.then(|| self.sources.describe(self.session(), &site.file)),
             "message": (!remarks.is_empty()).then(|| remarks.join("\n")),
         })
     }

@@ -73,7 +73,7 @@ impl Launch {
         }
         let named = self.trace.as_deref().filter(|name| !name.is_empty());
         let recorded = match (named, &self.test, &self.run, &self.program) {
-            (_, None, None, None) => return Console::open(named, self.pid),
+            (_, None, None, None) => return Console::open(named.map(Path::new), self.pid),
             (None, Some(words), None, None) => self.record_with_cargo("test", words, editor)?,
             (None, None, Some(words), None) => self.record_with_cargo("run", words, editor)?,
             (None, None, None, Some(program)) => self.record_program(program, editor)?,
@@ -81,7 +81,7 @@ impl Launch {
         };
         ensure!(!editor.desk.is_closing(), Error::Interrupted);
         let recorded = recorded.context("nothing was recorded; the debug console says why")?;
-        Console::open(Some(&recorded.to_string_lossy()), None)
+        Console::open(Some(&recorded), None)
     }
 
     fn record_program(&self, program: &Path, editor: &Editor) -> Result<Option<PathBuf>> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -24,12 +25,29 @@ pub struct Logpoint {
 }
 
 impl Logpoint {
-    pub fn new(location: Location, message: &str, condition: Option<&str>) -> Self {
-        Self {
-            location,
+    /// Editors teach `{value}`, so that stands for `{value:?}` where there is no `Display`.
+    pub fn new(
+        session: &Session,
+        location: Location,
+        message: &str,
+        condition: Option<&str>,
+    ) -> Self {
+        let with = |message: &str| Self {
+            location: location.clone(),
             message: message.into(),
             condition: condition.map(Into::into),
+        };
+        let works = |message: &str| with(message).site(session).is_ok();
+        let mut amended = message.to_owned();
+        if !works(message) {
+            for Range { start, end } in placeholders(message).into_iter().rev() {
+                let inner = &message[start..end];
+                if !works(&format!("{{{inner}}}")) && works(&format!("{{{inner}:?}}")) {
+                    amended.insert_str(end, ":?");
+                }
+            }
         }
+        with(&amended)
     }
 
     /// Where it is. Fails if its message or its condition makes no sense there.
@@ -41,6 +59,16 @@ impl Logpoint {
         let condition = self.condition.as_deref();
         PrintPoint::new(self.location.clone(), &self.message, condition)
     }
+}
+
+/// What stands between each opening brace that is not doubled, and the next closing one.
+fn placeholders(message: &str) -> Vec<Range<usize>> {
+    let plain = message.replace("{{", "  ");
+    let inner = |(brace, _)| {
+        let start = brace + 1;
+        Some(start..start + plain[start..].find('}')?)
+    };
+    plain.match_indices('{').filter_map(inner).collect()
 }
 
 /// Those of each file, and whether each has printed.

@@ -1,8 +1,9 @@
 //! Starting gdb, which starts the server in its turn and talks to it through a pipe.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{self, Component, Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,19 +17,18 @@ use reprise_debugger::remote::Loader;
 use reprise_debugger::{Binaries, Session};
 use reprise_trace::{FileId, FileKind, Trace};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use tempfile::TempDir;
 
 use crate::repl::console::Console;
-use crate::words;
+use crate::store;
 
 const SCRIPT: &str = include_str!("commands.py");
 
-pub fn gdb(trace: Option<&str>, pid: Option<i32>, extra: &[OsString]) -> Result<ExitCode> {
+pub fn gdb(trace: Option<&Path>, pid: Option<i32>, extra: &[OsString]) -> Result<ExitCode> {
     let mut gdb = Command::new(find_gdb()?);
     let console = Console::open(trace, pid)?;
     let trace = console.session().trace().clone();
     // gdb loads no pretty printers for a file that it has fetched, and fetches no sources at all.
-    let root = TempDir::with_prefix("reprise-gdb-").context("cannot make a temporary folder")?;
+    let root = store::scratch_folder()?;
     unpack_binaries(console.session(), root.path())?;
     let has_sources = unpack_sources(console.session().binaries(), root.path())?;
     drop(console);
@@ -65,12 +65,23 @@ fn find_gdb() -> Result<OsString> {
     Ok(Some("rust-gdb".into()).filter(exists).unwrap_or(plain))
 }
 
-fn connection(trace: &Path, pid: Option<i32>) -> Result<String> {
-    let mut server: Vec<OsString> = vec![env::current_exe()?.into(), "gdb".into()];
-    server.extend([std::path::absolute(trace)?.into(), "--listen=-".into()]);
-    server.extend(pid.map(|pid| format!("--pid={pid}").into()));
-    let server = words::command(&server);
-    Ok(format!("target extended-remote | exec {server}"))
+fn connection(trace: &Path, pid: Option<i32>) -> Result<OsString> {
+    let mut command = b"target extended-remote | exec".to_vec();
+    for word in [env::current_exe()?, "gdb".into(), path::absolute(trace)?] {
+        // Any byte but the quote itself may stand in a shell's single quotes.
+        let pieces: Vec<_> = word
+            .as_os_str()
+            .as_bytes()
+            .split(|&it| it == b'\'')
+            .collect();
+        command.extend([&b" '"[..], &pieces.join(&br"'\''"[..]), b"'"].concat());
+    }
+    command.extend(b" --listen=-");
+    command.extend(
+        pid.iter()
+            .flat_map(|pid| format!(" --pid={pid}").into_bytes()),
+    );
+    Ok(OsString::from_vec(command))
 }
 
 /// Runs gdb and outlives it, to remove its files. The terminal's signals are for gdb alone.

@@ -11,6 +11,7 @@ mod target;
 use std::ffi::OsString;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -23,7 +24,7 @@ use crate::say;
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A path, or a name in the store [default: the newest]
-    trace: Option<String>,
+    trace: Option<PathBuf>,
     /// Start no gdb, and serve one on PORT of loopback, on HOST:PORT, or on stdio for `-`
     #[arg(long, value_name = "ADDR", conflicts_with = "gdb_args")]
     listen: Option<String>,

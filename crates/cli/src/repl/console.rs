@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::io::{self, Write};
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -22,7 +23,7 @@ pub struct Console {
 
 impl Console {
     /// Stands at the start of the process that had this id, or else of the user's own.
-    pub fn open(trace: Option<&str>, pid: Option<i32>) -> Result<Self> {
+    pub fn open(trace: Option<&Path>, pid: Option<i32>) -> Result<Self> {
         let mut session = open_quietly(trace, pid)?;
         if pid.is_none() {
             session.goto_process(session.likely_process()?)?;

@@ -20,6 +20,7 @@ mod what_if;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, IsTerminal};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
 
@@ -38,7 +39,7 @@ use crate::store;
 #[command(after_help = "At the prompt, `help` lists the commands.")]
 pub struct Args {
     /// A path, or a name in the store [default: the newest]
-    trace: Option<String>,
+    trace: Option<PathBuf>,
     /// Run this command instead of prompting; may be repeated
     #[arg(short = 'x', long = "execute", value_name = "COMMAND")]
     commands: Vec<String>,
@@ -71,7 +72,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Opens a session that Ctrl-C interrupts, and that shows its progress.
-pub fn open(trace: Option<&str>, pid: Option<i32>) -> Result<(Session, Rc<Progress>)> {
+pub fn open(trace: Option<&Path>, pid: Option<i32>) -> Result<(Session, Rc<Progress>)> {
     let mut session = open_quietly(trace, pid)?;
     signal_hook::flag::register(signal_hook::consts::SIGINT, session.interrupter())?;
     let progress = Rc::new(Progress::new());
@@ -81,7 +82,7 @@ pub fn open(trace: Option<&str>, pid: Option<i32>) -> Result<(Session, Rc<Progre
 }
 
 /// Opens a session at the start of the recorded command, or of the process that had this id.
-fn open_quietly(trace: Option<&str>, pid: Option<i32>) -> Result<Session> {
+fn open_quietly(trace: Option<&Path>, pid: Option<i32>) -> Result<Session> {
     let trace = Rc::new(store::open(trace)?);
     let Some(pid) = pid else {
         return Ok(Session::open(trace)?);
@@ -159,7 +160,10 @@ impl Repl {
     /// Carries out the commands of a script. An empty line straight after a motion repeats it.
     fn obey(&mut self, script: impl BufRead) -> Result<()> {
         for line in script.split(b'\n') {
-            let line = String::from_utf8_lossy(&line?).trim().to_owned();
+            let line = line?;
+            let line = String::from_utf8_lossy(&line);
+            // Some editors begin a file with a byte order mark.
+            let line = line.trim_start_matches('\u{feff}').trim().to_owned();
             match self.last_motion.take() {
                 Some(motion) if line.is_empty() => drop(self.execute(&motion)?),
                 _ if line.is_empty() || line.starts_with('#') => {}

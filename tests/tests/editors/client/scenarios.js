@@ -119,6 +119,10 @@ const scenarios = {
     );
 
     await editor.go("evaluate", { context: "repl", expression: "hit 2" });
+    await editor.breakAt([{ line: editor.line("push"), logMessage: "{{{account}}} {net}", condition: "before == 0" }]);
+    await editor.threadsRequest();
+    const { after } = rows[0];
+    assert.deepEqual(logged(), [`{Account { owner: "savings", balance: ${after}, history: [] }} ${after}`]);
     assert.equal((await editor.evaluate("amount", "repl")).result, own[1].amount);
     assert.match((await editor.evaluate("when", "repl")).result, /^1\.\d+\.[0-9a-f]+ {2}thread \d/);
     await editor.go("evaluate", { context: "repl", expression: "origin account.balance", frameId: editor.frame.id });
