@@ -37,10 +37,22 @@ fn a_failure_is_kept_and_told_of() {
     let outcome = command.arg(&list).args(["--", "--test-threads=1"]).run();
     let place = format!("stock/src/lib.rs:{}", sale().1);
     let opener = "`reprise replay faults-refund-fail`";
-    assert_says(&outcome, 101, &["panicked: more was sold", &place, opener]);
+    assert_says(
+        &outcome,
+        101,
+        &["refund_of_too_much panicked: more was sold", &place, opener],
+    );
 
-    // One test was meant to panic, and a second one failed after this.
+    assert_says(&outcome, 101, &["refund_twice panicked: assertion"]);
+    assert!(
+        !outcome
+            .stderr_text()
+            .contains("refund_as_expected panicked")
+    );
+
     assert_eq!(failure_in(&sandbox, "faults-refund-fail"), sale());
+    let second = sandbox.replay(Path::new("faults-refund-fail"), &["panic refund_twice"]);
+    assert_eq!(second[0]["function"], "faults::refund_twice");
     let listed = fs::read_to_string(list).unwrap();
     let trace = sandbox.store().join("faults-refund-fail.trace");
     assert_eq!(listed, format!("{}\n", trace.display()));

@@ -1,6 +1,6 @@
 //! What sets rustdoc's binaries apart from other tests.
 
-use std::env;
+use std::cell::OnceCell;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -19,11 +19,6 @@ pub fn is_one(binary: &Path) -> bool {
     binary.ends_with("rust_out")
 }
 
-/// Whether it did, and [`OWN_PATH`] is yet to be set.
-pub fn lacks_own_path(binary: &Path) -> bool {
-    is_one(binary) && env::var_os(OWN_PATH).is_none()
-}
-
 /// Whether the trace is of a doctest that can be seen to be marked `should_panic`.
 pub fn should_panic(trace: &Path) -> bool {
     fence(trace).is_some_and(|fence| fence.contains("should_panic"))
@@ -34,7 +29,7 @@ fn fence(trace: &Path) -> Option<String> {
     let trace = Rc::new(Trace::open(trace).ok()?);
     let binaries = Binaries::new(trace.clone());
     let program = binaries.program(trace.streams().last()?.id).ok()?;
-    let place = std::cell::OnceCell::new();
+    let place = OnceCell::new();
     program.symbols(|name| {
         let wrapper = name
             .rsplit("::")

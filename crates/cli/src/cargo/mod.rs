@@ -75,10 +75,6 @@ fn through_cargo(subcommand: &str, args: &Args) -> Result<u8> {
     let list = TraceList::open(args.trace_list.as_deref())?;
     let wishes = Wishes::of(subcommand, &args.cargo);
     let mut cargo = Cargo::new(subcommand, &args.cargo, &wishes)?;
-    if is_test {
-        // What is captured is never written, and so would have no moment in the trace.
-        cargo.command.env("RUST_TEST_NOCAPTURE", "1");
-    }
     let plan = Plan {
         is_test,
         is_for_hunt: false,

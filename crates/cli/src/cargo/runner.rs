@@ -1,7 +1,7 @@
 //! `reprise runner`: what cargo, rustdoc and nextest start in place of a binary.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
@@ -50,12 +50,15 @@ fn serve(args: Args) -> Result<u8> {
         Err(_) if is_nested => None,
         plan => plan?,
     };
-    let is_wrapped = (plan.as_ref()).is_some_and(|(plan, _)| !plan.users_runner.is_empty());
-    if doctest::lacks_own_path(args.command[0].as_ref()) && !is_wrapped {
+    let lacking = lacking_variable(&args.command[0], plan.as_ref().map(|(plan, _)| plan));
+    if let Some((name, value)) = lacking {
         // The binary inherits our environment, and only a new start can change that safely.
         let mut again = Command::new(env::current_exe()?);
-        again.args(env::args_os().skip(1));
-        return Err(again.env(doctest::OWN_PATH, &args.command[0]).exec().into());
+        return Err(again
+            .args(env::args_os().skip(1))
+            .env(name, value)
+            .exec()
+            .into());
     }
     match plan {
         None if is_nested || is_listing => Err(hand_over(&args.command)),
@@ -65,6 +68,24 @@ fn serve(args: Args) -> Result<u8> {
         }
         Some((plan, folder)) => on_errand(&Errand::accept(plan, folder)?, &args.command),
     }
+}
+
+/// What `binary` needs in its environment, unless that is set already.
+fn lacking_variable<'a>(
+    binary: &'a OsStr,
+    plan: Option<&Plan>,
+) -> Option<(&'static str, &'a OsStr)> {
+    let wanted = match doctest::is_one(binary.as_ref()) {
+        // A runner of the user's own may well be the emulator that rustdoc fears.
+        true => plan
+            .is_none_or(|it| it.users_runner.is_empty())
+            .then_some((doctest::OWN_PATH, binary)),
+        // What is captured is never written, and so would have no moment in the trace.
+        false => plan
+            .is_some_and(|it| it.is_test)
+            .then_some(("RUST_TEST_NOCAPTURE", "1".as_ref())),
+    };
+    wanted.filter(|(name, _)| env::var_os(name).is_none())
 }
 
 /// Records a test for a cargo or nextest that the user started.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::rc::Rc;
+use std::slice;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,6 +15,7 @@ use crate::{excerpt, store, words};
 /// A run this long is worth a word before it is replayed.
 const LONG: Duration = Duration::from_secs(3);
 const MOST_LINES: usize = 12;
+const MOST_TESTS: usize = 5;
 
 /// Describes the trace at `path`.
 pub fn show(path: &Path) -> Result<()> {
@@ -37,7 +39,7 @@ pub fn show(path: &Path) -> Result<()> {
         if trace.summary().is_some_and(|it| it.duration > LONG) {
             say::details("  replaying it to find the failure; Ctrl-C skips that");
         }
-        match failure(trace) {
+        match failures(trace) {
             Ok(lines) => lines.iter().for_each(say::details),
             Err(error) => say::warning(format_args!("cannot find the failure: {error:#}")),
         }
@@ -52,20 +54,45 @@ pub fn show(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn failure(trace: Rc<Trace>) -> Result<Vec<String>> {
-    let mut session = Session::open(trace.clone())?;
+/// Each test that failed or, if the run is not of tests or did not get to say, its one failure.
+fn failures(trace: Rc<Trace>) -> Result<Vec<String>> {
+    let mut session = Session::open(trace)?;
+    let failure = session.goto_failure()?;
+    let here = describe(&session, "", failure);
+    let tests = session.failed_tests()?;
+    if tests.is_empty() {
+        return Ok(here);
+    }
     let mut lines = Vec::new();
-    if let Failure::Panic(message) = session.goto_failure()? {
+    for test in tests.iter().take(MOST_TESTS) {
+        let name = format!("{BOLD}{}{BOLD:#} ", words::printable(&test.name));
+        match session.goto_test(test) {
+            Ok(failure) => lines.extend(describe(&session, &name, failure)),
+            Err(_) => lines.push(format!("  {name}{BAD}failed{BAD:#}")),
+        }
+    }
+    if tests.len() > MOST_TESTS {
+        let more = words::count(tests.len() - MOST_TESTS, "more test");
+        lines.push(format!("  and {more}"));
+    }
+    Ok(lines)
+}
+
+/// The failure that `session` stands at.
+fn describe(session: &Session, subject: &str, failure: Failure) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Failure::Panic(message) = failure {
         let message = message.unwrap_or("with a payload that is not text".into());
         let mut text = message.lines().map(words::printable);
         let first = text.next().unwrap_or_default();
-        lines.push(format!("  {BAD}panicked{BAD:#}: {first}"));
+        lines.push(format!("  {subject}{BAD}panicked{BAD:#}: {first}"));
         lines.extend(text.take(MOST_LINES).map(|line| format!("  {line}")));
+    } else if !subject.is_empty() {
+        lines.push(format!("  {subject}{BAD}failed{BAD:#}"));
     }
-    let frames = session.frames()[session.frame_index()..].iter();
-    let places: Vec<_> = frames.map(|frame| frame.place.clone()).collect();
-    if places.first().is_some_and(|place| place.is_user) {
-        lines.extend(excerpt::stack(&trace, &places[..1]));
+    let place = &session.frame().place;
+    if place.is_user {
+        lines.extend(excerpt::stack(session.trace(), slice::from_ref(place)));
     }
-    Ok(lines)
+    lines
 }
