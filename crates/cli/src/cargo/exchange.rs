@@ -29,6 +29,8 @@ pub struct Plan {
     pub is_test: bool,
     /// Whether they are to be reported for a hunt, in place of being run.
     pub is_for_hunt: bool,
+    /// Whether doctests are to be reported too, once they have passed.
+    pub hunts_doctests: bool,
     /// The user's own runner, which goes in front of each.
     pub users_runner: Vec<OsString>,
     /// How to record them.
@@ -48,13 +50,21 @@ pub enum Report {
     Quarry(Quarry),
 }
 
+impl Report {
+    /// The command to hunt, if it is one.
+    pub fn quarry(&self) -> Option<&Quarry> {
+        match self {
+            Self::Quarry(quarry) => Some(quarry),
+            _ => None,
+        }
+    }
+}
+
 /// A command just as cargo would have run it.
 #[derive(Serialize, Deserialize)]
 pub struct Quarry {
     /// What to name its traces after.
     pub name: String,
-    /// Whether rustdoc made it.
-    pub is_doctest: bool,
     /// The program and its arguments.
     pub command: Vec<OsString>,
     /// Its whole environment.

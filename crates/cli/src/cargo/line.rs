@@ -75,14 +75,19 @@ pub struct Wishes {
     pub profile: Option<String>,
     /// Each `--target`.
     pub targets: Vec<String>,
-    /// Whether it is only to build.
+    /// Whether it is only to build the tests, or to list them.
     pub runs_nothing: bool,
+    /// Whether `--doc` is given.
+    pub has_only_doctests: bool,
 }
 
 impl Wishes {
     /// Reads the arguments of `cargo SUBCOMMAND`.
     pub fn of(subcommand: &str, words: &[OsString]) -> Self {
-        let mut wishes = Self::default();
+        let mut wishes = Self {
+            runs_nothing: subcommand == "test" && words.iter().any(|word| word == "--list"),
+            ..Self::default()
+        };
         let mut words = words.iter().map(OsString::as_os_str);
         while let Some(word) = words.next().filter(|word| *word != "--") {
             let (name, mut value) = split(word);
@@ -96,6 +101,7 @@ impl Wishes {
                 _ if is_release || name == "--release" => wishes.profile = Some("release".into()),
                 "--profile" => wishes.profile = value,
                 "--target" => wishes.targets.extend(value),
+                "--doc" => wishes.has_only_doctests = true,
                 "--no-run" => wishes.runs_nothing = true,
                 _ if subcommand == "run" && !name.starts_with('-') => break,
                 _ => {}

@@ -3,6 +3,7 @@
 
 mod doctest;
 mod exchange;
+mod flaky;
 mod launch;
 mod line;
 mod names;
@@ -16,21 +17,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 use reprise_debugger::is_failure;
-use reprise_trace::Trace;
+use reprise_trace::{Ending, Trace};
 
 use self::exchange::{Exchange, Plan, Report};
+use self::flaky::Bag;
 use self::launch::Cargo;
 use self::line::Wishes;
 pub use self::line::set_apart;
 pub use self::runner::{Args as RunnerArgs, run as runner};
-use crate::record::{Keep, Manner};
-use crate::{say, words};
+use crate::hunt::{Settings, Shelf};
+use crate::record::{self, Keep, Manner};
+use crate::{say, store, words};
 
 /// What `cargo test` exits with after a test fails.
 const TEST_FAILED: u8 = 101;
+
+const ONLY_DOCTESTS: &str = "there are only doctests to hunt\nhelp: add `--doc` to hunt those";
 
 pub const TEST_EXAMPLES: &str = "\
 Examples:
@@ -48,11 +53,22 @@ Examples:
 The exit status is that of `cargo run`.";
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("timeout", |it| it.help("End a run after this many seconds, as a failure")),
+    mut_arg("seed", |it| it.help("The seed of the hunt; without one, it implies --chaos")),
+    mut_arg("jobs", |it| it.help("Make this many runs of a hunt at once; without one, cargo's option")),
+)]
 pub struct Args {
+    /// Rerun under varied schedules until a run fails; --runs, --time and the like imply it
+    #[arg(long)]
+    until_failure: bool,
     #[command(flatten)]
-    manner: Manner,
+    settings: Settings,
+    /// Switch threads at random in the one run, to bring out races
+    #[arg(long, conflicts_with = "until_failure")]
+    chaos: bool,
     /// Which runs to keep a trace of [default: failed for `test`, all for `run`]
-    #[arg(long, value_name = "RUNS")]
+    #[arg(long, value_name = "RUNS", conflicts_with = "until_failure")]
     keep: Option<Keep>,
     /// Append the path of each kept trace to this file, one to a line
     #[arg(long, value_name = "FILE")]
@@ -63,29 +79,40 @@ pub struct Args {
 }
 
 pub fn test(args: Args) -> Result<ExitCode> {
-    through_cargo("test", &args).map(ExitCode::from)
+    through_cargo("test", args).map(ExitCode::from)
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    through_cargo("run", &args).map(ExitCode::from)
+    through_cargo("run", args).map(ExitCode::from)
 }
 
-fn through_cargo(subcommand: &str, args: &Args) -> Result<u8> {
-    let is_test = subcommand == "test";
+fn through_cargo(subcommand: &str, mut args: Args) -> Result<u8> {
+    let is_hunt = args.until_failure || flaky::is_implied_by(&args.settings);
+    if let Some(jobs) = args.settings.jobs.filter(|_| !is_hunt) {
+        args.cargo.insert(0, format!("--jobs={jobs}").into());
+    }
     let list = TraceList::open(args.trace_list.as_deref())?;
+    let shelf = Shelf::prepare(None)?;
     let wishes = Wishes::of(subcommand, &args.cargo);
     let mut cargo = Cargo::new(subcommand, &args.cargo, &wishes)?;
+    let is_test = subcommand == "test";
     let plan = Plan {
         is_test,
-        is_for_hunt: false,
+        is_for_hunt: is_hunt,
+        hunts_doctests: is_hunt && wishes.has_only_doctests,
         users_runner: cargo.users_runner.clone(),
-        manner: args.manner,
+        manner: Manner {
+            chaos: args.chaos,
+            seed: args.settings.seed,
+            timeout: args.settings.timeout,
+        },
         keep: (args.keep).unwrap_or(if is_test { Keep::Failed } else { Keep::All }),
     };
     let exchange = Exchange::open(&plan, &mut cargo.command)?;
     let (status, request) = cargo.run()?;
     let reports = exchange.reports(request.unwrap_or(Signal::SIGTERM))?;
-    drop(exchange);
+    // A signal may end us in what follows, so the folder goes now unless it holds the doctests.
+    let _copies = (plan.hunts_doctests && status.success()).then_some(exchange);
 
     let mut traces = kept_traces(&reports);
     if is_test && status.success() && plan.keep == Keep::Failed {
@@ -93,18 +120,44 @@ fn through_cargo(subcommand: &str, args: &Args) -> Result<u8> {
         traces.drain(..).try_for_each(fs::remove_file)?;
     }
     list.append(&traces)?;
-    if let Some(signal) = request.filter(|_| is_test) {
+    // A program that is run may well be meant to end by Ctrl-C.
+    if let Some(signal) = request.filter(|_| is_test || is_hunt) {
         return Ok(interrupted(signal, &traces));
     }
-    traces.iter().try_for_each(|trace| summary::show(trace))?;
+    let has_run = status.success() && !wishes.runs_nothing;
+    if has_run && is_hunt {
+        let quarries: Vec<_> = reports.iter().filter_map(Report::quarry).collect();
+        if quarries.is_empty() {
+            bail!(nothing_ran(&reports).unwrap_or(ONLY_DOCTESTS));
+        }
+        return match flaky::hunt(&quarries, &args.settings, &shelf)? {
+            Bag::Empty(status) => Ok(status),
+            Bag::Traces(pair) => list
+                .append(&pair)
+                .map(|()| failure_status(&pair[0], is_test)),
+        };
+    }
 
-    let is_listing = args.cargo.iter().any(|word| word == "--list");
+    traces.iter().try_for_each(|trace| summary::show(trace))?;
     if !status.success() && reports.is_empty() {
         say::status("cargo failed, and nothing was recorded");
-    } else if status.success() && !wishes.runs_nothing && !is_listing {
-        nothing_ran(&reports).inspect(|problem| say::warning(problem));
+    } else if has_run && let Some(problem) = nothing_ran(&reports) {
+        say::warning(problem);
     }
     Ok(launch::shell_status(status))
+}
+
+/// What cargo would have exited with after the run in `trace`, which has failed.
+fn failure_status(trace: &Path, is_test: bool) -> u8 {
+    match ending(trace).filter(|_| !is_test) {
+        // Only its output was wrong.
+        Some(Ending::Exited(0)) => 1,
+        ending => ending.map_or(TEST_FAILED, record::status_of),
+    }
+}
+
+fn ending(trace: &Path) -> Option<Ending> {
+    Some(Trace::open(trace).ok()?.summary()?.ending)
 }
 
 /// Those of failures come first.
@@ -114,17 +167,12 @@ fn kept_traces(reports: &[Report]) -> Vec<PathBuf> {
         _ => None,
     };
     let mut traces: Vec<_> = reports.iter().filter_map(trace).collect();
-    traces.sort_by_cached_key(|path| {
-        let ending = Trace::open(path)
-            .ok()
-            .and_then(|it| Some(it.summary()?.ending));
-        !ending.is_none_or(is_failure)
-    });
+    traces.sort_by_cached_key(|path| !ending(path).is_none_or(is_failure));
     traces
 }
 
 fn interrupted(signal: Signal, traces: &[PathBuf]) -> u8 {
-    let names: Vec<_> = traces.iter().map(|it| crate::store::handle(it)).collect();
+    let names: Vec<_> = traces.iter().map(|it| store::handle(it)).collect();
     let kept = match names.is_empty() {
         true => "no trace is kept".into(),
         false => format!("kept {}", words::command(&names)),

@@ -152,7 +152,7 @@ fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
     let in_store = |_: &_| Destination::choose(None, binary);
     let run = Run::record(wrapped(plan, command), plan.manner, plan.keep, in_store)?;
     let ending = run.ending();
-    if plan.is_for_hunt && ending == Ending::Exited(0) {
+    if plan.hunts_doctests && ending == Ending::Exited(0) {
         // rustdoc is about to delete it.
         let copy = errand.preserve(binary)?;
         errand.report(&Report::Quarry(quarry(plan, name, command, &copy)?))?;
@@ -212,7 +212,6 @@ fn quarry(plan: &Plan, name: String, command: &[OsString], binary: &Path) -> Res
     };
     Ok(Quarry {
         name,
-        is_doctest: doctest::is_one(binary),
         command: wrapped(plan, command).into_iter().map(moved).collect(),
         environment: (env::vars_os().map(|(name, value)| (name, moved(value)))).collect(),
         folder: env::current_dir()?.into(),
