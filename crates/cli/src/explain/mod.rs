@@ -1,8 +1,253 @@
-//! `reprise explain`.
+//! `reprise explain`: the chain of causes and effects that makes a run fail.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use reprise_analysis::{Both, Explanation, Link, Options, Runs, Tally};
+use reprise_debugger::Failure;
+use reprise_debuginfo::Location;
+use serde_json::{Value, json};
+
+use crate::diff::{self, show};
+use crate::say::{BAD, BOLD, DIM};
+use crate::{record, repl, words};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The run that passed: a path, or a name in the store
+    pass: String,
+    /// The run that failed, of the same binary
+    fail: String,
+    /// Look for the cause at this place only; may be repeated
+    #[arg(long, value_name = "LOCATION")]
+    state: Vec<Location>,
+    /// Start no experiment after this many seconds [default: 40]
+    #[arg(long, value_name = "SECS", value_parser = record::seconds)]
+    time: Option<Duration>,
+    /// Print the chain as one JSON object
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`explain` is not built yet")
+const EXAMPLES: &str = "\
+Examples:
+  reprise explain bank-pass bank-fail
+  reprise explain bank-pass bank-fail --state Bank::transfer --state src/bank.rs:41
+
+The exit status is 0 if a cause was isolated, 1 if none was, and 2 for an error.";
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut runs = Runs::open(Both {
+        pass: diff::open(&args.pass)?,
+        fail: diff::open(&args.fail)?,
+    })?;
+    let mut options = Options::default();
+    options.locations = args.state;
+    options.time = args.time.unwrap_or(options.time);
+    let progress = show::follow(&mut runs);
+    let explanation = runs.explain(&options)?;
+    drop(progress);
+    match args.json {
+        true => show::print([object(&explanation)])?,
+        false => show::print(story(&runs, &explanation))?,
+    }
+    Ok(ExitCode::from(u8::from(explanation.chain.is_empty())))
+}
+
+fn story(runs: &Runs, explanation: &Explanation) -> Vec<String> {
+    /// Of more inputs than this, `diff` has the rest.
+    const MOST_INPUTS: usize = 3;
+    let Explanation {
+        inputs,
+        chain,
+        failed_at,
+        ..
+    } = explanation;
+    let mut sections: Vec<_> = inputs.iter().take(MOST_INPUTS).map(show::input).collect();
+    sections.extend(
+        chain
+            .iter()
+            .enumerate()
+            .map(|(index, it)| link(runs, index, it)),
+    );
+    let lead = if chain.is_empty() { "At" } else { "So at" };
+    let mut end = vec![format!(
+        "{lead} {}  {DIM}{}{DIM:#}",
+        repl::show::place(&failed_at.place),
+        failed_at.position
+    )];
+    end.extend(show::source(runs, &failed_at.place));
+    let failure = failure(&explanation.failure);
+    end.extend(
+        failure
+            .lines()
+            .map(|line| {
+                format!(
+                    "   {BAD}{}{BAD:#}",
+                    words::clipped(&words::printable(line), 200)
+                )
+            })
+            .take(6),
+    );
+    sections.push(end);
+    sections.extend(transitions(runs, chain));
+    sections.push(account(explanation));
+    sections.join(&String::new())
+}
+
+fn link(runs: &Runs, index: usize, link: &Link) -> Vec<String> {
+    let Both { pass, fail } = &link.at;
+    let lead = if index == 0 { "At" } else { "So at" };
+    let mut lines = vec![format!(
+        "{lead} {}  {DIM}pass {}, fail {}{DIM:#}",
+        repl::show::place(&fail.place),
+        pass.position,
+        fail.position
+    )];
+    lines.extend(show::source(runs, &fail.place));
+    for (index, cause) in link.causes.iter().enumerate() {
+        let (and, whose) = (
+            if index > 0 { "and " } else { "" },
+            show::whose(cause, &fail.place),
+        );
+        let Both { pass, fail } = Both::new(|side| words::printable(&cause.values[side]));
+        let name = words::printable(&cause.expression);
+        lines.push(format!(
+            "   {and}{BOLD}`{name}`{BOLD:#}{whose} was {fail} instead of {pass}"
+        ));
+    }
+    lines
+}
+
+fn failure(failure: &Failure) -> String {
+    match failure {
+        Failure::Panic(Some(message)) => format!("it panicked: {message}"),
+        Failure::Panic(None) => "it panicked".into(),
+        Failure::Ending(ending) => format!("the run failed: {}", words::ending(Some(*ending))),
+    }
+}
+
+fn transitions(runs: &Runs, chain: &[Link]) -> Option<Vec<String>> {
+    let mut lines = Vec::new();
+    for link in chain {
+        let Some(after) = &link.after else { continue };
+        let [from, to] = [after, &link.at].map(|it| &it.fail.place);
+        let names: Vec<_> = link
+            .causes
+            .iter()
+            .map(|it| format!("`{}`", words::printable(&it.expression)))
+            .collect();
+        lines.push(format!(
+            "   from {} to {}, the cause passes to {}",
+            show::line(from),
+            show::line(to),
+            names.join(" and ")
+        ));
+        lines.extend(show::source(runs, from));
+    }
+    let heading = show::heading(
+        "transitions",
+        "the defect is likely to be where the cause changes",
+    );
+    (!lines.is_empty()).then(|| [vec![heading], lines].concat())
+}
+
+fn account(
+    Explanation {
+        chain,
+        experiments,
+        tally,
+        ..
+    }: &Explanation,
+) -> Vec<String> {
+    let Tally {
+        places,
+        passed,
+        failed,
+        unresolved,
+        ..
+    } = *tally;
+    let mut lines = vec![format!(
+        "{} at {} took {}: {failed} failed in the same way, {passed} passed, {unresolved} did neither",
+        words::count(*experiments, "experiment"),
+        words::count(places, "place"),
+        words::duration(tally.elapsed),
+    )];
+    if tally.left_out > 0 {
+        lines.push(show::heading(
+            "note",
+            format_args!(
+                "the chain leaves out {}",
+                words::count(tally.left_out, "minor link")
+            ),
+        ));
+    }
+    if tally.is_cut_short {
+        lines.push(show::heading(
+            "note",
+            "the time ran out; `--time` allows more, and `--state` narrows the search",
+        ));
+    }
+    if chain.is_empty() {
+        let (why, help) = excuse(tally);
+        lines.extend([
+            show::heading("no cause isolated", why),
+            show::heading("help", help),
+        ]);
+    }
+    lines
+}
+
+/// Why there is no chain, and what to try.
+fn excuse(tally: &Tally) -> (String, &'static str) {
+    const DIFF: &str = "`reprise diff` shows where the runs part, and what ran in another order";
+    const BUILD: &str = "the passing run must come to the check that fails, and an optimised build may hide the variables; \
+                         try a debug build, or `reprise diff`";
+    match &tally.obstacle {
+        _ if tally.is_cut_short => ("the search did not finish".into(), DIFF),
+        _ if tally.places == 0 => (
+            "the runs have no line in common before the failure".into(),
+            DIFF,
+        ),
+        _ if tally.different == 0 => (
+            "no variable that can be changed differs where the runs meet".into(),
+            BUILD,
+        ),
+        Some(obstacle) if tally.unresolved > tally.passed => (
+            format!("the experiments did not get to the failure; in one, {obstacle}"),
+            DIFF,
+        ),
+        _ => (
+            "no difference in state makes the passing run fail in the same way".into(),
+            BUILD,
+        ),
+    }
+}
+
+fn object(explanation: &Explanation) -> Value {
+    let Explanation { tally, .. } = explanation;
+    let link = |link: &Link| {
+        let causes: Vec<_> = link.causes.iter().map(show::variable_json).collect();
+        let after = link
+            .after
+            .as_ref()
+            .map(|it| show::spots_json(show::both(it)));
+        show::merged([
+            show::spots_json(show::both(&link.at)).into(),
+            json!({"causes": causes, "after": after}),
+        ])
+    };
+    let message = json!({"message": failure(&explanation.failure)});
+    json!({
+        "experiments": explanation.experiments,
+        "chain": explanation.chain.iter().map(link).collect::<Vec<_>>(),
+        "failure": show::merged([show::spot_json(&explanation.failed_at), message]),
+        "inputs": explanation.inputs.iter().map(show::input_json).collect::<Vec<_>>(),
+        "outcomes": {"pass": tally.passed, "fail": tally.failed, "unresolved": tally.unresolved},
+        "seconds": tally.elapsed.as_secs_f64(),
+        "finished": !tally.is_cut_short,
+        "reason": explanation.chain.is_empty().then(|| excuse(tally).0),
+    })
 }

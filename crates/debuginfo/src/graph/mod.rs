@@ -122,6 +122,11 @@ impl Differences {
         (block.is_variable && block.range.contains(address)).then_some(block.range)
     }
 
+    /// Where in the first run's memory a difference lies, if it is at one address.
+    pub fn address_of(&self, index: usize) -> Option<Address> {
+        self.all[index].edit.address(&self.containers)
+    }
+
     /// The writes that give the first run the `chosen` differences, by their indexes, if they can
     /// be had without the others. Both runs must stand where they were compared.
     ///

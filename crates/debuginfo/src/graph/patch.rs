@@ -55,6 +55,16 @@ impl Edit {
         }
     }
 
+    pub fn address(&self, containers: &[Container]) -> Option<Address> {
+        match (self, self.container().map(|index| &containers[index])) {
+            (&Self::Replace(to, _), _) => Some(to).filter(|&to| !Scattered::holds(to)),
+            (Self::Splice { replaced, .. }, Some(Container::Buffer(buffer))) => {
+                Some(buffer.elements.first()?.start + replaced.start as u64)
+            }
+            _ => None,
+        }
+    }
+
     fn container(&self) -> Option<usize> {
         match *self {
             Self::Replace(..) => None,

@@ -1,0 +1,244 @@
+//! What two runs were given that differs: arguments, variables, and what they read.
+
+use std::fmt;
+use std::io;
+
+use reprise_debugger::state::Reading;
+use reprise_debugger::{Access, Asker, Input, InputKind, Position, inputs};
+
+use crate::{Both, Progress, Result, Runs, Side};
+
+/// How many characters of a line are shown before a difference, and in all.
+const BEFORE: usize = 30;
+const WIDTH: usize = 80;
+/// What is read from these says how the machine is doing, or is random.
+const SYSTEM: [&str; 3] = ["/proc/", "/sys/", "/dev/urandom"];
+
+/// One input that the two runs were given differently.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InputDifference {
+    /// What it is, such as `the arguments`, `$HOME` or `line 3 of config.toml`.
+    pub subject: String,
+    /// What each run got. It is `None` for a variable that is not set, or a line past the end.
+    pub values: Both<Option<String>>,
+    /// When.
+    pub positions: Both<Position>,
+}
+
+impl fmt::Display for InputDifference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let values = Both::new(|side| self.values[side].as_deref().unwrap_or("nothing"));
+        write!(
+            f,
+            "{}: {} instead of {}",
+            self.subject, values.fail, values.pass
+        )
+    }
+}
+
+impl Runs {
+    /// The inputs that differ, and the second run's uses of clocks and of randomness.
+    pub(crate) fn inputs(&mut self) -> Result<(Vec<InputDifference>, Vec<Input>)> {
+        let (mut found, mut chance) = (Vec::new(), Vec::new());
+        for process in 0..self.processes.len() {
+            self.report(Progress::Aligning)?;
+            let spans = Both::try_new(|side| self.enter(side, process))?;
+            if self.is_whole() {
+                found.extend(self.arguments(process, spans.map(|[start, _]| start.into())));
+            }
+            let readings =
+                Both::try_new(|side| self.sessions[side].readings(spans[side][0], spans[side][1]))?;
+            found.extend(
+                self.pair_readings(readings)
+                    .iter()
+                    .filter_map(|both| self.contents(both)),
+            );
+        }
+        // An access is listed with its first moment only, which says nothing of a stretch.
+        if self.is_whole() {
+            let mut all = Both::try_new(|side| inputs(self.sessions[side].binaries()))?;
+            Side::ALL
+                .into_iter()
+                .for_each(|side| all[side].retain(|it| it.asker != Asker::Runtime));
+            found.extend(self.answers(&all));
+            chance = all.fail;
+            chance.retain(|input| {
+                matches!(input.access.kind, InputKind::Clock | InputKind::Randomness)
+                    && input.asker != Asker::Library
+            });
+        }
+        found.sort_by_key(|difference| difference.positions.fail.moment);
+        Ok((found, chance))
+    }
+
+    fn arguments(&self, process: usize, positions: Both<Position>) -> Option<InputDifference> {
+        let quoted = |word: &std::ffi::OsString| match word.to_string_lossy() {
+            word if word.is_empty() || word.contains(char::is_whitespace) => format!("{word:?}"),
+            word => word.into_owned(),
+        };
+        let lines = Both::new(|side| {
+            let stream = self.sessions[side]
+                .trace()
+                .stream(self.processes[process][side]);
+            let words = stream
+                .into_iter()
+                .flat_map(|it| it.arguments.iter().skip(1));
+            words.map(quoted).collect::<Vec<_>>().join(" ")
+        });
+        self.noise
+            .tells_apart(Both::new(|side| lines[side].as_str()))
+            .then(|| InputDifference {
+                subject: "the arguments".into(),
+                values: lines.map(|line| Some(line).filter(|line| !line.is_empty())),
+                positions,
+            })
+    }
+
+    /// The questions that both runs asked, and that were answered differently.
+    fn answers(&self, all: &Both<Vec<Input>>) -> Vec<InputDifference> {
+        let question =
+            |side: Side,
+             Access {
+                 kind,
+                 action,
+                 subject,
+                 ..
+             }: &Access| (*kind, *action, self.noise[side].masked(subject));
+        let answer = |access: &Access| match (access.kind, access.error) {
+            (InputKind::Environment, _) => access.value.as_ref().map(|value| format!("{value:?}")),
+            (_, Some(errno)) => Some(io::Error::from_raw_os_error(errno).to_string()),
+            (_, None) => Some("success".into()),
+        };
+        let mut firsts = rustc_hash::FxHashMap::<_, Both<Option<&Input>>>::default();
+        for side in Side::ALL {
+            for input in &all[side] {
+                firsts.entry(question(side, &input.access)).or_default()[side].get_or_insert(input);
+            }
+        }
+        let difference = |both: Both<&Input>| {
+            let values = both.map(|input| answer(&input.access));
+            let texts = Both::new(|side| values[side].as_deref().unwrap_or_default());
+            let Access {
+                kind,
+                action,
+                subject,
+                ..
+            } = &both.fail.access;
+            let subject = match kind {
+                InputKind::Environment => (*action == "read").then(|| format!("${subject}"))?,
+                _ => format!("trying to {action} {subject}"),
+            };
+            self.noise.tells_apart(texts).then(|| InputDifference {
+                subject,
+                values: values.clone(),
+                positions: both.map(|input| input.moment.into()),
+            })
+        };
+        firsts
+            .into_values()
+            .filter_map(|both| difference(both.transpose()?))
+            .collect()
+    }
+
+    /// Pairs what was read by its source, and what is left over in order.
+    fn pair_readings(&self, mut readings: Both<Vec<Reading>>) -> Vec<Both<Reading>> {
+        for side in Side::ALL {
+            readings[side].retain(|it| {
+                !it.bytes.starts_with(b"\x7fELF")
+                    && !SYSTEM.iter().any(|path| it.source.starts_with(path))
+            });
+        }
+        let (mut pairs, mut others) = (Vec::new(), Vec::new());
+        for fail in readings.fail {
+            let is_same = |pass: &Reading| {
+                !self
+                    .noise
+                    .tells_apart([&*pass.source, &*fail.source].into())
+            };
+            match readings.pass.iter().position(is_same) {
+                Some(index) => pairs.push(Both {
+                    pass: readings.pass.remove(index),
+                    fail,
+                }),
+                None => others.push(fail),
+            }
+        }
+        pairs.extend(
+            readings
+                .pass
+                .into_iter()
+                .zip(others)
+                .map(|(pass, fail)| Both { pass, fail }),
+        );
+        pairs
+    }
+
+    /// The first line in which two readings differ.
+    fn contents(&self, readings: &Both<Reading>) -> Option<InputDifference> {
+        let mut lines =
+            Both::new(|side| readings[side].bytes.split_inclusive(|&byte| byte == b'\n'));
+        let mut offsets = Both::<usize>::default();
+        for number in 1.. {
+            let row = Both::new(|side| lines[side].next());
+            row.pass.or(row.fail)?;
+            let texts = row.map(|line| {
+                line.map(|line| line.escape_ascii().to_string())
+                    .unwrap_or_default()
+            });
+            if row.pass != row.fail
+                && self
+                    .noise
+                    .tells_apart(Both::new(|side| texts[side].as_str()))
+            {
+                let sources = Both::new(|side| readings[side].source.as_str());
+                let source = match self.noise.tells_apart(sources) {
+                    true => format!("{}, against {}", sources.fail, sources.pass),
+                    false => sources.fail.into(),
+                };
+                let call = |side: Side| {
+                    let calls = &readings[side].calls;
+                    calls[calls
+                        .partition_point(|&(before, _)| before <= offsets[side])
+                        .saturating_sub(1)]
+                    .1
+                };
+                return Some(InputDifference {
+                    subject: format!("line {number} of {source}"),
+                    values: excerpts(row),
+                    positions: Both::new(|side| call(side).into()),
+                });
+            }
+            Side::ALL
+                .into_iter()
+                .for_each(|side| offsets[side] += row[side].map_or(0, <[u8]>::len));
+        }
+        None
+    }
+}
+
+/// The parts of two lines around their first difference, quoted.
+fn excerpts(lines: Both<Option<&[u8]>>) -> Both<Option<String>> {
+    let [pass, fail] = Side::ALL.map(|side| lines[side].unwrap_or_default());
+    let start = pass
+        .iter()
+        .zip(fail)
+        .take_while(|(a, b)| a == b)
+        .count()
+        .saturating_sub(BEFORE);
+    let has_ends = pass.ends_with(b"\n") == fail.ends_with(b"\n");
+    lines.map(|line| {
+        let line = line?.strip_suffix(b"\n").filter(|_| has_ends).or(line)?;
+        let part = &line[start.min(line.len())..line.len().min(start + WIDTH)];
+        let text = str::from_utf8(part).map_or_else(
+            |_| format!("\"{}\"", part.escape_ascii()),
+            |it| format!("{it:?}"),
+        );
+        let dots = |is_cut| if is_cut { "…" } else { "" };
+        Some(format!(
+            "{}{text}{}",
+            dots(start > 0),
+            dots(line.len() > start + WIDTH)
+        ))
+    })
+}

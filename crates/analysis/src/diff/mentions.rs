@@ -1,0 +1,173 @@
+//! The variables that a line of source mentions. A line is seldom a whole statement, so this goes
+//! by its words; what is no variable will fail to evaluate.
+
+use std::ops::Range;
+
+use reprise_debugger::Session;
+use reprise_debuginfo::{Place, Style};
+
+use crate::Runs;
+
+const KEYWORDS: [&str; 16] = [
+    "as", "async", "await", "else", "false", "for", "if", "in", "let", "loop", "match", "move",
+    "mut", "return", "true", "while",
+];
+
+/// A variable, with the fields and indexes that follow it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Mention {
+    /// The whole of it first, and last the variable alone.
+    forms: Vec<String>,
+    /// Whether it is only cloned or dropped.
+    pub is_handed_on: bool,
+}
+
+impl Mention {
+    /// The longest form that has a value where a session stands, and that value.
+    pub fn evaluate(&self, session: &Session) -> Option<(&str, String)> {
+        (self.forms.iter())
+            .find_map(|form| Some((form.as_str(), session.print(form, Style::BRIEF).ok()?.text)))
+    }
+}
+
+impl Runs {
+    pub(super) fn mentions(&self, place: &Place) -> Vec<Mention> {
+        let statement = self
+            .source(place)
+            .zip(place.line)
+            .map(|(text, line)| statement(&text, line));
+        mentions(&statement.unwrap_or_default())
+    }
+}
+
+/// A line, with those around it that it is one chain or one condition with.
+fn statement(text: &str, line: u32) -> String {
+    let lines: Vec<_> = text.lines().map(str::trim).collect();
+    let goes_on = |index: usize| {
+        lines
+            .get(index)
+            .is_some_and(|line| [".", "&&", "||"].iter().any(|it| line.starts_with(it)))
+    };
+    let index = line.saturating_sub(1) as usize;
+    let start = (0..=index).rfind(|&it| !goes_on(it)).unwrap_or(0);
+    let end = (index + 1..lines.len())
+        .find(|&it| !goes_on(it))
+        .unwrap_or(lines.len());
+    let code = lines.get(start..end).unwrap_or_default().iter();
+    code.map(|line| {
+        line.split_once("//")
+            .filter(|(code, _)| !code.contains('"'))
+            .map_or(*line, |it| it.0.trim())
+    })
+    .collect()
+}
+
+fn mentions(code: &str) -> Vec<Mention> {
+    let mut found = Vec::<Mention>::new();
+    // What a `let` binds has no value yet.
+    let binding = code
+        .find("let ")
+        .map(|start| start..code[start..].find('=').map_or(code.len(), |it| start + it));
+    for Range { start, end } in words(code) {
+        let (before, word, after) = (&code[..start], &code[start..end], &code[end..]);
+        let is_variable = !word.starts_with(|c: char| c.is_ascii_digit())
+            && !KEYWORDS.contains(&word)
+            && (!before.ends_with('.') || before.ends_with(".."))
+            && !["(", "!(", "![", "::"]
+                .iter()
+                .any(|it| after.starts_with(it))
+            && !binding.as_ref().is_some_and(|it| it.contains(&start));
+        if !is_variable {
+            continue;
+        }
+        let ends = std::iter::successors(Some(end), |&end| Some(end + suffix(&code[end..])?));
+        let mut forms: Vec<_> = ends.map(|end| code[start..end].to_owned()).collect();
+        forms.reverse();
+        let is_handed_on = code[start + forms[0].len()..].starts_with(".clone()")
+            || ["clone(&", "drop("].iter().any(|it| before.ends_with(it));
+        if !found.iter().any(|other| other.forms[0] == forms[0]) {
+            found.push(Mention {
+                forms,
+                is_handed_on,
+            });
+        }
+    }
+    found
+}
+
+fn is_wordy(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// The words that are outside of string and character literals.
+fn words(code: &str) -> Vec<Range<usize>> {
+    let (mut words, mut chars) = (Vec::new(), code.char_indices().peekable());
+    while let Some((start, first)) = chars.next() {
+        let is_char = first == '\'' && code[start + 1..].chars().take(3).any(|c| c == '\'');
+        if first == '"' || is_char {
+            while let Some((_, c)) = chars.next().filter(|&(_, c)| c != first) {
+                chars.next_if(|_| c == '\\');
+            }
+        } else if is_wordy(first) {
+            while chars.next_if(|&(_, c)| is_wordy(c)).is_some() {}
+            words.push(start..chars.peek().map_or(code.len(), |&(end, _)| end));
+        }
+    }
+    words
+}
+
+/// The length of the field, index or `.len()` that `text` starts with.
+fn suffix(text: &str) -> Option<usize> {
+    if text.starts_with('[') {
+        let mut depth = 0;
+        let end = text.find(|c| {
+            depth += i32::from(c == '[') - i32::from(c == ']');
+            depth == 0
+        });
+        return Some(end? + 1);
+    }
+    let rest = text.strip_prefix('.')?;
+    let (name, after) = rest.split_at(rest.find(|c| !is_wordy(c)).unwrap_or(rest.len()));
+    match name {
+        "len" if after.starts_with("()") => Some(".len()".len()),
+        "" | "await" => None,
+        _ => (!after.starts_with(['(', ':'])).then_some(1 + name.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_places_in_a_line() {
+        for (code, expected) in [
+            (
+                "while j >= h && a[j - h] > v {",
+                &["j", "h", "a[j - h]", "v"][..],
+            ),
+            ("for i in 0..self.items.len() {", &["i", "self.items.len()"]),
+            (r#"let n = cache.lock().get("key \" x", 'c');"#, &["cache"]),
+            (
+                "if let Some(x) = f(order.id, Kind::LIMIT).await {",
+                &["order.id", "LIMIT"],
+            ),
+            ("assert!(é.0 != b)", &["é.0", "b"]),
+        ] {
+            let found = mentions(code);
+            assert!(
+                found.iter().map(|it| &it.forms[0]).eq(expected),
+                "{found:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_chain_of_calls_is_one_statement() {
+        assert_eq!(
+            statement("a;\nlet x = b // why\n    .c()\n    .d;\ne;", 3),
+            "let x = b.c().d;"
+        );
+        assert_eq!(statement("a;", 7), "");
+    }
+}

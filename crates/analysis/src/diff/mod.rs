@@ -1,0 +1,118 @@
+//! Where two runs part: in their inputs, their branches, the order of their threads, and their output.
+
+mod branches;
+mod inputs;
+mod mentions;
+mod prints;
+mod state;
+mod swaps;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use reprise_debugger::{Input, OutputLine};
+use reprise_trace::Ending;
+
+pub use self::branches::{Branch, Value};
+pub use self::inputs::InputDifference;
+pub use self::prints::Row;
+pub use self::state::{StateDiff, Variable};
+pub use self::swaps::Swap;
+use crate::{Both, Result, Runs, Side, Spot};
+
+/// How two runs differ.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Diff {
+    /// How each ended, as [`Runs::endings`] has it.
+    pub endings: Both<Option<Ending>>,
+    /// What they were given that differs.
+    pub inputs: Vec<InputDifference>,
+    /// Where the second run read a clock or random bytes, which differ as a matter of course.
+    pub chance: Vec<Input>,
+    /// Lines that ran in another order, the likeliest to matter first.
+    pub swaps: Vec<Swap>,
+    /// The first branch that went the other way in each of a few threads, earliest first, and the
+    /// last one before the failure.
+    pub branches: Vec<Branch>,
+    /// How many hits of lines the two have in common.
+    pub shared: usize,
+    /// How many each has besides, and the first of those.
+    pub unshared: Both<Option<(usize, Spot)>>,
+    /// The first line of output that differs, unless one run wrote no more.
+    pub output: Option<Both<Option<OutputLine>>>,
+    /// The lines that ran too often to be compared.
+    pub left_out: Vec<(Arc<Path>, u32)>,
+}
+
+impl Diff {
+    /// Whether nothing was found to differ.
+    pub fn is_same(&self) -> bool {
+        self.endings.pass == self.endings.fail
+            && self.inputs.is_empty()
+            && self.swaps.is_empty()
+            && self.unshared == Both::default()
+            && self.output.is_none()
+    }
+}
+
+impl Runs {
+    /// Compares the two runs as wholes.
+    pub fn diff(&mut self) -> Result<Diff> {
+        let (inputs, chance) = self.inputs()?;
+        let mut diff = Diff {
+            endings: self.endings(),
+            output: self.output()?,
+            inputs,
+            chance,
+            ..Diff::default()
+        };
+        let failed_at = self.failure()?.map(|(_, spot)| spot);
+        let mut swaps = Vec::new();
+        for process in 0..self.processes.len() {
+            let course = self.course(process)?;
+            let own = failed_at
+                .as_ref()
+                .filter(|it| it.position.moment.stream == self.processes[process].fail);
+            let failure = own.and_then(|spot| course.last_by(spot.position.moment, spot.thread));
+            let shared: usize = course.strands.iter().map(|strand| strand.pairs.len()).sum();
+            diff.shared += shared;
+            for side in Side::ALL {
+                let count = course.trails[side].steps.len();
+                if let Some(first) =
+                    (0..count as u32).find(|&it| course.partner(side, it).is_none())
+                {
+                    diff.unshared[side]
+                        .get_or_insert((0, course.spot(side, first)))
+                        .0 += count - shared;
+                }
+            }
+            diff.branches.extend(self.branches(&course, failure)?);
+            swaps.extend(self.swaps(&course, failure)?);
+        }
+        // Threads never keep to one order. That is only news if something came of it.
+        let is_same = diff.is_same();
+        diff.swaps = swaps
+            .into_iter()
+            .filter(|swap| !is_same || swap.seen.is_some())
+            .collect();
+        diff.left_out = self.muted.iter().cloned().collect();
+        Ok(diff)
+    }
+
+    fn output(&mut self) -> Result<Option<Both<Option<OutputLine>>>> {
+        let mut lines = Both::try_new(|side| self.sessions[side].output())?;
+        for side in Side::ALL {
+            lines[side].retain(|line| self.run(side).holds(line.moment) && !line.text.is_empty());
+        }
+        let count = lines.pass.len().max(lines.fail.len());
+        let mut rows = (0..count).map(|index| Both::new(|side| lines[side].get(index)));
+        let first = rows.find(|row| {
+            let texts = row
+                .transpose()
+                .map(|row| row.map(|line| line.text.as_str()));
+            texts.is_none_or(|texts| self.noise.tells_apart(texts))
+        });
+        Ok(first.map(|row| row.map(Option::<&OutputLine>::cloned)))
+    }
+}

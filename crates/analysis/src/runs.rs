@@ -1,0 +1,353 @@
+//! The two runs, and which of their processes correspond.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use reprise_abi::{Moment, StreamId, ThreadId};
+use reprise_debugger::state::{Stretch, Symptom, Trail};
+use reprise_debugger::{self as debugger, Direction, Motion, Position, Session, is_failure};
+use reprise_debuginfo::{self as debuginfo, Place};
+use reprise_trace::{Ending, StreamInfo, Trace};
+use rustc_hash::FxHashMap;
+
+use crate::course::Course;
+use crate::noise::Noise;
+use crate::{Both, Error, Result, Side};
+
+/// A trail of more steps than this is made again, without its busiest lines.
+const MOST_STEPS: usize = 1 << 22;
+/// Those are the lines that make up this share of it.
+const BUSY: usize = MOST_STEPS / 256;
+
+/// A trace, or a stretch of one of its processes.
+#[derive(Clone)]
+pub struct Run {
+    trace: Rc<Trace>,
+    from: Option<Moment>,
+    to: Option<Moment>,
+}
+
+/// A line that is about to run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spot {
+    /// When.
+    pub position: Position,
+    /// Who runs it.
+    pub thread: ThreadId,
+    /// Where it is.
+    pub place: Place,
+}
+
+/// What a long question is busy with.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// Replaying the runs, to compare their lines and inputs.
+    Aligning,
+    /// Comparing values at this place.
+    Comparing(&'a Place),
+    /// Experimenting at this place, after so many experiments in all.
+    Experimenting(&'a Place, usize),
+}
+
+/// Two runs of one program, being compared.
+pub struct Runs {
+    pub(crate) sessions: Both<Session>,
+    pub(crate) noise: Both<Noise>,
+    /// The processes that run the user's code, each with its counterpart.
+    pub(crate) processes: Vec<Both<StreamId>>,
+    /// The lines that ran too often to be followed.
+    pub(crate) muted: BTreeSet<(Arc<Path>, u32)>,
+    pub(crate) progress: Box<dyn Fn(Progress<'_>)>,
+    runs: Both<Run>,
+    courses: FxHashMap<usize, Rc<Course>>,
+    interrupt: Arc<AtomicBool>,
+}
+
+impl From<Rc<Trace>> for Run {
+    fn from(trace: Rc<Trace>) -> Self {
+        Self::stretch(trace, None, None)
+    }
+}
+
+impl Run {
+    /// From one moment up to another, which is left out. They default to the ends of the process.
+    pub fn stretch(trace: Rc<Trace>, from: Option<Moment>, to: Option<Moment>) -> Self {
+        Self { trace, from, to }
+    }
+
+    fn stream(&self) -> Option<StreamId> {
+        self.from.or(self.to).map(|moment| moment.stream)
+    }
+
+    /// Whether `moment` is within the run.
+    pub(crate) fn holds(&self, moment: Moment) -> bool {
+        self.stream().is_none_or(|stream| stream == moment.stream)
+            && self.from.is_none_or(|from| from <= moment)
+            && self.to.is_none_or(|to| moment < to)
+    }
+
+    /// Its processes that have code of the user's.
+    fn processes(&self, session: &Session) -> Result<Vec<&StreamInfo>> {
+        if let (Some(from), Some(to)) = (self.from, self.to)
+            && (from.stream != to.stream || from >= to)
+        {
+            return Err(Error::BadStretch);
+        }
+        let mut found = Vec::new();
+        for stream in self.trace.streams() {
+            if self.stream().is_none_or(|it| it == stream.id)
+                && session.binaries().has_user_code(stream.id)?
+            {
+                found.push(stream);
+            }
+        }
+        (!found.is_empty())
+            .then_some(found)
+            .ok_or(debuginfo::Error::NoDebugInfo.into())
+    }
+}
+
+impl Runs {
+    /// Fails unless the two have run the same binary, and it has debug info.
+    pub fn open(runs: Both<Run>) -> Result<Self> {
+        let mut sessions = Both::try_new(|side| Session::open(runs[side].trace.clone()))?;
+        for side in Side::ALL {
+            for moment in [runs[side].from, runs[side].to].into_iter().flatten() {
+                sessions[side].goto(moment.into())?;
+            }
+        }
+        let streams = Both::try_new(|side| runs[side].processes(&sessions[side]))?;
+        Ok(Self {
+            processes: pair_processes(&runs, streams)?,
+            noise: Both::try_new(|side| Noise::of(&runs[side].trace))?,
+            muted: BTreeSet::new(),
+            progress: Box::new(|_| {}),
+            courses: FxHashMap::default(),
+            interrupt: Arc::default(),
+            sessions,
+            runs,
+        })
+    }
+
+    /// Has long work tell `progress` what it is doing. That may be very often.
+    pub fn on_progress(&mut self, progress: impl Fn(Progress<'_>) + 'static) {
+        self.progress = Box::new(progress);
+    }
+
+    /// A flag that another thread may set, to make the call under way give up at its next step.
+    pub fn interrupter(&self) -> Arc<AtomicBool> {
+        self.interrupt.clone()
+    }
+
+    /// The text of a line of the source.
+    pub fn source_line(&self, place: &Place) -> Option<String> {
+        let text = self.source(place)?;
+        text.lines()
+            .nth(place.line?.checked_sub(1)? as usize)
+            .map(str::to_owned)
+    }
+
+    /// How each run ended. A stretch has no ending, and nor has a trace that was cut short.
+    pub fn endings(&self) -> Both<Option<Ending>> {
+        Both::new(|side| {
+            Some(
+                self.runs[side]
+                    .trace
+                    .summary()
+                    .filter(|_| self.is_whole())?
+                    .ending,
+            )
+        })
+    }
+
+    pub(crate) fn source(&self, place: &Place) -> Option<String> {
+        self.sessions
+            .fail
+            .binaries()
+            .source(place.file.as_deref()?)
+            .ok()
+    }
+
+    pub(crate) fn run(&self, side: Side) -> &Run {
+        &self.runs[side]
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.runs
+            .pass
+            .stream()
+            .or(self.runs.fail.stream())
+            .is_none()
+    }
+
+    /// Says what is being done, and fails if that is no longer wanted.
+    pub(crate) fn report(&self, progress: Progress<'_>) -> Result<()> {
+        (self.progress)(progress);
+        match self.interrupt.swap(false, Ordering::Relaxed) {
+            true => Err(debugger::Error::Interrupted.into()),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn goto(&mut self, spots: &Both<Spot>) -> Result<()> {
+        self.report(Progress::Comparing(&spots.fail.place))?;
+        Side::ALL
+            .into_iter()
+            .try_for_each(|side| Ok(self.sessions[side].goto(spots[side].position)?))
+    }
+
+    /// What made the second run fail, and where, if it did.
+    pub(crate) fn failure(&mut self) -> Result<Option<(Symptom, Spot)>> {
+        if !self.is_whole()
+            || self
+                .endings()
+                .fail
+                .is_some_and(|ending| !is_failure(ending))
+        {
+            return Ok(None);
+        }
+        let session = &mut self.sessions.fail;
+        let failure = match session.goto_failure() {
+            Err(debugger::Error::NoFailure | debugger::Error::Survived(_)) => return Ok(None),
+            failure => failure?,
+        };
+        let spot = Spot {
+            position: session.position(),
+            thread: session.thread(),
+            place: session.frame().place.clone(),
+        };
+        Ok(Some((Symptom::new(failure, session.frames()), spot)))
+    }
+
+    /// Enters one of the processes, and gives the moments just before and at the end of what is
+    /// to be compared of it.
+    pub(crate) fn enter(&mut self, side: Side, process: usize) -> Result<[Moment; 2]> {
+        let (session, run) = (&mut self.sessions[side], &self.runs[side]);
+        match run.from {
+            Some(from) => {
+                session.goto(from.into())?;
+                session.travel(&Motion::Instruction, Direction::Backward, 1)?;
+            }
+            None => session.goto_process(self.processes[process][side])?,
+        }
+        Ok([
+            session.position().moment,
+            run.to.unwrap_or(session.last_moment()),
+        ])
+    }
+
+    /// The user's lines in one pair of processes.
+    pub(crate) fn course(&mut self, process: usize) -> Result<Rc<Course>> {
+        if let Some(known) = self.courses.get(&process) {
+            return Ok(known.clone());
+        }
+        let spans = Both::try_new(|side| self.enter(side, process))?;
+        let course = Rc::new(self.trace_out(spans, false)?);
+        self.courses.insert(process, course.clone());
+        Ok(course)
+    }
+
+    /// The lines between two moments of each of the present processes.
+    pub(crate) fn trace_out(
+        &mut self,
+        spans: Both<[Moment; 2]>,
+        has_libraries: bool,
+    ) -> Result<Course> {
+        loop {
+            let mut trails = Both::default();
+            let muted = self.muted.clone();
+            for side in Side::ALL {
+                self.report(Progress::Aligning)?;
+                let [after, until] = spans[side];
+                let stretch = Stretch {
+                    after,
+                    until,
+                    has_libraries,
+                    muted: muted.clone(),
+                    most: MOST_STEPS,
+                };
+                let mut trail = self.sessions[side].trail(&stretch)?;
+                if trail.is_full {
+                    self.muted.extend(busiest(&trail));
+                    break;
+                }
+                if let Some(to) = self.runs[side].to {
+                    trail.steps.truncate(trail.step_from(to));
+                }
+                trails[side] = Some(trail);
+            }
+            if let Some(trails) = trails.transpose() {
+                return Ok(Course::new(trails));
+            }
+        }
+    }
+}
+
+fn busiest(trail: &Trail) -> impl Iterator<Item = (Arc<Path>, u32)> {
+    let mut counts = vec![0; trail.places.len()];
+    trail
+        .steps
+        .iter()
+        .for_each(|step| counts[step.place as usize] += 1);
+    let least = BUSY.min(counts.iter().copied().max().unwrap_or(0));
+    let busy = trail
+        .places
+        .iter()
+        .zip(counts)
+        .filter(move |&(_, count)| count >= least);
+    busy.filter_map(|(place, _)| place.file.clone().zip(place.line))
+}
+
+/// Pairs processes of one binary: those with equal arguments first, and then the rest in order.
+fn pair_processes(
+    runs: &Both<Run>,
+    mut streams: Both<Vec<&StreamInfo>>,
+) -> Result<Vec<Both<StreamId>>> {
+    let paths = Both::try_new(|side| {
+        runs[side]
+            .trace
+            .file(streams[side][0].program)
+            .map(|it| it.path.clone())
+    })?;
+    let (mut pairs, mut is_same_file) = (Vec::new(), FxHashMap::default());
+    for (pass, fail) in streams
+        .pass
+        .iter()
+        .flat_map(|pass| streams.fail.iter().map(move |fail| (pass, fail)))
+    {
+        if let std::collections::hash_map::Entry::Vacant(entry) =
+            is_same_file.entry((pass.program, fail.program))
+        {
+            entry.insert(
+                runs.pass.trace.contents(pass.program)?
+                    == runs.fail.trace.contents(fail.program)?,
+            );
+        }
+    }
+    for needs_arguments in [true, false] {
+        streams.fail.retain(|fail| {
+            let fits = |pass: &&StreamInfo| {
+                is_same_file[&(pass.program, fail.program)]
+                    && (!needs_arguments || pass.arguments == fail.arguments)
+            };
+            let pass = streams
+                .pass
+                .iter()
+                .position(fits)
+                .map(|index| streams.pass.remove(index));
+            pairs.extend(pass.map(|pass| Both {
+                pass: pass.id,
+                fail: fail.id,
+            }));
+            pass.is_none()
+        });
+    }
+    pairs.sort_by_key(|pair| pair.fail);
+    (!pairs.is_empty())
+        .then_some(pairs)
+        .ok_or(Error::DifferentBinaries(paths))
+}

@@ -1,0 +1,201 @@
+//! What `diff` and `explain` both show: places in two runs, values, and progress.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish};
+use reprise_analysis::{Both, InputDifference, Progress, Runs, Side, Spot, Variable};
+use reprise_debuginfo::Place;
+use serde_json::{Map, Value, json};
+
+use crate::repl::show;
+use crate::say::{BAD, BOLD, DIM, GOOD};
+use crate::words;
+
+/// How long the terminal is silent before progress is shown.
+const PATIENCE: Duration = Duration::from_millis(300);
+const WIDTH: usize = 100;
+
+/// Has `runs` show what it is doing, on a terminal, until the result is dropped.
+pub fn follow(runs: &mut Runs) -> impl Drop + use<> {
+    struct Shown(ProgressBar);
+    impl Drop for Shown {
+        fn drop(&mut self) {
+            self.0.finish_and_clear();
+        }
+    }
+    let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let (shown, started) = (Shown(bar.clone()), Instant::now());
+    if io::stderr().is_terminal() {
+        runs.on_progress(move |progress| match progress {
+            _ if started.elapsed() < PATIENCE => {}
+            Progress::Experimenting(at, count) => {
+                bar.set_message(format!(
+                    "{}, now at {}",
+                    words::count(count, "experiment"),
+                    line(at)
+                ));
+            }
+            Progress::Comparing(at) => bar.set_message(format!("comparing at {}", line(at))),
+            _ => bar.set_message("aligning the runs"),
+        });
+    }
+    shown
+}
+
+pub fn print(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> io::Result<()> {
+    let mut out = anstream::AutoStream::auto(io::stdout().lock());
+    let text: String = lines.into_iter().map(|line| format!("{line}\n")).collect();
+    out.write_all(text.as_bytes())
+}
+
+pub fn heading(label: &str, text: impl std::fmt::Display) -> String {
+    format!("{BOLD}{label}:{BOLD:#} {text}")
+}
+
+/// `src/bank.rs:17`
+pub fn line(place: &Place) -> String {
+    match place.file.as_ref().zip(place.line) {
+        Some((file, line)) => format!("{}:{line}", show::file(file)),
+        None => place.function.as_deref().unwrap_or("unknown code").into(),
+    }
+}
+
+/// The line of source, if it is to be had.
+pub fn source(runs: &Runs, place: &Place) -> Option<String> {
+    let text = words::clipped(runs.source_line(place)?.trim(), WIDTH);
+    Some(format!(
+        "{DIM}{:>7} |{DIM:#} {}",
+        place.line?,
+        words::printable(&text)
+    ))
+}
+
+/// Where a line is, its text, and its moment in each run.
+pub fn excerpt(runs: &Runs, spots: Both<Option<&Spot>>) -> Vec<String> {
+    let Some(any) = spots.fail.or(spots.pass) else {
+        return Vec::new();
+    };
+    let when = Side::ALL.map(|side| match spots[side] {
+        Some(spot) => format!("{side} {} (thread {})", spot.position, spot.thread),
+        None => format!("{side} ended first"),
+    });
+    let mut lines = vec![format!("    --> {}", show::place(&any.place))];
+    lines.extend(source(runs, &any.place));
+    lines.push(format!("        {DIM}= {}{DIM:#}", when.join(", ")));
+    lines
+}
+
+pub fn both(spots: &Both<Spot>) -> Both<Option<&Spot>> {
+    Both::new(|side| Some(&spots[side]))
+}
+
+/// A line for each run.
+pub fn sides(texts: Both<impl AsRef<str>>) -> [String; 2] {
+    [(Side::Pass, GOOD), (Side::Fail, BAD)].map(|(side, style)| {
+        format!(
+            "   {style}{side}{style:#}  {}",
+            words::printable(texts[side].as_ref())
+        )
+    })
+}
+
+/// Named values in columns, one for each run.
+pub fn table(rows: impl IntoIterator<Item = (String, Both<String>)>) -> Vec<String> {
+    let cell = |text: &str| words::printable(text);
+    let rows = rows
+        .into_iter()
+        .map(|(name, texts)| [cell(&name), cell(&texts.pass), cell(&texts.fail)]);
+    let rows: Vec<_> = [["", "pass", "fail"].map(String::from)]
+        .into_iter()
+        .chain(rows)
+        .collect();
+    let lines = words::table(&rows);
+    if lines.iter().all(|line| line.chars().count() <= WIDTH) {
+        return lines.into_iter().map(|line| format!("   {line}")).collect();
+    }
+    let stacked = rows[1..].iter().flat_map(|[name, pass, fail]| {
+        let values = sides(Both { pass, fail }).map(|line| format!("  {line}"));
+        [format!("   {name}")].into_iter().chain(values)
+    });
+    stacked.collect()
+}
+
+pub fn input(difference: &InputDifference) -> Vec<String> {
+    let texts = Both::new(|side| {
+        let value = difference.values[side].as_deref().unwrap_or("nothing");
+        (value, difference.positions[side])
+    });
+    let lines = sides(texts.map(|(value, _)| value))
+        .into_iter()
+        .zip(Side::ALL);
+    let lines = lines.map(|(line, side)| format!("{line}  {DIM}{}{DIM:#}", texts[side].1));
+    [heading("input", words::printable(&difference.subject))]
+        .into_iter()
+        .chain(lines)
+        .collect()
+}
+
+/// ` in main`, for a variable that is not of the function at `place`.
+pub fn whose(variable: &Variable, place: &Place) -> String {
+    match &variable.function {
+        Some(function) if variable.function != place.function => format!(" in {function}"),
+        _ => String::new(),
+    }
+}
+
+pub fn spot_json(spot: &Spot) -> Value {
+    let mut object = show::place_json(&spot.place);
+    object.insert("moment".into(), spot.position.to_string().into());
+    object.insert("thread".into(), spot.thread.0.into());
+    object.into()
+}
+
+/// An object with the place, and with the moment and thread in each run.
+pub fn spots_json(spots: Both<Option<&Spot>>) -> Map<String, Value> {
+    let place = spots
+        .fail
+        .or(spots.pass)
+        .map(|spot| show::place_json(&spot.place));
+    let mut object = place.unwrap_or_default();
+    object.insert(
+        "moments".into(),
+        sides_json(spots.map(|it| it.map(|it| it.position.to_string()))),
+    );
+    object.insert(
+        "threads".into(),
+        sides_json(spots.map(|it| it.map(|it| it.thread.0))),
+    );
+    object
+}
+
+pub fn sides_json(values: Both<impl Into<Value>>) -> Value {
+    json!({"pass": values.pass.into(), "fail": values.fail.into()})
+}
+
+pub fn variable_json(variable: &Variable) -> Value {
+    json!({
+        "variable": variable.expression,
+        "function": variable.function.as_deref(),
+        "pass": variable.values.pass,
+        "fail": variable.values.fail,
+    })
+}
+
+pub fn input_json(difference: &InputDifference) -> Value {
+    json!({
+        "subject": difference.subject,
+        "pass": difference.values.pass,
+        "fail": difference.values.fail,
+        "moments": sides_json(difference.positions.map(|it| it.to_string())),
+    })
+}
+
+/// The fields of some objects, in one.
+pub fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
+    let fields = objects.into_iter().filter_map(|object| match object {
+        Value::Object(fields) => Some(fields),
+        _ => None,
+    });
+    fields.flatten().collect::<Map<_, _>>().into()
+}

@@ -1,0 +1,111 @@
+//! The bytes that a process read from files, sockets and stdin.
+
+use reprise_abi::syscall::Sysno::{self, *};
+use reprise_abi::syscall::{self, Call};
+use reprise_abi::{Memory, Moment};
+use reprise_trace::{Effect, Event, Kind};
+use rustc_hash::FxHashMap;
+
+use crate::{Result, Session};
+
+/// No more than this is kept in all.
+const MOST_BYTES: usize = 1 << 28;
+const READS: [Sysno; 4] = [read, readv, pread64, recvfrom];
+/// These change what a descriptor stands for.
+const OTHERS: [Sysno; 9] = [
+    open, openat, openat2, socket, accept, accept4, pipe, pipe2, close,
+];
+
+/// All that was read through one descriptor.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// The path as the program gave it, `stdin`, `a pipe` or `a socket`.
+    pub source: String,
+    /// The bytes.
+    pub bytes: Vec<u8>,
+    /// Each call that read some: how many had been read before, and when it was.
+    pub calls: Vec<(usize, Moment)>,
+}
+
+impl Session {
+    /// What the present process read after one moment and up to another.
+    pub fn readings(&mut self, after: Moment, until: Moment) -> Result<Vec<Reading>> {
+        let trace = self.trace().clone();
+        let from = |source| Reading {
+            source,
+            ..Reading::default()
+        };
+        self.attempt(|Self { process, .. }| {
+            let mut readings = vec![from("stdin".into())];
+            let mut descriptors = FxHashMap::from_iter([(0, 0)]);
+            let (mut events, mut total) = (trace.events(after.stream)?, 0);
+            process.jump(process.replay.first_moment())?;
+            while let Some(event) = events.peek().filter(|_| total < MOST_BYTES) {
+                let moment = event.moment(after.stream);
+                if let Some((sysno, result)) = success(event).filter(|_| moment <= until) {
+                    process.seek(moment)?;
+                    let call = Call::from_registers(process.replay.registers());
+                    if let Some((descriptor, source)) =
+                        opened(&call, event, result, process.replay.memory())
+                    {
+                        descriptors.insert(descriptor, readings.len());
+                        readings.push(from(source));
+                    } else if sysno == close {
+                        descriptors.remove(&call.args[0]);
+                    } else if let Some(&index) =
+                        descriptors.get(&call.args[0]).filter(|_| moment > after)
+                    {
+                        let Reading { bytes, calls, .. } = &mut readings[index];
+                        calls.push((bytes.len(), moment));
+                        bytes.extend(written(event).take(result as usize));
+                        total += result as usize;
+                    }
+                }
+                events.advance(&trace)?;
+            }
+            readings.retain(|reading| !reading.calls.is_empty());
+            Ok(readings)
+        })
+    }
+}
+
+/// The call and its result, if it is of interest and has succeeded.
+fn success(event: &Event) -> Option<(Sysno, u64)> {
+    let Kind::Syscall { number, result } = event.kind else {
+        return None;
+    };
+    let sysno =
+        Sysno::new(number as usize).filter(|it| READS.contains(it) || OTHERS.contains(it))?;
+    Some((sysno, result.try_into().ok()?))
+}
+
+fn written(event: &Event) -> impl Iterator<Item = u8> {
+    let writes = event.effects.iter().filter_map(|effect| match effect {
+        Effect::Write(_, bytes) => Some(bytes),
+        _ => None,
+    });
+    writes.flatten().copied()
+}
+
+/// The descriptor that a call has made for reading, and what it stands for.
+fn opened(call: &Call, event: &Event, result: u64, memory: &dyn Memory) -> Option<(u64, String)> {
+    Some(match call.sysno()? {
+        open | openat | openat2 => {
+            let path = syscall::paths(call).next();
+            let path = path.and_then(|it| memory.read_c_string(it, libc::PATH_MAX as usize).ok());
+            (
+                result,
+                String::from_utf8_lossy(&path.unwrap_or_default()).into(),
+            )
+        }
+        socket | accept | accept4 => (result, "a socket".into()),
+        pipe | pipe2 => {
+            let ends: Vec<_> = written(event).collect();
+            (
+                u32::from_le_bytes(*ends.first_chunk()?).into(),
+                "a pipe".into(),
+            )
+        }
+        _ => return None,
+    })
+}

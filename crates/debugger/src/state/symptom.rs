@@ -1,0 +1,90 @@
+//! How a run fails, in terms that hold from one run to another.
+
+use reprise_abi::{Address, Gpr};
+use reprise_debuginfo::{Frame, Place, Program};
+use reprise_replayer::{Probes, Replay};
+
+use crate::failure::{HOOK, panics};
+use crate::{Failure, Session, lines};
+
+/// A failure, and where it happened.
+#[derive(Clone, Debug)]
+pub struct Symptom {
+    /// What happened.
+    pub failure: Failure,
+    /// The innermost frame outside of the standard library, and the user's innermost.
+    pub places: [Option<Place>; 2],
+}
+
+/// The code at which an experiment is seen to panic. It takes long to find, and so is kept.
+pub struct Tripwires {
+    pub(super) probes: Probes,
+    /// These run the panic hook, which may be more than a what-if can get through.
+    hooks: Vec<Address>,
+}
+
+impl Symptom {
+    /// That of a failure whose thread has these frames.
+    pub fn new(failure: Failure, frames: &[Frame]) -> Self {
+        let places = || frames.iter().map(|frame| &frame.place);
+        let is_rust = |place: &&Place| {
+            (place.file.as_ref()).is_some_and(|it| {
+                !it.starts_with("/rustc") && it.extension().is_some_and(|it| it == "rs")
+            })
+        };
+        Self {
+            failure,
+            places: [places().find(is_rust), places().find(|it| it.is_user)]
+                .map(Option::<&Place>::cloned),
+        }
+    }
+
+    pub(super) fn here(failure: Failure, program: &Program, replay: &Replay) -> Self {
+        /// A stack that has overflowed is not worth reading to its end.
+        const MOST_FRAMES: usize = 256;
+        let frames = program.frames(replay.registers(), None, replay.memory());
+        let mut kept = Vec::new();
+        for frame in frames.take(MOST_FRAMES) {
+            let is_user = frame.place.is_user;
+            kept.push(frame);
+            if is_user {
+                break;
+            }
+        }
+        Self::new(failure, &kept)
+    }
+}
+
+impl Tripwires {
+    /// The panic that a replay at one of the probes is in, and whether its message is there yet.
+    pub(super) fn panic(&self, program: &Program, replay: &Replay) -> (Symptom, bool) {
+        let registers = replay.registers();
+        let is_raised = !self.hooks.contains(&registers.pc);
+        let payload = [Gpr::Rdi, Gpr::Rsi].map(|gpr| Address(registers[gpr]));
+        let message = is_raised.then(|| panics::message(replay.memory(), payload));
+        (
+            Symptom::here(Failure::Panic(message.flatten()), program, replay),
+            is_raised,
+        )
+    }
+}
+
+impl Session {
+    /// Finds where the present process would panic.
+    pub fn tripwires(&self) -> Tripwires {
+        let program = self.program();
+        let all = program
+            .symbols(|name| name.ends_with(HOOK) || name.rsplit("::").next() == Some("rust_panic"));
+        let is_hook = |&entry: &Address| {
+            let function = program
+                .describe(entry)
+                .pop()
+                .and_then(|place| place.function);
+            function.is_some_and(|name| name.contains(HOOK))
+        };
+        Tripwires {
+            probes: lines::fixed(all.iter().map(|&entry| lines::probe(entry, None))),
+            hooks: all.into_iter().filter(is_hook).collect(),
+        }
+    }
+}

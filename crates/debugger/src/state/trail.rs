@@ -1,0 +1,367 @@
+//! Every line that a process ran, with the thread, the task and the call that it ran in.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use reprise_abi::{Address, Gpr, Memory, Moment, StreamId, ThreadId, Ticks};
+use reprise_debuginfo::{LinePoint, Place, ScopeId};
+use reprise_replayer::{Capture, Hit, Probe, Probes};
+use rustc_hash::FxHashMap;
+
+use crate::lines::{self, Lines, Whose};
+use crate::process::{Filter, LARGE_BATCH};
+use crate::{Position, Result, Session};
+
+/// tokio calls its `poll` and `dealloc` through a table, with a pointer to the task.
+const TASKS: &str = "tokio::runtime::task::raw::";
+
+/// Which part of the present process a trail is to cover.
+#[derive(Clone)]
+pub struct Stretch {
+    /// The lines are those after this moment.
+    pub after: Moment,
+    /// And up to this one.
+    pub until: Moment,
+    /// Whether the lines of the crates that the user depends on count too.
+    pub has_libraries: bool,
+    /// Lines to leave out.
+    pub muted: BTreeSet<(Arc<Path>, u32)>,
+    /// It ends at about this many steps.
+    pub most: usize,
+}
+
+/// The lines that a process ran, in order.
+pub struct Trail {
+    /// The hits.
+    pub steps: Vec<Step>,
+    /// The lines that they refer to. A line may be here several times, if its code is.
+    pub places: Vec<Place>,
+    /// Whether it ends early, for having too many steps.
+    pub is_full: bool,
+    stream: StreamId,
+    sites: Vec<Site>,
+    workers: Vec<Worker>,
+}
+
+/// One hit of a line.
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    /// An index of [`Trail::places`].
+    pub place: u32,
+    /// The thread that ran it.
+    pub thread: ThreadId,
+    /// Whose work it was.
+    pub lane: Lane,
+    /// How many calls with steps of their own are open around its own.
+    pub level: u32,
+    /// Whether it is the first of its call.
+    pub is_first: bool,
+    ticks: Ticks,
+}
+
+/// A task, on whichever threads it runs, or else a thread. They are numbered as they first run a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lane(pub u32);
+
+/// The code of one of [`Trail::places`].
+struct Site {
+    point: LinePoint,
+    /// What a position must add to the moment.
+    depth: Option<u32>,
+    /// Whether its function begins with it.
+    is_entry: bool,
+}
+
+impl Trail {
+    /// When a step was.
+    pub fn position(&self, step: usize) -> Position {
+        let Step { place, ticks, .. } = self.steps[step];
+        let Site { point, depth, .. } = &self.sites[place as usize];
+        let moment = Moment {
+            stream: self.stream,
+            ticks,
+            pc: point.address,
+        };
+        Position {
+            moment,
+            depth: *depth,
+        }
+    }
+
+    /// The thread that a lane is, unless it is a task.
+    pub fn thread_of(&self, lane: Lane) -> Option<ThreadId> {
+        match self.workers[lane.0 as usize] {
+            Worker::Thread(thread) => Some(thread),
+            Worker::Task(_) => None,
+        }
+    }
+
+    /// The first step that is not before `moment`, or else their number.
+    pub fn step_from(&self, moment: Moment) -> usize {
+        let when = |step: &Step| (step.ticks, self.sites[step.place as usize].point.address);
+        self.steps
+            .partition_point(|step| when(step) < (moment.ticks, moment.pc))
+    }
+}
+
+impl Session {
+    /// Runs a stretch of the present process, and notes each line. The session stays where it is.
+    pub fn trail(&mut self, stretch: &Stretch) -> Result<Trail> {
+        self.attempt(|Self { process, .. }| {
+            let mut walker = Walker::new(process.lines.clone(), Rc::new(stretch.clone()));
+            process.jump(stretch.after)?;
+            let (mut filter, mut more) = (Filter::new(walker.probes()), true);
+            while more && walker.trail.steps.len() < stretch.most {
+                more = process.run(&filter, Some(stretch.until), LARGE_BATCH)?;
+                let news = process
+                    .replay
+                    .hits()
+                    .find(|hit| walker.take(hit))
+                    .map(|hit| hit.moment);
+                if let Some(moment) = news {
+                    process.seek(moment)?;
+                    (filter, more) = (Filter::new(walker.probes()), true);
+                }
+            }
+            walker.trail.is_full = more;
+            Ok(walker.trail)
+        })
+    }
+}
+
+impl Stretch {
+    fn whose(&self) -> Whose {
+        if self.has_libraries {
+            Whose::Anyone
+        } else {
+            Whose::User
+        }
+    }
+
+    fn wants(&self, point: &LinePoint) -> bool {
+        (point.is_user || self.has_libraries && is_library(&point.file))
+            && !self.muted.contains(&(point.file.clone(), point.line))
+    }
+}
+
+/// Whether a file is of a downloaded crate that does more than run tasks.
+fn is_library(file: &Path) -> bool {
+    let text = file.to_string_lossy();
+    ["/registry/src/", "/git/checkouts/"]
+        .iter()
+        .any(|it| text.contains(it))
+        && !["/tokio-", "/mio-", "/parking_lot"]
+            .iter()
+            .any(|it| text.contains(it))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Worker {
+    Thread(ThreadId),
+    Task(Address),
+}
+
+/// What is known of an address that has a probe.
+#[derive(Clone)]
+struct Gate {
+    sites: std::ops::Range<u32>,
+    role: Option<Role>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Poll,
+    Return,
+    Free,
+}
+
+/// An open call: how far down its stack it is, how deeply inlined, and of what.
+type Call = (i64, u32, ScopeId);
+
+struct Walker {
+    lines: Rc<Lines>,
+    stretch: Rc<Stretch>,
+    trail: Trail,
+    roles: FxHashMap<Address, Role>,
+    gates: FxHashMap<Address, Gate>,
+    /// The tasks that each thread is polling, one within the other, with the frames of the polls.
+    polls: FxHashMap<ThreadId, Vec<(Address, Address)>>,
+    lanes: FxHashMap<Worker, Lane>,
+    stacks: Vec<Vec<Call>>,
+}
+
+impl Walker {
+    fn new(lines: Rc<Lines>, stretch: Rc<Stretch>) -> Self {
+        let program = lines.program();
+        let role = |entry| {
+            let name = program.describe(entry).pop()?.function?;
+            match name.strip_prefix(TASKS)?.split(['<', ':']).next()? {
+                "poll" => Some((entry, Role::Poll)),
+                "dealloc" => Some((entry, Role::Free)),
+                _ => None,
+            }
+        };
+        let is_wanted = |name: &str| {
+            name.strip_prefix(TASKS)
+                .is_some_and(|it| it.starts_with("poll") || it.starts_with("dealloc"))
+        };
+        Self {
+            roles: program
+                .symbols(is_wanted)
+                .into_iter()
+                .filter_map(role)
+                .collect(),
+            trail: Trail {
+                steps: Vec::new(),
+                places: Vec::new(),
+                is_full: false,
+                stream: stretch.after.stream,
+                sites: Vec::new(),
+                workers: Vec::new(),
+            },
+            lines,
+            stretch,
+            gates: FxHashMap::default(),
+            polls: FxHashMap::default(),
+            lanes: FxHashMap::default(),
+            stacks: Vec::new(),
+        }
+    }
+
+    fn probes(&self) -> Probes {
+        let (lines, stretch) = (self.lines.clone(), self.stretch.clone());
+        let muting = stretch.clone();
+        let own = lines.user_probes(move |point| muting.wants(point));
+        let others = lines::fixed(self.roles.keys().map(|&at| noting_caller(at)));
+        Rc::new(move |range| {
+            let mut probes = own(range);
+            // Most code is the standard library's, and finding its lines takes long.
+            let host = || lines.program().describe(range.start).pop();
+            if stretch.has_libraries
+                && host().is_some_and(|it| it.is_user || it.file.is_some_and(|it| is_library(&it)))
+            {
+                let points = lines.program().line_points(range).into_iter();
+                let wanted = points.filter(|it| range.contains(it.address) && stretch.wants(it));
+                probes.extend(wanted.map(|it| lines::probe(it.address, it.cfa)));
+            }
+            probes.extend(others(range));
+            probes.sort_by_key(|probe| probe.address);
+            probes.dedup_by_key(|probe| probe.address);
+            probes
+        })
+    }
+
+    /// Takes in a hit, and says whether it calls for another probe.
+    fn take(&mut self, hit: &Hit<'_>) -> bool {
+        let pc = hit.moment.pc;
+        let known = self.gates.get(&pc).cloned();
+        let Gate { sites, role } = known.unwrap_or_else(|| self.learn(pc));
+        for site in sites {
+            self.step(hit, site);
+        }
+        let Some(role) = role else { return false };
+        let registers = hit.registers();
+        let (task, sp) = (Address(registers[Gpr::Rdi]), registers.sp());
+        let polls = self.polls.entry(hit.thread).or_default();
+        polls.retain(|&(_, frame)| frame > sp);
+        match role {
+            Role::Return => {}
+            Role::Free => drop(self.lanes.remove(&Worker::Task(task))),
+            Role::Poll => {
+                polls.push((task, sp + 8));
+                let back = hit
+                    .note
+                    .memory(&noting_caller(pc))
+                    .read_u64(sp)
+                    .map(Address);
+                if let Some(back) = back.ok().filter(|it| !self.roles.contains_key(it)) {
+                    self.roles.insert(back, Role::Return);
+                    self.gates.remove(&back);
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    fn learn(&mut self, pc: Address) -> Gate {
+        let points = self.lines.of_function(pc, self.stretch.whose());
+        let places = self.lines.program().describe(pc);
+        let first = self.trail.sites.len() as u32;
+        for point in lines::at(&points, pc)
+            .iter()
+            .filter(|it| self.stretch.wants(it))
+        {
+            let depth = point.scope.depth();
+            let frame = places.iter().nth_back(depth as usize);
+            self.trail.places.push(Place {
+                function: frame.and_then(|place| place.function.clone()),
+                file: Some(point.file.clone()),
+                line: Some(point.line),
+                column: None,
+                is_user: point.is_user,
+            });
+            self.trail.sites.push(Site {
+                point: point.clone(),
+                depth: self.lines.suffix(pc, depth),
+                is_entry: points.iter().find(|it| it.scope == point.scope) == Some(point),
+            });
+        }
+        let gate = Gate {
+            sites: first..self.trail.sites.len() as u32,
+            role: self.roles.get(&pc).copied(),
+        };
+        self.gates.insert(pc, gate.clone());
+        gate
+    }
+
+    fn step(&mut self, hit: &Hit<'_>, place: u32) {
+        let Site {
+            point, is_entry, ..
+        } = &self.trail.sites[place as usize];
+        let frame = if point.cfa.is_some() {
+            hit.note.frame()
+        } else {
+            hit.registers().sp()
+        };
+        // A task's frames are as far below its poll on one thread as on another.
+        let (worker, base) = match self.polls.get(&hit.thread).and_then(|polls| polls.last()) {
+            Some(&(task, base)) => (Worker::Task(task), base),
+            None => (Worker::Thread(hit.thread), Address::NULL),
+        };
+        let lane = *self.lanes.entry(worker).or_insert_with(|| {
+            self.stacks.push(Vec::new());
+            self.trail.workers.push(worker);
+            Lane(self.stacks.len() as u32 - 1)
+        });
+        let (stack, call) = (
+            &mut self.stacks[lane.0 as usize],
+            ((base - frame) as i64, point.scope.depth(), point.scope),
+        );
+        while stack.last().is_some_and(|open| {
+            (open.0, open.1) >= (call.0, call.1) && (*open != call || *is_entry)
+        }) {
+            stack.pop();
+        }
+        let is_first = stack.last() != Some(&call);
+        stack.extend(is_first.then_some(call));
+        self.trail.steps.push(Step {
+            place,
+            thread: hit.thread,
+            lane,
+            level: stack.len() as u32 - 1,
+            is_first,
+            ticks: hit.moment.ticks,
+        });
+    }
+}
+
+/// A probe for the entry of a function, that copies the return address.
+fn noting_caller(address: Address) -> Probe {
+    Probe {
+        captures: vec![Capture::new(Probe::register(Gpr::Rsp), 0, 8)],
+        ..lines::probe(address, None)
+    }
+}
