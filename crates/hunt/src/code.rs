@@ -1,6 +1,6 @@
 //! The program's code, as far as a hunt needs it: telling sites apart, and saying what each is.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -18,9 +18,10 @@ const DEPTH: usize = 24;
 
 /// The modules of one address space.
 pub struct Code {
-    program: Program,
+    pub program: Program,
     /// Where threads begin their own code, in order.
     pub starts: Vec<Address>,
+    pub has_spawn_hooks: bool,
     frame_rules: RefCell<FxHashMap<Address, Option<(Gpr, i64)>>>,
 }
 
@@ -56,11 +57,16 @@ impl Library {
                 Some((module, bias))
             });
             let program = Program::new(images.collect());
-            let starts = program.symbols(|name| name.contains(THREAD_START));
+            let has_spawn_hooks = Cell::new(false);
+            let starts = program.symbols(|name| {
+                has_spawn_hooks.set(has_spawn_hooks.get() || name.contains("ChildSpawnHooks"));
+                name.contains(THREAD_START)
+            });
             take.add_points(&starts);
             Rc::new(Code {
                 program,
                 starts,
+                has_spawn_hooks: has_spawn_hooks.get(),
                 frame_rules: RefCell::default(),
             })
         });
@@ -83,8 +89,9 @@ impl Stack<'_> {
         let from = self.start + self.bytes.len() as u64;
         if address + 8 > from {
             let to = (address + 7).page_floor() + PAGE_SIZE;
-            self.bytes
-                .extend(self.memory.read_vec(from, to - from).ok()?);
+            let mut more = vec![0; (to - from) as usize];
+            self.memory.read(from, &mut more).ok()?;
+            self.bytes.append(&mut more);
         }
         Some(u64::from_le_bytes(
             *self.bytes[offset as usize..].first_chunk()?,

@@ -20,7 +20,7 @@ pub struct Follow {
 }
 
 impl Follow {
-    /// Keeps to an order. The `untaken` steps come after all others.
+    /// Keeps to an order. The `untaken` steps come after all others, unless they are in it.
     pub fn order(order: impl IntoIterator<Item = Point>, untaken: &[Point]) -> Self {
         let mut ranks = FxHashMap::default();
         for (point, rank) in order

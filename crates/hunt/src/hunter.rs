@@ -11,7 +11,7 @@ use crate::rig::{Direction, Rig, Run};
 use crate::step::mix;
 use crate::strategy::{self, Frontier, Pair, Plan, Strategy};
 use crate::trials::Trials;
-use crate::verdict::{Failure, Judge, Symptom};
+use crate::verdict::{Failure, Symptom};
 use crate::{Command, Method, Options, Recording, Result, script};
 
 /// Without a timeout, a run hangs if it takes this long, and this many times as long as any other.
@@ -58,8 +58,7 @@ pub struct Catch {
 /// Hunts one command. ptrace ties it to the thread that made it.
 pub struct Hunter {
     options: Options,
-    rig: Rig,
-    judge: Judge,
+    pub(crate) rig: Rig,
     strategy: Box<dyn Strategy>,
     rng: Rng,
     runs: u64,
@@ -74,8 +73,7 @@ impl Hunter {
     /// Starts the command, and holds it before its first step.
     pub fn new(command: Command, options: Options) -> Result<Self> {
         Ok(Self {
-            rig: Rig::new(command, options.timeout)?,
-            judge: Judge::new(options.same_output),
+            rig: Rig::new(command, &options)?,
             strategy: strategy::new(options.method, &options),
             rng: Rng::with_seed(options.own_seed()),
             options,
@@ -168,20 +166,24 @@ impl Hunter {
             self.schedules.insert(mix(&run.course.schedule.order));
             self.strategy.learn(&self.rig.lore.knowledge, &run.course);
             if surveys {
-                // New code, and so new races, turn up ever more seldom.
-                let gap = self.runs.ilog2().saturating_sub(1);
-                self.next_survey =
-                    self.runs + u64::from(gap) * (1 + run.course.survey_work / 500_000);
+                // A small program is hardly slower for it. In a large one, new races get rarer.
+                let gap = u64::from(self.runs.ilog2().saturating_sub(1));
+                self.next_survey = self.runs + gap * (run.course.survey_work / 20_000).isqrt();
             }
         }
-        if let Some(symptom) = self.judge.symptom(&run.recording) {
+        if let Some(symptom) = self.rig.judge.symptom(&run.recording) {
             return Ok(Ok((run, symptom)));
         }
+        self.allow_for(&run);
+        self.last_pass = Some(run.recording);
+        Ok(Err(Progress::Passed))
+    }
+
+    /// Takes note of how long a run may take without hanging.
+    pub(crate) fn allow_for(&mut self, run: &Run) {
         self.longest_pass = self.longest_pass.max(run.time);
         let hang = HANG.0.max(self.longest_pass * HANG.1);
         self.rig.timeout = self.options.timeout.or(Some(hang));
-        self.last_pass = Some(run.recording);
-        Ok(Err(Progress::Passed))
     }
 
     /// The pair to keep for a failure, unless that is only the work of our clock.
@@ -195,7 +197,6 @@ impl Hunter {
         let must_confirm = |run: &Run| run.course.is_hurried && run.time < LONGEST_CONFIRMATION;
         let mut trials = Trials {
             rig: &mut self.rig,
-            judge: &mut self.judge,
             symptom,
             budget: in_real_time(&found),
             on_run: &mut || {},

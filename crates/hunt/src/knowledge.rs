@@ -52,7 +52,7 @@ impl Site {
             Role::Runtime => 0.02,
             _ if !self.has_own_object => 0.05,
             Role::Count => 0.1,
-            Role::Unlock => 0.2,
+            Role::Lock => 0.1,
             Role::Program => 1.0,
         };
         let by_kind = match self.kind {

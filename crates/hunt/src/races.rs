@@ -47,6 +47,8 @@ struct Mark {
 #[derive(Default)]
 struct Cell {
     write: Option<Mark>,
+    /// The load that the same thread made just before. If the write races, so may that.
+    premise: Option<Address>,
     /// What that write has published, if it synchronises.
     released: Option<Box<Clock>>,
     /// The latest since then, by two different threads.
@@ -130,6 +132,9 @@ impl Races {
             }
         }
         if let Some(write) = cell.write.filter(|&write| !clock.has_seen(write)) {
+            let premise = cell.premise.filter(|_| write.pc.is_some());
+            self.found
+                .extend(premise.filter(|&pc| self.racy.insert(pc)));
             clock.raise(write.thread, write.time);
             cell.released
                 .iter()
@@ -144,6 +149,9 @@ impl Races {
         self.work += u64::from(releases) * clock.0.len() as u64 / 8;
         *cell = Cell {
             write: Some(mark),
+            premise: cell.reads[0]
+                .filter(|read| read.thread == thread)
+                .and_then(|read| read.pc),
             released: releases.then(|| Box::new(clock.clone())),
             reads: [None; 2],
         };
@@ -203,6 +211,14 @@ mod tests {
             (3, Read, DATA),
         ];
         assert_eq!(racing(&accesses), [0, 2, 1, 3]);
+    }
+
+    #[test]
+    fn both_halves_of_an_update_race() {
+        assert_eq!(
+            racing(&[(2, Read, DATA), (2, Write, DATA), (3, Read, DATA)]),
+            [1, 2, 0]
+        );
     }
 
     #[test]

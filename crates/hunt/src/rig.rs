@@ -6,10 +6,11 @@ use reprise_recorder::Outcome;
 use reprise_recorder::directed::{Command, Manner, Stage};
 use reprise_trace::{Channel, Ending, Writer};
 
-use crate::Result;
 use crate::conduct::{Chooser, Conductor, Course, Lore};
 use crate::limits::{Budget, Cut, Stopwatch};
 use crate::step::Terms;
+use crate::verdict::Judge;
+use crate::{Options, Result};
 
 /// A finished run, whose trace is still in memory.
 pub struct Recording {
@@ -56,18 +57,20 @@ pub struct Rig {
     /// `None` once a run has gone wrong.
     stage: Option<Stage>,
     pub lore: Lore,
+    pub judge: Judge,
     pub timeout: Option<Duration>,
     /// Whether the clock jumps over waits.
     pub skips_time: bool,
 }
 
 impl Rig {
-    pub fn new(command: Command, timeout: Option<Duration>) -> Result<Self> {
+    pub fn new(command: Command, options: &Options) -> Result<Self> {
         Ok(Self {
             stage: Some(Stage::new(&command)?),
             command,
             lore: Lore::default(),
-            timeout,
+            judge: Judge::new(options.same_output),
+            timeout: options.timeout,
             skips_time: true,
         })
     }

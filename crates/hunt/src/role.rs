@@ -12,8 +12,8 @@ use crate::code::THREAD_START;
 pub enum Role {
     /// The program's own synchronisation, or that of a crate that it uses.
     Program,
-    /// Giving up a lock. A switch just before that mostly finds the others waiting for it.
-    Unlock,
+    /// Giving up a lock, or queueing for one. A switch there seldom changes who gets it.
+    Lock,
     /// Counting references.
     Count,
     /// The allocator, the test harness, or the starting and joining of threads.
@@ -28,6 +28,16 @@ fn is_in(name: &str, crates: &[&str]) -> bool {
     let name = name.trim_start_matches(['<', '&']);
     let (root, _) = name.split_once("::").unwrap_or_default();
     crates.contains(&root)
+}
+
+/// Whether a place is in the standard library.
+pub fn is_std(place: &Place) -> bool {
+    let name = place.function.as_deref().unwrap_or_default();
+    is_in(name, &["std", "core", "alloc"]) && !place.is_user
+        || place
+            .file
+            .as_ref()
+            .is_some_and(|file| file.starts_with("/rustc"))
 }
 
 fn is_thread_plumbing(name: &str, place: &Place) -> bool {
@@ -67,20 +77,15 @@ pub fn judge(calls: &[(Place, bool)], call: Option<&str>) -> Role {
     let mut role = Role::Program;
     for (place, _) in callers {
         let name = name(place);
-        let is_std = is_in(&name, &["std", "core", "alloc"])
-            || place
-                .file
-                .as_ref()
-                .is_some_and(|file| file.starts_with("/rustc"));
         if is_in(&name, &["test"]) && !place.is_user {
             return Role::Runtime;
-        } else if !is_std || name.contains(THREAD_START) {
+        } else if !is_std(place) || name.contains(THREAD_START) {
             break;
         } else if is_thread_plumbing(&name, place) || call == Some("futex") {
             // The library's own waits are right, wherever a switch falls in them.
             return Role::Runtime;
-        } else if name.contains("unlock") {
-            role = Role::Unlock;
+        } else if has_any(&name, &["unlock", "_contended"]) {
+            role = Role::Lock;
         } else if name.contains("alloc::sync::")
             && has_any(&name, &["::clone", "::drop"])
             && !name.contains("drop_slow")

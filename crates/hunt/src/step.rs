@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 /// A well-mixed hash that is the same in every process.
@@ -130,4 +130,69 @@ pub struct Schedule {
     pub untaken: Vec<Point>,
     /// Where a thread was preempted.
     pub preemptions: Vec<Point>,
+}
+
+impl Schedule {
+    /// The order without some preemptions: a thread does not even begin the stretch that such a one
+    /// would cut, until it would have gone on with it.
+    pub fn postponing(&self, kept: &[Point]) -> Vec<Point> {
+        let cut: FxHashSet<_> = self
+            .preemptions
+            .iter()
+            .filter(|it| !kept.contains(it))
+            .collect();
+        // For each thread, whether its next step is one that it was preempted before.
+        let mut is_cut: FxHashMap<_, _> = self
+            .untaken
+            .iter()
+            .map(|it| (it.actor, cut.contains(it)))
+            .collect();
+        let mut stretches: Vec<Vec<&[Point]>> = Vec::new();
+        let mut resumes_in = FxHashMap::default();
+        for stretch in self.order.chunk_by(|a, b| a.actor == b.actor).rev() {
+            let actor = stretch[0].actor;
+            if is_cut.insert(actor, cut.contains(&stretch[0])) != Some(true) {
+                resumes_in.insert(actor, stretches.len());
+                stretches.push(Vec::new());
+            }
+            // A thread that never went on is left out.
+            if let Some(&index) = resumes_in.get(&actor) {
+                stretches[index].push(stretch);
+            }
+        }
+        stretches
+            .iter()
+            .flatten()
+            .rev()
+            .copied()
+            .flatten()
+            .copied()
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_postponed_stretch_joins_the_next_of_its_thread() {
+        let points = |text: &str| {
+            let point = |c: u8| Point {
+                actor: Actor((c / 3).into()),
+                site: SiteId(c.into()),
+                visit: 1,
+            };
+            text.bytes().map(|c| point(c - b'a')).collect::<Vec<_>>()
+        };
+        // The threads are abc, def and ghi.
+        let schedule = Schedule {
+            order: points("adgebcf"),
+            untaken: points("h"),
+            preemptions: points("behf"),
+        };
+        assert_eq!(schedule.postponing(&points("behf")), schedule.order);
+        assert_eq!(schedule.postponing(&points("hf")), points("gdeabcf"));
+        assert_eq!(schedule.postponing(&[]), points("abcdef"));
+    }
 }

@@ -6,16 +6,18 @@ use crate::conduct::Chooser;
 use crate::follow::Follow;
 use crate::limits::Budget;
 use crate::rig::{Direction, Rig, Run};
-use crate::step::{Point, Terms};
-use crate::verdict::{Judge, Symptom};
+use crate::step::{Point, Schedule, Terms};
+use crate::verdict::Symptom;
 use crate::{Error, Result};
 
 /// How many switches to try the other way, and how many other hash seeds.
 const VARIANTS: usize = 12;
 
+/// Makes a guide from a schedule and the preemptions of it to keep.
+type Edit = fn(&Schedule, &[Point]) -> Follow;
+
 pub struct Trials<'a> {
     pub rig: &'a mut Rig,
-    pub judge: &'a mut Judge,
     /// The failure in question.
     pub symptom: Symptom,
     pub budget: Budget,
@@ -37,7 +39,7 @@ impl Trials<'_> {
             .rig
             .run(Direction::By(terms, chooser), false, &self.budget)?;
         (self.on_run)();
-        Ok(run.map(|run| match self.judge.symptom(&run.recording) {
+        Ok(run.map(|run| match self.rig.judge.symptom(&run.recording) {
             None => (Outcome::Pass, run),
             Some(symptom) if self.symptom.recurs_in(&symptom) => (Outcome::Fail, run),
             Some(_) => (Outcome::Unresolved, run),
@@ -57,7 +59,7 @@ impl Trials<'_> {
 
     /// A simpler run that fails alike, with no stall or preemption that it can do without.
     pub fn simplify(&mut self, fail: &Run) -> Result<Option<Run>> {
-        let (Some(mut terms), schedule) = (fail.terms, &fail.course.schedule) else {
+        let Some(terms) = fail.terms else {
             return Ok(None);
         };
         let (unstalled, mut best) = (
@@ -68,12 +70,42 @@ impl Trials<'_> {
             None,
         );
         if terms != unstalled {
-            best = self.expect(Outcome::Fail, unstalled, Follow::again(schedule))?;
-            terms = best.as_ref().map_or(terms, |_| unstalled);
+            best = self.expect(
+                Outcome::Fail,
+                unstalled,
+                Follow::again(&fail.course.schedule),
+            )?;
         }
-        let mut test = |preemptions: &[Point]| {
-            let tried = self.run(terms, &mut Follow::preempting(schedule, preemptions))?;
-            let Some((outcome, run)) = tried else {
+        // A preemption goes if its thread starts later, or if it runs on.
+        let edits: [Edit; 2] = [
+            |schedule, kept| {
+                Follow::order(
+                    schedule.postponing(kept),
+                    &[&schedule.order[..], &schedule.untaken].concat(),
+                )
+            },
+            Follow::preempting,
+        ];
+        let mut in_vain = 0;
+        for edit in edits.into_iter().cycle() {
+            match self.drop_preemptions(best.as_ref().unwrap_or(fail), edit)? {
+                Some(better) => (best, in_vain) = (Some(better), 1),
+                None => in_vain += 1,
+            }
+            if in_vain == edits.len() {
+                break;
+            }
+        }
+        Ok(best)
+    }
+
+    fn drop_preemptions(&mut self, fail: &Run, edit: Edit) -> Result<Option<Run>> {
+        let (Some(terms), schedule) = (fail.terms, &fail.course.schedule) else {
+            return Ok(None);
+        };
+        let mut best = None;
+        let mut test = |kept: &[Point]| {
+            let Some((outcome, run)) = self.run(terms, &mut edit(schedule, kept))? else {
                 return Ok::<_, Error>(Outcome::Unresolved);
             };
             if outcome == Outcome::Fail
@@ -94,6 +126,7 @@ impl Trials<'_> {
         let (Some(terms), schedule) = (fail.terms, &fail.course.schedule) else {
             return Ok(None);
         };
+        let again = || Follow::again(schedule);
         let without = |left_out: &Point| {
             let mut rest = schedule.preemptions.clone();
             rest.retain(|point| point != left_out);
@@ -105,30 +138,23 @@ impl Trials<'_> {
             .rev()
             .take(VARIANTS)
             .map(without);
-        let switches = schedule
-            .order
-            .windows(2)
-            .filter(|two| two[0].actor != two[1].actor);
-        let switches = switches.rev().take(VARIANTS);
-        let others = switches.map(|two| (terms, Follow::again(schedule).shunning(two[1])));
         let prompt = Terms {
             stall: None,
             allowance: Terms::plain(0).allowance,
             ..terms
         };
-        let reseeded = (1..=VARIANTS as u64).map(|more| Terms {
-            entropy: terms.entropy.wrapping_add(more),
-            ..terms
-        });
-        let [prompt, reseeded] = [
-            Vec::from_iter(Some(prompt).filter(|&it| it != terms)),
-            reseeded.collect(),
-        ]
-        .map(|all| {
-            all.into_iter()
-                .map(|terms| (terms, Follow::again(schedule)))
-        });
-        for (terms, follow) in fewer.chain(prompt).chain(others).chain(reseeded) {
+        let prompt = (prompt != terms).then(|| (prompt, again()));
+        let forks = fail.course.forks.iter().rev();
+        let shunning = |&fork: &Point| (terms, again().shunning(fork));
+        let some_forks = forks.clone().step_by(forks.len() / (2 * VARIANTS) + 1);
+        let seeds = (1..=VARIANTS as u64).map(|more| terms.entropy.wrapping_add(more));
+        let reseeded = seeds.map(|entropy| (Terms { entropy, ..terms }, again()));
+        let all_forks = forks.clone().filter(|_| forks.len() >= 2 * VARIANTS);
+        let variants = (fewer.chain(prompt).chain(some_forks.map(shunning)))
+            .chain(reseeded)
+            .chain(all_forks.map(shunning));
+        let budget = self.budget.clone();
+        for (terms, follow) in variants.take_while(|_| !budget.is_spent()) {
             if let Some(run) = self.expect(Outcome::Pass, terms, follow)? {
                 return Ok(Some(run));
             }

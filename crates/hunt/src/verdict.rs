@@ -75,7 +75,6 @@ impl Symptom {
 }
 
 /// Says which runs fail.
-#[derive(Default)]
 pub struct Judge {
     wants_same_output: bool,
     /// The stdout and stderr of the first run that ended well.

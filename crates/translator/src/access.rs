@@ -1,7 +1,8 @@
 //! The accesses to memory by which one thread can affect another.
 
 use iced_x86::{
-    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register, UsedMemory,
+    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+    UsedMemory,
 };
 use reprise_abi::{Address, Registers};
 
@@ -14,8 +15,10 @@ use crate::store::address_of;
 pub enum Mode {
     /// A plain load.
     Read,
-    /// A plain store, perhaps after a load.
+    /// A plain store.
     Write,
+    /// A load and then a store of this many bytes, in one instruction that is not locked.
+    Modify(u8),
     /// A locked instruction.
     Locked,
 }
@@ -36,7 +39,13 @@ impl Touch {
 
     /// What the log holds beside the address.
     pub(crate) fn label(pc: Address, mode: Mode) -> Address {
-        pc + ((mode as u64) << Self::MODE_SHIFT)
+        let code = match mode {
+            Mode::Read => 0,
+            Mode::Write => 1,
+            Mode::Locked => 2,
+            Mode::Modify(len) => 2 + u64::from(len),
+        };
+        pc + (code << Self::MODE_SHIFT)
     }
 
     /// The access that the log describes with these two words.
@@ -47,7 +56,8 @@ impl Touch {
             mode: match label >> Self::MODE_SHIFT {
                 0 => Mode::Read,
                 1 => Mode::Write,
-                _ => Mode::Locked,
+                2 => Mode::Locked,
+                code => Mode::Modify(code as u8 - 2),
             },
         }
     }
@@ -73,10 +83,12 @@ impl Access {
         let mut factory = InstructionInfoFactory::new();
         let mut used = factory.info(instruction).used_memory().iter();
         let operand = *used.find(|operand| operand.vsib_size() == 0)?;
-        let mode = match body::writes(operand.access()) {
+        let len = operand.memory_size().size();
+        let mode = match operand.access() {
             _ if Self::is_locked(instruction) => Mode::Locked,
-            true => Mode::Write,
-            false => Mode::Read,
+            OpAccess::ReadWrite if (1..=8).contains(&len) => Mode::Modify(len as u8),
+            access if body::writes(access) => Mode::Write,
+            _ => Mode::Read,
         };
         Some(Self { operand, mode })
     }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use reprise_hunt::{Budget, Catch, Command, Frontier, Hunter, Method, Options, Pair, Progress};
 
 use super::{Settings, stop_on_signals};
@@ -84,6 +85,8 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
     };
     let signal = stop_on_signals(&party.budget.stop)?;
     let mut parts = Vec::new();
+    // Each stop of the program sends this, and would wake any thread that does not block it.
+    let mask = SigSet::from(Signal::SIGCHLD).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     thread::scope(|scope| {
         let (sender, results) = channel();
         for job in 0..jobs {
@@ -101,6 +104,7 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
             }
         }
     });
+    mask.thread_set_mask()?;
     let mut hunt = Hunt {
         signal: Some(signal.load(Relaxed) as i32).filter(|&signal| signal > 0),
         method: options.method,

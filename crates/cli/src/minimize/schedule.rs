@@ -1,8 +1,272 @@
-//! `reprise minimize schedule`.
+//! `reprise minimize schedule`: the fewest preemptions that still fail, and the race between them.
+
+use std::env;
+use std::ffi::OsStr;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressFinish};
+use reprise_debugger::Binaries;
+use reprise_debuginfo::Place;
+use reprise_hunt::{Budget, Case, Command, Minimized, Racer, is_std};
+use reprise_trace::Trace;
+use serde_json::{Value, json};
+
+use crate::hunt::{Shelf, stop_on_signals};
+use crate::record::{program, seconds};
+use crate::say::{self, BOLD, DIM};
+use crate::{excerpt, store, words};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = NOTE)]
+pub struct Args {
+    /// Write fail.trace and pass.trace to this folder, and not to the store
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Settle for the best answer so far after this many seconds
+    #[arg(long, value_name = "SECS", value_parser = seconds, default_value = "60")]
+    time: Duration,
+    /// Print the answer as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// The trace of a run that failed
+    #[arg(value_name = "FAIL")]
+    trace: PathBuf,
+}
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`minimize schedule` is not built yet")
+const NOTE: &str = "\
+This runs the recorded command again, for real, in its recorded folder and environment.
+The exit status is 0 if it fails again in the same way, and 1 if it does not.";
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let trace = Rc::new(store::open(Some(&args.trace))?);
+    let handle = store::handle(trace.path());
+    let Some(case) = Case::of(trace.clone())? else {
+        bail!("the run in {handle} has not failed\nhelp: `reprise hunt` looks for one that does");
+    };
+    let temporary = tempfile::Builder::new().prefix("reprise-job-").tempdir()?;
+    let command = recorded_command(&trace, temporary.path())?;
+    let (program, shelf) = (command.program.clone(), Shelf::prepare(args.output)?);
+    say::status(format_args!(
+        "rerunning {}",
+        words::command(&command.arguments)
+    ));
+
+    let budget = Budget {
+        until: Instant::now().checked_add(args.time),
+        ..Budget::default()
+    };
+    let signal = stop_on_signals(&budget.stop)?;
+    let (progress, mut runs) = (
+        ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear),
+        0,
+    );
+    let minimized = case.minimize(command, &budget, &mut || {
+        runs += 1;
+        progress.set_message(format!("run {runs}"));
+    });
+    drop(progress);
+    if let signal @ 1.. = signal.load(Ordering::Relaxed) {
+        say::status("interrupted");
+        return Ok(ExitCode::from(128 | signal as u8));
+    }
+    let mut out = anstream::stdout();
+    let Some(minimized) = minimized.map_err(|error| program::blame(error, &program))? else {
+        say::error(format_args!(
+            "none of {} has failed in the same way\nhelp: raise --time; or the failure may need \
+             input that is gone, such as stdin",
+            words::count(runs, "run")
+        ));
+        if args.json {
+            writeln!(
+                out,
+                "{}",
+                json!({ "preemptions": null, "race": null, "runs": runs })
+            )?;
+        }
+        return Ok(ExitCode::from(1));
+    };
+    let Minimized {
+        preemptions,
+        is_fewest,
+        race,
+        fail,
+        pass,
+        ..
+    } = minimized;
+    let name = format!("{}-min", store::short_name(&program));
+    let (fail, pass) = shelf.keep(&name, &program, fail, pass)?;
+    if args.json {
+        let path = |path: &PathBuf| {
+            std::path::absolute(path)
+                .ok()
+                .map(|it| it.to_string_lossy().into_owned())
+        };
+        let object = json!({
+            "preemptions": preemptions,
+            "fewest": is_fewest,
+            "race": race.map(|race| race.each_ref().map(to_json)),
+            "runs": runs,
+            "fail": path(&fail),
+            "pass": pass.as_ref().and_then(path),
+        });
+        writeln!(out, "{object}")?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let least = match preemptions {
+        0 => "",
+        _ if is_fewest => ", and no schedule with fewer does",
+        _ => ", and none of them can be left out",
+    };
+    writeln!(
+        out,
+        "It fails with {BOLD}{}{BOLD:#}{least}.",
+        words::count(preemptions, "preemption")
+    )?;
+    match &race {
+        Some(race) => {
+            let sources = Binaries::new(trace);
+            for (order, racer) in ["It fails if", "before"].into_iter().zip(race) {
+                writeln!(out, "\n{order} {}", describe(racer, &sources).join("\n"))?;
+            }
+            writeln!(out, "\nIn the other order it passes.")?;
+        }
+        None if pass.is_some() => writeln!(
+            out,
+            "No one pair of steps decides it; hash seeds or timing may."
+        )?,
+        None => writeln!(
+            out,
+            "No schedule near it passes, so the schedule may not be to blame."
+        )?,
+    }
+    let kept = [Some(&fail), pass.as_ref()].into_iter().flatten();
+    let kept: Vec<_> = kept
+        .map(|path| words::quoted(store::handle(path)))
+        .collect();
+    writeln!(out, "Kept {}.", kept.join(" and "))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The command of a trace. If its temporary folder is gone, it gets `temporary`.
+fn recorded_command(trace: &Trace, temporary: &Path) -> Result<Command> {
+    let header = trace.header();
+    let (folder, mut environment) = (PathBuf::from(&header.folder), header.environment.clone());
+    let name = Path::new(
+        header
+            .command
+            .first()
+            .context("the trace names no command")?,
+    );
+    let binary = trace.file(store::first_stream(trace)?.program)?;
+    let path = environment.iter().find(|(name, _)| name == "PATH");
+    let mut places = env::split_paths(path.map_or(OsStr::new(""), |(_, value)| value));
+    let program = match name.components().count() {
+        1 => places.find_map(|place| Some(folder.join(place).join(name)).filter(|it| it.is_file())),
+        _ => Some(folder.join(name)),
+    };
+    let program = program.unwrap_or_else(|| binary.path.clone());
+    if let Some(gone) = [&folder, &program].into_iter().find(|path| !path.exists()) {
+        bail!(
+            "{} is gone, and the command must run again\nhelp: build the program there, or hunt for \
+             the failure on this machine",
+            words::path(gone)
+        );
+    }
+    if std::fs::read(&binary.path).ok().as_deref() != Some(&trace.contents(binary.id)?) {
+        say::warning(format_args!(
+            "{} has changed since it was recorded",
+            words::path(&binary.path)
+        ));
+    }
+    for (name, value) in &mut environment {
+        if name == "TMPDIR" && !folder.join(&value).exists() {
+            *value = temporary.into();
+        }
+    }
+    Ok(Command {
+        program,
+        arguments: header.command.clone(),
+        environment,
+        folder,
+    })
+}
+
+fn to_json(Racer { step, moment, .. }: &Racer) -> Value {
+    let frame = |place: &Place| {
+        let file = place.file.as_ref().map(|file| file.to_string_lossy());
+        json!({ "function": place.function.as_deref(), "file": file, "line": place.line })
+    };
+    json!({
+        "thread": step.thread.0,
+        "frames": step.frames.iter().map(frame).collect::<Vec<_>>(),
+        "action": step.action,
+        "address": step.address.map(|address| address.to_string()),
+        "variable": step.variable,
+        "moment": moment.map(|moment| moment.to_string()),
+    })
+}
+
+/// The step, the innermost line outside the standard library, and the user's own if that is a crate's.
+fn describe(Racer { step, moment, .. }: &Racer, sources: &Binaries) -> Vec<String> {
+    let address = step.address.map(|address| format!(" {address}"));
+    let variable = step
+        .variable
+        .as_deref()
+        .map(|it| format!(" `{}`", words::printable(it)));
+    let (what, when) = (
+        variable.or(address),
+        moment.map(|it| format!("  {DIM}at {it}{DIM:#}")),
+    );
+    let mut lines = vec![format!(
+        "{BOLD}thread {} {}{}{BOLD:#}{}",
+        step.thread,
+        step.action,
+        what.unwrap_or_default(),
+        when.unwrap_or_default()
+    )];
+    let mut places = step
+        .frames
+        .iter()
+        .filter(|place| place.line.is_some() && !is_std(place));
+    let innermost = places
+        .next()
+        .or(step.frames.iter().find(|it| it.function.is_some()));
+    let callers = places.filter(|_| innermost.is_some_and(|it| !it.is_user));
+    let (crates, mut users) = callers.partition::<Vec<_>, _>(|place| !place.is_user);
+    users.truncate(1);
+    let shown = innermost
+        .into_iter()
+        .chain(crates.into_iter().take(6))
+        .chain(users);
+    for (index, place) in shown.enumerate() {
+        lines.push(format!(
+            "  {} {}",
+            if index == 0 { "in" } else { "from" },
+            excerpt::place(place)
+        ));
+        let source = place
+            .file
+            .as_ref()
+            .and_then(|file| sources.source(file).ok());
+        if let (Some(source), Some(line)) =
+            (source.filter(|_| index == 0 || place.is_user), place.line)
+        {
+            let text = (1..)
+                .zip(source.lines())
+                .find(|&(number, _)| number == line);
+            lines.extend(text.map(|(_, text)| {
+                format!(
+                    "{DIM}{line:>7} |{DIM:#} {}",
+                    words::clipped(text.trim(), 120)
+                )
+            }));
+        }
+    }
+    lines
 }

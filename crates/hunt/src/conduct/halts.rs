@@ -5,13 +5,14 @@ use std::rc::Rc;
 use reprise_abi::syscall::Sysno;
 use reprise_abi::{Address, ThreadId};
 use reprise_debuginfo::Place;
-use reprise_recorder::directed::{Halt, Mode};
+use reprise_recorder::directed::{Halt, Mode, Touch};
 
-use super::{Conductor, Player, Result};
+use super::player::{Player, Update};
+use super::{Conductor, Result};
 use crate::code::Code;
 use crate::knowledge::{Line, Site};
 use crate::role::{self, Role};
-use crate::step::{Kind, Object, SiteId};
+use crate::step::{Kind, Object, SiteId, mix};
 
 /// A survey ends after this much [work](crate::races::Races::work): about a quarter of a second.
 const SURVEY_WORK: u64 = 8_000_000;
@@ -73,6 +74,38 @@ impl Conductor<'_, '_> {
         self.codes.entry(key).or_insert_with(load).clone()
     }
 
+    /// Has a thread take its next step.
+    ///
+    /// A compiler turns an atomic load, add and store into one instruction that is not locked. Other
+    /// processors can get in between its halves, so it makes two steps: the first only looks at the
+    /// memory, and the second puts back what that saw before the instruction runs.
+    pub(super) fn proceed(&mut self, id: ThreadId) -> Result<()> {
+        self.player(id).proceed();
+        let (update, load) = (self.player(id).update.take(), self.player(id).last());
+        let memory = self.take.memory(id);
+        match update.zip(load) {
+            Some((Update::Ahead(address, len), load)) => {
+                if let Ok(bytes) = memory.read_vec(address, len.into()) {
+                    let sites = &mut self.lore.knowledge.sites;
+                    let (site, like) = (SiteId(mix(load.point.site)), &sites[&load.point.site]);
+                    let store = Site::new(like.role, Kind::Write, like.line.clone());
+                    sites.entry(site).or_insert(store);
+                    let (terms, player) = (self.terms, self.player(id));
+                    player.arrive(site, Kind::Write, load.object, mix(&bytes), &terms);
+                    player.update = Some(Update::Loaded(address, bytes));
+                    return Ok(());
+                }
+            }
+            Some((Update::Loaded(address, bytes), _)) => {
+                if memory.read_vec(address, bytes.len() as u64).as_ref() != Ok(&bytes) {
+                    self.take.write(id, address, bytes);
+                }
+            }
+            None => {}
+        }
+        self.lead(id)
+    }
+
     /// Runs a thread up to its next switch point, or until it waits.
     pub(super) fn lead(&mut self, id: ThreadId) -> Result<()> {
         loop {
@@ -102,6 +135,7 @@ impl Conductor<'_, '_> {
             let parent = self.player(id);
             parent.children += 1;
             let mut player = Player::new(parent.actor.child(parent.children));
+            player.has_prelude = code.has_spawn_hooks;
             if code.starts.is_empty() {
                 player.arrive(SiteId(0), Kind::Start, None, 0, &self.terms);
             }
@@ -139,15 +173,27 @@ impl Conductor<'_, '_> {
         let is_runtime = role.role == Role::Runtime;
         self.runtimes.extend(object.filter(|_| is_runtime));
         let (terms, player) = (self.terms, self.player(id));
-        // The library starts a thread in two goes.
-        let restarts =
-            kind == Kind::Start && player.last().is_some_and(|it| it.kind == Kind::Start);
+        let is_prelude = kind == Kind::Start && std::mem::take(&mut player.has_prelude);
         if is_overdue {
             kind = Kind::Slice;
-        } else if restarts || is_runtime && !terms.splits_runtime {
+        } else if is_prelude || is_runtime && !terms.splits_runtime {
             return false;
         }
         player.arrive(site, kind, object, state, &terms);
+        if let (
+            Kind::Read,
+            Halt::Point(
+                _,
+                Some(Touch {
+                    mode: Mode::Modify(len),
+                    address,
+                    ..
+                }),
+            ),
+        ) = (kind, halt)
+        {
+            player.update = Some(Update::Ahead(address, len));
+        }
         if player.is_polling() && !player.spins {
             (player.next, player.polls_at) = (None, Some(registers));
             self.take.skip(id, &registers, POLLS);
@@ -170,7 +216,7 @@ impl Conductor<'_, '_> {
         match halt {
             Halt::Point(pc, Some(touch)) if !is_start(pc) => {
                 let kind = match touch.mode {
-                    Mode::Read => Kind::Read,
+                    Mode::Read | Mode::Modify(_) => Kind::Read,
                     Mode::Write => Kind::Write,
                     Mode::Locked => Kind::Update,
                 };

@@ -19,7 +19,8 @@ use crate::knowledge::Knowledge;
 use crate::leftovers::Leftovers;
 use crate::limits::Stopwatch;
 use crate::races::Races;
-use crate::step::{Actor, Choice, Kind, Object, Schedule, Step, Terms};
+use crate::sighting::Sighting;
+use crate::step::{Actor, Choice, Kind, Object, Point, Schedule, Step, Terms};
 
 type Result<T> = std::result::Result<T, reprise_recorder::Error>;
 
@@ -35,6 +36,8 @@ pub struct Lore {
     pub library: Library,
     pub knowledge: Knowledge,
     pub leftovers: Leftovers,
+    /// The steps to describe in full, when they are on offer.
+    pub sought: Vec<Point>,
 }
 
 impl Lore {
@@ -50,6 +53,9 @@ pub struct Course {
     pub schedule: Schedule,
     /// Each step of the schedule: who took it, when, and on what.
     pub details: Vec<(ThreadId, Moment, Step)>,
+    /// The steps that were taken when another could have been.
+    pub forks: Vec<Point>,
+    pub sightings: FxHashMap<Point, Sighting>,
     /// How much time was let pass while a thread could run.
     pub delay: Duration,
     /// Whether the program's clock was put ahead.
@@ -175,6 +181,14 @@ impl<'a, 't> Conductor<'a, 't> {
             threads.push((id, span));
             offers.push(self.player(id).wake());
         }
+        for (&(id, _), step) in threads.iter().zip(&offers) {
+            if self.lore.sought.contains(&step.point)
+                && !self.course.sightings.contains_key(&step.point)
+            {
+                let sighting = Sighting::new(&self.code(id), self.take, id, step);
+                self.course.sightings.insert(step.point, sighting);
+            }
+        }
         let offers = &offers[..];
         let index = chooser.choose(Choice { offers, current });
         let ((id, span), step) = (threads[index], offers[index]);
@@ -184,6 +198,9 @@ impl<'a, 't> Conductor<'a, 't> {
             .preemptions
             .extend(passed_over.map(|it| offers[it].point));
         schedule.order.push(step.point);
+        self.course
+            .forks
+            .extend((offers.len() > 1).then_some(step.point));
         if std::mem::replace(&mut self.current, id) != id {
             self.turn_ticks = 0;
         }
@@ -201,10 +218,9 @@ impl<'a, 't> Conductor<'a, 't> {
         {
             self.delay(span, watch)?;
         }
-        self.player(id).proceed();
         // It may have been killed during the stall.
         let is_ready = self.take.ready().any(|ready| ready == id);
-        if is_ready { self.lead(id) } else { Ok(()) }
+        if is_ready { self.proceed(id) } else { Ok(()) }
     }
 
     fn close(mut self) -> Course {

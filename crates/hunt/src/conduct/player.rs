@@ -1,6 +1,6 @@
 //! One thread of a run: where it has been, and whether it is getting anywhere.
 
-use reprise_abi::{Registers, ThreadId};
+use reprise_abi::{Address, Registers, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::step::{Actor, Kind, Object, Point, SiteId, Step, Terms, mix};
@@ -22,11 +22,23 @@ struct Visits {
     vain: u32,
 }
 
+/// An instruction that loads and stores, without a lock.
+pub enum Update {
+    /// It is about to load this many bytes.
+    Ahead(Address, u8),
+    /// It is about to store, having loaded these.
+    Loaded(Address, Vec<u8>),
+}
+
 pub struct Player {
     pub actor: Actor,
     pub children: u32,
+    /// Whether it has yet to run the library's spawn hooks, which start as its own code does.
+    pub has_prelude: bool,
     /// The step that it stands before, if it has halted there.
     pub next: Option<Step>,
+    /// Set if that step is one half of an instruction.
+    pub update: Option<Update>,
     /// The two steps that it took last, the latest first.
     recent: [Option<Step>; 2],
     /// How many halts it has been led past since its last step.
@@ -47,7 +59,9 @@ impl Player {
         Self {
             actor,
             children: 0,
+            has_prelude: false,
             next: None,
+            update: None,
             recent: [None; 2],
             unseen: 0,
             behind: Vec::new(),
@@ -147,7 +161,7 @@ impl Player {
 
 #[cfg(test)]
 mod tests {
-    use reprise_abi::{Address, StreamId};
+    use reprise_abi::StreamId;
 
     use super::*;
 

@@ -40,6 +40,8 @@ pub struct Delay {
     /// The threads that go first, so that they get to the first hold before the others are done.
     early: FxHashSet<Actor>,
     shuffle: u64,
+    /// Whether a timeout may come before a thread that is not held.
+    is_hasty: bool,
 }
 
 impl Delay {
@@ -51,6 +53,7 @@ impl Delay {
             holds: Vec::new(),
             early: FxHashSet::default(),
             shuffle: 0,
+            is_hasty: false,
         }
     }
 
@@ -62,7 +65,7 @@ impl Delay {
                 .get(id)
                 .filter(|_| is_first)
                 .map_or(0, |&tries| tries);
-            ((*id, site), site.promise() / f64::from(1 + tries).powi(2))
+            ((*id, site), site.promise() / f64::from(1 + tries).powi(3))
         });
         let (id, site) = draw(weighed, rng)?;
         let only = rng.choice(&site.visitors).copied();
@@ -73,7 +76,7 @@ impl Delay {
             } else {
                 rng.u32(1..=site.most_visits)
             },
-            only: only.filter(|_| rng.u8(..4) == 0),
+            only: only.filter(|_| self.tries.contains_key(&id) && rng.u8(..3) == 0),
         })
     }
 
@@ -91,6 +94,7 @@ impl Strategy for Delay {
                 .filter(|_| self.most_holds > 0),
         );
         (self.early, self.shuffle) = (FxHashSet::default(), rng.u64(..));
+        self.is_hasty = rng.bool();
         let mut terms = Terms {
             allowance: self.draw_delay(rng),
             ..draw_terms(known, rng)
@@ -132,7 +136,7 @@ impl Chooser for Delay {
             let is_early = !is_held && self.early.contains(&actor);
             (
                 !is_held,
-                step.kind != Kind::Wake,
+                self.is_hasty || step.kind != Kind::Wake,
                 is_early,
                 mix((self.shuffle, actor)),
             )

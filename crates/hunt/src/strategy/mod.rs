@@ -85,7 +85,6 @@ fn draw_terms(known: &Knowledge, rng: &mut Rng) -> Terms {
         // Thread pools yield a few dozen times before they sleep.
         patience: [2, 8, plain.patience, plain.patience][rng.usize(..4)],
         longest_turn: plain.longest_turn.max(2 * whole_run.unwrap_or(0)),
-        splits_runtime: !known.sites.is_empty() && rng.u8(..16) == 0,
         ..plain
     }
 }

@@ -12,7 +12,7 @@ use super::{Plan, Strategy, draw_terms, highest};
 use crate::Method;
 use crate::conduct::Chooser;
 use crate::knowledge::Knowledge;
-use crate::step::{Actor, Choice, Terms, mix};
+use crate::step::{Actor, Choice, mix};
 
 pub struct Pct {
     most_changes: u32,
@@ -53,12 +53,7 @@ impl Strategy for Pct {
             changes: (0..count).map(|_| rng.usize(..=steps)).collect(),
             ..Self::new(Some(self.most_changes))
         };
-        let terms = draw_terms(known, rng);
-        // The runtime's steps would throw out the count.
-        Plan::Directed(Terms {
-            splits_runtime: false,
-            ..terms
-        })
+        Plan::Directed(draw_terms(known, rng))
     }
 
     fn method(&self) -> Method {

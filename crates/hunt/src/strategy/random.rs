@@ -51,7 +51,10 @@ impl Strategy for Random {
             let counts = self.is_in_focus(step);
             *self.left.entry(step.point.actor).or_default() += u32::from(counts);
         }
-        Plan::Directed(draw_terms(known, rng))
+        let mut terms = draw_terms(known, rng);
+        // The runtime's own locks can hide a race, by ordering threads that run one after another.
+        terms.splits_runtime = !steps.is_empty() && rng.u8(..3) == 0;
+        Plan::Directed(terms)
     }
 
     fn method(&self) -> Method {

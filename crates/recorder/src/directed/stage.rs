@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::SigSet;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Memory, Registers, ThreadId, Ticks};
 use reprise_cpu::Cpu;
@@ -126,7 +127,7 @@ impl Stage {
         let launch = Launch {
             program: &command.program,
             arguments: &command.arguments,
-            blocked: first.interrupts.blocked_before(),
+            blocked: SigSet::empty(),
             single_threaded: true,
         };
         first.take_command(launch.start_apart(Surroundings {
@@ -255,6 +256,9 @@ impl Recorder<'_> {
             let is_loader = loader.iter().any(|range| range.contains(pc));
             match halt {
                 Halt::Call(call) if is_loader && only_loads(call) => {}
+                // The C library looks at the stack's limit before the constructors run.
+                Halt::Call(call) if call.sysno() == Some(Sysno::prlimit64) && call.args[2] == 0 => {
+                }
                 Halt::Off => self.listen()?,
                 Halt::Slice if is_loader => {}
                 _ => break,

@@ -140,6 +140,12 @@ impl<'a> Take<'a> {
         stream.machine.skip_point(registers, passes);
     }
 
+    /// Changes a thread's memory, if it could itself. The trace has that as an input.
+    pub fn write(&mut self, id: ThreadId, address: Address, bytes: Vec<u8>) {
+        // If it could not, its own store is about to fault.
+        let _ = self.recorder.stream_of(id).store(address, bytes);
+    }
+
     /// Ends the run as `ending`, if it still goes on, and says how it went.
     pub fn finish(&mut self, ending: Ending) -> Result<Outcome> {
         self.recorder.abandon(ending)?;

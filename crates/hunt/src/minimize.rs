@@ -1,0 +1,250 @@
+//! The fewest preemptions that a failure needs, and the two steps whose order decides it.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use reprise_abi::Moment;
+use reprise_analysis::delta::Outcome;
+use reprise_trace::{Ending, Trace};
+
+use crate::follow::Follow;
+use crate::rig::{Rig, Run};
+use crate::script::{self, Script};
+use crate::step::{Point, Terms};
+use crate::strategy::{Bounded, Plan, Strategy};
+use crate::trials::Trials;
+use crate::verdict::Symptom;
+use crate::{Budget, Command, Hunter, Options, Recording, Result, Shard, Sighting};
+
+/// The time for the search that shows that no fewer preemptions will do.
+const PROOF: Duration = Duration::from_secs(10);
+
+/// A failure at its simplest.
+#[non_exhaustive]
+pub struct Minimized {
+    /// How many preemptions it has.
+    pub preemptions: usize,
+    /// Whether every schedule with fewer has been tried.
+    pub is_fewest: bool,
+    /// Two steps that fail in this order and pass in the other, unless no schedule has passed.
+    pub race: Option<[Racer; 2]>,
+    /// The run.
+    pub fail: Recording,
+    /// The run most like it that passes.
+    pub pass: Option<Recording>,
+}
+
+/// One side of a race.
+#[non_exhaustive]
+pub struct Racer {
+    /// The step.
+    pub step: Sighting,
+    /// When the failing run takes it, if it gets that far.
+    pub moment: Option<Moment>,
+}
+
+/// How a recorded run has failed.
+pub struct Case {
+    symptom: Symptom,
+    script: Option<Script>,
+    timeout: Option<Duration>,
+}
+
+impl Case {
+    /// Replays a trace, to see how it fails. `None` if it does not.
+    pub fn of(trace: Rc<Trace>) -> reprise_replayer::Result<Option<Self>> {
+        let is_failure = |ending| !matches!(ending, Ending::Exited(0) | Ending::Interrupted(_));
+        let Some(summary) = trace.summary().filter(|it| is_failure(it.ending)) else {
+            return Ok(None);
+        };
+        let mut outputs = [Vec::new(), Vec::new()];
+        if summary.ending != Ending::Timeout {
+            let mut keep = |channel, bytes: &[u8]| outputs[channel as usize].extend(bytes);
+            reprise_replayer::verify(trace.clone(), &mut keep)?;
+        }
+        let symptom = Symptom::new(summary.ending, outputs.each_ref().map(Vec::as_slice));
+        Ok(symptom.map(|symptom| Self {
+            symptom,
+            script: script::read(&trace),
+            timeout: (summary.ending == Ending::Timeout).then_some(summary.duration),
+        }))
+    }
+
+    /// Reruns `command`, live. `None` if it does not fail alike within the budget.
+    pub fn minimize(
+        self,
+        command: Command,
+        budget: &Budget,
+        on_run: &mut dyn FnMut(),
+    ) -> Result<Option<Minimized>> {
+        let options = Options {
+            seed: fastrand::u64(..),
+            timeout: self.timeout,
+            ..Options::default()
+        };
+        let mut hunter = Hunter::new(command, options)?;
+        let Some(found) = self.reproduce(&mut hunter, budget, on_run)? else {
+            return Ok(None);
+        };
+        hunter.allow_for(&found);
+        let trials = &mut self.trials(&mut hunter.rig, budget, on_run);
+        let mut fail = trials.simplify(&found)?.unwrap_or(found);
+        let is_fewest = undercut(trials, &mut fail)?;
+        let pass = trials.neighbour(&fail)?;
+        let race = match pass.as_ref().filter(|pass| pass.terms == fail.terms) {
+            Some(pass) => race(trials, &fail, pass)?,
+            None => None,
+        };
+        Ok(Some(Minimized {
+            preemptions: fail.preemptions(),
+            is_fewest,
+            race,
+            fail: script::attach(fail, &trials.rig.lore.knowledge)?,
+            pass: pass.map(|run| run.recording),
+        }))
+    }
+
+    fn trials<'a>(
+        &self,
+        rig: &'a mut Rig,
+        budget: &Budget,
+        on_run: &'a mut dyn FnMut(),
+    ) -> Trials<'a> {
+        Trials {
+            rig,
+            symptom: self.symptom.clone(),
+            budget: budget.clone(),
+            on_run,
+        }
+    }
+
+    /// A directed run that fails alike: by the trace's own schedule, or else by hunting.
+    fn reproduce(
+        &self,
+        hunter: &mut Hunter,
+        budget: &Budget,
+        on_run: &mut dyn FnMut(),
+    ) -> Result<Option<Run>> {
+        if let Some(Script {
+            terms,
+            racy,
+            schedule,
+        }) = &self.script
+        {
+            let mut trials = self.trials(&mut hunter.rig, budget, on_run);
+            trials.rig.lore.knowledge.racy.clone_from(racy);
+            for _ in 0..3 {
+                if let Some(run) = trials.expect(Outcome::Fail, *terms, Follow::again(schedule))? {
+                    return Ok(Some(run));
+                }
+            }
+        }
+        while !budget.is_spent() {
+            on_run();
+            if let Ok((run, symptom)) = hunter.attempt(budget)?
+                && run.terms.is_some()
+                && self.symptom.recurs_in(&symptom)
+            {
+                return Ok(Some(run));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Looks through the schedules with fewer preemptions. Says whether it has seen them all.
+fn undercut(trials: &mut Trials<'_>, fail: &mut Run) -> Result<bool> {
+    let (Some(terms), Some(fewer)) = (fail.terms, fail.preemptions().checked_sub(1)) else {
+        return Ok(true);
+    };
+    let mut search = Bounded::under(terms, Some(fewer as u32), Shard::WHOLE);
+    let time = trials.budget.renewed(PROOF);
+    while let Plan::Directed(terms) = search.plan(&trials.rig.lore.knowledge, &mut Rng::new()) {
+        let Some((outcome, run)) = trials.run(terms, &mut search)?.filter(|_| !time.is_spent())
+        else {
+            return Ok(false);
+        };
+        search.learn(&trials.rig.lore.knowledge, &run.course);
+        if outcome == Outcome::Fail {
+            *fail = run;
+            break;
+        }
+    }
+    Ok(search
+        .frontier()
+        .is_some_and(|it| !it.is_sampled && !it.is_unsteady))
+}
+
+/// Moves `good` and `bad` together until they are neighbours. The guide of the one fails, and that of
+/// the other does not. Gives `good`, with its run if it has moved.
+fn bisect(
+    trials: &mut Trials<'_>,
+    terms: Terms,
+    [mut good, mut bad]: [usize; 2],
+    guide: impl Fn(usize) -> Follow,
+) -> Result<Option<(usize, Option<Run>)>> {
+    let mut passed = None;
+    while good.abs_diff(bad) > 1 {
+        let middle = good.midpoint(bad);
+        match trials.run(terms, &mut guide(middle))? {
+            None => return Ok(None),
+            Some((Outcome::Fail, _)) => bad = middle,
+            Some((_, run)) => (good, passed) = (middle, Some(run)),
+        }
+    }
+    Ok(Some((good, passed)))
+}
+
+/// The two steps that decide between a failing run and a passing one.
+///
+/// Follow the failing run for a while and the passing one from then on: some step is the point of no
+/// return. Now put that step ever later among the others, and past one of them the run passes again.
+fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer; 2]>> {
+    let (Some(terms), failing, passing) =
+        (fail.terms, &fail.course.schedule, &pass.course.schedule)
+    else {
+        return Ok(None);
+    };
+    let untaken = [&failing.order[..], &failing.untaken, &passing.untaken].concat();
+    let guide = |parts: &[&[Point]]| Follow::order(parts.concat(), &untaken);
+    let same = failing
+        .order
+        .iter()
+        .zip(&passing.order)
+        .take_while(|(a, b)| a == b)
+        .count();
+    let first_part = |len| guide(&[&failing.order[..len], &passing.order]);
+    let Some((len, run)) = bisect(trials, terms, [same, failing.order.len()], first_part)? else {
+        return Ok(None);
+    };
+    let order = &run.as_ref().unwrap_or(pass).course.schedule.order;
+    let Some(&fatal) = failing.order.get(len).filter(|_| len < order.len()) else {
+        return Ok(None);
+    };
+    let latest = order
+        .iter()
+        .position(|&it| it == fatal)
+        .unwrap_or(order.len());
+    let put_at = |place| guide(&[&order[..place], &[fatal], &order[place..]]);
+    let Some((place @ 1.., _)) = bisect(trials, terms, [latest, len], put_at)? else {
+        return Ok(None);
+    };
+    let pair = [fatal, order[place - 1]];
+    trials.rig.lore.sought = pair.into();
+    let Some(mut run) = trials.expect(Outcome::Fail, terms, put_at(place - 1))? else {
+        return Ok(None);
+    };
+    let [first, second] = pair.map(|point| {
+        let taken = fail
+            .course
+            .details
+            .iter()
+            .find(|(.., step)| step.point == point);
+        Some(Racer {
+            step: run.course.sightings.remove(&point)?,
+            moment: taken.map(|&(_, moment, _)| moment),
+        })
+    });
+    Ok(first.zip(second).map(Into::into))
+}

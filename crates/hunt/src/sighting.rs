@@ -1,0 +1,134 @@
+//! One step in the terms of the source: who takes it, in which calls, and on which variable.
+
+use std::collections::VecDeque;
+use std::fs;
+
+use reprise_abi::syscall::Call;
+use reprise_abi::{Address, Memory, ThreadId};
+use reprise_debuginfo::outline::Outline;
+use reprise_debuginfo::{Frame, Place, Program};
+use reprise_recorder::directed::Take;
+
+use crate::code::Code;
+use crate::role::is_std;
+use crate::step::{Kind, Step};
+
+/// How many parts of one frame's variables to look through.
+const MOST_PARTS: usize = 2_000;
+const MOST_CHILDREN: u64 = 64;
+const MOST_FRAMES: usize = 200;
+
+/// What a thread is about to do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sighting {
+    /// The thread.
+    pub thread: ThreadId,
+    /// Its calls, innermost first.
+    pub frames: Vec<Place>,
+    /// `reads`, `writes`, `updates`, `calls write`, and so on.
+    pub action: String,
+    /// The memory that it touches.
+    pub address: Option<Address>,
+    /// An expression for that memory, in the innermost frame that has one.
+    pub variable: Option<String>,
+}
+
+impl Sighting {
+    pub(crate) fn new(code: &Code, take: &Take<'_>, thread: ThreadId, step: &Step) -> Self {
+        let (registers, memory) = (take.registers(thread), take.memory(thread));
+        let frames: Vec<_> = code
+            .program
+            .frames(registers, None, memory)
+            .take(MOST_FRAMES)
+            .collect();
+        let address = step.object.map(|object| object.1);
+        let search = |frame| {
+            Search {
+                program: &code.program,
+                frame,
+                memory,
+            }
+            .name(address?)
+        };
+        let mut callers = frames.iter().filter(|frame| !is_std(&frame.place));
+        Self {
+            thread,
+            variable: callers.find_map(search),
+            frames: frames.iter().map(|frame| frame.place.clone()).collect(),
+            action: match step.kind {
+                Kind::Start => "starts".into(),
+                Kind::Read => "reads".into(),
+                Kind::Write => "writes".into(),
+                Kind::Update => "updates".into(),
+                Kind::Call => format!("calls {}", Call::from_registers(registers)),
+                Kind::Yield => "yields".into(),
+                Kind::Slice => "runs on".into(),
+                Kind::Wake => "ends its timed wait".into(),
+            },
+            address,
+        }
+    }
+}
+
+struct Search<'a> {
+    program: &'a Program,
+    frame: &'a Frame,
+    memory: &'a dyn Memory,
+}
+
+impl Search<'_> {
+    /// The frame's variables, and the statics that its line names.
+    fn roots(&self) -> Vec<Outline> {
+        let Place { file, line, .. } = &self.frame.place;
+        let source = file
+            .as_ref()
+            .and_then(|file| fs::read_to_string(file).ok())
+            .unwrap_or_default();
+        let text = line.and_then(|line| source.lines().nth(line.checked_sub(1)? as usize));
+        let words = text
+            .unwrap_or_default()
+            .split(|c: char| !c.is_alphanumeric() && c != '_');
+        let statics = words.filter(|word| {
+            word.starts_with(char::is_uppercase) && !word.contains(char::is_lowercase)
+        });
+        let statics =
+            statics.filter_map(|name| self.program.outline(self.frame, self.memory, name).ok());
+        let locals = self.program.outline_locals(self.frame, self.memory);
+        statics.chain(locals.unwrap_or_default()).collect()
+    }
+
+    /// Whether the value of an expression, or what that points to, covers the address.
+    fn covers(&self, expression: &str, address: Address) -> bool {
+        [expression.into(), format!("*{expression}")]
+            .iter()
+            .any(|text: &String| {
+                let located = text
+                    .parse()
+                    .and_then(|it| self.program.locate(self.frame, self.memory, &it));
+                located.is_ok_and(|located| located.range().contains(address))
+            })
+    }
+
+    /// The smallest part of a variable that covers the address.
+    fn name(&self, address: Address) -> Option<String> {
+        let (mut queue, mut found) = (VecDeque::from(self.roots()), None);
+        for _ in 0..MOST_PARTS {
+            let Some(part) = queue.pop_front() else {
+                break;
+            };
+            if let Some(expression) = part.expression.filter(|it| self.covers(it, address)) {
+                queue.clear();
+                found = Some(expression);
+            }
+            let children = self.program.outline_children(
+                self.frame,
+                self.memory,
+                &part.branch,
+                0..MOST_CHILDREN,
+            );
+            queue.extend(children.unwrap_or_default());
+        }
+        found
+    }
+}
