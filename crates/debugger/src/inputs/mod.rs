@@ -3,6 +3,7 @@
 mod calls;
 mod context;
 mod environment;
+mod routes;
 mod walk;
 
 use std::collections::HashMap;

@@ -1,5 +1,7 @@
 //! Replays each stream, stopping wherever it may reach outside.
 
+mod bulk;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -8,16 +10,14 @@ use reprise_abi::{Moment, StreamId, ThreadId};
 use reprise_replayer::{Replay, Run, Stop};
 use reprise_trace::{Effect, Event, Kind, Origin, StreamInfo};
 
+use self::bulk::Bulk;
 use super::context::Context;
 use super::environment::Environment;
+use super::routes::Route;
 use super::{Access, Asker, Input, InputKind, Tally, calls};
 use crate::eras::Eras;
+use crate::stack::Paged;
 use crate::{Binaries, Result};
-
-/// Like the dynamic loader, these reach outside in nearly every process.
-const SETTING_UP: [&str; 4] = ["setlocale", "pthread_getattr_np", "malloc", "calloc"];
-/// Its caller is the `main` that the compiler writes for tests, and puts in the user's file.
-const TEST_HARNESS: &str = "test::test_main_static";
 
 pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
     let trace = binaries.trace();
@@ -43,6 +43,7 @@ pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
             stream,
             context,
             guests: BTreeMap::new(),
+            bulk: Bulk::default(),
             family: &mut family,
             tally,
         };
@@ -66,6 +67,7 @@ struct Walk<'a, 't> {
     context: Context,
     /// Children of `vfork` share the stream, but have a folder and descriptors of their own.
     guests: BTreeMap<ThreadId, Context>,
+    bulk: Bulk,
     family: &'a mut Family<'t>,
     tally: &'a mut Tally,
 }
@@ -74,17 +76,21 @@ impl Walk<'_, '_> {
     fn run(mut self) -> Result<()> {
         let trace = self.replay.trace().clone();
         self.replay.set_probes(self.environment.probes());
-        let mut events = trace.events(self.stream.id)?;
+        let (mut events, mut has_waited) = (trace.events(self.stream.id)?, false);
         while let Some(event) = events.peek() {
             let moment = event.moment(self.stream.id);
             let child = self.family.unborn.remove(&moment);
-            if child.is_some() || matters(event) || moment == self.replay.last_moment() {
+            let is_landmark = child.is_some() || moment == self.replay.last_moment();
+            if is_landmark || matters(event) && (has_waited || !self.bulk.put_off(event, moment)) {
+                self.catch_up()?;
                 self.go_to(moment, event.serial)?;
                 self.visit(event);
             }
             if let Some(child) = child {
                 self.bequeath(child, event.serial);
             }
+            // A call that returns straight after a switch is a stop anyway, and has no probe there.
+            has_waited = matches!(event.kind, Kind::Switch { .. });
             events.advance(&trace)?;
         }
         Ok(())
@@ -96,12 +102,16 @@ impl Walk<'_, '_> {
             ..Run::default()
         };
         while self.replay.run(run)? == Stop::Probe {
-            let (registers, memory) = (self.replay.registers(), self.replay.memory());
-            if let Some(access) = self.environment.access(registers, memory) {
-                self.note(access, serial);
-            }
+            self.visit_probe(serial);
         }
         Ok(())
+    }
+
+    fn visit_probe(&mut self, serial: u64) {
+        let (registers, memory) = (self.replay.registers(), self.replay.memory());
+        if let Some(access) = self.environment.access(registers, memory) {
+            self.note(access, serial);
+        }
     }
 
     fn visit(&mut self, event: &Event) {
@@ -111,23 +121,31 @@ impl Walk<'_, '_> {
         {
             self.guests.insert(thread, self.legacy());
         }
-        let memory = self.replay.memory();
-        let access = match event.kind {
-            Kind::Instruction => calls::of_instruction(event.pc, memory),
-            Kind::Syscall { result, .. } => {
-                let guest = self.guests.get_mut(&self.replay.thread());
-                let context = guest.unwrap_or(&mut self.context);
-                let paths = calls::paths(&call, context, memory);
-                let access = calls::of_call(&call, &paths, context, memory);
-                if result >= 0 {
-                    context.follow(&call, result as i32, paths.into_iter().next());
+        match event.kind {
+            Kind::Syscall { result, .. } => self.visit_call(result, event.serial),
+            Kind::Instruction => {
+                if let Some(access) = calls::of_instruction(event.pc, self.replay.memory()) {
+                    self.note(access, event.serial);
                 }
-                access.and_then(|access| access.with_result(result))
             }
-            _ => None,
-        };
-        if let Some(access) = access {
-            self.note(access, event.serial);
+            _ => {}
+        }
+    }
+
+    fn visit_call(&mut self, result: i64, serial: u64) {
+        let (call, memory) = (
+            Call::from_registers(self.replay.registers()),
+            self.replay.memory(),
+        );
+        let guest = self.guests.get_mut(&self.replay.thread());
+        let context = guest.unwrap_or(&mut self.context);
+        let paths = calls::paths(&call, context, memory);
+        let access = calls::of_call(&call, &paths, context, memory);
+        if result >= 0 {
+            context.follow(&call, result as i32, paths.into_iter().next());
+        }
+        if let Some(access) = access.and_then(|access| access.with_result(result)) {
+            self.note(access, serial);
         }
     }
 
@@ -142,49 +160,43 @@ impl Walk<'_, '_> {
         self.note(Access::new(InputKind::Process, action, command), serial);
     }
 
-    /// The running thread's context.
-    fn context(&self) -> &Context {
-        let guest = self.guests.get(&self.replay.thread());
-        guest.unwrap_or(&self.context)
+    fn context_of(&self, thread: ThreadId) -> &Context {
+        self.guests.get(&thread).unwrap_or(&self.context)
     }
 
     /// The context of a child that starts here.
     fn legacy(&self) -> Context {
-        let mut context = self.context().clone();
-        context.spawner = self.asker();
+        let mut context = self.context_of(self.replay.thread()).clone();
+        context.spawner = self.route().asker.unwrap_or(context.spawner);
         context
     }
 
-    fn asker(&self) -> Asker {
-        let (registers, memory) = (self.replay.registers(), self.replay.memory());
-        let mut asker = self.context().spawner.clone();
+    fn route(&self) -> Route {
         let program = self.eras.program(self.eras.at(self.replay.moment()));
-        for frame in program.frames(registers, None, memory) {
-            if frame.place.is_user {
-                return Asker::User(frame.place);
-            }
-            let module = program.module_at(frame.lookup_pc);
-            let file = module.and_then(|module| module.path().file_name()?.to_str());
-            let function = frame.place.function.as_deref().unwrap_or_default();
-            if function == TEST_HARNESS {
-                return Asker::Runtime;
-            }
-            if file.is_some_and(|file| file.starts_with("ld-")) || SETTING_UP.contains(&function) {
-                asker = Asker::Runtime;
-            }
+        let stack = Paged::new(self.replay.memory());
+        Route::of(program, self.replay.registers(), &stack)
+    }
+
+    fn input(
+        &self,
+        access: Access,
+        asker: Option<Asker>,
+        moment: Moment,
+        thread: ThreadId,
+    ) -> Input {
+        Input {
+            access,
+            asker: asker.unwrap_or_else(|| self.context_of(thread).spawner.clone()),
+            count: 1,
+            moment,
+            thread,
+            pid: self.stream.pid,
         }
-        asker
     }
 
     fn note(&mut self, access: Access, serial: u64) {
-        let input = Input {
-            access,
-            asker: self.asker(),
-            count: 1,
-            moment: self.replay.moment(),
-            thread: self.replay.thread(),
-            pid: self.stream.pid,
-        };
+        let (moment, thread) = (self.replay.moment(), self.replay.thread());
+        let input = self.input(access, self.route().asker, moment, thread);
         self.tally.add(serial, input);
     }
 }

@@ -1,0 +1,159 @@
+//! Long runs of calls such as clock reads, which probes follow without a stop for each.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, Gpr, Moment};
+use reprise_replayer::{Capture, Probe, Run, Stop};
+use reprise_trace::{Event, Kind};
+
+use super::Walk;
+use crate::inputs::calls::{self, Reach};
+use crate::inputs::routes::Routes;
+use crate::print::Partial;
+use crate::process::LARGE_BATCH;
+use crate::{Result, lines};
+
+/// Fewer calls than this are not worth the risk of having to go back to one.
+const FEWEST: usize = 64;
+const MOST: usize = 1 << 14;
+/// The most of a stack that a probe copies.
+const DEEPEST: u64 = 32 << 10;
+
+/// A call that has been put off.
+#[derive(Clone, Copy)]
+struct Light {
+    moment: Moment,
+    serial: u64,
+    result: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Bulk {
+    queue: VecDeque<Light>,
+    /// For each `syscall` instruction, a probe and how much of the stack it copies.
+    probes: BTreeMap<Address, (Probe, u64)>,
+    routes: Routes,
+}
+
+impl Bulk {
+    /// Takes a call that changes no context, and that its registers mostly describe.
+    pub fn put_off(&mut self, event: &Event, moment: Moment) -> bool {
+        let Kind::Syscall { number, result } = event.kind else {
+            return false;
+        };
+        let reach = Sysno::new(number as usize).and_then(calls::reach);
+        let is_light = self.queue.len() < MOST
+            && matches!(
+                reach,
+                Some(Reach::Read | Reach::Clock | Reach::Fixed(..) | Reach::Socket("send"))
+            );
+        self.queue.extend(is_light.then_some(Light {
+            moment,
+            serial: event.serial,
+            result,
+        }));
+        is_light
+    }
+}
+
+impl Walk<'_, '_> {
+    /// Sees to the calls that have been put off.
+    pub(super) fn catch_up(&mut self) -> Result<()> {
+        let mut batch = 1;
+        while let Some(&next) = self.bulk.queue.front() {
+            if self.bulk.queue.len() < FEWEST || !self.bulk.probes.contains_key(&next.moment.pc) {
+                self.bulk.queue.pop_front();
+                self.go_to(next.moment, next.serial)?;
+                self.visit_light(next);
+            } else {
+                let is_served = self.run_batch(batch)?;
+                batch = if is_served {
+                    (2 * batch).min(LARGE_BATCH)
+                } else {
+                    1
+                };
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the notes were enough.
+    fn run_batch(&mut self, batch: u32) -> Result<bool> {
+        let stop = self.replay.run(Run {
+            until: self.bulk.queue.back().map(|last| last.moment),
+            batch,
+            ..Run::default()
+        })?;
+        let (end, mut inputs, mut missed) = (self.replay.moment(), Vec::new(), Vec::new());
+        let queue = &mut self.bulk.queue;
+        let count = queue.partition_point(|it| it.moment <= end || stop == Stop::End);
+        let serial = queue.front().map_or(0, |first| first.serial);
+        let mut passed = Vec::from_iter(queue.drain(..count)).into_iter().peekable();
+        for hit in self.replay.hits() {
+            let Some((probe, _)) = self.bulk.probes.get(&hit.moment.pc) else {
+                missed.push((hit.moment, None));
+                continue;
+            };
+            // A call that had to wait returns at a later moment than its probe's.
+            while let Some(light) = passed.next_if(|it| it.moment <= hit.moment) {
+                let (registers, memory) = (hit.registers(), Partial::new(hit.note.memory(probe)));
+                let call = Call::from_registers(&registers);
+                let access = calls::of_call(&call, &[], self.context_of(hit.thread), &memory);
+                let is_known = light.moment == hit.moment && memory.sufficed();
+                let access = access.and_then(|access| access.with_result(light.result));
+                match (access, self.bulk.routes.find(&registers, &memory)) {
+                    (None, _) if is_known => {}
+                    (Some(access), Some(route)) if is_known => {
+                        let asker = route.asker.clone();
+                        inputs.push((
+                            light.serial,
+                            self.input(access, asker, hit.moment, hit.thread),
+                        ));
+                    }
+                    _ => missed.push((light.moment, Some(light))),
+                }
+            }
+        }
+        missed.extend(passed.map(|light| (light.moment, Some(light))));
+        missed.sort_by_key(|&(moment, _)| moment);
+        for (serial, input) in inputs {
+            self.tally.add(serial, input);
+        }
+        for &(moment, light) in &missed {
+            self.replay.seek(moment)?;
+            match light {
+                Some(light) => self.visit_light(light),
+                None => self.visit_probe(serial),
+            }
+        }
+        self.replay.seek(end)?;
+        Ok(missed.is_empty())
+    }
+
+    /// Visits a call that the replay stands at, and gets ready for more of its kind.
+    fn visit_light(&mut self, light: Light) {
+        self.visit_call(light.result, light.serial);
+        if self.bulk.queue.len() < FEWEST {
+            return;
+        }
+        let (registers, route) = (*self.replay.registers(), self.route());
+        let depth = route.depth(registers.sp()).min(DEEPEST);
+        // Another era's code may be at the same addresses.
+        if self.eras.all().len() == 1 {
+            self.bulk.routes.add(&registers, route);
+        }
+        let probes = &mut self.bulk.probes;
+        if probes
+            .get(&registers.pc)
+            .is_none_or(|&(_, known)| known < depth)
+        {
+            let mut probe = lines::probe(registers.pc, None);
+            (probe.captures).push(Capture::new(Probe::register(Gpr::Rsp), 0, depth as u16));
+            probes.insert(registers.pc, (probe, depth));
+            let own = lines::fixed(probes.values().map(|(probe, _)| probe.clone()));
+            self.replay
+                .set_probes(lines::both(own, self.environment.probes()));
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! A trace may be damaged, or come from a stranger.
+
+mod damage;
+mod forgery;
+mod sealed;
