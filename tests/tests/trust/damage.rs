@@ -13,7 +13,7 @@ fn assert_is_civil(outcome: &Outcome, seed: u64) {
     let is_civil = match outcome.ending.status() {
         Some(0) => true,
         Some(1) => outcome.stdout_text().contains(r#""error":"#),
-        Some(2) => said.starts_with("error"),
+        Some(2) => said.lines().any(|line| line.starts_with("error: ")),
         _ => false,
     };
     assert!(
