@@ -168,7 +168,8 @@ impl Hunter {
             if surveys {
                 // A small program is hardly slower for it. In a large one, new races get rarer.
                 let gap = u64::from(self.runs.ilog2().saturating_sub(1));
-                self.next_survey = self.runs + gap * (run.course.survey_work / 20_000).isqrt();
+                self.next_survey =
+                    self.runs + gap * (run.course.survey_work / 20_000).isqrt().min(2);
             }
         }
         if let Some(symptom) = self.rig.judge.symptom(&run.recording) {

@@ -70,6 +70,10 @@ pub struct Knowledge {
     pub sites: FxHashMap<SiteId, Site>,
     /// The plain accesses that have been found to race.
     pub racy: Vec<Address>,
+    /// Where the next search for races begins, if a run is too long to be searched whole.
+    pub survey_from: Option<SiteId>,
+    /// The sites that such searches have covered.
+    pub surveyed: FxHashSet<SiteId>,
     /// The steps of the last run.
     pub last_steps: Vec<Step>,
     /// The fewest ticks that a whole run has taken.

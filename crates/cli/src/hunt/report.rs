@@ -182,7 +182,7 @@ impl Hunt {
             "  {state}: every schedule with at most {bound} has passed{more}"
         ));
         if any(|it| it.is_sampled) {
-            say::details("  but only some rounds of its long loops were switch points");
+            say::details("  but the run is so long that only some of its switch points were tried");
         }
         if any(|it| it.is_unsteady) {
             say::details(

@@ -5,6 +5,8 @@
 
 mod halts;
 mod player;
+mod steps;
+mod survey;
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -14,11 +16,11 @@ use reprise_recorder::directed::Take;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::player::Player;
+use self::survey::Survey;
 use crate::code::{Code, Library};
 use crate::knowledge::Knowledge;
 use crate::leftovers::Leftovers;
 use crate::limits::Stopwatch;
-use crate::races::Races;
 use crate::sighting::Sighting;
 use crate::step::{Actor, Choice, Kind, Object, Point, Schedule, Step, Terms};
 
@@ -60,7 +62,7 @@ pub struct Course {
     pub delay: Duration,
     /// Whether the program's clock was put ahead.
     pub is_hurried: bool,
-    /// Whether some visits to a site were not switch points.
+    /// Whether it was too long for every switch point to be found and heeded.
     pub is_sampled: bool,
     /// How much the search for races had to do.
     pub survey_work: u64,
@@ -70,7 +72,7 @@ pub struct Conductor<'a, 't> {
     take: &'a mut Take<'t>,
     lore: &'a mut Lore,
     terms: Terms,
-    races: Option<Races>,
+    survey: Survey,
     codes: FxHashMap<(StreamId, usize), Rc<Code>>,
     /// By the number of the thread, from 1.
     players: Vec<Player>,
@@ -84,8 +86,10 @@ pub struct Conductor<'a, 't> {
 
 impl<'a, 't> Conductor<'a, 't> {
     pub fn new(take: &'a mut Take<'t>, lore: &'a mut Lore, terms: Terms, surveys: bool) -> Self {
+        let survey = Survey::new(surveys, &lore.knowledge);
+        take.survey(survey.is_on());
         Self {
-            races: surveys.then(|| Races::new(&lore.knowledge.racy)),
+            survey,
             take,
             lore,
             terms,
@@ -208,6 +212,8 @@ impl<'a, 't> Conductor<'a, 't> {
             self.player(other).behind.retain(|&ahead| ahead != id);
         }
         self.course.details.push((id, self.take.moment(id), step));
+        self.survey.reach(step.point.site);
+        self.take.survey(self.survey.is_on());
         if step.kind == Kind::Wake {
             return self.delay(span, watch);
         }
@@ -228,15 +234,15 @@ impl<'a, 't> Conductor<'a, 't> {
         self.course.schedule.untaken = untaken.map(|step| step.point).collect();
         self.course.is_hurried = !self.take.skipped().is_zero();
         let knowledge = &mut self.lore.knowledge;
-        if let Some(races) = self.races {
-            self.course.survey_work = races.work();
-            let mut found = races.found();
-            // A race inside the allocator, or `memcpy`'s side of one, is not worth its stops.
-            found.retain(|&pc| !self.codes.values().any(|code| code.is_libc(pc)));
-            knowledge.racy.extend(found);
-        }
-        let steps = self.course.details.iter().map(|&(.., step)| step);
-        knowledge.absorb(steps.collect(), &self.runtimes);
+        let steps: Vec<_> = self.course.details.iter().map(|&(.., step)| step).collect();
+        self.survey.plan_next(knowledge, &steps);
+        self.course.is_sampled |= knowledge.survey_from.is_some();
+        self.course.survey_work = self.survey.races.work();
+        let mut found = self.survey.races.found();
+        // A race inside the allocator, or `memcpy`'s side of one, is not worth its stops.
+        found.retain(|&pc| !self.codes.values().any(|code| code.is_libc(pc)));
+        knowledge.racy.extend(found);
+        knowledge.absorb(steps, &self.runtimes);
         let ticks = self.take.ticks();
         knowledge.least_ticks = Some(
             knowledge

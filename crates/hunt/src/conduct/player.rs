@@ -1,6 +1,7 @@
 //! One thread of a run: where it has been, and whether it is getting anywhere.
 
 use reprise_abi::{Address, Registers, ThreadId};
+use reprise_recorder::directed::Touch;
 use rustc_hash::FxHashMap;
 
 use crate::step::{Actor, Kind, Object, Point, SiteId, Step, Terms, mix};
@@ -22,12 +23,14 @@ struct Visits {
     vain: u32,
 }
 
-/// An instruction that loads and stores, without a lock.
-pub enum Update {
-    /// It is about to load this many bytes.
-    Ahead(Address, u8),
-    /// It is about to store, having loaded these.
-    Loaded(Address, Vec<u8>),
+/// What is left of an instruction that makes more than one step.
+pub enum Unfinished {
+    /// The access of a thread's very first instruction.
+    Access(Touch),
+    /// The load of this many bytes, and then a store.
+    Load(Address, u8),
+    /// That store, after these were loaded.
+    Store(Address, Vec<u8>),
 }
 
 pub struct Player {
@@ -37,8 +40,7 @@ pub struct Player {
     pub has_prelude: bool,
     /// The step that it stands before, if it has halted there.
     pub next: Option<Step>,
-    /// Set if that step is one half of an instruction.
-    pub update: Option<Update>,
+    pub unfinished: Option<Unfinished>,
     /// The two steps that it took last, the latest first.
     recent: [Option<Step>; 2],
     /// How many halts it has been led past since its last step.
@@ -61,7 +63,7 @@ impl Player {
             children: 0,
             has_prelude: false,
             next: None,
-            update: None,
+            unfinished: None,
             recent: [None; 2],
             unseen: 0,
             behind: Vec::new(),

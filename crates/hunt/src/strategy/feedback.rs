@@ -3,7 +3,8 @@
 //!
 //! A pair is a write and a read of the same memory by different threads. It is covered once the read
 //! has seen that very write. Each run aims at a pair or two that are not, and builds on the aims of a
-//! run that covered something new. Pairs that share a site with a recent find come first.
+//! run that covered something new. Pairs that share a site with a recent find come first. Some runs
+//! have the read just miss the write instead, since that is how an update is lost.
 
 use std::collections::BTreeMap;
 
@@ -49,11 +50,13 @@ pub struct Feedback {
     fruitful: Vec<Vec<Aim>>,
     /// The sites of the pairs that were covered last.
     fresh: FxHashSet<SiteId>,
-    /// Of the run at hand: its aims, those that it has yet to reach, and the reader whose write has
-    /// just been made.
+    /// Of the run at hand: its aims, those that it has yet to reach, and the thread that is to go
+    /// next, to reach one.
     aims: Vec<Aim>,
     open: Vec<Aim>,
-    reader: Option<Actor>,
+    second: Option<Actor>,
+    /// Whether each read is to come just before its write, and so to miss it.
+    is_reversed: bool,
     shuffle: u64,
 }
 
@@ -97,7 +100,8 @@ impl Strategy for Feedback {
                 aims.push(aim);
             }
         }
-        (self.open, self.aims, self.reader, self.shuffle) = (aims.clone(), aims, None, rng.u64(..));
+        (self.open, self.aims, self.second, self.shuffle) = (aims.clone(), aims, None, rng.u64(..));
+        self.is_reversed = rng.u8(..3) == 0;
         Plan::Directed(draw_terms(known, rng))
     }
 
@@ -169,21 +173,26 @@ impl Strategy for Feedback {
 
 impl Chooser for Feedback {
     fn choose(&mut self, choice: Choice<'_>) -> usize {
-        if self.reader.is_none()
+        if self.second.is_none()
             && let Some((aim, write, read)) = self.within_reach(choice.offers)
         {
             self.open.swap_remove(aim);
-            self.reader = Some(choice.offers[read].point.actor);
-            return write;
+            let (first, second) = if self.is_reversed {
+                (read, write)
+            } else {
+                (write, read)
+            };
+            self.second = Some(choice.offers[second].point.actor);
+            return first;
         }
-        let reader = self.reader.take();
+        let second = self.second.take();
         highest(choice, |step| {
             let (actor, site) = (step.point.actor, step.point.site);
             let is_held = self
                 .open
                 .iter()
                 .any(|&(write, read)| site == write || site == read);
-            (Some(actor) == reader, !is_held, mix((self.shuffle, actor)))
+            (Some(actor) == second, !is_held, mix((self.shuffle, actor)))
         })
     }
 }

@@ -39,7 +39,7 @@ pub struct Frontier {
     pub is_complete: bool,
     /// How many schedules it has run, since it last found new switch points and began again.
     pub schedules: u64,
-    /// Some visits to a site in a long loop were not switch points.
+    /// The runs were too long for every switch point to be found and heeded.
     pub is_sampled: bool,
     /// The program did not always do the same under the same choices, so some were missed.
     pub is_unsteady: bool,

@@ -124,14 +124,20 @@ impl<'a> Take<'a> {
         }
     }
 
-    /// Reports no more accesses, so that the rest of the run is quicker.
-    pub fn end_survey(&mut self) {
-        if let Manner::Directed { surveys, .. } = &mut self.manner {
-            *surveys = false;
+    /// Says whether accesses are reported from now on. A change means translating all anew.
+    pub fn survey(&mut self, is_on: bool) {
+        if let Manner::Directed { surveys, .. } = &mut self.manner
+            && std::mem::replace(surveys, is_on) != is_on
+        {
+            for stream in self.recorder.streams.0.values_mut() {
+                stream.machine.log_accesses(is_on);
+            }
         }
-        for stream in self.recorder.streams.0.values_mut() {
-            stream.machine.log_accesses(false);
-        }
+    }
+
+    /// Undoes every [`Self::skip`] in a thread's process.
+    pub fn skip_none(&mut self, id: ThreadId) {
+        self.recorder.stream_of(id).machine.clear_skips();
     }
 
     /// Lets a thread pass so many times, without a halt, where it stood with these registers.

@@ -1,0 +1,75 @@
+//! `reprise hunt` and `reprise minimize schedule`, on real programs.
+
+mod catches;
+mod endings;
+mod minimize;
+mod search;
+mod table;
+mod time;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use reprise_tests::{Fixture, Profile, Sandbox, Watched, cargo};
+use serde_json::Value;
+
+/// The binary of `tests/races`.
+fn races(profile: Profile) -> &'static Path {
+    static BINARIES: [OnceLock<Result<PathBuf, String>>; 2] = [const { OnceLock::new() }; 2];
+    let binary = BINARIES[profile as usize].get_or_init(|| cargo::build_crate("races", profile));
+    binary.as_ref().unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn race_names() -> Vec<String> {
+    let list = Sandbox::new()
+        .command(races(Profile::Debug))
+        .arg("--list")
+        .run();
+    list.stdout_text().lines().map(String::from).collect()
+}
+
+/// One small program for each of the arguments that it takes.
+fn quirks() -> Fixture {
+    Fixture::new("tests/hunt/fixtures/quirks.rs")
+}
+
+/// `reprise hunt OPTIONS -- PROGRAM ARGS`. Options and arguments are split at spaces.
+fn hunt(sandbox: &Sandbox, options: &str, program: impl AsRef<OsStr>, args: &str) -> Watched {
+    let mut command = sandbox.reprise("hunt");
+    command
+        .args(options.split_whitespace())
+        .arg("--")
+        .arg(program);
+    command.args(args.split_whitespace());
+    command
+}
+
+/// What a hunt with `--json` says, once its exit status is seen to agree.
+#[track_caller]
+fn verdict(sandbox: &Sandbox, options: &str, program: impl AsRef<OsStr>, args: &str) -> Value {
+    let outcome = hunt(sandbox, &format!("--json {options}"), program, args).run();
+    let verdict = outcome
+        .json()
+        .pop()
+        .unwrap_or_else(|| panic!("no verdict\n{outcome}"));
+    outcome.assert_exit((verdict["failed"] == true).into());
+    verdict
+}
+
+/// The verdict of a hunt of one of the [`quirks`].
+#[track_caller]
+fn quirk(sandbox: &Sandbox, options: &str, name: &str) -> Value {
+    verdict(sandbox, options, quirks().build(Profile::Debug), name)
+}
+
+/// Asserts that a hunt has kept a failure and a passing run, and that both replay.
+#[track_caller]
+fn assert_caught(sandbox: &Sandbox, verdict: &Value) {
+    for side in ["fail", "pass"] {
+        let trace = verdict[side]
+            .as_str()
+            .unwrap_or_else(|| panic!("no {side} in {verdict}"));
+        sandbox.verify(trace.as_ref()).assert_success();
+    }
+}

@@ -1,0 +1,62 @@
+//! The clock in a hunt: waits cost nothing, and yet fail no sound program.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::thread;
+use std::time::Duration;
+
+use reprise_tests::Sandbox;
+
+use crate::{assert_caught, quirk};
+
+#[test]
+fn an_hour_of_sleep_is_skipped() {
+    assert_eq!(quirk(&Sandbox::new(), "--runs 10", "sleep")["runs"], 10);
+}
+
+#[test]
+fn skipped_time_counts_toward_the_timeout() {
+    let (sandbox, options) = (Sandbox::new(), "--runs 1 --timeout 0.2");
+    assert_eq!(quirk(&sandbox, options, "sleep")["kind"], "timeout");
+}
+
+#[test]
+fn a_generous_timeout_never_fires() {
+    let verdict = quirk(
+        &Sandbox::new(),
+        "--strategy delay --runs 50",
+        "generous_timeout",
+    );
+    assert_eq!(verdict["failed"], false, "{verdict}");
+}
+
+#[test]
+fn a_program_that_times_itself_is_slowed_down() {
+    let sandbox = Sandbox::new();
+    let found = quirk(
+        &sandbox,
+        "--strategy delay --seed 1 --runs 500",
+        "stopwatch",
+    );
+    assert_caught(&sandbox, &found);
+}
+
+#[test]
+fn the_times_of_files_raise_no_alarm() {
+    let verdict = quirk(&Sandbox::new(), "--runs 3", "file_times");
+    assert_eq!(verdict["failed"], false, "{verdict}");
+}
+
+#[test]
+fn a_server_outside_is_waited_for() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let arguments = format!("client {}", server.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            thread::sleep(Duration::from_millis(50));
+            let _ = client.write_all(b"x");
+        }
+    });
+    let verdict = quirk(&Sandbox::new(), "--runs 4", &arguments);
+    assert_eq!(verdict["failed"], false, "{verdict}");
+}
