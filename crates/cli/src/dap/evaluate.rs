@@ -21,7 +21,8 @@ impl Debuggee {
     pub fn evaluate(&mut self, query: &Evaluate) -> Result<Value> {
         let frame = self.select_frame(query.frame_id)?;
         let (text, context) = (query.expression.trim(), query.context.as_deref());
-        if context == Some("repl")
+        // Helix gives no context.
+        if context.is_none_or(|it| it == "repl")
             && let Some(line) = self.command_in(text)
         {
             return self.run_command(line);
@@ -67,7 +68,7 @@ impl Debuggee {
         if self.console.has_quit() {
             self.sequel = Some(Sequel::Quit);
         } else if state(self) != before || may_be_changed {
-            self.sequel = Some(Sequel::Moved);
+            self.sequel = Some(Sequel::Moved(before.1));
         }
         if outcome.is_err() && !text.is_empty() {
             self.editor.outbox.say(text.trim_end());

@@ -30,8 +30,8 @@ pub enum Sequel {
     Greet,
     Start,
     Travel(Motion, Direction),
-    /// A command in the console has moved the session, or changed what it shows.
-    Moved,
+    /// A command in the console has taken the session from this thread, or changed what it shows.
+    Moved(ThreadId),
     Quit,
 }
 
@@ -104,29 +104,35 @@ impl Debuggee {
             (Motion::Next | Motion::Step, Some("instruction")) => Motion::Instruction,
             (motion, _) => motion,
         };
-        self.sequel = Some(Sequel::Travel(motion, direction));
+        self.set_off(Sequel::Travel(motion, direction));
         Ok(json!({"allThreadsContinued": true}))
     }
 
     pub fn accept_configuration(&mut self) -> Value {
         if !std::mem::replace(&mut self.course.has_started, true) {
-            self.sequel = Some(Sequel::Start);
+            self.set_off(Sequel::Start);
         }
         json!({})
     }
 
+    fn set_off(&mut self, sequel: Sequel) {
+        self.editor.desk.post_threads(Some(self.thread_numbers()));
+        self.sequel = Some(sequel);
+    }
+
     pub fn follow_up(&mut self) {
         let sequel = self.sequel.take();
-        let is_running = matches!(sequel, Some(Sequel::Start | Sequel::Travel(..)));
-        if is_running {
-            self.editor.desk.post_threads(Some(self.thread_numbers()));
-        }
+        let is_first = matches!(sequel, Some(Sequel::Start));
         self.print_new_logpoints();
         let stop = match sequel {
             None => return,
             Some(Sequel::Greet) => return self.greet(),
             Some(Sequel::Quit) => return self.editor.outbox.event("terminated", json!({})),
-            Some(Sequel::Moved) => Ok(Stop::new("goto")),
+            Some(Sequel::Moved(left)) => {
+                let body = json!({"threadId": left.0, "allThreadsContinued": true});
+                self.editor.outbox.event("continued", body);
+                Ok(Stop::new("goto"))
+            }
             Some(Sequel::Start) if self.course.stops_on_entry => {
                 // A program without lines has its entry at its first instruction.
                 let _ = self.travel(&Motion::Step, Forward);
@@ -136,6 +142,11 @@ impl Debuggee {
             Some(Sequel::Travel(motion, direction)) => self.travel(&motion, direction),
         };
         self.editor.desk.post_threads(None);
+        if is_first {
+            // Helix takes no thread from its first stop.
+            let body = json!({"reason": "started", "threadId": self.session().thread().0});
+            self.editor.outbox.event("thread", body);
+        }
         self.announce(stop.unwrap_or_else(|error| match error {
             Error::Interrupted => Stop::new("pause"),
             error => Stop::new("step").saying(format!("error: {error}")),
@@ -209,7 +220,7 @@ impl Debuggee {
         let body = json!({
             "reason": stop.reason,
             "description": stop.description,
-            "text": stop.description,
+            "text": stop.description.as_ref().filter(|_| stop.reason == "exception"),
             "hitBreakpointIds": stop.breakpoint.map(|id| [id.0]),
             "threadId": self.session().thread().0,
             "allThreadsStopped": true,

@@ -92,7 +92,10 @@ const scenarios = {
       await editor.setDataBreakpointsRequest({ breakpoints: [{ dataId }] });
       const stop = await editor.go(command);
       const change = `About to change from ${rows[index].before} to ${rows[index].after}`;
-      assert.deepEqual([stop.reason, stop.text, editor.frame.line], ["data breakpoint", change, editor.line("write")]);
+      assert.deepEqual(
+        [stop.reason, stop.description, editor.frame.line],
+        ["data breakpoint", change, editor.line("write")],
+      );
     }
     await editor.setDataBreakpointsRequest({ breakpoints: [] });
     await editor.setExceptionBreakpointsRequest({ filters: [] });
