@@ -104,8 +104,12 @@ impl Debuggee {
             (Motion::Next | Motion::Step, Some("instruction")) => Motion::Instruction,
             (motion, _) => motion,
         };
+        let body = match (&motion, direction) {
+            (Motion::Continue, Forward) => json!({"allThreadsContinued": true}),
+            _ => json!({}),
+        };
         self.set_off(Sequel::Travel(motion, direction));
-        Ok(json!({"allThreadsContinued": true}))
+        Ok(body)
     }
 
     pub fn accept_configuration(&mut self) -> Value {

@@ -89,6 +89,8 @@ impl Outbox {
             "success": outcome.is_ok(),
         });
         match outcome {
+            // Helix takes an empty body for a malformed one.
+            Ok(body) if body == json!({}) => {}
             Ok(body) => message["body"] = body,
             Err(error) => {
                 let text = match error.downcast_ref() {
