@@ -137,8 +137,8 @@ impl Debuggee {
                 let Some(message) = filled(wanted.target.log_message.as_deref()) else {
                     return self.add(location, condition, &mut ids);
                 };
-                let logpoint = Logpoint::new(self.session(), location.clone(), message, condition);
-                let site = logpoint.site(self.session())?;
+                let (logpoint, site) =
+                    Logpoint::new(self.session(), location.clone(), message, condition)?;
                 logpoints.push(logpoint);
                 Ok(self.confirm(None, &location, &site))
             });

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use reprise_debugger::{PrintPoint, Session, Site};
-use reprise_debuginfo::Location;
+use reprise_debuginfo::{Error, Format, Location, Program};
 use serde_json::json;
 
 use super::adapter::Debuggee;
@@ -25,34 +25,41 @@ pub struct Logpoint {
 }
 
 impl Logpoint {
-    /// Editors teach `{value}`, so that stands for `{value:?}` where there is no `Display`.
+    /// Finds where it is. Fails if its message or its condition makes no sense there.
     pub fn new(
         session: &Session,
         location: Location,
         message: &str,
         condition: Option<&str>,
-    ) -> Self {
-        let with = |message: &str| Self {
-            location: location.clone(),
+    ) -> Result<(Self, Site)> {
+        let mut logpoint = Self {
+            location,
             message: message.into(),
             condition: condition.map(Into::into),
         };
-        let works = |message: &str| with(message).site(session).is_ok();
-        let mut amended = message.to_owned();
-        if !works(message) {
-            for Range { start, end } in placeholders(message).into_iter().rev() {
-                let inner = &message[start..end];
-                if !works(&format!("{{{inner}}}")) && works(&format!("{{{inner}:?}}")) {
-                    amended.insert_str(end, ":?");
-                }
-            }
-        }
-        with(&amended)
+        let site = session
+            .prepare_log(&[logpoint.print_point()?], None)?
+            .sites()[0]
+            .clone();
+        logpoint.prefer_debug(&session.binaries().program(site.streams[0])?);
+        Ok((logpoint, site))
     }
 
-    /// Where it is. Fails if its message or its condition makes no sense there.
-    pub fn site(&self, session: &Session) -> Result<Site> {
-        Ok(session.prepare_log(&[self.print_point()?], None)?.sites()[0].clone())
+    /// Editors teach `{value}`, and few structs and enums have a `Display` in the program.
+    fn prefer_debug(&mut self, program: &Program) {
+        let code = program.resolve(&self.location);
+        let points = code.map(|code| code.points).unwrap_or_default();
+        let needs_display = |format: Format| {
+            let mut outcomes = points.iter().map(|it| program.prepare_format(it, &format));
+            outcomes.any(|it| matches!(it, Err(Error::NeedsDisplay { .. })))
+        };
+        for Range { start, end } in placeholders(&self.message).into_iter().rev() {
+            let inner = &self.message[start..end];
+            let is_bare = format!("{{{inner}:?}}").parse::<Format>().is_ok();
+            if is_bare && format!("{{{inner}}}").parse().is_ok_and(needs_display) {
+                self.message.insert_str(end, ":?");
+            }
+        }
     }
 
     fn print_point(&self) -> reprise_debugger::Result<PrintPoint> {
