@@ -21,6 +21,7 @@ mod position;
 mod print;
 mod process;
 pub mod remote;
+mod routes;
 mod session;
 mod stack;
 pub mod state;

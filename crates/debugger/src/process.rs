@@ -322,7 +322,11 @@ impl Process {
     /// Where the running thread is: its frames up to and including the user's innermost.
     pub fn places(&self) -> Vec<Place> {
         let replay = &self.replay;
-        places_up_to_user(self.program(), replay.registers(), replay.memory())
+        places_up_to_user(
+            &mut self
+                .program()
+                .frames(replay.registers(), None, replay.memory()),
+        )
     }
 
     /// A bound for a run, some ticks from now. The run may overshoot it by a few.

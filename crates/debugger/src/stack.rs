@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use reprise_abi::{Address, Memory, PAGE_SIZE, Registers, Unreadable};
-use reprise_debuginfo::{Frame, Place, Program};
+use reprise_abi::{Address, Memory, PAGE_SIZE, Unreadable};
+use reprise_debuginfo::{Frame, Place};
 
 /// The path of a frame's function, or nothing.
 pub fn name(frame: &Frame) -> &str {
@@ -19,13 +19,9 @@ pub fn users_place<'a>(places: impl IntoIterator<Item = &'a Place>) -> Place {
 }
 
 /// Where a thread is: its frames up to and including the user's innermost.
-pub fn places_up_to_user(
-    program: &Program,
-    registers: &Registers,
-    memory: &dyn Memory,
-) -> Vec<Place> {
+pub fn places_up_to_user(frames: &mut dyn Iterator<Item = Frame>) -> Vec<Place> {
     let mut places = Vec::new();
-    for frame in program.frames(registers, None, memory) {
+    for frame in frames {
         let is_user = frame.place.is_user;
         places.push(frame.place);
         if is_user {

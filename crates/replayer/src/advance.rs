@@ -102,7 +102,7 @@ impl Replay {
         self.machine.clear_notes();
         self.stretches.clear();
         self.outside_write = None;
-        self.checkpoints.odometer.resume();
+        self.checkpoints.odometer.resume(self.stub.cpu_time());
         let (start, mut phase) = (self.moment(), Phase::PastProbe);
         let stop = loop {
             if !run.is_quiet() && self.moment() > start {
@@ -112,7 +112,9 @@ impl Replay {
                 break stop;
             }
         };
-        self.checkpoints.odometer.lap(self.state.ticks);
+        self.checkpoints
+            .odometer
+            .lap(self.state.ticks, self.stub.cpu_time());
         self.state.threads.read_bases(&self.stub)?;
         Ok(stop)
     }

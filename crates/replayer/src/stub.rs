@@ -2,9 +2,11 @@
 
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
+use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::sys::signal::SigSet;
+use nix::time::ClockId;
 use nix::unistd::Pid;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{AddressRange, PAGE_SIZE};
@@ -51,6 +53,13 @@ impl Stub {
         // If there is none, it dies here.
         let _ = sched_setaffinity(Pid::from_raw(self.tid().0), &others);
         self.send(libc::SIGKILL);
+    }
+
+    /// The CPU time that it and this thread have used. Unlike the wall's, it ignores other work.
+    pub fn cpu_time(&self) -> Duration {
+        let own = ClockId::pid_cpu_clock_id(Pid::from_raw(self.tid().0));
+        let clocks = own.into_iter().chain([ClockId::CLOCK_THREAD_CPUTIME_ID]);
+        clocks.flat_map(ClockId::now).map(Duration::from).sum()
     }
 
     fn describe(&self, file: &str) -> String {

@@ -54,13 +54,16 @@ impl Prompt {
         let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
         let mut kilobytes = 0;
         for child in children.split_whitespace() {
-            for (file, field) in [("smaps_rollup", "Pss_Anon:"), ("status", "VmPTE:")] {
-                let text = fs::read_to_string(format!("/proc/{child}/{file}"))?;
-                let value = text.lines().find_map(|line| line.strip_prefix(field));
-                let value = value.context("the kernel does not tell a process's memory")?;
-                kilobytes += value.trim_end_matches("kB").trim().parse::<u64>()?;
+            // One that is dying has no memory to tell of.
+            let read =
+                |file| fs::read_to_string(format!("/proc/{child}/{file}")).unwrap_or_default();
+            for line in (read("smaps_rollup") + &read("status")).lines() {
+                if let Some(("Pss_Anon" | "VmPTE", value)) = line.split_once(':') {
+                    kilobytes += value.trim_end_matches("kB").trim().parse::<u64>()?;
+                }
             }
         }
+        ensure!(kilobytes > 0, "the kernel does not tell a process's memory");
         Ok((children.split_whitespace().count(), kilobytes >> 10))
     }
 }

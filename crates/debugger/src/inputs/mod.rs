@@ -3,7 +3,6 @@
 mod calls;
 mod context;
 mod environment;
-mod routes;
 mod walk;
 
 use std::collections::HashMap;

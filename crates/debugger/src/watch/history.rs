@@ -7,6 +7,7 @@ use reprise_replayer::{Capture, Probe, Write};
 use super::{Alarm, Target, Watcher};
 use crate::print::{Partial, Sweep};
 use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::routes::{Route, Routes};
 use crate::stack::{places_up_to_user, users_place};
 use crate::{Error, Result, Session, lines};
 
@@ -69,13 +70,14 @@ impl Session {
             }
             let mut watcher = Watcher::new(vec![target.clone()], true);
             let mut sweep = Sweep::new(&process.lines, []);
+            let mut routes = Routes::default();
             loop {
                 let was_alive = target.is_alive(process);
                 let (alarms, _) = watcher.advance(process, &mut sweep, until)?;
                 let end = process.replay.moment();
                 let is_alive = was_alive && target.is_alive(process);
                 for alarm in alarms {
-                    let known = is_alive.then(|| target.as_witnessed(process, &alarm));
+                    let known = is_alive.then(|| target.as_witnessed(process, &alarm, &mut routes));
                     let entry = match known.flatten() {
                         Some(entry) => Some(entry),
                         None => target.as_replayed(process, alarm.write)?,
@@ -100,33 +102,63 @@ impl Session {
 /// A write that has changed the value.
 struct Entry {
     write: Write,
-    /// The stack, up to the user's code.
-    places: Vec<Place>,
+    author: Author,
     /// The new value.
     text: String,
 }
 
+/// The code that makes a write.
+#[derive(Clone)]
+struct Author {
+    place: Place,
+    is_allocator: bool,
+}
+
+impl Author {
+    /// Takes the stack, up to the user's code.
+    fn of(places: &[Place]) -> Self {
+        Self {
+            place: users_place(places),
+            is_allocator: places.iter().any(is_allocator),
+        }
+    }
+}
+
 impl Target {
     /// `None` if it takes memory that was not copied, as the text of a `String` does.
-    fn as_witnessed(&self, process: &Process, alarm: &Alarm) -> Option<Entry> {
+    fn as_witnessed(
+        &self,
+        process: &Process,
+        alarm: &Alarm,
+        routes: &mut Routes<Author>,
+    ) -> Option<Entry> {
         let (before, after) = (alarm.before.as_ref()?, alarm.after.as_ref()?);
-        let [stack, value] = [before, after].map(|it| Partial::new(&it.memory));
+        let value = Partial::new(&after.memory);
         let text = self.place.print(&value, Style::BRIEF);
-        let places = places_up_to_user(process.program(), &before.registers, &stack);
-        let is_placed = stack.sufficed() || places.last().is_some_and(|it| it.is_user);
-        (value.sufficed() && is_placed).then_some(Entry {
+        value.sufficed().then_some(())?;
+
+        let (era, registers) = (process.lines.era.get(), &before.registers);
+        if routes.find(era, registers, &&before.memory).is_none() {
+            let stack = Partial::new(&before.memory);
+            let author =
+                |frames: &mut dyn Iterator<Item = _>| Author::of(&places_up_to_user(frames));
+            let route = Route::follow(process.program(), registers, &stack, author);
+            (route.finding.place.is_user || stack.sufficed())
+                .then(|| routes.add(era, registers, route));
+        }
+        Some(Entry {
             write: alarm.write,
-            places,
+            author: routes.find(era, registers, &&before.memory)?.clone(),
             text,
         })
     }
 
     fn as_replayed(&self, process: &mut Process, write: Write) -> Result<Option<Entry>> {
         process.seek(write.moment)?;
-        let places = process.places();
+        let author = Author::of(&process.places());
         Ok(self.undergo(process)?.map(|change| Entry {
             write,
-            places,
+            author,
             text: change.new,
         }))
     }
@@ -145,11 +177,11 @@ impl Ledger {
         &mut self,
         Entry {
             write,
-            places,
+            author,
             text,
         }: Entry,
     ) {
-        if self.open.is_none() && places.iter().any(is_allocator) {
+        if self.open.is_none() && author.is_allocator {
             return;
         }
         if let Some((held, written)) = &mut self.open
@@ -165,7 +197,7 @@ impl Ledger {
         let held = Held {
             moment: write.moment,
             thread: write.thread,
-            place: users_place(&places),
+            place: author.place,
             text,
         };
         self.open = Some((held, vec![write.range]));

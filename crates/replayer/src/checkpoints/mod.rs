@@ -2,13 +2,12 @@
 //!
 //! There are two reasons for one. The **backbone** has one every few hundredths of a second, so that
 //! a jump to anywhere is short. A **ladder** leads up to each destination, so that steps back from
-//! there are shorter still. All times are seconds of replay.
+//! there are shorter still. All times are seconds of CPU time.
 
 mod odometer;
 mod thinning;
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use reprise_abi::{Moment, Ticks};
 use reprise_machine::AddressSpace;
@@ -26,7 +25,8 @@ const SPACING: f64 = 0.04;
 /// of each page that is written.
 const PATIENCE: f64 = 5.0;
 const PAGE_COPY: f64 = 4e-6;
-/// Each rung of a ladder is this many times closer to the destination than the last.
+/// Each rung of a ladder is this many times closer to the destination than the last. The first is
+/// within [`SPACING`], so that none has many pages copied after it.
 const RUNG_RATIO: f64 = 8.0;
 /// A rung must save this many forks' worth of time.
 const RUNG_SAVING: f64 = 3.0;
@@ -118,11 +118,13 @@ impl Checkpoints {
         let Some((last, _)) = self.by_moment.range(..=now).next_back() else {
             return false;
         };
-        self.odometer.lap(now.ticks);
+        self.odometer.lap(now.ticks, live.cpu_time());
         let here = self.odometer.reading(now.ticks);
         let gap = here - self.odometer.reading(last.ticks);
         let copying = || live.usage().copies_since(self.forked) as f64 * PAGE_COPY;
-        if (self.to_go(now.ticks)).is_some_and(|to_go| gap >= (RUNG_RATIO - 1.0) * to_go)
+        if let Some(to_go) = self.to_go(now.ticks)
+            && gap >= (RUNG_RATIO - 1.0) * to_go
+            && to_go < SPACING
             && gap + copying() >= RUNG_SAVING * self.fork_time
         {
             return true;
@@ -218,12 +220,12 @@ impl Replay {
         }
         self.dismissed = None;
         let fresh = self.stub.unshared_bytes();
-        let started = Instant::now();
+        let started = self.stub.cpu_time();
         let checkpoint = self.freeze()?;
-        self.checkpoints.fork_time = started.elapsed().as_secs_f64();
+        self.checkpoints.fork_time = self.stub.cpu_time().saturating_sub(started).as_secs_f64();
         self.checkpoints.note_fork(&self.stub);
         self.checkpoints.add(checkpoint, fresh);
-        self.checkpoints.odometer.resume();
+        self.checkpoints.odometer.resume(self.stub.cpu_time());
         Ok(())
     }
 

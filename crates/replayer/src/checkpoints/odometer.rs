@@ -3,7 +3,7 @@
 //! Ticks are a poor measure of that: one may be a turn of an empty loop, a cache miss, a system
 //! call or the copying of a megabyte. So each stretch is timed when it is first passed.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use reprise_abi::Ticks;
 
@@ -17,7 +17,7 @@ pub struct Odometer {
     marks: Vec<(Ticks, Duration)>,
     /// The furthest that the replay has been, and the time spent since the last mark.
     frontier: (Ticks, Duration),
-    lap_began: Instant,
+    lap_began: Duration,
 }
 
 impl Odometer {
@@ -25,19 +25,19 @@ impl Odometer {
         Self {
             marks: vec![(start, Duration::ZERO)],
             frontier: (start, Duration::ZERO),
-            lap_began: Instant::now(),
+            lap_began: Duration::ZERO,
         }
     }
 
     /// Leaves out the time since the last lap, which was not spent on replaying.
-    pub fn resume(&mut self) {
-        self.lap_began = Instant::now();
+    pub fn resume(&mut self, cpu_time: Duration) {
+        self.lap_began = cpu_time;
     }
 
     /// Takes note that the replay has come to `ticks`.
-    pub fn lap(&mut self, ticks: Ticks) {
-        let began = std::mem::replace(&mut self.lap_began, Instant::now());
-        self.advance(ticks, self.lap_began - began);
+    pub fn lap(&mut self, ticks: Ticks, cpu_time: Duration) {
+        let began = std::mem::replace(&mut self.lap_began, cpu_time);
+        self.advance(ticks, cpu_time.saturating_sub(began));
     }
 
     fn advance(&mut self, ticks: Ticks, took: Duration) {

@@ -8,10 +8,11 @@ use reprise_replayer::{Capture, Probe, Run, Stop};
 use reprise_trace::{Event, Kind};
 
 use super::Walk;
+use crate::inputs::Asker;
 use crate::inputs::calls::{self, Reach};
-use crate::inputs::routes::Routes;
 use crate::print::Partial;
 use crate::process::LARGE_BATCH;
+use crate::routes::Routes;
 use crate::{Result, lines};
 
 /// Fewer calls than this are not worth the risk of having to go back to one.
@@ -33,7 +34,7 @@ pub(super) struct Bulk {
     queue: VecDeque<Light>,
     /// For each `syscall` instruction, a probe and how much of the stack it copies.
     probes: BTreeMap<Address, (Probe, u64)>,
-    routes: Routes,
+    routes: Routes<Option<Asker>>,
 }
 
 impl Bulk {
@@ -102,10 +103,11 @@ impl Walk<'_, '_> {
                 let access = calls::of_call(&call, &[], self.context_of(hit.thread), &memory);
                 let is_known = light.moment == hit.moment && memory.sufficed();
                 let access = access.and_then(|access| access.with_result(light.result));
-                match (access, self.bulk.routes.find(&registers, &memory)) {
+                let era = self.eras.at(hit.moment);
+                match (access, self.bulk.routes.find(era, &registers, &memory)) {
                     (None, _) if is_known => {}
-                    (Some(access), Some(route)) if is_known => {
-                        let asker = route.asker.clone();
+                    (Some(access), Some(asker)) if is_known => {
+                        let asker = asker.clone();
                         inputs.push((
                             light.serial,
                             self.input(access, asker, hit.moment, hit.thread),
@@ -139,10 +141,7 @@ impl Walk<'_, '_> {
         }
         let (registers, route) = (*self.replay.registers(), self.route());
         let depth = route.depth(registers.sp()).min(DEEPEST);
-        // Another era's code may be at the same addresses.
-        if self.eras.all().len() == 1 {
-            self.bulk.routes.add(&registers, route);
-        }
+        (self.bulk.routes).add(self.eras.at(light.moment), &registers, route);
         let probes = &mut self.bulk.probes;
         if probes
             .get(&registers.pc)

@@ -7,17 +7,23 @@ use std::rc::Rc;
 
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Moment, StreamId, ThreadId};
+use reprise_debuginfo::{Frame, Program};
 use reprise_replayer::{Replay, Run, Stop};
 use reprise_trace::{Effect, Event, Kind, Origin, StreamInfo};
 
 use self::bulk::Bulk;
 use super::context::Context;
 use super::environment::Environment;
-use super::routes::Route;
 use super::{Access, Asker, Input, InputKind, Tally, calls};
 use crate::eras::Eras;
-use crate::stack::Paged;
+use crate::routes::Route;
+use crate::stack::{Paged, name};
 use crate::{Binaries, Result};
+
+/// Like the dynamic loader, these reach outside in nearly every process.
+const SETTING_UP: [&str; 4] = ["setlocale", "pthread_getattr_np", "malloc", "calloc"];
+/// Its caller is the `main` that the compiler writes for tests, and puts in the user's file.
+const TEST_HARNESS: &str = "test::test_main_static";
 
 pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
     let trace = binaries.trace();
@@ -167,14 +173,16 @@ impl Walk<'_, '_> {
     /// The context of a child that starts here.
     fn legacy(&self) -> Context {
         let mut context = self.context_of(self.replay.thread()).clone();
-        context.spawner = self.route().asker.unwrap_or(context.spawner);
+        context.spawner = self.route().finding.unwrap_or(context.spawner);
         context
     }
 
-    fn route(&self) -> Route {
+    fn route(&self) -> Route<Option<Asker>> {
         let program = self.eras.program(self.eras.at(self.replay.moment()));
         let stack = Paged::new(self.replay.memory());
-        Route::of(program, self.replay.registers(), &stack)
+        Route::follow(program, self.replay.registers(), &stack, |frames| {
+            asker(program, frames)
+        })
     }
 
     fn input(
@@ -196,9 +204,28 @@ impl Walk<'_, '_> {
 
     fn note(&mut self, access: Access, serial: u64) {
         let (moment, thread) = (self.replay.moment(), self.replay.thread());
-        let input = self.input(access, self.route().asker, moment, thread);
+        let input = self.input(access, self.route().finding, moment, thread);
         self.tally.add(serial, input);
     }
+}
+
+/// `None` if no frame explains it.
+fn asker(program: &Program, frames: impl Iterator<Item = Frame>) -> Option<Asker> {
+    let mut asker = None;
+    for frame in frames {
+        if frame.place.is_user {
+            return Some(Asker::User(frame.place));
+        }
+        if name(&frame) == TEST_HARNESS {
+            return Some(Asker::Runtime);
+        }
+        let module = program.module_at(frame.lookup_pc);
+        let file = module.and_then(|module| module.path().file_name()?.to_str());
+        if file.is_some_and(|file| file.starts_with("ld-")) || SETTING_UP.contains(&name(&frame)) {
+            asker = Some(Asker::Runtime);
+        }
+    }
+    asker
 }
 
 fn matters(event: &Event) -> bool {
