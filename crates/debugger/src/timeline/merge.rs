@@ -27,10 +27,11 @@ impl Timeline {
                 continue;
             };
             let Some(event) = events.peek() else { continue };
-            let resumed = merger.event(stream, event);
+            let from = event.ticks;
+            merger.event(stream, event);
             events.advance(trace)?;
             if let Some(next) = events.peek() {
-                merger.run(stream, resumed, next);
+                merger.run(stream, from, next);
                 queue.push(Reverse((next.serial, stream)));
             }
         }
@@ -49,8 +50,7 @@ struct Merger {
 }
 
 impl Merger {
-    /// Returns the ticks from which the stream goes on.
-    fn event(&mut self, stream: StreamId, event: &Event) -> Ticks {
+    fn event(&mut self, stream: StreamId, event: &Event) {
         let thread = self.running.get(&stream).copied().unwrap_or_default();
         let mut mark = |kind| {
             self.timeline.marks.push(Mark {
@@ -95,7 +95,6 @@ impl Merger {
                 _ => {}
             }
         }
-        event.ticks + u64::from(event.kind.ticks())
     }
 
     /// A thread is born in a stream, or comes to it by an `exec`.
@@ -119,8 +118,8 @@ impl Merger {
         }
     }
 
-    /// The stream's running thread goes from `ticks` to the event `next`.
-    fn run(&mut self, stream: StreamId, ticks: Ticks, next: &Event) {
+    /// The stream's running thread goes from the event at `from` to the event `next`.
+    fn run(&mut self, stream: StreamId, from: Ticks, next: &Event) {
         let thread = self.running.get(&stream).copied().unwrap_or_default();
         let Timeline {
             turns,
@@ -128,29 +127,43 @@ impl Merger {
             end,
             ..
         } = &mut self.timeline;
-        let goes_on = |turn: &Turn| turn.thread == thread && turn.stop.stream == stream;
-        let (start, ticks) = match turns.pop_if(|turn| goes_on(turn)) {
-            Some(turn) => (turn.start, turn.ticks),
-            None => {
-                by_stream.entry(stream).or_default().push(turns.len());
-                (*end, ticks)
-            }
+        let own = by_stream.entry(stream).or_default();
+        let previous = own.last().map(|&number| (number, turns[number]));
+        let (stop, is_blocked) = (
+            next.moment(stream),
+            next.begun && next.kind != Kind::Instruction,
+        );
+        let pause = match is_blocked {
+            true => Pause::Blocked(None),
+            false => Pause::Ready,
         };
-        let is_blocked = next.begun && next.kind != Kind::Instruction;
-        let in_call = self.in_call.entry(thread).or_default();
-        in_call.pop_if(|&mut turn| turn == turns.len());
-        in_call.extend(is_blocked.then_some(turns.len()));
-        turns.push(Turn {
-            thread,
-            start,
-            stop: next.moment(stream),
-            pause: match is_blocked {
-                true => Pause::Blocked(None),
-                false => Pause::Ready,
-            },
-            ticks,
+        // Some events take no tick, and each tick belongs to just one turn.
+        let goes_on = |(number, turn): &(usize, Turn)| {
+            turn.thread == thread && (number + 1 == turns.len() || next.ticks <= turn.stop.ticks)
+        };
+        let (number, turn) = previous.filter(goes_on).unwrap_or_else(|| {
+            let turn = Turn {
+                thread,
+                start: *end,
+                stop,
+                pause,
+                ticks: previous.map_or(from, |(_, turn)| turn.stop.ticks + 1),
+            };
+            own.push(turns.len());
+            turns.push(turn);
+            (turns.len() - 1, turn)
         });
-        *end = Time((start.0.saturating_add(next.ticks.since(ticks))).saturating_add(1));
+        turns[number] = Turn {
+            stop,
+            pause,
+            ..turn
+        };
+        let length = next.ticks.since(turn.ticks).saturating_add(1);
+        *end = (*end).max(Time(turn.start.0.saturating_add(length)));
+
+        let in_call = self.in_call.entry(thread).or_default();
+        in_call.pop_if(|&mut other| other == number);
+        in_call.extend(is_blocked.then_some(number));
     }
 }
 
