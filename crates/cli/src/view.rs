@@ -1,6 +1,7 @@
 //! `reprise view`: serves the browser view until it is interrupted.
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -11,10 +12,10 @@ use crate::{say, store, words};
 #[derive(clap::Args)]
 pub struct Args {
     /// A path, or a name in the store [default: the newest]
-    trace: Option<String>,
+    trace: Option<PathBuf>,
     /// Show another run of the same program with it
     #[arg(long, value_name = "TRACE")]
-    compare: Option<String>,
+    compare: Option<PathBuf>,
     /// The port to listen on, at 127.0.0.1 [default: any free one]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
@@ -33,7 +34,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     viewer.serve()
 }
 
-fn recording(name: Option<&str>) -> Result<Recording> {
+fn recording(name: Option<&Path>) -> Result<Recording> {
     let trace = store::open(name)?;
     store::first_stream(&trace)?;
     Ok(Recording {

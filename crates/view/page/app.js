@@ -19,8 +19,8 @@ export class App {
   tab = "output";
   /** @type {Finding | null} What is drawn over the timelines. */
   finding = null;
-  /** @type {Finding | null} Where the runs part. */
-  parting = null;
+  /** @type {(Spot | null)[]} Where the runs part. */
+  parting = [];
   /** @type {{text: string, isError: boolean} | null} */
   toast = null;
   isToScale = false;
@@ -32,7 +32,7 @@ export class App {
 
   /** @param {Overview[]} overviews */
   constructor(overviews) {
-    this.runs = overviews.map((overview, index) => new Run(index, overview));
+    this.runs = overviews.map((_, index) => new Run(index, overviews));
     /** The run whose source and variables are on show. */
     this.run = this.runs[this.runs.length - 1];
     this.rescale(false);
@@ -67,6 +67,9 @@ export class App {
     );
     await this.#follow();
     for (const run of this.runs) this.#list(run, { kind: "output" });
+    // Each of these takes a replay, and the counts beside the source are missed first.
+    const [file, stream] = [this.run.place?.file ?? "", this.run.standing?.stream ?? 0];
+    if (this.run.overview.files.includes(file)) this.run.counts(file, stream, () => true);
     await Promise.all(this.runs.map((run) => run.findLandmarks()));
     this.rescale(this.isToScale);
     this.tell("lanes");
@@ -268,6 +271,19 @@ export class App {
     this.watches = [...new Set(watches)];
     this.tell("watches");
     this.#save(false);
+  }
+
+  /**
+   * Draws a finding, and brings it into sight.
+   * @param {Finding | null} finding
+   */
+  showFinding(finding) {
+    this.finding = finding;
+    for (const { axis, index } of this.runs) {
+      const times = (finding?.stations ?? []).flatMap(({ spots }) => spots[index]?.time ?? []);
+      if (times.length > 0) axis.focus(Math.min(...times), Math.max(...times));
+    }
+    this.tell("finding");
   }
 
   /** @param {boolean} isToScale */

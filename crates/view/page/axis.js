@@ -124,6 +124,17 @@ export class Axis {
     this.#show(left - margin * (right - left), (1 + 2 * margin) * (right - left));
   }
 
+  /**
+   * Shows as much of the run as leaves a stretch wide enough to make out.
+   * @param {Time} from
+   * @param {Time} to
+   */
+  focus(from, to) {
+    const NARROWEST = 0.04;
+    this.fit();
+    if (from < to && this.x(to) - this.x(from) < NARROWEST * this.width) this.frame(from, to, 0.5 / NARROWEST);
+  }
+
   /** @param {Time} time */
   reveal(time) {
     const x = this.x(time);

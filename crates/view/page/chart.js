@@ -29,12 +29,7 @@ export class Chart {
     this.app = app;
     this.run = run;
     this.redraw = redraw;
-    this.element = h(
-      "div",
-      { class: "chart", "aria-label": run.overview.name, scroll: redraw },
-      this.#labels,
-      this.canvas,
-    );
+    this.element = h("div", { class: "chart", "aria-label": run.name, scroll: redraw }, this.#labels, this.canvas);
     new ResizeObserver(redraw).observe(this.element);
     followPointer(this);
     this.#label();
@@ -44,7 +39,7 @@ export class Chart {
 
   #label() {
     const { app, run } = this;
-    const { name, hasFailed, processes } = run.overview;
+    const { processes } = run.overview;
     const byStream = new Map(processes.map((process) => [process.stream, process]));
     const label = (/** @type {Lane} */ lane) => {
       const { thread, stream, row } = lane;
@@ -66,7 +61,7 @@ export class Chart {
       );
     };
     const corner =
-      app.runs.length > 1 ? [span(`light ${hasFailed ? "fail" : "pass"}`), span("name", name)] : [span("dim", "ticks")];
+      app.runs.length > 1 ? [span(`light ${run.outcome}`), span("name", run.name)] : [span("dim", "ticks")];
     fill(this.#labels, h("div", { class: "corner" }, ...corner));
     for (const lane of run.rows) this.#labels.append(label(lane));
     this.#select();

@@ -70,7 +70,7 @@ function subjectsOf(app) {
  * @param {Run} run
  */
 function column(app, run) {
-  const { name, hasFailed } = run.overview;
+  const { name } = run;
   const [bar, notes] = [h("progress", { max: 1, value: 0 }), h("div", { class: "notes" })];
   const sofar = span("dim");
   const working = h(
@@ -80,8 +80,7 @@ function column(app, run) {
     sofar,
     tool("Stop listing", () => run.listings[app.tab]?.stop(), "Stop"),
   );
-  const caption =
-    app.runs.length > 1 && h("div", { class: "caption" }, span(`light ${hasFailed ? "fail" : "pass"}`), name);
+  const caption = app.runs.length > 1 && h("div", { class: "caption" }, span(`light ${run.outcome}`), name);
   const element = h(
     "div",
     { class: "column", "aria-label": name },

@@ -11,6 +11,8 @@ export class Lane {
   ends = [];
   /** @type {number[]} The ticks that it has run before each turn. */
   #before = [];
+  /** @type {Map<Mark["kind"], {times: Time[], all: Mark[]}>} */
+  marks = new Map();
   ticks = 0;
   row = 0;
   name = "";
@@ -38,6 +40,14 @@ export class Lane {
     this.ends.push(end);
     this.#before.push(this.ticks);
     this.ticks += end - start;
+  }
+
+  /** @param {Mark} mark No earlier than the last of its kind. */
+  mark(mark) {
+    const own = this.marks.get(mark.kind) ?? { times: [], all: [] };
+    this.marks.set(mark.kind, own);
+    own.times.push(mark.time);
+    own.all.push(mark);
   }
 
   /**
@@ -68,10 +78,11 @@ export class Lane {
  * @param {Overview} overview
  * @returns {Map<number, Lane>} By thread, from top to bottom.
  */
-export function sortIntoLanes({ lanes: lives, turns, end }) {
+export function sortIntoLanes({ lanes: lives, turns, marks, end }) {
   const groups = Map.groupBy(lives, (life) => life.stream);
   const lanes = new Map([...groups.values()].flat().map((life) => [life.thread, new Lane(life, end)]));
   [...lanes.values()].forEach((lane, row) => (lane.row = row));
   turns.thread.forEach((thread, turn) => lanes.get(thread)?.add(turn, turns.start[turn], turns.start[turn + 1] ?? end));
+  for (const mark of marks) lanes.get(mark.thread)?.mark(mark);
   return lanes;
 }

@@ -69,11 +69,6 @@ export class Listing {
     return row;
   }
 
-  /** @param {number} series */
-  countOf(series) {
-    return [...this.dots.values()].reduce((sum, own) => sum + (own[series]?.rows.length ?? 0), 0);
-  }
-
   /**
    * @param {number} index
    * @returns {Promise<Row | undefined>}

@@ -2,6 +2,7 @@
 
 import { ask, messageOf } from "./api.js";
 import { App } from "./app.js";
+import { comparison } from "./compare.js";
 import { consolePanel } from "./console.js";
 import { fill, h, prose } from "./dom.js";
 import { toast } from "./notice.js";
@@ -15,10 +16,10 @@ import { VariablesPanel } from "./variables.js";
 async function main() {
   const app = new App(await ask(0, "runs", {}));
   addEventListener("unhandledrejection", (event) => app.say(messageOf(event.reason), true));
-  document.title = `${app.runs.map((run) => run.overview.name).join(" · ")} – reprise`;
+  document.title = `${app.runs.map((run) => run.name).join(" · ")} – reprise`;
 
   const lower = consolePanel(app);
-  const side = h("aside", {}, stackPanel(app), new VariablesPanel(app).element);
+  const side = h("aside", {}, app.runs.length > 1 && comparison(app), stackPanel(app), new VariablesPanel(app).element);
   const middle = h("div", { class: "middle" }, new SourcePanel(app).element, splitter(lower, "height"), lower);
   fill(document.body, toolbar(app), timeline(app), h("main", {}, middle, splitter(side, "width"), side), toast(app));
   app.start();

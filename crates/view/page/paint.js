@@ -14,8 +14,13 @@ const CROWDED = 3;
 /** A wait needs this much room to say what it is for. */
 const ROOM_FOR_WORDS = 44;
 
-/** @type {Record<Mark["kind"], string>} */
-const MARK_COLORS = { panic: "--bad", failure: "--bad", signal: "--signal", exec: "--dim", end: "--dim" };
+/**
+ * How far below the middle of a lane a series is drawn. Print points of one loop would hide each other.
+ * @param {import("./listing.js").Listing | undefined} listing
+ * @param {number} series
+ */
+export const lift = (listing, series) =>
+  listing?.query.kind === "prints" && listing.query.points.length > 1 ? [-5, 5, 0][series % 3] : 0;
 
 export class Painter {
   #style = getComputedStyle(document.documentElement);
@@ -52,7 +57,7 @@ export class Painter {
     this.#switches();
     for (const lane of lanes) this.#turns(lane);
     for (const lane of lanes) this.#dots(lane);
-    this.#marks();
+    for (const lane of lanes) this.#marks(lane);
     this.#ruler(ticks);
     this.#cursor();
     return this.#unexplained;
@@ -187,27 +192,39 @@ export class Painter {
     output?.dots
       .get(lane.thread)
       ?.forEach(({ times }) => this.#each(times, 2, (x) => this.#box("--dim", x - 1, y + BAR / 2 + 1, 2, 5)));
-    prints?.dots.get(lane.thread)?.forEach(({ times, series }, _, all) => {
-      // Print points of one loop would hide each other.
-      const lift = all.filter(Boolean).length > 1 ? [-4, 4, 0][series % 3] : 0;
-      this.#each(times, 5, (x) => this.#shape(printColor(series), x, y + lift, 4, 4.5));
-    });
-    history?.dots
-      .get(lane.thread)
-      ?.forEach(({ times }) => this.#each(times, 5, (x) => this.#shape("--history", x, y, 16, 3.5)));
+    for (const { times, series } of prints?.dots.get(lane.thread)?.filter(Boolean) ?? []) {
+      this.#series(times, printColor(series), y + lift(prints, series), 4, 4.5);
+    }
+    history?.dots.get(lane.thread)?.forEach(({ times }) => this.#series(times, "--history", y, 16, 3.5));
   }
+
+  /**
+   * A shape at each of some times, or a band where they crowd.
+   * @type {(times: Time[], color: string, y: number, corners: number, radius: number) => void}
+   */
+  #series = (times, color, y, corners, radius) => {
+    const SPACING = 4;
+    let last = -Infinity;
+    this.#each(times, SPACING, (x, count) => {
+      const isBand = count > 2 || (count > 1 && x - last < 2 * SPACING);
+      if (isBand) this.#box(color, Math.floor(x), y - 2, SPACING + 1, 4);
+      else this.#shape(color, x, y, corners, radius);
+      last = x;
+    });
+  };
 
   /**
    * Draws at each of some times, but at most once in `spacing` pixels.
    * @param {Time[]} times
    * @param {number} spacing
-   * @param {(x: number) => void} draw
+   * @param {(x: number, count: number) => void} draw Is told how many it stands for.
    */
   #each(times, spacing, draw) {
     for (let index = rank(times, this.from - 1); index < times.length && times[index] <= this.to;) {
       const x = this.#x(times[index]);
-      draw(x);
-      index = Math.max(index + 1, rank(times, this.axis.time(x + spacing)));
+      const next = Math.max(index + 1, rank(times, this.axis.time(x + spacing)));
+      draw(x, next - index);
+      index = next;
     }
   }
 
@@ -230,18 +247,15 @@ export class Painter {
     context.fill();
   };
 
-  #marks() {
-    const drawn = new Set();
-    for (const { time, thread, kind } of this.run.marks) {
-      if (time < this.from - 1 || time > this.to) continue;
-      const [lane, x] = [this.run.lanes.get(thread), Math.min(Math.round(this.#x(time)), this.width - 2)];
-      const key = `${kind} ${thread} ${x >> 1}`;
-      if (!lane || drawn.has(key)) continue;
-      drawn.add(key);
-      const y = this.chart.y(lane);
-      if (kind === "panic") this.#shape(MARK_COLORS[kind], x, y + 2, 3, 9);
-      else if (kind === "signal") this.#shape(MARK_COLORS[kind], x, y, 5, 6);
-      else this.#box(MARK_COLORS[kind], x - 1, y - 10, 3, 20);
+  /** @param {Lane} lane */
+  #marks(lane) {
+    const y = this.chart.y(lane);
+    for (const [kind, { times }] of lane.marks) {
+      this.#each(times, 4, (x) => {
+        if (kind === "panic") this.#shape("--bad", x, y + 2, 3, 9);
+        else if (kind === "signal") this.#shape("--signal", x, y, 5, 6);
+        else this.#box(kind === "failure" ? "--bad" : "--dim", Math.min(x, this.width - 2) - 1, y - 10, 3, 20);
+      });
     }
   }
 

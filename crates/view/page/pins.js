@@ -17,8 +17,7 @@ const RADIUS = 9;
  * @param {Finding} finding
  * @param {number} index
  */
-export const stationLabel = ({ kind }, index) =>
-  kind === "swap" ? "AB"[index] : kind === "chain" ? String(index + 1) : "≠";
+export const stationLabel = ({ kind }, index) => (kind === "swap" ? "AB"[index] : String(index + 1));
 
 export class Pins {
   element = svg("svg", { class: "pins" });
@@ -37,15 +36,9 @@ export class Pins {
   }
 
   draw() {
-    const { parting, finding } = this.#app;
+    const { finding } = this.#app;
     const blockers = this.#charts.flatMap((chart) => this.#blockers(chart));
-    const drawing = svg(
-      "g",
-      {},
-      ...blockers,
-      ...(parting ? this.#parting(parting) : []),
-      ...(finding ? this.#finding(finding) : []),
-    );
+    const drawing = svg("g", {}, ...blockers, ...this.#parting(), ...(finding ? this.#finding(finding) : []));
     if (!drawing.isEqualNode(this.#drawn)) fill(this.element, (this.#drawn = drawing));
   }
 
@@ -63,23 +56,31 @@ export class Pins {
     return { x: box.left - own.left + nearX, y: box.top - own.top + nearY, isInSight: x === nearX && y === nearY };
   }
 
-  /** @param {Chart} chart */
+  /**
+   * An arc at the present, from each thread that waits to each that it waits for.
+   * @param {Chart} chart
+   */
   #blockers(chart) {
     const { blockers, standing } = chart.run;
+    const locate = (/** @type {number} */ thread) => this.#locate(chart, { time: standing?.time ?? 0, thread });
     return blockers.flatMap((blocker) => {
-      const waiter = this.#locate(chart, { time: standing?.time ?? 0, thread: blocker.thread });
-      return ("holders" in blocker ? blocker.holders : []).map((holder) =>
-        arrow(waiter, this.#locate(chart, holder), "blocked", 0),
-      );
+      const others = "joins" in blocker ? [blocker.joins] : blocker.holders.map((holder) => holder.thread);
+      const from = locate(blocker.thread);
+      return others
+        .map(locate)
+        .filter((to) => from.isInSight && to.isInSight)
+        .map((to) => {
+          const bulge = (to.y > from.y ? 12 : 28) + Math.abs(to.y - from.y) / 2;
+          const d = `M${from.x} ${from.y}C${from.x - bulge} ${from.y} ${to.x - bulge} ${to.y} ${to.x - 2} ${to.y}m-6 -4l6 4l-6 4`;
+          return svg("path", { class: "blocked", d });
+        });
     });
   }
 
-  /** @param {Finding} parting */
-  #parting({ stations }) {
+  #parting() {
     return this.#charts.flatMap((chart, run) => {
-      const spots = stations.flatMap((station) => station.spots[run] ?? []);
-      if (spots.length === 0) return [];
-      const first = spots.reduce((a, b) => (b.time < a.time ? b : a));
+      const first = this.#app.parting[run];
+      if (!first) return [];
       const x = chart.run.axis.x(first.time);
       const [own, box] = [this.element, chart.canvas].map((it) => it.getBoundingClientRect());
       if (x < 0 || x > box.width) return [];
@@ -117,28 +118,22 @@ export class Pins {
     });
     const arrows = pins.flatMap((own, run) => {
       const inOrder = own.toSorted((a, b) => a.spot.time - b.spot.time);
-      return inOrder
-        .slice(1)
-        .map((to, index) =>
-          arrow(inOrder[index], to, this.#charts[run].run.overview.hasFailed ? "fail" : "pass", RADIUS + 2),
-        );
+      return inOrder.slice(1).map((to, index) => arrow(inOrder[index], to, this.#charts[run].run.outcome));
     });
-    const heads = pins
-      .flat()
-      .map(({ chart, spot, index, x, y, isInSight }) =>
-        svg(
-          "g",
-          {
-            class: `pin ${isInSight ? "" : "beyond"}`,
-            "data-run": chart.run.index,
-            transform: `translate(${x} ${y})`,
-            click: () => this.#app.goto(spot, chart.run),
-          },
-          svg("title", {}, whereabouts(spot.place)),
-          svg("circle", { r: RADIUS }),
-          svg("text", { y: 0.5 }, stationLabel(finding, index)),
-        ),
-      );
+    const heads = pins.flat().map(({ chart, spot, index, x, y, isInSight }) =>
+      svg(
+        "g",
+        {
+          class: `pin ${isInSight ? "" : "beyond"}`,
+          "data-run": chart.run.index,
+          transform: `translate(${x} ${y})`,
+          click: () => this.#app.goto(spot, chart.run),
+        },
+        svg("title", {}, whereabouts(spot.place ?? {})),
+        svg("circle", { r: RADIUS }),
+        svg("text", { y: 0.5 }, stationLabel(finding, index)),
+      ),
+    );
     return [...twins, ...arrows, ...heads];
   }
 }
@@ -147,9 +142,9 @@ export class Pins {
  * @param {Position} from
  * @param {Position} to
  * @param {string} className
- * @param {number} gap What to leave free at the ends.
  */
-function arrow(from, to, className, gap) {
+function arrow(from, to, className) {
+  const gap = RADIUS + 2;
   const length = Math.hypot(to.x - from.x, to.y - from.y) - gap;
   const angle = (Math.atan2(to.y - from.y, to.x - from.x) * 180) / Math.PI;
   const d = length > gap + 4 ? `M${gap} 0H${length}m-7 -4l7 4l-7 4` : "";

@@ -2,6 +2,7 @@
 
 import { rank } from "./axis.js";
 import { fill, h, span } from "./dom.js";
+import { lift } from "./paint.js";
 import { count, functionName, whereabouts } from "./words.js";
 
 /** @import { Chart } from "./chart.js" */
@@ -28,24 +29,32 @@ async function targetAt(chart, x, y) {
   // On the ruler, the lane is that of whoever runs.
   const lane = chart.laneAt(y) ?? run.lanes.get(thread[rank(start, time) - 1]);
   if (!lane) return null;
-  const distance = (/** @type {Time} */ to) => Math.abs(run.axis.x(to) - x);
+  /**
+   * The index of the nearest of some times, or -1 if none is within reach.
+   * @param {Time[]} times
+   */
+  const nearest = (times) => {
+    const distance = (/** @type {number} */ index) =>
+      index in times ? Math.abs(run.axis.x(times[index]) - x) : Infinity;
+    const after = rank(times, time);
+    const index = distance(after) < distance(after - 1) ? after : after - 1;
+    return distance(index) <= SLACK ? index : -1;
+  };
 
-  const [from, to] = [run.axis.time(x - SLACK), run.axis.time(x + SLACK)];
-  const marks = run.marks.filter((it) => it.thread === lane.thread && it.time >= from && it.time <= to);
-  const mark = marks.find((it) => it.kind === "panic") ?? marks.sort((a, b) => distance(a.time) - distance(b.time))[0];
+  // Panics are added last, and matter most.
+  const mark = [...lane.marks.values()].flatMap(({ times, all }) => all[nearest(times)] ?? []).at(-1);
   if (mark) {
     const words = mark.kind === "panic" ? { title: "panicked", detail: mark.text } : { title: mark.text };
     return { ...words, go: () => app.goto({ moment: mark.moment }, run) };
   }
   for (const kind of /** @type {const} */ (["history", "prints", "output"])) {
     const listing = run.listings[kind];
-    const near = (listing?.dots.get(lane.thread) ?? []).flatMap(({ times, rows }) => {
-      const after = rank(times, time);
-      return [after - 1, after]
-        .filter((it) => distance(times[it]) <= SLACK)
-        .map((it) => [distance(times[it]), rows[it]]);
+    const near = (listing?.dots.get(lane.thread) ?? []).flatMap(({ series, times, rows }) => {
+      const index = nearest(times);
+      const dx = run.axis.x(times[index]) - x;
+      return index < 0 ? [] : { row: rows[index], distance: Math.hypot(dx, chart.y(lane) + lift(listing, series) - y) };
     });
-    const row = near.length > 0 && (await listing?.row(near.sort((a, b) => a[0] - b[0])[0][1]));
+    const row = near.length > 0 && (await listing?.row(near.sort((a, b) => a.distance - b.distance)[0].row));
     if (!row) continue;
     const go = () => {
       app.showTab(kind);
@@ -117,6 +126,7 @@ export function followPointer(chart) {
   canvas.addEventListener("pointerup", async (event) => {
     const isClick = press && !press.hasMoved;
     press = null;
+    hide();
     if (isClick) (await targetAt(chart, event.offsetX, event.offsetY))?.go();
   });
   /** @param {WheelEvent} event */

@@ -87,6 +87,7 @@ export class Rows {
       const element = this.#elements.get(index) ?? this.#row(row, index, listing.query);
       element.classList.toggle("present", index >= before && index < before + at);
       element.classList.toggle("next", index === before && at === 0);
+      element.classList.toggle("unequal", listing.query.kind === "prints" && this.#run.unequal.has(row.moment));
       elements.set(index, element);
     });
     if (
@@ -114,7 +115,12 @@ export class Rows {
       { class: className, role: "listitem", title: text, click },
       span("number", exact(index + 1)),
       threadChip(thread),
-      point && h("span", { class: "site", "--color": `var(${printColor(series)})` }, whereabouts(point)),
+      point &&
+        h(
+          "span",
+          { class: "site", "--color": `var(${printColor(series)})` },
+          query.points.length > 1 && whereabouts(point),
+        ),
       span("text", query.kind === "output" ? withoutColors(text) : text.replace(/\n */g, " ")),
     );
   }

@@ -17,6 +17,10 @@ export class Run {
   listings = {};
   /** @type {Map<number, Waiting>} By the number of the turn before. */
   waits = new Map();
+  /** @type {Set<string>} The moments of the hits that differ from the other run's. */
+  unequal = new Set();
+  /** @type {Mark[]} */
+  panics = [];
   axis = new Axis();
   /** @type {Time[]} */
   #span = [];
@@ -29,14 +33,18 @@ export class Run {
 
   /**
    * @param {number} index
-   * @param {Overview} overview
+   * @param {Overview[]} all
    */
-  constructor(index, overview) {
+  constructor(index, all) {
+    const overview = all[index];
+    const names = all.map((it) => baseName(it.name));
+    this.name = new Set(names).size === all.length ? names[index] : overview.name;
     this.index = index;
     this.overview = overview;
+    /** The class that colours what is of this run. */
+    this.outcome = overview.hasFailed ? "fail" : "pass";
     this.lanes = sortIntoLanes(overview);
     this.rows = [...this.lanes.values()];
-    this.marks = overview.marks;
     const programs = new Map(overview.processes.map((it) => [it.stream, baseName(it.arguments[0] ?? "")]));
     for (const lane of this.rows) {
       const isFirst = this.rows[lane.row - 1]?.stream !== lane.stream;
@@ -56,7 +64,7 @@ export class Run {
 
   /** @param {boolean} isToScale */
   rescale(isToScale) {
-    const panics = this.marks.filter((mark) => mark.kind === "panic").map((mark) => mark.time);
+    const panics = this.panics.map((mark) => mark.time);
     const knots = isToScale ? [] : this.overview.turns.start.concat(this.#span, panics);
     this.axis.rescale(this.overview.end, knots, this.#span);
   }
@@ -75,7 +83,8 @@ export class Run {
   async findLandmarks() {
     const { names, panics, span } = await this.later(() => ask(this.index, "landmarks", {}));
     for (const lane of this.rows) lane.name = names[lane.thread] ?? lane.name;
-    this.marks = this.overview.marks.concat(panics);
+    for (const panic of panics) this.lanes.get(panic.thread)?.mark(panic);
+    this.panics = panics;
     this.#span = span;
   }
 

@@ -8,6 +8,7 @@ import { printEditor } from "./print-editor.js";
 import { brief, count, functionName, printColor, shortPath } from "./words.js";
 
 /** @import { App } from "./app.js" */
+/** @import { Run } from "./run.js" */
 /** @import { Token } from "./highlight.js" */
 
 /** The browser lays out only those blocks of lines that are in sight. */
@@ -19,8 +20,8 @@ export class SourcePanel {
   #picker = h("select", { "aria-label": "Source file", change: () => this.#open(this.#picker.value) });
   #function = span("dim function");
   #body = h("div", { class: "body code", click: (/** @type {MouseEvent} */ event) => this.#clicked(event) });
-  /** The file to show, and the run that it was last taken from. */
   #file = "";
+  /** The run and the file whose lines are in the panel. */
   #shown = "";
   /** @type {Token[][]} */
   #tokens = [];
@@ -43,9 +44,10 @@ export class SourcePanel {
       this.#function,
       span("hint", "Click a line to print from it"),
     );
+    fill(this.#body, prose("empty", "Replaying…"));
     this.element = h("section", { class: "panel source", "aria-label": "Source" }, head, this.#body);
     app.on(["standing"], () => this.#open(app.run.place?.file ?? ""));
-    app.on(["points"], () => this.#annotate());
+    app.on(["points", "lanes"], () => this.#annotate());
   }
 
   /** @param {string} file */
@@ -82,9 +84,7 @@ export class SourcePanel {
     const { runs } = this.#app;
     this.#tokens = highlight(text);
     this.#lines = this.#tokens.map((tokens, index) => {
-      const counts = runs.map(({ overview }) =>
-        span(`count ${runs.length === 1 ? "" : overview.hasFailed ? "fail" : "pass"}`),
-      );
+      const counts = runs.map(({ outcome }) => span(`count ${runs.length === 1 ? "" : outcome}`));
       return h(
         "div",
         { class: "line", "data-line": index + 1 },
@@ -135,27 +135,34 @@ export class SourcePanel {
     if (!line) return;
     const [{ top }, body] = [line.getBoundingClientRect(), this.#body.getBoundingClientRect()];
     const offset = (top - body.top) / body.height;
-    if (offset < 0.05 || offset > 0.7) this.#body.scrollTop += (offset - 0.4) * body.height;
+    const note = line.nextElementSibling?.closest(".news")?.clientHeight ?? 0;
+    if (offset < 0.05 || offset + note / body.height > 0.75) this.#body.scrollTop += (offset - 0.35) * body.height;
   }
 
   async #count() {
     const [file, { runs, run }] = [this.#file, this.#app];
     const stream = run.standing?.stream ?? 1;
-    const key = `${stream} ${file}`;
+    const key = `${run.index} ${stream} ${file}`;
     if (this.#counted === key) return;
     this.#counted = key;
     const isWanted = () => this.#counted === key;
-    const has = (/** @type {Overview} */ overview) => overview.processes.some((it) => it.stream === stream);
-    const all = await Promise.all(runs.map((it) => (has(it.overview) ? it.counts(file, stream, isWanted) : undefined)));
+    // The other run may be of another build, in which the lines have moved.
+    const text = await run.source(file);
+    const isAlike = async (/** @type {Run} */ other) =>
+      other.overview.processes.some((it) => it.stream === stream) &&
+      (await other.source(file).catch(() => null)) === text;
+    const all = await Promise.all(
+      runs.map(async (it) => ((await isAlike(it)) ? it.counts(file, stream, isWanted) : undefined)),
+    );
     if (!isWanted()) return;
     const most = all.flatMap((counts) => Object.values(counts ?? {})).reduce((a, b) => Math.max(a, b), 1);
     this.#lines.forEach((line, index) => {
       const hits = all.map((counts) => counts?.[index + 1] ?? 0);
-      line.classList.toggle("unequal", new Set(hits).size > 1);
+      line.classList.toggle("unequal", all.every(Boolean) && new Set(hits).size > 1);
       hits.forEach((number, column) => {
         const cell = /** @type {HTMLElement} */ (line.children[column]);
-        cell.textContent = hits.some(Boolean) ? brief(number) : "";
-        cell.title = cell.textContent && `${count(number, "hit")} in ${runs[column].overview.name}`;
+        cell.textContent = all[column] && hits.some(Boolean) ? brief(number) : "";
+        cell.title = cell.textContent && `${count(number, "hit")} in ${runs[column].name}`;
         cell.style.setProperty("--heat", String(Math.log1p(number) / Math.log1p(Math.max(most, 20))));
       });
     });

@@ -105,8 +105,8 @@ const toFailure = (app) =>
  * @param {import("./run.js").Run} run
  */
 function badge(app, run) {
-  const { name, ending, hasFailed, processes } = run.overview;
-  const content = [span(`light ${hasFailed ? "fail" : "pass"}`), span("name", name), span("dim", ending)];
+  const { ending, processes } = run.overview;
+  const content = [span(`light ${run.outcome}`), span("name", run.name), span("dim", ending)];
   const title = processes[0].arguments.join(" ");
   if (app.runs.length === 1) return h("div", { class: "run", title }, ...content);
   const button = h("button", { class: "run", title, click: () => app.select(run) }, ...content);

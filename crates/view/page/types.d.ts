@@ -137,12 +137,12 @@ interface Contrast {
 
 /** A place that both runs may come to. */
 interface Station {
-  spots: Both<PlacedSpot | null>;
+  spots: Both<(Spot & { place?: Place }) | null>;
   contrasts: Contrast[];
 }
 
 interface Finding {
-  kind: "swap" | "branch" | "input" | "chain";
+  kind: "swap" | "branch" | "flow" | "input" | "output" | "chain";
   /** What two accesses share. */
   subject: string | null;
   stations: Station[];
@@ -172,6 +172,9 @@ interface Questions {
   seek: [{ id: number; moment: string }, { before: number; at: number }];
   stop: [{ id: number }, null];
   forget: [{ id: number }, null];
-  diff: [{}, Finding[]];
-  explain: [{}, { chain: Finding; experiments: number }];
+  diff: [{}, { findings: Finding[]; parting: Both<Spot | null> }];
+  unequal: [{ points: Point[] }, Both<string[]>];
+  explain: [{}, { chain: Finding | null; experiments: number }];
+  experiments: [{}, number];
+  abandon: [{}, null];
 }

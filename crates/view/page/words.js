@@ -26,7 +26,7 @@ export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 export const shortPath = (path, folder) =>
   path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path.split("/").slice(-3).join("/");
 
-/** @param {Pick<Place, "file" | "line">} place */
+/** @param {Partial<Place>} place */
 export const whereabouts = ({ file, line }) => (file ? `${baseName(file)}${line ? `:${line}` : ""}` : "");
 
 /**
@@ -34,7 +34,7 @@ export const whereabouts = ({ file, line }) => (file ? `${baseName(file)}${line 
  * @param {Place} place
  */
 export function functionName(place) {
-  const path = place.function?.replace(/::<[^]*>$/, "") ?? "(unknown code)";
+  const path = (place.function ?? "(unknown code)").replace(/::<[^]*>$/, "").replace(/\{\{(\w+)\}\}/g, "{$1}");
   return /(?:\w+::)?\w+(?:::\{[^}]*\})*$/.exec(path)?.[0] ?? path;
 }
 

@@ -30,9 +30,9 @@ impl Run {
         let run = Self {
             ending: trace.summary().map(|summary| summary.ending),
             timeline: Timeline::read(&trace)?.into(),
-            stepper: Worker::start(&recording.path)?.into(),
-            lister: Worker::start(&recording.path)?.into(),
-            surveyor: Worker::start(&recording.path)?.into(),
+            stepper: Worker::for_trace(recording.path.clone())?.into(),
+            lister: Worker::for_trace(recording.path.clone())?.into(),
+            surveyor: Worker::for_trace(recording.path.clone())?.into(),
             recording,
         };
         // A trace that cannot be replayed is better refused in the terminal than on the page.

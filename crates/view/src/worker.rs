@@ -2,24 +2,25 @@
 //! come on any.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
 use anyhow::{Context, Result};
+use reprise_analysis::{Both, Progress, Runs};
 use reprise_debugger::Session;
 use reprise_trace::Trace;
 
 /// As much as a main thread has. Values are printed by recursion.
 const STACK: usize = 8 << 20;
 
-type Job = Box<dyn FnOnce(Result<&mut Session>) + Send>;
+type Job<S> = Box<dyn FnOnce(Result<&mut S>) + Send>;
 
 /// Does one job after another. It opens its session when the first comes.
-pub struct Worker {
-    jobs: mpsc::Sender<Job>,
+pub struct Worker<S = Session> {
+    jobs: mpsc::Sender<Job<S>>,
     pulse: Arc<Pulse>,
 }
 
@@ -31,17 +32,53 @@ struct Pulse {
     interrupter: Mutex<Arc<AtomicBool>>,
 }
 
+impl Pulse {
+    fn report(&self, progress: f64) {
+        self.progress.store(progress.to_bits(), Ordering::Relaxed);
+    }
+}
+
 impl Worker {
-    pub fn start(trace: &Path) -> Result<Self> {
+    /// Its progress is how far it has got through a process, from 0 to 1.
+    pub fn for_trace(trace: PathBuf) -> Result<Self> {
+        Self::start(move |pulse| {
+            let mut session = Session::open(Rc::new(Trace::open(&trace)?))?;
+            *lock(&pulse.interrupter) = session.interrupter();
+            session.on_progress(move |done| pulse.report(done));
+            Ok(session)
+        })
+    }
+}
+
+impl Worker<Runs> {
+    /// Its progress is the number of experiments so far.
+    pub fn for_pair(traces: Both<PathBuf>) -> Result<Self> {
+        Self::start(move |pulse| {
+            let open = |side| Trace::open(&traces[side]).map(|trace| Rc::new(trace).into());
+            let mut runs = Runs::open(Both::try_new(open)?)?;
+            *lock(&pulse.interrupter) = runs.interrupter();
+            runs.on_progress(move |progress| {
+                if let Progress::Experimenting(_, count) = progress {
+                    pulse.report(count as f64);
+                }
+            });
+            Ok(runs)
+        })
+    }
+}
+
+impl<S: 'static> Worker<S> {
+    fn start(open: impl Fn(Arc<Pulse>) -> Result<S> + Send + 'static) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let pulse = Arc::<Pulse>::default();
-        let (trace, own) = (trace.to_owned(), pulse.clone());
-        (thread::Builder::new().stack_size(STACK)).spawn(move || work(trace, &own, queue))?;
+        let own = pulse.clone();
+        let thread = thread::Builder::new().stack_size(STACK);
+        thread.spawn(move || work(|| open(own.clone()), &own, queue))?;
         Ok(Self { jobs, pulse })
     }
 
     /// Queues a job, and does not wait for it.
-    pub fn post(&self, job: impl FnOnce(Result<&mut Session>) + Send + 'static) {
+    pub fn post(&self, job: impl FnOnce(Result<&mut S>) + Send + 'static) {
         // The thread lives as long as this sender.
         let _ = self.jobs.send(Box::new(job));
     }
@@ -49,14 +86,14 @@ impl Worker {
     /// Waits for a job's turn, and for its result.
     pub fn ask<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+        job: impl FnOnce(&mut S) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = mpsc::channel();
         self.post(move |session| drop(reply.send(session.and_then(job))));
         (answer.recv().ok()).context("reprise has hit a bug of its own; the terminal says more")?
     }
 
-    /// How far the job under way has got through its process, from 0 to 1.
+    /// How far the job under way has got.
     pub fn progress(&self) -> f64 {
         f64::from_bits(self.pulse.progress.load(Ordering::Relaxed))
     }
@@ -67,11 +104,12 @@ impl Worker {
     }
 }
 
-fn work(trace: PathBuf, pulse: &Arc<Pulse>, queue: mpsc::Receiver<Job>) {
+fn work<S>(open: impl Fn() -> Result<S>, pulse: &Pulse, queue: mpsc::Receiver<Job<S>>) {
     let mut kept = None;
     for job in queue {
-        pulse.progress.store(0, Ordering::Relaxed);
-        match kept.take().map_or_else(|| open(&trace, pulse), Ok) {
+        pulse.report(0.0);
+        lock(&pulse.interrupter).store(false, Ordering::Relaxed);
+        match kept.take().map_or_else(&open, Ok) {
             Err(error) => job(Err(error)),
             Ok(mut session) => {
                 // After a panic the session may stand anywhere, so the next job gets a new one.
@@ -80,14 +118,6 @@ fn work(trace: PathBuf, pulse: &Arc<Pulse>, queue: mpsc::Receiver<Job>) {
             }
         }
     }
-}
-
-fn open(trace: &Path, pulse: &Arc<Pulse>) -> Result<Session> {
-    let mut session = Session::open(Rc::new(Trace::open(trace)?))?;
-    *lock(&pulse.interrupter) = session.interrupter();
-    let pulse = pulse.clone();
-    session.on_progress(move |done| pulse.progress.store(done.to_bits(), Ordering::Relaxed));
-    Ok(session)
 }
 
 /// Nothing here is ever left half changed, so a panic elsewhere is no reason to refuse.

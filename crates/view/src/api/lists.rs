@@ -27,7 +27,7 @@ pub struct Point {
 }
 
 impl Point {
-    fn parse(&self) -> Result<PrintPoint> {
+    pub fn parse(&self) -> Result<PrintPoint> {
         let location = Location::Line {
             file: self.file.as_str().into(),
             line: self.line,

@@ -1,5 +1,6 @@
 //! The page's questions, and who answers each. `page/types.d.ts` describes the same messages.
 
+mod compare;
 mod lists;
 mod overview;
 mod standing;
@@ -13,6 +14,7 @@ use reprise_debuginfo::Place;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::compare::Comparison;
 use self::lists::{Point, Query};
 use self::standing::{At, Move};
 use self::values::Opened;
@@ -92,11 +94,19 @@ enum Question {
     Forget {
         id: u64,
     },
+    Diff,
+    Unequal {
+        points: Vec<Point>,
+    },
+    Explain,
+    Experiments,
+    Abandon,
 }
 
 pub struct Api {
     /// Of two runs, one that passed comes first.
     runs: Vec<Run>,
+    comparison: Option<Comparison>,
     listings: Mutex<Listings>,
     wording: Wording,
 }
@@ -105,7 +115,9 @@ impl Api {
     pub fn new(recordings: impl Iterator<Item = Recording>, wording: Wording) -> Result<Self> {
         let mut runs = recordings.map(Run::open).collect::<Result<Vec<_>>>()?;
         runs.sort_by_key(Run::has_failed);
+        let pair = runs.first_chunk();
         Ok(Self {
+            comparison: pair.map(Comparison::new).transpose()?,
             runs,
             listings: Mutex::default(),
             wording,
@@ -125,6 +137,7 @@ impl Api {
         let run = self.runs.get(run).context("there is no such run")?;
         let (timeline, wording) = (run.timeline.clone(), self.wording);
         let listing = |id| lock(&self.listings).get(id);
+        let comparison = || (self.comparison.as_ref()).context("there is only one run");
         let answer = match question {
             Question::Runs => (self.runs.iter())
                 .map(|run| overview::describe(run, wording))
@@ -173,6 +186,14 @@ impl Api {
             }
             Question::Forget { id } => {
                 lock(&self.listings).forget(id);
+                Value::Null
+            }
+            Question::Diff => comparison()?.diff()?,
+            Question::Unequal { points } => comparison()?.unequal(&points)?,
+            Question::Explain => comparison()?.explain()?,
+            Question::Experiments => comparison()?.analyst.progress().into(),
+            Question::Abandon => {
+                comparison()?.analyst.interrupt();
                 Value::Null
             }
         };

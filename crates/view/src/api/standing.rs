@@ -63,8 +63,8 @@ pub fn go(
     }
     let news = match to {
         Move::Stay => Value::Null,
-        Move::Start => edge(session, Direction::Forward)?,
-        Move::End => edge(session, Direction::Backward)?,
+        Move::Start => edge(session, timeline, Direction::Forward)?,
+        Move::End => edge(session, timeline, Direction::Backward)?,
         Move::Failure => {
             session.goto_process(session.trace().streams()[0].id)?;
             failure(session.goto_failure()?, wording)
@@ -89,11 +89,21 @@ pub fn go(
 }
 
 /// Goes to the first of the user's lines that is met in this direction.
-pub fn edge(session: &mut Session, inward: Direction) -> Result<Value> {
-    let mut streams: Vec<_> = session.trace().streams().iter().map(|it| it.id).collect();
+pub fn edge(session: &mut Session, timeline: &Timeline, inward: Direction) -> Result<Value> {
     // A shell or cargo may have started the program.
-    streams.sort_by_key(|&stream| !session.binaries().has_user_code(stream).unwrap_or(false));
-    session.goto_process(streams[0])?;
+    let mut streams: Vec<_> = timeline
+        .turns()
+        .iter()
+        .map(|turn| turn.stop.stream)
+        .collect();
+    streams.dedup();
+    if inward == Direction::Backward {
+        streams.reverse();
+    }
+    let is_users = |stream: &&_| session.binaries().has_user_code(**stream).unwrap_or(false);
+    if let Some(&stream) = streams.iter().find(is_users).or(streams.first()) {
+        session.goto_process(stream)?;
+    }
     if inward == Direction::Backward {
         session.goto_end()?;
     }

@@ -3,9 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use reprise_abi::{Moment, StreamId, ThreadId};
+use reprise_abi::{StreamId, ThreadId};
 use reprise_debugger::timeline::{Panicked, Timeline, Waiting};
-use reprise_debugger::{Direction, Holder, Reason, Session, Wait};
+use reprise_debugger::{Direction, Holder, Position, Reason, Session, Wait};
 use reprise_trace::FileKind;
 use serde_json::{Map, Value, json};
 
@@ -47,7 +47,7 @@ pub fn landmarks(session: &mut Session, timeline: &Timeline) -> Result<Value> {
     let panics: Value = session.panics()?.into_iter().map(mark).collect();
     let mut span = Vec::new();
     for inward in [Direction::Forward, Direction::Backward] {
-        standing::edge(session, inward)?;
+        standing::edge(session, timeline, inward)?;
         span.extend(timeline.time(session.position().moment).map(|time| time.0));
     }
     Ok(json!({"names": names, "panics": panics, "span": span}))
@@ -81,10 +81,11 @@ pub fn blockers(session: &mut Session, timeline: &Timeline, at: &At) -> Result<V
 }
 
 /// A point on a lane, that can be drawn and gone to.
-pub fn spot(timeline: &Timeline, moment: Moment, thread: ThreadId) -> Value {
+pub fn spot(timeline: &Timeline, position: impl Into<Position>, thread: ThreadId) -> Value {
+    let position = position.into();
     json!({
-        "moment": moment.to_string(),
-        "time": timeline.time(moment).unwrap_or_default().0,
+        "moment": position.to_string(),
+        "time": timeline.time(position.moment).unwrap_or_default().0,
         "thread": thread.0,
     })
 }
