@@ -1,5 +1,7 @@
 //! Where a thread stands in the user's source, laid out as the compiler's diagnostics are.
 
+use std::path::Path;
+
 use reprise_debuginfo::Place;
 use reprise_trace::{FileKind, Trace};
 
@@ -22,12 +24,23 @@ pub fn line(place: &Place) -> Option<String> {
 }
 
 /// The user's innermost frame with its line of source, then the user's frames that led there. If
-/// no frame is the user's, the innermost that have names.
+/// no frame is the user's, those of dependencies, or else the innermost that have names.
 pub fn stack(trace: &Trace, places: &[Place]) -> Vec<String> {
-    let has_user = places.iter().any(|place| place.is_user);
-    let mut shown = places
+    let remoteness = |place: &Place| {
+        let is_of_crate = |file: &Path| {
+            !file.starts_with("/rustc") && file.extension().is_some_and(|it| it == "rs")
+        };
+        match place.file.as_deref() {
+            _ if place.is_user => 0,
+            Some(file) if is_of_crate(file) => 1,
+            _ => 2,
+        }
+    };
+    let named = places
         .iter()
-        .filter(|place| place.is_user || !has_user && place.function.is_some());
+        .filter(|place| place.is_user || place.function.is_some());
+    let nearest = named.clone().map(remoteness).min();
+    let mut shown = named.filter(|place| Some(remoteness(place)) == nearest);
     let Some(first) = shown.next() else {
         return Vec::new();
     };

@@ -1,6 +1,7 @@
 //! `reprise log`: what a `println!` would have printed, had it been there.
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -19,7 +20,7 @@ use crate::words;
 )]
 struct Flags {
     /// A path, or a name in the store [default: the newest]
-    trace: Option<String>,
+    trace: Option<PathBuf>,
     /// A line such as src/bank.rs:17, or a function such as Bank::transfer
     location: Option<String>,
     /// As in format!, with any expression in the braces
@@ -84,14 +85,29 @@ impl clap::Args for Args {
 
 impl Args {
     /// The trace, and the print points.
-    fn read(&self) -> Result<(Option<&str>, Vec<PrintPoint>)> {
+    fn read(&self) -> Result<(Option<&Path>, Vec<PrintPoint>)> {
+        const INCOMPLETE: &str = "expected a location and a format";
         const HELP: &str = "help: as in `reprise log TRACE src/bank.rs:17 '{amount}'`";
         let flags = &self.flags;
-        let words = [&flags.trace, &flags.location, &flags.format]
+        let rest = [&flags.location, &flags.format]
             .into_iter()
-            .flatten();
-        let words: Vec<_> = words.chain(&flags.at).map(String::as_str).collect();
-        let (trace, pairs) = words.as_rchunks();
+            .flatten()
+            .chain(&flags.at);
+        let mut words: Vec<_> = rest.map(String::as_str).collect();
+        // The places come in pairs, so that tells whether the first word is a trace.
+        let trace = flags
+            .trace
+            .as_deref()
+            .filter(|_| words.len().is_multiple_of(2));
+        if let (None, Some(first)) = (trace, &flags.trace) {
+            words.insert(
+                0,
+                first
+                    .to_str()
+                    .with_context(|| format!("{INCOMPLETE}\n{HELP}"))?,
+            );
+        }
+        let (pairs, _) = words.as_chunks();
         let mut conditions = vec![None; pairs.len()];
         let unflagged = pairs.len() - flags.at.len() / 2;
         for (condition, preceding) in flags.conditions.iter().zip(&self.preceding) {
@@ -104,11 +120,11 @@ impl Args {
         }
         // With a word missing, it is more likely the format than the trace.
         if pairs.is_empty()
-            || trace.is_empty()
+            || trace.is_none()
                 && unflagged == 1
                 && crate::store::locate(Some(words[0])).is_ok_and(|path| path.is_file())
         {
-            bail!("expected a location and a format\n{HELP}");
+            bail!("{INCOMPLETE}\n{HELP}");
         }
         let point = |([location, format], condition): (&[&str; 2], _)| {
             let mut point = PrintPoint::new(location.parse()?, format, condition)?;
@@ -116,7 +132,7 @@ impl Args {
             Ok(point)
         };
         let points: Result<_> = pairs.iter().zip(conditions).map(point).collect();
-        Ok((trace.first().copied(), points?))
+        Ok((trace, points?))
     }
 }
 
@@ -125,7 +141,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Flags {
         json, bare, pid, ..
     } = args.flags;
-    let (mut session, progress) = repl::open(trace.map(AsRef::as_ref), pid)?;
+    let (mut session, progress) = repl::open(trace, pid)?;
     let only = pid.map(|_| session.position().moment.stream);
     let log = session.prepare_log(&points, only)?;
     for (point, site) in points.iter().zip(log.sites()) {

@@ -113,8 +113,17 @@ pub fn clipped(text: &str, width: usize) -> String {
     text.chars().take(width - 1).chain(['…']).collect()
 }
 
-/// `path`, from the current folder if it lies within.
+/// `path`, from the current folder if it lies within. A library's file is given from its crate.
 pub fn path(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let after_hash = |folder| {
+        let (hashed, rest) = text.split_once(folder)?.1.split_once('/')?;
+        let digits = hashed.bytes().rev().take_while(u8::is_ascii_hexdigit);
+        (digits.count() >= 16).then_some(rest)
+    };
+    if let Some(rest) = after_hash("/rustc/").or_else(|| after_hash("/registry/src/")) {
+        return printable(rest);
+    }
     let here = std::env::current_dir().unwrap_or_default();
     let within = path.strip_prefix(&here).ok();
     let within = within.filter(|rest| here.parent().is_some() && *rest != Path::new(""));
@@ -140,6 +149,18 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_librarys_file_is_given_from_its_crate() {
+        let short = |whole: &str| path(whole.as_ref());
+        let downloaded = "/c/registry/src/index-0123456789abcdef/rand-0.9.0/src/lib.rs";
+        assert_eq!(short(downloaded), "rand-0.9.0/src/lib.rs");
+        assert_eq!(
+            short("/rustc/0123456789abcdef0123/library/a.rs"),
+            "library/a.rs"
+        );
+        assert_eq!(short("/p/registry/src/db/a.rs"), "/p/registry/src/db/a.rs");
+    }
 
     #[test]
     fn a_shell_reads_a_command_back() {

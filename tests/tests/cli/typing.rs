@@ -4,12 +4,14 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use reprise_tests::{Sandbox, reprise_bin};
 
 use crate::{built, fixture, stored};
+
+const BOM: &str = "\u{feff}";
 
 #[test]
 fn paths_may_hold_any_bytes() {
@@ -41,20 +43,79 @@ fn paths_may_hold_any_bytes() {
         for subcommand in ["verify", "info", "inputs"] {
             run(subcommand, &[trace.as_ref()]);
         }
+        let location = fixture("greet.rs").location("pid");
+        run("replay", &[trace.as_ref(), word("-x"), word("end")]);
+        let logged = run(
+            "log",
+            &[
+                trace.as_ref(),
+                word(&location),
+                word("{name:?}"),
+                word("--bare"),
+            ],
+        );
+        assert_eq!(logged.stdout, b"None\n");
         run("rm", &[trace.as_ref()]);
 
         // The name that a stored trace is given can be typed as it is shown.
         run("record", &[program.as_ref()]);
         let listed = run("ls", &[word("--json")]).json().remove(0);
-        let location = fixture("greet.rs").location("pid");
-        let words = [
-            listed["name"].as_str().unwrap(),
-            &location,
-            "{name:?}",
-            "--bare",
-        ];
-        assert_eq!(run("log", &words.map(word)).stdout, b"None\n");
+        run("info", &[word(listed["name"].as_str().unwrap())]);
     }
+}
+
+/// Records `greet.rs` as Notepad would save it, in `my src/grüße.rs`.
+fn record_from_windows(sandbox: &Sandbox) -> PathBuf {
+    let text = fs::read_to_string(fixture("greet.rs").source()).unwrap();
+    fs::create_dir(sandbox.work_dir().join("my src")).unwrap();
+    sandbox.write(
+        "my src/grüße.rs",
+        BOM.to_owned() + &text.replace('\n', "\r\n"),
+    );
+    let mut rustc = sandbox.command(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc
+        .args(["-g", "--crate-name=greet", "my src/grüße.rs"])
+        .run()
+        .assert_success();
+    sandbox
+        .record_with(&[], |it| it.arg("./greet").stdin("you\n"))
+        .trace
+}
+
+#[test]
+fn locations_sources_and_scripts_may_come_from_anywhere() {
+    let sandbox = Sandbox::new();
+    let (trace, line) = (
+        record_from_windows(&sandbox),
+        fixture("greet.rs").line("pid"),
+    );
+    let absolute = sandbox.work_dir().join("my src/grüße.rs");
+    for location in [
+        format!("./my src/grüße.rs:{line}"),
+        format!("{}:{line}", absolute.display()),
+        format!("my src/grüße.rs:{line}:5"),
+        format!("my src/grüße.rs:{line}:5:"),
+    ] {
+        let logged = sandbox.log(&trace, &location, "{name:?}", &["--bare"]);
+        assert_eq!(logged.assert_success().stdout, b"Some(\"you\")\n");
+    }
+
+    let script = format!("break grüße.rs:{line}\ncontinue\nlist grüße.rs:1\nprint name\n");
+    let replay = |script: String| sandbox.reprise("replay").arg(&trace).stdin(script).run();
+    let (plain, saved) = (
+        replay(script.clone()),
+        replay(BOM.to_owned() + &script.replace('\n', "\r\n")),
+    );
+    let shown = saved.assert_same_stdout(&plain).stdout_text();
+    assert!(
+        shown.contains("//! Asks for") && shown.contains("Some(\"you\")"),
+        "{saved}"
+    );
+    assert!(
+        !shown.contains(['\r', '\u{feff}']) && !shown.contains("\\r"),
+        "{saved}"
+    );
+    assert!(saved.stderr.is_empty(), "{saved}");
 }
 
 #[test]

@@ -58,9 +58,11 @@ pub fn show(path: &Path) -> Result<()> {
 fn failures(trace: Rc<Trace>) -> Result<Vec<String>> {
     let mut session = Session::open(trace)?;
     let failure = session.goto_failure()?;
+    let has_panic = matches!(failure, Failure::Panic(_));
     let here = describe(&session, "", failure);
     let tests = session.failed_tests()?;
-    if tests.is_empty() {
+    // A doctest panics in a process of its own, so the harness knows only that it failed.
+    if tests.is_empty() || has_panic && tests.iter().all(|test| test.panic.is_none()) {
         return Ok(here);
     }
     let mut lines = Vec::new();

@@ -22,7 +22,7 @@ const WAITS: &[(&str, &str, &str)] = &[
     ("RwLock", "read", "to read an RwLock"),
     ("RwLock", "write", "to write an RwLock"),
     ("Mutex", "lock", "to lock a mutex"),
-    ("Once", "", "for a value to be initialised once"),
+    ("::Once", "", "for a value to be initialised once"),
     ("LazyLock", "", "for a value to be initialised once"),
     ("Receiver", "recv", "to receive from a channel"),
     ("mpsc::", "next", "to receive from a channel"),

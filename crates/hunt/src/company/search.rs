@@ -5,7 +5,7 @@
 
 use reprise_analysis::delta::{self, Outcome};
 
-/// The chance of clearing a guilty set. A slip makes the answer larger, but never wrong.
+/// The chance of clearing a guilty set, at a known rate.
 const RISK: f64 = 0.02;
 /// The most runs that go into one rate, or into clearing one set.
 const MOST_RUNS: u32 = 300;
@@ -37,6 +37,14 @@ pub struct Rate {
 }
 
 impl Rate {
+    /// A rate that the true one is unlikely to be below, were these failures a run of luck.
+    fn cautious(self) -> Self {
+        Self {
+            runs: self.runs * 2,
+            ..self
+        }
+    }
+
     /// The least `n` for which `(1 - rate)^n` is within the risk.
     fn passes_to_clear(self) -> u32 {
         let rate = f64::from(self.failures) / f64::from(self.runs);
@@ -103,13 +111,13 @@ impl<E, R: FnMut(&[String]) -> Result<Outcome, E>> Narrowing<R> {
         let mut rate = self.rate(&tests, ROUGH)?;
         let mut is_rough = true;
         loop {
-            if self.fails(&[], rate.passes_to_clear().max(FINE))? == Outcome::Fail {
+            let passes = if is_rough { rate } else { rate.cautious() }.passes_to_clear();
+            if self.fails(&[], passes.max(FINE))? == Outcome::Fail {
                 return Ok(Finding::FailsAlone(self.rate(&[], ROUGH)?));
             }
             if tests.len() == 1 && !is_rough {
                 break;
             }
-            let passes = rate.passes_to_clear();
             let fewer = delta::minimize(&tests, |some| self.fails(some, passes))?;
             if fewer.len() == tests.len() && !is_rough {
                 break;
