@@ -21,7 +21,7 @@ pub struct Shortcuts<'a> {
 
 impl Machine {
     /// The most bytes of entries that a journal is given or filled with, but for one more entry.
-    pub const JOURNAL_LEN: u64 = 128 << 10;
+    pub const JOURNAL_LEN: u64 = 384 << 10;
 
     /// Says which calls a recorded process makes by itself.
     pub fn allow(&mut self, shortcuts: Shortcuts<'_>) {

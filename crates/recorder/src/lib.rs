@@ -27,7 +27,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reprise_trace::{Summary, Writer};
+use reprise_trace::{Ending, Summary, Writer};
 
 use self::descriptors::Channels;
 use self::interrupts::Interrupts;
@@ -77,7 +77,16 @@ type Result<T> = std::result::Result<T, Error>;
 /// Meanwhile this thread takes `SIGCHLD` and the signals that ask a program to stop, so every other
 /// thread must block them. It also takes the reports of any other child that it has.
 pub fn record(request: &Request, trace: &mut Writer) -> std::result::Result<Outcome, Error> {
+    record_if(request, trace, |_| true)
+}
+
+/// Likewise, but the outcome has no binaries unless the run is wanted, given how it has ended.
+pub fn record_if(
+    request: &Request,
+    trace: &mut Writer,
+    is_wanted: impl FnOnce(Ending) -> bool,
+) -> std::result::Result<Outcome, Error> {
     let channels = Channels::new([libc::STDOUT_FILENO, libc::STDERR_FILENO]);
     let interrupts = Interrupts::new(request.timeout, true)?;
-    Recorder::new(trace, request.schedule, channels, interrupts).record(request)
+    Recorder::new(trace, request.schedule, channels, interrupts).record(request, is_wanted)
 }

@@ -127,7 +127,11 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub fn record(mut self, request: &Request) -> Result<Outcome> {
+    pub fn record(
+        mut self,
+        request: &Request,
+        is_wanted: impl FnOnce(Ending) -> bool,
+    ) -> Result<Outcome> {
         let launch = Launch {
             program: &request.program,
             arguments: &request.arguments,
@@ -137,18 +141,23 @@ impl<'a> Recorder<'a> {
         self.take_command(launch.start()?)?;
         let _pulse = Pulse::start()?;
         while self.round()? {}
-        Ok(self.outcome())
+        Ok(self.outcome(is_wanted))
     }
 
-    pub fn outcome(&mut self) -> Outcome {
+    pub fn outcome(&mut self, is_wanted: impl FnOnce(Ending) -> bool) -> Outcome {
+        let ending = self.ending.unwrap_or(Ending::Killed(libc::SIGKILL));
         Outcome {
             summary: Summary {
-                ending: self.ending.unwrap_or(Ending::Killed(libc::SIGKILL)),
+                ending,
                 duration: self.rounds.started.elapsed(),
                 events: self.counts.events,
                 warnings: std::mem::take(&mut self.warnings).into_iter().collect(),
             },
-            binaries: self.files.binaries(),
+            binaries: if is_wanted(ending) {
+                self.files.binaries()
+            } else {
+                Vec::new()
+            },
         }
     }
 
@@ -211,7 +220,7 @@ impl<'a> Recorder<'a> {
         }
         if now >= self.rounds.flush_at {
             self.rounds.flush_at = now + FLUSH;
-            self.trace.flush()?;
+            self.trace.secure()?;
         }
         Ok((!self.processes.0.is_empty()).then_some(now))
     }

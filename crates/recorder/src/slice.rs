@@ -15,7 +15,7 @@ use crate::task::State;
 /// A stop takes about as long as this many ticks.
 const STOP_TICKS: u64 = 4_000;
 /// And a call without a stop, this many.
-const CALL_TICKS: u64 = 200;
+const CALL_TICKS: u64 = 100;
 /// How many instructions to look through for a store.
 const LOOKAHEAD: usize = 24;
 

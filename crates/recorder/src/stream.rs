@@ -1,10 +1,11 @@
 //! An address space under recording, and the effects that its next event will carry.
 
+use std::cmp::Ordering;
 use std::ffi::OsString;
 
 use reprise_abi::{Address, AddressRange, Memory, Protection, ThreadId, Ticks, Unreadable};
 use reprise_machine::Machine;
-use reprise_trace::{Effect, FileId, Mapped};
+use reprise_trace::{Backing, Effect, FileId, Mapped};
 
 use crate::sharing::Snapshots;
 use crate::syscall::Scratch;
@@ -24,6 +25,25 @@ pub struct Heritage {
     pub shares: bool,
     /// Whether it has asked for some memory to be left out of forks.
     pub withholds: bool,
+}
+
+impl Heritage {
+    /// Takes note of the heap's new end, and gives what that does to the mappings.
+    pub fn move_break(&mut self, end: Address) -> Option<Effect> {
+        let (old, new) = (
+            std::mem::replace(&mut self.brk, end).page_ceil(),
+            end.page_ceil(),
+        );
+        match new.cmp(&old) {
+            Ordering::Greater => Some(Effect::Map(
+                AddressRange::new(old, new),
+                Protection::READ_WRITE,
+                Backing::Anonymous,
+            )),
+            Ordering::Less => Some(Effect::Unmap(AddressRange::new(new, old))),
+            Ordering::Equal => None,
+        }
+    }
 }
 
 pub struct Stream {

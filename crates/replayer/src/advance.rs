@@ -75,8 +75,13 @@ enum Next {
 
 impl Next {
     fn get(&self) -> Option<&Event> {
+        self.event(0)
+    }
+
+    /// A what-if makes up only one at a time.
+    fn event(&self, ahead: usize) -> Option<&Event> {
         match self {
-            Self::Recorded(cursor) => cursor.peek(),
+            Self::Recorded(cursor) => cursor.event(ahead),
             Self::Improvised(event) => event.as_deref(),
         }
     }
@@ -224,17 +229,21 @@ impl Replay {
     }
 
     fn approach(&mut self, next: &Next, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
-        let (events, offered) = match next {
-            Next::Recorded(cursor) => (cursor.ahead(), self.offer(cursor.ahead())),
-            Next::Improvised(event) => (event.as_deref().map_or(&[][..], std::slice::from_ref), 0),
+        let offered = match next {
+            Next::Recorded(cursor) => self.offer(cursor),
+            Next::Improvised(_) => 0,
         };
-        let goal = &events[offered];
+        let event_at = |ahead| {
+            next.event(ahead)
+                .ok_or(Error::Nonsense("an event is missing"))
+        };
+        let goal = event_at(offered)?;
         // An event that an instruction begins stops the program by itself.
         if !goal.begun {
             self.gates.need(&mut self.machine, goal.pc);
         }
         let pause = self.proceed(run, phase, goal.ticks.since(self.state.ticks))?;
-        let event = &events[self.collect_offer(offered)?];
+        let event = event_at(self.collect_offer(offered)?)?;
         let next = event.moment(self.moment().stream);
         let has_arrived = self.moment() == next;
         match pause {
@@ -304,7 +313,7 @@ impl Replay {
 
     /// Makes sure that the registers are those of the recording.
     pub(crate) fn check(&mut self, event: &Event) -> Result<()> {
-        let agrees = |this: &Self| this.is_due(event) && this.registers().digest() == event.digest;
+        let agrees = |this: &Self| this.is_due(event) && event.agrees_with(this.registers());
         let may_have_faulted = matches!(
             event.kind,
             Kind::Signal { is_fault: true, .. } | Kind::End(Ending::Killed(_))

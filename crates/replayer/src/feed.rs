@@ -3,7 +3,7 @@
 use reprise_abi::{AddressRange, Protection};
 use reprise_machine::Machine;
 use reprise_machine::journal::Entry;
-use reprise_trace::{Effect, Event, Kind};
+use reprise_trace::{Cursor, Event, SimpleCall};
 
 use crate::{Replay, Result};
 
@@ -20,56 +20,58 @@ impl Feed {
         self.starts.clear();
         self.entries.clear();
     }
+
+    /// Takes the simple calls from `events` on, but never the last event at hand.
+    fn fill(&mut self, events: &Cursor, machine: &Machine) {
+        self.clear();
+        let mut last_range = AddressRange::default();
+        for call in (0..events.at_hand() - 1).map_while(|ahead| events.call(ahead)) {
+            let range = AddressRange::sized(call.address, call.bytes.len() as u64);
+            let is_plain = || {
+                range.len() <= Entry::MAX_OUTPUT
+                    && machine.space().allows(range, Protection::writable)
+                    && !machine.is_watched(range)
+            };
+            if self.entries.len() as u64 >= Machine::JOURNAL_LEN
+                || range != last_range && !is_plain()
+            {
+                break;
+            }
+            last_range = range;
+            self.starts.push((call.serial, self.entries.len()));
+            entry_for(call).append_to(&mut self.entries);
+        }
+    }
 }
 
-fn entry_for<'a>(event: &'a Event, machine: &Machine) -> Option<Entry<'a>> {
-    let Kind::Syscall { number, result } = event.kind else {
-        return None;
-    };
-    let (address, bytes) = match &event.effects[..] {
-        [] => Default::default(),
-        [Effect::Write(address, bytes)] => (*address, &bytes[..]),
-        _ => return None,
-    };
-    let range = AddressRange::sized(address, bytes.len() as u64);
-    let is_simple = range.len() <= Entry::MAX_OUTPUT
-        && machine.space().allows(range, Protection::writable)
-        && !machine.is_watched(range);
-    is_simple.then_some(Entry {
-        ticks: event.ticks,
-        pc: event.pc,
-        digest: event.digest,
-        number: number as u32,
-        result,
+fn entry_for(call: SimpleCall<'_>) -> Entry<'_> {
+    const { assert!(Entry::UNCHECKED == Event::UNCHECKED) };
+    Entry {
+        ticks: call.ticks,
+        pc: call.pc,
+        digest: call.digest,
+        number: call.number,
+        result: call.result,
         argument: 0,
-        address,
-        bytes,
-    })
+        address: call.address,
+        bytes: call.bytes,
+    }
 }
 
 impl Replay {
-    /// Lets the next run replay the first of `events` by itself, and says how many. It is never all.
-    pub(crate) fn offer(&mut self, events: &[Event]) -> usize {
-        let (first, feed) = (&events[0], &mut self.feed);
-        let known = feed
-            .starts
-            .binary_search_by_key(&first.serial, |&(serial, _)| serial);
+    /// Lets the next run replay the first of `events` by itself, and says how many. It is never all
+    /// that are at hand.
+    pub(crate) fn offer(&mut self, events: &Cursor) -> usize {
+        let (first, feed) = (events.peek().map(|event| event.serial), &mut self.feed);
+        let known = (feed.starts).binary_search_by_key(&first, |&(serial, _)| Some(serial));
         let index = known.unwrap_or_else(|_| {
-            feed.clear();
-            for event in &events[..events.len() - 1] {
-                let has_room = (feed.entries.len() as u64) < Machine::JOURNAL_LEN;
-                let Some(entry) = entry_for(event, &self.machine).filter(|_| has_room) else {
-                    break;
-                };
-                feed.starts.push((event.serial, feed.entries.len()));
-                entry.append_to(&mut feed.entries);
-            }
+            feed.fill(events, &self.machine);
             self.machine.fill_journal(&feed.entries);
             0
         });
         let start = feed.starts.get(index).map_or(0, |&(_, start)| start);
         self.machine.replay_calls(start..feed.entries.len());
-        (feed.starts.len() - index).min(events.len() - 1)
+        (feed.starts.len() - index).min(events.at_hand() - 1)
     }
 
     /// Moves past the events that the last run has replayed by itself, and counts them.

@@ -46,7 +46,7 @@ impl State {
 
     /// About how much memory it keeps in use, which is mostly events.
     pub fn bytes(&self) -> u64 {
-        (2 * size_of::<Event>() * self.events.ahead().len()) as u64
+        (2 * size_of::<Event>() * self.events.at_hand()) as u64
     }
 
     pub fn moment(&self) -> Moment {

@@ -13,6 +13,18 @@ pub(crate) enum Topic {
     File(u32),
     /// The next events of this stream.
     Events(u32),
+    /// Likewise, with [packed calls](crate::calls) among them.
+    Calls(u32),
+}
+
+impl Topic {
+    /// The topic of the chunks that this one is in a row with.
+    pub fn list(self) -> Self {
+        match self {
+            Self::Calls(stream) => Self::Events(stream),
+            other => other,
+        }
+    }
 }
 
 /// What stands before a chunk's compressed bytes.
@@ -33,6 +45,7 @@ impl Head {
             Topic::Catalog => (0, 0),
             Topic::File(file) => (1, file),
             Topic::Events(stream) => (2, stream),
+            Topic::Calls(stream) => (3, stream),
         };
         let words = [tag, key, self.len, self.packed_len, self.checksum];
         let mut bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
@@ -46,6 +59,7 @@ impl Head {
             0 => Topic::Catalog,
             1 => Topic::File(word(1)),
             2 => Topic::Events(word(1)),
+            3 => Topic::Calls(word(1)),
             _ => return None,
         };
         (crc32fast::hash(&bytes[..Self::LEN - 4]) == word(5)).then_some(Self {

@@ -19,7 +19,7 @@ pub struct Event {
     pub ticks: Ticks,
     /// The running thread's next instruction.
     pub pc: Address,
-    /// The [digest](Registers::digest) of that thread's registers.
+    /// The [digest](Registers::digest) of that thread's registers, or [`Self::UNCHECKED`].
     pub digest: u32,
     /// Whether the thread has begun the instruction, a system call or an input. If not, the event
     /// comes before it.
@@ -31,6 +31,14 @@ pub struct Event {
 }
 
 impl Event {
+    /// Stands for the digest of most clock reads. It would be most of what they cost.
+    pub const UNCHECKED: u32 = 0;
+
+    /// Whether the registers could be those of the recording.
+    pub fn agrees_with(&self, registers: &Registers) -> bool {
+        self.digest == Self::UNCHECKED || self.digest == registers.digest()
+    }
+
     /// Its moment, given the stream that it belongs to.
     pub fn moment(&self, stream: StreamId) -> Moment {
         Moment {

@@ -5,8 +5,10 @@
 
 #![forbid(unsafe_code)]
 
+mod calls;
 mod catalog;
 mod chunk;
+mod cursor;
 mod event;
 mod reader;
 mod sink;
@@ -15,10 +17,12 @@ mod writer;
 use std::io;
 use std::path::PathBuf;
 
+pub use calls::SimpleCall;
 pub use catalog::{FileId, FileInfo, FileKind, Header, Mapped, Origin, StreamInfo, Summary};
 pub use chunk::VERSION;
+pub use cursor::Cursor;
 pub use event::{Backing, Channel, Effect, Ending, Event, Kind, Output, SharedId};
-pub use reader::{Cursor, Trace};
+pub use reader::Trace;
 pub use writer::Writer;
 
 /// Why a trace could not be read or written.

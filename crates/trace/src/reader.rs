@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use reprise_abi::StreamId;
 
 use crate::catalog::Entry;
 use crate::chunk::{Head, MAGIC, PREAMBLE_LEN, Topic, VERSION};
-use crate::{Error, Event, FileId, FileInfo, FileKind, Header, Mapped, StreamInfo, Summary};
+use crate::cursor::Batch;
+use crate::{
+    Cursor, Error, Event, FileId, FileInfo, FileKind, Header, Mapped, StreamInfo, Summary,
+};
 
 /// The chunks of a trace file, by topic.
 struct Container {
@@ -50,7 +52,10 @@ impl Container {
             let start = offset + Head::LEN as u64;
             offset = start + u64::from(head.packed_len);
             if offset <= metadata.len() {
-                chunks.entry(head.topic).or_default().push((head, start));
+                chunks
+                    .entry(head.topic.list())
+                    .or_default()
+                    .push((head, start));
             }
         }
         let path = path.to_owned();
@@ -88,9 +93,8 @@ impl Container {
         }
     }
 
-    fn decode<T: serde::de::DeserializeOwned>(&self, chunk: &(Head, u64)) -> Result<Vec<T>, Error> {
-        let bytes = self.unpack(chunk)?;
-        let (mut values, mut rest) = (Vec::new(), &bytes[..]);
+    fn decode<T: serde::de::DeserializeOwned>(&self, mut rest: &[u8]) -> Result<Vec<T>, Error> {
+        let mut values = Vec::new();
         while !rest.is_empty() {
             let value;
             (value, rest) = postcard::take_from_bytes(rest)
@@ -119,7 +123,7 @@ impl Trace {
         let (mut header, mut summary, mut streams) = (None, None, Vec::new());
         let (mut files, mut modules) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         for chunk in container.of(Topic::Catalog) {
-            for entry in container.decode(chunk)? {
+            for entry in container.decode(&container.unpack(chunk)?)? {
                 match entry {
                     Entry::Header(found) => header = Some(found),
                     Entry::File(file) => drop(files.insert(file.id, file)),
@@ -229,63 +233,30 @@ impl Trace {
 
     /// A cursor at the first event of a stream.
     pub fn events(&self, stream: StreamId) -> Result<Cursor, Error> {
-        Ok(Cursor {
-            stream,
-            chunk: 0,
-            index: 0,
-            events: self.event_chunk(stream, 0)?,
-        })
+        Cursor::first(self, stream)
     }
 
     /// The last event of a stream.
     pub fn last_event(&self, stream: StreamId) -> Result<Option<Event>, Error> {
         let count = self.container.of(Topic::Events(stream.0)).len();
-        Ok(self
-            .event_chunk(stream, count.saturating_sub(1))?
-            .last()
-            .cloned())
+        Ok(self.batch(stream, count.saturating_sub(1))?.last().cloned())
     }
 
-    fn event_chunk(&self, stream: StreamId, index: usize) -> Result<Rc<[Event]>, Error> {
-        match self.container.of(Topic::Events(stream.0)).get(index) {
-            Some(chunk) => Ok(self.container.decode(chunk)?.into()),
-            None => Ok(Rc::default()),
-        }
-    }
-}
-
-/// A position among the events of one stream. It is cheap to clone.
-#[derive(Clone, Debug)]
-pub struct Cursor {
-    stream: StreamId,
-    chunk: usize,
-    index: usize,
-    events: Rc<[Event]>,
-}
-
-impl Cursor {
-    /// The stream.
-    pub fn stream(&self) -> StreamId {
-        self.stream
-    }
-
-    /// The next event, unless the stream has no more.
-    pub fn peek(&self) -> Option<&Event> {
-        self.events.get(self.index)
-    }
-
-    /// That event and those after it, as far as they are at hand.
-    pub fn ahead(&self) -> &[Event] {
-        self.events.get(self.index..).unwrap_or_default()
-    }
-
-    /// Moves past that event.
-    pub fn advance(&mut self, trace: &Trace) -> Result<(), Error> {
-        self.index += 1;
-        if self.index == self.events.len() {
-            self.events = trace.event_chunk(self.stream, self.chunk + 1)?;
-            (self.chunk, self.index) = (self.chunk + 1, 0);
-        }
-        Ok(())
+    pub(crate) fn batch(&self, stream: StreamId, index: usize) -> Result<Batch, Error> {
+        let container = &self.container;
+        let Some(chunk) = container.of(Topic::Events(stream.0)).get(index) else {
+            return Ok(Batch::default());
+        };
+        let (body, damaged) = (container.unpack(chunk)?, || {
+            container.damaged("a call does not decode")
+        });
+        let [events, shapes, data] = match chunk.0.topic {
+            Topic::Calls(_) => postcard::from_bytes::<[&[u8]; 3]>(&body).map_err(|_| damaged())?,
+            _ => [&body[..], &[], &[]],
+        };
+        let batch = Batch::new(container.decode(events)?, shapes, data);
+        batch
+            .filter(|batch| batch.last().is_some())
+            .ok_or_else(damaged)
     }
 }

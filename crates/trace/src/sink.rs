@@ -13,7 +13,7 @@ use crate::chunk::{Head, MAGIC, Topic, VERSION};
 
 const FILE_CHUNK: usize = 4 << 20;
 /// How many chunks or files may wait before the program is held up.
-const BACKLOG: usize = 256;
+const BACKLOG: usize = 128;
 /// A draft with more bytes of chunks than this moves to a temporary file.
 const DRAFT_LEN: usize = 32 << 20;
 const COMPRESSION_LEVEL: i32 = 1;

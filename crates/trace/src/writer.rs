@@ -10,19 +10,47 @@ use std::sync::{Arc, LazyLock};
 use reprise_abi::{Pid, StreamId};
 use serde::Serialize;
 
+use crate::calls::Packer;
 use crate::catalog::Entry;
 use crate::chunk::Topic;
 use crate::sink::{Job, Sink};
-use crate::{Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, StreamInfo, Summary};
+use crate::{
+    Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, SimpleCall, StreamInfo, Summary,
+};
 
 /// Replay decodes a chunk of events at a time, so they are kept small.
 const EVENT_CHUNK: usize = 256 << 10;
+pub(crate) const MOST_CALLS: usize = 8 << 10;
+
+/// The events of a stream that are not yet in a chunk.
+#[derive(Clone, Default)]
+struct Pending {
+    events: Vec<u8>,
+    calls: Packer,
+}
+
+impl Pending {
+    fn is_full(&self) -> bool {
+        self.events.len() + self.calls.data.len() >= EVENT_CHUNK || self.calls.count >= MOST_CALLS
+    }
+
+    fn into_job(self, stream: StreamId) -> Option<Job> {
+        if self.calls.count > 0 {
+            let columns = [&self.events, &self.calls.shapes, &self.calls.data];
+            let columns = columns.map(|column| serde_bytes::Bytes::new(column));
+            return Some(Job::Chunk(Topic::Calls(stream.0), encode(&columns)));
+        }
+        (!self.events.is_empty()).then_some(Job::Chunk(Topic::Events(stream.0), self.events))
+    }
+}
 
 /// A trace being written. What has been flushed can be read even if it is never finished.
 pub struct Writer {
     path: PathBuf,
     sink: Sink,
-    pending: BTreeMap<StreamId, Vec<u8>>,
+    /// Whether it is a draft that goes to `path` when it is [secured](Self::secure).
+    is_deferred: bool,
+    pending: BTreeMap<StreamId, Pending>,
     files: u32,
 }
 
@@ -47,14 +75,24 @@ impl Writer {
         Self {
             path: std::env::temp_dir(),
             sink: Sink::Draft(vec![header], 0),
+            is_deferred: false,
             pending: BTreeMap::new(),
             files: 0,
         }
     }
 
+    /// Starts a trace that stays a draft until it is [secured](Self::secure) or finished. Most tests
+    /// pass before that, and their binaries are then never read.
+    pub fn deferred(path: &Path, header: Header) -> Result<Self, Error> {
+        let mut writer = Self::draft(header);
+        (writer.path, writer.is_deferred) = (path.to_owned(), true);
+        create_private(path).map_err(|error| writer.failed(error))?;
+        Ok(writer)
+    }
+
     /// Writes a draft to `path`, and goes on there.
     pub fn save_as(&mut self, path: &Path) -> Result<(), Error> {
-        self.path = path.to_owned();
+        (self.path, self.is_deferred) = (path.to_owned(), false);
         let moved = create_private(path).and_then(|file| self.sink.move_to(file));
         moved.map_err(|error| self.failed(error))
     }
@@ -67,11 +105,12 @@ impl Writer {
         let mut copy = Self {
             path: self.path.clone(),
             sink: Sink::Draft(jobs.iter().map(|job| renumbered(job, pid)).collect(), *len),
+            is_deferred: false,
             pending: BTreeMap::new(),
             files: self.files,
         };
-        for (stream, events) in &self.pending {
-            let job = Job::Chunk(Topic::Events(stream.0), events.clone());
+        let pending = self.pending.iter();
+        for job in pending.filter_map(|(&stream, pending)| pending.clone().into_job(stream)) {
             copy.send(renumbered(&job, pid)).ok()?;
         }
         Some(copy)
@@ -117,28 +156,59 @@ impl Writer {
 
     /// Appends an event to a stream.
     pub fn event(&mut self, stream: StreamId, event: &Event) -> Result<(), Error> {
-        let buffer = self.pending.entry(stream).or_default();
-        append(buffer, event);
-        if buffer.len() < EVENT_CHUNK {
-            return Ok(());
+        let pending = self.pending.entry(stream).or_default();
+        append(&mut pending.events, event);
+        pending.calls.events_between += 1;
+        match pending.is_full() {
+            true => self.flush_stream(stream),
+            false => Ok(()),
         }
-        let full = std::mem::take(buffer);
-        self.send(Job::Chunk(Topic::Events(stream.0), full))
     }
 
-    /// Sends every event so far on its way to the file.
-    pub fn flush(&mut self) -> Result<(), Error> {
-        for (stream, events) in std::mem::take(&mut self.pending) {
-            if !events.is_empty() {
-                self.send(Job::Chunk(Topic::Events(stream.0), events))?;
+    /// Appends simple calls to a stream, more quickly and in less room than as events.
+    pub fn calls<'a>(
+        &mut self,
+        stream: StreamId,
+        calls: impl IntoIterator<Item = SimpleCall<'a>>,
+    ) -> Result<(), Error> {
+        let mut pending = self.pending.entry(stream).or_default();
+        for call in calls {
+            pending.calls.push(&call);
+            if pending.is_full() {
+                self.flush_stream(stream)?;
+                pending = self.pending.entry(stream).or_default();
             }
         }
         Ok(())
     }
 
+    fn flush_stream(&mut self, stream: StreamId) -> Result<(), Error> {
+        let job = self
+            .pending
+            .remove(&stream)
+            .and_then(|it| it.into_job(stream));
+        job.map_or(Ok(()), |job| self.send(job))
+    }
+
+    /// Sends every event so far on its way to the file.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        while let Some((&stream, _)) = self.pending.first_key_value() {
+            self.flush_stream(stream)?;
+        }
+        Ok(())
+    }
+
+    /// Likewise, and makes sure that there is a file, unless this is a mere draft.
+    pub fn secure(&mut self) -> Result<(), Error> {
+        if self.is_deferred {
+            self.save_as(&self.path.clone())?;
+        }
+        self.flush()
+    }
+
     /// Completes the trace, and waits until it is written.
     pub fn finish(mut self, summary: Summary) -> Result<(), Error> {
-        self.flush()?;
+        self.secure()?;
         self.entry(&Entry::Summary(summary))?;
         self.sink
             .close()
@@ -186,7 +256,7 @@ fn renumbered(job: &Job, pid: Pid) -> Job {
                 return Job::Chunk(Topic::Catalog, encode(&entry));
             }
         }
-        Job::Chunk(topic, bytes) => {
+        Job::Chunk(topic @ Topic::Events(_), bytes) => {
             if let Ok((mut first, rest)) = postcard::take_from_bytes::<Event>(bytes)
                 && let Kind::Start { tid, .. } = &mut first.kind
             {
@@ -194,7 +264,7 @@ fn renumbered(job: &Job, pid: Pid) -> Job {
                 return Job::Chunk(*topic, [&encode(&first), rest].concat());
             }
         }
-        Job::File(..) => {}
+        _ => {}
     }
     job.clone()
 }

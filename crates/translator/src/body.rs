@@ -119,7 +119,9 @@ impl Body {
         if source.fetch(range.start, &mut bytes)? != (bytes.len(), Stability::Fixed) {
             return None;
         }
-        let steps = decode(&bytes, range.start).collect();
+        // An instruction has about four bytes.
+        let mut steps = Vec::with_capacity(bytes.len() / 3 + 1);
+        steps.extend(decode(&bytes, range.start));
         Self::new(source, steps, bytes, Stability::Fixed, options)
     }
 

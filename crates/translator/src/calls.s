@@ -22,6 +22,36 @@
     sub r15, r11
 .endm
 
+# A clock read is the one call that programs make by the million, so it has a path that saves little
+# and takes no digest. Leaves the journal's next entry in rcx and the ticks in rdx.
+.macro begin_clock_read otherwise
+    own_stack
+    save_flags
+    push rcx
+    push rdx
+    mov rcx, [{JOURNAL_CURSOR}]
+    mov rdx, [{SPENT_AT}]
+    sub rdx, r11
+    cmp qword ptr [rsp + 24], {CLOCK_GETTIME}
+    jne \otherwise
+    cmp rcx, [{JOURNAL_LIMIT}]
+    jae \otherwise
+.endm
+
+.macro abandon_clock_read
+    pop rdx
+    pop rcx
+    restore_flags
+    mov rsp, [{SAVED_SP}]
+.endm
+
+.macro copy_time from, to
+    mov rax, [\from]
+    mov [\to], rax
+    mov rax, [\from + 8]
+    mov [\to + 8], rax
+.endm
+
 .Lstop_at_call:
     mov r10b, {SYSCALL}
     jmp .Lexit
@@ -32,6 +62,54 @@
 
 # Makes the call, if the table says how and it cannot wait, and writes it in the journal.
 .Lrecord_call:
+    begin_clock_read .Lnot_quick_record
+    # The first entry of a journal gets a digest. The vDSO faults on a bad pointer, so it is given
+    # only one into the caller's frame.
+    cmp rcx, {JOURNAL}
+    je .Lnot_quick_record
+    cmp byte ptr [{TABLE} + 8 * {CLOCK_GETTIME} + {RULE_CHECK}], {CHECK_CLOCK}
+    jne .Lnot_quick_record
+    cmp qword ptr [{VDSO_CLOCK}], 0
+    je .Lnot_quick_record
+    mov rax, rsi
+    sub rax, [{SAVED_SP}]
+    cmp rax, 1024
+    jae .Lnot_quick_record
+    mov [rcx + {ENTRY_TICKS}], rdx
+    mov [rcx + {ENTRY_PC}], r13
+    mov dword ptr [rcx + {ENTRY_DIGEST}], {UNCHECKED}
+    mov dword ptr [rcx + {ENTRY_NUMBER}], {CLOCK_GETTIME}
+    mov [rcx + {ENTRY_ADDRESS}], rsi
+    mov qword ptr [rcx + {ENTRY_LEN}], 16
+.irp register, rsi, rdi, r8, r9, r10, r11
+    push \register
+.endr
+    call qword ptr [{VDSO_CLOCK}]
+.irp register, r11, r10, r9, r8, rdi, rsi
+    pop \register
+.endr
+    test eax, eax
+    jnz .Lnot_quick_record
+    mov rcx, [{JOURNAL_CURSOR}]
+    mov qword ptr [rcx + {ENTRY_RESULT}], 0
+    copy_time rsi, rcx+{ENTRY_BYTES}
+
+.Lend_clock_read:
+    mov [rcx + {ENTRY_ARGUMENT}], rdi
+    add rcx, {ENTRY_BYTES} + 16
+    mov [{JOURNAL_CURSOR}], rcx
+    mov qword ptr [{REGISTERS} + 8 * 11], 0x246
+    dec r11
+    pop rdx
+    pop rcx
+    lea rcx, [r13 + 2]
+    restore_flags
+    mov eax, 0
+    mov rsp, [{SAVED_SP}]
+    jmp r10
+
+.Lnot_quick_record:
+    abandon_clock_read
     begin_call
     cmp rax, {TABLE_LEN}
     jae .Lleave_to_tracer
@@ -44,7 +122,7 @@
     ja .Lleave_to_tracer
     movzx eax, byte ptr [rbp + {RULE_CHECK}]
     cmp eax, {CHECK_CLOCK}
-    je .Lread_clock
+    je .Lmake_call
     cmp eax, {CHECK_NOTHING}
     je .Lmake_call
     cmp eax, {CHECK_DESCRIPTOR}
@@ -99,7 +177,6 @@
     load rdx, 2, {REGISTERS}
     load r10, 10, {REGISTERS}
     syscall
-.Lmade:
     mov [rbx + {ENTRY_TICKS}], r15
     mov [rbx + {ENTRY_PC}], r13
     mov [rbx + {ENTRY_DIGEST}], r14d
@@ -122,19 +199,6 @@
     lea rdi, [rbx + {ENTRY_BYTES}]
     jmp .Lfinish_call
 
-# Through the vDSO, which faults on a bad pointer, so only for one into the caller's frame.
-.Lread_clock:
-    mov rax, rsi
-    sub rax, [{REGISTERS} + 8 * 4]
-    cmp rax, 1024
-    jae .Lmake_call
-    mov rax, [{VDSO_CLOCK}]
-    test rax, rax
-    jz .Lmake_call
-    call rax
-    cdqe
-    jmp .Lmade
-
 # Leaves the carry clear if the `stat` at rsi is of a file or folder with blocks.
 .Lis_ordinary:
     mov eax, [rsi + {STAT_MODE}]
@@ -149,6 +213,23 @@
 
 # Takes the call's outcome from the journal, if that has this very call next.
 .Lreplay_call:
+    begin_clock_read .Lnot_quick_replay
+    cmp rdx, [rcx + {ENTRY_TICKS}]
+    jne .Lnot_quick_replay
+    cmp r13, [rcx + {ENTRY_PC}]
+    jne .Lnot_quick_replay
+    cmp rsi, [rcx + {ENTRY_ADDRESS}]
+    jne .Lnot_quick_replay
+    cmp qword ptr [rcx + {ENTRY_LEN}], 16
+    jne .Lnot_quick_replay
+    mov eax, [rcx + {ENTRY_DIGEST}]
+    or rax, [rcx + {ENTRY_RESULT}]
+    jnz .Lnot_quick_replay
+    copy_time rcx+{ENTRY_BYTES}, rsi
+    jmp .Lend_clock_read
+
+.Lnot_quick_replay:
+    abandon_clock_read
     begin_call
     cmp r15, [rbx + {ENTRY_TICKS}]
     jne .Lleave_to_tracer
@@ -165,15 +246,8 @@
     lea rdx, [rbx + {ENTRY_BYTES} + rcx + 7]
     and rdx, -8
     mov [{JOURNAL_CURSOR}], rdx
-    cmp ecx, 16
-    jne 2f
-    mov rax, [rsi]
-    mov [rdi], rax
-    mov rax, [rsi + 8]
-    mov [rdi + 8], rax
-    jmp 3f
-2:  rep movsb
-3:  load rax, 7, {REGISTERS}
+    rep movsb
+    load rax, 7, {REGISTERS}
     mov [rbx + {ENTRY_ARGUMENT}], rax
     # As in `Registers::after_syscall`.
     mov rax, [rbx + {ENTRY_RESULT}]
@@ -197,6 +271,9 @@
     jmp .Ltrap
 
 .purgem begin_call
+.purgem begin_clock_read
+.purgem abandon_clock_read
+.purgem copy_time
 
 # The end of all the routines.
 .Lend:

@@ -40,6 +40,9 @@ impl<'a> Entry<'a> {
     /// The most bytes that one call writes.
     pub const MAX_OUTPUT: u64 = 128 << 10;
 
+    /// Stands for a digest that was not taken.
+    pub const UNCHECKED: u32 = 0;
+
     /// The entries in a filled part of the journal. A damaged one ends the list.
     pub fn all(mut journal: &'a [u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {

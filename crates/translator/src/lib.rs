@@ -63,6 +63,11 @@ pub trait Source {
     /// Which stores to check against the watches.
     fn watching(&self) -> Watching;
 
+    /// Whether the next two can ever say yes.
+    fn has_switch_points(&self) -> bool {
+        false
+    }
+
     /// Whether to stop before this instruction, so that another thread can run.
     fn is_switch_point(&self, _instruction: &Instruction) -> bool {
         false

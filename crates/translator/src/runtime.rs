@@ -95,6 +95,9 @@ std::arch::global_asm!(
     FCNTL = const libc::SYS_fcntl,
     FSTAT = const libc::SYS_fstat,
     FSTATAT = const libc::SYS_newfstatat,
+    JOURNAL = const layout::JOURNAL.start.0,
+    UNCHECKED = const Entry::UNCHECKED,
+    CLOCK_GETTIME = const libc::SYS_clock_gettime,
     GETPID = const libc::SYS_getpid,
 );
 

@@ -79,6 +79,10 @@ impl Source for Witness<'_> {
         self.hooks.watching
     }
 
+    fn has_switch_points(&self) -> bool {
+        self.hooks.points.is_some()
+    }
+
     fn is_switch_point(&self, instruction: &Instruction) -> bool {
         self.hooks.points.as_ref().is_some_and(|points| {
             Access::is_locked(instruction) || points.contains(&Address(instruction.ip()))

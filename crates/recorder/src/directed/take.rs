@@ -155,7 +155,7 @@ impl<'a> Take<'a> {
     /// Ends the run as `ending`, if it still goes on, and says how it went.
     pub fn finish(&mut self, ending: Ending) -> Result<Outcome> {
         self.recorder.abandon(ending)?;
-        Ok(self.recorder.outcome())
+        Ok(self.recorder.outcome(|_| true))
     }
 
     /// A thread's registers.

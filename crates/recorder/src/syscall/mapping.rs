@@ -254,16 +254,8 @@ impl Recorder<'_> {
     pub(super) fn brk(&mut self, id: ThreadId, call: Call) -> Answer {
         let end = self.attempt(id, call)?;
         let stream = self.stream_of(id);
-        let old = std::mem::replace(&mut stream.heritage.brk, Address(end as u64)).page_ceil();
-        let new = stream.heritage.brk.page_ceil();
-        if new > old {
-            stream.changed(Effect::Map(
-                AddressRange::new(old, new),
-                Protection::READ_WRITE,
-                Backing::Anonymous,
-            ));
-        } else if new < old {
-            stream.changed(Effect::Unmap(AddressRange::new(new, old)));
+        if let Some(effect) = stream.heritage.move_break(Address(end as u64)) {
+            stream.changed(effect);
         }
         Ok(end)
     }

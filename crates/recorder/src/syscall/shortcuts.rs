@@ -1,17 +1,18 @@
 //! The calls that a process makes and logs by itself. A stop would cost more than any of them.
 
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{StreamId, ThreadId};
+use reprise_abi::{Address, StreamId, ThreadId};
 use reprise_machine::Shortcuts;
 use reprise_machine::journal::{Check, Writes};
-use reprise_trace::{Effect, Event, Kind};
+use reprise_trace::SimpleCall;
 
 use crate::Result;
 use crate::recorder::Recorder;
+use crate::stream::Stream;
 
 const STAT: usize = size_of::<libc::stat>();
 
-/// None of them changes anything that the recorder keeps track of, but `close` and the last few.
+/// None of them changes anything that the recorder keeps track of, but `brk`, `close` and the last few.
 #[rustfmt::skip]
 const CALLS: &[(Sysno, Check, Writes)] = {
     use Sysno::*;
@@ -19,6 +20,7 @@ const CALLS: &[(Sysno, Check, Writes)] = {
         (clock_gettime, Check::Clock, Writes::Fixed(1, size_of::<libc::timespec>())),
         (getpid, Check::Nothing, Writes::Nothing),
         (gettid, Check::Nothing, Writes::Nothing),
+        (brk, Check::Nothing, Writes::Nothing),
         (getrandom, Check::Nothing, Writes::Counted(0, 1)),
         (getcwd, Check::Nothing, Writes::Counted(0, 1)),
         (stat, Check::Nothing, Writes::Fixed(1, STAT)),
@@ -48,7 +50,7 @@ const CALLS: &[(Sysno, Check, Writes)] = {
     ]
 };
 /// How many of the first no other thread can notice. Any other call is a switch point.
-const UNSEEN: usize = 3;
+const UNSEEN: usize = 4;
 /// How many of the last change files, and so what a shared mapping shows.
 const CHANGE_FILES: usize = 4;
 
@@ -78,33 +80,50 @@ impl Recorder<'_> {
     /// Logs the calls of the thread's last run, and says how many there were.
     pub fn log_journal(&mut self, id: ThreadId) -> Result<u64> {
         let thread = &self.threads[id];
-        let first = self.counts.events;
-        for entry in self.streams[thread.stream].machine.journal() {
-            let number = entry.number.into();
-            let call = Call {
-                number,
-                args: [entry.argument, 0, 0, 0, 0, 0],
-            };
-            if call.sysno() == Some(Sysno::close) {
-                self.processes[thread.pid].descriptors.follow(&call);
-            }
-            let write =
-                (!entry.bytes.is_empty()).then(|| Effect::Write(entry.address, entry.bytes.into()));
-            let event = Event {
-                serial: self.counts.events,
-                ticks: entry.ticks,
-                pc: entry.pc,
-                digest: entry.digest,
-                begun: true,
-                kind: Kind::Syscall {
-                    number,
+        let (first, descriptors) = (
+            self.counts.events,
+            &mut self.processes[thread.pid].descriptors,
+        );
+        let Stream {
+            machine, heritage, ..
+        } = &mut self.streams[thread.stream];
+        let mut calls = (machine.journal().zip(first..))
+            .map(|(entry, serial)| {
+                if entry.number == Sysno::close.id() as u32 {
+                    descriptors.follow(&Call::new(Sysno::close, [entry.argument]));
+                }
+                self.counts.events = serial + 1;
+                SimpleCall {
+                    serial,
+                    ticks: entry.ticks,
+                    pc: entry.pc,
+                    digest: entry.digest,
+                    number: entry.number,
                     result: entry.result,
-                },
-                effects: write.into_iter().collect(),
+                    address: entry.address,
+                    bytes: entry.bytes,
+                }
+            })
+            .peekable();
+        let mut changes = Vec::new();
+        loop {
+            let is_simple = |call: &SimpleCall<'_>| call.number != Sysno::brk.id() as u32;
+            self.trace.calls(
+                thread.stream,
+                std::iter::from_fn(|| calls.next_if(is_simple)),
+            )?;
+            let Some(brk) = calls.next() else {
+                break;
             };
-            self.counts.events += 1;
+            let mut event = brk.to_event();
+            event
+                .effects
+                .extend(heritage.move_break(Address(brk.result as u64)));
             self.trace.event(thread.stream, &event)?;
+            changes.extend(event.effects);
         }
+        drop(calls);
+        changes.iter().for_each(|effect| machine.follow(effect));
         Ok(self.counts.events - first)
     }
 }
@@ -128,7 +147,7 @@ mod tests {
     #[test]
     fn each_shortcut_writes_what_the_table_of_calls_says() {
         const RESULT: usize = 7;
-        for &(sysno, check, writes) in CALLS {
+        for &(sysno, check, writes) in CALLS.iter().filter(|row| row.0 != Sysno::brk) {
             let mut call = Call::new(sysno, [0x1000, 0x2000, 0x3000, 0x4000, 0x5000]);
             if check == Check::Socket {
                 call.args[4] = 0;

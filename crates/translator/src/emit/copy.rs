@@ -90,6 +90,17 @@ impl Emitter<'_> {
             self.asm.constant(scratch, address);
             return self.asm.bytes(&bytes);
         }
+        // A load can go through its own destination, and then there is nothing to restore.
+        if let (Code::Mov_r64_rm64 | Code::Mov_r32_rm32, Some(to)) =
+            (original.code(), gpr(original.op0_register()))
+            && to != Gpr::Rsp
+            && let Some(bytes) = self.encode(&based_on(original, to))
+        {
+            self.asm.store(layout::SPILL, to);
+            self.asm.constant(to, address);
+            self.site(pc, SiteState::Spilled(to));
+            return self.asm.bytes(&bytes);
+        }
         let mentioned = convention::mentioned(original);
         let free = SPILLABLE
             .into_iter()

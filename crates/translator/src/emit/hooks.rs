@@ -9,12 +9,14 @@ use crate::asm::{Condition, Operand};
 use crate::body::{self, Body, Flow};
 use crate::convention::{LINK, TARGET};
 use crate::layout::{AT_POINT, Exit, vector};
-use crate::{Access, Probe, Stability};
+use crate::{Access, Probe, Stability, Watching};
 
 /// The gates and probes of one body.
 pub(super) struct Hooks {
     gates: Vec<Address>,
     probes: Vec<Probe>,
+    /// Whether nothing at all can stand before its instructions, as in most recordings.
+    is_bare: bool,
 }
 
 /// Volatile code is compared with what was translated at the start of each stretch in which
@@ -39,8 +41,12 @@ impl Emitter<'_> {
         self.covers(range);
         let mut probes = self.source.probes(range);
         probes.sort_by_key(|probe| probe.address);
+        let (gates, source) = (self.source.gates(range), &*self.source);
+        let looks_at_accesses =
+            source.watching() != Watching::Nothing || source.has_switch_points();
         Hooks {
-            gates: self.source.gates(range),
+            is_bare: gates.is_empty() && probes.is_empty() && !looks_at_accesses,
+            gates,
             probes,
         }
     }
@@ -54,6 +60,9 @@ impl Emitter<'_> {
     ) -> [u32; 3] {
         let step = &body.steps[index];
         let arrived = self.asm.offset();
+        if hooks.is_bare && body.stability == Stability::Fixed {
+            return [arrived; 3];
+        }
         if body.stability == Stability::Volatile && step.enterable {
             let next = body.steps[index + 1..].iter().find(|step| step.enterable);
             let end = next.map_or(body.range.end, |step| step.pc());

@@ -46,6 +46,8 @@ pub fn translate(
     let convention = Convention::for_instructions(body.steps.iter().map(|step| &step.instruction));
     let mut emitter = Emitter::new(source, origin, convention, options);
     emitter.unit.stability = body.stability;
+    emitter.unit.entrances.reserve(body.steps.len());
+    emitter.unit.sites.reserve(body.steps.len());
 
     emitter.asm.store(TOP_OF_STACK, LINK);
     // Every endless run passes a loop's back edge, or the entry of a unit that leads to another.

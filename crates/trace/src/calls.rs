@@ -1,0 +1,280 @@
+//! Runs of simple system calls, packed. A program may read the clock millions of times a second, and
+//! an ordinary event for each would cost more than all else that it does.
+//!
+//! What repeats from call to call goes in one column, and what does not in another, so that the
+//! first compresses to nearly nothing.
+
+use reprise_abi::{Address, Ticks};
+
+use crate::{Effect, Event, Kind};
+
+const CLOCK_GETTIME: u32 = 228;
+const BILLION: u64 = 1_000_000_000;
+
+/// The bits of the byte that opens a call's shape.
+mod flag {
+    /// The rest of the shape is that of the call before.
+    pub const SAME: u8 = 1;
+    pub const DIGEST: u8 = 2;
+    /// It has written a time, which is given as a distance from an earlier one.
+    pub const TIME: u8 = 4;
+    /// The two bits from here say which of four.
+    pub const CLOCK_SHIFT: u8 = 3;
+}
+
+/// A system call that has written one buffer at most. It stands for an [`Event`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SimpleCall<'a> {
+    /// As in [`Event`].
+    pub serial: u64,
+    /// Likewise.
+    pub ticks: Ticks,
+    /// Likewise.
+    pub pc: Address,
+    /// Likewise.
+    pub digest: u32,
+    /// Which call.
+    pub number: u32,
+    /// What it has returned.
+    pub result: i64,
+    /// Where it has written.
+    pub address: Address,
+    /// What it has written.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> SimpleCall<'a> {
+    /// The call that an event is, if it is that simple.
+    pub fn of(event: &'a Event) -> Option<Self> {
+        let Kind::Syscall { number, result } = event.kind else {
+            return None;
+        };
+        let (address, bytes) = match &event.effects[..] {
+            [] => Default::default(),
+            [Effect::Write(address, bytes)] => (*address, &bytes[..]),
+            _ => return None,
+        };
+        let &Event {
+            serial,
+            ticks,
+            pc,
+            digest,
+            ..
+        } = event;
+        let number = number.try_into().ok()?;
+        Some(Self {
+            serial,
+            ticks,
+            pc,
+            digest,
+            number,
+            result,
+            address,
+            bytes,
+        })
+    }
+
+    /// The event that it stands for.
+    pub fn to_event(self) -> Event {
+        let write =
+            (!self.bytes.is_empty()).then(|| Effect::Write(self.address, self.bytes.into()));
+        Event {
+            serial: self.serial,
+            ticks: self.ticks,
+            pc: self.pc,
+            digest: self.digest,
+            begun: true,
+            kind: Kind::Syscall {
+                number: self.number.into(),
+                result: self.result,
+            },
+            effects: write.into_iter().collect(),
+        }
+    }
+
+    /// The time that it has read, in nanoseconds.
+    fn time(&self) -> Option<u64> {
+        let (&[seconds, nanoseconds], []) = self.bytes.as_chunks() else {
+            return None;
+        };
+        let [seconds, nanoseconds] = [seconds, nanoseconds].map(u64::from_le_bytes);
+        let is_time = self.number == CLOCK_GETTIME && nanoseconds < BILLION;
+        seconds
+            .checked_mul(BILLION)
+            .filter(|_| is_time)?
+            .checked_add(nanoseconds)
+    }
+}
+
+/// The ordinary events since the call before, the steps in serial number and in ticks since that,
+/// and then `pc`, `number`, `result`, `address` and the number of bytes.
+type Shape = [u64; 8];
+
+/// What each call is told against. It starts at zero in each chunk.
+#[derive(Clone, Default)]
+struct Context {
+    shape: Shape,
+    serial: u64,
+    ticks: u64,
+    clocks: [u64; 4],
+}
+
+/// Writes how far `value` is from `base`, zigzag-encoded.
+fn put(column: &mut Vec<u8>, value: u64, base: u64) {
+    let distance = value.wrapping_sub(base) as i64;
+    let mut rest = (distance << 1 ^ distance >> 63) as u64;
+    while rest >= 0x80 {
+        column.push(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    column.push(rest as u8);
+}
+
+fn take(column: &mut &[u8], base: u64) -> Option<u64> {
+    let mut zigzag = 0_u64;
+    for shift in (0..64).step_by(7) {
+        let &byte = column.split_off_first()?;
+        zigzag |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(base.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg()));
+        }
+    }
+    None
+}
+
+/// The calls of a chunk in the making.
+#[derive(Clone, Default)]
+pub(crate) struct Packer {
+    context: Context,
+    /// The ordinary events since the last call.
+    pub events_between: u64,
+    pub count: usize,
+    pub shapes: Vec<u8>,
+    pub data: Vec<u8>,
+}
+
+impl Packer {
+    pub fn push(&mut self, call: &SimpleCall<'_>) {
+        let Context {
+            shape: before,
+            serial,
+            ticks,
+            clocks,
+        } = &mut self.context;
+        let shape = [
+            std::mem::take(&mut self.events_between),
+            call.serial
+                .wrapping_sub(std::mem::replace(serial, call.serial)),
+            call.ticks
+                .0
+                .wrapping_sub(std::mem::replace(ticks, call.ticks.0)),
+            call.pc.0,
+            call.number.into(),
+            call.result as u64,
+            if call.bytes.is_empty() {
+                before[6]
+            } else {
+                call.address.0
+            },
+            call.bytes.len() as u64,
+        ];
+        let mut flags = if shape == *before { flag::SAME } else { 0 };
+        if call.digest != Event::UNCHECKED {
+            flags |= flag::DIGEST;
+            self.data.extend(call.digest.to_le_bytes());
+        }
+        if let Some(time) = call.time() {
+            let is_near = |&last: &u64| last == 0 || last.abs_diff(time) < 100 * BILLION;
+            let clock = clocks.iter().position(is_near).unwrap_or(clocks.len() - 1);
+            flags |= flag::TIME | (clock as u8) << flag::CLOCK_SHIFT;
+            put(
+                &mut self.data,
+                time,
+                std::mem::replace(&mut clocks[clock], time),
+            );
+        } else {
+            self.data.extend_from_slice(call.bytes);
+        }
+        self.shapes.push(flags);
+        if flags & flag::SAME == 0 {
+            for (&word, base) in shape.iter().zip(std::mem::replace(before, shape)) {
+                put(&mut self.shapes, word, base);
+            }
+        }
+        self.count += 1;
+    }
+}
+
+/// The calls of a chunk that are yet to be read.
+pub(crate) struct Unpacker<'a> {
+    context: Context,
+    shapes: &'a [u8],
+    data: &'a [u8],
+}
+
+impl<'a> Unpacker<'a> {
+    pub fn new(shapes: &'a [u8], data: &'a [u8]) -> Self {
+        Self {
+            context: Context::default(),
+            shapes,
+            data,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.shapes.is_empty()
+    }
+
+    /// The next call, after how many ordinary events it comes. Its bytes are added to `bytes`.
+    pub fn next(&mut self, bytes: &mut Vec<u8>) -> Option<(u64, SimpleCall<'static>)> {
+        let Context {
+            shape,
+            serial,
+            ticks,
+            clocks,
+        } = &mut self.context;
+        let &flags = self.shapes.split_off_first()?;
+        if flags & flag::SAME == 0 {
+            for word in shape.iter_mut() {
+                *word = take(&mut self.shapes, *word)?;
+            }
+        }
+        let [
+            events,
+            serials,
+            more_ticks,
+            pc,
+            number,
+            result,
+            address,
+            len,
+        ] = *shape;
+        (*serial, *ticks) = (serial.wrapping_add(serials), ticks.wrapping_add(more_ticks));
+        let digest = match flags & flag::DIGEST {
+            0 => Event::UNCHECKED,
+            _ => u32::from_le_bytes(*self.data.split_off(..4)?.first_chunk()?),
+        };
+        if flags & flag::TIME == 0 {
+            bytes.extend_from_slice(self.data.split_off(..len as usize)?);
+        } else {
+            let time = clocks.get_mut(usize::from(flags >> flag::CLOCK_SHIFT))?;
+            *time = take(&mut self.data, *time)?;
+            bytes.extend_from_slice(
+                [*time / BILLION, *time % BILLION]
+                    .map(u64::to_le_bytes)
+                    .as_flattened(),
+            );
+        }
+        let call = SimpleCall {
+            serial: *serial,
+            ticks: Ticks(*ticks),
+            pc: Address(pc),
+            digest,
+            number: number.try_into().ok()?,
+            result: result as i64,
+            address: Address(address),
+            bytes: &[],
+        };
+        Some((events, call))
+    }
+}
