@@ -330,7 +330,11 @@ impl Machine {
             tracee.return_to_trap()?;
             return Ok(Return::Stop(stop));
         }
-        if self.is_sealed && tracee.registers()?.orig_rax != libc::SYS_getpid as u64 {
+        // By its number alone, `int 0x80` could pass off another call as our trap.
+        let is_ours = |real: user_regs_struct| {
+            (real.orig_rax, real.rip) == (libc::SYS_getpid as u64, Routine::Trapped.address().0)
+        };
+        if self.is_sealed && !is_ours(tracee.registers()?) {
             tracee.send(libc::SIGKILL);
             return Err(Error::Astray("it tried a system call of its own".into()));
         }

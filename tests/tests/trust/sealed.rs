@@ -155,7 +155,6 @@ fn a_call_from_outside_the_translation_never_reaches_the_kernel() {
 
 /// The engine stops by a `getpid`, whose number is that of `mkdir` to the 32-bit entry.
 #[test]
-#[ignore = "the engine does not yet check where its stop comes from"]
 fn nor_does_a_32_bit_call() {
     // mov r8, a constant that holds `int 0x80`
     const CARRIER: [u8; 10] = [0x49, 0xb8, 0xcd, 0x80, 0x0f, 0x0b, 1, 2, 3, 4];
