@@ -9,6 +9,7 @@ use reprise_debuginfo::Place;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::align::{self, Beat, Fork};
+use crate::trails::Muted;
 use crate::{Both, Side, Spot};
 
 /// Numbers are indexes of steps, unless it says otherwise.
@@ -16,6 +17,8 @@ pub(crate) struct Course {
     pub trails: Both<Trail>,
     /// Each thread or task with its counterpart, if it has one.
     pub strands: Vec<Strand>,
+    /// The lines that ran too often to be followed.
+    pub muted: Muted,
     /// For each step, the one that corresponds to it.
     partners: Both<Vec<Option<u32>>>,
     /// For each place of a trail, numbers for its line and its function that both runs share.
@@ -30,7 +33,7 @@ pub(crate) struct Strand {
 }
 
 impl Course {
-    pub fn new(trails: Both<Trail>) -> Self {
+    pub fn new(trails: Both<Trail>, muted: Muted) -> Self {
         let (mut lines, mut functions) = (FxHashMap::default(), FxHashMap::default());
         let numbers = Both::new(|side| {
             let number = |it: &Place| {
@@ -42,6 +45,7 @@ impl Course {
         let mut course = Self {
             partners: Both::new(|side| vec![None; trails[side].steps.len()]),
             strands: Vec::new(),
+            muted,
             trails,
             numbers,
         };
@@ -55,6 +59,11 @@ impl Course {
             course.strands.push(strand);
         }
         course
+    }
+
+    /// Whether either trail ends before its run does.
+    pub fn is_partial(&self) -> bool {
+        self.trails.pass.is_full || self.trails.fail.is_full
     }
 
     pub fn beat(&self, side: Side, step: u32) -> Beat {

@@ -32,6 +32,7 @@ mod error;
 mod explain;
 mod noise;
 mod runs;
+mod trails;
 
 pub use both::{Both, Side};
 pub use diff::{Branch, Diff, InputDifference, Row, StateDiff, Swap, Value, Variable};

@@ -1,13 +1,12 @@
 //! The two runs, and which of their processes correspond.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use reprise_abi::{Moment, StreamId, ThreadId};
-use reprise_debugger::state::{Stretch, Symptom, Trail};
+use reprise_debugger::state::Symptom;
 use reprise_debugger::{self as debugger, Direction, Motion, Position, Session, is_failure};
 use reprise_debuginfo::{self as debuginfo, Place};
 use reprise_trace::{Ending, StreamInfo, Trace};
@@ -16,11 +15,6 @@ use rustc_hash::FxHashMap;
 use crate::course::Course;
 use crate::noise::Noise;
 use crate::{Both, Error, Result, Side};
-
-/// A trail of more steps than this is made again, without its busiest lines.
-const MOST_STEPS: usize = 1 << 22;
-/// Those are the lines that make up this share of it.
-const BUSY: usize = MOST_STEPS / 256;
 
 /// A trace, or a stretch of one of its processes.
 #[derive(Clone)]
@@ -59,8 +53,7 @@ pub struct Runs {
     pub(crate) noise: Both<Noise>,
     /// The processes that run the user's code, each with its counterpart.
     pub(crate) processes: Vec<Both<StreamId>>,
-    /// The lines that ran too often to be followed.
-    pub(crate) muted: BTreeSet<(Arc<Path>, u32)>,
+
     pub(crate) progress: Box<dyn Fn(Progress<'_>)>,
     runs: Both<Run>,
     courses: FxHashMap<usize, Rc<Course>>,
@@ -77,6 +70,11 @@ impl Run {
     /// From one moment up to another, which is left out. They default to the ends of the process.
     pub fn stretch(trace: Rc<Trace>, from: Option<Moment>, to: Option<Moment>) -> Self {
         Self { trace, from, to }
+    }
+
+    /// The first moment that is not part of it.
+    pub(crate) fn end(&self) -> Option<Moment> {
+        self.to
     }
 
     fn stream(&self) -> Option<StreamId> {
@@ -124,7 +122,7 @@ impl Runs {
         Ok(Self {
             processes: pair_processes(&runs, streams)?,
             noise: Both::try_new(|side| Noise::of(&runs[side].trace))?,
-            muted: BTreeSet::new(),
+
             progress: Box::new(|_| {}),
             courses: FxHashMap::default(),
             interrupt: Arc::default(),
@@ -210,6 +208,14 @@ impl Runs {
         {
             return Ok(None);
         }
+        // A parent that fails because its child has is only the messenger.
+        for &process in self.processes.iter().rev() {
+            let endings = Both::try_new(|side| self.sessions[side].ending(process[side]))?;
+            if endings.map(|it| it.is_some_and(is_failure)) == [false, true].into() {
+                self.sessions.fail.goto_process(process.fail)?;
+                break;
+            }
+        }
         let session = &mut self.sessions.fail;
         let failure = match session.goto_failure() {
             Err(debugger::Error::NoFailure | debugger::Error::Survived(_)) => return Ok(None),
@@ -250,56 +256,6 @@ impl Runs {
         self.courses.insert(process, course.clone());
         Ok(course)
     }
-
-    /// The lines between two moments of each of the present processes.
-    pub(crate) fn trace_out(
-        &mut self,
-        spans: Both<[Moment; 2]>,
-        has_libraries: bool,
-    ) -> Result<Course> {
-        loop {
-            let mut trails = Both::default();
-            let muted = self.muted.clone();
-            for side in Side::ALL {
-                self.report(Progress::Aligning)?;
-                let [after, until] = spans[side];
-                let stretch = Stretch {
-                    after,
-                    until,
-                    has_libraries,
-                    muted: muted.clone(),
-                    most: MOST_STEPS,
-                };
-                let mut trail = self.sessions[side].trail(&stretch)?;
-                if trail.is_full {
-                    self.muted.extend(busiest(&trail));
-                    break;
-                }
-                if let Some(to) = self.runs[side].to {
-                    trail.steps.truncate(trail.step_from(to));
-                }
-                trails[side] = Some(trail);
-            }
-            if let Some(trails) = trails.transpose() {
-                return Ok(Course::new(trails));
-            }
-        }
-    }
-}
-
-fn busiest(trail: &Trail) -> impl Iterator<Item = (Arc<Path>, u32)> {
-    let mut counts = vec![0; trail.places.len()];
-    trail
-        .steps
-        .iter()
-        .for_each(|step| counts[step.place as usize] += 1);
-    let least = BUSY.min(counts.iter().copied().max().unwrap_or(0));
-    let busy = trail
-        .places
-        .iter()
-        .zip(counts)
-        .filter(move |&(_, count)| count >= least);
-    busy.filter_map(|(place, _)| place.file.clone().zip(place.line))
 }
 
 /// Pairs processes of one binary: those with equal arguments first, and then the rest in order.
@@ -319,9 +275,7 @@ fn pair_processes(
         .iter()
         .flat_map(|pass| streams.fail.iter().map(move |fail| (pass, fail)))
     {
-        if let std::collections::hash_map::Entry::Vacant(entry) =
-            is_same_file.entry((pass.program, fail.program))
-        {
+        if let Entry::Vacant(entry) = is_same_file.entry((pass.program, fail.program)) {
             entry.insert(
                 runs.pass.trace.contents(pass.program)?
                     == runs.fail.trace.contents(fail.program)?,

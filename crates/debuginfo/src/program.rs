@@ -194,6 +194,21 @@ impl Program {
         ))
     }
 
+    /// The `ret` instructions of the function that holds `pc`. Those of `async` code are left out,
+    /// since it is not over when it returns.
+    pub fn returns(&self, pc: Address) -> Vec<Address> {
+        let find = || {
+            let image = self.image_at(pc)?;
+            let (unit, function) = image.module.dwarf().function_at(image.linked(pc))?;
+            let is_async = function.scopes().any(|(_, scope)| scope.is_coroutine(unit));
+            let ranges = function.root().ranges.iter().filter(|_| !is_async);
+            let code = ranges.flat_map(|range| decode(&image.module.elf, range.clone()));
+            let returns = code.filter(|it| it.flow_control() == FlowControl::Return);
+            Some(returns.map(|it| image.loaded(it.ip())).collect())
+        };
+        find().unwrap_or_default()
+    }
+
     /// The call instruction that pushes `return_address`.
     pub fn call_before(&self, return_address: Address) -> Option<Address> {
         let image = self.image_at(return_address - 1)?;

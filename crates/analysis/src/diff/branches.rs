@@ -1,10 +1,11 @@
 //! Branches that went the other way, and the values that decided them.
 
 use reprise_debuginfo::Style;
+use rustc_hash::FxHashSet;
 
 use crate::align::Fork;
 use crate::course::Course;
-use crate::{Both, Result, Runs, Spot};
+use crate::{Both, Result, Runs, Side, Spot};
 
 /// In how many threads the first branch is shown.
 const MOST_THREADS: usize = 3;
@@ -42,27 +43,25 @@ impl Runs {
         failure: Option<(u32, usize)>,
     ) -> Result<Vec<Branch>> {
         let strands = course.strands.iter().enumerate();
-        // A thread that the end of its process cut off has made no choice.
+        // A thread that the end of its process or of its trail has cut off has made no choice.
         let is_cut = |strand, fork: &Fork| {
-            fork.next.transpose().is_none() && failure.is_some_and(|it| it.1 != strand)
+            fork.next.transpose().is_none()
+                && (course.is_partial() || failure.is_some_and(|it| it.1 != strand))
         };
         let firsts = strands
             .filter_map(|(index, strand)| strand.forks.first().filter(|it| !is_cut(index, it)));
         let mut forks: Vec<_> = firsts.collect();
         forks.sort_by_key(|fork| fork.at.fail);
-        let line = |fork: &Fork| course.beat(crate::Side::Fail, fork.at.fail).line;
-        let mut lines = rustc_hash::FxHashSet::default();
+        let line = |fork: &Fork| course.beat(Side::Fail, fork.at.fail).line;
+        let mut lines = FxHashSet::default();
         forks.retain(|fork| lines.len() < MOST_THREADS && lines.insert(line(fork)));
         if let Some((step, strand)) = failure {
-            let before = course.strands[strand].forks.iter();
-            let last = before.rev().find(|fork| {
-                fork.at.fail <= step
-                    && fork
-                        .next
-                        .fail
-                        .is_none_or(|next| next <= step || fork.at.fail == step)
-            });
-            forks.extend(last.filter(|fork| !forks.contains(fork)));
+            let before = course.strands[strand]
+                .forks
+                .iter()
+                .filter(|it| it.at.fail <= step && !is_cut(strand, it));
+            let last = before.max_by_key(|fork| fork.at.fail);
+            forks.extend(last.filter(|last| !forks.iter().any(|it| it.at == last.at)));
         }
         forks
             .into_iter()

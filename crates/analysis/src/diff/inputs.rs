@@ -2,15 +2,22 @@
 
 use std::fmt;
 use std::io;
+use std::time::{Duration, Instant};
 
 use reprise_debugger::state::Reading;
 use reprise_debugger::{Access, Asker, Input, InputKind, Position, inputs};
+use rustc_hash::FxHashMap;
+use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use crate::{Both, Progress, Result, Runs, Side};
 
 /// How many characters of a line are shown before a difference, and in all.
 const BEFORE: usize = 30;
 const WIDTH: usize = 80;
+/// How many lines of one source are shown.
+const MOST_LINES: usize = 3;
+/// After this, the alignment of its lines settles for what it has.
+const PATIENCE: Duration = Duration::from_millis(500);
 /// What is read from these says how the machine is doing, or is random.
 const SYSTEM: [&str; 3] = ["/proc/", "/sys/", "/dev/urandom"];
 
@@ -20,7 +27,7 @@ const SYSTEM: [&str; 3] = ["/proc/", "/sys/", "/dev/urandom"];
 pub struct InputDifference {
     /// What it is, such as `the arguments`, `$HOME` or `line 3 of config.toml`.
     pub subject: String,
-    /// What each run got. It is `None` for a variable that is not set, or a line past the end.
+    /// What each run got. It is `None` for a variable that is not set, or a line that is not there.
     pub values: Both<Option<String>>,
     /// When.
     pub positions: Both<Position>,
@@ -52,7 +59,7 @@ impl Runs {
             found.extend(
                 self.pair_readings(readings)
                     .iter()
-                    .filter_map(|both| self.contents(both)),
+                    .flat_map(|both| self.contents(both)),
             );
         }
         // An access is listed with its first moment only, which says nothing of a stretch.
@@ -110,7 +117,7 @@ impl Runs {
             (_, Some(errno)) => Some(io::Error::from_raw_os_error(errno).to_string()),
             (_, None) => Some("success".into()),
         };
-        let mut firsts = rustc_hash::FxHashMap::<_, Both<Option<&Input>>>::default();
+        let mut firsts = FxHashMap::<_, Both<Option<&Input>>>::default();
         for side in Side::ALL {
             for input in &all[side] {
                 firsts.entry(question(side, &input.access)).or_default()[side].get_or_insert(input);
@@ -174,46 +181,64 @@ impl Runs {
         pairs
     }
 
-    /// The first line in which two readings differ.
-    fn contents(&self, readings: &Both<Reading>) -> Option<InputDifference> {
-        let mut lines =
-            Both::new(|side| readings[side].bytes.split_inclusive(|&byte| byte == b'\n'));
-        let mut offsets = Both::<usize>::default();
-        for number in 1.. {
-            let row = Both::new(|side| lines[side].next());
-            row.pass.or(row.fail)?;
-            let texts = row.map(|line| {
-                line.map(|line| line.escape_ascii().to_string())
-                    .unwrap_or_default()
-            });
-            if row.pass != row.fail
-                && self
-                    .noise
-                    .tells_apart(Both::new(|side| texts[side].as_str()))
-            {
-                let sources = Both::new(|side| readings[side].source.as_str());
-                let source = match self.noise.tells_apart(sources) {
-                    true => format!("{}, against {}", sources.fail, sources.pass),
-                    false => sources.fail.into(),
-                };
-                let call = |side: Side| {
-                    let calls = &readings[side].calls;
-                    calls[calls
-                        .partition_point(|&(before, _)| before <= offsets[side])
-                        .saturating_sub(1)]
-                    .1
-                };
-                return Some(InputDifference {
-                    subject: format!("line {number} of {source}"),
-                    values: excerpts(row),
-                    positions: Both::new(|side| call(side).into()),
-                });
-            }
-            Side::ALL
-                .into_iter()
-                .for_each(|side| offsets[side] += row[side].map_or(0, <[u8]>::len));
+    /// The first few places in which two readings differ, each by its first line.
+    fn contents(&self, readings: &Both<Reading>) -> Vec<InputDifference> {
+        if readings.pass.bytes == readings.fail.bytes {
+            return Vec::new();
         }
-        None
+        let lines = Both::new(|side| {
+            readings[side]
+                .bytes
+                .split_inclusive(|&byte| byte == b'\n')
+                .collect::<Vec<_>>()
+        });
+        let sources = Both::new(|side| readings[side].source.as_str());
+        let source = match self.noise.tells_apart(sources) {
+            true => format!("{}, against {}", sources.fail, sources.pass),
+            false => sources.fail.into(),
+        };
+        let deadline = Some(Instant::now() + PATIENCE);
+        let changes =
+            capture_diff_slices_deadline(Algorithm::Myers, &lines.pass, &lines.fail, deadline);
+        let changes = changes.into_iter().filter(|it| it.tag() != DiffTag::Equal);
+        let rows = changes.flat_map(|change| {
+            let ranges = Both::from([change.old_range(), change.new_range()]);
+            // Of lines that only one run has, the first will do.
+            let count = ranges.pass.len().min(ranges.fail.len())
+                + usize::from(ranges.pass.len() != ranges.fail.len());
+            (0..count).map(move |offset| {
+                Both::new(|side| (ranges[side].start + offset, offset < ranges[side].len()))
+            })
+        });
+        let difference = |row: Both<(usize, bool)>| {
+            let texts = Both::new(|side| {
+                lines[side]
+                    .get(row[side].0)
+                    .copied()
+                    .filter(|_| row[side].1)
+            });
+            let escaped = texts.map(|line| line.unwrap_or_default().escape_ascii().to_string());
+            let call = |side: Side| {
+                let offset: usize = lines[side]
+                    .iter()
+                    .take(row[side].0)
+                    .map(|line| line.len())
+                    .sum();
+                let calls = &readings[side].calls;
+                calls[calls
+                    .partition_point(|&(before, _)| before <= offset)
+                    .saturating_sub(1)]
+                .1
+            };
+            self.noise
+                .tells_apart(Both::new(|side| escaped[side].as_str()))
+                .then(|| InputDifference {
+                    subject: format!("line {} of {source}", row.fail.0 + 1),
+                    values: excerpts(texts),
+                    positions: Both::new(|side| call(side).into()),
+                })
+        };
+        rows.filter_map(difference).take(MOST_LINES).collect()
     }
 }
 

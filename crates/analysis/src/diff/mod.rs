@@ -35,13 +35,13 @@ pub struct Diff {
     /// The first branch that went the other way in each of a few threads, earliest first, and the
     /// last one before the failure.
     pub branches: Vec<Branch>,
-    /// How many hits of lines the two have in common.
+    /// How many hits of lines the two have in common. Of long runs, the busiest lines are not counted.
     pub shared: usize,
     /// How many each has besides, and the first of those.
     pub unshared: Both<Option<(usize, Spot)>>,
     /// The first line of output that differs, unless one run wrote no more.
     pub output: Option<Both<Option<OutputLine>>>,
-    /// The lines that ran too often to be compared.
+    /// The lines that ran too often to be compared in full.
     pub left_out: Vec<(Arc<Path>, u32)>,
 }
 
@@ -51,6 +51,7 @@ impl Diff {
         self.endings.pass == self.endings.fail
             && self.inputs.is_empty()
             && self.swaps.is_empty()
+            && self.branches.is_empty()
             && self.unshared == Both::default()
             && self.output.is_none()
     }
@@ -87,7 +88,18 @@ impl Runs {
                         .0 += count - shared;
                 }
             }
-            diff.branches.extend(self.branches(&course, failure)?);
+            let mut branches = self.branches(&course, failure)?;
+            if !course.muted.is_empty() {
+                let spans = Both::try_new(|side| self.enter(side, process))?;
+                let piece = self.trace_to_first_fork(spans)?;
+                let first = self.branches(&piece, None)?;
+                if first.is_empty() && piece.is_partial() {
+                    diff.left_out.extend(course.muted.iter().cloned());
+                }
+                branches.retain(|branch| !first.iter().any(|it| it.at == branch.at));
+                branches.splice(0..0, first);
+            }
+            diff.branches.extend(branches);
             swaps.extend(self.swaps(&course, failure)?);
         }
         // Threads never keep to one order. That is only news if something came of it.
@@ -96,7 +108,7 @@ impl Runs {
             .into_iter()
             .filter(|swap| !is_same || swap.seen.is_some())
             .collect();
-        diff.left_out = self.muted.iter().cloned().collect();
+
         Ok(diff)
     }
 

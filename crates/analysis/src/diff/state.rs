@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use reprise_debuginfo::Location;
-use reprise_debuginfo::graph::Difference;
+use reprise_debuginfo::graph::{ABSENT, Difference};
 
 use crate::{Both, Result, Runs, Spot};
 
@@ -53,10 +53,23 @@ impl From<&Difference> for Variable {
     }
 }
 
+impl Variable {
+    /// What is to be said of it in the second run: `was 3 instead of 4`.
+    pub fn contrast(&self) -> String {
+        match (self.values.pass.as_str(), self.values.fail.as_str()) {
+            (ABSENT, fail) => format!("was {fail}, and is not there in the passing run"),
+            (pass, ABSENT) => format!("was not there, and is {pass} in the passing run"),
+            (pass, fail) if pass == fail => {
+                format!("was {fail} in both runs, but not the same one")
+            }
+            (pass, fail) => format!("was {fail} instead of {pass}"),
+        }
+    }
+}
+
 impl fmt::Display for Variable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Both { pass, fail } = &self.values;
-        write!(f, "`{}` was {fail} instead of {pass}", self.expression)
+        write!(f, "`{}` {}", self.expression, self.contrast())
     }
 }
 

@@ -12,9 +12,9 @@ use reprise_abi::Address;
 use reprise_debugger::Failure;
 use reprise_debugger::state::{Laboratory, Trial};
 use reprise_debuginfo::graph::Differences;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::judge::Hearing;
+use super::judge::{Hearing, Resemblance};
 use super::{Inquiry, Tally};
 use crate::delta::{self, Outcome};
 use crate::{Both, Progress, Result, Spot, Variable};
@@ -28,22 +28,39 @@ const MOST_PARTS: usize = 8;
 
 pub struct Cause {
     pub at: Both<Spot>,
-    /// Each with its address in the passing run, if it has one.
-    pub parts: Vec<(Variable, Option<Address>)>,
+    pub parts: Vec<Part>,
+    /// For how many words the message of its failure is that of the real one.
+    pub likeness: usize,
+}
+
+pub struct Part {
+    pub variable: Variable,
+    /// Where the passing run has it, if that is one address.
+    address: Option<Address>,
+    /// What its copies have in common.
+    pub kin: u64,
+}
+
+impl Part {
+    /// Whether the two are one variable. A callee may know it by another name.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let is_namesake = self.variable.expression == other.variable.expression;
+        let is_alias = self.address.is_some() && self.address == other.address;
+        is_namesake && self.variable.function == other.variable.function
+            || self.kin == other.kin && (is_namesake || is_alias)
+    }
 }
 
 impl Cause {
-    /// Whether the two are the same variables. A callee may know one by another name.
     pub fn is_same(&self, other: &Self) -> bool {
-        let is_in = |(own, address): &(Variable, Option<Address>), cause: &Self| {
-            cause.parts.iter().any(|(other, other_address)| {
-                let is_namesake = own.expression == other.expression;
-                is_namesake && own.function == other.function
-                    || own.values == other.values
-                        && (is_namesake || address.is_some() && address == other_address)
-            })
-        };
-        self.parts.len() == other.parts.len() && self.parts.iter().all(|part| is_in(part, other))
+        self.parts.len() == other.parts.len() && self.includes(other)
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        other
+            .parts
+            .iter()
+            .all(|part| self.parts.iter().any(|own| own.is_same(part)))
     }
 }
 
@@ -78,18 +95,27 @@ impl Inquiry<'_> {
             deadline: self.deadline,
             tally: &mut self.tally,
             report: &report,
+            suspected: self
+                .causes
+                .iter()
+                .flat_map(|it| &it.parts)
+                .map(|it| it.kin)
+                .collect(),
             known: FxHashMap::default(),
         };
-        let found = bench
+        let Some(found) = bench
             .isolate(&telling, &incidental)?
-            .filter(|it| it.len() <= MOST_PARTS);
-        let part = |index: usize| {
-            (
-                Variable::from(&differences.all[index]),
-                differences.address_of(index),
-            )
+            .filter(|it| it.len() <= MOST_PARTS)
+        else {
+            return Ok(None);
         };
-        Ok(found.map(|found| Cause {
+        let part = |index: usize| Part {
+            variable: Variable::from(&differences.all[index]),
+            address: differences.address_of(index),
+            kin: differences.all[index].kin,
+        };
+        Ok(Some(Cause {
+            likeness: bench.test(&found)?.1.message,
             at: at.clone(),
             parts: found.into_iter().map(part).collect(),
         }))
@@ -105,8 +131,10 @@ struct Bench<'a> {
     deadline: Option<Instant>,
     tally: &'a mut Tally,
     report: &'a dyn Fn(usize),
+    /// The kins of the causes at other places.
+    suspected: FxHashSet<u64>,
     /// What came of each set, and how much that resembles the failing run.
-    known: FxHashMap<Vec<usize>, (Outcome, usize)>,
+    known: FxHashMap<Vec<usize>, (Outcome, Resemblance)>,
 }
 
 impl Bench<'_> {
@@ -141,18 +169,24 @@ impl Bench<'_> {
     /// Makes a failing set minimal.
     fn narrow(&mut self, suspects: &[usize]) -> Result<Vec<usize>> {
         let kins = self.kins(suspects);
-        let alone = if kins.len() <= FEW {
-            self.best_alone(&kins)?
-        } else {
-            None
-        };
-        let needed = match alone {
-            Some(kin) => kin,
-            None => {
-                delta::minimize(&kins, |some| self.test(&some.concat()).map(|it| it.0))?.concat()
-            }
-        };
-        self.trim(&needed)
+        let mut candidates = kins.clone();
+        if kins.len() > FEW {
+            candidates.retain(|kin| self.suspected.contains(&self.differences.all[kin[0]].kin));
+        }
+        if kins.len() > FEW || self.best_alone(&candidates)?.is_none() {
+            let least = delta::minimize(&kins, |some| self.test(&some.concat()).map(|it| it.0))?;
+            // One value is a better cause than several that are as telling.
+            candidates.insert(
+                if least.len() == 1 {
+                    0
+                } else {
+                    candidates.len()
+                },
+                least.concat(),
+            );
+        }
+        let needed = self.best_alone(&candidates)?;
+        self.trim(needed.as_deref().unwrap_or(suspects))
     }
 
     /// The copies that matter. It is mostly the first, which is the innermost.
@@ -182,15 +216,15 @@ impl Bench<'_> {
         let mut best = None;
         for kin in kins {
             if let (Outcome::Fail, resemblance) = self.test(kin)?
-                && best.is_none_or(|(_, most)| resemblance > most)
+                && best.is_none_or(|(_, most)| resemblance.total() > most)
             {
-                best = Some((kin, resemblance));
+                best = Some((kin, resemblance.total()));
             }
         }
         Ok(best.map(|(kin, _)| kin.clone()))
     }
 
-    fn test(&mut self, chosen: &[usize]) -> Result<(Outcome, usize)> {
+    fn test(&mut self, chosen: &[usize]) -> Result<(Outcome, Resemblance)> {
         let mut chosen = chosen.to_vec();
         chosen.sort_unstable();
         if let Some(&known) = self.known.get(&chosen) {
@@ -200,21 +234,21 @@ impl Bench<'_> {
             .deadline
             .is_some_and(|deadline| Instant::now() > deadline);
         if self.tally.is_cut_short || self.known.len() >= MOST_EXPERIMENTS {
-            return Ok((Outcome::Unresolved, 0));
+            return Ok((Outcome::Unresolved, Resemblance::default()));
         }
         let result = self.try_out(&chosen)?;
         self.known.insert(chosen, result);
         Ok(result)
     }
 
-    fn try_out(&mut self, chosen: &[usize]) -> Result<(Outcome, usize)> {
+    fn try_out(&mut self, chosen: &[usize]) -> Result<(Outcome, Resemblance)> {
         let (hearing, tally, started) = (&self.hearing, &mut *self.tally, Instant::now());
         (self.report)(tally.passed + tally.failed + tally.unresolved);
         let Some(trial) = self
             .laboratory
             .run(chosen, self.ticks, |panic| hearing.is_alike(panic))?
         else {
-            return Ok((Outcome::Unresolved, 0));
+            return Ok((Outcome::Unresolved, Resemblance::default()));
         };
         tally.elapsed += started.elapsed();
         let outcome = hearing.outcome(&trial);

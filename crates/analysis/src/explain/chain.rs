@@ -1,65 +1,124 @@
 //! Makes a chain that a person can read out of the causes at many places.
 
+use reprise_debuginfo::Place;
 use rustc_hash::FxHashSet;
 
 use super::Link;
 use super::cause::Cause;
+use crate::{Both, Spot};
 
 /// Of a longer chain, the middle is left out, and first what lies in libraries.
 const MOST_LINKS: usize = 10;
 
+pub struct Chain {
+    pub links: Vec<Link>,
+    /// The last place at which the last link was found to be the cause.
+    pub last: Option<Both<Spot>>,
+    pub left_out: usize,
+}
+
+/// A link, with all the places at which it was found.
+struct Reign<'a> {
+    first: &'a Cause,
+    last: &'a Cause,
+}
+
 /// A link for each cause.
-pub fn of_each(causes: &mut [Cause]) -> Vec<Link> {
+pub fn of_each(causes: &mut [Cause]) -> Chain {
     causes.sort_by_key(|cause| cause.at.fail.position.moment);
-    let before = |index: usize| {
-        causes[..index]
-            .last()
-            .filter(|it| !it.is_same(&causes[index]))
-    };
-    (0..causes.len())
-        .map(|index| link(&causes[index], before(index)))
-        .collect()
-}
-
-/// A link for each cause that is not the one before it, and how many more there would be.
-pub fn of_transitions(causes: &mut [Cause]) -> (Vec<Link>, usize) {
-    let links = of_each(causes).into_iter().enumerate();
-    let mut chain: Vec<_> = links
-        .filter(|(index, link)| *index == 0 || link.after.is_some())
-        .map(|(_, link)| link)
-        .collect();
-    let (all, mut seen) = (chain.len(), FxHashSet::default());
-    // A loop hands the cause round the same variables again and again.
-    chain.retain(|link| {
-        let names = link
-            .causes
+    linked(
+        causes
             .iter()
-            .map(|it| it.expression.replace(|c: char| c.is_ascii_digit(), ""));
-        let place = &link.at.fail.place;
-        seen.insert((place.file.clone(), place.line, names.collect::<Vec<_>>()))
-    });
-    while chain.len() > MOST_LINKS {
-        let inner = 1..chain.len() - 1;
-        let least = inner.min_by_key(|&index| {
-            (
-                chain[index].at.fail.place.is_user,
-                index.abs_diff(chain.len() / 2),
-            )
-        });
-        chain.remove(least.unwrap_or(1));
-    }
-    let left_out = all - chain.len();
-    (chain, left_out)
-}
-
-fn link(cause: &Cause, before: Option<&Cause>) -> Link {
-    Link {
-        at: cause.at.clone(),
-        causes: cause
-            .parts
-            .iter()
-            .map(|(variable, _)| variable.clone())
+            .map(|it| Reign {
+                first: it,
+                last: it,
+            })
             .collect(),
-        after: before.map(|before| before.at.clone()),
+        0,
+    )
+}
+
+/// A link for each cause that is new, and that adds to the story.
+pub fn of_transitions(causes: &mut [Cause]) -> Chain {
+    causes.sort_by_key(|cause| cause.at.fail.position.moment);
+    let all = causes.chunk_by(Cause::is_same).count();
+    let has_others = !causes.iter().all(is_in_std);
+    let (mut reigns, mut seen) = (Vec::<Reign<'_>>::new(), FxHashSet::default());
+    for cause in causes.iter().filter(|it| !(has_others && is_in_std(it))) {
+        // An old cause is enough for as long as it is around, and so turns up between the new ones.
+        if let Some(index) = reigns
+            .iter()
+            .rposition(|it| repeats(cause, it.first) || repeats(cause, it.last))
+        {
+            if let [only] = &mut reigns[index..] {
+                only.last = cause;
+            }
+            continue;
+        }
+        // A library has many positions and counts that lead to much the same error, if upset.
+        let is_astray = !cause.at.fail.place.is_user
+            && reigns.iter().any(|it| it.first.likeness > cause.likeness);
+        // A loop hands the cause round the same variables again and again.
+        let names = cause.parts.iter().map(|it| {
+            it.variable
+                .expression
+                .replace(|c: char| c.is_ascii_digit(), "")
+        });
+        let Place { file, line, .. } = &cause.at.fail.place;
+        if !is_astray && seen.insert((file, line, names.collect::<Vec<_>>())) {
+            reigns.push(Reign {
+                first: cause,
+                last: cause,
+            });
+        }
+    }
+    while reigns.len() > MOST_LINKS {
+        let worth = |&index: &usize| {
+            (
+                reigns[index].first.at.fail.place.is_user,
+                index.abs_diff(reigns.len() / 2),
+            )
+        };
+        reigns.remove((1..reigns.len() - 1).min_by_key(worth).unwrap_or(1));
+    }
+    let left_out = all.saturating_sub(reigns.len());
+    linked(reigns, left_out)
+}
+
+/// Whether a cause is an older one, perhaps with something other than a copy of it besides.
+fn repeats(cause: &Cause, older: &Cause) -> bool {
+    let is_copy = |kin| older.parts.iter().any(|it| it.kin == kin);
+    cause.is_same(older) || cause.includes(older) && !cause.parts.iter().all(|it| is_copy(it.kin))
+}
+
+/// Whether it is a variable of the standard library's, such as a half-collected iterator.
+fn is_in_std(cause: &Cause) -> bool {
+    let mut functions = cause
+        .parts
+        .iter()
+        .filter_map(|it| it.variable.function.as_deref());
+    functions.any(|name| {
+        ["core::", "alloc::", "std::"]
+            .iter()
+            .any(|it| name.trim_start_matches('<').starts_with(it))
+    })
+}
+
+fn linked(reigns: Vec<Reign<'_>>, left_out: usize) -> Chain {
+    let before = [None]
+        .into_iter()
+        .chain(reigns.iter().map(|it| Some(it.last)));
+    let link = |(Reign { first, .. }, before): (&Reign<'_>, Option<&Cause>)| Link {
+        at: first.at.clone(),
+        causes: first.parts.iter().map(|it| it.variable.clone()).collect(),
+        after: before
+            .filter(|it| !it.is_same(first))
+            .map(|it| it.at.clone()),
+        transition: Vec::new(),
+    };
+    Chain {
+        links: reigns.iter().zip(before).map(link).collect(),
+        last: reigns.last().map(|it| it.last.at.clone()),
+        left_out,
     }
 }

@@ -38,7 +38,31 @@ pub struct Hearing<'a> {
     excused: BTreeSet<&'a str>,
 }
 
+/// For how many words an experiment reads as the failing run does.
+#[derive(Clone, Copy, Default)]
+pub struct Resemblance {
+    /// In what it writes.
+    output: usize,
+    /// In its panic's message, or its last complaint.
+    pub message: usize,
+}
+
+impl Resemblance {
+    pub fn total(self) -> usize {
+        self.output + self.message
+    }
+}
+
 impl Judge {
+    /// The last line that a run which exits with an error has written to stderr.
+    pub fn complaint(&self) -> Option<&OutputLine> {
+        let is_own = |line: &&OutputLine| {
+            line.channel == Channel::Stderr && line.moment.stream == self.failed_at.stream
+        };
+        let has_exited = matches!(self.symptom.failure, Failure::Ending(Ending::Exited(_)));
+        self.output.iter().rfind(is_own).filter(|_| has_exited)
+    }
+
     pub fn new(symptom: Symptom, failed_at: Moment, output: Vec<OutputLine>) -> Self {
         Self {
             symptom,
@@ -122,35 +146,53 @@ impl Hearing<'_> {
         }
     }
 
-    /// For how many words an experiment's output and message are the failing run's.
-    pub fn resemblance(&self, trial: &Trial) -> usize {
-        let message = |symptom: &Symptom| match &symptom.failure {
-            Failure::Panic(message) => message.clone(),
-            Failure::Ending(_) => None,
+    pub fn resemblance(&self, trial: &Trial) -> Resemblance {
+        let shared = |own: &str, other: &str| {
+            tokens(own)
+                .zip(tokens(other))
+                .take_while(|(a, b)| a == b)
+                .count()
         };
         let own = trial
             .symptoms
             .iter()
             .find(|it| self.is_alike(it))
-            .and_then(message);
-        let messages = own.zip(message(&self.judge.symptom));
-        let expected = self.later_output().flat_map(|line| tokens(&line.text));
-        let output = tokens(&trial.output)
-            .zip(expected)
-            .take_while(|(a, b)| a == b)
-            .count();
-        output
-            + messages.map_or(0, |(a, b)| {
-                tokens(&a)
-                    .zip(tokens(&b))
-                    .take_while(|(a, b)| a == b)
-                    .count()
-            })
+            .map(|it| &it.failure);
+        let message = match (own, &self.judge.symptom.failure, self.complaint()) {
+            (Some(Failure::Panic(Some(own))), Failure::Panic(Some(other)), _) => {
+                Some(shared(own, other))
+            }
+            (_, _, Some(complaint)) => trial
+                .output
+                .lines()
+                .map(|line| shared(line, complaint))
+                .max(),
+            _ => None,
+        };
+        let later = self
+            .judge
+            .output
+            .iter()
+            .filter(|line| self.is_to_come(line));
+        let pairs = tokens(&trial.output).zip(later.flat_map(|line| tokens(&line.text)));
+        Resemblance {
+            output: pairs.take_while(|(a, b)| a == b).count(),
+            message: message.unwrap_or(0),
+        }
     }
 
-    fn later_output(&self) -> impl DoubleEndedIterator<Item = &OutputLine> {
-        let lines = self.judge.output.iter();
-        lines.filter(|line| line.moment.stream == self.now.stream && line.moment > self.now)
+    fn is_to_come(&self, line: &OutputLine) -> bool {
+        line.moment.stream == self.now.stream && line.moment > self.now
+    }
+
+    fn complaint(&self) -> Option<&str> {
+        Some(
+            &self
+                .judge
+                .complaint()
+                .filter(|line| self.is_to_come(line))?
+                .text,
+        )
     }
 
     fn has_the_words(&self, symptom: &Symptom, trial: &Trial) -> bool {
@@ -168,13 +210,9 @@ impl Hearing<'_> {
         };
         match (&symptom.failure, &self.judge.symptom.failure) {
             (Failure::Panic(Some(own)), Failure::Panic(Some(other))) => agree(own, other),
-            (Failure::Ending(Ending::Exited(_)), _) => {
-                let complaint = self
-                    .later_output()
-                    .rfind(|line| line.channel == Channel::Stderr);
-                complaint.is_none_or(|it| trial.output.lines().any(|line| agree(line, &it.text)))
-            }
-            _ => true,
+            _ => self
+                .complaint()
+                .is_none_or(|it| trial.output.lines().any(|line| agree(line, it))),
         }
     }
 }

@@ -16,15 +16,18 @@ use std::time::{Duration, Instant};
 use reprise_abi::Moment;
 use reprise_debugger::state::Tripwires;
 use reprise_debugger::{Failure, is_failure};
-use reprise_debuginfo::Location;
+use reprise_debuginfo::{Location, Place};
 
 use self::cause::Cause;
+use self::chain::Chain;
 use self::judge::Judge;
 use crate::course::Course;
 use crate::{Both, Error, InputDifference, Result, Runs, Side, Spot, Variable};
 
 /// A chain of no more links than this is followed into libraries and other threads.
 const SHORT_CHAIN: usize = 4;
+/// How many lines are kept at either end of a long transition.
+const TRANSITION_END: usize = 3;
 
 /// How to look for the chain.
 #[derive(Clone, Debug)]
@@ -53,8 +56,12 @@ pub struct Explanation {
     pub inputs: Vec<InputDifference>,
     /// In the order of time. It is empty if no cause was isolated.
     pub chain: Vec<Link>,
+    /// The last line at which the last link was still the cause.
+    pub decided_at: Option<Both<Spot>>,
     /// What it leads to.
     pub failure: Failure,
+    /// If that is an exit status, the last line that the run wrote to stderr.
+    pub complaint: Option<String>,
     /// And where.
     pub failed_at: Spot,
     /// How many experiments were run.
@@ -74,6 +81,9 @@ pub struct Link {
     /// The last line at which something else was the cause. What ran from there up to `at` is a
     /// cause transition, and so a likely place for the defect.
     pub after: Option<Both<Spot>>,
+    /// The lines of that transition in the failing run, with both its ends. Of many, only those
+    /// near the ends.
+    pub transition: Vec<Place>,
 }
 
 /// How a search went.
@@ -98,6 +108,8 @@ pub struct Tally {
     pub is_cut_short: bool,
     /// How many links were left out of the chain, as repeats or to keep it short.
     pub left_out: usize,
+    /// Whether the failure is in a function that the passing run never enters.
+    pub is_out_of_reach: bool,
 }
 
 /// A search that is under way.
@@ -148,25 +160,84 @@ impl Runs {
             runs: self,
             deadline,
         };
-        let chain = match &options.locations[..] {
+        let mut chain = match &options.locations[..] {
             [] => inquiry.everywhere(process, &failed_at)?,
             locations => inquiry.at(locations, end)?,
         };
-        let tally = inquiry.tally;
+        let (tally, complaint) = (
+            inquiry.tally,
+            inquiry.judge.complaint().map(|it| it.text.clone()),
+        );
+        let course = self.course(process)?;
+        chain
+            .links
+            .iter_mut()
+            .for_each(|link| link.transition = self.transition(&course, link));
         Ok(Explanation {
             inputs: self.inputs()?.0,
-            experiments: tally.passed + tally.failed + tally.unresolved,
+            chain: chain.links,
+            decided_at: chain.last,
             failure: symptom.failure,
-            chain,
+            complaint,
+            experiments: tally.passed + tally.failed + tally.unresolved,
+            tally: Tally {
+                left_out: chain.left_out,
+                is_out_of_reach: !course
+                    .trails
+                    .pass
+                    .places
+                    .iter()
+                    .any(|it| it.function == failed_at.place.function),
+                ..tally
+            },
             failed_at,
-            tally,
         })
+    }
+
+    fn transition(&self, course: &Course, link: &Link) -> Vec<Place> {
+        let (Some(from), to) = (link.after.as_ref().map(|it| &it.fail), &link.at.fail) else {
+            return Vec::new();
+        };
+        let trail = &course.trails.fail;
+        let [start, end] = [from, to].map(|it| trail.step_from(it.position.moment));
+        // A value that is being returned has no name, so what made it comes before the last brace.
+        let is_brace = |place: &Place| {
+            self.source_line(place)
+                .is_some_and(|text| text.trim() == "}")
+        };
+        let own = |steps: std::ops::Range<usize>| {
+            let steps = trail.steps[steps]
+                .iter()
+                .filter(|it| it.thread == from.thread);
+            steps.map(|it| &trail.places[it.place as usize])
+        };
+        let maker = own(0..start)
+            .next_back()
+            .filter(|_| from.place.is_user && is_brace(&from.place));
+        let mut lines = Vec::<Place>::new();
+        for place in maker
+            .into_iter()
+            .chain([&from.place])
+            .chain(own(start..end.max(start)))
+            .chain([&to.place])
+        {
+            if !lines
+                .iter()
+                .any(|it| (&it.file, it.line) == (&place.file, place.line))
+            {
+                lines.push(place.clone());
+            }
+        }
+        if lines.len() > 2 * TRANSITION_END {
+            lines.drain(TRANSITION_END..lines.len() - TRANSITION_END);
+        }
+        lines
     }
 }
 
 impl Inquiry<'_> {
     /// Tries each location's last hit before the failure, and if that gives nothing, its first.
-    fn at(&mut self, locations: &[Location], end: Moment) -> Result<Vec<Link>> {
+    fn at(&mut self, locations: &[Location], end: Moment) -> Result<Chain> {
         let all: Result<Vec<_>> = locations.iter().map(|it| self.runs.meetings(it)).collect();
         for mut meetings in all? {
             meetings.retain(|it| {
@@ -191,7 +262,7 @@ impl Inquiry<'_> {
         Ok(chain::of_each(&mut self.causes))
     }
 
-    fn everywhere(&mut self, process: usize, failed_at: &Spot) -> Result<Vec<Link>> {
+    fn everywhere(&mut self, process: usize, failed_at: &Spot) -> Result<Chain> {
         let (course, end) = (self.runs.course(process)?, failed_at.position.moment);
         let own = course
             .last_by(end, failed_at.thread)
@@ -204,9 +275,7 @@ impl Inquiry<'_> {
                 self.look_closer(pairs.last().map(|&last| course.spots(last)), end, is_strict)?;
             }
         }
-        let (chain, left_out) = chain::of_transitions(&mut self.causes);
-        self.tally.left_out = left_out;
-        Ok(chain)
+        Ok(chain::of_transitions(&mut self.causes))
     }
 
     fn search(&mut self, course: &Course, pairs: &[Both<u32>], is_strict: bool) -> Result<()> {
@@ -227,14 +296,13 @@ impl Inquiry<'_> {
         end: Moment,
         is_strict: bool,
     ) -> Result<()> {
-        let (chain, _) = chain::of_transitions(&mut self.causes);
+        let Chain {
+            links: chain,
+            last: decided_at,
+            ..
+        } = chain::of_transitions(&mut self.causes);
         let moments = |spots: &Both<Spot>| Both::new(|side| spots[side].position.moment);
-        let last = self
-            .causes
-            .last()
-            .map(|cause| &cause.at)
-            .or(last.as_ref())
-            .map(moments);
+        let last = decided_at.or(last).as_ref().map(moments);
         let to_the_end = last.map(|last| {
             [
                 last,

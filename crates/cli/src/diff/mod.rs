@@ -4,6 +4,7 @@ mod json;
 pub mod show;
 mod text;
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
 
@@ -19,9 +20,9 @@ use crate::{say, store};
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The run that passed: a path, a name in the store, or a stretch TRACE@FROM..TO
-    pass: String,
+    pass: PathBuf,
     /// The run that failed, likewise
-    fail: String,
+    fail: PathBuf,
     /// Print at this place in both runs, side by side; may be repeated
     #[arg(long, num_args = 2, value_names = ["LOCATION", "FORMAT"], allow_hyphen_values = true)]
     at: Vec<String>,
@@ -106,11 +107,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// A trace, or the stretch `TRACE@FROM..TO`.
-pub fn open(word: &str) -> Result<Run> {
+pub fn open(word: &Path) -> Result<Run> {
     let stretch = word
-        .rsplit_once('@')
+        .to_str()
+        .and_then(|it| it.rsplit_once('@'))
         .filter(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit() || c == '.'));
-    let Some((name, moments)) = stretch.filter(|_| !std::path::Path::new(word).is_file()) else {
+    let Some((name, moments)) = stretch.filter(|_| !word.is_file()) else {
         return Ok(Rc::new(store::open(Some(word))?).into());
     };
     let (from, to) = moments.split_once("..").context(

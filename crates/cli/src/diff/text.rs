@@ -208,9 +208,7 @@ fn summary(findings: &Findings) -> Vec<String> {
     let mut lines = vec![match findings.is_same() {
         true => heading(
             "same",
-            format_args!(
-                "the runs agree in their inputs, their output and all {shared} through your code"
-            ),
+            "the runs agree in their inputs, their output and their way through your code",
         ),
         false => heading(
             "different",
@@ -227,7 +225,7 @@ fn summary(findings: &Findings) -> Vec<String> {
             format!(" and {} more", rest.len())
         };
         let first = format!("{}:{line}", words::path(file));
-        lines.push(heading("note", format_args!("some lines ran too often to be compared: {first}{others}\n      a stretch, `TRACE@FROM..TO`, has fewer steps")));
+        lines.push(heading("note", format_args!("some lines ran too often to be compared in full: {first}{others}\n      a stretch, `TRACE@FROM..TO`, has fewer steps")));
     }
     let is_unexplained = !findings.is_same()
         && diff.inputs.is_empty()

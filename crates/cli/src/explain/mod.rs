@@ -1,5 +1,6 @@
 //! `reprise explain`: the chain of causes and effects that makes a run fail.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -17,9 +18,9 @@ use crate::{record, repl, words};
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The run that passed: a path, or a name in the store
-    pass: String,
+    pass: PathBuf,
     /// The run that failed, of the same binary
-    fail: String,
+    fail: PathBuf,
     /// Look for the cause at this place only; may be repeated
     #[arg(long, value_name = "LOCATION")]
     state: Vec<Location>,
@@ -79,7 +80,7 @@ fn story(runs: &Runs, explanation: &Explanation) -> Vec<String> {
         failed_at.position
     )];
     end.extend(show::source(runs, &failed_at.place));
-    let failure = failure(&explanation.failure);
+    let failure = failure(explanation);
     end.extend(
         failure
             .lines()
@@ -92,7 +93,7 @@ fn story(runs: &Runs, explanation: &Explanation) -> Vec<String> {
             .take(6),
     );
     sections.push(end);
-    sections.extend(transitions(runs, chain));
+    sections.extend(transitions(runs, explanation));
     sections.push(account(explanation));
     sections.join(&String::new())
 }
@@ -112,40 +113,67 @@ fn link(runs: &Runs, index: usize, link: &Link) -> Vec<String> {
             if index > 0 { "and " } else { "" },
             show::whose(cause, &fail.place),
         );
-        let Both { pass, fail } = Both::new(|side| words::printable(&cause.values[side]));
+        let contrast = words::printable(&cause.contrast());
         let name = words::printable(&cause.expression);
-        lines.push(format!(
-            "   {and}{BOLD}`{name}`{BOLD:#}{whose} was {fail} instead of {pass}"
-        ));
+        lines.push(format!("   {and}{BOLD}`{name}`{BOLD:#}{whose} {contrast}"));
     }
     lines
 }
 
-fn failure(failure: &Failure) -> String {
-    match failure {
+fn failure(explanation: &Explanation) -> String {
+    let complaint = explanation.complaint.iter().map(|it| format!("\n{it}"));
+    match &explanation.failure {
         Failure::Panic(Some(message)) => format!("it panicked: {message}"),
         Failure::Panic(None) => "it panicked".into(),
-        Failure::Ending(ending) => format!("the run failed: {}", words::ending(Some(*ending))),
+        Failure::Ending(ending) => format!(
+            "the run failed: {}{}",
+            words::ending(Some(*ending)),
+            complaint.collect::<String>()
+        ),
     }
 }
 
-fn transitions(runs: &Runs, chain: &[Link]) -> Option<Vec<String>> {
-    let mut lines = Vec::new();
-    for link in chain {
-        let Some(after) = &link.after else { continue };
-        let [from, to] = [after, &link.at].map(|it| &it.fail.place);
-        let names: Vec<_> = link
+fn transitions(runs: &Runs, explanation: &Explanation) -> Option<Vec<String>> {
+    let names = |link: &Link| {
+        let names = link
             .causes
             .iter()
-            .map(|it| format!("`{}`", words::printable(&it.expression)))
-            .collect();
+            .map(|it| format!("`{}`", words::printable(&it.expression)));
+        names.collect::<Vec<_>>().join(" and ")
+    };
+    let mut lines = Vec::new();
+    for [before, link] in explanation
+        .chain
+        .iter()
+        .zip(&explanation.chain[1.min(explanation.chain.len())..])
+        .map(<[_; 2]>::from)
+    {
+        if let Some(first) = link.transition.first() {
+            lines.push(format!(
+                "   from {} to {}, at {}",
+                names(before),
+                names(link),
+                show::line(first)
+            ));
+            lines.extend(
+                link.transition
+                    .iter()
+                    .filter_map(|place| show::source(runs, place)),
+            );
+        }
+    }
+    if let Some((link, at)) = explanation
+        .chain
+        .last()
+        .zip(explanation.decided_at.as_ref())
+        && at.fail.place.line != explanation.failed_at.place.line
+    {
         lines.push(format!(
-            "   from {} to {}, the cause passes to {}",
-            show::line(from),
-            show::line(to),
-            names.join(" and ")
+            "   from {} to the failure, at {}",
+            names(link),
+            show::line(&at.fail.place)
         ));
-        lines.extend(show::source(runs, from));
+        lines.extend(show::source(runs, &at.fail.place));
     }
     let heading = show::heading(
         "transitions",
@@ -203,13 +231,18 @@ fn account(
 /// Why there is no chain, and what to try.
 fn excuse(tally: &Tally) -> (String, &'static str) {
     const DIFF: &str = "`reprise diff` shows where the runs part, and what ran in another order";
-    const BUILD: &str = "the passing run must come to the check that fails, and an optimised build may hide the variables; \
-                         try a debug build, or `reprise diff`";
+    const BUILD: &str =
+        "an optimised build may hide the variables; try a debug build, or `reprise diff`";
+    const SHARE: &str = "of two tests, both must call the function that makes the check; `reprise diff` needs no such thing";
     match &tally.obstacle {
         _ if tally.is_cut_short => ("the search did not finish".into(), DIFF),
         _ if tally.places == 0 => (
             "the runs have no line in common before the failure".into(),
             DIFF,
+        ),
+        _ if tally.is_out_of_reach => (
+            "the passing run never enters the function that fails, and no experiment did".into(),
+            SHARE,
         ),
         _ if tally.different == 0 => (
             "no variable that can be changed differs where the runs meet".into(),
@@ -236,13 +269,14 @@ fn object(explanation: &Explanation) -> Value {
             .map(|it| show::spots_json(show::both(it)));
         show::merged([
             show::spots_json(show::both(&link.at)).into(),
-            json!({"causes": causes, "after": after}),
+            json!({"causes": causes, "after": after, "transition": link.transition.iter().map(repl::show::place_json).collect::<Vec<_>>()}),
         ])
     };
-    let message = json!({"message": failure(&explanation.failure)});
+    let message = json!({"message": failure(explanation)});
     json!({
         "experiments": explanation.experiments,
         "chain": explanation.chain.iter().map(link).collect::<Vec<_>>(),
+        "decided_at": explanation.decided_at.as_ref().map(|it| show::spots_json(show::both(it))),
         "failure": show::merged([show::spot_json(&explanation.failed_at), message]),
         "inputs": explanation.inputs.iter().map(show::input_json).collect::<Vec<_>>(),
         "outcomes": {"pass": tally.passed, "fail": tally.failed, "unresolved": tally.unresolved},

@@ -1,13 +1,13 @@
 //! Experiments: giving one run part of another's state, and seeing how it ends.
 
-use reprise_abi::{Address, AddressRange, Gpr, Moment};
+use reprise_abi::{AddressRange, Gpr, Moment};
+use reprise_debuginfo::Program;
 use reprise_debuginfo::graph::{Differences, Write};
-use reprise_debuginfo::{Frame, Program};
 use reprise_replayer::{self as replayer, Replay, Run, Stop};
 use rustc_hash::FxHashMap;
 
-use super::{Symptom, Tripwires};
-use crate::what_if::shadow::{Cell, Code};
+use super::{Symptom, Tripwires, twins};
+use crate::what_if::shadow::Cell;
 use crate::{Error, Failure, Fate, Result, Session, what_if};
 
 /// Two sessions that stand at corresponding places, and what differs between them.
@@ -17,7 +17,9 @@ pub struct Laboratory<'a> {
     differences: &'a Differences,
     tripwires: &'a Tripwires,
     /// For each variable that has been written to, the parts of it that the code has copies of.
-    twins: FxHashMap<AddressRange, Vec<(AddressRange, Cell)>>,
+    variables: FxHashMap<AddressRange, Vec<(AddressRange, Cell)>>,
+    /// Each register that has a copy, and that copy.
+    registers: Vec<[Gpr; 2]>,
 }
 
 /// What came of an experiment.
@@ -40,11 +42,12 @@ impl<'a> Laboratory<'a> {
         tripwires: &'a Tripwires,
     ) -> Self {
         Self {
+            registers: twins::of_registers(subject.program(), &subject.process.replay),
+            variables: FxHashMap::default(),
             subject,
             donor,
             differences,
             tripwires,
-            twins: FxHashMap::default(),
         }
     }
 
@@ -61,7 +64,8 @@ impl<'a> Laboratory<'a> {
             donor,
             differences,
             tripwires,
-            twins,
+            variables,
+            registers,
         } = self;
         let until = subject.process.after(ticks);
         let (lines, frames) = (subject.process.lines.clone(), subject.focus.frames.clone());
@@ -73,102 +77,41 @@ impl<'a> Laboratory<'a> {
             else {
                 return Ok(None);
             };
-            let mut copies = Vec::new();
-            for write in &writes {
-                if let Write::Memory(address, bytes) = write
-                    && let Some(variable) = differences.variable_at(*address)
-                {
-                    let find =
-                        || find_twins(lines.program(), replay, &frames, differences, variable);
-                    copies.extend(copied(
-                        *address,
-                        bytes,
-                        twins.entry(variable).or_insert_with(find),
-                    ));
-                }
-            }
-            writes.extend(copies);
-            carry_out(replay, writes)?;
+            let copy =
+                |write: &Write| match *write {
+                    Write::Memory(address, ref bytes) => differences
+                        .variable_at(address)
+                        .map_or_else(Vec::new, |variable| {
+                            let find = || {
+                                twins::of_variable(
+                                    lines.program(),
+                                    replay,
+                                    &frames,
+                                    differences,
+                                    variable,
+                                )
+                            };
+                            twins::copied(
+                                address,
+                                bytes,
+                                variables.entry(variable).or_insert_with(find),
+                            )
+                        }),
+                    Write::Register(gpr, index, byte) => {
+                        let pairs = registers.iter().filter(|[original, _]| *original == gpr);
+                        pairs
+                            .map(|&[_, twin]| Write::Register(twin, index, byte))
+                            .collect()
+                    }
+                    Write::Vector(..) => Vec::new(),
+                };
+            // If a copy is a variable that has been chosen too, its own value prevails.
+            let mut copies: Vec<_> = writes.iter().flat_map(copy).collect();
+            copies.append(&mut writes);
+            carry_out(replay, copies)?;
             observe(replay, lines.program(), tripwires, until, is_final).map(Some)
         })?
     }
-}
-
-/// In a debug build, a variable may be only the debugger's shadow of what the code works with.
-fn find_twins(
-    program: &Program,
-    replay: &Replay,
-    frames: &[Frame],
-    differences: &Differences,
-    variable: AddressRange,
-) -> Vec<(AddressRange, Cell)> {
-    let holds = |frame: &&Frame| {
-        let extent = frame.register(Gpr::Rsp).zip(frame.cfa);
-        // A function that calls no other keeps its variables below the stack pointer.
-        extent.is_some_and(|(sp, cfa)| AddressRange::new(Address(sp) - 128, cfa).covers(variable))
-    };
-    let code = frames.iter().find(holds).and_then(|frame| {
-        let range = program.function_range(frame.lookup_pc)?;
-        let bytes = replay.memory().read_vec(range.start, range.len()).ok()?;
-        let decoder =
-            iced_x86::Decoder::with_ip(64, &bytes, range.start.0, iced_x86::DecoderOptions::NONE);
-        Some(Code {
-            instructions: decoder.into_iter().collect(),
-            frame,
-        })
-    });
-    let Some(code) = code.filter(|code| code.ignores(variable)) else {
-        return Vec::new();
-    };
-    let is_innermost = code.frame.cfa == frames[0].cfa;
-    let read = |cell, len: u64| match cell {
-        Cell::Slot(address) => replay.memory().read_vec(address, len).ok(),
-        Cell::Register(it) if it.is_gpr() => replay.registers().gprs[it.number()]
-            .to_le_bytes()
-            .get(..len as usize)
-            .map(Vec::from),
-        Cell::Register(it) => replay
-            .vectors(replay.thread())?
-            .xmm(it.number())?
-            .get(..len as usize)
-            .map(Vec::from),
-    };
-    let is_copy = |&(slot, cell): &(AddressRange, Cell)| {
-        let is_nameless = match cell {
-            Cell::Slot(address) => differences.variable_at(address).is_none(),
-            Cell::Register(_) => is_innermost,
-        };
-        is_nameless && read(cell, slot.len()) == read(Cell::Slot(slot.start), slot.len())
-    };
-    let twins = code.twins(variable).into_iter();
-    twins
-        .flat_map(|(slot, cells)| cells.into_iter().map(move |cell| (slot, cell)))
-        .filter(is_copy)
-        .collect()
-}
-
-/// The writes that do to `twins` what this one does to their variable.
-fn copied(address: Address, bytes: &[u8], twins: &[(AddressRange, Cell)]) -> Vec<Write> {
-    let mut writes = Vec::new();
-    for &(slot, cell) in twins {
-        let Some(both) = slot.intersect(AddressRange::sized(address, bytes.len() as u64)) else {
-            continue;
-        };
-        let (offset, part) = (
-            both.start - slot.start,
-            &bytes[(both.start - address) as usize..][..both.len() as usize],
-        );
-        match cell {
-            Cell::Slot(other) => writes.push(Write::Memory(other + offset, part.into())),
-            Cell::Register(it) => writes.extend((offset as usize..).zip(part).map(
-                |(index, &byte)| match it.is_gpr() {
-                    true => Write::Register(Gpr::ALL[it.number()], index, byte),
-                    false => Write::Vector(it.number(), index, byte),
-                },
-            )),
-        }
-    }
-    writes
 }
 
 fn carry_out(replay: &mut Replay, writes: Vec<Write>) -> Result<()> {

@@ -5,6 +5,7 @@ mod experiment;
 mod readings;
 mod symptom;
 mod trail;
+mod twins;
 
 use reprise_abi::{Address, AddressRange};
 use reprise_debuginfo::Frame;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use reprise_abi::{Address, Gpr, Memory, Moment, StreamId, ThreadId, Ticks};
 use reprise_debuginfo::{LinePoint, Place, ScopeId};
 use reprise_replayer::{Capture, Hit, Probe, Probes};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::lines::{self, Lines, Whose};
 use crate::process::{Filter, LARGE_BATCH};
@@ -168,11 +168,14 @@ enum Worker {
 struct Gate {
     sites: std::ops::Range<u32>,
     role: Option<Role>,
+    /// Whether a function with lines returns here.
+    is_exit: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     Poll,
+    /// Where a poll comes back to.
     Return,
     Free,
 }
@@ -246,6 +249,18 @@ impl Walker {
                 let wanted = points.filter(|it| range.contains(it.address) && stretch.wants(it));
                 probes.extend(wanted.map(|it| lines::probe(it.address, it.cfa)));
             }
+            let hosts = probes
+                .iter()
+                .map(|probe| lines.program().function_range(probe.address));
+            let hosts: FxHashSet<_> = hosts.flatten().collect();
+            let returns = hosts
+                .into_iter()
+                .flat_map(|host| lines.program().returns(host.start));
+            probes.extend(
+                returns
+                    .filter(|&at| range.contains(at))
+                    .map(|at| lines::probe(at, None)),
+            );
             probes.extend(others(range));
             probes.sort_by_key(|probe| probe.address);
             probes.dedup_by_key(|probe| probe.address);
@@ -257,9 +272,16 @@ impl Walker {
     fn take(&mut self, hit: &Hit<'_>) -> bool {
         let pc = hit.moment.pc;
         let known = self.gates.get(&pc).cloned();
-        let Gate { sites, role } = known.unwrap_or_else(|| self.learn(pc));
+        let Gate {
+            sites,
+            role,
+            is_exit,
+        } = known.unwrap_or_else(|| self.learn(pc));
         for site in sites {
             self.step(hit, site);
+        }
+        if is_exit {
+            self.leave(hit);
         }
         let Some(role) = role else { return false };
         let registers = hit.registers();
@@ -312,9 +334,29 @@ impl Walker {
         let gate = Gate {
             sites: first..self.trail.sites.len() as u32,
             role: self.roles.get(&pc).copied(),
+            is_exit: self.lines.program().returns(pc).contains(&pc),
         };
         self.gates.insert(pc, gate.clone());
         gate
+    }
+
+    /// Whose work a thread is doing, and what its frames are measured from. A task's are as far
+    /// below its poll on one thread as on another.
+    fn worker(&self, thread: ThreadId) -> (Worker, Address) {
+        match self.polls.get(&thread).and_then(|polls| polls.last()) {
+            Some(&(task, base)) => (Worker::Task(task), base),
+            None => (Worker::Thread(thread), Address::NULL),
+        }
+    }
+
+    /// Closes a call. A library may make the next from further down, which would pass for its callee.
+    fn leave(&mut self, hit: &Hit<'_>) {
+        let (worker, base) = self.worker(hit.thread);
+        let depth = (base - (hit.registers().sp() + 8)) as i64;
+        if let Some(lane) = self.lanes.get(&worker) {
+            let stack = &mut self.stacks[lane.0 as usize];
+            while stack.pop_if(|open| open.0 == depth).is_some() {}
+        }
     }
 
     fn step(&mut self, hit: &Hit<'_>, place: u32) {
@@ -326,11 +368,7 @@ impl Walker {
         } else {
             hit.registers().sp()
         };
-        // A task's frames are as far below its poll on one thread as on another.
-        let (worker, base) = match self.polls.get(&hit.thread).and_then(|polls| polls.last()) {
-            Some(&(task, base)) => (Worker::Task(task), base),
-            None => (Worker::Thread(hit.thread), Address::NULL),
-        };
+        let (worker, base) = self.worker(hit.thread);
         let lane = *self.lanes.entry(worker).or_insert_with(|| {
             self.stacks.push(Vec::new());
             self.trail.workers.push(worker);

@@ -23,6 +23,7 @@ use reprise_abi::{Address, AddressRange, Gpr, Memory};
 use self::layout::Layout;
 use self::pages::{Pages, Scattered};
 use self::patch::{Container, Edit};
+pub use self::sequences::ABSENT;
 use crate::{Frame, Program};
 
 /// One run, standing still.

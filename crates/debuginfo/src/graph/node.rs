@@ -314,8 +314,12 @@ impl<'a> Node<'a> {
     fn fields(cx: &Context<'a>, object: Object<'a>, variant: &'a Variant) -> Self {
         let is_wrapper =
             matches!(object.ty.shape(), Shape::Either) || object.ty.name.starts_with("core::mem::");
+        let is_std = ["core::", "alloc::", "std::"]
+            .iter()
+            .any(|it| object.ty.name.starts_with(it));
         let step = |name: &'a str| match variant.name.as_str() {
             _ if is_wrapper => Step::Through,
+            _ if is_std && matches!(name, "iter" | "inner" | "it") => Step::Through,
             "Some" | "Ok" if object.ty.name.starts_with("core::") => Step::Field("unwrap()"),
             _ => Step::Field(name),
         };

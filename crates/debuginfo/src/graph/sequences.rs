@@ -11,13 +11,13 @@ use super::patch::{Container, Edit, Resizable};
 use crate::value::{List, Value};
 
 /// What stands for an element or an entry that one run does not have.
-pub(super) const ABSENT: &str = "absent";
+pub const ABSENT: &str = "absent";
 /// More numbers than this that differ in one list are taken in ranges.
 const MOST_APART: usize = 64;
 /// A text up to this long is one difference.
 const SHORT: usize = 24;
 /// How many bytes of text are shown on either side of a change.
-const AROUND: usize = 12;
+const AROUND: usize = 14;
 /// After this, an alignment settles for what it has.
 const PATIENCE: Duration = Duration::from_millis(200);
 
@@ -253,7 +253,9 @@ impl<'a> Comparison<'_, 'a> {
             let next_start = hunks
                 .get(index + 1)
                 .map_or(texts[1].len(), |next| next[1].start);
-            let is_edge = |&at: &usize| texts[1].get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
+            let is_edge = |&at: &usize| {
+                at == 0 || at == texts[1].len() || !texts[1][at - 1..=at].iter().all(is_wordy)
+            };
             let from =
                 (hunk[1].start.saturating_sub(AROUND).max(last_end)..hunk[1].start).find(is_edge);
             let to = (hunk[1].end..=next_start.min(hunk[1].end + AROUND)).rfind(is_edge);
@@ -329,12 +331,16 @@ fn aligned<T: std::hash::Hash + Ord>(first: &[T], second: &[T]) -> Vec<(bool, Hu
     hunks
 }
 
+fn is_wordy(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || !byte.is_ascii()
+}
+
 /// Where two texts differ, in whole words.
 fn text_hunks(texts: [&[u8]; 2]) -> Vec<Hunk> {
     if texts.iter().all(|text| text.len() <= SHORT) {
         return vec![texts.map(|text| 0..text.len())];
     }
-    let is_wordy = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii();
+
     let words = texts.map(|text| {
         text.chunk_by(|a, b| is_wordy(a) && is_wordy(b))
             .collect::<Vec<_>>()
