@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use reprise_abi::{Address, AddressRange, Moment, StreamId, ThreadId};
+use reprise_abi::{Address, AddressRange, Gpr, Moment, StreamId, ThreadId};
 use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
@@ -188,6 +188,19 @@ impl Process {
                 Stop::Interrupted => return Err(Error::Interrupted),
             }
         }
+    }
+
+    /// Runs from the entry of a function to its return, and says whether that comes by `until`.
+    pub fn run_to_return(&mut self, until: Moment) -> Result<bool> {
+        let sp = self.replay.registers().sp();
+        let back = Address(self.replay.memory().read_u64(sp)?);
+        let filter = Filter {
+            thread: Some(self.replay.thread()),
+            frame_floor: sp + 8,
+            ..Filter::new(lines::fixed([lines::probe(back, Some((Gpr::Rsp, 0)))]))
+        };
+        self.run(&filter, Some(until), 1)?;
+        Ok(self.replay.hits().next().is_some())
     }
 
     /// Runs for a tick, or up to a write to `range` if that comes first.

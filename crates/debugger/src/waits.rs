@@ -3,10 +3,12 @@
 //! No lock records its holder. But the recording has every write to the lock's word, and the
 //! holder is whoever made the last that took it.
 
+use std::collections::BTreeMap;
+
 use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId};
 use reprise_debuginfo::Place;
 
-use crate::process::{Filter, Process};
+use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::stack::{name, users_place};
 use crate::{Direction, Result, Session, Thread, lines};
 
@@ -142,6 +144,11 @@ const DESIGNS: [Design; 4] = [
 ];
 
 impl Design {
+    fn waits_in(&self, function: &str) -> bool {
+        self.method(function)
+            .is_some_and(|it| self.waits.contains(&it))
+    }
+
     fn method<'a>(&self, function: &'a str) -> Option<&'a str> {
         function
             .contains(self.module)
@@ -182,10 +189,7 @@ fn joined(thread: &Thread, all: &[Thread]) -> Option<ThreadId> {
 impl Process {
     fn awaited_lock(&mut self, thread: &Thread, now: Moment) -> Result<Option<Reason>> {
         let found = (thread.frames.iter().filter(|frame| !frame.is_inlined)).find_map(|frame| {
-            let waits = |it: &&Design| {
-                it.method(name(frame))
-                    .is_some_and(|name| it.waits.contains(&name))
-            };
+            let waits = |it: &&Design| it.waits_in(name(frame));
             Some((frame.scope.function(), DESIGNS.iter().find(waits)?))
         });
         let Some((entry, design)) = found else {
@@ -200,16 +204,26 @@ impl Process {
         }
         let address = Address(self.replay.registers()[Gpr::Rdi]);
         self.seek(now)?;
-        let mut holders = Vec::new();
+        let (mut holders, mut givers) = (Vec::new(), Vec::new());
         // parking_lot's writer claims the lock first, and then waits for the readers.
         let mut has_claim = (thread.frames.iter()).any(|it| name(it).ends_with("wait_for_readers"));
         for holder in self.holders(design, address)? {
             let only_claims = holder.thread == thread.id && std::mem::take(&mut has_claim);
             let is_gone =
                 design.hands_over && self.has_handed_over(design, address, &holder, now)?;
-            if !only_claims && !is_gone {
-                holders.push(holder);
+            match (only_claims, is_gone) {
+                (true, _) => {}
+                (_, true) => givers.push(holder.moment),
+                _ => holders.push(holder),
             }
+        }
+        if let Some(&since) = givers.iter().min() {
+            let mut heirs = self.heirs(design, address, now)?;
+            heirs.retain(|heir| {
+                heir.moment > since && holders.iter().all(|it| it.thread != heir.thread)
+            });
+            heirs.sort_by_key(|heir| heir.moment);
+            holders.extend(heirs.into_iter().rev().take(givers.len()));
         }
         Ok(Some(Reason::Lock {
             kind: design.kind,
@@ -252,6 +266,44 @@ impl Process {
         Ok(holders)
     }
 
+    /// For each thread, the end of its last wait for a lock. It may have been handed the lock then.
+    fn heirs(&mut self, design: &Design, address: Address, now: Moment) -> Result<Vec<Holder>> {
+        let entries = self.program().symbols(|name| design.waits_in(name));
+        let filter = Filter::new(lines::fixed(
+            entries.iter().map(|&at| lines::probe(at, None)),
+        ));
+        // The very last may not be over.
+        let mut last_two = BTreeMap::<ThreadId, [Option<Moment>; 2]>::new();
+        self.jump(self.replay.first_moment())?;
+        let mut more = true;
+        while more {
+            more = self.run(&filter, Some(now), LARGE_BATCH)?;
+            for hit in self
+                .replay
+                .hits()
+                .filter(|it| it.registers()[Gpr::Rdi] == address.0)
+            {
+                let waits = last_two.entry(hit.thread).or_default();
+                *waits = [Some(hit.moment), waits[0]];
+            }
+        }
+        let mut heirs = Vec::new();
+        for (thread, waits) in last_two {
+            for wait in waits.into_iter().flatten() {
+                self.seek(wait)?;
+                if self.run_to_return(now)? {
+                    heirs.push(Holder {
+                        thread,
+                        moment: self.replay.moment(),
+                        place: users_place(&self.places()),
+                    });
+                    break;
+                }
+            }
+        }
+        Ok(heirs)
+    }
+
     /// Whether one who took a lock has unlocked it since, though its word never showed that.
     fn has_handed_over(
         &mut self,
@@ -268,7 +320,11 @@ impl Process {
         let filter = calls_of(self.program().symbols(unlocks), holder.thread);
         self.seek(holder.moment)?;
         while self.run(&filter, Some(now), 1)? {
-            if self.replay.registers()[Gpr::Rdi] == address.0 {
+            if self
+                .replay
+                .hits()
+                .any(|it| it.registers()[Gpr::Rdi] == address.0)
+            {
                 return Ok(true);
             }
         }

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod failures;
+mod inputs;
 mod libraries;
 mod logging;
 mod prompt;

@@ -222,13 +222,7 @@ impl Process {
         for &(poll, thread) in life.polls.iter().rev() {
             self.seek(poll)?;
             let cfa = self.replay.registers().sp() + 8;
-            let back = Address(self.replay.memory().read_u64(cfa - 8)?);
-            let returns = Filter {
-                thread: Some(thread),
-                frame_floor: cfa,
-                ..Filter::new(lines::fixed([lines::probe(back, Some((Gpr::Rsp, 0)))]))
-            };
-            self.run(&returns, Some(now), 1)?;
+            self.run_to_return(now)?;
 
             let own_lines = Filter {
                 thread: Some(thread),
