@@ -11,7 +11,6 @@ use reprise_replayer::{Capture, Probe};
 use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, LARGE_BATCH, Pass, Process};
-use crate::stack::name;
 use crate::{Direction, Result, Session, lines};
 
 /// tokio calls these through a table, with a pointer to the task's word of state.
@@ -87,6 +86,13 @@ struct Census {
     returns: Vec<Address>,
 }
 
+impl Census {
+    /// Whether a frame has called `POLL`. That may have left by a jump, with no frame of its own.
+    fn is_polling(&self, frame: &Frame) -> bool {
+        !frame.is_inlined && self.returns.contains(&frame.pc)
+    }
+}
+
 impl Session {
     /// The oldest tasks that run the user's code, `most` at most, and how many were not looked at.
     pub fn tasks(&mut self, most: usize) -> Result<(Vec<Task>, usize)> {
@@ -111,7 +117,7 @@ impl Session {
             while tasks.len() < most
                 && let Some((life, state)) = live.next()
             {
-                tasks.extend(process.task(life, state, now)?);
+                tasks.extend(process.task(life, state, &census)?);
             }
             Ok((tasks, live.len()))
         })
@@ -215,7 +221,8 @@ impl Process {
             .collect()
     }
 
-    fn task(&mut self, life: &Life, state: TaskState, now: Moment) -> Result<Option<Task>> {
+    fn task(&mut self, life: &Life, state: TaskState, census: &Census) -> Result<Option<Task>> {
+        let now = census.now;
         if life.polls.is_empty() {
             return self.newborn(life);
         }
@@ -241,10 +248,8 @@ impl Process {
             };
             let frames = self.frames(thread).unwrap_or_default();
             // Each worker thread is a task too, and the others run inside it.
-            let Some(root) = frames
-                .iter()
-                .position(is_poll)
-                .filter(|&at| frames[at].cfa == Some(cfa))
+            let root = frames.iter().position(|it| census.is_polling(it));
+            let Some(root) = root.filter(|&at| frames[..at].iter().any(|it| it.cfa == Some(cfa)))
             else {
                 return Ok(None);
             };
@@ -265,10 +270,6 @@ impl Process {
 fn is_task(header: Address, memory: &dyn Memory, polls: &[Address]) -> bool {
     let poll = (memory.read_u64(header + TABLE)).and_then(|table| memory.read_u64(Address(table)));
     poll.is_ok_and(|poll| polls.binary_search(&Address(poll)).is_ok())
-}
-
-fn is_poll(frame: &Frame) -> bool {
-    is_instance(name(frame), POLL)
 }
 
 fn is_instance(name: &str, function: &str) -> bool {

@@ -3,7 +3,7 @@
 use reprise_abi::{Address, Moment};
 use reprise_debuginfo::Frame;
 
-use super::{Census, Task, TaskKind, TaskState, is_poll};
+use super::{Census, Task, TaskKind, TaskState};
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::stack::name;
 use crate::{Result, Thread, lines};
@@ -31,6 +31,7 @@ impl Process {
             return Ok(None);
         };
         self.seek(census.now)?;
+        let is_poll = |frame: &Frame| census.is_polling(frame);
         let polls = frames.iter().filter(|it| is_poll(it)).count();
         let own = frames.iter().rposition(is_poll).map_or(0, |poll| poll + 1);
         let state = match frames[own..].iter().any(|frame| frame.place.is_user) {
