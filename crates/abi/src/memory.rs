@@ -30,11 +30,12 @@ pub trait Memory {
 
     /// Reads `len` bytes. It goes piece by piece, so a wild length fails before it fills our heap.
     fn read_vec(&self, address: Address, len: u64) -> Result<Vec<u8>, Unreadable> {
-        const PIECE: u64 = 1 << 20;
+        const FIRST_PIECE: u64 = 1 << 16;
         let mut bytes = Vec::new();
         while (bytes.len() as u64) < len {
             let done = bytes.len();
-            bytes.resize(done + PIECE.min(len - done as u64) as usize, 0);
+            let piece = FIRST_PIECE.max(done as u64).min(len - done as u64);
+            bytes.resize(done + piece as usize, 0);
             self.read(address + done as u64, &mut bytes[done..])?;
         }
         Ok(bytes)

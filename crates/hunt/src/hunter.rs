@@ -18,10 +18,15 @@ use crate::{Command, Method, Options, Recording, Result, script};
 const HANG: (Duration, u32) = (Duration::from_secs(10), 30);
 /// The time to spend on simplifying a failure, and again on finding a run like it that passes.
 const POLISH: Duration = Duration::from_secs(2);
-/// A failure that skipped more than this is reported without being run again in real time.
-const LONGEST_CONFIRMATION: Duration = Duration::from_secs(60);
+/// A failure that takes longer in real time is reported as it was found.
+const LONGEST_CONFIRMATION: Duration = Duration::from_secs(20);
 /// How many runs to make for one that passes, if none has.
 const LAST_TRIES: u32 = 30;
+
+/// [`POLISH`], or more where that would be too few runs.
+fn polish(fail: &Run) -> Duration {
+    (8 * fail.recording.outcome.summary.duration).clamp(POLISH, 4 * POLISH)
+}
 
 /// What has come of a run.
 #[non_exhaustive]
@@ -126,7 +131,7 @@ impl Hunter {
             self.rig.skips_time = false;
             return Ok(Progress::Passed);
         };
-        let more = budget.renewed(POLISH);
+        let more = budget.renewed(polish(&fail));
         for _ in 0..LAST_TRIES {
             pass = pass.or_else(|| self.last_pass.take());
             if pass.is_some() || more.is_spent() {
@@ -194,8 +199,10 @@ impl Hunter {
         symptom: Symptom,
         budget: &Budget,
     ) -> Result<Option<(Run, Option<Recording>)>> {
-        let in_real_time = |run: &Run| budget.renewed(POLISH + 4 * (run.time + run.course.delay));
-        let must_confirm = |run: &Run| run.course.is_hurried && run.time < LONGEST_CONFIRMATION;
+        let in_real_time = |run: &Run| {
+            let time = 4 * (run.time + run.course.delay);
+            budget.renewed(POLISH + time.min(LONGEST_CONFIRMATION))
+        };
         let mut trials = Trials {
             rig: &mut self.rig,
             symptom,
@@ -203,22 +210,22 @@ impl Hunter {
             on_run: &mut || {},
         };
         let mut fail = found;
-        if must_confirm(&fail) {
+        if fail.course.is_hurried {
             match trials.confirm(&fail)? {
                 Some(confirmed) => fail = confirmed,
-                None if budget.is_stopped() => return Ok(Some((fail, None))),
+                None if trials.budget.is_spent() => return Ok(Some((fail, None))),
                 None => return Ok(None),
             }
         }
-        trials.budget = budget.renewed(POLISH);
+        trials.budget = budget.renewed(polish(&fail).min(2 * POLISH));
         if let Some(simpler) = trials.simplify(&fail)? {
             trials.budget = in_real_time(&simpler);
-            fail = match must_confirm(&simpler) {
+            fail = match simpler.course.is_hurried {
                 true => trials.confirm(&simpler)?.unwrap_or(fail),
                 false => simpler,
             };
         }
-        trials.budget = budget.renewed(POLISH.max(3 * self.longest_pass));
+        trials.budget = budget.renewed(polish(&fail).max(3 * self.longest_pass));
         let pass = trials.neighbour(&fail)?;
         Ok(Some((fail, pass.map(|run| run.recording))))
     }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use reprise_abi::StreamId;
 
 use crate::calls::Unpacker;
-use crate::{Error, Event, SimpleCall, Trace};
+use crate::{Error, Event, SimpleCall, Trace, limits};
 
 #[derive(Debug)]
 struct Record {
@@ -33,10 +33,12 @@ impl Batch {
             event: Box::new(event).into(),
         });
         let (mut batch, mut calls) = (Self::default(), Unpacker::new(shapes, data));
+        let mut room = 0..limits::CALLS;
         batch
             .records
-            .reserve(events.len() + shapes.len().min(crate::writer::MOST_CALLS));
+            .reserve(events.len() + shapes.len().min(room.len()));
         while !calls.is_empty() {
+            room.next()?;
             let start = batch.bytes.len().try_into().ok()?;
             let (between, call) = calls.next(&mut batch.bytes)?;
             for _ in 0..between {

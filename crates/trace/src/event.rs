@@ -27,6 +27,7 @@ pub struct Event {
     /// What happened.
     pub kind: Kind,
     /// What it changed, in order.
+    #[serde(deserialize_with = "crate::limits::effects")]
     pub effects: Vec<Effect>,
 }
 

@@ -13,7 +13,7 @@ use crate::catalog::Entry;
 use crate::chunk::{Head, MAGIC, PREAMBLE_LEN, Topic, VERSION};
 use crate::cursor::Batch;
 use crate::{
-    Cursor, Error, Event, FileId, FileInfo, FileKind, Header, Mapped, StreamInfo, Summary,
+    Cursor, Error, Event, FileId, FileInfo, FileKind, Header, Mapped, StreamInfo, Summary, limits,
 };
 
 /// The chunks of a trace file, by topic.
@@ -49,6 +49,12 @@ impl Container {
             file.read_exact_at(&mut bytes, offset).map_err(failed)?;
             let damaged = || Error::Damaged(path.to_owned(), "a chunk's head fails its checksum");
             let head = Head::decode(&bytes).ok_or_else(damaged)?;
+            if matches!(head.topic, Topic::File(_)) && head.len as usize > limits::FILE_PIECE {
+                return Err(Error::Damaged(
+                    path.to_owned(),
+                    "a piece of a file is over 4 MiB",
+                ));
+            }
             let start = offset + Head::LEN as u64;
             offset = start + u64::from(head.packed_len);
             if offset <= metadata.len() {
@@ -81,9 +87,32 @@ impl Container {
     }
 
     fn unpack(&self, chunk: &(Head, u64)) -> Result<Vec<u8>, Error> {
+        self.check_room(chunk.0.len.into())?;
         let mut bytes = vec![0; chunk.0.len as usize];
         self.unpack_into(chunk, &mut bytes)?;
         Ok(bytes)
+    }
+
+    /// An allocation that fails would abort, so a large one is tried first. What is decoded from
+    /// the bytes takes as much again.
+    fn check_room(&self, len: u64) -> Result<(), Error> {
+        let is_small = len <= limits::FILE_PIECE as u64;
+        match is_small
+            || std::hint::black_box(Vec::<u8>::new())
+                .try_reserve_exact(2 * len as usize)
+                .is_ok()
+        {
+            true => Ok(()),
+            false => Err(Error::TooLarge(self.path.clone(), len)),
+        }
+    }
+
+    /// The bytes that all the chunks of a topic unpack to.
+    fn len_of(&self, topic: Topic) -> u64 {
+        self.of(topic)
+            .iter()
+            .map(|(head, _)| u64::from(head.len))
+            .sum()
     }
 
     fn unpack_into(&self, chunk: &(Head, u64), bytes: &mut [u8]) -> Result<(), Error> {
@@ -93,9 +122,12 @@ impl Container {
         }
     }
 
-    fn decode<T: serde::de::DeserializeOwned>(&self, mut rest: &[u8]) -> Result<Vec<T>, Error> {
-        let mut values = Vec::new();
+    fn decode<T: serde::de::DeserializeOwned>(&self, body: &[u8]) -> Result<Vec<T>, Error> {
+        let (mut values, mut rest) = (Vec::new(), body);
         while !rest.is_empty() {
+            if body.len() - rest.len() > limits::EVENT_CHUNK {
+                return Err(self.damaged("a chunk has more than 256 KiB of records"));
+            }
             let value;
             (value, rest) = postcard::take_from_bytes(rest)
                 .map_err(|_| self.damaged("a record does not decode"))?;
@@ -120,6 +152,9 @@ impl Trace {
     /// Opens the trace at `path`. One that was cut short opens as far as it goes.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let container = Container::open(path)?;
+        if container.len_of(Topic::Catalog) > limits::CATALOG {
+            return Err(container.damaged("its catalog is over 256 MiB"));
+        }
         let (mut header, mut summary, mut streams) = (None, None, Vec::new());
         let (mut files, mut modules) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         for chunk in container.of(Topic::Catalog) {
@@ -208,15 +243,18 @@ impl Trace {
         if let Some(known) = self.unpacked.borrow().get(&id) {
             return Ok(known.clone());
         }
-        let chunks = self.container.of(Topic::File(id.0));
-        let len = chunks.iter().map(|(head, _)| head.len as usize).sum();
-        if len as u64 != listed_len {
+        let len = self.container.len_of(Topic::File(id.0));
+        if len != listed_len {
             return Err(self.container.damaged("a stored file has the wrong length"));
         }
+        if len > limits::WHOLE_FILE {
+            return Err(self.container.damaged("a stored file is over 16 GiB"));
+        }
+        self.container.check_room(len)?;
         // Collected in place, since a debug binary is too large to copy for nothing.
-        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len).collect();
+        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len as usize).collect();
         let mut rest = Arc::get_mut(&mut bytes).expect("it is not shared yet");
-        for chunk in chunks {
+        for chunk in self.container.of(Topic::File(id.0)) {
             let piece;
             (piece, rest) = rest.split_at_mut(chunk.0.len as usize);
             self.container.unpack_into(chunk, piece)?;

@@ -8,10 +8,9 @@ use std::thread::{self, JoinHandle};
 
 use nix::sys::signal::SigSet;
 
-use crate::FileId;
 use crate::chunk::{Head, MAGIC, Topic, VERSION};
+use crate::{FileId, limits};
 
-const FILE_CHUNK: usize = 4 << 20;
 /// How many chunks or files may wait before the program is held up.
 const BACKLOG: usize = 128;
 /// A draft with more bytes of chunks than this moves to a temporary file.
@@ -107,7 +106,7 @@ fn work(mut file: File, jobs: Receiver<Job>) -> io::Result<File> {
     jobs.into_iter().try_for_each(|job| match job {
         Job::Chunk(topic, bytes) => write(topic, &bytes),
         Job::File(id, contents) => (contents.as_ref().as_ref().map_err(io::Error::kind)?)
-            .chunks(FILE_CHUNK)
+            .chunks(limits::FILE_PIECE)
             .try_for_each(|piece| write(Topic::File(id.0), piece)),
     })?;
     Ok(file)

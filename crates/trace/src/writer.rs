@@ -15,12 +15,9 @@ use crate::catalog::Entry;
 use crate::chunk::Topic;
 use crate::sink::{Job, Sink};
 use crate::{
-    Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, SimpleCall, StreamInfo, Summary,
+    Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, SimpleCall, StreamInfo,
+    Summary, limits,
 };
-
-/// Replay decodes a chunk of events at a time, so they are kept small.
-const EVENT_CHUNK: usize = 256 << 10;
-pub(crate) const MOST_CALLS: usize = 8 << 10;
 
 /// The events of a stream that are not yet in a chunk.
 #[derive(Clone, Default)]
@@ -31,7 +28,8 @@ struct Pending {
 
 impl Pending {
     fn is_full(&self) -> bool {
-        self.events.len() + self.calls.data.len() >= EVENT_CHUNK || self.calls.count >= MOST_CALLS
+        self.events.len() + self.calls.data.len() >= limits::EVENT_CHUNK
+            || self.calls.count >= limits::CALLS
     }
 
     fn into_job(self, stream: StreamId) -> Option<Job> {

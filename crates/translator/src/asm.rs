@@ -168,7 +168,7 @@ impl Assembler {
                 self.bytes(&displacement.to_le_bytes()[..len]);
             }
             Operand::Sum(..) => {
-                debug_assert!(base & 7 != NO_BASE);
+                assert!(base & 7 != NO_BASE);
                 self.bytes(&[pack(0, field, HAS_SIB), pack(0, index, base)]);
             }
             Operand::Element(table, _) => {

@@ -32,13 +32,15 @@ export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resol
  * Makes a function that runs `refresh`, but never twice at once: however often it is called
  * meanwhile, one more run follows.
  * @param {() => Promise<void>} refresh
+ * @param {() => Element} [busy] What to mark as out of date meanwhile.
  */
-export function coalesced(refresh) {
+export function coalesced(refresh, busy) {
   let [isRunning, isStale] = [false, false];
   return async () => {
     isStale = true;
     if (isRunning) return;
     isRunning = true;
+    busy?.().setAttribute("aria-busy", "true");
     try {
       while (isStale) {
         isStale = false;
@@ -46,6 +48,7 @@ export function coalesced(refresh) {
       }
     } finally {
       isRunning = false;
+      busy?.().removeAttribute("aria-busy");
     }
   };
 }

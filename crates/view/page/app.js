@@ -70,9 +70,11 @@ export class App {
     // Each of these takes a replay, and the counts beside the source are missed first.
     const [file, stream] = [this.run.place?.file ?? "", this.run.standing?.stream ?? 0];
     if (this.run.overview.files.includes(file)) this.run.counts(file, stream, () => true);
-    await Promise.all(this.runs.map((run) => run.findLandmarks()));
-    this.rescale(this.isToScale);
-    this.tell("lanes");
+    this.runs.forEach(async (run) => {
+      await run.findLandmarks();
+      run.rescale(this.isToScale);
+      this.tell("lanes");
+    });
   }
 
   /** Does as the address says. Where it says nothing, a run opens at its failure or its first line. */
@@ -86,7 +88,7 @@ export class App {
       const land = async (run) => {
         const at = ats[run.index] ?? null;
         if (at && (await this.#go(run, at, { kind: "stay" }))) return;
-        if (run.overview.hasFailed && (await this.#go(run, null, { kind: "failure" }))) return;
+        if (run.hasFailed && (await this.#go(run, null, { kind: "failure" }))) return;
         await this.#go(run, null, { kind: "start" });
       };
       await Promise.all(this.runs.map(land));

@@ -46,7 +46,7 @@ export function comparison(app) {
 
   const explain = tool("Find the chain of causes, by experiment", () => inquire(experiment), "Find the cause");
   explain.classList.add("primary");
-  explain.hidden = app.runs[0].overview.hasFailed || !app.runs[1].overview.hasFailed;
+  explain.hidden = app.runs[0].outcome !== "pass" || !app.runs[1].hasFailed;
   const experiment = async () => {
     const tally = span("dim", "Experimenting…");
     const working = h(

@@ -45,22 +45,25 @@ export class Rows {
     return whole > TALLEST ? (whole - clientHeight) / (TALLEST - clientHeight) : 1;
   }
 
-  #update = coalesced(async () => {
-    const { listings, standing } = this.#run;
-    const listing = listings[this.#app.tab];
-    if (listing !== this.#listing) {
-      [this.#listing, this.#sought, this.element.scrollTop] = [listing, "", 0];
-      this.#elements.clear();
-    }
-    this.#spacer.style.height = `${Math.min((listing?.status.count ?? 0) * ROW, TALLEST)}px`;
-    if (listing && standing && listing.status.count > 0) {
-      // A list that has been replaced meanwhile is unknown to the server.
-      this.#now = await listing.seek(standing.moment).catch(() => this.#now);
-      if (this.#sought !== standing.moment) this.#reveal(this.#now.before);
-      this.#sought = standing.moment;
-    }
-    this.#draw();
-  });
+  #update = coalesced(
+    async () => {
+      const { listings, standing } = this.#run;
+      const listing = listings[this.#app.tab];
+      if (listing !== this.#listing) {
+        [this.#listing, this.#sought, this.element.scrollTop] = [listing, "", 0];
+        this.#elements.clear();
+      }
+      this.#spacer.style.height = `${Math.min((listing?.status.count ?? 0) * ROW, TALLEST)}px`;
+      if (listing && standing && listing.status.count > 0) {
+        // A list that has been replaced meanwhile is unknown to the server.
+        this.#now = await listing.seek(standing.moment).catch(() => this.#now);
+        if (this.#sought !== standing.moment) this.#reveal(this.#now.before);
+        this.#sought = standing.moment;
+      }
+      this.#draw();
+    },
+    () => this.element,
+  );
 
   /** @param {number} index */
   #reveal(index) {
@@ -70,36 +73,39 @@ export class Rows {
       this.element.scrollTop = (index * ROW - clientHeight / 2) / this.#stretch;
   }
 
-  #draw = coalesced(async () => {
-    const [listing, { scrollTop, clientHeight }] = [this.#listing, this.element];
-    const top = scrollTop * this.#stretch;
-    const first = Math.floor(top / ROW);
-    const end = Math.min(Math.ceil((top + clientHeight) / ROW), listing?.status.count ?? 0);
-    const indices = Array.from({ length: Math.max(0, end - first) }, (_, index) => first + index);
-    const rows = await Promise.all(indices.map((index) => listing?.row(index).catch(() => undefined)));
-    if (listing !== this.#listing) return;
+  #draw = coalesced(
+    async () => {
+      const [listing, { scrollTop, clientHeight }] = [this.#listing, this.element];
+      const top = scrollTop * this.#stretch;
+      const first = Math.floor(top / ROW);
+      const end = Math.min(Math.ceil((top + clientHeight) / ROW), listing?.status.count ?? 0);
+      const indices = Array.from({ length: Math.max(0, end - first) }, (_, index) => first + index);
+      const rows = await Promise.all(indices.map((index) => listing?.row(index).catch(() => undefined)));
+      if (listing !== this.#listing) return;
 
-    const { before, at } = this.#now;
-    const elements = new Map();
-    indices.forEach((index, offset) => {
-      const row = rows[offset];
-      if (!row || !listing) return;
-      const element = this.#elements.get(index) ?? this.#row(row, index, listing.query);
-      element.classList.toggle("present", index >= before && index < before + at);
-      element.classList.toggle("next", index === before && at === 0);
-      element.classList.toggle("unequal", listing.query.kind === "prints" && this.#run.unequal.has(row.moment));
-      elements.set(index, element);
-    });
-    if (
-      [...elements.values()].some((it, offset) => it !== this.#window.children[offset]) ||
-      elements.size < this.#window.childElementCount
-    ) {
-      fill(this.#window, ...elements.values());
-    }
-    this.#elements = elements;
-    this.#window.style.transform = `translateY(${scrollTop - (top - first * ROW)}px)`;
-    this.#window.style.setProperty("--digits", String(exact(listing?.status.count ?? 0).length));
-  });
+      const { before, at } = this.#now;
+      const elements = new Map();
+      indices.forEach((index, offset) => {
+        const row = rows[offset];
+        if (!row || !listing) return;
+        const element = this.#elements.get(index) ?? this.#row(row, index, listing.query);
+        element.classList.toggle("present", index >= before && index < before + at);
+        element.classList.toggle("next", index === before && at === 0);
+        element.classList.toggle("unequal", listing.query.kind === "prints" && this.#run.unequal.has(row.moment));
+        elements.set(index, element);
+      });
+      if (
+        [...elements.values()].some((it, offset) => it !== this.#window.children[offset]) ||
+        elements.size < this.#window.childElementCount
+      ) {
+        fill(this.#window, ...elements.values());
+      }
+      this.#elements = elements;
+      this.#window.style.transform = `translateY(${scrollTop - (top - first * ROW)}px)`;
+      this.#window.style.setProperty("--digits", String(exact(listing?.status.count ?? 0).length));
+    },
+    () => this.#window,
+  );
 
   /**
    * @param {Row} row

@@ -22,8 +22,9 @@ export class Run {
   /** @type {Mark[]} */
   panics = [];
   axis = new Axis();
-  /** @type {Time[]} */
-  #span = [];
+  /** @type {Stretch[]} */
+  #asides = [];
+  hasLandmarks = false;
   /** @type {Promise<unknown>} */
   #background = Promise.resolve();
   /** @type {Map<string, Promise<string>>} */
@@ -41,8 +42,8 @@ export class Run {
     this.name = new Set(names).size === all.length ? names[index] : overview.name;
     this.index = index;
     this.overview = overview;
-    /** The class that colours what is of this run. */
-    this.outcome = overview.hasFailed ? "fail" : "pass";
+    this.outcome = overview.outcome;
+    this.hasFailed = overview.outcome === "fail";
     this.lanes = sortIntoLanes(overview);
     this.rows = [...this.lanes.values()];
     const programs = new Map(overview.processes.map((it) => [it.stream, baseName(it.arguments[0] ?? "")]));
@@ -65,8 +66,8 @@ export class Run {
   /** @param {boolean} isToScale */
   rescale(isToScale) {
     const panics = this.panics.map((mark) => mark.time);
-    const knots = isToScale ? [] : this.overview.turns.start.concat(this.#span, panics);
-    this.axis.rescale(this.overview.end, knots, this.#span);
+    const knots = isToScale ? [] : this.overview.turns.start.concat(this.#asides.flat(), panics);
+    this.axis.rescale(this.overview.end, knots, this.#asides);
   }
 
   /**
@@ -81,11 +82,12 @@ export class Run {
   }
 
   async findLandmarks() {
-    const { names, panics, span } = await this.later(() => ask(this.index, "landmarks", {}));
+    const { names, panics, asides } = await this.later(() => ask(this.index, "landmarks", {}));
     for (const lane of this.rows) lane.name = names[lane.thread] ?? lane.name;
     for (const panic of panics) this.lanes.get(panic.thread)?.mark(panic);
     this.panics = panics;
-    this.#span = span;
+    this.#asides = asides;
+    this.hasLandmarks = true;
   }
 
   /** @param {string} file */

@@ -56,28 +56,31 @@ export class SourcePanel {
     this.#refresh();
   }
 
-  #refresh = coalesced(async () => {
-    const [file, { run }] = [this.#file, this.#app];
-    if (this.#shown !== `${run.index} ${file}` || !file) {
-      try {
-        if (!file) throw new Error("There is no source for this code. Step either way to come to some.");
-        this.#list(await run.source(file));
-      } catch (error) {
-        [this.#lines, this.#tokens] = [[], []];
-        fill(this.#body, prose("empty", messageOf(error)));
+  #refresh = coalesced(
+    async () => {
+      const [file, { run }] = [this.#file, this.#app];
+      if (this.#shown !== `${run.index} ${file}` || !file) {
+        try {
+          if (!file) throw new Error("There is no source for this code. Step either way to come to some.");
+          this.#list(await run.source(file));
+        } catch (error) {
+          [this.#lines, this.#tokens] = [[], []];
+          fill(this.#body, prose("empty", messageOf(error)));
+        }
+        [this.#shown, this.#counted] = [`${run.index} ${file}`, ""];
+        const { files, folder } = run.overview;
+        const option = (/** @type {string} */ path) =>
+          h("option", { value: path, selected: path === file }, shortPath(path, folder) || "No source");
+        fill(this.#picker, ...[...new Set([...files.toSorted(), file])].map(option));
       }
-      [this.#shown, this.#counted] = [`${run.index} ${file}`, ""];
-      const { files, folder } = run.overview;
-      const option = (/** @type {string} */ path) =>
-        h("option", { value: path, selected: path === file }, shortPath(path, folder) || "No source");
-      fill(this.#picker, ...[...new Set([...files.toSorted(), file])].map(option));
-    }
-    const place = run.place?.file === file ? run.place : undefined;
-    fill(this.#function, place && functionName(place));
-    this.#annotate();
-    this.#scrollTo(this.#lines[(place?.line ?? 1) - 1]);
-    if (run.overview.files.includes(file)) this.#count();
-  });
+      const place = run.place?.file === file ? run.place : undefined;
+      fill(this.#function, place && functionName(place));
+      this.#annotate();
+      this.#scrollTo(this.#lines[(place?.line ?? 1) - 1]);
+      if (run.overview.files.includes(file)) this.#count();
+    },
+    () => this.#body,
+  );
 
   /** @param {string} text */
   #list(text) {

@@ -38,9 +38,10 @@ export function timeline(app) {
   );
   const body = h(
     "div",
-    { class: "charts", "--charts": charts.length },
+    { class: "charts", "aria-busy": "true", "--charts": charts.length },
     ...charts.map((chart) => chart.element),
     pins.element,
   );
+  app.on(["lanes"], () => body.setAttribute("aria-busy", String(app.runs.some((run) => !run.hasLandmarks))));
   return h("section", { class: "panel timeline", "aria-label": "Timeline" }, head, body);
 }

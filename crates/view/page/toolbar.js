@@ -75,13 +75,7 @@ export function toolbar(app) {
     {},
     h("h1", {}, h("img", { src: "icon.svg", alt: "" }), "reprise"),
     h("div", { class: "runs" }, ...app.runs.map((run) => badge(app, run))),
-    h(
-      "nav",
-      { "aria-label": "Move" },
-      buttons(true),
-      buttons(false),
-      app.runs.some((run) => run.overview.hasFailed) && failure,
-    ),
+    h("nav", { "aria-label": "Move" }, buttons(true), buttons(false), app.runs.some((run) => run.hasFailed) && failure),
     h(
       "div",
       { class: "end" },
@@ -97,7 +91,7 @@ export function toolbar(app) {
 const toFailure = (app) =>
   app.move(
     { kind: "failure" },
-    [app.run, ...app.runs].find((run) => run.overview.hasFailed),
+    [app.run, ...app.runs].find((run) => run.hasFailed),
   );
 
 /**

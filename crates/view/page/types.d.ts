@@ -3,6 +3,8 @@
 /** The ticks that all processes have run so far. */
 type Time = number;
 
+type Stretch = [from: Time, to: Time];
+
 interface Place {
   function: string | null;
   file: string | null;
@@ -37,7 +39,8 @@ interface Life {
 interface Overview {
   name: string;
   ending: string;
-  hasFailed: boolean;
+  /** Also the class that colours what is of this run. */
+  outcome: "pass" | "fail" | "cut";
   end: Time;
   folder: string;
   files: string[];
@@ -162,7 +165,7 @@ interface Questions {
   scope: [{ file: string; line: number }, string[]];
   check: [{ point: Point }, number];
   counts: [{ file: string; stream: number }, Record<number, number>];
-  landmarks: [{}, { names: Record<number, string>; panics: Mark[]; span: Time[] }];
+  landmarks: [{}, { names: Record<number, string>; panics: Mark[]; asides: Stretch[] }];
   waits: [{ turns: number[] }, Waiting[]];
   blockers: [{ at: At }, Blocker[]];
   list: [{ query: Query }, number];

@@ -41,43 +41,44 @@ export class VariablesPanel {
     app.on(["standing", "watches"], this.#refresh);
   }
 
-  #refresh = coalesced(async () => {
-    const { run, watches } = this.#app;
-    const [{ at, place }, opened] = [run, [...this.#opened.values()]];
-    if (!at) return;
-    this.#body.setAttribute("aria-busy", "true");
-    const answer = await ask(run.index, "values", { at, watches, opened });
-    this.#children = new Map(opened.map((it, index) => [keyOf(it), answer.children[index]]));
+  #refresh = coalesced(
+    async () => {
+      const { run, watches } = this.#app;
+      const [{ at, place }, opened] = [run, [...this.#opened.values()]];
+      if (!at) return;
+      const answer = await ask(run.index, "values", { at, watches, opened });
+      this.#children = new Map(opened.map((it, index) => [keyOf(it), answer.children[index]]));
 
-    const [seen, scope] = [this.#seen, `${run.index} ${at.thread} ${place?.function}`];
-    const before = seen.scope !== scope ? new Map() : seen.moment === at.moment ? seen.before : seen.now;
-    this.#seen = { moment: at.moment, scope, now: new Map(), before };
+      const [seen, scope] = [this.#seen, `${run.index} ${at.thread} ${place?.function}`];
+      const before = seen.scope !== scope ? new Map() : seen.moment === at.moment ? seen.before : seen.now;
+      this.#seen = { moment: at.moment, scope, now: new Map(), before };
 
-    const watched = watches.flatMap((text, index) => {
-      const rows = answer.watches[index];
-      const remove = tool(
-        `Stop watching ${text}`,
-        () => this.#app.watch(watches.filter((it) => it !== text)),
-        icon("close"),
-      );
-      if (typeof rows !== "string") return this.#tree(rows[0], 0, remove);
-      return h(
-        "div",
-        { class: "value", title: rows },
-        span("twisty"),
-        span("name", text),
-        span("summary dim", rows.split("\n")[0]),
-        span("actions", remove),
-      );
-    });
-    const locals =
-      answer.locals.length > 0 ? this.#forest(answer.locals, 0) : [prose("empty", "No variables are in scope yet")];
-    const focused = this.#body.querySelector(":focus")?.getAttribute("data-key");
-    fill(this.#body, watched.length > 0 && h("div", { class: "watches" }, ...watched), h("div", {}, ...locals));
-    if (focused)
-      /** @type {HTMLElement | null} */ (this.#body.querySelector(`[data-key="${CSS.escape(focused)}"]`))?.focus();
-    this.#body.setAttribute("aria-busy", "false");
-  });
+      const watched = watches.flatMap((text, index) => {
+        const rows = answer.watches[index];
+        const remove = tool(
+          `Stop watching ${text}`,
+          () => this.#app.watch(watches.filter((it) => it !== text)),
+          icon("close"),
+        );
+        if (typeof rows !== "string") return this.#tree(rows[0], 0, remove);
+        return h(
+          "div",
+          { class: "value", title: rows },
+          span("twisty"),
+          span("name", text),
+          span("summary dim", rows.split("\n")[0]),
+          span("actions", remove),
+        );
+      });
+      const locals =
+        answer.locals.length > 0 ? this.#forest(answer.locals, 0) : [prose("empty", "No variables are in scope yet")];
+      const focused = this.#body.querySelector(":focus")?.getAttribute("data-key");
+      fill(this.#body, watched.length > 0 && h("div", { class: "watches" }, ...watched), h("div", {}, ...locals));
+      if (focused)
+        /** @type {HTMLElement | null} */ (this.#body.querySelector(`[data-key="${CSS.escape(focused)}"]`))?.focus();
+    },
+    () => this.#body,
+  );
 
   /**
    * @param {Outlines} rows

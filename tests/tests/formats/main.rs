@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use reprise_tests::{Fixture, Profile, Sandbox, tests_dir};
-use reprise_trace::{Effect, Event, Header, Kind, Trace, VERSION, Writer};
+use reprise_trace::{Effect, Event, Header, Kind, SimpleCall, Trace, VERSION, Writer};
 
 /// Each argument of `program.c`, with what that prints.
-const RUNS: [(&str, &str); 3] = [
+const RUNS: [(&str, &str); 4] = [
+    ("clock", "timed\n"),
     ("threads", "joined\n"),
     ("signal", "rang\n"),
     ("fork", "child\nparent\n"),
@@ -56,7 +57,10 @@ fn keep_traces_of_this_format() {
     fs::rename(sandbox.copy(&built), sandbox.work_dir().join("program")).unwrap();
     for (run, _) in RUNS {
         let (recorded, path) = (sandbox.root().join(run), kept(VERSION, run));
-        assert!(!path.exists(), "a kept trace never changes");
+        // A kept trace never changes.
+        if path.exists() {
+            continue;
+        }
         let mut command = sandbox.command("env");
         command.arg("-i").arg(reprise_tests::reprise_bin());
         command
@@ -94,7 +98,10 @@ fn copy_without_the_machine(trace: &Trace, path: &Path) {
         let mut events = trace.events(stream.id).unwrap();
         while let Some(mut event) = events.peek().cloned() {
             blank_vdso(&mut event);
-            copy.event(stream.id, &event).unwrap();
+            match SimpleCall::of(&event) {
+                Some(call) => copy.calls(stream.id, [call]).unwrap(),
+                None => copy.event(stream.id, &event).unwrap(),
+            }
             events.advance(trace).unwrap();
         }
     }

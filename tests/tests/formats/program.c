@@ -48,6 +48,13 @@ static void signal(void) {
     SAY("rang");
 }
 
+/* Calls that need no stop are stored packed. */
+static void clock(void) {
+    long time[2];
+    for (int i = 0; i < 100; i++) call(__NR_clock_gettime, 1 + i % 2, (long)time, 0, 0);
+    SAY("timed");
+}
+
 static void fork(void) {
     if (call(__NR_fork, 0, 0, 0, 0) == 0) {
         SAY("child");
@@ -59,7 +66,7 @@ static void fork(void) {
 
 __attribute__((used)) static void run(char **stack) {
     char which = stack[2][0];
-    which == 't' ? threads() : which == 's' ? signal() : fork();
+    which == 't' ? threads() : which == 's' ? signal() : which == 'c' ? clock() : fork();
     call(__NR_exit_group, 0, 0, 0, 0);
 }
 

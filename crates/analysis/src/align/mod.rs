@@ -251,7 +251,8 @@ impl Merge<'_> {
             let is_over = Both::new(|side| cursors[side].rest.is_empty());
             let order = cursors.pass.index.cmp(&cursors.fail.index);
             let is_pair = order.is_eq() && !is_over.pass && !is_over.fail;
-            if !is_pair && !(is_over.pass && is_over.fail) {
+            let are_both_over = is_over.pass && is_over.fail;
+            if !is_pair && !are_both_over {
                 let next =
                     Both::new(|side| self.items[side].get(starts[side]).map(|item| item.beat));
                 self.alignment

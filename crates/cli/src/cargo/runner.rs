@@ -92,7 +92,9 @@ fn lacking_variable<'a>(
 fn alone(args: Args) -> Result<u8> {
     let name = names::of_test(args.command[0].as_ref(), &args.command[1..]);
     let earlier = names::earlier_failure(&name, &args.command);
-    let run = Run::record(args.command, args.manner, args.keep, |it| {
+    // A retry is wanted most of all if it passes.
+    let keep = earlier.as_ref().map_or(args.keep, |_| Keep::All);
+    let run = Run::record(args.command, args.manner, keep, |it| {
         Destination::choose(None, it)
     })?;
     let ending = run.ending();

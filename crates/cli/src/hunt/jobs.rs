@@ -92,7 +92,7 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
         for job in 0..jobs {
             let (mut options, sender) = (options, sender.clone());
             options.shard = options.shard.split(job, jobs);
-            scope.spawn(move || sender.send(party.job(options, jobs > 1)));
+            scope.spawn(move || sender.send(party.job(options, jobs > 1)).ok());
         }
         drop(sender);
         let mut line = ProgressLine::new();

@@ -48,8 +48,8 @@ pub struct Kept {
 }
 
 impl Run {
-    /// Records `command` into the file that `choose` picks for its program. If that goes
-    /// wrong midway and `keep` asks for every run, the part that was written stays.
+    /// Records `command` into the file that `choose` picks for its program. Only a run that `keep`
+    /// wants can be kept. If that is every run and writing fails midway, the first part stays.
     pub fn record(
         command: Vec<OsString>,
         manner: Manner,
@@ -65,8 +65,13 @@ impl Run {
             timeout: manner.timeout,
         };
         let destination = choose(&request.program)?;
-        let mut writer = Writer::create(destination.draft(), header(&request, seed))?;
-        let outcome = match reprise_recorder::record(&request, &mut writer) {
+        let header = header(&request, seed);
+        let mut writer = match keep {
+            Keep::All => Writer::create(destination.draft(), header)?,
+            Keep::Failed => Writer::deferred(destination.draft(), header)?,
+        };
+        let is_wanted = |ending| keep.wants(ending);
+        let outcome = match reprise_recorder::record_if(&request, &mut writer, is_wanted) {
             Ok(outcome) => outcome,
             Err(error @ reprise_recorder::Error::Trace(_)) if keep == Keep::All => {
                 return Err(destination.salvage(error.into()));

@@ -1,14 +1,16 @@
-//! What only a replay can add to a timeline: the names of threads, and panics.
+//! What only a replay can add to a timeline: the names of threads, panics, and the stretches
+//! that are none of the user's doing.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, ThreadId};
 
-use super::Timeline;
+use super::{Time, Timeline};
 use crate::failure::panics::Panics;
 use crate::process::Process;
-use crate::{Result, Session};
+use crate::{Arrival, Direction, Error, Motion, Result, Session};
 
 /// A panic, caught or not.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +60,31 @@ impl Session {
             }
             Ok(all)
         })
+    }
+
+    /// The stretches that may be long and are of little interest: before the user's first line,
+    /// after the last, and the reporting of the first few `panics`, whose backtraces can take longer
+    /// than all the rest. This moves the session.
+    pub fn asides(&mut self, timeline: &Timeline, panics: &[Panicked]) -> Result<Vec<Range<Time>>> {
+        const MOST_PANICS: usize = 8;
+        let now = |session: &Self| timeline.time(session.position().moment).unwrap_or_default();
+        match self.goto_first_line(timeline, Direction::Forward) {
+            Err(Error::DebugInfo(_)) => return Ok(Vec::new()),
+            outcome => outcome?,
+        }
+        let first = now(self);
+        self.goto_first_line(timeline, Direction::Backward)?;
+        let mut asides = vec![Time(0)..first, now(self)..timeline.end];
+        for panic in panics.iter().take(MOST_PANICS) {
+            self.goto(panic.moment.into())?;
+            let reported = now(self);
+            if !self.is_adrift()
+                && let Arrival::Done = self.travel(&Motion::Step, Direction::Backward, 1)?
+            {
+                asides.push(now(self)..reported);
+            }
+        }
+        Ok(asides)
     }
 }
 

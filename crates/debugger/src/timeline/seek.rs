@@ -4,7 +4,7 @@ use reprise_abi::{Moment, ThreadId, Ticks};
 
 use super::{Time, Timeline, Turn};
 use crate::process::Filter;
-use crate::{Direction, Error, Result, Session};
+use crate::{Direction, Error, Motion, Result, Session};
 
 impl Session {
     /// Goes to about `time`, and selects `thread`. If that is running then, but outside the user's
@@ -29,6 +29,23 @@ impl Session {
             true => self.come_ashore(present),
             false => self.select_thread(thread),
         }
+    }
+
+    /// Goes to the first of the user's lines that is met in going through the whole run, in
+    /// whichever process: a shell or cargo may have started the program.
+    pub fn goto_first_line(&mut self, timeline: &Timeline, direction: Direction) -> Result<()> {
+        let mut streams: Vec<_> = timeline.turns.iter().map(|it| it.stop.stream).collect();
+        streams.dedup();
+        let is_users = |stream: &&_| self.binaries.has_user_code(**stream).unwrap_or(false);
+        let stream = direction.first(streams.iter().filter(is_users));
+        self.goto_process(*stream.or(streams.first()).ok_or(Error::Empty)?)?;
+        if direction == Direction::Backward {
+            self.goto_end()?;
+        }
+        if self.is_adrift() {
+            self.travel(&Motion::Step, direction, 1)?;
+        }
+        Ok(())
     }
 
     fn goto_ticks(&mut self, turn: &Turn, ticks: Ticks) -> Result<()> {

@@ -40,13 +40,19 @@ pub fn least_useful(all: &[Candidate], kept: usize, user: f64, whole: f64) -> Op
 mod tests {
     use super::*;
 
-    /// Adds checkpoints at these seconds of a run, and keeps at most `room`.
-    fn thinned(all: &mut Vec<Candidate>, times: impl Iterator<Item = f64>, room: usize) {
+    /// Adds checkpoints at these seconds of a run that has been replayed for `known`, and keeps
+    /// at most `room`.
+    fn thinned(
+        all: &mut Vec<Candidate>,
+        times: impl Iterator<Item = f64>,
+        known: f64,
+        room: usize,
+    ) {
         for at in times {
             let index = all.partition_point(|it| it.at < at);
             all.insert(index, Candidate { at, bytes: 1 });
             if all.len() > room {
-                let whole = all[all.len() - 1].at + CLOSE;
+                let whole = known.max(at) + CLOSE;
                 all.remove(least_useful(all, index, at, whole).unwrap());
             }
         }
@@ -55,11 +61,16 @@ mod tests {
     #[test]
     fn work_in_many_places_leaves_an_even_backbone() {
         let (mut all, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
-        thinned(&mut all, (0..=1000).map(|it| f64::from(it) / 10.0), 100);
+        thinned(
+            &mut all,
+            (0..=1000).map(|it| f64::from(it) / 10.0),
+            0.0,
+            100,
+        );
         for _ in 0..50 {
             let user = random.f64() * 99.0;
             let rungs = (0..4).map(|rung| user + 1.0 - 0.1_f64.powi(rung + 1));
-            thinned(&mut all, rungs, 100);
+            thinned(&mut all, rungs, 100.0, 100);
         }
         let widest = all.windows(2).map(|two| two[1].at - two[0].at);
         let widest = widest.fold(0.0, f64::max);

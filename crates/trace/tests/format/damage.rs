@@ -79,11 +79,39 @@ fn nonsense_with_good_checksums_is_read_consistently_or_refused() {
         }
         match Contents::read(file_of(&layout::join(&chunks)).path()) {
             Ok(_) => {}
-            Err(Error::Damaged(..)) => refused += 1,
+            Err(Error::Damaged(..) | Error::TooLarge(..)) => refused += 1,
             Err(error) => panic!("seed {seed}: {error}"),
         }
     }
     assert!(refused > 500, "only {refused} were refused");
+}
+
+#[test]
+fn a_few_bytes_cannot_claim_a_great_many() {
+    let sound = layout::split(&sample().write());
+    let events = sound.iter().find(|chunk| chunk.topic == 2).unwrap().key;
+    let refusal = |topic, key, claimed_len: Option<u32>, body: Vec<u8>| {
+        let claimed_len = claimed_len.unwrap_or(body.len() as u32);
+        let bomb = layout::Chunk {
+            topic,
+            key,
+            claimed_len,
+            body,
+        };
+        let file = file_of(&layout::join(&[&sound[..], &[bomb]].concat()));
+        Contents::read(file.path()).err().unwrap().to_string()
+    };
+    assert!(refusal(0, 0, Some(1 << 30), vec![0]).contains("over 256 MiB"));
+    assert!(refusal(1, 0, Some(1 << 30), vec![0]).contains("over 4 MiB"));
+    // A system call at moment 0, up to its number of effects.
+    let event = [0, 0, 0, 0, 0, 1, 0, 0];
+    let many = [&event[..], &[0]].concat().repeat(100_000);
+    assert!(refusal(2, events, None, many).contains("256 KiB"));
+    let (count, empty_write) = ([0x81, 0x80, 0x80, 0x08], [0; 3]);
+    let busy = [&event[..], &count, &empty_write.repeat((16 << 20) + 1)].concat();
+    assert!(refusal(2, events, None, busy).contains("does not decode"));
+    let calls = [&[0, 0x80, 0x80, 0x01][..], &[1; 1 << 14], &[0]].concat();
+    assert!(refusal(3, events, None, calls).contains("does not decode"));
 }
 
 #[test]

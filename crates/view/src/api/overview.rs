@@ -16,7 +16,11 @@ pub fn describe(run: &Run, wording: Wording) -> Result<Value> {
     let marks = timeline.marks().iter();
     answer["name"] = run.recording.name.as_str().into();
     answer["ending"] = (wording.ending)(run.ending).into();
-    answer["hasFailed"] = run.has_failed().into();
+    answer["outcome"] = json!(match run.ending {
+        None => "cut",
+        Some(_) if run.has_failed() => "fail",
+        Some(_) => "pass",
+    });
     answer["end"] = timeline.end().0.into();
     answer["lanes"] = timeline.lanes().map(lane).collect();
     answer["marks"] = marks.filter_map(|it| mark(timeline, it, wording)).collect();

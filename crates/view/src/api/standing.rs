@@ -63,8 +63,8 @@ pub fn go(
     }
     let news = match to {
         Move::Stay => Value::Null,
-        Move::Start => edge(session, timeline, Direction::Forward)?,
-        Move::End => edge(session, timeline, Direction::Backward)?,
+        Move::Start => edge(session, timeline, Direction::Forward),
+        Move::End => edge(session, timeline, Direction::Backward),
         Move::Failure => {
             session.goto_process(session.trace().streams()[0].id)?;
             failure(session.goto_failure()?, wording)
@@ -88,34 +88,12 @@ pub fn go(
     Ok(standing(session, timeline, news))
 }
 
-/// Goes to the first of the user's lines that is met in this direction.
-pub fn edge(session: &mut Session, timeline: &Timeline, inward: Direction) -> Result<Value> {
-    // A shell or cargo may have started the program.
-    let mut streams: Vec<_> = timeline
-        .turns()
-        .iter()
-        .map(|turn| turn.stop.stream)
-        .collect();
-    streams.dedup();
-    if inward == Direction::Backward {
-        streams.reverse();
+/// A program without debug info has no lines, and is still worth a look.
+fn edge(session: &mut Session, timeline: &Timeline, inward: Direction) -> Value {
+    match session.goto_first_line(timeline, inward) {
+        Ok(()) => Value::Null,
+        Err(error) => json!({"kind": "remark", "text": error.to_string()}),
     }
-    let is_users = |stream: &&_| session.binaries().has_user_code(**stream).unwrap_or(false);
-    if let Some(&stream) = streams.iter().find(is_users).or(streams.first()) {
-        session.goto_process(stream)?;
-    }
-    if inward == Direction::Backward {
-        session.goto_end()?;
-    }
-    let is_ashore = session.frames().iter().any(|frame| frame.place.is_user);
-    // A program without debug info has no lines, and is still worth a look.
-    Ok(match is_ashore {
-        true => Value::Null,
-        false => (session.travel(&Motion::Step, inward, 1).err()).map_or(
-            Value::Null,
-            |error| json!({"kind": "remark", "text": error.to_string()}),
-        ),
-    })
 }
 
 /// A motion that finds nothing leaves the page where it was, since the edge has nothing to show.

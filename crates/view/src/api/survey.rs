@@ -5,11 +5,11 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use reprise_abi::{StreamId, ThreadId};
 use reprise_debugger::timeline::{Panicked, Timeline, Waiting};
-use reprise_debugger::{Direction, Holder, Position, Reason, Session, Wait};
+use reprise_debugger::{Holder, Position, Reason, Session, Wait};
 use reprise_trace::FileKind;
 use serde_json::{Map, Value, json};
 
-use super::{At, place, standing};
+use super::{At, place};
 
 pub fn source(session: &Session, file: &str) -> Result<Value> {
     Ok(session.binaries().source(&path_of(session, file)?)?.into())
@@ -44,13 +44,13 @@ pub fn landmarks(session: &mut Session, timeline: &Timeline) -> Result<Value> {
         mark["text"] = panic.message.unwrap_or_default().into();
         mark
     };
-    let panics: Value = session.panics()?.into_iter().map(mark).collect();
-    let mut span = Vec::new();
-    for inward in [Direction::Forward, Direction::Backward] {
-        standing::edge(session, timeline, inward)?;
-        span.extend(timeline.time(session.position().moment).map(|time| time.0));
-    }
-    Ok(json!({"names": names, "panics": panics, "span": span}))
+    let panics = session.panics()?;
+    let asides = session.asides(timeline, &panics)?.into_iter();
+    Ok(json!({
+        "names": names,
+        "panics": panics.into_iter().map(mark).collect::<Value>(),
+        "asides": asides.map(|it| json!([it.start.0, it.end.0])).collect::<Value>(),
+    }))
 }
 
 /// What follows each of some turns.

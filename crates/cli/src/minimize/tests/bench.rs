@@ -110,7 +110,7 @@ impl Bench {
         let (trace, mut footprints) = (self.trace(), Footprints::default());
         self.empty_scratch()?;
         self.record(
-            &[self.victim.clone()],
+            std::slice::from_ref(&self.victim),
             Arrangement::OneByOne,
             &trace,
             &mut footprints,

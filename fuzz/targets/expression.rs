@@ -1,0 +1,5 @@
+//! See [`reprise_fuzz::expression::evaluate`].
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = reprise_fuzz::expression::evaluate(input));

@@ -1,0 +1,5 @@
+//! See [`reprise_fuzz::trace::read`].
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = reprise_fuzz::trace::read(input));
