@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use reprise_tests::{Fixture, Profile, Sandbox};
 
 use self::prompt::Prompt;
+use crate::meter::succeeded;
 use crate::statistics::Spread;
-use crate::succeeded;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -20,6 +20,16 @@ pub struct Options {
     /// Make each run this many times as long
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
+}
+
+impl Options {
+    /// What a run of the whole benchmark has time for.
+    pub fn brief() -> Self {
+        Self {
+            cases: vec![Case::Steady],
+            scale: 1.0,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -78,7 +88,7 @@ fn measure(case: Case, scale: f64, fixture: &Fixture, program: &Path) -> Result<
     succeeded(recording.outcome)?;
     println!("\n{case:?}: {rounds} million turns in {native:.1} s, on a heap of {heap} MB");
 
-    let mut prompt = Prompt::open(&recording.trace, None)?;
+    let mut prompt = Prompt::open(&recording.trace)?;
     let whole = |what: &str, seconds: f64| {
         println!(
             "  {what:<38}{seconds:.1} s, {:.2} of native",
