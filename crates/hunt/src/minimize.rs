@@ -8,10 +8,11 @@ use reprise_abi::Moment;
 use reprise_analysis::delta::Outcome;
 use reprise_trace::{Ending, Trace};
 
+use crate::conduct::Course;
 use crate::follow::Follow;
 use crate::rig::{Rig, Run};
 use crate::script::{self, Script};
-use crate::step::{Point, Terms};
+use crate::step::{Kind, Point, Step, Terms};
 use crate::strategy::{Bounded, Plan, Strategy};
 use crate::trials::Trials;
 use crate::verdict::Symptom;
@@ -218,7 +219,8 @@ fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer
     let Some((len, run)) = bisect(trials, terms, [same, failing.order.len()], first_part)? else {
         return Ok(None);
     };
-    let order = &run.as_ref().unwrap_or(pass).course.schedule.order;
+    let course = &run.as_ref().unwrap_or(pass).course;
+    let order = &course.schedule.order;
     let Some(&fatal) = failing.order.get(len).filter(|_| len < order.len()) else {
         return Ok(None);
     };
@@ -226,7 +228,8 @@ fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer
         .iter()
         .position(|&it| it == fatal)
         .unwrap_or(order.len());
-    let put_at = |place| guide(&[&order[..place], &[fatal], &order[place..]]);
+    let moved = with_retries(fatal, course, &failing.order);
+    let put_at = |place| guide(&[&order[..place], &moved, &order[place..]]);
     let Some((place @ 1.., _)) = bisect(trials, terms, [latest, len], put_at)? else {
         return Ok(None);
     };
@@ -247,4 +250,19 @@ fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer
         })
     });
     Ok(first.zip(second).map(Into::into))
+}
+
+/// A step, and its retries in a passing run. A compare-and-swap that is put later fails and goes
+/// round again; left behind, those rounds would make any delay of it look decisive.
+fn with_retries(point: Point, passing: &Course, failing: &[Point]) -> Vec<Point> {
+    let steps = passing.details.iter().map(|(.., step)| step);
+    let mut own = steps
+        .filter(|step| step.point.actor == point.actor)
+        .skip_while(|step| step.point != point);
+    let swap = own.next().filter(|step| step.kind == Kind::Update);
+    let is_retry = |step: &&Step| {
+        swap.is_some_and(|swap| swap.object == step.object) && !failing.contains(&step.point)
+    };
+    let retries = own.take_while(is_retry).map(|step| step.point);
+    [point].into_iter().chain(retries).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs;
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, Memory, ThreadId};
+use reprise_abi::{Address, Memory, Registers, ThreadId};
 use reprise_debuginfo::outline::Outline;
 use reprise_debuginfo::{Frame, Place, Program};
 use reprise_recorder::directed::Take;
@@ -18,6 +18,22 @@ const MOST_PARTS: usize = 2_000;
 const MOST_CHILDREN: u64 = 64;
 const MOST_FRAMES: usize = 200;
 
+/// What a step is called inside a library function whose path ends so.
+const VERBS: [(&str, &str); 12] = [
+    ("Mutex<T>::lock", "locks"),
+    ("Mutex<T>::try_lock", "tries to lock"),
+    ("RwLock<T>::read", "read-locks"),
+    ("RwLock<T>::write", "write-locks"),
+    ("Guard<T> as core::ops::drop::Drop>::drop", "unlocks"),
+    ("Condvar::wait", "waits on"),
+    ("Condvar::wait_timeout", "waits on"),
+    ("Condvar::notify_one", "notifies"),
+    ("Condvar::notify_all", "notifies"),
+    ("Sender<T>::send", "sends on"),
+    ("Receiver<T>::recv", "receives from"),
+    ("Receiver<T>::try_recv", "tries to receive from"),
+];
+
 /// What a thread is about to do.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -26,7 +42,7 @@ pub struct Sighting {
     pub thread: ThreadId,
     /// Its calls, innermost first.
     pub frames: Vec<Place>,
-    /// `reads`, `writes`, `updates`, `calls write`, and so on.
+    /// `reads`, `writes`, `updates`, `locks`, `calls write`, and so on.
     pub action: String,
     /// The memory that it touches.
     pub address: Option<Address>,
@@ -56,18 +72,35 @@ impl Sighting {
             thread,
             variable: callers.find_map(search),
             frames: frames.iter().map(|frame| frame.place.clone()).collect(),
-            action: match step.kind {
-                Kind::Start => "starts".into(),
-                Kind::Read => "reads".into(),
-                Kind::Write => "writes".into(),
-                Kind::Update => "updates".into(),
-                Kind::Call => format!("calls {}", Call::from_registers(registers)),
-                Kind::Yield => "yields".into(),
-                Kind::Slice => "runs on".into(),
-                Kind::Wake => "ends its timed wait".into(),
+            action: match verb(&frames).filter(|_| address.is_some()) {
+                Some(verb) => verb.into(),
+                None => plain_action(step.kind, registers),
             },
             address,
         }
+    }
+}
+
+/// By the outermost of the library's calls that has one.
+fn verb(frames: &[Frame]) -> Option<&'static str> {
+    let inside = frames.iter().take_while(|frame| is_std(&frame.place));
+    let verbs = inside.filter_map(|frame| {
+        let name = frame.place.function.as_deref()?;
+        VERBS.iter().find(|(end, _)| name.ends_with(end))
+    });
+    verbs.last().map(|&(_, verb)| verb)
+}
+
+fn plain_action(kind: Kind, registers: &Registers) -> String {
+    match kind {
+        Kind::Start => "starts".into(),
+        Kind::Read => "reads".into(),
+        Kind::Write => "writes".into(),
+        Kind::Update => "updates".into(),
+        Kind::Call => format!("calls {}", Call::from_registers(registers)),
+        Kind::Yield => "yields".into(),
+        Kind::Slice => "runs on".into(),
+        Kind::Wake => "ends its timed wait".into(),
     }
 }
 

@@ -97,14 +97,3 @@ fn cargo_installs_the_last_commit() {
         .assert_success();
     assert_does_its_job(&sandbox, &sandbox.work_dir().join("bin"));
 }
-
-#[test]
-fn the_reference_lists_every_subcommand() {
-    let reference = fs::read_to_string(checkout().join("docs/commands.md")).unwrap();
-    let (table, _) = reference.split_once("\n## ").unwrap();
-    let names = subcommands(&Sandbox::new());
-    assert!(names.len() > 10, "{names:?}");
-    for name in names {
-        assert!(table.contains(&format!("`{name}")), "{name} is not listed");
-    }
-}

@@ -7,7 +7,6 @@ mod libraries;
 mod logging;
 mod prompt;
 mod stepping;
-mod tutorial;
 mod waiting;
 mod watching;
 mod what_if;

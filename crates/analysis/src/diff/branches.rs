@@ -65,7 +65,14 @@ impl Runs {
         }
         forks
             .into_iter()
-            .map(|fork| self.branch(course, fork))
+            .map(|fork| {
+                // What runs after the failure is only the unwinding.
+                let mut fork = *fork;
+                fork.next
+                    .fail
+                    .take_if(|_| failure.is_some_and(|(step, _)| step == fork.at.fail));
+                self.branch(course, &fork)
+            })
             .collect()
     }
 

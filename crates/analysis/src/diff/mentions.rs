@@ -72,6 +72,7 @@ fn mentions(code: &str) -> Vec<Mention> {
         let (before, word, after) = (&code[..start], &code[start..end], &code[end..]);
         let is_variable = !word.starts_with(|c: char| c.is_ascii_digit())
             && !KEYWORDS.contains(&word)
+            && !is_type_or_variant(word)
             && (!before.ends_with('.') || before.ends_with(".."))
             && !["(", "!(", "![", "::"]
                 .iter()
@@ -93,6 +94,11 @@ fn mentions(code: &str) -> Vec<Mention> {
         }
     }
     found
+}
+
+/// Such a name would evaluate to itself. A static has no lower case.
+fn is_type_or_variant(word: &str) -> bool {
+    word.starts_with(char::is_uppercase) && word.contains(char::is_lowercase)
 }
 
 fn is_wordy(c: char) -> bool {
@@ -152,6 +158,7 @@ mod tests {
                 "if let Some(x) = f(order.id, Kind::LIMIT).await {",
                 &["order.id", "LIMIT"],
             ),
+            ("words.collect::<String>() != None", &["words"]),
             ("assert!(é.0 != b)", &["é.0", "b"]),
         ] {
             let found = mentions(code);

@@ -272,6 +272,7 @@ impl Inquiry<'_> {
         for is_strict in [true, false] {
             if self.causes.is_empty() && (is_strict || self.judge.was_picky()) {
                 self.search(&course, &pairs, is_strict)?;
+                self.look_aside(&course, own, end, is_strict)?;
                 self.look_closer(pairs.last().map(|&last| course.spots(last)), end, is_strict)?;
             }
         }
@@ -286,6 +287,30 @@ impl Inquiry<'_> {
         let found = search::transitions(pairs.len(), probe, Cause::is_same)?;
         self.causes.extend(found);
         Ok(())
+    }
+
+    /// What the failing thread was handed may have gone wrong in another. So those are searched
+    /// too, up to its first cause.
+    fn look_aside(
+        &mut self,
+        course: &Course,
+        own: Option<usize>,
+        end: Moment,
+        is_strict: bool,
+    ) -> Result<()> {
+        let Some(own) = own else {
+            return Ok(());
+        };
+        let moments = self.causes.iter().map(|it| it.at.fail.position.moment);
+        let mut pairs = pairs_before(course, None, moments.min().unwrap_or(end));
+        pairs.retain(|pair| {
+            course.strands[own]
+                .steps
+                .fail
+                .binary_search(&pair.fail)
+                .is_err()
+        });
+        self.search(course, &pairs, is_strict)
     }
 
     /// A short chain hides its steps in calls to libraries, or in what other threads do meanwhile.
