@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = reprise_fuzz::expression::evaluate(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    reprise_fuzz::expression::evaluate(input);
+});

@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = reprise_fuzz::trace::read(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    reprise_fuzz::trace::read(input);
+});

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use arbitrary::Unstructured;
 use reprise_abi::{Address, AddressRange, Registers, Ticks};
-use reprise_machine::{Leg, Notes, Phase, Probe, Stop};
+use reprise_machine::{Leg, Notes, Phase, Pin, Probe, Stop};
 
 use self::image::{DATA, Image};
 use self::native::{Halt, Native};
@@ -22,7 +22,10 @@ const PROGRAM_FLAGS: u64 = ARITHMETIC_FLAGS | 0x400;
 const MOST_LEGS: usize = 12;
 
 thread_local! {
-    static PROCESSES: RefCell<(Native, Process)> = RefCell::new((Native::new(), Process::new()));
+    static PROCESSES: RefCell<(Native, Process)> = {
+        std::mem::forget(Pin::here());
+        RefCell::new((Native::new(), Process::new()))
+    };
 }
 
 /// Compares the two runs of the program that the input stands for. Gives how many instructions ran.

@@ -34,6 +34,8 @@ pub struct Run {
 pub struct Native {
     pub process: Process,
     factory: InstructionInfoFactory,
+    /// The registers that the process has.
+    current: Option<Registers>,
 }
 
 impl Native {
@@ -41,6 +43,7 @@ impl Native {
         let mut native = Self {
             process: Process::new(),
             factory: InstructionInfoFactory::new(),
+            current: None,
         };
         // It stands in the engine's system call, and the first step only leaves that.
         native.step(&mut Registers::default());
@@ -96,12 +99,14 @@ impl Native {
     /// Does one step, and gives the fault if there is one.
     fn step(&mut self, registers: &mut Registers) -> Option<Halt> {
         let pid = Pid::from_raw(self.process.tracee.tid().0);
-        let mut real = ptrace::getregs(pid).unwrap();
-        for (register, value) in general(&mut real).into_iter().zip(registers.gprs) {
-            *register = value;
+        if self.current != Some(*registers) {
+            let mut real = ptrace::getregs(pid).unwrap();
+            for (register, value) in general(&mut real).into_iter().zip(registers.gprs) {
+                *register = value;
+            }
+            (real.rip, real.eflags, real.orig_rax) = (registers.pc.0, registers.flags, u64::MAX);
+            ptrace::setregs(pid, real).unwrap();
         }
-        (real.rip, real.eflags, real.orig_rax) = (registers.pc.0, registers.flags, u64::MAX);
-        ptrace::setregs(pid, real).unwrap();
         ptrace::step(pid, None).unwrap();
         let Ok(Status::Signal(signal)) = self.process.tracee.wait() else {
             panic!("the step did not end in a signal");
@@ -109,6 +114,7 @@ impl Native {
         let mut real = ptrace::getregs(pid).unwrap();
         registers.gprs = general(&mut real).map(|register| *register);
         (registers.pc, registers.flags) = (Address(real.rip), real.eflags & !TRAP_FLAG);
+        self.current = Some(*registers);
         (signal != libc::SIGTRAP).then(|| {
             let info = ptrace::getsiginfo(pid).unwrap();
             // SAFETY: every signal of a fault has an address.

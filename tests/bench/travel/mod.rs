@@ -88,7 +88,7 @@ fn measure(case: Case, scale: f64, fixture: &Fixture, program: &Path) -> Result<
     succeeded(recording.outcome)?;
     println!("\n{case:?}: {rounds} million turns in {native:.1} s, on a heap of {heap} MB");
 
-    let mut prompt = Prompt::open(&recording.trace)?;
+    let mut prompt = Prompt::open(&recording.trace, None)?;
     let whole = |what: &str, seconds: f64| {
         println!(
             "  {what:<38}{seconds:.1} s, {:.2} of native",

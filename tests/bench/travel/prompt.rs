@@ -16,9 +16,11 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn open(trace: &Path) -> Result<Self> {
+    /// `megabytes` is the budget for checkpoints, if not the usual.
+    pub fn open(trace: &Path, megabytes: Option<u64>) -> Result<Self> {
         let mut command = Command::new(reprise_bin());
         command.args(["replay", "--json"]).arg(trace);
+        command.envs(megabytes.map(|it| ("REPRISE_CHECKPOINT_MB", it.to_string())));
         let mut child = (command.stdin(Stdio::piped()).stdout(Stdio::piped())).spawn()?;
         let answers = BufReader::new(child.stdout.take().context("it has no stdout")?);
         Ok(Self { child, answers })

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BinaryHeap};
 use reprise_abi::{Address, AddressRange};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::node::{MOST_OBJECTS, Node, Step, Tie, View, address, digest};
+use super::elements::View;
+use super::node::{MOST_OBJECTS, Node, Step, Tie, address, digest};
 use super::roots::Root;
 use crate::types::{HashTable, Shape};
 use crate::value::{Context, Object};

@@ -8,6 +8,7 @@
 
 mod compare;
 mod draft;
+mod elements;
 mod layout;
 mod maps;
 mod node;

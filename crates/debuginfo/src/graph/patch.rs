@@ -6,8 +6,8 @@ use reprise_abi::{Address, AddressRange};
 
 use super::Write;
 use super::draft::Draft;
+use super::elements::{End, View};
 use super::maps::Maps;
-use super::node::{End, View};
 use super::pages::Scattered;
 use crate::variables::Home;
 

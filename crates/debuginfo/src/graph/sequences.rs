@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::compare::{Comparison, Path, SHOWN};
-use super::node::{MOST_OBJECTS, Sequence, Step, View, digest, maybe_uninit, printed};
+use super::elements::{Sequence, View};
+use super::node::{MOST_OBJECTS, Step, digest, maybe_uninit, printed};
 use super::patch::{Container, Edit, Resizable};
 use crate::value::{List, Value};
 
