@@ -14,8 +14,6 @@ use crate::trials::Trials;
 use crate::verdict::{Failure, Symptom};
 use crate::{Command, Method, Options, Recording, Result, script};
 
-/// Without a timeout, a run hangs if it takes this long, and this many times as long as any other.
-const HANG: (Duration, u32) = (Duration::from_secs(10), 30);
 /// The time to spend on simplifying a failure, and again on finding a run like it that passes.
 const POLISH: Duration = Duration::from_secs(2);
 /// A failure that takes longer in real time is reported as it was found.
@@ -71,7 +69,6 @@ pub struct Hunter {
     next_survey: u64,
     schedules: FxHashSet<u64>,
     last_pass: Option<Recording>,
-    longest_pass: Duration,
 }
 
 impl Hunter {
@@ -86,7 +83,6 @@ impl Hunter {
             next_survey: 0,
             schedules: FxHashSet::default(),
             last_pass: None,
-            longest_pass: Duration::ZERO,
         })
     }
 
@@ -180,16 +176,9 @@ impl Hunter {
         if let Some(symptom) = self.rig.judge.symptom(&run.recording) {
             return Ok(Ok((run, symptom)));
         }
-        self.allow_for(&run);
+        self.rig.patience.allow_for(run.time, run.idle);
         self.last_pass = Some(run.recording);
         Ok(Err(Progress::Passed))
-    }
-
-    /// Takes note of how long a run may take without hanging.
-    pub(crate) fn allow_for(&mut self, run: &Run) {
-        self.longest_pass = self.longest_pass.max(run.time);
-        let hang = HANG.0.max(self.longest_pass * HANG.1);
-        self.rig.timeout = self.options.timeout.or(Some(hang));
     }
 
     /// The pair to keep for a failure, unless that is only the work of our clock.
@@ -225,7 +214,7 @@ impl Hunter {
                 false => simpler,
             };
         }
-        trials.budget = budget.renewed(polish(&fail).max(3 * self.longest_pass));
+        trials.budget = budget.renewed(polish(&fail).max(3 * trials.rig.patience.longest_pass()));
         let pass = trials.neighbour(&fail)?;
         Ok(Some((fail, pass.map(|run| run.recording))))
     }

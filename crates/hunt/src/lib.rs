@@ -34,7 +34,7 @@ pub use options::{Method, Options, Shard};
 pub use reprise_recorder::Error;
 pub use reprise_recorder::directed::Command;
 pub use rig::Recording;
-pub use role::is_std;
+pub use role::is_primitive;
 pub use sighting::Sighting;
 pub use strategy::{Frontier, Pair};
 pub use verdict::Failure;

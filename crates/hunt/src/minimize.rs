@@ -88,7 +88,7 @@ impl Case {
         let Some(found) = self.reproduce(&mut hunter, budget, on_run)? else {
             return Ok(None);
         };
-        hunter.allow_for(&found);
+        hunter.rig.patience.allow_for(found.time, found.idle);
         let trials = &mut self.trials(&mut hunter.rig, budget, on_run);
         let mut fail = trials.simplify(&found)?.unwrap_or(found);
         let is_fewest = undercut(trials, &mut fail)?;

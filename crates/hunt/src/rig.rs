@@ -7,7 +7,7 @@ use reprise_recorder::directed::{Command, Manner, Stage};
 use reprise_trace::{Channel, Ending, Writer};
 
 use crate::conduct::{Chooser, Conductor, Course, Lore};
-use crate::limits::{Budget, Cut, Stopwatch};
+use crate::limits::{Budget, Cut, Patience, Stopwatch};
 use crate::step::Terms;
 use crate::verdict::Judge;
 use crate::{Options, Result};
@@ -38,6 +38,8 @@ pub struct Run {
     pub course: Course,
     /// How long it took, with the waits that were skipped.
     pub time: Duration,
+    /// How much of that it spent waiting for the world outside.
+    pub idle: Duration,
 }
 
 impl Run {
@@ -58,7 +60,7 @@ pub struct Rig {
     stage: Option<Stage>,
     pub lore: Lore,
     pub judge: Judge,
-    pub timeout: Option<Duration>,
+    pub patience: Patience,
     /// Whether the clock jumps over waits.
     pub skips_time: bool,
 }
@@ -70,7 +72,10 @@ impl Rig {
             command,
             lore: Lore::default(),
             judge: Judge::new(options.same_output),
-            timeout: options.timeout,
+            patience: Patience {
+                timeout: options.timeout,
+                longest: None,
+            },
             skips_time: true,
         })
     }
@@ -103,7 +108,7 @@ impl Rig {
         };
         stage.set_points(self.lore.points());
         self.lore.leftovers.begin_run();
-        let mut watch = Stopwatch::start(budget, self.timeout);
+        let mut watch = Stopwatch::start(budget, self.patience);
         let ((course, outcome), trace) = stage.take(manner, |take| {
             let course = match direction {
                 Direction::By(terms, chooser) => {
@@ -130,6 +135,7 @@ impl Rig {
             terms,
             course,
             time: watch.elapsed(),
+            idle: watch.idle,
         }))
     }
 }

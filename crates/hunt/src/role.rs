@@ -40,6 +40,18 @@ pub fn is_std(place: &Place) -> bool {
             .is_some_and(|file| file.starts_with("/rustc"))
 }
 
+/// Whether a place is in the standard library, or in a lock or a channel that stands in for its own.
+pub fn is_primitive(place: &Place) -> bool {
+    let name = place.function.as_deref().unwrap_or_default();
+    let path = name.trim_start_matches(['<', '&']);
+    let is_tokios = ["tokio::sync::", "tokio::loom::"]
+        .iter()
+        .any(|it| path.starts_with(it));
+    is_std(place)
+        || !place.is_user
+            && (is_tokios || is_in(name, &["lock_api", "parking_lot", "parking_lot_core"]))
+}
+
 fn is_thread_plumbing(name: &str, place: &Place) -> bool {
     let modules = [
         "std::thread::",

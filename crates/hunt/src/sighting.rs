@@ -10,7 +10,7 @@ use reprise_debuginfo::{Frame, Place, Program};
 use reprise_recorder::directed::Take;
 
 use crate::code::Code;
-use crate::role::is_std;
+use crate::role::is_primitive;
 use crate::step::{Kind, Step};
 
 /// How many parts of one frame's variables to look through.
@@ -18,20 +18,21 @@ const MOST_PARTS: usize = 2_000;
 const MOST_CHILDREN: u64 = 64;
 const MOST_FRAMES: usize = 200;
 
-/// What a step is called inside a library function whose path ends so.
-const VERBS: [(&str, &str); 12] = [
-    ("Mutex<T>::lock", "locks"),
-    ("Mutex<T>::try_lock", "tries to lock"),
-    ("RwLock<T>::read", "read-locks"),
-    ("RwLock<T>::write", "write-locks"),
-    ("Guard<T> as core::ops::drop::Drop>::drop", "unlocks"),
-    ("Condvar::wait", "waits on"),
-    ("Condvar::wait_timeout", "waits on"),
-    ("Condvar::notify_one", "notifies"),
-    ("Condvar::notify_all", "notifies"),
-    ("Sender<T>::send", "sends on"),
-    ("Receiver<T>::recv", "receives from"),
-    ("Receiver<T>::try_recv", "tries to receive from"),
+/// What a step is called inside a library's method, by a part of its path and its name.
+const VERBS: [(&str, &str, &str); 13] = [
+    ("Mutex", "lock", "locks"),
+    ("Mutex", "try_lock", "tries to lock"),
+    ("RwLock", "read", "read-locks"),
+    ("RwLock", "write", "write-locks"),
+    ("Guard", "drop", "unlocks"),
+    ("Condvar", "wait", "waits on"),
+    ("Condvar", "wait_timeout", "waits on"),
+    ("", "notify_one", "notifies"),
+    ("", "notify_all", "notifies"),
+    ("", "notify_waiters", "notifies"),
+    ("Sender", "send", "sends on"),
+    ("Receiver", "recv", "receives from"),
+    ("Receiver", "try_recv", "tries to receive from"),
 ];
 
 /// What a thread is about to do.
@@ -67,7 +68,7 @@ impl Sighting {
             }
             .name(address?)
         };
-        let mut callers = frames.iter().filter(|frame| !is_std(&frame.place));
+        let mut callers = frames.iter().filter(|frame| !is_primitive(&frame.place));
         Self {
             thread,
             variable: callers.find_map(search),
@@ -83,12 +84,15 @@ impl Sighting {
 
 /// By the outermost of the library's calls that has one.
 fn verb(frames: &[Frame]) -> Option<&'static str> {
-    let inside = frames.iter().take_while(|frame| is_std(&frame.place));
+    let inside = frames.iter().take_while(|frame| is_primitive(&frame.place));
     let verbs = inside.filter_map(|frame| {
         let name = frame.place.function.as_deref()?;
-        VERBS.iter().find(|(end, _)| name.ends_with(end))
+        let (path, method) = name.trim_end_matches("::{{closure}}").rsplit_once("::")?;
+        VERBS
+            .iter()
+            .find(|&&(part, own, _)| method == own && path.contains(part))
     });
-    verbs.last().map(|&(_, verb)| verb)
+    verbs.last().map(|&(.., verb)| verb)
 }
 
 fn plain_action(kind: Kind, registers: &Registers) -> String {

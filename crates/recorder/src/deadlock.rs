@@ -98,11 +98,16 @@ impl Recorder<'_> {
     fn is_stuck(&self, process: &Process) -> bool {
         let mut waits_for_child = false;
         for &id in &process.threads {
-            match &self.threads[id].state {
+            let thread = &self.threads[id];
+            let is_enclosed = |call| {
+                (self.enclosure).encloses(thread.tid(), call, &self.streams[thread.stream].machine)
+            };
+            match &thread.state {
                 State::OnFutex(FutexKey::Sleep(_), _) => return false,
                 State::OnFutex(key, None) if !key.is_in_file() => {}
                 State::OnFutex(_, Some(timer)) if self.is_test_reminder(id, timer.deadline) => {}
                 State::InKernel(underway) if underway.waits_for_child() => waits_for_child = true,
+                State::InKernel(underway) if underway.untimed().is_some_and(is_enclosed) => {}
                 _ => return false,
             }
         }

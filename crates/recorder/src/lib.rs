@@ -8,6 +8,7 @@ mod clock;
 mod deadlock;
 mod descriptors;
 pub mod directed;
+mod enclosure;
 mod files;
 mod image;
 mod interrupts;

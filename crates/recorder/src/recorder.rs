@@ -12,6 +12,7 @@ use reprise_trace::{Ending, Event, Kind, Origin, Summary, Writer};
 
 use crate::clock::Clock;
 use crate::descriptors::Channels;
+use crate::enclosure::Enclosure;
 use crate::files::Files;
 use crate::interrupts::Interrupts;
 use crate::schedule::{Schedule, Scheduler};
@@ -43,6 +44,7 @@ pub struct Recorder<'a> {
     pub files: Files,
     pub objects: Objects,
     pub channels: Channels,
+    pub enclosure: Enclosure,
     pub cpu: Cpu,
     pub pin: Pin,
     pub interrupts: Interrupts,
@@ -103,6 +105,7 @@ impl<'a> Recorder<'a> {
             files: Files::default(),
             objects: Objects::default(),
             channels,
+            enclosure: Enclosure::default(),
             cpu: Cpu::host(),
             pin: Pin::here(),
             interrupts,

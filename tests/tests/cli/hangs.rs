@@ -49,6 +49,21 @@ fn locks_taken_in_opposite_orders() {
 }
 
 #[test]
+fn waits_on_its_own_pipes_and_sockets_are_a_deadlock() {
+    let outcome = hang("pipes", Profile::Debug, &[], "deadlock");
+    assert_reports(&outcome, "thread 1 waits to write to descriptor", "full");
+    let outcome = hang("polls", Profile::Debug, &[], "deadlock");
+    assert_reports(&outcome, "thread 1 waits for a descriptor", "poll");
+}
+
+#[test]
+fn a_wait_that_the_world_could_end_is_none() {
+    for how in ["polls_stdout", "polls_tcp", "polls_after_bind"] {
+        hang(how, Profile::Debug, &["--timeout", "0.7"], "timeout");
+    }
+}
+
+#[test]
 fn each_kind_of_wait_is_named() {
     for profile in Profile::ALL {
         let outcome = hang("waits", profile, &[], "deadlock");

@@ -1,26 +1,33 @@
 //! `tasks` and `locks`, on the real tokio and parking_lot.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use reprise_tests::{Fixture, Profile, cargo};
+use reprise_tests::checks::assert_says;
+use reprise_tests::{Fixture, Profile, Sandbox, cargo};
 use serde_json::{Value, json};
 
 use crate::Case;
 
+fn source() -> Fixture {
+    Fixture::new("tests/debugger/fixtures/waiting/src/main.rs")
+}
+
 fn record(profile: Profile, how: &str) -> Case {
+    Case::of(binary(profile), source(), &[how])
+}
+
+fn binary(profile: Profile) -> &'static Path {
     static BINARIES: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
-    let fixture = Fixture::new("tests/debugger/fixtures/waiting/src/main.rs");
-    let binary = BINARIES[profile as usize].get_or_init(|| {
+    BINARIES[profile as usize].get_or_init(|| {
         let mut build = cargo::command();
-        build.current_dir(fixture.source().parent().unwrap());
+        build.current_dir(source().source().parent().unwrap());
         build.args(["build", "--locked", "--target-dir"]);
         build.arg(cargo::target_dir().join("waiting"));
         build.args((profile == Profile::Release).then_some("--release"));
         let built = cargo::artifacts(&mut build).unwrap_or_else(|error| panic!("{error}"));
         built[0]["executable"].as_str().unwrap().into()
-    });
-    Case::of(binary, fixture, &[how])
+    })
 }
 
 /// Each task is its kind, its state, and the marked lines of its stack.
@@ -92,6 +99,15 @@ fn check_locks(profile: Profile) {
 #[test]
 fn tasks_are_listed_with_their_await_stacks() {
     check_tasks(Profile::Debug);
+}
+
+#[test]
+fn an_idle_runtime_is_a_deadlock_that_names_its_tasks() {
+    let outcome = Sandbox::new()
+        .record(binary(Profile::Debug), &["stuck"])
+        .outcome;
+    let phrases = ["deadlock", "for a task to run", "// @stuck", "// @never"];
+    assert_says(&outcome, 124, &phrases);
 }
 
 #[test]

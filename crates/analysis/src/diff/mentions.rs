@@ -64,6 +64,16 @@ fn statement(text: &str, line: u32) -> String {
 
 fn mentions(code: &str) -> Vec<Mention> {
     let mut found = Vec::<Mention>::new();
+    // A signature only names the parameters. A body may follow it on the same line.
+    let is_signature = words(code)
+        .iter()
+        .take(4)
+        .any(|it| &code[it.clone()] == "fn");
+    let code = if is_signature {
+        code.split_once('{').map_or("", |it| it.1)
+    } else {
+        code
+    };
     // What a `let` binds has no value yet.
     let binding = code
         .find("let ")
@@ -159,6 +169,7 @@ mod tests {
                 &["order.id", "LIMIT"],
             ),
             ("words.collect::<String>() != None", &["words"]),
+            ("pub async fn get(&self, key: u8) -> u8 { key }", &["key"]),
             ("assert!(é.0 != b)", &["é.0", "b"]),
         ] {
             let found = mentions(code);

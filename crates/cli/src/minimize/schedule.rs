@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish};
 use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
-use reprise_hunt::{Budget, Case, Command, Minimized, Racer, is_std};
+use reprise_hunt::{Budget, Case, Command, Minimized, Racer, is_primitive};
 use reprise_trace::Trace;
 use serde_json::{Value, json};
 
@@ -212,7 +212,7 @@ fn to_json(Racer { step, moment, .. }: &Racer) -> Value {
     })
 }
 
-/// The step, the innermost line outside the standard library, and the user's own if that is a crate's.
+/// The step, the innermost line outside the standard library and locks, and the user's own if that is a crate's.
 fn describe(Racer { step, moment, .. }: &Racer, sources: &Binaries) -> Vec<String> {
     let address = step.address.map(|address| format!(" {address}"));
     let variable = step
@@ -233,17 +233,13 @@ fn describe(Racer { step, moment, .. }: &Racer, sources: &Binaries) -> Vec<Strin
     let mut places = step
         .frames
         .iter()
-        .filter(|place| place.line.is_some() && !is_std(place));
+        .filter(|place| place.line.is_some() && !is_primitive(place));
     let innermost = places
         .next()
         .or(step.frames.iter().find(|it| it.function.is_some()));
-    let callers = places.filter(|_| innermost.is_some_and(|it| !it.is_user));
-    let (crates, mut users) = callers.partition::<Vec<_>, _>(|place| !place.is_user);
-    users.truncate(1);
-    let shown = innermost
-        .into_iter()
-        .chain(crates.into_iter().take(6))
-        .chain(users);
+    let mut callers = places.filter(|_| innermost.is_some_and(|it| !it.is_user));
+    let crates = callers.clone().take_while(|place| !place.is_user).take(6);
+    let shown = (innermost.into_iter().chain(crates)).chain(callers.find(|place| place.is_user));
     for (index, place) in shown.enumerate() {
         lines.push(format!(
             "  {} {}",

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Pid, StreamId, ThreadId};
-use reprise_debugger::{Holder, Reason, Session, Thread, Wait};
+use reprise_debugger::{Holder, Reason, Session, Task, TaskKind, Thread, Wait};
 use reprise_debuginfo::Place;
 use reprise_trace::{Ending, Kind, Trace};
 
@@ -28,9 +28,14 @@ const WAITS: &[(&str, &str, &str)] = &[
     ("mpsc::", "next", "to receive from a channel"),
     ("Sender", "send", "to send on a full channel"),
     ("", "block_on", "for a future to be woken"),
-    ("thread::", "scope", "for the threads of a scope to end"),
-    ("thread::", "park", "to be unparked"),
-    ("thread::", "sleep", "for a sleep to end"),
+    ("tokio::runtime::", "park", "for a task to run"),
+    (
+        "std::thread::",
+        "scope",
+        "for the threads of a scope to end",
+    ),
+    ("std::thread::", "park", "to be unparked"),
+    ("std::thread::", "sleep", "for a sleep to end"),
     ("", "pthread_mutex_lock", "to lock a mutex"),
     ("", "pthread_cond_", "on a condition variable"),
     ("", "pthread_barrier_wait", "at a barrier"),
@@ -64,7 +69,8 @@ fn process(trace: &Rc<Trace>, stream: StreamId) -> Result<Vec<String>> {
     session.goto(session.last_moment().into())?;
     let threads = session.threads();
     // The search for a lock's holder could cross all that a spinning thread has run.
-    let waits = match threads.iter().all(|thread| thread.in_call) {
+    let is_still = threads.iter().all(|thread| thread.in_call);
+    let waits = match is_still {
         true => session.waits().unwrap_or_default(),
         false => Vec::new(),
     };
@@ -78,7 +84,34 @@ fn process(trace: &Rc<Trace>, stream: StreamId) -> Result<Vec<String>> {
         }
     }
     let paragraph = |(ids, text): (Vec<_>, _)| format!("{} {text}", subject(&ids));
-    Ok(alike.into_iter().map(paragraph).collect())
+    let mut paragraphs: Vec<_> = alike.into_iter().map(paragraph).collect();
+    let mut places = threads.iter().flat_map(|it| &it.frames).map(|it| &it.place);
+    if is_still && places.any(is_tokios) {
+        paragraphs.extend(tasks(trace, &mut session));
+    }
+    Ok(paragraphs)
+}
+
+fn is_tokios(place: &Place) -> bool {
+    (place.function.as_deref()).is_some_and(|name| name.starts_with("tokio::runtime::"))
+}
+
+/// Where async code hangs is not on any thread's stack.
+fn tasks(trace: &Trace, session: &mut Session) -> Vec<String> {
+    const MOST: usize = 10;
+    let (tasks, more) = session.tasks(MOST).unwrap_or_default();
+    let paragraph = |task: &Task| {
+        let title = match task.kind {
+            TaskKind::Root => format!("the future of thread {} waits", task.thread),
+            TaskKind::New => format!("task {} has not run since it was spawned", task.number),
+            _ => format!("task {} waits", task.number),
+        };
+        [vec![title], excerpt::stack(trace, &task.stack)]
+            .concat()
+            .join("\n")
+    };
+    let rest = (more > 0).then(|| format!("and {}", words::count(more, "later task")));
+    tasks.iter().map(paragraph).chain(rest).collect()
 }
 
 fn describe(trace: &Trace, thread: &Thread, threads: &[Thread], waits: &[Wait]) -> String {
@@ -89,7 +122,10 @@ fn describe(trace: &Trace, thread: &Thread, threads: &[Thread], waits: &[Wait]) 
         return "is the test harness".into();
     }
     let mut lines = vec![activity(thread, threads, &places)];
-    lines.extend(excerpt::stack(trace, &places));
+    // An idle worker's own frames tell nothing.
+    if places.iter().any(|it| it.is_user) || !(thread.in_call && places.iter().any(is_tokios)) {
+        lines.extend(excerpt::stack(trace, &places));
+    }
     let wait = waits.iter().find(|wait| wait.thread == thread.id);
     if let Some(Reason::Lock { holders, .. }) = wait.map(|wait| &wait.reason) {
         lines.extend(holders.iter().map(|Holder { thread, place, .. }| {

@@ -129,7 +129,9 @@ impl<'a, 't> Conductor<'a, 't> {
     /// With no thread ready, time goes on to the next timer.
     fn idle(&mut self, watch: &mut Stopwatch<'_>) -> Result<()> {
         let Some((_, span)) = self.take.sleepers().next() else {
+            let since = Instant::now();
             self.take.idle();
+            watch.idle += since.elapsed();
             return Ok(());
         };
         let before = self.take.skipped();

@@ -60,6 +60,11 @@ impl Underway {
         )
     }
 
+    /// The call, unless we are to end it at some time.
+    pub fn untimed(&self) -> Option<&Call> {
+        self.timer.is_none().then_some(&self.call)
+    }
+
     pub fn loan(&self) -> Option<AddressRange> {
         self.loan
     }
@@ -263,9 +268,9 @@ impl Recorder<'_> {
         let process = &mut self.processes[process];
         process.descriptors.follow(call);
         if result >= 0 {
-            process
-                .timers
-                .follow(call, &self.streams[thread.stream].machine);
+            let memory = &self.streams[thread.stream].machine;
+            process.timers.follow(call, memory);
+            self.enclosure.follow(call, memory);
             if let Some(printing) = &underway.printing {
                 self.log_output(id, call, printing, result);
             }

@@ -1,0 +1,111 @@
+//! Whether only the recorded processes could end a wait on descriptors. An idle async runtime waits
+//! so, and so does a parent whose child's pipe is full. In doubt, the answer is no.
+
+use std::fs;
+use std::path::PathBuf;
+
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, Memory, Pid};
+
+use crate::procfs;
+
+/// What is known of the tree's ties to the world outside.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Enclosure {
+    /// Whether it has used a named Unix socket, through which any descriptor may have come or gone.
+    is_open: bool,
+}
+
+/// What a descriptor leads to, if that may be wholly the tree's own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Conduit {
+    /// A pipe, an `eventfd`, or a `timerfd` that is not set.
+    Plain,
+    /// One of a pair. It may have a timeout that we cannot see, which only polling ignores.
+    Socket,
+}
+
+impl Enclosure {
+    /// Takes note of a call that has succeeded.
+    pub fn follow(&mut self, call: &Call, memory: &dyn Memory) {
+        if matches!(call.sysno(), Some(Sysno::bind | Sysno::connect)) {
+            let family = memory.read_vec(Address(call.args[1]), 2);
+            self.is_open |= family == Ok((libc::AF_UNIX as u16).to_le_bytes().into());
+        }
+    }
+
+    /// Whether a thread that sleeps in `call` will sleep until another of the tree acts.
+    pub fn encloses(self, tid: Pid, call: &Call, memory: &dyn Memory) -> bool {
+        use Sysno::*;
+        let [first, second, third, fourth, ..] = call.args;
+        let are_own = |all: Option<Vec<i32>>| {
+            all.is_some_and(|all| all.iter().all(|&it| conduit(tid, it).is_some()))
+        };
+        match call.sysno().filter(|_| !self.is_open) {
+            Some(read | readv | write | writev) => {
+                conduit(tid, first as i32) == Some(Conduit::Plain)
+            }
+            Some(epoll_wait | epoll_pwait) if (fourth as i32) < 0 => {
+                are_own(registered(tid, first as i32))
+            }
+            Some(epoll_pwait2) if fourth == 0 => are_own(registered(tid, first as i32)),
+            Some(poll) if (third as i32) < 0 => are_own(polled(Address(first), second, memory)),
+            Some(ppoll) if third == 0 => are_own(polled(Address(first), second, memory)),
+            _ => false,
+        }
+    }
+}
+
+fn details(tid: Pid, descriptor: i32) -> Option<String> {
+    fs::read_to_string(procfs::path(tid, &format!("fdinfo/{descriptor}"))).ok()
+}
+
+fn registered(tid: Pid, epoll: i32) -> Option<Vec<i32>> {
+    let details = details(tid, epoll)?;
+    let entries = details.lines().filter_map(|line| line.strip_prefix("tfd:"));
+    entries
+        .map(|entry| entry.split_whitespace().next()?.parse().ok())
+        .collect()
+}
+
+fn polled(entries: Address, count: u64, memory: &dyn Memory) -> Option<Vec<i32>> {
+    let bytes = memory.read_vec(entries, 8 * u64::from(count as u32)).ok()?;
+    let descriptors = bytes
+        .as_chunks()
+        .0
+        .iter()
+        .step_by(2)
+        .map(|&word| i32::from_le_bytes(word));
+    Some(descriptors.filter(|&it| it >= 0).collect())
+}
+
+fn conduit(tid: Pid, descriptor: i32) -> Option<Conduit> {
+    let link = procfs::descriptor(tid, descriptor).read_link().ok()?;
+    let conduit = match link.to_str()?.strip_suffix(']')?.split_once(":[")? {
+        ("pipe", _) | ("anon_inode", "eventfd") => Conduit::Plain,
+        ("anon_inode", "timerfd") if details(tid, descriptor)?.contains("it_value: (0, 0)") => {
+            Conduit::Plain
+        }
+        ("socket", inode) if is_paired(tid, inode)? => Conduit::Socket,
+        _ => return None,
+    };
+    (!inherited()?.any(|it| it == link)).then_some(conduit)
+}
+
+/// Whether a socket is a Unix one that is connected and has no name.
+fn is_paired(tid: Pid, inode: &str) -> Option<bool> {
+    const CONNECTED: &str = "03";
+    let table = fs::read(procfs::path(tid, "net/unix")).ok()?;
+    let is_its = |row: &str| row.split_whitespace().skip(5).eq([CONNECTED, inode]);
+    Some(String::from_utf8_lossy(&table).lines().any(is_its))
+}
+
+/// What the command can have been given from outside: we still hold all that.
+fn inherited() -> Option<impl Iterator<Item = PathBuf>> {
+    let entries = fs::read_dir("/proc/self/fd").ok()?;
+    Some(
+        entries
+            .flatten()
+            .filter_map(|entry| entry.path().read_link().ok()),
+    )
+}
