@@ -169,6 +169,15 @@ impl Body {
         Some(body)
     }
 
+    /// Asks for its code and its constants once more, so that a later translation is known to rely
+    /// on them too.
+    pub fn ask_again(&self, source: &mut dyn Source) {
+        source.fetch(self.range.start, &mut self.bytes.clone());
+        for step in &self.steps {
+            constant_operand(source, &step.instruction);
+        }
+    }
+
     pub fn index_of(&self, pc: Address) -> Option<usize> {
         if !self.range.contains(pc) {
             return None;

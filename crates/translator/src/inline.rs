@@ -28,77 +28,117 @@ pub struct Inlinable {
     bytes: u64,
 }
 
-/// Remembers the answer for each function asked about.
+/// The answer for each function that has been asked about. Every caller of `Option::is_some` would
+/// otherwise decode it anew, which is half the work of translating a debug build.
+///
+/// It must be emptied whenever the mapping of fixed code or of a constant changes.
 #[derive(Default)]
-pub struct Inliner {
+pub struct Callees {
     known: FxHashMap<Address, Option<Rc<Inlinable>>>,
 }
 
-impl Inliner {
-    pub fn callee(
-        &mut self,
-        source: &mut dyn Source,
-        entry: Address,
-        options: Options,
-    ) -> Option<Rc<Inlinable>> {
-        self.nested(source, entry, options, 0)
+impl Callees {
+    /// Forgets all, if that has come to take a few megabytes. For use between translations.
+    pub(crate) fn trim(&mut self) {
+        const MOST: usize = 8192;
+        if self.known.len() > MOST {
+            self.known.clear();
+        }
     }
+}
 
-    fn nested(
-        &mut self,
-        source: &mut dyn Source,
-        entry: Address,
-        options: Options,
-        depth: u32,
-    ) -> Option<Rc<Inlinable>> {
-        if let Some(known) = self.known.get(&entry) {
-            return known.clone();
-        }
-        if depth >= MAX_DEPTH {
-            return None;
-        }
-        // This also stops recursion.
-        self.known.insert(entry, None);
-        let found = self.examine(source, entry, options, depth).map(Rc::new);
-        self.known.insert(entry, found.clone());
-        found
+/// Why a function is not copied.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refusal {
+    Unfit,
+    /// It may still be fit for a caller that is not itself a copy.
+    TooDeep,
+}
+
+/// The function at `entry`, if it can be copied.
+pub fn callee(source: &mut dyn Source, entry: Address, options: Options) -> Option<Rc<Inlinable>> {
+    let callee = nested(source, entry, options, 0).ok()?;
+    callee.body.ask_again(source);
+    Some(callee)
+}
+
+fn nested(
+    source: &mut dyn Source,
+    entry: Address,
+    options: Options,
+    depth: u32,
+) -> Result<Rc<Inlinable>, Refusal> {
+    if let Some(known) = source.callees().known.get(&entry) {
+        return known.clone().ok_or(Refusal::Unfit);
     }
+    if depth >= MAX_DEPTH {
+        return Err(Refusal::TooDeep);
+    }
+    // This also stops recursion.
+    source.callees().known.insert(entry, None);
+    let leaf = examine(source, entry, options).ok_or(Refusal::Unfit)?;
+    let found = with_its_callees(source, leaf, options, depth).map(Rc::new);
+    match &found {
+        Err(Refusal::TooDeep) if depth > 0 => source.callees().known.remove(&entry),
+        _ => source.callees().known.insert(entry, found.clone().ok()),
+    };
+    found
+}
 
-    fn examine(
-        &mut self,
-        source: &mut dyn Source,
-        entry: Address,
-        options: Options,
-        depth: u32,
-    ) -> Option<Inlinable> {
-        let range = source.function(entry)?;
-        if range.start != entry || range.len() > 2 * MAX_BYTES {
-            return None;
-        }
-        let body = Body::function(source, range, options)?;
-        let instructions = body.steps.iter().map(|step| &step.instruction);
-        if Convention::for_instructions(instructions) != Convention::BETWEEN {
-            return None;
-        }
-        let returns = steps_that_return(&body)?;
-        let mut writes_anywhere = stack_is_balanced(&body, &returns)?;
-        let mut bytes = 0;
-        for (step, _) in body.steps.iter().zip(&returns).filter(|(_, kept)| **kept) {
-            bytes += step.instruction.len() as u64;
-            if let Flow::Call(target) = step.flow {
-                let callee = self.nested(source, target.address()?, options, depth + 1)?;
-                bytes += callee.bytes;
-                // Its stores are known to stay below its own return address, or else not at all.
-                writes_anywhere |= callee.writes_anywhere;
+/// A function as if it made no calls.
+fn examine(source: &mut dyn Source, entry: Address, options: Options) -> Option<Inlinable> {
+    let range = source.function(entry)?;
+    if range.start != entry || range.len() > 2 * MAX_BYTES {
+        return None;
+    }
+    let body = Body::function(source, range, options)?;
+    let instructions = body.steps.iter().map(|step| &step.instruction);
+    if Convention::for_instructions(instructions) != Convention::BETWEEN {
+        return None;
+    }
+    let returns = steps_that_return(&body).filter(|returns| returns[0])?;
+    let kept = body.steps.iter().zip(&returns).filter(|(_, kept)| **kept);
+    let bytes = kept.map(|(step, _)| step.instruction.len() as u64).sum();
+    if bytes > MAX_BYTES {
+        return None;
+    }
+    Some(Inlinable {
+        writes_anywhere: stack_is_balanced(&body, &returns)?,
+        body,
+        returns,
+        bytes,
+    })
+}
+
+fn with_its_callees(
+    source: &mut dyn Source,
+    mut own: Inlinable,
+    options: Options,
+    depth: u32,
+) -> Result<Inlinable, Refusal> {
+    for (step, _) in own
+        .body
+        .steps
+        .iter()
+        .zip(&own.returns)
+        .filter(|(_, kept)| **kept)
+    {
+        if let Flow::Call(target) = step.flow {
+            let callee = nested(
+                source,
+                target.address().ok_or(Refusal::Unfit)?,
+                options,
+                depth + 1,
+            )?;
+            own.bytes += callee.bytes;
+            // Its stores are known to stay below its own return address, or else not at all.
+            own.writes_anywhere |= callee.writes_anywhere;
+            if own.bytes > MAX_BYTES {
+                return Err(Refusal::Unfit);
             }
         }
-        (returns[0] && bytes <= MAX_BYTES).then_some(Inlinable {
-            body,
-            returns,
-            writes_anywhere,
-            bytes,
-        })
     }
+    Ok(own)
 }
 
 /// The steps that can run after the one at `index`. `None` if it leaves other than by returning.

@@ -27,6 +27,7 @@ pub use access::{Access, Mode, Touch, skip_counter};
 pub use body::decode_one;
 pub use convention::Convention;
 pub use emit::{Arrival, JUMP_ENTRY_OFFSET, entry_stub, translate};
+pub use inline::Callees;
 pub use probe::{Capture, Note, Probe};
 pub use store::{Store, Watching};
 pub use translation::{Entrance, Link, Phase, Resume, Site, SiteState, Translation};
@@ -53,6 +54,9 @@ pub trait Source {
 
     /// The pointer at `slot`, if the program cannot change it without a system call.
     fn constant(&mut self, slot: Address) -> Option<Address>;
+
+    /// A place to keep what has been learnt of the program's functions.
+    fn callees(&mut self) -> &mut Callees;
 
     /// The addresses in `range` at which to stop once the budget of ticks is spent.
     fn gates(&mut self, range: AddressRange) -> Vec<Address>;

@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use reprise_tests::{Profile, Sandbox, cargo, tests_dir};
 
-use crate::{assert_caught, minimize, race_names, races, verdict};
+use crate::{assert_caught, hunt, minimize, race_names, races, verdict};
 
 const SEEDS: u64 = 20;
 
@@ -60,17 +61,18 @@ fn every_race_is_found_under_every_seed() {
 #[test]
 #[ignore = "takes minutes"]
 fn no_twin_raises_an_alarm() {
+    let sandbox = Sandbox::new();
     for (name, profile) in race_names()
         .iter()
         .flat_map(|name| Profile::ALL.map(|it| (name, it)))
     {
-        let twin = verdict(
-            &Sandbox::new(),
+        let mut twin = hunt(
+            &sandbox,
             "--runs 1000",
             races(profile),
             &format!("{name} fixed"),
         );
-        assert_eq!(twin["failed"], false, "{name} {profile:?}: {twin}");
+        twin.limit(Duration::from_secs(900)).run().assert_success();
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange, PAGE_SIZE};
-use reprise_translator::{Access, Probe, Source, Stability, Watching};
+use reprise_translator::{Access, Callees, Probe, Source, Stability, Watching};
 use rustc_hash::FxHashSet;
 
 use super::text::Reader;
@@ -73,6 +73,10 @@ impl Source for Witness<'_> {
         let bytes = self.reader.constant(slot)?;
         self.saw(slot, bytes.len());
         Some(Address(u64::from_le_bytes(bytes)))
+    }
+
+    fn callees(&mut self) -> &mut Callees {
+        &mut self.reader.text.callees
     }
 
     fn watching(&self) -> Watching {

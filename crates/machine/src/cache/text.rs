@@ -8,7 +8,7 @@ use object::elf::{FileHeader64, PT_GNU_EH_FRAME, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 use reprise_abi::{Address, AddressRange, Memory, PAGE_SIZE};
 use reprise_trace::Backing;
-use reprise_translator::Stability;
+use reprise_translator::{Callees, Stability};
 
 use crate::{AddressSpace, ProcessMemory, Region};
 
@@ -18,6 +18,7 @@ pub struct Text {
     pages: BTreeMap<Address, Option<Box<[u8]>>>,
     /// For each region of code that was asked about, by its start.
     functions: BTreeMap<Address, Option<Rc<FunctionIndex>>>,
+    pub callees: Callees,
 }
 
 /// The sorted table in `.eh_frame_hdr`. Both halves of a row count from the section's start.
@@ -30,9 +31,14 @@ struct FunctionIndex {
 impl Text {
     pub fn forget(&mut self, range: AddressRange) {
         let range = range.pages();
-        self.pages
+        if self
+            .pages
             .extract_if(range.start..range.end, |_, _| true)
-            .for_each(drop);
+            .count()
+            > 0
+        {
+            self.callees = Callees::default();
+        }
         self.functions
             .extract_if(range.start..range.end, |_, _| true)
             .for_each(drop);

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use crate::asm::{Assembler, Condition, Label, Operand};
 use crate::body::{Body, Flow, Step};
 use crate::convention::{BUDGET, LINK, TARGET};
-use crate::inline::{Inlinable, Inliner};
+use crate::inline::Inlinable;
 use crate::layout::{AT_SYSCALL, Exit, vector};
 use crate::translation::{Entrance, Link, Phase, Resume, Site, SiteState, Translation};
 use crate::{Convention, Options, Source, flags};
@@ -41,6 +41,7 @@ pub fn translate(
     origin: Address,
     options: Options,
 ) -> Option<Translation> {
+    source.callees().trim();
     let mut body = Body::around(source, pc, options)?;
     hooks::close_unchecked_entrances(&mut body);
     let convention = Convention::for_instructions(body.steps.iter().map(|step| &step.instruction));
@@ -105,7 +106,6 @@ struct Emitter<'a> {
     convention: Convention,
     asm: Assembler,
     encoder: Option<Encoder>,
-    inliner: Inliner,
     /// The exit that stands in for each target until it is linked, as `(call, jump)` labels.
     unlinked: FxHashMap<Address, (Label, Label)>,
     deferred: Vec<(Label, Deferred<'a>)>,
@@ -160,7 +160,6 @@ impl<'a> Emitter<'a> {
             convention,
             asm: Assembler::new(origin),
             encoder: None,
-            inliner: Inliner::default(),
             unlinked: FxHashMap::default(),
             deferred: Vec::new(),
             unit: Translation {
