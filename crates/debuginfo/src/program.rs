@@ -110,6 +110,14 @@ impl Program {
             .find_map(|image| Some(image.loaded(image.module.elf.symbol(name)?)))
     }
 
+    /// The path of the static that holds `address`, by the symbol tables.
+    pub fn static_at(&self, address: Address) -> Option<String> {
+        self.images.iter().find_map(|image| {
+            let name = image.module.debug_elf().datum_at(image.linked(address))?;
+            Some(names::demangle(name).to_string())
+        })
+    }
+
     /// The functions whose demangled symbols pass `matching`, sorted. This reads no DWARF.
     pub fn symbols(&self, matching: impl Fn(&str) -> bool) -> Vec<Address> {
         let mut found = Vec::new();

@@ -47,7 +47,7 @@ pub struct Sighting {
     pub action: String,
     /// The memory that it touches.
     pub address: Option<Address>,
-    /// An expression for that memory, in the innermost frame that has one.
+    /// An expression for that memory, in the innermost frame that has one; or else a static's path.
     pub variable: Option<String>,
 }
 
@@ -71,7 +71,7 @@ impl Sighting {
         let mut callers = frames.iter().filter(|frame| !is_primitive(&frame.place));
         Self {
             thread,
-            variable: callers.find_map(search),
+            variable: (callers.find_map(search)).or_else(|| code.program.static_at(address?)),
             frames: frames.iter().map(|frame| frame.place.clone()).collect(),
             action: match verb(&frames).filter(|_| address.is_some()) {
                 Some(verb) => verb.into(),

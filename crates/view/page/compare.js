@@ -44,7 +44,7 @@ export function comparison(app) {
     return findings.length > 0 ? "" : "The runs do not differ in their inputs, their lines or their output.";
   });
 
-  const explain = tool("Find the chain of causes, by experiment", () => inquire(experiment), "Find the cause");
+  const explain = tool("Find the cause, by experiment", () => inquire(experiment), "Find the cause");
   explain.classList.add("primary");
   explain.hidden = app.runs[0].outcome !== "pass" || !app.runs[1].hasFailed;
   const experiment = async () => {

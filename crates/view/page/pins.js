@@ -94,7 +94,7 @@ export class Pins {
         },
         svg("path", { d: `M0 3V${box.height}` }),
         svg("rect", { x: flag, y: 3, width: 100, height: 16, rx: 3 }),
-        svg("text", { x: flag + 50, y: 11.5 }, "the runs part here"),
+        svg("text", { x: flag + 50, y: 11.5, textLength: 90, lengthAdjust: "spacingAndGlyphs" }, "the runs part here"),
       );
     });
   }

@@ -99,6 +99,16 @@ fn variables_and_files_are_inputs_but_temporary_folders_are_not() {
 }
 
 #[test]
+fn a_variable_may_differ_only_at_a_later_read() {
+    let objects = Pair::of_quirks(["meddle xa", "meddle aa"]).diff(&[], 1);
+    let input = of_kind(&objects, "input")[1];
+    assert_eq!(
+        json!([input["subject"], input["pass"], input["fail"]]),
+        json!(["$LEVEL", null, "\"debug\""])
+    );
+}
+
+#[test]
 fn stretches_compare_the_retries_of_one_run() {
     let sandbox = Sandbox::new();
     let trace = sandbox

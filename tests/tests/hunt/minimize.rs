@@ -59,6 +59,17 @@ fn a_lost_update_is_a_load_before_a_store() {
 }
 
 #[test]
+fn a_lock_inside_the_library_is_named_by_its_symbol() {
+    let sandbox = Sandbox::new();
+    let answer = answer(&sandbox, &quirk(&sandbox, "--seed 1", "environment"));
+    let race = answer["race"].to_string();
+    assert!(
+        race.contains("::ENV_LOCK") && race.contains("read-locks"),
+        "{race}"
+    );
+}
+
+#[test]
 fn two_preemptions_stay_two() {
     let sandbox = Sandbox::new();
     let found = verdict(

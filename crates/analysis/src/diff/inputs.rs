@@ -117,10 +117,10 @@ impl Runs {
             (_, Some(errno)) => Some(io::Error::from_raw_os_error(errno).to_string()),
             (_, None) => Some("success".into()),
         };
-        let mut firsts = FxHashMap::<_, Both<Option<&Input>>>::default();
+        let mut answers = FxHashMap::<_, Both<Vec<&Input>>>::default();
         for side in Side::ALL {
             for input in &all[side] {
-                firsts.entry(question(side, &input.access)).or_default()[side].get_or_insert(input);
+                answers.entry(question(side, &input.access)).or_default()[side].push(input);
             }
         }
         let difference = |both: Both<&Input>| {
@@ -142,10 +142,18 @@ impl Runs {
                 positions: both.map(|input| input.moment.into()),
             })
         };
-        firsts
-            .into_values()
-            .filter_map(|both| difference(both.transpose()?))
-            .collect()
+        let first_difference = |lists: Both<Vec<&Input>>| {
+            // A run that has asked again and again may have got its last answer at the time when
+            // the other got a new one, as when one test changes a variable that another reads.
+            let nth = |index: usize, side: Side| {
+                let repeated = lists[side].last().filter(|last| last.count > 1);
+                lists[side].get(index).or(repeated).copied()
+            };
+            let mut pairs = (0..lists.pass.len().max(lists.fail.len()))
+                .map_while(|index| Both::new(|side| nth(index, side)).transpose());
+            pairs.find_map(difference)
+        };
+        answers.into_values().filter_map(first_difference).collect()
     }
 
     /// Pairs what was read by its source, and what is left over in order.

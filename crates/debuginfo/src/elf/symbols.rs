@@ -124,6 +124,17 @@ impl Elf {
         Some(found?.address())
     }
 
+    /// The mangled name of the datum that covers `address`.
+    pub fn datum_at(&self, address: u64) -> Option<&str> {
+        let file = self.parsed()?;
+        let mut data = file
+            .symbols()
+            .filter(|symbol| symbol.kind() == SymbolKind::Data);
+        data.find(|symbol| address.wrapping_sub(symbol.address()) < symbol.size())?
+            .name()
+            .ok()
+    }
+
     /// What the constant pointer at `address` will point to, within this file.
     pub fn pointer_at(&self, address: u64) -> Option<u64> {
         let file = self.parsed()?;
