@@ -6,7 +6,7 @@ use reprise_abi::{Address, Gpr, Memory, Registers, VectorState};
 use crate::cpuid::Cpuid;
 use crate::frame::FLAGS_RESTORED;
 use crate::xsave::{self, Area};
-use crate::{Fault, host};
+use crate::{Fault, features, host};
 
 const CARRY: u64 = 1;
 /// Carry, parity, adjust, zero, sign and overflow.
@@ -45,6 +45,12 @@ impl Cpu {
     /// Vendor, family, model and brand.
     pub fn model(&self) -> String {
         self.cpuid.model()
+    }
+
+    /// The features that a `cpuid` with the registers `asked` was told of, and that this lacks.
+    pub fn lacks(&self, asked: &Registers, told: &Registers) -> Vec<String> {
+        let (leaf, subleaf) = (asked[Gpr::Rax] as u32, asked[Gpr::Rcx] as u32);
+        features::lacking(leaf, told, || self.cpuid.answer(leaf, subleaf))
     }
 
     /// Runs one instruction, decoded at its original address. `vectors` is called only if the

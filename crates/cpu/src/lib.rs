@@ -9,6 +9,7 @@ mod bytes;
 mod cpuid;
 mod execute;
 mod fault;
+mod features;
 pub mod frame;
 mod host;
 mod xsave;

@@ -238,6 +238,9 @@ impl Replay {
                 .ok_or(Error::Nonsense("an event is missing"))
         };
         let goal = event_at(offered)?;
+        if goal.ticks < event_at(0)?.ticks {
+            return Err(Error::Nonsense("time runs backward"));
+        }
         // An event that an instruction begins stops the program by itself.
         if !goal.begun {
             self.gates.need(&mut self.machine, goal.pc);
@@ -261,6 +264,11 @@ impl Replay {
                 return Err(self.diverged(event, "the program came to an input or a trap"));
             }
             Pause::Fault(info) => {
+                if info.number() == libc::SIGILL
+                    && let Some(error) = self.blame_processor()
+                {
+                    return Err(error);
+                }
                 let happened = format!("signal {} was raised", info.number());
                 return Err(self.diverged(event, happened));
             }

@@ -73,6 +73,9 @@ impl Replay {
     /// Applies the next event, which is due.
     pub(crate) fn apply(&mut self, event: &Event) -> Result<()> {
         self.check(event)?;
+        if event.kind == Kind::Instruction {
+            self.check_features(event)?;
+        }
         let moment = self.moment();
         let threads = &mut self.state.threads;
         match event.kind {

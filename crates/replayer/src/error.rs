@@ -25,6 +25,17 @@ pub enum Error {
     /// The program did not do what it did when it was recorded.
     #[error("the replay diverged at {}: expected {}, but {}", .0.moment, .0.expected, .0.happened)]
     Diverged(Box<Divergence>),
+    /// The recording's processor had instructions that this one has not.
+    #[error(
+        "this processor lacks {features}, which the trace was recorded with\n\
+         help: replay it on a machine like {recorded_on:?}"
+    )]
+    Lacking {
+        /// Their names.
+        features: String,
+        /// The model of that processor.
+        recorded_on: String,
+    },
     /// The program never stood there.
     #[error("the recording has no moment {0}; copy one from `when` or `log` of the same trace")]
     NoSuchMoment(Moment),

@@ -13,6 +13,7 @@ mod error;
 mod feed;
 mod gates;
 mod hits;
+mod processor;
 mod replay;
 mod storage;
 mod stub;

@@ -2,4 +2,5 @@
 
 mod damage;
 mod forgery;
+mod processor;
 mod sealed;
