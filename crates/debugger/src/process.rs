@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use reprise_abi::{Address, AddressRange, Gpr, Moment, StreamId, ThreadId};
+use reprise_abi::{Address, AddressRange, Gpr, Moment, StreamId, ThreadId, Ticks};
 use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
@@ -281,14 +281,25 @@ impl Process {
     /// something. It is called at the start of the stretch, with the end.
     ///
     /// The first stretches are short, since most searches end close by, and noting a hit costs
-    /// more than passing it. Later ones reach from one checkpoint to the next.
+    /// more than passing it. Later ones reach from one checkpoint to another.
     pub fn backward<T>(
         &mut self,
         mut last_in: impl FnMut(&mut Self, Moment) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let mut end = self.replay.moment();
-        let mut reach: u64 = 1 << 12;
-        while let Some(checkpoint) = self.replay.checkpoint_before(end) {
+        /// Each stretch costs a fork, so one is at least this part of all that has been searched.
+        const SHARE: u64 = 12;
+        let origin = self.replay.moment();
+        let (mut end, mut reach) = (origin, 1_u64 << 12);
+        while let Some(nearest) = self.replay.checkpoint_before(end) {
+            let ticks = Ticks(
+                end.ticks
+                    .0
+                    .saturating_sub(origin.ticks.since(end.ticks) / SHARE),
+            );
+            let checkpoint = self
+                .replay
+                .checkpoint_before(Moment { ticks, ..end })
+                .unwrap_or(nearest);
             self.seek(checkpoint)?;
             let skipped = end.ticks.since(checkpoint.ticks).saturating_sub(reach);
             if skipped > reach {

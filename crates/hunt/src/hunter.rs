@@ -167,10 +167,13 @@ impl Hunter {
             self.schedules.insert(mix(&run.course.schedule.order));
             self.strategy.learn(&self.rig.lore.knowledge, &run.course);
             if surveys {
-                // A small program is hardly slower for it. In a large one, new races get rarer.
-                let gap = u64::from(self.runs.ilog2().saturating_sub(1));
-                self.next_survey =
-                    self.runs + gap * (run.course.survey_work / 20_000).isqrt().min(2);
+                // New races get rarer, and the more a survey costs, the sooner it stops paying.
+                let (age, cost) = (
+                    u64::from(self.runs.ilog2()),
+                    run.course.survey_work / 20_000,
+                );
+                let gap = age.saturating_sub(1) * cost.isqrt().min(2);
+                self.next_survey = self.runs + gap.max(2 * age.saturating_sub(4));
             }
         }
         if let Some(symptom) = self.rig.judge.symptom(&run.recording) {

@@ -70,6 +70,8 @@ pub struct Knowledge {
     pub sites: FxHashMap<SiteId, Site>,
     /// The plain accesses that have been found to race.
     pub racy: Vec<Address>,
+    /// The allocator's locked instructions. They make half of all halts, and seldom a step.
+    pub allocator: Vec<Address>,
     /// Where the next search for races begins, if a run is too long to be searched whole.
     pub survey_from: Option<SiteId>,
     /// The sites that such searches have covered.

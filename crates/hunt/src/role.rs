@@ -66,6 +66,13 @@ fn is_thread_plumbing(name: &str, place: &Place) -> bool {
     has_any(name, &modules) && !has_any(name, &services) && !may_be_body
 }
 
+/// Whether the innermost of these calls are in the C library's allocator.
+pub fn is_in_allocator(calls: &[(Place, bool)]) -> bool {
+    let mut inside = calls.iter().take_while(|(_, is_libc)| *is_libc);
+    let is_entry = |name| ["malloc", "calloc", "realloc", "free", "posix_memalign"].contains(&name);
+    inside.any(|(place, _)| place.function.as_deref().is_some_and(is_entry))
+}
+
 /// `calls` are innermost first, each with whether it is the C library's. `call` is the name of the
 /// system call that the site makes, if any.
 pub fn judge(calls: &[(Place, bool)], call: Option<&str>) -> Role {

@@ -1,7 +1,7 @@
 //! Switch points, and the log of accesses from which more of them are found.
 
 use reprise_abi::{Address, Registers};
-use reprise_translator::layout::{ACCESS_COUNT, ACCESS_LOG, ACCESS_ROWS, AT_POINT, SKIPS};
+use reprise_translator::layout::{ACCESS_COUNT, ACCESS_LOG, ACCESS_ROWS, AT_POINT, MUTED, SKIPS};
 use reprise_translator::runtime::Routine;
 use reprise_translator::{Touch, skip_counter};
 
@@ -22,6 +22,15 @@ impl Machine {
             Routine::NoPoint
         };
         self.cache.shared.set_word(AT_POINT, routine.address().0);
+    }
+
+    /// Lets every thread pass these switch points without a stop, and no others. A few may still stop.
+    pub fn mute_points(&mut self, points: &[Address]) {
+        let shared = &mut self.cache.shared;
+        shared.bytes_mut(MUTED.start, MUTED.len() as usize).fill(0);
+        for point in points {
+            shared.set_word(MUTED.start + point.0.wrapping_mul(8) % MUTED.len(), point.0);
+        }
     }
 
     /// Lets a thread pass the switch point that it stands at so many times, without a stop.

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -37,7 +38,15 @@ pub fn signals(tid: Pid, name: &str) -> u64 {
 
 /// Whether a thread waits in the kernel, and nothing has woken it.
 pub fn is_asleep(tid: Pid) -> bool {
-    field(tid, "status", "State").is_some_and(|state| state.starts_with(['S', 'D']))
+    // A hunt asks after every call, and `status` is slower to write out.
+    let mut start = [0; 64];
+    let read = fs::File::open(path(tid, &format!("task/{tid}/stat")))
+        .and_then(|mut it| it.read(&mut start));
+    let name_end = start
+        .iter()
+        .rposition(|&byte| byte == b')')
+        .filter(|_| read.is_ok());
+    name_end.is_some_and(|end| matches!(start.get(end + 2), Some(b'S' | b'D')))
 }
 
 /// Whether a process has been sent `SIGKILL`.

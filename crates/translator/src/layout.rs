@@ -12,7 +12,7 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(SKIPS.end.0 <= REGION.end.0);
+const _: () = assert!(MUTED.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime).
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 4 * KB);
@@ -157,6 +157,9 @@ pub const JOURNAL: AddressRange = AddressRange::sized(CALL_TABLE.end, MB);
 
 /// The 32-bit [counters](crate::skip_counter) of the passes to skip at each switch point.
 pub const SKIPS: AddressRange = AddressRange::sized(JOURNAL.end, 256 * KB);
+
+/// The switch points that do not stop, each in the word that the low 12 bits of its address name.
+pub const MUTED: AddressRange = AddressRange::sized(SKIPS.end, 8 << 12);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -24,6 +24,7 @@ std::arch::global_asm!(
     NOTE_CURSOR = const layout::NOTE_CURSOR.0,
     NOTE_LIMIT = const layout::NOTE_LIMIT.0,
     FRAME_FLOOR = const layout::FRAME_FLOOR.0,
+    MUTED = const layout::MUTED.start.0,
     SKIPS = const layout::SKIPS.start.0,
     MULTIPLIER = const Table::MULTIPLIER,
     RETURN_KEYS = const RETURNS.keys.0,

@@ -181,10 +181,15 @@ reprise_runtime:
     mov rsp, [{SAVED_SP}]
     jmp .Lexit
 
-# A switch point at r13. Goes back to r10 while there are passes to skip, as in `skip_counter`.
+# A switch point at r13. Goes back to r10 if it is muted, or while there are passes to skip, as in
+# `skip_counter`.
 .Lpoint:
     own_stack
     save_flags
+    mov eax, r13d
+    and eax, 0xfff
+    cmp r13, [{MUTED} + 8 * rax]
+    je .Lback
     mov rax, [{SAVED_SP}]
     rol rax, 24
     xor rax, r13

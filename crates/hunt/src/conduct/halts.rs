@@ -10,7 +10,7 @@ use reprise_recorder::directed::{Halt, Mode, Touch};
 use super::Conductor;
 use super::player::Unfinished;
 use crate::code::Code;
-use crate::knowledge::{Line, Site};
+use crate::knowledge::{Knowledge, Line, Site};
 use crate::role::{self, Role};
 use crate::step::{Kind, Object, SiteId, mix};
 
@@ -150,8 +150,17 @@ impl Conductor<'_, '_> {
         let (site, state) = code.locate(registers, memory);
         // One instruction may be both a thread's start and its first access.
         let site = SiteId(mix((site, kind == Kind::Start, kind == Kind::Slice)));
-        let known = self.lore.knowledge.sites.entry(site).or_insert_with(|| {
+        let Knowledge {
+            sites, allocator, ..
+        } = &mut self.lore.knowledge;
+        let known = sites.entry(site).or_insert_with(|| {
             let calls: Vec<_> = code.calls(registers, memory).collect();
+            if kind == Kind::Update
+                && role::is_in_allocator(&calls)
+                && !allocator.contains(&registers.pc)
+            {
+                allocator.push(registers.pc);
+            }
             let role = match (kind, call) {
                 (Kind::Start | Kind::Slice | Kind::Yield, _) | (_, Some(Sysno::exit_group)) => {
                     Role::Program

@@ -88,6 +88,11 @@ impl<'a, 't> Conductor<'a, 't> {
     pub fn new(take: &'a mut Take<'t>, lore: &'a mut Lore, terms: Terms, surveys: bool) -> Self {
         let survey = Survey::new(surveys, &lore.knowledge);
         take.survey(survey.is_on());
+        take.mute_points(if terms.splits_runtime {
+            &[]
+        } else {
+            &lore.knowledge.allocator
+        });
         Self {
             survey,
             take,

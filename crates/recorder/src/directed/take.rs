@@ -124,6 +124,13 @@ impl<'a> Take<'a> {
         }
     }
 
+    /// Has the processes that there are now pass these switch points without a halt, and no others.
+    pub fn mute_points(&mut self, points: &[Address]) {
+        for stream in self.recorder.streams.0.values_mut() {
+            stream.machine.mute_points(points);
+        }
+    }
+
     /// Says whether accesses are reported from now on. A change means translating all anew.
     pub fn survey(&mut self, is_on: bool) {
         if let Manner::Directed { surveys, .. } = &mut self.manner

@@ -87,7 +87,7 @@ impl Emitter<'_> {
             .checked(&step.instruction)
             .filter(|_| step.flow == Flow::Plain)
         {
-            self.check_store(step.pc(), store, probe.is_ok());
+            self.check_store(body, step.pc(), store, probe.is_ok());
         }
         if let Ok(found) = probe {
             self.call_runtime(vector::PROBE, step.pc(), &hooks.probes[found].encode());

@@ -4,7 +4,8 @@ use iced_x86::{Code, Instruction, MemoryOperand, Register, UsedMemory};
 use reprise_abi::{Address, Gpr};
 
 use super::Emitter;
-use crate::asm::Operand;
+use crate::asm::{Condition, Operand};
+use crate::body::Body;
 use crate::convention::{LINK, TARGET};
 use crate::layout::{ACCESS_COUNT, ACCESS_LOG, STORE, WATCH_FILTER, vector};
 use crate::store::trait_bit;
@@ -12,7 +13,7 @@ use crate::{Access, Probe, Store, Touch};
 
 impl Emitter<'_> {
     /// `is_probed` says that a probe comes next.
-    pub(super) fn check_store(&mut self, pc: Address, store: Store, is_probed: bool) {
+    pub(super) fn check_store(&mut self, body: &Body, pc: Address, store: Store, is_probed: bool) {
         let bit = |is_set: bool, bit: u32| if is_set { bit } else { 0 };
         let traits = bit(store.is_repeated, trait_bit::REPEATED)
             | bit(store.operand.segment() == Register::FS, trait_bit::IN_FS)
@@ -36,6 +37,11 @@ impl Emitter<'_> {
         self.load_address(store.operand);
         if traits != 0 || store.len > Store::FILTERED {
             self.asm.jump(suspect);
+        } else if self.flags_dead(Some(body), pc) {
+            self.asm.load_u16(TARGET, LINK);
+            self.asm
+                .compare_bytes(Operand::Based(TARGET, WATCH_FILTER.start.0 as i32), &[0]);
+            self.asm.branch(Condition::NOT_ZERO, suspect);
         } else {
             self.asm.load(TARGET, Gpr::Rcx);
             self.asm.load_u16(Gpr::Rcx, LINK);
