@@ -65,8 +65,9 @@ impl Machine {
         filter.fill(0);
         for range in &ranges {
             let reach = u64::from(Store::FILTERED) - 1;
-            for offset in 0..range.len().saturating_add(reach).min(filter.len() as u64) {
-                filter[usize::from((range.start - reach + offset).0 as u16)] = 1;
+            for offset in 0..range.len().min(filter.len() as u64) + reach {
+                let entry = &mut filter[usize::from((range.start - reach + offset).0 as u16)];
+                *entry = (*entry).max(offset.min(reach) as u8 + 1);
             }
         }
         self.cache.set_watching(match on_stack {

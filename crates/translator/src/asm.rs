@@ -21,6 +21,7 @@ pub struct Condition(pub u8);
 
 impl Condition {
     pub const NOT_ZERO: Self = Self(5);
+    pub const ABOVE: Self = Self(7);
     pub const NEGATIVE: Self = Self(8);
     pub const NOT_NEGATIVE: Self = Self(9);
     pub const NOT_POSITIVE: Self = Self(14);

@@ -142,8 +142,9 @@ pub const ACCESS_LOG: [Address; 2] = [NOTES.start, Address(NOTES.start.0 + 8 * A
 /// Memory that the tracer lends to system calls.
 pub const SCRATCH: AddressRange = AddressRange::sized(NOTES.end, 32 * MB);
 
-/// A byte for each value of an address's low 16 bits. Where it is zero, no store of up to
-/// [`Store::FILTERED`](crate::Store::FILTERED) bytes that starts there can reach a watch.
+/// A byte for each value of an address's low 16 bits. A store of [`FILTERED`](crate::Store::FILTERED)
+/// bytes that starts there may reach a watch, but only if this is not zero, and only with so many
+/// of its last bytes.
 pub const WATCH_FILTER: AddressRange = AddressRange::sized(SCRATCH.end, 64 * KB);
 
 /// The start and end of each watched range.

@@ -68,6 +68,12 @@ impl Store {
         })
     }
 
+    /// Whether the filter of watches can rule it out.
+    pub(crate) fn is_filtered(&self) -> bool {
+        let has_base = matches!(self.operand.segment(), Register::FS | Register::GS);
+        !self.is_repeated && !has_base && self.len <= Self::FILTERED
+    }
+
     /// Whether it goes through the stack pointer.
     pub fn is_on_stack(&self) -> bool {
         self.operand.base() == Register::RSP

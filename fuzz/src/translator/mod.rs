@@ -9,8 +9,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use arbitrary::Unstructured;
-use reprise_abi::{Address, AddressRange, Registers, Ticks};
-use reprise_machine::{Leg, Notes, Phase, Pin, Probe, Stop};
+use reprise_abi::{Address, AddressRange, Memory, Registers, Ticks};
+use reprise_machine::{Leg, Note, Notes, Phase, Pin, Probe, Stop};
 
 use self::image::{DATA, Image};
 use self::native::{Halt, Native};
@@ -36,14 +36,23 @@ pub fn compare(input: &[u8]) -> usize {
     PROCESSES.with_borrow_mut(|(native, translated)| {
         native.process.load(&image);
         translated.load(&image);
-        add_hooks(translated, &image, &mut random);
+        let watch = add_hooks(translated, &image, &mut random);
         let (mut registers, mut instructions) = (image.registers, 0);
         for _ in 0..MOST_LEGS {
             let Some(run) = native.run(registers, random.usize(1..60)) else {
                 break;
             };
             instructions += run.instructions;
+            let watched =
+                |it: &Process| watch.map(|range| it.machine.read_vec(range.start, range.len()));
+            let before = watched(translated);
             let found = follow(translated, registers, &run, &image);
+            let is_noted = Note::all(translated.machine.notes()).any(|note| note.store().is_some());
+            // The push of a return address does not count as a write.
+            assert!(
+                is_noted || run.has_called || watched(translated) == before,
+                "a write escaped the watch\n{image}"
+            );
             let ignored = match run.halt {
                 Halt::Special => 0,
                 // They may be dead here, and the translation is then free to use them.
@@ -112,8 +121,12 @@ fn follow(
     registers
 }
 
-/// None of these may change what the program does.
-fn add_hooks(process: &mut Process, image: &Image, random: &mut fastrand::Rng) {
+/// None of these may change what the program does. Gives the watch, if it is one that sees all writes.
+fn add_hooks(
+    process: &mut Process,
+    image: &Image,
+    random: &mut fastrand::Rng,
+) -> Option<AddressRange> {
     let machine = &mut process.machine;
     let mut probed: Vec<_> = (0..random.usize(..4))
         .map(|_| image.any_label(random))
@@ -132,14 +145,16 @@ fn add_hooks(process: &mut Process, image: &Image, random: &mut fastrand::Rng) {
             .map(probe)
             .collect()
     }));
-    let watch = AddressRange::sized(DATA.start + random.u64(..DATA.len()), random.u64(..512));
-    machine.set_watches(
-        random.bool().then_some(watch).into_iter().collect(),
-        random.bool(),
+    let watch = AddressRange::sized(
+        DATA.start + random.u64(..DATA.len() - 512),
+        random.u64(1..512),
     );
+    let (watch, on_stack) = (random.bool().then_some(watch), random.bool());
+    machine.set_watches(watch.into_iter().collect(), on_stack);
     machine.take_notes(Notes {
         frame_floor: Address::NULL,
         stores: true,
         limit: Notes::MAX_LIMIT,
     });
+    watch.filter(|_| on_stack)
 }

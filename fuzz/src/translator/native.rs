@@ -29,6 +29,7 @@ pub struct Run {
     pub registers: Registers,
     pub ticks: u64,
     pub instructions: usize,
+    pub has_called: bool,
 }
 
 pub struct Native {
@@ -52,7 +53,7 @@ impl Native {
 
     /// Runs for about so many steps. `None` if it does what the engine makes no promise about.
     pub fn run(&mut self, mut registers: Registers, steps: usize) -> Option<Run> {
-        let (mut ticks, mut instructions) = (0, 0);
+        let (mut ticks, mut instructions, mut has_called) = (0, 0, false);
         let halt = loop {
             let decoded = self.process.machine.decode(registers.pc);
             let Some(instruction) = decoded.ok().filter(|it| !is_special(it)) else {
@@ -87,12 +88,14 @@ impl Native {
             }
             ticks += u64::from(is_indirect(&instruction) || registers.pc <= before.pc);
             instructions += 1;
+            has_called |= instruction.mnemonic() == Mnemonic::Call;
         };
         Some(Run {
             halt,
             registers,
             ticks,
             instructions,
+            has_called,
         })
     }
 

@@ -77,7 +77,7 @@ fn measure(case: Case, scale: f64, fixture: &Fixture, program: &Path) -> Result<
     let start_up = natively(0.0)?;
     let round = (natively(TRIAL_ROUNDS)? - start_up).max(0.01) / TRIAL_ROUNDS;
     let rounds = (seconds * scale / round).ceil().max(2.0);
-    let native = match case {
+    let mut native = match case {
         Case::Long => start_up + rounds * round,
         _ => natively(rounds)?,
     };
@@ -89,13 +89,18 @@ fn measure(case: Case, scale: f64, fixture: &Fixture, program: &Path) -> Result<
     println!("\n{case:?}: {rounds} million turns in {native:.1} s, on a heap of {heap} MB");
 
     let mut prompt = Prompt::open(&recording.trace, None)?;
-    let whole = |what: &str, seconds: f64| {
-        println!(
-            "  {what:<38}{seconds:.1} s, {:.2} of native",
-            seconds / native
-        );
+    // The machine's speed drifts, so a long move is set against the native runs just around it.
+    let mut whole = |what: &str, seconds: f64| -> Result<()> {
+        let after = if case == Case::Steady {
+            natively(rounds)?
+        } else {
+            native
+        };
+        let ratio = seconds / std::mem::replace(&mut native, after).midpoint(after);
+        println!("  {what:<38}{seconds:.1} s, {ratio:.2} of native");
+        Ok(())
     };
-    whole("first pass", prompt.time("end", None)?);
+    whole("first pass", prompt.time("end", None)?)?;
     let mut memory = prompt.memory()?;
     for (what, seconds) in visit(&mut prompt, fixture, places, &mut memory)? {
         let milliseconds = Spread::of(seconds.into_iter().map(|it| it * 1e3));
@@ -112,11 +117,11 @@ fn measure(case: Case, scale: f64, fixture: &Fixture, program: &Path) -> Result<
                 prompt.ask(command)?;
             }
             let line = fixture.line(marker);
-            whole(what, prompt.time("reverse-continue", Some(line))?);
+            whole(what, prompt.time("reverse-continue", Some(line))?)?;
         }
         prompt.ask("end")?;
         prompt.ask(&format!("reverse-until {}", fixture.location("last")))?;
-        whole("origin", prompt.time("origin books.opening", None)?);
+        whole("origin", prompt.time("origin books.opening", None)?)?;
     }
     let (processes, megabytes) = memory;
     let what = "replay and checkpoints, at most";

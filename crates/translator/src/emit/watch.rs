@@ -14,6 +14,28 @@ use crate::{Access, Probe, Store, Touch};
 impl Emitter<'_> {
     /// `is_probed` says that a probe comes next.
     pub(super) fn check_store(&mut self, body: &Body, pc: Address, store: Store, is_probed: bool) {
+        let scratch = self.convention.scratch().filter(|_| store.is_filtered());
+        let Some(scratch) = scratch.filter(|_| self.flags_dead(Some(body), pc)) else {
+            return self.check_store_anywhere(pc, store, is_probed);
+        };
+        let done = self.asm.label();
+        let suspect = self.defer(move |this| {
+            this.check_store_anywhere(pc, store, is_probed);
+            this.asm.jump(done);
+        });
+        let (operand, spare) = (store.operand, Store::FILTERED - store.len);
+        self.address_into(scratch, operand, [operand.base(), operand.index()]);
+        self.asm.load_u16(scratch, scratch);
+        self.asm.compare_bytes(
+            Operand::Based(scratch, WATCH_FILTER.start.0 as i32),
+            &[spare as u8],
+        );
+        self.asm.branch(Condition::ABOVE, suspect);
+        self.asm.bind(done);
+    }
+
+    /// This way needs neither a free register nor the flags.
+    fn check_store_anywhere(&mut self, pc: Address, store: Store, is_probed: bool) {
         let bit = |is_set: bool, bit: u32| if is_set { bit } else { 0 };
         let traits = bit(store.is_repeated, trait_bit::REPEATED)
             | bit(store.operand.segment() == Register::FS, trait_bit::IN_FS)
@@ -35,13 +57,8 @@ impl Emitter<'_> {
 
         self.convention.leave(&mut self.asm);
         self.load_address(store.operand);
-        if traits != 0 || store.len > Store::FILTERED {
+        if !store.is_filtered() {
             self.asm.jump(suspect);
-        } else if self.flags_dead(Some(body), pc) {
-            self.asm.load_u16(TARGET, LINK);
-            self.asm
-                .compare_bytes(Operand::Based(TARGET, WATCH_FILTER.start.0 as i32), &[0]);
-            self.asm.branch(Condition::NOT_ZERO, suspect);
         } else {
             self.asm.load(TARGET, Gpr::Rcx);
             self.asm.load_u16(Gpr::Rcx, LINK);
@@ -76,20 +93,30 @@ impl Emitter<'_> {
 
     /// Puts the address of an operand, without its segment, into [`LINK`]. For use between units.
     fn load_address(&mut self, operand: UsedMemory) {
-        if (operand.base(), operand.index()) == (Register::None, Register::None) {
-            return self.asm.constant(LINK, Address(operand.displacement()));
-        }
-        let memory = MemoryOperand::with_base_index_scale_displ_size(
+        let registers = [
             self.stand_in(operand.base(), LINK),
             self.stand_in(operand.index(), TARGET),
+        ];
+        self.address_into(LINK, operand, registers);
+    }
+
+    /// Likewise into any register, given those that hold the operand's base and index.
+    fn address_into(&mut self, to: Gpr, operand: UsedMemory, [base, index]: [Register; 2]) {
+        if (base, index) == (Register::None, Register::None) {
+            return self.asm.constant(to, Address(operand.displacement()));
+        }
+        let displacement = (operand.displacement() as i32).into();
+        let memory = MemoryOperand::with_base_index_scale_displ_size(
+            base,
+            index,
             operand.scale(),
-            (operand.displacement() as i32).into(),
+            displacement,
             1,
         );
-        let lea = Instruction::with2(Code::Lea_r64_m, Register::RAX + LINK as u32, memory);
+        let lea = Instruction::with2(Code::Lea_r64_m, Register::RAX + to as u32, memory);
         match lea.ok().and_then(|lea| self.encode(&lea)) {
             Some(bytes) => self.asm.bytes(&bytes),
-            None => self.asm.constant(LINK, Address::NULL),
+            None => self.asm.constant(to, Address::NULL),
         }
     }
 }
