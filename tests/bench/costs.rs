@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Error, Result};
-use reprise_tests::{Fixture, Profile, Sandbox, Watched, cargo};
+use reprise_tests::{Fixture, Profile, Sandbox, Watched, cargo, reprise_bin};
 
 use crate::meter::{measure, peer};
 use crate::statistics::Spread;
@@ -71,8 +71,9 @@ fn prints() -> Result<()> {
     let program = Fixture::new("tests/debugger/fixtures/hot.rs").build(Profile::Debug);
     let trace = sandbox.record(program, &[&HITS.to_string()]).trace;
     let mut commands = POINTS.map(|point| {
-        let mut command = sandbox.reprise("log");
-        command.arg(&trace).args(point);
+        let mut command = sandbox.command("sh");
+        command.args(["-c", r#"exec "$0" log "$@" >/dev/null"#]);
+        command.arg(reprise_bin()).arg(&trace).args(point);
         command
     });
     for (point, seconds) in POINTS[1..].iter().zip(beyond_first(&mut commands, 5)?) {

@@ -214,7 +214,15 @@ impl Hunt {
             found = match direction {
                 Direction::Forward => self.first(process, &is_ahead)?,
                 _ if self.sweep.is_empty() && self.watches.is_empty() => None,
-                _ => process.backward(|process, until| self.last(process, until, &is_ahead))?,
+                _ => process.backward(|process, until| {
+                    let ranges: Vec<_> = self.watcher.ranges().collect();
+                    match self.sweep.is_empty()
+                        && process.leaves_alone(&ranges, until, origin.moment)?
+                    {
+                        true => Ok(None),
+                        false => self.last(process, until, &is_ahead),
+                    }
+                })?,
             };
         }
         if let Some((position, _)) = &found {

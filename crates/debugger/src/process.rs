@@ -314,6 +314,34 @@ impl Process {
         Ok(None)
     }
 
+    /// For a search back from `origin`: runs a stretch at full speed, and says whether it has surely
+    /// written nothing in `ranges`. If not, the replay is where it was.
+    pub fn leaves_alone(
+        &mut self,
+        ranges: &[AddressRange],
+        until: Moment,
+        origin: Moment,
+    ) -> Result<bool> {
+        /// Most searches end sooner, and turning the watches off means translating anew.
+        const FAR: u64 = 1 << 22;
+        let start = self.replay.moment();
+        if origin.ticks.since(until.ticks) < FAR || !self.replay.guard(ranges) {
+            return Ok(false);
+        }
+        // A write at `until` belongs to the stretch, and happens just after it.
+        let past = Moment {
+            ticks: until.ticks + 2,
+            ..until
+        };
+        let ran = self.run(&Filter::new(self.no_probes.clone()), Some(past), 1);
+        let is_untouched = self.replay.end_guard()?;
+        ran?;
+        if !is_untouched {
+            self.seek(start)?;
+        }
+        Ok(is_untouched)
+    }
+
     /// Runs on for some ticks, and notes nothing.
     pub fn skip(&mut self, ticks: u64) -> Result<()> {
         /// Passing probes for this long costs as much as taking them out and putting them back.

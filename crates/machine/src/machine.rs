@@ -308,6 +308,9 @@ impl Machine {
                 }
             }
             let (info, real) = (tracee.signal_info()?, tracee.registers()?);
+            if info.is_tripwire() && tracee.lift_tripwire()? {
+                continue;
+            }
             let stop = if !info.is_fault() {
                 tracee.hold(info)?;
                 self.close_journal();

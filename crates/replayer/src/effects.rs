@@ -73,6 +73,7 @@ impl Replay {
     /// Applies the next event, which is due.
     pub(crate) fn apply(&mut self, event: &Event) -> Result<()> {
         self.check(event)?;
+        self.check_guard(event)?;
         if event.kind == Kind::Instruction {
             self.check_features(event)?;
         }

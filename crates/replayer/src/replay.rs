@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use reprise_abi::{Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState};
+use reprise_abi::{
+    AddressRange, Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState,
+};
 use reprise_machine::{Machine, Options, Pin, Probes, Region};
 use reprise_trace::{Backing, Cursor, Event, Kind, Mapped, Origin, Trace};
 
@@ -80,6 +82,8 @@ pub struct Replay {
     pub(crate) stretches: Vec<Stretch>,
     /// The write by an event that the last run has stopped at.
     pub(crate) outside_write: Option<Write>,
+    /// The memory that is under [guard](Self::guard).
+    pub(crate) guarded: Vec<AddressRange>,
     /// What the program has written, if anyone wants it.
     pub(crate) printed: Option<Vec<Printed>>,
     pub(crate) interrupt: Arc<AtomicBool>,
@@ -151,6 +155,7 @@ impl Replay {
             applied: 0,
             stretches: Vec::new(),
             outside_write: None,
+            guarded: Vec::new(),
             printed: None,
             interrupt: Arc::default(),
             first,

@@ -3,7 +3,7 @@
 use reprise_abi::{AddressRange, Moment, ThreadId};
 use reprise_trace::{Backing, Effect, Event};
 
-use crate::{Hit, Replay};
+use crate::{Hit, Replay, Result};
 
 /// A write to watched memory, which may leave it as it was. At its moment it has yet to happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,9 +57,39 @@ impl Replay {
         stores.chain(self.outside_write.map(|write| (write, None)))
     }
 
+    /// Begins to guard a few words, if it can. Unlike a watch, that does not slow the program, but
+    /// it only tells whether they were left alone. Going backward spoils it.
+    pub fn guard(&mut self, ranges: &[AddressRange]) -> bool {
+        let is_laid = self.stub.lay_tripwire(ranges);
+        self.guarded = if is_laid { ranges.into() } else { Vec::new() };
+        is_laid
+    }
+
+    /// Ends a [guard](Self::guard), and says whether its memory has surely not been written.
+    pub fn end_guard(&mut self) -> Result<bool> {
+        self.guarded.clear();
+        Ok(self.stub.lift_tripwire()?)
+    }
+
+    /// The processor does not see what we write for an event.
+    pub(crate) fn check_guard(&mut self, event: &Event) -> Result<()> {
+        let is_guarded = |range: &AddressRange| self.guarded.iter().any(|it| it.overlaps(*range));
+        if !self.guarded.is_empty() && self.written_by(event, is_guarded).is_some() {
+            self.stub.lift_tripwire()?;
+        }
+        Ok(())
+    }
+
     /// The first watched range that an event writes.
     pub(crate) fn watched_by(&self, event: &Event) -> Option<AddressRange> {
-        let is_watched = |range: &AddressRange| self.machine.is_watched(*range);
+        self.written_by(event, |range| self.machine.is_watched(*range))
+    }
+
+    fn written_by(
+        &self,
+        event: &Event,
+        is_watched: impl Fn(&AddressRange) -> bool + Copy,
+    ) -> Option<AddressRange> {
         event.effects.iter().find_map(|effect| match *effect {
             Effect::Write(address, ref bytes) => {
                 Some(AddressRange::sized(address, bytes.len() as u64)).filter(is_watched)

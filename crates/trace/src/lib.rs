@@ -28,7 +28,6 @@ pub use writer::Writer;
 
 /// Why a trace could not be read or written.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The file could not be read.
     #[error("cannot read {0}: {1}")]
@@ -45,9 +44,4 @@ pub enum Error {
     /// A checksum or a structure is wrong.
     #[error("{0} is damaged ({1}); copy it or record it again")]
     Damaged(PathBuf, &'static str),
-    /// A part of the file unpacks to this many bytes, and there is no room for them.
-    #[error(
-        "{0} needs another {1} bytes of memory to unpack; raise `ulimit -v`, or use a larger machine"
-    )]
-    TooLarge(PathBuf, u64),
 }

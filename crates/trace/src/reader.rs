@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -96,15 +97,18 @@ impl Container {
     /// An allocation that fails would abort, so a large one is tried first. What is decoded from
     /// the bytes takes as much again.
     fn check_room(&self, len: u64) -> Result<(), Error> {
-        let is_small = len <= limits::FILE_PIECE as u64;
-        match is_small
-            || std::hint::black_box(Vec::<u8>::new())
-                .try_reserve_exact(2 * len as usize)
-                .is_ok()
-        {
-            true => Ok(()),
-            false => Err(Error::TooLarge(self.path.clone(), len)),
+        let mut probe = Vec::<u8>::new();
+        if len > limits::FILE_PIECE as u64 && probe.try_reserve_exact(2 * len as usize).is_err() {
+            let why = format!(
+                "there is no memory for a part of {len} bytes; raise `ulimit -v`, or use a larger machine"
+            );
+            return Err(Error::Read(
+                self.path.clone(),
+                io::Error::new(io::ErrorKind::OutOfMemory, why),
+            ));
         }
+        std::hint::black_box(probe);
+        Ok(())
     }
 
     /// The bytes that all the chunks of a topic unpack to.

@@ -37,16 +37,6 @@ pub struct Callees {
     known: FxHashMap<Address, Option<Rc<Inlinable>>>,
 }
 
-impl Callees {
-    /// Forgets all, if that has come to take a few megabytes. For use between translations.
-    pub(crate) fn trim(&mut self) {
-        const MOST: usize = 8192;
-        if self.known.len() > MOST {
-            self.known.clear();
-        }
-    }
-}
-
 /// Why a function is not copied.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Refusal {
@@ -55,34 +45,84 @@ enum Refusal {
     TooDeep,
 }
 
-/// The function at `entry`, if it can be copied.
-pub fn callee(source: &mut dyn Source, entry: Address, options: Options) -> Option<Rc<Inlinable>> {
-    let callee = nested(source, entry, options, 0).ok()?;
-    callee.body.ask_again(source);
-    Some(callee)
-}
+impl Callees {
+    /// Forgets all, if that has come to take a few megabytes. For use between translations.
+    pub(crate) fn trim(&mut self) {
+        const MOST: usize = 8192;
+        if self.known.len() > MOST {
+            self.known.clear();
+        }
+    }
 
-fn nested(
-    source: &mut dyn Source,
-    entry: Address,
-    options: Options,
-    depth: u32,
-) -> Result<Rc<Inlinable>, Refusal> {
-    if let Some(known) = source.callees().known.get(&entry) {
-        return known.clone().ok_or(Refusal::Unfit);
+    /// The function at `entry`, if it can be copied.
+    pub(crate) fn callee(
+        &mut self,
+        source: &mut dyn Source,
+        entry: Address,
+        options: Options,
+    ) -> Option<Rc<Inlinable>> {
+        let callee = self.nested(source, entry, options, 0).ok()?;
+        callee.body.ask_again(source);
+        Some(callee)
     }
-    if depth >= MAX_DEPTH {
-        return Err(Refusal::TooDeep);
+
+    fn nested(
+        &mut self,
+        source: &mut dyn Source,
+        entry: Address,
+        options: Options,
+        depth: u32,
+    ) -> Result<Rc<Inlinable>, Refusal> {
+        if let Some(known) = self.known.get(&entry) {
+            return known.clone().ok_or(Refusal::Unfit);
+        }
+        if depth >= MAX_DEPTH {
+            return Err(Refusal::TooDeep);
+        }
+        // This also stops recursion.
+        self.known.insert(entry, None);
+        let leaf = examine(source, entry, options).ok_or(Refusal::Unfit)?;
+        let found = self
+            .with_its_callees(source, leaf, options, depth)
+            .map(Rc::new);
+        match &found {
+            Err(Refusal::TooDeep) if depth > 0 => self.known.remove(&entry),
+            _ => self.known.insert(entry, found.clone().ok()),
+        };
+        found
     }
-    // This also stops recursion.
-    source.callees().known.insert(entry, None);
-    let leaf = examine(source, entry, options).ok_or(Refusal::Unfit)?;
-    let found = with_its_callees(source, leaf, options, depth).map(Rc::new);
-    match &found {
-        Err(Refusal::TooDeep) if depth > 0 => source.callees().known.remove(&entry),
-        _ => source.callees().known.insert(entry, found.clone().ok()),
-    };
-    found
+
+    fn with_its_callees(
+        &mut self,
+        source: &mut dyn Source,
+        mut own: Inlinable,
+        options: Options,
+        depth: u32,
+    ) -> Result<Inlinable, Refusal> {
+        for (step, _) in own
+            .body
+            .steps
+            .iter()
+            .zip(&own.returns)
+            .filter(|(_, kept)| **kept)
+        {
+            if let Flow::Call(target) = step.flow {
+                let callee = self.nested(
+                    source,
+                    target.address().ok_or(Refusal::Unfit)?,
+                    options,
+                    depth + 1,
+                )?;
+                own.bytes += callee.bytes;
+                // Its stores are known to stay below its own return address, or else not at all.
+                own.writes_anywhere |= callee.writes_anywhere;
+                if own.bytes > MAX_BYTES {
+                    return Err(Refusal::Unfit);
+                }
+            }
+        }
+        Ok(own)
+    }
 }
 
 /// A function as if it made no calls.
@@ -108,37 +148,6 @@ fn examine(source: &mut dyn Source, entry: Address, options: Options) -> Option<
         returns,
         bytes,
     })
-}
-
-fn with_its_callees(
-    source: &mut dyn Source,
-    mut own: Inlinable,
-    options: Options,
-    depth: u32,
-) -> Result<Inlinable, Refusal> {
-    for (step, _) in own
-        .body
-        .steps
-        .iter()
-        .zip(&own.returns)
-        .filter(|(_, kept)| **kept)
-    {
-        if let Flow::Call(target) = step.flow {
-            let callee = nested(
-                source,
-                target.address().ok_or(Refusal::Unfit)?,
-                options,
-                depth + 1,
-            )?;
-            own.bytes += callee.bytes;
-            // Its stores are known to stay below its own return address, or else not at all.
-            own.writes_anywhere |= callee.writes_anywhere;
-            if own.bytes > MAX_BYTES {
-                return Err(Refusal::Unfit);
-            }
-        }
-    }
-    Ok(own)
 }
 
 /// The steps that can run after the one at `index`. `None` if it leaves other than by returning.

@@ -55,8 +55,10 @@ pub trait Source {
     /// The pointer at `slot`, if the program cannot change it without a system call.
     fn constant(&mut self, slot: Address) -> Option<Address>;
 
-    /// A place to keep what has been learnt of the program's functions.
-    fn callees(&mut self) -> &mut Callees;
+    /// A place to keep what has been learnt of the program's functions, for the next translation.
+    fn callees(&mut self) -> Option<&mut Callees> {
+        None
+    }
 
     /// The addresses in `range` at which to stop once the budget of ticks is spent.
     fn gates(&mut self, range: AddressRange) -> Vec<Address>;

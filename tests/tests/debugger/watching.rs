@@ -163,3 +163,19 @@ fn a_watch_passes_writes_that_change_nothing() {
         "print turn == 100001",
     ]);
 }
+
+#[test]
+fn a_distant_write_is_found_whoever_made_it() {
+    let case = Case::new("distant", Profile::Debug);
+    for (place, marker) in [
+        ("own[0]", "same"),
+        ("bytes[3]", "read"),
+        ("*time", "clock"),
+        ("*wide", "wide"),
+    ] {
+        let answer = case.ask(&["until @look", &format!("origin {place}")]);
+        assert_eq!(answer["line"], case.fixture.line(marker), "{answer}");
+    }
+    let answer = case.ask(&["until @look", "watch bytes[3]", "reverse-continue"]);
+    assert_eq!(answer["line"], case.fixture.line("read"), "{answer}");
+}

@@ -74,6 +74,9 @@ impl Process {
         };
         self.watch(&filter.watches);
         let found = self.backward(|process, until| {
+            if process.leaves_alone(&[range], until, origin)? {
+                return Ok(None);
+            }
             let mut last = None;
             loop {
                 let more = process.run(&filter, Some(until), LARGE_BATCH)?;

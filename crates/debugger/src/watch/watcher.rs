@@ -181,7 +181,7 @@ impl Watcher {
         (ranges, turns.into_iter().min())
     }
 
-    fn ranges(&self) -> impl Iterator<Item = AddressRange> {
+    pub fn ranges(&self) -> impl Iterator<Item = AddressRange> {
         self.targets.iter().map(Target::range)
     }
 

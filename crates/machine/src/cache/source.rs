@@ -75,8 +75,8 @@ impl Source for Witness<'_> {
         Some(Address(u64::from_le_bytes(bytes)))
     }
 
-    fn callees(&mut self) -> &mut Callees {
-        &mut self.reader.text.callees
+    fn callees(&mut self) -> Option<&mut Callees> {
+        Some(&mut self.reader.text.callees)
     }
 
     fn watching(&self) -> Watching {

@@ -3,6 +3,7 @@
 mod call;
 mod launch;
 mod status;
+mod tripwire;
 
 use std::collections::VecDeque;
 use std::io;
@@ -75,6 +76,8 @@ pub struct Tracee {
     death: Option<Death>,
     /// What the kernel blocks, if we know.
     mask: Option<u64>,
+    /// Whether its debug registers watch some memory.
+    has_tripwire: bool,
     /// Signals that were sent to it again, as they were at first.
     put_back: Vec<SignalInfo>,
     /// Signals that were taken from the kernel and have yet to reach the program. After the first,
@@ -89,6 +92,7 @@ impl Tracee {
             has_company,
             death: None,
             mask: None,
+            has_tripwire: false,
             put_back: Vec::new(),
             held: VecDeque::new(),
         }

@@ -79,7 +79,8 @@ fn nonsense_with_good_checksums_is_read_consistently_or_refused() {
         }
         match Contents::read(file_of(&layout::join(&chunks)).path()) {
             Ok(_) => {}
-            Err(Error::Damaged(..) | Error::TooLarge(..)) => refused += 1,
+            Err(Error::Damaged(..)) => refused += 1,
+            Err(Error::Read(_, error)) if error.kind() == std::io::ErrorKind::OutOfMemory => {}
             Err(error) => panic!("seed {seed}: {error}"),
         }
     }

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use crate::asm::{Assembler, Condition, Label, Operand};
 use crate::body::{Body, Flow, Step};
 use crate::convention::{BUDGET, LINK, TARGET};
-use crate::inline::Inlinable;
+use crate::inline::{Callees, Inlinable};
 use crate::layout::{AT_SYSCALL, Exit, vector};
 use crate::translation::{Entrance, Link, Phase, Resume, Site, SiteState, Translation};
 use crate::{Convention, Options, Source, flags};
@@ -41,7 +41,6 @@ pub fn translate(
     origin: Address,
     options: Options,
 ) -> Option<Translation> {
-    source.callees().trim();
     let mut body = Body::around(source, pc, options)?;
     hooks::close_unchecked_entrances(&mut body);
     let convention = Convention::for_instructions(body.steps.iter().map(|step| &step.instruction));
@@ -56,7 +55,10 @@ pub fn translate(
         emitter.check_budget(Some(&body), body.range.start);
     }
     convention.enter(&mut emitter.asm);
+    emitter.swap_callees();
     emitter.body(&body, None);
+    emitter.callees.trim();
+    emitter.swap_callees();
     let unit = emitter.finish();
     if unit.resume(pc, Phase::Arrived).is_none() {
         // It lies in an epilogue whose return relies on the instructions before it.
@@ -106,6 +108,7 @@ struct Emitter<'a> {
     convention: Convention,
     asm: Assembler,
     encoder: Option<Encoder>,
+    callees: Callees,
     /// The exit that stands in for each target until it is linked, as `(call, jump)` labels.
     unlinked: FxHashMap<Address, (Label, Label)>,
     deferred: Vec<(Label, Deferred<'a>)>,
@@ -160,6 +163,7 @@ impl<'a> Emitter<'a> {
             convention,
             asm: Assembler::new(origin),
             encoder: None,
+            callees: Callees::default(),
             unlinked: FxHashMap::default(),
             deferred: Vec::new(),
             unit: Translation {
@@ -183,6 +187,13 @@ impl<'a> Emitter<'a> {
         self.asm.align(16);
         self.unit.code = self.asm.finish();
         self.unit
+    }
+
+    /// Borrows the source's, or gives them back.
+    fn swap_callees(&mut self) {
+        if let Some(kept) = self.source.callees() {
+            std::mem::swap(kept, &mut self.callees);
+        }
     }
 
     fn defer(&mut self, code: impl FnOnce(&mut Self) + 'a) -> Label {

@@ -15,7 +15,7 @@ use crate::asm::{Condition, Label, Operand};
 use crate::body::{Body, Flow, Step, Target};
 use crate::convention::{LINK, TARGET};
 use crate::flags::{self, Epilogue};
-use crate::inline::{self, Inlinable};
+use crate::inline::Inlinable;
 use crate::layout::{Exit, JUMPS, RETURNS, Table, vector};
 use crate::translation::SiteState;
 use crate::{Convention, Stability};
@@ -173,7 +173,7 @@ impl Emitter<'_> {
             && self.convention == Convention::BETWEEN
             && scope.body.stability == Stability::Fixed;
         let entry = target.address().filter(|_| allowed)?;
-        inline::callee(self.source, entry, self.options)
+        self.callees.callee(self.source, entry, self.options)
     }
 
     fn call_inline(

@@ -1,0 +1,52 @@
+//! The processor's debug registers, as a way to learn that some memory was *not* written. They cost
+//! the program nothing until it is, and then they only say so once.
+
+use std::mem::offset_of;
+
+use reprise_abi::AddressRange;
+
+use super::{SignalInfo, Tracee};
+use crate::Result;
+
+const WORD: u64 = 8;
+const WORDS: usize = 4;
+const CONTROL: usize = 7;
+
+impl SignalInfo {
+    pub(crate) fn is_tripwire(&self) -> bool {
+        (self.number(), self.code()) == (libc::SIGTRAP, libc::TRAP_HWBKPT)
+    }
+}
+
+impl Tracee {
+    fn set_debug_register(&self, index: usize, value: u64) -> Result<()> {
+        let offset = offset_of!(libc::user, u_debugreg) + size_of::<u64>() * index;
+        // SAFETY: this request takes an offset and a value, and no pointer.
+        unsafe { self.request(libc::PTRACE_POKEUSER, offset, value as usize) }
+    }
+
+    /// Lays a tripwire over these ranges. Says whether that could be done: it covers four words at
+    /// most, and a virtual machine may have no such registers. A fork does not inherit it.
+    pub fn lay_tripwire(&mut self, ranges: &[AddressRange]) -> bool {
+        let words = |range: &AddressRange| {
+            (range.start.0 / WORD * WORD..range.end.0).step_by(WORD as usize)
+        };
+        let words: Vec<_> = ranges.iter().flat_map(words).take(WORDS + 1).collect();
+        // For each: enabled; and from bit 16, on writes to any of eight bytes.
+        let control = (0..words.len()).map(|index| 1 << (2 * index) | 0b1001 << (16 + 4 * index));
+        self.has_tripwire = words.len() <= WORDS
+            && (words.iter().enumerate())
+                .all(|(index, &word)| self.set_debug_register(index, word).is_ok())
+            && self.set_debug_register(CONTROL, control.sum()).is_ok();
+        self.has_tripwire
+    }
+
+    /// Takes the tripwire away, and says whether it was still there.
+    pub fn lift_tripwire(&mut self) -> Result<bool> {
+        let was_there = std::mem::take(&mut self.has_tripwire);
+        if was_there {
+            self.set_debug_register(CONTROL, 0)?;
+        }
+        Ok(was_there)
+    }
+}
