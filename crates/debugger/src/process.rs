@@ -287,7 +287,7 @@ impl Process {
         mut last_in: impl FnMut(&mut Self, Moment) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         /// Each stretch costs a fork, so one is at least this part of all that has been searched.
-        const SHARE: u64 = 12;
+        const SHARE: u64 = 32;
         let origin = self.replay.moment();
         let (mut end, mut reach) = (origin, 1_u64 << 12);
         while let Some(nearest) = self.replay.checkpoint_before(end) {
