@@ -37,7 +37,7 @@ await play(async (view, lines) => {
   await lower.and(page.locator(".active")).waitFor();
   assert.equal(await view.valueOf("seat"), "2");
 
-  await view.click(view.button("Find the chain"));
+  await view.click(view.button("Find the cause"));
   assert.match(await page.locator(".finding").first().innerText(), /^Chain[^]*(free|seat)/);
   await pin(1, "1").waitFor();
   await view.click(page.locator(".stations .visit").last());
