@@ -214,15 +214,7 @@ impl Hunt {
             found = match direction {
                 Direction::Forward => self.first(process, &is_ahead)?,
                 _ if self.sweep.is_empty() && self.watches.is_empty() => None,
-                _ => process.backward(|process, until| {
-                    let ranges: Vec<_> = self.watcher.ranges().collect();
-                    match self.sweep.is_empty()
-                        && process.leaves_alone(&ranges, until, origin.moment)?
-                    {
-                        true => Ok(None),
-                        false => self.last(process, until, &is_ahead),
-                    }
-                })?,
+                _ => self.latest(process, origin.moment, &is_ahead)?,
             };
         }
         if let Some((position, _)) = &found {
@@ -251,7 +243,23 @@ impl Hunt {
         Ok(None)
     }
 
-    fn last(
+    fn latest(
+        &mut self,
+        process: &mut Process,
+        origin: Moment,
+        is_ahead: Test<'_>,
+    ) -> Result<Option<Catch>> {
+        let ranges: Vec<_> = self.watcher.ranges().collect();
+        let probes = ranges.is_empty().then(|| self.sweep.filter.probes.clone());
+        process.backward(probes.as_ref(), |process, until| {
+            match self.sweep.is_empty() && process.leaves_alone(&ranges, until, origin)? {
+                true => Ok(None),
+                false => self.last_before(process, until, is_ahead),
+            }
+        })
+    }
+
+    fn last_before(
         &mut self,
         process: &mut Process,
         until: Moment,

@@ -17,10 +17,11 @@ mod shared;
 mod shortcuts;
 mod space;
 mod tracee;
+mod visits;
 
 use std::io;
 
-pub use cache::Probes;
+pub use cache::{District, Probes};
 pub use install::CACHE_LEN;
 pub use machine::{Leg, Machine, Pause, Stop};
 pub use memory::ProcessMemory;

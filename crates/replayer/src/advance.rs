@@ -121,6 +121,9 @@ impl Replay {
             .odometer
             .lap(self.state.ticks, self.stub.cpu_time());
         self.state.threads.read_bases(&self.stub)?;
+        if stop == Stop::End {
+            self.close_logbook();
+        }
         Ok(stop)
     }
 
@@ -216,6 +219,7 @@ impl Replay {
             to_go = until.ticks.since(self.state.ticks);
             self.gates.need(&mut self.machine, until.pc);
         }
+        self.log_visits();
         self.checkpoint_if_due()?;
         let leg = self.checkpoints.leg(self.state.ticks);
         let notes = run.notes(self.thread());

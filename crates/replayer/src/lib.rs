@@ -20,6 +20,7 @@ mod stub;
 mod threads;
 mod timespec;
 mod verify;
+mod visits;
 mod watch;
 mod what_if;
 
@@ -31,5 +32,6 @@ pub use replay::Replay;
 pub use reprise_machine::{Capture, Note, Options, Probe, Probes, Region};
 pub use threads::ThreadView;
 pub use verify::{Verified, verify};
+pub use visits::Visits;
 pub use watch::Write;
 pub use what_if::Fate;

@@ -18,6 +18,7 @@ use crate::hits::Stretch;
 use crate::storage::Storage;
 use crate::stub::Stub;
 use crate::threads::Threads;
+use crate::visits::Logbook;
 use crate::what_if::WhatIf;
 use crate::{Error, Hit, Printed, Result, Run, Stop, ThreadView, Write, timespec};
 
@@ -77,6 +78,7 @@ pub struct Replay {
     pub(crate) is_one_way: bool,
     pub(crate) feed: Feed,
     pub(crate) gates: Gates,
+    pub(crate) logbook: Logbook,
     /// How many events it has applied in all.
     pub(crate) applied: u64,
     pub(crate) stretches: Vec<Stretch>,
@@ -119,6 +121,7 @@ impl Replay {
         }
         replay.first = replay.moment();
         replay.checkpoints = Checkpoints::new(replay.first.ticks);
+        replay.open_logbook();
         replay.checkpoint()?;
         Ok(replay)
     }
@@ -152,6 +155,7 @@ impl Replay {
             is_one_way: false,
             feed: Feed::default(),
             gates: Gates::default(),
+            logbook: Logbook::default(),
             applied: 0,
             stretches: Vec::new(),
             outside_write: None,

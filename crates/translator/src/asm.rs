@@ -195,6 +195,11 @@ impl Assembler {
         self.op(WIDE, &[0x89], from as u8, to);
     }
 
+    pub fn store_u8(&mut self, to: impl Into<Operand>, value: u8) {
+        self.op(NARROW, &[0xc6], 0, to);
+        self.bytes(&[value]);
+    }
+
     /// `movzx to, word from`
     pub fn load_u16(&mut self, to: Gpr, from: impl Into<Operand>) {
         self.op(NARROW, &[0x0f, 0xb7], to as u8, from);

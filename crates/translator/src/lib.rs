@@ -83,6 +83,11 @@ pub trait Source {
     fn logs_accesses(&self) -> bool {
         false
     }
+
+    /// A byte for the unit to set whenever control comes into it from another.
+    fn visit_flag(&self) -> Option<Address> {
+        None
+    }
 }
 
 /// Which shortcuts to take. None of them changes a tick count or anything that the program sees.

@@ -118,7 +118,7 @@ impl Traps {
         loop {
             let origin = process.replay.moment();
             let is_wanted = |&moment: &Moment| moment < origin && Some(moment) >= bound;
-            let found = process.backward(|process, until| {
+            let found = process.backward(filter.only_probes(), |process, until| {
                 let is_last_stretch = Some(process.replay.moment()) < bound;
                 let mut last = None;
                 loop {

@@ -79,7 +79,7 @@ impl Process {
                 _ => Mark::Line(moment),
             }
         };
-        self.backward(|process, until| {
+        self.backward(filter.only_probes(), |process, until| {
             let (mut marks, mut more) = (Vec::new(), true);
             while more {
                 more = process.run(&filter, Some(until), LARGE_BATCH)?;

@@ -1,6 +1,6 @@
 //! Goes to a point that was picked on a timeline.
 
-use reprise_abi::{Moment, ThreadId, Ticks};
+use reprise_abi::{ThreadId, Ticks};
 
 use super::{Time, Timeline, Turn};
 use crate::process::Filter;
@@ -55,12 +55,7 @@ impl Session {
         self.attempt(|session| {
             session.enter(turn.stop.stream)?;
             let process = &mut session.process;
-            let bound = Moment {
-                ticks,
-                pc: Default::default(),
-                ..turn.stop
-            };
-            let from = process.replay.checkpoint_before(bound);
+            let from = process.replay.checkpoint_before(process.at(ticks));
             process.jump(from.unwrap_or(process.replay.first_moment()))?;
             process.skip(ticks.since(process.replay.moment().ticks))?;
             let reached = process.replay.moment().min(turn.stop);

@@ -73,7 +73,7 @@ impl Process {
             ..Filter::new(lines::fixed([]))
         };
         self.watch(&filter.watches);
-        let found = self.backward(|process, until| {
+        let found = self.backward(None, |process, until| {
             if process.leaves_alone(&[range], until, origin)? {
                 return Ok(None);
             }

@@ -7,6 +7,7 @@ mod hooks;
 mod source;
 mod table;
 mod text;
+mod visits;
 
 use std::collections::BTreeMap;
 
@@ -22,10 +23,12 @@ use rustc_hash::FxHashMap;
 use self::source::{Hooks, Witness};
 use self::table::Targets;
 use self::text::{Reader, Text};
+use self::visits::Districts;
 use crate::shared::Shared;
 use crate::{AddressSpace, ProcessMemory};
 
 pub use source::Probes;
+pub use visits::District;
 
 /// More than the largest unit takes, with every probe.
 const HEADROOM: u64 = 32 << 20;
@@ -46,6 +49,7 @@ struct Unit {
     /// The bytes that it was made from, if they can change unannounced.
     volatile: Option<Vec<u8>>,
     probes: Vec<(AddressRange, Vec<Probe>)>,
+    district: Option<District>,
     /// The table entries that lead into it: original and translated addresses.
     entries: Vec<(Arrival, Address, Address)>,
 }
@@ -72,6 +76,7 @@ pub struct Cache {
     options: Options,
     hooks: Hooks,
     text: Text,
+    districts: Districts,
     /// The first free byte.
     next: Address,
     units: BTreeMap<UnitId, Unit>,
@@ -91,6 +96,7 @@ impl Cache {
             options,
             hooks: Hooks::default(),
             text: Text::default(),
+            districts: Districts::default(),
             next: shared.cache().start,
             units: BTreeMap::new(),
             starts: FxHashMap::default(),
@@ -130,7 +136,11 @@ impl Cache {
         phase: Phase,
     ) -> Option<(Address, Convention)> {
         let id = self.unit_for(program, pc)?;
-        let resume = self.units[&id].translation.resume(pc, phase)?;
+        let unit = &self.units[&id];
+        let resume = unit.translation.resume(pc, phase)?;
+        if let Some(district) = unit.district {
+            self.shared.write(district.flag(), &[1]);
+        }
         Some((id + resume.offset.into(), resume.convention))
     }
 
@@ -140,9 +150,11 @@ impl Cache {
         if self.table(arrival).0.get(pc).is_some() {
             return Some(());
         }
-        let resume = self.units[&id].translation.resume(pc, Phase::Arrived)?;
-        let (origin, options) = (self.next, self.options);
+        let unit = &self.units[&id];
+        let resume = unit.translation.resume(pc, Phase::Arrived)?;
+        let (origin, options, district) = (self.next, self.options, unit.district);
         let mut witness = self.witness(program);
+        witness.district = district;
         let code = entry_stub(&mut witness, pc, arrival, (id, resume), origin, options);
         let pages = witness.pages;
         self.place(&code);
@@ -197,9 +209,17 @@ impl Cache {
 
     fn translate(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
         let (id, options) = (self.next, self.options);
+        let district = self.districts.is_on.then(|| {
+            let function = self.witness(program).reader.function(pc);
+            self.districts.of(function.map_or(pc, |it| it.start))
+        });
         let mut witness = self.witness(program);
+        witness.district = district;
         let mut translation = translate(&mut witness, pc, id, options)?;
         let Witness { pages, probes, .. } = witness;
+        if let Some(district) = district {
+            self.districts.annex(district, &translation.covers);
+        }
         let code = std::mem::take(&mut translation.code);
         self.place(&code);
         self.depend(id, pages);
@@ -234,6 +254,7 @@ impl Cache {
                 translation,
                 volatile,
                 probes,
+                district,
                 entries,
             },
         );

@@ -8,6 +8,7 @@ use reprise_abi::{Address, AddressRange, PAGE_SIZE};
 use reprise_translator::{Access, Callees, Probe, Source, Stability, Watching};
 use rustc_hash::FxHashSet;
 
+use super::District;
 use super::text::Reader;
 
 /// Gives the probes in a range of code, at most one to an address.
@@ -35,6 +36,8 @@ impl Hooks {
 pub struct Witness<'a> {
     pub reader: Reader<'a>,
     hooks: &'a Hooks,
+    /// That of the unit, if visits are flagged.
+    pub district: Option<District>,
     /// The pages that the answers came from, some of them more than once.
     pub pages: Vec<Address>,
     /// The probes that were given for each range.
@@ -46,6 +49,7 @@ impl<'a> Witness<'a> {
         Self {
             reader,
             hooks,
+            district: None,
             pages: Vec::new(),
             probes: Vec::new(),
         }
@@ -95,6 +99,10 @@ impl Source for Witness<'_> {
 
     fn logs_accesses(&self) -> bool {
         self.hooks.logs_accesses
+    }
+
+    fn visit_flag(&self) -> Option<Address> {
+        self.district.map(District::flag)
     }
 
     fn gates(&mut self, range: AddressRange) -> Vec<Address> {

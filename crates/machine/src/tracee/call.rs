@@ -160,13 +160,18 @@ impl Tracee {
 
     /// Takes a thread to the trap from a stop of any other kind.
     pub(crate) fn return_to_trap(&mut self) -> Result<()> {
+        self.divert(after_call())?;
+        self.settle()
+    }
+
+    /// Lets a thread go on at `rip`, without the call that it may have stopped in.
+    pub(super) fn divert(&self, rip: u64) -> Result<()> {
         self.set_registers(&user_regs_struct {
             orig_rax: NO_CALL,
-            rip: after_call(),
+            rip,
             ..self.registers()?
         })?;
-        self.resume()?;
-        self.settle()
+        self.resume()
     }
 
     /// Lets the thread sleep where a signal can reach it, which it cannot while we hold it.

@@ -2,10 +2,13 @@
 //! the program nothing until it is, and then they only say so once.
 
 use std::mem::offset_of;
+use std::sync::OnceLock;
 
 use reprise_abi::AddressRange;
+use reprise_translator::layout;
+use reprise_translator::runtime::Routine;
 
-use super::{SignalInfo, Tracee};
+use super::{SignalInfo, Status, Tracee};
 use crate::Result;
 
 const WORD: u64 = 8;
@@ -28,6 +31,32 @@ impl Tracee {
     /// Lays a tripwire over these ranges. Says whether that could be done: it covers four words at
     /// most, and a virtual machine may have no such registers. A fork does not inherit it.
     pub fn lay_tripwire(&mut self, ranges: &[AddressRange]) -> bool {
+        static WORKS: OnceLock<bool> = OnceLock::new();
+        *WORKS.get_or_init(|| self.try_tripwire().unwrap_or(false)) && self.arm(ranges)
+    }
+
+    /// Some virtual machines take the registers and then ignore them. So this has the runtime stop
+    /// once more, which writes the reason, and sees whether that is noticed.
+    fn try_tripwire(&mut self) -> Result<bool> {
+        if !self.arm(&[AddressRange::sized(layout::EXIT, 1)]) {
+            return Ok(false);
+        }
+        self.divert(Routine::Exit.address().0)?;
+        let mut has_fired = false;
+        loop {
+            match self.wait_alive()? {
+                Status::Trap => return self.lift_tripwire().map(|_| has_fired),
+                Status::Signal(_) => match self.signal_info()? {
+                    info if info.is_tripwire() => has_fired = true,
+                    info => self.hold(info)?,
+                },
+                _ => {}
+            }
+            self.resume()?;
+        }
+    }
+
+    fn arm(&mut self, ranges: &[AddressRange]) -> bool {
         let words = |range: &AddressRange| {
             (range.start.0 / WORD * WORD..range.end.0).step_by(WORD as usize)
         };

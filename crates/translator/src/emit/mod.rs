@@ -50,6 +50,7 @@ pub fn translate(
     emitter.unit.sites.reserve(body.steps.len());
 
     emitter.asm.store(TOP_OF_STACK, LINK);
+    emitter.flag_visit();
     // Every endless run passes a loop's back edge, or the entry of a unit that leads to another.
     if leads_elsewhere(&body) {
         emitter.check_budget(Some(&body), body.range.start);
@@ -85,6 +86,7 @@ pub fn entry_stub(
         Arrival::Jump => emitter.asm.store(TOP_OF_STACK, LINK),
         Arrival::Return => emitter.finish_return(),
     }
+    emitter.flag_visit();
     emitter.check_budget(None, pc);
     resume.convention.enter(&mut emitter.asm);
     emitter.asm.jump_to(unit + u64::from(resume.offset));
@@ -279,6 +281,12 @@ impl<'a> Emitter<'a> {
     fn exit_from_inside(&mut self, why: Exit, pc: Address) {
         self.convention.leave(&mut self.asm);
         self.exit(why, pc);
+    }
+
+    fn flag_visit(&mut self) {
+        if let Some(flag) = self.source.visit_flag() {
+            self.asm.store_u8(flag, 1);
+        }
     }
 
     /// Counts a tick, between units. The next entry or back edge checks the count.

@@ -150,6 +150,7 @@ impl Emitter<'_> {
         }
         self.unit.returns.push((step.next_pc(), self.asm.offset()));
         self.finish_return();
+        self.flag_visit();
         self.convention.enter(&mut self.asm);
     }
 

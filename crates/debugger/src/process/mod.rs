@@ -1,4 +1,7 @@
-//! One replay with its debug info, and searches through time in it.
+//! One replay with its debug info, and runs through it.
+
+mod idle;
+mod search;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -9,10 +12,11 @@ use reprise_abi::{Address, AddressRange, Gpr, Moment, StreamId, ThreadId, Ticks}
 use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
+use self::idle::Itinerary;
+pub use self::search::Pass;
 use crate::lines::{self, Lines};
-
 use crate::stack::{Paged, places_up_to_user};
-use crate::{Binaries, Direction, Error, Result};
+use crate::{Binaries, Error, Result};
 
 /// How many hits to note before looking at them, when all of a stretch is wanted. Their notes
 /// fit in the processor's cache.
@@ -46,14 +50,6 @@ impl Filter {
     }
 }
 
-/// The program passing a probe.
-#[derive(Clone, Copy)]
-pub struct Pass {
-    pub moment: Moment,
-    /// The canonical frame address, if the probe knew how to find it.
-    pub frame: Address,
-}
-
 /// The ties between long work and whoever is waiting for it.
 #[derive(Default)]
 pub struct Bystander {
@@ -72,6 +68,9 @@ pub struct Process {
     no_probes: Probes,
     installed: Probes,
     watched: Vec<AddressRange>,
+    itinerary: Option<Itinerary>,
+    /// Whether output is kept, and so no stretch may be left out.
+    is_listening: bool,
     bystander: Rc<Bystander>,
 }
 
@@ -88,6 +87,8 @@ impl Process {
             lines,
             installed: no_probes.clone(),
             watched: Vec::new(),
+            itinerary: None,
+            is_listening: false,
             bystander: bystander.clone(),
             no_probes,
         })
@@ -166,10 +167,12 @@ impl Process {
     pub fn run(&mut self, filter: &Filter, until: Option<Moment>, batch: u32) -> Result<bool> {
         self.install(&filter.probes);
         self.watch(&filter.watches);
+        let start = self.replay.moment();
         loop {
+            let ticks = self.leap(filter, start, until)?.min(SLICE);
             self.follow_era();
             let change = self.lines.eras.next_change(self.replay.moment());
-            let slice = change.map_or(self.after(SLICE), |it| it.min(self.after(SLICE)));
+            let slice = change.map_or(self.after(ticks), |it| it.min(self.after(ticks)));
             let bound = until.filter(|&until| until < slice).unwrap_or(slice);
             let stop = self.replay.run(Run {
                 until: Some(bound),
@@ -228,118 +231,12 @@ impl Process {
     pub fn listen(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Printed>> {
         self.jump(self.replay.first_moment())?;
         self.replay.keep_output(true);
+        self.is_listening = true;
         let outcome = action(self);
+        self.is_listening = false;
         let writes = self.replay.take_output();
         self.replay.keep_output(false);
         outcome.map(|()| writes)
-    }
-
-    /// Goes to the nearest pass that `judge` makes something of. The present moment is not one.
-    pub fn search<T>(
-        &mut self,
-        direction: Direction,
-        filter: &Filter,
-        mut judge: impl FnMut(Pass) -> Option<T>,
-    ) -> Result<Option<T>> {
-        let origin = self.replay.moment();
-        let mut nearest = |process: &Self| {
-            let passes = process.replay.hits().map(|hit| Pass {
-                moment: hit.moment,
-                frame: hit.note.frame(),
-            });
-            let passes: Vec<_> = passes.filter(|pass| pass.moment != origin).collect();
-            let judged = (passes.into_iter()).filter_map(|pass| Some((pass.moment, judge(pass)?)));
-            direction.first(judged)
-        };
-        let found = match direction {
-            Direction::Forward => loop {
-                let more = self.run(filter, None, 1)?;
-                let found = nearest(self);
-                if found.is_some() || !more {
-                    break found;
-                }
-            },
-            Direction::Backward => self.backward(|process, until| {
-                let mut last = None;
-                loop {
-                    let more = process.run(filter, Some(until), LARGE_BATCH)?;
-                    last = nearest(process).or(last);
-                    if !more {
-                        return Ok(last);
-                    }
-                }
-            })?,
-        };
-        let Some((moment, found)) = found else {
-            return Ok(None);
-        };
-        self.seek(moment)?;
-        Ok(Some(found))
-    }
-
-    /// Hands `last_in` one stretch of the past after another, latest first, until it finds
-    /// something. It is called at the start of the stretch, with the end.
-    ///
-    /// The first stretches are short, since most searches end close by, and noting a hit costs
-    /// more than passing it. Later ones reach from one checkpoint to another.
-    pub fn backward<T>(
-        &mut self,
-        mut last_in: impl FnMut(&mut Self, Moment) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        /// Each stretch costs a fork, so one is at least this part of all that has been searched.
-        const SHARE: u64 = 32;
-        let origin = self.replay.moment();
-        let (mut end, mut reach) = (origin, 1_u64 << 12);
-        while let Some(nearest) = self.replay.checkpoint_before(end) {
-            let ticks = Ticks(
-                end.ticks
-                    .0
-                    .saturating_sub(origin.ticks.since(end.ticks) / SHARE),
-            );
-            let checkpoint = self
-                .replay
-                .checkpoint_before(Moment { ticks, ..end })
-                .unwrap_or(nearest);
-            self.seek(checkpoint)?;
-            let skipped = end.ticks.since(checkpoint.ticks).saturating_sub(reach);
-            if skipped > reach {
-                self.skip(skipped)?;
-            }
-            let start = self.replay.moment();
-            if let Some(found) = last_in(self, end)? {
-                return Ok(Some(found));
-            }
-            (end, reach) = (start, reach.saturating_mul(64));
-        }
-        Ok(None)
-    }
-
-    /// For a search back from `origin`: runs a stretch at full speed, and says whether it has surely
-    /// written nothing in `ranges`. If not, the replay is where it was.
-    pub fn leaves_alone(
-        &mut self,
-        ranges: &[AddressRange],
-        until: Moment,
-        origin: Moment,
-    ) -> Result<bool> {
-        /// Most searches end sooner, and turning the watches off means translating anew.
-        const FAR: u64 = 1 << 22;
-        let start = self.replay.moment();
-        if origin.ticks.since(until.ticks) < FAR || !self.replay.guard(ranges) {
-            return Ok(false);
-        }
-        // A write at `until` belongs to the stretch, and happens just after it.
-        let past = Moment {
-            ticks: until.ticks + 2,
-            ..until
-        };
-        let ran = self.run(&Filter::new(self.no_probes.clone()), Some(past), 1);
-        let is_untouched = self.replay.end_guard()?;
-        ran?;
-        if !is_untouched {
-            self.seek(start)?;
-        }
-        Ok(is_untouched)
     }
 
     /// Runs on for some ticks, and notes nothing.
@@ -383,11 +280,15 @@ impl Process {
 
     /// A bound for a run, some ticks from now. The run may overshoot it by a few.
     pub fn after(&self, ticks: u64) -> Moment {
-        let now = self.replay.moment();
+        self.at(self.replay.moment().ticks + ticks)
+    }
+
+    /// A bound that comes before every moment with these ticks.
+    pub fn at(&self, ticks: Ticks) -> Moment {
         Moment {
-            ticks: now.ticks + ticks,
+            stream: self.stream(),
+            ticks,
             pc: Address::NULL,
-            ..now
         }
     }
 }

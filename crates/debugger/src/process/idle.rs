@@ -1,0 +1,76 @@
+//! Leaving out the stretches in which no probed function runs.
+
+use std::rc::Rc;
+
+use reprise_abi::{Moment, Ticks};
+use reprise_replayer::{Probes, Visits};
+
+use super::{Filter, Process};
+use crate::Result;
+
+/// Running this many ticks takes about as long as finding out when some probes can be hit, or as
+/// going to a checkpoint.
+pub(super) const NEAR: u64 = 1 << 19;
+
+/// When some probes can be hit, as far as the replay had explored.
+pub(super) struct Itinerary {
+    probes: Probes,
+    explored: Ticks,
+    visits: Rc<Visits>,
+}
+
+impl Process {
+    /// `None` in a what-if, which goes its own way, and where a probe may be of another library later.
+    pub(super) fn visits(&mut self, probes: &Probes) -> Option<Rc<Visits>> {
+        if self.replay.what_if_origin().is_some() || self.lines.eras.all().len() > 1 {
+            return None;
+        }
+        if !self.has_itinerary(probes) {
+            self.itinerary = Some(Itinerary {
+                probes: probes.clone(),
+                explored: self.replay.explored(),
+                visits: self.replay.visits(probes).into(),
+            });
+        }
+        self.itinerary.as_ref().map(|it| it.visits.clone())
+    }
+
+    fn has_itinerary(&self, probes: &Probes) -> bool {
+        (self.itinerary.as_ref()).is_some_and(|it| {
+            Rc::ptr_eq(&it.probes, probes) && it.explored == self.replay.explored()
+        })
+    }
+
+    /// For a run that began at `start`: goes on to the last checkpoint before it can note anything,
+    /// and says after how many ticks to ask again.
+    pub(super) fn leap(
+        &mut self,
+        filter: &Filter,
+        start: Moment,
+        until: Option<Moment>,
+    ) -> Result<u64> {
+        let now = self.replay.moment();
+        let until = until.unwrap_or(self.replay.last_moment());
+        if until.ticks.min(self.replay.explored()).since(now.ticks) < 2 * NEAR
+            || !filter.watches.is_empty()
+            || self.is_listening
+            || Rc::ptr_eq(&filter.probes, &self.no_probes)
+        {
+            return Ok(u64::MAX);
+        }
+        if now == start && !self.has_itinerary(&filter.probes) {
+            return Ok(NEAR);
+        }
+        let Some(visit) = (self.visits(&filter.probes)).and_then(|it| it.from(now.ticks)) else {
+            return Ok(u64::MAX);
+        };
+        let goal = self.at(*visit.start()).min(until);
+        if let Some(checkpoint) = self.replay.checkpoint_before(goal)
+            && checkpoint.ticks.since(now.ticks) > NEAR
+        {
+            self.seek(checkpoint)?;
+        }
+        let rest = visit.end().since(self.replay.moment().ticks);
+        Ok(rest.saturating_add(1).max(NEAR))
+    }
+}
