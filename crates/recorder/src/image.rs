@@ -51,7 +51,7 @@ impl Recorder<'_> {
         let cache = place_cache(&mappings, own.map_or(Address::NULL, |own| own.range.start));
 
         let thread = &mut self.threads[id];
-        let (machine, registers) =
+        let (mut machine, registers) =
             Machine::after_exec(&mut thread.tracee, cache, Options::default())?;
         (thread.registers, thread.begun) = (registers, false);
         let heritage = Heritage {
@@ -67,7 +67,10 @@ impl Recorder<'_> {
             shares: false,
             withholds: false,
         };
-        let stream = self.open_stream(Stream::new(machine, heritage, Ticks(0), id));
+        let stream = self.open_stream(Stream {
+            memo_key: self.open_memo(&mut machine, &path),
+            ..Stream::new(machine, heritage, Ticks(0), id)
+        });
         let mut floor = Address::NULL;
         for mapping in &mappings {
             let file = (mapping.name == path).then_some(program);

@@ -12,6 +12,7 @@ mod enclosure;
 mod files;
 mod image;
 mod interrupts;
+mod memos;
 mod procfs;
 mod recorder;
 mod schedule;

@@ -28,6 +28,8 @@ pub struct Turn {
     /// Ticks run out only at loops and calls. With this, it goes on to just before one of the next
     /// stores, which may part that from the load that it relies on.
     pub stores_more: Option<usize>,
+    /// It may run for this many ticks more, for as long as no other thread could want a turn.
+    pub ticks_alone: u64,
 }
 
 pub trait Scheduler {
@@ -53,6 +55,7 @@ impl Scheduler for Fair {
             place: 0,
             ticks: self.0.u64(SLICE / 2..3 * SLICE / 2),
             stores_more: (self.0.u8(..4) == 0).then(|| self.0.usize(..)),
+            ticks_alone: 8 * SLICE,
         }
     }
 }
@@ -67,6 +70,8 @@ impl Scheduler for Chaos {
             place: self.0.usize(..ready),
             ticks: self.0.u64(1..=longest),
             stores_more: self.0.bool().then(|| self.0.usize(..)),
+            // Whether it is alone depends on the kernel's timing, and a seed must not.
+            ticks_alone: 0,
         }
     }
 }

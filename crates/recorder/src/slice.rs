@@ -1,5 +1,7 @@
 //! One thread's turn: running it, and seeing to whatever stops it.
 
+use std::time::Duration;
+
 use iced_x86::{FlowControl, Instruction};
 use reprise_abi::{Address, ThreadId, VectorState};
 use reprise_cpu::Outcome;
@@ -10,7 +12,7 @@ use crate::Result;
 use crate::recorder::Recorder;
 use crate::schedule::Turn;
 use crate::signal::{Access, Exception};
-use crate::task::State;
+use crate::task::{State, Thread};
 
 /// A stop takes about as long as this many ticks.
 const STOP_TICKS: u64 = 4_000;
@@ -42,10 +44,13 @@ impl Recorder<'_> {
     pub fn take_turn(&mut self, id: ThreadId, turn: Turn) -> Result<()> {
         self.enter(id)?;
         self.threads[id].unpark()?;
-        let mut left = turn.ticks;
+        let mut left = turn.ticks + u64::from(self.is_alone()) * turn.ticks_alone;
         while let Some(thread) = self.threads.0.get_mut(&id)
             && !self.processes[thread.pid].is_suspended
         {
+            if !self.ready.is_empty() {
+                left = left.min(turn.ticks);
+            }
             match std::mem::take(&mut thread.state) {
                 State::Returning(underway, result) => self.conclude(id, underway, result)?,
                 State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
@@ -56,7 +61,7 @@ impl Recorder<'_> {
                 },
                 waiting => {
                     if matches!(waiting, State::InKernel(_)) {
-                        thread.credit = left;
+                        thread.credit = left.min(turn.ticks);
                     }
                     thread.state = waiting;
                     break;
@@ -64,6 +69,15 @@ impl Recorder<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether only the thread whose turn it is could make another ready, for a good while.
+    fn is_alone(&self) -> bool {
+        const A_GOOD_WHILE: Duration = Duration::from_millis(100);
+        let is_in_kernel = |thread: &Thread| matches!(thread.state, State::InKernel(_));
+        self.ready.is_empty()
+            && !self.threads.0.values().any(is_in_kernel)
+            && (self.futexes.next_deadline()).is_none_or(|at| at > self.clock.now() + A_GOOD_WHILE)
     }
 
     pub fn run(&mut self, id: ThreadId, left: &mut u64, phase: Phase) -> Result<Stop> {

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 use reprise_abi::{Address, AddressRange, Memory, Protection, ThreadId, Ticks, Unreadable};
 use reprise_machine::Machine;
+use reprise_stash::Digest;
 use reprise_trace::{Backing, Effect, FileId, Mapped};
 
 use crate::sharing::Snapshots;
@@ -60,6 +61,8 @@ pub struct Stream {
     pub effects: Vec<Effect>,
     pub scratch: Scratch,
     pub snapshots: Snapshots,
+    /// Where its translated code is to be kept.
+    pub memo_key: Option<Digest>,
 }
 
 impl Stream {
@@ -74,6 +77,7 @@ impl Stream {
             effects: Vec::new(),
             scratch: Scratch::default(),
             snapshots: Snapshots::default(),
+            memo_key: None,
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 
 use nix::sys::signal::SigSet;
+use reprise_stash::{Stash, digest};
 
 use crate::chunk::{Head, MAGIC, Topic, VERSION};
 use crate::{FileId, limits};
@@ -22,8 +23,10 @@ type Contents = io::Result<Arc<[u8]>>;
 #[derive(Clone)]
 pub(crate) enum Job {
     Chunk(Topic, Vec<u8>),
+    /// With a stash, if the same file is likely to be stored again.
     File(
         FileId,
+        Option<Stash>,
         Arc<LazyLock<Contents, Box<dyn FnOnce() -> Contents + Send>>>,
     ),
 }
@@ -93,21 +96,30 @@ fn work(mut file: File, jobs: Receiver<Job>) -> io::Result<File> {
     // The recorder waits for signals, so this thread must take none.
     SigSet::all().thread_block()?;
     let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
-    let mut write = |topic, bytes: &[u8]| {
-        let packed = compressor.compress(bytes)?;
+    let mut write = |topic, bytes: &[u8], stash: Option<&Stash>| {
+        let stash = stash.map(|stash| (stash, digest(bytes)));
+        let packed = match stash.and_then(|(stash, key)| stash.get(key)) {
+            Some(packed) => packed,
+            None => {
+                let packed = compressor.compress(bytes)?;
+                stash.inspect(|&(stash, key)| stash.put(key, &packed));
+                packed
+            }
+        };
         let head = Head {
             topic,
             len: bytes.len().try_into().map_err(io::Error::other)?,
             packed_len: packed.len().try_into().map_err(io::Error::other)?,
             checksum: crc32fast::hash(&packed),
         };
-        file.write_all(&[head.encode(), packed].concat())
+        file.write_all(&head.encode())?;
+        file.write_all(&packed)
     };
     jobs.into_iter().try_for_each(|job| match job {
-        Job::Chunk(topic, bytes) => write(topic, &bytes),
-        Job::File(id, contents) => (contents.as_ref().as_ref().map_err(io::Error::kind)?)
+        Job::Chunk(topic, bytes) => write(topic, &bytes, None),
+        Job::File(id, stash, contents) => (contents.as_ref().as_ref().map_err(io::Error::kind)?)
             .chunks(limits::FILE_PIECE)
-            .try_for_each(|piece| write(Topic::File(id.0), piece)),
+            .try_for_each(|piece| write(Topic::File(id.0), piece, stash.as_ref())),
     })?;
     Ok(file)
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use reprise_abi::{Pid, StreamId};
+use reprise_stash::Stash;
 use serde::Serialize;
 
 use crate::calls::Packer;
@@ -50,6 +51,7 @@ pub struct Writer {
     is_deferred: bool,
     pending: BTreeMap<StreamId, Pending>,
     files: u32,
+    stash: Option<Stash>,
 }
 
 /// Only its owner may read it: it holds all that the program saw.
@@ -76,6 +78,7 @@ impl Writer {
             is_deferred: false,
             pending: BTreeMap::new(),
             files: 0,
+            stash: None,
         }
     }
 
@@ -86,6 +89,16 @@ impl Writer {
         (writer.path, writer.is_deferred) = (path.to_owned(), true);
         create_private(path).map_err(|error| writer.failed(error))?;
         Ok(writer)
+    }
+
+    /// From now on, takes compressed binaries from `stash`, and leaves them there for the next trace.
+    pub fn use_stash(&mut self, stash: Stash) {
+        self.stash = Some(stash);
+    }
+
+    /// The stash that it has been given. Whoever records into it may keep things there too.
+    pub fn stash(&self) -> Option<&Stash> {
+        self.stash.as_ref()
     }
 
     /// Writes a draft to `path`, and goes on there.
@@ -106,6 +119,7 @@ impl Writer {
             is_deferred: false,
             pending: BTreeMap::new(),
             files: self.files,
+            stash: self.stash.clone(),
         };
         let pending = self.pending.iter();
         for job in pending.filter_map(|(&stream, pending)| pending.clone().into_job(stream)) {
@@ -129,7 +143,12 @@ impl Writer {
     ) -> Result<FileId, Error> {
         let id = FileId(self.files);
         self.files += 1;
-        self.send(Job::File(id, Arc::new(LazyLock::new(Box::new(read)))))?;
+        let stash = self.stash.clone().filter(|_| kind == FileKind::Elf);
+        self.send(Job::File(
+            id,
+            stash,
+            Arc::new(LazyLock::new(Box::new(read))),
+        ))?;
         let path = path.to_owned();
         self.entry(&Entry::File(FileInfo {
             id,

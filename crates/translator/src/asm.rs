@@ -4,6 +4,8 @@
 
 use reprise_abi::{Address, Gpr};
 
+use crate::portable::{Form, Relocation};
+
 /// A position in the code, which may be used before it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Label(u32);
@@ -73,6 +75,7 @@ pub struct Assembler {
     labels: Vec<u32>,
     /// Offsets of 32-bit distances that wait for their label.
     fixups: Vec<(u32, Label)>,
+    pub relocations: Vec<Relocation>,
 }
 
 impl Assembler {
@@ -82,6 +85,7 @@ impl Assembler {
             code: Vec::with_capacity(4096),
             labels: Vec::new(),
             fixups: Vec::new(),
+            relocations: Vec::new(),
         }
     }
 
@@ -126,9 +130,20 @@ impl Assembler {
         self.code.resize(self.code.len() + padding as usize, INT3);
     }
 
-    /// Overwrites the four bytes at `offset`.
-    pub fn patch(&mut self, offset: u32, value: i32) {
-        self.code[offset as usize..][..4].copy_from_slice(&value.to_le_bytes());
+    /// Makes the four bytes at `offset`, in the last instruction, its distance to `target`.
+    pub fn aim(&mut self, offset: u32, target: Address) {
+        let form = Form::Distance((self.offset() - offset) as u8);
+        self.embed(offset, target, form);
+    }
+
+    fn embed(&mut self, offset: u32, target: Address, form: Form) {
+        let relocation = Relocation {
+            offset,
+            target,
+            form,
+        };
+        (relocation.apply(&mut self.code, self.origin)).expect("the distance is known to fit");
+        self.relocations.push(relocation);
     }
 
     fn relative(&mut self, label: Label) {
@@ -216,14 +231,23 @@ impl Assembler {
 
     /// Sets a register without touching the flags, in the shortest way.
     pub fn constant(&mut self, to: Gpr, value: Address) {
-        let (high, low) = (to as u8 >> 3, to as u8 & 7);
-        if let Some(near) = distance(self.here() + 7, value) {
-            self.bytes(&[0x48 | (high << 2), 0x8d, (low << 3) | 5]);
-            self.bytes(&near.to_le_bytes());
-        } else {
-            self.bytes(&[0x48 | high, 0xb8 | low]);
-            self.bytes(&value.0.to_le_bytes());
+        if distance(self.here() + 7, value).is_none() {
+            return self.whole_constant(to, value, Form::Whole);
         }
+        let (high, low) = (to as u8 >> 3, to as u8 & 7);
+        self.bytes(&[0x48 | (high << 2), 0x8d, (low << 3) | 5, 0, 0, 0, 0]);
+        self.aim(self.offset() - 4, value);
+    }
+
+    /// Sets a register to what makes zero when `value` is added.
+    pub fn negated_constant(&mut self, to: Gpr, value: Address) {
+        self.whole_constant(to, value, Form::Negated);
+    }
+
+    fn whole_constant(&mut self, to: Gpr, value: Address, form: Form) {
+        self.bytes(&[0x48 | (to as u8 >> 3), 0xb8 | (to as u8 & 7)]);
+        self.bytes(&[0; 8]);
+        self.embed(self.offset() - 8, value, form);
     }
 
     /// Sets the low byte of one of `r8` to `r15`.

@@ -94,6 +94,8 @@ pub struct Body {
     pub stability: Stability,
     pub steps: Vec<Step>,
     bytes: Vec<u8>,
+    /// The constants that its targets are bound by.
+    slots: Vec<Address>,
 }
 
 impl Body {
@@ -156,6 +158,7 @@ impl Body {
             stability,
             steps,
             bytes,
+            slots: Vec::new(),
         };
         for index in 0..body.steps.len() {
             let label = body.steps[index].jump_target();
@@ -173,8 +176,8 @@ impl Body {
     /// on them too.
     pub fn ask_again(&self, source: &mut dyn Source) {
         source.fetch(self.range.start, &mut self.bytes.clone());
-        for step in &self.steps {
-            constant_operand(source, &step.instruction);
+        for &slot in &self.slots {
+            source.constant(slot);
         }
     }
 
@@ -204,12 +207,18 @@ impl Body {
             };
             let target = match step.instruction.op0_kind() {
                 OpKind::Register => self.bind_register(source, index),
-                _ => constant_operand(source, &step.instruction),
+                _ => self.bind_slot(source, &step.instruction),
             };
             if let Some(target) = target {
                 self.steps[index].flow = rebuild(Target::Bound(target));
             }
         }
+    }
+
+    fn bind_slot(&mut self, source: &mut dyn Source, load: &Instruction) -> Option<Address> {
+        let target = constant_operand(source, load)?;
+        self.slots.extend(rip_relative(load));
+        Some(target)
     }
 
     fn bind_register(&mut self, source: &mut dyn Source, user: usize) -> Option<Address> {
@@ -228,7 +237,7 @@ impl Body {
             }
             let target = match instruction.code() {
                 Code::Lea_r64_m => rip_relative(&instruction),
-                Code::Mov_r64_rm64 => constant_operand(source, &instruction),
+                Code::Mov_r64_rm64 => self.bind_slot(source, &instruction),
                 _ => None,
             }?;
             for step in &mut self.steps[index + 1..=user] {

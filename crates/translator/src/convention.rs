@@ -7,6 +7,7 @@
 
 use iced_x86::{Instruction, Register};
 use reprise_abi::{Address, Gpr};
+use serde::{Deserialize, Serialize};
 
 use crate::asm::{Assembler, Operand};
 use crate::layout;
@@ -21,7 +22,7 @@ pub(crate) const TARGET: Gpr = Gpr::R13;
 const BORROWED: [Gpr; 3] = [BUDGET, TARGET, LINK];
 
 /// Which of the borrowed registers hold the program's own values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Convention {
     /// A bit for each register, by number.
     returned: u16,

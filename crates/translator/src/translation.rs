@@ -1,8 +1,9 @@
 //! A translated unit, with the maps between its addresses and the original ones.
 
 use reprise_abi::{Address, AddressRange, Gpr};
+use serde::{Deserialize, Serialize};
 
-use crate::{Convention, Stability};
+use crate::{Convention, Relocation, Stability};
 
 /// One function or block, translated for a given place in the cache.
 #[derive(Debug)]
@@ -23,6 +24,8 @@ pub struct Translation {
     pub links: Vec<Link>,
     /// For each call, its original return address and the offset at which the return lands.
     pub returns: Vec<(Address, u32)>,
+    /// The original addresses in the code.
+    pub relocations: Vec<Relocation>,
 }
 
 /// How much of what stands before an instruction has been passed.
@@ -66,7 +69,7 @@ pub struct Site {
 }
 
 /// How the real registers relate to the program's when an instruction faults.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SiteState {
     /// By the unit's convention.
     Inside,

@@ -4,6 +4,8 @@
 //! the program is held.
 
 mod hooks;
+mod images;
+mod memo;
 mod source;
 mod table;
 mod text;
@@ -20,7 +22,8 @@ use reprise_translator::{
 };
 use rustc_hash::FxHashMap;
 
-use self::source::{Hooks, Witness};
+use self::memo::{Folded, Memo};
+use self::source::{Hooks, Premises, Witness};
 use self::table::Targets;
 use self::text::{Reader, Text};
 use self::visits::Districts;
@@ -46,12 +49,28 @@ type UnitId = Address;
 struct Unit {
     /// Without its code, which is in the cache.
     translation: Translation,
+    /// Its maps, if it is from an earlier run and they have not been needed yet.
+    folded: Option<Folded>,
     /// The bytes that it was made from, if they can change unannounced.
     volatile: Option<Vec<u8>>,
     probes: Vec<(AddressRange, Vec<Probe>)>,
     district: Option<District>,
     /// The table entries that lead into it: original and translated addresses.
     entries: Vec<(Arrival, Address, Address)>,
+}
+
+impl Unit {
+    /// Its translation, with the maps.
+    fn unfolded(&mut self) -> &Translation {
+        if let Some(maps) = self.folded.take() {
+            maps.unfold(&mut self.translation);
+        }
+        &self.translation
+    }
+
+    fn covers(&self, pc: Address) -> bool {
+        self.translation.covers.iter().any(|it| it.contains(pc))
+    }
 }
 
 /// A direct jump or call in the cache.
@@ -77,6 +96,7 @@ pub struct Cache {
     hooks: Hooks,
     text: Text,
     districts: Districts,
+    memo: Option<Memo>,
     /// The first free byte.
     next: Address,
     units: BTreeMap<UnitId, Unit>,
@@ -97,6 +117,7 @@ impl Cache {
             hooks: Hooks::default(),
             text: Text::default(),
             districts: Districts::default(),
+            memo: None,
             next: shared.cache().start,
             units: BTreeMap::new(),
             starts: FxHashMap::default(),
@@ -136,8 +157,8 @@ impl Cache {
         phase: Phase,
     ) -> Option<(Address, Convention)> {
         let id = self.unit_for(program, pc)?;
-        let unit = &self.units[&id];
-        let resume = unit.translation.resume(pc, phase)?;
+        let unit = self.units.get_mut(&id)?;
+        let resume = unit.unfolded().resume(pc, phase)?;
         if let Some(district) = unit.district {
             self.shared.write(district.flag(), &[1]);
         }
@@ -147,27 +168,38 @@ impl Cache {
     /// Lets translated code get to `pc` by itself from now on.
     pub fn connect(&mut self, program: Program<'_>, pc: Address, arrival: Arrival) -> Option<()> {
         let id = self.unit_for(program, pc)?;
-        if self.table(arrival).0.get(pc).is_some() {
-            return Some(());
+        if self.table(arrival).0.get(pc).is_none() {
+            self.add_entry(program, id, pc, arrival)?;
+            self.memorize_entry(program, pc, arrival);
         }
-        let unit = &self.units[&id];
-        let resume = unit.translation.resume(pc, Phase::Arrived)?;
+        Some(())
+    }
+
+    fn add_entry(
+        &mut self,
+        program: Program<'_>,
+        id: UnitId,
+        pc: Address,
+        arrival: Arrival,
+    ) -> Option<()> {
+        let unit = self.units.get_mut(&id)?;
+        let resume = unit.unfolded().resume(pc, Phase::Arrived)?;
         let (origin, options, district) = (self.next, self.options, unit.district);
         let mut witness = self.witness(program);
         witness.district = district;
         let code = entry_stub(&mut witness, pc, arrival, (id, resume), origin, options);
-        let pages = witness.pages;
+        let premises = witness.premises;
         self.place(&code);
-        self.depend(id, pages);
+        self.depend(id, &premises);
         self.enter(id, arrival, pc, origin);
         Some(())
     }
 
     /// The site that `address` belongs to, its convention, and whether it starts right there.
-    pub fn site(&self, address: Address) -> Option<(Site, Convention, bool)> {
-        let (&id, unit) = self.units.range(..=address).next_back()?;
+    pub fn site(&mut self, address: Address) -> Option<(Site, Convention, bool)> {
+        let (&id, unit) = self.units.range_mut(..=address).next_back()?;
         let offset = (Some(address).filter(|&address| address < self.next)? - id) as u32;
-        let site = unit.translation.site(offset)?;
+        let site = unit.unfolded().site(offset)?;
         let convention = match site.state {
             SiteState::Inside | SiteState::Spilled(_) => unit.translation.convention,
             SiteState::Between | SiteState::Ticked => Convention::BETWEEN,
@@ -182,11 +214,18 @@ impl Cache {
         {
             self.flush();
         }
-        let known = self.current_unit(program, pc, pc).or_else(|| {
-            let function = self.witness(program).reader.function(pc)?;
-            self.current_unit(program, function.start, pc)
+        let known = self.known_unit(program, pc).or_else(|| {
+            self.recall(program, pc)?;
+            self.known_unit(program, pc)
         });
         known.or_else(|| self.translate(program, pc))
+    }
+
+    fn known_unit(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
+        self.current_unit(program, pc, pc).or_else(|| {
+            let function = self.witness(program).reader.function(pc)?;
+            self.current_unit(program, function.start, pc)
+        })
     }
 
     /// The unit at `start`, if it can be entered at `pc` and its code has not been rewritten.
@@ -197,14 +236,14 @@ impl Cache {
         pc: Address,
     ) -> Option<UnitId> {
         let id = *self.starts.get(&start)?;
-        let unit = &self.units[&id];
+        let unit = self.units.get_mut(&id)?;
         if let Some(bytes) = &unit.volatile
             && program.memory.read_vec(start, bytes.len() as u64).as_ref() != Ok(bytes)
         {
             self.drop_unit(id);
             return None;
         }
-        unit.translation.resume(pc, Phase::Arrived).map(|_| id)
+        unit.unfolded().resume(pc, Phase::Arrived).map(|_| id)
     }
 
     fn translate(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
@@ -216,15 +255,28 @@ impl Cache {
         let mut witness = self.witness(program);
         witness.district = district;
         let mut translation = translate(&mut witness, pc, id, options)?;
-        let Witness { pages, probes, .. } = witness;
+        let premises = witness.premises;
         if let Some(district) = district {
             self.districts.annex(district, &translation.covers);
         }
-        let code = std::mem::take(&mut translation.code);
-        self.place(&code);
-        self.depend(id, pages);
+        self.memorize_unit(program, pc, &translation, &premises);
+        translation.relocations = Vec::new();
+        self.install(program, translation, premises).district = district;
+        Some(id)
+    }
 
-        for link in &translation.links {
+    /// Puts a unit into the first free bytes, and links it up.
+    fn install(
+        &mut self,
+        program: Program<'_>,
+        mut translation: Translation,
+        premises: Premises,
+    ) -> &mut Unit {
+        let (id, code) = (self.next, std::mem::take(&mut translation.code));
+        self.place(&code);
+        self.depend(id, &premises);
+
+        for link in std::mem::take(&mut translation.links) {
             let caller = Caller {
                 at: id + link.offset.into(),
                 is_call: link.is_call,
@@ -252,9 +304,10 @@ impl Cache {
             id,
             Unit {
                 translation,
+                folded: None,
                 volatile,
-                probes,
-                district,
+                probes: premises.probes,
+                district: None,
                 entries,
             },
         );
@@ -262,7 +315,7 @@ impl Cache {
         for (pc, offset) in returns {
             self.enter(id, Arrival::Return, pc, id + offset.into());
         }
-        Some(id)
+        self.units.get_mut(&id).expect("it has just been added")
     }
 
     fn place(&mut self, code: &[u8]) {
@@ -270,10 +323,8 @@ impl Cache {
         self.next = self.next + code.len() as u64;
     }
 
-    fn depend(&mut self, id: UnitId, mut pages: Vec<Address>) {
-        pages.sort_unstable();
-        pages.dedup();
-        for page in pages {
+    fn depend(&mut self, id: UnitId, premises: &Premises) {
+        for page in premises.all_pages() {
             self.dependants.entry(page).or_default().push(id);
         }
     }
@@ -357,14 +408,5 @@ impl Cache {
         self.callers.clear();
         self.jumps.clear(&mut self.shared);
         self.returns.clear(&mut self.shared);
-    }
-}
-
-impl Unit {
-    fn covers(&self, pc: Address) -> bool {
-        self.translation
-            .covers
-            .iter()
-            .any(|range| range.contains(pc))
     }
 }

@@ -26,6 +26,14 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    pub fn is_empty(&self) -> bool {
+        self.gates.is_empty()
+            && self.probes.is_none()
+            && self.watching == Watching::Nothing
+            && self.points.is_none()
+            && !self.logs_accesses
+    }
+
     pub fn probes(&self, range: AddressRange) -> Vec<Probe> {
         self.probes
             .as_ref()
@@ -33,15 +41,39 @@ impl Hooks {
     }
 }
 
+/// What a translation relies on.
+#[derive(Default)]
+pub struct Premises {
+    /// The pages of code, some of them more than once.
+    pub pages: Vec<Address>,
+    /// The address and the value of each constant, likewise.
+    pub constants: Vec<(Address, Address)>,
+    /// The probes that were given for each range.
+    pub probes: Vec<(AddressRange, Vec<Probe>)>,
+}
+
+impl Premises {
+    /// The pages of its code and of its constants, each once.
+    pub fn all_pages(&self) -> Vec<Address> {
+        let slots = self.constants.iter().flat_map(|&(slot, _)| pages(slot, 8));
+        let mut all: Vec<_> = self.pages.iter().copied().chain(slots).collect();
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+}
+
+fn pages(address: Address, len: usize) -> impl Iterator<Item = Address> {
+    let range = AddressRange::sized(address, len as u64).pages();
+    ((range.start.0..range.end.0).step_by(PAGE_SIZE as usize)).map(Address)
+}
+
 pub struct Witness<'a> {
     pub reader: Reader<'a>,
     hooks: &'a Hooks,
     /// That of the unit, if visits are flagged.
     pub district: Option<District>,
-    /// The pages that the answers came from, some of them more than once.
-    pub pages: Vec<Address>,
-    /// The probes that were given for each range.
-    pub probes: Vec<(AddressRange, Vec<Probe>)>,
+    pub premises: Premises,
 }
 
 impl<'a> Witness<'a> {
@@ -50,22 +82,15 @@ impl<'a> Witness<'a> {
             reader,
             hooks,
             district: None,
-            pages: Vec::new(),
-            probes: Vec::new(),
+            premises: Premises::default(),
         }
-    }
-
-    fn saw(&mut self, address: Address, len: usize) {
-        let range = AddressRange::sized(address, len as u64).pages();
-        let pages = (range.start.0..range.end.0).step_by(PAGE_SIZE as usize);
-        self.pages.extend(pages.map(Address));
     }
 }
 
 impl Source for Witness<'_> {
     fn fetch(&mut self, address: Address, buffer: &mut [u8]) -> Option<(usize, Stability)> {
         let (len, stability) = self.reader.fetch(address, buffer)?;
-        self.saw(address, len);
+        self.premises.pages.extend(pages(address, len));
         Some((len, stability))
     }
 
@@ -74,9 +99,9 @@ impl Source for Witness<'_> {
     }
 
     fn constant(&mut self, slot: Address) -> Option<Address> {
-        let bytes = self.reader.constant(slot)?;
-        self.saw(slot, bytes.len());
-        Some(Address(u64::from_le_bytes(bytes)))
+        let value = self.reader.pointer(slot)?;
+        self.premises.constants.push((slot, value));
+        Some(value)
     }
 
     fn callees(&mut self) -> Option<&mut Callees> {
@@ -114,11 +139,12 @@ impl Source for Witness<'_> {
     }
 
     fn probes(&mut self, range: AddressRange) -> Vec<Probe> {
-        if let Some((_, known)) = self.probes.iter().find(|(asked, _)| *asked == range) {
+        let given = &mut self.premises.probes;
+        if let Some((_, known)) = given.iter().find(|(asked, _)| *asked == range) {
             return known.clone();
         }
         let probes = self.hooks.probes(range);
-        self.probes.push((range, probes.clone()));
+        given.push((range, probes.clone()));
         probes
     }
 }

@@ -7,6 +7,7 @@ use object::LittleEndian as LE;
 use object::elf::{FileHeader64, PT_GNU_EH_FRAME, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 use reprise_abi::{Address, AddressRange, Memory, PAGE_SIZE};
+use reprise_stash::{Digest, digest};
 use reprise_trace::Backing;
 use reprise_translator::{Callees, Stability};
 
@@ -16,6 +17,7 @@ use crate::{AddressSpace, ProcessMemory, Region};
 #[derive(Default)]
 pub struct Text {
     pages: BTreeMap<Address, Option<Box<[u8]>>>,
+    digests: BTreeMap<Address, Option<Digest>>,
     /// For each region of code that was asked about, by its start.
     functions: BTreeMap<Address, Option<Rc<FunctionIndex>>>,
     pub callees: Callees,
@@ -31,17 +33,12 @@ struct FunctionIndex {
 impl Text {
     pub fn forget(&mut self, range: AddressRange) {
         let range = range.pages();
-        if self
-            .pages
-            .extract_if(range.start..range.end, |_, _| true)
-            .count()
-            > 0
-        {
+        let range = range.start..range.end;
+        if self.pages.extract_if(range.clone(), |_, _| true).count() > 0 {
             self.callees = Callees::default();
         }
-        self.functions
-            .extract_if(range.start..range.end, |_, _| true)
-            .for_each(drop);
+        (self.digests.extract_if(range.clone(), |_, _| true)).for_each(drop);
+        self.functions.extract_if(range, |_, _| true).for_each(drop);
     }
 }
 
@@ -94,7 +91,21 @@ impl Reader<'_> {
         (done > 0).then_some((done, stability))
     }
 
-    pub fn constant<const N: usize>(&mut self, address: Address) -> Option<[u8; N]> {
+    /// That of a page which cannot change.
+    pub fn digest(&mut self, page: Address) -> Option<Digest> {
+        *self.text.digests.entry(page).or_insert_with(|| {
+            self.space.at(page).filter(|region| region.is_fixed())?;
+            let mut bytes = [0; PAGE_SIZE as usize];
+            self.memory.read(page, &mut bytes).ok()?;
+            Some(digest(&bytes))
+        })
+    }
+
+    pub fn pointer(&mut self, slot: Address) -> Option<Address> {
+        self.constant(slot).map(u64::from_le_bytes).map(Address)
+    }
+
+    fn constant<const N: usize>(&mut self, address: Address) -> Option<[u8; N]> {
         let region = self.space.at(address)?;
         let mut bytes = [0; N];
         let is_constant = region.is_fixed() && region.protection.readable();

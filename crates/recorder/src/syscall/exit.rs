@@ -154,9 +154,11 @@ impl Recorder<'_> {
         }
         self.streams[home].effects.clear();
         self.log(last, Kind::End(ending))?;
-        let stream = self.streams.0.remove(&home);
-        if home == FIRST_STREAM && self.keeps_machine {
-            self.spare = stream.map(|stream| stream.machine);
+        if let Some(mut stream) = self.streams.0.remove(&home) {
+            self.close_memo(&mut stream);
+            if home == FIRST_STREAM && self.keeps_machine {
+                self.spare = Some(stream.machine);
+            }
         }
         Ok(())
     }

@@ -27,16 +27,13 @@ impl Emitter<'_> {
             }
             return self.asm.bytes(bytes);
         };
-        let near = distance(self.asm.here() + bytes.len() as u64, address)
-            .filter(|_| self.options.near_operands);
-        match near {
-            Some(distance) => {
-                let at = self.asm.offset() + displacement_offset(bytes);
-                self.asm.bytes(bytes);
-                self.asm.patch(at, distance);
-            }
-            None => self.copy_far(step.pc(), &step.instruction, address),
+        let is_near = distance(self.asm.here() + bytes.len() as u64, address).is_some();
+        if !is_near || !self.options.near_operands {
+            return self.copy_far(step.pc(), &step.instruction, address);
         }
+        let at = self.asm.offset() + displacement_offset(bytes);
+        self.asm.bytes(bytes);
+        self.asm.aim(at, address);
     }
 
     /// The program's save area has room only for the state that `cpuid` shows it. Asked for more,

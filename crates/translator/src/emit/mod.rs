@@ -10,6 +10,7 @@ use std::rc::Rc;
 use iced_x86::Encoder;
 use reprise_abi::{Address, AddressRange, Gpr};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::asm::{Assembler, Condition, Label, Operand};
 use crate::body::{Body, Flow, Step};
@@ -26,7 +27,7 @@ pub const JUMP_ENTRY_OFFSET: u64 = 4;
 const TOP_OF_STACK: Operand = Operand::Based(Gpr::Rsp, 0);
 
 /// How control reaches an entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Arrival {
     /// By a call or a jump.
     Jump,
@@ -177,6 +178,7 @@ impl<'a> Emitter<'a> {
                 sites: Vec::new(),
                 links: Vec::new(),
                 returns: Vec::new(),
+                relocations: Vec::new(),
             },
         }
     }
@@ -187,6 +189,7 @@ impl<'a> Emitter<'a> {
             code(&mut self);
         }
         self.asm.align(16);
+        self.unit.relocations = std::mem::take(&mut self.asm.relocations);
         self.unit.code = self.asm.finish();
         self.unit
     }

@@ -263,8 +263,7 @@ impl Emitter<'_> {
         } else if copy.callee.writes_anywhere {
             self.asm.load(LINK, Gpr::Rcx);
             self.asm.load(TARGET, TOP_OF_STACK);
-            self.asm
-                .constant(Gpr::Rcx, Address(copy.return_address.0.wrapping_neg()));
+            self.asm.negated_constant(Gpr::Rcx, copy.return_address);
             self.asm.lea(Gpr::Rcx, Operand::Sum(Gpr::Rcx, TARGET));
             let intact = self.asm.hop_if_rcx_is_zero();
             let smashed = self.defer(move |this| {

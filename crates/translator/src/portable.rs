@@ -1,0 +1,195 @@
+//! Translations that can be used again in another run, where every library lies somewhere else.
+//!
+//! An original address in a unit has either come from an instruction's distance, and then moves
+//! with the unit's own code, or been read from a constant pointer, which can be read again.
+
+use reprise_abi::{Address, AddressRange};
+use serde::{Deserialize, Serialize};
+
+use crate::asm::distance;
+use crate::{Convention, Entrance, Link, Site, SiteState, Stability, Translation};
+
+/// An original address within translated code.
+#[derive(Clone, Copy, Debug)]
+pub struct Relocation {
+    pub(crate) offset: u32,
+    pub(crate) target: Address,
+    pub(crate) form: Form,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Form {
+    /// In 32 bits, from the end of the instruction, which is this many bytes on.
+    Distance(u8),
+    Whole,
+    Negated,
+}
+
+impl Relocation {
+    /// Writes it into code for `origin`, unless it is out of reach.
+    pub(crate) fn apply(self, code: &mut [u8], origin: Address) -> Option<()> {
+        let field = code.get_mut(self.offset as usize..)?;
+        match self.form {
+            Form::Distance(to_end) => {
+                let end = origin + u64::from(self.offset) + u64::from(to_end);
+                *field.first_chunk_mut()? = distance(end, self.target)?.to_le_bytes();
+            }
+            Form::Whole => *field.first_chunk_mut()? = self.target.0.to_le_bytes(),
+            Form::Negated => *field.first_chunk_mut()? = self.target.0.wrapping_neg().to_le_bytes(),
+        }
+        Some(())
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Reference {
+    /// So far from the unit's start.
+    Own(i64),
+    /// The value of this one of its constants.
+    Bound(usize),
+}
+
+/// A unit without its addresses, and without its [`Maps`].
+///
+/// It must be of fixed code that all moves together, with no gate, probe or other hook in it.
+#[derive(Serialize, Deserialize)]
+pub struct Portable<'a> {
+    #[serde(with = "serde_bytes")]
+    code: &'a [u8],
+    /// Where in a stretch of [`Self::ALIGNMENT`] bytes the code must start.
+    pub phase: u64,
+    covers: Vec<(i64, u64)>,
+    convention: Convention,
+    links: Vec<(Reference, u32, bool)>,
+    returns: Vec<(i64, u32)>,
+    relocations: Vec<(Reference, u32, Form)>,
+}
+
+impl<'a> Portable<'a> {
+    /// That of its loops.
+    pub const ALIGNMENT: u64 = 32;
+
+    /// `bound` is the values of the constants that the translation has asked for.
+    pub fn new(unit: &'a Translation, origin: Address, bound: &[Address]) -> Self {
+        let own = |address: Address| (address - unit.covers[0].start) as i64;
+        let refer = |address| {
+            let index = bound.iter().position(|&value| value == address);
+            index.map_or(Reference::Own(own(address)), Reference::Bound)
+        };
+        let link = |it: &Link| (refer(it.target), it.offset, it.is_call);
+        let relocation = |it: &Relocation| (refer(it.target), it.offset, it.form);
+        Self {
+            code: &unit.code,
+            phase: origin.0 % Self::ALIGNMENT,
+            covers: Vec::from_iter(unit.covers.iter().map(|it| (own(it.start), it.len()))),
+            convention: unit.convention,
+            links: unit.links.iter().map(link).collect(),
+            returns: Vec::from_iter(unit.returns.iter().map(|&(pc, offset)| (own(pc), offset))),
+            relocations: unit.relocations.iter().map(relocation).collect(),
+        }
+    }
+
+    /// The unit for original code at `start`, whose constants now have the values `bound`, to run at
+    /// `origin`. It has no entrances and no sites until its maps are [unfolded](Maps::unfold).
+    pub fn settle(
+        &self,
+        start: Address,
+        bound: &[Address],
+        origin: Address,
+    ) -> Option<Translation> {
+        let resolve = |reference| match reference {
+            Reference::Own(distance) => Some(start.offset(distance)),
+            Reference::Bound(index) => bound.get(index).copied(),
+        };
+        let mut code = self.code.to_vec();
+        for &(reference, offset, form) in &self.relocations {
+            let target = resolve(reference)?;
+            let relocation = Relocation {
+                offset,
+                target,
+                form,
+            };
+            relocation.apply(&mut code, origin)?;
+        }
+        let link = |&(reference, offset, is_call): &_| {
+            let target = resolve(reference)?;
+            Some(Link {
+                target,
+                offset,
+                is_call,
+            })
+        };
+        let cover = |&(own, len): &_| AddressRange::sized(start.offset(own), len);
+        let landing = |&(own, offset): &_| (start.offset(own), offset);
+        Some(Translation {
+            code,
+            covers: self.covers.iter().map(cover).collect(),
+            stability: Stability::Fixed,
+            convention: self.convention,
+            entrances: Vec::new(),
+            sites: Vec::new(),
+            links: self.links.iter().map(link).collect::<Option<_>>()?,
+            returns: self.returns.iter().map(landing).collect(),
+            relocations: Vec::new(),
+        })
+    }
+}
+
+/// The entrances and sites of a [`Portable`] unit, each as its distances from the one before. They
+/// are apart from it, since they are large and the program stops in few units.
+#[derive(Serialize, Deserialize)]
+pub struct Maps {
+    entrances: Vec<(i64, u32)>,
+    sites: Vec<(i64, u32, SiteState)>,
+}
+
+/// An original address, and an offset in the code.
+struct Cursor(Address, u32);
+
+impl Cursor {
+    fn start_of(unit: &Translation) -> Self {
+        Self(unit.covers[0].start, 0)
+    }
+
+    fn move_to(&mut self, pc: Address, offset: u32) -> (i64, u32) {
+        let Self(last_pc, last_offset) = std::mem::replace(self, Self(pc, offset));
+        ((pc - last_pc) as i64, offset - last_offset)
+    }
+
+    fn move_by(&mut self, original: i64, translated: u32) -> (Address, u32) {
+        *self = Self(self.0.offset(original), self.1 + translated);
+        (self.0, self.1)
+    }
+}
+
+impl Maps {
+    /// Those of a unit.
+    pub fn of(unit: &Translation) -> Self {
+        let (mut entered, mut cursor) = (Cursor::start_of(unit), Cursor::start_of(unit));
+        let entrance = |it: &Entrance| entered.move_to(it.pc, it.offsets[0]);
+        let site = |it: &Site| {
+            let (original, translated) = cursor.move_to(it.pc, it.offset);
+            (original, translated, it.state)
+        };
+        Self {
+            entrances: unit.entrances.iter().map(entrance).collect(),
+            sites: unit.sites.iter().map(site).collect(),
+        }
+    }
+
+    /// Completes a unit that has been [settled](Portable::settle).
+    pub fn unfold(self, unit: &mut Translation) {
+        let (mut entered, mut cursor) = (Cursor::start_of(unit), Cursor::start_of(unit));
+        let entrance = |(original, translated)| {
+            let (pc, offset) = entered.move_by(original, translated);
+            let offsets = [offset; 3];
+            Entrance { pc, offsets }
+        };
+        let site = |(original, translated, state)| {
+            let (pc, offset) = cursor.move_by(original, translated);
+            Site { offset, pc, state }
+        };
+        unit.entrances = self.entrances.into_iter().map(entrance).collect();
+        unit.sites = self.sites.into_iter().map(site).collect();
+    }
+}
