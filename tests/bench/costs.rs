@@ -1,5 +1,6 @@
 //! The costs that do not grow with the run: of starting a recording, of a print, of a run in a hunt.
 
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Error, Result};
@@ -17,10 +18,15 @@ pub fn run(rr: Option<&Path>) -> Result<()> {
     hunt()
 }
 
-/// The seconds that each of some commands takes beyond the first.
-fn beyond_first(commands: &mut [Watched], rounds: usize) -> Result<Vec<Vec<f64>>> {
+/// The seconds that each of some commands takes beyond the first. `reset` starts each round.
+fn beyond_first(
+    commands: &mut [Watched],
+    rounds: usize,
+    reset: impl Fn(),
+) -> Result<Vec<Vec<f64>>> {
     let mut added = vec![Vec::new(); commands.len() - 1];
     for _ in 0..rounds {
+        reset();
         let base = measure(&mut commands[0])?.seconds();
         for (command, samples) in commands[1..].iter_mut().zip(&mut added) {
             samples.push(measure(command)?.seconds() - base);
@@ -32,10 +38,11 @@ fn beyond_first(commands: &mut [Watched], rounds: usize) -> Result<Vec<Vec<f64>>
 fn start_up(rr: Option<&Path>) -> Result<()> {
     let sandbox = Sandbox::new();
     let tests = Fixture::new("../examples/middle/src/main.rs").flags(["--test"]);
-    let binary = tests.build(Profile::Debug);
+    let (binary, cache) = (tests.build(Profile::Debug), sandbox.root().join("cache"));
     let mut commands = vec![sandbox.command(&binary)];
-    for keep in ["all", "failed"] {
+    for keep in ["all", "all", "failed"] {
         let mut command = sandbox.reprise("record");
+        command.env("REPRISE_CACHE_DIR", &cache);
         command.args(["--keep", keep]).arg(&binary);
         commands.push(command);
     }
@@ -46,11 +53,16 @@ fn start_up(rr: Option<&Path>) -> Result<()> {
     }));
     commands.iter_mut().for_each(|it| _ = it.arg("two_are"));
     let names = [
-        "Recording a small test",
-        "The same, not kept",
-        "The same, under rr",
+        "Recording a small test, the first time",
+        "Again",
+        "Again, not kept",
+        "Under rr",
     ];
-    for (name, seconds) in names.iter().zip(beyond_first(&mut commands, 21)?) {
+    let empty_cache = || _ = fs::remove_dir_all(&cache);
+    for (name, seconds) in names
+        .iter()
+        .zip(beyond_first(&mut commands, 21, empty_cache)?)
+    {
         println!(
             "| {name} | {:.0} ms added |",
             Spread::of(seconds.iter().map(|it| it * 1e3))
@@ -76,7 +88,10 @@ fn prints() -> Result<()> {
         command.arg(reprise_bin()).arg(&trace).args(point);
         command
     });
-    for (point, seconds) in POINTS[1..].iter().zip(beyond_first(&mut commands, 5)?) {
+    for (point, seconds) in POINTS[1..]
+        .iter()
+        .zip(beyond_first(&mut commands, 5, || ())?)
+    {
         let each = Spread::of(seconds.iter().map(|it| it * 1e6 / f64::from(HITS)));
         println!("| `log {}` | {each} µs a hit |", point.join(" "));
     }

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::cargo::target_dir;
 use crate::{Ending, Outcome, Watched, reprise_bin, skip, tool};
 
 /// A temporary working folder with its own `REPRISE_DIR` and `TMPDIR`. It is removed when dropped,
-/// unless `REPRISE_TEST_KEEP` is set and the test has failed.
+/// unless `REPRISE_TEST_KEEP` is set and the test has failed. All share one cache, as a user's runs do.
 #[derive(Debug)]
 pub struct Sandbox {
     root: TempDir,
@@ -78,6 +79,7 @@ impl Sandbox {
         command
             .current_dir(self.work_dir())
             .env("REPRISE_DIR", self.store())
+            .env("REPRISE_CACHE_DIR", target_dir().join("reprise-cache"))
             .env("TMPDIR", self.root().join("tmp"))
             .env("RUST_BACKTRACE", "0")
             .env("NO_COLOR", "1");

@@ -136,7 +136,12 @@ fn examine(source: &mut dyn Source, entry: Address, options: Options) -> Option<
     if Convention::for_instructions(instructions) != Convention::BETWEEN {
         return None;
     }
-    let returns = steps_that_return(&body).filter(|returns| returns[0])?;
+    let ends = |step: &Step| match step.flow {
+        Flow::Call(target) => (target.address()).is_some_and(|it| never_returns(source, it)),
+        _ => false,
+    };
+    let dead_ends: Vec<_> = body.steps.iter().map(ends).collect();
+    let returns = steps_that_return(&body, &dead_ends).filter(|returns| returns[0])?;
     let kept = body.steps.iter().zip(&returns).filter(|(_, kept)| **kept);
     let bytes = kept.map(|(step, _)| step.instruction.len() as u64).sum();
     if bytes > MAX_BYTES {
@@ -147,6 +152,22 @@ fn examine(source: &mut dyn Source, entry: Address, options: Options) -> Option<
         body,
         returns,
         bytes,
+    })
+}
+
+/// Whether the function at `entry` looks like one of those that panic. Only speed depends on that.
+fn never_returns(source: &mut dyn Source, entry: Address) -> bool {
+    const LONGEST: usize = 256;
+    let mut bytes = [0; LONGEST];
+    let code = (source.function(entry))
+        .filter(|range| range.start == entry)
+        .and_then(|range| Some((range, bytes.get_mut(..range.len() as usize)?)));
+    code.is_some_and(|(range, bytes)| {
+        let stays = |step: Step| match step.flow {
+            Flow::Return | Flow::Jump(Target::Unknown) => false,
+            _ => step.jump_target().is_none_or(|to| range.contains(to)),
+        };
+        source.fetch(entry, bytes).is_some() && body::decode(bytes, entry).all(stays)
     })
 }
 
@@ -164,12 +185,12 @@ fn successors(body: &Body, index: usize) -> Option<impl Iterator<Item = usize> +
     Some(jump.into_iter().chain(next))
 }
 
-/// The steps that lie on a path from the entry to a return.
-fn steps_that_return(body: &Body) -> Option<Vec<bool>> {
+/// The steps that lie on a path from the entry to a return, which passes none of `dead_ends`.
+fn steps_that_return(body: &Body, dead_ends: &[bool]) -> Option<Vec<bool>> {
     let mut reached = vec![false; body.steps.len()];
     let mut pending = vec![0];
     while let Some(index) = pending.pop() {
-        if !std::mem::replace(&mut reached[index], true) {
+        if !dead_ends[index] && !std::mem::replace(&mut reached[index], true) {
             pending.extend(successors(body, index)?);
         }
     }

@@ -1,5 +1,6 @@
 //! The subcommands around the debugger: their messages, exit statuses and JSON.
 
+mod cache;
 mod doctor;
 mod hangs;
 mod inputs;

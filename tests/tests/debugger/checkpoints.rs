@@ -33,3 +33,33 @@ fn checkpoints_keep_to_their_budget_and_lose_nothing() {
         assert!(megabytes <= BUDGET + HEAP, "they hold {megabytes} MB");
     }
 }
+
+#[test]
+fn a_search_that_leaves_out_idle_stretches_misses_no_hit() {
+    let case = Case::new("seldom", Profile::Debug);
+    let turns = Vec::from_iter(case.printed.lines());
+    assert!(turns.len() > 4, "{turns:?}");
+    let visit = |motion: &str, turn| {
+        [
+            format!("{motion} => seldom"),
+            format!("print turn == {turn}"),
+        ]
+    };
+    let mut script = Vec::from(["end", "break @seldom"].map(String::from));
+    script.extend(
+        turns
+            .iter()
+            .rev()
+            .flat_map(|it| visit("reverse-continue", it)),
+    );
+    script.extend(turns[1..].iter().flat_map(|it| visit("continue", it)));
+    let mut script = Vec::from_iter(script.iter().map(String::as_str));
+    script.extend([
+        "delete",
+        "start",
+        "until @second",
+        "reverse-next => first",
+        "next => second",
+    ]);
+    case.check(&script);
+}

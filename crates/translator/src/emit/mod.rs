@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::asm::{Assembler, Condition, Label, Operand};
-use crate::body::{Body, Flow, Step};
+use crate::body::{Body, Flow, Step, Target};
 use crate::convention::{BUDGET, LINK, TARGET};
 use crate::inline::{Callees, Inlinable};
 use crate::layout::{AT_SYSCALL, Exit, vector};
@@ -142,6 +142,12 @@ impl Scope<'_> {
         self.copy.is_none_or(|copy| copy.callee.returns[index])
     }
 
+    /// Whether the code for `pc` comes right after that for the step at `index`.
+    fn follows(&self, index: usize, pc: Address) -> bool {
+        let next = (index + 1..self.body.steps.len()).find(|&next| self.emits(next));
+        next.is_some_and(|next| self.body.steps[next].pc() == pc)
+    }
+
     fn loop_head(&self, pc: Address) -> Option<Label> {
         let index = self.loop_heads.binary_search_by_key(&pc, |&(head, _)| head);
         Some(self.loop_heads[index.ok()?].1)
@@ -247,6 +253,7 @@ impl<'a> Emitter<'a> {
                 self.copy(scope.body, step);
                 self.hide_x87_pointers(step);
             }
+            Flow::Jump(Target::Direct(to)) if scope.follows(index, to) => {}
             Flow::Jump(target) => self.jump(scope, step, target),
             Flow::Call(target) => self.call(scope, step, target),
             Flow::Branch(to) => self.branch(scope, step, to),
