@@ -44,7 +44,7 @@ pub(crate) enum Op {
     Fail(Unavailable),
 }
 
-const MALFORMED: Unavailable = Unavailable::Unknown("location");
+pub(crate) const MALFORMED: Unavailable = Unavailable::Unknown("location");
 
 impl Op {
     pub fn failure(&self) -> Option<Unavailable> {

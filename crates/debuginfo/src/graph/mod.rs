@@ -9,6 +9,7 @@
 mod compare;
 mod draft;
 mod elements;
+mod hunks;
 mod layout;
 mod maps;
 mod node;

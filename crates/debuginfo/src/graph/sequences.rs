@@ -1,29 +1,21 @@
 //! Differences between lists and between texts: what was changed, added or removed.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
-
-use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::compare::{Comparison, Path, SHOWN};
 use super::elements::{Sequence, View};
+use super::hunks::{Hunk, MOST_APART, aligned, apart, is_wordy, text_hunks};
 use super::node::{MOST_OBJECTS, Step, digest, maybe_uninit, printed};
 use super::patch::{Container, Edit, Resizable};
 use crate::value::{List, Value};
 
 /// What stands for an element or an entry that one run does not have.
 pub const ABSENT: &str = "absent";
-/// More numbers than this that differ in one list are taken in ranges.
-const MOST_APART: usize = 64;
-/// A text up to this long is one difference.
-const SHORT: usize = 24;
 /// How many bytes of text are shown on either side of a change.
 const AROUND: usize = 14;
-/// After this, an alignment settles for what it has.
-const PATIENCE: Duration = Duration::from_millis(200);
-
-/// The indexes of some elements in the first list, and of what the second has in their place.
-type Hunk = [Range<usize>; 2];
+/// Kinds for [`Comparison::is_new`]. A type's identity is an address, and so is neither.
+const BUFFER: usize = 0;
+const RANGE: usize = 1;
 
 impl<'a> Comparison<'_, 'a> {
     /// Compares the elements, unless the handles are on parts that do not correspond.
@@ -57,7 +49,7 @@ impl<'a> Comparison<'_, 'a> {
             } else {
                 starts[0]
             };
-            if self.is_new([place, starts[1]], 0) {
+            if self.is_new([place, starts[1]], BUFFER) {
                 self.buffers(path, &both, handles);
             }
             return true;
@@ -168,7 +160,7 @@ impl<'a> Comparison<'_, 'a> {
             }
             return;
         };
-        if self.is_new([first.start, second.start], 1) {
+        if self.is_new([first.start, second.start], RANGE) {
             let values = [0, 1].map(|side| self.shown(side, &both[side]));
             let difference = self.note(path, name, values, Edit::Replace(first.start, *second));
             difference.is_incidental |= maybe_uninit(both[0].list.element).is_some();
@@ -300,88 +292,4 @@ fn splice(buffer: usize, both: &[Sequence<'_>; 2], [old, new]: &Hunk) -> Edit {
 fn quoted(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]);
     format!("{text:?}{}", if bytes.len() > SHOWN { "…" } else { "" })
-}
-
-/// Cuts a hunk into single elements, or into a few ranges if it has many. Its ranges are either
-/// of one length, or one is empty.
-fn apart(hunk: Hunk) -> Vec<Hunk> {
-    let len = hunk[0].len().max(hunk[1].len());
-    let step = len.div_ceil(MOST_APART).max(1);
-    let part = |offset: usize| {
-        hunk.clone()
-            .map(|it| (it.start + offset).min(it.end)..(it.start + offset + step).min(it.end))
-    };
-    (0..len).step_by(step).map(part).collect()
-}
-
-/// All of two lists, as hunks that are either equal or not.
-fn aligned<T: std::hash::Hash + Ord>(first: &[T], second: &[T]) -> Vec<(bool, Hunk)> {
-    let deadline = Instant::now() + PATIENCE;
-    let mut hunks: Vec<(bool, Hunk)> = Vec::new();
-    for operation in capture_diff_slices_deadline(Algorithm::Myers, first, second, Some(deadline)) {
-        let (tag, old, new) = operation.as_tag_tuple();
-        let [old_start, new_start] = hunks
-            .last()
-            .map_or([0, 0], |(_, it)| [it[0].end, it[1].end]);
-        let hunk = [
-            old_start..old_start + old.len(),
-            new_start..new_start + new.len(),
-        ];
-        hunks.push((tag == DiffTag::Equal, hunk));
-    }
-    hunks
-}
-
-fn is_wordy(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || !byte.is_ascii()
-}
-
-/// Where two texts differ, in whole words.
-fn text_hunks(texts: [&[u8]; 2]) -> Vec<Hunk> {
-    if texts.iter().all(|text| text.len() <= SHORT) {
-        return vec![texts.map(|text| 0..text.len())];
-    }
-
-    let words = texts.map(|text| {
-        text.chunk_by(|a, b| is_wordy(a) && is_wordy(b))
-            .collect::<Vec<_>>()
-    });
-    let (mut hunks, mut at) = (Vec::new(), [0, 0]);
-    for (is_equal, hunk) in aligned(&words[0], &words[1]) {
-        let bytes = [0, 1].map(|side| {
-            let len: usize = words[side][hunk[side].clone()]
-                .iter()
-                .map(|word| word.len())
-                .sum();
-            at[side]..at[side] + len
-        });
-        at = [bytes[0].end, bytes[1].end];
-        hunks.extend((!is_equal).then_some(bytes));
-    }
-    hunks
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_hunks_of_two_texts_turn_one_into_the_other() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
-            let [first, second] = [(); 2].map(|()| {
-                let words =
-                    (0..rng.usize(..30)).map(|_| ["ab", "é", " ", "<", "c"][rng.usize(..5)]);
-                words.collect::<String>()
-            });
-            let mut patched = first.clone();
-            for [old, new] in text_hunks([first.as_bytes(), second.as_bytes()])
-                .into_iter()
-                .rev()
-            {
-                patched.replace_range(old, &second[new]);
-            }
-            assert_eq!(patched, second);
-        }
-    }
 }

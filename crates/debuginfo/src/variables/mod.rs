@@ -2,12 +2,14 @@
 
 mod coroutine;
 mod dropped;
+mod locator;
 mod scope;
 mod statics;
 mod storage;
 
+pub(crate) use self::locator::static_address;
 pub(crate) use self::scope::Scope;
-pub(crate) use self::storage::{Home, Piece, Storage, static_address};
+pub(crate) use self::storage::{Home, Piece, Storage};
 use crate::program::Image;
 use crate::types::{Type, TypeId};
 use crate::value::{Context, Object};

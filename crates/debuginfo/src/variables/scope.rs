@@ -6,7 +6,7 @@ use reprise_abi::Address;
 use rustc_hash::FxHashSet;
 
 use super::dropped::{Original, is_desugared};
-use super::storage::Locator;
+use super::locator::Locator;
 use super::{Storage, Variable};
 use crate::dwarf::{Entry, Function, ScopeIndex, Unit};
 use crate::machine::Op;
@@ -159,16 +159,6 @@ impl<'a> Scope<'a> {
         entry.map_or_else(Vec::new, |entry| {
             entry.namespace().into_iter().chain(entry.name()).collect()
         })
-    }
-}
-
-impl Locator<'_> {
-    pub(super) fn variable(&self, entry: &Entry<'_>) -> Variable {
-        Variable {
-            image: self.image.clone(),
-            ty: self.image.module.types.of_holder(entry),
-            storage: self.storage(entry),
-        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds statics and thread-locals by any tail of their paths.
 
-use super::storage::Locator;
+use super::locator::Locator;
 use super::{Scope, Storage, Variable};
 use crate::dwarf::{Entry, Unit};
 use crate::points::Lines;
