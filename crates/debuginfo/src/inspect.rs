@@ -1,14 +1,13 @@
 //! Questions about the values in one frame.
 
-use reprise_abi::{AddressRange, Memory, Registers};
+use reprise_abi::{AddressRange, Memory};
 
 use crate::error::invalid;
 use crate::expression::Bound;
 use crate::program::Image;
-use crate::registers::{GprSet, Known};
+use crate::registers::Known;
 use crate::types::{Key, Kind, Type, TypeId};
 use crate::value::{At, Context, Extent, Object, Value};
-use crate::variables::Scope;
 use crate::{Expression, Format, Frame, PreparedFormat, Program, Result, Style};
 
 /// A value as `{:?}` shows it.
@@ -149,10 +148,6 @@ impl Program {
             range: AddressRange::sized(address, size),
         })
     }
-
-    pub(crate) fn scope_in(&self, frame: &Frame) -> Scope<'_> {
-        Scope::new(self, frame.lookup_pc, frame.scope, frame.place.line)
-    }
 }
 
 impl Printed {
@@ -177,18 +172,13 @@ impl Located {
 
     /// What `memory` holds there, as `{:?}` shows it.
     pub fn print(&self, memory: &dyn Memory, style: Style) -> String {
-        let registers = Known {
-            values: &Registers::default(),
-            valid: GprSet::NONE,
-            vectors: None,
-        };
         let object = Object {
             ty: Type::new(&self.image, self.ty),
             at: At::Memory(self.range.start),
             extent: self.extent,
         };
         style.text(
-            &self.program.context(registers, memory),
+            &self.program.context(Known::NONE, memory),
             Value::Object(object),
         )
     }

@@ -8,8 +8,7 @@ use reprise_abi::{Address, Memory, Registers, Unreadable, VectorState};
 use crate::error::invalid;
 use crate::expression::{Bound, QuickCondition};
 use crate::format::{Part, Printer, Spec};
-use crate::machine::Machine;
-use crate::registers::{GprSet, Known};
+use crate::registers::Known;
 use crate::value::{Context, Scalar, Value};
 use crate::variables::Scope;
 use crate::{Expression, Format, LinePoint, Program, Result, Style};
@@ -60,10 +59,6 @@ impl Program {
         })
     }
 
-    fn scope_of(&self, point: &LinePoint) -> Scope<'_> {
-        Scope::new(self, point.address, point.scope, Some(point.line))
-    }
-
     /// Finds mistakes before there are values. With nothing readable, evaluation goes on by types
     /// through every pointer and index; with zeros everywhere, it comes to the operators.
     fn rehearse(&self, evaluate: impl Fn(&Context<'_>) -> Result<()>) -> Result<()> {
@@ -76,21 +71,10 @@ impl Program {
                 self.is_readable.then_some(()).ok_or(Unreadable(address))
             }
         }
-        for valid in [GprSet::NONE, GprSet::ALL] {
-            let (values, memory) = (
-                &Registers::default(),
-                &Zeros {
-                    is_readable: valid == GprSet::ALL,
-                },
-            );
-            let cx = self.context(
-                Known {
-                    values,
-                    valid,
-                    vectors: None,
-                },
-                memory,
-            );
+        let zeroed = Registers::default();
+        for (registers, is_readable) in [(Known::NONE, false), (Known::all(&zeroed, None), true)] {
+            let memory = Zeros { is_readable };
+            let cx = self.context(registers, &memory);
             match evaluate(&Context {
                 is_rehearsal: true,
                 ..cx
@@ -100,19 +84,6 @@ impl Program {
             }
         }
         Ok(())
-    }
-
-    #[inline]
-    pub(crate) fn context<'a>(
-        &'a self,
-        registers: Known<'a>,
-        memory: &'a dyn Memory,
-    ) -> Context<'a> {
-        Context {
-            program: self,
-            machine: Machine { registers, memory },
-            is_rehearsal: false,
-        }
     }
 }
 
@@ -180,11 +151,7 @@ impl PreparedFormat {
             memory,
             failed: Cell::new(None),
         };
-        let registers = Known {
-            values: registers,
-            valid: GprSet::ALL,
-            vectors,
-        };
+        let registers = Known::all(registers, vectors);
         let start = out.len();
         self.write_in(&self.program.context(registers, &memory), out)
             .inspect_err(|_| out.truncate(start))?;
@@ -270,11 +237,7 @@ impl PreparedCondition {
         vectors: Option<&VectorState>,
         memory: &dyn Memory,
     ) -> Result<bool> {
-        let registers = Known {
-            values: registers,
-            valid: GprSet::ALL,
-            vectors,
-        };
+        let registers = Known::all(registers, vectors);
         let cx = &self.program.context(registers, memory);
         let quick = self
             .quick

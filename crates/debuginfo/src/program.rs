@@ -98,6 +98,27 @@ impl Program {
         self.images.iter().find(|image| image.code.contains(pc))
     }
 
+    /// Whether `address` is that of code or of a constant: whether a module's file has its bytes.
+    pub fn is_in_file(&self, address: Address) -> bool {
+        self.in_image(address).is_some()
+    }
+
+    /// Which module's file has `address`, and its address there.
+    pub(crate) fn in_image(&self, address: Address) -> Option<(usize, u64)> {
+        self.images.iter().enumerate().find_map(|(index, image)| {
+            let linked = image.linked(address);
+            (!image.module.elf.bytes_at(linked).is_empty()).then_some((index, linked))
+        })
+    }
+
+    /// The units of all modules that may have some of these lines.
+    pub(crate) fn units(&self, lines: Lines) -> impl Iterator<Item = (&Image, Unit<'_>)> {
+        self.images
+            .iter()
+            .flat_map(|image| image.module.dwarf().units().map(move |unit| (image, unit)))
+            .filter(move |&(_, unit)| lines.may_be_in(unit))
+    }
+
     /// The module whose code holds `pc`.
     pub fn module_at(&self, pc: Address) -> Option<&Module> {
         Some(&self.image_at(pc)?.module)
@@ -114,7 +135,7 @@ impl Program {
     pub fn static_at(&self, address: Address) -> Option<String> {
         self.images.iter().find_map(|image| {
             let name = image.module.debug_elf().datum_at(image.linked(address))?;
-            Some(names::demangle(name).to_string())
+            Some(names::demangle(name))
         })
     }
 
@@ -179,7 +200,7 @@ impl Program {
             };
             let range = image.linked(range.start)..image.linked(range.end);
             let units = image.module.dwarf().units_in(range.clone());
-            for unit in units.filter(|unit| lines == Lines::All || unit.has_user_files()) {
+            for unit in units.filter(|&unit| lines.may_be_in(unit)) {
                 let mut functions: Vec<_> = unit.functions_in(range.clone()).collect();
                 functions.sort_by_key(|function| function.entry);
                 functions.dedup_by_key(|function| function.entry);

@@ -1,6 +1,6 @@
 //! The registers of a frame, of which only some are known, by their DWARF numbers.
 
-use reprise_abi::{Gpr, Registers, VectorState};
+use reprise_abi::{Address, Gpr, Registers, VectorState};
 
 /// The general-purpose register with this DWARF number.
 pub(crate) fn gpr(register: gimli::Register) -> Option<Gpr> {
@@ -65,7 +65,30 @@ pub(crate) struct Known<'a> {
     pub vectors: Option<&'a VectorState>,
 }
 
-impl Known<'_> {
+impl<'a> Known<'a> {
+    /// For values that are all in memory.
+    pub const NONE: Self = Self {
+        values: &Registers {
+            gprs: [0; 16],
+            pc: Address::NULL,
+            flags: 0,
+            fs_base: Address::NULL,
+            gs_base: Address::NULL,
+        },
+        valid: GprSet::NONE,
+        vectors: None,
+    };
+
+    /// The registers of a thread that stands in this frame.
+    #[inline]
+    pub fn all(values: &'a Registers, vectors: Option<&'a VectorState>) -> Self {
+        Self {
+            values,
+            valid: GprSet::ALL,
+            vectors,
+        }
+    }
+
     pub fn gpr(&self, register: Gpr) -> Option<u64> {
         self.valid.contains(register).then(|| self.values[register])
     }

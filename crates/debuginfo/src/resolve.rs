@@ -65,16 +65,8 @@ impl Program {
             .or_else(|| Resolved::new(by_symbol()))
     }
 
-    fn units(&self) -> impl Iterator<Item = (&Image, Unit<'_>)> {
-        self.images
-            .iter()
-            .flat_map(|image| image.module.dwarf().units().map(move |unit| (image, unit)))
-    }
-
     fn user_units(&self) -> impl Iterator<Item = Unit<'_>> {
-        self.units()
-            .map(|(_, unit)| unit)
-            .filter(|unit| unit.has_user_files())
+        self.units(Lines::User).map(|(_, unit)| unit)
     }
 
     /// The one source file whose path ends in `tail`. The user's files hide all others.
@@ -96,7 +88,7 @@ impl Program {
         let mut found: BTreeMap<_, _> = user_files().filter(matches).map(by_path).collect();
         if found.is_empty() {
             let named = self
-                .units()
+                .units(Lines::All)
                 .flat_map(|(_, unit)| unit.files_named(|other| other == name));
             found = named
                 .map(|(_, file)| file)
@@ -140,10 +132,12 @@ impl Program {
     fn resolve_line(&self, file: &SourceFile, line: u32) -> Result<Resolved> {
         let name = file.path.file_name().unwrap_or_default().as_bytes();
         let mut mentions: BTreeMap<u32, Vec<(&Image, Unit<'_>, FunctionId)>> = BTreeMap::new();
-        for (image, unit) in self
-            .units()
-            .filter(|(_, unit)| !file.is_user || unit.has_user_files())
-        {
+        let lines = if file.is_user {
+            Lines::User
+        } else {
+            Lines::All
+        };
+        for (image, unit) in self.units(lines) {
             let named = unit.files_named(|other| other == name);
             let numbers: Vec<_> = named
                 .filter(|(_, other)| other.path == file.path)
@@ -181,11 +175,6 @@ impl Program {
                     .push((image, unit, function));
             }
         }
-        let lines = if file.is_user {
-            Lines::User
-        } else {
-            Lines::All
-        };
         let resolved = mentions.into_iter().find_map(|(line, functions)| {
             let mut points = Vec::new();
             for (image, unit, id) in functions {
@@ -230,14 +219,18 @@ impl Program {
             return Ok(resolved);
         }
         self.user_units().next().ok_or(Error::NoDebugInfo)?;
-        let paths = self.user_functions();
         Err(Error::Unknown {
             kind: "function",
             name: written.to_owned(),
             context: "has code in the program".to_owned(),
-            nearest: Suggestions::by_key(tail.name(), paths, |path| {
-                path.rsplit("::").next().unwrap_or(path)
-            }),
+            nearest: self.functions_like(tail.name()),
+        })
+    }
+
+    /// The user's functions to offer for a last segment that none has.
+    pub(crate) fn functions_like(&self, name: &str) -> Suggestions {
+        Suggestions::by_key(name, self.user_functions(), |path| {
+            path.rsplit("::").next().unwrap_or(path)
         })
     }
 
@@ -284,10 +277,7 @@ impl Program {
         matches: impl Fn(&Entry<'_>) -> bool,
     ) -> Vec<LinePoint> {
         let mut points = Vec::new();
-        for (image, unit) in self
-            .units()
-            .filter(|(_, unit)| lines == Lines::All || unit.has_user_files())
-        {
+        for (image, unit) in self.units(lines) {
             let index = unit.index();
             let mut verdicts = FxHashMap::default();
             let mut accepts = |id| {

@@ -14,10 +14,10 @@ use crate::expression::{Bound, Invocation};
 use crate::format::{Part, Spec};
 use crate::names::FunctionPath;
 use crate::program::Image;
-use crate::registers::{GprSet, Known};
+use crate::registers::Known;
 use crate::types::{Kind, Type, TypeId};
 use crate::value::{At, Context, Object, Value};
-use crate::{Error, Format, Frame, PreparedFormat, Printed, Program, Result, Style, Suggestions};
+use crate::{Error, Format, Frame, PreparedFormat, Printed, Program, Result, Style};
 
 /// A function, and what to put in the six argument registers.
 #[derive(Clone)]
@@ -100,14 +100,17 @@ impl Program {
                 candidates: paths,
             });
         }
-        calls.into_iter().chain(refusals).map(|(_, call)| call).next().unwrap_or_else(|| {
-            Err(Error::Unknown {
+        match calls.into_iter().chain(refusals).next() {
+            Some((_, call)) => call,
+            None => Err(Error::Unknown {
                 kind: if is_method { "method" } else { "function" },
-                context: "has code of its own in the program (one that is unused or always inlined has none)".to_owned(),
-                nearest: Suggestions::by_key(tail.name(), self.user_functions(), |path| path.rsplit("::").next().unwrap_or(path)),
-                name: written.clone(),
-            })
-        })
+                name: written,
+                context: "has code of its own in the program \
+                          (one that is unused or always inlined has none)"
+                    .to_owned(),
+                nearest: self.functions_like(tail.name()),
+            }),
+        }
     }
 
     /// Writes what it can of `format`, and plans a call for each type that needs its own `Display`.
@@ -268,14 +271,7 @@ impl Call {
         memory: &dyn Memory,
         style: Style,
     ) -> Printed {
-        let cx = &self.program.context(
-            Known {
-                values: registers,
-                valid: GprSet::ALL,
-                vectors,
-            },
-            memory,
-        );
+        let cx = &self.program.context(Known::all(registers, vectors), memory);
         let printed = |text| Printed {
             type_name: self.type_name.clone(),
             text,

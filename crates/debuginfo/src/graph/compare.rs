@@ -12,7 +12,6 @@ use super::layout::{Block, Layout};
 use super::node::{MOST_OBJECTS, Node, Pointer, Step, Tie, address, digest, printed, size};
 use super::patch::{Container, Edit};
 use super::roots::Root;
-use crate::Program;
 use crate::value::{Context, Object, Value};
 
 /// Nobody reads more than this, and no search gets through more.
@@ -262,20 +261,5 @@ impl<'a> Comparison<'_, 'a> {
             edit,
         });
         &mut self.found[index]
-    }
-}
-
-impl Program {
-    /// Whether `address` is that of code or of a constant: whether a module's file has its bytes.
-    pub fn is_in_file(&self, address: Address) -> bool {
-        self.in_image(address).is_some()
-    }
-
-    /// Which module's file has `address`, and its address there.
-    pub(super) fn in_image(&self, address: Address) -> Option<(usize, u64)> {
-        self.images.iter().enumerate().find_map(|(index, image)| {
-            let linked = image.linked(address);
-            (!image.module.elf.bytes_at(linked).is_empty()).then_some((index, linked))
-        })
     }
 }

@@ -96,27 +96,28 @@ impl Differences {
     pub fn between(states: [State<'_>; 2]) -> Self {
         let (roots, scattered) = roots::paired(states);
         let pages = [0, 1].map(|side| Pages::new(states[side].memory, &scattered[side]));
-        let registers = Default::default();
-        let contexts = [0, 1].map(|side| pages[side].context(states[side].program, &registers));
+        let contexts = [0, 1].map(|side| pages[side].context(states[side].program));
         let [first, second] = [0, 1].map(|side| Layout::survey(&contexts[side], &roots, side));
-        let (all, containers, is_partial) = compare::run(contexts, [&first, &second], &roots);
-        let mut layouts = [first, second].into_iter();
-        let mut programs = states.into_iter().map(|state| state.program.clone());
-        let mut differences = Self {
+        let (mut all, containers, is_partial) = compare::run(contexts, [&first, &second], &roots);
+        for difference in &mut all {
+            difference.is_applicable = difference.edit.has_home(&scattered[0]);
+        }
+        let side = |state: State<'_>, layout, scattered| Side {
+            program: state.program.clone(),
+            scattered,
+            layout,
+        };
+        let [in_first, in_second] = scattered;
+        Self {
             all,
             variables: roots.len(),
             is_partial,
             containers,
-            sides: scattered.map(|scattered| Side {
-                program: programs.next().unwrap_or_default(),
-                layout: layouts.next().unwrap_or_default(),
-                scattered,
-            }),
-        };
-        for difference in &mut differences.all {
-            difference.is_applicable = difference.edit.has_home(&differences.sides[0].scattered);
+            sides: [
+                side(states[0], first, in_first),
+                side(states[1], second, in_second),
+            ],
         }
-        differences
     }
 
     /// The memory of the first run's variable at `address`, if it is one that was compared.

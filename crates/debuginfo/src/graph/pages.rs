@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 
-use reprise_abi::{Address, Memory, PAGE_SIZE, Registers, Unreadable};
+use reprise_abi::{Address, Memory, PAGE_SIZE, Unreadable};
 use rustc_hash::FxHashMap;
 
 use crate::Program;
-use crate::registers::{GprSet, Known};
+use crate::registers::Known;
 use crate::value::Context;
 use crate::variables::Home;
 
@@ -59,13 +59,8 @@ impl<'a> Pages<'a> {
     }
 
     /// Everything has an address here, so no register is needed.
-    pub fn context(&'a self, program: &'a Program, unused: &'a Registers) -> Context<'a> {
-        let registers = Known {
-            values: unused,
-            valid: GprSet::NONE,
-            vectors: None,
-        };
-        program.context(registers, self)
+    pub fn context(&'a self, program: &'a Program) -> Context<'a> {
+        program.context(Known::NONE, self)
     }
 
     /// Some bytes, with zeros for any that the optimiser has dropped.

@@ -11,7 +11,6 @@ use self::children::Node;
 use crate::error::failed;
 use crate::expression::Bound;
 use crate::value::{Context, Value};
-use crate::variables::Scope;
 use crate::{Frame, LinePoint, Location, Program, Result, Style};
 
 /// One row of a tree.
@@ -72,7 +71,7 @@ impl Program {
     pub fn variables_at(&self, location: &Location) -> Result<Vec<String>> {
         let points = self.resolve(location)?.points;
         let names = |point: &LinePoint| {
-            let scope = Scope::new(self, point.address, point.scope, Some(point.line));
+            let scope = self.scope_of(point);
             let visible = scope.visible().into_iter();
             visible.map(|local| local.name.clone()).collect::<Vec<_>>()
         };

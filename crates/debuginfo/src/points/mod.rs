@@ -39,6 +39,12 @@ pub(crate) enum Lines {
     All,
 }
 
+impl Lines {
+    pub fn may_be_in(self, unit: Unit<'_>) -> bool {
+        self == Self::All || unit.has_user_files()
+    }
+}
+
 /// A function's points, once they are known.
 #[derive(Default)]
 pub(crate) struct Points {

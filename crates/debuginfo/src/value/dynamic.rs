@@ -15,11 +15,12 @@ impl<'a> Object<'a> {
             (_, At::Missing(why)) => return Err(why),
             _ => return Err(Unavailable::Unknown("vtable")),
         };
-        let mut images = cx.program.images.iter();
-        let image = images
-            .find(|image| !image.module.elf.bytes_at(image.linked(vtable)).is_empty())
+        let (index, address) = cx
+            .program
+            .in_image(vtable)
             .ok_or(Unavailable::Invalid("vtable", vtable.0))?;
-        let (module, address) = (&*image.module, image.linked(vtable));
+        let image = &cx.program.images[index];
+        let module = &*image.module;
         let known = module.types.vtables.borrow().get(&address).copied();
         let id = match known {
             Some(id) => id,

@@ -1,8 +1,9 @@
 //! Something of a known type in the program, and reading its bytes wherever they are.
 
-use reprise_abi::Address;
+use reprise_abi::{Address, Memory};
 
 use crate::machine::Machine;
+use crate::registers::Known;
 use crate::types::{Field, Kind, Member, Type, TypeId, Width};
 use crate::variables::Piece;
 use crate::{Program, Unavailable};
@@ -65,6 +66,21 @@ impl At<'_> {
         match self {
             Self::Memory(address) => Some(address),
             _ => None,
+        }
+    }
+}
+
+impl Program {
+    #[inline]
+    pub(crate) fn context<'a>(
+        &'a self,
+        registers: Known<'a>,
+        memory: &'a dyn Memory,
+    ) -> Context<'a> {
+        Context {
+            program: self,
+            machine: Machine { registers, memory },
+            is_rehearsal: false,
         }
     }
 }

@@ -3,7 +3,7 @@
 use reprise_abi::{Address, Memory};
 
 use super::scope::Frame;
-use super::{Scope, Storage, Variable};
+use super::{Storage, Variable};
 use crate::Program;
 use crate::dwarf::{Entry, ScopeIndex};
 use crate::machine::{Bytecode, Op};
@@ -12,7 +12,7 @@ use crate::types::{Kind, Shape};
 impl Program {
     /// The address of the future that `frame` is polling, if it is the body of `async` code.
     pub fn future_of(&self, frame: &crate::Frame, memory: &dyn Memory) -> Option<Address> {
-        let scope = Scope::new(self, frame.lookup_pc, frame.scope, frame.place.line);
+        let scope = self.scope_in(frame);
         let cx = self.context(frame.registers(), memory);
         let pin = scope.frame.as_ref()?.pin()?;
         cx.word(pin.object(&cx).at, 0).ok().map(Address)

@@ -13,7 +13,7 @@ use crate::machine::Op;
 use crate::points::Touched;
 use crate::program::Image;
 use crate::value::may_own_memory;
-use crate::{Error, Program, Result, ScopeId, Unavailable, names};
+use crate::{Error, LinePoint, Program, Result, ScopeId, Unavailable, names};
 
 /// One frame's view of the variables, at one instruction.
 pub(crate) struct Scope<'a> {
@@ -55,8 +55,18 @@ impl Local<'_> {
     }
 }
 
+impl Program {
+    pub(crate) fn scope_in(&self, frame: &crate::Frame) -> Scope<'_> {
+        Scope::new(self, frame.lookup_pc, frame.scope, frame.place.line)
+    }
+
+    pub(crate) fn scope_of(&self, point: &LinePoint) -> Scope<'_> {
+        Scope::new(self, point.address, point.scope, Some(point.line))
+    }
+}
+
 impl<'a> Scope<'a> {
-    pub fn new(program: &'a Program, pc: Address, scope: ScopeId, line: Option<u32>) -> Self {
+    fn new(program: &'a Program, pc: Address, scope: ScopeId, line: Option<u32>) -> Self {
         let frame = program.image_at(pc).and_then(|image| {
             let address = image.linked(pc);
             let (unit, function) = image.module.dwarf().function_at(address)?;

@@ -2,7 +2,7 @@
 
 use super::locator::Locator;
 use super::{Scope, Storage, Variable};
-use crate::dwarf::{Entry, Unit};
+use crate::dwarf::Entry;
 use crate::points::Lines;
 use crate::program::Image;
 use crate::{Error, Result};
@@ -17,19 +17,12 @@ struct Static<'a> {
 }
 
 impl Scope<'_> {
-    fn units(&self, whose: Lines) -> impl Iterator<Item = (&Image, Unit<'_>)> {
-        let images = self.program.images.iter();
-        let units =
-            images.flat_map(|image| image.module.dwarf().units().map(move |unit| (image, unit)));
-        units.filter(move |(_, unit)| whose == Lines::All || unit.has_user_files())
-    }
-
     fn statics(
         &self,
         whose: Lines,
         is_wanted: impl Fn(&str) -> bool + Copy,
     ) -> impl Iterator<Item = Static<'_>> {
-        self.units(whose).flat_map(move |(image, unit)| {
+        self.program.units(whose).flat_map(move |(image, unit)| {
             unit.index().statics.iter().filter_map(move |&offset| {
                 let entry = unit.entry(offset)?;
                 let name = entry.name()?;
