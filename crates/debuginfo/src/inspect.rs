@@ -108,12 +108,7 @@ impl Program {
             extent: Extent::Length(len),
         };
         let object = match value {
-            Value::Object(object) if matches!(object.ty.kind(), Kind::Dyn) => {
-                match object.decode(cx)? {
-                    Value::Object(concrete) => concrete,
-                    _ => object,
-                }
-            }
+            Value::Object(object) if matches!(object.ty.kind(), Kind::Dyn) => object.concrete(cx)?,
             Value::Object(object) => object,
             Value::List(list) if list.len == 0 || list.run_from(0) == list.len => unsized_object(
                 list.element.image,
@@ -132,20 +127,12 @@ impl Program {
         let Value::Pointer(address, _) = Value::Object(object).pointer_to()? else {
             return Err(refusal());
         };
-        let size = match (object.ty.kind(), object.extent) {
-            (&Kind::Slice(element), Extent::Length(len)) => {
-                len.saturating_mul(object.ty.get(element).size)
-            }
-            (Kind::Text(_), Extent::Length(len)) => len,
-            (_, Extent::Bits { skip, take }) => (skip + take).div_ceil(8).into(),
-            _ => object.ty.size,
-        };
         Ok(Located {
             program: self.clone(),
             image: object.ty.image.clone(),
             ty: object.ty.id,
             extent: object.extent,
-            range: AddressRange::sized(address, size),
+            range: AddressRange::sized(address, object.size()),
         })
     }
 }

@@ -7,11 +7,11 @@ use super::abi::{Leaf, Passing, passing};
 use crate::Result;
 use crate::error::invalid;
 use crate::types::{Kind, Type, Width};
-use crate::value::{At, Context, Extent, Object, Value};
+use crate::value::{At, Context, Extent, LARGEST_COPY, Object, Value};
 
 /// The object, and then each that it stands for.
 pub(super) fn layers<'a>(cx: &Context<'a>, value: &Value<'a>) -> impl Iterator<Item = Object<'a>> {
-    const LONGEST_CHAIN: usize = 16;
+    const MOST_LAYERS: usize = 16;
     let object_of = |value: &Value<'a>| match *value {
         Value::Object(object) => Some(object),
         _ => None,
@@ -19,14 +19,14 @@ pub(super) fn layers<'a>(cx: &Context<'a>, value: &Value<'a>) -> impl Iterator<I
     std::iter::successors(object_of(value), move |object| {
         object_of(&object.decode(cx).ok()?)
     })
-    .take(LONGEST_CHAIN)
+    .take(MOST_LAYERS)
 }
 
 pub(super) fn reference_to(cx: &Context<'_>, object: Object<'_>) -> Result<Vec<Argument>> {
     let address = match object.at {
         At::Memory(address) => Argument::Word(address.0),
         at => {
-            let mut bytes = vec![0; object.ty.size.min(1 << 20) as usize];
+            let mut bytes = vec![0; object.ty.size.min(LARGEST_COPY) as usize];
             cx.read(at, &mut bytes)?;
             Argument::Bytes(bytes)
         }

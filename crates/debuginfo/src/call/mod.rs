@@ -16,7 +16,7 @@ use crate::names::FunctionPath;
 use crate::program::Image;
 use crate::registers::Known;
 use crate::types::{Kind, Type, TypeId};
-use crate::value::{At, Context, Object, Value};
+use crate::value::{At, Context, LARGEST_COPY, Object, Value};
 use crate::{Error, Format, Frame, PreparedFormat, Printed, Program, Result, Style};
 
 /// A function, and what to put in the six argument registers.
@@ -215,7 +215,7 @@ impl Program {
         }
         let mut arguments = Vec::new();
         if let Some(result) = callee.result {
-            match passing(result).filter(|_| result.size <= 1 << 20) {
+            match passing(result).filter(|_| result.size <= LARGEST_COPY) {
                 Some(Passing::Indirect) => {
                     arguments.push(Argument::Bytes(vec![0; result.size as usize]))
                 }

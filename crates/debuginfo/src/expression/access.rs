@@ -6,11 +6,8 @@ use super::compare::are_equal;
 use super::evaluate::Evaluator;
 use crate::error::{failed, invalid};
 use crate::types::{Kind, Shape};
-use crate::value::{At, Collection, Encoding, IntType, Object, Range, Text, Value};
+use crate::value::{At, Collection, Encoding, IntType, LONGEST_CHAIN, Object, Range, Text, Value};
 use crate::{Error, Result, Suggestions, Unavailable};
-
-/// Only a cycle of pointers to pointers is longer.
-const LONGEST_CHAIN: usize = 64;
 
 impl<'a> Evaluator<'_, 'a> {
     /// What a pointer of any kind, a cell or a lock leads to.
@@ -32,7 +29,7 @@ impl<'a> Evaluator<'_, 'a> {
                 let content = object.content(self.cx, guard, content)?;
                 Some(content.ok_or_else(|| failed!("not yet initialized"))?)
             }
-            (Kind::Struct(_), Shape::Plain) if object.ty.name.starts_with("core::mem::") => object
+            (Kind::Struct(_), Shape::Plain) if object.ty.is_mem_wrapper() => object
                 .ty
                 .fields()
                 .last()
@@ -94,7 +91,7 @@ impl<'a> Evaluator<'_, 'a> {
         let mut is_dynamic = false;
         for _ in 0..LONGEST_CHAIN {
             match (object.named(self.cx, name), object.ty.shape()) {
-                (Some(field), Shape::Plain) if !object.ty.name.starts_with("core::mem::") => {
+                (Some(field), Shape::Plain) if !object.ty.is_mem_wrapper() => {
                     return Ok(field);
                 }
                 (field, _) => private = private.or(field),

@@ -5,7 +5,7 @@ use super::operators::{self, Arithmetic};
 use super::{Comparison, Node, sequences};
 use crate::error::{failed, invalid};
 use crate::types::{Guarded, Shape};
-use crate::value::{Encoding, FloatType, Int, IntType, Object, Scalar, Text, Value};
+use crate::value::{Encoding, FloatType, Int, IntType, LONGEST_CHAIN, Object, Scalar, Text, Value};
 use crate::{Error, Result, Suggestions};
 
 /// Methods that give the same value in another type.
@@ -81,7 +81,6 @@ impl<'a> Evaluator<'_, 'a> {
         name: &str,
         arguments: &'a [Node],
     ) -> Result<Value<'a>> {
-        const LONGEST_CHAIN: usize = 64;
         let mut this = receiver;
         for _ in 0..LONGEST_CHAIN {
             let Value::Object(object) = this else { break };

@@ -8,7 +8,7 @@ use super::operators::Arithmetic;
 use super::{Comparison, Node};
 use crate::Result;
 use crate::error::{failed, invalid};
-use crate::value::{Context, Int, IntType, Scalar, Value};
+use crate::value::{Context, Int, Scalar, Value};
 
 pub(super) const METHODS: &[&str] = &[
     "len",
@@ -208,7 +208,7 @@ impl<'a> Evaluator<'_, 'a> {
             "all" => Value::bool(first(false)?.is_none()),
             "find" => Value::option(first(true)?.map(|index| items[index].clone())),
             "position" => {
-                Value::option(first(true)?.map(|index| Value::int(IntType::USIZE, index as u64)))
+                Value::option(first(true)?.map(|index| Value::usize(index as u64)))
             }
             "map" => Value::Array(
                 items

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::Difference;
 use super::layout::{Block, Layout};
-use super::node::{MOST_OBJECTS, Node, Pointer, Step, Tie, address, digest, printed, size};
+use super::node::{MOST_OBJECTS, Node, Pointer, Step, Tie, address, digest, printed};
 use super::patch::{Container, Edit};
 use super::roots::Root;
 use crate::value::{Context, Object, Value};
@@ -170,7 +170,7 @@ impl<'a> Comparison<'_, 'a> {
             _ => false,
         };
         if is_different {
-            let from = AddressRange::sized(address(objects[1]), size(objects[1]));
+            let from = AddressRange::sized(address(objects[1]), objects[1].size());
             let edit = Edit::Replace(address(objects[0]), from);
             self.note(path, path.to_string(), self.printed(objects), edit);
         }
@@ -198,7 +198,7 @@ impl<'a> Comparison<'_, 'a> {
             // Of addresses that lead to nothing known, only null says something.
             return starts[0].is_null() == starts[1].is_null();
         };
-        let is_alike = first.ty.name == second.ty.name && size(first) == size(second);
+        let is_alike = first.ty.name == second.ty.name && first.size() == second.size();
         let constants = [0, 1].map(|side| self.in_image(side, starts[side]));
         let corresponds = is_alike
             && constants[0] == constants[1]

@@ -9,7 +9,7 @@ use reprise_abi::{Address, AddressRange};
 use super::elements::{End, Sequence};
 use super::pages::Scattered;
 use crate::Style;
-use crate::types::{Key, Kind, Member, Shape, Type, Variant, Width};
+use crate::types::{Field, Key, Kind, Member, Shape, Type, Variant, Width};
 use crate::value::{At, Collection, Context, Extent, Object, Value};
 
 /// A walk of a state gives up after this many objects.
@@ -173,7 +173,7 @@ impl<'a> Node<'a> {
             (Kind::Array { .. } | Kind::Slice(_) | Kind::Text(_), _) => {
                 Self::Sequence(Sequence::inline(cx, object)?)
             }
-            (Kind::Dyn, _) => Self::through(0, Some(concrete(cx, object)?)),
+            (Kind::Dyn, _) => Self::through(0, Some(object.concrete(cx).ok()?)),
             (Kind::Enum(choice), Shape::Plain | Shape::Either) => {
                 let variant = object.variant(cx, choice).ok()?;
                 // A running future's tag still names the `.await` that it last waited at.
@@ -183,7 +183,7 @@ impl<'a> Node<'a> {
                 Self::fields(cx, object, variant)
             }
             (Kind::Struct(variant), Shape::Plain | Shape::Range { .. }) => {
-                let at_start = |field: &&crate::types::Field| {
+                let at_start = |field: &&Field| {
                     field.member.offset == 0 && object.ty.get(field.member.ty).size > 0
                 };
                 let is_union = variant.fields.iter().filter(at_start).count() > 1;
@@ -284,7 +284,7 @@ impl<'a> Node<'a> {
 
     fn fields(cx: &Context<'a>, object: Object<'a>, variant: &'a Variant) -> Self {
         let is_wrapper =
-            matches!(object.ty.shape(), Shape::Either) || object.ty.name.starts_with("core::mem::");
+            matches!(object.ty.shape(), Shape::Either) || object.ty.is_mem_wrapper();
         let is_std = ["core::", "alloc::", "std::"]
             .iter()
             .any(|it| object.ty.name.starts_with(it));
@@ -312,11 +312,11 @@ impl<'a> Node<'a> {
     ) -> Option<Self> {
         let start = Address(cx.word(At::Memory(slot), 0).ok()?);
         let target = target.and_then(|target| match target.ty.kind() {
-            Kind::Dyn => concrete(cx, target),
+            Kind::Dyn => target.concrete(cx).ok(),
             _ => Some(target),
         });
         let target = target.filter(|it| cx.read(it.at, &mut [0]).is_ok());
-        let end = target.map_or(start, |it| address(it) + size(it));
+        let end = target.map_or(start, |it| address(it) + it.size());
         Some(Self::Pointer(Pointer {
             slot,
             tie,
@@ -359,24 +359,6 @@ impl<'a> Node<'a> {
             collection,
             items.into_iter().map(entry).collect(),
         ))
-    }
-}
-
-/// How many bytes an object takes, with all the elements of a slice.
-pub(super) fn size(object: Object<'_>) -> u64 {
-    match (object.ty.kind(), object.extent) {
-        (&Kind::Slice(element), Extent::Length(len)) => {
-            len.saturating_mul(object.ty.get(element).size)
-        }
-        (Kind::Text(_), Extent::Length(len)) => len,
-        _ => object.ty.size,
-    }
-}
-
-fn concrete<'a>(cx: &Context<'a>, object: Object<'a>) -> Option<Object<'a>> {
-    match object.decode(cx).ok()? {
-        Value::Object(concrete) => Some(concrete),
-        _ => None,
     }
 }
 

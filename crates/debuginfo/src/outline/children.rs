@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::naming::{Spelling, literal};
 use crate::types::{Kind, Shape};
-use crate::value::{At, Collection, Context, Object, Value};
+use crate::value::{At, Collection, Context, ENDLESS_CHAIN, LONGEST_CHAIN, Object, Value};
 use crate::{Result, Unavailable};
 
 /// A value, and what it is called.
@@ -121,8 +121,6 @@ fn open<'a>(
     mut value: Value<'a>,
     spelling: &Spelling,
 ) -> Result<Inside<'a>, Unavailable> {
-    /// Only a cycle of pointers to pointers is longer.
-    const LONGEST_CHAIN: usize = 64;
     for pointers in 0..LONGEST_CHAIN {
         let Value::Object(object) = value else {
             return parts(cx, value, spelling, &spelling.dereferenced(1));
@@ -149,7 +147,7 @@ fn open<'a>(
             _ => parts(cx, value, spelling, &target),
         };
     }
-    Err(Unavailable::Unknown("end of a chain of pointers"))
+    Err(ENDLESS_CHAIN)
 }
 
 /// The parts of a decoded value. `target` names what it points to or wraps.
@@ -176,7 +174,7 @@ fn fields<'a>(
 ) -> Vec<Node<'a>> {
     match value {
         &Value::Pointer(address, Some(object))
-            if address.0 != 0 && !matches!(object.ty.kind(), Kind::Unit | Kind::Unknown) =>
+            if !address.is_null() && !matches!(object.ty.kind(), Kind::Unit | Kind::Unknown) =>
         {
             vec![Node::new("*", target.clone(), Value::Object(object))]
         }
@@ -189,8 +187,7 @@ fn fields<'a>(
             bounds.into_iter().filter_map(bound).collect()
         }
         _ => {
-            // An expression looks through `ManuallyDrop` and its like, as through a pointer.
-            let is_wrapper = matches!(value, Value::Record(object, _) if object.ty.name.starts_with("core::mem::"));
+            let is_wrapper = matches!(value, Value::Record(object, _) if object.ty.is_mem_wrapper());
             let fields = value.parts(cx).map_or(Vec::new(), |(_, fields)| fields);
             let field = |(index, &(name, ref field)): (usize, &(&str, Value<'a>))| {
                 // A future can hold several variables of one name, which means the first.

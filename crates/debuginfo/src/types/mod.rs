@@ -221,8 +221,9 @@ impl<'a> Type<'a> {
         self.definition.shape.get_or_init(|| Shape::of(self))
     }
 
-    pub fn full_name(self) -> &'a str {
-        &self.definition.name
+    /// Whether it is `ManuallyDrop` or its like, which an expression looks through.
+    pub fn is_mem_wrapper(self) -> bool {
+        self.name.starts_with("core::mem::")
     }
 
     /// The name as a person would write it: `Vec<String>`.

@@ -10,7 +10,7 @@ use crate::value::Encoding;
 
 impl Shape {
     pub(super) fn of(ty: Type<'_>) -> Self {
-        let path = without_generics(ty.full_name());
+        let path = without_generics(&ty.name);
         let recognise = || {
             let (home, rest) = path.split_once("::")?;
             let name = path.rsplit("::").next()?;

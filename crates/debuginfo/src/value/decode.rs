@@ -2,7 +2,7 @@
 
 use reprise_abi::Address;
 
-use super::{At, Context, Encoding, Extent, FloatType, IntType, List, Object, Scalar, Text, Value};
+use super::{At, Context, ENDLESS_CHAIN, Encoding, Extent, FloatType, IntType, LONGEST_CHAIN, List, Object, Scalar, Text, Value};
 use crate::Unavailable;
 use crate::types::{Enum, Kind, Shape, Variant};
 
@@ -119,8 +119,6 @@ impl<'a> Value<'a> {
     /// Decodes, through all references and transparent wrappers. The result is no [`Value::Object`].
     #[inline]
     pub fn resolve(self, cx: &Context<'a>) -> Result<Self, Unavailable> {
-        /// Only a cycle of pointers to pointers is longer.
-        const LONGEST_CHAIN: usize = 64;
         let Self::Object(mut object) = self else {
             return Ok(self);
         };
@@ -130,6 +128,6 @@ impl<'a> Value<'a> {
                 value => return Ok(value),
             }
         }
-        Err(Unavailable::Unknown("end of a chain of pointers"))
+        Err(ENDLESS_CHAIN)
     }
 }

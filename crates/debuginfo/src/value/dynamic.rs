@@ -9,7 +9,8 @@ use crate::variables::static_address;
 use crate::{Module, Unavailable};
 
 impl<'a> Object<'a> {
-    pub(super) fn concrete(self, cx: &Context<'a>) -> Result<Self, Unavailable> {
+    /// What this `dyn` object really is.
+    pub fn concrete(self, cx: &Context<'a>) -> Result<Self, Unavailable> {
         let vtable = match (self.extent, self.at) {
             (Extent::VTable(vtable), _) => vtable,
             (_, At::Missing(why)) => return Err(why),

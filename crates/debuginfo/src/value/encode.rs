@@ -1,18 +1,17 @@
 //! Lays a value out as one of the program's types: the reverse of decoding.
 
-use super::{Context, FloatType, Object, Scalar, Value};
+use super::{Context, FloatType, LARGEST_COPY, LAYOUT, Object, Scalar, Value};
 use crate::Result;
 use crate::error::invalid;
 use crate::types::{Kind, Shape, Type, Variant};
 
 /// Types nest less deeply than this, unless the file is damaged.
 const DEEPEST: usize = 32;
-const LARGEST: u64 = 1 << 20;
 
 impl<'a> Value<'a> {
     /// The bytes of the value as a `ty`. Padding is zero.
     pub fn encode(self, cx: &Context<'a>, ty: Type<'a>) -> Result<Vec<u8>> {
-        if ty.size > LARGEST {
+        if ty.size > LARGEST_COPY {
             return Err(invalid!("`{}` is too large to be copied", ty.short_name()));
         }
         let mut bytes = vec![0; ty.size as usize];
@@ -36,7 +35,7 @@ impl<'a> Encoder<'_, 'a> {
             .bytes
             .get_mut(offset as usize..)
             .and_then(|rest| rest.get_mut(..size as usize));
-        Ok(slot.ok_or(crate::Unavailable::Unknown("layout"))?)
+        Ok(slot.ok_or(LAYOUT)?)
     }
 
     fn number(&mut self, offset: u64, size: u64, bits: u128) -> Result<()> {

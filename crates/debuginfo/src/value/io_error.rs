@@ -4,11 +4,9 @@ use std::io::{self, ErrorKind};
 
 use reprise_abi::Address;
 
-use super::{At, Built, Context, Form, IntType, Object, Scalar, Value};
+use super::{At, Built, Context, Form, IntType, LAYOUT, Object, Scalar, Value};
 use crate::Unavailable;
 use crate::types::{Kind, TypeId};
-
-const LAYOUT: Unavailable = Unavailable::Unknown("layout");
 
 impl<'a> Object<'a> {
     /// The word's two low bits say what the rest is. `unpacked` is an enum of the same forms.

@@ -6,11 +6,9 @@ use std::time::Duration;
 
 use reprise_abi::Address;
 
-use super::{At, Collection, Context, Encoding, Form, List, Object, Range, Scalar, Text, Value};
+use super::{At, Collection, Context, Encoding, Form, LAYOUT, List, Object, Range, Scalar, Text, Value};
 use crate::Unavailable;
 use crate::types::{Buffer, Guarded, Kind, Member, Shape};
-
-const LAYOUT: Unavailable = Unavailable::Unknown("layout");
 
 impl<'a> Object<'a> {
     pub(super) fn decode_shape(

@@ -22,6 +22,14 @@ pub(crate) use self::scalar::{FloatType, Int, IntType, Scalar};
 use crate::Unavailable;
 use crate::types::Variant;
 
+/// Only a cycle of pointers to pointers is longer.
+pub(crate) const LONGEST_CHAIN: usize = 64;
+pub(crate) const ENDLESS_CHAIN: Unavailable = Unavailable::Unknown("end of a chain of pointers");
+/// No larger value is laid out in the debugger, since a damaged type can claim any size.
+pub(crate) const LARGEST_COPY: u64 = 1 << 20;
+/// A type lacks a part that it should have.
+const LAYOUT: Unavailable = Unavailable::Unknown("layout");
+
 #[derive(Clone)]
 pub(crate) enum Value<'a> {
     /// Not yet looked at.

@@ -2,6 +2,7 @@
 
 use reprise_abi::{Address, Memory};
 
+use super::LAYOUT;
 use crate::machine::Machine;
 use crate::registers::Known;
 use crate::types::{Field, Kind, Member, Type, TypeId, Width};
@@ -94,7 +95,7 @@ impl Context<'_> {
             At::Bytes(bytes) => buffer.copy_from_slice(
                 bytes
                     .get(..buffer.len())
-                    .ok_or(Unavailable::Unknown("layout"))?,
+                    .ok_or(LAYOUT)?,
             ),
             At::Pieces(pieces, offset) => Piece::read_all(pieces, &self.machine, offset, buffer)?,
             At::Missing(why) => return Err(why),
@@ -209,6 +210,18 @@ impl<'a> Object<'a> {
             },
             Err(why) => self.other(pointer.target, At::Missing(why)),
         })
+    }
+
+    /// How many bytes it takes, with all the elements of a slice.
+    pub fn size(self) -> u64 {
+        match (self.ty.kind(), self.extent) {
+            (&Kind::Slice(element), Extent::Length(len)) => {
+                len.saturating_mul(self.ty.get(element).size)
+            }
+            (Kind::Text(_), Extent::Length(len)) => len,
+            (_, Extent::Bits { skip, take }) => (skip + take).div_ceil(8).into(),
+            _ => self.ty.size,
+        }
     }
 
     /// The number of elements of a slice, or bytes of a `str`.
