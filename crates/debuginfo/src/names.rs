@@ -1,5 +1,8 @@
 //! Rust paths as text: demangling them, and matching them the way a user writes them.
 
+/// The variable in which an `.await` keeps its future.
+pub(crate) const AWAITEE: &str = "__awaitee";
+
 /// The path that a symbol stands for, without hashes.
 pub(crate) fn demangle(symbol: &str) -> String {
     let path = format!("{:#}", rustc_demangle::demangle(symbol));

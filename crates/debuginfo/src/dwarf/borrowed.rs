@@ -24,7 +24,7 @@ impl BorrowedLine {
             .flat_map(|(_, scope)| &scope.variables)
             .filter_map(|&offset| unit.entry(offset));
         let is_block = |variable: &Entry<'_>| {
-            let ty = variable.inherited(|entry| entry.follow(gimli::DW_AT_type));
+            let ty = variable.ty();
             ty.and_then(|ty| ty.name())
                 .is_some_and(|name| name.starts_with("{async_block_env#"))
         };

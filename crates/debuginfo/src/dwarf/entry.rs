@@ -92,6 +92,11 @@ impl<'a> Entry<'a> {
         self.inherited(|entry| entry.text(gimli::DW_AT_name))
     }
 
+    /// The type of a variable or a field, or of a function's result.
+    pub fn ty(&self) -> Option<Self> {
+        self.inherited(|entry| entry.follow(gimli::DW_AT_type))
+    }
+
     pub fn declared_line(&self) -> Option<u32> {
         self.inherited(|entry| entry.number(gimli::DW_AT_decl_line))
             .map(|line| line as u32)

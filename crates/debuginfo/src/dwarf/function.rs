@@ -73,6 +73,10 @@ impl Scope {
             .clone()
     }
 
+    pub fn declared_line(&self, unit: Unit<'_>) -> Option<u32> {
+        unit.entry(self.offset)?.declared_line()
+    }
+
     /// Whether this is the body of an `async` function, block or closure.
     pub fn is_coroutine(&self, unit: Unit<'_>) -> bool {
         let name = unit
@@ -88,7 +92,7 @@ impl Scope {
     pub fn is_async_shell(&self, unit: Unit<'_>) -> bool {
         let check = || {
             let function = unit.entry(self.offset)?;
-            let future = function.inherited(|entry| entry.follow(gimli::DW_AT_type))?;
+            let future = function.ty()?;
             future.name()?.starts_with("{async_fn_env#").then_some(())?;
             Some(future.namespace().last()? == without_generics(&function.name()?))
         };

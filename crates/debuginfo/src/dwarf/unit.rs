@@ -72,6 +72,11 @@ impl<'a> Unit<'a> {
         Some(Entry::new(self, self.raw().entry(offset).ok()?))
     }
 
+    /// The entry of the unit itself.
+    pub fn root(self) -> Option<Entry<'a>> {
+        self.entry(self.raw().header.root_offset())
+    }
+
     pub fn index(self) -> &'a Index {
         self.parsed.index.get_or_init(|| Index::read(self))
     }
@@ -150,8 +155,7 @@ impl<'a> Unit<'a> {
     }
 
     pub fn is_rust(self) -> bool {
-        let root = self.entry(self.raw().header.root_offset());
-        root.and_then(|root| root.value(gimli::DW_AT_language))
+        self.root().and_then(|root| root.value(gimli::DW_AT_language))
             == Some(AttributeValue::Language(gimli::DW_LANG_Rust))
     }
 

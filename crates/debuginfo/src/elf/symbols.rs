@@ -3,7 +3,8 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable};
+use object::read::elf::{ElfSymbol64, ElfSymbolTable64};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable};
 use object::{RelocationFlags, RelocationTarget, SymbolIndex, SymbolKind, elf};
 use rustc_hash::FxHashMap;
 
@@ -11,10 +12,8 @@ use super::{Elf, Parsed};
 
 #[derive(Default)]
 pub(crate) struct Symbols {
-    /// Sorted by address.
+    /// Sorted by address. The indexes are of [`function_table`].
     functions: Vec<(Range<u64>, SymbolIndex)>,
-    /// Whether the indexes are of `.dynsym`, which is all that a stripped file has.
-    dynamic: bool,
     slots: OnceCell<FxHashMap<u64, Slot>>,
 }
 
@@ -32,14 +31,7 @@ impl Symbols {
         let Some(file) = elf.parsed() else {
             return Self::default();
         };
-        let dynamic = file.symbols().next().is_none();
-        let symbols = if dynamic {
-            file.dynamic_symbols()
-        } else {
-            file.symbols()
-        };
-        let mut functions: Vec<_> = symbols
-            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.address() != 0)
+        let mut functions: Vec<_> = function_symbols(&file)
             .map(|s| {
                 (
                     s.address()..s.address().saturating_add(s.size().max(1)),
@@ -50,7 +42,6 @@ impl Symbols {
         functions.sort_unstable_by_key(|(range, index)| (range.start, index.0));
         Self {
             functions,
-            dynamic,
             slots: OnceCell::new(),
         }
     }
@@ -59,19 +50,13 @@ impl Symbols {
 impl Elf {
     /// The extent and the mangled name of the function symbol that covers `address`.
     pub fn symbol_at(&self, address: u64) -> Option<(Range<u64>, &str)> {
-        let Symbols {
-            functions, dynamic, ..
-        } = self.symbols();
+        let functions = &self.symbols().functions;
         let before = &functions[..functions.partition_point(|(range, _)| range.start <= address)];
         let (range, _) = before
             .last()
             .filter(|(range, _)| range.contains(&address))?;
         let file = self.parsed()?;
-        let table = if *dynamic {
-            file.dynamic_symbol_table()
-        } else {
-            file.symbol_table()
-        }?;
+        let table = function_table(&file)?;
         let aliases = before
             .iter()
             .rev()
@@ -87,14 +72,7 @@ impl Elf {
         let Some(file) = self.parsed() else {
             return Vec::new();
         };
-        let symbols = if file.symbols().next().is_some() {
-            file.symbols()
-        } else {
-            file.dynamic_symbols()
-        };
-        let functions =
-            symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.address() != 0);
-        functions
+        function_symbols(&file)
             .filter_map(|symbol| Some((symbol.address(), symbol.name().ok()?)))
             .collect()
     }
@@ -154,6 +132,25 @@ impl Elf {
             .slots
             .get_or_init(|| self.parsed().map(read_slots).unwrap_or_default())
     }
+}
+
+/// `.symtab`, or else `.dynsym`, which is all that a stripped file has.
+fn function_table<'data, 'file>(
+    file: &'file Parsed<'data>,
+) -> Option<ElfSymbolTable64<'data, 'file, LittleEndian>> {
+    match file.symbols().next() {
+        Some(_) => file.symbol_table(),
+        None => file.dynamic_symbol_table(),
+    }
+}
+
+fn function_symbols<'data, 'file>(
+    file: &'file Parsed<'data>,
+) -> impl Iterator<Item = ElfSymbol64<'data, 'file, LittleEndian>> {
+    function_table(file)
+        .into_iter()
+        .flat_map(|table| table.symbols())
+        .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.address() != 0)
 }
 
 fn read_slots(file: Parsed<'_>) -> FxHashMap<u64, Slot> {

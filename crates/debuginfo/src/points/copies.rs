@@ -3,9 +3,10 @@
 
 use rustc_hash::FxHashSet;
 
-use super::graph::{Work, reach};
+use super::graph::{Work, reach_back, reach_on};
 use super::{Chooser, Line, Relation};
 use crate::dwarf::{ScopeIndex, SourceLine};
+use crate::names::AWAITEE;
 
 /// An instruction, and the exact place in the source that it is from.
 type Mark<'a> = (Work, ScopeIndex, Option<&'a SourceLine>, u32);
@@ -50,11 +51,7 @@ impl Chooser<'_> {
                 .is_some_and(|other| other > line.source.line)
         };
 
-        let mut behind = reach(
-            &self.runs,
-            run,
-            |run| &run.predecessors,
-            |other| other < run && !chosen.contains(&other),
+        let mut behind = reach_back(&self.runs, run, |other| other < run && !chosen.contains(&other),
         );
         let leads_in = |start: &&usize| {
             self.runs[**start]
@@ -68,11 +65,7 @@ impl Chooser<'_> {
         if done.is_empty() {
             return false;
         }
-        let mut ahead = reach(
-            &self.runs,
-            run,
-            |run| &run.successors,
-            |other| other > run && !is_earlier(other),
+        let mut ahead = reach_on(&self.runs, run, |other| other > run && !is_earlier(other),
         );
         ahead.insert(run);
         let first = ahead
@@ -104,11 +97,7 @@ impl Chooser<'_> {
         let scope = &self.function[line.frame];
         self.runs[run].is_aside
             && scope.is_coroutine(self.unit)
-            && self
-                .unit
-                .entry(scope.offset)
-                .and_then(|entry| entry.declared_line())
-                == Some(line.source.line)
+            && scope.declared_line(self.unit) == Some(line.source.line)
     }
 
     /// Whether control can come to `run` from a side entrance, and not just to finish the line.
@@ -116,11 +105,7 @@ impl Chooser<'_> {
         if !self.runs[run].is_aside {
             return false;
         }
-        let mut behind = reach(
-            &self.runs,
-            run,
-            |run| &run.predecessors,
-            |other| !chosen.contains(&other),
+        let mut behind = reach_back(&self.runs, run, |other| !chosen.contains(&other),
         );
         behind.insert(run);
         let mut entrances = behind
@@ -156,6 +141,6 @@ impl Chooser<'_> {
         let mut on_line = original
             .descendants()
             .filter(|(_, entry)| entry.declared_line() == Some(line.source.line));
-        !on_line.any(|(_, entry)| entry.name().as_deref() == Some("__awaitee"))
+        !on_line.any(|(_, entry)| entry.name().as_deref() == Some(AWAITEE))
     }
 }

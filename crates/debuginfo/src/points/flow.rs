@@ -5,7 +5,7 @@ use std::ops::Range;
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use super::decode;
-use super::graph::{self, Run, reach};
+use super::graph::{self, Run, reach_back, reach_on};
 use crate::Module;
 use crate::dwarf::{Function, ScopeIndex, Unit};
 
@@ -52,11 +52,7 @@ impl Function {
             return Vec::new();
         };
         let is_in = |run: usize, block| self.ancestors(runs[run].scope).any(|scope| scope == block);
-        let mut before = reach(
-            runs,
-            here,
-            |run| &run.predecessors,
-            |run| runs[run].source.is_none() || is_in(run, outer),
+        let mut before = reach_back(runs, here, |run| runs[run].source.is_none() || is_in(run, outer),
         );
         before.insert(here);
         blocks
@@ -72,7 +68,7 @@ impl Function {
         let (runs, here) = self
             .runs_at(module, unit, address)
             .filter(|(runs, here)| !runs[*here].is_aside)?;
-        let before = reach(runs, here, |run| &run.predecessors, |run| run < here);
+        let before = reach_back(runs, here, |run| run < here);
         let code = before
             .into_iter()
             .map(|run| runs[run].address..runs[run].end)
@@ -100,7 +96,7 @@ impl Function {
                 .filter_map(|it| Some((it.ip(), read(&it)?)))
                 .collect::<Vec<_>>()
         };
-        let later = reach(runs, here, |run| &run.successors, |_| true);
+        let later = reach_on(runs, here, |_| true);
         let mut after = used_in(&mut std::iter::once(&runs[here]));
         after.retain(|(at, _)| *at >= address);
         after.extend(used_in(&mut later.into_iter().map(|run| &runs[run])));

@@ -235,8 +235,25 @@ fn is_move(instruction: &Instruction) -> bool {
             && instruction.op0_kind() == OpKind::Register)
 }
 
-/// The runs that one or more `edges` lead to from `start`, through `allowed` runs only.
-pub(super) fn reach(
+/// The runs that `start` leads to, through `allowed` runs only. It is among them only in a loop.
+pub(super) fn reach_on(
+    runs: &[Run],
+    start: usize,
+    allowed: impl Fn(usize) -> bool,
+) -> FxHashSet<usize> {
+    reach(runs, start, |run| &run.successors, allowed)
+}
+
+/// Likewise, the runs that lead to `start`.
+pub(super) fn reach_back(
+    runs: &[Run],
+    start: usize,
+    allowed: impl Fn(usize) -> bool,
+) -> FxHashSet<usize> {
+    reach(runs, start, |run| &run.predecessors, allowed)
+}
+
+fn reach(
     runs: &[Run],
     start: usize,
     edges: impl Fn(&Run) -> &[usize],

@@ -18,7 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::code::decode;
 pub(crate) use self::flow::Touched;
-use self::graph::{Run, reach};
+use self::graph::{Run, reach_back, reach_on};
 use crate::Module;
 use crate::dwarf::{Function, ScopeIndex, SourceLine, Unit};
 
@@ -131,10 +131,9 @@ impl<'a> Chooser<'a> {
                 continue;
             }
             for run in self.entries(line, &runs) {
+                let hit = self.after_bindings(line, self.after_earlier_lines(line, run));
                 points.push(Point {
-                    address: self.runs
-                        [self.after_bindings(line, self.after_earlier_lines(line, run))]
-                    .address,
+                    address: self.runs[hit].address,
                     source: line.source.clone(),
                     frame: line.frame,
                     is_first: started.insert(line.frame),
@@ -206,22 +205,15 @@ impl<'a> Chooser<'a> {
     /// Whether control can come to `run` afresh without passing any of `chosen`: from the start of
     /// the function, or around a loop that holds another line.
     fn is_way_in(&self, run: usize, line: Line<'_>, chosen: &[usize]) -> bool {
-        let before = reach(
-            &self.runs,
-            run,
-            |run| &run.predecessors,
-            |other| !chosen.contains(&other),
+        let before = reach_back(&self.runs, run, |other| !chosen.contains(&other),
         );
-        before.contains(&0)
-            || before.contains(&run)
-                && (reach(
-                    &self.runs,
-                    run,
-                    |run| &run.successors,
-                    |other| before.contains(&other),
-                )
-                .iter())
+        let loop_has_another_line = || {
+            let around = reach_on(&self.runs, run, |other| before.contains(&other));
+            around
+                .iter()
                 .any(|&other| self.relation(other, line) == Relation::Outside)
+        };
+        before.contains(&0) || before.contains(&run) && loop_has_another_line()
     }
 
     /// Whether every path from `run` comes to another of `chosen` before it leaves the line.

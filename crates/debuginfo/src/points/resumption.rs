@@ -62,11 +62,8 @@ pub(super) fn skip_inlined_resumption(
         // The dispatch is outside of every block of the body.
         let scope = &function[scopes[at]];
         if instruction.flow_control() == FlowControl::IndirectBranch && scope.is_coroutine(unit) {
-            let declared = unit
-                .entry(scope.offset)
-                .and_then(|entry| entry.declared_line());
             let line = function.row_at(unit, instruction.ip()).map(|row| row.line);
-            if line == declared && done.insert(scopes[at]) {
+            if line == scope.declared_line(unit) && done.insert(scopes[at]) {
                 successors[at].truncate(1);
             }
         }

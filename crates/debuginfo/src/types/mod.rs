@@ -56,7 +56,7 @@ impl TypeTable {
 
     /// The type of a field or a variable.
     pub fn of_holder(&self, holder: &Entry<'_>) -> TypeId {
-        let ty = holder.inherited(|entry| entry.follow(gimli::DW_AT_type));
+        let ty = holder.ty();
         // The type of one function is described as a pointer to it, and only its alignment differs.
         let is_function = |ty: &Entry<'_>| {
             holder.inherited(|entry| entry.number(gimli::DW_AT_alignment)) == Some(1)
@@ -234,8 +234,7 @@ impl<'a> Type<'a> {
     /// The `N` of the Rust 1.N that compiled the type.
     pub fn rust_version(self) -> Option<u32> {
         let unit = self.image.module.dwarf().unit(self.entry?.unit)?;
-        let root = unit.entry(unit.raw().header.root_offset())?;
-        let producer = root.text(gimli::DW_AT_producer)?;
+        let producer = unit.root()?.text(gimli::DW_AT_producer)?;
         producer
             .split_once("rustc version 1.")?
             .1

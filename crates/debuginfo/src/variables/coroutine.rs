@@ -7,6 +7,7 @@ use super::{Storage, Variable};
 use crate::Program;
 use crate::dwarf::{Entry, ScopeIndex};
 use crate::machine::{Bytecode, Op};
+use crate::names::AWAITEE;
 use crate::types::{Kind, Shape};
 
 impl Program {
@@ -63,7 +64,7 @@ impl Frame<'_> {
             self.function.ancestors(scope).any(|outer| outer == block)
                 && self
                     .variables(scope)
-                    .any(|variable| variable.name().as_deref() == Some("__awaitee"))
+                    .any(|variable| variable.name().as_deref() == Some(AWAITEE))
         };
         let awaits: Vec<_> = self
             .function

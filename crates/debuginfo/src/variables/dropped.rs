@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::dwarf::{Entry, EntryId};
+use crate::names::AWAITEE;
 
 /// Whether the expansion of `?`, `.await` or a formatting macro declares the variable. `others` are
 /// all the variables of its function.
@@ -15,21 +16,21 @@ pub(super) fn is_desugared(name: &str, variable: &Entry<'_>, others: &[Entry<'_>
     };
     let holds_arguments = |entry: &Entry<'_>| {
         let element = entry
-            .inherited(|entry| entry.follow(gimli::DW_AT_type))
+            .ty()
             .and_then(|ty| ty.follow(gimli::DW_AT_type));
         element.and_then(|element| element.path()).as_deref() == Some("core::fmt::rt::Argument")
     };
     match name {
-        "__awaitee" | "_task_context" => true,
+        AWAITEE | "_task_context" => true,
         "residual" => is_beside("val"),
         "val" => is_beside("residual"),
-        "result" => is_beside("__awaitee"),
+        "result" => is_beside(AWAITEE),
         // One holds references to the arguments, and the next their formatters.
         "args" => {
             let is_tuple = |ty: Entry<'_>| ty.name().is_some_and(|name| name.starts_with("(&"));
             holds_arguments(variable)
                 || variable
-                    .inherited(|entry| entry.follow(gimli::DW_AT_type))
+                    .ty()
                     .is_some_and(is_tuple)
                     && others.iter().any(|other| {
                         other.declared_line() == variable.declared_line() && holds_arguments(other)
