@@ -47,7 +47,12 @@ impl Program {
         let is_register = |change: &Change| matches!(change, Change::Register(..));
         let changes =
             changes.filter(|changes| frame.is_innermost() || !changes.iter().any(is_register));
-        changes.ok_or_else(|| invalid!("the optimizer keeps `{target}` where it cannot be changed\nhelp: record a debug build"))
+        changes.ok_or_else(|| {
+            invalid!(
+                "the optimizer keeps `{target}` where it cannot be changed\n\
+                 help: record a debug build"
+            )
+        })
     }
 }
 

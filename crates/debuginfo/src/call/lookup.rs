@@ -82,8 +82,10 @@ impl<'a> Callee<'a> {
 
     /// Whether the first parameter is a `ty` or a reference to one.
     pub fn takes(&self, ty: Type<'_>) -> bool {
-        self.parameters.first().is_some_and(|&first| {
-            first.name == ty.name || matches!(first.kind(), Kind::Pointer(pointer) if first.get(pointer.target).name == ty.name)
-        })
+        let Some(&first) = self.parameters.first() else {
+            return false;
+        };
+        first.name == ty.name
+            || matches!(first.kind(), Kind::Pointer(it) if first.get(it.target).name == ty.name)
     }
 }

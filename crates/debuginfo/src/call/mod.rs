@@ -169,7 +169,8 @@ impl Program {
         };
         let missing = || {
             invalid!(
-                "the program has no `{name}` for `{}`\nhelp: it is left out if nothing uses it; `print` and `{{:?}}` need none",
+                "the program has no `{name}` for `{}`\n\
+                 help: it is left out if nothing uses it; `print` and `{{:?}}` need none",
                 value.type_name()
             )
         };

@@ -30,8 +30,10 @@ impl Bound {
     }
 
     pub fn needs_all_registers(&self) -> bool {
-        let needs = |meaning: &Meaning| matches!(meaning, Meaning::Variable(variable, _) if variable.storage.needs_all_registers());
-        self.meanings.iter().any(needs)
+        self.meanings.iter().any(|meaning| match meaning {
+            Meaning::Variable(variable, _) => variable.storage.needs_all_registers(),
+            Meaning::Variant => false,
+        })
     }
 
     #[inline]

@@ -129,16 +129,7 @@ impl<'a> Evaluator<'_, 'a> {
                 _ => (None, &[][..]),
             },
         };
-        found.ok_or_else(|| match known {
-            [] => invalid!("no method `{name}` for `{}`: an expression cannot run the program's code\nhelp: use its fields", this.type_name()),
-            _ if known.contains(&name) => invalid!("`{name}` of `{}` does not take these arguments", this.type_name()),
-            _ => Error::Unknown {
-                kind: "method",
-                name: name.to_owned(),
-                context: format!("that can be evaluated for `{}`", this.type_name()),
-                nearest: Suggestions::new(name, known),
-            },
-        })
+        found.ok_or_else(|| no_method(name, &this.type_name(), known))
     }
 
     /// The methods of pointers, cells and locks themselves. None takes an argument that matters.
@@ -351,6 +342,25 @@ impl<'a> Evaluator<'_, 'a> {
             (Scalar::Float(value, _), "is_finite", None) => Value::bool(value.is_finite()),
             _ => return Ok(None),
         }))
+    }
+}
+
+/// `known` are the methods that values of this kind have.
+fn no_method(name: &str, type_name: &str, known: &[&str]) -> Error {
+    match known {
+        [] => invalid!(
+            "no method `{name}` for `{type_name}`: an expression cannot run the program's code\n\
+             help: use its fields"
+        ),
+        _ if known.contains(&name) => {
+            invalid!("`{name}` of `{type_name}` does not take these arguments")
+        }
+        _ => Error::Unknown {
+            kind: "method",
+            name: name.to_owned(),
+            context: format!("that can be evaluated for `{type_name}`"),
+            nearest: Suggestions::new(name, known),
+        },
     }
 }
 

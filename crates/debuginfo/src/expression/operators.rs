@@ -1,11 +1,12 @@
 //! Arithmetic and casts, with the overflow checks of a debug build.
 
+use reprise_abi::Address;
+
 use super::compare::floats;
 use crate::Result;
 use crate::error::{failed, invalid};
 use crate::types::Kind;
 use crate::value::{Context, FloatType, Int, IntType, Scalar, Value};
-use reprise_abi::Address;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Arithmetic {

@@ -70,7 +70,8 @@ impl<'p, 'a> Printer<'p, 'a> {
                 (_, Notation::Plain) => self.spec.is_debug = true,
                 _ => {
                     return Err(invalid!(
-                        "`{}` cannot be written in this notation\nhelp: use `{{:?}}`, or `{{:x?}}` for the integers in it",
+                        "`{}` cannot be written in this notation\n\
+                         help: use `{{:?}}`, or `{{:x?}}` for the integers in it",
                         resolved.type_name()
                     ));
                 }

@@ -175,7 +175,8 @@ impl<'a> Object<'a> {
 
     fn list(self, cx: &Context<'_>, buffer: &Buffer) -> Result<List<'a>, Unavailable> {
         let len = cx.word(self.at, buffer.len)?;
-        // Optimised code often keeps no capacity. In memory, an expression should cost no more reads than it needs.
+        // Optimised code often keeps no capacity. In memory, an expression should cost no more
+        // reads than it needs.
         if !matches!(self.at, At::Memory(_))
             && self
                 .capacity(cx, buffer)
@@ -216,10 +217,11 @@ impl<'a> Object<'a> {
 
     /// The state of a `Once` that has run. It is a constant, which debug info does not have.
     fn once_complete(self) -> u32 {
-        if self.ty.rust_version().is_some_and(|minor| minor < 90) {
-            3
-        } else {
-            0
+        /// The release since which it is 0.
+        const RENUMBERED: u32 = 90;
+        match self.ty.rust_version() {
+            Some(..RENUMBERED) => 3,
+            _ => 0,
         }
     }
 
