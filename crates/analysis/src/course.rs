@@ -32,6 +32,13 @@ pub(crate) struct Strand {
     pub forks: Vec<Fork>,
 }
 
+/// A step of the failing run, and the index of its strand.
+#[derive(Clone, Copy)]
+pub(crate) struct LastStep {
+    pub step: u32,
+    pub strand: usize,
+}
+
 impl Course {
     pub fn new(trails: Both<Trail>, muted: Muted) -> Self {
         let (mut lines, mut functions) = (FxHashMap::default(), FxHashMap::default());
@@ -99,8 +106,8 @@ impl Course {
         Both::new(|side| self.spot(side, pair[side]))
     }
 
-    /// The last step of the failing run that a thread had begun by `moment`, and the index of its strand.
-    pub fn last_by(&self, moment: Moment, thread: ThreadId) -> Option<(u32, usize)> {
+    /// The last step of the failing run that a thread had begun by `moment`.
+    pub fn last_by(&self, moment: Moment, thread: ThreadId) -> Option<LastStep> {
         let trail = &self.trails.fail;
         let end = trail.step_from(Moment {
             pc: moment.pc + 1,
@@ -110,7 +117,8 @@ impl Course {
             .iter()
             .rposition(|it| it.thread == thread)? as u32;
         let is_own = |strand: &Strand| strand.steps.fail.binary_search(&step).is_ok();
-        Some((step, self.strands.iter().position(is_own)?))
+        let strand = self.strands.iter().position(is_own)?;
+        Some(LastStep { step, strand })
     }
 
     fn align(&self, steps: Both<Vec<u32>>) -> Strand {

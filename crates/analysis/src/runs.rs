@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use crate::course::Course;
 use crate::noise::Noise;
+use crate::trails::Span;
 use crate::{Both, Error, Result, Side};
 
 /// A trace, or a stretch of one of its processes.
@@ -229,9 +230,8 @@ impl Runs {
         Ok(Some((Symptom::new(failure, session.frames()), spot)))
     }
 
-    /// Enters one of the processes, and gives the moments just before and at the end of what is
-    /// to be compared of it.
-    pub(crate) fn enter(&mut self, side: Side, process: usize) -> Result<[Moment; 2]> {
+    /// Enters one of the processes, and gives what is to be compared of it.
+    pub(crate) fn enter(&mut self, side: Side, process: usize) -> Result<Span> {
         let (session, run) = (&mut self.sessions[side], &self.runs[side]);
         match run.from {
             Some(from) => {
@@ -240,10 +240,10 @@ impl Runs {
             }
             None => session.goto_process(self.processes[process][side])?,
         }
-        Ok([
-            session.position().moment,
-            run.to.unwrap_or(session.last_moment()),
-        ])
+        Ok(Span {
+            after: session.position().moment,
+            until: run.to.unwrap_or(session.last_moment()),
+        })
     }
 
     /// The user's lines in one pair of processes.

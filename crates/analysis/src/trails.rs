@@ -19,14 +19,19 @@ const BUSY: usize = MOST_STEPS / 256;
 /// For how long two long runs are followed line by line, in search of their first branch.
 const PATIENCE: Duration = Duration::from_secs(15);
 
-/// The moments after which and up to which each run is followed.
-pub(crate) type Spans = Both<[Moment; 2]>;
+/// The moments after which and up to which a run is followed.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub after: Moment,
+    pub until: Moment,
+}
+
 /// Lines, by file and number.
 pub(crate) type Muted = BTreeSet<(Arc<Path>, u32)>;
 
 impl Runs {
     /// The lines of the present processes, but for the busiest if there would be too many.
-    pub(crate) fn trace_out(&mut self, spans: Spans, has_libraries: bool) -> Result<Course> {
+    pub(crate) fn trace_out(&mut self, spans: Both<Span>, has_libraries: bool) -> Result<Course> {
         let mut muted = Muted::new();
         let hangs = matches!(
             self.endings().fail,
@@ -49,7 +54,7 @@ impl Runs {
 
     /// Follows every line, a piece at a time, and gives the piece in which the runs first part or
     /// in which they end. Several threads cannot be cut into pieces that correspond.
-    pub(crate) fn trace_to_first_fork(&mut self, mut spans: Spans) -> Result<Course> {
+    pub(crate) fn trace_to_first_fork(&mut self, mut spans: Both<Span>) -> Result<Course> {
         let started = Instant::now();
         loop {
             let trails = Both::try_new(|side| self.trail(side, spans, false, &Muted::new()))?;
@@ -61,8 +66,11 @@ impl Runs {
                 _ => None,
             };
             match last.filter(|_| piece.is_partial() && started.elapsed() < PATIENCE) {
-                Some(last) if piece.moment(Side::Fail, last.fail) > spans.fail[0] => {
-                    spans = Both::new(|side| [piece.moment(side, last[side]), spans[side][1]]);
+                Some(last) if piece.moment(Side::Fail, last.fail) > spans.fail.after => {
+                    spans = Both::new(|side| Span {
+                        after: piece.moment(side, last[side]),
+                        ..spans[side]
+                    });
                 }
                 _ => return Ok(piece),
             }
@@ -72,12 +80,12 @@ impl Runs {
     fn trail(
         &mut self,
         side: Side,
-        spans: Spans,
+        spans: Both<Span>,
         has_libraries: bool,
         muted: &Muted,
     ) -> Result<Trail> {
         self.report(Progress::Aligning)?;
-        let [after, until] = spans[side];
+        let Span { after, until } = spans[side];
         let stretch = Stretch {
             after,
             until,

@@ -4,7 +4,7 @@ use reprise_debuginfo::Style;
 use rustc_hash::FxHashSet;
 
 use crate::align::Fork;
-use crate::course::Course;
+use crate::course::{Course, LastStep};
 use crate::{Both, Result, Runs, Side, Spot};
 
 /// In how many threads the first branch is shown.
@@ -36,17 +36,17 @@ pub struct Value {
 }
 
 impl Runs {
-    /// `failure` is the last step before the second run failed, and its strand.
+    /// `failure` is the last step before the second run failed.
     pub(super) fn branches(
         &mut self,
         course: &Course,
-        failure: Option<(u32, usize)>,
+        failure: Option<LastStep>,
     ) -> Result<Vec<Branch>> {
         let strands = course.strands.iter().enumerate();
         // A thread that the end of its process or of its trail has cut off has made no choice.
         let is_cut = |strand, fork: &Fork| {
             fork.next.transpose().is_none()
-                && (course.is_partial() || failure.is_some_and(|it| it.1 != strand))
+                && (course.is_partial() || failure.is_some_and(|it| it.strand != strand))
         };
         let firsts = strands
             .filter_map(|(index, strand)| strand.forks.first().filter(|it| !is_cut(index, it)));
@@ -55,7 +55,7 @@ impl Runs {
         let line = |fork: &Fork| course.beat(Side::Fail, fork.at.fail).line;
         let mut lines = FxHashSet::default();
         forks.retain(|fork| lines.len() < MOST_THREADS && lines.insert(line(fork)));
-        if let Some((step, strand)) = failure {
+        if let Some(LastStep { step, strand }) = failure {
             let before = course.strands[strand]
                 .forks
                 .iter()
@@ -70,7 +70,7 @@ impl Runs {
                 let mut fork = *fork;
                 fork.next
                     .fail
-                    .take_if(|_| failure.is_some_and(|(step, _)| step == fork.at.fail));
+                    .take_if(|_| failure.is_some_and(|it| it.step == fork.at.fail));
                 self.branch(course, &fork)
             })
             .collect()

@@ -52,10 +52,10 @@ impl Runs {
             self.report(Progress::Aligning)?;
             let spans = Both::try_new(|side| self.enter(side, process))?;
             if self.is_whole() {
-                found.extend(self.arguments(process, spans.map(|[start, _]| start.into())));
+                found.extend(self.arguments(process, spans.map(|span| span.after.into())));
             }
             let readings =
-                Both::try_new(|side| self.sessions[side].readings(spans[side][0], spans[side][1]))?;
+                Both::try_new(|side| self.sessions[side].readings(spans[side].after, spans[side].until))?;
             found.extend(
                 self.pair_readings(readings)
                     .iter()

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use reprise_abi::AddressRange;
 
 use super::Value;
-use crate::course::{Course, Strand};
+use crate::course::{Course, LastStep, Strand};
 use crate::{Both, Progress, Result, Runs, Side, Spot};
 
 /// How many lines are looked into, from the failure back.
@@ -73,11 +73,11 @@ impl Use {
 }
 
 impl Runs {
-    /// `failure` is the last step before the second run failed, and its strand.
+    /// `failure` is the last step before the second run failed.
     pub(super) fn swaps(
         &mut self,
         course: &Course,
-        failure: Option<(u32, usize)>,
+        failure: Option<LastStep>,
     ) -> Result<Vec<Swap>> {
         if course.strands.len() < 2 {
             return Ok(Vec::new());
@@ -87,7 +87,7 @@ impl Runs {
             .into_iter()
             .try_for_each(|side| self.find_uses(course, side, &mut lines))?;
         let is_on_the_way = |line: &Line, event: &Event| {
-            failure.is_some_and(|(step, strand)| line.strand == strand && event.start.fail <= step)
+            failure.is_some_and(|it| line.strand == it.strand && event.start.fail <= it.step)
         };
         let mut found = Vec::new();
         for (first, second) in lines
@@ -294,10 +294,10 @@ fn events(course: &Course, strand: &Strand, has_failed: bool) -> Vec<Event> {
 }
 
 /// The lines that have changed places with any other.
-fn displaced_lines(course: &Course, failure: Option<(u32, usize)>) -> Vec<Line> {
+fn displaced_lines(course: &Course, failure: Option<LastStep>) -> Vec<Line> {
     let (mut lines, mut all) = (BTreeMap::<(usize, u32), Line>::new(), Vec::new());
     for (index, strand) in course.strands.iter().enumerate() {
-        for event in events(course, strand, failure.is_some_and(|it| it.1 == index)) {
+        for event in events(course, strand, failure.is_some_and(|it| it.strand == index)) {
             let side = if event.start.pass == NEVER {
                 Side::Fail
             } else {
@@ -338,7 +338,7 @@ fn displaced_lines(course: &Course, failure: Option<(u32, usize)>) -> Vec<Line> 
         .filter(|line| line.sample.is_some())
         .collect();
     let end = course.trails.fail.steps.len() as u32;
-    let anchor = failure.map_or(0, |(step, _)| step);
+    let anchor = failure.map_or(0, |it| it.step);
     lines.sort_by_key(|line| {
         line.sample
             .map(|event| event.start.fail.min(end).abs_diff(anchor))

@@ -22,6 +22,7 @@ use self::cause::Cause;
 use self::chain::Chain;
 use self::judge::Judge;
 use crate::course::Course;
+use crate::trails::Span;
 use crate::{Both, Error, InputDifference, Result, Runs, Side, Spot, Variable};
 
 /// A chain of no more links than this is followed into libraries and other threads.
@@ -266,7 +267,7 @@ impl Inquiry<'_> {
         let (course, end) = (self.runs.course(process)?, failed_at.position.moment);
         let own = course
             .last_by(end, failed_at.thread)
-            .map(|(_, strand)| strand);
+            .map(|last| last.strand);
         let own = own.filter(|&strand| !course.strands[strand].pairs.is_empty());
         let pairs = pairs_before(&course, own, end);
         for is_strict in [true, false] {
@@ -321,34 +322,27 @@ impl Inquiry<'_> {
         end: Moment,
         is_strict: bool,
     ) -> Result<()> {
-        let Chain {
-            links: chain,
-            last: decided_at,
-            ..
-        } = chain::of_transitions(&mut self.causes);
+        let chain = chain::of_transitions(&mut self.causes);
+        if chain.links.len() > SHORT_CHAIN {
+            return Ok(());
+        }
         let moments = |spots: &Both<Spot>| Both::new(|side| spots[side].position.moment);
-        let last = decided_at.or(last).as_ref().map(moments);
-        let to_the_end = last.map(|last| {
-            [
-                last,
-                Both {
-                    pass: self.runs.sessions.pass.last_moment(),
-                    fail: end,
-                },
-            ]
-        });
+        let ends = Both {
+            pass: self.runs.sessions.pass.last_moment(),
+            fail: end,
+        };
+        let to_the_end = chain.last.or(last).map(|last| [moments(&last), ends]);
         let transitions = chain
+            .links
             .iter()
             .filter_map(|link| Some([moments(link.after.as_ref()?), moments(&link.at)]));
-        for [from, to] in to_the_end
-            .into_iter()
-            .chain(transitions)
-            .filter(|_| chain.len() <= SHORT_CHAIN)
-        {
+        for [from, to] in to_the_end.into_iter().chain(transitions) {
             if self.has_time() && from.pass < to.pass && from.fail < to.fail {
-                let course = self
-                    .runs
-                    .trace_out(Both::new(|side| [from[side], to[side]]), true)?;
+                let spans = Both::new(|side| Span {
+                    after: from[side],
+                    until: to[side],
+                });
+                let course = self.runs.trace_out(spans, true)?;
                 let mut pairs = pairs_before(&course, None, end);
                 pairs.retain(|pair| course.moment(Side::Fail, pair.fail) < to.fail);
                 self.search(&course, &pairs, is_strict)?;
