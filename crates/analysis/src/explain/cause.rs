@@ -14,8 +14,9 @@ use reprise_debugger::state::{Laboratory, Trial};
 use reprise_debuginfo::graph::Differences;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Tally;
+use super::inquiry::Inquiry;
 use super::judge::{Hearing, Resemblance};
-use super::{Inquiry, Tally};
 use crate::delta::{self, Outcome};
 use crate::{Both, Progress, Result, Spot, Variable};
 
@@ -230,10 +231,7 @@ impl Bench<'_> {
         if let Some(&known) = self.known.get(&chosen) {
             return Ok(known);
         }
-        self.tally.is_cut_short |= self
-            .deadline
-            .is_some_and(|deadline| Instant::now() > deadline);
-        if self.tally.is_cut_short || self.known.len() >= MOST_EXPERIMENTS {
+        if !self.tally.has_time(self.deadline) || self.known.len() >= MOST_EXPERIMENTS {
             return Ok((Outcome::Unresolved, Resemblance::default()));
         }
         let result = self.try_out(&chosen)?;
@@ -243,7 +241,7 @@ impl Bench<'_> {
 
     fn try_out(&mut self, chosen: &[usize]) -> Result<(Outcome, Resemblance)> {
         let (hearing, tally, started) = (&self.hearing, &mut *self.tally, Instant::now());
-        (self.report)(tally.passed + tally.failed + tally.unresolved);
+        (self.report)(tally.experiments());
         let Some(trial) = self
             .laboratory
             .run(chosen, self.ticks, |panic| hearing.is_alike(panic))?

@@ -8,25 +8,20 @@
 
 mod cause;
 mod chain;
+mod inquiry;
 mod judge;
 mod search;
 
 use std::time::{Duration, Instant};
 
-use reprise_abi::Moment;
-use reprise_debugger::state::Tripwires;
 use reprise_debugger::{Failure, is_failure};
 use reprise_debuginfo::{Location, Place};
 
-use self::cause::Cause;
-use self::chain::Chain;
+use self::inquiry::Inquiry;
 use self::judge::Judge;
 use crate::course::Course;
-use crate::trails::Span;
 use crate::{Both, Error, InputDifference, Result, Runs, Side, Spot, Variable};
 
-/// A chain of no more links than this is followed into libraries and other threads.
-const SHORT_CHAIN: usize = 4;
 /// How many lines are kept at either end of a long transition.
 const TRANSITION_END: usize = 3;
 
@@ -113,15 +108,16 @@ pub struct Tally {
     pub is_out_of_reach: bool,
 }
 
-/// A search that is under way.
-struct Inquiry<'a> {
-    runs: &'a mut Runs,
-    judge: Judge,
-    tripwires: Tripwires,
-    deadline: Option<Instant>,
-    tally: Tally,
-    /// In the order in which they were found.
-    causes: Vec<Cause>,
+impl Tally {
+    fn experiments(&self) -> usize {
+        self.passed + self.failed + self.unresolved
+    }
+
+    /// Whether there is time for more. If not, that is noted.
+    fn has_time(&mut self, deadline: Option<Instant>) -> bool {
+        self.is_cut_short |= deadline.is_some_and(|deadline| Instant::now() > deadline);
+        !self.is_cut_short
+    }
 }
 
 impl Runs {
@@ -180,7 +176,7 @@ impl Runs {
             decided_at: chain.last,
             failure: symptom.failure,
             complaint,
-            experiments: tally.passed + tally.failed + tally.unresolved,
+            experiments: tally.experiments(),
             tally: Tally {
                 left_out: chain.left_out,
                 is_out_of_reach: !course
@@ -234,140 +230,4 @@ impl Runs {
         }
         lines
     }
-}
-
-impl Inquiry<'_> {
-    /// Tries each location's last hit before the failure, and if that gives nothing, its first.
-    fn at(&mut self, locations: &[Location], end: Moment) -> Result<Chain> {
-        let all: Result<Vec<_>> = locations.iter().map(|it| self.runs.meetings(it)).collect();
-        for mut meetings in all? {
-            meetings.retain(|it| {
-                it.fail.position.moment.stream == end.stream && it.fail.position.moment <= end
-            });
-            let ends = meetings
-                .last()
-                .into_iter()
-                .chain(meetings.first().filter(|_| meetings.len() > 1));
-            'location: for meeting in ends {
-                let at = self.runs.meet(meeting)?;
-                for is_strict in [true, false] {
-                    if (is_strict || self.judge.was_picky())
-                        && let Some(cause) = self.cause_at(&at, is_strict)?
-                    {
-                        self.causes.push(cause);
-                        break 'location;
-                    }
-                }
-            }
-        }
-        Ok(chain::of_each(&mut self.causes))
-    }
-
-    fn everywhere(&mut self, process: usize, failed_at: &Spot) -> Result<Chain> {
-        let (course, end) = (self.runs.course(process)?, failed_at.position.moment);
-        let own = course
-            .last_by(end, failed_at.thread)
-            .map(|last| last.strand);
-        let own = own.filter(|&strand| !course.strands[strand].pairs.is_empty());
-        let pairs = pairs_before(&course, own, end);
-        for is_strict in [true, false] {
-            if self.causes.is_empty() && (is_strict || self.judge.was_picky()) {
-                self.search(&course, &pairs, is_strict)?;
-                self.look_aside(&course, own, end, is_strict)?;
-                self.look_closer(pairs.last().map(|&last| course.spots(last)), end, is_strict)?;
-            }
-        }
-        Ok(chain::of_transitions(&mut self.causes))
-    }
-
-    fn search(&mut self, course: &Course, pairs: &[Both<u32>], is_strict: bool) -> Result<()> {
-        let probe = |index: usize| match self.has_time() {
-            true => self.cause_at(&course.spots(pairs[index]), is_strict),
-            false => Ok(None),
-        };
-        let found = search::transitions(pairs.len(), probe, Cause::is_same)?;
-        self.causes.extend(found);
-        Ok(())
-    }
-
-    /// What the failing thread was handed may have gone wrong in another. So those are searched
-    /// too, up to its first cause.
-    fn look_aside(
-        &mut self,
-        course: &Course,
-        own: Option<usize>,
-        end: Moment,
-        is_strict: bool,
-    ) -> Result<()> {
-        let Some(own) = own else {
-            return Ok(());
-        };
-        let moments = self.causes.iter().map(|it| it.at.fail.position.moment);
-        let mut pairs = pairs_before(course, None, moments.min().unwrap_or(end));
-        pairs.retain(|pair| {
-            course.strands[own]
-                .steps
-                .fail
-                .binary_search(&pair.fail)
-                .is_err()
-        });
-        self.search(course, &pairs, is_strict)
-    }
-
-    /// A short chain hides its steps in calls to libraries, or in what other threads do meanwhile.
-    /// So each of its gaps is searched again, with their lines too.
-    fn look_closer(
-        &mut self,
-        last: Option<Both<Spot>>,
-        end: Moment,
-        is_strict: bool,
-    ) -> Result<()> {
-        let chain = chain::of_transitions(&mut self.causes);
-        if chain.links.len() > SHORT_CHAIN {
-            return Ok(());
-        }
-        let moments = |spots: &Both<Spot>| Both::new(|side| spots[side].position.moment);
-        let ends = Both {
-            pass: self.runs.sessions.pass.last_moment(),
-            fail: end,
-        };
-        let to_the_end = chain.last.or(last).map(|last| [moments(&last), ends]);
-        let transitions = chain
-            .links
-            .iter()
-            .filter_map(|link| Some([moments(link.after.as_ref()?), moments(&link.at)]));
-        for [from, to] in to_the_end.into_iter().chain(transitions) {
-            if self.has_time() && from.pass < to.pass && from.fail < to.fail {
-                let spans = Both::new(|side| Span {
-                    after: from[side],
-                    until: to[side],
-                });
-                let course = self.runs.trace_out(spans, true)?;
-                let mut pairs = pairs_before(&course, None, end);
-                pairs.retain(|pair| course.moment(Side::Fail, pair.fail) < to.fail);
-                self.search(&course, &pairs, is_strict)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn has_time(&mut self) -> bool {
-        self.tally.is_cut_short |= self
-            .deadline
-            .is_some_and(|deadline| Instant::now() > deadline);
-        !self.tally.is_cut_short
-    }
-}
-
-/// The corresponding steps of one strand, or of all, up to a moment of the failing run and in its order.
-fn pairs_before(course: &Course, only: Option<usize>, end: Moment) -> Vec<Both<u32>> {
-    let strands = course.strands.iter().enumerate();
-    let strands = strands.filter(|&(index, _)| only.is_none_or(|only| only == index));
-    let mut pairs: Vec<_> = strands
-        .flat_map(|(_, strand)| &strand.pairs)
-        .copied()
-        .collect();
-    pairs.retain(|pair| course.moment(Side::Fail, pair.fail) <= end);
-    pairs.sort_by_key(|pair| pair.fail);
-    pairs
 }
