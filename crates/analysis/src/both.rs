@@ -80,6 +80,12 @@ impl<T> Both<Option<T>> {
     }
 }
 
+impl Both<String> {
+    pub(crate) fn as_str(&self) -> Both<&str> {
+        Both::new(|side| self[side].as_str())
+    }
+}
+
 impl<T> From<[T; 2]> for Both<T> {
     fn from([pass, fail]: [T; 2]) -> Self {
         Self { pass, fail }

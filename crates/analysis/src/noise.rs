@@ -83,11 +83,11 @@ impl Noise {
         if is_time_of_day || BEFORE_TIMES.iter().any(|it| before.ends_with(it)) {
             return (clock, Some("<time>".into()));
         }
-        let (len, number) = match text.strip_prefix("0x") {
+        let (len, radix) = match text.strip_prefix("0x") {
             Some(_) => (span(2, u8::is_ascii_hexdigit), 16),
             None => (span(0, u8::is_ascii_digit).max(1), 10),
         };
-        let number = u128::from_str_radix(text[..len].trim_start_matches("0x"), number);
+        let number = u128::from_str_radix(text[..len].trim_start_matches("0x"), radix);
         (
             len,
             number.ok().and_then(|number| self.mask(number, before)),

@@ -54,7 +54,6 @@ pub struct Runs {
     pub(crate) noise: Both<Noise>,
     /// The processes that run the user's code, each with its counterpart.
     pub(crate) processes: Vec<Both<StreamId>>,
-
     pub(crate) progress: Box<dyn Fn(Progress<'_>)>,
     runs: Both<Run>,
     courses: FxHashMap<usize, Rc<Course>>,
@@ -123,7 +122,6 @@ impl Runs {
         Ok(Self {
             processes: pair_processes(&runs, streams)?,
             noise: Both::try_new(|side| Noise::of(&runs[side].trace))?,
-
             progress: Box::new(|_| {}),
             courses: FxHashMap::default(),
             interrupt: Arc::default(),
@@ -173,6 +171,11 @@ impl Runs {
 
     pub(crate) fn run(&self, side: Side) -> &Run {
         &self.runs[side]
+    }
+
+    /// The index of the pair that has this process of the second run.
+    pub(crate) fn process_of(&self, stream: StreamId) -> Option<usize> {
+        self.processes.iter().position(|it| it.fail == stream)
     }
 
     pub(crate) fn is_whole(&self) -> bool {

@@ -125,28 +125,19 @@ impl Graph {
     fn items(&mut self, beats: &[Beat]) -> Vec<Item> {
         let (mut thread, mut calls) = (self.open(None, 0), Vec::<Open>::new());
         let mut items = Vec::<Item>::new();
-        for (
-            beat,
-            &Beat {
-                line,
-                function,
-                level,
-                is_first,
-            },
-        ) in (0..).zip(beats)
-        {
-            let kept = (level as usize + usize::from(!is_first)).min(calls.len());
+        for (beat, hit) in (0..).zip(beats) {
+            let kept = (hit.level as usize + usize::from(!hit.is_first)).min(calls.len());
             calls
                 .drain(kept..)
                 .for_each(|call| items[call.item].end = items.len() as u32);
-            if is_first || calls.is_empty() {
+            if hit.is_first || calls.is_empty() {
                 let caller = calls.last_mut().unwrap_or(&mut thread);
-                let node = self.go(caller, Node::Call(function, caller.line));
-                calls.push(self.open(Some(function), items.len()));
+                let node = self.go(caller, Node::Call(hit.function, caller.line));
+                calls.push(self.open(Some(hit.function), items.len()));
                 items.push(Item { node, beat, end: 0 });
             }
             let call = calls.last_mut().unwrap_or(&mut thread);
-            call.line = self.go(call, Node::Line(line));
+            call.line = self.go(call, Node::Line(hit.line));
             let end = items.len() as u32 + 1;
             items.push(Item {
                 node: call.line,

@@ -123,7 +123,7 @@ impl Runs {
             expression: expression.into(),
             is_different: self
                 .noise
-                .tells_apart(Both::new(|side| texts[side].as_str())),
+                .tells_apart(texts.as_str()),
             texts,
         }
     }

@@ -94,7 +94,7 @@ impl Runs {
             words.map(quoted).collect::<Vec<_>>().join(" ")
         });
         self.noise
-            .tells_apart(Both::new(|side| lines[side].as_str()))
+            .tells_apart(lines.as_str())
             .then(|| InputDifference {
                 subject: "the arguments".into(),
                 values: lines.map(|line| Some(line).filter(|line| !line.is_empty())),
@@ -104,14 +104,10 @@ impl Runs {
 
     /// The questions that both runs asked, and that were answered differently.
     fn answers(&self, all: &Both<Vec<Input>>) -> Vec<InputDifference> {
-        let question =
-            |side: Side,
-             Access {
-                 kind,
-                 action,
-                 subject,
-                 ..
-             }: &Access| (*kind, *action, self.noise[side].masked(subject));
+        let question = |side: Side, access: &Access| {
+            let subject = self.noise[side].masked(&access.subject);
+            (access.kind, access.action, subject)
+        };
         let answer = |access: &Access| match (access.kind, access.error) {
             (InputKind::Environment, _) => access.value.as_ref().map(|value| format!("{value:?}")),
             (_, Some(errno)) => Some(io::Error::from_raw_os_error(errno).to_string()),
@@ -239,7 +235,7 @@ impl Runs {
                 .1
             };
             self.noise
-                .tells_apart(Both::new(|side| escaped[side].as_str()))
+                .tells_apart(escaped.as_str())
                 .then(|| InputDifference {
                     subject: format!("line {} of {source}", row.fail.0 + 1),
                     values: excerpts(texts),

@@ -2,7 +2,7 @@
 
 use reprise_abi::Moment;
 use reprise_debugger::{self as debugger, Hit, PrintPoint};
-use reprise_debuginfo::Location;
+use reprise_debuginfo::{Location, Place};
 use rustc_hash::FxHashMap;
 
 use crate::{Both, Error, Progress, Result, Runs, Side, Spot};
@@ -59,26 +59,17 @@ impl Runs {
         let only = Side::ALL
             .into_iter()
             .find(|&side| rows.iter().any(|row| row.hits[side].is_some()));
-        let mut meetings = Vec::new();
-        for hits in rows.into_iter().filter_map(|row| row.hits.transpose()) {
-            meetings.push(hits.map(
-                |Hit {
-                     position,
-                     thread,
-                     file,
-                     line,
-                     ..
-                 }| Spot {
-                    position,
-                    thread,
-                    place: reprise_debuginfo::Place {
-                        file: Some(file),
-                        line: Some(line),
-                        ..Default::default()
-                    },
-                },
-            ));
-        }
+        let spot = |hit: Hit| Spot {
+            position: hit.position,
+            thread: hit.thread,
+            place: Place {
+                file: Some(hit.file),
+                line: Some(hit.line),
+                ..Place::default()
+            },
+        };
+        let pairs = rows.into_iter().filter_map(|row| row.hits.transpose());
+        let meetings: Vec<_> = pairs.map(|hits| hits.map(spot)).collect();
         match meetings.is_empty() {
             true => Err(Error::Unreached {
                 location: location.clone(),
@@ -157,11 +148,7 @@ impl Runs {
     /// The moment of the first run that corresponds to a hit in the second.
     fn partner(&mut self, hit: &Hit) -> Result<Option<Moment>> {
         let moment = hit.position.moment;
-        let Some(process) = self
-            .processes
-            .iter()
-            .position(|it| it.fail == moment.stream)
-        else {
+        let Some(process) = self.process_of(moment.stream) else {
             return Ok(None);
         };
         let course = self.course(process)?;

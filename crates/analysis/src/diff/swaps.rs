@@ -98,13 +98,12 @@ impl Runs {
                 continue;
             };
             let (shared, seen) = self.evidence([first, second]).unzip();
-            let (seen, leads_on) = (
-                seen.flatten(),
-                is_on_the_way(first, &events[0]) || is_on_the_way(second, &events[1]),
-            );
+            let seen = seen.flatten();
+            let leads_on = is_on_the_way(first, &events[0]) || is_on_the_way(second, &events[1]);
             let leaves = events.iter().filter(|event| event.is_leaf).count();
             let time = events[1].start.fail;
-            // With evidence, the earliest swap is the root of the others. Without, the nearest is the best guess.
+            // With evidence, the earliest swap is the root of the others. Without, the nearest is
+            // the best guess.
             let gap = events[1].start.pass.abs_diff(events[0].start.pass);
             let tie = if shared.is_some() {
                 (time, gap)

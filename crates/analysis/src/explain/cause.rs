@@ -177,14 +177,10 @@ impl Bench<'_> {
         if kins.len() > FEW || self.best_alone(&candidates)?.is_none() {
             let least = delta::minimize(&kins, |some| self.test(&some.concat()).map(|it| it.0))?;
             // One value is a better cause than several that are as telling.
-            candidates.insert(
-                if least.len() == 1 {
-                    0
-                } else {
-                    candidates.len()
-                },
-                least.concat(),
-            );
+            match least.len() {
+                1 => candidates.insert(0, least.concat()),
+                _ => candidates.push(least.concat()),
+            }
         }
         let needed = self.best_alone(&candidates)?;
         self.trim(needed.as_deref().unwrap_or(suspects))

@@ -54,15 +54,6 @@ impl Resemblance {
 }
 
 impl Judge {
-    /// The last line that a run which exits with an error has written to stderr.
-    pub fn complaint(&self) -> Option<&OutputLine> {
-        let is_own = |line: &&OutputLine| {
-            line.channel == Channel::Stderr && line.moment.stream == self.failed_at.stream
-        };
-        let has_exited = matches!(self.symptom.failure, Failure::Ending(Ending::Exited(_)));
-        self.output.iter().rfind(is_own).filter(|_| has_exited)
-    }
-
     pub fn new(symptom: Symptom, failed_at: Moment, output: Vec<OutputLine>) -> Self {
         Self {
             symptom,
@@ -70,6 +61,15 @@ impl Judge {
             output,
             was_picky: Cell::new(false),
         }
+    }
+
+    /// The last line that a run which exits with an error has written to stderr.
+    pub fn complaint(&self) -> Option<&OutputLine> {
+        let is_own = |line: &&OutputLine| {
+            line.channel == Channel::Stderr && line.moment.stream == self.failed_at.stream
+        };
+        let has_exited = matches!(self.symptom.failure, Failure::Ending(Ending::Exited(_)));
+        self.output.iter().rfind(is_own).filter(|_| has_exited)
     }
 
     /// Whether an experiment has been turned down for its words alone.

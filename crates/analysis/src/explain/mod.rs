@@ -142,11 +142,7 @@ impl Runs {
                 (true, None) => return Err(Error::Reversed),
             };
         let end = failed_at.position.moment;
-        let process = self
-            .processes
-            .iter()
-            .position(|it| it.fail == end.stream)
-            .unwrap_or(0);
+        let process = self.process_of(end.stream).unwrap_or(0);
         let output = self.sessions.fail.output()?;
         self.enter(Side::Pass, process)?;
         let mut inquiry = Inquiry {
