@@ -108,7 +108,9 @@ impl Program {
             extent: Extent::Length(len),
         };
         let object = match value {
-            Value::Object(object) if matches!(object.ty.kind(), Kind::Dyn) => object.concrete(cx)?,
+            Value::Object(object) if matches!(object.ty.kind(), Kind::Dyn) => {
+                object.concrete(cx)?
+            }
             Value::Object(object) => object,
             Value::List(list) if list.len == 0 || list.run_from(0) == list.len => unsized_object(
                 list.element.image,

@@ -121,9 +121,7 @@ impl Runs {
     pub(super) fn value(&self, expression: &str, texts: Both<String>) -> Value {
         Value {
             expression: expression.into(),
-            is_different: self
-                .noise
-                .tells_apart(texts.as_str()),
+            is_different: self.noise.tells_apart(texts.as_str()),
             texts,
         }
     }

@@ -54,8 +54,9 @@ impl Runs {
             if self.is_whole() {
                 found.extend(self.arguments(process, spans.map(|span| span.after.into())));
             }
-            let readings =
-                Both::try_new(|side| self.sessions[side].readings(spans[side].after, spans[side].until))?;
+            let readings = Both::try_new(|side| {
+                self.sessions[side].readings(spans[side].after, spans[side].until)
+            })?;
             found.extend(
                 self.pair_readings(readings)
                     .iter()

@@ -155,7 +155,8 @@ impl<'a> Unit<'a> {
     }
 
     pub fn is_rust(self) -> bool {
-        self.root().and_then(|root| root.value(gimli::DW_AT_language))
+        self.root()
+            .and_then(|root| root.value(gimli::DW_AT_language))
             == Some(AttributeValue::Language(gimli::DW_LANG_Rust))
     }
 

@@ -207,9 +207,7 @@ impl<'a> Evaluator<'_, 'a> {
             "any" => Value::bool(first(true)?.is_some()),
             "all" => Value::bool(first(false)?.is_none()),
             "find" => Value::option(first(true)?.map(|index| items[index].clone())),
-            "position" => {
-                Value::option(first(true)?.map(|index| Value::usize(index as u64)))
-            }
+            "position" => Value::option(first(true)?.map(|index| Value::usize(index as u64))),
             "map" => Value::Array(
                 items
                     .into_iter()

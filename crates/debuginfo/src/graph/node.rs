@@ -283,8 +283,7 @@ impl<'a> Node<'a> {
     }
 
     fn fields(cx: &Context<'a>, object: Object<'a>, variant: &'a Variant) -> Self {
-        let is_wrapper =
-            matches!(object.ty.shape(), Shape::Either) || object.ty.is_mem_wrapper();
+        let is_wrapper = matches!(object.ty.shape(), Shape::Either) || object.ty.is_mem_wrapper();
         let is_std = ["core::", "alloc::", "std::"]
             .iter()
             .any(|it| object.ty.name.starts_with(it));

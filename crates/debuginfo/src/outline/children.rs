@@ -187,7 +187,8 @@ fn fields<'a>(
             bounds.into_iter().filter_map(bound).collect()
         }
         _ => {
-            let is_wrapper = matches!(value, Value::Record(object, _) if object.ty.is_mem_wrapper());
+            let is_wrapper =
+                matches!(value, Value::Record(object, _) if object.ty.is_mem_wrapper());
             let fields = value.parts(cx).map_or(Vec::new(), |(_, fields)| fields);
             let field = |(index, &(name, ref field)): (usize, &(&str, Value<'a>))| {
                 // A future can hold several variables of one name, which means the first.

@@ -51,8 +51,9 @@ impl Chooser<'_> {
                 .is_some_and(|other| other > line.source.line)
         };
 
-        let mut behind = reach_back(&self.runs, run, |other| other < run && !chosen.contains(&other),
-        );
+        let mut behind = reach_back(&self.runs, run, |other| {
+            other < run && !chosen.contains(&other)
+        });
         let leads_in = |start: &&usize| {
             self.runs[**start]
                 .successors
@@ -65,8 +66,7 @@ impl Chooser<'_> {
         if done.is_empty() {
             return false;
         }
-        let mut ahead = reach_on(&self.runs, run, |other| other > run && !is_earlier(other),
-        );
+        let mut ahead = reach_on(&self.runs, run, |other| other > run && !is_earlier(other));
         ahead.insert(run);
         let first = ahead
             .iter()
@@ -105,8 +105,7 @@ impl Chooser<'_> {
         if !self.runs[run].is_aside {
             return false;
         }
-        let mut behind = reach_back(&self.runs, run, |other| !chosen.contains(&other),
-        );
+        let mut behind = reach_back(&self.runs, run, |other| !chosen.contains(&other));
         behind.insert(run);
         let mut entrances = behind
             .iter()

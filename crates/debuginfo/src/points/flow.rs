@@ -52,8 +52,9 @@ impl Function {
             return Vec::new();
         };
         let is_in = |run: usize, block| self.ancestors(runs[run].scope).any(|scope| scope == block);
-        let mut before = reach_back(runs, here, |run| runs[run].source.is_none() || is_in(run, outer),
-        );
+        let mut before = reach_back(runs, here, |run| {
+            runs[run].source.is_none() || is_in(run, outer)
+        });
         before.insert(here);
         blocks
             .iter()

@@ -205,8 +205,7 @@ impl<'a> Chooser<'a> {
     /// Whether control can come to `run` afresh without passing any of `chosen`: from the start of
     /// the function, or around a loop that holds another line.
     fn is_way_in(&self, run: usize, line: Line<'_>, chosen: &[usize]) -> bool {
-        let before = reach_back(&self.runs, run, |other| !chosen.contains(&other),
-        );
+        let before = reach_back(&self.runs, run, |other| !chosen.contains(&other));
         let loop_has_another_line = || {
             let around = reach_on(&self.runs, run, |other| before.contains(&other));
             around

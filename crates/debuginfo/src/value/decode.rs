@@ -2,7 +2,10 @@
 
 use reprise_abi::Address;
 
-use super::{At, Context, ENDLESS_CHAIN, Encoding, Extent, FloatType, IntType, LONGEST_CHAIN, List, Object, Scalar, Text, Value};
+use super::{
+    At, Context, ENDLESS_CHAIN, Encoding, Extent, FloatType, IntType, LONGEST_CHAIN, List, Object,
+    Scalar, Text, Value,
+};
 use crate::Unavailable;
 use crate::types::{Enum, Kind, Shape, Variant};
 

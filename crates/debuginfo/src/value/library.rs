@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use reprise_abi::Address;
 
-use super::{At, Collection, Context, Encoding, Form, LAYOUT, List, Object, Range, Scalar, Text, Value};
+use super::{
+    At, Collection, Context, Encoding, Form, LAYOUT, List, Object, Range, Scalar, Text, Value,
+};
 use crate::Unavailable;
 use crate::types::{Buffer, Guarded, Kind, Member, Shape};
 

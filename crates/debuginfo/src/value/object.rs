@@ -92,11 +92,7 @@ impl Context<'_> {
         match at {
             _ if buffer.is_empty() => {}
             At::Memory(address) => self.machine.memory.read(address, buffer)?,
-            At::Bytes(bytes) => buffer.copy_from_slice(
-                bytes
-                    .get(..buffer.len())
-                    .ok_or(LAYOUT)?,
-            ),
+            At::Bytes(bytes) => buffer.copy_from_slice(bytes.get(..buffer.len()).ok_or(LAYOUT)?),
             At::Pieces(pieces, offset) => Piece::read_all(pieces, &self.machine, offset, buffer)?,
             At::Missing(why) => return Err(why),
         }

@@ -15,9 +15,7 @@ pub(super) fn is_desugared(name: &str, variable: &Entry<'_>, others: &[Entry<'_>
             .any(|other| other.declared_line() == line && other.name().as_deref() == Some(wanted))
     };
     let holds_arguments = |entry: &Entry<'_>| {
-        let element = entry
-            .ty()
-            .and_then(|ty| ty.follow(gimli::DW_AT_type));
+        let element = entry.ty().and_then(|ty| ty.follow(gimli::DW_AT_type));
         element.and_then(|element| element.path()).as_deref() == Some("core::fmt::rt::Argument")
     };
     match name {
@@ -29,9 +27,7 @@ pub(super) fn is_desugared(name: &str, variable: &Entry<'_>, others: &[Entry<'_>
         "args" => {
             let is_tuple = |ty: Entry<'_>| ty.name().is_some_and(|name| name.starts_with("(&"));
             holds_arguments(variable)
-                || variable
-                    .ty()
-                    .is_some_and(is_tuple)
+                || variable.ty().is_some_and(is_tuple)
                     && others.iter().any(|other| {
                         other.declared_line() == variable.declared_line() && holds_arguments(other)
                     })
