@@ -9,6 +9,7 @@ mod inspect;
 mod machine;
 mod progress;
 mod reply;
+mod script;
 pub mod show;
 mod stops;
 mod survey;
@@ -19,7 +20,7 @@ mod watch;
 mod what_if;
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, IsTerminal};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
@@ -32,7 +33,6 @@ use reprise_trace::Trace;
 use self::inspect::Listing;
 use self::progress::Progress;
 use self::reply::Reply;
-
 use crate::store;
 
 #[derive(clap::Args)]
@@ -155,25 +155,6 @@ impl Repl {
                 command.run(self, rest)
             }),
         }
-    }
-
-    /// Carries out the commands of a script. An empty line straight after a motion repeats it.
-    fn obey(&mut self, script: impl BufRead) -> Result<()> {
-        for line in script.split(b'\n') {
-            let line = line?;
-            let line = String::from_utf8_lossy(&line);
-            // Some editors begin a file with a byte order mark.
-            let line = line.trim_start_matches('\u{feff}').trim().to_owned();
-            match self.last_motion.take() {
-                Some(motion) if line.is_empty() => drop(self.execute(&motion)?),
-                _ if line.is_empty() || line.starts_with('#') => {}
-                _ => drop(self.execute(&line)?),
-            }
-            if self.has_quit {
-                break;
-            }
-        }
-        Ok(())
     }
 
     fn quit(&mut self, _: &str) -> Result<()> {
