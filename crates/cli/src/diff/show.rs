@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use crate::repl::show;
 use crate::say::{BAD, BOLD, DIM, GOOD};
-use crate::words;
+use crate::{excerpt, words};
 
 /// How long the terminal is silent before progress is shown.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -53,12 +53,10 @@ pub fn heading(label: &str, text: impl std::fmt::Display) -> String {
     format!("{BOLD}{label}:{BOLD:#} {text}")
 }
 
-/// `src/bank.rs:17`
+/// `src/bank.rs:17`, or else the function.
 pub fn line(place: &Place) -> String {
-    match place.file.as_ref().zip(place.line) {
-        Some((file, line)) => format!("{}:{line}", show::file(file)),
-        None => place.function.as_deref().unwrap_or("unknown code").into(),
-    }
+    excerpt::line(place)
+        .unwrap_or_else(|| place.function.as_deref().unwrap_or("unknown code").into())
 }
 
 /// The line of source, if it is to be had.

@@ -191,7 +191,7 @@ impl Repl {
         if first as usize > count {
             bail!(
                 "{} has only {}",
-                show::file(&file),
+                words::path(&file),
                 words::count(count, "line")
             );
         }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Repl, show, syntax};
 use crate::say::DIM;
+use crate::words;
 
 const LONGEST_INSTRUCTION: u64 = 15;
 /// The most items that `x` shows.
@@ -152,7 +153,7 @@ impl Repl {
                     .trim();
                 self.reply.line(format_args!(
                     "{DIM}{}:{number}{DIM:#}  {source}",
-                    show::file(&file)
+                    words::path(&file)
                 ))?;
                 last_line = line;
             }

@@ -10,21 +10,14 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::say::{BOLD, DIM, GOOD};
-use crate::words;
-
-/// A source file, without the folders that a toolchain or cargo keeps it in.
-pub fn file(path: &Path) -> String {
-    let text = words::path(path);
-    let after = |marker| Some(text.split_once(marker)?.1.split_once('/')?.1.to_owned());
-    (after("/rustc/").or_else(|| after("/registry/src/"))).unwrap_or(text)
-}
+use crate::{excerpt, words};
 
 /// `bank::Bank::transfer at src/bank.rs:17`, or as much of that as is known.
 pub fn place(place: &Place) -> String {
     let function = place.function.as_deref().unwrap_or("unknown code");
-    match (&place.file, place.line) {
-        (Some(path), Some(line)) => format!("{BOLD}{function}{BOLD:#} at {}:{line}", file(path)),
-        _ => format!("{BOLD}{function}{BOLD:#}"),
+    match excerpt::line(place) {
+        Some(line) => format!("{BOLD}{function}{BOLD:#} at {line}"),
+        None => format!("{BOLD}{function}{BOLD:#}"),
     }
 }
 

@@ -125,7 +125,7 @@ fn describe(Breakpoint { id, trigger }: &Breakpoint) -> String {
         } => {
             let mut text = format!(
                 "Breakpoint {id} at {}:{}",
-                show::file(&site.file),
+                words::path(&site.file),
                 site.line
             );
             if let Location::Function(path) = location {
