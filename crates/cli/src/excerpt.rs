@@ -10,6 +10,8 @@ use crate::words;
 
 /// How many of the user's frames are shown. The debugger has the rest.
 const MOST_FRAMES: usize = 4;
+/// How much of a line of source is shown.
+pub const WIDTH: usize = 120;
 
 /// `bank::Bank::transfer at src/bank.rs:17`, or as much of that as is known.
 pub fn place(place: &Place) -> String {
@@ -45,21 +47,35 @@ pub fn stack(trace: &Trace, places: &[Place]) -> Vec<String> {
         return Vec::new();
     };
     let mut lines = vec![format!("  in {}", place(first))];
-    if let (Some(line), Some(text)) = (first.line, source_line(trace, first)) {
-        lines.push(format!("{DIM}{line:>7} |{DIM:#} {text}"));
-    }
+    lines.extend(recorded_source(trace, first));
     let callers = shown.take(MOST_FRAMES - 1);
     lines.extend(callers.map(|caller| format!("  from {}", place(caller))));
     lines
 }
 
-fn source_line(trace: &Trace, place: &Place) -> Option<String> {
-    const WIDTH: usize = 120;
+/// A line of source behind its number, clipped to `width` and safe to print.
+pub fn source(number: u32, text: &str, width: usize) -> String {
+    let text = text.replace('\t', " ");
+    let text = words::printable(text.trim_start_matches('\u{feff}').trim());
+    format!("{DIM}{number:>7} |{DIM:#} {}", words::clipped(&text, width))
+}
+
+fn recorded_source(trace: &Trace, place: &Place) -> Option<String> {
+    let number = place.line?;
     let file = trace.find(FileKind::Source, place.file.as_deref()?)?;
     let text = trace.contents(file).ok()?;
     let mut lines = text.split(|&byte| byte == b'\n');
-    let line = lines.nth(place.line?.checked_sub(1)? as usize)?;
-    let line = String::from_utf8_lossy(line).replace('\t', " ");
-    let line = words::printable(line.trim_start_matches('\u{feff}').trim());
-    Some(words::clipped(&line, WIDTH))
+    let line = lines.nth(number.checked_sub(1)? as usize)?;
+    Some(source(number, &String::from_utf8_lossy(line), WIDTH))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_of_source_cannot_steer_the_terminal() {
+        let line = source(17, "\tlet a\t= \"\x1b[2J\";\r", WIDTH);
+        assert!(line.ends_with(r#" let a = "\u{1b}[2J";"#), "{line:?}");
+    }
 }

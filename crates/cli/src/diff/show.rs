@@ -61,11 +61,10 @@ pub fn line(place: &Place) -> String {
 
 /// The line of source, if it is to be had.
 pub fn source(runs: &Runs, place: &Place) -> Option<String> {
-    let text = words::clipped(runs.source_line(place)?.trim(), WIDTH);
-    Some(format!(
-        "{DIM}{:>7} |{DIM:#} {}",
+    Some(excerpt::source(
         place.line?,
-        words::printable(&text)
+        &runs.source_line(place)?,
+        WIDTH,
     ))
 }
 

@@ -246,23 +246,16 @@ fn describe(Racer { step, moment, .. }: &Racer, sources: &Binaries) -> Vec<Strin
             if index == 0 { "in" } else { "from" },
             excerpt::place(place)
         ));
-        let source = place
-            .file
-            .as_ref()
-            .and_then(|file| sources.source(file).ok());
-        if let (Some(source), Some(line)) =
-            (source.filter(|_| index == 0 || place.is_user), place.line)
-        {
-            let text = (1..)
-                .zip(source.lines())
-                .find(|&(number, _)| number == line);
-            lines.extend(text.map(|(_, text)| {
-                format!(
-                    "{DIM}{line:>7} |{DIM:#} {}",
-                    words::clipped(text.trim(), 120)
-                )
-            }));
+        if index == 0 || place.is_user {
+            lines.extend(source_line(place, sources));
         }
     }
     lines
+}
+
+fn source_line(place: &Place, sources: &Binaries) -> Option<String> {
+    let number = place.line?;
+    let text = sources.source(place.file.as_ref()?).ok()?;
+    let line = text.lines().nth(number.checked_sub(1)? as usize)?;
+    Some(excerpt::source(number, line, excerpt::WIDTH))
 }
