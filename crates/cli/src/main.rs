@@ -22,6 +22,7 @@ mod record;
 mod repl;
 mod rm;
 mod say;
+mod signals;
 mod store;
 mod verify;
 mod view;

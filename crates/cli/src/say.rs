@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish};
 
 /// For a heading.
 pub const BOLD: Style = Style::new().bold();
@@ -36,6 +37,11 @@ pub fn status(message: impl Display) {
 pub fn details(text: impl Display) {
     // If stderr is gone, there is nobody to tell.
     let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+/// A line that says what is going on. It shows only on a terminal, and goes when it is dropped.
+pub fn spinner() -> ProgressBar {
+    ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear)
 }
 
 fn labelled(style: Style, label: &str, message: impl Display) {

@@ -53,6 +53,6 @@ pub fn hunt(quarries: &[&Quarry], settings: &Settings, shelf: &Shelf) -> Result<
     hunt.tell(kept.as_ref());
     Ok(match kept {
         Some(kept) => Bag::Traces([kept.fail].into_iter().chain(kept.pass).collect()),
-        None => Bag::Empty(hunt.signal.map_or(0, |signal| 128 | signal as u8)),
+        None => Bag::Empty(hunt.status_without_failure()),
     })
 }

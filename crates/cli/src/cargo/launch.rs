@@ -2,7 +2,6 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{self, Path};
 use std::process::{self, Command, ExitStatus};
 
@@ -97,12 +96,6 @@ impl Cargo {
         before.thread_set_mask()?;
         Ok((status, request))
     }
-}
-
-/// The status that a shell would report.
-pub fn shell_status(status: ExitStatus) -> u8 {
-    let signal = status.signal().map(|signal| 128 + signal);
-    status.code().or(signal).unwrap_or(1) as u8
 }
 
 /// The options that give a profile full debug info, unless the environment says otherwise.

@@ -30,7 +30,7 @@ pub use self::line::set_apart;
 pub use self::runner::{Args as RunnerArgs, run as runner};
 use crate::hunt::{Settings, Shelf};
 use crate::record::{self, Keep, Manner};
-use crate::{say, store, words};
+use crate::{say, signals, store, words};
 
 /// What `cargo test` exits with after a test fails.
 const TEST_FAILED: u8 = 101;
@@ -144,7 +144,7 @@ fn through_cargo(subcommand: &str, mut args: Args) -> Result<u8> {
     } else if has_run && let Some(problem) = nothing_ran(&reports) {
         say::warning(problem);
     }
-    Ok(launch::shell_status(status))
+    Ok(signals::shell_status(status))
 }
 
 /// What cargo would have exited with after the run in `trace`, which has failed.
@@ -180,7 +180,7 @@ fn interrupted(signal: Signal, traces: &[PathBuf]) -> u8 {
     say::status(format_args!(
         "interrupted by {signal}; {kept}\nhelp: to keep the trace of a test that hangs, give --timeout"
     ));
-    128 + signal as u8
+    signals::status(signal as i32)
 }
 
 /// What to say if cargo is content, and yet nothing was recorded.

@@ -3,13 +3,13 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressFinish};
+use indicatif::ProgressBar;
 use reprise_analysis::{Both, InputDifference, Progress, Runs, Side, Spot, Variable};
 use reprise_debuginfo::Place;
 use serde_json::{Map, Value, json};
 
 use crate::repl::show;
-use crate::say::{BAD, BOLD, DIM, GOOD};
+use crate::say::{self, BAD, BOLD, DIM, GOOD};
 use crate::{excerpt, words};
 
 /// How long the terminal is silent before progress is shown.
@@ -24,7 +24,7 @@ pub fn follow(runs: &mut Runs) -> impl Drop + use<> {
             self.0.finish_and_clear();
         }
     }
-    let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let bar = say::spinner();
     let (shown, started) = (Shown(bar.clone()), Instant::now());
     if io::stderr().is_terminal() {
         runs.on_progress(move |progress| match progress {

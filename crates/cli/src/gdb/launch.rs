@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{self, Component, Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
@@ -19,7 +18,7 @@ use reprise_trace::{FileId, FileKind, Trace};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use crate::repl::console::Console;
-use crate::store;
+use crate::{signals, store};
 
 const SCRIPT: &str = include_str!("commands.py");
 
@@ -98,8 +97,7 @@ fn attend(gdb: &mut Command) -> Result<ExitCode> {
     let mut gdb = gdb.spawn().context("cannot start gdb")?;
     loop {
         if let Some(status) = gdb.try_wait()? {
-            let code = status.code().or(status.signal().map(|number| 128 + number));
-            return Ok(ExitCode::from(code.unwrap_or(1) as u8));
+            return Ok(ExitCode::from(signals::shell_status(status)));
         }
         if must_end.swap(false, Ordering::Relaxed) {
             kill(Pid::from_raw(gdb.id().cast_signed()), Signal::SIGTERM)?;

@@ -9,13 +9,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish};
+use indicatif::ProgressBar;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use reprise_hunt::{Budget, Catch, Command, Frontier, Hunter, Method, Options, Pair, Progress};
 
-use super::{Settings, stop_on_signals};
+use super::Settings;
 use crate::record::program;
 use crate::say;
+use crate::signals::{self, StopRequest};
 
 /// How a hunt went.
 #[derive(Default)]
@@ -23,7 +24,7 @@ pub struct Hunt {
     /// The failure, if one was found.
     pub find: Option<Find>,
     /// The signal that ended it.
-    pub signal: Option<i32>,
+    pub(super) signal: Option<Signal>,
     pub(super) method: Method,
     pub(super) seed: u64,
     pub(super) time: Duration,
@@ -67,11 +68,8 @@ struct Trail {
 
 /// Hunts until a run of one of the commands fails. They share the time, and each gets all the runs.
 pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
-    let (started, options, jobs) = (
-        Instant::now(),
-        settings.options(),
-        settings.jobs.unwrap_or(1),
-    );
+    let started = Instant::now();
+    let (options, jobs) = (settings.options(), settings.jobs.unwrap_or(1));
     let party = &Party {
         commands,
         budget: Budget {
@@ -83,7 +81,7 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
         runs: AtomicU64::new(0),
         schedules: AtomicU64::new(0),
     };
-    let signal = stop_on_signals(&party.budget.stop)?;
+    let request = StopRequest::listen(&party.budget.stop)?;
     let mut parts = Vec::new();
     // Each stop of the program sends this, and would wake any thread that does not block it.
     let mask = SigSet::from(Signal::SIGCHLD).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -106,7 +104,7 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
     });
     mask.thread_set_mask()?;
     let mut hunt = Hunt {
-        signal: Some(signal.load(Relaxed) as i32).filter(|&signal| signal > 0),
+        signal: request.signal(),
         method: options.method,
         seed: options.seed,
         time: started.elapsed(),
@@ -124,6 +122,12 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
 }
 
 impl Hunt {
+    /// What to exit with if no run has failed.
+    pub fn status_without_failure(&self) -> u8 {
+        self.signal
+            .map_or(0, |signal| signals::status(signal as i32))
+    }
+
     fn absorb(&mut self, part: Self) {
         self.find = self.find.take().or(part.find);
         self.is_exhausted &= part.is_exhausted;
@@ -228,9 +232,8 @@ impl ProgressLine {
     const SELDOM: Duration = Duration::from_secs(15);
 
     fn new() -> Self {
-        let spinner = || ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
         Self {
-            bar: io::stderr().is_terminal().then(spinner),
+            bar: io::stderr().is_terminal().then(say::spinner),
             next_at: Self::SELDOM,
         }
     }

@@ -16,7 +16,7 @@ use reprise_hunt::Command;
 
 pub use self::jobs::{Hunt, hunt};
 pub use self::keep::{Kept, Shelf};
-pub use self::settings::{Settings, stop_on_signals};
+pub use self::settings::Settings;
 use crate::record::program;
 use crate::store;
 
@@ -59,9 +59,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         hunt.tell(kept.as_ref());
     }
-    Ok(ExitCode::from(match (kept, hunt.signal) {
-        (Some(_), _) => 1,
-        (None, Some(signal)) => 128 | signal as u8,
-        (None, None) => 0,
+    Ok(ExitCode::from(match kept {
+        Some(_) => 1,
+        None => hunt.status_without_failure(),
     }))
 }

@@ -1,14 +1,10 @@
 //! The options that say how to hunt, and for how long.
 
-use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use reprise_hunt::{Method, Options, Shard};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::record::seconds;
 
@@ -78,14 +74,4 @@ impl Settings {
         options.same_output = self.same_output;
         options
     }
-}
-
-/// Has Ctrl-C and its like set `stop`. The result then holds the signal's number.
-pub fn stop_on_signals(stop: &Arc<AtomicBool>) -> io::Result<Arc<AtomicUsize>> {
-    let number = Arc::new(AtomicUsize::new(0));
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register_usize(signal, number.clone(), signal as usize)?;
-        signal_hook::flag::register(signal, stop.clone())?;
-    }
-    Ok(number)
 }

@@ -6,20 +6,19 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressFinish};
 use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
 use reprise_hunt::{Budget, Case, Command, Minimized, Racer, is_primitive};
 use reprise_trace::Trace;
 use serde_json::{Value, json};
 
-use crate::hunt::{Shelf, stop_on_signals};
+use crate::hunt::Shelf;
 use crate::record::{program, seconds};
 use crate::say::{self, BOLD, DIM};
+use crate::signals::{self, StopRequest};
 use crate::{excerpt, store, words};
 
 #[derive(clap::Args)]
@@ -61,19 +60,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         until: Instant::now().checked_add(args.time),
         ..Budget::default()
     };
-    let signal = stop_on_signals(&budget.stop)?;
-    let (progress, mut runs) = (
-        ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear),
-        0,
-    );
+    let request = StopRequest::listen(&budget.stop)?;
+    let (progress, mut runs) = (say::spinner(), 0);
     let minimized = case.minimize(command, &budget, &mut || {
         runs += 1;
         progress.set_message(format!("run {runs}"));
     });
     drop(progress);
-    if let signal @ 1.. = signal.load(Ordering::Relaxed) {
+    if let Some(signal) = request.signal() {
         say::status("interrupted");
-        return Ok(ExitCode::from(128 | signal as u8));
+        return Ok(ExitCode::from(signals::status(signal as i32)));
     }
     let mut out = anstream::stdout();
     let Some(minimized) = minimized.map_err(|error| program::blame(error, &program))? else {

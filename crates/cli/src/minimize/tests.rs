@@ -9,14 +9,13 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressFinish};
 use reprise_analysis::delta::Outcome;
 use reprise_hunt::company::{self, Finding, Shared};
 
 use self::bench::{Bench, Interrupted};
 use crate::libtest::{self, Arguments};
 use crate::record::{self, Pair, seconds};
-use crate::{say, store, words};
+use crate::{say, signals, store, words};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
@@ -89,7 +88,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Err(error) => match error.downcast_ref() {
             Some(Interrupted(signal)) => {
                 say::status(&error);
-                Ok(ExitCode::from(128 + *signal as u8))
+                Ok(ExitCode::from(signals::status(*signal as i32)))
             }
             None => Err(error),
         },
@@ -103,7 +102,7 @@ fn investigate(
     victim: String,
     others: &[String],
 ) -> Result<Answer> {
-    let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let progress = say::spinner();
     progress.set_message("recording the victim, to see which files it reads");
     let found_files = bench.survey(others)?;
 

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::destination::{Destination, Pair};
 use self::program::Unrunnable;
 pub use self::run::{Kept, Manner, Run};
-use crate::say;
+use crate::{say, signals};
 
 /// Our own statuses are those of `timeout` and `env`, which programs seldom use themselves.
 const HUNG: u8 = 124;
@@ -100,7 +100,7 @@ fn record(args: Args) -> Result<Ending> {
 pub fn status_of(ending: Ending) -> u8 {
     match ending {
         Ending::Exited(status) => status as u8,
-        Ending::Killed(signal) | Ending::Interrupted(signal) => 128 | signal as u8,
+        Ending::Killed(signal) | Ending::Interrupted(signal) => signals::status(signal),
         Ending::Deadlock | Ending::Timeout => HUNG,
         // A stream can end in these ways, but not a whole run.
         Ending::Replaced | Ending::Outlived => OUR_ERROR,

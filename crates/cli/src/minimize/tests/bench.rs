@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -23,6 +22,7 @@ use tempfile::TempDir;
 
 use crate::libtest::{Arguments, Results};
 use crate::record::OUR_ERROR;
+use crate::signals::StopRequest;
 
 const THREADS: &str = "--test-threads";
 /// The harness's options that choose tests or change what it prints, which is for us to do.
@@ -66,8 +66,7 @@ pub struct Bench {
     timeout: Duration,
     folder: TempDir,
     leftovers: Leftovers,
-    /// The signal that has asked us to stop, or zero.
-    request: Arc<AtomicUsize>,
+    request: StopRequest,
 }
 
 impl Bench {
@@ -78,10 +77,7 @@ impl Bench {
         victim: &str,
         timeout: Duration,
     ) -> Result<Self> {
-        let request = Arc::new(AtomicUsize::new(0));
-        for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
-            signal_hook::flag::register_usize(signal as i32, request.clone(), signal as usize)?;
-        }
+        let request = StopRequest::listen(&Arc::default())?;
         let folder = crate::store::scratch_folder()?;
         Ok(Self {
             binary: std::path::absolute(binary)?,
@@ -283,15 +279,15 @@ impl Bench {
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
         while waitid(Id::Pid(group), flags) == Ok(WaitStatus::StillAlive)
             && start.elapsed() < self.timeout
-            && self.request.load(Ordering::Relaxed) == 0
+            && self.request.signal().is_none()
         {
             thread::sleep((start.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP));
         }
         let _ = killpg(group, Signal::SIGKILL);
         let status = child.wait()?;
-        match Signal::try_from(self.request.load(Ordering::Relaxed) as i32) {
-            Ok(signal) => Err(Interrupted(signal).into()),
-            Err(_) => Ok(status),
+        match self.request.signal() {
+            Some(signal) => Err(Interrupted(signal).into()),
+            None => Ok(status),
         }
     }
 
