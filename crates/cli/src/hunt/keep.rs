@@ -9,6 +9,7 @@ use reprise_hunt::{Catch, Failure, Method, Recording};
 use reprise_trace::Ending;
 
 use super::Hunt;
+use super::evidence::Output;
 use crate::record::{Destination, Pair, sources};
 use crate::{say, words};
 
@@ -88,8 +89,8 @@ pub struct Kept {
     pub(super) preemptions: Option<usize>,
     pub(super) delay: Duration,
     pub(super) is_hurried: bool,
-    /// The stdout and stderr of the run that failed, and of the one that passed.
-    pub(super) outputs: [[Vec<u8>; 2]; 2],
+    pub(super) fail_output: Output,
+    pub(super) pass_output: Output,
 }
 
 impl Hunt {
@@ -112,11 +113,8 @@ impl Hunt {
             is_hurried,
             ..
         } = *catch;
-        let output = |run: &mut Recording| [&mut run.stdout, &mut run.stderr].map(std::mem::take);
-        let outputs = [
-            output(&mut fail),
-            pass.as_mut().map(output).unwrap_or_default(),
-        ];
+        let fail_output = Output::take_from(&mut fail);
+        let pass_output = pass.as_mut().map(Output::take_from).unwrap_or_default();
         let (ending, seed) = (fail.ending(), find.seed);
         let lost = || format!("a run has failed with --seed {seed}, but its trace cannot be kept");
         let (fail, pass) = shelf
@@ -132,7 +130,8 @@ impl Hunt {
             preemptions,
             delay,
             is_hurried,
-            outputs,
+            fail_output,
+            pass_output,
         }))
     }
 }

@@ -1,5 +1,6 @@
 //! `reprise hunt`: reruns a program under varied schedules until it fails.
 
+mod evidence;
 mod jobs;
 mod keep;
 mod report;

@@ -8,11 +8,10 @@ use reprise_hunt::{Failure, Line, Method};
 use serde_json::{Value, json};
 
 use super::{Hunt, Kept};
-use crate::record::hang;
-use crate::say::{self, BAD, BOLD, DIM};
+use crate::say::{self, BAD, BOLD};
 use crate::{store, words};
 
-const MOST_LINES: usize = 12;
+const MOST_LEFTOVERS: usize = 12;
 
 /// `412 runs, 206 a second, 390 distinct schedules`
 pub fn tally(runs: u64, schedules: u64, time: Duration) -> String {
@@ -111,7 +110,7 @@ impl Hunt {
             let files = self
                 .leftovers
                 .iter()
-                .take(MOST_LINES)
+                .take(MOST_LEFTOVERS)
                 .map(|it| format!("\n  {}", words::path(it)));
             say::warning(format_args!(
                 "the runs depend on each other: one has written what a later one has read{}\n\
@@ -228,62 +227,5 @@ impl Kept {
             "  kept {BOLD}{fail}{BOLD:#} and the nearest passing run, {BOLD}{pass}{BOLD:#}\n  \
              debug it with `reprise replay {fail}`, or compare them with `reprise diff {pass} {fail}`"
         ));
-    }
-
-    /// What shows the failure best: where each thread waits, the panics, or the last of the output.
-    fn evidence(&self) -> Vec<String> {
-        let [failing, passing] = self.outputs.each_ref().map(|both| {
-            let lines = both
-                .iter()
-                .flat_map(|bytes| bytes.split(|&byte| byte == b'\n'));
-            Vec::from_iter(lines.map(|line| words::clipped(&String::from_utf8_lossy(line), 400)))
-        });
-        match self.failure {
-            Failure::Deadlock | Failure::Timeout => {
-                let report =
-                    hang::report(&self.fail).unwrap_or_else(|error| vec![format!("{error:#}")]);
-                report
-                    .iter()
-                    .flat_map(|it| it.lines())
-                    .map(String::from)
-                    .collect()
-            }
-            Failure::Output => {
-                let same = failing
-                    .iter()
-                    .zip(&passing)
-                    .take_while(|(a, b)| a == b)
-                    .count();
-                let at = |lines: &[String]| lines.get(same).cloned().unwrap_or_default();
-                vec![
-                    format!("{DIM}first:{DIM:#} {}", at(&passing)),
-                    format!("{DIM}  now:{DIM:#} {}", at(&failing)),
-                ]
-            }
-            _ => {
-                let is_noise = |line: &String| {
-                    line.is_empty()
-                        || ["note: run with", "stack backtrace:"]
-                            .iter()
-                            .any(|it| line.starts_with(it))
-                };
-                let panic = failing
-                    .iter()
-                    .position(|line| line.contains(" panicked at "));
-                let lines = match panic {
-                    Some(first) => {
-                        Vec::from_iter(failing[first..].iter().take_while(|it| !is_noise(it)))
-                    }
-                    None => failing.iter().filter(|line| !is_noise(line)).collect(),
-                };
-                let skip = lines.len().saturating_sub(MOST_LINES) * usize::from(panic.is_none());
-                lines
-                    .into_iter()
-                    .skip(skip)
-                    .take(MOST_LINES)
-                    .cloned()
-                    .collect()
-            }
-        }
     }
 }
