@@ -1,29 +1,15 @@
-//! The commands that look at the present moment: values, frames, source, threads and processes.
-
-use std::path::Path;
-use std::sync::Arc;
+//! The commands that look at the present thread's frames, and the values in them.
 
 use anyhow::{Context, Result, bail};
-use reprise_abi::ThreadId;
-use reprise_debugger::Thread;
-use reprise_debuginfo::{Frame, Local, Location, Printed, Style};
-use reprise_trace::Origin;
+use reprise_debuginfo::{Frame, Local, Printed, Style};
 use serde_json::{Value, json};
 
 use super::{Repl, show, syntax};
 use crate::say::{BOLD, DIM};
 use crate::words;
 
-/// How many lines `list` shows.
-const PAGE: u32 = 15;
 /// A value that is longer than this is spread over lines by `print`.
 const WIDTH: usize = 100;
-
-/// The last lines that `list` has shown.
-pub struct Listing {
-    file: Arc<Path>,
-    first: u32,
-}
 
 impl Repl {
     /// How much of a value to show: to a script all, and to a person about a screenful.
@@ -152,162 +138,5 @@ impl Repl {
             self.session.select_frame(*index)?;
         }
         self.show_position()
-    }
-
-    /// The selected frame's file and line, or else those of `main`.
-    fn present_line(&self) -> Result<(Arc<Path>, u32)> {
-        let place = &self.session.frame().place;
-        let has_source =
-            |file: &Arc<Path>| place.is_user || self.session.binaries().source(file).is_ok();
-        let here = place.file.clone().filter(has_source).zip(place.line);
-        let main = || (self.session.program().main()).map(|main| (main.file, main.line));
-        here.or_else(main).context(
-            "there is no source here\nhelp: name a file, as in `src/lib.rs:17`, or `step` to your code",
-        )
-    }
-
-    pub(super) fn present_file(&self) -> Result<Arc<Path>> {
-        Ok(self.present_line()?.0)
-    }
-
-    pub(super) fn list(&mut self, target: &str) -> Result<()> {
-        let program = self.session.program();
-        let around = |(file, line): (Arc<Path>, u32)| (file, line.saturating_sub(PAGE / 2));
-        let (file, first) = match (target, self.listing.take()) {
-            ("", Some(Listing { file, first })) => (file, first.saturating_add(PAGE)),
-            ("-", Some(Listing { file, first })) => (file, first.saturating_sub(PAGE)),
-            ("" | "-", None) => around(self.present_line()?),
-            _ if target.contains('.') && !target.contains(':') => {
-                (program.source_file(target.as_ref())?, 1)
-            }
-            _ => around(match self.location(target)? {
-                Location::Line { file, line } => (program.source_file(&file)?, line),
-                function => program.resolve(&function).map(|it| (it.file, it.line))?,
-            }),
-        };
-        let first = first.max(1);
-        let text = self.session.binaries().source(&file)?;
-        let count = text.lines().count();
-        if first as usize > count {
-            bail!(
-                "{} has only {}",
-                words::path(&file),
-                words::count(count, "line")
-            );
-        }
-        let place = &self.session.frame().place;
-        let present = place.line.filter(|_| place.file.as_ref() == Some(&file));
-        let page = (1..)
-            .zip(text.lines())
-            .skip(first as usize - 1)
-            .take(PAGE as usize);
-        let to_json = |(line, text): (u32, &str)| json!({"line": line, "text": text});
-        self.reply
-            .field("source", page.map(to_json).collect::<Value>());
-        self.reply
-            .lines(show::source(&text, first..=first + PAGE - 1, present))?;
-        self.listing = Some(Listing { file, first });
-        Ok(())
-    }
-
-    pub(super) fn threads(&mut self, _: &str) -> Result<()> {
-        let (mut objects, mut rows) = (Vec::new(), Vec::new());
-        for thread in self.session.threads() {
-            let user = thread.frames.iter().find(|frame| frame.place.is_user);
-            let place = user
-                .or(thread.frames.first())
-                .map(|frame| frame.place.clone());
-            let place = place.unwrap_or_default();
-            let mut object = show::place_json(&place);
-            object.insert("thread".into(), thread.id.0.into());
-            object.insert("tid".into(), thread.tid.0.into());
-            object.insert("state".into(), state(&thread).into());
-            objects.push(Value::from(object));
-            rows.push((
-                thread.id,
-                [
-                    thread.id.to_string(),
-                    format!("tid {}", thread.tid),
-                    state(&thread),
-                    show::place(&place),
-                ],
-            ));
-        }
-        self.reply.field("threads", objects);
-        self.pointed_table(rows, self.session.thread())
-    }
-
-    pub(super) fn thread(&mut self, number: &str) -> Result<()> {
-        if !number.is_empty() {
-            let thread = ThreadId(syntax::number(number, "the number of a thread")?);
-            self.session.select_thread(thread)?;
-        }
-        self.show_position()
-    }
-
-    pub(super) fn processes(&mut self, _: &str) -> Result<()> {
-        let (mut objects, mut rows) = (Vec::new(), Vec::new());
-        for stream in self.session.trace().streams() {
-            let ending = self.session.ending(stream.id)?;
-            let (origin, parent) = match stream.origin {
-                Origin::Command => (String::new(), None),
-                Origin::Fork(at) => (format!("fork of {}", at.stream), Some(at.stream.0)),
-                Origin::Exec(at) => (format!("exec by {}", at.stream), Some(at.stream.0)),
-            };
-            let command: Vec<_> = stream
-                .arguments
-                .iter()
-                .map(|it| it.to_string_lossy())
-                .collect();
-            objects.push(json!({
-                "process": stream.id.0,
-                "pid": stream.pid.0,
-                "parent": parent,
-                "command": command,
-                "ending": words::ending_json(ending),
-            }));
-            let command = words::clipped(&words::command(&stream.arguments), WIDTH);
-            let row = [
-                stream.id.to_string(),
-                format!("pid {}", stream.pid),
-                origin,
-                words::ending(ending),
-                command,
-            ];
-            rows.push((stream.id, row));
-        }
-        self.reply.field("processes", objects);
-        self.pointed_table(rows, self.session.position().moment.stream)
-    }
-
-    fn pointed_table<K: PartialEq, const N: usize>(
-        &mut self,
-        rows: Vec<(K, [String; N])>,
-        present: K,
-    ) -> Result<()> {
-        let (keys, rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
-        let line = |(key, row)| format!("{} {row}", show::pointer(key == present));
-        Ok(self
-            .reply
-            .lines(keys.into_iter().zip(words::table(&rows)).map(line))?)
-    }
-}
-
-fn state(thread: &Thread) -> String {
-    match thread {
-        Thread {
-            in_call: true,
-            registers,
-            ..
-        } => {
-            format!(
-                "in {}",
-                reprise_abi::syscall::Call::from_registers(registers)
-            )
-        }
-        Thread {
-            is_running: true, ..
-        } => "running".into(),
-        _ => "ready".into(),
     }
 }

@@ -11,9 +11,11 @@ mod progress;
 mod reply;
 mod script;
 pub mod show;
+mod source;
 mod stops;
 mod survey;
 mod syntax;
+mod threads;
 mod travel;
 mod waits;
 mod watch;
@@ -30,9 +32,9 @@ use reprise_abi::{Pid, StreamId};
 use reprise_debugger::{Position, Session};
 use reprise_trace::Trace;
 
-use self::inspect::Listing;
 use self::progress::Progress;
 use self::reply::Reply;
+use self::source::Listing;
 use crate::store;
 
 #[derive(clap::Args)]
