@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::{ArgMatches, FromArgMatches};
-
+use reprise_abi::Pid;
 use reprise_debugger::{Hit, PrintPoint, Undecided};
 
 use crate::repl::{self, show};
@@ -141,7 +141,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Flags {
         json, bare, pid, ..
     } = args.flags;
-    let (mut session, progress) = repl::open(trace, pid)?;
+    let (mut session, progress) = repl::open(trace, pid.map(Pid))?;
     let only = pid.map(|_| session.position().moment.stream);
     let log = session.prepare_log(&points, only)?;
     for (point, site) in points.iter().zip(log.sites()) {

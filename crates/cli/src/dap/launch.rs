@@ -13,7 +13,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::unistd;
+use reprise_abi::Pid;
 use reprise_debugger::{Error, is_failure};
 use reprise_trace::Trace;
 use serde::Deserialize;
@@ -33,7 +34,7 @@ const GRACE: Duration = Duration::from_secs(2);
 #[serde(rename_all = "camelCase")]
 pub struct Launch {
     trace: Option<String>,
-    pid: Option<i32>,
+    pid: Option<Pid>,
     /// Arguments for `reprise test`, and for `reprise run`.
     test: Option<Words>,
     run: Option<Words>,
@@ -166,7 +167,7 @@ fn wait_for(mut child: Child, editor: &Editor, must_stop: impl Fn() -> bool) -> 
         (child.stdout.take()).map(|pipe| relay(pipe, "stdout", editor.outbox.clone())),
         (child.stderr.take()).map(|pipe| relay(pipe, "stderr", editor.outbox.clone())),
     ];
-    let group = Pid::from_raw(child.id().cast_signed());
+    let group = unistd::Pid::from_raw(child.id().cast_signed());
     let mut asked_at: Option<Instant> = None;
     while child.try_wait()?.is_none() {
         editor.progress.report("Recording", None);

@@ -58,7 +58,7 @@ impl Course {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Move {
-    thread_id: Option<u32>,
+    thread_id: Option<ThreadId>,
     granularity: Option<String>,
 }
 
@@ -96,8 +96,7 @@ impl Debuggee {
     ) -> Result<Value> {
         if motion != Motion::Continue {
             // That also drops whichever frame the editor has last looked into.
-            let thread = arguments.thread_id.map(ThreadId);
-            let thread = thread.unwrap_or(self.session().thread());
+            let thread = arguments.thread_id.unwrap_or(self.session().thread());
             self.session_mut().select_thread(thread)?;
         }
         let motion = match (motion, arguments.granularity.as_deref()) {

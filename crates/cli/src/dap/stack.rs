@@ -20,7 +20,7 @@ pub struct FrameKey {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StackQuery {
-    thread_id: u32,
+    thread_id: ThreadId,
     start_frame: Option<usize>,
     levels: Option<usize>,
 }
@@ -48,7 +48,7 @@ impl Debuggee {
     }
 
     pub fn stack_trace(&mut self, query: &StackQuery) -> Result<Value> {
-        let thread = ThreadId(query.thread_id);
+        let thread = query.thread_id;
         self.select_thread(thread)?;
         let (session, editor) = (self.console.session(), &self.editor);
         let levels = query.levels.filter(|&it| it > 0).unwrap_or(usize::MAX);

@@ -11,7 +11,8 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd;
+use reprise_abi::Pid;
 use reprise_debugger::remote::Loader;
 use reprise_debugger::{Binaries, Session};
 use reprise_trace::{FileId, FileKind, Trace};
@@ -22,7 +23,7 @@ use crate::{signals, store};
 
 const SCRIPT: &str = include_str!("commands.py");
 
-pub fn gdb(trace: Option<&Path>, pid: Option<i32>, extra: &[OsString]) -> Result<ExitCode> {
+pub fn gdb(trace: Option<&Path>, pid: Option<Pid>, extra: &[OsString]) -> Result<ExitCode> {
     let mut gdb = Command::new(find_gdb()?);
     let console = Console::open(trace, pid)?;
     let trace = console.session().trace().clone();
@@ -64,7 +65,7 @@ fn find_gdb() -> Result<OsString> {
     Ok(Some("rust-gdb".into()).filter(exists).unwrap_or(plain))
 }
 
-fn connection(trace: &Path, pid: Option<i32>) -> Result<OsString> {
+fn connection(trace: &Path, pid: Option<Pid>) -> Result<OsString> {
     let mut command = b"target extended-remote | exec".to_vec();
     for word in [env::current_exe()?, "gdb".into(), path::absolute(trace)?] {
         // Any byte but the quote itself may stand in a shell's single quotes.
@@ -100,7 +101,10 @@ fn attend(gdb: &mut Command) -> Result<ExitCode> {
             return Ok(ExitCode::from(signals::shell_status(status)));
         }
         if must_end.swap(false, Ordering::Relaxed) {
-            kill(Pid::from_raw(gdb.id().cast_signed()), Signal::SIGTERM)?;
+            kill(
+                unistd::Pid::from_raw(gdb.id().cast_signed()),
+                Signal::SIGTERM,
+            )?;
         }
         thread::sleep(Duration::from_millis(50));
     }

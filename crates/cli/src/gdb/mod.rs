@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use reprise_abi::Pid;
 
 use self::target::Debuggee;
 use crate::repl::console::Console;
@@ -42,11 +43,11 @@ Examples:
   gdb -ex 'target extended-remote | reprise gdb bank-1 --listen -'";
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let trace = args.trace.as_deref();
+    let (trace, pid) = (args.trace.as_deref(), args.pid.map(Pid));
     let Some(address) = args.listen else {
-        return launch::gdb(trace, args.pid, &args.gdb_args);
+        return launch::gdb(trace, pid, &args.gdb_args);
     };
-    let debuggee = Debuggee::new(Console::open(trace, args.pid)?)?;
+    let debuggee = Debuggee::new(Console::open(trace, pid)?)?;
     if address == "-" {
         server::serve(debuggee, io::stdin(), io::stdout())?;
     } else {

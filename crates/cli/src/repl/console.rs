@@ -6,6 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
+use reprise_abi::Pid;
 use reprise_debugger::{Hit, Log, Session, Undecided};
 
 use super::reply::Reply;
@@ -23,7 +24,7 @@ pub struct Console {
 
 impl Console {
     /// Stands at the start of the process that had this id, or else of the user's own.
-    pub fn open(trace: Option<&Path>, pid: Option<i32>) -> Result<Self> {
+    pub fn open(trace: Option<&Path>, pid: Option<Pid>) -> Result<Self> {
         let mut session = open_quietly(trace, pid)?;
         if pid.is_none() {
             session.goto_process(session.likely_process()?)?;

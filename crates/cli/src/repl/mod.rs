@@ -54,7 +54,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (session, progress) = open(args.trace.as_deref(), args.pid)?;
+    let (session, progress) = open(args.trace.as_deref(), args.pid.map(Pid))?;
     let mut repl = Repl::new(session, Reply::new(args.json, progress));
     if !args.commands.is_empty() {
         let mut all_succeeded = true;
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Opens a session that Ctrl-C interrupts, and that shows its progress.
-pub fn open(trace: Option<&Path>, pid: Option<i32>) -> Result<(Session, Rc<Progress>)> {
+pub fn open(trace: Option<&Path>, pid: Option<Pid>) -> Result<(Session, Rc<Progress>)> {
     let mut session = open_quietly(trace, pid)?;
     signal_hook::flag::register(signal_hook::consts::SIGINT, session.interrupter())?;
     let progress = Rc::new(Progress::new());
@@ -84,12 +84,12 @@ pub fn open(trace: Option<&Path>, pid: Option<i32>) -> Result<(Session, Rc<Progr
 }
 
 /// Opens a session at the start of the recorded command, or of the process that had this id.
-fn open_quietly(trace: Option<&Path>, pid: Option<i32>) -> Result<Session> {
+fn open_quietly(trace: Option<&Path>, pid: Option<Pid>) -> Result<Session> {
     let trace = Rc::new(store::open(trace)?);
     let Some(pid) = pid else {
         return Ok(Session::open(trace)?);
     };
-    let stream = stream_of(&trace, Pid(pid)).with_context(|| {
+    let stream = stream_of(&trace, pid).with_context(|| {
         format!("no process of this trace had the id {pid}\nhelp: `reprise info` lists them")
     })?;
     Ok(Session::open_at(trace, stream)?)

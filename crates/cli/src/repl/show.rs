@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+use reprise_abi::ThreadId;
 use reprise_debugger::{Hit, Site};
 use reprise_debuginfo::{Frame, Location, Place};
 use serde::Serialize;
@@ -134,7 +135,7 @@ pub fn remarks(location: &Location, site: &Site) -> Vec<String> {
 #[derive(Serialize)]
 pub struct HitJson<'a> {
     moment: String,
-    thread: u32,
+    thread: ThreadId,
     file: Cow<'a, str>,
     line: u32,
     text: &'a str,
@@ -146,7 +147,7 @@ impl<'a> HitJson<'a> {
     pub fn new(hit: &'a Hit) -> Self {
         Self {
             moment: hit.position.to_string(),
-            thread: hit.thread.0,
+            thread: hit.thread,
             file: hit.file.to_string_lossy(),
             line: hit.line,
             text: &hit.text,

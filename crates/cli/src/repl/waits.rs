@@ -1,6 +1,7 @@
 //! The commands that show who is waiting: threads for locks, and tasks.
 
 use anyhow::Result;
+use reprise_abi::ThreadId;
 use reprise_debugger::{Holder, Reason, Task, TaskKind, TaskState, Wait};
 use reprise_debuginfo::Place;
 use serde_json::{Value, json};
@@ -94,7 +95,7 @@ fn task_json(task: &Task) -> Value {
 }
 
 /// The cycle, if there is one, and then what each thread waits for and who has it.
-pub fn describe_waits(waits: &[Wait]) -> Vec<String> {
+fn describe_waits(waits: &[Wait]) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(cycle) = Wait::cycle(waits) {
         let round: Vec<_> = (cycle.iter().chain(cycle.first()))
@@ -137,19 +138,19 @@ pub fn describe_waits(waits: &[Wait]) -> Vec<String> {
 }
 
 fn wait_json(wait: &Wait) -> Value {
-    let at = |place: &Place, thread: u32| {
+    let at = |place: &Place, thread: ThreadId| {
         let mut object = Value::from(show::place_json(place));
-        object["thread"] = thread.into();
+        object["thread"] = thread.0.into();
         object
     };
-    let mut object = at(&wait.place, wait.thread.0);
+    let mut object = at(&wait.place, wait.thread);
     match &wait.reason {
         Reason::Join(other) => object["joins"] = other.0.into(),
         Reason::Lock {
             address, holders, ..
         } => {
             let holder = |holder: &Holder| {
-                let mut object = at(&holder.place, holder.thread.0);
+                let mut object = at(&holder.place, holder.thread);
                 object["moment"] = holder.moment.to_string().into();
                 object
             };

@@ -10,6 +10,7 @@ mod values;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
+use reprise_abi::StreamId;
 use reprise_debuginfo::Place;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -60,7 +61,7 @@ enum Question {
     },
     Counts {
         file: String,
-        stream: u32,
+        stream: StreamId,
     },
     Landmarks,
     Waits {

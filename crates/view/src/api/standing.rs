@@ -18,7 +18,7 @@ const MOST_FRAMES: usize = 300;
 #[derive(Deserialize)]
 pub struct At {
     moment: String,
-    thread: Option<u32>,
+    thread: Option<ThreadId>,
     frame: Option<usize>,
 }
 
@@ -29,7 +29,7 @@ impl At {
         if position != session.position() || self.thread.is_none() || self.frame.is_none() {
             session.goto(position)?;
         }
-        if let Some(thread) = (self.thread.map(ThreadId)).filter(|&it| it != session.thread()) {
+        if let Some(thread) = self.thread.filter(|&it| it != session.thread()) {
             session.select_thread(thread)?;
         }
         Ok((self.frame).map_or(Ok(()), |frame| session.select_frame(frame))?)
@@ -43,7 +43,7 @@ pub enum Move {
     Start,
     End,
     Failure,
-    Time { time: u64, thread: u32 },
+    Time { time: u64, thread: ThreadId },
     Step { back: bool },
     Next { back: bool },
     Finish { back: bool },
@@ -70,7 +70,7 @@ pub fn go(
             failure(session.goto_failure()?, wording)
         }
         Move::Time { time, thread } => {
-            session.goto_time(timeline, Time(time), ThreadId(thread))?;
+            session.goto_time(timeline, Time(time), thread)?;
             Value::Null
         }
         Move::Step { back } => travel(session, at, &Motion::Step, back)?,

@@ -26,9 +26,9 @@ fn path_of(session: &Session, file: &str) -> Result<PathBuf> {
     Ok(file.into())
 }
 
-pub fn counts(session: &mut Session, file: &str, stream: u32) -> Result<Value> {
-    if session.position().moment.stream != StreamId(stream) {
-        session.goto_process(StreamId(stream))?;
+pub fn counts(session: &mut Session, file: &str, stream: StreamId) -> Result<Value> {
+    if session.position().moment.stream != stream {
+        session.goto_process(stream)?;
     }
     let counts = session.line_counts(&path_of(session, file)?.into())?;
     Ok(json!(counts))
