@@ -169,10 +169,8 @@ impl Hunter {
             if surveys {
                 // New races get rarer, and the more a survey costs, the sooner it stops paying.
                 // A cheap one still comes every other run: some races show in few schedules.
-                let (age, cost) = (
-                    u64::from(self.runs.ilog2()),
-                    run.course.survey_work / 20_000,
-                );
+                let age = u64::from(self.runs.ilog2());
+                let cost = run.course.survey_work / 20_000;
                 let gap = age.saturating_sub(1) * cost.isqrt().min(2);
                 self.next_survey = self.runs + gap.max(u64::from(age >= 5));
             }

@@ -135,10 +135,8 @@ impl Case {
         {
             let mut trials = self.trials(&mut hunter.rig, budget, on_run);
             trials.rig.lore.knowledge.racy.clone_from(racy);
-            for _ in 0..3 {
-                if let Some(run) = trials.expect(Outcome::Fail, *terms, Follow::again(schedule))? {
-                    return Ok(Some(run));
-                }
+            if let Some(run) = trials.repeat(*terms, schedule)? {
+                return Ok(Some(run));
             }
         }
         while !budget.is_spent() {
@@ -177,8 +175,8 @@ fn undercut(trials: &mut Trials<'_>, fail: &mut Run) -> Result<bool> {
         .is_some_and(|it| !it.is_sampled && !it.is_unsteady))
 }
 
-/// Moves `good` and `bad` together until they are neighbours. The guide of the one fails, and that of
-/// the other does not. Gives `good`, with its run if it has moved.
+/// Moves `good` and `bad` together until they are neighbours. The guide of `bad` fails, and that of
+/// `good` does not. Gives `good`, with its run if it has moved.
 fn bisect(
     trials: &mut Trials<'_>,
     terms: Terms,

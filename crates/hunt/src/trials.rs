@@ -12,6 +12,8 @@ use crate::{Error, Result};
 
 /// How many switches to try the other way, and how many other hash seeds.
 const VARIANTS: usize = 12;
+/// A program may not do the same under the same schedule, so one gets this many runs to fail again.
+const REPEATS: usize = 3;
 
 /// Makes a guide from a schedule and the preemptions of it to keep.
 type Edit = fn(&Schedule, &[Point]) -> Follow;
@@ -57,18 +59,26 @@ impl Trials<'_> {
         Ok(tried.and_then(|(outcome, run)| (outcome == wanted).then_some(run)))
     }
 
+    /// A run by this very schedule that fails alike, if one of a few does.
+    pub fn repeat(&mut self, terms: Terms, schedule: &Schedule) -> Result<Option<Run>> {
+        for _ in 0..REPEATS {
+            if let Some(run) = self.expect(Outcome::Fail, terms, Follow::again(schedule))? {
+                return Ok(Some(run));
+            }
+        }
+        Ok(None)
+    }
+
     /// A simpler run that fails alike, with no stall or preemption that it can do without.
     pub fn simplify(&mut self, fail: &Run) -> Result<Option<Run>> {
         let Some(terms) = fail.terms else {
             return Ok(None);
         };
-        let (unstalled, mut best) = (
-            Terms {
-                stall: None,
-                ..terms
-            },
-            None,
-        );
+        let unstalled = Terms {
+            stall: None,
+            ..terms
+        };
+        let mut best = None;
         if terms != unstalled {
             best = self.expect(
                 Outcome::Fail,
@@ -171,13 +181,7 @@ impl Trials<'_> {
             return Ok(None);
         };
         let skipped = std::mem::replace(&mut self.rig.skips_time, false);
-        let mut confirmed = Ok(None);
-        for _ in 0..3 {
-            confirmed = self.expect(Outcome::Fail, terms, Follow::again(&fail.course.schedule));
-            if !matches!(confirmed, Ok(None)) {
-                break;
-            }
-        }
+        let confirmed = self.repeat(terms, &fail.course.schedule);
         self.rig.skips_time = skipped;
         confirmed
     }

@@ -1,4 +1,4 @@
-//! Takes the other strategies in turn. All of them learn from each run, whoever planned it.
+//! Takes the other strategies in turn. Each learns from its own runs, and `feedback` from all.
 
 use fastrand::Rng;
 
