@@ -138,6 +138,16 @@ fn processes(trace: &Trace) -> Result<Vec<(&StreamInfo, Option<Ending>)>> {
     Ok(processes)
 }
 
+/// `bank-1: target/debug/bank, exit status 101`, with which a debugger greets its user.
+pub fn headline(trace: &Trace) -> String {
+    format!(
+        "{}: {}, {}",
+        store::handle(trace.path()),
+        words::clipped(&words::command(&trace.header().command), 80),
+        words::ending(trace.summary().map(|summary| summary.ending)),
+    )
+}
+
 /// The fields that `ls` prints too.
 pub fn overview(trace: &Trace) -> Value {
     let (header, summary) = (trace.header(), trace.summary());

@@ -130,6 +130,12 @@ pub fn path(path: &Path) -> String {
     printable(&within.unwrap_or(path).to_string_lossy())
 }
 
+/// `path` for a script, which may work in another folder.
+pub fn path_json(path: &Path) -> Value {
+    let whole = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    whole.to_string_lossy().into()
+}
+
 /// Lines whose cells are padded into columns.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     let widths: [usize; N] = std::array::from_fn(|column| {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::adapter::Debuggee;
-use crate::{store, words};
+use crate::{info, words};
 
 /// The motion that a request asks for, if it asks for one.
 pub fn named(command: &str) -> Option<(Motion, Direction)> {
@@ -157,12 +157,9 @@ impl Debuggee {
     }
 
     fn greet(&self) {
-        let trace = self.session().trace();
         self.editor.outbox.say(format_args!(
-            "{}: {}, {}. `help` lists the commands of this console.",
-            store::handle(trace.path()),
-            words::clipped(&words::command(&trace.header().command), 80),
-            words::ending(trace.summary().map(|summary| summary.ending)),
+            "{}. `help` lists the commands of this console.",
+            info::headline(self.session().trace())
         ));
         self.editor.outbox.event("initialized", json!({}));
     }

@@ -55,12 +55,12 @@ impl Hunt {
     /// The one object of `--json`.
     pub fn to_json(&self, kept: Option<&Kept>) -> Value {
         let place = |at: &Line| json!({ "file": at.file.to_string_lossy(), "line": at.number });
-        let pair = |((write, read), covered)| json!({ "write": place(write), "read": place(read), "covered": covered });
-        let path = |path: &Path| {
-            std::path::absolute(path)
-                .unwrap_or(path.into())
-                .to_string_lossy()
-                .into_owned()
+        let pair = |((write, read), covered)| {
+            json!({
+                "write": place(write),
+                "read": place(read),
+                "covered": covered,
+            })
         };
         let searched = self
             .frontiers
@@ -76,15 +76,15 @@ impl Hunt {
             "seconds": self.time.as_secs_f64(),
             "schedules": searched.unwrap_or(self.schedules),
             "bound": self.bound(),
-            "leftovers": self.leftovers.iter().map(|it| path(it)).collect::<Vec<_>>(),
+            "leftovers": self.leftovers.iter().map(|it| words::path_json(it)).collect::<Vec<_>>(),
         });
         if self.method == Method::Feedback {
             object["coverage"] = self.pairs().into_iter().map(pair).collect();
         }
         if let Some(kept) = kept {
             object["kind"] = kept.failure.name().into();
-            object["fail"] = path(&kept.fail).into();
-            object["pass"] = kept.pass.as_deref().map(path).into();
+            object["fail"] = words::path_json(&kept.fail);
+            object["pass"] = kept.pass.as_deref().map(words::path_json).into();
             object["strategy"] = kept.method.name().into();
             object["preemptions"] = kept.preemptions.into();
             object["delay"] = kept.delay.as_secs_f64().into();

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use crate::hunt::Shelf;
 use crate::record::{program, seconds};
+use crate::repl::show;
 use crate::say::{self, BOLD, DIM};
 use crate::signals::{self, StopRequest};
 use crate::{excerpt, store, words};
@@ -98,18 +99,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let name = format!("{}-min", store::short_name(&program));
     let (fail, pass) = shelf.keep(&name, &program, fail, pass)?;
     if args.json {
-        let path = |path: &PathBuf| {
-            std::path::absolute(path)
-                .ok()
-                .map(|it| it.to_string_lossy().into_owned())
-        };
         let object = json!({
             "preemptions": preemptions,
             "fewest": is_fewest,
             "race": race.map(|race| race.each_ref().map(to_json)),
             "runs": runs,
-            "fail": path(&fail),
-            "pass": pass.as_ref().and_then(path),
+            "fail": words::path_json(&fail),
+            "pass": pass.as_deref().map(words::path_json),
         });
         writeln!(out, "{object}")?;
         return Ok(ExitCode::SUCCESS);
@@ -194,13 +190,9 @@ fn recorded_command(trace: &Trace, temporary: &Path) -> Result<Command> {
 }
 
 fn to_json(Racer { step, moment, .. }: &Racer) -> Value {
-    let frame = |place: &Place| {
-        let file = place.file.as_ref().map(|file| file.to_string_lossy());
-        json!({ "function": place.function.as_deref(), "file": file, "line": place.line })
-    };
     json!({
         "thread": step.thread.0,
-        "frames": step.frames.iter().map(frame).collect::<Vec<_>>(),
+        "frames": step.frames.iter().map(show::place_json).collect::<Vec<_>>(),
         "action": step.action,
         "address": step.address.map(|address| address.to_string()),
         "variable": step.variable,
@@ -208,17 +200,16 @@ fn to_json(Racer { step, moment, .. }: &Racer) -> Value {
     })
 }
 
-/// The step, the innermost line outside the standard library and locks, and the user's own if that is a crate's.
+/// The step and its innermost line outside the standard library and locks. If that is a crate's,
+/// the calls follow, up to the user's own.
 fn describe(Racer { step, moment, .. }: &Racer, sources: &Binaries) -> Vec<String> {
     let address = step.address.map(|address| format!(" {address}"));
     let variable = step
         .variable
         .as_deref()
         .map(|it| format!(" `{}`", words::printable(it)));
-    let (what, when) = (
-        variable.or(address),
-        moment.map(|it| format!("  {DIM}at {it}{DIM:#}")),
-    );
+    let what = variable.or(address);
+    let when = moment.map(|it| format!("  {DIM}at {it}{DIM:#}"));
     let mut lines = vec![format!(
         "{BOLD}thread {} {}{}{BOLD:#}{}",
         step.thread,

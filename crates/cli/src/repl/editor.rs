@@ -12,8 +12,8 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Context, Editor};
 
 use super::{Repl, commands, syntax};
-use crate::store::{self, Store};
-use crate::words;
+use crate::info;
+use crate::store::Store;
 
 pub fn converse(repl: &mut Repl) -> Result<()> {
     let config = Config::builder().completion_type(CompletionType::List);
@@ -51,13 +51,9 @@ fn history_file() -> Option<PathBuf> {
 }
 
 fn greet(repl: &mut Repl) -> Result<()> {
-    let trace = repl.session.trace().clone();
-    let ending = trace.summary().map(|summary| summary.ending);
-    let command = words::clipped(&words::command(&trace.header().command), 80);
-    let name = store::handle(trace.path());
-    repl.reply
-        .line(format_args!("{name}: {command}, {}", words::ending(ending)))?;
-    let first = match ending {
+    let trace = repl.session.trace();
+    repl.reply.line(info::headline(trace))?;
+    let first = match trace.summary().map(|summary| summary.ending) {
         Some(reprise_trace::Ending::Exited(0)) | None => "`step` goes to your first line",
         Some(_) => "`panic` goes to the failure",
     };
