@@ -63,7 +63,8 @@ impl Viewer {
         wording: Wording,
     ) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
-            anyhow::anyhow!("cannot listen on port {port}: {error}\nhelp: leave out `--port` to use any free one")
+            let help = "help: leave out `--port` to use any free one";
+            anyhow::anyhow!("cannot listen on port {port}: {error}\n{help}")
         })?;
         Ok(Self {
             address: listener.local_addr()?,

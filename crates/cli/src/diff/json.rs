@@ -21,7 +21,13 @@ pub fn objects(findings: &Findings) -> Vec<Value> {
         .collect();
     objects.extend(diff.swaps.iter().map(|swap| {
         let seen = swap.seen.as_ref().map(value);
-        of("order", json!({"first": maybe(&swap.first), "second": maybe(&swap.second), "shared": swap.shared, "seen": seen}))
+        json!({
+            "kind": "order",
+            "first": maybe(&swap.first),
+            "second": maybe(&swap.second),
+            "shared": swap.shared,
+            "seen": seen,
+        })
     }));
     objects.extend(diff.branches.iter().map(|branch| {
         let next = sides_json(Both::new(|side| branch.next[side].as_ref().map(spot_json)));
@@ -42,11 +48,22 @@ pub fn objects(findings: &Findings) -> Vec<Value> {
     }));
     objects.extend(rows.iter().map(|row| {
         let hit = |side: Side| row.hits[side].as_ref().map(HitJson::new);
-        of("hit", json!({"point": row.point, "pass": hit(Side::Pass), "fail": hit(Side::Fail), "different": row.is_different}))
+        json!({
+            "kind": "hit",
+            "point": row.point,
+            "pass": hit(Side::Pass),
+            "fail": hit(Side::Fail),
+            "different": row.is_different,
+        })
     }));
     objects.extend(state.iter().map(|state| {
         let variables: Vec<_> = state.variables.iter().map(show::variable_json).collect();
-        let fields = json!({"hit": state.hit, "hits": state.hits, "variables": variables, "partial": state.is_partial});
+        let fields = json!({
+            "hit": state.hit,
+            "hits": state.hits,
+            "variables": variables,
+            "partial": state.is_partial,
+        });
         merged([spots_json(both(&state.at)).into(), of("state", fields)])
     }));
     let unshared =

@@ -225,7 +225,11 @@ fn summary(findings: &Findings) -> Vec<String> {
             format!(" and {} more", rest.len())
         };
         let first = format!("{}:{line}", words::path(file));
-        lines.push(heading("note", format_args!("some lines ran too often to be compared in full: {first}{others}\n      a stretch, `TRACE@FROM..TO`, has fewer steps")));
+        let note = format!(
+            "some lines ran too often to be compared in full: {first}{others}\n      \
+             a stretch, `TRACE@FROM..TO`, has fewer steps"
+        );
+        lines.push(heading("note", note));
     }
     let is_unexplained = !findings.is_same()
         && diff.inputs.is_empty()

@@ -109,10 +109,8 @@ fn link(runs: &Runs, index: usize, link: &Link) -> Vec<String> {
     )];
     lines.extend(show::source(runs, &fail.place));
     for (index, cause) in link.causes.iter().enumerate() {
-        let (and, whose) = (
-            if index > 0 { "and " } else { "" },
-            show::whose(cause, &fail.place),
-        );
+        let and = if index > 0 { "and " } else { "" };
+        let whose = show::whose(cause, &fail.place);
         let contrast = words::printable(&cause.contrast());
         let name = words::printable(&cause.expression);
         lines.push(format!("   {and}{BOLD}`{name}`{BOLD:#}{whose} {contrast}"));
@@ -142,11 +140,10 @@ fn transitions(runs: &Runs, explanation: &Explanation) -> Option<Vec<String>> {
         names.collect::<Vec<_>>().join(" and ")
     };
     let mut lines = Vec::new();
-    for [before, link] in explanation
+    for (before, link) in explanation
         .chain
         .iter()
-        .zip(&explanation.chain[1.min(explanation.chain.len())..])
-        .map(<[_; 2]>::from)
+        .zip(explanation.chain.iter().skip(1))
     {
         if let Some(first) = link.transition.first() {
             lines.push(format!(
@@ -233,7 +230,8 @@ fn excuse(tally: &Tally) -> (String, &'static str) {
     const DIFF: &str = "`reprise diff` shows where the runs part, and what ran in another order";
     const BUILD: &str =
         "an optimised build may hide the variables; try a debug build, or `reprise diff`";
-    const SHARE: &str = "of two tests, both must call the function that makes the check; `reprise diff` needs no such thing";
+    const SHARE: &str = "of two tests, both must call the function that makes the check; \
+        `reprise diff` needs no such thing";
     match &tally.obstacle {
         _ if tally.is_cut_short => ("the search did not finish".into(), DIFF),
         _ if tally.places == 0 => (
@@ -263,13 +261,14 @@ fn object(explanation: &Explanation) -> Value {
     let Explanation { tally, .. } = explanation;
     let link = |link: &Link| {
         let causes: Vec<_> = link.causes.iter().map(show::variable_json).collect();
+        let transition: Vec<_> = link.transition.iter().map(repl::show::place_json).collect();
         let after = link
             .after
             .as_ref()
             .map(|it| show::spots_json(show::both(it)));
         show::merged([
             show::spots_json(show::both(&link.at)).into(),
-            json!({"causes": causes, "after": after, "transition": link.transition.iter().map(repl::show::place_json).collect::<Vec<_>>()}),
+            json!({"causes": causes, "after": after, "transition": transition}),
         ])
     };
     let message = json!({"message": failure(explanation)});

@@ -206,7 +206,7 @@ commands! {
             Examples:\n  events\n  events openat\t(all that hold this text)"
             => Repl::events;
     }
-        WHAT_IF {
+    WHAT_IF {
         ["set"] "PLACE = EXPR" "Change a value, in a copy that you can run on from here\n\
             The copy never touches the world, and the recording stays as it is.\n\
             Example:\n  set account.balance = 0"

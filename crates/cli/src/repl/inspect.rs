@@ -64,7 +64,13 @@ impl Repl {
             Style::BRIEF
         };
         let locals = self.session.locals(style)?;
-        let to_json = |Local { name, value, .. }: &Local| json!({"name": name, "type": value.type_name, "value": value.text});
+        let to_json = |Local { name, value, .. }: &Local| {
+            json!({
+                "name": name,
+                "type": value.type_name,
+                "value": value.text,
+            })
+        };
         self.reply
             .field("locals", locals.iter().map(to_json).collect::<Value>());
         self.reply
