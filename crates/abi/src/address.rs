@@ -31,6 +31,11 @@ impl Address {
         Self(self.0.saturating_add(PAGE_SIZE - 1)).page_floor()
     }
 
+    /// How many bytes lie from here to the end of this page.
+    pub const fn rest_of_page(self) -> u64 {
+        PAGE_SIZE - self.0 % PAGE_SIZE
+    }
+
     /// This address moved by a signed distance.
     pub const fn offset(self, distance: i64) -> Self {
         Self(self.0.wrapping_add_signed(distance))

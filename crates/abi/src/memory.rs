@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, PAGE_SIZE};
+use crate::Address;
 
 /// Memory at this address could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,8 +46,8 @@ pub trait Memory {
         let mut text = Vec::new();
         while text.len() < limit {
             let from = address + text.len() as u64;
-            let to_page_end = PAGE_SIZE - (from - from.page_floor());
-            let piece = self.read_vec(from, to_page_end.min((limit - text.len()) as u64))?;
+            let piece =
+                self.read_vec(from, from.rest_of_page().min((limit - text.len()) as u64))?;
             let nul = piece.iter().position(|&byte| byte == 0);
             text.extend_from_slice(&piece[..nul.unwrap_or(piece.len())]);
             if nul.is_some() {

@@ -35,7 +35,7 @@ const fn bits<const N: usize>(positions: [u32; N]) -> u32 {
 /// SSE3, PCLMUL, SSSE3, FMA, CMPXCHG16B, SSE4.1, SSE4.2, MOVBE, POPCNT, AES, XSAVE, OSXSAVE, AVX,
 /// F16C, RDRAND.
 const VERSION_ECX: u32 = bits([0, 1, 9, 12, 13, 19, 20, 22, 23, 25, 26, 27, 28, 29, 30]);
-/// BMI1, AVX2, BMI2, fast `rep movsb`, RDSEED, ADX. Not FSGSBASE: `gs` is the engine's.
+/// BMI1, AVX2, BMI2, fast `rep movsb`, RDSEED, ADX.
 const MORE_FEATURES_EBX: u32 = bits([3, 5, 8, 9, 18, 19]);
 /// Fast short `rep movsb`, which is only a hint.
 const MORE_FEATURES_EDX: u32 = bits([4]);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Address, Memory, PAGE_SIZE};
+use crate::{Address, Memory};
 
 /// The results for which the kernel writes a buffer.
 #[derive(Clone, Copy, Debug)]
@@ -231,8 +231,7 @@ pub(super) fn read_prefix(memory: &dyn Memory, address: Address, len: u64) -> Ve
         let mut bytes = Vec::new();
         while (bytes.len() as u64) < len {
             let from = address + bytes.len() as u64;
-            let to_page_end = PAGE_SIZE - (from - from.page_floor());
-            match memory.read_vec(from, to_page_end.min(len - bytes.len() as u64)) {
+            match memory.read_vec(from, from.rest_of_page().min(len - bytes.len() as u64)) {
                 Ok(page) => bytes.extend(page),
                 Err(_) => break,
             }

@@ -48,10 +48,15 @@ impl Call {
         self.args[arg] as i32
     }
 
-    /// An `int` that counts something. The kernel rejects a negative one, so that counts nothing.
+    /// An argument of type `int` that counts something.
     pub(super) fn count(&self, arg: usize) -> u64 {
-        self.int(arg).max(0) as u64
+        int_count(self.args[arg] as u32)
     }
+}
+
+/// What an `int` counts. The kernel rejects a negative one, so that counts nothing.
+pub(super) fn int_count(word: u32) -> u64 {
+    (word as i32).max(0) as u64
 }
 
 impl fmt::Display for Call {

@@ -20,11 +20,7 @@ pub fn sent(call: &Call, result: i64, memory: &dyn Memory) -> Option<(i32, Vec<A
     let ranges = match call.sysno()? {
         Sysno::write | Sysno::pwrite64 | Sysno::sendto => first_bytes([(address, count)], count),
         Sysno::writev | Sysno::pwritev | Sysno::pwritev2 | Sysno::vmsplice => {
-            let vector = Vector {
-                address,
-                count: call.count(2),
-            };
-            first_bytes(vector.parts(memory), count)
+            first_bytes(Vector::of_call(call).parts(memory), count)
         }
         Sysno::sendmsg => message(address, count)?,
         Sysno::sendmmsg => {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::buffer::{Buffer, Count, Extent, Slot, When};
+use super::call::int_count;
 use super::rule::Rule::{AtMost, Fixed, Measured, Waits, WaitsTime};
 use super::rule::{Array, array, out_if};
 use super::{Plan, Refusal};
@@ -139,8 +140,8 @@ pub(super) fn interface_list(plan: &mut Plan, memory: &dyn Memory) -> Planned {
             fields: &[LENGTH],
             counted: false,
         }));
-        let room = (room as i32).max(0) as u64;
-        let list = Buffer::behind(Slot::Field(length.at(8)), Address(list), room);
+
+        let list = Buffer::behind(Slot::Field(length.at(8)), Address(list), int_count(room));
         plan.add(list.extent(Extent::bytes(Count::Field(length))));
     }
     Ok(())

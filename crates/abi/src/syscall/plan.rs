@@ -1,6 +1,7 @@
 //! The table's rules, applied to the arguments of one call.
 
 use super::buffer::{Buffer, Count, Extent, Field, Slot, When, read_prefix};
+use super::call::int_count;
 use super::rule::{Array, Rule};
 use super::{Call, Refusal, scratch, table};
 use crate::{Address, AddressRange, Memory};
@@ -174,7 +175,7 @@ impl Plan {
         if let Ok(room) = memory.read_u32(self.call.pointer(length)) {
             // Some socket options fail with `ERANGE` and leave the length that they need.
             let length = self.add(self.argument(length, 4).when(When::Always));
-            let buffer = self.argument(arg, (room as i32).max(0) as u64);
+            let buffer = self.argument(arg, int_count(room));
             self.add(buffer.extent(Extent::bytes(Count::Field(length))));
         }
     }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use libc::{iovec, mmsghdr, msghdr};
 
 use super::buffer::{Buffer, Count, Extent, Field, Slot, When, read_prefix};
-use super::{Plan, Refusal};
+use super::call::int_count;
+use super::{Call, Plan, Refusal};
 use crate::{Address, Memory};
 
 const IOVEC: u64 = size_of::<iovec>() as u64;
@@ -45,6 +46,14 @@ pub(super) struct Vector {
 }
 
 impl Vector {
+    /// The one that `readv`, `writev` and their kin take.
+    pub fn of_call(call: &Call) -> Self {
+        Self {
+            address: call.pointer(1),
+            count: call.count(2),
+        }
+    }
+
     /// The data of the message with this header.
     pub fn of_message(header: Address, memory: &dyn Memory) -> Option<Self> {
         Some(Self::in_header(&memory.read_vec(header, MSGHDR).ok()?))
@@ -125,7 +134,7 @@ impl Scatter {
 
     /// Plans the name, control data and parts of the message whose header is at `place`.
     fn plan_message(self, plan: &mut Plan, place: Field, header: &[u8], memory: &dyn Memory) {
-        let name_room = (word(header, NAME_LEN) as i32).max(0) as u64;
+        let name_room = int_count(word(header, NAME_LEN) as u32);
         let control_room = word(header, CONTROL_LEN);
         for (pointer, length, room) in [
             (NAME, NAME_LEN, name_room),
@@ -141,23 +150,17 @@ impl Scatter {
     }
 }
 
-fn vector_argument(plan: &Plan) -> Vector {
-    Vector {
-        address: plan.call().pointer(1),
-        count: plan.call().count(2),
-    }
-}
-
 /// `readv` and the calls that take their vector as it does.
 pub(super) fn readv(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
-    Scatter::READ.plan(plan, Some(Slot::Argument(1)), vector_argument(plan), memory);
+    let vector = Vector::of_call(&plan.call());
+    Scatter::READ.plan(plan, Some(Slot::Argument(1)), vector, memory);
     Ok(())
 }
 
 /// It reads or writes, depending on which end of a pipe it is given, and a pipe keeps the very
 /// pages that were written. So they cannot move.
 pub(super) fn vmsplice(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
-    Scatter::READ.plan(plan, None, vector_argument(plan), memory);
+    Scatter::READ.plan(plan, None, Vector::of_call(&plan.call()), memory);
     Ok(())
 }
 

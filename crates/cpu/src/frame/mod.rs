@@ -207,8 +207,7 @@ fn store_context(delivery: &Delivery, area_at: Address, bytes: &mut [u8]) {
 /// it will hold if the stack grows into it.
 fn held(memory: &dyn Memory, start: Address, len: u64) -> Vec<u8> {
     let mut bytes = vec![0; len as usize];
-    let to_page_end = PAGE_SIZE - (start - start.page_floor());
-    let (first, rest) = bytes.split_at_mut(to_page_end.min(len) as usize);
+    let (first, rest) = bytes.split_at_mut(start.rest_of_page().min(len) as usize);
     let mut address = start;
     for piece in std::iter::once(first).chain(rest.chunks_mut(PAGE_SIZE as usize)) {
         if memory.read(address, piece).is_err() {
