@@ -54,6 +54,7 @@ fn translated_code_does_what_the_processor_does() {
 fn damaged_debug_info_gives_values_or_errors() {
     let intact = expression::sample();
     let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(&*intact).unwrap();
+    // The first is there twice, so that it takes twice as many rounds.
     let sections = [
         ".debug_info",
         ".debug_info",
@@ -74,17 +75,10 @@ fn damaged_debug_info_gives_values_or_errors() {
         let program = expression::program(bytes);
         let _ = program.resolve(&"f".parse().unwrap());
         for point in program.user_line_points(AddressRange::new(Address(0), Address(1 << 32))) {
-            for frame in program
-                .frames(
-                    &expression::registers(rng.u64(..), point.address),
-                    None,
-                    &Noise,
-                )
-                .take(4)
-            {
-                values += program
-                    .locals(&frame, &Noise, Style::BRIEF)
-                    .map_or(0, |locals| locals.len());
+            let registers = expression::registers(rng.u64(..), point.address);
+            for frame in program.frames(&registers, None, &Noise).take(4) {
+                let locals = program.locals(&frame, &Noise, Style::BRIEF);
+                values += locals.map_or(0, |locals| locals.len());
             }
         }
     }

@@ -11,4 +11,4 @@ pub mod syscall;
 pub use address::{Address, AddressRange, PAGE_SIZE};
 pub use memory::{Memory, Protection, Unreadable};
 pub use moment::{BadMoment, Moment, Pid, StreamId, ThreadId, Ticks};
-pub use registers::{Gpr, Registers, VectorState};
+pub use registers::{Gpr, Registers, VectorState, host_registers};

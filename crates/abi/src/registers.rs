@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
+use libc::user_regs_struct;
 use serde::{Deserialize, Serialize};
 
 use crate::Address;
@@ -31,6 +32,15 @@ impl Gpr {
         Self::R8,
         Self::R9,
     ];
+}
+
+/// The general-purpose registers among those that ptrace reports, indexed by [`Gpr`].
+#[rustfmt::skip]
+pub fn host_registers(real: &mut user_regs_struct) -> [&mut u64; 16] {
+    let user_regs_struct {
+        rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, ..
+    } = real;
+    [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15]
 }
 
 /// The integer registers of one thread.

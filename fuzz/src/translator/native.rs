@@ -1,10 +1,9 @@
 //! The oracle: the processor itself, stepped through the original code.
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
-use libc::user_regs_struct;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers};
+use reprise_abi::{Address, AddressRange, Memory, Registers, host_registers};
 use reprise_machine::Status;
 
 use super::process::Process;
@@ -104,7 +103,7 @@ impl Native {
         let pid = Pid::from_raw(self.process.tracee.tid().0);
         if self.current != Some(*registers) {
             let mut real = ptrace::getregs(pid).unwrap();
-            for (register, value) in general(&mut real).into_iter().zip(registers.gprs) {
+            for (register, value) in host_registers(&mut real).into_iter().zip(registers.gprs) {
                 *register = value;
             }
             (real.rip, real.eflags, real.orig_rax) = (registers.pc.0, registers.flags, u64::MAX);
@@ -115,7 +114,7 @@ impl Native {
             panic!("the step did not end in a signal");
         };
         let mut real = ptrace::getregs(pid).unwrap();
-        registers.gprs = general(&mut real).map(|register| *register);
+        registers.gprs = host_registers(&mut real).map(|register| *register);
         (registers.pc, registers.flags) = (Address(real.rip), real.eflags & !TRAP_FLAG);
         self.current = Some(*registers);
         (signal != libc::SIGTRAP).then(|| {
@@ -158,14 +157,6 @@ impl Native {
                 _ => true,
             }
     }
-}
-
-#[rustfmt::skip]
-fn general(real: &mut user_regs_struct) -> [&mut u64; Gpr::ALL.len()] {
-    let user_regs_struct {
-        rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, ..
-    } = real;
-    [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15]
 }
 
 fn is_indirect(instruction: &Instruction) -> bool {

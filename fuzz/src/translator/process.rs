@@ -1,5 +1,6 @@
 //! An empty process, into which one image after another is loaded.
 
+use std::ops::Range;
 use std::path::Path;
 
 use nix::sys::signal::SigSet;
@@ -12,6 +13,13 @@ use super::image::{DATA, HOMES, Image};
 
 /// Within reach of the first of the [`HOMES`], and out of reach of the second.
 const CACHE: AddressRange = AddressRange::sized(Address(0x5000_0000), CACHE_LEN);
+
+// Where things are in an `xsave` image.
+const MXCSR: usize = 24;
+const X87: Range<usize> = 32..160;
+const XMM: Range<usize> = 160..416;
+const PARTS: usize = 512;
+const YMM: Range<usize> = 576..832;
 
 pub struct Process {
     pub machine: Machine,
@@ -63,7 +71,7 @@ impl Process {
             .memory()
             .write(DATA.start, &image.data)
             .unwrap();
-        let mut vectors = VectorState(vec![0; 832]);
+        let mut vectors = VectorState(vec![0; YMM.end]);
         vectors.0[MXCSR..][..4].copy_from_slice(&0x1f80_u32.to_le_bytes());
         vectors.0[XMM].copy_from_slice(&image.data[..XMM.len()]);
         vectors.0[PARTS] = 0b10;
@@ -90,13 +98,6 @@ impl Process {
             .then(|| "a vector register".into())
     }
 }
-
-// Where things are in an `xsave` image.
-const MXCSR: usize = 24;
-const X87: std::ops::Range<usize> = 32..160;
-const XMM: std::ops::Range<usize> = 160..416;
-const PARTS: usize = 512;
-const YMM: std::ops::Range<usize> = 576..832;
 
 impl Drop for Process {
     fn drop(&mut self) {
