@@ -5,7 +5,7 @@ use reprise_trace::{Event, Kind, SimpleCall, Trace, Writer};
 use tempfile::NamedTempFile;
 
 use crate::layout;
-use crate::sample::{event, file_of, sample};
+use crate::sample::{all_events, event, file_of, sample};
 
 const STREAM: StreamId = StreamId(1);
 
@@ -23,13 +23,7 @@ fn packed(events: &[Event]) -> NamedTempFile {
 }
 
 fn read(file: &NamedTempFile) -> Result<Vec<Event>, reprise_trace::Error> {
-    let trace = Trace::open(file.path())?;
-    let (mut cursor, mut events) = (trace.events(STREAM)?, Vec::new());
-    while let Some(event) = cursor.peek() {
-        events.push(event.clone());
-        cursor.advance(&trace)?;
-    }
-    Ok(events)
+    all_events(&Trace::open(file.path())?, STREAM)
 }
 
 fn clock_read(serial: u64, nanoseconds: u64) -> Event {

@@ -47,11 +47,7 @@ impl Contents {
         }
         let mut streams = BTreeMap::new();
         for info in trace.streams() {
-            let (mut events, mut cursor) = (Vec::new(), trace.events(info.id)?);
-            while let Some(event) = cursor.peek() {
-                events.push(event.clone());
-                cursor.advance(&trace)?;
-            }
+            let events = all_events(&trace, info.id)?;
             assert_eq!(trace.last_event(info.id)?.as_ref(), events.last());
             let stream = Stream {
                 info: info.clone(),
@@ -108,6 +104,15 @@ impl Contents {
             && self.streams.iter().all(stream_agrees)
             && (self.summary.is_none() || self == whole)
     }
+}
+
+pub fn all_events(trace: &Trace, stream: StreamId) -> Result<Vec<Event>, Error> {
+    let (mut events, mut cursor) = (Vec::new(), trace.events(stream)?);
+    while let Some(event) = cursor.peek() {
+        events.push(event.clone());
+        cursor.advance(trace)?;
+    }
+    Ok(events)
 }
 
 /// A file that holds these bytes.
