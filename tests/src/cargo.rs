@@ -1,9 +1,10 @@
 //! Builds with cargo: the binary under test, and the crates that are recorded.
 
+use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 use serde_json::Value;
 
@@ -55,15 +56,28 @@ pub fn reprise_bin() -> &'static Path {
 
 /// The binary of `tests/programs`, built on first use.
 pub fn programs(profile: Profile) -> &'static Path {
-    static BINARIES: [OnceLock<Result<PathBuf, String>>; 2] = [const { OnceLock::new() }; 2];
-    let binary = BINARIES[profile as usize].get_or_init(|| build_crate("programs", profile));
+    built("programs", profile)
+}
+
+/// What [`build_crate`] gives. All tests of a process share one build, or its failure.
+pub fn built(folder: &'static str, profile: Profile) -> &'static Path {
+    type Build = &'static OnceLock<Result<PathBuf, String>>;
+    static BUILDS: LazyLock<Mutex<HashMap<(&str, Profile), Build>>> = LazyLock::new(Mutex::default);
+    let mut builds = BUILDS.lock().expect("nothing panics under this lock");
+    let build: Build = builds
+        .entry((folder, profile))
+        .or_insert_with(|| Box::leak(Box::default()));
+    drop(builds);
+    let binary = build.get_or_init(|| build_crate(folder, profile));
     binary.as_ref().unwrap_or_else(|error| panic!("{error}"))
 }
 
-/// Builds the crate in `tests/<name>`, a workspace of its own, and returns its binary `name`.
-pub fn build_crate(name: &str, profile: Profile) -> Result<PathBuf, String> {
+/// Builds the crate in `tests/<folder>`, a workspace of its own, and returns the binary that is
+/// named after its folder.
+pub fn build_crate(folder: &str, profile: Profile) -> Result<PathBuf, String> {
+    let name = folder.rsplit_once('/').map_or(folder, |(_, name)| name);
     let mut build = command();
-    build.current_dir(tests_dir().join(name));
+    build.current_dir(tests_dir().join(folder));
     build.args(["build", "--locked", "--target-dir"]);
     build.arg(target_dir().join(name));
     if profile == Profile::Release {

@@ -64,6 +64,16 @@ impl Fixture {
         format!("{}:{}", file.display(), self.line(marker))
     }
 
+    /// `command`, with the marked line's location in place of each word `@marker`.
+    #[track_caller]
+    pub fn expand(&self, command: &str) -> String {
+        let word = |word: &str| match word.strip_prefix('@') {
+            Some(marker) => self.location(marker),
+            None => word.to_owned(),
+        };
+        command.split(' ').map(word).collect::<Vec<_>>().join(" ")
+    }
+
     /// Compiles the fixture unless the cache has it. Tests share the result, so a test that changes
     /// or deletes it works on a copy from [`Sandbox::copy`](crate::Sandbox::copy).
     #[track_caller]
@@ -117,6 +127,11 @@ impl Fixture {
         fs::read_to_string(&self.source)
             .unwrap_or_else(|error| panic!("cannot read {}: {error}", self.source.display()))
     }
+}
+
+/// The compiler of the Rust fixtures, for a test that must build one outside the cache.
+pub fn rustc() -> OsString {
+    Compiler::Rust.program()
 }
 
 #[derive(Clone, Copy)]

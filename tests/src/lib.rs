@@ -6,6 +6,7 @@
 pub mod cargo;
 pub mod checks;
 mod fixture;
+pub mod npm;
 mod outcome;
 mod sandbox;
 mod tool;
@@ -13,7 +14,7 @@ mod watchdog;
 pub mod workloads;
 
 pub use cargo::{Profile, reprise_bin};
-pub use fixture::Fixture;
+pub use fixture::{Fixture, rustc};
 pub use outcome::{Ending, Outcome};
 pub use sandbox::{Recording, Sandbox};
 pub use tool::{skip, tool};
@@ -24,4 +25,9 @@ use std::path::Path;
 /// The `tests` folder of the repository.
 pub fn tests_dir() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The root of the repository.
+pub fn checkout() -> &'static Path {
+    tests_dir().parent().expect("`tests` is in the repository")
 }

@@ -1,10 +1,10 @@
 //! `reprise diff`.
 
-use reprise_tests::checks::assert_says;
+use reprise_tests::checks::{assert_says, items};
 use reprise_tests::{Fixture, Profile, Sandbox};
 use serde_json::{Value, json};
 
-use crate::{Pair, change, items, of_kind, quirks, text};
+use crate::{Pair, change, of_kind, quirks, text};
 
 #[test]
 fn addresses_ids_times_and_hash_seeds_are_no_differences() {

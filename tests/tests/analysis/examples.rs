@@ -2,16 +2,13 @@
 
 use std::path::PathBuf;
 
-use reprise_tests::{Fixture, Profile, Sandbox, cargo, tests_dir};
+use reprise_tests::checks::{assert_prints, items, stored};
+use reprise_tests::{Fixture, Profile, Sandbox, cargo, checkout};
 
-use crate::{Pair, causes, change, items, of_kind, text};
+use crate::{Pair, causes, change, of_kind, text};
 
 fn example(name: &str) -> PathBuf {
-    tests_dir()
-        .parent()
-        .expect("is in the repository")
-        .join("examples")
-        .join(name)
+    checkout().join("examples").join(name)
 }
 
 #[test]
@@ -50,24 +47,18 @@ fn only_y_matters_to_middle() {
             "{explanation}"
         );
     }
-    let story = tests.run("explain", &[]).assert_success().stdout_text();
-    for phrase in [
+    let phrases = [
         "`y` was 1 instead of 3",
         "`found` was 1 instead of 3",
         "return y; // @defect",
         "left: 1",
-    ] {
-        assert!(story.contains(phrase), "expected {phrase}\n{story}");
-    }
+    ];
+    assert_prints(tests.run("explain", &[]).assert_success(), &phrases);
 }
 
 #[test]
 fn an_xml_error_is_traced_to_the_offending_text() {
-    let mut build = cargo::command();
-    build
-        .current_dir(example("xml-check"))
-        .args(["build", "--locked", "--target-dir"]);
-    let built = cargo::artifacts(build.arg(cargo::target_dir().join("examples"))).unwrap();
+    let program = cargo::built("../examples/xml-check", Profile::Debug);
     for (name, good, bad, error) in [
         ("tag", "</title>", "</titel>", "UnexpectedCloseTag"),
         (
@@ -86,9 +77,7 @@ fn an_xml_error_is_traced_to_the_offending_text() {
         let sandbox = Sandbox::new();
         let traces = ["good", "bad"].map(|twin| {
             let document = example(&format!("xml-check/documents/{name}-{twin}.xml"));
-            sandbox
-                .record(text(&built[0]["executable"]), &[document.to_str().unwrap()])
-                .trace
+            sandbox.record(program, &[document.to_str().unwrap()]).trace
         });
         let explanation = Pair { sandbox, traces }.explain(&[]);
         let [cause] = items(&explanation["chain"][0]["causes"]) else {
@@ -128,7 +117,7 @@ fn a_late_fetch_changes_places_with_the_read_of_its_result() {
     hunt.args(["--until-failure", "--seed", "1", "--locked", "--lib"])
         .run()
         .assert_exit(101);
-    let stored = reprise_tests::checks::stored(&sandbox);
+    let stored = stored(&sandbox);
     let traces = ["-pass", "-fail"].map(|end| {
         stored
             .iter()

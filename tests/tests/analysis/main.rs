@@ -6,6 +6,7 @@ mod explain;
 
 use std::path::{Path, PathBuf};
 
+use reprise_tests::checks::items;
 use reprise_tests::{Fixture, Outcome, Profile, Sandbox};
 use serde_json::Value;
 
@@ -66,10 +67,6 @@ fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {
         .iter()
         .filter(|object| object["kind"] == kind)
         .collect()
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().expect("it is a list")
 }
 
 fn text(value: &Value) -> &str {

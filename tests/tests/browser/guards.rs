@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use nix::sys::signal::Signal;
 use reprise_tests::checks::assert_says;
-use reprise_tests::{Aim, Ending, Sandbox, tests_dir};
+use reprise_tests::{Aim, Ending, Sandbox, checkout};
 use serde_json::json;
 
 use crate::server::serve;
@@ -114,7 +114,7 @@ fn nonsense_is_refused_and_the_server_goes_on() {
 fn the_binary_holds_every_file_of_the_page() {
     let (sandbox, trace) = recorded();
     serve(&sandbox, &[&trace], |server| {
-        for entry in fs::read_dir(tests_dir().join("../crates/view/page")).unwrap() {
+        for entry in fs::read_dir(checkout().join("crates/view/page")).unwrap() {
             let path = entry.unwrap().path();
             let name = path.file_name().unwrap().to_str().unwrap();
             let request = format!(

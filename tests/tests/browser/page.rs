@@ -1,10 +1,10 @@
 //! The page, driven in Chromium by the scripts in `scenarios`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use reprise_tests::{Fixture, Profile, Sandbox, Watched, tests_dir, tool};
+use reprise_tests::{Fixture, Profile, Sandbox, Watched, npm, rustc, tests_dir, tool};
 use serde_json::{Value, json};
 
 use crate::fixture;
@@ -12,18 +12,8 @@ use crate::server::serve;
 
 /// This folder, with its Node packages installed. `None` if there is no Node.
 fn package() -> Option<PathBuf> {
-    let (npm, folder) = (tool("npm")?, tests_dir().join("tests/browser"));
-    let lock = File::open(folder.join("package.json")).unwrap();
-    lock.lock().unwrap();
-    let wanted = fs::read(folder.join("package-lock.json")).unwrap();
-    let stamp = folder.join("node_modules/.installed");
-    if fs::read(&stamp).ok().as_ref() != Some(&wanted) {
-        let mut install = Watched::new(npm);
-        install.args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]);
-        install.current_dir(&folder).run().assert_success();
-        fs::write(stamp, wanted).unwrap();
-    }
-    Some(folder)
+    let folder = tests_dir().join("tests/browser");
+    npm::install(&folder).map(|_| folder)
 }
 
 struct Stage {
@@ -113,7 +103,7 @@ fn markup_in_a_trace_stays_text() {
     let Some(stage) = Stage::new() else { return };
     let (sandbox, fixture) = (&stage.sandbox, fixture("markup.rs"));
     let source = sandbox.write(&format!("{NAME}.rs"), fs::read(fixture.source()).unwrap());
-    let mut rustc = sandbox.command("rustc");
+    let mut rustc = sandbox.command(rustc());
     rustc.args(["-g", "--edition=2024", "--crate-name=markup"]);
     rustc.arg(source).run().assert_success();
     let trace = sandbox.work_dir().join(format!("{NAME}.trace"));

@@ -95,9 +95,3 @@ impl Server {
         self.ask(json!({"ask": "move", "at": at, "to": to}))
     }
 }
-
-/// The items of an array.
-#[track_caller]
-pub fn items(array: &Value) -> &[Value] {
-    (array.as_array()).unwrap_or_else(|| panic!("{array} is no array"))
-}

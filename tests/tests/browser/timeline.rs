@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use reprise_tests::checks::items;
 use reprise_tests::{Profile, Sandbox};
 use serde_json::{Value, json};
 
 use crate::fixture;
-use crate::server::{Server, items, serve};
+use crate::server::{Server, serve};
 
 fn with_waits(profile: Profile, test: impl FnOnce(&Server, &Value)) {
     let sandbox = Sandbox::new();

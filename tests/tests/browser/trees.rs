@@ -1,9 +1,10 @@
 //! Values as trees, over the programs that test `print`: every row's expression must mean that row.
 
+use reprise_tests::checks::items;
 use reprise_tests::{Fixture, Profile, Sandbox};
 use serde_json::{Value, json};
 
-use crate::server::{Server, items, serve};
+use crate::server::{Server, serve};
 
 /// Counts the rows that were checked.
 fn check(server: &Server, at: &Value, rows: &[Value], depth: usize) -> usize {

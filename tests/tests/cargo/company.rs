@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use reprise_tests::checks::{assert_says, stored};
-use reprise_tests::{Fixture, Outcome, Profile, Sandbox, cargo, tests_dir};
+use reprise_tests::checks::{assert_no_temporary_file, assert_prints, assert_says, stored};
+use reprise_tests::{Fixture, Outcome, Profile, Sandbox, cargo, checkout};
 use serde_json::{Value, json};
 
-use crate::{assert_no_temporary_file, assert_prints};
+use crate::failure_in;
 
 fn fixture() -> Fixture {
     Fixture::new("tests/cargo/fixtures/company.rs").flags(["--test"])
@@ -40,7 +40,7 @@ fn shared(answer: &Value) -> Value {
 
 fn example() -> PathBuf {
     let mut build = cargo::command();
-    build.current_dir(tests_dir().join("../examples/pages"));
+    build.current_dir(checkout().join("examples/pages"));
     build.args(["build", "--locked", "--test", "languages", "--target-dir"]);
     let built = cargo::artifacts(build.arg(cargo::target_dir().join("pages"))).unwrap();
     built[0]["executable"].as_str().unwrap().into()
@@ -54,17 +54,16 @@ fn two_tests_among_thirty_share_a_key_on_disk() {
         "file {}",
         sandbox.root().join("tmp/page-cache/c.html").display()
     );
-    for phrase in [
+    let phrases = [
         "1 of the 29 other tests:\n  c_plus_plus\n",
         &file,
         "src/lib.rs:",
-    ] {
-        assert_prints(outcome.assert_success(), phrase);
-    }
+    ];
+    assert_prints(outcome.assert_success(), &phrases);
     assert_no_temporary_file(&sandbox);
     assert_eq!(stored(&sandbox), ["languages-c_sharp-fail"]);
     assert_eq!(
-        crate::failure_in(&sandbox, "languages-c_sharp-fail").0,
+        failure_in(&sandbox, "languages-c_sharp-fail").0,
         "languages.rs"
     );
 }

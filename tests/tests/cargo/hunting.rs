@@ -4,11 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use nix::sys::signal::Signal;
-use reprise_tests::checks::{assert_says, stored};
+use reprise_tests::checks::{assert_no_temporary_file, assert_says, stored};
 use reprise_tests::{Aim, Sandbox};
 
 use crate::mishaps::assert_gave_up;
-use crate::{assert_no_temporary_file, failure_in, reprise};
+use crate::{failure_in, reprise};
 
 #[test]
 fn a_race_in_one_of_several_binaries_is_caught() {

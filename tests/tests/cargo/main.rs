@@ -6,11 +6,10 @@ mod mishaps;
 mod nextest;
 mod recording;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use reprise_tests::cargo::target_dir;
-use reprise_tests::{Outcome, Sandbox, Watched, reprise_bin, tests_dir};
+use reprise_tests::{Sandbox, Watched, reprise_bin, tests_dir};
 
 const RUNNER: &str = "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER";
 
@@ -32,22 +31,10 @@ fn reprise(sandbox: &Sandbox, line: &str) -> Watched {
     command
 }
 
-#[track_caller]
-fn assert_prints(outcome: &Outcome, phrase: &str) {
-    let printed = outcome.stdout_text();
-    assert!(printed.contains(phrase), "expected {phrase:?}\n{outcome}");
-}
-
 /// The file and line that the debugger's `panic` goes to, the file by its name alone.
 #[track_caller]
 fn failure_in(sandbox: &Sandbox, trace: &str) -> (String, u64) {
     let answer = sandbox.replay(Path::new(trace), &["panic"]).remove(0);
     let file = answer["file"].as_str().unwrap().rsplit('/').next().unwrap();
     (file.into(), answer["line"].as_u64().unwrap())
-}
-
-#[track_caller]
-fn assert_no_temporary_file(sandbox: &Sandbox) {
-    let left: Vec<_> = fs::read_dir(sandbox.root().join("tmp")).unwrap().collect();
-    assert!(left.is_empty(), "left behind: {left:?}");
 }

@@ -4,10 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use nix::sys::signal::Signal;
-use reprise_tests::checks::{assert_says, stored};
+use reprise_tests::checks::{assert_no_temporary_file, assert_says, stored};
 use reprise_tests::{Aim, Outcome, Sandbox};
 
-use crate::{assert_no_temporary_file, in_shop, reprise};
+use crate::{in_shop, reprise};
 
 #[track_caller]
 pub fn assert_gave_up(sandbox: &Sandbox, outcome: &Outcome, status: i32, phrases: &[&str]) {

@@ -5,10 +5,10 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use reprise_tests::checks::{assert_says, info, stored};
+use reprise_tests::checks::{assert_no_temporary_file, assert_prints, assert_says, info, stored};
 use reprise_tests::{Fixture, Sandbox, reprise_bin};
 
-use crate::{RUNNER, assert_no_temporary_file, assert_prints, failure_in, in_shop, reprise, shop};
+use crate::{RUNNER, failure_in, in_shop, reprise, shop};
 
 fn sale() -> (String, u64) {
     let line = Fixture::new(shop().join("stock/src/lib.rs")).line("sale");
@@ -19,10 +19,8 @@ fn sale() -> (String, u64) {
 fn a_workspace_that_passes_leaves_no_trace() {
     let sandbox = Sandbox::new();
     let outcome = reprise(&sandbox, "test --workspace").run();
-    outcome.assert_success();
-    for phrase in ["test counts ... ok", "own harness", "- left (line"] {
-        assert_prints(&outcome, phrase);
-    }
+    let phrases = ["test counts ... ok", "own harness", "- left (line"];
+    assert_prints(outcome.assert_success(), &phrases);
     let said = outcome.stderr_text().to_lowercase();
     assert!(!said.contains("warning"), "{outcome}");
     assert_eq!(stored(&sandbox), [""; 0]);
@@ -56,7 +54,10 @@ fn a_failure_is_kept_and_told_of() {
     let listed = fs::read_to_string(list).unwrap();
     let trace = sandbox.store().join("faults-refund-fail.trace");
     assert_eq!(listed, format!("{}\n", trace.display()));
-    assert_prints(sandbox.verify(&trace).assert_success(), "about to refund");
+    assert_prints(
+        sandbox.verify(&trace).assert_success(),
+        &["about to refund"],
+    );
 }
 
 #[test]
@@ -115,7 +116,10 @@ fn cargo_reprise_run_passes_on_arguments_input_and_status() {
         .stdin("typed\n")
         .run();
     assert_says(&outcome, 3, &["`reprise replay till-1`"]);
-    assert_prints(&outcome, r#"["--seed", "two words", "\xFF"] Some("typed")"#);
+    assert_prints(
+        &outcome,
+        &[r#"["--seed", "two words", "\xFF"] Some("typed")"#],
+    );
     assert_eq!(info(&sandbox, Path::new("till-1"))["seed"], 7);
 
     reprise(&sandbox, "run -q").run().assert_success();
@@ -138,7 +142,7 @@ fn the_users_own_runner_is_recorded_along() {
         command
             .current_dir(sandbox.work_dir())
             .env("REPRISE_DIR", "../store");
-        assert_prints(command.run().assert_success(), r#"Some("brown paper")"#);
+        assert_prints(command.run().assert_success(), &[r#"Some("brown paper")"#]);
         assert_eq!(stored(&sandbox), ["own_harness-1"]);
     }
 }
@@ -148,7 +152,7 @@ fn reprise_never_records_itself() {
     let sandbox = Sandbox::new();
     let mut command = reprise(&sandbox, "test --test faults runs_cargo_itself");
     let outcome = command.env(RUNNER, "reprise runner").run();
-    assert_prints(outcome.assert_success(), "from within");
+    assert_prints(outcome.assert_success(), &["from within"]);
 }
 
 #[test]

@@ -2,26 +2,13 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use reprise_tests::{Sandbox, cargo, reprise_bin, tests_dir};
+use reprise_tests::checks::subcommands;
+use reprise_tests::{Sandbox, cargo, checkout, reprise_bin};
 
 use crate::reprise;
-
-fn checkout() -> PathBuf {
-    tests_dir().parent().unwrap().into()
-}
-
-fn subcommands(sandbox: &Sandbox) -> Vec<String> {
-    let help = reprise(sandbox, "--help").stdout_text();
-    let list = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names = list.map_while(|line| line.split_whitespace().next());
-    names
-        .filter(|name| *name != "help")
-        .map(String::from)
-        .collect()
-}
 
 /// Records, verifies and debugs a program with the binaries in `bin`, as a user without privileges.
 fn assert_does_its_job(sandbox: &Sandbox, bin: &Path) {
@@ -72,7 +59,7 @@ fn the_archive_works_wherever_it_is_unpacked() {
     assert_does_its_job(&sandbox, &sandbox.work_dir().join("bin"));
     let read =
         |name: &str| fs::read_to_string(sandbox.work_dir().join("share").join(name)).unwrap();
-    for name in subcommands(&sandbox) {
+    for name in subcommands(&reprise(&sandbox, "--help").stdout_text()) {
         assert!(read(&format!("man/man1/reprise-{name}.1")).contains(".SH SYNOPSIS"));
         assert!(read("zsh/site-functions/_reprise").contains(&format!("({name})")));
     }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use reprise_tests::{Outcome, Profile, Sandbox, reprise_bin};
+use reprise_tests::{Outcome, Profile, Sandbox, reprise_bin, rustc};
 use serde_json::{Value, json};
 
 use crate::{assert_no_process_left, assert_says, built, fixture, info, reprise, stored};
@@ -18,7 +18,7 @@ fn held(info: &Value, kind: &str) -> Vec<String> {
 /// Compiles a copy of `greet.rs` in the sandbox, where a test may change it.
 fn compile_greet(sandbox: &Sandbox, flags: &[&str]) {
     let source = sandbox.copy(fixture("greet.rs").source());
-    let mut rustc = sandbox.command(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    let mut rustc = sandbox.command(rustc());
     rustc.arg("-g").args(flags).arg(source);
     rustc.run().assert_success();
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use reprise_tests::Sandbox;
+use reprise_tests::checks::assert_prints;
 use serde_json::json;
 
 use crate::{assert_says, info, reprise, stored};
@@ -56,9 +57,8 @@ fn info_lists_each_program_with_its_ending() {
         .arg(&recording.trace)
         .arg("-v")
         .run();
-    for phrase in ["sh -c '/bin/false; exit 3'", "exit status 3 after", "libc"] {
-        assert!(text.stdout_text().contains(phrase), "{text}");
-    }
+    let phrases = ["sh -c '/bin/false; exit 3'", "exit status 3 after", "libc"];
+    assert_prints(&text, &phrases);
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! `examples/tour`, and the commands that it suggests.
 
-use reprise_tests::{Outcome, Sandbox, cargo, reprise_bin, tests_dir};
+use reprise_tests::checks::assert_prints;
+use reprise_tests::{Outcome, Sandbox, cargo, checkout, reprise_bin};
 
 fn tour(commands: &[&str]) -> Outcome {
     let sandbox = Sandbox::new();
-    let mut tour = sandbox.command(tests_dir().join("../examples/tour"));
+    let mut tour = sandbox.command(checkout().join("examples/tour"));
     tour.env("REPRISE", reprise_bin());
     tour.env("CARGO_TARGET_DIR", cargo::target_dir().join("bank"));
     tour.args(commands.iter().flat_map(|command| ["-x", command]));
@@ -20,15 +21,12 @@ fn the_suggested_commands_lead_to_the_bug() {
     let commands: Vec<_> = commands.flat_map(|cell| cell.split(", ")).collect();
     let commands: Vec<_> = commands.into_iter().filter(|c| !c.is_empty()).collect();
 
-    let outcome = tour(&commands);
-    let transcript = outcome.assert_success().stdout_text();
-    for phrase in [
+    let phrases = [
         "the bank began with 1000",
         r#"Account { name: "savings", balance: 2000 }"#,
         "AccountId(2) -> AccountId(2): 1000",
         "balance = credited",
         "Bank::sweep",
-    ] {
-        assert!(transcript.contains(phrase), "expected {phrase}\n{outcome}");
-    }
+    ];
+    assert_prints(tour(&commands).assert_success(), &phrases);
 }

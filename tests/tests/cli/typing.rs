@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use reprise_tests::{Sandbox, reprise_bin};
+use reprise_tests::{Sandbox, reprise_bin, rustc};
 
 use crate::{built, fixture, stored};
 
@@ -72,7 +72,7 @@ fn record_from_windows(sandbox: &Sandbox) -> PathBuf {
         "my src/grüße.rs",
         BOM.to_owned() + &text.replace('\n', "\r\n"),
     );
-    let mut rustc = sandbox.command(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    let mut rustc = sandbox.command(rustc());
     rustc
         .args(["-g", "--crate-name=greet", "my src/grüße.rs"])
         .run()

@@ -55,11 +55,7 @@ impl Case {
 
     /// Puts the marked line in place of each word `@marker`.
     fn expand(&self, command: &str) -> String {
-        let word = |word: &str| match word.strip_prefix('@') {
-            Some(marker) => self.fixture.location(marker),
-            None => word.to_owned(),
-        };
-        command.split(' ').map(word).collect::<Vec<_>>().join(" ")
+        self.fixture.expand(command)
     }
 
     /// The answers to commands that must all succeed.

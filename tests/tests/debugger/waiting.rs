@@ -1,7 +1,6 @@
 //! `tasks` and `locks`, on the real tokio and parking_lot.
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::Path;
 
 use reprise_tests::checks::assert_says;
 use reprise_tests::{Fixture, Profile, Sandbox, cargo};
@@ -18,16 +17,7 @@ fn record(profile: Profile, how: &str) -> Case {
 }
 
 fn binary(profile: Profile) -> &'static Path {
-    static BINARIES: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
-    BINARIES[profile as usize].get_or_init(|| {
-        let mut build = cargo::command();
-        build.current_dir(source().source().parent().unwrap());
-        build.args(["build", "--locked", "--target-dir"]);
-        build.arg(cargo::target_dir().join("waiting"));
-        build.args((profile == Profile::Release).then_some("--release"));
-        let built = cargo::artifacts(&mut build).unwrap_or_else(|error| panic!("{error}"));
-        built[0]["executable"].as_str().unwrap().into()
-    })
+    cargo::built("tests/debugger/fixtures/waiting", profile)
 }
 
 /// Each task is its kind, its state, and the marked lines of its stack.

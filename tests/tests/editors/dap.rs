@@ -1,9 +1,9 @@
 //! Runs the sessions of `client/scenarios.js`, and checks the VS Code extension.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
 
-use reprise_tests::{Sandbox, Watched, reprise_bin, tests_dir, tool};
+use reprise_tests::{Sandbox, Watched, checkout, npm, reprise_bin, tests_dir, tool};
 use serde_json::json;
 
 use crate::Case;
@@ -14,17 +14,8 @@ fn client() -> PathBuf {
 
 /// Node, once the client's packages are installed.
 fn node() -> Option<PathBuf> {
-    let (node, npm) = (tool("node")?, tool("npm")?);
-    let (wanted, installed) = ("package-lock.json", "node_modules/.installed");
-    let lock = File::open(client().join("package.json")).unwrap();
-    lock.lock().unwrap();
-    if fs::read(client().join(installed)).ok() != fs::read(client().join(wanted)).ok() {
-        let mut install = Watched::new(npm);
-        install.args(["ci", "--ignore-scripts", "--no-audit"]);
-        install.current_dir(client()).run().assert_success();
-        fs::copy(client().join(wanted), client().join(installed)).unwrap();
-    }
-    Some(node)
+    let node = tool("node")?;
+    npm::install(&client()).map(|_| node)
 }
 
 fn play(scenario: &str, case: impl FnOnce() -> Case) {
@@ -81,7 +72,7 @@ fn the_extension_packages() {
     command
         .args(["run", "package", "--", "--out"])
         .arg(&package);
-    command.current_dir(tests_dir().join("../editors/vscode"));
+    command.current_dir(checkout().join("editors/vscode"));
     command.run().assert_success();
     // A zip file holds its names as they are.
     let archive = fs::read(package).unwrap();

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use reprise_tests::checks::assert_no_temporary_file;
 use reprise_tests::{Outcome, Watched, reprise_bin, tool};
 use serde_json::Value;
 
@@ -13,15 +14,11 @@ const RULE: &str = "--next--";
 impl Case {
     /// gdb's arguments for some commands, with the marked line in place of each word `@marker`.
     fn batch(&self, commands: &[&str]) -> Vec<String> {
-        let word = |word: &str| match word.strip_prefix('@') {
-            Some(marker) => self.fixture.location(marker),
-            None => word.to_owned(),
-        };
         let mut arguments = ["-nx", "-batch", "-iex", "set debuginfod enabled off"]
             .map(String::from)
             .to_vec();
         for command in commands {
-            let command = command.split(' ').map(word).collect::<Vec<_>>().join(" ");
+            let command = self.fixture.expand(command);
             arguments.extend(["-ex".into(), format!("echo {RULE}"), "-ex".into(), command]);
         }
         arguments
@@ -40,8 +37,7 @@ impl Case {
         gdb.arg(reprise_bin()).arg("gdb").arg(&self.trace).arg("--");
         let answers = Answers::new(commands, gdb.args(self.batch(commands)).run());
         self.assert_nothing_is_left();
-        let temporary = fs::read_dir(self.sandbox.root().join("tmp")).unwrap();
-        assert_eq!(temporary.count(), 0);
+        assert_no_temporary_file(&self.sandbox);
         answers
     }
 

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use reprise_tests::{Fixture, Profile, Sandbox};
+use reprise_tests::{Fixture, Profile, Sandbox, Watched, rustc};
 
 fn fixture(name: &str) -> Fixture {
     Fixture::new(format!("tests/editors/fixtures/{name}.rs"))
@@ -36,7 +36,7 @@ impl Case {
         let sandbox = Sandbox::new();
         let source = sandbox.copy(fixture("ledger").source());
         // The compiler is the one that the repository's folder selects.
-        let mut rustc = reprise_tests::Watched::new("rustc");
+        let mut rustc = Watched::new(rustc());
         rustc.args(["-g", "--edition=2024", "--out-dir"]);
         (rustc.arg(sandbox.work_dir()).arg(&source).run()).assert_success();
         let program = source.with_extension("");

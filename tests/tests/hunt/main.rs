@@ -8,17 +8,14 @@ mod table;
 mod time;
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::Path;
 
 use reprise_tests::{Fixture, Profile, Sandbox, Watched, cargo};
 use serde_json::Value;
 
 /// The binary of `tests/races`.
 fn races(profile: Profile) -> &'static Path {
-    static BINARIES: [OnceLock<Result<PathBuf, String>>; 2] = [const { OnceLock::new() }; 2];
-    let binary = BINARIES[profile as usize].get_or_init(|| cargo::build_crate("races", profile));
-    binary.as_ref().unwrap_or_else(|error| panic!("{error}"))
+    cargo::built("races", profile)
 }
 
 fn race_names() -> Vec<String> {

@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use reprise_tests::checks::assert_says;
+use reprise_tests::checks::{assert_prints, assert_says};
 use reprise_tests::{Outcome, Profile, Sandbox};
 use serde_json::{Value, json};
 
 use crate::{assert_caught, quirk, quirks, races, verdict};
 
-pub fn minimize(sandbox: &Sandbox, options: &[&str], trace: impl AsRef<Path>) -> Outcome {
+fn minimize(sandbox: &Sandbox, options: &[&str], trace: impl AsRef<Path>) -> Outcome {
     let mut command = sandbox.reprise("minimize");
     command
         .arg("schedule")
@@ -97,10 +97,8 @@ fn a_trace_without_its_schedule_is_hunted_afresh() {
         .map(record)
         .find(|it| it.outcome.ending.status() != Some(0));
     let outcome = minimize(&sandbox, &[], failing.unwrap().trace);
-    let text = outcome.assert_success().stdout_text();
-    for phrase in ["0 preemptions", "account.lock()", "`account`"] {
-        assert!(text.contains(phrase), "expected {phrase:?}\n{outcome}");
-    }
+    let phrases = ["0 preemptions", "account.lock()", "`account`"];
+    assert_prints(outcome.assert_success(), &phrases);
 }
 
 #[test]

@@ -6,11 +6,7 @@ mod sessions;
 use std::fs;
 use std::path::PathBuf;
 
-use reprise_tests::tests_dir;
-
-fn checkout() -> PathBuf {
-    tests_dir().parent().unwrap().into()
-}
+use reprise_tests::checkout;
 
 /// Each page, with its text.
 fn pages() -> Vec<(PathBuf, String)> {

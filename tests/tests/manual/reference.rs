@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use reprise_tests::{Sandbox, reprise_bin};
+use reprise_tests::checks::subcommands;
+use reprise_tests::{Sandbox, checkout, reprise_bin};
 
-use crate::{checkout, pages};
+use crate::pages;
 
 /// The help of `reprise` and of every subcommand, each with the words that call it.
 fn helps(words: &[&str]) -> Vec<(String, String)> {
@@ -15,10 +16,7 @@ fn helps(words: &[&str]) -> Vec<(String, String)> {
         .arg("--help")
         .run();
     let help = outcome.assert_success().stdout_text();
-    let list = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names = list.map_while(|line| line.split_whitespace().next());
-    let inner = names.filter(|name| *name != "help");
-    let mut all: Vec<_> = inner
+    let mut all: Vec<_> = subcommands(&help)
         .flat_map(|name| helps(&[words, &[name]].concat()))
         .collect();
     all.push((words.join(" "), help));

@@ -7,9 +7,10 @@
 use std::fs;
 use std::path::Path;
 
-use reprise_tests::{Sandbox, reprise_bin};
+use reprise_tests::checks::matches;
+use reprise_tests::{Sandbox, checkout, reprise_bin};
 
-use crate::{checkout, pages};
+use crate::pages;
 
 /// A number after one of these words differs from run to run.
 const CHANCY: [&str; 6] = ["run", "--seed", "thread", "after", "took", "in"];
@@ -67,15 +68,9 @@ fn steady(text: &str) -> String {
     kept.join(" ").replace(" …", "…").replace("… ", "…")
 }
 
-/// Whether `text` is `pattern`, with anything in place of each `…`.
-fn matches(pattern: &str, text: &str) -> bool {
-    let mut pieces = pattern.split('…');
-    let (first, last) = (pieces.next().unwrap_or_default(), pieces.next_back());
-    let rest = pieces.try_fold(text.strip_prefix(first), |rest, piece| {
-        Some(Some(rest?.split_once(piece)?.1))
-    });
-    rest.flatten()
-        .is_some_and(|rest| last.map_or(rest.is_empty(), |last| rest.ends_with(last)))
+/// Whether `said` is `shown`, but for what varies, and with anything in place of each `…`.
+fn agrees(shown: &str, said: &str) -> bool {
+    matches(&steady(shown), "…", &steady(said))
 }
 
 fn run(sandbox: &Sandbox, example: &str, exchange: &Exchange) -> String {
@@ -122,14 +117,10 @@ fn check(page: &Path, text: &str) -> usize {
         let (example, command) = place.split_once(", after ").unwrap_or((place, "true"));
         run(&sandbox, example, &exchanges(&format!("$ {command}"))[0]);
         for exchange in exchanges(block) {
-            let (
-                said,
-                Exchange {
-                    command, output, ..
-                },
-            ) = (run(&sandbox, example, &exchange), &exchange);
+            let said = run(&sandbox, example, &exchange);
+            let (command, output) = (&exchange.command, &exchange.output);
             assert!(
-                matches(&steady(output), &steady(&said)),
+                agrees(output, &said),
                 "{}: `{command}` should print\n{output}\nbut printed\n{said}",
                 page.display()
             );
@@ -156,7 +147,6 @@ fn every_session_is_true() {
 
 #[test]
 fn only_what_varies_is_let_pass() {
-    let agrees = |shown, said| matches(&steady(shown), &steady(said));
     assert!(agrees(
         "run 3 failed at 1.20.5f … took 9 ms: x",
         "run 7 failed at 1.31.4e and so took 1.2 s: x"

@@ -1,6 +1,6 @@
 //! The forms that debug info comes in.
 
-use reprise_tests::Profile;
+use reprise_tests::{Profile, Sandbox, rustc};
 
 use crate::oracle::assert_logs_what_it_prints;
 use crate::{Recorded, fixture};
@@ -18,10 +18,10 @@ fn dwarf_5_with_v0_symbols_in_compressed_sections() {
 #[test]
 fn split_debug_info() {
     for (kind, profile) in [("packed", Profile::Debug), ("unpacked", Profile::Release)] {
-        let sandbox = reprise_tests::Sandbox::new();
+        let sandbox = Sandbox::new();
         let source = fixture("scopes.rs");
         // The fixture cache keeps only the executable.
-        let mut rustc = sandbox.command(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+        let mut rustc = sandbox.command(rustc());
         rustc
             .args(["-g", "--edition=2024", &format!("-Csplit-debuginfo={kind}")])
             .arg(source.source());

@@ -11,6 +11,7 @@ mod scopes;
 
 use std::path::{Path, PathBuf};
 
+use reprise_tests::checks::matches;
 use reprise_tests::{Fixture, Profile, Sandbox};
 use serde_json::Value;
 
@@ -92,7 +93,7 @@ impl Recorded {
         let wrong = cases
             .iter()
             .zip(values)
-            .filter(|((_, pattern), value)| !oracle::matches(pattern, "*", value));
+            .filter(|((_, pattern), value)| !matches(pattern, "*", value));
         let wrong: Vec<_> = wrong
             .map(|((expression, pattern), value)| {
                 format!("{expression}\n  gives    {value:.400}\n  expected {pattern}")

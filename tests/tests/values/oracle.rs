@@ -1,5 +1,6 @@
 //! Puts a print point on each `println!` of a program, with that call's own format.
 
+use reprise_tests::checks::matches;
 use reprise_tests::{Fixture, Profile};
 
 use crate::Recorded;
@@ -34,21 +35,6 @@ pub fn prints(fixture: &Fixture) -> Vec<Print> {
         })
     };
     (1..).zip(source.lines()).filter_map(parse).collect()
-}
-
-/// Whether `text` is `pattern`, with any text for each `wildcard`.
-pub fn matches(pattern: &str, wildcard: &str, text: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once(wildcard) else {
-        return pattern == text;
-    };
-    let (middle, last) = rest.rsplit_once(wildcard).unwrap_or(("", rest));
-    let inner = text
-        .strip_prefix(first)
-        .and_then(|text| text.strip_suffix(last));
-    middle
-        .split(wildcard)
-        .fold(inner, |text, part| Some(text?.split_once(part)?.1))
-        .is_some()
 }
 
 /// What each `println!` wrote. The further lines of `{:#?}` start with a space or a bracket.
