@@ -1,6 +1,7 @@
 //! `panic` finds what made the run fail, among panics that did not.
 
 use reprise_tests::Profile;
+use reprise_tests::checks::items;
 
 use crate::{Case, fixture};
 
@@ -84,12 +85,9 @@ fn a_deadlock_shows_its_cycle_and_where_each_lock_was_taken() {
         let case = Case::record(fixture("failures"), Profile::Debug, &[how]);
         let answer = case.ask(&["panic"]);
         assert_eq!(answer["cycle"], serde_json::json!(cycle), "{answer}");
-        for (wait, holder) in answer["waits"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .zip(cycle.iter().rev())
-        {
+        let waits = items(&answer["waits"]);
+        assert!(waits.len() >= cycle.len(), "{answer}");
+        for (wait, holder) in waits.iter().zip(cycle.iter().rev()) {
             let holders = wait["holders"].as_array().unwrap();
             assert_eq!(holders.len(), 1, "{answer}");
             assert_eq!(holders[0]["thread"], *holder);
@@ -108,11 +106,7 @@ fn the_harness_is_not_the_users_code() {
 #[test]
 fn a_run_that_passed_has_no_failure() {
     let case = Case::record(fixture("failures"), Profile::Debug, &["pass"]);
-    let answers = case
-        .sandbox
-        .try_replay(&case.trace, &["panic"])
-        .assert_exit(1)
-        .json();
+    let answers = case.run_failing(&["panic"]);
     assert!(
         answers[0]["error"]
             .as_str()

@@ -1,12 +1,13 @@
 //! `inputs` counts the calls that it does not stop at.
 
+use reprise_tests::Profile;
 use serde_json::json;
 
-use crate::{Case, PROFILES};
+use crate::Case;
 
 #[test]
 fn each_of_many_clock_reads_is_put_down_to_its_line() {
-    for profile in PROFILES {
+    for profile in Profile::ALL {
         let case = Case::new("clocks", profile);
         let mut command = case.sandbox.reprise("inputs");
         let rows = command

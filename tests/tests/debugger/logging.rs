@@ -2,7 +2,7 @@
 
 use reprise_tests::{Outcome, Profile};
 
-use crate::{Case, PROFILES, fixture, texts};
+use crate::{Case, fixture, texts};
 
 #[track_caller]
 fn assert_prints(log: &Outcome, case: &Case, wanted: impl Fn(&str) -> bool) {
@@ -17,7 +17,7 @@ fn assert_prints(log: &Outcome, case: &Case, wanted: impl Fn(&str) -> bool) {
 
 #[test]
 fn a_log_equals_a_println() {
-    for profile in PROFILES {
+    for profile in Profile::ALL {
         let case = Case::new("values", profile);
         for (location, format) in [
             ("@ship", "ship {order:?}"),
@@ -83,7 +83,7 @@ fn hits_of_threads_and_of_processes_come_in_the_order_of_time() {
 
 #[test]
 fn a_hit_says_where_to_find_it() {
-    for profile in PROFILES {
+    for profile in Profile::ALL {
         let case = Case::new("busy", profile);
         let log = case.log("@add", "{worker}", &["--json", "--backtrace"]);
         let hits = log.assert_success().json();

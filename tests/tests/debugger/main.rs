@@ -16,8 +16,6 @@ use std::path::{Path, PathBuf};
 use reprise_tests::{Fixture, Outcome, Profile, Sandbox};
 use serde_json::Value;
 
-const PROFILES: [Profile; 2] = [Profile::Debug, Profile::Release];
-
 fn fixture(name: &str) -> Fixture {
     Fixture::new(format!("tests/debugger/fixtures/{name}.rs"))
 }
@@ -65,7 +63,15 @@ impl Case {
         self.sandbox.replay(&self.trace, &commands)
     }
 
-    /// The answer to the last of them.
+    /// The answers to commands of which at least one must fail.
+    #[track_caller]
+    fn run_failing(&self, commands: &[&str]) -> Vec<Value> {
+        let commands: Vec<_> = commands.iter().map(|it| self.expand(it)).collect();
+        let outcome = self.sandbox.try_replay(&self.trace, &commands);
+        outcome.assert_exit(1).json()
+    }
+
+    /// The answer to the last of some commands that must all succeed.
     #[track_caller]
     fn ask(&self, commands: &[&str]) -> Value {
         self.run(commands).pop().expect("there is a command")

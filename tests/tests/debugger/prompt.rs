@@ -9,6 +9,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::pty::{Winsize, openpty};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use reprise_tests::checks::{assert_prints, assert_says};
 use reprise_tests::{Fixture, Profile, Sandbox, reprise_bin};
 
 use crate::{Case, fixture};
@@ -16,15 +17,10 @@ use crate::{Case, fixture};
 #[test]
 fn every_answer_says_where_the_replay_stands() {
     let case = Case::new("calls", Profile::Debug);
-    let commands =
-        ["until @leaf", "backtrace", "print nothing", "up", "locals"].map(|it| case.expand(it));
-    let answers = case
-        .sandbox
-        .try_replay(&case.trace, &commands)
-        .assert_exit(1)
-        .json();
+    let commands = ["until @leaf", "backtrace", "print nothing", "up", "locals"];
+    let answers = case.run_failing(&commands);
     for (answer, command) in answers.iter().zip(&commands) {
-        assert_eq!(answer["command"], *command);
+        assert_eq!(answer["command"], case.expand(command));
         assert_eq!(answer["ok"], answer.get("error").is_none());
         assert_eq!(answer["moment"], answers[0]["moment"]);
         assert_eq!(answer["thread"], 1);
@@ -154,11 +150,7 @@ fn bad_commands_say_what_to_try_and_move_nothing() {
         &["print small"],
     ]
     .concat();
-    let answers = case
-        .sandbox
-        .try_replay(&case.trace, &commands)
-        .assert_exit(1)
-        .json();
+    let answers = case.run_failing(&commands);
     for (answer, (_, hint)) in answers[1..].iter().zip(bad) {
         assert!(
             answer["error"].as_str().is_some_and(|it| it.contains(hint)),
@@ -176,25 +168,12 @@ fn bad_traces_and_binaries_say_what_to_try() {
         Profile::Release,
         &[],
     );
-    let log = case.log("@first", "here", &[]);
-    assert!(
-        log.assert_exit(2).stderr_text().contains("debug = true"),
-        "{log}"
-    );
+    assert_says(&case.log("@first", "here", &[]), 2, &["debug = true"]);
     let step = case.sandbox.try_replay(&case.trace, &["step"]);
-    assert!(
-        step.assert_exit(1).stdout_text().contains("debug = true"),
-        "{step}"
-    );
+    assert_prints(step.assert_exit(1), &["debug = true"]);
 
     let replay = case.sandbox.try_replay(case.fixture.source(), &["when"]);
-    assert!(
-        replay
-            .assert_exit(2)
-            .stderr_text()
-            .contains("is not a trace"),
-        "{replay}"
-    );
+    assert_says(&replay, 2, &["is not a trace"]);
 }
 
 /// `reprise replay` on a pseudo-terminal.

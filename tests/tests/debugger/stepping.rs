@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use reprise_tests::Profile;
 use serde_json::Value;
 
-use crate::{Case, PROFILES};
+use crate::Case;
 
 #[test]
 fn next_goes_over_calls_and_panics() {
@@ -195,7 +195,7 @@ const WALKS: [(&str, &[&str]); 3] = [
 #[test]
 fn going_back_visits_the_same_stops_in_reverse() {
     let mut random = fastrand::Rng::with_seed(1);
-    for (profile, (name, markers)) in PROFILES
+    for (profile, (name, markers)) in Profile::ALL
         .into_iter()
         .flat_map(|it| WALKS.map(|walk| (it, walk)))
     {
@@ -219,7 +219,7 @@ fn going_back_visits_the_same_stops_in_reverse() {
 
 #[test]
 fn next_mirrors_within_a_frame() {
-    for profile in PROFILES {
+    for profile in Profile::ALL {
         let case = Case::new("busy", profile);
         let commands = [&["until @work"][..], &["next"; 30], &["reverse-next"; 30]].concat();
         let answers = case.run(&commands);
@@ -236,7 +236,7 @@ fn next_mirrors_within_a_frame() {
 fn a_moment_has_one_state_however_it_is_reached() {
     const MOTIONS: [&str; 5] = ["step", "next", "continue", "until", "step 3"];
     let mut random = fastrand::Rng::with_seed(2);
-    for (profile, (name, markers)) in PROFILES.into_iter().cycle().zip(WALKS) {
+    for (profile, (name, markers)) in Profile::ALL.into_iter().cycle().zip(WALKS) {
         let case = Case::new(name, profile);
         let mut commands = somewhere(&mut random, markers);
         for _ in 0..60 {

@@ -1,6 +1,7 @@
 //! `set` and `call` run the program differently, and leave the recording as it is.
 
 use reprise_tests::Profile;
+use reprise_tests::checks::assert_says;
 
 use crate::{Case, texts};
 
@@ -95,8 +96,7 @@ fn a_call_leaves_no_trace() {
         "call spend(&mut purse, 5000)",
         "call purse",
     ];
-    let commands = commands.map(|command| case.expand(command));
-    let answers = case.sandbox.try_replay(&case.trace, &commands).json();
+    let answers = case.run_failing(&commands);
     assert_eq!(answers[1]["value"], "999");
     assert_eq!(answers[1]["output"], "left €   9.99 999 cents\n");
     assert!(
@@ -119,8 +119,5 @@ fn a_log_runs_a_types_own_display() {
     assert_eq!(log.assert_success().stdout_text(), case.printed);
 
     let without = Case::new("values", Profile::Debug).log("@ship", "{order}", &[]);
-    assert!(
-        without.assert_exit(2).stderr_text().contains("{:?}"),
-        "{without}"
-    );
+    assert_says(&without, 2, &["{:?}"]);
 }

@@ -133,13 +133,16 @@ fn watchpoints_and_steps_go_both_ways() {
         script.push(format!("reverse-continue => {}", change(after, before)));
     }
     let [_, amount, before, after] = rows[4];
+    // gdb stops several times within a line, and how often depends on its version.
+    let line = case.fixture.line("before");
+    let back = format!("while gdb.selected_frame().find_sal().line != {line}: gdb.execute('rn')");
     script.extend([
         format!("stepi => {}", change(before, after)),
         "delete".into(),
         "next => @print".into(),
         "print account.history => Vec(size=5)".into(),
         "reverse-next => @push".into(),
-        "until-before".into(),
+        format!("python exec({back:?}) => @write"),
         format!("print account.balance => = {before}\n"),
         "print account.history => Vec(size=4)".into(),
         "next => @net".into(),
@@ -148,11 +151,6 @@ fn watchpoints_and_steps_go_both_ways() {
         "set var amount = 1 => Cannot access memory".into(),
         format!("print amount => = {amount}\n"),
     ]);
-    // gdb stops several times within a line, and how often depends on its version.
-    let line = case.fixture.line("before");
-    let back = format!("while gdb.selected_frame().find_sal().line != {line}: gdb.execute('rn')");
-    let index = script.iter().position(|it| it == "until-before").unwrap();
-    script[index] = format!("python exec({back:?}) => @write");
     case.check(&script);
 }
 

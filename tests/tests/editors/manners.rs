@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
+use reprise_tests::checks::assert_says;
 use reprise_tests::{Ending, reprise_bin};
 use serde_json::{Value, json};
 
@@ -55,8 +56,7 @@ fn a_gdb_that_babbles_gets_an_error_or_an_answer() {
         outcome
     };
     for input in ["$g#00".into(), "hello".into(), packet("mzz,zz")] {
-        let outcome = serve(input);
-        assert!(outcome.assert_exit(2).stderr_text().contains("help:"));
+        assert_says(&serve(input), 2, &["help:"]);
     }
     serve("$qSupp".into()).assert_success();
 
@@ -138,7 +138,7 @@ fn an_editor_that_babbles_gets_errors_and_can_go_on() {
 
     let launch = request(1, "launch", json!({"trace": case.trace}));
     let outcome = case.sandbox.reprise("dap").stdin(launch + "hello\n").run();
-    assert!(outcome.assert_exit(2).stderr_text().contains("help:"));
+    assert_says(&outcome, 2, &["help:"]);
     case.assert_nothing_is_left();
 }
 

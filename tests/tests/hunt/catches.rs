@@ -2,11 +2,11 @@
 
 use reprise_tests::{Fixture, Profile, Sandbox};
 
-use crate::{assert_caught, quirk, quirks, race_names, races, verdict};
+use crate::{assert_catches, assert_caught, quirk, quirks, race_names, races, verdict};
 
 #[test]
 fn every_race_is_found_and_its_twin_passes() {
-    // The hundred threads of the other take too long, and show nothing more.
+    // A hundred threads take too long, and show nothing that twenty do not.
     for name in race_names()
         .into_iter()
         .filter(|name| name != "twostage_100")
@@ -70,20 +70,12 @@ fn neither_symbols_nor_rust_are_needed() {
 
 #[test]
 fn a_race_after_long_loops_is_found() {
-    let sandbox = Sandbox::new();
-    assert_caught(
-        &sandbox,
-        &quirk(&sandbox, "--seed 1 --runs 300", "long_loops"),
-    );
+    assert_catches("--seed 1 --runs 300", "long_loops");
 }
 
 #[test]
 fn processes_race_for_a_file() {
-    let sandbox = Sandbox::new();
-    assert_caught(
-        &sandbox,
-        &quirk(&sandbox, "--seed 1 --runs 100", "two_processes"),
-    );
+    assert_catches("--seed 1 --runs 100", "two_processes");
 }
 
 #[test]
@@ -100,11 +92,7 @@ fn no_spin_wait_hangs_a_hunt() {
 
 #[test]
 fn a_yield_need_not_switch() {
-    let sandbox = Sandbox::new();
-    assert_caught(
-        &sandbox,
-        &quirk(&sandbox, "--seed 1 --runs 200", "yields_alone"),
-    );
+    assert_catches("--seed 1 --runs 200", "yields_alone");
 }
 
 #[test]

@@ -70,3 +70,10 @@ fn assert_caught(sandbox: &Sandbox, verdict: &Value) {
         sandbox.verify(trace.as_ref()).assert_success();
     }
 }
+
+/// Asserts that a hunt catches one of the [`quirks`].
+#[track_caller]
+fn assert_catches(options: &str, name: &str) {
+    let sandbox = Sandbox::new();
+    assert_caught(&sandbox, &quirk(&sandbox, options, name));
+}

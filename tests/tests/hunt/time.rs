@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reprise_tests::Sandbox;
 
-use crate::{assert_caught, quirk};
+use crate::{assert_catches, quirk};
 
 #[test]
 fn an_hour_of_sleep_is_skipped() {
@@ -32,13 +32,7 @@ fn a_generous_timeout_never_fires() {
 
 #[test]
 fn a_program_that_times_itself_is_slowed_down() {
-    let sandbox = Sandbox::new();
-    let found = quirk(
-        &sandbox,
-        "--strategy delay --seed 1 --runs 500",
-        "stopwatch",
-    );
-    assert_caught(&sandbox, &found);
+    assert_catches("--strategy delay --seed 1 --runs 500", "stopwatch");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Expressions against the compiler's own results, and what a mistake in one is told.
 
 use reprise_tests::Profile;
+use reprise_tests::checks::assert_says;
 
 use crate::oracle::prints;
 use crate::{Recorded, fixture};
@@ -149,10 +150,7 @@ fn a_bad_format_or_condition_is_refused_before_the_replay() {
             recorded
                 .sandbox
                 .log(&recorded.trace, &location, format, &["--if", condition]);
-        assert!(
-            outcome.assert_exit(2).stderr_text().contains(message),
-            "{outcome}"
-        );
+        assert_says(&outcome, 2, &[message]);
     }
 }
 
