@@ -133,7 +133,7 @@ unsafe fn orphan_adopted() {
     reap(-1);
 }
 
-/// The recording goes on until the whole tree has ended.
+/// The recording goes on for a while after the program has ended.
 unsafe fn child_outlives_parent() {
     let [reader, writer] = new_pipe();
     forked(|| {
