@@ -59,9 +59,17 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// The flag that makes string instructions go down.
+    pub const DIRECTION: u64 = 1 << 10;
+
     /// The stack pointer.
     pub fn sp(&self) -> Address {
         Address(self[Gpr::Rsp])
+    }
+
+    /// The lowest byte of the stack that may be in use. A function has 128 below its stack pointer.
+    pub fn red_zone(&self) -> Address {
+        self.sp() - 128
     }
 
     /// The registers after the `syscall` instruction at `pc` has returned `result`.
@@ -104,9 +112,19 @@ pub struct VectorState(pub Vec<u8>);
 impl VectorState {
     /// Register `xmm<index>`.
     pub fn xmm(&self, index: usize) -> Option<[u8; 16]> {
-        const FIRST: usize = 160;
-        let start = (index < 16).then(|| FIRST + 16 * index)?;
-        self.0.get(start..start + 16)?.try_into().ok()
+        self.0
+            .get(Self::xmm_start(index)?..)?
+            .first_chunk()
+            .copied()
+    }
+
+    /// Likewise, to be changed.
+    pub fn xmm_mut(&mut self, index: usize) -> Option<&mut [u8; 16]> {
+        self.0.get_mut(Self::xmm_start(index)?..)?.first_chunk_mut()
+    }
+
+    fn xmm_start(index: usize) -> Option<usize> {
+        (index < 16).then(|| 160 + 16 * index)
     }
 }
 

@@ -169,7 +169,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 write!(
                     out,
                     "{}:{}  ",
-                    hit.file.file_name().unwrap_or_default().display(),
+                    words::printable(&hit.file.file_name().unwrap_or_default().to_string_lossy()),
                     hit.line
                 )?;
             }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use reprise_abi::StreamId;
-use reprise_debuginfo::{Module, Program};
+use reprise_debuginfo::{Module, Program, is_downloaded};
 use reprise_trace::{FileId, FileKind, Mapped, Trace};
 use rustc_hash::FxHashMap;
 
@@ -108,9 +108,7 @@ impl Binaries {
         if let Some(stored) = self.trace.find(FileKind::Source, path) {
             return Ok(source_text(&self.trace.contents(stored)?));
         }
-        let is_downloaded = (path.ancestors())
-            .any(|folder| folder.ends_with("registry/src") || folder.ends_with("git/checkouts"));
-        let bytes = (is_downloaded && path.is_file()).then(|| fs::read(path).ok());
+        let bytes = (is_downloaded(path) && path.is_file()).then(|| fs::read(path).ok());
         let text = bytes.flatten().map(|bytes| source_text(&bytes));
         text.ok_or_else(|| Error::NoSource(path.into()))
     }

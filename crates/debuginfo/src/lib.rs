@@ -48,4 +48,5 @@ pub use module::Module;
 pub use prepared::{PreparedCondition, PreparedFormat, Reads};
 pub use program::{LinePoint, Place, Program, ScopeId};
 pub use resolve::Resolved;
+pub use source::is_downloaded;
 pub use unwind::Frame;

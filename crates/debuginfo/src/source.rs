@@ -48,21 +48,23 @@ pub(crate) fn is_foreign_folder(path: &str) -> bool {
         "/usr/src/rustc-",
         "/checkout/src/llvm-project/",
     ];
-    const PARTS: [&str; 4] = [
-        "/lib/rustlib/",
-        "/registry/src/",
-        "/git/checkouts/",
-        "/cargo/registry/",
-    ];
-    let contains = |part: &str| match path.split_once(part) {
-        // A workspace may have a member called `registry`. Cargo's own folders end in a hash.
-        Some((_, rest)) if part == "/registry/src/" => rest
-            .split_once('/')
-            .and_then(|(index, _)| index.rsplit_once('-'))
-            .is_some_and(|(_, hash)| hash.len() == 16),
-        found => found.is_some(),
-    };
-    ROOTS.iter().any(|root| path.starts_with(root)) || PARTS.into_iter().any(contains)
+    const PARTS: [&str; 2] = ["/lib/rustlib/", "/cargo/registry/"];
+    ROOTS.iter().any(|root| path.starts_with(root))
+        || PARTS.iter().any(|part| path.contains(part))
+        || is_in_cargo_home(path)
+}
+
+fn is_in_cargo_home(path: &str) -> bool {
+    // A workspace may have a member called `registry`. Cargo's own folders end in a hash.
+    let index = (path.split_once("/registry/src/")).and_then(|(_, rest)| rest.split_once('/'));
+    let hash = index.and_then(|(index, _)| index.rsplit_once('-'));
+    hash.is_some_and(|(_, hash)| hash.len() == 16) || path.contains("/git/checkouts/")
+}
+
+/// Whether a path leads to a file of a crate that cargo has downloaded, and not out again.
+pub fn is_downloaded(path: &Path) -> bool {
+    is_in_cargo_home(&path.to_string_lossy())
+        && !path.components().any(|it| it == Component::ParentDir)
 }
 
 fn is_user(path: &str) -> bool {

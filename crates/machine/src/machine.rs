@@ -3,7 +3,9 @@
 use iced_x86::Instruction;
 use libc::user_regs_struct;
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Protection, Registers, Ticks, Unreadable};
+use reprise_abi::{
+    Address, AddressRange, Gpr, Memory, Protection, Registers, Ticks, Unreadable, host_registers,
+};
 use reprise_trace::Effect;
 use reprise_translator::layout::{self, Exit};
 use reprise_translator::runtime::Routine;
@@ -62,15 +64,6 @@ struct Budget {
     spent_at: u64,
     /// Below zero when it is overspent.
     left: i64,
-}
-
-/// Indexed by [`Gpr`].
-#[rustfmt::skip]
-fn host_registers(real: &mut user_regs_struct) -> [&mut u64; 16] {
-    let user_regs_struct {
-        rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, ..
-    } = real;
-    [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15]
 }
 
 /// How translated code came back.

@@ -114,11 +114,14 @@
     cmp rax, {TABLE_LEN}
     jae .Lleave_to_tracer
     lea rbp, [{TABLE} + 8 * rax]
+    # The most that it can write is the rule's length, times the argument that gives the room.
     movzx eax, byte ptr [rbp + {RULE_ROOM}]
     mov r12d, [rbp + {RULE_LEN}]
     test eax, eax
-    cmovnz r12, [{REGISTERS} + 8 * rax]
-    cmp r12, {MAX_OUTPUT}
+    jz 2f
+    imul r12, [{REGISTERS} + 8 * rax]
+    jo .Lleave_to_tracer
+2:  cmp r12, {MAX_OUTPUT}
     ja .Lleave_to_tracer
     movzx eax, byte ptr [rbp + {RULE_CHECK}]
     cmp eax, {CHECK_CLOCK}
@@ -129,6 +132,8 @@
     je .Lcheck_descriptor
     cmp eax, {CHECK_PATH}
     je .Lcheck_path
+    cmp eax, {CHECK_POLL}
+    je .Ltry_poll
     cmp eax, {CHECK_SOCKET}
     jne .Lleave_to_tracer
     # The peer's address would be a second output, and with MSG_TRUNC there may be none.
@@ -158,6 +163,17 @@
     jz .Lleave_to_tracer
     jmp .Lmake_call
 
+# A poll that finds nothing has changed nothing, so the tracer can still make it wait.
+.Ltry_poll:
+    load rax, 0, {REGISTERS}
+    xor r10d, r10d
+    syscall
+    test rax, rax
+    jnz .Lcalled
+    cmp dword ptr [{REGISTERS} + 8 * 10], 0
+    je .Lcalled
+    jmp .Lleave_to_tracer
+
 # The path must not lead to a FIFO, a device or /proc.
 .Lcheck_path:
     lea rdx, [rbx + {ENTRY_BYTES}]
@@ -177,6 +193,7 @@
     load rdx, 2, {REGISTERS}
     load r10, 10, {REGISTERS}
     syscall
+.Lcalled:
     mov [rbx + {ENTRY_TICKS}], r15
     mov [rbx + {ENTRY_PC}], r13
     mov [rbx + {ENTRY_DIGEST}], r14d
@@ -190,8 +207,10 @@
     mov rcx, r12
     cmp byte ptr [rbp + {RULE_ROOM}], 0
     je 2f
-    cmp rax, rcx
-    cmovb rcx, rax
+    mov edx, [rbp + {RULE_LEN}]
+    imul rdx, rax
+    cmp rdx, rcx
+    cmovb rcx, rdx
 2:  movzx esi, byte ptr [rbp + {RULE_OUTPUT}]
     mov rsi, [{REGISTERS} + 8 * rsi]
     mov [rbx + {ENTRY_ADDRESS}], rsi

@@ -96,6 +96,8 @@ pub enum Check {
     Socket,
     /// That its first two arguments name an ordinary file or folder, or nothing.
     Path,
+    /// That it is an `epoll_wait` which need not wait. The runtime tries it with no timeout.
+    Poll,
 }
 
 /// What a call writes when it succeeds. Arguments count from 0.
@@ -107,6 +109,8 @@ pub enum Writes {
     Fixed(usize, usize),
     /// Behind the first of these arguments, as many bytes as it returns, but at most the second.
     Counted(usize, usize),
+    /// Likewise, but it counts items of this many bytes.
+    Items(usize, usize, usize),
 }
 
 /// Byte offsets in a row of the runtime's table.
@@ -123,7 +127,8 @@ pub fn encode_rule(check: Check, writes: Writes) -> [u8; 8] {
     let (output, room, len) = match writes {
         Writes::Nothing => (0, 0, 0),
         Writes::Fixed(output, len) => (register(output), 0, len as u32),
-        Writes::Counted(output, room) => (register(output), register(room), 0),
+        Writes::Counted(output, room) => (register(output), register(room), 1),
+        Writes::Items(output, room, len) => (register(output), register(room), len as u32),
     };
     let mut row = [0; 8];
     (row[rule::CHECK], row[rule::OUTPUT], row[rule::ROOM]) = (check as u8, output, room);

@@ -74,6 +74,7 @@ std::arch::global_asm!(
     CHECK_DESCRIPTOR = const Check::Descriptor as u8,
     CHECK_SOCKET = const Check::Socket as u8,
     CHECK_PATH = const Check::Path as u8,
+    CHECK_POLL = const Check::Poll as u8,
     MAX_OUTPUT = const Entry::MAX_OUTPUT,
     ENTRY_TICKS = const journal::field::TICKS,
     ENTRY_PC = const journal::field::PC,

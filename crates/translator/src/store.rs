@@ -81,13 +81,12 @@ impl Store {
 
     /// The bytes that it writes, given the registers before it.
     pub fn range(&self, registers: &Registers) -> AddressRange {
-        const DIRECTION: u64 = 1 << 10;
         let (start, len) = (address_of(&self.operand, registers), self.len.into());
         if !self.is_repeated {
             return AddressRange::sized(start, len);
         }
         let all = registers[reprise_abi::Gpr::Rcx].wrapping_mul(len);
-        let goes_down = registers.flags & DIRECTION != 0;
+        let goes_down = registers.flags & Registers::DIRECTION != 0;
         AddressRange::sized(if goes_down { start + len - all } else { start }, all)
     }
 }

@@ -168,10 +168,11 @@ fn a_trace_cannot_steer_the_terminal() {
     fs::create_dir(&folder).unwrap();
     let mut copy = sandbox.command("cp");
     copy.arg("/bin/cat").arg(&folder).run().assert_success();
+    fs::write(folder.join("text"), format!("{TITLE} is ]0;title\n")).unwrap();
     let mut record = sandbox.reprise("record");
     record
         .current_dir(&folder)
-        .args(["./cat", TITLE])
+        .args(["./cat", "text", TITLE])
         .run()
         .assert_exit(1);
     assert_eq!(stored(&sandbox), ["cat-1"]);
@@ -181,6 +182,7 @@ fn a_trace_cannot_steer_the_terminal() {
         &["info", "-v"],
         &["inputs", "--all"],
         &["info", TITLE],
+        &["replay", "-x", "output"],
     ] {
         let mut command = sandbox.command(reprise_bin());
         // Off a terminal, all escapes are taken out anyway.

@@ -145,7 +145,7 @@ impl Completer for Words {
             line[..cursor].trim_end_matches(|c: char| c.is_alphanumeric() || "_-:./".contains(c));
         let begun = &line[before.len()..cursor];
         let mut words = self.after(before);
-        words.retain(|word| word.starts_with(begun));
+        words.retain(|word| word.starts_with(begun) && !word.contains(char::is_control));
         words.sort_unstable();
         words.dedup();
         Ok((before.len(), words.into_iter().map(Into::into).collect()))

@@ -51,7 +51,7 @@ impl Reply {
             return Ok(());
         }
         self.progress.make_way();
-        writeln!(self.out, "{text}")
+        writeln!(self.out, "{}", say::tamed(&text.to_string()))
     }
 
     pub fn lines(&mut self, lines: impl IntoIterator<Item = impl Display>) -> io::Result<()> {

@@ -58,12 +58,15 @@ pub(super) fn recall(known: &mut KnownPanics, process: &mut Process) -> Result<R
     Ok(panics)
 }
 
+/// std keeps this function out of line so that debuggers can stop there.
+pub(crate) fn is_panic_entry(name: &str) -> bool {
+    name.rsplit("::").next() == Some("rust_panic")
+}
+
 impl Panics {
     /// Runs the whole stream, and leaves it at its end.
     pub fn of(process: &mut Process) -> Result<Self> {
-        // std keeps this function out of line so that debuggers can stop there.
-        let is_entry = |name: &str| name.rsplit("::").next() == Some("rust_panic");
-        let entries = process.program().symbols(is_entry).into_iter();
+        let entries = process.program().symbols(is_panic_entry).into_iter();
         let filter = Filter::new(lines::fixed(entries.map(|at| lines::probe(at, None))));
         let mut all = Vec::new();
         let writes = process.listen(|process| {

@@ -38,21 +38,30 @@ impl Process {
             let has_next = origin < self.replay.last_moment();
             return has_next.then(|| self.execute_one(net)).transpose();
         }
-        let Some(checkpoint) = self.replay.checkpoint_before(origin) else {
+        // The moment before is in this tick or the last.
+        if !self.back_off(origin, 2)? {
             return Ok(None);
-        };
-        // The moment before is in this tick or the last, but a run may overshoot by a few.
-        let mut margin = 2;
-        while self.replay.moment() >= origin {
-            self.seek(checkpoint)?;
-            self.skip(origin.ticks.since(checkpoint.ticks).saturating_sub(margin))?;
-            margin *= 4;
         }
         let mut before = self.replay.moment();
         while self.execute_one(net)? < origin {
             before = self.replay.moment();
         }
         self.seek(before).map(|()| Some(before))
+    }
+
+    /// Goes to some moment about `ticks` before `goal`, unless it stands before that already. Says
+    /// whether there is any earlier moment.
+    pub(crate) fn back_off(&mut self, goal: Moment, mut ticks: u64) -> Result<bool> {
+        let Some(checkpoint) = self.replay.checkpoint_before(goal) else {
+            return Ok(false);
+        };
+        // A run may overshoot by a few ticks.
+        while self.replay.moment() >= goal {
+            self.seek(checkpoint)?;
+            self.skip(goal.ticks.since(checkpoint.ticks).saturating_sub(ticks))?;
+            ticks *= 4;
+        }
+        Ok(true)
     }
 
     fn execute_one(&mut self, net: &mut Net) -> Result<Moment> {

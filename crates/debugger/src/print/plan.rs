@@ -10,8 +10,6 @@ use std::cell::{Cell, RefCell};
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, Unreadable};
 use reprise_replayer::{Capture, Probe};
 
-use crate::watch::RED_ZONE;
-
 /// The longest capture. Copying more takes about as long as a stop.
 const LONGEST: i64 = 16 << 10;
 /// How far from a pointer its fields or first elements are taken to lie.
@@ -101,7 +99,7 @@ impl Plan {
     pub fn learn(&mut self, registers: &Registers, cfa: Address, watched: &Watched<'_>) {
         // No plan holds a value that is spread more widely than this.
         const MOST_READS: usize = 512;
-        let frame = AddressRange::new(registers.sp() - RED_ZONE, cfa);
+        let frame = AddressRange::new(registers.red_zone(), cfa);
         let mut words: Vec<(Base, Address)> = Vec::new();
         for &read in watched.reads.borrow().iter().take(MOST_READS) {
             let pointers = self.pointers(registers, watched.memory);

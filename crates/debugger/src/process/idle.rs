@@ -48,6 +48,7 @@ impl Process {
         filter: &Filter,
         start: Moment,
         until: Option<Moment>,
+        batch: u32,
     ) -> Result<u64> {
         let now = self.replay.moment();
         let until = until.unwrap_or(self.replay.last_moment());
@@ -65,7 +66,10 @@ impl Process {
             return Ok(u64::MAX);
         };
         let goal = self.at(*visit.start()).min(until);
-        if let Some(checkpoint) = self.replay.checkpoint_before(goal)
+        // Where a run is likely to end, a step back is likely to follow.
+        if batch == 1 && goal.ticks.since(now.ticks) > NEAR {
+            self.replay.set_out(goal.min(self.replay.last_moment()))?;
+        } else if let Some(checkpoint) = self.replay.checkpoint_before(goal)
             && checkpoint.ticks.since(now.ticks) > NEAR
         {
             self.seek(checkpoint)?;

@@ -169,7 +169,7 @@ impl Process {
         self.watch(&filter.watches);
         let start = self.replay.moment();
         loop {
-            let ticks = self.leap(filter, start, until)?.min(SLICE);
+            let ticks = self.leap(filter, start, until, batch)?.min(SLICE);
             self.follow_era();
             let change = self.lines.eras.next_change(self.replay.moment());
             let slice = change.map_or(self.after(ticks), |it| it.min(self.after(ticks)));

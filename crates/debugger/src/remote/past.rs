@@ -33,15 +33,9 @@ impl Past {
 
     fn walk_up_to(&mut self, goal: Moment, process: &mut Process, net: &mut Net) -> Result<()> {
         self.0.clear();
-        let Some(checkpoint) = process.replay.checkpoint_before(goal) else {
+        process.watch(&[]);
+        if !process.back_off(goal, WINDOW)? {
             return Ok(());
-        };
-        // A run may overshoot by a few ticks.
-        let mut margin = WINDOW;
-        while process.replay.moment() >= goal {
-            process.jump(checkpoint)?;
-            process.skip(goal.ticks.since(checkpoint.ticks).saturating_sub(margin))?;
-            margin *= 4;
         }
         let mut next = Some(process.replay.moment());
         while let Some(moment) = next {

@@ -115,8 +115,6 @@ impl<'a> Laboratory<'a> {
 }
 
 fn carry_out(replay: &mut Replay, writes: Vec<Write>) -> Result<()> {
-    /// Where `xsave` puts `xmm0`.
-    const XMM: usize = 160;
     let (mut registers, mut vectors) = (*replay.registers(), None);
     for write in writes {
         match write {
@@ -132,9 +130,9 @@ fn carry_out(replay: &mut Replay, writes: Vec<Write>) -> Result<()> {
             }
             Write::Vector(number, index, byte) => {
                 vectors = vectors.or_else(|| replay.vectors(replay.thread()));
-                vectors
-                    .iter_mut()
-                    .for_each(|state| state.0[XMM + 16 * number + index] = byte);
+                if let Some(xmm) = vectors.as_mut().and_then(|it| it.xmm_mut(number)) {
+                    xmm[index] = byte;
+                }
             }
         }
     }

@@ -73,8 +73,7 @@ impl Session {
     /// Finds where the present process would panic.
     pub fn tripwires(&self) -> Tripwires {
         let program = self.program();
-        let all = program
-            .symbols(|name| name.ends_with(HOOK) || name.rsplit("::").next() == Some("rust_panic"));
+        let all = program.symbols(|name| name.ends_with(HOOK) || panics::is_panic_entry(name));
         let is_hook = |&entry: &Address| {
             let function = program
                 .describe(entry)

@@ -149,9 +149,7 @@ impl Stretch {
 /// Whether a file is of a downloaded crate that does more than run tasks.
 fn is_library(file: &Path) -> bool {
     let text = file.to_string_lossy();
-    ["/registry/src/", "/git/checkouts/"]
-        .iter()
-        .any(|it| text.contains(it))
+    reprise_debuginfo::is_downloaded(file)
         && !["/tokio-", "/mio-", "/parking_lot"]
             .iter()
             .any(|it| text.contains(it))

@@ -90,14 +90,12 @@ impl Session {
 
 /// The name that a process which stands at a `prctl` is about to give its thread.
 fn name_given(process: &Process) -> Option<String> {
-    const LONGEST: u64 = 15;
+    const LONGEST: usize = 15;
     let [option, name, ..] = Call::from_registers(process.replay.registers()).args;
     (option as i32 == libc::PR_SET_NAME).then_some(())?;
-    let byte = |offset| {
-        let mut byte = [0];
-        let read = (process.replay.memory()).read(Address(name) + offset, &mut byte);
-        (read.is_ok() && byte != [0]).then_some(byte[0])
-    };
-    let bytes: Vec<u8> = (0..LONGEST).map_while(byte).collect();
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    let name = process
+        .replay
+        .memory()
+        .read_c_string(Address(name), LONGEST);
+    Some(String::from_utf8_lossy(&name.ok()?).into_owned())
 }

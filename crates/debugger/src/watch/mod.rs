@@ -18,9 +18,6 @@ use crate::process::Process;
 use crate::stack::name;
 use crate::{Direction, Result, Session};
 
-/// The bytes below the stack pointer that a leaf function may use.
-pub(crate) const RED_ZONE: u64 = 128;
-
 /// A write that changes a watched value. At its moment it has yet to happen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
@@ -58,7 +55,7 @@ impl Session {
         let is_above = |frame: &Frame| !frame.is_inlined && frame.cfa > Some(address);
         let owner = self.threads().into_iter().find_map(|thread| {
             let index = thread.frames.iter().position(is_above)?;
-            (address >= thread.registers.sp() - RED_ZONE).then_some((thread, index))
+            (address >= thread.registers.red_zone()).then_some((thread, index))
         });
         let Some((thread, index)) = owner else {
             return Ok(Target { place, home: None });

@@ -89,12 +89,11 @@ fn writes(instruction: &Instruction, whole: Register) -> bool {
 /// Where a move takes byte `offset` of its destination from. `None` for any other instruction.
 fn source(instruction: &Instruction, registers: &Registers, offset: u64) -> Option<Spot> {
     use Mnemonic::*;
-    const DIRECTION: u64 = 1 << 10;
     let operand = match instruction.mnemonic() {
         _ if instruction.op1_kind() == OpKind::MemorySegRSI
             && instruction.op0_kind() == OpKind::MemoryESRDI =>
         {
-            let goes_up = registers.flags & DIRECTION == 0;
+            let goes_up = registers.flags & Registers::DIRECTION == 0;
             return goes_up.then(|| Spot::Memory(Address(registers[Gpr::Rsi]) + offset));
         }
         Pop => return Some(Spot::Memory(registers.sp() + offset)),

@@ -97,8 +97,6 @@ impl Session {
     }
 
     fn write(&mut self, cell: Cell, bytes: &[u8]) -> Result<()> {
-        /// Where `xsave` puts `xmm0`.
-        const XMM: usize = 160;
         let replay = &mut self.process.replay;
         match cell {
             Cell::Slot(address) => replay.change_memory(address, bytes)?,
@@ -111,7 +109,10 @@ impl Session {
             }
             Cell::Register(register) => {
                 let mut vectors = replay.vectors(replay.thread()).ok_or(Error::NotRunning)?;
-                vectors.0[XMM + 16 * register.number()..][..bytes.len()].copy_from_slice(bytes);
+                let xmm = vectors
+                    .xmm_mut(register.number())
+                    .ok_or(Error::NotRunning)?;
+                xmm[..bytes.len()].copy_from_slice(bytes);
                 replay.change_vectors(&vectors)?;
             }
         }

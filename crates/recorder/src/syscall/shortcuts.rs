@@ -38,6 +38,7 @@ const CALLS: &[(Sysno, Check, Writes)] = {
         (unlink, Check::Nothing, Writes::Nothing),
         (unlinkat, Check::Nothing, Writes::Nothing),
         (epoll_ctl, Check::Nothing, Writes::Nothing),
+        (epoll_wait, Check::Poll, Writes::Items(1, 2, size_of::<libc::epoll_event>())),
         (close, Check::Nothing, Writes::Nothing),
         (read, Check::Descriptor, Writes::Counted(1, 2)),
         (pread64, Check::Descriptor, Writes::Counted(1, 2)),
@@ -159,6 +160,7 @@ mod tests {
                 Writes::Nothing => None,
                 Writes::Fixed(output, len) => Some((output, len)),
                 Writes::Counted(output, _) => Some((output, RESULT)),
+                Writes::Items(output, _, len) => Some((output, RESULT * len)),
             };
             let expected = expected.map(|(output, len)| (Address(call.args[output]), vec![0; len]));
             assert_eq!(planned, Vec::from_iter(expected), "{sysno}");

@@ -206,13 +206,11 @@ impl Replay {
         function: Address,
         arguments: &[u64],
     ) -> Result<std::result::Result<Registers, Fate>> {
-        const RED_ZONE: u64 = 128;
-        const DIRECTION: u64 = 1 << 10;
         const ORDER: [Gpr; 6] = [Gpr::Rdi, Gpr::Rsi, Gpr::Rdx, Gpr::Rcx, Gpr::R8, Gpr::R9];
         let mut registers = *self.registers();
-        let sp = Address((registers.sp() - RED_ZONE).0 & !15) - 8;
+        let sp = Address(registers.red_zone().0 & !15) - 8;
         (registers.pc, registers[Gpr::Rsp]) = (function, sp.0);
-        registers.flags &= !DIRECTION;
+        registers.flags &= !Registers::DIRECTION;
         for (register, &argument) in ORDER.into_iter().zip(arguments) {
             registers[register] = argument;
         }
