@@ -41,6 +41,7 @@ pub use assign::Change;
 pub use call::{Argument, Call, Fragment};
 pub use error::{Error, Result, Suggestions, Unavailable};
 pub use expression::Expression;
+pub use expression::Requirement;
 pub use format::{Format, Style};
 pub use inspect::{Local, Located, Printed};
 pub use location::Location;

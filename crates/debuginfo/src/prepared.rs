@@ -6,7 +6,7 @@ use std::fmt::Write;
 use reprise_abi::{Address, Memory, Registers, Unreadable, VectorState};
 
 use crate::error::invalid;
-use crate::expression::{Bound, QuickCondition};
+use crate::expression::{Bound, QuickCondition, Requirement};
 use crate::format::{Part, Printer, Spec};
 use crate::registers::Known;
 use crate::value::{Context, Scalar, Value};
@@ -228,6 +228,11 @@ impl PreparedCondition {
     /// Whether it needs more than the general-purpose registers: vectors, or `fs_base`.
     pub fn needs_all_registers(&self) -> bool {
         self.condition.needs_all_registers()
+    }
+
+    /// Something that must hold for it to be true, if it opens with a simple comparison.
+    pub fn requirement(&self) -> Option<Requirement> {
+        Requirement::of(&self.condition)
     }
 
     /// Tests one hit. A read that fails gives [`Unavailable::Unreadable`](crate::Unavailable).

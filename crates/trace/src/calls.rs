@@ -93,6 +93,7 @@ impl<'a> SimpleCall<'a> {
     }
 
     /// The time that it has read, in nanoseconds.
+    #[inline]
     fn time(&self) -> Option<u64> {
         let (&[seconds, nanoseconds], []) = self.bytes.as_chunks() else {
             return None;
@@ -120,6 +121,7 @@ struct Context {
 }
 
 /// Writes how far `value` is from `base`, zigzag-encoded.
+#[inline]
 fn put(column: &mut Vec<u8>, value: u64, base: u64) {
     let distance = value.wrapping_sub(base) as i64;
     let mut rest = (distance << 1 ^ distance >> 63) as u64;
@@ -154,6 +156,7 @@ pub(crate) struct Packer {
 }
 
 impl Packer {
+    #[inline]
     pub fn push(&mut self, call: &SimpleCall<'_>) {
         let Context {
             shape: before,
@@ -178,7 +181,9 @@ impl Packer {
             },
             call.bytes.len() as u64,
         ];
-        let mut flags = if shape == *before { flag::SAME } else { 0 };
+        // `==` would call `memcmp`, whose wide loads must wait for these narrow stores.
+        let changes = (shape.iter().zip(&*before)).fold(0, |all, (new, old)| all | new ^ old);
+        let mut flags = if changes == 0 { flag::SAME } else { 0 };
         if call.digest != Event::UNCHECKED {
             flags |= flag::DIGEST;
             self.data.extend(call.digest.to_le_bytes());

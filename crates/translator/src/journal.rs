@@ -44,6 +44,7 @@ impl<'a> Entry<'a> {
     pub const UNCHECKED: u32 = 0;
 
     /// The entries in a filled part of the journal. A damaged one ends the list.
+    #[inline]
     pub fn all(mut journal: &'a [u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
             let (head, rest) = journal.split_first_chunk::<{ field::BYTES }>()?;

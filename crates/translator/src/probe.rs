@@ -28,14 +28,22 @@ pub struct Probe {
     pub captures: Vec<Capture>,
 }
 
-/// A piece of memory for a probe to copy, found from what it has already noted.
+/// What a probe does with a word that it has already noted: copy the memory behind it, or test it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capture {
-    /// The offset in the note of the pointer to start from.
+    /// The offset of that word in the note.
     base: u32,
-    /// A multiple of 8, and not zero.
-    len: u32,
+    /// What is added to it first.
     displacement: i64,
+    action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Action {
+    /// Of so many bytes: a multiple of 8, and not zero.
+    Copy(u32),
+    /// Lets a note through if the sum, shifted left, is at most `most`.
+    Sieve { shift: u8, most: u64 },
 }
 
 impl Capture {
@@ -43,8 +51,38 @@ impl Capture {
     pub fn new(base: usize, displacement: i64, len: u16) -> Self {
         Self {
             base: base as u32,
-            len: u32::from(len.max(1)).next_multiple_of(8),
             displacement,
+            action: Action::Copy(u32::from(len.max(1)).next_multiple_of(8)),
+        }
+    }
+
+    /// Copies nothing, but says that a note is of no use unless the low `size` bytes of the word at
+    /// `base` lie from `first` up to `last`, which may wrap around. Most others are then left out.
+    pub fn sieve(base: usize, size: u8, (first, last): (u64, u64)) -> Self {
+        let shift = 64 - 8 * size.clamp(1, 8);
+        let most = last.wrapping_sub(first) << shift;
+        Self {
+            base: base as u32,
+            displacement: first.wrapping_neg() as i64,
+            action: Action::Sieve { shift, most },
+        }
+    }
+
+    /// How many bytes it copies, unless it is a sieve.
+    fn len(&self) -> Option<usize> {
+        match self.action {
+            Action::Copy(len) => Some(len as usize),
+            Action::Sieve { .. } => None,
+        }
+    }
+
+    /// Two words, and for a sieve two more.
+    fn encode(&self, bytes: &mut Vec<u8>) {
+        bytes.extend(self.base.to_le_bytes());
+        bytes.extend((self.len().unwrap_or(0) as u32).to_le_bytes());
+        bytes.extend(self.displacement.to_le_bytes());
+        if let Action::Sieve { shift, most } = self.action {
+            bytes.extend([shift.into(), most].map(u64::to_le_bytes).as_flattened());
         }
     }
 }
@@ -77,8 +115,8 @@ impl Probe {
 
     /// The offset in this probe's notes of the bytes of a capture.
     pub fn start_of(&self, capture: usize) -> usize {
-        let before = self.captures.iter().take(capture);
-        field::HEADER_LEN + 8 + before.map(|c| 8 + c.len as usize).sum::<usize>()
+        let before = self.captures.iter().take(capture).filter_map(Capture::len);
+        field::HEADER_LEN + 8 + before.map(|len| 8 + len).sum::<usize>()
     }
 
     /// The address of the stack frame, as a note made with these registers would have it.
@@ -94,16 +132,13 @@ impl Probe {
             Some((register, offset)) => (Self::register(register), offset),
             None => (field::ZERO, Self::NO_FRAME),
         };
-        let captures = self.made();
-        let mut bytes = Vec::with_capacity(8 + 16 * captures.len());
+        let mut captures = Vec::new();
+        self.made().iter().for_each(|it| it.encode(&mut captures));
+        let mut bytes = Vec::with_capacity(8 + captures.len());
         bytes.extend((base as u16).to_le_bytes());
         bytes.extend((captures.len() as u16).to_le_bytes());
         bytes.extend(offset.to_le_bytes());
-        for capture in captures {
-            bytes.extend(capture.base.to_le_bytes());
-            bytes.extend(capture.len.to_le_bytes());
-            bytes.extend(capture.displacement.to_le_bytes());
-        }
+        bytes.extend(captures);
         bytes
     }
 
@@ -176,9 +211,9 @@ impl<'a> Note<'a> {
     /// Each capture that succeeded: its offset in the note, its address and its bytes.
     fn captured(self, probe: &Probe) -> impl Iterator<Item = (usize, Address, &'a [u8])> {
         let mut next = field::HEADER_LEN;
-        probe.made().iter().filter_map(move |capture| {
+        (probe.made().iter().filter_map(Capture::len)).filter_map(move |len| {
             let (address, start) = (Address(self.word(next)), next + 8);
-            next = start + capture.len as usize;
+            next = start + len;
             let bytes = self.0.get(start..next)?;
             (!address.is_null()).then_some((start, address, bytes))
         })

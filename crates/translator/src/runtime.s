@@ -290,12 +290,13 @@ reprise_runtime:
     add rax, [rdi + rcx]
     mov [rdi + {NOTE_FRAME}], rax
     add r10, 8
-    shl r8d, 4
     add r8, r10
     mov rcx, [{STORE}]
     mov [rdi + {NOTE_STORE}], rcx
     mov rcx, [{STORE_LEN}]
     mov [rdi + {NOTE_STORE_LEN}], rcx
+    # Until the length is known, anything but zero there says that no sieve may drop the note.
+    mov [rdi + {NOTE_LEN}], rcx
     mov qword ptr [{STORE_LEN}], 0
     test rcx, rcx
     jnz 5f
@@ -311,6 +312,8 @@ reprise_runtime:
     mov ecx, [r10]
     mov rsi, [rdi + rcx]
     add rsi, [r10 + 8]
+    cmp dword ptr [r10 + 4], 0
+    je .Lsieve
     mov [rdx], rsi
     # Null, dangling and non-canonical pointers are common, and a fault costs a stop.
     lea rax, [rsi - 0x10000]
@@ -330,7 +333,21 @@ reprise_runtime:
     jmp .Lcapture
 .Lcopy_failed:
     mov qword ptr [rdx], 0
+    mov byte ptr [rdi + {NOTE_LEN}], 1
     jmp .Lcaptured
+
+.Lsieve:
+    mov ecx, [r10 + 16]
+    add r10, 32
+    shl rsi, cl
+    cmp rsi, [r10 - 8]
+    jbe .Lcapture
+    cmp qword ptr [rdi + {NOTE_LEN}], 0
+    jne .Lcapture
+    # With no budget, the tracer may be relying on this note to stop the program.
+    test r11, r11
+    jle .Lcapture
+    jmp .Lignored
 
 .Lnoted:
     mov [{NOTE_CURSOR}], rdx

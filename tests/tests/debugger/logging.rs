@@ -144,3 +144,47 @@ fn lines_are_counted() {
         assert_eq!(entry.unwrap()["count"], count, "{marker}");
     }
 }
+
+#[test]
+fn a_comparison_that_the_probe_makes_agrees_with_rust() {
+    type Comparison = fn(&i64, &i64) -> bool;
+    const COMPARISONS: [(&str, Comparison); 6] = [
+        ("==", i64::eq),
+        ("!=", i64::ne),
+        ("<", i64::lt),
+        ("<=", i64::le),
+        (">", i64::gt),
+        (">=", i64::ge),
+    ];
+    const NAMES: [&str; 5] = [
+        "wide",
+        "plain",
+        "outer.small",
+        "outer.inner.medium",
+        "outer.inner.items.len()",
+    ];
+    for profile in Profile::ALL {
+        let case = Case::new("integers", profile);
+        let numbers = |line: &str| Vec::from_iter(line.split(' ').map(|it| it.parse().unwrap()));
+        let rows: Vec<Vec<i64>> = case.printed.lines().map(numbers).collect();
+        let (mut commands, mut expected) = (Vec::new(), Vec::new());
+        for (column, name) in NAMES.iter().enumerate() {
+            for (sign, holds) in COMPARISONS {
+                let (low, high) = (rows[1][column], rows[4][column]);
+                let conditions = [
+                    (format!("{name} {sign} {low}"), None),
+                    (format!("{high} {sign} {name} && true"), Some(high)),
+                ];
+                for (condition, left) in conditions {
+                    let holds = |it| left.map_or(holds(it, &low), |left| holds(&left, it));
+                    commands.push(format!(r#"log integers::visit "{{wide}}" if {condition}"#));
+                    let hits = rows.iter().filter(|row| holds(&row[column]));
+                    expected.push(Vec::from_iter(hits.map(|row| row[0].to_string())));
+                }
+            }
+        }
+        for (answer, expected) in case.run(&commands).iter().zip(expected) {
+            assert_eq!(texts(&answer["hits"]), expected, "{answer}");
+        }
+    }
+}

@@ -8,6 +8,7 @@
 use std::cell::{Cell, RefCell};
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, Unreadable};
+use reprise_debuginfo::Requirement;
 use reprise_replayer::{Capture, Probe};
 
 /// The longest capture. Copying more takes about as long as a stop.
@@ -176,21 +177,32 @@ impl Plan {
         Some(index)
     }
 
-    /// Makes `probe` copy what has been learnt.
-    pub fn apply(&self, probe: &mut Probe) {
-        probe.captures.clear();
+    /// Makes `probe` copy what has been learnt, in place of all but its first `kept` captures.
+    pub fn apply(&self, probe: &mut Probe, kept: usize) {
+        probe.captures.truncate(kept);
         for piece in &self.pieces {
             let base = match piece.base {
                 Base::Absolute => Probe::ZERO,
                 Base::Register(register) => Probe::register(register),
                 Base::Word(index, displacement) => {
-                    probe.start_of(index) + (displacement - self.pieces[index].start) as usize
+                    let within = displacement - self.pieces[index].start;
+                    probe.start_of(kept + index) + within as usize
                 }
             };
             let len = (piece.end - piece.start) as u16;
             probe.captures.push(Capture::new(base, piece.start, len));
         }
     }
+}
+
+/// Makes a probe that has no captures yet leave out the hits that fail a requirement.
+pub(super) fn require(probe: &mut Probe, requirement: &Requirement) {
+    let mut word = requirement.register.map_or(Probe::ZERO, Probe::register);
+    for (index, &displacement) in requirement.loads.iter().enumerate() {
+        probe.captures.push(Capture::new(word, displacement, 8));
+        word = probe.start_of(index);
+    }
+    (probe.captures).push(Capture::sieve(word, requirement.size, requirement.bounds));
 }
 
 /// The pointer through which `address` was most likely reached. A register may well hold a stale

@@ -9,7 +9,7 @@ use reprise_debuginfo::{
 use reprise_replayer::Probe;
 use rustc_hash::FxHashMap;
 
-use super::plan::{Partial, Plan, Watched};
+use super::plan::{Partial, Plan, Watched, require};
 use super::{Bound, Hit, PrintPoint};
 use crate::eras::Era;
 use crate::lines::{self, Lines};
@@ -95,11 +95,23 @@ struct Station {
     tasks: Vec<(Task, usize, Option<u32>)>,
     needs_stop: bool,
     probe: Probe,
+    /// How many of the probe's captures serve to test a condition, before those of the plan.
+    sieving: usize,
     plan: Plan,
     misses: u64,
 }
 
 impl Station {
+    /// Has the probe itself turn most hits away, if its one task has a condition that allows that.
+    fn sieve(&mut self) {
+        if let [(task, ..)] = &self.tasks[..]
+            && let Some(requirement) = task.condition.as_ref().and_then(|it| it.requirement())
+        {
+            require(&mut self.probe, &requirement);
+            self.sieving = self.probe.captures.len();
+        }
+    }
+
     fn evaluate(&self, scene: &Scene<'_>, sightings: &mut Vec<Sighting>) {
         let &Scene {
             era,
@@ -181,7 +193,7 @@ impl Station {
             .frame
             .map(|_| self.probe.frame_address(registers));
         (self.plan).learn(registers, cfa.unwrap_or(registers.sp()), watched);
-        self.plan.apply(&mut self.probe);
+        self.plan.apply(&mut self.probe, self.sieving);
         self.plan != old
     }
 }
@@ -210,6 +222,7 @@ impl Sweep {
                     tasks: Vec::new(),
                     needs_stop: false,
                     probe: lines::probe(address, cfa),
+                    sieving: 0,
                     plan: Plan::default(),
                     misses: 0,
                 });
@@ -219,6 +232,7 @@ impl Sweep {
                 (station.tasks).sort_by_key(|(task, ..)| task.point.scope.depth());
             }
         }
+        stations.values_mut().for_each(Station::sieve);
         Self {
             filter: Self::filter_for(&stations),
             stations,

@@ -11,6 +11,7 @@ mod operators;
 mod parse;
 mod patterns;
 mod quick;
+mod requirement;
 mod sequences;
 
 use std::fmt;
@@ -21,6 +22,7 @@ pub(crate) use self::bind::Bound;
 use self::operators::{Arithmetic, Cast};
 use self::patterns::Pattern;
 pub(crate) use self::quick::QuickCondition;
+pub use self::requirement::Requirement;
 use crate::Error;
 use crate::value::Scalar;
 

@@ -3,6 +3,8 @@
 //! Most hits of a condition are false, so its speed is the speed of the whole query. The shortcut
 //! gives up on anything unusual, and the full evaluator then gives the result or the error.
 
+use reprise_abi::Gpr;
+
 use super::bind::Meaning;
 use super::{Arithmetic, Bound, Comparison, Node};
 use crate::types::{Kind, Shape, Type, Width};
@@ -23,13 +25,13 @@ enum Number {
 }
 
 /// An integer that is reached from a variable by offsets and pointers.
-struct Place {
+pub(super) struct Place {
     /// An index into the expression's names.
     name: usize,
     /// The offset of each pointer to follow.
     pointers: Vec<u64>,
     offset: u64,
-    ty: IntType,
+    pub ty: IntType,
 }
 
 impl QuickCondition {
@@ -78,20 +80,11 @@ impl Number {
     fn new(bound: &Bound, node: &Node) -> Option<Self> {
         Some(match node {
             &Node::Scalar(Scalar::Int(int)) => Self::Constant(int),
-            &Node::Name(name) => Self::Load(Place::new(bound, name, false)?),
-            Node::Method(receiver, method, arguments)
-                if method == "len" && arguments.is_empty() =>
-            {
-                match **receiver {
-                    Node::Name(name) => Self::Load(Place::new(bound, name, true)?),
-                    _ => return None,
-                }
-            }
             Node::Arithmetic(operation, left, right) => Self::Arithmetic(
                 *operation,
                 [Self::new(bound, left)?, Self::new(bound, right)?].into(),
             ),
-            _ => return None,
+            _ => Self::Load(Place::of(bound, node)?),
         })
     }
 
@@ -107,6 +100,21 @@ impl Number {
 }
 
 impl Place {
+    pub fn of(bound: &Bound, node: &Node) -> Option<Self> {
+        match node {
+            &Node::Name(name) => Self::new(bound, name, false),
+            Node::Method(receiver, method, arguments)
+                if method == "len" && arguments.is_empty() =>
+            {
+                match **receiver {
+                    Node::Name(name) => Self::new(bound, name, true),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+
     /// The integer that a name stands for, or with `is_len`, the length of its `Vec`.
     fn new(bound: &Bound, name: usize, is_len: bool) -> Option<Self> {
         const MOST_STEPS: usize = 32;
@@ -152,6 +160,16 @@ impl Place {
             }
         }
         None
+    }
+
+    /// The way to it, as a [`Requirement`](super::Requirement) gives that.
+    pub fn route(&self, bound: &Bound) -> Option<(Option<Gpr>, Vec<i64>)> {
+        let Meaning::Variable(variable, _) = &bound.meanings[self.name] else {
+            return None;
+        };
+        let mut offsets = (self.pointers.iter().chain([&self.offset])).map(|&it| it as i64);
+        let (register, first) = variable.storage.word_at(offsets.next()?)?;
+        Some((register, first.into_iter().chain(offsets).collect()))
     }
 
     #[inline]

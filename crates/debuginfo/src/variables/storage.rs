@@ -1,8 +1,8 @@
 //! Where a variable is kept while one instruction is about to run.
 
-use reprise_abi::Address;
+use reprise_abi::{Address, Gpr};
 
-use crate::machine::{Bytecode, Machine};
+use crate::machine::{Bytecode, Machine, Op};
 use crate::value::At;
 use crate::{Change, Unavailable, registers};
 
@@ -51,6 +51,28 @@ impl Storage {
             Self::Pieces(pieces) => At::Pieces(pieces, 0),
             &Self::Missing(why) => At::Missing(why),
         }
+    }
+
+    /// Where the word at `offset` is, if that is simply said: in a register, or else at some
+    /// distance from a register or from zero.
+    pub fn word_at(&self, offset: i64) -> Option<(Option<Gpr>, Option<i64>)> {
+        let (register, start) = match self {
+            Self::Memory(Bytecode(code)) => match code[..] {
+                [Op::Register(register, start)] => (Some(registers::gpr(register)?), start),
+                [Op::Constant(address)] => (None, address as i64),
+                _ => return None,
+            },
+            Self::Pieces(pieces) => {
+                let starts_there =
+                    |it: &&Piece| it.start == offset as u64 && it.end - it.start >= 8;
+                let Source::Register(register) = pieces.iter().find(starts_there)?.source else {
+                    return None;
+                };
+                return Some((Some(registers::gpr(register)?), None));
+            }
+            Self::Missing(_) => return None,
+        };
+        Some((register, Some(start.wrapping_add(offset))))
     }
 
     /// Whether it takes a vector register or the thread pointer.

@@ -88,32 +88,33 @@ impl Recorder<'_> {
         let Stream {
             machine, heritage, ..
         } = &mut self.streams[thread.stream];
-        let mut calls = (machine.journal().zip(first..))
-            .map(|(entry, serial)| {
-                if entry.number == Sysno::close.id() as u32 {
-                    descriptors.follow(&Call::new(Sysno::close, [entry.argument]));
-                }
-                self.counts.events = serial + 1;
-                SimpleCall {
-                    serial,
-                    ticks: entry.ticks,
-                    pc: entry.pc,
-                    digest: entry.digest,
-                    number: entry.number,
-                    result: entry.result,
-                    address: entry.address,
-                    bytes: entry.bytes,
-                }
-            })
-            .peekable();
+        let mut calls = (machine.journal().zip(first..)).map(|(entry, serial)| {
+            if entry.number == Sysno::close.id() as u32 {
+                descriptors.follow(&Call::new(Sysno::close, [entry.argument]));
+            }
+            self.counts.events = serial + 1;
+            SimpleCall {
+                serial,
+                ticks: entry.ticks,
+                pc: entry.pc,
+                digest: entry.digest,
+                number: entry.number,
+                result: entry.result,
+                address: entry.address,
+                bytes: entry.bytes,
+            }
+        });
         let mut changes = Vec::new();
         loop {
-            let is_simple = |call: &SimpleCall<'_>| call.number != Sysno::brk.id() as u32;
-            self.trace.calls(
-                thread.stream,
-                std::iter::from_fn(|| calls.next_if(is_simple)),
-            )?;
-            let Some(brk) = calls.next() else {
+            let mut brk = None;
+            let up_to_brk = calls.by_ref().take_while(|&call| {
+                if call.number == Sysno::brk.id() as u32 {
+                    brk = Some(call);
+                }
+                brk.is_none()
+            });
+            self.trace.calls(thread.stream, up_to_brk)?;
+            let Some(brk) = brk else {
                 break;
             };
             let mut event = brk.to_event();

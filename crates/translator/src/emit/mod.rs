@@ -238,8 +238,15 @@ impl<'a> Emitter<'a> {
                 let pc = step.pc();
                 self.unit.entrances.push(Entrance { pc, offsets });
             }
-            self.instruction(&scope, index);
             let next_is_here = index + 1 < body.steps.len() && scope.emits(index + 1);
+            if let Flow::Branch(to) = step.flow
+                && !next_is_here
+                && scope.follows(index, to)
+            {
+                self.branch_around(step);
+                continue;
+            }
+            self.instruction(&scope, index);
             if step.falls_through() && !next_is_here {
                 self.jump_out(step.next_pc(), false);
             }

@@ -23,6 +23,11 @@ use crate::{Convention, Stability};
 const SHORT_JUMP: u8 = 0xeb;
 const LOOP_ALIGNMENT: u64 = 16;
 
+fn condition_of(branch: &Step) -> Condition {
+    // iced numbers the conditions as the opcodes do, from 1.
+    Condition(branch.instruction.condition_code() as u8 - 1)
+}
+
 impl Emitter<'_> {
     pub(super) fn jump(&mut self, scope: &Scope<'_>, step: &Step, target: Target) {
         match target {
@@ -74,8 +79,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn branch(&mut self, scope: &Scope<'_>, step: &Step, to: Address) {
-        // iced numbers the conditions as the opcodes do, from 1.
-        let condition = Condition(step.instruction.condition_code() as u8 - 1);
+        let condition = condition_of(step);
         let is_forward = to > step.pc();
         let tick = scope.loop_head(to).filter(|_| !is_forward);
         match scope.label(to) {
@@ -92,6 +96,13 @@ impl Emitter<'_> {
                 self.asm.land(not_taken);
             }
         }
+    }
+
+    /// A branch over code that is left out, as the way to a panic is. It becomes one that is not taken.
+    pub(super) fn branch_around(&mut self, step: &Step) {
+        let left_out = step.next_pc();
+        let rare = self.defer(move |this| this.jump_out(left_out, false));
+        self.asm.branch(condition_of(step).inverse(), rare);
     }
 
     pub(super) fn counted_branch(&mut self, scope: &Scope<'_>, step: &Step, to: Address) {
