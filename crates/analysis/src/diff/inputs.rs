@@ -247,6 +247,13 @@ impl Runs {
     }
 }
 
+/// Where to cut `text` at about `at`, so as not to part the bytes of a UTF-8 character.
+fn start_of_character(text: &[u8], at: usize) -> usize {
+    let at = at.min(text.len());
+    let is_start = |&at: &usize| text.get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
+    (at.saturating_sub(3)..=at).rfind(is_start).unwrap_or(at)
+}
+
 /// The parts of two lines around their first difference, quoted.
 fn excerpts(lines: Both<Option<&[u8]>>) -> Both<Option<String>> {
     let [pass, fail] = Side::ALL.map(|side| lines[side].unwrap_or_default());
@@ -259,16 +266,13 @@ fn excerpts(lines: Both<Option<&[u8]>>) -> Both<Option<String>> {
     let has_ends = pass.ends_with(b"\n") == fail.ends_with(b"\n");
     lines.map(|line| {
         let line = line?.strip_suffix(b"\n").filter(|_| has_ends).or(line)?;
-        let part = &line[start.min(line.len())..line.len().min(start + WIDTH)];
+        let [from, to] = [start, start + WIDTH].map(|at| start_of_character(line, at));
+        let part = &line[from..to];
         let text = str::from_utf8(part).map_or_else(
             |_| format!("\"{}\"", part.escape_ascii()),
             |it| format!("{it:?}"),
         );
         let dots = |is_cut| if is_cut { "…" } else { "" };
-        Some(format!(
-            "{}{text}{}",
-            dots(start > 0),
-            dots(line.len() > start + WIDTH)
-        ))
+        Some(format!("{}{text}{}", dots(from > 0), dots(line.len() > to)))
     })
 }

@@ -20,7 +20,7 @@ use crate::stub::{Stub, Usage};
 use crate::{Replay, Result};
 
 /// The gap in the backbone, where checkpoints are cheap.
-const SPACING: f64 = 0.04;
+const SPACING: f64 = 0.025;
 /// Where they are not, a gap is this many times what its checkpoint costs: a fork, and then a copy
 /// of each page that is written.
 const PATIENCE: f64 = 5.0;
@@ -38,7 +38,7 @@ const LONGEST_LEG: u64 = 1 << 20;
 const DEFAULT_BUDGET: u64 = 2 << 30;
 const BUDGET_VARIABLE: &str = "REPRISE_CHECKPOINT_MB";
 /// Each is a process, and a user may have only so many.
-const MOST: usize = 400;
+const MOST: usize = 800;
 
 /// A replay, frozen.
 pub struct Checkpoint {
