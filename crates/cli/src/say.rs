@@ -45,7 +45,8 @@ pub fn details(text: impl Display) {
 /// `text` with no escape codes but those of our own styles. The rest may be a stranger's.
 pub fn tamed(text: &str) -> Cow<'_, str> {
     static OURS: LazyLock<Vec<String>> = LazyLock::new(|| {
-        let styles = [BOLD, DIM, GOOD, DOUBTFUL, BAD, HELP].map(|style| style.to_string());
+        // Some begin with the code for bold, so that is tried last.
+        let styles = [GOOD, DOUBTFUL, BAD, HELP, DIM, BOLD].map(|style| style.to_string());
         styles.into_iter().chain([Reset.to_string()]).collect()
     });
     let steers = |c: char| c.is_control() && !c.is_ascii_whitespace();

@@ -131,10 +131,11 @@ mod tests {
 
     #[test]
     fn gives_back_only_what_is_whole_and_private() {
+        type Spoiler<'a> = &'a dyn Fn(&Path) -> io::Result<()>;
         let folder = tempfile::tempdir().unwrap();
         let (stash, key) = (Stash::new(&folder.path().join("a/b")), digest(b"key"));
         assert_eq!(stash.get(key), None);
-        let spoilers: [&dyn Fn(&Path) -> io::Result<()>; 4] = [
+        let spoilers: [Spoiler<'_>; 4] = [
             &|path| fs::write(path, [b"V", &fs::read(path)?[1..]].concat()),
             &|path| fs::write(path, b""),
             &|path| fs::set_permissions(path, Permissions::from_mode(0o620)),

@@ -168,9 +168,10 @@ fn nor_does_a_32_bit_call() {
     let mut forgery = targets.attempts(&code).next().unwrap();
     forgery.data = [folder.as_os_str().as_bytes(), &[0]].concat();
     (forgery.registers[Gpr::Rax], forgery.registers[Gpr::Rbx]) = (libc::SYS_getpid as u64, DATA.0);
-    let outcome = targets.sandbox.verify(&targets.write(forgery));
-    assert!(!folder.exists(), "{outcome}");
-    assert!(outcome.stderr_text().contains("lost control"), "{outcome}");
+    // It must be translated as it was in the rehearsal.
+    let error = targets.replay(forgery).run(Run::quietly(None)).unwrap_err();
+    assert!(!folder.exists(), "{error}");
+    assert!(error.to_string().contains("lost control"), "{error}");
     targets.assert_untouched();
 }
 
