@@ -10,7 +10,7 @@ use reprise_abi::Address;
 use rustc_hash::FxHashMap;
 
 use crate::body::{self, Body, Flow, Step, Target};
-use crate::{Convention, Options, Source};
+use crate::{Convention, Options, Source, head};
 
 /// The most original bytes that one call may turn into, nested copies included.
 const MAX_BYTES: u64 = 400;
@@ -23,9 +23,12 @@ pub struct Inlinable {
     /// For each step, whether a return can follow it. The others lead to a panic, and are left to
     /// the function's own translation.
     pub returns: Vec<bool>,
+    /// If it is only a [head](crate::head), the step from which the function's own translation
+    /// takes over. That counts among those above.
+    pub rest: Option<usize>,
     /// Whether it writes through a pointer, and so might overwrite its return address.
     pub writes_anywhere: bool,
-    bytes: u64,
+    pub bytes: u64,
 }
 
 /// The answer for each function that has been asked about. Every caller of `Option::is_some` would
@@ -35,6 +38,7 @@ pub struct Inlinable {
 #[derive(Default)]
 pub struct Callees {
     known: FxHashMap<Address, Option<Rc<Inlinable>>>,
+    heads: FxHashMap<Address, Option<Rc<Inlinable>>>,
 }
 
 /// Why a function is not copied.
@@ -50,18 +54,21 @@ impl Callees {
     pub(crate) fn trim(&mut self) {
         const MOST: usize = 8192;
         if self.known.len() > MOST {
-            self.known.clear();
+            *self = Self::default();
         }
     }
 
-    /// The function at `entry`, if it can be copied.
+    /// The function at `entry` if it can be copied, or else its head if that can.
     pub(crate) fn callee(
         &mut self,
         source: &mut dyn Source,
         entry: Address,
         options: Options,
     ) -> Option<Rc<Inlinable>> {
-        let callee = self.nested(source, entry, options, 0).ok()?;
+        let callee = self.nested(source, entry, options, 0).ok().or_else(|| {
+            let head = || head::of(source, entry, options).map(Rc::new);
+            self.heads.entry(entry).or_insert_with(head).clone()
+        })?;
         callee.body.ask_again(source);
         Some(callee)
     }
@@ -151,6 +158,7 @@ fn examine(source: &mut dyn Source, entry: Address, options: Options) -> Option<
         writes_anywhere: stack_is_balanced(&body, &returns)?,
         body,
         returns,
+        rest: None,
         bytes,
     })
 }
@@ -172,7 +180,7 @@ fn never_returns(source: &mut dyn Source, entry: Address) -> bool {
 }
 
 /// The steps that can run after the one at `index`. `None` if it leaves other than by returning.
-fn successors(body: &Body, index: usize) -> Option<impl Iterator<Item = usize> + use<>> {
+pub(crate) fn successors(body: &Body, index: usize) -> Option<impl Iterator<Item = usize> + use<>> {
     let step = &body.steps[index];
     let jump = match step.flow {
         Flow::Jump(Target::Direct(to)) | Flow::Branch(to) => Some(body.index_of(to)?),
@@ -186,7 +194,7 @@ fn successors(body: &Body, index: usize) -> Option<impl Iterator<Item = usize> +
 }
 
 /// The steps that lie on a path from the entry to a return, which passes none of `dead_ends`.
-fn steps_that_return(body: &Body, dead_ends: &[bool]) -> Option<Vec<bool>> {
+pub(crate) fn steps_that_return(body: &Body, dead_ends: &[bool]) -> Option<Vec<bool>> {
     let mut reached = vec![false; body.steps.len()];
     let mut pending = vec![0];
     while let Some(index) = pending.pop() {

@@ -12,6 +12,7 @@ mod body;
 mod convention;
 mod emit;
 mod flags;
+mod head;
 mod inline;
 pub mod journal;
 pub mod layout;

@@ -226,6 +226,12 @@ impl<'a> Emitter<'a> {
             if !scope.emits(index) {
                 continue;
             }
+            if let Some(copy) = copy.filter(|copy| copy.callee.rest == Some(index)) {
+                self.asm.bind(scope.labels.nth(index));
+                self.call_rest(step.pc(), copy);
+                self.leave_copy(&scope, index, copy);
+                continue;
+            }
             if let Some(tick) = scope.loop_head(step.pc()) {
                 self.tick_into(step.pc(), tick, scope.copy.is_none());
             }

@@ -159,7 +159,19 @@ impl Emitter<'_> {
             Some(to) => self.link(to, true),
             None => self.asm.call_through(TARGET),
         }
-        self.unit.returns.push((step.next_pc(), self.asm.offset()));
+        self.landing(step.next_pc());
+    }
+
+    /// Makes a real call out of one that has been copied so far, to go on at `pc`.
+    pub(super) fn call_rest(&mut self, pc: Address, copy: &Copy) {
+        self.asm.pop(LINK);
+        self.link(pc, true);
+        self.landing(copy.return_address);
+    }
+
+    /// What follows a call that returns to `pc`.
+    fn landing(&mut self, pc: Address) {
+        self.unit.returns.push((pc, self.asm.offset()));
         self.finish_return();
         self.flag_visit();
         self.convention.enter(&mut self.asm);
@@ -185,7 +197,9 @@ impl Emitter<'_> {
             && self.convention == Convention::BETWEEN
             && scope.body.stability == Stability::Fixed;
         let entry = target.address().filter(|_| allowed)?;
-        self.callees.callee(self.source, entry, self.options)
+        let callee = self.callees.callee(self.source, entry, self.options);
+        // In a copy, a landing would be one of several for the same address.
+        callee.filter(|callee| callee.rest.is_none() || scope.copy.is_none())
     }
 
     fn call_inline(
@@ -226,10 +240,7 @@ impl Emitter<'_> {
         let step = &scope.body.steps[index];
         if let Some(copy) = scope.copy {
             self.return_inline(step, copy);
-            if (index + 1..scope.body.steps.len()).any(|later| scope.emits(later)) {
-                self.asm.jump(copy.done);
-            }
-            return;
+            return self.leave_copy(scope, index, copy);
         }
         self.convention.leave(&mut self.asm);
         self.site(step.pc(), SiteState::Between);
@@ -255,6 +266,13 @@ impl Emitter<'_> {
         self.asm.lea(LINK, Operand::Element(RETURNS.values, LINK));
         self.asm.exchange(LINK, Gpr::Rsp);
         self.asm.ret();
+    }
+
+    /// Goes on in the caller, after the step at `index`.
+    pub(super) fn leave_copy(&mut self, scope: &Scope<'_>, index: usize, copy: &Copy) {
+        if (index + 1..scope.body.steps.len()).any(|later| scope.emits(later)) {
+            self.asm.jump(copy.done);
+        }
     }
 
     fn remake_flags(&mut self, epilogue: Epilogue) {
