@@ -7,11 +7,15 @@ use arbitrary::{Result, Unstructured};
 use reprise_trace::{Error, Trace};
 use tempfile::NamedTempFile;
 
-const SAMPLES: [&[u8]; 4] = [
+const SAMPLES: [&[u8]; 8] = [
     include_bytes!("../../tests/tests/formats/1/clock.trace"),
     include_bytes!("../../tests/tests/formats/1/fork.trace"),
     include_bytes!("../../tests/tests/formats/1/signal.trace"),
     include_bytes!("../../tests/tests/formats/1/threads.trace"),
+    include_bytes!("../../tests/tests/formats/2/clock.trace"),
+    include_bytes!("../../tests/tests/formats/2/fork.trace"),
+    include_bytes!("../../tests/tests/formats/2/signal.trace"),
+    include_bytes!("../../tests/tests/formats/2/threads.trace"),
 ];
 /// A trace may ask for years of computing, and that is no fault of the replay's.
 const MOST_TICKS: u64 = 20_000_000;

@@ -1,8 +1,8 @@
 //! The container: a magic number, a version, then chunks that are each compressed and checksummed.
 
 pub(crate) const MAGIC: [u8; 8] = *b"reprise\0";
-/// The format that this release writes.
-pub const VERSION: u32 = 1;
+/// The format that this release writes. It reads all earlier ones too.
+pub const VERSION: u32 = 2;
 pub(crate) const PREAMBLE_LEN: usize = MAGIC.len() + size_of::<u32>();
 
 /// What a chunk holds.

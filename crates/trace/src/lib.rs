@@ -39,7 +39,9 @@ pub enum Error {
     #[error("{0} is not a trace; make one with `reprise record -- PROGRAM`")]
     NotATrace(PathBuf),
     /// The file is in a later format.
-    #[error("{0} is in trace format {1}, and this reprise reads format {VERSION}; upgrade reprise")]
+    #[error(
+        "{0} is in trace format {1}, and this reprise reads up to format {VERSION}; upgrade reprise"
+    )]
     Version(PathBuf, u32),
     /// A checksum or a structure is wrong.
     #[error("{0} is damaged ({1}); copy it or record it again")]

@@ -21,6 +21,7 @@ use crate::{
 struct Container {
     path: PathBuf,
     file: File,
+    version: u32,
     /// Each chunk with the offset of its compressed bytes.
     chunks: HashMap<Topic, Vec<(Head, u64)>>,
 }
@@ -39,7 +40,7 @@ impl Container {
             return Err(Error::NotATrace(path.to_owned()));
         }
         let version = u32::from_le_bytes(preamble.as_chunks().0[2]);
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(Error::Version(path.to_owned(), version));
         }
 
@@ -66,7 +67,12 @@ impl Container {
             }
         }
         let path = path.to_owned();
-        Ok(Self { path, file, chunks })
+        Ok(Self {
+            path,
+            file,
+            version,
+            chunks,
+        })
     }
 
     fn of(&self, topic: Topic) -> &[(Head, u64)] {
@@ -296,9 +302,25 @@ impl Trace {
             Topic::Calls(_) => postcard::from_bytes::<[&[u8]; 3]>(&body).map_err(|_| damaged())?,
             _ => [&body[..], &[], &[]],
         };
-        let batch = Batch::new(container.decode(events)?, shapes, data);
+        let mut events = container.decode(events)?;
+        if container.version > 1 {
+            sum_steps(&mut events);
+        }
+        let batch = Batch::new(events, shapes, data);
         batch
             .filter(|batch| batch.last().is_some())
             .ok_or_else(damaged)
+    }
+}
+
+/// Each event of a chunk gives its serial number and its ticks as steps from the one before.
+fn sum_steps(events: &mut [Event]) {
+    let (mut serial, mut ticks) = (0_u64, 0_u64);
+    for event in events {
+        (serial, ticks) = (
+            serial.wrapping_add(event.serial),
+            ticks.wrapping_add(event.ticks.0),
+        );
+        (event.serial, event.ticks.0) = (serial, ticks);
     }
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use reprise_abi::{Pid, StreamId};
+use reprise_abi::{Pid, StreamId, Ticks};
 use reprise_stash::Stash;
 use serde::Serialize;
 
@@ -24,10 +24,32 @@ use crate::{
 #[derive(Clone, Default)]
 struct Pending {
     events: Vec<u8>,
+    /// The serial number and the ticks of the last of those.
+    last: (u64, Ticks),
     calls: Packer,
 }
 
 impl Pending {
+    /// The steps from event to event repeat, and so compress far better than their sums.
+    fn push(&mut self, event: &Event) {
+        let Event {
+            serial,
+            ticks,
+            pc,
+            digest,
+            begun,
+            kind,
+            effects,
+        } = event;
+        let before = std::mem::replace(&mut self.last, (*serial, *ticks));
+        let steps = (
+            serial.wrapping_sub(before.0),
+            ticks.0.wrapping_sub(before.1.0),
+        );
+        append(&mut self.events, &(steps, pc, digest, begun, kind, effects));
+        self.calls.events_between += 1;
+    }
+
     fn is_full(&self) -> bool {
         self.events.len() + self.calls.data.len() >= limits::EVENT_CHUNK
             || self.calls.count >= limits::CALLS
@@ -174,8 +196,7 @@ impl Writer {
     /// Appends an event to a stream.
     pub fn event(&mut self, stream: StreamId, event: &Event) -> Result<(), Error> {
         let pending = self.pending.entry(stream).or_default();
-        append(&mut pending.events, event);
-        pending.calls.events_between += 1;
+        pending.push(event);
         match pending.is_full() {
             true => self.flush_stream(stream),
             false => Ok(()),

@@ -124,6 +124,6 @@ fn other_files_are_turned_down() {
     }
     let missing = Trace::open(&folder.path().join("missing"));
     assert!(matches!(missing, Err(Error::Read(..))));
-    let later = Trace::open(file_of(b"reprise\0\x02\0\0\0").path());
-    assert!(matches!(later, Err(Error::Version(_, 2))));
+    let later = Trace::open(file_of(b"reprise\0\x03\0\0\0").path());
+    assert!(matches!(later, Err(Error::Version(_, 3))));
 }
