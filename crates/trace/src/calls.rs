@@ -231,6 +231,7 @@ impl<'a> Unpacker<'a> {
     }
 
     /// The next call, after how many ordinary events it comes. Its bytes are added to `bytes`.
+    #[inline]
     pub fn next(&mut self, bytes: &mut Vec<u8>) -> Option<(u64, SimpleCall<'static>)> {
         let Context {
             shape,

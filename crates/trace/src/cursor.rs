@@ -53,6 +53,7 @@ impl Batch {
         Some(batch)
     }
 
+    #[inline]
     fn call(&self, index: usize) -> Option<SimpleCall<'_>> {
         let record = self.records.get(index)?;
         let Some((call, bytes)) = &record.call else {
@@ -116,6 +117,7 @@ impl Cursor {
     }
 
     /// Likewise, if it is a simple call. This is the quicker way to those.
+    #[inline]
     pub fn call(&self, ahead: usize) -> Option<SimpleCall<'_>> {
         self.batch.call(self.index + ahead)
     }
@@ -136,6 +138,7 @@ impl Cursor {
     }
 
     /// Moves past the next event.
+    #[inline]
     pub fn advance(&mut self, trace: &Trace) -> Result<(), Error> {
         self.index += 1;
         if self.index == self.batch.records.len() {

@@ -65,6 +65,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Adds it to a journal.
+    #[inline]
     pub fn append_to(&self, journal: &mut Vec<u8>) {
         let call = u64::from(self.number) << 32 | u64::from(self.digest);
         let len = self.bytes.len() as u64;
@@ -77,9 +78,17 @@ impl<'a> Entry<'a> {
             self.address.0,
             len,
         ];
-        journal.extend(head.map(u64::to_le_bytes).as_flattened());
-        journal.extend(self.bytes);
-        journal.resize(journal.len().next_multiple_of(8), 0);
+        for word in head {
+            journal.extend_from_slice(&word.to_le_bytes());
+        }
+        match <&[u8; 16]>::try_from(self.bytes) {
+            // A clock's reading is copied without a call.
+            Ok(time) => journal.extend_from_slice(time),
+            Err(_) => {
+                journal.extend_from_slice(self.bytes);
+                journal.resize(journal.len().next_multiple_of(8), 0);
+            }
+        }
     }
 }
 
