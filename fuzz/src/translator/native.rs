@@ -1,6 +1,9 @@
 //! The oracle: the processor itself, stepped through the original code.
 
-use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind,
+    Register,
+};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use reprise_abi::{Address, AddressRange, Memory, Registers, host_registers};
@@ -124,6 +127,20 @@ impl Native {
         })
     }
 
+    /// AMD heeds a size prefix on a branch and Intel does not. The engine follows Intel everywhere.
+    fn vendors_differ_on(&self, instruction: &Instruction) -> bool {
+        let (start, len) = (Address(instruction.ip()), instruction.len() as u64);
+        self.process
+            .machine
+            .read_vec(start, len)
+            .is_ok_and(|bytes| {
+                Decoder::new(64, &bytes, DecoderOptions::AMD)
+                    .decode()
+                    .code()
+                    != instruction.code()
+            })
+    }
+
     fn is_promised(&mut self, instruction: &Instruction, registers: &Registers) -> bool {
         use Mnemonic::*;
         let reserved = self.process.machine.reserved();
@@ -139,6 +156,7 @@ impl Native {
             address.is_some_and(|at| !reserved.iter().any(|it| it.overlaps(around(at))))
         });
         spares_the_engine
+            && !self.vendors_differ_on(instruction)
             && !instruction.op0_register().is_segment_register()
             && match instruction.mnemonic() {
                 // They upset the stepping, or change what the next image would start with.
