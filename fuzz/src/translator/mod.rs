@@ -51,7 +51,7 @@ pub fn compare(input: &[u8]) -> usize {
             // The push of a return address does not count as a write.
             assert!(
                 is_noted || run.has_called || watched(translated) == before,
-                "a write escaped the watch\n{image}"
+                "a write escaped {watch:x?} from {registers:x?} in {run:x?}\n{image}"
             );
             let ignored = match run.halt {
                 Halt::Special => 0,
