@@ -5,7 +5,7 @@ use reprise_trace::{Effect, Event, Kind};
 
 use crate::sample::sample;
 
-pub const PREAMBLE: &[u8] = b"reprise\0\x01\0\0\0";
+pub const PREAMBLE: &[u8] = b"reprise\0\x02\0\0\0";
 
 /// A chunk, decompressed.
 #[derive(Clone, Debug)]
@@ -86,11 +86,28 @@ fn the_documented_event_has_the_documented_bytes() {
     assert_eq!(documented.collect::<Vec<_>>(), bytes);
 }
 
+/// A chunk's body as format 1 has it: with each event's steps summed.
+fn in_format_1(chunk: Chunk) -> Vec<u8> {
+    const EVENTS: u32 = 2;
+    if chunk.topic != EVENTS {
+        return chunk.body;
+    }
+    let (mut rest, mut body, mut last) = (&chunk.body[..], Vec::new(), (0, 0));
+    while let Ok((mut event, after)) = postcard::take_from_bytes::<Event>(rest) {
+        event.serial = event.serial.wrapping_add(last.0);
+        event.ticks.0 = event.ticks.0.wrapping_add(last.1);
+        (rest, last) = (after, (event.serial, event.ticks.0));
+        body.extend(postcard::to_stdvec(&event).unwrap());
+    }
+    assert!(rest.is_empty());
+    body
+}
+
 /// If this fails, traces that users already have would be misread.
 #[test]
 fn the_encoding_of_every_record_stays_as_it_is() {
     let chunks = split(&sample().write());
-    let bodies: Vec<_> = chunks.into_iter().flat_map(|chunk| chunk.body).collect();
+    let bodies: Vec<_> = chunks.into_iter().flat_map(in_format_1).collect();
     assert_eq!(
         (bodies.len(), crc32fast::hash(&bodies)),
         (1065, 2_753_468_027)
