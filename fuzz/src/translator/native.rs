@@ -167,6 +167,8 @@ impl Native {
                 Lss | Lfs | Lgs | Wrfsbase | Wrgsbase | Wrpkru | Xrstor | Xrstor64 => false,
                 // The engine hides the address of the last x87 instruction.
                 Fnstenv | Fnsave => false,
+                // The kernel may emulate them, and a step then takes in the next instruction too.
+                Sgdt | Sidt | Sldt | Smsw | Str => false,
                 // No compiler nests frames, and a watch does not see the pointers that this copies.
                 Enter => instruction.immediate8_2nd().is_multiple_of(32),
                 // They reach beyond their operand.
