@@ -25,7 +25,7 @@ impl Feed {
     fn fill(&mut self, events: &Cursor, machine: &Machine) {
         self.clear();
         let mut last_range = AddressRange::default();
-        for call in (0..events.at_hand() - 1).map_while(|ahead| events.call(ahead)) {
+        for call in events.calls().take(events.at_hand() - 1) {
             let range = AddressRange::sized(call.address, call.bytes.len() as u64);
             let is_plain = || {
                 range.len() <= Entry::MAX_OUTPUT
@@ -76,13 +76,13 @@ impl Replay {
 
     /// Moves past the events that the last run has replayed by itself, and counts them.
     pub(crate) fn collect_offer(&mut self, offered: usize) -> Result<usize> {
-        let before = self.applied;
+        let mut count = 0;
         for entry in self.machine.journal().take(offered) {
-            self.state
-                .follow_clock(entry.number.into(), entry.argument, entry.bytes);
-            self.state.events.advance(&self.trace)?;
-            self.applied += 1;
+            (self.state).follow_clock(entry.number.into(), entry.argument, entry.bytes);
+            count += 1;
         }
-        Ok((self.applied - before) as usize)
+        self.state.events.advance_by(count, &self.trace)?;
+        self.applied += count as u64;
+        Ok(count)
     }
 }

@@ -4,9 +4,11 @@
 //! What repeats from call to call goes in one column, and what does not in another, so that the
 //! first compresses to nearly nothing.
 
+use std::ops::Range;
+
 use reprise_abi::{Address, Ticks};
 
-use crate::{Effect, Event, Kind};
+use crate::{Effect, Event, Kind, limits};
 
 const CLOCK_GETTIME: u32 = 228;
 const BILLION: u64 = 1_000_000_000;
@@ -132,6 +134,7 @@ fn put(column: &mut Vec<u8>, value: u64, base: u64) {
     column.push(rest as u8);
 }
 
+#[inline]
 fn take(column: &mut &[u8], base: u64) -> Option<u64> {
     let mut zigzag = 0_u64;
     for shift in (0..64).step_by(7) {
@@ -210,11 +213,40 @@ impl Packer {
     }
 }
 
+/// Calls in a row that differ only in what they have written, and come at even steps.
+#[derive(Debug)]
+pub(crate) struct Series {
+    /// Without its bytes.
+    first: SimpleCall<'static>,
+    pub count: usize,
+    serial_step: u64,
+    tick_step: u64,
+    /// Where the bytes of the first lie among those of the chunk. Those of the others follow.
+    written: Range<usize>,
+}
+
+impl Series {
+    /// The call at `index` in it. `bytes` are those of the chunk.
+    #[inline]
+    pub fn call<'a>(&self, index: usize, bytes: &'a [u8]) -> SimpleCall<'a> {
+        let stepped = |first: u64, step: u64| first.wrapping_add(step.wrapping_mul(index as u64));
+        let len = self.written.len();
+        SimpleCall {
+            serial: stepped(self.first.serial, self.serial_step),
+            ticks: Ticks(stepped(self.first.ticks.0, self.tick_step)),
+            bytes: &bytes[self.written.start + index * len..][..len],
+            ..self.first
+        }
+    }
+}
+
 /// The calls of a chunk that are yet to be read.
 pub(crate) struct Unpacker<'a> {
     context: Context,
     shapes: &'a [u8],
     data: &'a [u8],
+    /// How many more there may be.
+    room: usize,
 }
 
 impl<'a> Unpacker<'a> {
@@ -223,6 +255,7 @@ impl<'a> Unpacker<'a> {
             context: Context::default(),
             shapes,
             data,
+            room: limits::CALLS,
         }
     }
 
@@ -230,57 +263,71 @@ impl<'a> Unpacker<'a> {
         self.shapes.is_empty()
     }
 
-    /// The next call, after how many ordinary events it comes. Its bytes are added to `bytes`.
-    #[inline]
-    pub fn next(&mut self, bytes: &mut Vec<u8>) -> Option<(u64, SimpleCall<'static>)> {
-        let Context {
-            shape,
-            serial,
-            ticks,
-            clocks,
-        } = &mut self.context;
+    /// The next series, after how many ordinary events it comes. Its bytes are added to `bytes`.
+    pub fn next(&mut self, bytes: &mut Vec<u8>) -> Option<(u64, Series)> {
         let &flags = self.shapes.split_off_first()?;
         if flags & flag::SAME == 0 {
-            for word in shape.iter_mut() {
+            for word in &mut self.context.shape {
                 *word = take(&mut self.shapes, *word)?;
             }
         }
         let [
             events,
-            serials,
-            more_ticks,
+            serial_step,
+            tick_step,
             pc,
             number,
             result,
             address,
-            len,
-        ] = *shape;
-        (*serial, *ticks) = (serial.wrapping_add(serials), ticks.wrapping_add(more_ticks));
+            _,
+        ] = self.context.shape;
         let digest = match flags & flag::DIGEST {
             0 => Event::UNCHECKED,
             _ => u32::from_le_bytes(*self.data.split_off(..4)?.first_chunk()?),
         };
+        let start = bytes.len();
+        self.step(flags, bytes)?;
+        let mut series = Series {
+            first: SimpleCall {
+                serial: self.context.serial,
+                ticks: Ticks(self.context.ticks),
+                pc: Address(pc),
+                digest,
+                number: number.try_into().ok()?,
+                result: result as i64,
+                address: Address(address),
+                bytes: &[],
+            },
+            count: 1,
+            serial_step,
+            tick_step,
+            written: start..bytes.len(),
+        };
+        let may_go_on = events == 0 && flags & flag::DIGEST == 0;
+        while may_go_on && let Some(rest) = self.shapes.strip_prefix(&[flags | flag::SAME]) {
+            self.shapes = rest;
+            self.step(flags, bytes)?;
+            series.count += 1;
+        }
+        Some((events, series))
+    }
+
+    /// Moves on by a call of the present shape, and adds what it has written to `bytes`.
+    #[inline(always)]
+    fn step(&mut self, flags: u8, bytes: &mut Vec<u8>) -> Option<()> {
+        let context = &mut self.context;
+        let [_, serial_step, tick_step, .., len] = context.shape;
+        self.room = self.room.checked_sub(1)?;
+        context.serial = context.serial.wrapping_add(serial_step);
+        context.ticks = context.ticks.wrapping_add(tick_step);
         if flags & flag::TIME == 0 {
             bytes.extend_from_slice(self.data.split_off(..len as usize)?);
         } else {
-            let time = clocks.get_mut(usize::from(flags >> flag::CLOCK_SHIFT))?;
+            let time = (context.clocks).get_mut(usize::from(flags >> flag::CLOCK_SHIFT))?;
             *time = take(&mut self.data, *time)?;
-            bytes.extend_from_slice(
-                [*time / BILLION, *time % BILLION]
-                    .map(u64::to_le_bytes)
-                    .as_flattened(),
-            );
+            let words = [*time / BILLION, *time % BILLION].map(u64::to_le_bytes);
+            bytes.extend_from_slice(words.as_flattened());
         }
-        let call = SimpleCall {
-            serial: *serial,
-            ticks: Ticks(*ticks),
-            pc: Address(pc),
-            digest,
-            number: number.try_into().ok()?,
-            result: result as i64,
-            address: Address(address),
-            bytes: &[],
-        };
-        Some((events, call))
+        Some(())
     }
 }

@@ -1,26 +1,20 @@
 //! The events of a stream, a chunk at a time.
 
 use std::cell::OnceCell;
-use std::ops::Range;
 use std::rc::Rc;
 
 use reprise_abi::StreamId;
 
-use crate::calls::Unpacker;
-use crate::{Error, Event, SimpleCall, Trace, limits};
-
-#[derive(Debug)]
-struct Record {
-    /// A packed call, with where its bytes are.
-    call: Option<(SimpleCall<'static>, Range<u32>)>,
-    /// For such a call, it is made only if it is asked for.
-    event: OnceCell<Box<Event>>,
-}
+use crate::calls::{Series, Unpacker};
+use crate::{Error, Event, SimpleCall, Trace};
 
 /// The events of one chunk.
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
-    records: Vec<Record>,
+    /// That of a packed call is made only if it is asked for.
+    events: Vec<OnceCell<Box<Event>>>,
+    /// The packed calls, each series with the index of its first.
+    series: Vec<(usize, Series)>,
     bytes: Vec<u8>,
     all: OnceCell<Vec<Event>>,
 }
@@ -28,51 +22,51 @@ pub(crate) struct Batch {
 impl Batch {
     /// `None` if the columns do not fit together.
     pub fn new(events: Vec<Event>, shapes: &[u8], data: &[u8]) -> Option<Self> {
-        let mut events = events.into_iter().map(|event| Record {
-            call: None,
-            event: Box::new(event).into(),
-        });
+        let mut ordinary = events.into_iter().map(|event| Box::new(event).into());
         let (mut batch, mut calls) = (Self::default(), Unpacker::new(shapes, data));
-        let mut room = 0..limits::CALLS;
-        batch
-            .records
-            .reserve(events.len() + shapes.len().min(room.len()));
         while !calls.is_empty() {
-            room.next()?;
-            let start = batch.bytes.len().try_into().ok()?;
-            let (between, call) = calls.next(&mut batch.bytes)?;
+            let (between, series) = calls.next(&mut batch.bytes)?;
             for _ in 0..between {
-                batch.records.push(events.next()?);
+                batch.events.push(ordinary.next()?);
             }
-            batch.records.push(Record {
-                call: Some((call, start..batch.bytes.len().try_into().ok()?)),
-                event: OnceCell::new(),
-            });
+            let start = batch.events.len();
+            (batch.events).resize_with(start + series.count, OnceCell::new);
+            batch.series.push((start, series));
         }
-        batch.records.extend(events);
+        batch.events.extend(ordinary);
         Some(batch)
     }
 
+    /// The simple calls from `index` on, up to the first other event.
     #[inline]
-    fn call(&self, index: usize) -> Option<SimpleCall<'_>> {
-        let record = self.records.get(index)?;
-        let Some((call, bytes)) = &record.call else {
-            return SimpleCall::of(record.event.get()?);
-        };
-        let bytes = &self.bytes[bytes.start as usize..bytes.end as usize];
-        Some(SimpleCall { bytes, ..*call })
+    fn calls(&self, mut index: usize) -> impl Iterator<Item = SimpleCall<'_>> {
+        let is_over = |(start, series): &(usize, Series), index| start + series.count <= index;
+        let mut ahead = &self.series[self.series.partition_point(|it| is_over(it, index))..];
+        std::iter::from_fn(move || {
+            let call = match ahead {
+                [next @ (start, series), later @ ..] if *start <= index => {
+                    if is_over(next, index + 1) {
+                        ahead = later;
+                    }
+                    series.call(index - start, &self.bytes)
+                }
+                _ => SimpleCall::of(self.events.get(index)?.get()?)?,
+            };
+            index += 1;
+            Some(call)
+        })
     }
 
     fn event(&self, index: usize) -> Option<&Event> {
-        let event = &self.records.get(index)?.event;
+        let event = self.events.get(index)?;
         if event.get().is_none() {
-            let _ = event.set(Box::new(self.call(index)?.to_event()));
+            let _ = event.set(Box::new(self.calls(index).next()?.to_event()));
         }
         event.get().map(|event| &**event)
     }
 
     pub fn last(&self) -> Option<&Event> {
-        self.event(self.records.len().checked_sub(1)?)
+        self.event(self.events.len().checked_sub(1)?)
     }
 }
 
@@ -108,7 +102,7 @@ impl Cursor {
 
     /// How many events are at hand, the next one included.
     pub fn at_hand(&self) -> usize {
-        self.batch.records.len().saturating_sub(self.index)
+        self.batch.events.len().saturating_sub(self.index)
     }
 
     /// The event that comes `ahead` places after the next, if it is at hand.
@@ -117,9 +111,14 @@ impl Cursor {
     }
 
     /// Likewise, if it is a simple call. This is the quicker way to those.
-    #[inline]
     pub fn call(&self, ahead: usize) -> Option<SimpleCall<'_>> {
-        self.batch.call(self.index + ahead)
+        self.batch.calls(self.index + ahead).next()
+    }
+
+    /// The simple calls that are next, as far as they are at hand.
+    #[inline]
+    pub fn calls(&self) -> impl Iterator<Item = SimpleCall<'_>> {
+        self.batch.calls(self.index)
     }
 
     /// All the events at hand.
@@ -138,10 +137,15 @@ impl Cursor {
     }
 
     /// Moves past the next event.
-    #[inline]
     pub fn advance(&mut self, trace: &Trace) -> Result<(), Error> {
-        self.index += 1;
-        if self.index == self.batch.records.len() {
+        self.advance_by(1, trace)
+    }
+
+    /// Moves past the next `count` events, or past all that are at hand if those are fewer.
+    pub fn advance_by(&mut self, count: usize, trace: &Trace) -> Result<(), Error> {
+        let at_hand = self.at_hand();
+        self.index += count.min(at_hand);
+        if (1..=count).contains(&at_hand) {
             self.batch = trace.batch(self.stream, self.chunk + 1)?.into();
             (self.chunk, self.index) = (self.chunk + 1, 0);
         }

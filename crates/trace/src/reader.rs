@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reprise_abi::StreamId;
+use zstd::bulk::Decompressor;
 
 use crate::catalog::Entry;
 use crate::chunk::{Head, MAGIC, PREAMBLE_LEN, Topic, VERSION};
@@ -24,6 +25,8 @@ struct Container {
     version: u32,
     /// Each chunk with the offset of its compressed bytes.
     chunks: HashMap<Topic, Vec<(Head, u64)>>,
+    /// Making one takes a `cpuid`, which is slow in a virtual machine.
+    decompressor: RefCell<Decompressor<'static>>,
 }
 
 impl Container {
@@ -72,6 +75,7 @@ impl Container {
             file,
             version,
             chunks,
+            decompressor: RefCell::default(),
         })
     }
 
@@ -126,7 +130,8 @@ impl Container {
     }
 
     fn unpack_into(&self, chunk: &(Head, u64), bytes: &mut [u8]) -> Result<(), Error> {
-        match zstd::bulk::decompress_to_buffer(&self.packed(chunk)?, bytes) {
+        let packed = self.packed(chunk)?;
+        match (self.decompressor.borrow_mut()).decompress_to_buffer(&packed, bytes) {
             Ok(len) if len == bytes.len() && len > 0 => Ok(()),
             _ => Err(self.damaged("a chunk does not decompress")),
         }

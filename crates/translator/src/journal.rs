@@ -78,9 +78,7 @@ impl<'a> Entry<'a> {
             self.address.0,
             len,
         ];
-        for word in head {
-            journal.extend_from_slice(&word.to_le_bytes());
-        }
+        journal.extend_from_slice(head.map(u64::to_le_bytes).as_flattened());
         match <&[u8; 16]>::try_from(self.bytes) {
             // A clock's reading is copied without a call.
             Ok(time) => journal.extend_from_slice(time),

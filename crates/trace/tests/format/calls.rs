@@ -72,6 +72,38 @@ fn any_mixture_reads_back() {
     }
 }
 
+/// Clock reads at even steps, with something else now and then.
+fn interrupted(seed: u64) -> Vec<Event> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let make = |serial| {
+        let read = clock_read(serial, 40 * serial);
+        match random.u8(..40) {
+            0 => event(serial, Kind::Instruction, Vec::new()),
+            1 | 2 => Event { digest: 7, ..read },
+            3 => clock_read(serial, u64::MAX / 2),
+            _ => read,
+        }
+    };
+    (0..20_000).map(make).collect()
+}
+
+#[test]
+fn a_cursor_gives_the_calls_ahead_wherever_it_has_leapt_to() {
+    let (events, mut random) = (interrupted(1), fastrand::Rng::with_seed(2));
+    let file = packed(&events);
+    assert_eq!(read(&file).unwrap(), events);
+    let trace = Trace::open(file.path()).unwrap();
+    let (mut cursor, mut rest) = (trace.events(STREAM).unwrap(), &events[..]);
+    while !rest.is_empty() {
+        let expected = rest[..cursor.at_hand()].iter().map_while(SimpleCall::of);
+        assert_eq!(Vec::from_iter(cursor.calls()), Vec::from_iter(expected));
+        let leap = random.usize(..50);
+        rest = &rest[leap.min(cursor.at_hand())..];
+        cursor.advance_by(leap, &trace).unwrap();
+        assert_eq!(cursor.peek(), rest.first());
+    }
+}
+
 #[test]
 fn two_clocks_in_turn_take_under_two_bytes_a_read() {
     let (mut random, mut now) = (fastrand::Rng::with_seed(1), 5_000_000_000);
