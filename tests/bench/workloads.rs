@@ -132,7 +132,7 @@ fn report(binary: &Path, name: &str, options: &Options) -> Result<f64> {
             .filter_map(|it| Some(it.peer[side]? / it.native.seconds()));
         cells.push(match Vec::from_iter(ratios) {
             ratios if ratios.is_empty() => "no result".into(),
-            ratios => format!("{:.1}", Spread::of(ratios).median),
+            ratios => Spread::of(ratios).to_string(),
         });
     }
     println!("| {} |", cells.join(" | "));
