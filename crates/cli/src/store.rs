@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail};
+use reprise_stash::Stash;
 use reprise_trace::{StreamInfo, Trace};
 use tempfile::TempDir;
 
@@ -60,6 +61,14 @@ pub fn handle(path: &Path) -> String {
 
 fn name_of(path: &Path) -> Option<String> {
     Some(path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.into())
+}
+
+/// The user's cache folder.
+pub fn stash() -> Option<Stash> {
+    let set = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|it| it.is_absolute());
+    let caches = || set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    let folder = set("REPRISE_CACHE_DIR").or_else(|| Some(caches()?.join("reprise")))?;
+    Some(Stash::new(&folder))
 }
 
 /// A temporary folder that only its owner can enter, since it may come to hold an environment.

@@ -26,12 +26,13 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let trace = Rc::new(store::open(args.trace.as_deref())?);
     store::first_stream(&trace)?;
-    let mut written = Ok(());
-    let verdict = reprise_replayer::verify(trace.clone(), &mut |channel, bytes| {
-        if args.output && written.is_ok() {
-            written = write(channel, bytes);
-        }
-    });
+    let (stash, mut written) = (store::stash(), Ok(()));
+    let verdict =
+        reprise_replayer::verify_with(trace.clone(), stash.as_ref(), &mut |channel, bytes| {
+            if args.output && written.is_ok() {
+                written = write(channel, bytes);
+            }
+        });
     let verified = match verdict {
         Err(Error::Diverged(divergence)) => {
             say::error(report(&trace, &divergence).join("\n"));

@@ -8,6 +8,7 @@ mod cache;
 mod install;
 mod machine;
 mod memory;
+mod memos;
 mod notes;
 mod pin;
 mod points;

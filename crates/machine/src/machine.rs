@@ -204,17 +204,6 @@ impl Machine {
         self.cache.remove_gate(pc);
     }
 
-    /// Starts a memo of what is translated, and takes code from that of an `earlier` run of the same
-    /// build of reprise, wherever the program is still the same.
-    pub fn open_memo(&mut self, earlier: Option<Vec<u8>>) {
-        self.cache.open_memo(earlier);
-    }
-
-    /// The memo for a later run, unless the earlier one was about as good.
-    pub fn close_memo(&mut self) -> Option<Vec<u8>> {
-        self.cache.close_memo()
-    }
-
     pub(crate) fn parts(&mut self) -> (&mut Cache, Program<'_>) {
         let (space, memory) = (&self.space, &self.memory);
         (&mut self.cache, Program { space, memory })

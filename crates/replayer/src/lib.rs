@@ -31,7 +31,7 @@ pub use hits::Hit;
 pub use replay::Replay;
 pub use reprise_machine::{Capture, Note, Options, Probe, Probes, Region};
 pub use threads::ThreadView;
-pub use verify::{Verified, verify};
+pub use verify::{Verified, verify, verify_with};
 pub use visits::Visits;
 pub use watch::Write;
 pub use what_if::Fate;

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use reprise_machine::{Options, Phase};
+use reprise_machine::{Machine, Options, Phase};
+use reprise_stash::Stash;
 use reprise_trace::{Channel, Origin, Trace};
 
 use crate::{Printed, Replay, Result, Run};
@@ -18,6 +19,16 @@ pub struct Verified {
 
 /// Replays every stream. `output` gets what the replayed programs write, in the recorded order.
 pub fn verify(trace: Rc<Trace>, output: &mut dyn FnMut(Channel, &[u8])) -> Result<Verified> {
+    verify_with(trace, None, output)
+}
+
+/// Likewise, with the translated code that recordings have left in `stash`. That changes nothing but
+/// the speed.
+pub fn verify_with(
+    trace: Rc<Trace>,
+    stash: Option<&Stash>,
+    output: &mut dyn FnMut(Channel, &[u8]),
+) -> Result<Verified> {
     trace.check()?;
     // Streams are replayed one after another, so their output has to be put back in order.
     let mut unsorted = Vec::new();
@@ -32,7 +43,11 @@ pub fn verify(trace: Rc<Trace>, output: &mut dyn FnMut(Channel, &[u8])) -> Resul
         .iter()
         .filter(|stream| !matches!(stream.origin, Origin::Fork(_)));
     let outcome = roots.try_for_each(|root| {
-        let replay = Replay::launch(trace.clone(), root.id, Options::default())?;
+        let mut replay = Replay::launch(trace.clone(), root.id, Options::default())?;
+        let program = &trace.file(root.program)?.path;
+        if let Some(memo) = stash.and_then(|stash| stash.get(Machine::memo_key(program)?)) {
+            replay.machine.borrow_memo(memo);
+        }
         verify_family(replay, &mut verified, &mut print)
     });
     unsorted.sort_by_key(|printed| printed.serial);

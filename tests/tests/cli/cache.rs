@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use reprise_tests::{Profile, Sandbox};
+use reprise_tests::{Profile, Recording, Sandbox};
 
 use crate::fixture;
 
@@ -16,11 +16,23 @@ fn install(sandbox: &Sandbox, answer: u8) -> PathBuf {
     sandbox.copy(&fixture("answer.c").flags(flags).build(Profile::Debug))
 }
 
-/// What the program prints, both recorded and replayed.
-fn printed(sandbox: &Sandbox, program: &Path, cache: &Path) -> String {
+fn record(sandbox: &Sandbox, program: &Path, cache: &Path) -> Recording {
     let recording = sandbox.record_with(&[], |it| it.env("REPRISE_CACHE_DIR", cache).arg(program));
     recording.outcome.assert_success();
-    sandbox.assert_replays(&recording).stdout_text()
+    recording
+}
+
+/// What the program prints, both recorded and replayed.
+fn replayed(sandbox: &Sandbox, recording: &Recording, cache: &Path) -> String {
+    let mut verify = sandbox.reprise("verify");
+    verify.env("REPRISE_CACHE_DIR", cache).arg("--output");
+    let replay = verify.arg(&recording.trace).run();
+    (replay.assert_success()).assert_same_stdout(&recording.outcome);
+    replay.stdout_text()
+}
+
+fn printed(sandbox: &Sandbox, program: &Path, cache: &Path) -> String {
+    replayed(sandbox, &record(sandbox, program, cache), cache)
 }
 
 /// Each file with its inode, which changes when it is written again.
@@ -46,6 +58,18 @@ fn a_second_run_adds_nothing_and_a_new_build_runs_its_own_code() {
 
     install(&sandbox, 42);
     assert_eq!(printed(&sandbox, &program, &cache), "42\n");
+}
+
+#[test]
+fn an_old_trace_replays_its_own_build_and_leaves_the_cache_alone() {
+    let sandbox = Sandbox::new();
+    let (program, cache) = (install(&sandbox, 41), sandbox.root().join("cache"));
+    let old = record(&sandbox, &program, &cache);
+    fs::remove_dir_all(&cache).unwrap();
+    record(&sandbox, &install(&sandbox, 42), &cache);
+    let before = files(&cache);
+    assert_eq!(replayed(&sandbox, &old, &cache), "41\n");
+    assert_eq!(files(&cache), before);
 }
 
 #[test]

@@ -9,7 +9,6 @@ use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal};
 use reprise_cpu::Cpu;
 use reprise_recorder::{Outcome, Request, Schedule};
-use reprise_stash::Stash;
 use reprise_trace::{Ending, Header, Writer};
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +70,7 @@ impl Run {
             Keep::All => Writer::create(destination.draft(), header)?,
             Keep::Failed => Writer::deferred(destination.draft(), header)?,
         };
-        if let Some(stash) = stash() {
+        if let Some(stash) = store::stash() {
             writer.use_stash(stash);
         }
         let is_wanted = |ending| keep.wants(ending);
@@ -156,14 +155,6 @@ impl Kept {
             "{ending} after {duration}{schedule}; debug it with `reprise replay {trace}`"
         ));
     }
-}
-
-/// The user's cache folder.
-fn stash() -> Option<Stash> {
-    let set = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|it| it.is_absolute());
-    let caches = || set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    let folder = set("REPRISE_CACHE_DIR").or_else(|| Some(caches()?.join("reprise")))?;
-    Some(Stash::new(&folder))
 }
 
 fn requests_to_stop() -> SigSet {

@@ -63,6 +63,8 @@ pub struct Memo {
     /// This run's items, and their length in all.
     kept: Vec<(Place, Bytes)>,
     len: usize,
+    /// Whether it is only read.
+    is_borrowed: bool,
 }
 
 impl Memo {
@@ -113,6 +115,13 @@ impl Cache {
         self.memo = Some(earlier.and_then(Memo::read).unwrap_or_default());
     }
 
+    pub fn borrow_memo(&mut self, earlier: Vec<u8>) {
+        self.memo = Memo::read(earlier).map(|memo| Memo {
+            is_borrowed: true,
+            ..memo
+        });
+    }
+
     pub fn close_memo(&mut self) -> Option<Vec<u8>> {
         let memo = self.memo.take()?;
         let new = (memo.kept.iter()).filter(|(_, bytes)| matches!(bytes, Bytes::New(_)));
@@ -121,9 +130,15 @@ impl Cache {
 
     /// The images, if the memo is in use: it knows only units that have nothing put into them.
     fn images_for_memo(&mut self, program: Program<'_>) -> Option<Images> {
-        let is_bare = self.hooks.is_empty() && !self.districts.is_on;
+        let is_bare = self.hooks.are_only_gates() && !self.districts.is_on;
         (is_bare && self.memo.as_ref()?.has_room())
             .then(|| Images::of(&mut self.witness(program).reader))
+    }
+
+    /// Likewise, if it takes new items.
+    fn images_for_news(&mut self, program: Program<'_>) -> Option<Images> {
+        (self.hooks.gates.is_empty() && !self.memo.as_ref()?.is_borrowed).then_some(())?;
+        self.images_for_memo(program)
     }
 
     /// Writes down the unit that has just been made for `pc`, if it could be used elsewhere.
@@ -134,7 +149,7 @@ impl Cache {
         unit: &Translation,
         premises: &Premises,
     ) -> Option<()> {
-        let (images, origin) = (self.images_for_memo(program)?, self.next);
+        let (images, origin) = (self.images_for_news(program)?, self.next);
         let home = images.around(pc)?;
         let moves_as_one = unit.covers.iter().all(|&code| home.covers(code));
         (moves_as_one && unit.stability == Stability::Fixed).then_some(())?;
@@ -165,7 +180,7 @@ impl Cache {
         pc: Address,
         arrival: Arrival,
     ) -> Option<()> {
-        let place = self.images_for_memo(program)?.place(pc);
+        let place = self.images_for_news(program)?.place(pc);
         let bytes = postcard::to_stdvec(&Item::Entry(arrival)).ok()?;
         if let Place::InImage(..) = place {
             self.memo.as_mut()?.keep(place, Bytes::New(bytes));
@@ -227,6 +242,9 @@ impl Cache {
         let bound: Vec<_> = premises.constants.iter().map(|&(_, it)| it).collect();
         let origin = self.next + unit.phase.wrapping_sub(self.next.0) % Portable::ALIGNMENT;
         let translation = unit.settle(start, &bound, origin)?;
+        if (translation.covers.iter()).any(|&code| self.hooks.gates_in(code).next().is_some()) {
+            return Some(());
+        }
         self.next = origin;
         let maps = Folded(memo.clone(), range.end - maps.len()..range.end);
         self.install(program, translation, premises).folded = Some(maps);

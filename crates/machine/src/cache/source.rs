@@ -26,12 +26,15 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn is_empty(&self) -> bool {
-        self.gates.is_empty()
-            && self.probes.is_none()
+    pub fn are_only_gates(&self) -> bool {
+        self.probes.is_none()
             && self.watching == Watching::Nothing
             && self.points.is_none()
             && !self.logs_accesses
+    }
+
+    pub fn gates_in(&self, range: AddressRange) -> impl Iterator<Item = Address> {
+        self.gates.range(range.start..range.end).copied()
     }
 
     pub fn probes(&self, range: AddressRange) -> Vec<Probe> {
@@ -131,11 +134,7 @@ impl Source for Witness<'_> {
     }
 
     fn gates(&mut self, range: AddressRange) -> Vec<Address> {
-        self.hooks
-            .gates
-            .range(range.start..range.end)
-            .copied()
-            .collect()
+        self.hooks.gates_in(range).collect()
     }
 
     fn probes(&mut self, range: AddressRange) -> Vec<Probe> {
