@@ -75,14 +75,15 @@ pub struct Epilogue {
 
 /// Recognises `add rsp, N`, any pops, and the return at `index`.
 ///
-/// Gives the index of the `add` too: the result holds only for control that came through it.
+/// Gives the index of the `add` too: the result holds only for control that came through it, and not
+/// for a jump to the return itself.
 pub fn epilogue(body: &Body, index: usize) -> Option<(usize, Epilogue)> {
     let mut popped: i32 = 0;
     for before in (0..index).rev() {
         let instruction = &body.steps[before].instruction;
         let is_rsp = instruction.op0_register() == Register::RSP;
         match instruction.code() {
-            _ if body.steps[before + 1].is_label => return None,
+            _ if before + 1 < index && body.steps[before + 1].is_label => return None,
             Code::Pop_r64 if !is_rsp => popped += 8,
             Code::VEX_Vzeroupper => {}
             Code::Add_rm64_imm8 | Code::Add_rm64_imm32 if is_rsp => {

@@ -118,6 +118,13 @@ fn plain(bytes: &[u8]) -> Piece {
     }
 }
 
+fn end_of_function() -> Piece {
+    Piece {
+        starts_function: true,
+        ..plain(&[0xc3])
+    }
+}
+
 fn aimed(opcode: &[u8], aim: Aim) -> Piece {
     Piece {
         aim: Some(aim),
@@ -152,16 +159,23 @@ fn add_pieces(pieces: &mut Vec<Piece>, input: &mut Unstructured<'_>) -> Result<(
             [0xc4, 0xec][usize::from(high)],
             8 * low,
         ])),
-        14..=16 => pieces.push(Piece {
-            starts_function: true,
-            ..plain(&[0xc3])
-        }),
+        14..=16 => pieces.push(end_of_function()),
         // Arithmetic on any two registers, so that the borrowed ones are often named.
         17..=20 => pieces.push(plain(&[
             0x48 | kind >> 5 & 5,
             number & 0x38 | 1,
             0xc0 | input.arbitrary::<u8>()?,
         ])),
+        // A recursion whose easy case jumps past its frame: it shifts a register until that is zero.
+        21 if high == 1 => pieces.extend([
+            end_of_function(),
+            plain(&[0x48, 0xc1, 0xe8 | low, 8]),
+            aimed(&[0x0f, 0x84], Aim::Piece(4)),
+            plain(&[0x50]),
+            aimed(&[0xe8], Aim::Piece(-3)),
+            plain(&[0x48, 0x83, 0xc4, 8]),
+            end_of_function(),
+        ]),
         _ => {
             let ahead = input.peek_bytes(input.len().min(14)).unwrap_or_default();
             let bytes = [&[number], ahead].concat();

@@ -16,7 +16,7 @@ pub(super) struct Hooks {
     gates: Vec<Address>,
     probes: Vec<Probe>,
     /// Whether nothing at all can stand before its instructions, as in most recordings.
-    is_bare: bool,
+    pub is_bare: bool,
 }
 
 /// Volatile code is compared with what was translated at the start of each stretch in which

@@ -2,6 +2,7 @@
 
 mod copy;
 mod hooks;
+mod inline;
 mod transfer;
 mod watch;
 
@@ -12,6 +13,7 @@ use reprise_abi::{Address, AddressRange, Gpr};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use self::hooks::Hooks;
 use crate::asm::{Assembler, Condition, Label, Operand};
 use crate::body::{Body, Flow, Step, Target};
 use crate::convention::{BUDGET, LINK, TARGET};
@@ -114,6 +116,8 @@ struct Emitter<'a> {
     callees: Callees,
     /// The exit that stands in for each target until it is linked, as `(call, jump)` labels.
     unlinked: FxHashMap<Address, (Label, Label)>,
+    /// If the unit copies its own head, the step after that, and the entry that leads to it.
+    own_rest: Option<(Address, Label)>,
     deferred: Vec<(Label, Deferred<'a>)>,
     unit: Translation,
 }
@@ -126,6 +130,7 @@ struct Scope<'b> {
     copy: Option<&'b Copy>,
     /// For the steps that have one, the label of the tick that leads into them.
     loop_heads: Vec<(Address, Label)>,
+    hooks: Hooks,
 }
 
 /// A function being copied into its caller.
@@ -174,6 +179,7 @@ impl<'a> Emitter<'a> {
             encoder: None,
             callees: Callees::default(),
             unlinked: FxHashMap::default(),
+            own_rest: None,
             deferred: Vec::new(),
             unit: Translation {
                 code: Vec::new(),
@@ -219,8 +225,11 @@ impl<'a> Emitter<'a> {
             labels: self.asm.labels(body.steps.len()),
             copy,
             loop_heads: self.loop_heads(body),
+            hooks: self.hooks(body.range),
         };
-        let hooks = self.hooks(body.range);
+        if copy.is_none() {
+            self.own_rest = self.rest_of_recursion(&scope);
+        }
         let guarded_returns = self.returns_that_may_use_flags(&scope);
         for (index, step) in body.steps.iter().enumerate() {
             if !scope.emits(index) {
@@ -232,11 +241,15 @@ impl<'a> Emitter<'a> {
                 self.leave_copy(&scope, index, copy);
                 continue;
             }
+            if copy.is_none() {
+                self.return_by_epilogue(&scope, index);
+                self.enter_rest(body, step.pc());
+            }
             if let Some(tick) = scope.loop_head(step.pc()) {
                 self.tick_into(step.pc(), tick, scope.copy.is_none());
             }
             self.asm.bind(scope.labels.nth(index));
-            let offsets = self.before_instruction(body, index, &hooks);
+            let offsets = self.before_instruction(body, index, &scope.hooks);
             let in_epilogue = guarded_returns
                 .iter()
                 .any(|r| r.start < index && index < r.end);

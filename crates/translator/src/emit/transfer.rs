@@ -5,22 +5,20 @@
 //! stack pointer at the table entry that holds its landing, and the landing points it back.
 
 use std::ops::Range;
-use std::rc::Rc;
 
 use iced_x86::Code;
 use reprise_abi::{Address, Gpr};
 
-use super::{Copy, Emitter, JUMP_ENTRY_OFFSET, Scope, TOP_OF_STACK};
+use super::{Emitter, JUMP_ENTRY_OFFSET, Scope, TOP_OF_STACK};
+use crate::Stability;
 use crate::asm::{Condition, Label, Operand};
 use crate::body::{Body, Flow, Step, Target};
 use crate::convention::{LINK, TARGET};
 use crate::flags::{self, Epilogue};
-use crate::inline::Inlinable;
 use crate::layout::{Exit, JUMPS, RETURNS, Table, vector};
 use crate::translation::SiteState;
-use crate::{Convention, Stability};
 
-const SHORT_JUMP: u8 = 0xeb;
+pub(super) const SHORT_JUMP: u8 = 0xeb;
 const LOOP_ALIGNMENT: u64 = 16;
 
 fn condition_of(branch: &Step) -> Condition {
@@ -162,15 +160,8 @@ impl Emitter<'_> {
         self.landing(step.next_pc());
     }
 
-    /// Makes a real call out of one that has been copied so far, to go on at `pc`.
-    pub(super) fn call_rest(&mut self, pc: Address, copy: &Copy) {
-        self.asm.pop(LINK);
-        self.link(pc, true);
-        self.landing(copy.return_address);
-    }
-
     /// What follows a call that returns to `pc`.
-    fn landing(&mut self, pc: Address) {
+    pub(super) fn landing(&mut self, pc: Address) {
         self.unit.returns.push((pc, self.asm.offset()));
         self.finish_return();
         self.flag_visit();
@@ -178,7 +169,7 @@ impl Emitter<'_> {
     }
 
     /// Everything of a call up to the push of [`LINK`], which faults if the stack has overflowed.
-    fn prepare_push(&mut self, step: &Step, target: Target) {
+    pub(super) fn prepare_push(&mut self, step: &Step, target: Target) {
         self.asm.constant(LINK, step.next_pc());
         if target.ticks(step.pc()) {
             self.tick();
@@ -192,48 +183,35 @@ impl Emitter<'_> {
         self.asm.lea(Gpr::Rsp, Operand::Based(LINK, 8));
     }
 
-    fn inlinable(&mut self, scope: &Scope<'_>, target: Target) -> Option<Rc<Inlinable>> {
-        let allowed = self.options.inline
-            && self.convention == Convention::BETWEEN
-            && scope.body.stability == Stability::Fixed;
-        let entry = target.address().filter(|_| allowed)?;
-        let callee = self.callees.callee(self.source, entry, self.options);
-        // In a copy, a landing would be one of several for the same address.
-        callee.filter(|callee| callee.rest.is_none() || scope.copy.is_none())
-    }
-
-    fn call_inline(
-        &mut self,
-        scope: &Scope<'_>,
-        step: &Step,
-        target: Target,
-        callee: Rc<Inlinable>,
-    ) {
-        self.prepare_push(step, target);
-        self.asm.push(LINK);
-        let copy = Copy {
-            return_address: step.next_pc(),
-            flags_dead_after: callee.writes_anywhere
-                && self.flags_dead(Some(scope.body), step.next_pc()),
-            done: self.asm.label(),
-            callee,
-        };
-        self.body(&copy.callee.body, Some(&copy));
-        self.asm.bind(copy.done);
-    }
-
-    /// The steps from each `add rsp` to its return, where that return will remake the flags.
+    /// The steps from each `add rsp` to its return, where that return will remake the flags. One that
+    /// is also jumped to does not count, since it has a second form.
     pub(super) fn returns_that_may_use_flags(&self, scope: &Scope<'_>) -> Vec<Range<usize>> {
+        let guarded = |(index, step): (usize, &Step)| {
+            Some(self.epilogue(scope, index)?.0..index + usize::from(!step.is_label))
+        };
         let steps = scope.body.steps.iter().enumerate();
-        steps
-            .filter(|(_, step)| step.flow == Flow::Return)
-            .filter_map(|(index, _)| Some(self.epilogue(scope, index)?.0..index + 1))
-            .collect()
+        steps.filter_map(guarded).collect()
     }
 
     fn epilogue(&self, scope: &Scope<'_>, index: usize) -> Option<(usize, Epilogue)> {
-        let allowed = self.options.clobber_dead_flags && scope.body.stability == Stability::Fixed;
-        flags::epilogue(scope.body, index).filter(|_| allowed)
+        let step = &scope.body.steps[index];
+        let allowed = step.flow == Flow::Return
+            && self.options.clobber_dead_flags
+            && scope.body.stability == Stability::Fixed
+            // A hook stands before only one of the two forms.
+            && (scope.hooks.is_bare || !step.is_label);
+        allowed.then(|| flags::epilogue(scope.body, index))?
+    }
+
+    /// A function's easy case may jump past its epilogue, straight to the return. The other case then
+    /// gets a return of its own, in front of that one.
+    pub(super) fn return_by_epilogue(&mut self, scope: &Scope<'_>, index: usize) {
+        let step = &scope.body.steps[index];
+        if step.is_label
+            && let Some((_, epilogue)) = self.epilogue(scope, index)
+        {
+            self.return_by_table(step, Some(epilogue));
+        }
     }
 
     pub(super) fn ret(&mut self, scope: &Scope<'_>, index: usize) {
@@ -242,6 +220,11 @@ impl Emitter<'_> {
             self.return_inline(step, copy);
             return self.leave_copy(scope, index, copy);
         }
+        let epilogue = self.epilogue(scope, index).filter(|_| !step.is_label);
+        self.return_by_table(step, epilogue.map(|(_, epilogue)| epilogue));
+    }
+
+    fn return_by_table(&mut self, step: &Step, epilogue: Option<Epilogue>) {
         self.convention.leave(&mut self.asm);
         self.site(step.pc(), SiteState::Between);
         self.asm.load(TARGET, TOP_OF_STACK);
@@ -251,7 +234,7 @@ impl Emitter<'_> {
             return self.jump_to_target();
         }
         self.tick();
-        if let Some((_, epilogue)) = self.epilogue(scope, index) {
+        if let Some(epilogue) = epilogue {
             let miss = self.defer(move |this| {
                 this.remake_flags(epilogue);
                 this.asm.jump_through(vector::RETURN_MISS);
@@ -268,54 +251,14 @@ impl Emitter<'_> {
         self.asm.ret();
     }
 
-    /// Goes on in the caller, after the step at `index`.
-    pub(super) fn leave_copy(&mut self, scope: &Scope<'_>, index: usize, copy: &Copy) {
-        if (index + 1..scope.body.steps.len()).any(|later| scope.emits(later)) {
-            self.asm.jump(copy.done);
-        }
-    }
-
     fn remake_flags(&mut self, epilogue: Epilogue) {
         self.asm
             .lea(TARGET, Operand::Based(Gpr::Rsp, -epilogue.below));
         self.asm.add_constant(TARGET, epilogue.added);
     }
 
-    fn return_inline(&mut self, step: &Step, copy: &Copy) {
-        let pc = step.pc();
-        if copy.flags_dead_after {
-            // Only a wild store brings us there, and then the flags mean nothing.
-            let smashed = self.defer(move |this| this.jump_through_stack());
-            self.asm.constant(LINK, copy.return_address);
-            self.asm.compare(LINK, TOP_OF_STACK);
-            self.asm.branch(Condition::NOT_ZERO, smashed);
-        } else if copy.callee.writes_anywhere {
-            self.asm.load(LINK, Gpr::Rcx);
-            self.asm.load(TARGET, TOP_OF_STACK);
-            self.asm.negated_constant(Gpr::Rcx, copy.return_address);
-            self.asm.lea(Gpr::Rcx, Operand::Sum(Gpr::Rcx, TARGET));
-            let intact = self.asm.hop_if_rcx_is_zero();
-            let smashed = self.defer(move |this| {
-                this.asm.load(Gpr::Rcx, LINK);
-                this.jump_through_stack();
-            });
-            self.asm.jump(smashed);
-            self.asm.land(intact);
-            self.asm.load(Gpr::Rcx, LINK);
-        }
-        self.site(pc, SiteState::Between);
-        self.asm.pop(LINK);
-        self.tick();
-    }
-
-    /// A return without the return table.
-    fn jump_through_stack(&mut self) {
-        self.asm.pop(TARGET);
-        self.jump_to_target();
-    }
-
     /// Jumps to the original address in [`TARGET`].
-    fn jump_to_target(&mut self) {
+    pub(super) fn jump_to_target(&mut self) {
         self.look_up_target();
         self.tick();
         self.asm
