@@ -2,7 +2,7 @@
 
 use reprise_abi::syscall::Sysno;
 use reprise_abi::{Address, AddressRange};
-use reprise_translator::journal::{Check, Entry, Writes, encode_rule};
+use reprise_translator::journal::{Check, Entry, Tally, Writes, encode_rule};
 use reprise_translator::layout::{self, JOURNAL};
 use reprise_translator::runtime::Routine;
 
@@ -19,6 +19,10 @@ pub struct Shortcuts<'a> {
     pub clock: Address,
 }
 
+fn rule_of(call: Sysno) -> Address {
+    layout::CALL_TABLE.start + 8 * call.id() as u64
+}
+
 impl Machine {
     /// The most bytes of entries that a journal is given or filled with, but for one more entry.
     pub const JOURNAL_LEN: u64 = 384 << 10;
@@ -30,16 +34,35 @@ impl Machine {
             .bytes_mut(layout::CALL_TABLE.start, layout::CALL_TABLE.len() as usize)
             .fill(0);
         for &(call, check, writes) in shortcuts.calls {
-            shared.write(
-                layout::CALL_TABLE.start + 8 * call.id() as u64,
-                &encode_rule(check, writes),
-            );
+            shared.write(rule_of(call), &encode_rule(check, writes));
         }
         shared.write(
             layout::OUTPUT_INODES,
             shortcuts.output_inodes.map(u64::to_le_bytes).as_flattened(),
         );
         shared.set_word(layout::VDSO_CLOCK, shortcuts.clock.0);
+    }
+
+    /// Changes that for one call which writes nothing. With no check, it stops the program.
+    pub fn allow_one(&mut self, call: Sysno, check: Option<Check>) {
+        let rule = check.map(|check| encode_rule(check, Writes::Nothing));
+        (self.cache.shared).write(rule_of(call), &rule.unwrap_or_default());
+    }
+
+    /// Tells the process of a thread that has begun to wait on a private futex word.
+    pub fn add_waiter(&mut self, word: Address) {
+        let (tally, shared) = (Tally::of(word), &mut self.cache.shared);
+        let count = shared.word(tally.count);
+        let is_alone = count == 0 || shared.word(tally.word) == word.0;
+        shared.set_word(tally.word, if is_alone { word.0 } else { 0 });
+        shared.set_word(tally.count, count.wrapping_add(1));
+    }
+
+    /// And of one that waits no more. All that the journal has woken must go before the next run.
+    pub fn remove_waiter(&mut self, word: Address) {
+        let (tally, shared) = (Tally::of(word), &mut self.cache.shared);
+        shared.set_word(tally.count, shared.word(tally.count).saturating_sub(1));
+        shared.set_word(tally.woken, 0);
     }
 
     /// Lets the next run make calls by itself, into an empty journal.

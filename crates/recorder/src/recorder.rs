@@ -242,6 +242,9 @@ impl<'a> Recorder<'a> {
             return Ok(());
         };
         let previous = std::mem::replace(&mut self.last_turn, id);
+        if previous != id {
+            turn.ticks_alone = 0;
+        }
         let is_interlude = previous != id
             && self
                 .threads

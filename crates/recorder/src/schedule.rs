@@ -30,6 +30,8 @@ pub struct Turn {
     pub stores_more: Option<usize>,
     /// It may run for this many ticks more, for as long as no other thread could want a turn.
     pub ticks_alone: u64,
+    /// Whether it may wake others, and yield to nobody, without a stop.
+    pub skips_stops: bool,
 }
 
 pub trait Scheduler {
@@ -56,6 +58,7 @@ impl Scheduler for Fair {
             ticks: self.0.u64(SLICE / 2..3 * SLICE / 2),
             stores_more: (self.0.u8(..4) == 0).then(|| self.0.usize(..)),
             ticks_alone: 8 * SLICE,
+            skips_stops: true,
         }
     }
 }
@@ -72,6 +75,8 @@ impl Scheduler for Chaos {
             stores_more: self.0.bool().then(|| self.0.usize(..)),
             // Whether it is alone depends on the kernel's timing, and a seed must not.
             ticks_alone: 0,
+            // A stop ends a short turn, and races are likely just after a wake.
+            skips_stops: false,
         }
     }
 }

@@ -55,10 +55,15 @@ impl Recorder<'_> {
                 State::Returning(underway, result) => self.conclude(id, underway, result)?,
                 State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
                 State::Ready if left == 0 => break,
-                State::Ready => match self.run(id, &mut left, Phase::Arrived)? {
-                    Stop::Budget => return self.overrun(id, turn),
-                    stop => self.see_to(id, stop, &mut left)?,
-                },
+                State::Ready => {
+                    if turn.skips_stops && !self.clock.is_steered {
+                        self.allow_thread_calls(id, left > turn.ticks);
+                    }
+                    match self.run(id, &mut left, Phase::Arrived)? {
+                        Stop::Budget => return self.overrun(id, turn),
+                        stop => self.see_to(id, stop, &mut left)?,
+                    }
+                }
                 waiting => {
                     if matches!(waiting, State::InKernel(_)) {
                         thread.credit = left.min(turn.ticks);
@@ -72,7 +77,7 @@ impl Recorder<'_> {
     }
 
     /// Whether only the thread whose turn it is could make another ready, for a good while.
-    fn is_alone(&self) -> bool {
+    pub fn is_alone(&self) -> bool {
         const A_GOOD_WHILE: Duration = Duration::from_millis(100);
         let is_in_kernel = |thread: &Thread| matches!(thread.state, State::InKernel(_));
         self.ready.is_empty()

@@ -134,6 +134,10 @@
     je .Lcheck_path
     cmp eax, {CHECK_POLL}
     je .Ltry_poll
+    cmp eax, {CHECK_WAKE}
+    je .Ltry_wake
+    cmp eax, {CHECK_WAKE_NOBODY}
+    je .Ltry_wake
     cmp eax, {CHECK_SOCKET}
     jne .Lleave_to_tracer
     # The peer's address would be a second output, and with MSG_TRUNC there may be none.
@@ -173,6 +177,38 @@
     cmp dword ptr [{REGISTERS} + 8 * 10], 0
     je .Lcalled
     jmp .Lleave_to_tracer
+
+# Counts those that the call wakes, as in `Tally::of`.
+.Ltry_wake:
+    cmp esi, {PRIVATE_WAKE}
+    jne .Lleave_to_tracer
+    test edi, 3
+    jnz .Lleave_to_tracer
+    movabs rcx, {MULTIPLIER}
+    imul rcx, rdi
+    shr rcx, 32
+    and ecx, {TALLY_ROWS} - 1
+    shl ecx, 5
+    mov rax, [{TALLY_COUNT} + rcx]
+    sub rax, [{TALLY_WOKEN} + rcx]
+    jz .Lcalled
+    mov rsi, [{TALLY_WORD} + rcx]
+    test rsi, rsi
+    jz .Lleave_to_tracer
+    cmp rsi, rdi
+    je 2f
+    xor eax, eax
+    jmp .Lcalled
+2:  cmp byte ptr [rbp + {RULE_CHECK}], {CHECK_WAKE}
+    jne .Lleave_to_tracer
+    test edx, edx
+    jle .Lleave_to_tracer
+    cmp edx, eax
+    cmovb eax, edx
+    add [{TALLY_WOKEN} + rcx], rax
+    # Now there is somebody to yield to.
+    mov byte ptr [{TABLE} + 8 * {SCHED_YIELD} + {RULE_CHECK}], 0
+    jmp .Lcalled
 
 # The path must not lead to a FIFO, a device or /proc.
 .Lcheck_path:

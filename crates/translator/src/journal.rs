@@ -2,6 +2,8 @@
 
 use reprise_abi::{Address, Gpr, Ticks};
 
+use crate::layout::{Table, WAITERS};
+
 /// Byte offsets in an entry.
 pub(crate) mod field {
     pub const TICKS: usize = 0;
@@ -106,6 +108,41 @@ pub enum Check {
     Path,
     /// That it is an `epoll_wait` which need not wait. The runtime tries it with no timeout.
     Poll,
+    /// That it is a `futex` call which wakes a private word's waiters, and that their [`Tally`] says
+    /// how many there are. It never reaches the kernel: the tracer wakes them when it reads of it.
+    Wake,
+    /// That, and that there are none.
+    WakeNobody,
+}
+
+/// How many threads wait on the private futex words that share a row of [`WAITERS`].
+#[derive(Clone, Copy, Debug)]
+pub struct Tally {
+    /// The word, or null if the row has had several since it was last empty.
+    pub word: Address,
+    /// Its waiters.
+    pub count: Address,
+    /// Those of them that the journal has woken.
+    pub woken: Address,
+}
+
+impl Tally {
+    pub(crate) const ROWS: u64 = WAITERS.len() / 32;
+    pub(crate) const FIRST: Self = Self::in_row(0);
+
+    /// Where the three numbers for `word` lie.
+    pub fn of(word: Address) -> Self {
+        Self::in_row((word.0.wrapping_mul(Table::MULTIPLIER) >> 32) % Self::ROWS)
+    }
+
+    const fn in_row(row: u64) -> Self {
+        let start = WAITERS.start.0 + 32 * row;
+        Self {
+            word: Address(start),
+            count: Address(start + 8),
+            woken: Address(start + 16),
+        }
+    }
 }
 
 /// What a call writes when it succeeds. Arguments count from 0.

@@ -12,7 +12,7 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(VISITS.end.0 <= REGION.end.0);
+const _: () = assert!(WAITERS.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime).
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 4 * KB);
@@ -164,6 +164,9 @@ pub const MUTED: AddressRange = AddressRange::sized(SKIPS.end, 8 << 12);
 
 /// The bytes that units [set when they run](crate::Source::visit_flag).
 pub const VISITS: AddressRange = AddressRange::sized(MUTED.end, 256 * KB);
+
+/// The [tallies](crate::journal::Tally) of the threads that wait on futexes.
+pub const WAITERS: AddressRange = AddressRange::sized(VISITS.end, 16 * KB);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

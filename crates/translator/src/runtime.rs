@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use reprise_abi::Address;
 
-use crate::journal::{self, Check, Entry, rule};
+use crate::journal::{self, Check, Entry, Tally, rule};
 use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
 use crate::probe::field;
 use crate::store::trait_bit;
@@ -75,6 +75,14 @@ std::arch::global_asm!(
     CHECK_SOCKET = const Check::Socket as u8,
     CHECK_PATH = const Check::Path as u8,
     CHECK_POLL = const Check::Poll as u8,
+    CHECK_WAKE = const Check::Wake as u8,
+    CHECK_WAKE_NOBODY = const Check::WakeNobody as u8,
+    TALLY_ROWS = const Tally::ROWS,
+    TALLY_WORD = const Tally::FIRST.word.0,
+    TALLY_COUNT = const Tally::FIRST.count.0,
+    TALLY_WOKEN = const Tally::FIRST.woken.0,
+    PRIVATE_WAKE = const libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG,
+    SCHED_YIELD = const libc::SYS_sched_yield,
     MAX_OUTPUT = const Entry::MAX_OUTPUT,
     ENTRY_TICKS = const journal::field::TICKS,
     ENTRY_PC = const journal::field::PC,

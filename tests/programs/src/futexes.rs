@@ -10,6 +10,9 @@ programs![
     futex_requeue,
     futex_bitsets,
     futex_wake_op,
+    wake_counts,
+    private_wait_in_shared_memory,
+    wake_then_spin,
 ];
 
 unsafe fn futex(
@@ -151,4 +154,57 @@ unsafe fn futex_wake_op() {
     assert_eq!(futex(&word, FUTEX_WAKE_OP, 1, 1, other.as_ptr(), add_five), 0);
     assert_eq!(other.load(SeqCst), start + 5);
     show!(other);
+}
+
+/// Trap: a recorder that counts waiters in a table meets words that share a row.
+unsafe fn wake_counts() {
+    static WORDS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; _];
+    const EACH: i64 = 3;
+    let words = Vec::from_iter((0..48).map(|index| &WORDS[index << 10 | nonce() as usize % 1000]));
+    let wake = |word, most| futex(word, FUTEX_WAKE, most, 0, null_mut(), 0);
+    let mut tries = 0;
+    thread::scope(|scope| {
+        for word in words.iter().flat_map(|&word| [word; EACH as usize]) {
+            scope.spawn(move || assert_eq!(futex(word, FUTEX_WAIT, 0, 0, null_mut(), 0), 0));
+        }
+        thread::sleep(MOMENT);
+        assert!(WORDS.iter().skip(1023).step_by(1024).all(|word| wake(word, 9) == 0));
+        for (word, most) in words.iter().zip([0, 1, 2, 9].into_iter().cycle()) {
+            let mut left = EACH;
+            while left > 0 {
+                let woken = wake(word, most);
+                assert!((0..=left.min(most.max(1).into())).contains(&woken));
+                (left, tries) = (left - woken, tries + 1);
+            }
+            assert_eq!(wake(word, 9), 0);
+        }
+    });
+    show!(tries, Instant::now());
+}
+
+/// The kernel keeps apart those who wait privately and those who do not.
+unsafe fn private_wait_in_shared_memory() {
+    let page = map(PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
+    let word = AtomicU32::from_ptr(page.cast());
+    let waiter = thread::spawn(|| futex(word, FUTEX_WAIT, 0, 0, null_mut(), 0));
+    thread::sleep(MOMENT);
+    assert_eq!(syscall(SYS_futex, page, FUTEX_WAKE, 1), 0);
+    while futex(word, FUTEX_WAKE, 1, 0, null_mut(), 0) == 0 {}
+    assert_eq!(waiter.join().unwrap(), 0);
+    show!(Instant::now());
+}
+
+/// A thread that has been alone for long wakes another, and waits for it with nothing but yields.
+unsafe fn wake_then_spin() {
+    static WORD: AtomicU32 = AtomicU32::new(0);
+    let waiter = thread::spawn(|| futex(&WORD, FUTEX_WAIT, 0, 0, null_mut(), 0));
+    (0..50_000).for_each(|_| thread::yield_now());
+    while futex(&WORD, FUTEX_WAKE, 1, 0, null_mut(), 0) == 0 {}
+    let mut yields = 0;
+    while !waiter.is_finished() {
+        yields += 1;
+        thread::yield_now();
+    }
+    assert_eq!(waiter.join().unwrap(), 0);
+    show!(yields, Instant::now());
 }

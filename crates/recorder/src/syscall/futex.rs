@@ -66,17 +66,6 @@ impl Futexes {
             .copied()
             .collect()
     }
-
-    fn remove(&mut self, key: FutexKey, id: ThreadId) {
-        if let Some(queue) = self.queues.get_mut(&key)
-            && let Some(place) = queue.iter().position(|&(waiter, _)| waiter == id)
-        {
-            queue.remove(place);
-            if queue.is_empty() {
-                self.queues.remove(&key);
-            }
-        }
-    }
 }
 
 /// The new value and the verdict of the operation that `FUTEX_WAKE_OP` encodes.
@@ -113,7 +102,8 @@ impl Recorder<'_> {
         let [word, operation, value, fourth, other, last] = call.args;
         let (word, other, last) = (Address(word), Address(other), last as u32);
         let (operation, most) = (operation as i32, (value as i32).max(1) as usize);
-        let key = self.futex_key(id, word)?;
+        let is_private = operation & libc::FUTEX_PRIVATE_FLAG != 0;
+        let key = self.futex_key(id, word, is_private)?;
         let clock = match operation & libc::FUTEX_CLOCK_REALTIME {
             0 => ClockId::CLOCK_MONOTONIC,
             _ => ClockId::CLOCK_REALTIME,
@@ -139,7 +129,7 @@ impl Recorder<'_> {
             libc::FUTEX_WAKE => self.wake(key, ANY, most),
             libc::FUTEX_WAKE_BITSET => self.wake(key, last, most),
             command @ (libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE) => {
-                let to = self.futex_key(id, other)?;
+                let to = self.futex_key(id, other, is_private)?;
                 let (Ok(to_wake), Ok(to_move)) = (
                     usize::try_from(value as i32),
                     usize::try_from(fourth as i32),
@@ -154,7 +144,7 @@ impl Recorder<'_> {
                 self.wake(key, ANY, to_wake) + self.requeue(key, to, to_move)
             }
             libc::FUTEX_WAKE_OP => {
-                let (second, stream) = (self.futex_key(id, other)?, self.stream_of(id));
+                let (second, stream) = (self.futex_key(id, other, is_private)?, self.stream_of(id));
                 let Some((new, holds)) = operate(last, stream.machine.read_u32(other)? as i32)
                 else {
                     return fail(ENOSYS);
@@ -175,11 +165,14 @@ impl Recorder<'_> {
         Ok(Some(woken as i64))
     }
 
-    fn futex_key(&self, id: ThreadId, word: Address) -> Answer<FutexKey> {
+    fn futex_key(&self, id: ThreadId, word: Address, is_private: bool) -> Answer<FutexKey> {
         if !word.0.is_multiple_of(4) {
             return fail(EINVAL);
         }
         let stream = self.threads[id].stream;
+        if is_private {
+            return Ok(FutexKey::Private(stream, word));
+        }
         let region = self.streams[stream]
             .machine
             .space()
@@ -262,14 +255,35 @@ impl Recorder<'_> {
 
     pub(super) fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, timer: Option<Timer>) {
         self.threads[id].state = State::OnFutex(key, timer);
-        self.futexes
-            .queues
-            .entry(key)
-            .or_default()
-            .push_back((id, bits));
+        self.join_queue(key, id, bits);
         self.futexes
             .deadlines
             .extend(timer.map(|timer| (timer.deadline, id)));
+    }
+
+    fn join_queue(&mut self, key: FutexKey, id: ThreadId, bits: u32) {
+        let queue = self.futexes.queues.entry(key).or_default();
+        queue.push_back((id, bits));
+        if let FutexKey::Private(stream, word) = key {
+            self.streams[stream].machine.add_waiter(word);
+        }
+    }
+
+    fn leave_queue(&mut self, key: FutexKey, id: ThreadId) -> Option<()> {
+        let queue = self.futexes.queues.get_mut(&key)?;
+        queue.remove(queue.iter().position(|&(waiter, _)| waiter == id)?);
+        if queue.is_empty() {
+            self.futexes.queues.remove(&key);
+        }
+        if let FutexKey::Private(stream, word) = key {
+            self.streams.0.get_mut(&stream)?.machine.remove_waiter(word);
+        }
+        Some(())
+    }
+
+    /// Wakes those that a process has said it woke, in its journal.
+    pub(super) fn wake_as_told(&mut self, stream: StreamId, word: Address, count: usize) {
+        self.wake(FutexKey::Private(stream, word), ANY, count);
     }
 
     fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
@@ -280,7 +294,7 @@ impl Recorder<'_> {
 
     /// Wakes one waiter on a word in the memory of thread `id`.
     pub(super) fn wake_one(&mut self, id: ThreadId, word: Address) {
-        if let Ok(key) = self.futex_key(id, word) {
+        if let Ok(key) = self.futex_key(id, word, false) {
             self.wake(key, ANY, 1);
         }
     }
@@ -288,12 +302,8 @@ impl Recorder<'_> {
     fn requeue(&mut self, from: FutexKey, to: FutexKey, most: usize) -> usize {
         let moved = self.futexes.waiters(from, ANY, most);
         for &(id, bits) in &moved {
-            self.futexes.remove(from, id);
-            self.futexes
-                .queues
-                .entry(to)
-                .or_default()
-                .push_back((id, bits));
+            self.leave_queue(from, id);
+            self.join_queue(to, id, bits);
             if let State::OnFutex(key, _) = &mut self.threads[id].state {
                 *key = to;
             }
@@ -306,7 +316,7 @@ impl Recorder<'_> {
         let State::OnFutex(key, timer) = self.threads[id].state else {
             return;
         };
-        self.futexes.remove(key, id);
+        self.leave_queue(key, id);
         if let Some(timer) = timer {
             self.futexes.deadlines.remove(&(timer.deadline, id));
             if let (FutexKey::Sleep(remainder), ERESTART_RESTARTBLOCK) = (key, result) {

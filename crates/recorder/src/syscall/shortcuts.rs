@@ -78,6 +78,20 @@ impl Recorder<'_> {
         }
     }
 
+    /// Says which of the calls that concern other threads the next run of this one may settle. Those
+    /// that it wakes must not have to wait through a long turn.
+    pub fn allow_thread_calls(&mut self, id: ThreadId, is_long_turn: bool) {
+        let wake = match is_long_turn {
+            true => Check::WakeNobody,
+            false => Check::Wake,
+        };
+        // With anything to wait for, a loop of yields would fill the trace.
+        let may_yield = self.futexes.next_deadline().is_none() && self.is_alone();
+        let machine = &mut self.stream_of(id).machine;
+        machine.allow_one(Sysno::futex, Some(wake));
+        machine.allow_one(Sysno::sched_yield, may_yield.then_some(Check::Nothing));
+    }
+
     /// Logs the calls of the thread's last run, and says how many there were.
     pub fn log_journal(&mut self, id: ThreadId) -> Result<u64> {
         let thread = &self.threads[id];
@@ -88,9 +102,13 @@ impl Recorder<'_> {
         let Stream {
             machine, heritage, ..
         } = &mut self.streams[thread.stream];
+        let mut wakes = Vec::new();
         let mut calls = (machine.journal().zip(first..)).map(|(entry, serial)| {
             if entry.number == Sysno::close.id() as u32 {
                 descriptors.follow(&Call::new(Sysno::close, [entry.argument]));
+            }
+            if entry.number == Sysno::futex.id() as u32 && entry.result > 0 {
+                wakes.push((Address(entry.argument), entry.result as usize));
             }
             self.counts.events = serial + 1;
             SimpleCall {
@@ -126,6 +144,10 @@ impl Recorder<'_> {
         }
         drop(calls);
         changes.iter().for_each(|effect| machine.follow(effect));
+        let stream = thread.stream;
+        for (word, count) in wakes {
+            self.wake_as_told(stream, word, count);
+        }
         Ok(self.counts.events - first)
     }
 }
