@@ -18,6 +18,7 @@ mod shared;
 mod shortcuts;
 mod space;
 mod tracee;
+mod vectors;
 mod visits;
 
 use std::io;

@@ -87,6 +87,11 @@ pub struct Machine {
     is_sealed: bool,
 }
 
+/// The program can change them without a system call.
+fn take_bases(registers: &mut Registers, real: &user_regs_struct) {
+    (registers.fs_base, registers.gs_base) = (Address(real.fs_base), Address(real.gs_base));
+}
+
 impl Machine {
     fn new(memory: ProcessMemory, shared: Shared, space: AddressSpace, options: Options) -> Self {
         Self {
@@ -209,7 +214,8 @@ impl Machine {
         (&mut self.cache, Program { space, memory })
     }
 
-    /// Runs the thread whose registers these are, on `tracee`.
+    /// Runs the thread whose registers these are, on `tracee`. Only a sealed machine keeps the bases
+    /// of `fs` and `gs` in them up to date.
     pub fn run(
         &mut self,
         tracee: &mut Tracee,
@@ -326,13 +332,15 @@ impl Machine {
             tracee.return_to_trap()?;
             return Ok(Return::Stop(stop));
         }
-        // By its number alone, `int 0x80` could pass off another call as our trap.
-        let is_ours = |real: user_regs_struct| {
-            (real.orig_rax, real.rip) == (libc::SYS_getpid as u64, Routine::Trapped.address().0)
-        };
-        if self.is_sealed && !is_ours(tracee.registers()?) {
-            tracee.send(libc::SIGKILL);
-            return Err(Error::Astray("it tried a system call of its own".into()));
+        if self.is_sealed {
+            let real = tracee.registers()?;
+            // By its number alone, `int 0x80` could pass off another call as our trap.
+            let trap = (libc::SYS_getpid as u64, Routine::Trapped.address().0);
+            if (real.orig_rax, real.rip) != trap {
+                tracee.send(libc::SIGKILL);
+                return Err(Error::Astray("it tried a system call of its own".into()));
+            }
+            take_bases(registers, &real);
         }
         let shared = &self.cache.shared;
         registers.gprs = Gpr::ALL.map(|register| self.saved(register));
@@ -381,6 +389,7 @@ impl Machine {
             true => self.saved(register),
             false => host[register as usize],
         });
+        take_bases(registers, &real);
         (registers.pc, registers.flags) = (site.pc, real.eflags & !RESUME_FLAG);
         *left = match convention.budget_register() {
             Some(register) => host[register as usize] as i64,

@@ -120,7 +120,6 @@ impl Replay {
         self.checkpoints
             .odometer
             .lap(self.state.ticks, self.stub.cpu_time());
-        self.state.threads.read_bases(&self.stub)?;
         if stop == Stop::End {
             self.close_logbook();
         }
@@ -283,20 +282,18 @@ impl Replay {
     fn execute(&mut self, phase: Phase, budget: u64, notes: Notes) -> Result<Pause> {
         self.machine.take_notes(notes);
         let (start, spent_at) = (self.machine.notes().len(), self.state.ticks + budget);
-        let running = &mut self.state.threads.running;
         let leg = Leg {
             phase,
             start: self.state.ticks,
             budget,
             eager: false,
         };
-        let pause = self
-            .machine
-            .run(&mut self.stub, &mut running.registers, leg)?;
+        let pause = (self.state.threads).run(&mut self.machine, &mut self.stub, leg)?;
         self.state.ticks += pause.ticks;
         self.gates.age(&mut self.machine, pause.ticks);
         let end = self.machine.notes().len();
         if end > start {
+            let running = &self.state.threads.running;
             self.stretches.push(Stretch {
                 start,
                 end,

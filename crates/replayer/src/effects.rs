@@ -114,7 +114,7 @@ impl Replay {
                     self.storage.write(*id, *offset, bytes)?
                 }
                 Effect::Registers(registers) => threads.set_registers(&self.stub, **registers)?,
-                Effect::Vectors(vectors) => self.stub.set_vectors(vectors)?,
+                Effect::Vectors(vectors) => threads.set_vectors(&self.stub, vectors)?,
                 &Effect::Spawn(id, tid, ref registers) => {
                     let thread = ThreadView {
                         id,
@@ -127,7 +127,7 @@ impl Replay {
                             _ => Address(registers[Gpr::R10]),
                         },
                     };
-                    threads.spawn(thread, self.stub.vectors()?);
+                    threads.spawn(&self.stub, thread)?;
                 }
                 Effect::Retire(thread) => threads.retire(*thread),
                 Effect::Fork(_) => {}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use reprise_abi::{Address, Pid, Registers, ThreadId, VectorState};
-use reprise_machine::Tracee;
+use reprise_machine::{Leg, Machine, Pause, Tracee};
 
 use crate::{Error, Result};
 
@@ -23,11 +23,18 @@ pub struct ThreadView {
     pub clear_tid: Address,
 }
 
+/// A thread's vector registers, or `None` if they are in the processor.
+type Shelved = Option<Rc<VectorState>>;
+
 #[derive(Clone, Default)]
 pub struct Threads {
-    /// Its vector registers and segment bases are in the processor.
+    /// Its segment bases are in the processor.
     pub running: ThreadView,
-    waiting: BTreeMap<ThreadId, (ThreadView, Rc<VectorState>)>,
+    /// Its vector registers get there only when it next runs.
+    own: Shelved,
+    /// Until then, this thread's are still there.
+    resident: ThreadId,
+    waiting: BTreeMap<ThreadId, (ThreadView, Shelved)>,
 }
 
 impl Threads {
@@ -42,8 +49,11 @@ impl Threads {
         };
     }
 
-    pub fn spawn(&mut self, thread: ThreadView, vectors: VectorState) {
-        self.waiting.insert(thread.id, (thread, vectors.into()));
+    /// Adds one with the running thread's vector registers.
+    pub fn spawn(&mut self, tracee: &Tracee, thread: ThreadView) -> Result<()> {
+        let vectors = unshelved(tracee, &self.own)?.into();
+        self.waiting.insert(thread.id, (thread, Some(vectors)));
+        Ok(())
     }
 
     pub fn count(&self) -> usize {
@@ -54,26 +64,52 @@ impl Threads {
         self.waiting.remove(&id);
     }
 
-    /// The program can change them without a system call.
-    pub fn read_bases(&mut self, tracee: &Tracee) -> Result<()> {
-        let registers = &mut self.running.registers;
-        (registers.fs_base, registers.gs_base) = tracee.bases()?;
-        Ok(())
-    }
-
     pub fn set_registers(&mut self, tracee: &Tracee, registers: Registers) -> Result<()> {
         self.running.registers = registers;
         Ok(tracee.set_bases((registers.fs_base, registers.gs_base))?)
     }
 
+    pub fn set_vectors(&mut self, tracee: &Tracee, vectors: &VectorState) -> Result<()> {
+        if self.own.is_some() {
+            self.displace(tracee.vectors()?);
+        }
+        Ok(tracee.set_vectors(vectors)?)
+    }
+
+    /// Takes note that the running thread's vector registers replace these in the processor.
+    fn displace(&mut self, vectors: VectorState) {
+        self.own = None;
+        if let Some((_, shelved)) = self.waiting.get_mut(&self.resident) {
+            *shelved = Some(vectors.into());
+        }
+    }
+
     pub fn switch(&mut self, tracee: &Tracee, to: ThreadId) -> Result<()> {
         let next = self.waiting.remove(&to);
         let (next, vectors) = next.ok_or(Error::Nonsense("a thread runs before it is born"))?;
-        self.read_bases(tracee)?;
-        self.spawn(self.running, tracee.vectors()?);
-        self.running = next;
-        tracee.set_vectors(&vectors)?;
-        self.set_registers(tracee, next.registers)
+        let last = std::mem::replace(&mut self.running, next);
+        let shelved = std::mem::replace(&mut self.own, vectors);
+        if shelved.is_none() {
+            self.resident = last.id;
+        }
+        self.waiting.insert(last.id, (last, shelved));
+        match next.registers.gs_base == last.registers.gs_base {
+            true => Ok(tracee.set_fs_base(next.registers.fs_base)?),
+            false => self.set_registers(tracee, next.registers),
+        }
+    }
+
+    /// Runs the running thread.
+    pub fn run(&mut self, machine: &mut Machine, tracee: &mut Tracee, leg: Leg) -> Result<Pause> {
+        let registers = &mut self.running.registers;
+        let Some(vectors) = &self.own else {
+            return Ok(machine.run(tracee, registers, leg)?);
+        };
+        let (pause, replaced) = machine.run_with_vectors(tracee, (registers, vectors), leg)?;
+        if let Some(replaced) = replaced {
+            self.displace(replaced);
+        }
+        Ok(pause)
     }
 
     /// All of them, in the order of their birth.
@@ -85,9 +121,17 @@ impl Threads {
     }
 
     pub fn vectors(&self, tracee: &Tracee, id: ThreadId) -> Option<VectorState> {
-        match id == self.running.id {
-            true => tracee.vectors().ok(),
-            false => Some(VectorState::clone(&self.waiting.get(&id)?.1)),
-        }
+        let shelved = match id == self.running.id {
+            true => &self.own,
+            false => &self.waiting.get(&id)?.1,
+        };
+        unshelved(tracee, shelved).ok()
+    }
+}
+
+fn unshelved(tracee: &Tracee, shelved: &Shelved) -> Result<VectorState> {
+    match shelved {
+        Some(vectors) => Ok(VectorState::clone(vectors)),
+        None => Ok(tracee.vectors()?),
     }
 }

@@ -12,7 +12,7 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(WAITERS.end.0 <= REGION.end.0);
+const _: () = assert!(VECTORS_OUT.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime).
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 4 * KB);
@@ -72,6 +72,8 @@ pub const OUTPUT_INODES: Address = word(68);
 pub const ACCESS_COUNT: Address = word(70);
 /// The routine that a switch point leads to.
 pub const AT_POINT: Address = word(71);
+/// The parts of the vector state to swap on resuming, as `xsave` names them. It is cleared then.
+pub const SWAP_PARTS: Address = word(72);
 
 /// Pointers to the runtime's routines, which are too far from the cache for a direct jump.
 pub(crate) mod vector {
@@ -167,6 +169,11 @@ pub const VISITS: AddressRange = AddressRange::sized(MUTED.end, 256 * KB);
 
 /// The [tallies](crate::journal::Tally) of the threads that wait on futexes.
 pub const WAITERS: AddressRange = AddressRange::sized(VISITS.end, 16 * KB);
+
+/// The vector state that a [swap](SWAP_PARTS) loads.
+pub const VECTORS_IN: AddressRange = AddressRange::sized(WAITERS.end, 4 * KB);
+/// The one that it has replaced.
+pub const VECTORS_OUT: AddressRange = AddressRange::sized(VECTORS_IN.end, 4 * KB);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

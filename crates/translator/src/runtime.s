@@ -106,7 +106,14 @@ reprise_runtime:
     syscall
 .Ltrapped:
 .Lresume:
-    mov esp, {STACK_TOP}
+    mov eax, [{SWAP_PARTS}]
+    test eax, eax
+    jz 2f
+    xor edx, edx
+    xsave64 [{VECTORS_OUT}]
+    xrstor64 [{VECTORS_IN}]
+    mov [{SWAP_PARTS}], edx
+2:  mov esp, {STACK_TOP}
     push qword ptr [{FLAGS}]
     popfq
     each_plain load, {HOST_REGISTERS}

@@ -6,7 +6,7 @@ use std::sync::{Barrier, Condvar, Mutex, OnceLock, RwLock, mpsc};
 use crate::support::*;
 
 programs![
-    spin_and_race, spin_lock, compare_and_swap, yield_until_done, mutex_order, condition_variable, condition_times_out, readers_and_writers, barrier_rounds, rendezvous, park_and_unpark, initialise_once, interleaved_output, thread_locals, names_and_ids, many_short, many_at_once, nested, exit_under_running_threads, exit_from_thread => Ending::Exit(7), leader_exits_first, memory_barrier, float_state_per_thread, sleepers_beside_spinner,
+    spin_and_race, spin_lock, compare_and_swap, yield_until_done, mutex_order, condition_variable, condition_times_out, readers_and_writers, barrier_rounds, rendezvous, park_and_unpark, initialise_once, interleaved_output, thread_locals, names_and_ids, many_short, many_at_once, nested, exit_under_running_threads, exit_from_thread => Ending::Exit(7), leader_exits_first, memory_barrier, float_state_per_thread, vectors_of_threads_that_are_signalled, sleepers_beside_spinner,
 ];
 
 /// Threads spin on an atomic, then race on a counter and lose updates.
@@ -286,6 +286,33 @@ unsafe fn float_state_per_thread() {
         word
     });
     show!(words);
+}
+
+/// Trap: a signal that waits for a thread comes between its switch and its first instruction.
+unsafe fn vectors_of_threads_that_are_signalled() {
+    let handled = count(SIGUSR1, 0);
+    let ids = [(); 3].map(|()| AtomicI32::new(0));
+    let left = AtomicU64::new(3);
+    let words = in_parallel(3, |index| {
+        let (before, mut after) = ([(); 4].map(|()| nonce()), [0_u64; 4]);
+        ids[index as usize].store(gettid(), SeqCst);
+        while ids.iter().any(|id| id.load(SeqCst) == 0) {}
+        let next = ids[(index as usize + 1) % 3].load(SeqCst);
+        asm!(
+            "vmovdqu ymm9, [{before}]",
+            "2: mov eax, {TKILL}", "syscall", "mov eax, {YIELD}", "syscall", "dec r8d", "jnz 2b",
+            "vmovdqu [{after}], ymm9",
+            before = in(reg) &before, after = in(reg) &raw mut after,
+            TKILL = const SYS_tkill, YIELD = const SYS_sched_yield,
+            in("edi") next, in("esi") SIGUSR1, inout("r8d") 20 => _,
+            out("rax") _, out("rcx") _, out("r11") _, out("xmm9") _,
+        );
+        left.fetch_sub(1, SeqCst);
+        while left.load(SeqCst) > 0 {}
+        assert_eq!(after, before);
+        after
+    });
+    show!(words, handled);
 }
 
 /// Timeouts must fire although a thread is always ready to run.

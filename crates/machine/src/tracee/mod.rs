@@ -7,6 +7,7 @@ mod tripwire;
 
 use std::collections::VecDeque;
 use std::io;
+use std::mem::offset_of;
 
 use libc::user_regs_struct;
 use reprise_abi::{Address, Pid, VectorState};
@@ -16,7 +17,7 @@ pub use call::{Progress, is_restart};
 pub use launch::{Launch, Surroundings};
 pub use status::{Death, Status, next_status};
 
-use crate::{Error, Result};
+use crate::{Error, Result, vectors};
 
 /// The kernel's `siginfo_t`.
 #[derive(Clone, Copy, Debug)]
@@ -63,8 +64,6 @@ const NT_X86_XSTATE: usize = 0x202;
 /// Room for the largest `xsave` image, which has AMX tiles.
 const MAX_XSTATE: usize = 16 << 10;
 const XSTATE_BV: usize = 512;
-/// The x87, SSE and AVX state, with the header.
-const MIN_XSTATE: usize = 832;
 
 /// A traced thread.
 #[derive(Debug)]
@@ -155,11 +154,18 @@ impl Tracee {
 
     /// Sets the bases of `fs` and `gs`.
     pub fn set_bases(&self, (fs, gs): (Address, Address)) -> Result<()> {
-        self.set_registers(&user_regs_struct {
-            fs_base: fs.0,
-            gs_base: gs.0,
-            ..self.registers()?
-        })
+        self.set_fs_base(fs)?;
+        self.set_register(offset_of!(user_regs_struct, gs_base), gs.0)
+    }
+
+    /// Sets only the first.
+    pub fn set_fs_base(&self, base: Address) -> Result<()> {
+        self.set_register(offset_of!(user_regs_struct, fs_base), base.0)
+    }
+
+    fn set_register(&self, offset: usize, value: u64) -> Result<()> {
+        // SAFETY: it takes no pointer.
+        unsafe { self.request(libc::PTRACE_POKEUSER, offset, value as usize) }
     }
 
     fn transfer_xstate(&self, request: u32, image: &mut Vec<u8>) -> Result<()> {
@@ -177,11 +183,7 @@ impl Tracee {
     pub fn vectors(&self) -> Result<VectorState> {
         let mut image = vec![0; MAX_XSTATE];
         self.transfer_xstate(libc::PTRACE_GETREGSET, &mut image)?;
-        let blocks = image.as_chunks::<64>().0;
-        let used = blocks.iter().rposition(|block| *block != [0; 64]);
-        image.resize(used.map_or(0, |last| 64 * (last + 1)).max(MIN_XSTATE), 0);
-        image.shrink_to_fit();
-        Ok(VectorState(image))
+        Ok(vectors::trimmed(&image))
     }
 
     /// Sets the x87 and vector registers. Parts that this processor lacks are dropped.

@@ -64,7 +64,6 @@ impl Replay {
     }
 
     pub(super) fn imitate(&mut self, improviser: &mut Improviser) -> Result<Reply> {
-        self.state.threads.read_bases(&self.stub)?;
         let Ok(instruction) = self.machine.decode(self.registers().pc) else {
             return Ok(Reply::End(Fate::Killed(libc::SIGSEGV)));
         };
@@ -99,7 +98,10 @@ impl Replay {
         {
             return Ok(Reply::Event(event.kind, event.effects));
         }
-        let mut vectors = || self.stub.vectors().unwrap_or(VectorState(Vec::new()));
+        let mut vectors = || {
+            self.vectors(self.thread())
+                .unwrap_or(VectorState(Vec::new()))
+        };
         let (kind, writes) =
             match Cpu::host().execute(instruction, &mut registers, &mut vectors, &self.machine) {
                 Outcome::Done { writes } => (Kind::Instruction, writes),

@@ -114,7 +114,7 @@ impl Replay {
 
     /// Sets the running thread's vector registers, likewise.
     pub fn change_vectors(&mut self, vectors: &VectorState) -> Result<()> {
-        self.change(|this| Ok(this.stub.set_vectors(vectors)?))
+        self.change(|this| this.state.threads.set_vectors(&this.stub, vectors))
     }
 
     /// Maps zeros that the program may read, write and run, likewise.

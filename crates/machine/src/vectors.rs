@@ -1,0 +1,43 @@
+//! Changing the vector registers on the way into a run. Through ptrace that costs as much as a stop.
+
+use reprise_abi::{Registers, VectorState};
+use reprise_translator::layout::{SWAP_PARTS, VECTORS_IN, VECTORS_OUT};
+
+use crate::{Leg, Machine, Pause, Result, Tracee};
+
+/// All that a process has without asking the kernel: from x87 to AVX-512, protection keys, and APX.
+const PARTS: u64 = 0x8_02ff;
+/// The x87, SSE and AVX state, with the header.
+const MIN_LEN: usize = 832;
+
+/// An `xsave` image, without its trailing zeros.
+pub(crate) fn trimmed(image: &[u8]) -> VectorState {
+    let blocks = image.as_chunks::<64>().0;
+    let used = blocks.iter().rposition(|block| *block != [0; 64]);
+    let mut kept = image[..used.map_or(0, |last| 64 * (last + 1))].to_vec();
+    kept.resize(kept.len().max(MIN_LEN), 0);
+    VectorState(kept)
+}
+
+impl Machine {
+    /// Like [`run`](Self::run), for a thread whose `vectors` are not in the processor yet. They must
+    /// have come from this processor. Also gives those that were there, unless nothing has run.
+    pub fn run_with_vectors(
+        &mut self,
+        tracee: &mut Tracee,
+        (registers, vectors): (&mut Registers, &VectorState),
+        leg: Leg,
+    ) -> Result<(Pause, Option<VectorState>)> {
+        let (shared, room) = (&mut self.cache.shared, VECTORS_IN.len() as usize);
+        for area in [VECTORS_IN, VECTORS_OUT] {
+            shared.bytes_mut(area.start, room).fill(0);
+        }
+        shared.write(VECTORS_IN.start, &vectors.0[..vectors.0.len().min(room)]);
+        shared.set_word(SWAP_PARTS, PARTS);
+        let pause = self.run(tracee, registers, leg);
+        let shared = &mut self.cache.shared;
+        let replaced = (shared.word(SWAP_PARTS) == 0).then(|| trimmed(shared.bytes(VECTORS_OUT)));
+        shared.set_word(SWAP_PARTS, 0);
+        Ok((pause?, replaced))
+    }
+}
