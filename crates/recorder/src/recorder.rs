@@ -242,6 +242,7 @@ impl<'a> Recorder<'a> {
             return Ok(());
         };
         let previous = std::mem::replace(&mut self.last_turn, id);
+        // One that takes over is likely to wake another soon, and in a long turn that is a stop.
         if previous != id {
             turn.ticks_alone = 0;
         }
