@@ -78,27 +78,6 @@ impl Underway {
     }
 }
 
-/// The descriptor of the file whose contents a call changes.
-pub fn target(call: &Call) -> Option<i32> {
-    use Sysno::*;
-    let argument = match call.sysno()? {
-        write | pwrite64 | writev | pwritev | pwritev2 | ftruncate | fallocate | sendfile => 0,
-        copy_file_range | splice => 2,
-        _ => return None,
-    };
-    Some(call.args[argument] as i32)
-}
-
-/// Whether a call may empty a file that it names by path.
-fn truncates(call: &Call) -> bool {
-    let has_flag = |argument: usize| call.args[argument] as i32 & libc::O_TRUNC != 0;
-    match call.sysno() {
-        Some(Sysno::open) => has_flag(1),
-        Some(Sysno::openat) => has_flag(2),
-        other => matches!(other, Some(Sysno::truncate | Sysno::creat | Sysno::openat2)),
-    }
-}
-
 impl Recorder<'_> {
     pub(super) fn describe(&mut self, id: ThreadId, descriptor: i32) -> Option<Description> {
         let thread = &self.threads[id];
@@ -122,7 +101,7 @@ impl Recorder<'_> {
             }
         };
         self.foresee_kill(&call);
-        let changes_mapped_file = self.objects.has_files() && self.expose_target(id, &call);
+        let changes_mapped_file = self.expose_target(id, &call);
         let waits = plan.blocking() == Blocking::Maybe
             && !changes_mapped_file
             && !self.is_file_io(id, &call);
@@ -147,19 +126,6 @@ impl Recorder<'_> {
         });
         thread.state = underway.await_result(&mut thread.tracee)?;
         Ok(())
-    }
-
-    /// Prepares for a call that may change a mapped file. Says whether it surely is on a file.
-    fn expose_target(&mut self, id: ThreadId, call: &Call) -> bool {
-        if truncates(call) {
-            self.expose_file(None);
-        }
-        let file = target(call).and_then(|descriptor| self.describe(id, descriptor));
-        let file = file.filter(|file| file.is_regular);
-        if let Some(file) = file {
-            self.expose_file(Some(file.inode));
-        }
-        file.is_some() && call.sysno() != Some(Sysno::splice)
     }
 
     fn is_file_io(&mut self, id: ThreadId, call: &Call) -> bool {

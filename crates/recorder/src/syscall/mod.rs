@@ -2,6 +2,7 @@
 
 mod clone;
 mod exit;
+mod file_changes;
 mod futex;
 mod kernel;
 mod mapping;

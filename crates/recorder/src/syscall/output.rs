@@ -11,7 +11,7 @@ use reprise_abi::syscall::{Call, Sysno, sent};
 use reprise_abi::{Address, Memory, ThreadId};
 use reprise_trace::{Channel, Effect, Output};
 
-use super::kernel::target;
+use super::file_changes::target;
 use super::{Answer, fail};
 use crate::procfs;
 use crate::recorder::Recorder;
