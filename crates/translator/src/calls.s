@@ -52,6 +52,22 @@
     mov [\to + 8], rax
 .endm
 
+.macro call_as_asked
+    load rax, 0, {REGISTERS}
+    load rdi, 7, {REGISTERS}
+    load rsi, 6, {REGISTERS}
+    load rdx, 2, {REGISTERS}
+    load r10, 10, {REGISTERS}
+    syscall
+.endm
+
+# Leaves in eax those of the descriptor in edi.
+.macro get_status_flags
+    mov esi, {F_GETFL}
+    mov eax, {FCNTL}
+    syscall
+.endm
+
 .Lstop_at_call:
     mov r10b, {SYSCALL}
     jmp .Lexit
@@ -130,6 +146,8 @@
     je .Lmake_call
     cmp eax, {CHECK_DESCRIPTOR}
     je .Lcheck_descriptor
+    cmp eax, {CHECK_WRITE}
+    je .Lcheck_descriptor
     cmp eax, {CHECK_PATH}
     je .Lcheck_path
     cmp eax, {CHECK_POLL}
@@ -158,14 +176,41 @@
     je .Lleave_to_tracer
     cmp rax, [{OUTPUT_INODES} + 8]
     je .Lleave_to_tracer
-    call .Lis_ordinary
-    jae .Lmake_call
-    mov esi, {F_GETFL}
-    mov eax, {FCNTL}
-    syscall
-    test eax, {O_NONBLOCK}
-    jz .Lleave_to_tracer
+    cmp byte ptr [rbp + {RULE_CHECK}], {CHECK_WRITE}
+    jne 2f
+    call .Lis_mapped
+    jc .Lleave_to_tracer
+2:  call .Lis_ordinary
+    jae .Lcall_on_file
+    get_status_flags
+    and eax, {O_NONBLOCK} | {O_DIRECT}
+    cmp eax, {O_NONBLOCK}
+    jne .Lleave_to_tracer
     jmp .Lmake_call
+
+# With O_DIRECT, a read that ends short has written more than it counts. Such a read is taken back,
+# for the tracer to make again.
+.Lcall_on_file:
+    call_as_asked
+    test rax, rax
+    jle .Lcalled
+    cmp rax, r12
+    jae .Lcalled
+    test r12d, {SECTOR} - 1
+    jnz .Lcalled
+    mov rdx, rax
+    get_status_flags
+    test eax, {O_DIRECT}
+    mov rax, rdx
+    jz .Lcalled
+    cmp qword ptr [{REGISTERS}], {READ}
+    jne .Lleave_to_tracer
+    mov rsi, rax
+    neg rsi
+    mov edx, {SEEK_CUR}
+    mov eax, {LSEEK}
+    syscall
+    jmp .Lleave_to_tracer
 
 # A poll that finds nothing has changed nothing, so the tracer can still make it wait.
 .Ltry_poll:
@@ -221,14 +266,13 @@
     mov rsi, rdx
     call .Lis_ordinary
     jb .Lleave_to_tracer
+    test dword ptr [{REGISTERS} + 8 * 2], {O_TRUNC}
+    jz .Lmake_call
+    call .Lis_mapped
+    jc .Lleave_to_tracer
 
 .Lmake_call:
-    load rax, 0, {REGISTERS}
-    load rdi, 7, {REGISTERS}
-    load rsi, 6, {REGISTERS}
-    load rdx, 2, {REGISTERS}
-    load r10, 10, {REGISTERS}
-    syscall
+    call_as_asked
 .Lcalled:
     mov [rbx + {ENTRY_TICKS}], r15
     mov [rbx + {ENTRY_PC}], r13
@@ -265,6 +309,13 @@
     jne 3f
 2:  cmp qword ptr [rsi + {STAT_BLOCK}], 4096
 3:  ret
+
+# Sets the carry if the `stat` at rsi may be of a file that is mapped.
+.Lis_mapped:
+    mov eax, [rsi + {STAT_INODE}]
+    and eax, 0x7fff
+    bt dword ptr [{MAPPED_INODES}], eax
+    ret
 
 # Takes the call's outcome from the journal, if that has this very call next.
 .Lreplay_call:
@@ -329,9 +380,13 @@
 .purgem begin_clock_read
 .purgem abandon_clock_read
 .purgem copy_time
+.purgem call_as_asked
+.purgem get_status_flags
 
 # The end of all the routines.
 .Lend:
+# This cannot move backward, so it fails the build if the code has outgrown `layout::RUNTIME`.
+.org reprise_runtime + {RUNTIME_LEN}
 .purgem save_program
 .purgem own_stack
 .purgem save_flags

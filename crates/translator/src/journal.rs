@@ -113,6 +113,8 @@ pub enum Check {
     Wake,
     /// That, and that there are none.
     WakeNobody,
+    /// As for a `Descriptor`, and that no recorded process maps its file.
+    Write,
 }
 
 /// How many threads wait on the private futex words that share a row of [`WAITERS`].

@@ -12,10 +12,10 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(VECTORS_OUT.end.0 <= REGION.end.0);
+const _: () = assert!(MAPPED_INODES.end.0 <= REGION.end.0);
 
-/// The code of the [runtime](crate::runtime).
-pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 4 * KB);
+/// The code of the [runtime](crate::runtime). The build fails if that does not fit.
+pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 16 * KB);
 
 /// A private stack for the runtime, which may not touch the program's.
 pub const STACK: AddressRange = AddressRange::sized(RUNTIME.end, 6 * KB);
@@ -174,6 +174,9 @@ pub const WAITERS: AddressRange = AddressRange::sized(VISITS.end, 16 * KB);
 pub const VECTORS_IN: AddressRange = AddressRange::sized(WAITERS.end, 4 * KB);
 /// The one that it has replaced.
 pub const VECTORS_OUT: AddressRange = AddressRange::sized(VECTORS_IN.end, 4 * KB);
+
+/// A bit for each value of an inode number's low 15 bits, set if such a file may be mapped.
+pub const MAPPED_INODES: AddressRange = AddressRange::sized(VECTORS_OUT.end, 4 * KB);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -19,4 +19,5 @@ pub use call::Call;
 pub use inputs::{paths, sent};
 pub use plan::{Blocking, Plan};
 pub use refusal::Refusal;
+pub use scratch::SECTOR;
 pub use syscalls::Sysno;

@@ -5,7 +5,7 @@ use super::buffer::{Buffer, Extent, Field, Slot};
 use crate::{Address, AddressRange, Memory, PAGE_SIZE};
 
 /// The smallest block of a disk. `O_DIRECT` wants addresses and lengths in whole blocks.
-const SECTOR: u64 = 512;
+pub const SECTOR: u64 = 512;
 
 /// The first address that no program has. The kernel rejects a buffer that reaches it.
 const USER_END: u64 = 1 << 47;
