@@ -17,11 +17,15 @@ enum What {
     Tests(tests::Args),
     /// Find the fewest preemptions that still fail, and the two accesses that race
     Schedule(schedule::Args),
+    /// The second process of `minimize tests`
+    #[command(hide = true)]
+    Supervise(tests::supervisor::Args),
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.what {
         What::Tests(args) => tests::run(args),
         What::Schedule(args) => schedule::run(args),
+        What::Supervise(args) => tests::supervisor::serve(args),
     }
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod report;
+pub mod supervisor;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,8 @@ use anyhow::{Context, Result, bail};
 use reprise_analysis::delta::Outcome;
 use reprise_hunt::company::{self, Finding, Shared};
 
-use self::bench::{Bench, Interrupted};
+use self::bench::Bench;
+use self::supervisor::Interrupted;
 use crate::libtest::{self, Arguments};
 use crate::record::{self, Pair, seconds};
 use crate::{say, signals, store, words};
@@ -103,9 +105,6 @@ fn investigate(
     others: &[String],
 ) -> Result<Answer> {
     let progress = say::spinner();
-    progress.set_message("recording the victim, to see which files it reads");
-    let found_files = bench.survey(others)?;
-
     let (start, mut runs, mut is_out_of_time) = (Instant::now(), 0, false);
     let arrangements = bench.arrangements();
     let finding = company::search(others, &arrangements, args.runs, |tests, arrangement| {
@@ -133,6 +132,12 @@ fn investigate(
             .then(|| destination.keep())
             .transpose()?;
     }
+    let mut found_files = Vec::new();
+    if let Finding::FailsAlone(_) = finding {
+        progress.set_message("recording the victim, to see which files it reads");
+        found_files = bench.files_found()?;
+    }
+    bench.restore()?;
     Ok(Answer {
         victim,
         others: others.len(),

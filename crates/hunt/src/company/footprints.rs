@@ -1,5 +1,6 @@
 //! What each test of a recording touched, and which of that one leaves for another.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -45,7 +46,7 @@ pub struct Touch {
 }
 
 impl Touch {
-    pub(super) fn is_change(&self) -> bool {
+    fn is_change(&self) -> bool {
         const LOOKS: [&str; 7] = ["read", "use", "inspect", "list", "watch", "connect", "send"];
         self.error.is_none() && !LOOKS.contains(&self.action)
     }
@@ -127,6 +128,15 @@ impl Footprints {
     /// Forgets what does not outlast a process, for tests that ran in different ones.
     pub fn keep_files(&mut self) {
         self.touches.retain(|touch| touch.medium == Medium::File);
+    }
+
+    /// The files that the tests read or looked at, and found.
+    pub fn files_found(&self) -> BTreeSet<&Path> {
+        let is_found = |it: &&Touch| it.medium == Medium::File && it.error.is_none();
+        let found = self.touches.iter().filter(is_found);
+        (found.filter(|it| it.is_dependent()))
+            .map(|it| Path::new(&it.subject))
+            .collect()
     }
 
     /// What the others change and `victim` depends on, once for each test and subject.

@@ -2,27 +2,19 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::os::unix::process::CommandExt;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
 use std::rc::Rc;
-use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
-use nix::sys::signal::{Signal, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::Pid;
+use anyhow::{Result, bail};
 use reprise_analysis::delta::Outcome;
-use reprise_hunt::company::{Arrangement, Footprints, Leftovers};
+use reprise_hunt::company::{Arrangement, Footprints};
 use reprise_trace::Trace;
-use tempfile::TempDir;
 
+use super::supervisor::{Run, Supervisor};
 use crate::libtest::{Arguments, Results};
 use crate::record::OUR_ERROR;
-use crate::signals::StopRequest;
 
 const THREADS: &str = "--test-threads";
 /// The harness's options that choose tests or change what it prints, which is for us to do.
@@ -47,13 +39,6 @@ const OVERRULED: [&str; 15] = [
 const MOST_THREADS: usize = 32;
 /// How often the culprits are recorded, in the hope of a failure.
 const RECORDINGS: usize = 30;
-const SHORTEST_NAP: Duration = Duration::from_micros(500);
-const LONGEST_NAP: Duration = Duration::from_millis(20);
-
-/// The user has asked us to stop.
-#[derive(Debug, thiserror::Error)]
-#[error("interrupted by {0}")]
-pub struct Interrupted(pub Signal);
 
 /// A test binary, and the place where its runs leave their files.
 pub struct Bench {
@@ -64,9 +49,7 @@ pub struct Bench {
     all: Vec<String>,
     victim: String,
     timeout: Duration,
-    folder: TempDir,
-    leftovers: Leftovers,
-    request: StopRequest,
+    supervisor: Supervisor,
 }
 
 impl Bench {
@@ -77,8 +60,6 @@ impl Bench {
         victim: &str,
         timeout: Duration,
     ) -> Result<Self> {
-        let request = StopRequest::listen(&Arc::default())?;
-        let folder = crate::store::scratch_folder()?;
         Ok(Self {
             binary: std::path::absolute(binary)?,
             options: arguments.options_without(&OVERRULED),
@@ -86,9 +67,7 @@ impl Bench {
             all,
             victim: victim.into(),
             timeout,
-            folder,
-            leftovers: Leftovers::default(),
-            request,
+            supervisor: Supervisor::start()?,
         })
     }
 
@@ -101,37 +80,30 @@ impl Bench {
         }
     }
 
-    /// Learns which files must be put back after each run. Returns those that the victim found.
-    pub fn survey(&mut self, others: &[String]) -> Result<Vec<PathBuf>> {
-        let (trace, mut footprints) = (self.trace(), Footprints::default());
-        self.empty_scratch()?;
-        self.record(
-            std::slice::from_ref(&self.victim),
-            Arrangement::OneByOne,
-            &trace,
-            &mut footprints,
-        )?;
-        self.leftovers = Leftovers::survey(&footprints, &self.scratch());
-        if !self.leftovers.is_empty() {
-            self.restore()?;
-            self.record(others, Arrangement::OneByOne, &trace, &mut footprints)?;
-            self.leftovers.learn(&footprints);
-        }
-        Ok(self.leftovers.found().map(PathBuf::from).collect())
+    /// The files that the victim reads when it runs alone, and that are there before any test.
+    pub fn files_found(&mut self) -> Result<Vec<PathBuf>> {
+        let (trace, tests) = (self.trace(), [self.victim.clone()]);
+        self.restore()?;
+        self.start(&tests, Arrangement::OneByOne, Some(&trace))?;
+        self.restore()?;
+        let mut footprints = Footprints::default();
+        footprints.add(Rc::new(Trace::open(&trace)?), &tests)?;
+        let found = footprints.files_found().into_iter();
+        Ok(found.filter(|it| it.is_file()).map(Into::into).collect())
     }
 
     /// Runs the victim once with `company`.
-    pub fn run(&self, company: &[String], arrangement: Arrangement) -> Result<Outcome> {
+    pub fn run(&mut self, company: &[String], arrangement: Arrangement) -> Result<Outcome> {
         let trace = self.trace();
         let trace = (arrangement == Arrangement::Chaos).then_some(&*trace);
-        self.trial(company, arrangement, |tests| {
-            self.start(tests, arrangement, trace)
+        self.trial(company, arrangement, |bench, tests| {
+            bench.start(tests, arrangement, trace)
         })
     }
 
     /// Records the victim with `company` into `trace`, until it fails or it is time to give up.
     pub fn examine(
-        &self,
+        &mut self,
         company: &[String],
         arrangement: Arrangement,
         trace: &Path,
@@ -144,13 +116,13 @@ impl Bench {
                 other => other,
             };
             let mut recorded = Vec::new();
-            let outcome = self.trial(company, arrangement, |tests| {
-                let path = match tests.contains(&self.victim) {
+            let outcome = self.trial(company, arrangement, |bench, tests| {
+                let path = match tests.contains(&bench.victim) {
                     true => trace.to_owned(),
-                    false => self.trace(),
+                    false => bench.trace(),
                 };
-                let results = self.start(tests, arrangement, Some(&path));
-                recorded.push((path, self.in_order(tests)));
+                let results = bench.start(tests, arrangement, Some(&path));
+                recorded.push((path, bench.in_order(tests)));
                 results
             })?;
             if outcome == Outcome::Fail || attempt + 1 == RECORDINGS {
@@ -170,30 +142,30 @@ impl Bench {
 
     /// Where `path` would be without the temporary folder that each run is given.
     pub fn usual_path(&self, path: &str) -> PathBuf {
-        let within = Path::new(path).strip_prefix(self.scratch());
+        let within = Path::new(path).strip_prefix(self.supervisor.scratch());
         within.map_or(path.into(), |rest| env::temp_dir().join(rest))
     }
 
     fn trial(
-        &self,
+        &mut self,
         company: &[String],
         arrangement: Arrangement,
-        mut start: impl FnMut(&[String]) -> Result<Results>,
+        mut start: impl FnMut(&mut Self, &[String]) -> Result<Results>,
     ) -> Result<Outcome> {
         self.restore()?;
         let mut tests = vec![self.victim.clone()];
         match arrangement {
             // With no names, the harness would run everything.
-            Arrangement::Beforehand if !company.is_empty() => drop(start(company)?),
+            Arrangement::Beforehand if !company.is_empty() => drop(start(self, company)?),
             _ => tests.extend_from_slice(company),
         }
-        let has_failed = match start(&tests)?.passed(&self.victim) {
+        let has_failed = match start(self, &tests)?.passed(&self.victim) {
             Some(has_passed) => !has_passed,
             None if tests.len() == 1 => true,
             // The process crashed or hung. That is the victim's only if the others do not alone.
             None => {
                 self.restore()?;
-                if !start(company)?.is_complete() {
+                if !start(self, company)?.is_complete() {
                     return Ok(Outcome::Unresolved);
                 }
                 true
@@ -206,55 +178,40 @@ impl Bench {
         })
     }
 
-    fn record(
-        &self,
-        tests: &[String],
-        arrangement: Arrangement,
-        trace: &Path,
-        footprints: &mut Footprints,
-    ) -> Result<()> {
-        self.start(tests, arrangement, Some(trace))?;
-        Ok(footprints.add(Rc::new(Trace::open(trace)?), &self.in_order(tests))?)
-    }
-
     /// Runs one process of `tests` to its end, and records it if there is a `trace`.
     fn start(
-        &self,
+        &mut self,
         tests: &[String],
         arrangement: Arrangement,
         trace: Option<&Path>,
     ) -> Result<Results> {
-        let mut command = Command::new(&self.binary);
+        let mut command: Vec<OsString> = Vec::new();
         if let Some(trace) = trace {
             // In an empty file's place, a trace that a timeout cuts short would be lost.
             let _ = fs::remove_file(trace);
-            command = Command::new(env::current_exe()?);
-            command.args(["record", "-o"]).arg(trace);
-            command.args((arrangement == Arrangement::Chaos).then_some("--chaos"));
-            command.arg("--").arg(&self.binary);
+            command.extend([env::current_exe()?.into(), "record".into()]);
+            command.extend((arrangement == Arrangement::Chaos).then(|| "--chaos".into()));
+            command.extend(["-o".into(), trace.into(), "--".into()]);
         }
+        command.push(self.binary.clone().into());
         let threads = match arrangement {
             _ if self.has_threads_option => None,
             Arrangement::Together => None,
             Arrangement::Chaos => Some(tests.len().min(MOST_THREADS)),
             _ => Some(1),
         };
-        command
-            .args(&self.options)
-            .args(threads.map(|it| format!("{THREADS}={it}")));
-        command.args(["--include-ignored", "--exact"]).args(tests);
-        let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.folder.path().join(name));
-        command
-            .env("TMPDIR", self.scratch())
-            .env("RUST_BACKTRACE", "0")
-            .env_remove("RUST_TEST_SHUFFLE")
-            .env_remove("RUST_TEST_SHUFFLE_SEED")
-            .stdin(Stdio::null())
-            .stdout(File::create(&stdout)?)
-            .stderr(File::create(&stderr)?);
-        let status = self.wait(&mut command)?;
+        command.extend(self.options.iter().cloned());
+        command.extend(threads.map(|it| format!("{THREADS}={it}").into()));
+        command.extend(["--include-ignored".into(), "--exact".into()]);
+        command.extend(tests.iter().map(Into::into));
+        let code = self.supervisor.run(Run {
+            command,
+            is_recorded: trace.is_some(),
+            timeout: self.timeout,
+        })?;
+        let [stdout, stderr] = ["stdout", "stderr"].map(|it| self.supervisor.folder().join(it));
         let text = |path| fs::read(path).map(|it| String::from_utf8_lossy(&it).into_owned());
-        if trace.is_some_and(|trace| !trace.exists()) && status.code() == Some(OUR_ERROR.into()) {
+        if trace.is_some_and(|trace| !trace.exists()) && code == Some(OUR_ERROR.into()) {
             let complaint = text(stderr)?;
             bail!(
                 "{}",
@@ -268,38 +225,9 @@ impl Bench {
         Ok(Results(text(stdout)?))
     }
 
-    /// Runs `command` until it ends or must be ended, and then ends all that it started.
-    fn wait(&self, command: &mut Command) -> Result<ExitStatus> {
-        let mut child = command
-            .process_group(0)
-            .spawn()
-            .context("cannot start the tests")?;
-        let (start, group) = (Instant::now(), Pid::from_raw(child.id() as i32));
-        // Until the child is reaped, its number cannot pass to another group.
-        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-        while waitid(Id::Pid(group), flags) == Ok(WaitStatus::StillAlive)
-            && start.elapsed() < self.timeout
-            && self.request.signal().is_none()
-        {
-            thread::sleep((start.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP));
-        }
-        let _ = killpg(group, Signal::SIGKILL);
-        let status = child.wait()?;
-        match self.request.signal() {
-            Some(signal) => Err(Interrupted(signal).into()),
-            None => Ok(status),
-        }
-    }
-
-    fn restore(&self) -> Result<()> {
-        self.empty_scratch()?;
-        (self.leftovers.restore())
-            .map_err(|(path, error)| anyhow!("cannot put back {}: {error}", path.display()))
-    }
-
-    fn empty_scratch(&self) -> Result<()> {
-        let _ = fs::remove_dir_all(self.scratch());
-        Ok(fs::create_dir_all(self.scratch())?)
+    /// Makes the files as they were before any test ran.
+    pub fn restore(&mut self) -> Result<()> {
+        self.supervisor.undo()
     }
 
     fn in_order(&self, tests: &[String]) -> Vec<String> {
@@ -310,20 +238,8 @@ impl Bench {
             .collect()
     }
 
-    /// The tests' `TMPDIR`.
-    fn scratch(&self) -> PathBuf {
-        self.folder.path().join("tmp")
-    }
-
     /// A place for a trace that is not kept.
     fn trace(&self) -> PathBuf {
-        self.folder.path().join("trace")
-    }
-}
-
-impl Drop for Bench {
-    fn drop(&mut self) {
-        // If this could fail, it would have failed before, and said so.
-        let _ = self.leftovers.restore();
+        self.supervisor.folder().join("trace")
     }
 }
