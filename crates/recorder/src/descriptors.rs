@@ -16,6 +16,7 @@ pub struct Description {
     pub inode: Inode,
     /// Whether it is a file with contents, which never keeps a call waiting.
     pub is_regular: bool,
+    pub kind: std::fs::FileType,
     pub channel: Option<Channel>,
 }
 
@@ -88,6 +89,7 @@ impl Descriptors {
             inode: Inode::of(&metadata),
             // Some files in /proc and /sys do wait, and those have no blocks.
             is_regular: metadata.is_file() && metadata.blksize() >= 4096,
+            kind: metadata.file_type(),
             channel: channels.of(tid, descriptor, &metadata),
         };
         self.0.insert(descriptor, description);
