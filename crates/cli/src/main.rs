@@ -14,6 +14,7 @@ mod hunt;
 mod info;
 mod inputs;
 mod libtest;
+mod limits;
 mod log;
 mod ls;
 mod man;
@@ -130,6 +131,11 @@ fn main() -> ExitCode {
     let passes_status_on = words
         .get(1)
         .is_some_and(|it| it == "record" || it == "runner");
+    limits::guard(if passes_status_on {
+        record::OUR_ERROR
+    } else {
+        2
+    });
     let cli = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
         // The usual status would pass for the program's own.
@@ -146,7 +152,7 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         // An error may quote a trace, and that may come from anyone.
-        let text = format!("{error:#}").replace('\t', " ");
+        let text = limits::with_advice(format!("{error:#}")).replace('\t', " ");
         say::error(
             text.lines()
                 .map(words::printable)

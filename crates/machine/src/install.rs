@@ -2,7 +2,11 @@
 
 use std::fs::OpenOptions;
 
-use libc::{MAP_FIXED, MAP_FIXED_NOREPLACE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
+use libc::{
+    MAP_FIXED, MAP_FIXED_NOREPLACE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE, SHM_EXEC,
+    SHM_RDONLY, SHM_REMAP,
+};
+use nix::sys::resource::Resource::RLIMIT_NOFILE;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Pid, Registers};
 use reprise_translator::layout::{REGION, RUNTIME, STACK};
@@ -10,7 +14,7 @@ use reprise_translator::runtime;
 
 use crate::shared::Shared;
 use crate::tracee::checked;
-use crate::{Doing, Error, ProcessMemory, Result, Tracee};
+use crate::{Doing, Error, ProcessMemory, Result, Tracee, limits};
 
 /// The size of a code cache. A full one is emptied, so this only guides speed.
 pub const CACHE_LEN: u64 = 256 << 20;
@@ -24,19 +28,87 @@ fn create(name: Address) -> Call {
     Call::new(Sysno::memfd_create, [name.0, libc::MFD_CLOEXEC.into()])
 }
 
-fn map(shared: &Shared, descriptor: u64, range: AddressRange, protection: i32, how: i32) -> Call {
-    let (offset, flags) = (shared.offset(range.start) as u64, (MAP_SHARED | how) as u64);
-    Call::new(
-        Sysno::mmap,
-        [
-            range.start.0,
-            range.len(),
-            protection as u64,
-            flags,
+/// The engine's memory, on its way into a process.
+struct Engine {
+    shared: Shared,
+    /// The process's descriptor of its file.
+    descriptor: u64,
+    /// The segment of each part, if that file cannot be large enough.
+    segments: Option<Vec<i32>>,
+}
+
+/// The runtime's code, the engine's data and the code cache, with their rights.
+fn parts(cache: AddressRange) -> [(AddressRange, i32); 3] {
+    let data = AddressRange::new(RUNTIME.end, REGION.end);
+    [
+        (RUNTIME, CODE),
+        (data, PROT_READ | PROT_WRITE),
+        (cache, CODE),
+    ]
+}
+
+impl Engine {
+    /// Maps the tracee's new file into this process too, and puts the runtime in it.
+    fn new(tracee: &Tracee, descriptor: u64, cache: AddressRange) -> Result<Self> {
+        let (mut shared, segments) = if limits::file_size() < REGION.len() + cache.len() {
+            let (shared, ids) = Shared::in_segments(cache, &parts(cache).map(|(range, _)| range))?;
+            (shared, Some(ids))
+        } else {
+            let path = format!("/proc/{}/fd/{descriptor}", tracee.tid());
+            let file = OpenOptions::new().read(true).write(true).open(path);
+            (
+                Shared::new(&file.doing("open the code cache in /proc")?, cache)?,
+                None,
+            )
+        };
+        shared.write(RUNTIME.start, runtime::code());
+        for (slot, routine) in runtime::vectors() {
+            shared.set_word(slot, routine.0);
+        }
+        Ok(Self {
+            shared,
             descriptor,
-            offset,
-        ],
-    )
+            segments,
+        })
+    }
+
+    /// The call that maps one of the [`parts`].
+    fn map(&self, part: usize, how: i32) -> Call {
+        let (range, protection) = parts(self.shared.cache())[part];
+        if let Some(ids) = &self.segments {
+            let rights = if protection == CODE {
+                SHM_RDONLY | SHM_EXEC
+            } else {
+                0
+            };
+            let flags = rights | if how == MAP_FIXED { SHM_REMAP } else { 0 };
+            return Call::new(
+                Sysno::shmat,
+                [ids[part] as u64, range.start.0, flags as u64],
+            );
+        }
+        let (offset, flags) = (self.shared.offset(range.start), MAP_SHARED | how);
+        Call::new(
+            Sysno::mmap,
+            [
+                range.start.0,
+                range.len(),
+                protection as u64,
+                flags as u64,
+                self.descriptor,
+                offset as u64,
+            ],
+        )
+    }
+
+    /// Maps all but the runtime's code.
+    fn complete(self, tracee: &mut Tracee, how: i32) -> Result<Shared> {
+        for part in [1, 2] {
+            mapped(tracee.call(self.map(part, how))?)?;
+        }
+        tracee.call(Call::new(Sysno::close, [self.descriptor]))?;
+        Ok(self.shared)
+    }
 }
 
 fn mapped(result: i64) -> Result<()> {
@@ -44,27 +116,6 @@ fn mapped(result: i64) -> Result<()> {
         Err(Error::System(_, cause)) => Err(Error::NoRoom(cause)),
         other => other.map(drop),
     }
-}
-
-/// Maps the tracee's new file into this process too, and puts the runtime in it.
-fn share(tracee: &Tracee, descriptor: u64, cache: AddressRange) -> Result<Shared> {
-    let path = format!("/proc/{}/fd/{descriptor}", tracee.tid());
-    let file = OpenOptions::new().read(true).write(true).open(path);
-    let mut shared = Shared::new(&file.doing("open the code cache in /proc")?, cache)?;
-    shared.write(RUNTIME.start, runtime::code());
-    for (slot, routine) in runtime::vectors() {
-        shared.set_word(slot, routine.0);
-    }
-    Ok(shared)
-}
-
-/// Maps all but the runtime's code.
-fn complete(tracee: &mut Tracee, shared: &Shared, descriptor: u64, how: i32) -> Result<()> {
-    let data = AddressRange::new(RUNTIME.end, REGION.end);
-    for (range, protection) in [(data, PROT_READ | PROT_WRITE), (shared.cache(), CODE)] {
-        mapped(tracee.call(map(shared, descriptor, range, protection, how))?)?;
-    }
-    tracee.call(Call::new(Sysno::close, [descriptor])).map(drop)
 }
 
 /// For a thread that has just made an `exec`. Gives the registers that its program starts with.
@@ -90,10 +141,12 @@ pub fn after_exec(
     let original = original.map_err(|error| Error::Astray(error.to_string()))?;
     memory.write(entry, &SYSCALL)?;
     // The stack opens with `argc`, whose last byte is zero.
-    let descriptor = checked(CREATE, tracee.call_bare(entry, create(registers.sp() + 7))?)?;
-    let shared = share(tracee, descriptor, cache)?;
-    let runtime = map(&shared, descriptor, RUNTIME, CODE, MAP_FIXED_NOREPLACE);
-    mapped(tracee.call_bare(entry, runtime)?)?;
+    let descriptor = {
+        let _room = SpareDescriptors::of(tracee.tid());
+        checked(CREATE, tracee.call_bare(entry, create(registers.sp() + 7))?)?
+    };
+    let engine = Engine::new(tracee, descriptor, cache)?;
+    mapped(tracee.call_bare(entry, engine.map(0, MAP_FIXED_NOREPLACE))?)?;
     memory.write(entry, &original)?;
     tracee.return_to_trap()?;
 
@@ -106,8 +159,7 @@ pub fn after_exec(
             )?;
         }
     }
-    complete(tracee, &shared, descriptor, MAP_FIXED_NOREPLACE)?;
-    Ok((shared, registers))
+    Ok((engine.complete(tracee, MAP_FIXED_NOREPLACE)?, registers))
 }
 
 /// Raises a process's limit on descriptors for a while, since it may have used them all.
@@ -115,31 +167,19 @@ struct SpareDescriptors(Pid, libc::rlimit);
 
 impl SpareDescriptors {
     fn of(pid: Pid) -> Option<Self> {
-        let before = Self::swap(pid, None)?;
-        Self::swap(
-            pid,
-            Some(libc::rlimit {
-                rlim_cur: before.rlim_max,
-                ..before
-            }),
-        )?;
-        Some(Self(pid, before))
-    }
-
-    fn swap(pid: Pid, new: Option<libc::rlimit>) -> Option<libc::rlimit> {
-        let mut old = libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
+        let before = limits::swap(pid, RLIMIT_NOFILE, None)?;
+        let raised = libc::rlimit {
+            rlim_cur: before.rlim_max,
+            ..before
         };
-        let new = new.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
-        // SAFETY: each pointer is null or to a live local.
-        (unsafe { libc::prlimit(pid.0, libc::RLIMIT_NOFILE, new, &mut old) } == 0).then_some(old)
+        limits::swap(pid, RLIMIT_NOFILE, Some(raised))?;
+        Some(Self(pid, before))
     }
 }
 
 impl Drop for SpareDescriptors {
     fn drop(&mut self) {
-        Self::swap(self.0, Some(self.1));
+        limits::swap(self.0, RLIMIT_NOFILE, Some(self.1));
     }
 }
 
@@ -150,8 +190,7 @@ pub fn after_fork(tracee: &mut Tracee, cache: AddressRange) -> Result<Shared> {
         let _room = SpareDescriptors::of(tracee.tid());
         tracee.demand(CREATE, create(STACK.start))?
     };
-    let shared = share(tracee, descriptor, cache)?;
-    mapped(tracee.call(map(&shared, descriptor, RUNTIME, CODE, MAP_FIXED))?)?;
-    complete(tracee, &shared, descriptor, MAP_FIXED)?;
-    Ok(shared)
+    let engine = Engine::new(tracee, descriptor, cache)?;
+    mapped(tracee.call(engine.map(0, MAP_FIXED))?)?;
+    engine.complete(tracee, MAP_FIXED)
 }

@@ -6,6 +6,7 @@
 
 mod cache;
 mod install;
+pub mod limits;
 mod machine;
 mod memory;
 mod memos;
@@ -14,6 +15,7 @@ mod pin;
 mod points;
 mod pulse;
 mod seccomp;
+mod segments;
 mod shared;
 mod shortcuts;
 mod space;

@@ -6,7 +6,7 @@ use memmap2::{MmapMut, MmapOptions};
 use reprise_abi::{Address, AddressRange};
 use reprise_translator::layout::REGION;
 
-use crate::{Doing, Error, Result};
+use crate::{Doing, Error, Result, segments};
 
 /// The fixed region and the code cache, one after the other, by their addresses in the tracee.
 ///
@@ -24,6 +24,19 @@ impl Shared {
         // The exception is scratch memory, which is reached through `/proc` instead.
         let bytes = unsafe { MmapOptions::new().map_mut(file) }.map_err(Error::NoRoom)?;
         Ok(Self { bytes, cache })
+    }
+
+    /// Makes it of a System V segment for each of these parts, and gives their ids.
+    pub fn in_segments(cache: AddressRange, parts: &[AddressRange]) -> Result<(Self, Vec<i32>)> {
+        let len = (REGION.len() + cache.len()) as usize;
+        let bytes = MmapOptions::new().len(len).no_reserve_swap().map_anon();
+        let bytes = bytes.map_err(Error::NoRoom)?;
+        let mut shared = Self { bytes, cache };
+        let create = |part: &AddressRange| {
+            segments::create_at(shared.bytes_mut(part.start, part.len() as usize))
+        };
+        let ids = parts.iter().map(create).collect::<Result<_>>()?;
+        Ok((shared, ids))
     }
 
     pub fn cache(&self) -> AddressRange {

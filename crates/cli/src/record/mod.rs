@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::destination::{Destination, Pair};
 use self::program::Unrunnable;
 pub use self::run::{Kept, Manner, Run};
-use crate::{say, signals};
+use crate::{limits, say, signals};
 
 /// Our own statuses are those of `timeout` and `env`, which programs seldom use themselves.
 const HUNG: u8 = 124;
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> ExitCode {
 
 /// Says why there is no recording, and returns the status to exit with.
 pub fn give_up(error: &anyhow::Error) -> u8 {
-    say::error(format_args!("{error:#}"));
+    say::error(limits::with_advice(format!("{error:#}")));
     error.downcast_ref().map_or(OUR_ERROR, Unrunnable::status)
 }
 

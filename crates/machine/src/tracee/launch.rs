@@ -11,7 +11,7 @@ use nix::unistd::{ForkResult, fork};
 use reprise_abi::Pid;
 
 use super::{Death, Status, Tracee};
-use crate::{Doing, Error, Result, seccomp};
+use crate::{Doing, Error, Result, limits, seccomp};
 
 const OPTIONS: i32 = libc::PTRACE_O_EXITKILL
     | libc::PTRACE_O_TRACESYSGOOD
@@ -127,6 +127,15 @@ impl Launch<'_> {
     }
 }
 
+impl Tracee {
+    /// Lets a thread that has just made an `exec` run on untraced, with these signals blocked.
+    pub fn release(mut self, mask: u64) -> Result<()> {
+        self.set_mask(mask)?;
+        self.held.iter().for_each(|info| self.send(info.number()));
+        self.restart(libc::PTRACE_DETACH, 0)
+    }
+}
+
 fn become_program(
     gate: RawFd,
     program: &CString,
@@ -148,8 +157,7 @@ fn become_program(
         {
             libc::_exit(NO_SECCOMP);
         }
-        // Rust's runtime ignores SIGPIPE, and `exec` would hand that on.
-        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        limits::restore_inherited();
         libc::sigprocmask(libc::SIG_SETMASK, blocked.as_ref(), std::ptr::null_mut());
         let (program, arguments) = (program.as_ptr(), arguments.pointers.as_ptr());
         if let Some((surroundings, environment)) = apart {

@@ -1,0 +1,73 @@
+//! Running out of something that the system limits, and saying what to try.
+
+use std::io;
+use std::panic;
+use std::process;
+
+use nix::errno::Errno;
+use reprise_machine::limits;
+
+use crate::say;
+
+#[global_allocator]
+static ALLOCATOR: limits::Allocator = limits::Allocator;
+
+const OUT_OF_MEMORY: &str = "\
+error: reprise has run out of memory; a trace that had begun is kept up to here
+help: raise `ulimit -v`, or the container's limit on memory
+";
+
+const ADVICE: [(Errno, &str); 7] = [
+    (
+        Errno::EFBIG,
+        "raise `ulimit -f`, which counts files in memory too",
+    ),
+    (
+        Errno::ENOMEM,
+        "raise `ulimit -v`, or the container's limit on memory",
+    ),
+    (Errno::EMFILE, "raise `ulimit -n`"),
+    (Errno::ENFILE, "close some programs, or raise fs.file-max"),
+    (
+        Errno::EAGAIN,
+        "raise `ulimit -u` and `ulimit -v`, or the container's limit on processes",
+    ),
+    (Errno::ENOSPC, FULL),
+    (Errno::EDQUOT, FULL),
+];
+const FULL: &str =
+    "make room with `reprise rm --older-than 7d`, or set REPRISE_DIR to another disk";
+
+/// From now on, no limit kills this process. At worst it says which, and exits with `status`.
+pub fn guard(status: u8) {
+    limits::guard(OUT_OF_MEMORY, status);
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        // The standard library panics where it cannot start a thread, or give one its stacks.
+        let message = info.payload_as_str().unwrap_or_default();
+        if [
+            "failed to spawn thread",
+            "failed to allocate an alt",
+            "failed to set up alt",
+        ]
+        .iter()
+        .any(|start| message.starts_with(start))
+        {
+            let cause = io::Error::from(Errno::EAGAIN);
+            say::error(with_advice(format!("cannot start a thread: {cause}")));
+            process::exit(status.into());
+        }
+        usual(info);
+    }));
+}
+
+/// An error's text, with what to try if a limit is its cause. Most errors hold their cause as text.
+pub fn with_advice(text: String) -> String {
+    let is_cause = |errno: Errno| {
+        text.contains(&format!("(os error {})", errno as i32)) || text.contains(errno.desc())
+    };
+    match ADVICE.iter().find(|&&(errno, _)| is_cause(errno)) {
+        Some((_, advice)) if !text.contains("ulimit") => format!("{text}\nhelp: {advice}"),
+        _ => text,
+    }
+}

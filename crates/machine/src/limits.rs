@@ -1,0 +1,130 @@
+//! This process's resource limits and signals: surviving them, and handing them on unchanged.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use nix::sys::resource::{Resource, getrlimit};
+use reprise_abi::Pid;
+use reprise_translator::layout::REGION;
+
+use crate::CACHE_LEN;
+
+static IGNORES_SIGPIPE: AtomicBool = AtomicBool::new(false);
+static IS_OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
+/// What to print, and to exit with, when memory runs out.
+static LAST_WORDS: OnceLock<(&str, u8)> = OnceLock::new();
+
+/// Rust's runtime ignores `SIGPIPE` before `main`, so what we inherit is noted earlier still.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_INHERITED: extern "C" fn() = {
+    extern "C" fn note() {
+        IGNORES_SIGPIPE.store(is_ignored(libc::SIGPIPE), Relaxed);
+    }
+    note
+};
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and the kernel only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// For a child that is about to `exec`. It is safe after a fork.
+pub(crate) fn restore_inherited() {
+    if !IGNORES_SIGPIPE.load(Relaxed) {
+        // SAFETY: it installs no handler.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    }
+}
+
+/// The most bytes that a file may have, even one in memory.
+pub fn file_size() -> u64 {
+    getrlimit(Resource::RLIMIT_FSIZE).map_or(u64::MAX, |(soft, _)| soft)
+}
+
+/// Sets one limit of a process if `new` is given, and gives what it was.
+pub(crate) fn swap(
+    pid: Pid,
+    resource: Resource,
+    new: Option<libc::rlimit>,
+) -> Option<libc::rlimit> {
+    let mut old = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    let new = new.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+    // SAFETY: each pointer is null or to a live local.
+    (unsafe { libc::prlimit(pid.0, resource as _, new, &mut old) } == 0).then_some(old)
+}
+
+/// Whether a process's address space may hold the engine's memory, and a small program beside it.
+pub fn has_room_for_engine(pid: Pid) -> bool {
+    const PROGRAM: u64 = 32 << 20;
+    swap(pid, Resource::RLIMIT_AS, None)
+        .is_none_or(|limit| limit.rlim_cur >= REGION.len() + CACHE_LEN + PROGRAM)
+}
+
+/// Makes a write past `ulimit -f` fail and not kill. If the [`Allocator`] fails where no error can
+/// be returned, the process prints `message` and exits with `status`, and does not abort.
+pub fn guard(message: &'static str, status: u8) {
+    extern "C" fn carry_on(_: i32) {}
+    extern "C" fn on_abort(_: i32) {
+        // SAFETY: these calls are safe in a handler, and the first reads only the message.
+        unsafe {
+            if let Some(&(message, status)) = LAST_WORDS.get()
+                && IS_OUT_OF_MEMORY.load(Relaxed)
+            {
+                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+                libc::_exit(status.into());
+            }
+            libc::signal(libc::SIGABRT, libc::SIG_DFL);
+            libc::raise(libc::SIGABRT);
+        }
+    }
+    LAST_WORDS.get_or_init(|| (message, status));
+    let handlers: [(_, extern "C" fn(i32)); 2] =
+        [(libc::SIGXFSZ, carry_on), (libc::SIGABRT, on_abort)];
+    // An `exec` resets a handler, but keeps a signal ignored. So children start as they would have.
+    for (signal, handler) in handlers.into_iter().filter(|&(it, _)| !is_ignored(it)) {
+        // SAFETY: both handlers are safe to run at any point.
+        unsafe { libc::signal(signal, handler as libc::sighandler_t) };
+    }
+}
+
+/// The system's allocator, which lets [`guard`] know when it has failed.
+pub struct Allocator;
+
+fn noted(block: *mut u8) -> *mut u8 {
+    if block.is_null() {
+        IS_OUT_OF_MEMORY.store(true, Relaxed);
+    }
+    block
+}
+
+// SAFETY: every request goes to the system's allocator as it is.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's.
+        noted(unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's.
+        noted(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, len: usize) -> *mut u8 {
+        // SAFETY: the caller's.
+        noted(unsafe { System.realloc(block, layout, len) })
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
