@@ -193,6 +193,23 @@ impl Machine {
         }
     }
 
+    /// Takes note of a write that is not the program's own, which can change even read-only code.
+    pub fn note_write(&mut self, range: AddressRange) {
+        if self.space.touch(range) {
+            self.cache.invalidate(range);
+        }
+    }
+
+    /// Says which files a recorded process must stop for before it writes them.
+    pub fn set_mapped_inodes(&mut self, numbers: impl Iterator<Item = u64>) {
+        let table = layout::MAPPED_INODES;
+        let bits = (self.cache.shared).bytes_mut(table.start, table.len() as usize);
+        bits.fill(0);
+        for number in numbers {
+            bits[(number / 8 % table.len()) as usize] |= 1 << (number % 8);
+        }
+    }
+
     /// The instruction at `pc`, or the address at which fetching it would fault.
     pub fn decode(&mut self, pc: Address) -> std::result::Result<Instruction, Address> {
         let (cache, program) = self.parts();

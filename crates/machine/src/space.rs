@@ -19,12 +19,24 @@ pub struct Region {
 }
 
 impl Region {
-    /// Whether the bytes can only change by a change of the mapping.
+    /// Whether the bytes never change without the machine being told.
     pub fn is_fixed(&self) -> bool {
-        !self.protection.writable() && !matches!(self.backing, Backing::Shared(..))
+        !self.protection.writable()
+            && matches!(self.backing, Backing::Anonymous | Backing::File(..))
     }
 
-    fn part(self, range: AddressRange) -> Option<Self> {
+    /// Whether a store to it shows in other mappings.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.backing, Backing::Shared(..))
+    }
+
+    /// Whether it is a private mapping of a stored file.
+    pub fn is_private_file(&self) -> bool {
+        matches!(self.backing, Backing::File(..))
+    }
+
+    /// What it has within `range`.
+    pub fn part(self, range: AddressRange) -> Option<Self> {
         let range = self.range.intersect(range)?;
         Some(Self {
             backing: self.backing.advanced(range.start - self.range.start),
@@ -110,6 +122,19 @@ impl AddressSpace {
             }
             _ => [None, None],
         }
+    }
+
+    /// Counts a write as a change of the fixed regions that it reaches, and says if there are any.
+    pub(crate) fn touch(&mut self, range: AddressRange) -> bool {
+        let before = self.changes;
+        let from = self.regions.range_mut(range.start + 1..).map(|(_, it)| it);
+        for region in from.take_while(|it| it.range.start < range.end) {
+            if region.is_fixed() {
+                self.changes += 1;
+                region.version = self.changes;
+            }
+        }
+        self.changes > before
     }
 
     /// The ranges of this space that another, from another time of the same run, does not share.

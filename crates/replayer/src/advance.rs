@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, ThreadId};
 use reprise_machine::{Leg, Note, Notes, Phase, Stop as Pause};
-use reprise_trace::{Cursor, Ending, Event, Kind};
+use reprise_trace::{Cursor, Effect, Ending, Event, Kind};
 
 use crate::error::describe;
 use crate::hits::Stretch;
@@ -107,6 +107,8 @@ impl Replay {
         self.machine.clear_notes();
         self.stretches.clear();
         self.outside_write = None;
+        self.watches.forget_history();
+        self.follow_aliases();
         self.checkpoints.odometer.resume(self.stub.cpu_time());
         let (start, mut phase) = (self.moment(), Phase::PastProbe);
         let stop = loop {
@@ -170,7 +172,7 @@ impl Replay {
             return Ok(Some(if is_full { Stop::Probe } else { Stop::End }));
         }
         if is_due && event.kind == Kind::Outside {
-            return self.apply(event).map(|()| None);
+            return self.pass_outside(&next, event, run, phase);
         }
         if let Some(stop) = self.stop_here(run, *phase, is_due)? {
             return Ok(Some(stop));
@@ -184,6 +186,40 @@ impl Replay {
             return Err(self.diverged(event, "the program went on past it"));
         }
         self.approach(&next, run, phase)
+    }
+
+    /// Applies an event that takes no time. A change of memory is a write like any other, which
+    /// has yet to happen at its moment, so a stop or a probe there comes first.
+    fn pass_outside(
+        &mut self,
+        next: &Next,
+        event: &Event,
+        run: &Run,
+        phase: &mut Phase,
+    ) -> Result<Option<Stop>> {
+        let is_write = |it: &Effect| {
+            matches!(
+                it,
+                Effect::Write(..) | Effect::WriteShared(..) | Effect::Discard(_)
+            )
+        };
+        if self.what_if.is_none() && event.effects.iter().all(is_write) {
+            let now = self.moment();
+            let same_moment = (1..).map_while(|ahead| next.event(ahead));
+            let mut same_moment = same_moment.take_while(|it| it.moment(now.stream) == now);
+            let is_preempted = event.begun || same_moment.any(|it| it.kind.ticks() && !it.begun);
+            if let Some(stop) = self.stop_here(run, *phase, is_preempted)? {
+                return Ok(Some(stop));
+            }
+            if !is_preempted {
+                if self.fire_probe(run, *phase)? {
+                    return Ok(Some(Stop::Probe));
+                }
+                *phase = Phase::PastProbe;
+            }
+            self.changed_at = Some(now);
+        }
+        self.apply(event).map(|()| None)
     }
 
     /// Ends the run, if there is a reason to. An event that is due keeps the probe here from firing.
@@ -219,7 +255,9 @@ impl Replay {
             self.gates.need(&mut self.machine, until.pc);
         }
         self.log_visits();
-        self.checkpoint_if_due()?;
+        if self.changed_at != Some(self.moment()) {
+            self.checkpoint_if_due()?;
+        }
         let leg = self.checkpoints.leg(self.state.ticks);
         let notes = run.notes(self.thread());
         let pause = self.execute(*phase, most.min(to_go).min(leg), notes)?;

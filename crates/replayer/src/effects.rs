@@ -157,9 +157,16 @@ impl Replay {
                 &bytes[(region.range.start - address) as usize..][..region.range.len() as usize];
             match region.backing {
                 Backing::Shared(id, offset) => self.storage.write(id, offset, part)?,
-                _ => self.machine.memory().write(region.range.start, part)?,
+                backing => {
+                    if let Backing::File(id, offset) = backing {
+                        self.storage
+                            .grow(id, offset.saturating_add(part.len() as u64))?;
+                    }
+                    self.machine.memory().write(region.range.start, part)?
+                }
             }
         }
+        self.machine.note_write(range);
         Ok(())
     }
 
@@ -239,6 +246,7 @@ impl Replay {
             _ => {}
         }
         self.machine.follow(effect);
+        self.follow_aliases();
         if let Effect::Map(range, _, Backing::Anonymous) | Effect::Remap(_, range) = *effect
             && HUGE.contains(&range.len())
         {
@@ -268,9 +276,18 @@ impl Replay {
                     .file(&self.trace, id, offset.saturating_add(len))?;
                 (file, offset, MAP_PRIVATE, libc::O_RDONLY)
             }
-            Backing::Shared(id, offset) => {
-                (self.storage.object(id)?, offset, MAP_SHARED, libc::O_RDWR)
-            }
+            Backing::Shared(id, offset) => (
+                self.storage.object(id, offset.saturating_add(len))?,
+                offset,
+                MAP_SHARED,
+                libc::O_RDWR,
+            ),
+            Backing::CopyOnWrite(id, offset) => (
+                self.storage.object(id, offset.saturating_add(len))?,
+                offset,
+                MAP_PRIVATE,
+                libc::O_RDONLY,
+            ),
         };
         let path = format!("/proc/{}/fd/{}\0", std::process::id(), file.as_raw_fd());
         self.machine

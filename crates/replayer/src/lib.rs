@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod advance;
+mod aliases;
 mod checkpoints;
 mod effects;
 mod error;

@@ -11,6 +11,7 @@ use reprise_abi::{
 use reprise_machine::{Machine, Options, Pin, Probes, Region};
 use reprise_trace::{Backing, Cursor, Event, Kind, Mapped, Origin, Trace};
 
+use crate::aliases::Watches;
 use crate::checkpoints::{Checkpoint, Checkpoints};
 use crate::feed::Feed;
 use crate::gates::Gates;
@@ -84,6 +85,9 @@ pub struct Replay {
     pub(crate) stretches: Vec<Stretch>,
     /// The write by an event that the last run has stopped at.
     pub(crate) outside_write: Option<Write>,
+    pub(crate) watches: Watches,
+    /// Where another process has last changed memory. The state is then past that moment's.
+    pub(crate) changed_at: Option<Moment>,
     /// The memory that is under [guard](Self::guard).
     pub(crate) guarded: Vec<AddressRange>,
     /// What the program has written, if anyone wants it.
@@ -159,6 +163,8 @@ impl Replay {
             applied: 0,
             stretches: Vec::new(),
             outside_write: None,
+            watches: Watches::default(),
+            changed_at: None,
             guarded: Vec::new(),
             printed: None,
             interrupt: Arc::default(),
@@ -319,7 +325,7 @@ impl Replay {
         let stub = nearest.stub.duplicate()?;
         self.storage.restore(&nearest.shared)?;
         self.machine.move_to(&stub, nearest.space.clone())?;
-        self.state = nearest.state.clone();
+        (self.state, self.changed_at) = (nearest.state.clone(), None);
         let old = std::mem::replace(&mut self.stub, stub);
         if self.checkpoints.is_large() {
             old.dismiss();

@@ -6,9 +6,12 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{Whence, lseek};
-use reprise_machine::Doing;
+use reprise_abi::PAGE_SIZE;
+use reprise_machine::{Doing, limits};
 use reprise_trace::{FileId, SharedId, Trace};
 
 use crate::Result;
@@ -67,19 +70,39 @@ impl Storage {
         Ok(&unpacked.file)
     }
 
-    pub fn object(&mut self, id: SharedId) -> Result<&File> {
+    /// Makes a mapped file at least `len` bytes long, as the real one has become.
+    pub fn grow(&mut self, id: FileId, len: u64) -> Result<()> {
+        // Whatever is mapped has been unpacked, so there is no more of it to come.
+        if let Some(unpacked) = self.files.get_mut(&id)
+            && unpacked.len.next_multiple_of(PAGE_SIZE) < len
+        {
+            unpacked.file.set_len(len).doing(FILL)?;
+            unpacked.len = len;
+        }
+        Ok(())
+    }
+
+    /// A shared object, with room for at least `len` bytes.
+    pub fn object(&mut self, id: SharedId, len: u64) -> Result<&File> {
+        let room = || OBJECT_LEN.min(limits::file_size());
+        if len > 0 && len > room() {
+            return Ok(Err(Errno::EFBIG).doing(FILL)?);
+        }
         Ok(match self.objects.entry(id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(free) => {
                 let file = create()?;
-                file.set_len(OBJECT_LEN).doing(FILL)?;
+                file.set_len(room()).doing(FILL)?;
                 free.insert(file)
             }
         })
     }
 
     pub fn write(&mut self, id: SharedId, offset: u64, bytes: &[u8]) -> Result<()> {
-        Ok(self.object(id)?.write_all_at(bytes, offset).doing(FILL)?)
+        Ok(self
+            .object(id, 0)?
+            .write_all_at(bytes, offset)
+            .doing(FILL)?)
     }
 
     pub fn save(&self) -> Result<Contents> {
@@ -98,10 +121,10 @@ impl Storage {
     }
 
     pub fn restore(&mut self, contents: &Contents) -> Result<()> {
+        // To truncate would also take the written pages of every checkpoint's private views.
+        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
         for file in self.objects.values() {
-            file.set_len(0)
-                .and_then(|()| file.set_len(OBJECT_LEN))
-                .doing(FILL)?;
+            fallocate(file, punch, 0, OBJECT_LEN as i64).doing(FILL)?;
         }
         let mut pieces = contents.0.iter();
         pieces.try_for_each(|(id, offset, bytes)| self.write(*id, *offset, bytes))

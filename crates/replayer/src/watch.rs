@@ -1,9 +1,9 @@
 //! Watching memory: the program's own stores, and what events write.
 
-use reprise_abi::{AddressRange, Moment, ThreadId};
-use reprise_trace::{Backing, Effect, Event};
+use reprise_abi::{AddressRange, Memory, Moment, ThreadId, Ticks};
+use reprise_trace::{Effect, Event};
 
-use crate::{Hit, Replay, Result};
+use crate::{Hit, Replay, Result, aliases};
 
 /// A write to watched memory, which may leave it as it was. At its moment it has yet to happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +22,24 @@ impl Replay {
     /// Replaces the watches. A write to one counts toward a run's batch, whatever its thread or
     /// frame; only a [quiet](crate::Run::quietly) run notes none.
     pub fn set_watches(&mut self, ranges: Vec<AddressRange>) {
+        let aliases = aliases::find(self.machine.space(), &ranges);
+        self.watches.ranges = ranges;
+        self.watches.update(self.state.ticks, aliases);
+        self.install_watches();
+    }
+
+    /// Keeps the watches whole after the mappings have changed.
+    pub(crate) fn follow_aliases(&mut self) {
+        let aliases = aliases::find(self.machine.space(), &self.watches.ranges);
+        if self.watches.update(self.state.ticks, aliases) {
+            self.install_watches();
+        }
+    }
+
+    fn install_watches(&mut self) {
+        let aliases = self.watches.aliases_at(Ticks(u64::MAX)).iter();
+        let mut ranges = self.watches.ranges.clone();
+        ranges.extend(aliases.map(|alias| alias.range));
         let space = self.machine.space();
         let stacks: Vec<_> = self
             .threads()
@@ -45,14 +63,24 @@ impl Replay {
 
     /// Likewise, each with its note if an instruction makes it.
     pub fn noted_writes(&self) -> impl Iterator<Item = (Write, Option<Hit<'_>>)> {
-        let stores = self.noted().filter_map(|(hit, _)| {
-            let write = Write {
-                moment: hit.moment,
-                thread: hit.thread,
-                range: (hit.note.store()).filter(|&range| self.machine.is_watched(range))?,
-                is_from_outside: false,
-            };
-            Some((write, Some(hit)))
+        let stores = self
+            .noted()
+            .filter_map(|(hit, _)| Some((hit, hit.note.store()?)));
+        let stores = stores.flat_map(|(hit, store)| {
+            let aliases = self.watches.aliases_at(hit.moment.ticks).iter();
+            let own = Some(store).filter(|&range| self.is_watched(range));
+            let ranges = own
+                .into_iter()
+                .chain(aliases.filter_map(move |it| it.translate(store)));
+            ranges.map(move |range| {
+                let write = Write {
+                    moment: hit.moment,
+                    thread: hit.thread,
+                    range,
+                    is_from_outside: false,
+                };
+                (write, Some(hit))
+            })
         });
         stores.chain(self.outside_write.map(|write| (write, None)))
     }
@@ -60,7 +88,12 @@ impl Replay {
     /// Begins to guard a few words, if it can. Unlike a watch, that does not slow the program, but
     /// it only tells whether they were left alone. Going backward spoils it.
     pub fn guard(&mut self, ranges: &[AddressRange]) -> bool {
-        let is_laid = self.stub.lay_tripwire(ranges);
+        // The processor watches addresses, and shared memory may come to have others.
+        let mut regions = ranges
+            .iter()
+            .flat_map(|&it| self.machine.space().within(it));
+        let is_laid =
+            regions.all(|it| aliases::object(&it).is_none()) && self.stub.lay_tripwire(ranges);
         self.guarded = if is_laid { ranges.into() } else { Vec::new() };
         is_laid
     }
@@ -82,7 +115,12 @@ impl Replay {
 
     /// The first watched range that an event writes.
     pub(crate) fn watched_by(&self, event: &Event) -> Option<AddressRange> {
-        self.written_by(event, |range| self.machine.is_watched(*range))
+        self.written_by(event, |range| self.is_watched(*range))
+    }
+
+    /// Whether any of `range` is watched, and not merely an alias of what is.
+    fn is_watched(&self, range: AddressRange) -> bool {
+        self.machine.is_watched(range) && self.watches.ranges.iter().any(|it| it.overlaps(range))
     }
 
     fn written_by(
@@ -90,9 +128,13 @@ impl Replay {
         event: &Event,
         is_watched: impl Fn(&AddressRange) -> bool + Copy,
     ) -> Option<AddressRange> {
+        let space = self.machine.space();
         event.effects.iter().find_map(|effect| match *effect {
             Effect::Write(address, ref bytes) => {
-                Some(AddressRange::sized(address, bytes.len() as u64)).filter(is_watched)
+                let range = AddressRange::sized(address, bytes.len() as u64);
+                let aliases = self.watches.aliases_at(Ticks(u64::MAX)).iter();
+                let translated = aliases.filter_map(|alias| alias.translate(range));
+                [range].into_iter().chain(translated).find(is_watched)
             }
             Effect::Map(range, ..) | Effect::Remap(_, range) | Effect::Discard(range) => {
                 let kept = match *effect {
@@ -101,22 +143,31 @@ impl Replay {
                 };
                 Some(AddressRange::new(range.start + kept, range.end)).filter(is_watched)
             }
-            Effect::WriteShared(id, offset, ref bytes) => {
-                let mut views =
-                    self.machine
-                        .space()
-                        .regions()
-                        .filter_map(|region| match region.backing {
-                            Backing::Shared(shown, first) if shown == id => AddressRange::sized(
-                                region.range.start + offset - first,
-                                bytes.len() as u64,
-                            )
-                            .intersect(region.range),
-                            _ => None,
-                        });
-                views.find(is_watched)
-            }
+            Effect::WriteShared(id, offset, ref bytes) => space.regions().find_map(|region| {
+                let view =
+                    aliases::view(region, id, offset, bytes.len() as u64).filter(is_watched)?;
+                let (_, first) = aliases::object(region)?;
+                let new = &bytes[first.saturating_sub(offset) as usize..][..view.len() as usize];
+                self.changed_parts(view, new).into_iter().find(is_watched)
+            }),
             _ => None,
         })
+    }
+
+    /// The parts of `range` that do not hold `new`. The recorder logs whole blocks of shared memory,
+    /// in which most bytes may not have been written at all.
+    fn changed_parts(&self, range: AddressRange, new: &[u8]) -> Vec<AddressRange> {
+        let Ok(old) = self.machine.read_vec(range.start, range.len()) else {
+            return vec![range];
+        };
+        let mut parts: Vec<AddressRange> = Vec::new();
+        for index in (0..new.len()).filter(|&index| old[index] != new[index]) {
+            let at = range.start + index as u64;
+            match parts.last_mut() {
+                Some(last) if last.end == at => last.end = at + 1,
+                _ => parts.push(AddressRange::sized(at, 1)),
+            }
+        }
+        parts
     }
 }

@@ -109,6 +109,16 @@ pub struct Summary {
     pub warnings: Vec<String>,
 }
 
+impl Summary {
+    /// Ends the warning about an input that may not have been recorded.
+    pub const DOUBT: &str = "a replay may diverge, or show values that the program did not see";
+
+    /// The warnings after which even a replay that does not diverge cannot be trusted.
+    pub fn doubts(&self) -> impl Iterator<Item = &String> {
+        self.warnings.iter().filter(|it| it.ends_with(Self::DOUBT))
+    }
+}
+
 /// The contents of a catalog chunk.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Entry {

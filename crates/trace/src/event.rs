@@ -163,6 +163,8 @@ pub enum Backing {
     File(FileId, u64),
     /// A shared object, from this offset. It holds zeros but for what is written to it.
     Shared(SharedId, u64),
+    /// A private view of such an object. Each page shows it until the program writes there.
+    CopyOnWrite(SharedId, u64),
 }
 
 impl Backing {
@@ -172,6 +174,9 @@ impl Backing {
             Self::Anonymous => self,
             Self::File(file, offset) => Self::File(file, offset.wrapping_add(bytes)),
             Self::Shared(object, offset) => Self::Shared(object, offset.wrapping_add(bytes)),
+            Self::CopyOnWrite(object, offset) => {
+                Self::CopyOnWrite(object, offset.wrapping_add(bytes))
+            }
         }
     }
 }

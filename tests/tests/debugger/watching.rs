@@ -179,3 +179,37 @@ fn a_distant_write_is_found_whoever_made_it() {
     let answer = case.ask(&["until @look", "watch bytes[3]", "reverse-continue"]);
     assert_eq!(answer["line"], case.fixture.line("read"), "{answer}");
 }
+
+#[test]
+fn a_watch_sees_every_way_to_write_shared_memory() {
+    let case = Case::new("shared", Profile::Debug);
+    let values = ["1", "2", "3", "4", "5", "6"];
+    for target in ["*word", "*copy"] {
+        let (watch, history) = (format!("watch {target}"), format!("history {target}"));
+        let start = ["until @neighbour", &history, &watch];
+        let answers = case.run(&[&start[..], &["continue"; 7], &["rc"; 6]].concat());
+        let held = texts(&answers[1]["hits"]);
+        assert_eq!(held[held.len() - 6..], values, "{target}");
+        for (index, value) in values.into_iter().enumerate() {
+            let (forward, backward) = (&answers[3 + index], &answers[15 - index]);
+            assert_eq!([&forward["new"], &backward["new"]], [value; 2], "{target}");
+            assert_eq!(forward["moment"], backward["moment"]);
+        }
+    }
+}
+
+#[test]
+fn origin_sees_every_way_to_write_shared_memory() {
+    let case = Case::new("shared", Profile::Debug);
+    for (line, writer, old, new) in [
+        ("@waited", "outside", "1", "2"),
+        ("@unmap", "program", "2", "3"),
+        ("@end", "outside", "5", "6"),
+    ] {
+        let answer = case.ask(&[&format!("until {line}"), "origin *word"]);
+        let found = [&answer["writer"], &answer["old"], &answer["new"]];
+        assert_eq!(found, [writer, old, new], "{answer}");
+    }
+    case.check(&["until @file", "origin *word => alias"]);
+    case.check(&["until @end", "origin *neighbour => neighbour"]);
+}

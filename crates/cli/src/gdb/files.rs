@@ -48,6 +48,7 @@ impl Debuggee {
             Backing::Anonymous => (None, 0, 'p'),
             Backing::File(file, offset) => (self.session().trace().file(file).ok(), offset, 'p'),
             Backing::Shared(_, offset) => (None, offset, 's'),
+            Backing::CopyOnWrite(_, offset) => (None, offset, 'p'),
         };
         let right = |(bit, letter): (u64, char)| match region.protection.bits() >> bit & 1 {
             0 => '-',

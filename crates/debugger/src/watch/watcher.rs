@@ -144,7 +144,10 @@ impl Watcher {
             let live = process.replay.memory();
             let noted = testimony.as_ref().map(|it| &it.memory);
             let memory = noted.as_ref().map_or(live, |it| it);
-            self.settle(memory, &testimony, &mut alarms);
+            // One store reaches two targets at once, if they show the same shared memory.
+            if (self.pending.first()).is_some_and(|it| it.0.write.moment != write.moment) {
+                self.settle(memory, &testimony, &mut alarms);
+            }
             if write.moment <= until {
                 self.expect(write, memory, &testimony);
             }
@@ -252,7 +255,8 @@ impl Watcher {
         for (target, whole) in self.targets.iter().map(Target::range).enumerate() {
             // An event may write several ranges, of which it names one.
             let range = write.is_from_outside.then_some(whole);
-            if let Some(range) = range.or(whole.intersect(write.range)) {
+            let is_known = (self.pending.iter()).any(|it| it.0.target == target);
+            if let Some(range) = range.or(whole.intersect(write.range)).filter(|_| !is_known) {
                 let alarm = Alarm {
                     target,
                     write,
