@@ -1,8 +1,10 @@
 //! Which file a descriptor stands for, and whether that is the recorded stdout or stderr.
 
-use std::fs::Metadata;
+use std::fs::{self, Metadata};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
 
+use nix::sys::statfs::{PROC_SUPER_MAGIC, statfs};
 use reprise_abi::Pid;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_trace::Channel;
@@ -65,9 +67,41 @@ fn is_inherited(ours: i32, tid: Pid, theirs: i32) -> bool {
             theirs,
         )
     } {
-        -1 => ours == theirs,
+        -1 => shares_lock(ours, tid, theirs).unwrap_or(ours == theirs),
         order => order == 0,
     }
+}
+
+/// A container may forbid `kcmp`. But a lock that belongs to one `open` is listed under each of its
+/// descriptors, and under no other.
+fn shares_lock(ours: i32, tid: Pid, theirs: i32) -> Option<bool> {
+    // No other thread, and no program, locks this byte.
+    let byte = (1 << 60) + i64::from(nix::unistd::gettid().as_raw());
+    let set = |kind: i32| {
+        let lock = libc::flock {
+            l_type: kind as i16,
+            l_whence: libc::SEEK_SET as i16,
+            l_start: byte,
+            l_len: 1,
+            l_pid: 0,
+        };
+        // SAFETY: the kernel reads one `flock`.
+        unsafe { libc::fcntl(ours, libc::F_OFD_SETLK, &lock) == 0 }
+    };
+    let info = set(libc::F_WRLCK).then(|| fs::read(procfs::path(tid, &format!("fdinfo/{theirs}"))));
+    set(libc::F_UNLCK);
+    let info = String::from_utf8(info?.ok()?).ok()?;
+    let mut locks = info.lines().filter(|line| line.starts_with("lock:"));
+    Some(locks.any(|lock| {
+        let mut bounds = lock.rsplit(' ').flat_map(str::parse::<i64>);
+        bounds.next() >= Some(byte) && bounds.next().is_some_and(|start| start <= byte)
+    }))
+}
+
+/// Whether a file keeps its contents. Some in `/proc` make a call wait, and those have small blocks.
+fn is_regular(link: &Path, metadata: &Metadata) -> bool {
+    let is_in_proc = || statfs(link).map_or(true, |it| it.filesystem_type() == PROC_SUPER_MAGIC);
+    metadata.is_file() && (metadata.blksize() >= 4096 || !is_in_proc())
 }
 
 /// What has been looked up of a process's descriptors.
@@ -84,12 +118,12 @@ impl Descriptors {
         if let Some(&known) = self.0.get(&descriptor) {
             return Some(known);
         }
-        let metadata = procfs::descriptor(tid, descriptor).metadata().ok()?;
+        let link = procfs::descriptor(tid, descriptor);
+        let metadata = link.metadata().ok()?;
         let description = Description {
             inode: Inode::of(&metadata),
-            // Some files in /proc and /sys do wait, and those have no blocks.
-            is_regular: metadata.is_file() && metadata.blksize() >= 4096,
             kind: metadata.file_type(),
+            is_regular: is_regular(&link, &metadata),
             channel: channels.of(tid, descriptor, &metadata),
         };
         self.0.insert(descriptor, description);

@@ -10,16 +10,19 @@ use std::sync::{Arc, LazyLock};
 use std::time::UNIX_EPOCH;
 
 use reprise_abi::{AddressRange, StreamId};
+use reprise_machine::Region;
 use reprise_trace::{Backing, FileId, FileKind, Mapped, Writer};
 use rustc_hash::FxHashMap;
 
 use crate::Result;
+use crate::mapped::{MappedFile, MappedFiles};
 use crate::recorder::Recorder;
+use crate::sharing::Object;
 
 /// Which file, whatever its names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Inode {
-    device: u64,
+    pub device: u64,
     pub number: u64,
 }
 
@@ -30,6 +33,11 @@ impl Inode {
             device: u64::MAX,
             number: id as u64,
         }
+    }
+
+    /// The id of the System V segment, if it is one.
+    pub fn segment(self) -> Option<i32> {
+        (self.device == u64::MAX).then_some(self.number as i32)
     }
 
     pub fn of(metadata: &Metadata) -> Self {
@@ -84,6 +92,7 @@ pub struct Files {
     parts: FxHashMap<(Version, u64, u64), Backing>,
     /// Those that were mapped as code.
     executed: BTreeSet<FileId>,
+    pub mapped: MappedFiles,
 }
 
 impl Files {
@@ -99,7 +108,7 @@ impl Files {
         };
         let version = Version::of(&metadata);
         let known = self.by_version.get(&version).copied();
-        if known.is_some() && version.is_settled() {
+        if known.is_some() && self.is_settled(version) {
             return Ok(known);
         }
         let Some(contents) = open_elf(link, version.len) else {
@@ -117,6 +126,7 @@ impl Files {
         let read = move || Option::clone(&shared).ok_or(io::ErrorKind::UnexpectedEof.into());
         let id = trace.file_later(FileKind::Elf, path, version.len, read)?;
         self.by_version.insert(version, id);
+        self.mapped.sources.insert(id, (version.inode, 0));
         let binary = Binary {
             path: path.into(),
             contents,
@@ -124,6 +134,11 @@ impl Files {
         };
         self.binaries.insert(id, binary);
         Ok(Some(id))
+    }
+
+    /// A store to a shared mapping may leave the times as they were.
+    fn is_settled(&self, version: Version) -> bool {
+        version.is_settled() && !self.mapped.changed.contains(&version.inode)
     }
 
     pub fn has_test_harness(&self, id: FileId) -> bool {
@@ -153,15 +168,18 @@ pub fn magic(file: &File) -> Option<[u8; 5]> {
     file.read_exact_at(&mut magic, 0).ok().map(|()| magic)
 }
 
+fn is_elf(file: &File) -> bool {
+    magic(file).is_some_and(|magic| magic.starts_with(&object::elf::ELFMAG))
+}
+
 fn open_elf(path: &Path, len: u64) -> Option<Arc<Contents>> {
-    let file = File::open(path).ok()?;
-    let is_elf = magic(&file)?.starts_with(&object::elf::ELFMAG);
+    let file = File::open(path).ok().filter(is_elf)?;
     let read = move || {
         let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len as usize).collect();
         file.read_exact_at(Arc::get_mut(&mut bytes)?, 0).ok()?;
         Some(bytes)
     };
-    is_elf.then(|| Arc::new(Contents::new(Box::new(read))))
+    Some(Arc::new(Contents::new(Box::new(read))))
 }
 
 impl Recorder<'_> {
@@ -174,19 +192,60 @@ impl Recorder<'_> {
         offset: u64,
     ) -> Result<Backing> {
         let path = link.read_link().unwrap_or_default();
+        let Ok(metadata) = link.metadata() else {
+            return self.store_mapped(stream, range, &path);
+        };
+        let (version, part) = (Version::of(&metadata), offset..offset + range.len());
+        let is_binary = metadata.is_file() && File::open(link).is_ok_and(|file| is_elf(&file));
+        let file = MappedFile::new(&path, &metadata, is_binary);
+        self.track_file(version.inode, file, link, part);
         if let Some(binary) = self.files.binary(self.trace, link, &path)? {
             return Ok(Backing::File(binary, offset));
         }
-        let version = link.metadata().ok().map(|metadata| Version::of(&metadata));
-        let key = version
-            .filter(|version| version.is_settled())
-            .map(|version| (version, offset, range.len()));
+        let key = (self.files.is_settled(version)).then_some((version, offset, range.len()));
         if let Some(&known) = key.and_then(|key| self.files.parts.get(&key)) {
             return Ok(known);
         }
-        let backing = self.store_mapped(stream, range, &path)?;
+        let backing = self.store_view(stream, range, &path, Some((version.inode, offset)))?;
         self.files.parts.extend(key.map(|key| (key, backing)));
         Ok(backing)
+    }
+
+    /// Stores what `range` shows now. It maps the same part of the same file as `region`.
+    pub fn store_again(
+        &mut self,
+        stream: StreamId,
+        range: AddressRange,
+        region: &Region,
+    ) -> Result<Backing> {
+        let source = match self.shown_by(region) {
+            Some((Object::File(inode), offset)) => Some((inode, offset)),
+            _ => None,
+        };
+        // The pages that the program has written are stored too, and are not the file's.
+        (self.files.mapped.changed).extend(source.map(|(inode, _)| inode));
+        self.store_view(stream, range, Path::new(""), source)
+    }
+
+    /// Whether a private region may show other bytes of its file than were stored.
+    pub fn is_outdated(&self, region: &Region) -> bool {
+        let changed = &self.files.mapped.changed;
+        region.is_private_file()
+            && !matches!(self.shown_by(region), Some((Object::File(it), _)) if !changed.contains(&it))
+    }
+
+    /// `source` is the file that the range maps, and the offset.
+    fn store_view(
+        &mut self,
+        stream: StreamId,
+        range: AddressRange,
+        path: &Path,
+        source: Option<(Inode, u64)>,
+    ) -> Result<Backing> {
+        let bytes = self.streams[stream].contents(range);
+        let id = self.trace.file(FileKind::Data, path, bytes.into())?;
+        self.files.mapped.sources.extend(source.map(|it| (id, it)));
+        Ok(Backing::File(id, 0))
     }
 
     /// Stores what a private mapping shows now, as a file of its own.
@@ -196,11 +255,7 @@ impl Recorder<'_> {
         range: AddressRange,
         path: &Path,
     ) -> Result<Backing> {
-        let bytes = self.streams[stream].contents(range);
-        Ok(Backing::File(
-            self.trace.file(FileKind::Data, path, bytes.into())?,
-            0,
-        ))
+        self.store_view(stream, range, path, None)
     }
 
     /// Lists the code of binaries in `range`, for the debugger to find its debug info by.

@@ -5,6 +5,7 @@
 //! the processor or another process then does to it is written down as an event with plain effects.
 
 mod clock;
+mod credentials;
 mod deadlock;
 mod descriptors;
 pub mod directed;
@@ -12,9 +13,12 @@ mod enclosure;
 mod files;
 mod image;
 mod interrupts;
+mod mapped;
 mod memos;
+mod outsiders;
 mod procfs;
 mod recorder;
+mod released;
 mod schedule;
 mod sharing;
 mod signal;

@@ -3,21 +3,55 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Read;
+use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
-use reprise_abi::{Address, AddressRange, Pid, Protection};
+use reprise_abi::{Address, AddressRange, PAGE_SIZE, Pid, Protection};
 use reprise_machine::Doing;
 
 use crate::Result;
+use crate::credentials::Access;
 
-pub fn path(tid: Pid, name: &str) -> PathBuf {
-    format!("/proc/{tid}/{name}").into()
+/// A path into a thread's folder, which we may follow for as long as this value lives.
+pub struct Link {
+    path: PathBuf,
+    _access: Option<Access>,
+}
+
+impl Link {
+    /// The path that goes on from this one.
+    pub fn and(mut self, rest: &Path) -> Self {
+        self.path.push(rest);
+        self
+    }
+}
+
+impl Deref for Link {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl AsRef<Path> for Link {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
+}
+
+pub fn path(tid: Pid, name: &str) -> Link {
+    Link {
+        path: format!("/proc/{tid}/{name}").into(),
+        _access: Access::to(tid),
+    }
 }
 
 /// A link to the file behind a descriptor.
-pub fn descriptor(tid: Pid, descriptor: i32) -> PathBuf {
-    format!("/proc/{tid}/fd/{descriptor}").into()
+pub fn descriptor(tid: Pid, descriptor: i32) -> Link {
+    path(tid, &format!("fd/{descriptor}"))
 }
 
 /// The text after `name:` in a file of such lines.
@@ -62,6 +96,28 @@ pub fn position(tid: Pid, descriptor: i32) -> Option<u64> {
         .ok()
 }
 
+/// The flags that a descriptor was opened with.
+pub fn status_flags(tid: Pid, descriptor: i32) -> Option<i32> {
+    i32::from_str_radix(&field(tid, &format!("fdinfo/{descriptor}"), "flags")?, 8).ok()
+}
+
+/// For each page of a private mapping, whether the process has its own copy.
+pub fn copied_pages(tid: Pid, range: AddressRange) -> Result<Vec<bool>> {
+    const PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
+    const OF_FILE: u64 = 1 << 61;
+    let mut entries = vec![0; (range.len() / PAGE_SIZE * 8) as usize];
+    fs::File::open(path(tid, "pagemap"))
+        .and_then(|file| file.read_exact_at(&mut entries, range.start.0 / PAGE_SIZE * 8))
+        .doing("read a process's page table in /proc")?;
+    let entries = entries
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&it| u64::from_le_bytes(it));
+    let is_copy = |entry| entry & PRESENT_OR_SWAPPED != 0 && entry & OF_FILE == 0;
+    Ok(entries.map(is_copy).collect())
+}
+
 pub fn arguments(pid: Pid) -> Vec<OsString> {
     let all = fs::read(path(pid, "cmdline")).unwrap_or_default();
     let each = all
@@ -77,7 +133,9 @@ pub fn arguments(pid: Pid) -> Vec<OsString> {
 pub struct Mapping {
     pub range: AddressRange,
     pub protection: Protection,
+    pub is_shared: bool,
     pub offset: u64,
+    pub device: u64,
     /// Zero unless a file is mapped.
     pub inode: u64,
     /// The file's path, or a word in brackets, or nothing.
@@ -90,7 +148,9 @@ impl Mapping {
         let mut next = || str::from_utf8(fields.next()?).ok();
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         let (start, end) = next()?.split_once('-')?;
-        let rights = next()?.bytes().zip([1, 2, 4]);
+        let (letters, offset) = (next()?, hex(next()?)?);
+        let (major, minor) = next()?.split_once(':')?;
+        let rights = letters.bytes().zip([1, 2, 4]);
         Some(Self {
             range: AddressRange::new(Address(hex(start)?), Address(hex(end)?)),
             protection: Protection::from_bits(
@@ -99,8 +159,10 @@ impl Mapping {
                     .map(|(_, bit)| bit)
                     .sum(),
             ),
-            offset: hex(next()?)?,
-            inode: next().and_then(|_device| next())?.parse().ok()?,
+            is_shared: letters.ends_with('s'),
+            offset,
+            device: libc::makedev(hex(major)? as u32, hex(minor)? as u32),
+            inode: next()?.parse().ok()?,
             name: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii()).into(),
         })
     }

@@ -1,16 +1,27 @@
 //! Memory that changes behind a stream's back: by another process, or by a write to its file.
 //!
 //! Just before that can happen, the stream's view is copied. When it next runs, what differs from
-//! the copy is logged as input.
+//! the copy is logged as input. A private mapping is such a view too: it shows its file in every
+//! page that the program has not written.
 
-use reprise_abi::{AddressRange, StreamId};
+use std::ops::Range;
+
+use reprise_abi::{Address, AddressRange, PAGE_SIZE, StreamId, ThreadId};
 use reprise_machine::Region;
 use reprise_trace::{Backing, Effect, SharedId};
 use rustc_hash::FxHashSet;
 
+use crate::credentials::with_access;
 use crate::files::Inode;
+use crate::outsiders::Outsiders;
 use crate::recorder::Recorder;
 use crate::stream::{Stream, differences};
+use crate::{Result, procfs};
+
+/// All the offsets of an object.
+pub const WHOLE: Range<u64> = 0..u64::MAX;
+/// With more snapshots than this, a stream gets them of whole regions, which ends their growth.
+const MANY_SNAPSHOTS: usize = 64;
 
 /// Memory that several streams may map.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,11 +34,11 @@ pub enum Object {
 #[derive(Default)]
 pub struct Objects {
     by_id: Vec<Object>,
-    files: FxHashSet<Inode>,
+    pub outsiders: Outsiders,
 }
 
 impl Objects {
-    /// The object that a region shows, with its number and the offset.
+    /// The object that a shared region shows, with its number and the offset.
     pub fn behind(&self, region: &Region) -> Option<(Object, SharedId, u64)> {
         match region.backing {
             Backing::Shared(id, offset) => Some((self.by_id[id.0 as usize], id, offset)),
@@ -35,21 +46,15 @@ impl Objects {
         }
     }
 
-    /// Whether any file has been mapped as shared.
-    pub fn has_files(&self) -> bool {
-        !self.files.is_empty()
-    }
-
     fn add(&mut self, file: Option<Inode>) -> SharedId {
         let id = SharedId(self.by_id.len() as u32);
         self.by_id
             .push(file.map_or(Object::Anonymous(id), Object::File));
-        self.files.extend(file);
         id
     }
 }
 
-/// The shared regions of a stream as it last saw them, where they may since have changed.
+/// The regions of a stream as it last saw them, where they may since have changed.
 #[derive(Default)]
 pub struct Snapshots(Vec<(Region, Vec<u8>)>);
 
@@ -57,9 +62,37 @@ impl Stream {
     /// Logs what has changed since the snapshots were taken.
     pub fn catch_up(&mut self) {
         for (region, old) in std::mem::take(&mut self.snapshots.0) {
-            if let Backing::Shared(id, offset) = region.backing {
-                self.log_shared(id, offset, differences(&old, &self.contents(region.range)));
+            let (start, new) = (region.range.start, self.contents(region.range));
+            match region.backing {
+                Backing::Shared(id, offset) => self.log_shared(id, offset, differences(&old, &new)),
+                Backing::CopyOnWrite(id, offset) => {
+                    // A page that has changed shows the file, whether or not it did before.
+                    for (at, bytes) in differences(&old, &new) {
+                        let pages = AddressRange::sized(start + at, bytes.len() as u64).pages();
+                        let mut bytes = self.contents(pages);
+                        bytes.resize(pages.len() as usize, 0);
+                        self.changed(Effect::Discard(pages));
+                        self.log_shared(id, offset + (pages.start - start), vec![(0, bytes)]);
+                    }
+                }
+                _ => self.log_private(start, &old, &new),
             }
+        }
+    }
+
+    fn log_private(&mut self, start: Address, old: &[u8], new: &[u8]) {
+        let mut stretches: Vec<_> = differences(old, new)
+            .into_iter()
+            .flat_map(|stretch| changed_runs(old, stretch))
+            .collect();
+        // A replay's file grows as far as it is written, and this one may have grown by zeros.
+        if let Some(&last) = new.last().filter(|_| new.len() > old.len()) {
+            stretches.push((new.len() as u64 - 1, vec![last]));
+        }
+        for (at, bytes) in stretches {
+            let range = AddressRange::sized(start + at, bytes.len() as u64);
+            self.machine.note_write(range);
+            self.effects.push(Effect::Write(range.start, bytes));
         }
     }
 
@@ -77,71 +110,165 @@ impl Stream {
         let write = |(start, bytes)| Effect::WriteShared(id, offset + start, bytes);
         self.effects.extend(stretches.into_iter().map(write));
     }
+
+    fn take_snapshot(&mut self, region: Region, mut range: AddressRange) {
+        if self.snapshots.0.len() >= MANY_SNAPSHOTS {
+            range = region.range;
+        }
+        let mut taken = self.snapshots.0.iter();
+        if !taken.any(|(taken, _)| taken.range.covers(range))
+            && let Some(part) = region.part(range)
+        {
+            self.snapshots.0.push((part, self.contents(part.range)));
+        }
+    }
+}
+
+/// Leaves the unchanged bytes out of a short stretch, or `origin` would take them for written.
+fn changed_runs(old: &[u8], (start, bytes): (u64, Vec<u8>)) -> Vec<(u64, Vec<u8>)> {
+    if bytes.len() as u64 > PAGE_SIZE {
+        return vec![(start, bytes)];
+    }
+    let mut runs: Vec<(u64, Vec<u8>)> = Vec::new();
+    for (at, byte) in (start..).zip(bytes) {
+        match runs.last_mut() {
+            _ if old.get(at as usize).unwrap_or(&0) == &byte => {}
+            Some((from, run)) if *from + run.len() as u64 == at => run.push(byte),
+            _ => runs.push((at, vec![byte])),
+        }
+    }
+    runs
 }
 
 impl Recorder<'_> {
+    /// The object that a region shows, as shared or as private, and from which offset.
+    pub fn shown_by(&self, region: &Region) -> Option<(Object, u64)> {
+        match region.backing {
+            Backing::Anonymous => None,
+            Backing::File(id, offset) => {
+                let &(inode, first) = self.files.mapped.sources.get(&id)?;
+                Some((Object::File(inode), first + offset))
+            }
+            Backing::Shared(id, offset) | Backing::CopyOnWrite(id, offset) => {
+                Some((self.objects.by_id[id.0 as usize], offset))
+            }
+        }
+    }
+
+    /// Every region of every stream that shows an object, with that and the offset.
+    pub fn views(&self) -> impl Iterator<Item = (StreamId, Region, Object, u64)> {
+        self.streams.0.iter().flat_map(move |(&id, stream)| {
+            stream.machine.space().regions().filter_map(move |region| {
+                let (object, offset) = self.shown_by(region)?;
+                Some((id, *region, object, offset))
+            })
+        })
+    }
+
     /// The number for a new shared mapping, and whether the object is new to the trace.
     pub fn share(&mut self, stream: StreamId, file: Option<Inode>) -> (SharedId, bool) {
         let stream = &mut self.streams[stream];
         stream.heritage.shares = true;
-        let mut shown = stream
-            .machine
-            .space()
-            .regions()
-            .filter_map(|region| self.objects.behind(region));
-        match shown.find(|&(object, ..)| Some(object) == file.map(Object::File)) {
-            Some((_, id, _)) => (id, false),
-            None => (self.objects.add(file), true),
-        }
+        let mut regions = stream.machine.space().regions();
+        let known = regions.find_map(|region| match region.backing {
+            Backing::Shared(id, _) | Backing::CopyOnWrite(id, _) => {
+                (self.objects.by_id[id.0 as usize] == Object::File(file?)).then_some(id)
+            }
+            _ => None,
+        });
+        known.map_or_else(|| (self.objects.add(file), true), |id| (id, false))
+    }
+
+    /// The objects that a stream's stores can reach.
+    fn writable_objects(&self, id: StreamId) -> Vec<(Object, SharedId)> {
+        let regions = self.streams[id].machine.space().regions();
+        let writable = regions.filter(|region| region.protection.writable());
+        let behind = writable.filter_map(|region| self.objects.behind(region));
+        behind.map(|(object, id, _)| (object, id)).collect()
     }
 
     /// Prepares the other streams for this one to run.
     pub fn expose(&mut self, id: StreamId) {
-        let stream = &self.streams[id];
-        if !stream.heritage.shares || self.streams.0.len() == 1 {
+        if !self.streams[id].heritage.shares || self.streams.0.len() == 1 {
             return;
         }
-        let writable = stream
-            .machine
-            .space()
-            .regions()
-            .filter(|region| region.protection.writable());
-        let objects: Vec<_> = writable
-            .filter_map(|region| Some(self.objects.behind(region)?.0))
-            .collect();
+        let writable = self.writable_objects(id).into_iter();
+        let objects: FxHashSet<_> = writable.map(|(object, _)| object).collect();
         if !objects.is_empty() {
-            self.snapshot(Some(id), |object| objects.contains(&object));
+            self.snapshot(Some(id), WHOLE, |object| objects.contains(&object));
         }
     }
 
-    /// Prepares every stream for a change to one file, or else to any.
-    pub fn expose_file(&mut self, file: Option<Inode>) {
-        if file.is_none_or(|file| self.objects.files.contains(&file)) {
-            let is_it = |inode| file.is_none_or(|file| file == inode);
-            self.snapshot(
-                None,
-                |object| matches!(object, Object::File(inode) if is_it(inode)),
-            );
-        }
-    }
-
-    /// Copies the views of the chosen objects, in every stream but one.
-    pub fn snapshot(&mut self, except: Option<StreamId>, is_chosen: impl Fn(Object) -> bool) {
-        for (&id, stream) in &mut self.streams.0 {
-            if Some(id) == except || !stream.heritage.shares {
-                continue;
+    /// Copies the views of some offsets of the chosen objects, in every stream but one.
+    pub fn snapshot(
+        &mut self,
+        except: Option<StreamId>,
+        offsets: Range<u64>,
+        is_chosen: impl Fn(Object) -> bool,
+    ) {
+        let views = self.views();
+        let chosen = views.filter(|&(id, _, object, _)| Some(id) != except && is_chosen(object));
+        for (id, region, _, first) in chosen.collect::<Vec<_>>() {
+            let AddressRange { start, .. } = region.range;
+            let [from, to] = [offsets.start, offsets.end]
+                .map(|offset| start + offset.saturating_sub(first).min(region.range.len()));
+            if from < to {
+                self.streams[id].take_snapshot(region, AddressRange::new(from, to).pages());
             }
-            let is_wanted = |region: &&Region| {
-                self.objects
-                    .behind(region)
-                    .is_some_and(|(object, ..)| is_chosen(object))
-                    && !stream.snapshots.0.iter().any(|(taken, _)| taken == *region)
-            };
-            let wanted = stream.machine.space().regions().filter(is_wanted);
-            let copies: Vec<_> = wanted
-                .map(|region| (*region, stream.contents(region.range)))
-                .collect();
-            stream.snapshots.0.extend(copies);
         }
+    }
+
+    /// Sees to it that stores to a thread's shared mappings show wherever they natively would.
+    pub fn connect_views(&mut self, thread: ThreadId) -> Result<()> {
+        let id = self.threads[thread].stream;
+        if !self.streams[id].heritage.shares {
+            return Ok(());
+        }
+        let writable = self.writable_objects(id);
+        for &(object, _) in &writable {
+            if let Object::File(inode) = object {
+                self.expect_stores(inode);
+            }
+        }
+        let regions = self.streams[id].machine.space().regions();
+        let private = regions.filter(|it| !writable.is_empty() && it.is_private_file());
+        let aliases = private.filter_map(|region| {
+            let (shown, offset) = self.shown_by(region)?;
+            let &(_, object) = writable.iter().find(|&&(object, _)| object == shown)?;
+            Some((*region, object, offset))
+        });
+        for (region, object, offset) in aliases.collect::<Vec<_>>() {
+            self.rebase(thread, region, object, offset)?;
+        }
+        self.expose(id);
+        Ok(())
+    }
+
+    /// Logs a private region as a view of a shared object. A store to that needs no system call, so
+    /// only the replay's own kernel can show it at the right moment.
+    fn rebase(
+        &mut self,
+        id: ThreadId,
+        region: Region,
+        object: SharedId,
+        offset: u64,
+    ) -> Result<()> {
+        let (thread, stream) = self.both(id);
+        let (range, backing) = (region.range, Backing::CopyOnWrite(object, offset));
+        let copied = with_access(&mut thread.tracee, |it| {
+            procfs::copied_pages(it.tid(), range)
+        })?;
+        let contents = stream.contents(range);
+        stream.changed(Effect::Map(range, region.protection, backing));
+        let (mut at, page) = (0, PAGE_SIZE as usize);
+        for run in copied[..contents.len() / page].chunk_by(bool::eq) {
+            let bytes = contents[at..][..run.len() * page].to_vec();
+            stream.effects.push(match run[0] {
+                true => Effect::Write(range.start + at as u64, bytes),
+                false => Effect::WriteShared(object, offset + at as u64, bytes),
+            });
+            at += run.len() * page;
+        }
+        Ok(())
     }
 }

@@ -16,6 +16,7 @@ programs![
     discard_file_pages,
     free_pages_lazily,
     wipe_on_fork,
+    droppable,
     keep_from_fork,
     residency_and_locks,
     private_file,
@@ -161,6 +162,17 @@ unsafe fn wipe_on_fork() {
     ok(madvise(page, PAGE, MADV_KEEPONFORK));
     reap(forked(|| assert_eq!(peek(page), word)));
     show!(word);
+}
+
+/// `MAP_DROPPABLE` implies `MADV_WIPEONFORK`. A kernel before 6.11 refuses it.
+unsafe fn droppable() {
+    let page = mmap(null_mut(), PAGE, READ_WRITE, MAP_DROPPABLE | MAP_ANONYMOUS, -1, 0);
+    if page == MAP_FAILED {
+        return show!(errno());
+    }
+    let word = scribble(page);
+    reap(forked(|| assert_eq!(peek(page), 0)));
+    show!(word, peek(page));
 }
 
 /// Trap: `MADV_DONTFORK` must reach the program's children, but not a checkpoint.

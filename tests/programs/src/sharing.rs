@@ -14,6 +14,19 @@ programs![
     shared_futex,
     private_after_fork,
     system_v_segment,
+    private_file_sees_writes,
+    private_file_keeps_own_pages,
+    private_file_grows,
+    private_file_truncated,
+    private_file_emptied_by_name,
+    private_file_punched,
+    private_file_spliced,
+    private_file_discarded,
+    private_file_moved,
+    private_file_written_by_child,
+    private_file_stored_to_by_child,
+    private_file_beside_shared,
+    private_code_rewritten,
 ];
 
 unsafe fn shared_file_stores() {
@@ -145,4 +158,159 @@ unsafe fn system_v_segment() {
     assert_eq!(peek(page), 7);
     show!(id, filled(|state| shmctl(id, IPC_STAT, state)).shm_cpid);
     ok(shmdt(page));
+}
+
+unsafe fn put_word_at(fd: c_int, offset: usize) -> u64 {
+    let word = nonce();
+    assert_eq!(pwrite(fd, (&raw const word).cast(), 8, offset as i64), 8);
+    word
+}
+
+/// Trap: a private mapping is no snapshot. It shows the file until the program writes the page.
+unsafe fn private_file_sees_writes() {
+    let fd = new_file(c"file", &[0; 40]);
+    let page = map(PAGE, PROT_READ, MAP_PRIVATE, fd);
+    let mut data = noise(48);
+    put(fd, &data[..8]);
+    assert_eq!(pwrite(fd, data[8..].as_ptr().cast(), 8, 8), 8);
+    assert_eq!(pwritev(fd, &io_vector(&mut data[16..24]), 1, 16), 8);
+    let source = new_file(c"source", &data);
+    assert_eq!(copy_file_range(source, &mut 24, fd, &mut 24, 8, 0), 8);
+    ok(lseek(fd, 32, SEEK_SET));
+    assert_eq!(sendfile(fd, source, &mut 32, 8), 8);
+    put(ok(open(c"file".as_ptr(), O_WRONLY | O_APPEND)), &data[40..]);
+    assert_eq!(bytes_at(page, 48), data);
+    show!(peek(page));
+}
+
+unsafe fn private_file_keeps_own_pages() {
+    let fd = new_file(c"file", &[0; 2 * PAGE]);
+    let base = map(2 * PAGE, READ_WRITE, MAP_PRIVATE, fd);
+    let own = scribble(base);
+    let [_, second] = [0, PAGE].map(|offset| put_word_at(fd, offset));
+    assert_eq!([peek(base), peek(base.add(PAGE))], [own, second]);
+    show!(own, second);
+}
+
+unsafe fn private_file_grows() {
+    let fd = new_file(c"file", b"");
+    let base = map(8 * PAGE, PROT_READ, MAP_PRIVATE, fd);
+    let word = put_word_at(fd, 3 * PAGE);
+    assert_eq!([peek(base.add(PAGE)), peek(base.add(3 * PAGE))], [0, word]);
+    ok(ftruncate(fd, 8 * PAGE as i64));
+    assert_eq!(peek(base.add(7 * PAGE)), 0);
+    show!(word);
+}
+
+/// Trap: a cut takes even the pages that the program has written.
+unsafe fn private_file_truncated() {
+    let fd = new_file(c"file", &noise(2 * PAGE));
+    let base = map(2 * PAGE, READ_WRITE, MAP_PRIVATE, fd);
+    let (kept, _) = (peek(base), scribble(base.add(PAGE)));
+    ok(truncate(c"file".as_ptr(), 8));
+    ok(ftruncate(fd, 2 * PAGE as i64));
+    assert_eq!([0, 8, PAGE].map(|offset| peek(base.add(offset))), [kept, 0, 0]);
+    show!(kept);
+}
+
+unsafe fn private_file_emptied_by_name() {
+    let fd = new_file(c"file", b"");
+    let page = map(PAGE, PROT_READ, MAP_PRIVATE, fd);
+    for name in ["file".into(), format!("/proc/self/fd/{fd}")] {
+        put_word_at(fd, 8);
+        let word = nonce();
+        fs::write(name, word.to_le_bytes()).unwrap();
+        assert_eq!([peek(page), peek(page.add(8))], [word, 0]);
+        show!(word);
+    }
+}
+
+unsafe fn private_file_punched() {
+    let fd = ok(memfd_create(c"file".as_ptr(), 0));
+    put(fd, &noise(2 * PAGE));
+    let base = map(2 * PAGE, PROT_READ, MAP_PRIVATE, fd);
+    show!(peek(base));
+    ok(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, PAGE as i64));
+    assert_eq!(peek(base), 0);
+    ok(madvise(map(2 * PAGE, READ_WRITE, MAP_SHARED, fd).add(PAGE), PAGE, MADV_REMOVE));
+    assert_eq!(peek(base.add(PAGE)), 0);
+}
+
+/// Trap: the call that changes the file has to wait for another thread.
+unsafe fn private_file_spliced() {
+    let (fd, word, [reader, writer]) = (new_file(c"file", &[0; PAGE]), nonce(), new_pipe());
+    let page = map(PAGE, PROT_READ, MAP_PRIVATE, fd);
+    let feeder = soon(move || put_word(writer, word));
+    assert_eq!(splice(reader, null_mut(), fd, &mut 0, 8, 0), 8);
+    assert_eq!(peek(page), word);
+    feeder.join().unwrap();
+    show!(word);
+}
+
+/// Trap: a page that is thrown away comes back as the file is now.
+unsafe fn private_file_discarded() {
+    let fd = new_file(c"file", &noise(PAGE));
+    let page = map(PAGE, READ_WRITE, MAP_PRIVATE, fd);
+    scribble(page);
+    let word = put_word_at(fd, 0);
+    ok(madvise(page, PAGE, MADV_DONTNEED));
+    assert_eq!(peek(page), word);
+    assert_eq!(put_word_at(fd, 0), peek(page));
+    show!(word);
+}
+
+unsafe fn private_file_moved() {
+    let fd = new_file(c"file", &noise(2 * PAGE));
+    let page = map(PAGE, READ_WRITE, MAP_PRIVATE, fd);
+    let (first, _) = (peek(page), scribble(page));
+    let base = mremap(page, PAGE, 2 * PAGE, MREMAP_MAYMOVE);
+    ok(madvise(base, PAGE, MADV_DONTNEED));
+    assert_eq!(peek(base), first);
+    assert_eq!(put_word_at(fd, PAGE), peek(base.add(PAGE)));
+    show!(first);
+}
+
+unsafe fn private_file_written_by_child() {
+    let page = map(PAGE, PROT_READ, MAP_PRIVATE, new_file(c"file", b"old"));
+    let mut shell = std::process::Command::new("sh");
+    assert!(shell.args(["-c", "printf new 1<>file"]).status().unwrap().success());
+    assert_eq!(bytes_at(page, 3), b"new");
+    show!(page);
+}
+
+unsafe fn private_file_stored_to_by_child() {
+    let fd = new_file(c"file", &[0; PAGE]);
+    let page = map(PAGE, PROT_READ, MAP_PRIVATE, fd);
+    let child = forked(|| word_at(map(PAGE, READ_WRITE, MAP_SHARED, fd)).store(1, SeqCst));
+    show!(spin_until(word_at(page), 1));
+    reap(child);
+}
+
+/// Trap: no system call comes between the store and the load.
+unsafe fn private_file_beside_shared() {
+    let fd = new_file(c"file", &noise(2 * PAGE));
+    let private = map(2 * PAGE, READ_WRITE, MAP_PRIVATE, fd);
+    let own = scribble(private.add(PAGE));
+    let shared = map(2 * PAGE, READ_WRITE, MAP_SHARED, fd);
+    assert_eq!(scribble(shared), peek(private));
+    let hidden = scribble(shared.add(PAGE));
+    assert_eq!(peek(private.add(PAGE)), own);
+    reap(forked(|| assert_eq!(peek(private.add(PAGE)), own)));
+    assert_eq!(peek(private.add(PAGE)), own);
+    ok(madvise(private, 2 * PAGE, MADV_DONTNEED));
+    assert_eq!(peek(private.add(PAGE)), hidden);
+    assert_eq!(put_word_at(fd, 0), peek(private));
+    show!(own, hidden);
+}
+
+/// Trap: code that is read-only can change too.
+unsafe fn private_code_rewritten() {
+    // mov eax, VALUE; ret
+    let returning = |value| [0xb8, value, 0, 0, 0, 0xc3];
+    let fd = new_file(c"file", &returning(1));
+    let function: extern "C" fn() -> u32 = transmute(map(PAGE, READ_EXECUTE, MAP_PRIVATE, fd));
+    assert_eq!(function(), 1);
+    put(fd, &returning(2));
+    assert_eq!(function(), 2);
+    show!(function);
 }

@@ -11,11 +11,12 @@ use reprise_machine::{Progress, Tracee};
 use reprise_trace::{Effect, Ending, Kind, Origin};
 
 use super::Underway;
+use crate::credentials::with_access;
 use crate::descriptors::Descriptors;
 use crate::recorder::Recorder;
 use crate::stream::Stream;
 use crate::task::{Process, State, Thread};
-use crate::{Result, procfs};
+use crate::{Result, procfs, released};
 
 /// The arguments of `clone`.
 #[derive(Clone, Copy)]
@@ -128,6 +129,7 @@ impl Recorder<'_> {
         }
         if pid == tid {
             let actions = self.processes[parent.pid].actions;
+            self.objects.outsiders.admit(pid);
             self.processes.0.insert(pid, Process::new(actions));
         }
         self.admit(child)
@@ -150,10 +152,13 @@ impl Recorder<'_> {
             }
             return Ok(());
         }
-        let machine = stream.machine.after_fork(&mut thread.tracee)?;
+        let parent = &stream.machine;
+        let machine = with_access(&mut thread.tracee, |child| Ok(parent.after_fork(child)?))?;
         let mut copy = Stream::new(machine, stream.heritage.clone(), stream.ticks + 1, child);
         if copy.heritage.withholds {
-            log_withheld(&mut copy, thread.tid())?;
+            with_access(&mut thread.tracee, |child| {
+                log_withheld(&mut copy, child.tid())
+            })?;
         }
         if request.has(CLONE_CHILD_SETTID) {
             copy.capture(request.child_tid, 4);
@@ -168,6 +173,7 @@ impl Recorder<'_> {
     }
 
     pub(super) fn exec(&mut self, id: ThreadId, call: Call) -> Result<()> {
+        let name = self.name_in(id, &call).unwrap_or_default();
         let (at, thread) = (self.moment_of(id), &mut self.threads[id]);
         let (pid, former_tid) = (thread.pid, thread.tid());
         if let Progress::Returned(error) = thread.tracee.exec(call, pid)? {
@@ -194,6 +200,16 @@ impl Recorder<'_> {
             .filter(|action| !action.is_ignore())
         {
             *action = Action::default();
+        }
+        if let Some(reason) = released::obstacle(pid).filter(|_| pid != self.root) {
+            let thread = self.forget(id);
+            self.processes.0.remove(&pid);
+            self.warnings.insert(format!(
+                "{} ran without being recorded, since {reason}; the trace has neither its \
+                 output nor its children",
+                name.display()
+            ));
+            return self.objects.outsiders.released.add(thread);
         }
         self.begin_program(id, Origin::Exec(at))?;
         self.enter(id)

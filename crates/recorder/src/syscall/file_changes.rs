@@ -1,45 +1,118 @@
 //! The calls that change a file, which the program may also have mapped.
 
-use reprise_abi::ThreadId;
-use reprise_abi::syscall::{Call, Sysno};
+use std::fs::OpenOptions;
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, Memory, Pid, ThreadId};
+
+use crate::files::Inode;
+use crate::procfs;
 use crate::recorder::Recorder;
+use crate::sharing::{Object, WHOLE};
 
 /// The descriptor of the file whose contents a call changes.
 pub(super) fn target(call: &Call) -> Option<i32> {
     use Sysno::*;
     let argument = match call.sysno()? {
         write | pwrite64 | writev | pwritev | pwritev2 | ftruncate | fallocate | sendfile => 0,
+        ioctl if [libc::FICLONE, libc::FICLONERANGE].contains(&u64::from(call.args[1] as u32)) => 0,
         copy_file_range | splice => 2,
         _ => return None,
     };
     Some(call.args[argument] as i32)
 }
 
-/// Whether a call may empty a file that it names by path.
-pub(super) fn truncates(call: &Call) -> bool {
-    let has_flag = |argument: usize| call.args[argument] as i32 & libc::O_TRUNC != 0;
-    match call.sysno() {
-        Some(Sysno::open) => has_flag(1),
-        Some(Sysno::openat) => has_flag(2),
-        other => matches!(other, Some(Sysno::truncate | Sysno::creat | Sysno::openat2)),
-    }
+/// The flags with which a call opens a file that it names by path, or as good as does.
+fn open_flags(call: &Call, memory: &dyn Memory) -> Option<i32> {
+    use Sysno::*;
+    Some(match call.sysno()? {
+        open => call.args[1] as i32,
+        openat => call.args[2] as i32,
+        openat2 => memory.read_u32(Address(call.args[2])).ok()? as i32,
+        truncate | creat => libc::O_TRUNC,
+        // A new time is one of the signs of a write.
+        utime | utimes | futimesat | utimensat => libc::O_WRONLY,
+        _ => return None,
+    })
+}
+
+/// The offsets that a call may change: where it is aimed, and the end in case it appends.
+fn reach(tid: Pid, call: &Call) -> Option<[Range<u64>; 2]> {
+    let [descriptor, _, len, offset, ..] = call.args;
+    let offset = match call.sysno()? {
+        Sysno::write => procfs::position(tid, descriptor as i32)?,
+        Sysno::pwrite64 => offset,
+        _ => return None,
+    };
+    let file = procfs::descriptor(tid, descriptor as i32);
+    let end = file.metadata().ok()?.len();
+    Some([offset, end].map(|start| start.min(end)..start.saturating_add(len)))
+}
+
+/// Whether a `splice` from a pipe would wait for it to be written.
+fn would_wait(tid: Pid, call: &Call) -> bool {
+    let from = call.args[0] as i32;
+    let is_patient = call.sysno() == Some(Sysno::splice)
+        && call.args[5] as u32 & libc::SPLICE_F_NONBLOCK == 0
+        && procfs::status_flags(tid, from).is_some_and(|flags| flags & libc::O_NONBLOCK == 0);
+    let is_empty = || {
+        let mut options = OpenOptions::new();
+        let options = options.read(true).custom_flags(libc::O_NONBLOCK);
+        let pipe = options.open(procfs::descriptor(tid, from)).ok()?;
+        let mut watched = [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)];
+        Some(poll(&mut watched, PollTimeout::ZERO) == Ok(0))
+    };
+    is_patient && is_empty() == Some(true)
 }
 
 impl Recorder<'_> {
-    /// Prepares for a call that may change a mapped file. Says whether it surely is on a file.
+    /// The mapped file that a call opens or changes, and whether it may change the contents.
+    fn mapped_target(&mut self, id: ThreadId, call: &Call) -> Option<(Inode, bool)> {
+        let mut by_descriptor = |descriptor| Some(self.describe(id, descriptor)?.inode);
+        let (inode, writes) = match (target(call), call.sysno()?) {
+            (Some(descriptor), _) => (by_descriptor(descriptor)?, true),
+            (_, Sysno::utimensat) if call.args[1] == 0 => {
+                (by_descriptor(call.args[0] as i32)?, false)
+            }
+            _ => {
+                let flags = open_flags(call, &self.stream_of(id).machine);
+                let flags = flags.filter(|it| it & (libc::O_TRUNC | libc::O_ACCMODE) != 0)?;
+                let file = self.named_path(id, call)?.metadata().ok()?;
+                (Inode::of(&file), flags & libc::O_TRUNC != 0)
+            }
+        };
+        let is_mapped = self.files.mapped.by_inode.contains_key(&inode);
+        is_mapped.then_some((inode, writes))
+    }
+
+    /// Whether a call must be put off. No thread may run while one that changes a mapped file is in
+    /// the kernel, so such a call cannot wait there.
+    pub(super) fn awaits_source(&mut self, id: ThreadId, call: &Call) -> bool {
+        call.sysno() == Some(Sysno::splice)
+            && self.mapped_target(id, call).is_some()
+            && would_wait(self.threads[id].tid(), call)
+    }
+
+    /// Prepares for a call that may change a mapped file, and says whether it is on one.
     pub(super) fn expose_target(&mut self, id: ThreadId, call: &Call) -> bool {
-        if !self.objects.has_files() {
+        let Some((inode, writes)) = self.mapped_target(id, call) else {
+            return false;
+        };
+        let is_it = |object| object == Object::File(inode);
+        if !self.views().any(|(_, _, object, _)| is_it(object)) {
+            self.drop_unmapped_files();
             return false;
         }
-        if truncates(call) {
-            self.expose_file(None);
+        self.begin_own_change(inode, writes);
+        if writes {
+            for offsets in reach(self.threads[id].tid(), call).unwrap_or([WHOLE, 0..0]) {
+                self.snapshot(None, offsets, is_it);
+            }
         }
-        let file = target(call).and_then(|descriptor| self.describe(id, descriptor));
-        let file = file.filter(|file| file.is_regular);
-        if let Some(file) = file {
-            self.expose_file(Some(file.inode));
-        }
-        file.is_some() && call.sysno() != Some(Sysno::splice)
+        true
     }
 }

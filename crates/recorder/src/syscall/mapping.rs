@@ -1,18 +1,26 @@
 //! The calls that change the address space.
 
-use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::fs::{File, OpenOptions};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use libc::{EINVAL, ENOMEM, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, MAP_SHARED_VALIDATE};
-use reprise_abi::syscall::Call;
+use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Protection, StreamId, ThreadId};
-use reprise_machine::Region;
+use reprise_machine::{Doing, Region};
 use reprise_trace::{Backing, Effect};
 
 use super::{Answer, Failure, fail};
+use crate::credentials::with_access;
 use crate::files::Inode;
+use crate::mapped::MappedFile;
 use crate::procfs::{self, Mapping};
 use crate::recorder::Recorder;
+use crate::sharing::{Object, WHOLE};
+
+/// A kind of mapping since Linux 6.11.
+const MAP_DROPPABLE: i32 = 8;
 
 fn pages(start: u64, len: u64) -> AddressRange {
     AddressRange::new(
@@ -52,27 +60,81 @@ impl Recorder<'_> {
             self.keep_out(id, pages(hint, len))?;
         }
         let start = self.attempt(id, call)?;
-        let range = pages(start as u64, len);
-        let (stream, tid) = (self.threads[id].stream, self.threads[id].tid());
-        let link = procfs::descriptor(tid, descriptor as i32);
+        let (range, stream) = (pages(start as u64, len), self.threads[id].stream);
+        self.check_range(stream, range);
+        if flags & libc::MAP_TYPE == MAP_DROPPABLE {
+            self.make_undroppable(id, range, rights)?;
+        }
+        let held = match flags & MAP_ANONYMOUS {
+            0 => Some(self.hold_file(id, descriptor as i32)?),
+            _ => None,
+        };
         // The one device that programs map is /dev/zero.
-        let file = (flags & MAP_ANONYMOUS == 0)
-            .then(|| link.metadata().ok())
-            .flatten();
-        let file = file.filter(|file| !file.file_type().is_char_device());
+        let file = held.as_ref().and_then(|held| {
+            let link = PathBuf::from(format!("/proc/self/fd/{}", held.as_raw_fd()));
+            let metadata = held.metadata().ok()?;
+            (!metadata.file_type().is_char_device()).then_some((link, metadata))
+        });
 
         if matches!(flags & libc::MAP_TYPE, MAP_SHARED | MAP_SHARED_VALIDATE) {
-            let file = file.map(|file| (Inode::of(&file), offset));
+            let file = file.map(|(link, metadata)| {
+                let (inode, path) = (Inode::of(&metadata), link.read_link().unwrap_or_default());
+                let file = MappedFile::new(&path, &metadata, false);
+                self.track_file(inode, file, &link, offset..offset + range.len());
+                (inode, offset)
+            });
             self.map_shared(stream, range, protection, file);
+            self.connect_views(id)?;
             return Ok(start);
         }
-        let backing = match file {
-            Some(_) => self.store_file(stream, range, &link, offset)?,
+        let backing = match &file {
+            Some((link, _)) => self.store_file(stream, range, link, offset)?,
             None => Backing::Anonymous,
         };
         self.streams[stream].changed(Effect::Map(range, protection, backing));
         self.list_modules(stream, range)?;
+        if file.is_some() {
+            self.connect_views(id)?;
+        }
         Ok(start)
+    }
+
+    /// Our own handle on the file behind a descriptor. It counts as no `open`.
+    fn hold_file(&mut self, id: ThreadId, descriptor: i32) -> crate::Result<File> {
+        with_access(&mut self.threads[id].tracee, |tracee| {
+            let mut options = OpenOptions::new();
+            let options = options.read(true).custom_flags(libc::O_PATH);
+            let file = options.open(procfs::descriptor(tracee.tid(), descriptor));
+            Ok(file.doing("look at a mapped file in /proc")?)
+        })
+    }
+
+    /// The kernel may empty a droppable mapping at any time, or never. In all else, this one is alike.
+    fn make_undroppable(&mut self, id: ThreadId, range: AddressRange, rights: u64) -> Answer<()> {
+        let (start, len) = (range.start.0, range.len());
+        let flags = (libc::MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | libc::MAP_NORESERVE) as u64;
+        self.attempt(id, Call::new(Sysno::mmap, [start, len, rights, flags]))?;
+        for advice in [libc::MADV_WIPEONFORK, libc::MADV_DONTDUMP] {
+            self.attempt(id, Call::new(Sysno::madvise, [start, len, advice as u64]))?;
+        }
+        self.stream_of(id).heritage.withholds = true;
+        Ok(())
+    }
+
+    /// Logs that a region has lost the pages which the program had written.
+    fn log_discard(&mut self, id: StreamId, region: &Region) -> crate::Result<()> {
+        let range = region.range;
+        if self.is_outdated(region) {
+            let backing = self.store_again(id, range, region)?;
+            self.streams[id].changed(Effect::Map(range, region.protection, backing));
+            return Ok(());
+        }
+        let stream = &mut self.streams[id];
+        stream.changed(Effect::Discard(range));
+        if let Backing::CopyOnWrite(object, offset) = region.backing {
+            stream.log_view(range, object, offset, false);
+        }
+        Ok(())
     }
 
     /// `file` comes with the offset.
@@ -90,11 +152,10 @@ impl Recorder<'_> {
             protection,
             Backing::Shared(object, offset),
         ));
-        if file.is_some() {
+        if let Some((inode, _)) = file {
             stream.log_view(range, object, offset, is_new);
-            self.review_shortcuts();
+            self.meet_mappers(inode);
         }
-        self.expose(id);
     }
 
     /// The kernel's record of the mapping that starts at `start`.
@@ -114,13 +175,21 @@ impl Recorder<'_> {
         let Mapping {
             range, protection, ..
         } = self.real_mapping(id, start as u64)?;
-        let segment = (Inode::of_segment(call.args[0] as i32), 0);
-        self.map_shared(self.threads[id].stream, range, protection, Some(segment));
+        let segment = Inode::of_segment(call.args[0] as i32);
+        self.track_file(segment, MappedFile::SEGMENT, Path::new(""), WHOLE);
+        self.map_shared(
+            self.threads[id].stream,
+            range,
+            protection,
+            Some((segment, 0)),
+        );
+        self.connect_views(id)?;
         Ok(start)
     }
 
     pub(super) fn shmdt(&mut self, id: ThreadId, call: Call) -> Answer {
         let range = self.real_mapping(id, call.args[0])?.range;
+        self.check_range(self.threads[id].stream, range);
         self.attempt(id, call)?;
         self.stream_of(id).changed(Effect::Unmap(range));
         Ok(0)
@@ -131,6 +200,7 @@ impl Recorder<'_> {
         if rest != rest.pages() || rest.is_empty() || rest.end.0 > 1 << 47 {
             return fail(EINVAL);
         }
+        self.check_range(self.threads[id].stream, rest);
         // As far as the program knows, nothing is mapped where the engine is.
         let mut parts = Vec::new();
         for ours in self.stream_of(id).machine.reserved() {
@@ -172,7 +242,9 @@ impl Recorder<'_> {
             stream.changed(Effect::Protect(done, Protection::from_bits(call.args[2])));
             let stream = self.threads[id].stream;
             self.list_modules(stream, done)?;
-            self.expose(stream);
+            if self.mapped(id, done).iter().any(Region::is_shared) {
+                self.connect_views(id)?;
+            }
         }
         answer
     }
@@ -191,7 +263,9 @@ impl Recorder<'_> {
         let (to, stream_id) = (pages(start as u64, new_len), self.threads[id].stream);
         let keeps_old = flags & libc::MREMAP_DONTUNMAP != 0;
         let backing = match first.backing {
-            Backing::File(..) => self.store_mapped(stream_id, to, Path::new(""))?,
+            Backing::File(..) | Backing::CopyOnWrite(..) => {
+                self.store_again(stream_id, to, &first)?
+            }
             other => other,
         };
         let stream = &mut self.streams[stream_id];
@@ -209,6 +283,12 @@ impl Recorder<'_> {
         }
         if keeps_old {
             stream.changed(Effect::Map(from, first.protection, first.backing));
+            for region in self.mapped(id, from) {
+                self.log_discard(stream_id, &region)?;
+            }
+        }
+        if backing != Backing::Anonymous {
+            self.connect_views(id)?;
         }
         Ok(start)
     }
@@ -235,19 +315,37 @@ impl Recorder<'_> {
             // The kernel would drop the pages at a time of its own choosing. Now is one such.
             MADV_FREE => call.args[2] = MADV_DONTNEED as u64,
             MADV_DONTFORK | MADV_WIPEONFORK => self.stream_of(id).heritage.withholds = true,
-            MADV_REMOVE => self.snapshot(None, |_| true),
+            MADV_REMOVE => return self.remove_pages(id, call, &regions),
             _ => {}
         }
         let answer = self.attempt(id, call);
-        let stream = self.stream_of(id);
-        stream.catch_up();
         if matches!(advice, MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE)
             && matches!(answer, Ok(_) | Err(Failure::Errno(ENOMEM)))
         {
-            for region in regions {
-                stream.changed(Effect::Discard(region.range));
+            for region in &regions {
+                self.log_discard(self.threads[id].stream, region)?;
+            }
+            if regions.iter().any(Region::is_private_file) {
+                self.connect_views(id)?;
             }
         }
+        answer
+    }
+
+    /// `MADV_REMOVE` punches a hole in whatever the regions show.
+    fn remove_pages(&mut self, id: ThreadId, call: Call, regions: &[Region]) -> Answer {
+        for region in regions {
+            let Some((object, _, offset)) = self.objects.behind(region) else {
+                continue;
+            };
+            self.snapshot(None, offset..offset + region.range.len(), |it| it == object);
+            if let Object::File(inode) = object {
+                self.begin_own_change(inode, true);
+            }
+        }
+        let answer = self.attempt(id, call);
+        self.end_own_change();
+        self.stream_of(id).catch_up();
         answer
     }
 

@@ -11,26 +11,49 @@ use reprise_machine::Doing;
 use reprise_machine::layout::STACK;
 
 use crate::Result;
-use crate::procfs::{self, Mapping};
+use crate::procfs::{self, Link, Mapping};
 use crate::recorder::Recorder;
 
 impl Recorder<'_> {
-    /// A path by which we reach what an `open` or `openat` names.
-    pub(super) fn opened_path(&mut self, id: ThreadId, call: &Call) -> Option<PathBuf> {
-        let (thread, stream) = self.both(id);
-        let name = stream
-            .machine
-            .read_c_string(paths(call).next()?, libc::PATH_MAX as usize)
-            .ok()?;
-        let name = Path::new(OsStr::from_bytes(&name));
-        let from = match (call.sysno()?, call.args[0] as i32) {
-            // These mean something else to each process.
-            _ if name.starts_with("/proc") || name.starts_with("/dev") => return None,
-            _ if name.is_absolute() => procfs::path(thread.tid(), "root"),
-            (Sysno::open, _) | (_, libc::AT_FDCWD) => procfs::path(thread.tid(), "cwd"),
-            (_, folder) => procfs::descriptor(thread.tid(), folder),
-        };
-        Some(from.join(name.strip_prefix("/").unwrap_or(name)))
+    /// A path by which we reach what a call names, unless that is in `/proc` or `/dev`.
+    pub(super) fn opened_path(&mut self, id: ThreadId, call: &Call) -> Option<Link> {
+        let name = self.name_in(id, call)?;
+        let is_special = name.starts_with("/proc") || name.starts_with("/dev");
+        (!is_special).then(|| self.resolve(id, call, &name))
+    }
+
+    /// A path by which we reach what a call names, wherever that is.
+    pub(super) fn named_path(&mut self, id: ThreadId, call: &Call) -> Option<Link> {
+        let name = self.name_in(id, call)?;
+        Some(self.resolve(id, call, &name))
+    }
+
+    pub(super) fn name_in(&mut self, id: ThreadId, call: &Call) -> Option<PathBuf> {
+        let memory = &self.stream_of(id).machine;
+        let name = memory.read_c_string(paths(call).next()?, libc::PATH_MAX as usize);
+        Some(OsStr::from_bytes(&name.ok()?).into())
+    }
+
+    fn resolve(&self, id: ThreadId, call: &Call, name: &Path) -> Link {
+        use Sysno::*;
+        let tid = self.threads[id].tid();
+        // The first three mean something else to each process.
+        for (prefix, folder) in [
+            ("/proc/self", ""),
+            ("/proc/thread-self", ""),
+            ("/dev/fd", "fd"),
+            ("/", "root"),
+        ] {
+            if let Ok(rest) = name.strip_prefix(prefix) {
+                return procfs::path(tid, folder).and(rest);
+            }
+        }
+        let has_folder = matches!(call.sysno(), Some(openat | openat2 | futimesat | utimensat));
+        match call.args[0] as i32 {
+            folder if has_folder && folder != libc::AT_FDCWD => procfs::descriptor(tid, folder),
+            _ => procfs::path(tid, "cwd"),
+        }
+        .and(name)
     }
 
     /// Looks at what a call has opened, if anything, and gives the result that the program gets.

@@ -12,7 +12,8 @@ use crate::stream::Stream;
 
 const STAT: usize = size_of::<libc::stat>();
 
-/// None of them changes anything that the recorder keeps track of, but `brk`, `close` and the last few.
+/// None of them changes anything that the recorder keeps track of, but `brk` and `close`: the
+/// runtime stops for a change to a mapped file.
 #[rustfmt::skip]
 const CALLS: &[(Sysno, Check, Writes)] = {
     use Sysno::*;
@@ -44,23 +45,20 @@ const CALLS: &[(Sysno, Check, Writes)] = {
         (pread64, Check::Descriptor, Writes::Counted(1, 2)),
         (recvfrom, Check::Socket, Writes::Counted(1, 2)),
         (sendto, Check::Descriptor, Writes::Nothing),
-        (write, Check::Descriptor, Writes::Nothing),
-        (writev, Check::Descriptor, Writes::Nothing),
-        (pwrite64, Check::Descriptor, Writes::Nothing),
+        (write, Check::Write, Writes::Nothing),
+        (writev, Check::Write, Writes::Nothing),
+        (pwrite64, Check::Write, Writes::Nothing),
         (openat, Check::Path, Writes::Nothing),
     ]
 };
 /// How many of the first no other thread can notice. Any other call is a switch point.
 const UNSEEN: usize = 4;
-/// How many of the last change files, and so what a shared mapping shows.
-const CHANGE_FILES: usize = 4;
 
 impl Recorder<'_> {
     pub fn allow_shortcuts(&mut self, id: StreamId) {
         let calls = match self.clock.is_steered {
             true if self.clock.offset.is_zero() => &CALLS[..UNSEEN],
             true => &CALLS[1..UNSEEN],
-            false if self.objects.has_files() => &CALLS[..CALLS.len() - CHANGE_FILES],
             false => CALLS,
         };
         let stream = &mut self.streams[id];
@@ -69,6 +67,8 @@ impl Recorder<'_> {
             output_inodes: self.channels.inode_numbers(),
             clock: stream.heritage.clock,
         });
+        let mapped = self.files.mapped.by_inode.keys();
+        (stream.machine).set_mapped_inodes(mapped.map(|inode| inode.number));
     }
 
     /// Tells every stream anew, since what may be allowed has changed.

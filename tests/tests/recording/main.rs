@@ -1,12 +1,20 @@
 //! What every recording promises: it is the program's own run, and its trace is all that replay needs.
 
+mod containers;
+mod limits;
+mod outsiders;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use reprise_tests::{Profile, Sandbox, cargo, reprise_bin};
+use reprise_tests::{Fixture, Profile, Sandbox, cargo, reprise_bin};
+
+fn built(name: &str) -> PathBuf {
+    Fixture::new(Path::new("tests/recording/fixtures").join(name)).build(Profile::Debug)
+}
 
 /// Every path under `folder`, with its time of last change.
 fn listing(folder: &Path) -> BTreeMap<PathBuf, SystemTime> {

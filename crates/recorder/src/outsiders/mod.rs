@@ -1,0 +1,276 @@
+//! What processes outside the recording do to the files and the memory that it has mapped.
+//!
+//! A change that comes while every thread sleeps is recorded. One that comes while a thread runs has
+//! no moment, and we cannot tell that there was none. So any sign of such a writer leaves a warning.
+
+mod baseline;
+mod mappers;
+mod watches;
+
+use std::ops::Range;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use reprise_abi::{AddressRange, Pid, StreamId};
+use reprise_trace::Summary;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::baseline::Baseline;
+use self::mappers::Mappers;
+use self::watches::Watches;
+use crate::files::Inode;
+use crate::mapped::{MappedFile, Stamp};
+use crate::recorder::Recorder;
+use crate::released::Released;
+use crate::sharing::{Object, WHOLE};
+
+/// How often to look for signs.
+const INTERVAL: Duration = Duration::from_millis(10);
+/// To close an inotify instance can take 15 ms. So libraries, and any file in a hunt, go by their
+/// stamps until the run has lasted this long.
+const SHORT_RUN: Duration = Duration::from_millis(300);
+/// How many mapped bytes are copied as soon as every thread sleeps, and how many after an interval.
+const COPIED: [u64; 2] = [64 << 10, 8 << 20];
+
+pub struct Outsiders {
+    pub released: Released,
+    started: Instant,
+    checked_at: Instant,
+    /// Since when every thread has slept.
+    asleep_since: Option<Instant>,
+    /// Whether any data file or segment has been mapped.
+    has_data: bool,
+    watches: Watches,
+    mappers: Mappers,
+    baselines: FxHashMap<Inode, Baseline>,
+    /// The file that the call under way may change.
+    own_target: Option<Inode>,
+    /// With more files than this, those that are no longer mapped are dropped.
+    most_files: usize,
+}
+
+impl Default for Outsiders {
+    fn default() -> Self {
+        let now = Instant::now();
+        Self {
+            released: Released::default(),
+            started: now,
+            checked_at: now,
+            asleep_since: None,
+            has_data: false,
+            watches: Watches::default(),
+            mappers: Mappers::default(),
+            baselines: FxHashMap::default(),
+            own_target: None,
+            most_files: 256,
+        }
+    }
+}
+
+impl Outsiders {
+    /// Takes note of a process that belongs to the recording.
+    pub fn admit(&mut self, pid: Pid) {
+        self.mappers.insiders.insert(pid);
+    }
+}
+
+impl Recorder<'_> {
+    /// Takes note of a file that is being mapped at these offsets. `link` leads to it.
+    pub fn track_file(&mut self, inode: Inode, file: MappedFile, link: &Path, part: Range<u64>) {
+        self.check_outsiders(Some(inode), false);
+        if self.files.mapped.by_inode.len() > self.objects.outsiders.most_files {
+            self.drop_unmapped_files();
+            self.objects.outsiders.most_files = 2 * self.files.mapped.by_inode.len().max(128);
+        }
+        let is_eager = file.is_data && !self.clock.is_steered;
+        let outsiders = &mut self.objects.outsiders;
+        outsiders.has_data |= file.is_data;
+        outsiders.baselines.remove(&inode);
+        // The number of a file that is gone may be this one's now.
+        if let Some(known) = self.files.mapped.by_inode.get(&inode)
+            && (outsiders.watches.has(inode) || !is_eager && known.path == file.path)
+        {
+            return;
+        }
+        if is_eager && inode.segment().is_none() {
+            outsiders.watches.add(inode, link, true);
+            let baseline = Baseline::of(link, part);
+            outsiders.baselines.extend(baseline.map(|it| (inode, it)));
+        }
+        self.files.mapped.by_inode.insert(inode, file);
+        self.review_shortcuts();
+    }
+
+    /// Takes note of who else maps a file that the program has just mapped as shared.
+    pub fn meet_mappers(&mut self, inode: Inode) {
+        let file = self.files.mapped.by_inode.get(&inode);
+        if let Some(file) = file.filter(|file| file.is_data) {
+            let mappers = &mut self.objects.outsiders.mappers;
+            mappers.insiders.insert(self.root);
+            mappers.follow(inode, &file.path, !self.clock.is_steered);
+        }
+    }
+
+    /// Takes note that the program's stores can reach a file.
+    pub fn expect_stores(&mut self, inode: Inode) {
+        self.files.mapped.changed.insert(inode);
+        self.objects.outsiders.baselines.remove(&inode);
+        if let Some(file) = self.files.mapped.by_inode.get_mut(&inode) {
+            file.stamp = None;
+        }
+    }
+
+    /// Forgets the files that no process maps any more, so that a write to one needs no stop.
+    pub fn drop_unmapped_files(&mut self) {
+        let shown: FxHashSet<_> = self.views().map(|(_, _, object, _)| object).collect();
+        let outsiders = &mut self.objects.outsiders;
+        self.files.mapped.by_inode.retain(|&inode, _| {
+            let is_mapped = shown.contains(&Object::File(inode));
+            if !is_mapped {
+                outsiders.watches.remove(inode);
+                outsiders.mappers.forget(inode);
+                outsiders.baselines.remove(&inode);
+            }
+            is_mapped
+        });
+        self.review_shortcuts();
+    }
+
+    /// Comes before a call of the program's that opens or changes a mapped file.
+    pub fn begin_own_change(&mut self, inode: Inode, writes: bool) {
+        self.check_outsiders(Some(inode), false);
+        if writes {
+            self.files.mapped.changed.insert(inode);
+            self.objects.outsiders.baselines.remove(&inode);
+        }
+        self.objects.outsiders.own_target = Some(inode);
+    }
+
+    /// Comes after any call, so that the signs which it has left are not taken for an outsider's.
+    pub fn end_own_change(&mut self) {
+        let Some(inode) = self.objects.outsiders.own_target.take() else {
+            return;
+        };
+        let written = self.objects.outsiders.watches.written(Some(inode));
+        self.blame_outsiders(written);
+        if let Some(file) = self.files.mapped.by_inode.get_mut(&inode)
+            && file.stamp.is_some()
+            && !self.objects.outsiders.watches.has(inode)
+        {
+            file.stamp = file.metadata(inode).as_ref().map(Stamp::of);
+        }
+    }
+
+    /// Looks for signs before a range is unmapped. What comes later does not concern it.
+    pub fn check_range(&mut self, id: StreamId, range: AddressRange) {
+        let regions = self.streams[id].machine.space().within(range);
+        let shown = regions.filter_map(|region| self.shown_by(&region));
+        for (object, _) in shown.collect::<Vec<_>>() {
+            if let Object::File(inode) = object {
+                self.check_outsiders(Some(inode), true);
+            }
+        }
+    }
+
+    /// Looks for signs before a process ends.
+    pub fn check_files(&mut self) {
+        self.check_outsiders(None, true);
+    }
+
+    /// Looks for signs of a change to one file, or else to any.
+    fn check_outsiders(&mut self, only: Option<Inode>, is_last: bool) {
+        self.end_own_change();
+        let (files, outsiders) = (&mut self.files.mapped.by_inode, &mut self.objects.outsiders);
+        let chosen = match only {
+            Some(inode) if !files.contains_key(&inode) => return,
+            Some(inode) => vec![inode],
+            None => files.keys().copied().collect(),
+        };
+        let mut written = outsiders.watches.written(None);
+        let is_long = outsiders.started.elapsed() > SHORT_RUN;
+        for inode in chosen {
+            let file = files.get_mut(&inode).expect("it has just been found");
+            if !outsiders.watches.has(inode)
+                && let Some(found) = file.metadata(inode)
+            {
+                if is_long {
+                    outsiders.watches.add(inode, &file.path, file.is_data);
+                }
+                let stamp = Stamp::of(&found);
+                if file.stamp.is_some_and(|before| before != stamp) {
+                    file.stamp = Some(stamp);
+                    written.push(inode);
+                }
+            }
+        }
+        if outsiders.watches.take_visit() {
+            outsiders.mappers.expect_newcomer();
+        }
+        let mapped = outsiders.mappers.active(is_long, is_last);
+        for inode in &mapped {
+            outsiders.baselines.remove(inode);
+        }
+        written.extend(mapped);
+        self.blame_outsiders(written);
+    }
+
+    fn blame_outsiders(&mut self, written: Vec<Inode>) {
+        for inode in written {
+            let Some(file) = self.files.mapped.by_inode.get(&inode) else {
+                continue;
+            };
+            self.files.mapped.changed.insert(inode);
+            let baseline = self.objects.outsiders.baselines.get_mut(&inode);
+            if baseline.is_some_and(|baseline| baseline.has_changed_elsewhere(&file.path))
+                || !(self.views()).any(|(_, _, object, _)| object == Object::File(inode))
+            {
+                continue;
+            }
+            let name = match inode.segment() {
+                Some(id) => format!("the shared memory segment {id}"),
+                None => file.path.display().to_string(),
+            };
+            self.warnings.insert(format!(
+                "a process outside the recording wrote to {name}, or had it mapped for writing, \
+                 while the program had it mapped; {}",
+                Summary::DOUBT
+            ));
+        }
+    }
+
+    /// Sees to what is due between turns.
+    pub fn watch_outsiders(&mut self, now: Instant) {
+        let outsiders = &mut self.objects.outsiders;
+        let is_asleep = outsiders.has_data && self.ready.is_empty() && !self.clock.is_steered;
+        let before = outsiders.asleep_since.take();
+        outsiders.asleep_since = is_asleep.then(|| before.unwrap_or(now));
+        let is_due = now - outsiders.checked_at >= INTERVAL;
+        if is_due {
+            outsiders.checked_at = now;
+        }
+        if let Some(since) = outsiders.asleep_since
+            && (before.is_none() || is_due)
+        {
+            self.snapshot_data(COPIED[usize::from(now - since >= INTERVAL)]);
+        }
+        if is_due {
+            self.check_outsiders(None, false);
+        }
+    }
+
+    /// Copies the views of data files and segments, for as many as fit in `room` bytes.
+    fn snapshot_data(&mut self, mut room: u64) {
+        let mut sizes = FxHashMap::<Object, u64>::default();
+        for (_, region, object, _) in self.views() {
+            if let Object::File(inode) = object
+                && (self.files.mapped.by_inode.get(&inode)).is_some_and(|file| file.is_data)
+            {
+                *sizes.entry(object).or_default() += region.range.len();
+            }
+        }
+        sizes.retain(|_, size| room.checked_sub(*size).map(|left| room = left).is_some());
+        if !sizes.is_empty() {
+            self.snapshot(None, WHOLE, |object| sizes.contains_key(&object));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! A process outside the recording changes what the program has mapped, or only seems to.
+
+use std::path::Path;
+
+use reprise_tests::{Outcome, Sandbox, reprise_bin};
+
+use crate::built;
+
+const WARNING: &str = "a process outside the recording";
+const WRITE: &str = "printf b 1<>file";
+
+/// Records the mapper with these arguments. The shell runs `before` first, and `meanwhile` once the
+/// file is mapped; `$1` is the mapper.
+fn record(sandbox: &Sandbox, arguments: &str, before: &str, meanwhile: &str) -> Outcome {
+    sandbox.write("file", [b'a'; 8192]);
+    let script = format!(
+        r#"await() {{ until [ -e $1 ]; do sleep 0.01; done; }}
+        {before}
+        "$0" record -o trace -- "$1" {arguments} & recorder=$!
+        await ready; {meanwhile}; : >done; wait $recorder; status=$?; : >over; wait; exit $status"#
+    );
+    let mut shell = sandbox.command("sh");
+    let outcome = shell
+        .args(["-c", &script])
+        .arg(reprise_bin())
+        .arg(built("mapper.c"))
+        .run();
+    outcome.assert_success();
+    outcome
+}
+
+#[track_caller]
+fn assert_warns(arguments: &str, before: &str, meanwhile: &str, seen: &str) {
+    let sandbox = Sandbox::new();
+    let outcome = record(&sandbox, arguments, before, meanwhile);
+    assert_eq!(outcome.stdout_text().trim(), seen, "{outcome}");
+    assert!(
+        outcome.stderr_text().contains(WARNING),
+        "{arguments}: {meanwhile}\n{outcome}"
+    );
+    let verdict = sandbox.verify(Path::new("./trace"));
+    assert!(!verdict.stderr_text().contains("faithfully"), "{verdict}");
+}
+
+#[track_caller]
+fn assert_faithful(arguments: &str, meanwhile: &str) {
+    let sandbox = Sandbox::new();
+    let outcome = record(&sandbox, arguments, "", meanwhile);
+    assert!(
+        !outcome.stderr_text().contains("warning"),
+        "{arguments}: {meanwhile}\n{outcome}"
+    );
+    let verdict = sandbox.verify(Path::new("./trace"));
+    verdict.assert_success().assert_same_stdout(&outcome);
+    assert!(verdict.stderr_text().contains("faithfully"), "{verdict}");
+}
+
+#[test]
+fn a_write_is_warned_of() {
+    for how in ["private", "shared", "writable"] {
+        assert_warns(how, "", WRITE, "b");
+    }
+}
+
+#[test]
+fn a_write_that_is_undone_is_warned_of() {
+    let undone = format!("{WRITE}; printf a 1<>file; touch -r old file");
+    for how in ["private", "writable"] {
+        assert_warns(how, "cp -p file old", &undone, "a");
+    }
+}
+
+#[test]
+fn a_store_through_a_mapping_is_warned_of() {
+    for how in ["private", "shared", "writable"] {
+        assert_warns(how, "", r#""$1" writable store"#, "b");
+    }
+    assert_warns("segment", "", r#""$1" segment store"#, "b");
+}
+
+#[test]
+fn a_store_by_a_process_that_was_there_first_is_warned_of() {
+    let first = r#""$1" writable stay & await mapped"#;
+    assert_warns("writable", first, "await done", "b");
+}
+
+#[test]
+fn what_leaves_the_mapped_bytes_alone_raises_no_warning() {
+    let harmless =
+        "cat file >copy; touch file; chmod 640 file; ln file link; mv copy file; rm link";
+    for how in ["private", "shared", "writable"] {
+        assert_faithful(how, harmless);
+    }
+    assert_faithful("private", "printf b >>file");
+    assert_faithful("shared unmap", WRITE);
+}
