@@ -68,6 +68,7 @@ impl Recorder<'_> {
         };
         // On a busy machine, a thread that has been woken may take a long time to tell us.
         idle >= settling
+            && self.objects.outsiders.released.is_empty()
             && self
                 .processes
                 .0

@@ -212,6 +212,7 @@ impl<'a> Recorder<'a> {
     pub fn look_round(&mut self) -> Result<Option<Instant>> {
         self.listen()?;
         let now = Instant::now();
+        self.watch_outsiders(now);
         if !self.ready.is_empty() {
             self.rounds.busy_at = now;
         }
@@ -385,8 +386,8 @@ impl<'a> Recorder<'a> {
     /// Makes `id` its stream's running thread, and logs what has changed while others ran.
     pub fn enter(&mut self, id: ThreadId) -> Result<()> {
         let stream_id = self.threads[id].stream;
+        self.streams[stream_id].catch_up();
         if std::mem::replace(&mut self.entered, stream_id) != stream_id {
-            self.streams[stream_id].catch_up();
             self.expose(stream_id);
         }
         let stream = &mut self.streams[stream_id];

@@ -266,7 +266,7 @@
     mov rsi, rdx
     call .Lis_ordinary
     jb .Lleave_to_tracer
-    test dword ptr [{REGISTERS} + 8 * 2], {O_TRUNC}
+    test dword ptr [{REGISTERS} + 8 * 2], {OPEN_TO_WRITE}
     jz .Lmake_call
     call .Lis_mapped
     jc .Lleave_to_tracer

@@ -107,7 +107,7 @@ std::arch::global_asm!(
     S_IFREG = const libc::S_IFREG,
     F_GETFL = const libc::F_GETFL,
     O_NONBLOCK = const libc::O_NONBLOCK,
-    O_TRUNC = const libc::O_TRUNC,
+    OPEN_TO_WRITE = const libc::O_TRUNC | libc::O_ACCMODE,
     O_DIRECT = const libc::O_DIRECT,
     SECTOR = const reprise_abi::syscall::SECTOR,
     SEEK_CUR = const libc::SEEK_CUR,

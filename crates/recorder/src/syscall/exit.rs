@@ -53,6 +53,7 @@ impl Recorder<'_> {
 
     /// Releases a process's robust mutexes, while its memory is still there to find them in.
     pub fn prepare_death(&mut self, pid: Pid) {
+        self.check_files();
         let threads = self.processes[pid].threads.clone();
         threads
             .first()
@@ -136,6 +137,7 @@ impl Recorder<'_> {
         let Some(&first) = threads.first() else {
             return Ok(());
         };
+        self.check_files();
         let home = self.threads[first].stream;
         let stream = &mut self.streams[home];
         if stream.population > threads.len() {

@@ -82,7 +82,9 @@ impl Recorder<'_> {
     pub(super) fn describe(&mut self, id: ThreadId, descriptor: i32) -> Option<Description> {
         let thread = &self.threads[id];
         let descriptors = &mut self.processes[thread.pid].descriptors;
-        descriptors.describe(thread.tid(), descriptor, &self.channels)
+        descriptors
+            .describe(thread.tid(), descriptor, &self.channels)
+            .or_else(|| self.describe_as_root(id, descriptor))
     }
 
     pub(super) fn pass_on(&mut self, id: ThreadId, mut call: Call) -> Answer<()> {
@@ -90,6 +92,10 @@ impl Recorder<'_> {
             self.retry_later(id);
             return Ok(());
         };
+        if self.awaits_source(id, &call) {
+            self.retry_later(id);
+            return Ok(());
+        }
         let timer = self.take_timeout(&mut call);
         let mut plan = match Plan::new(call, &self.stream_of(id).machine) {
             Ok(plan) => plan,
@@ -229,6 +235,7 @@ impl Recorder<'_> {
             }
         }
         stream.catch_up();
+        self.end_own_change();
         self.return_loan(id, underway);
         let (thread, process) = (&self.threads[id], self.threads[id].pid);
         let process = &mut self.processes[process];
@@ -240,6 +247,7 @@ impl Recorder<'_> {
             if let Some(printing) = &underway.printing {
                 self.log_output(id, call, printing, result);
             }
+            self.follow_credentials(id, call)?;
             result = self.vet_opened(id, call, result)?;
             self.nudge(call)?;
         }
