@@ -9,6 +9,7 @@ mod fixture;
 pub mod npm;
 mod outcome;
 mod sandbox;
+pub mod secrets;
 mod tool;
 mod watchdog;
 pub mod workloads;

@@ -6,6 +6,7 @@ mod address;
 mod memory;
 mod moment;
 mod registers;
+pub mod stand_in;
 pub mod syscall;
 
 pub use address::{Address, AddressRange, PAGE_SIZE};

@@ -41,6 +41,21 @@ pub trait Memory {
         Ok(bytes)
     }
 
+    /// Reads a list of pointers such as `argv`, up to the null that ends it.
+    fn read_pointers(&self, address: Address) -> Result<Vec<Address>, Unreadable> {
+        let mut pointers = Vec::new();
+        loop {
+            let from = address + 8 * pointers.len() as u64;
+            let piece = self.read_vec(from, from.rest_of_page().next_multiple_of(8))?;
+            for &word in piece.as_chunks().0 {
+                match u64::from_le_bytes(word) {
+                    0 => return Ok(pointers),
+                    pointer => pointers.push(Address(pointer)),
+                }
+            }
+        }
+    }
+
     /// Reads up to a NUL byte, which is left out, or up to `limit` bytes.
     fn read_c_string(&self, address: Address, limit: usize) -> Result<Vec<u8>, Unreadable> {
         let mut text = Vec::new();

@@ -11,7 +11,7 @@ use reprise_trace::{Ending, FileInfo, FileKind, Kind, Origin, StreamInfo, Trace}
 use serde_json::{Value, json};
 
 use crate::say::BOLD;
-use crate::{store, words};
+use crate::{environment, store, words};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,6 +90,14 @@ fn facts(trace: &Trace) -> Vec<(&'static str, String)> {
         (number > 0).then(|| words::count(number, noun))
     });
     facts.push(("holds", held.collect::<Vec<_>>().join(", ")));
+    let (withheld, secrets) = (environment::withheld(trace), environment::secrets(trace));
+    if !withheld.is_empty() {
+        let values = words::count(withheld.len(), "environment value");
+        facts.push(("withheld", format!("{values} that the run did not use")));
+    }
+    if !secrets.is_empty() {
+        facts.push(("secrets", Vec::from_iter(secrets).join(", ")));
+    }
     facts.push(("cpu", header.cpu.clone()));
     facts.push(("recorder", format!("reprise {}", header.recorder)));
     facts
@@ -182,6 +190,8 @@ fn object(trace: &Trace) -> Result<Value> {
     object["recorder"] = json!(trace.header().recorder);
     object["events"] = json!(trace.summary().map(|summary| summary.events));
     object["warnings"] = json!(trace.summary().map_or(&[][..], |summary| &summary.warnings));
+    object["withheld"] = json!(environment::withheld(trace));
+    object["secrets"] = json!(environment::secrets(trace));
     object["processes"] = processes(trace)?.into_iter().map(process).collect();
     object["files"] = trace.files().map(file).collect();
     Ok(object)

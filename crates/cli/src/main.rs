@@ -7,6 +7,7 @@ mod completions;
 mod dap;
 mod diff;
 mod doctor;
+mod environment;
 mod excerpt;
 mod explain;
 mod gdb;

@@ -10,7 +10,7 @@ use reprise_cpu::Cpu;
 use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
 use reprise_replayer::{Divergence, Error, Replay, Run};
-use reprise_trace::{Channel, Trace};
+use reprise_trace::{Channel, Trace, Walk};
 
 use crate::{excerpt, say, store, words};
 
@@ -87,7 +87,11 @@ fn report(trace: &Rc<Trace>, divergence: &Divergence) -> Vec<String> {
     }
     lines.extend(excerpt::stack(trace, &places));
     let cpu = &trace.header().cpu;
+    let mut walks = trace.environment().walks().values();
     lines.push(match *cpu == Cpu::host().model() {
+        _ if walks.any(|&walk| walk == Walk::Unchecked) => {
+            "help: it may need an environment value that is withheld; record with --keep-env".into()
+        }
         true => "help: this is a fault in reprise; please report it, with the trace".into(),
         false => format!(
             "help: try a processor like the one that recorded it: {}",

@@ -36,6 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn recording(name: Option<&Path>) -> Result<Recording> {
     let trace = store::open(name)?;
+    crate::environment::warn_of_stand_ins(&trace);
     store::first_stream(&trace)?;
     Ok(Recording {
         name: store::handle(trace.path()),

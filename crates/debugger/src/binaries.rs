@@ -70,7 +70,9 @@ impl Binaries {
                 images.push((module, bias));
             }
         }
-        Ok(Program::new(images))
+        let mut program = Program::new(images);
+        program.has_stand_ins = !self.trace.environment().walks().is_empty();
+        Ok(program)
     }
 
     /// Whether a stream has debug info for any code of the user's own.

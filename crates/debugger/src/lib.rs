@@ -32,6 +32,7 @@ mod values;
 mod waits;
 mod watch;
 mod what_if;
+pub mod withholding;
 
 pub use binaries::Binaries;
 pub use breakpoint::{Breakpoint, BreakpointId, Trigger};

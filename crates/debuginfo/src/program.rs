@@ -16,6 +16,8 @@ use crate::{Module, names, registers};
 #[derive(Clone, Debug, Default)]
 pub struct Program {
     pub(crate) images: Vec<Image>,
+    /// Whether its strings may hold [stand-ins](reprise_abi::stand_in) for environment values.
+    pub has_stand_ins: bool,
 }
 
 /// A module at the address where it was loaded.
@@ -91,6 +93,7 @@ impl Program {
         };
         Self {
             images: modules.into_iter().map(image).collect(),
+            has_stand_ins: false,
         }
     }
 

@@ -58,6 +58,7 @@ impl Recorder<'_> {
             program,
             arguments: procfs::arguments(pid),
             modules: Vec::new(),
+            environment: None,
             brk: Address(
                 thread
                     .tracee
@@ -71,10 +72,11 @@ impl Recorder<'_> {
             memo_key: self.open_memo(&mut machine, &path),
             ..Stream::new(machine, heritage, Ticks(0), id)
         });
+        let stand_ins = self.withhold_environment(id)?;
         let mut floor = Address::NULL;
         for mapping in &mappings {
             let file = (mapping.name == path).then_some(program);
-            self.log_mapping(stream, mapping, file, floor)?;
+            self.log_mapping(stream, mapping, file, floor, &stand_ins)?;
             floor = mapping.range.end;
         }
         self.announce(id, origin)
@@ -106,13 +108,14 @@ impl Recorder<'_> {
         )
     }
 
-    /// `floor` is the end of the mapping before.
+    /// `floor` is the end of the mapping before. `stand_ins` replace some bytes of the stack.
     fn log_mapping(
         &mut self,
         id: StreamId,
         mapping: &Mapping,
         file: Option<FileId>,
         floor: Address,
+        stand_ins: &[(Address, Vec<u8>)],
     ) -> Result<()> {
         let &Mapping {
             range, protection, ..
@@ -128,7 +131,12 @@ impl Recorder<'_> {
                 let ours = stream.machine.reserved().map(|reserved| reserved.end);
                 let floors = ours.into_iter().filter(|&end| end <= range.start);
                 let bottom = floors.fold(floor.max(range.end - MAX_STACK), Address::max);
-                (AddressRange::new(bottom, range.end), stream.contents(range))
+                let mut contents = stream.contents(range);
+                for (address, bytes) in stand_ins {
+                    let start = (*address - range.start) as usize;
+                    contents[start..][..bytes.len()].copy_from_slice(bytes);
+                }
+                (AddressRange::new(bottom, range.end), contents)
             }
             Some("[vdso]") => {
                 let mut image = stream.contents(range);

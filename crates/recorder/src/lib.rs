@@ -10,6 +10,7 @@ mod deadlock;
 mod descriptors;
 pub mod directed;
 mod enclosure;
+mod environment;
 mod files;
 mod image;
 mod interrupts;

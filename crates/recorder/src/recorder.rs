@@ -358,6 +358,7 @@ impl<'a> Recorder<'a> {
         self.threads[stream.running].stream = id;
         stream.population = 1;
         self.streams.0.insert(id, stream);
+        self.track_environment(id);
         id
     }
 

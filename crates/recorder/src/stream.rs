@@ -2,12 +2,14 @@
 
 use std::cmp::Ordering;
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use reprise_abi::{Address, AddressRange, Memory, Protection, ThreadId, Ticks, Unreadable};
 use reprise_machine::Machine;
 use reprise_stash::Digest;
 use reprise_trace::{Backing, Effect, FileId, Mapped};
 
+use crate::environment::Block;
 use crate::sharing::Snapshots;
 use crate::syscall::Scratch;
 use crate::task::Standing;
@@ -18,6 +20,8 @@ pub struct Heritage {
     pub program: FileId,
     pub arguments: Vec<OsString>,
     pub modules: Vec<Mapped>,
+    /// `None` if the trace withholds nothing of it.
+    pub environment: Option<Arc<Block>>,
     /// The end of the heap.
     pub brk: Address,
     /// The vDSO's own `clock_gettime`.
@@ -63,6 +67,8 @@ pub struct Stream {
     pub snapshots: Snapshots,
     /// Where its translated code is to be kept.
     pub memo_key: Option<Digest>,
+    /// When the recorder last made sure which environment values it has read.
+    pub polled_at: Option<Ticks>,
 }
 
 impl Stream {
@@ -78,6 +84,7 @@ impl Stream {
             scratch: Scratch::default(),
             snapshots: Snapshots::default(),
             memo_key: None,
+            polled_at: None,
         }
     }
 

@@ -369,7 +369,7 @@ impl Replay {
             // A string instruction does part of its work before it faults.
             self.execute(Phase::PastProbe, 0, Notes::NONE)?;
         }
-        match agrees(self) {
+        match agrees(self) || self.has_unchecked_walk && self.is_due(event) {
             true => Ok(()),
             false => Err(self.diverged(event, "the registers there hold other values")),
         }

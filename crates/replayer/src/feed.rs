@@ -5,7 +5,7 @@ use reprise_machine::Machine;
 use reprise_machine::journal::Entry;
 use reprise_trace::{Cursor, Event, SimpleCall};
 
-use crate::{Replay, Result};
+use crate::{CallFilter, Replay, Result};
 
 /// What the journal holds. It is kept from run to run, since a run may take only a little of it.
 #[derive(Default)]
@@ -13,12 +13,18 @@ pub struct Feed {
     /// The serial number of each entry's event, and where the entry starts.
     starts: Vec<(u64, usize)>,
     entries: Vec<u8>,
+    /// The calls that it must leave to the replayer.
+    pub stops_at: Option<CallFilter>,
 }
 
 impl Feed {
     pub fn clear(&mut self) {
         self.starts.clear();
         self.entries.clear();
+    }
+
+    pub fn stops_at(&self, number: u32) -> bool {
+        self.stops_at.as_ref().is_some_and(|filter| filter(number))
     }
 
     /// Takes the simple calls from `events` on, but never the last event at hand.
@@ -33,6 +39,7 @@ impl Feed {
                     && !machine.is_watched(range)
             };
             if self.entries.len() as u64 >= Machine::JOURNAL_LEN
+                || self.stops_at(call.number)
                 || range != last_range && !is_plain()
             {
                 break;

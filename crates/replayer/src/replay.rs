@@ -9,7 +9,7 @@ use reprise_abi::{
     AddressRange, Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState,
 };
 use reprise_machine::{Machine, Options, Pin, Probes, Region};
-use reprise_trace::{Backing, Cursor, Event, Kind, Mapped, Origin, Trace};
+use reprise_trace::{Backing, Cursor, Event, Kind, Mapped, Origin, Trace, Walk};
 
 use crate::aliases::Watches;
 use crate::checkpoints::{Checkpoint, Checkpoints};
@@ -93,6 +93,8 @@ pub struct Replay {
     /// What the program has written, if anyone wants it.
     pub(crate) printed: Option<Vec<Printed>>,
     pub(crate) interrupt: Arc<AtomicBool>,
+    /// Whether its registers may hold pieces of stand-ins, where the digests are of the true values.
+    pub(crate) has_unchecked_walk: bool,
     first: Moment,
     _pin: Pin,
 }
@@ -137,6 +139,7 @@ impl Replay {
         let (Kind::Start { cache, .. }, first) = (&start.kind, start.moment(stream)) else {
             return Err(Error::Nonsense("a process has no start"));
         };
+        let has_unchecked_walk = trace.environment().walks().get(&stream) == Some(&Walk::Unchecked);
         let pin = Pin::here();
         let (stub, machine) = Stub::start(*cache, options)?;
         let mut replay = Self {
@@ -168,6 +171,7 @@ impl Replay {
             guarded: Vec::new(),
             printed: None,
             interrupt: Arc::default(),
+            has_unchecked_walk,
             first,
             _pin: pin,
         };

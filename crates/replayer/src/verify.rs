@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use reprise_abi::StreamId;
 use reprise_machine::{Machine, Options, Phase};
 use reprise_stash::Stash;
 use reprise_trace::{Channel, Origin, Trace};
@@ -57,6 +58,15 @@ pub fn verify_with(
     outcome.map(|()| verified)
 }
 
+impl Replay {
+    /// The stream that the next event forks off, if that is due and the trace has the stream.
+    pub(crate) fn next_child(&self) -> Option<StreamId> {
+        let is_whole =
+            |&child: &_| child > self.moment().stream && self.trace.stream(child).is_some();
+        self.next_event_forks().filter(is_whole)
+    }
+}
+
 /// Replays a stream, and at each fork the child first, while the parent waits in a checkpoint.
 fn verify_family(
     mut replay: Replay,
@@ -67,10 +77,7 @@ fn verify_family(
     let mut parents = Vec::new();
     let mut phase = Phase::Arrived;
     loop {
-        if let Some(child) = replay.next_event_forks()
-            && child > replay.moment().stream
-            && replay.trace.stream(child).is_some()
-        {
+        if let Some(child) = replay.next_child() {
             parents.push(replay.freeze()?);
             replay.begin_stream(child)?;
             phase = Phase::Arrived;

@@ -4,17 +4,18 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use reprise_abi::{AddressRange, Moment, Pid, StreamId};
+use reprise_abi::{Address, AddressRange, Moment, Pid, StreamId};
 use serde::{Deserialize, Serialize};
 
-use crate::Ending;
+use crate::{Ending, VariableId, Walk};
 
 /// What was recorded, where and how.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     /// The program and its arguments.
     pub command: Vec<OsString>,
-    /// Its environment.
+    /// Its environment. Left empty, it makes the trace [withhold](crate::Environment) every value that
+    /// is not used; the reader then fills in the others.
     pub environment: Vec<(OsString, OsString)>,
     /// The folder that it started in.
     pub folder: OsString,
@@ -128,6 +129,10 @@ pub(crate) enum Entry {
     Stream(StreamInfo),
     Module(StreamId, Mapped),
     Summary(Summary),
+    /// The names of the variables that are new to the trace, and where a stream has its values.
+    Variables(StreamId, Vec<OsString>, Vec<(Address, VariableId)>),
+    Values(Vec<(VariableId, OsString)>),
+    Walk(StreamId, Walk),
 }
 
 /// serde refuses paths that are not UTF-8.

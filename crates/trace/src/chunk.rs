@@ -1,9 +1,12 @@
 //! The container: a magic number, a version, then chunks that are each compressed and checksummed.
 
+use std::io;
+
 pub(crate) const MAGIC: [u8; 8] = *b"reprise\0";
 /// The format that this release writes. It reads all earlier ones too.
 pub const VERSION: u32 = 2;
 pub(crate) const PREAMBLE_LEN: usize = MAGIC.len() + size_of::<u32>();
+pub(crate) const COMPRESSION_LEVEL: i32 = 1;
 
 /// What a chunk holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +42,15 @@ pub(crate) struct Head {
 
 impl Head {
     pub const LEN: usize = 24;
+
+    pub fn of(topic: Topic, body: &[u8], packed: &[u8]) -> io::Result<Self> {
+        Ok(Self {
+            topic,
+            len: body.len().try_into().map_err(io::Error::other)?,
+            packed_len: packed.len().try_into().map_err(io::Error::other)?,
+            checksum: crc32fast::hash(packed),
+        })
+    }
 
     pub fn encode(self) -> Vec<u8> {
         let (tag, key) = match self.topic {

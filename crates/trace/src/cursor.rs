@@ -65,6 +65,11 @@ impl Batch {
         event.get().map(|event| &**event)
     }
 
+    pub fn all(&self) -> &[Event] {
+        let all = || (0..).map_while(|index| self.event(index).cloned());
+        self.all.get_or_init(|| all().collect())
+    }
+
     pub fn last(&self) -> Option<&Event> {
         self.event(self.events.len().checked_sub(1)?)
     }
@@ -123,17 +128,7 @@ impl Cursor {
 
     /// All the events at hand.
     pub fn ahead(&self) -> &[Event] {
-        let batch = &self.batch;
-        let all = || {
-            (0..)
-                .map_while(|index| batch.event(index).cloned())
-                .collect()
-        };
-        batch
-            .all
-            .get_or_init(all)
-            .get(self.index..)
-            .unwrap_or_default()
+        self.batch.all().get(self.index..).unwrap_or_default()
     }
 
     /// Moves past the next event.

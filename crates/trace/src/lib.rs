@@ -8,10 +8,13 @@
 mod calls;
 mod catalog;
 mod chunk;
+mod container;
 mod cursor;
+mod environment;
 mod event;
 mod limits;
 mod reader;
+mod revise;
 mod sink;
 mod writer;
 
@@ -22,8 +25,12 @@ pub use calls::SimpleCall;
 pub use catalog::{FileId, FileInfo, FileKind, Header, Mapped, Origin, StreamInfo, Summary};
 pub use chunk::VERSION;
 pub use cursor::Cursor;
+pub use environment::{
+    Environment, Usage, UsageSource, Variable, VariableId, Walk, Withholding, looks_secret,
+};
 pub use event::{Backing, Channel, Effect, Ending, Event, Kind, Output, SharedId};
 pub use reader::Trace;
+pub use revise::{Edits, Revision};
 pub use writer::Writer;
 
 /// Why a trace could not be read or written.

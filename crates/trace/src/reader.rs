@@ -2,160 +2,26 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use memchr::memmem::Finder;
 use reprise_abi::StreamId;
-use zstd::bulk::Decompressor;
 
 use crate::catalog::Entry;
-use crate::chunk::{Head, MAGIC, PREAMBLE_LEN, Topic, VERSION};
+use crate::chunk::Topic;
+use crate::container::Container;
 use crate::cursor::Batch;
 use crate::{
-    Cursor, Error, Event, FileId, FileInfo, FileKind, Header, Mapped, StreamInfo, Summary, limits,
+    Cursor, Effect, Environment, Error, Event, FileId, FileInfo, FileKind, Header, Mapped,
+    StreamInfo, Summary, limits,
 };
-
-/// The chunks of a trace file, by topic.
-struct Container {
-    path: PathBuf,
-    file: File,
-    version: u32,
-    /// Each chunk with the offset of its compressed bytes.
-    chunks: HashMap<Topic, Vec<(Head, u64)>>,
-    /// Making one takes a `cpuid`, which is slow in a virtual machine.
-    decompressor: RefCell<Decompressor<'static>>,
-}
-
-impl Container {
-    fn open(path: &Path) -> Result<Self, Error> {
-        let failed = |error| Error::Read(path.to_owned(), error);
-        // Opening a pipe could wait for ever.
-        let metadata = path.metadata().map_err(failed)?;
-        if !metadata.is_file() {
-            return Err(Error::NotATrace(path.to_owned()));
-        }
-        let file = File::open(path).map_err(failed)?;
-        let mut preamble = [0; PREAMBLE_LEN];
-        if file.read_exact_at(&mut preamble, 0).is_err() || !preamble.starts_with(&MAGIC) {
-            return Err(Error::NotATrace(path.to_owned()));
-        }
-        let version = u32::from_le_bytes(preamble.as_chunks().0[2]);
-        if !(1..=VERSION).contains(&version) {
-            return Err(Error::Version(path.to_owned(), version));
-        }
-
-        let mut chunks = HashMap::<_, Vec<_>>::new();
-        let mut offset = PREAMBLE_LEN as u64;
-        let mut bytes = [0; Head::LEN];
-        while offset + Head::LEN as u64 <= metadata.len() {
-            file.read_exact_at(&mut bytes, offset).map_err(failed)?;
-            let damaged = || Error::Damaged(path.to_owned(), "a chunk's head fails its checksum");
-            let head = Head::decode(&bytes).ok_or_else(damaged)?;
-            if matches!(head.topic, Topic::File(_)) && head.len as usize > limits::FILE_PIECE {
-                return Err(Error::Damaged(
-                    path.to_owned(),
-                    "a piece of a file is over 4 MiB",
-                ));
-            }
-            let start = offset + Head::LEN as u64;
-            offset = start + u64::from(head.packed_len);
-            if offset <= metadata.len() {
-                chunks
-                    .entry(head.topic.list())
-                    .or_default()
-                    .push((head, start));
-            }
-        }
-        let path = path.to_owned();
-        Ok(Self {
-            path,
-            file,
-            version,
-            chunks,
-            decompressor: RefCell::default(),
-        })
-    }
-
-    fn of(&self, topic: Topic) -> &[(Head, u64)] {
-        self.chunks.get(&topic).map_or(&[], Vec::as_slice)
-    }
-
-    fn damaged(&self, how: &'static str) -> Error {
-        Error::Damaged(self.path.clone(), how)
-    }
-
-    fn packed(&self, &(head, offset): &(Head, u64)) -> Result<Vec<u8>, Error> {
-        let mut packed = vec![0; head.packed_len as usize];
-        let read = self.file.read_exact_at(&mut packed, offset);
-        read.map_err(|error| Error::Read(self.path.clone(), error))?;
-        match crc32fast::hash(&packed) == head.checksum {
-            true => Ok(packed),
-            false => Err(self.damaged("a chunk fails its checksum")),
-        }
-    }
-
-    fn unpack(&self, chunk: &(Head, u64)) -> Result<Vec<u8>, Error> {
-        self.check_room(chunk.0.len.into())?;
-        let mut bytes = vec![0; chunk.0.len as usize];
-        self.unpack_into(chunk, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    /// An allocation that fails would abort, so a large one is tried first. What is decoded from
-    /// the bytes takes as much again.
-    fn check_room(&self, len: u64) -> Result<(), Error> {
-        let mut probe = Vec::<u8>::new();
-        if len > limits::FILE_PIECE as u64 && probe.try_reserve_exact(2 * len as usize).is_err() {
-            let why = format!(
-                "there is no memory for a part of {len} bytes; raise `ulimit -v`, or use a larger machine"
-            );
-            return Err(Error::Read(
-                self.path.clone(),
-                io::Error::new(io::ErrorKind::OutOfMemory, why),
-            ));
-        }
-        std::hint::black_box(probe);
-        Ok(())
-    }
-
-    /// The bytes that all the chunks of a topic unpack to.
-    fn len_of(&self, topic: Topic) -> u64 {
-        self.of(topic)
-            .iter()
-            .map(|(head, _)| u64::from(head.len))
-            .sum()
-    }
-
-    fn unpack_into(&self, chunk: &(Head, u64), bytes: &mut [u8]) -> Result<(), Error> {
-        let packed = self.packed(chunk)?;
-        match (self.decompressor.borrow_mut()).decompress_to_buffer(&packed, bytes) {
-            Ok(len) if len == bytes.len() && len > 0 => Ok(()),
-            _ => Err(self.damaged("a chunk does not decompress")),
-        }
-    }
-
-    fn decode<T: serde::de::DeserializeOwned>(&self, body: &[u8]) -> Result<Vec<T>, Error> {
-        let (mut values, mut rest) = (Vec::new(), body);
-        while !rest.is_empty() {
-            if body.len() - rest.len() > limits::EVENT_CHUNK {
-                return Err(self.damaged("a chunk has more than 256 KiB of records"));
-            }
-            let value;
-            (value, rest) = postcard::take_from_bytes(rest)
-                .map_err(|_| self.damaged("a record does not decode"))?;
-            values.push(value);
-        }
-        Ok(values)
-    }
-}
 
 /// An open trace.
 pub struct Trace {
-    container: Container,
+    pub(crate) container: Container,
     header: Header,
+    environment: Environment,
     summary: Option<Summary>,
     streams: Vec<StreamInfo>,
     files: BTreeMap<FileId, FileInfo>,
@@ -172,8 +38,9 @@ impl Trace {
         }
         let (mut header, mut summary, mut streams) = (None, None, Vec::new());
         let (mut files, mut modules) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut environment = Environment::default();
         for chunk in container.of(Topic::Catalog) {
-            for entry in container.decode(&container.unpack(chunk)?)? {
+            for entry in container.entries(chunk)? {
                 match entry {
                     Entry::Header(found) => header = Some(found),
                     Entry::File(file) => drop(files.insert(file.id, file)),
@@ -182,12 +49,27 @@ impl Trace {
                         modules.entry(stream).or_default().push(mapped)
                     }
                     Entry::Summary(found) => summary = Some(found),
+                    Entry::Variables(stream, names, places) => {
+                        environment.names.extend(names);
+                        environment.places.insert(stream, places);
+                    }
+                    Entry::Values(values) => environment.values.extend(values),
+                    Entry::Walk(stream, walk) => drop(environment.walks.insert(stream, walk)),
                 }
             }
         }
         streams.retain(|stream| !container.of(Topic::Events(stream.id.0)).is_empty());
+        let mut header =
+            header.ok_or_else(|| container.damaged("it is cut off before its header"))?;
+        let variables = streams
+            .first()
+            .into_iter()
+            .flat_map(|it| environment.of(it.id));
+        let kept = variables.filter_map(|(name, value)| Some((name.into(), value?.into())));
+        header.environment.extend(kept);
         Ok(Self {
-            header: header.ok_or_else(|| container.damaged("it is cut off before its header"))?,
+            header,
+            environment,
             container,
             summary,
             streams,
@@ -205,6 +87,11 @@ impl Trace {
     /// What was recorded.
     pub fn header(&self) -> &Header {
         &self.header
+    }
+
+    /// The variables of its processes. It has none if the header holds the whole environment.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
     }
 
     /// How the run went. `None` if the trace was cut short.
@@ -280,8 +167,26 @@ impl Trace {
 
     /// Checks every chunk against its checksum.
     pub fn check(&self) -> Result<(), Error> {
-        let mut chunks = self.container.chunks.values().flatten();
+        let mut chunks = self.container.in_order().into_iter();
         chunks.try_for_each(|chunk| self.container.packed(chunk).map(drop))
+    }
+
+    /// For each of `texts`, whether it stands anywhere in the trace but in a binary or its debug info.
+    pub fn search(&self, texts: &[Finder<'_>]) -> Result<Vec<bool>, Error> {
+        let mut found = vec![false; texts.len()];
+        let is_binary = |id| {
+            let kind = self.files.get(&FileId(id)).map(|file| file.kind);
+            matches!(kind, Some(FileKind::Elf | FileKind::DebugInfo))
+        };
+        for chunk in self.container.in_order() {
+            if !matches!(chunk.0.topic, Topic::File(id) if is_binary(id)) {
+                let bytes = self.container.unpack(chunk)?;
+                for (text, is_found) in texts.iter().zip(&mut found) {
+                    *is_found |= text.find(&bytes).is_some();
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// A cursor at the first event of a stream.
@@ -296,6 +201,17 @@ impl Trace {
     }
 
     pub(crate) fn batch(&self, stream: StreamId, index: usize) -> Result<Batch, Error> {
+        let values = self.environment.effects(stream).take_while(|_| index == 0);
+        self.stored_batch(stream, index, values.collect())
+    }
+
+    /// One chunk of a stream's events. The first of them gets `added`.
+    pub(crate) fn stored_batch(
+        &self,
+        stream: StreamId,
+        index: usize,
+        added: Vec<Effect>,
+    ) -> Result<Batch, Error> {
         let container = &self.container;
         let Some(chunk) = container.of(Topic::Events(stream.0)).get(index) else {
             return Ok(Batch::default());
@@ -310,6 +226,9 @@ impl Trace {
         let mut events = container.decode(events)?;
         if container.version > 1 {
             sum_steps(&mut events);
+        }
+        if let Some(first) = events.first_mut() {
+            first.effects.extend(added);
         }
         let batch = Batch::new(events, shapes, data);
         batch

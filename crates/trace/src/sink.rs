@@ -9,14 +9,13 @@ use std::thread::{self, JoinHandle};
 use nix::sys::signal::SigSet;
 use reprise_stash::{Stash, digest};
 
-use crate::chunk::{Head, MAGIC, Topic, VERSION};
+use crate::chunk::{COMPRESSION_LEVEL, Head, MAGIC, Topic, VERSION};
 use crate::{FileId, limits};
 
 /// How many chunks or files may wait before the program is held up.
 const BACKLOG: usize = 128;
 /// A draft with more bytes of chunks than this moves to a temporary file.
 const DRAFT_LEN: usize = 32 << 20;
-const COMPRESSION_LEVEL: i32 = 1;
 
 type Contents = io::Result<Arc<[u8]>>;
 
@@ -106,13 +105,7 @@ fn work(mut file: File, jobs: Receiver<Job>) -> io::Result<File> {
                 packed
             }
         };
-        let head = Head {
-            topic,
-            len: bytes.len().try_into().map_err(io::Error::other)?,
-            packed_len: packed.len().try_into().map_err(io::Error::other)?,
-            checksum: crc32fast::hash(&packed),
-        };
-        file.write_all(&head.encode())?;
+        file.write_all(&Head::of(topic, bytes, &packed)?.encode())?;
         file.write_all(&packed)
     };
     jobs.into_iter().try_for_each(|job| match job {

@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use reprise_abi::{Pid, StreamId, Ticks};
+use reprise_abi::{Address, Pid, StreamId, Ticks};
 use reprise_stash::Stash;
 use serde::Serialize;
 
@@ -17,21 +17,21 @@ use crate::chunk::Topic;
 use crate::sink::{Job, Sink};
 use crate::{
     Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, SimpleCall, StreamInfo,
-    Summary, limits,
+    Summary, Usage, UsageSource, Variable, VariableId, Withholding, limits,
 };
 
 /// The events of a stream that are not yet in a chunk.
 #[derive(Clone, Default)]
-struct Pending {
+pub(crate) struct Pending {
     events: Vec<u8>,
     /// The serial number and the ticks of the last of those.
     last: (u64, Ticks),
-    calls: Packer,
+    pub calls: Packer,
 }
 
 impl Pending {
     /// The steps from event to event repeat, and so compress far better than their sums.
-    fn push(&mut self, event: &Event) {
+    pub fn push(&mut self, event: &Event) {
         let Event {
             serial,
             ticks,
@@ -50,12 +50,12 @@ impl Pending {
         self.calls.events_between += 1;
     }
 
-    fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.events.len() + self.calls.data.len() >= limits::EVENT_CHUNK
             || self.calls.count >= limits::CALLS
     }
 
-    fn into_job(self, stream: StreamId) -> Option<Job> {
+    pub fn into_job(self, stream: StreamId) -> Option<Job> {
         if self.calls.count > 0 {
             let columns = [&self.events, &self.calls.shapes, &self.calls.data];
             let columns = columns.map(|column| serde_bytes::Bytes::new(column));
@@ -74,6 +74,10 @@ pub struct Writer {
     pending: BTreeMap<StreamId, Pending>,
     files: u32,
     stash: Option<Stash>,
+    /// `None` if the header holds the environment.
+    withholding: Option<Withholding>,
+    /// For the streams that live.
+    usage_sources: BTreeMap<StreamId, UsageSource>,
 }
 
 /// Only its owner may read it: it holds all that the program saw.
@@ -93,6 +97,7 @@ impl Writer {
 
     /// Starts a trace that costs next to nothing unless it is [saved](Self::save_as).
     pub fn draft(header: Header) -> Self {
+        let withholding = header.environment.is_empty().then(Withholding::default);
         let header = Job::Chunk(Topic::Catalog, encode(&Entry::Header(header)));
         Self {
             path: std::env::temp_dir(),
@@ -101,6 +106,8 @@ impl Writer {
             pending: BTreeMap::new(),
             files: 0,
             stash: None,
+            withholding,
+            usage_sources: BTreeMap::new(),
         }
     }
 
@@ -142,6 +149,8 @@ impl Writer {
             pending: BTreeMap::new(),
             files: self.files,
             stash: self.stash.clone(),
+            withholding: self.withholding.clone(),
+            usage_sources: BTreeMap::new(),
         };
         let pending = self.pending.iter();
         for job in pending.filter_map(|(&stream, pending)| pending.clone().into_job(stream)) {
@@ -193,6 +202,43 @@ impl Writer {
         self.entry(&Entry::Module(stream, mapped))
     }
 
+    /// The true values of the variables, unless the trace holds them all.
+    pub fn withholding(&self) -> Option<&Withholding> {
+        self.withholding.as_ref()
+    }
+
+    /// Lists the variables of a new program, each with the place where its events put a stand-in.
+    pub fn variables(
+        &mut self,
+        stream: StreamId,
+        variables: Vec<(Variable, Address)>,
+    ) -> Result<Vec<VariableId>, Error> {
+        let (ids, entry) = (self.withholding.get_or_insert_default()).place(stream, variables);
+        self.entry(&entry)?;
+        Ok(ids)
+    }
+
+    /// Stores what a replay needs, given what a process has done with its environment.
+    pub fn note_usage(&mut self, usage: Usage) -> Result<(), Error> {
+        let entries = self.withholding.as_mut().map(|it| it.note(usage));
+        entries.iter().flatten().try_for_each(|it| self.entry(it))
+    }
+
+    /// Says whom to ask before any events of `stream` go out. So a trace that is cut short has the
+    /// values that its events depend on.
+    pub fn set_usage_source(&mut self, stream: StreamId, source: Option<UsageSource>) {
+        match source {
+            Some(source) => self.usage_sources.insert(stream, source),
+            None => self.usage_sources.remove(&stream),
+        };
+    }
+
+    /// Asks for a stream's usage now.
+    pub fn poll_usage(&mut self, stream: StreamId) -> Result<(), Error> {
+        let usage = self.usage_sources.get_mut(&stream).map(|source| source());
+        usage.map_or(Ok(()), |usage| self.note_usage(usage))
+    }
+
     /// Appends an event to a stream.
     pub fn event(&mut self, stream: StreamId, event: &Event) -> Result<(), Error> {
         let pending = self.pending.entry(stream).or_default();
@@ -221,6 +267,7 @@ impl Writer {
     }
 
     fn flush_stream(&mut self, stream: StreamId) -> Result<(), Error> {
+        self.poll_usage(stream)?;
         let job = self
             .pending
             .remove(&stream)
@@ -244,14 +291,12 @@ impl Writer {
         self.flush()
     }
 
-    /// Completes the trace, and waits until it is written.
-    pub fn finish(mut self, summary: Summary) -> Result<(), Error> {
+    /// Completes the trace, and waits until it is written. Gives what it has withheld.
+    pub fn finish(mut self, summary: Summary) -> Result<Withholding, Error> {
         self.secure()?;
         self.entry(&Entry::Summary(summary))?;
-        self.sink
-            .close()
-            .map(drop)
-            .map_err(|error| self.failed(error))
+        self.sink.close().map_err(|error| self.failed(error))?;
+        Ok(self.withholding.take().unwrap_or_default())
     }
 
     fn entry(&mut self, entry: &Entry) -> Result<(), Error> {
@@ -279,7 +324,7 @@ fn append(buffer: &mut Vec<u8>, value: &impl Serialize) {
     postcard::to_io(value, buffer).expect("a vector takes any value of the format");
 }
 
-fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     append(&mut bytes, value);
     bytes

@@ -6,6 +6,7 @@ mod hunting;
 mod mishaps;
 mod nextest;
 mod recording;
+mod secrets;
 
 use std::path::{Path, PathBuf};
 

@@ -36,6 +36,7 @@ pub fn hunt(quarries: &[&Quarry], settings: &Settings, shelf: &Shelf) -> Result<
             program: program::find(&quarry.command[0])?,
             arguments: quarry.command.clone(),
             environment: quarry.environment.clone(),
+            keeps_environment: settings.keep_env,
             folder: quarry.folder.clone().into(),
         })
     };

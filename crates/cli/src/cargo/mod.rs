@@ -105,6 +105,7 @@ fn through_cargo(subcommand: &str, mut args: Args) -> Result<u8> {
             chaos: args.chaos,
             seed: args.settings.seed,
             timeout: args.settings.timeout,
+            keep_env: args.settings.keep_env,
         },
         keep: (args.keep).unwrap_or(if is_test { Keep::Failed } else { Keep::All }),
     };

@@ -11,7 +11,7 @@ use crate::libtest::Arguments;
 use crate::store::{self, Store};
 
 /// nextest sets this to the same value for all the tests of one run.
-const RUN_ID: &str = "NEXTEST_RUN_ID";
+pub const RUN_ID: &str = "NEXTEST_RUN_ID";
 
 /// The name for any doctest, since their binaries are all called the same.
 pub const DOCTEST: &str = "doctest";

@@ -94,9 +94,11 @@ fn alone(args: Args) -> Result<u8> {
     let earlier = names::earlier_failure(&name, &args.command);
     // A retry is wanted most of all if it passes.
     let keep = earlier.as_ref().map_or(args.keep, |_| Keep::All);
-    let run = Run::record(args.command, args.manner, keep, |it| {
+    let mut run = Run::record(args.command, args.manner, keep, |it| {
         Destination::choose(None, it)
     })?;
+    // A retry finds this attempt by it.
+    run.keep_variable(names::RUN_ID)?;
     let ending = run.ending();
     let kept = match &earlier {
         Some(failure) if ending == Ending::Exited(0) => {

@@ -11,7 +11,7 @@ use reprise_trace::Ending;
 use super::Hunt;
 use super::evidence::Output;
 use crate::record::{Destination, Pair, sources};
-use crate::{say, words};
+use crate::{environment, say, words};
 
 /// Where a pair of traces goes: a folder, or else the store.
 pub struct Shelf(Option<PathBuf>);
@@ -59,6 +59,7 @@ impl Shelf {
             // One from an earlier hunt would pass for this failure's.
             let _ = fs::remove_file(folder.join("pass.trace"));
         }
+        environment::warn_of_secrets([Some(&*fail), pass.as_deref()].into_iter().flatten());
         Ok((fail, pass))
     }
 }
@@ -68,11 +69,12 @@ fn write(run: Recording, program: &Path, to: Destination) -> Result<(PathBuf, Ve
         mut trace, outcome, ..
     } = run;
     let mut summary = outcome.summary;
+    let binaries: Vec<_> = outcome.binaries.iter().map(|it| it.1.clone()).collect();
     trace.save_as(to.draft())?;
     summary
         .warnings
         .extend(sources::store(program, outcome.binaries, &mut trace)?);
-    trace.finish(summary.clone())?;
+    environment::settle(to.draft(), trace.finish(summary.clone())?, &binaries);
     Ok((to.keep()?, summary.warnings))
 }
 

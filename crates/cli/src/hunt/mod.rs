@@ -49,6 +49,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         program: program::find(&args.command[0])?,
         arguments: args.command,
         environment: env::vars_os().collect(),
+        keeps_environment: args.settings.keep_env,
         folder: env::current_dir().context("cannot find the current folder")?,
     };
     let shelf = Shelf::prepare(args.output)?;

@@ -40,6 +40,9 @@ pub struct Settings {
     /// Count a run whose output differs from the first run's as a failure
     #[arg(long)]
     pub same_output: bool,
+    /// Store the value of every environment variable, and not only those that a run uses
+    #[arg(long)]
+    pub keep_env: bool,
 }
 
 fn methods() -> impl TypedValueParser<Value = Method> {

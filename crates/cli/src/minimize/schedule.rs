@@ -41,6 +41,7 @@ pub struct Args {
 
 const NOTE: &str = "\
 This runs the recorded command again, for real, in its recorded folder and environment.
+A value that the trace withholds is taken from the present environment.
 The exit status is 0 if it fails again in the same way, and 1 if it does not.";
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -148,14 +149,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// The command of a trace. If its temporary folder is gone, it gets `temporary`.
 fn recorded_command(trace: &Trace, temporary: &Path) -> Result<Command> {
     let header = trace.header();
-    let (folder, mut environment) = (PathBuf::from(&header.folder), header.environment.clone());
+    let (folder, first) = (PathBuf::from(&header.folder), store::first_stream(trace)?);
+    let with_value = |(name, value): (&OsStr, Option<&OsStr>)| {
+        let value = value.map(OsStr::to_owned).or_else(|| env::var_os(name))?;
+        Some((name.to_owned(), value))
+    };
+    let mut environment: Vec<_> = trace
+        .environment()
+        .of(first.id)
+        .filter_map(with_value)
+        .collect();
+    if environment.is_empty() {
+        environment.clone_from(&header.environment);
+    }
     let name = Path::new(
         header
             .command
             .first()
             .context("the trace names no command")?,
     );
-    let binary = trace.file(store::first_stream(trace)?.program)?;
+    let binary = trace.file(first.program)?;
     let path = environment.iter().find(|(name, _)| name == "PATH");
     let mut places = env::split_paths(path.map_or(OsStr::new(""), |(_, value)| value));
     let program = match name.components().count() {
@@ -185,6 +198,7 @@ fn recorded_command(trace: &Trace, temporary: &Path) -> Result<Command> {
         program,
         arguments: header.command.clone(),
         environment,
+        keeps_environment: false,
         folder,
     })
 }

@@ -9,11 +9,11 @@ use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal};
 use reprise_cpu::Cpu;
 use reprise_recorder::{Outcome, Request, Schedule};
-use reprise_trace::{Ending, Header, Writer};
+use reprise_trace::{Ending, Header, Usage, Writer};
 use serde::{Deserialize, Serialize};
 
 use super::{Destination, Keep, hang, program, seconds, sources};
-use crate::{say, store, words};
+use crate::{environment, say, store, words};
 
 /// How a program is run.
 #[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]
@@ -27,6 +27,9 @@ pub struct Manner {
     /// End the run after this many seconds, and show where each thread is
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     pub timeout: Option<Duration>,
+    /// Store the value of every environment variable, and not only those that the run uses
+    #[arg(long)]
+    pub keep_env: bool,
 }
 
 /// A run that has ended. Its trace is removed unless it is kept.
@@ -65,7 +68,7 @@ impl Run {
             timeout: manner.timeout,
         };
         let destination = choose(&request.program)?;
-        let header = header(&request, seed);
+        let header = header(&request, seed, manner.keep_env);
         let mut writer = match keep {
             Keep::All => Writer::create(destination.draft(), header)?,
             Keep::Failed => Writer::deferred(destination.draft(), header)?,
@@ -97,6 +100,17 @@ impl Run {
         self.outcome.summary.ending
     }
 
+    /// Stores the value of a variable, whether the run has used it or not.
+    pub fn keep_variable(&mut self, name: &str) -> Result<()> {
+        let unused = self
+            .writer
+            .withholding()
+            .into_iter()
+            .flat_map(|it| it.unused());
+        let ids = unused.filter(|(_, it)| it.name == name).map(|(id, _)| id);
+        Ok(self.writer.note_usage(Usage::Read(ids.collect()))?)
+    }
+
     /// Removes the trace. What the recorder warns of may still have changed the run.
     pub fn discard(self) {
         self.outcome.summary.warnings.iter().for_each(say::warning);
@@ -105,19 +119,23 @@ impl Run {
     /// Completes the trace, and moves it to `new_name` if there is one.
     pub fn keep(mut self, new_name: Option<Destination>) -> Result<Kept> {
         let mut summary = self.outcome.summary;
+        let binaries = self.outcome.binaries.iter().map(|(_, bytes)| bytes.clone());
+        let binaries: Vec<_> = binaries.collect();
         let stored = sources::store(&self.program, self.outcome.binaries, &mut self.writer);
         let finished = stored.and_then(|doubts| {
             summary.warnings.extend(doubts);
             self.writer.finish(summary.clone())
         });
-        if let Err(error) = finished {
-            return Err(self.destination.salvage(error.into()));
+        match finished {
+            Ok(withheld) => environment::settle(self.destination.draft(), withheld, &binaries),
+            Err(error) => return Err(self.destination.salvage(error.into())),
         }
         let path = match new_name {
             Some(name) => self.destination.keep_as(name)?,
             None => self.destination.keep()?,
         };
         summary.warnings.iter().for_each(say::warning);
+        environment::warn_of_secrets([&*path]);
         Ok(Kept {
             path,
             ending: summary.ending,
@@ -161,10 +179,10 @@ fn requests_to_stop() -> SigSet {
     SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])
 }
 
-fn header(request: &Request, seed: Option<u64>) -> Header {
+fn header(request: &Request, seed: Option<u64>, keep_env: bool) -> Header {
     Header {
         command: request.arguments.clone(),
-        environment: env::vars_os().collect(),
+        environment: env::vars_os().filter(|_| keep_env).collect(),
         folder: env::current_dir().unwrap_or_default().into(),
         started: SystemTime::now(),
         cpu: Cpu::host().model(),

@@ -86,6 +86,7 @@ pub fn open(trace: Option<&Path>, pid: Option<Pid>) -> Result<(Session, Rc<Progr
 /// Opens a session at the start of the recorded command, or of the process that had this id.
 fn open_quietly(trace: Option<&Path>, pid: Option<Pid>) -> Result<Session> {
     let trace = Rc::new(store::open(trace)?);
+    crate::environment::warn_of_stand_ins(&trace);
     let Some(pid) = pid else {
         return Ok(Session::open(trace)?);
     };

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers};
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, stand_in};
 use reprise_debuginfo::Program;
 use reprise_replayer::{Probe, Probes};
 
@@ -76,8 +76,8 @@ impl Environment {
         let (action, name, value) = match function {
             Function::Get => {
                 let name = argument(Gpr::Rdi)?;
-                let value = self.value(&name, memory)?;
-                ("read", name, value)
+                let value = self.value(name.as_bytes(), memory)?;
+                ("read", name, value.map(shown))
             }
             Function::Set => ("set", argument(Gpr::Rdi)?, Some(argument(Gpr::Rsi)?)),
             Function::Put => match argument(Gpr::Rdi)?.split_once('=') {
@@ -93,25 +93,34 @@ impl Environment {
         })
     }
 
+    /// If the thread is about to call `getenv` and will find a value: the name, and that value.
+    pub fn lookup(&self, registers: &Registers, memory: &dyn Memory) -> Option<(Vec<u8>, Vec<u8>)> {
+        let is_here = |&(at, it): &(_, Function)| at == registers.pc && matches!(it, Function::Get);
+        self.functions.iter().copied().find(is_here)?;
+        let name = (memory.read_c_string(Address(registers[Gpr::Rdi]), LONGEST)).ok()?;
+        let value = self.value(&name, memory)??;
+        Some((name, value))
+    }
+
     /// What `getenv` will return, if that can be told.
-    fn value(&self, name: &str, memory: &dyn Memory) -> Option<Option<String>> {
-        let mut slot = Address(memory.read_u64(self.environ?).ok()?);
-        let prefix = format!("{name}=");
-        while !slot.is_null() {
-            let entry = Address(memory.read_u64(slot).ok()?);
-            if entry.is_null() {
-                break;
+    fn value(&self, name: &[u8], memory: &dyn Memory) -> Option<Option<Vec<u8>>> {
+        let list = Address(memory.read_u64(self.environ?).ok()?);
+        let prefix = [name, b"="].concat();
+        // `clearenv` leaves no list at all.
+        for entry in memory.read_pointers(list).unwrap_or_default() {
+            if memory.read_c_string(entry, prefix.len()).ok()? == prefix {
+                let value = entry + prefix.len() as u64;
+                return Some(Some(memory.read_c_string(value, LONGEST).ok()?));
             }
-            if memory.read_c_string(entry, prefix.len()).ok()? == prefix.as_bytes() {
-                return Some(Some(text(entry + prefix.len() as u64, memory)?));
-            }
-            slot = slot + 8;
         }
         Some(None)
     }
 }
 
 fn text(address: Address, memory: &dyn Memory) -> Option<String> {
-    let bytes = memory.read_c_string(address, LONGEST).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    memory.read_c_string(address, LONGEST).ok().map(shown)
+}
+
+fn shown(bytes: Vec<u8>) -> String {
+    String::from_utf8_lossy(&stand_in::labelled(&bytes).unwrap_or(bytes)).into_owned()
 }

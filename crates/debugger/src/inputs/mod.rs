@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use reprise_abi::{Moment, Pid, ThreadId};
 use reprise_debuginfo::Place;
 
+pub(crate) use self::environment::Environment;
 use crate::{Binaries, Result};
 
 /// The part of the outside world that an input belongs to.

@@ -2,14 +2,16 @@
 
 use std::fmt::Write;
 
-use reprise_abi::Address;
+use reprise_abi::{Address, stand_in};
 use smallvec::SmallVec;
 
 use super::leaves::put;
 use super::spec::{Notation, Spec};
 use crate::error::invalid;
 use crate::types::{Kind, Shape, Type};
-use crate::value::{At, Built, Context, Extent, Form, Object, Range, Scalar, Text, Value};
+use crate::value::{
+    At, Built, Context, Encoding, Extent, Form, Object, Range, Scalar, Text, Value,
+};
 use crate::{Error, Result, Unavailable};
 
 /// Values up to this size are fetched in one read, and lists in pieces of this size.
@@ -200,7 +202,16 @@ impl<'p, 'a> Printer<'p, 'a> {
             self.end.saturating_sub(self.out.len()).max(LEAST) as u64,
         )?;
         let is_cut = (bytes.len() as u64) < text.len;
-        self.spec.text(self.out, &bytes, text.encoding, is_cut)?;
+        // A C string may point into the environment itself.
+        let may_be_withheld = self.cx.program.has_stand_ins || text.encoding == Encoding::C;
+        match may_be_withheld
+            .then(|| stand_in::labelled(&bytes))
+            .flatten()
+        {
+            Some(label) if label == stand_in::LABEL.as_bytes() => *self.out += stand_in::LABEL,
+            Some(shown) => self.spec.text(self.out, &shown, text.encoding, is_cut)?,
+            None => self.spec.text(self.out, &bytes, text.encoding, is_cut)?,
+        }
         self.out.extend(is_cut.then_some('…'));
         Ok(())
     }

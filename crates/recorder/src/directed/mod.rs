@@ -26,6 +26,8 @@ pub struct Command {
     pub arguments: Vec<OsString>,
     /// Its environment.
     pub environment: Vec<(OsString, OsString)>,
+    /// Whether its traces hold every value, and not only those that are used.
+    pub keeps_environment: bool,
     /// The folder that it starts in.
     pub folder: PathBuf,
 }

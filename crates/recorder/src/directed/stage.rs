@@ -115,7 +115,10 @@ impl Stage {
         let folder = File::open(&command.folder).doing("open the folder to run in")?;
         let mut trace = Writer::draft(Header {
             command: command.arguments.clone(),
-            environment: command.environment.clone(),
+            environment: match command.keeps_environment {
+                true => command.environment.clone(),
+                false => Vec::new(),
+            },
             folder: command.folder.clone().into(),
             started: SystemTime::now(),
             cpu: Cpu::host().model(),

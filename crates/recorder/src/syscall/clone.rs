@@ -174,9 +174,10 @@ impl Recorder<'_> {
 
     pub(super) fn exec(&mut self, id: ThreadId, call: Call) -> Result<()> {
         let name = self.name_in(id, &call).unwrap_or_default();
+        let for_kernel = self.exec_with_copies(id, call)?;
         let (at, thread) = (self.moment_of(id), &mut self.threads[id]);
         let (pid, former_tid) = (thread.pid, thread.tid());
-        if let Progress::Returned(error) = thread.tracee.exec(call, pid)? {
+        if let Progress::Returned(error) = thread.tracee.exec(for_kernel, pid)? {
             thread.state = State::Returning(Underway::unplanned(call), error);
             return Ok(());
         }

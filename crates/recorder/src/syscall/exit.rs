@@ -55,9 +55,10 @@ impl Recorder<'_> {
     pub fn prepare_death(&mut self, pid: Pid) {
         self.check_files();
         let threads = self.processes[pid].threads.clone();
-        threads
-            .first()
-            .inspect(|&&first| self.expose(self.threads[first].stream));
+        if let Some(&first) = threads.first() {
+            self.expose(self.threads[first].stream);
+            self.poll_environment(self.threads[first].stream);
+        }
         for id in threads {
             self.release_locks(id);
         }
@@ -144,6 +145,8 @@ impl Recorder<'_> {
             threads.into_iter().for_each(|id| self.retire(id));
             return Ok(());
         }
+        self.close_environment(home)?;
+        let stream = &mut self.streams[home];
         // What others have done to its memory no longer matters, and cannot be read.
         stream.snapshots = Default::default();
         let last = if stream.departed.is_some() {
@@ -226,6 +229,9 @@ impl Recorder<'_> {
         } else {
             reason
         };
+        for stream in self.streams.0.keys().copied().collect::<Vec<_>>() {
+            self.poll_environment(stream);
+        }
         pids.iter().for_each(|&pid| self.kill(pid));
         pids.into_iter()
             .try_for_each(|pid| self.bury(pid, Some(reason)))

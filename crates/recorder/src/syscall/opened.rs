@@ -63,10 +63,20 @@ impl Recorder<'_> {
             Some(Sysno::openat) => call.args[2],
             _ => return Ok(result),
         };
-        match self.traced_file(id, result as i32) {
+        let opened = procfs::descriptor(self.threads[id].tid(), result as i32).read_link();
+        let opened = opened.unwrap_or_default();
+        if opened.starts_with("/proc") && opened.ends_with("environ") {
+            self.note_walk(self.threads[id].stream)?;
+        }
+        match self.traced_file(opened) {
             Some((owner, path)) if path.ends_with("maps") => {
                 let text = self.visible_mappings(owner, &path);
                 self.substitute(id, result as u64, flags, &text)?;
+            }
+            Some((owner, path)) if path.ends_with("environ") => {
+                if let Some(text) = self.true_environ(owner) {
+                    self.substitute(id, result as u64, flags, &text)?;
+                }
             }
             Some((_, path))
                 if path.ends_with("mem") && flags as i32 & libc::O_ACCMODE != libc::O_RDONLY =>
@@ -82,11 +92,8 @@ impl Recorder<'_> {
         Ok(result)
     }
 
-    /// For a descriptor of a file in `/proc` about a traced process: one of its threads, and the path.
-    fn traced_file(&self, id: ThreadId, descriptor: i32) -> Option<(ThreadId, PathBuf)> {
-        let path = procfs::descriptor(self.threads[id].tid(), descriptor)
-            .read_link()
-            .ok()?;
+    /// For a file in `/proc` about a traced process: one of its threads, and the path.
+    fn traced_file(&self, path: PathBuf) -> Option<(ThreadId, PathBuf)> {
         let (tid, _) = path.to_str()?.strip_prefix("/proc/")?.split_once('/')?;
         Some((*self.by_tid.0.get(&Pid(tid.parse().ok()?))?, path))
     }

@@ -1,0 +1,120 @@
+//! Settling which environment values a new trace keeps.
+//!
+//! The recorder knows which values were read. That is all it takes, unless a program has walked over
+//! its whole environment: it has then read every value, and may have used a few. Those are found by
+//! replaying it with the true values and with stand-ins, side by side.
+
+mod comparison;
+mod scrub;
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use memchr::memmem::Finder;
+use reprise_trace::{Revision, Trace, Variable, VariableId, Walk, Withholding, looks_secret};
+
+use self::comparison::{Comparison, Verdict};
+use crate::{Binaries, Result};
+
+/// Makes the trace at `path` hold the values that its replay needs, and no others. `binaries` are the
+/// contents of its programs and libraries.
+pub fn settle(path: &Path, mut withholding: Withholding, binaries: &[Arc<[u8]>]) -> Result<()> {
+    let mut trace = Rc::new(Trace::open(path)?);
+    if !trace.environment().walks().is_empty() {
+        let revision = check_walks(&trace, &mut withholding)?;
+        trace.revise(&withholding, &revision)?;
+        trace = Trace::open(path)?.into();
+    }
+    // A secret that has got in by another way, such as an argument, must not pass for withheld.
+    let present = secrets_present(&trace, &withholding, binaries)?;
+    if !present.is_empty() {
+        withholding.used.extend(present);
+        let revision = Revision {
+            walks: trace.environment().walks().clone(),
+            ..Revision::default()
+        };
+        trace.revise(&withholding, &revision)?;
+    }
+    Ok(())
+}
+
+fn check_walks(trace: &Rc<Trace>, withholding: &mut Withholding) -> Result<Revision> {
+    let (binaries, mut revision) = (Binaries::new(trace.clone()), Revision::default());
+    for &root in trace.environment().walks().keys() {
+        let mut comparison = Comparison::open(&binaries, root)?;
+        match find_needed(&mut comparison, withholding)? {
+            false => drop(revision.walks.insert(root, Walk::Unchecked)),
+            true if comparison.has_user_code => drop(revision.walks.insert(root, Walk::Checked)),
+            true => {}
+        }
+        revision.edits.extend(comparison.into_edits());
+    }
+    Ok(revision)
+}
+
+/// Adds to the used values until the two replays agree. Says whether they came to the end.
+fn find_needed(comparison: &mut Comparison, withholding: &mut Withholding) -> Result<bool> {
+    let before = withholding.used.clone();
+    loop {
+        let known = withholding.used.len();
+        let verdict = comparison.run(withholding, &[], usize::MAX)?;
+        if comparison.finds_walk_by_lookups() {
+            withholding.used.clone_from(&before);
+            continue;
+        }
+        let step = match verdict {
+            Verdict::Same => return Ok(true),
+            Verdict::Unfaithful => return Ok(false),
+            Verdict::Differs { step } => step,
+        };
+        let sent = comparison.sent_verbatim(withholding);
+        if !sent.is_empty() {
+            withholding.used.extend(sent);
+            continue;
+        }
+        // The shortest prefix that gets past the difference ends in a value that is needed. Secrets
+        // come last, so that none is kept where another value would do.
+        let mut suspects: Vec<_> = withholding.unused().collect();
+        suspects.sort_by_key(|(_, it)| (is_secret(it), !it.is_ordinary()));
+        let suspects: Vec<_> = suspects.into_iter().map(|(id, _)| id).collect();
+        let (mut low, mut high) = (
+            usize::from(withholding.used.len() == known),
+            suspects.len() + 1,
+        );
+        while low < high {
+            let middle = low.midpoint(high);
+            match comparison.run(withholding, &suspects[..middle], step)? {
+                Verdict::Same => high = middle,
+                _ => low = middle + 1,
+            }
+        }
+        match suspects.get(..low) {
+            Some(prefix) => withholding.used.extend(prefix.last()),
+            None => return Ok(false),
+        }
+    }
+}
+
+fn is_secret(variable: &Variable) -> bool {
+    looks_secret(&variable.name, &variable.value)
+}
+
+fn secrets_present(
+    trace: &Trace,
+    withholding: &Withholding,
+    binaries: &[Arc<[u8]>],
+) -> Result<Vec<VariableId>> {
+    let secrets = withholding.unused().filter(|(_, it)| is_secret(it));
+    let (ids, finders): (Vec<_>, Vec<_>) = secrets
+        .map(|(id, it)| (id, Finder::new(it.value.as_encoded_bytes())))
+        .unzip();
+    if ids.is_empty() {
+        return Ok(ids);
+    }
+    let in_binary = |finder: &Finder<'_>| binaries.iter().any(|it| finder.find(it).is_some());
+    let found = trace.search(&finders)?.into_iter().zip(&finders);
+    let found = found.map(|(is_found, finder)| is_found || in_binary(finder));
+    let present = ids.into_iter().zip(found).filter(|&(_, is_found)| is_found);
+    Ok(present.map(|(id, _)| id).collect())
+}

@@ -1,0 +1,332 @@
+//! Finding out which environment values a program reads, at no cost to the program.
+//!
+//! Each `NAME=value` string is moved so that its value starts a page of its own, in a private mapping
+//! of a file. The kernel maps such a page only when it is first read, and `/proc/PID/pagemap` shows
+//! that. `getenv` compares names alone, so the page of a value that nobody wants stays unmapped. This
+//! needs no symbols and no stops, and it sees the kernel's own reads too.
+
+use std::ffi::OsStr;
+use std::fs::{File, OpenOptions};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{
+    Address, AddressRange, Memory, PAGE_SIZE, Protection, StreamId, ThreadId, stand_in,
+};
+use reprise_machine::layout::STACK;
+use reprise_trace::{Backing, Effect, Usage, Variable, VariableId};
+
+use crate::recorder::Recorder;
+use crate::{Result, procfs};
+
+/// A fault maps all the file's pages in an aligned window of this size (`fault_around_bytes`).
+const WINDOW: u64 = 16 * PAGE_SIZE;
+/// The kernel's limit on one string of an `exec`.
+const LONGEST: usize = 32 * PAGE_SIZE as usize;
+
+/// A `NAME=value` string, where the kernel has put it.
+struct Original {
+    /// The pointer to it.
+    slot: Address,
+    address: Address,
+    text: Vec<u8>,
+    /// With the `=`.
+    name_len: usize,
+}
+
+impl Original {
+    /// All of them, from the stack of a new program.
+    fn all(memory: &dyn Memory, sp: Address) -> Option<Vec<Self>> {
+        // The count of arguments comes first, and a null after their pointers.
+        let first = sp + 8 * (memory.read_u64(sp).ok()? + 2);
+        let mut all = Vec::new();
+        for (address, index) in memory.read_pointers(first).ok()?.into_iter().zip(0..) {
+            let text = memory.read_c_string(address, LONGEST).ok()?;
+            let name_len = memchr::memchr(b'=', &text).map_or(0, |index| index + 1);
+            all.push(Self {
+                slot: first + 8 * index,
+                address,
+                text,
+                name_len,
+            });
+        }
+        Some(all)
+    }
+
+    fn value(&self) -> &[u8] {
+        &self.text[self.name_len..]
+    }
+
+    fn variable(&self) -> Variable {
+        Variable {
+            name: OsStr::from_bytes(&self.text[..self.name_len.saturating_sub(1)]).into(),
+            value: OsStr::from_bytes(self.value()).into(),
+        }
+    }
+
+    fn terminated(&self) -> Vec<u8> {
+        [&self.text[..], &[0]].concat()
+    }
+
+    fn with_stand_in(&self) -> Vec<u8> {
+        [&self.text[..self.name_len], &stand_in::of(self.value())].concat()
+    }
+}
+
+/// A string that has been moved.
+struct Moved {
+    id: VariableId,
+    original: Original,
+    address: Address,
+}
+
+impl Moved {
+    /// With its terminator.
+    fn value(&self) -> AddressRange {
+        let start = self.address + self.original.name_len as u64;
+        AddressRange::sized(start, self.original.value().len() as u64 + 1)
+    }
+}
+
+/// Where a program has its environment. Its forks have it there too.
+pub struct Block {
+    /// The stream that started the program.
+    root: StreamId,
+    range: AddressRange,
+    strings: Vec<Moved>,
+}
+
+impl Block {
+    /// The strings whose values have been read. `None` if the kernel does not say.
+    fn read_strings(&self, pagemap: &File) -> Option<Vec<&Moved>> {
+        let mut entries = vec![0; (self.range.len() / PAGE_SIZE * 8) as usize];
+        (pagemap.read_exact_at(&mut entries, self.range.start.0 / PAGE_SIZE * 8)).ok()?;
+        // The top two bits of an entry stand for "present" and "swapped".
+        let is_mapped = |address: Address| {
+            entries[((address - self.range.start) / PAGE_SIZE * 8 + 7) as usize] >> 6 != 0
+        };
+        let is_read = |string: &&Moved| {
+            let value = string.value();
+            let mut offsets = (0..value.len()).step_by(PAGE_SIZE as usize);
+            offsets.any(|offset| is_mapped(value.start + offset))
+        };
+        is_mapped(self.range.start).then(|| self.strings.iter().filter(is_read).collect())
+    }
+
+    /// A walk starts at the top of the list, and a lookup seldom wants both of the first two.
+    fn is_walk(&self, read: &[&Moved]) -> bool {
+        let has_top = |top: &[Moved]| top.iter().zip(read).all(|(a, b)| a.address == b.address);
+        2 * read.len() > self.strings.len() || read.len() >= 2 && has_top(&self.strings[..2])
+    }
+
+    fn usage(&self, pagemap: &File) -> Usage {
+        // A process that is gone has no entries, and was asked before it went.
+        if pagemap.read_at(&mut [0; 8], 0).unwrap_or(0) == 0 {
+            return Usage::Read(Vec::new());
+        }
+        match self.read_strings(pagemap) {
+            Some(read) if !self.is_walk(&read) => {
+                Usage::Read(read.iter().map(|string| string.id).collect())
+            }
+            _ => Usage::Walked(self.root),
+        }
+    }
+}
+
+/// The offset of each string in a block, and the block's length. Its first window is left free.
+fn lay_out(strings: &[Original]) -> (Vec<u64>, u64) {
+    let mut end = WINDOW;
+    let place = |string: &Original| {
+        let value = end + (string.name_len as u64).next_multiple_of(WINDOW);
+        end = value + (string.value().len() as u64 + 1).next_multiple_of(WINDOW);
+        value - string.name_len as u64
+    };
+    (strings.iter().map(place).collect(), end)
+}
+
+impl Recorder<'_> {
+    /// Moves the environment of a program that is about to start. Gives the bytes that the trace must
+    /// have in place of the original strings.
+    pub fn withhold_environment(&mut self, id: ThreadId) -> Result<Vec<(Address, Vec<u8>)>> {
+        let is_withheld = self.trace.withholding().is_some();
+        let (thread, stream) = self.both(id);
+        let (root, sp) = (thread.stream, thread.registers.sp());
+        let originals = is_withheld.then(|| Original::all(stream.machine.memory(), sp));
+        let Some(originals) = originals.flatten().filter(|all| !all.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let stand_ins = originals.iter().map(|it| (it.address, it.with_stand_in()));
+        let stand_ins = stand_ins.collect();
+
+        let (offsets, len) = lay_out(&originals);
+        let end = Address(stream.machine.cache_range().start.0 / WINDOW * WINDOW);
+        let range = AddressRange::new(end - len, end);
+        let addresses: Vec<_> = offsets.iter().map(|&it| range.start + it).collect();
+        let is_moved = self.map_strings(id, range, originals.iter().zip(offsets))?;
+
+        let places = |(original, &moved): (&Original, &Address)| {
+            let start = if is_moved { moved } else { original.address };
+            (original.variable(), start + original.name_len as u64)
+        };
+        let variables = originals.iter().zip(&addresses).map(places).collect();
+        let ids = self.trace.variables(root, variables)?;
+        let empty = ids
+            .iter()
+            .zip(&originals)
+            .filter(|(_, it)| it.value().is_empty());
+        (self.trace).note_usage(Usage::Read(empty.map(|(&id, _)| id).collect()))?;
+
+        let (stream, mut strings) = (&mut self.streams[root], Vec::new());
+        if is_moved {
+            stream.changed(Effect::Map(
+                range,
+                Protection::READ_WRITE,
+                Backing::Anonymous,
+            ));
+            // One private page makes `fork` copy the page table, and so what has been read.
+            stream.machine.memory().write(range.start, &[0])?;
+            for ((id, original), address) in ids.into_iter().zip(originals).zip(addresses) {
+                (stream.machine.memory()).write(original.slot, &address.0.to_le_bytes())?;
+                // Vector code that scans the last argument reads on into these, and branches on them.
+                (stream.machine.memory()).write(original.address, &original.with_stand_in())?;
+                (stream.effects).push(Effect::Write(address, original.with_stand_in()));
+                strings.push(Moved {
+                    id,
+                    original,
+                    address,
+                });
+            }
+        }
+        stream.heritage.environment = Some(Arc::new(Block {
+            root,
+            range,
+            strings,
+        }));
+        self.track_environment(root);
+        Ok(stand_ins)
+    }
+
+    /// Maps a file that has each string at its offset. The process may lack the room or the right.
+    fn map_strings<'a>(
+        &mut self,
+        id: ThreadId,
+        range: AddressRange,
+        mut strings: impl Iterator<Item = (&'a Original, u64)>,
+    ) -> Result<bool> {
+        let tracee = &mut self.threads[id].tracee;
+        // The far end of the runtime's stack holds an empty name.
+        let descriptor = tracee.call(Call::new(Sysno::memfd_create, [STACK.start.0]))?;
+        if descriptor < 0 {
+            return Ok(false);
+        }
+        let path = procfs::descriptor(tracee.tid(), descriptor as i32);
+        let filled = OpenOptions::new().write(true).open(path).and_then(|file| {
+            file.set_len(range.len())?;
+            strings.try_for_each(|(string, offset)| file.write_all_at(&string.text, offset))
+        });
+        let rights = (libc::PROT_READ | libc::PROT_WRITE) as u64;
+        let flags = (libc::MAP_PRIVATE | libc::MAP_FIXED_NOREPLACE | libc::MAP_NORESERVE) as u64;
+        let arguments = [range.start.0, range.len(), rights, flags, descriptor as u64];
+        let is_mapped = filled.is_ok() && tracee.call(Call::new(Sysno::mmap, arguments))? >= 0;
+        tracee.call(Call::new(Sysno::close, [descriptor as u64]))?;
+        Ok(is_mapped)
+    }
+
+    /// Lets the trace ask what a new stream has read.
+    pub fn track_environment(&mut self, id: StreamId) {
+        let stream = &self.streams[id];
+        let Some(block) = stream.heritage.environment.clone() else {
+            return;
+        };
+        let pagemap = File::open(procfs::path(self.threads[stream.running].tid(), "pagemap"));
+        let usage = move || match &pagemap {
+            Ok(pagemap) if !block.strings.is_empty() => block.usage(pagemap),
+            _ => Usage::Walked(block.root),
+        };
+        self.trace.set_usage_source(id, Some(Box::new(usage)));
+    }
+
+    /// Stores the values that a stream has read, while its memory is still there to tell.
+    pub fn poll_environment(&mut self, id: StreamId) {
+        if let Some(stream) = self.streams.0.get_mut(&id)
+            // If the trace cannot be written, the next event finds that out.
+            && self.trace.poll_usage(id).is_ok()
+        {
+            stream.polled_at = Some(stream.ticks);
+        }
+    }
+
+    /// For a stream that has ended. If that came without notice, it may have read anything.
+    pub fn close_environment(&mut self, id: StreamId) -> Result<()> {
+        self.trace.set_usage_source(id, None);
+        match self.streams[id].polled_at == Some(self.streams[id].ticks) {
+            true => Ok(()),
+            false => self.note_walk(id),
+        }
+    }
+
+    /// Leaves it to a replay to find out which values a stream needs.
+    pub fn note_walk(&mut self, id: StreamId) -> Result<()> {
+        let block = self.streams[id].heritage.environment.as_ref();
+        Ok(block.map_or(Ok(()), |it| self.trace.note_usage(Usage::Walked(it.root)))?)
+    }
+
+    /// What `/proc/PID/environ` of a thread would hold, if its strings had not been moved.
+    pub fn true_environ(&mut self, id: ThreadId) -> Option<Vec<u8>> {
+        let strings = &self.stream_of(id).heritage.environment.as_ref()?.strings;
+        let texts = strings.iter().map(|it| it.original.terminated());
+        (!strings.is_empty()).then(|| texts.flatten().collect())
+    }
+
+    /// The same `exec`, but with copies of the strings that are unread. The kernel would read every
+    /// value, and handing one to a child is no use of it.
+    pub fn exec_with_copies(&mut self, id: ThreadId, mut call: Call) -> Result<Call> {
+        self.poll_environment(self.threads[id].stream);
+        let list = &mut call.args[2 + usize::from(call.sysno() == Some(Sysno::execveat))];
+        let (thread, stream) = self.both(id);
+        let (Some(block), Ok(pagemap), Ok(pointers)) = (
+            &stream.heritage.environment,
+            File::open(procfs::path(thread.tid(), "pagemap")),
+            stream.machine.read_pointers(Address(*list)),
+        ) else {
+            return Ok(call);
+        };
+        let Some(read) = block.read_strings(&pagemap) else {
+            return Ok(call);
+        };
+        let copy_of = |pointer: &Address| {
+            let index = block.strings.binary_search_by_key(pointer, |it| it.address);
+            let original = &block.strings[index.ok()?].original;
+            // The program can write over a name without touching its value.
+            let name = stream
+                .machine
+                .read_vec(*pointer, original.name_len as u64)
+                .ok()?;
+            let is_unread =
+                original.text.starts_with(&name) && !read.iter().any(|it| it.address == *pointer);
+            is_unread.then(|| original.terminated())
+        };
+        let copies: Vec<_> = pointers.iter().map(copy_of).collect();
+        let list_len = 8 * (pointers.len() + 1);
+        let len = (list_len + copies.iter().flatten().map(Vec::len).sum::<usize>()) as u64;
+        // Nothing else runs before the kernel has read it.
+        let room = stream.scratch.lend(len);
+        stream.scratch.take_back(room);
+        if room.len() < len {
+            return Ok(call);
+        }
+        let mut bytes = vec![0; list_len];
+        for (index, (mut pointer, copy)) in pointers.into_iter().zip(copies).enumerate() {
+            if let Some(copy) = copy {
+                pointer = room.start + bytes.len() as u64;
+                bytes.extend(copy);
+            }
+            bytes[8 * index..][..8].copy_from_slice(&pointer.0.to_le_bytes());
+        }
+        stream.machine.memory().write(room.start, &bytes)?;
+        *list = room.start.0;
+        Ok(call)
+    }
+}

@@ -1,0 +1,213 @@
+//! A trace holds only the environment values that its run used, and names those that look secret.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use nix::sys::signal::Signal;
+use reprise_tests::checks::{assert_says, info, items, stored};
+use reprise_tests::secrets::{TOKEN, assert_withheld, has_piece_of_token, with_token};
+use reprise_tests::{Aim, Fixture, Profile, Recording, Sandbox};
+use reprise_trace::Trace;
+use serde_json::json;
+
+fn fixture() -> Fixture {
+    Fixture::new("tests/secrets/environment.rs")
+}
+
+fn record(sandbox: &Sandbox, options: &[&str], profile: Profile, mode: &str) -> Recording {
+    let program = fixture().build(profile);
+    sandbox.record_with(options, |command| {
+        with_token(command).arg(program).arg(mode)
+    })
+}
+
+fn printed(sandbox: &Sandbox, trace: &Path, marker: &str, format: &str) -> String {
+    let hits = sandbox.log(trace, &fixture().location(marker), format, &["--json"]);
+    hits.json()[0]["text"].as_str().unwrap().into()
+}
+
+#[track_caller]
+fn assert_named(sandbox: &Sandbox, recording: &Recording) {
+    assert_says(&recording.outcome, 0, &["holds the value of UPLOAD_TOKEN"]);
+    let info = info(sandbox, &recording.trace);
+    assert_eq!(info["secrets"], json!(["UPLOAD_TOKEN"]));
+    assert!(!items(&info["withheld"]).contains(&json!("UPLOAD_TOKEN")));
+    assert!(items(&info["withheld"]).contains(&json!("UPLOAD_NOTE")));
+    sandbox.assert_replays(recording);
+}
+
+#[test]
+fn a_value_that_is_only_copied_is_withheld() {
+    let sandbox = Sandbox::new();
+    #[rustfmt::skip]
+    let modes = [
+        "nothing", "walk", "hand_down", "hand_down_more", "read_proc", "signal_and_fork", "replace",
+    ];
+    for profile in [Profile::Debug, Profile::Release] {
+        for mode in modes {
+            let recording = record(&sandbox, &[], profile, mode);
+            recording.outcome.assert_success();
+            assert_withheld(&sandbox, &recording.trace);
+            let kept = Trace::open(&recording.trace)
+                .unwrap()
+                .header()
+                .environment
+                .clone();
+            assert!(kept.contains(&("REGION".into(), "eu".into())), "{mode}");
+        }
+    }
+}
+
+#[test]
+fn a_value_that_is_used_stays_and_is_named() {
+    let sandbox = Sandbox::new();
+    for mode in ["look_up", "send", "send_encoded", "branch"] {
+        assert_named(&sandbox, &record(&sandbox, &[], Profile::Debug, mode));
+    }
+}
+
+#[test]
+fn a_number_that_is_computed_from_a_value_is_the_true_one() {
+    let sandbox = Sandbox::new();
+    let recording = record(&sandbox, &[], Profile::Debug, "sum");
+    assert_named(&sandbox, &recording);
+    let sum: u32 = TOKEN.bytes().map(u32::from).sum();
+    assert_eq!(
+        printed(&sandbox, &recording.trace, "summed", "{sum}"),
+        sum.to_string()
+    );
+}
+
+#[test]
+fn a_secret_that_gets_in_by_another_way_is_named() {
+    let (sandbox, program) = (Sandbox::new(), fixture().build(Profile::Debug));
+    let recording = sandbox.record_with(&[], |it| {
+        with_token(it).arg(program).args(["nothing", TOKEN])
+    });
+    assert_named(&sandbox, &recording);
+}
+
+#[test]
+fn a_stand_in_is_shown_as_one() {
+    let sandbox = Sandbox::new();
+    let trace = record(&sandbox, &[], Profile::Debug, "walk").trace;
+    assert_eq!(
+        printed(&sandbox, &trace, "walked", "{ours:?}"),
+        r#"[("UPLOAD_NOTE", <withheld>), ("UPLOAD_TOKEN", <withheld>)]"#
+    );
+    assert_eq!(printed(&sandbox, &trace, "ended", "{region}"), "eu");
+    assert_says(
+        &sandbox.try_replay(&trace, &["when"]),
+        0,
+        &["<withheld>", "--keep-env"],
+    );
+}
+
+#[test]
+fn lookups_and_plain_children_need_no_second_pass() {
+    let sandbox = Sandbox::new();
+    for mode in ["look_up", "hand_down"] {
+        let trace = Trace::open(&record(&sandbox, &[], Profile::Debug, mode).trace).unwrap();
+        assert!(trace.environment().walks().is_empty(), "{mode}");
+    }
+}
+
+#[test]
+fn the_program_sees_its_true_environment() {
+    let sandbox = Sandbox::new();
+    let recording = record(&sandbox, &[], Profile::Debug, "print_proc");
+    let seen = recording.outcome.stdout_text();
+    assert!(seen.contains(&format!("UPLOAD_TOKEN={TOKEN}\0")), "{seen}");
+    sandbox.assert_replays(&recording);
+}
+
+#[test]
+fn a_shell_hands_values_down_without_using_them() {
+    let (sandbox, program) = (Sandbox::new(), fixture().build(Profile::Debug));
+    for shell in ["sh", "bash"] {
+        let script = r#""$0" walk | cat; echo "$REGION""#;
+        let recording = sandbox.record_with(&[], |it| {
+            with_token(it).args([shell, "-c", script]).arg(&program)
+        });
+        assert_eq!(recording.outcome.assert_success().stdout_text(), "eu\n");
+        assert_withheld(&sandbox, &recording.trace);
+    }
+}
+
+/// The C library scans the last argument with vectors, which reach into the first variable.
+#[test]
+fn the_first_value_does_not_steer_code_that_scans_the_arguments() {
+    let sandbox = Sandbox::new();
+    for len in 0..32 {
+        let mut command = sandbox.command("env");
+        let (trace, name) = (
+            sandbox.root().join("run.trace"),
+            format!("./{}", "n".repeat(len + 1)),
+        );
+        std::os::unix::fs::symlink("/bin/true", sandbox.work_dir().join(&name)).unwrap();
+        command.args([
+            "-i",
+            &format!("A={}", "/".repeat(64)),
+            "B=1",
+            "C=1",
+            "REPRISE_CACHE_DIR=/dev/null",
+        ]);
+        command
+            .arg(reprise_tests::reprise_bin())
+            .args(["record", "-o"])
+            .arg(&trace)
+            .arg(name);
+        command.run().assert_success();
+        sandbox.verify(&trace).assert_success();
+    }
+}
+
+#[test]
+fn keep_env_stores_every_value() {
+    let sandbox = Sandbox::new();
+    let recording = record(&sandbox, &["--keep-env"], Profile::Debug, "walk");
+    assert_says(&recording.outcome, 0, &["UPLOAD_TOKEN"]);
+    assert_eq!(info(&sandbox, &recording.trace)["withheld"], json!([]));
+    assert!(has_piece_of_token(&recording.trace));
+    assert!(printed(&sandbox, &recording.trace, "walked", "{ours:?}").contains(TOKEN));
+}
+
+#[test]
+fn a_recorder_that_is_killed_leaves_no_value_behind() {
+    let (sandbox, program) = (Sandbox::new(), fixture().build(Profile::Debug));
+    let recording = sandbox.record_with(&[], |command| {
+        with_token(command).arg(program).arg("walk_and_wait");
+        command.signal_on("round 100", Signal::SIGKILL, Aim::Process)
+    });
+    assert_withheld(&sandbox, &recording.trace);
+}
+
+#[test]
+fn a_hunt_and_its_minimized_schedule_withhold_too() {
+    let (sandbox, program) = (Sandbox::new(), fixture().build(Profile::Debug));
+    let mut hunt = sandbox.reprise("hunt");
+    with_token(&mut hunt)
+        .args(["--seed", "1", "--"])
+        .arg(&program)
+        .arg("race");
+    hunt.run().assert_exit(1);
+    // The region comes from the trace, and the token from here.
+    let mut minimize = sandbox.reprise("minimize");
+    with_token(&mut minimize)
+        .env("REGION", "us")
+        .args(["schedule", "environment-fail"]);
+    minimize.run().assert_success();
+    assert_eq!(stored(&sandbox).len(), 4);
+    let path = |entry: std::io::Result<fs::DirEntry>| entry.unwrap().path();
+    let traces: Vec<PathBuf> = fs::read_dir(sandbox.store()).unwrap().map(path).collect();
+    traces
+        .iter()
+        .for_each(|trace| assert_withheld(&sandbox, trace));
+
+    let mut hunt = sandbox.reprise("hunt");
+    with_token(&mut hunt)
+        .args(["--keep-env", "--"])
+        .arg(program)
+        .arg("race");
+    assert_says(&hunt.run(), 1, &["holds the value", "UPLOAD_TOKEN"]);
+}
