@@ -14,6 +14,11 @@ pub trait Memory {
     /// Fills all of `buffer` from `address`.
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable>;
 
+    /// Whether the byte at `address` can be read.
+    fn is_readable(&self, address: Address) -> bool {
+        self.read(address, &mut [0]).is_ok()
+    }
+
     /// Reads a 32-bit word.
     fn read_u32(&self, address: Address) -> Result<u32, Unreadable> {
         let mut bytes = [0; 4];

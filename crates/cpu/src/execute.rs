@@ -32,6 +32,7 @@ pub enum Outcome {
 #[derive(Debug)]
 pub struct Cpu {
     cpuid: Cpuid,
+    core: u32,
 }
 
 impl Cpu {
@@ -39,7 +40,13 @@ impl Cpu {
     pub fn host() -> Self {
         Self {
             cpuid: Cpuid::default(),
+            core: 0,
         }
+    }
+
+    /// Sets the number of the core that `rdtscp` and `rdpid` report.
+    pub fn set_core(&mut self, core: u32) {
+        self.core = core;
     }
 
     /// Vendor, family, model and brand.
@@ -71,7 +78,9 @@ impl Cpu {
                 let returned = far_return(instruction, registers, memory);
                 return returned.map_or(Outcome::Fault(Fault::PROTECTION), |()| Outcome::Returned);
             }
-            Mnemonic::Lsl => segment_limit(instruction, registers, memory).map(|()| Vec::new()),
+            Mnemonic::Lsl => {
+                segment_limit(self.core, instruction, registers, memory).map(|()| Vec::new())
+            }
             _ => self.ask(instruction, registers).map(|()| Vec::new()),
         };
         if result.as_ref().err().is_none_or(|fault| fault.after) {
@@ -95,9 +104,9 @@ impl Cpu {
             Mnemonic::Rdtsc => set_edx_eax(registers, host::timestamp()),
             Mnemonic::Rdtscp => {
                 set_edx_eax(registers, host::timestamp());
-                registers[Gpr::Rcx] = host::core();
+                registers[Gpr::Rcx] = self.core.into();
             }
-            Mnemonic::Rdpid => set(registers, instruction.op0_register(), host::core()),
+            Mnemonic::Rdpid => set(registers, instruction.op0_register(), self.core.into()),
             Mnemonic::Rdrand | Mnemonic::Rdseed => {
                 let random = host::random();
                 set(registers, instruction.op0_register(), random.unwrap_or(0));
@@ -151,6 +160,7 @@ impl Cpu {
 
 /// `lsl`. Linux keeps the number of the core in the limit of one segment.
 fn segment_limit(
+    core: u32,
     instruction: &Instruction,
     registers: &mut Registers,
     memory: &dyn Memory,
@@ -166,7 +176,7 @@ fn segment_limit(
     };
     let limit = match selector.ok_or(Fault::PROTECTION)? | 3 {
         0x23 | 0x2b | 0x33 => Some(u32::MAX.into()),
-        0x7b => Some(host::core()),
+        0x7b => Some(core.into()),
         _ => None,
     };
     registers.flags &= !ZERO;

@@ -17,12 +17,6 @@ pub(crate) fn timestamp() -> u64 {
     unsafe { _rdtsc() }
 }
 
-/// The number of the core that we run on, which Linux also keeps for `rdtscp` and `rdpid`.
-pub(crate) fn core() -> u64 {
-    // SAFETY: the call takes no arguments.
-    u64::try_from(unsafe { libc::sched_getcpu() }).unwrap_or(0)
-}
-
 /// A random word, good enough for the keys that programs make out of `rdrand`.
 pub(crate) fn random() -> Option<u64> {
     let mut bytes = [0; 8];

@@ -34,10 +34,31 @@ impl Pin {
 
     /// The CPUs that were allowed before, as the kernel's bit mask.
     pub fn allowed(&self) -> Vec<u8> {
-        let has = |cpu| self.allowed.is_some_and(|set| set.is_set(cpu) == Ok(true));
-        let byte = |first: usize| (0..8).map(|bit| u8::from(has(first + bit)) << bit).sum();
-        (0..CpuSet::count()).step_by(8).map(byte).collect()
+        bit_mask(self.allowed)
     }
+
+    /// Brings back a thread that has chosen other CPUs, and gives the mask that it had been granted.
+    pub fn bring_back(&self, tid: Pid) -> Vec<u8> {
+        let granted = sched_getaffinity(unistd::Pid::from_raw(tid.0)).ok();
+        self.bring(tid);
+        bit_mask(granted)
+    }
+
+    /// The CPU that a thread with this mask could be on: the one that it is on, if that is in it.
+    pub fn apparent_cpu(mask: &[u8]) -> u32 {
+        let has = |cpu: &usize| {
+            mask.get(cpu / 8)
+                .is_some_and(|byte| byte >> (cpu % 8) & 1 == 1)
+        };
+        let mut candidates = sched_getcpu().into_iter().chain(0..8 * mask.len());
+        candidates.find(has).unwrap_or(0) as u32
+    }
+}
+
+fn bit_mask(set: Option<CpuSet>) -> Vec<u8> {
+    let has = |cpu| set.is_some_and(|set| set.is_set(cpu) == Ok(true));
+    let byte = |first: usize| (0..8).map(|bit| u8::from(has(first + bit)) << bit).sum();
+    (0..CpuSet::count()).step_by(8).map(byte).collect()
 }
 
 impl Drop for Pin {

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use libc::{SIGHUP, SIGINT, SIGIO, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, ThreadId};
+use reprise_cpu::frame::SignalSet;
 
 use crate::procfs;
 use crate::recorder::Recorder;
@@ -15,8 +15,23 @@ use crate::task::{Process, State};
 /// Time for the waiting threads to be parked, and for any pending signal to reach them.
 const SETTLING: Duration = Duration::from_millis(100);
 
-/// A program that handles one of these may be waiting for it.
-const FROM_OUTSIDE: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGIO];
+/// Whether a signal tells of what the program or its children have done. Runtimes handle these as
+/// a matter of course. A program that handles any other may be waiting for it.
+fn is_caused_by_program(signal: i32) -> bool {
+    use libc::{
+        SIGABRT, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU,
+        SIGXFSZ,
+    };
+    /// The C library's own, for cancelling threads and changing their user.
+    const BETWEEN_THREADS: Range<i32> = 32..34;
+    let is_crash = matches!(
+        signal,
+        SIGSEGV | SIGBUS | SIGFPE | SIGILL | SIGTRAP | SIGSYS | SIGABRT
+    );
+    is_crash
+        || matches!(signal, SIGPIPE | SIGXFSZ | SIGXCPU | SIGCHLD)
+        || BETWEEN_THREADS.contains(&signal)
+}
 
 /// The timers that could send a process a signal.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,12 +39,25 @@ pub struct Timers {
     /// When its alarm rings first, and whether that repeats.
     alarm: Option<(Instant, bool)>,
     posix: u32,
+    /// The signals of the interval timers that it has ever set. It handles those for its own sake.
+    signals: SignalSet,
 }
 
 impl Timers {
     /// Takes note of a call that has succeeded.
     pub fn follow(&mut self, call: &Call, memory: &dyn Memory) {
         let after = |seconds: u64| Instant::now().checked_add(Duration::from_secs(seconds));
+        let own = match (call.sysno(), call.args[0] as i32) {
+            (Some(Sysno::alarm), 1..) | (Some(Sysno::setitimer), libc::ITIMER_REAL) => {
+                libc::SIGALRM
+            }
+            (Some(Sysno::setitimer), libc::ITIMER_VIRTUAL) => libc::SIGVTALRM,
+            (Some(Sysno::setitimer), libc::ITIMER_PROF) => libc::SIGPROF,
+            _ => 0,
+        };
+        if own != 0 {
+            self.signals = self.signals.union(SignalSet::of(own));
+        }
         match call.sysno() {
             Some(Sysno::alarm) => {
                 let seconds = u64::from(call.args[0] as u32);
@@ -112,7 +140,9 @@ impl Recorder<'_> {
                 _ => return false,
             }
         }
-        let listens = FROM_OUTSIDE.iter().any(|&signal| {
+        let is_own =
+            |signal| is_caused_by_program(signal) || process.timers.signals.contains(signal);
+        let listens = (1..=64).filter(|&signal| !is_own(signal)).any(|signal| {
             let action = process.actions[signal as usize];
             !action.is_default() && !action.is_ignore()
         });

@@ -1,11 +1,18 @@
-//! Reasons to stop early: Ctrl-C, a request to terminate, and time running out.
+//! The signals that are sent to the recorder, and reasons to stop early.
+//!
+//! To whoever started it, the recorder stands for the command. So it passes signals on, and stops
+//! when job control stops the command. A signal to the whole process group looks no different from
+//! one to the recorder alone, so one is passed on only if the command has not had it too.
 
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::signal::Signal::{self, *};
+use nix::sys::signal::{SigSet, SigmaskHow, kill, raise};
+use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
+use nix::unistd::{getpgrp, tcgetpgrp};
 use reprise_abi::Pid;
 use reprise_machine::Doing;
 use reprise_trace::Ending;
@@ -14,12 +21,32 @@ use crate::Result;
 
 /// How long a program has to act on a signal, and its children to follow it out.
 const GRACE: Duration = Duration::from_secs(2);
-const REQUESTS: [Signal; 4] = [
-    Signal::SIGINT,
-    Signal::SIGTERM,
-    Signal::SIGHUP,
-    Signal::SIGQUIT,
-];
+/// Two signals this close count as one. `timeout`, for one, signals its child and then the group.
+const TOGETHER: Duration = Duration::from_millis(50);
+/// How long the command's children have to act on Ctrl-Z, before they stop with us.
+const STOP_GRACE: Duration = Duration::from_millis(200);
+
+const REQUESTS_TO_END: [Signal; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
+const REQUESTS_TO_STOP: [Signal; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
+const OTHER_REQUESTS: [Signal; 5] = [SIGCONT, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
+
+/// The recorded command, while it lives.
+#[derive(Clone, Copy)]
+pub struct Command<'a> {
+    pub pid: Pid,
+    pub is_suspended: bool,
+    /// Whether any thread of the tree could run.
+    pub are_others_busy: bool,
+    /// Whether a signal has been sent to it that it has yet to act on.
+    pub has_pending: &'a dyn Fn(i32) -> bool,
+}
+
+impl Command<'_> {
+    fn send(self, signal: Signal) {
+        // It may have died.
+        let _ = kill(nix::unistd::Pid::from_raw(self.pid.0), signal);
+    }
+}
 
 pub struct Interrupts {
     blocked_before: SigSet,
@@ -27,14 +54,25 @@ pub struct Interrupts {
     children: SignalFd,
     /// When to end the recording, and as what.
     limit: Option<(Instant, Ending)>,
-    /// When the terminal last sent a request.
+    /// When the terminal last sent a request to end.
     typed_at: Option<Instant>,
+    /// The signals to pass on, each with the time at which it came.
+    to_pass_on: Vec<(Signal, Instant)>,
+    /// Those that have been passed on, and that the command has yet to receive.
+    passed_on: SigSet,
+    /// Those that it has lately received from others.
+    received: Vec<(Signal, Instant)>,
+    /// The descriptors that it reads signals from.
+    signalfds: Vec<i32>,
+    /// The signal to stop by as soon as the command has stopped.
+    stop: Option<(Signal, Instant)>,
 }
 
 impl Interrupts {
-    /// With `takes_requests`, the signals that ask us to stop are for the program.
+    /// With `takes_requests`, the signals that are sent to us are for the program.
     pub fn new(timeout: Option<Duration>, takes_requests: bool) -> Result<Self> {
-        let requests = SigSet::from_iter(REQUESTS.into_iter().filter(|_| takes_requests));
+        let requests = [&REQUESTS_TO_END[..], &REQUESTS_TO_STOP, &OTHER_REQUESTS].concat();
+        let requests = SigSet::from_iter(requests.into_iter().filter(|_| takes_requests));
         let children = SigSet::from(Signal::SIGCHLD);
         let watch = |signals| {
             let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
@@ -49,6 +87,11 @@ impl Interrupts {
                 .doing("block signals")?,
             limit: limit.map(|at| (at, Ending::Timeout)),
             typed_at: None,
+            to_pass_on: Vec::new(),
+            passed_on: SigSet::empty(),
+            received: Vec::new(),
+            signalfds: Vec::new(),
+            stop: None,
         })
     }
 
@@ -64,36 +107,127 @@ impl Interrupts {
         }
     }
 
-    /// Whether the recording must end now. `root` is the recorded command, while it lives.
-    pub fn verdict(&mut self, now: Instant, root: Option<Pid>) -> Option<Ending> {
+    /// Takes note that the command has received a signal.
+    pub fn note_received(&mut self, signal: i32) {
+        match Signal::try_from(signal) {
+            Ok(signal) if self.passed_on.contains(signal) => self.passed_on.remove(signal),
+            Ok(signal) => {
+                self.received.retain(|&(earlier, _)| earlier != signal);
+                self.received.push((signal, Instant::now()));
+            }
+            Err(_) => {}
+        }
+    }
+
+    pub fn note_signalfd(&mut self, descriptor: i32) {
+        if !self.is_signalfd(descriptor) {
+            self.signalfds.push(descriptor);
+        }
+    }
+
+    pub fn has_signalfd(&self) -> bool {
+        !self.signalfds.is_empty()
+    }
+
+    pub fn is_signalfd(&self, descriptor: i32) -> bool {
+        self.signalfds.contains(&descriptor)
+    }
+
+    /// Takes note of what the command has read from a `signalfd`.
+    pub fn note_read(&mut self, bytes: &[u8]) {
+        for info in bytes.chunks_exact(size_of::<siginfo>()) {
+            self.note_received(i32::from_le_bytes(info.as_chunks().0[0]));
+        }
+    }
+
+    /// Stops with the command, if the shell would otherwise not get its terminal back.
+    pub fn yield_terminal(&mut self) {
+        if File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp())) {
+            self.stop.get_or_insert((SIGTSTP, Instant::now()));
+        }
+    }
+
+    /// Acts on the signals that have come, and says whether the recording must end now.
+    pub fn verdict(&mut self, now: Instant, command: Option<Command<'_>>) -> Option<Ending> {
         while let Ok(Some(request)) = self.requests.read_signal() {
-            let signal = request.ssi_signo as i32;
-            let ending = Ending::Interrupted(signal);
-            let Some(root) = root else {
-                return Some(Ending::Outlived);
-            };
-            if request.ssi_code == libc::SI_KERNEL && signal != libc::SIGHUP {
-                // The terminal has told the program too, which may well carry on.
-                if self
-                    .typed_at
-                    .replace(now)
-                    .is_some_and(|at| now - at < GRACE)
-                {
-                    return Some(ending);
-                }
-            } else {
-                let _ = kill(
-                    nix::unistd::Pid::from_raw(root.0),
-                    Signal::try_from(signal).ok(),
-                );
-                self.shorten(now + GRACE, ending);
+            if let Some(ending) = self.take_request(now, &request, command) {
+                return Some(ending);
             }
         }
-        if root.is_none() {
-            self.shorten(now + GRACE, Ending::Outlived);
+        match command {
+            Some(command) => {
+                self.pass_on(now, command);
+                self.stop_with(now, command);
+            }
+            None => self.shorten(now + GRACE, Ending::Outlived),
         }
         let (_, ending) = self.limit.filter(|&(at, _)| at <= now)?;
         Some(ending)
+    }
+
+    fn take_request(
+        &mut self,
+        now: Instant,
+        request: &siginfo,
+        command: Option<Command<'_>>,
+    ) -> Option<Ending> {
+        let signal = Signal::try_from(request.ssi_signo as i32).ok()?;
+        let ending = Some(Ending::Interrupted(signal as i32));
+        let ending = ending.filter(|_| REQUESTS_TO_END.contains(&signal));
+        let Some(command) = command else {
+            return ending.and(Some(Ending::Outlived));
+        };
+        if signal == SIGCONT {
+            self.stop = None;
+            (self.to_pass_on).retain(|(signal, _)| !REQUESTS_TO_STOP.contains(signal));
+            // If it has been sent one too, that is still pending, and the two make one.
+            if command.is_suspended {
+                command.send(SIGCONT);
+            }
+            return None;
+        }
+        if REQUESTS_TO_STOP.contains(&signal) {
+            self.stop = Some((signal, now));
+        }
+        if request.ssi_code == libc::SI_KERNEL && !matches!(signal, SIGHUP | SIGALRM) {
+            // The terminal has told the program too, which may well carry on.
+            return ending.filter(|_| {
+                self.typed_at
+                    .replace(now)
+                    .is_some_and(|at| now - at < GRACE)
+            });
+        }
+        if !self.to_pass_on.iter().any(|&(other, _)| other == signal) {
+            self.to_pass_on.push((signal, now));
+        }
+        self.shorten(now + GRACE, ending?);
+        None
+    }
+
+    fn pass_on(&mut self, now: Instant, command: Command<'_>) {
+        let is_due = |&mut (_, came): &mut (_, Instant)| now >= came + TOGETHER;
+        for (signal, _) in self.to_pass_on.extract_if(.., is_due) {
+            let has_received = self.received.iter().any(|&(other, _)| other == signal);
+            if !has_received && !(command.has_pending)(signal as i32) {
+                command.send(signal);
+                self.passed_on.add(signal);
+            }
+        }
+        let is_awaited = |signal| self.to_pass_on.iter().any(|&(other, _)| other == signal);
+        (self.received).retain(|&(signal, at)| now < at + TOGETHER || is_awaited(signal));
+    }
+
+    /// Stops this process, if job control has stopped the command and meant us too.
+    fn stop_with(&mut self, now: Instant, command: Command<'_>) {
+        let is_due = |&mut (_, came): &mut (_, Instant)| {
+            command.is_suspended && (!command.are_others_busy || now >= came + STOP_GRACE)
+        };
+        if let Some((signal, _)) = self.stop.take_if(is_due) {
+            self.to_pass_on.retain(|&(other, _)| other != signal);
+            // The shell tells the user which signal it was. None of these calls can fail.
+            let set = SigSet::from(signal);
+            let _ = (raise(signal), set.thread_unblock(), set.thread_block());
+        }
     }
 
     fn shorten(&mut self, at: Instant, ending: Ending) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use reprise_abi::syscall::{Setting, Sysno};
 use reprise_abi::{Moment, Pid, StreamId, ThreadId};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::{Action, SignalSet};
@@ -18,7 +19,7 @@ use crate::interrupts::Interrupts;
 use crate::schedule::{Schedule, Scheduler};
 use crate::sharing::Objects;
 use crate::stream::Stream;
-use crate::syscall::Futexes;
+use crate::syscall::{Attachments, Futexes};
 use crate::task::{Process, Standing, State, Table, Thread};
 use crate::{Error, Outcome, Request, Result, procfs};
 
@@ -41,6 +42,9 @@ pub struct Recorder<'a> {
     pub streams: Table<StreamId, Stream>,
     pub ready: VecDeque<ThreadId>,
     pub futexes: Futexes,
+    pub attachments: Attachments,
+    /// Those that any process has made, with the calls that can therefore wait.
+    pub settings: Vec<(Setting, Vec<Sysno>)>,
     pub files: Files,
     pub objects: Objects,
     pub channels: Channels,
@@ -102,6 +106,8 @@ impl<'a> Recorder<'a> {
             streams: Table::default(),
             ready: VecDeque::new(),
             futexes: Futexes::default(),
+            attachments: Attachments::default(),
+            settings: Vec::new(),
             files: Files::default(),
             objects: Objects::default(),
             channels,
@@ -276,8 +282,8 @@ impl<'a> Recorder<'a> {
         for id in waiting.map(|(&id, _)| id).collect::<Vec<_>>() {
             self.surviving(id, |this| this.threads[id].park())?;
         }
-        let root = self.ending.is_none().then_some(self.root);
-        let ending = self.interrupts.verdict(now, root);
+        self.unblock_wanted_signals()?;
+        let ending = self.relay_signals(now);
         Ok(ending.or_else(|| self.is_deadlocked(idle).then_some(Ending::Deadlock)))
     }
 
@@ -302,6 +308,7 @@ impl<'a> Recorder<'a> {
     /// Takes the kernel's report of a thread that was left in a call, or parked.
     fn hear(&mut self, id: ThreadId, status: Status) -> Result<()> {
         let thread = &mut self.threads[id];
+        thread.tracee.note(status);
         let (pid, progress) = (thread.pid, thread.tracee.advance(status)?);
         if let Progress::Returned(result) = progress {
             thread.is_parked = false;
@@ -325,6 +332,7 @@ impl<'a> Recorder<'a> {
         if let Some(thread) = self.threads.0.get_mut(&id)
             && matches!(thread.state, State::Ready | State::Returning(..))
             && !self.processes[thread.pid].is_suspended
+            && !self.attachments.holds(id)
             && !std::mem::replace(&mut thread.is_queued, true)
         {
             match thread.credit {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use iced_x86::{FlowControl, Instruction};
 use reprise_abi::{Address, ThreadId, VectorState};
 use reprise_cpu::Outcome;
-use reprise_machine::{Leg, Machine, Notes, Phase, Stop, Store};
+use reprise_machine::{Leg, Machine, Notes, Phase, Pin, Stop, Store};
 use reprise_trace::{Effect, Kind};
 
 use crate::Result;
@@ -86,7 +86,12 @@ impl Recorder<'_> {
     }
 
     pub fn run(&mut self, id: ThreadId, left: &mut u64, phase: Phase) -> Result<Stop> {
-        let (thread, stream) = self.both(id);
+        self.register_robust_list(id)?;
+        let thread = &mut self.threads[id];
+        let stream = &mut self.streams[thread.stream];
+        for &call in self.settings.iter().flat_map(|(_, delayed)| delayed) {
+            stream.machine.allow_one(call, None);
+        }
         // A timer can be faster than we are. The program must get somewhere between its signals.
         let eager = !thread.is_starved();
         thread.restore_mask()?;
@@ -108,6 +113,7 @@ impl Recorder<'_> {
         stream.ticks += pause.ticks;
         self.counts.ticks += pause.ticks;
         let calls = self.log_journal(id)?;
+        self.note_signals_in_journal(id);
         *left = left.saturating_sub(pause.ticks + STOP_TICKS + CALL_TICKS * calls);
         Ok(pause.stop)
     }
@@ -160,6 +166,7 @@ impl Recorder<'_> {
         let stream = &mut self.streams[thread.stream];
         let mut registers = thread.current_registers()?;
         thread.begun = true;
+        self.cpu.set_core(Pin::apparent_cpu(&thread.affinity));
         let instruction = match stream.machine.decode(registers.pc) {
             Ok(instruction) => instruction,
             Err(address) => {

@@ -85,6 +85,10 @@ pub struct Thread {
     /// The word to clear when it exits.
     pub clear_tid: Address,
     pub robust_list: Address,
+    /// Whether the kernel has yet to be told of that list.
+    pub has_new_robust_list: bool,
+    /// Whether it has set `no_new_privs`, which we have set for all in any case.
+    pub has_no_new_privs: bool,
     /// The CPUs that it believes it may use.
     pub affinity: Rc<[u8]>,
     /// What `getrandom` gives it, in a seeded run.
@@ -113,6 +117,8 @@ impl Thread {
             last_timed: None,
             clear_tid: Address::NULL,
             robust_list: Address::NULL,
+            has_new_robust_list: false,
+            has_no_new_privs: false,
             affinity,
             random: None,
             halted: None,
@@ -186,6 +192,8 @@ pub struct Process {
     pub actions: [Action; 65],
     /// Whether job control has stopped it.
     pub is_suspended: bool,
+    /// Whether it believes that it is not dumpable. If it were not, we would be shut out of it.
+    pub is_undumpable: bool,
     pub descriptors: Descriptors,
     pub timers: Timers,
 }
@@ -197,6 +205,7 @@ impl Process {
             dead_leader: None,
             actions,
             is_suspended: false,
+            is_undumpable: false,
             descriptors: Descriptors::default(),
             timers: Timers::default(),
         }

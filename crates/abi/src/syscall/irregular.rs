@@ -1,12 +1,13 @@
 //! Calls whose outputs the table's rules cannot describe.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::buffer::{Buffer, Count, Extent, Slot, When};
 use super::call::int_count;
-use super::rule::Rule::{AtMost, Fixed, Measured, Waits, WaitsTime};
+use super::rule::Rule::{AtMost, Fixed, Measured, Sets, Waits, WaitsTime};
 use super::rule::{Array, array, out_if};
-use super::{Plan, Refusal};
+use super::{Plan, Refusal, Setting};
 use crate::{Address, Memory, PAGE_SIZE};
 
 type Planned = Result<(), Refusal>;
@@ -52,6 +53,17 @@ pub(super) fn pselect_mask(plan: &mut Plan, memory: &dyn Memory) -> Planned {
     Ok(())
 }
 
+pub(super) fn epoll_timeout(plan: &mut Plan, memory: &dyn Memory) -> Planned {
+    let time = plan.call().pointer(3);
+    if !time.is_null()
+        && let (Ok(seconds), Ok(nanos)) = (memory.read_u64(time), memory.read_u64(time + 8))
+    {
+        let timeout = Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanos));
+        plan.limit(3, timeout);
+    }
+    Ok(())
+}
+
 pub(super) fn clock_nanosleep(plan: &mut Plan, memory: &dyn Memory) -> Planned {
     if plan.call().int(1) & libc::TIMER_ABSTIME != 0 {
         return Ok(());
@@ -82,6 +94,18 @@ pub(super) fn getsockopt(plan: &mut Plan, memory: &dyn Memory) -> Planned {
             Err(Refusal::of_request(call, 2))
         }
         _ => plan.apply(&[Measured(3, 4)], memory),
+    }
+}
+
+/// With no time to linger for, a socket is reset at once.
+pub(super) fn setsockopt(plan: &mut Plan, memory: &dyn Memory) -> Planned {
+    let call = plan.call();
+    let is_set = |offset| memory.read_u32(call.pointer(3) + offset).unwrap_or(0) != 0;
+    match (call.int(1), call.int(2)) {
+        (libc::SOL_SOCKET, libc::SO_LINGER) if is_set(0) && is_set(4) => {
+            plan.apply(&[Sets(Setting::Linger)], memory)
+        }
+        _ => Ok(()),
     }
 }
 

@@ -12,6 +12,7 @@ mod refusal;
 mod requests;
 mod rule;
 mod scratch;
+mod setting;
 mod table;
 mod vectors;
 
@@ -20,4 +21,5 @@ pub use inputs::{paths, sent};
 pub use plan::{Blocking, Plan};
 pub use refusal::Refusal;
 pub use scratch::SECTOR;
+pub use setting::Setting;
 pub use syscalls::Sysno;

@@ -1,9 +1,13 @@
 //! The table's rules, applied to the arguments of one call.
 
+use std::time::Duration;
+
+use syscalls::Sysno;
+
 use super::buffer::{Buffer, Count, Extent, Field, Slot, When, read_prefix};
 use super::call::int_count;
 use super::rule::{Array, Rule};
-use super::{Call, Refusal, scratch, table};
+use super::{Call, Refusal, Setting, scratch, table};
 use crate::{Address, AddressRange, Memory};
 
 /// The size of a `timespec`, and of a `timeval`.
@@ -27,6 +31,12 @@ pub struct Plan {
     call: Call,
     blocking: Blocking,
     temporary_mask: Option<u64>,
+    descriptor: Option<i32>,
+    resumes: bool,
+    /// The argument that limits the wait, and to what, if the kernel forgets how much is left.
+    timeout: Option<(usize, Duration)>,
+    sets: Option<Setting>,
+    waits_after: Option<Setting>,
     /// A buffer comes after the one that points at it.
     buffers: Vec<Buffer>,
 }
@@ -40,6 +50,11 @@ impl Plan {
             call,
             blocking: Blocking::Never,
             temporary_mask: None,
+            descriptor: None,
+            resumes: false,
+            timeout: None,
+            sets: None,
+            waits_after: None,
             buffers: Vec::new(),
         };
         plan.apply(rules, memory)?;
@@ -54,6 +69,57 @@ impl Plan {
     /// Whether the call can wait.
     pub fn blocking(&self) -> Blocking {
         self.blocking
+    }
+
+    /// The call to make again, when an interruption has come after it waited for `elapsed`.
+    pub fn call_after(&self, elapsed: Duration) -> Call {
+        let mut call = self.call;
+        let Some((arg, timeout)) = self.timeout else {
+            return call;
+        };
+        let left = timeout.saturating_sub(elapsed).as_micros().div_ceil(1000);
+        if let Ok(millis) = i32::try_from(left) {
+            call.args[arg] = millis as u64;
+            // The two differ only in the form of the timeout, and the program's is not ours to edit.
+            if call.sysno() == Some(Sysno::epoll_pwait2) {
+                call.number = Sysno::epoll_pwait.id() as u64;
+            }
+        }
+        call
+    }
+
+    /// Whether [making it again](Self::call_after) hides an interruption from the program.
+    pub fn resumes(&self) -> bool {
+        self.resumes
+    }
+
+    /// Whether, on a pipe, it waits only before it has done anything: a read, or a small write.
+    pub fn is_atomic_on_pipe(&self) -> bool {
+        self.buffers.iter().any(|buffer| buffer.room.is_some())
+            || self.call.sysno() == Some(Sysno::write) && self.call.args[2] <= libc::PIPE_BUF as u64
+    }
+
+    /// The descriptor that it reads or writes, if it can wait for nothing else.
+    pub fn descriptor(&self) -> Option<i32> {
+        self.descriptor
+    }
+
+    /// The setting that it makes, if it succeeds.
+    pub fn sets(&self) -> Option<Setting> {
+        self.sets
+    }
+
+    /// The setting after which it can wait, whatever [`blocking`](Self::blocking) says.
+    pub fn waits_after(&self) -> Option<Setting> {
+        self.waits_after
+    }
+
+    /// Whether a read with this result may have written more than it counts. With `O_DIRECT`, the
+    /// kernel fills whole blocks, and only then cuts the count at the end of the file.
+    pub fn may_overrun(&self, result: i64) -> bool {
+        let parts = self.buffers.iter().filter(|buffer| buffer.room.is_some());
+        let room = parts.fold(0, |room: u64, part| room.saturating_add(part.len));
+        (1..room).contains(&(result as u64)) && room.is_multiple_of(scratch::SECTOR)
     }
 
     /// The signal mask that stands in for the thread's own while the call waits.
@@ -98,7 +164,16 @@ impl Plan {
                 Rule::Path(_) => {}
                 Rule::Waits => self.waits_if(true),
                 Rule::WaitsUnless(arg, flags) => self.waits_if(call.int(arg) & flags == 0),
-                Rule::WaitsMillis(arg) => self.waits_if(call.int(arg) != 0),
+                Rule::WaitsMillis(arg) => {
+                    self.waits_if(call.int(arg) != 0);
+                    if let Ok(millis) = u64::try_from(call.int(arg)) {
+                        self.limit(arg, Duration::from_millis(millis));
+                    }
+                }
+                Rule::WaitsAfter(setting) => self.waits_after = Some(setting),
+                Rule::Descriptor(arg) => self.descriptor = Some(call.int(arg)),
+                Rule::Resumes => self.resumes = true,
+                Rule::Sets(setting) => self.sets = Some(setting),
                 Rule::WaitsTime(arg) => self.waits_if(!is_zero_time(call.pointer(arg), memory)),
                 Rule::CountsDown(arg) => {
                     if !is_zero_time(call.pointer(arg), memory) {
@@ -160,6 +235,10 @@ impl Plan {
         if !address.is_null() && size == 8 {
             self.temporary_mask = memory.read_u64(address).ok();
         }
+    }
+
+    pub(super) fn limit(&mut self, arg: usize, timeout: Duration) {
+        self.timeout = Some((arg, timeout));
     }
 
     fn waits_if(&mut self, waits: bool) {

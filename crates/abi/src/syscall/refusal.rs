@@ -11,7 +11,7 @@ use super::Call;
 pub struct Refusal {
     /// The error for the program: what a kernel that lacks the feature would say.
     pub errno: i32,
-    /// Libraries probe for this and fall back, so it deserves no warning.
+    /// The C library tries this in every program and falls back, so it deserves no warning.
     pub expected: bool,
     call: Call,
     request: Option<u32>,
@@ -20,20 +20,9 @@ pub struct Refusal {
 impl Refusal {
     /// Refuses a whole call.
     pub(super) fn of_call(call: Call) -> Self {
-        use Sysno::*;
-        let probed = [
-            rseq,
-            clone3,
-            io_uring_setup,
-            io_uring_enter,
-            io_uring_register,
-            pkey_alloc,
-            map_shadow_stack,
-            mseal,
-        ];
         Self {
             errno: libc::ENOSYS,
-            expected: call.sysno().is_some_and(|sysno| probed.contains(&sysno)),
+            expected: matches!(call.sysno(), Some(Sysno::rseq | Sysno::clone3)),
             call,
             request: None,
         }

@@ -6,9 +6,9 @@
 use libc::*;
 
 use super::buffer::When;
-use super::rule::Rule::{self, AtMost, Code, Fixed, Waits};
+use super::rule::Rule::{self, AtMost, Code, Fixed, Sets, Waits};
 use super::rule::{bytes, lookup, out};
-use super::{Plan, Refusal, irregular};
+use super::{Plan, Refusal, Setting, irregular};
 use crate::Memory;
 
 /// Applies the rules for the request that argument `arg` names, or refuses it if there are none.
@@ -117,7 +117,8 @@ fn fcntl_rules(request: i32) -> Option<&'static [Rule]> {
     lookup! { request;
         F_DUPFD | F_DUPFD_CLOEXEC | F_GETFD | F_SETFD | F_GETFL | F_SETFL => [],
         F_GETOWN | F_SETOWN | F_SETOWN_EX | F_GETSIG | F_SETSIG => [],
-        F_GETLEASE | F_SETLEASE | F_NOTIFY | F_GETPIPE_SZ | F_SETPIPE_SZ => [],
+        F_GETLEASE | F_NOTIFY | F_GETPIPE_SZ | F_SETPIPE_SZ => [],
+        F_SETLEASE => [Sets(Setting::Lease)],
         F_ADD_SEALS | F_GET_SEALS | F_DUPFD_QUERY | F_CREATED_QUERY | F_SET_RW_HINT => [],
         F_SETLK | F_OFD_SETLK => [],
         F_SETLKW | F_OFD_SETLKW => [Waits],

@@ -3,7 +3,7 @@
 //! An output may be moved elsewhere, so its length must also cover all that the kernel reads there.
 
 use super::buffer::When;
-use super::{Plan, Refusal};
+use super::{Plan, Refusal, Setting};
 use crate::Memory;
 
 /// One fact about a call.
@@ -21,6 +21,15 @@ pub(super) enum Rule {
     WaitsTime(usize),
     /// Like `WaitsTime`, and it leaves there the time that remains.
     CountsDown(usize),
+    /// It can wait, once some call has made this setting.
+    WaitsAfter(Setting),
+    /// It can wait only for the descriptor in this argument, and so not if that is of a file.
+    Descriptor(usize),
+    /// If it is interrupted and made again, nothing is lost: no count is short, and no timeout
+    /// starts anew.
+    Resumes,
+    /// It makes this setting.
+    Sets(Setting),
     /// The first argument points at a signal mask to wait under, and the second is its size.
     Mask(usize, usize),
     /// It writes this many bytes behind this argument.

@@ -137,7 +137,7 @@ impl Layout<'_> {
     /// Reading all of a large buffer would cost more than the call itself.
     fn ends_are_readable(&self, first: Address, len: u64) -> bool {
         let last = first + (len - 1);
-        let readable = |address| self.memory.read(address, &mut [0]).is_ok();
+        let readable = |address| self.memory.is_readable(address);
         readable(first) && (last.page_floor() == first.page_floor() || readable(last))
     }
 

@@ -21,6 +21,7 @@ use libc::{
 };
 use syscalls::Sysno::*;
 
+use super::Setting::{Lease, Linger};
 use super::buffer::When;
 use super::rule::Rule::{self, *};
 use super::rule::{bytes, events, items, lookup, out, out_if, stream, update};
@@ -41,11 +42,11 @@ const OPENS_AT_ONCE: i32 = O_NONBLOCK | O_DIRECTORY | O_PATH;
 pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
     lookup! { call.sysno()?;
         // Reading and writing.
-        read | pread64 => [Waits, stream(1, 2)],
-        readv | preadv => [Waits, Code(vectors::readv)],
-        preadv2 => [WaitsUnless(5, RWF_NOWAIT), Code(vectors::readv)],
-        write | pwrite64 | writev | pwritev => [Waits],
-        pwritev2 => [WaitsUnless(5, RWF_NOWAIT)],
+        read | pread64 => [Waits, Descriptor(0), stream(1, 2)],
+        readv | preadv => [Waits, Descriptor(0), Code(vectors::readv)],
+        preadv2 => [WaitsUnless(5, RWF_NOWAIT), Descriptor(0), Code(vectors::readv)],
+        write | pwrite64 | writev | pwritev => [Waits, Descriptor(0)],
+        pwritev2 => [WaitsUnless(5, RWF_NOWAIT), Descriptor(0)],
         sendfile => [Waits, update::<off_t>(2)],
         splice => [Waits, out::<off_t>(1), out::<off_t>(3)],
         copy_file_range => [out::<off_t>(1), out::<off_t>(3)],
@@ -53,11 +54,12 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         vmsplice => [Waits, Code(vectors::vmsplice)],
 
         // Descriptors.
-        open => [Path(0), WaitsUnless(1, OPENS_AT_ONCE)],
-        openat => [Path(1), WaitsUnless(2, OPENS_AT_ONCE)],
-        openat2 => [Path(1), Waits],
-        creat => [Path(0), Waits],
-        close | close_range | dup | dup2 | dup3 | lseek => [],
+        open => [Path(0), WaitsUnless(1, OPENS_AT_ONCE), WaitsAfter(Lease), Resumes],
+        openat => [Path(1), WaitsUnless(2, OPENS_AT_ONCE), WaitsAfter(Lease), Resumes],
+        openat2 => [Path(1), Waits, Resumes],
+        creat => [Path(0), Waits, Resumes],
+        close | close_range | dup2 | dup3 => [WaitsAfter(Linger)],
+        dup | lseek => [],
         pipe | pipe2 => [out::<[c_int; 2]>(0)],
         fcntl => [Code(requests::fcntl)],
         ioctl => [Code(requests::ioctl)],
@@ -80,7 +82,8 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         getcwd => [bytes(0, 1)],
         readlink => [Path(0), items::<u8>(1, 2)],
         readlinkat => [Path(1), items::<u8>(2, 3)],
-        access | chdir | chroot | mkdir | mknod | rmdir | unlink | truncate => [Path(0)],
+        access | chdir | chroot | mkdir | mknod | rmdir | unlink => [Path(0)],
+        truncate => [Path(0), WaitsAfter(Lease)],
         chmod | chown | lchown | utime | utimes => [Path(0)],
         faccessat | faccessat2 | mkdirat | mknodat | unlinkat => [Path(1)],
         fchmodat | fchmodat2 | fchownat | futimesat | utimensat => [Path(1)],
@@ -88,7 +91,8 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         renameat | renameat2 | linkat => [Path(1), Path(3)],
         symlinkat => [Path(0), Path(2)],
         name_to_handle_at => [Path(1), AtMost(2, 136, When::Always), AtMost(3, 8, When::Always)],
-        mount => [Path(1)],
+        mount | mount_setattr | open_tree => [Path(1)],
+        move_mount => [Path(1), Path(3)],
         umount2 => [Path(0)],
         umask => [],
 
@@ -101,7 +105,8 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         fsetxattr | fremovexattr => [],
 
         // Sockets.
-        socket | bind | listen | shutdown | setsockopt => [],
+        socket | bind | listen | shutdown => [],
+        setsockopt => [Code(irregular::setsockopt)],
         socketpair => [update::<[c_int; 2]>(3)],
         connect => [Waits],
         accept | accept4 => [Waits, Measured(1, 2)],
@@ -119,14 +124,25 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         ],
 
         // Waiting for descriptors.
-        poll => [WaitsMillis(2), Code(irregular::poll)],
-        ppoll => [CountsDown(2), Mask(3, 4), Code(irregular::poll)],
-        select => [CountsDown(4), Code(irregular::select)],
-        pselect6 => [CountsDown(4), Code(irregular::pselect_mask), Code(irregular::select)],
+        poll => [WaitsMillis(2), Resumes, Code(irregular::poll)],
+        ppoll => [CountsDown(2), Resumes, Mask(3, 4), Code(irregular::poll)],
+        select => [CountsDown(4), Resumes, Code(irregular::select)],
+        pselect6 => [
+            CountsDown(4),
+            Resumes,
+            Code(irregular::pselect_mask),
+            Code(irregular::select)
+        ],
         epoll_create | epoll_create1 | epoll_ctl => [],
-        epoll_wait => [WaitsMillis(3), events(1, 2)],
-        epoll_pwait => [WaitsMillis(3), Mask(4, 5), events(1, 2)],
-        epoll_pwait2 => [WaitsTime(3), Mask(4, 5), events(1, 2)],
+        epoll_wait => [WaitsMillis(3), Resumes, events(1, 2)],
+        epoll_pwait => [WaitsMillis(3), Resumes, Mask(4, 5), events(1, 2)],
+        epoll_pwait2 => [
+            WaitsTime(3),
+            Code(irregular::epoll_timeout),
+            Resumes,
+            Mask(4, 5),
+            events(1, 2)
+        ],
 
         // Clocks and timers.
         time => [out::<time_t>(0)],
@@ -136,8 +152,8 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         adjtimex => [update::<timex>(0)],
         clock_adjtime => [out::<timex>(1)],
         times => [out::<tms>(0)],
-        nanosleep => [WaitsTime(0), out_if::<timespec>(1, When::Interrupted)],
-        clock_nanosleep => [WaitsTime(2), Code(irregular::clock_nanosleep)],
+        nanosleep => [WaitsTime(0), Resumes, out_if::<timespec>(1, When::Interrupted)],
+        clock_nanosleep => [WaitsTime(2), Resumes, Code(irregular::clock_nanosleep)],
         alarm | timer_delete | timer_getoverrun | timerfd_create => [],
         getitimer => [out::<itimerval>(1)],
         setitimer => [out::<itimerval>(2)],
@@ -150,8 +166,8 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         rt_sigprocmask => [out::<SignalSet>(2)],
         rt_sigpending => [out::<SignalSet>(0)],
         rt_sigtimedwait => [WaitsTime(2), out::<siginfo_t>(1)],
-        rt_sigsuspend => [Waits, Mask(0, 1)],
-        pause => [Waits],
+        rt_sigsuspend => [Waits, Resumes, Mask(0, 1)],
+        pause => [Waits, Resumes],
         kill | tkill | tgkill | rt_sigqueueinfo | rt_tgsigqueueinfo | pidfd_send_signal => [],
         // What it writes is in the plan of the call that it resumes.
         restart_syscall => [Waits],
@@ -164,6 +180,7 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         get_robust_list => [out::<u64>(1), out::<u64>(2)],
         wait4 => [
             WaitsUnless(2, WNOHANG),
+            Resumes,
             out_if::<c_int>(1, When::POSITIVE),
             out_if::<rusage>(3, When::POSITIVE)
         ],

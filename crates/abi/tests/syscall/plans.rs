@@ -21,6 +21,12 @@ fn refusals_are_named() {
         (unknown, "system call 999", ENOSYS, false),
         (Call::new(rseq, []), "rseq", ENOSYS, true),
         (Call::new(clone3, []), "clone3", ENOSYS, true),
+        (
+            Call::new(io_uring_setup, []),
+            "io_uring_setup",
+            ENOSYS,
+            false,
+        ),
         (Call::new(shmat, []), "shmat", ENOSYS, false),
         (Call::new(ioctl, [0, 0x1234]), "ioctl 0x1234", ENOTTY, false),
         (Call::new(fcntl, [0, 777]), "fcntl 777", EINVAL, false),

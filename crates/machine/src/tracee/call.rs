@@ -65,7 +65,7 @@ impl Tracee {
     /// Takes a call on from a stop. A signal ends it, perhaps with [a restart code](is_restart).
     pub fn advance(&mut self, status: Status) -> Result<Progress> {
         let mut progress = Progress::Pending;
-        match self.note(status) {
+        match status {
             Status::Dead(death) => return Err(Error::Died(death)),
             Status::Exec => return Ok(Progress::Replaced),
             Status::Suspended => return self.restart(libc::PTRACE_LISTEN, 0).map(|()| progress),
@@ -146,7 +146,8 @@ impl Tracee {
         self.begin(call)?;
         loop {
             let is_ours = |from, status| from == self.tid || (from, status) == (pid, Status::Exec);
-            match self.advance(status::wait_for(None, is_ours, || {})?)? {
+            let status = self.note(status::wait_for(None, is_ours, || {})?);
+            match self.advance(status)? {
                 Progress::Pending => {}
                 Progress::Replaced => {
                     status::forget(pid);
@@ -186,7 +187,7 @@ impl Tracee {
 
     /// Ends the call that it waits in, as a signal would, and gives the result.
     pub fn cut_short(&mut self) -> Result<i64> {
-        self.restart(libc::PTRACE_INTERRUPT, 0)?;
+        self.interrupt()?;
         loop {
             let status = self.wait()?;
             if status == Status::Woken {
@@ -196,6 +197,17 @@ impl Tracee {
                 return Ok(result);
             }
         }
+    }
+
+    /// Lets the thread hear of what has come while it was held. It then holds any signal.
+    pub fn poll_signals(&mut self) -> Result<()> {
+        self.call(Call::new(Sysno::getpid, [])).map(drop)
+    }
+
+    /// Whether a `SIGCONT` has come since it took its last signal that stops, which is then void.
+    /// Another thread may have taken the `SIGCONT`, but the kernel wakes them all.
+    pub fn was_continued(&mut self) -> Result<bool> {
+        self.poll_signals().map(|()| self.is_continued)
     }
 
     /// Has the kernel take its default action on `signal`. If the thread lives, it is left parked,
@@ -209,7 +221,7 @@ impl Tracee {
         }
         self.restart(libc::PTRACE_CONT, signal)?;
         // This makes it report even where the kernel ignores the signal. It fails if that kills.
-        let _ = self.restart(libc::PTRACE_INTERRUPT, 0);
+        let _ = self.interrupt();
         let status = self.wait_alive()?;
         self.advance(status)?;
         Ok(status == Status::Suspended)

@@ -43,6 +43,11 @@ impl SignalInfo {
         Address(u64::from_le_bytes(self.0.as_chunks().0[2]))
     }
 
+    /// Whether its default action stops the process.
+    pub fn is_stop(&self) -> bool {
+        (libc::SIGSTOP..=libc::SIGTTOU).contains(&self.number())
+    }
+
     /// Whether an instruction raised it.
     pub fn is_fault(&self) -> bool {
         FAULTS & bit(self.number()) != 0 && self.code() > 0
@@ -77,6 +82,10 @@ pub struct Tracee {
     mask: Option<u64>,
     /// Whether its debug registers watch some memory.
     has_tripwire: bool,
+    /// For how many more reports a [`Status::Woken`] may be of our own making.
+    interrupted_for: u8,
+    /// Whether job control has continued it since it last took a signal that stops.
+    is_continued: bool,
     /// Signals that were sent to it again, as they were at first.
     put_back: Vec<SignalInfo>,
     /// Signals that were taken from the kernel and have yet to reach the program. After the first,
@@ -92,6 +101,8 @@ impl Tracee {
             death: None,
             mask: None,
             has_tripwire: false,
+            interrupted_for: 0,
+            is_continued: false,
             put_back: Vec::new(),
             held: VecDeque::new(),
         }
@@ -130,6 +141,12 @@ impl Tracee {
 
     pub(crate) fn resume(&self) -> Result<()> {
         self.restart(libc::PTRACE_CONT, 0)
+    }
+
+    /// Makes it stop. If it has stopped already, that report comes first.
+    fn interrupt(&mut self) -> Result<()> {
+        self.interrupted_for = 2;
+        self.restart(libc::PTRACE_INTERRUPT, 0)
     }
 
     pub(crate) fn registers(&self) -> Result<user_regs_struct> {
@@ -220,6 +237,7 @@ impl Tracee {
 
     /// Keeps the signal that it has stopped for.
     pub(crate) fn hold(&mut self, info: SignalInfo) -> Result<()> {
+        self.is_continued &= !info.is_stop();
         let is_echo = |first: &SignalInfo| first.number() == info.number();
         let first = self.put_back.iter().position(is_echo);
         self.held
@@ -252,19 +270,25 @@ impl Tracee {
         if let Some(death) = self.death {
             return Ok(Status::Dead(death));
         }
+        let (tid, among) = (self.tid, (!self.has_company).then_some(self.tid));
         let on_beat = || match patience.checked_sub(1) {
             Some(left) => patience = left,
             // If it is dead, the wait will say so.
-            None => drop(self.restart(libc::PTRACE_INTERRUPT, 0)),
+            None => drop(self.interrupt()),
         };
-        let among = (!self.has_company).then_some(self.tid);
-        let status = status::wait_for(among, |from, _| from == self.tid, on_beat)?;
+        let status = status::wait_for(among, |from, _| from == tid, on_beat)?;
         Ok(self.note(status))
     }
 
-    fn note(&mut self, status: Status) -> Status {
-        if let Status::Dead(death) = status {
-            self.death = Some(death);
+    /// Takes note of a report, once.
+    pub fn note(&mut self, status: Status) -> Status {
+        let may_be_ours = self.interrupted_for > 0;
+        self.interrupted_for = self.interrupted_for.saturating_sub(1);
+        match status {
+            Status::Dead(death) => self.death = Some(death),
+            Status::Woken if may_be_ours => self.interrupted_for = 0,
+            Status::Woken => self.is_continued = true,
+            _ => {}
         }
         status
     }

@@ -1,6 +1,7 @@
 //! Delivering signals. The kernel decides who gets which; we enter and leave the handlers.
 
 mod exception;
+mod relay;
 
 use libc::{SIGCHLD, SIGCONT, SIGSEGV, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
 use reprise_abi::syscall::{Call, Sysno};
@@ -11,7 +12,7 @@ use reprise_trace::{Effect, Kind};
 
 pub use self::exception::{Access, Exception};
 use crate::recorder::Recorder;
-use crate::task::{Process, Thread};
+use crate::task::{Process, State, Thread};
 use crate::{Result, procfs};
 
 /// What comes of a thread's held signals.
@@ -28,9 +29,22 @@ impl Process {
         action.is_ignore()
             || action.is_default() && matches!(signal, SIGCHLD | SIGCONT | SIGURG | SIGWINCH)
     }
+
+    pub fn ignored(&self) -> SignalSet {
+        let ignored = (1..=64).filter(|&signal| self.ignores(signal));
+        ignored
+            .map(SignalSet::of)
+            .fold(SignalSet(0), SignalSet::union)
+    }
 }
 
 impl Thread {
+    /// The signals that the kernel keeps for it or for its process.
+    pub fn pending(&self) -> SignalSet {
+        let set = |field| SignalSet(procfs::signals(self.tid(), field));
+        set("SigPnd").union(set("ShdPnd"))
+    }
+
     /// Whether it has not moved since a timer last interrupted it.
     pub fn is_starved(&self) -> bool {
         self.last_timed.is_some_and(|last| last == self.standing())
@@ -57,13 +71,45 @@ impl Recorder<'_> {
             let action = process.actions[signal as usize];
             if blocked.contains(signal) {
                 thread.tracee.put_back(info);
-            } else if process.ignores(signal) {
+                continue;
+            }
+            if thread.pid == self.root {
+                self.interrupts.note_received(signal);
+            }
+            if process.ignores(signal) {
             } else if !action.is_default() {
                 return Ok(Verdict::Handle(Info(info.0), action));
             } else if self.suffer(id, signal)? {
+                self.note_suspended(id, Info(info.0));
                 return Ok(Verdict::Suspended);
             }
         }
+    }
+
+    /// Lets a signal through to a waiting thread, if it was ignored when the call began and is no
+    /// longer.
+    pub fn unblock_wanted_signals(&mut self) -> Result<()> {
+        let is_wanted = |thread: &Thread| {
+            let State::InKernel(underway) = &thread.state else {
+                return false;
+            };
+            let wanted = underway
+                .withheld
+                .without(self.processes[thread.pid].ignored());
+            wanted.0 != 0 && wanted.0 & thread.pending().0 != 0
+        };
+        let threads = self.threads.0.iter().filter(|(_, it)| is_wanted(it));
+        for id in Vec::from_iter(threads.map(|(&id, _)| id)) {
+            self.surviving(id, |this| {
+                if this.end_wait(id)? {
+                    let thread = &mut this.threads[id];
+                    thread.restore_mask()?;
+                    thread.tracee.poll_signals()?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     /// Delivers a held signal before the next instruction.
@@ -79,14 +125,18 @@ impl Recorder<'_> {
     fn suffer(&mut self, id: ThreadId, signal: i32) -> Result<bool> {
         let thread = &mut self.threads[id];
         let is_stop = matches!(signal, SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU);
-        let pending = |field| SignalSet(procfs::signals(thread.tid(), field));
-        if is_stop && pending("SigPnd").union(pending("ShdPnd")).contains(SIGCONT) {
+        if is_stop && (thread.tracee.was_continued()? || thread.pending().contains(SIGCONT)) {
             // It was told to go on while we held the signal.
             return Ok(false);
         }
         let pid = thread.pid;
         if !is_stop {
             self.prepare_death(pid);
+            if self.processes[pid].is_undumpable {
+                // It must leave no core dump, and we need nothing more from it.
+                let call = Call::new(Sysno::prctl, [libc::PR_SET_DUMPABLE as u64, 0]);
+                self.threads[id].tracee.call(call)?;
+            }
         }
         let thread = &mut self.threads[id];
         let is_suspended = thread.tracee.suffer(signal)?;

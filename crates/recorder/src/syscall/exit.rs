@@ -1,36 +1,13 @@
 //! The end of threads, processes and streams.
 
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Memory, Pid, ThreadId, Unreadable};
+use reprise_abi::{Pid, ThreadId};
 use reprise_machine::Death;
 use reprise_trace::{Effect, Ending, Kind};
 
-use super::futex::{OWNER_DIED, WAITERS};
 use crate::Result;
 use crate::recorder::{FIRST_STREAM, Recorder};
 use crate::task::{State, Thread};
-
-/// The kernel's limit, against lists that run in a circle.
-const MAX_ROBUST: usize = 2048;
-
-/// The lock words on a thread's list of robust mutexes.
-fn robust_words(
-    memory: &dyn Memory,
-    head: Address,
-) -> std::result::Result<Vec<Address>, Unreadable> {
-    // The low bit of a link says what kind of futex it leads to.
-    let link = |at: Address| memory.read_u64(at).map(|to| Address(to & !1));
-    let (offset, pending) = (memory.read_u64(head + 8)?, link(head + 16)?);
-    let entries = std::iter::successors(link(head).ok(), |&entry| link(entry).ok());
-    let entries = entries
-        .take_while(|&entry| entry != head)
-        .take(MAX_ROBUST)
-        .chain([pending]);
-    Ok(entries
-        .filter(|entry| !entry.is_null())
-        .map(|entry| entry + offset)
-        .collect())
-}
 
 impl Recorder<'_> {
     pub(super) fn exit(&mut self, id: ThreadId, call: Call) -> Result<()> {
@@ -40,8 +17,9 @@ impl Recorder<'_> {
             self.threads[id].tracee.begin(call)?;
             return self.bury(pid, None);
         }
-        self.threads[id].tracee.begin(call)?;
         self.retire(id);
+        // If this fails the process has been killed, which ends the thread too.
+        let _ = self.threads[id].tracee.begin(call);
         let mut thread = self.forget(id);
         self.processes[pid].threads.retain(|&other| other != id);
         match thread.tid() == pid {
@@ -77,26 +55,6 @@ impl Recorder<'_> {
         }
     }
 
-    /// Marks the robust mutexes that a thread dies with.
-    fn release_locks(&mut self, id: ThreadId) {
-        let (thread, stream) = self.both(id);
-        let (owner, head) = (
-            thread.tid().0 as u32,
-            std::mem::take(&mut thread.robust_list),
-        );
-        for word in robust_words(&stream.machine, head).unwrap_or_default() {
-            let stream = self.stream_of(id);
-            if let Ok(value) = stream.machine.read_u32(word)
-                && value & !(WAITERS | OWNER_DIED) == owner
-                && stream
-                    .store(word, (value & WAITERS | OWNER_DIED).to_le_bytes())
-                    .is_ok()
-            {
-                self.wake_one(id, word);
-            }
-        }
-    }
-
     /// Takes a thread out of a stream that goes on without it.
     fn retire(&mut self, id: ThreadId) {
         self.release_locks(id);
@@ -112,8 +70,8 @@ impl Recorder<'_> {
             stream.scratch.take_back(loan);
         }
         let word = thread.clear_tid;
-        if !word.is_null() && stream.store(word, [0; 4]).is_ok() {
-            self.wake_one(id, word);
+        if !word.is_null() {
+            self.store_and_wake(id, word, 0);
         }
     }
 
@@ -127,6 +85,7 @@ impl Recorder<'_> {
             .remove(&id)
             .expect("a thread is forgotten once");
         self.by_tid.0.remove(&thread.tid());
+        self.detach_all(id);
         thread
     }
 
@@ -191,6 +150,11 @@ impl Recorder<'_> {
             Death::Exited(status) => reason.unwrap_or(Ending::Exited(status)),
             Death::Killed(signal) => reason.unwrap_or(Ending::Killed(signal)),
         };
+        if let Some(&first) = self.processes[pid].threads.first()
+            && ending == Ending::Killed(libc::SIGKILL)
+        {
+            self.follow_killed(self.threads[first].stream);
+        }
         self.vacate(pid, ending)?;
         for id in self.processes[pid].threads.clone() {
             self.forget(id);

@@ -1,11 +1,12 @@
-//! Futexes. We keep their queues ourselves, and so know who waits for what.
+//! Futexes. We keep their queues ourselves, and so know who waits for what. Only those in files
+//! are the kernel's, since a process outside the recording may wait on them or wake them.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use libc::{EAGAIN, EINVAL, ENOSYS, ETIMEDOUT};
 use nix::time::ClockId;
-use reprise_abi::syscall::Call;
+use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Memory, StreamId, ThreadId};
 use rustc_hash::FxHashMap;
 
@@ -16,8 +17,8 @@ use crate::recorder::Recorder;
 use crate::sharing::Object;
 use crate::task::State;
 
-const ANY: u32 = u32::MAX;
-const RETRY_AFTER: Duration = Duration::from_micros(500);
+pub const ANY: u32 = u32::MAX;
+pub const RETRY_AFTER: Duration = Duration::from_micros(500);
 
 /// In the word of a lock, beside its owner's number.
 pub const WAITERS: u32 = 1 << 31;
@@ -37,6 +38,8 @@ pub enum FutexKey {
     Retry,
     /// No word: a sleep, with the address for the time that is left of it.
     Sleep(Address),
+    /// No one word: the thread is also in the queue of each of [several](Several).
+    Several,
 }
 
 impl FutexKey {
@@ -46,11 +49,19 @@ impl FutexKey {
     }
 }
 
+/// The words of a `futex_waitv`.
+pub struct Several {
+    pub keys: Vec<FutexKey>,
+    /// Whether the timer is not the call's, but only makes it look at the words again.
+    pub polls: bool,
+}
+
 #[derive(Default)]
 pub struct Futexes {
     /// The waiters, each with the bits that it wakes for.
     queues: FxHashMap<FutexKey, VecDeque<(ThreadId, u32)>>,
     deadlines: BTreeSet<(Instant, ThreadId)>,
+    several: FxHashMap<ThreadId, Several>,
 }
 
 impl Futexes {
@@ -108,6 +119,14 @@ impl Recorder<'_> {
             0 => ClockId::CLOCK_MONOTONIC,
             _ => ClockId::CLOCK_REALTIME,
         };
+        let is_lock = matches!(
+            command(call),
+            libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2 | libc::FUTEX_TRYLOCK_PI
+        );
+        // The kernel would write a lock's word while the caller waits and other threads run.
+        if key.is_in_file() && !is_lock && command(call) != libc::FUTEX_WAIT_REQUEUE_PI {
+            return self.futex_in_kernel(id, call, clock).map(|()| None);
+        }
         let woken = match command(call) {
             libc::FUTEX_WAIT_BITSET | libc::FUTEX_WAKE_BITSET if last == 0 => return fail(EINVAL),
             libc::FUTEX_WAIT => return self.wait_on(id, call, key, None, ANY),
@@ -165,7 +184,25 @@ impl Recorder<'_> {
         Ok(Some(woken as i64))
     }
 
-    fn futex_key(&self, id: ThreadId, word: Address, is_private: bool) -> Answer<FutexKey> {
+    fn futex_in_kernel(&mut self, id: ThreadId, mut call: Call, clock: ClockId) -> Answer<()> {
+        let timer = match command(call) {
+            _ if !self.clock.is_steered => None,
+            libc::FUTEX_WAIT => self.futex_timer(id, call, None)?,
+            libc::FUTEX_WAIT_BITSET => self.futex_timer(id, call, Some(clock))?,
+            _ => None,
+        };
+        if timer.is_some() {
+            call.args[3] = 0;
+        }
+        self.pass_on_until(id, call, timer)
+    }
+
+    pub(super) fn futex_key(
+        &self,
+        id: ThreadId,
+        word: Address,
+        is_private: bool,
+    ) -> Answer<FutexKey> {
         if !word.0.is_multiple_of(4) {
             return fail(EINVAL);
         }
@@ -203,7 +240,7 @@ impl Recorder<'_> {
         Ok(None)
     }
 
-    fn futex_timer(
+    pub(super) fn futex_timer(
         &mut self,
         id: ThreadId,
         call: Call,
@@ -239,6 +276,14 @@ impl Recorder<'_> {
             _ if command(call) == libc::FUTEX_TRYLOCK_PI => fail(EAGAIN),
             _ => {
                 let timer = self.futex_timer(id, call, Some(clock))?;
+                if key.is_in_file() {
+                    // An owner outside the recording would not tell us when it lets go.
+                    if timer.is_some_and(|timer| timer.deadline <= self.clock.now()) {
+                        return fail(ETIMEDOUT);
+                    }
+                    self.retry_later(id);
+                    return Ok(None);
+                }
                 self.stream_of(id)
                     .store(word, (value | WAITERS).to_le_bytes())?;
                 self.enqueue(id, key, ANY, timer);
@@ -259,6 +304,26 @@ impl Recorder<'_> {
         self.futexes
             .deadlines
             .extend(timer.map(|timer| (timer.deadline, id)));
+    }
+
+    pub(super) fn enqueue_several(&mut self, id: ThreadId, words: Several, timer: Option<Timer>) {
+        self.enqueue(id, FutexKey::Several, 0, timer);
+        for &key in &words.keys {
+            self.join_queue(key, id, ANY);
+        }
+        self.futexes.several.insert(id, words);
+    }
+
+    /// Gives a wait that has begun again the timer that it had at first.
+    pub(super) fn restore_timer(&mut self, id: ThreadId, first: Timer) {
+        if let Some(thread) = self.threads.0.get_mut(&id)
+            && let State::OnFutex(_, Some(timer)) = &mut thread.state
+            && first.deadline < timer.deadline
+        {
+            self.futexes.deadlines.remove(&(timer.deadline, id));
+            self.futexes.deadlines.insert((first.deadline, id));
+            *timer = first;
+        }
     }
 
     fn join_queue(&mut self, key: FutexKey, id: ThreadId, bits: u32) {
@@ -288,14 +353,40 @@ impl Recorder<'_> {
 
     fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
         let woken = self.futexes.waiters(key, bits, most);
-        woken.iter().for_each(|&(id, _)| self.end_futex_wait(id, 0));
+        for &(id, _) in &woken {
+            let several = self.futexes.several.get(&id);
+            let index = several.and_then(|several| several.keys.iter().position(|&it| it == key));
+            self.end_futex_wait(id, index.unwrap_or(0) as i64);
+        }
         woken.len()
     }
 
-    /// Wakes one waiter on a word in the memory of thread `id`.
-    pub(super) fn wake_one(&mut self, id: ThreadId, word: Address) {
-        if let Ok(key) = self.futex_key(id, word, false) {
+    /// Stores to a word in the memory of thread `id`, which is about to end, and wakes one waiter.
+    pub(super) fn store_and_wake(&mut self, id: ThreadId, word: Address, value: u32) {
+        let Ok(key) = self.futex_key(id, word, false) else {
+            return;
+        };
+        // Only a thread of the process can wake the kernel's waiters. If it cannot make a call, the
+        // kernel sees to its robust mutexes when it dies.
+        if key.is_in_file() && !self.end_wait(id).unwrap_or(false)
+            || self.stream_of(id).store(word, value.to_le_bytes()).is_err()
+        {
+            return;
+        }
+        if key.is_in_file() {
+            let wake = Call::new(Sysno::futex, [word.0, libc::FUTEX_WAKE as u64, 1]);
+            // If this fails, the thread is dead already.
+            let _ = self.threads[id].tracee.call(wake);
+        } else {
             self.wake(key, ANY, 1);
+        }
+    }
+
+    /// Wakes all that wait on words in these objects.
+    pub(super) fn wake_all_in(&mut self, objects: &[Object]) {
+        let is_in = |key: &_| matches!(key, FutexKey::Shared(it, _) if objects.contains(it));
+        for key in Vec::from_iter(self.futexes.queues.keys().copied().filter(is_in)) {
+            self.wake(key, ANY, usize::MAX);
         }
     }
 
@@ -304,7 +395,10 @@ impl Recorder<'_> {
         for &(id, bits) in &moved {
             self.leave_queue(from, id);
             self.join_queue(to, id, bits);
-            if let State::OnFutex(key, _) = &mut self.threads[id].state {
+            if let Some(several) = self.futexes.several.get_mut(&id) {
+                let moved = several.keys.iter_mut().find(|key| **key == from);
+                moved.into_iter().for_each(|key| *key = to);
+            } else if let State::OnFutex(key, _) = &mut self.threads[id].state {
                 *key = to;
             }
         }
@@ -323,16 +417,32 @@ impl Recorder<'_> {
                 self.store_remainder(id, remainder, timer);
             }
         }
+        let mut polls = false;
+        if key == FutexKey::Several
+            && let Some(several) = self.futexes.several.remove(&id)
+        {
+            polls = several.polls;
+            for key in several.keys {
+                self.leave_queue(key, id);
+            }
+        }
         let thread = &mut self.threads[id];
         let call = Call::from_registers(&thread.registers);
-        let is_lock = matches!(command(call), libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2);
+        let is_lock = call.sysno() == Some(Sysno::futex)
+            && matches!(command(call), libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2);
         let result = match key {
+            FutexKey::Retry if is_lock => ERESTARTNOINTR,
             FutexKey::Retry => ERESTARTSYS,
+            FutexKey::Several if polls && result < 0 || result == ERESTART_RESTARTBLOCK => {
+                ERESTARTSYS
+            }
             FutexKey::Sleep(_) if result == (-ETIMEDOUT).into() => 0,
             _ if is_lock && result != (-ETIMEDOUT).into() => ERESTARTNOINTR,
             _ => result,
         };
-        thread.state = State::Returning(Underway::unplanned(call), result);
+        let mut underway = Underway::unplanned(call);
+        underway.timer = timer.filter(|_| result == ERESTART_RESTARTBLOCK);
+        thread.state = State::Returning(underway, result);
         self.make_ready(id);
     }
 
@@ -350,11 +460,14 @@ impl Recorder<'_> {
         let State::OnFutex(_, timer) = thread.state else {
             return;
         };
-        let process = &self.processes[thread.pid];
-        thread
-            .tracee
-            .held
-            .retain(|info| !process.ignores(info.number()));
+        let (process, is_root) = (&self.processes[thread.pid], thread.pid == self.root);
+        thread.tracee.held.retain(|info| {
+            let is_ignored = process.ignores(info.number());
+            if is_ignored && is_root {
+                self.interrupts.note_received(info.number());
+            }
+            !is_ignored
+        });
         if !thread.tracee.held.is_empty() {
             self.end_futex_wait(id, timer.map_or(ERESTARTSYS, |_| ERESTART_RESTARTBLOCK));
         }

@@ -1,21 +1,24 @@
 //! The calls that the kernel makes, by the table's plans.
 
+use std::os::unix::fs::FileTypeExt;
 use std::task::Poll;
+use std::time::Instant;
 
 use reprise_abi::syscall::{Blocking, Call, Plan, Sysno};
 use reprise_abi::{AddressRange, Pid, ThreadId};
 use reprise_cpu::frame::SignalSet;
-use reprise_machine::{Tracee, is_restart};
+use reprise_machine::is_restart;
 use reprise_trace::Effect;
 
 use super::output::Printing;
+use super::scratch::WithLoan;
 use super::{Answer, fail};
-use crate::Result;
 use crate::clock::Timer;
 use crate::descriptors::Description;
 use crate::recorder::Recorder;
 use crate::signal::Verdict;
 use crate::task::State;
+use crate::{Result, procfs};
 
 /// Restart if the handler has `SA_RESTART`.
 pub const ERESTARTSYS: i64 = -512;
@@ -35,6 +38,12 @@ pub struct Underway {
     loan: Option<AddressRange>,
     /// Whether other threads run meanwhile.
     waits: bool,
+    /// When it was first made.
+    started: Instant,
+    /// Whether the signals that the program ignores must be kept from it.
+    is_fragile: bool,
+    /// Those that are blocked for that reason alone.
+    pub withheld: SignalSet,
     /// Its part in the recorded output.
     pub(super) printing: Option<Printing>,
     /// Its timeout, if we have taken that over.
@@ -48,6 +57,9 @@ impl Underway {
             plan: None,
             loan: None,
             waits: false,
+            started: Instant::now(),
+            is_fragile: false,
+            withheld: SignalSet(0),
             printing: None,
             timer: None,
         })
@@ -68,14 +80,15 @@ impl Underway {
     pub fn loan(&self) -> Option<AddressRange> {
         self.loan
     }
+}
 
-    /// The state of a thread that has begun this call.
-    fn await_result(self: Box<Self>, tracee: &mut Tracee) -> Result<State> {
-        Ok(match self.waits {
-            true => State::InKernel(self),
-            false => State::Returning(self, tracee.finish()?),
-        })
-    }
+/// Whether a descriptor has `O_DIRECT`.
+fn is_direct(tid: Pid, descriptor: i32) -> bool {
+    let details = std::fs::read_to_string(procfs::path(tid, &format!("fdinfo/{descriptor}")));
+    let details = details.unwrap_or_default();
+    let flags = details.lines().find_map(|line| line.strip_prefix("flags:"));
+    let flags = flags.and_then(|octal| i32::from_str_radix(octal.trim(), 8).ok());
+    flags.is_some_and(|flags| flags & libc::O_DIRECT != 0)
 }
 
 impl Recorder<'_> {
@@ -87,7 +100,17 @@ impl Recorder<'_> {
             .or_else(|| self.describe_as_root(id, descriptor))
     }
 
-    pub(super) fn pass_on(&mut self, id: ThreadId, mut call: Call) -> Answer<()> {
+    pub(super) fn pass_on(&mut self, id: ThreadId, call: Call) -> Answer<()> {
+        self.pass_on_until(id, call, None)
+    }
+
+    /// With a `timer`, the call has no timeout of its own, and we end it.
+    pub(super) fn pass_on_until(
+        &mut self,
+        id: ThreadId,
+        mut call: Call,
+        timer: Option<Timer>,
+    ) -> Answer<()> {
         let Poll::Ready(printing) = self.prepare_output(id, &mut call)? else {
             self.retry_later(id);
             return Ok(());
@@ -96,7 +119,7 @@ impl Recorder<'_> {
             self.retry_later(id);
             return Ok(());
         }
-        let timer = self.take_timeout(&mut call);
+        let timer = timer.or_else(|| self.take_timeout(&mut call));
         let mut plan = match Plan::new(call, &self.stream_of(id).machine) {
             Ok(plan) => plan,
             Err(refusal) => {
@@ -108,38 +131,73 @@ impl Recorder<'_> {
         };
         self.foresee_kill(&call);
         let changes_mapped_file = self.expose_target(id, &call);
-        let waits = plan.blocking() == Blocking::Maybe
-            && !changes_mapped_file
-            && !self.is_file_io(id, &call);
+        let file = plan.descriptor().and_then(|it| self.describe(id, it));
+        let is_delayed = (self.settings.iter()).any(|&(it, _)| plan.waits_after() == Some(it));
+        let waits = is_delayed
+            || plan.blocking() == Blocking::Maybe
+                && !changes_mapped_file
+                && !file.is_some_and(|file| file.is_regular)
+                && !self.opens_at_once(id, &call);
+        // A file in /proc could show the program that more is blocked than it has asked for.
+        let is_safe =
+            |it: Description| it.kind.is_file() || it.kind.is_fifo() && plan.is_atomic_on_pipe();
+        let is_fragile = waits && !plan.resumes() && !file.is_some_and(is_safe);
+        if is_delayed {
+            // The descriptor is free at once, and another thread may get its number.
+            self.processes[self.threads[id].pid]
+                .descriptors
+                .follow(&call);
+        }
 
-        let (thread, stream) = self.both(id);
         let mut loan = None;
-        if waits && stream.population > 1 && plan.scratch_len() > 0 {
-            let scratch = *loan.insert(stream.scratch.lend(plan.scratch_len()));
-            for (address, bytes) in plan.redirect(scratch, &stream.machine) {
-                stream.machine.memory().write(address, &bytes)?;
+        if waits && self.stream_of(id).population > 1 && plan.scratch_len() > 0 {
+            let scratch = *loan.insert(self.lend(id, plan.scratch_len())?);
+            let machine = &self.stream_of(id).machine;
+            for (address, bytes) in plan.redirect(scratch, &WithLoan(machine, loan)) {
+                machine.memory().write(address, &bytes)?;
             }
         }
-        thread.tracee.begin(plan.call())?;
-        let plan = Some(plan);
+        let redirected = plan.call();
         let underway = Box::new(Underway {
             call,
-            plan,
+            plan: Some(plan),
             loan,
             waits,
+            started: Instant::now(),
+            is_fragile,
+            withheld: SignalSet(0),
             printing,
             timer,
         });
-        thread.state = underway.await_result(&mut thread.tracee)?;
+        Ok(self.issue(id, underway, redirected)?)
+    }
+
+    fn issue(&mut self, id: ThreadId, mut underway: Box<Underway>, call: Call) -> Result<()> {
+        let thread = &mut self.threads[id];
+        // A signal has come while the call was prepared, and the kernel would not know of it.
+        if underway.waits && !thread.tracee.held.is_empty() {
+            thread.state = State::Returning(underway, ERESTARTNOINTR);
+            return Ok(());
+        }
+        // The kernel drops a signal that is ignored, unless the thread is traced. Then it interrupts
+        // the call, which may end with a short count or forget how long it has waited.
+        if underway.is_fragile {
+            underway.withheld = self.processes[thread.pid].ignored().without(thread.mask);
+        }
+        thread
+            .tracee
+            .set_mask(thread.mask.union(underway.withheld).0)?;
+        thread.tracee.begin(call)?;
+        thread.state = match underway.waits {
+            true => State::InKernel(underway),
+            false => State::Returning(underway, thread.tracee.finish()?),
+        };
         Ok(())
     }
 
-    fn is_file_io(&mut self, id: ThreadId, call: &Call) -> bool {
+    fn opens_at_once(&mut self, id: ThreadId, call: &Call) -> bool {
         use Sysno::*;
         match call.sysno() {
-            Some(read | pread64 | readv | preadv | write | pwrite64 | writev | pwritev) => self
-                .describe(id, call.args[0] as i32)
-                .is_some_and(|file| file.is_regular),
             // Only a FIFO or a device keeps an `open` waiting.
             Some(open | openat) if self.threads.0.len() > 1 => {
                 let path = self.opened_path(id, call);
@@ -186,7 +244,11 @@ impl Recorder<'_> {
                 let result = thread.tracee.cut_short()?;
                 let is_ours =
                     (is_restart(result) || result == EINTR) && thread.tracee.held.is_empty();
-                State::Returning(underway, if is_ours { 0 } else { result })
+                let timed_out = match underway.call.sysno() {
+                    Some(Sysno::futex) => (-libc::ETIMEDOUT).into(),
+                    _ => 0,
+                };
+                State::Returning(underway, if is_ours { timed_out } else { result })
             }
             other => other,
         };
@@ -194,24 +256,57 @@ impl Recorder<'_> {
         Ok(())
     }
 
+    /// Ends what a thread waits for in the kernel, so that it can make a call for us. Says whether
+    /// it can: neither job control nor `vfork` lets a thread go for that.
+    pub fn end_wait(&mut self, id: ThreadId) -> Result<bool> {
+        let thread = &mut self.threads[id];
+        let is_in_vfork = matches!(&thread.state, State::InKernel(it) if it.plan.is_none());
+        if is_in_vfork || self.processes[thread.pid].is_suspended {
+            return Ok(false);
+        }
+        thread.unpark()?;
+        match std::mem::take(&mut thread.state) {
+            State::InKernel(underway) => {
+                thread.state = State::Returning(underway, thread.tracee.cut_short()?);
+                self.make_ready(id);
+            }
+            other => thread.state = other,
+        }
+        Ok(true)
+    }
+
     fn reissue(&mut self, id: ThreadId, underway: Box<Underway>, result: i64) -> Result<()> {
         let Some(plan) = &underway.plan else {
-            return self.syscall(id).map(drop);
+            self.syscall(id)?;
+            if let Some(timer) = underway.timer {
+                self.restore_timer(id, timer);
+            }
+            return Ok(());
         };
-        let thread = &mut self.threads[id];
-        thread.restore_mask()?;
-        thread.tracee.begin(match result {
+        let call = match result {
             ERESTART_RESTARTBLOCK => Call::new(Sysno::restart_syscall, []),
-            _ => plan.call(),
-        })?;
-        thread.state = underway.await_result(&mut thread.tracee)?;
-        Ok(())
+            _ => plan.call_after(underway.started.elapsed()),
+        };
+        self.issue(id, underway, call)
     }
 
     fn return_loan(&mut self, id: ThreadId, underway: &Underway) {
         if let Some(loan) = underway.loan {
             self.stream_of(id).scratch.take_back(loan);
         }
+    }
+
+    /// Whether a read may have written to the end of its buffer, whatever it counts.
+    fn has_overrun(&mut self, id: ThreadId, underway: &Underway, result: i64) -> bool {
+        let plan = underway.plan.as_ref().filter(|_| underway.loan.is_none());
+        let descriptor = plan
+            .filter(|plan| plan.may_overrun(result))
+            .and_then(Plan::descriptor);
+        descriptor.is_some_and(|descriptor| {
+            self.describe(id, descriptor)
+                .is_some_and(|file| file.kind.is_file())
+                && is_direct(self.threads[id].tid(), descriptor)
+        })
     }
 
     /// `raw` is what the kernel returned, and `result` what the program is told.
@@ -222,11 +317,15 @@ impl Recorder<'_> {
         raw: i64,
         mut result: i64,
     ) -> Result<()> {
+        let filled = match self.has_overrun(id, underway, raw) {
+            true => i64::MAX,
+            false => raw,
+        };
         let (call, stream) = (&underway.call, self.stream_of(id));
         let writes = underway
             .plan
             .as_ref()
-            .map(|plan| plan.written(raw, &stream.machine));
+            .map(|plan| plan.written(filled, &WithLoan(&stream.machine, underway.loan)));
         for (address, bytes) in writes.into_iter().flatten() {
             if underway.loan.is_none() {
                 stream.effects.push(Effect::Write(address, bytes));
@@ -248,6 +347,12 @@ impl Recorder<'_> {
                 self.log_output(id, call, printing, result);
             }
             self.follow_credentials(id, call)?;
+            self.note_signals_taken(id, call, result);
+            if let Some(setting) = underway.plan.as_ref().and_then(Plan::sets)
+                && !self.settings.iter().any(|&(made, _)| made == setting)
+            {
+                (self.settings).push((setting, setting.delayed_calls().collect()));
+            }
             result = self.vet_opened(id, call, result)?;
             self.nudge(call)?;
         }

@@ -4,11 +4,15 @@ mod clone;
 mod exit;
 mod file_changes;
 mod futex;
+mod futex2;
 mod kernel;
+mod locking;
 mod mapping;
 mod opened;
 mod output;
 mod own;
+mod ptrace;
+mod robust;
 mod scratch;
 mod shortcuts;
 mod time;
@@ -19,6 +23,7 @@ use reprise_trace::{Effect, Kind};
 
 pub use self::futex::{FutexKey, Futexes};
 pub use self::kernel::Underway;
+pub use self::ptrace::Attachments;
 pub use self::scratch::Scratch;
 use crate::recorder::Recorder;
 use crate::{Error, Result};
@@ -96,21 +101,33 @@ impl Recorder<'_> {
             set_robust_list => self.set_robust_list(id, call)?,
             get_robust_list => self.get_robust_list(id, call)?,
             sched_getaffinity | sched_setaffinity => self.affinity(id, call)?,
+            getcpu => self.getcpu(id, call)?,
             sched_yield => 0,
-            // That would shut us out of the process.
-            prctl if call.args[..2] == [libc::PR_SET_DUMPABLE as u64, 0] => 0,
-            // The kernel's queues would know nothing of the waiters in ours.
-            futex_wait | futex_waitv | futex_wake | futex_requeue => return fail(libc::ENOSYS),
+            mlockall => self.mlockall(id, call)?,
+            ptrace => self.ptrace(id, call)?,
+            wait4 => return self.wait4(id, call),
+            prctl => return self.prctl(id, call),
 
             getrandom if self.entropy.is_some() => self.seeded_random(id, call)?,
             futex => return self.futex(id, call),
+            futex_wait | futex_wake | futex_requeue => return self.futex2(id, call),
+            futex_waitv => return self.futex_waitv(id, call),
             _ if self.steers(call) => return self.steer(id, call),
             _ => {
                 match sysno {
                     arch_prctl => self.arch_prctl(id, call)?,
                     rt_sigreturn => self.leave_handler(id)?,
-                    clone | fork | vfork => self.clone(id, call)?,
-                    execve | execveat => self.exec(id, call)?,
+                    clone | fork | vfork => {
+                        let child = ThreadId(self.counts.threads + 1);
+                        self.clone(id, call)?;
+                        self.inherit_flags(id, child);
+                    }
+                    execve | execveat => {
+                        let before = self.threads[id].stream;
+                        self.exec(id, call)?;
+                        let thread = &self.threads[id];
+                        self.processes[thread.pid].is_undumpable &= thread.stream == before;
+                    }
                     exit | exit_group => self.exit(id, call)?,
                     _ => self.pass_on(id, call)?,
                 }

@@ -1,19 +1,28 @@
 //! Small calls about the thread itself, which we answer from our own books.
 
+use std::fs;
+
 use fastrand::Rng;
 use libc::{EINVAL, EPERM, ESRCH};
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, Pid, ThreadId};
 use reprise_cpu::frame::{Action, AltStack, SignalSet};
+use reprise_machine::Pin;
 
+use super::robust::ROBUST_HEAD_LEN;
 use super::{Answer, Failure, fail};
 use crate::recorder::Recorder;
-
-const ROBUST_HEAD_LEN: u64 = 24;
 
 /// An argument that points at something, unless it is null.
 fn pointer(call: Call, argument: usize) -> Option<Address> {
     Some(Address(call.args[argument])).filter(|address| !address.is_null())
+}
+
+/// The NUMA node of a CPU.
+fn node_of(cpu: u32) -> Option<u32> {
+    let entries = fs::read_dir(format!("/sys/devices/system/cpu/cpu{cpu}")).ok()?;
+    let mut names = entries.flatten().map(|entry| entry.file_name());
+    names.find_map(|name| name.to_str()?.strip_prefix("node")?.parse().ok())
 }
 
 impl Recorder<'_> {
@@ -74,6 +83,9 @@ impl Recorder<'_> {
         const SET_FS: i32 = 0x1002;
         const GET_FS: i32 = 0x1003;
         const GET_GS: i32 = 0x1004;
+        const CET_STATUS: i32 = 0x3001;
+        const SHADOW_STACK_FIRST: i32 = 0x5001;
+        const SHADOW_STACK_LAST: i32 = 0x5005;
         let (thread, stream) = self.both(id);
         let (mut registers, address) = (thread.current_registers()?, Address(call.args[1]));
         match call.args[0] as i32 {
@@ -82,13 +94,62 @@ impl Recorder<'_> {
             SET_GS => registers.gs_base = address,
             GET_FS => stream.store(address, registers.fs_base.0.to_le_bytes())?,
             GET_GS => stream.store(address, registers.gs_base.0.to_le_bytes())?,
+            // The C library asks every kernel about shadow stacks.
+            CET_STATUS | SHADOW_STACK_FIRST..=SHADOW_STACK_LAST => return fail(EINVAL),
             // The rest is about features that the program is not shown.
-            _ => return fail(EINVAL),
+            request => {
+                self.warn_refused(format_args!("arch_prctl {request:#x}"));
+                return fail(EINVAL);
+            }
         }
         thread
             .tracee
             .set_bases((registers.fs_base, registers.gs_base))?;
         Ok(self.reply_with(id, 0, registers.after_syscall(0))?)
+    }
+
+    /// The requests about what recording has to set otherwise than the program would have it.
+    pub(super) fn prctl(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+        // SAFETY: the two requests that this is used for take no pointer.
+        let ours = |request| i64::from(unsafe { libc::prctl(request, 0_u64, 0_u64, 0_u64, 0_u64) });
+        let thread = &mut self.threads[id];
+        let process = &mut self.processes[thread.pid];
+        let result = match (call.args[0] as i32, call.args[1]) {
+            (libc::PR_SET_DUMPABLE, 0) => {
+                process.is_undumpable = true;
+                0
+            }
+            (libc::PR_SET_DUMPABLE, 1) => {
+                process.is_undumpable = false;
+                self.attempt(id, call)?
+            }
+            (libc::PR_GET_DUMPABLE, _) if process.is_undumpable => 0,
+            (libc::PR_SET_NO_NEW_PRIVS, _) => {
+                self.attempt(id, call)?;
+                self.threads[id].has_no_new_privs = true;
+                0
+            }
+            (libc::PR_GET_NO_NEW_PRIVS, _) if !thread.has_no_new_privs => {
+                self.attempt(id, call)?;
+                ours(libc::PR_GET_NO_NEW_PRIVS)
+            }
+            (libc::PR_GET_SECCOMP, _) => ours(libc::PR_GET_SECCOMP),
+            (libc::PR_GET_TID_ADDRESS, address) => {
+                let word = thread.clear_tid.0.to_le_bytes();
+                self.stream_of(id).store(Address(address), word)?;
+                0
+            }
+            _ => return self.pass_on(id, call).map(|()| None),
+        };
+        Ok(Some(result))
+    }
+
+    /// Hands on what `prctl` has set, if the child was born and both live.
+    pub(super) fn inherit_flags(&mut self, parent: ThreadId, child: ThreadId) {
+        if let [Some(parent), Some(child)] = self.threads.0.get_disjoint_mut([&parent, &child]) {
+            child.has_no_new_privs = parent.has_no_new_privs;
+            self.processes[child.pid].is_undumpable = self.processes[parent.pid].is_undumpable;
+        }
     }
 
     pub(super) fn set_tid_address(&mut self, id: ThreadId, call: Call) -> Answer {
@@ -100,7 +161,8 @@ impl Recorder<'_> {
         if call.args[1] != ROBUST_HEAD_LEN {
             return fail(EINVAL);
         }
-        self.threads[id].robust_list = Address(call.args[0]);
+        let thread = &mut self.threads[id];
+        (thread.robust_list, thread.has_new_robust_list) = (Address(call.args[0]), true);
         Ok(0)
     }
 
@@ -148,21 +210,23 @@ impl Recorder<'_> {
             self.stream_of(id).store(address, mask)?;
             return Ok(len);
         }
-        let Some(subject) = subject else {
-            return self.attempt(id, call);
-        };
-        let allowed = self.pin.allowed();
-        let len = u64::from(call.args[1] as u32).min(allowed.len() as u64);
-        let wanted = self.stream_of(id).machine.read_vec(address, len)?;
-        let mask: Vec<_> = wanted
-            .iter()
-            .zip(allowed)
-            .map(|(wanted, allowed)| wanted & allowed)
-            .collect();
-        if mask.iter().all(|&cpus| cpus == 0) {
-            return fail(EINVAL);
+        self.attempt(id, call)?;
+        if let Some(subject) = subject {
+            let thread = &mut self.threads[subject];
+            thread.affinity = self.pin.bring_back(thread.tid()).into();
         }
-        self.threads[subject].affinity = mask.into();
+        Ok(0)
+    }
+
+    pub(super) fn getcpu(&mut self, id: ThreadId, call: Call) -> Answer {
+        let (thread, stream) = self.both(id);
+        let cpu = Pin::apparent_cpu(&thread.affinity);
+        if let Some(address) = pointer(call, 0) {
+            stream.store(address, cpu.to_le_bytes())?;
+        }
+        if let Some(address) = pointer(call, 1) {
+            stream.store(address, node_of(cpu).unwrap_or(0).to_le_bytes())?;
+        }
         Ok(0)
     }
 }

@@ -2,37 +2,113 @@
 
 use std::collections::BTreeSet;
 
-use reprise_abi::AddressRange;
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, AddressRange, Memory, Protection, ThreadId, Unreadable};
+use reprise_machine::Machine;
 use reprise_machine::layout::SCRATCH;
 
-/// A read that asks for more may return less, as it always may.
-const LARGEST: u64 = 1 << 20;
-const ALIGNMENT: u64 = 64;
+use crate::Result;
+use crate::recorder::Recorder;
 
-/// The ranges that are lent.
+/// The kernel reads a little less than this at most, however much is asked for.
+const LARGEST: u64 = 2 << 30;
+const ALIGNMENT: u64 = 64;
+/// Where more scratch memory goes, if that is free: far from all that the kernel or a sanitizer
+/// would choose for the program.
+const EXTRA_HINT: Address = Address(0x5200_0000_0000);
+
 #[derive(Default)]
-pub struct Scratch(BTreeSet<AddressRange>);
+pub struct Scratch {
+    /// What has been mapped because the engine's own was not enough.
+    extra: Vec<AddressRange>,
+    lent: BTreeSet<AddressRange>,
+}
 
 impl Scratch {
-    /// Room for `wanted` bytes, or as many as can be spared.
-    pub fn lend(&mut self, wanted: u64) -> AddressRange {
-        let lent: u64 = self.0.iter().map(|range| range.len()).sum();
-        // Taking a share of what is left always leaves some for the next thread.
-        let share = LARGEST.min((SCRATCH.len() - lent) / 16);
-        let len = wanted.min(share).next_multiple_of(ALIGNMENT);
-        let ends = self.0.iter().map(|range| range.end);
-        let starts = self.0.iter().map(|range| range.start);
-        let gaps = [SCRATCH.start]
-            .into_iter()
-            .chain(ends)
-            .zip(starts.chain([SCRATCH.end]));
-        let gaps = gaps.map(|(start, end)| AddressRange::sized(start, len.min(end - start)));
-        let loan = gaps.min_by_key(|gap| len - gap.len()).unwrap_or_default();
-        self.0.insert(loan);
-        loan
+    /// The ranges that are not lent.
+    fn gaps(&self) -> impl Iterator<Item = AddressRange> {
+        [&SCRATCH].into_iter().chain(&self.extra).flat_map(|&area| {
+            let lent = self.lent.iter().filter(move |&&loan| area.covers(loan));
+            let starts = [area.start]
+                .into_iter()
+                .chain(lent.clone().map(|it| it.end));
+            let ends = lent.map(|loan| loan.start).chain([area.end]);
+            starts
+                .zip(ends)
+                .map(|(start, end)| AddressRange::new(start, end))
+        })
     }
 
     pub fn take_back(&mut self, loan: AddressRange) {
-        self.0.remove(&loan);
+        self.lent.remove(&loan);
+    }
+}
+
+/// The program's memory, and a loan beside it.
+pub struct WithLoan<'a>(pub &'a Machine, pub Option<AddressRange>);
+
+impl Memory for WithLoan<'_> {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> std::result::Result<(), Unreadable> {
+        let range = AddressRange::sized(address, buffer.len() as u64);
+        match self.1.is_some_and(|loan| loan.covers(range)) {
+            true => self.0.memory().read(address, buffer),
+            false => self.0.read(address, buffer),
+        }
+    }
+
+    /// Our model of the mappings answers this without a system call.
+    fn is_readable(&self, address: Address) -> bool {
+        (self.0.space()).allows(AddressRange::sized(address, 1), Protection::readable)
+    }
+}
+
+impl Recorder<'_> {
+    /// Room for `wanted` bytes. It is less only if the process can map no more.
+    pub(super) fn lend(&mut self, id: ThreadId, wanted: u64) -> Result<AddressRange> {
+        let len = wanted.min(LARGEST).next_multiple_of(ALIGNMENT);
+        let stream = self.stream_of(id);
+        // The program does not know of these, so it may have mapped something in their place.
+        let space = stream.machine.space();
+        (stream.scratch.extra).retain(|&area| space.within(area).next().is_none());
+        let fitting = stream.scratch.gaps().find(|gap| gap.len() >= len);
+        let gap = match fitting {
+            Some(gap) => Some(gap),
+            None => self.map_scratch(id, len)?,
+        };
+        let scratch = &mut self.stream_of(id).scratch;
+        let loan = match gap {
+            Some(gap) => AddressRange::sized(gap.start, len),
+            None => {
+                // Taking a share of what is left always leaves some for the next thread.
+                let gap = scratch
+                    .gaps()
+                    .max_by_key(|gap| gap.len())
+                    .unwrap_or_default();
+                AddressRange::sized(gap.start, gap.len() / 16 / ALIGNMENT * ALIGNMENT)
+            }
+        };
+        scratch.lent.insert(loan);
+        if loan.len() < len {
+            let warning = "a read was given less room than it had, for lack of address space";
+            self.warnings.insert(warning.into());
+        }
+        Ok(loan)
+    }
+
+    fn map_scratch(&mut self, id: ThreadId, least: u64) -> Result<Option<AddressRange>> {
+        let (thread, stream) = self.both(id);
+        let len = least.next_power_of_two().max(SCRATCH.len());
+        let hint = stream.scratch.extra.last().map_or(EXTRA_HINT, |it| it.end);
+        let rights = (libc::PROT_READ | libc::PROT_WRITE) as u64;
+        let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as u64;
+        let map = Call::new(Sysno::mmap, [hint.0, len, rights, flags, u64::MAX]);
+        let Ok(start) = u64::try_from(thread.tracee.call(map)?) else {
+            return Ok(None);
+        };
+        let advice = [start, len, libc::MADV_DONTFORK as u64];
+        thread.tracee.call(Call::new(Sysno::madvise, advice))?;
+        let area = AddressRange::sized(Address(start), len);
+        stream.scratch.extra.push(area);
+        Ok(Some(area))
     }
 }

@@ -1,0 +1,186 @@
+//! As much of `ptrace` as it takes to stop the threads of one's own address space, and to read their
+//! registers. LeakSanitizer does that before it looks for pointers. A thread has only one real
+//! tracer, so we carry it out.
+
+use libc::{EINVAL, ENOSYS, EPERM, ESRCH, user_regs_struct};
+use reprise_abi::syscall::Call;
+use reprise_abi::{Address, Gpr, Memory, Pid, Registers, ThreadId};
+use reprise_cpu::frame::initial_vectors;
+
+use super::{Answer, fail};
+use crate::procfs;
+use crate::recorder::Recorder;
+use crate::task::State;
+
+const NT_X86_XSTATE: i32 = 0x202;
+/// The size of the x87 and SSE registers, and of the header that follows them in an `xsave` image.
+const FXSAVE_LEN: usize = 512;
+const XSAVE_HEADER_LEN: usize = 64;
+
+struct Attachment {
+    tracer: ThreadId,
+    tracee: ThreadId,
+    /// Whether the tracer has waited for the stop.
+    is_reported: bool,
+}
+
+/// The threads that another has stopped.
+#[derive(Default)]
+pub struct Attachments(Vec<Attachment>);
+
+impl Attachments {
+    pub fn holds(&self, id: ThreadId) -> bool {
+        self.0.iter().any(|attachment| attachment.tracee == id)
+    }
+}
+
+/// A `user_regs_struct`, of a thread that is in no system call.
+fn general_registers(registers: &Registers) -> Vec<u8> {
+    use Gpr::*;
+    const CODE_SEGMENT: u64 = 0x33;
+    const STACK_SEGMENT: u64 = 0x2b;
+    let first = [
+        R15, R14, R13, R12, Rbp, Rbx, R11, R10, R9, R8, Rax, Rcx, Rdx, Rsi, Rdi,
+    ];
+    let rest = [
+        u64::MAX,
+        registers.pc.0,
+        CODE_SEGMENT,
+        registers.flags,
+        registers[Rsp],
+        STACK_SEGMENT,
+        registers.fs_base.0,
+        registers.gs_base.0,
+    ];
+    let words = first.map(|register| registers[register]).into_iter();
+    let mut bytes: Vec<_> = words.chain(rest).flat_map(u64::to_le_bytes).collect();
+    bytes.resize(size_of::<user_regs_struct>(), 0);
+    bytes
+}
+
+impl Recorder<'_> {
+    pub(super) fn ptrace(&mut self, id: ThreadId, call: Call) -> Answer {
+        let [request, tid, address, data, ..] = call.args;
+        let (request, data) = (request as u32, Address(data));
+        let target = self.by_tid.0.get(&Pid(tid as i32)).copied();
+        let attached = |it: &Attachment| (it.tracer, Some(it.tracee)) == (id, target);
+        let Some(index) = self.attachments.0.iter().position(attached) else {
+            return self.attach(id, call, target);
+        };
+        let target = self.attachments.0[index].tracee;
+        let bytes = match request {
+            libc::PTRACE_DETACH => {
+                self.attachments.0.remove(index);
+                if !data.is_null() {
+                    self.threads[target].tracee.send(data.0 as i32);
+                }
+                self.make_ready(target);
+                return Ok(0);
+            }
+            libc::PTRACE_PEEKTEXT | libc::PTRACE_PEEKDATA => {
+                let word = self.stream_of(id).machine.read_vec(Address(address), 8);
+                word.or(fail(libc::EIO))?
+            }
+            libc::PTRACE_GETREGS => self.register_set(target, libc::NT_PRSTATUS)?,
+            libc::PTRACE_GETFPREGS => self.register_set(target, libc::NT_PRFPREG)?,
+            libc::PTRACE_GETREGSET => {
+                let (mut set, stream) = (
+                    self.register_set(target, address as i32)?,
+                    self.stream_of(id),
+                );
+                let buffer = Address(stream.machine.read_u64(data)?);
+                set.truncate(stream.machine.read_u64(data + 8)? as usize);
+                stream.store(data + 8, (set.len() as u64).to_le_bytes())?;
+                stream.store(buffer, set)?;
+                return Ok(0);
+            }
+            _ => {
+                self.warn_refused(format_args!("ptrace request {request}"));
+                return fail(libc::EIO);
+            }
+        };
+        self.stream_of(id).store(data, bytes)?;
+        Ok(0)
+    }
+
+    /// Answers a request about a thread that the caller has not stopped.
+    fn attach(&mut self, id: ThreadId, call: Call, target: Option<ThreadId>) -> Answer {
+        let is_attach = call.args[0] as u32 == libc::PTRACE_ATTACH;
+        let thread = &self.threads[id];
+        let is_near = |&target: &ThreadId| self.threads[target].stream == thread.stream;
+        match target.filter(is_near) {
+            Some(target) if is_attach => {
+                if self.threads[target].pid == thread.pid || self.attachments.holds(target) {
+                    return fail(EPERM);
+                }
+                self.attachments.0.push(Attachment {
+                    tracer: id,
+                    tracee: target,
+                    is_reported: false,
+                });
+                self.dequeue(target);
+                Ok(0)
+            }
+            // A thread may have ended since the caller listed it.
+            None if is_attach && target.is_none() && !self.is_alive_outside(call) => fail(ESRCH),
+            _ => {
+                self.warn_refused("ptrace");
+                fail(ENOSYS)
+            }
+        }
+    }
+
+    fn is_alive_outside(&self, call: Call) -> bool {
+        let tid = Pid(call.args[1] as i32);
+        !self.processes.0.contains_key(&tid) && procfs::path(tid, "").exists()
+    }
+
+    fn register_set(&mut self, id: ThreadId, kind: i32) -> Answer<Vec<u8>> {
+        let thread = &mut self.threads[id];
+        if kind == libc::NT_PRSTATUS {
+            return Ok(general_registers(&thread.registers));
+        }
+        let mut image = match thread.state {
+            // It cannot be asked, and no compiler keeps a value in these across a call.
+            State::InKernel(_) => initial_vectors().0,
+            _ => {
+                thread.unpark()?;
+                thread.tracee.vectors()?.0
+            }
+        };
+        let len = match kind {
+            libc::NT_PRFPREG => FXSAVE_LEN,
+            NT_X86_XSTATE => image.len().max(FXSAVE_LEN + XSAVE_HEADER_LEN),
+            _ => return fail(EINVAL),
+        };
+        image.resize(len.next_multiple_of(64), 0);
+        Ok(image)
+    }
+
+    /// Reports the stop of a thread that the caller has attached to, or else is the kernel's call.
+    pub(super) fn wait4(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+        let (wanted, status) = (Pid(call.args[0] as i32), Address(call.args[1]));
+        let stopped = self.attachments.0.iter_mut().find(|it| {
+            let is_wanted = wanted == Pid(-1) || wanted == self.threads[it.tracee].tid();
+            it.tracer == id && !it.is_reported && is_wanted
+        });
+        let Some(attachment) = stopped else {
+            return self.pass_on(id, call).map(|()| None);
+        };
+        attachment.is_reported = true;
+        let tid = self.threads[attachment.tracee].tid();
+        if !status.is_null() {
+            let stop = libc::W_STOPCODE(libc::SIGSTOP);
+            self.stream_of(id).store(status, stop.to_le_bytes())?;
+        }
+        Ok(Some(tid.0.into()))
+    }
+
+    /// Lets go of a thread that has ended, and of all that it had stopped.
+    pub(super) fn detach_all(&mut self, id: ThreadId) {
+        let is_over = |it: &mut Attachment| it.tracer == id || it.tracee == id;
+        for over in Vec::from_iter(self.attachments.0.extract_if(.., is_over)) {
+            self.make_ready(over.tracee);
+        }
+    }
+}
