@@ -16,6 +16,11 @@ programs![
     idle_priority,
     closed_standard_streams,
     daemon_process,
+    dumpable_again,
+    no_new_privileges,
+    chosen_processor,
+    locked_memory_within_limit,
+    stops_own_threads,
 ];
 
 /// Nothing is open but what the program was given or has opened.
@@ -81,6 +86,8 @@ unsafe fn file_size_limit() {
 /// Programs that hold secrets do this, and it closes most of `/proc/PID` to other processes.
 unsafe fn not_dumpable() {
     ok(prctl(PR_SET_DUMPABLE, 0_usize));
+    assert_eq!(prctl(PR_GET_DUMPABLE), 0);
+    reap(forked(|| assert_eq!(prctl(PR_GET_DUMPABLE), 0)));
     show!(peek(map(PAGE, PROT_READ, MAP_PRIVATE, new_file(c"file", &noise(8)))));
     reap(forked(|| show!(nonce())));
 }
@@ -137,4 +144,101 @@ unsafe fn daemon_process() {
     ok(daemon(0, 1));
     assert_eq!(getsid(0), getpid());
     show!(getpid());
+}
+
+unsafe fn dumpable_again() {
+    if second_stage().is_none() {
+        ok(prctl(PR_SET_DUMPABLE, 0_usize));
+        assert!(again(nonce()).status().unwrap().success());
+        assert_eq!(prctl(PR_GET_DUMPABLE), 0);
+        ok(prctl(PR_SET_DUMPABLE, 1_usize));
+    }
+    assert_eq!(prctl(PR_GET_DUMPABLE), 1);
+    show!(getpid());
+}
+
+/// The flag starts as the parent has it, belongs to one thread, and is inherited.
+unsafe fn no_new_privileges() {
+    let flag = || ok(prctl(PR_GET_NO_NEW_PRIVS, 0_usize, 0_usize, 0_usize, 0_usize));
+    let status = fs::read_to_string(format!("/proc/{}/status", getppid())).unwrap();
+    let inherited = c_int::from(status.contains("NoNewPrivs:\t1"));
+    in_parallel(1, |_| {
+        ok(prctl(PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize));
+        assert_eq!((flag(), thread::spawn(flag).join().unwrap()), (1, 1));
+    });
+    assert_eq!(flag(), inherited);
+    show!(getpid());
+}
+
+/// A thread is on the processor that it has chosen, however it asks.
+unsafe fn chosen_processor() {
+    let length = size_of::<cpu_set_t>();
+    let allowed = filled(|set| sched_getaffinity(0, length, set));
+    for cpu in (0..8 * length).filter(|&cpu| CPU_ISSET(cpu, &allowed)) {
+        let (mut only, mut core) = (zeroed(), 0);
+        CPU_SET(cpu, &mut only);
+        ok(sched_setaffinity(0, length, &only));
+        assert!(CPU_EQUAL(&filled(|set| sched_getaffinity(0, length, set)), &only));
+        std::arch::x86_64::__rdtscp(&mut core);
+        assert_eq!((sched_getcpu() as usize, core as usize % 4096), (cpu, cpu));
+    }
+    fails(sched_setaffinity(0, length, &zeroed()), EINVAL);
+    show!(getpid());
+}
+
+/// Only the program's own memory counts against the limit.
+unsafe fn locked_memory_within_limit() {
+    const CAPABILITIES_V3: u32 = 0x2008_0522;
+    ok(syscall(SYS_capset, &[CAPABILITIES_V3, 0], &[0_u32; 6]));
+    let size = |line: &str| {
+        let mut bounds = line.split(['-', ' ']).map(|hex| u64::from_str_radix(hex, 16).unwrap());
+        let start = bounds.next().unwrap();
+        bounds.next().unwrap() - start
+    };
+    let mapped: u64 = fs::read_to_string("/proc/self/maps").unwrap().lines().map(size).sum();
+    let limit = filled(|limit| getrlimit(RLIMIT_MEMLOCK, limit)).rlim_cur;
+    if mapped + (1 << 20) <= limit {
+        let page = new_pages(1);
+        ok(mlockall(MCL_CURRENT));
+        fails(madvise(page, PAGE, MADV_DONTNEED), EINVAL);
+        ok(munlockall());
+    }
+    set_limit(RLIMIT_MEMLOCK, PAGE as u64);
+    fails(mlockall(MCL_CURRENT), ENOMEM);
+    show!(mapped, limit, getpid());
+}
+
+/// As LeakSanitizer does: a process in the same address space stops a thread, and reads its registers.
+unsafe fn stops_own_threads() {
+    static ROUNDS: AtomicU64 = AtomicU64::new(0);
+    static SPINNER: AtomicI32 = AtomicI32::new(0);
+    static STACK: AtomicU64 = AtomicU64::new(0);
+    extern "C" fn inspect(_: *mut c_void) -> c_int {
+        unsafe {
+            let tid = SPINNER.load(SeqCst);
+            ok(ptrace(PTRACE_ATTACH, tid, 0_usize, 0_usize));
+            assert_eq!(status_of(tid, __WALL), W_STOPCODE(SIGSTOP));
+            let before = ROUNDS.load(SeqCst);
+            let registers: user_regs_struct =
+                filled(|registers| ptrace(PTRACE_GETREGS, tid, 0_usize, registers));
+            assert!(registers.rsp.abs_diff(STACK.load(SeqCst)) < PAGE as u64);
+            thread::sleep(MOMENT);
+            assert_eq!(ROUNDS.load(SeqCst), before);
+            ok(ptrace(PTRACE_DETACH, tid, 0_usize, 0_usize)) as c_int
+        }
+    }
+    thread::spawn(|| {
+        let local = 0;
+        STACK.store(black_box(&raw const local) as u64, SeqCst);
+        SPINNER.store(gettid(), SeqCst);
+        loop {
+            ROUNDS.fetch_add(1, SeqCst);
+        }
+    });
+    spin_until(&ROUNDS, 1);
+    // It fails where nothing restricts `ptrace`.
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    let flags = CLONE_VM | CLONE_UNTRACED | SIGCHLD;
+    reap(ok(clone(inspect, new_pages(64).add(64 * PAGE), flags, null_mut())));
+    show!(spin_until(&ROUNDS, ROUNDS.load(SeqCst) + 1), getpid());
 }

@@ -29,6 +29,9 @@ programs![
     named_pipe,
     full_pipe,
     devices,
+    large_reads_beside_thread,
+    direct_read_at_end,
+    open_waits_for_lease,
 ];
 
 unsafe fn write_then_read() {
@@ -332,4 +335,48 @@ unsafe fn devices() {
     assert_eq!(peek(map(PAGE, READ_WRITE, MAP_PRIVATE, device(c"/dev/zero"))), 0);
     fails(write(device(c"/dev/full"), buffer.as_ptr().cast(), 1), ENOSPC);
     show!(buffer);
+}
+
+/// Neither a file nor `/dev/zero` gives less than it has.
+unsafe fn large_reads_beside_thread() {
+    const LENGTH: usize = 3 << 20;
+    thread::spawn(|| thread::sleep(Duration::MAX));
+    let (fd, mut bytes) = (new_file(c"file", &noise(8)), vec![1; LENGTH]);
+    ok(ftruncate(fd, LENGTH as i64));
+    assert_eq!(preadv2(fd, &io_vector(&mut bytes), 1, 0, 0), LENGTH as isize);
+    assert_eq!(get(ok(open(c"/dev/zero".as_ptr(), O_RDONLY)), LENGTH).len(), LENGTH);
+    show!(&bytes[..16]);
+}
+
+/// Trap: with `O_DIRECT`, the kernel fills the last block beyond the count that it returns.
+unsafe fn direct_read_at_end() {
+    let contents = noise(5);
+    ok(fsync(new_file(c"file", &contents)));
+    let reads: [&dyn Fn(c_int, *mut c_void) -> isize; 4] = [
+        &|fd, buffer| read(fd, buffer, PAGE),
+        &|fd, buffer| read(fd, buffer, 64 * PAGE),
+        &|fd, buffer| pread(fd, buffer, PAGE, 0),
+        &|fd, iov_base| readv(fd, &iovec { iov_base, iov_len: PAGE }, 1),
+    ];
+    for read in reads {
+        let (fd, buffer) = (ok(open(c"file".as_ptr(), O_RDONLY)), new_pages(64));
+        // Not every file system has it.
+        let is_direct = fcntl(fd, F_SETFL, O_DIRECT) == 0;
+        buffer.write_bytes(0x55, 64 * PAGE);
+        assert_eq!((read(fd, buffer), bytes_at(buffer, 5)), (5, contents.clone()));
+        show!(is_direct, digest(&bytes_at(buffer, PAGE)), lseek(fd, 0, SEEK_CUR));
+    }
+}
+
+/// The holder of a lease is told of an `open`, which waits for it to let go.
+unsafe fn open_waits_for_lease() {
+    let (calls, fd) = (count(SIGIO, SA_RESTART), new_file(c"file", b""));
+    ok(fcntl(fd, F_SETLEASE, F_WRLCK));
+    let opener = soon(|| fs::read("file").unwrap());
+    spin_until(calls, 1);
+    let word = noise(8);
+    put(fd, &word);
+    ok(fcntl(fd, F_SETLEASE, F_UNLCK));
+    assert_eq!(opener.join().unwrap(), word);
+    show!(word);
 }

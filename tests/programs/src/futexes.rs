@@ -13,6 +13,11 @@ programs![
     wake_counts,
     private_wait_in_shared_memory,
     wake_then_spin,
+    wait_on_several,
+    newer_calls,
+    locks_in_file,
+    owner_killed_with_group,
+    owner_in_file_exits,
 ];
 
 unsafe fn futex(
@@ -207,4 +212,127 @@ unsafe fn wake_then_spin() {
     }
     assert_eq!(waiter.join().unwrap(), 0);
     show!(yields, Instant::now());
+}
+
+/// A private 32-bit word, in the flags of the newer calls.
+const PRIVATE_WORD: u64 = 2 | FUTEX_PRIVATE_FLAG as u64;
+
+/// `futex_waitv` says which of its words was woken.
+unsafe fn wait_on_several() {
+    static WORDS: [AtomicU32; 3] = [const { AtomicU32::new(0) }; 3];
+    let wait = |value: u64, until: *const timespec| {
+        let list = WORDS.each_ref().map(|word| [value, word.as_ptr() as u64, PRIVATE_WORD]);
+        syscall(SYS_futex_waitv, &list, 3, 0, until, CLOCK_MONOTONIC)
+    };
+    if is_kernel_before(5, 16) {
+        return show!(getpid());
+    }
+    fails(wait(1, null()), EAGAIN);
+    fails(wait(0, &timespec_of(now(CLOCK_MONOTONIC) + MOMENT)), ETIMEDOUT);
+    let waker = soon(|| while futex(&WORDS[2], FUTEX_WAKE, 1, 0, null_mut(), 0) == 0 {});
+    assert_eq!(wait(0, null()), 2);
+    waker.join().unwrap();
+    assert_eq!(futex(&WORDS[0], FUTEX_WAKE, 1, 0, null_mut(), 0), 0);
+    show!(Instant::now());
+}
+
+fn is_kernel_before(major: u32, minor: u32) -> bool {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let numbers = release.split(['.', '-']).map_while(|part| part.parse::<u32>().ok());
+    numbers.lt([major, minor])
+}
+
+/// `futex_wait`, `futex_requeue` and `futex_wake` share their queues with `futex`.
+unsafe fn newer_calls() {
+    const WAKE: c_long = 454;
+    const WAIT: c_long = 455;
+    const REQUEUE: c_long = 456;
+    const ANY: u64 = u32::MAX as u64;
+    static WORDS: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+    if is_kernel_before(6, 7) {
+        return show!(getpid());
+    }
+    let wait = |value: u64| syscall(WAIT, &WORDS[0], value, ANY, PRIVATE_WORD, 0_usize, 0);
+    fails(wait(1), EAGAIN);
+    let waiter = thread::spawn(move || wait(0));
+    let pair = WORDS.each_ref().map(|word| [0, word.as_ptr() as u64, PRIVATE_WORD]);
+    while ok(syscall(REQUEUE, &pair, 0, 0, 1)) == 0 {
+        thread::yield_now();
+    }
+    assert_eq!(futex(&WORDS[0], FUTEX_WAKE, 1, 0, null_mut(), 0), 0);
+    assert_eq!(syscall(WAKE, &WORDS[1], ANY, 1, PRIVATE_WORD), 1);
+    assert_eq!(waiter.join().unwrap(), 0);
+    show!(Instant::now());
+}
+
+/// A robust mutex for several processes, in a file or else in anonymous memory.
+unsafe fn shared_mutex(is_in_file: bool, protocol: c_int) -> *mut pthread_mutex_t {
+    let lock = match is_in_file {
+        true => map(PAGE, READ_WRITE, MAP_SHARED, new_file(c"lock", &[0; PAGE])),
+        false => map(PAGE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1),
+    };
+    let mut attributes = filled(|attributes| pthread_mutexattr_init(attributes));
+    assert_eq!(pthread_mutexattr_setpshared(&mut attributes, PTHREAD_PROCESS_SHARED), 0);
+    assert_eq!(pthread_mutexattr_setrobust(&mut attributes, PTHREAD_MUTEX_ROBUST), 0);
+    assert_eq!(pthread_mutexattr_setprotocol(&mut attributes, protocol), 0);
+    assert_eq!(pthread_mutex_init(lock.cast(), &attributes), 0);
+    lock.cast()
+}
+
+/// Threads and processes contend for a mutex in a file.
+unsafe fn locks_in_file() {
+    for protocol in [PTHREAD_PRIO_NONE, PTHREAD_PRIO_INHERIT] {
+        let lock = shared_mutex(true, protocol) as usize;
+        let counter = word_at((lock + 512) as _);
+        let contend = || {
+            in_parallel(2, |_| {
+                for _ in 0..10 {
+                    assert_eq!(pthread_mutex_lock(lock as _), 0);
+                    let seen = counter.load(SeqCst);
+                    thread::sleep(MOMENT / 10);
+                    counter.store(seen + 1, SeqCst);
+                    assert_eq!(pthread_mutex_unlock(lock as _), 0);
+                }
+            });
+        };
+        let child = forked(contend);
+        contend();
+        reap(child);
+        assert_eq!(counter.load(SeqCst), 40);
+        ok(unlink(c"lock".as_ptr()));
+    }
+    show!(Instant::now());
+}
+
+/// Forks a process that takes a mutex, and then does `rest`.
+unsafe fn owner_of(lock: *mut pthread_mutex_t, rest: impl FnOnce()) -> pid_t {
+    let [reader, writer] = new_pipe();
+    let owner = forked(|| {
+        ok(setpgid(0, 0));
+        assert_eq!(pthread_mutex_lock(lock), 0);
+        put_word(writer, 0);
+        rest();
+    });
+    get_word(reader);
+    owner
+}
+
+/// Trap: a process that dies of `SIGKILL` does not stop for its tracer first.
+unsafe fn owner_killed_with_group() {
+    for is_in_file in [false, true] {
+        let lock = shared_mutex(is_in_file, PTHREAD_PRIO_NONE);
+        let owner = owner_of(lock, || thread::sleep(Duration::MAX));
+        ok(kill(-owner, SIGKILL));
+        assert_eq!(status_of(owner, 0), SIGKILL);
+        assert_eq!(pthread_mutex_trylock(lock), EOWNERDEAD);
+        show!(owner);
+    }
+}
+
+unsafe fn owner_in_file_exits() {
+    let lock = shared_mutex(true, PTHREAD_PRIO_NONE);
+    let owner = owner_of(lock, || thread::sleep(4 * MOMENT));
+    assert_eq!(pthread_mutex_lock(lock), EOWNERDEAD);
+    reap(owner);
+    show!(owner);
 }

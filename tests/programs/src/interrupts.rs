@@ -14,6 +14,9 @@ programs![
     masks_swapped_while_waiting,
     pause_until_signal,
     wait_for_signal,
+    ignored_signals_keep_timeouts,
+    ignored_signals_keep_counts,
+    handler_set_during_call,
 ];
 
 /// Trap: an interrupted call shows a tracer -512, which must become EINTR.
@@ -137,4 +140,90 @@ unsafe fn wait_for_signal() {
     assert_eq!((info.si_signo, info.si_pid()), (SIGUSR1, getpid()));
     sender.join().unwrap();
     show!(info.si_pid());
+}
+
+/// Runs `body` while another process keeps sending signals that this one ignores.
+unsafe fn amid_ignored_signals(body: impl FnOnce()) {
+    signal(SIGUSR1, SIG_IGN);
+    let parent = getpid();
+    let sender = forked(|| {
+        while [SIGCHLD, SIGWINCH, SIGUSR1].iter().all(|&signal| kill(parent, signal) == 0) {
+            thread::sleep(MOMENT);
+        }
+    });
+    body();
+    ok(kill(sender, SIGKILL));
+    status_of(sender, 0);
+}
+
+/// Trap: an ignored signal interrupts a traced call. If its timeout began anew, it would never end.
+unsafe fn ignored_signals_keep_timeouts() {
+    const LIMIT: Duration = Duration::from_millis(150);
+    let (limit, millis) = (timespec_of(LIMIT), LIMIT.as_millis() as c_int);
+    let (epoll, [socket, _]) = (ok(epoll_create1(0)), new_socket_pair(SOCK_STREAM));
+    let patience = timeval { tv_sec: 0, tv_usec: LIMIT.as_micros() as i64 };
+    ok(setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, (&raw const patience).cast(), 16));
+    let (semaphore, event) = (ok(semget(IPC_PRIVATE, 1, 0o600)), new_pages(1));
+    let take = sembuf { sem_num: 0, sem_op: -1, sem_flg: 0 };
+    let waits: [&dyn Fn(); 6] = [
+        &|| assert_eq!(epoll_wait(epoll, event.cast(), 1, millis), 0),
+        &|| assert_eq!(epoll_pwait(epoll, event.cast(), 1, millis, &set_of(&[])), 0),
+        &|| assert_eq!(syscall(SYS_epoll_pwait2, epoll, event, 1, &limit, 0_usize, 8_usize), 0),
+        &|| fails(try_read(socket), EAGAIN),
+        &|| fails(sigtimedwait(&set_of(&[SIGUSR2]), null_mut(), &limit), EAGAIN),
+        &|| fails(syscall(SYS_semtimedop, semaphore, &take, 1_usize, &limit), EAGAIN),
+    ];
+    amid_ignored_signals(|| {
+        for wait in waits {
+            let start = Instant::now();
+            wait();
+            // The kernel counts some timeouts in its coarse ticks.
+            assert!(start.elapsed() >= LIMIT - 4 * MOMENT);
+            show!(start.elapsed());
+        }
+    });
+    ok(semctl(semaphore, 0, IPC_RMID));
+}
+
+/// Trap: nor may it end a call that has done a part of its work.
+unsafe fn ignored_signals_keep_counts() {
+    let (bytes, [reader, writer], [near, far]) =
+        (noise(64 * PAGE), new_pipe(), new_socket_pair(SOCK_STREAM));
+    let peer = forked(|| {
+        for _ in 0..16 {
+            thread::sleep(MOMENT);
+            let mut left = 4 * PAGE;
+            while left > 0 {
+                left -= get(reader, left).len();
+            }
+        }
+        for _ in 0..8 {
+            put(far, &noise(1));
+            thread::sleep(MOMENT);
+        }
+    });
+    amid_ignored_signals(|| {
+        put(writer, &bytes);
+        let word = received(8, |buffer| recv(near, buffer, 8, MSG_WAITALL));
+        assert_eq!(word.len(), 8);
+        show!(word);
+    });
+    reap(peer);
+}
+
+/// A signal that was ignored when a call began interrupts it once it has a handler.
+unsafe fn handler_set_during_call() {
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    let ([reader, _], waiter) = (new_socket_pair(SOCK_STREAM), pthread_self());
+    let sender = soon(move || {
+        let calls = count(SIGURG, 0);
+        while !IS_OVER.load(SeqCst) {
+            pthread_kill(waiter, SIGURG);
+            thread::sleep(MOMENT);
+        }
+        calls
+    });
+    fails(try_read(reader), EINTR);
+    IS_OVER.store(true, SeqCst);
+    show!(sender.join().unwrap(), Instant::now());
 }

@@ -25,6 +25,9 @@ programs![
     peek_and_wait_for_all,
     accept_interrupted,
     busy_polling,
+    wait_for_megabytes,
+    datagrams_for_many_waiters,
+    lingering_close,
 ];
 
 const LOOPBACK: &str = "127.0.0.1:0";
@@ -247,4 +250,61 @@ unsafe fn busy_polling() {
     }
     late.join().unwrap();
     show!(word, tries);
+}
+
+/// Trap: a call that waits writes to memory of the recorder's, which must be large enough.
+unsafe fn wait_for_megabytes() {
+    let [reader, writer] = new_socket_pair(SOCK_STREAM);
+    for length in [3 << 20, 33 << 20] {
+        let mut sent = vec![0; length];
+        sent[length - 8..].copy_from_slice(&noise(8));
+        thread::scope(|scope| {
+            scope.spawn(|| put(writer, &sent));
+            let bytes = received(length, |buffer| recv(reader, buffer, length, MSG_WAITALL));
+            assert!(bytes == sent, "{} of {length} bytes", bytes.len());
+            show!(&bytes[length - 8..]);
+        });
+    }
+}
+
+/// Nor may that memory run short when many threads wait at once.
+unsafe fn datagrams_for_many_waiters() {
+    const WAITERS: u64 = 120;
+    const ROOM: usize = 1 << 20;
+    let ([reader, writer], sent) = (new_socket_pair(SOCK_DGRAM), noise(16 * PAGE));
+    let all_started = std::sync::Barrier::new(WAITERS as usize + 1);
+    in_parallel(WAITERS + 1, |index| {
+        all_started.wait();
+        if index < WAITERS {
+            assert!(get(reader, ROOM) == sent);
+        } else {
+            thread::sleep(10 * MOMENT);
+            (0..WAITERS).for_each(|_| put(writer, &sent));
+        }
+    });
+    show!(digest(&sent));
+}
+
+/// With `SO_LINGER`, a call that closes a socket waits for the peer to read.
+unsafe fn lingering_close() {
+    use std::os::fd::IntoRawFd;
+    let closes: [&dyn Fn(c_int) -> c_int; 2] = [&|fd| close(fd), &|fd| dup2(2, fd)];
+    for close in closes {
+        let listener = TcpListener::bind(LOOPBACK).unwrap();
+        let fd = TcpStream::connect(listener.local_addr().unwrap()).unwrap().into_raw_fd();
+        let (mut peer, has_begun) = (listener.accept().unwrap().0, AtomicBool::new(false));
+        while send(fd, [0_u8; PAGE].as_ptr().cast(), PAGE, MSG_DONTWAIT) > 0 {}
+        let patience = linger { l_onoff: 1, l_linger: 1000 };
+        ok(setsockopt(fd, SOL_SOCKET, SO_LINGER, (&raw const patience).cast(), 8));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                thread::sleep(20 * MOMENT);
+                has_begun.store(true, SeqCst);
+                std::io::copy(&mut peer, &mut std::io::sink()).unwrap();
+            });
+            ok(close(fd));
+            assert!(has_begun.load(SeqCst));
+        });
+        show!(Instant::now());
+    }
 }
