@@ -23,6 +23,22 @@ pub fn is_in(binary: &Path) -> bool {
     fs::read(binary).is_ok_and(is_telling)
 }
 
+/// Has the tests of a command run one at a time if they print straight to its output, where their
+/// lines would mix. A number of threads that the user has given still holds.
+pub fn keep_output_apart(arguments: &[OsString], environment: &mut Vec<(OsString, OsString)>) {
+    let variable = |wanted: &str| environment.iter().find(|(name, _)| name == wanted);
+    // The option may be inside a script.
+    let is_option = |word: &OsString| {
+        let word = word.to_string_lossy();
+        word.contains("--nocapture") || word.contains("--no-capture")
+    };
+    let is_uncaptured = arguments.iter().any(is_option)
+        || variable("RUST_TEST_NOCAPTURE").is_some_and(|(_, value)| value != "0");
+    if is_uncaptured && variable("RUST_TEST_THREADS").is_none() {
+        environment.push(("RUST_TEST_THREADS".into(), "1".into()));
+    }
+}
+
 /// The arguments of a test binary.
 #[derive(Clone, Default)]
 pub struct Arguments {

@@ -6,9 +6,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
 
-use crate::limits::Budget;
+use crate::confirm::Finding;
+use crate::limits::{Budget, Pace};
 use crate::rig::{Direction, Rig, Run};
-use crate::step::mix;
+use crate::step::{Schedule, Terms, mix};
 use crate::strategy::{self, Frontier, Pair, Plan, Strategy};
 use crate::trials::Trials;
 use crate::verdict::{Failure, Symptom};
@@ -16,10 +17,10 @@ use crate::{Command, Method, Options, Recording, Result, script};
 
 /// The time to spend on simplifying a failure, and again on finding a run like it that passes.
 const POLISH: Duration = Duration::from_secs(2);
-/// A failure that takes longer in real time is reported as it was found.
-const LONGEST_CONFIRMATION: Duration = Duration::from_secs(20);
 /// How many runs to make for one that passes, if none has.
 const LAST_TRIES: u32 = 30;
+/// And how many if no run has ended, since each of them may use up its time too.
+const SHORT_TRIES: u32 = 6;
 
 /// [`POLISH`], or more where that would be too few runs.
 fn polish(fail: &Run) -> Duration {
@@ -37,6 +38,8 @@ pub enum Progress {
     Unfinished,
     /// There was none to make: the strategy has nothing left to try.
     Exhausted,
+    /// It has passed, but only since its test harness had no test to run.
+    NoTests,
 }
 
 /// A failure.
@@ -56,6 +59,8 @@ pub struct Catch {
     pub delay: Duration,
     /// Whether its clock jumped over waits, and it was not run again without that.
     pub is_hurried: bool,
+    /// Whether it was ended with no run that passed to judge it by, and so may only have been slow.
+    pub is_unfinished: bool,
 }
 
 /// Hunts one command. ptrace ties it to the thread that made it.
@@ -69,13 +74,16 @@ pub struct Hunter {
     next_survey: u64,
     schedules: FxHashSet<u64>,
     last_pass: Option<Recording>,
+    /// How the last directed run that passed was run.
+    sound: Option<(Terms, Schedule)>,
 }
 
 impl Hunter {
-    /// Starts the command, and holds it before its first step.
-    pub fn new(command: Command, options: Options) -> Result<Self> {
+    /// Starts the command, and holds it before its first step. Hunters of one command may share a
+    /// `pace`.
+    pub fn new(command: Command, options: Options, pace: Pace) -> Result<Self> {
         Ok(Self {
-            rig: Rig::new(command, &options)?,
+            rig: Rig::new(command, &options, pace)?,
             strategy: strategy::new(options.method, &options),
             rng: Rng::with_seed(options.own_seed()),
             options,
@@ -83,6 +91,7 @@ impl Hunter {
             next_survey: 0,
             schedules: FxHashSet::default(),
             last_pass: None,
+            sound: None,
         })
     }
 
@@ -113,7 +122,12 @@ impl Hunter {
 
     /// Whether waits are still skipped. That ends if a run fails only because they were.
     pub fn skips_time(&self) -> bool {
-        self.rig.skips_time
+        self.rig.timing.skips_time
+    }
+
+    /// Whether hash seeds still come from the seed. That ends if a run fails for meeting one again.
+    pub fn repeats_hash_seeds(&self) -> bool {
+        self.rig.reuse.hash_seeds
     }
 
     /// Makes one more run. If it fails, a few seconds more go into the pair of runs to keep.
@@ -123,17 +137,16 @@ impl Hunter {
             Err(progress) => return Ok(progress),
         };
         let (method, failure, runs) = (self.strategy.method(), symptom.failure, self.runs);
-        let Some((fail, mut pass)) = self.look_into(run, symptom, budget)? else {
-            self.rig.skips_time = false;
-            return Ok(Progress::Passed);
+        let is_unfinished = run.is_unfinished;
+        let (fail, mut pass) = match is_unfinished {
+            true => (run, None),
+            false => match self.look_into(run, symptom, budget)? {
+                Some(pair) => pair,
+                None => return Ok(Progress::Passed),
+            },
         };
-        let more = budget.renewed(polish(&fail));
-        for _ in 0..LAST_TRIES {
-            pass = pass.or_else(|| self.last_pass.take());
-            if pass.is_some() || more.is_spent() {
-                break;
-            }
-            drop(self.attempt(&more)?);
+        if pass.is_none() {
+            pass = self.any_pass(&fail, budget)?;
         }
         self.runs = runs;
         Ok(Progress::Failed(Box::new(Catch {
@@ -142,9 +155,31 @@ impl Hunter {
             preemptions: fail.terms.map(|_| fail.preemptions()),
             delay: fail.course.delay,
             is_hurried: fail.course.is_hurried,
+            is_unfinished,
             fail: script::attach(fail, &self.rig.lore.knowledge)?,
-            pass: pass.or_else(|| self.last_pass.take()),
+            pass,
         })))
+    }
+
+    /// A run that has passed, or else one of a few more that does.
+    fn any_pass(&mut self, fail: &Run, budget: &Budget) -> Result<Option<Recording>> {
+        let all = budget.renewed(polish(fail));
+        let short = (fail.recording.outcome.summary.duration / 30).clamp(POLISH / 5, POLISH);
+        let tries = if fail.is_unfinished {
+            SHORT_TRIES
+        } else {
+            LAST_TRIES
+        };
+        for _ in 0..tries {
+            if self.last_pass.is_some() || all.is_spent() {
+                break;
+            }
+            drop(self.attempt(&match fail.is_unfinished {
+                true => budget.renewed(short),
+                false => all.clone(),
+            })?);
+        }
+        Ok(self.last_pass.take())
     }
 
     /// Makes the strategy's next run, and gives it if it fails.
@@ -179,42 +214,39 @@ impl Hunter {
             return Ok(Ok((run, symptom)));
         }
         self.rig.patience.allow_for(run.time, run.idle);
+        if run.recording.output.has_no_tests() {
+            return Ok(Err(Progress::NoTests));
+        }
+        if let Some(terms) = run.terms {
+            self.sound = Some((terms, run.course.schedule));
+        }
         self.last_pass = Some(run.recording);
         Ok(Err(Progress::Passed))
     }
 
-    /// The pair to keep for a failure, unless that is only the work of our clock.
+    /// The pair to keep for a failure, unless the hunt itself has caused that.
     fn look_into(
         &mut self,
         found: Run,
         symptom: Symptom,
         budget: &Budget,
     ) -> Result<Option<(Run, Option<Recording>)>> {
-        let in_real_time = |run: &Run| {
-            let time = 4 * (run.time + run.course.delay);
-            budget.renewed(POLISH + time.min(LONGEST_CONFIRMATION))
-        };
         let mut trials = Trials {
             rig: &mut self.rig,
             symptom,
-            budget: in_real_time(&found),
+            budget: budget.clone(),
             on_run: &mut || {},
         };
-        let mut fail = found;
-        if fail.course.is_hurried {
-            match trials.confirm(&fail)? {
-                Some(confirmed) => fail = confirmed,
-                None if trials.budget.is_spent() => return Ok(Some((fail, None))),
-                None => return Ok(None),
-            }
-        }
+        let mut fail = match trials.vet(found, self.sound.as_ref(), budget)? {
+            Finding::Confirmed(fail) => fail,
+            Finding::Unconfirmed(fail) => return Ok(Some((fail, None))),
+            Finding::Refuted => return Ok(None),
+        };
         trials.budget = budget.renewed(polish(&fail).min(2 * POLISH));
-        if let Some(simpler) = trials.simplify(&fail)? {
-            trials.budget = in_real_time(&simpler);
-            fail = match simpler.course.is_hurried {
-                true => trials.confirm(&simpler)?.unwrap_or(fail),
-                false => simpler,
-            };
+        if let Some(simpler) = trials.simplify(&fail)?
+            && let Finding::Confirmed(simpler) = trials.on_true_clock(simpler, budget)?
+        {
+            fail = simpler;
         }
         trials.budget = budget.renewed(polish(&fail).max(3 * trials.rig.patience.longest_pass()));
         let pass = trials.neighbour(&fail)?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use reprise_abi::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::random::Purpose;
 use crate::role::Role;
 use crate::step::{Actor, Kind, Object, SiteId, Step};
 
@@ -76,6 +77,8 @@ pub struct Knowledge {
     pub survey_from: Option<SiteId>,
     /// The sites that such searches have covered.
     pub surveyed: FxHashSet<SiteId>,
+    /// What the bytes are for, at each site that calls `getrandom`.
+    pub purposes: FxHashMap<SiteId, Purpose>,
     /// The steps of the last run.
     pub last_steps: Vec<Step>,
     /// The fewest ticks that a whole run has taken.

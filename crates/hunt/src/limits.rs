@@ -1,7 +1,7 @@
 //! When a run has gone on for too long.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// When to give up, in the middle of a run if need be.
@@ -11,6 +11,9 @@ pub struct Budget {
     pub until: Option<Instant>,
     /// Or as soon as this is set.
     pub stop: Arc<AtomicBool>,
+    /// With this, `until` hides no hang. A run gets this long while none has passed, and more only
+    /// if it is still getting somewhere. Later, a run that is overdue goes on until it ends or counts as hung.
+    pub first_run: Option<Duration>,
 }
 
 impl Budget {
@@ -29,39 +32,62 @@ impl Budget {
         Self {
             until: Instant::now().checked_add(time),
             stop: self.stop.clone(),
+            first_run: None,
         }
     }
 }
 
+/// The most time that a run which passed has taken, and the most that one has been idle for.
+/// Clones share it, so the jobs that hunt one command learn from each other.
+#[derive(Clone, Debug, Default)]
+pub struct Pace(Arc<Mutex<Option<(Duration, Duration)>>>);
+
+impl Pace {
+    fn longest(&self) -> MutexGuard<'_, Option<(Duration, Duration)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether any run has passed.
+    pub fn is_known(&self) -> bool {
+        self.longest().is_some()
+    }
+}
+
+/// A run that takes this many times as long as any that passed is overdue.
+const OVERDUE: u32 = 5;
+/// A first run that is still getting somewhere may take this many times its time.
+const LONGEST_OVERTIME: u32 = 10;
+
 /// How long a run may take before it counts as hung.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Patience {
     /// The user's limit, which is then the only one.
     pub timeout: Option<Duration>,
-    /// The most time that a run which passed has taken, and the most that one has been idle for.
-    pub longest: Option<(Duration, Duration)>,
+    pub pace: Pace,
 }
 
 impl Patience {
     /// Takes note of a run that did not hang.
-    pub fn allow_for(&mut self, time: Duration, idle: Duration) {
-        let (most, idlest) = self.longest.unwrap_or_default();
-        self.longest = Some((most.max(time), idlest.max(idle)));
+    pub fn allow_for(&self, time: Duration, idle: Duration) {
+        let mut longest = self.pace.longest();
+        let (most, idlest) = longest.unwrap_or_default();
+        *longest = Some((most.max(time), idlest.max(idle)));
     }
 
     /// The time of the longest such run.
     pub fn longest_pass(&self) -> Duration {
-        self.longest.unwrap_or_default().0
+        self.pace.longest().unwrap_or_default().0
     }
 
     /// `is_last` says that there is no time to wait and see.
     fn is_outrun(&self, time: Duration, idle: Duration, is_last: bool) -> bool {
         const BUSY: Duration = Duration::from_secs(10);
         const IDLE: Duration = Duration::from_secs(5);
-        match (self.timeout, self.longest) {
+        match (self.timeout, *self.pace.longest()) {
             (Some(timeout), _) => time > timeout,
             (None, Some((most, idlest))) => {
-                time > BUSY.max(most * if is_last { 5 } else { 30 }) || idle > IDLE.max(idlest * 30)
+                time > BUSY.max(most * if is_last { OVERDUE } else { 30 })
+                    || idle > IDLE.max(idlest * 30)
             }
             (None, None) => false,
         }
@@ -72,6 +98,8 @@ impl Patience {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cut {
     Timeout,
+    /// It has had all the time of a [first run](Budget::first_run).
+    Unfinished,
     Budget,
 }
 
@@ -82,7 +110,11 @@ pub struct Stopwatch<'a> {
     started: Instant,
     /// How long every thread has waited for the world outside.
     pub idle: Duration,
+    /// How long every thread has waited for a timer, in real time.
+    pub slept: Duration,
     skipped: Duration,
+    /// How long it had run when it last came to new code.
+    progress: Duration,
     cut: Option<Cut>,
 }
 
@@ -92,8 +124,10 @@ impl<'a> Stopwatch<'a> {
             budget,
             patience,
             idle: Duration::ZERO,
+            slept: Duration::ZERO,
             started: Instant::now(),
             skipped: Duration::ZERO,
+            progress: Duration::ZERO,
             cut: None,
         }
     }
@@ -101,6 +135,16 @@ impl<'a> Stopwatch<'a> {
     /// Counts a wait that was skipped.
     pub fn count(&mut self, skipped: Duration) {
         self.skipped += skipped;
+    }
+
+    /// Takes note that the run has come to code that it had not been to.
+    pub fn note_progress(&mut self) {
+        self.progress = self.started.elapsed();
+    }
+
+    /// Whether that was in the second half of its time so far.
+    fn is_advancing(&self) -> bool {
+        self.progress > self.started.elapsed() / 2
     }
 
     /// Leaves out a wait that was ours.
@@ -112,18 +156,34 @@ impl<'a> Stopwatch<'a> {
         self.started.elapsed() + self.skipped
     }
 
+    /// The real time in which a thread has run, or we have been busy on its behalf.
+    pub fn busy(&self) -> Duration {
+        self.started
+            .elapsed()
+            .saturating_sub(self.idle + self.slept)
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.budget.is_stopped()
     }
 
     /// Whether the run must end now.
     pub fn cut(&mut self) -> Option<Cut> {
-        let is_spent = self.budget.is_spent();
-        if (self.patience).is_outrun(self.elapsed(), self.idle, is_spent && !self.is_stopped()) {
-            self.cut = Some(Cut::Timeout);
-        } else if is_spent {
-            self.cut = Some(Cut::Budget);
-        }
+        let (is_spent, time) = (self.budget.is_spent(), self.elapsed());
+        let is_last = is_spent && !self.is_stopped() && !self.is_advancing();
+        self.cut = match self.budget.first_run.filter(|_| !self.is_stopped()) {
+            _ if self.patience.is_outrun(time, self.idle, is_last) => Some(Cut::Timeout),
+            Some(most) if !self.patience.pace.is_known() => {
+                let factor = if self.is_advancing() {
+                    LONGEST_OVERTIME
+                } else {
+                    1
+                };
+                (self.started.elapsed() > most.saturating_mul(factor)).then_some(Cut::Unfinished)
+            }
+            Some(_) if time > OVERDUE * self.patience.longest_pass() => None,
+            _ => is_spent.then_some(Cut::Budget),
+        };
         self.cut
     }
 
@@ -140,19 +200,62 @@ mod tests {
     #[test]
     fn a_hang_is_judged_by_the_runs_that_passed() {
         let mut patience = Patience::default();
-        let is_hung = |patience: Patience, time, idle, is_last| {
+        let is_hung = |patience: &Patience, time, idle, is_last| {
             patience.is_outrun(
                 Duration::from_secs(time),
                 Duration::from_secs(idle),
                 is_last,
             )
         };
-        assert!(!is_hung(patience, 100, 100, true));
+        assert!(!is_hung(&patience, 100, 100, true));
         patience.allow_for(Duration::from_secs(3), Duration::from_millis(10));
-        assert!(!is_hung(patience, 50, 4, false) && is_hung(patience, 91, 0, false));
-        assert!(is_hung(patience, 6, 6, false), "nothing runs");
-        assert!(is_hung(patience, 50, 0, true) && !is_hung(patience, 14, 0, true));
+        assert!(!is_hung(&patience, 50, 4, false) && is_hung(&patience, 91, 0, false));
+        assert!(is_hung(&patience, 6, 6, false), "nothing runs");
+        assert!(is_hung(&patience, 50, 0, true) && !is_hung(&patience, 14, 0, true));
         patience.timeout = Some(Duration::from_secs(200));
-        assert!(!is_hung(patience, 100, 100, true));
+        assert!(!is_hung(&patience, 100, 100, true));
+    }
+
+    #[test]
+    fn the_end_of_a_hunt_hides_no_hang() {
+        const HOUR: Duration = Duration::from_secs(3600);
+        let cut = |first_run, patience: &Patience, skipped| {
+            let budget = Budget {
+                until: Some(Instant::now()),
+                first_run: Some(first_run),
+                ..Budget::default()
+            };
+            let mut watch = Stopwatch::start(&budget, patience.clone());
+            watch.started -= Duration::from_millis(1);
+            watch.count(skipped);
+            watch.cut()
+        };
+        let patience = Patience {
+            timeout: Some(100 * HOUR),
+            ..Patience::default()
+        };
+        assert_eq!(cut(HOUR, &patience, 2 * HOUR), None);
+        assert_eq!(cut(Duration::ZERO, &patience, HOUR), Some(Cut::Unfinished));
+        patience.allow_for(HOUR, Duration::ZERO);
+        assert_eq!(cut(HOUR, &patience, 2 * HOUR), Some(Cut::Budget));
+        assert_eq!(cut(HOUR, &patience, 6 * HOUR), None);
+        assert_eq!(cut(HOUR, &patience, 101 * HOUR), Some(Cut::Timeout));
+    }
+
+    #[test]
+    fn a_first_run_that_gets_somewhere_gets_more_time() {
+        const MINUTE: Duration = Duration::from_secs(60);
+        let budget = Budget {
+            first_run: Some(MINUTE),
+            ..Budget::default()
+        };
+        let cut = |minutes, progress| {
+            let mut watch = Stopwatch::start(&budget, Patience::default());
+            watch.started -= minutes * MINUTE;
+            watch.progress = progress * MINUTE;
+            watch.cut()
+        };
+        assert_eq!(cut(3, 2), None);
+        assert_eq!([cut(3, 1), cut(11, 11)], [Some(Cut::Unfinished); 2]);
     }
 }

@@ -16,7 +16,7 @@ use crate::step::{Kind, Point, Step, Terms};
 use crate::strategy::{Bounded, Plan, Strategy};
 use crate::trials::Trials;
 use crate::verdict::Symptom;
-use crate::{Budget, Command, Hunter, Options, Recording, Result, Shard, Sighting};
+use crate::{Budget, Command, Hunter, Options, Output, Pace, Recording, Result, Shard, Sighting};
 
 /// The time for the search that shows that no fewer preemptions will do.
 const PROOF: Duration = Duration::from_secs(10);
@@ -59,12 +59,12 @@ impl Case {
         let Some(summary) = trace.summary().filter(|it| is_failure(it.ending)) else {
             return Ok(None);
         };
-        let mut outputs = [Vec::new(), Vec::new()];
+        let mut output = Output::new(false);
         if summary.ending != Ending::Timeout {
-            let mut keep = |channel, bytes: &[u8]| outputs[channel as usize].extend(bytes);
+            let mut keep = |channel, bytes: &[u8]| output.push(channel, bytes);
             reprise_replayer::verify(trace.clone(), &mut keep)?;
         }
-        let symptom = Symptom::new(summary.ending, outputs.each_ref().map(Vec::as_slice));
+        let symptom = Symptom::new(summary.ending, &output.finish());
         Ok(symptom.map(|symptom| Self {
             symptom,
             script: script::read(&trace),
@@ -84,7 +84,7 @@ impl Case {
             timeout: self.timeout,
             ..Options::default()
         };
-        let mut hunter = Hunter::new(command, options)?;
+        let mut hunter = Hunter::new(command, options, Pace::default())?;
         let Some(found) = self.reproduce(&mut hunter, budget, on_run)? else {
             return Ok(None);
         };
@@ -131,20 +131,26 @@ impl Case {
             terms,
             racy,
             schedule,
+            draws,
         }) = &self.script
         {
             let mut trials = self.trials(&mut hunter.rig, budget, on_run);
             trials.rig.lore.knowledge.racy.clone_from(racy);
+            trials.choose_reuse(*terms, schedule, draws, None)?;
             if let Some(run) = trials.repeat(*terms, schedule)? {
                 return Ok(Some(run));
             }
         }
         while !budget.is_spent() {
+            hunter.rig.reuse.key = None;
             on_run();
             if let Ok((run, symptom)) = hunter.attempt(budget)?
-                && run.terms.is_some()
+                && let Some(terms) = run.terms
                 && self.symptom.recurs_in(&symptom)
             {
+                let (schedule, draws) = (&run.course.schedule, &run.course.draws);
+                let mut trials = self.trials(&mut hunter.rig, budget, on_run);
+                trials.choose_reuse(terms, schedule, draws, None)?;
                 return Ok(Some(run));
             }
         }

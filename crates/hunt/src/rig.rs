@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use reprise_recorder::Outcome;
 use reprise_recorder::directed::{Command, Manner, Stage};
-use reprise_trace::{Channel, Ending, Writer};
+use reprise_trace::{Ending, Writer};
 
 use crate::conduct::{Chooser, Conductor, Course, Lore};
-use crate::limits::{Budget, Cut, Patience, Stopwatch};
+use crate::limits::{Budget, Cut, Pace, Patience, Stopwatch};
+use crate::random::{Reuse, Source};
 use crate::step::Terms;
 use crate::verdict::Judge;
-use crate::{Options, Result};
+use crate::{Options, Output, Result};
 
 /// A finished run, whose trace is still in memory.
 pub struct Recording {
@@ -18,10 +19,8 @@ pub struct Recording {
     pub trace: Writer,
     /// How the run went.
     pub outcome: Outcome,
-    /// What it wrote to stdout.
-    pub stdout: Vec<u8>,
-    /// What it wrote to stderr.
-    pub stderr: Vec<u8>,
+    /// What it wrote.
+    pub output: Output,
 }
 
 impl Recording {
@@ -40,6 +39,10 @@ pub struct Run {
     pub time: Duration,
     /// How much of that it spent waiting for the world outside.
     pub idle: Duration,
+    /// The real time that it took, without its waits.
+    pub busy: Duration,
+    /// Whether it was ended only for want of time, with no run that passed to judge it by.
+    pub is_unfinished: bool,
 }
 
 impl Run {
@@ -54,6 +57,15 @@ pub enum Direction<'a> {
     By(Terms, &'a mut dyn Chooser),
 }
 
+/// How the program's clock differs from the machine's.
+#[derive(Clone, Copy, Default)]
+pub struct Timing {
+    /// It jumps over waits.
+    pub skips_time: bool,
+    /// It goes by the program's progress, and so leaves out the cost of directing the run.
+    pub is_virtual: bool,
+}
+
 pub struct Rig {
     command: Command,
     /// `None` once a run has gone wrong.
@@ -61,12 +73,12 @@ pub struct Rig {
     pub lore: Lore,
     pub judge: Judge,
     pub patience: Patience,
-    /// Whether the clock jumps over waits.
-    pub skips_time: bool,
+    pub timing: Timing,
+    pub reuse: Reuse,
 }
 
 impl Rig {
-    pub fn new(command: Command, options: &Options) -> Result<Self> {
+    pub fn new(command: Command, options: &Options, pace: Pace) -> Result<Self> {
         Ok(Self {
             stage: Some(Stage::new(&command)?),
             command,
@@ -74,9 +86,13 @@ impl Rig {
             judge: Judge::new(options.same_output),
             patience: Patience {
                 timeout: options.timeout,
-                longest: None,
+                pace,
             },
-            skips_time: true,
+            timing: Timing {
+                skips_time: true,
+                is_virtual: false,
+            },
+            reuse: Reuse::default(),
         })
     }
 
@@ -95,24 +111,24 @@ impl Rig {
         let (manner, terms) = match direction {
             Direction::Free => (Manner::Free, None),
             Direction::By(terms, _) => {
-                let (entropy, skips_time) = (terms.entropy, self.skips_time);
-                (
-                    Manner::Directed {
-                        entropy,
-                        surveys,
-                        skips_time,
-                    },
-                    Some(terms),
-                )
+                let manner = Manner::Directed {
+                    surveys,
+                    skips_time: self.timing.skips_time,
+                    is_virtual: self.timing.is_virtual,
+                };
+                (manner, Some(terms))
             }
         };
         stage.set_points(self.lore.points());
         self.lore.leftovers.begin_run();
-        let mut watch = Stopwatch::start(budget, self.patience);
-        let ((course, outcome), trace) = stage.take(manner, |take| {
+        let mut watch = Stopwatch::start(budget, self.patience.clone());
+        let mut output = Output::new(self.judge.wants_same_output);
+        let sink = &mut |channel, bytes: &[u8]| output.push(channel, bytes);
+        let ((course, outcome), trace) = stage.take(manner, sink, |take| {
             let course = match direction {
                 Direction::By(terms, chooser) => {
-                    Conductor::new(take, &mut self.lore, terms, surveys)
+                    let random = Source::new(terms.entropy, self.reuse)?;
+                    Conductor::new(take, &mut self.lore, terms, random, surveys)
                         .conduct(chooser, &mut watch)?
                 }
                 Direction::Free => {
@@ -125,8 +141,7 @@ impl Rig {
         let recording = Recording {
             trace,
             outcome,
-            stdout: stage.output(Channel::Stdout),
-            stderr: stage.output(Channel::Stderr),
+            output: output.finish(),
         };
         self.stage = Some(stage);
         let is_whole = watch.verdict() != Some(Cut::Budget);
@@ -136,6 +151,8 @@ impl Rig {
             course,
             time: watch.elapsed(),
             idle: watch.idle,
+            busy: watch.busy(),
+            is_unfinished: watch.verdict() == Some(Cut::Unfinished),
         }))
     }
 }

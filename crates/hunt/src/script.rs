@@ -9,6 +9,7 @@ use reprise_trace::{FileKind, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::knowledge::Knowledge;
+use crate::random::Draws;
 use crate::rig::Run;
 use crate::step::{Schedule, Terms};
 use crate::{Recording, Result};
@@ -21,6 +22,7 @@ pub struct Script {
     pub terms: Terms,
     pub racy: Vec<Address>,
     pub schedule: Schedule,
+    pub draws: Draws,
 }
 
 /// The recording of a run, with its script if it was directed.
@@ -30,6 +32,7 @@ pub fn attach(run: Run, known: &Knowledge) -> Result<Recording> {
         terms,
         racy: known.racy.clone(),
         schedule: run.course.schedule,
+        draws: run.course.draws,
     });
     if let Some(Ok(bytes)) = script.map(|script| postcard::to_stdvec(&script)) {
         recording

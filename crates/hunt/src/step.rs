@@ -89,7 +89,7 @@ pub struct Choice<'a> {
 /// All that shapes a run besides the choices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Terms {
-    /// The seed of the program's randomness, and so of its hash tables.
+    /// The seed of the program's hash tables.
     pub entropy: u64,
     /// How much time may pass while a thread could run.
     pub allowance: Duration,

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// How many switches to try the other way, and how many other hash seeds.
 const VARIANTS: usize = 12;
 /// A program may not do the same under the same schedule, so one gets this many runs to fail again.
-const REPEATS: usize = 3;
+pub const REPEATS: usize = 3;
 
 /// Makes a guide from a schedule and the preemptions of it to keep.
 type Edit = fn(&Schedule, &[Point]) -> Follow;
@@ -170,19 +170,5 @@ impl Trials<'_> {
             }
         }
         Ok(None)
-    }
-
-    /// The run again, with a true clock and real waits, if it then still fails.
-    ///
-    /// A clock that jumps can fail a sound program: one that compares it with a file's time, say, or
-    /// waits for a server outside.
-    pub fn confirm(&mut self, fail: &Run) -> Result<Option<Run>> {
-        let Some(terms) = fail.terms else {
-            return Ok(None);
-        };
-        let skipped = std::mem::replace(&mut self.rig.skips_time, false);
-        let confirmed = self.repeat(terms, &fail.course.schedule);
-        self.rig.skips_time = skipped;
-        confirmed
     }
 }

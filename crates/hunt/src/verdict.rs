@@ -2,7 +2,8 @@
 
 use reprise_trace::Ending;
 
-use crate::Recording;
+use crate::output::Digest;
+use crate::{Output, Recording};
 
 /// The kinds of failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +45,7 @@ pub struct Symptom {
 
 impl Symptom {
     /// `None` for an ending that is no failure.
-    pub fn new(ending: Ending, outputs: [&[u8]; 2]) -> Option<Self> {
+    pub fn new(ending: Ending, output: &Output) -> Option<Self> {
         let failure = match ending {
             Ending::Exited(0) => return None,
             Ending::Killed(_) | Ending::Interrupted(_) => Failure::Signal,
@@ -52,15 +53,10 @@ impl Symptom {
             Ending::Timeout => Failure::Timeout,
             _ => Failure::Exit,
         };
-        let text = String::from_utf8_lossy(&outputs.join(&b'\n')).into_owned();
-        let places = text
-            .lines()
-            .filter_map(|line| line.split_once(" panicked at "));
-        let panics = places.map(|(_, place)| place.to_owned()).collect();
         Some(Self {
             failure,
             ending,
-            panics,
+            panics: output.panics(),
         })
     }
 
@@ -76,9 +72,9 @@ impl Symptom {
 
 /// Says which runs fail.
 pub struct Judge {
-    wants_same_output: bool,
+    pub wants_same_output: bool,
     /// The stdout and stderr of the first run that ended well.
-    first_output: Option<[Vec<u8>; 2]>,
+    first_output: Option<[Digest; 2]>,
 }
 
 impl Judge {
@@ -90,11 +86,10 @@ impl Judge {
     }
 
     pub fn symptom(&mut self, run: &Recording) -> Option<Symptom> {
-        let (ending, output) = (run.ending(), [&run.stdout[..], &run.stderr[..]]);
+        let (ending, output) = (run.ending(), &run.output);
         Symptom::new(ending, output).or_else(|| {
-            let first = || output.map(<[u8]>::to_vec);
-            let differs =
-                self.wants_same_output && *self.first_output.get_or_insert_with(first) != output;
+            let digests = output.digests()?;
+            let differs = *self.first_output.get_or_insert(digests) != digests;
             differs.then(|| Symptom {
                 failure: Failure::Output,
                 ending,

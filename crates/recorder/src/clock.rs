@@ -1,7 +1,13 @@
 //! The program's time. It is the machine's, unless the run is steered: then it can jump ahead, and
-//! every wait with a timeout is ours to end.
+//! every wait with a timeout is ours to end. A steered clock may also be virtual.
 
 use std::time::{Duration, Instant};
+
+use nix::time::ClockId;
+
+/// What a fast machine takes for a tick, and for a system call or a switch of threads.
+const TICK_NANOS: u64 = 1;
+const EVENT_NANOS: u64 = 2_000;
 
 /// The end of a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +16,15 @@ pub struct Timer {
     pub deadline: Instant,
     /// By a clock that moves only when a timer fires, so that the order of timers repeats.
     pub due: Duration,
+}
+
+/// Time that passes only by what the program does, and by its waits.
+#[derive(Debug)]
+struct Virtual {
+    start: Instant,
+    elapsed: Duration,
+    /// What each of the machine's clocks read at `start`.
+    origins: Vec<(ClockId, Duration)>,
 }
 
 /// One clock for the whole process tree.
@@ -22,11 +37,53 @@ pub struct Clock {
     pub passed: Duration,
     /// Whether any timer has been set.
     pub has_timers: bool,
+    virtual_time: Option<Virtual>,
 }
 
 impl Clock {
     pub fn now(&self) -> Instant {
-        Instant::now() + self.offset
+        match &self.virtual_time {
+            Some(time) => time.start + time.elapsed + self.offset,
+            None => Instant::now() + self.offset,
+        }
+    }
+
+    /// What one of the machine's clocks reads for the program.
+    pub fn reading(&mut self, clock: ClockId) -> nix::Result<Duration> {
+        let real = Duration::from(clock.now()?);
+        let Some(time) = &mut self.virtual_time else {
+            return Ok(real + self.offset);
+        };
+        let known = time.origins.iter().find(|&&(id, _)| id == clock).copied();
+        let (_, origin) = known.unwrap_or((clock, real.saturating_sub(time.start.elapsed())));
+        time.origins
+            .extend(known.is_none().then_some((clock, origin)));
+        Ok(origin + time.elapsed + self.offset)
+    }
+
+    /// From now on, it moves only by what it is told to count.
+    pub fn make_virtual(&mut self) {
+        // With any offset, the process no longer reads the machine's clock by itself.
+        self.offset += Duration::from_nanos(1);
+        self.virtual_time = Some(Virtual {
+            start: Instant::now(),
+            elapsed: Duration::ZERO,
+            origins: Vec::new(),
+        });
+    }
+
+    /// Moves a virtual clock on by what a thread has done.
+    pub fn count_work(&mut self, ticks: u64, events: u64) {
+        self.count_wait(Duration::from_nanos(
+            ticks * TICK_NANOS + events * EVENT_NANOS,
+        ));
+    }
+
+    /// Moves a virtual clock on by a wait.
+    pub fn count_wait(&mut self, span: Duration) {
+        if let Some(time) = &mut self.virtual_time {
+            time.elapsed += span;
+        }
     }
 
     /// A timer that fires after `span`, unless that is as good as never.

@@ -79,8 +79,8 @@ fn the_budget_ends_a_run_that_would_not() {
         "endless",
     )
     .run();
-    assert_says(&outcome, 0, &["no run came to its end", "--timeout"]);
-    assert_eq!(stored(&sandbox), [""; 0]);
+    assert_says(&outcome, 1, &["no run came to its end", "--time"]);
+    assert_eq!(stored(&sandbox), ["quirks-fail"]);
 }
 
 #[test]

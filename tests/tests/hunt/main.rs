@@ -2,7 +2,10 @@
 
 mod catches;
 mod endings;
+mod hangs;
+mod harness;
 mod minimize;
+mod randomness;
 mod search;
 mod table;
 mod time;

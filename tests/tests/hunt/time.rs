@@ -5,9 +5,9 @@ use std::net::TcpListener;
 use std::thread;
 use std::time::Duration;
 
-use reprise_tests::Sandbox;
+use reprise_tests::{Fixture, Profile, Sandbox};
 
-use crate::{assert_catches, quirk};
+use crate::{assert_catches, quirk, verdict};
 
 #[test]
 fn an_hour_of_sleep_is_skipped() {
@@ -33,6 +33,30 @@ fn a_generous_timeout_never_fires() {
 #[test]
 fn a_program_that_times_itself_is_slowed_down() {
     assert_catches("--strategy delay --seed 1 --runs 500", "stopwatch");
+}
+
+#[track_caller]
+fn assert_meets_its_deadline(runs: u32, name: &str) {
+    let program = Fixture::new("tests/hunt/fixtures/deadlines.rs").build(Profile::Debug);
+    let found = verdict(
+        &Sandbox::new(),
+        &format!("--seed 1 --runs {runs}"),
+        program,
+        name,
+    );
+    assert_eq!(found["failed"], false, "{name}: {found}");
+}
+
+#[test]
+fn a_spin_with_a_deadline_starves_no_sleeper() {
+    for name in ["flag", "lock", "many_naps", "wall_clock"] {
+        assert_meets_its_deadline(12, name);
+    }
+}
+
+#[test]
+fn the_cost_of_a_hunt_misses_no_deadline() {
+    assert_meets_its_deadline(1, "many_calls");
 }
 
 #[test]

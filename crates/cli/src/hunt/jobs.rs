@@ -8,15 +8,20 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use reprise_hunt::{Budget, Catch, Command, Frontier, Hunter, Method, Options, Pair, Progress};
+use reprise_hunt::{
+    Budget, Catch, Command, Frontier, Hunter, Method, Options, Pace, Pair, Progress,
+};
 
 use super::Settings;
 use crate::record::program;
-use crate::say;
 use crate::signals::{self, StopRequest};
+use crate::{libtest, say};
+
+const NO_TESTS: &str = "no test ran: the filter matches none, or only ignored ones\n\
+                            help: `--list` shows the names of the tests, and `--ignored` runs the ignored ones";
 
 /// How a hunt went.
 #[derive(Default)]
@@ -35,6 +40,9 @@ pub struct Hunt {
     pub(super) coverage: Vec<Pair>,
     pub(super) leftovers: BTreeSet<PathBuf>,
     pub(super) had_to_wait: bool,
+    pub(super) had_to_reseed: bool,
+    /// The commands whose test harness had no test to run.
+    without_tests: BTreeSet<usize>,
 }
 
 /// A failure of one of the commands.
@@ -54,6 +62,7 @@ struct Party<'a> {
     most_runs: u64,
     /// For each command, the runs that have been begun.
     begun: Vec<AtomicU64>,
+    paces: Vec<Pace>,
     runs: AtomicU64,
     schedules: AtomicU64,
 }
@@ -67,6 +76,7 @@ struct Trail {
 }
 
 /// Hunts until a run of one of the commands fails. They share the time, and each gets all the runs.
+/// Each is run to its end once, even if that takes longer.
 pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
     let started = Instant::now();
     let (options, jobs) = (settings.options(), settings.jobs.unwrap_or(1));
@@ -74,10 +84,12 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
         commands,
         budget: Budget {
             until: settings.time().and_then(|time| started.checked_add(time)),
+            first_run: Some(settings.first_run()),
             ..Budget::default()
         },
         most_runs: settings.runs.unwrap_or(u64::MAX),
         begun: commands.iter().map(|_| AtomicU64::new(0)).collect(),
+        paces: commands.iter().map(|_| Pace::default()).collect(),
         runs: AtomicU64::new(0),
         schedules: AtomicU64::new(0),
     };
@@ -118,6 +130,9 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
     for part in parts.into_iter().filter(|part| part.is_ok() || !has_find) {
         hunt.absorb(part?);
     }
+    if hunt.without_tests.len() == commands.len() && !has_find {
+        bail!(NO_TESTS);
+    }
     Ok(hunt)
 }
 
@@ -135,6 +150,8 @@ impl Hunt {
         self.coverage.extend(part.coverage);
         self.leftovers.extend(part.leftovers);
         self.had_to_wait |= part.had_to_wait;
+        self.had_to_reseed |= part.had_to_reseed;
+        self.without_tests.extend(part.without_tests);
     }
 }
 
@@ -161,7 +178,11 @@ impl Party<'_> {
                 command.environment.retain(|(name, _)| name != "TMPDIR");
                 command.environment.push(("TMPDIR".into(), folder.into()));
             }
-            let hunter = Hunter::new(command, options).map_err(blame(index))?;
+            if options.same_output {
+                libtest::keep_output_apart(&command.arguments, &mut command.environment);
+            }
+            let hunter =
+                Hunter::new(command, options, self.paces[index].clone()).map_err(blame(index))?;
             trails.push(Trail {
                 index,
                 hunter,
@@ -170,11 +191,13 @@ impl Party<'_> {
             });
         }
         let (mut part, mut exhausted) = (Hunt::default(), 0);
+        let has_time =
+            |trail: &Trail| !self.budget.is_spent() || self.begun[trail.index].load(Relaxed) == 0;
         while part.find.is_none()
-            && !self.budget.is_spent()
+            && !self.budget.is_stopped()
             && let Some(trail) = trails
                 .iter_mut()
-                .filter(|it| !it.is_over)
+                .filter(|it| !it.is_over && has_time(it))
                 .min_by_key(|it| it.spent)
         {
             let index = trail.index;
@@ -184,6 +207,10 @@ impl Party<'_> {
             }
             match self.run(trail).map_err(blame(index))? {
                 Progress::Exhausted => (trail.is_over, exhausted) = (true, exhausted + 1),
+                Progress::NoTests => {
+                    (trail.is_over, exhausted) = (true, exhausted + 1);
+                    part.without_tests.insert(index);
+                }
                 Progress::Failed(catch) => {
                     let is_search = options.method == Method::Bounded;
                     part.find = Some(Find {
@@ -206,6 +233,7 @@ impl Party<'_> {
             part.coverage.extend(hunter.coverage());
             part.leftovers.extend(hunter.leftovers().map(PathBuf::from));
             part.had_to_wait |= !hunter.skips_time();
+            part.had_to_reseed |= !hunter.repeats_hash_seeds();
         }
         Ok(part)
     }

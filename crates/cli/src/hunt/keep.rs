@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use reprise_hunt::{Catch, Failure, Method, Recording};
+use reprise_hunt::{Catch, Failure, Method, Output, Recording};
 use reprise_trace::Ending;
 
 use super::Hunt;
-use super::evidence::Output;
 use crate::record::{Destination, Pair, sources};
 use crate::{environment, say, words};
 
@@ -91,6 +90,9 @@ pub struct Kept {
     pub(super) preemptions: Option<usize>,
     pub(super) delay: Duration,
     pub(super) is_hurried: bool,
+    /// How long it had run, if it was ended with no run that passed to judge it by.
+    pub(super) unfinished: Option<Duration>,
+    pub(super) pass_time: Option<Duration>,
     pub(super) fail_output: Output,
     pub(super) pass_output: Output,
 }
@@ -113,10 +115,14 @@ impl Hunt {
             preemptions,
             delay,
             is_hurried,
+            is_unfinished,
             ..
         } = *catch;
-        let fail_output = Output::take_from(&mut fail);
-        let pass_output = pass.as_mut().map(Output::take_from).unwrap_or_default();
+        let time = |run: &Recording| run.outcome.summary.duration;
+        let (unfinished, pass_time) = (is_unfinished.then(|| time(&fail)), pass.as_ref().map(time));
+        let output = |run: &mut Recording| std::mem::take(&mut run.output);
+        let fail_output = output(&mut fail);
+        let pass_output = pass.as_mut().map(output).unwrap_or_default();
         let (ending, seed) = (fail.ending(), find.seed);
         let lost = || format!("a run has failed with --seed {seed}, but its trace cannot be kept");
         let (fail, pass) = shelf
@@ -132,6 +138,8 @@ impl Hunt {
             preemptions,
             delay,
             is_hurried,
+            unfinished,
+            pass_time,
             fail_output,
             pass_output,
         }))

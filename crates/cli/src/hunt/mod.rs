@@ -12,14 +12,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use reprise_hunt::Command;
 
 pub use self::jobs::{Hunt, hunt};
 pub use self::keep::{Kept, Shelf};
 pub use self::settings::Settings;
 use crate::record::program;
-use crate::store;
+use crate::{libtest, store};
 
 #[derive(clap::Args)]
 #[command(after_help = STATUSES)]
@@ -40,8 +40,8 @@ pub struct Args {
 const STATUSES: &str = "\
 The exit status is:
   0      no run failed
-  1      a run failed
-  2      reprise itself failed
+  1      a run failed, or none came to its end
+  2      reprise itself failed, or no test ran
   128+N  signal N ended the hunt";
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -52,6 +52,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         keeps_environment: args.settings.keep_env,
         folder: env::current_dir().context("cannot find the current folder")?,
     };
+    if libtest::Arguments::parse(&command.arguments[1..]).has("--list")
+        && libtest::is_in(&command.program)
+    {
+        bail!("with `--list`, a test binary runs no test\nhelp: leave that option out");
+    }
     let shelf = Shelf::prepare(args.output)?;
     let mut hunt = hunt(std::slice::from_ref(&command), &args.settings)?;
     let kept = hunt.keep(&shelf, &store::short_name(&command.program))?;

@@ -88,6 +88,8 @@ impl Hunt {
             object["strategy"] = kept.method.name().into();
             object["preemptions"] = kept.preemptions.into();
             object["delay"] = kept.delay.as_secs_f64().into();
+            let caveat = |(kind, text)| json!({ "kind": kind, "text": text });
+            object["caveats"] = kept.caveats().into_iter().map(caveat).collect();
         }
         object
     }
@@ -123,6 +125,12 @@ impl Hunt {
                 "a run failed only when its waits were skipped, so later runs waited in real time",
             );
         }
+        if self.had_to_reseed {
+            say::warning(
+                "the program fails if it gets the same hash seeds twice, so later runs got new ones, \
+                 which --seed does not repeat",
+            );
+        }
     }
 
     fn tell_coverage(&self) {
@@ -150,12 +158,7 @@ impl Hunt {
         };
         let time = words::duration(self.time);
         if self.runs == 0 {
-            let help = if self.signal.is_some() {
-                ""
-            } else {
-                "\nhelp: raise --time, or set --timeout if the program hangs"
-            };
-            return say::warning(format_args!("{how}no run came to its end in {time}{help}"));
+            return say::warning(format_args!("{how}no run came to its end in {time}"));
         }
         let tally = tally(self.runs, self.schedules, self.time);
         say::status(format_args!(
@@ -192,13 +195,34 @@ impl Hunt {
 }
 
 impl Kept {
+    /// The ways in which the failure is less sure than it seems, each with its name in JSON.
+    fn caveats(&self) -> Vec<(&'static str, String)> {
+        let unfinished = self.unfinished.map(|_| match self.pass_time {
+            Some(time) => format!(
+                "another run passed in {}, so this one has probably hung",
+                words::duration(time)
+            ),
+            None => "no run came to its end, so the program hangs or is slow; if it is slow, raise --time".into(),
+        });
+        let hurried = "its clock jumped over long waits, and it was not run again without that";
+        let hurried = self.is_hurried.then(|| hurried.into());
+        let caveats = [("unfinished", unfinished), ("clock", hurried)].into_iter();
+        caveats
+            .filter_map(|(kind, text)| Some((kind, text?)))
+            .collect()
+    }
+
     fn tell(&self, run: u64) {
-        let how = match self.failure {
-            Failure::Output => "its output differs from the first run's".into(),
-            _ => words::ending(Some(self.ending)),
+        let (verb, how) = match (self.failure, self.unfinished) {
+            (_, Some(time)) => (
+                "did not end",
+                format!("still going after {}", words::duration(time)),
+            ),
+            (Failure::Output, _) => ("failed", "its output differs from the first run's".into()),
+            _ => ("failed", words::ending(Some(self.ending))),
         };
         say::status(format_args!(
-            "run {run} {BAD}failed{BAD:#}, with --seed {}: {how}",
+            "run {run} {BAD}{verb}{BAD:#}, with --seed {}: {how}",
             self.seed
         ));
         self.evidence()
@@ -211,16 +235,16 @@ impl Kept {
                 "  it takes a thread that is late by {delay}; --max-delay sets the most"
             ));
         }
-        if self.is_hurried {
-            say::details(
-                "  its clock jumped over long waits, and it was not run again without that",
-            );
+        for (_, text) in self.caveats() {
+            say::details(format_args!("  {text}"));
         }
         let fail = handle(&self.fail);
         let Some(pass) = self.pass.as_deref().map(handle) else {
-            say::details(format_args!(
-                "  kept {BOLD}{fail}{BOLD:#}; no run passed, so the program may always fail"
-            ));
+            let remark = match self.unfinished {
+                Some(_) => "",
+                None => "; no run passed, so the program may always fail",
+            };
+            say::details(format_args!("  kept {BOLD}{fail}{BOLD:#}{remark}"));
             return say::details(format_args!("  debug it with `reprise replay {fail}`"));
         };
         say::details(format_args!(

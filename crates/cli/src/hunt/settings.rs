@@ -8,6 +8,8 @@ use reprise_hunt::{Method, Options, Shard};
 
 use crate::record::seconds;
 
+const MINUTE: Duration = Duration::from_secs(60);
+
 #[derive(Clone, clap::Args)]
 pub struct Settings {
     /// Give up after this many runs
@@ -60,8 +62,18 @@ fn shard(text: &str) -> Result<Shard, &'static str> {
 impl Settings {
     /// How long to hunt for.
     pub(super) fn time(&self) -> Option<Duration> {
-        const MINUTE: Duration = Duration::from_secs(60);
         self.time.or(self.runs.is_none().then_some(MINUTE))
+    }
+
+    /// How long a run may take while none has passed.
+    pub(super) fn first_run(&self) -> Duration {
+        /// The first run has all the code to translate, so a very short hunt waits for that.
+        const LEAST: Duration = Duration::from_secs(3);
+        match (self.time(), self.timeout) {
+            (Some(time), _) => time.max(LEAST),
+            (None, Some(_)) => Duration::MAX,
+            (None, None) => MINUTE,
+        }
     }
 
     pub(super) fn options(&self) -> Options {

@@ -11,6 +11,7 @@ use super::Conductor;
 use super::player::Unfinished;
 use crate::code::Code;
 use crate::knowledge::{Knowledge, Line, Site};
+use crate::random::{self, Purpose};
 use crate::role::{self, Role};
 use crate::step::{Kind, Object, SiteId, mix};
 
@@ -109,7 +110,7 @@ impl Conductor<'_, '_> {
         let (registers, terms, player) = (*self.take.registers(id), self.terms, self.player(id));
         if let Mode::Modify(len) = touch.mode {
             player.unfinished = Some(Unfinished::Load(touch.address, len));
-        } else if player.is_polling() && !player.spins {
+        } else if player.is_polling() && !player.spins && !player.watches_clock() {
             (player.next, player.polls_at) = (None, Some(registers));
             self.take.skip(id, &registers, POLLS);
             return false;
@@ -126,15 +127,40 @@ impl Conductor<'_, '_> {
         let leftovers = &mut self.lore.leftovers;
         leftovers.notice(&call, self.take.tid(id), self.take.memory(id));
         match call.sysno() {
+            Some(Sysno::getrandom) => self.draw_random(id, call),
+            Some(Sysno::clock_gettime | Sysno::gettimeofday | Sysno::time) => {
+                self.player(id).readings += 1;
+            }
+            _ => {}
+        }
+        let player = self.player(id);
+        let may_spin = player.unseen > MOST_UNSEEN || player.watches_clock();
+        match call.sysno() {
             Some(Sysno::sched_yield) => self.arrives(id, Kind::Yield, None, None),
             Some(Sysno::exit) => {
                 self.survey.races.exit(id);
                 false
             }
-            _ if self.player(id).unseen > MOST_UNSEEN => self.arrives(id, Kind::Slice, None, None),
+            _ if may_spin => self.arrives(id, Kind::Slice, None, None),
             Some(sysno) if is_private(sysno) => false,
             other => self.arrives(id, Kind::Call, None, other),
         }
+    }
+
+    /// Chooses the answer to the `getrandom` that a thread stands before, or leaves it to the kernel.
+    fn draw_random(&mut self, id: ThreadId, call: Call) {
+        let Some(len) = random::asked_for(&call) else {
+            return;
+        };
+        let (code, actor) = (self.code(id), self.player(id).actor);
+        let (registers, memory) = (self.take.registers(id), self.take.memory(id));
+        let (site, _) = code.locate(registers, memory);
+        let purposes = &mut self.lore.knowledge.purposes;
+        let purpose = purposes
+            .entry(site)
+            .or_insert_with(|| Purpose::of(&call, &Vec::from_iter(code.calls(registers, memory))));
+        self.take
+            .set_random(id, self.random.draw(actor, *purpose, len));
     }
 
     /// Makes where a thread stands its next step, unless that is the runtime's business.

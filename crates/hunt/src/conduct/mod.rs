@@ -21,10 +21,17 @@ use crate::code::{Code, Library};
 use crate::knowledge::Knowledge;
 use crate::leftovers::Leftovers;
 use crate::limits::Stopwatch;
+use crate::random::{Draws, Source};
 use crate::sighting::Sighting;
-use crate::step::{Actor, Choice, Kind, Object, Point, Schedule, Step, Terms};
+use crate::step::{Actor, Choice, Kind, Object, Point, Schedule, SiteId, Step, Terms};
 
 type Result<T> = std::result::Result<T, reprise_recorder::Error>;
+
+/// How many steps the others get for each turn of a thread that spins with a deadline. Its clock
+/// runs on while they take them, so they must not have to alternate with it.
+const BACKOFF: u32 = 200;
+/// No more steps of a run are noted, since one that never ends would fill the memory.
+const MOST_STEPS: usize = 250_000;
 
 /// Says which step is next.
 pub trait Chooser {
@@ -66,12 +73,15 @@ pub struct Course {
     pub is_sampled: bool,
     /// How much the search for races had to do.
     pub survey_work: u64,
+    /// The random bytes that it took.
+    pub draws: Draws,
 }
 
 pub struct Conductor<'a, 't> {
     take: &'a mut Take<'t>,
     lore: &'a mut Lore,
     terms: Terms,
+    random: Source,
     survey: Survey,
     codes: FxHashMap<(StreamId, usize), Rc<Code>>,
     /// By the number of the thread, from 1.
@@ -79,13 +89,21 @@ pub struct Conductor<'a, 't> {
     /// The thread that took the last step, and the ticks that it has had in a row.
     current: ThreadId,
     turn_ticks: u64,
+    /// The sites at which steps have been taken.
+    reached: FxHashSet<SiteId>,
     /// The objects that the runtime has used.
     runtimes: FxHashSet<Object>,
     course: Course,
 }
 
 impl<'a, 't> Conductor<'a, 't> {
-    pub fn new(take: &'a mut Take<'t>, lore: &'a mut Lore, terms: Terms, surveys: bool) -> Self {
+    pub fn new(
+        take: &'a mut Take<'t>,
+        lore: &'a mut Lore,
+        terms: Terms,
+        random: Source,
+        surveys: bool,
+    ) -> Self {
         let survey = Survey::new(surveys, &lore.knowledge);
         take.survey(survey.is_on());
         take.mute_points(if terms.splits_runtime {
@@ -98,10 +116,12 @@ impl<'a, 't> Conductor<'a, 't> {
             take,
             lore,
             terms,
+            random,
             codes: FxHashMap::default(),
             players: vec![Player::new(Actor::MAIN)],
             current: ThreadId(1),
             turn_ticks: 0,
+            reached: FxHashSet::default(),
             runtimes: FxHashSet::default(),
             course: Course::default(),
         }
@@ -125,6 +145,7 @@ impl<'a, 't> Conductor<'a, 't> {
             match ready.iter().find(|&&id| self.player(id).next.is_none()) {
                 Some(&id) => self.lead(id)?,
                 None if ready.is_empty() => self.idle(watch)?,
+                None if self.wakes_sleepers(&ready)? => {}
                 None => self.decide(&ready, chooser, watch)?,
             }
         }
@@ -139,27 +160,49 @@ impl<'a, 't> Conductor<'a, 't> {
             watch.idle += since.elapsed();
             return Ok(());
         };
-        let before = self.take.skipped();
-        self.take.let_pass(span, Instant::now())?;
+        let (before, since) = (self.take.skipped(), Instant::now());
+        self.take.let_pass(span, self.take.now())?;
+        watch.slept += since.elapsed();
         watch.count(self.take.skipped() - before);
         Ok(())
     }
 
     /// Lets time pass though threads are ready, as if they were slow.
     fn delay(&mut self, span: Duration, watch: &mut Stopwatch<'_>) -> Result<()> {
-        let since = Instant::now();
-        while !self.take.let_pass(span, since)? && self.take.settle()? && !watch.is_stopped() {}
+        let (since, start) = (Instant::now(), self.take.now());
+        while !self.take.let_pass(span, start)? && self.take.settle()? && !watch.is_stopped() {}
         watch.discount(since.elapsed());
         self.course.delay += span;
         Ok(())
     }
 
+    /// A thread that spins may be waiting for one that sleeps, which must then wake on time. Says
+    /// whether any has.
+    fn wakes_sleepers(&mut self, ready: &[ThreadId]) -> Result<bool> {
+        let (is_alone, player) = (ready == [self.current], self.player(self.current));
+        let (watches_clock, spins) = (player.watches_clock(), player.spins);
+        let is_waiting = watches_clock || spins && is_alone && self.take.sleepers().count() > 0;
+        if is_waiting && is_alone {
+            self.take.count_spin();
+        }
+        Ok(is_waiting && self.take.fire_due()?)
+    }
+
     /// Puts a thread that spins, or has had a long turn, behind the others that are ready.
     fn keep_fair(&mut self, ready: &[ThreadId]) {
         let (id, is_long) = (self.current, self.turn_ticks > self.terms.longest_turn);
-        if std::mem::take(&mut self.player(id).spins) || is_long {
-            self.player(id).behind = ready.iter().copied().filter(|&it| it != id).collect();
+        let player = self.player(id);
+        let watches_clock = player.watches_clock();
+        if watches_clock {
+            (player.readings, player.backoff) = (0, BACKOFF);
+        }
+        if std::mem::take(&mut player.spins) || is_long || watches_clock {
+            player.behind = ready.iter().copied().filter(|&it| it != id).collect();
             self.turn_ticks = 0;
+            // No two may wait for each other.
+            for other in &mut self.players {
+                other.behind.retain(|&ahead| ahead != id);
+            }
         }
         for &id in ready {
             let behind = &mut self.player(id).behind;
@@ -204,21 +247,32 @@ impl<'a, 't> Conductor<'a, 't> {
         let index = chooser.choose(Choice { offers, current });
         let ((id, span), step) = (threads[index], offers[index]);
         let passed_over = current.filter(|&current| current != index);
-        let schedule = &mut self.course.schedule;
-        schedule
-            .preemptions
-            .extend(passed_over.map(|it| offers[it].point));
-        schedule.order.push(step.point);
-        self.course
-            .forks
-            .extend((offers.len() > 1).then_some(step.point));
+        if self.course.details.len() < MOST_STEPS {
+            let course = &mut self.course;
+            let preempted = passed_over.map(|it| offers[it].point);
+            course.schedule.preemptions.extend(preempted);
+            course.schedule.order.push(step.point);
+            course
+                .forks
+                .extend((offers.len() > 1).then_some(step.point));
+            course.details.push((id, self.take.moment(id), step));
+        } else {
+            self.course.is_sampled = true;
+        }
         if std::mem::replace(&mut self.current, id) != id {
             self.turn_ticks = 0;
         }
         for &other in ready {
-            self.player(other).behind.retain(|&ahead| ahead != id);
+            let player = self.player(other);
+            player.backoff = player.backoff.saturating_sub(1);
+            if player.backoff == 0 {
+                player.behind.retain(|&ahead| ahead != id);
+            }
         }
-        self.course.details.push((id, self.take.moment(id), step));
+        // A slice may end anywhere in a loop.
+        if step.kind != Kind::Slice && self.reached.insert(step.point.site) {
+            watch.note_progress();
+        }
         self.survey.reach(step.point.site);
         self.take.survey(self.survey.is_on());
         if step.kind == Kind::Wake {
@@ -240,6 +294,7 @@ impl<'a, 't> Conductor<'a, 't> {
         let untaken = self.players.iter().filter_map(|player| player.next);
         self.course.schedule.untaken = untaken.map(|step| step.point).collect();
         self.course.is_hurried = !self.take.skipped().is_zero();
+        self.course.draws = self.random.draws;
         let knowledge = &mut self.lore.knowledge;
         let steps: Vec<_> = self.course.details.iter().map(|&(.., step)| step).collect();
         self.survey.plan_next(knowledge, &steps);

@@ -8,6 +8,9 @@ use crate::step::{Actor, Kind, Object, Point, SiteId, Step, Terms, mix};
 
 /// A slice that ends as the last one did is worth this many rounds of a spin-wait.
 const SLICE_ROUNDS: u32 = 25;
+/// A thread that reads the clock more often, and neither waits nor gets anywhere new, is waiting
+/// with a deadline. Its state differs in each round, so that does not show it.
+const MOST_READINGS: u64 = 100;
 
 #[derive(Default)]
 struct Visits {
@@ -47,6 +50,10 @@ pub struct Player {
     pub unseen: u32,
     /// It spins, and takes no step until each of these threads has taken one or cannot.
     pub behind: Vec<ThreadId>,
+    /// For this many more steps it stays behind them, even those that have taken one.
+    pub backoff: u32,
+    /// How often it has read the clock since it last waited, went behind or came to a new site.
+    pub readings: u64,
     /// Whether its next step would be one more round of a spin-wait.
     pub spins: bool,
     /// Its registers at a load that it repeats without a halt.
@@ -67,6 +74,8 @@ impl Player {
             recent: [None; 2],
             unseen: 0,
             behind: Vec::new(),
+            backoff: 0,
+            readings: 0,
             spins: false,
             polls_at: None,
             visits: FxHashMap::default(),
@@ -93,6 +102,9 @@ impl Player {
         let is_vain = visits.count > 0
             && visits.explored >= explored
             && (kind == Kind::Yield || only_reads || visits.state == state);
+        if visits.count == 0 && kind != Kind::Slice {
+            self.readings = 0;
+        }
         let rounds = if kind == Kind::Slice { SLICE_ROUNDS } else { 1 };
         *visits = Visits {
             count: visits.count + 1,
@@ -124,6 +136,11 @@ impl Player {
                 .map(|it| (it.point.site, it.object))
         };
         load(self.next).is_some_and(|next| self.recent.map(load) == [Some(next); 2])
+    }
+
+    /// Whether it seems to be in a spin-wait with a deadline.
+    pub fn watches_clock(&self) -> bool {
+        self.readings > MOST_READINGS
     }
 
     /// Takes note that it takes its next step.

@@ -54,11 +54,16 @@ impl Conductor<'_, '_> {
 
     fn run(&mut self, id: ThreadId) -> Result<Halt> {
         let (code, births, before) = (self.code(id), self.take.births(), self.take.ticks());
-        let stream = self.take.moment(id).stream;
+        let (stream, readings) = (self.take.moment(id).stream, self.take.readings());
         let halt = self
             .take
             .step(id, &mut |touch| self.survey.see(id, stream, touch))?;
         self.turn_ticks += self.take.ticks() - before;
+        let (readings, player) = (self.take.readings() - readings, self.player(id));
+        player.readings = match halt {
+            Halt::Off => 0,
+            _ => player.readings + readings,
+        };
         self.take.survey(self.survey.is_on());
         for child in (births + 1..=self.take.births()).map(ThreadId) {
             let parent = self.player(id);

@@ -3,7 +3,9 @@
 //! A [`Stage`] starts the command once, and holds it where its libraries are loaded. Each [`Take`]
 //! is a fork of that, with the same addresses and so with the same translated code.
 
+mod capture;
 mod stage;
+mod step;
 mod take;
 mod timers;
 
@@ -14,6 +16,7 @@ use reprise_abi::Address;
 use reprise_abi::syscall::Call;
 pub use reprise_machine::{Mode, Touch};
 
+pub use self::capture::OutputSink;
 pub use self::stage::Stage;
 pub use self::take::Take;
 
@@ -39,12 +42,12 @@ pub enum Manner {
     Free,
     /// By [`Take::step`].
     Directed {
-        /// What `getrandom` draws from, and so what hash tables are keyed with.
-        entropy: u64,
         /// Whether the accesses to memory are reported.
         surveys: bool,
         /// Whether the clock jumps to a timer, where it would else be waited for.
         skips_time: bool,
+        /// Whether the clock goes by the program's progress, and so leaves out the cost of our stops.
+        is_virtual: bool,
     },
 }
 

@@ -3,20 +3,19 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::FileExt;
 use std::time::SystemTime;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::SigSet;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Memory, Registers, ThreadId, Ticks};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::{Action, SignalSet};
 use reprise_machine::{AddressSpace, Doing, Launch, Machine, Pin, Surroundings, Tracee};
-use reprise_trace::{Channel, Effect, Header, Writer};
+use reprise_trace::{Effect, Header, Writer};
 
-use super::{Command, Halt, Manner, Take};
+use super::capture::Capture;
+use super::step::Slice;
+use super::{Command, Halt, Manner, OutputSink, Take};
 use crate::descriptors::Channels;
 use crate::files::Files;
 use crate::interrupts::Interrupts;
@@ -63,14 +62,7 @@ pub struct Stage {
     moulds: [Mould; 2],
     /// The switch points besides locked instructions.
     points: Vec<Address>,
-    /// The files that stand for stdout and stderr.
-    outputs: [File; 2],
-}
-
-fn output_file() -> io::Result<File> {
-    let file = memfd_create("output", MFdFlags::MFD_CLOEXEC)?;
-    fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
-    Ok(file.into())
+    capture: Capture,
 }
 
 fn recorder<'a>(trace: &'a mut Writer, outputs: &[File; 2]) -> Result<Recorder<'a>> {
@@ -109,8 +101,8 @@ fn only_loads(call: Call) -> bool {
 impl Stage {
     /// Starts the command, and runs it for as long as glibc's loader does.
     pub fn new(command: &Command) -> Result<Self> {
-        const CAPTURE: &str = "make a file in memory for the output";
-        let outputs = [output_file().doing(CAPTURE)?, output_file().doing(CAPTURE)?];
+        let capture = Capture::new().doing("make a file in memory for the output")?;
+        let outputs = &capture.files;
         let nothing = File::open("/dev/null").doing("open /dev/null")?;
         let folder = File::open(&command.folder).doing("open the folder to run in")?;
         let mut trace = Writer::draft(Header {
@@ -125,7 +117,7 @@ impl Stage {
             recorder: env!("CARGO_PKG_VERSION").into(),
             seed: None,
         });
-        let mut first = recorder(&mut trace, &outputs)?;
+        let mut first = recorder(&mut trace, outputs)?;
         first.clock.is_steered = true;
         let launch = Launch {
             program: &command.program,
@@ -178,7 +170,7 @@ impl Stage {
             prologue,
             moulds: [plain, logging],
             points: Vec::new(),
-            outputs,
+            capture,
         })
     }
 
@@ -198,13 +190,12 @@ impl Stage {
     pub fn take<T>(
         &mut self,
         manner: Manner,
+        output: &mut OutputSink<'_>,
         direct: impl FnOnce(&mut Take<'_>) -> Result<T>,
     ) -> Result<(T, Writer)> {
         let surveys = matches!(manner, Manner::Directed { surveys: true, .. });
         let (mould, prologue) = (&mut self.moulds[usize::from(surveys)], &self.prologue);
-        for output in &self.outputs {
-            output.set_len(0).doing("empty the file of output")?;
-        }
+        self.capture.clear().doing("empty the file of output")?;
         let astray = |what: &str| reprise_machine::Error::Astray(what.into());
         let machine = mould.machine.take();
         let mut machine = machine.ok_or_else(|| astray("an earlier run has failed"))?;
@@ -219,23 +210,25 @@ impl Stage {
         let trace = prologue.trace.copy_for(copy.tid());
         let trace = trace.ok_or_else(|| astray("its loader has read too much"));
         let mut trace = moved.and(trace).inspect_err(|_| copy.kill())?;
-        let mut recorder = recorder(&mut trace, &self.outputs).inspect_err(|_| copy.kill())?;
-        if let Manner::Directed { entropy, .. } = manner {
-            (recorder.clock.is_steered, recorder.entropy) = (true, Some(entropy));
+        let mut recorder =
+            recorder(&mut trace, &self.capture.files).inspect_err(|_| copy.kill())?;
+        if let Manner::Directed { is_virtual, .. } = manner {
+            recorder.clock.is_steered = true;
+            if is_virtual {
+                recorder.clock.make_virtual();
+            }
         }
         recorder.resume(prologue, copy, machine);
-        let mut take = Take::new(recorder, manner, &mut self.points)?;
+        let mut take = Take::new(
+            recorder,
+            manner,
+            &mut self.points,
+            &mut self.capture,
+            output,
+        )?;
         let result = direct(&mut take);
         mould.machine = take.end()?;
         Ok((result?, trace))
-    }
-
-    /// What the last take wrote to stdout or stderr.
-    pub fn output(&self, channel: Channel) -> Vec<u8> {
-        let file = &self.outputs[channel as usize];
-        let mut bytes = vec![0; file.metadata().map_or(0, |file| file.len() as usize)];
-        let read = file.read_exact_at(&mut bytes, 0);
-        read.map_or_else(|_| Vec::new(), |()| bytes)
     }
 }
 
@@ -251,7 +244,8 @@ impl Recorder<'_> {
         while !loader.is_empty() && self.threads.0.contains_key(&MAIN) {
             let mut halt = Halt::Off;
             self.surviving(MAIN, |this| {
-                this.step(MAIN, &mut |_| {}).map(|at| halt = at)
+                let slice = &mut Slice::default();
+                this.step(MAIN, slice, &mut |_| {}).map(|at| halt = at)
             })?;
             let Some(pc) = self.threads.0.get(&MAIN).map(|thread| thread.registers.pc) else {
                 break;

@@ -4,20 +4,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Memory, Moment, Pid, Registers, StreamId, ThreadId};
-use reprise_machine::{Access, Machine, Phase, Pulse, Stop};
+use reprise_machine::{Doing, Machine, Pulse};
 use reprise_trace::{Ending, FileId, Mapped};
+use rustc_hash::FxHashMap;
 
-use super::{Halt, Manner, Touch};
+use super::capture::Capture;
+use super::step::Slice;
+use super::{Halt, Manner, OutputSink, Touch};
 use crate::recorder::Recorder;
 use crate::task::State;
 use crate::{Outcome, Result, procfs};
 
-/// About a millisecond.
-const SLICE: u64 = 500_000;
-/// So few ticks that their accesses fit in the log.
-const LOGGED_LEG: u64 = 2_000;
+/// A thread that has read the clock this often in one step is likely to go on with that.
+const MANY_READINGS: u64 = 16;
+const READ_OUTPUT: &str = "read the program's output";
 /// How long to wait for a thread in the kernel to come back or to fall asleep.
 const SETTLING: Duration = Duration::from_millis(200);
 
@@ -30,6 +31,12 @@ pub struct Take<'a> {
     next_stream: u32,
     /// Whether a call has been made since the threads in the kernel were last looked at.
     is_stirred: bool,
+    is_machine_busy: bool,
+    /// What is known of the next step of some threads.
+    slices: FxHashMap<ThreadId, Slice>,
+    readings: u64,
+    capture: &'a mut Capture,
+    output: &'a mut OutputSink<'a>,
     _pulse: Pulse,
 }
 
@@ -38,6 +45,8 @@ impl<'a> Take<'a> {
         recorder: Recorder<'a>,
         manner: Manner,
         points: &'a mut Vec<Address>,
+        capture: &'a mut Capture,
+        output: &'a mut OutputSink<'a>,
     ) -> Result<Self> {
         Ok(Self {
             next_stream: recorder.counts.streams + 1,
@@ -45,18 +54,29 @@ impl<'a> Take<'a> {
             manner,
             points,
             is_stirred: false,
+            is_machine_busy: false,
+            slices: FxHashMap::default(),
+            readings: 0,
+            capture,
+            output,
             _pulse: Pulse::start()?,
         })
     }
 
     pub(super) fn end(mut self) -> Result<Option<Machine>> {
         self.recorder.abandon(Ending::Interrupted(libc::SIGKILL))?;
+        self.capture.drain(self.output).doing(READ_OUTPUT)?;
         Ok(self.recorder.spare.take())
     }
 
     /// For a [free](Manner::Free) run: gives a thread a turn. Says whether the run goes on.
     pub fn round(&mut self) -> Result<bool> {
+        self.mind_output()?;
         self.recorder.round()
+    }
+
+    fn mind_output(&mut self) -> Result<()> {
+        Ok(self.capture.drain_if_full(self.output).doing(READ_OUTPUT)?)
     }
 
     /// Catches up with the kernel, so that which threads are ready does not depend on its timing.
@@ -65,13 +85,27 @@ impl<'a> Take<'a> {
         if std::mem::take(&mut self.is_stirred) {
             let until = Instant::now() + SETTLING;
             while self.is_kernel_busy() && Instant::now() < until {
-                std::thread::yield_now();
+                self.give_way();
                 self.recorder.listen()?;
             }
         }
         let goes_on = self.recorder.look_round()?.is_some();
         self.fire_overdue()?;
         Ok(goes_on)
+    }
+
+    /// Lets a thread in the kernel have the CPU. A yield is quickest, but on a busy machine it gives
+    /// some other program a whole time slice, and a sleep does not.
+    fn give_way(&mut self) {
+        const SLOW_YIELD: Duration = Duration::from_millis(1);
+        const MOMENT: Duration = Duration::from_micros(20);
+        let since = Instant::now();
+        if self.is_machine_busy {
+            self.recorder.idle(since + MOMENT);
+        } else {
+            std::thread::yield_now();
+            self.is_machine_busy = since.elapsed() > SLOW_YIELD;
+        }
     }
 
     fn is_kernel_busy(&self) -> bool {
@@ -94,6 +128,16 @@ impl<'a> Take<'a> {
         self.recorder.counts.ticks
     }
 
+    /// How often the threads have read the clock without a halt, near enough.
+    pub fn readings(&self) -> u64 {
+        self.readings
+    }
+
+    /// Gives the answer to the `getrandom` that a thread has halted before.
+    pub fn set_random(&mut self, id: ThreadId, bytes: Vec<u8>) {
+        self.slices.entry(id).or_default().random = Some(bytes);
+    }
+
     /// Runs a thread past where it stands, up to its next halt. In a survey, `seen` is told of the
     /// accesses that it makes while it has company.
     pub fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(Touch)) -> Result<Halt> {
@@ -107,12 +151,30 @@ impl<'a> Take<'a> {
             self.next_stream = new + 1;
         }
         let (events, mut halt) = (recorder.counts.events, Halt::Off);
-        recorder.surviving(id, |this| this.step(id, seen).map(|at| halt = at))?;
+        let (ticks, mut slice) = (
+            recorder.counts.ticks,
+            self.slices.remove(&id).unwrap_or_default(),
+        );
+        recorder.surviving(id, |this| {
+            this.step(id, &mut slice, seen).map(|at| halt = at)
+        })?;
         if halt == Halt::Off && recorder.threads.0.contains_key(&id) {
             recorder.dequeue(id);
             recorder.make_ready(id);
         }
-        self.is_stirred |= halt == Halt::Off || recorder.counts.events != events;
+        let (ticks, events) = (
+            recorder.counts.ticks - ticks,
+            recorder.counts.events - events,
+        );
+        recorder.clock.count_work(ticks, events);
+        self.is_stirred |= halt == Halt::Off || events > 0;
+        self.readings += slice.readings;
+        if slice.readings >= MANY_READINGS {
+            self.slices.entry(id).or_default().expects_readings = true;
+        }
+        if events > 0 && self.recorder.printer == Some(id) {
+            self.mind_output()?;
+        }
         Ok(halt)
     }
 
@@ -196,81 +258,5 @@ impl<'a> Take<'a> {
     /// The path and the contents of a module's file.
     pub fn binary(&self, file: FileId) -> Option<(PathBuf, Arc<[u8]>)> {
         self.recorder.files.read(file)
-    }
-}
-
-impl Recorder<'_> {
-    pub(super) fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(Touch)) -> Result<Halt> {
-        self.enter(id)?;
-        self.threads[id].unpark()?;
-        let mut left = SLICE;
-        while let Some(thread) = self.threads.0.get_mut(&id)
-            && !self.processes[thread.pid].is_suspended
-        {
-            match std::mem::take(&mut thread.state) {
-                State::Returning(underway, result) => self.conclude(id, underway, result)?,
-                State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
-                State::Ready => {
-                    if let Some(halt) = self.advance(id, &mut left, seen)? {
-                        return Ok(halt);
-                    }
-                }
-                waiting => {
-                    thread.state = waiting;
-                    break;
-                }
-            }
-        }
-        Ok(Halt::Off)
-    }
-
-    /// Makes the call that a thread has halted before, or else runs it up to its next stop.
-    fn advance(
-        &mut self,
-        id: ThreadId,
-        left: &mut u64,
-        seen: &mut dyn FnMut(Touch),
-    ) -> Result<Option<Halt>> {
-        let (thread, stream) = self.both(id);
-        let (pc, before) = (thread.registers.pc, stream.ticks);
-        let phase = match thread.halted.take() {
-            Some((at, Stop::Syscall)) if at == pc => {
-                return self.see_to(id, Stop::Syscall, &mut 0).map(|()| None);
-            }
-            Some((at, _)) if at == pc => Phase::PastGate,
-            _ => Phase::Arrived,
-        };
-        let has_company = stream.population > 1 || stream.heritage.shares;
-        let is_logged = has_company && stream.machine.logs_accesses();
-        stream.machine.heed_points(has_company);
-        let mut leg = if is_logged {
-            LOGGED_LEG.min(*left)
-        } else {
-            *left
-        };
-        let stop = self.run(id, &mut leg, phase)?;
-
-        let (thread, stream) = self.both(id);
-        let accesses = stream.machine.take_accesses();
-        accesses.take_while(|_| is_logged).for_each(seen);
-        let (pc, rest) = (
-            thread.registers.pc,
-            left.checked_sub(stream.ticks.since(before)),
-        );
-        *left = rest.unwrap_or(0);
-        let halt = match stop {
-            // The budget may have been cut, or be only a leg's.
-            Stop::Budget => return Ok(rest.is_none().then_some(Halt::Slice)),
-            Stop::Syscall if thread.tracee.held.is_empty() => {
-                Halt::Call(Call::from_registers(&thread.registers))
-            }
-            Stop::Gate => {
-                let access = stream.machine.decode(pc).ok().as_ref().and_then(Access::of);
-                Halt::Point(pc, access.map(|access| access.touch(&thread.registers)))
-            }
-            _ => return self.see_to(id, stop, &mut 0).map(|()| None),
-        };
-        thread.halted = Some((pc, stop));
-        Ok(Some(halt))
     }
 }

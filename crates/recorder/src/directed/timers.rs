@@ -38,21 +38,38 @@ impl Take<'_> {
         self.recorder.clock.offset
     }
 
+    /// The time by the program's clock.
+    pub fn now(&self) -> Instant {
+        self.recorder.clock.now()
+    }
+
     /// Waits for a moment, for something from outside.
     pub fn idle(&mut self) {
-        self.recorder.idle(Instant::now() + NAP);
+        self.nap(NAP);
+    }
+
+    fn nap(&mut self, most: Duration) {
+        let since = Instant::now();
+        self.recorder.idle(since + most.min(NAP));
+        self.recorder.clock.count_wait(since.elapsed());
+    }
+
+    /// Takes note that a thread spins while no other is ready. That is a wait, like any other.
+    pub fn count_spin(&mut self) {
+        self.recorder.clock.count_wait(NAP);
     }
 
     /// Lets `span` pass while no thread runs, and fires the timers that are then due.
     ///
     /// Unless time is skipped, that is a real wait. It is made a moment at a time, so the answer
-    /// says whether it is over: if not, [settle](Self::settle) and ask again with the same `since`.
+    /// says whether it is over: if not, [settle](Self::settle) and ask again with the same `since`,
+    /// which is by [the program's clock](Self::now).
     pub fn let_pass(&mut self, span: Duration, since: Instant) -> Result<bool> {
         let clock = &self.recorder.clock;
         let (due, mut timers) = (clock.passed + span, self.timers());
         timers.retain(|(timer, _)| timer.due <= due);
         let last = timers.iter().map(|(timer, _)| timer.deadline).max();
-        let until = last.unwrap_or(since + clock.offset + span);
+        let until = last.unwrap_or(since + span);
         let left = until.saturating_duration_since(clock.now());
         if matches!(
             self.manner,
@@ -67,20 +84,30 @@ impl Take<'_> {
                 self.recorder.review_shortcuts();
             }
         } else if !left.is_zero() {
-            self.recorder.idle(Instant::now() + left.min(NAP));
+            self.nap(left);
             return Ok(false);
         }
         self.recorder.clock.passed = due;
         self.fire(timers).map(|()| true)
     }
 
+    /// Fires the timers whose time has come. Says whether there were any.
+    pub fn fire_due(&mut self) -> Result<bool> {
+        self.fire_late_by(Duration::ZERO)
+    }
+
     pub(super) fn fire_overdue(&mut self) -> Result<()> {
+        self.fire_late_by(SLACK).map(drop)
+    }
+
+    fn fire_late_by(&mut self, slack: Duration) -> Result<bool> {
         let mut timers = self.timers();
-        timers.retain(|(timer, _)| timer.deadline + SLACK <= self.recorder.clock.now());
+        timers.retain(|(timer, _)| timer.deadline + slack <= self.recorder.clock.now());
         let clock = &mut self.recorder.clock;
         clock.passed =
             (timers.iter()).fold(clock.passed, |passed, (timer, _)| timer.due.max(passed));
-        self.fire(timers)
+        let has_any = !timers.is_empty();
+        self.fire(timers).map(|()| has_any)
     }
 
     fn fire(&mut self, timers: Vec<(Timer, ThreadId)>) -> Result<()> {

@@ -64,11 +64,8 @@ impl Recorder<'_> {
         Ok(Some(result))
     }
 
-    fn reading(&self, clock: ClockId) -> Answer<Duration> {
-        match clock.now() {
-            Ok(now) => Ok(Duration::from(now) + self.clock.offset),
-            Err(errno) => fail(errno as i32),
-        }
+    fn reading(&mut self, clock: ClockId) -> Answer<Duration> {
+        (self.clock.reading(clock)).or_else(|errno| fail(errno as i32))
     }
 
     /// The timer for a `timespec`: a reading of `clock` if there is one, and else a span.

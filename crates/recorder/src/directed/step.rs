@@ -1,0 +1,133 @@
+//! Running one thread up to its next halt.
+
+use reprise_abi::syscall::Call;
+use reprise_abi::{Address, ThreadId};
+use reprise_machine::{Access, Phase, Stop};
+
+use super::{Halt, Touch};
+use crate::Result;
+use crate::recorder::Recorder;
+use crate::task::State;
+
+/// About a millisecond.
+const SLICE: u64 = 500_000;
+/// So few ticks that their accesses fit in the log.
+const LOGGED_LEG: u64 = 2_000;
+/// So few ticks that a loop of clock readings soon gives the others their turn.
+const SHORT_LEG: u64 = 10_000;
+/// What a clock reading takes from a slice. A loop of them takes far longer than its ticks say.
+const READING_TICKS: u64 = 4_000;
+
+/// One thread's run from a halt to the next.
+#[derive(Default)]
+pub struct Slice {
+    /// The answer to the `getrandom` that it has halted before, unless the kernel gives that.
+    pub random: Option<Vec<u8>>,
+    /// Whether it is likely to read the clock over and over.
+    pub expects_readings: bool,
+    /// How many calls and instructions have been answered without a halt. Nearly all are readings
+    /// of the clock.
+    pub readings: u64,
+    ticks: u64,
+}
+
+impl Slice {
+    /// The ticks that it may still run for. `None` once it is over.
+    fn left(&self) -> Option<u64> {
+        SLICE.checked_sub(self.ticks + READING_TICKS * self.readings)
+    }
+}
+
+impl Recorder<'_> {
+    pub(super) fn step(
+        &mut self,
+        id: ThreadId,
+        slice: &mut Slice,
+        seen: &mut dyn FnMut(Touch),
+    ) -> Result<Halt> {
+        self.enter(id)?;
+        self.threads[id].unpark()?;
+        while let Some(thread) = self.threads.0.get_mut(&id)
+            && !self.processes[thread.pid].is_suspended
+        {
+            match std::mem::take(&mut thread.state) {
+                State::Returning(underway, result) => self.conclude(id, underway, result)?,
+                State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
+                State::Ready => {
+                    if let Some(halt) = self.advance(id, slice, seen)? {
+                        return Ok(halt);
+                    }
+                }
+                waiting => {
+                    thread.state = waiting;
+                    break;
+                }
+            }
+        }
+        Ok(Halt::Off)
+    }
+
+    /// Makes the call that a thread has halted before, or else runs it up to its next stop.
+    fn advance(
+        &mut self,
+        id: ThreadId,
+        slice: &mut Slice,
+        seen: &mut dyn FnMut(Touch),
+    ) -> Result<Option<Halt>> {
+        let events = self.counts.events;
+        let (thread, stream) = self.both(id);
+        let (pc, before) = (thread.registers.pc, stream.ticks);
+        let phase = match thread.halted.take() {
+            Some((at, Stop::Syscall)) if at == pc => {
+                match slice.random.take() {
+                    Some(bytes) => self.give_random(id, bytes)?,
+                    None => self.see_to(id, Stop::Syscall, &mut 0)?,
+                }
+                return Ok(None);
+            }
+            Some((at, _)) if at == pc => Phase::PastGate,
+            _ => Phase::Arrived,
+        };
+        let has_company = stream.population > 1 || stream.heritage.shares;
+        let is_logged = has_company && stream.machine.logs_accesses();
+        stream.machine.heed_points(has_company);
+        let longest = match (is_logged, slice.expects_readings) {
+            (true, _) => LOGGED_LEG,
+            (false, true) => SHORT_LEG,
+            (false, false) => SLICE,
+        };
+        let mut leg = slice.left().unwrap_or(0).min(longest);
+        let stop = self.run(id, &mut leg, phase)?;
+        slice.readings += self.counts.events - events + u64::from(matches!(stop, Stop::Special));
+
+        let (thread, stream) = self.both(id);
+        let accesses = stream.machine.take_accesses();
+        accesses.take_while(|_| is_logged).for_each(seen);
+        slice.ticks += stream.ticks.since(before);
+        let pc = thread.registers.pc;
+        let halt = match stop {
+            // The budget may have been cut, or be only a leg's.
+            Stop::Budget => return Ok(slice.left().is_none().then_some(Halt::Slice)),
+            Stop::Syscall if thread.tracee.held.is_empty() => {
+                Halt::Call(Call::from_registers(&thread.registers))
+            }
+            Stop::Gate => {
+                let access = stream.machine.decode(pc).ok().as_ref().and_then(Access::of);
+                Halt::Point(pc, access.map(|access| access.touch(&thread.registers)))
+            }
+            _ => return self.see_to(id, stop, &mut 0).map(|()| None),
+        };
+        thread.halted = Some((pc, stop));
+        Ok(Some(halt))
+    }
+
+    /// Answers the `getrandom` that a thread stands at.
+    fn give_random(&mut self, id: ThreadId, bytes: Vec<u8>) -> Result<()> {
+        let (thread, stream) = self.both(id);
+        thread.begun = true;
+        let buffer = Address(Call::from_registers(&thread.registers).args[0]);
+        let len = bytes.len() as i64;
+        let stored = stream.store(buffer, bytes);
+        self.reply(id, stored.map_or((-libc::EFAULT).into(), |()| len))
+    }
+}

@@ -1,0 +1,70 @@
+//! A run that does not end is never a success, and its output takes no room.
+
+use reprise_tests::checks::{assert_says, stored};
+use reprise_tests::{Fixture, Profile, Sandbox};
+
+use crate::{assert_caught, hunt, verdict};
+
+fn hangs() -> Fixture {
+    Fixture::new("tests/hunt/fixtures/hangs.rs")
+}
+
+#[track_caller]
+fn assert_shown(options: &str, name: &str, phrase: &str) {
+    let (sandbox, options) = (Sandbox::new(), format!("--time 0.1 {options}"));
+    let outcome = hunt(&sandbox, &options, hangs().build(Profile::Debug), name).run();
+    assert_says(
+        &outcome,
+        1,
+        &["run 1 did not end", "hangs or is slow", phrase],
+    );
+    assert_eq!(stored(&sandbox), ["hangs-fail"]);
+}
+
+#[test]
+fn a_busy_loop_is_shown() {
+    assert_shown("", "busy", &hangs().location("spin"));
+}
+
+#[test]
+fn a_wait_beside_a_heartbeat_is_shown() {
+    assert_shown("", "heartbeat", &hangs().location("receive"));
+}
+
+#[test]
+fn a_wait_for_the_outside_is_shown_by_any_job() {
+    assert_shown("--jobs 2", "server", &hangs().location("accept"));
+}
+
+#[test]
+fn endless_printing_is_shown() {
+    assert_shown("--strategy native", "chatty", "print_megabytes");
+}
+
+#[test]
+fn a_first_run_that_hangs_is_kept_with_a_later_one_that_passes() {
+    let (sandbox, program) = (Sandbox::new(), hangs().build(Profile::Debug));
+    let found = verdict(&sandbox, "--time 5", program, "only_at_first");
+    assert_eq!(found["kind"], "timeout");
+    assert_eq!(found["caveats"][0]["kind"], "unfinished");
+    assert_caught(&sandbox, &found);
+}
+
+#[test]
+fn long_output_is_not_held_in_memory() {
+    let program = hangs().build(Profile::Debug);
+    let found = verdict(
+        &Sandbox::new(),
+        "--runs 1 --timeout 1000 --same-output",
+        program,
+        "long_output",
+    );
+    assert_eq!(found["failed"], false, "{found}");
+}
+
+#[test]
+fn all_of_a_long_output_is_compared() {
+    let (options, program) = ("--runs 2 --same-output", hangs().build(Profile::Debug));
+    let found = verdict(&Sandbox::new(), options, program, "differs_in_the_middle");
+    assert_eq!(found["kind"], "output");
+}
