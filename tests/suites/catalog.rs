@@ -24,6 +24,11 @@ impl Suite {
             additions: &[],
         }
     }
+
+    /// The arguments for each of its test binaries.
+    pub fn arguments(&self) -> impl Iterator<Item = &'static str> {
+        self.skip.iter().flat_map(|name| ["--skip", name])
+    }
 }
 
 pub const SUITES: &[Suite] = &[

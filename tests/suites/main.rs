@@ -1,8 +1,9 @@
 //! Runs the test suites of well-known crates natively and under recording, verifies every trace,
-//! and prints a table.
+//! and prints a table. It can also hunt them, to see that sound tests raise no alarm.
 
 mod build;
 mod catalog;
+mod hunt;
 mod isolate;
 mod report;
 mod run;
@@ -15,12 +16,14 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use reprise_tests::{cargo, reprise_bin};
 
+use build::TestBinary;
 use catalog::{SUITES, Suite};
 use run::Runner;
 
 /// Runs the test suites of well-known crates natively and under `reprise record`.
 ///
-/// Exits with 1 if a trace does not verify, or if a test passes only natively.
+/// Exits with 1 if a trace does not verify, or if a test passes only natively. With --hunt, it
+/// exits with 1 if a hunt of a binary that passes natively finds a failure.
 #[derive(Parser)]
 struct Options {
     /// The crates to run [default: all]
@@ -28,9 +31,9 @@ struct Options {
     /// Where sources, builds, logs and the traces of failures go [default: target/suites]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Run only the test binaries whose names contain this
-    #[arg(long, default_value = "", hide_default_value = true)]
-    binary: String,
+    /// Run only the test binaries whose names contain this, or one of these
+    #[arg(long, value_delimiter = ',')]
+    binary: Vec<String>,
     /// Download and build, but run nothing
     #[arg(long)]
     build_only: bool,
@@ -40,6 +43,9 @@ struct Options {
     /// Record with --chaos
     #[arg(long)]
     chaos: bool,
+    /// Hunt each test binary for this many seconds, and do not record it
+    #[arg(long, value_name = "SECS", conflicts_with_all = ["native_only", "chaos"])]
+    hunt: Option<u64>,
     /// Do not put the tests in a network namespace of their own
     #[arg(long)]
     shared_network: bool,
@@ -60,7 +66,8 @@ fn main() -> Result<ExitCode> {
     for suite in select(&options.crates)? {
         eprintln!("building {} {}", suite.name, suite.version);
         let mut binaries = build::test_binaries(suite, &dir)?;
-        binaries.retain(|binary| binary.name.contains(&options.binary));
+        let parts = &options.binary;
+        binaries.retain(|it| parts.is_empty() || parts.iter().any(|part| it.name.contains(part)));
         built.push((suite, binaries));
     }
     if options.build_only {
@@ -78,6 +85,15 @@ fn main() -> Result<ExitCode> {
         isolate::keep_only_loopback()
             .context("cannot isolate the tests' network; pass --shared-network to do without")?;
     }
+    let is_sound = match options.hunt {
+        Some(seconds) => hunt::all(&runner, &built, seconds)?,
+        None => compare(&runner, &built)?,
+    };
+    Ok(ExitCode::from(u8::from(!is_sound)))
+}
+
+/// Prints how the recorded runs compare with the native ones. Says whether all are faithful.
+fn compare(runner: &Runner, built: &[(&'static Suite, Vec<TestBinary>)]) -> Result<bool> {
     let mut rows = Vec::new();
     for (suite, binaries) in built {
         let runs = binaries.iter().map(|binary| runner.run(suite, binary));
@@ -87,15 +103,8 @@ fn main() -> Result<ExitCode> {
         });
     }
     report::print(&rows);
-    let faithful = rows
-        .iter()
-        .flat_map(|row| &row.runs)
-        .all(run::Comparison::is_faithful);
-    Ok(if faithful {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    let mut runs = rows.iter().flat_map(|row| &row.runs);
+    Ok(runs.all(run::Comparison::is_faithful))
 }
 
 fn select(names: &[String]) -> Result<Vec<&'static Suite>> {

@@ -58,24 +58,33 @@ impl Comparison {
 }
 
 impl Runner {
-    /// Runs `binary` in each way. Its trace is kept only if something went wrong.
-    pub fn run(&self, suite: &Suite, binary: &TestBinary) -> Result<Comparison> {
-        eprintln!("running {} {}", suite.name, binary.name);
+    /// An empty folder for the logs and traces of `binary`.
+    pub fn fresh_logs(&self, suite: &Suite, binary: &TestBinary) -> Result<PathBuf> {
         let logs = self.results.join(suite.name).join(&binary.name);
         if logs.exists() {
             fs::remove_dir_all(&logs)?;
         }
         fs::create_dir_all(&logs)?;
+        Ok(logs)
+    }
+
+    /// `program`, in the folder and environment that cargo would give `binary`.
+    pub fn command(&self, program: &Path, binary: &TestBinary) -> Watched {
+        let mut command = Watched::new(program);
+        command
+            .current_dir(&binary.package)
+            .env("CARGO_MANIFEST_DIR", &binary.package)
+            .limit(self.limit);
+        command
+    }
+
+    /// Runs `binary` in each way. Its trace is kept only if something went wrong.
+    pub fn run(&self, suite: &Suite, binary: &TestBinary) -> Result<Comparison> {
+        eprintln!("running {} {}", suite.name, binary.name);
+        let logs = self.fresh_logs(suite, binary)?;
         let trace = logs.join("run.trace");
-        let skip = || suite.skip.iter().flat_map(|name| ["--skip", name]);
-        let command = |program: &Path| {
-            let mut command = Watched::new(program);
-            command
-                .current_dir(&binary.package)
-                .env("CARGO_MANIFEST_DIR", &binary.package)
-                .limit(self.limit);
-            command
-        };
+        let skip = || suite.arguments();
+        let command = |program: &Path| self.command(program, binary);
         let logged = |name: &str, outcome: Outcome| {
             fs::write(
                 logs.join(name),
@@ -125,7 +134,7 @@ impl Runner {
 }
 
 impl TestRun {
-    fn new(outcome: &Outcome) -> Self {
+    pub fn new(outcome: &Outcome) -> Self {
         let stdout = outcome.stdout_text();
         Self {
             passed: tests_marked(&stdout, "ok"),
