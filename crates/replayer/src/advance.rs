@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, ThreadId};
 use reprise_machine::{Leg, Note, Notes, Phase, Stop as Pause};
-use reprise_trace::{Cursor, Effect, Ending, Event, Kind};
+use reprise_trace::{Backing, Cursor, Effect, Ending, Event, Kind};
 
 use crate::error::describe;
 use crate::hits::Stretch;
@@ -142,12 +142,17 @@ impl Replay {
             .filter(|event| event.moment(moment.stream) == moment)
             && let Some(range) = self.watched_by(event)
         {
-            let thread = self.thread();
+            let (thread, space) = (self.thread(), self.machine.space());
+            let is_reachable = space
+                .within(range)
+                .all(|it| it.backing != Backing::Anonymous);
             self.outside_write = Some(Write {
                 moment,
                 thread,
                 range,
                 is_from_outside: true,
+                is_from_process: is_reachable
+                    && matches!(event.kind, Kind::Outside | Kind::Switch { .. }),
             });
         }
     }

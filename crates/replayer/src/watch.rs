@@ -16,6 +16,8 @@ pub struct Write {
     pub range: AddressRange,
     /// Whether the kernel or another process makes it, and not an instruction.
     pub is_from_outside: bool,
+    /// Whether it surely is another process, even if the thread is in a system call.
+    pub is_from_process: bool,
 }
 
 impl Replay {
@@ -78,6 +80,7 @@ impl Replay {
                     thread: hit.thread,
                     range,
                     is_from_outside: false,
+                    is_from_process: false,
                 };
                 (write, Some(hit))
             })

@@ -1,6 +1,6 @@
 //! `watch`, `origin` and `history` find the writes that the program made.
 
-use reprise_tests::Profile;
+use reprise_tests::{Profile, tool};
 use serde_json::Value;
 
 use crate::{Case, fixture, texts};
@@ -212,4 +212,25 @@ fn origin_sees_every_way_to_write_shared_memory() {
     }
     case.check(&["until @file", "origin *word => alias"]);
     case.check(&["until @end", "origin *neighbour => neighbour"]);
+}
+
+#[test]
+fn gdbs_watchpoints_see_every_way_to_write_shared_memory() {
+    if tool("gdb").is_none() {
+        return;
+    }
+    let case = Case::new("shared", Profile::Debug);
+    let start = ["break @neighbour", "continue", "delete", "watch -l *word"];
+    let mut gdb = case.sandbox.reprise("gdb");
+    gdb.arg(&case.trace)
+        .args(["--", "-nx", "-batch", "-iex", "set debuginfod enabled off"]);
+    for command in [&start[..], &["continue"; 6], &["reverse-continue"; 6]].concat() {
+        gdb.arg("-ex").arg(case.expand(command));
+    }
+    let outcome = gdb.run();
+    let printed = outcome.stdout_text();
+    let values = printed
+        .lines()
+        .filter_map(|it| it.strip_prefix("New value = "));
+    assert_eq!(values.collect::<String>(), "123456543210", "{outcome}");
 }

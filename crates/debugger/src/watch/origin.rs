@@ -49,7 +49,7 @@ impl Session {
             process.seek(write.moment)?;
             let writer = match process.next_instruction().mnemonic() {
                 _ if !write.is_from_outside => Writer::Instruction,
-                iced_x86::Mnemonic::Syscall => {
+                iced_x86::Mnemonic::Syscall if !write.is_from_process => {
                     Writer::Kernel(Call::from_registers(process.replay.registers()))
                 }
                 _ => Writer::Outside,
