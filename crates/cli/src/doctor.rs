@@ -9,6 +9,7 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::sys::statvfs::statvfs;
 use nix::unistd::{AccessFlags, access};
 use reprise_cpu::Cpu;
+use reprise_machine::limits;
 use serde_json::json;
 
 use crate::say::{BAD, DOUBTFUL, GOOD};
@@ -161,6 +162,12 @@ fn memory() -> Finding {
     if limit != RLIM_INFINITY {
         let detail = format!("address space is limited to {}", words::size(limit));
         Finding::warning(detail, "run `ulimit -v unlimited`")
+    } else if limits::file_size() != RLIM_INFINITY {
+        let detail = format!(
+            "files are limited to {}, in memory too",
+            words::size(limits::file_size())
+        );
+        Finding::warning(detail, "run `ulimit -f unlimited`")
     } else if setting("vm/overcommit_memory").as_deref() == Some("2") {
         let detail = "vm.overcommit_memory is 2, so each checkpoint counts at its full size";
         Finding::warning(detail, "run `sudo sysctl vm.overcommit_memory=0`")

@@ -17,23 +17,13 @@ error: reprise has run out of memory; a trace that had begun is kept up to here
 help: raise `ulimit -v`, or the container's limit on memory
 ";
 
-const ADVICE: [(Errno, &str); 7] = [
-    (
-        Errno::EFBIG,
-        "raise `ulimit -f`, which counts files in memory too",
-    ),
-    (
-        Errno::ENOMEM,
-        "raise `ulimit -v`, or the container's limit on memory",
-    ),
-    (Errno::EMFILE, "raise `ulimit -n`"),
-    (Errno::ENFILE, "close some programs, or raise fs.file-max"),
-    (
-        Errno::EAGAIN,
-        "raise `ulimit -u` and `ulimit -v`, or the container's limit on processes",
-    ),
-    (Errno::ENOSPC, FULL),
-    (Errno::EDQUOT, FULL),
+const CAUSES: [Errno; 6] = [
+    Errno::EFBIG,
+    Errno::ENOMEM,
+    Errno::EMFILE,
+    Errno::EAGAIN,
+    Errno::ENOSPC,
+    Errno::EDQUOT,
 ];
 const FULL: &str =
     "make room with `reprise rm --older-than 7d`, or set REPRISE_DIR to another disk";
@@ -66,8 +56,13 @@ pub fn with_advice(text: String) -> String {
     let is_cause = |errno: Errno| {
         text.contains(&format!("(os error {})", errno as i32)) || text.contains(errno.desc())
     };
-    match ADVICE.iter().find(|&&(errno, _)| is_cause(errno)) {
-        Some((_, advice)) if !text.contains("ulimit") => format!("{text}\nhelp: {advice}"),
+    match CAUSES.into_iter().find(|&errno| is_cause(errno)) {
+        Some(errno) if !text.contains("ulimit") => {
+            format!(
+                "{text}\nhelp: {}",
+                limits::advice(errno as i32).unwrap_or(FULL)
+            )
+        }
         _ => text,
     }
 }

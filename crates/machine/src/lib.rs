@@ -57,14 +57,21 @@ pub enum Error {
     )]
     Forbidden(io::Error),
     /// There is no room for the engine's memory.
-    #[error("cannot reserve address space for translated code ({0}); raise `ulimit -v` by 1 GB")]
+    #[error(
+        "cannot reserve address space for translated code ({0}); raise `ulimit -v` by 1 GB, or run `ulimit -v unlimited`"
+    )]
     NoRoom(io::Error),
     /// A request to the kernel failed.
-    #[error("cannot {0}: {1}")]
+    #[error("cannot {}: {}{}", .0, .1, help(.1))]
     System(&'static str, io::Error),
     /// The process did what translated code never does.
     #[error("lost control of the traced process: {0}")]
     Astray(String),
+}
+
+fn help(cause: &io::Error) -> String {
+    let advice = cause.raw_os_error().and_then(limits::advice);
+    advice.map_or(String::new(), |advice| format!("; {advice}"))
 }
 
 /// The result of anything that touches a traced process.

@@ -44,7 +44,12 @@ pub struct Storage {
 }
 
 fn create() -> Result<File> {
-    let descriptor = memfd_create("reprise", MFdFlags::MFD_CLOEXEC);
+    let create = || memfd_create("reprise", MFdFlags::MFD_CLOEXEC);
+    // A program can map far more files than it ever has open.
+    let descriptor = create().or_else(|_| {
+        limits::raise_descriptors();
+        create()
+    });
     Ok(descriptor.doing("make a file in memory")?.into())
 }
 

@@ -32,7 +32,11 @@ fn assert_works_or_advises(option: &str, values: &[u64]) {
                 &format!(r#"ulimit {option} {value}; exec "$0" {command}"#),
             );
             if outcome.ending.status() != Some(0) {
-                assert_says(&outcome, failure, &["error:", &format!("ulimit {option}")]);
+                // The prompt has a status of its own for a command that fails.
+                let is_at_prompt =
+                    command.starts_with("replay") && outcome.ending.status() == Some(1);
+                let status = if is_at_prompt { 1 } else { failure };
+                assert_says(&outcome, status, &["error:", &format!("ulimit {option}")]);
                 refusals += 1;
             }
         }

@@ -52,7 +52,7 @@ pub struct Kept {
 
 impl Run {
     /// Records `command` into the file that `choose` picks for its program. Only a run that `keep`
-    /// wants can be kept. If that is every run and writing fails midway, the first part stays.
+    /// wants can be kept. If that is every run and recording fails midway, the first part stays.
     pub fn record(
         command: Vec<OsString>,
         manner: Manner,
@@ -79,8 +79,9 @@ impl Run {
         let is_wanted = |ending| keep.wants(ending);
         let outcome = match reprise_recorder::record_if(&request, &mut writer, is_wanted) {
             Ok(outcome) => outcome,
-            Err(error @ reprise_recorder::Error::Trace(_)) if keep == Keep::All => {
-                return Err(destination.salvage(error.into()));
+            Err(error) if keep == Keep::All => {
+                drop(writer);
+                return Err(destination.salvage(program::blame(error, &request.program)));
             }
             Err(error) => return Err(program::blame(error, &request.program)),
         };

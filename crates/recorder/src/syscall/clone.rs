@@ -18,6 +18,9 @@ use crate::stream::Stream;
 use crate::task::{Process, State, Thread};
 use crate::{Result, procfs, released};
 
+const NO_MORE_THREADS: &str = "the program could start no more threads or processes, and reprise's \
+    own count toward that limit; raise `ulimit -u`, or the container's limit on processes";
+
 /// The arguments of `clone`.
 #[derive(Clone, Copy)]
 struct Request {
@@ -76,6 +79,9 @@ impl Recorder<'_> {
                 Progress::Spawned(tid) => break tid,
                 Progress::Returned(error) => {
                     thread.state = State::Returning(Underway::unplanned(call), error);
+                    if error == -i64::from(libc::EAGAIN) {
+                        self.warnings.insert(NO_MORE_THREADS.into());
+                    }
                     return Ok(());
                 }
                 Progress::Pending | Progress::Replaced => {}
