@@ -197,7 +197,7 @@ impl Recorder<'_> {
         };
         let (version, part) = (Version::of(&metadata), offset..offset + range.len());
         let is_binary = metadata.is_file() && File::open(link).is_ok_and(|file| is_elf(&file));
-        let file = MappedFile::new(&path, &metadata, is_binary);
+        let file = MappedFile::new(link, &metadata, is_binary);
         self.track_file(version.inode, file, link, part);
         if let Some(binary) = self.files.binary(self.trace, link, &path)? {
             return Ok(Backing::File(binary, offset));

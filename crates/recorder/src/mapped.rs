@@ -1,8 +1,9 @@
 //! Which real files the recorded processes have mapped.
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
+use std::fs::{File, Metadata, OpenOptions};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use reprise_trace::FileId;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -36,6 +37,8 @@ pub struct MappedFile {
     pub stamp: Option<Stamp>,
     /// Whether it is neither a library nor part of the system.
     pub is_data: bool,
+    /// Our handle on a memfd, which has no name to look it up by and sends inotify no event.
+    pub handle: Option<Arc<File>>,
 }
 
 impl MappedFile {
@@ -44,21 +47,33 @@ impl MappedFile {
         path: PathBuf::new(),
         stamp: None,
         is_data: true,
+        handle: None,
     };
 
-    pub fn new(path: &Path, metadata: &Metadata, is_binary: bool) -> Self {
+    /// `link` leads to the file.
+    pub fn new(link: &Path, metadata: &Metadata, is_binary: bool) -> Self {
+        let path = link.read_link().unwrap_or_default();
+        let is_memfd = path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
+        let hold = || {
+            OpenOptions::new()
+                .read(true)
+                .custom_flags(libc::O_PATH)
+                .open(link)
+                .ok()
+        };
         let is_system = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
         Self {
-            path: path.into(),
             stamp: Some(Stamp::of(metadata)),
             is_data: !is_binary && (!is_system || path.starts_with("/usr/src")),
+            handle: is_memfd.then(hold).flatten().map(Arc::new),
+            path,
         }
     }
 
-    /// What the kernel says of it now, if it still has its name.
+    /// What the kernel says of it now, if we can still find it.
     pub fn metadata(&self, inode: Inode) -> Option<Metadata> {
-        let found = self.path.metadata().ok();
-        found.filter(|found| Inode::of(found) == inode)
+        let found = (self.handle.as_ref()).map_or_else(|| self.path.metadata(), |it| it.metadata());
+        found.ok().filter(|found| Inode::of(found) == inode)
     }
 }
 

@@ -37,7 +37,10 @@ fn as_other_user(arguments: &str) -> Option<[Outcome; 2]> {
 fn a_child_that_becomes_another_user_is_recorded() {
     for arguments in ["real sh -c 'id -u | cat'", "effective"] {
         if let Some([recorded, replayed]) = as_other_user(arguments) {
-            assert!(!recorded.stderr_text().contains("warning"), "{recorded}");
+            assert!(
+                !recorded.stderr_text().contains("without being"),
+                "{recorded}"
+            );
             replayed.assert_same_stdout(&recorded);
         }
     }

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use reprise_tests::{Outcome, Sandbox, reprise_bin};
+use nix::unistd::geteuid;
+use reprise_tests::{Outcome, Profile, Sandbox, cargo, reprise_bin, skip, tool};
 
 use crate::built;
 
@@ -19,9 +20,9 @@ fn record(sandbox: &Sandbox, arguments: &str, before: &str, meanwhile: &str) -> 
         "$0" record -o trace -- "$1" {arguments} & recorder=$!
         await ready; {meanwhile}; : >done; wait $recorder; status=$?; : >over; wait; exit $status"#
     );
-    let mut shell = sandbox.command("sh");
+    let mut shell = sandbox.command(built("mapper.c"));
     let outcome = shell
-        .args(["-c", &script])
+        .args(["with-memfd", "sh", "-c", &script])
         .arg(reprise_bin())
         .arg(built("mapper.c"))
         .run();
@@ -47,7 +48,7 @@ fn assert_faithful(arguments: &str, meanwhile: &str) {
     let sandbox = Sandbox::new();
     let outcome = record(&sandbox, arguments, "", meanwhile);
     assert!(
-        !outcome.stderr_text().contains("warning"),
+        !outcome.stderr_text().contains(WARNING),
         "{arguments}: {meanwhile}\n{outcome}"
     );
     let verdict = sandbox.verify(Path::new("./trace"));
@@ -60,6 +61,7 @@ fn a_write_is_warned_of() {
     for how in ["private", "shared", "writable"] {
         assert_warns(how, "", WRITE, "b");
     }
+    assert_warns("inherited", "", "printf b >&9", "b");
 }
 
 #[test]
@@ -82,6 +84,40 @@ fn a_store_through_a_mapping_is_warned_of() {
 fn a_store_by_a_process_that_was_there_first_is_warned_of() {
     let first = r#""$1" writable stay & await mapped"#;
     assert_warns("writable", first, "await done", "b");
+}
+
+#[test]
+fn the_programs_own_changes_raise_no_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.write("file", [b'a'; 8192]);
+    let script = r#""$0" writable & until [ -e ready ]; do sleep 0.01; done
+        printf b 1<>file; touch -m file; "$0" writable store; sleep 0.4; echo c >file; : >done; wait"#;
+    let recording = sandbox.record_with(&[], |it| {
+        it.args(["sh", "-c", script]).arg(built("mapper.c"))
+    });
+    let outcome = recording.outcome.assert_success();
+    assert!(!outcome.stderr_text().contains(WARNING), "{outcome}");
+    assert_eq!(sandbox.assert_replays(&recording).stdout, b"c\n");
+}
+
+#[test]
+fn a_mapped_file_may_be_on_a_disk_with_small_blocks() {
+    let (Some(unshare), Some(mkfs)) = (
+        tool("unshare"),
+        geteuid().is_root().then(|| tool("mkfs.ext4")).flatten(),
+    ) else {
+        return skip("only root can mount a disk image");
+    };
+    let sandbox = Sandbox::new();
+    let script = r#""$2" -q -b 1024 image 4096 && mkdir disk && mount -o loop image disk || exit 77
+        cd disk; "$0" record -- "$1" sharing::shared_file_sees_writes && "$0" verify"#;
+    let mut shell = sandbox.command(unshare);
+    shell.args(["-m", "sh", "-c", script]).arg(reprise_bin());
+    let outcome = shell.arg(cargo::programs(Profile::Debug)).arg(mkfs).run();
+    if outcome.ending.status() == Some(77) || outcome.stderr_text().starts_with("unshare:") {
+        return skip("this system mounts no disk image");
+    }
+    outcome.assert_success();
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The outside processes that map the program's shared memory. Their stores leave no event.
 
 use std::fs;
+use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,8 @@ use crate::procfs::{self, Mapping};
 
 /// A scan of `/proc` is followed by a pause that is this many times as long.
 const PAUSE: u32 = 50;
+/// How many scans may cut that short. The program's own opens look like a newcomer's.
+const HASTY_SCANS: u32 = 8;
 
 struct Followed {
     path: PathBuf,
@@ -29,6 +32,7 @@ pub struct Mappers {
     found: Vec<(Pid, Mapping)>,
     next_scan: Option<Instant>,
     expects_newcomer: bool,
+    hasty_scans: u32,
 }
 
 fn cpu_time(pid: Pid) -> Option<Duration> {
@@ -74,9 +78,10 @@ impl Mappers {
         if self.followed.is_empty() {
             return Vec::new();
         }
-        if (may_scan || self.expects_newcomer) && self.is_rested()
-            || is_last && std::mem::take(&mut self.expects_newcomer)
-        {
+        let is_hasty =
+            is_last && self.hasty_scans < HASTY_SCANS && take(&mut self.expects_newcomer);
+        self.hasty_scans += u32::from(is_hasty);
+        if is_hasty || (may_scan || self.expects_newcomer) && self.is_rested() {
             self.scan();
         }
         let is_active = |inode: Inode, Followed { path, earlier }: &Followed| {

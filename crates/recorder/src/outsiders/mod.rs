@@ -76,7 +76,13 @@ impl Outsiders {
 
 impl Recorder<'_> {
     /// Takes note of a file that is being mapped at these offsets. `link` leads to it.
-    pub fn track_file(&mut self, inode: Inode, file: MappedFile, link: &Path, part: Range<u64>) {
+    pub fn track_file(
+        &mut self,
+        inode: Inode,
+        mut file: MappedFile,
+        link: &Path,
+        part: Range<u64>,
+    ) {
         self.check_outsiders(Some(inode), false);
         if self.files.mapped.by_inode.len() > self.objects.outsiders.most_files {
             self.drop_unmapped_files();
@@ -87,10 +93,11 @@ impl Recorder<'_> {
         outsiders.has_data |= file.is_data;
         outsiders.baselines.remove(&inode);
         // The number of a file that is gone may be this one's now.
-        if let Some(known) = self.files.mapped.by_inode.get(&inode)
-            && (outsiders.watches.has(inode) || !is_eager && known.path == file.path)
-        {
-            return;
+        if let Some(known) = self.files.mapped.by_inode.get(&inode) {
+            if outsiders.watches.has(inode) || !is_eager && known.path == file.path {
+                return;
+            }
+            file.stamp = known.stamp.and(file.stamp);
         }
         if is_eager && inode.segment().is_none() {
             outsiders.watches.add(inode, link, true);
@@ -123,7 +130,10 @@ impl Recorder<'_> {
     /// Forgets the files that no process maps any more, so that a write to one needs no stop.
     pub fn drop_unmapped_files(&mut self) {
         let shown: FxHashSet<_> = self.views().map(|(_, _, object, _)| object).collect();
-        let outsiders = &mut self.objects.outsiders;
+        let (outsiders, before) = (
+            &mut self.objects.outsiders,
+            self.files.mapped.by_inode.len(),
+        );
         self.files.mapped.by_inode.retain(|&inode, _| {
             let is_mapped = shown.contains(&Object::File(inode));
             if !is_mapped {
@@ -133,7 +143,9 @@ impl Recorder<'_> {
             }
             is_mapped
         });
-        self.review_shortcuts();
+        if self.files.mapped.by_inode.len() < before {
+            self.review_shortcuts();
+        }
     }
 
     /// Comes before a call of the program's that opens or changes a mapped file.
@@ -155,7 +167,7 @@ impl Recorder<'_> {
         self.blame_outsiders(written);
         if let Some(file) = self.files.mapped.by_inode.get_mut(&inode)
             && file.stamp.is_some()
-            && !self.objects.outsiders.watches.has(inode)
+            && (file.handle.is_some() || !self.objects.outsiders.watches.has(inode))
         {
             file.stamp = file.metadata(inode).as_ref().map(Stamp::of);
         }
@@ -190,10 +202,11 @@ impl Recorder<'_> {
         let is_long = outsiders.started.elapsed() > SHORT_RUN;
         for inode in chosen {
             let file = files.get_mut(&inode).expect("it has just been found");
-            if !outsiders.watches.has(inode)
+            let is_watched = outsiders.watches.has(inode);
+            if (!is_watched || file.handle.is_some())
                 && let Some(found) = file.metadata(inode)
             {
-                if is_long {
+                if is_long && !is_watched {
                     outsiders.watches.add(inode, &file.path, file.is_data);
                 }
                 let stamp = Stamp::of(&found);
@@ -203,10 +216,11 @@ impl Recorder<'_> {
                 }
             }
         }
+        let may_scan = is_long || is_last && !self.clock.is_steered;
         if outsiders.watches.take_visit() {
             outsiders.mappers.expect_newcomer();
         }
-        let mapped = outsiders.mappers.active(is_long, is_last);
+        let mapped = outsiders.mappers.active(may_scan, is_last);
         for inode in &mapped {
             outsiders.baselines.remove(inode);
         }
@@ -255,6 +269,10 @@ impl Recorder<'_> {
         }
         if is_due {
             self.check_outsiders(None, false);
+            // Our handle keeps a memfd's memory in use.
+            if (self.files.mapped.by_inode.values()).any(|file| file.handle.is_some()) {
+                self.drop_unmapped_files();
+            }
         }
     }
 

@@ -1,11 +1,12 @@
 //! The calls that change a file, which the program may also have mapped.
 
 use std::fs::OpenOptions;
+use std::io;
 use std::ops::Range;
-use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::errno::Errno;
+use nix::fcntl::{SpliceFFlags, tee};
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, Pid, ThreadId};
 
@@ -63,8 +64,8 @@ fn would_wait(tid: Pid, call: &Call) -> bool {
         let mut options = OpenOptions::new();
         let options = options.read(true).custom_flags(libc::O_NONBLOCK);
         let pipe = options.open(procfs::descriptor(tid, from)).ok()?;
-        let mut watched = [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)];
-        Some(poll(&mut watched, PollTimeout::ZERO) == Ok(0))
+        let (_reader, copy) = io::pipe().ok()?;
+        Some(tee(pipe, copy, 1, SpliceFFlags::SPLICE_F_NONBLOCK) == Err(Errno::EAGAIN))
     };
     is_patient && is_empty() == Some(true)
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use libc::{EINVAL, ENOMEM, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, MAP_SHARED_VALIDATE};
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Protection, StreamId, ThreadId};
-use reprise_machine::{Doing, Region};
+use reprise_machine::{Doing, Region, limits};
 use reprise_trace::{Backing, Effect};
 
 use super::{Answer, Failure, fail};
@@ -59,7 +59,16 @@ impl Recorder<'_> {
         if flags & MAP_FIXED != 0 {
             self.keep_out(id, pages(hint, len))?;
         }
-        let start = self.attempt(id, call)?;
+        let start = self.attempt(id, call);
+        if matches!(start, Err(Failure::Errno(ENOMEM))) && limits::is_cramped(self.threads[id].pid)
+        {
+            self.warnings.insert(format!(
+                "the program has run out of address space, of which reprise takes {} MB in each \
+                 process; raise `ulimit -v` by that much",
+                limits::ENGINE_LEN >> 20
+            ));
+        }
+        let start = start?;
         let (range, stream) = (pages(start as u64, len), self.threads[id].stream);
         self.check_range(stream, range);
         if flags & libc::MAP_TYPE == MAP_DROPPABLE {
@@ -78,8 +87,8 @@ impl Recorder<'_> {
 
         if matches!(flags & libc::MAP_TYPE, MAP_SHARED | MAP_SHARED_VALIDATE) {
             let file = file.map(|(link, metadata)| {
-                let (inode, path) = (Inode::of(&metadata), link.read_link().unwrap_or_default());
-                let file = MappedFile::new(&path, &metadata, false);
+                let inode = Inode::of(&metadata);
+                let file = MappedFile::new(&link, &metadata, false);
                 self.track_file(inode, file, &link, offset..offset + range.len());
                 (inode, offset)
             });
