@@ -1,6 +1,7 @@
 //! Recording through cargo and nextest, on the workspace in `shop`, and `minimize tests`.
 
 mod company;
+mod config;
 mod files;
 mod hunting;
 mod mishaps;

@@ -6,12 +6,13 @@ use std::path::{self, Path};
 use std::process::{self, Command, ExitStatus};
 
 use anyhow::{Context, Result, bail};
-use cargo_config2::{Config, PathAndArgs};
 use nix::libc::SI_KERNEL;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
+use serde_json::json;
 
+use super::config::{self, Config, variable};
 use super::line::Wishes;
 use crate::store::Store;
 
@@ -26,30 +27,41 @@ pub struct Cargo {
 impl Cargo {
     /// `cargo SUBCOMMAND ARGUMENTS`.
     pub fn new(subcommand: &str, arguments: &[OsString], wishes: &Wishes) -> Result<Self> {
-        let config = Config::load().context("cannot read cargo's configuration")?;
-        let mut command = Command::new(config.cargo());
+        let config = Config::load(&wishes.configs).context("cannot read cargo's configuration")?;
+        let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
         command.arg(subcommand);
         let default = if subcommand == "run" { "dev" } else { "test" };
         command.args(debug_info(wishes.profile.as_deref().unwrap_or(default)));
-        command.args(arguments);
+        let (first, rest) = arguments.split_at(wishes.configs_end);
+        command.args(first);
         // Tests run in their package's folder, where a relative path would mean another store.
         command.env("REPRISE_DIR", path::absolute(Store::find()?.folder())?);
 
-        let targets = config.build_target_for_config(&wishes.targets).context(
-            "cannot tell what cargo builds for\nhelp: check that `cargo --version` works here",
-        )?;
         let mut runners = Vec::new();
-        for target in &targets {
-            let triple = target.triple();
+        for target in &config.targets(&wishes.targets)? {
+            let triple = config::triple(target);
             if !triple.starts_with("x86_64-") || !triple.contains("-linux-") {
                 bail!(
                     "cargo would build for {triple}, and reprise records only x86-64 Linux \
                      programs\nhelp: add `--target x86_64-unknown-linux-gnu`"
                 );
             }
-            command.env(variable(&format!("TARGET_{triple}_RUNNER")), our_runner()?);
-            runners.push(config.runner(target)?.map(words).unwrap_or_default());
+            let ours = our_runner()?;
+            command.env(
+                variable(&format!("TARGET_{triple}_RUNNER")),
+                format!("{ours} runner"),
+            );
+            // Only a later option overrules an option, and cargo wants both to be of one type.
+            if let Some(theirs) = config.runner_by_option(target) {
+                let ours = match theirs.is_array() {
+                    true => json!([ours, "runner"]),
+                    false => json!(format!("{ours} runner")),
+                };
+                command.arg(format!("--config=target.{triple:?}.runner={ours}"));
+            }
+            runners.push(unless_reprise(config.runner(target)?));
         }
+        command.args(rest);
         runners.dedup();
         if runners.len() > 1 {
             bail!("these targets have different runners\nhelp: give one `--target` at a time");
@@ -115,27 +127,20 @@ fn debug_info(profile: &str) -> Vec<String> {
     settings.map(option).collect()
 }
 
-/// The environment variable for one of cargo's settings.
-fn variable(setting: &str) -> String {
-    format!("CARGO_{}", setting.to_uppercase().replace(['-', '.'], "_"))
-}
-
+/// The path of this program, as cargo can be given it.
 fn our_runner() -> Result<String> {
     let path = env::current_exe()?;
     // cargo takes only text here, and splits it at spaces.
     let plain = path.to_str().filter(|it| !it.contains(char::is_whitespace));
     let alias = format!("/proc/{}/exe", process::id());
-    Ok(format!("{} runner", plain.unwrap_or(&alias)))
+    Ok(plain.map_or(alias, Into::into))
 }
 
 /// The words of a runner. There are none if it is reprise, which cannot record itself.
-fn words(runner: PathAndArgs) -> Vec<OsString> {
+fn unless_reprise(runner: Vec<OsString>) -> Vec<OsString> {
     let is_reprise = |path: &Path| path.ends_with("reprise") || path.ends_with("cargo-reprise");
-    match is_reprise(&runner.path) {
+    match runner.first().is_some_and(|it| is_reprise(it.as_ref())) {
         true => Vec::new(),
-        false => [runner.path.into()]
-            .into_iter()
-            .chain(runner.args)
-            .collect(),
+        false => runner,
     }
 }

@@ -75,6 +75,10 @@ pub struct Wishes {
     pub profile: Option<String>,
     /// Each `--target`.
     pub targets: Vec<String>,
+    /// Each `--config`.
+    pub configs: Vec<String>,
+    /// How many words there are up to the end of the last of those.
+    pub configs_end: usize,
     /// Whether it is only to build the tests, or to list them.
     pub runs_nothing: bool,
     /// Whether `--doc` is given.
@@ -88,6 +92,7 @@ impl Wishes {
             runs_nothing: subcommand == "test" && words.iter().any(|word| word == "--list"),
             ..Self::default()
         };
+        let count = words.len();
         let mut words = words.iter().map(OsString::as_os_str);
         while let Some(word) = words.next().filter(|word| *word != "--") {
             let (name, mut value) = split(word);
@@ -101,6 +106,10 @@ impl Wishes {
                 _ if is_release || name == "--release" => wishes.profile = Some("release".into()),
                 "--profile" => wishes.profile = value,
                 "--target" => wishes.targets.extend(value),
+                "--config" => {
+                    wishes.configs.extend(value);
+                    wishes.configs_end = count - words.len();
+                }
                 "--doc" => wishes.has_only_doctests = true,
                 "--no-run" => wishes.runs_nothing = true,
                 _ if subcommand == "run" && !name.starts_with('-') => break,
