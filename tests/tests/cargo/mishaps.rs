@@ -61,12 +61,15 @@ fn a_filter_that_matches_nothing() {
 }
 
 #[test]
-fn ctrl_c() {
+fn ctrl_c_keeps_the_test_that_was_running() {
     for aim in [Aim::Group, Aim::Process] {
         let sandbox = Sandbox::new();
         let mut command = reprise(&sandbox, "test --test faults waits");
         let outcome = command.signal_on("are waiting", Signal::SIGINT, aim).run();
-        assert_gave_up(&sandbox, &outcome, 130, &["interrupted by SIGINT"]);
+        assert_says(&outcome, 130, &["interrupted by SIGINT; kept faults-1"]);
+        assert_eq!(stored(&sandbox), ["faults-1"]);
+        sandbox.verify(Path::new("faults-1")).assert_success();
+        assert_no_temporary_file(&sandbox);
         assert_none_waits(&outcome);
     }
 }

@@ -1,6 +1,7 @@
 //! `reprise test` and `reprise run`. cargo does the building and choosing, and starts
 //! `reprise runner` in place of each binary, so that all it knows of a package still holds.
 
+mod config;
 mod doctest;
 mod exchange;
 mod flaky;
@@ -174,13 +175,15 @@ fn kept_traces(reports: &[Report]) -> Vec<PathBuf> {
 
 fn interrupted(signal: Signal, traces: &[PathBuf]) -> u8 {
     let names: Vec<_> = traces.iter().map(|it| store::handle(it)).collect();
-    let kept = match names.is_empty() {
-        true => "no trace is kept".into(),
-        false => format!("kept {}", words::command(&names)),
+    let kept = match names.last() {
+        None => "no trace is kept".into(),
+        Some(last) => format!(
+            "kept {}\nhelp: `reprise replay {}`, then `end` and `threads`, shows how far it got",
+            words::command(&names),
+            words::quoted(last)
+        ),
     };
-    say::status(format_args!(
-        "interrupted by {signal}; {kept}\nhelp: to keep the trace of a test that hangs, give --timeout"
-    ));
+    say::status(format_args!("interrupted by {signal}; {kept}"));
     signals::status(signal as i32)
 }
 
@@ -189,7 +192,7 @@ fn nothing_ran(reports: &[Report]) -> Option<&'static str> {
     if reports.is_empty() {
         return Some(
             "cargo ran no binary through reprise\n\
-             help: check the filter; a runner that is given with `--config` takes reprise's place",
+             help: check the filter",
         );
     }
     let is_idle = |report| matches!(report, &Report::NoTests);

@@ -177,12 +177,11 @@ fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
     })
 }
 
-/// Keeps a test's trace if it is wanted. One that Ctrl-C ended has not failed.
+/// Keeps a test's trace if it is wanted. One that Ctrl-C ended has not failed, but may have hung.
 fn settle_test(run: Run, name: &str, keep: Keep) -> Result<Option<Kept>> {
     match run.ending() {
-        Ending::Exited(0) | Ending::Killed(SIGINT) | Ending::Interrupted(SIGINT) => {
-            settle(run, keep == Keep::All)
-        }
+        Ending::Exited(0) => settle(run, keep == Keep::All),
+        Ending::Killed(SIGINT) | Ending::Interrupted(SIGINT) => settle(run, true),
         _ => {
             let kept = run.keep(Some(Pair::in_store(name)?.fail))?;
             if name == names::DOCTEST && keep == Keep::Failed && doctest::should_panic(&kept.path) {
