@@ -1,6 +1,7 @@
 //! What sets rustdoc's binaries apart from other tests.
 
 use std::cell::OnceCell;
+use std::fs;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -21,11 +22,12 @@ pub fn is_one(binary: &Path) -> bool {
 
 /// Whether the trace is of a doctest that can be seen to be marked `should_panic`.
 pub fn should_panic(trace: &Path) -> bool {
-    fence(trace).is_some_and(|fence| fence.contains("should_panic"))
+    let fences = fences(trace).unwrap_or_default();
+    !fences.is_empty() && fences.iter().all(|fence| fence.contains("should_panic"))
 }
 
-/// The line that opens the doctest's block of code.
-fn fence(trace: &Path) -> Option<String> {
+/// The lines that may open the doctest's block of code.
+fn fences(trace: &Path) -> Option<Vec<String>> {
     let trace = Rc::new(Trace::open(trace).ok()?);
     let binaries = Binaries::new(trace.clone());
     let program = binaries.program(trace.streams().last()?.id).ok()?;
@@ -47,5 +49,32 @@ fn fence(trace: &Path) -> Option<String> {
     let source = sources.find(|it| spelt(&it.path).ends_with(file))?;
     let text = binaries.source(&source.path).ok()?;
     let index = line.parse::<usize>().ok()?.checked_sub(1)?;
-    text.lines().nth(index).map(String::from)
+    let read = |name: &str| fs::read_to_string(source.path.with_file_name(name)).ok();
+    Some(fences_at(&text, index, read))
+}
+
+/// rustdoc counts the lines of an included file on from the attribute that includes it. So one
+/// `index` can stand for a line of `text`, and for one of each such file.
+fn fences_at(text: &str, index: usize, read: impl Fn(&str) -> Option<String>) -> Vec<String> {
+    let included = text.lines().enumerate().filter_map(|(start, line)| {
+        let (before, rest) = line.split_once("include_str!(\"")?;
+        let (name, _) = rest.split_once('"').filter(|_| before.contains("doc"))?;
+        let line = index.checked_sub(start)?;
+        read(name)?.lines().nth(line).map(String::from)
+    });
+    let lines = included.chain(text.lines().nth(index).map(String::from));
+    (lines.filter(|line| line.contains("```") || line.contains("~~~"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_may_be_that_of_an_included_file() {
+        let text = "\n#![doc = include_str!(\"a.md\")]\n\n/// ```should_panic\n";
+        let fences = |index| fences_at(text, index, |_| Some("~~~should_panic\n\n```rust".into()));
+        assert_eq!(fences(1), ["~~~should_panic"]);
+        assert_eq!(fences(3), ["```rust", "/// ```should_panic"]);
+    }
 }
