@@ -32,7 +32,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let age = |entry: &Entry| entry.modified.elapsed().unwrap_or_default();
         let entries = Store::find()?.entries()?.into_iter();
         let old = entries.filter(|entry| age(entry) >= args.older_than.unwrap_or_default());
-        old.map(|entry| entry.path).collect()
+        // The store may be a folder with the user's own files, and links to traces elsewhere.
+        let (traces, others): (BTreeSet<_>, _) = (old.map(|entry| entry.path))
+            .partition(|path| !path.is_symlink() && store::is_trace(path));
+        for path in others {
+            say::status(format_args!(
+                "left {}, which is not a trace",
+                words::path(&path)
+            ));
+        }
+        traces
     } else {
         args.traces
             .iter()
@@ -49,15 +58,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Outside the store, a file has to show that it is a trace. It need not be a sound one.
+/// A file has to show that it is a trace, unless it is an empty one in the store.
 fn find(name: &Path) -> Result<PathBuf> {
     let path = store::locate(Some(name))?;
     let is_stored = path.parent() == Some(Store::find()?.folder()) && name != path;
     match Trace::open(&path) {
-        Err(Error::NotATrace(_)) if !is_stored => {
+        _ if is_stored && store::is_empty(&path) => Ok(path),
+        Err(Error::NotATrace(_)) => {
             anyhow::bail!("{} is not a trace, so nothing was deleted", name.display())
         }
-        Err(error @ Error::Read(..)) if !is_stored => Err(error.into()),
+        Err(error @ Error::Read(..)) => Err(error.into()),
         _ => Ok(path),
     }
 }

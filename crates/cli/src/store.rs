@@ -63,6 +63,17 @@ fn name_of(path: &Path) -> Option<String> {
     Some(path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.into())
 }
 
+/// Whether the file is a trace by its contents. It need not be a sound one.
+pub fn is_trace(path: &Path) -> bool {
+    use reprise_trace::Error::{NotATrace, Read};
+    !matches!(Trace::open(path), Err(NotATrace(_) | Read(..)))
+}
+
+/// Whether it is an empty file, as a name is that was reserved for a trace.
+pub fn is_empty(path: &Path) -> bool {
+    (path.symlink_metadata()).is_ok_and(|it| it.is_file() && it.len() == 0)
+}
+
 /// The user's cache folder.
 pub fn stash() -> Option<Stash> {
     let set = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|it| it.is_absolute());

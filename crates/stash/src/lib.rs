@@ -17,7 +17,7 @@ use twox_hash::XxHash3_128;
 /// Beyond this many bytes or files, those that were used longest ago make room.
 const MOST_BYTES: u64 = 512 << 20;
 const MOST_FILES: usize = 512;
-/// No other file in the folder is ever removed.
+/// A file is named by 32 hexadecimal digits and this. No other in the folder is ever removed.
 const EXTENSION: &str = "stash";
 
 /// Stands for some bytes. No two that differ by accident have the same.
@@ -81,8 +81,12 @@ impl Stash {
         }
         (DirBuilder::new().recursive(true).mode(0o700)).create(&self.folder)?;
         // One that a crash leaves behind is trimmed like the rest.
-        let mut draft =
-            tempfile::NamedTempFile::with_suffix_in(format!(".{EXTENSION}"), &self.folder)?;
+        let unique = format!("{:?} {} {key:?}", SystemTime::now(), std::process::id());
+        let name = self.path(digest(unique.as_bytes()));
+        let mut draft = tempfile::Builder::new()
+            .prefix(name.file_name().unwrap_or_default())
+            .rand_bytes(0)
+            .tempfile_in(&self.folder)?;
         draft.write_all(bytes)?;
         draft.write_all(&seal(key, bytes))?;
         // Some file systems write a file out at once if it is renamed over another.
@@ -94,8 +98,10 @@ impl Stash {
     fn trim(&self) -> io::Result<()> {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.folder)?.flatten() {
-            if entry.path().extension().is_some_and(|it| it == EXTENSION)
+            if entry.file_name().to_str().is_some_and(is_stash_name)
                 && let Ok(metadata) = entry.metadata()
+                && metadata.is_file()
+                && is_ours(&metadata)
             {
                 files.push((metadata.modified()?, metadata.len(), entry.path()));
             }
@@ -110,6 +116,12 @@ impl Stash {
         }
         Ok(())
     }
+}
+
+fn is_stash_name(name: &str) -> bool {
+    name.split_once('.').is_some_and(|(key, extension)| {
+        extension == EXTENSION && key.len() == 32 && key.bytes().all(|it| it.is_ascii_hexdigit())
+    })
 }
 
 fn is_ours(metadata: &Metadata) -> bool {
@@ -155,8 +167,8 @@ mod tests {
     #[test]
     fn makes_room_by_what_was_used_longest_ago() {
         let folder = tempfile::tempdir().unwrap();
-        let foreign = folder.path().join("notes.txt");
-        fs::write(&foreign, [0; 5000]).unwrap();
+        let foreign = ["notes.txt", "notes.stash"].map(|name| folder.path().join(name));
+        (foreign.iter()).for_each(|path| fs::write(path, [0; 5000]).unwrap());
         let stash = Stash {
             most_bytes: 2500,
             ..Stash::new(folder.path())
@@ -172,6 +184,6 @@ mod tests {
         stash.put(third, &[0; 1000]);
         let kept = [first, second, third].map(|key| stash.get(key).is_some());
         assert_eq!(kept, [true, false, true]);
-        assert!(foreign.exists());
+        assert!(foreign.iter().all(|path| path.exists()));
     }
 }

@@ -1,6 +1,7 @@
 //! The store, through `ls`, `info` and `rm`.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -73,6 +74,36 @@ fn rm_deletes_what_it_is_told_to() {
     assert_eq!(stored(&sandbox), ["false-1"]);
     assert_says(&reprise(&sandbox, "rm --all"), 0, &["deleted 1 trace"]);
     assert_eq!(stored(&sandbox), [""; 0]);
+}
+
+#[test]
+fn rm_leaves_what_only_has_the_name_of_a_trace() {
+    let sandbox = store_of_three();
+    let path = |name: &str| sandbox.store().join(name).with_extension("trace");
+    fs::write(path("notes"), "mine").unwrap();
+    fs::write(path("empty"), "").unwrap();
+    fs::create_dir(path("folder")).unwrap();
+    fs::rename(path("true-1"), sandbox.work_dir().join("moved")).unwrap();
+    symlink("../work/moved", path("link")).unwrap();
+    assert_says(&reprise(&sandbox, "rm notes"), 2, &["is not a trace"]);
+    let phrases = ["deleted 2 traces", "notes.trace, which is not a trace"];
+    assert_says(&reprise(&sandbox, "rm --older-than 0s"), 0, &phrases);
+    assert_says(&reprise(&sandbox, "rm --all"), 0, &["deleted 0 traces"]);
+    for name in ["notes", "empty", "folder", "link"] {
+        assert!(path(name).exists(), "{name}");
+    }
+}
+
+#[test]
+fn a_trace_that_is_not_kept_takes_no_other_file_with_it() {
+    let sandbox = Sandbox::new();
+    let link = sandbox.work_dir().join("link");
+    symlink("nowhere", &link).unwrap();
+    reprise(&sandbox, "record --keep failed -o link true").assert_success();
+    assert!(link.is_symlink() && !link.exists());
+    sandbox.write("notes", "mine");
+    reprise(&sandbox, "record --keep failed -o out mv notes out").assert_success();
+    assert_eq!(fs::read(sandbox.work_dir().join("out")).unwrap(), b"mine");
 }
 
 #[test]

@@ -43,7 +43,7 @@ impl Destination {
             return Ok(Self::fresh(Store::find()?.reserve(program)?));
         };
         match path.metadata() {
-            Err(_) => Ok(Self::fresh(path.into())),
+            Err(_) => Ok(Self::fresh(behind_links(path))),
             Ok(found) if found.is_dir() => {
                 bail!(
                     "{} is a folder\nhelp: -o takes the name of a file",
@@ -78,7 +78,11 @@ impl Destination {
             );
         }
         let path = if path.is_symlink() { real } else { path.into() };
-        let draft = path.with_file_name(format!(".reprise-{}.partial", std::process::id()));
+        // In a container, the recorder that left one of these may well have had the same id.
+        let mut draft = path.with_file_name(format!(".reprise-{}.partial", std::process::id()));
+        while draft.symlink_metadata().is_ok() {
+            draft.as_mut_os_string().push("~");
+        }
         Ok(Self {
             path,
             draft,
@@ -130,9 +134,17 @@ impl Destination {
 
 impl Drop for Destination {
     fn drop(&mut self) {
-        if self.discard {
-            // It may never have been created.
+        // It may never have been created, and then the program may have put a file of its own there.
+        if self.discard && (store::is_empty(&self.draft) || store::is_trace(&self.draft)) {
             let _ = fs::remove_file(&self.draft);
         }
     }
+}
+
+/// Where a file would be created through `path`, which may be a link that leads nowhere yet.
+fn behind_links(path: &Path) -> PathBuf {
+    const MOST_LINKS: usize = 40;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    let chain = std::iter::successors(Some(path.to_owned()), follow);
+    chain.take(MOST_LINKS).last().unwrap_or_default()
 }
