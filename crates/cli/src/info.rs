@@ -34,7 +34,7 @@ const FILE_KINDS: [(FileKind, &str, &str); 4] = [
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let trace = store::open(args.trace.as_deref())?;
-    let mut out = anstream::stdout().lock();
+    let mut out = crate::say::escape::stdout();
     if args.json {
         writeln!(out, "{}", object(&trace)?)?;
         return Ok(ExitCode::SUCCESS);

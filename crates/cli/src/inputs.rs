@@ -33,7 +33,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !args.all {
         drop_routine(&mut inputs);
     }
-    let mut out = anstream::stdout().lock();
+    let mut out = crate::say::escape::stdout();
     if args.json {
         for input in &inputs {
             writeln!(out, "{}", object(input))?;

@@ -1,6 +1,6 @@
 //! `reprise log`: what a `println!` would have printed, had it been there.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,7 +10,7 @@ use reprise_abi::Pid;
 use reprise_debugger::{Hit, PrintPoint, Undecided};
 
 use crate::repl::{self, show};
-use crate::say::{self, DIM};
+use crate::say::{self, DIM, PLAIN, escape};
 use crate::words;
 
 #[derive(clap::Args)]
@@ -150,34 +150,34 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .for_each(say::warning);
     }
 
-    // The program's text goes out as it is, even if it holds escape codes and this is no terminal.
-    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let is_coloured = anstream::stdout().current_choice() != anstream::ColorChoice::Never;
-    let dim = if is_coloured {
-        DIM
-    } else {
-        anstyle::Style::new()
+    // A pipe or a file gets the program's text as it is, as it would from a `println!`.
+    let is_shown = io::stdout().is_terminal() || escape::has_colour(&io::stdout());
+    let (mut out, dim): (Box<dyn Write>, _) = match is_shown {
+        true => (Box::new(escape::stdout().buffered()), DIM),
+        false => (
+            Box::new(BufWriter::with_capacity(1 << 16, io::stdout().lock())),
+            PLAIN,
+        ),
     };
-    let write = |out: &mut io::BufWriter<_>, hit: &Hit| {
+    let mut line = Vec::new();
+    let mut write = |out: &mut dyn Write, hit: &Hit| {
+        line.clear();
         if json {
-            serde_json::to_writer(&mut *out, &show::HitJson::new(hit))?;
-            return writeln!(out);
+            serde_json::to_writer(&mut line, &show::HitJson::new(hit))?;
+            line.push(b'\n');
+            return out.write_all(&line);
         }
         if !bare {
-            write!(out, "{dim}{}  thread {}  ", hit.position, hit.thread)?;
+            write!(line, "{dim}{}  thread {}  ", hit.position, hit.thread)?;
             if points.len() > 1 {
-                write!(
-                    out,
-                    "{}:{}  ",
-                    words::printable(&hit.file.file_name().unwrap_or_default().to_string_lossy()),
-                    hit.line
-                )?;
+                let file = hit.file.file_name().unwrap_or_default().to_string_lossy();
+                write!(line, "{}:{}  ", words::printable(&file), hit.line)?;
             }
-            write!(out, "{dim:#}")?;
+            write!(line, "{dim:#}")?;
         }
-        writeln!(out, "{}", hit.text)?;
-        show::callers(hit)
-            .try_for_each(|line| writeln!(out, "{}", anstream::adapter::strip_str(&line)))
+        writeln!(line, "{}", hit.text)?;
+        show::callers(hit).try_for_each(|it| writeln!(line, "{}", escape::plain(&it)))?;
+        out.write_all(&line)
     };
     let mut count = 0;
     let undecided = session.run_log(log, |batch: &[Hit]| {

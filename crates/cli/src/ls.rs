@@ -21,7 +21,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let store = Store::find()?;
     let entries = store.entries()?;
-    let mut out = anstream::stdout().lock();
+    let mut out = say::escape::stdout();
     if args.json {
         for entry in &entries {
             writeln!(out, "{}", object(entry))?;

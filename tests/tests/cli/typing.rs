@@ -198,3 +198,32 @@ fn a_trace_cannot_steer_the_terminal() {
         );
     }
 }
+
+#[test]
+fn a_programs_text_is_spelt_out_on_a_terminal() {
+    let (sandbox, loud) = (Sandbox::new(), fixture("loud.rs"));
+    let trace = sandbox.record(built("loud.rs"), &[]).trace;
+    let (line, trace) = (loud.location("print"), trace.to_str().unwrap());
+    let log = format!("log {line} {{text}}");
+    for words in [
+        &["log", trace, &line, "{text}"][..],
+        &["replay", trace, "-x", &log],
+        &["replay", trace, "-x", "output"],
+        &["replay", trace, "-x", "panic"],
+    ] {
+        let mut terminal = sandbox.command(built("typist.c"));
+        terminal.env("NO_COLOR", "").env("TERM", "xterm");
+        let outcome = terminal.arg("").arg(reprise_bin()).args(words).run();
+        let shown = outcome.stdout_text();
+        assert!(
+            shown.contains("[1mX") && shown.contains("\x1b[0m"),
+            "{outcome}"
+        );
+        assert!(
+            !shown.contains("\x1b[1mX") && !shown.contains(['\x07', '\u{9b}']),
+            "{outcome}"
+        );
+    }
+    let piped = sandbox.log(trace.as_ref(), &line, "{text}", &["--bare"]);
+    assert_eq!(piped.stdout_text(), "\x1b[1mX\x07\u{9b}\n");
+}

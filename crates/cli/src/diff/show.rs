@@ -44,7 +44,7 @@ pub fn follow(runs: &mut Runs) -> impl Drop + use<> {
 }
 
 pub fn print(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> io::Result<()> {
-    let mut out = anstream::AutoStream::auto(io::stdout().lock());
+    let mut out = say::escape::stdout();
     let text: String = lines.into_iter().map(|line| format!("{line}\n")).collect();
     out.write_all(text.as_bytes())
 }
@@ -56,7 +56,7 @@ pub fn heading(label: &str, text: impl std::fmt::Display) -> String {
 /// `src/bank.rs:17`, or else the function.
 pub fn line(place: &Place) -> String {
     excerpt::line(place)
-        .unwrap_or_else(|| place.function.as_deref().unwrap_or("unknown code").into())
+        .unwrap_or_else(|| words::printable(place.function.as_deref().unwrap_or("unknown code")))
 }
 
 /// The line of source, if it is to be had.

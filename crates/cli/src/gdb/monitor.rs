@@ -7,6 +7,7 @@ use reprise_abi::Gpr;
 use reprise_debuginfo::Frame;
 
 use super::target::Debuggee;
+use crate::say::escape;
 
 /// With these, `commands.py` keeps gdb's selection and ours in step.
 const SELECT: &str = "gdb-select ";
@@ -52,7 +53,7 @@ impl Debuggee {
         }
         self.attended = self.session().thread();
         if let Err(error) = outcome {
-            text += &format!("error: {error:#}\n");
+            text += &escape::plain(&format!("error: {error:#}\n"));
         }
         if state(self) != before && !is_scripted {
             text += STALE;

@@ -11,6 +11,7 @@ use reprise_debugger::{Hit, Log, Session, Undecided};
 
 use super::reply::Reply;
 use super::{Repl, commands, open_quietly, survey, syntax};
+use crate::say::escape;
 use crate::words;
 
 /// How much of one answer is kept. The hits that it leaves out can still be gone to.
@@ -79,17 +80,9 @@ impl Console {
 
     /// A hit as `log` lists it.
     pub fn numbered(number: usize, hit: &Hit) -> String {
-        plain(&survey::numbered(
-            number,
-            hit.position,
-            hit.thread,
-            &hit.text,
-        ))
+        let line = survey::numbered(number, hit.position, hit.thread, &hit.text);
+        escape::plain(&line).into_owned()
     }
-}
-
-fn plain(styled: &str) -> String {
-    anstream::adapter::strip_str(styled).to_string()
 }
 
 /// What has been written, up to a limit, and how many lines came after that.
@@ -99,7 +92,7 @@ struct Transcript(Rc<RefCell<(Vec<u8>, usize)>>);
 impl Transcript {
     fn take(&self) -> String {
         let (bytes, left_out) = self.0.take();
-        let text = plain(&String::from_utf8_lossy(&bytes));
+        let text = String::from_utf8_lossy(&bytes).into_owned();
         match left_out {
             0 => text,
             _ => format!("{text}… and {}\n", words::count(left_out, "more line")),

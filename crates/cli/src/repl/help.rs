@@ -16,7 +16,7 @@ impl Repl {
             "" => overview(),
             _ => details(commands::find(topic)?),
         };
-        let plain = anstream::adapter::strip_str(&lines.join("\n")).to_string();
+        let plain = crate::say::escape::plain(&lines.join("\n")).into_owned();
         self.reply.field("text", plain);
         Ok(self.reply.lines(lines)?)
     }

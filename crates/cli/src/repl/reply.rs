@@ -1,7 +1,7 @@
 //! The answer to one command: lines for a person, or else the fields of one JSON object.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use super::progress::Progress;
 use super::show;
 use crate::say;
+use crate::say::escape::{self, Escaped};
 
 /// A command says everything both ways, and this keeps the way that was asked for.
 pub struct Reply {
@@ -23,7 +24,7 @@ pub struct Reply {
 impl Reply {
     pub fn new(json: bool, progress: Rc<Progress>) -> Self {
         Self {
-            out: Box::new(BufWriter::with_capacity(1 << 16, anstream::stdout())),
+            out: Box::new(escape::stdout().buffered()),
             progress,
             fields: json.then(Map::new),
         }
@@ -32,7 +33,7 @@ impl Reply {
     /// Lines for a person, written to `out` and not to the terminal.
     pub fn to(out: impl Write + 'static) -> Self {
         Self {
-            out: Box::new(out),
+            out: Box::new(Escaped::plain(out)),
             progress: Rc::new(Progress::new()),
             fields: None,
         }
@@ -51,7 +52,7 @@ impl Reply {
             return Ok(());
         }
         self.progress.make_way();
-        writeln!(self.out, "{}", say::tamed(&text.to_string()))
+        writeln!(self.out, "{text}")
     }
 
     pub fn lines(&mut self, lines: impl IntoIterator<Item = impl Display>) -> io::Result<()> {

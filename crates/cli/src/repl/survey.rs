@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Bookmarks, Repl, show, syntax};
 use crate::log;
-use crate::say::{DIM, DOUBTFUL};
+use crate::say::{DIM, PLAIN, STDERR};
 use crate::words;
 
 impl Repl {
@@ -76,8 +76,8 @@ impl Repl {
         let mut objects = Vec::new();
         for (number, line) in (1..).zip(lines) {
             let (channel, style) = match line.channel {
-                Channel::Stdout => ("stdout", anstyle::Style::new()),
-                Channel::Stderr => ("stderr", DOUBTFUL.effects(anstyle::Effects::new())),
+                Channel::Stdout => ("stdout", PLAIN),
+                Channel::Stderr => ("stderr", STDERR),
             };
             let text = format_args!("{style}{}{style:#}", line.text);
             self.reply

@@ -13,7 +13,7 @@ use crate::say::{self, BOLD};
 use crate::{excerpt, store, words};
 
 pub fn print(answer: &Answer, bench: &Bench, as_json: bool) -> Result<ExitCode> {
-    let mut out = anstream::stdout().lock();
+    let mut out = say::escape::stdout();
     if as_json {
         writeln!(out, "{}", object(answer, bench))?;
     }
