@@ -3,11 +3,14 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::pty::{Winsize, openpty};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::termios::{LocalFlags, tcgetattr};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use reprise_tests::checks::{assert_prints, assert_says};
 use reprise_tests::{Fixture, Profile, Sandbox, reprise_bin};
@@ -54,12 +57,27 @@ fn piped_commands_run_and_list_the_source_as_it_was() {
         .record(Fixture::new(&source).build(Profile::Debug), &[])
         .trace;
     std::fs::write(source, "gone").unwrap();
-    let script = "# a comment\nnext\n\nprint small\n\nlist spin\nquit\nprint never\n";
+    let script = "# a comment\nnext\n\nnext\nprint small\n\nlist spin\nquit\nprint never\n";
     let outcome = sandbox.reprise("replay").arg(trace).stdin(script).run();
     let shown = outcome.assert_success().stdout_text();
     assert!(shown.lines().any(|line| line == "5"), "{outcome}");
     assert!(shown.contains("for turn in 0..turns {"), "{outcome}");
     assert!(outcome.stderr.is_empty(), "{outcome}");
+}
+
+#[test]
+fn a_blank_line_in_a_script_does_nothing() {
+    let case = Case::new("calls", Profile::Debug);
+    let replay = |script| {
+        case.sandbox
+            .reprise("replay")
+            .arg(&case.trace)
+            .stdin(script)
+            .run()
+    };
+    replay("next\n\n \nwhen\n")
+        .assert_success()
+        .assert_same_stdout(&replay("next\nwhen\n"));
 }
 
 #[test]
@@ -197,7 +215,8 @@ impl Terminal {
         command
             .env("REPRISE_DIR", case.sandbox.store())
             .env("TERM", "xterm")
-            .env("NO_COLOR", "1");
+            .env("NO_COLOR", "1")
+            .process_group(0);
         Self {
             child: command
                 .stdin(end())
@@ -207,6 +226,15 @@ impl Terminal {
                 .unwrap(),
             master: pty.master.into(),
         }
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    fn is_raw(&self) -> bool {
+        let flags = tcgetattr(&self.master).unwrap().local_flags;
+        !flags.contains(LocalFlags::ICANON | LocalFlags::ECHO)
     }
 
     /// Types some keys, and reads until each of `expected` has been shown, in order.
@@ -260,4 +288,43 @@ fn a_terminal_completes_repeats_and_interrupts() {
     terminal.send("print sma\t * 1001\r", &["5005", PROMPT]);
     terminal.send("\x04", &[]);
     assert!(terminal.child.wait().unwrap().success());
+}
+
+const PASTE_ON: &str = "\x1b[?2004h";
+const PASTE_OFF: &str = "\x1b[?2004l";
+
+#[test]
+fn a_signal_at_the_prompt_leaves_the_terminal_as_it_was() {
+    let case = Case::new("calls", Profile::Debug);
+    for signal in [Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGALRM] {
+        let mut terminal = Terminal::open(&case);
+        terminal.send("", &["(reprise) "]);
+        assert!(terminal.is_raw());
+        kill(terminal.pid(), signal).unwrap();
+        terminal.send("", &[PASTE_OFF]);
+        assert_eq!(terminal.child.wait().unwrap().signal(), Some(signal as i32));
+        assert!(!terminal.is_raw());
+    }
+}
+
+#[test]
+fn a_suspended_prompt_gives_the_terminal_back_and_goes_on() {
+    let case = Case::new("calls", Profile::Debug);
+    let mut terminal = Terminal::open(&case);
+    terminal.send("", &["(reprise) "]);
+    let pid = terminal.pid();
+    for is_typed in [true, false] {
+        terminal.send("print 6 *", &["6 *"]);
+        match is_typed {
+            true => terminal.send("\x1a", &[]),
+            false => kill(pid, Signal::SIGTSTP).unwrap(),
+        }
+        let stop = waitpid(pid, Some(WaitPidFlag::WUNTRACED));
+        assert_eq!(stop, Ok(WaitStatus::Stopped(pid, Signal::SIGTSTP)));
+        assert!(!terminal.is_raw());
+        kill(pid, Signal::SIGCONT).unwrap();
+        terminal.send("", &[PASTE_OFF, PASTE_ON]);
+        assert!(terminal.is_raw());
+        terminal.send(" 1001\r", &["6006", "(reprise) "]);
+    }
 }

@@ -9,8 +9,9 @@ use reprise_trace::FileKind;
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
-use rustyline::{CompletionType, Config, Context, Editor};
+use rustyline::{CompletionType, Config, Context, Editor, EventHandler, KeyEvent};
 
+use super::terminal::Terminal;
 use super::{Repl, commands, syntax};
 use crate::info;
 use crate::store::Store;
@@ -24,10 +25,13 @@ pub fn converse(repl: &mut Repl) -> Result<()> {
     if let Some(file) = &history {
         let _ = editor.load_history(file);
     }
+    let terminal = Terminal::watch()?;
+    let suspend = EventHandler::Conditional(Box::new(terminal.clone()));
+    editor.bind_sequence(KeyEvent::ctrl('Z'), suspend);
     greet(repl)?;
     while !repl.has_quit {
         editor.set_helper(Some(Words::new(repl)));
-        let line = match editor.readline(&prompt(repl)) {
+        let line = match terminal.read(|| editor.readline(&prompt(repl)))? {
             Ok(line) => line,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => break,
@@ -47,7 +51,10 @@ pub fn converse(repl: &mut Repl) -> Result<()> {
 }
 
 fn history_file() -> Option<PathBuf> {
-    Some(Store::find().ok()?.folder().join(".history"))
+    let file = Store::find().ok()?.folder().join(".history");
+    // The store may be a folder in which a shell keeps its history under that name.
+    let is_foreign = |text: Vec<u8>| !text.is_empty() && !text.starts_with(b"#V2");
+    (!std::fs::read(&file).is_ok_and(is_foreign)).then_some(file)
 }
 
 fn greet(repl: &mut Repl) -> Result<()> {

@@ -15,6 +15,7 @@ mod source;
 mod stops;
 mod survey;
 mod syntax;
+mod terminal;
 mod threads;
 mod travel;
 mod waits;
@@ -111,7 +112,7 @@ struct Repl {
     shelved: Bookmarks,
     /// What a bare `list` goes on from.
     listing: Option<Listing>,
-    /// What an empty line repeats.
+    /// What an empty line repeats, on a terminal.
     last_motion: Option<String>,
     has_quit: bool,
 }

@@ -8,16 +8,14 @@ use anyhow::Result;
 use super::Repl;
 
 impl Repl {
-    /// Carries out the commands of a script. An empty line straight after a motion repeats it.
+    /// Carries out the commands of a script.
     pub(super) fn obey(&mut self, script: impl BufRead) -> Result<()> {
         for line in lines(script) {
             let line = line?;
             // Some editors begin a file with a byte order mark.
             let line = line.trim_start_matches('\u{feff}').trim();
-            match self.last_motion.take() {
-                Some(motion) if line.is_empty() => drop(self.execute(&motion)?),
-                _ if line.is_empty() || line.starts_with('#') => {}
-                _ => drop(self.execute(line)?),
+            if !line.is_empty() && !line.starts_with('#') {
+                self.execute(line)?;
             }
             if self.has_quit {
                 break;
