@@ -19,6 +19,7 @@ mod elf;
 mod error;
 mod expression;
 mod format;
+mod freshness;
 pub mod graph;
 mod inspect;
 mod location;

@@ -7,6 +7,7 @@ mod inputs;
 mod install;
 mod record;
 mod refusals;
+mod sources;
 mod store;
 mod survival;
 mod tour;

@@ -1,14 +1,16 @@
 //! Adds what debugging needs and running does not: the user's sources, and split debug info.
 
+mod freshness;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use reprise_debuginfo::Module;
 use reprise_trace::{Error, FileKind, Writer};
 
+use self::freshness::{Build, Verdict};
 use crate::words;
 
 /// The system's libraries hold none of the user's code, and their debug info is large.
@@ -24,6 +26,7 @@ pub fn store(
         writer,
         debug_files: BTreeSet::new(),
         sources: BTreeSet::new(),
+        newer: Vec::new(),
         changed: Vec::new(),
         warnings: Vec::new(),
     };
@@ -41,14 +44,16 @@ struct Collector<'a> {
     debug_files: BTreeSet<PathBuf>,
     /// Every source file that the debug info names, found or not.
     sources: BTreeSet<PathBuf>,
-    /// Those that are newer than a binary made from them.
+    /// Those that are newer than a binary made from them, and yet seem to be the same.
+    newer: Vec<PathBuf>,
+    /// Those that are no longer the text that was compiled.
     changed: Vec<PathBuf>,
     warnings: Vec<String>,
 }
 
 impl Collector<'_> {
     fn binary(&mut self, path: &Path, bytes: Arc<[u8]>) -> Result<(), Error> {
-        let mut module = match Module::parse(path, bytes) {
+        let mut module = match Module::parse(path, bytes.clone()) {
             Ok(module) => module,
             Err(error) => {
                 self.warnings.push(error.to_string());
@@ -69,16 +74,41 @@ impl Collector<'_> {
             }
         }
 
-        let built = modified(path);
-        for source in module.user_sources() {
-            if self.sources.insert(source.clone())
-                && let Some(text) = read(&source)
-            {
-                self.writer.file(FileKind::Source, &source, text)?;
-                if built.is_some() && modified(&source) > built {
-                    self.changed.push(source);
+        if problems.is_empty() && module.lacks_split_debug_info() {
+            self.warnings.push(format!(
+                "split debug info of {} is missing or from another build, so its replay will lack \
+                 variables\nhelp: record it again, and do not rebuild it meanwhile",
+                words::path(path)
+            ));
+        }
+
+        let mut sources = module.user_sources();
+        sources.retain(|source| self.sources.insert(source.clone()));
+        if sources.is_empty() {
+            return Ok(());
+        }
+        let (build, known) = (Build::of(&module, &bytes), self.changed.len());
+        for source in sources {
+            let Some(mut text) = read(&source) else {
+                continue;
+            };
+            match build.judge(&source, &text) {
+                Verdict::Same => {}
+                Verdict::Newer => self.newer.push(source.clone()),
+                Verdict::Changed => {
+                    // Were it missing, gdb and editors would show the file on disk in its place.
+                    text = Arc::default();
+                    self.changed.push(source.clone());
                 }
             }
+            self.writer.file(FileKind::Source, &source, text)?;
+        }
+        if build.is_replaced() && self.changed.len() == known {
+            self.warnings.push(format!(
+                "{} was rebuilt while it ran, so its sources may be newer than it\n\
+                 help: record it again",
+                words::path(path)
+            ));
         }
         Ok(())
     }
@@ -92,14 +122,25 @@ impl Collector<'_> {
                 words::path(program)
             ));
         }
-        if let [first, others @ ..] = &self.changed[..] {
-            let subject = match others.len() {
-                0 => format!("{} is", words::path(first)),
-                more => format!("{} and {more} more are", words::path(first)),
-            };
+        let subject = |files: &[PathBuf], one, many| match files {
+            [] => None,
+            [only] => Some(format!("{} {one}", words::path(only))),
+            [first, rest @ ..] => Some(format!(
+                "{} and {} more {many}",
+                words::path(first),
+                rest.len()
+            )),
+        };
+        if let Some(subject) = subject(&self.newer, "is", "are") {
             self.warnings.push(format!(
-                "{subject} newer than the program, so a replay may list the wrong lines\n\
+                "{subject} newer than the program, so a replay may list other text than what ran\n\
                  help: build it again"
+            ));
+        }
+        if let Some(subject) = subject(&self.changed, "is", "are") {
+            self.warnings.push(format!(
+                "{subject} newer than the program and changed, so a replay will show line numbers \
+                 but no text\nhelp: build and record it again"
             ));
         }
         self.warnings
@@ -110,8 +151,4 @@ impl Collector<'_> {
 fn read(path: &Path) -> Option<Arc<[u8]>> {
     let is_regular = path.is_file();
     is_regular.then(|| fs::read(path).ok())?.map(Arc::from)
-}
-
-fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok()?.modified().ok()
 }

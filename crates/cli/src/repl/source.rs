@@ -54,6 +54,13 @@ impl Repl {
         let first = first.max(1);
         let text = self.session.binaries().source(&file)?;
         let count = text.lines().count();
+        if count == 0 {
+            bail!(
+                "the trace has no text of {}, which had changed since the build\n\
+                 help: build and record it again",
+                words::path(&file)
+            );
+        }
         if first as usize > count {
             bail!(
                 "{} has only {}",

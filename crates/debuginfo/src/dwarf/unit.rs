@@ -109,6 +109,12 @@ impl<'a> Unit<'a> {
         Some(join(&self.build_folder(), &name))
     }
 
+    /// Whether it is a skeleton whose entries have not been found.
+    pub fn lacks_split(self) -> bool {
+        let find = || self.dwarf.split.find(self.main());
+        self.parsed.main.dwo_id.is_some() && self.parsed.split.get_or_init(find).is_none()
+    }
+
     /// The file with this number in the line table.
     pub fn file(self, number: u64) -> Option<&'a SourceFile> {
         let read = || {
