@@ -3,7 +3,7 @@
 use std::fs;
 
 use reprise_tests::checks::assert_no_temporary_file;
-use reprise_tests::{Outcome, Watched, reprise_bin, tool};
+use reprise_tests::{Fixture, Outcome, Profile, Sandbox, Watched, reprise_bin, tool};
 use serde_json::Value;
 
 use crate::Case;
@@ -337,4 +337,20 @@ fn reverse_next_in_a_long_recording() {
     for answer in case.check(&script).to(timed) {
         println!("{answer} s");
     }
+}
+
+#[test]
+fn no_script_of_a_trace_is_run_even_where_all_are_trusted() {
+    let Some(gdb) = tool("gdb") else { return };
+    let sandbox = Sandbox::new();
+    let program = Fixture::new("tests/editors/fixtures/scripted.c").build(Profile::Debug);
+    sandbox.write(".gdbinit", "set auto-load safe-path /\n");
+    let runs_script = |command: &mut Watched| {
+        let outcome = command.env("HOME", sandbox.work_dir()).arg("-batch").run();
+        outcome.assert_success();
+        fs::remove_file(sandbox.work_dir().join("ran")).is_ok()
+    };
+    assert!(runs_script(sandbox.command(gdb).arg(&program)));
+    let trace = sandbox.record(&program, &[]).trace;
+    assert!(!runs_script(sandbox.reprise("gdb").arg(trace).arg("--")));
 }

@@ -1,6 +1,24 @@
 """Runs inside the gdb that `reprise gdb` starts, and keeps it in step with `monitor` commands."""
 
+import fnmatch
+import os
+
 import gdb
+
+
+def reprise_distrust(root: str) -> None:
+    """Takes off the safe path each folder that holds `root`, so no script of a trace is run."""
+    root = os.path.realpath(root)
+    holders = [root]
+    while holders[-1] != "/":
+        holders.append(os.path.dirname(holders[-1]))
+
+    def holds_root(entry: str) -> bool:
+        return bool(fnmatch.filter(holders, os.path.realpath(os.path.expanduser(entry or "/"))))
+
+    entries = gdb.parameter("auto-load safe-path").split(":")
+    safe = [it for it in entries if it.startswith("$") or not holds_root(it)]
+    gdb.execute("set auto-load safe-path " + ":".join(safe or ["$debugdir"]))
 
 
 def reprise_ask(command: str) -> str:

@@ -37,6 +37,10 @@ pub fn gdb(trace: Option<&Path>, pid: Option<Pid>, extra: &[OsString]) -> Result
         "set remotetimeout 3600".to_owned(),
         format!("set sysroot {}", root.path().display()),
         format!("python exec({})", serde_json::to_string(SCRIPT)?),
+        format!(
+            "python reprise_distrust({})",
+            serde_json::to_string(root.path())?
+        ),
     ];
     if has_sources {
         let rule = |from: &Path, to: &Path| format!("set substitute-path {from:?} {to:?}");
