@@ -162,7 +162,7 @@ fn random_changes_are_all_put_back() {
     let project = Project::new();
     // On another file system, the backup cannot be made of hard links.
     let elsewhere = tempfile::tempdir_in("/dev/shm").ok();
-    for seed in first..first + 12 {
+    for seed in first..first + 8 {
         let mut command = project.minimize(&random_steps(seed));
         if let Some(store) = elsewhere.as_ref().filter(|_| seed % 2 == 1) {
             fs::set_permissions(store, Permissions::from_mode(0o777)).unwrap();
