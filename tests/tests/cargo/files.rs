@@ -25,7 +25,7 @@ impl Project {
     fn new() -> Self {
         let sandbox = Sandbox::new();
         let vandal = Fixture::new("tests/cargo/fixtures/vandal.rs").flags(["--test"]);
-        for program in [&*vandal.build(Profile::Debug), reprise_bin().as_ref()] {
+        for program in [&*vandal.build(Profile::Debug), reprise_bin()] {
             let name = sandbox.work_dir().join(program.file_name().unwrap());
             if fs::hard_link(program, name).is_err() {
                 sandbox.copy(program);
