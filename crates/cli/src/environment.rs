@@ -5,12 +5,19 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
-use reprise_trace::{Trace, Walk, Withholding, looks_secret};
+use reprise_trace::{Error, Summary, Trace, Walk, Writer, looks_secret};
 
 use crate::{say, store, words};
 
-/// Leaves a finished trace with the values that its replay needs.
-pub fn settle(path: &Path, withholding: Withholding, binaries: &[Arc<[u8]>]) {
+/// Finishes the trace at `path`, and leaves it with the values that its replay needs.
+pub fn finish(
+    writer: Writer,
+    summary: Summary,
+    path: &Path,
+    binaries: &[Arc<[u8]>],
+) -> Result<(), Error> {
+    let withholding = writer.withholding().cloned().unwrap_or_default();
+    writer.finish(summary)?;
     // A device such as /dev/null cannot be read back.
     if path.is_file()
         && let Err(error) = reprise_debugger::withholding::settle(path, withholding, binaries)
@@ -20,6 +27,7 @@ pub fn settle(path: &Path, withholding: Withholding, binaries: &[Arc<[u8]>]) {
              help: if it diverges, record with --keep-env"
         ));
     }
+    Ok(())
 }
 
 /// The names of the variables whose values are left out, in any process.

@@ -291,12 +291,14 @@ impl Writer {
         self.flush()
     }
 
-    /// Completes the trace, and waits until it is written. Gives what it has withheld.
-    pub fn finish(mut self, summary: Summary) -> Result<Withholding, Error> {
+    /// Completes the trace, and waits until it is written.
+    pub fn finish(mut self, summary: Summary) -> Result<(), Error> {
         self.secure()?;
         self.entry(&Entry::Summary(summary))?;
-        self.sink.close().map_err(|error| self.failed(error))?;
-        Ok(self.withholding.take().unwrap_or_default())
+        self.sink
+            .close()
+            .map(drop)
+            .map_err(|error| self.failed(error))
     }
 
     fn entry(&mut self, entry: &Entry) -> Result<(), Error> {

@@ -73,7 +73,7 @@ fn write(run: Recording, program: &Path, to: Destination) -> Result<(PathBuf, Ve
     summary
         .warnings
         .extend(sources::store(program, outcome.binaries, &mut trace)?);
-    environment::settle(to.draft(), trace.finish(summary.clone())?, &binaries);
+    environment::finish(trace, summary.clone(), to.draft(), &binaries)?;
     Ok((to.keep()?, summary.warnings))
 }
 

@@ -125,11 +125,11 @@ impl Run {
         let stored = sources::store(&self.program, self.outcome.binaries, &mut self.writer);
         let finished = stored.and_then(|doubts| {
             summary.warnings.extend(doubts);
-            self.writer.finish(summary.clone())
+            let draft = self.destination.draft();
+            environment::finish(self.writer, summary.clone(), draft, &binaries)
         });
-        match finished {
-            Ok(withheld) => environment::settle(self.destination.draft(), withheld, &binaries),
-            Err(error) => return Err(self.destination.salvage(error.into())),
+        if let Err(error) = finished {
+            return Err(self.destination.salvage(error.into()));
         }
         let path = match new_name {
             Some(name) => self.destination.keep_as(name)?,
