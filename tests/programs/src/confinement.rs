@@ -88,6 +88,12 @@ unsafe fn not_dumpable() {
     ok(prctl(PR_SET_DUMPABLE, 0_usize));
     assert_eq!(prctl(PR_GET_DUMPABLE), 0);
     reap(forked(|| assert_eq!(prctl(PR_GET_DUMPABLE), 0)));
+    let crashing = forked(|| {
+        set_limit(RLIMIT_CORE, filled(|limit| getrlimit(RLIMIT_CORE, limit)).rlim_max);
+        abort();
+    });
+    // A core dump would set another bit.
+    assert_eq!(status_of(crashing, 0), SIGABRT);
     show!(peek(map(PAGE, PROT_READ, MAP_PRIVATE, new_file(c"file", &noise(8)))));
     reap(forked(|| show!(nonce())));
 }

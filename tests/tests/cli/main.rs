@@ -5,6 +5,7 @@ mod doctor;
 mod hangs;
 mod inputs;
 mod install;
+mod outside;
 mod record;
 mod refusals;
 mod sources;

@@ -222,3 +222,16 @@ fn a_program_without_debug_info_is_recorded_with_a_hint() {
         sandbox.assert_replays(&recording);
     }
 }
+
+#[test]
+fn a_refused_call_is_named_unless_every_program_tries_it() {
+    let outcome = Sandbox::new()
+        .record(built("asks_for_io_uring.c"), &[])
+        .outcome;
+    assert_says(&outcome, 0, &["warning: io_uring_setup cannot be recorded"]);
+    assert_eq!(outcome.stdout, b"absent\n");
+    assert_eq!(
+        outcome.stderr_text().matches("cannot be recorded").count(),
+        1
+    );
+}

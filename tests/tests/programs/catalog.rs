@@ -33,7 +33,14 @@ impl Program {
 }
 
 pub fn all() -> Vec<Program> {
-    [listed(), linkages(), libraries(), c_features()].concat()
+    [
+        listed(),
+        linkages(),
+        libraries(),
+        c_features(),
+        sanitizers(),
+    ]
+    .concat()
 }
 
 fn listed() -> Vec<Program> {
@@ -115,6 +122,25 @@ fn c_features() -> Vec<Program> {
         ("cancellation", &[]),
         ("vfork_then_exec", &[]),
         ("code_on_stack", &["-zexecstack"]),
+    ]
+    .map(program)
+    .into()
+}
+
+fn sanitizers() -> Vec<Program> {
+    /// What LeakSanitizer exits with when it finds a leak.
+    const LEAKED: i32 = 23;
+    let program = |(name, flag, status): (&str, &str, i32)| {
+        let words = vec![built("sanitized.c", &[flag]), Word::Text(name.into())];
+        Program {
+            status: Some(status),
+            ..standalone("sanitizers", name, words)
+        }
+    };
+    [
+        ("address", "-fsanitize=address", 0),
+        ("no_leaks", "-fsanitize=leak", 0),
+        ("leaks", "-fsanitize=leak", LEAKED),
     ]
     .map(program)
     .into()
