@@ -5,7 +5,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use reprise_abi::syscall::{Blocking, Call, Plan, Sysno};
-use reprise_abi::{AddressRange, Pid, ThreadId};
+use reprise_abi::{Address, AddressRange, Pid, ThreadId};
 use reprise_cpu::frame::SignalSet;
 use reprise_machine::is_restart;
 use reprise_trace::Effect;
@@ -334,6 +334,11 @@ impl Recorder<'_> {
             }
         }
         stream.catch_up();
+        if call.sysno() == Some(Sysno::futex) {
+            // The word is in a file, and an outside process may have changed it before it woke us.
+            // A semaphore has its count of waiters beside it.
+            stream.capture(Address(call.args[0] & !7), 8);
+        }
         self.end_own_change();
         self.return_loan(id, underway);
         let (thread, process) = (&self.threads[id], self.threads[id].pid);
