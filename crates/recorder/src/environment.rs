@@ -312,7 +312,8 @@ impl Recorder<'_> {
         let list_len = 8 * (pointers.len() + 1);
         let len = (list_len + copies.iter().flatten().map(Vec::len).sum::<usize>()) as u64;
         // Nothing else runs before the kernel has read it.
-        let room = stream.scratch.lend(len);
+        let room = self.lend(id, len)?;
+        let stream = self.stream_of(id);
         stream.scratch.take_back(room);
         if room.len() < len {
             return Ok(call);

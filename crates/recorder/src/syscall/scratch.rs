@@ -64,7 +64,7 @@ impl Memory for WithLoan<'_> {
 
 impl Recorder<'_> {
     /// Room for `wanted` bytes. It is less only if the process can map no more.
-    pub(super) fn lend(&mut self, id: ThreadId, wanted: u64) -> Result<AddressRange> {
+    pub fn lend(&mut self, id: ThreadId, wanted: u64) -> Result<AddressRange> {
         let len = wanted.min(LARGEST).next_multiple_of(ALIGNMENT);
         let stream = self.stream_of(id);
         // The program does not know of these, so it may have mapped something in their place.
