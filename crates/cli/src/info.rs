@@ -166,7 +166,7 @@ pub fn overview(trace: &Trace) -> Value {
         "folder": header.folder.to_string_lossy(),
         "started": date(header.started),
         "seconds": summary.map(|summary| summary.duration.as_secs_f64()),
-        "ending": words::ending_json(summary.map(|summary| summary.ending)),
+        "ending": words::TaggedEnding::from(summary.map(|summary| summary.ending)),
         "seed": header.seed,
     })
 }
@@ -177,7 +177,7 @@ fn object(trace: &Trace) -> Result<Value> {
             "pid": stream.pid.0,
             "stream": stream.id.0,
             "command": strings(&stream.arguments),
-            "ending": words::ending_json(ending),
+            "ending": words::TaggedEnding::from(ending),
         })
     };
     let file = |file: &FileInfo| {

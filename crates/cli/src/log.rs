@@ -7,11 +7,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use clap::{ArgMatches, FromArgMatches};
 use reprise_abi::Pid;
-use reprise_debugger::{Hit, PrintPoint, Undecided};
+use reprise_debugger::command::{Command, Listed, Reply, Update};
+use reprise_debugger::{Error, Hit, PrintPoint};
+use reprise_repl::{Progress, text};
 
-use crate::repl::{self, show};
 use crate::say::{self, DIM, PLAIN, escape};
-use crate::words;
+use crate::{replay, words};
 
 #[derive(clap::Args)]
 #[command(
@@ -141,14 +142,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Flags {
         json, bare, pid, ..
     } = args.flags;
-    let (mut session, progress) = repl::open(trace, pid.map(Pid))?;
+    let mut session = replay::open(trace, pid.map(Pid))?;
+    let progress = Progress::follow(&mut session)?;
     let only = pid.map(|_| session.position().moment.stream);
-    let log = session.prepare_log(&points, only)?;
-    for (point, site) in points.iter().zip(log.sites()) {
-        show::remarks(&point.location, site)
-            .iter()
-            .for_each(say::warning);
-    }
 
     // A pipe or a file gets the program's text as it is, as it would from a `println!`.
     let is_shown = io::stdout().is_terminal() || escape::has_colour(&io::stdout());
@@ -163,7 +159,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut write = |out: &mut dyn Write, hit: &Hit| {
         line.clear();
         if json {
-            serde_json::to_writer(&mut line, &show::HitJson::new(hit))?;
+            serde_json::to_writer(&mut line, hit)?;
             line.push(b'\n');
             return out.write_all(&line);
         }
@@ -176,35 +172,31 @@ pub fn run(args: Args) -> Result<ExitCode> {
             write!(line, "{dim:#}")?;
         }
         writeln!(line, "{}", hit.text)?;
-        show::callers(hit).try_for_each(|it| writeln!(line, "{}", escape::plain(&it)))?;
+        text::callers(hit).try_for_each(|it| writeln!(line, "{}", escape::plain(&it)))?;
         out.write_all(&line)
     };
-    let mut count = 0;
-    let undecided = session.run_log(log, |batch: &[Hit]| {
-        count += batch.len();
-        progress.make_way();
-        batch.iter().try_for_each(|hit| write(&mut out, hit))?;
-        // A hit is worth seeing at once, and a batch of them takes one write.
-        anyhow::Ok(out.flush()?)
-    });
+    let mut listener = |update: Update<'_>| {
+        match update {
+            Update::Hits(_, hits) => {
+                progress.make_way();
+                hits.iter().try_for_each(|hit| write(&mut out, hit))?;
+                // A hit is worth seeing at once, and a batch of them takes one write.
+                out.flush()?;
+            }
+            Update::Note(text) => {
+                progress.clear();
+                say::warning(text);
+            }
+            _ => {}
+        }
+        Ok(())
+    };
+    let outcome = session.execute(Command::Log(points.clone(), only), &mut listener);
     progress.clear();
-    if let Some(skipped) = undecided? {
-        say::warning(self::undecided(&skipped));
-    }
-    if count == 0 {
-        say::status("no hits");
+    match outcome.map(|answer| answer.value) {
+        Ok(Reply::Listed(Listed { count: 0, .. })) => say::status("no hits"),
+        Err(Error::Listener(error)) => return Err(error.into()),
+        other => drop(other?),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// What to say of the hits that were left out.
-pub fn undecided(
-    Undecided {
-        count,
-        first,
-        error,
-    }: &Undecided,
-) -> String {
-    let hits = words::count(*count, "hit");
-    format!("left out {hits} where the condition has no value, first at {first}: {error}")
 }

@@ -8,7 +8,6 @@ mod dap;
 mod diff;
 mod doctor;
 mod environment;
-mod excerpt;
 mod explain;
 mod gdb;
 mod hunt;
@@ -21,20 +20,19 @@ mod ls;
 mod man;
 mod minimize;
 mod record;
-mod repl;
+mod replay;
 mod rm;
-mod say;
-mod signals;
 mod store;
 mod verify;
 mod view;
-mod words;
 
 use std::env;
 use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use reprise_terminal::{excerpt, say, signals};
+use reprise_words as words;
 
 /// Record a run of a Rust program, then debug it forward and backward, as often as you like.
 #[derive(Parser)]
@@ -68,7 +66,7 @@ enum Command {
     /// Replay a whole trace, and check that it does what was recorded
     Verify(verify::Args),
     /// Debug a trace, forward and backward
-    Replay(repl::Args),
+    Replay(replay::Args),
     /// Print values at a line, for every time that it ran
     Log(log::Args),
     /// Show where two runs part
@@ -108,7 +106,7 @@ impl Command {
             Self::Runner(args) => Ok(cargo::runner(args)),
             Self::Hunt(args) => hunt::run(args),
             Self::Verify(args) => verify::run(args),
-            Self::Replay(args) => repl::run(args),
+            Self::Replay(args) => replay::run(args),
             Self::Log(args) => log::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Explain(args) => explain::run(args),

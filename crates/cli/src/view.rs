@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use reprise_view::{Recording, Viewer, Wording};
+use reprise_view::{Recording, Viewer};
 
-use crate::{say, store, words};
+use crate::{say, store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,11 +24,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let first = recording(args.trace.as_deref())?;
     let other = args.compare.map(|other| recording(Some(&other)));
-    let wording = Wording {
-        ending: words::ending,
-        signal: words::signal,
-    };
-    let viewer = Viewer::bind(first, other.transpose()?, args.port.unwrap_or(0), wording)?;
+    let viewer = Viewer::bind(first, other.transpose()?, args.port.unwrap_or(0))?;
     say::status("open this address in a browser; Ctrl-C stops the server");
     writeln!(io::stdout(), "{}", viewer.url())?;
     viewer.serve()

@@ -12,7 +12,7 @@ use crate::watch::{Target, Watcher};
 use crate::{Arrival, Direction, Error, Position, PrintPoint, Result, Session, Site};
 
 /// The number of a breakpoint, from 1. None is used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct BreakpointId(pub u32);
 
 impl fmt::Display for BreakpointId {

@@ -1,8 +1,9 @@
 //! What can go wrong, in words that say what to try.
 
+use std::io;
 use std::path::PathBuf;
 
-use reprise_abi::{Moment, StreamId, ThreadId, Unreadable};
+use reprise_abi::{BadMoment, Moment, StreamId, ThreadId, Unreadable};
 
 use crate::{BreakpointId, Fate};
 
@@ -25,6 +26,15 @@ pub enum Error {
     /// The program has no memory there.
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
+    /// The text is no moment.
+    #[error(transparent)]
+    BadMoment(#[from] BadMoment),
+    /// The command is mistyped, or makes no sense here. The text says what to try.
+    #[error("{0}")]
+    Refused(String),
+    /// The front end could not show a part of the answer.
+    #[error(transparent)]
+    Listener(#[from] io::Error),
     /// The user asked for the command to stop.
     #[error("interrupted")]
     Interrupted,
@@ -87,6 +97,12 @@ pub enum Error {
     )]
     Survived(Moment),
 }
+
+/// Returns [`Error::Refused`], with a text as for `format!`.
+macro_rules! refuse {
+    ($($text:tt)*) => { return Err($crate::Error::Refused(format!($($text)*))) };
+}
+pub(crate) use refuse;
 
 impl From<reprise_replayer::Error> for Error {
     fn from(error: reprise_replayer::Error) -> Self {

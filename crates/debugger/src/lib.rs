@@ -11,10 +11,13 @@
 
 mod binaries;
 mod breakpoint;
+mod caveat;
+pub mod command;
 mod eras;
 mod error;
 mod failure;
 mod inputs;
+mod limits;
 mod lines;
 mod motion;
 mod position;
@@ -36,6 +39,7 @@ pub mod withholding;
 
 pub use binaries::Binaries;
 pub use breakpoint::{Breakpoint, BreakpointId, Trigger};
+pub use caveat::{Answer, Caveat, CaveatKind};
 pub use error::{Error, Result};
 pub use failure::{FailedTest, Failure, is_failure};
 pub use inputs::{Access, Asker, Input, InputKind, inputs, inputs_by_thread};

@@ -10,7 +10,7 @@ use reprise_trace::{Ending, Kind, Trace};
 
 use crate::breakpoint::Breakpoints;
 use crate::failure::panics::KnownPanics;
-use crate::process::{Bystander, Process};
+use crate::process::{Monitor, Process};
 use crate::{Binaries, Error, Position, Result};
 
 /// A trace that is being debugged. After any call, failed or not, it stands at [`Self::position`].
@@ -20,7 +20,8 @@ pub struct Session {
     pub(crate) focus: Focus,
     pub(crate) breakpoints: Breakpoints,
     pub(crate) panics: KnownPanics,
-    pub(crate) bystander: Rc<Bystander>,
+    pub(crate) monitor: Rc<Monitor>,
+    pub(crate) commands: crate::command::State,
 }
 
 /// What the user is looking at.
@@ -83,28 +84,29 @@ impl Session {
     /// Stands at the start of one stream.
     pub fn open_at(trace: Rc<Trace>, stream: StreamId) -> Result<Self> {
         (trace.stream(stream)).ok_or(Error::NoProcess(stream.0.into()))?;
-        let (binaries, bystander) = (Binaries::new(trace), Rc::default());
-        let process = Process::open(&binaries, stream, &bystander)?;
+        let (binaries, monitor) = (Binaries::new(trace), Rc::default());
+        let process = Process::open(&binaries, stream, &monitor)?;
         let replay = &process.replay;
         Ok(Self {
             focus: Focus::new(&process, replay.moment().into(), replay.thread())?,
             breakpoints: Breakpoints::default(),
             panics: KnownPanics::default(),
+            commands: Default::default(),
             binaries,
             process,
-            bystander,
+            monitor,
         })
     }
 
     /// A flag that a signal handler may set, to make the call under way give up.
     pub fn interrupter(&self) -> Arc<AtomicBool> {
-        self.bystander.interrupt.clone()
+        self.monitor.interrupt.clone()
     }
 
     /// Has long work tell `progress` where in its process it has got to, from 0 to 1. That may be
     /// very often, and is at least a few times a second.
     pub fn on_progress(&mut self, progress: impl Fn(f64) + 'static) {
-        self.bystander.progress.replace(Some(Box::new(progress)));
+        self.monitor.progress.replace(Some(Box::new(progress)));
     }
 
     /// The trace.
@@ -243,7 +245,7 @@ impl Session {
                 return Err(Error::WhatIf);
             }
             (self.trace().stream(stream)).ok_or(Error::NoProcess(stream.0.into()))?;
-            self.process = Process::open(&self.binaries, stream, &self.bystander)?;
+            self.process = Process::open(&self.binaries, stream, &self.monitor)?;
         }
         Ok(())
     }
@@ -256,7 +258,7 @@ impl Session {
     ) -> Result<T> {
         match stream == self.process.stream() {
             true => action(&mut self.process),
-            false => action(&mut Process::open(&self.binaries, stream, &self.bystander)?),
+            false => action(&mut Process::open(&self.binaries, stream, &self.monitor)?),
         }
     }
 
@@ -269,9 +271,9 @@ impl Session {
 
     /// Does something that moves the replay. Wherever it leaves the focus, the replay follows.
     pub(crate) fn attempt<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.bystander.interrupt.store(false, Ordering::Relaxed);
+        self.monitor.interrupt.store(false, Ordering::Relaxed);
         let result = action(self);
-        self.bystander.interrupt.store(false, Ordering::Relaxed);
+        self.monitor.interrupt.store(false, Ordering::Relaxed);
         let moment = self.focus.position.moment;
         let back = (self.enter(moment.stream)).and_then(|()| self.process.jump(moment));
         if back.is_err() {

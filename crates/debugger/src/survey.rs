@@ -15,13 +15,15 @@ use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::{Error, Result, Session};
 
 /// A line that the program wrote.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct OutputLine {
     /// The system call that wrote its first byte.
+    #[serde(serialize_with = "crate::caveat::as_text")]
     pub moment: Moment,
     /// The thread that made that call.
     pub thread: ThreadId,
     /// Where it went.
+    #[serde(serialize_with = "reprise_words::channel_name")]
     pub channel: Channel,
     /// The line, without its end.
     pub text: String,

@@ -10,10 +10,7 @@ use reprise_debuginfo::Place;
 
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::stack::{name, users_place};
-use crate::{Direction, Result, Session, Thread, lines};
-
-/// How many writes to a lock's word are looked through.
-const MOST_WRITES: usize = 500;
+use crate::{CaveatKind, Direction, Result, Session, Thread, limits, lines};
 
 /// A thread that cannot go on until another does something.
 #[derive(Clone, Debug)]
@@ -241,8 +238,17 @@ impl Process {
         };
         let all = count(self)?;
         let (mut holders, mut releases, mut after) = (Vec::new(), Vec::new(), all);
-        for _ in 0..MOST_WRITES {
+        for count_so_far in 0.. {
             if holders.len() as u64 == all || after == 0 {
+                break;
+            }
+            if count_so_far == limits::LOCK_WRITES {
+                let text = format!(
+                    "the {} at {address} has holders that took it before its last {count_so_far} changes; \
+                     they are not listed",
+                    design.kind
+                );
+                self.add_caveat(CaveatKind::Limit, text);
                 break;
             }
             let Some(write) = self.last_write(AddressRange::sized(address, design.size))? else {

@@ -22,6 +22,7 @@ mod format;
 mod freshness;
 pub mod graph;
 mod inspect;
+mod json;
 mod location;
 mod machine;
 mod module;

@@ -21,7 +21,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use reprise_trace::Ending;
 
 use self::api::Api;
 use self::gate::Gate;
@@ -36,15 +35,6 @@ pub struct Recording {
     pub name: String,
 }
 
-/// How the caller puts things into words, so that the page says what the terminal says.
-#[derive(Clone, Copy, Debug)]
-pub struct Wording {
-    /// The end of a process. There is none if the trace was cut short.
-    pub ending: fn(Option<Ending>) -> String,
-    /// A signal.
-    pub signal: fn(i32) -> String,
-}
-
 /// A server that listens, and has yet to answer.
 pub struct Viewer {
     listener: TcpListener,
@@ -56,12 +46,7 @@ pub struct Viewer {
 impl Viewer {
     /// Reads a trace, and perhaps another to compare it with, and listens on `port` of the loopback
     /// address. Port 0 stands for any free one.
-    pub fn bind(
-        recording: Recording,
-        other: Option<Recording>,
-        port: u16,
-        wording: Wording,
-    ) -> Result<Self> {
+    pub fn bind(recording: Recording, other: Option<Recording>, port: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
             let help = "help: leave out `--port` to use any free one";
             anyhow::anyhow!("cannot listen on port {port}: {error}\n{help}")
@@ -70,7 +55,7 @@ impl Viewer {
             address: listener.local_addr()?,
             listener,
             gate: Gate::new().context("cannot make a random token")?,
-            api: Api::new([recording].into_iter().chain(other), wording)?,
+            api: Api::new([recording].into_iter().chain(other))?,
         })
     }
 

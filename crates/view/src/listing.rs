@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use reprise_abi::ThreadId;
 use reprise_debugger::timeline::{Time, Timeline};
-use reprise_debugger::{Position, Session};
+use reprise_debugger::{Error, Position, Session};
 
 use crate::worker::{Worker, lock};
 
@@ -52,16 +52,26 @@ pub struct Filler {
 
 impl Filler {
     /// Fails once there is no point in going on.
-    pub fn push(&self, position: Position, thread: ThreadId, series: u8, text: &str) -> Result<()> {
+    pub fn push(
+        &self,
+        position: Position,
+        thread: ThreadId,
+        series: u8,
+        text: &str,
+    ) -> Result<(), Error> {
         let text: Box<str> = match text.floor_char_boundary(LONGEST_TEXT) {
             end if end < text.len() => format!("{}…", &text[..end]).into(),
             _ => text.into(),
         };
         let mut listing = lock(&self.listing);
-        ensure!(!listing.is_unwanted, reprise_debugger::Error::Interrupted);
+        if listing.is_unwanted {
+            return Err(Error::Interrupted);
+        }
         listing.bytes += size_of::<Row>() + text.len();
         if listing.bytes > MOST_BYTES {
-            bail!("the rest is left out, to save memory\nhelp: a condition narrows a print point");
+            let why =
+                "the rest is left out, to save memory\nhelp: a condition narrows a print point";
+            return Err(Error::Refused(why.into()));
         }
         listing.rows.push(Row {
             time: self.timeline.time(position.moment).unwrap_or_default(),

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::Findings;
 use super::show::{self, both, merged, sides_json, spot_json, spots_json};
-use crate::repl::show::HitJson;
 use crate::words;
 
 pub fn objects(findings: &Findings) -> Vec<Value> {
@@ -47,7 +46,7 @@ pub fn objects(findings: &Findings) -> Vec<Value> {
         ])
     }));
     objects.extend(rows.iter().map(|row| {
-        let hit = |side: Side| row.hits[side].as_ref().map(HitJson::new);
+        let hit = |side: Side| row.hits[side].as_ref();
         json!({
             "kind": "hit",
             "point": row.point,
@@ -75,7 +74,7 @@ pub fn objects(findings: &Findings) -> Vec<Value> {
     objects.push(json!({
         "kind": "summary",
         "same": findings.is_same(),
-        "endings": sides_json(diff.endings.map(|it| it.map(|it| words::ending_json(Some(it))))),
+        "endings": sides_json(diff.endings.map(|it| it.map(|it| json!(words::TaggedEnding::from(Some(it)))))),
         "shared": diff.shared,
         "unshared": sides_json(Both::new(|side| diff.unshared[side].as_ref().map(unshared))),
         "left_out": left_out.collect::<Vec<_>>(),

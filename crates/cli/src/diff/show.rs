@@ -8,7 +8,6 @@ use reprise_analysis::{Both, InputDifference, Progress, Runs, Side, Spot, Variab
 use reprise_debuginfo::Place;
 use serde_json::{Map, Value, json};
 
-use crate::repl::show;
 use crate::say::{self, BAD, BOLD, DIM, GOOD};
 use crate::{excerpt, words};
 
@@ -77,7 +76,7 @@ pub fn excerpt(runs: &Runs, spots: Both<Option<&Spot>>) -> Vec<String> {
         Some(spot) => format!("{side} {} (thread {})", spot.position, spot.thread),
         None => format!("{side} ended first"),
     });
-    let mut lines = vec![format!("    --> {}", show::place(&any.place))];
+    let mut lines = vec![format!("    --> {}", reprise_repl::text::place(&any.place))];
     lines.extend(source(runs, &any.place));
     lines.push(format!("        {DIM}= {}{DIM:#}", when.join(", ")));
     lines
@@ -141,8 +140,12 @@ pub fn whose(variable: &Variable, place: &Place) -> String {
     }
 }
 
+fn place_fields(place: &Place) -> Map<String, Value> {
+    json!(place).as_object().cloned().unwrap_or_default()
+}
+
 pub fn spot_json(spot: &Spot) -> Value {
-    let mut object = show::place_json(&spot.place);
+    let mut object = place_fields(&spot.place);
     object.insert("moment".into(), spot.position.to_string().into());
     object.insert("thread".into(), spot.thread.0.into());
     object.into()
@@ -153,7 +156,7 @@ pub fn spots_json(spots: Both<Option<&Spot>>) -> Map<String, Value> {
     let place = spots
         .fail
         .or(spots.pass)
-        .map(|spot| show::place_json(&spot.place));
+        .map(|spot| place_fields(&spot.place));
     let mut object = place.unwrap_or_default();
     object.insert(
         "moments".into(),

@@ -109,7 +109,7 @@ fn unshared(runs: &Runs, diff: &Diff, side: Side) -> Option<Vec<String>> {
     )];
     lines.push(format!(
         "    --> {}  {DIM}{}{DIM:#}",
-        crate::repl::show::place(&spot.place),
+        reprise_repl::text::place(&spot.place),
         spot.position
     ));
     lines.extend(show::source(runs, &spot.place));

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::diff::{self, show};
 use crate::say::{BAD, BOLD, DIM};
-use crate::{record, repl, words};
+use crate::{record, words};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -76,7 +76,7 @@ fn story(runs: &Runs, explanation: &Explanation) -> Vec<String> {
     let lead = if chain.is_empty() { "At" } else { "So at" };
     let mut end = vec![format!(
         "{lead} {}  {DIM}{}{DIM:#}",
-        repl::show::place(&failed_at.place),
+        reprise_repl::text::place(&failed_at.place),
         failed_at.position
     )];
     end.extend(show::source(runs, &failed_at.place));
@@ -103,7 +103,7 @@ fn link(runs: &Runs, index: usize, link: &Link) -> Vec<String> {
     let lead = if index == 0 { "At" } else { "So at" };
     let mut lines = vec![format!(
         "{lead} {}  {DIM}pass {}, fail {}{DIM:#}",
-        repl::show::place(&fail.place),
+        reprise_repl::text::place(&fail.place),
         pass.position,
         fail.position
     )];
@@ -261,14 +261,13 @@ fn object(explanation: &Explanation) -> Value {
     let Explanation { tally, .. } = explanation;
     let link = |link: &Link| {
         let causes: Vec<_> = link.causes.iter().map(show::variable_json).collect();
-        let transition: Vec<_> = link.transition.iter().map(repl::show::place_json).collect();
         let after = link
             .after
             .as_ref()
             .map(|it| show::spots_json(show::both(it)));
         show::merged([
             show::spots_json(show::both(&link.at)).into(),
-            json!({"causes": causes, "after": after, "transition": transition}),
+            json!({"causes": causes, "after": after, "transition": link.transition}),
         ])
     };
     let message = json!({"message": failure(explanation)});

@@ -76,15 +76,15 @@ impl Hunt {
             "seconds": self.time.as_secs_f64(),
             "schedules": searched.unwrap_or(self.schedules),
             "bound": self.bound(),
-            "leftovers": self.leftovers.iter().map(|it| words::path_json(it)).collect::<Vec<_>>(),
+            "leftovers": self.leftovers.iter().map(|it| words::absolute_path(it)).collect::<Vec<_>>(),
         });
         if self.method == Method::Feedback {
             object["coverage"] = self.pairs().into_iter().map(pair).collect();
         }
         if let Some(kept) = kept {
             object["kind"] = kept.failure.name().into();
-            object["fail"] = words::path_json(&kept.fail);
-            object["pass"] = kept.pass.as_deref().map(words::path_json).into();
+            object["fail"] = words::absolute_path(&kept.fail).into();
+            object["pass"] = kept.pass.as_deref().map(words::absolute_path).into();
             object["strategy"] = kept.method.name().into();
             object["preemptions"] = kept.preemptions.into();
             object["delay"] = kept.delay.as_secs_f64().into();

@@ -17,7 +17,6 @@ use serde_json::{Value, json};
 
 use crate::hunt::Shelf;
 use crate::record::{program, seconds};
-use crate::repl::show;
 use crate::say::{self, BOLD, DIM};
 use crate::signals::{self, StopRequest};
 use crate::{excerpt, store, words};
@@ -105,8 +104,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "fewest": is_fewest,
             "race": race.map(|race| race.each_ref().map(to_json)),
             "runs": runs,
-            "fail": words::path_json(&fail),
-            "pass": pass.as_deref().map(words::path_json),
+            "fail": words::absolute_path(&fail),
+            "pass": pass.as_deref().map(words::absolute_path),
         });
         writeln!(out, "{object}")?;
         return Ok(ExitCode::SUCCESS);
@@ -206,7 +205,7 @@ fn recorded_command(trace: &Trace, temporary: &Path) -> Result<Command> {
 fn to_json(Racer { step, moment, .. }: &Racer) -> Value {
     json!({
         "thread": step.thread.0,
-        "frames": step.frames.iter().map(show::place_json).collect::<Vec<_>>(),
+        "frames": step.frames,
         "action": step.action,
         "address": step.address.map(|address| address.to_string()),
         "variable": step.variable,

@@ -27,6 +27,26 @@ pub enum Failure {
     Ending(Ending),
 }
 
+impl Failure {
+    /// `panic`, or the kind of the ending.
+    pub fn kind(&self) -> &'static str {
+        match *self {
+            Self::Panic(_) => "panic",
+            Self::Ending(ending) => reprise_words::TaggedEnding::from(Some(ending)).kind,
+        }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Panic(Some(message)) => write!(f, "panicked: {message}"),
+            Self::Panic(None) => write!(f, "panicked"),
+            Self::Ending(ending) => f.write_str(&reprise_words::ending(Some(*ending))),
+        }
+    }
+}
+
 /// How well something explains a failure, from the best down.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Evidence {

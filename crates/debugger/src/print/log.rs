@@ -64,7 +64,7 @@ impl Track {
     /// Finds some more hits.
     fn refill(&mut self, session: &mut Session, log: &Log) -> Result<()> {
         if self.stream != session.process.stream() && self.process.is_none() {
-            let process = Process::open(&session.binaries, self.stream, &session.bystander)?;
+            let process = Process::open(&session.binaries, self.stream, &session.monitor)?;
             self.process = Some(process);
         }
         let process = self.process.as_mut().unwrap_or(&mut session.process);

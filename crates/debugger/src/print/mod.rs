@@ -45,19 +45,22 @@ pub struct Site {
 }
 
 /// One entry into the line of a print point.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Hit {
     /// When.
+    #[serde(rename = "moment")]
     pub position: Position,
     /// Who.
     pub thread: ThreadId,
     /// The line's file.
+    #[serde(serialize_with = "reprise_words::lossy_path")]
     pub file: Arc<Path>,
     /// The line.
     pub line: u32,
     /// What was printed.
     pub text: String,
     /// The stack, if it was asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub frames: Vec<Frame>,
 }
 

@@ -14,9 +14,10 @@ use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
 use self::idle::Itinerary;
 pub use self::search::Pass;
+use crate::caveat::Remarks;
 use crate::lines::{self, Lines};
 use crate::stack::{Paged, places_up_to_user};
-use crate::{Binaries, Error, Result};
+use crate::{Binaries, Caveat, CaveatKind, Error, Result};
 
 /// How many hits to note before looking at them, when all of a stretch is wanted. Their notes
 /// fit in the processor's cache.
@@ -50,11 +51,18 @@ impl Filter {
     }
 }
 
-/// The ties between long work and whoever is waiting for it.
+/// The interrupt flag and the progress callback of a long command, and the remarks on its answer.
 #[derive(Default)]
-pub struct Bystander {
+pub struct Monitor {
     pub interrupt: Arc<AtomicBool>,
     pub progress: RefCell<Option<Progress>>,
+    pub remarks: RefCell<Remarks>,
+}
+
+impl Monitor {
+    pub fn add_caveat(&self, caveat: Caveat) {
+        self.remarks.borrow_mut().add(caveat);
+    }
 }
 
 /// Takes how much of a stream lies before the replay, from 0 to 1.
@@ -71,14 +79,14 @@ pub struct Process {
     itinerary: Option<Itinerary>,
     /// Whether output is kept, and so no stretch may be left out.
     is_listening: bool,
-    bystander: Rc<Bystander>,
+    monitor: Rc<Monitor>,
 }
 
 impl Process {
-    pub fn open(binaries: &Binaries, stream: StreamId, bystander: &Rc<Bystander>) -> Result<Self> {
+    pub fn open(binaries: &Binaries, stream: StreamId, monitor: &Rc<Monitor>) -> Result<Self> {
         let lines = Rc::new(Lines::new(binaries.eras(stream)?));
         let mut replay = Replay::open(binaries.trace().clone(), stream)?;
-        replay.interrupt_on(bystander.interrupt.clone());
+        replay.interrupt_on(monitor.interrupt.clone());
         lines.era.set(lines.eras.at(replay.moment()));
         let no_probes = lines::fixed([]);
         Ok(Self {
@@ -89,13 +97,18 @@ impl Process {
             watched: Vec::new(),
             itinerary: None,
             is_listening: false,
-            bystander: bystander.clone(),
+            monitor: monitor.clone(),
             no_probes,
         })
     }
 
     pub fn program(&self) -> &Program {
         self.lines.program()
+    }
+
+    /// Says that the answer which is being worked out is not whole.
+    pub fn add_caveat(&self, kind: CaveatKind, text: impl std::fmt::Display) {
+        self.monitor.add_caveat(Caveat::new(kind, text));
     }
 
     pub fn stream(&self) -> StreamId {
@@ -219,7 +232,7 @@ impl Process {
     }
 
     fn report(&self) {
-        if let Some(progress) = &*self.bystander.progress.borrow() {
+        if let Some(progress) = &*self.monitor.progress.borrow() {
             let first = self.replay.first_moment().ticks;
             let [done, all] =
                 [self.replay.moment(), self.replay.last_moment()].map(|it| it.ticks.since(first));

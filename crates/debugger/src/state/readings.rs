@@ -6,11 +6,9 @@ use reprise_abi::{Memory, Moment};
 use reprise_trace::{Effect, Event, Kind};
 use rustc_hash::FxHashMap;
 
-use crate::{Result, Session};
+use crate::{CaveatKind, Result, Session, limits};
 
-/// No more than this is kept in all.
-const MOST_BYTES: usize = 1 << 28;
-const READS: [Sysno; 4] = [read, readv, pread64, recvfrom];
+const READS: [Sysno; 7] = [read, readv, pread64, preadv, preadv2, recvfrom, recvmsg];
 /// These change what a descriptor stands for.
 const OTHERS: [Sysno; 9] = [
     open, openat, openat2, socket, accept, accept4, pipe, pipe2, close,
@@ -40,7 +38,7 @@ impl Session {
             let mut descriptors = FxHashMap::from_iter([(0, 0)]);
             let (mut events, mut total) = (trace.events(after.stream)?, 0);
             process.jump(process.replay.first_moment())?;
-            while let Some(event) = events.peek().filter(|_| total < MOST_BYTES) {
+            while let Some(event) = events.peek().filter(|_| total < limits::INPUT_BYTES) {
                 let moment = event.moment(after.stream);
                 if let Some((sysno, result)) = success(event).filter(|_| moment <= until) {
                     process.seek(moment)?;
@@ -62,6 +60,11 @@ impl Session {
                     }
                 }
                 events.advance(&trace)?;
+            }
+            if events.peek().is_some() {
+                let size = reprise_words::size(total as u64);
+                let text = format!("only the first {size} that a run read are compared");
+                process.add_caveat(CaveatKind::Limit, text);
             }
             readings.retain(|reading| !reading.calls.is_empty());
             Ok(readings)

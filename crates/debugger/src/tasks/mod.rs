@@ -11,7 +11,7 @@ use reprise_replayer::{Capture, Probe};
 use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, LARGE_BATCH, Pass, Process};
-use crate::{Direction, Result, Session, lines};
+use crate::{CaveatKind, Direction, Result, Session, limits, lines};
 
 /// tokio calls these through a table, with a pointer to the task's word of state.
 const POLL: &str = "tokio::runtime::task::raw::poll";
@@ -26,8 +26,6 @@ const TABLE: u64 = 16;
 const RUNNING: u64 = 1;
 const COMPLETE: u64 = 2;
 const NOTIFIED: u64 = 4;
-/// How many polls back a task is searched for a line of the user's.
-const MOST_POLLS: usize = 32;
 
 /// A task that has not finished.
 #[derive(Clone, Debug)]
@@ -47,7 +45,8 @@ pub struct Task {
 }
 
 /// How a task has come to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TaskKind {
     /// It was spawned, and has been polled.
@@ -55,11 +54,13 @@ pub enum TaskKind {
     /// It has only been spawned. Its thread, moment and stack are those of that call.
     New,
     /// It is the future that a thread has given to `block_on`.
+    #[serde(rename = "block_on")]
     Root,
 }
 
 /// What a task is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum TaskState {
     /// A thread is polling it.
     Running,
@@ -175,7 +176,7 @@ impl Process {
                     });
                     if is_poll {
                         life.polls
-                            .drain(..usize::from(life.polls.len() == MOST_POLLS));
+                            .drain(..usize::from(life.polls.len() == limits::POLLS));
                         life.polls.push((hit.moment, hit.thread));
                         let back = hit.note.memory(&call).read_u64(registers.sp()).map(Address);
                         returns.extend(back.ok().filter(|it| !returns.contains(it)));
@@ -261,6 +262,13 @@ impl Process {
                 moment,
                 stack: self.await_stack(&frames[..root], state),
             }));
+        }
+        if life.polls.len() == limits::POLLS {
+            let text = format!(
+                "tasks whose last {} polls ran none of your code are left out",
+                limits::POLLS
+            );
+            self.add_caveat(CaveatKind::Limit, text);
         }
         Ok(None)
     }

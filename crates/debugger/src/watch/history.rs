@@ -12,13 +12,15 @@ use crate::stack::{places_up_to_user, users_place};
 use crate::{Error, Result, Session, lines};
 
 /// A value, and the write that made it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Held {
     /// Just before the write.
+    #[serde(serialize_with = "crate::caveat::as_text")]
     pub moment: Moment,
     /// Who made it.
     pub thread: ThreadId,
     /// Where: in the user's code, if any is on the stack.
+    #[serde(flatten)]
     pub place: Place,
     /// The value, as `{:?}` shows it.
     pub text: String,

@@ -19,7 +19,7 @@ use crate::stack::name;
 use crate::{Direction, Result, Session};
 
 /// A write that changes a watched value. At its moment it has yet to happen.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Change {
     /// The value before, as `{:?}` shows it.
     pub old: String,

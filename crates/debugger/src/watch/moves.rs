@@ -9,12 +9,7 @@ use reprise_replayer::Write;
 
 use crate::motion::{Net, operand_address};
 use crate::process::Process;
-use crate::{Direction, Result};
-
-/// How many instructions back a register is followed.
-const MOST_STEPS: usize = 200;
-/// How many copies are. A value that is swapped around for ever has no origin worth the wait.
-const MOST_COPIES: usize = 100;
+use crate::{CaveatKind, Direction, Result, limits};
 
 /// Where the byte is.
 #[derive(Clone, Copy)]
@@ -34,13 +29,18 @@ impl Process {
     ) -> Result<(Write, Vec<Moment>)> {
         let mut byte = write.range.start.max(range.start);
         let (mut copies, mut net) = (Vec::new(), Net::new());
-        while !write.is_from_outside && copies.len() < MOST_COPIES {
+        while !write.is_from_outside {
             let Some(source) = self.loaded_from(byte - write.range.start, &mut net)? else {
                 break;
             };
             let Some(earlier) = self.last_write(AddressRange::sized(source, 1))? else {
                 break;
             };
+            if copies.len() == limits::COPIES {
+                let text = format!("the search stops after {} moves", limits::COPIES);
+                self.add_caveat(CaveatKind::Limit, text);
+                break;
+            }
             copies.push(write.moment);
             (write, byte) = (earlier, source);
         }
@@ -52,13 +52,22 @@ impl Process {
     fn loaded_from(&mut self, offset: u64, net: &mut Net) -> Result<Option<Address>> {
         let thread = self.replay.thread();
         let mut spot = source(&self.next_instruction(), self.replay.registers(), offset);
-        for _ in 0..MOST_STEPS {
+        for steps in 0.. {
             let Some(Spot::Register(register, offset)) = spot else {
                 break;
             };
+            if steps == limits::REGISTER_STEPS {
+                let text = format!(
+                    "the value was in a register for over {steps} instructions before this"
+                );
+                self.add_caveat(CaveatKind::Limit, text);
+                break;
+            }
             if self.step_instruction(Direction::Backward, net)?.is_none()
                 || self.replay.thread() != thread
             {
+                let text = "the value was in a register when its thread last took over";
+                self.add_caveat(CaveatKind::Lost, text);
                 return Ok(None);
             }
             let instruction = self.next_instruction();

@@ -31,6 +31,16 @@ pub enum Writer {
     Outside,
 }
 
+impl serde::Serialize for Writer {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(match self {
+            Self::Instruction => "program",
+            Self::Kernel(_) => "kernel",
+            Self::Outside => "outside",
+        })
+    }
+}
+
 impl Session {
     /// Goes to just before the last write to an expression's memory. With `follow`, a write that
     /// only copies is traced further, to where the value was computed or read in.

@@ -1,8 +1,9 @@
 //! Starts listings, and reads from them.
 
 use anyhow::Result;
+use reprise_debugger::command::{Command, Update};
 use reprise_debugger::timeline::Timeline;
-use reprise_debugger::{Held, Hit, Position, PrintPoint, Session};
+use reprise_debugger::{Hit, Position, PrintPoint, Session};
 use reprise_debuginfo::Location;
 use reprise_trace::Channel;
 use serde::Deserialize;
@@ -59,8 +60,11 @@ impl Query {
         };
         listings.start(worker, &run.timeline, move |session, out| match self {
             Self::Prints { points } => prints(session, &points, out),
-            Self::Output => output(session, out),
-            Self::History { at, expression } => history(session, &at, &expression, out),
+            Self::Output => fill(session, Command::Output(String::new()), out, |_| 0),
+            Self::History { at, expression } => {
+                at.restore(session)?;
+                fill(session, Command::History(expression), out, |_| 0)
+            }
         })
     }
 }
@@ -76,48 +80,42 @@ fn prints(session: &mut Session, points: &[Point], out: &Filler) -> Result<()> {
         };
         match prepare() {
             Ok((parsed, site)) => {
-                if let Some(why) = site.left_out {
-                    out.note(format!(
-                        "some of the code of line {} is left out: {why}",
-                        site.line
-                    ));
-                }
                 usable.push(parsed);
                 series.push((site.file, site.line, number));
             }
             Err(error) => out.note(format!("line {}: {error}", point.line)),
         }
     }
-    let push = |hit: &Hit| {
+    let series_of = |hit: &Hit| {
         let own = (series.iter()).find(|(file, line, _)| *line == hit.line && *file == hit.file);
-        out.push(
-            hit.position,
-            hit.thread,
-            own.map_or(0, |it| it.2),
-            &hit.text,
-        )
+        own.map_or(0, |it| it.2)
     };
-    let log = session.prepare_log(&usable, None)?;
-    if let Some(undecided) = session.run_log(log, |hits| hits.iter().try_for_each(push))? {
-        out.note(format!(
-            "hits at which the condition has no value are left out ({}): {}",
-            undecided.count, undecided.error
-        ));
-    }
-    Ok(())
+    fill(session, Command::Log(usable, None), out, series_of)
 }
 
-fn output(session: &mut Session, out: &Filler) -> Result<()> {
-    session.output()?.iter().try_for_each(|line| {
-        let series = (line.channel == Channel::Stderr).into();
-        out.push(line.moment.into(), line.thread, series, &line.text)
-    })
-}
-
-fn history(session: &mut Session, at: &At, expression: &str, out: &Filler) -> Result<()> {
-    at.restore(session)?;
-    let push = |held: &Held| out.push(held.moment.into(), held.thread, 0, &held.text);
-    session.history(expression, |values| values.iter().try_for_each(push))?;
+/// Puts the rows and the notes of a command in a listing.
+fn fill(
+    session: &mut Session,
+    command: Command,
+    out: &Filler,
+    series_of: impl Fn(&Hit) -> u8,
+) -> Result<()> {
+    let mut listener = |update: Update<'_>| match update {
+        Update::Note(text) => {
+            out.note(text);
+            Ok(())
+        }
+        Update::Hits(_, hits) => (hits.iter())
+            .try_for_each(|it| out.push(it.position, it.thread, series_of(it), &it.text)),
+        Update::Values(_, values) => {
+            (values.iter()).try_for_each(|it| out.push(it.moment.into(), it.thread, 0, &it.text))
+        }
+        Update::Output(_, lines) => lines.iter().try_for_each(|line| {
+            let series = (line.channel == Channel::Stderr).into();
+            out.push(line.moment.into(), line.thread, series, &line.text)
+        }),
+    };
+    session.execute(command, &mut listener)?;
     Ok(())
 }
 

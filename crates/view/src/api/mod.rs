@@ -19,11 +19,11 @@ use self::compare::Comparison;
 use self::lists::{Point, Query};
 use self::standing::{At, Move};
 use self::values::Opened;
+use crate::Recording;
 use crate::http::{Response, Status};
 use crate::listing::Listings;
 use crate::run::Run;
 use crate::worker::lock;
-use crate::{Recording, Wording};
 
 #[derive(Deserialize)]
 struct Message {
@@ -109,11 +109,10 @@ pub struct Api {
     runs: Vec<Run>,
     comparison: Option<Comparison>,
     listings: Mutex<Listings>,
-    wording: Wording,
 }
 
 impl Api {
-    pub fn new(recordings: impl Iterator<Item = Recording>, wording: Wording) -> Result<Self> {
+    pub fn new(recordings: impl Iterator<Item = Recording>) -> Result<Self> {
         let mut runs = recordings.map(Run::open).collect::<Result<Vec<_>>>()?;
         runs.sort_by_key(Run::has_failed);
         let pair = runs.first_chunk();
@@ -121,7 +120,6 @@ impl Api {
             comparison: pair.map(Comparison::new).transpose()?,
             runs,
             listings: Mutex::default(),
-            wording,
         })
     }
 
@@ -136,15 +134,15 @@ impl Api {
 
     fn dispatch(&self, Message { run, question }: Message) -> Result<Response> {
         let run = self.runs.get(run).context("there is no such run")?;
-        let (timeline, wording) = (run.timeline.clone(), self.wording);
+        let timeline = run.timeline.clone();
         let listing = |id| lock(&self.listings).get(id);
         let comparison = || (self.comparison.as_ref()).context("there is only one run");
         let answer = match question {
             Question::Runs => (self.runs.iter())
-                .map(|run| overview::describe(run, wording))
+                .map(overview::describe)
                 .collect::<Result<_>>()?,
             Question::Move { at, to } => {
-                (run.stepper).ask(move |it| standing::go(it, &timeline, wording, at, to))?
+                (run.stepper).ask(move |it| standing::go(it, &timeline, at, to))?
             }
             Question::Progress => run.stepper.progress().into(),
             Question::Interrupt => {

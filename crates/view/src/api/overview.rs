@@ -7,15 +7,14 @@ use reprise_debugger::timeline::{Lane, Mark, MarkKind, Pause, Timeline, Turn};
 use reprise_trace::{Ending, FileKind, StreamInfo, Trace};
 use serde_json::{Value, json};
 
-use crate::Wording;
 use crate::run::Run;
 
-pub fn describe(run: &Run, wording: Wording) -> Result<Value> {
+pub fn describe(run: &Run) -> Result<Value> {
     let mut answer = run.stepper.ask(|session| Ok(catalog(session.trace())))?;
     let timeline = &run.timeline;
     let marks = timeline.marks().iter();
     answer["name"] = run.recording.name.as_str().into();
-    answer["ending"] = (wording.ending)(run.ending).into();
+    answer["ending"] = reprise_words::ending(run.ending).into();
     answer["outcome"] = json!(match run.ending {
         None => "cut",
         Some(_) if run.has_failed() => "fail",
@@ -23,7 +22,7 @@ pub fn describe(run: &Run, wording: Wording) -> Result<Value> {
     });
     answer["end"] = timeline.end().0.into();
     answer["lanes"] = timeline.lanes().map(lane).collect();
-    answer["marks"] = marks.filter_map(|it| mark(timeline, it, wording)).collect();
+    answer["marks"] = marks.filter_map(|it| mark(timeline, it)).collect();
     answer["turns"] = turns(timeline.turns());
     Ok(answer)
 }
@@ -51,16 +50,16 @@ fn lane(lane: &Lane) -> Value {
     })
 }
 
-fn mark(timeline: &Timeline, mark: &Mark, wording: Wording) -> Option<Value> {
+fn mark(timeline: &Timeline, mark: &Mark) -> Option<Value> {
     let (kind, text) = match mark.kind {
-        MarkKind::Signal(number) => ("signal", (wording.signal)(number)),
+        MarkKind::Signal(number) => ("signal", reprise_words::signal(number)),
         MarkKind::End(ending) => {
             let kind = match ending {
                 Ending::Replaced => "exec",
                 _ if is_failure(ending) => "failure",
                 _ => "end",
             };
-            (kind, (wording.ending)(Some(ending)))
+            (kind, reprise_words::ending(Some(ending)))
         }
         _ => return None,
     };

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use reprise_abi::ThreadId;
+use reprise_debugger::command::{Command, Reply, StopReason};
 use reprise_debugger::timeline::{Time, Timeline};
-use reprise_debugger::{Arrival, Direction, Failure, Motion, Origin, Session, Writer};
+use reprise_debugger::{Direction, Failure, Motion, Origin, Session, Writer};
 use reprise_debuginfo::Location;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::place;
-use crate::Wording;
 
 /// A stack that has overflowed is sent only this far past the selected frame.
 const MOST_FRAMES: usize = 300;
@@ -51,23 +51,18 @@ pub enum Move {
     Origin { expression: String, follow: bool },
 }
 
-pub fn go(
-    session: &mut Session,
-    timeline: &Timeline,
-    wording: Wording,
-    at: Option<At>,
-    to: Move,
-) -> Result<Value> {
+pub fn go(session: &mut Session, timeline: &Timeline, at: Option<At>, to: Move) -> Result<Value> {
     if let Some(at) = &at {
         at.restore(session)?;
     }
+    session.take_caveats();
     let news = match to {
         Move::Stay => Value::Null,
         Move::Start => edge(session, timeline, Direction::Forward),
         Move::End => edge(session, timeline, Direction::Backward),
         Move::Failure => {
             session.goto_process(session.trace().streams()[0].id)?;
-            failure(session.goto_failure()?, wording)
+            failure(session.goto_failure()?)
         }
         Move::Time { time, thread } => {
             session.goto_time(timeline, Time(time), thread)?;
@@ -102,25 +97,28 @@ fn travel(session: &mut Session, from: Option<At>, motion: &Motion, back: bool) 
         true => Direction::Backward,
         false => Direction::Forward,
     };
-    let thread = session.thread();
     let way = if back { "earlier" } else { "later" };
-    let text = match (session.travel(motion, direction, 1)?, motion) {
-        (Arrival::Start | Arrival::End, Motion::UntilAt(_)) => {
-            format!("This process does not run that line any {way}")
-        }
-        (Arrival::Start | Arrival::End, _) => format!("Thread {thread} has no {way} line to go to"),
-        (Arrival::Interrupted, _) => "Stopped".to_owned(),
+    let command = Command::Travel(motion.clone(), direction, 1);
+    let answer = session.execute(command, &mut |_| Ok(()))?;
+    let Reply::Arrived(arrived) = answer.value else {
+        unreachable!("a motion arrives");
+    };
+    let text = match (arrived.edge, arrived.out_of_lines) {
+        (_, Some(thread)) => format!("Thread {thread} has no {way} line to go to"),
+        (Some(_), None) => format!("This process does not run that line any {way}"),
+        _ if arrived.stop == Some(StopReason::Interrupted) => "Stopped".to_owned(),
         _ => return Ok(Value::Null),
     };
+    let text = [vec![text], answer.notes].concat().join("; ");
     from.map_or(Ok(()), |from| from.restore(session))?;
     Ok(json!({"kind": "remark", "text": text}))
 }
 
-fn failure(failure: Failure, wording: Wording) -> Value {
+fn failure(failure: Failure) -> Value {
     match failure {
         Failure::Panic(message) => json!({"kind": "failure", "what": "panicked", "text": message}),
         Failure::Ending(ending) => {
-            json!({"kind": "failure", "what": (wording.ending)(Some(ending)), "text": null})
+            json!({"kind": "failure", "what": reprise_words::ending(Some(ending)), "text": null})
         }
     }
 }
@@ -152,5 +150,6 @@ fn standing(session: &Session, timeline: &Timeline, news: Value) -> Value {
         "frames": shown.map(|frame| place(&frame.place)).collect::<Value>(),
         "depth": frames.len(),
         "news": news,
+        "caveats": session.take_caveats(),
     })
 }

@@ -1,0 +1,39 @@
+//! `reprise dap`: a replay in an editor.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use reprise_abi::Pid;
+use reprise_debugger::Session;
+use reprise_trace::Trace;
+
+use crate::record::Destination;
+use crate::{info, replay};
+
+#[derive(clap::Args)]
+#[command(after_help = "An editor runs this, and talks to it on stdin and stdout.")]
+pub struct Args {}
+
+pub fn run(_: Args) -> Result<ExitCode> {
+    reprise_dap::serve(Box::new(UsersStore)).map(|()| ExitCode::SUCCESS)
+}
+
+struct UsersStore;
+
+impl reprise_dap::Store for UsersStore {
+    fn open(&self, trace: Option<&Path>, pid: Option<Pid>) -> Result<Session> {
+        replay::open_in_users_process(trace, pid)
+    }
+
+    fn headline(&self, trace: &Trace) -> String {
+        info::headline(trace)
+    }
+
+    fn add(&self, program: &Path, record: &dyn Fn(&Path) -> Result<()>) -> Result<Option<PathBuf>> {
+        let destination = Destination::choose(None, program)?;
+        record(destination.draft())?;
+        let is_written = Trace::open(destination.draft()).is_ok();
+        is_written.then(|| destination.keep()).transpose()
+    }
+}

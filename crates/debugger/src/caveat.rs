@@ -1,0 +1,80 @@
+//! Answers, and the ways in which one can be less than it seems.
+
+use std::fmt::Display;
+
+use serde::{Serialize, Serializer};
+
+/// What was found, with all that the user must know to trust it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Answer<T> {
+    /// What was asked for.
+    #[serde(flatten)]
+    pub value: T,
+    /// Every remark on it, those of the caveats included.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// If there are none, the answer is whole.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<Caveat>,
+}
+
+/// One way in which an answer is not whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Caveat {
+    /// For scripts.
+    pub kind: CaveatKind,
+    /// For people.
+    pub text: String,
+}
+
+/// Why an answer is not whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum CaveatKind {
+    /// The search reached a limit on its work.
+    Limit,
+    /// The trace ends before the run did.
+    Cut,
+    /// Some hits are left out, since the format or the condition has no value there.
+    Unevaluated,
+    /// A value was followed to a point past which it cannot be.
+    Lost,
+}
+
+impl Caveat {
+    /// One of this kind.
+    pub fn new(kind: CaveatKind, text: impl Display) -> Self {
+        let text = text.to_string();
+        Self { kind, text }
+    }
+
+    /// For an answer that has reached the end of a trace which is cut short.
+    pub fn cut() -> Self {
+        let text = "the trace is cut short, so all that came later is missing";
+        Self::new(CaveatKind::Cut, text)
+    }
+}
+
+/// The notes and caveats of the answer that is being worked out.
+#[derive(Default)]
+pub(crate) struct Remarks {
+    pub notes: Vec<String>,
+    pub caveats: Vec<Caveat>,
+    /// How many of the notes the front end has been told of.
+    pub announced: usize,
+}
+
+impl Remarks {
+    pub fn add(&mut self, caveat: Caveat) {
+        if !self.caveats.contains(&caveat) {
+            self.notes.push(caveat.text.clone());
+            self.caveats.push(caveat);
+        }
+    }
+}
+
+/// Makes a field the text that it displays as.
+pub(crate) fn as_text<S: Serializer>(value: &impl Display, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(value)
+}

@@ -1,0 +1,201 @@
+//! The commands that show a value, change it, or find where it came from.
+
+use reprise_debuginfo::{Local, Printed, Style};
+use serde::Serialize;
+
+use super::Reply;
+use crate::{Change, Position, Reach, Result, Session, Writer};
+
+/// A value that is longer than this is spread over lines for a person.
+const WIDTH: usize = 100;
+/// Unless that takes more lines than this.
+const MOST_LINES: usize = 60;
+
+/// How much of a large value the commands show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    /// About a screenful, for a person.
+    #[default]
+    Screenful,
+    /// All of it, for a script.
+    Whole,
+}
+
+/// How `print` writes a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notation {
+    /// As `Debug`, or as `Pretty` where that reads better.
+    Usual,
+    /// `{:?}`
+    Debug,
+    /// `{:#?}`
+    Pretty,
+    /// `{}`
+    Display,
+    /// `{:#x}`, or else `{:x?}`
+    Hexadecimal,
+    /// `{:#o}`
+    Octal,
+    /// `{:#b}`
+    Binary,
+}
+
+/// The value of an expression, or of a call.
+#[derive(Debug, Serialize)]
+pub struct Shown {
+    /// Its text.
+    pub value: String,
+    /// The name of its type.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// What a call wrote meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+}
+
+/// A variable in scope.
+#[derive(Debug, Serialize)]
+pub struct Variable {
+    /// Its name.
+    pub name: String,
+    /// Its value.
+    #[serde(flatten)]
+    pub shown: Shown,
+}
+
+/// What `set` has done.
+#[derive(Debug, Serialize)]
+pub struct Assigned {
+    /// The place.
+    #[serde(skip)]
+    pub target: String,
+    /// What it holds now.
+    pub value: String,
+    /// Whether that has started the what-if.
+    #[serde(skip)]
+    pub is_first: bool,
+}
+
+/// The write at which `origin` has stopped.
+#[derive(Debug, Serialize)]
+pub struct OriginFound {
+    /// What was asked about.
+    #[serde(skip)]
+    pub expression: String,
+    /// What makes the write.
+    pub writer: Writer,
+    /// The copies that were followed back, latest first.
+    pub copies: Vec<Position>,
+    /// What the write does to the value, unless it has been copied since.
+    #[serde(flatten)]
+    pub change: Option<Change>,
+    /// Whether the search got as far as it was asked to. If not, a caveat says why.
+    #[serde(skip)]
+    pub is_complete: bool,
+}
+
+impl From<Printed> for Shown {
+    fn from(Printed { type_name, text }: Printed) -> Self {
+        Self {
+            value: text,
+            type_name: type_name.to_string(),
+            output: None,
+        }
+    }
+}
+
+impl Session {
+    /// Says how much of a large value the commands show from now on.
+    pub fn set_detail(&mut self, detail: Detail) {
+        self.commands.detail = detail;
+    }
+
+    fn style(&self) -> Style {
+        let limit = match self.commands.detail {
+            Detail::Whole => Style::FULL.limit,
+            Detail::Screenful => 8000,
+        };
+        Style {
+            limit,
+            ..Style::FULL
+        }
+    }
+
+    pub(super) fn show(&mut self, expression: &str, notation: Notation) -> Result<Shown> {
+        let mut shown = Shown::from(self.print(expression, self.style())?);
+        let pretty = Style {
+            pretty: true,
+            ..self.style()
+        };
+        let is_unwieldy = self.commands.detail == Detail::Screenful
+            && shown.value.len() > WIDTH
+            && shown.value.contains('{');
+        let with_spec = |spec| format!("{{({expression}):{spec}}}");
+        shown.value = match notation {
+            Notation::Usual if is_unwieldy => match self.print(expression, pretty)?.text {
+                spread if spread.lines().count() <= MOST_LINES => spread,
+                _ => shown.value,
+            },
+            Notation::Usual | Notation::Debug => shown.value,
+            Notation::Pretty => self.print(expression, pretty)?.text,
+            Notation::Display => self.format(&with_spec(""))?,
+            Notation::Hexadecimal => {
+                (self.format(&with_spec("#x"))).or_else(|_| self.format(&with_spec("x?")))?
+            }
+            Notation::Octal => self.format(&with_spec("#o"))?,
+            Notation::Binary => self.format(&with_spec("#b"))?,
+        };
+        Ok(shown)
+    }
+
+    pub(super) fn list_locals(&self) -> Result<Reply> {
+        let locals = self.locals(match self.commands.detail {
+            Detail::Whole => Style::FULL,
+            Detail::Screenful => Style::BRIEF,
+        })?;
+        let variable = |Local { name, value, .. }| Variable {
+            name,
+            shown: value.into(),
+        };
+        let locals = locals.into_iter().map(variable).collect();
+        Ok(Reply::Locals { locals })
+    }
+
+    pub(super) fn show_call(&mut self, text: &str) -> Result<Shown> {
+        let called = self.call(text, self.style())?;
+        Ok(Shown {
+            output: Some(called.output),
+            ..called.value.into()
+        })
+    }
+
+    pub(super) fn assign(&mut self, target: String, value: &str) -> Result<Assigned> {
+        let is_first = !self.is_what_if();
+        if self.set(&target, value)? == Reach::DisplayOnly {
+            self.note("the code does not read this variable again, so nothing else will change");
+        }
+        let bookmarks = std::mem::take(&mut self.commands.bookmarks);
+        if is_first {
+            self.commands.shelved = bookmarks;
+        }
+        Ok(Assigned {
+            value: self.print(&target, Style::BRIEF)?.text,
+            target,
+            is_first,
+        })
+    }
+
+    pub(super) fn origin(&mut self, expression: String, follow: bool) -> Result<OriginFound> {
+        let origin = self.undoably(|session| session.goto_origin(&expression, follow))?;
+        if origin.change.is_none() {
+            self.commands.bookmarks.hits.clone_from(&origin.copies);
+        }
+        Ok(OriginFound {
+            expression,
+            writer: origin.writer,
+            copies: origin.copies,
+            change: origin.change,
+            is_complete: self.monitor.remarks.borrow().caveats.is_empty(),
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! Which request does what, and what the adapter remembers between them.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use reprise_debugger::Session;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::breakpoints::{Breakpoints, FAILURE_FILTER};
+use super::handles::Handles;
+use super::inbox::Desk;
+use super::launch::Launch;
+use super::motion::{self, Course, Sequel};
+use super::progress::Progress;
+use super::sources::Sources;
+use super::stack::FrameKey;
+use super::variables::Container;
+use super::wire::{Outbox, Request};
+use crate::Store;
+use reprise_repl::Console;
+
+/// The connection to the editor, and its settings.
+#[derive(Clone)]
+pub struct Editor {
+    pub outbox: Outbox,
+    pub desk: Arc<Desk>,
+    pub store: Rc<dyn Store>,
+    pub progress: Rc<Progress>,
+    /// What it calls the first line, and the first column.
+    pub first_line: u32,
+    pub first_column: u32,
+}
+
+impl Editor {
+    /// Its number for one of our lines.
+    pub fn line(&self, line: u32) -> u32 {
+        line.saturating_sub(1) + self.first_line
+    }
+}
+
+pub struct Adapter {
+    editor: Editor,
+    /// `None` until `launch`.
+    debuggee: Option<Debuggee>,
+}
+
+/// The trace that is open.
+pub struct Debuggee {
+    pub editor: Editor,
+    pub console: Console,
+    pub sources: Sources,
+    pub breakpoints: Breakpoints,
+    pub course: Course,
+    pub frames: Handles<FrameKey>,
+    pub containers: Handles<Container>,
+    /// What is left to do once the request has its answer.
+    pub sequel: Option<Sequel>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Initialize {
+    lines_start_at1: Option<bool>,
+    columns_start_at1: Option<bool>,
+    path_format: Option<String>,
+    supports_progress_reporting: Option<bool>,
+}
+
+impl Adapter {
+    pub fn new(outbox: Outbox, desk: Arc<Desk>, store: Box<dyn Store>) -> Self {
+        let editor = Editor {
+            progress: Rc::new(Progress::new(outbox.clone())),
+            outbox,
+            desk,
+            store: store.into(),
+            first_line: 1,
+            first_column: 1,
+        };
+        Self {
+            editor,
+            debuggee: None,
+        }
+    }
+
+    pub fn serve(&mut self, request: &Request) {
+        self.editor.progress.begin(request.seq);
+        let outcome = self.answer(request);
+        self.editor.outbox.respond(request, outcome);
+        if let Some(debuggee) = &mut self.debuggee {
+            debuggee.follow_up();
+        }
+        self.editor.progress.end();
+    }
+
+    fn answer(&mut self, request: &Request) -> Result<Value> {
+        match (request.command.as_str(), &mut self.debuggee) {
+            ("initialize", _) => self.initialize(request.arguments()?),
+            ("launch", None) => self.launch(&request.arguments()?),
+            ("launch", Some(_)) => bail!("a trace is open already"),
+            ("attach", _) => bail!("there is no attaching to a process\nhelp: use `launch`"),
+            ("disconnect", _) => {
+                self.debuggee = None;
+                Ok(json!({}))
+            }
+            ("threads", None) => Ok(json!({"threads": []})),
+            (_, debuggee) => {
+                let debuggee = debuggee.as_mut();
+                (debuggee.context("no trace is open\nhelp: `launch` comes first")?).answer(request)
+            }
+        }
+    }
+
+    fn initialize(&mut self, arguments: Initialize) -> Result<Value> {
+        ensure!(
+            arguments.path_format.is_none_or(|format| format == "path"),
+            "only the path format `path` is supported"
+        );
+        let editor = &mut self.editor;
+        editor.first_line = arguments.lines_start_at1.unwrap_or(true).into();
+        editor.first_column = arguments.columns_start_at1.unwrap_or(true).into();
+        let shows_progress = arguments.supports_progress_reporting == Some(true);
+        editor.progress.is_wanted.set(shows_progress);
+        Ok(json!({
+            "supportsConfigurationDoneRequest": true,
+            "supportsStepBack": true,
+            "supportsFunctionBreakpoints": true,
+            "supportsConditionalBreakpoints": true,
+            "supportsDataBreakpoints": true,
+            "supportsLogPoints": true,
+            "supportsEvaluateForHovers": true,
+            "supportsClipboardContext": true,
+            "supportsDelayedStackTraceLoading": true,
+            "supportsExceptionInfoRequest": true,
+            "supportsCancelRequest": true,
+            "exceptionBreakpointFilters": [{
+                "filter": FAILURE_FILTER,
+                "label": "The failure",
+                "description": "Stop at what made the run fail, and not at its end",
+                "default": true,
+            }],
+        }))
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Value> {
+        let mut console = Console::new(launch.open(&self.editor)?);
+        let progress = self.editor.progress.clone();
+        let report = move |share| progress.report("Replaying", Some(share));
+        self.editor
+            .desk
+            .cancellation
+            .attach(console.session_mut(), report);
+        self.debuggee = Some(Debuggee {
+            editor: self.editor.clone(),
+            console,
+            sources: Sources::default(),
+            breakpoints: Breakpoints::default(),
+            course: Course::new(launch.stops_on_entry()),
+            frames: Handles::default(),
+            containers: Handles::default(),
+            sequel: Some(Sequel::Greet),
+        });
+        Ok(json!({}))
+    }
+}
+
+impl Debuggee {
+    pub fn session(&self) -> &Session {
+        self.console.session()
+    }
+
+    pub fn session_mut(&mut self) -> &mut Session {
+        self.console.session_mut()
+    }
+
+    fn answer(&mut self, request: &Request) -> Result<Value> {
+        if let Some((motion, direction)) = motion::named(&request.command) {
+            return self.accept_motion(motion, direction, &request.arguments()?);
+        }
+        match request.command.as_str() {
+            "setBreakpoints" => self.set_line_breakpoints(request.arguments()?),
+            "setFunctionBreakpoints" => Ok(self.set_function_breakpoints(request.arguments()?)),
+            "dataBreakpointInfo" => self.data_breakpoint_info(&request.arguments()?),
+            "setDataBreakpoints" => Ok(self.set_data_breakpoints(request.arguments()?)),
+            "setExceptionBreakpoints" => Ok(self.set_exception_breakpoints(&request.arguments()?)),
+            "configurationDone" => Ok(self.accept_configuration()),
+            "exceptionInfo" => self.exception_info(),
+            "threads" => Ok(self.threads()),
+            "stackTrace" => self.stack_trace(&request.arguments()?),
+            "source" => (self.sources).text(self.session(), &request.arguments()?),
+            "scopes" => self.scopes(&request.arguments()?),
+            "variables" => self.variables(&request.arguments()?),
+            "evaluate" => self.evaluate(&request.arguments()?),
+            other => bail!("`{other}` is not supported"),
+        }
+    }
+}

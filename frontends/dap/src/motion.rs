@@ -1,0 +1,250 @@
+//! Moving, and telling the editor where that has led.
+//!
+//! The program never exits as far as the editor knows, since then it could not go back.
+
+use anyhow::{Context, Result};
+use reprise_abi::ThreadId;
+use reprise_debugger::Direction::{self, Backward, Forward};
+use reprise_debugger::command::{Command, Edge, Reply, StopReason};
+use reprise_debugger::{BreakpointId, Change, Error, Failure, Motion, Position, is_failure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::adapter::Debuggee;
+
+/// The motion that a request asks for, if it asks for one.
+pub fn named(command: &str) -> Option<(Motion, Direction)> {
+    Some(match command {
+        "continue" => (Motion::Continue, Forward),
+        "reverseContinue" => (Motion::Continue, Backward),
+        "next" => (Motion::Next, Forward),
+        "stepBack" => (Motion::Next, Backward),
+        "stepIn" => (Motion::Step, Forward),
+        "stepOut" => (Motion::Finish, Forward),
+        _ => return None,
+    })
+}
+
+/// Work that comes after the answer to a request, as the protocol wants.
+pub enum Sequel {
+    Greet,
+    Start,
+    Travel(Motion, Direction),
+    /// A command in the console has taken the session from this thread, or changed what it shows.
+    Moved(ThreadId),
+    Quit,
+}
+
+/// What decides where a run stops, besides the breakpoints.
+pub struct Course {
+    stops_on_entry: bool,
+    pub stops_at_failure: bool,
+    pub has_started: bool,
+    /// Where the run failed and how, once the editor has been there.
+    failure: Option<(Position, Failure)>,
+}
+
+impl Course {
+    pub fn new(stops_on_entry: bool) -> Self {
+        Self {
+            stops_on_entry,
+            stops_at_failure: true,
+            has_started: false,
+            failure: None,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Move {
+    thread_id: Option<ThreadId>,
+    granularity: Option<String>,
+}
+
+/// What a `stopped` event says.
+struct Stop {
+    reason: &'static str,
+    description: Option<String>,
+    breakpoint: Option<BreakpointId>,
+}
+
+impl Stop {
+    fn new(reason: &'static str) -> Self {
+        Self {
+            reason,
+            description: None,
+            breakpoint: None,
+        }
+    }
+
+    fn saying(self, description: impl ToString) -> Self {
+        let description = Some(description.to_string());
+        Self {
+            description,
+            ..self
+        }
+    }
+}
+
+impl Debuggee {
+    pub fn accept_motion(
+        &mut self,
+        motion: Motion,
+        direction: Direction,
+        arguments: &Move,
+    ) -> Result<Value> {
+        if motion != Motion::Continue {
+            // That also drops whichever frame the editor has last looked into.
+            let thread = arguments.thread_id.unwrap_or(self.session().thread());
+            self.session_mut().select_thread(thread)?;
+        }
+        let motion = match (motion, arguments.granularity.as_deref()) {
+            (Motion::Next | Motion::Step, Some("instruction")) => Motion::Instruction,
+            (motion, _) => motion,
+        };
+        let body = match (&motion, direction) {
+            (Motion::Continue, Forward) => json!({"allThreadsContinued": true}),
+            _ => json!({}),
+        };
+        self.set_off(Sequel::Travel(motion, direction));
+        Ok(body)
+    }
+
+    pub fn accept_configuration(&mut self) -> Value {
+        if !std::mem::replace(&mut self.course.has_started, true) {
+            self.set_off(Sequel::Start);
+        }
+        json!({})
+    }
+
+    fn set_off(&mut self, sequel: Sequel) {
+        self.editor.desk.post_threads(Some(self.thread_numbers()));
+        self.sequel = Some(sequel);
+    }
+
+    pub fn follow_up(&mut self) {
+        let sequel = self.sequel.take();
+        let is_first = matches!(sequel, Some(Sequel::Start));
+        self.print_new_logpoints();
+        let stop = match sequel {
+            None => return,
+            Some(Sequel::Greet) => return self.greet(),
+            Some(Sequel::Quit) => return self.editor.outbox.event("terminated", json!({})),
+            Some(Sequel::Moved(left)) => {
+                let body = json!({"threadId": left.0, "allThreadsContinued": true});
+                self.editor.outbox.event("continued", body);
+                Ok(Stop::new("goto"))
+            }
+            Some(Sequel::Start) if self.course.stops_on_entry => {
+                // A program without lines has its entry at its first instruction.
+                let _ = self.travel(&Motion::Step, Forward);
+                Ok(Stop::new("entry"))
+            }
+            Some(Sequel::Start) => self.travel(&Motion::Continue, Forward),
+            Some(Sequel::Travel(motion, direction)) => self.travel(&motion, direction),
+        };
+        self.editor.desk.post_threads(None);
+        if is_first {
+            // Helix takes no thread from its first stop.
+            let body = json!({"reason": "started", "threadId": self.session().thread().0});
+            self.editor.outbox.event("thread", body);
+        }
+        self.announce(stop.unwrap_or_else(|error| match error {
+            Error::Interrupted => Stop::new("pause"),
+            error => Stop::new("step").saying(format!("error: {error}")),
+        }));
+    }
+
+    fn greet(&self) {
+        self.editor.outbox.say(format_args!(
+            "{}. `help` lists the commands of this console.",
+            self.editor.store.headline(self.session().trace())
+        ));
+        self.editor.outbox.event("initialized", json!({}));
+    }
+
+    fn travel(&mut self, motion: &Motion, direction: Direction) -> Result<Stop, Error> {
+        let origin = self.session().position();
+        self.check_cancellation()?;
+        let command = Command::Travel(motion.clone(), direction, 1);
+        let Reply::Arrived(arrived) = self.execute(command)? else {
+            unreachable!("a motion arrives");
+        };
+        let mut stop = match (arrived.edge, arrived.breakpoint, arrived.change) {
+            (Some(edge), ..) if arrived.stop == Some(StopReason::End) => {
+                self.at_end(origin, &edge)?
+            }
+            (Some(edge), ..) => Stop::new("entry").saying(edge),
+            (_, _, Some(Change { old, new })) => {
+                Stop::new("data breakpoint").saying(format!("About to change from {old} to {new}"))
+            }
+            (_, Some(id), _) => Stop::new(self.breakpoints.reason(id)),
+            _ if arrived.stop == Some(StopReason::Interrupted) => Stop::new("pause"),
+            _ => Stop::new("step"),
+        };
+        stop.breakpoint = arrived.breakpoint;
+        Ok(stop)
+    }
+
+    /// Carries out a command, with its notes and caveats in the debug console.
+    fn execute(&mut self, command: Command) -> Result<Reply, Error> {
+        let answer = self.session_mut().execute(command, &mut |_| Ok(()))?;
+        answer
+            .notes
+            .iter()
+            .for_each(|note| self.editor.outbox.say(format_args!("note: {note}")));
+        Ok(answer.value)
+    }
+
+    /// To be called before each long call of the session.
+    pub fn check_cancellation(&self) -> Result<(), Error> {
+        let cancellation = &self.editor.desk.cancellation;
+        cancellation.arm();
+        (!cancellation.is_requested())
+            .then_some(())
+            .ok_or(Error::Interrupted)
+    }
+
+    /// What has run into the end of a failed run goes to the failure, unless it came from there.
+    fn at_end(&mut self, origin: Position, edge: &Edge) -> Result<Stop, Error> {
+        let session = self.session();
+        let ending = session.ending(session.position().moment.stream)?;
+        let is_ahead =
+            (self.course.failure.as_ref()).is_none_or(|(at, _)| origin.moment < at.moment);
+        if self.course.stops_at_failure && is_ahead && ending.is_some_and(is_failure) {
+            self.check_cancellation()?;
+            let failure = self.session_mut().goto_failure()?;
+            let stop = Stop::new("exception").saying(&failure);
+            self.course.failure = Some((self.session().position(), failure));
+            return Ok(stop);
+        }
+        Ok(Stop::new("end").saying(edge))
+    }
+
+    fn announce(&mut self, stop: Stop) {
+        self.frames.expire();
+        self.containers.expire();
+        self.editor.progress.end();
+        if let Some(description) = &stop.description {
+            self.editor.outbox.say(description);
+        }
+        let body = json!({
+            "reason": stop.reason,
+            "description": stop.description,
+            "text": stop.description.as_ref().filter(|_| stop.reason == "exception"),
+            "hitBreakpointIds": stop.breakpoint.map(|id| [id.0]),
+            "threadId": self.session().thread().0,
+            "allThreadsStopped": true,
+        });
+        self.editor.outbox.event("stopped", body);
+    }
+
+    pub fn exception_info(&self) -> Result<Value> {
+        let here = self.session().position();
+        let failure = self.course.failure.as_ref().filter(|(at, _)| *at == here);
+        let (_, failure) = failure.context("nothing has failed at this moment")?;
+        let (kind, description) = (failure.kind(), failure.to_string());
+        Ok(json!({"exceptionId": kind, "description": description, "breakMode": "unhandled"}))
+    }
+}

@@ -1,0 +1,227 @@
+//! The replay as gdb's inferior: its threads, registers and memory.
+
+use anyhow::Result;
+use gdbstub::common::{Pid, Tid};
+use gdbstub::target::ext::base::BaseOps;
+use gdbstub::target::ext::base::multithread::{MultiThreadBase, MultiThreadResumeOps};
+use gdbstub::target::ext::extended_mode::{
+    Args, AttachKind, CurrentActivePid, CurrentActivePidOps, ExtendedMode, ExtendedModeOps,
+    ShouldTerminate,
+};
+use gdbstub::target::ext::thread_extra_info::{ThreadExtraInfo, ThreadExtraInfoOps};
+use gdbstub::target::ext::{auxv, breakpoints, exec_file, host_io, libraries, monitor_cmd};
+use gdbstub::target::{Target, TargetError, TargetResult};
+use nix::errno::Errno;
+use reprise_abi::{Address, PAGE_SIZE, ThreadId};
+use reprise_debugger::Session;
+use reprise_debugger::remote::{Loader, Remote, ThreadView};
+use reprise_trace::StreamInfo;
+
+use super::files::{OpenFiles, copy_part};
+use super::registers::{Amd64, Image};
+use super::resume::Wishes;
+use reprise_repl::Console;
+
+/// One process of a trace. gdb cannot follow into another.
+pub struct Debuggee {
+    pub console: Console,
+    pub process: StreamInfo,
+    pub remote: Remote,
+    pub loader: Loader,
+    pub files: OpenFiles,
+    pub wishes: Wishes,
+    /// The thread that gdb has last shown an interest in. The protocol does not tell which one it
+    /// has selected, yet a reverse step and a `monitor` command are meant for that.
+    pub attended: ThreadId,
+    /// Whether our script in gdb has announced the next `monitor` command, and will follow it.
+    pub is_scripted: bool,
+}
+
+impl Debuggee {
+    pub fn new(console: Console) -> Result<Self> {
+        let session = console.session();
+        let process = session.trace().stream(session.position().moment.stream);
+        Ok(Self {
+            process: process.expect("a session stands in a stream").clone(),
+            remote: Remote::default(),
+            loader: Loader::of(session)?,
+            files: OpenFiles::default(),
+            wishes: Wishes::default(),
+            attended: session.thread(),
+            is_scripted: false,
+            console,
+        })
+    }
+
+    pub fn session(&self) -> &Session {
+        self.console.session()
+    }
+
+    pub fn pid(&self) -> Pid {
+        number(self.process.pid)
+    }
+
+    /// gdb knows a thread by the id that the kernel gave it.
+    pub fn view(&self, tid: Tid) -> Option<ThreadView> {
+        let mut views = self.session().thread_views().into_iter();
+        views.find(|view| number(view.tid) == tid)
+    }
+
+    /// The session's selected thread. After a move, it is the one that runs.
+    pub fn selected_tid(&self) -> Tid {
+        let (session, views) = (self.session(), self.session().thread_views());
+        let view = views.iter().find(|view| view.id == session.thread());
+        view.map_or(self.pid(), |view| number(view.tid))
+    }
+
+    fn attend(&mut self, tid: Tid) -> Option<ThreadView> {
+        self.view(tid).inspect(|view| self.attended = view.id)
+    }
+}
+
+fn number(id: reprise_abi::Pid) -> Tid {
+    Tid::new(id.0.unsigned_abs() as usize).unwrap_or(Tid::MIN)
+}
+
+fn refusal(errno: Errno) -> TargetError<anyhow::Error> {
+    TargetError::Errno(errno as u8)
+}
+
+impl Target for Debuggee {
+    type Arch = Amd64;
+    type Error = anyhow::Error;
+
+    fn base_ops(&mut self) -> BaseOps<'_, Amd64, Self::Error> {
+        BaseOps::MultiThread(self)
+    }
+
+    fn support_breakpoints(&mut self) -> Option<breakpoints::BreakpointsOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_monitor_cmd(&mut self) -> Option<monitor_cmd::MonitorCmdOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_extended_mode(&mut self) -> Option<ExtendedModeOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_host_io(&mut self) -> Option<host_io::HostIoOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_exec_file(&mut self) -> Option<exec_file::ExecFileOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_auxv(&mut self) -> Option<auxv::AuxvOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_libraries_svr4(&mut self) -> Option<libraries::LibrariesSvr4Ops<'_, Self>> {
+        Some(self)
+    }
+}
+
+impl MultiThreadBase for Debuggee {
+    fn read_registers(&mut self, image: &mut Image, tid: Tid) -> TargetResult<(), Self> {
+        // After a `monitor` move gdb may have a dead thread selected. An error would wedge it.
+        let view = self.attend(tid);
+        let known = view.and_then(|it| Some((it.registers, self.session().vectors(it.id)?)));
+        *image = known.map_or_else(Image::unknown, |(gprs, vectors)| {
+            Image::new(&gprs, &vectors)
+        });
+        Ok(())
+    }
+
+    fn write_registers(&mut self, _: &Image, _: Tid) -> TargetResult<(), Self> {
+        Err(refusal(Errno::EROFS))
+    }
+
+    /// Reads as many pages as there are.
+    fn read_addrs(&mut self, start: u64, data: &mut [u8], tid: Tid) -> TargetResult<usize, Self> {
+        self.attend(tid);
+        let mut done = 0;
+        while done < data.len() {
+            let from = Address(start) + done as u64;
+            let len = (data.len() - done).min((PAGE_SIZE - from.0 % PAGE_SIZE) as usize);
+            match self.session().memory().read(from, &mut data[done..][..len]) {
+                Ok(()) => done += len,
+                Err(_) if done == 0 => return Err(refusal(Errno::EFAULT)),
+                Err(_) => break,
+            }
+        }
+        Ok(done)
+    }
+
+    fn write_addrs(&mut self, _: u64, data: &[u8], _: Tid) -> TargetResult<(), Self> {
+        // An empty write only asks whether the packet is known.
+        data.is_empty().then_some(()).ok_or(refusal(Errno::EROFS))
+    }
+
+    fn list_active_threads(&mut self, each: &mut dyn FnMut(Tid)) -> Result<()> {
+        let views = self.session().thread_views();
+        views.iter().for_each(|view| each(number(view.tid)));
+        Ok(())
+    }
+
+    fn is_thread_alive(&mut self, tid: Tid) -> Result<bool> {
+        Ok(self.attend(tid).is_some())
+    }
+
+    fn support_resume(&mut self) -> Option<MultiThreadResumeOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_thread_extra_info(&mut self) -> Option<ThreadExtraInfoOps<'_, Self>> {
+        Some(self)
+    }
+}
+
+impl ThreadExtraInfo for Debuggee {
+    /// Our own number for it, which `monitor` commands use.
+    fn thread_extra_info(&self, tid: Tid, buffer: &mut [u8]) -> Result<usize> {
+        let text = self.view(tid).map(|view| format!("thread {}", view.id));
+        let text = text.unwrap_or_default();
+        Ok(copy_part(text.as_bytes(), 0, text.len(), buffer))
+    }
+}
+
+/// gdb's `run` kills the process and starts another. Here that is a return to the start.
+impl ExtendedMode for Debuggee {
+    fn run(&mut self, _: Option<&[u8]>, _: Args<'_, '_>) -> TargetResult<Pid, Self> {
+        self.restart().map_err(|_| refusal(Errno::EIO))?;
+        Ok(self.pid())
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        let session = self.console.session_mut();
+        session.rejoin()?;
+        session.goto_process(self.process.id)?;
+        (self.attended, self.remote) = (session.thread(), Remote::default());
+        Ok(())
+    }
+
+    fn attach(&mut self, _: Pid) -> TargetResult<(), Self> {
+        Err(refusal(Errno::EPERM))
+    }
+
+    fn query_if_attached(&mut self, _: Pid) -> TargetResult<AttachKind, Self> {
+        Ok(AttachKind::Run)
+    }
+
+    fn kill(&mut self, pid: Option<Pid>) -> TargetResult<ShouldTerminate, Self> {
+        Ok(pid.map_or(ShouldTerminate::Yes, |_| ShouldTerminate::No))
+    }
+
+    fn support_current_active_pid(&mut self) -> Option<CurrentActivePidOps<'_, Self>> {
+        Some(self)
+    }
+}
+
+impl CurrentActivePid for Debuggee {
+    fn current_active_pid(&mut self) -> Result<Pid> {
+        Ok(self.pid())
+    }
+}

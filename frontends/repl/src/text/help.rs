@@ -1,0 +1,40 @@
+//! `help`.
+
+use reprise_debugger::command::{SPECS, Spec};
+use reprise_terminal::say::{BOLD, DIM};
+
+const WORDS: &str = "\
+A LOCATION is `file.rs:17` or `Type::function`. An EXPR is Rust, over the variables in scope.
+Enter repeats the last move, Tab completes, and Ctrl-C interrupts. `help COMMAND` says more.";
+
+fn usage(command: &Spec) -> String {
+    let usage = format!("{} {}", command.names.join(", "), command.arguments);
+    usage.trim_end().to_owned()
+}
+
+pub fn overview() -> Vec<String> {
+    let widths = SPECS.iter().map(|it| usage(it).chars().count());
+    let width = widths.max().unwrap_or(0);
+    let mut lines = Vec::new();
+    for group in SPECS.chunk_by(|a, b| a.group == b.group) {
+        lines.push(format!("{BOLD}{}{BOLD:#}", group[0].group.title()));
+        lines.extend(group.iter().map(|command| {
+            let summary = command.help.lines().next().unwrap_or_default();
+            format!("  {:width$}  {summary}", usage(command))
+        }));
+    }
+    lines.push(format!("\n{WORDS}"));
+    lines
+}
+
+pub fn details(command: &Spec) -> Vec<String> {
+    let line = |line: &str| match line.split_once('\t') {
+        Some((example, remark)) => format!("{example:23} {DIM}{remark}{DIM:#}"),
+        None => line.to_owned(),
+    };
+    let heading = format!("{BOLD}{}{BOLD:#}", usage(command));
+    [heading]
+        .into_iter()
+        .chain(command.help.lines().map(line))
+        .collect()
+}
