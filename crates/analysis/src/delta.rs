@@ -1,8 +1,8 @@
 //! Delta debugging: which of many changes make a test fail.
 //!
 //! After Zeller and Hildebrandt, "Simplifying and Isolating Failure-Inducing Input" (TSE 2002).
-//! Both searches take it that the test passes with no items and fails with all of them, and try
-//! neither. They keep the items in order and never try a subset twice.
+//! The search takes it that the test passes with no items and fails with all of them, and tries
+//! neither. It keeps the items in order and never tries a subset twice.
 //!
 //! A test that has run out of time can answer [`Outcome::Unresolved`] from then on, and the search
 //! ends with the best that it has found.
@@ -18,15 +18,6 @@ pub enum Outcome {
     Fail,
     /// Neither: it failed in another way, or did not end.
     Unresolved,
-}
-
-/// A passing subset, and the little more that makes it fail.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Isolated<T> {
-    /// The test passes with these.
-    pub passing: Vec<T>,
-    /// It fails once these are added.
-    pub difference: Vec<T>,
 }
 
 /// A subset of `items` that fails, and does not once any one item is taken out (`ddmin`).
@@ -74,49 +65,6 @@ pub fn minimize<T: Clone, E>(
         count *= 2;
     }
     Ok(pick(items, &failing))
-}
-
-/// A passing and a failing subset of `items` that differ as little as possible (`dd`).
-///
-/// Where no outcome is unresolved, the difference is one item and takes about log₂ n tests.
-///
-/// # Errors
-///
-/// The first error of `test`.
-pub fn isolate<T: Clone, E>(
-    items: &[T],
-    test: impl FnMut(&[T]) -> Result<Outcome, E>,
-) -> Result<Isolated<T>, E> {
-    let mut trials = Trials::new(items, test);
-    let mut passing = Subset::new();
-    let mut difference: Subset = (0..items.len()).collect();
-    let mut count = 2;
-    'narrow: while difference.len() > 1 {
-        count = count.clamp(2, difference.len());
-        for part in split(&difference, count) {
-            let rest = without(&difference, &part);
-            for (added, left, next) in [
-                (&part, &rest, (2, count - 1)),
-                (&rest, &part, (count - 1, 2)),
-            ] {
-                let tried = union(&passing, added);
-                match trials.outcome(&tried)? {
-                    Outcome::Fail => (difference, count) = (added.clone(), next.0),
-                    Outcome::Pass => (passing, difference, count) = (tried, left.clone(), next.1),
-                    Outcome::Unresolved => continue,
-                }
-                continue 'narrow;
-            }
-        }
-        if count == difference.len() {
-            break;
-        }
-        count *= 2;
-    }
-    Ok(Isolated {
-        passing: pick(items, &passing),
-        difference: pick(items, &difference),
-    })
 }
 
 /// Indexes of items, in ascending order.
@@ -167,12 +115,6 @@ fn without(subset: &[usize], part: &[usize]) -> Subset {
     kept.copied().collect()
 }
 
-fn union(left: &[usize], right: &[usize]) -> Subset {
-    let mut both = [left, right].concat();
-    both.sort_unstable();
-    both
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
@@ -216,22 +158,6 @@ mod tests {
     }
 
     #[test]
-    fn no_item_of_an_isolated_difference_can_change_sides() {
-        for seed in 0..500 {
-            let items: Subset = (0..=seed as usize % 24).collect();
-            let test = |subset: &[usize]| arbitrary(seed, items.len(), subset);
-            let Ok(found) = isolate(&items, strict(seed, items.len()));
-            let failing = union(&found.passing, &found.difference);
-            assert_eq!(test(&found.passing), Outcome::Pass);
-            assert_eq!(test(&failing), Outcome::Fail);
-            for &item in &found.difference {
-                assert_ne!(test(&union(&found.passing, &[item])), Outcome::Pass);
-                assert_ne!(test(&without(&failing, &[item])), Outcome::Fail);
-            }
-        }
-    }
-
-    #[test]
     fn one_culprit_takes_logarithmic_time() {
         let items: Subset = (0..1024).collect();
         for culprit in [0, 341, 1023] {
@@ -243,18 +169,12 @@ mod tests {
             };
             assert_eq!(minimize(&items, test), Ok(vec![culprit]));
             assert!(tests.take() <= 20);
-            assert_eq!(
-                isolate(&items, test).map(|found| found.difference),
-                Ok(vec![culprit])
-            );
-            assert_eq!(tests.take(), 10);
         }
     }
 
     #[test]
     fn an_error_ends_the_search() {
         assert_eq!(minimize(&[1, 2], |_| Err("broken")), Err("broken"));
-        assert_eq!(isolate(&[1, 2], |_| Err("broken")), Err("broken"));
         assert_eq!(minimize(&[0; 0], |_| Err("not run")), Ok(vec![]));
     }
 }

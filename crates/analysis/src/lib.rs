@@ -25,11 +25,13 @@
 
 mod align;
 mod both;
+mod caveats;
 mod course;
 pub mod delta;
 mod diff;
 mod error;
 mod explain;
+mod limits;
 mod noise;
 mod runs;
 mod trails;
@@ -38,4 +40,5 @@ pub use both::{Both, Side};
 pub use diff::{Branch, Diff, InputDifference, Row, StateDiff, Swap, Value, Variable};
 pub use error::{Error, Result};
 pub use explain::{Explanation, Link, Options, Tally};
+pub use reprise_debugger::{Caveat, CaveatKind};
 pub use runs::{Progress, Run, Runs, Spot};

@@ -55,6 +55,8 @@ pub struct Runs {
     /// The processes that run the user's code, each with its counterpart.
     pub(crate) processes: Vec<Both<StreamId>>,
     pub(crate) progress: Box<dyn Fn(Progress<'_>)>,
+    /// Those of the answer that is being worked out.
+    pub(crate) caveats: Vec<crate::Caveat>,
     runs: Both<Run>,
     courses: FxHashMap<usize, Rc<Course>>,
     interrupt: Arc<AtomicBool>,
@@ -123,6 +125,7 @@ impl Runs {
             processes: pair_processes(&runs, streams)?,
             noise: Both::try_new(|side| Noise::of(&runs[side].trace))?,
             progress: Box::new(|_| {}),
+            caveats: Vec::new(),
             courses: FxHashMap::default(),
             interrupt: Arc::default(),
             sessions,

@@ -7,6 +7,7 @@ mod completions;
 mod dap;
 mod diff;
 mod doctor;
+mod dump;
 mod environment;
 mod explain;
 mod gdb;
@@ -33,6 +34,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use reprise_terminal::{excerpt, say, signals};
 use reprise_words as words;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// Record a run of a Rust program, then debug it forward and backward, as often as you like.
 #[derive(Parser)]
@@ -91,6 +94,8 @@ enum Command {
     Rm(rm::Args),
     /// Check that this machine can record and replay
     Doctor(doctor::Args),
+    /// Show a trace's events, or the code that the engine runs
+    Dump(dump::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Print the manual page, or write one for each command
@@ -119,9 +124,27 @@ impl Command {
             Self::Info(args) => info::run(args),
             Self::Rm(args) => rm::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::Dump(args) => dump::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Man(args) => man::run(args),
         }
+    }
+}
+
+/// Sends what the engine does to stderr, if `REPRISE_LOG` asks for that.
+fn start_log() {
+    match env::var("REPRISE_LOG").map(|filter| filter.parse::<Targets>()) {
+        Ok(Ok(filter)) => {
+            let lines = tracing_subscriber::fmt::layer().with_writer(say::escape::stderr);
+            tracing_subscriber::registry()
+                .with(lines)
+                .with(filter)
+                .init();
+        }
+        Ok(Err(error)) => say::warning(format_args!(
+            "REPRISE_LOG is ignored: {error}\nhelp: give a level, as in `debug` or `reprise_recorder=trace`"
+        )),
+        Err(_) => {}
     }
 }
 
@@ -144,6 +167,7 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
+    start_log();
     cli.command.run().unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         let kind = error.downcast_ref().map(io::Error::kind);

@@ -9,7 +9,7 @@ use reprise_abi::{
 use reprise_trace::Effect;
 use reprise_translator::layout::{self, Exit};
 use reprise_translator::runtime::Routine;
-use reprise_translator::{Arrival, Convention, Options, Phase, SiteState};
+use reprise_translator::{Arrival, Convention, Options, Phase, SiteState, Translation};
 
 use crate::cache::{Cache, Program};
 use crate::shared::Shared;
@@ -214,6 +214,12 @@ impl Machine {
     pub fn decode(&mut self, pc: Address) -> std::result::Result<Instruction, Address> {
         let (cache, program) = self.parts();
         cache.decode(program, pc)
+    }
+
+    /// The code that the function or block around `pc` is translated to, and where that would lie.
+    pub fn translation_at(&mut self, pc: Address) -> Option<(Address, Translation)> {
+        let (cache, program) = self.parts();
+        cache.preview(program, pc)
     }
 
     /// From now on, stops the program at `pc` whenever its budget is spent.

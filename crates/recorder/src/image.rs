@@ -86,6 +86,7 @@ impl Recorder<'_> {
     pub fn announce(&mut self, id: ThreadId, origin: Origin) -> Result<()> {
         self.allow_shortcuts(self.threads[id].stream);
         let thread = &self.threads[id];
+        tracing::debug!(stream = %thread.stream, pid = %thread.pid, ?origin, "new stream");
         let stream = &mut self.streams[thread.stream];
         stream
             .effects

@@ -433,6 +433,7 @@ impl<'a> Recorder<'a> {
             kind,
             effects: std::mem::take(&mut stream.effects),
         };
+        tracing::trace!(at = %event.moment(id), kind = ?event.kind, effects = event.effects.len(), "event");
         self.counts.events += 1;
         stream.ticks += event.kind.ticks().into();
         Ok(self.trace.event(id, &event)?)

@@ -72,6 +72,7 @@ impl Replay {
 
     /// Applies the next event, which is due.
     pub(crate) fn apply(&mut self, event: &Event) -> Result<()> {
+        tracing::trace!(at = %self.moment(), kind = ?event.kind, "event");
         self.check(event)?;
         self.check_guard(event)?;
         if event.kind == Kind::Instruction {

@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use reprise_abi::{
-    AddressRange, Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState,
+    Address, AddressRange, Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState,
 };
-use reprise_machine::{Machine, Options, Pin, Probes, Region};
+use reprise_machine::{Machine, Options, Pin, Probes, Region, Translation};
 use reprise_trace::{Backing, Cursor, Event, Kind, Mapped, Origin, Trace, Walk};
 
 use crate::aliases::Watches;
@@ -251,6 +251,11 @@ impl Replay {
         self.trace.modules(self.first.stream).to_vec()
     }
 
+    /// The code that the function or block around `pc` is translated to, and where that would lie.
+    pub fn translation_at(&mut self, pc: Address) -> Option<(Address, Translation)> {
+        self.machine.translation_at(pc)
+    }
+
     /// Replaces the probes. They are asked for lazily, as code is translated.
     pub fn set_probes(&mut self, probes: Probes) {
         self.machine.set_probes(probes);
@@ -326,6 +331,7 @@ impl Replay {
             .checkpoints
             .up_to(moment)
             .ok_or(Error::NoSuchMoment(moment))?;
+        tracing::debug!(at = %nearest.state.moment(), goal = %moment, "checkpoint restored");
         let stub = nearest.stub.duplicate()?;
         self.storage.restore(&nearest.shared)?;
         self.machine.move_to(&stub, nearest.space.clone())?;

@@ -120,6 +120,7 @@ export class App {
     try {
       const standing = await ask(run.index, "move", { at, to });
       if (standing.news?.kind === "remark") this.say(standing.news.text);
+      else if (standing.caveats.length > 0) this.say(standing.caveats.map((it) => it.text).join("; "));
       // Looking at another frame or thread leaves the news of the moment true.
       if (standing.moment === run.standing?.moment) standing.news ??= run.standing.news;
       else run.blockers = [];

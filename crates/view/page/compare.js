@@ -16,6 +16,7 @@ const KINDS = {
   flow: ["Flow", "a line that only one run came to"],
   input: ["Input", "the runs were given different things"],
   output: ["Output", "the first line that differs"],
+  ending: ["Ending", "the runs ended differently"],
   chain: ["Chain", "each difference causes the next"],
 };
 
@@ -39,9 +40,11 @@ export function comparison(app) {
     body.scrollTop = 0;
   };
   inquire(async () => {
-    ({ findings, parting: app.parting } = await ask(0, "diff", {}));
+    const diff = await ask(0, "diff", {});
+    ({ findings, parting: app.parting } = diff);
     app.showFinding(findings[0] ?? null);
-    return findings.length > 0 ? "" : "The runs do not differ in their inputs, their lines or their output.";
+    const same = "The runs do not differ in their inputs, their lines or their output.";
+    return withCaveats(findings.length > 0 ? "" : same, diff.caveats);
   });
 
   const explain = tool("Find the cause, by experiment", () => inquire(experiment), "Find the cause");
@@ -60,11 +63,11 @@ export function comparison(app) {
     while (await Promise.race([answer.then(() => false), pause(300).then(() => true)])) {
       tally.textContent = count(await ask(0, "experiments", {}), "experiment");
     }
-    const { chain, experiments } = await answer;
-    if (!chain) return `No cause was isolated in ${count(experiments, "experiment")}.`;
+    const { chain, experiments, caveats } = await answer;
+    if (!chain) return withCaveats(`No cause was isolated in ${count(experiments, "experiment")}.`, caveats);
     findings = [chain, ...findings.filter((finding) => finding.kind !== "chain")];
     app.showFinding(chain);
-    return "";
+    return withCaveats("", caveats);
   };
 
   markUnequalHits(app);
@@ -171,4 +174,13 @@ function contrast(app, { name, values }) {
   if (values.every((text) => (text?.length ?? 0) <= LONGEST_IN_COLUMN)) return [label, ...cells];
   const lines = app.runs.map((run) => h("div", {}, span(`light ${run.outcome}`), cells[run.index]));
   return [h("div", { class: "stacked" }, label, h("div", {}, ...lines))];
+}
+
+/**
+ * A remark, followed by each way in which its answer is not whole.
+ * @param {string} text
+ * @param {Caveat[]} caveats
+ */
+function withCaveats(text, caveats) {
+  return [text, ...caveats.map((caveat) => `Note: ${caveat.text}.`)].join(" ").trim();
 }

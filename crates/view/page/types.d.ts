@@ -69,6 +69,12 @@ type News =
   | { kind: "failure"; what: string; text: string | null }
   | { kind: "origin"; expression: string; change: [string, string] | null; copies: number; by: string | null };
 
+/** One way in which an answer is not whole. */
+interface Caveat {
+  kind: string;
+  text: string;
+}
+
 interface Standing extends Spot {
   stream: number;
   frame: number;
@@ -76,6 +82,7 @@ interface Standing extends Spot {
   /** How many frames there are, of which `frames` may be only the first. */
   depth: number;
   news: News | null;
+  caveats: Caveat[];
 }
 
 interface Branch {
@@ -145,7 +152,7 @@ interface Station {
 }
 
 interface Finding {
-  kind: "swap" | "branch" | "flow" | "input" | "output" | "chain";
+  kind: "swap" | "branch" | "flow" | "input" | "output" | "ending" | "chain";
   /** What two accesses share. */
   subject: string | null;
   stations: Station[];
@@ -175,9 +182,9 @@ interface Questions {
   seek: [{ id: number; moment: string }, { before: number; at: number }];
   stop: [{ id: number }, null];
   forget: [{ id: number }, null];
-  diff: [{}, { findings: Finding[]; parting: Both<Spot | null> }];
+  diff: [{}, { findings: Finding[]; parting: Both<Spot | null>; caveats: Caveat[] }];
   unequal: [{ points: Point[] }, Both<string[]>];
-  explain: [{}, { chain: Finding | null; experiments: number }];
+  explain: [{}, { chain: Finding | null; experiments: number; caveats: Caveat[] }];
   experiments: [{}, number];
   abandon: [{}, null];
 }

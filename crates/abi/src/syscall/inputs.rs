@@ -36,6 +36,19 @@ pub fn sent(call: &Call, result: i64, memory: &dyn Memory) -> Option<(i32, Vec<A
     Some((call.int(0), ranges))
 }
 
+/// For a call that receives data into memory: where the first `count` bytes go, in order.
+pub fn received(call: &Call, count: u64, memory: &dyn Memory) -> Option<Vec<AddressRange>> {
+    let address = call.pointer(1);
+    Some(match call.sysno()? {
+        Sysno::read | Sysno::pread64 | Sysno::recvfrom => first_bytes([(address, count)], count),
+        Sysno::readv | Sysno::preadv | Sysno::preadv2 => {
+            first_bytes(Vector::of_call(call).parts(memory), count)
+        }
+        Sysno::recvmsg => first_bytes(Vector::of_message(address, memory)?.parts(memory), count),
+        _ => return None,
+    })
+}
+
 fn first_bytes(
     parts: impl IntoIterator<Item = (Address, u64)>,
     mut left: u64,

@@ -17,7 +17,7 @@ mod table;
 mod vectors;
 
 pub use call::Call;
-pub use inputs::{paths, sent};
+pub use inputs::{paths, received, sent};
 pub use plan::{Blocking, Plan};
 pub use refusal::Refusal;
 pub use scratch::SECTOR;

@@ -18,7 +18,7 @@ pub use self::inputs::InputDifference;
 pub use self::prints::Row;
 pub use self::state::{StateDiff, Variable};
 pub use self::swaps::Swap;
-use crate::{Both, Result, Runs, Side, Spot};
+use crate::{Both, Caveat, Result, Runs, Side, Spot, caveats};
 
 /// How two runs differ.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +43,8 @@ pub struct Diff {
     pub output: Option<Both<Option<OutputLine>>>,
     /// The lines that ran too often to be compared in full.
     pub left_out: Vec<(Arc<Path>, u32)>,
+    /// If there are none, the comparison is whole.
+    pub caveats: Vec<Caveat>,
 }
 
 impl Diff {
@@ -108,7 +110,16 @@ impl Runs {
             .into_iter()
             .filter(|swap| !is_same || swap.seen.is_some())
             .collect();
-
+        if let [(file, line), rest @ ..] = &diff.left_out[..] {
+            let others = (!rest.is_empty()).then(|| format!(" and {} more", rest.len()));
+            self.caveats.push(caveats::limit(format_args!(
+                "some lines ran too often to be compared in full: {}:{line}{}; \
+                 a stretch, `TRACE@FROM..TO`, has fewer steps",
+                reprise_words::path(file),
+                others.unwrap_or_default(),
+            )));
+        }
+        diff.caveats = self.take_caveats();
         Ok(diff)
     }
 

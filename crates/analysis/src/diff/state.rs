@@ -6,10 +6,7 @@ use std::sync::Arc;
 use reprise_debuginfo::Location;
 use reprise_debuginfo::graph::{ABSENT, Difference};
 
-use crate::{Both, Result, Runs, Spot};
-
-/// Up to this many hits are compared one by one. After that, the steps double.
-const DENSE: usize = 128;
+use crate::{Both, Result, Runs, Spot, limits};
 
 /// How the state differs at a location.
 #[derive(Clone, Debug)]
@@ -106,7 +103,7 @@ impl Runs {
             }
             index = match &found {
                 Some(state) => next.midpoint(state.hit - 1),
-                None if index < DENSE => next,
+                None if index < limits::DENSE_HITS => next,
                 None => last.min(2 * index),
             };
         }

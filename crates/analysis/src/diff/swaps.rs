@@ -10,10 +10,8 @@ use reprise_abi::AddressRange;
 
 use super::Value;
 use crate::course::{Course, LastStep, Strand};
-use crate::{Both, Progress, Result, Runs, Side, Spot};
+use crate::{Both, Progress, Result, Runs, Side, Spot, caveats, limits};
 
-/// How many lines are looked into, from the failure back.
-const MOST_LINES: usize = 250;
 const MOST_SWAPS: usize = 3;
 /// When a line ran, in a run that ended before it could.
 const NEVER: u32 = u32::MAX;
@@ -83,6 +81,14 @@ impl Runs {
             return Ok(Vec::new());
         }
         let mut lines = displaced_lines(course, failure);
+        if lines.len() > limits::DISPLACED_LINES {
+            self.caveats.push(caveats::limit(format_args!(
+                "of {} lines that ran in another order, the {} nearest to the failure are looked into",
+                lines.len(),
+                limits::DISPLACED_LINES
+            )));
+            lines.truncate(limits::DISPLACED_LINES);
+        }
         Side::ALL
             .into_iter()
             .try_for_each(|side| self.find_uses(course, side, &mut lines))?;
@@ -342,6 +348,5 @@ fn displaced_lines(course: &Course, failure: Option<LastStep>) -> Vec<Line> {
         line.sample
             .map(|event| event.start.fail.min(end).abs_diff(anchor))
     });
-    lines.truncate(MOST_LINES);
     lines
 }

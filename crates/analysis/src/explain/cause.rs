@@ -18,12 +18,10 @@ use super::Tally;
 use super::inquiry::Inquiry;
 use super::judge::{Hearing, Resemblance};
 use crate::delta::{self, Outcome};
-use crate::{Both, Progress, Result, Spot, Variable};
+use crate::{Both, Progress, Result, Spot, Variable, limits};
 
 /// Up to this many values are each tried alone.
 const FEW: usize = 16;
-/// A place gets no more experiments than this.
-const MOST_EXPERIMENTS: usize = 250;
 /// A cause of more parts than this explains nothing.
 const MOST_PARTS: usize = 8;
 
@@ -77,6 +75,7 @@ impl Inquiry<'_> {
         let (telling, incidental): (Vec<_>, Vec<_>) =
             applicable.partition(|&it| self.runs.is_telling(&differences.all[it]));
         self.tally.places += 1;
+        self.tally.has_partial_state |= differences.is_partial;
         self.tally.different += usize::from(telling.len() + incidental.len() > 0);
 
         let hearing = self
@@ -227,7 +226,9 @@ impl Bench<'_> {
         if let Some(&known) = self.known.get(&chosen) {
             return Ok(known);
         }
-        if !self.tally.has_time(self.deadline) || self.known.len() >= MOST_EXPERIMENTS {
+        let is_over_limit = self.known.len() >= limits::EXPERIMENTS;
+        self.tally.is_out_of_experiments |= is_over_limit;
+        if !self.tally.has_time(self.deadline) || is_over_limit {
             return Ok((Outcome::Unresolved, Resemblance::default()));
         }
         let result = self.try_out(&chosen)?;

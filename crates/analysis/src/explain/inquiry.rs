@@ -77,7 +77,8 @@ impl Inquiry<'_> {
             true => self.cause_at(&course.spots(pairs[index]), is_strict),
             false => Ok(None),
         };
-        let found = search::transitions(pairs.len(), probe, Cause::is_same)?;
+        let (found, is_finished) = search::transitions(pairs.len(), probe, Cause::is_same)?;
+        self.tally.is_out_of_places |= !is_finished;
         self.causes.extend(found);
         Ok(())
     }

@@ -20,7 +20,7 @@ use reprise_debuginfo::{Location, Place};
 use self::inquiry::Inquiry;
 use self::judge::Judge;
 use crate::course::Course;
-use crate::{Both, Error, InputDifference, Result, Runs, Side, Spot, Variable};
+use crate::{Both, Caveat, Error, InputDifference, Result, Runs, Side, Spot, Variable};
 
 /// How many lines are kept at either end of a long transition.
 const TRANSITION_END: usize = 3;
@@ -64,6 +64,8 @@ pub struct Explanation {
     pub experiments: usize,
     /// What came of them.
     pub tally: Tally,
+    /// If there are none, the search was whole.
+    pub caveats: Vec<Caveat>,
 }
 
 /// A place, and the differences there that are enough to make the passing run fail.
@@ -106,6 +108,9 @@ pub struct Tally {
     pub left_out: usize,
     /// Whether the failure is in a function that the passing run never enters.
     pub is_out_of_reach: bool,
+    pub(crate) is_out_of_experiments: bool,
+    pub(crate) is_out_of_places: bool,
+    pub(crate) has_partial_state: bool,
 }
 
 impl Tally {
@@ -166,7 +171,8 @@ impl Runs {
             .links
             .iter_mut()
             .for_each(|link| link.transition = self.transition(&course, link));
-        Ok(Explanation {
+        let mut explanation = Explanation {
+            caveats: Vec::new(),
             inputs: self.inputs()?.0,
             chain: chain.links,
             decided_at: chain.last,
@@ -184,7 +190,10 @@ impl Runs {
                 ..tally
             },
             failed_at,
-        })
+        };
+        self.caveats.extend(explanation.tally.caveats());
+        explanation.caveats = self.take_caveats();
+        Ok(explanation)
     }
 
     fn transition(&self, course: &Course, link: &Link) -> Vec<Place> {

@@ -6,16 +6,15 @@ use std::collections::BTreeMap;
 const FEW: usize = 24;
 /// More are first tried at this many even steps, and ever closer to either end.
 const STRIDES: usize = 8;
-/// No round of bisection begins after this many.
-const MOST_PROBES: usize = 120;
 
 /// The causes at some of the places `0..len`, in order. Where two that follow each other are not
 /// the same, they are as close together as bisection gets them. A place may have no cause.
+/// Says too whether the bisection has come to its end.
 pub fn transitions<C, E>(
     len: usize,
     mut probe: impl FnMut(usize) -> Result<Option<C>, E>,
     is_same: impl Fn(&C, &C) -> bool,
-) -> Result<Vec<C>, E> {
+) -> Result<(Vec<C>, bool), E> {
     let mut known = BTreeMap::<usize, Option<C>>::new();
     let mut next: Vec<_> = match len {
         ..=FEW => (0..len).collect(),
@@ -27,7 +26,7 @@ pub fn transitions<C, E>(
                 .collect()
         }
     };
-    while !next.is_empty() && known.len() < MOST_PROBES {
+    while !next.is_empty() && known.len() < crate::limits::PLACES {
         next.sort_unstable();
         next.dedup();
         for index in next {
@@ -35,7 +34,7 @@ pub fn transitions<C, E>(
         }
         next = midpoints(&known, &is_same);
     }
-    Ok(known.into_values().flatten().collect())
+    Ok((known.into_values().flatten().collect(), next.is_empty()))
 }
 
 /// What to try next: halfway from each cause to the neighbour on a side where it ends.
@@ -92,7 +91,7 @@ mod tests {
                     .map(|cause| (index, cause))
             };
             let probe = |index| Ok::<_, Infallible>(cause(index));
-            let Ok(found) = transitions(len, probe, |a, b| a.1 == b.1);
+            let Ok((found, _)) = transitions(len, probe, |a, b| a.1 == b.1);
             let runs: Vec<_> = found.chunk_by(|a, b| a.1 == b.1).collect();
             assert!(runs.iter().map(|run| run[0].0).eq(starts.iter().copied()));
             let ends = starts[1..].iter().chain([&len]).map(|end| end - 1);

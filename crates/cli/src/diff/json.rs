@@ -77,6 +77,7 @@ pub fn objects(findings: &Findings) -> Vec<Value> {
         "endings": sides_json(diff.endings.map(|it| it.map(|it| json!(words::TaggedEnding::from(Some(it)))))),
         "shared": diff.shared,
         "unshared": sides_json(Both::new(|side| diff.unshared[side].as_ref().map(unshared))),
+        "caveats": findings.caveats(),
         "left_out": left_out.collect::<Vec<_>>(),
     }));
     objects

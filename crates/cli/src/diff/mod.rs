@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use reprise_abi::Moment;
-use reprise_analysis::{Both, Diff, Row, Run, Runs, Side, StateDiff};
+use reprise_analysis::{Both, Caveat, Diff, Row, Run, Runs, Side, StateDiff};
 use reprise_debugger::{Position, PrintPoint};
 use reprise_debuginfo::Location;
 
@@ -49,6 +49,11 @@ struct Findings {
 }
 
 impl Findings {
+    fn caveats(&self) -> Vec<Caveat> {
+        let of_state = self.state.iter().flat_map(StateDiff::caveats);
+        self.diff.caveats.iter().cloned().chain(of_state).collect()
+    }
+
     fn is_same(&self) -> bool {
         self.diff.is_same()
             && !self.rows.iter().any(|row| row.is_different)

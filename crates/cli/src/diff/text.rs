@@ -193,11 +193,6 @@ fn variables(runs: &Runs, state: &StateDiff) -> Vec<String> {
     if let more @ 1.. = state.variables.len().saturating_sub(MOST_VARIABLES) {
         lines.push(format!("   and {more} more, which `--json` lists"));
     }
-    lines.extend(
-        state
-            .is_partial
-            .then(|| heading("note", "the state is too large to be compared in full")),
-    );
     lines
 }
 
@@ -218,19 +213,12 @@ fn summary(findings: &Findings) -> Vec<String> {
             ),
         ),
     }];
-    if let [(file, line), rest @ ..] = &diff.left_out[..] {
-        let others = if rest.is_empty() {
-            String::new()
-        } else {
-            format!(" and {} more", rest.len())
-        };
-        let first = format!("{}:{line}", words::path(file));
-        let note = format!(
-            "some lines ran too often to be compared in full: {first}{others}\n      \
-             a stretch, `TRACE@FROM..TO`, has fewer steps"
-        );
-        lines.push(heading("note", note));
-    }
+    lines.extend(
+        findings
+            .caveats()
+            .iter()
+            .map(|it| heading("note", &it.text)),
+    );
     let is_unexplained = !findings.is_same()
         && diff.inputs.is_empty()
         && !diff.swaps.iter().any(|it| it.seen.is_some());

@@ -184,6 +184,7 @@ fn account(
         chain,
         experiments,
         tally,
+        caveats,
         ..
     }: &Explanation,
 ) -> Vec<String> {
@@ -200,21 +201,7 @@ fn account(
         words::count(places, "place"),
         words::duration(tally.elapsed),
     )];
-    if tally.left_out > 0 {
-        lines.push(show::heading(
-            "note",
-            format_args!(
-                "the chain leaves out {}",
-                words::count(tally.left_out, "minor link")
-            ),
-        ));
-    }
-    if tally.is_cut_short {
-        lines.push(show::heading(
-            "note",
-            "the time ran out; `--time` allows more, and `--state` narrows the search",
-        ));
-    }
+    lines.extend(caveats.iter().map(|it| show::heading("note", &it.text)));
     if chain.is_empty() {
         let (why, help) = excuse(tally);
         lines.extend([
@@ -280,6 +267,7 @@ fn object(explanation: &Explanation) -> Value {
         "outcomes": {"pass": tally.passed, "fail": tally.failed, "unresolved": tally.unresolved},
         "seconds": tally.elapsed.as_secs_f64(),
         "finished": !tally.is_cut_short,
+        "caveats": explanation.caveats,
         "reason": explanation.chain.is_empty().then(|| excuse(tally).0),
     })
 }

@@ -221,27 +221,35 @@ impl Session {
         let (memory, start) = (self.memory(), range.start);
         let bytes = (memory.read_vec(start, range.len()))
             .or_else(|_| memory.read_vec(start, start.rest_of_page().min(range.len())))?;
-        let failed = |error| Error::Refused(format!("cannot disassemble: {error}"));
-        let builder = Capstone::new().x86().mode(ArchMode::Mode64);
-        let capstone = builder.syntax(ArchSyntax::Intel).build().map_err(failed)?;
-        let decoded = capstone.disasm_all(&bytes, start.0).map_err(failed)?;
-        let describe = |instruction: &capstone::Insn<'_>| {
-            let mnemonic = instruction.mnemonic().unwrap_or_default();
-            let operands = instruction.op_str().unwrap_or_default();
-            let callee = self
-                .callee(mnemonic, operands)
-                .map(|name| format!("  ; {name}"));
-            let text = format!("{mnemonic:7} {operands}{}", callee.unwrap_or_default());
-            (Address(instruction.address()), text.trim_end().into())
-        };
-        Ok(decoded.iter().map(describe).collect())
+        let mut code = disassemble(&bytes, start)?;
+        for (_, text) in &mut code {
+            text.extend(self.callee(text).map(|name| format!("  ; {name}")));
+        }
+        Ok(code)
     }
 
-    fn callee(&self, mnemonic: &str, operands: &str) -> Option<String> {
-        let target = operands.strip_prefix("0x").filter(|_| mnemonic == "call")?;
+    fn callee(&self, instruction: &str) -> Option<String> {
+        let target = instruction
+            .strip_prefix("call")?
+            .trim()
+            .strip_prefix("0x")?;
         let target = Address(u64::from_str_radix(target, 16).ok()?);
         Some(self.program().describe(target).pop()?.function?.to_string())
     }
+}
+
+/// Each instruction of some code with its address, up to the first that is invalid.
+pub fn disassemble(code: &[u8], start: Address) -> Result<Vec<(Address, String)>> {
+    let failed = |error| Error::Refused(format!("cannot disassemble: {error}"));
+    let builder = Capstone::new().x86().mode(ArchMode::Mode64);
+    let capstone = builder.syntax(ArchSyntax::Intel).build().map_err(failed)?;
+    let describe = |instruction: &capstone::Insn<'_>| {
+        let mnemonic = instruction.mnemonic().unwrap_or_default();
+        let text = format!("{mnemonic:7} {}", instruction.op_str().unwrap_or_default());
+        (Address(instruction.address()), text.trim_end().into())
+    };
+    let decoded = capstone.disasm_all(code, start.0).map_err(failed)?;
+    Ok(decoded.iter().map(describe).collect())
 }
 
 /// Rows of sixteen bytes, as items of `size` bytes.

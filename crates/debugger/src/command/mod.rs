@@ -26,7 +26,7 @@ use serde::Serialize;
 pub use self::breakpoints::BreakpointRow;
 pub use self::failure::{Failed, FailedTestRow};
 pub use self::lists::{EventRow, Events, LineCount, LineCounts, Listed};
-pub use self::machine::{Disassembly, Dump, Examine, Instruction, Registers};
+pub use self::machine::{Disassembly, Dump, Examine, Instruction, Registers, disassemble};
 pub use self::source::{SourceLine, SourcePage};
 pub use self::stack::{Backtrace, Extent};
 pub use self::syntax::split_command;

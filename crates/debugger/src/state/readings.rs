@@ -2,7 +2,7 @@
 
 use reprise_abi::syscall::Sysno::{self, *};
 use reprise_abi::syscall::{self, Call};
-use reprise_abi::{Memory, Moment};
+use reprise_abi::{Address, Memory, Moment};
 use reprise_trace::{Effect, Event, Kind};
 use rustc_hash::FxHashMap;
 
@@ -55,7 +55,10 @@ impl Session {
                     {
                         let Reading { bytes, calls, .. } = &mut readings[index];
                         calls.push((bytes.len(), moment));
-                        bytes.extend(written(event).take(result as usize));
+                        // `recvmsg` writes a header and an address too.
+                        let data = syscall::received(&call, result, process.replay.memory());
+                        let is_data = |at| data.iter().flatten().any(|range| range.contains(at));
+                        bytes.extend(written(event, is_data).take(result as usize));
                         total += result as usize;
                     }
                 }
@@ -82,9 +85,9 @@ fn success(event: &Event) -> Option<(Sysno, u64)> {
     Some((sysno, result.try_into().ok()?))
 }
 
-fn written(event: &Event) -> impl Iterator<Item = u8> {
-    let writes = event.effects.iter().filter_map(|effect| match effect {
-        Effect::Write(_, bytes) => Some(bytes),
+fn written(event: &Event, is_wanted: impl Fn(Address) -> bool) -> impl Iterator<Item = u8> {
+    let writes = event.effects.iter().filter_map(move |effect| match effect {
+        Effect::Write(address, bytes) if is_wanted(*address) => Some(bytes),
         _ => None,
     });
     writes.flatten().copied()
@@ -103,7 +106,7 @@ fn opened(call: &Call, event: &Event, result: u64, memory: &dyn Memory) -> Optio
         }
         socket | accept | accept4 => (result, "a socket".into()),
         pipe | pipe2 => {
-            let ends: Vec<_> = written(event).collect();
+            let ends: Vec<_> = written(event, |_| true).collect();
             (
                 u32::from_le_bytes(*ends.first_chunk()?).into(),
                 "a pipe".into(),

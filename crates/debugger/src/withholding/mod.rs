@@ -68,6 +68,7 @@ fn find_needed(comparison: &mut Comparison, withholding: &mut Withholding) -> Re
             Verdict::Unfaithful => return Ok(false),
             Verdict::Differs { step } => step,
         };
+        tracing::debug!(step, "stand-ins make a difference");
         let sent = comparison.sent_verbatim(withholding);
         if !sent.is_empty() {
             withholding.used.extend(sent);

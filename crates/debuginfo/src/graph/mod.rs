@@ -94,7 +94,7 @@ impl Differences {
 
     /// Compares two runs of one program.
     pub fn between(states: [State<'_>; 2]) -> Self {
-        let (roots, scattered) = roots::paired(states);
+        let (roots, scattered, skips_frames) = roots::paired(states);
         let pages = [0, 1].map(|side| Pages::new(states[side].memory, &scattered[side]));
         let contexts = [0, 1].map(|side| pages[side].context(states[side].program));
         let [first, second] = [0, 1].map(|side| Layout::survey(&contexts[side], &roots, side));
@@ -111,7 +111,7 @@ impl Differences {
         Self {
             all,
             variables: roots.len(),
-            is_partial,
+            is_partial: is_partial || skips_frames,
             containers,
             sides: [
                 side(states[0], first, in_first),

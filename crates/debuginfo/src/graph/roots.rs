@@ -46,10 +46,11 @@ struct Found {
     address: Address,
 }
 
-/// The roots, from the innermost frame outward and from the latest declaration back.
-pub(super) fn paired(states: [State<'_>; 2]) -> (Vec<Root>, [Scattered; 2]) {
+/// The roots, from the innermost frame outward and from the latest declaration back. Says too
+/// whether the middle of a deep stack is left out.
+pub(super) fn paired(states: [State<'_>; 2]) -> (Vec<Root>, [Scattered; 2], bool) {
     let mut scattered = <[Scattered; 2]>::default();
-    let (mut roots, mut count) = (Vec::new(), 0);
+    let (mut roots, mut count, mut skips_frames) = (Vec::new(), 0, false);
     let mut add = |function: Option<Arc<str>>, is_aside: bool, [first, second]: [Vec<Found>; 2]| {
         let mut others: FxHashMap<_, _> = second.into_iter().map(|it| (it.key, it)).collect();
         for found in first {
@@ -74,7 +75,12 @@ pub(super) fn paired(states: [State<'_>; 2]) -> (Vec<Root>, [Scattered; 2]) {
     };
     for (thread, (first, second)) in states[0].stacks.iter().zip(states[1].stacks).enumerate() {
         let mut homes = [first, second].map(|stack| Homes::new(stack, thread == 0));
-        for indexes in shared_frames([first, second], thread == 0) {
+        let mut shared = shared_frames([first, second], thread == 0);
+        if shared.len() > 2 * MOST_FRAMES {
+            shared.drain(MOST_FRAMES..shared.len() - MOST_FRAMES);
+            skips_frames = true;
+        }
+        for indexes in shared {
             let place = &first[indexes[0]].place;
             let is_std = place
                 .file
@@ -88,7 +94,7 @@ pub(super) fn paired(states: [State<'_>; 2]) -> (Vec<Root>, [Scattered; 2]) {
         }
     }
     add(None, false, states.map(statics));
-    (roots, scattered)
+    (roots, scattered, skips_frames)
 }
 
 /// The indexes of the frames that are calls of the same functions, innermost first. The running
@@ -123,9 +129,6 @@ fn shared_frames(stacks: [&[Frame]; 2], is_running: bool) -> Vec<[usize; 2]> {
         .take_while(is_alike)
         .collect();
     shared.sort_unstable();
-    if shared.len() > 2 * MOST_FRAMES {
-        shared.drain(MOST_FRAMES..shared.len() - MOST_FRAMES);
-    }
     shared
 }
 

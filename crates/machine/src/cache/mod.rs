@@ -165,6 +165,16 @@ impl Cache {
         Some((id + resume.offset.into(), resume.convention))
     }
 
+    /// A fresh translation of the unit around `pc`, and the address that it is made for. The cache
+    /// does not take it.
+    pub fn preview(&mut self, program: Program<'_>, pc: Address) -> Option<(Address, Translation)> {
+        let (origin, options) = (self.next, self.options);
+        Some((
+            origin,
+            translate(&mut self.witness(program), pc, origin, options)?,
+        ))
+    }
+
     /// Lets translated code get to `pc` by itself from now on.
     pub fn connect(&mut self, program: Program<'_>, pc: Address, arrival: Arrival) -> Option<()> {
         let id = self.unit_for(program, pc)?;
@@ -259,6 +269,7 @@ impl Cache {
         if let Some(district) = district {
             self.districts.annex(district, &translation.covers);
         }
+        tracing::trace!(%pc, to = %id, bytes = translation.code.len(), "translated");
         self.memorize_unit(program, pc, &translation, &premises);
         translation.relocations = Vec::new();
         self.install(program, translation, premises).district = district;
@@ -401,6 +412,7 @@ impl Cache {
     }
 
     pub fn flush(&mut self) {
+        tracing::debug!(units = self.units.len(), "code cache flushed");
         self.next = self.shared.cache().start;
         self.units.clear();
         self.starts.clear();

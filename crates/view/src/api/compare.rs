@@ -53,7 +53,13 @@ impl Comparison {
             let station = json!({"spots": spots, "contrasts": [contrast("text", texts)]});
             findings.push(finding("output", None, [station]));
         }
-        Ok(json!({"findings": findings, "parting": self.spots(self.parting(&diff))}))
+        if diff.endings.pass != diff.endings.fail {
+            let endings = diff.endings.map(|it| Some(reprise_words::ending(it)));
+            let station = self.station(Both::default(), [contrast("ending", endings)]);
+            findings.push(finding("ending", None, [station]));
+        }
+        let parting = self.spots(self.parting(&diff));
+        Ok(json!({"findings": findings, "parting": parting, "caveats": diff.caveats}))
     }
 
     /// The first of the racing pair, or else the first branch to differ, whichever is earlier.
@@ -93,7 +99,7 @@ impl Comparison {
         let failure = self.station([None, Some(&found.failed_at)].into(), []);
         let chain =
             (!found.chain.is_empty()).then(|| finding("chain", None, links.chain([failure])));
-        Ok(json!({"chain": chain, "experiments": found.experiments}))
+        Ok(json!({"chain": chain, "experiments": found.experiments, "caveats": found.caveats}))
     }
 
     /// For each run, the hits that the other lacks or has with another text.
