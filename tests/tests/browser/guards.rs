@@ -114,7 +114,7 @@ fn nonsense_is_refused_and_the_server_goes_on() {
 fn the_binary_holds_every_file_of_the_page() {
     let (sandbox, trace) = recorded();
     serve(&sandbox, &[&trace], |server| {
-        for entry in fs::read_dir(checkout().join("crates/view/page")).unwrap() {
+        for entry in fs::read_dir(checkout().join("frontends/browser/page")).unwrap() {
             let path = entry.unwrap().path();
             let name = path.file_name().unwrap().to_str().unwrap();
             let request = format!(

@@ -1,0 +1,355 @@
+//! Writing a trace. A thread of its own compresses, off the recorded program's path.
+
+use std::collections::BTreeMap;
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use reprise_abi::{Address, Pid, StreamId, Ticks};
+use reprise_cache::Stash;
+use serde::Serialize;
+
+use crate::calls::Packer;
+use crate::catalog::Entry;
+use crate::chunk::Topic;
+use crate::sink::{Job, Sink};
+use crate::{
+    Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, SimpleCall, StreamInfo,
+    Summary, Usage, UsageSource, Variable, VariableId, Withholding, limits,
+};
+
+/// The events of a stream that are not yet in a chunk.
+#[derive(Clone, Default)]
+pub(crate) struct Pending {
+    events: Vec<u8>,
+    /// The serial number and the ticks of the last of those.
+    last: (u64, Ticks),
+    pub calls: Packer,
+}
+
+impl Pending {
+    /// The steps from event to event repeat, and so compress far better than their sums.
+    pub fn push(&mut self, event: &Event) {
+        let Event {
+            serial,
+            ticks,
+            pc,
+            digest,
+            begun,
+            kind,
+            effects,
+        } = event;
+        let before = std::mem::replace(&mut self.last, (*serial, *ticks));
+        let steps = (
+            serial.wrapping_sub(before.0),
+            ticks.0.wrapping_sub(before.1.0),
+        );
+        append(&mut self.events, &(steps, pc, digest, begun, kind, effects));
+        self.calls.events_between += 1;
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.events.len() + self.calls.data.len() >= limits::EVENT_CHUNK
+            || self.calls.count >= limits::CALLS
+    }
+
+    pub fn into_job(self, stream: StreamId) -> Option<Job> {
+        if self.calls.count > 0 {
+            let columns = [&self.events, &self.calls.shapes, &self.calls.data];
+            let columns = columns.map(|column| serde_bytes::Bytes::new(column));
+            return Some(Job::Chunk(Topic::Calls(stream.0), encode(&columns)));
+        }
+        (!self.events.is_empty()).then_some(Job::Chunk(Topic::Events(stream.0), self.events))
+    }
+}
+
+/// A trace being written. What has been flushed can be read even if it is never finished.
+pub struct Writer {
+    path: PathBuf,
+    sink: Sink,
+    /// Whether it is a draft that goes to `path` when it is [secured](Self::secure).
+    is_deferred: bool,
+    pending: BTreeMap<StreamId, Pending>,
+    files: u32,
+    stash: Option<Stash>,
+    /// `None` if the header holds the environment.
+    withholding: Option<Withholding>,
+    /// For the streams that live.
+    usage_sources: BTreeMap<StreamId, UsageSource>,
+}
+
+/// Only its owner may read it: it holds all that the program saw.
+fn create_private(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.write(true).create(true).truncate(true).mode(0o600);
+    options.open(path)
+}
+
+impl Writer {
+    /// Starts a trace at `path`, which only its owner may read.
+    pub fn create(path: &Path, header: Header) -> Result<Self, Error> {
+        let mut writer = Self::draft(header);
+        writer.save_as(path)?;
+        Ok(writer)
+    }
+
+    /// Starts a trace that costs next to nothing unless it is [saved](Self::save_as).
+    pub fn draft(header: Header) -> Self {
+        let withholding = header.environment.is_empty().then(Withholding::default);
+        let header = Job::Chunk(Topic::Catalog, encode(&Entry::Header(header)));
+        Self {
+            path: std::env::temp_dir(),
+            sink: Sink::Draft(vec![header], 0),
+            is_deferred: false,
+            pending: BTreeMap::new(),
+            files: 0,
+            stash: None,
+            withholding,
+            usage_sources: BTreeMap::new(),
+        }
+    }
+
+    /// Starts a trace that stays a draft until it is [secured](Self::secure) or finished. Most tests
+    /// pass before that, and their binaries are then never read.
+    pub fn deferred(path: &Path, header: Header) -> Result<Self, Error> {
+        let mut writer = Self::draft(header);
+        (writer.path, writer.is_deferred) = (path.to_owned(), true);
+        create_private(path).map_err(|error| writer.failed(error))?;
+        Ok(writer)
+    }
+
+    /// From now on, takes compressed binaries from `stash`, and leaves them there for the next trace.
+    pub fn use_stash(&mut self, stash: Stash) {
+        self.stash = Some(stash);
+    }
+
+    /// The stash that it has been given. Whoever records into it may keep things there too.
+    pub fn stash(&self) -> Option<&Stash> {
+        self.stash.as_ref()
+    }
+
+    /// Writes a draft to `path`, and goes on there.
+    pub fn save_as(&mut self, path: &Path) -> Result<(), Error> {
+        (self.path, self.is_deferred) = (path.to_owned(), false);
+        let moved = create_private(path).and_then(|file| self.sink.move_to(file));
+        moved.map_err(|error| self.failed(error))
+    }
+
+    /// A copy of a short draft of one thread, for a copy of that thread's process.
+    pub fn copy_for(&self, pid: Pid) -> Option<Self> {
+        let Sink::Draft(jobs, len) = &self.sink else {
+            return None;
+        };
+        let mut copy = Self {
+            path: self.path.clone(),
+            sink: Sink::Draft(jobs.iter().map(|job| renumbered(job, pid)).collect(), *len),
+            is_deferred: false,
+            pending: BTreeMap::new(),
+            files: self.files,
+            stash: self.stash.clone(),
+            withholding: self.withholding.clone(),
+            usage_sources: BTreeMap::new(),
+        };
+        let pending = self.pending.iter();
+        for job in pending.filter_map(|(&stream, pending)| pending.clone().into_job(stream)) {
+            copy.send(renumbered(&job, pid)).ok()?;
+        }
+        Some(copy)
+    }
+
+    /// Stores a file.
+    pub fn file(&mut self, kind: FileKind, path: &Path, bytes: Arc<[u8]>) -> Result<FileId, Error> {
+        self.file_later(kind, path, bytes.len() as u64, move || Ok(bytes))
+    }
+
+    /// Stores a file of `len` bytes, which `read` gets on the writer's own thread.
+    pub fn file_later(
+        &mut self,
+        kind: FileKind,
+        path: &Path,
+        len: u64,
+        read: impl FnOnce() -> io::Result<Arc<[u8]>> + Send + 'static,
+    ) -> Result<FileId, Error> {
+        let id = FileId(self.files);
+        self.files += 1;
+        let stash = self.stash.clone().filter(|_| kind == FileKind::Elf);
+        self.send(Job::File(
+            id,
+            stash,
+            Arc::new(LazyLock::new(Box::new(read))),
+        ))?;
+        let path = path.to_owned();
+        self.entry(&Entry::File(FileInfo {
+            id,
+            kind,
+            path,
+            len,
+        }))?;
+        Ok(id)
+    }
+
+    /// Announces a stream.
+    pub fn stream(&mut self, info: StreamInfo) -> Result<(), Error> {
+        // A forked stream can only be replayed with its parent's events.
+        self.flush()?;
+        self.entry(&Entry::Stream(info))
+    }
+
+    /// Notes that a stream has mapped code from an ELF file.
+    pub fn module(&mut self, stream: StreamId, mapped: Mapped) -> Result<(), Error> {
+        self.entry(&Entry::Module(stream, mapped))
+    }
+
+    /// The true values of the variables, unless the trace holds them all.
+    pub fn withholding(&self) -> Option<&Withholding> {
+        self.withholding.as_ref()
+    }
+
+    /// Lists the variables of a new program, each with the place where its events put a stand-in.
+    pub fn variables(
+        &mut self,
+        stream: StreamId,
+        variables: Vec<(Variable, Address)>,
+    ) -> Result<Vec<VariableId>, Error> {
+        let (ids, entry) = (self.withholding.get_or_insert_default()).place(stream, variables);
+        self.entry(&entry)?;
+        Ok(ids)
+    }
+
+    /// Stores what a replay needs, given what a process has done with its environment.
+    pub fn note_usage(&mut self, usage: Usage) -> Result<(), Error> {
+        let entries = self.withholding.as_mut().map(|it| it.note(usage));
+        entries.iter().flatten().try_for_each(|it| self.entry(it))
+    }
+
+    /// Says whom to ask before any events of `stream` go out. So a trace that is cut short has the
+    /// values that its events depend on.
+    pub fn set_usage_source(&mut self, stream: StreamId, source: Option<UsageSource>) {
+        match source {
+            Some(source) => self.usage_sources.insert(stream, source),
+            None => self.usage_sources.remove(&stream),
+        };
+    }
+
+    /// Asks for a stream's usage now.
+    pub fn poll_usage(&mut self, stream: StreamId) -> Result<(), Error> {
+        let usage = self.usage_sources.get_mut(&stream).map(|source| source());
+        usage.map_or(Ok(()), |usage| self.note_usage(usage))
+    }
+
+    /// Appends an event to a stream.
+    pub fn event(&mut self, stream: StreamId, event: &Event) -> Result<(), Error> {
+        let pending = self.pending.entry(stream).or_default();
+        pending.push(event);
+        match pending.is_full() {
+            true => self.flush_stream(stream),
+            false => Ok(()),
+        }
+    }
+
+    /// Appends simple calls to a stream, more quickly and in less room than as events.
+    pub fn calls<'a>(
+        &mut self,
+        stream: StreamId,
+        calls: impl IntoIterator<Item = SimpleCall<'a>>,
+    ) -> Result<(), Error> {
+        let mut pending = self.pending.entry(stream).or_default();
+        for call in calls {
+            pending.calls.push(&call);
+            if pending.is_full() {
+                self.flush_stream(stream)?;
+                pending = self.pending.entry(stream).or_default();
+            }
+        }
+        Ok(())
+    }
+
+    fn flush_stream(&mut self, stream: StreamId) -> Result<(), Error> {
+        self.poll_usage(stream)?;
+        let job = self
+            .pending
+            .remove(&stream)
+            .and_then(|it| it.into_job(stream));
+        job.map_or(Ok(()), |job| self.send(job))
+    }
+
+    /// Sends every event so far on its way to the file.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        while let Some((&stream, _)) = self.pending.first_key_value() {
+            self.flush_stream(stream)?;
+        }
+        Ok(())
+    }
+
+    /// Likewise, and makes sure that there is a file, unless this is a mere draft.
+    pub fn secure(&mut self) -> Result<(), Error> {
+        if self.is_deferred {
+            self.save_as(&self.path.clone())?;
+        }
+        self.flush()
+    }
+
+    /// Completes the trace, and waits until it is written.
+    pub fn finish(mut self, summary: Summary) -> Result<(), Error> {
+        self.secure()?;
+        self.entry(&Entry::Summary(summary))?;
+        self.sink
+            .close()
+            .map(drop)
+            .map_err(|error| self.failed(error))
+    }
+
+    fn entry(&mut self, entry: &Entry) -> Result<(), Error> {
+        self.send(Job::Chunk(Topic::Catalog, encode(entry)))
+    }
+
+    fn send(&mut self, job: Job) -> Result<(), Error> {
+        self.sink.send(job).map_err(|error| self.failed(error))
+    }
+
+    fn failed(&self, error: io::Error) -> Error {
+        Error::Write(self.path.clone(), error)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // Whoever drops an unfinished trace has an error of its own to report.
+        let _ = self.flush();
+        let _ = self.sink.close();
+    }
+}
+
+fn append(buffer: &mut Vec<u8>, value: &impl Serialize) {
+    postcard::to_io(value, buffer).expect("a vector takes any value of the format");
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    append(&mut bytes, value);
+    bytes
+}
+
+/// The job, with `pid` wherever it gives the number of a stream's process or first thread.
+fn renumbered(job: &Job, pid: Pid) -> Job {
+    match job {
+        Job::Chunk(Topic::Catalog, bytes) => {
+            if let Ok(Entry::Stream(info)) = postcard::from_bytes(bytes) {
+                let entry = Entry::Stream(StreamInfo { pid, ..info });
+                return Job::Chunk(Topic::Catalog, encode(&entry));
+            }
+        }
+        Job::Chunk(topic @ Topic::Events(_), bytes) => {
+            if let Ok((mut first, rest)) = postcard::take_from_bytes::<Event>(bytes)
+                && let Kind::Start { tid, .. } = &mut first.kind
+            {
+                *tid = pid;
+                return Job::Chunk(*topic, [&encode(&first), rest].concat());
+            }
+        }
+        _ => {}
+    }
+    job.clone()
+}
