@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reprise_cache::Stash;
+use reprise_cache::DiskCache;
 use reprise_trace::{StreamInfo, Trace};
 use tempfile::TempDir;
 
@@ -75,11 +75,11 @@ pub fn is_empty(path: &Path) -> bool {
 }
 
 /// The user's cache folder.
-pub fn stash() -> Option<Stash> {
+pub fn disk_cache() -> Option<DiskCache> {
     let set = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|it| it.is_absolute());
     let caches = || set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
     let folder = set("REPRISE_CACHE_DIR").or_else(|| Some(caches()?.join("reprise")))?;
-    Some(Stash::new(&folder))
+    Some(DiskCache::new(&folder))
 }
 
 /// A temporary folder that only its owner can enter, since it may come to hold an environment.

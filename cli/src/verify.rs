@@ -26,9 +26,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let trace = Rc::new(store::open(args.trace.as_deref())?);
     store::first_stream(&trace)?;
-    let (stash, mut written) = (store::stash(), Ok(()));
+    let (disk_cache, mut written) = (store::disk_cache(), Ok(()));
     let verdict =
-        reprise_replayer::verify_with(trace.clone(), stash.as_ref(), &mut |channel, bytes| {
+        reprise_replayer::verify_with(trace.clone(), disk_cache.as_ref(), &mut |channel, bytes| {
             if args.output && written.is_ok() {
                 written = write(channel, bytes);
             }

@@ -1,4 +1,4 @@
-//! Keeping each program's translated code in the stash, for its next run.
+//! Keeping each program's translated code in the disk cache, for its next run.
 
 use std::path::Path;
 
@@ -11,16 +11,16 @@ use crate::stream::Stream;
 impl Recorder<'_> {
     /// Gives the key that the machine's new memo belongs under.
     pub fn open_memo(&self, machine: &mut Machine, program: &Path) -> Option<Digest> {
-        let (stash, key) = (self.trace.stash()?, Machine::memo_key(program)?);
-        machine.open_memo(stash.get(key));
+        let (disk_cache, key) = (self.trace.disk_cache()?, Machine::memo_key(program)?);
+        machine.open_memo(disk_cache.get(key));
         Some(key)
     }
 
     pub fn close_memo(&self, stream: &mut Stream) {
-        if let (Some(stash), Some(key)) = (self.trace.stash(), stream.memo_key)
+        if let (Some(disk_cache), Some(key)) = (self.trace.disk_cache(), stream.memo_key)
             && let Some(memo) = stream.machine.close_memo()
         {
-            stash.put(key, &memo);
+            disk_cache.put(key, &memo);
         }
     }
 }

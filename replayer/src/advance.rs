@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, ThreadId};
-use reprise_machine::{Leg, Note, Notes, Phase, Stop as Pause};
+use reprise_machine::{Leg, Notes, Phase, ProbeRecord, Stop as Pause};
 use reprise_trace::{Backing, Cursor, Effect, Ending, Event, Kind};
 
 use crate::error::describe;
@@ -62,7 +62,8 @@ impl Run {
                 Notes::NONE.frame_floor
             },
             stores: !self.is_quiet(),
-            limit: (u64::from(self.batch.saturating_sub(1)) * Note::MIN_LEN).min(Notes::MAX_LIMIT),
+            limit: (u64::from(self.batch.saturating_sub(1)) * ProbeRecord::MIN_LEN)
+                .min(Notes::MAX_LIMIT),
         }
     }
 }

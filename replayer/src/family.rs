@@ -14,7 +14,7 @@ pub type CallFilter = Rc<dyn Fn(u32) -> bool>;
 
 /// Where a [`Family`] has come to.
 #[derive(Clone, Debug)]
-pub enum Turn {
+pub enum FamilyStop {
     /// This event is due. It must be [applied](Family::apply) next.
     Event(Event),
     /// It stands at a probe.
@@ -31,7 +31,7 @@ pub struct Family {
     parents: Vec<Checkpoint>,
     phase: Phase,
     /// The start of a child, or the end of all, which the caller has yet to hear of.
-    queued: Option<Turn>,
+    queued: Option<FamilyStop>,
     /// Whether the next event's child has already run.
     has_forked: bool,
     /// The events since the start at which the registers were not those of the recording.
@@ -82,7 +82,7 @@ impl Family {
     }
 
     /// Runs up to the next probe, or the next event that the filter does not leave out.
-    pub fn advance(&mut self) -> Result<Turn> {
+    pub fn advance(&mut self) -> Result<FamilyStop> {
         if let Some(turn) = self.queued.take() {
             return Ok(turn);
         }
@@ -95,7 +95,7 @@ impl Family {
                 replay.machine.clear_notes();
                 replay.stretches.clear();
                 match replay.step(&Run::default(), &mut self.phase)? {
-                    Some(_) => return Ok(Turn::Probe),
+                    Some(_) => return Ok(FamilyStop::Probe),
                     None => continue,
                 }
             }
@@ -105,7 +105,7 @@ impl Family {
             }
             let is_quiet = SimpleCall::of(event).is_some_and(|it| !replay.feed.stops_at(it.number));
             if is_last || !is_quiet {
-                return Ok(Turn::Event(event.clone()));
+                return Ok(FamilyStop::Event(event.clone()));
             }
             self.apply(event)?;
         }
@@ -128,7 +128,12 @@ impl Family {
         let has_forked = std::mem::take(&mut self.has_forked);
         if let Some(child) = replay.next_child().filter(|_| !has_forked) {
             self.parents.push(replay.freeze()?);
-            self.queued = replay.trace.events(child)?.peek().cloned().map(Turn::Event);
+            self.queued = replay
+                .trace
+                .events(child)?
+                .peek()
+                .cloned()
+                .map(FamilyStop::Event);
             return replay.begin_stream(child);
         }
         if event.serial != replay.state.last.0 {
@@ -137,7 +142,7 @@ impl Family {
         // A stream's last event is never applied.
         match self.parents.pop() {
             Some(parent) => replay.thaw(parent)?,
-            None => self.queued = Some(Turn::Done),
+            None => self.queued = Some(FamilyStop::Done),
         }
         self.has_forked = true;
         Ok(())

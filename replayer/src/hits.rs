@@ -1,7 +1,7 @@
 //! Giving the probes' notes their moments and threads.
 
 use reprise_abi::{Address, Moment, Registers, StreamId, ThreadId, Ticks};
-use reprise_machine::Note;
+use reprise_machine::ProbeRecord;
 
 /// One pass of the program by a probe.
 #[derive(Clone, Copy, Debug)]
@@ -11,7 +11,7 @@ pub struct Hit<'a> {
     /// Who.
     pub thread: ThreadId,
     /// What the probe saw.
-    pub note: Note<'a>,
+    pub note: ProbeRecord<'a>,
     bases: (Address, Address),
 }
 
@@ -42,7 +42,7 @@ pub struct Stretch {
 impl Stretch {
     pub fn hits(self, stream: StreamId, notes: &[u8]) -> impl Iterator<Item = Hit<'_>> {
         let own = notes.get(self.start..self.end).unwrap_or_default();
-        Note::all(own).map(move |note| Hit {
+        ProbeRecord::all(own).map(move |note| Hit {
             moment: Moment {
                 stream,
                 ticks: Ticks(self.spent_at.0.wrapping_sub(note.budget() as u64)),

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use reprise_abi::StreamId;
-use reprise_cache::Stash;
+use reprise_cache::DiskCache;
 use reprise_machine::{Machine, Options, Phase};
 use reprise_trace::{Channel, Origin, Trace};
 
@@ -23,11 +23,11 @@ pub fn verify(trace: Rc<Trace>, output: &mut dyn FnMut(Channel, &[u8])) -> Resul
     verify_with(trace, None, output)
 }
 
-/// Likewise, with the translated code that recordings have left in `stash`. That changes nothing but
+/// Likewise, with the translated code that recordings have left in `disk_cache`. That changes nothing but
 /// the speed.
 pub fn verify_with(
     trace: Rc<Trace>,
-    stash: Option<&Stash>,
+    disk_cache: Option<&DiskCache>,
     output: &mut dyn FnMut(Channel, &[u8]),
 ) -> Result<Verified> {
     trace.check()?;
@@ -46,7 +46,9 @@ pub fn verify_with(
     let outcome = roots.try_for_each(|root| {
         let mut replay = Replay::launch(trace.clone(), root.id, Options::default())?;
         let program = &trace.file(root.program)?.path;
-        if let Some(memo) = stash.and_then(|stash| stash.get(Machine::memo_key(program)?)) {
+        if let Some(memo) =
+            disk_cache.and_then(|disk_cache| disk_cache.get(Machine::memo_key(program)?))
+        {
             replay.machine.borrow_memo(memo);
         }
         verify_family(replay, &mut verified, &mut print)

@@ -15,9 +15,9 @@ const MOST_SPANS: usize = 4 << 20;
 
 /// Stretches of time, in order and apart. Both ends of each belong to it.
 #[derive(Clone, Debug, Default)]
-pub struct Visits(Vec<(Ticks, Ticks)>);
+pub struct Coverage(Vec<(Ticks, Ticks)>);
 
-impl Visits {
+impl Coverage {
     /// The first that is not over by `ticks`.
     pub fn from(&self, ticks: Ticks) -> Option<RangeInclusive<Ticks>> {
         let &(start, end) = (self.0).get(self.0.partition_point(|&(_, end)| end < ticks))?;
@@ -50,7 +50,7 @@ impl Visits {
 pub struct Logbook {
     /// Whether the code flags its visits.
     is_open: bool,
-    by_district: Vec<Visits>,
+    by_district: Vec<Coverage>,
     /// Anything may run from here on.
     known_until: Ticks,
     spans: usize,
@@ -75,7 +75,8 @@ impl Default for Logbook {
 impl Logbook {
     fn enter(&mut self, District(district): District, now: Ticks) {
         if district >= self.by_district.len() {
-            self.by_district.resize_with(district + 1, Visits::default);
+            self.by_district
+                .resize_with(district + 1, Coverage::default);
         }
         let visits = &mut self.by_district[district];
         let before = visits.0.len();
@@ -88,19 +89,19 @@ impl Logbook {
         while self.spans > self.most_spans {
             self.slack = self.slack.saturating_mul(2).max(GRAIN);
             for visits in &mut self.by_district {
-                *visits = Visits::joined(std::mem::take(&mut visits.0), self.slack);
+                *visits = Coverage::joined(std::mem::take(&mut visits.0), self.slack);
             }
             self.spans = self.by_district.iter().map(|visits| visits.0.len()).sum();
         }
     }
 
-    fn visits(&self, is_wanted: impl Fn(District) -> bool) -> Visits {
+    fn visits(&self, is_wanted: impl Fn(District) -> bool) -> Coverage {
         let all = (0..).map(District).zip(&self.by_district);
         let wanted = all.filter(|&(district, _)| is_wanted(district));
         let mut spans: Vec<_> = wanted.flat_map(|(_, visits)| &visits.0).copied().collect();
         spans.sort_unstable();
         spans.push((self.known_until, Ticks(u64::MAX)));
-        Visits::joined(spans, 0)
+        Coverage::joined(spans, 0)
     }
 }
 
@@ -111,7 +112,7 @@ impl Replay {
     }
 
     /// The stretches of the recording outside of which none of `probes` can be hit.
-    pub fn visits(&self, probes: &Probes) -> Visits {
+    pub fn visits(&self, probes: &Probes) -> Coverage {
         let is_probed = |it| self.machine.code_of(it).any(|it| !probes(it).is_empty());
         self.logbook.visits(is_probed)
     }

@@ -73,8 +73,8 @@ impl Run {
             Keep::All => Writer::create(destination.draft(), header)?,
             Keep::Failed => Writer::deferred(destination.draft(), header)?,
         };
-        if let Some(stash) = store::stash() {
-            writer.use_stash(stash);
+        if let Some(disk_cache) = store::disk_cache() {
+            writer.use_disk_cache(disk_cache);
         }
         let is_wanted = |ending| keep.wants(ending);
         let outcome = match reprise_recorder::record_if(&request, &mut writer, is_wanted) {

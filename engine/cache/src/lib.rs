@@ -30,12 +30,12 @@ pub fn digest(bytes: &[u8]) -> Digest {
 
 /// The folder. It is created, for its owner alone, when the first thing is put in it.
 #[derive(Clone, Debug)]
-pub struct Stash {
+pub struct DiskCache {
     folder: Arc<Path>,
     most_bytes: u64,
 }
 
-impl Stash {
+impl DiskCache {
     /// Touches nothing yet.
     pub fn new(folder: &Path) -> Self {
         Self {
@@ -98,7 +98,7 @@ impl Stash {
     fn trim(&self) -> io::Result<()> {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.folder)?.flatten() {
-            if entry.file_name().to_str().is_some_and(is_stash_name)
+            if entry.file_name().to_str().is_some_and(is_disk_cache_name)
                 && let Ok(metadata) = entry.metadata()
                 && metadata.is_file()
                 && is_ours(&metadata)
@@ -118,7 +118,7 @@ impl Stash {
     }
 }
 
-fn is_stash_name(name: &str) -> bool {
+fn is_disk_cache_name(name: &str) -> bool {
     name.split_once('.').is_some_and(|(key, extension)| {
         extension == EXTENSION && key.len() == 32 && key.bytes().all(|it| it.is_ascii_hexdigit())
     })
@@ -145,22 +145,22 @@ mod tests {
     fn gives_back_only_what_is_whole_and_private() {
         type Spoiler<'a> = &'a dyn Fn(&Path) -> io::Result<()>;
         let folder = tempfile::tempdir().unwrap();
-        let (stash, key) = (Stash::new(&folder.path().join("a/b")), digest(b"key"));
-        assert_eq!(stash.get(key), None);
+        let (disk_cache, key) = (DiskCache::new(&folder.path().join("a/b")), digest(b"key"));
+        assert_eq!(disk_cache.get(key), None);
         let spoilers: [Spoiler<'_>; 4] = [
             &|path| fs::write(path, [b"V", &fs::read(path)?[1..]].concat()),
             &|path| fs::write(path, b""),
             &|path| fs::set_permissions(path, Permissions::from_mode(0o620)),
             &|path| {
-                stash.put(digest(b"other"), b"value");
-                fs::rename(stash.path(digest(b"other")), path)
+                disk_cache.put(digest(b"other"), b"value");
+                fs::rename(disk_cache.path(digest(b"other")), path)
             },
         ];
         for spoil in spoilers {
-            stash.put(key, b"value");
-            assert_eq!(stash.get(key).unwrap(), b"value");
-            spoil(&stash.path(key)).unwrap();
-            assert_eq!(stash.get(key), None);
+            disk_cache.put(key, b"value");
+            assert_eq!(disk_cache.get(key).unwrap(), b"value");
+            spoil(&disk_cache.path(key)).unwrap();
+            assert_eq!(disk_cache.get(key), None);
         }
     }
 
@@ -169,20 +169,20 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let foreign = ["notes.txt", "notes.stash"].map(|name| folder.path().join(name));
         (foreign.iter()).for_each(|path| fs::write(path, [0; 5000]).unwrap());
-        let stash = Stash {
+        let disk_cache = DiskCache {
             most_bytes: 2500,
-            ..Stash::new(folder.path())
+            ..DiskCache::new(folder.path())
         };
         let [first, second, third] = [1, 2, 3].map(|byte| digest(&[byte]));
         for (key, seconds) in [(first, 1), (second, 2)] {
-            stash.put(key, &[0; 1000]);
+            disk_cache.put(key, &[0; 1000]);
             let then = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
-            let file = File::open(stash.path(key)).unwrap();
+            let file = File::open(disk_cache.path(key)).unwrap();
             file.set_modified(then).unwrap();
         }
-        stash.get(first).unwrap();
-        stash.put(third, &[0; 1000]);
-        let kept = [first, second, third].map(|key| stash.get(key).is_some());
+        disk_cache.get(first).unwrap();
+        disk_cache.put(third, &[0; 1000]);
+        let kept = [first, second, third].map(|key| disk_cache.get(key).is_some());
         assert_eq!(kept, [true, false, true]);
         assert!(foreign.iter().all(|path| path.exists()));
     }

@@ -33,8 +33,8 @@ pub use notes::Notes;
 pub use pin::Pin;
 pub use pulse::Pulse;
 pub use reprise_translator::{
-    Access, Capture, Mode, Note, Options, Phase, Probe, Store, Touch, Translation, Watching,
-    journal, layout,
+    Access, Capture, MemoryAccess, Mode, Options, Phase, Probe, ProbeRecord, Store, Translation,
+    Watching, journal, layout,
 };
 pub use shortcuts::Shortcuts;
 pub use space::{AddressSpace, Region};

@@ -3,7 +3,7 @@
 use reprise_abi::{Address, Registers};
 use reprise_translator::layout::{ACCESS_COUNT, ACCESS_LOG, ACCESS_ROWS, AT_POINT, MUTED, SKIPS};
 use reprise_translator::runtime::Routine;
-use reprise_translator::{Touch, skip_counter};
+use reprise_translator::{MemoryAccess, skip_counter};
 
 use crate::Machine;
 
@@ -59,14 +59,14 @@ impl Machine {
     }
 
     /// Empties the log of accesses. If it has wrapped round, only the latest are there.
-    pub fn take_accesses(&mut self) -> impl Iterator<Item = Touch> {
+    pub fn take_accesses(&mut self) -> impl Iterator<Item = MemoryAccess> {
         let count = self.cache.shared.word(ACCESS_COUNT);
         self.cache.shared.set_word(ACCESS_COUNT, 0);
         let shared = &self.cache.shared;
         (count.saturating_sub(ACCESS_ROWS)..count).map(|index| {
             let row = (index + 1) % ACCESS_ROWS;
             let [address, label] = ACCESS_LOG.map(|column| shared.word(column + 8 * row));
-            Touch::logged(address, label)
+            MemoryAccess::logged(address, label)
         })
     }
 }

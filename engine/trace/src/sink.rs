@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 
 use nix::sys::signal::SigSet;
-use reprise_cache::{Stash, digest};
+use reprise_cache::{DiskCache, digest};
 
 use crate::chunk::{COMPRESSION_LEVEL, Head, MAGIC, Topic, VERSION};
 use crate::{FileId, limits};
@@ -22,10 +22,10 @@ type Contents = io::Result<Arc<[u8]>>;
 #[derive(Clone)]
 pub(crate) enum Job {
     Chunk(Topic, Vec<u8>),
-    /// With a stash, if the same file is likely to be stored again.
+    /// With a disk cache, if the same file is likely to be stored again.
     File(
         FileId,
-        Option<Stash>,
+        Option<DiskCache>,
         Arc<LazyLock<Contents, Box<dyn FnOnce() -> Contents + Send>>>,
     ),
 }
@@ -95,13 +95,13 @@ fn work(mut file: File, jobs: Receiver<Job>) -> io::Result<File> {
     // The recorder waits for signals, so this thread must take none.
     SigSet::all().thread_block()?;
     let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
-    let mut write = |topic, bytes: &[u8], stash: Option<&Stash>| {
-        let stash = stash.map(|stash| (stash, digest(bytes)));
-        let packed = match stash.and_then(|(stash, key)| stash.get(key)) {
+    let mut write = |topic, bytes: &[u8], disk_cache: Option<&DiskCache>| {
+        let disk_cache = disk_cache.map(|disk_cache| (disk_cache, digest(bytes)));
+        let packed = match disk_cache.and_then(|(disk_cache, key)| disk_cache.get(key)) {
             Some(packed) => packed,
             None => {
                 let packed = compressor.compress(bytes)?;
-                stash.inspect(|&(stash, key)| stash.put(key, &packed));
+                disk_cache.inspect(|&(disk_cache, key)| disk_cache.put(key, &packed));
                 packed
             }
         };
@@ -110,9 +110,11 @@ fn work(mut file: File, jobs: Receiver<Job>) -> io::Result<File> {
     };
     jobs.into_iter().try_for_each(|job| match job {
         Job::Chunk(topic, bytes) => write(topic, &bytes, None),
-        Job::File(id, stash, contents) => (contents.as_ref().as_ref().map_err(io::Error::kind)?)
-            .chunks(limits::FILE_PIECE)
-            .try_for_each(|piece| write(Topic::File(id.0), piece, stash.as_ref())),
+        Job::File(id, disk_cache, contents) => {
+            (contents.as_ref().as_ref().map_err(io::Error::kind)?)
+                .chunks(limits::FILE_PIECE)
+                .try_for_each(|piece| write(Topic::File(id.0), piece, disk_cache.as_ref()))
+        }
     })?;
     Ok(file)
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use reprise_abi::{Address, Pid, StreamId, Ticks};
-use reprise_cache::Stash;
+use reprise_cache::DiskCache;
 use serde::Serialize;
 
 use crate::calls::Packer;
@@ -73,7 +73,7 @@ pub struct Writer {
     is_deferred: bool,
     pending: BTreeMap<StreamId, Pending>,
     files: u32,
-    stash: Option<Stash>,
+    disk_cache: Option<DiskCache>,
     /// `None` if the header holds the environment.
     withholding: Option<Withholding>,
     /// For the streams that live.
@@ -105,7 +105,7 @@ impl Writer {
             is_deferred: false,
             pending: BTreeMap::new(),
             files: 0,
-            stash: None,
+            disk_cache: None,
             withholding,
             usage_sources: BTreeMap::new(),
         }
@@ -120,14 +120,14 @@ impl Writer {
         Ok(writer)
     }
 
-    /// From now on, takes compressed binaries from `stash`, and leaves them there for the next trace.
-    pub fn use_stash(&mut self, stash: Stash) {
-        self.stash = Some(stash);
+    /// From now on, takes compressed binaries from `disk_cache`, and leaves them there for the next trace.
+    pub fn use_disk_cache(&mut self, disk_cache: DiskCache) {
+        self.disk_cache = Some(disk_cache);
     }
 
-    /// The stash that it has been given. Whoever records into it may keep things there too.
-    pub fn stash(&self) -> Option<&Stash> {
-        self.stash.as_ref()
+    /// The disk cache that it has been given. Whoever records into it may keep things there too.
+    pub fn disk_cache(&self) -> Option<&DiskCache> {
+        self.disk_cache.as_ref()
     }
 
     /// Writes a draft to `path`, and goes on there.
@@ -148,7 +148,7 @@ impl Writer {
             is_deferred: false,
             pending: BTreeMap::new(),
             files: self.files,
-            stash: self.stash.clone(),
+            disk_cache: self.disk_cache.clone(),
             withholding: self.withholding.clone(),
             usage_sources: BTreeMap::new(),
         };
@@ -174,10 +174,10 @@ impl Writer {
     ) -> Result<FileId, Error> {
         let id = FileId(self.files);
         self.files += 1;
-        let stash = self.stash.clone().filter(|_| kind == FileKind::Elf);
+        let disk_cache = self.disk_cache.clone().filter(|_| kind == FileKind::Elf);
         self.send(Job::File(
             id,
-            stash,
+            disk_cache,
             Arc::new(LazyLock::new(Box::new(read))),
         ))?;
         let path = path.to_owned();

@@ -25,7 +25,7 @@ pub enum Mode {
 
 /// An access that has happened, or is about to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Touch {
+pub struct MemoryAccess {
     /// The instruction.
     pub pc: Address,
     /// The first byte.
@@ -34,7 +34,7 @@ pub struct Touch {
     pub mode: Mode,
 }
 
-impl Touch {
+impl MemoryAccess {
     const MODE_SHIFT: u32 = 56;
 
     /// What the log holds beside the address.
@@ -103,8 +103,8 @@ impl Access {
     }
 
     /// What it touches, given the registers before it.
-    pub fn touch(&self, registers: &Registers) -> Touch {
-        Touch {
+    pub fn touch(&self, registers: &Registers) -> MemoryAccess {
+        MemoryAccess {
             pc: registers.pc,
             address: address_of(&self.operand, registers),
             mode: self.mode,

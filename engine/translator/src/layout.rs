@@ -137,7 +137,7 @@ pub const NOTES: AddressRange = AddressRange::sized(JUMPS.end(), 4 * MB);
 
 /// The rows of the [`ACCESS_LOG`].
 pub const ACCESS_ROWS: u64 = 1 << 16;
-/// Two columns of words that describe a [`Touch`](crate::Touch). A recording takes no notes, so the
+/// Two columns of words that describe a [`MemoryAccess`](crate::Touch). A recording takes no notes, so the
 /// log lies in their room.
 pub const ACCESS_LOG: [Address; 2] = [NOTES.start, Address(NOTES.start.0 + 8 * ACCESS_ROWS)];
 

@@ -25,13 +25,13 @@ mod translation;
 use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange};
 
-pub use access::{Access, Mode, Touch, skip_counter};
+pub use access::{Access, MemoryAccess, Mode, skip_counter};
 pub use body::decode_one;
 pub use convention::Convention;
 pub use emit::{Arrival, JUMP_ENTRY_OFFSET, entry_stub, translate};
 pub use inline::Callees;
 pub use portable::{Maps, Portable, Relocation};
-pub use probe::{Capture, Note, Probe};
+pub use probe::{Capture, Probe, ProbeRecord};
 pub use store::{Store, Watching};
 pub use translation::{Entrance, Link, Phase, Resume, Site, SiteState, Translation};
 

@@ -16,7 +16,7 @@ pub(crate) mod field {
     pub const HEADER_LEN: usize = REGISTERS + 8 * 16;
 }
 
-/// A request to write a [`Note`] whenever an instruction is about to run.
+/// A request to write a [`ProbeRecord`] whenever an instruction is about to run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Probe {
     /// The instruction.
@@ -47,7 +47,7 @@ enum Action {
 }
 
 impl Capture {
-    /// At least `len` bytes at `displacement` from the pointer that [`Note::words`] gave as `base`.
+    /// At least `len` bytes at `displacement` from the pointer that [`ProbeRecord::words`] gave as `base`.
     pub fn new(base: usize, displacement: i64, len: u16) -> Self {
         Self {
             base: base as u32,
@@ -149,19 +149,19 @@ impl Probe {
 
 /// What a probe saw on one pass.
 #[derive(Clone, Copy, Debug)]
-pub struct Note<'a>(&'a [u8]);
+pub struct ProbeRecord<'a>(&'a [u8]);
 
-impl<'a> Note<'a> {
+impl<'a> ProbeRecord<'a> {
     /// The length of a note without captures.
     pub const MIN_LEN: u64 = field::HEADER_LEN as u64;
 
     /// The notes in a filled part of the buffer. A damaged one ends the list.
     pub fn all(mut buffer: &'a [u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
-            let len = Note(buffer.get(..field::HEADER_LEN)?).word(field::LEN) as usize;
+            let len = ProbeRecord(buffer.get(..field::HEADER_LEN)?).word(field::LEN) as usize;
             let (note, rest) = buffer.split_at_checked(len.max(field::HEADER_LEN))?;
             buffer = rest;
-            Some(Note(note))
+            Some(ProbeRecord(note))
         })
     }
 
@@ -235,7 +235,7 @@ impl<'a> Note<'a> {
     }
 }
 
-struct Captured<'a>(Note<'a>, &'a Probe);
+struct Captured<'a>(ProbeRecord<'a>, &'a Probe);
 
 impl Memory for Captured<'_> {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {

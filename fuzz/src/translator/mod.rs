@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use arbitrary::Unstructured;
 use reprise_abi::{Address, AddressRange, Memory, Registers, Ticks};
-use reprise_machine::{Leg, Note, Notes, Phase, Pin, Probe, Stop};
+use reprise_machine::{Leg, Notes, Phase, Pin, Probe, ProbeRecord, Stop};
 
 use self::image::{DATA, Image};
 use self::native::{Halt, Native};
@@ -47,7 +47,8 @@ pub fn compare(input: &[u8]) -> usize {
                 |it: &Process| watch.map(|range| it.machine.read_vec(range.start, range.len()));
             let before = watched(translated);
             let found = follow(translated, registers, &run, &image);
-            let is_noted = Note::all(translated.machine.notes()).any(|note| note.store().is_some());
+            let is_noted =
+                ProbeRecord::all(translated.machine.notes()).any(|note| note.store().is_some());
             // The push of a return address does not count as a write.
             assert!(
                 is_noted || run.has_called || watched(translated) == before,

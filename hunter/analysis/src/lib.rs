@@ -24,9 +24,9 @@
 #![forbid(unsafe_code)]
 
 mod align;
+mod alignment;
 mod both;
 mod caveats;
-mod course;
 pub mod delta;
 mod diff;
 mod error;

@@ -12,7 +12,7 @@ use reprise_debuginfo::{self as debuginfo, Place};
 use reprise_trace::{Ending, StreamInfo, Trace};
 use rustc_hash::FxHashMap;
 
-use crate::course::Course;
+use crate::alignment::Alignment;
 use crate::noise::Noise;
 use crate::trails::Span;
 use crate::{Both, Error, Result, Side};
@@ -58,7 +58,7 @@ pub struct Runs {
     /// Those of the answer that is being worked out.
     pub(crate) caveats: Vec<crate::Caveat>,
     runs: Both<Run>,
-    courses: FxHashMap<usize, Rc<Course>>,
+    alignments: FxHashMap<usize, Rc<Alignment>>,
     interrupt: Arc<AtomicBool>,
 }
 
@@ -126,7 +126,7 @@ impl Runs {
             noise: Both::try_new(|side| Noise::of(&runs[side].trace))?,
             progress: Box::new(|_| {}),
             caveats: Vec::new(),
-            courses: FxHashMap::default(),
+            alignments: FxHashMap::default(),
             interrupt: Arc::default(),
             sessions,
             runs,
@@ -253,14 +253,14 @@ impl Runs {
     }
 
     /// The user's lines in one pair of processes.
-    pub(crate) fn course(&mut self, process: usize) -> Result<Rc<Course>> {
-        if let Some(known) = self.courses.get(&process) {
+    pub(crate) fn alignment(&mut self, process: usize) -> Result<Rc<Alignment>> {
+        if let Some(known) = self.alignments.get(&process) {
             return Ok(known.clone());
         }
         let spans = Both::try_new(|side| self.enter(side, process))?;
-        let course = Rc::new(self.trace_out(spans, false)?);
-        self.courses.insert(process, course.clone());
-        Ok(course)
+        let alignment = Rc::new(self.trace_out(spans, false)?);
+        self.alignments.insert(process, alignment.clone());
+        Ok(alignment)
     }
 }
 

@@ -9,7 +9,7 @@ use reprise_abi::Moment;
 use reprise_debugger::state::{Stretch, Trail};
 use reprise_trace::Ending;
 
-use crate::course::Course;
+use crate::alignment::Alignment;
 use crate::{Both, Progress, Result, Runs, Side};
 
 /// A trail has no more steps than this.
@@ -31,7 +31,11 @@ pub(crate) type Muted = BTreeSet<(Arc<Path>, u32)>;
 
 impl Runs {
     /// The lines of the present processes, but for the busiest if there would be too many.
-    pub(crate) fn trace_out(&mut self, spans: Both<Span>, has_libraries: bool) -> Result<Course> {
+    pub(crate) fn trace_out(
+        &mut self,
+        spans: Both<Span>,
+        has_libraries: bool,
+    ) -> Result<Alignment> {
         let mut muted = Muted::new();
         let hangs = matches!(
             self.endings().fail,
@@ -46,7 +50,7 @@ impl Runs {
             // Of an endless loop, it is the beginning that tells.
             let fail = self.trail(Side::Fail, spans, has_libraries, &muted)?;
             if !fail.is_full || hangs {
-                return Ok(Course::new(Both { pass, fail }, muted));
+                return Ok(Alignment::new(Both { pass, fail }, muted));
             }
             muted.extend(busiest(&fail));
         }
@@ -54,11 +58,11 @@ impl Runs {
 
     /// Follows every line, a piece at a time, and gives the piece in which the runs first part or
     /// in which they end. Several threads cannot be cut into pieces that correspond.
-    pub(crate) fn trace_to_first_fork(&mut self, mut spans: Both<Span>) -> Result<Course> {
+    pub(crate) fn trace_to_first_fork(&mut self, mut spans: Both<Span>) -> Result<Alignment> {
         let started = Instant::now();
         loop {
             let trails = Both::try_new(|side| self.trail(side, spans, false, &Muted::new()))?;
-            let piece = Course::new(trails, Muted::new());
+            let piece = Alignment::new(trails, Muted::new());
             let last = match &piece.strands[..] {
                 [only] if only.forks.iter().all(|it| it.next.transpose().is_none()) => {
                     only.pairs.last()

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use reprise_abi::{Address, Gpr, Memory, PAGE_SIZE, Registers, ThreadId};
 use reprise_debuginfo::{Module, Place, Program};
-use reprise_recorder::directed::Take;
+use reprise_recorder::directed::Execution;
 use rustc_hash::FxHashMap;
 
 use crate::step::{SiteId, mix};
@@ -41,7 +41,7 @@ impl Library {
     }
 
     /// The code of a thread's process.
-    pub fn code(&mut self, take: &mut Take<'_>, id: ThreadId) -> Rc<Code> {
+    pub fn code(&mut self, take: &mut Execution<'_>, id: ThreadId) -> Rc<Code> {
         let mapped = take.modules(id).iter();
         let files: Vec<_> = mapped
             .filter_map(|at| Some((take.binary(at.file)?, *at)))

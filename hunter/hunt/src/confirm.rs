@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use reprise_analysis::delta::Outcome;
 
 use crate::Result;
+use crate::executor::{Run, Timing};
 use crate::follow::Follow;
 use crate::limits::Budget;
 use crate::random::{Draws, Reuse};
-use crate::rig::{Run, Timing};
 use crate::step::{Schedule, Terms};
 use crate::trials::{REPEATS, Trials};
 use crate::verdict::Failure;
@@ -60,12 +60,12 @@ impl Trials<'_> {
         let Some(terms) = fail.terms else {
             return Ok(Finding::Confirmed(fail));
         };
-        let (reuse, timing) = (self.rig.reuse, self.rig.timing);
+        let (reuse, timing) = (self.executor.reuse, self.executor.timing);
         // Each rerun of a hang takes long, and neither a name nor a missed deadline makes one.
         if self.symptom.failure != Failure::Timeout {
             self.budget = time_for(&fail, hunt);
             self.choose_reuse(terms, &fail.course.schedule, &fail.course.draws, sound)?;
-            if reuse.hash_seeds && !self.rig.reuse.hash_seeds {
+            if reuse.hash_seeds && !self.executor.reuse.hash_seeds {
                 match self.recheck(fail, timing, hunt)? {
                     Finding::Confirmed(confirmed) => fail = confirmed,
                     _ => return Ok(self.refute(timing)),
@@ -97,7 +97,7 @@ impl Trials<'_> {
 
     /// Lets the hunt go on, with this clock.
     fn refute(&mut self, timing: Timing) -> Finding {
-        (self.rig.timing, self.rig.reuse.key) = (timing, None);
+        (self.executor.timing, self.executor.reuse.key) = (timing, None);
         Finding::Refuted
     }
 
@@ -137,16 +137,16 @@ impl Trials<'_> {
             return Ok(None);
         };
         self.budget = time_for(fail, hunt);
-        let (usual, mut last) = (std::mem::replace(&mut self.rig.timing, timing), None);
+        let (usual, mut last) = (std::mem::replace(&mut self.executor.timing, timing), None);
         for _ in 0..REPEATS {
             last = self.again(terms, &fail.course.schedule)?.or(last);
             match &last {
                 Some((Outcome::Fail, _)) => break,
-                Some((Outcome::Pass, run)) => self.rig.patience.allow_for(run.time, run.idle),
+                Some((Outcome::Pass, run)) => self.executor.patience.allow_for(run.time, run.idle),
                 _ => {}
             }
         }
-        self.rig.timing = usual;
+        self.executor.timing = usual;
         Ok(last)
     }
 
@@ -168,10 +168,10 @@ impl Trials<'_> {
             if let (None, Some((terms, schedule))) = (collide, sound) {
                 collide = self.hash_seeds_collide(*terms, schedule)?;
             }
-            self.rig.reuse.hash_seeds &= collide != Some(true);
+            self.executor.reuse.hash_seeds &= collide != Some(true);
         }
         if draws.key.is_some() && self.needs_its_bytes(terms, schedule)? {
-            self.rig.reuse.key = draws.key;
+            self.executor.reuse.key = draws.key;
         }
         Ok(())
     }
@@ -197,10 +197,10 @@ impl Trials<'_> {
     fn needs_its_bytes(&mut self, terms: Terms, schedule: &Schedule) -> Result<bool> {
         for _ in 0..REPEATS {
             if let Some((Outcome::Pass, run)) = self.again(terms, schedule)? {
-                let (usual, key) = (self.rig.reuse, run.course.draws.key);
-                self.rig.reuse = Reuse { key, ..usual };
+                let (usual, key) = (self.executor.reuse, run.course.draws.key);
+                self.executor.reuse = Reuse { key, ..usual };
                 let twice = self.again(terms, schedule);
-                self.rig.reuse = usual;
+                self.executor.reuse = usual;
                 return Ok(matches!(twice?, Some((Outcome::Pass, _))));
             }
         }

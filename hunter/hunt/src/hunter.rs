@@ -7,8 +7,8 @@ use fastrand::Rng;
 use rustc_hash::FxHashSet;
 
 use crate::confirm::Finding;
+use crate::executor::{Direction, Executor, Run};
 use crate::limits::{Budget, Pace};
-use crate::rig::{Direction, Rig, Run};
 use crate::step::{Schedule, Terms, mix};
 use crate::strategy::{self, Frontier, Pair, Plan, Strategy};
 use crate::trials::Trials;
@@ -66,7 +66,7 @@ pub struct Catch {
 /// Hunts one command. ptrace ties it to the thread that made it.
 pub struct Hunter {
     options: Options,
-    pub(crate) rig: Rig,
+    pub(crate) executor: Executor,
     strategy: Box<dyn Strategy>,
     rng: Rng,
     runs: u64,
@@ -83,7 +83,7 @@ impl Hunter {
     /// `pace`.
     pub fn new(command: Command, options: Options, pace: Pace) -> Result<Self> {
         Ok(Self {
-            rig: Rig::new(command, &options, pace)?,
+            executor: Executor::new(command, &options, pace)?,
             strategy: strategy::new(options.method, &options),
             rng: Rng::with_seed(options.own_seed()),
             options,
@@ -112,22 +112,28 @@ impl Hunter {
 
     /// The pairs of a write and a read that `feedback` knows of, by line.
     pub fn coverage(&self) -> Vec<Pair> {
-        self.strategy.coverage(&self.rig.lore.knowledge)
+        self.strategy
+            .coverage(&self.executor.search_state.knowledge)
     }
 
     /// The files that one run has written and a later one has read.
     pub fn leftovers(&self) -> impl Iterator<Item = &Path> {
-        self.rig.lore.leftovers.found.iter().map(AsRef::as_ref)
+        self.executor
+            .search_state
+            .leftovers
+            .found
+            .iter()
+            .map(AsRef::as_ref)
     }
 
     /// Whether waits are still skipped. That ends if a run fails only because they were.
     pub fn skips_time(&self) -> bool {
-        self.rig.timing.skips_time
+        self.executor.timing.skips_time
     }
 
     /// Whether hash seeds still come from the seed. That ends if a run fails for meeting one again.
     pub fn repeats_hash_seeds(&self) -> bool {
-        self.rig.reuse.hash_seeds
+        self.executor.reuse.hash_seeds
     }
 
     /// Makes one more run. If it fails, a few seconds more go into the pair of runs to keep.
@@ -156,7 +162,7 @@ impl Hunter {
             delay: fail.course.delay,
             is_hurried: fail.course.is_hurried,
             is_unfinished,
-            fail: script::attach(fail, &self.rig.lore.knowledge)?,
+            fail: script::attach(fail, &self.executor.search_state.knowledge)?,
             pass,
         })))
     }
@@ -187,20 +193,24 @@ impl Hunter {
         &mut self,
         budget: &Budget,
     ) -> Result<std::result::Result<(Run, Symptom), Progress>> {
-        let direction = match self.strategy.plan(&self.rig.lore.knowledge, &mut self.rng) {
+        let direction = match self
+            .strategy
+            .plan(&self.executor.search_state.knowledge, &mut self.rng)
+        {
             Plan::Exhausted => return Ok(Err(Progress::Exhausted)),
             Plan::Free => Direction::Free,
             Plan::Directed(terms) => Direction::By(terms, &mut *self.strategy),
         };
         // A search can only say that it has tried all if it would have seen every race.
         let surveys = self.runs >= self.next_survey || self.options.method == Method::Bounded;
-        let Some(run) = self.rig.run(direction, surveys, budget)? else {
+        let Some(run) = self.executor.run(direction, surveys, budget)? else {
             return Ok(Err(Progress::Unfinished));
         };
         self.runs += 1;
         if run.terms.is_some() {
             self.schedules.insert(mix(&run.course.schedule.order));
-            self.strategy.learn(&self.rig.lore.knowledge, &run.course);
+            self.strategy
+                .learn(&self.executor.search_state.knowledge, &run.course);
             if surveys {
                 // New races get rarer, and the more a survey costs, the sooner it stops paying.
                 // A cheap one still comes every other run: some races show in few schedules.
@@ -210,10 +220,10 @@ impl Hunter {
                 self.next_survey = self.runs + gap.max(u64::from(age >= 5));
             }
         }
-        if let Some(symptom) = self.rig.judge.symptom(&run.recording) {
+        if let Some(symptom) = self.executor.judge.symptom(&run.recording) {
             return Ok(Ok((run, symptom)));
         }
-        self.rig.patience.allow_for(run.time, run.idle);
+        self.executor.patience.allow_for(run.time, run.idle);
         if run.recording.output.has_no_tests() {
             return Ok(Err(Progress::NoTests));
         }
@@ -232,7 +242,7 @@ impl Hunter {
         budget: &Budget,
     ) -> Result<Option<(Run, Option<Recording>)>> {
         let mut trials = Trials {
-            rig: &mut self.rig,
+            executor: &mut self.executor,
             symptom,
             budget: budget.clone(),
             on_run: &mut || {},
@@ -248,7 +258,8 @@ impl Hunter {
         {
             fail = simpler;
         }
-        trials.budget = budget.renewed(polish(&fail).max(3 * trials.rig.patience.longest_pass()));
+        trials.budget =
+            budget.renewed(polish(&fail).max(3 * trials.executor.patience.longest_pass()));
         let pass = trials.neighbour(&fail)?;
         Ok(Some((fail, pass.map(|run| run.recording))))
     }

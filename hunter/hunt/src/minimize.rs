@@ -9,8 +9,8 @@ use reprise_analysis::delta::Outcome;
 use reprise_trace::{Ending, Trace};
 
 use crate::conduct::Course;
+use crate::executor::{Executor, Run};
 use crate::follow::Follow;
-use crate::rig::{Rig, Run};
 use crate::script::{self, Script};
 use crate::step::{Kind, Point, Step, Terms};
 use crate::strategy::{Bounded, Plan, Strategy};
@@ -88,8 +88,8 @@ impl Case {
         let Some(found) = self.reproduce(&mut hunter, budget, on_run)? else {
             return Ok(None);
         };
-        hunter.rig.patience.allow_for(found.time, found.idle);
-        let trials = &mut self.trials(&mut hunter.rig, budget, on_run);
+        hunter.executor.patience.allow_for(found.time, found.idle);
+        let trials = &mut self.trials(&mut hunter.executor, budget, on_run);
         let mut fail = trials.simplify(&found)?.unwrap_or(found);
         let is_fewest = undercut(trials, &mut fail)?;
         let pass = trials.neighbour(&fail)?;
@@ -101,19 +101,19 @@ impl Case {
             preemptions: fail.preemptions(),
             is_fewest,
             race,
-            fail: script::attach(fail, &trials.rig.lore.knowledge)?,
+            fail: script::attach(fail, &trials.executor.search_state.knowledge)?,
             pass: pass.map(|run| run.recording),
         }))
     }
 
     fn trials<'a>(
         &self,
-        rig: &'a mut Rig,
+        executor: &'a mut Executor,
         budget: &Budget,
         on_run: &'a mut dyn FnMut(),
     ) -> Trials<'a> {
         Trials {
-            rig,
+            executor,
             symptom: self.symptom.clone(),
             budget: budget.clone(),
             on_run,
@@ -134,22 +134,22 @@ impl Case {
             draws,
         }) = &self.script
         {
-            let mut trials = self.trials(&mut hunter.rig, budget, on_run);
-            trials.rig.lore.knowledge.racy.clone_from(racy);
+            let mut trials = self.trials(&mut hunter.executor, budget, on_run);
+            trials.executor.search_state.knowledge.racy.clone_from(racy);
             trials.choose_reuse(*terms, schedule, draws, None)?;
             if let Some(run) = trials.repeat(*terms, schedule)? {
                 return Ok(Some(run));
             }
         }
         while !budget.is_spent() {
-            hunter.rig.reuse.key = None;
+            hunter.executor.reuse.key = None;
             on_run();
             if let Ok((run, symptom)) = hunter.attempt(budget)?
                 && let Some(terms) = run.terms
                 && self.symptom.recurs_in(&symptom)
             {
                 let (schedule, draws) = (&run.course.schedule, &run.course.draws);
-                let mut trials = self.trials(&mut hunter.rig, budget, on_run);
+                let mut trials = self.trials(&mut hunter.executor, budget, on_run);
                 trials.choose_reuse(terms, schedule, draws, None)?;
                 return Ok(Some(run));
             }
@@ -165,12 +165,14 @@ fn undercut(trials: &mut Trials<'_>, fail: &mut Run) -> Result<bool> {
     };
     let mut search = Bounded::under(terms, Some(fewer as u32), Shard::WHOLE);
     let time = trials.budget.renewed(PROOF);
-    while let Plan::Directed(terms) = search.plan(&trials.rig.lore.knowledge, &mut Rng::new()) {
+    while let Plan::Directed(terms) =
+        search.plan(&trials.executor.search_state.knowledge, &mut Rng::new())
+    {
         let Some((outcome, run)) = trials.run(terms, &mut search)?.filter(|_| !time.is_spent())
         else {
             return Ok(false);
         };
-        search.learn(&trials.rig.lore.knowledge, &run.course);
+        search.learn(&trials.executor.search_state.knowledge, &run.course);
         if outcome == Outcome::Fail {
             *fail = run;
             break;
@@ -238,7 +240,7 @@ fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer
         return Ok(None);
     };
     let pair = [fatal, order[place - 1]];
-    trials.rig.lore.sought = pair.into();
+    trials.executor.search_state.sought = pair.into();
     let Some(mut run) = trials.expect(Outcome::Fail, terms, put_at(place - 1))? else {
         return Ok(None);
     };

@@ -6,7 +6,7 @@
 //! races is taken to synchronise from then on.
 
 use reprise_abi::{Address, StreamId, ThreadId};
-use reprise_recorder::directed::{Mode, Touch};
+use reprise_recorder::directed::{MemoryAccess, Mode};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::step::Object;
@@ -112,7 +112,7 @@ impl Races {
         self.ended.join(&last);
     }
 
-    pub fn access(&mut self, id: ThreadId, stream: StreamId, touch: Touch) {
+    pub fn access(&mut self, id: ThreadId, stream: StreamId, touch: MemoryAccess) {
         (self.time, self.work) = (self.time + 1, self.work + 1);
         self.clock(id);
         let (thread, is_locked) = (id.0 as usize, touch.mode == Mode::Locked);
@@ -174,7 +174,11 @@ mod tests {
         races.spawn(ThreadId(1), ThreadId(3));
         for (index, &(thread, mode, address)) in (0..).zip(accesses) {
             let (pc, address) = (Address(index), Address(address));
-            races.access(ThreadId(thread), StreamId(1), Touch { pc, address, mode });
+            races.access(
+                ThreadId(thread),
+                StreamId(1),
+                MemoryAccess { pc, address, mode },
+            );
         }
         races.found().into_iter().map(|pc| pc.0).collect()
     }

@@ -8,9 +8,9 @@ use reprise_abi::Address;
 use reprise_trace::{FileKind, Trace};
 use serde::{Deserialize, Serialize};
 
+use crate::executor::Run;
 use crate::knowledge::Knowledge;
 use crate::random::Draws;
-use crate::rig::Run;
 use crate::step::{Schedule, Terms};
 use crate::{Recording, Result};
 

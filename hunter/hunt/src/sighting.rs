@@ -7,7 +7,7 @@ use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Memory, Registers, ThreadId};
 use reprise_debuginfo::outline::Outline;
 use reprise_debuginfo::{Frame, Place, Program};
-use reprise_recorder::directed::Take;
+use reprise_recorder::directed::Execution;
 
 use crate::code::Code;
 use crate::role::is_primitive;
@@ -52,7 +52,7 @@ pub struct Sighting {
 }
 
 impl Sighting {
-    pub(crate) fn new(code: &Code, take: &Take<'_>, thread: ThreadId, step: &Step) -> Self {
+    pub(crate) fn new(code: &Code, take: &Execution<'_>, thread: ThreadId, step: &Step) -> Self {
         let (registers, memory) = (take.registers(thread), take.memory(thread));
         let frames: Vec<_> = code
             .program

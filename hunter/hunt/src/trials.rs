@@ -3,9 +3,9 @@
 use reprise_analysis::delta::{self, Outcome};
 
 use crate::conduct::Chooser;
+use crate::executor::{Direction, Executor, Run};
 use crate::follow::Follow;
 use crate::limits::Budget;
-use crate::rig::{Direction, Rig, Run};
 use crate::step::{Point, Schedule, Terms};
 use crate::verdict::Symptom;
 use crate::{Error, Result};
@@ -19,7 +19,7 @@ pub const REPEATS: usize = 3;
 type Edit = fn(&Schedule, &[Point]) -> Follow;
 
 pub struct Trials<'a> {
-    pub rig: &'a mut Rig,
+    pub executor: &'a mut Executor,
     /// The failure in question.
     pub symptom: Symptom,
     pub budget: Budget,
@@ -38,14 +38,16 @@ impl Trials<'_> {
             return Ok(None);
         }
         let run = self
-            .rig
+            .executor
             .run(Direction::By(terms, chooser), false, &self.budget)?;
         (self.on_run)();
-        Ok(run.map(|run| match self.rig.judge.symptom(&run.recording) {
-            None => (Outcome::Pass, run),
-            Some(symptom) if self.symptom.recurs_in(&symptom) => (Outcome::Fail, run),
-            Some(_) => (Outcome::Unresolved, run),
-        }))
+        Ok(
+            run.map(|run| match self.executor.judge.symptom(&run.recording) {
+                None => (Outcome::Pass, run),
+                Some(symptom) if self.symptom.recurs_in(&symptom) => (Outcome::Fail, run),
+                Some(_) => (Outcome::Unresolved, run),
+            }),
+        )
     }
 
     /// The run, if it has this outcome.

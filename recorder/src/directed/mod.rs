@@ -1,6 +1,6 @@
 //! Running one command many times, with the caller saying which thread takes each step.
 //!
-//! A [`Stage`] starts the command once, and holds it where its libraries are loaded. Each [`Take`]
+//! A [`ForkServer`] starts the command once, and holds it where its libraries are loaded. Each [`Execution`]
 //! is a fork of that, with the same addresses and so with the same translated code.
 
 mod capture;
@@ -14,11 +14,11 @@ use std::path::PathBuf;
 
 use reprise_abi::Address;
 use reprise_abi::syscall::Call;
-pub use reprise_machine::{Mode, Touch};
+pub use reprise_machine::{MemoryAccess, Mode};
 
 pub use self::capture::OutputSink;
-pub use self::stage::Stage;
-pub use self::take::Take;
+pub use self::stage::ForkServer;
+pub use self::take::Execution;
 
 /// A program, with all that it starts with but its stdin, which is empty.
 #[derive(Clone, Debug)]
@@ -38,9 +38,9 @@ pub struct Command {
 /// How a take is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Manner {
-    /// As any recording is, by [`Take::round`].
+    /// As any recording is, by [`Execution::round`].
     Free,
-    /// By [`Take::step`].
+    /// By [`Execution::step`].
     Directed {
         /// Whether the accesses to memory are reported.
         surveys: bool,
@@ -55,7 +55,7 @@ pub enum Manner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Halt {
     /// It stands before a switch point, with the access that this makes, if any.
-    Point(Address, Option<Touch>),
+    Point(Address, Option<MemoryAccess>),
     /// It stands before a system call.
     Call(Call),
     /// It has run for a whole slice.

@@ -15,7 +15,7 @@ use reprise_trace::{Effect, Header, Writer};
 
 use super::capture::Capture;
 use super::step::Slice;
-use super::{Command, Halt, Manner, OutputSink, Take};
+use super::{Command, Execution, Halt, Manner, OutputSink};
 use crate::descriptors::Channels;
 use crate::files::Files;
 use crate::interrupts::Interrupts;
@@ -43,23 +43,23 @@ struct Prologue {
 }
 
 /// A held process, and the machine that its copies run on.
-struct Mould {
+struct Template {
     tracee: Tracee,
     /// `None` while a take has it.
     machine: Option<Machine>,
 }
 
-impl Drop for Mould {
+impl Drop for Template {
     fn drop(&mut self) {
         self.tracee.kill();
     }
 }
 
 /// A command, ready to be run again and again. ptrace ties it to the thread that made it.
-pub struct Stage {
+pub struct ForkServer {
     prologue: Prologue,
     /// The second logs accesses, so that neither cache is emptied from one take to the next.
-    moulds: [Mould; 2],
+    moulds: [Template; 2],
     /// The switch points besides locked instructions.
     points: Vec<Address>,
     capture: Capture,
@@ -98,7 +98,7 @@ fn only_loads(call: Call) -> bool {
     call.sysno().is_some_and(|sysno| loading.contains(&sysno))
 }
 
-impl Stage {
+impl ForkServer {
     /// Starts the command, and runs it for as long as glibc's loader does.
     pub fn new(command: &Command) -> Result<Self> {
         let capture = Capture::new().doing("make a file in memory for the output")?;
@@ -156,11 +156,11 @@ impl Stage {
             clear_tid: thread.clear_tid,
             robust_list: thread.robust_list,
         };
-        let mut plain = Mould {
+        let mut plain = Template {
             tracee: thread.tracee,
             machine: None,
         };
-        let mut logging = Mould {
+        let mut logging = Template {
             tracee: plain.tracee.duplicate()?,
             machine: None,
         };
@@ -181,7 +181,7 @@ impl Stage {
 
     /// Whether it can still be copied. It cannot once it is killed, or a take has failed.
     pub fn is_alive(&self) -> bool {
-        let is_whole = |mould: &Mould| mould.machine.is_some() && mould.tracee.bases().is_ok();
+        let is_whole = |mould: &Template| mould.machine.is_some() && mould.tracee.bases().is_ok();
         self.moulds.iter().all(is_whole)
     }
 
@@ -191,7 +191,7 @@ impl Stage {
         &mut self,
         manner: Manner,
         output: &mut OutputSink<'_>,
-        direct: impl FnOnce(&mut Take<'_>) -> Result<T>,
+        direct: impl FnOnce(&mut Execution<'_>) -> Result<T>,
     ) -> Result<(T, Writer)> {
         let surveys = matches!(manner, Manner::Directed { surveys: true, .. });
         let (mould, prologue) = (&mut self.moulds[usize::from(surveys)], &self.prologue);
@@ -219,7 +219,7 @@ impl Stage {
             }
         }
         recorder.resume(prologue, copy, machine);
-        let mut take = Take::new(
+        let mut take = Execution::new(
             recorder,
             manner,
             &mut self.points,

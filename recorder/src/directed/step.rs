@@ -4,7 +4,7 @@ use reprise_abi::syscall::Call;
 use reprise_abi::{Address, ThreadId};
 use reprise_machine::{Access, Phase, Stop};
 
-use super::{Halt, Touch};
+use super::{Halt, MemoryAccess};
 use crate::Result;
 use crate::recorder::Recorder;
 use crate::task::State;
@@ -43,7 +43,7 @@ impl Recorder<'_> {
         &mut self,
         id: ThreadId,
         slice: &mut Slice,
-        seen: &mut dyn FnMut(Touch),
+        seen: &mut dyn FnMut(MemoryAccess),
     ) -> Result<Halt> {
         self.enter(id)?;
         self.threads[id].unpark()?;
@@ -72,7 +72,7 @@ impl Recorder<'_> {
         &mut self,
         id: ThreadId,
         slice: &mut Slice,
-        seen: &mut dyn FnMut(Touch),
+        seen: &mut dyn FnMut(MemoryAccess),
     ) -> Result<Option<Halt>> {
         let events = self.counts.events;
         let (thread, stream) = self.both(id);

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::capture::Capture;
 use super::step::Slice;
-use super::{Halt, Manner, OutputSink, Touch};
+use super::{Halt, Manner, MemoryAccess, OutputSink};
 use crate::recorder::Recorder;
 use crate::task::State;
 use crate::{Outcome, Result, procfs};
@@ -23,7 +23,7 @@ const READ_OUTPUT: &str = "read the program's output";
 const SETTLING: Duration = Duration::from_millis(200);
 
 /// A run in progress. Any method that takes a thread needs one that is [ready](Self::ready).
-pub struct Take<'a> {
+pub struct Execution<'a> {
     pub(super) recorder: Recorder<'a>,
     pub(super) manner: Manner,
     points: &'a mut Vec<Address>,
@@ -40,7 +40,7 @@ pub struct Take<'a> {
     _pulse: Pulse,
 }
 
-impl<'a> Take<'a> {
+impl<'a> Execution<'a> {
     pub(super) fn new(
         recorder: Recorder<'a>,
         manner: Manner,
@@ -140,7 +140,7 @@ impl<'a> Take<'a> {
 
     /// Runs a thread past where it stands, up to its next halt. In a survey, `seen` is told of the
     /// accesses that it makes while it has company.
-    pub fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(Touch)) -> Result<Halt> {
+    pub fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(MemoryAccess)) -> Result<Halt> {
         let surveys = matches!(self.manner, Manner::Directed { surveys: true, .. });
         let recorder = &mut self.recorder;
         for new in self.next_stream..=recorder.counts.streams {

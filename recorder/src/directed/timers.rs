@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use reprise_abi::ThreadId;
 
-use super::{Manner, Take};
+use super::{Execution, Manner};
 use crate::Result;
 use crate::clock::Timer;
 
@@ -13,7 +13,7 @@ const SLACK: Duration = Duration::from_millis(25);
 /// Another job may take the signal that tells of our threads, so we never sleep for long.
 const NAP: Duration = Duration::from_millis(1);
 
-impl Take<'_> {
+impl Execution<'_> {
     /// In the order in which they are due.
     fn timers(&self) -> Vec<(Timer, ThreadId)> {
         let recorder = &self.recorder;

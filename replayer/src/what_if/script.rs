@@ -10,7 +10,7 @@ use crate::Result;
 
 /// A turn as it was recorded.
 #[derive(Clone, Copy, Debug)]
-pub struct Turn {
+pub struct FamilyStop {
     pub ticks: u64,
     /// Where it ended.
     pub pc: Address,
@@ -107,7 +107,7 @@ impl Script {
         }
     }
 
-    pub fn next_turn(&mut self, trace: &Trace) -> Result<Option<Turn>> {
+    pub fn next_turn(&mut self, trace: &Trace) -> Result<Option<FamilyStop>> {
         let switch = self
             .turns
             .seek(trace, |_, kind| matches!(kind, Kind::Switch { .. }))?;
@@ -122,7 +122,7 @@ impl Script {
             return Ok(None);
         };
         self.turns.skip(trace)?;
-        Ok(Some(Turn {
+        Ok(Some(FamilyStop {
             ticks: ticks.since(std::mem::replace(&mut self.turn_began, ticks + 1)),
             pc,
             ends_in_call: begun,

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use reprise_abi::{Moment, Ticks};
-use reprise_replayer::{Probes, Visits};
+use reprise_replayer::{Coverage, Probes};
 
 use super::{Filter, Process};
 use crate::Result;
@@ -16,12 +16,12 @@ pub(super) const NEAR: u64 = 1 << 19;
 pub(super) struct Itinerary {
     probes: Probes,
     explored: Ticks,
-    visits: Rc<Visits>,
+    visits: Rc<Coverage>,
 }
 
 impl Process {
     /// `None` in a what-if, which goes its own way, and where a probe may be of another library later.
-    pub(super) fn visits(&mut self, probes: &Probes) -> Option<Rc<Visits>> {
+    pub(super) fn visits(&mut self, probes: &Probes) -> Option<Rc<Coverage>> {
         if self.replay.what_if_origin().is_some() || self.lines.eras.all().len() > 1 {
             return None;
         }

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use reprise_abi::syscall::{Call, Sysno, paths, sent};
 use reprise_abi::{Address, AddressRange, Gpr, StreamId, stand_in};
-use reprise_replayer::{CallFilter, Error as ReplayError, Family, Replay, Turn};
+use reprise_replayer::{CallFilter, Error as ReplayError, Family, FamilyStop, Replay};
 use reprise_trace::{Edits, Event, Kind, VariableId, Withholding};
 
 use super::scrub::Scrubber;
@@ -174,9 +174,9 @@ impl Comparison {
     fn next_event(&mut self, withholding: &mut Withholding) -> Result<Option<Event>, ReplayError> {
         loop {
             match self.with_values.advance()? {
-                Turn::Event(event) => return Ok(Some(event)),
-                Turn::Done => return Ok(None),
-                Turn::Probe => {}
+                FamilyStop::Event(event) => return Ok(Some(event)),
+                FamilyStop::Done => return Ok(None),
+                FamilyStop::Probe => {}
             }
             let replay = self.with_values.replay();
             let Some((name, found)) = self.environment.lookup(replay.registers(), replay.memory())

@@ -9,7 +9,7 @@ use crate::body::Body;
 use crate::convention::{LINK, TARGET};
 use crate::layout::{ACCESS_COUNT, ACCESS_LOG, STORE, WATCH_FILTER, vector};
 use crate::store::trait_bit;
-use crate::{Access, Probe, Store, Touch};
+use crate::{Access, MemoryAccess, Probe, Store};
 
 impl Emitter<'_> {
     /// `is_probed` says that a probe comes next.
@@ -86,7 +86,8 @@ impl Emitter<'_> {
         self.asm.store(ACCESS_COUNT, TARGET);
         self.asm.load_u16(TARGET, TARGET);
         self.asm.store(addresses, LINK);
-        self.asm.constant(LINK, Touch::label(pc, access.mode));
+        self.asm
+            .constant(LINK, MemoryAccess::label(pc, access.mode));
         self.asm.store(labels, LINK);
         self.convention.enter(&mut self.asm);
     }

@@ -4,7 +4,7 @@ use reprise_debuginfo::Style;
 use rustc_hash::FxHashSet;
 
 use crate::align::Fork;
-use crate::course::{Course, LastStep};
+use crate::alignment::{Alignment, LastStep};
 use crate::{Both, Result, Runs, Side, Spot};
 
 /// In how many threads the first branch is shown.
@@ -39,24 +39,24 @@ impl Runs {
     /// `failure` is the last step before the second run failed.
     pub(super) fn branches(
         &mut self,
-        course: &Course,
+        alignment: &Alignment,
         failure: Option<LastStep>,
     ) -> Result<Vec<Branch>> {
-        let strands = course.strands.iter().enumerate();
+        let strands = alignment.strands.iter().enumerate();
         // A thread that the end of its process or of its trail has cut off has made no choice.
         let is_cut = |strand, fork: &Fork| {
             fork.next.transpose().is_none()
-                && (course.is_partial() || failure.is_some_and(|it| it.strand != strand))
+                && (alignment.is_partial() || failure.is_some_and(|it| it.strand != strand))
         };
         let firsts = strands
             .filter_map(|(index, strand)| strand.forks.first().filter(|it| !is_cut(index, it)));
         let mut forks: Vec<_> = firsts.collect();
         forks.sort_by_key(|fork| fork.at.fail);
-        let line = |fork: &Fork| course.beat(Side::Fail, fork.at.fail).line;
+        let line = |fork: &Fork| alignment.beat(Side::Fail, fork.at.fail).line;
         let mut lines = FxHashSet::default();
         forks.retain(|fork| lines.len() < MOST_THREADS && lines.insert(line(fork)));
         if let Some(LastStep { step, strand }) = failure {
-            let before = course.strands[strand]
+            let before = alignment.strands[strand]
                 .forks
                 .iter()
                 .filter(|it| it.at.fail <= step && !is_cut(strand, it));
@@ -71,13 +71,13 @@ impl Runs {
                 fork.next
                     .fail
                     .take_if(|_| failure.is_some_and(|it| it.step == fork.at.fail));
-                self.branch(course, &fork)
+                self.branch(alignment, &fork)
             })
             .collect()
     }
 
-    fn branch(&mut self, course: &Course, fork: &Fork) -> Result<Branch> {
-        let at = course.spots(fork.at);
+    fn branch(&mut self, alignment: &Alignment, fork: &Fork) -> Result<Branch> {
+        let at = alignment.spots(fork.at);
         self.goto(&at)?;
         let mentioned = self
             .mentions(&at.fail.place)
@@ -112,7 +112,7 @@ impl Runs {
         values.sort_by_key(|value| !value.is_different);
         values.truncate(MOST_VALUES);
         Ok(Branch {
-            next: Both::new(|side| fork.next[side].map(|step| course.spot(side, step))),
+            next: Both::new(|side| fork.next[side].map(|step| alignment.spot(side, step))),
             at,
             values,
         })

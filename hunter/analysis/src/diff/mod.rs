@@ -73,36 +73,40 @@ impl Runs {
         let failed_at = self.failure()?.map(|(_, spot)| spot);
         let mut swaps = Vec::new();
         for process in 0..self.processes.len() {
-            let course = self.course(process)?;
+            let alignment = self.alignment(process)?;
             let own = failed_at
                 .as_ref()
                 .filter(|it| it.position.moment.stream == self.processes[process].fail);
-            let failure = own.and_then(|spot| course.last_by(spot.position.moment, spot.thread));
-            let shared: usize = course.strands.iter().map(|strand| strand.pairs.len()).sum();
+            let failure = own.and_then(|spot| alignment.last_by(spot.position.moment, spot.thread));
+            let shared: usize = alignment
+                .strands
+                .iter()
+                .map(|strand| strand.pairs.len())
+                .sum();
             diff.shared += shared;
             for side in Side::ALL {
-                let count = course.trails[side].steps.len();
+                let count = alignment.trails[side].steps.len();
                 if let Some(first) =
-                    (0..count as u32).find(|&it| course.partner(side, it).is_none())
+                    (0..count as u32).find(|&it| alignment.partner(side, it).is_none())
                 {
                     diff.unshared[side]
-                        .get_or_insert((0, course.spot(side, first)))
+                        .get_or_insert((0, alignment.spot(side, first)))
                         .0 += count - shared;
                 }
             }
-            let mut branches = self.branches(&course, failure)?;
-            if !course.muted.is_empty() {
+            let mut branches = self.branches(&alignment, failure)?;
+            if !alignment.muted.is_empty() {
                 let spans = Both::try_new(|side| self.enter(side, process))?;
                 let piece = self.trace_to_first_fork(spans)?;
                 let first = self.branches(&piece, None)?;
                 if first.is_empty() && piece.is_partial() {
-                    diff.left_out.extend(course.muted.iter().cloned());
+                    diff.left_out.extend(alignment.muted.iter().cloned());
                 }
                 branches.retain(|branch| !first.iter().any(|it| it.at == branch.at));
                 branches.splice(0..0, first);
             }
             diff.branches.extend(branches);
-            swaps.extend(self.swaps(&course, failure)?);
+            swaps.extend(self.swaps(&alignment, failure)?);
         }
         // Threads never keep to one order. That is only news if something came of it.
         let is_same = diff.is_same();

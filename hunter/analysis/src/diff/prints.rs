@@ -151,14 +151,14 @@ impl Runs {
         let Some(process) = self.process_of(moment.stream) else {
             return Ok(None);
         };
-        let course = self.course(process)?;
-        let trail = &course.trails.fail;
+        let alignment = self.alignment(process)?;
+        let trail = &alignment.trails.fail;
         let mut steps = (trail.step_from(moment)..trail.steps.len())
             .take_while(|&it| trail.position(it).moment == moment);
         let step =
             steps.find(|&it| trail.places[trail.steps[it].place as usize].line == Some(hit.line));
         Ok(step
-            .and_then(|step| course.partner(Side::Fail, step as u32))
-            .map(|it| course.moment(Side::Pass, it)))
+            .and_then(|step| alignment.partner(Side::Fail, step as u32))
+            .map(|it| alignment.moment(Side::Pass, it)))
     }
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use reprise_abi::AddressRange;
 
 use super::Value;
-use crate::course::{Course, LastStep, Strand};
+use crate::alignment::{Alignment, LastStep, Strand};
 use crate::{Both, Progress, Result, Runs, Side, Spot, caveats, limits};
 
 const MOST_SWAPS: usize = 3;
@@ -74,13 +74,13 @@ impl Runs {
     /// `failure` is the last step before the second run failed.
     pub(super) fn swaps(
         &mut self,
-        course: &Course,
+        alignment: &Alignment,
         failure: Option<LastStep>,
     ) -> Result<Vec<Swap>> {
-        if course.strands.len() < 2 {
+        if alignment.strands.len() < 2 {
             return Ok(Vec::new());
         }
-        let mut lines = displaced_lines(course, failure);
+        let mut lines = displaced_lines(alignment, failure);
         if lines.len() > limits::DISPLACED_LINES {
             self.caveats.push(caveats::limit(format_args!(
                 "of {} lines that ran in another order, the {} nearest to the failure are looked into",
@@ -91,7 +91,7 @@ impl Runs {
         }
         Side::ALL
             .into_iter()
-            .try_for_each(|side| self.find_uses(course, side, &mut lines))?;
+            .try_for_each(|side| self.find_uses(alignment, side, &mut lines))?;
         let is_on_the_way = |line: &Line, event: &Event| {
             failure.is_some_and(|it| line.strand == it.strand && event.start.fail <= it.step)
         };
@@ -123,7 +123,7 @@ impl Runs {
             );
             let spots = |event: Event| {
                 Both::new(|side| {
-                    (event.start[side] != NEVER).then(|| course.spot(side, event.start[side]))
+                    (event.start[side] != NEVER).then(|| alignment.spot(side, event.start[side]))
                 })
             };
             let swap = Swap {
@@ -147,7 +147,7 @@ impl Runs {
         ))
     }
 
-    fn find_uses(&mut self, course: &Course, side: Side, lines: &mut [Line]) -> Result<()> {
+    fn find_uses(&mut self, alignment: &Alignment, side: Side, lines: &mut [Line]) -> Result<()> {
         lines.sort_by_key(|line| line.sample.map(|event| event.start[side]));
         for line in lines {
             let Some(step) = line
@@ -157,7 +157,7 @@ impl Runs {
             else {
                 continue;
             };
-            let spot = course.spot(side, step);
+            let spot = alignment.spot(side, step);
             let mut mentions = self.mentions(&spot.place);
             mentions.retain(|mention| !mention.is_handed_on);
             if !mentions.is_empty() {
@@ -257,7 +257,7 @@ fn crossing(first: &Line, second: &Line) -> Option<(usize, [Event; 2])> {
 }
 
 /// The hits that both runs have, and those that one has because the other ended too soon.
-fn events(course: &Course, strand: &Strand, has_failed: bool) -> Vec<Event> {
+fn events(alignment: &Alignment, strand: &Strand, has_failed: bool) -> Vec<Event> {
     let last = strand.pairs.last();
     let tails = Both::new(|side| {
         let steps = &strand.steps[side];
@@ -280,7 +280,7 @@ fn events(course: &Course, strand: &Strand, has_failed: bool) -> Vec<Event> {
         });
         let calls = |side: Side| {
             next[side].is_some_and(|it| {
-                course.beat(side, it).level > course.beat(side, start[side]).level
+                alignment.beat(side, it).level > alignment.beat(side, start[side]).level
             })
         };
         Event {
@@ -299,16 +299,20 @@ fn events(course: &Course, strand: &Strand, has_failed: bool) -> Vec<Event> {
 }
 
 /// The lines that have changed places with any other.
-fn displaced_lines(course: &Course, failure: Option<LastStep>) -> Vec<Line> {
+fn displaced_lines(alignment: &Alignment, failure: Option<LastStep>) -> Vec<Line> {
     let (mut lines, mut all) = (BTreeMap::<(usize, u32), Line>::new(), Vec::new());
-    for (index, strand) in course.strands.iter().enumerate() {
-        for event in events(course, strand, failure.is_some_and(|it| it.strand == index)) {
+    for (index, strand) in alignment.strands.iter().enumerate() {
+        for event in events(
+            alignment,
+            strand,
+            failure.is_some_and(|it| it.strand == index),
+        ) {
             let side = if event.start.pass == NEVER {
                 Side::Fail
             } else {
                 Side::Pass
             };
-            let key = (index, course.beat(side, event.start[side]).line);
+            let key = (index, alignment.beat(side, event.start[side]).line);
             lines
                 .entry(key)
                 .or_insert_with(|| Line {
@@ -342,7 +346,7 @@ fn displaced_lines(course: &Course, failure: Option<LastStep>) -> Vec<Line> {
         .into_values()
         .filter(|line| line.sample.is_some())
         .collect();
-    let end = course.trails.fail.steps.len() as u32;
+    let end = alignment.trails.fail.steps.len() as u32;
     let anchor = failure.map_or(0, |it| it.step);
     lines.sort_by_key(|line| {
         line.sample

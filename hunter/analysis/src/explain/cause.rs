@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tally;
 use super::inquiry::Inquiry;
-use super::judge::{Hearing, Resemblance};
+use super::judge::{Oracle, Resemblance};
 use crate::delta::{self, Outcome};
 use crate::{Both, Progress, Result, Spot, Variable, limits};
 
@@ -78,20 +78,20 @@ impl Inquiry<'_> {
         self.tally.has_partial_state |= differences.is_partial;
         self.tally.different += usize::from(telling.len() + incidental.len() > 0);
 
-        let hearing = self
+        let oracle = self
             .judge
-            .hearing(at.fail.position.moment, &differences, is_strict);
+            .oracle(at.fail.position.moment, &differences, is_strict);
         let Both { pass, fail } = &mut self.runs.sessions;
         let report = |count| (self.runs.progress)(Progress::Experimenting(&at.fail.place, count));
         let mut bench = Bench {
-            ticks: hearing.ticks(
+            ticks: oracle.ticks(
                 pass.last_moment()
                     .ticks
                     .since(at.pass.position.moment.ticks),
             ),
             laboratory: Laboratory::new(pass, fail, &differences, &self.tripwires),
             differences: &differences,
-            hearing,
+            oracle,
             deadline: self.deadline,
             tally: &mut self.tally,
             report: &report,
@@ -126,7 +126,7 @@ impl Inquiry<'_> {
 struct Bench<'a> {
     laboratory: Laboratory<'a>,
     differences: &'a Differences,
-    hearing: Hearing<'a>,
+    oracle: Oracle<'a>,
     ticks: u64,
     deadline: Option<Instant>,
     tally: &'a mut Tally,
@@ -237,16 +237,16 @@ impl Bench<'_> {
     }
 
     fn try_out(&mut self, chosen: &[usize]) -> Result<(Outcome, Resemblance)> {
-        let (hearing, tally, started) = (&self.hearing, &mut *self.tally, Instant::now());
+        let (oracle, tally, started) = (&self.oracle, &mut *self.tally, Instant::now());
         (self.report)(tally.experiments());
         let Some(trial) = self
             .laboratory
-            .run(chosen, self.ticks, |panic| hearing.is_alike(panic))?
+            .run(chosen, self.ticks, |panic| oracle.is_alike(panic))?
         else {
             return Ok((Outcome::Unresolved, Resemblance::default()));
         };
         tally.elapsed += started.elapsed();
-        let outcome = hearing.outcome(&trial);
+        let outcome = oracle.outcome(&trial);
         match outcome {
             Outcome::Pass => tally.passed += 1,
             Outcome::Fail => tally.failed += 1,
@@ -255,7 +255,7 @@ impl Bench<'_> {
                 tally.obstacle.get_or_insert_with(|| describe(&trial));
             }
         }
-        Ok((outcome, hearing.resemblance(&trial)))
+        Ok((outcome, oracle.resemblance(&trial)))
     }
 }
 

@@ -10,7 +10,7 @@ use super::cause::Cause;
 use super::chain::{self, Chain};
 use super::judge::Judge;
 use super::{Tally, search};
-use crate::course::Course;
+use crate::alignment::Alignment;
 use crate::trails::Span;
 use crate::{Both, Result, Runs, Side, Spot};
 
@@ -56,25 +56,34 @@ impl Inquiry<'_> {
     }
 
     pub fn everywhere(&mut self, process: usize, failed_at: &Spot) -> Result<Chain> {
-        let (course, end) = (self.runs.course(process)?, failed_at.position.moment);
-        let own = course
+        let (alignment, end) = (self.runs.alignment(process)?, failed_at.position.moment);
+        let own = alignment
             .last_by(end, failed_at.thread)
             .map(|last| last.strand);
-        let own = own.filter(|&strand| !course.strands[strand].pairs.is_empty());
-        let pairs = pairs_before(&course, own, end);
+        let own = own.filter(|&strand| !alignment.strands[strand].pairs.is_empty());
+        let pairs = pairs_before(&alignment, own, end);
         for is_strict in [true, false] {
             if self.causes.is_empty() && (is_strict || self.judge.was_picky()) {
-                self.search(&course, &pairs, is_strict)?;
-                self.look_aside(&course, own, end, is_strict)?;
-                self.look_closer(pairs.last().map(|&last| course.spots(last)), end, is_strict)?;
+                self.search(&alignment, &pairs, is_strict)?;
+                self.look_aside(&alignment, own, end, is_strict)?;
+                self.look_closer(
+                    pairs.last().map(|&last| alignment.spots(last)),
+                    end,
+                    is_strict,
+                )?;
             }
         }
         Ok(chain::of_transitions(&mut self.causes))
     }
 
-    fn search(&mut self, course: &Course, pairs: &[Both<u32>], is_strict: bool) -> Result<()> {
+    fn search(
+        &mut self,
+        alignment: &Alignment,
+        pairs: &[Both<u32>],
+        is_strict: bool,
+    ) -> Result<()> {
         let probe = |index: usize| match self.has_time() {
-            true => self.cause_at(&course.spots(pairs[index]), is_strict),
+            true => self.cause_at(&alignment.spots(pairs[index]), is_strict),
             false => Ok(None),
         };
         let (found, is_finished) = search::transitions(pairs.len(), probe, Cause::is_same)?;
@@ -87,7 +96,7 @@ impl Inquiry<'_> {
     /// too, up to its first cause.
     fn look_aside(
         &mut self,
-        course: &Course,
+        alignment: &Alignment,
         own: Option<usize>,
         end: Moment,
         is_strict: bool,
@@ -96,15 +105,15 @@ impl Inquiry<'_> {
             return Ok(());
         };
         let moments = self.causes.iter().map(|it| it.at.fail.position.moment);
-        let mut pairs = pairs_before(course, None, moments.min().unwrap_or(end));
+        let mut pairs = pairs_before(alignment, None, moments.min().unwrap_or(end));
         pairs.retain(|pair| {
-            course.strands[own]
+            alignment.strands[own]
                 .steps
                 .fail
                 .binary_search(&pair.fail)
                 .is_err()
         });
-        self.search(course, &pairs, is_strict)
+        self.search(alignment, &pairs, is_strict)
     }
 
     /// A short chain hides its steps in calls to libraries, or in what other threads do meanwhile.
@@ -135,10 +144,10 @@ impl Inquiry<'_> {
                     after: from[side],
                     until: to[side],
                 });
-                let course = self.runs.trace_out(spans, true)?;
-                let mut pairs = pairs_before(&course, None, end);
-                pairs.retain(|pair| course.moment(Side::Fail, pair.fail) < to.fail);
-                self.search(&course, &pairs, is_strict)?;
+                let alignment = self.runs.trace_out(spans, true)?;
+                let mut pairs = pairs_before(&alignment, None, end);
+                pairs.retain(|pair| alignment.moment(Side::Fail, pair.fail) < to.fail);
+                self.search(&alignment, &pairs, is_strict)?;
             }
         }
         Ok(())
@@ -150,14 +159,14 @@ impl Inquiry<'_> {
 }
 
 /// The corresponding steps of one strand, or of all, up to a moment of the failing run and in its order.
-fn pairs_before(course: &Course, only: Option<usize>, end: Moment) -> Vec<Both<u32>> {
-    let strands = course.strands.iter().enumerate();
+fn pairs_before(alignment: &Alignment, only: Option<usize>, end: Moment) -> Vec<Both<u32>> {
+    let strands = alignment.strands.iter().enumerate();
     let strands = strands.filter(|&(index, _)| only.is_none_or(|only| only == index));
     let mut pairs: Vec<_> = strands
         .flat_map(|(_, strand)| &strand.pairs)
         .copied()
         .collect();
-    pairs.retain(|pair| course.moment(Side::Fail, pair.fail) <= end);
+    pairs.retain(|pair| alignment.moment(Side::Fail, pair.fail) <= end);
     pairs.sort_by_key(|pair| pair.fail);
     pairs
 }

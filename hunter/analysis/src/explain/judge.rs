@@ -29,7 +29,7 @@ pub struct Judge {
 }
 
 /// The judge, for the experiments at one place.
-pub struct Hearing<'a> {
+pub struct Oracle<'a> {
     judge: &'a Judge,
     is_strict: bool,
     /// Where the failing run stands.
@@ -77,18 +77,18 @@ impl Judge {
         self.was_picky.get()
     }
 
-    pub fn hearing<'a>(
+    pub fn oracle<'a>(
         &'a self,
         now: Moment,
         differences: &'a Differences,
         is_strict: bool,
-    ) -> Hearing<'a> {
+    ) -> Oracle<'a> {
         let values = differences
             .all
             .iter()
             .flat_map(|difference| &difference.values);
         let texts = values.flat_map(|value| value.split('"').skip(1).step_by(2));
-        Hearing {
+        Oracle {
             judge: self,
             is_strict,
             now,
@@ -104,7 +104,7 @@ impl Judge {
     }
 }
 
-impl Hearing<'_> {
+impl Oracle<'_> {
     /// How long an experiment may run, if the passing run has so many ticks left.
     pub fn ticks(&self, left: u64) -> u64 {
         let (left, (times, more)) = match self.judge.is_hang() {

@@ -19,7 +19,7 @@ use reprise_debuginfo::{Location, Place};
 
 use self::inquiry::Inquiry;
 use self::judge::Judge;
-use crate::course::Course;
+use crate::alignment::Alignment;
 use crate::{Both, Caveat, Error, InputDifference, Result, Runs, Side, Spot, Variable};
 
 /// How many lines are kept at either end of a long transition.
@@ -166,11 +166,11 @@ impl Runs {
             inquiry.tally,
             inquiry.judge.complaint().map(|it| it.text.clone()),
         );
-        let course = self.course(process)?;
+        let alignment = self.alignment(process)?;
         chain
             .links
             .iter_mut()
-            .for_each(|link| link.transition = self.transition(&course, link));
+            .for_each(|link| link.transition = self.transition(&alignment, link));
         let mut explanation = Explanation {
             caveats: Vec::new(),
             inputs: self.inputs()?.0,
@@ -181,7 +181,7 @@ impl Runs {
             experiments: tally.experiments(),
             tally: Tally {
                 left_out: chain.left_out,
-                is_out_of_reach: !course
+                is_out_of_reach: !alignment
                     .trails
                     .pass
                     .places
@@ -196,11 +196,11 @@ impl Runs {
         Ok(explanation)
     }
 
-    fn transition(&self, course: &Course, link: &Link) -> Vec<Place> {
+    fn transition(&self, alignment: &Alignment, link: &Link) -> Vec<Place> {
         let (Some(from), to) = (link.after.as_ref().map(|it| &it.fail), &link.at.fail) else {
             return Vec::new();
         };
-        let trail = &course.trails.fail;
+        let trail = &alignment.trails.fail;
         let [start, end] = [from, to].map(|it| trail.step_from(it.position.moment));
         // A value that is being returned has no name, so what made it comes before the last brace.
         let is_brace = |place: &Place| {

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use reprise_abi::ThreadId;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_debuginfo::Place;
-use reprise_recorder::directed::{Halt, Mode, Touch};
+use reprise_recorder::directed::{Halt, MemoryAccess, Mode};
 
-use super::Conductor;
+use super::Scheduler;
 use super::player::Unfinished;
 use crate::code::Code;
 use crate::knowledge::{Knowledge, Line, Site};
@@ -67,10 +67,10 @@ fn line_of(calls: &[(Place, bool)]) -> Option<Line> {
     })
 }
 
-impl Conductor<'_, '_> {
+impl Scheduler<'_, '_> {
     pub(super) fn code(&mut self, id: ThreadId) -> Rc<Code> {
         let key = (self.take.moment(id).stream, self.take.modules(id).len());
-        let load = || self.lore.library.code(self.take, id);
+        let load = || self.search_state.library.code(self.take, id);
         self.codes.entry(key).or_insert_with(load).clone()
     }
 
@@ -86,7 +86,7 @@ impl Conductor<'_, '_> {
             }
             Halt::Point(_, touch) => {
                 let is_prelude = std::mem::take(&mut self.player(id).has_prelude);
-                let racy = &self.lore.knowledge.racy;
+                let racy = &self.search_state.knowledge.racy;
                 let first = touch.filter(|it| it.mode == Mode::Locked || racy.contains(&it.pc));
                 self.player(id).unfinished = first.filter(|_| !is_prelude).map(Unfinished::Access);
                 !is_prelude && self.arrives(id, Kind::Start, None, None)
@@ -97,7 +97,7 @@ impl Conductor<'_, '_> {
     }
 
     /// Likewise, for a thread that stands before an access.
-    pub(super) fn stops_before(&mut self, id: ThreadId, touch: Touch) -> bool {
+    pub(super) fn stops_before(&mut self, id: ThreadId, touch: MemoryAccess) -> bool {
         let kind = match touch.mode {
             Mode::Read | Mode::Modify(_) => Kind::Read,
             Mode::Write => Kind::Write,
@@ -124,7 +124,7 @@ impl Conductor<'_, '_> {
 
     fn stops_before_call(&mut self, id: ThreadId, call: Call) -> bool {
         self.turn_ticks += CALL_TICKS;
-        let leftovers = &mut self.lore.leftovers;
+        let leftovers = &mut self.search_state.leftovers;
         leftovers.notice(&call, self.take.tid(id), self.take.memory(id));
         match call.sysno() {
             Some(Sysno::getrandom) => self.draw_random(id, call),
@@ -155,7 +155,7 @@ impl Conductor<'_, '_> {
         let (code, actor) = (self.code(id), self.player(id).actor);
         let (registers, memory) = (self.take.registers(id), self.take.memory(id));
         let (site, _) = code.locate(registers, memory);
-        let purposes = &mut self.lore.knowledge.purposes;
+        let purposes = &mut self.search_state.knowledge.purposes;
         let purpose = purposes
             .entry(site)
             .or_insert_with(|| Purpose::of(&call, &Vec::from_iter(code.calls(registers, memory))));
@@ -178,7 +178,7 @@ impl Conductor<'_, '_> {
         let site = SiteId(mix((site, kind == Kind::Start, kind == Kind::Slice)));
         let Knowledge {
             sites, allocator, ..
-        } = &mut self.lore.knowledge;
+        } = &mut self.search_state.knowledge;
         let known = sites.entry(site).or_insert_with(|| {
             let calls: Vec<_> = code.calls(registers, memory).collect();
             if kind == Kind::Update

@@ -12,11 +12,11 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use reprise_abi::{Address, Moment, StreamId, ThreadId};
-use reprise_recorder::directed::Take;
+use reprise_recorder::directed::Execution;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::player::Player;
-use self::survey::Survey;
+use self::player::ThreadState;
+use self::survey::RaceWindow;
 use crate::code::{Code, Library};
 use crate::knowledge::Knowledge;
 use crate::leftovers::Leftovers;
@@ -41,7 +41,7 @@ pub trait Chooser {
 
 /// What outlasts a run.
 #[derive(Default)]
-pub struct Lore {
+pub struct SearchState {
     pub library: Library,
     pub knowledge: Knowledge,
     pub leftovers: Leftovers,
@@ -49,7 +49,7 @@ pub struct Lore {
     pub sought: Vec<Point>,
 }
 
-impl Lore {
+impl SearchState {
     /// The switch points besides locked instructions.
     pub fn points(&self) -> impl Iterator<Item = Address> {
         (self.knowledge.racy.iter().copied()).chain(self.library.starts())
@@ -77,15 +77,15 @@ pub struct Course {
     pub draws: Draws,
 }
 
-pub struct Conductor<'a, 't> {
-    take: &'a mut Take<'t>,
-    lore: &'a mut Lore,
+pub struct Scheduler<'a, 't> {
+    take: &'a mut Execution<'t>,
+    search_state: &'a mut SearchState,
     terms: Terms,
     random: Source,
-    survey: Survey,
+    survey: RaceWindow,
     codes: FxHashMap<(StreamId, usize), Rc<Code>>,
     /// By the number of the thread, from 1.
-    players: Vec<Player>,
+    players: Vec<ThreadState>,
     /// The thread that took the last step, and the ticks that it has had in a row.
     current: ThreadId,
     turn_ticks: u64,
@@ -96,29 +96,29 @@ pub struct Conductor<'a, 't> {
     course: Course,
 }
 
-impl<'a, 't> Conductor<'a, 't> {
+impl<'a, 't> Scheduler<'a, 't> {
     pub fn new(
-        take: &'a mut Take<'t>,
-        lore: &'a mut Lore,
+        take: &'a mut Execution<'t>,
+        search_state: &'a mut SearchState,
         terms: Terms,
         random: Source,
         surveys: bool,
     ) -> Self {
-        let survey = Survey::new(surveys, &lore.knowledge);
+        let survey = RaceWindow::new(surveys, &search_state.knowledge);
         take.survey(survey.is_on());
         take.mute_points(if terms.splits_runtime {
             &[]
         } else {
-            &lore.knowledge.allocator
+            &search_state.knowledge.allocator
         });
         Self {
             survey,
             take,
-            lore,
+            search_state,
             terms,
             random,
             codes: FxHashMap::default(),
-            players: vec![Player::new(Actor::MAIN)],
+            players: vec![ThreadState::new(Actor::MAIN)],
             current: ThreadId(1),
             turn_ticks: 0,
             reached: FxHashSet::default(),
@@ -127,7 +127,7 @@ impl<'a, 't> Conductor<'a, 't> {
         }
     }
 
-    fn player(&mut self, id: ThreadId) -> &mut Player {
+    fn player(&mut self, id: ThreadId) -> &mut ThreadState {
         &mut self.players[id.0 as usize - 1]
     }
 
@@ -236,7 +236,7 @@ impl<'a, 't> Conductor<'a, 't> {
             offers.push(self.player(id).wake());
         }
         for (&(id, _), step) in threads.iter().zip(&offers) {
-            if self.lore.sought.contains(&step.point)
+            if self.search_state.sought.contains(&step.point)
                 && !self.course.sightings.contains_key(&step.point)
             {
                 let sighting = Sighting::new(&self.code(id), self.take, id, step);
@@ -295,7 +295,7 @@ impl<'a, 't> Conductor<'a, 't> {
         self.course.schedule.untaken = untaken.map(|step| step.point).collect();
         self.course.is_hurried = !self.take.skipped().is_zero();
         self.course.draws = self.random.draws;
-        let knowledge = &mut self.lore.knowledge;
+        let knowledge = &mut self.search_state.knowledge;
         let steps: Vec<_> = self.course.details.iter().map(|&(.., step)| step).collect();
         self.survey.plan_next(knowledge, &steps);
         self.course.is_sampled |= knowledge.survey_from.is_some();

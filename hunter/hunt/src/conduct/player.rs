@@ -1,7 +1,7 @@
 //! One thread of a run: where it has been, and whether it is getting anywhere.
 
 use reprise_abi::{Address, Registers, ThreadId};
-use reprise_recorder::directed::Touch;
+use reprise_recorder::directed::MemoryAccess;
 use rustc_hash::FxHashMap;
 
 use crate::step::{Actor, Kind, Object, Point, SiteId, Step, Terms, mix};
@@ -18,9 +18,9 @@ struct Visits {
     /// The hash of the thread's state at the last one.
     state: u64,
     object: Option<Object>,
-    /// [`Player::changes`] at the last one.
+    /// [`ThreadState::changes`] at the last one.
     changes: u64,
-    /// [`Player::visits`] had this many sites at the last one.
+    /// [`ThreadState::visits`] had this many sites at the last one.
     explored: usize,
     /// How many in a row have been in vain.
     vain: u32,
@@ -29,14 +29,14 @@ struct Visits {
 /// What is left of an instruction that makes more than one step.
 pub enum Unfinished {
     /// The access of a thread's very first instruction.
-    Access(Touch),
+    Access(MemoryAccess),
     /// The load of this many bytes, and then a store.
     Load(Address, u8),
     /// That store, after these were loaded.
     Store(Address, Vec<u8>),
 }
 
-pub struct Player {
+pub struct ThreadState {
     pub actor: Actor,
     pub children: u32,
     /// Whether it has yet to run the library's spawn hooks, which start as its own code does.
@@ -63,7 +63,7 @@ pub struct Player {
     changes: u64,
 }
 
-impl Player {
+impl ThreadState {
     pub fn new(actor: Actor) -> Self {
         Self {
             actor,
@@ -186,7 +186,10 @@ mod tests {
 
     /// Whether a thread is found to spin in 200 rounds of a loop with these steps.
     fn spins(body: &[Kind], state: impl Fn(u64) -> u64) -> bool {
-        let (mut player, object) = (Player::new(Actor::MAIN), Object(StreamId(1), Address(8)));
+        let (mut player, object) = (
+            ThreadState::new(Actor::MAIN),
+            Object(StreamId(1), Address(8)),
+        );
         (0..200).any(|round| {
             (0..).zip(body).any(|(site, &kind)| {
                 player.arrive(

@@ -3,12 +3,12 @@
 use reprise_abi::{Address, ThreadId};
 use reprise_recorder::directed::Halt;
 
-use super::player::{Player, Unfinished};
-use super::{Conductor, Result};
+use super::player::{ThreadState, Unfinished};
+use super::{Result, Scheduler};
 use crate::knowledge::Site;
 use crate::step::{Kind, SiteId, mix};
 
-impl Conductor<'_, '_> {
+impl Scheduler<'_, '_> {
     /// Has a thread take its next step.
     pub(super) fn proceed(&mut self, id: ThreadId) -> Result<()> {
         self.player(id).proceed();
@@ -32,7 +32,10 @@ impl Conductor<'_, '_> {
     /// memory, and the second puts back what that saw before the instruction runs.
     fn load(&mut self, id: ThreadId, address: Address, len: u8) -> Option<()> {
         let loaded = self.take.memory(id).read_vec(address, len.into()).ok()?;
-        let (load, sites) = (self.player(id).last()?, &mut self.lore.knowledge.sites);
+        let (load, sites) = (
+            self.player(id).last()?,
+            &mut self.search_state.knowledge.sites,
+        );
         let (site, like) = (SiteId(mix(load.point.site)), sites.get(&load.point.site)?);
         let store = Site::new(like.role, Kind::Write, like.line.clone());
         sites.entry(site).or_insert(store);
@@ -68,7 +71,7 @@ impl Conductor<'_, '_> {
         for child in (births + 1..=self.take.births()).map(ThreadId) {
             let parent = self.player(id);
             parent.children += 1;
-            let mut player = Player::new(parent.actor.child(parent.children));
+            let mut player = ThreadState::new(parent.actor.child(parent.children));
             player.has_prelude = code.has_spawn_hooks;
             if code.starts.is_empty() {
                 player.arrive(SiteId(0), Kind::Start, None, 0, &self.terms);

@@ -1,7 +1,7 @@
 //! The stretch of a run in which races are looked for: all of a short run, and part of a long one.
 
 use reprise_abi::{StreamId, ThreadId};
-use reprise_recorder::directed::Touch;
+use reprise_recorder::directed::MemoryAccess;
 use rustc_hash::FxHashSet;
 
 use crate::knowledge::Knowledge;
@@ -11,7 +11,7 @@ use crate::step::{SiteId, Step, mix};
 /// A survey ends after this much [work](Races::work): about a tenth of a second.
 const MOST_WORK: u64 = 4_000_000;
 
-pub struct Survey {
+pub struct RaceWindow {
     pub races: Races,
     is_wanted: bool,
     /// The site at which it is to begin, until it has.
@@ -20,7 +20,7 @@ pub struct Survey {
     covered: FxHashSet<SiteId>,
 }
 
-impl Survey {
+impl RaceWindow {
     pub fn new(is_wanted: bool, known: &Knowledge) -> Self {
         Self {
             races: Races::new(&known.racy),
@@ -34,7 +34,7 @@ impl Survey {
         self.is_wanted && self.awaits.is_none() && self.races.work() < MOST_WORK
     }
 
-    pub fn see(&mut self, id: ThreadId, stream: StreamId, touch: Touch) {
+    pub fn see(&mut self, id: ThreadId, stream: StreamId, touch: MemoryAccess) {
         if self.is_on() {
             self.races.access(id, stream, touch);
         }

@@ -1,12 +1,12 @@
-//! The command on its stage, with all that is known of it: what every search runs its trials on.
+//! The command on its fork server, with all that is known of it: what every search runs its trials on.
 
 use std::time::Duration;
 
 use reprise_recorder::Outcome;
-use reprise_recorder::directed::{Command, Manner, Stage};
+use reprise_recorder::directed::{Command, ForkServer, Manner};
 use reprise_trace::{Ending, Writer};
 
-use crate::conduct::{Chooser, Conductor, Course, Lore};
+use crate::conduct::{Chooser, Course, Scheduler, SearchState};
 use crate::limits::{Budget, Cut, Pace, Patience, Stopwatch};
 use crate::random::{Reuse, Source};
 use crate::step::Terms;
@@ -66,23 +66,23 @@ pub struct Timing {
     pub is_virtual: bool,
 }
 
-pub struct Rig {
+pub struct Executor {
     command: Command,
     /// `None` once a run has gone wrong.
-    stage: Option<Stage>,
-    pub lore: Lore,
+    fork_server: Option<ForkServer>,
+    pub search_state: SearchState,
     pub judge: Judge,
     pub patience: Patience,
     pub timing: Timing,
     pub reuse: Reuse,
 }
 
-impl Rig {
+impl Executor {
     pub fn new(command: Command, options: &Options, pace: Pace) -> Result<Self> {
         Ok(Self {
-            stage: Some(Stage::new(&command)?),
+            fork_server: Some(ForkServer::new(&command)?),
             command,
-            lore: Lore::default(),
+            search_state: SearchState::default(),
             judge: Judge::new(options.same_output),
             patience: Patience {
                 timeout: options.timeout,
@@ -103,10 +103,10 @@ impl Rig {
         surveys: bool,
         budget: &Budget,
     ) -> Result<Option<Run>> {
-        let mut stage = match self.stage.take().filter(Stage::is_alive) {
-            Some(stage) => stage,
-            // A program that signals its whole group takes the stage with it.
-            None => Stage::new(&self.command)?,
+        let mut fork_server = match self.fork_server.take().filter(ForkServer::is_alive) {
+            Some(fork_server) => fork_server,
+            // A program that signals its whole group takes the fork server with it.
+            None => ForkServer::new(&self.command)?,
         };
         let (manner, terms) = match direction {
             Direction::Free => (Manner::Free, None),
@@ -119,16 +119,16 @@ impl Rig {
                 (manner, Some(terms))
             }
         };
-        stage.set_points(self.lore.points());
-        self.lore.leftovers.begin_run();
+        fork_server.set_points(self.search_state.points());
+        self.search_state.leftovers.begin_run();
         let mut watch = Stopwatch::start(budget, self.patience.clone());
         let mut output = Output::new(self.judge.wants_same_output);
         let sink = &mut |channel, bytes: &[u8]| output.push(channel, bytes);
-        let ((course, outcome), trace) = stage.take(manner, sink, |take| {
+        let ((course, outcome), trace) = fork_server.take(manner, sink, |take| {
             let course = match direction {
                 Direction::By(terms, chooser) => {
                     let random = Source::new(terms.entropy, self.reuse)?;
-                    Conductor::new(take, &mut self.lore, terms, random, surveys)
+                    Scheduler::new(take, &mut self.search_state, terms, random, surveys)
                         .conduct(chooser, &mut watch)?
                 }
                 Direction::Free => {
@@ -143,7 +143,7 @@ impl Rig {
             outcome,
             output: output.finish(),
         };
-        self.stage = Some(stage);
+        self.fork_server = Some(fork_server);
         let is_whole = watch.verdict() != Some(Cut::Budget);
         Ok(is_whole.then(|| Run {
             recording,

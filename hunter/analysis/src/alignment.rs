@@ -13,7 +13,7 @@ use crate::trails::Muted;
 use crate::{Both, Side, Spot};
 
 /// Numbers are indexes of steps, unless it says otherwise.
-pub(crate) struct Course {
+pub(crate) struct Alignment {
     pub trails: Both<Trail>,
     /// Each thread or task with its counterpart, if it has one.
     pub strands: Vec<Strand>,
@@ -39,7 +39,7 @@ pub(crate) struct LastStep {
     pub strand: usize,
 }
 
-impl Course {
+impl Alignment {
     pub fn new(trails: Both<Trail>, muted: Muted) -> Self {
         let (mut lines, mut functions) = (FxHashMap::default(), FxHashMap::default());
         let numbers = Both::new(|side| {
@@ -49,23 +49,23 @@ impl Course {
             };
             trails[side].places.iter().map(number).collect()
         });
-        let mut course = Self {
+        let mut alignment = Self {
             partners: Both::new(|side| vec![None; trails[side].steps.len()]),
             strands: Vec::new(),
             muted,
             trails,
             numbers,
         };
-        for steps in course.pair_lanes() {
-            let strand = course.align(steps);
+        for steps in alignment.pair_lanes() {
+            let strand = alignment.align(steps);
             for pair in &strand.pairs {
                 for side in Side::ALL {
-                    course.partners[side][pair[side] as usize] = Some(pair[side.other()]);
+                    alignment.partners[side][pair[side] as usize] = Some(pair[side.other()]);
                 }
             }
-            course.strands.push(strand);
+            alignment.strands.push(strand);
         }
-        course
+        alignment
     }
 
     /// Whether either trail ends before its run does.
