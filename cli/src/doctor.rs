@@ -12,7 +12,7 @@ use reprise_cpu::Cpu;
 use reprise_machine::limits;
 use serde_json::json;
 
-use crate::say::{BAD, DOUBTFUL, GOOD};
+use crate::say::{BAD, DOUBTFUL, GOOD, escape};
 use crate::store::Store;
 use crate::words;
 
@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ("store", store()),
         ("trial", trial()),
     ];
-    let mut out = anstream::stdout().lock();
+    let mut out = escape::stdout();
     for (
         check,
         Finding {

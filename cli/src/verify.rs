@@ -10,7 +10,7 @@ use reprise_cpu::Cpu;
 use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
 use reprise_replayer::{Divergence, Error, Replay, Run};
-use reprise_trace::{Channel, Trace, Walk};
+use reprise_trace::{Channel, Summary, Trace, Walk};
 
 use crate::{excerpt, say, store, words};
 
@@ -33,6 +33,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 written = write(channel, bytes);
             }
         });
+    doubts(&trace).for_each(say::warning);
     let verified = match verdict {
         Err(Error::Diverged(divergence)) => {
             say::error(report(&trace, &divergence).join("\n"));
@@ -45,12 +46,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(_) => "",
         None => " up to the cut",
     };
+    let manner = match doubts(&trace).next() {
+        None => "faithfully",
+        Some(_) => "without a divergence",
+    };
     say::status(format_args!(
-        "{} replays faithfully{extent} ({})",
+        "{} replays {manner}{extent} ({})",
         store::handle(trace.path()),
         words::count(verified.events as usize, "event"),
     ));
     Ok(ExitCode::SUCCESS)
+}
+
+/// The recorder's warnings of inputs that it may have missed.
+fn doubts(trace: &Trace) -> impl Iterator<Item = &String> {
+    trace.summary().into_iter().flat_map(Summary::doubts)
 }
 
 fn write(channel: Channel, bytes: &[u8]) -> io::Result<()> {
@@ -89,6 +99,9 @@ fn report(trace: &Rc<Trace>, divergence: &Divergence) -> Vec<String> {
     let cpu = &trace.header().cpu;
     let mut walks = trace.environment().walks().values();
     lines.push(match *cpu == Cpu::host().model() {
+        _ if doubts(trace).next().is_some() => {
+            "help: record it again while no other process writes to that memory".into()
+        }
         _ if walks.any(|&walk| walk == Walk::Unchecked) => {
             "help: it may need an environment value that is withheld; record with --keep-env".into()
         }

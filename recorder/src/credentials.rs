@@ -162,6 +162,7 @@ impl Recorder<'_> {
         if call.sysno().is_some_and(|it| setters.contains(&it)) && !is_within_reach(tracee.tid()) {
             IS_NEEDED.store(true, Ordering::Relaxed);
             stay_dumpable(tracee)?;
+            self.processes[self.threads[id].pid].is_undumpable = true;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use reprise_abi::syscall::{Setting, Sysno};
-use reprise_abi::{Moment, Pid, StreamId, ThreadId};
+use reprise_abi::{Moment, Pid, StreamId, ThreadId, Ticks};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::{Action, SignalSet};
 use reprise_machine::Error::Died;
@@ -65,8 +65,6 @@ pub struct Recorder<'a> {
     scheduler: Box<dyn Scheduler>,
     pub counts: Counts,
     pub clock: Clock,
-    /// The seed for `getrandom`, unless the kernel answers that.
-    pub entropy: Option<u64>,
     /// Whether the first stream's machine outlives it, as `spare`, for the sake of its cache.
     pub keeps_machine: bool,
     pub spare: Option<Machine>,
@@ -124,7 +122,6 @@ impl<'a> Recorder<'a> {
             scheduler: schedule.scheduler(),
             counts: Counts::default(),
             clock: Clock::default(),
-            entropy: None,
             keeps_machine: false,
             spare: None,
             rounds: Rounds {
@@ -402,10 +399,9 @@ impl<'a> Recorder<'a> {
         let stream = &mut self.streams[stream_id];
         let previous = std::mem::replace(&mut stream.running, id);
         if previous != id {
-            let (standing, own_ticks) = stream.departed.take().unwrap_or_else(|| {
-                let previous = &self.threads[previous];
-                (previous.standing(), previous.own_ticks)
-            });
+            let standing =
+                (stream.departed.take()).unwrap_or_else(|| self.threads[previous].standing());
+            let own_ticks = Ticks(0);
             self.log_at(stream_id, standing, Kind::Switch { to: id, own_ticks })
         } else if !stream.effects.is_empty() {
             self.log(id, Kind::Outside)
@@ -416,8 +412,7 @@ impl<'a> Recorder<'a> {
 
     /// Logs an event where the running thread stands, with the effects that have gathered.
     pub fn log(&mut self, id: ThreadId, kind: Kind) -> Result<()> {
-        let thread = &mut self.threads[id];
-        thread.own_ticks += kind.ticks().into();
+        let thread = &self.threads[id];
         let (stream, standing) = (thread.stream, thread.standing());
         self.log_at(stream, standing, kind)
     }

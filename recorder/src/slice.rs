@@ -109,7 +109,6 @@ impl Recorder<'_> {
             .machine
             .run(&mut thread.tracee, &mut registers, leg)?;
         thread.registers = registers;
-        thread.own_ticks += pause.ticks;
         stream.ticks += pause.ticks;
         self.counts.ticks += pause.ticks;
         let calls = self.log_journal(id)?;

@@ -57,8 +57,8 @@ pub struct Stream {
     pub ticks: Ticks,
     /// The thread that ran last.
     pub running: ThreadId,
-    /// Where that thread stood and how far it had run, if it is gone.
-    pub departed: Option<(Standing, Ticks)>,
+    /// Where that thread stood, if it is gone.
+    pub departed: Option<Standing>,
     /// How many threads live in it.
     pub population: usize,
     /// What has happened to it since its last event.

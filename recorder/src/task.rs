@@ -4,8 +4,7 @@ use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 use std::time::Instant;
 
-use fastrand::Rng;
-use reprise_abi::{Address, Pid, Registers, StreamId, ThreadId, Ticks};
+use reprise_abi::{Address, Pid, Registers, StreamId, ThreadId};
 use reprise_cpu::frame::{Action, AltStack, SignalSet, Trap};
 use reprise_machine::{Stop, Tracee};
 use rustc_hash::FxHashMap;
@@ -71,7 +70,6 @@ pub struct Thread {
     /// Whether it has begun its next instruction.
     pub begun: bool,
     pub born: Instant,
-    pub own_ticks: Ticks,
     /// The ticks that were left of its turn when it went into the kernel.
     pub credit: u64,
     pub is_queued: bool,
@@ -91,8 +89,6 @@ pub struct Thread {
     pub has_no_new_privs: bool,
     /// The CPUs that it believes it may use.
     pub affinity: Rc<[u8]>,
-    /// What `getrandom` gives it, in a seeded run.
-    pub random: Option<Rng>,
     /// The switch point or call that it was last halted before, in a directed run.
     pub halted: Option<(Address, Stop)>,
 }
@@ -107,7 +103,6 @@ impl Thread {
             registers: Registers::default(),
             begun: false,
             born: Instant::now(),
-            own_ticks: Ticks(0),
             credit: 0,
             is_queued: false,
             is_parked: false,
@@ -120,7 +115,6 @@ impl Thread {
             has_new_robust_list: false,
             has_no_new_privs: false,
             affinity,
-            random: None,
             halted: None,
         }
     }

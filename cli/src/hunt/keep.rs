@@ -4,13 +4,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use reprise_hunt::{Catch, Failure, Method, Output, Recording};
 use reprise_trace::Ending;
 
 use super::Hunt;
 use crate::record::{Destination, Pair, sources};
-use crate::{environment, say, words};
+use crate::{environment, say, store, words};
+
+const FAIL: &str = "fail.trace";
+const PASS: &str = "pass.trace";
 
 /// Where a pair of traces goes: a folder, or else the store.
 pub struct Shelf(Option<PathBuf>);
@@ -26,6 +29,13 @@ impl Shelf {
                 probe.map_err(|error| {
                     anyhow::anyhow!("cannot write in {}: {error}\n{help}", words::path(folder))
                 })?;
+                for path in [FAIL, PASS].map(|name| folder.join(name)) {
+                    ensure!(
+                        !path.is_file() || store::is_trace(&path) || store::is_empty(&path),
+                        "{} is not a trace, and would be replaced\nhelp: give -o another folder",
+                        words::path(&path)
+                    );
+                }
             }
         }
         Ok(Self(folder))
@@ -43,8 +53,8 @@ impl Shelf {
         let pair = match &self.0 {
             None => Pair::in_store(name)?,
             Some(folder) => Pair {
-                fail: choose(folder, "fail.trace")?,
-                pass: choose(folder, "pass.trace")?,
+                fail: choose(folder, FAIL)?,
+                pass: choose(folder, PASS)?,
             },
         };
         let (fail, warnings) = write(fail, program, pair.fail)?;
@@ -54,9 +64,11 @@ impl Shelf {
             let lost = |error: &_| say::warning(format_args!("the passing run is lost: {error:#}"));
             Some(written.inspect_err(lost).ok()?.0)
         });
-        if let (None, Some(folder)) = (&pass, &self.0) {
+        if let (None, Some(folder)) = (&pass, &self.0)
+            && store::is_trace(&folder.join(PASS))
+        {
             // One from an earlier hunt would pass for this failure's.
-            let _ = fs::remove_file(folder.join("pass.trace"));
+            let _ = fs::remove_file(folder.join(PASS));
         }
         environment::warn_of_secrets([Some(&*fail), pass.as_deref()].into_iter().flatten());
         Ok((fail, pass))

@@ -72,7 +72,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         say::status("interrupted");
         return Ok(ExitCode::from(signals::status(signal as i32)));
     }
-    let mut out = anstream::stdout();
+    let mut out = say::escape::stdout();
     let Some(minimized) = minimized.map_err(|error| program::blame(error, &program))? else {
         say::error(format_args!(
             "none of {} has failed in the same way\nhelp: raise --time; or the failure may need \

@@ -2,10 +2,8 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reprise_replayer::Replay;
 use reprise_trace::Trace;
 
 use crate::store::{self, Store};
@@ -95,13 +93,14 @@ impl Destination {
         &self.draft
     }
 
-    /// After `error` has cut the trace short, keeps what there is of it, if that can be replayed.
+    /// After `error` has cut the trace short, keeps what there is of it, if that holds any event.
     pub fn salvage(mut self, error: anyhow::Error) -> anyhow::Error {
-        let replays = |trace: Trace| {
+        // No replay may be able to start under the limit that has caused the error.
+        let has_events = |trace: Trace| {
             let first = trace.streams().first().map(|stream| stream.id);
-            first.is_some_and(|first| Replay::open(Rc::new(trace), first).is_ok())
+            first.is_some_and(|first| trace.events(first).is_ok_and(|it| it.peek().is_some()))
         };
-        if !self.draft.is_file() || !Trace::open(&self.draft).is_ok_and(replays) {
+        if !self.draft.is_file() || !Trace::open(&self.draft).is_ok_and(has_events) {
             return error;
         }
         self.discard = false;

@@ -76,7 +76,7 @@ pub enum Kind {
     Switch {
         /// That thread.
         to: ThreadId,
-        /// The ticks that the thread which stops has run by itself.
+        /// Unused, and written as 0. Both formats have room for it.
         own_ticks: Ticks,
     },
     /// A signal's handler was entered.

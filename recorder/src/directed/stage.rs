@@ -275,7 +275,6 @@ impl Recorder<'_> {
             registers: prologue.registers,
             clear_tid: prologue.clear_tid,
             robust_list: prologue.robust_list,
-            own_ticks: prologue.ticks,
             ..Thread::new(tracee, self.root, prologue.mask, self.pin.allowed().into())
         });
         let mut stream = Stream::new(machine, prologue.heritage.clone(), prologue.ticks, id);

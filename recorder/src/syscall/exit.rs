@@ -62,7 +62,7 @@ impl Recorder<'_> {
         stream.population -= 1;
         stream.effects.push(Effect::Retire(id));
         if stream.running == id {
-            stream.departed = Some((thread.standing(), thread.own_ticks));
+            stream.departed = Some(thread.standing());
         }
         if let State::InKernel(underway) | State::Returning(underway, _) = &thread.state
             && let Some(loan) = underway.loan()

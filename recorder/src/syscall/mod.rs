@@ -108,7 +108,6 @@ impl Recorder<'_> {
             wait4 => return self.wait4(id, call),
             prctl => return self.prctl(id, call),
 
-            getrandom if self.entropy.is_some() => self.seeded_random(id, call)?,
             futex => return self.futex(id, call),
             futex_wait | futex_wake | futex_requeue => return self.futex2(id, call),
             futex_waitv => return self.futex_waitv(id, call),

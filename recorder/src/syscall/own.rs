@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use fastrand::Rng;
 use libc::{EINVAL, EPERM, ESRCH};
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, Pid, ThreadId};
@@ -173,19 +172,6 @@ impl Recorder<'_> {
         stream.store(Address(call.args[2]), ROBUST_HEAD_LEN.to_le_bytes())?;
         stream.store(Address(call.args[1]), head.0.to_le_bytes())?;
         Ok(0)
-    }
-
-    /// Each thread draws from a sequence of its own, so its bytes do not depend on the schedule.
-    pub(super) fn seeded_random(&mut self, id: ThreadId, call: Call) -> Answer {
-        /// The kernel gives no more at once either.
-        const MOST: u64 = (32 << 20) - 1;
-        let (seed, thread) = (self.entropy.unwrap_or(0), &mut self.threads[id]);
-        let first = || Rng::with_seed(seed ^ u64::from(id.0) << 32);
-        let mut bytes = vec![0; call.args[1].min(MOST) as usize];
-        thread.random.get_or_insert_with(first).fill(&mut bytes);
-        let len = bytes.len() as i64;
-        self.stream_of(id).store(Address(call.args[0]), bytes)?;
-        Ok(len)
     }
 
     /// The traced thread that a call's first argument names.
