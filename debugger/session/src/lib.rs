@@ -31,6 +31,7 @@ pub mod state;
 mod survey;
 mod tasks;
 pub mod timeline;
+pub mod types;
 mod values;
 mod waits;
 mod watch;
