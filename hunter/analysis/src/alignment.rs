@@ -8,7 +8,7 @@ use reprise_debugger::state::{Lane, Trail};
 use reprise_debuginfo::Place;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::align::{self, Beat, Fork};
+use crate::align::{self, Fork, LineHit};
 use crate::trails::Muted;
 use crate::{Both, Side, Spot};
 
@@ -16,7 +16,7 @@ use crate::{Both, Side, Spot};
 pub(crate) struct Alignment {
     pub trails: Both<Trail>,
     /// Each thread or task with its counterpart, if it has one.
-    pub strands: Vec<Strand>,
+    pub thread_pairs: Vec<ThreadPair>,
     /// The lines that ran too often to be followed.
     pub muted: Muted,
     /// For each step, the one that corresponds to it.
@@ -26,17 +26,17 @@ pub(crate) struct Alignment {
 }
 
 #[derive(Default)]
-pub(crate) struct Strand {
+pub(crate) struct ThreadPair {
     pub steps: Both<Vec<u32>>,
     pub pairs: Vec<Both<u32>>,
     pub forks: Vec<Fork>,
 }
 
-/// A step of the failing run, and the index of its strand.
+/// A step of the failing run, and the index of its thread pair.
 #[derive(Clone, Copy)]
 pub(crate) struct LastStep {
     pub step: u32,
-    pub strand: usize,
+    pub thread_pair: usize,
 }
 
 impl Alignment {
@@ -51,19 +51,19 @@ impl Alignment {
         });
         let mut alignment = Self {
             partners: Both::new(|side| vec![None; trails[side].steps.len()]),
-            strands: Vec::new(),
+            thread_pairs: Vec::new(),
             muted,
             trails,
             numbers,
         };
         for steps in alignment.pair_lanes() {
-            let strand = alignment.align(steps);
-            for pair in &strand.pairs {
+            let thread_pair = alignment.align(steps);
+            for pair in &thread_pair.pairs {
                 for side in Side::ALL {
                     alignment.partners[side][pair[side] as usize] = Some(pair[side.other()]);
                 }
             }
-            alignment.strands.push(strand);
+            alignment.thread_pairs.push(thread_pair);
         }
         alignment
     }
@@ -73,10 +73,10 @@ impl Alignment {
         self.trails.pass.is_full || self.trails.fail.is_full
     }
 
-    pub fn beat(&self, side: Side, step: u32) -> Beat {
+    pub fn line_hit(&self, side: Side, step: u32) -> LineHit {
         let step = self.trails[side].steps[step as usize];
         let (line, function) = self.numbers[side][step.place as usize];
-        Beat {
+        LineHit {
             line,
             function,
             level: step.level,
@@ -116,25 +116,25 @@ impl Alignment {
         let step = trail.steps[..end]
             .iter()
             .rposition(|it| it.thread == thread)? as u32;
-        let is_own = |strand: &Strand| strand.steps.fail.binary_search(&step).is_ok();
-        let strand = self.strands.iter().position(is_own)?;
-        Some(LastStep { step, strand })
+        let is_own = |thread_pair: &ThreadPair| thread_pair.steps.fail.binary_search(&step).is_ok();
+        let thread_pair = self.thread_pairs.iter().position(is_own)?;
+        Some(LastStep { step, thread_pair })
     }
 
-    fn align(&self, steps: Both<Vec<u32>>) -> Strand {
-        let beats = Both::new(|side| {
+    fn align(&self, steps: Both<Vec<u32>>) -> ThreadPair {
+        let line_hits = Both::new(|side| {
             steps[side]
                 .iter()
-                .map(|&it| self.beat(side, it))
+                .map(|&it| self.line_hit(side, it))
                 .collect::<Vec<_>>()
         });
-        let alignment = align::align(Both::new(|side| &beats[side][..]));
+        let alignment = align::align(Both::new(|side| &line_hits[side][..]));
         let global = |pair: Both<u32>| Both::new(|side| steps[side][pair[side] as usize]);
         let fork = |Fork { at, next }| Fork {
             at: global(at),
-            next: Both::new(|side| next[side].map(|beat| steps[side][beat as usize])),
+            next: Both::new(|side| next[side].map(|line_hit| steps[side][line_hit as usize])),
         };
-        Strand {
+        ThreadPair {
             pairs: alignment.pairs.into_iter().map(global).collect(),
             forks: alignment.forks.into_iter().map(fork).collect(),
             steps,
@@ -158,7 +158,7 @@ impl Alignment {
                     .push(index);
             }
             for ((thread, _), steps) in lanes {
-                let function = self.beat(side, steps[0]).function;
+                let function = self.line_hit(side, steps[0]).function;
                 groups.entry((function, thread.is_none())).or_default()[side].push(steps);
             }
         }
@@ -186,7 +186,7 @@ impl Alignment {
         let lines = |side, steps: &[u32]| {
             steps
                 .iter()
-                .map(|&it| self.beat(side, it).line)
+                .map(|&it| self.line_hit(side, it).line)
                 .collect::<Vec<_>>()
         };
         let mut waiting = FxHashMap::<_, Vec<usize>>::default();
@@ -213,7 +213,7 @@ impl Alignment {
         let functions = |side, steps: &[u32]| {
             steps
                 .iter()
-                .map(|&it| self.beat(side, it).function)
+                .map(|&it| self.line_hit(side, it).function)
                 .collect::<FxHashSet<_>>()
         };
         let mut passing: Vec<_> = (lanes.pass.into_iter())

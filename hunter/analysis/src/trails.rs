@@ -63,7 +63,7 @@ impl Runs {
         loop {
             let trails = Both::try_new(|side| self.trail(side, spans, false, &Muted::new()))?;
             let piece = Alignment::new(trails, Muted::new());
-            let last = match &piece.strands[..] {
+            let last = match &piece.thread_pairs[..] {
                 [only] if only.forks.iter().all(|it| it.next.transpose().is_none()) => {
                     only.pairs.last()
                 }

@@ -13,7 +13,7 @@ use crate::executor::{Run, Timing};
 use crate::follow::Follow;
 use crate::limits::Budget;
 use crate::random::{Draws, Reuse};
-use crate::step::{Schedule, Terms};
+use crate::step::{Conditions, Schedule};
 use crate::trials::{REPEATS, Trials};
 use crate::verdict::Failure;
 
@@ -36,7 +36,7 @@ pub enum Finding {
 
 /// The time for making `run` again a few times, with its real waits.
 fn time_for(run: &Run, hunt: &Budget) -> Budget {
-    let time = run.time + run.course.delay;
+    let time = run.time + run.history.delay;
     let left = (hunt.until).map_or(Duration::ZERO, |it| {
         it.saturating_duration_since(Instant::now())
     });
@@ -54,17 +54,22 @@ impl Trials<'_> {
     pub fn vet(
         &mut self,
         mut fail: Run,
-        sound: Option<&(Terms, Schedule)>,
+        sound: Option<&(Conditions, Schedule)>,
         hunt: &Budget,
     ) -> Result<Finding> {
-        let Some(terms) = fail.terms else {
+        let Some(conditions) = fail.conditions else {
             return Ok(Finding::Confirmed(fail));
         };
         let (reuse, timing) = (self.executor.reuse, self.executor.timing);
         // Each rerun of a hang takes long, and neither a name nor a missed deadline makes one.
         if self.symptom.failure != Failure::Timeout {
             self.budget = time_for(&fail, hunt);
-            self.choose_reuse(terms, &fail.course.schedule, &fail.course.draws, sound)?;
+            self.choose_reuse(
+                conditions,
+                &fail.history.schedule,
+                &fail.history.draws,
+                sound,
+            )?;
             if reuse.hash_seeds && !self.executor.reuse.hash_seeds {
                 match self.recheck(fail, timing, hunt)? {
                     Finding::Confirmed(confirmed) => fail = confirmed,
@@ -106,7 +111,7 @@ impl Trials<'_> {
     /// Any other clock can fail a sound program: one that compares it with a file's time, say, or
     /// waits for a server outside.
     pub fn on_true_clock(&mut self, fail: Run, hunt: &Budget) -> Result<Finding> {
-        match fail.course.is_hurried {
+        match fail.history.is_hurried {
             true => self.recheck(fail, Timing::default(), hunt),
             false => Ok(Finding::Confirmed(fail)),
         }
@@ -133,16 +138,18 @@ impl Trials<'_> {
         timing: Timing,
         hunt: &Budget,
     ) -> Result<Option<(Outcome, Run)>> {
-        let Some(terms) = fail.terms else {
+        let Some(conditions) = fail.conditions else {
             return Ok(None);
         };
         self.budget = time_for(fail, hunt);
         let (usual, mut last) = (std::mem::replace(&mut self.executor.timing, timing), None);
         for _ in 0..REPEATS {
-            last = self.again(terms, &fail.course.schedule)?.or(last);
+            last = self.again(conditions, &fail.history.schedule)?.or(last);
             match &last {
                 Some((Outcome::Fail, _)) => break,
-                Some((Outcome::Pass, run)) => self.executor.patience.allow_for(run.time, run.idle),
+                Some((Outcome::Pass, run)) => {
+                    self.executor.hang_limit.allow_for(run.time, run.idle)
+                }
                 _ => {}
             }
         }
@@ -150,27 +157,31 @@ impl Trials<'_> {
         Ok(last)
     }
 
-    fn again(&mut self, terms: Terms, schedule: &Schedule) -> Result<Option<(Outcome, Run)>> {
-        self.run(terms, &mut Follow::again(schedule))
+    fn again(
+        &mut self,
+        conditions: Conditions,
+        schedule: &Schedule,
+    ) -> Result<Option<(Outcome, Run)>> {
+        self.run(conditions, &mut Follow::again(schedule))
     }
 
     /// Decides which random bytes the reruns of a failure share with it: all that it needs, and none
     /// that the program cannot bear to meet twice.
     pub fn choose_reuse(
         &mut self,
-        terms: Terms,
+        conditions: Conditions,
         schedule: &Schedule,
         draws: &Draws,
-        sound: Option<&(Terms, Schedule)>,
+        sound: Option<&(Conditions, Schedule)>,
     ) -> Result<()> {
         if draws.has_hash_seeds {
-            let mut collide = self.hash_seeds_collide(terms, schedule)?;
-            if let (None, Some((terms, schedule))) = (collide, sound) {
-                collide = self.hash_seeds_collide(*terms, schedule)?;
+            let mut collide = self.hash_seeds_collide(conditions, schedule)?;
+            if let (None, Some((conditions, schedule))) = (collide, sound) {
+                collide = self.hash_seeds_collide(*conditions, schedule)?;
             }
             self.executor.reuse.hash_seeds &= collide != Some(true);
         }
-        if draws.key.is_some() && self.needs_its_bytes(terms, schedule)? {
+        if draws.key.is_some() && self.needs_its_bytes(conditions, schedule)? {
             self.executor.reuse.key = draws.key;
         }
         Ok(())
@@ -178,15 +189,22 @@ impl Trials<'_> {
 
     /// Whether a run passes with new hash seeds, and fails when it gets the same ones again, as one
     /// does that makes names from a `RandomState`. `None` if it does not even pass.
-    fn hash_seeds_collide(&mut self, terms: Terms, schedule: &Schedule) -> Result<Option<bool>> {
+    fn hash_seeds_collide(
+        &mut self,
+        conditions: Conditions,
+        schedule: &Schedule,
+    ) -> Result<Option<bool>> {
         // Once could be chance.
         for _ in 0..2 {
             let entropy = fastrand::u64(..);
-            let terms = Terms { entropy, ..terms };
-            let Some((Outcome::Pass, _)) = self.again(terms, schedule)? else {
+            let conditions = Conditions {
+                entropy,
+                ..conditions
+            };
+            let Some((Outcome::Pass, _)) = self.again(conditions, schedule)? else {
                 return Ok(None);
             };
-            if let None | Some((Outcome::Pass, _)) = self.again(terms, schedule)? {
+            if let None | Some((Outcome::Pass, _)) = self.again(conditions, schedule)? {
                 return Ok(Some(false));
             }
         }
@@ -194,12 +212,12 @@ impl Trials<'_> {
     }
 
     /// Whether a failure goes away with other bytes, and the program does not mind the same twice.
-    fn needs_its_bytes(&mut self, terms: Terms, schedule: &Schedule) -> Result<bool> {
+    fn needs_its_bytes(&mut self, conditions: Conditions, schedule: &Schedule) -> Result<bool> {
         for _ in 0..REPEATS {
-            if let Some((Outcome::Pass, run)) = self.again(terms, schedule)? {
-                let (usual, key) = (self.executor.reuse, run.course.draws.key);
+            if let Some((Outcome::Pass, run)) = self.again(conditions, schedule)? {
+                let (usual, key) = (self.executor.reuse, run.history.draws.key);
                 self.executor.reuse = Reuse { key, ..usual };
-                let twice = self.again(terms, schedule);
+                let twice = self.again(conditions, schedule);
                 self.executor.reuse = usual;
                 return Ok(matches!(twice?, Some((Outcome::Pass, _))));
             }

@@ -1,4 +1,4 @@
-//! The command on its fork server, with all that is known of it: what every search runs its trials on.
+//! Runs the command from a fork server, and keeps state between runs.
 
 use std::time::Duration;
 
@@ -6,10 +6,10 @@ use reprise_recorder::Outcome;
 use reprise_recorder::directed::{Command, ForkServer, Manner};
 use reprise_trace::{Ending, Writer};
 
-use crate::conduct::{Chooser, Course, Scheduler, SearchState};
-use crate::limits::{Budget, Cut, Pace, Patience, Stopwatch};
+use crate::limits::{Budget, Cut, HangLimit, Pace, Stopwatch};
 use crate::random::{Reuse, Source};
-use crate::step::Terms;
+use crate::scheduler::{Chooser, History, Scheduler, SearchState};
+use crate::step::Conditions;
 use crate::verdict::Judge;
 use crate::{Options, Output, Result};
 
@@ -33,8 +33,8 @@ impl Recording {
 pub struct Run {
     pub recording: Recording,
     /// `None` if it was left to itself.
-    pub terms: Option<Terms>,
-    pub course: Course,
+    pub conditions: Option<Conditions>,
+    pub history: History,
     /// How long it took, with the waits that were skipped.
     pub time: Duration,
     /// How much of that it spent waiting for the world outside.
@@ -47,14 +47,14 @@ pub struct Run {
 
 impl Run {
     pub fn preemptions(&self) -> usize {
-        self.course.schedule.preemptions.len()
+        self.history.schedule.preemptions.len()
     }
 }
 
 /// How to run the command.
 pub enum Direction<'a> {
     Free,
-    By(Terms, &'a mut dyn Chooser),
+    By(Conditions, &'a mut dyn Chooser),
 }
 
 /// How the program's clock differs from the machine's.
@@ -72,7 +72,7 @@ pub struct Executor {
     fork_server: Option<ForkServer>,
     pub search_state: SearchState,
     pub judge: Judge,
-    pub patience: Patience,
+    pub hang_limit: HangLimit,
     pub timing: Timing,
     pub reuse: Reuse,
 }
@@ -84,7 +84,7 @@ impl Executor {
             command,
             search_state: SearchState::default(),
             judge: Judge::new(options.same_output),
-            patience: Patience {
+            hang_limit: HangLimit {
                 timeout: options.timeout,
                 pace,
             },
@@ -108,35 +108,35 @@ impl Executor {
             // A program that signals its whole group takes the fork server with it.
             None => ForkServer::new(&self.command)?,
         };
-        let (manner, terms) = match direction {
+        let (manner, conditions) = match direction {
             Direction::Free => (Manner::Free, None),
-            Direction::By(terms, _) => {
+            Direction::By(conditions, _) => {
                 let manner = Manner::Directed {
                     surveys,
                     skips_time: self.timing.skips_time,
                     is_virtual: self.timing.is_virtual,
                 };
-                (manner, Some(terms))
+                (manner, Some(conditions))
             }
         };
         fork_server.set_points(self.search_state.points());
         self.search_state.leftovers.begin_run();
-        let mut watch = Stopwatch::start(budget, self.patience.clone());
+        let mut watch = Stopwatch::start(budget, self.hang_limit.clone());
         let mut output = Output::new(self.judge.wants_same_output);
         let sink = &mut |channel, bytes: &[u8]| output.push(channel, bytes);
-        let ((course, outcome), trace) = fork_server.take(manner, sink, |take| {
-            let course = match direction {
-                Direction::By(terms, chooser) => {
-                    let random = Source::new(terms.entropy, self.reuse)?;
-                    Scheduler::new(take, &mut self.search_state, terms, random, surveys)
-                        .conduct(chooser, &mut watch)?
+        let ((history, outcome), trace) = fork_server.take(manner, sink, |take| {
+            let history = match direction {
+                Direction::By(conditions, chooser) => {
+                    let random = Source::new(conditions.entropy, self.reuse)?;
+                    Scheduler::new(take, &mut self.search_state, conditions, random, surveys)
+                        .scheduler(chooser, &mut watch)?
                 }
                 Direction::Free => {
                     while watch.cut().is_none() && take.round()? {}
-                    Course::default()
+                    History::default()
                 }
             };
-            Ok((course, take.finish(Ending::Timeout)?))
+            Ok((history, take.finish(Ending::Timeout)?))
         })?;
         let recording = Recording {
             trace,
@@ -147,8 +147,8 @@ impl Executor {
         let is_whole = watch.verdict() != Some(Cut::Budget);
         Ok(is_whole.then(|| Run {
             recording,
-            terms,
-            course,
+            conditions,
+            history,
             time: watch.elapsed(),
             idle: watch.idle,
             busy: watch.busy(),

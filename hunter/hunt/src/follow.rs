@@ -3,8 +3,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::conduct::Chooser;
-use crate::step::{Actor, Choice, Kind, Point, Schedule, Step};
+use crate::scheduler::Chooser;
+use crate::step::{Choice, Kind, Point, Schedule, Step, ThreadName};
 
 const LAST: usize = usize::MAX;
 
@@ -12,7 +12,7 @@ const LAST: usize = usize::MAX;
 pub struct Follow {
     ranks: FxHashMap<Point, usize>,
     /// A step that is not in the schedule ranks with its thread's last one that is.
-    reached: FxHashMap<Actor, usize>,
+    reached: FxHashMap<ThreadName, usize>,
     /// The only places at which to preempt. With `None`, the order alone decides.
     preemptions: Option<FxHashSet<Point>>,
     /// A step to pass over, the first time that there is another.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use crate::confirm::Finding;
 use crate::executor::{Direction, Executor, Run};
 use crate::limits::{Budget, Pace};
-use crate::step::{Schedule, Terms, mix};
+use crate::step::{Conditions, Schedule, mix};
 use crate::strategy::{self, Frontier, Pair, Plan, Strategy};
 use crate::trials::Trials;
 use crate::verdict::{Failure, Symptom};
@@ -75,7 +75,7 @@ pub struct Hunter {
     schedules: FxHashSet<u64>,
     last_pass: Option<Recording>,
     /// How the last directed run that passed was run.
-    sound: Option<(Terms, Schedule)>,
+    sound: Option<(Conditions, Schedule)>,
 }
 
 impl Hunter {
@@ -158,9 +158,9 @@ impl Hunter {
         Ok(Progress::Failed(Box::new(Catch {
             failure,
             method,
-            preemptions: fail.terms.map(|_| fail.preemptions()),
-            delay: fail.course.delay,
-            is_hurried: fail.course.is_hurried,
+            preemptions: fail.conditions.map(|_| fail.preemptions()),
+            delay: fail.history.delay,
+            is_hurried: fail.history.is_hurried,
             is_unfinished,
             fail: script::attach(fail, &self.executor.search_state.knowledge)?,
             pass,
@@ -199,7 +199,7 @@ impl Hunter {
         {
             Plan::Exhausted => return Ok(Err(Progress::Exhausted)),
             Plan::Free => Direction::Free,
-            Plan::Directed(terms) => Direction::By(terms, &mut *self.strategy),
+            Plan::Directed(conditions) => Direction::By(conditions, &mut *self.strategy),
         };
         // A search can only say that it has tried all if it would have seen every race.
         let surveys = self.runs >= self.next_survey || self.options.method == Method::Bounded;
@@ -207,15 +207,15 @@ impl Hunter {
             return Ok(Err(Progress::Unfinished));
         };
         self.runs += 1;
-        if run.terms.is_some() {
-            self.schedules.insert(mix(&run.course.schedule.order));
+        if run.conditions.is_some() {
+            self.schedules.insert(mix(&run.history.schedule.order));
             self.strategy
-                .learn(&self.executor.search_state.knowledge, &run.course);
+                .learn(&self.executor.search_state.knowledge, &run.history);
             if surveys {
                 // New races get rarer, and the more a survey costs, the sooner it stops paying.
                 // A cheap one still comes every other run: some races show in few schedules.
                 let age = u64::from(self.runs.ilog2());
-                let cost = run.course.survey_work / 20_000;
+                let cost = run.history.survey_work / 20_000;
                 let gap = age.saturating_sub(1) * cost.isqrt().min(2);
                 self.next_survey = self.runs + gap.max(u64::from(age >= 5));
             }
@@ -223,12 +223,12 @@ impl Hunter {
         if let Some(symptom) = self.executor.judge.symptom(&run.recording) {
             return Ok(Ok((run, symptom)));
         }
-        self.executor.patience.allow_for(run.time, run.idle);
+        self.executor.hang_limit.allow_for(run.time, run.idle);
         if run.recording.output.has_no_tests() {
             return Ok(Err(Progress::NoTests));
         }
-        if let Some(terms) = run.terms {
-            self.sound = Some((terms, run.course.schedule));
+        if let Some(conditions) = run.conditions {
+            self.sound = Some((conditions, run.history.schedule));
         }
         self.last_pass = Some(run.recording);
         Ok(Err(Progress::Passed))
@@ -259,7 +259,7 @@ impl Hunter {
             fail = simpler;
         }
         trials.budget =
-            budget.renewed(polish(&fail).max(3 * trials.executor.patience.longest_pass()));
+            budget.renewed(polish(&fail).max(3 * trials.executor.hang_limit.longest_pass()));
         let pass = trials.neighbour(&fail)?;
         Ok(Some((fail, pass.map(|run| run.recording))))
     }

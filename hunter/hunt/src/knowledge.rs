@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::random::Purpose;
 use crate::role::Role;
-use crate::step::{Actor, Kind, Object, SiteId, Step};
+use crate::step::{Kind, Object, SiteId, Step, ThreadName};
 
 /// A line of source.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,7 +25,7 @@ pub struct Site {
     /// The nearest line of the user's own, or else of a crate.
     pub line: Option<Line>,
     /// The threads that have taken a step here.
-    pub visitors: FxHashSet<Actor>,
+    pub visitors: FxHashSet<ThreadName>,
     /// The most steps that one thread has taken here in one run.
     pub most_visits: u32,
     /// Whether another thread has used the same memory in the same run, and one of them wrote.

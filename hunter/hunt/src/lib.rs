@@ -8,7 +8,6 @@
 
 mod code;
 pub mod company;
-mod conduct;
 mod confirm;
 mod executor;
 mod follow;
@@ -22,6 +21,7 @@ mod output;
 mod races;
 mod random;
 mod role;
+mod scheduler;
 mod script;
 mod sighting;
 mod step;

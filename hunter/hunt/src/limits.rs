@@ -60,13 +60,13 @@ const LONGEST_OVERTIME: u32 = 10;
 
 /// How long a run may take before it counts as hung.
 #[derive(Clone, Debug, Default)]
-pub struct Patience {
+pub struct HangLimit {
     /// The user's limit, which is then the only one.
     pub timeout: Option<Duration>,
     pub pace: Pace,
 }
 
-impl Patience {
+impl HangLimit {
     /// Takes note of a run that did not hang.
     pub fn allow_for(&self, time: Duration, idle: Duration) {
         let mut longest = self.pace.longest();
@@ -106,7 +106,7 @@ pub enum Cut {
 /// Times a run as the program would if nobody had delayed or hurried it.
 pub struct Stopwatch<'a> {
     budget: &'a Budget,
-    patience: Patience,
+    hang_limit: HangLimit,
     started: Instant,
     /// How long every thread has waited for the world outside.
     pub idle: Duration,
@@ -119,10 +119,10 @@ pub struct Stopwatch<'a> {
 }
 
 impl<'a> Stopwatch<'a> {
-    pub fn start(budget: &'a Budget, patience: Patience) -> Self {
+    pub fn start(budget: &'a Budget, hang_limit: HangLimit) -> Self {
         Self {
             budget,
-            patience,
+            hang_limit,
             idle: Duration::ZERO,
             slept: Duration::ZERO,
             started: Instant::now(),
@@ -172,8 +172,8 @@ impl<'a> Stopwatch<'a> {
         let (is_spent, time) = (self.budget.is_spent(), self.elapsed());
         let is_last = is_spent && !self.is_stopped() && !self.is_advancing();
         self.cut = match self.budget.first_run.filter(|_| !self.is_stopped()) {
-            _ if self.patience.is_outrun(time, self.idle, is_last) => Some(Cut::Timeout),
-            Some(most) if !self.patience.pace.is_known() => {
+            _ if self.hang_limit.is_outrun(time, self.idle, is_last) => Some(Cut::Timeout),
+            Some(most) if !self.hang_limit.pace.is_known() => {
                 let factor = if self.is_advancing() {
                     LONGEST_OVERTIME
                 } else {
@@ -181,7 +181,7 @@ impl<'a> Stopwatch<'a> {
                 };
                 (self.started.elapsed() > most.saturating_mul(factor)).then_some(Cut::Unfinished)
             }
-            Some(_) if time > OVERDUE * self.patience.longest_pass() => None,
+            Some(_) if time > OVERDUE * self.hang_limit.longest_pass() => None,
             _ => is_spent.then_some(Cut::Budget),
         };
         self.cut
@@ -199,47 +199,50 @@ mod tests {
 
     #[test]
     fn a_hang_is_judged_by_the_runs_that_passed() {
-        let mut patience = Patience::default();
-        let is_hung = |patience: &Patience, time, idle, is_last| {
-            patience.is_outrun(
+        let mut hang_limit = HangLimit::default();
+        let is_hung = |hang_limit: &HangLimit, time, idle, is_last| {
+            hang_limit.is_outrun(
                 Duration::from_secs(time),
                 Duration::from_secs(idle),
                 is_last,
             )
         };
-        assert!(!is_hung(&patience, 100, 100, true));
-        patience.allow_for(Duration::from_secs(3), Duration::from_millis(10));
-        assert!(!is_hung(&patience, 50, 4, false) && is_hung(&patience, 91, 0, false));
-        assert!(is_hung(&patience, 6, 6, false), "nothing runs");
-        assert!(is_hung(&patience, 50, 0, true) && !is_hung(&patience, 14, 0, true));
-        patience.timeout = Some(Duration::from_secs(200));
-        assert!(!is_hung(&patience, 100, 100, true));
+        assert!(!is_hung(&hang_limit, 100, 100, true));
+        hang_limit.allow_for(Duration::from_secs(3), Duration::from_millis(10));
+        assert!(!is_hung(&hang_limit, 50, 4, false) && is_hung(&hang_limit, 91, 0, false));
+        assert!(is_hung(&hang_limit, 6, 6, false), "nothing runs");
+        assert!(is_hung(&hang_limit, 50, 0, true) && !is_hung(&hang_limit, 14, 0, true));
+        hang_limit.timeout = Some(Duration::from_secs(200));
+        assert!(!is_hung(&hang_limit, 100, 100, true));
     }
 
     #[test]
     fn the_end_of_a_hunt_hides_no_hang() {
         const HOUR: Duration = Duration::from_secs(3600);
-        let cut = |first_run, patience: &Patience, skipped| {
+        let cut = |first_run, hang_limit: &HangLimit, skipped| {
             let budget = Budget {
                 until: Some(Instant::now()),
                 first_run: Some(first_run),
                 ..Budget::default()
             };
-            let mut watch = Stopwatch::start(&budget, patience.clone());
+            let mut watch = Stopwatch::start(&budget, hang_limit.clone());
             watch.started -= Duration::from_millis(1);
             watch.count(skipped);
             watch.cut()
         };
-        let patience = Patience {
+        let hang_limit = HangLimit {
             timeout: Some(100 * HOUR),
-            ..Patience::default()
+            ..HangLimit::default()
         };
-        assert_eq!(cut(HOUR, &patience, 2 * HOUR), None);
-        assert_eq!(cut(Duration::ZERO, &patience, HOUR), Some(Cut::Unfinished));
-        patience.allow_for(HOUR, Duration::ZERO);
-        assert_eq!(cut(HOUR, &patience, 2 * HOUR), Some(Cut::Budget));
-        assert_eq!(cut(HOUR, &patience, 6 * HOUR), None);
-        assert_eq!(cut(HOUR, &patience, 101 * HOUR), Some(Cut::Timeout));
+        assert_eq!(cut(HOUR, &hang_limit, 2 * HOUR), None);
+        assert_eq!(
+            cut(Duration::ZERO, &hang_limit, HOUR),
+            Some(Cut::Unfinished)
+        );
+        hang_limit.allow_for(HOUR, Duration::ZERO);
+        assert_eq!(cut(HOUR, &hang_limit, 2 * HOUR), Some(Cut::Budget));
+        assert_eq!(cut(HOUR, &hang_limit, 6 * HOUR), None);
+        assert_eq!(cut(HOUR, &hang_limit, 101 * HOUR), Some(Cut::Timeout));
     }
 
     #[test]
@@ -250,7 +253,7 @@ mod tests {
             ..Budget::default()
         };
         let cut = |minutes, progress| {
-            let mut watch = Stopwatch::start(&budget, Patience::default());
+            let mut watch = Stopwatch::start(&budget, HangLimit::default());
             watch.started -= minutes * MINUTE;
             watch.progress = progress * MINUTE;
             watch.cut()

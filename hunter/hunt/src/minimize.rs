@@ -8,11 +8,11 @@ use reprise_abi::Moment;
 use reprise_analysis::delta::Outcome;
 use reprise_trace::{Ending, Trace};
 
-use crate::conduct::Course;
 use crate::executor::{Executor, Run};
 use crate::follow::Follow;
+use crate::scheduler::History;
 use crate::script::{self, Script};
-use crate::step::{Kind, Point, Step, Terms};
+use crate::step::{Conditions, Kind, Point, Step};
 use crate::strategy::{Bounded, Plan, Strategy};
 use crate::trials::Trials;
 use crate::verdict::Symptom;
@@ -88,12 +88,15 @@ impl Case {
         let Some(found) = self.reproduce(&mut hunter, budget, on_run)? else {
             return Ok(None);
         };
-        hunter.executor.patience.allow_for(found.time, found.idle);
+        hunter.executor.hang_limit.allow_for(found.time, found.idle);
         let trials = &mut self.trials(&mut hunter.executor, budget, on_run);
         let mut fail = trials.simplify(&found)?.unwrap_or(found);
         let is_fewest = undercut(trials, &mut fail)?;
         let pass = trials.neighbour(&fail)?;
-        let race = match pass.as_ref().filter(|pass| pass.terms == fail.terms) {
+        let race = match pass
+            .as_ref()
+            .filter(|pass| pass.conditions == fail.conditions)
+        {
             Some(pass) => race(trials, &fail, pass)?,
             None => None,
         };
@@ -128,7 +131,7 @@ impl Case {
         on_run: &mut dyn FnMut(),
     ) -> Result<Option<Run>> {
         if let Some(Script {
-            terms,
+            conditions,
             racy,
             schedule,
             draws,
@@ -136,8 +139,8 @@ impl Case {
         {
             let mut trials = self.trials(&mut hunter.executor, budget, on_run);
             trials.executor.search_state.knowledge.racy.clone_from(racy);
-            trials.choose_reuse(*terms, schedule, draws, None)?;
-            if let Some(run) = trials.repeat(*terms, schedule)? {
+            trials.choose_reuse(*conditions, schedule, draws, None)?;
+            if let Some(run) = trials.repeat(*conditions, schedule)? {
                 return Ok(Some(run));
             }
         }
@@ -145,12 +148,12 @@ impl Case {
             hunter.executor.reuse.key = None;
             on_run();
             if let Ok((run, symptom)) = hunter.attempt(budget)?
-                && let Some(terms) = run.terms
+                && let Some(conditions) = run.conditions
                 && self.symptom.recurs_in(&symptom)
             {
-                let (schedule, draws) = (&run.course.schedule, &run.course.draws);
+                let (schedule, draws) = (&run.history.schedule, &run.history.draws);
                 let mut trials = self.trials(&mut hunter.executor, budget, on_run);
-                trials.choose_reuse(terms, schedule, draws, None)?;
+                trials.choose_reuse(conditions, schedule, draws, None)?;
                 return Ok(Some(run));
             }
         }
@@ -160,19 +163,22 @@ impl Case {
 
 /// Looks through the schedules with fewer preemptions. Says whether it has seen them all.
 fn undercut(trials: &mut Trials<'_>, fail: &mut Run) -> Result<bool> {
-    let (Some(terms), Some(fewer)) = (fail.terms, fail.preemptions().checked_sub(1)) else {
+    let (Some(conditions), Some(fewer)) = (fail.conditions, fail.preemptions().checked_sub(1))
+    else {
         return Ok(true);
     };
-    let mut search = Bounded::under(terms, Some(fewer as u32), Shard::WHOLE);
+    let mut search = Bounded::under(conditions, Some(fewer as u32), Shard::WHOLE);
     let time = trials.budget.renewed(PROOF);
-    while let Plan::Directed(terms) =
+    while let Plan::Directed(conditions) =
         search.plan(&trials.executor.search_state.knowledge, &mut Rng::new())
     {
-        let Some((outcome, run)) = trials.run(terms, &mut search)?.filter(|_| !time.is_spent())
+        let Some((outcome, run)) = trials
+            .run(conditions, &mut search)?
+            .filter(|_| !time.is_spent())
         else {
             return Ok(false);
         };
-        search.learn(&trials.executor.search_state.knowledge, &run.course);
+        search.learn(&trials.executor.search_state.knowledge, &run.history);
         if outcome == Outcome::Fail {
             *fail = run;
             break;
@@ -187,14 +193,14 @@ fn undercut(trials: &mut Trials<'_>, fail: &mut Run) -> Result<bool> {
 /// `good` does not. Gives `good`, with its run if it has moved.
 fn bisect(
     trials: &mut Trials<'_>,
-    terms: Terms,
+    conditions: Conditions,
     [mut good, mut bad]: [usize; 2],
     guide: impl Fn(usize) -> Follow,
 ) -> Result<Option<(usize, Option<Run>)>> {
     let mut passed = None;
     while good.abs_diff(bad) > 1 {
         let middle = good.midpoint(bad);
-        match trials.run(terms, &mut guide(middle))? {
+        match trials.run(conditions, &mut guide(middle))? {
             None => return Ok(None),
             Some((Outcome::Fail, _)) => bad = middle,
             Some((_, run)) => (good, passed) = (middle, Some(run)),
@@ -208,9 +214,11 @@ fn bisect(
 /// Follow the failing run for a while and the passing one from then on: some step is the point of no
 /// return. Now put that step ever later among the others, and past one of them the run passes again.
 fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer; 2]>> {
-    let (Some(terms), failing, passing) =
-        (fail.terms, &fail.course.schedule, &pass.course.schedule)
-    else {
+    let (Some(conditions), failing, passing) = (
+        fail.conditions,
+        &fail.history.schedule,
+        &pass.history.schedule,
+    ) else {
         return Ok(None);
     };
     let untaken = [&failing.order[..], &failing.untaken, &passing.untaken].concat();
@@ -222,11 +230,12 @@ fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer
         .take_while(|(a, b)| a == b)
         .count();
     let first_part = |len| guide(&[&failing.order[..len], &passing.order]);
-    let Some((len, run)) = bisect(trials, terms, [same, failing.order.len()], first_part)? else {
+    let Some((len, run)) = bisect(trials, conditions, [same, failing.order.len()], first_part)?
+    else {
         return Ok(None);
     };
-    let course = &run.as_ref().unwrap_or(pass).course;
-    let order = &course.schedule.order;
+    let history = &run.as_ref().unwrap_or(pass).history;
+    let order = &history.schedule.order;
     let Some(&fatal) = failing.order.get(len).filter(|_| len < order.len()) else {
         return Ok(None);
     };
@@ -234,24 +243,24 @@ fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer
         .iter()
         .position(|&it| it == fatal)
         .unwrap_or(order.len());
-    let moved = with_retries(fatal, course, &failing.order);
+    let moved = with_retries(fatal, history, &failing.order);
     let put_at = |place| guide(&[&order[..place], &moved, &order[place..]]);
-    let Some((place @ 1.., _)) = bisect(trials, terms, [latest, len], put_at)? else {
+    let Some((place @ 1.., _)) = bisect(trials, conditions, [latest, len], put_at)? else {
         return Ok(None);
     };
     let pair = [fatal, order[place - 1]];
     trials.executor.search_state.sought = pair.into();
-    let Some(mut run) = trials.expect(Outcome::Fail, terms, put_at(place - 1))? else {
+    let Some(mut run) = trials.expect(Outcome::Fail, conditions, put_at(place - 1))? else {
         return Ok(None);
     };
     let [first, second] = pair.map(|point| {
         let taken = fail
-            .course
+            .history
             .details
             .iter()
             .find(|(.., step)| step.point == point);
         Some(Racer {
-            step: run.course.sightings.remove(&point)?,
+            step: run.history.sightings.remove(&point)?,
             moment: taken.map(|&(_, moment, _)| moment),
         })
     });
@@ -260,7 +269,7 @@ fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer
 
 /// A step, and its retries in a passing run. A compare-and-swap that is put later fails and goes
 /// round again; left behind, those rounds would make any delay of it look decisive.
-fn with_retries(point: Point, passing: &Course, failing: &[Point]) -> Vec<Point> {
+fn with_retries(point: Point, passing: &History, failing: &[Point]) -> Vec<Point> {
     let steps = passing.details.iter().map(|(.., step)| step);
     let mut own = steps
         .filter(|step| step.point.actor == point.actor)

@@ -13,7 +13,7 @@ use reprise_machine::Doing;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::step::{Actor, mix};
+use crate::step::{ThreadName, mix};
 use crate::{Result, role};
 
 /// Parts of the names of the functions that seed hash tables: Rust's, ahash's and Python's.
@@ -89,8 +89,8 @@ pub struct Source {
     entropy: u64,
     reuses_hash_seeds: bool,
     key: Key,
-    hash_seeds: FxHashMap<Actor, Rng>,
-    others: FxHashMap<Actor, ChaCha20Rng>,
+    hash_seeds: FxHashMap<ThreadName, Rng>,
+    others: FxHashMap<ThreadName, ChaCha20Rng>,
     pub draws: Draws,
 }
 
@@ -108,7 +108,7 @@ impl Source {
         })
     }
 
-    pub fn draw(&mut self, actor: Actor, purpose: Purpose, len: usize) -> Vec<u8> {
+    pub fn draw(&mut self, actor: ThreadName, purpose: Purpose, len: usize) -> Vec<u8> {
         let (mut bytes, stream) = (vec![0; len], mix((self.entropy, actor)));
         match purpose {
             Purpose::Allocator => fastrand::fill(&mut bytes),

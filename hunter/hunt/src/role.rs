@@ -1,4 +1,4 @@
-//! Whose business a site is, judged by the names of the calls that lead to it.
+//! Classifies a switch point by its call stack.
 //!
 //! Starting a thread takes more locked instructions than most races do. Knowing them for what they
 //! are spends the runs on the program's own.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::executor::Run;
 use crate::knowledge::Knowledge;
 use crate::random::Draws;
-use crate::step::{Schedule, Terms};
+use crate::step::{Conditions, Schedule};
 use crate::{Recording, Result};
 
 /// No mapped file has a relative path.
@@ -19,7 +19,7 @@ const NAME: &str = "[schedule]";
 
 #[derive(Serialize, Deserialize)]
 pub struct Script {
-    pub terms: Terms,
+    pub conditions: Conditions,
     pub racy: Vec<Address>,
     pub schedule: Schedule,
     pub draws: Draws,
@@ -28,11 +28,11 @@ pub struct Script {
 /// The recording of a run, with its script if it was directed.
 pub fn attach(run: Run, known: &Knowledge) -> Result<Recording> {
     let mut recording = run.recording;
-    let script = run.terms.map(|terms| Script {
-        terms,
+    let script = run.conditions.map(|conditions| Script {
+        conditions,
         racy: known.racy.clone(),
-        schedule: run.course.schedule,
-        draws: run.course.draws,
+        schedule: run.history.schedule,
+        draws: run.history.draws,
     });
     if let Some(Ok(bytes)) = script.map(|script| postcard::to_stdvec(&script)) {
         recording

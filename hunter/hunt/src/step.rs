@@ -11,11 +11,11 @@ pub fn mix(value: impl Hash) -> u64 {
     fastrand::Rng::with_seed(FxBuildHasher.hash_one(value)).u64(..)
 }
 
-/// A thread, named by its descent. Its number would depend on the schedule.
+/// A thread, named by the threads that led to its start. Its number would depend on the schedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Actor(pub u64);
+pub struct ThreadName(pub u64);
 
-impl Actor {
+impl ThreadName {
     pub const MAIN: Self = Self(0);
 
     pub fn child(self, nth: u32) -> Self {
@@ -31,7 +31,7 @@ pub struct SiteId(pub u64);
 /// One visit of a thread to a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Point {
-    pub actor: Actor,
+    pub actor: ThreadName,
     pub site: SiteId,
     /// From 1.
     pub visit: u32,
@@ -88,7 +88,7 @@ pub struct Choice<'a> {
 
 /// All that shapes a run besides the choices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct Conditions {
     /// The seed of the program's hash tables.
     pub entropy: u64,
     /// How much time may pass while a thread could run.
@@ -96,7 +96,7 @@ pub struct Terms {
     /// Time passes the first time that any thread comes to this site.
     pub stall: Option<(SiteId, Duration)>,
     /// How often a thread may go round a spin-wait before the others get their turn.
-    pub patience: u32,
+    pub hang_limit: u32,
     /// The most ticks that a thread may run for before they do.
     pub longest_turn: u64,
     /// After this many visits to a site, ever fewer of a thread's visits are switch points.
@@ -105,7 +105,7 @@ pub struct Terms {
     pub splits_runtime: bool,
 }
 
-impl Terms {
+impl Conditions {
     /// Those under which a thread runs on for as long as is reasonable.
     pub fn plain(entropy: u64) -> Self {
         Self {
@@ -113,7 +113,7 @@ impl Terms {
             // Any machine is late by this much now and then.
             allowance: Duration::from_millis(2),
             stall: None,
-            patience: 50,
+            hang_limit: 50,
             longest_turn: 5_000_000,
             visits_in_full: 64,
             splits_runtime: false,
@@ -121,7 +121,7 @@ impl Terms {
     }
 }
 
-/// The course of one run, from which it can be run again.
+/// The choices of one run, from which it can be run again.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
     /// The steps that were taken.
@@ -179,7 +179,7 @@ mod tests {
     fn a_postponed_stretch_joins_the_next_of_its_thread() {
         let points = |text: &str| {
             let point = |c: u8| Point {
-                actor: Actor((c / 3).into()),
+                actor: ThreadName((c / 3).into()),
                 site: SiteId(c.into()),
                 visit: 1,
             };

@@ -2,11 +2,11 @@
 
 use reprise_analysis::delta::{self, Outcome};
 
-use crate::conduct::Chooser;
 use crate::executor::{Direction, Executor, Run};
 use crate::follow::Follow;
 use crate::limits::Budget;
-use crate::step::{Point, Schedule, Terms};
+use crate::scheduler::Chooser;
+use crate::step::{Conditions, Point, Schedule};
 use crate::verdict::Symptom;
 use crate::{Error, Result};
 
@@ -31,7 +31,7 @@ impl Trials<'_> {
     /// `None` once the budget is spent.
     pub fn run(
         &mut self,
-        terms: Terms,
+        conditions: Conditions,
         chooser: &mut dyn Chooser,
     ) -> Result<Option<(Outcome, Run)>> {
         if self.budget.is_spent() {
@@ -39,7 +39,7 @@ impl Trials<'_> {
         }
         let run = self
             .executor
-            .run(Direction::By(terms, chooser), false, &self.budget)?;
+            .run(Direction::By(conditions, chooser), false, &self.budget)?;
         (self.on_run)();
         Ok(
             run.map(|run| match self.executor.judge.symptom(&run.recording) {
@@ -54,17 +54,17 @@ impl Trials<'_> {
     pub fn expect(
         &mut self,
         wanted: Outcome,
-        terms: Terms,
+        conditions: Conditions,
         mut follow: Follow,
     ) -> Result<Option<Run>> {
-        let tried = self.run(terms, &mut follow)?;
+        let tried = self.run(conditions, &mut follow)?;
         Ok(tried.and_then(|(outcome, run)| (outcome == wanted).then_some(run)))
     }
 
     /// A run by this very schedule that fails alike, if one of a few does.
-    pub fn repeat(&mut self, terms: Terms, schedule: &Schedule) -> Result<Option<Run>> {
+    pub fn repeat(&mut self, conditions: Conditions, schedule: &Schedule) -> Result<Option<Run>> {
         for _ in 0..REPEATS {
-            if let Some(run) = self.expect(Outcome::Fail, terms, Follow::again(schedule))? {
+            if let Some(run) = self.expect(Outcome::Fail, conditions, Follow::again(schedule))? {
                 return Ok(Some(run));
             }
         }
@@ -73,19 +73,19 @@ impl Trials<'_> {
 
     /// A simpler run that fails alike, with no stall or preemption that it can do without.
     pub fn simplify(&mut self, fail: &Run) -> Result<Option<Run>> {
-        let Some(terms) = fail.terms else {
+        let Some(conditions) = fail.conditions else {
             return Ok(None);
         };
-        let unstalled = Terms {
+        let unstalled = Conditions {
             stall: None,
-            ..terms
+            ..conditions
         };
         let mut best = None;
-        if terms != unstalled {
+        if conditions != unstalled {
             best = self.expect(
                 Outcome::Fail,
                 unstalled,
-                Follow::again(&fail.course.schedule),
+                Follow::again(&fail.history.schedule),
             )?;
         }
         // A preemption goes if its thread starts later, or if it runs on.
@@ -112,12 +112,12 @@ impl Trials<'_> {
     }
 
     fn drop_preemptions(&mut self, fail: &Run, edit: Edit) -> Result<Option<Run>> {
-        let (Some(terms), schedule) = (fail.terms, &fail.course.schedule) else {
+        let (Some(conditions), schedule) = (fail.conditions, &fail.history.schedule) else {
             return Ok(None);
         };
         let mut best = None;
         let mut test = |kept: &[Point]| {
-            let Some((outcome, run)) = self.run(terms, &mut edit(schedule, kept))? else {
+            let Some((outcome, run)) = self.run(conditions, &mut edit(schedule, kept))? else {
                 return Ok::<_, Error>(Outcome::Unresolved);
             };
             if outcome == Outcome::Fail
@@ -135,14 +135,14 @@ impl Trials<'_> {
 
     /// A run that passes and differs from `fail` in one thing, as late as can be.
     pub fn neighbour(&mut self, fail: &Run) -> Result<Option<Run>> {
-        let (Some(terms), schedule) = (fail.terms, &fail.course.schedule) else {
+        let (Some(conditions), schedule) = (fail.conditions, &fail.history.schedule) else {
             return Ok(None);
         };
         let again = || Follow::again(schedule);
         let without = |left_out: &Point| {
             let mut rest = schedule.preemptions.clone();
             rest.retain(|point| point != left_out);
-            (terms, Follow::preempting(schedule, &rest))
+            (conditions, Follow::preempting(schedule, &rest))
         };
         let fewer = schedule
             .preemptions
@@ -150,24 +150,32 @@ impl Trials<'_> {
             .rev()
             .take(VARIANTS)
             .map(without);
-        let prompt = Terms {
+        let prompt = Conditions {
             stall: None,
-            allowance: Terms::plain(0).allowance,
-            ..terms
+            allowance: Conditions::plain(0).allowance,
+            ..conditions
         };
-        let prompt = (prompt != terms).then(|| (prompt, again()));
-        let forks = fail.course.forks.iter().rev();
-        let shunning = |&fork: &Point| (terms, again().shunning(fork));
+        let prompt = (prompt != conditions).then(|| (prompt, again()));
+        let forks = fail.history.forks.iter().rev();
+        let shunning = |&fork: &Point| (conditions, again().shunning(fork));
         let some_forks = forks.clone().step_by(forks.len() / (2 * VARIANTS) + 1);
-        let seeds = (1..=VARIANTS as u64).map(|more| terms.entropy.wrapping_add(more));
-        let reseeded = seeds.map(|entropy| (Terms { entropy, ..terms }, again()));
+        let seeds = (1..=VARIANTS as u64).map(|more| conditions.entropy.wrapping_add(more));
+        let reseeded = seeds.map(|entropy| {
+            (
+                Conditions {
+                    entropy,
+                    ..conditions
+                },
+                again(),
+            )
+        });
         let all_forks = forks.clone().filter(|_| forks.len() >= 2 * VARIANTS);
         let variants = (fewer.chain(prompt).chain(some_forks.map(shunning)))
             .chain(reseeded)
             .chain(all_forks.map(shunning));
         let budget = self.budget.clone();
-        for (terms, follow) in variants.take_while(|_| !budget.is_spent()) {
-            if let Some(run) = self.expect(Outcome::Pass, terms, follow)? {
+        for (conditions, follow) in variants.take_while(|_| !budget.is_spent()) {
+            if let Some(run) = self.expect(Outcome::Pass, conditions, follow)? {
                 return Ok(Some(run));
             }
         }

@@ -18,7 +18,7 @@ use crate::{Both, Side};
 
 /// One hit of a line. The numbers of lines and functions are the same in both runs.
 #[derive(Clone, Copy, Debug)]
-pub struct Beat {
+pub struct LineHit {
     pub line: u32,
     pub function: u32,
     /// How many calls are open around its own.
@@ -27,7 +27,7 @@ pub struct Beat {
     pub is_first: bool,
 }
 
-/// Where two threads cease to run the same lines. The numbers are indexes of their beats.
+/// Where two threads cease to run the same lines. The numbers are indexes of their line hits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fork {
     /// The last line that the call ran in both.
@@ -43,20 +43,20 @@ pub struct Alignment {
     pub forks: Vec<Fork>,
 }
 
-/// Aligns the beats of one thread or task with those of its counterpart.
-pub fn align(beats: Both<&[Beat]>) -> Alignment {
+/// Aligns the line hits of one thread or task with those of its counterpart.
+pub fn align(line_hits: Both<&[LineHit]>) -> Alignment {
     let mut graph = Graph::default();
-    let items = beats.map(|beats| graph.items(beats));
+    let items = line_hits.map(|line_hits| graph.items(line_hits));
     let mut merge = Merge {
         ranks: order::ranks(&graph.edges),
         items: &items,
         alignment: Alignment::default(),
     };
-    let roots = beats.map(|beats| beats.first().map(|beat| beat.function));
+    let roots = line_hits.map(|line_hits| line_hits.first().map(|line_hit| line_hit.function));
     if roots.pass == roots.fail {
         merge.run(Both::new(|side| 0..items[side].len()));
     } else {
-        shared_calls(beats, &items)
+        shared_calls(line_hits, &items)
             .into_iter()
             .for_each(|calls| merge.run(calls));
     }
@@ -67,7 +67,7 @@ pub fn align(beats: Both<&[Beat]>) -> Alignment {
 struct Item {
     node: u32,
     /// The line's, or the first of the call.
-    beat: u32,
+    line_hit: u32,
     /// The items of a call follow it, up to this one.
     end: u32,
 }
@@ -122,10 +122,10 @@ impl Graph {
         to
     }
 
-    fn items(&mut self, beats: &[Beat]) -> Vec<Item> {
+    fn items(&mut self, line_hits: &[LineHit]) -> Vec<Item> {
         let (mut thread, mut calls) = (self.open(None, 0), Vec::<Open>::new());
         let mut items = Vec::<Item>::new();
-        for (beat, hit) in (0..).zip(beats) {
+        for (line_hit, hit) in (0..).zip(line_hits) {
             let kept = (hit.level as usize + usize::from(!hit.is_first)).min(calls.len());
             calls
                 .drain(kept..)
@@ -134,14 +134,18 @@ impl Graph {
                 let caller = calls.last_mut().unwrap_or(&mut thread);
                 let node = self.go(caller, Node::Call(hit.function, caller.line));
                 calls.push(self.open(Some(hit.function), items.len()));
-                items.push(Item { node, beat, end: 0 });
+                items.push(Item {
+                    node,
+                    line_hit,
+                    end: 0,
+                });
             }
             let call = calls.last_mut().unwrap_or(&mut thread);
             call.line = self.go(call, Node::Line(hit.line));
             let end = items.len() as u32 + 1;
             items.push(Item {
                 node: call.line,
-                beat,
+                line_hit,
                 end,
             });
         }
@@ -154,16 +158,19 @@ impl Graph {
 
 /// Two different tests have only their callees in common. These are paired from the last back,
 /// since a test fails in its last.
-fn shared_calls(beats: Both<&[Beat]>, items: &Both<Vec<Item>>) -> Vec<Both<Range<usize>>> {
-    let functions = beats.map(|all| {
+fn shared_calls(line_hits: Both<&[LineHit]>, items: &Both<Vec<Item>>) -> Vec<Both<Range<usize>>> {
+    let functions = line_hits.map(|all| {
         all.iter()
-            .map(|beat| beat.function)
+            .map(|line_hit| line_hit.function)
             .collect::<FxHashSet<_>>()
     });
     let outermost = |side: Side| {
         let (mut calls, mut index) = (Vec::new(), 0);
         while let Some(item) = items[side].get(index) {
-            let (function, end) = (beats[side][item.beat as usize].function, item.end as usize);
+            let (function, end) = (
+                line_hits[side][item.line_hit as usize].function,
+                item.end as usize,
+            );
             index += 1;
             if end > index && functions[side.other()].contains(&function) {
                 calls.push((function, index..end));
@@ -245,7 +252,7 @@ impl Merge<'_> {
             let are_both_over = is_over.pass && is_over.fail;
             if !is_pair && !are_both_over {
                 let next =
-                    Both::new(|side| self.items[side].get(starts[side]).map(|item| item.beat));
+                    Both::new(|side| self.items[side].get(starts[side]).map(|item| item.line_hit));
                 self.alignment
                     .forks
                     .extend(together.take().map(|at| Fork { at, next }));
@@ -266,7 +273,7 @@ impl Merge<'_> {
             }
             let inside = Both::new(|side| starts[side] + 1..items[side].end as usize);
             if is_pair && inside.pass.is_empty() {
-                *together = Some(items.map(|item| item.beat));
+                *together = Some(items.map(|item| item.line_hit));
                 self.alignment.pairs.extend(*together);
             } else if is_pair {
                 let together = *together;

@@ -38,8 +38,8 @@ fn block(rng: &mut Rng, lines: &mut u32, depth: u32) -> Block {
 /// A run that takes its branches at random.
 struct Run {
     rng: Rng,
-    beats: Vec<Beat>,
-    /// For each beat, the calls and iterations that it is in, and its line.
+    line_hits: Vec<LineHit>,
+    /// For each line hit, the calls and iterations that it is in, and its line.
     indexes: Vec<Vec<u32>>,
     path: Vec<u32>,
 }
@@ -48,7 +48,7 @@ impl Run {
     fn of(program: &Block, seed: u64) -> Self {
         let mut run = Self {
             rng: Rng::with_seed(seed),
-            beats: Vec::new(),
+            line_hits: Vec::new(),
             indexes: Vec::new(),
             path: Vec::new(),
         };
@@ -56,14 +56,15 @@ impl Run {
         run
     }
 
-    fn hit(&mut self, beat: Beat) {
-        self.beats.push(beat);
-        self.indexes.push([&self.path[..], &[beat.line]].concat());
+    fn hit(&mut self, line_hit: LineHit) {
+        self.line_hits.push(line_hit);
+        self.indexes
+            .push([&self.path[..], &[line_hit.line]].concat());
     }
 
     fn block(&mut self, block: &Block, function: u32, level: u32, is_call: bool) {
         for (index, &(line, ref statement)) in block.iter().enumerate() {
-            let beat = Beat {
+            let line_hit = LineHit {
                 line,
                 function,
                 level,
@@ -73,7 +74,7 @@ impl Run {
                 let count = self.rng.u32(..3);
                 for iteration in 0..=count {
                     self.path.push(iteration);
-                    self.hit(beat);
+                    self.hit(line_hit);
                     if iteration < count {
                         self.block(body, function, level, false);
                     }
@@ -81,7 +82,7 @@ impl Run {
                 }
                 continue;
             }
-            self.hit(beat);
+            self.hit(line_hit);
             match statement {
                 Statement::If(then, _) if self.rng.bool() => {
                     self.block(then, function, level, false)
@@ -99,7 +100,7 @@ fn steps_are_paired_if_and_only_if_their_indexes_are_equal() {
     for seed in 0..300 {
         let program = block(&mut Rng::with_seed(seed), &mut 0, 3);
         let runs = Both::new(|side| Run::of(&program, 2 * seed + side as u64));
-        let alignment = align(Both::new(|side| &runs[side].beats[..]));
+        let alignment = align(Both::new(|side| &runs[side].line_hits[..]));
 
         let failing: HashMap<_, _> = runs.fail.indexes.iter().zip(0..).collect();
         let pair = |(index, pass)| {
@@ -111,11 +112,11 @@ fn steps_are_paired_if_and_only_if_their_indexes_are_equal() {
         let expected: Vec<_> = runs.pass.indexes.iter().zip(0..).filter_map(pair).collect();
         assert_eq!(alignment.pairs, expected, "seed {seed}");
 
-        let lines = runs.pass.beats.iter().zip(&runs.fail.beats);
+        let lines = runs.pass.line_hits.iter().zip(&runs.fail.line_hits);
         let together = lines
             .take_while(|(pass, fail)| pass.line == fail.line)
             .count() as u32;
-        let is_same = expected.len() == runs.pass.beats.len().max(runs.fail.beats.len());
+        let is_same = expected.len() == runs.pass.line_hits.len().max(runs.fail.line_hits.len());
         let fork = Fork {
             at: Both::new(|_| together - 1),
             next: Both::new(|_| Some(together)),
@@ -130,18 +131,18 @@ fn steps_are_paired_if_and_only_if_their_indexes_are_equal() {
 
 #[test]
 fn different_tests_meet_in_their_last_shared_call() {
-    let beat = |function, level, is_first| Beat {
+    let line_hit = |function, level, is_first| LineHit {
         line: function,
         function,
         level,
         is_first,
     };
-    let pass = [beat(1, 0, true), beat(9, 1, true)];
+    let pass = [line_hit(1, 0, true), line_hit(9, 1, true)];
     let fail = [
-        beat(2, 0, true),
-        beat(9, 1, true),
-        beat(2, 0, false),
-        beat(9, 1, true),
+        line_hit(2, 0, true),
+        line_hit(9, 1, true),
+        line_hit(2, 0, false),
+        line_hit(9, 1, true),
     ];
     let alignment = align([&pass[..], &fail[..]].into());
     assert_eq!(alignment.pairs, [Both { pass: 1, fail: 3 }]);

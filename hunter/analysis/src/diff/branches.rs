@@ -42,24 +42,26 @@ impl Runs {
         alignment: &Alignment,
         failure: Option<LastStep>,
     ) -> Result<Vec<Branch>> {
-        let strands = alignment.strands.iter().enumerate();
+        let thread_pairs = alignment.thread_pairs.iter().enumerate();
         // A thread that the end of its process or of its trail has cut off has made no choice.
-        let is_cut = |strand, fork: &Fork| {
+        let is_cut = |thread_pair, fork: &Fork| {
             fork.next.transpose().is_none()
-                && (alignment.is_partial() || failure.is_some_and(|it| it.strand != strand))
+                && (alignment.is_partial()
+                    || failure.is_some_and(|it| it.thread_pair != thread_pair))
         };
-        let firsts = strands
-            .filter_map(|(index, strand)| strand.forks.first().filter(|it| !is_cut(index, it)));
+        let firsts = thread_pairs.filter_map(|(index, thread_pair)| {
+            thread_pair.forks.first().filter(|it| !is_cut(index, it))
+        });
         let mut forks: Vec<_> = firsts.collect();
         forks.sort_by_key(|fork| fork.at.fail);
-        let line = |fork: &Fork| alignment.beat(Side::Fail, fork.at.fail).line;
+        let line = |fork: &Fork| alignment.line_hit(Side::Fail, fork.at.fail).line;
         let mut lines = FxHashSet::default();
         forks.retain(|fork| lines.len() < MOST_THREADS && lines.insert(line(fork)));
-        if let Some(LastStep { step, strand }) = failure {
-            let before = alignment.strands[strand]
+        if let Some(LastStep { step, thread_pair }) = failure {
+            let before = alignment.thread_pairs[thread_pair]
                 .forks
                 .iter()
-                .filter(|it| it.at.fail <= step && !is_cut(strand, it));
+                .filter(|it| it.at.fail <= step && !is_cut(thread_pair, it));
             let last = before.max_by_key(|fork| fork.at.fail);
             forks.extend(last.filter(|last| !forks.iter().any(|it| it.at == last.at)));
         }

@@ -79,9 +79,9 @@ impl Runs {
                 .filter(|it| it.position.moment.stream == self.processes[process].fail);
             let failure = own.and_then(|spot| alignment.last_by(spot.position.moment, spot.thread));
             let shared: usize = alignment
-                .strands
+                .thread_pairs
                 .iter()
-                .map(|strand| strand.pairs.len())
+                .map(|thread_pair| thread_pair.pairs.len())
                 .sum();
             diff.shared += shared;
             for side in Side::ALL {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use reprise_abi::AddressRange;
 
 use super::Value;
-use crate::alignment::{Alignment, LastStep, Strand};
+use crate::alignment::{Alignment, LastStep, ThreadPair};
 use crate::{Both, Progress, Result, Runs, Side, Spot, caveats, limits};
 
 const MOST_SWAPS: usize = 3;
@@ -43,10 +43,10 @@ struct Event {
 type Clock = fn(&Event) -> Both<u32>;
 const CLOCKS: [Clock; 2] = [|event| event.start, |event| event.end];
 
-/// All the hits of one line in one strand.
+/// All the hits of one line in one thread pair.
 #[derive(Default)]
 struct Line {
-    strand: usize,
+    thread_pair: usize,
     events: Vec<Event>,
     /// The first that has changed places with any other event.
     sample: Option<Event>,
@@ -77,7 +77,7 @@ impl Runs {
         alignment: &Alignment,
         failure: Option<LastStep>,
     ) -> Result<Vec<Swap>> {
-        if alignment.strands.len() < 2 {
+        if alignment.thread_pairs.len() < 2 {
             return Ok(Vec::new());
         }
         let mut lines = displaced_lines(alignment, failure);
@@ -93,7 +93,8 @@ impl Runs {
             .into_iter()
             .try_for_each(|side| self.find_uses(alignment, side, &mut lines))?;
         let is_on_the_way = |line: &Line, event: &Event| {
-            failure.is_some_and(|it| line.strand == it.strand && event.start.fail <= it.step)
+            failure
+                .is_some_and(|it| line.thread_pair == it.thread_pair && event.start.fail <= it.step)
         };
         let mut found = Vec::new();
         for (first, second) in lines
@@ -135,15 +136,17 @@ impl Runs {
             found.push((
                 rank,
                 [
-                    first.strand.min(second.strand),
-                    first.strand.max(second.strand),
+                    first.thread_pair.min(second.thread_pair),
+                    first.thread_pair.max(second.thread_pair),
                 ],
                 swap,
             ));
         }
         found.sort_by_key(|(rank, ..)| *rank);
         Ok(best(
-            found.into_iter().map(|(_, strands, swap)| (strands, swap)),
+            found
+                .into_iter()
+                .map(|(_, thread_pairs, swap)| (thread_pairs, swap)),
         ))
     }
 
@@ -211,7 +214,7 @@ impl Runs {
 /// The first of some ranked swaps, and those with as good evidence that are about other things.
 fn best(ranked: impl Iterator<Item = ([usize; 2], Swap)>) -> Vec<Swap> {
     let mut kept = Vec::<([usize; 2], Swap)>::new();
-    for (strands, swap) in ranked {
+    for (thread_pairs, swap) in ranked {
         let is_as_good = |(_, best): &(_, Swap)| {
             swap.shared.is_some() && swap.seen.is_some() == best.seen.is_some()
         };
@@ -220,9 +223,9 @@ fn best(ranked: impl Iterator<Item = ([usize; 2], Swap)>) -> Vec<Swap> {
         }
         if !kept
             .iter()
-            .any(|(others, other)| *others == strands || other.shared == swap.shared)
+            .any(|(others, other)| *others == thread_pairs || other.shared == swap.shared)
         {
-            kept.push((strands, swap));
+            kept.push((thread_pairs, swap));
         }
     }
     kept.into_iter().map(|(_, swap)| swap).collect()
@@ -234,7 +237,7 @@ fn crossing(first: &Line, second: &Line) -> Option<(usize, [Event; 2])> {
     const MOST_TRIED: usize = 1 << 10;
     let from = first
         .sample
-        .filter(|_| first.strand != second.strand)?
+        .filter(|_| first.thread_pair != second.thread_pair)?
         .start;
     let skipped = first
         .events
@@ -257,10 +260,10 @@ fn crossing(first: &Line, second: &Line) -> Option<(usize, [Event; 2])> {
 }
 
 /// The hits that both runs have, and those that one has because the other ended too soon.
-fn events(alignment: &Alignment, strand: &Strand, has_failed: bool) -> Vec<Event> {
-    let last = strand.pairs.last();
+fn events(alignment: &Alignment, thread_pair: &ThreadPair, has_failed: bool) -> Vec<Event> {
+    let last = thread_pair.pairs.last();
     let tails = Both::new(|side| {
-        let steps = &strand.steps[side];
+        let steps = &thread_pair.steps[side];
         &steps[last.map_or(0, |last| steps.partition_point(|&it| it <= last[side]))..]
     });
     let cut = Side::ALL
@@ -273,14 +276,14 @@ fn events(alignment: &Alignment, strand: &Strand, has_failed: bool) -> Vec<Event
     });
     let event = |start: Both<u32>| {
         let next = Both::new(|side| {
-            let steps = &strand.steps[side];
+            let steps = &thread_pair.steps[side];
             steps
                 .get(steps.partition_point(|&it| it <= start[side]))
                 .copied()
         });
         let calls = |side: Side| {
             next[side].is_some_and(|it| {
-                alignment.beat(side, it).level > alignment.beat(side, start[side]).level
+                alignment.line_hit(side, it).level > alignment.line_hit(side, start[side]).level
             })
         };
         Event {
@@ -289,7 +292,7 @@ fn events(alignment: &Alignment, strand: &Strand, has_failed: bool) -> Vec<Event
             start,
         }
     };
-    strand
+    thread_pair
         .pairs
         .iter()
         .copied()
@@ -301,22 +304,22 @@ fn events(alignment: &Alignment, strand: &Strand, has_failed: bool) -> Vec<Event
 /// The lines that have changed places with any other.
 fn displaced_lines(alignment: &Alignment, failure: Option<LastStep>) -> Vec<Line> {
     let (mut lines, mut all) = (BTreeMap::<(usize, u32), Line>::new(), Vec::new());
-    for (index, strand) in alignment.strands.iter().enumerate() {
+    for (index, thread_pair) in alignment.thread_pairs.iter().enumerate() {
         for event in events(
             alignment,
-            strand,
-            failure.is_some_and(|it| it.strand == index),
+            thread_pair,
+            failure.is_some_and(|it| it.thread_pair == index),
         ) {
             let side = if event.start.pass == NEVER {
                 Side::Fail
             } else {
                 Side::Pass
             };
-            let key = (index, alignment.beat(side, event.start[side]).line);
+            let key = (index, alignment.line_hit(side, event.start[side]).line);
             lines
                 .entry(key)
                 .or_insert_with(|| Line {
-                    strand: index,
+                    thread_pair: index,
                     ..Line::default()
                 })
                 .events

@@ -15,7 +15,7 @@ use reprise_debuginfo::graph::Differences;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tally;
-use super::inquiry::Inquiry;
+use super::cause_search::CauseSearch;
 use super::judge::{Oracle, Resemblance};
 use crate::delta::{self, Outcome};
 use crate::{Both, Progress, Result, Spot, Variable, limits};
@@ -63,7 +63,7 @@ impl Cause {
     }
 }
 
-impl Inquiry<'_> {
+impl CauseSearch<'_> {
     pub(super) fn cause_at(&mut self, at: &Both<Spot>, is_strict: bool) -> Result<Option<Cause>> {
         self.runs.goto(at)?;
         let differences = self
@@ -83,7 +83,7 @@ impl Inquiry<'_> {
             .oracle(at.fail.position.moment, &differences, is_strict);
         let Both { pass, fail } = &mut self.runs.sessions;
         let report = |count| (self.runs.progress)(Progress::Experimenting(&at.fail.place, count));
-        let mut bench = Bench {
+        let mut experiments = Experiments {
             ticks: oracle.ticks(
                 pass.last_moment()
                     .ticks
@@ -103,7 +103,7 @@ impl Inquiry<'_> {
                 .collect(),
             known: FxHashMap::default(),
         };
-        let Some(found) = bench
+        let Some(found) = experiments
             .isolate(&telling, &incidental)?
             .filter(|it| it.len() <= MOST_PARTS)
         else {
@@ -115,7 +115,7 @@ impl Inquiry<'_> {
             kin: differences.all[index].kin,
         };
         Ok(Some(Cause {
-            likeness: bench.test(&found)?.1.message,
+            likeness: experiments.test(&found)?.1.message,
             at: at.clone(),
             parts: found.into_iter().map(part).collect(),
         }))
@@ -123,7 +123,7 @@ impl Inquiry<'_> {
 }
 
 /// The experiments at one place. Differences are known by their indexes.
-struct Bench<'a> {
+struct Experiments<'a> {
     laboratory: Laboratory<'a>,
     differences: &'a Differences,
     oracle: Oracle<'a>,
@@ -137,7 +137,7 @@ struct Bench<'a> {
     known: FxHashMap<Vec<usize>, (Outcome, Resemblance)>,
 }
 
-impl Bench<'_> {
+impl Experiments<'_> {
     fn isolate(&mut self, telling: &[usize], incidental: &[usize]) -> Result<Option<Vec<usize>>> {
         let (all, mut is_doubtful) = ([telling, incidental].concat(), false);
         let function = |index: usize| &self.differences.all[index].function;

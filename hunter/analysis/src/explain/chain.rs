@@ -18,7 +18,7 @@ pub struct Chain {
 }
 
 /// A link, with all the places at which it was found.
-struct Reign<'a> {
+struct LinkSpan<'a> {
     first: &'a Cause,
     last: &'a Cause,
 }
@@ -29,7 +29,7 @@ pub fn of_each(causes: &mut [Cause]) -> Chain {
     linked(
         causes
             .iter()
-            .map(|it| Reign {
+            .map(|it| LinkSpan {
                 first: it,
                 last: it,
             })
@@ -43,21 +43,21 @@ pub fn of_transitions(causes: &mut [Cause]) -> Chain {
     causes.sort_by_key(|cause| cause.at.fail.position.moment);
     let all = causes.chunk_by(Cause::is_same).count();
     let has_others = !causes.iter().all(is_in_std);
-    let (mut reigns, mut seen) = (Vec::<Reign<'_>>::new(), FxHashSet::default());
+    let (mut spans, mut seen) = (Vec::<LinkSpan<'_>>::new(), FxHashSet::default());
     for cause in causes.iter().filter(|it| !(has_others && is_in_std(it))) {
         // An old cause is enough for as long as it is around, and so turns up between the new ones.
-        if let Some(index) = reigns
+        if let Some(index) = spans
             .iter()
             .rposition(|it| repeats(cause, it.first) || repeats(cause, it.last))
         {
-            if let [only] = &mut reigns[index..] {
+            if let [only] = &mut spans[index..] {
                 only.last = cause;
             }
             continue;
         }
         // A library has many positions and counts that lead to much the same error, if upset.
         let is_astray = !cause.at.fail.place.is_user
-            && reigns.iter().any(|it| it.first.likeness > cause.likeness);
+            && spans.iter().any(|it| it.first.likeness > cause.likeness);
         // A loop hands the cause round the same variables again and again.
         let names = cause.parts.iter().map(|it| {
             it.variable
@@ -66,23 +66,23 @@ pub fn of_transitions(causes: &mut [Cause]) -> Chain {
         });
         let Place { file, line, .. } = &cause.at.fail.place;
         if !is_astray && seen.insert((file, line, names.collect::<Vec<_>>())) {
-            reigns.push(Reign {
+            spans.push(LinkSpan {
                 first: cause,
                 last: cause,
             });
         }
     }
-    while reigns.len() > MOST_LINKS {
+    while spans.len() > MOST_LINKS {
         let worth = |&index: &usize| {
             (
-                reigns[index].first.at.fail.place.is_user,
-                index.abs_diff(reigns.len() / 2),
+                spans[index].first.at.fail.place.is_user,
+                index.abs_diff(spans.len() / 2),
             )
         };
-        reigns.remove((1..reigns.len() - 1).min_by_key(worth).unwrap_or(1));
+        spans.remove((1..spans.len() - 1).min_by_key(worth).unwrap_or(1));
     }
-    let left_out = all.saturating_sub(reigns.len());
-    linked(reigns, left_out)
+    let left_out = all.saturating_sub(spans.len());
+    linked(spans, left_out)
 }
 
 /// Whether a cause is an older one, perhaps with something other than a copy of it besides.
@@ -104,11 +104,11 @@ fn is_in_std(cause: &Cause) -> bool {
     })
 }
 
-fn linked(reigns: Vec<Reign<'_>>, left_out: usize) -> Chain {
+fn linked(spans: Vec<LinkSpan<'_>>, left_out: usize) -> Chain {
     let before = [None]
         .into_iter()
-        .chain(reigns.iter().map(|it| Some(it.last)));
-    let link = |(Reign { first, .. }, before): (&Reign<'_>, Option<&Cause>)| Link {
+        .chain(spans.iter().map(|it| Some(it.last)));
+    let link = |(LinkSpan { first, .. }, before): (&LinkSpan<'_>, Option<&Cause>)| Link {
         at: first.at.clone(),
         causes: first.parts.iter().map(|it| it.variable.clone()).collect(),
         after: before
@@ -117,8 +117,8 @@ fn linked(reigns: Vec<Reign<'_>>, left_out: usize) -> Chain {
         transition: Vec::new(),
     };
     Chain {
-        links: reigns.iter().zip(before).map(link).collect(),
-        last: reigns.last().map(|it| it.last.at.clone()),
+        links: spans.iter().zip(before).map(link).collect(),
+        last: spans.last().map(|it| it.last.at.clone()),
         left_out,
     }
 }

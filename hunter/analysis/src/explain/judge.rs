@@ -28,7 +28,7 @@ pub struct Judge {
     was_picky: Cell<bool>,
 }
 
-/// The judge, for the experiments at one place.
+/// The test oracle for the experiments at one place.
 pub struct Oracle<'a> {
     judge: &'a Judge,
     is_strict: bool,

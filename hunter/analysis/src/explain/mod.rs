@@ -7,8 +7,8 @@
 //! lines where one variable stops being the cause and another starts.
 
 mod cause;
+mod cause_search;
 mod chain;
-mod inquiry;
 mod judge;
 mod search;
 
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use reprise_debugger::{Failure, is_failure};
 use reprise_debuginfo::{Location, Place};
 
-use self::inquiry::Inquiry;
+use self::cause_search::CauseSearch;
 use self::judge::Judge;
 use crate::alignment::Alignment;
 use crate::{Both, Caveat, Error, InputDifference, Result, Runs, Side, Spot, Variable};
@@ -150,7 +150,7 @@ impl Runs {
         let process = self.process_of(end.stream).unwrap_or(0);
         let output = self.sessions.fail.output()?;
         self.enter(Side::Pass, process)?;
-        let mut inquiry = Inquiry {
+        let mut cause_search = CauseSearch {
             judge: Judge::new(symptom.clone(), end, output),
             tripwires: self.sessions.pass.tripwires(),
             tally: Tally::default(),
@@ -159,12 +159,12 @@ impl Runs {
             deadline,
         };
         let mut chain = match &options.locations[..] {
-            [] => inquiry.everywhere(process, &failed_at)?,
-            locations => inquiry.at(locations, end)?,
+            [] => cause_search.everywhere(process, &failed_at)?,
+            locations => cause_search.at(locations, end)?,
         };
         let (tally, complaint) = (
-            inquiry.tally,
-            inquiry.judge.complaint().map(|it| it.text.clone()),
+            cause_search.tally,
+            cause_search.judge.complaint().map(|it| it.text.clone()),
         );
         let alignment = self.alignment(process)?;
         chain

@@ -82,11 +82,11 @@ pub enum Finding {
 pub fn search<E>(
     others: &[String],
     arrangements: &[Arrangement],
-    patience: u32,
+    hang_limit: u32,
     mut run: impl FnMut(&[String], Arrangement) -> Result<Outcome, E>,
 ) -> Result<Finding, E> {
     let mut runs = 0;
-    for &arrangement in arrangements.iter().cycle().take(patience as usize) {
+    for &arrangement in arrangements.iter().cycle().take(hang_limit as usize) {
         match run(others, arrangement)? {
             Outcome::Fail => {
                 let run = |tests: &[String]| run(tests, arrangement);
@@ -212,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn patience_runs_out() {
+    fn hang_limit_runs_out() {
         assert_eq!(found(0, |_, _| 0.0), Finding::NeverFails(100));
     }
 

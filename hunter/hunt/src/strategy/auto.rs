@@ -3,8 +3,8 @@
 use fastrand::Rng;
 
 use super::{Pair, Plan, Strategy};
-use crate::conduct::{Chooser, Course};
 use crate::knowledge::Knowledge;
+use crate::scheduler::{Chooser, History};
 use crate::step::Choice;
 use crate::{Method, Options, Shard};
 
@@ -57,10 +57,10 @@ impl Strategy for Auto {
         }
     }
 
-    fn learn(&mut self, known: &Knowledge, course: &Course) {
+    fn learn(&mut self, known: &Knowledge, history: &History) {
         for (index, member) in self.members.iter_mut().enumerate() {
             if index == self.active || member.method() == Method::Feedback {
-                member.learn(known, course);
+                member.learn(known, history);
             }
         }
     }

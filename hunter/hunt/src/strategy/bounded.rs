@@ -11,9 +11,9 @@ use std::rc::Rc;
 use fastrand::Rng;
 
 use super::{Frontier, Plan, Strategy};
-use crate::conduct::{Chooser, Course};
 use crate::knowledge::Knowledge;
-use crate::step::{Choice, Step, Terms, mix};
+use crate::scheduler::{Chooser, History};
+use crate::step::{Choice, Conditions, Step, mix};
 use crate::{Method, Options, Shard};
 
 /// Running this many would take days, so no more are kept.
@@ -40,7 +40,7 @@ struct Siblings {
 pub struct Bounded {
     limit: Option<u32>,
     shard: Shard,
-    terms: Terms,
+    conditions: Conditions,
     /// How many racy instructions were known when the search began. `None` before that.
     racy: Option<usize>,
     frontier: Frontier,
@@ -60,19 +60,19 @@ pub struct Bounded {
 
 impl Bounded {
     pub fn new(options: &Options) -> Self {
-        let terms = Terms {
+        let conditions = Conditions {
             visits_in_full: 1_000,
-            ..Terms::plain(options.seed)
+            ..Conditions::plain(options.seed)
         };
-        Self::under(terms, options.preemptions, options.shard)
+        Self::under(conditions, options.preemptions, options.shard)
     }
 
     /// A search among the schedules with at most `limit` preemptions.
-    pub fn under(terms: Terms, limit: Option<u32>, shard: Shard) -> Self {
+    pub fn under(conditions: Conditions, limit: Option<u32>, shard: Shard) -> Self {
         Self {
             limit,
             shard,
-            terms,
+            conditions,
             racy: None,
             frontier: Frontier::default(),
             level: 0,
@@ -115,16 +115,16 @@ impl Strategy for Bounded {
             (self.path, self.queued) = (path, self.queued - 1);
         } else {
             // New switch points make another tree of it.
-            *self = Self::under(self.terms, self.limit, self.shard);
+            *self = Self::under(self.conditions, self.limit, self.shard);
             self.racy = Some(known.racy.len());
         }
         (self.followed, self.choices, self.yielded) = Default::default();
-        Plan::Directed(self.terms)
+        Plan::Directed(self.conditions)
     }
 
-    fn learn(&mut self, _: &Knowledge, course: &Course) {
+    fn learn(&mut self, _: &Knowledge, history: &History) {
         self.frontier.schedules += 1;
-        self.frontier.is_sampled |= course.is_sampled;
+        self.frontier.is_sampled |= history.is_sampled;
         self.frontier.is_unsteady |= self.followed < self.path.len();
         for (queue, last) in self
             .queues

@@ -11,18 +11,18 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Plan, Strategy, draw, draw_terms, highest};
-use crate::conduct::Chooser;
+use super::{Plan, Strategy, draw, draw_conditions, highest};
 use crate::knowledge::Knowledge;
 use crate::role::Role;
-use crate::step::{Actor, Choice, Kind, Point, SiteId, Terms, mix};
+use crate::scheduler::Chooser;
+use crate::step::{Choice, Conditions, Kind, Point, SiteId, ThreadName, mix};
 use crate::{Method, Options};
 
 struct Hold {
     site: SiteId,
     visit: u32,
     /// With `None`, any thread.
-    only: Option<Actor>,
+    only: Option<ThreadName>,
 }
 
 impl Hold {
@@ -38,7 +38,7 @@ pub struct Delay {
     tries: FxHashMap<SiteId, u32>,
     holds: Vec<Hold>,
     /// The threads that go first, so that they get to the first hold before the others are done.
-    early: FxHashSet<Actor>,
+    early: FxHashSet<ThreadName>,
     shuffle: u64,
     /// Whether a timeout may come before a thread that is not held.
     is_hasty: bool,
@@ -95,12 +95,12 @@ impl Strategy for Delay {
         );
         (self.early, self.shuffle) = (FxHashSet::default(), rng.u64(..));
         self.is_hasty = rng.bool();
-        let mut terms = Terms {
+        let mut conditions = Conditions {
             allowance: self.draw_delay(rng),
-            ..draw_terms(known, rng)
+            ..draw_conditions(known, rng)
         };
         let Some(&Hold { site, only, .. }) = self.holds.first() else {
-            return Plan::Directed(terms);
+            return Plan::Directed(conditions);
         };
         let tries = self.tries.entry(site).or_default();
         *tries += 1;
@@ -117,10 +117,10 @@ impl Strategy for Delay {
             self.holds.extend(more);
         }
         // A program may read the clock itself, and set no timer.
-        terms.stall = (rng.u8(..4) == 0).then_some((site, terms.allowance));
-        terms.splits_runtime =
+        conditions.stall = (rng.u8(..4) == 0).then_some((site, conditions.allowance));
+        conditions.splits_runtime =
             (self.holds.iter()).any(|it| known.sites[&it.site].role == Role::Runtime);
-        Plan::Directed(terms)
+        Plan::Directed(conditions)
     }
 
     fn method(&self) -> Method {

@@ -11,12 +11,12 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Plan, Strategy, draw, draw_terms, highest};
+use super::{Plan, Strategy, draw, draw_conditions, highest};
 use crate::Method;
-use crate::conduct::{Chooser, Course};
 use crate::knowledge::{Knowledge, Line, by_object};
 use crate::role::Role;
-use crate::step::{Actor, Choice, SiteId, Step, mix};
+use crate::scheduler::{Chooser, History};
+use crate::step::{Choice, SiteId, Step, ThreadName, mix};
 
 /// The pairs of one object grow with the square of its sites, so only this many count.
 const MOST_SITES: usize = 48;
@@ -54,7 +54,7 @@ pub struct Feedback {
     /// next, to reach one.
     aims: Vec<Aim>,
     open: Vec<Aim>,
-    second: Option<Actor>,
+    second: Option<ThreadName>,
     /// Whether each read is to come just before its write, and so to miss it.
     is_reversed: bool,
     shuffle: u64,
@@ -102,11 +102,11 @@ impl Strategy for Feedback {
         }
         (self.open, self.aims, self.second, self.shuffle) = (aims.clone(), aims, None, rng.u64(..));
         self.is_reversed = rng.u8(..3) == 0;
-        Plan::Directed(draw_terms(known, rng))
+        Plan::Directed(draw_conditions(known, rng))
     }
 
     /// It may be any strategy's run.
-    fn learn(&mut self, known: &Knowledge, _: &Course) {
+    fn learn(&mut self, known: &Knowledge, _: &History) {
         let mut finds = FxHashSet::default();
         let counts = |step: &&Step| known.sites[&step.point.site].role != Role::Runtime;
         for mut steps in by_object(&known.last_steps).into_values() {

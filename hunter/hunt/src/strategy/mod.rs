@@ -14,9 +14,9 @@ use fastrand::Rng;
 
 pub use self::bounded::Bounded;
 pub use self::feedback::Pair;
-use crate::conduct::{Chooser, Course};
 use crate::knowledge::Knowledge;
-use crate::step::{Choice, Step, Terms};
+use crate::scheduler::{Chooser, History};
+use crate::step::{Choice, Conditions, Step};
 use crate::{Method, Options};
 
 /// How the next run is to go.
@@ -24,7 +24,7 @@ pub enum Plan {
     /// As any recording does.
     Free,
     /// By the strategy's choices.
-    Directed(Terms),
+    Directed(Conditions),
     /// There is nothing left to try.
     Exhausted,
 }
@@ -50,7 +50,7 @@ pub trait Strategy: Chooser {
     fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan;
 
     /// Takes note of that run, once it is over.
-    fn learn(&mut self, _known: &Knowledge, _course: &Course) {}
+    fn learn(&mut self, _known: &Knowledge, _history: &History) {}
 
     /// The strategy that has planned that run.
     fn method(&self) -> Method;
@@ -78,12 +78,12 @@ pub fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
 }
 
 /// Terms for a run of a strategy that draws lots.
-fn draw_terms(known: &Knowledge, rng: &mut Rng) -> Terms {
-    let plain = Terms::plain(rng.u64(..));
+fn draw_conditions(known: &Knowledge, rng: &mut Rng) -> Conditions {
+    let plain = Conditions::plain(rng.u64(..));
     let whole_run = known.least_ticks.filter(|_| rng.bool());
-    Terms {
+    Conditions {
         // Thread pools yield a few dozen times before they sleep.
-        patience: [2, 8, plain.patience, plain.patience][rng.usize(..4)],
+        hang_limit: [2, 8, plain.hang_limit, plain.hang_limit][rng.usize(..4)],
         longest_turn: plain.longest_turn.max(2 * whole_run.unwrap_or(0)),
         ..plain
     }

@@ -4,8 +4,8 @@ use fastrand::Rng;
 
 use super::{Plan, Strategy};
 use crate::Method;
-use crate::conduct::Chooser;
 use crate::knowledge::Knowledge;
+use crate::scheduler::Chooser;
 use crate::step::Choice;
 
 pub struct Native;

@@ -8,11 +8,11 @@
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 
-use super::{Plan, Strategy, draw_terms, highest};
+use super::{Plan, Strategy, draw_conditions, highest};
 use crate::Method;
-use crate::conduct::Chooser;
 use crate::knowledge::Knowledge;
-use crate::step::{Actor, Choice, mix};
+use crate::scheduler::Chooser;
+use crate::step::{Choice, ThreadName, mix};
 
 pub struct Pct {
     most_changes: u32,
@@ -20,7 +20,7 @@ pub struct Pct {
     /// The steps, by number, before which the leading thread falls behind.
     changes: Vec<usize>,
     /// The threads that have, each with a priority below every first one.
-    lowered: FxHashMap<Actor, usize>,
+    lowered: FxHashMap<ThreadName, usize>,
     steps: usize,
 }
 
@@ -53,7 +53,7 @@ impl Strategy for Pct {
             changes: (0..count).map(|_| rng.usize(..=steps)).collect(),
             ..Self::new(Some(self.most_changes))
         };
-        Plan::Directed(draw_terms(known, rng))
+        Plan::Directed(draw_conditions(known, rng))
     }
 
     fn method(&self) -> Method {

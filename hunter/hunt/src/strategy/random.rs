@@ -8,11 +8,11 @@
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Plan, Strategy, draw, draw_terms, highest};
+use super::{Plan, Strategy, draw, draw_conditions, highest};
 use crate::Method;
-use crate::conduct::Chooser;
 use crate::knowledge::Knowledge;
-use crate::step::{Actor, Choice, SiteId, Step, mix};
+use crate::scheduler::Chooser;
+use crate::step::{Choice, SiteId, Step, ThreadName, mix};
 
 #[derive(Default)]
 pub struct Random {
@@ -20,9 +20,9 @@ pub struct Random {
     /// The sites whose steps are ordered uniformly. With `None`, all are.
     focus: Option<FxHashSet<SiteId>>,
     /// How many such steps each thread is expected still to take.
-    left: FxHashMap<Actor, u32>,
+    left: FxHashMap<ThreadName, u32>,
     /// The thread that is to take the next.
-    intended: Option<Actor>,
+    intended: Option<ThreadName>,
     /// The other steps go by priorities that this gives.
     shuffle: u64,
 }
@@ -51,10 +51,10 @@ impl Strategy for Random {
             let counts = self.is_in_focus(step);
             *self.left.entry(step.point.actor).or_default() += u32::from(counts);
         }
-        let mut terms = draw_terms(known, rng);
+        let mut conditions = draw_conditions(known, rng);
         // The runtime's own locks can hide a race, by ordering threads that run one after another.
-        terms.splits_runtime = !steps.is_empty() && rng.u8(..3) == 0;
-        Plan::Directed(terms)
+        conditions.splits_runtime = !steps.is_empty() && rng.u8(..3) == 0;
+        Plan::Directed(conditions)
     }
 
     fn method(&self) -> Method {

@@ -7,10 +7,10 @@ use reprise_abi::{Address, StreamId};
 use rustc_hash::FxHashSet;
 
 use super::Plan;
-use crate::conduct::Course;
 use crate::knowledge::{Knowledge, Site};
 use crate::role::Role;
-use crate::step::{Actor, Choice, Kind, Object, Point, SiteId, Step};
+use crate::scheduler::History;
+use crate::step::{Choice, Kind, Object, Point, SiteId, Step, ThreadName};
 use crate::{Method, Options, Shard};
 
 /// How often each order of threads comes up in at most `runs` runs. A thread is a string, and each
@@ -34,7 +34,7 @@ fn orders(options: &Options, threads: &[&str], runs: usize) -> BTreeMap<Vec<u64>
                     return None;
                 };
                 let point = Point {
-                    actor: Actor(actor),
+                    actor: ThreadName(actor),
                     site: SiteId((*site).into()),
                     visit: 1 + before.iter().filter(|&other| other == site).count() as u32,
                 };
@@ -59,7 +59,7 @@ fn orders(options: &Options, threads: &[&str], runs: usize) -> BTreeMap<Vec<u64>
             .entry(steps.iter().map(|it| it.point.actor.0).collect())
             .or_default() += 1;
         known.absorb(steps, &FxHashSet::default());
-        strategy.learn(&known, &Course::default());
+        strategy.learn(&known, &History::default());
     }
     orders
 }

@@ -8,7 +8,7 @@ use reprise_debuginfo::Place;
 use reprise_recorder::directed::{Halt, MemoryAccess, Mode};
 
 use super::Scheduler;
-use super::player::Unfinished;
+use super::thread_state::Unfinished;
 use crate::code::Code;
 use crate::knowledge::{Knowledge, Line, Site};
 use crate::random::{self, Purpose};
@@ -76,19 +76,20 @@ impl Scheduler<'_, '_> {
 
     /// Takes note of a halt, and says whether it has become the thread's next step.
     pub(super) fn stops_at(&mut self, id: ThreadId, halt: Halt) -> bool {
-        if let Some(polled) = self.player(id).polls_at.take() {
+        if let Some(polled) = self.thread_state(id).polls_at.take() {
             self.take.skip(id, &polled, 0);
         }
-        self.player(id).unseen += 1;
+        self.thread_state(id).unseen += 1;
         match halt {
             Halt::Point(pc, Some(touch)) if self.code(id).starts.binary_search(&pc).is_err() => {
                 self.stops_before(id, touch)
             }
             Halt::Point(_, touch) => {
-                let is_prelude = std::mem::take(&mut self.player(id).has_prelude);
+                let is_prelude = std::mem::take(&mut self.thread_state(id).has_prelude);
                 let racy = &self.search_state.knowledge.racy;
                 let first = touch.filter(|it| it.mode == Mode::Locked || racy.contains(&it.pc));
-                self.player(id).unfinished = first.filter(|_| !is_prelude).map(Unfinished::Access);
+                self.thread_state(id).unfinished =
+                    first.filter(|_| !is_prelude).map(Unfinished::Access);
                 !is_prelude && self.arrives(id, Kind::Start, None, None)
             }
             Halt::Call(call) => self.stops_before_call(id, call),
@@ -107,16 +108,21 @@ impl Scheduler<'_, '_> {
         if !self.arrives(id, kind, Some(object), None) {
             return false;
         }
-        let (registers, terms, player) = (*self.take.registers(id), self.terms, self.player(id));
+        let (registers, conditions, thread_state) = (
+            *self.take.registers(id),
+            self.conditions,
+            self.thread_state(id),
+        );
         if let Mode::Modify(len) = touch.mode {
-            player.unfinished = Some(Unfinished::Load(touch.address, len));
-        } else if player.is_polling() && !player.spins && !player.watches_clock() {
-            (player.next, player.polls_at) = (None, Some(registers));
+            thread_state.unfinished = Some(Unfinished::Load(touch.address, len));
+        } else if thread_state.is_polling() && !thread_state.spins && !thread_state.watches_clock()
+        {
+            (thread_state.next, thread_state.polls_at) = (None, Some(registers));
             self.take.skip(id, &registers, POLLS);
             return false;
         }
-        if let Some(passes) = player.stride(&terms) {
-            self.course.is_sampled = true;
+        if let Some(passes) = thread_state.stride(&conditions) {
+            self.history.is_sampled = true;
             self.take.skip(id, &registers, passes);
         }
         true
@@ -129,12 +135,12 @@ impl Scheduler<'_, '_> {
         match call.sysno() {
             Some(Sysno::getrandom) => self.draw_random(id, call),
             Some(Sysno::clock_gettime | Sysno::gettimeofday | Sysno::time) => {
-                self.player(id).readings += 1;
+                self.thread_state(id).readings += 1;
             }
             _ => {}
         }
-        let player = self.player(id);
-        let may_spin = player.unseen > MOST_UNSEEN || player.watches_clock();
+        let thread_state = self.thread_state(id);
+        let may_spin = thread_state.unseen > MOST_UNSEEN || thread_state.watches_clock();
         match call.sysno() {
             Some(Sysno::sched_yield) => self.arrives(id, Kind::Yield, None, None),
             Some(Sysno::exit) => {
@@ -152,7 +158,7 @@ impl Scheduler<'_, '_> {
         let Some(len) = random::asked_for(&call) else {
             return;
         };
-        let (code, actor) = (self.code(id), self.player(id).actor);
+        let (code, actor) = (self.code(id), self.thread_state(id).actor);
         let (registers, memory) = (self.take.registers(id), self.take.memory(id));
         let (site, _) = code.locate(registers, memory);
         let purposes = &mut self.search_state.knowledge.purposes;
@@ -197,13 +203,13 @@ impl Scheduler<'_, '_> {
         });
         if known.role == Role::Runtime {
             self.runtimes.extend(object);
-            if !self.terms.splits_runtime && self.player(id).unseen <= MOST_UNSEEN {
+            if !self.conditions.splits_runtime && self.thread_state(id).unseen <= MOST_UNSEEN {
                 return false;
             }
         }
-        let (terms, player) = (self.terms, self.player(id));
-        player.arrive(site, kind, object, state, &terms);
-        if player.next.is_some_and(|step| step.point.visit == 1) {
+        let (conditions, thread_state) = (self.conditions, self.thread_state(id));
+        thread_state.arrive(site, kind, object, state, &conditions);
+        if thread_state.next.is_some_and(|step| step.point.visit == 1) {
             // A site shares its count of passes to skip with others at the same depth of the stack.
             self.take.skip_none(id);
         }

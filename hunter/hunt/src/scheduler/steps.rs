@@ -3,7 +3,7 @@
 use reprise_abi::{Address, ThreadId};
 use reprise_recorder::directed::Halt;
 
-use super::player::{ThreadState, Unfinished};
+use super::thread_state::{ThreadState, Unfinished};
 use super::{Result, Scheduler};
 use crate::knowledge::Site;
 use crate::step::{Kind, SiteId, mix};
@@ -11,8 +11,8 @@ use crate::step::{Kind, SiteId, mix};
 impl Scheduler<'_, '_> {
     /// Has a thread take its next step.
     pub(super) fn proceed(&mut self, id: ThreadId) -> Result<()> {
-        self.player(id).proceed();
-        let has_next = match self.player(id).unfinished.take() {
+        self.thread_state(id).proceed();
+        let has_next = match self.thread_state(id).unfinished.take() {
             Some(Unfinished::Access(touch)) => self.stops_before(id, touch),
             Some(Unfinished::Load(address, len)) => self.load(id, address, len).is_some(),
             Some(Unfinished::Store(address, loaded)) => {
@@ -33,15 +33,15 @@ impl Scheduler<'_, '_> {
     fn load(&mut self, id: ThreadId, address: Address, len: u8) -> Option<()> {
         let loaded = self.take.memory(id).read_vec(address, len.into()).ok()?;
         let (load, sites) = (
-            self.player(id).last()?,
+            self.thread_state(id).last()?,
             &mut self.search_state.knowledge.sites,
         );
         let (site, like) = (SiteId(mix(load.point.site)), sites.get(&load.point.site)?);
         let store = Site::new(like.role, Kind::Write, like.line.clone());
         sites.entry(site).or_insert(store);
-        let (terms, player) = (self.terms, self.player(id));
-        player.arrive(site, Kind::Write, load.object, mix(&loaded), &terms);
-        player.unfinished = Some(Unfinished::Store(address, loaded));
+        let (conditions, thread_state) = (self.conditions, self.thread_state(id));
+        thread_state.arrive(site, Kind::Write, load.object, mix(&loaded), &conditions);
+        thread_state.unfinished = Some(Unfinished::Store(address, loaded));
         Some(())
     }
 
@@ -62,21 +62,21 @@ impl Scheduler<'_, '_> {
             .take
             .step(id, &mut |touch| self.survey.see(id, stream, touch))?;
         self.turn_ticks += self.take.ticks() - before;
-        let (readings, player) = (self.take.readings() - readings, self.player(id));
-        player.readings = match halt {
+        let (readings, thread_state) = (self.take.readings() - readings, self.thread_state(id));
+        thread_state.readings = match halt {
             Halt::Off => 0,
-            _ => player.readings + readings,
+            _ => thread_state.readings + readings,
         };
         self.take.survey(self.survey.is_on());
         for child in (births + 1..=self.take.births()).map(ThreadId) {
-            let parent = self.player(id);
+            let parent = self.thread_state(id);
             parent.children += 1;
-            let mut player = ThreadState::new(parent.actor.child(parent.children));
-            player.has_prelude = code.has_spawn_hooks;
+            let mut thread_state = ThreadState::new(parent.actor.child(parent.children));
+            thread_state.has_prelude = code.has_spawn_hooks;
             if code.starts.is_empty() {
-                player.arrive(SiteId(0), Kind::Start, None, 0, &self.terms);
+                thread_state.arrive(SiteId(0), Kind::Start, None, 0, &self.conditions);
             }
-            self.players.push(player);
+            self.thread_states.push(thread_state);
             self.survey.races.spawn(id, child);
         }
         Ok(halt)

@@ -4,7 +4,7 @@ use reprise_abi::{Address, Registers, ThreadId};
 use reprise_recorder::directed::MemoryAccess;
 use rustc_hash::FxHashMap;
 
-use crate::step::{Actor, Kind, Object, Point, SiteId, Step, Terms, mix};
+use crate::step::{Conditions, Kind, Object, Point, SiteId, Step, ThreadName, mix};
 
 /// A slice that ends as the last one did is worth this many rounds of a spin-wait.
 const SLICE_ROUNDS: u32 = 25;
@@ -37,7 +37,7 @@ pub enum Unfinished {
 }
 
 pub struct ThreadState {
-    pub actor: Actor,
+    pub actor: ThreadName,
     pub children: u32,
     /// Whether it has yet to run the library's spawn hooks, which start as its own code does.
     pub has_prelude: bool,
@@ -64,7 +64,7 @@ pub struct ThreadState {
 }
 
 impl ThreadState {
-    pub fn new(actor: Actor) -> Self {
+    pub fn new(actor: ThreadName) -> Self {
         Self {
             actor,
             children: 0,
@@ -93,7 +93,7 @@ impl ThreadState {
         kind: Kind,
         object: Option<Object>,
         state: u64,
-        terms: &Terms,
+        conditions: &Conditions,
     ) {
         let explored = self.visits.len();
         let visits = self.visits.entry(site).or_default();
@@ -114,7 +114,7 @@ impl ThreadState {
             explored: explored + usize::from(visits.count == 0),
             vain: if is_vain { visits.vain + rounds } else { 0 },
         };
-        self.spins = visits.vain > terms.patience;
+        self.spins = visits.vain > conditions.hang_limit;
         self.changes += u64::from(kind.writes() || kind == Kind::Call);
         let point = Point {
             actor: self.actor,
@@ -155,11 +155,11 @@ impl ThreadState {
 
     /// How often it may pass the site of its next step without a halt. That grows by a tenth or so
     /// with each halt, so a million visits take a few hundred.
-    pub fn stride(&self, terms: &Terms) -> Option<u32> {
+    pub fn stride(&self, conditions: &Conditions) -> Option<u32> {
         let point = self.next.filter(|_| !self.spins)?.point;
-        let over = point.visit.checked_sub(terms.visits_in_full)?;
+        let over = point.visit.checked_sub(conditions.visits_in_full)?;
         let most = 1.1_f64.powi(over.min(200) as i32 + 8) as u64;
-        Some((mix((point, terms.entropy)) % most) as u32)
+        Some((mix((point, conditions.entropy)) % most) as u32)
     }
 
     /// The step by which its wait would end early.
@@ -186,20 +186,20 @@ mod tests {
 
     /// Whether a thread is found to spin in 200 rounds of a loop with these steps.
     fn spins(body: &[Kind], state: impl Fn(u64) -> u64) -> bool {
-        let (mut player, object) = (
-            ThreadState::new(Actor::MAIN),
+        let (mut thread_state, object) = (
+            ThreadState::new(ThreadName::MAIN),
             Object(StreamId(1), Address(8)),
         );
         (0..200).any(|round| {
             (0..).zip(body).any(|(site, &kind)| {
-                player.arrive(
+                thread_state.arrive(
                     SiteId(site),
                     kind,
                     Some(object),
                     state(round),
-                    &Terms::plain(0),
+                    &Conditions::plain(0),
                 );
-                player.spins
+                thread_state.spins
             })
         })
     }

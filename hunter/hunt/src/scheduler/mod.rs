@@ -1,12 +1,12 @@
-//! Conducting one run: putting the possible steps to a chooser, and having them taken.
+//! Drives one run: offers the possible steps to a strategy, and takes the one that it chooses.
 //!
 //! Whatever is chosen, the run goes on: a thread that spins has to let the others run, as in fair
 //! stateless model checking (Musuvathi and Qadeer, PLDI 2008), but only once its patience is spent.
 
 mod halts;
-mod player;
+mod race_window;
 mod steps;
-mod survey;
+mod thread_state;
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -15,15 +15,15 @@ use reprise_abi::{Address, Moment, StreamId, ThreadId};
 use reprise_recorder::directed::Execution;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::player::ThreadState;
-use self::survey::RaceWindow;
+use self::race_window::RaceWindow;
+use self::thread_state::ThreadState;
 use crate::code::{Code, Library};
 use crate::knowledge::Knowledge;
 use crate::leftovers::Leftovers;
 use crate::limits::Stopwatch;
 use crate::random::{Draws, Source};
 use crate::sighting::Sighting;
-use crate::step::{Actor, Choice, Kind, Object, Point, Schedule, SiteId, Step, Terms};
+use crate::step::{Choice, Conditions, Kind, Object, Point, Schedule, SiteId, Step, ThreadName};
 
 type Result<T> = std::result::Result<T, reprise_recorder::Error>;
 
@@ -39,7 +39,7 @@ pub trait Chooser {
     fn choose(&mut self, choice: Choice<'_>) -> usize;
 }
 
-/// What outlasts a run.
+/// What a search keeps from one run to the next.
 #[derive(Default)]
 pub struct SearchState {
     pub library: Library,
@@ -58,7 +58,7 @@ impl SearchState {
 
 /// What happened in a run.
 #[derive(Default)]
-pub struct Course {
+pub struct History {
     pub schedule: Schedule,
     /// Each step of the schedule: who took it, when, and on what.
     pub details: Vec<(ThreadId, Moment, Step)>,
@@ -80,12 +80,12 @@ pub struct Course {
 pub struct Scheduler<'a, 't> {
     take: &'a mut Execution<'t>,
     search_state: &'a mut SearchState,
-    terms: Terms,
+    conditions: Conditions,
     random: Source,
     survey: RaceWindow,
     codes: FxHashMap<(StreamId, usize), Rc<Code>>,
     /// By the number of the thread, from 1.
-    players: Vec<ThreadState>,
+    thread_states: Vec<ThreadState>,
     /// The thread that took the last step, and the ticks that it has had in a row.
     current: ThreadId,
     turn_ticks: u64,
@@ -93,20 +93,20 @@ pub struct Scheduler<'a, 't> {
     reached: FxHashSet<SiteId>,
     /// The objects that the runtime has used.
     runtimes: FxHashSet<Object>,
-    course: Course,
+    history: History,
 }
 
 impl<'a, 't> Scheduler<'a, 't> {
     pub fn new(
         take: &'a mut Execution<'t>,
         search_state: &'a mut SearchState,
-        terms: Terms,
+        conditions: Conditions,
         random: Source,
         surveys: bool,
     ) -> Self {
         let survey = RaceWindow::new(surveys, &search_state.knowledge);
         take.survey(survey.is_on());
-        take.mute_points(if terms.splits_runtime {
+        take.mute_points(if conditions.splits_runtime {
             &[]
         } else {
             &search_state.knowledge.allocator
@@ -115,34 +115,37 @@ impl<'a, 't> Scheduler<'a, 't> {
             survey,
             take,
             search_state,
-            terms,
+            conditions,
             random,
             codes: FxHashMap::default(),
-            players: vec![ThreadState::new(Actor::MAIN)],
+            thread_states: vec![ThreadState::new(ThreadName::MAIN)],
             current: ThreadId(1),
             turn_ticks: 0,
             reached: FxHashSet::default(),
             runtimes: FxHashSet::default(),
-            course: Course::default(),
+            history: History::default(),
         }
     }
 
-    fn player(&mut self, id: ThreadId) -> &mut ThreadState {
-        &mut self.players[id.0 as usize - 1]
+    fn thread_state(&mut self, id: ThreadId) -> &mut ThreadState {
+        &mut self.thread_states[id.0 as usize - 1]
     }
 
     /// Conducts the run to its end, or until it must be cut short.
-    pub fn conduct(
+    pub fn scheduler(
         mut self,
         chooser: &mut dyn Chooser,
         watch: &mut Stopwatch<'_>,
-    ) -> Result<Course> {
+    ) -> Result<History> {
         let mut ready = Vec::new();
         while watch.cut().is_none() && self.take.settle()? {
             ready.clear();
             ready.extend(self.take.ready());
             ready.sort_unstable();
-            match ready.iter().find(|&&id| self.player(id).next.is_none()) {
+            match ready
+                .iter()
+                .find(|&&id| self.thread_state(id).next.is_none())
+            {
                 Some(&id) => self.lead(id)?,
                 None if ready.is_empty() => self.idle(watch)?,
                 None if self.wakes_sleepers(&ready)? => {}
@@ -172,15 +175,15 @@ impl<'a, 't> Scheduler<'a, 't> {
         let (since, start) = (Instant::now(), self.take.now());
         while !self.take.let_pass(span, start)? && self.take.settle()? && !watch.is_stopped() {}
         watch.discount(since.elapsed());
-        self.course.delay += span;
+        self.history.delay += span;
         Ok(())
     }
 
     /// A thread that spins may be waiting for one that sleeps, which must then wake on time. Says
     /// whether any has.
     fn wakes_sleepers(&mut self, ready: &[ThreadId]) -> Result<bool> {
-        let (is_alone, player) = (ready == [self.current], self.player(self.current));
-        let (watches_clock, spins) = (player.watches_clock(), player.spins);
+        let (is_alone, thread_state) = (ready == [self.current], self.thread_state(self.current));
+        let (watches_clock, spins) = (thread_state.watches_clock(), thread_state.spins);
         let is_waiting = watches_clock || spins && is_alone && self.take.sleepers().count() > 0;
         if is_waiting && is_alone {
             self.take.count_spin();
@@ -190,22 +193,22 @@ impl<'a, 't> Scheduler<'a, 't> {
 
     /// Puts a thread that spins, or has had a long turn, behind the others that are ready.
     fn keep_fair(&mut self, ready: &[ThreadId]) {
-        let (id, is_long) = (self.current, self.turn_ticks > self.terms.longest_turn);
-        let player = self.player(id);
-        let watches_clock = player.watches_clock();
+        let (id, is_long) = (self.current, self.turn_ticks > self.conditions.longest_turn);
+        let thread_state = self.thread_state(id);
+        let watches_clock = thread_state.watches_clock();
         if watches_clock {
-            (player.readings, player.backoff) = (0, BACKOFF);
+            (thread_state.readings, thread_state.backoff) = (0, BACKOFF);
         }
-        if std::mem::take(&mut player.spins) || is_long || watches_clock {
-            player.behind = ready.iter().copied().filter(|&it| it != id).collect();
+        if std::mem::take(&mut thread_state.spins) || is_long || watches_clock {
+            thread_state.behind = ready.iter().copied().filter(|&it| it != id).collect();
             self.turn_ticks = 0;
             // No two may wait for each other.
-            for other in &mut self.players {
+            for other in &mut self.thread_states {
                 other.behind.retain(|&ahead| ahead != id);
             }
         }
         for &id in ready {
-            let behind = &mut self.player(id).behind;
+            let behind = &mut self.thread_state(id).behind;
             behind.retain(|other| ready.binary_search(other).is_ok());
         }
     }
@@ -219,54 +222,54 @@ impl<'a, 't> Scheduler<'a, 't> {
         self.keep_fair(ready);
         let (mut threads, mut offers) = (Vec::new(), Vec::new());
         for &id in ready {
-            let player = self.player(id);
-            if let Some(step) = player.next.filter(|_| player.behind.is_empty()) {
+            let thread_state = self.thread_state(id);
+            if let Some(step) = thread_state.next.filter(|_| thread_state.behind.is_empty()) {
                 threads.push((id, Duration::ZERO));
                 offers.push(step);
             }
         }
         let current = threads.iter().position(|&(id, _)| id == self.current);
-        let allowance = self.terms.allowance.saturating_sub(self.course.delay);
+        let allowance = self.conditions.allowance.saturating_sub(self.history.delay);
         for (id, span) in self
             .take
             .sleepers()
             .take_while(|&(_, span)| span <= allowance)
         {
             threads.push((id, span));
-            offers.push(self.player(id).wake());
+            offers.push(self.thread_state(id).wake());
         }
         for (&(id, _), step) in threads.iter().zip(&offers) {
             if self.search_state.sought.contains(&step.point)
-                && !self.course.sightings.contains_key(&step.point)
+                && !self.history.sightings.contains_key(&step.point)
             {
                 let sighting = Sighting::new(&self.code(id), self.take, id, step);
-                self.course.sightings.insert(step.point, sighting);
+                self.history.sightings.insert(step.point, sighting);
             }
         }
         let offers = &offers[..];
         let index = chooser.choose(Choice { offers, current });
         let ((id, span), step) = (threads[index], offers[index]);
         let passed_over = current.filter(|&current| current != index);
-        if self.course.details.len() < MOST_STEPS {
-            let course = &mut self.course;
+        if self.history.details.len() < MOST_STEPS {
+            let history = &mut self.history;
             let preempted = passed_over.map(|it| offers[it].point);
-            course.schedule.preemptions.extend(preempted);
-            course.schedule.order.push(step.point);
-            course
+            history.schedule.preemptions.extend(preempted);
+            history.schedule.order.push(step.point);
+            history
                 .forks
                 .extend((offers.len() > 1).then_some(step.point));
-            course.details.push((id, self.take.moment(id), step));
+            history.details.push((id, self.take.moment(id), step));
         } else {
-            self.course.is_sampled = true;
+            self.history.is_sampled = true;
         }
         if std::mem::replace(&mut self.current, id) != id {
             self.turn_ticks = 0;
         }
         for &other in ready {
-            let player = self.player(other);
-            player.backoff = player.backoff.saturating_sub(1);
-            if player.backoff == 0 {
-                player.behind.retain(|&ahead| ahead != id);
+            let thread_state = self.thread_state(other);
+            thread_state.backoff = thread_state.backoff.saturating_sub(1);
+            if thread_state.backoff == 0 {
+                thread_state.behind.retain(|&ahead| ahead != id);
             }
         }
         // A slice may end anywhere in a loop.
@@ -279,7 +282,7 @@ impl<'a, 't> Scheduler<'a, 't> {
             return self.delay(span, watch);
         }
         if let Some((_, span)) = self
-            .terms
+            .conditions
             .stall
             .take_if(|(site, _)| *site == step.point.site)
         {
@@ -290,16 +293,24 @@ impl<'a, 't> Scheduler<'a, 't> {
         if is_ready { self.proceed(id) } else { Ok(()) }
     }
 
-    fn close(mut self) -> Course {
-        let untaken = self.players.iter().filter_map(|player| player.next);
-        self.course.schedule.untaken = untaken.map(|step| step.point).collect();
-        self.course.is_hurried = !self.take.skipped().is_zero();
-        self.course.draws = self.random.draws;
+    fn close(mut self) -> History {
+        let untaken = self
+            .thread_states
+            .iter()
+            .filter_map(|thread_state| thread_state.next);
+        self.history.schedule.untaken = untaken.map(|step| step.point).collect();
+        self.history.is_hurried = !self.take.skipped().is_zero();
+        self.history.draws = self.random.draws;
         let knowledge = &mut self.search_state.knowledge;
-        let steps: Vec<_> = self.course.details.iter().map(|&(.., step)| step).collect();
+        let steps: Vec<_> = self
+            .history
+            .details
+            .iter()
+            .map(|&(.., step)| step)
+            .collect();
         self.survey.plan_next(knowledge, &steps);
-        self.course.is_sampled |= knowledge.survey_from.is_some();
-        self.course.survey_work = self.survey.races.work();
+        self.history.is_sampled |= knowledge.survey_from.is_some();
+        self.history.survey_work = self.survey.races.work();
         let mut found = self.survey.races.found();
         // A race inside the allocator, or `memcpy`'s side of one, is not worth its stops.
         found.retain(|&pc| !self.codes.values().any(|code| code.is_libc(pc)));
@@ -311,6 +322,6 @@ impl<'a, 't> Scheduler<'a, 't> {
                 .least_ticks
                 .map_or(ticks, |least| least.min(ticks)),
         );
-        self.course
+        self.history
     }
 }

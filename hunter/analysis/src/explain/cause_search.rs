@@ -18,7 +18,7 @@ use crate::{Both, Result, Runs, Side, Spot};
 const SHORT_CHAIN: usize = 4;
 
 /// A search that is under way.
-pub struct Inquiry<'a> {
+pub struct CauseSearch<'a> {
     pub runs: &'a mut Runs,
     pub judge: Judge,
     pub tripwires: Tripwires,
@@ -28,7 +28,7 @@ pub struct Inquiry<'a> {
     pub causes: Vec<Cause>,
 }
 
-impl Inquiry<'_> {
+impl CauseSearch<'_> {
     /// Tries each location's last hit before the failure, and if that gives nothing, its first.
     pub fn at(&mut self, locations: &[Location], end: Moment) -> Result<Chain> {
         let all: Result<Vec<_>> = locations.iter().map(|it| self.runs.meetings(it)).collect();
@@ -59,8 +59,8 @@ impl Inquiry<'_> {
         let (alignment, end) = (self.runs.alignment(process)?, failed_at.position.moment);
         let own = alignment
             .last_by(end, failed_at.thread)
-            .map(|last| last.strand);
-        let own = own.filter(|&strand| !alignment.strands[strand].pairs.is_empty());
+            .map(|last| last.thread_pair);
+        let own = own.filter(|&thread_pair| !alignment.thread_pairs[thread_pair].pairs.is_empty());
         let pairs = pairs_before(&alignment, own, end);
         for is_strict in [true, false] {
             if self.causes.is_empty() && (is_strict || self.judge.was_picky()) {
@@ -107,7 +107,7 @@ impl Inquiry<'_> {
         let moments = self.causes.iter().map(|it| it.at.fail.position.moment);
         let mut pairs = pairs_before(alignment, None, moments.min().unwrap_or(end));
         pairs.retain(|pair| {
-            alignment.strands[own]
+            alignment.thread_pairs[own]
                 .steps
                 .fail
                 .binary_search(&pair.fail)
@@ -158,12 +158,12 @@ impl Inquiry<'_> {
     }
 }
 
-/// The corresponding steps of one strand, or of all, up to a moment of the failing run and in its order.
+/// The corresponding steps of one thread pair, or of all, up to a moment of the failing run and in its order.
 fn pairs_before(alignment: &Alignment, only: Option<usize>, end: Moment) -> Vec<Both<u32>> {
-    let strands = alignment.strands.iter().enumerate();
-    let strands = strands.filter(|&(index, _)| only.is_none_or(|only| only == index));
-    let mut pairs: Vec<_> = strands
-        .flat_map(|(_, strand)| &strand.pairs)
+    let thread_pairs = alignment.thread_pairs.iter().enumerate();
+    let thread_pairs = thread_pairs.filter(|&(index, _)| only.is_none_or(|only| only == index));
+    let mut pairs: Vec<_> = thread_pairs
+        .flat_map(|(_, thread_pair)| &thread_pair.pairs)
         .copied()
         .collect();
     pairs.retain(|pair| alignment.moment(Side::Fail, pair.fail) <= end);
