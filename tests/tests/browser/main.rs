@@ -1,5 +1,6 @@
 //! `reprise view`: the server by raw HTTP, and the page in Chromium.
 
+mod agreement;
 mod guards;
 mod page;
 mod server;

@@ -2,6 +2,7 @@
 
 mod cache;
 mod doctor;
+mod dump;
 mod hangs;
 mod inputs;
 mod install;
