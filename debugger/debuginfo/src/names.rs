@@ -54,8 +54,8 @@ pub(crate) fn without_modules(name: &str) -> String {
 
 /// `Vec<u8>` for `Vec<u8, alloc::alloc::Global>`: rustc leaves such defaults out.
 pub(crate) fn without_defaults(name: &str) -> String {
-    name.replace(", alloc::alloc::Global>", ">")
-        .replace(", std::hash::random::RandomState>", ">")
+    let [allocator, hasher] = reprise_runtimes::stdlib::DEFAULT_PARAMETERS;
+    name.replace(allocator, ">").replace(hasher, ">")
 }
 
 /// `order.id` for `order__id`, which is how rustc names a field that a closure captures.

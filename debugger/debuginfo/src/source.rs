@@ -38,7 +38,7 @@ impl Hash for SourceFile {
 pub(crate) fn is_foreign_folder(path: &str) -> bool {
     // Not all of /usr/src: container images build the user's project there.
     const ROOTS: [&str; 9] = [
-        "/rustc/",
+        reprise_runtimes::stdlib::SOURCES,
         "/rust/deps/",
         "/usr/include/",
         "/usr/lib/",

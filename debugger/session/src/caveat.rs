@@ -40,6 +40,8 @@ pub enum CaveatKind {
     Unevaluated,
     /// A value was followed to a point past which it cannot be.
     Lost,
+    /// A library that the program runs on, such as std or tokio, is not built as expected.
+    Runtime,
 }
 
 impl Caveat {
@@ -53,6 +55,20 @@ impl Caveat {
     pub fn cut() -> Self {
         let text = "the trace is cut short, so all that came later is missing";
         Self::new(CaveatKind::Cut, text)
+    }
+
+    /// For an answer that depends on a part of a library which was not found.
+    pub(crate) fn runtime(runtime: &str, missing: impl Display) -> Self {
+        let text = format!(
+            "this version or build of {runtime} is not understood, so the answer may be \
+             incomplete: {missing}"
+        );
+        Self::new(CaveatKind::Runtime, text)
+    }
+
+    /// Likewise, where that part is a function.
+    pub(crate) fn missing(runtime: &str, function: &str) -> Self {
+        Self::runtime(runtime, format_args!("it has no function `{function}`"))
     }
 }
 

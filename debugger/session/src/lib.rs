@@ -25,6 +25,7 @@ mod print;
 mod process;
 pub mod remote;
 mod routes;
+mod runtimes;
 mod session;
 mod stack;
 pub mod state;

@@ -5,12 +5,14 @@
 
 use std::collections::BTreeMap;
 
+use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId};
 use reprise_debuginfo::Place;
+use reprise_runtimes::{LOCKS, Lock, parking_lot, stdlib};
 
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::stack::{name, users_place};
-use crate::{CaveatKind, Direction, Result, Session, Thread, limits, lines};
+use crate::{Caveat, CaveatKind, Direction, Result, Session, Thread, limits, lines};
 
 /// A thread that cannot go on until another does something.
 #[derive(Clone, Debug)]
@@ -80,79 +82,6 @@ impl Wait {
     }
 }
 
-/// How one kind of lock works.
-struct Design {
-    kind: &'static str,
-    /// A part of the path of its methods.
-    module: &'static str,
-    /// Those in which a thread waits. They are kept out of line, and take the word's address.
-    waits: &'static [&'static str],
-    /// Whether an unlock may hand it to a waiter, without its ever being free.
-    hands_over: bool,
-    size: u64,
-    /// How many hold it.
-    count: fn(u64) -> u64,
-}
-
-const DESIGNS: [Design; 4] = [
-    Design {
-        kind: "Mutex",
-        module: "mutex::futex::Mutex",
-        waits: &["lock_contended"],
-        hands_over: false,
-        size: 4,
-        count: |word| word.min(1),
-    },
-    Design {
-        kind: "RwLock",
-        module: "rwlock::futex::RwLock",
-        waits: &["read_contended", "write_contended"],
-        hands_over: false,
-        size: 4,
-        count: |word| {
-            const WRITER: u64 = (1 << 30) - 1;
-            if word & WRITER == WRITER {
-                1
-            } else {
-                word & WRITER
-            }
-        },
-    },
-    Design {
-        kind: "Mutex",
-        module: "raw_mutex::RawMutex",
-        waits: &["lock_slow"],
-        hands_over: true,
-        size: 1,
-        count: |word| word & 1,
-    },
-    Design {
-        kind: "RwLock",
-        module: "raw_rwlock::RawRwLock",
-        waits: &[
-            "lock_exclusive_slow",
-            "lock_shared_slow",
-            "lock_upgradable_slow",
-        ],
-        hands_over: true,
-        size: 8,
-        count: |word| (word >> 4) + (word >> 3 & 1),
-    },
-];
-
-impl Design {
-    fn waits_in(&self, function: &str) -> bool {
-        self.method(function)
-            .is_some_and(|it| self.waits.contains(&it))
-    }
-
-    fn method<'a>(&self, function: &'a str) -> Option<&'a str> {
-        function
-            .contains(self.module)
-            .then(|| function.rsplit("::").next())?
-    }
-}
-
 impl Session {
     /// What each thread that is blocked on a lock or a join waits for.
     pub fn waits(&mut self) -> Result<Vec<Wait>> {
@@ -164,6 +93,9 @@ impl Session {
                     Some(other) => Some(Reason::Join(other)),
                     None => process.awaited_lock(thread, now)?,
                 };
+                if reason.is_none() {
+                    process.monitor.add_caveats(unrecognised_wait(thread));
+                }
                 let place = users_place(thread.frames.iter().map(|frame| &frame.place));
                 waits.extend(reason.map(|reason| Wait {
                     thread: thread.id,
@@ -176,20 +108,42 @@ impl Session {
     }
 }
 
+/// A caveat if a thread is blocked in a lock or a join, but not in a function that is known to wait.
+fn unrecognised_wait(thread: &Thread) -> Option<Caveat> {
+    let is_in = |test: &dyn Fn(&str) -> bool| thread.frames.iter().any(|it| test(name(it)));
+    let is_futex = Call::from_registers(&thread.registers).sysno() == Some(Sysno::futex);
+    if !is_futex || awaited_design(thread).is_some() {
+        return None;
+    }
+    let (runtime, what) = match LOCKS.iter().find(|it| is_in(&it.is_acquire)) {
+        Some(lock) => (lock.runtime, "lock"),
+        None if is_in(&stdlib::is_join) && !is_in(&|it| it.ends_with(stdlib::JOIN)) => {
+            (stdlib::NAME, "join")
+        }
+        None => return None,
+    };
+    let missing = format!("thread {} waits in a {what} that is not listed", thread.id);
+    Some(Caveat::runtime(runtime, missing))
+}
+
+/// The kind of lock that a thread waits for, and the entry of the function in which it does.
+fn awaited_design(thread: &Thread) -> Option<(Address, &'static Lock)> {
+    (thread.frames.iter().filter(|frame| !frame.is_inlined)).find_map(|frame| {
+        let design = LOCKS.iter().find(|it| it.waits_in(name(frame)))?;
+        Some((frame.scope.function(), design))
+    })
+}
+
 /// A join waits on a word that holds the other thread's id.
 fn joined(thread: &Thread, all: &[Thread]) -> Option<ThreadId> {
-    (thread.frames.iter()).find(|frame| name(frame).ends_with("Thread::join"))?;
+    (thread.frames.iter()).find(|frame| name(frame).ends_with(stdlib::JOIN))?;
     let expected = thread.registers[Gpr::Rdx] as i32;
     Some(all.iter().find(|other| other.tid.0 == expected)?.id)
 }
 
 impl Process {
     fn awaited_lock(&mut self, thread: &Thread, now: Moment) -> Result<Option<Reason>> {
-        let found = (thread.frames.iter().filter(|frame| !frame.is_inlined)).find_map(|frame| {
-            let waits = |it: &&Design| it.waits_in(name(frame));
-            Some((frame.scope.function(), DESIGNS.iter().find(waits)?))
-        });
-        let Some((entry, design)) = found else {
+        let Some((entry, design)) = awaited_design(thread) else {
             return Ok(None);
         };
         self.seek(now)?;
@@ -203,7 +157,8 @@ impl Process {
         self.seek(now)?;
         let (mut holders, mut givers) = (Vec::new(), Vec::new());
         // parking_lot's writer claims the lock first, and then waits for the readers.
-        let mut has_claim = (thread.frames.iter()).any(|it| name(it).ends_with("wait_for_readers"));
+        let mut has_claim =
+            (thread.frames.iter()).any(|it| name(it).ends_with(parking_lot::WAIT_FOR_READERS));
         for holder in self.holders(design, address)? {
             let only_claims = holder.thread == thread.id && std::mem::take(&mut has_claim);
             let is_gone =
@@ -230,7 +185,7 @@ impl Process {
     }
 
     /// Goes back through the writes to a lock's word, until all its holders have taken it.
-    fn holders(&mut self, design: &Design, address: Address) -> Result<Vec<Holder>> {
+    fn holders(&mut self, design: &Lock, address: Address) -> Result<Vec<Holder>> {
         let count = |process: &Self| -> Result<u64> {
             let mut bytes = [0; 8];
             (process.replay.memory()).read(address, &mut bytes[..design.size as usize])?;
@@ -273,7 +228,7 @@ impl Process {
     }
 
     /// For each thread, the end of its last wait for a lock. It may have been handed the lock then.
-    fn heirs(&mut self, design: &Design, address: Address, now: Moment) -> Result<Vec<Holder>> {
+    fn heirs(&mut self, design: &Lock, address: Address, now: Moment) -> Result<Vec<Holder>> {
         let entries = self.program().symbols(|name| design.waits_in(name));
         let filter = Filter::new(lines::fixed(
             entries.iter().map(|&at| lines::probe(at, None)),
@@ -313,16 +268,12 @@ impl Process {
     /// Whether one who took a lock has unlocked it since, though its word never showed that.
     fn has_handed_over(
         &mut self,
-        design: &Design,
+        design: &Lock,
         address: Address,
         holder: &Holder,
         now: Moment,
     ) -> Result<bool> {
-        let unlocks = |name: &str| {
-            design
-                .method(name)
-                .is_some_and(|it| it.starts_with("unlock") && it.ends_with("slow"))
-        };
+        let unlocks = |name: &str| design.hands_over_in(name);
         let filter = calls_of(self.program().symbols(unlocks), holder.thread);
         self.seek(holder.moment)?;
         while self.run(&filter, Some(now), 1)? {

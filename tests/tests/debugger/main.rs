@@ -6,6 +6,7 @@ mod inputs;
 mod libraries;
 mod logging;
 mod prompt;
+mod runtimes;
 mod stepping;
 mod waiting;
 mod watching;

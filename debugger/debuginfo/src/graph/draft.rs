@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use reprise_abi::{Address, AddressRange, Memory, PAGE_SIZE};
+use reprise_runtimes::glibc::{BLOCK_HEADER, IS_MAPPED, PREVIOUS_IN_USE};
 
 use super::node::Tie;
 use super::pages::{Pages, Scattered};
@@ -12,11 +13,6 @@ use crate::variables::Home;
 
 /// How far into its pages an allocation starts: enough for any usual alignment.
 const LEAD: u64 = 128;
-/// glibc keeps two words before an allocation.
-const HEADER: u64 = 16;
-/// Flags in the second of them.
-const PREVIOUS_IN_USE: u64 = 1;
-const IS_MAPPED: u64 = 2;
 /// No more blocks than this are copied by guessing.
 const MOST_GUESSES: usize = 1 << 12;
 /// And no block that is larger than this.
@@ -95,11 +91,11 @@ impl<'a> Draft<'a> {
     pub fn allocate(&mut self, len: u64) -> Option<Address> {
         let start = self.arena.end;
         let size = len
-            .checked_add(LEAD + HEADER)?
+            .checked_add(LEAD + BLOCK_HEADER)?
             .checked_next_multiple_of(PAGE_SIZE)?;
         (size <= Differences::ARENA - self.arena.len()).then_some(())?;
         self.arena.end = start + size;
-        let before = LEAD - HEADER;
+        let before = LEAD - BLOCK_HEADER;
         self.write(
             start + before,
             [before, (size - before) | IS_MAPPED]
@@ -204,10 +200,11 @@ impl<'a> Draft<'a> {
     /// The live allocation that `target` is the start of, but for a tag in its low bits.
     fn guess_allocation(&self, target: Address) -> Option<AddressRange> {
         let start = Address(target.0 & !7);
-        (start.0.is_multiple_of(HEADER) && self.copies.len() < MOST_GUESSES).then_some(())?;
+        (start.0.is_multiple_of(BLOCK_HEADER) && self.copies.len() < MOST_GUESSES).then_some(())?;
         let header = |chunk: Address| self.pages[1].read_u64(chunk - 8).ok();
         let size = header(start)? & !7;
-        let is_sane = size.is_multiple_of(HEADER) && (2 * HEADER..=LARGEST_GUESS).contains(&size);
+        let is_sane =
+            size.is_multiple_of(BLOCK_HEADER) && (2 * BLOCK_HEADER..=LARGEST_GUESS).contains(&size);
         (is_sane && header(start + size)? & PREVIOUS_IN_USE != 0)
             .then(|| AddressRange::sized(start, size - 8))
     }

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow::{Break, Continue};
 
 use reprise_abi::{Address, AddressRange};
+use reprise_runtimes::{is_machinery, stdlib};
 
 use super::elements::{End, Sequence};
 use super::pages::Scattered;
@@ -14,36 +15,6 @@ use crate::value::{At, Collection, Context, Extent, Object, Value};
 
 /// A walk of a state gives up after this many objects.
 pub(super) const MOST_OBJECTS: usize = 400_000;
-
-/// Code and types that keep threads and tasks going. Their state says how a run was scheduled, and
-/// would only wreck another run.
-const MACHINERY: [&str; 20] = [
-    "core::fmt::",
-    "core::task::wake::",
-    "parking_lot::raw_",
-    "parking_lot_core::",
-    "std::io::stdio::",
-    "std::os::fd::",
-    "std::panic",
-    "std::process::Child",
-    "std::rt::",
-    "std::sync::mpmc::",
-    "std::sys::fd::",
-    "std::sys::pal::",
-    "std::sys::sync::",
-    "std::thread::",
-    "test::",
-    "tokio::runtime::",
-    "tokio::sync::batch_semaphore::",
-    "tokio::sync::notify::",
-    "tokio::time::sleep::",
-    "tokio::util::",
-];
-
-pub(super) fn is_machinery(path: &str) -> bool {
-    let path = path.trim_start_matches('<');
-    MACHINERY.iter().any(|prefix| path.starts_with(prefix))
-}
 
 pub(super) enum Node<'a> {
     /// There is nothing to compare: it is a timestamp, machinery, a union, or cannot be read.
@@ -159,7 +130,7 @@ impl<'a> Node<'a> {
             (Kind::Function, _) => Self::Function,
             (Kind::Pointer(pointer), _) => {
                 let target = object.pointee(cx)?;
-                let is_owner = object.ty.name.starts_with("alloc::boxed::");
+                let is_owner = object.ty.name.starts_with(stdlib::BOX);
                 let is_list = matches!(target.ty.kind(), Kind::Slice(_) | Kind::Text(_));
                 if is_list && pointer.width == Width::Length {
                     let view = (here, End::Count(here + 8), is_owner);
@@ -206,7 +177,7 @@ impl<'a> Node<'a> {
             Shape::Owner { pointer, path } => {
                 let tie = match path {
                     ["value" | "data"] => Tie::Counts(0),
-                    _ if object.ty.name.starts_with("alloc::boxed::") => Tie::Owns,
+                    _ if object.ty.name.starts_with(stdlib::BOX) => Tie::Owns,
                     _ => Tie::Borrows,
                 };
                 let Value::Object(target) = object.decode(cx).ok()? else {
@@ -284,9 +255,7 @@ impl<'a> Node<'a> {
 
     fn fields(cx: &Context<'a>, object: Object<'a>, variant: &'a Variant) -> Self {
         let is_wrapper = matches!(object.ty.shape(), Shape::Either) || object.ty.is_mem_wrapper();
-        let is_std = ["core::", "alloc::", "std::"]
-            .iter()
-            .any(|it| object.ty.name.starts_with(it));
+        let is_std = stdlib::is_item(&object.ty.name);
         let step = |name: &'a str| match variant.name.as_str() {
             _ if is_wrapper => Step::Through,
             _ if is_std && matches!(name, "iter" | "inner" | "it") => Step::Through,

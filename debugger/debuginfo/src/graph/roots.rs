@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use reprise_abi::Address;
+use reprise_runtimes::{is_machinery, stdlib};
 use rustc_hash::FxHashMap;
 
 use super::State;
-use super::node::{digest, is_machinery};
+use super::node::digest;
 use super::pages::Scattered;
 use crate::Frame;
 use crate::types::Kind;
@@ -85,7 +86,7 @@ pub(super) fn paired(states: [State<'_>; 2]) -> (Vec<Root>, [Scattered; 2], bool
             let is_std = place
                 .file
                 .as_ref()
-                .is_none_or(|file| file.starts_with("/rustc"));
+                .is_none_or(|file| stdlib::is_source(file));
             let found = [0, 1].map(|side| {
                 homes[side].move_out_to(states[side], indexes[side]);
                 homes[side].locals(states[side], &mut scattered[side])

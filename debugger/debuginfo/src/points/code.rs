@@ -5,6 +5,7 @@ use std::ops::Range;
 use iced_x86::{
     Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
+use reprise_runtimes::{glibc, stdlib};
 use smallvec::{SmallVec, smallvec};
 
 use crate::Module;
@@ -199,21 +200,8 @@ fn slot_returns(module: &Module, slot: u64) -> bool {
 }
 
 fn import_returns(symbol: &str) -> bool {
-    const C: [&str; 9] = [
-        "abort",
-        "exit",
-        "_exit",
-        "longjmp",
-        "pthread_exit",
-        "_Unwind_Resume",
-        "__assert_fail",
-        "__stack_chk_fail",
-        "__cxa_throw",
-    ];
-    let path = crate::names::demangle(symbol);
-    let fails =
-        path.starts_with("core::") && (path.ends_with("_fail") || path.ends_with("_failed"));
-    !(C.contains(&symbol) || fails || path.starts_with("core::panicking::"))
+    !glibc::NEVER_RETURN.contains(&symbol)
+        && !stdlib::never_returns(&crate::names::demangle(symbol))
 }
 
 /// Whether the function at `address` has a way out: a `ret`, or a jump that may be a tail call.

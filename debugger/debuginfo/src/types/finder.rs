@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use reprise_runtimes::stdlib;
+
 use super::{Kind, Member, Type, TypeId};
 
 #[derive(Clone, Copy)]
@@ -28,9 +30,8 @@ impl<'a> Finder<'a> {
                 }
                 // What a container holds may have fields of any name.
                 let inner = ty.get(field.member.ty);
-                let is_library = ["core::", "alloc::", "std::", "hashbrown::"]
-                    .iter()
-                    .any(|home| inner.name.starts_with(home));
+                let is_library =
+                    stdlib::is_item(&inner.name) || inner.name.starts_with(stdlib::HASH_TABLES);
                 if is_library
                     && (name == "value" || !inner.name.starts_with("core::cell::UnsafeCell<"))
                 {

@@ -44,7 +44,7 @@ fn is_string_error(module: &Module, vtable: u64) -> bool {
     let method = module.elf.pointer_at(vtable.wrapping_add(FIRST_METHOD));
     let symbol = method.and_then(|method| module.symbol_at(method));
     symbol.is_some_and(|symbol| {
-        symbol.contains("alloc::boxed::") && symbol.contains("::StringError as ")
+        symbol.contains(reprise_runtimes::stdlib::BOX) && symbol.contains("::StringError as ")
     })
 }
 

@@ -1,13 +1,14 @@
 //! The tests that a run's harnesses list as failed, and the way to each.
 
 use reprise_abi::{Moment, StreamId};
+use reprise_runtimes::libtest;
 use reprise_trace::Ending;
 
 use super::{Failure, panics};
-use crate::{Arrival, Direction, Error, Motion, Result, Session};
+use crate::{Arrival, Direction, Error, Motion, Result, Session, runtimes};
 
 /// How a harness ends when a test has failed.
-pub(super) const TESTS_FAILED: Ending = Ending::Exited(101);
+pub(super) const TESTS_FAILED: Ending = Ending::Exited(libtest::FAILED_STATUS);
 
 /// A test that failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,15 +35,12 @@ impl Session {
     }
 
     pub(super) fn failed_tests_of(&mut self, stream: StreamId) -> Result<Vec<FailedTest>> {
-        let is_harness = |name: &str| name.starts_with("test::test_main");
-        if self.ending(stream)? != Some(TESTS_FAILED)
-            || !self.binaries.has_user_code(stream)?
-            || self
-                .binaries
-                .program(stream)?
-                .symbols(is_harness)
-                .is_empty()
-        {
+        if self.ending(stream)? != Some(TESTS_FAILED) || !self.binaries.has_user_code(stream)? {
+            return Ok(Vec::new());
+        }
+        let (harness, caveat) = runtimes::entries(&self.binaries.program(stream)?, &libtest::MAIN);
+        self.monitor.add_caveats(caveat);
+        if harness.is_empty() {
             return Ok(Vec::new());
         }
         let known = self.panics.get(&stream).filter(|_| !self.is_what_if());
@@ -50,6 +48,7 @@ impl Session {
             Some(panics) => panics,
             None => self.attempt(|session| session.with_panics(stream, panics::recall))?,
         };
+        self.monitor.add_caveats(panics.caveat.clone());
         Ok(panics.failed_tests(stream))
     }
 

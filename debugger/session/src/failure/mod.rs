@@ -5,6 +5,7 @@ pub(crate) mod panics;
 
 use reprise_abi::{Moment, StreamId};
 use reprise_debuginfo::Frame;
+use reprise_runtimes::stdlib;
 use reprise_trace::Ending;
 
 pub use self::harness::FailedTest;
@@ -12,11 +13,6 @@ use self::panics::{KnownPanics, Panic, recall};
 use crate::process::Process;
 use crate::stack::name;
 use crate::{Direction, Error, Motion, Result, Session, Thread};
-
-/// The function of std that calls the panic hook.
-pub(crate) const HOOK: &str = "panic_with_hook";
-/// Those that abort when a panic has nowhere to go.
-const CANNOT_UNWIND: [&str; 3] = ["rust_panic", "panic_cannot_unwind", "panic_in_cleanup"];
 
 /// What made a run fail.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,7 +132,9 @@ impl Session {
         let frames = self.frames();
         let first_user = |frames: &[Frame]| frames.iter().position(|it| it.place.is_user);
         // A panic hook that ends the process is only the messenger.
-        if let Some(hook) = frames.iter().position(|it| name(it).ends_with(HOOK))
+        if let Some(hook) = frames
+            .iter()
+            .position(|it| name(it).ends_with(stdlib::PANIC_HOOK))
             && let Some(user) = first_user(&frames[hook..])
         {
             return self.select_frame(hook + user);
@@ -152,7 +150,7 @@ impl Session {
             _ => {
                 // A thread that waits for another to end is a victim, and no part of the cause.
                 let joins = |it: &Frame| {
-                    name(it).contains("JoinInner") || name(it).ends_with("scoped::scope")
+                    name(it).contains(stdlib::JOIN_HANDLE) || name(it).ends_with(stdlib::SCOPE)
                 };
                 let rank = |thread: Thread| {
                     let callees = &thread.frames[..first_user(&thread.frames)?];
@@ -193,7 +191,7 @@ fn suspect(
         Some(ending @ Ending::Killed(libc::SIGABRT)) => {
             let panics = recall(known, process)?;
             let panic = (panics.last_on(process.replay.thread()))
-                .filter(|_| is_within(process, &CANNOT_UNWIND));
+                .filter(|_| is_within(process, &stdlib::CANNOT_UNWIND));
             panic.map_or(by_ending(Evidence::Direct, ending), |it| {
                 by_panic(Evidence::Direct, it)
             })
@@ -215,7 +213,7 @@ fn suspect(
         }
         Some(Ending::Exited(_)) | None => {
             let panics = recall(known, process)?;
-            let by_hook = ending.filter(|_| is_within(process, &[HOOK]));
+            let by_hook = ending.filter(|_| is_within(process, &[stdlib::PANIC_HOOK]));
             (by_hook.map(|ending| by_ending(Evidence::Direct, ending)))
                 .or(panics.fatal().map(|it| by_panic(Evidence::Direct, it)))
                 .or(panics

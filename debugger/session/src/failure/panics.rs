@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use reprise_abi::{Address, Gpr, Memory, Moment, StreamId, ThreadId};
 use reprise_debuginfo::Frame;
+use reprise_runtimes::{libtest, stdlib, tokio};
 use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, Process};
 use crate::stack::name;
-use crate::{FailedTest, Result, lines};
+use crate::{Caveat, FailedTest, Result, lines, runtimes};
 
 pub(crate) struct Panic {
     pub moment: Moment,
@@ -39,6 +40,8 @@ pub(crate) struct Panics {
     pub all: Vec<Panic>,
     /// The tests that the harness lists as failed. Only it knows which were meant to panic.
     failed_tests: Option<Vec<String>>,
+    /// Why some may be missing. Every answer that uses them repeats it.
+    pub caveat: Option<Caveat>,
 }
 
 /// The panics of the streams that have been searched.
@@ -50,6 +53,7 @@ pub(super) fn recall(known: &mut KnownPanics, process: &mut Process) -> Result<R
         return Panics::of(process).map(Rc::new);
     }
     if let Some(panics) = known.get(&process.stream()) {
+        process.monitor.add_caveats(panics.caveat.clone());
         process.jump_to_end()?;
         return Ok(panics.clone());
     }
@@ -58,16 +62,14 @@ pub(super) fn recall(known: &mut KnownPanics, process: &mut Process) -> Result<R
     Ok(panics)
 }
 
-/// std keeps this function out of line so that debuggers can stop there.
-pub(crate) fn is_panic_entry(name: &str) -> bool {
-    name.rsplit("::").next() == Some("rust_panic")
-}
-
 impl Panics {
     /// Runs the whole stream, and leaves it at its end.
     pub fn of(process: &mut Process) -> Result<Self> {
-        let entries = process.program().symbols(is_panic_entry).into_iter();
-        let filter = Filter::new(lines::fixed(entries.map(|at| lines::probe(at, None))));
+        let (entries, caveat) = runtimes::entries(process.program(), &stdlib::PANIC);
+        process.monitor.add_caveats(caveat.clone());
+        let filter = Filter::new(lines::fixed(
+            entries.into_iter().map(|at| lines::probe(at, None)),
+        ));
         let mut all = Vec::new();
         let writes = process.listen(|process| {
             while process.run(&filter, None, 1)? {
@@ -77,13 +79,18 @@ impl Panics {
         })?;
         let output: Vec<u8> = writes.into_iter().flat_map(|write| write.bytes).collect();
         let output = String::from_utf8_lossy(&output);
-        let names = output.rsplit_once("\nfailures:\n").map(|(_, names)| {
-            let names = names.lines().map_while(|line| line.strip_prefix("    "));
-            names.map(str::to_owned).collect()
-        });
+        let names = output
+            .rsplit_once(libtest::FAILURES_HEADING)
+            .map(|(_, names)| {
+                let names = names
+                    .lines()
+                    .map_while(|line| line.strip_prefix(libtest::FAILURE_INDENT));
+                names.map(str::to_owned).collect()
+            });
         Ok(Self {
             all,
             failed_tests: names,
+            caveat,
         })
     }
 
@@ -147,19 +154,15 @@ impl Panics {
 
     /// Follows echoes back to the panic that they repeat.
     fn first_cause(&self, mut index: usize) -> &Panic {
-        /// How a payload shows when it is unwrapped. It may be from a join or from a catch.
-        const PAYLOAD: &str = "Any { .. }";
-        const ECHOES: [&str; 3] = [
-            "JoinError::Panic",
-            "a scoped thread panicked",
-            "PoisonError",
-        ];
+        let echoes = stdlib::SECONDARY_PANICS
+            .into_iter()
+            .chain([tokio::SECONDARY_PANIC]);
         loop {
             let (panic, earlier) = (&self.all[index], &self.all[..index]);
             let says = |echo| panic.message.as_ref().is_some_and(|it| it.contains(echo));
             let joined = |it: &Panic| it.catcher == Catcher::Joiner;
             let caught = |it: &Panic| it.catcher == Catcher::Program && it.thread == panic.thread;
-            let cause = if panic.is_resumed || says(PAYLOAD) {
+            let cause = if panic.is_resumed || says(stdlib::PAYLOAD_TEXT) {
                 // A pool of threads catches a panic on one, and resumes it on another.
                 let anywhere = || {
                     earlier
@@ -168,7 +171,7 @@ impl Panics {
                 };
                 (earlier.iter().rposition(|it| joined(it) || caught(it))).or_else(anywhere)
             } else {
-                (earlier.iter().rposition(joined)).filter(|_| ECHOES.into_iter().any(says))
+                (earlier.iter().rposition(joined)).filter(|_| echoes.clone().any(says))
             };
             match cause {
                 Some(cause) => index = cause,
@@ -189,7 +192,9 @@ impl Panic {
             thread: replay.thread(),
             message: message(replay.memory(), payload),
             catcher: catcher(&frames),
-            is_resumed: frames.iter().any(|it| name(it).ends_with("resume_unwind")),
+            is_resumed: frames
+                .iter()
+                .any(|it| name(it).ends_with(stdlib::RESUME_UNWIND)),
         }
     }
 }
@@ -202,30 +207,21 @@ pub(super) fn path(frame: &Frame) -> String {
 }
 
 fn catcher(frames: &[Frame]) -> Catcher {
-    let is_catch = |frame: &Frame| {
-        let name = name(frame);
-        [
-            "std::panicking::catch_unwind",
-            "std::panicking::try",
-            "std::panic::catch_unwind",
-            "__rust_try",
-        ]
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
-    };
+    let is_catch =
+        |frame: &Frame| (stdlib::CATCH_UNWIND.iter()).any(|prefix| name(frame).starts_with(prefix));
     let Some(catch) = frames.iter().position(is_catch) else {
         return Catcher::Runtime;
     };
     let owner = frames[catch..].iter().find(|frame| !is_catch(frame));
     let owner = owner.filter(|frame| !frame.place.is_user).map_or("", name);
-    if owner.starts_with("std::rt::") {
+    if owner.starts_with(stdlib::STARTUP) {
         Catcher::Runtime
-    } else if owner.starts_with("test::") {
+    } else if owner.starts_with(libtest::PREFIX) {
         // A library's macro may have written the test, which is then not the user's code.
         let outermost = frames[..catch].iter().rfind(|it| it.place.is_user);
         let others = frames[..catch].iter().filter(|it| !it.place.is_user);
         Catcher::Harness(outermost.into_iter().chain(others).map(path).collect())
-    } else if owner.starts_with("std::thread::") || owner.starts_with("tokio::runtime::task::") {
+    } else if owner.starts_with(stdlib::THREADS) || owner.starts_with(tokio::TASKS) {
         Catcher::Joiner
     } else {
         Catcher::Program

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, stand_in};
 use reprise_debuginfo::Program;
 use reprise_replayer::{Probe, Probes};
+use reprise_runtimes::{glibc, stdlib};
 
 use super::{Access, InputKind};
 
@@ -30,8 +31,6 @@ const FUNCTIONS: [(&str, Function); 5] = [
     ("unsetenv", Function::Remove),
     ("clearenv", Function::All("remove")),
 ];
-/// This walks the list by itself.
-const LISTER: &str = "std::env::vars_os";
 
 /// Where one address space keeps its environment, and the functions that use it.
 pub struct Environment {
@@ -42,17 +41,19 @@ pub struct Environment {
 impl Environment {
     pub fn of(program: &Program) -> Self {
         let home = |entry| Some(program.module_at(entry)?.path());
-        let c_library = program.symbol("__libc_start_main").and_then(home);
+        let c_library = program.symbol(glibc::START).and_then(home);
         // bash has functions of these names that work on its own variables.
         let find = |&(name, function)| {
             let entry = program.symbol(name)?;
             (home(entry) == c_library).then_some((entry, function))
         };
-        let listers = program.symbols(|name| name == LISTER).into_iter();
+        let listers = program
+            .symbols(|name| name == stdlib::LIST_ENVIRONMENT)
+            .into_iter();
         let listers = listers.map(|entry| (entry, Function::All("read")));
         Self {
             functions: FUNCTIONS.iter().filter_map(find).chain(listers).collect(),
-            environ: program.symbol("__environ"),
+            environ: program.symbol(glibc::ENVIRON),
         }
     }
 

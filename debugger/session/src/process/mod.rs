@@ -63,6 +63,10 @@ impl Monitor {
     pub fn add_caveat(&self, caveat: Caveat) {
         self.remarks.borrow_mut().add(caveat);
     }
+
+    pub fn add_caveats(&self, caveats: impl IntoIterator<Item = Caveat>) {
+        caveats.into_iter().for_each(|it| self.add_caveat(it));
+    }
 }
 
 /// Takes how much of a stream lies before the replay, from 0 to 1.
@@ -79,7 +83,7 @@ pub struct Process {
     itinerary: Option<Itinerary>,
     /// Whether output is kept, and so no stretch may be left out.
     is_listening: bool,
-    monitor: Rc<Monitor>,
+    pub monitor: Rc<Monitor>,
 }
 
 impl Process {

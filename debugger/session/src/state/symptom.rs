@@ -3,8 +3,9 @@
 use reprise_abi::{Address, Gpr};
 use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Probes, Replay};
+use reprise_runtimes::stdlib;
 
-use crate::failure::{HOOK, panics};
+use crate::failure::panics;
 use crate::{Failure, Session, lines};
 
 /// A failure, and where it happened.
@@ -29,7 +30,7 @@ impl Symptom {
         let places = || frames.iter().map(|frame| &frame.place);
         let is_rust = |place: &&Place| {
             (place.file.as_ref()).is_some_and(|it| {
-                !it.starts_with("/rustc") && it.extension().is_some_and(|it| it == "rs")
+                !stdlib::is_source(it) && it.extension().is_some_and(|it| it == "rs")
             })
         };
         Self {
@@ -73,13 +74,14 @@ impl Session {
     /// Finds where the present process would panic.
     pub fn tripwires(&self) -> Tripwires {
         let program = self.program();
-        let all = program.symbols(|name| name.ends_with(HOOK) || panics::is_panic_entry(name));
+        let all = program
+            .symbols(|name| name.ends_with(stdlib::PANIC_HOOK) || (stdlib::PANIC.matches)(name));
         let is_hook = |&entry: &Address| {
             let function = program
                 .describe(entry)
                 .pop()
                 .and_then(|place| place.function);
-            function.is_some_and(|name| name.contains(HOOK))
+            function.is_some_and(|name| name.contains(stdlib::PANIC_HOOK))
         };
         Tripwires {
             probes: lines::fixed(all.iter().map(|&entry| lines::probe(entry, None))),

@@ -8,14 +8,12 @@ use std::sync::Arc;
 use reprise_abi::{Address, Gpr, Memory, Moment, StreamId, ThreadId, Ticks};
 use reprise_debuginfo::{LinePoint, Place, ScopeId};
 use reprise_replayer::{Capture, Hit, Probe, Probes};
+use reprise_runtimes::{parking_lot, tokio};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::lines::{self, Lines, Whose};
 use crate::process::{Filter, LARGE_BATCH};
 use crate::{Position, Result, Session};
-
-/// tokio calls its `poll` and `dealloc` through a table, with a pointer to the task.
-const TASKS: &str = "tokio::runtime::task::raw::";
 
 /// Which part of the present process a trail is to cover.
 #[derive(Clone)]
@@ -150,9 +148,7 @@ impl Stretch {
 fn is_library(file: &Path) -> bool {
     let text = file.to_string_lossy();
     reprise_debuginfo::is_downloaded(file)
-        && !["/tokio-", "/mio-", "/parking_lot"]
-            .iter()
-            .any(|it| text.contains(it))
+        && !(tokio::SOURCES.iter().chain([&parking_lot::SOURCES])).any(|it| text.contains(it))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -198,14 +194,18 @@ impl Walker {
         let program = lines.program();
         let role = |entry| {
             let name = program.describe(entry).pop()?.function?;
-            match name.strip_prefix(TASKS)?.split(['<', ':']).next()? {
+            match name
+                .strip_prefix(tokio::RAW_TASKS)?
+                .split(['<', ':'])
+                .next()?
+            {
                 "poll" => Some((entry, Role::Poll)),
                 "dealloc" => Some((entry, Role::Free)),
                 _ => None,
             }
         };
         let is_wanted = |name: &str| {
-            name.strip_prefix(TASKS)
+            name.strip_prefix(tokio::RAW_TASKS)
                 .is_some_and(|it| it.starts_with("poll") || it.starts_with("dealloc"))
         };
         Self {

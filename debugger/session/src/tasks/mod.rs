@@ -8,24 +8,11 @@ mod root;
 use reprise_abi::{Address, Gpr, Memory, Moment, ThreadId};
 use reprise_debuginfo::{Frame, Place};
 use reprise_replayer::{Capture, Probe};
+use reprise_runtimes::tokio;
 use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, LARGE_BATCH, Pass, Process};
-use crate::{CaveatKind, Direction, Result, Session, limits, lines};
-
-/// tokio calls these through a table, with a pointer to the task's word of state.
-const POLL: &str = "tokio::runtime::task::raw::poll";
-const DEALLOC: &str = "tokio::runtime::task::raw::dealloc";
-/// A new task is the second argument of one of these: that of a runtime, or of a `LocalSet`.
-const ADMISSIONS: [(&str, &str); 2] = [
-    ("task::list::OwnedTasks", "::bind_inner"),
-    ("task::local::Shared", "::schedule"),
-];
-/// Where a task keeps the pointer to its table, whose first entry is `POLL`.
-const TABLE: u64 = 16;
-const RUNNING: u64 = 1;
-const COMPLETE: u64 = 2;
-const NOTIFIED: u64 = 4;
+use crate::{CaveatKind, Direction, Result, Session, limits, lines, runtimes};
 
 /// A task that has not finished.
 #[derive(Clone, Debug)]
@@ -82,13 +69,13 @@ struct Census {
     now: Moment,
     /// The tasks whose memory has not been freed.
     lives: FxHashMap<Address, Life>,
-    /// The instances of `POLL`, sorted, and where they have returned to.
+    /// The instances of tokio's `poll`, sorted, and where they have returned to.
     polls: Vec<Address>,
     returns: Vec<Address>,
 }
 
 impl Census {
-    /// Whether a frame has called `POLL`. That may have left by a jump, with no frame of its own.
+    /// Whether a frame has called tokio's `poll`. That may have left by a jump, with no frame of its own.
     fn is_polling(&self, frame: &Frame) -> bool {
         !frame.is_inlined && self.returns.contains(&frame.pc)
     }
@@ -102,9 +89,9 @@ impl Session {
             let (census, mut live) = (process.census(now)?, Vec::new());
             for (&header, life) in &census.lives {
                 match process.replay.memory().read_u64(header) {
-                    Ok(word) if word & COMPLETE != 0 => {}
-                    Ok(word) if word & RUNNING != 0 => live.push((life, TaskState::Running)),
-                    Ok(word) if word & NOTIFIED != 0 => live.push((life, TaskState::Ready)),
+                    Ok(word) if word & tokio::COMPLETE != 0 => {}
+                    Ok(word) if word & tokio::RUNNING != 0 => live.push((life, TaskState::Running)),
+                    Ok(word) if word & tokio::NOTIFIED != 0 => live.push((life, TaskState::Ready)),
                     Ok(_) => live.push((life, TaskState::Waiting)),
                     Err(_) => {}
                 }
@@ -128,19 +115,21 @@ impl Session {
 impl Process {
     /// Runs up to `now`.
     fn census(&mut self, now: Moment) -> Result<Census> {
-        let [polls, deallocs] =
-            [POLL, DEALLOC].map(|it| self.program().symbols(|name| is_instance(name, it)));
-        let admits = |name: &str| {
-            ADMISSIONS
-                .iter()
-                .any(|it| name.contains(it.0) && name.ends_with(it.1))
-        };
-        let admissions = self.program().symbols(admits);
+        let [polls, deallocs] = [&tokio::POLL, &tokio::DEALLOC].map(|function| {
+            let (entries, caveat) = runtimes::entries(self.program(), function);
+            self.monitor.add_caveats(caveat);
+            entries
+        });
+        let admissions = self.program().symbols(tokio::is_spawn);
         let mut call = lines::probe(Address::NULL, None);
         call.captures
             .push(Capture::new(Probe::register(Gpr::Rsp), 0, 8));
         let mut admission = call.clone();
-        admission.captures = vec![Capture::new(Probe::register(Gpr::Rsi), TABLE as i64, 8)];
+        admission.captures = vec![Capture::new(
+            Probe::register(Gpr::Rsi),
+            tokio::VTABLE_OFFSET as i64,
+            8,
+        )];
         admission
             .captures
             .push(Capture::new(admission.start_of(0), 0, 8));
@@ -276,10 +265,7 @@ impl Process {
 
 /// An optimiser may have put something else in the argument's register.
 fn is_task(header: Address, memory: &dyn Memory, polls: &[Address]) -> bool {
-    let poll = (memory.read_u64(header + TABLE)).and_then(|table| memory.read_u64(Address(table)));
+    let poll = (memory.read_u64(header + tokio::VTABLE_OFFSET))
+        .and_then(|table| memory.read_u64(Address(table)));
     poll.is_ok_and(|poll| polls.binary_search(&Address(poll)).is_ok())
-}
-
-fn is_instance(name: &str, function: &str) -> bool {
-    (name.strip_prefix(function)).is_some_and(|rest| rest.is_empty() || rest.starts_with("::<"))
 }

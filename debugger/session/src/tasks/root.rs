@@ -2,6 +2,7 @@
 
 use reprise_abi::{Address, Moment};
 use reprise_debuginfo::Frame;
+use reprise_runtimes::tokio;
 
 use super::{Census, Task, TaskKind, TaskState};
 use crate::process::{Filter, LARGE_BATCH, Process};
@@ -18,10 +19,7 @@ enum Mark {
 
 /// The frames that the user's innermost call of `block_on` has led to.
 fn inside(frames: &[Frame]) -> Option<&[Frame]> {
-    let is_entry = |frame: &Frame| {
-        let entries = ["Runtime::block_on", "Handle::block_on"];
-        name(frame).starts_with("tokio::") && entries.iter().any(|it| name(frame).contains(it))
-    };
+    let is_entry = |frame: &Frame| tokio::is_block_on(name(frame));
     Some(&frames[..frames.iter().position(is_entry)?])
 }
 

@@ -3,6 +3,7 @@
 use reprise_abi::Moment;
 use reprise_abi::syscall::Call;
 use reprise_debuginfo::{Frame, Place};
+use reprise_runtimes::blocking;
 
 use crate::process::Process;
 use crate::stack::{name, users_place};
@@ -17,34 +18,6 @@ pub struct Waiting {
     /// Where, in the user's code if any is on the stack.
     pub place: Place,
 }
-
-/// Parts of the paths of functions that wait. A channel is built on parking and a `Barrier` on a
-/// `Condvar`, so those that say the most come first.
-const WAITS: &[(&str, &[&str])] = &[
-    ("join", &["Thread::join", "JoinInner", "scoped::scope"]),
-    ("Barrier", &["barrier::Barrier"]),
-    ("channel", &["::mpsc::", "::mpmc::", "crossbeam_channel::"]),
-    (
-        "idle",
-        &[
-            "tokio::runtime::park",
-            "::multi_thread::park",
-            "tokio::runtime::driver",
-            "rayon_core::sleep",
-        ],
-    ),
-    ("Condvar", &["condvar::", "pthread_cond_"]),
-    ("RwLock", &["rwlock::", "pthread_rwlock_"]),
-    ("Mutex", &["mutex::", "pthread_mutex_", "lll_lock_wait"]),
-    ("Once", &["::once::", "once_lock::"]),
-    ("park", &["::park"]),
-    ("sleep", &["::sleep", "nanosleep"]),
-    ("child process", &["process::Child::wait", "Process::wait"]),
-    (
-        "spawn",
-        &["posix_spawn", "Command::spawn", "pthread_create"],
-    ),
-];
 
 impl Session {
     /// What the running thread is about to wait for at each of some moments, such as the
@@ -81,6 +54,6 @@ fn waiting(process: &Process) -> Waiting {
 
 fn recognise(frames: &[Frame]) -> Option<&'static str> {
     let is_running = |part: &&str| frames.iter().any(|frame| name(frame).contains(part));
-    let (what, _) = (WAITS.iter()).find(|(_, parts)| parts.iter().any(is_running))?;
+    let (what, _) = (blocking::LABELS.iter()).find(|(_, parts)| parts.iter().any(is_running))?;
     Some(what)
 }

@@ -3,13 +3,14 @@
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, ThreadId};
 use reprise_debuginfo::{Place, Style};
 use reprise_replayer::{Capture, Probe, Write};
+use reprise_runtimes::glibc::{self, SIZE_WORD};
 
 use super::{Alarm, Target, Watcher};
 use crate::print::{Partial, Sweep};
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::routes::{Route, Routes};
 use crate::stack::{places_up_to_user, users_place};
-use crate::{Error, Result, Session, lines};
+use crate::{Caveat, Error, Result, Session, lines};
 
 /// A value, and the write that made it.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -213,30 +214,30 @@ impl Ledger {
 /// Until it hands a block out, the C library keeps its own notes there.
 fn is_allocator(place: &Place) -> bool {
     let name = place.function.as_deref().unwrap_or_default();
-    let is_entry = ["malloc", "free", "memalign"]
-        .iter()
-        .any(|it| name.ends_with(it));
+    let is_entry = glibc::HEAP_WRITERS.iter().any(|it| name.ends_with(it));
     is_entry && !place.is_user && !name.contains("::")
 }
 
 impl Process {
     /// Looks for the calls of the C library that give up the block which holds `address`.
     fn tenure(&mut self, address: Address, now: Moment) -> Result<Tenure> {
-        /// Before each block, glibc keeps its size, this word included, over three flags.
-        const HEADER: u64 = 8;
         let probe = |at| Probe {
             captures: vec![Capture::new(
                 Probe::register(Gpr::Rdi),
-                -(HEADER as i64),
-                HEADER as u16,
+                -(SIZE_WORD as i64),
+                SIZE_WORD as u16,
             )],
             ..lines::probe(at, None)
         };
         let mut tenure = Tenure::default();
-        if self.program().symbol("gnu_get_libc_version").is_none() {
+        if self.program().symbol(glibc::SIGNATURE).is_none() {
             return Ok(tenure);
         }
-        let entries = ["__libc_free", "__libc_realloc"].map(|name| self.program().symbol(name));
+        let entries = glibc::RELEASE_BLOCK.map(|name| {
+            let entry = self.program().symbol(name);
+            (self.monitor).add_caveats(entry.is_none().then(|| Caveat::missing(glibc::NAME, name)));
+            entry
+        });
         let filter = Filter::new(lines::fixed(entries.into_iter().flatten().map(probe)));
         let layout = probe(Address::NULL);
         self.jump(self.replay.first_moment())?;
@@ -247,10 +248,10 @@ impl Process {
                 let size = hit
                     .note
                     .memory(&layout)
-                    .read_u64(block - HEADER)
+                    .read_u64(block - SIZE_WORD)
                     .unwrap_or(0)
-                    & !7;
-                if AddressRange::sized(block, size.saturating_sub(HEADER)).contains(address) {
+                    & !glibc::SIZE_FLAGS;
+                if AddressRange::sized(block, size.saturating_sub(SIZE_WORD)).contains(address) {
                     match hit.moment < now {
                         true => tenure.since = Some(hit.moment),
                         false => tenure.until = tenure.until.or(Some(hit.moment)),

@@ -9,6 +9,7 @@ use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Moment, StreamId, ThreadId};
 use reprise_debuginfo::{Frame, Program};
 use reprise_replayer::{Replay, Run, Stop};
+use reprise_runtimes::{glibc, libtest};
 use reprise_trace::{Effect, Event, Kind, Origin, StreamInfo};
 
 use self::bulk::Bulk;
@@ -19,11 +20,6 @@ use crate::eras::Eras;
 use crate::routes::Route;
 use crate::stack::{Paged, name};
 use crate::{Binaries, Result};
-
-/// Like the dynamic loader, these reach outside in nearly every process.
-const SETTING_UP: [&str; 4] = ["setlocale", "pthread_getattr_np", "malloc", "calloc"];
-/// Its caller is the `main` that the compiler writes for tests, and puts in the user's file.
-const TEST_HARNESS: &str = "test::test_main_static";
 
 pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
     let trace = binaries.trace();
@@ -216,12 +212,14 @@ fn asker(program: &Program, frames: impl Iterator<Item = Frame>) -> Option<Asker
         if frame.place.is_user {
             return Some(Asker::User(frame.place));
         }
-        if name(&frame) == TEST_HARNESS {
+        // Its caller is the `main` that the compiler writes for tests, and puts in the user's file.
+        if name(&frame) == libtest::ENTRY {
             return Some(Asker::Runtime);
         }
         let module = program.module_at(frame.lookup_pc);
         let file = module.and_then(|module| module.path().file_name()?.to_str());
-        if file.is_some_and(|file| file.starts_with("ld-")) || SETTING_UP.contains(&name(&frame)) {
+        if file.is_some_and(|file| file.starts_with("ld-")) || glibc::SETUP.contains(&name(&frame))
+        {
             asker = Some(Asker::Runtime);
         }
     }

@@ -1,0 +1,173 @@
+//! Rust's standard library. The fields of its types are not listed: they are found by name in the
+//! debug info, and a type whose fields are not found is shown raw.
+
+use std::path::Path;
+
+use crate::facts::{Function, Lock, own_name};
+
+/// Its name in messages.
+pub const NAME: &str = "std";
+/// The crates that it is made of.
+pub const CRATES: [&str; 3] = ["std", "core", "alloc"];
+/// The folder in which its debug info places its sources.
+pub const SOURCES: &str = "/rustc/";
+
+/// Whether a source file is one of its own.
+pub fn is_source(file: &Path) -> bool {
+    file.starts_with(SOURCES)
+}
+
+/// Whether a path is of one of its items.
+pub fn is_item(path: &str) -> bool {
+    (path.split_once("::")).is_some_and(|(root, _)| CRATES.contains(&root))
+}
+
+/// The crate that its hash tables come from.
+pub const HASH_TABLES: &str = "hashbrown::";
+/// The start of the name of a `Box`.
+pub const BOX: &str = "alloc::boxed::";
+/// The ends of type names that spell out a default parameter.
+pub const DEFAULT_PARAMETERS: [&str; 2] = [
+    ", alloc::alloc::Global>",
+    ", std::hash::random::RandomState>",
+];
+/// The function that lists the environment without asking the C library.
+pub const LIST_ENVIRONMENT: &str = "std::env::vars_os";
+
+pub(crate) const MACHINERY: &[&str] = &[
+    "core::fmt::",
+    "core::task::wake::",
+    "std::io::stdio::",
+    "std::os::fd::",
+    "std::panic",
+    "std::process::Child",
+    STARTUP,
+    "std::sync::mpmc::",
+    "std::sys::fd::",
+    "std::sys::pal::",
+    "std::sys::sync::",
+    THREADS,
+];
+
+/// Starts to unwind, given the payload. std keeps it out of line so that debuggers can stop there.
+pub const PANIC: Function = Function {
+    runtime: NAME,
+    name: PANIC_NAME,
+    matches: |symbol| own_name(symbol) == PANIC_NAME,
+    is_implied_by: |symbol| symbol.starts_with("std::panicking::"),
+};
+const PANIC_NAME: &str = "rust_panic";
+/// The end of the name of the function that calls the panic hook.
+pub const PANIC_HOOK: &str = "panic_with_hook";
+/// Likewise, of the function that passes on another panic's payload.
+pub const RESUME_UNWIND: &str = "resume_unwind";
+/// Likewise, of those that abort when a panic has nowhere to go.
+pub const CANNOT_UNWIND: [&str; 3] = [PANIC_NAME, "panic_cannot_unwind", "panic_in_cleanup"];
+/// The starts of the names of the functions that catch a panic.
+pub const CATCH_UNWIND: [&str; 4] = [
+    "std::panicking::catch_unwind",
+    "std::panicking::try",
+    "std::panic::catch_unwind",
+    "__rust_try",
+];
+/// How a panic's payload shows in the message of an `unwrap`.
+pub const PAYLOAD_TEXT: &str = "Any { .. }";
+/// Parts of the messages of panics that only report a panic of another thread.
+pub const SECONDARY_PANICS: [&str; 2] = ["a scoped thread panicked", "PoisonError"];
+
+/// Whether a function is one of those that report a failed check, and never return.
+pub fn never_returns(path: &str) -> bool {
+    path.starts_with("core::") && (path.ends_with("_fail") || path.ends_with("_failed"))
+        || path.starts_with("core::panicking::")
+}
+
+/// The module that calls `main`.
+pub const STARTUP: &str = "std::rt::";
+/// The module that starts and joins threads.
+pub const THREADS: &str = "std::thread::";
+/// The end of the name of the function that waits for a thread, on a word that holds its id.
+pub const JOIN: &str = "Thread::join";
+/// The type inside a `JoinHandle`.
+pub const JOIN_HANDLE: &str = "JoinInner";
+/// The end of the name of `thread::scope`.
+pub const SCOPE: &str = "scoped::scope";
+/// Parts of the paths of the code that starts and ends threads.
+pub const THREAD_LIFECYCLE: [&str; 5] = [
+    THREADS,
+    "std::sys::thread::",
+    "unix::thread::",
+    "stack_overflow",
+    STARTUP,
+];
+/// Parts of the paths of the functions there that a program calls for its own ends.
+pub const THREAD_SERVICES: [&str; 5] = ["park", "sleep", "yield", "is_finished", "::local::"];
+
+/// Whether a function joins a thread. If a thread sleeps in one, but not in [`JOIN`], std has
+/// changed.
+pub fn is_join(path: &str) -> bool {
+    path.starts_with(THREADS) && path.contains(JOIN_HANDLE) && own_name(path) == "join"
+}
+
+/// Whether a function gives up a lock or queues for one.
+pub fn is_lock_handoff(path: &str) -> bool {
+    path.contains("unlock") || path.contains("_contended")
+}
+
+/// Whether a function only changes the count of an `Arc`.
+pub fn is_reference_count(path: &str) -> bool {
+    path.contains("alloc::sync::")
+        && (path.contains("::clone") || path.contains("::drop"))
+        && !path.contains("drop_slow")
+}
+
+pub(crate) const MUTEX: Lock = Lock {
+    runtime: NAME,
+    kind: "Mutex",
+    module: "mutex::futex::Mutex",
+    waits: &["lock_contended"],
+    is_acquire,
+    hands_over: false,
+    size: 4,
+    count: |word| word.min(1),
+};
+
+pub(crate) const RW_LOCK: Lock = Lock {
+    kind: "RwLock",
+    module: "rwlock::futex::RwLock",
+    waits: &["read_contended", "write_contended"],
+    count: |word| {
+        const WRITER: u64 = (1 << 30) - 1;
+        match word & WRITER {
+            WRITER => 1,
+            readers => readers,
+        }
+    },
+    ..MUTEX
+};
+
+fn is_acquire(path: &str) -> bool {
+    let (owner, method) = (path.split('<').next().unwrap_or(path), own_name(path));
+    owner.starts_with("std::")
+        && (owner.contains("::mutex::") || owner.contains("::rwlock::"))
+        && (["lock", "read", "write"].iter()).any(|verb| method.starts_with(verb))
+        && !method.contains("unlock")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_taking_a_lock_is_an_acquire() {
+        for (path, expected) in [
+            ("std::sync::poison::mutex::Mutex<T>::lock", true),
+            ("std::sys::sync::rwlock::futex::RwLock::read_slow", true),
+            ("std::sys::sync::rwlock::futex::RwLock::read_unlock", false),
+            ("std::sys::sync::mutex::futex::Mutex::wake", false),
+            ("std::io::Take<app::mutex::Pipe>::read", false),
+            ("app::mutex::Mutex::lock", false),
+        ] {
+            assert_eq!(is_acquire(path), expected, "{path}");
+        }
+    }
+}
