@@ -251,7 +251,7 @@ impl Hunt {
     ) -> Result<Option<Catch>> {
         let ranges: Vec<_> = self.watcher.ranges().collect();
         let probes = ranges.is_empty().then(|| self.sweep.filter.probes.clone());
-        process.backward(probes.as_ref(), |process, until| {
+        process.scan_backward(probes.as_ref(), |process, until| {
             match self.sweep.is_empty() && process.leaves_alone(&ranges, until, origin)? {
                 true => Ok(None),
                 false => self.last_before(process, until, is_ahead),

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::eras::Era;
 use crate::lines::{self, Whose};
-use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::process::{Filter, Process, Scan};
 use crate::{Error, Result, Session};
 
 /// A line that the program wrote.
@@ -90,16 +90,10 @@ impl Session {
         let filter = Filter::new(lines.user_probes(move |point| point.file == wanted));
         let mut passes = FxHashMap::<(Era, Address), u64>::default();
         self.attempt(|Self { process, .. }| {
-            process.jump(process.replay.first_moment())?;
-            loop {
-                let more = process.run(&filter, None, LARGE_BATCH)?;
-                for hit in process.replay.hits() {
-                    *passes.entry((lines.era.get(), hit.moment.pc)).or_default() += 1;
-                }
-                if !more {
-                    return Ok(());
-                }
-            }
+            let scan = Scan::until(None).from(process.replay.first_moment());
+            process.scan_hits(scan, &filter, |hit| {
+                *passes.entry((lines.era.get(), hit.moment.pc)).or_default() += 1;
+            })
         })?;
         let mut counts = BTreeMap::new();
         for ((era, pc), passes) in passes {

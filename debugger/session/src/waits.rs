@@ -10,7 +10,7 @@ use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId};
 use reprise_debuginfo::Place;
 use reprise_runtimes::{LOCKS, Lock, parking_lot, stdlib};
 
-use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::process::{Filter, Process, Scan};
 use crate::stack::{name, users_place};
 use crate::{Caveat, CaveatKind, Direction, Result, Session, Thread, limits, lines};
 
@@ -235,19 +235,13 @@ impl Process {
         ));
         // The very last may not be over.
         let mut last_two = BTreeMap::<ThreadId, [Option<Moment>; 2]>::new();
-        self.jump(self.replay.first_moment())?;
-        let mut more = true;
-        while more {
-            more = self.run(&filter, Some(now), LARGE_BATCH)?;
-            for hit in self
-                .replay
-                .hits()
-                .filter(|it| it.registers()[Gpr::Rdi] == address.0)
-            {
+        let scan = Scan::until(now).from(self.replay.first_moment());
+        self.scan_hits(scan, &filter, |hit| {
+            if hit.registers()[Gpr::Rdi] == address.0 {
                 let waits = last_two.entry(hit.thread).or_default();
                 *waits = [Some(hit.moment), waits[0]];
             }
-        }
+        })?;
         let mut heirs = Vec::new();
         for (thread, waits) in last_two {
             for wait in waits.into_iter().flatten() {
@@ -276,16 +270,13 @@ impl Process {
         let unlocks = |name: &str| design.hands_over_in(name);
         let filter = calls_of(self.program().symbols(unlocks), holder.thread);
         self.seek(holder.moment)?;
-        while self.run(&filter, Some(now), 1)? {
-            if self
-                .replay
-                .hits()
-                .any(|it| it.registers()[Gpr::Rdi] == address.0)
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let found = self.scan(Scan::until(now).live(), &filter, |process, is_last| {
+            let mut hits = process.replay.hits();
+            // An unlock that is only entered now has handed nothing over yet.
+            let is_unlock = !is_last && hits.any(|it| it.registers()[Gpr::Rdi] == address.0);
+            Ok(is_unlock.then_some(()).into())
+        })?;
+        Ok(found.is_some())
     }
 }
 

@@ -9,7 +9,7 @@ use reprise_debuginfo::Frame;
 use reprise_runtimes::{libtest, stdlib, tokio};
 use rustc_hash::FxHashMap;
 
-use crate::process::{Filter, Process};
+use crate::process::{Filter, Next, Process, Scan};
 use crate::stack::name;
 use crate::{Caveat, FailedTest, Result, lines, runtimes};
 
@@ -72,10 +72,13 @@ impl Panics {
         ));
         let mut all = Vec::new();
         let writes = process.listen(|process| {
-            while process.run(&filter, None, 1)? {
-                all.push(Panic::here(process));
-            }
-            Ok(())
+            let visit = |process: &mut Process, is_last: bool| {
+                all.extend((!is_last).then(|| Panic::here(process)));
+                Ok(Next::<()>::Continue)
+            };
+            process
+                .scan(Scan::until(None).live(), &filter, visit)
+                .map(drop)
         })?;
         let output: Vec<u8> = writes.into_iter().flat_map(|write| write.bytes).collect();
         let output = String::from_utf8_lossy(&output);

@@ -1,6 +1,7 @@
 //! One replay with its debug info, and runs through it.
 
 mod idle;
+mod scan;
 mod search;
 
 use std::cell::RefCell;
@@ -13,6 +14,7 @@ use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
 use self::idle::Itinerary;
+pub use self::scan::{Next, Scan};
 pub use self::search::Pass;
 use crate::caveat::Remarks;
 use crate::lines::{self, Lines};

@@ -5,7 +5,7 @@ use reprise_abi::{Address, AddressRange, Moment, ThreadId};
 
 use super::Halt;
 use crate::motion::Net;
-use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::process::{Filter, Process, Scan};
 use crate::{Direction, Error, Result, lines};
 
 /// Where a run stops. What is listed twice counts once.
@@ -91,14 +91,18 @@ impl Traps {
                 may_write = writes_memory(process);
                 continue;
             }
-            let more = process.run(filter, bound, 1)?;
-            let hit = process.replay.hits().next().map(|hit| hit.moment);
-            let write = process.replay.writes().next().map(|write| write.moment);
-            match hit.into_iter().chain(write).min() {
-                Some(moment) => process.seek(moment)?,
-                None if more => continue,
-                None => break,
-            }
+            let found = process.scan(Scan::until(bound).live(), filter, |process, _| {
+                let hit = process.replay.hits().next().map(|hit| hit.moment);
+                let write = process.replay.writes().next().map(|write| write.moment);
+                let first = hit.into_iter().chain(write).min();
+                Ok((first.is_some() || is_over(process))
+                    .then_some((first, hit))
+                    .into())
+            })?;
+            let Some((Some(moment), hit)) = found else {
+                break;
+            };
+            process.seek(moment)?;
             if hit == Some(process.replay.moment()) {
                 return Ok(Some(Halt::Breakpoint));
             }
@@ -118,18 +122,15 @@ impl Traps {
         loop {
             let origin = process.replay.moment();
             let is_wanted = |&moment: &Moment| moment < origin && Some(moment) >= bound;
-            let found = process.backward(filter.only_probes(), |process, until| {
+            let found = process.scan_backward(filter.only_probes(), |process, until| {
                 let is_last_stretch = Some(process.replay.moment()) < bound;
                 let mut last = None;
-                loop {
-                    let more = process.run(filter, Some(until), LARGE_BATCH)?;
+                process.scan_all(Scan::until(until), filter, |process| {
                     let hits = process.replay.hits().map(|hit| hit.moment);
                     let writes = process.replay.writes().map(|write| write.moment);
                     last = last.max(hits.chain(writes).filter(is_wanted).max());
-                    if !more {
-                        return Ok((last.is_some() || is_last_stretch).then_some(last));
-                    }
-                }
+                })?;
+                Ok((last.is_some() || is_last_stretch).then_some(last))
             })?;
             let Some(moment) = found.flatten() else {
                 return Ok(None);

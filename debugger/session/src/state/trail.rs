@@ -12,7 +12,7 @@ use reprise_runtimes::{parking_lot, tokio};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::lines::{self, Lines, Whose};
-use crate::process::{Filter, LARGE_BATCH};
+use crate::process::{Filter, Next, Scan};
 use crate::{Position, Result, Session};
 
 /// Which part of the present process a trail is to cover.
@@ -109,21 +109,27 @@ impl Session {
     pub fn trail(&mut self, stretch: &Stretch) -> Result<Trail> {
         self.attempt(|Self { process, .. }| {
             let mut walker = Walker::new(process.lines.clone(), Rc::new(stretch.clone()));
-            process.jump(stretch.after)?;
-            let (mut filter, mut more) = (Filter::new(walker.probes()), true);
-            while more && walker.trail.steps.len() < stretch.most {
-                more = process.run(&filter, Some(stretch.until), LARGE_BATCH)?;
-                let news = process
-                    .replay
-                    .hits()
-                    .find(|hit| walker.take(hit))
-                    .map(|hit| hit.moment);
-                if let Some(moment) = news {
-                    process.seek(moment)?;
-                    (filter, more) = (Filter::new(walker.probes()), true);
-                }
+            if stretch.most == 0 {
+                walker.trail.is_full = true;
+                return Ok(walker.trail);
             }
-            walker.trail.is_full = more;
+            let scan = Scan::until(stretch.until).from(stretch.after);
+            let is_full =
+                process.scan(scan, &Filter::new(walker.probes()), |process, is_last| {
+                    let hit = process.replay.hits().find(|hit| walker.take(hit));
+                    let new_probe = hit.map(|hit| hit.moment);
+                    if let Some(moment) = new_probe {
+                        process.seek(moment)?;
+                    }
+                    Ok(match new_probe {
+                        _ if walker.trail.steps.len() >= stretch.most => {
+                            Next::Stop(new_probe.is_some() || !is_last)
+                        }
+                        Some(_) => Next::Refilter(Filter::new(walker.probes())),
+                        None => Next::Continue,
+                    })
+                })?;
+            walker.trail.is_full = is_full == Some(true);
             Ok(walker.trail)
         })
     }

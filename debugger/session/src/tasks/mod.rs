@@ -11,7 +11,7 @@ use reprise_replayer::{Capture, Probe};
 use reprise_runtimes::tokio;
 use rustc_hash::FxHashMap;
 
-use crate::process::{Filter, LARGE_BATCH, Pass, Process};
+use crate::process::{Filter, Pass, Process, Scan};
 use crate::{CaveatKind, Direction, Result, Session, limits, lines, runtimes};
 
 /// A task that has not finished.
@@ -142,13 +142,9 @@ impl Process {
         let filter = Filter::new(lines::fixed(probes));
 
         let (mut lives, mut returns, mut count) = (FxHashMap::default(), Vec::new(), 0);
-        let mut more = !polls.is_empty();
-        if more {
-            self.jump(self.replay.first_moment())?;
-        }
-        while more {
-            more = self.run(&filter, Some(now), LARGE_BATCH)?;
-            for hit in self.replay.hits() {
+        if !polls.is_empty() {
+            let scan = Scan::until(now).from(self.replay.first_moment());
+            self.scan_hits(scan, &filter, |hit| {
                 let (registers, pc) = (hit.registers(), hit.moment.pc);
                 let is_poll = polls.binary_search(&pc).is_ok();
                 let header = Address(registers[if is_poll { Gpr::Rdi } else { Gpr::Rsi }]);
@@ -171,7 +167,7 @@ impl Process {
                         returns.extend(back.ok().filter(|it| !returns.contains(it)));
                     }
                 }
-            }
+            })?;
         }
         Ok(Census {
             now,

@@ -5,7 +5,7 @@ use reprise_debuginfo::Frame;
 use reprise_runtimes::tokio;
 
 use super::{Census, Task, TaskKind, TaskState};
-use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::process::{Filter, Process, Scan};
 use crate::stack::name;
 use crate::{Result, Thread, lines};
 
@@ -77,15 +77,13 @@ impl Process {
                 _ => Mark::Line(moment),
             }
         };
-        self.backward(filter.only_probes(), |process, until| {
-            let (mut marks, mut more) = (Vec::new(), true);
-            while more {
-                more = process.run(&filter, Some(until), LARGE_BATCH)?;
-                for mark in process.replay.hits().map(|hit| mark(hit.moment)) {
-                    marks.pop_if(|last| matches!((*last, mark), (Mark::Line(_), Mark::Line(_))));
-                    marks.push(mark);
-                }
-            }
+        self.scan_backward(filter.only_probes(), |process, until| {
+            let mut marks = Vec::new();
+            process.scan_hits(Scan::until(until), &filter, |hit| {
+                let mark = mark(hit.moment);
+                marks.pop_if(|last| matches!((*last, mark), (Mark::Line(_), Mark::Line(_))));
+                marks.push(mark);
+            })?;
             for mark in marks.into_iter().rev() {
                 match mark {
                     Mark::Line(moment) if depth == 0 => return Ok(Some(moment)),

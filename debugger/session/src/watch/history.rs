@@ -7,7 +7,7 @@ use reprise_runtimes::glibc::{self, SIZE_WORD};
 
 use super::{Alarm, Target, Watcher};
 use crate::print::{Partial, Sweep};
-use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::process::{Filter, Process, Scan};
 use crate::routes::{Route, Routes};
 use crate::stack::{places_up_to_user, users_place};
 use crate::{Caveat, Error, Result, Session, lines};
@@ -240,10 +240,9 @@ impl Process {
         });
         let filter = Filter::new(lines::fixed(entries.into_iter().flatten().map(probe)));
         let layout = probe(Address::NULL);
-        self.jump(self.replay.first_moment())?;
-        loop {
-            let more = self.run(&filter, None, LARGE_BATCH)?;
-            for hit in self.replay.hits() {
+        let scan = Scan::until(None).from(self.replay.first_moment());
+        self.scan(scan, &filter, |process, _| {
+            for hit in process.replay.hits() {
                 let block = Address(hit.registers()[Gpr::Rdi]);
                 let size = hit
                     .note
@@ -258,9 +257,8 @@ impl Process {
                     }
                 }
             }
-            if !more || tenure.until.is_some() {
-                return Ok(tenure);
-            }
-        }
+            Ok(tenure.until.into())
+        })?;
+        Ok(tenure)
     }
 }

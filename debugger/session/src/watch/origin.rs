@@ -6,7 +6,7 @@ use reprise_debuginfo::Style;
 use reprise_replayer::Write;
 
 use super::Change;
-use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::process::{Filter, Process, Scan};
 use crate::{Error, Position, Result, Session, lines};
 
 /// Where a value came from.
@@ -83,19 +83,16 @@ impl Process {
             ..Filter::new(lines::fixed([]))
         };
         self.watch(&filter.watches);
-        let found = self.backward(None, |process, until| {
+        let found = self.scan_backward(None, |process, until| {
             if process.leaves_alone(&[range], until, origin)? {
                 return Ok(None);
             }
             let mut last = None;
-            loop {
-                let more = process.run(&filter, Some(until), LARGE_BATCH)?;
+            process.scan_all(Scan::until(until), &filter, |process| {
                 let past = process.replay.writes().filter(|it| it.moment < origin);
                 last = past.last().or(last);
-                if !more {
-                    return Ok(last);
-                }
-            }
+            })?;
+            Ok(last)
         })?;
         found
             .map(|write| self.seek(write.moment).map(|()| write))
