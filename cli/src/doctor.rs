@@ -10,7 +10,7 @@ use nix::sys::statvfs::statvfs;
 use nix::unistd::{AccessFlags, access};
 use reprise_cpu::Cpu;
 use reprise_machine::limits;
-use serde_json::json;
+use serde::Serialize;
 
 use crate::say::{BAD, DOUBTFUL, GOOD, escape};
 use crate::store::Store;
@@ -61,6 +61,15 @@ impl Finding {
     }
 }
 
+/// One line of `--json`.
+#[derive(Serialize)]
+struct Row<'a> {
+    check: &'a str,
+    status: &'a str,
+    detail: &'a str,
+    help: Option<&'a str>,
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     let findings = [
         ("cpu", cpu()),
@@ -92,8 +101,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Verdict::Failed => (BAD, "failed"),
         };
         if args.json {
-            let object = json!({"check": check, "status": status, "detail": detail, "help": help});
-            writeln!(out, "{object}")?;
+            let row = Row {
+                check,
+                status,
+                detail,
+                help: *help,
+            };
+            writeln!(out, "{}", serde_json::to_string(&row)?)?;
             continue;
         }
         writeln!(out, "{style}{status:8}{style:#}{check:9}{detail}")?;

@@ -1,5 +1,6 @@
 //! `reprise info`: what a trace holds. It reads the trace and replays nothing.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -7,8 +8,10 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::Result;
+use reprise_abi::{Pid, StreamId};
 use reprise_trace::{Ending, FileInfo, FileKind, Kind, Origin, StreamInfo, Trace};
-use serde_json::{Value, json};
+use reprise_words::TaggedEnding;
+use serde::Serialize;
 
 use crate::say::BOLD;
 use crate::{environment, store, words};
@@ -36,7 +39,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let trace = store::open(args.trace.as_deref())?;
     let mut out = crate::say::escape::stdout();
     if args.json {
-        writeln!(out, "{}", object(&trace)?)?;
+        writeln!(out, "{}", serde_json::to_string(&object(&trace)?)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     for (label, text) in facts(&trace) {
@@ -156,53 +159,99 @@ pub fn headline(trace: &Trace) -> String {
     )
 }
 
-/// The fields that `ls` prints too.
-pub fn overview(trace: &Trace) -> Value {
-    let (header, summary) = (trace.header(), trace.summary());
-    json!({
-        "path": trace.path().to_string_lossy(),
-        "bytes": file_size(trace),
-        "command": strings(&header.command),
-        "folder": header.folder.to_string_lossy(),
-        "started": date(header.started),
-        "seconds": summary.map(|summary| summary.duration.as_secs_f64()),
-        "ending": words::TaggedEnding::from(summary.map(|summary| summary.ending)),
-        "seed": header.seed,
-    })
+/// The fields of `--json` that `ls` prints too.
+#[derive(Serialize)]
+pub struct Overview<'a> {
+    #[serde(serialize_with = "words::lossy_path")]
+    path: &'a Path,
+    bytes: u64,
+    #[serde(serialize_with = "words::lossy_words")]
+    command: &'a [OsString],
+    #[serde(serialize_with = "words::lossy_path")]
+    folder: &'a Path,
+    started: Option<String>,
+    seconds: Option<f64>,
+    ending: TaggedEnding,
+    seed: Option<u64>,
 }
 
-fn object(trace: &Trace) -> Result<Value> {
-    let process = |(stream, ending): (&StreamInfo, _)| {
-        json!({
-            "pid": stream.pid.0,
-            "stream": stream.id.0,
-            "command": strings(&stream.arguments),
-            "ending": words::TaggedEnding::from(ending),
-        })
-    };
-    let file = |file: &FileInfo| {
+/// The one object of `--json`.
+#[derive(Serialize)]
+struct Object<'a> {
+    #[serde(flatten)]
+    overview: Overview<'a>,
+    cpu: &'a str,
+    recorder: &'a str,
+    events: Option<u64>,
+    warnings: &'a [String],
+    withheld: BTreeSet<String>,
+    secrets: BTreeSet<String>,
+    processes: Vec<ProcessJson<'a>>,
+    files: Vec<FileJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct ProcessJson<'a> {
+    pid: Pid,
+    stream: StreamId,
+    #[serde(serialize_with = "words::lossy_words")]
+    command: &'a [OsString],
+    ending: TaggedEnding,
+}
+
+#[derive(Serialize)]
+struct FileJson<'a> {
+    kind: Option<&'a str>,
+    #[serde(serialize_with = "words::lossy_path")]
+    path: &'a Path,
+    bytes: u64,
+}
+
+pub fn overview(trace: &Trace) -> Overview<'_> {
+    let (header, summary) = (trace.header(), trace.summary());
+    Overview {
+        path: trace.path(),
+        bytes: file_size(trace),
+        command: &header.command,
+        folder: header.folder.as_ref(),
+        started: date(header.started),
+        seconds: summary.map(|summary| summary.duration.as_secs_f64()),
+        ending: summary.map(|summary| summary.ending).into(),
+        seed: header.seed,
+    }
+}
+
+fn object(trace: &Trace) -> Result<Object<'_>> {
+    let processes = processes(trace)?.into_iter();
+    let processes = processes.map(|(stream, ending)| ProcessJson {
+        pid: stream.pid,
+        stream: stream.id,
+        command: &stream.arguments,
+        ending: ending.into(),
+    });
+    let files = trace.files().map(|file| {
         let kind = FILE_KINDS.iter().find(|(kind, ..)| *kind == file.kind);
-        let kind = kind.map(|(_, name, _)| name);
-        json!({"kind": kind, "path": file.path.to_string_lossy(), "bytes": file.len})
-    };
-    let mut object = overview(trace);
-    object["cpu"] = json!(trace.header().cpu);
-    object["recorder"] = json!(trace.header().recorder);
-    object["events"] = json!(trace.summary().map(|summary| summary.events));
-    object["warnings"] = json!(trace.summary().map_or(&[][..], |summary| &summary.warnings));
-    object["withheld"] = json!(environment::withheld(trace));
-    object["secrets"] = json!(environment::secrets(trace));
-    object["processes"] = processes(trace)?.into_iter().map(process).collect();
-    object["files"] = trace.files().map(file).collect();
-    Ok(object)
+        FileJson {
+            kind: kind.map(|(_, name, _)| *name),
+            path: &file.path,
+            bytes: file.len,
+        }
+    });
+    Ok(Object {
+        overview: overview(trace),
+        cpu: &trace.header().cpu,
+        recorder: &trace.header().recorder,
+        events: trace.summary().map(|summary| summary.events),
+        warnings: trace.summary().map_or(&[], |summary| &summary.warnings),
+        withheld: environment::withheld(trace),
+        secrets: environment::secrets(trace),
+        processes: processes.collect(),
+        files: files.collect(),
+    })
 }
 
 fn file_size(trace: &Trace) -> u64 {
     Path::metadata(trace.path()).map_or(0, |metadata| metadata.len())
-}
-
-fn strings(words: &[OsString]) -> Value {
-    words.iter().map(|word| word.to_string_lossy()).collect()
 }
 
 /// In RFC 3339, which has no way to write a time after the year 9999.

@@ -7,9 +7,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use nix::errno::Errno;
-use reprise_abi::Pid;
+use reprise_abi::{Pid, ThreadId};
 use reprise_debugger::{Access, Asker, Binaries, Input, InputKind};
-use serde_json::{Value, json};
+use reprise_debuginfo::Place;
+use serde::Serialize;
 
 use crate::say::{self, BOLD, DIM};
 use crate::{excerpt, store, words};
@@ -36,7 +37,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut out = crate::say::escape::stdout();
     if args.json {
         for input in &inputs {
-            writeln!(out, "{}", object(input))?;
+            writeln!(out, "{}", serde_json::to_string(&object(input))?)?;
         }
         return Ok(ExitCode::SUCCESS);
     }
@@ -113,33 +114,42 @@ fn subject(access: &Access) -> String {
             let value = words::quoted(words::clipped(value, VALUE_WIDTH));
             format!("{subject}={value}")
         }
-        (_, Some(error)) => format!("{subject} ({})", error_name(error)),
+        (_, Some(error)) => format!("{subject} ({})", words::errno(error)),
         _ if is_lookup && subject != "*" => format!("{subject} (not set)"),
         _ => subject,
     }
 }
 
-fn error_name(error: i32) -> String {
-    format!("{:?}", Errno::from_raw(error))
+/// One line of `--json`.
+#[derive(Serialize)]
+struct Object<'a> {
+    kind: &'a str,
+    action: &'a str,
+    subject: &'a str,
+    value: Option<&'a str>,
+    error: Option<String>,
+    count: u64,
+    moment: String,
+    pid: Pid,
+    thread: ThreadId,
+    #[serde(flatten)]
+    place: Place,
 }
 
-fn object(input: &Input) -> Value {
-    let place = match &input.asker {
-        Asker::User(place) => Some(place),
-        Asker::Library | Asker::Runtime => None,
-    };
-    json!({
-        "kind": name(input.access.kind),
-        "action": input.access.action,
-        "subject": input.access.subject,
-        "value": input.access.value,
-        "error": input.access.error.map(error_name),
-        "count": input.count,
-        "moment": input.moment.to_string(),
-        "pid": input.pid.0,
-        "thread": input.thread.0,
-        "function": place.and_then(|place| place.function.as_deref()),
-        "file": place.and_then(|place| Some(place.file.as_ref()?.to_string_lossy())),
-        "line": place.and_then(|place| place.line),
-    })
+fn object(input: &Input) -> Object<'_> {
+    Object {
+        kind: name(input.access.kind),
+        action: input.access.action,
+        subject: &input.access.subject,
+        value: input.access.value.as_deref(),
+        error: input.access.error.map(words::errno),
+        count: input.count,
+        moment: input.moment.to_string(),
+        pid: input.pid,
+        thread: input.thread,
+        place: match &input.asker {
+            Asker::User(place) => place.clone(),
+            Asker::Library | Asker::Runtime => Place::default(),
+        },
+    }
 }

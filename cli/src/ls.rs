@@ -1,11 +1,12 @@
 //! `reprise ls`: the traces in the store.
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use reprise_trace::Trace;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::say::{self, BOLD};
 use crate::store::{Entry, Store};
@@ -24,7 +25,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut out = say::escape::stdout();
     if args.json {
         for entry in &entries {
-            writeln!(out, "{}", object(entry))?;
+            writeln!(out, "{}", to_json(entry)?)?;
         }
     } else if entries.is_empty() {
         say::status(store.emptiness());
@@ -46,10 +47,7 @@ fn row(entry: &Entry) -> [String; 5] {
         Ok(trace) => {
             let mut command = trace.header().command.clone();
             if let Some(program) = command.first_mut() {
-                *program = std::path::Path::new(program)
-                    .file_name()
-                    .unwrap_or_default()
-                    .into();
+                *program = Path::new(program).file_name().unwrap_or_default().into();
             }
             let ending = trace.summary().map(|summary| summary.ending);
             (words::ending(ending), words::command(&command))
@@ -65,15 +63,36 @@ fn row(entry: &Entry) -> [String; 5] {
     ]
 }
 
-fn object(entry: &Entry) -> Value {
-    let mut object = match Trace::open(&entry.path) {
-        Ok(trace) => info::overview(&trace),
-        Err(error) => json!({
-            "path": entry.path.to_string_lossy(),
-            "bytes": entry.size,
-            "error": error.to_string(),
-        }),
-    };
-    object["name"] = json!(entry.name);
-    object
+/// One line of `--json`.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Object<'a> {
+    Readable {
+        name: &'a str,
+        #[serde(flatten)]
+        overview: info::Overview<'a>,
+    },
+    Unreadable {
+        name: &'a str,
+        #[serde(serialize_with = "words::lossy_path")]
+        path: &'a Path,
+        bytes: u64,
+        error: String,
+    },
+}
+
+fn to_json(entry: &Entry) -> serde_json::Result<String> {
+    let name = &entry.name;
+    serde_json::to_string(&match &Trace::open(&entry.path) {
+        Ok(trace) => Object::Readable {
+            name,
+            overview: info::overview(trace),
+        },
+        Err(error) => Object::Unreadable {
+            name,
+            path: &entry.path,
+            bytes: entry.size,
+            error: error.to_string(),
+        },
+    })
 }

@@ -10,7 +10,6 @@ use nix::libc::SI_KERNEL;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
-use serde_json::json;
 
 use super::config::{self, Config, variable};
 use super::line::Wishes;
@@ -54,8 +53,8 @@ impl Cargo {
             // Only a later option overrules an option, and cargo wants both to be of one type.
             if let Some(theirs) = config.runner_by_option(target) {
                 let ours = match theirs.is_array() {
-                    true => json!([ours, "runner"]),
-                    false => json!(format!("{ours} runner")),
+                    true => serde_json::to_string(&[&ours, "runner"])?,
+                    false => serde_json::to_string(&format!("{ours} runner"))?,
                 };
                 command.arg(format!("--config=target.{triple:?}.runner={ours}"));
             }

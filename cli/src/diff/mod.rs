@@ -1,6 +1,6 @@
 //! `reprise diff`: where two runs part.
 
-mod json;
+pub mod json;
 pub mod show;
 mod text;
 
@@ -105,7 +105,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         say::warning(format_args!("{who} reaches {}", point.location));
     }
     match args.json {
-        true => show::print(json::objects(&findings))?,
+        true => show::print_json(&json::objects(&findings))?,
         false => show::print(text::lines(&runs, &findings))?,
     }
     Ok(ExitCode::from(u8::from(!findings.is_same())))

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use reprise_analysis::{Both, InputDifference, Progress, Runs, Side, Spot, Variable};
 use reprise_debuginfo::Place;
-use serde_json::{Map, Value, json};
 
 use crate::say::{self, BAD, BOLD, DIM, GOOD};
 use crate::{excerpt, words};
@@ -46,6 +45,12 @@ pub fn print(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> io::Res
     let mut out = say::escape::stdout();
     let text: String = lines.into_iter().map(|line| format!("{line}\n")).collect();
     out.write_all(text.as_bytes())
+}
+
+/// Prints each object as a line of JSON.
+pub fn print_json(objects: &[impl serde::Serialize]) -> io::Result<()> {
+    let lines: Result<Vec<_>, _> = objects.iter().map(serde_json::to_string).collect();
+    print(lines?)
 }
 
 pub fn heading(label: &str, text: impl std::fmt::Display) -> String {
@@ -138,64 +143,4 @@ pub fn whose(variable: &Variable, place: &Place) -> String {
         Some(function) if variable.function != place.function => format!(" in {function}"),
         _ => String::new(),
     }
-}
-
-fn place_fields(place: &Place) -> Map<String, Value> {
-    json!(place).as_object().cloned().unwrap_or_default()
-}
-
-pub fn spot_json(spot: &Spot) -> Value {
-    let mut object = place_fields(&spot.place);
-    object.insert("moment".into(), spot.position.to_string().into());
-    object.insert("thread".into(), spot.thread.0.into());
-    object.into()
-}
-
-/// An object with the place, and with the moment and thread in each run.
-pub fn spots_json(spots: Both<Option<&Spot>>) -> Map<String, Value> {
-    let place = spots
-        .fail
-        .or(spots.pass)
-        .map(|spot| place_fields(&spot.place));
-    let mut object = place.unwrap_or_default();
-    object.insert(
-        "moments".into(),
-        sides_json(spots.map(|it| it.map(|it| it.position.to_string()))),
-    );
-    object.insert(
-        "threads".into(),
-        sides_json(spots.map(|it| it.map(|it| it.thread.0))),
-    );
-    object
-}
-
-pub fn sides_json(values: Both<impl Into<Value>>) -> Value {
-    json!({"pass": values.pass.into(), "fail": values.fail.into()})
-}
-
-pub fn variable_json(variable: &Variable) -> Value {
-    json!({
-        "variable": variable.expression,
-        "function": variable.function.as_deref(),
-        "pass": variable.values.pass,
-        "fail": variable.values.fail,
-    })
-}
-
-pub fn input_json(difference: &InputDifference) -> Value {
-    json!({
-        "subject": difference.subject,
-        "pass": difference.values.pass,
-        "fail": difference.values.fail,
-        "moments": sides_json(difference.positions.map(|it| it.to_string())),
-    })
-}
-
-/// The fields of some objects, in one.
-pub fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
-    let fields = objects.into_iter().filter_map(|object| match object {
-        Value::Object(fields) => Some(fields),
-        _ => None,
-    });
-    fields.flatten().collect::<Map<_, _>>().into()
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reprise_analysis::{Both, Explanation, Link, Options, Runs, Tally};
-use reprise_debugger::Failure;
-use reprise_debuginfo::Location;
-use serde_json::{Value, json};
+use reprise_debugger::{Caveat, Failure};
+use reprise_debuginfo::{Location, Place};
+use serde::Serialize;
 
+use crate::diff::json::{InputJson, SpotJson, SpotsJson, VariableJson};
 use crate::diff::{self, show};
 use crate::say::{BAD, BOLD, DIM};
 use crate::{record, words};
@@ -51,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let explanation = runs.explain(&options)?;
     drop(progress);
     match args.json {
-        true => show::print([object(&explanation)])?,
+        true => show::print_json(&[object(&explanation)])?,
         false => show::print(story(&runs, &explanation))?,
     }
     Ok(ExitCode::from(u8::from(explanation.chain.is_empty())))
@@ -244,30 +245,69 @@ fn excuse(tally: &Tally) -> (String, &'static str) {
     }
 }
 
-fn object(explanation: &Explanation) -> Value {
+/// The one object of `--json`.
+#[derive(Serialize)]
+struct Object<'a> {
+    experiments: usize,
+    chain: Vec<LinkJson<'a>>,
+    decided_at: Option<SpotsJson<'a>>,
+    failure: FailureJson<'a>,
+    inputs: Vec<InputJson<'a>>,
+    outcomes: Outcomes,
+    seconds: f64,
+    finished: bool,
+    caveats: &'a [Caveat],
+    reason: Option<String>,
+}
+
+#[derive(Serialize)]
+struct LinkJson<'a> {
+    #[serde(flatten)]
+    at: SpotsJson<'a>,
+    causes: Vec<VariableJson<'a>>,
+    after: Option<SpotsJson<'a>>,
+    transition: &'a [Place],
+}
+
+#[derive(Serialize)]
+struct FailureJson<'a> {
+    #[serde(flatten)]
+    at: SpotJson<'a>,
+    message: String,
+}
+
+#[derive(Serialize)]
+struct Outcomes {
+    pass: usize,
+    fail: usize,
+    unresolved: usize,
+}
+
+fn object(explanation: &Explanation) -> Object<'_> {
     let Explanation { tally, .. } = explanation;
-    let link = |link: &Link| {
-        let causes: Vec<_> = link.causes.iter().map(show::variable_json).collect();
-        let after = link
-            .after
-            .as_ref()
-            .map(|it| show::spots_json(show::both(it)));
-        show::merged([
-            show::spots_json(show::both(&link.at)).into(),
-            json!({"causes": causes, "after": after, "transition": link.transition}),
-        ])
-    };
-    let message = json!({"message": failure(explanation)});
-    json!({
-        "experiments": explanation.experiments,
-        "chain": explanation.chain.iter().map(link).collect::<Vec<_>>(),
-        "decided_at": explanation.decided_at.as_ref().map(|it| show::spots_json(show::both(it))),
-        "failure": show::merged([show::spot_json(&explanation.failed_at), message]),
-        "inputs": explanation.inputs.iter().map(show::input_json).collect::<Vec<_>>(),
-        "outcomes": {"pass": tally.passed, "fail": tally.failed, "unresolved": tally.unresolved},
-        "seconds": tally.elapsed.as_secs_f64(),
-        "finished": !tally.is_cut_short,
-        "caveats": explanation.caveats,
-        "reason": explanation.chain.is_empty().then(|| excuse(tally).0),
-    })
+    let chain = explanation.chain.iter().map(|link| LinkJson {
+        at: (&link.at).into(),
+        causes: link.causes.iter().map(Into::into).collect(),
+        after: link.after.as_ref().map(Into::into),
+        transition: &link.transition,
+    });
+    Object {
+        experiments: explanation.experiments,
+        chain: chain.collect(),
+        decided_at: explanation.decided_at.as_ref().map(Into::into),
+        failure: FailureJson {
+            at: (&explanation.failed_at).into(),
+            message: failure(explanation),
+        },
+        inputs: explanation.inputs.iter().map(Into::into).collect(),
+        outcomes: Outcomes {
+            pass: tally.passed,
+            fail: tally.failed,
+            unresolved: tally.unresolved,
+        },
+        seconds: tally.elapsed.as_secs_f64(),
+        finished: !tally.is_cut_short,
+        caveats: &explanation.caveats,
+        reason: explanation.chain.is_empty().then(|| excuse(tally).0),
+    }
 }

@@ -62,7 +62,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let kept = hunt.keep(&shelf, &store::short_name(&command.program))?;
     if args.json {
         hunt.warn();
-        writeln!(io::stdout(), "{}", hunt.to_json(kept.as_ref()))?;
+        writeln!(io::stdout(), "{}", hunt.to_json(kept.as_ref())?)?;
     } else {
         hunt.tell(kept.as_ref());
     }

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use reprise_hunt::{Failure, Line, Method};
-use serde_json::{Value, json};
+use reprise_words::FileLine;
+use serde::Serialize;
 
 use super::{Hunt, Kept};
 use crate::say::{self, BAD, BOLD};
@@ -35,6 +36,49 @@ fn handle(trace: &Path) -> String {
     words::quoted(store::handle(trace))
 }
 
+/// The one object of `--json`.
+#[derive(Serialize)]
+struct Object<'a> {
+    failed: bool,
+    runs: u64,
+    exhausted: bool,
+    interrupted: bool,
+    seed: u64,
+    seconds: f64,
+    schedules: u64,
+    bound: Option<u32>,
+    leftovers: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<Vec<PairJson<'a>>>,
+    #[serde(flatten)]
+    kept: Option<KeptJson>,
+}
+
+#[derive(Serialize)]
+struct PairJson<'a> {
+    write: FileLine<'a>,
+    read: FileLine<'a>,
+    covered: bool,
+}
+
+#[derive(Serialize)]
+struct KeptJson {
+    kind: &'static str,
+    fail: String,
+    pass: Option<String>,
+    strategy: &'static str,
+    preemptions: Option<usize>,
+    delay: f64,
+    caveats: Vec<Caveat>,
+}
+
+/// A way in which a failure is less sure than it seems.
+#[derive(Serialize)]
+struct Caveat {
+    kind: &'static str,
+    text: String,
+}
+
 impl Hunt {
     /// Each pair of a line that writes and one that reads, with whether any job has covered it.
     fn pairs(&self) -> BTreeMap<(&Line, &Line), bool> {
@@ -53,45 +97,43 @@ impl Hunt {
     }
 
     /// The one object of `--json`.
-    pub fn to_json(&self, kept: Option<&Kept>) -> Value {
-        let place = |at: &Line| json!({ "file": at.file.to_string_lossy(), "line": at.number });
-        let pair = |((write, read), covered)| {
-            json!({
-                "write": place(write),
-                "read": place(read),
-                "covered": covered,
-            })
+    pub fn to_json<'a>(&'a self, kept: Option<&Kept>) -> serde_json::Result<String> {
+        let place = |at: &'a Line| FileLine {
+            file: &at.file,
+            line: at.number,
         };
-        let searched = self
-            .frontiers
-            .iter()
-            .map(|it| it.schedules)
-            .reduce(|a, b| a + b);
-        let mut object = json!({
-            "failed": kept.is_some(),
-            "runs": self.runs,
-            "exhausted": self.is_exhausted,
-            "interrupted": self.signal.is_some(),
-            "seed": kept.map_or(self.seed, |kept| kept.seed),
-            "seconds": self.time.as_secs_f64(),
-            "schedules": searched.unwrap_or(self.schedules),
-            "bound": self.bound(),
-            "leftovers": self.leftovers.iter().map(|it| words::absolute_path(it)).collect::<Vec<_>>(),
-        });
-        if self.method == Method::Feedback {
-            object["coverage"] = self.pairs().into_iter().map(pair).collect();
-        }
-        if let Some(kept) = kept {
-            object["kind"] = kept.failure.name().into();
-            object["fail"] = words::absolute_path(&kept.fail).into();
-            object["pass"] = kept.pass.as_deref().map(words::absolute_path).into();
-            object["strategy"] = kept.method.name().into();
-            object["preemptions"] = kept.preemptions.into();
-            object["delay"] = kept.delay.as_secs_f64().into();
-            let caveat = |(kind, text)| json!({ "kind": kind, "text": text });
-            object["caveats"] = kept.caveats().into_iter().map(caveat).collect();
-        }
-        object
+        let pair = |((write, read), covered)| PairJson {
+            write: place(write),
+            read: place(read),
+            covered,
+        };
+        let searched = self.frontiers.iter().map(|it| it.schedules);
+        serde_json::to_string(&Object {
+            failed: kept.is_some(),
+            runs: self.runs,
+            exhausted: self.is_exhausted,
+            interrupted: self.signal.is_some(),
+            seed: kept.map_or(self.seed, |kept| kept.seed),
+            seconds: self.time.as_secs_f64(),
+            schedules: searched.reduce(|a, b| a + b).unwrap_or(self.schedules),
+            bound: self.bound(),
+            leftovers: self
+                .leftovers
+                .iter()
+                .map(|it| words::absolute_path(it))
+                .collect(),
+            coverage: (self.method == Method::Feedback)
+                .then(|| self.pairs().into_iter().map(pair).collect()),
+            kept: kept.map(|kept| KeptJson {
+                kind: kept.failure.name(),
+                fail: words::absolute_path(&kept.fail),
+                pass: kept.pass.as_deref().map(words::absolute_path),
+                strategy: kept.method.name(),
+                preemptions: kept.preemptions,
+                delay: kept.delay.as_secs_f64(),
+                caveats: kept.caveats(),
+            }),
+        })
     }
 
     /// Says all that there is to say, on stderr.
@@ -195,8 +237,7 @@ impl Hunt {
 }
 
 impl Kept {
-    /// The ways in which the failure is less sure than it seems, each with its name in JSON.
-    fn caveats(&self) -> Vec<(&'static str, String)> {
+    fn caveats(&self) -> Vec<Caveat> {
         let unfinished = self.unfinished.map(|_| match self.pass_time {
             Some(time) => format!(
                 "another run passed in {}, so this one has probably hung",
@@ -208,7 +249,7 @@ impl Kept {
         let hurried = self.is_hurried.then(|| hurried.into());
         let caveats = [("unfinished", unfinished), ("clock", hurried)].into_iter();
         caveats
-            .filter_map(|(kind, text)| Some((kind, text?)))
+            .filter_map(|(kind, text)| Some(Caveat { kind, text: text? }))
             .collect()
     }
 
@@ -235,7 +276,7 @@ impl Kept {
                 "  it takes a thread that is late by {delay}; --max-delay sets the most"
             ));
         }
-        for (_, text) in self.caveats() {
+        for Caveat { text, .. } in self.caveats() {
             say::details(format_args!("  {text}"));
         }
         let fail = handle(&self.fail);

@@ -9,11 +9,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use reprise_abi::ThreadId;
 use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
 use reprise_hunt::{Budget, Case, Command, Minimized, Racer, is_primitive};
 use reprise_trace::Trace;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::hunt::Shelf;
 use crate::record::{program, seconds};
@@ -80,11 +81,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             words::count(runs, "run")
         ));
         if args.json {
-            writeln!(
-                out,
-                "{}",
-                json!({ "preemptions": null, "race": null, "runs": runs })
-            )?;
+            let object = Object {
+                runs,
+                ..Object::default()
+            };
+            writeln!(out, "{}", serde_json::to_string(&object)?)?;
         }
         return Ok(ExitCode::from(1));
     };
@@ -99,15 +100,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let name = format!("{}-min", store::short_name(&program));
     let (fail, pass) = shelf.keep(&name, &program, fail, pass)?;
     if args.json {
-        let object = json!({
-            "preemptions": preemptions,
-            "fewest": is_fewest,
-            "race": race.map(|race| race.each_ref().map(to_json)),
-            "runs": runs,
-            "fail": words::absolute_path(&fail),
-            "pass": pass.as_deref().map(words::absolute_path),
-        });
-        writeln!(out, "{object}")?;
+        let object = Object {
+            preemptions: Some(preemptions),
+            race: race.as_ref().map(|race| race.each_ref().map(to_json)),
+            runs,
+            found: Some(Found {
+                fewest: is_fewest,
+                fail: words::absolute_path(&fail),
+                pass: pass.as_deref().map(words::absolute_path),
+            }),
+        };
+        writeln!(out, "{}", serde_json::to_string(&object)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     let least = match preemptions {
@@ -202,15 +205,43 @@ fn recorded_command(trace: &Trace, temporary: &Path) -> Result<Command> {
     })
 }
 
-fn to_json(Racer { step, moment, .. }: &Racer) -> Value {
-    json!({
-        "thread": step.thread.0,
-        "frames": step.frames,
-        "action": step.action,
-        "address": step.address.map(|address| address.to_string()),
-        "variable": step.variable,
-        "moment": moment.map(|moment| moment.to_string()),
-    })
+/// The one object of `--json`.
+#[derive(Default, Serialize)]
+struct Object<'a> {
+    preemptions: Option<usize>,
+    race: Option<[RacerJson<'a>; 2]>,
+    runs: usize,
+    #[serde(flatten)]
+    found: Option<Found>,
+}
+
+/// The fields that are there only if a run has failed again.
+#[derive(Serialize)]
+struct Found {
+    fewest: bool,
+    fail: String,
+    pass: Option<String>,
+}
+
+#[derive(Serialize)]
+struct RacerJson<'a> {
+    thread: ThreadId,
+    frames: &'a [Place],
+    action: &'a str,
+    address: Option<String>,
+    variable: Option<&'a str>,
+    moment: Option<String>,
+}
+
+fn to_json(Racer { step, moment, .. }: &Racer) -> RacerJson<'_> {
+    RacerJson {
+        thread: step.thread,
+        frames: &step.frames,
+        action: &step.action,
+        address: step.address.map(|address| address.to_string()),
+        variable: step.variable.as_deref(),
+        moment: moment.map(|moment| moment.to_string()),
+    }
 }
 
 /// The step and its innermost line outside the standard library and locks. If that is a crate's,

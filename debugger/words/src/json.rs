@@ -38,6 +38,16 @@ impl From<Option<Ending>> for TaggedEnding {
     }
 }
 
+/// A line of a source file.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct FileLine<'a> {
+    /// The file's path.
+    #[serde(serialize_with = "lossy_path")]
+    pub file: &'a Path,
+    /// Counted from 1.
+    pub line: u32,
+}
+
 /// Writes a [`TaggedEnding`].
 pub fn tagged_ending<S: Serializer>(ending: &Option<Ending>, to: S) -> Result<S::Ok, S::Error> {
     TaggedEnding::from(*ending).serialize(to)

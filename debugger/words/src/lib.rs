@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 use reprise_trace::Ending;
 
 pub use self::json::{
-    TaggedEnding, absolute_path, channel_name, lossy_path, lossy_words, tagged_ending,
+    FileLine, TaggedEnding, absolute_path, channel_name, lossy_path, lossy_words, tagged_ending,
 };
 
 /// `1 thread`, `2 threads`, `3 processes`.

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use reprise_abi::ThreadId;
-use reprise_debugger::timeline::{Time, Timeline};
+use reprise_debugger::timeline::Timeline;
 use reprise_debugger::{Error, Position, Session};
+use serde::Serialize;
 
 use crate::worker::{Worker, lock};
 
@@ -17,9 +18,12 @@ const LONGEST_TEXT: usize = 2000;
 /// A tab that crashes does not say that it is done with its lists.
 const MOST_LISTINGS: usize = 32;
 
+#[derive(Clone, Serialize)]
 pub struct Row {
+    #[serde(rename = "moment")]
     pub position: Position,
-    pub time: Time,
+    /// On the timeline.
+    pub time: u64,
     pub thread: ThreadId,
     /// Which print point, or which channel.
     pub series: u8,
@@ -74,7 +78,7 @@ impl Filler {
             return Err(Error::Refused(why.into()));
         }
         listing.rows.push(Row {
-            time: self.timeline.time(position.moment).unwrap_or_default(),
+            time: self.timeline.time(position.moment).unwrap_or_default().0,
             position,
             thread,
             series,

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use reprise_debugger::Session;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::breakpoints::{Breakpoints, FAILURE_FILTER};
 use super::handles::Handles;
@@ -14,6 +13,7 @@ use super::inbox::Desk;
 use super::launch::Launch;
 use super::motion::{self, Course, Sequel};
 use super::progress::Progress;
+use super::protocol::{Body, ExceptionFilter};
 use super::sources::Sources;
 use super::stack::FrameKey;
 use super::variables::Container;
@@ -94,7 +94,7 @@ impl Adapter {
         self.editor.progress.end();
     }
 
-    fn answer(&mut self, request: &Request) -> Result<Value> {
+    fn answer(&mut self, request: &Request) -> Result<Body> {
         match (request.command.as_str(), &mut self.debuggee) {
             ("initialize", _) => self.initialize(request.arguments()?),
             ("launch", None) => self.launch(&request.arguments()?),
@@ -102,9 +102,9 @@ impl Adapter {
             ("attach", _) => bail!("there is no attaching to a process\nhelp: use `launch`"),
             ("disconnect", _) => {
                 self.debuggee = None;
-                Ok(json!({}))
+                Ok(Body::Absent)
             }
-            ("threads", None) => Ok(json!({"threads": []})),
+            ("threads", None) => Ok(Body::Threads { threads: vec![] }),
             (_, debuggee) => {
                 let debuggee = debuggee.as_mut();
                 (debuggee.context("no trace is open\nhelp: `launch` comes first")?).answer(request)
@@ -112,7 +112,7 @@ impl Adapter {
         }
     }
 
-    fn initialize(&mut self, arguments: Initialize) -> Result<Value> {
+    fn initialize(&mut self, arguments: Initialize) -> Result<Body> {
         ensure!(
             arguments.path_format.is_none_or(|format| format == "path"),
             "only the path format `path` is supported"
@@ -122,28 +122,31 @@ impl Adapter {
         editor.first_column = arguments.columns_start_at1.unwrap_or(true).into();
         let shows_progress = arguments.supports_progress_reporting == Some(true);
         editor.progress.is_wanted.set(shows_progress);
-        Ok(json!({
-            "supportsConfigurationDoneRequest": true,
-            "supportsStepBack": true,
-            "supportsFunctionBreakpoints": true,
-            "supportsConditionalBreakpoints": true,
-            "supportsDataBreakpoints": true,
-            "supportsLogPoints": true,
-            "supportsEvaluateForHovers": true,
-            "supportsClipboardContext": true,
-            "supportsDelayedStackTraceLoading": true,
-            "supportsExceptionInfoRequest": true,
-            "supportsCancelRequest": true,
-            "exceptionBreakpointFilters": [{
-                "filter": FAILURE_FILTER,
-                "label": "The failure",
-                "description": "Stop at what made the run fail, and not at its end",
-                "default": true,
+        let supported = [
+            "supportsConfigurationDoneRequest",
+            "supportsStepBack",
+            "supportsFunctionBreakpoints",
+            "supportsConditionalBreakpoints",
+            "supportsDataBreakpoints",
+            "supportsLogPoints",
+            "supportsEvaluateForHovers",
+            "supportsClipboardContext",
+            "supportsDelayedStackTraceLoading",
+            "supportsExceptionInfoRequest",
+            "supportsCancelRequest",
+        ];
+        Ok(Body::Capabilities {
+            supported: supported.map(|name| (name, true)).into(),
+            exception_breakpoint_filters: [ExceptionFilter {
+                filter: FAILURE_FILTER,
+                label: "The failure",
+                description: "Stop at what made the run fail, and not at its end",
+                default: true,
             }],
-        }))
+        })
     }
 
-    fn launch(&mut self, launch: &Launch) -> Result<Value> {
+    fn launch(&mut self, launch: &Launch) -> Result<Body> {
         let mut console = Console::new(launch.open(&self.editor)?);
         let progress = self.editor.progress.clone();
         let report = move |share| progress.report("Replaying", Some(share));
@@ -161,7 +164,7 @@ impl Adapter {
             containers: Handles::default(),
             sequel: Some(Sequel::Greet),
         });
-        Ok(json!({}))
+        Ok(Body::Absent)
     }
 }
 
@@ -174,7 +177,7 @@ impl Debuggee {
         self.console.session_mut()
     }
 
-    fn answer(&mut self, request: &Request) -> Result<Value> {
+    fn answer(&mut self, request: &Request) -> Result<Body> {
         if let Some((motion, direction)) = motion::named(&request.command) {
             return self.accept_motion(motion, direction, &request.arguments()?);
         }

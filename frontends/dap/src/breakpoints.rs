@@ -9,10 +9,10 @@ use reprise_abi::ThreadId;
 use reprise_debugger::{BreakpointId, Position, Site, Trigger};
 use reprise_debuginfo::Location;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::adapter::Debuggee;
 use super::logpoints::{Logpoint, Logpoints};
+use super::protocol::{Body, Breakpoint};
 use super::sources::Source;
 
 /// The one kind of exception that there is to stop at.
@@ -115,14 +115,19 @@ fn filled(text: Option<&str>) -> Option<&str> {
     text.filter(|text| !text.trim().is_empty())
 }
 
-fn verdicts(outcomes: impl IntoIterator<Item = Result<Value>>) -> Value {
-    let refusal = |error| json!({"verified": false, "message": format!("{error:#}")});
+fn verdicts(outcomes: impl IntoIterator<Item = Result<Breakpoint>>) -> Body {
+    let refusal = |error| Breakpoint {
+        message: Some(format!("{error:#}")),
+        ..Breakpoint::default()
+    };
     let all = outcomes.into_iter().map(|it| it.unwrap_or_else(refusal));
-    json!({"breakpoints": all.collect::<Value>()})
+    Body::Breakpoints {
+        breakpoints: all.collect(),
+    }
 }
 
 impl Debuggee {
-    pub fn set_line_breakpoints(&mut self, InFile { source, set }: InFile) -> Result<Value> {
+    pub fn set_line_breakpoints(&mut self, InFile { source, set }: InFile) -> Result<Body> {
         let file = self.sources.recorded(self.console.session(), &source)?;
         let old = self.breakpoints.by_file.remove(&file.path);
         self.remove(old.unwrap_or_default());
@@ -144,7 +149,7 @@ impl Debuggee {
             outcomes.push(outcome.map(|mut verdict| {
                 if file.has_changed {
                     let note = "this file has changed; the line is taken as it was recorded";
-                    verdict["message"] = note.into();
+                    verdict.message = Some(note.into());
                 }
                 verdict
             }));
@@ -154,7 +159,7 @@ impl Debuggee {
         Ok(verdicts(outcomes))
     }
 
-    pub fn set_function_breakpoints(&mut self, set: Set<OnFunction>) -> Value {
+    pub fn set_function_breakpoints(&mut self, set: Set<OnFunction>) -> Body {
         let old = mem::take(&mut self.breakpoints.on_functions);
         self.remove(old);
         let mut ids = Vec::new();
@@ -166,11 +171,11 @@ impl Debuggee {
         verdicts
     }
 
-    pub fn set_exception_breakpoints(&mut self, Filters { filters }: &Filters) -> Value {
+    pub fn set_exception_breakpoints(&mut self, Filters { filters }: &Filters) -> Body {
         self.course.stops_at_failure = filters.iter().any(|it| it == FAILURE_FILTER);
         verdicts(filters.iter().map(|filter| {
             ensure!(filter == FAILURE_FILTER, "there is no filter `{filter}`");
-            Ok(json!({"verified": true}))
+            Ok(Breakpoint::verified(None))
         }))
     }
 
@@ -179,18 +184,18 @@ impl Debuggee {
         location: Location,
         condition: Option<&str>,
         ids: &mut Vec<BreakpointId>,
-    ) -> Result<Value> {
+    ) -> Result<Breakpoint> {
         let breakpoint = self.session_mut().add_breakpoint(location, condition)?;
         ids.push(breakpoint.id);
         Ok(match &breakpoint.trigger {
             Trigger::Code { location, site, .. } => {
                 self.confirm(Some(breakpoint.id), location, site)
             }
-            _ => json!({"verified": true, "id": breakpoint.id.0}),
+            _ => Breakpoint::verified(Some(breakpoint.id)),
         })
     }
 
-    fn confirm(&self, id: Option<BreakpointId>, location: &Location, site: &Site) -> Value {
+    fn confirm(&self, id: Option<BreakpointId>, location: &Location, site: &Site) -> Breakpoint {
         let caveat = site.caveat(location).map(|caveat| caveat.text);
         let remarks: Vec<_> = site
             .moved_from(location)
@@ -198,13 +203,15 @@ impl Debuggee {
             .chain(caveat)
             .collect();
         let is_function = matches!(location, Location::Function(_));
-        json!({
-            "verified": true,
-            "id": id.map(|id| id.0),
-            "line": self.editor.line(site.line),
-            "source": is_function.then(|| self.sources.describe(self.session(), &site.file)),
-            "message": (!remarks.is_empty()).then(|| remarks.join("\n")),
-        })
+        Breakpoint {
+            verified: true,
+            id,
+            line: Some(self.editor.line(site.line)),
+            source: is_function
+                .then(|| self.sources.describe(self.session(), &site.file))
+                .flatten(),
+            message: (!remarks.is_empty()).then(|| remarks.join("\n")),
+        }
     }
 
     fn remove(&mut self, ids: impl IntoIterator<Item = BreakpointId>) {
@@ -214,7 +221,7 @@ impl Debuggee {
         }
     }
 
-    pub fn data_breakpoint_info(&mut self, query: &DataQuery) -> Result<Value> {
+    pub fn data_breakpoint_info(&mut self, query: &DataQuery) -> Result<Body> {
         let expression = match query.variables_reference.filter(|&it| it != 0) {
             Some(container) => self.expression_in(container, &query.name)?,
             None => {
@@ -235,16 +242,20 @@ impl Debuggee {
             })
         });
         Ok(match watchable {
-            Ok(datum) => json!({
-                "dataId": serde_json::to_string(&datum)?,
-                "description": datum.expression,
-                "accessTypes": ["write"],
-            }),
-            Err(error) => json!({"dataId": null, "description": format!("{error:#}")}),
+            Ok(datum) => Body::DataBreakpointInfo {
+                data_id: Some(serde_json::to_string(&datum)?),
+                description: datum.expression,
+                access_types: Some(["write"]),
+            },
+            Err(error) => Body::DataBreakpointInfo {
+                data_id: None,
+                description: format!("{error:#}"),
+                access_types: None,
+            },
         })
     }
 
-    pub fn set_data_breakpoints(&mut self, set: Set<OnData>) -> Value {
+    pub fn set_data_breakpoints(&mut self, set: Set<OnData>) -> Body {
         let mut old = mem::take(&mut self.breakpoints.by_data_id);
         let verdicts = verdicts(set.breakpoints.into_iter().map(|wanted| {
             ensure!(
@@ -263,7 +274,7 @@ impl Debuggee {
             let known = known.or_else(|| self.breakpoints.by_data_id.get(&data_id).copied());
             let id = known.map_or_else(|| self.watch(&data_id), Ok)?;
             self.breakpoints.by_data_id.insert(data_id, id);
-            Ok(json!({"verified": true, "id": id.0}))
+            Ok(Breakpoint::verified(Some(id)))
         }));
         self.remove(old.into_values());
         verdicts

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use reprise_debuginfo::Style;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::adapter::Debuggee;
 use super::motion::Sequel;
+use super::protocol::{Body, Children};
 use reprise_repl::Console;
 
 #[derive(Deserialize)]
@@ -18,7 +18,7 @@ pub struct Evaluate {
 }
 
 impl Debuggee {
-    pub fn evaluate(&mut self, query: &Evaluate) -> Result<Value> {
+    pub fn evaluate(&mut self, query: &Evaluate) -> Result<Body> {
         let frame = self.select_frame(query.frame_id)?;
         let (text, context) = (query.expression.trim(), query.context.as_deref());
         // Helix gives no context.
@@ -38,13 +38,11 @@ impl Debuggee {
         };
         let printed = self.session().print(text, style)?;
         let row = self.row(frame, self.session().outline(text)?);
-        Ok(json!({
-            "result": printed.text,
-            "type": printed.type_name,
-            "variablesReference": row["variablesReference"],
-            "indexedVariables": row["indexedVariables"],
-            "namedVariables": row["namedVariables"],
-        }))
+        Ok(Body::Evaluate {
+            result: printed.text,
+            r#type: Some(printed.type_name),
+            children: row.children,
+        })
     }
 
     /// A variable such as `n` or `end` hides the command of its name, unless a colon comes first.
@@ -59,7 +57,7 @@ impl Debuggee {
         (!is_hidden).then_some(text)
     }
 
-    fn run_command(&mut self, line: &str) -> Result<Value> {
+    fn run_command(&mut self, line: &str) -> Result<Body> {
         let state = |this: &Self| (this.session().position(), this.session().thread());
         let (before, was_what_if) = (state(self), self.session().is_what_if());
         self.check_cancellation()?;
@@ -74,6 +72,10 @@ impl Debuggee {
             self.editor.outbox.say(text.trim_end());
         }
         outcome?;
-        Ok(json!({"result": text.trim_end(), "variablesReference": 0}))
+        Ok(Body::Evaluate {
+            result: text.trim_end().into(),
+            r#type: None,
+            children: Children::default(),
+        })
     }
 }

@@ -7,9 +7,9 @@ use std::thread;
 
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::motion;
+use super::protocol::Body;
 use super::wire::{self, Outbox, Request};
 use reprise_repl::Cancellation;
 
@@ -27,7 +27,7 @@ struct State {
     is_serving: bool,
     is_closing: bool,
     /// The last list of threads. An editor may want one to pause, while the session is busy.
-    threads: Option<Value>,
+    threads: Option<Body>,
 }
 
 struct Job {
@@ -47,7 +47,7 @@ impl Desk {
     }
 
     /// Has `threads` answered with this, at once, until it is set to `None`.
-    pub fn post_threads(&self, threads: Option<Value>) {
+    pub fn post_threads(&self, threads: Option<Body>) {
         self.state().threads = threads;
     }
 
@@ -151,12 +151,13 @@ impl Reader {
         match (request.command.as_str(), threads) {
             ("threads", Some(threads)) => self.outbox.respond(&request, Ok(threads)),
             ("pause", _) => {
-                self.outbox.respond(&request, Ok(json!({})));
+                self.outbox.respond(&request, Ok(Body::Absent));
                 self.desk.stop(|job| job.is_motion);
             }
             ("cancel", _) => {
                 let outcome = request.arguments().map(|cancel| self.cancel(&cancel));
-                self.outbox.respond(&request, outcome.map(|()| json!({})));
+                self.outbox
+                    .respond(&request, outcome.map(|()| Body::Absent));
             }
             (command, _) => {
                 if command == "disconnect" {

@@ -18,7 +18,6 @@ use reprise_abi::Pid;
 use reprise_debugger::{Error, Session, is_failure};
 use reprise_trace::Trace;
 use serde::Deserialize;
-use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::adapter::Editor;
@@ -188,8 +187,7 @@ fn relay(pipe: impl Read + Send + 'static, category: &'static str, to: Outbox) -
     thread::spawn(move || {
         let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
         while let Ok(1..) = (&mut pipe).take(LONGEST_LINE).read_until(b'\n', &mut line) {
-            let output = String::from_utf8_lossy(&line);
-            to.event("output", json!({"category": category, "output": output}));
+            to.output(category, &String::from_utf8_lossy(&line));
             line.clear();
         }
     })

@@ -14,6 +14,7 @@ mod launch;
 mod logpoints;
 mod motion;
 mod progress;
+mod protocol;
 mod sources;
 mod stack;
 mod variables;

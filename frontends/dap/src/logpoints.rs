@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use reprise_debugger::{PrintPoint, Session, Site};
 use reprise_debuginfo::{Error, Format, Location, Program};
-use serde_json::json;
 
 use super::adapter::Debuggee;
+use super::protocol::Event;
 use reprise_debugger::command::{Command, Update};
 use reprise_words as words;
 
@@ -133,13 +133,12 @@ impl Debuggee {
             };
             count += hits.len();
             for (number, hit) in (first..=MOST_SHOWN).zip(hits) {
-                let body = json!({
-                    "category": "console",
-                    "output": reprise_repl::text::plain_hit(number, hit) + "\n",
-                    "source": sources.get(&hit.file),
-                    "line": editor.line(hit.line),
+                editor.outbox.event(Event::Output {
+                    category: "console",
+                    output: &(reprise_repl::text::plain_hit(number, hit) + "\n"),
+                    source: sources.get(&hit.file).and_then(Option::as_ref),
+                    line: Some(editor.line(hit.line)),
                 });
-                editor.outbox.event("output", body);
             }
             Ok(())
         };

@@ -8,9 +8,9 @@ use reprise_debugger::Direction::{self, Backward, Forward};
 use reprise_debugger::command::{Command, Edge, Reply, StopReason};
 use reprise_debugger::{BreakpointId, Change, Error, Failure, Motion, Position, is_failure};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::adapter::Debuggee;
+use super::protocol::{Body, Event};
 
 /// The motion that a request asks for, if it asks for one.
 pub fn named(command: &str) -> Option<(Motion, Direction)> {
@@ -93,7 +93,7 @@ impl Debuggee {
         motion: Motion,
         direction: Direction,
         arguments: &Move,
-    ) -> Result<Value> {
+    ) -> Result<Body> {
         if motion != Motion::Continue {
             // That also drops whichever frame the editor has last looked into.
             let thread = arguments.thread_id.unwrap_or(self.session().thread());
@@ -104,18 +104,20 @@ impl Debuggee {
             (motion, _) => motion,
         };
         let body = match (&motion, direction) {
-            (Motion::Continue, Forward) => json!({"allThreadsContinued": true}),
-            _ => json!({}),
+            (Motion::Continue, Forward) => Body::Continue {
+                all_threads_continued: true,
+            },
+            _ => Body::Absent,
         };
         self.set_off(Sequel::Travel(motion, direction));
         Ok(body)
     }
 
-    pub fn accept_configuration(&mut self) -> Value {
+    pub fn accept_configuration(&mut self) -> Body {
         if !std::mem::replace(&mut self.course.has_started, true) {
             self.set_off(Sequel::Start);
         }
-        json!({})
+        Body::Absent
     }
 
     fn set_off(&mut self, sequel: Sequel) {
@@ -130,10 +132,12 @@ impl Debuggee {
         let stop = match sequel {
             None => return,
             Some(Sequel::Greet) => return self.greet(),
-            Some(Sequel::Quit) => return self.editor.outbox.event("terminated", json!({})),
+            Some(Sequel::Quit) => return self.editor.outbox.event(Event::Terminated {}),
             Some(Sequel::Moved(left)) => {
-                let body = json!({"threadId": left.0, "allThreadsContinued": true});
-                self.editor.outbox.event("continued", body);
+                self.editor.outbox.event(Event::Continued {
+                    thread_id: left,
+                    all_threads_continued: true,
+                });
                 Ok(Stop::new("goto"))
             }
             Some(Sequel::Start) if self.course.stops_on_entry => {
@@ -147,8 +151,10 @@ impl Debuggee {
         self.editor.desk.post_threads(None);
         if is_first {
             // Helix takes no thread from its first stop.
-            let body = json!({"reason": "started", "threadId": self.session().thread().0});
-            self.editor.outbox.event("thread", body);
+            self.editor.outbox.event(Event::Thread {
+                reason: "started",
+                thread_id: self.session().thread(),
+            });
         }
         self.announce(stop.unwrap_or_else(|error| match error {
             Error::Interrupted => Stop::new("pause"),
@@ -161,7 +167,7 @@ impl Debuggee {
             "{}. `help` lists the commands of this console.",
             self.editor.store.headline(self.session().trace())
         ));
-        self.editor.outbox.event("initialized", json!({}));
+        self.editor.outbox.event(Event::Initialized {});
     }
 
     fn travel(&mut self, motion: &Motion, direction: Direction) -> Result<Stop, Error> {
@@ -229,22 +235,25 @@ impl Debuggee {
         if let Some(description) = &stop.description {
             self.editor.outbox.say(description);
         }
-        let body = json!({
-            "reason": stop.reason,
-            "description": stop.description,
-            "text": stop.description.as_ref().filter(|_| stop.reason == "exception"),
-            "hitBreakpointIds": stop.breakpoint.map(|id| [id.0]),
-            "threadId": self.session().thread().0,
-            "allThreadsStopped": true,
+        let description = stop.description.as_deref();
+        self.editor.outbox.event(Event::Stopped {
+            reason: stop.reason,
+            description,
+            text: description.filter(|_| stop.reason == "exception"),
+            hit_breakpoint_ids: stop.breakpoint.map(|id| [id]),
+            thread_id: self.session().thread(),
+            all_threads_stopped: true,
         });
-        self.editor.outbox.event("stopped", body);
     }
 
-    pub fn exception_info(&self) -> Result<Value> {
+    pub fn exception_info(&self) -> Result<Body> {
         let here = self.session().position();
         let failure = self.course.failure.as_ref().filter(|(at, _)| *at == here);
         let (_, failure) = failure.context("nothing has failed at this moment")?;
-        let (kind, description) = (failure.kind(), failure.to_string());
-        Ok(json!({"exceptionId": kind, "description": description, "breakMode": "unhandled"}))
+        Ok(Body::ExceptionInfo {
+            exception_id: failure.kind(),
+            description: failure.to_string(),
+            break_mode: "unhandled",
+        })
     }
 }

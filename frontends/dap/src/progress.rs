@@ -3,8 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-use serde_json::json;
-
+use super::protocol::Event;
 use super::wire::Outbox;
 
 /// How long work goes on before the editor hears of it, and between two words of it.
@@ -48,19 +47,26 @@ impl Progress {
         };
         task.silent_since = Instant::now();
         let percentage = share.map(|share| (100.0 * share).clamp(0.0, 100.0) as u8);
-        let mut body = json!({"progressId": task.request.to_string(), "percentage": percentage});
+        let progress_id = task.request.to_string();
         if !std::mem::replace(&mut task.is_shown, true) {
-            (body["title"], body["cancellable"]) = (title.into(), true.into());
-            self.outbox.event("progressStart", body);
+            self.outbox.event(Event::ProgressStart {
+                progress_id,
+                percentage,
+                title,
+                cancellable: true,
+            });
         } else if share.is_some() {
-            self.outbox.event("progressUpdate", body);
+            self.outbox.event(Event::ProgressUpdate {
+                progress_id,
+                percentage,
+            });
         }
     }
 
     pub fn end(&self) {
         if let Some(task) = self.task.take().filter(|task| task.is_shown) {
-            let id = task.request.to_string();
-            self.outbox.event("progressEnd", json!({"progressId": id}));
+            let progress_id = task.request.to_string();
+            self.outbox.event(Event::ProgressEnd { progress_id });
         }
     }
 }

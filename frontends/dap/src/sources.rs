@@ -10,7 +10,8 @@ use anyhow::{Context, Result};
 use reprise_debugger::Session;
 use reprise_trace::{FileId, FileInfo, FileKind};
 use serde::Deserialize;
-use serde_json::{Value, json};
+
+use super::protocol::{self, Body};
 
 /// A file as the editor names it.
 #[derive(Deserialize)]
@@ -50,11 +51,16 @@ fn referred(session: &Session, reference: Option<u32>) -> Option<&FileInfo> {
 
 impl Sources {
     /// What the editor is told of a file. `None` if its text is not to be had.
-    pub fn describe(&self, session: &Session, path: &Path) -> Option<Value> {
+    pub fn describe(&self, session: &Session, path: &Path) -> Option<protocol::Source> {
         let name = path.file_name()?.to_string_lossy();
+        let source = |path: &Path| protocol::Source {
+            name: name.to_string(),
+            path: path.to_string_lossy().into(),
+            ..protocol::Source::default()
+        };
         let Some(file) = stored(session).find(|file| file.path == path) else {
             let is_here = path.is_absolute() && path.is_file();
-            return is_here.then(|| json!({"name": name, "path": path.to_string_lossy()}));
+            return is_here.then(|| source(path));
         };
         let folder = std::env::current_dir().unwrap_or_default();
         let mut tails = path.ancestors().filter_map(|it| path.strip_prefix(it).ok());
@@ -63,13 +69,12 @@ impl Sources {
             .or_else(|| Some(folder.join(path)).filter(is_copy))
             .or_else(|| tails.find_map(|tail| Some(folder.join(tail)).filter(is_copy)));
         Some(match local {
-            Some(local) => json!({"name": name, "path": local.to_string_lossy()}),
-            None => json!({
-                "name": name,
-                "path": path.to_string_lossy(),
-                "sourceReference": file.id.0 + 1,
-                "origin": "as it was recorded",
-            }),
+            Some(local) => source(&local),
+            None => protocol::Source {
+                source_reference: Some(file.id.0 + 1),
+                origin: Some("as it was recorded"),
+                ..source(path)
+            },
         })
     }
 
@@ -101,12 +106,14 @@ impl Sources {
     }
 
     /// The answer to `source`.
-    pub fn text(&self, session: &Session, query: &SourceQuery) -> Result<Value> {
+    pub fn text(&self, session: &Session, query: &SourceQuery) -> Result<Body> {
         let source = query.source.as_ref();
         let reference = (source.and_then(|it| it.source_reference)).or(query.source_reference);
         let path = referred(session, reference).map(|file| &file.path);
         let path = path.or(source.and_then(|it| it.path.as_ref()));
         let path = path.context("the trace has no such source")?;
-        Ok(json!({"content": session.binaries().source(path)?}))
+        Ok(Body::Source {
+            content: session.binaries().source(path)?,
+        })
     }
 }

@@ -6,9 +6,9 @@ use anyhow::Result;
 use reprise_abi::ThreadId;
 use reprise_debugger::Thread;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::adapter::Debuggee;
+use super::protocol::{self, Body, StackFrame};
 
 /// A frame of the present moment.
 #[derive(Clone, Copy)]
@@ -27,27 +27,34 @@ pub struct StackQuery {
 
 impl Debuggee {
     /// Each thread goes by the outermost of the user's functions on it, such as its test.
-    pub fn threads(&self) -> Value {
+    pub fn threads(&self) -> Body {
         let describe = |Thread { id, frames, .. }: Thread| {
             let root = frames.iter().rfind(|frame| frame.place.is_user);
             let name = match root.and_then(|frame| frame.place.function.as_ref()) {
                 Some(function) => format!("thread {id}: {function}"),
                 None => format!("thread {id}"),
             };
-            json!({"id": id.0, "name": name})
+            protocol::Thread { id, name }
         };
         let threads = self.session().threads().into_iter().map(describe);
-        json!({"threads": threads.collect::<Value>()})
+        Body::Threads {
+            threads: threads.collect(),
+        }
     }
 
     /// Likewise, but without the cost of their stacks.
-    pub fn thread_numbers(&self) -> Value {
+    pub fn thread_numbers(&self) -> Body {
         let views = self.session().thread_views().into_iter();
-        let threads = views.map(|it| json!({"id": it.id.0, "name": format!("thread {}", it.id)}));
-        json!({"threads": threads.collect::<Value>()})
+        let threads = views.map(|it| protocol::Thread {
+            id: it.id,
+            name: format!("thread {}", it.id),
+        });
+        Body::Threads {
+            threads: threads.collect(),
+        }
     }
 
-    pub fn stack_trace(&mut self, query: &StackQuery) -> Result<Value> {
+    pub fn stack_trace(&mut self, query: &StackQuery) -> Result<Body> {
         let thread = query.thread_id;
         self.select_thread(thread)?;
         let (session, editor) = (self.console.session(), &self.editor);
@@ -62,20 +69,26 @@ impl Debuggee {
             });
             // That makes an editor look further, for the user's own frame.
             if let Some(source) = source.as_mut().filter(|_| !place.is_user) {
-                source["presentationHint"] = "deemphasize".into();
+                source.presentation_hint = Some("deemphasize");
             }
             let line = place.line.filter(|_| source.is_some());
             let column = line.map(|_| place.column.unwrap_or(1).saturating_sub(1));
-            frames.push(json!({
-                "id": self.frames.add(FrameKey { thread, index }),
-                "name": place.function.as_deref().map_or(frame.pc.to_string(), Into::into),
-                "source": source,
-                "line": line.map_or(0, |line| editor.line(line)),
-                "column": column.map_or(0, |column| column + editor.first_column),
-                "presentationHint": if place.is_user { "normal" } else { "subtle" },
-            }));
+            frames.push(StackFrame {
+                id: self.frames.add(FrameKey { thread, index }),
+                name: place
+                    .function
+                    .as_deref()
+                    .map_or(frame.pc.to_string(), Into::into),
+                source,
+                line: line.map_or(0, |line| editor.line(line)),
+                column: column.map_or(0, |column| column + editor.first_column),
+                presentation_hint: if place.is_user { "normal" } else { "subtle" },
+            });
         }
-        Ok(json!({"stackFrames": frames, "totalFrames": session.frames().len()}))
+        Ok(Body::StackTrace {
+            stack_frames: frames,
+            total_frames: session.frames().len(),
+        })
     }
 
     /// Makes the session look at the frame that the editor names, if it names one.

@@ -5,9 +5,9 @@ use std::ops::Range;
 use anyhow::Result;
 use reprise_debuginfo::outline::Outline;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::adapter::Debuggee;
+use super::protocol::{Body, Children, Scope, Variable};
 use super::stack::FrameKey;
 
 /// How many rows an editor gets if it does not page. A last one opens the rest.
@@ -39,25 +39,27 @@ pub struct VariablesQuery {
 }
 
 impl Debuggee {
-    pub fn scopes(&mut self, query: &ScopesQuery) -> Result<Value> {
+    pub fn scopes(&mut self, query: &ScopesQuery) -> Result<Body> {
         let locals = Container {
             frame: self.frames.get(query.frame_id)?,
             parent: None,
             skipped: 0,
         };
-        Ok(json!({"scopes": [{
-            "name": "Locals",
-            "presentationHint": "locals",
-            "variablesReference": self.containers.add(locals),
-            "expensive": false,
-        }]}))
+        Ok(Body::Scopes {
+            scopes: [Scope {
+                name: "Locals",
+                presentation_hint: "locals",
+                variables_reference: self.containers.add(locals),
+                expensive: false,
+            }],
+        })
     }
 
-    pub fn variables(&mut self, query: &VariablesQuery) -> Result<Value> {
+    pub fn variables(&mut self, query: &VariablesQuery) -> Result<Body> {
         let container = self.containers.get(query.variables_reference)?;
         let is_indexed = container.parent.as_ref().is_some_and(|it| it.is_indexed);
         if (query.filter.as_ref()).is_some_and(|kind| (kind == "indexed") != is_indexed) {
-            return Ok(json!({"variables": []}));
+            return Ok(Body::Variables { variables: vec![] });
         }
         let start = container.skipped.saturating_add(query.start.unwrap_or(0));
         let count = query.count.filter(|&count| count > 0).unwrap_or(u64::MAX);
@@ -65,7 +67,10 @@ impl Debuggee {
         let rows = match self.rows(&container, start..end) {
             Ok(rows) => rows,
             // Editors show nothing of an error here, and the reason is worth reading.
-            Err(error) => return Ok(json!({"variables": [note(&format!("{error:#}"), 0)]})),
+            Err(error) => {
+                let variables = vec![note(format!("{error:#}"), 0)];
+                return Ok(Body::Variables { variables });
+            }
         };
         let row = |outline| self.row(container.frame, outline);
         let mut variables: Vec<_> = rows.into_iter().map(row).collect();
@@ -75,9 +80,9 @@ impl Debuggee {
                 skipped: end,
                 ..container
             });
-            variables.push(note(&format!("{} more", total - end), rest));
+            variables.push(note(format!("{} more", total - end), rest));
         }
-        Ok(json!({"variables": variables}))
+        Ok(Body::Variables { variables })
     }
 
     fn rows(&mut self, container: &Container, page: Range<u64>) -> Result<Vec<Outline>> {
@@ -93,26 +98,26 @@ impl Debuggee {
     }
 
     /// A variable, as the protocol has it.
-    pub fn row(&mut self, frame: FrameKey, outline: Outline) -> Value {
-        let mut row = json!({
-            "name": outline.name,
-            "value": outline.summary,
-            "type": outline.type_name,
-            "evaluateName": outline.expression,
-            "variablesReference": 0,
-        });
+    pub fn row(&mut self, frame: FrameKey, outline: Outline) -> Variable {
+        let mut row = Variable {
+            name: outline.name.clone(),
+            value: outline.summary.clone(),
+            r#type: Some(outline.type_name.clone()),
+            evaluate_name: outline.expression.clone(),
+            children: Children::default(),
+        };
         if outline.children > 0 {
-            let count = match outline.is_indexed {
-                true => "indexedVariables",
-                false => "namedVariables",
-            };
-            row[count] = outline.children.min(i32::MAX as u64).into();
+            let count = Some(outline.children.min(i32::MAX as u64));
+            match outline.is_indexed {
+                true => row.children.indexed_variables = count,
+                false => row.children.named_variables = count,
+            }
             let children = Container {
                 frame,
                 parent: Some(outline),
                 skipped: 0,
             };
-            row["variablesReference"] = self.containers.add(children).into();
+            row.children.variables_reference = self.containers.add(children);
         }
         row
     }
@@ -134,6 +139,14 @@ impl Debuggee {
 }
 
 /// A row that is no value.
-fn note(text: &str, reference: usize) -> Value {
-    json!({"name": "…", "value": text, "variablesReference": reference})
+fn note(text: String, variables_reference: usize) -> Variable {
+    Variable {
+        name: "…".into(),
+        value: text,
+        children: Children {
+            variables_reference,
+            ..Children::default()
+        },
+        ..Variable::default()
+    }
 }

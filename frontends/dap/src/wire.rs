@@ -5,9 +5,11 @@ use std::io::{BufRead, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::protocol::{Body, Event};
 
 const LONGEST_HEADER: u64 = 1 << 12;
 const LONGEST_BODY: u64 = 1 << 24;
@@ -59,11 +61,27 @@ impl Request {
 
     pub fn arguments<T: DeserializeOwned>(&self) -> Result<T> {
         let parsed = match &self.arguments {
-            Value::Null => T::deserialize(json!({})),
+            Value::Null => T::deserialize(Value::Object(Map::new())),
             arguments => T::deserialize(arguments),
         };
         parsed.with_context(|| format!("bad arguments for `{}`", self.command))
     }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Message<'a> {
+    Response {
+        request_seq: i64,
+        command: &'a str,
+        success: bool,
+        message: Option<String>,
+        body: Body,
+    },
+    Event {
+        #[serde(flatten)]
+        event: Event<'a>,
+    },
 }
 
 /// The way to the editor, from any thread.
@@ -81,41 +99,45 @@ impl Outbox {
         Self(Arc::new(Mutex::new(Pen { out, sent: 0 })))
     }
 
-    pub fn respond(&self, request: &Request, outcome: Result<Value>) {
-        let mut message = json!({
-            "type": "response",
-            "request_seq": request.seq,
-            "command": request.command,
-            "success": outcome.is_ok(),
+    pub fn respond(&self, request: &Request, outcome: Result<Body>) {
+        let message = outcome
+            .as_ref()
+            .err()
+            .map(|error| match error.downcast_ref() {
+                // The protocol's own word for it.
+                Some(reprise_debugger::Error::Interrupted) => "cancelled".to_owned(),
+                _ => format!("{error:#}"),
+            });
+        self.send(Message::Response {
+            request_seq: request.seq,
+            command: &request.command,
+            success: outcome.is_ok(),
+            message,
+            body: outcome.unwrap_or(Body::Error {}),
         });
-        match outcome {
-            // Helix takes an empty body for a malformed one.
-            Ok(body) if body == json!({}) => {}
-            Ok(body) => message["body"] = body,
-            Err(error) => {
-                let text = match error.downcast_ref() {
-                    // The protocol's own word for it.
-                    Some(reprise_debugger::Error::Interrupted) => "cancelled".to_owned(),
-                    _ => format!("{error:#}"),
-                };
-                message["message"] = text.into();
-                message["body"] = json!({});
-            }
-        }
-        self.send(message);
     }
 
-    pub fn event(&self, name: &str, body: Value) {
-        self.send(json!({"type": "event", "event": name, "body": body}));
+    pub fn event(&self, event: Event) {
+        self.send(Message::Event { event });
+    }
+
+    /// Puts text in the debug console.
+    pub fn output(&self, category: &str, output: &str) {
+        self.event(Event::Output {
+            category,
+            output,
+            source: None,
+            line: None,
+        });
     }
 
     /// Puts a line of ours in the debug console.
     pub fn say(&self, line: impl Display) {
-        let output = format!("{line}\n");
-        self.event("output", json!({"category": "console", "output": output}));
+        self.output("console", &format!("{line}\n"));
     }
 
-    fn send(&self, mut message: Value) {
+    fn send(&self, message: Message) {
+        let mut message = serde_json::to_value(message).expect("every key is text");
         let mut pen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         pen.sent += 1;
         message["seq"] = pen.sent.into();

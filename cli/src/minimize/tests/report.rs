@@ -1,11 +1,12 @@
 //! The answer of `minimize tests`, for people and for scripts.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use reprise_hunt::company::{Arrangement, Finding, Medium, Rate, Shared, Touch};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::Answer;
 use super::bench::Bench;
@@ -15,7 +16,7 @@ use crate::{excerpt, store, words};
 pub fn print(answer: &Answer, bench: &Bench, as_json: bool) -> Result<ExitCode> {
     let mut out = say::escape::stdout();
     if as_json {
-        writeln!(out, "{}", object(answer, bench))?;
+        writeln!(out, "{}", serde_json::to_string(&object(answer, bench))?)?;
     }
     let victim = &answer.victim;
     match &answer.finding {
@@ -120,7 +121,37 @@ fn blame(
     lines
 }
 
-fn object(answer: &Answer, bench: &Bench) -> Value {
+/// The one object of `--json`.
+#[derive(Serialize)]
+struct Object<'a> {
+    victim: &'a str,
+    fails: &'a str,
+    tests: &'a [String],
+    arrangement: Option<&'a str>,
+    rate: Option<f64>,
+    runs: u32,
+    out_of_time: bool,
+    shared: Vec<SharedJson<'a>>,
+    trace: Option<Cow<'a, str>>,
+}
+
+#[derive(Serialize)]
+struct SharedJson<'a> {
+    kind: &'a str,
+    subject: String,
+    culprit: AccessJson<'a>,
+    victim: AccessJson<'a>,
+}
+
+#[derive(Serialize)]
+struct AccessJson<'a> {
+    test: &'a str,
+    action: &'a str,
+    file: Option<Cow<'a, str>>,
+    line: Option<u32>,
+}
+
+fn object<'a>(answer: &'a Answer, bench: &Bench) -> Object<'a> {
     let (outcome, tests, arrangement, rate) = match &answer.finding {
         Finding::Culprits {
             tests,
@@ -130,34 +161,35 @@ fn object(answer: &Answer, bench: &Bench) -> Value {
         Finding::FailsAlone(rate) => ("alone", &[][..], None, Some(rate)),
         Finding::NeverFails(_) => ("never", &[][..], None, None),
     };
-    let touch = |touch: &Touch| {
+    let touch = |touch: &'a Touch| {
         let place = touch.place.as_ref();
-        json!({
-            "test": touch.test,
-            "action": touch.action,
-            "file": place.and_then(|place| Some(place.file.as_ref()?.to_string_lossy())),
-            "line": place.and_then(|place| place.line),
-        })
+        AccessJson {
+            test: &touch.test,
+            action: touch.action,
+            file: place.and_then(|place| Some(place.file.as_ref()?.to_string_lossy())),
+            line: place.and_then(|place| place.line),
+        }
     };
-    let shared = |it: &Shared| {
-        json!({
-            "kind": medium(it.change.medium),
-            "subject": bench.usual_path(&it.change.subject).to_string_lossy(),
-            "culprit": touch(&it.change),
-            "victim": touch(&it.dependence),
-        })
+    let shared = |it: &'a Shared| SharedJson {
+        kind: medium(it.change.medium),
+        subject: bench
+            .usual_path(&it.change.subject)
+            .to_string_lossy()
+            .into(),
+        culprit: touch(&it.change),
+        victim: touch(&it.dependence),
     };
-    json!({
-        "victim": answer.victim,
-        "fails": outcome,
-        "tests": tests,
-        "arrangement": arrangement.map(|it| in_words(it).0),
-        "rate": rate.map(|it| f64::from(it.failures) / f64::from(it.runs)),
-        "runs": answer.runs,
-        "out_of_time": answer.is_out_of_time,
-        "shared": answer.shared.iter().map(shared).collect::<Vec<_>>(),
-        "trace": answer.trace.as_ref().map(|it| it.to_string_lossy()),
-    })
+    Object {
+        victim: &answer.victim,
+        fails: outcome,
+        tests,
+        arrangement: arrangement.map(|it| in_words(it).0),
+        rate: rate.map(|it| f64::from(it.failures) / f64::from(it.runs)),
+        runs: answer.runs,
+        out_of_time: answer.is_out_of_time,
+        shared: answer.shared.iter().map(shared).collect(),
+        trace: answer.trace.as_ref().map(|it| it.to_string_lossy()),
+    }
 }
 
 fn how_often(rate: Rate) -> String {

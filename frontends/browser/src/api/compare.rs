@@ -5,12 +5,49 @@ use std::sync::Arc;
 use anyhow::Result;
 use reprise_analysis::{self as analysis, Both, Branch, Diff, Options, Runs, Side, Spot, Swap};
 use reprise_debugger::timeline::Timeline;
-use serde_json::{Value, json};
+use reprise_debugger::{Caveat, Position};
+use serde::Serialize;
 
+use super::json::LanePoint;
 use super::lists::Point;
-use super::{place, survey};
 use crate::run::Run;
 use crate::worker::Worker;
+
+#[derive(Serialize)]
+pub struct Differences {
+    findings: Vec<Finding>,
+    parting: [Option<LanePoint>; 2],
+    caveats: Vec<Caveat>,
+}
+
+#[derive(Serialize)]
+pub struct Explanation {
+    chain: Option<Finding>,
+    experiments: usize,
+    caveats: Vec<Caveat>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    kind: &'static str,
+    subject: Option<String>,
+    #[serde(rename = "stations")]
+    steps: Vec<Step>,
+}
+
+/// One step of a finding: where it is in each run, and the values that differ there.
+#[derive(Serialize)]
+struct Step {
+    spots: [Option<LanePoint>; 2],
+    contrasts: Vec<Contrast>,
+}
+
+/// A named value in the passing run and in the failing one.
+#[derive(Serialize)]
+struct Contrast {
+    name: String,
+    values: [Option<String>; 2],
+}
 
 pub struct Comparison {
     pub analyst: Worker<Runs>,
@@ -27,39 +64,46 @@ impl Comparison {
     }
 
     /// The findings, the likeliest to matter first, and where the runs part.
-    pub fn diff(&self) -> Result<Value> {
+    pub fn diff(&self) -> Result<Differences> {
         let diff = self.analyst.ask(|runs| Ok(runs.diff()?))?;
         let mut findings: Vec<_> = diff.swaps.iter().map(|it| self.swap(it)).collect();
         findings.extend(diff.branches.iter().map(|it| self.branch(it)));
         if diff.branches.is_empty() && diff.unshared != Both::default() {
-            let station = self.station(first_unshared(&diff), []);
-            findings.push(finding("flow", None, [station]));
+            let step = self.step(first_unshared(&diff), []);
+            findings.push(finding("flow", None, [step]));
         }
         if !diff.inputs.is_empty() {
             let inputs = (diff.inputs.iter()).map(|it| contrast(&it.subject, it.values.clone()));
-            let station = self.station(Both::default(), inputs);
-            findings.push(finding("input", None, [station]));
+            let step = self.step(Both::default(), inputs);
+            findings.push(finding("input", None, [step]));
         }
         if let Some(lines) = &diff.output {
             let texts = Both::new(|side| Some(lines[side].as_ref()?.text.clone()));
             let spots = Side::ALL.map(|side| {
                 let line = lines[side].as_ref()?;
-                Some(survey::spot(
+                Some(LanePoint::new(
                     &self.timelines[side],
                     line.moment,
                     line.thread,
                 ))
             });
-            let station = json!({"spots": spots, "contrasts": [contrast("text", texts)]});
-            findings.push(finding("output", None, [station]));
+            let step = Step {
+                spots,
+                contrasts: vec![contrast("text", texts)],
+            };
+            findings.push(finding("output", None, [step]));
         }
         if diff.endings.pass != diff.endings.fail {
             let endings = diff.endings.map(|it| Some(reprise_words::ending(it)));
-            let station = self.station(Both::default(), [contrast("ending", endings)]);
-            findings.push(finding("ending", None, [station]));
+            let step = self.step(Both::default(), [contrast("ending", endings)]);
+            findings.push(finding("ending", None, [step]));
         }
         let parting = self.spots(self.parting(&diff));
-        Ok(json!({"findings": findings, "parting": parting, "caveats": diff.caveats}))
+        Ok(Differences {
+            findings,
+            parting,
+            caveats: diff.caveats,
+        })
     }
 
     /// The first of the racing pair, or else the first branch to differ, whichever is earlier.
@@ -75,73 +119,84 @@ impl Comparison {
         earliest.unwrap_or_else(|| first_unshared(diff))
     }
 
-    fn swap(&self, swap: &Swap) -> Value {
-        let first = self.station(maybe(&swap.first), []);
-        let second = self.station(maybe(&swap.second), swap.seen.as_ref().map(value));
+    fn swap(&self, swap: &Swap) -> Finding {
+        let first = self.step(maybe(&swap.first), []);
+        let second = self.step(maybe(&swap.second), swap.seen.as_ref().map(value));
         finding("swap", swap.shared.as_deref(), [first, second])
     }
 
-    fn branch(&self, branch: &Branch) -> Value {
-        let fork = self.station(present(&branch.at), branch.values.iter().map(value));
-        finding(
-            "branch",
-            None,
-            [fork, self.station(maybe(&branch.next), [])],
-        )
+    fn branch(&self, branch: &Branch) -> Finding {
+        let fork = self.step(present(&branch.at), branch.values.iter().map(value));
+        finding("branch", None, [fork, self.step(maybe(&branch.next), [])])
     }
 
-    pub fn explain(&self) -> Result<Value> {
+    pub fn explain(&self) -> Result<Explanation> {
         let found = (self.analyst).ask(|runs| Ok(runs.explain(&Options::default())?))?;
         let cause = |it: &analysis::Variable| contrast(&it.expression, it.values.clone().map(Some));
         let links = found.chain.iter();
-        let links =
-            links.map(|link| self.station(present(&link.at), link.causes.iter().map(cause)));
-        let failure = self.station([None, Some(&found.failed_at)].into(), []);
+        let links = links.map(|link| self.step(present(&link.at), link.causes.iter().map(cause)));
+        let failure = self.step([None, Some(&found.failed_at)].into(), []);
         let chain =
             (!found.chain.is_empty()).then(|| finding("chain", None, links.chain([failure])));
-        Ok(json!({"chain": chain, "experiments": found.experiments, "caveats": found.caveats}))
-    }
-
-    /// For each run, the hits that the other lacks or has with another text.
-    pub fn unequal(&self, points: &[Point]) -> Result<Value> {
-        let points: Vec<_> = points.iter().map(Point::parse).collect::<Result<_>>()?;
-        self.analyst.ask(move |runs| {
-            let rows = runs.prints(&points)?;
-            Ok(json!(Side::ALL.map(|side| {
-                let different = rows.iter().filter(|row| row.is_different);
-                let hits = different.filter_map(|row| row.hits[side].as_ref());
-                hits.map(|hit| hit.position.to_string()).collect::<Value>()
-            })))
+        Ok(Explanation {
+            chain,
+            experiments: found.experiments,
+            caveats: found.caveats,
         })
     }
 
-    fn station(
+    /// For each run, the hits that the other lacks or has with another text.
+    pub fn unequal(&self, points: &[Point]) -> Result<[Vec<Position>; 2]> {
+        let points: Vec<_> = points.iter().map(Point::parse).collect::<Result<_>>()?;
+        self.analyst.ask(move |runs| {
+            let rows = runs.prints(&points)?;
+            Ok(Side::ALL.map(|side| {
+                let different = rows.iter().filter(|row| row.is_different);
+                let hits = different.filter_map(|row| row.hits[side].as_ref());
+                hits.map(|hit| hit.position).collect()
+            }))
+        })
+    }
+
+    fn step(
         &self,
         spots: Both<Option<&Spot>>,
-        contrasts: impl IntoIterator<Item = Value>,
-    ) -> Value {
-        json!({"spots": self.spots(spots), "contrasts": Value::from_iter(contrasts)})
+        contrasts: impl IntoIterator<Item = Contrast>,
+    ) -> Step {
+        Step {
+            spots: self.spots(spots),
+            contrasts: Vec::from_iter(contrasts),
+        }
     }
 
-    fn spots(&self, spots: Both<Option<&Spot>>) -> Value {
-        json!(Side::ALL.map(|side| {
+    fn spots(&self, spots: Both<Option<&Spot>>) -> [Option<LanePoint>; 2] {
+        Side::ALL.map(|side| {
             let spot = spots[side]?;
-            let mut object = survey::spot(&self.timelines[side], spot.position, spot.thread);
-            object["place"] = place(&spot.place);
-            Some(object)
-        }))
+            Some(LanePoint::new(&self.timelines[side], spot.position, spot.thread).at(&spot.place))
+        })
     }
 }
 
-fn finding(kind: &str, subject: Option<&str>, stations: impl IntoIterator<Item = Value>) -> Value {
-    json!({"kind": kind, "subject": subject, "stations": Value::from_iter(stations)})
+fn finding(
+    kind: &'static str,
+    subject: Option<&str>,
+    steps: impl IntoIterator<Item = Step>,
+) -> Finding {
+    Finding {
+        kind,
+        subject: subject.map(Into::into),
+        steps: Vec::from_iter(steps),
+    }
 }
 
-fn contrast(name: &str, values: Both<Option<String>>) -> Value {
-    json!({"name": name, "values": [values.pass, values.fail]})
+fn contrast(name: &str, values: Both<Option<String>>) -> Contrast {
+    Contrast {
+        name: name.into(),
+        values: [values.pass, values.fail],
+    }
 }
 
-fn value(value: &analysis::Value) -> Value {
+fn value(value: &analysis::Value) -> Contrast {
     contrast(&value.expression, value.texts.clone().map(Some))
 }
 

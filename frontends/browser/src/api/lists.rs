@@ -6,8 +6,7 @@ use reprise_debugger::timeline::Timeline;
 use reprise_debugger::{Hit, Position, PrintPoint, Session};
 use reprise_debuginfo::Location;
 use reprise_trace::Channel;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use super::At;
 use crate::listing::{Entry, Filler, Listings, Row, Stage};
@@ -39,9 +38,9 @@ impl Point {
 }
 
 /// Fails unless the point makes sense. The answer is the line that it comes to stand on.
-pub fn check(session: &Session, point: &Point) -> Result<Value> {
+pub fn check(session: &Session, point: &Point) -> Result<u32> {
     let log = session.prepare_log(&[point.parse()?], None)?;
-    Ok(log.sites()[0].line.into())
+    Ok(log.sites()[0].line)
 }
 
 #[derive(Deserialize)]
@@ -119,34 +118,34 @@ fn fill(
     Ok(())
 }
 
-pub fn status(entry: &Entry) -> Value {
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListingStatus {
+    count: usize,
+    is_done: bool,
+    progress: f64,
+    notes: Vec<String>,
+}
+
+pub fn status(entry: &Entry) -> ListingStatus {
     let listing = lock(&entry.listing);
     let progress = match listing.stage {
         Stage::Queued => 0.0,
         Stage::Running => entry.worker.progress(),
         Stage::Done => 1.0,
     };
-    json!({
-        "count": listing.rows.len(),
-        "isDone": listing.stage == Stage::Done,
-        "progress": progress,
-        "notes": listing.notes,
-    })
+    ListingStatus {
+        count: listing.rows.len(),
+        is_done: listing.stage == Stage::Done,
+        progress,
+        notes: listing.notes.clone(),
+    }
 }
 
-pub fn rows(entry: &Entry, from: usize, count: usize) -> Value {
-    let row = |row: &Row| {
-        json!({
-            "moment": row.position.to_string(),
-            "time": row.time.0,
-            "thread": row.thread.0,
-            "series": row.series,
-            "text": row.text,
-        })
-    };
+pub fn rows(entry: &Entry, from: usize, count: usize) -> Vec<Row> {
     let listing = lock(&entry.listing);
     let rest = listing.rows.get(from..).unwrap_or_default();
-    rest.iter().take(count.min(MOST_ROWS)).map(row).collect()
+    rest.iter().take(count.min(MOST_ROWS)).cloned().collect()
 }
 
 /// What the timeline needs of each row, as two `f64`: its time, and `256 * thread + series`.
@@ -155,22 +154,28 @@ pub fn dots(entry: &Entry, from: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
     for row in (listing.rows.get(from..).unwrap_or_default().iter()).take(MOST_DOTS) {
         let owner = 256 * u64::from(row.thread.0) + u64::from(row.series);
-        bytes.extend((row.time.0 as f64).to_le_bytes());
+        bytes.extend((row.time as f64).to_le_bytes());
         bytes.extend((owner as f64).to_le_bytes());
     }
     bytes
 }
 
 /// How many rows come before a position, and how many more are at it.
-pub fn seek(entry: &Entry, timeline: &Timeline, position: &str) -> Result<Value> {
+#[derive(Serialize)]
+pub struct RowIndex {
+    before: usize,
+    at: usize,
+}
+
+pub fn seek(entry: &Entry, timeline: &Timeline, position: &str) -> Result<RowIndex> {
     let position: Position = position.parse()?;
     let now = (
-        timeline.time(position.moment).unwrap_or_default(),
+        timeline.time(position.moment).unwrap_or_default().0,
         position.moment,
     );
     let listing = lock(&entry.listing);
     let rows = &listing.rows;
     let before = rows.partition_point(|row| (row.time, row.position.moment) < now);
     let at = rows[before..].partition_point(|row| row.position.moment == position.moment);
-    Ok(json!({"before": before, "at": at}))
+    Ok(RowIndex { before, at })
 }

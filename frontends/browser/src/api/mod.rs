@@ -1,6 +1,7 @@
 //! The page's questions, and who answers each. `page/types.d.ts` describes the same messages.
 
 mod compare;
+mod json;
 mod lists;
 mod overview;
 mod standing;
@@ -11,9 +12,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use reprise_abi::StreamId;
-use reprise_debuginfo::Place;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use self::compare::Comparison;
 use self::lists::{Point, Query};
@@ -104,6 +103,12 @@ enum Question {
     Abandon,
 }
 
+/// The answer to a question that has failed.
+#[derive(Serialize)]
+struct Refusal {
+    error: String,
+}
+
 pub struct Api {
     /// Of two runs, one that passed comes first.
     runs: Vec<Run>,
@@ -126,8 +131,11 @@ impl Api {
     /// A question that has no answer, such as a mistyped expression, is still a good request.
     pub fn answer(&self, body: &[u8]) -> Response {
         match serde_json::from_slice(body) {
-            Ok(message) => (self.dispatch(message))
-                .unwrap_or_else(|error| reply(&json!({"error": error.to_string()}))),
+            Ok(message) => (self.dispatch(message)).unwrap_or_else(|error| {
+                reply(Refusal {
+                    error: error.to_string(),
+                })
+            }),
             Err(error) => Response::refusal(Status::BadRequest, error.to_string()),
         }
     }
@@ -137,78 +145,82 @@ impl Api {
         let timeline = run.timeline.clone();
         let listing = |id| lock(&self.listings).get(id);
         let comparison = || (self.comparison.as_ref()).context("there is only one run");
-        let answer = match question {
-            Question::Runs => (self.runs.iter())
-                .map(overview::describe)
-                .collect::<Result<_>>()?,
-            Question::Move { at, to } => {
-                (run.stepper).ask(move |it| standing::go(it, &timeline, at, to))?
+        Ok(match question {
+            Question::Runs => {
+                let runs = self.runs.iter().map(overview::describe);
+                reply(runs.collect::<Result<Vec<_>>>()?)
             }
-            Question::Progress => run.stepper.progress().into(),
+            Question::Move { at, to } => reply(
+                run.stepper
+                    .ask(move |it| standing::go(it, &timeline, at, to))?,
+            ),
+            Question::Progress => reply(run.stepper.progress()),
             Question::Interrupt => {
                 run.stepper.interrupt();
-                Value::Null
+                reply(())
             }
             Question::Values {
                 at,
                 watches,
                 opened,
-            } => (run.stepper).ask(move |it| values::read(it, &at, &watches, &opened))?,
-            Question::Source { file } => run.stepper.ask(move |it| survey::source(it, &file))?,
-            Question::Scope { file, line } => {
-                (run.stepper).ask(move |it| values::in_scope(it, file, line))?
+            } => reply(
+                run.stepper
+                    .ask(move |it| values::read(it, &at, &watches, &opened))?,
+            ),
+            Question::Source { file } => {
+                reply(run.stepper.ask(move |it| survey::source(it, &file))?)
             }
-            Question::Check { point } => run.stepper.ask(move |it| lists::check(it, &point))?,
-            Question::Counts { file, stream } => {
-                (run.surveyor).ask(move |it| survey::counts(it, &file, stream))?
+            Question::Scope { file, line } => reply(
+                run.stepper
+                    .ask(move |it| values::in_scope(it, file, line))?,
+            ),
+            Question::Check { point } => {
+                reply(run.stepper.ask(move |it| lists::check(it, &point))?)
             }
-            Question::Landmarks => {
-                (run.surveyor).ask(move |it| survey::landmarks(it, &timeline))?
-            }
-            Question::Waits { turns } => {
-                (run.surveyor).ask(move |it| survey::waits(it, &timeline, &turns))?
-            }
-            Question::Blockers { at } => {
-                (run.surveyor).ask(move |it| survey::blockers(it, &timeline, &at))?
-            }
-            Question::List { query } => query.start(run, &mut lock(&self.listings)).into(),
-            Question::Rows { id, from, count } => lists::rows(&listing(id)?, from, count),
+            Question::Counts { file, stream } => reply(
+                run.surveyor
+                    .ask(move |it| survey::counts(it, &file, stream))?,
+            ),
+            Question::Landmarks => reply(
+                run.surveyor
+                    .ask(move |it| survey::landmarks(it, &timeline))?,
+            ),
+            Question::Waits { turns } => reply(
+                run.surveyor
+                    .ask(move |it| survey::waits(it, &timeline, &turns))?,
+            ),
+            Question::Blockers { at } => reply(
+                run.surveyor
+                    .ask(move |it| survey::blockers(it, &timeline, &at))?,
+            ),
+            Question::List { query } => reply(query.start(run, &mut lock(&self.listings))),
+            Question::Rows { id, from, count } => reply(lists::rows(&listing(id)?, from, count)),
             Question::Dots { id, from } => {
-                let bytes = lists::dots(&listing(id)?, from);
-                return Ok(Response::new("application/octet-stream", bytes));
+                Response::new("application/octet-stream", lists::dots(&listing(id)?, from))
             }
-            Question::Status { id } => lists::status(&listing(id)?),
-            Question::Seek { id, moment } => lists::seek(&listing(id)?, &timeline, &moment)?,
+            Question::Status { id } => reply(lists::status(&listing(id)?)),
+            Question::Seek { id, moment } => reply(lists::seek(&listing(id)?, &timeline, &moment)?),
             Question::Stop { id } => {
                 listing(id)?.stop();
-                Value::Null
+                reply(())
             }
             Question::Forget { id } => {
                 lock(&self.listings).forget(id);
-                Value::Null
+                reply(())
             }
-            Question::Diff => comparison()?.diff()?,
-            Question::Unequal { points } => comparison()?.unequal(&points)?,
-            Question::Explain => comparison()?.explain()?,
-            Question::Experiments => comparison()?.analyst.progress().into(),
+            Question::Diff => reply(comparison()?.diff()?),
+            Question::Unequal { points } => reply(comparison()?.unequal(&points)?),
+            Question::Explain => reply(comparison()?.explain()?),
+            Question::Experiments => reply(comparison()?.analyst.progress()),
             Question::Abandon => {
                 comparison()?.analyst.interrupt();
-                Value::Null
+                reply(())
             }
-        };
-        Ok(reply(&answer))
+        })
     }
 }
 
-fn reply(answer: &Value) -> Response {
-    Response::new("application/json", answer.to_string().into_bytes())
-}
-
-fn place(place: &Place) -> Value {
-    json!({
-        "function": place.function.as_deref(),
-        "file": place.file.as_ref().map(|file| file.to_string_lossy()),
-        "line": place.line,
-        "isUser": place.is_user,
-    })
+fn reply(answer: impl Serialize) -> Response {
+    let body = serde_json::to_vec(&answer).expect("every key is text or a number");
+    Response::new("application/json", body)
 }

@@ -1,15 +1,14 @@
 //! Moves, and where they lead.
 
 use anyhow::Result;
-use reprise_abi::ThreadId;
+use reprise_abi::{StreamId, ThreadId};
 use reprise_debugger::command::{Command, Reply, StopReason};
 use reprise_debugger::timeline::{Time, Timeline};
-use reprise_debugger::{Direction, Failure, Motion, Origin, Session, Writer};
+use reprise_debugger::{Caveat, Direction, Failure, Motion, Origin, Position, Session, Writer};
 use reprise_debuginfo::Location;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
-use super::place;
+use super::json::PlaceJson;
 
 /// A stack that has overflowed is sent only this far past the selected frame.
 const MOST_FRAMES: usize = 300;
@@ -51,22 +50,55 @@ pub enum Move {
     Origin { expression: String, follow: bool },
 }
 
-pub fn go(session: &mut Session, timeline: &Timeline, at: Option<At>, to: Move) -> Result<Value> {
+/// Where a move has led.
+#[derive(Serialize)]
+pub struct Arrival {
+    moment: Position,
+    time: u64,
+    stream: StreamId,
+    thread: ThreadId,
+    frame: usize,
+    frames: Vec<PlaceJson>,
+    depth: usize,
+    news: Option<News>,
+    caveats: Vec<Caveat>,
+}
+
+/// What the page tells the user about a move.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+enum News {
+    Remark {
+        text: String,
+    },
+    Failure {
+        what: String,
+        text: Option<String>,
+    },
+    Origin {
+        expression: String,
+        change: Option<[String; 2]>,
+        copies: usize,
+        by: Option<String>,
+    },
+}
+
+pub fn go(session: &mut Session, timeline: &Timeline, at: Option<At>, to: Move) -> Result<Arrival> {
     if let Some(at) = &at {
         at.restore(session)?;
     }
     session.take_caveats();
     let news = match to {
-        Move::Stay => Value::Null,
+        Move::Stay => None,
         Move::Start => edge(session, timeline, Direction::Forward),
         Move::End => edge(session, timeline, Direction::Backward),
         Move::Failure => {
             session.goto_process(session.trace().streams()[0].id)?;
-            failure(session.goto_failure()?)
+            Some(failure(session.goto_failure()?))
         }
         Move::Time { time, thread } => {
             session.goto_time(timeline, Time(time), thread)?;
-            Value::Null
+            None
         }
         Move::Step { back } => travel(session, at, &Motion::Step, back)?,
         Move::Next { back } => travel(session, at, &Motion::Next, back)?,
@@ -76,23 +108,29 @@ pub fn go(session: &mut Session, timeline: &Timeline, at: Option<At>, to: Move) 
             let motion = Motion::UntilAt(Location::Line { file, line });
             travel(session, at, &motion, back)?
         }
-        Move::Origin { expression, follow } => {
-            origin(session.goto_origin(&expression, follow)?, &expression)
-        }
+        Move::Origin { expression, follow } => Some(origin(
+            session.goto_origin(&expression, follow)?,
+            expression,
+        )),
     };
-    Ok(standing(session, timeline, news))
+    Ok(arrival(session, timeline, news))
 }
 
 /// A program without debug info has no lines, and is still worth a look.
-fn edge(session: &mut Session, timeline: &Timeline, inward: Direction) -> Value {
-    match session.goto_first_line(timeline, inward) {
-        Ok(()) => Value::Null,
-        Err(error) => json!({"kind": "remark", "text": error.to_string()}),
-    }
+fn edge(session: &mut Session, timeline: &Timeline, inward: Direction) -> Option<News> {
+    let error = session.goto_first_line(timeline, inward).err()?;
+    Some(News::Remark {
+        text: error.to_string(),
+    })
 }
 
 /// A motion that finds nothing leaves the page where it was, since the edge has nothing to show.
-fn travel(session: &mut Session, from: Option<At>, motion: &Motion, back: bool) -> Result<Value> {
+fn travel(
+    session: &mut Session,
+    from: Option<At>,
+    motion: &Motion,
+    back: bool,
+) -> Result<Option<News>> {
     let direction = match back {
         true => Direction::Backward,
         false => Direction::Forward,
@@ -107,49 +145,47 @@ fn travel(session: &mut Session, from: Option<At>, motion: &Motion, back: bool) 
         (_, Some(thread)) => format!("Thread {thread} has no {way} line to go to"),
         (Some(_), None) => format!("This process does not run that line any {way}"),
         _ if arrived.stop == Some(StopReason::Interrupted) => "Stopped".to_owned(),
-        _ => return Ok(Value::Null),
+        _ => return Ok(None),
     };
     let text = [vec![text], answer.notes].concat().join("; ");
     from.map_or(Ok(()), |from| from.restore(session))?;
-    Ok(json!({"kind": "remark", "text": text}))
+    Ok(Some(News::Remark { text }))
 }
 
-fn failure(failure: Failure) -> Value {
-    match failure {
-        Failure::Panic(message) => json!({"kind": "failure", "what": "panicked", "text": message}),
-        Failure::Ending(ending) => {
-            json!({"kind": "failure", "what": reprise_words::ending(Some(ending)), "text": null})
-        }
-    }
+fn failure(failure: Failure) -> News {
+    let (what, text) = match failure {
+        Failure::Panic(message) => ("panicked".into(), message),
+        Failure::Ending(ending) => (reprise_words::ending(Some(ending)), None),
+    };
+    News::Failure { what, text }
 }
 
-fn origin(origin: Origin, expression: &str) -> Value {
+fn origin(origin: Origin, expression: String) -> News {
     let by = match origin.writer {
         Writer::Instruction => None,
         Writer::Kernel(call) => Some(format!("the kernel, in {call}")),
         Writer::Outside => Some("a signal or another process".into()),
     };
-    json!({
-        "kind": "origin",
-        "expression": expression,
-        "change": origin.change.map(|change| [change.old, change.new]),
-        "copies": origin.copies.len(),
-        "by": by,
-    })
+    News::Origin {
+        expression,
+        change: origin.change.map(|change| [change.old, change.new]),
+        copies: origin.copies.len(),
+        by,
+    }
 }
 
-fn standing(session: &Session, timeline: &Timeline, news: Value) -> Value {
+fn arrival(session: &Session, timeline: &Timeline, news: Option<News>) -> Arrival {
     let (position, frames) = (session.position(), session.frames());
     let shown = frames.iter().take(session.frame_index() + MOST_FRAMES);
-    json!({
-        "moment": position.to_string(),
-        "time": timeline.time(position.moment).unwrap_or_default().0,
-        "stream": position.moment.stream.0,
-        "thread": session.thread().0,
-        "frame": session.frame_index(),
-        "frames": shown.map(|frame| place(&frame.place)).collect::<Value>(),
-        "depth": frames.len(),
-        "news": news,
-        "caveats": session.take_caveats(),
-    })
+    Arrival {
+        moment: position,
+        time: timeline.time(position.moment).unwrap_or_default().0,
+        stream: position.moment.stream,
+        thread: session.thread(),
+        frame: session.frame_index(),
+        frames: shown.map(|frame| (&frame.place).into()).collect(),
+        depth: frames.len(),
+        news,
+        caveats: session.take_caveats(),
+    }
 }

@@ -1,0 +1,189 @@
+//! The bodies of the protocol's responses and events. A field that is `None` is not sent.
+
+use std::collections::BTreeMap;
+
+use reprise_abi::ThreadId;
+use reprise_debugger::BreakpointId;
+use serde::Serialize;
+
+/// The body of a response.
+#[derive(Clone, Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub enum Body {
+    /// No body at all. Helix takes an empty one for malformed, unless the request has failed.
+    Absent,
+    Error {},
+    Capabilities {
+        #[serde(flatten)]
+        supported: BTreeMap<&'static str, bool>,
+        exception_breakpoint_filters: [ExceptionFilter; 1],
+    },
+    Breakpoints {
+        breakpoints: Vec<Breakpoint>,
+    },
+    DataBreakpointInfo {
+        data_id: Option<String>,
+        description: String,
+        access_types: Option<[&'static str; 1]>,
+    },
+    Continue {
+        all_threads_continued: bool,
+    },
+    ExceptionInfo {
+        exception_id: &'static str,
+        description: String,
+        break_mode: &'static str,
+    },
+    Threads {
+        threads: Vec<Thread>,
+    },
+    StackTrace {
+        stack_frames: Vec<StackFrame>,
+        total_frames: usize,
+    },
+    Source {
+        content: String,
+    },
+    Scopes {
+        scopes: [Scope; 1],
+    },
+    Variables {
+        variables: Vec<Variable>,
+    },
+    Evaluate {
+        result: String,
+        r#type: Option<String>,
+        #[serde(flatten)]
+        children: Children,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(
+    tag = "event",
+    content = "body",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
+pub enum Event<'a> {
+    Initialized {},
+    Terminated {},
+    Thread {
+        reason: &'a str,
+        thread_id: ThreadId,
+    },
+    Continued {
+        thread_id: ThreadId,
+        all_threads_continued: bool,
+    },
+    Stopped {
+        reason: &'a str,
+        description: Option<&'a str>,
+        text: Option<&'a str>,
+        hit_breakpoint_ids: Option<[BreakpointId; 1]>,
+        thread_id: ThreadId,
+        all_threads_stopped: bool,
+    },
+    Output {
+        category: &'a str,
+        output: &'a str,
+        source: Option<&'a Source>,
+        line: Option<u32>,
+    },
+    ProgressStart {
+        progress_id: String,
+        percentage: Option<u8>,
+        title: &'a str,
+        cancellable: bool,
+    },
+    ProgressUpdate {
+        progress_id: String,
+        percentage: Option<u8>,
+    },
+    ProgressEnd {
+        progress_id: String,
+    },
+}
+
+#[derive(Clone, Serialize)]
+pub struct ExceptionFilter {
+    pub filter: &'static str,
+    pub label: &'static str,
+    pub description: &'static str,
+    pub default: bool,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Breakpoint {
+    pub verified: bool,
+    pub id: Option<BreakpointId>,
+    pub line: Option<u32>,
+    pub source: Option<Source>,
+    pub message: Option<String>,
+}
+
+impl Breakpoint {
+    pub fn verified(id: Option<BreakpointId>) -> Self {
+        Self {
+            verified: true,
+            id,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Source {
+    pub name: String,
+    pub path: String,
+    pub source_reference: Option<u32>,
+    pub origin: Option<&'static str>,
+    pub presentation_hint: Option<&'static str>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Thread {
+    pub id: ThreadId,
+    pub name: String,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StackFrame {
+    pub id: usize,
+    pub name: String,
+    pub source: Option<Source>,
+    pub line: u32,
+    pub column: u32,
+    pub presentation_hint: &'static str,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scope {
+    pub name: &'static str,
+    pub presentation_hint: &'static str,
+    pub variables_reference: usize,
+    pub expensive: bool,
+}
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+    pub r#type: Option<String>,
+    pub evaluate_name: Option<String>,
+    #[serde(flatten)]
+    pub children: Children,
+}
+
+/// How many children a value has, and the handle by which to ask for them. That is 0 for none.
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Children {
+    pub variables_reference: usize,
+    pub indexed_variables: Option<u64>,
+    pub named_variables: Option<u64>,
+}
