@@ -1,2 +1,12 @@
 //! The types of the lower crates that appear in this crate's answers, so that a front end needs to
 //! depend on this crate alone.
+
+pub use reprise_abi::syscall::Call;
+pub use reprise_abi::{
+    Address, AddressRange, Gpr, PAGE_SIZE, Pid, Registers, StreamId, ThreadId, VectorState,
+};
+pub use reprise_debuginfo::outline::{Branch, Outline};
+pub use reprise_debuginfo::{
+    Error as DebugInfoError, Expression, Format, Frame, Location, Place, Program, Style,
+};
+pub use reprise_trace::{Backing, Channel, Ending, FileId, FileInfo, FileKind, StreamInfo, Trace};

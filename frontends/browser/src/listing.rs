@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use reprise_abi::ThreadId;
 use reprise_debugger::timeline::Timeline;
+use reprise_debugger::types::ThreadId;
 use reprise_debugger::{Error, Position, Session};
 use serde::Serialize;
 

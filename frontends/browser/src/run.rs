@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use reprise_debugger::is_failure;
 use reprise_debugger::timeline::Timeline;
-use reprise_trace::{Ending, Trace};
+use reprise_debugger::types::{Ending, Trace};
 
 use crate::Recording;
 use crate::worker::Worker;

@@ -11,7 +11,7 @@ use std::thread;
 use anyhow::{Context, Result};
 use reprise_analysis::{Both, Progress, Runs};
 use reprise_debugger::Session;
-use reprise_trace::Trace;
+use reprise_debugger::types::Trace;
 
 /// As much as a main thread has. Values are printed by recursion.
 const STACK: usize = 8 << 20;

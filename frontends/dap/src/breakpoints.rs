@@ -5,9 +5,8 @@ use std::mem;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reprise_abi::ThreadId;
+use reprise_debugger::types::{Location, ThreadId};
 use reprise_debugger::{BreakpointId, Position, Site, Trigger};
-use reprise_debuginfo::Location;
 use serde::{Deserialize, Serialize};
 
 use super::adapter::Debuggee;

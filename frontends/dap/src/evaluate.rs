@@ -1,7 +1,7 @@
 //! Hovers, watches, and the debug console, which also takes the commands of `reprise replay`.
 
 use anyhow::Result;
-use reprise_debuginfo::Style;
+use reprise_debugger::types::{Expression, Style};
 use serde::Deserialize;
 
 use super::adapter::Debuggee;
@@ -52,8 +52,8 @@ impl Debuggee {
         }
         let word = Console::command_in(text)?;
         let locals = self.session().locals(Style::BRIEF).unwrap_or_default();
-        let is_hidden = locals.iter().any(|local| local.name == word)
-            && text.parse::<reprise_debuginfo::Expression>().is_ok();
+        let is_hidden =
+            locals.iter().any(|local| local.name == word) && text.parse::<Expression>().is_ok();
         (!is_hidden).then_some(text)
     }
 

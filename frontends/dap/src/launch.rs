@@ -14,9 +14,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd;
-use reprise_abi::Pid;
+use reprise_debugger::types::{Pid, Trace};
 use reprise_debugger::{Error, Session, is_failure};
-use reprise_trace::Trace;
 use serde::Deserialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 

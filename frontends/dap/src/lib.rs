@@ -24,9 +24,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use reprise_abi::Pid;
 use reprise_debugger::Session;
-use reprise_trace::Trace;
+use reprise_debugger::types::{Pid, Trace};
 
 use self::adapter::Adapter;
 use self::inbox::Inbox;

@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use reprise_debugger::types::{DebugInfoError, Format, Location, Program};
 use reprise_debugger::{PrintPoint, Session, Site};
-use reprise_debuginfo::{Error, Format, Location, Program};
 
 use super::adapter::Debuggee;
 use super::protocol::Event;
@@ -51,7 +51,7 @@ impl Logpoint {
         let points = code.map(|code| code.points).unwrap_or_default();
         let needs_display = |format: Format| {
             let mut outcomes = points.iter().map(|it| program.prepare_format(it, &format));
-            outcomes.any(|it| matches!(it, Err(Error::NeedsDisplay { .. })))
+            outcomes.any(|it| matches!(it, Err(DebugInfoError::NeedsDisplay { .. })))
         };
         for Range { start, end } in placeholders(&self.message).into_iter().rev() {
             let inner = &self.message[start..end];

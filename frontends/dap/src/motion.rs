@@ -3,9 +3,9 @@
 //! The program never exits as far as the editor knows, since then it could not go back.
 
 use anyhow::{Context, Result};
-use reprise_abi::ThreadId;
 use reprise_debugger::Direction::{self, Backward, Forward};
 use reprise_debugger::command::{Command, Edge, Reply, StopReason};
+use reprise_debugger::types::ThreadId;
 use reprise_debugger::{BreakpointId, Change, Error, Failure, Motion, Position, is_failure};
 use serde::Deserialize;
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use reprise_abi::ThreadId;
 use reprise_debugger::BreakpointId;
+use reprise_debugger::types::ThreadId;
 use serde::Serialize;
 
 /// The body of a response.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use reprise_debugger::Session;
-use reprise_trace::{FileId, FileInfo, FileKind};
+use reprise_debugger::types::{FileId, FileInfo, FileKind};
 use serde::Deserialize;
 
 use super::protocol::{self, Body};

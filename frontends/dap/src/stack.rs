@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use reprise_abi::ThreadId;
 use reprise_debugger::Thread;
+use reprise_debugger::types::ThreadId;
 use serde::Deserialize;
 
 use super::adapter::Debuggee;

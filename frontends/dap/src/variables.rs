@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use reprise_debuginfo::outline::Outline;
+use reprise_debugger::types::Outline;
 use serde::Deserialize;
 
 use super::adapter::Debuggee;

@@ -17,7 +17,7 @@ use gdbstub::target::ext::host_io::{
 use gdbstub::target::ext::libraries::LibrariesSvr4;
 use gdbstub::target::{TargetError, TargetResult};
 use reprise_debugger::remote::{Library, Region};
-use reprise_trace::Backing;
+use reprise_debugger::types::Backing;
 
 use super::target::Debuggee;
 

@@ -12,10 +12,9 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd;
-use reprise_abi::Pid;
 use reprise_debugger::remote::Loader;
+use reprise_debugger::types::{FileId, FileKind, Pid, Trace};
 use reprise_debugger::{Binaries, Session};
-use reprise_trace::{FileId, FileKind, Trace};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use reprise_terminal::signals;

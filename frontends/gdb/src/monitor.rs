@@ -3,8 +3,7 @@
 use anyhow::{Result, bail};
 use gdbstub::common::Tid;
 use gdbstub::target::ext::monitor_cmd::{ConsoleOutput, MonitorCmd};
-use reprise_abi::Gpr;
-use reprise_debuginfo::Frame;
+use reprise_debugger::types::{Frame, Gpr};
 
 use super::target::Debuggee;
 use reprise_terminal::say::escape;

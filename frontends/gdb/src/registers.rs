@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use gdbstub::arch::{self, Arch};
-use reprise_abi::{Gpr, Registers, VectorState};
+use reprise_debugger::types::{Gpr, Registers, VectorState};
 
 /// x86-64 with AVX, which is all that a recorded program is offered.
 pub enum Amd64 {}

@@ -16,10 +16,9 @@ use gdbstub::target::ext::breakpoints::{
     Breakpoints, HwBreakpoint, HwBreakpointOps, HwWatchpoint, HwWatchpointOps, SwBreakpoint,
     SwBreakpointOps, WatchKind,
 };
-use reprise_abi::{Address, AddressRange};
 use reprise_debugger::Direction::{self, Backward, Forward};
 use reprise_debugger::remote::{Halt, Order, Stride};
-use reprise_trace::Ending;
+use reprise_debugger::types::{Address, AddressRange, Ending};
 
 use super::target::Debuggee;
 use reprise_words as words;

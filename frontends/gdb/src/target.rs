@@ -12,10 +12,9 @@ use gdbstub::target::ext::thread_extra_info::{ThreadExtraInfo, ThreadExtraInfoOp
 use gdbstub::target::ext::{auxv, breakpoints, exec_file, host_io, libraries, monitor_cmd};
 use gdbstub::target::{Target, TargetError, TargetResult};
 use nix::errno::Errno;
-use reprise_abi::{Address, PAGE_SIZE, ThreadId};
 use reprise_debugger::Session;
 use reprise_debugger::remote::{Loader, Remote, ThreadView};
-use reprise_trace::StreamInfo;
+use reprise_debugger::types::{Address, PAGE_SIZE, StreamInfo, ThreadId};
 
 use super::files::{OpenFiles, copy_part};
 use super::registers::{Amd64, Image};
@@ -79,7 +78,7 @@ impl Debuggee {
     }
 }
 
-fn number(id: reprise_abi::Pid) -> Tid {
+fn number(id: reprise_debugger::types::Pid) -> Tid {
     Tid::new(id.0.unsigned_abs() as usize).unwrap_or(Tid::MIN)
 }
 

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use reprise_debugger::command::{SPECS, Spec, split_command};
-use reprise_debuginfo::{Program, Style};
-use reprise_trace::FileKind;
+use reprise_debugger::types::{Ending, FileKind, Program, Style};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
@@ -53,7 +52,7 @@ fn greet(repl: &mut Repl, headline: &str) -> Result<()> {
     let trace = repl.session.trace();
     writeln!(repl.out, "{headline}")?;
     let first = match trace.summary().map(|summary| summary.ending) {
-        Some(reprise_trace::Ending::Exited(0)) | None => "`step` goes to your first line",
+        Some(Ending::Exited(0)) | None => "`step` goes to your first line",
         Some(_) => "`panic` goes to the failure",
     };
     writeln!(

@@ -1,9 +1,8 @@
 //! The one object that answers a command of a script.
 
-use reprise_abi::ThreadId;
 use reprise_debugger::command::{Reply, Update};
+use reprise_debugger::types::{Place, ThreadId};
 use reprise_debugger::{Answer, Held, Hit, OutputLine, Position, Session};
-use reprise_debuginfo::Place;
 use reprise_terminal::say::escape;
 use serde::Serialize;
 

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use reprise_debuginfo::Place;
-use reprise_trace::{FileKind, Trace};
+use reprise_debugger::types::{FileKind, Place, Trace};
 
 use crate::say::DIM;
 use reprise_words as words;

@@ -1,9 +1,8 @@
 //! The objects that several answers share.
 
-use reprise_abi::ThreadId;
 use reprise_debugger::Position;
 use reprise_debugger::timeline::Timeline;
-use reprise_debuginfo::Place;
+use reprise_debugger::types::{Place, ThreadId};
 use serde::Serialize;
 
 /// A [`Place`], with whether it is in the user's own code.

@@ -3,9 +3,8 @@
 use anyhow::Result;
 use reprise_debugger::command::{Command, Update};
 use reprise_debugger::timeline::Timeline;
+use reprise_debugger::types::{Channel, Location};
 use reprise_debugger::{Hit, Position, PrintPoint, Session};
-use reprise_debuginfo::Location;
-use reprise_trace::Channel;
 use serde::{Deserialize, Serialize};
 
 use super::At;

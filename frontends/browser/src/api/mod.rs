@@ -11,7 +11,7 @@ mod values;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use reprise_abi::StreamId;
+use reprise_debugger::types::StreamId;
 use serde::{Deserialize, Serialize};
 
 use self::compare::Comparison;

@@ -3,11 +3,9 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use reprise_abi::syscall::Call;
-use reprise_abi::{Pid, StreamId, ThreadId};
 use reprise_debugger::is_failure;
 use reprise_debugger::timeline::{Lane, Mark, MarkKind, Pause, Timeline, Turn};
-use reprise_trace::{Ending, FileKind, StreamInfo, Trace};
+use reprise_debugger::types::{Call, Ending, FileKind, Pid, StreamId, StreamInfo, ThreadId, Trace};
 use serde::Serialize;
 
 use super::json::{LanePoint, Marker};

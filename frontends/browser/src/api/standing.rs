@@ -1,11 +1,10 @@
 //! Moves, and where they lead.
 
 use anyhow::Result;
-use reprise_abi::{StreamId, ThreadId};
 use reprise_debugger::command::{Command, Reply, StopReason};
 use reprise_debugger::timeline::{Time, Timeline};
+use reprise_debugger::types::{Location, StreamId, ThreadId};
 use reprise_debugger::{Caveat, Direction, Failure, Motion, Origin, Position, Session, Writer};
-use reprise_debuginfo::Location;
 use serde::{Deserialize, Serialize};
 
 use super::json::PlaceJson;

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use reprise_abi::{StreamId, ThreadId};
 use reprise_debugger::timeline::{Panicked, Timeline, Waiting};
+use reprise_debugger::types::{FileKind, StreamId, ThreadId};
 use reprise_debugger::{Holder, Reason, Session, Wait};
-use reprise_trace::FileKind;
 use serde::Serialize;
 
 use super::At;

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use reprise_debugger::Session;
-use reprise_debuginfo::Location;
-use reprise_debuginfo::outline::{Branch, Outline};
+use reprise_debugger::types::{Branch, Location, Outline};
 use serde::{Deserialize, Serialize};
 
 use super::At;

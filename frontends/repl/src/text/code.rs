@@ -3,8 +3,8 @@
 use reprise_debugger::command::{
     Backtrace, Disassembly, Extent, Instruction, LineCounts, Registers, SourceLine,
 };
+use reprise_debugger::types::{Frame, Place};
 use reprise_debugger::{Hit, Session};
-use reprise_debuginfo::{Frame, Place};
 use reprise_terminal::excerpt;
 use reprise_terminal::say::{BOLD, DIM, GOOD};
 use reprise_words as words;

@@ -1,11 +1,10 @@
 //! Lists of breakpoints, threads, processes, waits, tasks and events.
 
-use reprise_abi::{StreamId, ThreadId};
 use reprise_debugger::command::{
     BreakpointRow, Events, HolderRow, Locks, ProcessRow, TaskRow, ThreadRow, WaitRow, WaitsFor,
 };
+use reprise_debugger::types::{Location, StreamId, ThreadId};
 use reprise_debugger::{TaskKind, TaskState};
-use reprise_debuginfo::Location;
 use reprise_terminal::say::{BAD, DIM};
 use reprise_words as words;
 

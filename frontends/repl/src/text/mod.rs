@@ -7,11 +7,10 @@ mod moves;
 
 use std::fmt::Display;
 
-use reprise_abi::ThreadId;
 use reprise_debugger::command::{Reply, Update, Variable};
+use reprise_debugger::types::{Channel, ThreadId};
 use reprise_debugger::{Held, Hit, OutputLine, Session};
 use reprise_terminal::say::{BOLD, DIM, PLAIN, STDERR, escape};
-use reprise_trace::Channel;
 use reprise_words as words;
 
 pub use self::code::{callers, place};
