@@ -10,11 +10,11 @@ use nix::sys::statvfs::statvfs;
 use nix::unistd::{AccessFlags, access};
 use reprise_cpu::Cpu;
 use reprise_machine::limits;
+use reprise_terminal::say::{BAD, DOUBTFUL, GOOD, escape};
+use reprise_words as words;
 use serde::Serialize;
 
-use crate::say::{BAD, DOUBTFUL, GOOD, escape};
 use crate::store::Store;
-use crate::words;
 
 #[derive(clap::Args)]
 pub struct Args {

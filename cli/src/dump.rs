@@ -10,9 +10,9 @@ use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, StreamId};
 use reprise_debugger::command::disassemble;
 use reprise_replayer::Replay;
+use reprise_terminal::say::{DIM, escape};
 use reprise_trace::{Effect, Event, Kind, Trace};
 
-use crate::say::{DIM, escape};
 use crate::store;
 
 /// How many of the bytes of a write are shown.

@@ -5,9 +5,11 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
+use reprise_terminal::say;
 use reprise_trace::{Error, Summary, Trace, Walk, Writer, looks_secret};
+use reprise_words as words;
 
-use crate::{say, store, words};
+use crate::store;
 
 /// Finishes the trace at `path`, and leaves it with the values that its replay needs.
 pub fn finish(

@@ -9,12 +9,12 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use reprise_abi::{Pid, StreamId};
+use reprise_terminal::say::{self, BOLD};
 use reprise_trace::{Ending, FileInfo, FileKind, Kind, Origin, StreamInfo, Trace};
-use reprise_words::TaggedEnding;
+use reprise_words::{self as words, TaggedEnding};
 use serde::Serialize;
 
-use crate::say::BOLD;
-use crate::{environment, store, words};
+use crate::{environment, store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +37,7 @@ const FILE_KINDS: [(FileKind, &str, &str); 4] = [
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let trace = store::open(args.trace.as_deref())?;
-    let mut out = crate::say::escape::stdout();
+    let mut out = say::escape::stdout();
     if args.json {
         writeln!(out, "{}", serde_json::to_string(&object(&trace)?)?)?;
         return Ok(ExitCode::SUCCESS);

@@ -10,10 +10,12 @@ use nix::errno::Errno;
 use reprise_abi::{Pid, ThreadId};
 use reprise_debugger::{Access, Asker, Binaries, Input, InputKind};
 use reprise_debuginfo::Place;
+use reprise_terminal::excerpt;
+use reprise_terminal::say::{self, BOLD, DIM};
+use reprise_words as words;
 use serde::Serialize;
 
-use crate::say::{self, BOLD, DIM};
-use crate::{excerpt, store, words};
+use crate::store;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !args.all {
         drop_routine(&mut inputs);
     }
-    let mut out = crate::say::escape::stdout();
+    let mut out = say::escape::stdout();
     if args.json {
         for input in &inputs {
             writeln!(out, "{}", serde_json::to_string(&object(input))?)?;

@@ -6,8 +6,7 @@ use std::process;
 
 use nix::errno::Errno;
 use reprise_machine::limits;
-
-use crate::say;
+use reprise_terminal::say;
 
 #[global_allocator]
 static ALLOCATOR: limits::Allocator = limits::Allocator;

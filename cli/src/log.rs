@@ -10,9 +10,10 @@ use reprise_abi::Pid;
 use reprise_debugger::command::{Command, Listed, Reply, Update};
 use reprise_debugger::{Error, Hit, PrintPoint};
 use reprise_repl::{Progress, text};
+use reprise_terminal::say::{self, DIM, PLAIN, escape};
+use reprise_words as words;
 
-use crate::say::{self, DIM, PLAIN, escape};
-use crate::{replay, words};
+use crate::replay;
 
 #[derive(clap::Args)]
 #[command(

@@ -5,12 +5,13 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use reprise_terminal::say::{self, BOLD};
 use reprise_trace::Trace;
+use reprise_words as words;
 use serde::Serialize;
 
-use crate::say::{self, BOLD};
+use crate::info;
 use crate::store::{Entry, Store};
-use crate::{info, words};
 
 #[derive(clap::Args)]
 pub struct Args {

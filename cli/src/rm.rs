@@ -7,10 +7,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use reprise_terminal::say;
 use reprise_trace::{Error, Trace};
+use reprise_words as words;
 
 use crate::store::{self, Entry, Store};
-use crate::{say, words};
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]

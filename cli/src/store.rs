@@ -9,10 +9,9 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail};
 use reprise_cache::DiskCache;
+use reprise_terminal::say;
 use reprise_trace::{StreamInfo, Trace};
 use tempfile::TempDir;
-
-use crate::say;
 
 const EXTENSION: &str = ".trace";
 

@@ -10,9 +10,11 @@ use reprise_cpu::Cpu;
 use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
 use reprise_replayer::{Divergence, Error, Replay, Run};
+use reprise_terminal::{excerpt, say};
 use reprise_trace::{Channel, Summary, Trace, Walk};
+use reprise_words as words;
 
-use crate::{excerpt, say, store, words};
+use crate::store;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use reprise_browser::{Recording, Viewer};
+use reprise_terminal::say;
 
-use crate::{say, store};
+use crate::store;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use reprise_hunt::Command;
+use reprise_terminal::say;
+use reprise_words as words;
 
 use super::exchange::Quarry;
 use crate::hunt::{self, Settings, Shelf};
 use crate::record::program;
-use crate::{say, words};
 
 /// How a hunt ended.
 pub enum Bag {

@@ -21,7 +21,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 use reprise_debugger::is_failure;
+use reprise_terminal::{say, signals};
 use reprise_trace::{Ending, Trace};
+use reprise_words as words;
 
 use self::exchange::{Exchange, Plan, Report};
 use self::flaky::Bag;
@@ -31,7 +33,7 @@ pub use self::line::set_apart;
 pub use self::runner::{Args as RunnerArgs, run as runner};
 use crate::hunt::{Settings, Shelf};
 use crate::record::{self, Keep, Manner};
-use crate::{say, signals, store, words};
+use crate::store;
 
 /// What `cargo test` exits with after a test fails.
 const TEST_FAILED: u8 = 101;

@@ -10,13 +10,15 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, anyhow};
 use nix::libc::SIGINT;
 use nix::sys::resource::{Resource, setrlimit};
+use reprise_terminal::say;
 use reprise_trace::Ending;
+use reprise_words as words;
 
 use super::exchange::{Errand, Plan, Quarry, Report};
 use super::{TEST_FAILED, doctest, names};
+use crate::libtest;
 use crate::record::{self, Destination, Keep, Kept, Manner, Pair, Run};
 use crate::store::{self, Store};
-use crate::{libtest, say, words};
 
 const SET_UP: &str = "\
 To record each test that nextest runs, and keep those that fail:

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reprise_debugger::{Failure, Session, is_failure};
+use reprise_terminal::excerpt;
+use reprise_terminal::say::{self, BAD, BOLD};
 use reprise_trace::{Ending, Trace};
+use reprise_words as words;
 
-use crate::say::{self, BAD, BOLD};
-use crate::{excerpt, store, words};
+use crate::store;
 
 /// A run this long is worth a word before it is replayed.
 const LONG: Duration = Duration::from_secs(3);

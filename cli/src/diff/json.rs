@@ -62,7 +62,7 @@ pub struct Unshared<'a> {
     first: SpotJson<'a>,
 }
 
-pub fn objects(findings: &Findings) -> Vec<Finding<'_>> {
+pub(super) fn objects(findings: &Findings) -> Vec<Finding<'_>> {
     let Findings { diff, rows, state } = findings;
     let mut objects = Vec::from_iter(diff.inputs.iter().map(|it| Finding::Input(it.into())));
     objects.extend(diff.swaps.iter().map(|swap| Finding::Order {

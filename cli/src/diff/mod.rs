@@ -13,8 +13,9 @@ use reprise_abi::Moment;
 use reprise_analysis::{Both, Caveat, Diff, Row, Run, Runs, Side, StateDiff};
 use reprise_debugger::{Position, PrintPoint};
 use reprise_debuginfo::Location;
+use reprise_terminal::say;
 
-use crate::{say, store};
+use crate::store;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use reprise_analysis::{Both, InputDifference, Progress, Runs, Side, Spot, Variable};
 use reprise_debuginfo::Place;
-
-use crate::say::{self, BAD, BOLD, DIM, GOOD};
-use crate::{excerpt, words};
+use reprise_terminal::excerpt;
+use reprise_terminal::say::{self, BAD, BOLD, DIM, GOOD};
+use reprise_words as words;
 
 /// How long the terminal is silent before progress is shown.
 const PATIENCE: Duration = Duration::from_millis(300);

@@ -2,11 +2,11 @@
 
 use reprise_analysis::{Both, Branch, Diff, Row, Runs, Side, Spot, StateDiff, Swap};
 use reprise_debugger::InputKind;
+use reprise_terminal::say::{DIM, DOUBTFUL};
+use reprise_words as words;
 
 use super::Findings;
 use super::show::{self, heading};
-use crate::say::{DIM, DOUBTFUL};
-use crate::words;
 
 /// Of more variables than this, only `--json` has the rest.
 const MOST_VARIABLES: usize = 40;

@@ -8,12 +8,13 @@ use anyhow::Result;
 use reprise_analysis::{Both, Explanation, Link, Options, Runs, Tally};
 use reprise_debugger::{Caveat, Failure};
 use reprise_debuginfo::{Location, Place};
+use reprise_terminal::say::{BAD, BOLD, DIM};
+use reprise_words as words;
 use serde::Serialize;
 
 use crate::diff::json::{InputJson, SpotJson, SpotsJson, VariableJson};
 use crate::diff::{self, show};
-use crate::say::{BAD, BOLD, DIM};
-use crate::{record, words};
+use crate::record;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

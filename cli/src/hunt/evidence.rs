@@ -1,11 +1,11 @@
 //! The few lines that show best how a hunted run has failed.
 
 use reprise_hunt::Failure;
+use reprise_terminal::say::DIM;
+use reprise_words as words;
 
 use super::Kept;
 use crate::record::hang;
-use crate::say::DIM;
-use crate::words;
 
 const WIDTH: usize = 400;
 

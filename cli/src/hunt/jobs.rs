@@ -14,11 +14,12 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use reprise_hunt::{
     Budget, Catch, Command, Frontier, Hunter, Method, Options, Pace, Pair, Progress,
 };
+use reprise_terminal::say;
+use reprise_terminal::signals::{self, StopRequest};
 
 use super::Settings;
+use crate::libtest;
 use crate::record::program;
-use crate::signals::{self, StopRequest};
-use crate::{libtest, say};
 
 const NO_TESTS: &str = "no test ran: the filter matches none, or only ignored ones\n\
                             help: `--list` shows the names of the tests, and `--ignored` runs the ignored ones";

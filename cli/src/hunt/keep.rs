@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use reprise_hunt::{Catch, Failure, Method, Output, Recording};
+use reprise_terminal::say;
 use reprise_trace::Ending;
+use reprise_words as words;
 
 use super::Hunt;
 use crate::record::{Destination, Pair, sources};
-use crate::{environment, say, store, words};
+use crate::{environment, store};
 
 const FAIL: &str = "fail.trace";
 const PASS: &str = "pass.trace";

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use reprise_hunt::{Failure, Line, Method};
-use reprise_words::FileLine;
+use reprise_terminal::say::{self, BAD, BOLD};
+use reprise_words::{self as words, FileLine};
 use serde::Serialize;
 
 use super::{Hunt, Kept};
-use crate::say::{self, BAD, BOLD};
-use crate::{store, words};
+use crate::store;
 
 const MOST_LEFTOVERS: usize = 12;
 

@@ -13,14 +13,16 @@ use reprise_abi::ThreadId;
 use reprise_debugger::Binaries;
 use reprise_debuginfo::Place;
 use reprise_hunt::{Budget, Case, Command, Minimized, Racer, is_primitive};
+use reprise_terminal::excerpt;
+use reprise_terminal::say::{self, BOLD, DIM};
+use reprise_terminal::signals::{self, StopRequest};
 use reprise_trace::Trace;
+use reprise_words as words;
 use serde::Serialize;
 
 use crate::hunt::Shelf;
 use crate::record::{program, seconds};
-use crate::say::{self, BOLD, DIM};
-use crate::signals::{self, StopRequest};
-use crate::{excerpt, store, words};
+use crate::store;
 
 #[derive(clap::Args)]
 #[command(after_help = NOTE)]

@@ -12,12 +12,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use reprise_analysis::delta::Outcome;
 use reprise_hunt::company::{self, Finding, Shared};
+use reprise_terminal::{say, signals};
+use reprise_words as words;
 
 use self::bench::Bench;
 use self::supervisor::Interrupted;
 use crate::libtest::{self, Arguments};
 use crate::record::{self, Pair, seconds};
-use crate::{say, signals, store, words};
+use crate::store;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]

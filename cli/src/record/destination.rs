@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use reprise_trace::Trace;
+use reprise_words as words;
 
 use crate::store::{self, Store};
-use crate::words;
 
 /// The files of a failing run and a passing one.
 pub struct Pair {

@@ -12,13 +12,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use reprise_terminal::{say, signals};
 use reprise_trace::Ending;
 use serde::{Deserialize, Serialize};
 
 pub use self::destination::{Destination, Pair};
 use self::program::Unrunnable;
 pub use self::run::{Kept, Manner, Run};
-use crate::{limits, say, signals};
+use crate::limits;
 
 /// Our own statuses are those of `timeout` and `env`, which programs seldom use themselves.
 const HUNG: u8 = 124;

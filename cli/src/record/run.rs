@@ -9,11 +9,13 @@ use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal};
 use reprise_cpu::Cpu;
 use reprise_recorder::{Outcome, Request, Schedule};
+use reprise_terminal::say;
 use reprise_trace::{Ending, Header, Usage, Writer};
+use reprise_words as words;
 use serde::{Deserialize, Serialize};
 
 use super::{Destination, Keep, hang, program, seconds, sources};
-use crate::{environment, say, store, words};
+use crate::{environment, store};
 
 /// How a program is run.
 #[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use reprise_debuginfo::Module;
 use reprise_trace::{Error, FileKind, Writer};
+use reprise_words as words;
 
 use self::freshness::{Build, Verdict};
-use crate::words;
 
 /// The system's libraries hold none of the user's code, and their debug info is large.
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];

@@ -6,12 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use reprise_hunt::company::{Arrangement, Finding, Medium, Rate, Shared, Touch};
+use reprise_terminal::excerpt;
+use reprise_terminal::say::{self, BOLD};
+use reprise_words as words;
 use serde::Serialize;
 
 use super::Answer;
 use super::bench::Bench;
-use crate::say::{self, BOLD};
-use crate::{excerpt, store, words};
+use crate::store;
 
 pub fn print(answer: &Answer, bench: &Bench, as_json: bool) -> Result<ExitCode> {
     let mut out = say::escape::stdout();

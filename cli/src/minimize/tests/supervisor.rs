@@ -16,12 +16,13 @@ use std::{env, path};
 use anyhow::{Context, Result, anyhow};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::Signal;
+use reprise_terminal::say;
+use reprise_terminal::signals::StopRequest;
 use reprise_undo::{Scope, UndoLog};
+use reprise_words as words;
 use serde::{Deserialize, Serialize};
 
-use crate::signals::StopRequest;
 use crate::store::{self, Store};
-use crate::{say, words};
 
 /// How often a wait for an answer looks for a request to stop.
 const TICK_MS: u8 = 20;
