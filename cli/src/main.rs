@@ -149,7 +149,7 @@ fn start_log() {
 }
 
 fn main() -> ExitCode {
-    let words = cargo::set_apart(env::args_os().collect(), &Cli::command());
+    let words = cargo::separate_options(env::args_os().collect(), &Cli::command());
     let passes_status_on = words
         .get(1)
         .is_some_and(|it| it == "record" || it == "runner");

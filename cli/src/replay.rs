@@ -52,7 +52,7 @@ pub fn open(trace: Option<&Path>, pid: Option<Pid>) -> Result<Session> {
     Ok(Session::open_at(trace, stream)?)
 }
 
-/// Likewise, but without an id it chooses the process that the user is likely to mean.
+/// Opens a session in the process that had this id, or else in the one that the user likely means.
 pub fn open_in_users_process(trace: Option<&Path>, pid: Option<Pid>) -> Result<Session> {
     let mut session = open(trace, pid)?;
     if pid.is_none() {

@@ -68,7 +68,7 @@ pub fn is_trace(path: &Path) -> bool {
     !matches!(Trace::open(path), Err(NotATrace(_) | Read(..)))
 }
 
-/// Whether it is an empty file, as a name is that was reserved for a trace.
+/// Whether the file is empty, as one is that reserves a name for a trace.
 pub fn is_empty(path: &Path) -> bool {
     (path.symlink_metadata()).is_ok_and(|it| it.is_file() && it.len() == 0)
 }
@@ -244,7 +244,7 @@ impl Store {
         Ok(failing.unwrap_or(newest.path))
     }
 
-    /// What to say of an empty store.
+    /// The message for a store that holds no trace.
     pub fn emptiness(&self) -> String {
         format!(
             "there are no traces in {}\nhelp: make one with `reprise record -- PROGRAM`",

@@ -48,12 +48,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(_) => "",
         None => " up to the cut",
     };
-    let manner = match doubts(&trace).next() {
+    let how = match doubts(&trace).next() {
         None => "faithfully",
         Some(_) => "without a divergence",
     };
     say::status(format_args!(
-        "{} replays {manner}{extent} ({})",
+        "{} replays {how}{extent} ({})",
         store::handle(trace.path()),
         words::count(verified.events as usize, "event"),
     ));

@@ -175,7 +175,8 @@ impl Config {
         (conditions.filter(|it| CfgExpr::matches_key(it, cfg))).collect()
     }
 
-    /// What holds for `target`. Flags can add to that, and that can add flags, so it is asked twice.
+    /// The `cfg` values of `target`. They depend on the flags and the flags on them, so this takes
+    /// two rounds.
     fn cfg(&self, target: &str) -> Result<Vec<Cfg>> {
         let ask = |flags: &[String]| -> Result<Vec<Cfg>> {
             let question = ["--print=cfg".into(), format!("--target={target}")];

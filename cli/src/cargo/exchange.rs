@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::record::{Keep, Manner};
+use crate::record::{Keep, RecordOptions};
 use crate::store;
 
 const VARIABLE: &str = "REPRISE_EXCHANGE";
@@ -34,7 +34,7 @@ pub struct Plan {
     /// The user's own runner, which goes in front of each.
     pub users_runner: Vec<OsString>,
     /// How to record them.
-    pub manner: Manner,
+    pub record_options: RecordOptions,
     /// Which traces to keep.
     pub keep: Keep,
 }
@@ -47,22 +47,22 @@ pub enum Report {
     /// It ran, and may have left a trace.
     Ran { trace: Option<OsString> },
     /// It is ready to be hunted.
-    Quarry(Quarry),
+    HuntTarget(HuntTarget),
 }
 
 impl Report {
     /// The command to hunt, if it is one.
-    pub fn quarry(&self) -> Option<&Quarry> {
+    pub fn hunt_target(&self) -> Option<&HuntTarget> {
         match self {
-            Self::Quarry(quarry) => Some(quarry),
+            Self::HuntTarget(hunt_target) => Some(hunt_target),
             _ => None,
         }
     }
 }
 
-/// A command just as cargo would have run it.
+/// A command to hunt, just as cargo would have run it.
 #[derive(Serialize, Deserialize)]
-pub struct Quarry {
+pub struct HuntTarget {
     /// What to name its traces after.
     pub name: String,
     /// The program and its arguments.
@@ -73,7 +73,7 @@ pub struct Quarry {
     pub folder: OsString,
 }
 
-/// The side that starts cargo. The folder goes when this does.
+/// The shared folder, held by the process that starts cargo. Dropping this removes it.
 pub struct Exchange {
     folder: TempDir,
 }
@@ -93,7 +93,7 @@ impl Exchange {
         let mut reports = Vec::new();
         for entry in fs::read_dir(self.folder.path())? {
             let path = entry?.path();
-            let Some(runner) = author(&path) else {
+            let Some(runner) = runner_pid(&path) else {
                 continue;
             };
             let file = File::open(&path)?;
@@ -111,15 +111,15 @@ impl Exchange {
     }
 }
 
-/// The side of one runner.
-pub struct Errand {
+/// A runner's view of the shared folder: its plan, and the file for its report.
+pub struct Assignment {
     /// What it is to do.
     pub plan: Plan,
     folder: PathBuf,
     report: File,
 }
 
-impl Errand {
+impl Assignment {
     /// The plan, if `reprise test` or `run` is behind this process.
     pub fn plan() -> Result<Option<(Plan, PathBuf)>> {
         let Some(folder) = env::var_os(VARIABLE).map(PathBuf::from) else {
@@ -129,7 +129,7 @@ impl Errand {
         Ok(Some((serde_json::from_slice(&plan)?, folder)))
     }
 
-    /// Takes the plan on, so that its author waits for this process.
+    /// Creates and locks the report, so that the process that started cargo waits for this one.
     pub fn accept(plan: Plan, folder: PathBuf) -> Result<Self> {
         let prefix = format!("{REPORT}-{}-", process::id());
         let create = || -> Result<File> {
@@ -163,7 +163,7 @@ impl Errand {
     }
 }
 
-fn author(report: &Path) -> Option<Pid> {
+fn runner_pid(report: &Path) -> Option<Pid> {
     let name = report.file_name()?.to_str()?.strip_prefix(REPORT)?;
     Some(Pid::from_raw(name.split('-').nth(1)?.parse().ok()?))
 }

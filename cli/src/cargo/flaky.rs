@@ -7,16 +7,16 @@ use reprise_hunt::Command;
 use reprise_terminal::say;
 use reprise_words as words;
 
-use super::exchange::Quarry;
-use crate::hunt::{self, Settings, Shelf};
+use super::exchange::HuntTarget;
+use crate::hunt::{self, OutputFolder, Settings};
 use crate::record::program;
 
 /// How a hunt ended.
-pub enum Bag {
-    /// With the trace of a failure, and then of a pass if there was one.
-    Traces(Vec<PathBuf>),
-    /// With this status, and no failure.
-    Empty(u8),
+pub enum HuntOutcome {
+    /// The trace of the failed run, and then of a passing one if there was any.
+    Failed(Vec<PathBuf>),
+    /// No run failed. This is the status to exit with.
+    NoFailure(u8),
 }
 
 /// Whether any option is given that only a hunt has a use for.
@@ -30,19 +30,23 @@ pub fn is_implied_by(settings: &Settings) -> bool {
         || settings.same_output
 }
 
-/// Hunts them by turns, until one fails.
-pub fn hunt(quarries: &[&Quarry], settings: &Settings, shelf: &Shelf) -> Result<Bag> {
-    let command = |quarry: &&Quarry| {
+/// Hunts the targets in turn, until one fails.
+pub fn hunt(
+    targets: &[&HuntTarget],
+    settings: &Settings,
+    output_folder: &OutputFolder,
+) -> Result<HuntOutcome> {
+    let command = |hunt_target: &&HuntTarget| {
         Ok(Command {
-            program: program::find(&quarry.command[0])?,
-            arguments: quarry.command.clone(),
-            environment: quarry.environment.clone(),
+            program: program::find(&hunt_target.command[0])?,
+            arguments: hunt_target.command.clone(),
+            environment: hunt_target.environment.clone(),
             keeps_environment: settings.keep_env,
-            folder: quarry.folder.clone().into(),
+            folder: hunt_target.folder.clone().into(),
         })
     };
-    let commands = quarries.iter().map(command).collect::<Result<Vec<_>>>()?;
-    let mut names: Vec<_> = quarries.iter().map(|it| it.name.as_str()).collect();
+    let commands = targets.iter().map(command).collect::<Result<Vec<_>>>()?;
+    let mut names: Vec<_> = targets.iter().map(|it| it.name.as_str()).collect();
     names.dedup();
     say::status(format_args!(
         "hunting {}",
@@ -51,10 +55,10 @@ pub fn hunt(quarries: &[&Quarry], settings: &Settings, shelf: &Shelf) -> Result<
 
     let mut hunt = hunt::hunt(&commands, settings)?;
     let index = hunt.find.as_ref().map_or(0, |find| find.index);
-    let kept = hunt.keep(shelf, &quarries[index].name)?;
+    let kept = hunt.keep(output_folder, &targets[index].name)?;
     hunt.tell(kept.as_ref());
     Ok(match kept {
-        Some(kept) => Bag::Traces([kept.fail].into_iter().chain(kept.pass).collect()),
-        None => Bag::Empty(hunt.status_without_failure()),
+        Some(kept) => HuntOutcome::Failed([kept.fail].into_iter().chain(kept.pass).collect()),
+        None => HuntOutcome::NoFailure(hunt.status_without_failure()),
     })
 }

@@ -12,7 +12,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
 use super::config::{self, Config, variable};
-use super::line::Wishes;
+use super::line::CargoOptions;
 use crate::store::Store;
 
 /// A cargo command that is yet to be started.
@@ -25,19 +25,19 @@ pub struct Cargo {
 
 impl Cargo {
     /// `cargo SUBCOMMAND ARGUMENTS`.
-    pub fn new(subcommand: &str, arguments: &[OsString], wishes: &Wishes) -> Result<Self> {
-        let config = Config::load(&wishes.configs).context("cannot read cargo's configuration")?;
+    pub fn new(subcommand: &str, arguments: &[OsString], options: &CargoOptions) -> Result<Self> {
+        let config = Config::load(&options.configs).context("cannot read cargo's configuration")?;
         let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
         command.arg(subcommand);
         let default = if subcommand == "run" { "dev" } else { "test" };
-        command.args(debug_info(wishes.profile.as_deref().unwrap_or(default)));
-        let (first, rest) = arguments.split_at(wishes.configs_end);
+        command.args(debug_info(options.profile.as_deref().unwrap_or(default)));
+        let (first, rest) = arguments.split_at(options.configs_end);
         command.args(first);
         // Tests run in their package's folder, where a relative path would mean another store.
         command.env("REPRISE_DIR", path::absolute(Store::find()?.folder())?);
 
         let mut runners = Vec::new();
-        for target in &config.targets(&wishes.targets)? {
+        for target in &config.targets(&options.targets)? {
             let triple = config::triple(target);
             if !triple.starts_with("x86_64-") || !triple.contains("-linux-") {
                 bail!(

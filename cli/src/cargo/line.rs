@@ -28,7 +28,7 @@ const TAKE_A_VALUE: [&str; 19] = [
 
 /// Rewrites `reprise test WORDS` as `reprise test OURS -- CARGO'S`, and likewise `run`. So our
 /// options may stand anywhere, and a `--` of the user's reaches cargo.
-pub fn set_apart(mut ours: Vec<OsString>, cli: &clap::Command) -> Vec<OsString> {
+pub fn separate_options(mut ours: Vec<OsString>, cli: &clap::Command) -> Vec<OsString> {
     let name = ours.get(1).filter(|it| *it == "test" || *it == "run");
     let Some(command) = name.and_then(|name| cli.find_subcommand(name)) else {
         return ours;
@@ -68,9 +68,9 @@ fn split(word: &OsStr) -> (&str, Option<&OsStr>) {
     )
 }
 
-/// What cargo is asked for, as far as that matters here.
+/// Those of cargo's options that affect recording.
 #[derive(Debug, Default, PartialEq)]
-pub struct Wishes {
+pub struct CargoOptions {
     /// The profile, unless it is the subcommand's own.
     pub profile: Option<String>,
     /// Each `--target`.
@@ -85,10 +85,10 @@ pub struct Wishes {
     pub has_only_doctests: bool,
 }
 
-impl Wishes {
+impl CargoOptions {
     /// Reads the arguments of `cargo SUBCOMMAND`.
     pub fn of(subcommand: &str, words: &[OsString]) -> Self {
-        let mut wishes = Self {
+        let mut options = Self {
             runs_nothing: subcommand == "test" && words.iter().any(|word| word == "--list"),
             ..Self::default()
         };
@@ -103,20 +103,20 @@ impl Wishes {
             // Short options may run together, as in `-qr`.
             let is_release = name.starts_with('-') && name[1..].trim_matches(['q', 'v']) == "r";
             match name {
-                _ if is_release || name == "--release" => wishes.profile = Some("release".into()),
-                "--profile" => wishes.profile = value,
-                "--target" => wishes.targets.extend(value),
+                _ if is_release || name == "--release" => options.profile = Some("release".into()),
+                "--profile" => options.profile = value,
+                "--target" => options.targets.extend(value),
                 "--config" => {
-                    wishes.configs.extend(value);
-                    wishes.configs_end = count - words.len();
+                    options.configs.extend(value);
+                    options.configs_end = count - words.len();
                 }
-                "--doc" => wishes.has_only_doctests = true,
-                "--no-run" => wishes.runs_nothing = true,
+                "--doc" => options.has_only_doctests = true,
+                "--no-run" => options.runs_nothing = true,
                 _ if subcommand == "run" && !name.starts_with('-') => break,
                 _ => {}
             }
         }
-        wishes
+        options
     }
 }
 
@@ -145,20 +145,21 @@ mod tests {
             ),
             ("record app --chaos", "record app --chaos"),
         ] {
-            let found = set_apart(words(&format!("reprise {typed}")), &crate::Cli::command());
+            let found =
+                separate_options(words(&format!("reprise {typed}")), &crate::Cli::command());
             assert_eq!(found[1..], words(sorted));
         }
     }
 
     #[test]
-    fn only_cargos_own_options_are_wishes() {
-        let profile = |subcommand, line| Wishes::of(subcommand, &words(line)).profile;
+    fn only_cargos_own_options_are_read() {
+        let profile = |subcommand, line| CargoOptions::of(subcommand, &words(line)).profile;
         assert_eq!(profile("test", "pay -qr").unwrap(), "release");
         assert_eq!(profile("test", "--profile=ci").unwrap(), "ci");
         assert_eq!(profile("test", "-- --release"), None);
         assert_eq!(profile("run", "input --release"), None);
         assert_eq!(
-            Wishes::of("run", &words("--target a --target=b")).targets,
+            CargoOptions::of("run", &words("--target a --target=b")).targets,
             ["a", "b"]
         );
     }

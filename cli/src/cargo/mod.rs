@@ -26,13 +26,13 @@ use reprise_trace::{Ending, Trace};
 use reprise_words as words;
 
 use self::exchange::{Exchange, Plan, Report};
-use self::flaky::Bag;
+use self::flaky::HuntOutcome;
 use self::launch::Cargo;
-use self::line::Wishes;
-pub use self::line::set_apart;
+use self::line::CargoOptions;
+pub use self::line::separate_options;
 pub use self::runner::{Args as RunnerArgs, run as runner};
-use crate::hunt::{Settings, Shelf};
-use crate::record::{self, Keep, Manner};
+use crate::hunt::{OutputFolder, Settings};
+use crate::record::{self, Keep, RecordOptions};
 use crate::store;
 
 /// What `cargo test` exits with after a test fails.
@@ -95,16 +95,16 @@ fn through_cargo(subcommand: &str, mut args: Args) -> Result<u8> {
         args.cargo.insert(0, format!("--jobs={jobs}").into());
     }
     let list = TraceList::open(args.trace_list.as_deref())?;
-    let shelf = Shelf::prepare(None)?;
-    let wishes = Wishes::of(subcommand, &args.cargo);
-    let mut cargo = Cargo::new(subcommand, &args.cargo, &wishes)?;
+    let output_folder = OutputFolder::prepare(None)?;
+    let options = CargoOptions::of(subcommand, &args.cargo);
+    let mut cargo = Cargo::new(subcommand, &args.cargo, &options)?;
     let is_test = subcommand == "test";
     let plan = Plan {
         is_test,
         is_for_hunt: is_hunt,
-        hunts_doctests: is_hunt && wishes.has_only_doctests,
+        hunts_doctests: is_hunt && options.has_only_doctests,
         users_runner: cargo.users_runner.clone(),
-        manner: Manner {
+        record_options: RecordOptions {
             chaos: args.chaos,
             seed: args.settings.seed,
             timeout: args.settings.timeout,
@@ -128,15 +128,15 @@ fn through_cargo(subcommand: &str, mut args: Args) -> Result<u8> {
     if let Some(signal) = request.filter(|_| is_test || is_hunt) {
         return Ok(interrupted(signal, &traces));
     }
-    let has_run = status.success() && !wishes.runs_nothing;
+    let has_run = status.success() && !options.runs_nothing;
     if has_run && is_hunt {
-        let quarries: Vec<_> = reports.iter().filter_map(Report::quarry).collect();
-        if quarries.is_empty() {
+        let targets: Vec<_> = reports.iter().filter_map(Report::hunt_target).collect();
+        if targets.is_empty() {
             bail!(nothing_ran(&reports).unwrap_or(ONLY_DOCTESTS));
         }
-        return match flaky::hunt(&quarries, &args.settings, &shelf)? {
-            Bag::Empty(status) => Ok(status),
-            Bag::Traces(pair) => list
+        return match flaky::hunt(&targets, &args.settings, &output_folder)? {
+            HuntOutcome::NoFailure(status) => Ok(status),
+            HuntOutcome::Failed(pair) => list
                 .append(&pair)
                 .map(|()| failure_status(&pair[0], is_test)),
         };
@@ -164,7 +164,7 @@ fn ending(trace: &Path) -> Option<Ending> {
     Some(Trace::open(trace).ok()?.summary()?.ending)
 }
 
-/// Those of failures come first.
+/// The traces that the runners have kept, with those of failures first.
 fn kept_traces(reports: &[Report]) -> Vec<PathBuf> {
     let trace = |report: &Report| match report {
         Report::Ran { trace } => trace.clone().map(PathBuf::from),
@@ -189,7 +189,7 @@ fn interrupted(signal: Signal, traces: &[PathBuf]) -> u8 {
     signals::status(signal as i32)
 }
 
-/// What to say if cargo is content, and yet nothing was recorded.
+/// The message for when cargo has succeeded, and yet nothing was recorded.
 fn nothing_ran(reports: &[Report]) -> Option<&'static str> {
     if reports.is_empty() {
         return Some(
@@ -204,7 +204,7 @@ fn nothing_ran(reports: &[Report]) -> Option<&'static str> {
     )
 }
 
-/// Where a program that started us learns of the traces.
+/// The file of `--trace-list`, to which the path of each kept trace is appended.
 struct TraceList(Option<File>);
 
 impl TraceList {

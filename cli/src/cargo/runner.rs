@@ -14,10 +14,10 @@ use reprise_terminal::say;
 use reprise_trace::Ending;
 use reprise_words as words;
 
-use super::exchange::{Errand, Plan, Quarry, Report};
+use super::exchange::{Assignment, HuntTarget, Plan, Report};
 use super::{TEST_FAILED, doctest, names};
 use crate::libtest;
-use crate::record::{self, Destination, Keep, Kept, Manner, Pair, Run};
+use crate::record::{self, Destination, Keep, Kept, Pair, RecordOptions, Run};
 use crate::store::{self, Store};
 
 const SET_UP: &str = "\
@@ -31,7 +31,7 @@ The exit status is as for `reprise record`, but a signal that kills the binary i
 #[command(after_help = SET_UP)]
 pub struct Args {
     #[command(flatten)]
-    manner: Manner,
+    record_options: RecordOptions,
     /// Which runs to keep a trace of. A retry that passes is always kept
     #[arg(long, value_name = "RUNS", default_value = "failed")]
     keep: Keep,
@@ -48,7 +48,7 @@ fn serve(args: Args) -> Result<u8> {
     // A recorded test that runs cargo hands our setting down. Its trace will hold that run too.
     let is_nested = is_being_recorded();
     let is_listing = args.command[1..].iter().any(|word| word == "--list");
-    let plan = match Errand::plan() {
+    let plan = match Assignment::plan() {
         Err(_) if is_nested => None,
         plan => plan?,
     };
@@ -68,7 +68,7 @@ fn serve(args: Args) -> Result<u8> {
         Some((plan, _)) if is_nested || is_listing && plan.is_test => {
             Err(hand_over(&wrapped(&plan, &args.command)))
         }
-        Some((plan, folder)) => on_errand(&Errand::accept(plan, folder)?, &args.command),
+        Some((plan, folder)) => run_assignment(&Assignment::accept(plan, folder)?, &args.command),
     }
 }
 
@@ -96,7 +96,7 @@ fn alone(args: Args) -> Result<u8> {
     let earlier = names::earlier_failure(&name, &args.command);
     // A retry is wanted most of all if it passes.
     let keep = earlier.as_ref().map_or(args.keep, |_| Keep::All);
-    let mut run = Run::record(args.command, args.manner, keep, |it| {
+    let mut run = Run::record(args.command, args.record_options, keep, |it| {
         Destination::choose(None, it)
     })?;
     // A retry finds this attempt by it.
@@ -135,15 +135,15 @@ fn alone(args: Args) -> Result<u8> {
 }
 
 /// Does what `reprise test` or `reprise run` has asked for.
-fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
-    let (plan, binary, arguments) = (&errand.plan, Path::new(&command[0]), &command[1..]);
+fn run_assignment(assignment: &Assignment, command: &[OsString]) -> Result<u8> {
+    let (plan, binary, arguments) = (&assignment.plan, Path::new(&command[0]), &command[1..]);
     let is_doctest = plan.is_test && doctest::is_one(binary);
     let name = match plan.is_test {
         true => names::of_test(binary, arguments),
         false => store::short_name(binary),
     };
     if plan.is_test && !is_doctest && has_no_tests(binary, arguments) {
-        errand.report(&Report::NoTests)?;
+        assignment.report(&Report::NoTests)?;
         return match plan.is_for_hunt {
             true => Ok(0),
             false => Err(hand_over(&wrapped(plan, command))),
@@ -151,17 +151,26 @@ fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
     }
     // Only rustdoc knows whether a doctest is meant to fail, so it must see one run.
     if plan.is_for_hunt && !is_doctest {
-        errand.report(&Report::Quarry(quarry(plan, name, command, binary)?))?;
+        assignment.report(&Report::HuntTarget(hunt_target(
+            plan, name, command, binary,
+        )?))?;
         return Ok(0);
     }
 
     let in_store = |_: &_| Destination::choose(None, binary);
-    let run = Run::record(wrapped(plan, command), plan.manner, plan.keep, in_store)?;
+    let run = Run::record(
+        wrapped(plan, command),
+        plan.record_options,
+        plan.keep,
+        in_store,
+    )?;
     let ending = run.ending();
     if plan.hunts_doctests && ending == Ending::Exited(0) {
         // rustdoc is about to delete it.
-        let copy = errand.preserve(binary)?;
-        errand.report(&Report::Quarry(quarry(plan, name, command, &copy)?))?;
+        let copy = assignment.preserve(binary)?;
+        assignment.report(&Report::HuntTarget(hunt_target(
+            plan, name, command, &copy,
+        )?))?;
         return Ok(0);
     }
     let kept = match plan.is_test {
@@ -169,7 +178,7 @@ fn on_errand(errand: &Errand, command: &[OsString]) -> Result<u8> {
         false => settle(run, plan.keep.wants(ending))?,
     };
     let trace = kept.as_ref().map(|kept| kept.path.clone().into());
-    errand.report(&Report::Ran { trace })?;
+    assignment.report(&Report::Ran { trace })?;
     if let Some(kept) = kept {
         kept.explain_hang();
     }
@@ -209,13 +218,18 @@ fn has_no_tests(binary: &Path, arguments: &[OsString]) -> bool {
 }
 
 /// `command` as it would run here, but for its binary being at `binary`.
-fn quarry(plan: &Plan, name: String, command: &[OsString], binary: &Path) -> Result<Quarry> {
+fn hunt_target(
+    plan: &Plan,
+    name: String,
+    command: &[OsString],
+    binary: &Path,
+) -> Result<HuntTarget> {
     // Merged doctests find their own binary through a variable.
     let moved = |word: OsString| match word == command[0] {
         true => binary.into(),
         false => word,
     };
-    Ok(Quarry {
+    Ok(HuntTarget {
         name,
         command: wrapped(plan, command).into_iter().map(moved).collect(),
         environment: (env::vars_os().map(|(name, value)| (name, moved(value)))).collect(),

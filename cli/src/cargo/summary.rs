@@ -1,4 +1,4 @@
-//! The last word on a kept trace: what went wrong in it, and the command that opens it.
+//! The summary of a kept trace: what went wrong in it, and the command that opens it.
 
 use std::path::Path;
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use reprise_words as words;
 
 use crate::store;
 
-/// A run this long is worth a word before it is replayed.
+/// The user is told before a run this long is replayed.
 const LONG: Duration = Duration::from_secs(3);
 const MOST_LINES: usize = 12;
 const MOST_TESTS: usize = 5;

@@ -42,7 +42,7 @@ Examples:
 
 The exit status is 0 if the runs are the same, 1 if they differ, and 2 for an error.";
 
-/// All that was found.
+/// The results of `diff`, with those of its `--at` and `--state`.
 struct Findings {
     diff: Diff,
     rows: Vec<Row>,

@@ -54,12 +54,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     drop(progress);
     match args.json {
         true => show::print_json(&[object(&explanation)])?,
-        false => show::print(story(&runs, &explanation))?,
+        false => show::print(text(&runs, &explanation))?,
     }
     Ok(ExitCode::from(u8::from(explanation.chain.is_empty())))
 }
 
-fn story(runs: &Runs, explanation: &Explanation) -> Vec<String> {
+fn text(runs: &Runs, explanation: &Explanation) -> Vec<String> {
     /// Of more inputs than this, `diff` has the rest.
     const MOST_INPUTS: usize = 3;
     let Explanation {
@@ -96,7 +96,7 @@ fn story(runs: &Runs, explanation: &Explanation) -> Vec<String> {
     );
     sections.push(end);
     sections.extend(transitions(runs, explanation));
-    sections.push(account(explanation));
+    sections.push(statistics(explanation));
     sections.join(&String::new())
 }
 
@@ -181,7 +181,7 @@ fn transitions(runs: &Runs, explanation: &Explanation) -> Option<Vec<String>> {
     (!lines.is_empty()).then(|| [vec![heading], lines].concat())
 }
 
-fn account(
+fn statistics(
     Explanation {
         chain,
         experiments,
@@ -205,7 +205,7 @@ fn account(
     )];
     lines.extend(caveats.iter().map(|it| show::heading("note", &it.text)));
     if chain.is_empty() {
-        let (why, help) = excuse(tally);
+        let (why, help) = why_no_chain(tally);
         lines.extend([
             show::heading("no cause isolated", why),
             show::heading("help", help),
@@ -215,7 +215,7 @@ fn account(
 }
 
 /// Why there is no chain, and what to try.
-fn excuse(tally: &Tally) -> (String, &'static str) {
+fn why_no_chain(tally: &Tally) -> (String, &'static str) {
     const DIFF: &str = "`reprise diff` shows where the runs part, and what ran in another order";
     const BUILD: &str =
         "an optimised build may hide the variables; try a debug build, or `reprise diff`";
@@ -309,6 +309,6 @@ fn object(explanation: &Explanation) -> Object<'_> {
         seconds: tally.elapsed.as_secs_f64(),
         finished: !tally.is_cut_short,
         caveats: &explanation.caveats,
-        reason: explanation.chain.is_empty().then(|| excuse(tally).0),
+        reason: explanation.chain.is_empty().then(|| why_no_chain(tally).0),
     }
 }

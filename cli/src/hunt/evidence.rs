@@ -4,7 +4,7 @@ use reprise_hunt::Failure;
 use reprise_terminal::say::DIM;
 use reprise_words as words;
 
-use super::Kept;
+use super::keep::Kept;
 use crate::record::hang;
 
 const WIDTH: usize = 400;

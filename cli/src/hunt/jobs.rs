@@ -17,14 +17,14 @@ use reprise_hunt::{
 use reprise_terminal::say;
 use reprise_terminal::signals::{self, StopRequest};
 
-use super::Settings;
+use super::settings::Settings;
 use crate::libtest;
 use crate::record::program;
 
 const NO_TESTS: &str = "no test ran: the filter matches none, or only ignored ones\n\
                             help: `--list` shows the names of the tests, and `--ignored` runs the ignored ones";
 
-/// How a hunt went.
+/// The result of a hunt, merged from all its jobs.
 #[derive(Default)]
 pub struct Hunt {
     /// The failure, if one was found.
@@ -46,9 +46,9 @@ pub struct Hunt {
     without_tests: BTreeSet<usize>,
 }
 
-/// A failure of one of the commands.
+/// A failed run of one of the hunted commands.
 pub struct Find {
-    /// Which command.
+    /// The index of that command.
     pub index: usize,
     pub(super) program: PathBuf,
     pub(super) seed: u64,
@@ -56,8 +56,8 @@ pub struct Find {
     pub(super) catch: Option<Box<Catch>>,
 }
 
-/// What the jobs share.
-struct Party<'a> {
+/// The commands, the budget and the counters that a hunt's threads share.
+struct Jobs<'a> {
     commands: &'a [Command],
     budget: Budget,
     most_runs: u64,
@@ -69,7 +69,7 @@ struct Party<'a> {
 }
 
 /// One job's hunt of one command.
-struct Trail {
+struct Search {
     index: usize,
     hunter: Hunter,
     spent: Duration,
@@ -81,7 +81,7 @@ struct Trail {
 pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
     let started = Instant::now();
     let (options, jobs) = (settings.options(), settings.jobs.unwrap_or(1));
-    let party = &Party {
+    let shared = &Jobs {
         commands,
         budget: Budget {
             until: settings.time().and_then(|time| started.checked_add(time)),
@@ -94,7 +94,7 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
         runs: AtomicU64::new(0),
         schedules: AtomicU64::new(0),
     };
-    let request = StopRequest::listen(&party.budget.stop)?;
+    let request = StopRequest::listen(&shared.budget.stop)?;
     let mut parts = Vec::new();
     // Each stop of the program sends this, and would wake any thread that does not block it.
     let mask = SigSet::from(Signal::SIGCHLD).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -103,14 +103,14 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
         for job in 0..jobs {
             let (mut options, sender) = (options, sender.clone());
             options.shard = options.shard.split(job, jobs);
-            scope.spawn(move || sender.send(party.job(options, jobs > 1)).ok());
+            scope.spawn(move || sender.send(shared.job(options, jobs > 1)).ok());
         }
         drop(sender);
         let mut line = ProgressLine::new();
         loop {
             match results.recv_timeout(Duration::from_millis(100)) {
                 Ok(part) => parts.push(part),
-                Err(RecvTimeoutError::Timeout) => line.show(party, started.elapsed()),
+                Err(RecvTimeoutError::Timeout) => line.show(shared, started.elapsed()),
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
@@ -121,15 +121,15 @@ pub fn hunt(commands: &[Command], settings: &Settings) -> Result<Hunt> {
         method: options.method,
         seed: options.seed,
         time: started.elapsed(),
-        runs: party.runs.load(Relaxed),
-        schedules: party.schedules.load(Relaxed),
+        runs: shared.runs.load(Relaxed),
+        schedules: shared.schedules.load(Relaxed),
         is_exhausted: true,
         ..Hunt::default()
     };
     // A failure is worth keeping whatever has gone wrong with another job.
     let has_find = parts.iter().flatten().any(|part| part.find.is_some());
     for part in parts.into_iter().filter(|part| part.is_ok() || !has_find) {
-        hunt.absorb(part?);
+        hunt.merge(part?);
     }
     if hunt.without_tests.len() == commands.len() && !has_find {
         bail!(NO_TESTS);
@@ -144,7 +144,7 @@ impl Hunt {
             .map_or(0, |signal| signals::status(signal as i32))
     }
 
-    fn absorb(&mut self, part: Self) {
+    fn merge(&mut self, part: Self) {
         self.find = self.find.take().or(part.find);
         self.is_exhausted &= part.is_exhausted;
         self.frontiers.extend(part.frontiers);
@@ -156,24 +156,24 @@ impl Hunt {
     }
 }
 
-impl Party<'_> {
+impl Jobs<'_> {
     fn job(&self, options: Options, is_one_of_many: bool) -> Result<Hunt> {
         let folder =
             is_one_of_many.then(|| tempfile::Builder::new().prefix("reprise-job-").tempdir());
         let part = (folder
             .transpose()
             .context("cannot make a temporary folder for a job"))
-        .and_then(|folder| self.follow(options, folder.as_ref().map(|it| it.path().into())));
+        .and_then(|folder| self.search_all(options, folder.as_ref().map(|it| it.path().into())));
         if !part.as_ref().is_ok_and(|part| part.find.is_none()) {
             self.budget.stop.store(true, Relaxed);
         }
         part
     }
 
-    fn follow(&self, options: Options, folder: Option<PathBuf>) -> Result<Hunt> {
+    fn search_all(&self, options: Options, folder: Option<PathBuf>) -> Result<Hunt> {
         let blame =
             |index: usize| move |error| program::blame(error, &self.commands[index].program);
-        let mut trails = Vec::new();
+        let mut searches = Vec::new();
         for (index, mut command) in self.commands.iter().cloned().enumerate() {
             if let Some(folder) = &folder {
                 command.environment.retain(|(name, _)| name != "TMPDIR");
@@ -184,7 +184,7 @@ impl Party<'_> {
             }
             let hunter =
                 Hunter::new(command, options, self.paces[index].clone()).map_err(blame(index))?;
-            trails.push(Trail {
+            searches.push(Search {
                 index,
                 hunter,
                 spent: Duration::ZERO,
@@ -192,24 +192,25 @@ impl Party<'_> {
             });
         }
         let (mut part, mut exhausted) = (Hunt::default(), 0);
-        let has_time =
-            |trail: &Trail| !self.budget.is_spent() || self.begun[trail.index].load(Relaxed) == 0;
+        let has_time = |search: &Search| {
+            !self.budget.is_spent() || self.begun[search.index].load(Relaxed) == 0
+        };
         while part.find.is_none()
             && !self.budget.is_stopped()
-            && let Some(trail) = trails
+            && let Some(search) = searches
                 .iter_mut()
                 .filter(|it| !it.is_over && has_time(it))
                 .min_by_key(|it| it.spent)
         {
-            let index = trail.index;
+            let index = search.index;
             if self.begun[index].fetch_add(1, Relaxed) >= self.most_runs {
-                trail.is_over = true;
+                search.is_over = true;
                 continue;
             }
-            match self.run(trail).map_err(blame(index))? {
-                Progress::Exhausted => (trail.is_over, exhausted) = (true, exhausted + 1),
+            match self.run(search).map_err(blame(index))? {
+                Progress::Exhausted => (search.is_over, exhausted) = (true, exhausted + 1),
                 Progress::NoTests => {
-                    (trail.is_over, exhausted) = (true, exhausted + 1);
+                    (search.is_over, exhausted) = (true, exhausted + 1);
                     part.without_tests.insert(index);
                 }
                 Progress::Failed(catch) => {
@@ -228,8 +229,8 @@ impl Party<'_> {
                 _ => {}
             }
         }
-        part.is_exhausted = exhausted == trails.len();
-        for Trail { hunter, .. } in &trails {
+        part.is_exhausted = exhausted == searches.len();
+        for Search { hunter, .. } in &searches {
             part.frontiers.extend(hunter.frontier());
             part.coverage.extend(hunter.coverage());
             part.leftovers.extend(hunter.leftovers().map(PathBuf::from));
@@ -239,14 +240,14 @@ impl Party<'_> {
         Ok(part)
     }
 
-    fn run(&self, trail: &mut Trail) -> Result<Progress, reprise_hunt::Error> {
-        let (hunter, since) = (&mut trail.hunter, Instant::now());
+    fn run(&self, search: &mut Search) -> Result<Progress, reprise_hunt::Error> {
+        let (hunter, since) = (&mut search.hunter, Instant::now());
         let (runs, schedules) = (hunter.runs(), hunter.schedules());
         let progress = hunter.run_once(&self.budget)?;
         self.runs.fetch_add(hunter.runs() - runs, Relaxed);
         self.schedules
             .fetch_add(hunter.schedules() - schedules, Relaxed);
-        trail.spent += since.elapsed();
+        search.spent += since.elapsed();
         Ok(progress)
     }
 }
@@ -267,8 +268,8 @@ impl ProgressLine {
         }
     }
 
-    fn show(&mut self, party: &Party<'_>, time: Duration) {
-        let (runs, schedules) = (party.runs.load(Relaxed), party.schedules.load(Relaxed));
+    fn show(&mut self, shared: &Jobs<'_>, time: Duration) {
+        let (runs, schedules) = (shared.runs.load(Relaxed), shared.schedules.load(Relaxed));
         let text = super::report::tally(runs, schedules, time);
         if let Some(bar) = &self.bar {
             bar.set_message(format!("hunting: {text}"));

@@ -10,7 +10,7 @@ use reprise_terminal::say;
 use reprise_trace::Ending;
 use reprise_words as words;
 
-use super::Hunt;
+use super::jobs::Hunt;
 use crate::record::{Destination, Pair, sources};
 use crate::{environment, store};
 
@@ -18,10 +18,10 @@ const FAIL: &str = "fail.trace";
 const PASS: &str = "pass.trace";
 
 /// Where a pair of traces goes: a folder, or else the store.
-pub struct Shelf(Option<PathBuf>);
+pub struct OutputFolder(Option<PathBuf>);
 
-impl Shelf {
-    /// Makes sure that there is such a place, before a minute goes into finding what to put there.
+impl OutputFolder {
+    /// Checks that traces can be written there, before a minute is spent on a hunt.
     pub fn prepare(folder: Option<PathBuf>) -> Result<Self> {
         match &folder {
             None => drop(Pair::in_store("hunt")?),
@@ -95,7 +95,7 @@ fn write(run: Recording, program: &Path, to: Destination) -> Result<(PathBuf, Ve
 pub struct Kept {
     /// The trace of the run that failed.
     pub fail: PathBuf,
-    /// That of the run most like it that passed.
+    /// The trace of the most similar run that passed.
     pub pass: Option<PathBuf>,
     pub(super) failure: Failure,
     pub(super) ending: Ending,
@@ -113,7 +113,7 @@ pub struct Kept {
 
 impl Hunt {
     /// Writes the traces of the failure, if there is one. `name` is for the store.
-    pub fn keep(&mut self, shelf: &Shelf, name: &str) -> Result<Option<Kept>> {
+    pub fn keep(&mut self, output_folder: &OutputFolder, name: &str) -> Result<Option<Kept>> {
         let Some((catch, find)) = self
             .find
             .as_mut()
@@ -139,7 +139,7 @@ impl Hunt {
         let pass_output = pass.as_mut().map(output).unwrap_or_default();
         let (ending, seed) = (fail.ending(), find.seed);
         let lost = || format!("a run has failed with --seed {seed}, but its trace cannot be kept");
-        let (fail, pass) = shelf
+        let (fail, pass) = output_folder
             .keep(name, &find.program, fail, pass)
             .with_context(lost)?;
         Ok(Some(Kept {

@@ -15,8 +15,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use reprise_hunt::Command;
 
-pub use self::jobs::{Hunt, hunt};
-pub use self::keep::{Kept, Shelf};
+pub use self::jobs::hunt;
+pub use self::keep::OutputFolder;
 pub use self::settings::Settings;
 use crate::record::program;
 use crate::{libtest, store};
@@ -57,9 +57,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     {
         bail!("with `--list`, a test binary runs no test\nhelp: leave that option out");
     }
-    let shelf = Shelf::prepare(args.output)?;
+    let output_folder = OutputFolder::prepare(args.output)?;
     let mut hunt = hunt(std::slice::from_ref(&command), &args.settings)?;
-    let kept = hunt.keep(&shelf, &store::short_name(&command.program))?;
+    let kept = hunt.keep(&output_folder, &store::short_name(&command.program))?;
     if args.json {
         hunt.warn();
         writeln!(io::stdout(), "{}", hunt.to_json(kept.as_ref())?)?;

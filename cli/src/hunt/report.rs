@@ -9,7 +9,8 @@ use reprise_terminal::say::{self, BAD, BOLD};
 use reprise_words::{self as words, FileLine};
 use serde::Serialize;
 
-use super::{Hunt, Kept};
+use super::jobs::Hunt;
+use super::keep::Kept;
 use crate::store;
 
 const MOST_LEFTOVERS: usize = 12;
@@ -136,7 +137,7 @@ impl Hunt {
         })
     }
 
-    /// Says all that there is to say, on stderr.
+    /// Reports the hunt's result on stderr.
     pub fn tell(&self, kept: Option<&Kept>) {
         if self.method == Method::Feedback {
             self.tell_coverage();
@@ -148,7 +149,7 @@ impl Hunt {
         }
     }
 
-    /// Says what makes the result doubtful.
+    /// Warns of anything that makes the result doubtful.
     pub fn warn(&self) {
         if !self.leftovers.is_empty() {
             let files = self

@@ -20,7 +20,7 @@ use reprise_trace::Trace;
 use reprise_words as words;
 use serde::Serialize;
 
-use crate::hunt::Shelf;
+use crate::hunt::OutputFolder;
 use crate::record::{program, seconds};
 use crate::store;
 
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let temporary = tempfile::Builder::new().prefix("reprise-job-").tempdir()?;
     let command = recorded_command(&trace, temporary.path())?;
-    let (program, shelf) = (command.program.clone(), Shelf::prepare(args.output)?);
+    let (program, output_folder) = (command.program.clone(), OutputFolder::prepare(args.output)?);
     say::status(format_args!(
         "rerunning {}",
         words::command(&command.arguments)
@@ -100,7 +100,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ..
     } = minimized;
     let name = format!("{}-min", store::short_name(&program));
-    let (fail, pass) = shelf.keep(&name, &program, fail, pass)?;
+    let (fail, pass) = output_folder.keep(&name, &program, fail, pass)?;
     if args.json {
         let object = Object {
             preemptions: Some(preemptions),

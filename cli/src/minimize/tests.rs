@@ -1,7 +1,7 @@
 //! `reprise minimize tests`: the fewest other tests that make one fail, and what they share.
 
-mod bench;
 mod report;
+mod runner;
 pub mod supervisor;
 
 use std::ffi::OsString;
@@ -15,7 +15,7 @@ use reprise_hunt::company::{self, Finding, Shared};
 use reprise_terminal::{say, signals};
 use reprise_words as words;
 
-use self::bench::Bench;
+use self::runner::TestRunner;
 use self::supervisor::Interrupted;
 use crate::libtest::{self, Arguments};
 use crate::record::{self, Pair, seconds};
@@ -49,7 +49,7 @@ Run it in the package's folder, on a binary that `cargo test --no-run` names:
 
 The exit status is 0 if other tests are to blame, and 1 if the victim fails alone or never.";
 
-/// All that is reported.
+/// The result of the search for polluters.
 struct Answer {
     victim: String,
     /// How many other tests there are.
@@ -86,9 +86,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("there is no test but `{victim}` to run\nhelp: leave out the filters");
     }
 
-    let mut bench = Bench::new(&binary, &arguments, all, &victim, args.timeout)?;
-    match investigate(&mut bench, &args, &binary, victim, &others) {
-        Ok(answer) => report::print(&answer, &bench, args.json),
+    let mut runner = TestRunner::new(&binary, &arguments, all, &victim, args.timeout)?;
+    match investigate(&mut runner, &args, &binary, victim, &others) {
+        Ok(answer) => report::print(&answer, &runner, args.json),
         Err(error) => match error.downcast_ref() {
             Some(Interrupted(signal)) => {
                 say::status(&error);
@@ -100,7 +100,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn investigate(
-    bench: &mut Bench,
+    runner: &mut TestRunner,
     args: &Args,
     binary: &Path,
     victim: String,
@@ -108,16 +108,16 @@ fn investigate(
 ) -> Result<Answer> {
     let progress = say::spinner();
     let (start, mut runs, mut is_out_of_time) = (Instant::now(), 0, false);
-    let arrangements = bench.arrangements();
+    let arrangements = runner.arrangements();
     let finding = company::search(others, &arrangements, args.runs, |tests, arrangement| {
         is_out_of_time = start.elapsed() > args.time;
         if is_out_of_time {
             return Ok(Outcome::Unresolved);
         }
         runs += 1;
-        let company = words::count(tests.len(), "other test");
-        progress.set_message(format!("run {runs}, with {company}"));
-        bench.run(tests, arrangement)
+        let other_tests = words::count(tests.len(), "other test");
+        progress.set_message(format!("run {runs}, with {other_tests}"));
+        runner.run(tests, arrangement)
     })?;
 
     let (mut shared, mut trace) = (Vec::new(), None);
@@ -128,7 +128,7 @@ fn investigate(
         progress.set_message("recording the failure, to see what the tests share");
         let name = format!("{}-{victim}", store::short_name(binary));
         let destination = Pair::in_store(&name)?.fail;
-        let (footprints, outcome) = bench.examine(tests, *arrangement, destination.draft())?;
+        let (footprints, outcome) = runner.examine(tests, *arrangement, destination.draft())?;
         shared = footprints.shared_with(&victim);
         trace = (outcome == Outcome::Fail)
             .then(|| destination.keep())
@@ -137,9 +137,9 @@ fn investigate(
     let mut found_files = Vec::new();
     if let Finding::FailsAlone(_) = finding {
         progress.set_message("recording the victim, to see which files it reads");
-        found_files = bench.files_found()?;
+        found_files = runner.files_found()?;
     }
-    bench.restore()?;
+    runner.restore()?;
     Ok(Answer {
         victim,
         others: others.len(),

@@ -25,7 +25,7 @@ impl Pair {
     }
 }
 
-/// The file of a trace in the making. Unless it is kept, all is left as it was.
+/// The file that a trace is being written to. Dropping it unkept undoes every change on disk.
 pub struct Destination {
     /// Where the trace belongs.
     path: PathBuf,

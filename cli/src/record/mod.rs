@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::destination::{Destination, Pair};
 use self::program::Unrunnable;
-pub use self::run::{Kept, Manner, Run};
+pub use self::run::{Kept, RecordOptions, Run};
 use crate::limits;
 
 /// Our own statuses are those of `timeout` and `env`, which programs seldom use themselves.
@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    manner: Manner,
+    record_options: RecordOptions,
     /// Which runs to keep a trace of
     #[arg(long, value_name = "RUNS", default_value = "all")]
     keep: Keep,
@@ -59,7 +59,7 @@ pub enum Keep {
 }
 
 impl Keep {
-    /// Whether a run that ended so is one of them.
+    /// Whether a run with this ending leaves a trace.
     pub fn wants(self, ending: Ending) -> bool {
         self == Self::All || ending != Ending::Exited(0)
     }
@@ -84,7 +84,7 @@ pub fn give_up(error: &anyhow::Error) -> u8 {
 
 fn record(args: Args) -> Result<Ending> {
     let choose = |program: &_| Destination::choose(args.output.as_deref(), program);
-    let run = Run::record(args.command, args.manner, args.keep, choose)?;
+    let run = Run::record(args.command, args.record_options, args.keep, choose)?;
     let ending = run.ending();
     match args.keep.wants(ending) {
         true => {
@@ -97,7 +97,7 @@ fn record(args: Args) -> Result<Ending> {
     Ok(ending)
 }
 
-/// The status that stands for an ending.
+/// The exit status for a run with this ending.
 pub fn status_of(ending: Ending) -> u8 {
     match ending {
         Ending::Exited(status) => status as u8,

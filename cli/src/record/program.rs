@@ -76,7 +76,7 @@ pub fn find(name: &OsStr) -> Result<PathBuf, Unrunnable> {
     }
 }
 
-/// Tells a program that the kernel would not start from a failure of ours.
+/// Tells apart a program that the kernel refused to start, and a failure of reprise's own.
 pub fn blame(error: reprise_recorder::Error, program: &Path) -> anyhow::Error {
     let reprise_recorder::Error::Machine(reprise_machine::Error::Exec(cause)) = error else {
         return error.into();

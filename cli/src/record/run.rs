@@ -19,7 +19,7 @@ use crate::{environment, store};
 
 /// How a program is run.
 #[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]
-pub struct Manner {
+pub struct RecordOptions {
     /// Switch threads at random, to bring out races
     #[arg(long)]
     pub chaos: bool,
@@ -57,20 +57,20 @@ impl Run {
     /// wants can be kept. If that is every run and recording fails midway, the first part stays.
     pub fn record(
         command: Vec<OsString>,
-        manner: Manner,
+        record_options: RecordOptions,
         keep: Keep,
         choose: impl FnOnce(&Path) -> Result<Destination>,
     ) -> Result<Self> {
-        let random = || manner.chaos.then(|| fastrand::u32(..).into());
-        let seed = manner.seed.or_else(random);
+        let random = || record_options.chaos.then(|| fastrand::u32(..).into());
+        let seed = record_options.seed.or_else(random);
         let request = Request {
             program: program::find(&command[0])?,
             arguments: command,
             schedule: seed.map_or(Schedule::Fair, |seed| Schedule::Chaos { seed }),
-            timeout: manner.timeout,
+            timeout: record_options.timeout,
         };
         let destination = choose(&request.program)?;
-        let header = header(&request, seed, manner.keep_env);
+        let header = header(&request, seed, record_options.keep_env);
         let mut writer = match keep {
             Keep::All => Writer::create(destination.draft(), header)?,
             Keep::Failed => Writer::deferred(destination.draft(), header)?,

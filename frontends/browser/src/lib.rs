@@ -6,40 +6,31 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod api;
 mod assets;
-mod gate;
 mod http;
 mod listing;
 mod run;
 mod worker;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use self::access::AccessControl;
 use self::api::Api;
-use self::gate::Gate;
 use self::http::{Request, Response, Status};
-
-/// A trace to show.
-#[derive(Clone, Debug)]
-pub struct Recording {
-    /// Its file.
-    pub path: PathBuf,
-    /// What to call it.
-    pub name: String,
-}
+pub use self::run::Recording;
 
 /// A server that listens, and has yet to answer.
 pub struct Viewer {
     listener: TcpListener,
     address: SocketAddr,
-    gate: Gate,
+    access: AccessControl,
     api: Api,
 }
 
@@ -54,38 +45,38 @@ impl Viewer {
         Ok(Self {
             address: listener.local_addr()?,
             listener,
-            gate: Gate::new().context("cannot make a random token")?,
+            access: AccessControl::new().context("cannot make a random token")?,
             api: Api::new([recording].into_iter().chain(other))?,
         })
     }
 
     /// The address of the page. It holds the token, without which nothing is served.
     pub fn url(&self) -> String {
-        format!("http://{}/{}/", self.address, self.gate.token())
+        format!("http://{}/{}/", self.address, self.access.token())
     }
 
     /// Answers requests for as long as the process lives.
     pub fn serve(self) -> ! {
         let this = Arc::new(self);
         loop {
-            let attend = |(stream, _)| {
+            let handle = |(stream, _)| {
                 let this = this.clone();
-                thread::Builder::new().spawn(move || this.attend(&stream))
+                thread::Builder::new().spawn(move || this.handle(&stream))
             };
             // Descriptors or threads have run out. Idle connections time out, and free some.
-            if this.listener.accept().and_then(attend).is_err() {
+            if this.listener.accept().and_then(handle).is_err() {
                 thread::sleep(Duration::from_millis(100));
             }
         }
     }
 
-    fn attend(&self, stream: &TcpStream) {
+    fn handle(&self, stream: &TcpStream) {
         let response = Request::read(stream).and_then(|request| self.respond(&request));
         response.unwrap_or_else(|refusal| refusal).send(stream);
     }
 
     fn respond(&self, request: &Request) -> Result<Response, Response> {
-        match (request.method.as_str(), self.gate.admit(request)?) {
+        match (request.method.as_str(), self.access.admit(request)?) {
             ("POST", "api") => Ok(self.api.answer(&request.body)),
             ("GET", name) => assets::find(name),
             _ => Err(Response::refusal(Status::BadRequest, "no such request")),

@@ -13,9 +13,9 @@ use crate::worker::{Worker, lock};
 
 /// A list that would take more memory than this is cut off.
 const MOST_BYTES: usize = 1 << 30;
-/// A row is for reading. The variables show all of a long value.
+/// A row's text is cut to this many bytes. The variables show all of a long value.
 const LONGEST_TEXT: usize = 2000;
-/// A tab that crashes does not say that it is done with its lists.
+/// Older listings are dropped, since a tab that crashes never releases its own.
 const MOST_LISTINGS: usize = 32;
 
 #[derive(Clone, Serialize)]
@@ -48,14 +48,14 @@ pub enum Stage {
     Done,
 }
 
-/// The end of a listing that a worker writes to. Dropping it says that there is no more.
-pub struct Filler {
+/// A worker's handle for adding rows to a listing. Dropping it marks the listing as done.
+pub struct ListingWriter {
     listing: Arc<Mutex<Listing>>,
     timeline: Arc<Timeline>,
 }
 
-impl Filler {
-    /// Fails once there is no point in going on.
+impl ListingWriter {
+    /// Adds a row. Fails once the listing is unwanted or too large.
     pub fn push(
         &self,
         position: Position,
@@ -99,7 +99,7 @@ impl Filler {
     }
 }
 
-impl Drop for Filler {
+impl Drop for ListingWriter {
     fn drop(&mut self) {
         if std::thread::panicking() {
             self.note("the rest is missing: reprise has hit a bug of its own");
@@ -108,7 +108,7 @@ impl Drop for Filler {
     }
 }
 
-/// A listing, and who fills it.
+/// A listing, and the worker that fills it.
 #[derive(Clone)]
 pub struct Entry {
     pub listing: Arc<Mutex<Listing>>,
@@ -116,7 +116,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Keeps the rows so far.
+    /// Stops the worker from adding rows. Those so far are kept.
     pub fn stop(&self) {
         // While this is locked, the worker cannot move on to another's job.
         let mut listing = lock(&self.listing);
@@ -139,21 +139,21 @@ impl Listings {
         &mut self,
         worker: &Arc<Worker>,
         timeline: &Arc<Timeline>,
-        fill: impl FnOnce(&mut Session, &Filler) -> Result<()> + Send + 'static,
+        fill: impl FnOnce(&mut Session, &ListingWriter) -> Result<()> + Send + 'static,
     ) -> u64 {
-        let filler = Filler {
+        let writer = ListingWriter {
             listing: Arc::default(),
             timeline: timeline.clone(),
         };
         let entry = Entry {
-            listing: filler.listing.clone(),
+            listing: writer.listing.clone(),
             worker: worker.clone(),
         };
         worker.post(move |session| {
-            if filler.begin()
-                && let Err(error) = session.and_then(|session| fill(session, &filler))
+            if writer.begin()
+                && let Err(error) = session.and_then(|session| fill(session, &writer))
             {
-                filler.note(error.to_string());
+                writer.note(error.to_string());
             }
         });
         self.made += 1;

@@ -1,5 +1,6 @@
 //! One trace on show, and the sessions that answer for it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -7,9 +8,19 @@ use reprise_debugger::is_failure;
 use reprise_debugger::timeline::Timeline;
 use reprise_debugger::types::{Ending, Trace};
 
-use crate::Recording;
 use crate::worker::Worker;
 
+/// A trace to show.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    /// Its file.
+    pub path: PathBuf,
+    /// What to call it.
+    pub name: String,
+}
+
+/// One trace, with three sessions on it.
+///
 /// A question about the whole run takes as long as the run. With three sessions, a step never waits
 /// for one, nor does a print point wait for what the page asks by itself.
 pub struct Run {
@@ -21,7 +32,7 @@ pub struct Run {
     /// Finds the hits of print points, and histories.
     pub lister: Arc<Worker>,
     /// Finds output, panics, line counts and the reasons for waits.
-    pub surveyor: Arc<Worker>,
+    pub annotator: Arc<Worker>,
 }
 
 impl Run {
@@ -32,7 +43,7 @@ impl Run {
             timeline: Timeline::read(&trace)?.into(),
             stepper: Worker::for_trace(recording.path.clone())?.into(),
             lister: Worker::for_trace(recording.path.clone())?.into(),
-            surveyor: Worker::for_trace(recording.path.clone())?.into(),
+            annotator: Worker::for_trace(recording.path.clone())?.into(),
             recording,
         };
         // A trace that cannot be replayed is better refused in the terminal than on the page.

@@ -21,18 +21,18 @@ type Job<S> = Box<dyn FnOnce(Result<&mut S>) + Send>;
 /// Does one job after another. It opens its session when the first comes.
 pub struct Worker<S = Session> {
     jobs: mpsc::Sender<Job<S>>,
-    pulse: Arc<Pulse>,
+    monitor: Arc<JobMonitor>,
 }
 
-/// What others can know of the job under way, and do to it.
+/// The progress and the interrupt flag of the running job, shared with other threads.
 #[derive(Default)]
-struct Pulse {
+struct JobMonitor {
     /// The bits of an `f64`.
     progress: AtomicU64,
     interrupter: Mutex<Arc<AtomicBool>>,
 }
 
-impl Pulse {
+impl JobMonitor {
     fn report(&self, progress: f64) {
         self.progress.store(progress.to_bits(), Ordering::Relaxed);
     }
@@ -41,10 +41,10 @@ impl Pulse {
 impl Worker {
     /// Its progress is how far it has got through a process, from 0 to 1.
     pub fn for_trace(trace: PathBuf) -> Result<Self> {
-        Self::start(move |pulse| {
+        Self::start(move |monitor| {
             let mut session = Session::open(Rc::new(Trace::open(&trace)?))?;
-            *lock(&pulse.interrupter) = session.interrupter();
-            session.on_progress(move |done| pulse.report(done));
+            *lock(&monitor.interrupter) = session.interrupter();
+            session.on_progress(move |done| monitor.report(done));
             Ok(session)
         })
     }
@@ -53,13 +53,13 @@ impl Worker {
 impl Worker<Runs> {
     /// Its progress is the number of experiments so far.
     pub fn for_pair(traces: Both<PathBuf>) -> Result<Self> {
-        Self::start(move |pulse| {
+        Self::start(move |monitor| {
             let open = |side| Trace::open(&traces[side]).map(|trace| Rc::new(trace).into());
             let mut runs = Runs::open(Both::try_new(open)?)?;
-            *lock(&pulse.interrupter) = runs.interrupter();
+            *lock(&monitor.interrupter) = runs.interrupter();
             runs.on_progress(move |progress| {
                 if let Progress::Experimenting(_, count) = progress {
-                    pulse.report(count as f64);
+                    monitor.report(count as f64);
                 }
             });
             Ok(runs)
@@ -68,13 +68,13 @@ impl Worker<Runs> {
 }
 
 impl<S: 'static> Worker<S> {
-    fn start(open: impl Fn(Arc<Pulse>) -> Result<S> + Send + 'static) -> Result<Self> {
+    fn start(open: impl Fn(Arc<JobMonitor>) -> Result<S> + Send + 'static) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let pulse = Arc::<Pulse>::default();
-        let own = pulse.clone();
+        let monitor = Arc::<JobMonitor>::default();
+        let own = monitor.clone();
         let thread = thread::Builder::new().stack_size(STACK);
         thread.spawn(move || work(|| open(own.clone()), &own, queue))?;
-        Ok(Self { jobs, pulse })
+        Ok(Self { jobs, monitor })
     }
 
     /// Queues a job, and does not wait for it.
@@ -95,20 +95,20 @@ impl<S: 'static> Worker<S> {
 
     /// How far the job under way has got.
     pub fn progress(&self) -> f64 {
-        f64::from_bits(self.pulse.progress.load(Ordering::Relaxed))
+        f64::from_bits(self.monitor.progress.load(Ordering::Relaxed))
     }
 
     /// Makes the job under way give up.
     pub fn interrupt(&self) {
-        lock(&self.pulse.interrupter).store(true, Ordering::Relaxed);
+        lock(&self.monitor.interrupter).store(true, Ordering::Relaxed);
     }
 }
 
-fn work<S>(open: impl Fn() -> Result<S>, pulse: &Pulse, queue: mpsc::Receiver<Job<S>>) {
+fn work<S>(open: impl Fn() -> Result<S>, monitor: &JobMonitor, queue: mpsc::Receiver<Job<S>>) {
     let mut kept = None;
     for job in queue {
-        pulse.report(0.0);
-        lock(&pulse.interrupter).store(false, Ordering::Relaxed);
+        monitor.report(0.0);
+        lock(&monitor.interrupter).store(false, Ordering::Relaxed);
         match kept.take().map_or_else(&open, Ok) {
             Err(error) => job(Err(error)),
             Ok(mut session) => {

@@ -1,62 +1,27 @@
-//! Which request does what, and what the adapter remembers between them.
+//! Hands each request to the code that answers it.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use reprise_debugger::Session;
+use reprise_repl::Console;
 use serde::Deserialize;
 
-use super::breakpoints::{Breakpoints, FAILURE_FILTER};
+use super::breakpoints::FAILURE_FILTER;
+use super::debuggee::{Breakpoints, Debuggee, FollowUp, StopPolicy};
+use super::editor::{Editor, Store};
 use super::handles::Handles;
-use super::inbox::Desk;
+use super::inbox::JobQueue;
 use super::launch::Launch;
-use super::motion::{self, Course, Sequel};
 use super::progress::Progress;
-use super::protocol::{Body, ExceptionFilter};
+use super::protocol::{self, Body, ExceptionFilter};
 use super::sources::Sources;
-use super::stack::FrameKey;
-use super::variables::Container;
 use super::wire::{Outbox, Request};
-use crate::Store;
-use reprise_repl::Console;
-
-/// The connection to the editor, and its settings.
-#[derive(Clone)]
-pub struct Editor {
-    pub outbox: Outbox,
-    pub desk: Arc<Desk>,
-    pub store: Rc<dyn Store>,
-    pub progress: Rc<Progress>,
-    /// What it calls the first line, and the first column.
-    pub first_line: u32,
-    pub first_column: u32,
-}
-
-impl Editor {
-    /// Its number for one of our lines.
-    pub fn line(&self, line: u32) -> u32 {
-        line.saturating_sub(1) + self.first_line
-    }
-}
 
 pub struct Adapter {
     editor: Editor,
     /// `None` until `launch`.
     debuggee: Option<Debuggee>,
-}
-
-/// The trace that is open.
-pub struct Debuggee {
-    pub editor: Editor,
-    pub console: Console,
-    pub sources: Sources,
-    pub breakpoints: Breakpoints,
-    pub course: Course,
-    pub frames: Handles<FrameKey>,
-    pub containers: Handles<Container>,
-    /// What is left to do once the request has its answer.
-    pub sequel: Option<Sequel>,
 }
 
 #[derive(Deserialize)]
@@ -69,11 +34,11 @@ struct Initialize {
 }
 
 impl Adapter {
-    pub fn new(outbox: Outbox, desk: Arc<Desk>, store: Box<dyn Store>) -> Self {
+    pub fn new(outbox: Outbox, job_queue: Arc<JobQueue>, store: Box<dyn Store>) -> Self {
         let editor = Editor {
             progress: Rc::new(Progress::new(outbox.clone())),
             outbox,
-            desk,
+            job_queue,
             store: store.into(),
             first_line: 1,
             first_column: 1,
@@ -151,7 +116,7 @@ impl Adapter {
         let progress = self.editor.progress.clone();
         let report = move |share| progress.report("Replaying", Some(share));
         self.editor
-            .desk
+            .job_queue
             .cancellation
             .attach(console.session_mut(), report);
         self.debuggee = Some(Debuggee {
@@ -159,26 +124,18 @@ impl Adapter {
             console,
             sources: Sources::default(),
             breakpoints: Breakpoints::default(),
-            course: Course::new(launch.stops_on_entry()),
+            stop_policy: StopPolicy::new(launch.stops_on_entry()),
             frames: Handles::default(),
             containers: Handles::default(),
-            sequel: Some(Sequel::Greet),
+            pending: Some(FollowUp::Greet),
         });
         Ok(Body::Absent)
     }
 }
 
 impl Debuggee {
-    pub fn session(&self) -> &Session {
-        self.console.session()
-    }
-
-    pub fn session_mut(&mut self) -> &mut Session {
-        self.console.session_mut()
-    }
-
     fn answer(&mut self, request: &Request) -> Result<Body> {
-        if let Some((motion, direction)) = motion::named(&request.command) {
+        if let Some((motion, direction)) = protocol::motion(&request.command) {
             return self.accept_motion(motion, direction, &request.arguments()?);
         }
         match request.command.as_str() {

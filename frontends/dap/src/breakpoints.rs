@@ -1,40 +1,19 @@
 //! Breakpoints on lines, functions and data. Each request replaces a whole set of them.
 
-use std::collections::BTreeMap;
 use std::mem;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reprise_debugger::types::{Location, ThreadId};
 use reprise_debugger::{BreakpointId, Position, Site, Trigger};
 use serde::{Deserialize, Serialize};
 
-use super::adapter::Debuggee;
-use super::logpoints::{Logpoint, Logpoints};
+use super::debuggee::Debuggee;
+use super::logpoints::Logpoint;
 use super::protocol::{Body, Breakpoint};
 use super::sources::Source;
 
 /// The one kind of exception that there is to stop at.
 pub const FAILURE_FILTER: &str = "failure";
-
-/// Those that the editor has set. The console may set others.
-#[derive(Default)]
-pub struct Breakpoints {
-    by_file: BTreeMap<PathBuf, Vec<BreakpointId>>,
-    on_functions: Vec<BreakpointId>,
-    by_data_id: BTreeMap<String, BreakpointId>,
-    pub logpoints: Logpoints,
-}
-
-impl Breakpoints {
-    /// What the protocol calls a stop at this one.
-    pub fn reason(&self, id: BreakpointId) -> &'static str {
-        match self.on_functions.contains(&id) {
-            true => "function breakpoint",
-            false => "breakpoint",
-        }
-    }
-}
 
 #[derive(Deserialize)]
 pub struct InFile {
@@ -46,12 +25,12 @@ pub struct InFile {
 #[derive(Deserialize)]
 pub struct Set<T> {
     #[serde(default = "Vec::new")]
-    breakpoints: Vec<Wanted<T>>,
+    breakpoints: Vec<Requested<T>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Wanted<T> {
+struct Requested<T> {
     #[serde(flatten)]
     target: T,
     condition: Option<String>,
@@ -92,14 +71,14 @@ pub struct DataQuery {
 
 /// A `dataId`: an expression, and where it has the meaning that the user saw.
 #[derive(Serialize, Deserialize)]
-struct Datum {
+struct DataId {
     expression: String,
     position: String,
     thread: ThreadId,
     frame: usize,
 }
 
-impl<T> Wanted<T> {
+impl<T> Requested<T> {
     fn condition(&self) -> Result<Option<&str>> {
         ensure!(
             filled(self.hit_condition.as_deref()).is_none(),
@@ -114,7 +93,7 @@ fn filled(text: Option<&str>) -> Option<&str> {
     text.filter(|text| !text.trim().is_empty())
 }
 
-fn verdicts(outcomes: impl IntoIterator<Item = Result<Breakpoint>>) -> Body {
+fn response(outcomes: impl IntoIterator<Item = Result<Breakpoint>>) -> Body {
     let refusal = |error| Breakpoint {
         message: Some(format!("{error:#}")),
         ..Breakpoint::default()
@@ -145,34 +124,34 @@ impl Debuggee {
                 logpoints.push(logpoint);
                 Ok(self.confirm(None, &location, &site))
             });
-            outcomes.push(outcome.map(|mut verdict| {
+            outcomes.push(outcome.map(|mut breakpoint| {
                 if file.has_changed {
                     let note = "this file has changed; the line is taken as it was recorded";
-                    verdict.message = Some(note.into());
+                    breakpoint.message = Some(note.into());
                 }
-                verdict
+                breakpoint
             }));
         }
         self.breakpoints.logpoints.replace(&file.path, logpoints);
         self.breakpoints.by_file.insert(file.path, ids);
-        Ok(verdicts(outcomes))
+        Ok(response(outcomes))
     }
 
     pub fn set_function_breakpoints(&mut self, set: Set<OnFunction>) -> Body {
         let old = mem::take(&mut self.breakpoints.on_functions);
         self.remove(old);
         let mut ids = Vec::new();
-        let add = |wanted: Wanted<OnFunction>| {
+        let add = |wanted: Requested<OnFunction>| {
             self.add(wanted.target.name.parse()?, wanted.condition()?, &mut ids)
         };
-        let verdicts = verdicts(set.breakpoints.into_iter().map(add));
+        let body = response(set.breakpoints.into_iter().map(add));
         self.breakpoints.on_functions = ids;
-        verdicts
+        body
     }
 
     pub fn set_exception_breakpoints(&mut self, Filters { filters }: &Filters) -> Body {
-        self.course.stops_at_failure = filters.iter().any(|it| it == FAILURE_FILTER);
-        verdicts(filters.iter().map(|filter| {
+        self.stop_policy.stops_at_failure = filters.iter().any(|it| it == FAILURE_FILTER);
+        response(filters.iter().map(|filter| {
             ensure!(filter == FAILURE_FILTER, "there is no filter `{filter}`");
             Ok(Breakpoint::verified(None))
         }))
@@ -233,7 +212,7 @@ impl Debuggee {
         let watchable = expression.and_then(|expression| {
             let (frame, memory) = (session.frame(), session.memory());
             (session.program()).locate(frame, memory, &expression.parse()?)?;
-            Ok(Datum {
+            Ok(DataId {
                 expression,
                 position: session.position().to_string(),
                 thread: session.thread(),
@@ -241,9 +220,9 @@ impl Debuggee {
             })
         });
         Ok(match watchable {
-            Ok(datum) => Body::DataBreakpointInfo {
-                data_id: Some(serde_json::to_string(&datum)?),
-                description: datum.expression,
+            Ok(data) => Body::DataBreakpointInfo {
+                data_id: Some(serde_json::to_string(&data)?),
+                description: data.expression,
                 access_types: Some(["write"]),
             },
             Err(error) => Body::DataBreakpointInfo {
@@ -256,7 +235,7 @@ impl Debuggee {
 
     pub fn set_data_breakpoints(&mut self, set: Set<OnData>) -> Body {
         let mut old = mem::take(&mut self.breakpoints.by_data_id);
-        let verdicts = verdicts(set.breakpoints.into_iter().map(|wanted| {
+        let body = response(set.breakpoints.into_iter().map(|wanted| {
             ensure!(
                 wanted.condition()?.is_none(),
                 "a data breakpoint takes no condition\nhelp: `history EXPR` lists every value"
@@ -276,19 +255,19 @@ impl Debuggee {
             Ok(Breakpoint::verified(Some(id)))
         }));
         self.remove(old.into_values());
-        verdicts
+        body
     }
 
     /// The editor may have moved on since it asked about the data, or have disabled it meanwhile.
     fn watch(&mut self, data_id: &str) -> Result<BreakpointId> {
-        let datum: Datum = serde_json::from_str(data_id).context("that is no dataId of ours")?;
+        let data: DataId = serde_json::from_str(data_id).context("that is no dataId of ours")?;
         let session = self.session_mut();
-        let (here, there) = (session.position(), datum.position.parse::<Position>()?);
+        let (here, there) = (session.position(), data.position.parse::<Position>()?);
         let watch = (|| {
             session.goto(there)?;
-            session.select_thread(datum.thread)?;
-            session.select_frame(datum.frame)?;
-            session.add_watch(&datum.expression)
+            session.select_thread(data.thread)?;
+            session.select_frame(data.frame)?;
+            session.add_watch(&data.expression)
         })();
         session.goto(here)?;
         Ok(watch?.id)

@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use reprise_debugger::types::{Expression, Style};
+use reprise_repl::Console;
 use serde::Deserialize;
 
-use super::adapter::Debuggee;
-use super::motion::Sequel;
+use super::debuggee::{Debuggee, FollowUp};
 use super::protocol::{Body, Children};
-use reprise_repl::Console;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,9 +63,9 @@ impl Debuggee {
         let (text, outcome) = self.console.run(line);
         let may_be_changed = was_what_if || self.session().is_what_if();
         if self.console.has_quit() {
-            self.sequel = Some(Sequel::Quit);
+            self.pending = Some(FollowUp::Quit);
         } else if state(self) != before || may_be_changed {
-            self.sequel = Some(Sequel::Moved(before.1));
+            self.pending = Some(FollowUp::Moved(before.1));
         }
         if outcome.is_err() && !text.is_empty() {
             self.editor.outbox.say(text.trim_end());

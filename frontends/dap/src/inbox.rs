@@ -6,16 +6,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use anyhow::{Result, anyhow};
+use reprise_repl::Cancellation;
 use serde::Deserialize;
 
-use super::motion;
-use super::protocol::Body;
+use super::protocol::{self, Body};
 use super::wire::{self, Outbox, Request};
-use reprise_repl::Cancellation;
 
-/// What the two threads share.
+/// The requests that have been read but not finished, shared by the reading and serving threads.
 #[derive(Default)]
-pub struct Desk {
+pub struct JobQueue {
     pub cancellation: Cancellation,
     state: Mutex<State>,
 }
@@ -36,7 +35,7 @@ struct Job {
     must_stop: bool,
 }
 
-impl Desk {
+impl JobQueue {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -68,29 +67,32 @@ impl Desk {
 }
 
 pub struct Inbox {
-    desk: Arc<Desk>,
+    job_queue: Arc<JobQueue>,
     requests: Receiver<Result<Request>>,
 }
 
 impl Inbox {
     pub fn open(input: impl Read + Send + 'static, outbox: Outbox) -> Self {
-        let (desk, (queue, requests)) = (Arc::<Desk>::default(), mpsc::channel());
+        let (job_queue, (queue, requests)) = (Arc::<JobQueue>::default(), mpsc::channel());
         let reader = Reader {
-            desk: desk.clone(),
+            job_queue: job_queue.clone(),
             queue,
             outbox,
         };
         thread::spawn(move || reader.run(input));
-        Self { desk, requests }
+        Self {
+            job_queue,
+            requests,
+        }
     }
 
-    pub fn desk(&self) -> Arc<Desk> {
-        self.desk.clone()
+    pub fn job_queue(&self) -> Arc<JobQueue> {
+        self.job_queue.clone()
     }
 
     /// Says that the last request is served, and waits for another.
     pub fn next(&self) -> Result<Option<Request>> {
-        let mut state = self.desk.state();
+        let mut state = self.job_queue.state();
         if std::mem::take(&mut state.is_serving) {
             state.jobs.remove(0);
         }
@@ -98,19 +100,19 @@ impl Inbox {
         let Some(request) = self.requests.recv().ok().transpose()? else {
             return Ok(None);
         };
-        let mut state = self.desk.state();
+        let mut state = self.job_queue.state();
         state.is_serving = true;
         match state.jobs[0].must_stop {
-            true => self.desk.cancellation.request(),
-            false => self.desk.cancellation.clear(),
+            true => self.job_queue.cancellation.request(),
+            false => self.job_queue.cancellation.clear(),
         }
-        self.desk.cancellation.arm();
+        self.job_queue.cancellation.arm();
         Ok(Some(request))
     }
 }
 
 struct Reader {
-    desk: Arc<Desk>,
+    job_queue: Arc<JobQueue>,
     queue: Sender<Result<Request>>,
     outbox: Outbox,
 }
@@ -143,16 +145,16 @@ impl Reader {
                 }
             }
         }
-        self.desk.close();
+        self.job_queue.close();
     }
 
     fn take(&self, request: Request) {
-        let threads = self.desk.state().threads.clone();
+        let threads = self.job_queue.state().threads.clone();
         match (request.command.as_str(), threads) {
             ("threads", Some(threads)) => self.outbox.respond(&request, Ok(threads)),
             ("pause", _) => {
                 self.outbox.respond(&request, Ok(Body::Absent));
-                self.desk.stop(|job| job.is_motion);
+                self.job_queue.stop(|job| job.is_motion);
             }
             ("cancel", _) => {
                 let outcome = request.arguments().map(|cancel| self.cancel(&cancel));
@@ -161,11 +163,11 @@ impl Reader {
             }
             (command, _) => {
                 if command == "disconnect" {
-                    self.desk.close();
+                    self.job_queue.close();
                 }
-                self.desk.state().jobs.push(Job {
+                self.job_queue.state().jobs.push(Job {
                     seq: request.seq,
-                    is_motion: motion::named(command).is_some()
+                    is_motion: protocol::motion(command).is_some()
                         || matches!(command, "configurationDone" | "evaluate"),
                     must_stop: false,
                 });
@@ -176,6 +178,6 @@ impl Reader {
 
     fn cancel(&self, cancel: &Cancel) {
         let progress = cancel.progress_id.as_ref().and_then(|id| id.parse().ok());
-        (self.desk).stop(|job| [cancel.request_id, progress].contains(&Some(job.seq)));
+        (self.job_queue).stop(|job| [cancel.request_id, progress].contains(&Some(job.seq)));
     }
 }

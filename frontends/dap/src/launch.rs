@@ -19,7 +19,7 @@ use reprise_debugger::{Error, Session, is_failure};
 use serde::Deserialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::adapter::Editor;
+use super::editor::Editor;
 use super::wire::Outbox;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -32,24 +32,24 @@ pub struct Launch {
     trace: Option<String>,
     pid: Option<Pid>,
     /// Arguments for `reprise test`, and for `reprise run`.
-    test: Option<Words>,
-    run: Option<Words>,
+    test: Option<Arguments>,
+    run: Option<Arguments>,
     program: Option<PathBuf>,
-    args: Option<Words>,
+    args: Option<Arguments>,
     cwd: Option<PathBuf>,
     env: Option<BTreeMap<String, String>>,
     stop_on_entry: Option<bool>,
 }
 
-/// Some editors can only fill in a string.
+/// A command's arguments. Some editors can give them only as one string.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a list of strings, or one string")]
-enum Words {
+enum Arguments {
     List(Vec<String>),
     Line(String),
 }
 
-impl Words {
+impl Arguments {
     fn split(&self) -> Vec<&str> {
         match self {
             Self::List(words) => words.iter().map(String::as_str).collect(),
@@ -76,7 +76,7 @@ impl Launch {
             (None, None, None, Some(program)) => self.record_program(program, editor)?,
             _ => bail!("give only one of `trace`, `test`, `run` and `program`"),
         };
-        ensure!(!editor.desk.is_closing(), Error::Interrupted);
+        ensure!(!editor.job_queue.is_closing(), Error::Interrupted);
         let recorded = recorded.context("nothing was recorded; the debug console says why")?;
         editor.store.open(Some(&recorded), None)
     }
@@ -86,7 +86,7 @@ impl Launch {
             let mut recorder = self.reprise("record")?;
             recorder.arg("-o").arg(path).arg("--").arg(program);
             supervise(
-                recorder.args(self.args.iter().flat_map(Words::split)),
+                recorder.args(self.args.iter().flat_map(Arguments::split)),
                 editor,
             )
         })
@@ -95,7 +95,7 @@ impl Launch {
     fn record_with_cargo(
         &self,
         subcommand: &str,
-        words: &Words,
+        words: &Arguments,
         editor: &Editor,
     ) -> Result<Option<PathBuf>> {
         let (list, words) = (tempfile::NamedTempFile::new()?, words.split());
@@ -108,7 +108,7 @@ impl Launch {
         }
         supervise(recorder.args(words), editor)?;
         let list = fs::read_to_string(list.path())?;
-        Ok(most_telling(list.lines().map(Path::new)))
+        Ok(most_relevant(list.lines().map(Path::new)))
     }
 
     fn reprise(&self, subcommand: &str) -> Result<Command> {
@@ -119,7 +119,7 @@ impl Launch {
 }
 
 /// The first run that failed, or else the busiest: a filter leaves most test binaries idle.
-fn most_telling<'a>(paths: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
+fn most_relevant<'a>(paths: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
     let rank = |path: &'a Path| {
         let trace = Trace::open(path).ok()?;
         let passed = trace.summary().filter(|it| !is_failure(it.ending));
@@ -143,8 +143,9 @@ fn supervise(recorder: &mut Command, editor: &Editor) -> Result<()> {
     let outcome = spawned
         .context("cannot start the recorder")
         .and_then(|child| {
-            let must_stop =
-                || editor.desk.cancellation.is_requested() || is_signalled.load(Ordering::Relaxed);
+            let must_stop = || {
+                editor.job_queue.cancellation.is_requested() || is_signalled.load(Ordering::Relaxed)
+            };
             wait_for(child, editor, must_stop)
         });
     is_over.store(true, Ordering::Relaxed);

@@ -6,15 +6,15 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use reprise_debugger::command::{Command, Update};
 use reprise_debugger::types::{DebugInfoError, Format, Location, Program};
 use reprise_debugger::{PrintPoint, Session, Site};
-
-use super::adapter::Debuggee;
-use super::protocol::Event;
-use reprise_debugger::command::{Command, Update};
 use reprise_words as words;
 
-/// More would drown an editor.
+use super::debuggee::Debuggee;
+use super::protocol::Event;
+
+/// The most hits that are sent. More would swamp an editor.
 const MOST_SHOWN: usize = 10_000;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub struct Logpoint {
 }
 
 impl Logpoint {
-    /// Finds where it is. Fails if its message or its condition makes no sense there.
+    /// Resolves a logpoint's location. Fails if its message or its condition makes no sense there.
     pub fn new(
         session: &Session,
         location: Location,
@@ -78,7 +78,7 @@ fn placeholders(message: &str) -> Vec<Range<usize>> {
     plain.match_indices('{').filter_map(inner).collect()
 }
 
-/// Those of each file, and whether each has printed.
+/// The logpoints of each file, and whether each has printed.
 #[derive(Default)]
 pub struct Logpoints(BTreeMap<PathBuf, Vec<(Logpoint, bool)>>);
 
@@ -98,9 +98,9 @@ impl Logpoints {
 }
 
 impl Debuggee {
-    /// Those that the editor sets while it starts wait for one another, to print in time order.
+    /// Prints the hits of new logpoints. Those set during start-up print together, in time order.
     pub fn print_new_logpoints(&mut self) {
-        if !self.course.has_started {
+        if !self.stop_policy.has_started {
             return;
         }
         let new = self.breakpoints.logpoints.take_new();

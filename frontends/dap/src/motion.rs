@@ -3,57 +3,14 @@
 //! The program never exits as far as the editor knows, since then it could not go back.
 
 use anyhow::{Context, Result};
-use reprise_debugger::Direction::{self, Backward, Forward};
+use reprise_debugger::Direction::{self, Forward};
 use reprise_debugger::command::{Command, Edge, Reply, StopReason};
 use reprise_debugger::types::ThreadId;
-use reprise_debugger::{BreakpointId, Change, Error, Failure, Motion, Position, is_failure};
+use reprise_debugger::{BreakpointId, Change, Error, Motion, Position, is_failure};
 use serde::Deserialize;
 
-use super::adapter::Debuggee;
+use super::debuggee::{Debuggee, FollowUp};
 use super::protocol::{Body, Event};
-
-/// The motion that a request asks for, if it asks for one.
-pub fn named(command: &str) -> Option<(Motion, Direction)> {
-    Some(match command {
-        "continue" => (Motion::Continue, Forward),
-        "reverseContinue" => (Motion::Continue, Backward),
-        "next" => (Motion::Next, Forward),
-        "stepBack" => (Motion::Next, Backward),
-        "stepIn" => (Motion::Step, Forward),
-        "stepOut" => (Motion::Finish, Forward),
-        _ => return None,
-    })
-}
-
-/// Work that comes after the answer to a request, as the protocol wants.
-pub enum Sequel {
-    Greet,
-    Start,
-    Travel(Motion, Direction),
-    /// A command in the console has taken the session from this thread, or changed what it shows.
-    Moved(ThreadId),
-    Quit,
-}
-
-/// What decides where a run stops, besides the breakpoints.
-pub struct Course {
-    stops_on_entry: bool,
-    pub stops_at_failure: bool,
-    pub has_started: bool,
-    /// Where the run failed and how, once the editor has been there.
-    failure: Option<(Position, Failure)>,
-}
-
-impl Course {
-    pub fn new(stops_on_entry: bool) -> Self {
-        Self {
-            stops_on_entry,
-            stops_at_failure: true,
-            has_started: false,
-            failure: None,
-        }
-    }
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -109,46 +66,48 @@ impl Debuggee {
             },
             _ => Body::Absent,
         };
-        self.set_off(Sequel::Travel(motion, direction));
+        self.begin_motion(FollowUp::Travel(motion, direction));
         Ok(body)
     }
 
     pub fn accept_configuration(&mut self) -> Body {
-        if !std::mem::replace(&mut self.course.has_started, true) {
-            self.set_off(Sequel::Start);
+        if !std::mem::replace(&mut self.stop_policy.has_started, true) {
+            self.begin_motion(FollowUp::Start);
         }
         Body::Absent
     }
 
-    fn set_off(&mut self, sequel: Sequel) {
-        self.editor.desk.post_threads(Some(self.thread_numbers()));
-        self.sequel = Some(sequel);
+    fn begin_motion(&mut self, pending: FollowUp) {
+        self.editor
+            .job_queue
+            .post_threads(Some(self.thread_numbers()));
+        self.pending = Some(pending);
     }
 
     pub fn follow_up(&mut self) {
-        let sequel = self.sequel.take();
-        let is_first = matches!(sequel, Some(Sequel::Start));
+        let pending = self.pending.take();
+        let is_first = matches!(pending, Some(FollowUp::Start));
         self.print_new_logpoints();
-        let stop = match sequel {
+        let stop = match pending {
             None => return,
-            Some(Sequel::Greet) => return self.greet(),
-            Some(Sequel::Quit) => return self.editor.outbox.event(Event::Terminated {}),
-            Some(Sequel::Moved(left)) => {
+            Some(FollowUp::Greet) => return self.greet(),
+            Some(FollowUp::Quit) => return self.editor.outbox.event(Event::Terminated {}),
+            Some(FollowUp::Moved(left)) => {
                 self.editor.outbox.event(Event::Continued {
                     thread_id: left,
                     all_threads_continued: true,
                 });
                 Ok(Stop::new("goto"))
             }
-            Some(Sequel::Start) if self.course.stops_on_entry => {
+            Some(FollowUp::Start) if self.stop_policy.stops_on_entry => {
                 // A program without lines has its entry at its first instruction.
                 let _ = self.travel(&Motion::Step, Forward);
                 Ok(Stop::new("entry"))
             }
-            Some(Sequel::Start) => self.travel(&Motion::Continue, Forward),
-            Some(Sequel::Travel(motion, direction)) => self.travel(&motion, direction),
+            Some(FollowUp::Start) => self.travel(&Motion::Continue, Forward),
+            Some(FollowUp::Travel(motion, direction)) => self.travel(&motion, direction),
         };
-        self.editor.desk.post_threads(None);
+        self.editor.job_queue.post_threads(None);
         if is_first {
             // Helix takes no thread from its first stop.
             self.editor.outbox.event(Event::Thread {
@@ -156,7 +115,7 @@ impl Debuggee {
                 thread_id: self.session().thread(),
             });
         }
-        self.announce(stop.unwrap_or_else(|error| match error {
+        self.send_stopped(stop.unwrap_or_else(|error| match error {
             Error::Interrupted => Stop::new("pause"),
             error => Stop::new("step").saying(format!("error: {error}")),
         }));
@@ -205,30 +164,31 @@ impl Debuggee {
 
     /// To be called before each long call of the session.
     pub fn check_cancellation(&self) -> Result<(), Error> {
-        let cancellation = &self.editor.desk.cancellation;
+        let cancellation = &self.editor.job_queue.cancellation;
         cancellation.arm();
         (!cancellation.is_requested())
             .then_some(())
             .ok_or(Error::Interrupted)
     }
 
-    /// What has run into the end of a failed run goes to the failure, unless it came from there.
+    /// A motion that reaches the end of a failed run goes back to the failure, unless it began
+    /// there or later.
     fn at_end(&mut self, origin: Position, edge: &Edge) -> Result<Stop, Error> {
         let session = self.session();
         let ending = session.ending(session.position().moment.stream)?;
         let is_ahead =
-            (self.course.failure.as_ref()).is_none_or(|(at, _)| origin.moment < at.moment);
-        if self.course.stops_at_failure && is_ahead && ending.is_some_and(is_failure) {
+            (self.stop_policy.failure.as_ref()).is_none_or(|(at, _)| origin.moment < at.moment);
+        if self.stop_policy.stops_at_failure && is_ahead && ending.is_some_and(is_failure) {
             self.check_cancellation()?;
             let failure = self.session_mut().goto_failure()?;
             let stop = Stop::new("exception").saying(&failure);
-            self.course.failure = Some((self.session().position(), failure));
+            self.stop_policy.failure = Some((self.session().position(), failure));
             return Ok(stop);
         }
         Ok(Stop::new("end").saying(edge))
     }
 
-    fn announce(&mut self, stop: Stop) {
+    fn send_stopped(&mut self, stop: Stop) {
         self.frames.expire();
         self.containers.expire();
         self.editor.progress.end();
@@ -248,7 +208,11 @@ impl Debuggee {
 
     pub fn exception_info(&self) -> Result<Body> {
         let here = self.session().position();
-        let failure = self.course.failure.as_ref().filter(|(at, _)| *at == here);
+        let failure = self
+            .stop_policy
+            .failure
+            .as_ref()
+            .filter(|(at, _)| *at == here);
         let (_, failure) = failure.context("nothing has failed at this moment")?;
         Ok(Body::ExceptionInfo {
             exception_id: failure.kind(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::protocol::Event;
 use super::wire::Outbox;
 
-/// How long work goes on before the editor hears of it, and between two words of it.
+/// How long work goes on before the editor hears of it, and between two reports.
 const PATIENCE: Duration = Duration::from_millis(300);
 
 pub struct Progress {

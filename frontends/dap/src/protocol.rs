@@ -1,10 +1,25 @@
-//! The bodies of the protocol's responses and events. A field that is `None` is not sent.
+//! The protocol's names, and the bodies of its responses and events.
+//! A field that is `None` is not sent.
 
 use std::collections::BTreeMap;
 
-use reprise_debugger::BreakpointId;
+use reprise_debugger::Direction::{self, Backward, Forward};
 use reprise_debugger::types::ThreadId;
+use reprise_debugger::{BreakpointId, Motion};
 use serde::Serialize;
+
+/// The motion that a request asks for, if it asks for one.
+pub fn motion(command: &str) -> Option<(Motion, Direction)> {
+    Some(match command {
+        "continue" => (Motion::Continue, Forward),
+        "reverseContinue" => (Motion::Continue, Backward),
+        "next" => (Motion::Next, Forward),
+        "stepBack" => (Motion::Next, Backward),
+        "stepIn" => (Motion::Step, Forward),
+        "stepOut" => (Motion::Finish, Forward),
+        _ => return None,
+    })
+}
 
 /// The body of a response.
 #[derive(Clone, Serialize)]

@@ -32,7 +32,7 @@ pub struct SourceQuery {
 /// A file as the debug info names it.
 pub struct Recorded {
     pub path: PathBuf,
-    /// Whether the editor's text is another.
+    /// Whether the editor's text differs from the recorded one.
     pub has_changed: bool,
 }
 

@@ -7,15 +7,8 @@ use reprise_debugger::Thread;
 use reprise_debugger::types::ThreadId;
 use serde::Deserialize;
 
-use super::adapter::Debuggee;
+use super::debuggee::{Debuggee, FrameKey};
 use super::protocol::{self, Body, StackFrame};
-
-/// A frame of the present moment.
-#[derive(Clone, Copy)]
-pub struct FrameKey {
-    pub thread: ThreadId,
-    pub index: usize,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,7 +19,7 @@ pub struct StackQuery {
 }
 
 impl Debuggee {
-    /// Each thread goes by the outermost of the user's functions on it, such as its test.
+    /// Names each thread after the outermost of the user's functions on it, such as its test.
     pub fn threads(&self) -> Body {
         let describe = |Thread { id, frames, .. }: Thread| {
             let root = frames.iter().rfind(|frame| frame.place.is_user);
@@ -42,7 +35,7 @@ impl Debuggee {
         }
     }
 
-    /// Likewise, but without the cost of their stacks.
+    /// The threads by number alone, which needs no unwinding.
     pub fn thread_numbers(&self) -> Body {
         let views = self.session().thread_views().into_iter();
         let threads = views.map(|it| protocol::Thread {

@@ -6,22 +6,11 @@ use anyhow::Result;
 use reprise_debugger::types::Outline;
 use serde::Deserialize;
 
-use super::adapter::Debuggee;
+use super::debuggee::{Container, Debuggee, FrameKey};
 use super::protocol::{Body, Children, Scope, Variable};
-use super::stack::FrameKey;
 
 /// How many rows an editor gets if it does not page. A last one opens the rest.
 const PAGE: u64 = 10_000;
-
-/// What stands behind a `variablesReference`.
-#[derive(Clone)]
-pub struct Container {
-    frame: FrameKey,
-    /// `None` for the frame's own variables.
-    parent: Option<Outline>,
-    /// How many of the children to leave out.
-    skipped: u64,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

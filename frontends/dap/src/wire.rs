@@ -1,4 +1,4 @@
-//! Messages as they travel: a header that gives the length, then that much JSON.
+//! The framing of messages: a header that gives the length, then that much JSON.
 
 use std::fmt::Display;
 use std::io::{BufRead, Read, Write};
@@ -49,7 +49,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// What can be made out of a message that is no request, to answer it by.
+    /// Takes what it can from a malformed request, so that an error can be sent in response.
     pub fn salvage(body: &[u8]) -> Self {
         let message: Value = serde_json::from_slice(body).unwrap_or_default();
         Self {
@@ -84,11 +84,11 @@ enum Message<'a> {
     },
 }
 
-/// The way to the editor, from any thread.
+/// Sends messages to the editor, from any thread.
 #[derive(Clone)]
-pub struct Outbox(Arc<Mutex<Pen>>);
+pub struct Outbox(Arc<Mutex<Writer>>);
 
-struct Pen {
+struct Writer {
     out: Box<dyn Write + Send>,
     sent: u64,
 }
@@ -96,7 +96,7 @@ struct Pen {
 impl Outbox {
     pub fn new(out: impl Write + Send + 'static) -> Self {
         let out = Box::new(out);
-        Self(Arc::new(Mutex::new(Pen { out, sent: 0 })))
+        Self(Arc::new(Mutex::new(Writer { out, sent: 0 })))
     }
 
     pub fn respond(&self, request: &Request, outcome: Result<Body>) {
@@ -138,14 +138,14 @@ impl Outbox {
 
     fn send(&self, message: Message) {
         let mut message = serde_json::to_value(message).expect("every key is text");
-        let mut pen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        pen.sent += 1;
-        message["seq"] = pen.sent.into();
+        let mut writer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        writer.sent += 1;
+        message["seq"] = writer.sent.into();
         drop_nulls(&mut message);
         let body = message.to_string();
         let framed = format!("Content-Length: {}\r\n\r\n{body}", body.len());
         // If the editor is gone, the reader finds that out.
-        let _ = (pen.out.write_all(framed.as_bytes())).and_then(|()| pen.out.flush());
+        let _ = (writer.out.write_all(framed.as_bytes())).and_then(|()| writer.out.flush());
     }
 }
 

@@ -15,11 +15,11 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use anyhow::{Context, Result};
 use reprise_debugger::Session;
+use reprise_repl::Console;
+use reprise_terminal::say;
 
 pub use self::launch::{find, launch};
 use self::target::Debuggee;
-use reprise_repl::Console;
-use reprise_terminal::say;
 
 /// Serves one gdb on `address`: a port of loopback, `HOST:PORT`, or `-` for stdio.
 pub fn serve(session: Session, address: &str) -> Result<()> {

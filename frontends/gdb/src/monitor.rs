@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use gdbstub::common::Tid;
 use gdbstub::target::ext::monitor_cmd::{ConsoleOutput, MonitorCmd};
 use reprise_debugger::types::{Frame, Gpr};
+use reprise_terminal::say::escape;
 
 use super::target::Debuggee;
-use reprise_terminal::say::escape;
 
 /// With these, `commands.py` keeps gdb's selection and ours in step.
 const SELECT: &str = "gdb-select ";

@@ -11,7 +11,7 @@ pub enum Amd64 {}
 
 impl Arch for Amd64 {
     type Usize = u64;
-    type Registers = Image;
+    type Registers = RegisterFile;
     type BreakpointKind = usize;
     type RegId = ();
 
@@ -150,12 +150,12 @@ fn describe() -> String {
 
 /// All the registers of a thread, in gdb's order. A byte that is not known is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Image {
+pub struct RegisterFile {
     pc: u64,
     bytes: Vec<Option<u8>>,
 }
 
-impl Image {
+impl RegisterFile {
     pub fn unknown() -> Self {
         let bytes = vec![None; ALL.iter().map(|register| register.len).sum()];
         Self { pc: 0, bytes }
@@ -202,7 +202,7 @@ fn x87_tags(saved: impl Fn(usize, usize) -> u128) -> u128 {
     (0..8).map(|physical| tag(physical) << (2 * physical)).sum()
 }
 
-impl arch::Registers for Image {
+impl arch::Registers for RegisterFile {
     type ProgramCounter = u64;
 
     fn pc(&self) -> u64 {

@@ -19,19 +19,19 @@ use gdbstub::target::ext::breakpoints::{
 use reprise_debugger::Direction::{self, Backward, Forward};
 use reprise_debugger::remote::{Halt, Order, Stride};
 use reprise_debugger::types::{Address, AddressRange, Ending};
+use reprise_words as words;
 
 use super::target::Debuggee;
-use reprise_words as words;
 
 type StopReason = MultiThreadStopReason<u64>;
 
 /// Each change of a watch costs a copy of it.
 const LONGEST_WATCH: u64 = 1 << 24;
 
-/// What gdb has said so far about the next run. It may pass signals too, but the recording has
+/// How gdb wants the next run made. The signals that it passes are ignored, since the recording has
 /// settled those.
 #[derive(Default)]
-pub struct Wishes {
+pub struct ResumeRequest {
     is_backward: bool,
     thread: Option<Tid>,
     /// For a step, the code to go on stepping through.
@@ -43,27 +43,27 @@ pub struct Wishes {
 
 impl Debuggee {
     /// gdbstub does not tell `Hc` for any thread from `Hc` for one, which is to run alone.
-    pub fn overhear(&mut self, packet: &[u8]) {
+    pub fn inspect_packet(&mut self, packet: &[u8]) {
         if let Some(id) = packet.strip_prefix(b"Hc") {
             let id = String::from_utf8_lossy(id);
             let digits = id.rsplit('.').next().unwrap_or_default();
-            self.wishes.chosen = usize::from_str_radix(digits, 16).ok().and_then(Tid::new);
+            self.pending.chosen = usize::from_str_radix(digits, 16).ok().and_then(Tid::new);
         }
     }
 
-    /// Makes the run that gdb has asked for. Returns why it stopped, and perhaps a word on that.
-    pub fn carry_out(&mut self) -> (StopReason, Option<String>) {
-        let wishes = &self.wishes;
-        let named = wishes.thread.and_then(|tid| self.view(tid));
+    /// Makes the run that gdb has asked for. Returns why it stopped, and perhaps a message.
+    pub fn run_pending(&mut self) -> (StopReason, Option<String>) {
+        let pending = &self.pending;
+        let named = pending.thread.and_then(|tid| self.view(tid));
         let order = Order {
-            direction: if wishes.is_backward {
+            direction: if pending.is_backward {
                 Backward
             } else {
                 Forward
             },
             thread: named.map_or(self.attended, |view| view.id),
-            stride: wishes.step.map_or(Stride::Run, Stride::Step),
-            alone: wishes.alone,
+            stride: pending.step.map_or(Stride::Run, Stride::Step),
+            alone: pending.alone,
         };
         let origin = self.session().position();
         let halt = self.remote.obey(self.console.session_mut(), order);
@@ -109,8 +109,8 @@ impl Debuggee {
     }
 
     fn reverse(&mut self, step: Option<AddressRange>) {
-        let chosen = self.wishes.chosen;
-        self.wishes = Wishes {
+        let chosen = self.pending.chosen;
+        self.pending = ResumeRequest {
             is_backward: true,
             thread: chosen,
             step,
@@ -141,15 +141,15 @@ impl MultiThreadResume for Debuggee {
     }
 
     fn clear_resume_actions(&mut self) -> Result<()> {
-        self.wishes = Wishes {
-            chosen: self.wishes.chosen,
-            ..Wishes::default()
+        self.pending = ResumeRequest {
+            chosen: self.pending.chosen,
+            ..ResumeRequest::default()
         };
         Ok(())
     }
 
     fn set_resume_action_continue(&mut self, tid: Tid, _: Option<Signal>) -> Result<()> {
-        self.wishes.thread.get_or_insert(tid);
+        self.pending.thread.get_or_insert(tid);
         Ok(())
     }
 
@@ -182,15 +182,15 @@ impl MultiThreadSingleStep for Debuggee {
 
 impl MultiThreadRangeStepping for Debuggee {
     fn set_resume_action_range_step(&mut self, tid: Tid, start: u64, end: u64) -> Result<()> {
-        self.wishes.thread = Some(tid);
-        self.wishes.step = Some(AddressRange::new(Address(start), Address(end)));
+        self.pending.thread = Some(tid);
+        self.pending.step = Some(AddressRange::new(Address(start), Address(end)));
         Ok(())
     }
 }
 
 impl MultiThreadSchedulerLocking for Debuggee {
     fn set_resume_action_scheduler_lock(&mut self) -> Result<()> {
-        self.wishes.alone = true;
+        self.pending.alone = true;
         Ok(())
     }
 }
@@ -223,7 +223,7 @@ impl Breakpoints for Debuggee {
     }
 }
 
-/// Takes out one of what may be several.
+/// Removes one occurrence, of which there may be several.
 fn remove<T: PartialEq>(list: &mut Vec<T>, item: T) -> bool {
     let index = list.iter().position(|other| *other == item);
     index.map(|index| list.remove(index)).is_some()

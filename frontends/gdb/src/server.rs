@@ -1,4 +1,4 @@
-//! The conversation with one gdb.
+//! The protocol loop for one connection from gdb.
 
 use std::io::{self, BufWriter, Read, Write};
 use std::sync::mpsc::{self, Receiver};
@@ -8,9 +8,9 @@ use anyhow::{Result, anyhow};
 use gdbstub::conn::Connection;
 use gdbstub::stub::state_machine::GdbStubStateMachine as State;
 use gdbstub::stub::{GdbStub, GdbStubError, MultiThreadStopReason};
+use reprise_repl::Cancellation;
 
 use super::target::Debuggee;
-use reprise_repl::Cancellation;
 
 /// gdb fetches whole binaries in packets of this size.
 const PACKET_LEN: usize = 1 << 17;
@@ -25,7 +25,7 @@ pub fn serve(
     let cancellation = Cancellation::default();
     cancellation.attach(debuggee.console.session_mut(), |_| {});
     let bytes = listen(input, cancellation.clone());
-    match converse(
+    match run_protocol(
         &mut debuggee,
         bytes,
         Wire(BufWriter::new(output)),
@@ -66,7 +66,7 @@ fn listen(mut input: impl Read + Send + 'static, cancellation: Cancellation) -> 
     receiver
 }
 
-fn converse<W: Write>(
+fn run_protocol<W: Write>(
     debuggee: &mut Debuggee,
     bytes: Receiver<Vec<u8>>,
     wire: Wire<W>,
@@ -85,7 +85,7 @@ fn converse<W: Write>(
                 };
                 match byte {
                     b'$' => packet.clear(),
-                    b'#' => debuggee.overhear(&packet),
+                    b'#' => debuggee.inspect_packet(&packet),
                     _ => packet.push(byte),
                 }
                 cancellation.arm();
@@ -94,7 +94,7 @@ fn converse<W: Write>(
             State::Running(mut running) => {
                 // The acknowledgement must not wait for the run.
                 let _ = running.borrow_conn().flush();
-                let (reason, remark) = debuggee.carry_out();
+                let (reason, remark) = debuggee.run_pending();
                 // If nobody is there, the report finds that out.
                 let _ = remark.map(|text| running.borrow_conn().print(&text));
                 running.report_stop(debuggee, reason)?

@@ -15,11 +15,11 @@ use nix::errno::Errno;
 use reprise_debugger::Session;
 use reprise_debugger::remote::{Loader, Remote, ThreadView};
 use reprise_debugger::types::{Address, PAGE_SIZE, StreamInfo, ThreadId};
+use reprise_repl::Console;
 
 use super::files::{OpenFiles, copy_part};
-use super::registers::{Amd64, Image};
-use super::resume::Wishes;
-use reprise_repl::Console;
+use super::registers::{Amd64, RegisterFile};
+use super::resume::ResumeRequest;
 
 /// One process of a trace. gdb cannot follow into another.
 pub struct Debuggee {
@@ -28,7 +28,7 @@ pub struct Debuggee {
     pub remote: Remote,
     pub loader: Loader,
     pub files: OpenFiles,
-    pub wishes: Wishes,
+    pub pending: ResumeRequest,
     /// The thread that gdb has last shown an interest in. The protocol does not tell which one it
     /// has selected, yet a reverse step and a `monitor` command are meant for that.
     pub attended: ThreadId,
@@ -45,7 +45,7 @@ impl Debuggee {
             remote: Remote::default(),
             loader: Loader::of(session)?,
             files: OpenFiles::default(),
-            wishes: Wishes::default(),
+            pending: ResumeRequest::default(),
             attended: session.thread(),
             is_scripted: false,
             console,
@@ -124,17 +124,17 @@ impl Target for Debuggee {
 }
 
 impl MultiThreadBase for Debuggee {
-    fn read_registers(&mut self, image: &mut Image, tid: Tid) -> TargetResult<(), Self> {
+    fn read_registers(&mut self, image: &mut RegisterFile, tid: Tid) -> TargetResult<(), Self> {
         // After a `monitor` move gdb may have a dead thread selected. An error would wedge it.
         let view = self.attend(tid);
         let known = view.and_then(|it| Some((it.registers, self.session().vectors(it.id)?)));
-        *image = known.map_or_else(Image::unknown, |(gprs, vectors)| {
-            Image::new(&gprs, &vectors)
+        *image = known.map_or_else(RegisterFile::unknown, |(gprs, vectors)| {
+            RegisterFile::new(&gprs, &vectors)
         });
         Ok(())
     }
 
-    fn write_registers(&mut self, _: &Image, _: Tid) -> TargetResult<(), Self> {
+    fn write_registers(&mut self, _: &RegisterFile, _: Tid) -> TargetResult<(), Self> {
         Err(refusal(Errno::EROFS))
     }
 
@@ -179,7 +179,7 @@ impl MultiThreadBase for Debuggee {
 }
 
 impl ThreadExtraInfo for Debuggee {
-    /// Our own number for it, which `monitor` commands use.
+    /// reprise's number for the thread, which `monitor` commands use.
     fn thread_extra_info(&self, tid: Tid, buffer: &mut [u8]) -> Result<usize> {
         let text = self.view(tid).map(|view| format!("thread {}", view.id));
         let text = text.unwrap_or_default();

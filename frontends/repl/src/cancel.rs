@@ -45,12 +45,12 @@ impl Cancellation {
         }
     }
 
-    /// Withdraws that.
+    /// Clears the request to stop.
     pub fn clear(&self) {
         self.0.is_requested.store(false, SeqCst);
     }
 
-    /// Whether it has been asked to.
+    /// Whether a stop has been requested.
     pub fn is_requested(&self) -> bool {
         self.0.is_requested.load(SeqCst)
     }

@@ -17,7 +17,7 @@ pub struct Console {
 }
 
 impl Console {
-    /// One for this session, where it stands.
+    /// Wraps a session, and leaves it where it stands.
     pub fn new(session: Session) -> Self {
         let has_quit = false;
         Self { session, has_quit }
@@ -28,7 +28,7 @@ impl Console {
         &self.session
     }
 
-    /// Likewise.
+    /// The session, for moving it.
     pub fn session_mut(&mut self) -> &mut Session {
         &mut self.session
     }

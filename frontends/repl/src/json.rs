@@ -45,7 +45,7 @@ struct Object<'a> {
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hits: Option<Vec<Row>>,
-    /// That of `help`.
+    /// The text of `help`.
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<String>,
     #[serde(flatten)]

@@ -47,13 +47,13 @@ impl Progress {
         (self.bar.borrow_mut().get_or_insert_with(new)).set_position(position);
     }
 
-    /// Takes the bar away, until there has been another silence.
+    /// Hides the bar, until the terminal has again been silent for a while.
     pub fn clear(&self) {
         self.bar.take();
         self.silent_since.set(Instant::now());
     }
 
-    /// Likewise, if it is in the way of what is about to go to stdout.
+    /// Hides the bar if it is in the way of what is about to go to stdout.
     pub fn make_way(&self) {
         if self.shares_terminal {
             self.clear();

@@ -13,7 +13,7 @@ use rustyline::{Cmd, ConditionalEventHandler, Event, EventContext, RepeatCount};
 const BRACKETED_PASTE_ON: &[u8] = b"\x1b[?2004h";
 const BRACKETED_PASTE_OFF: &[u8] = b"\x1b[?2004l";
 
-/// Those that are sent to end or suspend a process. The line editor deals with `SIGINT`.
+/// The signals that are sent to end or suspend a process. The line editor deals with `SIGINT`.
 fn signals() -> SigSet {
     use Signal::*;
     SigSet::from_iter([

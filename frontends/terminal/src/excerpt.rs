@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use reprise_debugger::types::{FileKind, Place, Trace};
+use reprise_words as words;
 
 use crate::say::DIM;
-use reprise_words as words;
 
 /// How many of the user's frames are shown. The debugger has the rest.
 const MOST_FRAMES: usize = 4;

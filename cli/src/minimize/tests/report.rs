@@ -12,13 +12,13 @@ use reprise_words as words;
 use serde::Serialize;
 
 use super::Answer;
-use super::bench::Bench;
+use super::runner::TestRunner;
 use crate::store;
 
-pub fn print(answer: &Answer, bench: &Bench, as_json: bool) -> Result<ExitCode> {
+pub fn print(answer: &Answer, runner: &TestRunner, as_json: bool) -> Result<ExitCode> {
     let mut out = say::escape::stdout();
     if as_json {
-        writeln!(out, "{}", serde_json::to_string(&object(answer, bench))?)?;
+        writeln!(out, "{}", serde_json::to_string(&object(answer, runner))?)?;
     }
     let victim = &answer.victim;
     match &answer.finding {
@@ -28,7 +28,7 @@ pub fn print(answer: &Answer, bench: &Bench, as_json: bool) -> Result<ExitCode> 
             rate,
         } => {
             if !as_json {
-                let lines = blame(answer, bench, tests, *arrangement, *rate);
+                let lines = describe_polluters(answer, runner, tests, *arrangement, *rate);
                 writeln!(out, "{}", lines.join("\n"))?;
             }
             if answer.is_out_of_time {
@@ -71,9 +71,9 @@ pub fn print(answer: &Answer, bench: &Bench, as_json: bool) -> Result<ExitCode> 
     Ok(ExitCode::FAILURE)
 }
 
-fn blame(
+fn describe_polluters(
     answer: &Answer,
-    bench: &Bench,
+    runner: &TestRunner,
     tests: &[String],
     arrangement: Arrangement,
     rate: Rate,
@@ -95,7 +95,9 @@ fn blame(
     } in &answer.shared
     {
         let subject = words::printable(&match change.medium {
-            Medium::File | Medium::WorkingFolder => words::path(&bench.usual_path(&change.subject)),
+            Medium::File | Medium::WorkingFolder => {
+                words::path(&runner.usual_path(&change.subject))
+            }
             _ => change.subject.clone(),
         });
         lines.push(format!(
@@ -153,7 +155,7 @@ struct AccessJson<'a> {
     line: Option<u32>,
 }
 
-fn object<'a>(answer: &'a Answer, bench: &Bench) -> Object<'a> {
+fn object<'a>(answer: &'a Answer, runner: &TestRunner) -> Object<'a> {
     let (outcome, tests, arrangement, rate) = match &answer.finding {
         Finding::Culprits {
             tests,
@@ -174,7 +176,7 @@ fn object<'a>(answer: &'a Answer, bench: &Bench) -> Object<'a> {
     };
     let shared = |it: &'a Shared| SharedJson {
         kind: medium(it.change.medium),
-        subject: bench
+        subject: runner
             .usual_path(&it.change.subject)
             .to_string_lossy()
             .into(),
@@ -213,7 +215,7 @@ fn medium(medium: Medium) -> &'static str {
     }
 }
 
-/// Its name for scripts, and its description.
+/// An arrangement's name in JSON, and its description for people.
 fn in_words(arrangement: Arrangement) -> (&'static str, &'static str) {
     match arrangement {
         Arrangement::OneByOne => ("serial", "run one after another"),

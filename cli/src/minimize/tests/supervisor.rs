@@ -56,7 +56,7 @@ enum Request {
 /// The exit code of a run, if it has one, or else an error's text.
 type Reply = Result<Option<i32>, String>;
 
-/// The first process's handle on it. Dropping this puts the files back.
+/// A handle on the supervisor process. Dropping it puts the files back.
 pub struct Supervisor {
     child: Child,
     replies: BufReader<ChildStdout>,
@@ -134,7 +134,7 @@ impl Drop for Supervisor {
     }
 }
 
-/// The supervisor's own side.
+/// The main function of the supervisor process.
 pub fn serve(Args { folder }: Args) -> Result<ExitCode> {
     // A signal to the first process's group, or from its terminal, must not end this one.
     nix::unistd::setsid()?;

@@ -12,11 +12,11 @@ use reprise_debuginfo::Module;
 /// What is known of a source file.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
-    /// It is the one.
+    /// It is the file that was compiled.
     Same,
-    /// It has been written since the build, but nothing shows that its text is another.
+    /// It has been written since the build, but nothing shows that its text differs.
     Newer,
-    /// Its text is another, or it was written while the program ran.
+    /// Its text differs, or it was written while the program ran.
     Changed,
 }
 

@@ -1,4 +1,4 @@
-//! What the analysis finds in two runs, all in the one shape that the page draws.
+//! The results of `diff` and `explain`, as findings that the page can draw.
 
 use std::sync::Arc;
 

@@ -7,8 +7,8 @@ use reprise_debugger::types::{Channel, Location};
 use reprise_debugger::{Hit, Position, PrintPoint, Session};
 use serde::{Deserialize, Serialize};
 
-use super::At;
-use crate::listing::{Entry, Filler, Listings, Row, Stage};
+use super::motion::At;
+use crate::listing::{Entry, ListingWriter, Listings, Row, Stage};
 use crate::run::Run;
 use crate::worker::lock;
 
@@ -36,7 +36,7 @@ impl Point {
     }
 }
 
-/// Fails unless the point makes sense. The answer is the line that it comes to stand on.
+/// Checks a print point, and returns the line that it resolves to.
 pub fn check(session: &Session, point: &Point) -> Result<u32> {
     let log = session.prepare_log(&[point.parse()?], None)?;
     Ok(log.sites()[0].line)
@@ -53,7 +53,7 @@ pub enum Query {
 impl Query {
     pub fn start(self, run: &Run, listings: &mut Listings) -> u64 {
         let worker = match self {
-            Self::Output => &run.surveyor,
+            Self::Output => &run.annotator,
             _ => &run.lister,
         };
         listings.start(worker, &run.timeline, move |session, out| match self {
@@ -68,7 +68,7 @@ impl Query {
 }
 
 /// A point that is wrong for this run is left out, and the others still print.
-fn prints(session: &mut Session, points: &[Point], out: &Filler) -> Result<()> {
+fn prints(session: &mut Session, points: &[Point], out: &ListingWriter) -> Result<()> {
     let (mut usable, mut series) = (Vec::new(), Vec::new());
     for (number, point) in (0..=u8::MAX).zip(points) {
         let prepare = || {
@@ -95,7 +95,7 @@ fn prints(session: &mut Session, points: &[Point], out: &Filler) -> Result<()> {
 fn fill(
     session: &mut Session,
     command: Command,
-    out: &Filler,
+    out: &ListingWriter,
     series_of: impl Fn(&Hit) -> u8,
 ) -> Result<()> {
     let mut listener = |update: Update<'_>| match update {

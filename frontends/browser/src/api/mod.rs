@@ -1,11 +1,11 @@
 //! The page's questions, and who answers each. `page/types.d.ts` describes the same messages.
 
+mod annotations;
 mod compare;
 mod json;
 mod lists;
+mod motion;
 mod overview;
-mod standing;
-mod survey;
 mod values;
 
 use std::sync::Mutex;
@@ -16,12 +16,11 @@ use serde::{Deserialize, Serialize};
 
 use self::compare::Comparison;
 use self::lists::{Point, Query};
-use self::standing::{At, Move};
+use self::motion::{At, Move};
 use self::values::Opened;
-use crate::Recording;
 use crate::http::{Response, Status};
 use crate::listing::Listings;
-use crate::run::Run;
+use crate::run::{Recording, Run};
 use crate::worker::lock;
 
 #[derive(Deserialize)]
@@ -152,7 +151,7 @@ impl Api {
             }
             Question::Move { at, to } => reply(
                 run.stepper
-                    .ask(move |it| standing::go(it, &timeline, at, to))?,
+                    .ask(move |it| motion::go(it, &timeline, at, to))?,
             ),
             Question::Progress => reply(run.stepper.progress()),
             Question::Interrupt => {
@@ -168,7 +167,7 @@ impl Api {
                     .ask(move |it| values::read(it, &at, &watches, &opened))?,
             ),
             Question::Source { file } => {
-                reply(run.stepper.ask(move |it| survey::source(it, &file))?)
+                reply(run.stepper.ask(move |it| annotations::source(it, &file))?)
             }
             Question::Scope { file, line } => reply(
                 run.stepper
@@ -178,20 +177,20 @@ impl Api {
                 reply(run.stepper.ask(move |it| lists::check(it, &point))?)
             }
             Question::Counts { file, stream } => reply(
-                run.surveyor
-                    .ask(move |it| survey::counts(it, &file, stream))?,
+                run.annotator
+                    .ask(move |it| annotations::counts(it, &file, stream))?,
             ),
             Question::Landmarks => reply(
-                run.surveyor
-                    .ask(move |it| survey::landmarks(it, &timeline))?,
+                run.annotator
+                    .ask(move |it| annotations::landmarks(it, &timeline))?,
             ),
             Question::Waits { turns } => reply(
-                run.surveyor
-                    .ask(move |it| survey::waits(it, &timeline, &turns))?,
+                run.annotator
+                    .ask(move |it| annotations::waits(it, &timeline, &turns))?,
             ),
             Question::Blockers { at } => reply(
-                run.surveyor
-                    .ask(move |it| survey::blockers(it, &timeline, &at))?,
+                run.annotator
+                    .ask(move |it| annotations::blockers(it, &timeline, &at))?,
             ),
             Question::List { query } => reply(query.start(run, &mut lock(&self.listings))),
             Question::Rows { id, from, count } => reply(lists::rows(&listing(id)?, from, count)),

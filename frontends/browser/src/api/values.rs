@@ -5,7 +5,7 @@ use reprise_debugger::Session;
 use reprise_debugger::types::{Branch, Location, Outline};
 use serde::{Deserialize, Serialize};
 
-use super::At;
+use super::motion::At;
 
 /// A row that is open, and which of its children are on show.
 #[derive(Deserialize)]

@@ -48,7 +48,7 @@ pub fn update(update: Update<'_>) -> Vec<String> {
     }
 }
 
-/// What is shown when it is done. `session` stands where the command has left it.
+/// What is shown when a command is done. `session` stands where the command has left it.
 pub fn reply(session: &Session, reply: &Reply) -> Vec<String> {
     match reply {
         Reply::Arrived(arrived) => moves::arrived(session, arrived),
@@ -119,7 +119,7 @@ fn numbered(number: usize, moment: impl Display, thread: ThreadId, text: impl Di
     format!("{number:>4}  {DIM}{moment}  thread {thread}{DIM:#}  {text}")
 }
 
-/// The last line of a list of those.
+/// The last line of a numbered list, which gives the total.
 fn total(count: usize, noun: &str) -> String {
     let hint = if count == 0 {
         ""

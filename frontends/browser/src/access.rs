@@ -4,11 +4,11 @@
 
 use crate::http::{Request, Response, Status};
 
-pub struct Gate {
+pub struct AccessControl {
     token: String,
 }
 
-impl Gate {
+impl AccessControl {
     pub fn new() -> Result<Self, getrandom::Error> {
         let mut bytes = [0; 16];
         getrandom::fill(&mut bytes)?;

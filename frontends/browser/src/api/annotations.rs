@@ -1,4 +1,4 @@
-//! What the page asks by itself, to fill in the source and the timeline.
+//! What the page loads in the background: sources, line counts, panics and waits.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -9,8 +9,8 @@ use reprise_debugger::types::{FileKind, StreamId, ThreadId};
 use reprise_debugger::{Holder, Reason, Session, Wait};
 use serde::Serialize;
 
-use super::At;
 use super::json::{LanePoint, Marker, PlaceJson};
+use super::motion::At;
 
 pub fn source(session: &Session, file: &str) -> Result<String> {
     Ok(session.binaries().source(&path_of(session, file)?)?)
@@ -63,7 +63,7 @@ pub struct WaitJson {
     place: PlaceJson,
 }
 
-/// What follows each of some turns.
+/// What the thread waits for after each of these timeslices.
 pub fn waits(session: &mut Session, timeline: &Timeline, turns: &[usize]) -> Result<Vec<WaitJson>> {
     let stop = |&turn: &usize| Some(timeline.turns().get(turn)?.stop);
     let stops: Option<Vec<_>> = turns.iter().map(stop).collect();

@@ -1,4 +1,4 @@
-//! Runs the victim with chosen company, each time from the same files.
+//! Runs the victim with a chosen set of other tests, each time from the same files.
 
 use std::env;
 use std::ffi::OsString;
@@ -17,7 +17,7 @@ use crate::libtest::{Arguments, Results};
 use crate::record::OUR_ERROR;
 
 const THREADS: &str = "--test-threads";
-/// The harness's options that choose tests or change what it prints, which is for us to do.
+/// The harness's options that choose tests or change its output. The user's are dropped.
 const OVERRULED: [&str; 15] = [
     "--color",
     "--exact",
@@ -40,8 +40,8 @@ const MOST_THREADS: usize = 32;
 /// How often the culprits are recorded, in the hope of a failure.
 const RECORDINGS: usize = 30;
 
-/// A test binary, and the place where its runs leave their files.
-pub struct Bench {
+/// Runs tests of one binary, and undoes their changes to files between runs.
+pub struct TestRunner {
     binary: PathBuf,
     options: Vec<OsString>,
     has_threads_option: bool,
@@ -52,7 +52,7 @@ pub struct Bench {
     supervisor: Supervisor,
 }
 
-impl Bench {
+impl TestRunner {
     pub fn new(
         binary: &Path,
         arguments: &Arguments,
@@ -92,19 +92,19 @@ impl Bench {
         Ok(found.filter(|it| it.is_file()).map(Into::into).collect())
     }
 
-    /// Runs the victim once with `company`.
-    pub fn run(&mut self, company: &[String], arrangement: Arrangement) -> Result<Outcome> {
+    /// Runs the victim once with the tests `others`.
+    pub fn run(&mut self, others: &[String], arrangement: Arrangement) -> Result<Outcome> {
         let trace = self.trace();
         let trace = (arrangement == Arrangement::Chaos).then_some(&*trace);
-        self.trial(company, arrangement, |bench, tests| {
-            bench.start(tests, arrangement, trace)
+        self.trial(others, arrangement, |runner, tests| {
+            runner.start(tests, arrangement, trace)
         })
     }
 
-    /// Records the victim with `company` into `trace`, until it fails or it is time to give up.
+    /// Records the victim with `others` into `trace`, until it fails or it is time to give up.
     pub fn examine(
         &mut self,
-        company: &[String],
+        others: &[String],
         arrangement: Arrangement,
         trace: &Path,
     ) -> Result<(Footprints, Outcome)> {
@@ -116,13 +116,13 @@ impl Bench {
                 other => other,
             };
             let mut recorded = Vec::new();
-            let outcome = self.trial(company, arrangement, |bench, tests| {
-                let path = match tests.contains(&bench.victim) {
+            let outcome = self.trial(others, arrangement, |runner, tests| {
+                let path = match tests.contains(&runner.victim) {
                     true => trace.to_owned(),
-                    false => bench.trace(),
+                    false => runner.trace(),
                 };
-                let results = bench.start(tests, arrangement, Some(&path));
-                recorded.push((path, bench.in_order(tests)));
+                let results = runner.start(tests, arrangement, Some(&path));
+                recorded.push((path, runner.in_order(tests)));
                 results
             })?;
             if outcome == Outcome::Fail || attempt + 1 == RECORDINGS {
@@ -148,7 +148,7 @@ impl Bench {
 
     fn trial(
         &mut self,
-        company: &[String],
+        others: &[String],
         arrangement: Arrangement,
         mut start: impl FnMut(&mut Self, &[String]) -> Result<Results>,
     ) -> Result<Outcome> {
@@ -156,8 +156,8 @@ impl Bench {
         let mut tests = vec![self.victim.clone()];
         match arrangement {
             // With no names, the harness would run everything.
-            Arrangement::Beforehand if !company.is_empty() => drop(start(self, company)?),
-            _ => tests.extend_from_slice(company),
+            Arrangement::Beforehand if !others.is_empty() => drop(start(self, others)?),
+            _ => tests.extend_from_slice(others),
         }
         let has_failed = match start(self, &tests)?.passed(&self.victim) {
             Some(has_passed) => !has_passed,
@@ -165,7 +165,7 @@ impl Bench {
             // The process crashed or hung. That is the victim's only if the others do not alone.
             None => {
                 self.restore()?;
-                if !start(self, company)?.is_complete() {
+                if !start(self, others)?.is_complete() {
                     return Ok(Outcome::Unresolved);
                 }
                 true

@@ -1,4 +1,4 @@
-//! Moves, and where they lead.
+//! Moves the session for the page, and describes where it has arrived.
 
 use anyhow::Result;
 use reprise_debugger::command::{Command, Reply, StopReason};
@@ -12,7 +12,7 @@ use super::json::PlaceJson;
 /// A stack that has overflowed is sent only this far past the selected frame.
 const MOST_FRAMES: usize = 300;
 
-/// Where the page stands.
+/// The moment, thread and frame that the page has selected.
 #[derive(Deserialize)]
 pub struct At {
     moment: String,
