@@ -9,4 +9,5 @@ pub use reprise_debuginfo::outline::{Branch, Outline};
 pub use reprise_debuginfo::{
     Error as DebugInfoError, Expression, Format, Frame, Location, Place, Program, Style,
 };
+pub use reprise_runtimes::stdlib::is_source as is_std_source;
 pub use reprise_trace::{Backing, Channel, Ending, FileId, FileInfo, FileKind, StreamInfo, Trace};

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use reprise_runtimes::stdlib;
 use reprise_trace::Ending;
 
 pub use self::json::{
@@ -119,7 +120,7 @@ pub fn path(path: &Path) -> String {
         let digits = hashed.bytes().rev().take_while(u8::is_ascii_hexdigit);
         (digits.count() >= 16).then_some(rest)
     };
-    if let Some(rest) = after_hash("/rustc/").or_else(|| after_hash("/registry/src/")) {
+    if let Some(rest) = after_hash(stdlib::SOURCES).or_else(|| after_hash("/registry/src/")) {
         return printable(rest);
     }
     let here = std::env::current_dir().unwrap_or_default();

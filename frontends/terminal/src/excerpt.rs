@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use reprise_debugger::types::{FileKind, Place, Trace};
+use reprise_debugger::types::{FileKind, Place, Trace, is_std_source};
 use reprise_words as words;
 
 use crate::say::DIM;
@@ -28,9 +28,8 @@ pub fn line(place: &Place) -> Option<String> {
 /// no frame is the user's, those of dependencies, or else the innermost that have names.
 pub fn stack(trace: &Trace, places: &[Place]) -> Vec<String> {
     let remoteness = |place: &Place| {
-        let is_of_crate = |file: &Path| {
-            !file.starts_with("/rustc") && file.extension().is_some_and(|it| it == "rs")
-        };
+        let is_of_crate =
+            |file: &Path| !is_std_source(file) && file.extension().is_some_and(|it| it == "rs");
         match place.file.as_deref() {
             _ if place.is_user => 0,
             Some(file) if is_of_crate(file) => 1,
