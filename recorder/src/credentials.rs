@@ -145,10 +145,10 @@ pub fn with_access<T>(
 impl Recorder<'_> {
     /// Describes a descriptor of a thread that may have mixed ids.
     pub fn describe_as_root(&mut self, id: ThreadId, descriptor: i32) -> Option<Description> {
-        let thread = &mut self.threads[id];
-        let descriptors = &mut self.processes[thread.pid].descriptors;
+        let thread = &mut self.tree.threads[id];
+        let descriptors = &mut self.tree.processes[thread.pid].descriptors;
         let describe =
-            |it: &mut Tracee| Ok(descriptors.describe(it.tid(), descriptor, &self.channels));
+            |it: &mut Tracee| Ok(descriptors.describe(it.tid(), descriptor, &self.kernel.channels));
         with_access(&mut thread.tracee, describe).ok()?
     }
 
@@ -158,11 +158,11 @@ impl Recorder<'_> {
         let setters = [
             setuid, setreuid, setresuid, setfsuid, setgid, setregid, setresgid, setfsgid,
         ];
-        let tracee = &mut self.threads[id].tracee;
+        let tracee = &mut self.tree.threads[id].tracee;
         if call.sysno().is_some_and(|it| setters.contains(&it)) && !is_within_reach(tracee.tid()) {
             IS_NEEDED.store(true, Ordering::Relaxed);
             stay_dumpable(tracee)?;
-            self.processes[self.threads[id].pid].is_undumpable = true;
+            self.tree.processes[self.tree.threads[id].pid].is_undumpable = true;
         }
         Ok(())
     }

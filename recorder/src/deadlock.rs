@@ -89,20 +89,22 @@ impl Recorder<'_> {
     /// Whether every thread waits for another, given how long none has run.
     pub fn is_deadlocked(&self, idle: Duration) -> bool {
         // Nobody sends signals to a steered run from a terminal, and there are many such runs.
-        let settling = if self.clock.is_steered {
+        let settling = if self.kernel.clock.is_steered {
             SETTLING / 5
         } else {
             SETTLING
         };
         // On a busy machine, a thread that has been woken may take a long time to tell us.
         idle >= settling
-            && self.objects.outsiders.released.is_empty()
+            && self.kernel.objects.outsiders.released.is_empty()
             && self
+                .tree
                 .processes
                 .0
                 .values()
                 .all(|process| self.is_stuck(process))
             && self
+                .tree
                 .threads
                 .0
                 .values()
@@ -112,24 +114,29 @@ impl Recorder<'_> {
     /// Rust's test harness wakes a minute after it starts a test, only to say that it is slow.
     pub fn is_test_reminder(&self, id: ThreadId, deadline: Instant) -> bool {
         const MINUTE: Range<Duration> = Duration::from_secs(59)..Duration::from_secs(61);
-        let harness = &self.threads[id];
-        let mut tests = self.processes[harness.pid]
+        let harness = &self.tree.threads[id];
+        let mut tests = self.tree.processes[harness.pid]
             .threads
             .iter()
             .filter(|&&test| test != id);
         harness.tid() == harness.pid
-            && tests.any(|&test| MINUTE.contains(&(deadline - self.threads[test].born)))
+            && tests.any(|&test| MINUTE.contains(&(deadline - self.tree.threads[test].born)))
             && self
+                .kernel
                 .files
-                .has_test_harness(self.streams[harness.stream].heritage.program)
+                .has_test_harness(self.tree.streams[harness.stream].heritage.program)
     }
 
     fn is_stuck(&self, process: &Process) -> bool {
         let mut waits_for_child = false;
         for &id in &process.threads {
-            let thread = &self.threads[id];
+            let thread = &self.tree.threads[id];
             let is_enclosed = |call| {
-                (self.enclosure).encloses(thread.tid(), call, &self.streams[thread.stream].machine)
+                (self.kernel.enclosure).encloses(
+                    thread.tid(),
+                    call,
+                    &self.tree.streams[thread.stream].machine,
+                )
             };
             match &thread.state {
                 State::OnFutex(FutexKey::Sleep(_), _) => return false,

@@ -150,8 +150,8 @@ impl Recorder<'_> {
     /// Moves the environment of a program that is about to start. Gives the bytes that the trace must
     /// have in place of the original strings.
     pub fn withhold_environment(&mut self, id: ThreadId) -> Result<Vec<(Address, Vec<u8>)>> {
-        let is_withheld = self.trace.withholding().is_some();
-        let (thread, stream) = self.both(id);
+        let is_withheld = self.log.trace.withholding().is_some();
+        let (thread, stream) = self.tree.both(id);
         let (root, sp) = (thread.stream, thread.registers.sp());
         let originals = is_withheld.then(|| Original::all(stream.machine.memory(), sp));
         let Some(originals) = originals.flatten().filter(|all| !all.is_empty()) else {
@@ -171,14 +171,14 @@ impl Recorder<'_> {
             (original.variable(), start + original.name_len as u64)
         };
         let variables = originals.iter().zip(&addresses).map(places).collect();
-        let ids = self.trace.variables(root, variables)?;
+        let ids = self.log.trace.variables(root, variables)?;
         let empty = ids
             .iter()
             .zip(&originals)
             .filter(|(_, it)| it.value().is_empty());
-        (self.trace).note_usage(Usage::Read(empty.map(|(&id, _)| id).collect()))?;
+        (self.log.trace).note_usage(Usage::Read(empty.map(|(&id, _)| id).collect()))?;
 
-        let (stream, mut strings) = (&mut self.streams[root], Vec::new());
+        let (stream, mut strings) = (&mut self.tree.streams[root], Vec::new());
         if is_moved {
             stream.changed(Effect::Map(
                 range,
@@ -215,7 +215,7 @@ impl Recorder<'_> {
         range: AddressRange,
         mut strings: impl Iterator<Item = (&'a Original, u64)>,
     ) -> Result<bool> {
-        let tracee = &mut self.threads[id].tracee;
+        let tracee = &mut self.tree.threads[id].tracee;
         // The far end of the runtime's stack holds an empty name.
         let descriptor = tracee.call(Call::new(Sysno::memfd_create, [STACK.start.0]))?;
         if descriptor < 0 {
@@ -236,23 +236,26 @@ impl Recorder<'_> {
 
     /// Lets the trace ask what a new stream has read.
     pub fn track_environment(&mut self, id: StreamId) {
-        let stream = &self.streams[id];
+        let stream = &self.tree.streams[id];
         let Some(block) = stream.heritage.environment.clone() else {
             return;
         };
-        let pagemap = File::open(procfs::path(self.threads[stream.running].tid(), "pagemap"));
+        let pagemap = File::open(procfs::path(
+            self.tree.threads[stream.running].tid(),
+            "pagemap",
+        ));
         let usage = move || match &pagemap {
             Ok(pagemap) if !block.strings.is_empty() => block.usage(pagemap),
             _ => Usage::Walked(block.root),
         };
-        self.trace.set_usage_source(id, Some(Box::new(usage)));
+        self.log.trace.set_usage_source(id, Some(Box::new(usage)));
     }
 
     /// Stores the values that a stream has read, while its memory is still there to tell.
     pub fn poll_environment(&mut self, id: StreamId) {
-        if let Some(stream) = self.streams.0.get_mut(&id)
+        if let Some(stream) = self.tree.streams.0.get_mut(&id)
             // If the trace cannot be written, the next event finds that out.
-            && self.trace.poll_usage(id).is_ok()
+            && self.log.trace.poll_usage(id).is_ok()
         {
             stream.polled_at = Some(stream.ticks);
         }
@@ -260,8 +263,8 @@ impl Recorder<'_> {
 
     /// For a stream that has ended. If that came without notice, it may have read anything.
     pub fn close_environment(&mut self, id: StreamId) -> Result<()> {
-        self.trace.set_usage_source(id, None);
-        match self.streams[id].polled_at == Some(self.streams[id].ticks) {
+        self.log.trace.set_usage_source(id, None);
+        match self.tree.streams[id].polled_at == Some(self.tree.streams[id].ticks) {
             true => Ok(()),
             false => self.note_walk(id),
         }
@@ -269,13 +272,21 @@ impl Recorder<'_> {
 
     /// Leaves it to a replay to find out which values a stream needs.
     pub fn note_walk(&mut self, id: StreamId) -> Result<()> {
-        let block = self.streams[id].heritage.environment.as_ref();
-        Ok(block.map_or(Ok(()), |it| self.trace.note_usage(Usage::Walked(it.root)))?)
+        let block = self.tree.streams[id].heritage.environment.as_ref();
+        Ok(block.map_or(Ok(()), |it| {
+            self.log.trace.note_usage(Usage::Walked(it.root))
+        })?)
     }
 
     /// What `/proc/PID/environ` of a thread would hold, if its strings had not been moved.
     pub fn true_environ(&mut self, id: ThreadId) -> Option<Vec<u8>> {
-        let strings = &self.stream_of(id).heritage.environment.as_ref()?.strings;
+        let strings = &self
+            .tree
+            .stream_of(id)
+            .heritage
+            .environment
+            .as_ref()?
+            .strings;
         let texts = strings.iter().map(|it| it.original.terminated());
         (!strings.is_empty()).then(|| texts.flatten().collect())
     }
@@ -283,9 +294,9 @@ impl Recorder<'_> {
     /// The same `exec`, but with copies of the strings that are unread. The kernel would read every
     /// value, and handing one to a child is no use of it.
     pub fn exec_with_copies(&mut self, id: ThreadId, mut call: Call) -> Result<Call> {
-        self.poll_environment(self.threads[id].stream);
+        self.poll_environment(self.tree.threads[id].stream);
         let list = &mut call.args[2 + usize::from(call.sysno() == Some(Sysno::execveat))];
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let (Some(block), Ok(pagemap), Ok(pointers)) = (
             &stream.heritage.environment,
             File::open(procfs::path(thread.tid(), "pagemap")),
@@ -313,7 +324,7 @@ impl Recorder<'_> {
         let len = (list_len + copies.iter().flatten().map(Vec::len).sum::<usize>()) as u64;
         // Nothing else runs before the kernel has read it.
         let room = self.lend(id, len)?;
-        let stream = self.stream_of(id);
+        let stream = self.tree.stream_of(id);
         stream.scratch.take_back(room);
         if room.len() < len {
             return Ok(call);

@@ -199,15 +199,18 @@ impl Recorder<'_> {
         let is_binary = metadata.is_file() && File::open(link).is_ok_and(|file| is_elf(&file));
         let file = MappedFile::new(link, &metadata, is_binary);
         self.track_file(version.inode, file, link, part);
-        if let Some(binary) = self.files.binary(self.trace, link, &path)? {
+        if let Some(binary) = self.kernel.files.binary(self.log.trace, link, &path)? {
             return Ok(Backing::File(binary, offset));
         }
-        let key = (self.files.is_settled(version)).then_some((version, offset, range.len()));
-        if let Some(&known) = key.and_then(|key| self.files.parts.get(&key)) {
+        let key = (self.kernel.files.is_settled(version)).then_some((version, offset, range.len()));
+        if let Some(&known) = key.and_then(|key| self.kernel.files.parts.get(&key)) {
             return Ok(known);
         }
         let backing = self.store_view(stream, range, &path, Some((version.inode, offset)))?;
-        self.files.parts.extend(key.map(|key| (key, backing)));
+        self.kernel
+            .files
+            .parts
+            .extend(key.map(|key| (key, backing)));
         Ok(backing)
     }
 
@@ -223,13 +226,13 @@ impl Recorder<'_> {
             _ => None,
         };
         // The pages that the program has written are stored too, and are not the file's.
-        (self.files.mapped.changed).extend(source.map(|(inode, _)| inode));
+        (self.kernel.files.mapped.changed).extend(source.map(|(inode, _)| inode));
         self.store_view(stream, range, Path::new(""), source)
     }
 
     /// Whether a private region may show other bytes of its file than were stored.
     pub fn is_outdated(&self, region: &Region) -> bool {
-        let changed = &self.files.mapped.changed;
+        let changed = &self.kernel.files.mapped.changed;
         region.is_private_file()
             && !matches!(self.shown_by(region), Some((Object::File(it), _)) if !changed.contains(&it))
     }
@@ -242,9 +245,13 @@ impl Recorder<'_> {
         path: &Path,
         source: Option<(Inode, u64)>,
     ) -> Result<Backing> {
-        let bytes = self.streams[stream].contents(range);
-        let id = self.trace.file(FileKind::Data, path, bytes.into())?;
-        self.files.mapped.sources.extend(source.map(|it| (id, it)));
+        let bytes = self.tree.streams[stream].contents(range);
+        let id = self.log.trace.file(FileKind::Data, path, bytes.into())?;
+        self.kernel
+            .files
+            .mapped
+            .sources
+            .extend(source.map(|it| (id, it)));
         Ok(Backing::File(id, 0))
     }
 
@@ -260,7 +267,7 @@ impl Recorder<'_> {
 
     /// Lists the code of binaries in `range`, for the debugger to find its debug info by.
     pub fn list_modules(&mut self, id: StreamId, range: AddressRange) -> Result<()> {
-        let stream = &mut self.streams[id];
+        let stream = &mut self.tree.streams[id];
         for region in stream.machine.space().within(range) {
             let Backing::File(file, offset) = region.backing else {
                 continue;
@@ -272,12 +279,12 @@ impl Recorder<'_> {
                 offset,
             };
             if region.protection.executable()
-                && self.files.binaries.contains_key(&file)
+                && self.kernel.files.binaries.contains_key(&file)
                 && !stream.heritage.modules.contains(&module)
             {
                 stream.heritage.modules.push(module);
-                self.files.executed.insert(file);
-                self.trace.module(id, module)?;
+                self.kernel.files.executed.insert(file);
+                self.log.trace.module(id, module)?;
             }
         }
         Ok(())

@@ -38,19 +38,19 @@ impl Recorder<'_> {
     /// Starts a stream for a thread that has just made an `exec`.
     pub fn begin_program(&mut self, id: ThreadId, origin: Origin) -> Result<()> {
         const READ: &str = "read the program's file";
-        let pid = self.threads[id].pid;
+        let pid = self.tree.threads[id].pid;
         let link = procfs::path(pid, "exe");
         let path = fs::read_link(&link).doing(READ)?;
         if files::magic(&File::open(&link).doing(READ)?) != Some(*b"\x7fELF\x02") {
             return Err(Error::Foreign(path));
         }
-        let program = self.files.binary(self.trace, &link, &path)?;
+        let program = self.kernel.files.binary(self.log.trace, &link, &path)?;
         let program = program.ok_or(ErrorKind::UnexpectedEof).doing(READ)?;
         let mappings = procfs::mappings(pid)?;
         let own = mappings.iter().find(|mapping| mapping.name == path);
         let cache = place_cache(&mappings, own.map_or(Address::NULL, |own| own.range.start));
 
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         let (mut machine, registers) =
             Machine::after_exec(&mut thread.tracee, cache, Options::default())?;
         (thread.registers, thread.begun) = (registers, false);
@@ -84,14 +84,14 @@ impl Recorder<'_> {
 
     /// Logs the start of the stream whose first thread this is.
     pub fn announce(&mut self, id: ThreadId, origin: Origin) -> Result<()> {
-        self.allow_shortcuts(self.threads[id].stream);
-        let thread = &self.threads[id];
+        self.allow_shortcuts(self.tree.threads[id].stream);
+        let thread = &self.tree.threads[id];
         tracing::debug!(stream = %thread.stream, pid = %thread.pid, ?origin, "new stream");
-        let stream = &mut self.streams[thread.stream];
+        let stream = &mut self.tree.streams[thread.stream];
         stream
             .effects
             .push(Effect::Registers(thread.registers.into()));
-        self.trace.stream(StreamInfo {
+        self.log.trace.stream(StreamInfo {
             id: thread.stream,
             pid: thread.pid,
             origin,
@@ -124,7 +124,7 @@ impl Recorder<'_> {
         if mapping.inode != 0 {
             return self.log_segment(id, mapping, file);
         }
-        let stream = &mut self.streams[id];
+        let stream = &mut self.tree.streams[id];
         let (whole, contents) = match mapping.name.to_str() {
             Some("" | "[heap]") => (range, Vec::new()),
             Some("[stack]") => {
@@ -175,13 +175,13 @@ impl Recorder<'_> {
                 .metadata()
                 .is_ok_and(|found| found.ino() == mapping.inode)
         {
-            file = self.files.binary(self.trace, name, name)?;
+            file = self.kernel.files.binary(self.log.trace, name, name)?;
         }
         let backing = match file {
             Some(file) => Backing::File(file, offset),
             None => self.store_mapped(id, range, name)?,
         };
-        let stream = &mut self.streams[id];
+        let stream = &mut self.tree.streams[id];
         stream.changed(Effect::Map(range, protection, backing));
         if protection.writable() {
             // The kernel clears the part of the last page that belongs to `.bss`.

@@ -1,9 +1,16 @@
 //! Who runs next, and for how long.
 
+use std::collections::VecDeque;
+
 use fastrand::Rng;
+use reprise_abi::ThreadId;
+
+use crate::task::{Table, Thread};
 
 /// About a millisecond.
 const SLICE: u64 = 500_000;
+/// Ticks enough for a call to come back that does not wait.
+const INTERLUDE: u64 = 10_000;
 
 /// How threads take turns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,12 +46,50 @@ pub trait Scheduler {
     fn next(&mut self, ready: usize) -> Turn;
 }
 
-impl Schedule {
-    pub(crate) fn scheduler(self) -> Box<dyn Scheduler> {
-        match self {
-            Self::Fair => Box::new(Fair(Rng::new())),
-            Self::Chaos { seed } => Box::new(Chaos(Rng::with_seed(seed))),
+/// The threads that can run, and the scheduler that chooses among them.
+pub struct RunQueue {
+    pub ready: VecDeque<ThreadId>,
+    last_turn: ThreadId,
+    scheduler: Box<dyn Scheduler>,
+}
+
+impl RunQueue {
+    pub fn new(schedule: Schedule) -> Self {
+        Self {
+            ready: VecDeque::new(),
+            last_turn: ThreadId(0),
+            scheduler: match schedule {
+                Schedule::Fair => Box::new(Fair(Rng::new())),
+                Schedule::Chaos { seed } => Box::new(Chaos(Rng::with_seed(seed))),
+            },
         }
+    }
+
+    /// Takes the next thread to run off the queue.
+    ///
+    /// Most calls that may wait do not. Their thread gets the rest of its turn back, and whoever
+    /// runs meanwhile is kept short: otherwise each such call would cost a spinner's whole slice.
+    pub fn next(&mut self, threads: &mut Table<ThreadId, Thread>) -> Option<(ThreadId, Turn)> {
+        let mut turn = self.scheduler.next(self.ready.len());
+        let id = self.ready.remove(turn.place)?;
+        let previous = std::mem::replace(&mut self.last_turn, id);
+        // One that takes over is likely to wake another soon, and in a long turn that is a stop.
+        if previous != id {
+            turn.ticks_alone = 0;
+        }
+        let is_interlude = previous != id
+            && threads
+                .0
+                .get(&previous)
+                .is_some_and(|thread| thread.credit > 0);
+        let thread = &mut threads[id];
+        thread.is_queued = false;
+        match std::mem::take(&mut thread.credit) {
+            0 if is_interlude => (turn.ticks, turn.stores_more) = (turn.ticks.min(INTERLUDE), None),
+            0 => {}
+            credit => turn.ticks = turn.ticks.min(credit),
+        }
+        Some((id, turn))
     }
 }
 

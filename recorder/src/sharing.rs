@@ -146,18 +146,18 @@ impl Recorder<'_> {
         match region.backing {
             Backing::Anonymous => None,
             Backing::File(id, offset) => {
-                let &(inode, first) = self.files.mapped.sources.get(&id)?;
+                let &(inode, first) = self.kernel.files.mapped.sources.get(&id)?;
                 Some((Object::File(inode), first + offset))
             }
             Backing::Shared(id, offset) | Backing::CopyOnWrite(id, offset) => {
-                Some((self.objects.by_id[id.0 as usize], offset))
+                Some((self.kernel.objects.by_id[id.0 as usize], offset))
             }
         }
     }
 
     /// Every region of every stream that shows an object, with that and the offset.
     pub fn views(&self) -> impl Iterator<Item = (StreamId, Region, Object, u64)> {
-        self.streams.0.iter().flat_map(move |(&id, stream)| {
+        self.tree.streams.0.iter().flat_map(move |(&id, stream)| {
             stream.machine.space().regions().filter_map(move |region| {
                 let (object, offset) = self.shown_by(region)?;
                 Some((id, *region, object, offset))
@@ -167,29 +167,29 @@ impl Recorder<'_> {
 
     /// The number for a new shared mapping, and whether the object is new to the trace.
     pub fn share(&mut self, stream: StreamId, file: Option<Inode>) -> (SharedId, bool) {
-        let stream = &mut self.streams[stream];
+        let stream = &mut self.tree.streams[stream];
         stream.heritage.shares = true;
         let mut regions = stream.machine.space().regions();
         let known = regions.find_map(|region| match region.backing {
             Backing::Shared(id, _) | Backing::CopyOnWrite(id, _) => {
-                (self.objects.by_id[id.0 as usize] == Object::File(file?)).then_some(id)
+                (self.kernel.objects.by_id[id.0 as usize] == Object::File(file?)).then_some(id)
             }
             _ => None,
         });
-        known.map_or_else(|| (self.objects.add(file), true), |id| (id, false))
+        known.map_or_else(|| (self.kernel.objects.add(file), true), |id| (id, false))
     }
 
     /// The objects that a stream's stores can reach.
     fn writable_objects(&self, id: StreamId) -> Vec<(Object, SharedId)> {
-        let regions = self.streams[id].machine.space().regions();
+        let regions = self.tree.streams[id].machine.space().regions();
         let writable = regions.filter(|region| region.protection.writable());
-        let behind = writable.filter_map(|region| self.objects.behind(region));
+        let behind = writable.filter_map(|region| self.kernel.objects.behind(region));
         behind.map(|(object, id, _)| (object, id)).collect()
     }
 
     /// Prepares the other streams for this one to run.
     pub fn expose(&mut self, id: StreamId) {
-        if !self.streams[id].heritage.shares || self.streams.0.len() == 1 {
+        if !self.tree.streams[id].heritage.shares || self.tree.streams.0.len() == 1 {
             return;
         }
         let writable = self.writable_objects(id).into_iter();
@@ -213,15 +213,15 @@ impl Recorder<'_> {
             let [from, to] = [offsets.start, offsets.end]
                 .map(|offset| start + offset.saturating_sub(first).min(region.range.len()));
             if from < to {
-                self.streams[id].take_snapshot(region, AddressRange::new(from, to).pages());
+                self.tree.streams[id].take_snapshot(region, AddressRange::new(from, to).pages());
             }
         }
     }
 
     /// Sees to it that stores to a thread's shared mappings show wherever they natively would.
     pub fn connect_views(&mut self, thread: ThreadId) -> Result<()> {
-        let id = self.threads[thread].stream;
-        if !self.streams[id].heritage.shares {
+        let id = self.tree.threads[thread].stream;
+        if !self.tree.streams[id].heritage.shares {
             return Ok(());
         }
         let writable = self.writable_objects(id);
@@ -230,7 +230,7 @@ impl Recorder<'_> {
                 self.expect_stores(inode);
             }
         }
-        let regions = self.streams[id].machine.space().regions();
+        let regions = self.tree.streams[id].machine.space().regions();
         let private = regions.filter(|it| !writable.is_empty() && it.is_private_file());
         let aliases = private.filter_map(|region| {
             let (shown, offset) = self.shown_by(region)?;
@@ -253,7 +253,7 @@ impl Recorder<'_> {
         object: SharedId,
         offset: u64,
     ) -> Result<()> {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let (range, backing) = (region.range, Backing::CopyOnWrite(object, offset));
         let copied = with_access(&mut thread.tracee, |it| {
             procfs::copied_pages(it.tid(), range)

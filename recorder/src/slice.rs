@@ -10,7 +10,7 @@ use reprise_trace::{Effect, Kind};
 
 use crate::Result;
 use crate::recorder::Recorder;
-use crate::schedule::Turn;
+use crate::schedule::{RunQueue, Turn};
 use crate::signal::{Access, Exception};
 use crate::task::{State, Thread};
 
@@ -40,56 +40,112 @@ fn stores_ahead(machine: &mut Machine, pc: Address) -> Vec<Address> {
     ahead.map(|instruction| Address(instruction.ip())).collect()
 }
 
+/// Decides how far [`Recorder::run_thread`] runs a thread.
+pub trait Policy {
+    /// Why it stops a thread that could go on.
+    type End;
+
+    /// Called before each thing that is done to the thread.
+    fn review(&mut self, _queue: &RunQueue) {}
+
+    /// Runs a thread that is ready up to its next stop, and handles that. `None` means to go on.
+    fn advance(&mut self, recorder: &mut Recorder<'_>, id: ThreadId) -> Result<Option<Self::End>>;
+
+    /// Called if the thread is left waiting in a real system call.
+    fn leave_in_kernel(&self, _thread: &mut Thread) {}
+}
+
+/// The policy of an ordinary recording: a thread runs until its ticks are spent.
+struct UntilSpent {
+    turn: Turn,
+    left: u64,
+}
+
+impl Policy for UntilSpent {
+    type End = ();
+
+    fn review(&mut self, queue: &RunQueue) {
+        if !queue.ready.is_empty() {
+            self.left = self.left.min(self.turn.ticks);
+        }
+    }
+
+    fn advance(&mut self, recorder: &mut Recorder<'_>, id: ThreadId) -> Result<Option<()>> {
+        let Self { turn, left } = self;
+        if *left == 0 {
+            return Ok(Some(()));
+        }
+        if turn.skips_stops && !recorder.kernel.clock.is_steered {
+            recorder.allow_thread_calls(id, *left > turn.ticks);
+        }
+        match recorder.run(id, left, Phase::Arrived)? {
+            Stop::Budget => recorder.overrun(id, *turn).map(Some),
+            stop => recorder.see_to(id, stop, left).map(|()| None),
+        }
+    }
+
+    fn leave_in_kernel(&self, thread: &mut Thread) {
+        thread.credit = self.left.min(self.turn.ticks);
+    }
+}
+
 impl Recorder<'_> {
-    pub fn take_turn(&mut self, id: ThreadId, turn: Turn) -> Result<()> {
+    /// Runs a thread until the policy ends that. `None` if it waits or is gone before then.
+    pub fn run_thread<P: Policy>(
+        &mut self,
+        id: ThreadId,
+        policy: impl FnOnce(&Self) -> P,
+    ) -> Result<Option<P::End>> {
         self.enter(id)?;
-        self.threads[id].unpark()?;
-        let mut left = turn.ticks + u64::from(self.is_alone()) * turn.ticks_alone;
-        while let Some(thread) = self.threads.0.get_mut(&id)
-            && !self.processes[thread.pid].is_suspended
+        self.tree.threads[id].unpark()?;
+        let mut policy = policy(self);
+        while let Some(thread) = self.tree.threads.0.get_mut(&id)
+            && !self.tree.processes[thread.pid].is_suspended
         {
-            if !self.ready.is_empty() {
-                left = left.min(turn.ticks);
-            }
+            policy.review(&self.queue);
             match std::mem::take(&mut thread.state) {
                 State::Returning(underway, result) => self.conclude(id, underway, result)?,
                 State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
-                State::Ready if left == 0 => break,
                 State::Ready => {
-                    if turn.skips_stops && !self.clock.is_steered {
-                        self.allow_thread_calls(id, left > turn.ticks);
-                    }
-                    match self.run(id, &mut left, Phase::Arrived)? {
-                        Stop::Budget => return self.overrun(id, turn),
-                        stop => self.see_to(id, stop, &mut left)?,
+                    if let Some(end) = policy.advance(self, id)? {
+                        return Ok(Some(end));
                     }
                 }
                 waiting => {
                     if matches!(waiting, State::InKernel(_)) {
-                        thread.credit = left.min(turn.ticks);
+                        policy.leave_in_kernel(thread);
                     }
                     thread.state = waiting;
                     break;
                 }
             }
         }
-        Ok(())
+        Ok(None)
+    }
+
+    pub fn take_turn(&mut self, id: ThreadId, turn: Turn) -> Result<()> {
+        let policy = |this: &Self| {
+            let left = turn.ticks + u64::from(this.is_alone()) * turn.ticks_alone;
+            UntilSpent { turn, left }
+        };
+        self.run_thread(id, policy).map(drop)
     }
 
     /// Whether only the thread whose turn it is could make another ready, for a good while.
     pub fn is_alone(&self) -> bool {
         const A_GOOD_WHILE: Duration = Duration::from_millis(100);
         let is_in_kernel = |thread: &Thread| matches!(thread.state, State::InKernel(_));
-        self.ready.is_empty()
-            && !self.threads.0.values().any(is_in_kernel)
-            && (self.futexes.next_deadline()).is_none_or(|at| at > self.clock.now() + A_GOOD_WHILE)
+        self.queue.ready.is_empty()
+            && !self.tree.threads.0.values().any(is_in_kernel)
+            && (self.kernel.futexes.next_deadline())
+                .is_none_or(|at| at > self.kernel.clock.now() + A_GOOD_WHILE)
     }
 
     pub fn run(&mut self, id: ThreadId, left: &mut u64, phase: Phase) -> Result<Stop> {
         self.register_robust_list(id)?;
-        let thread = &mut self.threads[id];
-        let stream = &mut self.streams[thread.stream];
-        for &call in self.settings.iter().flat_map(|(_, delayed)| delayed) {
+        let thread = &mut self.tree.threads[id];
+        let stream = &mut self.tree.streams[thread.stream];
+        for &call in self.kernel.settings.iter().flat_map(|(_, delayed)| delayed) {
             stream.machine.allow_one(call, None);
         }
         // A timer can be faster than we are. The program must get somewhere between its signals.
@@ -110,7 +166,7 @@ impl Recorder<'_> {
             .run(&mut thread.tracee, &mut registers, leg)?;
         thread.registers = registers;
         stream.ticks += pause.ticks;
-        self.counts.ticks += pause.ticks;
+        self.tree.ticks += pause.ticks;
         let calls = self.log_journal(id)?;
         self.note_signals_in_journal(id);
         *left = left.saturating_sub(pause.ticks + STOP_TICKS + CALL_TICKS * calls);
@@ -118,7 +174,7 @@ impl Recorder<'_> {
     }
 
     pub fn see_to(&mut self, id: ThreadId, stop: Stop, left: &mut u64) -> Result<()> {
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         match stop {
             Stop::Syscall => {
                 if thread.is_starved() {
@@ -135,7 +191,7 @@ impl Recorder<'_> {
             }
             Stop::Special => self.carry_out(id),
             Stop::Fault(info) => {
-                let (thread, stream) = self.both(id);
+                let (thread, stream) = self.tree.both(id);
                 let exception = Exception::reported(info, &mut stream.machine, thread.registers.pc);
                 self.raise(id, exception, None)
             }
@@ -145,27 +201,29 @@ impl Recorder<'_> {
 
     /// Lets a thread whose ticks are spent go on to a store, if the turn says so and it matters.
     fn overrun(&mut self, id: ThreadId, turn: Turn) -> Result<()> {
-        let Some(choice) = turn.stores_more.filter(|_| !self.ready.is_empty()) else {
+        let Some(choice) = turn.stores_more.filter(|_| !self.queue.ready.is_empty()) else {
             return Ok(());
         };
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let stores = stores_ahead(&mut stream.machine, thread.registers.pc);
         let Some(gate) = choice.checked_rem(stores.len()).map(|index| stores[index]) else {
             return Ok(());
         };
         stream.machine.add_gate(gate);
         let stop = self.run(id, &mut 0, Phase::Arrived);
-        self.stream_of(id).machine.remove_gate(gate);
+        self.tree.stream_of(id).machine.remove_gate(gate);
         self.see_to(id, stop?, &mut 0)
     }
 
     /// Does what the next instruction would, since it may not run on the processor.
     fn carry_out(&mut self, id: ThreadId) -> Result<()> {
-        let thread = &mut self.threads[id];
-        let stream = &mut self.streams[thread.stream];
+        let thread = &mut self.tree.threads[id];
+        let stream = &mut self.tree.streams[thread.stream];
         let mut registers = thread.current_registers()?;
         thread.begun = true;
-        self.cpu.set_core(Pin::apparent_cpu(&thread.affinity));
+        self.kernel
+            .cpu
+            .set_core(Pin::apparent_cpu(&thread.affinity));
         let instruction = match stream.machine.decode(registers.pc) {
             Ok(instruction) => instruction,
             Err(address) => {
@@ -175,15 +233,16 @@ impl Recorder<'_> {
         };
         // If this fails the thread is dead, and the next request will say so.
         let mut vectors = || thread.tracee.vectors().unwrap_or(VectorState(Vec::new()));
-        let (kind, writes) =
-            match self
-                .cpu
-                .execute(&instruction, &mut registers, &mut vectors, &stream.machine)
-            {
-                Outcome::Done { writes } => (Kind::Instruction, writes),
-                Outcome::Returned => (Kind::FarReturn, Vec::new()),
-                Outcome::Fault(fault) => return self.raise(id, fault.into(), Some(registers)),
-            };
+        let (kind, writes) = match self.kernel.cpu.execute(
+            &instruction,
+            &mut registers,
+            &mut vectors,
+            &stream.machine,
+        ) {
+            Outcome::Done { writes } => (Kind::Instruction, writes),
+            Outcome::Returned => (Kind::FarReturn, Vec::new()),
+            Outcome::Fault(fault) => return self.raise(id, fault.into(), Some(registers)),
+        };
         for (address, bytes) in writes {
             if stream.store(address, bytes).is_err() {
                 let exception = Exception::page_fault(&stream.machine, address, Access::Write);
@@ -192,7 +251,7 @@ impl Recorder<'_> {
         }
         stream.effects.push(Effect::Registers(registers.into()));
         self.log(id, kind)?;
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         (thread.registers, thread.begun) = (registers, false);
         Ok(())
     }

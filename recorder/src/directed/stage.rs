@@ -19,9 +19,10 @@ use super::{Command, Execution, Halt, Manner, OutputSink};
 use crate::descriptors::Channels;
 use crate::files::Files;
 use crate::interrupts::Interrupts;
-use crate::recorder::{Counts, FIRST_STREAM, Recorder};
+use crate::recorder::Recorder;
 use crate::stream::{Heritage, Stream};
 use crate::task::{Process, Thread};
+use crate::tree::FIRST_STREAM;
 use crate::{Error, Result, Schedule, procfs};
 
 const MAIN: ThreadId = ThreadId(1);
@@ -30,7 +31,7 @@ const MAIN: ThreadId = ThreadId(1);
 struct Prologue {
     trace: Writer,
     files: Files,
-    counts: Counts,
+    events: u64,
     space: AddressSpace,
     heritage: Heritage,
     ticks: Ticks,
@@ -118,7 +119,7 @@ impl ForkServer {
             seed: None,
         });
         let mut first = recorder(&mut trace, outputs)?;
-        first.clock.is_steered = true;
+        first.kernel.clock.is_steered = true;
         let launch = Launch {
             program: &command.program,
             arguments: &command.arguments,
@@ -137,15 +138,25 @@ impl ForkServer {
                 "it dies while it is loaded",
             )))
         };
-        let thread = first.threads.0.remove(&MAIN).ok_or_else(gone)?;
-        let process = first.processes.0.remove(&first.root).ok_or_else(gone)?;
-        let stream = first.streams.0.remove(&FIRST_STREAM).ok_or_else(gone)?;
-        let (files, counts) = (first.files.clone(), first.counts.clone());
+        let thread = first.tree.threads.0.remove(&MAIN).ok_or_else(gone)?;
+        let process = first
+            .tree
+            .processes
+            .0
+            .remove(&first.tree.root)
+            .ok_or_else(gone)?;
+        let stream = first
+            .tree
+            .streams
+            .0
+            .remove(&FIRST_STREAM)
+            .ok_or_else(gone)?;
+        let (files, events) = (first.kernel.files.clone(), first.log.events);
         drop(first);
         let prologue = Prologue {
             trace,
             files,
-            counts,
+            events,
             space: stream.machine.space().clone(),
             heritage: stream.heritage,
             ticks: stream.ticks,
@@ -210,14 +221,16 @@ impl ForkServer {
         let trace = prologue.trace.copy_for(copy.tid());
         let trace = trace.ok_or_else(|| astray("its loader has read too much"));
         let mut trace = moved.and(trace).inspect_err(|_| copy.kill())?;
+        let mut returned = None;
         let mut recorder =
             recorder(&mut trace, &self.capture.files).inspect_err(|_| copy.kill())?;
         if let Manner::Directed { is_virtual, .. } = manner {
-            recorder.clock.is_steered = true;
+            recorder.kernel.clock.is_steered = true;
             if is_virtual {
-                recorder.clock.make_virtual();
+                recorder.kernel.clock.make_virtual();
             }
         }
+        recorder.machine_return = Some(&mut returned);
         recorder.resume(prologue, copy, machine);
         let mut take = Execution::new(
             recorder,
@@ -227,7 +240,8 @@ impl ForkServer {
             output,
         )?;
         let result = direct(&mut take);
-        mould.machine = take.end()?;
+        take.end()?;
+        mould.machine = returned;
         Ok((result?, trace))
     }
 }
@@ -235,19 +249,25 @@ impl ForkServer {
 impl Recorder<'_> {
     /// Runs the first thread up to its first call that does more than load libraries.
     fn load_libraries(&mut self) -> Result<()> {
-        let mappings = procfs::mappings(self.root)?.into_iter();
+        let mappings = procfs::mappings(self.tree.root)?.into_iter();
         let is_glibc = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b"ld-linux");
         let loader: Vec<AddressRange> = mappings
             .filter(|mapping| mapping.name.file_name().is_some_and(is_glibc))
             .map(|mapping| mapping.range)
             .collect();
-        while !loader.is_empty() && self.threads.0.contains_key(&MAIN) {
+        while !loader.is_empty() && self.tree.threads.0.contains_key(&MAIN) {
             let mut halt = Halt::Off;
             self.surviving(MAIN, |this| {
                 let slice = &mut Slice::default();
                 this.step(MAIN, slice, &mut |_| {}).map(|at| halt = at)
             })?;
-            let Some(pc) = self.threads.0.get(&MAIN).map(|thread| thread.registers.pc) else {
+            let Some(pc) = self
+                .tree
+                .threads
+                .0
+                .get(&MAIN)
+                .map(|thread| thread.registers.pc)
+            else {
                 break;
             };
             let is_loader = loader.iter().any(|range| range.contains(pc));
@@ -268,20 +288,25 @@ impl Recorder<'_> {
     fn resume(&mut self, prologue: &Prologue, mut tracee: Tracee, machine: Machine) {
         tracee.expect_company();
         self.pin.bring(tracee.tid());
-        (self.root, self.keeps_machine) = (tracee.tid(), true);
-        (self.files, self.counts.events) = (prologue.files.clone(), prologue.counts.events);
-        (self.processes.0).insert(self.root, Process::new(prologue.actions));
+        self.tree.root = tracee.tid();
+        (self.kernel.files, self.log.events) = (prologue.files.clone(), prologue.events);
+        (self.tree.processes.0).insert(self.tree.root, Process::new(prologue.actions));
         let id = self.admit(Thread {
             registers: prologue.registers,
             clear_tid: prologue.clear_tid,
             robust_list: prologue.robust_list,
-            ..Thread::new(tracee, self.root, prologue.mask, self.pin.allowed().into())
+            ..Thread::new(
+                tracee,
+                self.tree.root,
+                prologue.mask,
+                self.pin.allowed().into(),
+            )
         });
         let mut stream = Stream::new(machine, prologue.heritage.clone(), prologue.ticks, id);
         stream.effects.clone_from(&prologue.effects);
         // glibc keeps the thread's number in this word, and its own `fork` renews it likewise.
         if stream.machine.read_u32(prologue.clear_tid).is_ok() {
-            let _ = stream.store(prologue.clear_tid, self.root.0.to_le_bytes());
+            let _ = stream.store(prologue.clear_tid, self.tree.root.0.to_le_bytes());
         }
         let stream = self.open_stream(stream);
         self.allow_shortcuts(stream);

@@ -7,7 +7,7 @@ use reprise_machine::{Access, Phase, Stop};
 use super::{Halt, MemoryAccess};
 use crate::Result;
 use crate::recorder::Recorder;
-use crate::task::State;
+use crate::slice::Policy;
 
 /// About a millisecond.
 const SLICE: u64 = 500_000;
@@ -38,6 +38,20 @@ impl Slice {
     }
 }
 
+/// The policy of a directed run: a thread runs up to a switch point, a call or the end of its slice.
+struct UntilHalt<'a> {
+    slice: &'a mut Slice,
+    seen: &'a mut dyn FnMut(MemoryAccess),
+}
+
+impl Policy for UntilHalt<'_> {
+    type End = Halt;
+
+    fn advance(&mut self, recorder: &mut Recorder<'_>, id: ThreadId) -> Result<Option<Halt>> {
+        recorder.advance(id, self.slice, self.seen)
+    }
+}
+
 impl Recorder<'_> {
     pub(super) fn step(
         &mut self,
@@ -45,26 +59,8 @@ impl Recorder<'_> {
         slice: &mut Slice,
         seen: &mut dyn FnMut(MemoryAccess),
     ) -> Result<Halt> {
-        self.enter(id)?;
-        self.threads[id].unpark()?;
-        while let Some(thread) = self.threads.0.get_mut(&id)
-            && !self.processes[thread.pid].is_suspended
-        {
-            match std::mem::take(&mut thread.state) {
-                State::Returning(underway, result) => self.conclude(id, underway, result)?,
-                State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
-                State::Ready => {
-                    if let Some(halt) = self.advance(id, slice, seen)? {
-                        return Ok(halt);
-                    }
-                }
-                waiting => {
-                    thread.state = waiting;
-                    break;
-                }
-            }
-        }
-        Ok(Halt::Off)
+        let halt = self.run_thread(id, |_| UntilHalt { slice, seen })?;
+        Ok(halt.unwrap_or(Halt::Off))
     }
 
     /// Makes the call that a thread has halted before, or else runs it up to its next stop.
@@ -74,8 +70,8 @@ impl Recorder<'_> {
         slice: &mut Slice,
         seen: &mut dyn FnMut(MemoryAccess),
     ) -> Result<Option<Halt>> {
-        let events = self.counts.events;
-        let (thread, stream) = self.both(id);
+        let events = self.log.events;
+        let (thread, stream) = self.tree.both(id);
         let (pc, before) = (thread.registers.pc, stream.ticks);
         let phase = match thread.halted.take() {
             Some((at, Stop::Syscall)) if at == pc => {
@@ -98,9 +94,9 @@ impl Recorder<'_> {
         };
         let mut leg = slice.left().unwrap_or(0).min(longest);
         let stop = self.run(id, &mut leg, phase)?;
-        slice.readings += self.counts.events - events + u64::from(matches!(stop, Stop::Special));
+        slice.readings += self.log.events - events + u64::from(matches!(stop, Stop::Special));
 
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let accesses = stream.machine.take_accesses();
         accesses.take_while(|_| is_logged).for_each(seen);
         slice.ticks += stream.ticks.since(before);
@@ -123,7 +119,7 @@ impl Recorder<'_> {
 
     /// Answers the `getrandom` that a thread stands at.
     fn give_random(&mut self, id: ThreadId, bytes: Vec<u8>) -> Result<()> {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         thread.begun = true;
         let buffer = Address(Call::from_registers(&thread.registers).args[0]);
         let len = bytes.len() as i64;

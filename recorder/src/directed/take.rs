@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use reprise_abi::{Address, Memory, Moment, Pid, Registers, StreamId, ThreadId};
-use reprise_machine::{Doing, Machine, Pulse};
+use reprise_machine::{Doing, Pulse};
 use reprise_trace::{Ending, FileId, Mapped};
 use rustc_hash::FxHashMap;
 
@@ -49,7 +49,7 @@ impl<'a> Execution<'a> {
         output: &'a mut OutputSink<'a>,
     ) -> Result<Self> {
         Ok(Self {
-            next_stream: recorder.counts.streams + 1,
+            next_stream: recorder.tree.streams_opened + 1,
             recorder,
             manner,
             points,
@@ -63,10 +63,9 @@ impl<'a> Execution<'a> {
         })
     }
 
-    pub(super) fn end(mut self) -> Result<Option<Machine>> {
+    pub(super) fn end(mut self) -> Result<()> {
         self.recorder.abandon(Ending::Interrupted(libc::SIGKILL))?;
-        self.capture.drain(self.output).doing(READ_OUTPUT)?;
-        Ok(self.recorder.spare.take())
+        Ok(self.capture.drain(self.output).doing(READ_OUTPUT)?)
     }
 
     /// For a [free](Manner::Free) run: gives a thread a turn. Says whether the run goes on.
@@ -109,23 +108,23 @@ impl<'a> Execution<'a> {
     }
 
     fn is_kernel_busy(&self) -> bool {
-        let mut threads = self.recorder.threads.0.values();
+        let mut threads = self.recorder.tree.threads.0.values();
         threads.any(|it| matches!(it.state, State::InKernel(_)) && !procfs::is_asleep(it.tid()))
     }
 
     /// The threads that can take a step, in no order.
     pub fn ready(&self) -> impl Iterator<Item = ThreadId> {
-        self.recorder.ready.iter().copied()
+        self.recorder.queue.ready.iter().copied()
     }
 
     /// How many threads have been born. They are numbered from 1, in that order.
     pub fn births(&self) -> u32 {
-        self.recorder.counts.threads
+        self.recorder.tree.threads_born
     }
 
     /// The ticks of all the steps so far.
     pub fn ticks(&self) -> u64 {
-        self.recorder.counts.ticks
+        self.recorder.tree.ticks
     }
 
     /// How often the threads have read the clock without a halt, near enough.
@@ -143,36 +142,33 @@ impl<'a> Execution<'a> {
     pub fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(MemoryAccess)) -> Result<Halt> {
         let surveys = matches!(self.manner, Manner::Directed { surveys: true, .. });
         let recorder = &mut self.recorder;
-        for new in self.next_stream..=recorder.counts.streams {
-            if let Some(stream) = recorder.streams.0.get_mut(&StreamId(new)) {
+        for new in self.next_stream..=recorder.tree.streams_opened {
+            if let Some(stream) = recorder.tree.streams.0.get_mut(&StreamId(new)) {
                 stream.machine.add_points(self.points);
                 stream.machine.log_accesses(surveys);
             }
             self.next_stream = new + 1;
         }
-        let (events, mut halt) = (recorder.counts.events, Halt::Off);
+        let (events, mut halt) = (recorder.log.events, Halt::Off);
         let (ticks, mut slice) = (
-            recorder.counts.ticks,
+            recorder.tree.ticks,
             self.slices.remove(&id).unwrap_or_default(),
         );
         recorder.surviving(id, |this| {
             this.step(id, &mut slice, seen).map(|at| halt = at)
         })?;
-        if halt == Halt::Off && recorder.threads.0.contains_key(&id) {
+        if halt == Halt::Off && recorder.tree.threads.0.contains_key(&id) {
             recorder.dequeue(id);
             recorder.make_ready(id);
         }
-        let (ticks, events) = (
-            recorder.counts.ticks - ticks,
-            recorder.counts.events - events,
-        );
-        recorder.clock.count_work(ticks, events);
+        let (ticks, events) = (recorder.tree.ticks - ticks, recorder.log.events - events);
+        recorder.kernel.clock.count_work(ticks, events);
         self.is_stirred |= halt == Halt::Off || events > 0;
         self.readings += slice.readings;
         if slice.readings >= MANY_READINGS {
             self.slices.entry(id).or_default().expects_readings = true;
         }
-        if events > 0 && self.recorder.printer == Some(id) {
+        if events > 0 && self.recorder.kernel.printer == Some(id) {
             self.mind_output()?;
         }
         Ok(halt)
@@ -181,14 +177,14 @@ impl<'a> Execution<'a> {
     /// Makes switch points of these instructions, from now on.
     pub fn add_points(&mut self, points: &[Address]) {
         self.points.extend(points);
-        for stream in self.recorder.streams.0.values_mut() {
+        for stream in self.recorder.tree.streams.0.values_mut() {
             stream.machine.add_points(points);
         }
     }
 
     /// Has the processes that there are now pass these switch points without a halt, and no others.
     pub fn mute_points(&mut self, points: &[Address]) {
-        for stream in self.recorder.streams.0.values_mut() {
+        for stream in self.recorder.tree.streams.0.values_mut() {
             stream.machine.mute_points(points);
         }
     }
@@ -198,7 +194,7 @@ impl<'a> Execution<'a> {
         if let Manner::Directed { surveys, .. } = &mut self.manner
             && std::mem::replace(surveys, is_on) != is_on
         {
-            for stream in self.recorder.streams.0.values_mut() {
+            for stream in self.recorder.tree.streams.0.values_mut() {
                 stream.machine.log_accesses(is_on);
             }
         }
@@ -206,19 +202,19 @@ impl<'a> Execution<'a> {
 
     /// Undoes every [`Self::skip`] in a thread's process.
     pub fn skip_none(&mut self, id: ThreadId) {
-        self.recorder.stream_of(id).machine.clear_skips();
+        self.recorder.tree.stream_of(id).machine.clear_skips();
     }
 
     /// Lets a thread pass so many times, without a halt, where it stood with these registers.
     pub fn skip(&mut self, id: ThreadId, registers: &Registers, passes: u32) {
-        let stream = self.recorder.stream_of(id);
+        let stream = self.recorder.tree.stream_of(id);
         stream.machine.skip_point(registers, passes);
     }
 
     /// Changes a thread's memory, if it could itself. The trace has that as an input.
     pub fn write(&mut self, id: ThreadId, address: Address, bytes: Vec<u8>) {
         // If it could not, its own store is about to fault.
-        let _ = self.recorder.stream_of(id).store(address, bytes);
+        let _ = self.recorder.tree.stream_of(id).store(address, bytes);
     }
 
     /// Ends the run as `ending`, if it still goes on, and says how it went.
@@ -229,34 +225,34 @@ impl<'a> Execution<'a> {
 
     /// A thread's registers.
     pub fn registers(&self, id: ThreadId) -> &Registers {
-        &self.recorder.threads[id].registers
+        &self.recorder.tree.threads[id].registers
     }
 
     /// The kernel's number for a thread.
     pub fn tid(&self, id: ThreadId) -> Pid {
-        self.recorder.threads[id].tid()
+        self.recorder.tree.threads[id].tid()
     }
 
     /// The moment at which a thread would take its next step, if it were the next to run.
     pub fn moment(&self, id: ThreadId) -> Moment {
-        let mut moment = self.recorder.moment_of(id);
-        moment.ticks += u64::from(self.recorder.streams[moment.stream].running != id);
+        let mut moment = self.recorder.tree.moment_of(id);
+        moment.ticks += u64::from(self.recorder.tree.streams[moment.stream].running != id);
         moment
     }
 
     /// A thread's memory.
     pub fn memory(&self, id: ThreadId) -> &dyn Memory {
-        &self.recorder.streams[self.recorder.threads[id].stream].machine
+        &self.recorder.tree.streams[self.recorder.tree.threads[id].stream].machine
     }
 
     /// The code that a thread's process has mapped.
     pub fn modules(&self, id: ThreadId) -> &[Mapped] {
-        let stream = &self.recorder.streams[self.recorder.threads[id].stream];
+        let stream = &self.recorder.tree.streams[self.recorder.tree.threads[id].stream];
         &stream.heritage.modules
     }
 
     /// The path and the contents of a module's file.
     pub fn binary(&self, file: FileId) -> Option<(PathBuf, Arc<[u8]>)> {
-        self.recorder.files.read(file)
+        self.recorder.kernel.files.read(file)
     }
 }

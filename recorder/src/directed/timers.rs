@@ -17,8 +17,8 @@ impl Execution<'_> {
     /// In the order in which they are due.
     fn timers(&self) -> Vec<(Timer, ThreadId)> {
         let recorder = &self.recorder;
-        let threads = recorder.threads.0.iter();
-        let mut timers: Vec<_> = (threads.take_while(|_| recorder.clock.has_timers))
+        let threads = recorder.tree.threads.0.iter();
+        let mut timers: Vec<_> = (threads.take_while(|_| recorder.kernel.clock.has_timers))
             .filter_map(|(&id, thread)| Some((thread.timer()?, id)))
             .filter(|&(timer, id)| !recorder.is_test_reminder(id, timer.deadline))
             .collect();
@@ -28,19 +28,19 @@ impl Execution<'_> {
 
     /// The threads that wait with a timeout, each with the time that is left of it, soonest first.
     pub fn sleepers(&self) -> impl Iterator<Item = (ThreadId, Duration)> + use<> {
-        let passed = self.recorder.clock.passed;
+        let passed = self.recorder.kernel.clock.passed;
         let timers = self.timers().into_iter();
         timers.map(move |(timer, id)| (id, timer.due.saturating_sub(passed)))
     }
 
     /// How far the program's clock has been put ahead.
     pub fn skipped(&self) -> Duration {
-        self.recorder.clock.offset
+        self.recorder.kernel.clock.offset
     }
 
     /// The time by the program's clock.
     pub fn now(&self) -> Instant {
-        self.recorder.clock.now()
+        self.recorder.kernel.clock.now()
     }
 
     /// Waits for a moment, for something from outside.
@@ -51,12 +51,12 @@ impl Execution<'_> {
     fn nap(&mut self, most: Duration) {
         let since = Instant::now();
         self.recorder.idle(since + most.min(NAP));
-        self.recorder.clock.count_wait(since.elapsed());
+        self.recorder.kernel.clock.count_wait(since.elapsed());
     }
 
     /// Takes note that a thread spins while no other is ready. That is a wait, like any other.
     pub fn count_spin(&mut self) {
-        self.recorder.clock.count_wait(NAP);
+        self.recorder.kernel.clock.count_wait(NAP);
     }
 
     /// Lets `span` pass while no thread runs, and fires the timers that are then due.
@@ -65,7 +65,7 @@ impl Execution<'_> {
     /// says whether it is over: if not, [settle](Self::settle) and ask again with the same `since`,
     /// which is by [the program's clock](Self::now).
     pub fn let_pass(&mut self, span: Duration, since: Instant) -> Result<bool> {
-        let clock = &self.recorder.clock;
+        let clock = &self.recorder.kernel.clock;
         let (due, mut timers) = (clock.passed + span, self.timers());
         timers.retain(|(timer, _)| timer.due <= due);
         let last = timers.iter().map(|(timer, _)| timer.deadline).max();
@@ -79,7 +79,7 @@ impl Execution<'_> {
             }
         ) {
             let was_true = clock.offset.is_zero();
-            self.recorder.clock.offset += left;
+            self.recorder.kernel.clock.offset += left;
             if was_true {
                 self.recorder.review_shortcuts();
             }
@@ -87,7 +87,7 @@ impl Execution<'_> {
             self.nap(left);
             return Ok(false);
         }
-        self.recorder.clock.passed = due;
+        self.recorder.kernel.clock.passed = due;
         self.fire(timers).map(|()| true)
     }
 
@@ -102,8 +102,8 @@ impl Execution<'_> {
 
     fn fire_late_by(&mut self, slack: Duration) -> Result<bool> {
         let mut timers = self.timers();
-        timers.retain(|(timer, _)| timer.deadline + slack <= self.recorder.clock.now());
-        let clock = &mut self.recorder.clock;
+        timers.retain(|(timer, _)| timer.deadline + slack <= self.recorder.kernel.clock.now());
+        let clock = &mut self.recorder.kernel.clock;
         clock.passed =
             (timers.iter()).fold(clock.passed, |passed, (timer, _)| timer.due.max(passed));
         let has_any = !timers.is_empty();

@@ -84,16 +84,17 @@ impl Recorder<'_> {
         part: Range<u64>,
     ) {
         self.check_outsiders(Some(inode), false);
-        if self.files.mapped.by_inode.len() > self.objects.outsiders.most_files {
+        if self.kernel.files.mapped.by_inode.len() > self.kernel.objects.outsiders.most_files {
             self.drop_unmapped_files();
-            self.objects.outsiders.most_files = 2 * self.files.mapped.by_inode.len().max(128);
+            self.kernel.objects.outsiders.most_files =
+                2 * self.kernel.files.mapped.by_inode.len().max(128);
         }
-        let is_eager = file.is_data && !self.clock.is_steered;
-        let outsiders = &mut self.objects.outsiders;
+        let is_eager = file.is_data && !self.kernel.clock.is_steered;
+        let outsiders = &mut self.kernel.objects.outsiders;
         outsiders.has_data |= file.is_data;
         outsiders.baselines.remove(&inode);
         // The number of a file that is gone may be this one's now.
-        if let Some(known) = self.files.mapped.by_inode.get(&inode) {
+        if let Some(known) = self.kernel.files.mapped.by_inode.get(&inode) {
             if outsiders.watches.has(inode) || !is_eager && known.path == file.path {
                 return;
             }
@@ -104,25 +105,25 @@ impl Recorder<'_> {
             let baseline = Baseline::of(link, part);
             outsiders.baselines.extend(baseline.map(|it| (inode, it)));
         }
-        self.files.mapped.by_inode.insert(inode, file);
+        self.kernel.files.mapped.by_inode.insert(inode, file);
         self.review_shortcuts();
     }
 
     /// Takes note of who else maps a file that the program has just mapped as shared.
     pub fn meet_mappers(&mut self, inode: Inode) {
-        let file = self.files.mapped.by_inode.get(&inode);
+        let file = self.kernel.files.mapped.by_inode.get(&inode);
         if let Some(file) = file.filter(|file| file.is_data) {
-            let mappers = &mut self.objects.outsiders.mappers;
-            mappers.insiders.insert(self.root);
-            mappers.follow(inode, &file.path, !self.clock.is_steered);
+            let mappers = &mut self.kernel.objects.outsiders.mappers;
+            mappers.insiders.insert(self.tree.root);
+            mappers.follow(inode, &file.path, !self.kernel.clock.is_steered);
         }
     }
 
     /// Takes note that the program's stores can reach a file.
     pub fn expect_stores(&mut self, inode: Inode) {
-        self.files.mapped.changed.insert(inode);
-        self.objects.outsiders.baselines.remove(&inode);
-        if let Some(file) = self.files.mapped.by_inode.get_mut(&inode) {
+        self.kernel.files.mapped.changed.insert(inode);
+        self.kernel.objects.outsiders.baselines.remove(&inode);
+        if let Some(file) = self.kernel.files.mapped.by_inode.get_mut(&inode) {
             file.stamp = None;
         }
     }
@@ -131,10 +132,10 @@ impl Recorder<'_> {
     pub fn drop_unmapped_files(&mut self) {
         let shown: FxHashSet<_> = self.views().map(|(_, _, object, _)| object).collect();
         let (outsiders, before) = (
-            &mut self.objects.outsiders,
-            self.files.mapped.by_inode.len(),
+            &mut self.kernel.objects.outsiders,
+            self.kernel.files.mapped.by_inode.len(),
         );
-        self.files.mapped.by_inode.retain(|&inode, _| {
+        self.kernel.files.mapped.by_inode.retain(|&inode, _| {
             let is_mapped = shown.contains(&Object::File(inode));
             if !is_mapped {
                 outsiders.watches.remove(inode);
@@ -143,7 +144,7 @@ impl Recorder<'_> {
             }
             is_mapped
         });
-        if self.files.mapped.by_inode.len() < before {
+        if self.kernel.files.mapped.by_inode.len() < before {
             self.review_shortcuts();
         }
     }
@@ -152,22 +153,22 @@ impl Recorder<'_> {
     pub fn begin_own_change(&mut self, inode: Inode, writes: bool) {
         self.check_outsiders(Some(inode), false);
         if writes {
-            self.files.mapped.changed.insert(inode);
-            self.objects.outsiders.baselines.remove(&inode);
+            self.kernel.files.mapped.changed.insert(inode);
+            self.kernel.objects.outsiders.baselines.remove(&inode);
         }
-        self.objects.outsiders.own_target = Some(inode);
+        self.kernel.objects.outsiders.own_target = Some(inode);
     }
 
     /// Comes after any call, so that the signs which it has left are not taken for an outsider's.
     pub fn end_own_change(&mut self) {
-        let Some(inode) = self.objects.outsiders.own_target.take() else {
+        let Some(inode) = self.kernel.objects.outsiders.own_target.take() else {
             return;
         };
-        let written = self.objects.outsiders.watches.written(Some(inode));
+        let written = self.kernel.objects.outsiders.watches.written(Some(inode));
         self.blame_outsiders(written);
-        if let Some(file) = self.files.mapped.by_inode.get_mut(&inode)
+        if let Some(file) = self.kernel.files.mapped.by_inode.get_mut(&inode)
             && file.stamp.is_some()
-            && (file.handle.is_some() || !self.objects.outsiders.watches.has(inode))
+            && (file.handle.is_some() || !self.kernel.objects.outsiders.watches.has(inode))
         {
             file.stamp = file.metadata(inode).as_ref().map(Stamp::of);
         }
@@ -175,7 +176,7 @@ impl Recorder<'_> {
 
     /// Looks for signs before a range is unmapped. What comes later does not concern it.
     pub fn check_range(&mut self, id: StreamId, range: AddressRange) {
-        let regions = self.streams[id].machine.space().within(range);
+        let regions = self.tree.streams[id].machine.space().within(range);
         let shown = regions.filter_map(|region| self.shown_by(&region));
         for (object, _) in shown.collect::<Vec<_>>() {
             if let Object::File(inode) = object {
@@ -192,7 +193,10 @@ impl Recorder<'_> {
     /// Looks for signs of a change to one file, or else to any.
     fn check_outsiders(&mut self, only: Option<Inode>, is_last: bool) {
         self.end_own_change();
-        let (files, outsiders) = (&mut self.files.mapped.by_inode, &mut self.objects.outsiders);
+        let (files, outsiders) = (
+            &mut self.kernel.files.mapped.by_inode,
+            &mut self.kernel.objects.outsiders,
+        );
         let chosen = match only {
             Some(inode) if !files.contains_key(&inode) => return,
             Some(inode) => vec![inode],
@@ -216,7 +220,7 @@ impl Recorder<'_> {
                 }
             }
         }
-        let may_scan = is_long || is_last && !self.clock.is_steered;
+        let may_scan = is_long || is_last && !self.kernel.clock.is_steered;
         if outsiders.watches.take_visit() {
             outsiders.mappers.expect_newcomer();
         }
@@ -230,11 +234,11 @@ impl Recorder<'_> {
 
     fn blame_outsiders(&mut self, written: Vec<Inode>) {
         for inode in written {
-            let Some(file) = self.files.mapped.by_inode.get(&inode) else {
+            let Some(file) = self.kernel.files.mapped.by_inode.get(&inode) else {
                 continue;
             };
-            self.files.mapped.changed.insert(inode);
-            let baseline = self.objects.outsiders.baselines.get_mut(&inode);
+            self.kernel.files.mapped.changed.insert(inode);
+            let baseline = self.kernel.objects.outsiders.baselines.get_mut(&inode);
             if baseline.is_some_and(|baseline| baseline.has_changed_elsewhere(&file.path))
                 || !(self.views()).any(|(_, _, object, _)| object == Object::File(inode))
             {
@@ -244,7 +248,7 @@ impl Recorder<'_> {
                 Some(id) => format!("the shared memory segment {id}"),
                 None => file.path.display().to_string(),
             };
-            self.warnings.insert(format!(
+            self.log.warnings.insert(format!(
                 "a process outside the recording wrote to {name}, or had it mapped for writing, \
                  while the program had it mapped; {}",
                 Summary::DOUBT
@@ -254,8 +258,9 @@ impl Recorder<'_> {
 
     /// Sees to what is due between turns.
     pub fn watch_outsiders(&mut self, now: Instant) {
-        let outsiders = &mut self.objects.outsiders;
-        let is_asleep = outsiders.has_data && self.ready.is_empty() && !self.clock.is_steered;
+        let outsiders = &mut self.kernel.objects.outsiders;
+        let is_asleep =
+            outsiders.has_data && self.queue.ready.is_empty() && !self.kernel.clock.is_steered;
         let before = outsiders.asleep_since.take();
         outsiders.asleep_since = is_asleep.then(|| before.unwrap_or(now));
         let is_due = now - outsiders.checked_at >= INTERVAL;
@@ -270,7 +275,7 @@ impl Recorder<'_> {
         if is_due {
             self.check_outsiders(None, false);
             // Our handle keeps a memfd's memory in use.
-            if (self.files.mapped.by_inode.values()).any(|file| file.handle.is_some()) {
+            if (self.kernel.files.mapped.by_inode.values()).any(|file| file.handle.is_some()) {
                 self.drop_unmapped_files();
             }
         }
@@ -281,7 +286,7 @@ impl Recorder<'_> {
         let mut sizes = FxHashMap::<Object, u64>::default();
         for (_, region, object, _) in self.views() {
             if let Object::File(inode) = object
-                && (self.files.mapped.by_inode.get(&inode)).is_some_and(|file| file.is_data)
+                && (self.kernel.files.mapped.by_inode.get(&inode)).is_some_and(|file| file.is_data)
             {
                 *sizes.entry(object).or_default() += region.range.len();
             }

@@ -63,17 +63,17 @@ impl Recorder<'_> {
     /// Acts on held signals, up to the first that has a handler. `blocked` is the mask in force.
     pub fn judge_signals(&mut self, id: ThreadId, blocked: SignalSet) -> Result<Verdict> {
         loop {
-            let thread = &mut self.threads[id];
+            let thread = &mut self.tree.threads[id];
             let Some(info) = thread.tracee.held.pop_front() else {
                 return Ok(Verdict::Nothing);
             };
-            let (signal, process) = (info.number(), &self.processes[thread.pid]);
+            let (signal, process) = (info.number(), &self.tree.processes[thread.pid]);
             let action = process.actions[signal as usize];
             if blocked.contains(signal) {
                 thread.tracee.put_back(info);
                 continue;
             }
-            if thread.pid == self.root {
+            if thread.pid == self.tree.root {
                 self.interrupts.note_received(signal);
             }
             if process.ignores(signal) {
@@ -95,14 +95,14 @@ impl Recorder<'_> {
             };
             let wanted = underway
                 .withheld
-                .without(self.processes[thread.pid].ignored());
+                .without(self.tree.processes[thread.pid].ignored());
             wanted.0 != 0 && wanted.0 & thread.pending().0 != 0
         };
-        let threads = self.threads.0.iter().filter(|(_, it)| is_wanted(it));
+        let threads = self.tree.threads.0.iter().filter(|(_, it)| is_wanted(it));
         for id in Vec::from_iter(threads.map(|(&id, _)| id)) {
             self.surviving(id, |this| {
                 if this.end_wait(id)? {
-                    let thread = &mut this.threads[id];
+                    let thread = &mut this.tree.threads[id];
                     thread.restore_mask()?;
                     thread.tracee.poll_signals()?;
                 }
@@ -114,7 +114,7 @@ impl Recorder<'_> {
 
     /// Delivers a held signal before the next instruction.
     pub fn take_signal(&mut self, id: ThreadId) -> Result<()> {
-        let blocked = self.threads[id].mask;
+        let blocked = self.tree.threads[id].mask;
         match self.judge_signals(id, blocked)? {
             Verdict::Handle(info, action) => self.interrupt(id, info, action, blocked),
             Verdict::Nothing | Verdict::Suspended => Ok(()),
@@ -123,7 +123,7 @@ impl Recorder<'_> {
 
     /// Takes the default action. Says whether that has stopped the process; if it kills, it fails.
     fn suffer(&mut self, id: ThreadId, signal: i32) -> Result<bool> {
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         let is_stop = matches!(signal, SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU);
         if is_stop && (thread.tracee.was_continued()? || thread.pending().contains(SIGCONT)) {
             // It was told to go on while we held the signal.
@@ -132,23 +132,23 @@ impl Recorder<'_> {
         let pid = thread.pid;
         if !is_stop {
             self.prepare_death(pid);
-            if self.processes[pid].is_undumpable {
+            if self.tree.processes[pid].is_undumpable {
                 // It must leave no core dump, and we need nothing more from it.
                 let call = Call::new(Sysno::prctl, [libc::PR_SET_DUMPABLE as u64, 0]);
-                self.threads[id].tracee.call(call)?;
+                self.tree.threads[id].tracee.call(call)?;
             }
         }
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         let is_suspended = thread.tracee.suffer(signal)?;
         thread.is_parked = true;
         if !is_suspended {
             return thread.unpark().map(|()| false);
         }
         // The parent hears of the stop once every thread has come to it.
-        self.processes[pid].is_suspended = true;
-        for id in self.processes[pid].threads.clone() {
+        self.tree.processes[pid].is_suspended = true;
+        for id in self.tree.processes[pid].threads.clone() {
             self.dequeue(id);
-            self.threads[id].park()?;
+            self.tree.threads[id].park()?;
         }
         Ok(true)
     }
@@ -161,7 +161,7 @@ impl Recorder<'_> {
         action: Action,
         blocked: SignalSet,
     ) -> Result<()> {
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         if is_from_timer(&info) {
             thread.last_timed = Some(crate::task::Standing {
                 begun: false,
@@ -179,8 +179,8 @@ impl Recorder<'_> {
         exception: Exception,
         after: Option<Registers>,
     ) -> Result<()> {
-        let (thread, signal) = (&mut self.threads[id], exception.info.signal());
-        let action = self.processes[thread.pid].actions[signal as usize];
+        let (thread, signal) = (&mut self.tree.threads[id], exception.info.signal());
+        let action = self.tree.processes[thread.pid].actions[signal as usize];
         if action.is_default() || action.is_ignore() || thread.mask.contains(signal) {
             return self.die_of(id, signal);
         }
@@ -196,14 +196,14 @@ impl Recorder<'_> {
         self.reset_action(id, signal)?;
         self.suffer(id, signal)?;
         // The first process of a namespace survives that, though not a real fault.
-        let thread = &self.threads[id];
+        let thread = &self.tree.threads[id];
         thread.tracee.send(libc::SIGKILL);
         self.bury(thread.pid, None)
     }
 
     fn reset_action(&mut self, id: ThreadId, signal: i32) -> Result<()> {
-        let thread = &mut self.threads[id];
-        self.processes[thread.pid].actions[signal as usize] = Action::default();
+        let thread = &mut self.tree.threads[id];
+        self.tree.processes[thread.pid].actions[signal as usize] = Action::default();
         // The far end of the runtime's stack holds zeros, which spell the default action.
         let call = Call::new(Sysno::rt_sigaction, [signal as u64, STACK.start.0, 0, 8]);
         thread.tracee.demand("reset a signal's handler", call)?;
@@ -219,7 +219,7 @@ impl Recorder<'_> {
         registers: Registers,
         is_fault: bool,
     ) -> Result<()> {
-        let (number, (thread, stream)) = (info.signal(), self.both(id));
+        let (number, (thread, stream)) = (info.signal(), self.tree.both(id));
         let delivery = Delivery {
             info,
             action,
@@ -247,7 +247,7 @@ impl Recorder<'_> {
             .effects
             .extend([Effect::Registers(entry.into()), Effect::Vectors(vectors)]);
         self.log(id, Kind::Signal { number, is_fault })?;
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         (thread.registers, thread.begun) = (entry, false);
         thread.mask = action.mask_in_handler(number, blocked);
         match action.has(libc::SA_RESETHAND) {
@@ -258,7 +258,7 @@ impl Recorder<'_> {
 
     /// `rt_sigreturn`.
     pub fn leave_handler(&mut self, id: ThreadId) -> Result<()> {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let registers = thread.current_registers()?;
         let Ok(restored) = Frame::restore(&registers, &mut thread.alt_stack, &stream.machine)
         else {

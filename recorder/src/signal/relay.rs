@@ -13,21 +13,23 @@ use crate::recorder::Recorder;
 impl Recorder<'_> {
     /// Acts on the signals that were sent to us. Says whether the recording must end now.
     pub fn relay_signals(&mut self, now: Instant) -> Option<Ending> {
-        let process = self.processes.0.get(&self.root);
+        let process = self.tree.processes.0.get(&self.tree.root);
         let has_pending = |signal| {
             let mut threads = process.iter().flat_map(|process| &process.threads);
             threads.any(|&id| {
-                let thread = &self.threads[id];
+                let thread = &self.tree.threads[id];
                 let mut held = thread.tracee.held.iter();
                 held.any(|info| info.number() == signal) || thread.pending().contains(signal)
             })
         };
-        let command = process.filter(|_| self.ending.is_none()).map(|it| Command {
-            pid: self.root,
-            is_suspended: it.is_suspended,
-            are_others_busy: !self.ready.is_empty(),
-            has_pending: &has_pending,
-        });
+        let command = process
+            .filter(|_| self.tree.ending.is_none())
+            .map(|it| Command {
+                pid: self.tree.root,
+                is_suspended: it.is_suspended,
+                are_others_busy: !self.queue.ready.is_empty(),
+                has_pending: &has_pending,
+            });
         self.interrupts.verdict(now, command)
     }
 
@@ -35,9 +37,9 @@ impl Recorder<'_> {
     pub(super) fn note_suspended(&mut self, id: ThreadId, info: Info) {
         // A program that reads Ctrl-Z as a key sends itself the signal.
         if info.signal() == libc::SIGTSTP
-            && info.sender() == self.root
-            && self.threads[id].pid == self.root
-            && self.processes.0.len() == 1
+            && info.sender() == self.tree.root
+            && self.tree.threads[id].pid == self.tree.root
+            && self.tree.processes.0.len() == 1
         {
             self.interrupts.yield_terminal();
         }
@@ -45,14 +47,14 @@ impl Recorder<'_> {
 
     /// Follows a call that has succeeded, since some take a signal without a handler.
     pub fn note_signals_taken(&mut self, id: ThreadId, call: &Call, result: i64) {
-        let thread = &self.threads[id];
-        match call.sysno().filter(|_| thread.pid == self.root) {
+        let thread = &self.tree.threads[id];
+        match call.sysno().filter(|_| thread.pid == self.tree.root) {
             Some(Sysno::rt_sigtimedwait) => self.interrupts.note_received(result as i32),
             Some(Sysno::signalfd | Sysno::signalfd4) => {
                 self.interrupts.note_signalfd(result as i32)
             }
             Some(Sysno::read) if self.interrupts.is_signalfd(call.args[0] as i32) => {
-                let memory = &self.streams[thread.stream].machine;
+                let memory = &self.tree.streams[thread.stream].machine;
                 let bytes = memory.read_vec(Address(call.args[1]), result as u64);
                 self.interrupts.note_read(&bytes.unwrap_or_default());
             }
@@ -62,10 +64,13 @@ impl Recorder<'_> {
 
     /// Likewise, for the calls that a thread has just made by itself.
     pub fn note_signals_in_journal(&mut self, id: ThreadId) {
-        if !self.interrupts.has_signalfd() || self.threads[id].pid != self.root {
+        if !self.interrupts.has_signalfd() || self.tree.threads[id].pid != self.tree.root {
             return;
         }
-        for entry in self.streams[self.threads[id].stream].machine.journal() {
+        for entry in self.tree.streams[self.tree.threads[id].stream]
+            .machine
+            .journal()
+        {
             if entry.number == Sysno::read.id() as u32
                 && self.interrupts.is_signalfd(entry.argument as i32)
             {

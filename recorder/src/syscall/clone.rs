@@ -70,7 +70,7 @@ impl Request {
 
 impl Recorder<'_> {
     pub(super) fn clone(&mut self, id: ThreadId, call: Call) -> Result<()> {
-        let (request, thread) = (Request::of(call), &mut self.threads[id]);
+        let (request, thread) = (Request::of(call), &mut self.tree.threads[id]);
         thread.registers = thread.current_registers()?;
         thread.tracee.begin(request.for_kernel())?;
         let tid = loop {
@@ -80,7 +80,7 @@ impl Recorder<'_> {
                 Progress::Returned(error) => {
                     thread.state = State::Returning(Underway::unplanned(call), error);
                     if error == -i64::from(libc::EAGAIN) {
-                        self.warnings.insert(NO_MORE_THREADS.into());
+                        self.log.warnings.insert(NO_MORE_THREADS.into());
                     }
                     return Ok(());
                 }
@@ -94,11 +94,11 @@ impl Recorder<'_> {
         let child = self.adopt(id, tid, request);
         self.surviving(child, |this| this.house(id, child, request))?;
         self.make_ready(child);
-        if !self.threads.0.contains_key(&id) {
+        if !self.tree.threads.0.contains_key(&id) {
             return Ok(());
         }
         if request.has(CLONE_PARENT_SETTID | CLONE_PIDFD) {
-            self.stream_of(id).capture(request.parent_tid, 4);
+            self.tree.stream_of(id).capture(request.parent_tid, 4);
         }
         match request.has(CLONE_VFORK) {
             // The child runs before the call returns.
@@ -108,7 +108,7 @@ impl Recorder<'_> {
     }
 
     fn adopt(&mut self, parent: ThreadId, tid: Pid, request: Request) -> ThreadId {
-        let parent = &self.threads[parent];
+        let parent = &self.tree.threads[parent];
         let pid = if request.has(CLONE_THREAD) {
             parent.pid
         } else {
@@ -134,19 +134,22 @@ impl Recorder<'_> {
             child.alt_stack = parent.alt_stack;
         }
         if pid == tid {
-            let actions = self.processes[parent.pid].actions;
-            self.objects.outsiders.admit(pid);
-            self.processes.0.insert(pid, Process::new(actions));
+            let actions = self.tree.processes[parent.pid].actions;
+            self.kernel.objects.outsiders.admit(pid);
+            self.tree.processes.0.insert(pid, Process::new(actions));
         }
         self.admit(child)
     }
 
     /// Gives a new thread a stream: its parent's, or a copy of that.
     fn house(&mut self, parent: ThreadId, child: ThreadId, request: Request) -> Result<()> {
-        let (home, at) = (self.threads[parent].stream, self.moment_of(parent));
-        let thread = &mut self.threads[child];
+        let (home, at) = (
+            self.tree.threads[parent].stream,
+            self.tree.moment_of(parent),
+        );
+        let thread = &mut self.tree.threads[child];
         thread.tracee.settle()?;
-        let stream = &mut self.streams[home];
+        let stream = &mut self.tree.streams[home];
         if request.has(CLONE_VM) {
             thread.stream = home;
             stream.population += 1;
@@ -170,10 +173,10 @@ impl Recorder<'_> {
             copy.capture(request.child_tid, 4);
         }
         let forked = self.open_stream(copy);
-        for &module in &self.streams[forked].heritage.modules {
-            self.trace.module(forked, module)?;
+        for &module in &self.tree.streams[forked].heritage.modules {
+            self.log.trace.module(forked, module)?;
         }
-        self.streams[home].effects.push(Effect::Fork(forked));
+        self.tree.streams[home].effects.push(Effect::Fork(forked));
         self.expose(home);
         self.announce(child, Origin::Fork(at))
     }
@@ -181,7 +184,7 @@ impl Recorder<'_> {
     pub(super) fn exec(&mut self, id: ThreadId, call: Call) -> Result<()> {
         let name = self.name_in(id, &call).unwrap_or_default();
         let for_kernel = self.exec_with_copies(id, call)?;
-        let (at, thread) = (self.moment_of(id), &mut self.threads[id]);
+        let (at, thread) = (self.tree.moment_of(id), &mut self.tree.threads[id]);
         let (pid, former_tid) = (thread.pid, thread.tid());
         if let Progress::Returned(error) = thread.tracee.exec(for_kernel, pid)? {
             thread.state = State::Returning(Underway::unplanned(call), error);
@@ -189,15 +192,15 @@ impl Recorder<'_> {
         }
         // The kernel has ended the other threads.
         self.vacate(pid, Ending::Replaced)?;
-        for other in std::mem::replace(&mut self.processes[pid].threads, vec![id]) {
+        for other in std::mem::replace(&mut self.tree.processes[pid].threads, vec![id]) {
             if other != id {
                 self.forget(other);
             }
         }
-        self.by_tid.0.remove(&former_tid);
-        self.by_tid.0.insert(pid, id);
+        self.tree.by_tid.0.remove(&former_tid);
+        self.tree.by_tid.0.insert(pid, id);
 
-        let (thread, process) = (&mut self.threads[id], &mut self.processes[pid]);
+        let (thread, process) = (&mut self.tree.threads[id], &mut self.tree.processes[pid]);
         (thread.clear_tid, thread.robust_list) = (Address::NULL, Address::NULL);
         thread.alt_stack = AltStack::default();
         (process.dead_leader, process.descriptors) = (None, Descriptors::default());
@@ -208,15 +211,15 @@ impl Recorder<'_> {
         {
             *action = Action::default();
         }
-        if let Some(reason) = released::obstacle(pid).filter(|_| pid != self.root) {
+        if let Some(reason) = released::obstacle(pid).filter(|_| pid != self.tree.root) {
             let thread = self.forget(id);
-            self.processes.0.remove(&pid);
-            self.warnings.insert(format!(
+            self.tree.processes.0.remove(&pid);
+            self.log.warnings.insert(format!(
                 "{} ran without being recorded, since {reason}; the trace has neither its \
                  output nor its children",
                 name.display()
             ));
-            return self.objects.outsiders.released.add(thread);
+            return self.kernel.objects.outsiders.released.add(thread);
         }
         self.begin_program(id, Origin::Exec(at))?;
         self.enter(id)

@@ -6,24 +6,27 @@ use reprise_machine::Death;
 use reprise_trace::{Effect, Ending, Kind};
 
 use crate::Result;
-use crate::recorder::{FIRST_STREAM, Recorder};
+use crate::recorder::Recorder;
 use crate::task::{State, Thread};
+use crate::tree::FIRST_STREAM;
 
 impl Recorder<'_> {
     pub(super) fn exit(&mut self, id: ThreadId, call: Call) -> Result<()> {
-        let pid = self.threads[id].pid;
-        if call.sysno() == Some(Sysno::exit_group) || self.processes[pid].threads.len() == 1 {
+        let pid = self.tree.threads[id].pid;
+        if call.sysno() == Some(Sysno::exit_group) || self.tree.processes[pid].threads.len() == 1 {
             self.prepare_death(pid);
-            self.threads[id].tracee.begin(call)?;
+            self.tree.threads[id].tracee.begin(call)?;
             return self.bury(pid, None);
         }
         self.retire(id);
         // If this fails the process has been killed, which ends the thread too.
-        let _ = self.threads[id].tracee.begin(call);
+        let _ = self.tree.threads[id].tracee.begin(call);
         let mut thread = self.forget(id);
-        self.processes[pid].threads.retain(|&other| other != id);
+        self.tree.processes[pid]
+            .threads
+            .retain(|&other| other != id);
         match thread.tid() == pid {
-            true => self.processes[pid].dead_leader = Some(thread.tracee),
+            true => self.tree.processes[pid].dead_leader = Some(thread.tracee),
             false => drop(thread.tracee.reap()),
         }
         Ok(())
@@ -32,10 +35,10 @@ impl Recorder<'_> {
     /// Releases a process's robust mutexes, while its memory is still there to find them in.
     pub fn prepare_death(&mut self, pid: Pid) {
         self.check_files();
-        let threads = self.processes[pid].threads.clone();
+        let threads = self.tree.processes[pid].threads.clone();
         if let Some(&first) = threads.first() {
-            self.expose(self.threads[first].stream);
-            self.poll_environment(self.threads[first].stream);
+            self.expose(self.tree.threads[first].stream);
+            self.poll_environment(self.tree.threads[first].stream);
         }
         for id in threads {
             self.release_locks(id);
@@ -49,16 +52,16 @@ impl Recorder<'_> {
             Some(Sysno::tgkill) => call.args[2],
             _ => return,
         };
-        let target = self.by_tid.0.get(&Pid(call.args[0] as i32));
+        let target = self.tree.by_tid.0.get(&Pid(call.args[0] as i32));
         if let Some(&target) = target.filter(|_| signal as i32 == libc::SIGKILL) {
-            self.prepare_death(self.threads[target].pid);
+            self.prepare_death(self.tree.threads[target].pid);
         }
     }
 
     /// Takes a thread out of a stream that goes on without it.
     fn retire(&mut self, id: ThreadId) {
         self.release_locks(id);
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         stream.population -= 1;
         stream.effects.push(Effect::Retire(id));
         if stream.running == id {
@@ -80,32 +83,38 @@ impl Recorder<'_> {
         self.end_futex_wait(id, 0);
         self.dequeue(id);
         let thread = self
+            .tree
             .threads
             .0
             .remove(&id)
             .expect("a thread is forgotten once");
-        self.by_tid.0.remove(&thread.tid());
+        self.tree.by_tid.0.remove(&thread.tid());
         self.detach_all(id);
         thread
     }
 
     /// Takes a process out of its stream, which ends unless another process shares it.
     pub(super) fn vacate(&mut self, pid: Pid, ending: Ending) -> Result<()> {
-        let mut threads = self.processes[pid].threads.clone();
+        let mut threads = self.tree.processes[pid].threads.clone();
         // One may have died before it had a stream.
-        threads.retain(|&id| self.streams.0.contains_key(&self.threads[id].stream));
+        threads.retain(|&id| {
+            self.tree
+                .streams
+                .0
+                .contains_key(&self.tree.threads[id].stream)
+        });
         let Some(&first) = threads.first() else {
             return Ok(());
         };
         self.check_files();
-        let home = self.threads[first].stream;
-        let stream = &mut self.streams[home];
+        let home = self.tree.threads[first].stream;
+        let stream = &mut self.tree.streams[home];
         if stream.population > threads.len() {
             threads.into_iter().for_each(|id| self.retire(id));
             return Ok(());
         }
         self.close_environment(home)?;
-        let stream = &mut self.streams[home];
+        let stream = &mut self.tree.streams[home];
         // What others have done to its memory no longer matters, and cannot be read.
         stream.snapshots = Default::default();
         let last = if stream.departed.is_some() {
@@ -116,87 +125,65 @@ impl Recorder<'_> {
         if stream.running != last {
             self.enter(last)?;
         }
-        self.streams[home].effects.clear();
+        self.tree.streams[home].effects.clear();
         self.log(last, Kind::End(ending))?;
-        if let Some(mut stream) = self.streams.0.remove(&home) {
+        if let Some(mut stream) = self.tree.streams.0.remove(&home) {
             self.close_memo(&mut stream);
-            if home == FIRST_STREAM && self.keeps_machine {
-                self.spare = Some(stream.machine);
+            if let Some(slot) = self
+                .machine_return
+                .as_mut()
+                .filter(|_| home == FIRST_STREAM)
+            {
+                **slot = Some(stream.machine);
             }
         }
         Ok(())
     }
 
-    /// Waits for every thread of a dying process. Its parent hears of the death only then.
-    pub fn reap(&mut self, pid: Pid) -> Death {
-        let process = &mut self.processes[pid];
-        let mut death = Death::Killed(libc::SIGKILL);
-        // The leader comes last, and tells how the process ended.
-        for &id in process.threads.iter().rev() {
-            death = self.threads[id].tracee.reap();
-        }
-        process
-            .dead_leader
-            .as_mut()
-            .map_or(death, |leader| leader.reap())
-    }
-
     /// Sees a dying process out. The trace gives `reason` as its end, or else how it died.
     pub fn bury(&mut self, pid: Pid, reason: Option<Ending>) -> Result<()> {
-        if !self.processes.0.contains_key(&pid) {
+        if !self.tree.processes.0.contains_key(&pid) {
             return Ok(());
         }
-        let ending = match self.reap(pid) {
+        let ending = match self.tree.reap(pid) {
             Death::Exited(status) => reason.unwrap_or(Ending::Exited(status)),
             Death::Killed(signal) => reason.unwrap_or(Ending::Killed(signal)),
         };
-        if let Some(&first) = self.processes[pid].threads.first()
+        if let Some(&first) = self.tree.processes[pid].threads.first()
             && ending == Ending::Killed(libc::SIGKILL)
         {
-            self.follow_killed(self.threads[first].stream);
+            self.follow_killed(self.tree.threads[first].stream);
         }
         self.vacate(pid, ending)?;
-        for id in self.processes[pid].threads.clone() {
+        for id in self.tree.processes[pid].threads.clone() {
             self.forget(id);
         }
-        self.processes.0.remove(&pid);
-        if pid == self.root {
-            self.ending.get_or_insert(ending);
+        self.tree.processes.0.remove(&pid);
+        if pid == self.tree.root {
+            self.tree.ending.get_or_insert(ending);
         }
         Ok(())
     }
 
-    /// A process that is already dying keeps its status.
-    pub fn kill(&self, pid: Pid) {
-        for &id in self
-            .processes
-            .0
-            .get(&pid)
-            .map_or(&[][..], |process| &process.threads)
-        {
-            self.threads[id].tracee.send(libc::SIGKILL);
-        }
-    }
-
     /// Ends all that still runs.
     pub fn abandon(&mut self, reason: Ending) -> Result<()> {
-        let mut pids: Vec<_> = self.processes.0.keys().copied().collect();
+        let mut pids: Vec<_> = self.tree.processes.0.keys().copied().collect();
         pids.sort();
-        if self.ending.is_some() && !pids.is_empty() {
+        if self.tree.ending.is_some() && !pids.is_empty() {
             let count = pids.len();
-            self.warnings.insert(format!(
+            self.log.warnings.insert(format!(
                 "{count} of the command's processes outlived it, and had to be ended"
             ));
         }
-        let reason = if self.ending.is_some() {
+        let reason = if self.tree.ending.is_some() {
             Ending::Outlived
         } else {
             reason
         };
-        for stream in self.streams.0.keys().copied().collect::<Vec<_>>() {
+        for stream in self.tree.streams.0.keys().copied().collect::<Vec<_>>() {
             self.poll_environment(stream);
         }
-        pids.iter().for_each(|&pid| self.kill(pid));
+        pids.iter().for_each(|&pid| self.tree.kill(pid));
         pids.into_iter()
             .try_for_each(|pid| self.bury(pid, Some(reason)))
     }

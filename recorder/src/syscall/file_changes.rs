@@ -80,13 +80,13 @@ impl Recorder<'_> {
                 (by_descriptor(call.args[0] as i32)?, false)
             }
             _ => {
-                let flags = open_flags(call, &self.stream_of(id).machine);
+                let flags = open_flags(call, &self.tree.stream_of(id).machine);
                 let flags = flags.filter(|it| it & (libc::O_TRUNC | libc::O_ACCMODE) != 0)?;
                 let file = self.named_path(id, call)?.metadata().ok()?;
                 (Inode::of(&file), flags & libc::O_TRUNC != 0)
             }
         };
-        let is_mapped = self.files.mapped.by_inode.contains_key(&inode);
+        let is_mapped = self.kernel.files.mapped.by_inode.contains_key(&inode);
         is_mapped.then_some((inode, writes))
     }
 
@@ -95,7 +95,7 @@ impl Recorder<'_> {
     pub(super) fn awaits_source(&mut self, id: ThreadId, call: &Call) -> bool {
         call.sysno() == Some(Sysno::splice)
             && self.mapped_target(id, call).is_some()
-            && would_wait(self.threads[id].tid(), call)
+            && would_wait(self.tree.threads[id].tid(), call)
     }
 
     /// Prepares for a call that may change a mapped file, and says whether it is on one.
@@ -110,7 +110,7 @@ impl Recorder<'_> {
         }
         self.begin_own_change(inode, writes);
         if writes {
-            for offsets in reach(self.threads[id].tid(), call).unwrap_or([WHOLE, 0..0]) {
+            for offsets in reach(self.tree.threads[id].tid(), call).unwrap_or([WHOLE, 0..0]) {
                 self.snapshot(None, offsets, is_it);
             }
         }

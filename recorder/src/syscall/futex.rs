@@ -136,7 +136,7 @@ impl Recorder<'_> {
                 return self.lock(id, call, key, clock);
             }
             libc::FUTEX_UNLOCK_PI => {
-                let (thread, stream) = self.both(id);
+                let (thread, stream) = self.tree.both(id);
                 if stream.machine.read_u32(word)? & !(WAITERS | OWNER_DIED) != thread.tid().0 as u32
                 {
                     return fail(libc::EPERM);
@@ -156,14 +156,17 @@ impl Recorder<'_> {
                     return fail(EINVAL);
                 };
                 if command == libc::FUTEX_CMP_REQUEUE
-                    && self.stream_of(id).machine.read_u32(word)? != last
+                    && self.tree.stream_of(id).machine.read_u32(word)? != last
                 {
                     return fail(EAGAIN);
                 }
                 self.wake(key, ANY, to_wake) + self.requeue(key, to, to_move)
             }
             libc::FUTEX_WAKE_OP => {
-                let (second, stream) = (self.futex_key(id, other, is_private)?, self.stream_of(id));
+                let (second, stream) = (
+                    self.futex_key(id, other, is_private)?,
+                    self.tree.stream_of(id),
+                );
                 let Some((new, holds)) = operate(last, stream.machine.read_u32(other)? as i32)
                 else {
                     return fail(ENOSYS);
@@ -177,7 +180,8 @@ impl Recorder<'_> {
                 self.wake(key, ANY, most) + self.wake(second, ANY, more)
             }
             _ => {
-                self.warn_refused(format_args!("futex operation {operation}"));
+                self.log
+                    .warn_refused(format_args!("futex operation {operation}"));
                 return fail(ENOSYS);
             }
         };
@@ -186,7 +190,7 @@ impl Recorder<'_> {
 
     fn futex_in_kernel(&mut self, id: ThreadId, mut call: Call, clock: ClockId) -> Answer<()> {
         let timer = match command(call) {
-            _ if !self.clock.is_steered => None,
+            _ if !self.kernel.clock.is_steered => None,
             libc::FUTEX_WAIT => self.futex_timer(id, call, None)?,
             libc::FUTEX_WAIT_BITSET => self.futex_timer(id, call, Some(clock))?,
             _ => None,
@@ -206,17 +210,17 @@ impl Recorder<'_> {
         if !word.0.is_multiple_of(4) {
             return fail(EINVAL);
         }
-        let stream = self.threads[id].stream;
+        let stream = self.tree.threads[id].stream;
         if is_private {
             return Ok(FutexKey::Private(stream, word));
         }
-        let region = self.streams[stream]
+        let region = self.tree.streams[stream]
             .machine
             .space()
             .within(AddressRange::sized(word, 4))
             .next();
         Ok(
-            match region.and_then(|region| self.objects.behind(&region)) {
+            match region.and_then(|region| self.kernel.objects.behind(&region)) {
                 Some((object, _, offset)) => FutexKey::Shared(object, offset),
                 None => FutexKey::Private(stream, word),
             },
@@ -232,7 +236,7 @@ impl Recorder<'_> {
         bits: u32,
     ) -> Answer<Option<i64>> {
         let timer = self.futex_timer(id, call, clock)?;
-        let memory = &self.stream_of(id).machine;
+        let memory = &self.tree.stream_of(id).machine;
         if memory.read_u32(Address(call.args[0]))? != call.args[2] as u32 {
             return fail(EAGAIN);
         }
@@ -260,12 +264,12 @@ impl Recorder<'_> {
         key: FutexKey,
         clock: ClockId,
     ) -> Answer<Option<i64>> {
-        let others = if self.futexes.queues.contains_key(&key) {
+        let others = if self.kernel.futexes.queues.contains_key(&key) {
             WAITERS
         } else {
             0
         };
-        let (word, (thread, stream)) = (Address(call.args[0]), self.both(id));
+        let (word, (thread, stream)) = (Address(call.args[0]), self.tree.both(id));
         let (value, own) = (stream.machine.read_u32(word)?, thread.tid().0 as u32);
         match value & !(WAITERS | OWNER_DIED) {
             0 => {
@@ -278,13 +282,14 @@ impl Recorder<'_> {
                 let timer = self.futex_timer(id, call, Some(clock))?;
                 if key.is_in_file() {
                     // An owner outside the recording would not tell us when it lets go.
-                    if timer.is_some_and(|timer| timer.deadline <= self.clock.now()) {
+                    if timer.is_some_and(|timer| timer.deadline <= self.kernel.clock.now()) {
                         return fail(ETIMEDOUT);
                     }
                     self.retry_later(id);
                     return Ok(None);
                 }
-                self.stream_of(id)
+                self.tree
+                    .stream_of(id)
                     .store(word, (value | WAITERS).to_le_bytes())?;
                 self.enqueue(id, key, ANY, timer);
                 Ok(None)
@@ -294,14 +299,15 @@ impl Recorder<'_> {
 
     /// Has the thread wait for a moment, and then make its call again.
     pub(super) fn retry_later(&mut self, id: ThreadId) {
-        let timer = self.clock.timer(RETRY_AFTER);
+        let timer = self.kernel.clock.timer(RETRY_AFTER);
         self.enqueue(id, FutexKey::Retry, ANY, timer);
     }
 
     pub(super) fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, timer: Option<Timer>) {
-        self.threads[id].state = State::OnFutex(key, timer);
+        self.tree.threads[id].state = State::OnFutex(key, timer);
         self.join_queue(key, id, bits);
-        self.futexes
+        self.kernel
+            .futexes
             .deadlines
             .extend(timer.map(|timer| (timer.deadline, id)));
     }
@@ -311,37 +317,42 @@ impl Recorder<'_> {
         for &key in &words.keys {
             self.join_queue(key, id, ANY);
         }
-        self.futexes.several.insert(id, words);
+        self.kernel.futexes.several.insert(id, words);
     }
 
     /// Gives a wait that has begun again the timer that it had at first.
     pub(super) fn restore_timer(&mut self, id: ThreadId, first: Timer) {
-        if let Some(thread) = self.threads.0.get_mut(&id)
+        if let Some(thread) = self.tree.threads.0.get_mut(&id)
             && let State::OnFutex(_, Some(timer)) = &mut thread.state
             && first.deadline < timer.deadline
         {
-            self.futexes.deadlines.remove(&(timer.deadline, id));
-            self.futexes.deadlines.insert((first.deadline, id));
+            self.kernel.futexes.deadlines.remove(&(timer.deadline, id));
+            self.kernel.futexes.deadlines.insert((first.deadline, id));
             *timer = first;
         }
     }
 
     fn join_queue(&mut self, key: FutexKey, id: ThreadId, bits: u32) {
-        let queue = self.futexes.queues.entry(key).or_default();
+        let queue = self.kernel.futexes.queues.entry(key).or_default();
         queue.push_back((id, bits));
         if let FutexKey::Private(stream, word) = key {
-            self.streams[stream].machine.add_waiter(word);
+            self.tree.streams[stream].machine.add_waiter(word);
         }
     }
 
     fn leave_queue(&mut self, key: FutexKey, id: ThreadId) -> Option<()> {
-        let queue = self.futexes.queues.get_mut(&key)?;
+        let queue = self.kernel.futexes.queues.get_mut(&key)?;
         queue.remove(queue.iter().position(|&(waiter, _)| waiter == id)?);
         if queue.is_empty() {
-            self.futexes.queues.remove(&key);
+            self.kernel.futexes.queues.remove(&key);
         }
         if let FutexKey::Private(stream, word) = key {
-            self.streams.0.get_mut(&stream)?.machine.remove_waiter(word);
+            self.tree
+                .streams
+                .0
+                .get_mut(&stream)?
+                .machine
+                .remove_waiter(word);
         }
         Some(())
     }
@@ -352,9 +363,9 @@ impl Recorder<'_> {
     }
 
     fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
-        let woken = self.futexes.waiters(key, bits, most);
+        let woken = self.kernel.futexes.waiters(key, bits, most);
         for &(id, _) in &woken {
-            let several = self.futexes.several.get(&id);
+            let several = self.kernel.futexes.several.get(&id);
             let index = several.and_then(|several| several.keys.iter().position(|&it| it == key));
             self.end_futex_wait(id, index.unwrap_or(0) as i64);
         }
@@ -369,14 +380,18 @@ impl Recorder<'_> {
         // Only a thread of the process can wake the kernel's waiters. If it cannot make a call, the
         // kernel sees to its robust mutexes when it dies.
         if key.is_in_file() && !self.end_wait(id).unwrap_or(false)
-            || self.stream_of(id).store(word, value.to_le_bytes()).is_err()
+            || self
+                .tree
+                .stream_of(id)
+                .store(word, value.to_le_bytes())
+                .is_err()
         {
             return;
         }
         if key.is_in_file() {
             let wake = Call::new(Sysno::futex, [word.0, libc::FUTEX_WAKE as u64, 1]);
             // If this fails, the thread is dead already.
-            let _ = self.threads[id].tracee.call(wake);
+            let _ = self.tree.threads[id].tracee.call(wake);
         } else {
             self.wake(key, ANY, 1);
         }
@@ -385,20 +400,20 @@ impl Recorder<'_> {
     /// Wakes all that wait on words in these objects.
     pub(super) fn wake_all_in(&mut self, objects: &[Object]) {
         let is_in = |key: &_| matches!(key, FutexKey::Shared(it, _) if objects.contains(it));
-        for key in Vec::from_iter(self.futexes.queues.keys().copied().filter(is_in)) {
+        for key in Vec::from_iter(self.kernel.futexes.queues.keys().copied().filter(is_in)) {
             self.wake(key, ANY, usize::MAX);
         }
     }
 
     fn requeue(&mut self, from: FutexKey, to: FutexKey, most: usize) -> usize {
-        let moved = self.futexes.waiters(from, ANY, most);
+        let moved = self.kernel.futexes.waiters(from, ANY, most);
         for &(id, bits) in &moved {
             self.leave_queue(from, id);
             self.join_queue(to, id, bits);
-            if let Some(several) = self.futexes.several.get_mut(&id) {
+            if let Some(several) = self.kernel.futexes.several.get_mut(&id) {
                 let moved = several.keys.iter_mut().find(|key| **key == from);
                 moved.into_iter().for_each(|key| *key = to);
-            } else if let State::OnFutex(key, _) = &mut self.threads[id].state {
+            } else if let State::OnFutex(key, _) = &mut self.tree.threads[id].state {
                 *key = to;
             }
         }
@@ -407,26 +422,26 @@ impl Recorder<'_> {
 
     /// Takes a thread off its futex, if it is on one.
     pub fn end_futex_wait(&mut self, id: ThreadId, result: i64) {
-        let State::OnFutex(key, timer) = self.threads[id].state else {
+        let State::OnFutex(key, timer) = self.tree.threads[id].state else {
             return;
         };
         self.leave_queue(key, id);
         if let Some(timer) = timer {
-            self.futexes.deadlines.remove(&(timer.deadline, id));
+            self.kernel.futexes.deadlines.remove(&(timer.deadline, id));
             if let (FutexKey::Sleep(remainder), ERESTART_RESTARTBLOCK) = (key, result) {
                 self.store_remainder(id, remainder, timer);
             }
         }
         let mut polls = false;
         if key == FutexKey::Several
-            && let Some(several) = self.futexes.several.remove(&id)
+            && let Some(several) = self.kernel.futexes.several.remove(&id)
         {
             polls = several.polls;
             for key in several.keys {
                 self.leave_queue(key, id);
             }
         }
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         let call = Call::from_registers(&thread.registers);
         let is_lock = call.sysno() == Some(Sysno::futex)
             && matches!(command(call), libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2);
@@ -447,7 +462,7 @@ impl Recorder<'_> {
     }
 
     pub fn expire_futexes(&mut self, now: Instant) {
-        while let Some(&(deadline, id)) = self.futexes.deadlines.first()
+        while let Some(&(deadline, id)) = self.kernel.futexes.deadlines.first()
             && deadline <= now
         {
             self.end_futex_wait(id, (-ETIMEDOUT).into());
@@ -456,11 +471,14 @@ impl Recorder<'_> {
 
     /// Ends a thread's wait on a futex, if it holds a signal that would.
     pub fn interrupt_futex_wait(&mut self, id: ThreadId) {
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         let State::OnFutex(_, timer) = thread.state else {
             return;
         };
-        let (process, is_root) = (&self.processes[thread.pid], thread.pid == self.root);
+        let (process, is_root) = (
+            &self.tree.processes[thread.pid],
+            thread.pid == self.tree.root,
+        );
         thread.tracee.held.retain(|info| {
             let is_ignored = process.ignores(info.number());
             if is_ignored && is_root {

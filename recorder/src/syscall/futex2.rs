@@ -85,21 +85,21 @@ impl Recorder<'_> {
         let keys = (waiters.iter())
             .map(|waiter| self.futex_key(id, waiter.word, waiter.privacy != 0))
             .collect::<Answer<Vec<_>>>()?;
-        if keys.iter().all(|key| key.is_in_file()) && !self.clock.is_steered {
+        if keys.iter().all(|key| key.is_in_file()) && !self.kernel.clock.is_steered {
             return self.pass_on(id, call).map(|()| None);
         }
         for waiter in waiters {
-            if self.stream_of(id).machine.read_u32(waiter.word)? != waiter.value {
+            if self.tree.stream_of(id).machine.read_u32(waiter.word)? != waiter.value {
                 return fail(EAGAIN);
             }
         }
         // A thread cannot be in our queues and in the kernel's at once.
         let polls = keys.iter().any(|key| key.is_in_file());
         if polls {
-            if timer.is_some_and(|timer| timer.deadline <= self.clock.now()) {
+            if timer.is_some_and(|timer| timer.deadline <= self.kernel.clock.now()) {
                 return fail(ETIMEDOUT);
             }
-            timer = self.clock.timer(RETRY_AFTER);
+            timer = self.kernel.clock.timer(RETRY_AFTER);
         }
         self.enqueue_several(id, Several { keys, polls }, timer);
         Ok(None)
@@ -108,7 +108,8 @@ impl Recorder<'_> {
     /// Checks the flags of one word, and keeps the one that `futex` has too.
     fn privacy(&mut self, flags: u32) -> Answer<u32> {
         if flags & PLACED != 0 {
-            self.warn_refused("a futex with FUTEX2_NUMA or FUTEX2_MPOL");
+            self.log
+                .warn_refused("a futex with FUTEX2_NUMA or FUTEX2_MPOL");
         }
         match flags & !PRIVATE {
             SIZE_U32 => Ok(flags & PRIVATE),
@@ -121,7 +122,7 @@ impl Recorder<'_> {
         if list == 0 || flags as u32 != 0 || !(1..=MOST_WORDS).contains(&count) {
             return fail(EINVAL);
         }
-        let memory = &self.stream_of(id).machine;
+        let memory = &self.tree.stream_of(id).machine;
         let bytes = memory.read_vec(Address(list), WAITER_LEN * u64::from(count))?;
         let words: Vec<_> = (bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)).collect();
         let waiter = |&[value, word, flags]: &[u64; 3]| {

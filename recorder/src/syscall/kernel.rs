@@ -93,10 +93,10 @@ fn is_direct(tid: Pid, descriptor: i32) -> bool {
 
 impl Recorder<'_> {
     pub(super) fn describe(&mut self, id: ThreadId, descriptor: i32) -> Option<Description> {
-        let thread = &self.threads[id];
-        let descriptors = &mut self.processes[thread.pid].descriptors;
+        let thread = &self.tree.threads[id];
+        let descriptors = &mut self.tree.processes[thread.pid].descriptors;
         descriptors
-            .describe(thread.tid(), descriptor, &self.channels)
+            .describe(thread.tid(), descriptor, &self.kernel.channels)
             .or_else(|| self.describe_as_root(id, descriptor))
     }
 
@@ -120,11 +120,11 @@ impl Recorder<'_> {
             return Ok(());
         }
         let timer = timer.or_else(|| self.take_timeout(&mut call));
-        let mut plan = match Plan::new(call, &self.stream_of(id).machine) {
+        let mut plan = match Plan::new(call, &self.tree.stream_of(id).machine) {
             Ok(plan) => plan,
             Err(refusal) => {
                 if !refusal.expected {
-                    self.warn_refused(refusal);
+                    self.log.warn_refused(refusal);
                 }
                 return fail(refusal.errno);
             }
@@ -132,7 +132,8 @@ impl Recorder<'_> {
         self.foresee_kill(&call);
         let changes_mapped_file = self.expose_target(id, &call);
         let file = plan.descriptor().and_then(|it| self.describe(id, it));
-        let is_delayed = (self.settings.iter()).any(|&(it, _)| plan.waits_after() == Some(it));
+        let is_delayed =
+            (self.kernel.settings.iter()).any(|&(it, _)| plan.waits_after() == Some(it));
         let waits = is_delayed
             || plan.blocking() == Blocking::Maybe
                 && !changes_mapped_file
@@ -144,15 +145,15 @@ impl Recorder<'_> {
         let is_fragile = waits && !plan.resumes() && !file.is_some_and(is_safe);
         if is_delayed {
             // The descriptor is free at once, and another thread may get its number.
-            self.processes[self.threads[id].pid]
+            self.tree.processes[self.tree.threads[id].pid]
                 .descriptors
                 .follow(&call);
         }
 
         let mut loan = None;
-        if waits && self.stream_of(id).population > 1 && plan.scratch_len() > 0 {
+        if waits && self.tree.stream_of(id).population > 1 && plan.scratch_len() > 0 {
             let scratch = *loan.insert(self.lend(id, plan.scratch_len())?);
-            let machine = &self.stream_of(id).machine;
+            let machine = &self.tree.stream_of(id).machine;
             for (address, bytes) in plan.redirect(scratch, &WithLoan(machine, loan)) {
                 machine.memory().write(address, &bytes)?;
             }
@@ -173,7 +174,7 @@ impl Recorder<'_> {
     }
 
     fn issue(&mut self, id: ThreadId, mut underway: Box<Underway>, call: Call) -> Result<()> {
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         // A signal has come while the call was prepared, and the kernel would not know of it.
         if underway.waits && !thread.tracee.held.is_empty() {
             thread.state = State::Returning(underway, ERESTARTNOINTR);
@@ -182,7 +183,9 @@ impl Recorder<'_> {
         // The kernel drops a signal that is ignored, unless the thread is traced. Then it interrupts
         // the call, which may end with a short count or forget how long it has waited.
         if underway.is_fragile {
-            underway.withheld = self.processes[thread.pid].ignored().without(thread.mask);
+            underway.withheld = self.tree.processes[thread.pid]
+                .ignored()
+                .without(thread.mask);
         }
         thread
             .tracee
@@ -199,7 +202,7 @@ impl Recorder<'_> {
         use Sysno::*;
         match call.sysno() {
             // Only a FIFO or a device keeps an `open` waiting.
-            Some(open | openat) if self.threads.0.len() > 1 => {
+            Some(open | openat) if self.tree.threads.0.len() > 1 => {
                 let path = self.opened_path(id, call);
                 path.is_some_and(|path| {
                     path.metadata()
@@ -217,9 +220,9 @@ impl Recorder<'_> {
             return self.complete(id, &underway, result, result);
         }
         let temporary = underway.plan.as_ref().and_then(Plan::temporary_mask);
-        let blocked = temporary.map_or(self.threads[id].mask, SignalSet);
+        let blocked = temporary.map_or(self.tree.threads[id].mask, SignalSet);
         match self.judge_signals(id, blocked)? {
-            Verdict::Suspended => self.threads[id].state = State::Returning(underway, result),
+            Verdict::Suspended => self.tree.threads[id].state = State::Returning(underway, result),
             Verdict::Nothing => self.reissue(id, underway, result)?,
             Verdict::Handle(info, action) => {
                 if result == ERESTARTNOINTR || result == ERESTARTSYS && action.has(libc::SA_RESTART)
@@ -238,7 +241,7 @@ impl Recorder<'_> {
     /// Ends a thread's wait, since its timer has fired.
     pub fn time_out(&mut self, id: ThreadId) -> Result<()> {
         self.end_futex_wait(id, (-libc::ETIMEDOUT).into());
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         thread.state = match std::mem::take(&mut thread.state) {
             State::InKernel(underway) => {
                 let result = thread.tracee.cut_short()?;
@@ -259,9 +262,9 @@ impl Recorder<'_> {
     /// Ends what a thread waits for in the kernel, so that it can make a call for us. Says whether
     /// it can: neither job control nor `vfork` lets a thread go for that.
     pub fn end_wait(&mut self, id: ThreadId) -> Result<bool> {
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         let is_in_vfork = matches!(&thread.state, State::InKernel(it) if it.plan.is_none());
-        if is_in_vfork || self.processes[thread.pid].is_suspended {
+        if is_in_vfork || self.tree.processes[thread.pid].is_suspended {
             return Ok(false);
         }
         thread.unpark()?;
@@ -292,7 +295,7 @@ impl Recorder<'_> {
 
     fn return_loan(&mut self, id: ThreadId, underway: &Underway) {
         if let Some(loan) = underway.loan {
-            self.stream_of(id).scratch.take_back(loan);
+            self.tree.stream_of(id).scratch.take_back(loan);
         }
     }
 
@@ -305,7 +308,7 @@ impl Recorder<'_> {
         descriptor.is_some_and(|descriptor| {
             self.describe(id, descriptor)
                 .is_some_and(|file| file.kind.is_file())
-                && is_direct(self.threads[id].tid(), descriptor)
+                && is_direct(self.tree.threads[id].tid(), descriptor)
         })
     }
 
@@ -321,7 +324,7 @@ impl Recorder<'_> {
             true => i64::MAX,
             false => raw,
         };
-        let (call, stream) = (&underway.call, self.stream_of(id));
+        let (call, stream) = (&underway.call, self.tree.stream_of(id));
         let writes = underway
             .plan
             .as_ref()
@@ -341,22 +344,26 @@ impl Recorder<'_> {
         }
         self.end_own_change();
         self.return_loan(id, underway);
-        let (thread, process) = (&self.threads[id], self.threads[id].pid);
-        let process = &mut self.processes[process];
+        let (thread, process) = (&self.tree.threads[id], self.tree.threads[id].pid);
+        let process = &mut self.tree.processes[process];
         process.descriptors.follow(call);
         if result >= 0 {
-            let memory = &self.streams[thread.stream].machine;
+            let memory = &self.tree.streams[thread.stream].machine;
             process.timers.follow(call, memory);
-            self.enclosure.follow(call, memory);
+            self.kernel.enclosure.follow(call, memory);
             if let Some(printing) = &underway.printing {
                 self.log_output(id, call, printing, result);
             }
             self.follow_credentials(id, call)?;
             self.note_signals_taken(id, call, result);
             if let Some(setting) = underway.plan.as_ref().and_then(Plan::sets)
-                && !self.settings.iter().any(|&(made, _)| made == setting)
+                && !self
+                    .kernel
+                    .settings
+                    .iter()
+                    .any(|&(made, _)| made == setting)
             {
-                (self.settings).push((setting, setting.delayed_calls().collect()));
+                (self.kernel.settings).push((setting, setting.delayed_calls().collect()));
             }
             result = self.vet_opened(id, call, result)?;
             self.nudge(call)?;
@@ -371,9 +378,9 @@ impl Recorder<'_> {
             Some(Sysno::tgkill | Sysno::rt_tgsigqueueinfo) => call.args[1],
             _ => return Ok(()),
         };
-        match self.by_tid.0.get(&Pid(tid as i32)) {
-            Some(&id) if matches!(self.threads[id].state, State::OnFutex(..)) => {
-                self.surviving(id, |this| this.threads[id].park())
+        match self.tree.by_tid.0.get(&Pid(tid as i32)) {
+            Some(&id) if matches!(self.tree.threads[id].state, State::OnFutex(..)) => {
+                self.surviving(id, |this| this.tree.threads[id].park())
             }
             _ => Ok(()),
         }

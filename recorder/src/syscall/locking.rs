@@ -36,7 +36,7 @@ impl Recorder<'_> {
             return fail(EINVAL);
         }
         let ranges = self.lockable(id)?;
-        match lock_limit(self.threads[id].tid()) {
+        match lock_limit(self.tree.threads[id].tid()) {
             Some(0) => return fail(EPERM),
             Some(limit) if ranges.iter().map(|range| range.len()).sum::<u64>() > limit => {
                 return fail(ENOMEM);
@@ -56,14 +56,14 @@ impl Recorder<'_> {
         for range in ranges {
             // `mlockall` too passes over pages that cannot be brought in.
             let lock = Call::new(Sysno::mlock2, [range.start.0, range.len(), how]);
-            self.threads[id].tracee.call(lock)?;
+            self.tree.threads[id].tracee.call(lock)?;
         }
         Ok(0)
     }
 
     /// The program's own mappings, as the kernel has them.
     fn lockable(&mut self, id: ThreadId) -> Answer<Vec<AddressRange>> {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let mappings = procfs::mappings(thread.tid())?.into_iter();
         let parts = mappings.flat_map(|mapping| stream.machine.space().within(mapping.range));
         Ok(parts.map(|region| region.range).collect())

@@ -36,11 +36,11 @@ fn with_range(mut call: Call, range: AddressRange) -> Call {
 
 impl Recorder<'_> {
     fn keep_out(&mut self, id: ThreadId, range: AddressRange) -> Answer<()> {
-        let reserved = self.stream_of(id).machine.reserved();
+        let reserved = self.tree.stream_of(id).machine.reserved();
         let Some(ours) = reserved.iter().find(|ours| ours.overlaps(range)) else {
             return Ok(());
         };
-        self.warn_refused(format_args!(
+        self.log.warn_refused(format_args!(
             "a mapping within {ours:?}, where reprise keeps its own memory,"
         ));
         fail(ENOMEM)
@@ -48,7 +48,12 @@ impl Recorder<'_> {
 
     /// The mapped parts of a range, but for the engine's.
     fn mapped(&mut self, id: ThreadId, range: AddressRange) -> Vec<Region> {
-        self.stream_of(id).machine.space().within(range).collect()
+        self.tree
+            .stream_of(id)
+            .machine
+            .space()
+            .within(range)
+            .collect()
     }
 
     pub(super) fn mmap(&mut self, id: ThreadId, mut call: Call) -> Answer {
@@ -60,16 +65,17 @@ impl Recorder<'_> {
             self.keep_out(id, pages(hint, len))?;
         }
         let start = self.attempt(id, call);
-        if matches!(start, Err(Failure::Errno(ENOMEM))) && limits::is_cramped(self.threads[id].pid)
+        if matches!(start, Err(Failure::Errno(ENOMEM)))
+            && limits::is_cramped(self.tree.threads[id].pid)
         {
-            self.warnings.insert(format!(
+            self.log.warnings.insert(format!(
                 "the program has run out of address space, of which reprise takes {} MB in each \
                  process; raise `ulimit -v` by that much",
                 limits::ENGINE_LEN >> 20
             ));
         }
         let start = start?;
-        let (range, stream) = (pages(start as u64, len), self.threads[id].stream);
+        let (range, stream) = (pages(start as u64, len), self.tree.threads[id].stream);
         self.check_range(stream, range);
         if flags & libc::MAP_TYPE == MAP_DROPPABLE {
             self.make_undroppable(id, range, rights)?;
@@ -100,7 +106,7 @@ impl Recorder<'_> {
             Some((link, _)) => self.store_file(stream, range, link, offset)?,
             None => Backing::Anonymous,
         };
-        self.streams[stream].changed(Effect::Map(range, protection, backing));
+        self.tree.streams[stream].changed(Effect::Map(range, protection, backing));
         self.list_modules(stream, range)?;
         if file.is_some() {
             self.connect_views(id)?;
@@ -110,7 +116,7 @@ impl Recorder<'_> {
 
     /// Our own handle on the file behind a descriptor. It counts as no `open`.
     fn hold_file(&mut self, id: ThreadId, descriptor: i32) -> crate::Result<File> {
-        with_access(&mut self.threads[id].tracee, |tracee| {
+        with_access(&mut self.tree.threads[id].tracee, |tracee| {
             let mut options = OpenOptions::new();
             let options = options.read(true).custom_flags(libc::O_PATH);
             let file = options.open(procfs::descriptor(tracee.tid(), descriptor));
@@ -126,7 +132,7 @@ impl Recorder<'_> {
         for advice in [libc::MADV_WIPEONFORK, libc::MADV_DONTDUMP] {
             self.attempt(id, Call::new(Sysno::madvise, [start, len, advice as u64]))?;
         }
-        self.stream_of(id).heritage.withholds = true;
+        self.tree.stream_of(id).heritage.withholds = true;
         Ok(())
     }
 
@@ -135,10 +141,10 @@ impl Recorder<'_> {
         let range = region.range;
         if self.is_outdated(region) {
             let backing = self.store_again(id, range, region)?;
-            self.streams[id].changed(Effect::Map(range, region.protection, backing));
+            self.tree.streams[id].changed(Effect::Map(range, region.protection, backing));
             return Ok(());
         }
-        let stream = &mut self.streams[id];
+        let stream = &mut self.tree.streams[id];
         stream.changed(Effect::Discard(range));
         if let Backing::CopyOnWrite(object, offset) = region.backing {
             stream.log_view(range, object, offset, false);
@@ -155,7 +161,10 @@ impl Recorder<'_> {
         file: Option<(Inode, u64)>,
     ) {
         let (object, is_new) = self.share(id, file.map(|(inode, _)| inode));
-        let (stream, offset) = (&mut self.streams[id], file.map_or(0, |(_, offset)| offset));
+        let (stream, offset) = (
+            &mut self.tree.streams[id],
+            file.map_or(0, |(_, offset)| offset),
+        );
         stream.changed(Effect::Map(
             range,
             protection,
@@ -169,7 +178,7 @@ impl Recorder<'_> {
 
     /// The kernel's record of the mapping that starts at `start`.
     fn real_mapping(&self, id: ThreadId, start: u64) -> Answer<Mapping> {
-        let mut mappings = procfs::mappings(self.threads[id].tid())?.into_iter();
+        let mut mappings = procfs::mappings(self.tree.threads[id].tid())?.into_iter();
         mappings
             .find(|mapping| mapping.range.start.0 == start)
             .ok_or(Failure::Errno(EINVAL))
@@ -177,7 +186,7 @@ impl Recorder<'_> {
 
     pub(super) fn shmat(&mut self, id: ThreadId, call: Call) -> Answer {
         if call.args[2] as i32 & libc::SHM_REMAP != 0 {
-            self.warn_refused("SHM_REMAP");
+            self.log.warn_refused("SHM_REMAP");
             return fail(EINVAL);
         }
         let start = self.attempt(id, call)?;
@@ -187,7 +196,7 @@ impl Recorder<'_> {
         let segment = Inode::of_segment(call.args[0] as i32);
         self.track_file(segment, MappedFile::SEGMENT, Path::new(""), WHOLE);
         self.map_shared(
-            self.threads[id].stream,
+            self.tree.threads[id].stream,
             range,
             protection,
             Some((segment, 0)),
@@ -198,9 +207,9 @@ impl Recorder<'_> {
 
     pub(super) fn shmdt(&mut self, id: ThreadId, call: Call) -> Answer {
         let range = self.real_mapping(id, call.args[0])?.range;
-        self.check_range(self.threads[id].stream, range);
+        self.check_range(self.tree.threads[id].stream, range);
         self.attempt(id, call)?;
-        self.stream_of(id).changed(Effect::Unmap(range));
+        self.tree.stream_of(id).changed(Effect::Unmap(range));
         Ok(0)
     }
 
@@ -209,10 +218,10 @@ impl Recorder<'_> {
         if rest != rest.pages() || rest.is_empty() || rest.end.0 > 1 << 47 {
             return fail(EINVAL);
         }
-        self.check_range(self.threads[id].stream, rest);
+        self.check_range(self.tree.threads[id].stream, rest);
         // As far as the program knows, nothing is mapped where the engine is.
         let mut parts = Vec::new();
-        for ours in self.stream_of(id).machine.reserved() {
+        for ours in self.tree.stream_of(id).machine.reserved() {
             parts.extend(rest.intersect(AddressRange::new(rest.start, ours.start)));
             rest.start = rest.start.max(ours.end);
         }
@@ -222,7 +231,7 @@ impl Recorder<'_> {
             .filter(|part| !part.is_empty())
         {
             self.attempt(id, with_range(call, part))?;
-            self.stream_of(id).changed(Effect::Unmap(part));
+            self.tree.stream_of(id).changed(Effect::Unmap(part));
         }
         Ok(0)
     }
@@ -234,7 +243,7 @@ impl Recorder<'_> {
         if !matches!(answer, Ok(_) | Err(Failure::Errno(ENOMEM))) {
             return answer;
         }
-        let stream = self.stream_of(id);
+        let stream = self.tree.stream_of(id);
         if call.args[2] & libc::PROT_GROWSDOWN as u64 != 0
             && let Some(stack) = stream.machine.space().at(range.start)
         {
@@ -249,7 +258,7 @@ impl Recorder<'_> {
         }
         if !done.is_empty() && (answer.is_ok() || done != range) {
             stream.changed(Effect::Protect(done, Protection::from_bits(call.args[2])));
-            let stream = self.threads[id].stream;
+            let stream = self.tree.threads[id].stream;
             self.list_modules(stream, done)?;
             if self.mapped(id, done).iter().any(Region::is_shared) {
                 self.connect_views(id)?;
@@ -269,7 +278,7 @@ impl Recorder<'_> {
             return fail(libc::EFAULT);
         };
         let start = self.attempt(id, call)?;
-        let (to, stream_id) = (pages(start as u64, new_len), self.threads[id].stream);
+        let (to, stream_id) = (pages(start as u64, new_len), self.tree.threads[id].stream);
         let keeps_old = flags & libc::MREMAP_DONTUNMAP != 0;
         let backing = match first.backing {
             Backing::File(..) | Backing::CopyOnWrite(..) => {
@@ -277,7 +286,7 @@ impl Recorder<'_> {
             }
             other => other,
         };
-        let stream = &mut self.streams[stream_id];
+        let stream = &mut self.tree.streams[stream_id];
         if backing == Backing::Anonymous {
             stream.changed(Effect::Remap(from, to));
         } else {
@@ -323,7 +332,7 @@ impl Recorder<'_> {
             }
             // The kernel would drop the pages at a time of its own choosing. Now is one such.
             MADV_FREE => call.args[2] = MADV_DONTNEED as u64,
-            MADV_DONTFORK | MADV_WIPEONFORK => self.stream_of(id).heritage.withholds = true,
+            MADV_DONTFORK | MADV_WIPEONFORK => self.tree.stream_of(id).heritage.withholds = true,
             MADV_REMOVE => return self.remove_pages(id, call, &regions),
             _ => {}
         }
@@ -332,7 +341,7 @@ impl Recorder<'_> {
             && matches!(answer, Ok(_) | Err(Failure::Errno(ENOMEM)))
         {
             for region in &regions {
-                self.log_discard(self.threads[id].stream, region)?;
+                self.log_discard(self.tree.threads[id].stream, region)?;
             }
             if regions.iter().any(Region::is_private_file) {
                 self.connect_views(id)?;
@@ -344,7 +353,7 @@ impl Recorder<'_> {
     /// `MADV_REMOVE` punches a hole in whatever the regions show.
     fn remove_pages(&mut self, id: ThreadId, call: Call, regions: &[Region]) -> Answer {
         for region in regions {
-            let Some((object, _, offset)) = self.objects.behind(region) else {
+            let Some((object, _, offset)) = self.kernel.objects.behind(region) else {
                 continue;
             };
             self.snapshot(None, offset..offset + region.range.len(), |it| it == object);
@@ -354,13 +363,13 @@ impl Recorder<'_> {
         }
         let answer = self.attempt(id, call);
         self.end_own_change();
-        self.stream_of(id).catch_up();
+        self.tree.stream_of(id).catch_up();
         answer
     }
 
     pub(super) fn brk(&mut self, id: ThreadId, call: Call) -> Answer {
         let end = self.attempt(id, call)?;
-        let stream = self.stream_of(id);
+        let stream = self.tree.stream_of(id);
         if let Some(effect) = stream.heritage.move_break(Address(end as u64)) {
             stream.changed(effect);
         }

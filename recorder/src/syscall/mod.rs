@@ -64,7 +64,7 @@ pub struct Made {
 impl Recorder<'_> {
     /// Makes the call that the thread stands at. It may be left waiting.
     pub fn syscall(&mut self, id: ThreadId) -> Result<Made> {
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         thread.begun = true;
         thread.restore_mask()?;
         let call = Call::from_registers(&thread.registers);
@@ -117,15 +117,15 @@ impl Recorder<'_> {
                     arch_prctl => self.arch_prctl(id, call)?,
                     rt_sigreturn => self.leave_handler(id)?,
                     clone | fork | vfork => {
-                        let child = ThreadId(self.counts.threads + 1);
+                        let child = ThreadId(self.tree.threads_born + 1);
                         self.clone(id, call)?;
                         self.inherit_flags(id, child);
                     }
                     execve | execveat => {
-                        let before = self.threads[id].stream;
+                        let before = self.tree.threads[id].stream;
                         self.exec(id, call)?;
-                        let thread = &self.threads[id];
-                        self.processes[thread.pid].is_undumpable &= thread.stream == before;
+                        let thread = &self.tree.threads[id];
+                        self.tree.processes[thread.pid].is_undumpable &= thread.stream == before;
                     }
                     exit | exit_group => self.exit(id, call)?,
                     _ => self.pass_on(id, call)?,
@@ -138,7 +138,7 @@ impl Recorder<'_> {
 
     /// Has the kernel make a call that does not wait, and fails as that does.
     fn attempt(&mut self, id: ThreadId, call: Call) -> Answer {
-        match self.threads[id].tracee.call(call)? {
+        match self.tree.threads[id].tracee.call(call)? {
             error @ -4095..0 => fail(-error as i32),
             result => Ok(result),
         }
@@ -147,7 +147,7 @@ impl Recorder<'_> {
     /// Ends the call that the thread is in.
     pub fn reply(&mut self, id: ThreadId, result: i64) -> Result<()> {
         const LEN: usize = 2;
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let instruction = stream.machine.decode(thread.registers.pc);
         if let Some(long) = instruction
             .ok()
@@ -163,24 +163,18 @@ impl Recorder<'_> {
 
     /// Ends a call that leaves other registers than most do.
     pub fn reply_with(&mut self, id: ThreadId, result: i64, registers: Registers) -> Result<()> {
-        self.stream_of(id)
+        self.tree
+            .stream_of(id)
             .effects
             .push(Effect::Registers(registers.into()));
         self.log_return(id, result, registers)
     }
 
     fn log_return(&mut self, id: ThreadId, result: i64, registers: Registers) -> Result<()> {
-        let number = Call::from_registers(&self.threads[id].registers).number;
+        let number = Call::from_registers(&self.tree.threads[id].registers).number;
         self.log(id, Kind::Syscall { number, result })?;
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         (thread.registers, thread.begun) = (registers, false);
         Ok(())
-    }
-
-    /// Tells the user of something that the program was denied.
-    fn warn_refused(&mut self, what: impl std::fmt::Display) {
-        self.warnings.insert(format!(
-            "{what} cannot be recorded, so the program was told that it failed"
-        ));
     }
 }

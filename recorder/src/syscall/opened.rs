@@ -29,14 +29,14 @@ impl Recorder<'_> {
     }
 
     pub(super) fn name_in(&mut self, id: ThreadId, call: &Call) -> Option<PathBuf> {
-        let memory = &self.stream_of(id).machine;
+        let memory = &self.tree.stream_of(id).machine;
         let name = memory.read_c_string(paths(call).next()?, libc::PATH_MAX as usize);
         Some(OsStr::from_bytes(&name.ok()?).into())
     }
 
     fn resolve(&self, id: ThreadId, call: &Call, name: &Path) -> Link {
         use Sysno::*;
-        let tid = self.threads[id].tid();
+        let tid = self.tree.threads[id].tid();
         // The first three mean something else to each process.
         for (prefix, folder) in [
             ("/proc/self", ""),
@@ -63,10 +63,10 @@ impl Recorder<'_> {
             Some(Sysno::openat) => call.args[2],
             _ => return Ok(result),
         };
-        let opened = procfs::descriptor(self.threads[id].tid(), result as i32).read_link();
+        let opened = procfs::descriptor(self.tree.threads[id].tid(), result as i32).read_link();
         let opened = opened.unwrap_or_default();
         if opened.starts_with("/proc") && opened.ends_with("environ") {
-            self.note_walk(self.threads[id].stream)?;
+            self.note_walk(self.tree.threads[id].stream)?;
         }
         match self.traced_file(opened) {
             Some((owner, path)) if path.ends_with("maps") => {
@@ -81,10 +81,10 @@ impl Recorder<'_> {
             Some((_, path))
                 if path.ends_with("mem") && flags as i32 & libc::O_ACCMODE != libc::O_RDONLY =>
             {
-                self.threads[id]
+                self.tree.threads[id]
                     .tracee
                     .call(Call::new(Sysno::close, [result as u64]))?;
-                self.warn_refused("opening /proc/PID/mem to write");
+                self.log.warn_refused("opening /proc/PID/mem to write");
                 return Ok((-libc::EACCES).into());
             }
             _ => {}
@@ -95,11 +95,11 @@ impl Recorder<'_> {
     /// For a file in `/proc` about a traced process: one of its threads, and the path.
     fn traced_file(&self, path: PathBuf) -> Option<(ThreadId, PathBuf)> {
         let (tid, _) = path.to_str()?.strip_prefix("/proc/")?.split_once('/')?;
-        Some((*self.by_tid.0.get(&Pid(tid.parse().ok()?))?, path))
+        Some((*self.tree.by_tid.0.get(&Pid(tid.parse().ok()?))?, path))
     }
 
     fn visible_mappings(&mut self, owner: ThreadId, path: &Path) -> Vec<u8> {
-        let reserved = self.stream_of(owner).machine.reserved();
+        let reserved = self.tree.stream_of(owner).machine.reserved();
         let is_ours = |line: &[u8]| {
             Mapping::parse(line)
                 .is_some_and(|mapping| reserved.iter().any(|ours| ours.covers(mapping.range)))
@@ -113,7 +113,7 @@ impl Recorder<'_> {
 
     /// Puts a file that holds `text` in the place of a descriptor, which was opened with `flags`.
     fn substitute(&mut self, id: ThreadId, descriptor: u64, flags: u64, text: &[u8]) -> Result<()> {
-        let tracee = &mut self.threads[id].tracee;
+        let tracee = &mut self.tree.threads[id].tracee;
         // The far end of the runtime's stack holds an empty name.
         let copy = tracee.call(Call::new(Sysno::memfd_create, [STACK.start.0]))?;
         if copy >= 0 {

@@ -68,21 +68,22 @@ impl Recorder<'_> {
         };
         // Of two writes at once, we could not tell which came first.
         if let Some(printer) = self
+            .kernel
             .printer
-            .and_then(|printer| self.threads.0.get(&printer))
+            .and_then(|printer| self.tree.threads.0.get(&printer))
             && let State::InKernel(underway) | State::Returning(underway, _) = &printer.state
             && underway.printing.is_some()
         {
             return Ok(Poll::Pending);
         }
-        self.printer = Some(id);
+        self.kernel.printer = Some(id);
         let mut piped = None;
         if let Some((from, len)) = source(call)
             && let from = call.args[from] as i32
             && self.describe(id, from).is_some_and(|from| !from.is_regular)
         {
             match peek(
-                &procfs::descriptor(self.threads[id].tid(), from),
+                &procfs::descriptor(self.tree.threads[id].tid(), from),
                 call.args[len],
             ) {
                 Ok(bytes) => call.args[len] = piped.insert(bytes).len() as u64,
@@ -113,11 +114,11 @@ impl Recorder<'_> {
                 .or_else(|| self.copied(id, call, result as u64)),
         };
         let effect = output.map(|output| Effect::Output(printing.channel, output));
-        self.stream_of(id).effects.extend(effect);
+        self.tree.stream_of(id).effects.extend(effect);
     }
 
     fn written(&mut self, id: ThreadId, call: &Call, result: i64) -> Option<Output> {
-        let memory = &self.stream_of(id).machine;
+        let memory = &self.tree.stream_of(id).machine;
         let (_, ranges) = sent(call, result, memory)?;
         let mut bytes = Vec::new();
         for range in &ranges {
@@ -130,7 +131,7 @@ impl Recorder<'_> {
     fn copied(&mut self, id: ThreadId, call: &Call, len: u64) -> Option<Output> {
         let (from, _) = source(call)?;
         let (from, offset) = (call.args[from] as i32, Address(call.args[from + 1]));
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let end = match offset.is_null() {
             true => procfs::position(thread.tid(), from)?,
             false => stream.machine.read_u64(offset).ok()?,

@@ -26,7 +26,7 @@ fn node_of(cpu: u32) -> Option<u32> {
 
 impl Recorder<'_> {
     pub(super) fn sigprocmask(&mut self, id: ThreadId, call: Call) -> Answer {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let old = thread.mask;
         if call.args[3] != 8 {
             return fail(EINVAL);
@@ -48,22 +48,23 @@ impl Recorder<'_> {
 
     /// The kernel gets the action too, since it ignores signals and reaps children by it.
     pub(super) fn sigaction(&mut self, id: ThreadId, call: Call) -> Answer {
-        let memory = &self.stream_of(id).machine;
+        let memory = &self.tree.stream_of(id).machine;
         let new = pointer(call, 1)
             .map(|address| Action::read(memory, address))
             .transpose()?;
         self.attempt(id, call)?;
         if let Some(new) = new {
-            self.processes[self.threads[id].pid].actions[call.args[0] as i32 as usize] = new;
+            self.tree.processes[self.tree.threads[id].pid].actions[call.args[0] as i32 as usize] =
+                new;
         }
         if let Some(old) = pointer(call, 2) {
-            self.stream_of(id).capture(old, Action::SIZE as u64);
+            self.tree.stream_of(id).capture(old, Action::SIZE as u64);
         }
         Ok(0)
     }
 
     pub(super) fn sigaltstack(&mut self, id: ThreadId, call: Call) -> Answer {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let new = pointer(call, 0)
             .map(|address| AltStack::read(&stream.machine, address))
             .transpose()?;
@@ -85,7 +86,7 @@ impl Recorder<'_> {
         const CET_STATUS: i32 = 0x3001;
         const SHADOW_STACK_FIRST: i32 = 0x5001;
         const SHADOW_STACK_LAST: i32 = 0x5005;
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let (mut registers, address) = (thread.current_registers()?, Address(call.args[1]));
         match call.args[0] as i32 {
             SET_FS | SET_GS if address.0 >= (1 << 47) - 4096 => return fail(EPERM),
@@ -97,7 +98,8 @@ impl Recorder<'_> {
             CET_STATUS | SHADOW_STACK_FIRST..=SHADOW_STACK_LAST => return fail(EINVAL),
             // The rest is about features that the program is not shown.
             request => {
-                self.warn_refused(format_args!("arch_prctl {request:#x}"));
+                self.log
+                    .warn_refused(format_args!("arch_prctl {request:#x}"));
                 return fail(EINVAL);
             }
         }
@@ -111,8 +113,8 @@ impl Recorder<'_> {
     pub(super) fn prctl(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
         // SAFETY: the two requests that this is used for take no pointer.
         let ours = |request| i64::from(unsafe { libc::prctl(request, 0_u64, 0_u64, 0_u64, 0_u64) });
-        let thread = &mut self.threads[id];
-        let process = &mut self.processes[thread.pid];
+        let thread = &mut self.tree.threads[id];
+        let process = &mut self.tree.processes[thread.pid];
         let result = match (call.args[0] as i32, call.args[1]) {
             (libc::PR_SET_DUMPABLE, 0) => {
                 process.is_undumpable = true;
@@ -125,7 +127,7 @@ impl Recorder<'_> {
             (libc::PR_GET_DUMPABLE, _) if process.is_undumpable => 0,
             (libc::PR_SET_NO_NEW_PRIVS, _) => {
                 self.attempt(id, call)?;
-                self.threads[id].has_no_new_privs = true;
+                self.tree.threads[id].has_no_new_privs = true;
                 0
             }
             (libc::PR_GET_NO_NEW_PRIVS, _) if !thread.has_no_new_privs => {
@@ -135,7 +137,7 @@ impl Recorder<'_> {
             (libc::PR_GET_SECCOMP, _) => ours(libc::PR_GET_SECCOMP),
             (libc::PR_GET_TID_ADDRESS, address) => {
                 let word = thread.clear_tid.0.to_le_bytes();
-                self.stream_of(id).store(Address(address), word)?;
+                self.tree.stream_of(id).store(Address(address), word)?;
                 0
             }
             _ => return self.pass_on(id, call).map(|()| None),
@@ -145,14 +147,16 @@ impl Recorder<'_> {
 
     /// Hands on what `prctl` has set, if the child was born and both live.
     pub(super) fn inherit_flags(&mut self, parent: ThreadId, child: ThreadId) {
-        if let [Some(parent), Some(child)] = self.threads.0.get_disjoint_mut([&parent, &child]) {
+        if let [Some(parent), Some(child)] = self.tree.threads.0.get_disjoint_mut([&parent, &child])
+        {
             child.has_no_new_privs = parent.has_no_new_privs;
-            self.processes[child.pid].is_undumpable = self.processes[parent.pid].is_undumpable;
+            self.tree.processes[child.pid].is_undumpable =
+                self.tree.processes[parent.pid].is_undumpable;
         }
     }
 
     pub(super) fn set_tid_address(&mut self, id: ThreadId, call: Call) -> Answer {
-        self.threads[id].clear_tid = Address(call.args[0]);
+        self.tree.threads[id].clear_tid = Address(call.args[0]);
         self.attempt(id, Call::new(Sysno::gettid, []))
     }
 
@@ -160,15 +164,15 @@ impl Recorder<'_> {
         if call.args[1] != ROBUST_HEAD_LEN {
             return fail(EINVAL);
         }
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         (thread.robust_list, thread.has_new_robust_list) = (Address(call.args[0]), true);
         Ok(0)
     }
 
     pub(super) fn get_robust_list(&mut self, id: ThreadId, call: Call) -> Answer {
         let subject = self.subject(id, call).ok_or(Failure::Errno(ESRCH))?;
-        let head = self.threads[subject].robust_list;
-        let stream = self.stream_of(id);
+        let head = self.tree.threads[subject].robust_list;
+        let stream = self.tree.stream_of(id);
         stream.store(Address(call.args[2]), ROBUST_HEAD_LEN.to_le_bytes())?;
         stream.store(Address(call.args[1]), head.0.to_le_bytes())?;
         Ok(0)
@@ -178,7 +182,7 @@ impl Recorder<'_> {
     fn subject(&self, id: ThreadId, call: Call) -> Option<ThreadId> {
         match call.args[0] as i32 {
             0 => Some(id),
-            tid => self.by_tid.0.get(&Pid(tid)).copied(),
+            tid => self.tree.by_tid.0.get(&Pid(tid)).copied(),
         }
     }
 
@@ -188,24 +192,24 @@ impl Recorder<'_> {
         if call.sysno() == Some(Sysno::sched_getaffinity) {
             let len = self.attempt(id, call)?;
             let Some(subject) = subject else {
-                self.stream_of(id).capture(address, len as u64);
+                self.tree.stream_of(id).capture(address, len as u64);
                 return Ok(len);
             };
-            let mut mask = self.threads[subject].affinity.to_vec();
+            let mut mask = self.tree.threads[subject].affinity.to_vec();
             mask.resize(len as usize, 0);
-            self.stream_of(id).store(address, mask)?;
+            self.tree.stream_of(id).store(address, mask)?;
             return Ok(len);
         }
         self.attempt(id, call)?;
         if let Some(subject) = subject {
-            let thread = &mut self.threads[subject];
+            let thread = &mut self.tree.threads[subject];
             thread.affinity = self.pin.bring_back(thread.tid()).into();
         }
         Ok(0)
     }
 
     pub(super) fn getcpu(&mut self, id: ThreadId, call: Call) -> Answer {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let cpu = Pin::apparent_cpu(&thread.affinity);
         if let Some(address) = pointer(call, 0) {
             stream.store(address, cpu.to_le_bytes())?;

@@ -62,23 +62,27 @@ impl Recorder<'_> {
     pub(super) fn ptrace(&mut self, id: ThreadId, call: Call) -> Answer {
         let [request, tid, address, data, ..] = call.args;
         let (request, data) = (request as u32, Address(data));
-        let target = self.by_tid.0.get(&Pid(tid as i32)).copied();
+        let target = self.tree.by_tid.0.get(&Pid(tid as i32)).copied();
         let attached = |it: &Attachment| (it.tracer, Some(it.tracee)) == (id, target);
-        let Some(index) = self.attachments.0.iter().position(attached) else {
+        let Some(index) = self.kernel.attachments.0.iter().position(attached) else {
             return self.attach(id, call, target);
         };
-        let target = self.attachments.0[index].tracee;
+        let target = self.kernel.attachments.0[index].tracee;
         let bytes = match request {
             libc::PTRACE_DETACH => {
-                self.attachments.0.remove(index);
+                self.kernel.attachments.0.remove(index);
                 if !data.is_null() {
-                    self.threads[target].tracee.send(data.0 as i32);
+                    self.tree.threads[target].tracee.send(data.0 as i32);
                 }
                 self.make_ready(target);
                 return Ok(0);
             }
             libc::PTRACE_PEEKTEXT | libc::PTRACE_PEEKDATA => {
-                let word = self.stream_of(id).machine.read_vec(Address(address), 8);
+                let word = self
+                    .tree
+                    .stream_of(id)
+                    .machine
+                    .read_vec(Address(address), 8);
                 word.or(fail(libc::EIO))?
             }
             libc::PTRACE_GETREGS => self.register_set(target, libc::NT_PRSTATUS)?,
@@ -86,7 +90,7 @@ impl Recorder<'_> {
             libc::PTRACE_GETREGSET => {
                 let (mut set, stream) = (
                     self.register_set(target, address as i32)?,
-                    self.stream_of(id),
+                    self.tree.stream_of(id),
                 );
                 let buffer = Address(stream.machine.read_u64(data)?);
                 set.truncate(stream.machine.read_u64(data + 8)? as usize);
@@ -95,25 +99,28 @@ impl Recorder<'_> {
                 return Ok(0);
             }
             _ => {
-                self.warn_refused(format_args!("ptrace request {request}"));
+                self.log
+                    .warn_refused(format_args!("ptrace request {request}"));
                 return fail(libc::EIO);
             }
         };
-        self.stream_of(id).store(data, bytes)?;
+        self.tree.stream_of(id).store(data, bytes)?;
         Ok(0)
     }
 
     /// Answers a request about a thread that the caller has not stopped.
     fn attach(&mut self, id: ThreadId, call: Call, target: Option<ThreadId>) -> Answer {
         let is_attach = call.args[0] as u32 == libc::PTRACE_ATTACH;
-        let thread = &self.threads[id];
-        let is_near = |&target: &ThreadId| self.threads[target].stream == thread.stream;
+        let thread = &self.tree.threads[id];
+        let is_near = |&target: &ThreadId| self.tree.threads[target].stream == thread.stream;
         match target.filter(is_near) {
             Some(target) if is_attach => {
-                if self.threads[target].pid == thread.pid || self.attachments.holds(target) {
+                if self.tree.threads[target].pid == thread.pid
+                    || self.kernel.attachments.holds(target)
+                {
                     return fail(EPERM);
                 }
-                self.attachments.0.push(Attachment {
+                self.kernel.attachments.0.push(Attachment {
                     tracer: id,
                     tracee: target,
                     is_reported: false,
@@ -124,7 +131,7 @@ impl Recorder<'_> {
             // A thread may have ended since the caller listed it.
             None if is_attach && target.is_none() && !self.is_alive_outside(call) => fail(ESRCH),
             _ => {
-                self.warn_refused("ptrace");
+                self.log.warn_refused("ptrace");
                 fail(ENOSYS)
             }
         }
@@ -132,11 +139,11 @@ impl Recorder<'_> {
 
     fn is_alive_outside(&self, call: Call) -> bool {
         let tid = Pid(call.args[1] as i32);
-        !self.processes.0.contains_key(&tid) && procfs::path(tid, "").exists()
+        !self.tree.processes.0.contains_key(&tid) && procfs::path(tid, "").exists()
     }
 
     fn register_set(&mut self, id: ThreadId, kind: i32) -> Answer<Vec<u8>> {
-        let thread = &mut self.threads[id];
+        let thread = &mut self.tree.threads[id];
         if kind == libc::NT_PRSTATUS {
             return Ok(general_registers(&thread.registers));
         }
@@ -160,18 +167,18 @@ impl Recorder<'_> {
     /// Reports the stop of a thread that the caller has attached to, or else is the kernel's call.
     pub(super) fn wait4(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
         let (wanted, status) = (Pid(call.args[0] as i32), Address(call.args[1]));
-        let stopped = self.attachments.0.iter_mut().find(|it| {
-            let is_wanted = wanted == Pid(-1) || wanted == self.threads[it.tracee].tid();
+        let stopped = self.kernel.attachments.0.iter_mut().find(|it| {
+            let is_wanted = wanted == Pid(-1) || wanted == self.tree.threads[it.tracee].tid();
             it.tracer == id && !it.is_reported && is_wanted
         });
         let Some(attachment) = stopped else {
             return self.pass_on(id, call).map(|()| None);
         };
         attachment.is_reported = true;
-        let tid = self.threads[attachment.tracee].tid();
+        let tid = self.tree.threads[attachment.tracee].tid();
         if !status.is_null() {
             let stop = libc::W_STOPCODE(libc::SIGSTOP);
-            self.stream_of(id).store(status, stop.to_le_bytes())?;
+            self.tree.stream_of(id).store(status, stop.to_le_bytes())?;
         }
         Ok(Some(tid.0.into()))
     }
@@ -179,7 +186,7 @@ impl Recorder<'_> {
     /// Lets go of a thread that has ended, and of all that it had stopped.
     pub(super) fn detach_all(&mut self, id: ThreadId) {
         let is_over = |it: &mut Attachment| it.tracer == id || it.tracee == id;
-        for over in Vec::from_iter(self.attachments.0.extract_if(.., is_over)) {
+        for over in Vec::from_iter(self.kernel.attachments.0.extract_if(.., is_over)) {
             self.make_ready(over.tracee);
         }
     }

@@ -37,7 +37,7 @@ fn robust_words(
 impl Recorder<'_> {
     /// Tells the kernel of a thread's list, once another process could be waiting for its mutexes.
     pub fn register_robust_list(&mut self, id: ThreadId) -> Result<()> {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         if stream.heritage.shares && std::mem::take(&mut thread.has_new_robust_list) {
             let arguments = [thread.robust_list.0, ROBUST_HEAD_LEN];
             let call = Call::new(Sysno::set_robust_list, arguments);
@@ -48,13 +48,13 @@ impl Recorder<'_> {
 
     /// Marks the robust mutexes that a thread is about to die with.
     pub(super) fn release_locks(&mut self, id: ThreadId) {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let (owner, head) = (
             thread.tid().0 as u32,
             std::mem::take(&mut thread.robust_list),
         );
         for word in robust_words(&stream.machine, head).unwrap_or_default() {
-            if let Ok(value) = self.stream_of(id).machine.read_u32(word)
+            if let Ok(value) = self.tree.stream_of(id).machine.read_u32(word)
                 && value & !(WAITERS | OWNER_DIED) == owner
             {
                 self.store_and_wake(id, word, value & WAITERS | OWNER_DIED);
@@ -65,16 +65,16 @@ impl Recorder<'_> {
     /// Logs what the kernel may have marked in the shared memory of a stream that was killed, and
     /// has the waiters look again. A futex wait may always end for no reason.
     pub(super) fn follow_killed(&mut self, killed: StreamId) {
-        let Some(stream) = self.streams.0.get(&killed) else {
+        let Some(stream) = self.tree.streams.0.get(&killed) else {
             return;
         };
         let regions = stream.machine.space().regions();
         let objects: Vec<_> = (regions.filter(|region| region.protection.writable()))
-            .filter_map(|region| Some(self.objects.behind(region)?.0))
+            .filter_map(|region| Some(self.kernel.objects.behind(region)?.0))
             .collect();
-        for (_, stream) in (self.streams.0.iter_mut()).filter(|&(&id, _)| id != killed) {
+        for (_, stream) in (self.tree.streams.0.iter_mut()).filter(|&(&id, _)| id != killed) {
             let views: Vec<_> = (stream.machine.space().regions())
-                .filter_map(|region| Some((region.range, self.objects.behind(region)?)))
+                .filter_map(|region| Some((region.range, self.kernel.objects.behind(region)?)))
                 .filter(|(_, (object, ..))| objects.contains(object))
                 .collect();
             for (range, (_, id, offset)) in views {

@@ -66,7 +66,7 @@ impl Recorder<'_> {
     /// Room for `wanted` bytes. It is less only if the process can map no more.
     pub fn lend(&mut self, id: ThreadId, wanted: u64) -> Result<AddressRange> {
         let len = wanted.min(LARGEST).next_multiple_of(ALIGNMENT);
-        let stream = self.stream_of(id);
+        let stream = self.tree.stream_of(id);
         // The program does not know of these, so it may have mapped something in their place.
         let space = stream.machine.space();
         (stream.scratch.extra).retain(|&area| space.within(area).next().is_none());
@@ -75,7 +75,7 @@ impl Recorder<'_> {
             Some(gap) => Some(gap),
             None => self.map_scratch(id, len)?,
         };
-        let scratch = &mut self.stream_of(id).scratch;
+        let scratch = &mut self.tree.stream_of(id).scratch;
         let loan = match gap {
             Some(gap) => AddressRange::sized(gap.start, len),
             None => {
@@ -90,13 +90,13 @@ impl Recorder<'_> {
         scratch.lent.insert(loan);
         if loan.len() < len {
             let warning = "a read was given less room than it had, for lack of address space";
-            self.warnings.insert(warning.into());
+            self.log.warnings.insert(warning.into());
         }
         Ok(loan)
     }
 
     fn map_scratch(&mut self, id: ThreadId, least: u64) -> Result<Option<AddressRange>> {
-        let (thread, stream) = self.both(id);
+        let (thread, stream) = self.tree.both(id);
         let len = least.next_power_of_two().max(SCRATCH.len());
         let hint = stream.scratch.extra.last().map_or(EXTRA_HINT, |it| it.end);
         let rights = (libc::PROT_READ | libc::PROT_WRITE) as u64;

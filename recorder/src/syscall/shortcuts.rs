@@ -56,24 +56,24 @@ const UNSEEN: usize = 4;
 
 impl Recorder<'_> {
     pub fn allow_shortcuts(&mut self, id: StreamId) {
-        let calls = match self.clock.is_steered {
-            true if self.clock.offset.is_zero() => &CALLS[..UNSEEN],
+        let calls = match self.kernel.clock.is_steered {
+            true if self.kernel.clock.offset.is_zero() => &CALLS[..UNSEEN],
             true => &CALLS[1..UNSEEN],
             false => CALLS,
         };
-        let stream = &mut self.streams[id];
+        let stream = &mut self.tree.streams[id];
         stream.machine.allow(Shortcuts {
             calls,
-            output_inodes: self.channels.inode_numbers(),
+            output_inodes: self.kernel.channels.inode_numbers(),
             clock: stream.heritage.clock,
         });
-        let mapped = self.files.mapped.by_inode.keys();
+        let mapped = self.kernel.files.mapped.by_inode.keys();
         (stream.machine).set_mapped_inodes(mapped.map(|inode| inode.number));
     }
 
     /// Tells every stream anew, since what may be allowed has changed.
     pub fn review_shortcuts(&mut self) {
-        for id in self.streams.0.keys().copied().collect::<Vec<_>>() {
+        for id in self.tree.streams.0.keys().copied().collect::<Vec<_>>() {
             self.allow_shortcuts(id);
         }
     }
@@ -86,22 +86,22 @@ impl Recorder<'_> {
             false => Check::Wake,
         };
         // With anything to wait for, a loop of yields would fill the trace.
-        let may_yield = self.futexes.next_deadline().is_none() && self.is_alone();
-        let machine = &mut self.stream_of(id).machine;
+        let may_yield = self.kernel.futexes.next_deadline().is_none() && self.is_alone();
+        let machine = &mut self.tree.stream_of(id).machine;
         machine.allow_one(Sysno::futex, Some(wake));
         machine.allow_one(Sysno::sched_yield, may_yield.then_some(Check::Nothing));
     }
 
     /// Logs the calls of the thread's last run, and says how many there were.
     pub fn log_journal(&mut self, id: ThreadId) -> Result<u64> {
-        let thread = &self.threads[id];
+        let thread = &self.tree.threads[id];
         let (first, descriptors) = (
-            self.counts.events,
-            &mut self.processes[thread.pid].descriptors,
+            self.log.events,
+            &mut self.tree.processes[thread.pid].descriptors,
         );
         let Stream {
             machine, heritage, ..
-        } = &mut self.streams[thread.stream];
+        } = &mut self.tree.streams[thread.stream];
         let mut wakes = Vec::new();
         let mut calls = (machine.journal().zip(first..)).map(|(entry, serial)| {
             if entry.number == Sysno::close.id() as u32 {
@@ -110,7 +110,7 @@ impl Recorder<'_> {
             if entry.number == Sysno::futex.id() as u32 && entry.result > 0 {
                 wakes.push((Address(entry.argument), entry.result as usize));
             }
-            self.counts.events = serial + 1;
+            self.log.events = serial + 1;
             SimpleCall {
                 serial,
                 ticks: entry.ticks,
@@ -131,7 +131,7 @@ impl Recorder<'_> {
                 }
                 brk.is_none()
             });
-            self.trace.calls(thread.stream, up_to_brk)?;
+            self.log.trace.calls(thread.stream, up_to_brk)?;
             let Some(brk) = brk else {
                 break;
             };
@@ -139,7 +139,7 @@ impl Recorder<'_> {
             event
                 .effects
                 .extend(heritage.move_break(Address(brk.result as u64)));
-            self.trace.event(thread.stream, &event)?;
+            self.log.trace.event(thread.stream, &event)?;
             changes.extend(event.effects);
         }
         drop(calls);
@@ -148,7 +148,7 @@ impl Recorder<'_> {
         for (word, count) in wakes {
             self.wake_as_told(stream, word, count);
         }
-        Ok(self.counts.events - first)
+        Ok(self.log.events - first)
     }
 }
 

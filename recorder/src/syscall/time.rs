@@ -25,10 +25,12 @@ fn words(first: u64, second: u32) -> Vec<u8> {
 impl Recorder<'_> {
     /// Whether a call is one of those that this module answers.
     pub(super) fn steers(&self, call: Call) -> bool {
-        let is_ahead = !self.clock.offset.is_zero();
+        let is_ahead = !self.kernel.clock.offset.is_zero();
         match call.sysno() {
-            Some(Sysno::nanosleep) => self.clock.is_steered,
-            Some(Sysno::clock_nanosleep) => self.clock.is_steered && tells_time(call.args[0]),
+            Some(Sysno::nanosleep) => self.kernel.clock.is_steered,
+            Some(Sysno::clock_nanosleep) => {
+                self.kernel.clock.is_steered && tells_time(call.args[0])
+            }
             Some(Sysno::clock_gettime) => is_ahead && tells_time(call.args[0]),
             Some(Sysno::gettimeofday | Sysno::time) => is_ahead,
             _ => false,
@@ -59,13 +61,13 @@ impl Recorder<'_> {
             }
         };
         if address != 0 {
-            self.stream_of(id).store(Address(address), bytes)?;
+            self.tree.stream_of(id).store(Address(address), bytes)?;
         }
         Ok(Some(result))
     }
 
     fn reading(&mut self, clock: ClockId) -> Answer<Duration> {
-        (self.clock.reading(clock)).or_else(|errno| fail(errno as i32))
+        (self.kernel.clock.reading(clock)).or_else(|errno| fail(errno as i32))
     }
 
     /// The timer for a `timespec`: a reading of `clock` if there is one, and else a span.
@@ -75,14 +77,14 @@ impl Recorder<'_> {
         time: Address,
         clock: Option<ClockId>,
     ) -> Answer<Option<Timer>> {
-        let memory = &self.stream_of(id).machine;
+        let memory = &self.tree.stream_of(id).machine;
         let (seconds, nanoseconds) = (memory.read_u64(time)?, memory.read_u64(time + 8)?);
         if (seconds as i64) < 0 || nanoseconds >= 1_000_000_000 {
             return fail(libc::EINVAL);
         }
         let now = clock.map_or(Ok(Duration::ZERO), |clock| self.reading(clock))?;
         let span = Duration::new(seconds, nanoseconds as u32).saturating_sub(now);
-        Ok(self.clock.timer(span))
+        Ok(self.kernel.clock.timer(span))
     }
 
     fn sleep(
@@ -99,20 +101,23 @@ impl Recorder<'_> {
 
     /// Tells a thread whose sleep a signal has ended how much of it was left.
     pub(super) fn store_remainder(&mut self, id: ThreadId, address: Address, timer: Timer) {
-        let left = timer.deadline.saturating_duration_since(self.clock.now());
+        let left = timer
+            .deadline
+            .saturating_duration_since(self.kernel.clock.now());
         // The address may be null.
-        let _ = (self.stream_of(id)).store(address, words(left.as_secs(), left.subsec_nanos()));
+        let _ =
+            (self.tree.stream_of(id)).store(address, words(left.as_secs(), left.subsec_nanos()));
     }
 
     /// Takes the timeout out of a call that polls, to end the call ourselves.
     pub(super) fn take_timeout(&mut self, call: &mut Call) -> Option<Timer> {
-        let timeout = match call.sysno().filter(|_| self.clock.is_steered)? {
+        let timeout = match call.sysno().filter(|_| self.kernel.clock.is_steered)? {
             Sysno::epoll_wait | Sysno::epoll_pwait => &mut call.args[3],
             Sysno::poll => &mut call.args[2],
             _ => return None,
         };
         let millis = u64::try_from(*timeout as i32).ok().filter(|&ms| ms > 0)?;
         *timeout = u64::MAX;
-        self.clock.timer(Duration::from_millis(millis))
+        self.kernel.clock.timer(Duration::from_millis(millis))
     }
 }

@@ -1,0 +1,44 @@
+//! The state of the kernel and the processor that the recorder emulates, or keeps track of.
+
+use reprise_abi::ThreadId;
+use reprise_abi::syscall::{Setting, Sysno};
+use reprise_cpu::Cpu;
+
+use crate::clock::Clock;
+use crate::descriptors::Channels;
+use crate::enclosure::Enclosure;
+use crate::files::Files;
+use crate::sharing::Objects;
+use crate::syscall::{Attachments, Futexes};
+
+pub struct KernelModel {
+    pub futexes: Futexes,
+    pub attachments: Attachments,
+    /// The settings that any process has made, each with the calls that can therefore wait.
+    pub settings: Vec<(Setting, Vec<Sysno>)>,
+    pub files: Files,
+    pub objects: Objects,
+    pub channels: Channels,
+    /// The thread that last began to write to stdout or stderr.
+    pub printer: Option<ThreadId>,
+    pub enclosure: Enclosure,
+    pub cpu: Cpu,
+    pub clock: Clock,
+}
+
+impl KernelModel {
+    pub fn new(channels: Channels) -> Self {
+        Self {
+            futexes: Futexes::default(),
+            attachments: Attachments::default(),
+            settings: Vec::new(),
+            files: Files::default(),
+            objects: Objects::default(),
+            channels,
+            printer: None,
+            enclosure: Enclosure::default(),
+            cpu: Cpu::host(),
+            clock: Clock::default(),
+        }
+    }
+}
