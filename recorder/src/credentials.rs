@@ -8,7 +8,7 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::unistd::{Gid, Uid, getegid, geteuid, setfsgid, setfsuid};
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::{Call, Sysno, classes};
 use reprise_abi::{Pid, ThreadId};
 use reprise_machine::Tracee;
 
@@ -154,12 +154,8 @@ impl Recorder<'_> {
 
     /// Keeps a thread within our reach after a call that has succeeded.
     pub fn follow_credentials(&mut self, id: ThreadId, call: &Call) -> Result<()> {
-        use Sysno::*;
-        let setters = [
-            setuid, setreuid, setresuid, setfsuid, setgid, setregid, setresgid, setfsgid,
-        ];
         let tracee = &mut self.tree.threads[id].tracee;
-        if call.sysno().is_some_and(|it| setters.contains(&it)) && !is_within_reach(tracee.tid()) {
+        if call.sysno().is_some_and(classes::sets_ids) && !is_within_reach(tracee.tid()) {
             IS_NEEDED.store(true, Ordering::Relaxed);
             stay_dumpable(tracee)?;
             self.tree.processes[self.tree.threads[id].pid].is_undumpable = true;

@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::{Awaited, Call, Sysno};
 use reprise_abi::{Address, Memory, Pid};
 
 use crate::procfs;
@@ -36,22 +36,14 @@ impl Enclosure {
 
     /// Whether a thread that sleeps in `call` will sleep until another of the tree acts.
     pub fn encloses(self, tid: Pid, call: &Call, memory: &dyn Memory) -> bool {
-        use Sysno::*;
-        let [first, second, third, fourth, ..] = call.args;
         let are_own = |all: Option<Vec<i32>>| {
             all.is_some_and(|all| all.iter().all(|&it| conduit(tid, it).is_some()))
         };
-        match call.sysno().filter(|_| !self.is_open) {
-            Some(read | readv | write | writev) => {
-                conduit(tid, first as i32) == Some(Conduit::Plain)
-            }
-            Some(epoll_wait | epoll_pwait) if (fourth as i32) < 0 => {
-                are_own(registered(tid, first as i32))
-            }
-            Some(epoll_pwait2) if fourth == 0 => are_own(registered(tid, first as i32)),
-            Some(poll) if (third as i32) < 0 => are_own(polled(Address(first), second, memory)),
-            Some(ppoll) if third == 0 => are_own(polled(Address(first), second, memory)),
-            _ => false,
+        match call.awaited_forever().filter(|_| !self.is_open) {
+            Some(Awaited::One(descriptor)) => conduit(tid, descriptor) == Some(Conduit::Plain),
+            Some(Awaited::Epoll(epoll)) => are_own(registered(tid, epoll)),
+            Some(Awaited::Polled(entries, count)) => are_own(polled(entries, count, memory)),
+            None => false,
         }
     }
 }

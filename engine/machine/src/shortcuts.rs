@@ -1,8 +1,8 @@
 //! System calls that the process deals with by itself, and lists in its journal.
 
-use reprise_abi::syscall::Sysno;
+use reprise_abi::syscall::{Buffered, Check, Sysno, Writes};
 use reprise_abi::{Address, AddressRange};
-use reprise_translator::journal::{Check, Entry, Tally, Writes, encode_rule};
+use reprise_translator::journal::{Entry, Tally, encode_rule};
 use reprise_translator::layout::{self, JOURNAL};
 use reprise_translator::runtime::Routine;
 
@@ -10,9 +10,9 @@ use crate::Machine;
 
 /// What a recorded process may do without a stop.
 #[derive(Clone, Copy, Debug)]
-pub struct Shortcuts<'a> {
+pub struct Shortcuts<I> {
     /// The calls.
-    pub calls: &'a [(Sysno, Check, Writes)],
+    pub calls: I,
     /// The numbers of the inodes that it must stop for, to have its output noted.
     pub output_inodes: [u64; 2],
     /// The vDSO's own `clock_gettime`, or null.
@@ -28,13 +28,13 @@ impl Machine {
     pub const JOURNAL_LEN: u64 = 384 << 10;
 
     /// Says which calls a recorded process makes by itself.
-    pub fn allow(&mut self, shortcuts: Shortcuts<'_>) {
+    pub fn allow<'a>(&mut self, shortcuts: Shortcuts<impl Iterator<Item = &'a Buffered>>) {
         let shared = &mut self.cache.shared;
         shared
             .bytes_mut(layout::CALL_TABLE.start, layout::CALL_TABLE.len() as usize)
             .fill(0);
-        for &(call, check, writes) in shortcuts.calls {
-            shared.write(rule_of(call), &encode_rule(check, writes));
+        for call in shortcuts.calls {
+            shared.write(rule_of(call.sysno), &encode_rule(call.check, call.writes));
         }
         shared.write(
             layout::OUTPUT_INODES,

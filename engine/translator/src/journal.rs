@@ -1,5 +1,6 @@
 //! The journal of the system calls that the runtime makes, or replays, without a stop.
 
+use reprise_abi::syscall::{Check, Writes};
 use reprise_abi::{Address, Gpr, Ticks};
 
 use crate::layout::{Table, WAITERS};
@@ -92,31 +93,6 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// What the runtime must see to before it makes a call itself. Zero leaves it to the tracer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Check {
-    /// Nothing: the call never waits.
-    Nothing = 1,
-    /// Nothing either, but it is `clock_gettime`, which the vDSO is quicker at.
-    Clock,
-    /// That its first argument is a descriptor which never waits, and is not the recorded output.
-    Descriptor,
-    /// That, and that it is a `recvfrom` which writes its data and nothing else.
-    Socket,
-    /// That its first two arguments name an ordinary file or folder, or nothing.
-    Path,
-    /// That it is an `epoll_wait` which need not wait. The runtime tries it with no timeout.
-    Poll,
-    /// That it is a `futex` call which wakes a private word's waiters, and that their [`Tally`] says
-    /// how many there are. It never reaches the kernel: the tracer wakes them when it reads of it.
-    Wake,
-    /// That, and that there are none.
-    WakeNobody,
-    /// As for a `Descriptor`, and that no recorded process maps its file.
-    Write,
-}
-
 /// How many threads wait on the private futex words that share a row of [`WAITERS`].
 #[derive(Clone, Copy, Debug)]
 pub struct Tally {
@@ -145,19 +121,6 @@ impl Tally {
             woken: Address(start + 16),
         }
     }
-}
-
-/// What a call writes when it succeeds. Arguments count from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Writes {
-    /// Nothing.
-    Nothing,
-    /// Behind this argument, this many bytes.
-    Fixed(usize, usize),
-    /// Behind the first of these arguments, as many bytes as it returns, but at most the second.
-    Counted(usize, usize),
-    /// Likewise, but it counts items of this many bytes.
-    Items(usize, usize, usize),
 }
 
 /// Byte offsets in a row of the runtime's table.

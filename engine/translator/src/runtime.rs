@@ -3,8 +3,9 @@
 use std::mem::offset_of;
 
 use reprise_abi::Address;
+use reprise_abi::syscall::Check;
 
-use crate::journal::{self, Check, Entry, Tally, rule};
+use crate::journal::{self, Entry, Tally, rule};
 use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
 use crate::probe::field;
 use crate::store::trait_bit;

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::time::SystemTime;
 
 use nix::sys::signal::SigSet;
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::{Sysno, classes};
 use reprise_abi::{Address, AddressRange, Memory, Registers, ThreadId, Ticks};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::{Action, SignalSet};
@@ -70,33 +70,6 @@ fn recorder<'a>(trace: &'a mut Writer, outputs: &[File; 2]) -> Result<Recorder<'
     let channels = Channels::new(outputs.each_ref().map(File::as_raw_fd));
     let interrupts = Interrupts::new(None, false)?;
     Ok(Recorder::new(trace, Schedule::Fair, channels, interrupts))
-}
-
-/// Whether a call is one that loads libraries, and leaves nothing that a fork would share.
-fn only_loads(call: Call) -> bool {
-    use Sysno::*;
-    let loading = [
-        access,
-        arch_prctl,
-        brk,
-        close,
-        fstat,
-        getcwd,
-        mmap,
-        mprotect,
-        munmap,
-        newfstatat,
-        openat,
-        pread64,
-        read,
-        readlink,
-        readlinkat,
-        rseq,
-        set_robust_list,
-        set_tid_address,
-        uname,
-    ];
-    call.sysno().is_some_and(|sysno| loading.contains(&sysno))
 }
 
 impl ForkServer {
@@ -272,7 +245,8 @@ impl Recorder<'_> {
             };
             let is_loader = loader.iter().any(|range| range.contains(pc));
             match halt {
-                Halt::Call(call) if is_loader && only_loads(call) => {}
+                Halt::Call(call)
+                    if is_loader && call.sysno().is_some_and(classes::is_for_loading) => {}
                 // The C library looks at the stack's limit before the constructors run.
                 Halt::Call(call) if call.sysno() == Some(Sysno::prlimit64) && call.args[2] == 0 => {
                 }

@@ -7,39 +7,13 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use nix::errno::Errno;
 use nix::fcntl::{SpliceFFlags, tee};
-use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Memory, Pid, ThreadId};
+use reprise_abi::syscall::{Call, PathEffect, Sysno};
+use reprise_abi::{Memory, Pid, ThreadId};
 
 use crate::files::Inode;
 use crate::procfs;
 use crate::recorder::Recorder;
 use crate::sharing::{Object, WHOLE};
-
-/// The descriptor of the file whose contents a call changes.
-pub(super) fn target(call: &Call) -> Option<i32> {
-    use Sysno::*;
-    let argument = match call.sysno()? {
-        write | pwrite64 | writev | pwritev | pwritev2 | ftruncate | fallocate | sendfile => 0,
-        ioctl if [libc::FICLONE, libc::FICLONERANGE].contains(&u64::from(call.args[1] as u32)) => 0,
-        copy_file_range | splice => 2,
-        _ => return None,
-    };
-    Some(call.args[argument] as i32)
-}
-
-/// The flags with which a call opens a file that it names by path, or as good as does.
-fn open_flags(call: &Call, memory: &dyn Memory) -> Option<i32> {
-    use Sysno::*;
-    Some(match call.sysno()? {
-        open => call.args[1] as i32,
-        openat => call.args[2] as i32,
-        openat2 => memory.read_u32(Address(call.args[2])).ok()? as i32,
-        truncate | creat => libc::O_TRUNC,
-        // A new time is one of the signs of a write.
-        utime | utimes | futimesat | utimensat => libc::O_WRONLY,
-        _ => return None,
-    })
-}
 
 /// The offsets that a call may change: where it is aimed, and the end in case it appends.
 fn reach(tid: Pid, call: &Call) -> Option<[Range<u64>; 2]> {
@@ -74,13 +48,19 @@ impl Recorder<'_> {
     /// The mapped file that a call opens or changes, and whether it may change the contents.
     fn mapped_target(&mut self, id: ThreadId, call: &Call) -> Option<(Inode, bool)> {
         let mut by_descriptor = |descriptor| Some(self.describe(id, descriptor)?.inode);
-        let (inode, writes) = match (target(call), call.sysno()?) {
+        let (inode, writes) = match (call.changed_file(), call.sysno()?) {
             (Some(descriptor), _) => (by_descriptor(descriptor)?, true),
             (_, Sysno::utimensat) if call.args[1] == 0 => {
                 (by_descriptor(call.args[0] as i32)?, false)
             }
             _ => {
-                let flags = open_flags(call, &self.tree.stream_of(id).machine);
+                let flags = match PathEffect::of(call.sysno()?)? {
+                    PathEffect::Open => call.open_flags(&self.tree.stream_of(id).machine),
+                    PathEffect::Truncate => Some(libc::O_TRUNC),
+                    // A new time is one of the signs of a write.
+                    PathEffect::SetTimes => Some(libc::O_WRONLY),
+                    _ => None,
+                };
                 let flags = flags.filter(|it| it & (libc::O_TRUNC | libc::O_ACCMODE) != 0)?;
                 let file = self.named_path(id, call)?.metadata().ok()?;
                 (Inode::of(&file), flags & libc::O_TRUNC != 0)

@@ -4,7 +4,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::task::Poll;
 use std::time::Instant;
 
-use reprise_abi::syscall::{Blocking, Call, Plan, Sysno};
+use reprise_abi::syscall::{Blocking, Call, Plan, Sysno, classes};
 use reprise_abi::{Address, AddressRange, Pid, ThreadId};
 use reprise_cpu::frame::SignalSet;
 use reprise_machine::is_restart;
@@ -66,10 +66,7 @@ impl Underway {
     }
 
     pub fn waits_for_child(&self) -> bool {
-        matches!(
-            self.call.sysno(),
-            Some(Sysno::wait4 | Sysno::waitid | Sysno::vfork | Sysno::clone)
-        )
+        self.call.sysno().is_some_and(classes::waits_for_child)
     }
 
     /// The call, unless we are to end it at some time.
@@ -373,12 +370,10 @@ impl Recorder<'_> {
 
     /// Lets a signal for one thread reach it at once, if it waits on a futex.
     fn nudge(&mut self, call: &Call) -> Result<()> {
-        let tid = match call.sysno() {
-            Some(Sysno::tkill) => call.args[0],
-            Some(Sysno::tgkill | Sysno::rt_tgsigqueueinfo) => call.args[1],
-            _ => return Ok(()),
-        };
-        match self.tree.by_tid.0.get(&Pid(tid as i32)) {
+        match call
+            .signalled_thread()
+            .and_then(|tid| self.tree.by_tid.0.get(&tid))
+        {
             Some(&id) if matches!(self.tree.threads[id].state, State::OnFutex(..)) => {
                 self.surviving(id, |this| this.tree.threads[id].park())
             }

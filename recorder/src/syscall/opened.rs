@@ -35,7 +35,6 @@ impl Recorder<'_> {
     }
 
     fn resolve(&self, id: ThreadId, call: &Call, name: &Path) -> Link {
-        use Sysno::*;
         let tid = self.tree.threads[id].tid();
         // The first three mean something else to each process.
         for (prefix, folder) in [
@@ -48,10 +47,9 @@ impl Recorder<'_> {
                 return procfs::path(tid, folder).and(rest);
             }
         }
-        let has_folder = matches!(call.sysno(), Some(openat | openat2 | futimesat | utimensat));
-        match call.args[0] as i32 {
-            folder if has_folder && folder != libc::AT_FDCWD => procfs::descriptor(tid, folder),
-            _ => procfs::path(tid, "cwd"),
+        match call.folder_of_path(0) {
+            libc::AT_FDCWD => procfs::path(tid, "cwd"),
+            folder => procfs::descriptor(tid, folder),
         }
         .and(name)
     }

@@ -7,11 +7,10 @@ use std::path::Path;
 use std::task::Poll;
 
 use nix::fcntl::{SpliceFFlags, tee};
-use reprise_abi::syscall::{Call, Sysno, sent};
+use reprise_abi::syscall::{Call, sent};
 use reprise_abi::{Address, Memory, ThreadId};
 use reprise_trace::{Channel, Effect, Output};
 
-use super::file_changes::target;
 use super::{Answer, fail};
 use crate::procfs;
 use crate::recorder::Recorder;
@@ -22,27 +21,6 @@ pub struct Printing {
     channel: Channel,
     /// What it is about to take from a pipe.
     piped: Option<Vec<u8>>,
-}
-
-/// The descriptor that a call writes to.
-fn destination(call: &Call) -> Option<i32> {
-    match call.sysno()? {
-        Sysno::sendto | Sysno::sendmsg | Sysno::sendmmsg | Sysno::vmsplice => {
-            Some(call.args[0] as i32)
-        }
-        Sysno::tee => Some(call.args[1] as i32),
-        _ => target(call),
-    }
-}
-
-/// For a call that copies from file to file, the arguments that hold its source and its length.
-fn source(call: &Call) -> Option<(usize, usize)> {
-    match call.sysno()? {
-        Sysno::sendfile => Some((1, 3)),
-        Sysno::splice | Sysno::copy_file_range => Some((0, 4)),
-        Sysno::tee => Some((0, 2)),
-        _ => None,
-    }
 }
 
 /// The next bytes of a pipe, which stay in it.
@@ -63,7 +41,10 @@ impl Recorder<'_> {
         id: ThreadId,
         call: &mut Call,
     ) -> Answer<Poll<Option<Printing>>> {
-        let Some(channel) = destination(call).and_then(|to| self.describe(id, to)?.channel) else {
+        let Some(channel) = call
+            .destination()
+            .and_then(|to| self.describe(id, to)?.channel)
+        else {
             return Ok(Poll::Ready(None));
         };
         // Of two writes at once, we could not tell which came first.
@@ -78,7 +59,7 @@ impl Recorder<'_> {
         }
         self.kernel.printer = Some(id);
         let mut piped = None;
-        if let Some((from, len)) = source(call)
+        if let Some((from, len)) = call.copy_arguments()
             && let from = call.args[from] as i32
             && self.describe(id, from).is_some_and(|from| !from.is_regular)
         {
@@ -129,7 +110,7 @@ impl Recorder<'_> {
 
     /// Reads again what a call has copied from a file.
     fn copied(&mut self, id: ThreadId, call: &Call, len: u64) -> Option<Output> {
-        let (from, _) = source(call)?;
+        let (from, _) = call.copy_arguments()?;
         let (from, offset) = (call.args[from] as i32, Address(call.args[from + 1]));
         let (thread, stream) = self.tree.both(id);
         let end = match offset.is_null() {

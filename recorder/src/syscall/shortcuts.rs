@@ -1,69 +1,25 @@
 //! The calls that a process makes and logs by itself. A stop would cost more than any of them.
 
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::{BUFFERED, Buffered, Call, Check, Sysno};
 use reprise_abi::{Address, StreamId, ThreadId};
 use reprise_machine::Shortcuts;
-use reprise_machine::journal::{Check, Writes};
 use reprise_trace::SimpleCall;
 
 use crate::Result;
 use crate::recorder::Recorder;
 use crate::stream::Stream;
 
-const STAT: usize = size_of::<libc::stat>();
-
-/// None of them changes anything that the recorder keeps track of, but `brk` and `close`: the
-/// runtime stops for a change to a mapped file.
-#[rustfmt::skip]
-const CALLS: &[(Sysno, Check, Writes)] = {
-    use Sysno::*;
-    &[
-        (clock_gettime, Check::Clock, Writes::Fixed(1, size_of::<libc::timespec>())),
-        (getpid, Check::Nothing, Writes::Nothing),
-        (gettid, Check::Nothing, Writes::Nothing),
-        (brk, Check::Nothing, Writes::Nothing),
-        (getrandom, Check::Nothing, Writes::Counted(0, 1)),
-        (getcwd, Check::Nothing, Writes::Counted(0, 1)),
-        (stat, Check::Nothing, Writes::Fixed(1, STAT)),
-        (lstat, Check::Nothing, Writes::Fixed(1, STAT)),
-        (fstat, Check::Nothing, Writes::Fixed(1, STAT)),
-        (newfstatat, Check::Nothing, Writes::Fixed(2, STAT)),
-        (statx, Check::Nothing, Writes::Fixed(4, size_of::<libc::statx>())),
-        (readlink, Check::Nothing, Writes::Counted(1, 2)),
-        (getdents64, Check::Nothing, Writes::Counted(1, 2)),
-        (access, Check::Nothing, Writes::Nothing),
-        (lseek, Check::Nothing, Writes::Nothing),
-        (mkdir, Check::Nothing, Writes::Nothing),
-        (rmdir, Check::Nothing, Writes::Nothing),
-        (rename, Check::Nothing, Writes::Nothing),
-        (unlink, Check::Nothing, Writes::Nothing),
-        (unlinkat, Check::Nothing, Writes::Nothing),
-        (epoll_ctl, Check::Nothing, Writes::Nothing),
-        (epoll_wait, Check::Poll, Writes::Items(1, 2, size_of::<libc::epoll_event>())),
-        (close, Check::Nothing, Writes::Nothing),
-        (read, Check::Descriptor, Writes::Counted(1, 2)),
-        (pread64, Check::Descriptor, Writes::Counted(1, 2)),
-        (recvfrom, Check::Socket, Writes::Counted(1, 2)),
-        (sendto, Check::Descriptor, Writes::Nothing),
-        (write, Check::Write, Writes::Nothing),
-        (writev, Check::Write, Writes::Nothing),
-        (pwrite64, Check::Write, Writes::Nothing),
-        (openat, Check::Path, Writes::Nothing),
-    ]
-};
-/// How many of the first no other thread can notice. Any other call is a switch point.
-const UNSEEN: usize = 4;
-
 impl Recorder<'_> {
     pub fn allow_shortcuts(&mut self, id: StreamId) {
-        let calls = match self.kernel.clock.is_steered {
-            true if self.kernel.clock.offset.is_zero() => &CALLS[..UNSEEN],
-            true => &CALLS[1..UNSEEN],
-            false => CALLS,
+        let clock = &self.kernel.clock;
+        // In a directed run most calls are switch points, and a clock that is ahead is read by us.
+        let is_allowed = |call: &&Buffered| {
+            !clock.is_steered
+                || call.is_local && (call.check != Check::Clock || clock.offset.is_zero())
         };
         let stream = &mut self.tree.streams[id];
         stream.machine.allow(Shortcuts {
-            calls,
+            calls: BUFFERED.iter().filter(is_allowed),
             output_inodes: self.kernel.channels.inode_numbers(),
             clock: stream.heritage.clock,
         });
@@ -149,44 +105,5 @@ impl Recorder<'_> {
             self.wake_as_told(stream, word, count);
         }
         Ok(self.log.events - first)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use reprise_abi::syscall::Plan;
-    use reprise_abi::{Address, Memory, Unreadable};
-
-    use super::*;
-
-    struct Zeros;
-
-    impl Memory for Zeros {
-        fn read(&self, _: Address, buffer: &mut [u8]) -> std::result::Result<(), Unreadable> {
-            buffer.fill(0);
-            Ok(())
-        }
-    }
-
-    #[test]
-    fn each_shortcut_writes_what_the_table_of_calls_says() {
-        const RESULT: usize = 7;
-        for &(sysno, check, writes) in CALLS.iter().filter(|row| row.0 != Sysno::brk) {
-            let mut call = Call::new(sysno, [0x1000, 0x2000, 0x3000, 0x4000, 0x5000]);
-            if check == Check::Socket {
-                call.args[4] = 0;
-            }
-            let planned = Plan::new(call, &Zeros)
-                .unwrap()
-                .written(RESULT as i64, &Zeros);
-            let expected = match writes {
-                Writes::Nothing => None,
-                Writes::Fixed(output, len) => Some((output, len)),
-                Writes::Counted(output, _) => Some((output, RESULT)),
-                Writes::Items(output, _, len) => Some((output, RESULT * len)),
-            };
-            let expected = expected.map(|(output, len)| (Address(call.args[output]), vec![0; len]));
-            assert_eq!(planned, Vec::from_iter(expected), "{sysno}");
-        }
     }
 }

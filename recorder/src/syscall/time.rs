@@ -111,11 +111,10 @@ impl Recorder<'_> {
 
     /// Takes the timeout out of a call that polls, to end the call ourselves.
     pub(super) fn take_timeout(&mut self, call: &mut Call) -> Option<Timer> {
-        let timeout = match call.sysno().filter(|_| self.kernel.clock.is_steered)? {
-            Sysno::epoll_wait | Sysno::epoll_pwait => &mut call.args[3],
-            Sysno::poll => &mut call.args[2],
-            _ => return None,
-        };
+        if !self.kernel.clock.is_steered {
+            return None;
+        }
+        let timeout = &mut call.args[call.millis_argument()?];
         let millis = u64::try_from(*timeout as i32).ok().filter(|&ms| ms > 0)?;
         *timeout = u64::MAX;
         self.kernel.clock.timer(Duration::from_millis(millis))

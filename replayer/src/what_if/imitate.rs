@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reprise_abi::syscall::{Call, Plan, Sysno, sent};
+use reprise_abi::syscall::{Call, Plan, Sysno, classes, sent};
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Pid, Protection, ThreadId, VectorState};
 use reprise_cpu::frame::{AltStack, Frame};
 use reprise_cpu::{Cpu, Outcome};
@@ -10,7 +10,6 @@ use reprise_trace::{Channel, Effect, Event, Kind, Output};
 
 use super::Fate;
 use super::improvise::Improviser;
-use super::script::is_private;
 use crate::{Replay, Result, timespec};
 
 /// What becomes of the instruction that a thread has begun.
@@ -75,7 +74,7 @@ impl Replay {
             (call.sysno(), call.args[0]),
             (Some(Sysno::write | Sysno::writev), 1 | 2)
         );
-        let insist = !is_output && !call.sysno().is_some_and(is_private);
+        let insist = !is_output && !call.sysno().is_some_and(classes::is_process_private);
         // A wait that goes on must leave its answer in the script.
         let mut tried = improviser.clone();
         let recorded = self.recorded(&mut tried, Some(call.number), insist)?;
@@ -177,7 +176,9 @@ impl Replay {
                     vec![self.stored(Address(call.args[0]), bytes)?],
                 ))
             }),
-            Some(other) if is_private(other) => as_recorded().or(Some((0, Vec::new()))),
+            Some(other) if classes::is_process_private(other) => {
+                as_recorded().or(Some((0, Vec::new())))
+            }
             _ => as_recorded(),
         };
         let number = call.number;

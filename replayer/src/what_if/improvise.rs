@@ -6,7 +6,7 @@ use reprise_trace::{Effect, Ending, Event, Kind, Trace};
 
 use super::Fate;
 use super::imitate::Reply;
-use super::script::{FamilyStop, Script};
+use super::script::{Script, Turn};
 use crate::{Replay, Result, Run, Stop};
 
 /// The length of a turn that the recording says nothing of.
@@ -20,7 +20,7 @@ pub struct Improviser {
     /// `None` while one thread runs alone.
     pub script: Option<Script>,
     /// The recorded turn that the running thread follows.
-    turn: Option<FamilyStop>,
+    turn: Option<Turn>,
     turn_began: Ticks,
     /// How many turns in a row have passed with nothing but a wait.
     pub idle_turns: usize,

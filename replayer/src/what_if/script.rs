@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use reprise_abi::syscall::Sysno;
+use reprise_abi::syscall::{Sysno, classes};
 use reprise_abi::{Address, ThreadId, Ticks};
 use reprise_trace::{Cursor, Effect, Event, Kind, Trace};
 
@@ -10,7 +10,7 @@ use crate::Result;
 
 /// A turn as it was recorded.
 #[derive(Clone, Copy, Debug)]
-pub struct FamilyStop {
+pub struct Turn {
     pub ticks: u64,
     /// Where it ended.
     pub pc: Address,
@@ -51,38 +51,11 @@ impl Reader {
     }
 }
 
-/// Whether a program may make a call or leave it out, and the world be none the wiser.
-pub fn is_private(call: Sysno) -> bool {
-    use Sysno::*;
-    matches!(
-        call,
-        mmap | munmap
-            | mprotect
-            | mremap
-            | madvise
-            | brk
-            | futex
-            | sched_yield
-            | nanosleep
-            | clock_nanosleep
-            | clock_gettime
-            | getrandom
-            | rt_sigaction
-            | rt_sigprocmask
-            | rt_sigreturn
-            | sigaltstack
-            | gettid
-            | set_robust_list
-            | rseq
-            | clone3
-    )
-}
-
 fn may_be_left_out(event: &Event) -> bool {
     let Kind::Syscall { number, .. } = event.kind else {
         return true;
     };
-    Sysno::new(number as usize).is_some_and(is_private)
+    Sysno::new(number as usize).is_some_and(classes::is_process_private)
         || matches!(event.effects[..], [Effect::Output(..)])
 }
 
@@ -107,7 +80,7 @@ impl Script {
         }
     }
 
-    pub fn next_turn(&mut self, trace: &Trace) -> Result<Option<FamilyStop>> {
+    pub fn next_turn(&mut self, trace: &Trace) -> Result<Option<Turn>> {
         let switch = self
             .turns
             .seek(trace, |_, kind| matches!(kind, Kind::Switch { .. }))?;
@@ -122,7 +95,7 @@ impl Script {
             return Ok(None);
         };
         self.turns.skip(trace)?;
-        Ok(Some(FamilyStop {
+        Ok(Some(Turn {
             ticks: ticks.since(std::mem::replace(&mut self.turn_began, ticks + 1)),
             pc,
             ends_in_call: begun,

@@ -1,12 +1,15 @@
-//! What each x86-64 Linux system call does to its caller's memory.
+//! What is known of each x86-64 Linux system call: above all, what it does to its caller's memory.
 //!
 //! A table gives each call a line of rules. A [`Plan`] is those rules applied to the arguments of
 //! one call. Nothing here makes a call or writes memory: it only says what to write.
 
 mod buffer;
+mod buffered;
 mod call;
+pub mod classes;
 mod inputs;
 mod irregular;
+mod operands;
 mod plan;
 mod refusal;
 mod requests;
@@ -16,8 +19,10 @@ mod setting;
 mod table;
 mod vectors;
 
+pub use buffered::{BUFFERED, Buffered, Check, Writes};
 pub use call::Call;
 pub use inputs::{paths, received, sent};
+pub use operands::{Awaited, PathEffect};
 pub use plan::{Blocking, Plan};
 pub use refusal::Refusal;
 pub use scratch::SECTOR;

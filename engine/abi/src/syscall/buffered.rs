@@ -1,0 +1,157 @@
+//! The calls that a recorded process makes and logs by itself, as with rr's syscall buffer. A stop
+//! would cost more than any of them.
+
+use syscalls::Sysno;
+
+/// What the runtime checks before it makes a call without a stop. In its table, zero means to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Check {
+    /// Nothing: the call never waits.
+    Nothing = 1,
+    /// Nothing either, but it is `clock_gettime`, which the vDSO is quicker at.
+    Clock,
+    /// That its first argument is a descriptor which never waits, and is not the recorded output.
+    Descriptor,
+    /// That, and that it is a `recvfrom` which writes its data and nothing else.
+    Socket,
+    /// That its first two arguments name an ordinary file or folder, or nothing.
+    Path,
+    /// That it is an `epoll_wait` which need not wait. The runtime tries it with no timeout.
+    Poll,
+    /// That it is a `futex` call which wakes a private word's waiters, and that their tally says
+    /// how many there are. It never reaches the kernel: the tracer wakes them when it reads of it.
+    Wake,
+    /// That, and that there are none.
+    WakeNobody,
+    /// As for a `Descriptor`, and that no recorded process maps its file.
+    Write,
+}
+
+/// What a call writes when it succeeds. Arguments count from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writes {
+    /// Nothing.
+    Nothing,
+    /// Behind this argument, this many bytes.
+    Fixed(usize, usize),
+    /// Behind the first of these arguments, as many bytes as it returns, but at most the second.
+    Counted(usize, usize),
+    /// Likewise, but it counts items of this many bytes.
+    Items(usize, usize, usize),
+}
+
+/// How one call is made without a stop.
+#[derive(Clone, Copy, Debug)]
+pub struct Buffered {
+    /// Which call.
+    pub sysno: Sysno,
+    /// When it may be.
+    pub check: Check,
+    /// What must be logged of it.
+    pub writes: Writes,
+    /// Whether a hunt may leave it without a stop too, since no other thread can notice it.
+    pub is_local: bool,
+}
+
+const fn shared(sysno: Sysno, check: Check, writes: Writes) -> Buffered {
+    Buffered {
+        sysno,
+        check,
+        writes,
+        is_local: false,
+    }
+}
+
+const fn local(sysno: Sysno, check: Check, writes: Writes) -> Buffered {
+    Buffered {
+        is_local: true,
+        ..shared(sysno, check, writes)
+    }
+}
+
+const STAT: usize = size_of::<libc::stat>();
+
+/// All such calls. None changes anything that the recorder keeps track of, but `brk` and `close`:
+/// the runtime stops for a change to a mapped file.
+#[rustfmt::skip]
+pub const BUFFERED: &[Buffered] = {
+    use Sysno::*;
+    &[
+        local(clock_gettime, Check::Clock, Writes::Fixed(1, size_of::<libc::timespec>())),
+        local(getpid, Check::Nothing, Writes::Nothing),
+        local(gettid, Check::Nothing, Writes::Nothing),
+        local(brk, Check::Nothing, Writes::Nothing),
+        shared(getrandom, Check::Nothing, Writes::Counted(0, 1)),
+        shared(getcwd, Check::Nothing, Writes::Counted(0, 1)),
+        shared(stat, Check::Nothing, Writes::Fixed(1, STAT)),
+        shared(lstat, Check::Nothing, Writes::Fixed(1, STAT)),
+        shared(fstat, Check::Nothing, Writes::Fixed(1, STAT)),
+        shared(newfstatat, Check::Nothing, Writes::Fixed(2, STAT)),
+        shared(statx, Check::Nothing, Writes::Fixed(4, size_of::<libc::statx>())),
+        shared(readlink, Check::Nothing, Writes::Counted(1, 2)),
+        shared(getdents64, Check::Nothing, Writes::Counted(1, 2)),
+        shared(access, Check::Nothing, Writes::Nothing),
+        shared(lseek, Check::Nothing, Writes::Nothing),
+        shared(mkdir, Check::Nothing, Writes::Nothing),
+        shared(rmdir, Check::Nothing, Writes::Nothing),
+        shared(rename, Check::Nothing, Writes::Nothing),
+        shared(unlink, Check::Nothing, Writes::Nothing),
+        shared(unlinkat, Check::Nothing, Writes::Nothing),
+        shared(epoll_ctl, Check::Nothing, Writes::Nothing),
+        shared(epoll_wait, Check::Poll, Writes::Items(1, 2, size_of::<libc::epoll_event>())),
+        shared(close, Check::Nothing, Writes::Nothing),
+        shared(read, Check::Descriptor, Writes::Counted(1, 2)),
+        shared(pread64, Check::Descriptor, Writes::Counted(1, 2)),
+        shared(recvfrom, Check::Socket, Writes::Counted(1, 2)),
+        shared(sendto, Check::Descriptor, Writes::Nothing),
+        shared(write, Check::Write, Writes::Nothing),
+        shared(writev, Check::Write, Writes::Nothing),
+        shared(pwrite64, Check::Write, Writes::Nothing),
+        shared(openat, Check::Path, Writes::Nothing),
+    ]
+};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::syscall::{Call, Plan};
+    use crate::{Address, Memory, Unreadable};
+
+    struct Zeros;
+
+    impl Memory for Zeros {
+        fn read(&self, _: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+            buffer.fill(0);
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn each_buffered_call_writes_what_the_table_of_calls_says() {
+        const RESULT: usize = 7;
+        for &Buffered {
+            sysno,
+            check,
+            writes,
+            ..
+        } in BUFFERED.iter().filter(|row| row.sysno != Sysno::brk)
+        {
+            let mut call = Call::new(sysno, [0x1000, 0x2000, 0x3000, 0x4000, 0x5000]);
+            if check == Check::Socket {
+                call.args[4] = 0;
+            }
+            let planned = Plan::new(call, &Zeros)
+                .unwrap()
+                .written(RESULT as i64, &Zeros);
+            let expected = match writes {
+                Writes::Nothing => None,
+                Writes::Fixed(output, len) => Some((output, len)),
+                Writes::Counted(output, _) => Some((output, RESULT)),
+                Writes::Items(output, _, len) => Some((output, RESULT * len)),
+            };
+            let expected = expected.map(|(output, len)| (Address(call.args[output]), vec![0; len]));
+            assert_eq!(planned, Vec::from_iter(expected), "{sysno}");
+        }
+    }
+}
