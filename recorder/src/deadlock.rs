@@ -1,4 +1,4 @@
-//! Telling that nothing will ever happen again.
+//! Deadlock detection: telling that no thread will ever run again.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -44,7 +44,7 @@ pub struct Timers {
 }
 
 impl Timers {
-    /// Takes note of a call that has succeeded.
+    /// Updates this after a call that has succeeded.
     pub fn follow(&mut self, call: &Call, memory: &dyn Memory) {
         let after = |seconds: u64| Instant::now().checked_add(Duration::from_secs(seconds));
         let own = match (call.sysno(), call.args[0] as i32) {
@@ -124,7 +124,7 @@ impl Recorder<'_> {
             && self
                 .kernel
                 .files
-                .has_test_harness(self.tree.streams[harness.stream].heritage.program)
+                .has_test_harness(self.tree.streams[harness.stream].inherited.program)
     }
 
     fn is_stuck(&self, process: &Process) -> bool {
@@ -132,7 +132,7 @@ impl Recorder<'_> {
         for &id in &process.threads {
             let thread = &self.tree.threads[id];
             let is_enclosed = |call| {
-                (self.kernel.enclosure).encloses(
+                (self.kernel.isolation).is_internal_wait(
                     thread.tid(),
                     call,
                     &self.tree.streams[thread.stream].machine,
@@ -142,8 +142,8 @@ impl Recorder<'_> {
                 State::OnFutex(FutexKey::Sleep(_), _) => return false,
                 State::OnFutex(key, None) if !key.is_in_file() => {}
                 State::OnFutex(_, Some(timer)) if self.is_test_reminder(id, timer.deadline) => {}
-                State::InKernel(underway) if underway.waits_for_child() => waits_for_child = true,
-                State::InKernel(underway) if underway.untimed().is_some_and(is_enclosed) => {}
+                State::InKernel(pending) if pending.waits_for_child() => waits_for_child = true,
+                State::InKernel(pending) if pending.untimed().is_some_and(is_enclosed) => {}
                 _ => return false,
             }
         }

@@ -199,7 +199,7 @@ impl Recorder<'_> {
                 });
             }
         }
-        stream.heritage.environment = Some(Arc::new(Block {
+        stream.inherited.environment = Some(Arc::new(Block {
             root,
             range,
             strings,
@@ -237,7 +237,7 @@ impl Recorder<'_> {
     /// Lets the trace ask what a new stream has read.
     pub fn track_environment(&mut self, id: StreamId) {
         let stream = &self.tree.streams[id];
-        let Some(block) = stream.heritage.environment.clone() else {
+        let Some(block) = stream.inherited.environment.clone() else {
             return;
         };
         let pagemap = File::open(procfs::path(
@@ -272,7 +272,7 @@ impl Recorder<'_> {
 
     /// Leaves it to a replay to find out which values a stream needs.
     pub fn note_walk(&mut self, id: StreamId) -> Result<()> {
-        let block = self.tree.streams[id].heritage.environment.as_ref();
+        let block = self.tree.streams[id].inherited.environment.as_ref();
         Ok(block.map_or(Ok(()), |it| {
             self.log.trace.note_usage(Usage::Walked(it.root))
         })?)
@@ -283,7 +283,7 @@ impl Recorder<'_> {
         let strings = &self
             .tree
             .stream_of(id)
-            .heritage
+            .inherited
             .environment
             .as_ref()?
             .strings;
@@ -298,7 +298,7 @@ impl Recorder<'_> {
         let list = &mut call.args[2 + usize::from(call.sysno() == Some(Sysno::execveat))];
         let (thread, stream) = self.tree.both(id);
         let (Some(block), Ok(pagemap), Ok(pointers)) = (
-            &stream.heritage.environment,
+            &stream.inherited.environment,
             File::open(procfs::path(thread.tid(), "pagemap")),
             stream.machine.read_pointers(Address(*list)),
         ) else {

@@ -7,7 +7,7 @@ use reprise_trace::{Event, Kind, Writer};
 
 use crate::Result;
 use crate::stream::Stream;
-use crate::task::Standing;
+use crate::task::Location;
 
 pub struct EventLog<'a> {
     pub trace: &'a mut Writer,
@@ -33,15 +33,15 @@ impl<'a> EventLog<'a> {
         &mut self,
         id: StreamId,
         stream: &mut Stream,
-        standing: Standing,
+        location: Location,
         kind: Kind,
     ) -> Result<()> {
         let event = Event {
             serial: self.events,
             ticks: stream.ticks,
-            pc: standing.pc,
-            digest: standing.digest,
-            begun: standing.begun,
+            pc: location.pc,
+            digest: location.digest,
+            begun: location.begun,
             kind,
             effects: std::mem::take(&mut stream.effects),
         };

@@ -19,7 +19,7 @@ use crate::mapped::{MappedFile, MappedFiles};
 use crate::recorder::Recorder;
 use crate::sharing::Object;
 
-/// Which file, whatever its names.
+/// A file's identity: its device and inode number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Inode {
     pub device: u64,
@@ -90,7 +90,7 @@ pub struct Files {
     binaries: FxHashMap<FileId, Binary>,
     /// The stored parts of other files, by offset and length.
     parts: FxHashMap<(Version, u64, u64), Backing>,
-    /// Those that were mapped as code.
+    /// The files that were mapped as code.
     executed: BTreeSet<FileId>,
     pub mapped: MappedFiles,
 }
@@ -280,9 +280,9 @@ impl Recorder<'_> {
             };
             if region.protection.executable()
                 && self.kernel.files.binaries.contains_key(&file)
-                && !stream.heritage.modules.contains(&module)
+                && !stream.inherited.modules.contains(&module)
             {
-                stream.heritage.modules.push(module);
+                stream.inherited.modules.push(module);
                 self.kernel.files.executed.insert(file);
                 self.log.trace.module(id, module)?;
             }

@@ -12,7 +12,7 @@ use reprise_trace::{Backing, Effect, FileId, Kind, Origin, StreamInfo};
 
 use crate::procfs::{self, Mapping};
 use crate::recorder::Recorder;
-use crate::stream::{Heritage, Stream, differences};
+use crate::stream::{Inherited, Stream, differences};
 use crate::{Error, Result, files, vdso};
 
 /// The most that the first thread's stack is taken to grow by.
@@ -54,7 +54,7 @@ impl Recorder<'_> {
         let (mut machine, registers) =
             Machine::after_exec(&mut thread.tracee, cache, Options::default())?;
         (thread.registers, thread.begun) = (registers, false);
-        let heritage = Heritage {
+        let inherited = Inherited {
             program,
             arguments: procfs::arguments(pid),
             modules: Vec::new(),
@@ -69,8 +69,8 @@ impl Recorder<'_> {
             withholds: false,
         };
         let stream = self.open_stream(Stream {
-            memo_key: self.open_memo(&mut machine, &path),
-            ..Stream::new(machine, heritage, Ticks(0), id)
+            persisted_key: self.open_persisted(&mut machine, &path),
+            ..Stream::new(machine, inherited, Ticks(0), id)
         });
         let stand_ins = self.withhold_environment(id)?;
         let mut floor = Address::NULL;
@@ -84,7 +84,7 @@ impl Recorder<'_> {
 
     /// Logs the start of the stream whose first thread this is.
     pub fn announce(&mut self, id: ThreadId, origin: Origin) -> Result<()> {
-        self.allow_shortcuts(self.tree.threads[id].stream);
+        self.configure_buffer(self.tree.threads[id].stream);
         let thread = &self.tree.threads[id];
         tracing::debug!(stream = %thread.stream, pid = %thread.pid, ?origin, "new stream");
         let stream = &mut self.tree.streams[thread.stream];
@@ -95,8 +95,8 @@ impl Recorder<'_> {
             id: thread.stream,
             pid: thread.pid,
             origin,
-            program: stream.heritage.program,
-            arguments: stream.heritage.arguments.clone(),
+            program: stream.inherited.program,
+            arguments: stream.inherited.arguments.clone(),
         })?;
         let (tid, cache) = (thread.tid(), stream.machine.cache_range());
         self.log(
@@ -142,7 +142,7 @@ impl Recorder<'_> {
             Some("[vdso]") => {
                 let mut image = stream.contents(range);
                 let patched = vdso::redirect(&mut image).ok_or(ErrorKind::InvalidData);
-                stream.heritage.clock = range.start + patched.doing("make sense of the vDSO")?;
+                stream.inherited.clock = range.start + patched.doing("make sense of the vDSO")?;
                 stream.machine.memory().write(range.start, &image)?;
                 (range, image)
             }

@@ -58,9 +58,9 @@ pub struct Interrupts {
     typed_at: Option<Instant>,
     /// The signals to pass on, each with the time at which it came.
     to_pass_on: Vec<(Signal, Instant)>,
-    /// Those that have been passed on, and that the command has yet to receive.
+    /// The signals that have been passed on, and that the command has yet to receive.
     passed_on: SigSet,
-    /// Those that it has lately received from others.
+    /// The signals that it has lately received from others.
     received: Vec<(Signal, Instant)>,
     /// The descriptors that it reads signals from.
     signalfds: Vec<i32>,
@@ -107,7 +107,7 @@ impl Interrupts {
         }
     }
 
-    /// Takes note that the command has received a signal.
+    /// Remembers that the command has received a signal.
     pub fn note_received(&mut self, signal: i32) {
         match Signal::try_from(signal) {
             Ok(signal) if self.passed_on.contains(signal) => self.passed_on.remove(signal),
@@ -133,7 +133,7 @@ impl Interrupts {
         self.signalfds.contains(&descriptor)
     }
 
-    /// Takes note of what the command has read from a `signalfd`.
+    /// Remembers what the command has read from a `signalfd`.
     pub fn note_read(&mut self, bytes: &[u8]) {
         for info in bytes.chunks_exact(size_of::<siginfo>()) {
             self.note_received(i32::from_le_bytes(info.as_chunks().0[0]));

@@ -6,8 +6,8 @@ use reprise_cpu::Cpu;
 
 use crate::clock::Clock;
 use crate::descriptors::Channels;
-use crate::enclosure::Enclosure;
 use crate::files::Files;
+use crate::isolation::Isolation;
 use crate::sharing::Objects;
 use crate::syscall::{Attachments, Futexes};
 
@@ -21,7 +21,7 @@ pub struct KernelModel {
     pub channels: Channels,
     /// The thread that last began to write to stdout or stderr.
     pub printer: Option<ThreadId>,
-    pub enclosure: Enclosure,
+    pub isolation: Isolation,
     pub cpu: Cpu,
     pub clock: Clock,
 }
@@ -36,7 +36,7 @@ impl KernelModel {
             objects: Objects::default(),
             channels,
             printer: None,
-            enclosure: Enclosure::default(),
+            isolation: Isolation::default(),
             cpu: Cpu::host(),
             clock: Clock::default(),
         }

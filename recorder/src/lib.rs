@@ -9,23 +9,23 @@ mod credentials;
 mod deadlock;
 mod descriptors;
 pub mod directed;
-mod enclosure;
 mod environment;
 mod event_log;
 mod files;
 mod image;
 mod interrupts;
+mod isolation;
 mod kernel_model;
 mod mapped;
-mod memos;
 mod outsiders;
+mod persistence;
 mod procfs;
 mod recorder;
 mod released;
+mod run_loop;
 mod schedule;
 mod sharing;
 mod signal;
-mod slice;
 mod stream;
 mod syscall;
 mod task;
@@ -90,7 +90,7 @@ pub fn record(request: &Request, trace: &mut Writer) -> std::result::Result<Outc
     record_if(request, trace, |_| true)
 }
 
-/// Likewise, but the outcome has no binaries unless the run is wanted, given how it has ended.
+/// Like [`record`], but the outcome has no binaries unless the run is wanted, given how it has ended.
 pub fn record_if(
     request: &Request,
     trace: &mut Writer,

@@ -13,7 +13,7 @@ use crate::files::Inode;
 /// Nearly every program maps files from here, and next to nobody writes them in place.
 const SYSTEM_FOLDERS: [&str; 6] = ["/usr", "/etc", "/lib", "/lib64", "/nix", "/gnu"];
 
-/// What a write to a file changes, unless the writer hides it.
+/// The metadata that a write to a file changes, unless the writer hides it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     len: u64,

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use reprise_abi::{StreamId, ThreadId, Ticks};
 use reprise_cpu::frame::{Action, SignalSet};
 use reprise_machine::Error::Died;
-use reprise_machine::{Launch, Machine, Pin, Progress, Pulse, Status, Tracee, next_status};
+use reprise_machine::{
+    Launch, Machine, Pin, PreemptionTimer, Progress, Status, Tracee, next_status,
+};
 use reprise_trace::{Ending, Kind, Origin, Summary, Writer};
 
 use crate::descriptors::Channels;
@@ -19,7 +21,7 @@ use crate::tree::ProcessTree;
 use crate::{Error, Outcome, Request, Result, procfs};
 
 /// How often to look up from the program, at the clock and at our own signals.
-const CHORES: Duration = Duration::from_millis(10);
+const CHECK_PERIOD: Duration = Duration::from_millis(10);
 /// At most this much is lost if the recorder is killed.
 const FLUSH: Duration = Duration::from_millis(500);
 
@@ -38,7 +40,7 @@ pub struct Recorder<'a> {
 /// The times by which the main loop goes.
 struct Rounds {
     started: Instant,
-    chores_at: Instant,
+    checks_at: Instant,
     flush_at: Instant,
     /// When a thread could last run.
     busy_at: Instant,
@@ -62,7 +64,7 @@ impl<'a> Recorder<'a> {
             machine_return: None,
             rounds: Rounds {
                 started: now,
-                chores_at: now + CHORES,
+                checks_at: now + CHECK_PERIOD,
                 flush_at: now + FLUSH,
                 busy_at: now,
             },
@@ -81,7 +83,7 @@ impl<'a> Recorder<'a> {
             single_threaded: false,
         };
         self.take_command(launch.start()?)?;
-        let _pulse = Pulse::start()?;
+        let _timer = PreemptionTimer::start()?;
         while self.round()? {}
         Ok(self.outcome(is_wanted))
     }
@@ -127,40 +129,45 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
-    /// Gives one thread a turn, or waits for a while. Says whether the tree still lives.
+    /// Gives one thread a timeslice, or waits for a while. Says whether the tree still lives.
     pub fn round(&mut self) -> Result<bool> {
-        let Some(now) = self.look_round()? else {
+        let Some(now) = self.housekeep()? else {
             return Ok(false);
         };
         self.expire_futexes(now);
         match self.queue.ready.is_empty() {
-            true => self.idle(self.kernel.futexes.next_deadline().unwrap_or(now + CHORES)),
-            false => self.next_turn()?,
+            true => self.idle(
+                self.kernel
+                    .futexes
+                    .next_deadline()
+                    .unwrap_or(now + CHECK_PERIOD),
+            ),
+            false => self.next_timeslice()?,
         }
         Ok(true)
     }
 
     /// Takes the kernel's reports.
-    pub fn listen(&mut self) -> Result<()> {
+    pub fn poll_statuses(&mut self) -> Result<()> {
         while let Some((tid, status)) = next_status()? {
             if let Some(&id) = self.tree.by_tid.0.get(&tid) {
-                self.surviving(id, |this| this.hear(id, status))?;
+                self.unless_killed(id, |this| this.handle_status(id, status))?;
             }
         }
         Ok(())
     }
 
-    /// Sees to all that is due between turns. Gives the time, unless the tree is gone.
-    pub fn look_round(&mut self) -> Result<Option<Instant>> {
-        self.listen()?;
+    /// Does the work that is due between timeslices. Gives the time, unless the tree is gone.
+    pub fn housekeep(&mut self) -> Result<Option<Instant>> {
+        self.poll_statuses()?;
         let now = Instant::now();
         self.watch_outsiders(now);
         if !self.queue.ready.is_empty() {
             self.rounds.busy_at = now;
         }
-        if now >= self.rounds.chores_at && !self.tree.processes.0.is_empty() {
-            self.rounds.chores_at = now + CHORES;
-            if let Some(ending) = self.chores(now, now - self.rounds.busy_at)? {
+        if now >= self.rounds.checks_at && !self.tree.processes.0.is_empty() {
+            self.rounds.checks_at = now + CHECK_PERIOD;
+            if let Some(ending) = self.periodic_checks(now, now - self.rounds.busy_at)? {
                 self.abandon(ending)?;
             }
         }
@@ -173,19 +180,19 @@ impl<'a> Recorder<'a> {
 
     /// Sleeps until a thread may have something to report, or something is due.
     pub fn idle(&self, until: Instant) {
-        let until = until.min(self.rounds.chores_at);
+        let until = until.min(self.rounds.checks_at);
         (self.interrupts).sleep(until.saturating_duration_since(Instant::now()));
     }
 
-    fn next_turn(&mut self) -> Result<()> {
-        if let Some((id, turn)) = self.queue.next(&mut self.tree.threads) {
-            self.surviving(id, |this| this.take_turn(id, turn))?;
+    fn next_timeslice(&mut self) -> Result<()> {
+        if let Some((id, timeslice)) = self.queue.next(&mut self.tree.threads) {
+            self.unless_killed(id, |this| this.run_timeslice(id, timeslice))?;
             self.make_ready(id);
         }
         Ok(())
     }
 
-    fn chores(&mut self, now: Instant, idle: Duration) -> Result<Option<Ending>> {
+    fn periodic_checks(&mut self, now: Instant, idle: Duration) -> Result<Option<Ending>> {
         // A held thread hears of no signal, so those that are in for a longer wait go to sleep.
         let is_waiting = |thread: &Thread| thread.is_held() && !thread.is_queued;
         let waiting = self
@@ -195,7 +202,7 @@ impl<'a> Recorder<'a> {
             .iter()
             .filter(|(_, thread)| is_waiting(thread));
         for id in waiting.map(|(&id, _)| id).collect::<Vec<_>>() {
-            self.surviving(id, |this| this.tree.threads[id].park())?;
+            self.unless_killed(id, |this| this.tree.threads[id].park())?;
         }
         self.unblock_wanted_signals()?;
         let ending = self.relay_signals(now);
@@ -203,7 +210,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Does something to a thread, if it lives. It may be killed at any point.
-    pub fn surviving(
+    pub fn unless_killed(
         &mut self,
         id: ThreadId,
         act: impl FnOnce(&mut Self) -> Result<()>,
@@ -214,14 +221,14 @@ impl<'a> Recorder<'a> {
         match act(self) {
             Err(Error::Machine(error)) if matches!(error, Died(_)) || procfs::is_dying(pid) => {
                 self.tree.kill(pid);
-                self.bury(pid, None)
+                self.handle_exit(pid, None)
             }
             other => other,
         }
     }
 
     /// Takes the kernel's report of a thread that was left in a call, or parked.
-    fn hear(&mut self, id: ThreadId, status: Status) -> Result<()> {
+    fn handle_status(&mut self, id: ThreadId, status: Status) -> Result<()> {
         let thread = &mut self.tree.threads[id];
         thread.tracee.note(status);
         let (pid, progress) = (thread.pid, thread.tracee.advance(status)?);
@@ -295,13 +302,13 @@ impl<'a> Recorder<'a> {
         let stream = &mut self.tree.streams[stream_id];
         let previous = std::mem::replace(&mut stream.running, id);
         if previous != id {
-            let standing =
-                (stream.departed.take()).unwrap_or_else(|| self.tree.threads[previous].standing());
+            let location =
+                (stream.departed.take()).unwrap_or_else(|| self.tree.threads[previous].location());
             let own_ticks = Ticks(0);
             self.log.append(
                 stream_id,
                 stream,
-                standing,
+                location,
                 Kind::Switch { to: id, own_ticks },
             )
         } else if !stream.effects.is_empty() {
@@ -315,7 +322,7 @@ impl<'a> Recorder<'a> {
     pub fn log(&mut self, id: ThreadId, kind: Kind) -> Result<()> {
         let (thread, stream) = self.tree.both(id);
         self.log
-            .append(thread.stream, stream, thread.standing(), kind)
+            .append(thread.stream, stream, thread.location(), kind)
     }
 }
 

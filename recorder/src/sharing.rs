@@ -1,4 +1,4 @@
-//! Memory that changes behind a stream's back: by another process, or by a write to its file.
+//! Memory that changes while a stream is not running: by another process, or by a write to its file.
 //!
 //! Just before that can happen, the stream's view is copied. When it next runs, what differs from
 //! the copy is logged as input. A private mapping is such a view too: it shows its file in every
@@ -168,7 +168,7 @@ impl Recorder<'_> {
     /// The number for a new shared mapping, and whether the object is new to the trace.
     pub fn share(&mut self, stream: StreamId, file: Option<Inode>) -> (SharedId, bool) {
         let stream = &mut self.tree.streams[stream];
-        stream.heritage.shares = true;
+        stream.inherited.shares = true;
         let mut regions = stream.machine.space().regions();
         let known = regions.find_map(|region| match region.backing {
             Backing::Shared(id, _) | Backing::CopyOnWrite(id, _) => {
@@ -189,7 +189,7 @@ impl Recorder<'_> {
 
     /// Prepares the other streams for this one to run.
     pub fn expose(&mut self, id: StreamId) {
-        if !self.tree.streams[id].heritage.shares || self.tree.streams.0.len() == 1 {
+        if !self.tree.streams[id].inherited.shares || self.tree.streams.0.len() == 1 {
             return;
         }
         let writable = self.writable_objects(id).into_iter();
@@ -218,10 +218,10 @@ impl Recorder<'_> {
         }
     }
 
-    /// Sees to it that stores to a thread's shared mappings show wherever they natively would.
+    /// Ensures that stores to a thread's shared mappings show wherever they natively would.
     pub fn connect_views(&mut self, thread: ThreadId) -> Result<()> {
         let id = self.tree.threads[thread].stream;
-        if !self.tree.streams[id].heritage.shares {
+        if !self.tree.streams[id].inherited.shares {
             return Ok(());
         }
         let writable = self.writable_objects(id);

@@ -12,11 +12,11 @@ use reprise_trace::{Backing, Effect, FileId, Mapped};
 use crate::environment::Block;
 use crate::sharing::Snapshots;
 use crate::syscall::Scratch;
-use crate::task::Standing;
+use crate::task::Location;
 
 /// What a forked stream takes over from its parent.
 #[derive(Clone)]
-pub struct Heritage {
+pub struct Inherited {
     pub program: FileId,
     pub arguments: Vec<OsString>,
     pub modules: Vec<Mapped>,
@@ -32,8 +32,8 @@ pub struct Heritage {
     pub withholds: bool,
 }
 
-impl Heritage {
-    /// Takes note of the heap's new end, and gives what that does to the mappings.
+impl Inherited {
+    /// Sets the heap's end, and gives what that does to the mappings.
     pub fn move_break(&mut self, end: Address) -> Option<Effect> {
         let (old, new) = (
             std::mem::replace(&mut self.brk, end).page_ceil(),
@@ -53,29 +53,29 @@ impl Heritage {
 
 pub struct Stream {
     pub machine: Machine,
-    pub heritage: Heritage,
+    pub inherited: Inherited,
     pub ticks: Ticks,
     /// The thread that ran last.
     pub running: ThreadId,
     /// Where that thread stood, if it is gone.
-    pub departed: Option<Standing>,
+    pub departed: Option<Location>,
     /// How many threads live in it.
     pub population: usize,
     /// What has happened to it since its last event.
     pub effects: Vec<Effect>,
     pub scratch: Scratch,
     pub snapshots: Snapshots,
-    /// Where its translated code is to be kept.
-    pub memo_key: Option<Digest>,
+    /// The key of its persisted code cache.
+    pub persisted_key: Option<Digest>,
     /// When the recorder last made sure which environment values it has read.
     pub polled_at: Option<Ticks>,
 }
 
 impl Stream {
-    pub fn new(machine: Machine, heritage: Heritage, ticks: Ticks, first: ThreadId) -> Self {
+    pub fn new(machine: Machine, inherited: Inherited, ticks: Ticks, first: ThreadId) -> Self {
         Self {
             machine,
-            heritage,
+            inherited,
             ticks,
             running: first,
             departed: None,
@@ -83,7 +83,7 @@ impl Stream {
             effects: Vec::new(),
             scratch: Scratch::default(),
             snapshots: Snapshots::default(),
-            memo_key: None,
+            persisted_key: None,
             polled_at: None,
         }
     }

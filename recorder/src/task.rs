@@ -13,7 +13,7 @@ use crate::Result;
 use crate::clock::Timer;
 use crate::deadlock::Timers;
 use crate::descriptors::Descriptors;
-use crate::syscall::{FutexKey, Underway};
+use crate::syscall::{FutexKey, PendingSyscall};
 
 /// A map whose keys are only ever used while they are in it.
 pub struct Table<K, V>(pub FxHashMap<K, V>);
@@ -45,16 +45,16 @@ pub enum State {
     #[default]
     Ready,
     /// It is in a real system call.
-    InKernel(Box<Underway>),
+    InKernel(Box<PendingSyscall>),
     /// It waits on one of our futexes, until its timer if any.
     OnFutex(FutexKey, Option<Timer>),
     /// Its call has this result, which the program has yet to see.
-    Returning(Box<Underway>, i64),
+    Returning(Box<PendingSyscall>, i64),
 }
 
-/// Where a thread stands, as an event tells it.
+/// Where a thread is, in the terms that an event records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct Location {
     pub pc: Address,
     pub digest: u32,
     pub begun: bool,
@@ -70,7 +70,7 @@ pub struct Thread {
     /// Whether it has begun its next instruction.
     pub begun: bool,
     pub born: Instant,
-    /// The ticks that were left of its turn when it went into the kernel.
+    /// The ticks that were left of its timeslice when it went into the kernel.
     pub credit: u64,
     pub is_queued: bool,
     /// Whether it sleeps in the kernel, only so that a signal can reach it.
@@ -79,7 +79,7 @@ pub struct Thread {
     pub alt_stack: AltStack,
     pub trap: Trap,
     /// Where a timer's signal last interrupted it.
-    pub last_timed: Option<Standing>,
+    pub last_timed: Option<Location>,
     /// The word to clear when it exits.
     pub clear_tid: Address,
     pub robust_list: Address,
@@ -123,8 +123,8 @@ impl Thread {
         self.tracee.tid()
     }
 
-    pub fn standing(&self) -> Standing {
-        Standing {
+    pub fn location(&self) -> Location {
+        Location {
             pc: self.registers.pc,
             digest: self.registers.digest(),
             begun: self.begun,
@@ -145,7 +145,7 @@ impl Thread {
     pub fn timer(&self) -> Option<Timer> {
         match &self.state {
             State::OnFutex(_, timer) => *timer,
-            State::InKernel(underway) => underway.timer,
+            State::InKernel(pending) => pending.timer,
             _ => None,
         }
     }

@@ -5,23 +5,23 @@ use std::sync::atomic::Ordering;
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, ThreadId};
-use reprise_machine::{Leg, Notes, Phase, ProbeRecord, Stop as Pause};
+use reprise_machine::{Phase, ProbeFilter, ProbeRecord, ResumeRequest, Stop as Pause};
 use reprise_trace::{Backing, Cursor, Effect, Ending, Event, Kind};
 
 use crate::error::describe;
 use crate::hits::Stretch;
 use crate::{Divergence, Error, Replay, Result, Write};
 
-/// How far to run, and which hits to note on the way.
+/// How far to run, and which hits to record on the way.
 ///
 /// The hits are those after the moment where the run starts, up to and including where it stops.
 #[derive(Clone, Copy, Debug)]
 pub struct Run {
     /// Where to stop at the latest. If the program never stood there, it stops a little after.
     pub until: Option<Moment>,
-    /// Only this thread's hits are noted.
+    /// Only this thread's hits are recorded.
     pub thread: Option<ThreadId>,
-    /// Only hits in frames at or above this address are noted.
+    /// Only hits in frames at or above this address are recorded.
     pub frame_floor: u64,
     /// It stops at a hit once it has this many, or sooner if their captures are large.
     pub batch: u32,
@@ -40,30 +40,30 @@ impl Default for Run {
 }
 
 impl Run {
-    /// A run that notes no hits.
+    /// A run that records no hits.
     pub fn quietly(until: Option<Moment>) -> Self {
         Self {
             until,
-            frame_floor: Notes::NONE.frame_floor.0,
+            frame_floor: ProbeFilter::NONE.frame_floor.0,
             ..Self::default()
         }
     }
 
     fn is_quiet(&self) -> bool {
-        self.frame_floor == Notes::NONE.frame_floor.0
+        self.frame_floor == ProbeFilter::NONE.frame_floor.0
     }
 
-    fn notes(&self, running: ThreadId) -> Notes {
+    fn filter(&self, running: ThreadId) -> ProbeFilter {
         let is_wanted = self.thread.is_none_or(|thread| thread == running);
-        Notes {
+        ProbeFilter {
             frame_floor: if is_wanted {
                 Address(self.frame_floor)
             } else {
-                Notes::NONE.frame_floor
+                ProbeFilter::NONE.frame_floor
             },
             stores: !self.is_quiet(),
             limit: (u64::from(self.batch.saturating_sub(1)) * ProbeRecord::MIN_LEN)
-                .min(Notes::MAX_LIMIT),
+                .min(ProbeFilter::MAX_LIMIT),
         }
     }
 }
@@ -105,12 +105,12 @@ pub enum Stop {
 impl Replay {
     /// Runs forward.
     pub fn run(&mut self, run: Run) -> Result<Stop> {
-        self.machine.clear_notes();
+        self.machine.clear_records();
         self.stretches.clear();
         self.outside_write = None;
         self.watches.forget_history();
         self.follow_aliases();
-        self.checkpoints.odometer.resume(self.stub.cpu_time());
+        self.checkpoints.replay_times.resume(self.stub.cpu_time());
         let (start, mut phase) = (self.moment(), Phase::PastProbe);
         let stop = loop {
             if !run.is_quiet() && self.moment() > start {
@@ -121,10 +121,10 @@ impl Replay {
             }
         };
         self.checkpoints
-            .odometer
+            .replay_times
             .lap(self.state.ticks, self.stub.cpu_time());
         if stop == Stop::End {
-            self.close_logbook();
+            self.stop_coverage();
         }
         Ok(stop)
     }
@@ -163,7 +163,7 @@ impl Replay {
     pub(crate) fn step(&mut self, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
         let next = self.next();
         let Some(event) = next.get() else {
-            return self.improvise(run, phase);
+            return self.generate_events(run, phase);
         };
         let (now, is_due) = (self.moment(), self.is_due(event));
         let is_last = match self.what_if {
@@ -258,18 +258,18 @@ impl Replay {
         let mut to_go = u64::MAX;
         if let Some(until) = run.until {
             to_go = until.ticks.since(self.state.ticks);
-            self.gates.need(&mut self.machine, until.pc);
+            self.breakpoints.need(&mut self.machine, until.pc);
         }
-        self.log_visits();
+        self.log_coverage();
         if self.changed_at != Some(self.moment()) {
             self.checkpoint_if_due()?;
         }
-        let leg = self.checkpoints.leg(self.state.ticks);
-        let notes = run.notes(self.thread());
-        let pause = self.execute(*phase, most.min(to_go).min(leg), notes)?;
+        let budget = self.checkpoints.budget(self.state.ticks);
+        let filter = run.filter(self.thread());
+        let pause = self.execute(*phase, most.min(to_go).min(budget), filter)?;
         *phase = match pause {
             Pause::Budget | Pause::Signalled => Phase::Arrived,
-            Pause::Gate => Phase::PastGate,
+            Pause::Breakpoint => Phase::PastBreakpoint,
             _ => Phase::PastProbe,
         };
         Ok(pause)
@@ -290,14 +290,14 @@ impl Replay {
         }
         // An event that an instruction begins stops the program by itself.
         if !goal.begun {
-            self.gates.need(&mut self.machine, goal.pc);
+            self.breakpoints.need(&mut self.machine, goal.pc);
         }
         let pause = self.proceed(run, phase, goal.ticks.since(self.state.ticks))?;
         let event = event_at(self.collect_offer(offered)?)?;
         let next = event.moment(self.moment().stream);
         let has_arrived = self.moment() == next;
         match pause {
-            Pause::Budget | Pause::Signalled | Pause::Gate => {}
+            Pause::Budget | Pause::Signalled | Pause::Breakpoint => {}
             Pause::Probe if self.moment() <= next => return Ok(Some(Stop::Probe)),
             Pause::Syscall | Pause::Special if has_arrived => {
                 self.state.threads.running.in_call = event.begun;
@@ -323,19 +323,19 @@ impl Replay {
         Ok(None)
     }
 
-    fn execute(&mut self, phase: Phase, budget: u64, notes: Notes) -> Result<Pause> {
-        self.machine.take_notes(notes);
-        let (start, spent_at) = (self.machine.notes().len(), self.state.ticks + budget);
-        let leg = Leg {
+    fn execute(&mut self, phase: Phase, budget: u64, filter: ProbeFilter) -> Result<Pause> {
+        self.machine.set_probe_filter(filter);
+        let (start, spent_at) = (self.machine.records().len(), self.state.ticks + budget);
+        let request = ResumeRequest {
             phase,
             start: self.state.ticks,
             budget,
             eager: false,
         };
-        let pause = (self.state.threads).run(&mut self.machine, &mut self.stub, leg)?;
+        let pause = (self.state.threads).run(&mut self.machine, &mut self.stub, request)?;
         self.state.ticks += pause.ticks;
-        self.gates.age(&mut self.machine, pause.ticks);
-        let end = self.machine.notes().len();
+        self.breakpoints.age(&mut self.machine, pause.ticks);
+        let end = self.machine.records().len();
         if end > start {
             let running = &self.state.threads.running;
             self.stretches.push(Stretch {
@@ -343,25 +343,25 @@ impl Replay {
                 end,
                 spent_at,
                 thread: running.id,
-                frame_floor: notes.frame_floor,
+                frame_floor: filter.frame_floor,
                 bases: (running.registers.fs_base, running.registers.gs_base),
             });
         }
         Ok(pause.stop)
     }
 
-    /// Notes the hit at this moment, if there is one, and stays. Says whether that fills the batch.
+    /// Records the hit at this moment, if there is one, and stays. Says whether that fills the batch.
     fn fire_probe(&mut self, run: &Run, phase: Phase) -> Result<bool> {
         let running = self.state.threads.running;
-        let notes = run.notes(running.id);
+        let filter = run.filter(running.id);
         if phase == Phase::PastProbe
             || running.in_call
-            || !self.machine.would_note(&running.registers, notes)
+            || !self.machine.would_record(&running.registers, filter)
         {
             return Ok(false);
         }
-        self.execute(Phase::PastGate, 0, Notes { limit: 0, ..notes })?;
-        Ok(self.machine.notes().len() as u64 > notes.limit)
+        self.execute(Phase::PastBreakpoint, 0, ProbeFilter { limit: 0, ..filter })?;
+        Ok(self.machine.records().len() as u64 > filter.limit)
     }
 
     /// Makes sure that the registers are those of the recording.
@@ -373,7 +373,7 @@ impl Replay {
         );
         if !agrees(self) && may_have_faulted && !event.begun {
             // A string instruction does part of its work before it faults.
-            self.execute(Phase::PastProbe, 0, Notes::NONE)?;
+            self.execute(Phase::PastProbe, 0, ProbeFilter::NONE)?;
         }
         match agrees(self) || self.has_unchecked_walk && self.is_due(event) {
             true => Ok(()),

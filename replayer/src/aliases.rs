@@ -69,7 +69,7 @@ impl Watches {
         found.map_or(&[], |(_, aliases)| aliases)
     }
 
-    /// Takes note of the aliases from now on, and says whether they are other than before.
+    /// Sets the aliases from now on, and says whether they are other than before.
     pub fn update(&mut self, now: Ticks, aliases: Vec<Alias>) -> bool {
         let is_new = self.aliases_at(Ticks(u64::MAX)) != aliases;
         if is_new {

@@ -83,8 +83,8 @@ impl Family {
 
     /// Runs up to the next probe, or the next event that the filter does not leave out.
     pub fn advance(&mut self) -> Result<FamilyStop> {
-        if let Some(turn) = self.queued.take() {
-            return Ok(turn);
+        if let Some(timeslice) = self.queued.take() {
+            return Ok(timeslice);
         }
         loop {
             let (cursor, replay) = (self.replay.state.events.clone(), &mut self.replay);
@@ -92,7 +92,7 @@ impl Family {
                 .peek()
                 .ok_or(Error::Nonsense("an event is missing"))?;
             if !replay.is_due(event) {
-                replay.machine.clear_notes();
+                replay.machine.clear_records();
                 replay.stretches.clear();
                 match replay.step(&Run::default(), &mut self.phase)? {
                     Some(_) => return Ok(FamilyStop::Probe),

@@ -1,4 +1,4 @@
-//! Giving the probes' notes their moments and threads.
+//! Giving the probes' records their moments and threads.
 
 use reprise_abi::{Address, Moment, Registers, StreamId, ThreadId, Ticks};
 use reprise_machine::ProbeRecord;
@@ -16,7 +16,7 @@ pub struct Hit<'a> {
 }
 
 impl Hit<'_> {
-    /// The note's registers, with the thread's segment bases.
+    /// The record's registers, with the thread's segment bases.
     pub fn registers(&self) -> Registers {
         Registers {
             fs_base: self.bases.0,
@@ -26,7 +26,7 @@ impl Hit<'_> {
     }
 }
 
-/// The notes of one uninterrupted run of one thread.
+/// The records of one uninterrupted run of one thread.
 #[derive(Clone, Copy, Debug)]
 pub struct Stretch {
     /// Where they lie in the buffer.
@@ -40,8 +40,8 @@ pub struct Stretch {
 }
 
 impl Stretch {
-    pub fn hits(self, stream: StreamId, notes: &[u8]) -> impl Iterator<Item = Hit<'_>> {
-        let own = notes.get(self.start..self.end).unwrap_or_default();
+    pub fn hits(self, stream: StreamId, records: &[u8]) -> impl Iterator<Item = Hit<'_>> {
+        let own = records.get(self.start..self.end).unwrap_or_default();
         ProbeRecord::all(own).map(move |note| Hit {
             moment: Moment {
                 stream,

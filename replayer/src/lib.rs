@@ -8,12 +8,13 @@
 
 mod advance;
 mod aliases;
+mod breakpoints;
 mod checkpoints;
+mod coverage;
 mod effects;
 mod error;
 mod family;
 mod feed;
-mod gates;
 mod hits;
 mod processor;
 mod replay;
@@ -22,11 +23,11 @@ mod stub;
 mod threads;
 mod timespec;
 mod verify;
-mod visits;
 mod watch;
 mod what_if;
 
 pub use advance::{Run, Stop};
+pub use coverage::Coverage;
 pub use effects::Printed;
 pub use error::{Divergence, Error, Result};
 pub use family::{CallFilter, Family, FamilyStop};
@@ -35,6 +36,5 @@ pub use replay::Replay;
 pub use reprise_machine::{Capture, Options, Probe, ProbeRecord, Probes, Region};
 pub use threads::ThreadView;
 pub use verify::{Verified, verify, verify_with};
-pub use visits::Coverage;
 pub use watch::Write;
 pub use what_if::Fate;

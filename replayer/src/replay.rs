@@ -12,14 +12,14 @@ use reprise_machine::{Machine, Options, Pin, Probes, Region, Translation};
 use reprise_trace::{Backing, Cursor, Event, Kind, Mapped, Origin, Trace, Walk};
 
 use crate::aliases::Watches;
+use crate::breakpoints::Breakpoints;
 use crate::checkpoints::{Checkpoint, Checkpoints};
+use crate::coverage::CoverageLog;
 use crate::feed::Feed;
-use crate::gates::Gates;
 use crate::hits::Stretch;
 use crate::storage::Storage;
 use crate::stub::Stub;
 use crate::threads::Threads;
-use crate::visits::Logbook;
 use crate::what_if::WhatIf;
 use crate::{Error, Hit, Printed, Result, Run, Stop, ThreadView, Write, timespec};
 
@@ -78,8 +78,8 @@ pub struct Replay {
     /// Whether it is in a [trial](Self::trial).
     pub(crate) is_one_way: bool,
     pub(crate) feed: Feed,
-    pub(crate) gates: Gates,
-    pub(crate) logbook: Logbook,
+    pub(crate) breakpoints: Breakpoints,
+    pub(crate) coverage_log: CoverageLog,
     /// How many events it has applied in all.
     pub(crate) applied: u64,
     pub(crate) stretches: Vec<Stretch>,
@@ -105,7 +105,7 @@ impl Replay {
         Self::open_with(trace, stream, Options::default())
     }
 
-    /// Likewise, with a choice of how to translate. That changes nothing but the speed.
+    /// Like [`Self::open`], with a choice of how to translate. That changes nothing but the speed.
     pub fn open_with(trace: Rc<Trace>, stream: StreamId, options: Options) -> Result<Self> {
         let mut forks = Vec::new();
         let mut ancestor = stream;
@@ -127,7 +127,7 @@ impl Replay {
         }
         replay.first = replay.moment();
         replay.checkpoints = Checkpoints::new(replay.first.ticks);
-        replay.open_logbook();
+        replay.start_coverage();
         replay.checkpoint()?;
         Ok(replay)
     }
@@ -161,8 +161,8 @@ impl Replay {
             shelved: None,
             is_one_way: false,
             feed: Feed::default(),
-            gates: Gates::default(),
-            logbook: Logbook::default(),
+            breakpoints: Breakpoints::default(),
+            coverage_log: CoverageLog::default(),
             applied: 0,
             stretches: Vec::new(),
             outside_write: None,
@@ -263,16 +263,16 @@ impl Replay {
 
     /// The hits of the last [`run`](Self::run), in order.
     pub fn hits(&self) -> impl Iterator<Item = Hit<'_>> {
-        self.noted()
+        self.records()
             .filter_map(|(hit, is_probed)| is_probed.then_some(hit))
     }
 
-    /// Every note of the last run, and whether a probe has asked for it.
-    pub(crate) fn noted(&self) -> impl Iterator<Item = (Hit<'_>, bool)> {
-        let (stream, notes) = (self.first.stream, self.machine.notes());
+    /// Every record of the last run, and whether a probe has asked for it.
+    pub(crate) fn records(&self) -> impl Iterator<Item = (Hit<'_>, bool)> {
+        let (stream, records) = (self.first.stream, self.machine.records());
         self.stretches.iter().flat_map(move |stretch| {
             stretch
-                .hits(stream, notes)
+                .hits(stream, records)
                 .map(|hit| (hit, hit.note.is_probed(stretch.frame_floor)))
         })
     }

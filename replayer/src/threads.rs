@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use reprise_abi::{Address, Pid, Registers, ThreadId, VectorState};
-use reprise_machine::{Leg, Machine, Pause, Tracee};
+use reprise_machine::{Machine, Pause, ResumeRequest, Tracee};
 
 use crate::{Error, Result};
 
@@ -24,17 +24,17 @@ pub struct ThreadView {
 }
 
 /// A thread's vector registers, or `None` if they are in the processor.
-type Shelved = Option<Rc<VectorState>>;
+type SavedVectors = Option<Rc<VectorState>>;
 
 #[derive(Clone, Default)]
 pub struct Threads {
     /// Its segment bases are in the processor.
     pub running: ThreadView,
     /// Its vector registers get there only when it next runs.
-    own: Shelved,
+    own: SavedVectors,
     /// Until then, this thread's are still there.
     resident: ThreadId,
-    waiting: BTreeMap<ThreadId, (ThreadView, Shelved)>,
+    waiting: BTreeMap<ThreadId, (ThreadView, SavedVectors)>,
 }
 
 impl Threads {
@@ -51,7 +51,7 @@ impl Threads {
 
     /// Adds one with the running thread's vector registers.
     pub fn spawn(&mut self, tracee: &Tracee, thread: ThreadView) -> Result<()> {
-        let vectors = unshelved(tracee, &self.own)?.into();
+        let vectors = saved_vectors(tracee, &self.own)?.into();
         self.waiting.insert(thread.id, (thread, Some(vectors)));
         Ok(())
     }
@@ -76,7 +76,7 @@ impl Threads {
         Ok(tracee.set_vectors(vectors)?)
     }
 
-    /// Takes note that the running thread's vector registers replace these in the processor.
+    /// Remembers that the running thread's vector registers replace these in the processor.
     fn displace(&mut self, vectors: VectorState) {
         self.own = None;
         if let Some((_, shelved)) = self.waiting.get_mut(&self.resident) {
@@ -100,12 +100,17 @@ impl Threads {
     }
 
     /// Runs the running thread.
-    pub fn run(&mut self, machine: &mut Machine, tracee: &mut Tracee, leg: Leg) -> Result<Pause> {
+    pub fn run(
+        &mut self,
+        machine: &mut Machine,
+        tracee: &mut Tracee,
+        request: ResumeRequest,
+    ) -> Result<Pause> {
         let registers = &mut self.running.registers;
         let Some(vectors) = &self.own else {
-            return Ok(machine.run(tracee, registers, leg)?);
+            return Ok(machine.run(tracee, registers, request)?);
         };
-        let (pause, replaced) = machine.run_with_vectors(tracee, (registers, vectors), leg)?;
+        let (pause, replaced) = machine.run_with_vectors(tracee, (registers, vectors), request)?;
         if let Some(replaced) = replaced {
             self.displace(replaced);
         }
@@ -125,11 +130,11 @@ impl Threads {
             true => &self.own,
             false => &self.waiting.get(&id)?.1,
         };
-        unshelved(tracee, shelved).ok()
+        saved_vectors(tracee, shelved).ok()
     }
 }
 
-fn unshelved(tracee: &Tracee, shelved: &Shelved) -> Result<VectorState> {
+fn saved_vectors(tracee: &Tracee, shelved: &SavedVectors) -> Result<VectorState> {
     match shelved {
         Some(vectors) => Ok(VectorState::clone(vectors)),
         None => Ok(tracee.vectors()?),

@@ -23,8 +23,8 @@ pub fn verify(trace: Rc<Trace>, output: &mut dyn FnMut(Channel, &[u8])) -> Resul
     verify_with(trace, None, output)
 }
 
-/// Likewise, with the translated code that recordings have left in `disk_cache`. That changes nothing but
-/// the speed.
+/// Like [`verify`], with the translated code that recordings have left in `disk_cache`. That
+/// changes nothing but the speed.
 pub fn verify_with(
     trace: Rc<Trace>,
     disk_cache: Option<&DiskCache>,
@@ -46,10 +46,10 @@ pub fn verify_with(
     let outcome = roots.try_for_each(|root| {
         let mut replay = Replay::launch(trace.clone(), root.id, Options::default())?;
         let program = &trace.file(root.program)?.path;
-        if let Some(memo) =
-            disk_cache.and_then(|disk_cache| disk_cache.get(Machine::memo_key(program)?))
+        if let Some(persisted) =
+            disk_cache.and_then(|disk_cache| disk_cache.get(Machine::persisted_key(program)?))
         {
-            replay.machine.borrow_memo(memo);
+            replay.machine.borrow_persisted(persisted);
         }
         verify_family(replay, &mut verified, &mut print)
     });

@@ -22,7 +22,7 @@ pub struct Write {
 
 impl Replay {
     /// Replaces the watches. A write to one counts toward a run's batch, whatever its thread or
-    /// frame; only a [quiet](crate::Run::quietly) run notes none.
+    /// frame; only a [quiet](crate::Run::quietly) run records none.
     pub fn set_watches(&mut self, ranges: Vec<AddressRange>) {
         let aliases = aliases::find(self.machine.space(), &ranges);
         self.watches.ranges = ranges;
@@ -63,10 +63,10 @@ impl Replay {
         self.noted_writes().map(|(write, _)| write)
     }
 
-    /// Likewise, each with its note if an instruction makes it.
+    /// The writes of the last run, each with its record if an instruction makes it.
     pub fn noted_writes(&self) -> impl Iterator<Item = (Write, Option<Hit<'_>>)> {
         let stores = self
-            .noted()
+            .records()
             .filter_map(|(hit, _)| Some((hit, hit.note.store()?)));
         let stores = stores.flat_map(|(hit, store)| {
             let aliases = self.watches.aliases_at(hit.moment.ticks).iter();
@@ -95,8 +95,8 @@ impl Replay {
         let mut regions = ranges
             .iter()
             .flat_map(|&it| self.machine.space().within(it));
-        let is_laid =
-            regions.all(|it| aliases::object(&it).is_none()) && self.stub.lay_tripwire(ranges);
+        let is_laid = regions.all(|it| aliases::object(&it).is_none())
+            && self.stub.set_hardware_watch(ranges);
         self.guarded = if is_laid { ranges.into() } else { Vec::new() };
         is_laid
     }
@@ -104,14 +104,14 @@ impl Replay {
     /// Ends a [guard](Self::guard), and says whether its memory has surely not been written.
     pub fn end_guard(&mut self) -> Result<bool> {
         self.guarded.clear();
-        Ok(self.stub.lift_tripwire()?)
+        Ok(self.stub.clear_hardware_watch()?)
     }
 
     /// The processor does not see what we write for an event.
     pub(crate) fn check_guard(&mut self, event: &Event) -> Result<()> {
         let is_guarded = |range: &AddressRange| self.guarded.iter().any(|it| it.overlaps(*range));
         if !self.guarded.is_empty() && self.written_by(event, is_guarded).is_some() {
-            self.stub.lift_tripwire()?;
+            self.stub.clear_hardware_watch()?;
         }
         Ok(())
     }

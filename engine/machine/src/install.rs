@@ -28,7 +28,7 @@ fn create(name: Address) -> Call {
     Call::new(Sysno::memfd_create, [name.0, libc::MFD_CLOEXEC.into()])
 }
 
-/// The engine's memory, on its way into a process.
+/// The engine's memory, while it is being mapped into a process.
 struct Engine {
     shared: Shared,
     /// The process's descriptor of its file.
@@ -138,7 +138,7 @@ pub fn after_exec(
 
     let entry = registers.pc;
     let original = memory.read_vec(entry, SYSCALL.len() as u64);
-    let original = original.map_err(|error| Error::Astray(error.to_string()))?;
+    let original = original.map_err(|error| Error::LostControl(error.to_string()))?;
     memory.write(entry, &SYSCALL)?;
     // The stack opens with `argc`, whose last byte is zero.
     let descriptor = {

@@ -5,39 +5,39 @@
 //! the caller. So any thread can run any of the program's threads, and the cache may change freely.
 
 mod cache;
+mod coverage;
 mod install;
 pub mod limits;
 mod machine;
 mod memory;
-mod memos;
-mod notes;
+mod persistence;
 mod pin;
 mod points;
-mod pulse;
+mod preemption;
+mod probes;
 mod seccomp;
 mod segments;
 mod shared;
-mod shortcuts;
 mod space;
+mod syscall_buffer;
 mod tracee;
 mod vectors;
-mod visits;
 
 use std::io;
 
-pub use cache::{District, Probes};
+pub use cache::{CoverageUnit, Probes};
 pub use install::CACHE_LEN;
-pub use machine::{Leg, Machine, Pause, Stop};
+pub use machine::{Machine, Pause, ResumeRequest, Stop};
 pub use memory::ProcessMemory;
-pub use notes::Notes;
 pub use pin::Pin;
-pub use pulse::Pulse;
+pub use preemption::PreemptionTimer;
+pub use probes::ProbeFilter;
 pub use reprise_translator::{
     Access, Capture, MemoryAccess, Mode, Options, Phase, Probe, ProbeRecord, Store, Translation,
     Watching, journal, layout,
 };
-pub use shortcuts::Shortcuts;
 pub use space::{AddressSpace, Region};
+pub use syscall_buffer::SyscallBuffer;
 pub use tracee::{
     Death, Launch, Progress, SignalInfo, Status, Surroundings, Tracee, is_restart, next_status,
 };
@@ -67,7 +67,7 @@ pub enum Error {
     System(&'static str, io::Error),
     /// The process did what translated code never does.
     #[error("lost control of the traced process: {0}")]
-    Astray(String),
+    LostControl(String),
 }
 
 fn help(cause: &io::Error) -> String {

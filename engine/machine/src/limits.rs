@@ -141,7 +141,7 @@ pub fn guard(message: &'static str, status: u8) {
 /// The system's allocator, which lets [`guard`] know when it has failed.
 pub struct Allocator;
 
-fn noted(block: *mut u8) -> *mut u8 {
+fn checked_for_failure(block: *mut u8) -> *mut u8 {
     if block.is_null() {
         IS_OUT_OF_MEMORY.store(true, Relaxed);
     }
@@ -152,17 +152,17 @@ fn noted(block: *mut u8) -> *mut u8 {
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's.
-        noted(unsafe { System.alloc(layout) })
+        checked_for_failure(unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's.
-        noted(unsafe { System.alloc_zeroed(layout) })
+        checked_for_failure(unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, len: usize) -> *mut u8 {
         // SAFETY: the caller's.
-        noted(unsafe { System.realloc(block, layout, len) })
+        checked_for_failure(unsafe { System.realloc(block, layout, len) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

@@ -1,4 +1,4 @@
-//! Running the program from its cache, up to the next thing that the caller must see to.
+//! Running the program from its code cache, up to the next stop that the caller must handle.
 
 use iced_x86::Instruction;
 use libc::user_regs_struct;
@@ -30,15 +30,15 @@ pub enum Stop {
     Signalled,
     /// It has overspent its budget.
     Budget,
-    /// It has come to a gate with no budget left, or to a switch point.
-    Gate,
-    /// It has just passed a probe, and the notes are over their limit.
+    /// It has come to a breakpoint with no budget left, or to a switch point.
+    Breakpoint,
+    /// It has just passed a probe, and the records are over their limit.
     Probe,
 }
 
-/// The start of a run.
+/// Where to resume the program, and for how many ticks.
 #[derive(Clone, Copy, Debug)]
-pub struct Leg {
+pub struct ResumeRequest {
     /// How much of what stands before the next instruction has been passed.
     pub phase: Phase,
     /// The stream's ticks so far.
@@ -50,7 +50,7 @@ pub struct Leg {
     pub eager: bool,
 }
 
-/// The end of a run.
+/// Why the program has stopped, and after how many ticks.
 #[derive(Clone, Copy, Debug)]
 pub struct Pause {
     /// Why.
@@ -186,14 +186,14 @@ impl Machine {
         &self.memory
     }
 
-    /// Takes note of an effect that has happened to the process.
+    /// Updates the model of the mappings, and the code cache, for an effect on the process.
     pub fn follow(&mut self, effect: &Effect) {
         for range in self.space.apply(effect).into_iter().flatten() {
             self.cache.invalidate(range);
         }
     }
 
-    /// Takes note of a write that is not the program's own, which can change even read-only code.
+    /// Reports a write that is not the program's own, which can change even read-only code.
     pub fn note_write(&mut self, range: AddressRange) {
         if self.space.touch(range) {
             self.cache.invalidate(range);
@@ -223,13 +223,13 @@ impl Machine {
     }
 
     /// From now on, stops the program at `pc` whenever its budget is spent.
-    pub fn add_gate(&mut self, pc: Address) {
-        self.cache.add_gate(pc);
+    pub fn add_breakpoint(&mut self, pc: Address) {
+        self.cache.add_breakpoint(pc);
     }
 
-    /// Undoes [`Self::add_gate`].
-    pub fn remove_gate(&mut self, pc: Address) {
-        self.cache.remove_gate(pc);
+    /// Undoes [`Self::add_breakpoint`].
+    pub fn remove_breakpoint(&mut self, pc: Address) {
+        self.cache.remove_breakpoint(pc);
     }
 
     pub(crate) fn parts(&mut self) -> (&mut Cache, Program<'_>) {
@@ -243,14 +243,14 @@ impl Machine {
         &mut self,
         tracee: &mut Tracee,
         registers: &mut Registers,
-        leg: Leg,
+        request: ResumeRequest,
     ) -> Result<Pause> {
-        let Leg {
+        let ResumeRequest {
             mut phase, eager, ..
-        } = leg;
+        } = request;
         let mut budget = Budget {
-            spent_at: leg.start.0.wrapping_add(leg.budget),
-            left: leg.budget as i64,
+            spent_at: request.start.0.wrapping_add(request.budget),
+            left: request.budget as i64,
         };
         let stop = loop {
             let (cache, program) = self.parts();
@@ -270,7 +270,7 @@ impl Machine {
                 Exit::Syscall => break Stop::Syscall,
                 Exit::Special => break Stop::Special,
                 Exit::Budget => break Stop::Budget,
-                Exit::Gate => break Stop::Gate,
+                Exit::Breakpoint => break Stop::Breakpoint,
                 Exit::Probe => break Stop::Probe,
                 Exit::MissingJump => _ = cache.connect(program, registers.pc, Arrival::Jump),
                 Exit::MissingReturn => _ = cache.connect(program, registers.pc, Arrival::Return),
@@ -282,7 +282,7 @@ impl Machine {
             phase = Phase::Arrived;
         };
         self.close_journal();
-        let ticks = Ticks(budget.spent_at.wrapping_sub(budget.left as u64)).since(leg.start);
+        let ticks = Ticks(budget.spent_at.wrapping_sub(budget.left as u64)).since(request.start);
         Ok(Pause { stop, ticks })
     }
 
@@ -320,7 +320,7 @@ impl Machine {
     ) -> Result<Return> {
         loop {
             tracee.resume()?;
-            match tracee.wait_beats(1)? {
+            match tracee.wait_periods(1)? {
                 Status::Trap => break,
                 Status::Dead(death) => return Err(Error::Died(death)),
                 Status::Signal(_) => {}
@@ -330,7 +330,7 @@ impl Machine {
                 }
             }
             let (info, real) = (tracee.signal_info()?, tracee.registers()?);
-            if info.is_tripwire() && tracee.lift_tripwire()? {
+            if info.is_hardware_watch() && tracee.clear_hardware_watch()? {
                 continue;
             }
             let stop = if !info.is_fault() {
@@ -348,7 +348,7 @@ impl Machine {
             } else {
                 self.recover(real, registers, &mut budget.left)
                     .ok_or_else(|| {
-                        Error::Astray(format!("signal {} at {:#x}", info.number(), real.rip))
+                        Error::LostControl(format!("signal {} at {:#x}", info.number(), real.rip))
                     })?;
                 Stop::Fault(info)
             };
@@ -361,7 +361,9 @@ impl Machine {
             let trap = (libc::SYS_getpid as u64, Routine::Trapped.address().0);
             if (real.orig_rax, real.rip) != trap {
                 tracee.send(libc::SIGKILL);
-                return Err(Error::Astray("it tried a system call of its own".into()));
+                return Err(Error::LostControl(
+                    "it tried a system call of its own".into(),
+                ));
             }
             take_bases(registers, &real);
         }
@@ -371,11 +373,11 @@ impl Machine {
         registers.pc = Address(shared.word(layout::PC));
         budget.left = shared.word(layout::BUDGET) as i64;
         let exit = Exit::from_code(shared.word(layout::EXIT) as u8).map(Return::Exit);
-        exit.ok_or_else(|| Error::Astray("it has overwritten the engine's memory".into()))
+        exit.ok_or_else(|| Error::LostControl("it has overwritten the engine's memory".into()))
     }
 
     /// Takes away what is left of the budget, if the code stands where that can be found. A slow
-    /// instruction is such a place. Replay's notes count from the budget, so it is left alone there.
+    /// instruction is such a place. Replay's records count from the budget, so it is left alone there.
     fn cut(
         &mut self,
         tracee: &Tracee,

@@ -9,7 +9,7 @@ use crate::Machine;
 
 impl Machine {
     /// Makes switch points of these instructions, and of every locked one. The program stops at one
-    /// as at a gate, whatever its budget.
+    /// as at a breakpoint, whatever its budget.
     pub fn add_points(&mut self, points: &[Address]) {
         self.cache.add_points(points);
     }

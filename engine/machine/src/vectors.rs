@@ -3,7 +3,7 @@
 use reprise_abi::{Registers, VectorState};
 use reprise_translator::layout::{SWAP_PARTS, VECTORS_IN, VECTORS_OUT};
 
-use crate::{Leg, Machine, Pause, Result, Tracee};
+use crate::{Machine, Pause, Result, ResumeRequest, Tracee};
 
 /// All that a process has without asking the kernel: from x87 to AVX-512, protection keys, and APX.
 const PARTS: u64 = 0x8_02ff;
@@ -26,7 +26,7 @@ impl Machine {
         &mut self,
         tracee: &mut Tracee,
         (registers, vectors): (&mut Registers, &VectorState),
-        leg: Leg,
+        request: ResumeRequest,
     ) -> Result<(Pause, Option<VectorState>)> {
         let (shared, room) = (&mut self.cache.shared, VECTORS_IN.len() as usize);
         for area in [VECTORS_IN, VECTORS_OUT] {
@@ -34,7 +34,7 @@ impl Machine {
         }
         shared.write(VECTORS_IN.start, &vectors.0[..vectors.0.len().min(room)]);
         shared.set_word(SWAP_PARTS, PARTS);
-        let pause = self.run(tracee, registers, leg);
+        let pause = self.run(tracee, registers, request);
         let shared = &mut self.cache.shared;
         let replaced = (shared.word(SWAP_PARTS) == 0).then(|| trimmed(shared.bytes(VECTORS_OUT)));
         shared.set_word(SWAP_PARTS, 0);

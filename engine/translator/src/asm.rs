@@ -329,21 +329,21 @@ impl Assembler {
     }
 
     /// Emits `opcode` with an 8-bit distance, to be set by [`Self::land`].
-    pub fn hop(&mut self, opcode: &[u8]) -> Hop {
+    pub fn short_jump(&mut self, opcode: &[u8]) -> ShortJump {
         self.bytes(opcode);
         self.bytes(&[0]);
-        Hop(self.code.len())
+        ShortJump(self.code.len())
     }
 
-    pub fn hop_if(&mut self, condition: Condition) -> Hop {
-        self.hop(&[0x70 | condition.0])
+    pub fn short_jump_if(&mut self, condition: Condition) -> ShortJump {
+        self.short_jump(&[0x70 | condition.0])
     }
 
-    pub fn hop_if_rcx_is_zero(&mut self) -> Hop {
-        self.hop(&[0xe3])
+    pub fn short_jump_if_rcx_is_zero(&mut self) -> ShortJump {
+        self.short_jump(&[0xe3])
     }
 
-    pub fn land(&mut self, Hop(from): Hop) {
+    pub fn land(&mut self, ShortJump(from): ShortJump) {
         let distance = i8::try_from(self.code.len() - from).expect("a hop spans a fixed sequence");
         self.code[from - 1] = distance as u8;
     }
@@ -389,4 +389,4 @@ impl Assembler {
 
 /// A short forward jump that has not landed yet.
 #[must_use]
-pub struct Hop(usize);
+pub struct ShortJump(usize);

@@ -394,6 +394,6 @@
 .purgem each_plain
 .purgem store
 .purgem load
-.purgem note
+.purgem save_register
 .purgem refill
 .popsection

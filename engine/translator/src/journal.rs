@@ -95,7 +95,7 @@ impl<'a> Entry<'a> {
 
 /// How many threads wait on the private futex words that share a row of [`WAITERS`].
 #[derive(Clone, Copy, Debug)]
-pub struct Tally {
+pub struct WaiterCount {
     /// The word, or null if the row has had several since it was last empty.
     pub word: Address,
     /// Its waiters.
@@ -104,7 +104,7 @@ pub struct Tally {
     pub woken: Address,
 }
 
-impl Tally {
+impl WaiterCount {
     pub(crate) const ROWS: u64 = WAITERS.len() / 32;
     pub(crate) const FIRST: Self = Self::in_row(0);
 

@@ -44,16 +44,16 @@ pub const RESUME_AT: Address = word(36);
 pub const SPILL: Address = word(37);
 /// Holds the program's stack pointer while the runtime uses its own.
 pub const SAVED_SP: Address = word(38);
-/// Where the next probe writes its note.
-pub const NOTE_CURSOR: Address = word(39);
+/// Where the next probe writes its record.
+pub const RECORD_CURSOR: Address = word(39);
 /// A probe that moves the cursor past this address stops the program.
-pub const NOTE_LIMIT: Address = word(40);
+pub const RECORD_LIMIT: Address = word(40);
 /// Probes ignore frames that lie below this address.
 pub const FRAME_FLOOR: Address = word(41);
 
 /// The end of the list in [`WATCHES`].
 pub const WATCHES_END: Address = word(44);
-/// The first byte and the length of a store that has hit a watch, until a note takes them.
+/// The first byte and the length of a store that has hit a watch, until a record takes them.
 pub const STORE: [Address; 2] = [word(45), word(46)];
 
 /// The ticks of the stream at which the budget is zero.
@@ -82,7 +82,7 @@ pub(crate) mod vector {
     pub const EXIT: Address = word(48);
     pub const RETURN_MISS: Address = word(49);
     pub const JUMP_MISS: Address = word(50);
-    pub const GATE: Address = word(51);
+    pub const BREAKPOINT: Address = word(51);
     pub const PROBE: Address = word(52);
     pub const WATCH: Address = word(53);
 }
@@ -132,17 +132,20 @@ pub const RETURNS: Table = Table::at(STATE.end, word(42));
 /// Where indirect calls and jumps land.
 pub const JUMPS: Table = Table::at(RETURNS.end(), word(43));
 
-/// The buffer in which probes leave their notes.
-pub const NOTES: AddressRange = AddressRange::sized(JUMPS.end(), 4 * MB);
+/// The buffer in which probes leave their records.
+pub const PROBE_RECORDS: AddressRange = AddressRange::sized(JUMPS.end(), 4 * MB);
 
 /// The rows of the [`ACCESS_LOG`].
 pub const ACCESS_ROWS: u64 = 1 << 16;
-/// Two columns of words that describe a [`MemoryAccess`](crate::Touch). A recording takes no notes, so the
-/// log lies in their room.
-pub const ACCESS_LOG: [Address; 2] = [NOTES.start, Address(NOTES.start.0 + 8 * ACCESS_ROWS)];
+/// Two columns of words that describe a [`MemoryAccess`](crate::MemoryAccess). A recording takes no
+/// records, so the log lies in their room.
+pub const ACCESS_LOG: [Address; 2] = [
+    PROBE_RECORDS.start,
+    Address(PROBE_RECORDS.start.0 + 8 * ACCESS_ROWS),
+];
 
 /// Memory that the tracer lends to system calls.
-pub const SCRATCH: AddressRange = AddressRange::sized(NOTES.end, 32 * MB);
+pub const SCRATCH: AddressRange = AddressRange::sized(PROBE_RECORDS.end, 32 * MB);
 
 /// A byte for each value of an address's low 16 bits. A store of [`FILTERED`](crate::Store::FILTERED)
 /// bytes that starts there may reach a watch, but only if this is not zero, and only with so many
@@ -164,11 +167,11 @@ pub const SKIPS: AddressRange = AddressRange::sized(JOURNAL.end, 256 * KB);
 /// The switch points that do not stop, each in the word that the low 12 bits of its address name.
 pub const MUTED: AddressRange = AddressRange::sized(SKIPS.end, 8 << 12);
 
-/// The bytes that units [set when they run](crate::Source::visit_flag).
-pub const VISITS: AddressRange = AddressRange::sized(MUTED.end, 256 * KB);
+/// The bytes that units [set when they run](crate::Source::coverage_flag).
+pub const COVERAGE_FLAGS: AddressRange = AddressRange::sized(MUTED.end, 256 * KB);
 
-/// The [tallies](crate::journal::Tally) of the threads that wait on futexes.
-pub const WAITERS: AddressRange = AddressRange::sized(VISITS.end, 16 * KB);
+/// The [counts](crate::journal::WaiterCount) of the threads that wait on futexes.
+pub const WAITERS: AddressRange = AddressRange::sized(COVERAGE_FLAGS.end, 16 * KB);
 
 /// The vector state that a [swap](SWAP_PARTS) loads.
 pub const VECTORS_IN: AddressRange = AddressRange::sized(WAITERS.end, 4 * KB);
@@ -193,9 +196,9 @@ pub enum Exit {
     MissingReturn,
     /// The budget of ticks is overspent.
     Budget,
-    /// A gate was reached with no budget left, or a switch point with no passes to skip.
-    Gate,
-    /// A probe has passed the limit of the note buffer.
+    /// A breakpoint was reached with no budget left, or a switch point with no passes to skip.
+    Breakpoint,
+    /// A probe has passed the limit of the record buffer.
     Probe,
     /// The original code is no longer what was translated.
     Stale,
@@ -211,7 +214,7 @@ impl Exit {
             MissingJump,
             MissingReturn,
             Budget,
-            Gate,
+            Breakpoint,
             Probe,
             Stale,
         ];

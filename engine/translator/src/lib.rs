@@ -64,7 +64,7 @@ pub trait Source {
     }
 
     /// The addresses in `range` at which to stop once the budget of ticks is spent.
-    fn gates(&mut self, range: AddressRange) -> Vec<Address>;
+    fn breakpoints(&mut self, range: AddressRange) -> Vec<Address>;
 
     /// The probes in `range`, at most one to an address.
     fn probes(&mut self, range: AddressRange) -> Vec<Probe>;
@@ -88,12 +88,12 @@ pub trait Source {
     }
 
     /// A byte for the unit to set whenever control comes into it from another.
-    fn visit_flag(&self) -> Option<Address> {
+    fn coverage_flag(&self) -> Option<Address> {
         None
     }
 }
 
-/// Which shortcuts to take. None of them changes a tick count or anything that the program sees.
+/// Which optimisations to make. None of them changes a tick count or anything that the program sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
     /// Translate a function at a time, not a block at a time.

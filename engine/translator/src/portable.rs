@@ -51,7 +51,7 @@ enum Reference {
 
 /// A unit without its addresses, and without its [`Maps`].
 ///
-/// It must be of fixed code that all moves together, with no gate, probe or other hook in it.
+/// It must be of fixed code that all moves together, with no breakpoint, probe or other hook in it.
 #[derive(Serialize, Deserialize)]
 pub struct Portable<'a> {
     #[serde(with = "serde_bytes")]
@@ -66,7 +66,7 @@ pub struct Portable<'a> {
 }
 
 impl<'a> Portable<'a> {
-    /// That of its loops.
+    /// The alignment of loops.
     pub const ALIGNMENT: u64 = 32;
 
     /// `bound` is the values of the constants that the translation has asked for.
@@ -163,7 +163,7 @@ impl Cursor {
 }
 
 impl Maps {
-    /// Those of a unit.
+    /// The maps of a unit.
     pub fn of(unit: &Translation) -> Self {
         let (mut entered, mut cursor) = (Cursor::start_of(unit), Cursor::start_of(unit));
         let entrance = |it: &Entrance| entered.move_to(it.pc, it.offsets[0]);

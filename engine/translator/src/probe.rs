@@ -1,8 +1,8 @@
-//! Probes, and the notes that they leave each time the program passes them.
+//! Probes, and the records that they leave each time the program passes them.
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, Unreadable};
 
-/// Byte offsets in a note. The captures follow the header.
+/// Byte offsets in a record. The captures follow the header.
 pub(crate) mod field {
     pub const LEN: usize = 0;
     pub const PC: usize = 8;
@@ -24,14 +24,14 @@ pub struct Probe {
     /// The address of the stack frame there, as a register and an offset. Without it, the frame
     /// counts as the highest possible but one.
     pub frame: Option<(Gpr, i32)>,
-    /// Memory to copy into the note.
+    /// Memory to copy into the record.
     pub captures: Vec<Capture>,
 }
 
-/// What a probe does with a word that it has already noted: copy the memory behind it, or test it.
+/// What a probe does with a word that it has already recorded: copy the memory behind it, or test it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capture {
-    /// The offset of that word in the note.
+    /// The offset of that word in the record.
     base: u32,
     /// What is added to it first.
     displacement: i64,
@@ -42,12 +42,13 @@ pub struct Capture {
 enum Action {
     /// Of so many bytes: a multiple of 8, and not zero.
     Copy(u32),
-    /// Lets a note through if the sum, shifted left, is at most `most`.
+    /// Lets a record through if the sum, shifted left, is at most `most`.
     Sieve { shift: u8, most: u64 },
 }
 
 impl Capture {
-    /// At least `len` bytes at `displacement` from the pointer that [`ProbeRecord::words`] gave as `base`.
+    /// At least `len` bytes at `displacement` from the pointer that [`ProbeRecord::words`] gave as
+    /// `base`.
     pub fn new(base: usize, displacement: i64, len: u16) -> Self {
         Self {
             base: base as u32,
@@ -56,7 +57,7 @@ impl Capture {
         }
     }
 
-    /// Copies nothing, but says that a note is of no use unless the low `size` bytes of the word at
+    /// Copies nothing, but says that a record is of no use unless the low `size` bytes of the word at
     /// `base` lie from `first` up to `last`, which may wrap around. Most others are then left out.
     pub fn sieve(base: usize, size: u8, (first, last): (u64, u64)) -> Self {
         let shift = 64 - 8 * size.clamp(1, 8);
@@ -90,13 +91,13 @@ impl Capture {
 impl Probe {
     /// The most captures that a probe makes.
     pub const MAX_CAPTURES: usize = 15;
-    /// The length of the longest note.
-    pub const MAX_NOTE: u64 = 1 << 20;
+    /// The length of the longest record.
+    pub const MAX_RECORD: u64 = 1 << 20;
     const NO_FRAME: i32 = -2;
-    /// The frame of a note that only a store has asked for.
+    /// The frame of a record that only a store has asked for.
     const NO_PROBE: i32 = -1;
 
-    /// The description for a store's note, where there is no probe.
+    /// The description for a store's record, where there is no probe.
     pub(crate) fn encode_absent() -> Vec<u8> {
         [
             (field::ZERO as u32).to_le_bytes(),
@@ -105,21 +106,21 @@ impl Probe {
         .concat()
     }
 
-    /// The offset in a note of a constant zero.
+    /// The offset in a record of a constant zero.
     pub const ZERO: usize = field::ZERO;
 
-    /// The offset in a note of a register.
+    /// The offset in a record of a register.
     pub const fn register(register: Gpr) -> usize {
         field::REGISTERS + 8 * register as usize
     }
 
-    /// The offset in this probe's notes of the bytes of a capture.
+    /// The offset in this probe's records of the bytes of a capture.
     pub fn start_of(&self, capture: usize) -> usize {
         let before = self.captures.iter().take(capture).filter_map(Capture::len);
         field::HEADER_LEN + 8 + before.map(|len| 8 + len).sum::<usize>()
     }
 
-    /// The address of the stack frame, as a note made with these registers would have it.
+    /// The address of the stack frame, as a record made with these registers would have it.
     pub fn frame_address(&self, registers: &Registers) -> Address {
         let frame = self.frame.map(|(base, offset)| (registers[base], offset));
         let (base, offset) = frame.unwrap_or((0, Self::NO_FRAME));
@@ -152,16 +153,16 @@ impl Probe {
 pub struct ProbeRecord<'a>(&'a [u8]);
 
 impl<'a> ProbeRecord<'a> {
-    /// The length of a note without captures.
+    /// The length of a record without captures.
     pub const MIN_LEN: u64 = field::HEADER_LEN as u64;
 
-    /// The notes in a filled part of the buffer. A damaged one ends the list.
+    /// The records in a filled part of the buffer. A damaged one ends the list.
     pub fn all(mut buffer: &'a [u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
             let len = ProbeRecord(buffer.get(..field::HEADER_LEN)?).word(field::LEN) as usize;
-            let (note, rest) = buffer.split_at_checked(len.max(field::HEADER_LEN))?;
+            let (record, rest) = buffer.split_at_checked(len.max(field::HEADER_LEN))?;
             buffer = rest;
-            Some(ProbeRecord(note))
+            Some(ProbeRecord(record))
         })
     }
 
@@ -208,7 +209,7 @@ impl<'a> ProbeRecord<'a> {
         }
     }
 
-    /// Each capture that succeeded: its offset in the note, its address and its bytes.
+    /// Each capture that succeeded: its offset in the record, its address and its bytes.
     fn captured(self, probe: &Probe) -> impl Iterator<Item = (usize, Address, &'a [u8])> {
         let mut next = field::HEADER_LEN;
         (probe.made().iter().filter_map(Capture::len)).filter_map(move |len| {
@@ -219,7 +220,7 @@ impl<'a> ProbeRecord<'a> {
         })
     }
 
-    /// Every noted word that a further [`Capture`] could start from, with its offset. The first is
+    /// Every recorded word that a further [`Capture`] could start from, with its offset. The first is
     /// a constant zero, and the next sixteen are the registers.
     pub fn words(self, probe: &Probe) -> impl Iterator<Item = (usize, u64)> {
         let captured = self
@@ -229,7 +230,7 @@ impl<'a> ProbeRecord<'a> {
         offsets.map(move |offset| (offset, self.word(offset)))
     }
 
-    /// The memory that `probe`, which wrote this note, captured.
+    /// The memory that `probe`, which wrote this record, captured.
     pub fn memory(self, probe: &'a Probe) -> impl Memory + 'a {
         Captured(self, probe)
     }

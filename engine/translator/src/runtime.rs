@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use reprise_abi::Address;
 use reprise_abi::syscall::Check;
 
-use crate::journal::{self, Entry, Tally, rule};
+use crate::journal::{self, Entry, WaiterCount, rule};
 use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
 use crate::probe::field;
 use crate::store::trait_bit;
@@ -26,8 +26,8 @@ std::arch::global_asm!(
     VECTORS_IN = const layout::VECTORS_IN.start.0,
     VECTORS_OUT = const layout::VECTORS_OUT.start.0,
     SAVED_SP = const layout::SAVED_SP.0,
-    NOTE_CURSOR = const layout::NOTE_CURSOR.0,
-    NOTE_LIMIT = const layout::NOTE_LIMIT.0,
+    RECORD_CURSOR = const layout::RECORD_CURSOR.0,
+    RECORD_LIMIT = const layout::RECORD_LIMIT.0,
     FRAME_FLOOR = const layout::FRAME_FLOOR.0,
     MUTED = const layout::MUTED.start.0,
     SKIPS = const layout::SKIPS.start.0,
@@ -40,12 +40,12 @@ std::arch::global_asm!(
     JUMP_VALUES = const JUMPS.values.0,
     JUMP_PAIRS = const JUMPS.pairs.0,
     JUMP_MASK = const JUMPS.mask.0,
-    NOTE_LEN = const field::LEN,
-    NOTE_PC = const field::PC,
-    NOTE_BUDGET = const field::BUDGET,
-    NOTE_FRAME = const field::FRAME,
-    NOTE_STORE = const field::STORE,
-    NOTE_STORE_LEN = const field::STORE_LEN,
+    RECORD_LEN = const field::LEN,
+    RECORD_PC = const field::PC,
+    RECORD_BUDGET = const field::BUDGET,
+    RECORD_FRAME = const field::FRAME,
+    RECORD_STORE = const field::STORE,
+    RECORD_STORE_LEN = const field::STORE_LEN,
     STORE = const layout::STORE[0].0,
     STORE_LEN = const layout::STORE[1].0,
     WATCHES = const layout::WATCHES.start.0,
@@ -54,12 +54,12 @@ std::arch::global_asm!(
     IS_IN_FS = const trait_bit::IN_FS,
     IS_IN_GS = const trait_bit::IN_GS,
     IS_PROBED = const trait_bit::PROBED,
-    NOTE_ZERO = const field::ZERO,
-    NOTE_REGISTERS = const field::REGISTERS,
-    NOTE_HEADER = const field::HEADER_LEN,
+    RECORD_ZERO = const field::ZERO,
+    RECORD_REGISTERS = const field::REGISTERS,
+    RECORD_HEADER = const field::HEADER_LEN,
     MISSING_JUMP = const Exit::MissingJump as u8,
     MISSING_RETURN = const Exit::MissingReturn as u8,
-    GATE = const Exit::Gate as u8,
+    BREAKPOINT = const Exit::Breakpoint as u8,
     PROBE = const Exit::Probe as u8,
     SYSCALL = const Exit::Syscall as u8,
     BUDGET_SPENT = const Exit::Budget as u8,
@@ -84,10 +84,10 @@ std::arch::global_asm!(
     CHECK_WAKE_NOBODY = const Check::WakeNobody as u8,
     CHECK_WRITE = const Check::Write as u8,
     MAPPED_INODES = const layout::MAPPED_INODES.start.0,
-    TALLY_ROWS = const Tally::ROWS,
-    TALLY_WORD = const Tally::FIRST.word.0,
-    TALLY_COUNT = const Tally::FIRST.count.0,
-    TALLY_WOKEN = const Tally::FIRST.woken.0,
+    TALLY_ROWS = const WaiterCount::ROWS,
+    TALLY_WORD = const WaiterCount::FIRST.word.0,
+    TALLY_COUNT = const WaiterCount::FIRST.count.0,
+    TALLY_WOKEN = const WaiterCount::FIRST.woken.0,
     PRIVATE_WAKE = const libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG,
     SCHED_YIELD = const libc::SYS_sched_yield,
     MAX_OUTPUT = const Entry::MAX_OUTPUT,
@@ -144,11 +144,11 @@ pub enum Routine {
     ReturnMiss,
     /// Finishes the lookup for a jump or call that missed the cache.
     JumpMiss,
-    /// A gate that keeps the flags.
-    Gate,
-    /// Sees whether a store reaches a watch.
+    /// A breakpoint that keeps the flags.
+    Breakpoint,
+    /// Checks whether a store reaches a watch.
     Watch,
-    /// Writes a probe's note.
+    /// Writes a probe's record.
     Probe,
     /// The load with which a probe captures memory. It is the only one that may fault.
     Copy,
@@ -188,7 +188,7 @@ pub fn vectors() -> [(Address, Address); 7] {
         (vector::EXIT, Routine::Exit),
         (vector::RETURN_MISS, Routine::ReturnMiss),
         (vector::JUMP_MISS, Routine::JumpMiss),
-        (vector::GATE, Routine::Gate),
+        (vector::BREAKPOINT, Routine::Breakpoint),
         (layout::AT_SYSCALL, Routine::StopAtCall),
         (vector::WATCH, Routine::Watch),
         (vector::PROBE, Routine::Probe),

@@ -8,7 +8,7 @@
 reprise_runtime:
 
 # The header: offsets of the routines, in the order of `Routine`.
-.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, gate, watch, probe, copy, copy_failed, stop_at_call, record_call, replay_call, point, no_point, end
+.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, breakpoint, watch, probe, copy, copy_failed, stop_at_call, record_call, replay_call, point, no_point, end
     .short .L\label - reprise_runtime
 .endr
 
@@ -56,8 +56,8 @@ reprise_runtime:
     mov \register, [\base + 8 * \number]
 .endm
 
-.macro note register, number, base
-    mov [\base + {NOTE_REGISTERS} + 8 * \number], \register
+.macro save_register register, number, base
+    mov [\base + {RECORD_REGISTERS} + 8 * \number], \register
 .endm
 
 # Looks r13 up and caches what it finds. Leaves the translation in rdx, or zero, and the index in
@@ -176,13 +176,13 @@ reprise_runtime:
     mov r10b, {MISSING_JUMP}
     jmp .Lexit
 
-# A gate at r13 where the flags are live. Goes back to r10 while there is budget left.
-.Lgate:
+# A breakpoint at r13 where the flags are live. Goes back to r10 while there is budget left.
+.Lbreakpoint:
     own_stack
     save_flags
     test r11, r11
     jg .Lback
-    mov r10b, {GATE}
+    mov r10b, {BREAKPOINT}
 .Lleave:
     restore_flags
     mov rsp, [{SAVED_SP}]
@@ -204,7 +204,7 @@ reprise_runtime:
     shr rax, 48
     dec dword ptr [{SKIPS} + 4 * rax]
     jns .Lback
-    mov r10b, {GATE}
+    mov r10b, {BREAKPOINT}
     jmp .Lleave
 .Lmultiplier:
     .quad {MULTIPLIER}
@@ -271,39 +271,39 @@ reprise_runtime:
 .Lprobe:
     own_stack
     push rdi
-    mov rdi, [{NOTE_CURSOR}]
-    each_plain note, rdi
+    mov rdi, [{RECORD_CURSOR}]
+    each_plain save_register, rdi
     save_flags
     push rcx
     push rdx
     push rsi
     push r8
     mov rax, [rsp + 48]
-    note rax, 7, rdi
+    save_register rax, 7, rdi
     mov rax, [{SAVED_SP}]
-    note rax, 4, rdi
+    save_register rax, 4, rdi
 .irp number, 10, 11, 13
     load rax, \number, {REGISTERS}
-    note rax, \number, rdi
+    save_register rax, \number, rdi
 .endr
-    mov [rdi + {NOTE_PC}], r13
-    mov [rdi + {NOTE_BUDGET}], r11
-    mov qword ptr [rdi + {NOTE_ZERO}], 0
+    mov [rdi + {RECORD_PC}], r13
+    mov [rdi + {RECORD_BUDGET}], r11
+    mov qword ptr [rdi + {RECORD_ZERO}], 0
 
-    # The description opens with the frame's address, as a word of the note plus an offset.
+    # The description opens with the frame's address, as a word of the record plus an offset.
     movzx ecx, word ptr [r10]
     movzx r8d, word ptr [r10 + 2]
     movsxd rax, dword ptr [r10 + 4]
     add rax, [rdi + rcx]
-    mov [rdi + {NOTE_FRAME}], rax
+    mov [rdi + {RECORD_FRAME}], rax
     add r10, 8
     add r8, r10
     mov rcx, [{STORE}]
-    mov [rdi + {NOTE_STORE}], rcx
+    mov [rdi + {RECORD_STORE}], rcx
     mov rcx, [{STORE_LEN}]
-    mov [rdi + {NOTE_STORE_LEN}], rcx
-    # Until the length is known, anything but zero there says that no sieve may drop the note.
-    mov [rdi + {NOTE_LEN}], rcx
+    mov [rdi + {RECORD_STORE_LEN}], rcx
+    # Until the length is known, anything but zero there says that no sieve may drop the record.
+    mov [rdi + {RECORD_LEN}], rcx
     mov qword ptr [{STORE_LEN}], 0
     test rcx, rcx
     jnz 5f
@@ -311,11 +311,11 @@ reprise_runtime:
     jb .Lignored
 5:
 
-    # Each capture is found the same way. It is noted as its address, or zero, and its bytes.
-    lea rdx, [rdi + {NOTE_HEADER}]
+    # Each capture is found the same way. It is recorded as its address, or zero, and its bytes.
+    lea rdx, [rdi + {RECORD_HEADER}]
 .Lcapture:
     cmp r10, r8
-    je .Lnoted
+    je .Lrecorded
     mov ecx, [r10]
     mov rsi, [rdi + rcx]
     add rsi, [r10 + 8]
@@ -340,7 +340,7 @@ reprise_runtime:
     jmp .Lcapture
 .Lcopy_failed:
     mov qword ptr [rdx], 0
-    mov byte ptr [rdi + {NOTE_LEN}], 1
+    mov byte ptr [rdi + {RECORD_LEN}], 1
     jmp .Lcaptured
 
 .Lsieve:
@@ -349,19 +349,19 @@ reprise_runtime:
     shl rsi, cl
     cmp rsi, [r10 - 8]
     jbe .Lcapture
-    cmp qword ptr [rdi + {NOTE_LEN}], 0
+    cmp qword ptr [rdi + {RECORD_LEN}], 0
     jne .Lcapture
-    # With no budget, the tracer may be relying on this note to stop the program.
+    # With no budget, the tracer may be relying on this record to stop the program.
     test r11, r11
     jle .Lcapture
     jmp .Lignored
 
-.Lnoted:
-    mov [{NOTE_CURSOR}], rdx
+.Lrecorded:
+    mov [{RECORD_CURSOR}], rdx
     mov rax, rdx
     sub rax, rdi
-    mov [rdi + {NOTE_LEN}], rax
-    cmp rdx, [{NOTE_LIMIT}]
+    mov [rdi + {RECORD_LEN}], rax
+    cmp rdx, [{RECORD_LIMIT}]
     jbe .Lignored
     xor r8d, r8d
 .Lignored:

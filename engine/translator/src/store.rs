@@ -11,7 +11,7 @@ pub(crate) mod trait_bit {
     pub const REPEATED: u32 = 1;
     pub const IN_FS: u32 = 2;
     pub const IN_GS: u32 = 4;
-    /// A probe follows, and will write the note.
+    /// A probe follows, and will write the record.
     pub const PROBED: u32 = 8;
 }
 

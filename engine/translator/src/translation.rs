@@ -33,9 +33,9 @@ pub struct Translation {
 pub enum Phase {
     /// Nothing.
     Arrived,
-    /// Its gate.
-    PastGate,
-    /// Its gate and its probe.
+    /// Its breakpoint.
+    PastBreakpoint,
+    /// Its breakpoint and its probe.
     PastProbe,
 }
 

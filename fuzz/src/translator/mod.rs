@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use arbitrary::Unstructured;
 use reprise_abi::{Address, AddressRange, Memory, Registers, Ticks};
-use reprise_machine::{Leg, Notes, Phase, Pin, Probe, ProbeRecord, Stop};
+use reprise_machine::{Phase, Pin, Probe, ProbeFilter, ProbeRecord, ResumeRequest, Stop};
 
 use self::image::{DATA, Image};
 use self::native::{Halt, Native};
@@ -19,7 +19,7 @@ use self::process::Process;
 const ARITHMETIC_FLAGS: u64 = 0x8d5;
 /// The others are the kernel's business, or show that the processor is being stepped.
 const PROGRAM_FLAGS: u64 = ARITHMETIC_FLAGS | 0x400;
-const MOST_LEGS: usize = 12;
+const MOST_RESUMES: usize = 12;
 
 thread_local! {
     static PROCESSES: RefCell<(Native, Process)> = {
@@ -38,7 +38,7 @@ pub fn compare(input: &[u8]) -> usize {
         translated.load(&image);
         let watch = add_hooks(translated, &image, &mut random);
         let (mut registers, mut instructions) = (image.registers, 0);
-        for _ in 0..MOST_LEGS {
+        for _ in 0..MOST_RESUMES {
             let Some(run) = native.run(registers, random.usize(1..60)) else {
                 break;
             };
@@ -47,11 +47,11 @@ pub fn compare(input: &[u8]) -> usize {
                 |it: &Process| watch.map(|range| it.machine.read_vec(range.start, range.len()));
             let before = watched(translated);
             let found = follow(translated, registers, &run, &image);
-            let is_noted =
-                ProbeRecord::all(translated.machine.notes()).any(|note| note.store().is_some());
+            let is_recorded = ProbeRecord::all(translated.machine.records())
+                .any(|record| record.store().is_some());
             // The push of a return address does not count as a write.
             assert!(
-                is_noted || run.has_called || watched(translated) == before,
+                is_recorded || run.has_called || watched(translated) == before,
                 "a write escaped {watch:x?} from {registers:x?} in {run:x?}\n{image}"
             );
             let ignored = match run.halt {
@@ -93,26 +93,26 @@ fn follow(
     let Process { machine, tracee } = process;
     let (end, is_paused) = (run.registers.pc, run.halt == Halt::Paused);
     if is_paused {
-        machine.add_gate(end);
+        machine.add_breakpoint(end);
     }
-    let leg = Leg {
+    let request = ResumeRequest {
         phase: Phase::Arrived,
         start: Ticks(0),
         budget: if is_paused { run.ticks } else { 1 << 20 },
         eager: false,
     };
-    machine.clear_notes();
-    let pause = machine.run(tracee, &mut registers, leg);
+    machine.clear_records();
+    let pause = machine.run(tracee, &mut registers, request);
     let pause = pause.unwrap_or_else(|error| panic!("{error}, for {run:x?}\n{image}"));
     if is_paused {
-        machine.remove_gate(end);
+        machine.remove_breakpoint(end);
     }
     let agrees = match (run.halt, pause.stop) {
         (Halt::Fault(signal, address), Stop::Fault(info)) => {
             // Other signals give the address of the instruction, which the recorder puts right.
             signal == info.number() && (signal != libc::SIGSEGV || address == info.address())
         }
-        (Halt::Paused, Stop::Gate) | (Halt::Special, Stop::Special | Stop::Syscall) => true,
+        (Halt::Paused, Stop::Breakpoint) | (Halt::Special, Stop::Special | Stop::Syscall) => true,
         _ => false,
     };
     assert!(
@@ -152,10 +152,10 @@ fn add_hooks(
     );
     let (watch, on_stack) = (random.bool().then_some(watch), random.bool());
     machine.set_watches(watch.into_iter().collect(), on_stack);
-    machine.take_notes(Notes {
+    machine.set_probe_filter(ProbeFilter {
         frame_floor: Address::NULL,
         stores: true,
-        limit: Notes::MAX_LIMIT,
+        limit: ProbeFilter::MAX_LIMIT,
     });
     watch.filter(|_| on_stack)
 }

@@ -1,4 +1,4 @@
-//! The files that stand for a take's stdout and stderr. They are in memory, so what has been read
+//! The files that stand for an execution's stdout and stderr. They are in memory, so what has been read
 //! from them is freed.
 
 use std::fs::File;

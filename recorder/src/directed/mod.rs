@@ -1,12 +1,12 @@
 //! Running one command many times, with the caller saying which thread takes each step.
 //!
-//! A [`ForkServer`] starts the command once, and holds it where its libraries are loaded. Each [`Execution`]
-//! is a fork of that, with the same addresses and so with the same translated code.
+//! A [`ForkServer`] starts the command once, and holds it where its libraries are loaded. Each
+//! [`Execution`] is a fork of that, with the same addresses and so with the same translated code.
 
 mod capture;
-mod stage;
+mod execution;
+mod fork_server;
 mod step;
-mod take;
 mod timers;
 
 use std::ffi::OsString;
@@ -17,8 +17,8 @@ use reprise_abi::syscall::Call;
 pub use reprise_machine::{MemoryAccess, Mode};
 
 pub use self::capture::OutputSink;
-pub use self::stage::ForkServer;
-pub use self::take::Execution;
+pub use self::execution::Execution;
+pub use self::fork_server::ForkServer;
 
 /// A program, with all that it starts with but its stdin, which is empty.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ pub struct Command {
     pub folder: PathBuf,
 }
 
-/// How a take is run.
+/// How an execution is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Manner {
     /// As any recording is, by [`Execution::round`].

@@ -7,14 +7,14 @@ use reprise_machine::{Access, Phase, Stop};
 use super::{Halt, MemoryAccess};
 use crate::Result;
 use crate::recorder::Recorder;
-use crate::slice::Policy;
+use crate::run_loop::Policy;
 
 /// About a millisecond.
 const SLICE: u64 = 500_000;
 /// So few ticks that their accesses fit in the log.
-const LOGGED_LEG: u64 = 2_000;
-/// So few ticks that a loop of clock readings soon gives the others their turn.
-const SHORT_LEG: u64 = 10_000;
+const LOGGED_BUDGET: u64 = 2_000;
+/// So few ticks that a loop of clock readings soon gives the others their timeslice.
+const SHORT_BUDGET: u64 = 10_000;
 /// What a clock reading takes from a slice. A loop of them takes far longer than its ticks say.
 const READING_TICKS: u64 = 4_000;
 
@@ -77,23 +77,23 @@ impl Recorder<'_> {
             Some((at, Stop::Syscall)) if at == pc => {
                 match slice.random.take() {
                     Some(bytes) => self.give_random(id, bytes)?,
-                    None => self.see_to(id, Stop::Syscall, &mut 0)?,
+                    None => self.handle_stop(id, Stop::Syscall, &mut 0)?,
                 }
                 return Ok(None);
             }
-            Some((at, _)) if at == pc => Phase::PastGate,
+            Some((at, _)) if at == pc => Phase::PastBreakpoint,
             _ => Phase::Arrived,
         };
-        let has_company = stream.population > 1 || stream.heritage.shares;
-        let is_logged = has_company && stream.machine.logs_accesses();
-        stream.machine.heed_points(has_company);
+        let is_concurrent = stream.population > 1 || stream.inherited.shares;
+        let is_logged = is_concurrent && stream.machine.logs_accesses();
+        stream.machine.heed_points(is_concurrent);
         let longest = match (is_logged, slice.expects_readings) {
-            (true, _) => LOGGED_LEG,
-            (false, true) => SHORT_LEG,
+            (true, _) => LOGGED_BUDGET,
+            (false, true) => SHORT_BUDGET,
             (false, false) => SLICE,
         };
-        let mut leg = slice.left().unwrap_or(0).min(longest);
-        let stop = self.run(id, &mut leg, phase)?;
+        let mut budget = slice.left().unwrap_or(0).min(longest);
+        let stop = self.run(id, &mut budget, phase)?;
         slice.readings += self.log.events - events + u64::from(matches!(stop, Stop::Special));
 
         let (thread, stream) = self.tree.both(id);
@@ -102,16 +102,16 @@ impl Recorder<'_> {
         slice.ticks += stream.ticks.since(before);
         let pc = thread.registers.pc;
         let halt = match stop {
-            // The budget may have been cut, or be only a leg's.
+            // The budget may have been cut, or be only a part of the slice.
             Stop::Budget => return Ok(slice.left().is_none().then_some(Halt::Slice)),
             Stop::Syscall if thread.tracee.held.is_empty() => {
                 Halt::Call(Call::from_registers(&thread.registers))
             }
-            Stop::Gate => {
+            Stop::Breakpoint => {
                 let access = stream.machine.decode(pc).ok().as_ref().and_then(Access::of);
                 Halt::Point(pc, access.map(|access| access.touch(&thread.registers)))
             }
-            _ => return self.see_to(id, stop, &mut 0).map(|()| None),
+            _ => return self.handle_stop(id, stop, &mut 0).map(|()| None),
         };
         thread.halted = Some((pc, stop));
         Ok(Some(halt))

@@ -54,7 +54,7 @@ impl Execution<'_> {
         self.recorder.kernel.clock.count_wait(since.elapsed());
     }
 
-    /// Takes note that a thread spins while no other is ready. That is a wait, like any other.
+    /// Counts as a wait the time that a thread spins while no other is ready.
     pub fn count_spin(&mut self) {
         self.recorder.kernel.clock.count_wait(NAP);
     }
@@ -81,7 +81,7 @@ impl Execution<'_> {
             let was_true = clock.offset.is_zero();
             self.recorder.kernel.clock.offset += left;
             if was_true {
-                self.recorder.review_shortcuts();
+                self.recorder.reconfigure_buffers();
             }
         } else if !left.is_zero() {
             self.nap(left);
@@ -112,6 +112,6 @@ impl Execution<'_> {
 
     fn fire(&mut self, timers: Vec<(Timer, ThreadId)>) -> Result<()> {
         let mut threads = timers.into_iter().map(|(_, id)| id);
-        threads.try_for_each(|id| self.recorder.surviving(id, |this| this.time_out(id)))
+        threads.try_for_each(|id| self.recorder.unless_killed(id, |this| this.time_out(id)))
     }
 }

@@ -19,7 +19,7 @@ const HASTY_SCANS: u32 = 8;
 
 struct Followed {
     path: PathBuf,
-    /// Those that had it mapped before the program did, with their CPU times then.
+    /// The processes that had it mapped before the program did, with their CPU times then.
     earlier: Vec<(Pid, Option<Duration>)>,
 }
 
@@ -62,7 +62,7 @@ impl Mappers {
         self.followed.insert(inode, Followed { path, earlier });
     }
 
-    /// Takes note that somebody has opened a mapped file, and may be about to map it.
+    /// Remembers that somebody has opened a mapped file, and may be about to map it.
     pub fn expect_newcomer(&mut self) {
         self.expects_newcomer = true;
     }

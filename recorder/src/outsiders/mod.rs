@@ -68,14 +68,14 @@ impl Default for Outsiders {
 }
 
 impl Outsiders {
-    /// Takes note of a process that belongs to the recording.
+    /// Marks a process as one of the recording's own.
     pub fn admit(&mut self, pid: Pid) {
         self.mappers.insiders.insert(pid);
     }
 }
 
 impl Recorder<'_> {
-    /// Takes note of a file that is being mapped at these offsets. `link` leads to it.
+    /// Starts to watch a file that is being mapped at these offsets. `link` leads to it.
     pub fn track_file(
         &mut self,
         inode: Inode,
@@ -106,10 +106,10 @@ impl Recorder<'_> {
             outsiders.baselines.extend(baseline.map(|it| (inode, it)));
         }
         self.kernel.files.mapped.by_inode.insert(inode, file);
-        self.review_shortcuts();
+        self.reconfigure_buffers();
     }
 
-    /// Takes note of who else maps a file that the program has just mapped as shared.
+    /// Finds out who else maps a file that the program has just mapped as shared.
     pub fn meet_mappers(&mut self, inode: Inode) {
         let file = self.kernel.files.mapped.by_inode.get(&inode);
         if let Some(file) = file.filter(|file| file.is_data) {
@@ -119,7 +119,7 @@ impl Recorder<'_> {
         }
     }
 
-    /// Takes note that the program's stores can reach a file.
+    /// Remembers that the program's stores can reach a file.
     pub fn expect_stores(&mut self, inode: Inode) {
         self.kernel.files.mapped.changed.insert(inode);
         self.kernel.objects.outsiders.baselines.remove(&inode);
@@ -145,7 +145,7 @@ impl Recorder<'_> {
             is_mapped
         });
         if self.kernel.files.mapped.by_inode.len() < before {
-            self.review_shortcuts();
+            self.reconfigure_buffers();
         }
     }
 
@@ -256,7 +256,7 @@ impl Recorder<'_> {
         }
     }
 
-    /// Sees to what is due between turns.
+    /// Looks for outside writers, if that is due.
     pub fn watch_outsiders(&mut self, now: Instant) {
         let outsiders = &mut self.kernel.objects.outsiders;
         let is_asleep =

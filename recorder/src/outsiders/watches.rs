@@ -11,7 +11,7 @@ use crate::files::Inode;
 struct Watch {
     inode: Inode,
     /// How many times it has been opened without our knowledge, and may yet be stored to.
-    visitors: u32,
+    outside_opens: u32,
     /// How many times the program has opened it for writing, and not closed it again.
     own: u32,
 }
@@ -22,7 +22,7 @@ pub struct Watches {
     inotify: OnceCell<Option<Inotify>>,
     by_inode: FxHashMap<Inode, WatchDescriptor>,
     by_descriptor: FxHashMap<WatchDescriptor, Watch>,
-    has_visitor: bool,
+    has_new_open: bool,
 }
 
 impl Watches {
@@ -39,7 +39,7 @@ impl Watches {
         {
             let watch = Watch {
                 inode,
-                visitors: 0,
+                outside_opens: 0,
                 own: 0,
             };
             self.by_inode.insert(inode, descriptor);
@@ -63,8 +63,11 @@ impl Watches {
 
     /// Whether an outsider has opened a file since the last call, and still has it open.
     pub fn take_visit(&mut self) -> bool {
-        std::mem::take(&mut self.has_visitor)
-            && self.by_descriptor.values().any(|watch| watch.visitors > 0)
+        std::mem::take(&mut self.has_new_open)
+            && self
+                .by_descriptor
+                .values()
+                .any(|watch| watch.outside_opens > 0)
     }
 
     /// The files that outsiders have written since the last call. What has happened to `own` is the
@@ -82,17 +85,17 @@ impl Watches {
             if has(Mask::IN_OPEN) && is_own {
                 watch.own += 1;
             } else if has(Mask::IN_OPEN) {
-                watch.visitors += 1;
-                self.has_visitor = true;
+                watch.outside_opens += 1;
+                self.has_new_open = true;
             } else if has(Mask::IN_CLOSE_WRITE) && watch.own > 0 {
                 watch.own -= 1;
             } else if has(Mask::IN_MODIFY | Mask::IN_CLOSE | Mask::IN_ATTRIB) && !is_own {
                 // Stores to a mapping leave no event but the close. `touch` opens for writing too,
                 // but first gives itself away by changing the attributes.
-                if has(Mask::IN_MODIFY) || has(Mask::IN_CLOSE_WRITE) && watch.visitors > 0 {
+                if has(Mask::IN_MODIFY) || has(Mask::IN_CLOSE_WRITE) && watch.outside_opens > 0 {
                     written.push(watch.inode);
                 }
-                watch.visitors = watch.visitors.saturating_sub(1);
+                watch.outside_opens = watch.outside_opens.saturating_sub(1);
             } else if has(Mask::IN_IGNORED) {
                 // The file is gone, and its number may go to another.
                 self.by_inode.remove(&watch.inode);

@@ -15,7 +15,7 @@ use crate::recorder::Recorder;
 use crate::task::{Process, State, Thread};
 use crate::{Result, procfs};
 
-/// What comes of a thread's held signals.
+/// What to do about the signals that are held for a thread.
 pub enum Verdict {
     Nothing,
     /// Job control has stopped its process.
@@ -47,7 +47,7 @@ impl Thread {
 
     /// Whether it has not moved since a timer last interrupted it.
     pub fn is_starved(&self) -> bool {
-        self.last_timed.is_some_and(|last| last == self.standing())
+        self.last_timed.is_some_and(|last| last == self.location())
     }
 }
 
@@ -90,17 +90,17 @@ impl Recorder<'_> {
     /// longer.
     pub fn unblock_wanted_signals(&mut self) -> Result<()> {
         let is_wanted = |thread: &Thread| {
-            let State::InKernel(underway) = &thread.state else {
+            let State::InKernel(pending) = &thread.state else {
                 return false;
             };
-            let wanted = underway
+            let wanted = pending
                 .withheld
                 .without(self.tree.processes[thread.pid].ignored());
             wanted.0 != 0 && wanted.0 & thread.pending().0 != 0
         };
         let threads = self.tree.threads.0.iter().filter(|(_, it)| is_wanted(it));
         for id in Vec::from_iter(threads.map(|(&id, _)| id)) {
-            self.surviving(id, |this| {
+            self.unless_killed(id, |this| {
                 if this.end_wait(id)? {
                     let thread = &mut this.tree.threads[id];
                     thread.restore_mask()?;
@@ -163,9 +163,9 @@ impl Recorder<'_> {
     ) -> Result<()> {
         let thread = &mut self.tree.threads[id];
         if is_from_timer(&info) {
-            thread.last_timed = Some(crate::task::Standing {
+            thread.last_timed = Some(crate::task::Location {
                 begun: false,
-                ..thread.standing()
+                ..thread.location()
             });
         }
         let registers = thread.current_registers()?;
@@ -198,7 +198,7 @@ impl Recorder<'_> {
         // The first process of a namespace survives that, though not a real fault.
         let thread = &self.tree.threads[id];
         thread.tracee.send(libc::SIGKILL);
-        self.bury(thread.pid, None)
+        self.handle_exit(thread.pid, None)
     }
 
     fn reset_action(&mut self, id: ThreadId, signal: i32) -> Result<()> {

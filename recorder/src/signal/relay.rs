@@ -1,4 +1,5 @@
-//! What the command does with signals, as far as our own [interrupts](crate::interrupts) go by it.
+//! Following the command's signals, to know which of the recorder's [own](crate::interrupts) to
+//! pass on.
 
 use std::time::Instant;
 
@@ -33,7 +34,7 @@ impl Recorder<'_> {
         self.interrupts.verdict(now, command)
     }
 
-    /// Takes note of the signal that has stopped a thread's process.
+    /// Remembers the signal that has stopped a thread's process.
     pub(super) fn note_suspended(&mut self, id: ThreadId, info: Info) {
         // A program that reads Ctrl-Z as a key sends itself the signal.
         if info.signal() == libc::SIGTSTP
@@ -62,7 +63,7 @@ impl Recorder<'_> {
         }
     }
 
-    /// Likewise, for the calls that a thread has just made by itself.
+    /// Looks for signals that a thread has taken by the calls in its journal.
     pub fn note_signals_in_journal(&mut self, id: ThreadId) {
         if !self.interrupts.has_signalfd() || self.tree.threads[id].pid != self.tree.root {
             return;

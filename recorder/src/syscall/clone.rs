@@ -10,7 +10,7 @@ use reprise_cpu::frame::{Action, AltStack};
 use reprise_machine::{Progress, Tracee};
 use reprise_trace::{Effect, Ending, Kind, Origin};
 
-use super::Underway;
+use super::PendingSyscall;
 use crate::credentials::with_access;
 use crate::descriptors::Descriptors;
 use crate::recorder::Recorder;
@@ -78,7 +78,7 @@ impl Recorder<'_> {
             match thread.tracee.advance(status)? {
                 Progress::Spawned(tid) => break tid,
                 Progress::Returned(error) => {
-                    thread.state = State::Returning(Underway::unplanned(call), error);
+                    thread.state = State::Returning(PendingSyscall::unplanned(call), error);
                     if error == -i64::from(libc::EAGAIN) {
                         self.log.warnings.insert(NO_MORE_THREADS.into());
                     }
@@ -88,11 +88,11 @@ impl Recorder<'_> {
             }
         };
         thread.state = match request.has(CLONE_VFORK) {
-            true => State::InKernel(Underway::unplanned(call)),
-            false => State::Returning(Underway::unplanned(call), thread.tracee.finish()?),
+            true => State::InKernel(PendingSyscall::unplanned(call)),
+            false => State::Returning(PendingSyscall::unplanned(call), thread.tracee.finish()?),
         };
         let child = self.adopt(id, tid, request);
-        self.surviving(child, |this| this.house(id, child, request))?;
+        self.unless_killed(child, |this| this.house(id, child, request))?;
         self.make_ready(child);
         if !self.tree.threads.0.contains_key(&id) {
             return Ok(());
@@ -163,8 +163,8 @@ impl Recorder<'_> {
         }
         let parent = &stream.machine;
         let machine = with_access(&mut thread.tracee, |child| Ok(parent.after_fork(child)?))?;
-        let mut copy = Stream::new(machine, stream.heritage.clone(), stream.ticks + 1, child);
-        if copy.heritage.withholds {
+        let mut copy = Stream::new(machine, stream.inherited.clone(), stream.ticks + 1, child);
+        if copy.inherited.withholds {
             with_access(&mut thread.tracee, |child| {
                 log_withheld(&mut copy, child.tid())
             })?;
@@ -173,7 +173,7 @@ impl Recorder<'_> {
             copy.capture(request.child_tid, 4);
         }
         let forked = self.open_stream(copy);
-        for &module in &self.tree.streams[forked].heritage.modules {
+        for &module in &self.tree.streams[forked].inherited.modules {
             self.log.trace.module(forked, module)?;
         }
         self.tree.streams[home].effects.push(Effect::Fork(forked));
@@ -187,11 +187,11 @@ impl Recorder<'_> {
         let (at, thread) = (self.tree.moment_of(id), &mut self.tree.threads[id]);
         let (pid, former_tid) = (thread.pid, thread.tid());
         if let Progress::Returned(error) = thread.tracee.exec(for_kernel, pid)? {
-            thread.state = State::Returning(Underway::unplanned(call), error);
+            thread.state = State::Returning(PendingSyscall::unplanned(call), error);
             return Ok(());
         }
         // The kernel has ended the other threads.
-        self.vacate(pid, Ending::Replaced)?;
+        self.leave_stream(pid, Ending::Replaced)?;
         for other in std::mem::replace(&mut self.tree.processes[pid].threads, vec![id]) {
             if other != id {
                 self.forget(other);

@@ -16,7 +16,7 @@ impl Recorder<'_> {
         if call.sysno() == Some(Sysno::exit_group) || self.tree.processes[pid].threads.len() == 1 {
             self.prepare_death(pid);
             self.tree.threads[id].tracee.begin(call)?;
-            return self.bury(pid, None);
+            return self.handle_exit(pid, None);
         }
         self.retire(id);
         // If this fails the process has been killed, which ends the thread too.
@@ -46,7 +46,7 @@ impl Recorder<'_> {
     }
 
     /// Prepares for a call that sends `SIGKILL`, of which its target will hear nothing.
-    pub(super) fn foresee_kill(&mut self, call: &Call) {
+    pub(super) fn prepare_kill(&mut self, call: &Call) {
         let signal = match call.sysno() {
             Some(Sysno::kill | Sysno::tkill) => call.args[1],
             Some(Sysno::tgkill) => call.args[2],
@@ -65,10 +65,10 @@ impl Recorder<'_> {
         stream.population -= 1;
         stream.effects.push(Effect::Retire(id));
         if stream.running == id {
-            stream.departed = Some(thread.standing());
+            stream.departed = Some(thread.location());
         }
-        if let State::InKernel(underway) | State::Returning(underway, _) = &thread.state
-            && let Some(loan) = underway.loan()
+        if let State::InKernel(pending) | State::Returning(pending, _) = &thread.state
+            && let Some(loan) = pending.loan()
         {
             stream.scratch.take_back(loan);
         }
@@ -94,7 +94,7 @@ impl Recorder<'_> {
     }
 
     /// Takes a process out of its stream, which ends unless another process shares it.
-    pub(super) fn vacate(&mut self, pid: Pid, ending: Ending) -> Result<()> {
+    pub(super) fn leave_stream(&mut self, pid: Pid, ending: Ending) -> Result<()> {
         let mut threads = self.tree.processes[pid].threads.clone();
         // One may have died before it had a stream.
         threads.retain(|&id| {
@@ -128,7 +128,7 @@ impl Recorder<'_> {
         self.tree.streams[home].effects.clear();
         self.log(last, Kind::End(ending))?;
         if let Some(mut stream) = self.tree.streams.0.remove(&home) {
-            self.close_memo(&mut stream);
+            self.close_persisted(&mut stream);
             if let Some(slot) = self
                 .machine_return
                 .as_mut()
@@ -140,8 +140,9 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    /// Sees a dying process out. The trace gives `reason` as its end, or else how it died.
-    pub fn bury(&mut self, pid: Pid, reason: Option<Ending>) -> Result<()> {
+    /// Reaps a dying process and logs its end. The trace gives `reason` as its end, or else how it
+    /// died.
+    pub fn handle_exit(&mut self, pid: Pid, reason: Option<Ending>) -> Result<()> {
         if !self.tree.processes.0.contains_key(&pid) {
             return Ok(());
         }
@@ -154,7 +155,7 @@ impl Recorder<'_> {
         {
             self.follow_killed(self.tree.threads[first].stream);
         }
-        self.vacate(pid, ending)?;
+        self.leave_stream(pid, ending)?;
         for id in self.tree.processes[pid].threads.clone() {
             self.forget(id);
         }
@@ -185,6 +186,6 @@ impl Recorder<'_> {
         }
         pids.iter().for_each(|&pid| self.tree.kill(pid));
         pids.into_iter()
-            .try_for_each(|pid| self.bury(pid, Some(reason)))
+            .try_for_each(|pid| self.handle_exit(pid, Some(reason)))
     }
 }

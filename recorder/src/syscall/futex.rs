@@ -11,7 +11,7 @@ use reprise_abi::{Address, AddressRange, Memory, StreamId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::kernel::{ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS};
-use super::{Answer, Underway, fail};
+use super::{Answer, PendingSyscall, fail};
 use crate::clock::Timer;
 use crate::recorder::Recorder;
 use crate::sharing::Object;
@@ -455,9 +455,9 @@ impl Recorder<'_> {
             _ if is_lock && result != (-ETIMEDOUT).into() => ERESTARTNOINTR,
             _ => result,
         };
-        let mut underway = Underway::unplanned(call);
-        underway.timer = timer.filter(|_| result == ERESTART_RESTARTBLOCK);
-        thread.state = State::Returning(underway, result);
+        let mut pending = PendingSyscall::unplanned(call);
+        pending.timer = timer.filter(|_| result == ERESTART_RESTARTBLOCK);
+        thread.state = State::Returning(pending, result);
         self.make_ready(id);
     }
 

@@ -29,7 +29,7 @@ pub const ERESTART_RESTARTBLOCK: i64 = -516;
 const EINTR: i64 = -libc::EINTR as i64;
 
 /// A call that the program has made, and whose result it has not seen.
-pub struct Underway {
+pub struct PendingSyscall {
     /// As the program made it.
     call: Call,
     /// `None` for a call that we have a hand in.
@@ -42,7 +42,7 @@ pub struct Underway {
     started: Instant,
     /// Whether the signals that the program ignores must be kept from it.
     is_fragile: bool,
-    /// Those that are blocked for that reason alone.
+    /// The signals that are blocked only because the call is fragile.
     pub withheld: SignalSet,
     /// Its part in the recorded output.
     pub(super) printing: Option<Printing>,
@@ -50,7 +50,7 @@ pub struct Underway {
     pub timer: Option<Timer>,
 }
 
-impl Underway {
+impl PendingSyscall {
     pub fn unplanned(call: Call) -> Box<Self> {
         Box::new(Self {
             call,
@@ -126,7 +126,7 @@ impl Recorder<'_> {
                 return fail(refusal.errno);
             }
         };
-        self.foresee_kill(&call);
+        self.prepare_kill(&call);
         let changes_mapped_file = self.expose_target(id, &call);
         let file = plan.descriptor().and_then(|it| self.describe(id, it));
         let is_delayed =
@@ -156,7 +156,7 @@ impl Recorder<'_> {
             }
         }
         let redirected = plan.call();
-        let underway = Box::new(Underway {
+        let pending = Box::new(PendingSyscall {
             call,
             plan: Some(plan),
             loan,
@@ -167,30 +167,30 @@ impl Recorder<'_> {
             printing,
             timer,
         });
-        Ok(self.issue(id, underway, redirected)?)
+        Ok(self.issue(id, pending, redirected)?)
     }
 
-    fn issue(&mut self, id: ThreadId, mut underway: Box<Underway>, call: Call) -> Result<()> {
+    fn issue(&mut self, id: ThreadId, mut pending: Box<PendingSyscall>, call: Call) -> Result<()> {
         let thread = &mut self.tree.threads[id];
         // A signal has come while the call was prepared, and the kernel would not know of it.
-        if underway.waits && !thread.tracee.held.is_empty() {
-            thread.state = State::Returning(underway, ERESTARTNOINTR);
+        if pending.waits && !thread.tracee.held.is_empty() {
+            thread.state = State::Returning(pending, ERESTARTNOINTR);
             return Ok(());
         }
         // The kernel drops a signal that is ignored, unless the thread is traced. Then it interrupts
         // the call, which may end with a short count or forget how long it has waited.
-        if underway.is_fragile {
-            underway.withheld = self.tree.processes[thread.pid]
+        if pending.is_fragile {
+            pending.withheld = self.tree.processes[thread.pid]
                 .ignored()
                 .without(thread.mask);
         }
         thread
             .tracee
-            .set_mask(thread.mask.union(underway.withheld).0)?;
+            .set_mask(thread.mask.union(pending.withheld).0)?;
         thread.tracee.begin(call)?;
-        thread.state = match underway.waits {
-            true => State::InKernel(underway),
-            false => State::Returning(underway, thread.tracee.finish()?),
+        thread.state = match pending.waits {
+            true => State::InKernel(pending),
+            false => State::Returning(pending, thread.tracee.finish()?),
         };
         Ok(())
     }
@@ -211,23 +211,28 @@ impl Recorder<'_> {
     }
 
     /// Shows the program the result of its call, unless a signal has cut that short for nothing.
-    pub fn conclude(&mut self, id: ThreadId, underway: Box<Underway>, result: i64) -> Result<()> {
-        let is_interrupted = is_restart(result) || result == EINTR && underway.waits;
+    pub fn conclude(
+        &mut self,
+        id: ThreadId,
+        pending: Box<PendingSyscall>,
+        result: i64,
+    ) -> Result<()> {
+        let is_interrupted = is_restart(result) || result == EINTR && pending.waits;
         if !is_interrupted {
-            return self.complete(id, &underway, result, result);
+            return self.complete(id, &pending, result, result);
         }
-        let temporary = underway.plan.as_ref().and_then(Plan::temporary_mask);
+        let temporary = pending.plan.as_ref().and_then(Plan::temporary_mask);
         let blocked = temporary.map_or(self.tree.threads[id].mask, SignalSet);
         match self.judge_signals(id, blocked)? {
-            Verdict::Suspended => self.tree.threads[id].state = State::Returning(underway, result),
-            Verdict::Nothing => self.reissue(id, underway, result)?,
+            Verdict::Suspended => self.tree.threads[id].state = State::Returning(pending, result),
+            Verdict::Nothing => self.reissue(id, pending, result)?,
             Verdict::Handle(info, action) => {
                 if result == ERESTARTNOINTR || result == ERESTARTSYS && action.has(libc::SA_RESTART)
                 {
                     // The handler returns to the `syscall` instruction.
-                    self.return_loan(id, &underway);
+                    self.return_loan(id, &pending);
                 } else {
-                    self.complete(id, &underway, result, EINTR)?;
+                    self.complete(id, &pending, result, EINTR)?;
                 }
                 self.interrupt(id, info, action, blocked)?;
             }
@@ -240,15 +245,15 @@ impl Recorder<'_> {
         self.end_futex_wait(id, (-libc::ETIMEDOUT).into());
         let thread = &mut self.tree.threads[id];
         thread.state = match std::mem::take(&mut thread.state) {
-            State::InKernel(underway) => {
+            State::InKernel(pending) => {
                 let result = thread.tracee.cut_short()?;
                 let is_ours =
                     (is_restart(result) || result == EINTR) && thread.tracee.held.is_empty();
-                let timed_out = match underway.call.sysno() {
+                let timed_out = match pending.call.sysno() {
                     Some(Sysno::futex) => (-libc::ETIMEDOUT).into(),
                     _ => 0,
                 };
-                State::Returning(underway, if is_ours { timed_out } else { result })
+                State::Returning(pending, if is_ours { timed_out } else { result })
             }
             other => other,
         };
@@ -266,8 +271,8 @@ impl Recorder<'_> {
         }
         thread.unpark()?;
         match std::mem::take(&mut thread.state) {
-            State::InKernel(underway) => {
-                thread.state = State::Returning(underway, thread.tracee.cut_short()?);
+            State::InKernel(pending) => {
+                thread.state = State::Returning(pending, thread.tracee.cut_short()?);
                 self.make_ready(id);
             }
             other => thread.state = other,
@@ -275,30 +280,30 @@ impl Recorder<'_> {
         Ok(true)
     }
 
-    fn reissue(&mut self, id: ThreadId, underway: Box<Underway>, result: i64) -> Result<()> {
-        let Some(plan) = &underway.plan else {
+    fn reissue(&mut self, id: ThreadId, pending: Box<PendingSyscall>, result: i64) -> Result<()> {
+        let Some(plan) = &pending.plan else {
             self.syscall(id)?;
-            if let Some(timer) = underway.timer {
+            if let Some(timer) = pending.timer {
                 self.restore_timer(id, timer);
             }
             return Ok(());
         };
         let call = match result {
             ERESTART_RESTARTBLOCK => Call::new(Sysno::restart_syscall, []),
-            _ => plan.call_after(underway.started.elapsed()),
+            _ => plan.call_after(pending.started.elapsed()),
         };
-        self.issue(id, underway, call)
+        self.issue(id, pending, call)
     }
 
-    fn return_loan(&mut self, id: ThreadId, underway: &Underway) {
-        if let Some(loan) = underway.loan {
+    fn return_loan(&mut self, id: ThreadId, pending: &PendingSyscall) {
+        if let Some(loan) = pending.loan {
             self.tree.stream_of(id).scratch.take_back(loan);
         }
     }
 
     /// Whether a read may have written to the end of its buffer, whatever it counts.
-    fn has_overrun(&mut self, id: ThreadId, underway: &Underway, result: i64) -> bool {
-        let plan = underway.plan.as_ref().filter(|_| underway.loan.is_none());
+    fn has_overrun(&mut self, id: ThreadId, pending: &PendingSyscall, result: i64) -> bool {
+        let plan = pending.plan.as_ref().filter(|_| pending.loan.is_none());
         let descriptor = plan
             .filter(|plan| plan.may_overrun(result))
             .and_then(Plan::descriptor);
@@ -313,21 +318,21 @@ impl Recorder<'_> {
     fn complete(
         &mut self,
         id: ThreadId,
-        underway: &Underway,
+        pending: &PendingSyscall,
         raw: i64,
         mut result: i64,
     ) -> Result<()> {
-        let filled = match self.has_overrun(id, underway, raw) {
+        let filled = match self.has_overrun(id, pending, raw) {
             true => i64::MAX,
             false => raw,
         };
-        let (call, stream) = (&underway.call, self.tree.stream_of(id));
-        let writes = underway
+        let (call, stream) = (&pending.call, self.tree.stream_of(id));
+        let writes = pending
             .plan
             .as_ref()
-            .map(|plan| plan.written(filled, &WithLoan(&stream.machine, underway.loan)));
+            .map(|plan| plan.written(filled, &WithLoan(&stream.machine, pending.loan)));
         for (address, bytes) in writes.into_iter().flatten() {
-            if underway.loan.is_none() {
+            if pending.loan.is_none() {
                 stream.effects.push(Effect::Write(address, bytes));
             } else if stream.store(address, bytes).is_err() {
                 result = -i64::from(libc::EFAULT);
@@ -340,20 +345,20 @@ impl Recorder<'_> {
             stream.capture(Address(call.args[0] & !7), 8);
         }
         self.end_own_change();
-        self.return_loan(id, underway);
+        self.return_loan(id, pending);
         let (thread, process) = (&self.tree.threads[id], self.tree.threads[id].pid);
         let process = &mut self.tree.processes[process];
         process.descriptors.follow(call);
         if result >= 0 {
             let memory = &self.tree.streams[thread.stream].machine;
             process.timers.follow(call, memory);
-            self.kernel.enclosure.follow(call, memory);
-            if let Some(printing) = &underway.printing {
+            self.kernel.isolation.follow(call, memory);
+            if let Some(printing) = &pending.printing {
                 self.log_output(id, call, printing, result);
             }
             self.follow_credentials(id, call)?;
             self.note_signals_taken(id, call, result);
-            if let Some(setting) = underway.plan.as_ref().and_then(Plan::sets)
+            if let Some(setting) = pending.plan.as_ref().and_then(Plan::sets)
                 && !self
                     .kernel
                     .settings
@@ -363,19 +368,19 @@ impl Recorder<'_> {
                 (self.kernel.settings).push((setting, setting.delayed_calls().collect()));
             }
             result = self.vet_opened(id, call, result)?;
-            self.nudge(call)?;
+            self.expose_to_signal(call)?;
         }
         self.reply(id, result)
     }
 
     /// Lets a signal for one thread reach it at once, if it waits on a futex.
-    fn nudge(&mut self, call: &Call) -> Result<()> {
+    fn expose_to_signal(&mut self, call: &Call) -> Result<()> {
         match call
             .signalled_thread()
             .and_then(|tid| self.tree.by_tid.0.get(&tid))
         {
             Some(&id) if matches!(self.tree.threads[id].state, State::OnFutex(..)) => {
-                self.surviving(id, |this| this.tree.threads[id].park())
+                self.unless_killed(id, |this| this.tree.threads[id].park())
             }
             _ => Ok(()),
         }

@@ -132,7 +132,7 @@ impl Recorder<'_> {
         for advice in [libc::MADV_WIPEONFORK, libc::MADV_DONTDUMP] {
             self.attempt(id, Call::new(Sysno::madvise, [start, len, advice as u64]))?;
         }
-        self.tree.stream_of(id).heritage.withholds = true;
+        self.tree.stream_of(id).inherited.withholds = true;
         Ok(())
     }
 
@@ -332,7 +332,7 @@ impl Recorder<'_> {
             }
             // The kernel would drop the pages at a time of its own choosing. Now is one such.
             MADV_FREE => call.args[2] = MADV_DONTNEED as u64,
-            MADV_DONTFORK | MADV_WIPEONFORK => self.tree.stream_of(id).heritage.withholds = true,
+            MADV_DONTFORK | MADV_WIPEONFORK => self.tree.stream_of(id).inherited.withholds = true,
             MADV_REMOVE => return self.remove_pages(id, call, &regions),
             _ => {}
         }
@@ -370,7 +370,7 @@ impl Recorder<'_> {
     pub(super) fn brk(&mut self, id: ThreadId, call: Call) -> Answer {
         let end = self.attempt(id, call)?;
         let stream = self.tree.stream_of(id);
-        if let Some(effect) = stream.heritage.move_break(Address(end as u64)) {
+        if let Some(effect) = stream.inherited.move_break(Address(end as u64)) {
             stream.changed(effect);
         }
         Ok(end)

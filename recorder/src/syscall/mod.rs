@@ -1,5 +1,6 @@
 //! The program's system calls: who carries each out, and how it is answered.
 
+mod buffered;
 mod clone;
 mod exit;
 mod file_changes;
@@ -14,7 +15,6 @@ mod own;
 mod ptrace;
 mod robust;
 mod scratch;
-mod shortcuts;
 mod time;
 
 use reprise_abi::syscall::{Call, Sysno};
@@ -22,7 +22,7 @@ use reprise_abi::{Registers, ThreadId, Unreadable};
 use reprise_trace::{Effect, Kind};
 
 pub use self::futex::{FutexKey, Futexes};
-pub use self::kernel::Underway;
+pub use self::kernel::PendingSyscall;
 pub use self::ptrace::Attachments;
 pub use self::scratch::Scratch;
 use crate::recorder::Recorder;
@@ -55,15 +55,15 @@ fn fail<T>(errno: i32) -> Answer<T> {
     Err(Failure::Errno(errno))
 }
 
-/// What a call means for the thread's turn.
-pub struct Made {
+/// What a call means for the thread's timeslice.
+pub struct CallOutcome {
     /// Whether it asks for the others to run.
     pub yields: bool,
 }
 
 impl Recorder<'_> {
     /// Makes the call that the thread stands at. It may be left waiting.
-    pub fn syscall(&mut self, id: ThreadId) -> Result<Made> {
+    pub fn syscall(&mut self, id: ThreadId) -> Result<CallOutcome> {
         let thread = &mut self.tree.threads[id];
         thread.begun = true;
         thread.restore_mask()?;
@@ -75,7 +75,7 @@ impl Recorder<'_> {
             Err(Failure::Fatal(error)) => return Err(error),
         }
         let yields = call.sysno() == Some(Sysno::sched_yield);
-        Ok(Made { yields })
+        Ok(CallOutcome { yields })
     }
 
     /// Gives no result if the call has been answered, or is yet to be.

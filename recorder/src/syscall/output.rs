@@ -16,7 +16,7 @@ use crate::procfs;
 use crate::recorder::Recorder;
 use crate::task::State;
 
-/// A call's part in the output.
+/// What a call writes to the recorded stdout or stderr.
 pub struct Printing {
     channel: Channel,
     /// What it is about to take from a pipe.
@@ -52,8 +52,8 @@ impl Recorder<'_> {
             .kernel
             .printer
             .and_then(|printer| self.tree.threads.0.get(&printer))
-            && let State::InKernel(underway) | State::Returning(underway, _) = &printer.state
-            && underway.printing.is_some()
+            && let State::InKernel(pending) | State::Returning(pending, _) = &printer.state
+            && pending.printing.is_some()
         {
             return Ok(Poll::Pending);
         }

@@ -1,4 +1,4 @@
-//! Small calls about the thread itself, which we answer from our own books.
+//! Small calls about the thread itself, which the recorder answers from its own state.
 
 use std::fs;
 

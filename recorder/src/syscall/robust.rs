@@ -38,7 +38,7 @@ impl Recorder<'_> {
     /// Tells the kernel of a thread's list, once another process could be waiting for its mutexes.
     pub fn register_robust_list(&mut self, id: ThreadId) -> Result<()> {
         let (thread, stream) = self.tree.both(id);
-        if stream.heritage.shares && std::mem::take(&mut thread.has_new_robust_list) {
+        if stream.inherited.shares && std::mem::take(&mut thread.has_new_robust_list) {
             let arguments = [thread.robust_list.0, ROBUST_HEAD_LEN];
             let call = Call::new(Sysno::set_robust_list, arguments);
             thread.tracee.call(call)?;

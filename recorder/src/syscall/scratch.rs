@@ -1,4 +1,4 @@
-//! Lending memory to calls that wait, so that they do not write the program's while it runs.
+//! Scratch memory for the output of calls that wait, so that the program's does not change as it runs.
 
 use std::collections::BTreeSet;
 

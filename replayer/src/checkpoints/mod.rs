@@ -4,7 +4,7 @@
 //! a jump to anywhere is short. A **ladder** leads up to each destination, so that steps back from
 //! there are shorter still. All times are seconds of CPU time.
 
-mod odometer;
+mod replay_times;
 mod thinning;
 
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use reprise_abi::{Moment, Ticks};
 use reprise_machine::AddressSpace;
 
-use self::odometer::Odometer;
+use self::replay_times::ReplayTimes;
 use self::thinning::{Candidate, least_useful};
 use crate::replay::State;
 use crate::storage::Contents;
@@ -31,16 +31,16 @@ const RUNG_RATIO: f64 = 8.0;
 /// A rung must save this many forks' worth of time.
 const RUNG_SAVING: f64 = 3.0;
 /// The program is stopped this often, to see whether a checkpoint is due.
-const LEG: f64 = 2e-3;
+const RUN_SECONDS: f64 = 2e-3;
 /// The most ticks between those stops, in case they turn slow.
-const LONGEST_LEG: u64 = 1 << 20;
+const LARGEST_BUDGET: u64 = 1 << 20;
 
 const DEFAULT_BUDGET: u64 = 2 << 30;
 const BUDGET_VARIABLE: &str = "REPRISE_CHECKPOINT_MB";
 /// Each is a process, and a user may have only so many.
 const MOST: usize = 800;
 
-/// A replay, frozen.
+/// A fork of a replay's process, with the state that is needed to go on from it.
 pub struct Checkpoint {
     pub stub: Stub,
     pub state: State,
@@ -58,7 +58,7 @@ struct Kept {
 
 pub struct Checkpoints {
     by_moment: BTreeMap<Moment, Kept>,
-    pub odometer: Odometer,
+    pub replay_times: ReplayTimes,
     /// Where the replay was last sent.
     pub destination: Option<Ticks>,
     /// The bytes that they hold between them. A page that several share counts once.
@@ -83,7 +83,7 @@ impl Checkpoints {
         let megabytes = megabytes.and_then(|text| text.parse::<u32>().ok());
         Self {
             by_moment: BTreeMap::new(),
-            odometer: Odometer::new(start),
+            replay_times: ReplayTimes::new(start),
             destination: None,
             held: 0,
             budget: megabytes.map_or(DEFAULT_BUDGET, |it| u64::from(it) << 20),
@@ -97,20 +97,20 @@ impl Checkpoints {
     }
 
     /// How many ticks to run from `now`, before asking again whether one is due.
-    pub fn leg(&self, now: Ticks) -> u64 {
+    pub fn budget(&self, now: Ticks) -> u64 {
         /// A stop costs about a tenth of this.
         const SHORTEST: f64 = 1e-4;
         if self.by_moment.is_empty() {
-            return 16 * LONGEST_LEG;
+            return 16 * LARGEST_BUDGET;
         }
-        let seconds = self.to_go(now).map_or(LEG, |it| it / 3.0);
-        let ticks = seconds.clamp(SHORTEST, LEG) / self.odometer.pace(now);
-        (ticks as u64).clamp(1, LONGEST_LEG)
+        let seconds = self.to_go(now).map_or(RUN_SECONDS, |it| it / 3.0);
+        let ticks = seconds.clamp(SHORTEST, RUN_SECONDS) / self.replay_times.pace(now);
+        (ticks as u64).clamp(1, LARGEST_BUDGET)
     }
 
     fn to_go(&self, now: Ticks) -> Option<f64> {
         let destination = self.destination.filter(|&it| it > now)?;
-        Some(self.odometer.reading(destination) - self.odometer.reading(now))
+        Some(self.replay_times.reading(destination) - self.replay_times.reading(now))
     }
 
     /// Whether to take one of `live`, which has just run up to `now`.
@@ -118,9 +118,9 @@ impl Checkpoints {
         let Some((last, _)) = self.by_moment.range(..=now).next_back() else {
             return false;
         };
-        self.odometer.lap(now.ticks, live.cpu_time());
-        let here = self.odometer.reading(now.ticks);
-        let gap = here - self.odometer.reading(last.ticks);
+        self.replay_times.lap(now.ticks, live.cpu_time());
+        let here = self.replay_times.reading(now.ticks);
+        let gap = here - self.replay_times.reading(last.ticks);
         let copying = || live.usage().copies_since(self.forked) as f64 * PAGE_COPY;
         if let Some(to_go) = self.to_go(now.ticks)
             && gap >= (RUNG_RATIO - 1.0) * to_go
@@ -129,7 +129,7 @@ impl Checkpoints {
         {
             return true;
         }
-        let is_close = |(next, _): (&Moment, _)| self.odometer.reading(next.ticks) - here < gap;
+        let is_close = |(next, _): (&Moment, _)| self.replay_times.reading(next.ticks) - here < gap;
         if gap < SPACING.max(self.affordable)
             || self.by_moment.range(now..).next().is_some_and(is_close)
         {
@@ -146,7 +146,7 @@ impl Checkpoints {
         self.forked.resident > 32 << 20
     }
 
-    /// Takes note that `live` shares all its pages with a checkpoint.
+    /// Remembers that `live` shares all its pages with a checkpoint.
     pub fn note_fork(&mut self, live: &Stub) {
         (self.forked, self.affordable) = (live.usage(), 0.0);
     }
@@ -178,13 +178,13 @@ impl Checkpoints {
         let all = self.by_moment.iter().zip(next_fresh.chain([u64::MAX]));
         // What it alone holds was written both before it and after it.
         let candidate = |((moment, kept), next): ((&Moment, &Kept), u64)| Candidate {
-            at: self.odometer.reading(moment.ticks),
+            at: self.replay_times.reading(moment.ticks),
             bytes: u64::from(by_memory) * (kept.fresh.min(next) + kept.upkeep),
         };
         let all: Vec<_> = all.map(candidate).collect();
         let newest = self.by_moment.range(..now).count();
-        let user = self.odometer.reading(now.ticks);
-        let index = least_useful(&all, newest, user, self.odometer.whole())?;
+        let user = self.replay_times.reading(now.ticks);
+        let index = least_useful(&all, newest, user, self.replay_times.whole())?;
         self.by_moment.keys().nth(index).copied()
     }
 
@@ -225,11 +225,12 @@ impl Replay {
         self.checkpoints.fork_time = self.stub.cpu_time().saturating_sub(started).as_secs_f64();
         self.checkpoints.note_fork(&self.stub);
         self.checkpoints.add(checkpoint, fresh);
-        self.checkpoints.odometer.resume(self.stub.cpu_time());
+        self.checkpoints.replay_times.resume(self.stub.cpu_time());
         Ok(())
     }
 
-    /// Likewise, if one is due. Where the system has no process to spare, it makes do with fewer.
+    /// Takes a checkpoint if one is due. Where the system has no process to spare, it makes do with
+    /// fewer.
     pub(crate) fn checkpoint_if_due(&mut self) -> Result<()> {
         let now = self.moment();
         if !self.checkpoints.is_due(now, &self.stub) {

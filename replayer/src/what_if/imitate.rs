@@ -9,7 +9,7 @@ use reprise_cpu::{Cpu, Outcome};
 use reprise_trace::{Channel, Effect, Event, Kind, Output};
 
 use super::Fate;
-use super::improvise::Improviser;
+use super::generate::EventGenerator;
 use crate::{Replay, Result, timespec};
 
 /// What becomes of the instruction that a thread has begun.
@@ -47,11 +47,11 @@ impl Replay {
 
     fn recorded(
         &self,
-        improviser: &mut Improviser,
+        generator: &mut EventGenerator,
         number: Option<u64>,
         insist: bool,
     ) -> Result<Option<Event>> {
-        let Some(script) = &mut improviser.script else {
+        let Some(script) = &mut generator.script else {
             return Ok(None);
         };
         script.answer(
@@ -62,12 +62,12 @@ impl Replay {
         )
     }
 
-    pub(super) fn imitate(&mut self, improviser: &mut Improviser) -> Result<Reply> {
+    pub(super) fn imitate(&mut self, generator: &mut EventGenerator) -> Result<Reply> {
         let Ok(instruction) = self.machine.decode(self.registers().pc) else {
             return Ok(Reply::End(Fate::Killed(libc::SIGSEGV)));
         };
         if instruction.code() != iced_x86::Code::Syscall {
-            return self.imitate_instruction(improviser, &instruction);
+            return self.imitate_instruction(generator, &instruction);
         }
         let call = self.pending_call();
         let is_output = matches!(
@@ -76,22 +76,22 @@ impl Replay {
         );
         let insist = !is_output && !call.sysno().is_some_and(classes::is_process_private);
         // A wait that goes on must leave its answer in the script.
-        let mut tried = improviser.clone();
+        let mut tried = generator.clone();
         let recorded = self.recorded(&mut tried, Some(call.number), insist)?;
-        let reply = self.imitate_call(call, recorded.as_ref(), improviser);
+        let reply = self.imitate_call(call, recorded.as_ref(), generator);
         if !matches!(reply, Reply::Wait) {
-            improviser.script = tried.script;
+            generator.script = tried.script;
         }
         Ok(reply)
     }
 
     fn imitate_instruction(
         &mut self,
-        improviser: &mut Improviser,
+        generator: &mut EventGenerator,
         instruction: &iced_x86::Instruction,
     ) -> Result<Reply> {
         let mut registers = *self.registers();
-        if let Some(event) = self.recorded(improviser, None, false)?
+        if let Some(event) = self.recorded(generator, None, false)?
             && event.digest == registers.digest()
             && let [Effect::Registers(_)] = event.effects[..]
         {
@@ -129,12 +129,17 @@ impl Replay {
             .then_some(Effect::Write(address, bytes))
     }
 
-    fn imitate_call(&self, call: Call, recorded: Option<&Event>, improviser: &Improviser) -> Reply {
+    fn imitate_call(
+        &self,
+        call: Call,
+        recorded: Option<&Event>,
+        generator: &EventGenerator,
+    ) -> Reply {
         use Sysno::*;
         let (first, running) = (call.args[0] as i32, &self.state.threads.running);
         let as_recorded = || self.relocated(call, recorded?);
         let answer = match call.sysno() {
-            Some(exit) if self.state.threads.count() > 1 && improviser.script.is_some() => {
+            Some(exit) if self.state.threads.count() > 1 && generator.script.is_some() => {
                 let cleared = self.stored(running.clear_tid, [0; 4]);
                 return Reply::Exit(
                     cleared
@@ -147,7 +152,7 @@ impl Replay {
             Some(tgkill) if call.args[2] == libc::SIGABRT as u64 => {
                 return Reply::End(Fate::Killed(libc::SIGABRT));
             }
-            Some(futex) => match self.imitate_futex(call, recorded, improviser) {
+            Some(futex) => match self.imitate_futex(call, recorded, generator) {
                 None => return Reply::Wait,
                 answer => answer,
             },
@@ -250,12 +255,12 @@ impl Replay {
         Some((0, vec![self.stored(Address(call.args[1]), bytes)?]))
     }
 
-    /// No queues are kept: a waiter looks at its word whenever its turn comes.
+    /// No queues are kept: a waiter looks at its word whenever its timeslice comes.
     fn imitate_futex(
         &self,
         call: Call,
         recorded: Option<&Event>,
-        improviser: &Improviser,
+        generator: &EventGenerator,
     ) -> Option<Answer> {
         let command =
             call.args[1] as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
@@ -275,11 +280,11 @@ impl Replay {
         if self.machine.read_u32(Address(call.args[0])) != Ok(call.args[2] as u32) {
             return Some((0, Vec::new()));
         }
-        let threads = improviser
+        let threads = generator
             .script
             .as_ref()
             .map_or(1, |_| self.state.threads.count());
-        match improviser.idle_turns + 1 >= threads {
+        match generator.idle_timeslices + 1 >= threads {
             true if is_timed => Some(timed_out),
             _ => None,
         }

@@ -3,8 +3,8 @@
 //! A what-if makes up its own events as it goes, from the recording where that still fits, and else
 //! by a harmless imitation. They are kept, so it can be run backward and forward like any replay.
 
+mod generate;
 mod imitate;
-mod improvise;
 mod mappings;
 mod script;
 
@@ -14,7 +14,7 @@ use std::rc::Rc;
 use reprise_abi::{Address, AddressRange, Gpr, Moment, Protection, Registers, Ticks, VectorState};
 use reprise_trace::{Backing, Effect, Event};
 
-use self::improvise::Improviser;
+use self::generate::EventGenerator;
 use self::script::Script;
 use crate::checkpoints::Checkpoints;
 use crate::{Error, Replay, Result, Run, Stop};
@@ -55,9 +55,9 @@ pub struct WhatIf {
     origin: Moment,
     /// Where it was last changed. It cannot go back beyond that.
     changed_at: Moment,
-    first: Improviser,
+    first: EventGenerator,
     /// The events so far, each with the improviser as it left that.
-    events: Vec<(Rc<Event>, Improviser)>,
+    events: Vec<(Rc<Event>, EventGenerator)>,
     /// The furthest that it has been seen at. No new event may come before that.
     frontier: Moment,
     end: Option<(Moment, Fate)>,
@@ -79,7 +79,7 @@ impl WhatIf {
         )
     }
 
-    fn improviser(&self) -> &Improviser {
+    fn generator(&self) -> &EventGenerator {
         self.events.last().map_or(&self.first, |(_, after)| after)
     }
 }
@@ -134,12 +134,15 @@ impl Replay {
             Some(mut earlier) => {
                 drop(checkpoints);
                 earlier.events.truncate(self.state.improvised);
-                (earlier.origin, earlier.improviser().clone())
+                (earlier.origin, earlier.generator().clone())
             }
             None => {
                 self.shelved = Some(checkpoints);
                 let script = Script::new(self.state.events.clone(), self.thread(), now.ticks);
-                (now, Improviser::following(script, &self.trace, now.ticks)?)
+                (
+                    now,
+                    EventGenerator::following(script, &self.trace, now.ticks)?,
+                )
             }
         };
         self.state.improvised = 0;
@@ -177,7 +180,7 @@ impl Replay {
         self.aside(false, experiment)
     }
 
-    /// Likewise, but it can only go forward. That takes one fork, whatever it changes.
+    /// Like [`Self::experiment`], but it can only go forward. That takes one fork, whatever it changes.
     pub fn trial<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> Result<T> {
         self.aside(true, trial)
     }
@@ -223,7 +226,7 @@ impl Replay {
             Ok(())
         })?;
         if let Some(what_if) = &mut self.what_if {
-            what_if.first = Improviser::alone();
+            what_if.first = EventGenerator::alone();
         }
         let limit = Moment {
             ticks: self.state.ticks + CALL_TICKS,

@@ -1,4 +1,5 @@
-//! The rest of the recording, as a what-if uses it: whose turn is next, and what each call answered.
+//! The rest of the recording, as a what-if uses it: whose timeslice is next, and what each call
+//! answered.
 
 use std::collections::BTreeMap;
 
@@ -8,9 +9,9 @@ use reprise_trace::{Cursor, Effect, Event, Kind, Trace};
 
 use crate::Result;
 
-/// A turn as it was recorded.
+/// A timeslice as it was recorded.
 #[derive(Clone, Copy, Debug)]
-pub struct Turn {
+pub struct Timeslice {
     pub ticks: u64,
     /// Where it ended.
     pub pc: Address,
@@ -62,9 +63,9 @@ fn may_be_left_out(event: &Event) -> bool {
 #[derive(Clone)]
 pub struct Script {
     start: Reader,
-    turns: Reader,
-    /// When the turn at `turns` began.
-    turn_began: Ticks,
+    timeslices: Reader,
+    /// When the timeslice at `timeslices` began.
+    timeslice_began: Ticks,
     /// Each thread's next answer, unless it has yet to ask for any.
     answers: BTreeMap<ThreadId, Reader>,
 }
@@ -73,16 +74,16 @@ impl Script {
     pub fn new(cursor: Cursor, running: ThreadId, now: Ticks) -> Self {
         let start = Reader { cursor, running };
         Self {
-            turns: start.clone(),
+            timeslices: start.clone(),
             start,
-            turn_began: now,
+            timeslice_began: now,
             answers: BTreeMap::new(),
         }
     }
 
-    pub fn next_turn(&mut self, trace: &Trace) -> Result<Option<Turn>> {
+    pub fn next_timeslice(&mut self, trace: &Trace) -> Result<Option<Timeslice>> {
         let switch = self
-            .turns
+            .timeslices
             .seek(trace, |_, kind| matches!(kind, Kind::Switch { .. }))?;
         let Some(&Event {
             ticks,
@@ -94,9 +95,9 @@ impl Script {
         else {
             return Ok(None);
         };
-        self.turns.skip(trace)?;
-        Ok(Some(Turn {
-            ticks: ticks.since(std::mem::replace(&mut self.turn_began, ticks + 1)),
+        self.timeslices.skip(trace)?;
+        Ok(Some(Timeslice {
+            ticks: ticks.since(std::mem::replace(&mut self.timeslice_began, ticks + 1)),
             pc,
             ends_in_call: begun,
             next: to,

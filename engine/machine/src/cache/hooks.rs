@@ -33,14 +33,14 @@ impl Cache {
         }
     }
 
-    pub fn add_gate(&mut self, pc: Address) {
-        if self.hooks.gates.insert(pc) {
+    pub fn add_breakpoint(&mut self, pc: Address) {
+        if self.hooks.breakpoints.insert(pc) {
             self.drop_around(pc);
         }
     }
 
-    pub fn remove_gate(&mut self, pc: Address) {
-        if self.hooks.gates.remove(&pc) {
+    pub fn remove_breakpoint(&mut self, pc: Address) {
+        if self.hooks.breakpoints.remove(&pc) {
             self.drop_around(pc);
         }
     }

@@ -1,4 +1,4 @@
-//! Names for the addresses in mapped files, which hold wherever those are loaded.
+//! Addresses as offsets in mapped files, which stay valid wherever those are loaded.
 
 use reprise_abi::{Address, AddressRange};
 use reprise_trace::Backing;
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::text::Reader;
 
-/// An address, as another run would know it.
+/// An address in a form that another run can resolve.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Place {
     /// So far into the file whose first page has a digest that starts thus.

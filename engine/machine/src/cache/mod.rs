@@ -3,13 +3,13 @@
 //! No translated address is ever kept in the program's memory, so any unit may be dropped whenever
 //! the program is held.
 
+mod coverage;
 mod hooks;
 mod images;
-mod memo;
+mod persisted;
 mod source;
 mod table;
 mod text;
-mod visits;
 
 use std::collections::BTreeMap;
 
@@ -22,16 +22,16 @@ use reprise_translator::{
 };
 use rustc_hash::FxHashMap;
 
-use self::memo::{Folded, Memo};
-use self::source::{Hooks, Premises, Witness};
+use self::coverage::CoverageUnits;
+use self::persisted::{Folded, PersistedCache};
+use self::source::{Dependencies, Hooks, TrackedSource};
 use self::table::Targets;
 use self::text::{Reader, Text};
-use self::visits::Districts;
 use crate::shared::Shared;
 use crate::{AddressSpace, ProcessMemory};
 
+pub use coverage::CoverageUnit;
 pub use source::Probes;
-pub use visits::District;
 
 /// More than the largest unit takes, with every probe.
 const HEADROOM: u64 = 32 << 20;
@@ -54,7 +54,7 @@ struct Unit {
     /// The bytes that it was made from, if they can change unannounced.
     volatile: Option<Vec<u8>>,
     probes: Vec<(AddressRange, Vec<Probe>)>,
-    district: Option<District>,
+    coverage_unit: Option<CoverageUnit>,
     /// The table entries that lead into it: original and translated addresses.
     entries: Vec<(Arrival, Address, Address)>,
 }
@@ -95,8 +95,8 @@ pub struct Cache {
     options: Options,
     hooks: Hooks,
     text: Text,
-    districts: Districts,
-    memo: Option<Memo>,
+    coverage_units: CoverageUnits,
+    persisted: Option<PersistedCache>,
     /// The first free byte.
     next: Address,
     units: BTreeMap<UnitId, Unit>,
@@ -116,8 +116,8 @@ impl Cache {
             options,
             hooks: Hooks::default(),
             text: Text::default(),
-            districts: Districts::default(),
-            memo: None,
+            coverage_units: CoverageUnits::default(),
+            persisted: None,
             next: shared.cache().start,
             units: BTreeMap::new(),
             starts: FxHashMap::default(),
@@ -133,9 +133,12 @@ impl Cache {
         self.options
     }
 
-    fn witness<'a>(&'a mut self, Program { space, memory }: Program<'a>) -> Witness<'a> {
+    fn tracked_source<'a>(
+        &'a mut self,
+        Program { space, memory }: Program<'a>,
+    ) -> TrackedSource<'a> {
         let text = &mut self.text;
-        Witness::new(
+        TrackedSource::new(
             Reader {
                 text,
                 space,
@@ -146,7 +149,7 @@ impl Cache {
     }
 
     pub fn decode(&mut self, program: Program<'_>, pc: Address) -> Result<Instruction, Address> {
-        decode_one(&mut self.witness(program), pc)
+        decode_one(&mut self.tracked_source(program), pc)
     }
 
     /// Where to resume the program at `pc`, if there is an instruction there.
@@ -159,8 +162,8 @@ impl Cache {
         let id = self.unit_for(program, pc)?;
         let unit = self.units.get_mut(&id)?;
         let resume = unit.unfolded().resume(pc, phase)?;
-        if let Some(district) = unit.district {
-            self.shared.write(district.flag(), &[1]);
+        if let Some(coverage_unit) = unit.coverage_unit {
+            self.shared.write(coverage_unit.flag(), &[1]);
         }
         Some((id + resume.offset.into(), resume.convention))
     }
@@ -171,7 +174,7 @@ impl Cache {
         let (origin, options) = (self.next, self.options);
         Some((
             origin,
-            translate(&mut self.witness(program), pc, origin, options)?,
+            translate(&mut self.tracked_source(program), pc, origin, options)?,
         ))
     }
 
@@ -180,7 +183,7 @@ impl Cache {
         let id = self.unit_for(program, pc)?;
         if self.table(arrival).0.get(pc).is_none() {
             self.add_entry(program, id, pc, arrival)?;
-            self.memorize_entry(program, pc, arrival);
+            self.persist_entry(program, pc, arrival);
         }
         Some(())
     }
@@ -194,13 +197,20 @@ impl Cache {
     ) -> Option<()> {
         let unit = self.units.get_mut(&id)?;
         let resume = unit.unfolded().resume(pc, Phase::Arrived)?;
-        let (origin, options, district) = (self.next, self.options, unit.district);
-        let mut witness = self.witness(program);
-        witness.district = district;
-        let code = entry_stub(&mut witness, pc, arrival, (id, resume), origin, options);
-        let premises = witness.premises;
+        let (origin, options, coverage_unit) = (self.next, self.options, unit.coverage_unit);
+        let mut tracked_source = self.tracked_source(program);
+        tracked_source.coverage_unit = coverage_unit;
+        let code = entry_stub(
+            &mut tracked_source,
+            pc,
+            arrival,
+            (id, resume),
+            origin,
+            options,
+        );
+        let dependencies = tracked_source.dependencies;
         self.place(&code);
-        self.depend(id, &premises);
+        self.depend(id, &dependencies);
         self.enter(id, arrival, pc, origin);
         Some(())
     }
@@ -233,7 +243,7 @@ impl Cache {
 
     fn known_unit(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
         self.current_unit(program, pc, pc).or_else(|| {
-            let function = self.witness(program).reader.function(pc)?;
+            let function = self.tracked_source(program).reader.function(pc)?;
             self.current_unit(program, function.start, pc)
         })
     }
@@ -258,21 +268,23 @@ impl Cache {
 
     fn translate(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
         let (id, options) = (self.next, self.options);
-        let district = self.districts.is_on.then(|| {
-            let function = self.witness(program).reader.function(pc);
-            self.districts.of(function.map_or(pc, |it| it.start))
+        let coverage_unit = self.coverage_units.is_on.then(|| {
+            let function = self.tracked_source(program).reader.function(pc);
+            self.coverage_units.of(function.map_or(pc, |it| it.start))
         });
-        let mut witness = self.witness(program);
-        witness.district = district;
-        let mut translation = translate(&mut witness, pc, id, options)?;
-        let premises = witness.premises;
-        if let Some(district) = district {
-            self.districts.annex(district, &translation.covers);
+        let mut tracked_source = self.tracked_source(program);
+        tracked_source.coverage_unit = coverage_unit;
+        let mut translation = translate(&mut tracked_source, pc, id, options)?;
+        let dependencies = tracked_source.dependencies;
+        if let Some(coverage_unit) = coverage_unit {
+            self.coverage_units
+                .extend(coverage_unit, &translation.covers);
         }
         tracing::trace!(%pc, to = %id, bytes = translation.code.len(), "translated");
-        self.memorize_unit(program, pc, &translation, &premises);
+        self.persist_unit(program, pc, &translation, &dependencies);
         translation.relocations = Vec::new();
-        self.install(program, translation, premises).district = district;
+        self.install(program, translation, dependencies)
+            .coverage_unit = coverage_unit;
         Some(id)
     }
 
@@ -281,11 +293,11 @@ impl Cache {
         &mut self,
         program: Program<'_>,
         mut translation: Translation,
-        premises: Premises,
+        dependencies: Dependencies,
     ) -> &mut Unit {
         let (id, code) = (self.next, std::mem::take(&mut translation.code));
         self.place(&code);
-        self.depend(id, &premises);
+        self.depend(id, &dependencies);
 
         for link in std::mem::take(&mut translation.links) {
             let caller = Caller {
@@ -317,8 +329,8 @@ impl Cache {
                 translation,
                 folded: None,
                 volatile,
-                probes: premises.probes,
-                district: None,
+                probes: dependencies.probes,
+                coverage_unit: None,
                 entries,
             },
         );
@@ -334,8 +346,8 @@ impl Cache {
         self.next = self.next + code.len() as u64;
     }
 
-    fn depend(&mut self, id: UnitId, premises: &Premises) {
-        for page in premises.all_pages() {
+    fn depend(&mut self, id: UnitId, dependencies: &Dependencies) {
+        for page in dependencies.all_pages() {
             self.dependants.entry(page).or_default().push(id);
         }
     }

@@ -8,7 +8,7 @@ use reprise_abi::{Address, AddressRange, PAGE_SIZE};
 use reprise_translator::{Access, Callees, Probe, Source, Stability, Watching};
 use rustc_hash::FxHashSet;
 
-use super::District;
+use super::CoverageUnit;
 use super::text::Reader;
 
 /// Gives the probes in a range of code, at most one to an address.
@@ -17,7 +17,7 @@ pub type Probes = Rc<dyn Fn(AddressRange) -> Vec<Probe>>;
 /// What to put into translated code.
 #[derive(Default)]
 pub struct Hooks {
-    pub gates: BTreeSet<Address>,
+    pub breakpoints: BTreeSet<Address>,
     pub probes: Option<Probes>,
     pub watching: Watching,
     /// The switch points besides locked instructions. With `None`, there are none at all.
@@ -26,15 +26,15 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn are_only_gates(&self) -> bool {
+    pub fn are_only_breakpoints(&self) -> bool {
         self.probes.is_none()
             && self.watching == Watching::Nothing
             && self.points.is_none()
             && !self.logs_accesses
     }
 
-    pub fn gates_in(&self, range: AddressRange) -> impl Iterator<Item = Address> {
-        self.gates.range(range.start..range.end).copied()
+    pub fn breakpoints_in(&self, range: AddressRange) -> impl Iterator<Item = Address> {
+        self.breakpoints.range(range.start..range.end).copied()
     }
 
     pub fn probes(&self, range: AddressRange) -> Vec<Probe> {
@@ -44,9 +44,9 @@ impl Hooks {
     }
 }
 
-/// What a translation relies on.
+/// The memory that a translation was made from, and is outdated by any change to.
 #[derive(Default)]
-pub struct Premises {
+pub struct Dependencies {
     /// The pages of code, some of them more than once.
     pub pages: Vec<Address>,
     /// The address and the value of each constant, likewise.
@@ -55,7 +55,7 @@ pub struct Premises {
     pub probes: Vec<(AddressRange, Vec<Probe>)>,
 }
 
-impl Premises {
+impl Dependencies {
     /// The pages of its code and of its constants, each once.
     pub fn all_pages(&self) -> Vec<Address> {
         let slots = self.constants.iter().flat_map(|&(slot, _)| pages(slot, 8));
@@ -71,29 +71,29 @@ fn pages(address: Address, len: usize) -> impl Iterator<Item = Address> {
     ((range.start.0..range.end.0).step_by(PAGE_SIZE as usize)).map(Address)
 }
 
-pub struct Witness<'a> {
+pub struct TrackedSource<'a> {
     pub reader: Reader<'a>,
     hooks: &'a Hooks,
-    /// That of the unit, if visits are flagged.
-    pub district: Option<District>,
-    pub premises: Premises,
+    /// The coverage unit of the code being translated, if coverage is tracked.
+    pub coverage_unit: Option<CoverageUnit>,
+    pub dependencies: Dependencies,
 }
 
-impl<'a> Witness<'a> {
+impl<'a> TrackedSource<'a> {
     pub fn new(reader: Reader<'a>, hooks: &'a Hooks) -> Self {
         Self {
             reader,
             hooks,
-            district: None,
-            premises: Premises::default(),
+            coverage_unit: None,
+            dependencies: Dependencies::default(),
         }
     }
 }
 
-impl Source for Witness<'_> {
+impl Source for TrackedSource<'_> {
     fn fetch(&mut self, address: Address, buffer: &mut [u8]) -> Option<(usize, Stability)> {
         let (len, stability) = self.reader.fetch(address, buffer)?;
-        self.premises.pages.extend(pages(address, len));
+        self.dependencies.pages.extend(pages(address, len));
         Some((len, stability))
     }
 
@@ -103,7 +103,7 @@ impl Source for Witness<'_> {
 
     fn constant(&mut self, slot: Address) -> Option<Address> {
         let value = self.reader.pointer(slot)?;
-        self.premises.constants.push((slot, value));
+        self.dependencies.constants.push((slot, value));
         Some(value)
     }
 
@@ -129,16 +129,16 @@ impl Source for Witness<'_> {
         self.hooks.logs_accesses
     }
 
-    fn visit_flag(&self) -> Option<Address> {
-        self.district.map(District::flag)
+    fn coverage_flag(&self) -> Option<Address> {
+        self.coverage_unit.map(CoverageUnit::flag)
     }
 
-    fn gates(&mut self, range: AddressRange) -> Vec<Address> {
-        self.hooks.gates_in(range).collect()
+    fn breakpoints(&mut self, range: AddressRange) -> Vec<Address> {
+        self.hooks.breakpoints_in(range).collect()
     }
 
     fn probes(&mut self, range: AddressRange) -> Vec<Probe> {
-        let given = &mut self.premises.probes;
+        let given = &mut self.dependencies.probes;
         if let Some((_, known)) = given.iter().find(|(asked, _)| *asked == range) {
             return known.clone();
         }

@@ -91,7 +91,7 @@ impl Reader<'_> {
         (done > 0).then_some((done, stability))
     }
 
-    /// That of a page which cannot change.
+    /// The digest of a page that cannot change.
     pub fn digest(&mut self, page: Address) -> Option<Digest> {
         *self.text.digests.entry(page).or_insert_with(|| {
             self.space.at(page).filter(|region| region.is_fixed())?;

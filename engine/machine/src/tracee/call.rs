@@ -21,7 +21,7 @@ pub fn is_restart(result: i64) -> bool {
     (-516..=-512).contains(&result)
 }
 
-/// How far a call has come.
+/// The progress of a system call that a thread has been made to begin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
     /// It is still in the kernel.
@@ -151,7 +151,7 @@ impl Tracee {
                 Progress::Pending => {}
                 Progress::Replaced => {
                     status::forget(pid);
-                    (self.tid, self.has_company) = (pid, true);
+                    (self.tid, self.may_have_threads) = (pid, true);
                     return Ok(Progress::Replaced);
                 }
                 other => return Ok(other),

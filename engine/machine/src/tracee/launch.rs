@@ -76,7 +76,7 @@ impl Launch<'_> {
         self.spawn(None)
     }
 
-    /// Likewise, but in a session of its own and, where the system allows, at the same addresses
+    /// Starts it in a session of its own and, where the system allows, at the same addresses
     /// every time.
     pub fn start_apart(self, surroundings: Surroundings<'_>) -> Result<Tracee> {
         let variables = surroundings.environment.iter();
@@ -87,14 +87,20 @@ impl Launch<'_> {
     fn spawn(self, apart: Option<(Surroundings<'_>, &Strings)>) -> Result<Tracee> {
         let program = c_string(self.program)?;
         let arguments = Strings::new(self.arguments.iter())?;
-        let (gate, mut opener) = io::pipe().doing("make a pipe")?;
+        let (barrier, mut opener) = io::pipe().doing("make a pipe")?;
 
         // SAFETY: the child makes only calls that are safe after a fork, and never returns.
         let child = match unsafe { fork() }.doing("start a process")? {
             ForkResult::Parent { child } => child,
             ForkResult::Child => {
                 drop(opener);
-                become_program(gate.as_raw_fd(), &program, &arguments, self.blocked, apart)
+                become_program(
+                    barrier.as_raw_fd(),
+                    &program,
+                    &arguments,
+                    self.blocked,
+                    apart,
+                )
             }
         };
         let mut tracee = Tracee::new(Pid(child.as_raw()), !self.single_threaded);
@@ -137,7 +143,7 @@ impl Tracee {
 }
 
 fn become_program(
-    gate: RawFd,
+    barrier: RawFd,
     program: &CString,
     arguments: &Strings,
     blocked: SigSet,
@@ -151,7 +157,7 @@ fn become_program(
     // SAFETY: every pointer is to a live local, and each list of strings ends with a null.
     unsafe {
         // If the tracer dies first, the program must not run untraced.
-        if libc::read(gate, [0_u8].as_mut_ptr().cast(), 1) != 1
+        if libc::read(barrier, [0_u8].as_mut_ptr().cast(), 1) != 1
             || libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
             || libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter) != 0
         {

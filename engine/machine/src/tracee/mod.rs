@@ -1,9 +1,9 @@
 //! One kernel thread under ptrace.
 
 mod call;
+mod hardware_watch;
 mod launch;
 mod status;
-mod tripwire;
 
 use std::collections::VecDeque;
 use std::io;
@@ -75,13 +75,13 @@ const XSTATE_BV: usize = 512;
 pub struct Tracee {
     tid: Pid,
     /// Whether its process may have other threads, which must be reaped before it can be.
-    has_company: bool,
+    may_have_threads: bool,
     /// How it ended, once it has been reaped.
     death: Option<Death>,
     /// What the kernel blocks, if we know.
     mask: Option<u64>,
     /// Whether its debug registers watch some memory.
-    has_tripwire: bool,
+    has_hardware_watch: bool,
     /// For how many more reports a [`Status::Woken`] may be of our own making.
     interrupted_for: u8,
     /// Whether job control has continued it since it last took a signal that stops.
@@ -94,13 +94,13 @@ pub struct Tracee {
 }
 
 impl Tracee {
-    fn new(tid: Pid, has_company: bool) -> Self {
+    fn new(tid: Pid, may_have_threads: bool) -> Self {
         Self {
             tid,
-            has_company,
+            may_have_threads,
             death: None,
             mask: None,
-            has_tripwire: false,
+            has_hardware_watch: false,
             interrupted_for: 0,
             is_continued: false,
             put_back: Vec::new(),
@@ -113,9 +113,9 @@ impl Tracee {
         self.tid
     }
 
-    /// Takes note that its process may start more threads.
-    pub fn expect_company(&mut self) {
-        self.has_company = true;
+    /// Declares that its process may start more threads.
+    pub fn expect_threads(&mut self) {
+        self.may_have_threads = true;
     }
 
     /// # Safety
@@ -262,25 +262,26 @@ impl Tracee {
 
     /// Waits for its next stop, or its death.
     pub fn wait(&mut self) -> Result<Status> {
-        self.wait_beats(u64::MAX)
+        self.wait_periods(u64::MAX)
     }
 
-    /// Likewise, but makes it stop once it has run through more than `patience` beats of the pulse.
-    pub(crate) fn wait_beats(&mut self, mut patience: u64) -> Result<Status> {
+    /// Waits for it to stop, and forces that once it has run through more than `patience` periods
+    /// of the preemption timer.
+    pub(crate) fn wait_periods(&mut self, mut patience: u64) -> Result<Status> {
         if let Some(death) = self.death {
             return Ok(Status::Dead(death));
         }
-        let (tid, among) = (self.tid, (!self.has_company).then_some(self.tid));
-        let on_beat = || match patience.checked_sub(1) {
+        let (tid, among) = (self.tid, (!self.may_have_threads).then_some(self.tid));
+        let on_interrupt = || match patience.checked_sub(1) {
             Some(left) => patience = left,
             // If it is dead, the wait will say so.
             None => drop(self.interrupt()),
         };
-        let status = status::wait_for(among, |from, _| from == tid, on_beat)?;
+        let status = status::wait_for(among, |from, _| from == tid, on_interrupt)?;
         Ok(self.note(status))
     }
 
-    /// Takes note of a report, once.
+    /// Updates its state from a status that the kernel has reported. Call this once for each.
     pub fn note(&mut self, status: Status) -> Status {
         let may_be_ours = self.interrupted_for > 0;
         self.interrupted_for = self.interrupted_for.saturating_sub(1);

@@ -94,11 +94,12 @@ fn wait(tid: Pid, flags: i32) -> Result<Option<(Pid, Status)>> {
 /// Waits for a wanted report. A leader's death is reported only once its threads are reaped, so
 /// unless `among` names a thread we take every report, and keep the others for later.
 ///
-/// `on_beat` is called whenever a signal, such as the [`Pulse`](crate::Pulse), interrupts the wait.
+/// `on_interrupt` is called whenever a signal, such as the
+/// [`PreemptionTimer`](crate::PreemptionTimer), interrupts the wait.
 pub fn wait_for(
     among: Option<Pid>,
     is_wanted: impl Fn(Pid, Status) -> bool,
-    mut on_beat: impl FnMut(),
+    mut on_interrupt: impl FnMut(),
 ) -> Result<Status> {
     let unread = UNREAD.with_borrow_mut(|unread| {
         let index = unread
@@ -113,7 +114,7 @@ pub fn wait_for(
         match wait(among.unwrap_or(ANY), 0)? {
             Some((from, status)) if is_wanted(from, status) => return Ok(status),
             Some(other) => UNREAD.with_borrow_mut(|unread| unread.push_back(other)),
-            None => on_beat(),
+            None => on_interrupt(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What may stand before an instruction: a check that it is still there, a gate, a switch point,
+//! What may stand before an instruction: a check that it is still there, a breakpoint, a switch point,
 //! a look at its access to memory, and a probe.
 
 use iced_x86::{InstructionInfoFactory, Register};
@@ -11,9 +11,9 @@ use crate::convention::{LINK, TARGET};
 use crate::layout::{AT_POINT, Exit, vector};
 use crate::{Access, Probe, Stability, Watching};
 
-/// The gates and probes of one body.
+/// The breakpoints and probes of one body.
 pub(super) struct Hooks {
-    gates: Vec<Address>,
+    breakpoints: Vec<Address>,
     probes: Vec<Probe>,
     /// Whether nothing at all can stand before its instructions, as in most recordings.
     pub is_bare: bool,
@@ -41,12 +41,12 @@ impl Emitter<'_> {
         self.covers(range);
         let mut probes = self.source.probes(range);
         probes.sort_by_key(|probe| probe.address);
-        let (gates, source) = (self.source.gates(range), &*self.source);
+        let (breakpoints, source) = (self.source.breakpoints(range), &*self.source);
         let looks_at_accesses =
             source.watching() != Watching::Nothing || source.has_switch_points();
         Hooks {
-            is_bare: gates.is_empty() && probes.is_empty() && !looks_at_accesses,
-            gates,
+            is_bare: breakpoints.is_empty() && probes.is_empty() && !looks_at_accesses,
+            breakpoints,
             probes,
         }
     }
@@ -68,13 +68,13 @@ impl Emitter<'_> {
             let end = next.map_or(body.range.end, |step| step.pc());
             self.check_unchanged(step.pc(), body.bytes(AddressRange::new(step.pc(), end)));
         }
-        if hooks.gates.contains(&step.pc()) {
-            self.gate(body, step.pc());
+        if hooks.breakpoints.contains(&step.pc()) {
+            self.breakpoint(body, step.pc());
         }
         if self.source.is_switch_point(&step.instruction) {
             self.call_runtime(AT_POINT, step.pc(), &[]);
         }
-        let past_gate = self.asm.offset();
+        let past_breakpoint = self.asm.offset();
         if self.source.logs_accesses()
             && let Some(access) = Access::of(&step.instruction)
         {
@@ -92,14 +92,14 @@ impl Emitter<'_> {
         if let Ok(found) = probe {
             self.call_runtime(vector::PROBE, step.pc(), &hooks.probes[found].encode());
         }
-        [arrived, past_gate, self.asm.offset()]
+        [arrived, past_breakpoint, self.asm.offset()]
     }
 
-    fn gate(&mut self, body: &Body, pc: Address) {
+    fn breakpoint(&mut self, body: &Body, pc: Address) {
         if !self.flags_dead(Some(body), pc) {
-            return self.call_runtime(vector::GATE, pc, &[]);
+            return self.call_runtime(vector::BREAKPOINT, pc, &[]);
         }
-        let closed = self.defer(move |this| this.exit_from_inside(Exit::Gate, pc));
+        let closed = self.defer(move |this| this.exit_from_inside(Exit::Breakpoint, pc));
         self.asm.compare_with_zero(self.convention.budget());
         self.asm.branch(Condition::NOT_POSITIVE, closed);
     }

@@ -70,7 +70,7 @@ impl Emitter<'_> {
     /// That entry, if it belongs before `pc`.
     pub(super) fn enter_rest(&mut self, body: &Body, pc: Address) {
         if let Some((_, entry)) = self.own_rest.filter(|&(rest, _)| rest == pc) {
-            let fallen_into = self.asm.hop(&[SHORT_JUMP]);
+            let fallen_into = self.asm.short_jump(&[SHORT_JUMP]);
             self.asm.bind(entry);
             self.asm.store(TOP_OF_STACK, LINK);
             self.check_budget(Some(body), pc);
@@ -98,7 +98,7 @@ impl Emitter<'_> {
             self.asm.load(TARGET, TOP_OF_STACK);
             self.asm.negated_constant(Gpr::Rcx, copy.return_address);
             self.asm.lea(Gpr::Rcx, Operand::Sum(Gpr::Rcx, TARGET));
-            let intact = self.asm.hop_if_rcx_is_zero();
+            let intact = self.asm.short_jump_if_rcx_is_zero();
             let smashed = self.defer(move |this| {
                 this.asm.load(Gpr::Rcx, LINK);
                 this.jump_through_stack();

@@ -53,7 +53,7 @@ pub fn translate(
     emitter.unit.sites.reserve(body.steps.len());
 
     emitter.asm.store(TOP_OF_STACK, LINK);
-    emitter.flag_visit();
+    emitter.flag_coverage();
     // Every endless run passes a loop's back edge, or the entry of a unit that leads to another.
     if leads_elsewhere(&body) {
         emitter.check_budget(Some(&body), body.range.start);
@@ -89,7 +89,7 @@ pub fn entry_stub(
         Arrival::Jump => emitter.asm.store(TOP_OF_STACK, LINK),
         Arrival::Return => emitter.finish_return(),
     }
-    emitter.flag_visit();
+    emitter.flag_coverage();
     emitter.check_budget(None, pc);
     resume.convention.enter(&mut emitter.asm);
     emitter.asm.jump_to(unit + u64::from(resume.offset));
@@ -319,8 +319,8 @@ impl<'a> Emitter<'a> {
         self.exit(why, pc);
     }
 
-    fn flag_visit(&mut self) {
-        if let Some(flag) = self.source.visit_flag() {
+    fn flag_coverage(&mut self) {
+        if let Some(flag) = self.source.coverage_flag() {
             self.asm.store_u8(flag, 1);
         }
     }
@@ -340,7 +340,7 @@ impl<'a> Emitter<'a> {
         self.asm.load(LINK, Gpr::Rcx);
         self.asm.load(Gpr::Rcx, BUDGET);
         self.asm.keep_sign_of_rcx();
-        let unspent = self.asm.hop_if_rcx_is_zero();
+        let unspent = self.asm.short_jump_if_rcx_is_zero();
         self.asm.load(Gpr::Rcx, LINK);
         self.exit(Exit::Budget, pc);
         self.asm.land(unspent);

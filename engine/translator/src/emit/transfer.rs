@@ -66,7 +66,7 @@ impl Emitter<'_> {
     /// The tick in front of a loop head.
     pub(super) fn tick_into(&mut self, pc: Address, tick: Label, may_align: bool) {
         let spent = self.defer(move |this| this.exit_from_inside(Exit::Budget, pc));
-        let fallen_into = self.asm.hop(&[SHORT_JUMP]);
+        let fallen_into = self.asm.short_jump(&[SHORT_JUMP]);
         if may_align && pc.0.is_multiple_of(LOOP_ALIGNMENT) {
             self.asm.align(2 * LOOP_ALIGNMENT);
         }
@@ -89,7 +89,7 @@ impl Emitter<'_> {
                 self.asm.branch(condition, taken);
             }
             _ => {
-                let not_taken = self.asm.hop_if(condition.inverse());
+                let not_taken = self.asm.short_jump_if(condition.inverse());
                 self.edge(scope, step, to);
                 self.asm.land(not_taken);
             }
@@ -105,8 +105,8 @@ impl Emitter<'_> {
 
     pub(super) fn counted_branch(&mut self, scope: &Scope<'_>, step: &Step, to: Address) {
         let bytes = scope.body.bytes_of(step);
-        let taken = self.asm.hop(&bytes[..bytes.len() - 1]);
-        let not_taken = self.asm.hop(&[SHORT_JUMP]);
+        let taken = self.asm.short_jump(&bytes[..bytes.len() - 1]);
+        let not_taken = self.asm.short_jump(&[SHORT_JUMP]);
         self.asm.land(taken);
         self.edge(scope, step, to);
         self.asm.land(not_taken);
@@ -164,7 +164,7 @@ impl Emitter<'_> {
     pub(super) fn landing(&mut self, pc: Address) {
         self.unit.returns.push((pc, self.asm.offset()));
         self.finish_return();
-        self.flag_visit();
+        self.flag_coverage();
         self.convention.enter(&mut self.asm);
     }
 
@@ -284,7 +284,7 @@ impl Emitter<'_> {
         self.asm
             .load(Gpr::Rcx, Operand::Element(table.keys, Gpr::Rcx));
         self.asm.lea(Gpr::Rcx, Operand::Sum(Gpr::Rcx, TARGET));
-        let hit = self.asm.hop_if_rcx_is_zero();
+        let hit = self.asm.short_jump_if_rcx_is_zero();
         self.asm.load(Gpr::Rcx, LINK);
         miss(self);
         self.asm.land(hit);

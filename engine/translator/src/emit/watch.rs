@@ -66,7 +66,7 @@ impl Emitter<'_> {
                 Gpr::Rcx,
                 Operand::Based(Gpr::Rcx, WATCH_FILTER.start.0 as i32),
             );
-            let clear = self.asm.hop_if_rcx_is_zero();
+            let clear = self.asm.short_jump_if_rcx_is_zero();
             self.asm.load(Gpr::Rcx, TARGET);
             self.asm.jump(suspect);
             self.asm.land(clear);
@@ -101,7 +101,8 @@ impl Emitter<'_> {
         self.address_into(LINK, operand, registers);
     }
 
-    /// Likewise into any register, given those that hold the operand's base and index.
+    /// Loads an operand's address into any register, given those that hold the operand's base and
+    /// index.
     fn address_into(&mut self, to: Gpr, operand: UsedMemory, [base, index]: [Register; 2]) {
         if (base, index) == (Register::None, Register::None) {
             return self.asm.constant(to, Address(operand.displacement()));

@@ -12,7 +12,7 @@ const RESOLUTION: Duration = Duration::from_millis(2);
 /// Seconds to a tick, until some have been timed.
 const FIRST_PACE: f64 = 4e-9;
 
-pub struct Odometer {
+pub struct ReplayTimes {
     /// Readings, rising in both ticks and time. Never empty.
     marks: Vec<(Ticks, Duration)>,
     /// The furthest that the replay has been, and the time spent since the last mark.
@@ -20,7 +20,7 @@ pub struct Odometer {
     lap_began: Duration,
 }
 
-impl Odometer {
+impl ReplayTimes {
     pub fn new(start: Ticks) -> Self {
         Self {
             marks: vec![(start, Duration::ZERO)],
@@ -34,7 +34,7 @@ impl Odometer {
         self.lap_began = cpu_time;
     }
 
-    /// Takes note that the replay has come to `ticks`.
+    /// Times the replay's progress up to `ticks`.
     pub fn lap(&mut self, ticks: Ticks, cpu_time: Duration) {
         let began = std::mem::replace(&mut self.lap_began, cpu_time);
         self.advance(ticks, cpu_time.saturating_sub(began));
@@ -88,12 +88,12 @@ mod tests {
 
     #[test]
     fn each_stretch_keeps_the_pace_of_its_first_pass() {
-        let mut odometer = Odometer::new(Ticks(100));
-        odometer.advance(Ticks(200), Duration::from_secs(1));
-        odometer.advance(Ticks(150), Duration::from_secs(50));
-        odometer.advance(Ticks(300), Duration::from_secs(4));
+        let mut replay_times = ReplayTimes::new(Ticks(100));
+        replay_times.advance(Ticks(200), Duration::from_secs(1));
+        replay_times.advance(Ticks(150), Duration::from_secs(50));
+        replay_times.advance(Ticks(300), Duration::from_secs(4));
         for (ticks, seconds) in [(100, 0.0), (150, 0.5), (250, 3.0), (400, 9.0)] {
-            assert!((odometer.reading(Ticks(ticks)) - seconds).abs() < 1e-9);
+            assert!((replay_times.reading(Ticks(ticks)) - seconds).abs() < 1e-9);
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::ops::RangeInclusive;
 
 use reprise_abi::Ticks;
-use reprise_machine::{District, Probes};
+use reprise_machine::{CoverageUnit, Probes};
 
 use crate::Replay;
 
@@ -40,17 +40,19 @@ impl Coverage {
     }
 
     fn joined(spans: Vec<(Ticks, Ticks)>, slack: u64) -> Self {
-        let mut visits = Self::default();
-        spans.into_iter().for_each(|span| visits.push(span, slack));
-        visits
+        let mut coverage = Self::default();
+        spans
+            .into_iter()
+            .for_each(|span| coverage.push(span, slack));
+        coverage
     }
 }
 
-/// The visits of every district.
-pub struct Logbook {
-    /// Whether the code flags its visits.
+/// When each coverage unit has run.
+pub struct CoverageLog {
+    /// Whether translated code sets its coverage flags.
     is_open: bool,
-    by_district: Vec<Coverage>,
+    by_unit: Vec<Coverage>,
     /// Anything may run from here on.
     known_until: Ticks,
     spans: usize,
@@ -59,11 +61,11 @@ pub struct Logbook {
     slack: u64,
 }
 
-impl Default for Logbook {
+impl Default for CoverageLog {
     fn default() -> Self {
         Self {
             is_open: false,
-            by_district: Vec::new(),
+            by_unit: Vec::new(),
             known_until: Ticks(0),
             spans: 0,
             most_spans: MOST_SPANS,
@@ -72,33 +74,35 @@ impl Default for Logbook {
     }
 }
 
-impl Logbook {
-    fn enter(&mut self, District(district): District, now: Ticks) {
-        if district >= self.by_district.len() {
-            self.by_district
-                .resize_with(district + 1, Coverage::default);
+impl CoverageLog {
+    fn enter(&mut self, CoverageUnit(unit): CoverageUnit, now: Ticks) {
+        if unit >= self.by_unit.len() {
+            self.by_unit.resize_with(unit + 1, Coverage::default);
         }
-        let visits = &mut self.by_district[district];
-        let before = visits.0.len();
-        visits.push((self.known_until, now), self.slack);
-        self.spans += visits.0.len() - before;
+        let coverage = &mut self.by_unit[unit];
+        let before = coverage.0.len();
+        coverage.push((self.known_until, now), self.slack);
+        self.spans += coverage.0.len() - before;
     }
 
-    fn turn_page(&mut self, now: Ticks) {
+    fn advance_to(&mut self, now: Ticks) {
         self.known_until = now;
         while self.spans > self.most_spans {
             self.slack = self.slack.saturating_mul(2).max(GRAIN);
-            for visits in &mut self.by_district {
-                *visits = Coverage::joined(std::mem::take(&mut visits.0), self.slack);
+            for coverage in &mut self.by_unit {
+                *coverage = Coverage::joined(std::mem::take(&mut coverage.0), self.slack);
             }
-            self.spans = self.by_district.iter().map(|visits| visits.0.len()).sum();
+            self.spans = self.by_unit.iter().map(|coverage| coverage.0.len()).sum();
         }
     }
 
-    fn visits(&self, is_wanted: impl Fn(District) -> bool) -> Coverage {
-        let all = (0..).map(District).zip(&self.by_district);
-        let wanted = all.filter(|&(district, _)| is_wanted(district));
-        let mut spans: Vec<_> = wanted.flat_map(|(_, visits)| &visits.0).copied().collect();
+    fn coverage(&self, is_wanted: impl Fn(CoverageUnit) -> bool) -> Coverage {
+        let all = (0..).map(CoverageUnit).zip(&self.by_unit);
+        let wanted = all.filter(|&(unit, _)| is_wanted(unit));
+        let mut spans: Vec<_> = wanted
+            .flat_map(|(_, coverage)| &coverage.0)
+            .copied()
+            .collect();
         spans.sort_unstable();
         spans.push((self.known_until, Ticks(u64::MAX)));
         Coverage::joined(spans, 0)
@@ -108,37 +112,40 @@ impl Logbook {
 impl Replay {
     /// The ticks up to which the recording has been passed over, as far as [`Self::visits`] knows.
     pub fn explored(&self) -> Ticks {
-        self.logbook.known_until
+        self.coverage_log.known_until
     }
 
     /// The stretches of the recording outside of which none of `probes` can be hit.
     pub fn visits(&self, probes: &Probes) -> Coverage {
         let is_probed = |it| self.machine.code_of(it).any(|it| !probes(it).is_empty());
-        self.logbook.visits(is_probed)
+        self.coverage_log.coverage(is_probed)
     }
 
-    pub(crate) fn open_logbook(&mut self) {
-        (self.logbook.is_open, self.logbook.known_until) = (true, self.state.ticks);
-        self.machine.flag_visits(true);
+    pub(crate) fn start_coverage(&mut self) {
+        (self.coverage_log.is_open, self.coverage_log.known_until) = (true, self.state.ticks);
+        self.machine.track_coverage(true);
     }
 
-    /// Takes note of what has run, if that was new ground. The flags stay set until then, so they
-    /// also tell of runs elsewhere, but never leave anything out.
-    pub(crate) fn log_visits(&mut self) {
-        let (now, logbook) = (self.state.ticks, &mut self.logbook);
-        if logbook.is_open && self.what_if.is_none() && now.since(logbook.known_until) >= GRAIN {
-            self.machine.take_visits(|it| logbook.enter(it, now));
-            logbook.turn_page(now);
+    /// Logs which code has run, if this stretch is replayed for the first time. The flags stay set
+    /// until then, so they also tell of runs elsewhere, but never leave anything out.
+    pub(crate) fn log_coverage(&mut self) {
+        let (now, coverage_log) = (self.state.ticks, &mut self.coverage_log);
+        if coverage_log.is_open
+            && self.what_if.is_none()
+            && now.since(coverage_log.known_until) >= GRAIN
+        {
+            self.machine.take_coverage(|it| coverage_log.enter(it, now));
+            coverage_log.advance_to(now);
         }
     }
 
     /// At the end of a long recording, spares later runs the flags.
-    pub(crate) fn close_logbook(&mut self) {
+    pub(crate) fn stop_coverage(&mut self) {
         /// Passing them for this many ticks costs more than translating anew.
         const LONG: u64 = 1 << 28;
         if self.what_if.is_none() && self.state.ticks.since(self.first_moment().ticks) > LONG {
-            self.logbook.is_open = false;
-            self.machine.flag_visits(false);
+            self.coverage_log.is_open = false;
+            self.machine.track_coverage(false);
         }
     }
 }
@@ -148,27 +155,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_full_logbook_loses_short_pauses_but_no_visit() {
-        let (mut logbook, mut random) = (Logbook::default(), fastrand::Rng::with_seed(1));
-        logbook.most_spans = 200;
+    fn a_full_log_loses_short_pauses_but_no_coverage() {
+        let (mut coverage_log, mut random) = (CoverageLog::default(), fastrand::Rng::with_seed(1));
+        coverage_log.most_spans = 200;
         let mut seen = Vec::new();
         for page in 0..2000 {
             let now = Ticks((page + 1) * GRAIN);
-            // The first district runs seldom, and the others all the time.
+            // The first coverage unit runs seldom, and the others all the time.
             let runs = |&it: &usize| (it > 0 && random.bool()) || page % 500 == 100;
-            for district in Vec::from_iter((0..10).filter(runs)) {
-                logbook.enter(District(district), now);
-                seen.push((District(district), Ticks(now.0 - GRAIN / 2)));
+            for unit in Vec::from_iter((0..10).filter(runs)) {
+                coverage_log.enter(CoverageUnit(unit), now);
+                seen.push((CoverageUnit(unit), Ticks(now.0 - GRAIN / 2)));
             }
-            logbook.turn_page(now);
+            coverage_log.advance_to(now);
         }
-        assert!(logbook.spans <= 200);
-        for (district, ticks) in seen {
-            let visits = logbook.visits(|it| it == district);
-            assert!(visits.from(ticks).unwrap().contains(&ticks));
-            assert_eq!(visits.from(ticks), visits.up_to(ticks));
+        assert!(coverage_log.spans <= 200);
+        for (unit, ticks) in seen {
+            let coverage = coverage_log.coverage(|it| it == unit);
+            assert!(coverage.from(ticks).unwrap().contains(&ticks));
+            assert_eq!(coverage.from(ticks), coverage.up_to(ticks));
         }
-        let seldom = logbook.visits(|it| it == District(0));
+        let seldom = coverage_log.coverage(|it| it == CoverageUnit(0));
         let visit = |page| Some(Ticks(page * GRAIN)..=Ticks((page + 1) * GRAIN));
         assert_eq!(seldom.up_to(Ticks(500 * GRAIN)), visit(100));
         assert_eq!(seldom.from(Ticks(500 * GRAIN)), visit(600));

@@ -1,4 +1,4 @@
-//! Probes and watches, and the notes that they leave.
+//! Probes and watches, and the records that they leave.
 
 use reprise_abi::{Address, AddressRange, Registers};
 use reprise_translator::{Probe, Store, Watching, layout};
@@ -7,18 +7,18 @@ use crate::{Machine, Probes};
 
 const WATCH_LEN: u64 = 16;
 
-/// Which probes leave notes, and how many.
+/// Which probes leave records, and how many.
 #[derive(Clone, Copy, Debug)]
-pub struct Notes {
+pub struct ProbeFilter {
     /// Probes ignore frames below this address.
     pub frame_floor: Address,
-    /// Whether stores into watched memory leave notes.
+    /// Whether stores into watched memory leave records.
     pub stores: bool,
-    /// The probe that takes the notes past this many bytes stops the program.
+    /// The probe that takes the records past this many bytes stops the program.
     pub limit: u64,
 }
 
-impl Notes {
+impl ProbeFilter {
     /// No frame is that high.
     pub const NONE: Self = Self {
         frame_floor: Address(u64::MAX),
@@ -26,7 +26,7 @@ impl Notes {
         limit: 0,
     };
     /// The highest limit that there is room for.
-    pub const MAX_LIMIT: u64 = layout::NOTES.len() - Probe::MAX_NOTE;
+    pub const MAX_LIMIT: u64 = layout::PROBE_RECORDS.len() - Probe::MAX_RECORD;
 }
 
 impl Machine {
@@ -88,31 +88,31 @@ impl Machine {
             .is_some_and(|watch| watch.overlaps(range))
     }
 
-    /// Whether a thread with these registers would leave a note before its next instruction.
-    pub fn would_note(&mut self, registers: &Registers, notes: Notes) -> bool {
+    /// Whether a thread with these registers would leave a record before its next instruction.
+    pub fn would_record(&mut self, registers: &Registers, filter: ProbeFilter) -> bool {
         let store = self
             .decode(registers.pc)
             .ok()
             .and_then(|next| self.cache.watching().checked(&next));
-        let is_noted = |probe: &Probe| probe.frame_address(registers) >= notes.frame_floor;
-        store.is_some_and(|store| notes.stores && self.is_watched(store.range(registers)))
-            || self.probe_at(registers.pc).is_some_and(is_noted)
+        let is_recorded = |probe: &Probe| probe.frame_address(registers) >= filter.frame_floor;
+        store.is_some_and(|store| filter.stores && self.is_watched(store.range(registers)))
+            || self.probe_at(registers.pc).is_some_and(is_recorded)
     }
 
-    /// Empties the buffer of notes.
-    pub fn clear_notes(&mut self) {
-        let start = layout::NOTES.start.0;
-        self.cache.shared.set_word(layout::NOTE_CURSOR, start);
+    /// Empties the buffer of records.
+    pub fn clear_records(&mut self) {
+        let start = layout::PROBE_RECORDS.start.0;
+        self.cache.shared.set_word(layout::RECORD_CURSOR, start);
     }
 
-    /// Says what goes in the buffer of notes from now on.
-    pub fn take_notes(&mut self, notes: Notes) {
-        let (shared, start) = (&mut self.cache.shared, layout::NOTES.start.0);
+    /// Says what goes in the buffer of records from now on.
+    pub fn set_probe_filter(&mut self, filter: ProbeFilter) {
+        let (shared, start) = (&mut self.cache.shared, layout::PROBE_RECORDS.start.0);
         shared.set_word(
-            layout::NOTE_LIMIT,
-            start + notes.limit.min(Notes::MAX_LIMIT),
+            layout::RECORD_LIMIT,
+            start + filter.limit.min(ProbeFilter::MAX_LIMIT),
         );
-        let watched = if notes.stores {
+        let watched = if filter.stores {
             self.watches.len() as u64
         } else {
             0
@@ -121,15 +121,15 @@ impl Machine {
             layout::WATCHES_END,
             layout::WATCHES.start.0 + WATCH_LEN * watched,
         );
-        shared.set_word(layout::FRAME_FLOOR, notes.frame_floor.0);
+        shared.set_word(layout::FRAME_FLOOR, filter.frame_floor.0);
     }
 
-    /// The notes since [`Self::clear_notes`].
-    pub fn notes(&self) -> &[u8] {
-        let cursor = Address(self.cache.shared.word(layout::NOTE_CURSOR));
-        let end = cursor.clamp(layout::NOTES.start, layout::NOTES.end);
+    /// The records since [`Self::clear_records`].
+    pub fn records(&self) -> &[u8] {
+        let cursor = Address(self.cache.shared.word(layout::RECORD_CURSOR));
+        let end = cursor.clamp(layout::PROBE_RECORDS.start, layout::PROBE_RECORDS.end);
         self.cache
             .shared
-            .bytes(AddressRange::new(layout::NOTES.start, end))
+            .bytes(AddressRange::new(layout::PROBE_RECORDS.start, end))
     }
 }

@@ -1,4 +1,4 @@
-//! The process that every take is a copy of.
+//! The fork server: a process that is held after loading, and forked for each execution.
 
 use std::fs::File;
 use std::io;
@@ -20,20 +20,20 @@ use crate::descriptors::Channels;
 use crate::files::Files;
 use crate::interrupts::Interrupts;
 use crate::recorder::Recorder;
-use crate::stream::{Heritage, Stream};
+use crate::stream::{Inherited, Stream};
 use crate::task::{Process, Thread};
 use crate::tree::FIRST_STREAM;
 use crate::{Error, Result, Schedule, procfs};
 
 const MAIN: ThreadId = ThreadId(1);
 
-/// What the recorder knew when it held the command.
-struct Prologue {
+/// The recorder's state when the command's libraries had been loaded.
+struct LoadedState {
     trace: Writer,
     files: Files,
     events: u64,
     space: AddressSpace,
-    heritage: Heritage,
+    inherited: Inherited,
     ticks: Ticks,
     effects: Vec<Effect>,
     actions: [Action; 65],
@@ -46,7 +46,7 @@ struct Prologue {
 /// A held process, and the machine that its copies run on.
 struct Template {
     tracee: Tracee,
-    /// `None` while a take has it.
+    /// `None` while an execution has it.
     machine: Option<Machine>,
 }
 
@@ -58,9 +58,9 @@ impl Drop for Template {
 
 /// A command, ready to be run again and again. ptrace ties it to the thread that made it.
 pub struct ForkServer {
-    prologue: Prologue,
-    /// The second logs accesses, so that neither cache is emptied from one take to the next.
-    moulds: [Template; 2],
+    loaded: LoadedState,
+    /// The second logs accesses, so that neither cache is emptied from one execution to the next.
+    templates: [Template; 2],
     /// The switch points besides locked instructions.
     points: Vec<Address>,
     capture: Capture,
@@ -126,12 +126,12 @@ impl ForkServer {
             .ok_or_else(gone)?;
         let (files, events) = (first.kernel.files.clone(), first.log.events);
         drop(first);
-        let prologue = Prologue {
+        let loaded = LoadedState {
             trace,
             files,
             events,
             space: stream.machine.space().clone(),
-            heritage: stream.heritage,
+            inherited: stream.inherited,
             ticks: stream.ticks,
             effects: stream.effects,
             actions: process.actions,
@@ -151,22 +151,23 @@ impl ForkServer {
         logging.machine = Some(stream.machine.after_fork(&mut logging.tracee)?);
         plain.machine = Some(stream.machine);
         Ok(Self {
-            prologue,
-            moulds: [plain, logging],
+            loaded,
+            templates: [plain, logging],
             points: Vec::new(),
             capture,
         })
     }
 
-    /// Names the switch points besides locked instructions. Those of earlier takes may stay.
+    /// Names the switch points besides locked instructions. Those of earlier executions may stay.
     pub fn set_points(&mut self, points: impl IntoIterator<Item = Address>) {
         self.points = points.into_iter().collect();
     }
 
-    /// Whether it can still be copied. It cannot once it is killed, or a take has failed.
+    /// Whether it can still be copied. It cannot once it is killed, or an execution has failed.
     pub fn is_alive(&self) -> bool {
-        let is_whole = |mould: &Template| mould.machine.is_some() && mould.tracee.bases().is_ok();
-        self.moulds.iter().all(is_whole)
+        let is_whole =
+            |template: &Template| template.machine.is_some() && template.tracee.bases().is_ok();
+        self.templates.iter().all(is_whole)
     }
 
     /// Runs the command once, as `direct` says, and gives what that returns with the run's trace.
@@ -178,21 +179,21 @@ impl ForkServer {
         direct: impl FnOnce(&mut Execution<'_>) -> Result<T>,
     ) -> Result<(T, Writer)> {
         let surveys = matches!(manner, Manner::Directed { surveys: true, .. });
-        let (mould, prologue) = (&mut self.moulds[usize::from(surveys)], &self.prologue);
+        let (template, loaded) = (&mut self.templates[usize::from(surveys)], &self.loaded);
         self.capture.clear().doing("empty the file of output")?;
-        let astray = |what: &str| reprise_machine::Error::Astray(what.into());
-        let machine = mould.machine.take();
-        let mut machine = machine.ok_or_else(|| astray("an earlier run has failed"))?;
+        let lost_control = |what: &str| reprise_machine::Error::LostControl(what.into());
+        let machine = template.machine.take();
+        let mut machine = machine.ok_or_else(|| lost_control("an earlier run has failed"))?;
         machine.log_accesses(surveys);
         machine.clear_skips();
         machine.add_points(&self.points);
         machine.heed_points(false);
 
-        Pin::here().bring(mould.tracee.tid());
-        let mut copy = mould.tracee.duplicate()?;
-        let moved = machine.move_to(&copy, prologue.space.clone());
-        let trace = prologue.trace.copy_for(copy.tid());
-        let trace = trace.ok_or_else(|| astray("its loader has read too much"));
+        Pin::here().bring(template.tracee.tid());
+        let mut copy = template.tracee.duplicate()?;
+        let moved = machine.move_to(&copy, loaded.space.clone());
+        let trace = loaded.trace.copy_for(copy.tid());
+        let trace = trace.ok_or_else(|| lost_control("its loader has read too much"));
         let mut trace = moved.and(trace).inspect_err(|_| copy.kill())?;
         let mut returned = None;
         let mut recorder =
@@ -204,17 +205,17 @@ impl ForkServer {
             }
         }
         recorder.machine_return = Some(&mut returned);
-        recorder.resume(prologue, copy, machine);
-        let mut take = Execution::new(
+        recorder.resume(loaded, copy, machine);
+        let mut execution = Execution::new(
             recorder,
             manner,
             &mut self.points,
             &mut self.capture,
             output,
         )?;
-        let result = direct(&mut take);
-        take.end()?;
-        mould.machine = returned;
+        let result = direct(&mut execution);
+        execution.end()?;
+        template.machine = returned;
         Ok((result?, trace))
     }
 }
@@ -230,7 +231,7 @@ impl Recorder<'_> {
             .collect();
         while !loader.is_empty() && self.tree.threads.0.contains_key(&MAIN) {
             let mut halt = Halt::Off;
-            self.surviving(MAIN, |this| {
+            self.unless_killed(MAIN, |this| {
                 let slice = &mut Slice::default();
                 this.step(MAIN, slice, &mut |_| {}).map(|at| halt = at)
             })?;
@@ -250,7 +251,7 @@ impl Recorder<'_> {
                 // The C library looks at the stack's limit before the constructors run.
                 Halt::Call(call) if call.sysno() == Some(Sysno::prlimit64) && call.args[2] == 0 => {
                 }
-                Halt::Off => self.listen()?,
+                Halt::Off => self.poll_statuses()?,
                 Halt::Slice if is_loader => {}
                 _ => break,
             }
@@ -258,32 +259,32 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    /// Goes on from the prologue, in a copy of the process that made it.
-    fn resume(&mut self, prologue: &Prologue, mut tracee: Tracee, machine: Machine) {
-        tracee.expect_company();
+    /// Goes on from the loaded state, in a copy of the process that was held there.
+    fn resume(&mut self, loaded: &LoadedState, mut tracee: Tracee, machine: Machine) {
+        tracee.expect_threads();
         self.pin.bring(tracee.tid());
         self.tree.root = tracee.tid();
-        (self.kernel.files, self.log.events) = (prologue.files.clone(), prologue.events);
-        (self.tree.processes.0).insert(self.tree.root, Process::new(prologue.actions));
+        (self.kernel.files, self.log.events) = (loaded.files.clone(), loaded.events);
+        (self.tree.processes.0).insert(self.tree.root, Process::new(loaded.actions));
         let id = self.admit(Thread {
-            registers: prologue.registers,
-            clear_tid: prologue.clear_tid,
-            robust_list: prologue.robust_list,
+            registers: loaded.registers,
+            clear_tid: loaded.clear_tid,
+            robust_list: loaded.robust_list,
             ..Thread::new(
                 tracee,
                 self.tree.root,
-                prologue.mask,
+                loaded.mask,
                 self.pin.allowed().into(),
             )
         });
-        let mut stream = Stream::new(machine, prologue.heritage.clone(), prologue.ticks, id);
-        stream.effects.clone_from(&prologue.effects);
+        let mut stream = Stream::new(machine, loaded.inherited.clone(), loaded.ticks, id);
+        stream.effects.clone_from(&loaded.effects);
         // glibc keeps the thread's number in this word, and its own `fork` renews it likewise.
-        if stream.machine.read_u32(prologue.clear_tid).is_ok() {
-            let _ = stream.store(prologue.clear_tid, self.tree.root.0.to_le_bytes());
+        if stream.machine.read_u32(loaded.clear_tid).is_ok() {
+            let _ = stream.store(loaded.clear_tid, self.tree.root.0.to_le_bytes());
         }
         let stream = self.open_stream(stream);
-        self.allow_shortcuts(stream);
+        self.configure_buffer(stream);
         self.make_ready(id);
     }
 }

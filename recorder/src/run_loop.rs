@@ -1,16 +1,16 @@
-//! One thread's turn: running it, and seeing to whatever stops it.
+//! The loop that runs one thread and handles its stops, and the policy of an ordinary recording.
 
 use std::time::Duration;
 
 use iced_x86::{FlowControl, Instruction};
 use reprise_abi::{Address, ThreadId, VectorState};
 use reprise_cpu::Outcome;
-use reprise_machine::{Leg, Machine, Notes, Phase, Pin, Stop, Store};
+use reprise_machine::{Machine, Phase, Pin, ProbeFilter, ResumeRequest, Stop, Store};
 use reprise_trace::{Effect, Kind};
 
 use crate::Result;
 use crate::recorder::Recorder;
-use crate::schedule::{RunQueue, Turn};
+use crate::schedule::{RunQueue, Timeslice};
 use crate::signal::{Access, Exception};
 use crate::task::{State, Thread};
 
@@ -57,7 +57,7 @@ pub trait Policy {
 
 /// The policy of an ordinary recording: a thread runs until its ticks are spent.
 struct UntilSpent {
-    turn: Turn,
+    timeslice: Timeslice,
     left: u64,
 }
 
@@ -66,26 +66,26 @@ impl Policy for UntilSpent {
 
     fn review(&mut self, queue: &RunQueue) {
         if !queue.ready.is_empty() {
-            self.left = self.left.min(self.turn.ticks);
+            self.left = self.left.min(self.timeslice.ticks);
         }
     }
 
     fn advance(&mut self, recorder: &mut Recorder<'_>, id: ThreadId) -> Result<Option<()>> {
-        let Self { turn, left } = self;
+        let Self { timeslice, left } = self;
         if *left == 0 {
             return Ok(Some(()));
         }
-        if turn.skips_stops && !recorder.kernel.clock.is_steered {
-            recorder.allow_thread_calls(id, *left > turn.ticks);
+        if timeslice.skips_stops && !recorder.kernel.clock.is_steered {
+            recorder.allow_thread_calls(id, *left > timeslice.ticks);
         }
         match recorder.run(id, left, Phase::Arrived)? {
-            Stop::Budget => recorder.overrun(id, *turn).map(Some),
-            stop => recorder.see_to(id, stop, left).map(|()| None),
+            Stop::Budget => recorder.overrun(id, *timeslice).map(Some),
+            stop => recorder.handle_stop(id, stop, left).map(|()| None),
         }
     }
 
     fn leave_in_kernel(&self, thread: &mut Thread) {
-        thread.credit = self.left.min(self.turn.ticks);
+        thread.credit = self.left.min(self.timeslice.ticks);
     }
 }
 
@@ -104,7 +104,7 @@ impl Recorder<'_> {
         {
             policy.review(&self.queue);
             match std::mem::take(&mut thread.state) {
-                State::Returning(underway, result) => self.conclude(id, underway, result)?,
+                State::Returning(pending, result) => self.conclude(id, pending, result)?,
                 State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
                 State::Ready => {
                     if let Some(end) = policy.advance(self, id)? {
@@ -123,10 +123,10 @@ impl Recorder<'_> {
         Ok(None)
     }
 
-    pub fn take_turn(&mut self, id: ThreadId, turn: Turn) -> Result<()> {
+    pub fn run_timeslice(&mut self, id: ThreadId, timeslice: Timeslice) -> Result<()> {
         let policy = |this: &Self| {
-            let left = turn.ticks + u64::from(this.is_alone()) * turn.ticks_alone;
-            UntilSpent { turn, left }
+            let left = timeslice.ticks + u64::from(this.is_alone()) * timeslice.ticks_alone;
+            UntilSpent { timeslice, left }
         };
         self.run_thread(id, policy).map(drop)
     }
@@ -151,10 +151,10 @@ impl Recorder<'_> {
         // A timer can be faster than we are. The program must get somewhere between its signals.
         let eager = !thread.is_starved();
         thread.restore_mask()?;
-        stream.machine.take_notes(Notes::NONE);
+        stream.machine.set_probe_filter(ProbeFilter::NONE);
         // If it is killed on the way, the recording ends where it last stood.
         let mut registers = thread.registers;
-        let leg = Leg {
+        let request = ResumeRequest {
             phase,
             start: stream.ticks,
             budget: *left,
@@ -163,7 +163,7 @@ impl Recorder<'_> {
         stream.machine.record_calls();
         let pause = stream
             .machine
-            .run(&mut thread.tracee, &mut registers, leg)?;
+            .run(&mut thread.tracee, &mut registers, request)?;
         thread.registers = registers;
         stream.ticks += pause.ticks;
         self.tree.ticks += pause.ticks;
@@ -173,7 +173,7 @@ impl Recorder<'_> {
         Ok(pause.stop)
     }
 
-    pub fn see_to(&mut self, id: ThreadId, stop: Stop, left: &mut u64) -> Result<()> {
+    pub fn handle_stop(&mut self, id: ThreadId, stop: Stop, left: &mut u64) -> Result<()> {
         let thread = &mut self.tree.threads[id];
         match stop {
             Stop::Syscall => {
@@ -189,34 +189,40 @@ impl Recorder<'_> {
                 }
                 Ok(())
             }
-            Stop::Special => self.carry_out(id),
+            Stop::Special => self.emulate_instruction(id),
             Stop::Fault(info) => {
                 let (thread, stream) = self.tree.both(id);
                 let exception = Exception::reported(info, &mut stream.machine, thread.registers.pc);
                 self.raise(id, exception, None)
             }
-            Stop::Signalled | Stop::Budget | Stop::Gate | Stop::Probe => Ok(()),
+            Stop::Signalled | Stop::Budget | Stop::Breakpoint | Stop::Probe => Ok(()),
         }
     }
 
-    /// Lets a thread whose ticks are spent go on to a store, if the turn says so and it matters.
-    fn overrun(&mut self, id: ThreadId, turn: Turn) -> Result<()> {
-        let Some(choice) = turn.stores_more.filter(|_| !self.queue.ready.is_empty()) else {
+    /// Lets a thread whose ticks are spent go on to a store, if the timeslice says so and it matters.
+    fn overrun(&mut self, id: ThreadId, timeslice: Timeslice) -> Result<()> {
+        let Some(choice) = timeslice
+            .stores_more
+            .filter(|_| !self.queue.ready.is_empty())
+        else {
             return Ok(());
         };
         let (thread, stream) = self.tree.both(id);
         let stores = stores_ahead(&mut stream.machine, thread.registers.pc);
-        let Some(gate) = choice.checked_rem(stores.len()).map(|index| stores[index]) else {
+        let Some(breakpoint) = choice.checked_rem(stores.len()).map(|index| stores[index]) else {
             return Ok(());
         };
-        stream.machine.add_gate(gate);
+        stream.machine.add_breakpoint(breakpoint);
         let stop = self.run(id, &mut 0, Phase::Arrived);
-        self.tree.stream_of(id).machine.remove_gate(gate);
-        self.see_to(id, stop?, &mut 0)
+        self.tree
+            .stream_of(id)
+            .machine
+            .remove_breakpoint(breakpoint);
+        self.handle_stop(id, stop?, &mut 0)
     }
 
     /// Does what the next instruction would, since it may not run on the processor.
-    fn carry_out(&mut self, id: ThreadId) -> Result<()> {
+    fn emulate_instruction(&mut self, id: ThreadId) -> Result<()> {
         let thread = &mut self.tree.threads[id];
         let stream = &mut self.tree.streams[thread.stream];
         let mut registers = thread.current_registers()?;

@@ -1,8 +1,9 @@
-//! System calls that the process deals with by itself, and lists in its journal.
+//! The syscall buffer: calls that the process makes or replays without a stop, and lists in its
+//! journal.
 
 use reprise_abi::syscall::{Buffered, Check, Sysno, Writes};
 use reprise_abi::{Address, AddressRange};
-use reprise_translator::journal::{Entry, Tally, encode_rule};
+use reprise_translator::journal::{Entry, WaiterCount, encode_rule};
 use reprise_translator::layout::{self, JOURNAL};
 use reprise_translator::runtime::Routine;
 
@@ -10,7 +11,7 @@ use crate::Machine;
 
 /// What a recorded process may do without a stop.
 #[derive(Clone, Copy, Debug)]
-pub struct Shortcuts<I> {
+pub struct SyscallBuffer<I> {
     /// The calls.
     pub calls: I,
     /// The numbers of the inodes that it must stop for, to have its output noted.
@@ -28,19 +29,19 @@ impl Machine {
     pub const JOURNAL_LEN: u64 = 384 << 10;
 
     /// Says which calls a recorded process makes by itself.
-    pub fn allow<'a>(&mut self, shortcuts: Shortcuts<impl Iterator<Item = &'a Buffered>>) {
+    pub fn allow<'a>(&mut self, buffer: SyscallBuffer<impl Iterator<Item = &'a Buffered>>) {
         let shared = &mut self.cache.shared;
         shared
             .bytes_mut(layout::CALL_TABLE.start, layout::CALL_TABLE.len() as usize)
             .fill(0);
-        for call in shortcuts.calls {
+        for call in buffer.calls {
             shared.write(rule_of(call.sysno), &encode_rule(call.check, call.writes));
         }
         shared.write(
             layout::OUTPUT_INODES,
-            shortcuts.output_inodes.map(u64::to_le_bytes).as_flattened(),
+            buffer.output_inodes.map(u64::to_le_bytes).as_flattened(),
         );
-        shared.set_word(layout::VDSO_CLOCK, shortcuts.clock.0);
+        shared.set_word(layout::VDSO_CLOCK, buffer.clock.0);
     }
 
     /// Changes that for one call which writes nothing. With no check, it stops the program.
@@ -51,18 +52,19 @@ impl Machine {
 
     /// Tells the process of a thread that has begun to wait on a private futex word.
     pub fn add_waiter(&mut self, word: Address) {
-        let (tally, shared) = (Tally::of(word), &mut self.cache.shared);
-        let count = shared.word(tally.count);
-        let is_alone = count == 0 || shared.word(tally.word) == word.0;
-        shared.set_word(tally.word, if is_alone { word.0 } else { 0 });
-        shared.set_word(tally.count, count.wrapping_add(1));
+        let (waiters, shared) = (WaiterCount::of(word), &mut self.cache.shared);
+        let count = shared.word(waiters.count);
+        let is_alone = count == 0 || shared.word(waiters.word) == word.0;
+        shared.set_word(waiters.word, if is_alone { word.0 } else { 0 });
+        shared.set_word(waiters.count, count.wrapping_add(1));
     }
 
-    /// And of one that waits no more. All that the journal has woken must go before the next run.
+    /// Tells the process of a thread that has stopped waiting. All that the journal has woken must
+    /// go before the next run.
     pub fn remove_waiter(&mut self, word: Address) {
-        let (tally, shared) = (Tally::of(word), &mut self.cache.shared);
-        shared.set_word(tally.count, shared.word(tally.count).saturating_sub(1));
-        shared.set_word(tally.woken, 0);
+        let (waiters, shared) = (WaiterCount::of(word), &mut self.cache.shared);
+        shared.set_word(waiters.count, shared.word(waiters.count).saturating_sub(1));
+        shared.set_word(waiters.woken, 0);
     }
 
     /// Lets the next run make calls by itself, into an empty journal.

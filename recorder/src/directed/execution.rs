@@ -1,11 +1,11 @@
-//! One run of a staged command, a step at a time.
+//! One run of a fork server's command, a step at a time.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use reprise_abi::{Address, Memory, Moment, Pid, Registers, StreamId, ThreadId};
-use reprise_machine::{Doing, Pulse};
+use reprise_machine::{Doing, PreemptionTimer};
 use reprise_trace::{Ending, FileId, Mapped};
 use rustc_hash::FxHashMap;
 
@@ -30,14 +30,14 @@ pub struct Execution<'a> {
     /// The streams below this number have the points.
     next_stream: u32,
     /// Whether a call has been made since the threads in the kernel were last looked at.
-    is_stirred: bool,
+    may_be_unsettled: bool,
     is_machine_busy: bool,
     /// What is known of the next step of some threads.
     slices: FxHashMap<ThreadId, Slice>,
     readings: u64,
     capture: &'a mut Capture,
     output: &'a mut OutputSink<'a>,
-    _pulse: Pulse,
+    _timer: PreemptionTimer,
 }
 
 impl<'a> Execution<'a> {
@@ -53,13 +53,13 @@ impl<'a> Execution<'a> {
             recorder,
             manner,
             points,
-            is_stirred: false,
+            may_be_unsettled: false,
             is_machine_busy: false,
             slices: FxHashMap::default(),
             readings: 0,
             capture,
             output,
-            _pulse: Pulse::start()?,
+            _timer: PreemptionTimer::start()?,
         })
     }
 
@@ -68,27 +68,27 @@ impl<'a> Execution<'a> {
         Ok(self.capture.drain(self.output).doing(READ_OUTPUT)?)
     }
 
-    /// For a [free](Manner::Free) run: gives a thread a turn. Says whether the run goes on.
+    /// For a [free](Manner::Free) run: gives a thread a timeslice. Says whether the run goes on.
     pub fn round(&mut self) -> Result<bool> {
-        self.mind_output()?;
+        self.drain_output()?;
         self.recorder.round()
     }
 
-    fn mind_output(&mut self) -> Result<()> {
+    fn drain_output(&mut self) -> Result<()> {
         Ok(self.capture.drain_if_full(self.output).doing(READ_OUTPUT)?)
     }
 
     /// Catches up with the kernel, so that which threads are ready does not depend on its timing.
     /// Says whether the run goes on.
     pub fn settle(&mut self) -> Result<bool> {
-        if std::mem::take(&mut self.is_stirred) {
+        if std::mem::take(&mut self.may_be_unsettled) {
             let until = Instant::now() + SETTLING;
             while self.is_kernel_busy() && Instant::now() < until {
                 self.give_way();
-                self.recorder.listen()?;
+                self.recorder.poll_statuses()?;
             }
         }
-        let goes_on = self.recorder.look_round()?.is_some();
+        let goes_on = self.recorder.housekeep()?.is_some();
         self.fire_overdue()?;
         Ok(goes_on)
     }
@@ -138,7 +138,7 @@ impl<'a> Execution<'a> {
     }
 
     /// Runs a thread past where it stands, up to its next halt. In a survey, `seen` is told of the
-    /// accesses that it makes while it has company.
+    /// accesses that it makes while another thread or process could see them.
     pub fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(MemoryAccess)) -> Result<Halt> {
         let surveys = matches!(self.manner, Manner::Directed { surveys: true, .. });
         let recorder = &mut self.recorder;
@@ -154,7 +154,7 @@ impl<'a> Execution<'a> {
             recorder.tree.ticks,
             self.slices.remove(&id).unwrap_or_default(),
         );
-        recorder.surviving(id, |this| {
+        recorder.unless_killed(id, |this| {
             this.step(id, &mut slice, seen).map(|at| halt = at)
         })?;
         if halt == Halt::Off && recorder.tree.threads.0.contains_key(&id) {
@@ -163,13 +163,13 @@ impl<'a> Execution<'a> {
         }
         let (ticks, events) = (recorder.tree.ticks - ticks, recorder.log.events - events);
         recorder.kernel.clock.count_work(ticks, events);
-        self.is_stirred |= halt == Halt::Off || events > 0;
+        self.may_be_unsettled |= halt == Halt::Off || events > 0;
         self.readings += slice.readings;
         if slice.readings >= MANY_READINGS {
             self.slices.entry(id).or_default().expects_readings = true;
         }
         if events > 0 && self.recorder.kernel.printer == Some(id) {
-            self.mind_output()?;
+            self.drain_output()?;
         }
         Ok(halt)
     }
@@ -248,7 +248,7 @@ impl<'a> Execution<'a> {
     /// The code that a thread's process has mapped.
     pub fn modules(&self, id: ThreadId) -> &[Mapped] {
         let stream = &self.recorder.tree.streams[self.recorder.tree.threads[id].stream];
-        &stream.heritage.modules
+        &stream.inherited.modules
     }
 
     /// The path and the contents of a module's file.

@@ -1,4 +1,4 @@
-//! The processor's debug registers, as a way to learn that some memory was *not* written. They cost
+//! Hardware watchpoints, as a way to learn that some memory was *not* written. They cost
 //! the program nothing until it is, and then they only say so once.
 
 use std::mem::offset_of;
@@ -16,7 +16,7 @@ const WORDS: usize = 4;
 const CONTROL: usize = 7;
 
 impl SignalInfo {
-    pub(crate) fn is_tripwire(&self) -> bool {
+    pub(crate) fn is_hardware_watch(&self) -> bool {
         (self.number(), self.code()) == (libc::SIGTRAP, libc::TRAP_HWBKPT)
     }
 }
@@ -28,16 +28,16 @@ impl Tracee {
         unsafe { self.request(libc::PTRACE_POKEUSER, offset, value as usize) }
     }
 
-    /// Lays a tripwire over these ranges. Says whether that could be done: it covers four words at
-    /// most, and a virtual machine may have no such registers. A fork does not inherit it.
-    pub fn lay_tripwire(&mut self, ranges: &[AddressRange]) -> bool {
+    /// Sets a hardware watchpoint on these ranges. Says whether that could be done: it covers four
+    /// words at most, and a virtual machine may have no such registers. A fork does not inherit it.
+    pub fn set_hardware_watch(&mut self, ranges: &[AddressRange]) -> bool {
         static WORKS: OnceLock<bool> = OnceLock::new();
-        *WORKS.get_or_init(|| self.try_tripwire().unwrap_or(false)) && self.arm(ranges)
+        *WORKS.get_or_init(|| self.test_hardware_watch().unwrap_or(false)) && self.arm(ranges)
     }
 
     /// Some virtual machines take the registers and then ignore them. So this has the runtime stop
     /// once more, which writes the reason, and sees whether that is noticed.
-    fn try_tripwire(&mut self) -> Result<bool> {
+    fn test_hardware_watch(&mut self) -> Result<bool> {
         if !self.arm(&[AddressRange::sized(layout::EXIT, 1)]) {
             return Ok(false);
         }
@@ -45,9 +45,9 @@ impl Tracee {
         let mut has_fired = false;
         loop {
             match self.wait_alive()? {
-                Status::Trap => return self.lift_tripwire().map(|_| has_fired),
+                Status::Trap => return self.clear_hardware_watch().map(|_| has_fired),
                 Status::Signal(_) => match self.signal_info()? {
-                    info if info.is_tripwire() => has_fired = true,
+                    info if info.is_hardware_watch() => has_fired = true,
                     info => self.hold(info)?,
                 },
                 _ => {}
@@ -63,16 +63,16 @@ impl Tracee {
         let words: Vec<_> = ranges.iter().flat_map(words).take(WORDS + 1).collect();
         // For each: enabled; and from bit 16, on writes to any of eight bytes.
         let control = (0..words.len()).map(|index| 1 << (2 * index) | 0b1001 << (16 + 4 * index));
-        self.has_tripwire = words.len() <= WORDS
+        self.has_hardware_watch = words.len() <= WORDS
             && (words.iter().enumerate())
                 .all(|(index, &word)| self.set_debug_register(index, word).is_ok())
             && self.set_debug_register(CONTROL, control.sum()).is_ok();
-        self.has_tripwire
+        self.has_hardware_watch
     }
 
-    /// Takes the tripwire away, and says whether it was still there.
-    pub fn lift_tripwire(&mut self) -> Result<bool> {
-        let was_there = std::mem::take(&mut self.has_tripwire);
+    /// Removes the hardware watchpoint, and says whether it was still there.
+    pub fn clear_hardware_watch(&mut self) -> Result<bool> {
+        let was_there = std::mem::take(&mut self.has_hardware_watch);
         if was_there {
             self.set_debug_register(CONTROL, 0)?;
         }

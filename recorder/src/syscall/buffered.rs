@@ -1,8 +1,8 @@
-//! The calls that a process makes and logs by itself. A stop would cost more than any of them.
+//! Setting up each process's syscall buffer, and logging the calls that it has made without a stop.
 
 use reprise_abi::syscall::{BUFFERED, Buffered, Call, Check, Sysno};
 use reprise_abi::{Address, StreamId, ThreadId};
-use reprise_machine::Shortcuts;
+use reprise_machine::SyscallBuffer;
 use reprise_trace::SimpleCall;
 
 use crate::Result;
@@ -10,7 +10,7 @@ use crate::recorder::Recorder;
 use crate::stream::Stream;
 
 impl Recorder<'_> {
-    pub fn allow_shortcuts(&mut self, id: StreamId) {
+    pub fn configure_buffer(&mut self, id: StreamId) {
         let clock = &self.kernel.clock;
         // In a directed run most calls are switch points, and a clock that is ahead is read by us.
         let is_allowed = |call: &&Buffered| {
@@ -18,26 +18,26 @@ impl Recorder<'_> {
                 || call.is_local && (call.check != Check::Clock || clock.offset.is_zero())
         };
         let stream = &mut self.tree.streams[id];
-        stream.machine.allow(Shortcuts {
+        stream.machine.allow(SyscallBuffer {
             calls: BUFFERED.iter().filter(is_allowed),
             output_inodes: self.kernel.channels.inode_numbers(),
-            clock: stream.heritage.clock,
+            clock: stream.inherited.clock,
         });
         let mapped = self.kernel.files.mapped.by_inode.keys();
         (stream.machine).set_mapped_inodes(mapped.map(|inode| inode.number));
     }
 
     /// Tells every stream anew, since what may be allowed has changed.
-    pub fn review_shortcuts(&mut self) {
+    pub fn reconfigure_buffers(&mut self) {
         for id in self.tree.streams.0.keys().copied().collect::<Vec<_>>() {
-            self.allow_shortcuts(id);
+            self.configure_buffer(id);
         }
     }
 
     /// Says which of the calls that concern other threads the next run of this one may settle. Those
-    /// that it wakes must not have to wait through a long turn.
-    pub fn allow_thread_calls(&mut self, id: ThreadId, is_long_turn: bool) {
-        let wake = match is_long_turn {
+    /// that it wakes must not have to wait through a long timeslice.
+    pub fn allow_thread_calls(&mut self, id: ThreadId, is_long_timeslice: bool) {
+        let wake = match is_long_timeslice {
             true => Check::WakeNobody,
             false => Check::Wake,
         };
@@ -56,7 +56,7 @@ impl Recorder<'_> {
             &mut self.tree.processes[thread.pid].descriptors,
         );
         let Stream {
-            machine, heritage, ..
+            machine, inherited, ..
         } = &mut self.tree.streams[thread.stream];
         let mut wakes = Vec::new();
         let mut calls = (machine.journal().zip(first..)).map(|(entry, serial)| {
@@ -94,7 +94,7 @@ impl Recorder<'_> {
             let mut event = brk.to_event();
             event
                 .effects
-                .extend(heritage.move_break(Address(brk.result as u64)));
+                .extend(inherited.move_break(Address(brk.result as u64)));
             self.log.trace.event(thread.stream, &event)?;
             changes.extend(event.effects);
         }

@@ -9,24 +9,24 @@ use reprise_abi::{Address, Memory, Pid};
 
 use crate::procfs;
 
-/// What is known of the tree's ties to the world outside.
+/// Whether descriptors may have passed between the recorded processes and others.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Enclosure {
+pub struct Isolation {
     /// Whether it has used a named Unix socket, through which any descriptor may have come or gone.
     is_open: bool,
 }
 
-/// What a descriptor leads to, if that may be wholly the tree's own.
+/// The kinds of descriptor that the recorded processes may have to themselves.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Conduit {
+enum Internal {
     /// A pipe, an `eventfd`, or a `timerfd` that is not set.
     Plain,
     /// One of a pair. It may have a timeout that we cannot see, which only polling ignores.
     Socket,
 }
 
-impl Enclosure {
-    /// Takes note of a call that has succeeded.
+impl Isolation {
+    /// Updates this after a call that has succeeded.
     pub fn follow(&mut self, call: &Call, memory: &dyn Memory) {
         if matches!(call.sysno(), Some(Sysno::bind | Sysno::connect)) {
             let family = memory.read_vec(Address(call.args[1]), 2);
@@ -35,12 +35,14 @@ impl Enclosure {
     }
 
     /// Whether a thread that sleeps in `call` will sleep until another of the tree acts.
-    pub fn encloses(self, tid: Pid, call: &Call, memory: &dyn Memory) -> bool {
+    pub fn is_internal_wait(self, tid: Pid, call: &Call, memory: &dyn Memory) -> bool {
         let are_own = |all: Option<Vec<i32>>| {
-            all.is_some_and(|all| all.iter().all(|&it| conduit(tid, it).is_some()))
+            all.is_some_and(|all| all.iter().all(|&it| internal_kind(tid, it).is_some()))
         };
         match call.awaited_forever().filter(|_| !self.is_open) {
-            Some(Awaited::One(descriptor)) => conduit(tid, descriptor) == Some(Conduit::Plain),
+            Some(Awaited::One(descriptor)) => {
+                internal_kind(tid, descriptor) == Some(Internal::Plain)
+            }
             Some(Awaited::Epoll(epoll)) => are_own(registered(tid, epoll)),
             Some(Awaited::Polled(entries, count)) => are_own(polled(entries, count, memory)),
             None => false,
@@ -71,17 +73,17 @@ fn polled(entries: Address, count: u64, memory: &dyn Memory) -> Option<Vec<i32>>
     Some(descriptors.filter(|&it| it >= 0).collect())
 }
 
-fn conduit(tid: Pid, descriptor: i32) -> Option<Conduit> {
+fn internal_kind(tid: Pid, descriptor: i32) -> Option<Internal> {
     let link = procfs::descriptor(tid, descriptor).read_link().ok()?;
-    let conduit = match link.to_str()?.strip_suffix(']')?.split_once(":[")? {
-        ("pipe", _) | ("anon_inode", "eventfd") => Conduit::Plain,
+    let internal_kind = match link.to_str()?.strip_suffix(']')?.split_once(":[")? {
+        ("pipe", _) | ("anon_inode", "eventfd") => Internal::Plain,
         ("anon_inode", "timerfd") if details(tid, descriptor)?.contains("it_value: (0, 0)") => {
-            Conduit::Plain
+            Internal::Plain
         }
-        ("socket", inode) if is_paired(tid, inode)? => Conduit::Socket,
+        ("socket", inode) if is_paired(tid, inode)? => Internal::Socket,
         _ => return None,
     };
-    (!inherited()?.any(|it| it == link)).then_some(conduit)
+    (!inherited()?.any(|it| it == link)).then_some(internal_kind)
 }
 
 /// Whether a socket is a Unix one that is connected and has no name.

@@ -1,8 +1,9 @@
-//! The start of a run's translation, written down for the next run of the same program.
+//! The persisted code cache: a run's first translations, saved for the next run of the program.
 //!
-//! A memo lists units in the order in which they were needed. When the next run misses one of them,
-//! it takes that and many that follow, which saves the stops as well as the translating. Nothing is
-//! taken on trust: a unit is used only if the code and the constants that it was made from are the same.
+//! A persisted cache lists units in the order in which they were needed. When the next run misses
+//! one of them, it takes that and many that follow, which saves the stops as well as the
+//! translating. Nothing is taken on trust: a unit is used only if the code and the constants that
+//! it was made from are the same.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -14,14 +15,14 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::images::{Images, Place};
-use super::source::Premises;
+use super::source::Dependencies;
 use super::{Cache, Program};
 
-/// A memo ends at this length, by which translating is a small part of any run.
+/// A persisted cache ends at this length, by which translating is a small part of any run.
 const MOST_BYTES: usize = 8 << 20;
 /// How many items one miss takes. Most are needed, unless this run does something else.
 const BATCH: usize = 64;
-/// It takes this many new items for a memo to be worth writing again.
+/// It takes this many new items for a persisted cache to be worth writing again.
 const NEWS: usize = 24;
 
 #[derive(Serialize, Deserialize)]
@@ -39,7 +40,7 @@ enum Item<'a> {
     Entry(Arrival),
 }
 
-/// The maps of a unit, as they lie in a memo.
+/// The maps of a unit, as they lie in a persisted cache.
 pub struct Folded(Rc<Vec<u8>>, Range<usize>);
 
 impl Folded {
@@ -55,7 +56,7 @@ enum Bytes {
 }
 
 #[derive(Default)]
-pub struct Memo {
+pub struct PersistedCache {
     earlier: Rc<Vec<u8>>,
     /// The instruction that each earlier item was needed for, and its bytes until it is taken.
     items: Vec<(Place, Option<Range<usize>>)>,
@@ -67,28 +68,31 @@ pub struct Memo {
     is_borrowed: bool,
 }
 
-impl Memo {
+impl PersistedCache {
     /// It opens with a list of its items' places and lengths.
     fn read(bytes: Vec<u8>) -> Option<Self> {
         let (list, rest) = postcard::take_from_bytes::<Vec<(Place, usize)>>(&bytes).ok()?;
-        let (mut memo, mut start) = (Self::default(), bytes.len() - rest.len());
+        let (mut persisted, mut start) = (Self::default(), bytes.len() - rest.len());
         for (place, len) in list {
             let end = start.checked_add(len).filter(|&end| end <= bytes.len())?;
-            memo.by_place.entry(place).or_insert(memo.items.len());
-            memo.items.push((place, Some(start..end)));
+            persisted
+                .by_place
+                .entry(place)
+                .or_insert(persisted.items.len());
+            persisted.items.push((place, Some(start..end)));
             start = end;
         }
-        memo.earlier = bytes.into();
-        Some(memo)
+        persisted.earlier = bytes.into();
+        Some(persisted)
     }
 
     fn write(&self) -> Option<Vec<u8>> {
         let items = self.kept.iter().map(|(place, it)| (place, self.bytes(it)));
         let list: Vec<_> = items.clone().map(|(at, it)| (at, it.len())).collect();
-        let mut memo = postcard::to_stdvec(&list).ok()?;
-        memo.reserve_exact(self.len);
-        items.for_each(|(_, bytes)| memo.extend(bytes));
-        Some(memo)
+        let mut persisted = postcard::to_stdvec(&list).ok()?;
+        persisted.reserve_exact(self.len);
+        items.for_each(|(_, bytes)| persisted.extend(bytes));
+        Some(persisted)
     }
 
     fn bytes<'a>(&'a self, bytes: &'a Bytes) -> &'a [u8] {
@@ -111,56 +115,59 @@ impl Memo {
 }
 
 impl Cache {
-    pub fn open_memo(&mut self, earlier: Option<Vec<u8>>) {
-        self.memo = Some(earlier.and_then(Memo::read).unwrap_or_default());
+    pub fn open_persisted(&mut self, earlier: Option<Vec<u8>>) {
+        self.persisted = Some(earlier.and_then(PersistedCache::read).unwrap_or_default());
     }
 
-    pub fn borrow_memo(&mut self, earlier: Vec<u8>) {
-        self.memo = Memo::read(earlier).map(|memo| Memo {
+    pub fn borrow_persisted(&mut self, earlier: Vec<u8>) {
+        self.persisted = PersistedCache::read(earlier).map(|persisted| PersistedCache {
             is_borrowed: true,
-            ..memo
+            ..persisted
         });
     }
 
-    pub fn close_memo(&mut self) -> Option<Vec<u8>> {
-        let memo = self.memo.take()?;
-        let new = (memo.kept.iter()).filter(|(_, bytes)| matches!(bytes, Bytes::New(_)));
-        (new.count() >= NEWS).then(|| memo.write())?
+    pub fn close_persisted(&mut self) -> Option<Vec<u8>> {
+        let persisted = self.persisted.take()?;
+        let new = (persisted.kept.iter()).filter(|(_, bytes)| matches!(bytes, Bytes::New(_)));
+        (new.count() >= NEWS).then(|| persisted.write())?
     }
 
-    /// The images, if the memo is in use: it knows only units that have nothing put into them.
-    fn images_for_memo(&mut self, program: Program<'_>) -> Option<Images> {
-        let is_bare = self.hooks.are_only_gates() && !self.districts.is_on;
-        (is_bare && self.memo.as_ref()?.has_room())
-            .then(|| Images::of(&mut self.witness(program).reader))
+    /// The images, if the persisted cache is in use: it knows only units that have nothing put into
+    /// them.
+    fn images_if_persisted(&mut self, program: Program<'_>) -> Option<Images> {
+        let is_bare = self.hooks.are_only_breakpoints() && !self.coverage_units.is_on;
+        (is_bare && self.persisted.as_ref()?.has_room())
+            .then(|| Images::of(&mut self.tracked_source(program).reader))
     }
 
-    /// Likewise, if it takes new items.
-    fn images_for_news(&mut self, program: Program<'_>) -> Option<Images> {
-        (self.hooks.gates.is_empty() && !self.memo.as_ref()?.is_borrowed).then_some(())?;
-        self.images_for_memo(program)
+    /// The images, if the persisted cache is in use and takes new items.
+    fn images_if_growing(&mut self, program: Program<'_>) -> Option<Images> {
+        (self.hooks.breakpoints.is_empty() && !self.persisted.as_ref()?.is_borrowed)
+            .then_some(())?;
+        self.images_if_persisted(program)
     }
 
     /// Writes down the unit that has just been made for `pc`, if it could be used elsewhere.
-    pub(super) fn memorize_unit(
+    pub(super) fn persist_unit(
         &mut self,
         program: Program<'_>,
         pc: Address,
         unit: &Translation,
-        premises: &Premises,
+        dependencies: &Dependencies,
     ) -> Option<()> {
-        let (images, origin) = (self.images_for_news(program)?, self.next);
+        let (images, origin) = (self.images_if_growing(program)?, self.next);
         let home = images.around(pc)?;
         let moves_as_one = unit.covers.iter().all(|&code| home.covers(code));
         (moves_as_one && unit.stability == Stability::Fixed).then_some(())?;
 
-        let (mut pages, mut constants) = (premises.pages.clone(), premises.constants.clone());
+        let (mut pages, mut constants) =
+            (dependencies.pages.clone(), dependencies.constants.clone());
         pages.sort_unstable();
         pages.dedup();
         constants.sort_unstable();
         constants.dedup();
         let bound: Vec<_> = constants.iter().map(|&(_, value)| value).collect();
-        let mut reader = self.witness(program).reader;
+        let mut reader = self.tracked_source(program).reader;
         let describe = |page| Some((images.place(page), reader.digest(page)?));
         let place = |(slot, value)| (images.place(slot), images.place(value));
         let item = Item::Unit {
@@ -170,43 +177,45 @@ impl Cache {
             unit: Portable::new(unit, origin, &bound),
         };
         let bytes = postcard::to_stdvec(&(item, Maps::of(unit))).ok()?;
-        (self.memo.as_mut()?).keep(images.place(pc), Bytes::New(bytes));
+        (self.persisted.as_mut()?).keep(images.place(pc), Bytes::New(bytes));
         Some(())
     }
 
-    pub(super) fn memorize_entry(
+    pub(super) fn persist_entry(
         &mut self,
         program: Program<'_>,
         pc: Address,
         arrival: Arrival,
     ) -> Option<()> {
-        let place = self.images_for_news(program)?.place(pc);
+        let place = self.images_if_growing(program)?.place(pc);
         let bytes = postcard::to_stdvec(&Item::Entry(arrival)).ok()?;
         if let Place::InImage(..) = place {
-            self.memo.as_mut()?.keep(place, Bytes::New(bytes));
+            self.persisted.as_mut()?.keep(place, Bytes::New(bytes));
         }
         Some(())
     }
 
-    /// Takes the item for `pc` from the earlier memo, if there is one, and those that follow it.
-    /// One whose library is not ready yet ends that, and waits for its own miss.
+    /// Takes the item for `pc` from the earlier persisted cache, if there is one, and those that
+    /// follow it. One whose library is not ready yet ends that, and waits for its own miss.
     pub(super) fn recall(&mut self, program: Program<'_>, pc: Address) -> Option<()> {
-        self.memo.as_ref().filter(|memo| !memo.items.is_empty())?;
-        let images = self.images_for_memo(program)?;
-        let first = *self.memo.as_ref()?.by_place.get(&images.place(pc))?;
-        let mut memo = self.memo.take()?;
-        for index in (first..memo.items.len()).take(BATCH) {
-            let (place, Some(range)) = memo.items[index].clone() else {
+        self.persisted
+            .as_ref()
+            .filter(|persisted| !persisted.items.is_empty())?;
+        let images = self.images_if_persisted(program)?;
+        let first = *self.persisted.as_ref()?.by_place.get(&images.place(pc))?;
+        let mut persisted = self.persisted.take()?;
+        for index in (first..persisted.items.len()).take(BATCH) {
+            let (place, Some(range)) = persisted.items[index].clone() else {
                 continue;
             };
-            let item = Folded(memo.earlier.clone(), range.clone());
+            let item = Folded(persisted.earlier.clone(), range.clone());
             if self.take_item(program, &images, place, item).is_none() {
                 break;
             }
-            memo.items[index].1 = None;
-            memo.keep(place, Bytes::Earlier(range));
+            persisted.items[index].1 = None;
+            persisted.keep(place, Bytes::Earlier(range));
         }
-        self.memo = Some(memo);
+        self.persisted = Some(persisted);
         Some(())
     }
 
@@ -215,9 +224,9 @@ impl Cache {
         program: Program<'_>,
         images: &Images,
         place: Place,
-        Folded(memo, range): Folded,
+        Folded(persisted, range): Folded,
     ) -> Option<()> {
-        let (item, maps) = postcard::take_from_bytes(&memo[range.clone()]).ok()?;
+        let (item, maps) = postcard::take_from_bytes(&persisted[range.clone()]).ok()?;
         let (start, pages, constants, unit) = match item {
             Item::Unit {
                 start,
@@ -238,16 +247,17 @@ impl Cache {
         if self.starts.contains_key(&start) {
             return Some(());
         }
-        let premises = self.confirm(program, images, &pages, &constants)?;
-        let bound: Vec<_> = premises.constants.iter().map(|&(_, it)| it).collect();
+        let dependencies = self.confirm(program, images, &pages, &constants)?;
+        let bound: Vec<_> = dependencies.constants.iter().map(|&(_, it)| it).collect();
         let origin = self.next + unit.phase.wrapping_sub(self.next.0) % Portable::ALIGNMENT;
         let translation = unit.settle(start, &bound, origin)?;
-        if (translation.covers.iter()).any(|&code| self.hooks.gates_in(code).next().is_some()) {
+        if (translation.covers.iter()).any(|&code| self.hooks.breakpoints_in(code).next().is_some())
+        {
             return Some(());
         }
         self.next = origin;
-        let maps = Folded(memo.clone(), range.end - maps.len()..range.end);
-        self.install(program, translation, premises).folded = Some(maps);
+        let maps = Folded(persisted.clone(), range.end - maps.len()..range.end);
+        self.install(program, translation, dependencies).folded = Some(maps);
         Some(())
     }
 
@@ -258,19 +268,20 @@ impl Cache {
         images: &Images,
         pages: &[(Place, Digest)],
         constants: &[(Place, Place)],
-    ) -> Option<Premises> {
-        let (mut reader, mut premises) = (self.witness(program).reader, Premises::default());
+    ) -> Option<Dependencies> {
+        let (mut reader, mut dependencies) =
+            (self.tracked_source(program).reader, Dependencies::default());
         for &(page, digest) in pages {
             let page = images.address(page)?;
             let is_code = program.space.at(page)?.protection.executable();
             (is_code && reader.digest(page)? == digest).then_some(())?;
-            premises.pages.push(page);
+            dependencies.pages.push(page);
         }
         for &(slot, value) in constants {
             let (slot, value) = (images.address(slot)?, images.address(value)?);
             (reader.pointer(slot)? == value).then_some(())?;
-            premises.constants.push((slot, value));
+            dependencies.constants.push((slot, value));
         }
-        Some(premises)
+        Some(dependencies)
     }
 }

@@ -1,7 +1,8 @@
-//! A regular signal to the tracer, so that no wait for translated code lasts long.
+//! The preemption timer: a periodic signal to the tracer, so that no wait for translated code lasts
+//! long.
 //!
 //! Ticks are a poor measure of time where one instruction copies a megabyte. A run that lasts from
-//! one beat to the next has its budget cut.
+//! one signal to the next has its budget cut.
 
 use std::time::Duration;
 
@@ -15,17 +16,17 @@ use crate::{Doing, Result};
 
 const PERIOD: Duration = Duration::from_millis(15);
 /// Nothing else uses it.
-const BEAT: Signal = Signal::SIGSTKFLT;
+const SIGNAL: Signal = Signal::SIGSTKFLT;
 
 extern "C" fn do_nothing(_: i32) {}
 
 /// Interrupts this thread's waits until it is dropped.
 #[derive(Debug)]
-pub struct Pulse {
+pub struct PreemptionTimer {
     _timer: Timer,
 }
 
-impl Pulse {
+impl PreemptionTimer {
     /// Starts it.
     pub fn start() -> Result<Self> {
         const START: &str = "start a timer";
@@ -35,16 +36,18 @@ impl Pulse {
             SigSet::empty(),
         );
         // SAFETY: the handler does nothing.
-        unsafe { sigaction(BEAT, &action) }.doing(START)?;
-        SigSet::from(BEAT).thread_unblock().doing(START)?;
+        unsafe { sigaction(SIGNAL, &action) }.doing(START)?;
+        SigSet::from(SIGNAL).thread_unblock().doing(START)?;
         let event = SigEvent::new(SigevNotify::SigevThreadId {
-            signal: BEAT,
+            signal: SIGNAL,
             thread_id: nix::unistd::gettid().as_raw(),
             si_value: 0,
         });
         let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, event).doing(START)?;
-        let beats = Expiration::Interval(PERIOD.into());
-        timer.set(beats, TimerSetTimeFlags::empty()).doing(START)?;
+        let interval = Expiration::Interval(PERIOD.into());
+        timer
+            .set(interval, TimerSetTimeFlags::empty())
+            .doing(START)?;
         Ok(Self { _timer: timer })
     }
 }

@@ -1,0 +1,69 @@
+//! Telling which code has run, at the cost of one store for each call and each return.
+
+use reprise_abi::{Address, AddressRange};
+use reprise_translator::layout::COVERAGE_FLAGS;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Cache;
+
+/// Code that shares one coverage flag: a function, with all that is ever copied into it. It
+/// outlasts any translation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CoverageUnit(pub usize);
+
+impl CoverageUnit {
+    /// If there are too many functions, this takes in all the rest.
+    const LAST: Self = Self(COVERAGE_FLAGS.len() as usize - 1);
+
+    pub(super) fn flag(self) -> Address {
+        COVERAGE_FLAGS.start + self.0 as u64
+    }
+}
+
+#[derive(Default)]
+pub struct CoverageUnits {
+    pub is_on: bool,
+    by_start: FxHashMap<Address, CoverageUnit>,
+    code: Vec<FxHashSet<AddressRange>>,
+}
+
+impl CoverageUnits {
+    /// The coverage unit of the function, or else the block, at `start`.
+    pub fn of(&mut self, start: Address) -> CoverageUnit {
+        if self.code.len() > CoverageUnit::LAST.0 {
+            return self
+                .by_start
+                .get(&start)
+                .copied()
+                .unwrap_or(CoverageUnit::LAST);
+        }
+        *self.by_start.entry(start).or_insert_with(|| {
+            self.code.push(FxHashSet::default());
+            CoverageUnit(self.code.len() - 1)
+        })
+    }
+
+    pub fn extend(&mut self, unit: CoverageUnit, code: &[AddressRange]) {
+        self.code[unit.0].extend(code);
+    }
+}
+
+impl Cache {
+    pub fn track_coverage(&mut self, is_on: bool) {
+        if std::mem::replace(&mut self.coverage_units.is_on, is_on) != is_on {
+            self.flush();
+        }
+    }
+
+    pub fn take_coverage(&mut self, mut each: impl FnMut(CoverageUnit)) {
+        let flags = (self.shared).bytes_mut(COVERAGE_FLAGS.start, self.coverage_units.code.len());
+        for unit in memchr::memchr_iter(1, flags) {
+            each(CoverageUnit(unit));
+        }
+        flags.fill(0);
+    }
+
+    pub fn code_of(&self, unit: CoverageUnit) -> impl Iterator<Item = AddressRange> {
+        self.coverage_units.code[unit.0].iter().copied()
+    }
+}

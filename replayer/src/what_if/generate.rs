@@ -1,0 +1,193 @@
+//! Running a what-if beyond its known events, and generating each new one.
+
+use reprise_abi::{Address, ThreadId, Ticks};
+use reprise_machine::{Phase, Stop as Pause};
+use reprise_trace::{Effect, Ending, Event, Kind, Trace};
+
+use super::Fate;
+use super::imitate::Reply;
+use super::script::{Script, Timeslice};
+use crate::{Replay, Result, Run, Stop};
+
+/// The length of a timeslice that the recording says nothing of.
+const SLICE: u64 = 500_000;
+/// They are all kept in memory.
+const MAX_EVENTS: usize = 1 << 20;
+
+/// The state from which a what-if's next event is generated.
+#[derive(Clone)]
+pub struct EventGenerator {
+    /// `None` while one thread runs alone.
+    pub script: Option<Script>,
+    /// The recorded timeslice that the running thread follows.
+    timeslice: Option<Timeslice>,
+    timeslice_began: Ticks,
+    /// How many timeslices in a row have passed with nothing but a wait.
+    pub idle_timeslices: usize,
+}
+
+impl EventGenerator {
+    pub fn following(mut script: Script, trace: &Trace, now: Ticks) -> Result<Self> {
+        Ok(Self {
+            timeslice: script.next_timeslice(trace)?,
+            script: Some(script),
+            timeslice_began: now,
+            idle_timeslices: 0,
+        })
+    }
+
+    pub fn alone() -> Self {
+        Self {
+            script: None,
+            timeslice: None,
+            timeslice_began: Ticks(0),
+            idle_timeslices: 0,
+        }
+    }
+
+    /// The ticks at which the timeslice ends, and the instruction if that is known.
+    fn timeslice_end(&self) -> (Ticks, Option<Address>) {
+        match self.timeslice {
+            Some(timeslice) if timeslice.ends_in_call => {
+                (self.timeslice_began + timeslice.ticks + SLICE, None)
+            }
+            Some(timeslice) => (self.timeslice_began + timeslice.ticks, Some(timeslice.pc)),
+            None => (self.timeslice_began + SLICE, None),
+        }
+    }
+}
+
+impl Replay {
+    /// Like [`Self::step`], where there is no next event yet.
+    pub(crate) fn generate_events(&mut self, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
+        let (now, in_call) = (self.moment(), self.state.threads.running.in_call);
+        let Some(what_if) = &self.what_if else {
+            return Ok(Some(Stop::End));
+        };
+        let mut generator = what_if.generator().clone();
+        if in_call {
+            return self.generate_answer(generator).map(|()| None);
+        }
+        let is_concurrent = generator.script.is_some() && self.state.threads.count() > 1;
+        let (end, breakpoint) = generator.timeslice_end();
+        let is_over = now.ticks > end || now.ticks == end && breakpoint == Some(now.pc);
+        if is_concurrent && is_over && now > what_if.frontier {
+            generator.idle_timeslices = 0;
+            return self.switch_thread(generator, Vec::new()).map(|()| None);
+        }
+        self.push_frontier();
+        if let Some(stop) = self.stop_here(run, *phase, false)? {
+            return Ok(Some(stop));
+        }
+        let mut most = u64::MAX;
+        if is_concurrent {
+            most = end.since(now.ticks);
+            breakpoint.inspect(|&pc| self.breakpoints.need(&mut self.machine, pc));
+        }
+        match self.proceed(run, phase, most)? {
+            Pause::Probe => {
+                self.push_frontier();
+                return Ok(Some(Stop::Probe));
+            }
+            Pause::Syscall | Pause::Special => self.state.threads.running.in_call = true,
+            Pause::Fault(info) => self.conclude(generator, Fate::Killed(info.number())),
+            Pause::Budget | Pause::Breakpoint | Pause::Signalled => {}
+        }
+        Ok(None)
+    }
+
+    fn push_frontier(&mut self) {
+        let now = self.moment();
+        if let Some(what_if) = &mut self.what_if {
+            what_if.frontier = what_if.frontier.max(now);
+        }
+    }
+
+    fn generate_answer(&mut self, mut generator: EventGenerator) -> Result<()> {
+        let elapsed = self.state.ticks.since(generator.timeslice_began);
+        let is_over = generator
+            .timeslice
+            .is_some_and(|timeslice| timeslice.ends_in_call && elapsed >= timeslice.ticks);
+        let reply = match is_over && self.state.threads.count() > 1 && !self.is_exiting() {
+            _ if self.state.improvised >= MAX_EVENTS => Reply::End(Fate::Unresolved(
+                "went on for a million system calls".into(),
+            )),
+            true => return self.switch_thread(generator, Vec::new()),
+            false => self.imitate(&mut generator)?,
+        };
+        generator.idle_timeslices = match reply {
+            Reply::Wait if elapsed == 0 && generator.timeslice.is_none() => {
+                generator.idle_timeslices + 1
+            }
+            _ => 0,
+        };
+        match reply {
+            Reply::Event(kind, effects) => self.decide(generator, kind, effects),
+            Reply::Wait if generator.idle_timeslices > 2 * self.state.threads.count() => {
+                self.conclude(generator, Fate::Deadlock)
+            }
+            Reply::Wait => self.switch_thread(generator, Vec::new())?,
+            Reply::Exit(effects) => self.switch_thread(generator, effects)?,
+            Reply::End(fate) => self.conclude(generator, fate),
+        }
+        Ok(())
+    }
+
+    /// Switches to the thread that the recording has next, or else to the next in number.
+    fn switch_thread(&mut self, mut generator: EventGenerator, effects: Vec<Effect>) -> Result<()> {
+        let running = self.thread();
+        let mut others: Vec<ThreadId> = self.threads().iter().map(|thread| thread.id).collect();
+        others.retain(|&id| id != running);
+        let in_order = others.iter().find(|&&id| id > running).or(others.first());
+        let (Some(script), Some(&in_order)) = (&mut generator.script, in_order) else {
+            self.conclude(generator, Fate::Deadlock);
+            return Ok(());
+        };
+        let recorded = generator
+            .timeslice
+            .map(|timeslice| timeslice.next)
+            .filter(|next| others.contains(next));
+        generator.timeslice = script.next_timeslice(&self.trace)?;
+        generator.timeslice_began = self.state.ticks + 1;
+        let to = recorded.unwrap_or(in_order);
+        self.decide(
+            generator,
+            Kind::Switch {
+                to,
+                own_ticks: Ticks(0),
+            },
+            effects,
+        );
+        Ok(())
+    }
+
+    fn conclude(&mut self, generator: EventGenerator, fate: Fate) {
+        let ending = match fate {
+            Fate::Exited(status) => Ending::Exited(status),
+            Fate::Killed(signal) => Ending::Killed(signal),
+            Fate::Deadlock | Fate::Unresolved(_) => Ending::Deadlock,
+        };
+        self.decide(generator, Kind::End(ending), Vec::new());
+        let now = self.moment();
+        if let Some(what_if) = &mut self.what_if {
+            what_if.end = Some((now, fate));
+        }
+    }
+
+    /// Adds an event where the replay stands.
+    fn decide(&mut self, generator: EventGenerator, kind: Kind, effects: Vec<Effect>) {
+        let running = &self.state.threads.running;
+        let event = Event {
+            serial: self.state.improvised as u64,
+            ticks: self.state.ticks,
+            pc: running.registers.pc,
+            digest: running.registers.digest(),
+            begun: running.in_call,
+            kind,
+            effects,
+        };
+        if let Some(what_if) = &mut self.what_if {
+            what_if.events.push((event.into(), generator));
+        }
+    }
+}
