@@ -3,17 +3,13 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Memory, ThreadId};
-use reprise_cpu::frame::SignalSet;
+use reprise_abi::ThreadId;
 
+use crate::model::futex::FutexKey;
+use crate::model::task::{Process, State};
+use crate::model::timers::SETTLING;
 use crate::procfs;
 use crate::recorder::Recorder;
-use crate::syscall::FutexKey;
-use crate::task::{Process, State};
-
-/// Time for the waiting threads to be parked, and for any pending signal to reach them.
-const SETTLING: Duration = Duration::from_millis(100);
 
 /// Whether a signal tells of what the program or its children have done. Runtimes handle these as
 /// a matter of course. A program that handles any other may be waiting for it.
@@ -31,58 +27,6 @@ fn is_caused_by_program(signal: i32) -> bool {
     is_crash
         || matches!(signal, SIGPIPE | SIGXFSZ | SIGXCPU | SIGCHLD)
         || BETWEEN_THREADS.contains(&signal)
-}
-
-/// The timers that could send a process a signal.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Timers {
-    /// When its alarm rings first, and whether that repeats.
-    alarm: Option<(Instant, bool)>,
-    posix: u32,
-    /// The signals of the interval timers that it has ever set. It handles those for its own sake.
-    signals: SignalSet,
-}
-
-impl Timers {
-    /// Updates this after a call that has succeeded.
-    pub fn follow(&mut self, call: &Call, memory: &dyn Memory) {
-        let after = |seconds: u64| Instant::now().checked_add(Duration::from_secs(seconds));
-        let own = match (call.sysno(), call.args[0] as i32) {
-            (Some(Sysno::alarm), 1..) | (Some(Sysno::setitimer), libc::ITIMER_REAL) => {
-                libc::SIGALRM
-            }
-            (Some(Sysno::setitimer), libc::ITIMER_VIRTUAL) => libc::SIGVTALRM,
-            (Some(Sysno::setitimer), libc::ITIMER_PROF) => libc::SIGPROF,
-            _ => 0,
-        };
-        if own != 0 {
-            self.signals = self.signals.union(SignalSet::of(own));
-        }
-        match call.sysno() {
-            Some(Sysno::alarm) => {
-                let seconds = u64::from(call.args[0] as u32);
-                self.alarm = after(seconds).filter(|_| seconds > 0).map(|at| (at, false));
-            }
-            Some(Sysno::setitimer) if call.args[0] as i32 == libc::ITIMER_REAL => {
-                let field = |index: u64| {
-                    memory
-                        .read_u64(Address(call.args[1]) + 8 * index)
-                        .unwrap_or(0)
-                };
-                let (repeats, is_set) = (field(0) | field(1) != 0, field(2) | field(3) != 0);
-                let at = after(field(2).saturating_add(1)).filter(|_| is_set);
-                self.alarm = at.map(|at| (at, repeats));
-            }
-            Some(Sysno::timer_create) => self.posix += 1,
-            Some(Sysno::timer_delete) => self.posix = self.posix.saturating_sub(1),
-            _ => {}
-        }
-    }
-
-    fn are_set(&self) -> bool {
-        let will_ring = |(at, repeats): (Instant, bool)| repeats || at.elapsed() < SETTLING;
-        self.posix > 0 || self.alarm.is_some_and(will_ring)
-    }
 }
 
 impl Recorder<'_> {

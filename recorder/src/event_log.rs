@@ -6,8 +6,8 @@ use reprise_abi::StreamId;
 use reprise_trace::{Event, Kind, Writer};
 
 use crate::Result;
-use crate::stream::Stream;
-use crate::task::Location;
+use crate::model::stream::Stream;
+use crate::model::task::Location;
 
 pub struct EventLog<'a> {
     pub trace: &'a mut Writer,

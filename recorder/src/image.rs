@@ -10,10 +10,11 @@ use reprise_machine::layout::REGION;
 use reprise_machine::{CACHE_LEN, Doing, Machine, Options};
 use reprise_trace::{Backing, Effect, FileId, Kind, Origin, StreamInfo};
 
+use crate::model::files;
+use crate::model::stream::{Inherited, Stream, differences};
 use crate::procfs::{self, Mapping};
 use crate::recorder::Recorder;
-use crate::stream::{Inherited, Stream, differences};
-use crate::{Error, Result, files, vdso};
+use crate::{Error, Result, vdso};
 
 /// The most that the first thread's stack is taken to grow by.
 const MAX_STACK: u64 = 4 << 30;

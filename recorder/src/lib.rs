@@ -4,32 +4,25 @@
 //! runs translated code until it needs the kernel or its slice of ticks is spent. What the kernel,
 //! the processor or another process then does to it is written down as an event with plain effects.
 
-mod clock;
+mod access;
 mod credentials;
 mod deadlock;
-mod descriptors;
 pub mod directed;
 mod environment;
 mod event_log;
 mod files;
 mod image;
 mod interrupts;
-mod isolation;
-mod kernel_model;
-mod mapped;
+mod model;
 mod outsiders;
 mod persistence;
 mod procfs;
 mod recorder;
-mod released;
 mod run_loop;
 mod schedule;
 mod sharing;
 mod signal;
-mod stream;
 mod syscall;
-mod task;
-mod tree;
 mod vdso;
 
 use std::ffi::OsString;
@@ -39,8 +32,8 @@ use std::time::Duration;
 
 use reprise_trace::{Ending, Summary, Writer};
 
-use self::descriptors::Channels;
 use self::interrupts::Interrupts;
+use self::model::descriptors::Channels;
 use self::recorder::Recorder;
 pub use self::schedule::Schedule;
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use reprise_cache::Digest;
 use reprise_machine::Machine;
 
+use crate::model::stream::Stream;
 use crate::recorder::Recorder;
-use crate::stream::Stream;
 
 impl Recorder<'_> {
     /// Gives the key that the machine's new persisted cache belongs under.

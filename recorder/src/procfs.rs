@@ -12,7 +12,7 @@ use reprise_abi::{Address, AddressRange, PAGE_SIZE, Pid, Protection};
 use reprise_machine::Doing;
 
 use crate::Result;
-use crate::credentials::Access;
+use crate::access::Access;
 
 /// A path into a thread's folder, which we may follow for as long as this value lives.
 pub struct Link {

@@ -10,14 +10,14 @@ use reprise_machine::{
 };
 use reprise_trace::{Ending, Kind, Origin, Summary, Writer};
 
-use crate::descriptors::Channels;
 use crate::event_log::EventLog;
 use crate::interrupts::Interrupts;
-use crate::kernel_model::KernelModel;
+use crate::model::descriptors::Channels;
+use crate::model::kernel::KernelModel;
+use crate::model::stream::Stream;
+use crate::model::task::{Process, State, Thread};
+use crate::model::tree::ProcessTree;
 use crate::schedule::{RunQueue, Schedule};
-use crate::stream::Stream;
-use crate::task::{Process, State, Thread};
-use crate::tree::ProcessTree;
 use crate::{Error, Outcome, Request, Result, procfs};
 
 /// How often to look up from the program, at the clock and at our own signals.

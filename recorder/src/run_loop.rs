@@ -9,10 +9,10 @@ use reprise_machine::{Machine, Phase, Pin, ProbeFilter, ResumeRequest, Stop, Sto
 use reprise_trace::{Effect, Kind};
 
 use crate::Result;
+use crate::model::task::{State, Thread};
 use crate::recorder::Recorder;
 use crate::schedule::{RunQueue, Timeslice};
 use crate::signal::{Access, Exception};
-use crate::task::{State, Thread};
 
 /// A stop takes about as long as this many ticks.
 const STOP_TICKS: u64 = 4_000;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 use reprise_abi::ThreadId;
 
-use crate::task::{Table, Thread};
+use crate::model::task::{Table, Thread};
 
 /// About a millisecond.
 const SLICE: u64 = 500_000;

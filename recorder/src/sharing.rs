@@ -11,52 +11,15 @@ use reprise_machine::Region;
 use reprise_trace::{Backing, Effect, SharedId};
 use rustc_hash::FxHashSet;
 
-use crate::credentials::with_access;
-use crate::files::Inode;
-use crate::outsiders::Outsiders;
+use crate::access::with_access;
+use crate::model::inode::Inode;
+use crate::model::objects::{Object, WHOLE};
+use crate::model::stream::{Stream, differences};
 use crate::recorder::Recorder;
-use crate::stream::{Stream, differences};
 use crate::{Result, procfs};
 
-/// All the offsets of an object.
-pub const WHOLE: Range<u64> = 0..u64::MAX;
 /// With more snapshots than this, a stream gets them of whole regions, which ends their growth.
 const MANY_SNAPSHOTS: usize = 64;
-
-/// Memory that several streams may map.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Object {
-    Anonymous(SharedId),
-    File(Inode),
-}
-
-/// What each number in the trace stands for. A file gets a new one whenever it is mapped afresh.
-#[derive(Default)]
-pub struct Objects {
-    by_id: Vec<Object>,
-    pub outsiders: Outsiders,
-}
-
-impl Objects {
-    /// The object that a shared region shows, with its number and the offset.
-    pub fn behind(&self, region: &Region) -> Option<(Object, SharedId, u64)> {
-        match region.backing {
-            Backing::Shared(id, offset) => Some((self.by_id[id.0 as usize], id, offset)),
-            _ => None,
-        }
-    }
-
-    fn add(&mut self, file: Option<Inode>) -> SharedId {
-        let id = SharedId(self.by_id.len() as u32);
-        self.by_id
-            .push(file.map_or(Object::Anonymous(id), Object::File));
-        id
-    }
-}
-
-/// The regions of a stream as it last saw them, where they may since have changed.
-#[derive(Default)]
-pub struct Snapshots(Vec<(Region, Vec<u8>)>);
 
 impl Stream {
     /// Logs what has changed since the snapshots were taken.

@@ -3,75 +3,20 @@
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
 
+use reprise_abi::Moment;
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, Moment, ThreadId};
-use reprise_machine::{Phase, ProbeFilter, ProbeRecord, ResumeRequest, Stop as Pause};
+use reprise_machine::{Phase, ProbeFilter, ResumeRequest, Stop as Pause};
 use reprise_trace::{Backing, Cursor, Effect, Ending, Event, Kind};
 
 use crate::error::describe;
 use crate::hits::Stretch;
+use crate::run::{Run, Stop};
 use crate::{Divergence, Error, Replay, Result, Write};
-
-/// How far to run, and which hits to record on the way.
-///
-/// The hits are those after the moment where the run starts, up to and including where it stops.
-#[derive(Clone, Copy, Debug)]
-pub struct Run {
-    /// Where to stop at the latest. If the program never stood there, it stops a little after.
-    pub until: Option<Moment>,
-    /// Only this thread's hits are recorded.
-    pub thread: Option<ThreadId>,
-    /// Only hits in frames at or above this address are recorded.
-    pub frame_floor: u64,
-    /// It stops at a hit once it has this many, or sooner if their captures are large.
-    pub batch: u32,
-}
-
-impl Default for Run {
-    /// To the next hit of any probe.
-    fn default() -> Self {
-        Self {
-            until: None,
-            thread: None,
-            frame_floor: 0,
-            batch: 1,
-        }
-    }
-}
-
-impl Run {
-    /// A run that records no hits.
-    pub fn quietly(until: Option<Moment>) -> Self {
-        Self {
-            until,
-            frame_floor: ProbeFilter::NONE.frame_floor.0,
-            ..Self::default()
-        }
-    }
-
-    fn is_quiet(&self) -> bool {
-        self.frame_floor == ProbeFilter::NONE.frame_floor.0
-    }
-
-    fn filter(&self, running: ThreadId) -> ProbeFilter {
-        let is_wanted = self.thread.is_none_or(|thread| thread == running);
-        ProbeFilter {
-            frame_floor: if is_wanted {
-                Address(self.frame_floor)
-            } else {
-                ProbeFilter::NONE.frame_floor
-            },
-            stores: !self.is_quiet(),
-            limit: (u64::from(self.batch.saturating_sub(1)) * ProbeRecord::MIN_LEN)
-                .min(ProbeFilter::MAX_LIMIT),
-        }
-    }
-}
 
 /// The next event, held without a borrow of the replay.
 enum Next {
     Recorded(Cursor),
-    Improvised(Option<Rc<Event>>),
+    Generated(Option<Rc<Event>>),
 }
 
 impl Next {
@@ -83,23 +28,9 @@ impl Next {
     fn event(&self, ahead: usize) -> Option<&Event> {
         match self {
             Self::Recorded(cursor) => cursor.event(ahead),
-            Self::Improvised(event) => event.as_deref(),
+            Self::Generated(event) => event.as_deref(),
         }
     }
-}
-
-/// Why a run stopped. Whichever it is, there may be hits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// The batch is full, or an event is about to write watched memory. The replay stands at the
-    /// last hit or write.
-    Probe,
-    /// It has come to `until`.
-    Reached,
-    /// It has come to the end of the stream.
-    End,
-    /// It was asked to.
-    Interrupted,
 }
 
 impl Replay {
@@ -123,15 +54,16 @@ impl Replay {
         self.checkpoints
             .replay_times
             .lap(self.state.ticks, self.stub.cpu_time());
-        if stop == Stop::End {
-            self.stop_coverage();
+        if stop == Stop::End && self.what_if.is_none() {
+            let len = self.state.ticks.since(self.first_moment().ticks);
+            self.coverage_log.finish(&mut self.machine, len);
         }
         Ok(stop)
     }
 
     fn next(&self) -> Next {
         match &self.what_if {
-            Some(what_if) => Next::Improvised(what_if.event(self.state.improvised)),
+            Some(what_if) => Next::Generated(what_if.event(self.state.generated)),
             None => Next::Recorded(self.state.events.clone()),
         }
     }
@@ -260,7 +192,10 @@ impl Replay {
             to_go = until.ticks.since(self.state.ticks);
             self.breakpoints.need(&mut self.machine, until.pc);
         }
-        self.log_coverage();
+        if self.what_if.is_none() {
+            self.coverage_log
+                .collect(&mut self.machine, self.state.ticks);
+        }
         if self.changed_at != Some(self.moment()) {
             self.checkpoint_if_due()?;
         }
@@ -277,8 +212,8 @@ impl Replay {
 
     fn approach(&mut self, next: &Next, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
         let offered = match next {
-            Next::Recorded(cursor) => self.offer(cursor),
-            Next::Improvised(_) => 0,
+            Next::Recorded(cursor) => self.feed.offer(cursor, &mut self.machine),
+            Next::Generated(_) => 0,
         };
         let event_at = |ahead| {
             next.event(ahead)
@@ -401,5 +336,17 @@ impl Replay {
             expected: describe(event, moment.stream),
             happened: happened.into(),
         }))
+    }
+
+    /// Moves past the events that the last run has replayed by itself, and counts them.
+    pub(crate) fn collect_offer(&mut self, offered: usize) -> Result<usize> {
+        let mut count = 0;
+        for entry in self.machine.journal().take(offered) {
+            (self.state).follow_clock(entry.number.into(), entry.argument, entry.bytes);
+            count += 1;
+        }
+        self.state.events.advance_by(count, &self.trace)?;
+        self.applied += count as u64;
+        Ok(count)
     }
 }

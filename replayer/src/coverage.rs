@@ -4,9 +4,7 @@
 use std::ops::RangeInclusive;
 
 use reprise_abi::Ticks;
-use reprise_machine::{CoverageUnit, Probes};
-
-use crate::Replay;
+use reprise_machine::{CoverageUnit, Machine};
 
 /// The least ticks between two looks at what has run: a fraction of a millisecond.
 const GRAIN: u64 = 1 << 16;
@@ -75,6 +73,34 @@ impl Default for CoverageLog {
 }
 
 impl CoverageLog {
+    pub fn start(&mut self, machine: &mut Machine, now: Ticks) {
+        (self.is_open, self.known_until) = (true, now);
+        machine.track_coverage(true);
+    }
+
+    /// Logs which code has run, if this stretch is replayed for the first time. The flags stay set
+    /// until then, so they also tell of runs elsewhere, but never leave anything out.
+    pub fn collect(&mut self, machine: &mut Machine, now: Ticks) {
+        if self.is_open && now.since(self.known_until) >= GRAIN {
+            machine.take_coverage(|it| self.enter(it, now));
+            self.advance_to(now);
+        }
+    }
+
+    /// At the end of a recording of `len` ticks, spares later runs the flags if that is long.
+    pub fn finish(&mut self, machine: &mut Machine, len: u64) {
+        /// Passing them for this many ticks costs more than translating anew.
+        const LONG: u64 = 1 << 28;
+        if len > LONG {
+            self.is_open = false;
+            machine.track_coverage(false);
+        }
+    }
+
+    pub fn known_until(&self) -> Ticks {
+        self.known_until
+    }
+
     fn enter(&mut self, CoverageUnit(unit): CoverageUnit, now: Ticks) {
         if unit >= self.by_unit.len() {
             self.by_unit.resize_with(unit + 1, Coverage::default);
@@ -96,7 +122,7 @@ impl CoverageLog {
         }
     }
 
-    fn coverage(&self, is_wanted: impl Fn(CoverageUnit) -> bool) -> Coverage {
+    pub fn coverage(&self, is_wanted: impl Fn(CoverageUnit) -> bool) -> Coverage {
         let all = (0..).map(CoverageUnit).zip(&self.by_unit);
         let wanted = all.filter(|&(unit, _)| is_wanted(unit));
         let mut spans: Vec<_> = wanted
@@ -106,47 +132,6 @@ impl CoverageLog {
         spans.sort_unstable();
         spans.push((self.known_until, Ticks(u64::MAX)));
         Coverage::joined(spans, 0)
-    }
-}
-
-impl Replay {
-    /// The ticks up to which the recording has been passed over, as far as [`Self::visits`] knows.
-    pub fn explored(&self) -> Ticks {
-        self.coverage_log.known_until
-    }
-
-    /// The stretches of the recording outside of which none of `probes` can be hit.
-    pub fn visits(&self, probes: &Probes) -> Coverage {
-        let is_probed = |it| self.machine.code_of(it).any(|it| !probes(it).is_empty());
-        self.coverage_log.coverage(is_probed)
-    }
-
-    pub(crate) fn start_coverage(&mut self) {
-        (self.coverage_log.is_open, self.coverage_log.known_until) = (true, self.state.ticks);
-        self.machine.track_coverage(true);
-    }
-
-    /// Logs which code has run, if this stretch is replayed for the first time. The flags stay set
-    /// until then, so they also tell of runs elsewhere, but never leave anything out.
-    pub(crate) fn log_coverage(&mut self) {
-        let (now, coverage_log) = (self.state.ticks, &mut self.coverage_log);
-        if coverage_log.is_open
-            && self.what_if.is_none()
-            && now.since(coverage_log.known_until) >= GRAIN
-        {
-            self.machine.take_coverage(|it| coverage_log.enter(it, now));
-            coverage_log.advance_to(now);
-        }
-    }
-
-    /// At the end of a long recording, spares later runs the flags.
-    pub(crate) fn stop_coverage(&mut self) {
-        /// Passing them for this many ticks costs more than translating anew.
-        const LONG: u64 = 1 << 28;
-        if self.what_if.is_none() && self.state.ticks.since(self.first_moment().ticks) > LONG {
-            self.coverage_log.is_open = false;
-            self.machine.track_coverage(false);
-        }
     }
 }
 

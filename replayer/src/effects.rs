@@ -5,31 +5,17 @@ use std::os::fd::AsRawFd;
 
 use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED};
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, Protection, StreamId, ThreadId};
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, Protection, StreamId};
 use reprise_machine::layout::SCRATCH;
 use reprise_trace::{Backing, Channel, Effect, Event, Kind, Output};
 
+use crate::replay::Printed;
 use crate::{Error, Replay, Result, ThreadView};
 
 /// Anonymous mappings of these sizes get huge pages, which make a fork and a death thirty times
 /// cheaper for as long as they are only read. A larger one may well be sparse.
 const HUGE: RangeInclusive<u64> = 32 << 20..=4 << 30;
 const MAP: &str = "repeat a change of the program's mappings";
-
-/// Bytes that the replayed program wrote to the recorded stdout or stderr.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Printed {
-    /// The place of the write among the events of all streams.
-    pub serial: u64,
-    /// When the system call returned.
-    pub moment: Moment,
-    /// Who made it.
-    pub thread: ThreadId,
-    /// Where the bytes went.
-    pub channel: Channel,
-    /// The bytes.
-    pub bytes: Vec<u8>,
-}
 
 /// Original code is only ever read, so that a way out of the cache faults.
 fn rights(protection: Protection) -> u64 {
@@ -142,7 +128,7 @@ impl Replay {
         }
         self.applied += 1;
         match self.what_if {
-            Some(_) => self.state.improvised += 1,
+            Some(_) => self.state.generated += 1,
             None => self.state.events.advance(&self.trace)?,
         }
         Ok(())

@@ -7,10 +7,8 @@ use reprise_machine::{Options, Phase, Probes};
 use reprise_trace::{Effect, Event, Kind, SimpleCall, Trace};
 
 use crate::checkpoints::Checkpoint;
+use crate::feed::CallFilter;
 use crate::{Error, Replay, Result, Run};
-
-/// Says, by its number, whether the caller wants to see a simple system call.
-pub type CallFilter = Rc<dyn Fn(u32) -> bool>;
 
 /// Where a [`Family`] has come to.
 #[derive(Clone, Debug)]

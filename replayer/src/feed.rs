@@ -1,11 +1,14 @@
 //! Handing runs of simple system calls to the process, which replays them without a stop.
 
+use std::rc::Rc;
+
 use reprise_abi::{AddressRange, Protection};
 use reprise_machine::Machine;
 use reprise_machine::journal::Entry;
 use reprise_trace::{Cursor, Event, SimpleCall};
 
-use crate::{CallFilter, Replay, Result};
+/// Says, by its number, whether the caller wants to see a simple system call.
+pub type CallFilter = Rc<dyn Fn(u32) -> bool>;
 
 /// What the journal holds. It is kept from run to run, since a run may take only a little of it.
 #[derive(Default)]
@@ -25,6 +28,21 @@ impl Feed {
 
     pub fn stops_at(&self, number: u32) -> bool {
         self.stops_at.as_ref().is_some_and(|filter| filter(number))
+    }
+
+    /// Lets the next run replay the first of `events` by itself, and says how many. It is never all
+    /// that are at hand.
+    pub fn offer(&mut self, events: &Cursor, machine: &mut Machine) -> usize {
+        let first = events.peek().map(|event| event.serial);
+        let known = (self.starts).binary_search_by_key(&first, |&(serial, _)| Some(serial));
+        let index = known.unwrap_or_else(|_| {
+            self.fill(events, machine);
+            machine.fill_journal(&self.entries);
+            0
+        });
+        let start = self.starts.get(index).map_or(0, |&(_, start)| start);
+        machine.replay_calls(start..self.entries.len());
+        (self.starts.len() - index).min(events.at_hand() - 1)
     }
 
     /// Takes the simple calls from `events` on, but never the last event at hand.
@@ -51,7 +69,7 @@ impl Feed {
     }
 }
 
-fn entry_for(call: SimpleCall<'_>) -> Entry<'_> {
+pub fn entry_for(call: SimpleCall<'_>) -> Entry<'_> {
     const { assert!(Entry::UNCHECKED == Event::UNCHECKED) };
     Entry {
         ticks: call.ticks,
@@ -62,34 +80,5 @@ fn entry_for(call: SimpleCall<'_>) -> Entry<'_> {
         argument: 0,
         address: call.address,
         bytes: call.bytes,
-    }
-}
-
-impl Replay {
-    /// Lets the next run replay the first of `events` by itself, and says how many. It is never all
-    /// that are at hand.
-    pub(crate) fn offer(&mut self, events: &Cursor) -> usize {
-        let (first, feed) = (events.peek().map(|event| event.serial), &mut self.feed);
-        let known = (feed.starts).binary_search_by_key(&first, |&(serial, _)| Some(serial));
-        let index = known.unwrap_or_else(|_| {
-            feed.fill(events, &self.machine);
-            self.machine.fill_journal(&feed.entries);
-            0
-        });
-        let start = feed.starts.get(index).map_or(0, |&(_, start)| start);
-        self.machine.replay_calls(start..feed.entries.len());
-        (feed.starts.len() - index).min(events.at_hand() - 1)
-    }
-
-    /// Moves past the events that the last run has replayed by itself, and counts them.
-    pub(crate) fn collect_offer(&mut self, offered: usize) -> Result<usize> {
-        let mut count = 0;
-        for entry in self.machine.journal().take(offered) {
-            (self.state).follow_clock(entry.number.into(), entry.argument, entry.bytes);
-            count += 1;
-        }
-        self.state.events.advance_by(count, &self.trace)?;
-        self.applied += count as u64;
-        Ok(count)
     }
 }

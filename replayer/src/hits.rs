@@ -1,6 +1,6 @@
 //! Giving the probes' records their moments and threads.
 
-use reprise_abi::{Address, Moment, Registers, StreamId, ThreadId, Ticks};
+use reprise_abi::{Address, AddressRange, Moment, Registers, StreamId, ThreadId, Ticks};
 use reprise_machine::ProbeRecord;
 
 /// One pass of the program by a probe.
@@ -53,4 +53,19 @@ impl Stretch {
             bases: self.bases,
         })
     }
+}
+
+/// A write to watched memory, which may leave it as it was. At its moment it has yet to happen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Write {
+    /// When.
+    pub moment: Moment,
+    /// The thread that runs then.
+    pub thread: ThreadId,
+    /// All that is written, watched or not.
+    pub range: AddressRange,
+    /// Whether the kernel or another process makes it, and not an instruction.
+    pub is_from_outside: bool,
+    /// Whether it surely is another process, even if the thread is in a system call.
+    pub is_from_process: bool,
 }

@@ -9,19 +9,34 @@ use reprise_abi::{
     Address, AddressRange, Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState,
 };
 use reprise_machine::{Machine, Options, Pin, Probes, Region, Translation};
-use reprise_trace::{Backing, Cursor, Event, Kind, Mapped, Origin, Trace, Walk};
+use reprise_trace::{Backing, Channel, Cursor, Event, Kind, Mapped, Origin, Trace, Walk};
 
 use crate::aliases::Watches;
 use crate::breakpoints::Breakpoints;
 use crate::checkpoints::{Checkpoint, Checkpoints};
-use crate::coverage::CoverageLog;
+use crate::coverage::{Coverage, CoverageLog};
 use crate::feed::Feed;
 use crate::hits::Stretch;
 use crate::storage::Storage;
 use crate::stub::Stub;
 use crate::threads::Threads;
 use crate::what_if::WhatIf;
-use crate::{Error, Hit, Printed, Result, Run, Stop, ThreadView, Write, timespec};
+use crate::{Error, Hit, Result, Run, Stop, ThreadView, Write, timespec};
+
+/// Bytes that the replayed program wrote to the recorded stdout or stderr.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Printed {
+    /// The place of the write among the events of all streams.
+    pub serial: u64,
+    /// When the system call returned.
+    pub moment: Moment,
+    /// Who made it.
+    pub thread: ThreadId,
+    /// Where the bytes went.
+    pub channel: Channel,
+    /// The bytes.
+    pub bytes: Vec<u8>,
+}
 
 /// What a replay knows of the present, besides what is in its process.
 #[derive(Clone)]
@@ -32,7 +47,7 @@ pub struct State {
     /// The stream's last event, which is never applied: its serial number and its moment.
     pub last: (u64, Moment),
     /// In a what-if, how many of its events have been applied. `events` then stands still.
-    pub improvised: usize,
+    pub generated: usize,
     /// The last reading of each clock.
     pub clocks: [Duration; 8],
 }
@@ -127,7 +142,9 @@ impl Replay {
         }
         replay.first = replay.moment();
         replay.checkpoints = Checkpoints::new(replay.first.ticks);
-        replay.start_coverage();
+        replay
+            .coverage_log
+            .start(&mut replay.machine, replay.state.ticks);
         replay.checkpoint()?;
         Ok(replay)
     }
@@ -153,7 +170,7 @@ impl Replay {
                 ticks: first.ticks,
                 threads: Threads::default(),
                 last: (0, first),
-                improvised: 0,
+                generated: 0,
                 clocks: Default::default(),
             },
             checkpoints: Checkpoints::new(first.ticks),
@@ -360,5 +377,16 @@ impl Replay {
         self.machine.move_to(&checkpoint.stub, checkpoint.space)?;
         (self.stub, self.state) = (checkpoint.stub, checkpoint.state);
         Ok(())
+    }
+
+    /// The ticks up to which the recording has been passed over, as far as [`Self::visits`] knows.
+    pub fn explored(&self) -> Ticks {
+        self.coverage_log.known_until()
+    }
+
+    /// The stretches of the recording outside of which none of `probes` can be hit.
+    pub fn visits(&self, probes: &Probes) -> Coverage {
+        let is_probed = |it| self.machine.code_of(it).any(|it| !probes(it).is_empty());
+        self.coverage_log.coverage(is_probed)
     }
 }

@@ -1,24 +1,10 @@
 //! Watching memory: the program's own stores, and what events write.
 
-use reprise_abi::{AddressRange, Memory, Moment, ThreadId, Ticks};
+use reprise_abi::{AddressRange, Memory, Ticks};
 use reprise_trace::{Effect, Event};
 
+use crate::hits::Write;
 use crate::{Hit, Replay, Result, aliases};
-
-/// A write to watched memory, which may leave it as it was. At its moment it has yet to happen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Write {
-    /// When.
-    pub moment: Moment,
-    /// The thread that runs then.
-    pub thread: ThreadId,
-    /// All that is written, watched or not.
-    pub range: AddressRange,
-    /// Whether the kernel or another process makes it, and not an instruction.
-    pub is_from_outside: bool,
-    /// Whether it surely is another process, even if the thread is in a system call.
-    pub is_from_process: bool,
-}
 
 impl Replay {
     /// Replaces the watches. A write to one counts toward a run's batch, whatever its thread or

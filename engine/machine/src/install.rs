@@ -16,9 +16,6 @@ use crate::shared::Shared;
 use crate::tracee::checked;
 use crate::{Doing, Error, ProcessMemory, Result, Tracee, limits};
 
-/// The size of a code cache. A full one is emptied, so this only guides speed.
-pub const CACHE_LEN: u64 = 256 << 20;
-
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const CREATE: &str = "make a file in memory for the code cache";
 const CODE: i32 = PROT_READ | PROT_EXEC;

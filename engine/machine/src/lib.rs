@@ -26,7 +26,7 @@ mod vectors;
 use std::io;
 
 pub use cache::{CoverageUnit, Probes};
-pub use install::CACHE_LEN;
+pub use limits::CACHE_LEN;
 pub use machine::{Machine, Pause, ResumeRequest, Stop};
 pub use memory::ProcessMemory;
 pub use pin::Pin;

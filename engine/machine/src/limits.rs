@@ -9,7 +9,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use reprise_abi::Pid;
 use reprise_translator::layout::REGION;
 
-use crate::CACHE_LEN;
+/// The size of a code cache. A full one is emptied, so this only guides speed.
+pub const CACHE_LEN: u64 = 256 << 20;
 
 /// The address space that the engine takes in each process, and again in the tracer.
 pub const ENGINE_LEN: u64 = REGION.len() + CACHE_LEN;

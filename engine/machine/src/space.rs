@@ -192,3 +192,53 @@ impl AddressSpace {
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pages(first: u64, end: u64) -> AddressRange {
+        AddressRange::new(Address(first << 12), Address(end << 12))
+    }
+
+    fn map(space: &mut AddressSpace, range: AddressRange) {
+        space.apply(&Effect::Map(
+            range,
+            Protection::READ_WRITE,
+            Backing::Anonymous,
+        ));
+    }
+
+    fn ranges(space: &AddressSpace) -> Vec<AddressRange> {
+        space.regions().map(|region| region.range).collect()
+    }
+
+    #[test]
+    fn unmapping_the_middle_leaves_both_ends() {
+        let mut space = AddressSpace::default();
+        map(&mut space, pages(1, 9));
+        space.apply(&Effect::Unmap(pages(3, 5)));
+        assert_eq!(ranges(&space), [pages(1, 3), pages(5, 9)]);
+        assert!(space.at(pages(3, 5).start).is_none());
+        assert!(space.allows(pages(5, 9), Protection::writable));
+        assert!(!space.allows(pages(2, 6), Protection::writable));
+    }
+
+    #[test]
+    fn a_growing_heap_stays_one_region() {
+        let mut space = AddressSpace::default();
+        map(&mut space, pages(1, 2));
+        map(&mut space, pages(2, 4));
+        assert_eq!(ranges(&space), [pages(1, 4)]);
+    }
+
+    #[test]
+    fn a_range_that_is_mapped_anew_differs_from_its_earlier_self() {
+        let mut earlier = AddressSpace::default();
+        map(&mut earlier, pages(1, 2));
+        map(&mut earlier, pages(5, 6));
+        let mut later = earlier.clone();
+        map(&mut later, pages(5, 6));
+        assert_eq!(Vec::from_iter(later.differences(&earlier)), [pages(5, 6)]);
+    }
+}

@@ -3,21 +3,11 @@
 use reprise_abi::{Registers, VectorState};
 use reprise_translator::layout::{SWAP_PARTS, VECTORS_IN, VECTORS_OUT};
 
+use crate::tracee::trimmed;
 use crate::{Machine, Pause, Result, ResumeRequest, Tracee};
 
 /// All that a process has without asking the kernel: from x87 to AVX-512, protection keys, and APX.
 const PARTS: u64 = 0x8_02ff;
-/// The x87, SSE and AVX state, with the header.
-const MIN_LEN: usize = 832;
-
-/// An `xsave` image, without its trailing zeros.
-pub(crate) fn trimmed(image: &[u8]) -> VectorState {
-    let blocks = image.as_chunks::<64>().0;
-    let used = blocks.iter().rposition(|block| *block != [0; 64]);
-    let mut kept = image[..used.map_or(0, |last| 64 * (last + 1))].to_vec();
-    kept.resize(kept.len().max(MIN_LEN), 0);
-    VectorState(kept)
-}
 
 impl Machine {
     /// Like [`run`](Self::run), for a thread whose `vectors` are not in the processor yet. They must

@@ -122,3 +122,23 @@ pub fn skip_counter(registers: &Registers) -> Address {
     let key = registers.sp().0.rotate_left(24) ^ registers.pc.0;
     SKIPS.start + 4 * (key.wrapping_mul(Table::MULTIPLIER) >> 48)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_keeps_the_instruction_and_the_mode() {
+        let (pc, address) = (Address(0x7fff_1234_5678), Address(0x1000));
+        for mode in [
+            Mode::Read,
+            Mode::Write,
+            Mode::Locked,
+            Mode::Modify(1),
+            Mode::Modify(8),
+        ] {
+            let logged = MemoryAccess::logged(address.0, MemoryAccess::label(pc, mode).0);
+            assert_eq!(logged, MemoryAccess { pc, address, mode });
+        }
+    }
+}

@@ -4,7 +4,7 @@
 
 use reprise_abi::{Address, Gpr};
 
-use crate::portable::{Form, Relocation};
+use crate::relocation::{Form, Relocation};
 
 /// A position in the code, which may be used before it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -145,3 +145,31 @@ pub fn encode_rule(check: Check, writes: Writes) -> [u8; 8] {
     row[rule::LEN..].copy_from_slice(&len.to_le_bytes());
     row
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(bytes: &[u8]) -> Entry<'_> {
+        Entry {
+            ticks: Ticks(1),
+            pc: Address(2),
+            digest: 3,
+            number: 4,
+            result: -5,
+            argument: 6,
+            address: Address(7),
+            bytes,
+        }
+    }
+
+    #[test]
+    fn entries_read_back_as_written_up_to_one_that_is_cut_short() {
+        let entries = [entry(&[]), entry(b"odd"), entry(&[9; 16])];
+        let mut journal = Vec::new();
+        entries.iter().for_each(|it| it.append_to(&mut journal));
+        assert_eq!(Vec::from_iter(Entry::all(&journal)), entries);
+        journal.pop();
+        assert_eq!(Vec::from_iter(Entry::all(&journal)), entries[..2]);
+    }
+}

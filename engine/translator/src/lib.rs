@@ -18,6 +18,7 @@ pub mod journal;
 pub mod layout;
 mod portable;
 mod probe;
+mod relocation;
 pub mod runtime;
 mod store;
 mod translation;
@@ -30,8 +31,9 @@ pub use body::decode_one;
 pub use convention::Convention;
 pub use emit::{Arrival, JUMP_ENTRY_OFFSET, entry_stub, translate};
 pub use inline::Callees;
-pub use portable::{Maps, Portable, Relocation};
+pub use portable::{Maps, Portable};
 pub use probe::{Capture, Probe, ProbeRecord};
+pub use relocation::Relocation;
 pub use store::{Store, Watching};
 pub use translation::{Entrance, Link, Phase, Resume, Site, SiteState, Translation};
 

@@ -100,3 +100,40 @@ pub(crate) fn address_of(operand: &UsedMemory, registers: &Registers) -> Address
     };
     Address(operand.virtual_address(0, value).unwrap_or(0))
 }
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::{Decoder, DecoderOptions};
+
+    use super::*;
+
+    fn store(code: &[u8]) -> Option<Store> {
+        Store::of(&Decoder::new(64, code, DecoderOptions::NONE).decode())
+    }
+
+    #[test]
+    fn a_load_is_no_store_and_a_push_is_one_on_the_stack() {
+        // mov rax, [rdi]
+        assert!(store(&[0x48, 0x8b, 0x07]).is_none());
+        // push rax
+        assert!(store(&[0x50]).unwrap().is_on_stack());
+    }
+
+    #[test]
+    fn a_repeated_store_covers_its_count_in_either_direction() {
+        // rep stosq
+        let store = store(&[0xf3, 0x48, 0xab]).unwrap();
+        let mut registers = Registers::default();
+        registers[reprise_abi::Gpr::Rdi] = 0x1000;
+        registers[reprise_abi::Gpr::Rcx] = 4;
+        assert_eq!(
+            store.range(&registers),
+            AddressRange::sized(Address(0x1000), 32)
+        );
+        registers.flags |= Registers::DIRECTION;
+        assert_eq!(
+            store.range(&registers),
+            AddressRange::sized(Address(0xfe8), 32)
+        );
+    }
+}

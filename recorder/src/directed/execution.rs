@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 use super::capture::Capture;
 use super::step::Slice;
 use super::{Halt, Manner, MemoryAccess, OutputSink};
+use crate::model::task::State;
 use crate::recorder::Recorder;
-use crate::task::State;
 use crate::{Outcome, Result, procfs};
 
 /// A thread that has read the clock this often in one step is likely to go on with that.

@@ -16,13 +16,13 @@ use reprise_trace::{Effect, Header, Writer};
 use super::capture::Capture;
 use super::step::Slice;
 use super::{Command, Execution, Halt, Manner, OutputSink};
-use crate::descriptors::Channels;
-use crate::files::Files;
 use crate::interrupts::Interrupts;
+use crate::model::descriptors::Channels;
+use crate::model::files::Files;
+use crate::model::stream::{Inherited, Stream};
+use crate::model::task::{Process, Thread};
+use crate::model::tree::FIRST_STREAM;
 use crate::recorder::Recorder;
-use crate::stream::{Inherited, Stream};
-use crate::task::{Process, Thread};
-use crate::tree::FIRST_STREAM;
 use crate::{Error, Result, Schedule, procfs};
 
 const MAIN: ThreadId = ThreadId(1);

@@ -6,7 +6,7 @@ use reprise_abi::ThreadId;
 
 use super::{Execution, Manner};
 use crate::Result;
-use crate::clock::Timer;
+use crate::model::clock::Timer;
 
 /// A timer fires unasked once it is this late. Any sooner, and the machine's load would decide.
 const SLACK: Duration = Duration::from_millis(25);

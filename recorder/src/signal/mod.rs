@@ -11,8 +11,8 @@ use reprise_machine::layout::STACK;
 use reprise_trace::{Effect, Kind};
 
 pub use self::exception::{Access, Exception};
+use crate::model::task::{Process, State, Thread};
 use crate::recorder::Recorder;
-use crate::task::{Process, State, Thread};
 use crate::{Result, procfs};
 
 /// What to do about the signals that are held for a thread.
@@ -163,7 +163,7 @@ impl Recorder<'_> {
     ) -> Result<()> {
         let thread = &mut self.tree.threads[id];
         if is_from_timer(&info) {
-            thread.last_timed = Some(crate::task::Location {
+            thread.last_timed = Some(crate::model::task::Location {
                 begun: false,
                 ..thread.location()
             });

@@ -6,8 +6,8 @@ use reprise_machine::SyscallBuffer;
 use reprise_trace::SimpleCall;
 
 use crate::Result;
+use crate::model::stream::Stream;
 use crate::recorder::Recorder;
-use crate::stream::Stream;
 
 impl Recorder<'_> {
     pub fn configure_buffer(&mut self, id: StreamId) {

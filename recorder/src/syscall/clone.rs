@@ -10,13 +10,14 @@ use reprise_cpu::frame::{Action, AltStack};
 use reprise_machine::{Progress, Tracee};
 use reprise_trace::{Effect, Ending, Kind, Origin};
 
-use super::PendingSyscall;
-use crate::credentials::with_access;
-use crate::descriptors::Descriptors;
+use crate::access::with_access;
+use crate::model::descriptors::Descriptors;
+use crate::model::pending::PendingSyscall;
+use crate::model::released;
+use crate::model::stream::Stream;
+use crate::model::task::{Process, State, Thread};
 use crate::recorder::Recorder;
-use crate::stream::Stream;
-use crate::task::{Process, State, Thread};
-use crate::{Result, procfs, released};
+use crate::{Result, procfs};
 
 const NO_MORE_THREADS: &str = "the program could start no more threads or processes, and reprise's \
     own count toward that limit; raise `ulimit -u`, or the container's limit on processes";

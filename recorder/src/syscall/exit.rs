@@ -6,9 +6,9 @@ use reprise_machine::Death;
 use reprise_trace::{Effect, Ending, Kind};
 
 use crate::Result;
+use crate::model::task::{State, Thread};
+use crate::model::tree::FIRST_STREAM;
 use crate::recorder::Recorder;
-use crate::task::{State, Thread};
-use crate::tree::FIRST_STREAM;
 
 impl Recorder<'_> {
     pub(super) fn exit(&mut self, id: ThreadId, call: Call) -> Result<()> {

@@ -10,10 +10,10 @@ use nix::fcntl::{SpliceFFlags, tee};
 use reprise_abi::syscall::{Call, PathEffect, Sysno};
 use reprise_abi::{Memory, Pid, ThreadId};
 
-use crate::files::Inode;
+use crate::model::inode::Inode;
+use crate::model::objects::{Object, WHOLE};
 use crate::procfs;
 use crate::recorder::Recorder;
-use crate::sharing::{Object, WHOLE};
 
 /// The offsets that a call may change: where it is aimed, and the end in case it appends.
 fn reach(tid: Pid, call: &Call) -> Option<[Range<u64>; 2]> {

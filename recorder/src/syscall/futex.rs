@@ -1,21 +1,21 @@
 //! Futexes. We keep their queues ourselves, and so know who waits for what. Only those in files
 //! are the kernel's, since a process outside the recording may wait on them or wake them.
 
-use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use libc::{EAGAIN, EINVAL, ENOSYS, ETIMEDOUT};
 use nix::time::ClockId;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Memory, StreamId, ThreadId};
-use rustc_hash::FxHashMap;
 
 use super::kernel::{ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS};
-use super::{Answer, PendingSyscall, fail};
-use crate::clock::Timer;
+use super::{Answer, fail};
+use crate::model::clock::Timer;
+use crate::model::futex::{FutexKey, Several};
+use crate::model::objects::Object;
+use crate::model::pending::PendingSyscall;
+use crate::model::task::State;
 use crate::recorder::Recorder;
-use crate::sharing::Object;
-use crate::task::State;
 
 pub const ANY: u32 = u32::MAX;
 pub const RETRY_AFTER: Duration = Duration::from_micros(500);
@@ -27,56 +27,6 @@ pub const OWNER_DIED: u32 = 1 << 30;
 /// What a `futex` call asks for.
 fn command(call: Call) -> i32 {
     call.args[1] as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME)
-}
-
-/// A futex word, whatever address it is reached by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum FutexKey {
-    Private(StreamId, Address),
-    Shared(Object, u64),
-    /// No word: a call of any kind waits here for a moment, and is then made again.
-    Retry,
-    /// No word: a sleep, with the address for the time that is left of it.
-    Sleep(Address),
-    /// No one word: the thread is also in the queue of each of [several](Several).
-    Several,
-}
-
-impl FutexKey {
-    /// Whether a process that we do not trace could have it too.
-    pub fn is_in_file(self) -> bool {
-        matches!(self, Self::Shared(Object::File(_), _))
-    }
-}
-
-/// The words of a `futex_waitv`.
-pub struct Several {
-    pub keys: Vec<FutexKey>,
-    /// Whether the timer is not the call's, but only makes it look at the words again.
-    pub polls: bool,
-}
-
-#[derive(Default)]
-pub struct Futexes {
-    /// The waiters, each with the bits that it wakes for.
-    queues: FxHashMap<FutexKey, VecDeque<(ThreadId, u32)>>,
-    deadlines: BTreeSet<(Instant, ThreadId)>,
-    several: FxHashMap<ThreadId, Several>,
-}
-
-impl Futexes {
-    pub fn next_deadline(&self) -> Option<Instant> {
-        Some(self.deadlines.first()?.0)
-    }
-
-    fn waiters(&self, key: FutexKey, bits: u32, most: usize) -> Vec<(ThreadId, u32)> {
-        let queue = self.queues.get(&key).into_iter().flatten();
-        queue
-            .filter(|(_, wanted)| wanted & bits != 0)
-            .take(most)
-            .copied()
-            .collect()
-    }
 }
 
 /// The new value and the verdict of the operation that `FUTEX_WAKE_OP` encodes.

@@ -5,8 +5,9 @@ use nix::time::ClockId;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, ThreadId};
 
-use super::futex::{RETRY_AFTER, Several};
+use super::futex::RETRY_AFTER;
 use super::{Answer, fail};
+use crate::model::futex::Several;
 use crate::recorder::Recorder;
 
 const SIZE_U32: u32 = 2;

@@ -4,20 +4,20 @@ use std::os::unix::fs::FileTypeExt;
 use std::task::Poll;
 use std::time::Instant;
 
-use reprise_abi::syscall::{Blocking, Call, Plan, Sysno, classes};
-use reprise_abi::{Address, AddressRange, Pid, ThreadId};
+use reprise_abi::syscall::{Blocking, Call, Plan, Sysno};
+use reprise_abi::{Address, Pid, ThreadId};
 use reprise_cpu::frame::SignalSet;
 use reprise_machine::is_restart;
 use reprise_trace::Effect;
 
-use super::output::Printing;
 use super::scratch::WithLoan;
 use super::{Answer, fail};
-use crate::clock::Timer;
-use crate::descriptors::Description;
+use crate::model::clock::Timer;
+use crate::model::descriptors::Description;
+use crate::model::pending::PendingSyscall;
+use crate::model::task::State;
 use crate::recorder::Recorder;
 use crate::signal::Verdict;
-use crate::task::State;
 use crate::{Result, procfs};
 
 /// Restart if the handler has `SA_RESTART`.
@@ -27,57 +27,6 @@ pub const ERESTARTNOINTR: i64 = -513;
 /// Restart only without a handler, and then by `restart_syscall`.
 pub const ERESTART_RESTARTBLOCK: i64 = -516;
 const EINTR: i64 = -libc::EINTR as i64;
-
-/// A call that the program has made, and whose result it has not seen.
-pub struct PendingSyscall {
-    /// As the program made it.
-    call: Call,
-    /// `None` for a call that we have a hand in.
-    plan: Option<Plan>,
-    /// The scratch memory that its outputs go to.
-    loan: Option<AddressRange>,
-    /// Whether other threads run meanwhile.
-    waits: bool,
-    /// When it was first made.
-    started: Instant,
-    /// Whether the signals that the program ignores must be kept from it.
-    is_fragile: bool,
-    /// The signals that are blocked only because the call is fragile.
-    pub withheld: SignalSet,
-    /// Its part in the recorded output.
-    pub(super) printing: Option<Printing>,
-    /// Its timeout, if we have taken that over.
-    pub timer: Option<Timer>,
-}
-
-impl PendingSyscall {
-    pub fn unplanned(call: Call) -> Box<Self> {
-        Box::new(Self {
-            call,
-            plan: None,
-            loan: None,
-            waits: false,
-            started: Instant::now(),
-            is_fragile: false,
-            withheld: SignalSet(0),
-            printing: None,
-            timer: None,
-        })
-    }
-
-    pub fn waits_for_child(&self) -> bool {
-        self.call.sysno().is_some_and(classes::waits_for_child)
-    }
-
-    /// The call, unless we are to end it at some time.
-    pub fn untimed(&self) -> Option<&Call> {
-        self.timer.is_none().then_some(&self.call)
-    }
-
-    pub fn loan(&self) -> Option<AddressRange> {
-        self.loan
-    }
-}
 
 /// Whether a descriptor has `O_DIRECT`.
 fn is_direct(tid: Pid, descriptor: i32) -> bool {

@@ -12,12 +12,12 @@ use reprise_machine::{Doing, Region, limits};
 use reprise_trace::{Backing, Effect};
 
 use super::{Answer, Failure, fail};
-use crate::credentials::with_access;
-use crate::files::Inode;
-use crate::mapped::MappedFile;
+use crate::access::with_access;
+use crate::model::inode::Inode;
+use crate::model::mapped::MappedFile;
+use crate::model::objects::{Object, WHOLE};
 use crate::procfs::{self, Mapping};
 use crate::recorder::Recorder;
-use crate::sharing::{Object, WHOLE};
 
 /// A kind of mapping since Linux 6.11.
 const MAP_DROPPABLE: i32 = 8;

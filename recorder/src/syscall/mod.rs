@@ -21,10 +21,6 @@ use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Registers, ThreadId, Unreadable};
 use reprise_trace::{Effect, Kind};
 
-pub use self::futex::{FutexKey, Futexes};
-pub use self::kernel::PendingSyscall;
-pub use self::ptrace::Attachments;
-pub use self::scratch::Scratch;
 use crate::recorder::Recorder;
 use crate::{Error, Result};
 

@@ -9,19 +9,13 @@ use std::task::Poll;
 use nix::fcntl::{SpliceFFlags, tee};
 use reprise_abi::syscall::{Call, sent};
 use reprise_abi::{Address, Memory, ThreadId};
-use reprise_trace::{Channel, Effect, Output};
+use reprise_trace::{Effect, Output};
 
 use super::{Answer, fail};
+use crate::model::pending::Printing;
+use crate::model::task::State;
 use crate::procfs;
 use crate::recorder::Recorder;
-use crate::task::State;
-
-/// What a call writes to the recorded stdout or stderr.
-pub struct Printing {
-    channel: Channel,
-    /// What it is about to take from a pipe.
-    piped: Option<Vec<u8>>,
-}
 
 /// The next bytes of a pipe, which stay in it.
 fn peek(pipe: &Path, most: u64) -> io::Result<Vec<u8>> {

@@ -8,31 +8,15 @@ use reprise_abi::{Address, Gpr, Memory, Pid, Registers, ThreadId};
 use reprise_cpu::frame::initial_vectors;
 
 use super::{Answer, fail};
+use crate::model::attachments::Attachment;
+use crate::model::task::State;
 use crate::procfs;
 use crate::recorder::Recorder;
-use crate::task::State;
 
 const NT_X86_XSTATE: i32 = 0x202;
 /// The size of the x87 and SSE registers, and of the header that follows them in an `xsave` image.
 const FXSAVE_LEN: usize = 512;
 const XSAVE_HEADER_LEN: usize = 64;
-
-struct Attachment {
-    tracer: ThreadId,
-    tracee: ThreadId,
-    /// Whether the tracer has waited for the stop.
-    is_reported: bool,
-}
-
-/// The threads that another has stopped.
-#[derive(Default)]
-pub struct Attachments(Vec<Attachment>);
-
-impl Attachments {
-    pub fn holds(&self, id: ThreadId) -> bool {
-        self.0.iter().any(|attachment| attachment.tracee == id)
-    }
-}
 
 /// A `user_regs_struct`, of a thread that is in no system call.
 fn general_registers(registers: &Registers) -> Vec<u8> {

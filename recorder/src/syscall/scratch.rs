@@ -1,7 +1,5 @@
 //! Scratch memory for the output of calls that wait, so that the program's does not change as it runs.
 
-use std::collections::BTreeSet;
-
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Memory, Protection, ThreadId, Unreadable};
 use reprise_machine::Machine;
@@ -16,33 +14,6 @@ const ALIGNMENT: u64 = 64;
 /// Where more scratch memory goes, if that is free: far from all that the kernel or a sanitizer
 /// would choose for the program.
 const EXTRA_HINT: Address = Address(0x5200_0000_0000);
-
-#[derive(Default)]
-pub struct Scratch {
-    /// What has been mapped because the engine's own was not enough.
-    extra: Vec<AddressRange>,
-    lent: BTreeSet<AddressRange>,
-}
-
-impl Scratch {
-    /// The ranges that are not lent.
-    fn gaps(&self) -> impl Iterator<Item = AddressRange> {
-        [&SCRATCH].into_iter().chain(&self.extra).flat_map(|&area| {
-            let lent = self.lent.iter().filter(move |&&loan| area.covers(loan));
-            let starts = [area.start]
-                .into_iter()
-                .chain(lent.clone().map(|it| it.end));
-            let ends = lent.map(|loan| loan.start).chain([area.end]);
-            starts
-                .zip(ends)
-                .map(|(start, end)| AddressRange::new(start, end))
-        })
-    }
-
-    pub fn take_back(&mut self, loan: AddressRange) {
-        self.lent.remove(&loan);
-    }
-}
 
 /// The program's memory, and a loan beside it.
 pub struct WithLoan<'a>(pub &'a Machine, pub Option<AddressRange>);

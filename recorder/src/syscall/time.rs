@@ -1,4 +1,4 @@
-//! The calls that read the clock or wait for it, where it is [steered](crate::clock).
+//! The calls that read the clock or wait for it, where it is [steered](crate::model::clock).
 
 use std::time::Duration;
 
@@ -6,8 +6,9 @@ use nix::time::ClockId;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, ThreadId};
 
-use super::{Answer, FutexKey, fail};
-use crate::clock::Timer;
+use super::{Answer, fail};
+use crate::model::clock::Timer;
+use crate::model::futex::FutexKey;
 use crate::recorder::Recorder;
 
 /// Whether a clock goes on while the program sleeps.

@@ -109,7 +109,7 @@ impl Replay {
             .timeslice
             .is_some_and(|timeslice| timeslice.ends_in_call && elapsed >= timeslice.ticks);
         let reply = match is_over && self.state.threads.count() > 1 && !self.is_exiting() {
-            _ if self.state.improvised >= MAX_EVENTS => Reply::End(Fate::Unresolved(
+            _ if self.state.generated >= MAX_EVENTS => Reply::End(Fate::Unresolved(
                 "went on for a million system calls".into(),
             )),
             true => return self.switch_thread(generator, Vec::new()),
@@ -178,7 +178,7 @@ impl Replay {
     fn decide(&mut self, generator: EventGenerator, kind: Kind, effects: Vec<Effect>) {
         let running = &self.state.threads.running;
         let event = Event {
-            serial: self.state.improvised as u64,
+            serial: self.state.generated as u64,
             ticks: self.state.ticks,
             pc: running.registers.pc,
             digest: running.registers.digest(),

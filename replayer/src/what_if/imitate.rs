@@ -245,7 +245,7 @@ impl Replay {
     /// followed by such readings until they pass its deadline, so the steps grow with the run.
     fn imitate_clock(&self, call: Call, recorded: Option<&Event>) -> Option<Answer> {
         let last = *self.state.clocks.get(call.args[0] as usize)?;
-        let mut now = last + Duration::from_micros(1 + self.state.improvised as u64);
+        let mut now = last + Duration::from_micros(1 + self.state.generated as u64);
         if let Some([Effect::Write(_, bytes)]) = recorded.map(|event| &event.effects[..])
             && let Some(time) = timespec::decode(bytes)
         {
@@ -298,7 +298,7 @@ impl Replay {
             _ => None,
         });
         // Far above any number that the recording uses.
-        let spare = (1 << 23) + self.state.improvised as u32;
+        let spare = (1 << 23) + self.state.generated as u32;
         let (id, tid) = born.unwrap_or((ThreadId(spare), Pid(spare as i32)));
         let mut registers = self.registers().after_syscall(0);
         registers[Gpr::Rsp] = stack;

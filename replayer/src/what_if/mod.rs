@@ -56,7 +56,7 @@ pub struct WhatIf {
     /// Where it was last changed. It cannot go back beyond that.
     changed_at: Moment,
     first: EventGenerator,
-    /// The events so far, each with the improviser as it left that.
+    /// The events so far, each with the generator as it left that.
     events: Vec<(Rc<Event>, EventGenerator)>,
     /// The furthest that it has been seen at. No new event may come before that.
     frontier: Moment,
@@ -133,7 +133,7 @@ impl Replay {
         let (origin, first) = match self.what_if.take() {
             Some(mut earlier) => {
                 drop(checkpoints);
-                earlier.events.truncate(self.state.improvised);
+                earlier.events.truncate(self.state.generated);
                 (earlier.origin, earlier.generator().clone())
             }
             None => {
@@ -145,7 +145,7 @@ impl Replay {
                 )
             }
         };
-        self.state.improvised = 0;
+        self.state.generated = 0;
         let outcome = change(self);
         let now = self.moment();
         self.what_if = Some(WhatIf {

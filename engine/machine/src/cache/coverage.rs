@@ -67,3 +67,18 @@ impl Cache {
         self.coverage_units.code[unit.0].iter().copied()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn functions_share_the_last_unit_once_the_flags_run_out() {
+        let mut units = CoverageUnits::default();
+        for index in 0..CoverageUnit::LAST.0 + 3 {
+            let expected = CoverageUnit(index.min(CoverageUnit::LAST.0));
+            assert_eq!(units.of(Address(index as u64)), expected);
+        }
+        assert_eq!(units.of(Address(7)), CoverageUnit(7));
+    }
+}

@@ -12,12 +12,15 @@ use std::mem::offset_of;
 use libc::user_regs_struct;
 use reprise_abi::{Address, Pid, VectorState};
 
+use crate::{Error, Result};
+
 pub(crate) use call::checked;
 pub use call::{Progress, is_restart};
 pub use launch::{Launch, Surroundings};
 pub use status::{Death, Status, next_status};
 
-use crate::{Error, Result, vectors};
+/// The x87, SSE and AVX state, with the header.
+const MIN_LEN: usize = 832;
 
 /// The kernel's `siginfo_t`.
 #[derive(Clone, Copy, Debug)]
@@ -200,7 +203,7 @@ impl Tracee {
     pub fn vectors(&self) -> Result<VectorState> {
         let mut image = vec![0; MAX_XSTATE];
         self.transfer_xstate(libc::PTRACE_GETREGSET, &mut image)?;
-        Ok(vectors::trimmed(&image))
+        Ok(trimmed(&image))
     }
 
     /// Sets the x87 and vector registers. Parts that this processor lacks are dropped.
@@ -326,4 +329,13 @@ impl Tracee {
         self.send(libc::SIGKILL);
         self.reap();
     }
+}
+
+/// An `xsave` image, without its trailing zeros.
+pub(crate) fn trimmed(image: &[u8]) -> VectorState {
+    let blocks = image.as_chunks::<64>().0;
+    let used = blocks.iter().rposition(|block| *block != [0; 64]);
+    let mut kept = image[..used.map_or(0, |last| 64 * (last + 1))].to_vec();
+    kept.resize(kept.len().max(MIN_LEN), 0);
+    VectorState(kept)
 }

@@ -3,26 +3,19 @@
 //! A change that comes while every thread sleeps is recorded. One that comes while a thread runs has
 //! no moment, and we cannot tell that there was none. So any sign of such a writer leaves a warning.
 
-mod baseline;
-mod mappers;
-mod watches;
-
 use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use reprise_abi::{AddressRange, Pid, StreamId};
+use reprise_abi::{AddressRange, StreamId};
 use reprise_trace::Summary;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::baseline::Baseline;
-use self::mappers::Mappers;
-use self::watches::Watches;
-use crate::files::Inode;
-use crate::mapped::{MappedFile, Stamp};
+use crate::model::inode::Inode;
+use crate::model::mapped::{MappedFile, Stamp};
+use crate::model::objects::{Object, WHOLE};
+use crate::model::outsiders::baseline::Baseline;
 use crate::recorder::Recorder;
-use crate::released::Released;
-use crate::sharing::{Object, WHOLE};
 
 /// How often to look for signs.
 const INTERVAL: Duration = Duration::from_millis(10);
@@ -31,48 +24,6 @@ const INTERVAL: Duration = Duration::from_millis(10);
 const SHORT_RUN: Duration = Duration::from_millis(300);
 /// How many mapped bytes are copied as soon as every thread sleeps, and how many after an interval.
 const COPIED: [u64; 2] = [64 << 10, 8 << 20];
-
-pub struct Outsiders {
-    pub released: Released,
-    started: Instant,
-    checked_at: Instant,
-    /// Since when every thread has slept.
-    asleep_since: Option<Instant>,
-    /// Whether any data file or segment has been mapped.
-    has_data: bool,
-    watches: Watches,
-    mappers: Mappers,
-    baselines: FxHashMap<Inode, Baseline>,
-    /// The file that the call under way may change.
-    own_target: Option<Inode>,
-    /// With more files than this, those that are no longer mapped are dropped.
-    most_files: usize,
-}
-
-impl Default for Outsiders {
-    fn default() -> Self {
-        let now = Instant::now();
-        Self {
-            released: Released::default(),
-            started: now,
-            checked_at: now,
-            asleep_since: None,
-            has_data: false,
-            watches: Watches::default(),
-            mappers: Mappers::default(),
-            baselines: FxHashMap::default(),
-            own_target: None,
-            most_files: 256,
-        }
-    }
-}
-
-impl Outsiders {
-    /// Marks a process as one of the recording's own.
-    pub fn admit(&mut self, pid: Pid) {
-        self.mappers.insiders.insert(pid);
-    }
-}
 
 impl Recorder<'_> {
     /// Starts to watch a file that is being mapped at these offsets. `link` leads to it.
@@ -221,7 +172,7 @@ impl Recorder<'_> {
             }
         }
         let may_scan = is_long || is_last && !self.kernel.clock.is_steered;
-        if outsiders.watches.take_visit() {
+        if outsiders.watches.take_new_open() {
             outsiders.mappers.expect_newcomer();
         }
         let mapped = outsiders.mappers.active(may_scan, is_last);

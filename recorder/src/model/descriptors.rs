@@ -10,7 +10,7 @@ use reprise_abi::syscall::{Call, Sysno};
 use reprise_trace::Channel;
 use rustc_hash::FxHashMap;
 
-use crate::files::Inode;
+use crate::model::inode::Inode;
 use crate::procfs;
 
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ use std::path::Path;
 use nix::sys::inotify::{AddWatchFlags as Mask, InitFlags, Inotify, WatchDescriptor};
 use rustc_hash::FxHashMap;
 
-use crate::files::Inode;
+use crate::model::inode::Inode;
 
 struct Watch {
     inode: Inode,
@@ -62,7 +62,7 @@ impl Watches {
     }
 
     /// Whether an outsider has opened a file since the last call, and still has it open.
-    pub fn take_visit(&mut self) -> bool {
+    pub fn take_new_open(&mut self) -> bool {
         std::mem::take(&mut self.has_new_open)
             && self
                 .by_descriptor

@@ -4,8 +4,8 @@ use reprise_abi::{Moment, Pid, StreamId, ThreadId};
 use reprise_machine::Death;
 use reprise_trace::Ending;
 
-use crate::stream::Stream;
-use crate::task::{Process, Table, Thread};
+use crate::model::stream::Stream;
+use crate::model::task::{Process, Table, Thread};
 
 /// The stream of the recorded command itself.
 pub const FIRST_STREAM: StreamId = StreamId(1);

@@ -9,7 +9,7 @@ use nix::time::ClockId;
 use reprise_abi::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::files::Inode;
+use crate::model::inode::Inode;
 use crate::procfs::{self, Mapping};
 
 /// A scan of `/proc` is followed by a pause that is this many times as long.

@@ -10,10 +10,11 @@ use reprise_machine::{Stop, Tracee};
 use rustc_hash::FxHashMap;
 
 use crate::Result;
-use crate::clock::Timer;
-use crate::deadlock::Timers;
-use crate::descriptors::Descriptors;
-use crate::syscall::{FutexKey, PendingSyscall};
+use crate::model::clock::Timer;
+use crate::model::descriptors::Descriptors;
+use crate::model::futex::FutexKey;
+use crate::model::pending::PendingSyscall;
+use crate::model::timers::Timers;
 
 /// A map whose keys are only ever used while they are in it.
 pub struct Table<K, V>(pub FxHashMap<K, V>);

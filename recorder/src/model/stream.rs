@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use reprise_abi::{Address, AddressRange, Memory, Protection, ThreadId, Ticks, Unreadable};
 use reprise_cache::Digest;
-use reprise_machine::Machine;
+use reprise_machine::{Machine, Region};
 use reprise_trace::{Backing, Effect, FileId, Mapped};
 
-use crate::environment::Block;
-use crate::sharing::Snapshots;
-use crate::syscall::Scratch;
-use crate::task::Location;
+use crate::model::environment::Block;
+use crate::model::scratch::Scratch;
+use crate::model::task::Location;
 
 /// What a forked stream takes over from its parent.
 #[derive(Clone)]
@@ -50,6 +49,10 @@ impl Inherited {
         }
     }
 }
+
+/// The regions of a stream as it last saw them, where they may since have changed.
+#[derive(Default)]
+pub struct Snapshots(pub Vec<(Region, Vec<u8>)>);
 
 pub struct Stream {
     pub machine: Machine,

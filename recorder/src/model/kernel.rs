@@ -4,12 +4,13 @@ use reprise_abi::ThreadId;
 use reprise_abi::syscall::{Setting, Sysno};
 use reprise_cpu::Cpu;
 
-use crate::clock::Clock;
-use crate::descriptors::Channels;
-use crate::files::Files;
-use crate::isolation::Isolation;
-use crate::sharing::Objects;
-use crate::syscall::{Attachments, Futexes};
+use crate::model::attachments::Attachments;
+use crate::model::clock::Clock;
+use crate::model::descriptors::Channels;
+use crate::model::files::Files;
+use crate::model::futex::Futexes;
+use crate::model::isolation::Isolation;
+use crate::model::objects::Objects;
 
 pub struct KernelModel {
     pub futexes: Futexes,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use reprise_trace::FileId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::files::Inode;
+use crate::model::inode::Inode;
 
 /// Nearly every program maps files from here, and next to nobody writes them in place.
 const SYSTEM_FOLDERS: [&str; 6] = ["/usr", "/etc", "/lib", "/lib64", "/nix", "/gnu"];

@@ -6,8 +6,8 @@ use reprise_abi::Pid;
 use reprise_machine::limits;
 
 use crate::Result;
-use crate::credentials::{Access, is_within_reach};
-use crate::task::Thread;
+use crate::access::{Access, is_within_reach};
+use crate::model::task::Thread;
 
 /// Why a process that has just made an `exec` cannot be recorded, if it cannot.
 pub fn obstacle(pid: Pid) -> Option<&'static str> {

@@ -1,0 +1,121 @@
+//! A program's environment strings, and where they have been moved to.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+
+use reprise_abi::{Address, AddressRange, Memory, PAGE_SIZE, StreamId, stand_in};
+use reprise_trace::{Usage, Variable, VariableId};
+
+/// The kernel's limit on one string of an `exec`.
+const LONGEST: usize = 32 * PAGE_SIZE as usize;
+
+/// A `NAME=value` string, where the kernel has put it.
+pub struct Original {
+    /// The pointer to it.
+    pub slot: Address,
+    pub address: Address,
+    pub text: Vec<u8>,
+    /// With the `=`.
+    pub name_len: usize,
+}
+
+impl Original {
+    /// All of them, from the stack of a new program.
+    pub fn all(memory: &dyn Memory, sp: Address) -> Option<Vec<Self>> {
+        // The count of arguments comes first, and a null after their pointers.
+        let first = sp + 8 * (memory.read_u64(sp).ok()? + 2);
+        let mut all = Vec::new();
+        for (address, index) in memory.read_pointers(first).ok()?.into_iter().zip(0..) {
+            let text = memory.read_c_string(address, LONGEST).ok()?;
+            let name_len = memchr::memchr(b'=', &text).map_or(0, |index| index + 1);
+            all.push(Self {
+                slot: first + 8 * index,
+                address,
+                text,
+                name_len,
+            });
+        }
+        Some(all)
+    }
+
+    pub fn value(&self) -> &[u8] {
+        &self.text[self.name_len..]
+    }
+
+    pub fn variable(&self) -> Variable {
+        Variable {
+            name: OsStr::from_bytes(&self.text[..self.name_len.saturating_sub(1)]).into(),
+            value: OsStr::from_bytes(self.value()).into(),
+        }
+    }
+
+    pub fn terminated(&self) -> Vec<u8> {
+        [&self.text[..], &[0]].concat()
+    }
+
+    pub fn with_stand_in(&self) -> Vec<u8> {
+        [&self.text[..self.name_len], &stand_in::of(self.value())].concat()
+    }
+}
+
+/// A string that has been moved.
+pub struct Moved {
+    pub id: VariableId,
+    pub original: Original,
+    pub address: Address,
+}
+
+impl Moved {
+    /// With its terminator.
+    pub fn value(&self) -> AddressRange {
+        let start = self.address + self.original.name_len as u64;
+        AddressRange::sized(start, self.original.value().len() as u64 + 1)
+    }
+}
+
+/// Where a program has its environment. Its forks have it there too.
+pub struct Block {
+    /// The stream that started the program.
+    pub root: StreamId,
+    pub range: AddressRange,
+    pub strings: Vec<Moved>,
+}
+
+impl Block {
+    /// The strings whose values have been read. `None` if the kernel does not say.
+    pub fn read_strings(&self, pagemap: &File) -> Option<Vec<&Moved>> {
+        let mut entries = vec![0; (self.range.len() / PAGE_SIZE * 8) as usize];
+        (pagemap.read_exact_at(&mut entries, self.range.start.0 / PAGE_SIZE * 8)).ok()?;
+        // The top two bits of an entry stand for "present" and "swapped".
+        let is_mapped = |address: Address| {
+            entries[((address - self.range.start) / PAGE_SIZE * 8 + 7) as usize] >> 6 != 0
+        };
+        let is_read = |string: &&Moved| {
+            let value = string.value();
+            let mut offsets = (0..value.len()).step_by(PAGE_SIZE as usize);
+            offsets.any(|offset| is_mapped(value.start + offset))
+        };
+        is_mapped(self.range.start).then(|| self.strings.iter().filter(is_read).collect())
+    }
+
+    /// A walk starts at the top of the list, and a lookup seldom wants both of the first two.
+    fn is_walk(&self, read: &[&Moved]) -> bool {
+        let has_top = |top: &[Moved]| top.iter().zip(read).all(|(a, b)| a.address == b.address);
+        2 * read.len() > self.strings.len() || read.len() >= 2 && has_top(&self.strings[..2])
+    }
+
+    pub fn usage(&self, pagemap: &File) -> Usage {
+        // A process that is gone has no entries, and was asked before it went.
+        if pagemap.read_at(&mut [0; 8], 0).unwrap_or(0) == 0 {
+            return Usage::Read(Vec::new());
+        }
+        match self.read_strings(pagemap) {
+            Some(read) if !self.is_walk(&read) => {
+                Usage::Read(read.iter().map(|string| string.id).collect())
+            }
+            _ => Usage::Walked(self.root),
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! What the recorder knows of the recorded processes. Nothing here refers to the recorder itself.
+
+pub mod attachments;
+pub mod clock;
+pub mod descriptors;
+pub mod environment;
+pub mod files;
+pub mod futex;
+pub mod inode;
+pub mod isolation;
+pub mod kernel;
+pub mod mapped;
+pub mod objects;
+pub mod outsiders;
+pub mod pending;
+pub mod released;
+pub mod scratch;
+pub mod stream;
+pub mod task;
+pub mod timers;
+pub mod tree;

@@ -1,0 +1,43 @@
+//! The memory objects that several streams may map.
+
+use std::ops::Range;
+
+use reprise_machine::Region;
+use reprise_trace::{Backing, SharedId};
+
+use crate::model::inode::Inode;
+use crate::model::outsiders::Outsiders;
+
+/// All the offsets of an object.
+pub const WHOLE: Range<u64> = 0..u64::MAX;
+
+/// Memory that several streams may map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Object {
+    Anonymous(SharedId),
+    File(Inode),
+}
+
+/// What each number in the trace stands for. A file gets a new one whenever it is mapped afresh.
+#[derive(Default)]
+pub struct Objects {
+    pub by_id: Vec<Object>,
+    pub outsiders: Outsiders,
+}
+
+impl Objects {
+    /// The object that a shared region shows, with its number and the offset.
+    pub fn behind(&self, region: &Region) -> Option<(Object, SharedId, u64)> {
+        match region.backing {
+            Backing::Shared(id, offset) => Some((self.by_id[id.0 as usize], id, offset)),
+            _ => None,
+        }
+    }
+
+    pub fn add(&mut self, file: Option<Inode>) -> SharedId {
+        let id = SharedId(self.by_id.len() as u32);
+        self.by_id
+            .push(file.map_or(Object::Anonymous(id), Object::File));
+        id
+    }
+}
