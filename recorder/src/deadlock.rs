@@ -44,13 +44,11 @@ impl Recorder<'_> {
             && self
                 .tree
                 .processes
-                .0
                 .values()
                 .all(|process| self.is_stuck(process))
             && self
                 .tree
                 .threads
-                .0
                 .values()
                 .all(|thread| procfs::is_asleep(thread.tid()))
     }

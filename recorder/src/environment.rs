@@ -139,7 +139,7 @@ impl Recorder<'_> {
 
     /// Stores the values that a stream has read, while its memory is still there to tell.
     pub fn poll_environment(&mut self, id: StreamId) {
-        if let Some(stream) = self.tree.streams.0.get_mut(&id)
+        if let Some(stream) = self.tree.streams.get_mut(&id)
             // If the trace cannot be written, the next event finds that out.
             && self.log.trace.poll_usage(id).is_ok()
         {

@@ -1,4 +1,4 @@
-//! The main loop: give a turn to a thread that can run, or wait until there is one.
+//! The main loop: give a timeslice to a thread that can run, or wait until there is one.
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,7 @@ use crate::model::tree::ProcessTree;
 use crate::schedule::{RunQueue, Schedule};
 use crate::{Error, Outcome, Request, Result, procfs};
 
-/// How often to look up from the program, at the clock and at our own signals.
+/// How often to check for a timeout, a deadlock and the recorder's own signals.
 const CHECK_PERIOD: Duration = Duration::from_millis(10);
 /// At most this much is lost if the recorder is killed.
 const FLUSH: Duration = Duration::from_millis(500);
@@ -116,7 +116,6 @@ impl<'a> Recorder<'a> {
         }
         self.tree
             .processes
-            .0
             .insert(self.tree.root, Process::new(actions));
         let id = self.admit(Thread::new(
             tracee,
@@ -147,10 +146,10 @@ impl<'a> Recorder<'a> {
         Ok(true)
     }
 
-    /// Takes the kernel's reports.
+    /// Handles each wait status that the kernel has ready.
     pub fn poll_statuses(&mut self) -> Result<()> {
         while let Some((tid, status)) = next_status()? {
-            if let Some(&id) = self.tree.by_tid.0.get(&tid) {
+            if let Some(&id) = self.tree.by_tid.get(&tid) {
                 self.unless_killed(id, |this| this.handle_status(id, status))?;
             }
         }
@@ -165,7 +164,7 @@ impl<'a> Recorder<'a> {
         if !self.queue.ready.is_empty() {
             self.rounds.busy_at = now;
         }
-        if now >= self.rounds.checks_at && !self.tree.processes.0.is_empty() {
+        if now >= self.rounds.checks_at && !self.tree.processes.is_empty() {
             self.rounds.checks_at = now + CHECK_PERIOD;
             if let Some(ending) = self.periodic_checks(now, now - self.rounds.busy_at)? {
                 self.abandon(ending)?;
@@ -175,7 +174,7 @@ impl<'a> Recorder<'a> {
             self.rounds.flush_at = now + FLUSH;
             self.log.trace.secure()?;
         }
-        Ok((!self.tree.processes.0.is_empty()).then_some(now))
+        Ok((!self.tree.processes.is_empty()).then_some(now))
     }
 
     /// Sleeps until a thread may have something to report, or something is due.
@@ -198,7 +197,6 @@ impl<'a> Recorder<'a> {
         let waiting = self
             .tree
             .threads
-            .0
             .iter()
             .filter(|(_, thread)| is_waiting(thread));
         for id in waiting.map(|(&id, _)| id).collect::<Vec<_>>() {
@@ -215,7 +213,7 @@ impl<'a> Recorder<'a> {
         id: ThreadId,
         act: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let Some(pid) = self.tree.threads.0.get(&id).map(|thread| thread.pid) else {
+        let Some(pid) = self.tree.threads.get(&id).map(|thread| thread.pid) else {
             return Ok(());
         };
         match act(self) {
@@ -251,7 +249,7 @@ impl<'a> Recorder<'a> {
 
     /// Queues a thread, if it lives and has something to do.
     pub fn make_ready(&mut self, id: ThreadId) {
-        if let Some(thread) = self.tree.threads.0.get_mut(&id)
+        if let Some(thread) = self.tree.threads.get_mut(&id)
             && matches!(thread.state, State::Ready | State::Returning(..))
             && !self.tree.processes[thread.pid].is_suspended
             && !self.kernel.attachments.holds(id)
@@ -275,9 +273,9 @@ impl<'a> Recorder<'a> {
         thread.born = self.kernel.clock.now();
         self.tree.threads_born += 1;
         let id = ThreadId(self.tree.threads_born);
-        self.tree.by_tid.0.insert(thread.tid(), id);
+        self.tree.by_tid.insert(thread.tid(), id);
         self.tree.processes[thread.pid].threads.push(id);
-        self.tree.threads.0.insert(id, thread);
+        self.tree.threads.insert(id, thread);
         id
     }
 
@@ -287,7 +285,7 @@ impl<'a> Recorder<'a> {
         let id = StreamId(self.tree.streams_opened);
         self.tree.threads[stream.running].stream = id;
         stream.population = 1;
-        self.tree.streams.0.insert(id, stream);
+        self.tree.streams.insert(id, stream);
         self.track_environment(id);
         id
     }
@@ -329,7 +327,7 @@ impl<'a> Recorder<'a> {
 impl Drop for Recorder<'_> {
     /// After an error, there may be processes left.
     fn drop(&mut self) {
-        for pid in self.tree.processes.0.keys().copied().collect::<Vec<_>>() {
+        for pid in self.tree.processes.keys().copied().collect::<Vec<_>>() {
             self.tree.kill(pid);
             self.tree.reap(pid);
         }

@@ -16,7 +16,7 @@ use crate::signal::{Access, Exception};
 
 /// A stop takes about as long as this many ticks.
 const STOP_TICKS: u64 = 4_000;
-/// And a call without a stop, this many.
+/// A call without a stop takes about as long as this many ticks.
 const CALL_TICKS: u64 = 100;
 /// How many instructions to look through for a store.
 const LOOKAHEAD: usize = 24;
@@ -99,7 +99,7 @@ impl Recorder<'_> {
         self.enter(id)?;
         self.tree.threads[id].unpark()?;
         let mut policy = policy(self);
-        while let Some(thread) = self.tree.threads.0.get_mut(&id)
+        while let Some(thread) = self.tree.threads.get_mut(&id)
             && !self.tree.processes[thread.pid].is_suspended
         {
             policy.review(&self.queue);
@@ -136,7 +136,7 @@ impl Recorder<'_> {
         const A_GOOD_WHILE: Duration = Duration::from_millis(100);
         let is_in_kernel = |thread: &Thread| matches!(thread.state, State::InKernel(_));
         self.queue.ready.is_empty()
-            && !self.tree.threads.0.values().any(is_in_kernel)
+            && !self.tree.threads.values().any(is_in_kernel)
             && (self.kernel.futexes.next_deadline())
                 .is_none_or(|at| at > self.kernel.clock.now() + A_GOOD_WHILE)
     }

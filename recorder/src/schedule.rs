@@ -79,7 +79,6 @@ impl RunQueue {
         }
         let is_interlude = previous != id
             && threads
-                .0
                 .get(&previous)
                 .is_some_and(|thread| thread.credit > 0);
         let thread = &mut threads[id];

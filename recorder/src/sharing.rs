@@ -120,7 +120,7 @@ impl Recorder<'_> {
 
     /// Every region of every stream that shows an object, with that and the offset.
     pub fn views(&self) -> impl Iterator<Item = (StreamId, Region, Object, u64)> {
-        self.tree.streams.0.iter().flat_map(move |(&id, stream)| {
+        self.tree.streams.iter().flat_map(move |(&id, stream)| {
             stream.machine.space().regions().filter_map(move |region| {
                 let (object, offset) = self.shown_by(region)?;
                 Some((id, *region, object, offset))
@@ -152,7 +152,7 @@ impl Recorder<'_> {
 
     /// Prepares the other streams for this one to run.
     pub fn expose(&mut self, id: StreamId) {
-        if !self.tree.streams[id].inherited.shares || self.tree.streams.0.len() == 1 {
+        if !self.tree.streams[id].inherited.shares || self.tree.streams.len() == 1 {
             return;
         }
         let writable = self.writable_objects(id).into_iter();

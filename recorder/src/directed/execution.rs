@@ -108,7 +108,7 @@ impl<'a> Execution<'a> {
     }
 
     fn is_kernel_busy(&self) -> bool {
-        let mut threads = self.recorder.tree.threads.0.values();
+        let mut threads = self.recorder.tree.threads.values();
         threads.any(|it| matches!(it.state, State::InKernel(_)) && !procfs::is_asleep(it.tid()))
     }
 
@@ -143,7 +143,7 @@ impl<'a> Execution<'a> {
         let surveys = matches!(self.manner, Manner::Directed { surveys: true, .. });
         let recorder = &mut self.recorder;
         for new in self.next_stream..=recorder.tree.streams_opened {
-            if let Some(stream) = recorder.tree.streams.0.get_mut(&StreamId(new)) {
+            if let Some(stream) = recorder.tree.streams.get_mut(&StreamId(new)) {
                 stream.machine.add_points(self.points);
                 stream.machine.log_accesses(surveys);
             }
@@ -157,7 +157,7 @@ impl<'a> Execution<'a> {
         recorder.unless_killed(id, |this| {
             this.step(id, &mut slice, seen).map(|at| halt = at)
         })?;
-        if halt == Halt::Off && recorder.tree.threads.0.contains_key(&id) {
+        if halt == Halt::Off && recorder.tree.threads.contains_key(&id) {
             recorder.dequeue(id);
             recorder.make_ready(id);
         }
@@ -177,14 +177,14 @@ impl<'a> Execution<'a> {
     /// Makes switch points of these instructions, from now on.
     pub fn add_points(&mut self, points: &[Address]) {
         self.points.extend(points);
-        for stream in self.recorder.tree.streams.0.values_mut() {
+        for stream in self.recorder.tree.streams.values_mut() {
             stream.machine.add_points(points);
         }
     }
 
     /// Has the processes that there are now pass these switch points without a halt, and no others.
     pub fn mute_points(&mut self, points: &[Address]) {
-        for stream in self.recorder.tree.streams.0.values_mut() {
+        for stream in self.recorder.tree.streams.values_mut() {
             stream.machine.mute_points(points);
         }
     }
@@ -194,7 +194,7 @@ impl<'a> Execution<'a> {
         if let Manner::Directed { surveys, .. } = &mut self.manner
             && std::mem::replace(surveys, is_on) != is_on
         {
-            for stream in self.recorder.tree.streams.0.values_mut() {
+            for stream in self.recorder.tree.streams.values_mut() {
                 stream.machine.log_accesses(is_on);
             }
         }

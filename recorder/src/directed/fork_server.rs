@@ -111,19 +111,13 @@ impl ForkServer {
                 "it dies while it is loaded",
             )))
         };
-        let thread = first.tree.threads.0.remove(&MAIN).ok_or_else(gone)?;
+        let thread = first.tree.threads.remove(&MAIN).ok_or_else(gone)?;
         let process = first
             .tree
             .processes
-            .0
             .remove(&first.tree.root)
             .ok_or_else(gone)?;
-        let stream = first
-            .tree
-            .streams
-            .0
-            .remove(&FIRST_STREAM)
-            .ok_or_else(gone)?;
+        let stream = first.tree.streams.remove(&FIRST_STREAM).ok_or_else(gone)?;
         let (files, events) = (first.kernel.files.clone(), first.log.events);
         drop(first);
         let loaded = LoadedState {
@@ -229,7 +223,7 @@ impl Recorder<'_> {
             .filter(|mapping| mapping.name.file_name().is_some_and(is_glibc))
             .map(|mapping| mapping.range)
             .collect();
-        while !loader.is_empty() && self.tree.threads.0.contains_key(&MAIN) {
+        while !loader.is_empty() && self.tree.threads.contains_key(&MAIN) {
             let mut halt = Halt::Off;
             self.unless_killed(MAIN, |this| {
                 let slice = &mut Slice::default();
@@ -238,7 +232,6 @@ impl Recorder<'_> {
             let Some(pc) = self
                 .tree
                 .threads
-                .0
                 .get(&MAIN)
                 .map(|thread| thread.registers.pc)
             else {
@@ -265,7 +258,9 @@ impl Recorder<'_> {
         self.pin.bring(tracee.tid());
         self.tree.root = tracee.tid();
         (self.kernel.files, self.log.events) = (loaded.files.clone(), loaded.events);
-        (self.tree.processes.0).insert(self.tree.root, Process::new(loaded.actions));
+        self.tree
+            .processes
+            .insert(self.tree.root, Process::new(loaded.actions));
         let id = self.admit(Thread {
             registers: loaded.registers,
             clear_tid: loaded.clear_tid,

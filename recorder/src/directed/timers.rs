@@ -17,7 +17,7 @@ impl Execution<'_> {
     /// In the order in which they are due.
     fn timers(&self) -> Vec<(Timer, ThreadId)> {
         let recorder = &self.recorder;
-        let threads = recorder.tree.threads.0.iter();
+        let threads = recorder.tree.threads.iter();
         let mut timers: Vec<_> = (threads.take_while(|_| recorder.kernel.clock.has_timers))
             .filter_map(|(&id, thread)| Some((thread.timer()?, id)))
             .filter(|&(timer, id)| !recorder.is_test_reminder(id, timer.deadline))

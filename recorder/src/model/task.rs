@@ -1,6 +1,6 @@
 //! Threads and processes: the part of the kernel's state that we keep ourselves.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Deref, DerefMut, Index, IndexMut};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -16,12 +16,26 @@ use crate::model::futex::FutexKey;
 use crate::model::pending::PendingSyscall;
 use crate::model::timers::Timers;
 
-/// A map whose keys are only ever used while they are in it.
-pub struct Table<K, V>(pub FxHashMap<K, V>);
+/// A map that can also be indexed for writing, by a key that must be in it.
+pub struct Table<K, V>(FxHashMap<K, V>);
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
         Self(FxHashMap::default())
+    }
+}
+
+impl<K, V> Deref for Table<K, V> {
+    type Target = FxHashMap<K, V>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<K, V> DerefMut for Table<K, V> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
     }
 }
 

@@ -53,7 +53,6 @@ impl ProcessTree {
     pub fn kill(&self, pid: Pid) {
         for &id in self
             .processes
-            .0
             .get(&pid)
             .map_or(&[][..], |process| &process.threads)
         {

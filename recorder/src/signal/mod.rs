@@ -98,7 +98,7 @@ impl Recorder<'_> {
                 .without(self.tree.processes[thread.pid].ignored());
             wanted.0 != 0 && wanted.0 & thread.pending().0 != 0
         };
-        let threads = self.tree.threads.0.iter().filter(|(_, it)| is_wanted(it));
+        let threads = self.tree.threads.iter().filter(|(_, it)| is_wanted(it));
         for id in Vec::from_iter(threads.map(|(&id, _)| id)) {
             self.unless_killed(id, |this| {
                 if this.end_wait(id)? {

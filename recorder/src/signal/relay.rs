@@ -14,7 +14,7 @@ use crate::recorder::Recorder;
 impl Recorder<'_> {
     /// Acts on the signals that were sent to us. Says whether the recording must end now.
     pub fn relay_signals(&mut self, now: Instant) -> Option<Ending> {
-        let process = self.tree.processes.0.get(&self.tree.root);
+        let process = self.tree.processes.get(&self.tree.root);
         let has_pending = |signal| {
             let mut threads = process.iter().flat_map(|process| &process.threads);
             threads.any(|&id| {
@@ -40,7 +40,7 @@ impl Recorder<'_> {
         if info.signal() == libc::SIGTSTP
             && info.sender() == self.tree.root
             && self.tree.threads[id].pid == self.tree.root
-            && self.tree.processes.0.len() == 1
+            && self.tree.processes.len() == 1
         {
             self.interrupts.yield_terminal();
         }

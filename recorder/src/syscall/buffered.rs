@@ -29,7 +29,7 @@ impl Recorder<'_> {
 
     /// Tells every stream anew, since what may be allowed has changed.
     pub fn reconfigure_buffers(&mut self) {
-        for id in self.tree.streams.0.keys().copied().collect::<Vec<_>>() {
+        for id in self.tree.streams.keys().copied().collect::<Vec<_>>() {
             self.configure_buffer(id);
         }
     }

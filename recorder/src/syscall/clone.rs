@@ -95,7 +95,7 @@ impl Recorder<'_> {
         let child = self.adopt(id, tid, request);
         self.unless_killed(child, |this| this.house(id, child, request))?;
         self.make_ready(child);
-        if !self.tree.threads.0.contains_key(&id) {
+        if !self.tree.threads.contains_key(&id) {
             return Ok(());
         }
         if request.has(CLONE_PARENT_SETTID | CLONE_PIDFD) {
@@ -137,7 +137,7 @@ impl Recorder<'_> {
         if pid == tid {
             let actions = self.tree.processes[parent.pid].actions;
             self.kernel.objects.outsiders.admit(pid);
-            self.tree.processes.0.insert(pid, Process::new(actions));
+            self.tree.processes.insert(pid, Process::new(actions));
         }
         self.admit(child)
     }
@@ -198,8 +198,8 @@ impl Recorder<'_> {
                 self.forget(other);
             }
         }
-        self.tree.by_tid.0.remove(&former_tid);
-        self.tree.by_tid.0.insert(pid, id);
+        self.tree.by_tid.remove(&former_tid);
+        self.tree.by_tid.insert(pid, id);
 
         let (thread, process) = (&mut self.tree.threads[id], &mut self.tree.processes[pid]);
         (thread.clear_tid, thread.robust_list) = (Address::NULL, Address::NULL);
@@ -214,7 +214,7 @@ impl Recorder<'_> {
         }
         if let Some(reason) = released::obstacle(pid).filter(|_| pid != self.tree.root) {
             let thread = self.forget(id);
-            self.tree.processes.0.remove(&pid);
+            self.tree.processes.remove(&pid);
             self.log.warnings.insert(format!(
                 "{} ran without being recorded, since {reason}; the trace has neither its \
                  output nor its children",

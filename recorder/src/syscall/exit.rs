@@ -52,7 +52,7 @@ impl Recorder<'_> {
             Some(Sysno::tgkill) => call.args[2],
             _ => return,
         };
-        let target = self.tree.by_tid.0.get(&Pid(call.args[0] as i32));
+        let target = self.tree.by_tid.get(&Pid(call.args[0] as i32));
         if let Some(&target) = target.filter(|_| signal as i32 == libc::SIGKILL) {
             self.prepare_death(self.tree.threads[target].pid);
         }
@@ -85,10 +85,9 @@ impl Recorder<'_> {
         let thread = self
             .tree
             .threads
-            .0
             .remove(&id)
             .expect("a thread is forgotten once");
-        self.tree.by_tid.0.remove(&thread.tid());
+        self.tree.by_tid.remove(&thread.tid());
         self.detach_all(id);
         thread
     }
@@ -100,7 +99,6 @@ impl Recorder<'_> {
         threads.retain(|&id| {
             self.tree
                 .streams
-                .0
                 .contains_key(&self.tree.threads[id].stream)
         });
         let Some(&first) = threads.first() else {
@@ -127,7 +125,7 @@ impl Recorder<'_> {
         }
         self.tree.streams[home].effects.clear();
         self.log(last, Kind::End(ending))?;
-        if let Some(mut stream) = self.tree.streams.0.remove(&home) {
+        if let Some(mut stream) = self.tree.streams.remove(&home) {
             self.close_persisted(&mut stream);
             if let Some(slot) = self
                 .machine_return
@@ -143,7 +141,7 @@ impl Recorder<'_> {
     /// Reaps a dying process and logs its end. The trace gives `reason` as its end, or else how it
     /// died.
     pub fn handle_exit(&mut self, pid: Pid, reason: Option<Ending>) -> Result<()> {
-        if !self.tree.processes.0.contains_key(&pid) {
+        if !self.tree.processes.contains_key(&pid) {
             return Ok(());
         }
         let ending = match self.tree.reap(pid) {
@@ -159,7 +157,7 @@ impl Recorder<'_> {
         for id in self.tree.processes[pid].threads.clone() {
             self.forget(id);
         }
-        self.tree.processes.0.remove(&pid);
+        self.tree.processes.remove(&pid);
         if pid == self.tree.root {
             self.tree.ending.get_or_insert(ending);
         }
@@ -168,7 +166,7 @@ impl Recorder<'_> {
 
     /// Ends all that still runs.
     pub fn abandon(&mut self, reason: Ending) -> Result<()> {
-        let mut pids: Vec<_> = self.tree.processes.0.keys().copied().collect();
+        let mut pids: Vec<_> = self.tree.processes.keys().copied().collect();
         pids.sort();
         if self.tree.ending.is_some() && !pids.is_empty() {
             let count = pids.len();
@@ -181,7 +179,7 @@ impl Recorder<'_> {
         } else {
             reason
         };
-        for stream in self.tree.streams.0.keys().copied().collect::<Vec<_>>() {
+        for stream in self.tree.streams.keys().copied().collect::<Vec<_>>() {
             self.poll_environment(stream);
         }
         pids.iter().for_each(|&pid| self.tree.kill(pid));

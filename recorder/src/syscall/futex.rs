@@ -272,7 +272,7 @@ impl Recorder<'_> {
 
     /// Gives a wait that has begun again the timer that it had at first.
     pub(super) fn restore_timer(&mut self, id: ThreadId, first: Timer) {
-        if let Some(thread) = self.tree.threads.0.get_mut(&id)
+        if let Some(thread) = self.tree.threads.get_mut(&id)
             && let State::OnFutex(_, Some(timer)) = &mut thread.state
             && first.deadline < timer.deadline
         {
@@ -299,7 +299,6 @@ impl Recorder<'_> {
         if let FutexKey::Private(stream, word) = key {
             self.tree
                 .streams
-                .0
                 .get_mut(&stream)?
                 .machine
                 .remove_waiter(word);

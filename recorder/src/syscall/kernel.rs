@@ -148,7 +148,7 @@ impl Recorder<'_> {
         use Sysno::*;
         match call.sysno() {
             // Only a FIFO or a device keeps an `open` waiting.
-            Some(open | openat) if self.tree.threads.0.len() > 1 => {
+            Some(open | openat) if self.tree.threads.len() > 1 => {
                 let path = self.opened_path(id, call);
                 path.is_some_and(|path| {
                     path.metadata()
@@ -326,7 +326,7 @@ impl Recorder<'_> {
     fn expose_to_signal(&mut self, call: &Call) -> Result<()> {
         match call
             .signalled_thread()
-            .and_then(|tid| self.tree.by_tid.0.get(&tid))
+            .and_then(|tid| self.tree.by_tid.get(&tid))
         {
             Some(&id) if matches!(self.tree.threads[id].state, State::OnFutex(..)) => {
                 self.unless_killed(id, |this| this.tree.threads[id].park())

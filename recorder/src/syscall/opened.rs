@@ -93,7 +93,7 @@ impl Recorder<'_> {
     /// For a file in `/proc` about a traced process: one of its threads, and the path.
     fn traced_file(&self, path: PathBuf) -> Option<(ThreadId, PathBuf)> {
         let (tid, _) = path.to_str()?.strip_prefix("/proc/")?.split_once('/')?;
-        Some((*self.tree.by_tid.0.get(&Pid(tid.parse().ok()?))?, path))
+        Some((*self.tree.by_tid.get(&Pid(tid.parse().ok()?))?, path))
     }
 
     fn visible_mappings(&mut self, owner: ThreadId, path: &Path) -> Vec<u8> {

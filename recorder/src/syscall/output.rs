@@ -45,7 +45,7 @@ impl Recorder<'_> {
         if let Some(printer) = self
             .kernel
             .printer
-            .and_then(|printer| self.tree.threads.0.get(&printer))
+            .and_then(|printer| self.tree.threads.get(&printer))
             && let State::InKernel(pending) | State::Returning(pending, _) = &printer.state
             && pending.printing.is_some()
         {

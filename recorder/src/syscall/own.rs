@@ -147,8 +147,7 @@ impl Recorder<'_> {
 
     /// Hands on what `prctl` has set, if the child was born and both live.
     pub(super) fn inherit_flags(&mut self, parent: ThreadId, child: ThreadId) {
-        if let [Some(parent), Some(child)] = self.tree.threads.0.get_disjoint_mut([&parent, &child])
-        {
+        if let [Some(parent), Some(child)] = self.tree.threads.get_disjoint_mut([&parent, &child]) {
             child.has_no_new_privs = parent.has_no_new_privs;
             self.tree.processes[child.pid].is_undumpable =
                 self.tree.processes[parent.pid].is_undumpable;
@@ -182,7 +181,7 @@ impl Recorder<'_> {
     fn subject(&self, id: ThreadId, call: Call) -> Option<ThreadId> {
         match call.args[0] as i32 {
             0 => Some(id),
-            tid => self.tree.by_tid.0.get(&Pid(tid)).copied(),
+            tid => self.tree.by_tid.get(&Pid(tid)).copied(),
         }
     }
 

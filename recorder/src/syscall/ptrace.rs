@@ -46,7 +46,7 @@ impl Recorder<'_> {
     pub(super) fn ptrace(&mut self, id: ThreadId, call: Call) -> Answer {
         let [request, tid, address, data, ..] = call.args;
         let (request, data) = (request as u32, Address(data));
-        let target = self.tree.by_tid.0.get(&Pid(tid as i32)).copied();
+        let target = self.tree.by_tid.get(&Pid(tid as i32)).copied();
         let attached = |it: &Attachment| (it.tracer, Some(it.tracee)) == (id, target);
         let Some(index) = self.kernel.attachments.0.iter().position(attached) else {
             return self.attach(id, call, target);
@@ -123,7 +123,7 @@ impl Recorder<'_> {
 
     fn is_alive_outside(&self, call: Call) -> bool {
         let tid = Pid(call.args[1] as i32);
-        !self.tree.processes.0.contains_key(&tid) && procfs::path(tid, "").exists()
+        !self.tree.processes.contains_key(&tid) && procfs::path(tid, "").exists()
     }
 
     fn register_set(&mut self, id: ThreadId, kind: i32) -> Answer<Vec<u8>> {

@@ -65,14 +65,14 @@ impl Recorder<'_> {
     /// Logs what the kernel may have marked in the shared memory of a stream that was killed, and
     /// has the waiters look again. A futex wait may always end for no reason.
     pub(super) fn follow_killed(&mut self, killed: StreamId) {
-        let Some(stream) = self.tree.streams.0.get(&killed) else {
+        let Some(stream) = self.tree.streams.get(&killed) else {
             return;
         };
         let regions = stream.machine.space().regions();
         let objects: Vec<_> = (regions.filter(|region| region.protection.writable()))
             .filter_map(|region| Some(self.kernel.objects.behind(region)?.0))
             .collect();
-        for (_, stream) in (self.tree.streams.0.iter_mut()).filter(|&(&id, _)| id != killed) {
+        for (_, stream) in (self.tree.streams.iter_mut()).filter(|&(&id, _)| id != killed) {
             let views: Vec<_> = (stream.machine.space().regions())
                 .filter_map(|region| Some((region.range, self.kernel.objects.behind(region)?)))
                 .filter(|(_, (object, ..))| objects.contains(object))
