@@ -1,22 +1,13 @@
 //! Works out what an assignment would change. Making the changes is up to the caller.
 
-use reprise_abi::{Address, Gpr, Memory};
+use reprise_abi::Memory;
 
 use crate::error::invalid;
 use crate::expression::Bound;
-use crate::types::{Kind, Shape};
+use crate::layout::{Kind, Shape};
 use crate::value::{At, Context, Extent, Object, Value};
 use crate::variables::Piece;
-use crate::{Expression, Frame, Program, Result};
-
-/// One write to a thread's state.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Change {
-    /// These bytes go to this address.
-    Memory(Address, Vec<u8>),
-    /// The register gets this value.
-    Register(Gpr, u64),
-}
+use crate::{Change, Expression, Frame, Program, Result};
 
 impl Program {
     /// The writes that give `target` the value of `value`. The old value is not dropped.

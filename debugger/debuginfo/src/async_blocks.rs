@@ -2,19 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::dwarf::{Entry, EntryId, FunctionId, UnitId};
+use crate::dwarf::Entry;
+use crate::module::AsyncBlock;
 use crate::names::without_generics;
 use crate::points::Lines;
 use crate::{Frame, LinePoint, Module, Program};
-
-/// One copy of an `async` block's body.
-pub(crate) struct AsyncBlock {
-    /// The modules around the function that it is written in, and that function's name.
-    parent: Vec<String>,
-    unit: UnitId,
-    host: FunctionId,
-    body: EntryId,
-}
 
 impl Program {
     /// The user's points in all copies of the `async` blocks that are directly in `frame`'s function.

@@ -4,9 +4,10 @@ use reprise_abi::{AddressRange, Memory};
 
 use crate::error::invalid;
 use crate::expression::Bound;
+use crate::layout::{Key, Kind, TypeId};
 use crate::program::Image;
 use crate::registers::Known;
-use crate::types::{Key, Kind, Type, TypeId};
+use crate::types::Type;
 use crate::value::{At, Context, Extent, Object, Value};
 use crate::{Expression, Format, Frame, PreparedFormat, Program, Result, Style};
 

@@ -9,10 +9,9 @@ use std::sync::Arc;
 use reprise_abi::Address;
 use rustc_hash::FxHashMap;
 
-use crate::async_blocks::AsyncBlock;
-use crate::dwarf::{Dwarf, SplitFiles};
+use crate::dwarf::{Dwarf, EntryId, FunctionId, SplitFiles, UnitId};
 use crate::elf::Elf;
-use crate::types::TypeTable;
+use crate::layout::TypeTable;
 use crate::{Error, Result, names};
 
 /// An executable or a shared library. All that is learnt about it is cached here.
@@ -26,6 +25,15 @@ pub struct Module {
     pub(crate) async_blocks: OnceCell<Vec<AsyncBlock>>,
     /// For each function asked about, whether a call to it can come back.
     pub(crate) returns: RefCell<FxHashMap<u64, bool>>,
+}
+
+/// One copy of an `async` block's body.
+pub(crate) struct AsyncBlock {
+    /// The modules around the function that it is written in, and that function's name.
+    pub parent: Vec<String>,
+    pub unit: UnitId,
+    pub host: FunctionId,
+    pub body: EntryId,
 }
 
 impl Module {

@@ -9,7 +9,8 @@ use crate::error::invalid;
 use crate::expression::{Bound, QuickCondition, Requirement};
 use crate::format::{Part, Printer, Spec};
 use crate::registers::Known;
-use crate::value::{Context, Scalar, Value};
+use crate::scalar::Scalar;
+use crate::value::{Context, Value};
 use crate::variables::Scope;
 use crate::{Expression, Format, LinePoint, Program, Result, Style};
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use iced_x86::FlowControl;
 use reprise_abi::{Address, AddressRange, Gpr};
 
-use crate::dwarf::{Function, ScopeIndex, ScopeKind, SourceLine, Unit};
-use crate::points::{Lines, Point, decode};
+use crate::dwarf::{Function, Point, ScopeIndex, ScopeKind, SourceLine, Unit};
+use crate::points::{Lines, decode};
 use crate::{Module, names, registers};
 
 /// The modules of one address space. It holds no cache, so it is cheap to make anew.

@@ -1,25 +1,13 @@
 //! Breakpoints and watches. A breakpoint is a print point that prints nothing, so a false
 //! condition costs no stop.
 
-use std::fmt;
-
 use reprise_abi::{AddressRange, Moment, StreamId};
 use reprise_debuginfo::Location;
 
 use crate::print::{Bindings, Sighting, Sweep};
 use crate::process::Process;
-use crate::watch::{Target, Watcher};
-use crate::{Arrival, Direction, Error, Position, PrintPoint, Result, Session, Site};
-
-/// The number of a breakpoint, from 1. None is used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
-pub struct BreakpointId(pub u32);
-
-impl fmt::Display for BreakpointId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+use crate::watcher::{Target, Watcher};
+use crate::{Arrival, BreakpointId, Direction, Error, Position, PrintPoint, Result, Session, Site};
 
 /// A reason for [`Motion::Continue`](crate::Motion::Continue) to stop.
 #[derive(Clone, Debug)]

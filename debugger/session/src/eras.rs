@@ -4,7 +4,7 @@ use reprise_abi::{Moment, StreamId};
 use reprise_debuginfo::Program;
 use reprise_trace::{Backing, Effect, Mapped, Origin, Trace};
 
-use crate::survey::each_event;
+use crate::events::each_event;
 use crate::{Binaries, Result};
 
 /// One arrangement of a stream's code. Most streams have no other.

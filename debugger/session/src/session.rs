@@ -6,12 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use reprise_abi::{Memory, Moment, Pid, Registers, StreamId, ThreadId};
 use reprise_debuginfo::{Frame, Program};
+use reprise_replayer::Fate;
 use reprise_trace::{Ending, Kind, Trace};
 
 use crate::breakpoint::Breakpoints;
-use crate::failure::panics::KnownPanics;
+use crate::command_state::CommandState;
+use crate::panics::KnownPanics;
+use crate::print::Bindings;
 use crate::process::{Monitor, Process};
-use crate::{Binaries, Error, Position, Result};
+use crate::{Binaries, Error, Position, PrintPoint, Result, Site};
 
 /// A trace that is being debugged. After any call, failed or not, it stands at [`Self::position`].
 pub struct Session {
@@ -21,7 +24,7 @@ pub struct Session {
     pub(crate) breakpoints: Breakpoints,
     pub(crate) panics: KnownPanics,
     pub(crate) monitor: Rc<Monitor>,
-    pub(crate) commands: crate::command::State,
+    pub(crate) commands: CommandState,
 }
 
 /// What the user is looking at.
@@ -147,7 +150,7 @@ impl Session {
     /// How a stream ended, unless the trace was cut short before that.
     pub fn ending(&self, stream: StreamId) -> Result<Option<Ending>> {
         if self.is_what_if() && stream == self.process.stream() {
-            return Ok(self.fate().and_then(crate::what_if::ending));
+            return Ok(self.fate().and_then(ending_of));
         }
         Ok(
             match self.trace().last_event(stream)?.map(|event| event.kind) {
@@ -238,6 +241,23 @@ impl Session {
         })
     }
 
+    /// The streams that a question about the whole run is put to. A what-if has only its own.
+    pub(crate) fn streams(&self) -> Vec<StreamId> {
+        if self.is_what_if() {
+            return vec![self.process.stream()];
+        }
+        self.trace().streams().iter().map(|it| it.id).collect()
+    }
+
+    /// Finds the code of a print point in some streams.
+    pub(crate) fn bind(
+        &self,
+        point: &PrintPoint,
+        streams: &[StreamId],
+    ) -> Result<(Site, Bindings)> {
+        point.bind_streams(&self.binaries, streams, self.process.stream())
+    }
+
     /// Makes `stream` the present process, at whatever moment.
     pub(crate) fn enter(&mut self, stream: StreamId) -> Result<()> {
         if stream != self.process.stream() {
@@ -280,5 +300,15 @@ impl Session {
             self.arrive(self.process.replay.moment().into())?;
         }
         result.and_then(|value| back.map(|()| value))
+    }
+}
+
+/// The ending that a what-if's fate amounts to.
+pub(crate) fn ending_of(fate: &Fate) -> Option<Ending> {
+    match *fate {
+        Fate::Exited(status) => Some(Ending::Exited(status)),
+        Fate::Killed(signal) => Some(Ending::Killed(signal)),
+        Fate::Deadlock => Some(Ending::Deadlock),
+        Fate::Unresolved(_) => None,
     }
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use reprise_abi::{Address, Moment, StreamId, ThreadId};
+use reprise_abi::{Address, Moment, ThreadId};
 use reprise_replayer::Printed;
-use reprise_trace::{Channel, Effect, Event, Kind, Trace};
+use reprise_trace::{Channel, Effect, Kind};
 use rustc_hash::FxHashMap;
 
 use crate::eras::Era;
+use crate::events::each_event;
 use crate::lines::{self, Whose};
 use crate::process::{Filter, Process, Scan};
 use crate::{Error, Result, Session};
@@ -104,19 +105,6 @@ impl Session {
         }
         Ok(counts)
     }
-}
-
-pub(crate) fn each_event(
-    trace: &Trace,
-    stream: StreamId,
-    mut each: impl FnMut(&Event),
-) -> Result<()> {
-    let mut events = trace.events(stream)?;
-    while let Some(event) = events.peek() {
-        each(event);
-        events.advance(trace)?;
-    }
-    Ok(())
 }
 
 /// One write may hold many lines, and one line may take many writes.

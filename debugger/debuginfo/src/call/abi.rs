@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::types::{Kind, Type, Variant, Width};
+use crate::layout::{Kind, Variant, Width};
+use crate::types::Type;
 
 pub(super) enum Passing {
     /// In up to two registers.

@@ -6,7 +6,8 @@ use super::Argument;
 use super::abi::{Leaf, Passing, passing};
 use crate::Result;
 use crate::error::invalid;
-use crate::types::{Kind, Type, Width};
+use crate::layout::{Kind, Width};
+use crate::types::Type;
 use crate::value::{At, Context, Extent, LARGEST_COPY, Object, Value};
 
 /// The object, and then each that it stands for.

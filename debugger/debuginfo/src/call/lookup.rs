@@ -4,9 +4,10 @@ use reprise_abi::Address;
 
 use crate::Program;
 use crate::dwarf::Entry;
+use crate::layout::Kind;
 use crate::names::without_generics;
 use crate::program::Image;
-use crate::types::{Kind, Type};
+use crate::types::Type;
 
 /// A function that has code of its own.
 pub(super) struct Callee<'a> {

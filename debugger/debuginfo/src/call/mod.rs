@@ -12,10 +12,11 @@ use self::lookup::Callee;
 use crate::error::invalid;
 use crate::expression::{Bound, Invocation};
 use crate::format::{Part, Spec};
+use crate::layout::{Kind, TypeId};
 use crate::names::FunctionPath;
 use crate::program::Image;
 use crate::registers::Known;
-use crate::types::{Kind, Type, TypeId};
+use crate::types::Type;
 use crate::value::{At, Context, LARGEST_COPY, Object, Value};
 use crate::{Error, Format, Frame, PreparedFormat, Printed, Program, Result, Style};
 

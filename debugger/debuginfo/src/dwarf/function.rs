@@ -8,9 +8,9 @@ use gimli::UnitOffset;
 use smallvec::SmallVec;
 
 use super::borrowed::BorrowedLine;
+use super::points::Points;
 use super::{Entry, Row, SourceLine, Unit};
 use crate::names::without_generics;
-use crate::points::Points;
 
 pub(crate) struct Function {
     /// Parents come before their children.

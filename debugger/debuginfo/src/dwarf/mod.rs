@@ -5,6 +5,7 @@ mod entry;
 mod function;
 mod index;
 mod lines;
+mod points;
 mod split;
 mod unit;
 
@@ -20,6 +21,7 @@ pub(crate) use self::entry::{Entry, EntryId};
 pub(crate) use self::function::{Function, ScopeIndex, ScopeKind};
 pub(crate) use self::index::FunctionId;
 pub(crate) use self::lines::{Row, SourceLine};
+pub(crate) use self::points::{Point, Run, Work};
 pub(crate) use self::split::SplitFiles;
 pub(crate) use self::unit::Unit;
 use crate::elf::{Elf, Reader};

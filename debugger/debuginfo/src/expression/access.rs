@@ -5,8 +5,9 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::compare::are_equal;
 use super::evaluate::Evaluator;
 use crate::error::{failed, invalid};
-use crate::types::{Kind, Shape};
-use crate::value::{At, Collection, Encoding, IntType, LONGEST_CHAIN, Object, Range, Text, Value};
+use crate::layout::{Encoding, Kind, Shape};
+use crate::scalar::IntType;
+use crate::value::{At, Collection, LONGEST_CHAIN, Object, Range, Text, Value};
 use crate::{Error, Result, Suggestions, Unavailable};
 
 impl<'a> Evaluator<'_, 'a> {

@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use super::{Comparison, sequences};
 use crate::error::{failed, invalid};
-use crate::types::{Kind, Variant};
-use crate::value::{Context, FloatType, Object, Scalar, Value};
+use crate::layout::{Kind, Variant};
+use crate::scalar::{FloatType, Scalar};
+use crate::value::{Context, Object, Value};
 use crate::{Error, Result, Suggestions};
 
 impl Comparison {

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use super::bind::Meaning;
 use super::{Bound, Node, operators};
 use crate::error::invalid;
-use crate::value::{Context, Int, Range, Scalar, Text, Value};
+use crate::scalar::{Int, Scalar};
+use crate::value::{Context, Range, Text, Value};
 use crate::{Error, Result};
 
 pub(super) struct Evaluator<'e, 'a> {

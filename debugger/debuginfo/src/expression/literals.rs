@@ -4,7 +4,7 @@ use syn::Lit;
 
 use super::Node;
 use super::lower::unsupported;
-use crate::value::{FloatType, Int, IntType, Scalar};
+use crate::scalar::{FloatType, Int, IntType, Scalar};
 
 pub(super) fn literal(literal: &Lit) -> syn::Result<Node> {
     let byte = |byte: u8| Scalar::Int(IntType::U8.wrap(byte.into()));

@@ -7,7 +7,7 @@ use syn::{BinOp, Expr, Pat, Token, UnOp};
 
 use super::literals::{self, constant, literal};
 use super::{Arithmetic, Cast, Comparison, Name, Node, Pattern};
-use crate::value::Scalar;
+use crate::scalar::Scalar;
 
 /// The tree, and the names that it uses.
 pub(super) fn lower(tree: &Expr) -> syn::Result<(Node, Vec<Name>)> {

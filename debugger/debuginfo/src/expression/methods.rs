@@ -4,8 +4,9 @@ use super::evaluate::Evaluator;
 use super::operators::{self, Arithmetic};
 use super::{Comparison, Node, sequences};
 use crate::error::{failed, invalid};
-use crate::types::{Guarded, Shape};
-use crate::value::{Encoding, FloatType, Int, IntType, LONGEST_CHAIN, Object, Scalar, Text, Value};
+use crate::layout::{Encoding, Guarded, Shape};
+use crate::scalar::{FloatType, Int, IntType, Scalar};
+use crate::value::{LONGEST_CHAIN, Object, Text, Value};
 use crate::{Error, Result, Suggestions};
 
 /// Methods that give the same value in another type.

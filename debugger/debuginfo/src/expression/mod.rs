@@ -24,7 +24,7 @@ use self::patterns::Pattern;
 pub(crate) use self::quick::QuickCondition;
 pub use self::requirement::Requirement;
 use crate::Error;
-use crate::value::Scalar;
+use crate::scalar::Scalar;
 
 /// A Rust expression over the variables in scope, such as `orders[0].lines.len() > 5`.
 #[derive(Clone)]

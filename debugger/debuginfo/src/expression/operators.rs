@@ -5,8 +5,9 @@ use reprise_abi::Address;
 use super::compare::floats;
 use crate::Result;
 use crate::error::{failed, invalid};
-use crate::types::Kind;
-use crate::value::{Context, FloatType, Int, IntType, Scalar, Value};
+use crate::layout::Kind;
+use crate::scalar::{FloatType, Int, IntType, Scalar};
+use crate::value::{Context, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Arithmetic {

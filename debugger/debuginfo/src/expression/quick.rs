@@ -7,8 +7,10 @@ use reprise_abi::Gpr;
 
 use super::bind::Meaning;
 use super::{Arithmetic, Bound, Comparison, Node};
-use crate::types::{Kind, Shape, Type, Width};
-use crate::value::{Context, Int, IntType, Scalar};
+use crate::layout::{Kind, Shape, Width};
+use crate::scalar::{Int, IntType, Scalar};
+use crate::types::Type;
+use crate::value::Context;
 
 pub(crate) struct QuickCondition(Test);
 

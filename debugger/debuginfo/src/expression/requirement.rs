@@ -4,7 +4,7 @@ use reprise_abi::Gpr;
 
 use super::quick::Place;
 use super::{Bound, Comparison, Node};
-use crate::value::{Int, Scalar};
+use crate::scalar::{Int, Scalar};
 
 /// An integer and its bounds. Where it can be read and is out of bounds, a condition is false.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,7 +8,8 @@ use super::operators::Arithmetic;
 use super::{Comparison, Node};
 use crate::Result;
 use crate::error::{failed, invalid};
-use crate::value::{Context, Int, Scalar, Value};
+use crate::scalar::{Int, Scalar};
+use crate::value::{Context, Value};
 
 pub(super) const METHODS: &[&str] = &[
     "len",

@@ -10,7 +10,8 @@ use reprise_abi::Address;
 
 use super::spec::{Align, Notation, Spec};
 use crate::Unavailable;
-use crate::value::{Encoding, FloatType, Int, IntType, Scalar};
+use crate::layout::Encoding;
+use crate::scalar::{FloatType, Int, IntType, Scalar};
 
 /// Appends to a `String`, which cannot fail.
 macro_rules! put {

@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 use super::leaves::put;
 use super::spec::{Notation, Spec};
 use crate::error::invalid;
-use crate::types::{Kind, Shape, Type};
-use crate::value::{
-    At, Built, Context, Encoding, Extent, Form, Object, Range, Scalar, Text, Value,
-};
+use crate::layout::{Encoding, Kind, Shape};
+use crate::scalar::Scalar;
+use crate::types::Type;
+use crate::value::{At, Built, Context, Extent, Form, Object, Range, Text, Value};
 use crate::{Error, Result, Unavailable};
 
 /// Values up to this size are fetched in one read, and lists in pieces of this size.

@@ -3,8 +3,8 @@
 use reprise_abi::{Address, AddressRange};
 
 use super::node::{address, is_plain};
-use crate::types::{Buffer, Key};
-use crate::value::{Context, Encoding, List, Object, Value};
+use crate::layout::{Buffer, Encoding, Key};
+use crate::value::{Context, List, Object, Value};
 
 /// Longer buffers are not looked into.
 const LONGEST: u64 = 1 << 26;

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::elements::View;
 use super::node::{MOST_OBJECTS, Node, Step, Tie, address, digest};
 use super::roots::Root;
-use crate::types::{HashTable, Shape};
+use crate::layout::{HashTable, Shape};
 use crate::value::{Context, Object};
 
 #[derive(Default)]

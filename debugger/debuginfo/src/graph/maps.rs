@@ -8,7 +8,7 @@ use super::draft::Draft;
 use super::node::{Entry, Step, address, printed};
 use super::patch::{Container, Edit};
 use super::sequences::ABSENT;
-use crate::types::{HashTable, Shape, Tree};
+use crate::layout::{HashTable, Shape, Tree};
 use crate::value::{Collection, Value};
 
 /// How many control bytes a hash table looks at in one go.

@@ -10,7 +10,8 @@ use reprise_runtimes::{is_machinery, stdlib};
 use super::elements::{End, Sequence};
 use super::pages::Scattered;
 use crate::Style;
-use crate::types::{Field, Key, Kind, Member, Shape, Type, Variant, Width};
+use crate::layout::{Field, Key, Kind, Member, Shape, Variant, Width};
+use crate::types::Type;
 use crate::value::{At, Collection, Context, Extent, Object, Value};
 
 /// A walk of a state gives up after this many objects.

@@ -10,7 +10,7 @@ use super::State;
 use super::node::digest;
 use super::pages::Scattered;
 use crate::Frame;
-use crate::types::Kind;
+use crate::layout::Kind;
 use crate::value::{At, Object};
 use crate::variables::{Home, Piece, Variable};
 

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 
 use super::naming::{Spelling, literal};
-use crate::types::{Kind, Shape};
+use crate::layout::{Kind, Shape};
 use crate::value::{At, Collection, Context, ENDLESS_CHAIN, LONGEST_CHAIN, Object, Value};
 use crate::{Result, Unavailable};
 

@@ -1,6 +1,8 @@
 //! Writes the expression that names a part of a value.
 
-use crate::value::{Context, Encoding, Form, Scalar, Value};
+use crate::layout::Encoding;
+use crate::scalar::Scalar;
+use crate::value::{Context, Form, Value};
 use crate::{Expression, Style};
 
 /// An expression under construction, or the lack of one.

@@ -3,9 +3,9 @@
 
 use rustc_hash::FxHashSet;
 
-use super::graph::{Work, reach_back, reach_on};
+use super::graph::{reach_back, reach_on};
 use super::{Chooser, Line, Relation};
-use crate::dwarf::{ScopeIndex, SourceLine};
+use crate::dwarf::{ScopeIndex, SourceLine, Work};
 use crate::names::AWAITEE;
 
 /// An instruction, and the exact place in the source that it is from.

@@ -5,9 +5,9 @@ use std::ops::Range;
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use super::decode;
-use super::graph::{self, Run, reach_back, reach_on};
+use super::graph::{self, reach_back, reach_on};
 use crate::Module;
-use crate::dwarf::{Function, ScopeIndex, Unit};
+use crate::dwarf::{Function, Run, ScopeIndex, Unit};
 
 /// The parts of a stack frame that may have been written, as offsets from the frame's registers.
 pub(crate) struct Touched(Vec<(Register, Range<i64>)>);

@@ -4,43 +4,11 @@ use std::ops::Range;
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind};
 use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
 
 use super::code::{Listing, Targets};
 use super::resumption::{skip_inlined_resumption, skip_resumption};
 use crate::Module;
-use crate::dwarf::{Function, ScopeIndex, SourceLine, Unit};
-
-pub(super) struct Run {
-    pub address: u64,
-    pub end: u64,
-    /// The innermost scope.
-    pub scope: ScopeIndex,
-    /// The line in that scope.
-    pub source: Option<SourceLine>,
-    pub column: u32,
-    /// Whether the run does not count as code of any line, in any frame.
-    pub is_setup: bool,
-    /// Whether a hit may be here, as far as the line table goes.
-    pub is_statement: bool,
-    /// Whether all that it does is copy data.
-    pub only_moves: bool,
-    pub stores: bool,
-    /// What it does besides.
-    pub work: SmallVec<[Work; 4]>,
-    /// Whether only a side entrance leads to it.
-    pub is_aside: bool,
-    pub is_entrance: bool,
-    pub successors: Targets,
-    /// Runs that are aside are no predecessors of those that are not.
-    pub predecessors: Targets,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Work {
-    Call,
-    Other(Mnemonic),
-}
+use crate::dwarf::{Function, Run, ScopeIndex, Unit, Work};
 
 /// The runs that the entry leads to, in reverse postorder, and then those of each side entrance:
 /// where a future resumes or a panic is caught. That leaves out the landing pads that only clean up.

@@ -11,26 +11,15 @@ mod flow;
 mod graph;
 mod resumption;
 
-use std::cell::OnceCell;
 use std::cmp::Ordering;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::code::decode;
 pub(crate) use self::flow::Touched;
-use self::graph::{Run, reach_back, reach_on};
+use self::graph::{reach_back, reach_on};
 use crate::Module;
-use crate::dwarf::{Function, ScopeIndex, SourceLine, Unit};
-
-/// An address at which a line is hit.
-pub(crate) struct Point {
-    pub address: u64,
-    pub source: SourceLine,
-    /// The function or inlined call that the line is in.
-    pub frame: ScopeIndex,
-    /// Whether this is the first point of that frame.
-    pub is_first: bool,
-}
+use crate::dwarf::{Function, Point, Run, ScopeIndex, SourceLine, Unit};
 
 /// Whose lines are wanted. Most lines of an optimised function are the standard library's.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,15 +32,6 @@ impl Lines {
     pub fn may_be_in(self, unit: Unit<'_>) -> bool {
         self == Self::All || unit.has_user_files()
     }
-}
-
-/// A function's points, once they are known.
-#[derive(Default)]
-pub(crate) struct Points {
-    user: OnceCell<Vec<Point>>,
-    all: OnceCell<Vec<Point>>,
-    /// Kept only for the functions whose variables are looked at.
-    runs: OnceCell<Vec<Run>>,
 }
 
 impl Function {

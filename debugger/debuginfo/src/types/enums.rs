@@ -5,9 +5,9 @@ use gimli::DW_AT_type;
 use super::read::{
     DEEPEST, base, constant, dimensions, offset_of, size_of, tagged, variant, without_aliases,
 };
-use super::{Enum, Kind, Tag, Variant};
 use crate::Module;
 use crate::dwarf::Entry;
+use crate::layout::{Enum, Kind, Tag, Variant};
 
 impl Tag {
     fn new(offset: u64, size: u64, ty: Option<Entry<'_>>) -> Option<Self> {

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use reprise_runtimes::stdlib;
 
-use super::{Kind, Member, Type, TypeId};
+use super::Type;
+use crate::layout::{Kind, Member, TypeId};
 
 #[derive(Clone, Copy)]
 pub(super) struct Finder<'a>(pub Type<'a>);

@@ -5,11 +5,14 @@ use std::cell::OnceCell;
 use gimli::{AttributeValue, DW_AT_byte_size, DW_AT_type};
 
 use super::enums::{enumeration, forget_moved_captures, variant_part};
-use super::{Definition, Field, Key, Kind, Member, Pointer, TypeId, Variant, Width, tail};
+use super::tail;
 use crate::Module;
 use crate::dwarf::Entry;
+use crate::layout::{
+    Definition, Encoding, Field, Key, Kind, Member, Pointer, TypeId, Variant, Width,
+};
 use crate::names::{self, without_generics};
-use crate::value::{Encoding, IntType};
+use crate::scalar::IntType;
 
 /// Types nest less deeply than this through aliases, arrays and pointers. Damaged files have loops.
 pub(super) const DEEPEST: usize = 32;

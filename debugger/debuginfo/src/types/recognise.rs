@@ -3,10 +3,10 @@
 //! Wrappers come and go between releases, so a part is looked for at any depth. A type whose parts
 //! are not all found is [`Shape::Plain`], and shows its raw fields.
 
+use super::Type;
 use super::finder::Finder;
-use super::{Buffer, Guarded, HashTable, Kind, LinkedNodes, Member, Shape, Tree, Type};
+use crate::layout::{Buffer, Encoding, Guarded, HashTable, Kind, LinkedNodes, Member, Shape, Tree};
 use crate::names::{self, without_generics};
-use crate::value::Encoding;
 
 impl Shape {
     pub(super) fn of(ty: Type<'_>) -> Self {

@@ -4,11 +4,10 @@
 //! same members. Names and sizes tell whether the last field is the slice or only contains it.
 
 use super::read::{self, name_of, offset_of, size_of, tagged};
-use super::{Definition, Key, Kind};
 use crate::Module;
 use crate::dwarf::Entry;
+use crate::layout::{Definition, Encoding, Key, Kind};
 use crate::names::generic_arguments;
-use crate::value::Encoding;
 
 pub(super) fn definition(module: &Module, entry: &Entry<'_>) -> Option<Definition> {
     let mut definition = read::read(module, entry)?;

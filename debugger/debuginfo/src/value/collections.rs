@@ -6,7 +6,8 @@ use reprise_abi::Address;
 
 use super::{At, Context, Object};
 use crate::Unavailable;
-use crate::types::{HashTable, LinkedNodes, Member, Shape, Tree, Type};
+use crate::layout::{HashTable, LinkedNodes, Member, Shape, Tree};
+use crate::types::Type;
 
 /// Elements side by side: an array, a slice, a `Vec`, or a `VecDeque`, which may wrap around.
 #[derive(Clone, Copy)]

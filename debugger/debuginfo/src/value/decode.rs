@@ -2,12 +2,10 @@
 
 use reprise_abi::Address;
 
-use super::{
-    At, Context, ENDLESS_CHAIN, Encoding, Extent, FloatType, IntType, LONGEST_CHAIN, List, Object,
-    Scalar, Text, Value,
-};
+use super::{At, Context, ENDLESS_CHAIN, Extent, LONGEST_CHAIN, List, Object, Text, Value};
 use crate::Unavailable;
-use crate::types::{Enum, Kind, Shape, Variant};
+use crate::layout::{Encoding, Enum, Kind, Shape, Variant};
+use crate::scalar::{FloatType, IntType, Scalar};
 
 impl<'a> Object<'a> {
     /// Decodes one level. The result is another object if this one only stands for it, as a

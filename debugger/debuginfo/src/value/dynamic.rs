@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{At, Context, Extent, Object};
 use crate::dwarf::{EntryId, Unit};
-use crate::types::{Type, TypeId};
+use crate::layout::TypeId;
+use crate::types::Type;
 use crate::variables::static_address;
 use crate::{Module, Unavailable};
 

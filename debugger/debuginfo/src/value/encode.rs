@@ -1,9 +1,11 @@
 //! Lays a value out as one of the program's types: the reverse of decoding.
 
-use super::{Context, FloatType, LARGEST_COPY, LAYOUT, Object, Scalar, Value};
+use super::{Context, LARGEST_COPY, LAYOUT, Object, Value};
 use crate::Result;
 use crate::error::invalid;
-use crate::types::{Kind, Shape, Type, Variant};
+use crate::layout::{Kind, Shape, Variant};
+use crate::scalar::{FloatType, Scalar};
+use crate::types::Type;
 
 /// Types nest less deeply than this, unless the file is damaged.
 const DEEPEST: usize = 32;

@@ -4,9 +4,10 @@ use std::io::{self, ErrorKind};
 
 use reprise_abi::Address;
 
-use super::{At, Built, Context, Form, IntType, LAYOUT, Object, Scalar, Value};
+use super::{At, Built, Context, Form, LAYOUT, Object, Value};
 use crate::Unavailable;
-use crate::types::{Kind, TypeId};
+use crate::layout::{Kind, TypeId};
+use crate::scalar::{IntType, Scalar};
 
 impl<'a> Object<'a> {
     /// The word's two low bits say what the rest is. `unpacked` is an enum of the same forms.

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use reprise_abi::Address;
 
-use super::{
-    At, Collection, Context, Encoding, Form, LAYOUT, List, Object, Range, Scalar, Text, Value,
-};
+use super::{At, Collection, Context, Form, LAYOUT, List, Object, Range, Text, Value};
 use crate::Unavailable;
-use crate::types::{Buffer, Guarded, Kind, Member, Shape};
+use crate::layout::{Buffer, Encoding, Guarded, Kind, Member, Shape};
+use crate::scalar::Scalar;
 
 impl<'a> Object<'a> {
     pub(super) fn decode_shape(

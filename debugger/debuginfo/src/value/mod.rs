@@ -7,7 +7,6 @@ mod encode;
 mod io_error;
 mod library;
 mod object;
-mod scalar;
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -18,9 +17,9 @@ use reprise_abi::Address;
 pub(crate) use self::collections::{Collection, List};
 pub(crate) use self::encode::may_own_memory;
 pub(crate) use self::object::{At, Context, Extent, Object};
-pub(crate) use self::scalar::{FloatType, Int, IntType, Scalar};
 use crate::Unavailable;
-use crate::types::Variant;
+use crate::layout::{Encoding, Variant};
+use crate::scalar::{IntType, Scalar};
 
 /// Only a cycle of pointers to pointers is longer.
 pub(crate) const LONGEST_CHAIN: usize = 64;
@@ -59,15 +58,6 @@ pub(crate) struct Text<'a> {
     pub at: At<'a>,
     pub len: u64,
     pub encoding: Encoding,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Encoding {
-    Utf8,
-    /// Any bytes, most likely UTF-8.
-    Os,
-    /// Any bytes but NUL.
-    C,
 }
 
 pub(crate) struct Range<'a> {

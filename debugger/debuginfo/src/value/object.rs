@@ -3,9 +3,10 @@
 use reprise_abi::{Address, Memory};
 
 use super::LAYOUT;
+use crate::layout::{Field, Kind, Member, TypeId, Width};
 use crate::machine::Machine;
 use crate::registers::Known;
-use crate::types::{Field, Kind, Member, Type, TypeId, Width};
+use crate::types::Type;
 use crate::variables::Piece;
 use crate::{Program, Unavailable};
 

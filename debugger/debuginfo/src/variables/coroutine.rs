@@ -6,9 +6,9 @@ use super::scope::Frame;
 use super::{Storage, Variable};
 use crate::Program;
 use crate::dwarf::{Entry, ScopeIndex};
+use crate::layout::{Kind, Shape};
 use crate::machine::{Bytecode, Op};
 use crate::names::AWAITEE;
-use crate::types::{Kind, Shape};
 
 impl Program {
     /// The address of the future that `frame` is polling, if it is the body of `async` code.

@@ -10,8 +10,9 @@ mod storage;
 pub(crate) use self::locator::static_address;
 pub(crate) use self::scope::Scope;
 pub(crate) use self::storage::{Home, Piece, Storage};
+use crate::layout::TypeId;
 use crate::program::Image;
-use crate::types::{Type, TypeId};
+use crate::types::Type;
 use crate::value::{Context, Object};
 
 /// A variable with all its debug info decoded, so that reading it takes only registers and memory.

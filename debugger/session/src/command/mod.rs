@@ -33,8 +33,9 @@ pub use self::syntax::split_command;
 pub use self::table::{Group, SPECS, Spec};
 pub use self::threads::{HolderRow, Locks, ProcessRow, TaskRow, ThreadRow, WaitRow, WaitsFor};
 pub use self::travel::{Arrived, Edge, StopReason};
-pub use self::values::{Assigned, Detail, Notation, OriginFound, Shown, Variable};
+pub use self::values::{Assigned, Notation, OriginFound, Shown, Variable};
 use crate::caveat::Remarks;
+pub use crate::command_state::Detail;
 use crate::{
     Answer, BreakpointId, Caveat, Direction, Held, Hit, Motion, OutputLine, Position, PrintPoint,
     Result, Session,
@@ -178,27 +179,6 @@ pub enum Update<'a> {
 
 /// Takes the [`Update`]s of a command. An error ends the command.
 pub type Listener<'a> = &'a mut dyn FnMut(Update<'_>) -> Result<()>;
-
-/// What the commands remember between them.
-#[derive(Default)]
-pub(crate) struct State {
-    detail: Detail,
-    bookmarks: Bookmarks,
-    /// Those of the recording, while a what-if has its own. Its moments are not the recording's.
-    shelved: Bookmarks,
-    /// What a bare `list` goes on from.
-    page: Option<source::Page>,
-}
-
-/// The positions that commands can name.
-#[derive(Default)]
-struct Bookmarks {
-    /// What `hit N` chooses from.
-    hits: Vec<Position>,
-    marks: BTreeMap<String, Position>,
-    /// Where each move began.
-    undo: Vec<Position>,
-}
 
 impl Command {
     /// Whether its answer depends on all of the run, wherever the session stands.

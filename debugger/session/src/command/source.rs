@@ -8,17 +8,12 @@ use reprise_words as words;
 use serde::Serialize;
 
 use super::syntax;
+use crate::command_state::Page;
 use crate::error::refuse;
 use crate::{Result, Session};
 
 /// How many lines `list` shows.
 const PAGE: u32 = 15;
-
-/// The last lines that `list` has shown.
-pub(super) struct Page {
-    file: Arc<Path>,
-    first: u32,
-}
 
 /// Some lines of a source file.
 #[derive(Debug, Default, Serialize)]

@@ -4,22 +4,13 @@ use reprise_debuginfo::{Local, Printed, Style};
 use serde::Serialize;
 
 use super::Reply;
+use crate::command_state::Detail;
 use crate::{Change, Position, Reach, Result, Session, Writer};
 
 /// A value that is longer than this is spread over lines for a person.
 const WIDTH: usize = 100;
 /// Unless that takes more lines than this.
 const MOST_LINES: usize = 60;
-
-/// How much of a large value the commands show.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Detail {
-    /// About a screenful, for a person.
-    #[default]
-    Screenful,
-    /// All of it, for a script.
-    Whole,
-}
 
 /// How `print` writes a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,28 +1,14 @@
 //! The tests that a run's harnesses list as failed, and the way to each.
 
-use reprise_abi::{Moment, StreamId};
+use reprise_abi::StreamId;
 use reprise_runtimes::libtest;
 use reprise_trace::Ending;
 
-use super::{Failure, panics};
-use crate::{Arrival, Direction, Error, Motion, Result, Session, runtimes};
+use super::Failure;
+use crate::{Arrival, Direction, Error, FailedTest, Motion, Result, Session, panics, runtimes};
 
 /// How a harness ends when a test has failed.
 pub(super) const TESTS_FAILED: Ending = Ending::Exited(libtest::FAILED_STATUS);
-
-/// A test that failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FailedTest {
-    /// Its name, as the harness gives it.
-    pub name: String,
-    /// The process that ran it.
-    pub stream: StreamId,
-    /// The panic that caused that. There is none if it returned an error, or was meant to panic.
-    pub panic: Option<Moment>,
-    /// That panic's message.
-    pub message: Option<String>,
-}
 
 impl Session {
     /// The failed tests of all processes. Those of one are in the order of their panics.

@@ -1,15 +1,13 @@
 //! Finding what made a run fail, and the user's frame there.
 
 mod harness;
-pub(crate) mod panics;
 
 use reprise_abi::{Moment, StreamId};
 use reprise_debuginfo::Frame;
 use reprise_runtimes::stdlib;
 use reprise_trace::Ending;
 
-pub use self::harness::FailedTest;
-use self::panics::{KnownPanics, Panic, recall};
+use crate::panics::{KnownPanics, Panic, recall};
 use crate::process::Process;
 use crate::stack::name;
 use crate::{Direction, Error, Motion, Result, Session, Thread};

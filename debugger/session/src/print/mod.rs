@@ -1,6 +1,5 @@
 //! Print points: a location, a format and a condition, applied to a run that is already over.
 
-mod log;
 mod plan;
 mod sweep;
 
@@ -12,12 +11,11 @@ use reprise_debuginfo::{self as debuginfo, Expression, Format, Frame, Location, 
 use reprise_trace::Mapped;
 use rustc_hash::FxHashMap;
 
-pub use self::log::{Log, Undecided};
 pub(crate) use self::plan::Partial;
 use self::sweep::Task;
 pub(crate) use self::sweep::{Sighting, Sweep};
 use crate::eras::{Era, Eras};
-use crate::{Position, Result, Session};
+use crate::{Binaries, Position, Result};
 
 /// A `println!` that was never written.
 #[derive(Clone)]
@@ -136,22 +134,23 @@ impl PrintPoint {
 /// A print point in each stream that has its code.
 pub(crate) type Bindings = FxHashMap<StreamId, Bound>;
 
-impl Session {
-    /// Fails if none of `streams` has a use for the point.
-    pub(crate) fn bind(
+impl PrintPoint {
+    /// Fails if none of `streams` has a use for it. The site is that in `present`, if there is one.
+    pub(crate) fn bind_streams(
         &self,
-        point: &PrintPoint,
+        binaries: &Binaries,
         streams: &[StreamId],
+        present: StreamId,
     ) -> Result<(Site, Bindings)> {
         // A forked process has its parent's code.
         let mut known = FxHashMap::<&[Mapped], debuginfo::Result<Bound>>::default();
         let mut bindings = Bindings::default();
         let mut refusal = debuginfo::Error::NoDebugInfo;
         for &stream in streams {
-            let code = self.trace().modules(stream);
-            let eras = self.binaries.eras(stream)?;
+            let code = binaries.trace().modules(stream);
+            let eras = binaries.eras(stream)?;
             if !known.contains_key(code) || eras.all().len() > 1 {
-                known.insert(code, point.bind(&eras));
+                known.insert(code, self.bind(&eras));
             }
             match &known[code] {
                 Ok(bound) => drop(bindings.insert(stream, bound.clone())),
@@ -164,8 +163,7 @@ impl Session {
             .copied()
             .filter(|it| bindings.contains_key(it)))
         .collect();
-        let present = bindings.get(&self.process.stream());
-        let bound = present
+        let bound = (bindings.get(&present))
             .or_else(|| bindings.get(streams.first()?))
             .ok_or(refusal)?;
         let site = Site {
@@ -173,14 +171,6 @@ impl Session {
             ..bound.site.clone()
         };
         Ok((site, bindings))
-    }
-
-    /// The streams that a question about the whole run is put to. A what-if has only its own.
-    pub(crate) fn streams(&self) -> Vec<StreamId> {
-        if self.is_what_if() {
-            return vec![self.process.stream()];
-        }
-        self.trace().streams().iter().map(|it| it.id).collect()
     }
 }
 

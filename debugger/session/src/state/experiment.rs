@@ -7,8 +7,9 @@ use reprise_replayer::{self as replayer, Replay, Run, Stop};
 use rustc_hash::FxHashMap;
 
 use super::{Symptom, Tripwires, twins};
+use crate::session::ending_of;
 use crate::what_if::shadow::Cell;
-use crate::{Error, Failure, Fate, Result, Session, what_if};
+use crate::{Error, Failure, Fate, Result, Session};
 
 /// Two sessions that stand at corresponding places, and what differs between them.
 pub struct Laboratory<'a> {
@@ -168,7 +169,7 @@ fn observe(
         }
     }
     let fate = replay.fate().cloned();
-    let ending = fate.as_ref().and_then(what_if::ending);
+    let ending = fate.as_ref().and_then(ending_of);
     symptoms.extend(ending.map(|ending| match ending {
         reprise_trace::Ending::Killed(_) => Symptom::here(Failure::Ending(ending), program, replay),
         _ => Symptom::new(Failure::Ending(ending), &[]),

@@ -5,7 +5,7 @@ use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Probes, Replay};
 use reprise_runtimes::stdlib;
 
-use crate::failure::panics;
+use crate::panics;
 use crate::{Failure, Session, lines};
 
 /// A failure, and where it happened.

@@ -8,7 +8,7 @@ use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, ThreadId};
 
 use super::{Time, Timeline};
-use crate::failure::panics::Panics;
+use crate::panics::Panics;
 use crate::process::Process;
 use crate::{Arrival, Direction, Error, Motion, Result, Session};
 

@@ -5,11 +5,11 @@ use reprise_debuginfo::{Place, Style};
 use reprise_replayer::{Capture, Probe, Write};
 use reprise_runtimes::glibc::{self, SIZE_WORD};
 
-use super::{Alarm, Target, Watcher};
 use crate::print::{Partial, Sweep};
 use crate::process::{Filter, Process, Scan};
 use crate::routes::{Route, Routes};
 use crate::stack::{places_up_to_user, users_place};
+use crate::watcher::{Alarm, Target, Watcher};
 use crate::{Caveat, Error, Result, Session, lines};
 
 /// A value, and the write that made it.

@@ -5,9 +5,8 @@ use reprise_abi::syscall::Call;
 use reprise_debuginfo::Style;
 use reprise_replayer::Write;
 
-use super::Change;
 use crate::process::{Filter, Process, Scan};
-use crate::{Error, Position, Result, Session, lines};
+use crate::{Change, Error, Position, Result, Session, lines};
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]

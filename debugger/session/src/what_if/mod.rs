@@ -5,7 +5,6 @@ mod set;
 pub(crate) mod shadow;
 
 use reprise_replayer::Fate;
-use reprise_trace::Ending;
 
 pub use self::call::Called;
 pub use self::set::Reach;
@@ -32,14 +31,5 @@ impl Session {
             session.arrive(session.process.replay.moment().into())?;
             Ok(rejoined?)
         })
-    }
-}
-
-pub(crate) fn ending(fate: &Fate) -> Option<Ending> {
-    match *fate {
-        Fate::Exited(status) => Some(Ending::Exited(status)),
-        Fate::Killed(signal) => Some(Ending::Killed(signal)),
-        Fate::Deadlock => Some(Ending::Deadlock),
-        Fate::Unresolved(_) => None,
     }
 }

@@ -4,13 +4,16 @@
 //! has no bytes. But few instructions write any one value, so each that is caught at it gets a
 //! *witness*: a probe that copies the targets into its notes from then on.
 
+mod target;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, Registers, Unreadable};
 use reprise_replayer::{Capture, Probe, Probes, Write};
 
-use super::Target;
+pub use self::target::Change;
+pub(crate) use self::target::{Home, Target};
 use crate::print::{Sighting, Sweep};
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::{Result, lines};

@@ -11,7 +11,21 @@ use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, Next, Process, Scan};
 use crate::stack::name;
-use crate::{Caveat, FailedTest, Result, lines, runtimes};
+use crate::{Caveat, Result, lines, runtimes};
+
+/// A test that failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FailedTest {
+    /// Its name, as the harness gives it.
+    pub name: String,
+    /// The process that ran it.
+    pub stream: StreamId,
+    /// The panic that caused that. There is none if it returned an error, or was meant to panic.
+    pub panic: Option<Moment>,
+    /// That panic's message.
+    pub message: Option<String>,
+}
 
 pub(crate) struct Panic {
     pub moment: Moment,
@@ -48,7 +62,7 @@ pub(crate) struct Panics {
 pub(crate) type KnownPanics = FxHashMap<StreamId, Rc<Panics>>;
 
 /// Like [`Panics::of`], but searches each stream of the recording only once.
-pub(super) fn recall(known: &mut KnownPanics, process: &mut Process) -> Result<Rc<Panics>> {
+pub(crate) fn recall(known: &mut KnownPanics, process: &mut Process) -> Result<Rc<Panics>> {
     if process.replay.what_if_origin().is_some() {
         return Panics::of(process).map(Rc::new);
     }
@@ -121,7 +135,7 @@ impl Panics {
     }
 
     /// Those that panicked, in that order, and then the others.
-    pub(super) fn failed_tests(&self, stream: StreamId) -> Vec<FailedTest> {
+    pub(crate) fn failed_tests(&self, stream: StreamId) -> Vec<FailedTest> {
         let test = |name: &String, cause: Option<&Panic>| FailedTest {
             name: name.clone(),
             stream,
@@ -203,7 +217,7 @@ impl Panic {
 }
 
 /// The name that a frame's function would have as a test: without its crate, or a closure in it.
-pub(super) fn path(frame: &Frame) -> String {
+pub(crate) fn path(frame: &Frame) -> String {
     let parts = name(frame).split("::").skip(1);
     let parts: Vec<_> = parts.take_while(|part| !part.starts_with('{')).collect();
     parts.join("::")

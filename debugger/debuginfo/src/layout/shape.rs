@@ -1,7 +1,6 @@
 //! What the types of the standard library mean, and where their parts are.
 
-use super::{Member, TypeId};
-use crate::value::Encoding;
+use super::{Encoding, Member, TypeId};
 
 /// What a type means, where that is more than its fields. Plain numbers are offsets of words.
 pub(crate) enum Shape {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use reprise_abi::{Moment, StreamId};
 use reprise_trace::{Cursor, Trace};
 
-use super::{Bindings, Hit, PrintPoint, Sighting, Site, Sweep};
+use crate::print::{Bindings, Hit, PrintPoint, Sighting, Site, Sweep};
 use crate::process::Process;
 use crate::{Error, Position, Result, Session};
 

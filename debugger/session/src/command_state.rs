@@ -1,0 +1,44 @@
+//! What a session remembers from one command to the next.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::Position;
+
+/// What the commands remember between them.
+#[derive(Default)]
+pub struct CommandState {
+    pub detail: Detail,
+    pub bookmarks: Bookmarks,
+    /// Those of the recording, while a what-if has its own. Its moments are not the recording's.
+    pub shelved: Bookmarks,
+    /// What a bare `list` goes on from.
+    pub page: Option<Page>,
+}
+
+/// The positions that commands can name.
+#[derive(Default)]
+pub struct Bookmarks {
+    /// What `hit N` chooses from.
+    pub hits: Vec<Position>,
+    pub marks: BTreeMap<String, Position>,
+    /// Where each move began.
+    pub undo: Vec<Position>,
+}
+
+/// The last lines that `list` has shown.
+pub struct Page {
+    pub file: Arc<Path>,
+    pub first: u32,
+}
+
+/// How much of a large value the commands show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    /// About a screenful, for a person.
+    #[default]
+    Screenful,
+    /// All of it, for a script.
+    Whole,
+}

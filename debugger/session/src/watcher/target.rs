@@ -1,0 +1,73 @@
+//! The memory that a watch is on, and how long it holds the same variable.
+
+use std::ops::RangeInclusive;
+
+use reprise_abi::{Address, AddressRange, Moment, ThreadId};
+use reprise_debuginfo::{Frame, Located, ScopeId, Style};
+
+use crate::Result;
+use crate::process::Process;
+
+/// A write that changes a watched value. At its moment it has yet to happen.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Change {
+    /// The value before, as `{:?}` shows it.
+    pub old: String,
+    /// The value after.
+    pub new: String,
+}
+
+/// The memory that an expression named, when it was asked about.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub place: Located,
+    pub home: Option<Home>,
+}
+
+/// The frame that a value on the stack lies in. Outside its life, the memory is another's.
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    pub thread: ThreadId,
+    pub cfa: Address,
+    pub function: ScopeId,
+    /// Moments that the frame does not outlive.
+    pub life: RangeInclusive<Moment>,
+}
+
+impl Target {
+    pub fn range(&self) -> AddressRange {
+        self.place.range()
+    }
+
+    /// For a value on the stack, moments that its frame does not outlive.
+    pub fn life(&self) -> Option<(Moment, Moment)> {
+        Some(self.home.as_ref()?.life.clone().into_inner())
+    }
+
+    pub fn is_alive(&self, process: &Process) -> bool {
+        self.home.as_ref().is_none_or(|home| {
+            let is_home = |it: &Frame| it.cfa == Some(home.cfa) && it.scope == home.function;
+            home.life.contains(&process.replay.moment())
+                && (process.frames(home.thread)).is_some_and(|frames| frames.iter().any(is_home))
+        })
+    }
+
+    /// Its bytes, and what they mean.
+    pub fn read(&self, process: &Process) -> (Option<Vec<u8>>, String) {
+        let (memory, range) = (process.replay.memory(), self.range());
+        let bytes = memory.read_vec(range.start, range.len()).ok();
+        (bytes, self.place.print(memory, Style::BRIEF))
+    }
+
+    /// Lets the write that the process stands at happen, and says what it has changed.
+    pub fn undergo(&self, process: &mut Process) -> Result<Option<Change>> {
+        if !self.is_alive(process) {
+            return Ok(None);
+        }
+        let (old_bytes, old) = self.read(process);
+        // What the value points to may not last, so it is read soon, and before the next write.
+        process.run_to_write(self.range())?;
+        let (bytes, new) = self.read(process);
+        Ok((bytes != old_bytes).then_some(Change { old, new }))
+    }
+}
