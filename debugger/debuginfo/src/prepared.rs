@@ -41,7 +41,7 @@ impl Program {
     /// Looks up the names in `format`, and checks what can be checked without values.
     pub fn prepare_format(&self, point: &LinePoint, format: &Format) -> Result<PreparedFormat> {
         let prepared = PreparedFormat::new(self, &self.scope_of(point), format)?;
-        self.rehearse(|cx| prepared.write_in(cx, &mut String::new()))?;
+        self.dry_run(|cx| prepared.write_in(cx, &mut String::new()))?;
         Ok(prepared)
     }
 
@@ -52,7 +52,7 @@ impl Program {
         condition: &Expression,
     ) -> Result<PreparedCondition> {
         let condition = Bound::new(condition, &self.scope_of(point))?;
-        self.rehearse(|cx| condition.holds(cx).map(drop))?;
+        self.dry_run(|cx| condition.holds(cx).map(drop))?;
         Ok(PreparedCondition {
             program: self.clone(),
             quick: QuickCondition::new(&condition),
@@ -62,7 +62,7 @@ impl Program {
 
     /// Finds mistakes before there are values. With nothing readable, evaluation goes on by types
     /// through every pointer and index; with zeros everywhere, it comes to the operators.
-    fn rehearse(&self, evaluate: impl Fn(&Context<'_>) -> Result<()>) -> Result<()> {
+    fn dry_run(&self, evaluate: impl Fn(&Context<'_>) -> Result<()>) -> Result<()> {
         struct Zeros {
             is_readable: bool,
         }
@@ -77,7 +77,7 @@ impl Program {
             let memory = Zeros { is_readable };
             let cx = self.context(registers, &memory);
             match evaluate(&Context {
-                is_rehearsal: true,
+                is_dry_run: true,
                 ..cx
             }) {
                 Err(error) if !error.depends_on_values() => return Err(error),
@@ -167,11 +167,7 @@ impl PreparedFormat {
 impl Part<Bound> {
     #[inline]
     pub(crate) fn write(&self, cx: &Context<'_>, out: &mut String) -> Result<()> {
-        let limit = if cx.is_rehearsal {
-            0
-        } else {
-            Style::FULL.limit
-        };
+        let limit = if cx.is_dry_run { 0 } else { Style::FULL.limit };
         let written = match self {
             Self::Text(text) => {
                 out.push_str(text);

@@ -10,7 +10,7 @@ use reprise_debuginfo::{Module, Program, is_downloaded};
 use reprise_trace::{FileId, FileKind, Mapped, Trace};
 use rustc_hash::FxHashMap;
 
-use crate::eras::Eras;
+use crate::epochs::ModuleEpochs;
 use crate::{Error, Result};
 
 /// A trace's ELF files, each parsed once however many processes map it.
@@ -18,7 +18,7 @@ pub struct Binaries {
     trace: Rc<Trace>,
     /// `None` for a file that does not parse. Its code still replays, without names.
     modules: RefCell<FxHashMap<FileId, Option<Rc<Module>>>>,
-    eras: RefCell<FxHashMap<StreamId, Rc<Eras>>>,
+    epochs: RefCell<FxHashMap<StreamId, Rc<ModuleEpochs>>>,
 }
 
 impl Binaries {
@@ -27,7 +27,7 @@ impl Binaries {
         Self {
             trace,
             modules: RefCell::default(),
-            eras: RefCell::default(),
+            epochs: RefCell::default(),
         }
     }
 
@@ -42,13 +42,13 @@ impl Binaries {
     }
 
     /// Likewise, for each time at which a library takes another's address.
-    pub(crate) fn eras(&self, stream: StreamId) -> Result<Rc<Eras>> {
-        if let Some(known) = self.eras.borrow().get(&stream) {
+    pub(crate) fn epochs(&self, stream: StreamId) -> Result<Rc<ModuleEpochs>> {
+        if let Some(known) = self.epochs.borrow().get(&stream) {
             return Ok(known.clone());
         }
-        let eras = Rc::new(Eras::of(self, stream)?);
-        self.eras.borrow_mut().insert(stream, eras.clone());
-        Ok(eras)
+        let epochs = Rc::new(ModuleEpochs::of(self, stream)?);
+        self.epochs.borrow_mut().insert(stream, epochs.clone());
+        Ok(epochs)
     }
 
     /// The program that some of a stream's mappings make.

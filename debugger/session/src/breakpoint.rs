@@ -4,7 +4,7 @@
 use reprise_abi::{AddressRange, Moment, StreamId};
 use reprise_debuginfo::Location;
 
-use crate::print::{Bindings, Sighting, Sweep};
+use crate::print::{Bindings, Evaluation, Tracepoints};
 use crate::process::Process;
 use crate::watcher::{Target, Watcher};
 use crate::{Arrival, BreakpointId, Direction, Error, Position, PrintPoint, Result, Session, Site};
@@ -39,69 +39,69 @@ pub enum Trigger {
     },
 }
 
-/// What it takes to wait for a trigger.
-enum Means {
+/// How a trigger is detected: by probes on code, or by a watch on memory.
+enum Detector {
     Code(Bindings),
     Watch(StreamId, Target),
 }
 
 #[derive(Default)]
 pub(crate) struct Breakpoints {
-    all: Vec<(Breakpoint, Means)>,
+    all: Vec<(Breakpoint, Detector)>,
     made: u32,
     /// Kept from one motion to the next, with what its probes have learnt.
-    hunt: Option<(StreamId, Hunt)>,
+    search: Option<(StreamId, StopSearch)>,
 }
 
 impl Breakpoints {
-    fn add(&mut self, trigger: Trigger, means: Means) -> Breakpoint {
-        (self.made, self.hunt) = (self.made + 1, None);
+    fn add(&mut self, trigger: Trigger, detector: Detector) -> Breakpoint {
+        (self.made, self.search) = (self.made + 1, None);
         let id = BreakpointId(self.made);
-        self.all.push((Breakpoint { id, trigger }, means));
+        self.all.push((Breakpoint { id, trigger }, detector));
         self.all[self.all.len() - 1].0.clone()
     }
 
     /// The streams in which any can be met.
     pub fn streams(&self) -> Vec<StreamId> {
-        let streams = |(_, means): &(Breakpoint, Means)| match means {
-            Means::Code(bindings) => bindings.keys().copied().collect(),
-            Means::Watch(stream, _) => vec![*stream],
+        let streams = |(_, detector): &(Breakpoint, Detector)| match detector {
+            Detector::Code(bindings) => bindings.keys().copied().collect(),
+            Detector::Watch(stream, _) => vec![*stream],
         };
         self.all.iter().flat_map(streams).collect()
     }
 
-    fn hunt(&mut self, process: &Process) -> &mut Hunt {
+    fn search(&mut self, process: &Process) -> &mut StopSearch {
         let stream = process.stream();
-        self.hunt.take_if(|(other, _)| *other != stream);
+        self.search.take_if(|(other, _)| *other != stream);
         let prepare = || {
             let (mut points, mut targets, mut watches) = (Vec::new(), Vec::new(), Vec::new());
-            for (breakpoint, means) in &self.all {
+            for (breakpoint, detector) in &self.all {
                 let owner = breakpoint.id.0 as usize;
-                match means {
-                    Means::Code(bindings) => {
+                match detector {
+                    Detector::Code(bindings) => {
                         points.extend(bindings.get(&stream).map(|it| (owner, it)))
                     }
-                    Means::Watch(own, target) if *own == stream => {
+                    Detector::Watch(own, target) if *own == stream => {
                         targets.push(target.clone());
                         watches.push(breakpoint.id);
                     }
-                    Means::Watch(..) => {}
+                    Detector::Watch(..) => {}
                 }
             }
-            let (sweep, watcher) = (
-                Sweep::new(&process.lines, points),
+            let (tracepoints, watcher) = (
+                Tracepoints::new(&process.lines, points),
                 Watcher::new(targets, false),
             );
             (
                 stream,
-                Hunt {
-                    sweep,
+                StopSearch {
+                    tracepoints,
                     watcher,
                     watches,
                 },
             )
         };
-        &mut self.hunt.get_or_insert_with(prepare).1
+        &mut self.search.get_or_insert_with(prepare).1
     }
 }
 
@@ -119,7 +119,7 @@ impl Session {
             site,
             condition: condition.map(Into::into),
         };
-        Ok(self.breakpoints.add(trigger, Means::Code(bindings)))
+        Ok(self.breakpoints.add(trigger, Detector::Code(bindings)))
     }
 
     /// Watches the memory that an expression names now: if that is on the stack, for as long as
@@ -130,14 +130,14 @@ impl Session {
             expression: expression.into(),
             range: target.range(),
         };
-        Ok((self.breakpoints).add(trigger, Means::Watch(self.process.stream(), target)))
+        Ok((self.breakpoints).add(trigger, Detector::Watch(self.process.stream(), target)))
     }
 
     /// Removes a breakpoint or a watch.
     pub fn remove_breakpoint(&mut self, id: BreakpointId) -> Result<()> {
         let index = self.breakpoints().position(|it| it.id == id);
         (self.breakpoints.all).remove(index.ok_or(Error::NoBreakpoint(id))?);
-        self.breakpoints.hunt = None;
+        self.breakpoints.search = None;
         Ok(())
     }
 
@@ -148,8 +148,8 @@ impl Session {
 
     /// Goes to the nearest breakpoint or watched write in the present process.
     pub(crate) fn run_to_breakpoint(&mut self, direction: Direction) -> Result<Option<Arrival>> {
-        let hunt = self.breakpoints.hunt(&self.process);
-        let found = hunt.nearest(&mut self.process, self.focus.position, direction)?;
+        let search = self.breakpoints.search(&self.process);
+        let found = search.nearest(&mut self.process, self.focus.position, direction)?;
         found
             .map(|(at, arrival)| self.arrive(at).map(|()| arrival))
             .transpose()
@@ -163,45 +163,45 @@ impl Session {
     ) -> Result<Option<Position>> {
         let point = PrintPoint::silent(location.clone(), None)?;
         let (_, bindings) = self.bind(&point, &[self.process.stream()])?;
-        let mut hunt = Hunt {
-            sweep: Sweep::new(&self.process.lines, bindings.values().enumerate()),
+        let mut search = StopSearch {
+            tracepoints: Tracepoints::new(&self.process.lines, bindings.values().enumerate()),
             watcher: Watcher::default(),
             watches: Vec::new(),
         };
-        let found = hunt.nearest(&mut self.process, self.focus.position, direction)?;
+        let found = search.nearest(&mut self.process, self.focus.position, direction)?;
         Ok(found.map(|(position, _)| position))
     }
 }
 
-/// The breakpoints and watches of one process.
-struct Hunt {
-    sweep: Sweep,
+/// Searches one process for the nearest of its breakpoints and watches.
+struct StopSearch {
+    tracepoints: Tracepoints,
     watcher: Watcher,
     /// The number of each of its targets.
     watches: Vec<BreakpointId>,
 }
 
-type Catch = (Position, Arrival);
+type Stop = (Position, Arrival);
 type Test<'a> = &'a dyn Fn(Position) -> bool;
 
-impl Hunt {
+impl StopSearch {
     /// Takes the replay from `origin` to the nearest stop.
     fn nearest(
         &mut self,
         process: &mut Process,
         origin: Position,
         direction: Direction,
-    ) -> Result<Option<Catch>> {
+    ) -> Result<Option<Stop>> {
         let lines = process.lines.clone();
         let order = |position: Position| (position.moment, lines.depth(position));
         let is_ahead = |at: Position| direction.leads(order(origin), order(at));
-        let here = self.sweep.here(process)?.into_iter().map(by_code);
+        let here = self.tracepoints.here(process)?.into_iter().map(by_code);
         let mut found = direction.first(here.filter(|&(at, _)| is_ahead(at)));
-        self.sweep.slow_down();
+        self.tracepoints.slow_down();
         if found.is_none() {
             found = match direction {
                 Direction::Forward => self.first(process, &is_ahead)?,
-                _ if self.sweep.is_empty() && self.watches.is_empty() => None,
+                _ if self.tracepoints.is_empty() && self.watches.is_empty() => None,
                 _ => self.latest(process, origin.moment, &is_ahead)?,
             };
         }
@@ -211,20 +211,27 @@ impl Hunt {
         Ok(found)
     }
 
-    fn first(&mut self, process: &mut Process, is_ahead: Test<'_>) -> Result<Option<Catch>> {
+    fn first(&mut self, process: &mut Process, is_ahead: Test<'_>) -> Result<Option<Stop>> {
         self.watcher.reset();
         while self.watcher.has_more(process, None) {
-            let (alarms, sightings) = self.watcher.advance(process, &mut self.sweep, None)?;
+            let (changing_writes, evaluations) =
+                self.watcher.advance(process, &mut self.tracepoints, None)?;
             let end = process.replay.moment();
-            let sighting = sightings.into_iter().map(by_code).find(|it| is_ahead(it.0));
-            let limit = sighting.as_ref().map_or(end, |(at, _)| at.moment);
-            for alarm in alarms.iter().take_while(|it| it.write.moment < limit) {
-                if let Some(catch) = self.confirm(process, alarm.target, alarm.write.moment)? {
-                    return Ok(Some(catch));
+            let evaluation = evaluations
+                .into_iter()
+                .map(by_code)
+                .find(|it| is_ahead(it.0));
+            let limit = evaluation.as_ref().map_or(end, |(at, _)| at.moment);
+            for changing in changing_writes
+                .iter()
+                .take_while(|it| it.write.moment < limit)
+            {
+                if let Some(stop) = self.confirm(process, changing.target, changing.write.moment)? {
+                    return Ok(Some(stop));
                 }
             }
-            if sighting.is_some() {
-                return Ok(sighting);
+            if evaluation.is_some() {
+                return Ok(evaluation);
             }
             process.seek(end)?;
         }
@@ -236,11 +243,13 @@ impl Hunt {
         process: &mut Process,
         origin: Moment,
         is_ahead: Test<'_>,
-    ) -> Result<Option<Catch>> {
+    ) -> Result<Option<Stop>> {
         let ranges: Vec<_> = self.watcher.ranges().collect();
-        let probes = ranges.is_empty().then(|| self.sweep.filter.probes.clone());
+        let probes = ranges
+            .is_empty()
+            .then(|| self.tracepoints.filter.probes.clone());
         process.scan_backward(probes.as_ref(), |process, until| {
-            match self.sweep.is_empty() && process.leaves_alone(&ranges, until, origin)? {
+            match self.tracepoints.is_empty() && process.never_writes(&ranges, until, origin)? {
                 true => Ok(None),
                 false => self.last_before(process, until, is_ahead),
             }
@@ -252,26 +261,30 @@ impl Hunt {
         process: &mut Process,
         until: Moment,
         is_ahead: Test<'_>,
-    ) -> Result<Option<Catch>> {
+    ) -> Result<Option<Stop>> {
         self.watcher.reset();
         let (mut found, mut writes) = (None, Vec::new());
         while self.watcher.has_more(process, Some(until)) {
-            let (alarms, sightings) =
+            let (changing_writes, evaluations) =
                 self.watcher
-                    .advance(process, &mut self.sweep, Some(until))?;
-            found = (sightings
+                    .advance(process, &mut self.tracepoints, Some(until))?;
+            found = (evaluations
                 .into_iter()
                 .map(by_code)
                 .rfind(|it| is_ahead(it.0)))
             .or(found);
-            writes.extend(alarms.iter().map(|it| (it.target, it.write.moment)));
+            writes.extend(
+                changing_writes
+                    .iter()
+                    .map(|it| (it.target, it.write.moment)),
+            );
         }
-        let sighted = found.as_ref().map(|(at, _)| at.moment);
-        writes.retain(|&(_, at)| is_ahead(at.into()) && Some(at) >= sighted);
+        let hit_at = found.as_ref().map(|(at, _)| at.moment);
+        writes.retain(|&(_, at)| is_ahead(at.into()) && Some(at) >= hit_at);
         if let Some((target, moment)) = writes.pop()
-            && let Some(catch) = self.confirm(process, target, moment)?
+            && let Some(stop) = self.confirm(process, target, moment)?
         {
-            return Ok(Some(catch));
+            return Ok(Some(stop));
         }
         // Going forward through the rest is cheaper than going back to each.
         for (target, moment) in writes {
@@ -281,18 +294,18 @@ impl Hunt {
     }
 
     /// Looks at a write that the watcher has reported.
-    fn confirm(&self, process: &mut Process, target: usize, at: Moment) -> Result<Option<Catch>> {
+    fn confirm(&self, process: &mut Process, target: usize, at: Moment) -> Result<Option<Stop>> {
         process.seek(at)?;
-        let change = self.watcher.targets[target].undergo(process)?;
+        let change = self.watcher.targets[target].apply_write(process)?;
         Ok(change.map(|change| (at.into(), Arrival::Watch(self.watches[target], change))))
     }
 }
 
-fn by_code(sighting: Sighting) -> Catch {
-    let id = BreakpointId(sighting.owner as u32);
-    let arrival = match sighting.undecided {
+fn by_code(evaluation: Evaluation) -> Stop {
+    let id = BreakpointId(evaluation.owner as u32);
+    let arrival = match evaluation.undecided {
         None => Arrival::Breakpoint(id),
         Some(error) => Arrival::Undecided(id, error),
     };
-    (sighting.hit.position, arrival)
+    (evaluation.hit.position, arrival)
 }

@@ -51,7 +51,7 @@ pub enum Error {
     #[error(
         "none of your code is running on this thread at this moment\nhelp: `step` and `reverse-step` go to some"
     )]
-    Adrift,
+    OutsideUserCode,
     /// No living thread has this number.
     #[error("there is no thread {0} at this moment\nhelp: `threads` lists those that are alive")]
     NoThread(ThreadId),

@@ -9,9 +9,9 @@ use reprise_replayer::{Probe, Probes};
 use rustc_hash::FxHashMap;
 
 use crate::Position;
-use crate::eras::{Era, Eras};
+use crate::epochs::{ModuleEpoch, ModuleEpochs};
 
-/// Whose lines count.
+/// Which source lines count: only the user's, or those of libraries too.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Whose {
     User,
@@ -20,33 +20,33 @@ pub enum Whose {
 
 /// A program, with the line points that have been asked for so far.
 pub struct Lines {
-    pub eras: Rc<Eras>,
+    pub epochs: Rc<ModuleEpochs>,
     /// The one that all answers are for.
-    pub era: Cell<Era>,
-    known: RefCell<FxHashMap<(Era, AddressRange, Whose), Points>>,
+    pub epoch: Cell<ModuleEpoch>,
+    known: RefCell<FxHashMap<(ModuleEpoch, AddressRange, Whose), Points>>,
 }
 
 /// Sorted by address, and then from the outer frame to the inner.
 pub type Points = Rc<[LinePoint]>;
 
 impl Lines {
-    pub fn new(eras: Rc<Eras>) -> Self {
+    pub fn new(epochs: Rc<ModuleEpochs>) -> Self {
         Self {
-            eras,
-            era: Cell::default(),
+            epochs,
+            epoch: Cell::default(),
             known: RefCell::default(),
         }
     }
 
     pub fn program(&self) -> &Program {
-        self.eras.program(self.era.get())
+        self.epochs.program(self.epoch.get())
     }
 
-    /// Answers a question about another era.
-    pub fn during<T>(&self, era: Era, question: impl FnOnce(&Self) -> T) -> T {
-        let present = self.era.replace(era);
+    /// Answers a question about another module epoch.
+    pub fn during<T>(&self, epoch: ModuleEpoch, question: impl FnOnce(&Self) -> T) -> T {
+        let present = self.epoch.replace(epoch);
         let answer = question(self);
-        self.era.set(present);
+        self.epoch.set(present);
         answer
     }
 
@@ -62,7 +62,7 @@ impl Lines {
         };
         let mut known = self.known.borrow_mut();
         known
-            .entry((self.era.get(), range, whose))
+            .entry((self.epoch.get(), range, whose))
             .or_insert_with(find)
             .clone()
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use reprise_abi::{Moment, StreamId};
 use reprise_trace::{Cursor, Trace};
 
-use crate::print::{Bindings, Hit, PrintPoint, Sighting, Site, Sweep};
+use crate::print::{Bindings, Evaluation, Hit, PrintPoint, Site, Tracepoints};
 use crate::process::Process;
 use crate::{Error, Position, Result, Session};
 
@@ -38,9 +38,9 @@ struct Track {
     stream: StreamId,
     /// `None` until it is needed, and always for the session's own.
     process: Option<Process>,
-    sweep: Option<Sweep>,
+    tracepoints: Option<Tracepoints>,
     is_over: bool,
-    pending: VecDeque<Sighting>,
+    pending: VecDeque<Evaluation>,
     events: Cursor,
     /// The serial number of the last event before its next hit, as far as that is known. Only
     /// events order one stream against another.
@@ -53,7 +53,7 @@ impl Track {
         Ok(Self {
             stream,
             process: None,
-            sweep: None,
+            tracepoints: None,
             is_over: false,
             pending: VecDeque::new(),
             serial: events.peek().map_or(0, |start| start.serial),
@@ -68,18 +68,18 @@ impl Track {
             self.process = Some(process);
         }
         let process = self.process.as_mut().unwrap_or(&mut session.process);
-        if self.sweep.is_none() {
+        if self.tracepoints.is_none() {
             process.jump(process.replay.first_moment())?;
         }
-        let sweep = self.sweep.get_or_insert_with(|| {
+        let tracepoints = self.tracepoints.get_or_insert_with(|| {
             let points = log.bindings.iter().enumerate();
-            Sweep::new(
+            Tracepoints::new(
                 &process.lines,
                 points.filter_map(|(n, it)| Some((n, it.get(&self.stream)?))),
             )
         });
         let last = process.replay.last_moment();
-        self.pending = sweep.advance(process, last)?.into();
+        self.pending = tracepoints.advance(process, last)?.into();
         self.is_over = process.replay.moment() >= process.replay.last_moment();
         Ok(())
     }
@@ -97,7 +97,7 @@ impl Track {
     }
 
     /// Takes the hits that come before the event `limit` of another stream.
-    fn take(&mut self, trace: &Trace, limit: Option<u64>) -> Result<Vec<Sighting>> {
+    fn take(&mut self, trace: &Trace, limit: Option<u64>) -> Result<Vec<Evaluation>> {
         let Some(limit) = limit else {
             return Ok(std::mem::take(&mut self.pending).into());
         };
@@ -146,11 +146,11 @@ impl Session {
                     track.refill(session, &log)?;
                 }
                 let mut hits = Vec::new();
-                for sighting in track.take(&trace, others.first().map(|next| next.serial))? {
-                    match sighting.undecided {
-                        None => hits.push(sighting.hit),
+                for evaluation in track.take(&trace, others.first().map(|next| next.serial))? {
+                    match evaluation.undecided {
+                        None => hits.push(evaluation.hit),
                         Some(error) => {
-                            let first = sighting.hit.position;
+                            let first = evaluation.hit.position;
                             undecided
                                 .get_or_insert(Undecided {
                                     count: 0,

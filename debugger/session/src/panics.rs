@@ -169,14 +169,14 @@ impl Panics {
         Some(self.first_cause(self.all.iter().rposition(|it| it.thread == thread)?))
     }
 
-    /// Follows echoes back to the panic that they repeat.
+    /// Follows panics that only report an earlier one back to the first.
     fn first_cause(&self, mut index: usize) -> &Panic {
-        let echoes = stdlib::SECONDARY_PANICS
+        let secondary = stdlib::SECONDARY_PANICS
             .into_iter()
             .chain([tokio::SECONDARY_PANIC]);
         loop {
             let (panic, earlier) = (&self.all[index], &self.all[..index]);
-            let says = |echo| panic.message.as_ref().is_some_and(|it| it.contains(echo));
+            let says = |text| panic.message.as_ref().is_some_and(|it| it.contains(text));
             let joined = |it: &Panic| it.catcher == Catcher::Joiner;
             let caught = |it: &Panic| it.catcher == Catcher::Program && it.thread == panic.thread;
             let cause = if panic.is_resumed || says(stdlib::PAYLOAD_TEXT) {
@@ -188,7 +188,7 @@ impl Panics {
                 };
                 (earlier.iter().rposition(|it| joined(it) || caught(it))).or_else(anywhere)
             } else {
-                (earlier.iter().rposition(joined)).filter(|_| echoes.clone().any(says))
+                (earlier.iter().rposition(joined)).filter(|_| secondary.clone().any(says))
             };
             match cause {
                 Some(cause) => index = cause,

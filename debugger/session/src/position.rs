@@ -1,4 +1,4 @@
-//! Where the user can stand.
+//! Positions in a recording, and the directions of travel between them.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,12 +1,12 @@
-//! Remembers what a stack has led to, since comparing a few words is much cheaper than unwinding.
+//! Caches results by call stack, since comparing a few words is much cheaper than unwinding.
 
 use reprise_abi::{Address, Memory, Registers};
 use reprise_debuginfo::{Frame, Program};
 use rustc_hash::FxHashMap;
 
-use crate::eras::Era;
+use crate::epochs::ModuleEpoch;
 
-/// A way by which the program has come to an instruction, and what somebody has made of that.
+/// One call stack at an instruction, with a result that was computed from its frames.
 pub struct Route<T> {
     pub finding: T,
     /// The return addresses that the finding rests on, each after where it lies.
@@ -38,7 +38,7 @@ impl<T> Route<T> {
 }
 
 /// The routes that have been seen, by their instruction and stack pointer.
-pub struct Routes<T>(FxHashMap<(Era, Address, Address), Vec<Route<T>>>);
+pub struct Routes<T>(FxHashMap<(ModuleEpoch, Address, Address), Vec<Route<T>>>);
 
 impl<T> Default for Routes<T> {
     fn default() -> Self {
@@ -47,14 +47,19 @@ impl<T> Default for Routes<T> {
 }
 
 impl<T> Routes<T> {
-    pub fn find(&self, era: Era, registers: &Registers, stack: &dyn Memory) -> Option<&T> {
+    pub fn find(
+        &self,
+        epoch: ModuleEpoch,
+        registers: &Registers,
+        stack: &dyn Memory,
+    ) -> Option<&T> {
         let is_there = |&(slot, value): &(Address, Address)| stack.read_u64(slot) == Ok(value.0);
-        let mut known = self.0.get(&(era, registers.pc, registers.sp()))?.iter();
+        let mut known = self.0.get(&(epoch, registers.pc, registers.sp()))?.iter();
         Some(&known.find(|it| it.returns.iter().all(is_there))?.finding)
     }
 
-    pub fn add(&mut self, era: Era, registers: &Registers, route: Route<T>) {
-        let key = (era, registers.pc, registers.sp());
+    pub fn add(&mut self, epoch: ModuleEpoch, registers: &Registers, route: Route<T>) {
+        let key = (epoch, registers.pc, registers.sp());
         let known = self.0.entry(key).or_default();
         if known.iter().all(|other| other.returns != route.returns) {
             known.push(route);

@@ -27,7 +27,7 @@ pub struct Session {
     pub(crate) commands: CommandState,
 }
 
-/// What the user is looking at.
+/// The selected position, thread and frame.
 #[derive(Clone)]
 pub(crate) struct Focus {
     pub position: Position,
@@ -282,9 +282,9 @@ impl Session {
         }
     }
 
-    /// Looks around, once the replay has come to `position`.
+    /// Moves the focus to `position`, once the replay has come there.
     pub(crate) fn arrive(&mut self, position: Position) -> Result<()> {
-        self.process.follow_era();
+        self.process.follow_epoch();
         self.focus = Focus::new(&self.process, position, self.process.replay.thread())?;
         Ok(())
     }

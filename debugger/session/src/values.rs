@@ -46,8 +46,10 @@ impl Session {
                 .unwrap_or(false)
         };
         match error {
-            debuginfo::Error::NoVariables { .. } if self.is_adrift() && is_built_well() => {
-                Error::Adrift
+            debuginfo::Error::NoVariables { .. }
+                if self.is_outside_user_code() && is_built_well() =>
+            {
+                Error::OutsideUserCode
             }
             error => error.into(),
         }

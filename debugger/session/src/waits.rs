@@ -21,7 +21,7 @@ pub struct Wait {
     pub thread: ThreadId,
     /// Where it waits, in the user's code if it can be.
     pub place: Place,
-    /// What for.
+    /// What it waits for.
     pub reason: Reason,
 }
 
@@ -48,7 +48,7 @@ pub struct Holder {
     pub thread: ThreadId,
     /// When it took the lock.
     pub moment: Moment,
-    /// Where.
+    /// Where it took it.
     pub place: Place,
 }
 
@@ -155,7 +155,7 @@ impl Process {
         }
         let address = Address(self.replay.registers()[Gpr::Rdi]);
         self.seek(now)?;
-        let (mut holders, mut givers) = (Vec::new(), Vec::new());
+        let (mut holders, mut handoffs) = (Vec::new(), Vec::new());
         // parking_lot's writer claims the lock first, and then waits for the readers.
         let mut has_claim =
             (thread.frames.iter()).any(|it| name(it).ends_with(parking_lot::WAIT_FOR_READERS));
@@ -165,17 +165,17 @@ impl Process {
                 design.hands_over && self.has_handed_over(design, address, &holder, now)?;
             match (only_claims, is_gone) {
                 (true, _) => {}
-                (_, true) => givers.push(holder.moment),
+                (_, true) => handoffs.push(holder.moment),
                 _ => holders.push(holder),
             }
         }
-        if let Some(&since) = givers.iter().min() {
-            let mut heirs = self.heirs(design, address, now)?;
-            heirs.retain(|heir| {
-                heir.moment > since && holders.iter().all(|it| it.thread != heir.thread)
+        if let Some(&since) = handoffs.iter().min() {
+            let mut receivers = self.receivers(design, address, now)?;
+            receivers.retain(|receiver| {
+                receiver.moment > since && holders.iter().all(|it| it.thread != receiver.thread)
             });
-            heirs.sort_by_key(|heir| heir.moment);
-            holders.extend(heirs.into_iter().rev().take(givers.len()));
+            receivers.sort_by_key(|receiver| receiver.moment);
+            holders.extend(receivers.into_iter().rev().take(handoffs.len()));
         }
         Ok(Some(Reason::Lock {
             kind: design.kind,
@@ -228,7 +228,7 @@ impl Process {
     }
 
     /// For each thread, the end of its last wait for a lock. It may have been handed the lock then.
-    fn heirs(&mut self, design: &Lock, address: Address, now: Moment) -> Result<Vec<Holder>> {
+    fn receivers(&mut self, design: &Lock, address: Address, now: Moment) -> Result<Vec<Holder>> {
         let entries = self.program().symbols(|name| design.waits_in(name));
         let filter = Filter::new(lines::fixed(
             entries.iter().map(|&at| lines::probe(at, None)),
@@ -242,12 +242,12 @@ impl Process {
                 *waits = [Some(hit.moment), waits[0]];
             }
         })?;
-        let mut heirs = Vec::new();
+        let mut receivers = Vec::new();
         for (thread, waits) in last_two {
             for wait in waits.into_iter().flatten() {
                 self.seek(wait)?;
                 if self.run_to_return(now)? {
-                    heirs.push(Holder {
+                    receivers.push(Holder {
                         thread,
                         moment: self.replay.moment(),
                         place: users_place(&self.places()),
@@ -256,7 +256,7 @@ impl Process {
                 }
             }
         }
-        Ok(heirs)
+        Ok(receivers)
     }
 
     /// Whether one who took a lock has unlocked it since, though its word never showed that.

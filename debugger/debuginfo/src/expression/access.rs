@@ -136,7 +136,7 @@ impl<'a> Evaluator<'_, 'a> {
             );
         }
         // Each variant may give the field another type.
-        if self.cx.is_rehearsal && all().filter(|&other| other == name).count() > 1 {
+        if self.cx.is_dry_run && all().filter(|&other| other == name).count() > 1 {
             return Err(Unavailable::Unknown("variant").into());
         }
         let variant = object.variant(self.cx, choice)?;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::Difference;
 use super::layout::{Block, Layout};
-use super::node::{MOST_OBJECTS, Node, Pointer, Step, Tie, address, digest, printed};
+use super::node::{MOST_OBJECTS, Node, Ownership, Pointer, Step, address, digest, printed};
 use super::patch::{Container, Edit};
 use super::roots::Root;
 use crate::value::{Context, Object, Value};
@@ -202,7 +202,7 @@ impl<'a> Comparison<'_, 'a> {
         let constants = [0, 1].map(|side| self.in_image(side, starts[side]));
         let corresponds = is_alike
             && constants[0] == constants[1]
-            && (pointers[0].tie == Tie::Owns
+            && (pointers[0].ownership == Ownership::Owns
                 || constants[0].is_some()
                 || self.is_same_place(starts));
         if corresponds {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reprise_abi::{Address, AddressRange, Memory, PAGE_SIZE};
 use reprise_runtimes::glibc::{BLOCK_HEADER, IS_MAPPED, PREVIOUS_IN_USE};
 
-use super::node::Tie;
+use super::node::Ownership;
 use super::pages::{Pages, Scattered};
 use super::{Differences, Side, Write};
 use crate::registers;
@@ -163,16 +163,16 @@ impl<'a> Draft<'a> {
             return Some(self.copy(chunk, false)? + (target - chunk.start));
         };
         let offset = target - block.range.start;
-        let tie = match second.layout.pointers.get(&slot) {
-            _ if block.is_variable => Tie::Borrows,
-            Some(&(tie, _)) => tie,
-            None if offset == 0 => Tie::Owns,
-            None => Tie::Borrows,
+        let ownership = match second.layout.pointers.get(&slot) {
+            _ if block.is_variable => Ownership::Borrows,
+            Some(&(ownership, _)) => ownership,
+            None if offset == 0 => Ownership::Owns,
+            None => Ownership::Borrows,
         };
         let twin = first
             .layout
             .counterpart(block)
-            .filter(|_| tie != Tie::Owns)
+            .filter(|_| ownership != Ownership::Owns)
             .map(|twin| {
                 let moved = self
                     .moves
@@ -183,7 +183,7 @@ impl<'a> Draft<'a> {
         let Some(twin) = twin.filter(|twin| offset <= twin.len()) else {
             return Some(self.copy(block.range, block.is_plain)? + offset);
         };
-        if let Tie::Counts(count) = tie {
+        if let Ownership::Counts(count) = ownership {
             let slot = twin.start + offset + count;
             self.write_word(slot, self.word(slot)?.wrapping_add(1));
         }

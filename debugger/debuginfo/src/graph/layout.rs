@@ -7,7 +7,7 @@ use reprise_abi::{Address, AddressRange};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::elements::View;
-use super::node::{MOST_OBJECTS, Node, Step, Tie, address, digest};
+use super::node::{MOST_OBJECTS, Node, Ownership, Step, address, digest};
 use super::roots::Root;
 use crate::layout::{HashTable, Shape};
 use crate::value::{Context, Object};
@@ -17,10 +17,10 @@ pub(super) struct Layout {
     blocks: BTreeMap<Address, Block>,
     starts: FxHashMap<u64, Address>,
     /// Each pointer, by where it is, with where it leads.
-    pub pointers: FxHashMap<Address, (Tie, Address)>,
+    pub pointers: FxHashMap<Address, (Ownership, Address)>,
 }
 
-/// A variable, an allocation, or what is borrowed from no owner that is to be seen.
+/// A variable, an allocation, or borrowed memory whose owner was not found.
 pub(super) struct Block {
     /// A digest of the path to it, and so the same for its counterpart in another run.
     pub id: u64,
@@ -34,8 +34,8 @@ pub(super) struct Block {
 
 impl Layout {
     /// Walks one side of the roots. Owners come first, so that a block is named by its owner.
-    pub fn survey<'a>(cx: &Context<'a>, roots: &'a [Root], side: usize) -> Self {
-        let mut survey = Survey {
+    pub fn of<'a>(cx: &Context<'a>, roots: &'a [Root], side: usize) -> Self {
+        let mut builder = LayoutBuilder {
             cx,
             layout: Self::default(),
             seen: FxHashSet::default(),
@@ -46,21 +46,21 @@ impl Layout {
         for root in roots.iter().rev() {
             let object = root.object(side);
             let range = AddressRange::sized(address(object), object.ty.size);
-            if let Some(block) = survey.layout.add(root.id, range) {
+            if let Some(block) = builder.layout.add(root.id, range) {
                 block.is_variable = true;
             }
         }
         for root in roots.iter().rev() {
-            survey.pending.push((root.id, root.object(side)));
-            survey.drain();
+            builder.pending.push((root.id, root.object(side)));
+            builder.drain();
         }
-        while let Some((_, Reverse(index))) = survey.largest.pop() {
-            if let Some((id, node)) = survey.borrows[index].take() {
-                survey.enter(id, node);
-                survey.drain();
+        while let Some((_, Reverse(index))) = builder.largest.pop() {
+            if let Some((id, node)) = builder.borrows[index].take() {
+                builder.enter(id, node);
+                builder.drain();
             }
         }
-        survey.layout
+        builder.layout
     }
 
     /// The block that `address` is in, or at the end of.
@@ -100,15 +100,15 @@ impl Layout {
     }
 
     fn add_view(&mut self, id: u64, view: View, is_plain: bool) {
-        let (tie, start) = (
+        let (ownership, start) = (
             if view.is_owner {
-                Tie::Owns
+                Ownership::Owns
             } else {
-                Tie::Borrows
+                Ownership::Borrows
             },
             view.range.start,
         );
-        self.pointers.insert(view.pointer, (tie, start));
+        self.pointers.insert(view.pointer, (ownership, start));
         if let Some(block) = self.add(id, AddressRange::sized(start, view.room)) {
             (block.is_plain, block.views) = (is_plain, vec![view]);
         } else if let Some(host) = self.find(start).filter(|it| !it.views.is_empty()) {
@@ -120,7 +120,7 @@ impl Layout {
     }
 }
 
-struct Survey<'s, 'a> {
+struct LayoutBuilder<'s, 'a> {
     cx: &'s Context<'a>,
     layout: Layout,
     seen: FxHashSet<(Address, usize)>,
@@ -131,7 +131,7 @@ struct Survey<'s, 'a> {
     largest: BinaryHeap<(u64, Reverse<usize>)>,
 }
 
-impl<'a> Survey<'_, 'a> {
+impl<'a> LayoutBuilder<'_, 'a> {
     fn drain(&mut self) {
         while let Some((id, object)) = self.pending.pop() {
             if self.seen.len() > MOST_OBJECTS
@@ -141,7 +141,9 @@ impl<'a> Survey<'_, 'a> {
             }
             let node = Node::of(self.cx, object);
             let borrowed = match &node {
-                Node::Pointer(pointer) if pointer.tie == Tie::Borrows => Some(pointer.block),
+                Node::Pointer(pointer) if pointer.ownership == Ownership::Borrows => {
+                    Some(pointer.block)
+                }
                 Node::Sequence(sequence) => {
                     sequence.view.filter(|it| !it.is_owner).map(|it| it.range)
                 }
@@ -166,7 +168,7 @@ impl<'a> Survey<'_, 'a> {
             Node::Pointer(pointer) => {
                 layout
                     .pointers
-                    .insert(pointer.slot, (pointer.tie, pointer.block.start));
+                    .insert(pointer.slot, (pointer.ownership, pointer.block.start));
                 layout.add(inner, pointer.block);
                 self.pending
                     .extend(pointer.target.map(|target| (inner, target)));
@@ -187,7 +189,7 @@ impl<'a> Survey<'_, 'a> {
                 {
                     layout.pointers.insert(
                         address(collection.object) + table.control,
-                        (Tie::Owns, control),
+                        (Ownership::Owns, control),
                     );
                     layout.add(inner, range);
                 }

@@ -28,7 +28,7 @@ use self::patch::{Container, Edit};
 pub use self::sequences::ABSENT;
 use crate::{Frame, Program};
 
-/// One run, standing still.
+/// The stack and memory of one run at one moment.
 #[derive(Clone, Copy)]
 pub struct State<'a> {
     /// Its code.
@@ -97,7 +97,7 @@ impl Differences {
         let (roots, scattered, skips_frames) = roots::paired(states);
         let pages = [0, 1].map(|side| Pages::new(states[side].memory, &scattered[side]));
         let contexts = [0, 1].map(|side| pages[side].context(states[side].program));
-        let [first, second] = [0, 1].map(|side| Layout::survey(&contexts[side], &roots, side));
+        let [first, second] = [0, 1].map(|side| Layout::of(&contexts[side], &roots, side));
         let (mut all, containers, is_partial) = compare::run(contexts, [&first, &second], &roots);
         for difference in &mut all {
             difference.is_applicable = difference.edit.has_home(&scattered[0]);

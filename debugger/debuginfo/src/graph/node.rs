@@ -37,7 +37,7 @@ pub(super) enum Node<'a> {
     Map(Collection<'a>, Vec<Entry<'a>>),
 }
 
-/// From an object to one of its parts.
+/// One step of the path from an object to a part of it.
 #[derive(Clone, Hash)]
 pub(super) enum Step<'a> {
     /// Through a wrapper or a pointer, which an expression need not mention.
@@ -47,9 +47,9 @@ pub(super) enum Step<'a> {
     Key(Cow<'a, str>),
 }
 
-/// What a pointer means for its target.
+/// Whether a pointer owns, shares or borrows its target.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Tie {
+pub(super) enum Ownership {
     Owns,
     Borrows,
     /// It is one of those counted at this offset in the block.
@@ -59,7 +59,7 @@ pub(super) enum Tie {
 pub(super) struct Pointer<'a> {
     /// Where the address is.
     pub slot: Address,
-    pub tie: Tie,
+    pub ownership: Ownership,
     /// All the memory that it holds on to.
     pub block: AddressRange,
     pub target: Option<Object<'a>>,
@@ -137,10 +137,14 @@ impl<'a> Node<'a> {
                     let view = (here, End::Count(here + 8), is_owner);
                     return Sequence::behind(cx, target, view).map(Self::Sequence);
                 }
-                let tie = if is_owner { Tie::Owns } else { Tie::Borrows };
+                let ownership = if is_owner {
+                    Ownership::Owns
+                } else {
+                    Ownership::Borrows
+                };
                 // A raw pointer to a number is mostly one to the start of several.
                 let is_followed = !pointer.is_raw || !is_plain(target.ty);
-                Self::pointer(cx, here, tie, Some(target).filter(|_| is_followed))?
+                Self::pointer(cx, here, ownership, Some(target).filter(|_| is_followed))?
             }
             (Kind::Array { .. } | Kind::Slice(_) | Kind::Text(_), _) => {
                 Self::Sequence(Sequence::inline(cx, object)?)
@@ -176,17 +180,19 @@ impl<'a> Node<'a> {
                 Self::through(content.is_some().into(), content)
             }
             Shape::Owner { pointer, path } => {
-                let tie = match path {
-                    ["value" | "data"] => Tie::Counts(0),
-                    _ if object.ty.name.starts_with(stdlib::BOX) => Tie::Owns,
-                    _ => Tie::Borrows,
+                let ownership = match path {
+                    ["value" | "data"] => Ownership::Counts(0),
+                    _ if object.ty.name.starts_with(stdlib::BOX) => Ownership::Owns,
+                    _ => Ownership::Borrows,
                 };
                 let Value::Object(target) = object.decode(cx).ok()? else {
                     return None;
                 };
-                Self::pointer(cx, here + pointer.offset, tie, Some(target))?
+                Self::pointer(cx, here + pointer.offset, ownership, Some(target))?
             }
-            Shape::Weak(pointer) => Self::pointer(cx, here + pointer.offset, Tie::Counts(8), None)?,
+            Shape::Weak(pointer) => {
+                Self::pointer(cx, here + pointer.offset, Ownership::Counts(8), None)?
+            }
             Shape::Vec(ref buffer) | Shape::Text(ref buffer, _) => {
                 Self::Sequence(Sequence::owned(cx, object, buffer, None)?)
             }
@@ -209,7 +215,7 @@ impl<'a> Node<'a> {
                 match name {
                     "IntoIter" => Self::Pointer(Pointer {
                         slot: here + start,
-                        tie: Tie::Owns,
+                        ownership: Ownership::Owns,
                         block: drained_buffer(cx, object, object.ty.get(element).size)?,
                         target: Some(rest),
                     }),
@@ -276,7 +282,7 @@ impl<'a> Node<'a> {
     fn pointer(
         cx: &Context<'a>,
         slot: Address,
-        tie: Tie,
+        ownership: Ownership,
         target: Option<Object<'a>>,
     ) -> Option<Self> {
         let start = Address(cx.word(At::Memory(slot), 0).ok()?);
@@ -288,7 +294,7 @@ impl<'a> Node<'a> {
         let end = target.map_or(start, |it| address(it) + it.size());
         Some(Self::Pointer(Pointer {
             slot,
-            tie,
+            ownership,
             block: AddressRange::new(start, end),
             target,
         }))

@@ -1,4 +1,4 @@
-//! What a value opens into.
+//! The children of a value in a tree view.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;

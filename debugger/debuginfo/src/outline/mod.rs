@@ -33,7 +33,8 @@ pub struct Outline {
     pub branch: Branch,
 }
 
-/// The way to a row. It holds no state, so it means the same at any moment and in any session.
+/// The path from the root of a tree to one of its rows. It holds no state, so it means the same at
+/// any moment and in any session.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Branch {
     /// The expression at the top of the tree.

@@ -5,7 +5,7 @@ use crate::scalar::Scalar;
 use crate::value::{Context, Form, Value};
 use crate::{Expression, Style};
 
-/// An expression under construction, or the lack of one.
+/// The expression for a part of a value, built up step by step. Some parts have none.
 #[derive(Clone, Default)]
 pub(super) struct Spelling {
     base: Option<String>,

@@ -58,7 +58,7 @@ struct Line<'a> {
     source: &'a SourceLine,
 }
 
-/// How a run stands to a line.
+/// Whether a run of code is part of a given line.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Relation {
     Inside,

@@ -10,13 +10,13 @@ use crate::types::Type;
 use crate::variables::Piece;
 use crate::{Program, Unavailable};
 
-/// All that values are read from.
+/// The program, registers and memory that values are read from.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub program: &'a Program,
     pub machine: Machine<'a>,
     /// Whether the values are made up, to check an expression with.
-    pub is_rehearsal: bool,
+    pub is_dry_run: bool,
 }
 
 /// Where some bytes are.
@@ -38,7 +38,7 @@ pub(crate) struct Object<'a> {
     pub extent: Extent,
 }
 
-/// What the type leaves open about an object's size.
+/// The part of an object's size that its type does not give, such as the length of a slice.
 #[derive(Clone, Copy)]
 pub(crate) enum Extent {
     Sized,
@@ -82,7 +82,7 @@ impl Program {
         Context {
             program: self,
             machine: Machine { registers, memory },
-            is_rehearsal: false,
+            is_dry_run: false,
         }
     }
 }

@@ -47,12 +47,13 @@ enum Evidence {
     /// The process or a test ended by it.
     Direct,
     /// A thread ended by it, and later the process gave up.
-    Circumstantial,
-    /// The process gave up, or was told to.
-    Hearsay,
+    Indirect,
+    /// The process exited with an error or was told to stop, and no panic explains it.
+    Weak,
 }
 
-struct Suspect {
+/// A moment that may be the cause of the failure.
+struct Candidate {
     evidence: Evidence,
     moment: Moment,
     failure: Failure,
@@ -62,9 +63,9 @@ impl Session {
     /// Goes to what made the run fail, and selects the user's frame there. If the present process
     /// only passes on a child's failure, as `cargo` and shells do, that is in the child.
     pub fn goto_failure(&mut self) -> Result<Failure> {
-        let Suspect {
+        let Candidate {
             moment, failure, ..
-        } = self.attempt(Self::best_suspect)?;
+        } = self.attempt(Self::best_candidate)?;
         if failure == Failure::Ending(harness::TESTS_FAILED)
             && let Some(test) = self.failed_tests_of(moment.stream)?.first()
             && let outcome @ (Ok(_) | Err(Error::Interrupted)) = self.goto_test(test)
@@ -78,27 +79,28 @@ impl Session {
         Ok(failure)
     }
 
-    fn best_suspect(&mut self) -> Result<Suspect> {
+    fn best_candidate(&mut self) -> Result<Candidate> {
         if self.is_what_if() {
             self.process.jump_to_end()?;
         }
         let present = self.process.stream();
-        let (mut suspects, mut error) = (Vec::new(), Error::NoFailure);
+        let (mut candidates, mut error) = (Vec::new(), Error::NoFailure);
         for stream in [present].into_iter().chain(self.failed_others()?) {
             let ending = self.ending(stream)?;
             let is_foreign = !self.binaries.has_user_code(stream)?;
-            match self.with_panics(stream, |known, process| suspect(known, process, ending)) {
-                Ok(suspect) if suspect.evidence == Evidence::Direct && !is_foreign => {
-                    return Ok(suspect);
+            match self.with_panics(stream, |known, process| candidate(known, process, ending)) {
+                Ok(candidate) if candidate.evidence == Evidence::Direct && !is_foreign => {
+                    return Ok(candidate);
                 }
-                Ok(suspect) => suspects.push((is_foreign, suspect)),
+                Ok(candidate) => candidates.push((is_foreign, candidate)),
                 Err(Error::NoFailure) => {}
                 Err(survived @ Error::Survived(_)) => error = survived,
                 Err(error) => return Err(error),
             }
         }
-        let best = (suspects.into_iter()).min_by_key(|(is_foreign, it)| (*is_foreign, it.evidence));
-        best.map(|(_, suspect)| suspect).ok_or(error)
+        let best =
+            (candidates.into_iter()).min_by_key(|(is_foreign, it)| (*is_foreign, it.evidence));
+        best.map(|(_, candidate)| candidate).ok_or(error)
     }
 
     fn with_panics<T>(
@@ -129,7 +131,7 @@ impl Session {
     fn find_user_code(&mut self, ending: Ending) -> Result<()> {
         let frames = self.frames();
         let first_user = |frames: &[Frame]| frames.iter().position(|it| it.place.is_user);
-        // A panic hook that ends the process is only the messenger.
+        // A panic hook that ends the process only reports the failure.
         if let Some(hook) = frames
             .iter()
             .position(|it| name(it).ends_with(stdlib::PANIC_HOOK))
@@ -169,18 +171,18 @@ pub fn is_failure(ending: Ending) -> bool {
     )
 }
 
-fn suspect(
+fn candidate(
     known: &mut KnownPanics,
     process: &mut Process,
     ending: Option<Ending>,
-) -> Result<Suspect> {
+) -> Result<Candidate> {
     let last = process.replay.last_moment();
-    let by_ending = |evidence, ending| Suspect {
+    let by_ending = |evidence, ending| Candidate {
         evidence,
         moment: last,
         failure: Failure::Ending(ending),
     };
-    let by_panic = |evidence, panic: &Panic| Suspect {
+    let by_panic = |evidence, panic: &Panic| Candidate {
         evidence,
         moment: panic.moment,
         failure: Failure::Panic(panic.message.clone()),
@@ -198,7 +200,7 @@ fn suspect(
             ending @ Ending::Killed(
                 libc::SIGHUP | libc::SIGINT | libc::SIGKILL | libc::SIGPIPE | libc::SIGTERM,
             ),
-        ) => by_ending(Evidence::Hearsay, ending),
+        ) => by_ending(Evidence::Weak, ending),
         Some(
             ending @ (Ending::Killed(_)
             | Ending::Deadlock
@@ -216,8 +218,8 @@ fn suspect(
                 .or(panics.fatal().map(|it| by_panic(Evidence::Direct, it)))
                 .or(panics
                     .last_joined()
-                    .map(|it| by_panic(Evidence::Circumstantial, it)))
-                .or(ending.map(|ending| by_ending(Evidence::Hearsay, ending)))
+                    .map(|it| by_panic(Evidence::Indirect, it)))
+                .or(ending.map(|ending| by_ending(Evidence::Weak, ending)))
                 .ok_or(Error::NoFailure)?
         }
     };

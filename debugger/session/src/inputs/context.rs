@@ -14,7 +14,7 @@ enum Description {
     File(PathBuf),
 }
 
-/// What a child inherits.
+/// A process's working folder and open descriptors. A child starts with a copy.
 #[derive(Clone)]
 pub struct Context {
     folder: PathBuf,

@@ -10,14 +10,14 @@ use crate::{Direction, Result, lines};
 
 const LONGEST_INSTRUCTION: u64 = 15;
 
-/// Probes on the instructions that have been seen to come next. It only grows, since each change
-/// means translating again.
-pub(crate) struct Net {
+/// Single-step breakpoints: probes on the instructions that may run next. None is ever removed,
+/// since each change means translating again.
+pub(crate) struct StepBreakpoints {
     addresses: BTreeSet<Address>,
     filter: Filter,
 }
 
-impl Net {
+impl StepBreakpoints {
     pub fn new() -> Self {
         Self {
             addresses: BTreeSet::new(),
@@ -31,19 +31,21 @@ impl Process {
     pub(crate) fn step_instruction(
         &mut self,
         direction: Direction,
-        net: &mut Net,
+        step_breakpoints: &mut StepBreakpoints,
     ) -> Result<Option<Moment>> {
         let origin = self.replay.moment();
         if direction == Direction::Forward {
             let has_next = origin < self.replay.last_moment();
-            return has_next.then(|| self.execute_one(net)).transpose();
+            return has_next
+                .then(|| self.execute_one(step_breakpoints))
+                .transpose();
         }
         // The moment before is in this tick or the last.
         if !self.back_off(origin, 2)? {
             return Ok(None);
         }
         let mut before = self.replay.moment();
-        while self.execute_one(net)? < origin {
+        while self.execute_one(step_breakpoints)? < origin {
             before = self.replay.moment();
         }
         self.seek(before).map(|()| Some(before))
@@ -64,24 +66,30 @@ impl Process {
         Ok(true)
     }
 
-    fn execute_one(&mut self, net: &mut Net) -> Result<Moment> {
+    fn execute_one(&mut self, step_breakpoints: &mut StepBreakpoints) -> Result<Moment> {
         let next = self.next_instruction();
         let successors = [Some(Address(next.next_ip())), self.target(&next)];
         if !successors
             .iter()
             .flatten()
-            .all(|it| net.addresses.contains(it))
+            .all(|it| step_breakpoints.addresses.contains(it))
         {
             let function = self.program().function_range(Address(next.ip()));
             let neighbours = function.map(|code| self.decode(code)).unwrap_or_default();
-            net.addresses
+            step_breakpoints
+                .addresses
                 .extend(neighbours.iter().map(|it| Address(it.ip())));
-            net.addresses.extend(successors.into_iter().flatten());
-            let probes = net.addresses.iter().map(|&at| lines::probe(at, None));
-            net.filter = Filter::new(lines::fixed(probes));
+            step_breakpoints
+                .addresses
+                .extend(successors.into_iter().flatten());
+            let probes = step_breakpoints
+                .addresses
+                .iter()
+                .map(|&at| lines::probe(at, None));
+            step_breakpoints.filter = Filter::new(lines::fixed(probes));
         }
         // An event goes where no instruction says, but it ticks.
-        self.run(&net.filter, Some(self.after(1)), 1)?;
+        self.run(&step_breakpoints.filter, Some(self.after(1)), 1)?;
         Ok(self.replay.moment())
     }
 

@@ -3,16 +3,16 @@
 //! Every motion is a fixed set of addresses and a filter on thread and frame, the same in both
 //! directions. So going backward stops at exactly the places where going forward does.
 
+mod frames;
 mod instruction;
-mod trail;
 
 use reprise_abi::{Address, Moment, StreamId, ThreadId};
 use reprise_debuginfo::Error::NoDebugInfo;
 use reprise_debuginfo::Location;
 use reprise_trace::Origin;
 
-pub(crate) use self::instruction::{Net, operand_address};
-use self::trail::Trail;
+use self::frames::OpenFrames;
+pub(crate) use self::instruction::{StepBreakpoints, operand_address};
 use crate::lines::Whose;
 use crate::process::{Filter, Pass};
 use crate::{BreakpointId, Change, Direction, Error, Position, Result, Session};
@@ -81,28 +81,28 @@ impl Session {
             Motion::UntilAt(location) => self.run_to(location, direction)?,
             Motion::Instruction => self
                 .process
-                .step_instruction(direction, &mut Net::new())?
+                .step_instruction(direction, &mut StepBreakpoints::new())?
                 .map(Position::from),
-            Motion::Finish => Trail::out_of(self, direction)?.follow(self)?,
+            Motion::Finish => OpenFrames::out_of(self, direction)?.follow(self)?,
 
-            _ if self.is_adrift() => self.step_ashore(direction)?,
+            _ if self.is_outside_user_code() => self.step_to_user_code(direction)?,
             Motion::Step => self.step(direction, Some(self.thread()))?,
-            Motion::Next => Trail::along(self, direction).follow(self)?,
-            Motion::Until => Trail::past_line(self, direction).follow(self)?,
+            Motion::Next => OpenFrames::along(self, direction).follow(self)?,
+            Motion::Until => OpenFrames::past_line(self, direction).follow(self)?,
         };
         let arrived = stop.map(|stop| self.arrive(stop)).transpose()?;
         Ok(arrived.map(|()| Arrival::Done))
     }
 
     /// Whether the selected thread is outside all of the user's code, and not on purpose.
-    pub(crate) fn is_adrift(&self) -> bool {
+    pub(crate) fn is_outside_user_code(&self) -> bool {
         self.focus.position.depth.is_none()
             && !self.frames().iter().any(|frame| frame.place.is_user)
     }
 
     /// Before `main` and after it there is no frame to follow, and perhaps not even the right
     /// thread: a test runs on one of its own.
-    fn step_ashore(&mut self, direction: Direction) -> Result<Option<Position>> {
+    fn step_to_user_code(&mut self, direction: Direction) -> Result<Option<Position>> {
         if self.binaries.has_user_code(self.process.stream())? {
             return self.step(direction, None);
         }
@@ -154,7 +154,7 @@ impl Session {
             self.process.jump(focus.position.moment)?;
             self.select_thread(thread)?;
             self.select_frame(index)?;
-            Trail::out_of(self, direction)?.follow(self)
+            OpenFrames::out_of(self, direction)?.follow(self)
         })();
         self.focus = focus;
         Ok(end?.map(|position| position.moment))

@@ -1,7 +1,7 @@
 //! Print points: a location, a format and a condition, applied to a run that is already over.
 
 mod plan;
-mod sweep;
+mod tracepoints;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,12 +12,12 @@ use reprise_trace::Mapped;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::plan::Partial;
-use self::sweep::Task;
-pub(crate) use self::sweep::{Sighting, Sweep};
-use crate::eras::{Era, Eras};
+use self::tracepoints::Action;
+pub(crate) use self::tracepoints::{Evaluation, Tracepoints};
+use crate::epochs::{ModuleEpoch, ModuleEpochs};
 use crate::{Binaries, Position, Result};
 
-/// A `println!` that was never written.
+/// A `println!` that is added after the run, like a tracepoint in gdb.
 #[derive(Clone)]
 pub struct PrintPoint {
     /// Where it stands.
@@ -29,7 +29,7 @@ pub struct PrintPoint {
     condition: Option<Expression>,
 }
 
-/// Where a location turned out to be.
+/// The source line that a location resolves to.
 #[derive(Clone, Debug)]
 pub struct Site {
     /// The file.
@@ -45,10 +45,10 @@ pub struct Site {
 /// One entry into the line of a print point.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Hit {
-    /// When.
+    /// When the line was entered.
     #[serde(rename = "moment")]
     pub position: Position,
-    /// Who.
+    /// The thread that ran it.
     pub thread: ThreadId,
     /// The line's file.
     #[serde(serialize_with = "reprise_words::lossy_path")]
@@ -66,7 +66,7 @@ pub struct Hit {
 #[derive(Clone)]
 pub(crate) struct Bound {
     site: Site,
-    tasks: Vec<Task>,
+    actions: Vec<Action>,
 }
 
 impl PrintPoint {
@@ -87,11 +87,13 @@ impl PrintPoint {
         })
     }
 
-    /// Fails if it has no use in any era.
-    fn bind(&self, eras: &Eras) -> debuginfo::Result<Bound> {
-        let each = eras.all().map(|(era, program)| self.bind_in(era, program));
+    /// Fails if it has no use in any module epoch.
+    fn bind(&self, epochs: &ModuleEpochs) -> debuginfo::Result<Bound> {
+        let each = epochs
+            .all()
+            .map(|(epoch, program)| self.bind_in(epoch, program));
         let merged = each.reduce(|first, second| match (first, second) {
-            // A line moves on to the next with code only if it has none in any era.
+            // A line moves on to the next with code only if it has none in any module epoch.
             (Ok(first), Ok(second))
                 if matches!(self.location, Location::Line { .. })
                     && first.site.line != second.site.line =>
@@ -99,26 +101,26 @@ impl PrintPoint {
                 Ok(std::cmp::min_by_key(first, second, |it| it.site.line))
             }
             (Ok(mut first), Ok(second)) => {
-                first.tasks.extend(second.tasks);
+                first.actions.extend(second.actions);
                 Ok(first)
             }
             (Ok(bound), Err(_)) | (Err(_), Ok(bound)) => Ok(bound),
-            (Err(first), Err(second)) => Err(std::cmp::max_by_key(second, first, insight)),
+            (Err(first), Err(second)) => Err(std::cmp::max_by_key(second, first, specificity)),
         });
         merged.unwrap_or(Err(debuginfo::Error::NoDebugInfo))
     }
 
     /// Fails if the format and the condition make sense nowhere in the location's code.
-    fn bind_in(&self, era: Era, program: &Program) -> debuginfo::Result<Bound> {
+    fn bind_in(&self, epoch: ModuleEpoch, program: &Program) -> debuginfo::Result<Bound> {
         let resolved = program.resolve(&self.location)?;
-        let (mut tasks, mut left_out) = (Vec::new(), None);
+        let (mut actions, mut left_out) = (Vec::new(), None);
         for point in resolved.points {
-            match Task::new(era, program, self, point) {
-                Ok(task) => tasks.push(task),
+            match Action::new(epoch, program, self, point) {
+                Ok(action) => actions.push(action),
                 Err(error) => left_out = left_out.or(Some(error)),
             }
         }
-        if let Some(error) = left_out.take_if(|_| tasks.is_empty()) {
+        if let Some(error) = left_out.take_if(|_| actions.is_empty()) {
             return Err(error);
         }
         let site = Site {
@@ -127,7 +129,7 @@ impl PrintPoint {
             streams: Vec::new(),
             left_out,
         };
-        Ok(Bound { site, tasks })
+        Ok(Bound { site, actions })
     }
 }
 
@@ -148,13 +150,13 @@ impl PrintPoint {
         let mut refusal = debuginfo::Error::NoDebugInfo;
         for &stream in streams {
             let code = binaries.trace().modules(stream);
-            let eras = binaries.eras(stream)?;
-            if !known.contains_key(code) || eras.all().len() > 1 {
-                known.insert(code, self.bind(&eras));
+            let epochs = binaries.epochs(stream)?;
+            if !known.contains_key(code) || epochs.all().len() > 1 {
+                known.insert(code, self.bind(&epochs));
             }
             match &known[code] {
                 Ok(bound) => drop(bindings.insert(stream, bound.clone())),
-                Err(error) if insight(error) > insight(&refusal) => refusal = error.clone(),
+                Err(error) if specificity(error) > specificity(&refusal) => refusal = error.clone(),
                 Err(_) => {}
             }
         }
@@ -174,8 +176,8 @@ impl PrintPoint {
     }
 }
 
-/// How far a program got with a print point. The shell that started it has nothing useful to say.
-fn insight(error: &debuginfo::Error) -> u8 {
+/// Ranks the errors of binding a print point, so that the program's is shown and not its shell's.
+fn specificity(error: &debuginfo::Error) -> u8 {
     match error {
         debuginfo::Error::NoDebugInfo => 0,
         debuginfo::Error::Unknown {

@@ -2,7 +2,7 @@
 //!
 //! Debug info says where a variable is, but not which pointers a format will follow. So the first
 //! hit is evaluated in the stopped process, and each read is explained as an offset from a register
-//! or from a word that was read before it. A wrong guess costs time and never truth: a note holds
+//! or from a word that was read before it. A wrong guess is slow but never wrong: a note holds
 //! the addresses that were really copied, and a hit that needs any other is evaluated live.
 
 use std::cell::{Cell, RefCell};

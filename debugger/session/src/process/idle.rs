@@ -12,8 +12,8 @@ use crate::Result;
 /// going to a checkpoint.
 pub(super) const NEAR: u64 = 1 << 19;
 
-/// When some probes can be hit, as far as the replay had explored.
-pub(super) struct Itinerary {
+/// The intervals in which some probes can be hit. It is stale once the replay has explored further.
+pub(super) struct CachedCoverage {
     probes: Probes,
     explored: Ticks,
     visits: Rc<Coverage>,
@@ -22,28 +22,28 @@ pub(super) struct Itinerary {
 impl Process {
     /// `None` in a what-if, which goes its own way, and where a probe may be of another library later.
     pub(super) fn visits(&mut self, probes: &Probes) -> Option<Rc<Coverage>> {
-        if self.replay.what_if_origin().is_some() || self.lines.eras.all().len() > 1 {
+        if self.replay.what_if_origin().is_some() || self.lines.epochs.all().len() > 1 {
             return None;
         }
-        if !self.has_itinerary(probes) {
-            self.itinerary = Some(Itinerary {
+        if !self.has_cached_coverage(probes) {
+            self.cached_coverage = Some(CachedCoverage {
                 probes: probes.clone(),
                 explored: self.replay.explored(),
                 visits: self.replay.visits(probes).into(),
             });
         }
-        self.itinerary.as_ref().map(|it| it.visits.clone())
+        self.cached_coverage.as_ref().map(|it| it.visits.clone())
     }
 
-    fn has_itinerary(&self, probes: &Probes) -> bool {
-        (self.itinerary.as_ref()).is_some_and(|it| {
+    fn has_cached_coverage(&self, probes: &Probes) -> bool {
+        (self.cached_coverage.as_ref()).is_some_and(|it| {
             Rc::ptr_eq(&it.probes, probes) && it.explored == self.replay.explored()
         })
     }
 
     /// For a run that began at `start`: goes on to the last checkpoint before it can note anything,
     /// and says after how many ticks to ask again.
-    pub(super) fn leap(
+    pub(super) fn skip_idle(
         &mut self,
         filter: &Filter,
         start: Moment,
@@ -59,7 +59,7 @@ impl Process {
         {
             return Ok(u64::MAX);
         }
-        if now == start && !self.has_itinerary(&filter.probes) {
+        if now == start && !self.has_cached_coverage(&filter.probes) {
             return Ok(NEAR);
         }
         let Some(visit) = (self.visits(&filter.probes)).and_then(|it| it.from(now.ticks)) else {

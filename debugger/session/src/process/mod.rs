@@ -1,4 +1,4 @@
-//! One replay with its debug info, and runs through it.
+//! One replayed process with its debug info, and the ways to move it.
 
 mod idle;
 mod scan;
@@ -13,7 +13,7 @@ use reprise_abi::{Address, AddressRange, Gpr, Moment, StreamId, ThreadId, Ticks}
 use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
 
-use self::idle::Itinerary;
+use self::idle::CachedCoverage;
 pub use self::scan::{Next, Scan};
 pub use self::search::Pass;
 use crate::caveat::Remarks;
@@ -25,7 +25,7 @@ use crate::{Binaries, Caveat, CaveatKind, Error, Result};
 /// fit in the processor's cache.
 pub const LARGE_BATCH: u32 = 1 << 11;
 
-/// A long run gives word of itself at least this often, in ticks: a few times a second.
+/// A long run reports progress at least this often, in ticks: a few times a second.
 const SLICE: u64 = 1 << 26;
 
 /// No thread has this number, so a filter for it notes only writes.
@@ -74,6 +74,7 @@ impl Monitor {
 /// Takes how much of a stream lies before the replay, from 0 to 1.
 type Progress = Box<dyn Fn(f64)>;
 
+/// The replay of one stream, with its debug info and the probes that are installed in it.
 pub struct Process {
     pub replay: Replay,
     pub lines: Rc<Lines>,
@@ -82,7 +83,7 @@ pub struct Process {
     no_probes: Probes,
     installed: Probes,
     watched: Vec<AddressRange>,
-    itinerary: Option<Itinerary>,
+    cached_coverage: Option<CachedCoverage>,
     /// Whether output is kept, and so no stretch may be left out.
     is_listening: bool,
     pub monitor: Rc<Monitor>,
@@ -90,10 +91,10 @@ pub struct Process {
 
 impl Process {
     pub fn open(binaries: &Binaries, stream: StreamId, monitor: &Rc<Monitor>) -> Result<Self> {
-        let lines = Rc::new(Lines::new(binaries.eras(stream)?));
+        let lines = Rc::new(Lines::new(binaries.epochs(stream)?));
         let mut replay = Replay::open(binaries.trace().clone(), stream)?;
         replay.interrupt_on(monitor.interrupt.clone());
-        lines.era.set(lines.eras.at(replay.moment()));
+        lines.epoch.set(lines.epochs.at(replay.moment()));
         let no_probes = lines::fixed([]);
         Ok(Self {
             replay,
@@ -101,7 +102,7 @@ impl Process {
             lines,
             installed: no_probes.clone(),
             watched: Vec::new(),
-            itinerary: None,
+            cached_coverage: None,
             is_listening: false,
             monitor: monitor.clone(),
             no_probes,
@@ -141,10 +142,10 @@ impl Process {
     }
 
     /// Turns to the code that is loaded at the present moment.
-    pub fn follow_era(&mut self) {
+    pub fn follow_epoch(&mut self) {
         let moment = (self.replay.what_if_origin()).unwrap_or(self.replay.moment());
-        let era = self.lines.eras.at(moment);
-        if self.lines.era.replace(era) != era {
+        let epoch = self.lines.epochs.at(moment);
+        if self.lines.epoch.replace(epoch) != epoch {
             self.replay.set_probes(self.installed.clone());
         }
     }
@@ -162,7 +163,7 @@ impl Process {
         if self.replay.moment() != moment {
             self.replay.seek(moment)?;
         }
-        self.follow_era();
+        self.follow_epoch();
         Ok(())
     }
 
@@ -174,7 +175,7 @@ impl Process {
         self.install(&self.no_probes.clone());
         self.watch(&[]);
         self.replay.set_out(moment)?;
-        // The first time through, that is a long run, and worth a word on the way.
+        // The first time through, that is a long run, so it reports progress.
         if moment.ticks.since(self.replay.moment().ticks) > SLICE {
             self.run(&Filter::new(self.no_probes.clone()), Some(moment), 1)?;
         }
@@ -188,9 +189,9 @@ impl Process {
         self.watch(&filter.watches);
         let start = self.replay.moment();
         loop {
-            let ticks = self.leap(filter, start, until, batch)?.min(SLICE);
-            self.follow_era();
-            let change = self.lines.eras.next_change(self.replay.moment());
+            let ticks = self.skip_idle(filter, start, until, batch)?.min(SLICE);
+            self.follow_epoch();
+            let change = self.lines.epochs.next_change(self.replay.moment());
             let slice = change.map_or(self.after(ticks), |it| it.min(self.after(ticks)));
             let bound = until.filter(|&until| until < slice).unwrap_or(slice);
             let stop = self.replay.run(Run {
@@ -227,7 +228,7 @@ impl Process {
 
     /// Runs for a tick, or up to a write to `range` if that comes first.
     pub fn run_to_write(&mut self, range: AddressRange) -> Result<()> {
-        // The probes and watches stay as they are if they can, since a change is dear.
+        // The probes and watches stay as they are if they can, since a change is costly.
         let mut filter = Filter::new(self.installed.clone());
         filter.thread = Some(NOBODY);
         filter.watches = self.watched.clone();

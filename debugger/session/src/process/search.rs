@@ -60,7 +60,7 @@ impl Process {
 
     /// For a search back from `origin`: runs a stretch at full speed, and says whether it has surely
     /// written nothing in `ranges`. If not, the replay is where it was.
-    pub fn leaves_alone(
+    pub fn never_writes(
         &mut self,
         ranges: &[AddressRange],
         until: Moment,

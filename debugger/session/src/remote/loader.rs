@@ -18,7 +18,7 @@ const MOST_ENTRIES: u64 = 4096;
 const LONGEST_PATH: usize = libc::PATH_MAX as usize;
 const DT_DEBUG: u64 = 21;
 
-/// What holds for a process from its `exec` on.
+/// A process's auxiliary vector, dynamic section and dynamic loader, as `exec` left them.
 pub struct Loader {
     auxv: Vec<[u64; 2]>,
     /// The program's dynamic section.

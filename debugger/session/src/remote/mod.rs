@@ -21,7 +21,7 @@ pub use self::loader::{Library, Loader};
 use self::past::Past;
 pub use self::traps::Traps;
 use self::turns::Turns;
-use crate::motion::Net;
+use crate::motion::StepBreakpoints;
 use crate::{Binaries, Direction, Error, Result, Session, is_failure};
 
 /// What a debugger tells the process to do.
@@ -63,11 +63,11 @@ pub enum Halt {
     Interrupted,
 }
 
-/// What one machine-level debugger has asked for, and what has been learnt on its behalf.
+/// The state kept for one client such as gdb: its traps, and caches that speed up its steps.
 pub struct Remote {
     /// Where its orders stop early.
     pub traps: Traps,
-    net: Net,
+    step_breakpoints: StepBreakpoints,
     past: Past,
     turns: Turns,
     /// Where the last order left the session.
@@ -81,7 +81,7 @@ impl Default for Remote {
     fn default() -> Self {
         Self {
             traps: Traps::default(),
-            net: Net::new(),
+            step_breakpoints: StepBreakpoints::new(),
             past: Past::default(),
             turns: Turns::default(),
             left_at: None,
@@ -126,7 +126,7 @@ impl Remote {
         {
             process.jump(moment)?;
         }
-        self.net = Net::new();
+        self.step_breakpoints = StepBreakpoints::new();
         let only = order.alone.then_some(order.thread);
         let halt = (self.traps).search(process, order.direction, None, only)?;
         Ok(halt.unwrap_or(Halt::Edge(order.direction)))

@@ -2,7 +2,7 @@
 
 use reprise_abi::Moment;
 
-use crate::motion::Net;
+use crate::motion::StepBreakpoints;
 use crate::process::Process;
 use crate::{Direction, Result};
 
@@ -16,10 +16,14 @@ pub(super) struct Past(Vec<Moment>);
 
 impl Past {
     /// Goes to the moment before, if there is one.
-    pub fn step_back(&mut self, process: &mut Process, net: &mut Net) -> Result<Option<Moment>> {
+    pub fn step_back(
+        &mut self,
+        process: &mut Process,
+        step_breakpoints: &mut StepBreakpoints,
+    ) -> Result<Option<Moment>> {
         let now = process.replay.moment();
         if self.before(now).is_none() {
-            self.walk_up_to(now, process, net)?;
+            self.walk_up_to(now, process, step_breakpoints)?;
         }
         let before = self.before(now);
         process.jump(before.unwrap_or(now))?;
@@ -31,7 +35,12 @@ impl Past {
         Some(self.0[index.checked_sub(1)?])
     }
 
-    fn walk_up_to(&mut self, goal: Moment, process: &mut Process, net: &mut Net) -> Result<()> {
+    fn walk_up_to(
+        &mut self,
+        goal: Moment,
+        process: &mut Process,
+        step_breakpoints: &mut StepBreakpoints,
+    ) -> Result<()> {
         self.0.clear();
         process.watch(&[]);
         if !process.back_off(goal, WINDOW)? {
@@ -43,7 +52,7 @@ impl Past {
             if moment >= goal {
                 break;
             }
-            next = process.step_instruction(Direction::Forward, net)?;
+            next = process.step_instruction(Direction::Forward, step_breakpoints)?;
         }
         Ok(())
     }

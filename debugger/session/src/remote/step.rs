@@ -50,18 +50,23 @@ impl Remote {
             let process = &mut session.process;
             let (before, ran) = (self.traps.contents(process), process.replay.thread());
             let next = match direction {
-                Direction::Forward => process.step_instruction(direction, &mut self.net)?,
-                Direction::Backward => self.past.step_back(process, &mut self.net)?,
+                Direction::Forward => {
+                    process.step_instruction(direction, &mut self.step_breakpoints)?
+                }
+                Direction::Backward => self.past.step_back(process, &mut self.step_breakpoints)?,
             };
             if next.is_none() {
                 return Ok(Halt::Edge(direction));
             }
-            let (sprung, runs) = (self.traps.sprung(process, &before), process.replay.thread());
+            let (triggered, runs) = (
+                self.traps.triggered(process, &before),
+                process.replay.thread(),
+            );
             if ran == thread && runs == thread {
-                return Ok(sprung.unwrap_or(Halt::Stepped));
+                return Ok(triggered.unwrap_or(Halt::Stepped));
             }
             // A thread whose turn ends at a breakpoint has yet to hit it.
-            if let Some(halt) = sprung
+            if let Some(halt) = triggered
                 && (runs != thread && !order.alone && direction == Direction::Forward)
             {
                 return Ok(halt);

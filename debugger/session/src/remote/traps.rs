@@ -4,7 +4,7 @@ use iced_x86::FlowControl;
 use reprise_abi::{Address, AddressRange, Moment, ThreadId};
 
 use super::Halt;
-use crate::motion::Net;
+use crate::motion::StepBreakpoints;
 use crate::process::{Filter, Process, Scan};
 use crate::{Direction, Error, Result, lines};
 
@@ -28,8 +28,8 @@ impl Traps {
         self.watches.iter().map(read).collect()
     }
 
-    /// The trap that has sprung, given what the watches held one instruction ago.
-    pub(super) fn sprung(&self, process: &Process, before: &Contents) -> Option<Halt> {
+    /// The trap that has triggered, given what the watches held one instruction ago.
+    pub(super) fn triggered(&self, process: &Process, before: &Contents) -> Option<Halt> {
         let now = self.contents(process);
         let changed = (0..now.len()).find(|&index| now[index] != before[index]);
         let is_at_breakpoint = self.breakpoints.contains(&process.replay.moment().pc);
@@ -82,8 +82,8 @@ impl Traps {
             if may_write {
                 let before = self.contents(process);
                 execute(process)?;
-                match self.sprung(process, &before) {
-                    Some(Halt::Breakpoint) if !is_heeded(process, filter) => {}
+                match self.triggered(process, &before) {
+                    Some(Halt::Breakpoint) if !is_wanted_thread(process, filter) => {}
                     Some(halt) => return Ok(Some(halt)),
                     None => {}
                 }
@@ -136,8 +136,8 @@ impl Traps {
                 return Ok(None);
             };
             process.seek(moment)?;
-            match self.sprung(process, &after) {
-                Some(Halt::Breakpoint) if !is_heeded(process, filter) => {}
+            match self.triggered(process, &after) {
+                Some(Halt::Breakpoint) if !is_wanted_thread(process, filter) => {}
                 Some(halt) => return Ok(Some(halt)),
                 None => {}
             }
@@ -145,7 +145,7 @@ impl Traps {
     }
 }
 
-fn is_heeded(process: &Process, filter: &Filter) -> bool {
+fn is_wanted_thread(process: &Process, filter: &Filter) -> bool {
     (filter.thread).is_none_or(|only| only == process.replay.thread())
 }
 
@@ -170,5 +170,5 @@ fn execute(process: &mut Process) -> Result<()> {
             outcome => return outcome,
         }
     }
-    (process.step_instruction(Direction::Forward, &mut Net::new())).map(drop)
+    (process.step_instruction(Direction::Forward, &mut StepBreakpoints::new())).map(drop)
 }

@@ -1,4 +1,4 @@
-//! When each thread takes over and gives way.
+//! The thread switches of a stream.
 
 use reprise_abi::{Moment, StreamId, ThreadId};
 use reprise_trace::Kind;

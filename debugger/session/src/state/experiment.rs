@@ -6,12 +6,12 @@ use reprise_debuginfo::graph::{Differences, Write};
 use reprise_replayer::{self as replayer, Replay, Run, Stop};
 use rustc_hash::FxHashMap;
 
-use super::{Symptom, Tripwires, twins};
+use super::{Symptom, Tripwires, copies};
 use crate::session::ending_of;
 use crate::what_if::shadow::Cell;
 use crate::{Error, Failure, Fate, Result, Session};
 
-/// Two sessions that stand at corresponding places, and what differs between them.
+/// Runs experiments on two sessions that stand at corresponding places, given their differences.
 pub struct Laboratory<'a> {
     subject: &'a mut Session,
     donor: &'a Session,
@@ -43,7 +43,7 @@ impl<'a> Laboratory<'a> {
         tripwires: &'a Tripwires,
     ) -> Self {
         Self {
-            registers: twins::of_registers(subject.program(), &subject.process.replay),
+            registers: copies::of_registers(subject.program(), &subject.process.replay),
             variables: FxHashMap::default(),
             subject,
             donor,
@@ -84,7 +84,7 @@ impl<'a> Laboratory<'a> {
                         .variable_at(address)
                         .map_or_else(Vec::new, |variable| {
                             let find = || {
-                                twins::of_variable(
+                                copies::of_variable(
                                     lines.program(),
                                     replay,
                                     &frames,
@@ -92,7 +92,7 @@ impl<'a> Laboratory<'a> {
                                     variable,
                                 )
                             };
-                            twins::copied(
+                            copies::copied(
                                 address,
                                 bytes,
                                 variables.entry(variable).or_insert_with(find),
@@ -101,7 +101,7 @@ impl<'a> Laboratory<'a> {
                     Write::Register(gpr, index, byte) => {
                         let pairs = registers.iter().filter(|[original, _]| *original == gpr);
                         pairs
-                            .map(|&[_, twin]| Write::Register(twin, index, byte))
+                            .map(|&[_, mirror]| Write::Register(mirror, index, byte))
                             .collect()
                     }
                     Write::Vector(..) => Vec::new(),

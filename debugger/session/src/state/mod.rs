@@ -1,11 +1,11 @@
 //! What it takes to compare two runs: the lines that each ran, what it read, and experiments that
 //! carry state from one into the other.
 
+mod copies;
 mod experiment;
 mod readings;
 mod symptom;
 mod trail;
-mod twins;
 
 use reprise_abi::{Address, AddressRange};
 use reprise_debuginfo::Frame;
@@ -24,9 +24,9 @@ impl Session {
         let others = other.threads();
         for thread in self.threads() {
             let is_free = ![self.thread(), other.thread()].contains(&thread.id);
-            if let Some(twin) = others.iter().find(|it| it.id == thread.id && is_free) {
+            if let Some(copy) = others.iter().find(|it| it.id == thread.id && is_free) {
                 stacks[0].push(thread.frames);
-                stacks[1].push(twin.frames.clone());
+                stacks[1].push(copy.frames.clone());
             }
         }
         Differences::between([self.state(&stacks[0]), other.state(&stacks[1])])

@@ -17,7 +17,7 @@ pub struct Symptom {
     pub places: [Option<Place>; 2],
 }
 
-/// The code at which an experiment is seen to panic. It takes long to find, and so is kept.
+/// Probes on std's panic functions, which tell when an experiment panics. Finding them is slow.
 pub struct Tripwires {
     pub(super) probes: Probes,
     /// These run the panic hook, which may be more than a what-if can get through.

@@ -165,7 +165,7 @@ enum Worker {
 
 /// What is known of an address that has a probe.
 #[derive(Clone)]
-struct Gate {
+struct ProbeInfo {
     sites: std::ops::Range<u32>,
     role: Option<Role>,
     /// Whether a function with lines returns here.
@@ -188,7 +188,7 @@ struct Walker {
     stretch: Rc<Stretch>,
     trail: Trail,
     roles: FxHashMap<Address, Role>,
-    gates: FxHashMap<Address, Gate>,
+    probe_infos: FxHashMap<Address, ProbeInfo>,
     /// The tasks that each thread is polling, one within the other, with the frames of the polls.
     polls: FxHashMap<ThreadId, Vec<(Address, Address)>>,
     lanes: FxHashMap<Worker, Lane>,
@@ -230,7 +230,7 @@ impl Walker {
             },
             lines,
             stretch,
-            gates: FxHashMap::default(),
+            probe_infos: FxHashMap::default(),
             polls: FxHashMap::default(),
             lanes: FxHashMap::default(),
             stacks: Vec::new(),
@@ -275,8 +275,8 @@ impl Walker {
     /// Takes in a hit, and says whether it calls for another probe.
     fn take(&mut self, hit: &Hit<'_>) -> bool {
         let pc = hit.moment.pc;
-        let known = self.gates.get(&pc).cloned();
-        let Gate {
+        let known = self.probe_infos.get(&pc).cloned();
+        let ProbeInfo {
             sites,
             role,
             is_exit,
@@ -304,7 +304,7 @@ impl Walker {
                     .map(Address);
                 if let Some(back) = back.ok().filter(|it| !self.roles.contains_key(it)) {
                     self.roles.insert(back, Role::Return);
-                    self.gates.remove(&back);
+                    self.probe_infos.remove(&back);
                     return true;
                 }
             }
@@ -312,7 +312,7 @@ impl Walker {
         false
     }
 
-    fn learn(&mut self, pc: Address) -> Gate {
+    fn learn(&mut self, pc: Address) -> ProbeInfo {
         let points = self.lines.of_function(pc, self.stretch.whose());
         let places = self.lines.program().describe(pc);
         let first = self.trail.sites.len() as u32;
@@ -335,13 +335,13 @@ impl Walker {
                 is_entry: points.iter().find(|it| it.scope == point.scope) == Some(point),
             });
         }
-        let gate = Gate {
+        let probe_info = ProbeInfo {
             sites: first..self.trail.sites.len() as u32,
             role: self.roles.get(&pc).copied(),
             is_exit: self.lines.program().returns(pc).contains(&pc),
         };
-        self.gates.insert(pc, gate.clone());
-        gate
+        self.probe_infos.insert(pc, probe_info.clone());
+        probe_info
     }
 
     /// Whose work a thread is doing, and what its frames are measured from. A task's are as far

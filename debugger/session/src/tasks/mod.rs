@@ -19,7 +19,7 @@ use crate::{CaveatKind, Direction, Result, Session, limits, lines, runtimes};
 pub struct Task {
     /// Its place among the spawned tasks, from 1. That of a root is 0.
     pub number: usize,
-    /// How it has come to be.
+    /// How it was started.
     pub kind: TaskKind,
     /// What it is doing.
     pub state: TaskState,
@@ -31,7 +31,7 @@ pub struct Task {
     pub stack: Vec<Place>,
 }
 
-/// How a task has come to be.
+/// How a task was started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -57,24 +57,25 @@ pub enum TaskState {
     Waiting,
 }
 
-struct Life {
+/// What the scan has seen of one task.
+struct TaskRecord {
     number: usize,
     first_seen: (Moment, ThreadId),
     /// The latest polls.
     polls: Vec<(Moment, ThreadId)>,
 }
 
-/// What a run up to the present has shown.
-struct Census {
+/// The tasks that exist at the present moment, found by a scan from the start.
+struct TaskTable {
     now: Moment,
     /// The tasks whose memory has not been freed.
-    lives: FxHashMap<Address, Life>,
+    records: FxHashMap<Address, TaskRecord>,
     /// The instances of tokio's `poll`, sorted, and where they have returned to.
     polls: Vec<Address>,
     returns: Vec<Address>,
 }
 
-impl Census {
+impl TaskTable {
     /// Whether a frame has called tokio's `poll`. That may have left by a jump, with no frame of its own.
     fn is_polling(&self, frame: &Frame) -> bool {
         !frame.is_inlined && self.returns.contains(&frame.pc)
@@ -86,26 +87,30 @@ impl Session {
     pub fn tasks(&mut self, most: usize) -> Result<(Vec<Task>, usize)> {
         let (now, threads) = (self.position().moment, self.threads());
         self.attempt(|Self { process, .. }| {
-            let (census, mut live) = (process.census(now)?, Vec::new());
-            for (&header, life) in &census.lives {
+            let (task_table, mut live) = (process.task_table(now)?, Vec::new());
+            for (&header, record) in &task_table.records {
                 match process.replay.memory().read_u64(header) {
                     Ok(word) if word & tokio::COMPLETE != 0 => {}
-                    Ok(word) if word & tokio::RUNNING != 0 => live.push((life, TaskState::Running)),
-                    Ok(word) if word & tokio::NOTIFIED != 0 => live.push((life, TaskState::Ready)),
-                    Ok(_) => live.push((life, TaskState::Waiting)),
+                    Ok(word) if word & tokio::RUNNING != 0 => {
+                        live.push((record, TaskState::Running))
+                    }
+                    Ok(word) if word & tokio::NOTIFIED != 0 => {
+                        live.push((record, TaskState::Ready))
+                    }
+                    Ok(_) => live.push((record, TaskState::Waiting)),
                     Err(_) => {}
                 }
             }
-            live.sort_by_key(|(life, _)| life.number);
+            live.sort_by_key(|(record, _)| record.number);
             let (mut tasks, mut live) = (Vec::new(), live.into_iter());
             for thread in &threads {
-                tasks.extend(process.root(thread, &census)?);
+                tasks.extend(process.root(thread, &task_table)?);
             }
             tasks.truncate(most);
             while tasks.len() < most
-                && let Some((life, state)) = live.next()
+                && let Some((record, state)) = live.next()
             {
-                tasks.extend(process.task(life, state, &census)?);
+                tasks.extend(process.task(record, state, &task_table)?);
             }
             Ok((tasks, live.len()))
         })
@@ -114,34 +119,34 @@ impl Session {
 
 impl Process {
     /// Runs up to `now`.
-    fn census(&mut self, now: Moment) -> Result<Census> {
+    fn task_table(&mut self, now: Moment) -> Result<TaskTable> {
         let [polls, deallocs] = [&tokio::POLL, &tokio::DEALLOC].map(|function| {
             let (entries, caveat) = runtimes::entries(self.program(), function);
             self.monitor.add_caveats(caveat);
             entries
         });
-        let admissions = self.program().symbols(tokio::is_spawn);
+        let spawns = self.program().symbols(tokio::is_spawn);
         let mut call = lines::probe(Address::NULL, None);
         call.captures
             .push(Capture::new(Probe::register(Gpr::Rsp), 0, 8));
-        let mut admission = call.clone();
-        admission.captures = vec![Capture::new(
+        let mut spawn_probe = call.clone();
+        spawn_probe.captures = vec![Capture::new(
             Probe::register(Gpr::Rsi),
             tokio::VTABLE_OFFSET as i64,
             8,
         )];
-        admission
+        spawn_probe
             .captures
-            .push(Capture::new(admission.start_of(0), 0, 8));
+            .push(Capture::new(spawn_probe.start_of(0), 0, 8));
         let at = |probe: &Probe, address| Probe {
             address,
             ..probe.clone()
         };
         let probes = polls.iter().chain(&deallocs).map(|&it| at(&call, it));
-        let probes = probes.chain(admissions.iter().map(|&it| at(&admission, it)));
+        let probes = probes.chain(spawns.iter().map(|&it| at(&spawn_probe, it)));
         let filter = Filter::new(lines::fixed(probes));
 
-        let (mut lives, mut returns, mut count) = (FxHashMap::default(), Vec::new(), 0);
+        let (mut records, mut returns, mut count) = (FxHashMap::default(), Vec::new(), 0);
         if !polls.is_empty() {
             let scan = Scan::until(now).from(self.replay.first_moment());
             self.scan_hits(scan, &filter, |hit| {
@@ -149,41 +154,42 @@ impl Process {
                 let is_poll = polls.binary_search(&pc).is_ok();
                 let header = Address(registers[if is_poll { Gpr::Rdi } else { Gpr::Rsi }]);
                 if deallocs.binary_search(&pc).is_ok() {
-                    lives.remove(&Address(registers[Gpr::Rdi]));
-                } else if is_poll || is_task(header, &hit.note.memory(&admission), &polls) {
-                    let life = lives.entry(header).or_insert_with(|| {
+                    records.remove(&Address(registers[Gpr::Rdi]));
+                } else if is_poll || is_task(header, &hit.note.memory(&spawn_probe), &polls) {
+                    let record = records.entry(header).or_insert_with(|| {
                         count += 1;
-                        Life {
+                        TaskRecord {
                             number: count,
                             first_seen: (hit.moment, hit.thread),
                             polls: Vec::new(),
                         }
                     });
                     if is_poll {
-                        life.polls
-                            .drain(..usize::from(life.polls.len() == limits::POLLS));
-                        life.polls.push((hit.moment, hit.thread));
+                        record
+                            .polls
+                            .drain(..usize::from(record.polls.len() == limits::POLLS));
+                        record.polls.push((hit.moment, hit.thread));
                         let back = hit.note.memory(&call).read_u64(registers.sp()).map(Address);
                         returns.extend(back.ok().filter(|it| !returns.contains(it)));
                     }
                 }
             })?;
         }
-        Ok(Census {
+        Ok(TaskTable {
             now,
-            lives,
+            records,
             polls,
             returns,
         })
     }
 
     /// A task that has not been polled, if the user's code has spawned it.
-    fn newborn(&mut self, life: &Life) -> Result<Option<Task>> {
-        let (moment, thread) = life.first_seen;
+    fn unpolled_task(&mut self, record: &TaskRecord) -> Result<Option<Task>> {
+        let (moment, thread) = record.first_seen;
         self.seek(moment)?;
         let spawner = self.places().pop().filter(|place| place.is_user);
         Ok(spawner.map(|spawner| Task {
-            number: life.number,
+            number: record.number,
             kind: TaskKind::New,
             state: TaskState::Ready,
             thread,
@@ -207,12 +213,17 @@ impl Process {
             .collect()
     }
 
-    fn task(&mut self, life: &Life, state: TaskState, census: &Census) -> Result<Option<Task>> {
-        let now = census.now;
-        if life.polls.is_empty() {
-            return self.newborn(life);
+    fn task(
+        &mut self,
+        record: &TaskRecord,
+        state: TaskState,
+        task_table: &TaskTable,
+    ) -> Result<Option<Task>> {
+        let now = task_table.now;
+        if record.polls.is_empty() {
+            return self.unpolled_task(record);
         }
-        for &(poll, thread) in life.polls.iter().rev() {
+        for &(poll, thread) in record.polls.iter().rev() {
             self.seek(poll)?;
             let cfa = self.replay.registers().sp() + 8;
             self.run_to_return(now)?;
@@ -234,13 +245,13 @@ impl Process {
             };
             let frames = self.frames(thread).unwrap_or_default();
             // Each worker thread is a task too, and the others run inside it.
-            let root = frames.iter().position(|it| census.is_polling(it));
+            let root = frames.iter().position(|it| task_table.is_polling(it));
             let Some(root) = root.filter(|&at| frames[..at].iter().any(|it| it.cfa == Some(cfa)))
             else {
                 return Ok(None);
             };
             return Ok(Some(Task {
-                number: life.number,
+                number: record.number,
                 kind: TaskKind::Spawned,
                 state,
                 thread,
@@ -248,7 +259,7 @@ impl Process {
                 stack: self.await_stack(&frames[..root], state),
             }));
         }
-        if life.polls.len() == limits::POLLS {
+        if record.polls.len() == limits::POLLS {
             let text = format!(
                 "tasks whose last {} polls ran none of your code are left out",
                 limits::POLLS

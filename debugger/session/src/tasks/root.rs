@@ -4,7 +4,7 @@ use reprise_abi::{Address, Moment};
 use reprise_debuginfo::Frame;
 use reprise_runtimes::tokio;
 
-use super::{Census, Task, TaskKind, TaskState};
+use super::{Task, TaskKind, TaskState, TaskTable};
 use crate::process::{Filter, Process, Scan};
 use crate::stack::name;
 use crate::{Result, Thread, lines};
@@ -24,12 +24,12 @@ fn inside(frames: &[Frame]) -> Option<&[Frame]> {
 }
 
 impl Process {
-    pub(super) fn root(&mut self, thread: &Thread, census: &Census) -> Result<Option<Task>> {
+    pub(super) fn root(&mut self, thread: &Thread, task_table: &TaskTable) -> Result<Option<Task>> {
         let Some(frames) = inside(&thread.frames) else {
             return Ok(None);
         };
-        self.seek(census.now)?;
-        let is_poll = |frame: &Frame| census.is_polling(frame);
+        self.seek(task_table.now)?;
+        let is_poll = |frame: &Frame| task_table.is_polling(frame);
         let polls = frames.iter().filter(|it| is_poll(it)).count();
         let own = frames.iter().rposition(is_poll).map_or(0, |poll| poll + 1);
         let state = match frames[own..].iter().any(|frame| frame.place.is_user) {
@@ -37,7 +37,7 @@ impl Process {
             false => TaskState::Waiting,
         };
         if state == TaskState::Waiting {
-            let Some(moment) = self.last_own_line(thread, census, polls)? else {
+            let Some(moment) = self.last_own_line(thread, task_table, polls)? else {
                 return Ok(None);
             };
             self.seek(moment)?;
@@ -60,10 +60,10 @@ impl Process {
     fn last_own_line(
         &mut self,
         thread: &Thread,
-        census: &Census,
+        task_table: &TaskTable,
         mut depth: usize,
     ) -> Result<Option<Moment>> {
-        let edges = census.polls.iter().chain(&census.returns);
+        let edges = task_table.polls.iter().chain(&task_table.returns);
         let edges = lines::fixed(edges.map(|&at| lines::probe(at, None)));
         let filter = Filter {
             thread: Some(thread.id),
@@ -71,7 +71,7 @@ impl Process {
         };
         let mark = |moment: Moment| {
             let is_among = |all: &[Address]| all.contains(&moment.pc);
-            match (is_among(&census.polls), is_among(&census.returns)) {
+            match (is_among(&task_table.polls), is_among(&task_table.returns)) {
                 (true, _) => Mark::Poll,
                 (_, true) => Mark::Return,
                 _ => Mark::Line(moment),

@@ -4,7 +4,7 @@
 //! [`Turn`]s. A [`Timeline`] is read from the events alone. What takes a replay is asked for
 //! separately, and only for the part that is on show.
 
-mod landmarks;
+mod annotations;
 mod merge;
 mod outline;
 mod seek;
@@ -16,7 +16,7 @@ use reprise_abi::{Moment, StreamId, ThreadId, Ticks};
 use reprise_trace::Ending;
 use rustc_hash::FxHashMap;
 
-pub use self::landmarks::Panicked;
+pub use self::annotations::Panicked;
 pub use self::waiting::Waiting;
 
 /// The ticks that all processes have run so far. Unlike moments, times compare across processes.

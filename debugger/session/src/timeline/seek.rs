@@ -25,8 +25,8 @@ impl Session {
                 None => self.goto_process(lane.stream)?,
             }
         }
-        match present.thread == thread && self.is_adrift() {
-            true => self.come_ashore(present),
+        match present.thread == thread && self.is_outside_user_code() {
+            true => self.goto_user_code(present),
             false => self.select_thread(thread),
         }
     }
@@ -42,7 +42,7 @@ impl Session {
         if direction == Direction::Backward {
             self.goto_end()?;
         }
-        if self.is_adrift() {
+        if self.is_outside_user_code() {
             self.travel(&Motion::Step, direction, 1)?;
         }
         Ok(())
@@ -64,7 +64,7 @@ impl Session {
         })
     }
 
-    fn come_ashore(&mut self, turn: &Turn) -> Result<()> {
+    fn goto_user_code(&mut self, turn: &Turn) -> Result<()> {
         let now = self.position().moment;
         self.attempt(|session| {
             let process = &mut session.process;

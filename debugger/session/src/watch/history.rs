@@ -1,15 +1,15 @@
-//! Every value that some memory has held, for as long as it has been the same thing.
+//! Every value that some memory has held, while it belongs to one variable or allocation.
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, ThreadId};
 use reprise_debuginfo::{Place, Style};
 use reprise_replayer::{Capture, Probe, Write};
 use reprise_runtimes::glibc::{self, SIZE_WORD};
 
-use crate::print::{Partial, Sweep};
+use crate::print::{Partial, Tracepoints};
 use crate::process::{Filter, Process, Scan};
 use crate::routes::{Route, Routes};
 use crate::stack::{places_up_to_user, users_place};
-use crate::watcher::{Alarm, Target, Watcher};
+use crate::watcher::{ChangingWrite, Target, Watcher};
 use crate::{Caveat, Error, Result, Session, lines};
 
 /// A value, and the write that made it.
@@ -27,9 +27,9 @@ pub struct Held {
     pub text: String,
 }
 
-/// What a history leaves out, since the heap had given the memory to something else.
+/// The life of the heap block that holds a value. A history leaves out the writes before and after.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tenure {
+pub struct AllocationLifetime {
     /// The last time before the present that it was freed or reallocated.
     pub since: Option<Moment>,
     /// The first time after.
@@ -42,29 +42,29 @@ impl Session {
         &mut self,
         expression: &str,
         mut sink: impl FnMut(&[Held]) -> Result<(), E>,
-    ) -> Result<Tenure, E> {
+    ) -> Result<AllocationLifetime, E> {
         let now = self.position().moment;
         self.attempt(|session| {
             let target = session.target(expression, true)?;
             let process = &mut session.process;
-            let tenure = match target.home.is_some() {
-                true => Tenure::default(),
-                false => process.tenure(target.range().start, now)?,
+            let lifetime = match target.home.is_some() {
+                true => AllocationLifetime::default(),
+                false => process.lifetime(target.range().start, now)?,
             };
             let (birth, death) = target.life().unzip();
-            let until = tenure.until.or(death);
+            let until = lifetime.until.or(death);
             // What is there from the start, as a static is, has a value that no write made.
-            let is_primeval = target.home.is_none() && tenure.since.is_none();
+            let has_initial_value = target.home.is_none() && lifetime.since.is_none();
             process.jump(
-                tenure
+                lifetime
                     .since
                     .or(birth)
                     .unwrap_or(process.replay.first_moment()),
             )?;
 
-            let mut ledger = Ledger::default();
-            if let (true, (Some(_), text)) = (is_primeval, target.read(process)) {
-                ledger.done.push(Held {
+            let mut assignments = Assignments::default();
+            if let (true, (Some(_), text)) = (has_initial_value, target.read(process)) {
+                assignments.done.push(Held {
                     moment: process.replay.moment(),
                     thread: process.replay.thread(),
                     place: Place::default(),
@@ -72,30 +72,31 @@ impl Session {
                 });
             }
             let mut watcher = Watcher::new(vec![target.clone()], true);
-            let mut sweep = Sweep::new(&process.lines, []);
+            let mut tracepoints = Tracepoints::new(&process.lines, []);
             let mut routes = Routes::default();
             loop {
                 let was_alive = target.is_alive(process);
-                let (alarms, _) = watcher.advance(process, &mut sweep, until)?;
+                let (changing_writes, _) = watcher.advance(process, &mut tracepoints, until)?;
                 let end = process.replay.moment();
                 let is_alive = was_alive && target.is_alive(process);
-                for alarm in alarms {
-                    let known = is_alive.then(|| target.as_witnessed(process, &alarm, &mut routes));
+                for changing in changing_writes {
+                    let known = is_alive
+                        .then(|| target.entry_from_snapshots(process, &changing, &mut routes));
                     let entry = match known.flatten() {
                         Some(entry) => Some(entry),
-                        None => target.as_replayed(process, alarm.write)?,
+                        None => target.entry_from_replay(process, changing.write)?,
                     };
-                    entry.into_iter().for_each(|entry| ledger.enter(entry));
+                    entry.into_iter().for_each(|entry| assignments.enter(entry));
                 }
                 process.seek(end)?;
                 let is_over = !watcher.has_more(process, until);
                 if is_over {
-                    ledger.close();
+                    assignments.close();
                 }
 
-                let outcome = sink(&std::mem::take(&mut ledger.done));
+                let outcome = sink(&std::mem::take(&mut assignments.done));
                 if is_over || outcome.is_err() {
-                    return Ok(outcome.map(|()| tenure));
+                    return Ok(outcome.map(|()| lifetime));
                 }
             }
         })?
@@ -129,37 +130,37 @@ impl Author {
 
 impl Target {
     /// `None` if it takes memory that was not copied, as the text of a `String` does.
-    fn as_witnessed(
+    fn entry_from_snapshots(
         &self,
         process: &Process,
-        alarm: &Alarm,
+        changing: &ChangingWrite,
         routes: &mut Routes<Author>,
     ) -> Option<Entry> {
-        let (before, after) = (alarm.before.as_ref()?, alarm.after.as_ref()?);
+        let (before, after) = (changing.before.as_ref()?, changing.after.as_ref()?);
         let value = Partial::new(&after.memory);
         let text = self.place.print(&value, Style::BRIEF);
         value.sufficed().then_some(())?;
 
-        let (era, registers) = (process.lines.era.get(), &before.registers);
-        if routes.find(era, registers, &&before.memory).is_none() {
+        let (epoch, registers) = (process.lines.epoch.get(), &before.registers);
+        if routes.find(epoch, registers, &&before.memory).is_none() {
             let stack = Partial::new(&before.memory);
             let author =
                 |frames: &mut dyn Iterator<Item = _>| Author::of(&places_up_to_user(frames));
             let route = Route::follow(process.program(), registers, &stack, author);
             (route.finding.place.is_user || stack.sufficed())
-                .then(|| routes.add(era, registers, route));
+                .then(|| routes.add(epoch, registers, route));
         }
         Some(Entry {
-            write: alarm.write,
-            author: routes.find(era, registers, &&before.memory)?.clone(),
+            write: changing.write,
+            author: routes.find(epoch, registers, &&before.memory)?.clone(),
             text,
         })
     }
 
-    fn as_replayed(&self, process: &mut Process, write: Write) -> Result<Option<Entry>> {
+    fn entry_from_replay(&self, process: &mut Process, write: Write) -> Result<Option<Entry>> {
         process.seek(write.moment)?;
         let author = Author::of(&process.places());
-        Ok(self.undergo(process)?.map(|change| Entry {
+        Ok(self.apply_write(process)?.map(|change| Entry {
             write,
             author,
             text: change.new,
@@ -169,13 +170,13 @@ impl Target {
 
 /// Turns writes into values. One assignment may take several stores, and leaves one value.
 #[derive(Default)]
-struct Ledger {
+struct Assignments {
     done: Vec<Held>,
     /// The assignment that may not be over, and what it has written.
     open: Option<(Held, Vec<AddressRange>)>,
 }
 
-impl Ledger {
+impl Assignments {
     fn enter(
         &mut self,
         Entry {
@@ -220,7 +221,7 @@ fn is_allocator(place: &Place) -> bool {
 
 impl Process {
     /// Looks for the calls of the C library that give up the block which holds `address`.
-    fn tenure(&mut self, address: Address, now: Moment) -> Result<Tenure> {
+    fn lifetime(&mut self, address: Address, now: Moment) -> Result<AllocationLifetime> {
         let probe = |at| Probe {
             captures: vec![Capture::new(
                 Probe::register(Gpr::Rdi),
@@ -229,9 +230,9 @@ impl Process {
             )],
             ..lines::probe(at, None)
         };
-        let mut tenure = Tenure::default();
+        let mut lifetime = AllocationLifetime::default();
         if self.program().symbol(glibc::SIGNATURE).is_none() {
-            return Ok(tenure);
+            return Ok(lifetime);
         }
         let entries = glibc::RELEASE_BLOCK.map(|name| {
             let entry = self.program().symbol(name);
@@ -252,13 +253,13 @@ impl Process {
                     & !glibc::SIZE_FLAGS;
                 if AddressRange::sized(block, size.saturating_sub(SIZE_WORD)).contains(address) {
                     match hit.moment < now {
-                        true => tenure.since = Some(hit.moment),
-                        false => tenure.until = tenure.until.or(Some(hit.moment)),
+                        true => lifetime.since = Some(hit.moment),
+                        false => lifetime.until = lifetime.until.or(Some(hit.moment)),
                     }
                 }
             }
-            Ok(tenure.until.into())
+            Ok(lifetime.until.into())
         })?;
-        Ok(tenure)
+        Ok(lifetime)
     }
 }

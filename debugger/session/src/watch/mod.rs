@@ -6,7 +6,7 @@ mod origin;
 
 use reprise_debuginfo::Frame;
 
-pub use self::history::{Held, Tenure};
+pub use self::history::{AllocationLifetime, Held};
 pub use self::origin::{Origin, Writer};
 use crate::stack::name;
 use crate::watcher::{Home, Target};
@@ -16,8 +16,12 @@ impl Session {
     /// Finds the memory of an expression. For a value on the stack, that moves the replay.
     ///
     /// The user's outermost frame tends to last the whole run. Its ends are only searched for if
-    /// the caller `is_patient`.
-    pub(crate) fn target(&mut self, expression: &str, is_patient: bool) -> Result<Target> {
+    /// the caller `finds_outermost_bounds`.
+    pub(crate) fn target(
+        &mut self,
+        expression: &str,
+        finds_outermost_bounds: bool,
+    ) -> Result<Target> {
         let place = self.locate(expression)?;
         let address = place.range().start;
         let is_above = |frame: &Frame| !frame.is_inlined && frame.cfa > Some(address);
@@ -33,7 +37,7 @@ impl Session {
         let is_main = name(frame).split("::").skip(1).eq(["main"]);
         let mut life = [self.first_moment(), self.last_moment()];
         if thread.frames[index + 1..].iter().any(|it| it.place.is_user)
-            || is_patient && !is_main && index + 1 < thread.frames.len()
+            || finds_outermost_bounds && !is_main && index + 1 < thread.frames.len()
         {
             for (end, direction) in life
                 .iter_mut()

@@ -7,13 +7,13 @@ use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, 
 use reprise_abi::{Address, AddressRange, Gpr, Moment, Registers};
 use reprise_replayer::Write;
 
-use crate::motion::{Net, operand_address};
+use crate::motion::{StepBreakpoints, operand_address};
 use crate::process::Process;
 use crate::{CaveatKind, Direction, Result, limits};
 
 /// Where the byte is.
 #[derive(Clone, Copy)]
-enum Spot {
+enum ByteLocation {
     Memory(Address),
     /// This many bytes up a whole register.
     Register(Register, u64),
@@ -28,9 +28,10 @@ impl Process {
         range: AddressRange,
     ) -> Result<(Write, Vec<Moment>)> {
         let mut byte = write.range.start.max(range.start);
-        let (mut copies, mut net) = (Vec::new(), Net::new());
+        let (mut copies, mut step_breakpoints) = (Vec::new(), StepBreakpoints::new());
         while !write.is_from_outside {
-            let Some(source) = self.loaded_from(byte - write.range.start, &mut net)? else {
+            let Some(source) = self.loaded_from(byte - write.range.start, &mut step_breakpoints)?
+            else {
                 break;
             };
             let Some(earlier) = self.last_write(AddressRange::sized(source, 1))? else {
@@ -49,11 +50,15 @@ impl Process {
 
     /// Goes to the load that fetched the byte which the next instruction stores at `offset`, and
     /// says from where. `None` if the byte was computed.
-    fn loaded_from(&mut self, offset: u64, net: &mut Net) -> Result<Option<Address>> {
+    fn loaded_from(
+        &mut self,
+        offset: u64,
+        step_breakpoints: &mut StepBreakpoints,
+    ) -> Result<Option<Address>> {
         let thread = self.replay.thread();
-        let mut spot = source(&self.next_instruction(), self.replay.registers(), offset);
+        let mut location = source(&self.next_instruction(), self.replay.registers(), offset);
         for steps in 0.. {
-            let Some(Spot::Register(register, offset)) = spot else {
+            let Some(ByteLocation::Register(register, offset)) = location else {
                 break;
             };
             if steps == limits::REGISTER_STEPS {
@@ -63,7 +68,9 @@ impl Process {
                 self.add_caveat(CaveatKind::Limit, text);
                 break;
             }
-            if self.step_instruction(Direction::Backward, net)?.is_none()
+            if self
+                .step_instruction(Direction::Backward, step_breakpoints)?
+                .is_none()
                 || self.replay.thread() != thread
             {
                 let text = "the value was in a register when its thread last took over";
@@ -73,12 +80,12 @@ impl Process {
             let instruction = self.next_instruction();
             if writes(&instruction, register) {
                 let is_destination = instruction.op0_register().full_register() == register;
-                spot = source(&instruction, self.replay.registers(), offset)
+                location = source(&instruction, self.replay.registers(), offset)
                     .filter(|_| is_destination);
             }
         }
-        Ok(match spot {
-            Some(Spot::Memory(address)) => Some(address),
+        Ok(match location {
+            Some(ByteLocation::Memory(address)) => Some(address),
             _ => None,
         })
     }
@@ -96,37 +103,38 @@ fn writes(instruction: &Instruction, whole: Register) -> bool {
 }
 
 /// Where a move takes byte `offset` of its destination from. `None` for any other instruction.
-fn source(instruction: &Instruction, registers: &Registers, offset: u64) -> Option<Spot> {
+fn source(instruction: &Instruction, registers: &Registers, offset: u64) -> Option<ByteLocation> {
     use Mnemonic::*;
     let operand = match instruction.mnemonic() {
         _ if instruction.op1_kind() == OpKind::MemorySegRSI
             && instruction.op0_kind() == OpKind::MemoryESRDI =>
         {
             let goes_up = registers.flags & Registers::DIRECTION == 0;
-            return goes_up.then(|| Spot::Memory(Address(registers[Gpr::Rsi]) + offset));
+            return goes_up.then(|| ByteLocation::Memory(Address(registers[Gpr::Rsi]) + offset));
         }
-        Pop => return Some(Spot::Memory(registers.sp() + offset)),
+        Pop => return Some(ByteLocation::Memory(registers.sp() + offset)),
         Push => 0,
         Mov | Movzx | Movsx | Movsxd | Movd | Movq | Movss | Movsd | Movups | Movaps | Movupd
         | Movapd | Movdqu | Movdqa | Movntdq | Vmovd | Vmovq | Vmovups | Vmovaps | Vmovdqu
         | Vmovdqa | Vmovntdq => 1,
         _ => return None,
     };
-    let (spot, len) = match instruction.op_kind(operand) {
+    let (location, len) = match instruction.op_kind(operand) {
         OpKind::Register => {
             let register = instruction.op_register(operand);
             let is_high = (Register::AH..=Register::BH).contains(&register);
-            let spot = Spot::Register(register.full_register(), offset + u64::from(is_high));
-            (spot, register.size())
+            let location =
+                ByteLocation::Register(register.full_register(), offset + u64::from(is_high));
+            (location, register.size())
         }
         OpKind::Memory => {
             let address = operand_address(registers, instruction, operand)?;
             (
-                Spot::Memory(address + offset),
+                ByteLocation::Memory(address + offset),
                 instruction.memory_size().size(),
             )
         }
         _ => return None,
     };
-    (offset < len as u64).then_some(spot)
+    (offset < len as u64).then_some(location)
 }

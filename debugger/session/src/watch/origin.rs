@@ -83,7 +83,7 @@ impl Process {
         };
         self.watch(&filter.watches);
         let found = self.scan_backward(None, |process, until| {
-            if process.leaves_alone(&[range], until, origin)? {
+            if process.never_writes(&[range], until, origin)? {
                 return Ok(None);
             }
             let mut last = None;

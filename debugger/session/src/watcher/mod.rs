@@ -1,8 +1,8 @@
 //! Finds the writes that change some targets, without stopping at each.
 //!
 //! A write is noted before it happens, so what it did shows in the bytes at the next. A bare note
-//! has no bytes. But few instructions write any one value, so each that is caught at it gets a
-//! *witness*: a probe that copies the targets into its notes from then on.
+//! has no bytes. But few instructions write any one value, so each one that does gets a
+//! *snapshot probe*: a probe that copies the targets into its notes from then on.
 
 mod target;
 
@@ -14,16 +14,16 @@ use reprise_replayer::{Capture, Probe, Probes, Write};
 
 pub use self::target::Change;
 pub(crate) use self::target::{Home, Target};
-use crate::print::{Sighting, Sweep};
+use crate::print::{Evaluation, Tracepoints};
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::{Result, lines};
 
 /// Copying more than this at each write takes about as long as a stop.
 const MOST_BYTES: u64 = 4 << 10;
-/// How much of the stack a witness in a library copies, to find the user's line from.
+/// How much of the stack a snapshot probe in a library copies, to find the user's line from.
 const STACK_BYTES: u16 = 1 << 10;
-/// Only a probe without a frame reaches this floor. A witness has one, so its instruction leaves no
-/// note unless it writes a target.
+/// Only a probe without a frame reaches this floor. A snapshot probe has one, so its instruction
+/// leaves no note unless it writes a target.
 const FLOOR: Address = Address(u64::MAX - 1);
 
 /// Copies of some pieces of memory.
@@ -51,32 +51,32 @@ impl Memory for &Pieces {
     }
 }
 
-/// What a witness saw.
-pub(crate) struct Testimony {
+/// The state just before a write, as a snapshot probe copied it.
+pub(crate) struct Snapshot {
     pub registers: Registers,
     /// The targets, and perhaps the top of the stack.
     pub memory: Pieces,
 }
 
 /// A write that seems to have changed a target's bytes. Its frame may not have been alive.
-pub(crate) struct Alarm {
+pub(crate) struct ChangingWrite {
     /// The index of the target.
     pub target: usize,
     pub write: Write,
     /// The state before it, and that before the next.
-    pub before: Option<Rc<Testimony>>,
-    pub after: Option<Rc<Testimony>>,
+    pub before: Option<Rc<Snapshot>>,
+    pub after: Option<Rc<Snapshot>>,
 }
 
 /// A write that has yet to happen, with the part of one target that it covers and the bytes there.
-struct Pending(Alarm, AddressRange, Option<Vec<u8>>);
+struct Pending(ChangingWrite, AddressRange, Option<Vec<u8>>);
 
 #[derive(Default)]
 pub(crate) struct Watcher {
     pub targets: Vec<Target>,
     wants_stacks: bool,
-    witnesses: BTreeMap<Address, Probe>,
-    /// A sweep's probes, and those with the witnesses.
+    snapshot_probes: BTreeMap<Address, Probe>,
+    /// The probes of the print points, alone and with the snapshot probes.
     probes: Option<(Probes, Probes)>,
     pending: Vec<Pending>,
     /// It grows for as long as no write has to be gone back to.
@@ -104,19 +104,19 @@ impl Watcher {
         self.batch = 0;
     }
 
-    /// Runs some of the way, past the print points of `sweep` too.
+    /// Runs some of the way, and evaluates `tracepoints` too.
     pub fn advance(
         &mut self,
         process: &mut Process,
-        sweep: &mut Sweep,
+        tracepoints: &mut Tracepoints,
         until: Option<Moment>,
-    ) -> Result<(Vec<Alarm>, Vec<Sighting>)> {
+    ) -> Result<(Vec<ChangingWrite>, Vec<Evaluation>)> {
         let until = until.unwrap_or(process.replay.last_moment());
         if self.targets.is_empty() {
-            return Ok((Vec::new(), sweep.advance(process, until)?));
+            return Ok((Vec::new(), tracepoints.advance(process, until)?));
         }
-        let can_witness = self.can_witness();
-        self.batch = match can_witness {
+        let can_snapshot = self.can_snapshot();
+        self.batch = match can_snapshot {
             true => (2 * self.batch).clamp(1, LARGE_BATCH),
             false => 1,
         };
@@ -130,29 +130,32 @@ impl Watcher {
         let filter = Filter {
             watches,
             frame_floor: FLOOR,
-            ..Filter::new(self.probes_with(&sweep.filter.probes))
+            ..Filter::new(self.probes_with(&tracepoints.filter.probes))
         };
         process.run(&filter, Some(bound), self.batch)?;
 
-        let (end, writes) = (process.replay.moment(), self.testimonies(process));
-        let sightings = sweep.collect(process)?;
-        let mut alarms = Vec::new();
-        for (write, testimony) in writes {
-            if testimony.is_none() {
+        let (end, writes) = (
+            process.replay.moment(),
+            self.noted_writes_with_snapshots(process),
+        );
+        let evaluations = tracepoints.collect(process)?;
+        let mut changing_writes = Vec::new();
+        for (write, snapshot) in writes {
+            if snapshot.is_none() {
                 process.seek(write.moment)?;
-                if can_witness && !write.is_from_outside {
-                    self.summon(process, write.moment.pc);
+                if can_snapshot && !write.is_from_outside {
+                    self.add_snapshot_probe(process, write.moment.pc);
                 }
             }
             let live = process.replay.memory();
-            let noted = testimony.as_ref().map(|it| &it.memory);
+            let noted = snapshot.as_ref().map(|it| &it.memory);
             let memory = noted.as_ref().map_or(live, |it| it);
             // One store reaches two targets at once, if they show the same shared memory.
             if (self.pending.first()).is_some_and(|it| it.0.write.moment != write.moment) {
-                self.settle(memory, &testimony, &mut alarms);
+                self.settle(memory, &snapshot, &mut changing_writes);
             }
             if write.moment <= until {
-                self.expect(write, memory, &testimony);
+                self.expect(write, memory, &snapshot);
             }
         }
         process.seek(end)?;
@@ -162,13 +165,13 @@ impl Watcher {
             .is_some_and(|it| it.0.write.moment < end)
         {
             let (live, registers) = (process.replay.memory(), *process.replay.registers());
-            let memory = can_witness
+            let memory = can_snapshot
                 .then(|| Pieces::of(live, self.ranges()))
                 .flatten();
-            let after = memory.map(|memory| Rc::new(Testimony { registers, memory }));
-            self.settle(live, &after, &mut alarms);
+            let after = memory.map(|memory| Rc::new(Snapshot { registers, memory }));
+            self.settle(live, &after, &mut changing_writes);
         }
-        Ok((alarms, sightings))
+        Ok((changing_writes, evaluations))
     }
 
     /// The memory to watch from `now` on, and the next moment at which that changes.
@@ -191,13 +194,13 @@ impl Watcher {
         self.targets.iter().map(Target::range)
     }
 
-    fn can_witness(&self) -> bool {
+    fn can_snapshot(&self) -> bool {
         self.targets.len() < Probe::MAX_CAPTURES
             && self.ranges().map(|range| range.len()).sum::<u64>() <= MOST_BYTES
     }
 
-    fn summon(&mut self, process: &Process, pc: Address) {
-        if self.witnesses.contains_key(&pc) {
+    fn add_snapshot_probe(&mut self, process: &Process, pc: Address) {
+        if self.snapshot_probes.contains_key(&pc) {
             return;
         }
         let copy = |it: AddressRange| Capture::new(Probe::ZERO, it.start.0 as i64, it.len() as u16);
@@ -205,69 +208,75 @@ impl Watcher {
         if self.wants_stacks && !process.program().describe(pc).iter().any(|it| it.is_user) {
             captures.push(Capture::new(Probe::register(Gpr::Rsp), 0, STACK_BYTES));
         }
-        let witness = Probe {
+        let snapshot_probe = Probe {
             address: pc,
             frame: Some((Gpr::Rsp, 0)),
             captures,
         };
-        self.witnesses.insert(pc, witness);
+        self.snapshot_probes.insert(pc, snapshot_probe);
         (self.probes, self.batch) = (None, 0);
     }
 
-    fn probes_with(&mut self, sweep: &Probes) -> Probes {
-        self.probes.take_if(|(known, _)| !Rc::ptr_eq(known, sweep));
+    fn probes_with(&mut self, tracepoints: &Probes) -> Probes {
+        self.probes
+            .take_if(|(known, _)| !Rc::ptr_eq(known, tracepoints));
         let combine = || {
-            let others = sweep.clone();
+            let others = tracepoints.clone();
             let frameless: Probes = Rc::new(move |range| {
                 let mut probes = others(range);
                 probes.iter_mut().for_each(|probe| probe.frame = None);
                 probes
             });
-            let witnesses = lines::fixed(self.witnesses.values().cloned());
-            (sweep.clone(), lines::both(frameless, witnesses))
+            let snapshot_probes = lines::fixed(self.snapshot_probes.values().cloned());
+            (tracepoints.clone(), lines::both(frameless, snapshot_probes))
         };
         self.probes.get_or_insert_with(combine).1.clone()
     }
 
     /// The writes of the last run.
-    fn testimonies(&self, process: &Process) -> Vec<(Write, Option<Rc<Testimony>>)> {
-        let hear = |hit: reprise_replayer::Hit<'_>| {
-            let witness = self.witnesses.get(&hit.moment.pc);
-            let witness = witness.filter(|_| !hit.note.is_probed(FLOOR))?;
-            let (registers, noted) = (hit.registers(), hit.note.memory(witness));
+    fn noted_writes_with_snapshots(&self, process: &Process) -> Vec<(Write, Option<Rc<Snapshot>>)> {
+        let snapshot_of = |hit: reprise_replayer::Hit<'_>| {
+            let snapshot_probe = self.snapshot_probes.get(&hit.moment.pc);
+            let snapshot_probe = snapshot_probe.filter(|_| !hit.note.is_probed(FLOOR))?;
+            let (registers, noted) = (hit.registers(), hit.note.memory(snapshot_probe));
             let stack = AddressRange::sized(registers.sp(), STACK_BYTES.into());
-            let stack = (witness.captures.len() > self.targets.len()).then_some(stack);
+            let stack = (snapshot_probe.captures.len() > self.targets.len()).then_some(stack);
             let memory = Pieces::of(&noted, self.ranges().chain(stack))?;
-            Some(Rc::new(Testimony { registers, memory }))
+            Some(Rc::new(Snapshot { registers, memory }))
         };
         let writes = process.replay.noted_writes();
-        (writes.map(|(write, hit)| (write, hit.and_then(hear)))).collect()
+        (writes.map(|(write, hit)| (write, hit.and_then(snapshot_of)))).collect()
     }
 
     /// Sees what the pending write has done, in the memory that it left.
-    fn settle(&mut self, memory: &dyn Memory, after: &Option<Rc<Testimony>>, to: &mut Vec<Alarm>) {
-        for Pending(alarm, range, old) in self.pending.drain(..) {
+    fn settle(
+        &mut self,
+        memory: &dyn Memory,
+        after: &Option<Rc<Snapshot>>,
+        to: &mut Vec<ChangingWrite>,
+    ) {
+        for Pending(changing, range, old) in self.pending.drain(..) {
             if memory.read_vec(range.start, range.len()).ok() != old {
                 let after = after.clone();
-                to.push(Alarm { after, ..alarm });
+                to.push(ChangingWrite { after, ..changing });
             }
         }
     }
 
-    fn expect(&mut self, write: Write, memory: &dyn Memory, before: &Option<Rc<Testimony>>) {
+    fn expect(&mut self, write: Write, memory: &dyn Memory, before: &Option<Rc<Snapshot>>) {
         for (target, whole) in self.targets.iter().map(Target::range).enumerate() {
             // An event may write several ranges, of which it names one.
             let range = write.is_from_outside.then_some(whole);
             let is_known = (self.pending.iter()).any(|it| it.0.target == target);
             if let Some(range) = range.or(whole.intersect(write.range)).filter(|_| !is_known) {
-                let alarm = Alarm {
+                let changing = ChangingWrite {
                     target,
                     write,
                     before: before.clone(),
                     after: None,
                 };
                 let old = memory.read_vec(range.start, range.len()).ok();
-                self.pending.push(Pending(alarm, range, old));
+                self.pending.push(Pending(changing, range, old));
             }
         }
     }

@@ -60,7 +60,7 @@ impl Target {
     }
 
     /// Lets the write that the process stands at happen, and says what it has changed.
-    pub fn undergo(&self, process: &mut Process) -> Result<Option<Change>> {
+    pub fn apply_write(&self, process: &mut Process) -> Result<Option<Change>> {
         if !self.is_alive(process) {
             return Ok(None);
         }

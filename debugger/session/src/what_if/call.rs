@@ -42,7 +42,7 @@ const WRITE_CHAR: &[u8] = &[
     0xc3,                         // ret
 ];
 
-/// What a call has come to.
+/// The result of calling one of the program's functions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Called {
     /// What it returned or, if it is a `fmt`, what it wrote.

@@ -69,14 +69,14 @@ impl Session {
 
         let is_innermost = self.frame().cfa == self.frames()[0].cfa;
         let mut writes = Vec::new();
-        for (slot, twins) in code.twins(range) {
+        for (slot, cells) in code.stores_with_copies(range) {
             let old = self.read(Cell::Slot(slot.start), slot.len());
             let new = &bytes[(slot.start - address) as usize..][..slot.len() as usize];
             let is_copy = |cell: &Cell| match *cell {
                 Cell::Slot(other) => !named.iter().any(|variable| variable.contains(other)),
                 Cell::Register(_) => is_innermost,
             };
-            let copies = twins.into_iter().filter(is_copy);
+            let copies = cells.into_iter().filter(is_copy);
             let current = copies.filter(|&cell| self.read(cell, slot.len()) == old);
             writes.extend(current.map(|cell| (cell, new.to_vec())));
         }

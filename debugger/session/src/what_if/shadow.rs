@@ -37,7 +37,7 @@ impl Code<'_> {
 
     /// Each store into `range`, with the other cells that get the same value. This takes no heed of
     /// branches, so the caller must see that they hold it still.
-    pub fn twins(&self, range: AddressRange) -> Vec<(AddressRange, Vec<Cell>)> {
+    pub fn stores_with_copies(&self, range: AddressRange) -> Vec<(AddressRange, Vec<Cell>)> {
         // Cells with the same number have the same value.
         let mut numbers = FxHashMap::<Cell, usize>::default();
         let (mut registers, mut stores) = (Vec::new(), Vec::new());

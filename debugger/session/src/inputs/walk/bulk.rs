@@ -21,9 +21,9 @@ const MOST: usize = 1 << 14;
 /// The most of a stack that a probe copies.
 const DEEPEST: u64 = 32 << 10;
 
-/// A call that has been put off.
+/// A system call whose stack will be read from a probe, without stopping at it.
 #[derive(Clone, Copy)]
-struct Light {
+struct DeferredCall {
     moment: Moment,
     serial: u64,
     result: i64,
@@ -31,7 +31,7 @@ struct Light {
 
 #[derive(Default)]
 pub(super) struct Bulk {
-    queue: VecDeque<Light>,
+    queue: VecDeque<DeferredCall>,
     /// For each `syscall` instruction, a probe and how much of the stack it copies.
     probes: BTreeMap<Address, (Probe, u64)>,
     routes: Routes<Option<Asker>>,
@@ -39,22 +39,22 @@ pub(super) struct Bulk {
 
 impl Bulk {
     /// Takes a call that changes no context, and that its registers mostly describe.
-    pub fn put_off(&mut self, event: &Event, moment: Moment) -> bool {
+    pub fn defer(&mut self, event: &Event, moment: Moment) -> bool {
         let Kind::Syscall { number, result } = event.kind else {
             return false;
         };
         let reach = Sysno::new(number as usize).and_then(calls::reach);
-        let is_light = self.queue.len() < MOST
+        let can_defer = self.queue.len() < MOST
             && matches!(
                 reach,
                 Some(Reach::Read | Reach::Clock | Reach::Fixed(..) | Reach::Socket("send"))
             );
-        self.queue.extend(is_light.then_some(Light {
+        self.queue.extend(can_defer.then_some(DeferredCall {
             moment,
             serial: event.serial,
             result,
         }));
-        is_light
+        can_defer
     }
 }
 
@@ -66,7 +66,7 @@ impl Walk<'_, '_> {
             if self.bulk.queue.len() < FEWEST || !self.bulk.probes.contains_key(&next.moment.pc) {
                 self.bulk.queue.pop_front();
                 self.go_to(next.moment, next.serial)?;
-                self.visit_light(next);
+                self.visit_deferred(next);
             } else {
                 let is_served = self.run_batch(batch)?;
                 batch = if is_served {
@@ -97,35 +97,35 @@ impl Walk<'_, '_> {
                 continue;
             };
             // A call that had to wait returns at a later moment than its probe's.
-            while let Some(light) = passed.next_if(|it| it.moment <= hit.moment) {
+            while let Some(deferred) = passed.next_if(|it| it.moment <= hit.moment) {
                 let (registers, memory) = (hit.registers(), Partial::new(hit.note.memory(probe)));
                 let call = Call::from_registers(&registers);
                 let access = calls::of_call(&call, &[], self.context_of(hit.thread), &memory);
-                let is_known = light.moment == hit.moment && memory.sufficed();
-                let access = access.and_then(|access| access.with_result(light.result));
-                let era = self.eras.at(hit.moment);
-                match (access, self.bulk.routes.find(era, &registers, &memory)) {
+                let is_known = deferred.moment == hit.moment && memory.sufficed();
+                let access = access.and_then(|access| access.with_result(deferred.result));
+                let epoch = self.epochs.at(hit.moment);
+                match (access, self.bulk.routes.find(epoch, &registers, &memory)) {
                     (None, _) if is_known => {}
                     (Some(access), Some(asker)) if is_known => {
                         let asker = asker.clone();
                         inputs.push((
-                            light.serial,
+                            deferred.serial,
                             self.input(access, asker, hit.moment, hit.thread),
                         ));
                     }
-                    _ => missed.push((light.moment, Some(light))),
+                    _ => missed.push((deferred.moment, Some(deferred))),
                 }
             }
         }
-        missed.extend(passed.map(|light| (light.moment, Some(light))));
+        missed.extend(passed.map(|deferred| (deferred.moment, Some(deferred))));
         missed.sort_by_key(|&(moment, _)| moment);
         for (serial, input) in inputs {
             self.tally.add(serial, input);
         }
-        for &(moment, light) in &missed {
+        for &(moment, deferred) in &missed {
             self.replay.seek(moment)?;
-            match light {
-                Some(light) => self.visit_light(light),
+            match deferred {
+                Some(deferred) => self.visit_deferred(deferred),
                 None => self.visit_probe(serial),
             }
         }
@@ -134,14 +134,14 @@ impl Walk<'_, '_> {
     }
 
     /// Visits a call that the replay stands at, and gets ready for more of its kind.
-    fn visit_light(&mut self, light: Light) {
-        self.visit_call(light.result, light.serial);
+    fn visit_deferred(&mut self, deferred: DeferredCall) {
+        self.visit_call(deferred.result, deferred.serial);
         if self.bulk.queue.len() < FEWEST {
             return;
         }
         let (registers, route) = (*self.replay.registers(), self.route());
         let depth = route.depth(registers.sp()).min(DEEPEST);
-        (self.bulk.routes).add(self.eras.at(light.moment), &registers, route);
+        (self.bulk.routes).add(self.epochs.at(deferred.moment), &registers, route);
         let probes = &mut self.bulk.probes;
         if probes
             .get(&registers.pc)

@@ -16,7 +16,7 @@ use self::bulk::Bulk;
 use super::context::Context;
 use super::environment::Environment;
 use super::{Access, Asker, Input, InputKind, Tally, calls};
-use crate::eras::Eras;
+use crate::epochs::ModuleEpochs;
 use crate::routes::Route;
 use crate::stack::{Paged, name};
 use crate::{Binaries, Result};
@@ -30,23 +30,23 @@ pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
             Origin::Command => None,
             Origin::Fork(at) | Origin::Exec(at) => Some((at, child)),
         });
-    let mut family = Family {
+    let mut handover = Handover {
         unborn: births.collect(),
         inheritances: BTreeMap::new(),
     };
     // A parent comes before its children.
     for stream in trace.streams() {
-        let inherited = family.inheritances.remove(&stream.id);
+        let inherited = handover.inheritances.remove(&stream.id);
         let context = inherited.unwrap_or_else(|| Context::new((&trace.header().folder).into()));
         let walk = Walk {
             replay: Replay::open(trace.clone(), stream.id)?,
             environment: Environment::of(&binaries.program(stream.id)?),
-            eras: binaries.eras(stream.id)?,
+            epochs: binaries.epochs(stream.id)?,
             stream,
             context,
             guests: BTreeMap::new(),
             bulk: Bulk::default(),
-            family: &mut family,
+            handover: &mut handover,
             tally,
         };
         walk.run()?;
@@ -54,8 +54,8 @@ pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
     Ok(())
 }
 
-/// What passes from the walk of one stream to that of another.
-struct Family<'t> {
+/// The state that child processes take over from their parents, kept between walks.
+struct Handover<'t> {
     /// The streams that have yet to be started, by the moment of their `fork` or `exec`.
     unborn: BTreeMap<Moment, &'t StreamInfo>,
     inheritances: BTreeMap<StreamId, Context>,
@@ -63,14 +63,14 @@ struct Family<'t> {
 
 struct Walk<'a, 't> {
     replay: Replay,
-    eras: Rc<Eras>,
+    epochs: Rc<ModuleEpochs>,
     environment: Environment,
     stream: &'t StreamInfo,
     context: Context,
     /// Children of `vfork` share the stream, but have a folder and descriptors of their own.
     guests: BTreeMap<ThreadId, Context>,
     bulk: Bulk,
-    family: &'a mut Family<'t>,
+    handover: &'a mut Handover<'t>,
     tally: &'a mut Tally,
 }
 
@@ -81,9 +81,9 @@ impl Walk<'_, '_> {
         let (mut events, mut has_waited) = (trace.events(self.stream.id)?, false);
         while let Some(event) = events.peek() {
             let moment = event.moment(self.stream.id);
-            let child = self.family.unborn.remove(&moment);
+            let child = self.handover.unborn.remove(&moment);
             let is_landmark = child.is_some() || moment == self.replay.last_moment();
-            if is_landmark || matters(event) && (has_waited || !self.bulk.put_off(event, moment)) {
+            if is_landmark || matters(event) && (has_waited || !self.bulk.defer(event, moment)) {
                 self.catch_up()?;
                 self.go_to(moment, event.serial)?;
                 self.visit(event);
@@ -152,7 +152,7 @@ impl Walk<'_, '_> {
     }
 
     fn bequeath(&mut self, child: &StreamInfo, serial: u64) {
-        self.family.inheritances.insert(child.id, self.legacy());
+        self.handover.inheritances.insert(child.id, self.legacy());
         let words = child.arguments.iter().map(|word| word.to_string_lossy());
         let action = match child.origin {
             Origin::Fork(_) => "fork",
@@ -174,7 +174,7 @@ impl Walk<'_, '_> {
     }
 
     fn route(&self) -> Route<Option<Asker>> {
-        let program = self.eras.program(self.eras.at(self.replay.moment()));
+        let program = self.epochs.program(self.epochs.at(self.replay.moment()));
         let stack = Paged::new(self.replay.memory());
         Route::follow(program, self.replay.registers(), &stack, |frames| {
             asker(program, frames)

@@ -1,4 +1,4 @@
-//! The nameless copies of a variable, which must change along with it.
+//! The copies of a variable that the debug info does not name. An experiment must change them too.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use reprise_abi::{Address, AddressRange, Gpr};
@@ -82,17 +82,17 @@ pub fn of_variable(
         };
         is_nameless && read(cell, slot.len()) == read(Cell::Slot(slot.start), slot.len())
     };
-    let twins = code.twins(variable).into_iter();
-    twins
+    let mirrors = code.stores_with_copies(variable).into_iter();
+    mirrors
         .flat_map(|(slot, cells)| cells.into_iter().map(move |cell| (slot, cell)))
         .filter(is_copy)
         .collect()
 }
 
-/// The writes that do to `twins` what this one does to their variable.
-pub fn copied(address: Address, bytes: &[u8], twins: &[(AddressRange, Cell)]) -> Vec<Write> {
+/// The writes that do to `mirrors` what this one does to their variable.
+pub fn copied(address: Address, bytes: &[u8], mirrors: &[(AddressRange, Cell)]) -> Vec<Write> {
     let mut writes = Vec::new();
-    for &(slot, cell) in twins {
+    for &(slot, cell) in mirrors {
         let Some(both) = slot.intersect(AddressRange::sized(address, bytes.len() as u64)) else {
             continue;
         };

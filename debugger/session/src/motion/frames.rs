@@ -5,7 +5,7 @@
 //! the stack is probed too, and a frame is struck off once the search has passed out of it.
 //!
 //! The frame of `async` code comes and goes with each poll, on any thread. It is known by the
-//! address of its future instead, and the executor's frames around it are no part of the trail.
+//! address of its future instead, and the executor's frames around it are left out.
 //! An `async` block in the selected function counts as its lines: under `#[tokio::main]`, such a
 //! block is all that the user wrote.
 
@@ -27,12 +27,13 @@ struct Level {
     /// The function and the inlined calls that are under way. Other inlined calls are callees.
     scopes: Vec<ScopeId>,
     /// Where the search comes out of the frame below: the return address, or else the call.
-    door: Option<Address>,
+    boundary: Option<Address>,
     is_async: bool,
 }
 
+/// The frames that were on the stack when a motion began, and in which it may stop.
 #[derive(Clone)]
-pub(super) struct Trail {
+pub(super) struct OpenFrames {
     direction: Direction,
     thread: ThreadId,
     /// Innermost first.
@@ -43,29 +44,30 @@ pub(super) struct Trail {
     blocks: Vec<LinePoint>,
     /// How many levels are struck off.
     left: usize,
-    /// Whether the first level's door is itself a stop.
-    stops_at_door: bool,
+    /// Whether the first level's boundary is itself a stop.
+    stops_at_boundary: bool,
     /// A line of the first level that the stop must lie beyond.
     beyond: Option<(ScopeId, u32)>,
 }
 
-enum Sight {
+/// What passing a probe means for the motion.
+enum PassKind {
     Stop(Position),
-    /// A stop, if it is in one of the trail's futures.
+    /// A stop, if it is in one of the futures that the frames are polling.
     Poll(Position),
     /// The search has come out to this level.
-    Door(usize),
+    Boundary(usize),
 }
 
-impl Trail {
+impl OpenFrames {
     /// For `next`.
     pub fn along(session: &Session, direction: Direction) -> Self {
-        let mut trail = Self::new(session, session.frame_index(), direction);
-        if trail.futures.is_empty() {
-            trail.blocks = session.program().async_block_points(session.frame());
-            trail.blocks.sort_by_key(|point| point.address);
+        let mut open_frames = Self::new(session, session.frame_index(), direction);
+        if open_frames.futures.is_empty() {
+            open_frames.blocks = session.program().async_block_points(session.frame());
+            open_frames.blocks.sort_by_key(|point| point.address);
         }
-        trail
+        open_frames
     }
 
     /// For `until`.
@@ -81,14 +83,15 @@ impl Trail {
     pub fn out_of(session: &Session, direction: Direction) -> Result<Self> {
         let index = session.frame_index() + 1;
         let caller = session.frames().get(index).ok_or(Error::NoCaller)?;
-        let mut trail = Self::new(session, index, direction);
+        let mut open_frames = Self::new(session, index, direction);
         // A poll that returns has not finished, but its caller's next line shows when it has.
-        let awaited = future_of(session, session.frame()).is_some() && !trail.futures.is_empty();
+        let awaited =
+            future_of(session, session.frame()).is_some() && !open_frames.futures.is_empty();
         if !session.frame().is_inlined && !awaited {
-            trail.levels[0].door = door(&session.process.lines, caller, direction);
-            trail.stops_at_door = true;
+            open_frames.levels[0].boundary = boundary(&session.process.lines, caller, direction);
+            open_frames.stops_at_boundary = true;
         }
-        Ok(trail)
+        Ok(open_frames)
     }
 
     fn new(session: &Session, first: usize, direction: Direction) -> Self {
@@ -100,7 +103,7 @@ impl Trail {
         };
         let (mut levels, mut futures) = (Vec::<Level>::new(), Vec::new());
         // A deep recursion has few distinct calls.
-        let mut doors = FxHashMap::default();
+        let mut boundaries = FxHashMap::default();
         for frames in session.frames()[first..].split_inclusive(|frame| !frame.is_inlined) {
             let frame = &frames[0];
             let has_callee =
@@ -108,13 +111,14 @@ impl Trail {
             let known = futures.len();
             let own = frames.iter().filter(|frame| frame.place.is_user);
             futures.extend(own.filter_map(|it| Some((it.scope, future_of(session, it)?))));
-            let find_door = || door(lines, frame, direction);
-            let door = has_callee.then(|| *doors.entry(frame.pc).or_insert_with(find_door));
+            let find_door = || boundary(lines, frame, direction);
+            let boundary =
+                has_callee.then(|| *boundaries.entry(frame.pc).or_insert_with(find_door));
             levels.push(Level {
                 cfa: frame.cfa,
                 points: lines.of_function(frame.lookup_pc, whose),
                 scopes: frames.iter().map(|frame| frame.scope).collect(),
-                door: door.flatten(),
+                boundary: boundary.flatten(),
                 is_async: futures.len() > known,
             });
             whose = Whose::User;
@@ -126,7 +130,7 @@ impl Trail {
             futures,
             blocks: Vec::new(),
             left: 0,
-            stops_at_door: false,
+            stops_at_boundary: false,
             beyond: None,
         }
     }
@@ -165,8 +169,8 @@ impl Trail {
     fn search(mut self, session: &mut Session) -> Result<Option<Position>> {
         let lines = session.process.lines.clone();
         let present = session.present();
-        if let Some(Sight::Stop(here)) =
-            present.and_then(|(pass, at)| self.see(&lines, pass, Some(at)))
+        if let Some(PassKind::Stop(here)) =
+            present.and_then(|(pass, at)| self.classify(&lines, pass, Some(at)))
         {
             return Ok(Some(here));
         }
@@ -181,18 +185,18 @@ impl Trail {
                 frame_floor: frames.min().unwrap_or(Address::NULL),
                 ..Filter::new(probes.clone())
             };
-            let judge = |pass| self.see(&lines, pass, None);
+            let judge = |pass| self.classify(&lines, pass, None);
             match session.process.search(self.direction, &filter, judge)? {
-                Some(Sight::Door(level)) => self.left = level,
-                Some(Sight::Stop(stop)) => return Ok(Some(stop)),
-                Some(Sight::Poll(stop)) if self.is_polled(session) => return Ok(Some(stop)),
-                Some(Sight::Poll(_)) => {}
+                Some(PassKind::Boundary(level)) => self.left = level,
+                Some(PassKind::Stop(stop)) => return Ok(Some(stop)),
+                Some(PassKind::Poll(stop)) if self.is_polled(session) => return Ok(Some(stop)),
+                Some(PassKind::Poll(_)) => {}
                 None => return Ok(None),
             }
         }
     }
 
-    /// Whether the replay stands in one of the trail's futures.
+    /// Whether the replay stands in one of the futures that the frames are polling.
     fn is_polled(&self, session: &Session) -> bool {
         let registers = session.process.replay.registers();
         let frames = (session.program()).innermost_frames(registers, None, session.memory());
@@ -206,14 +210,15 @@ impl Trail {
         let mut seen = FxHashSet::default();
         let mut probes = Vec::new();
         for (index, level) in self.levels.iter().enumerate() {
-            if index > 0 && !seen.insert((&level.scopes, level.door)) {
+            if index > 0 && !seen.insert((&level.scopes, level.boundary)) {
                 continue;
             }
             let stops = level.points.iter().filter(|it| self.is_stop(index, it));
             let cfa = |point: &LinePoint| point.cfa.filter(|_| !level.is_async);
             probes.extend(stops.map(|point| lines::probe(point.address, cfa(point))));
             probes.extend(
-                (level.door).map(|door| lines::probe(door, lines.program().cfa_rule(door))),
+                (level.boundary)
+                    .map(|boundary| lines::probe(boundary, lines.program().cfa_rule(boundary))),
             );
         }
         probes.extend(self.blocks.iter().map(|it| lines::probe(it.address, None)));
@@ -228,10 +233,10 @@ impl Trail {
     }
 
     /// What a pass means. At the present moment, only lines past the depth `from` count.
-    fn see(&self, lines: &Lines, pass: Pass, from: Option<u32>) -> Option<Sight> {
+    fn classify(&self, lines: &Lines, pass: Pass, from: Option<u32>) -> Option<PassKind> {
         let pc = pass.moment.pc;
         if let ([point, ..], 0, None) = (lines::at(&self.blocks, pc), self.left, from) {
-            return Some(Sight::Stop(
+            return Some(PassKind::Stop(
                 lines.position(pass.moment, point.scope.depth()),
             ));
         }
@@ -248,12 +253,14 @@ impl Trail {
                 .filter(|&to| from.is_none_or(|from| self.direction.leads(from, to)));
             match self.direction.first(depths) {
                 Some(depth) if level.is_async && from.is_none() => {
-                    Some(Sight::Poll(lines.position(pass.moment, depth)))
+                    Some(PassKind::Poll(lines.position(pass.moment, depth)))
                 }
-                Some(depth) => Some(Sight::Stop(lines.position(pass.moment, depth))),
-                None if level.door != Some(pc) || !is_same_frame || from.is_some() => None,
-                None if index == 0 && self.stops_at_door => Some(Sight::Stop(pass.moment.into())),
-                None => (index > self.left).then_some(Sight::Door(index)),
+                Some(depth) => Some(PassKind::Stop(lines.position(pass.moment, depth))),
+                None if level.boundary != Some(pc) || !is_same_frame || from.is_some() => None,
+                None if index == 0 && self.stops_at_boundary => {
+                    Some(PassKind::Stop(pass.moment.into()))
+                }
+                None => (index > self.left).then_some(PassKind::Boundary(index)),
             }
         })
     }
@@ -263,7 +270,7 @@ fn future_of(session: &Session, frame: &Frame) -> Option<Address> {
     session.program().future_of(frame, session.memory())
 }
 
-fn door(lines: &Lines, caller: &Frame, direction: Direction) -> Option<Address> {
+fn boundary(lines: &Lines, caller: &Frame, direction: Direction) -> Option<Address> {
     match direction {
         Direction::Forward => Some(caller.pc),
         Direction::Backward => lines.program().call_before(caller.pc),

@@ -11,19 +11,19 @@ use rustc_hash::FxHashMap;
 
 use super::plan::{Partial, Plan, Watched, require};
 use super::{Bound, Hit, PrintPoint};
-use crate::eras::Era;
+use crate::epochs::ModuleEpoch;
 use crate::lines::{self, Lines};
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::{Position, Result};
 
-/// A hit that its note does not serve is cheap if the process has stopped there, and dear if it
+/// A hit that its note does not serve is cheap if the process has stopped there, and costly if it
 /// must be gone back to. So it stops at every hit until this many in a row have been served.
-const TRIAL: u32 = 64;
+const WARM_UP: u32 = 64;
 
 /// A print point at one address, in one frame.
 #[derive(Clone)]
-pub(super) struct Task {
-    era: Era,
+pub(super) struct Action {
+    epoch: ModuleEpoch,
     point: LinePoint,
     condition: Option<Rc<PreparedCondition>>,
     format: Option<Rc<Format>>,
@@ -32,9 +32,9 @@ pub(super) struct Task {
     backtrace: bool,
 }
 
-impl Task {
+impl Action {
     pub fn new(
-        era: Era,
+        epoch: ModuleEpoch,
         program: &Program,
         print: &PrintPoint,
         point: LinePoint,
@@ -49,7 +49,7 @@ impl Task {
             format: print.format.clone().map(Rc::new),
             prepared: prepared.map(Rc::new),
             backtrace: print.backtrace,
-            era,
+            epoch,
             point,
         })
     }
@@ -67,9 +67,9 @@ impl Task {
     }
 }
 
-/// A hit whose condition is not false.
-pub(crate) struct Sighting {
-    /// Which of the sweep's print points it is of.
+/// A print point evaluated at one hit. Hits whose condition is false have none.
+pub(crate) struct Evaluation {
+    /// Which of the print points it is of.
     pub owner: usize,
     pub depth: u32,
     pub hit: Hit,
@@ -79,9 +79,9 @@ pub(crate) struct Sighting {
     unwritten: Option<Rc<Format>>,
 }
 
-/// The program at a hit, as far as it is known.
-struct Scene<'a> {
-    era: Era,
+/// The registers and memory at a hit, from a probe's note or from the stopped process.
+struct HitState<'a> {
+    epoch: ModuleEpoch,
     moment: Moment,
     thread: ThreadId,
     registers: &'a Registers,
@@ -89,40 +89,41 @@ struct Scene<'a> {
     memory: &'a dyn Memory,
 }
 
-/// All that is to be done at one address.
-struct Station {
+/// One probed address, with the actions of all the print points there.
+struct TracepointLocation {
     /// Each with its owner and its position's depth. Outer frames come first.
-    tasks: Vec<(Task, usize, Option<u32>)>,
+    actions: Vec<(Action, usize, Option<u32>)>,
     needs_stop: bool,
     probe: Probe,
     /// How many of the probe's captures serve to test a condition, before those of the plan.
-    sieving: usize,
+    condition_captures: usize,
     plan: Plan,
     misses: u64,
 }
 
-impl Station {
-    /// Has the probe itself turn most hits away, if its one task has a condition that allows that.
-    fn sieve(&mut self) {
-        if let [(task, ..)] = &self.tasks[..]
-            && let Some(requirement) = task.condition.as_ref().and_then(|it| it.requirement())
+impl TracepointLocation {
+    /// Has the probe itself reject most hits, if its one action has a simple enough condition.
+    fn push_down_condition(&mut self) {
+        if let [(action, ..)] = &self.actions[..]
+            && let Some(requirement) = action.condition.as_ref().and_then(|it| it.requirement())
         {
             require(&mut self.probe, &requirement);
-            self.sieving = self.probe.captures.len();
+            self.condition_captures = self.probe.captures.len();
         }
     }
 
-    fn evaluate(&self, scene: &Scene<'_>, sightings: &mut Vec<Sighting>) {
-        let &Scene {
-            era,
+    fn evaluate(&self, hit_state: &HitState<'_>, evaluations: &mut Vec<Evaluation>) {
+        let &HitState {
+            epoch,
             moment,
             thread,
             registers,
             vectors,
             memory,
-        } = scene;
-        for &(ref task, owner, depth) in self.tasks.iter().filter(|it| it.0.era == era) {
-            let verdict = (task.condition.as_ref()).map(|it| it.holds(registers, vectors, memory));
+        } = hit_state;
+        for &(ref action, owner, depth) in self.actions.iter().filter(|it| it.0.epoch == epoch) {
+            let verdict =
+                (action.condition.as_ref()).map(|it| it.holds(registers, vectors, memory));
             let undecided = match verdict {
                 Some(Ok(false)) => continue,
                 verdict => verdict.and_then(|verdict| verdict.err()),
@@ -131,18 +132,18 @@ impl Station {
             let mut write =
                 |format: &PreparedFormat| format.write(registers, vectors, memory, &mut text);
             let is_done =
-                undecided.is_some() || task.prepared.as_ref().is_some_and(|it| write(it).is_ok());
-            let unwritten = task.format.as_ref().filter(|_| !is_done).cloned();
+                undecided.is_some() || action.prepared.as_ref().is_some_and(|it| write(it).is_ok());
+            let unwritten = action.format.as_ref().filter(|_| !is_done).cloned();
             let hit = Hit {
                 position: Position { moment, depth },
                 thread,
-                file: task.point.file.clone(),
-                line: task.point.line,
+                file: action.point.file.clone(),
+                line: action.point.line,
                 text,
                 frames: Vec::new(),
             };
-            let depth = task.point.scope.depth();
-            sightings.push(Sighting {
+            let depth = action.point.scope.depth();
+            evaluations.push(Evaluation {
                 owner,
                 depth,
                 hit,
@@ -153,31 +154,31 @@ impl Station {
     }
 
     /// Evaluates in a process that stands here. Returns whether that has changed the probe.
-    fn evaluate_live(&mut self, process: &Process, sightings: &mut Vec<Sighting>) -> bool {
-        let (replay, before) = (&process.replay, sightings.len());
+    fn evaluate_live(&mut self, process: &Process, evaluations: &mut Vec<Evaluation>) -> bool {
+        let (replay, before) = (&process.replay, evaluations.len());
         let watched = Watched::new(replay.memory());
         let vectors = self.needs_stop.then(|| replay.vectors(replay.thread()));
-        let scene = Scene {
-            era: process.lines.era.get(),
+        let hit_state = HitState {
+            epoch: process.lines.epoch.get(),
             moment: replay.moment(),
             thread: replay.thread(),
             registers: replay.registers(),
             vectors: vectors.as_ref().and_then(Option::as_ref),
             memory: &watched,
         };
-        self.evaluate(&scene, sightings);
-        if self.tasks.iter().any(|(task, ..)| task.backtrace) {
-            let frames = process.frames(scene.thread).unwrap_or_default();
-            for Sighting { hit, depth, .. } in &mut sightings[before..] {
+        self.evaluate(&hit_state, evaluations);
+        if self.actions.iter().any(|(action, ..)| action.backtrace) {
+            let frames = process.frames(hit_state.thread).unwrap_or_default();
+            for Evaluation { hit, depth, .. } in &mut evaluations[before..] {
                 let entered = frames.iter().skip_while(|it| it.scope.depth() > *depth);
                 hit.frames = entered.cloned().collect();
             }
         }
-        !self.needs_stop && self.learn(scene.registers, &watched)
+        !self.needs_stop && self.learn(hit_state.registers, &watched)
     }
 
-    /// A new probe means translating its function again, so a value that no plan suits gets ever
-    /// fewer lessons.
+    /// A new probe means translating its function again, so after many misses the plan is
+    /// updated ever less often.
     fn learn(&mut self, registers: &Registers, watched: &Watched<'_>) -> bool {
         const EAGER: u64 = 16;
         self.misses += 1;
@@ -193,59 +194,63 @@ impl Station {
             .frame
             .map(|_| self.probe.frame_address(registers));
         (self.plan).learn(registers, cfa.unwrap_or(registers.sp()), watched);
-        self.plan.apply(&mut self.probe, self.sieving);
+        self.plan.apply(&mut self.probe, self.condition_captures);
         self.plan != old
     }
 }
 
-/// Some print points in one process.
-pub(crate) struct Sweep {
-    stations: FxHashMap<Address, Station>,
+/// The print points that are installed in one process.
+pub(crate) struct Tracepoints {
+    locations: FxHashMap<Address, TracepointLocation>,
     pub filter: Filter,
     /// How many hits in a row their notes have served.
     streak: u32,
 }
 
-impl Sweep {
-    /// Takes each print point with the number that its sightings are to bear.
+impl Tracepoints {
+    /// Takes each print point with the number that its evaluations are to bear.
     pub fn new<'a>(lines: &Lines, points: impl IntoIterator<Item = (usize, &'a Bound)>) -> Self {
-        let mut stations = FxHashMap::<Address, Station>::default();
+        let mut locations = FxHashMap::<Address, TracepointLocation>::default();
         for (owner, bound) in points {
-            for task in &bound.tasks {
+            for action in &bound.actions {
                 let LinePoint {
                     address,
                     cfa,
                     scope,
                     ..
-                } = task.point;
-                let station = stations.entry(address).or_insert_with(|| Station {
-                    tasks: Vec::new(),
-                    needs_stop: false,
-                    probe: lines::probe(address, cfa),
-                    sieving: 0,
-                    plan: Plan::default(),
-                    misses: 0,
-                });
-                station.needs_stop |= task.needs_stop();
-                let suffix = lines.during(task.era, |it| it.suffix(address, scope.depth()));
-                station.tasks.push((task.clone(), owner, suffix));
-                (station.tasks).sort_by_key(|(task, ..)| task.point.scope.depth());
+                } = action.point;
+                let location = locations
+                    .entry(address)
+                    .or_insert_with(|| TracepointLocation {
+                        actions: Vec::new(),
+                        needs_stop: false,
+                        probe: lines::probe(address, cfa),
+                        condition_captures: 0,
+                        plan: Plan::default(),
+                        misses: 0,
+                    });
+                location.needs_stop |= action.needs_stop();
+                let suffix = lines.during(action.epoch, |it| it.suffix(address, scope.depth()));
+                location.actions.push((action.clone(), owner, suffix));
+                (location.actions).sort_by_key(|(action, ..)| action.point.scope.depth());
             }
         }
-        stations.values_mut().for_each(Station::sieve);
+        locations
+            .values_mut()
+            .for_each(TracepointLocation::push_down_condition);
         Self {
-            filter: Self::filter_for(&stations),
-            stations,
+            filter: Self::filter_for(&locations),
+            locations,
             streak: 0,
         }
     }
 
-    fn filter_for(stations: &FxHashMap<Address, Station>) -> Filter {
-        Filter::new(lines::fixed(stations.values().map(|it| it.probe.clone())))
+    fn filter_for(locations: &FxHashMap<Address, TracepointLocation>) -> Filter {
+        Filter::new(lines::fixed(locations.values().map(|it| it.probe.clone())))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.stations.is_empty()
+        self.locations.is_empty()
     }
 
     /// Makes the next runs short again, for a search that may end at its first hit.
@@ -253,29 +258,32 @@ impl Sweep {
         self.streak = 0;
     }
 
-    /// The sightings at the moment where the process stands.
-    pub fn here(&mut self, process: &mut Process) -> Result<Vec<Sighting>> {
-        let mut sightings = Vec::new();
-        if let Some(station) = self.stations.get_mut(&process.replay.moment().pc)
-            && station.evaluate_live(process, &mut sightings)
+    /// The evaluations at the moment where the process stands.
+    pub fn here(&mut self, process: &mut Process) -> Result<Vec<Evaluation>> {
+        let mut evaluations = Vec::new();
+        if let Some(location) = self.locations.get_mut(&process.replay.moment().pc)
+            && location.evaluate_live(process, &mut evaluations)
         {
-            self.filter = Self::filter_for(&self.stations);
+            self.filter = Self::filter_for(&self.locations);
         }
-        for sighting in &mut sightings {
-            if let Some(format) = sighting.unwritten.take() {
-                let frames = process.frames(sighting.hit.thread).unwrap_or_default();
-                if let Some(frame) = frames.iter().find(|it| it.scope.depth() <= sighting.depth) {
-                    sighting.hit.text = process.format(frame, &format)?;
+        for evaluation in &mut evaluations {
+            if let Some(format) = evaluation.unwritten.take() {
+                let frames = process.frames(evaluation.hit.thread).unwrap_or_default();
+                if let Some(frame) = frames
+                    .iter()
+                    .find(|it| it.scope.depth() <= evaluation.depth)
+                {
+                    evaluation.hit.text = process.format(frame, &format)?;
                 }
             }
         }
-        Ok(sightings)
+        Ok(evaluations)
     }
 
-    /// Runs some of the way to `until`, and returns the sightings there, in order.
-    pub fn advance(&mut self, process: &mut Process, until: Moment) -> Result<Vec<Sighting>> {
+    /// Runs some of the way to `until`, and returns the evaluations there, in order.
+    pub fn advance(&mut self, process: &mut Process, until: Moment) -> Result<Vec<Evaluation>> {
         let batch = match self.streak {
-            ..TRIAL => 1,
+            ..WARM_UP => 1,
             streak => streak.saturating_mul(4).min(LARGE_BATCH),
         };
         process.run(&self.filter, Some(until), batch)?;
@@ -283,32 +291,34 @@ impl Sweep {
         self.collect(process)
     }
 
-    /// The sightings of a run that has just been made with the sweep's filter.
-    pub fn collect(&mut self, process: &mut Process) -> Result<Vec<Sighting>> {
-        let (mut sightings, mut missed) = (Vec::new(), Vec::new());
+    /// The evaluations of a run that has just been made with the [`Self::filter`].
+    pub fn collect(&mut self, process: &mut Process) -> Result<Vec<Evaluation>> {
+        let (mut evaluations, mut missed) = (Vec::new(), Vec::new());
         for hit in process.replay.hits() {
-            let Some(station) = self.stations.get(&hit.moment.pc) else {
+            let Some(location) = self.locations.get(&hit.moment.pc) else {
                 continue;
             };
             let (memory, before) = (
-                Partial::new(hit.note.memory(&station.probe)),
-                sightings.len(),
+                Partial::new(hit.note.memory(&location.probe)),
+                evaluations.len(),
             );
-            if !station.needs_stop {
-                let scene = Scene {
-                    era: process.lines.era.get(),
+            if !location.needs_stop {
+                let hit_state = HitState {
+                    epoch: process.lines.epoch.get(),
                     moment: hit.moment,
                     thread: hit.thread,
                     registers: &hit.registers(),
                     vectors: None,
                     memory: &memory,
                 };
-                station.evaluate(&scene, &mut sightings);
+                location.evaluate(&hit_state, &mut evaluations);
             }
             self.streak = self.streak.saturating_add(1);
-            let needs_code = sightings[before..].iter().any(|it| it.unwritten.is_some());
-            if station.needs_stop || needs_code || !memory.sufficed() {
-                sightings.truncate(before);
+            let needs_code = evaluations[before..]
+                .iter()
+                .any(|it| it.unwritten.is_some());
+            if location.needs_stop || needs_code || !memory.sufficed() {
+                evaluations.truncate(before);
                 missed.push(hit.moment);
                 self.streak = 0;
             }
@@ -318,11 +328,11 @@ impl Sweep {
             let end = process.replay.moment();
             for moment in missed {
                 process.seek(moment)?;
-                sightings.extend(self.here(process)?);
+                evaluations.extend(self.here(process)?);
             }
             process.seek(end)?;
-            sightings.sort_by_key(|sighting| sighting.hit.position.moment);
+            evaluations.sort_by_key(|evaluation| evaluation.hit.position.moment);
         }
-        Ok(sightings)
+        Ok(evaluations)
     }
 }

@@ -1,5 +1,5 @@
 //! What only a replay can add to a timeline: the names of threads, panics, and the stretches
-//! that are none of the user's doing.
+//! that run none of the user's code.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -78,7 +78,7 @@ impl Session {
         for panic in panics.iter().take(MOST_PANICS) {
             self.goto(panic.moment.into())?;
             let reported = now(self);
-            if !self.is_adrift()
+            if !self.is_outside_user_code()
                 && let Arrival::Done = self.travel(&Motion::Step, Direction::Backward, 1)?
             {
                 asides.push(now(self)..reported);

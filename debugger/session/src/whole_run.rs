@@ -9,7 +9,7 @@ use reprise_replayer::Printed;
 use reprise_trace::{Channel, Effect, Kind};
 use rustc_hash::FxHashMap;
 
-use crate::eras::Era;
+use crate::epochs::ModuleEpoch;
 use crate::events::each_event;
 use crate::lines::{self, Whose};
 use crate::process::{Filter, Process, Scan};
@@ -32,12 +32,12 @@ pub struct OutputLine {
 
 /// An event of the trace, and the thread that it happened to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Happening {
-    /// When.
+pub struct ThreadEvent {
+    /// When it happened.
     pub moment: Moment,
     /// The thread that was running.
     pub thread: ThreadId,
-    /// What.
+    /// What happened.
     pub kind: Kind,
 }
 
@@ -64,7 +64,7 @@ impl Session {
     }
 
     /// Hands `each` the events of the present process, in order.
-    pub fn events(&self, mut each: impl FnMut(Happening)) -> Result<()> {
+    pub fn events(&self, mut each: impl FnMut(ThreadEvent)) -> Result<()> {
         if self.is_what_if() {
             return Err(Error::WhatIf);
         }
@@ -74,7 +74,7 @@ impl Session {
             if let Kind::Start { thread, .. } = event.kind {
                 running = thread;
             }
-            each(Happening {
+            each(ThreadEvent {
                 moment: event.moment(stream),
                 thread: running,
                 kind: event.kind.clone(),
@@ -89,16 +89,18 @@ impl Session {
     pub fn line_counts(&mut self, file: &Arc<Path>) -> Result<BTreeMap<u32, u64>> {
         let (lines, wanted) = (self.process.lines.clone(), file.clone());
         let filter = Filter::new(lines.user_probes(move |point| point.file == wanted));
-        let mut passes = FxHashMap::<(Era, Address), u64>::default();
+        let mut passes = FxHashMap::<(ModuleEpoch, Address), u64>::default();
         self.attempt(|Self { process, .. }| {
             let scan = Scan::until(None).from(process.replay.first_moment());
             process.scan_hits(scan, &filter, |hit| {
-                *passes.entry((lines.era.get(), hit.moment.pc)).or_default() += 1;
+                *passes
+                    .entry((lines.epoch.get(), hit.moment.pc))
+                    .or_default() += 1;
             })
         })?;
         let mut counts = BTreeMap::new();
-        for ((era, pc), passes) in passes {
-            let points = lines.during(era, |lines| lines.of_function(pc, Whose::User));
+        for ((epoch, pc), passes) in passes {
+            let points = lines.during(epoch, |lines| lines.of_function(pc, Whose::User));
             for point in lines::at(&points, pc).iter().filter(|it| it.file == *file) {
                 *counts.entry(point.line).or_default() += passes;
             }

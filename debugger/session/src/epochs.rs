@@ -7,19 +7,20 @@ use reprise_trace::{Backing, Effect, Mapped, Origin, Trace};
 use crate::events::each_event;
 use crate::{Binaries, Result};
 
-/// One arrangement of a stream's code. Most streams have no other.
+/// One arrangement of the libraries in an address space. There is another only when a library is
+/// loaded where a different one was before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Era(usize);
+pub struct ModuleEpoch(usize);
 
-/// A stream's code through time. A library keeps its address until another takes that, so it can
+/// The module epochs of a stream. A library keeps its address until another takes that, so it can
 /// be named before it is loaded.
-pub struct Eras {
+pub struct ModuleEpochs {
     programs: Vec<Program>,
-    /// The first era lasts until the first of these.
-    changes: Vec<(Moment, Era)>,
+    /// The first module epoch lasts until the first of these.
+    changes: Vec<(Moment, ModuleEpoch)>,
 }
 
-impl Eras {
+impl ModuleEpochs {
     pub fn of(binaries: &Binaries, stream: StreamId) -> Result<Self> {
         let all = binaries.trace().modules(stream);
         let mut latest_first = all.to_vec();
@@ -29,7 +30,7 @@ impl Eras {
             latest_first.insert(0, loaded);
             let layout = layout(&latest_first, all);
             let known = layouts.iter().position(|other| *other == layout);
-            changes.push((moment, Era(known.unwrap_or(layouts.len()))));
+            changes.push((moment, ModuleEpoch(known.unwrap_or(layouts.len()))));
             layouts.extend(known.is_none().then_some(layout));
         }
         let programs = layouts.iter().map(|it| binaries.link(stream, it));
@@ -39,20 +40,20 @@ impl Eras {
         })
     }
 
-    pub fn all(&self) -> impl ExactSizeIterator<Item = (Era, &Program)> {
-        (self.programs.iter().enumerate()).map(|(index, program)| (Era(index), program))
+    pub fn all(&self) -> impl ExactSizeIterator<Item = (ModuleEpoch, &Program)> {
+        (self.programs.iter().enumerate()).map(|(index, program)| (ModuleEpoch(index), program))
     }
 
-    pub fn program(&self, era: Era) -> &Program {
-        &self.programs[era.0]
+    pub fn program(&self, epoch: ModuleEpoch) -> &Program {
+        &self.programs[epoch.0]
     }
 
-    pub fn at(&self, moment: Moment) -> Era {
+    pub fn at(&self, moment: Moment) -> ModuleEpoch {
         let past = &self.changes[..self.changes.partition_point(|&(at, _)| at <= moment)];
-        past.last().map_or(Era(0), |&(_, era)| era)
+        past.last().map_or(ModuleEpoch(0), |&(_, epoch)| epoch)
     }
 
-    /// When the era of `moment` may end.
+    /// When the module epoch of `moment` may end.
     pub fn next_change(&self, moment: Moment) -> Option<Moment> {
         let next = self.changes.partition_point(|&(at, _)| at <= moment);
         Some(self.changes.get(next)?.0)
