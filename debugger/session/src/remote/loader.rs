@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use object::{LittleEndian, elf, pod};
 use reprise_abi::{Address, Memory, Unreadable};
 use reprise_replayer::Replay;
 use reprise_trace::{Backing, FileId, Origin};
@@ -17,6 +18,8 @@ use crate::{Result, Session};
 const MOST_ENTRIES: u64 = 4096;
 const LONGEST_PATH: usize = libc::PATH_MAX as usize;
 const DT_DEBUG: u64 = 21;
+
+type Header = elf::ProgramHeader64<LittleEndian>;
 
 /// A process's auxiliary vector, dynamic section and dynamic loader, as `exec` left them.
 pub struct Loader {
@@ -61,8 +64,6 @@ impl Loader {
     }
 
     fn read_segments(&mut self, start: &Replay) -> Result<(), Unreadable> {
-        const HEADER_LEN: u64 = 56;
-        const ADDRESS_FIELD: u64 = 16;
         let value = |key| {
             self.auxv
                 .iter()
@@ -71,14 +72,15 @@ impl Loader {
         };
         let (headers, base) = (Address(value(libc::AT_PHDR)), Address(value(libc::AT_BASE)));
         let (memory, mut bias) = (start.memory(), 0);
-        for header in (0..value(libc::AT_PHNUM).min(MOST_ENTRIES)).map(|n| headers + n * HEADER_LEN)
-        {
-            let linked = Address(memory.read_u64(header + ADDRESS_FIELD)?);
-            match memory.read_u32(header)? {
+        let len = value(libc::AT_PHNUM).min(MOST_ENTRIES) * size_of::<Header>() as u64;
+        let bytes = memory.read_vec(headers, len)?;
+        for header in pod::slice_from_all_bytes::<Header>(&bytes).unwrap_or_default() {
+            let linked = Address(header.p_vaddr.get(LittleEndian));
+            match header.p_type.get(LittleEndian) {
                 // It comes before the others.
-                libc::PT_PHDR => bias = headers - linked,
-                libc::PT_DYNAMIC => self.dynamic = Some(linked + bias),
-                libc::PT_INTERP => {
+                elf::PT_PHDR => bias = headers - linked,
+                elf::PT_DYNAMIC => self.dynamic = Some(linked + bias),
+                elf::PT_INTERP => {
                     let name = memory.read_c_string(linked + bias, LONGEST_PATH)?;
                     let path = PathBuf::from(OsStr::from_bytes(&name));
                     self.interpreter = file_at(start, base).map(|file| (path, file));
