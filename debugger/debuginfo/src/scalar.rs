@@ -183,3 +183,38 @@ impl Int {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text(int: Int) -> String {
+        let sign = if int.is_negative() { "-" } else { "" };
+        format!("{sign}{}", int.magnitude())
+    }
+
+    #[test]
+    fn bits_are_decoded_as_a_cast_would() {
+        macro_rules! check {
+            ($($ty:ident),+) => {$(
+                let ty = IntType::named(stringify!($ty)).unwrap();
+                assert_eq!(ty.name(), stringify!($ty));
+                assert_eq!(text(ty.min()), format!("{}", $ty::MIN));
+                assert_eq!(text(ty.max()), format!("{}", $ty::MAX));
+                for bits in [0_u128, 0x7f, 0x80, 0xffff, 1 << 63, 1 << 127, u128::MAX] {
+                    assert_eq!(text(ty.wrap(bits)), format!("{}", bits as $ty));
+                }
+            )+};
+        }
+        check!(u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, i128);
+    }
+
+    #[test]
+    fn numbers_compare_and_convert_whatever_their_types() {
+        let (minus_one, most) = (Int::untyped(-1), IntType::U128.max());
+        assert!(minus_one.compare(most).is_lt());
+        assert!(minus_one.convert(IntType::U128).is_none());
+        assert!(Int::untyped(255).convert(IntType::U8).is_some());
+        assert!(Int::untyped(256).convert(IntType::U8).is_none());
+    }
+}

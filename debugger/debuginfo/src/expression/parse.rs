@@ -84,3 +84,52 @@ fn too_complex(text: &str) -> Option<usize> {
         .filter(|&(_, c)| !c.is_alphanumeric() && !"_)]}\"".contains(c));
     marks.map(|(column, _)| column).nth(MOST_MARKS)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::expression::Node;
+    use crate::scalar::Scalar;
+
+    #[test]
+    fn literals_mean_what_they_do_in_rust() {
+        macro_rules! check {
+            ($($literal:expr),+) => {$(
+                let text = match &expression(stringify!($literal)).unwrap().0.root {
+                    Node::Scalar(Scalar::Int(int)) => format!("{}", int.magnitude()),
+                    Node::Scalar(Scalar::Float(value, _)) => format!("{value:?}"),
+                    Node::Scalar(Scalar::Char(value)) => format!("{value:?}"),
+                    Node::Text(value) => format!("{value:?}"),
+                    _ => panic!("{} is no literal", stringify!($literal)),
+                };
+                assert_eq!(text, format!("{:?}", $literal));
+            )+};
+        }
+        check!(
+            1_000, 0xff_u8, 0o17, 0b101, b'a', 2.5e3, 1f64, '\n', "a\tb", r"a\b"
+        );
+    }
+
+    #[test]
+    fn the_outermost_call_is_taken_apart() {
+        for (text, callee, is_method, count) in [
+            ("bank.total(1, 2)", Some("total"), true, 3),
+            ("bank::fee(1)", Some("bank::fee"), false, 1),
+            ("1 + 2", None, false, 1),
+        ] {
+            let call = invocation(text).unwrap();
+            let found = (call.callee.as_deref(), call.is_method, call.arguments.len());
+            assert_eq!(found, (callee, is_method, count), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_pointed_at() {
+        for (text, expected) in [("1 +", 3), ("1 + 256u8", 4)] {
+            let Err(Error::Syntax { column, .. }) = expression(text) else {
+                panic!("{text} has no syntax error");
+            };
+            assert_eq!(column, expected, "{text}");
+        }
+    }
+}

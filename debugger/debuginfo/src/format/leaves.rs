@@ -210,3 +210,49 @@ impl Spec {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(mut text: &str) -> Spec {
+        let (spec, ..) = Spec::parse(&mut text).unwrap();
+        assert_eq!(text, "");
+        spec
+    }
+
+    /// Checks that a method writes what `format!` does, under each of some specs.
+    macro_rules! assert_like_format {
+        ($method:ident($argument:expr), $value:expr, $($spec:literal),+) => {$(
+            let mut out = String::new();
+            parsed($spec).$method(&mut out, $argument);
+            assert_eq!(out, format!(concat!("{:", $spec, "}"), $value), "{}", $spec);
+        )+};
+    }
+
+    #[test]
+    fn integers_are_written_as_format_writes_them() {
+        for value in [0, 7, -42, 1200, i32::MIN, i32::MAX] {
+            let int = Scalar::Int(IntType::I32.wrap(value as u128));
+            assert_like_format!(scalar(int), value, "", "?", "+", "5", "<5", "*^7", "+05");
+            assert_like_format!(scalar(int), value, "x", "#X", "#o", "#010b", "e");
+        }
+    }
+
+    #[test]
+    fn floats_are_written_as_format_writes_them() {
+        for value in [0.0, -0.0, 0.1, -2.5, 1e21, f64::INFINITY] {
+            let wide = Scalar::float(value, Some(FloatType::F64));
+            assert_like_format!(scalar(wide), value, "", "?", "+.1", "<8", "08.2", "e");
+            let narrow = Scalar::float(value, Some(FloatType::F32));
+            assert_like_format!(scalar(narrow), value as f32, "", "?", "8.3");
+        }
+    }
+
+    #[test]
+    fn text_is_cut_and_padded_by_characters() {
+        for value in ["", "ab", "héllo wörld"] {
+            assert_like_format!(label(value), value, "", "7", ">7", "é^7", ".2", "-<5.3");
+        }
+    }
+}
