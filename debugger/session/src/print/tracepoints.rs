@@ -291,7 +291,7 @@ impl Tracepoints {
         self.collect(process)
     }
 
-    /// The evaluations of a run that has just been made with the [`Self::filter`].
+    /// The evaluations of a run that has just been made with their filter.
     pub fn collect(&mut self, process: &mut Process) -> Result<Vec<Evaluation>> {
         let (mut evaluations, mut missed) = (Vec::new(), Vec::new());
         for hit in process.replay.hits() {

@@ -24,9 +24,9 @@ impl Session {
         let others = other.threads();
         for thread in self.threads() {
             let is_free = ![self.thread(), other.thread()].contains(&thread.id);
-            if let Some(copy) = others.iter().find(|it| it.id == thread.id && is_free) {
+            if let Some(counterpart) = others.iter().find(|it| it.id == thread.id && is_free) {
                 stacks[0].push(thread.frames);
-                stacks[1].push(copy.frames.clone());
+                stacks[1].push(counterpart.frames.clone());
             }
         }
         Differences::between([self.state(&stacks[0]), other.state(&stacks[1])])
