@@ -7,19 +7,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-const TAKE_A_VALUE: [&str; 7] = [
-    "--color",
-    "--format",
-    "--logfile",
-    "--shuffle-seed",
-    "--skip",
-    "--test-threads",
-    "-Z",
-];
+use reprise_runtimes::libtest::{
+    FAILURES_HEADING, LIST_SUFFIXES, NO_CAPTURE_OPTIONS, NO_CAPTURE_VARIABLE, OPTIONS_WITH_VALUE,
+    SHOULD_PANIC, SUMMARY, THREADS_VARIABLE,
+};
 
 /// Whether `binary` has this harness. Any other would take `--list` as it pleases.
 pub fn is_in(binary: &Path) -> bool {
-    let is_telling = |bytes: Vec<u8>| memchr::memmem::find(&bytes, b"RUST_TEST_THREADS").is_some();
+    let is_telling =
+        |bytes: Vec<u8>| memchr::memmem::find(&bytes, THREADS_VARIABLE.as_bytes()).is_some();
     fs::read(binary).is_ok_and(is_telling)
 }
 
@@ -30,12 +26,12 @@ pub fn keep_output_apart(arguments: &[OsString], environment: &mut Vec<(OsString
     // The option may be inside a script.
     let is_option = |word: &OsString| {
         let word = word.to_string_lossy();
-        word.contains("--nocapture") || word.contains("--no-capture")
+        NO_CAPTURE_OPTIONS.iter().any(|it| word.contains(it))
     };
     let is_uncaptured = arguments.iter().any(is_option)
-        || variable("RUST_TEST_NOCAPTURE").is_some_and(|(_, value)| value != "0");
-    if is_uncaptured && variable("RUST_TEST_THREADS").is_none() {
-        environment.push(("RUST_TEST_THREADS".into(), "1".into()));
+        || variable(NO_CAPTURE_VARIABLE).is_some_and(|(_, value)| value != "0");
+    if is_uncaptured && variable(THREADS_VARIABLE).is_none() {
+        environment.push((THREADS_VARIABLE.into(), "1".into()));
     }
 }
 
@@ -56,7 +52,7 @@ impl Arguments {
             if word == "--" {
                 parsed.filters.extend(&mut words);
             } else if word.as_bytes().starts_with(b"-") {
-                let takes_value = TAKE_A_VALUE.iter().any(|option| word == *option);
+                let takes_value = OPTIONS_WITH_VALUE.iter().any(|option| word == *option);
                 let value = takes_value.then(|| words.next()).flatten();
                 parsed
                     .options
@@ -112,9 +108,7 @@ impl Arguments {
         }
         let text = String::from_utf8_lossy(&output.stdout);
         let name = |line: &str| {
-            let name = line
-                .strip_suffix(": test")
-                .or(line.strip_suffix(": benchmark"));
+            let name = LIST_SUFFIXES.iter().find_map(|it| line.strip_suffix(it));
             name.map(String::from)
         };
         Ok(text.lines().filter_map(name).collect())
@@ -134,19 +128,21 @@ pub struct Results(pub String);
 impl Results {
     /// Whether it got as far as its summary.
     pub fn is_complete(&self) -> bool {
-        self.0.contains("\ntest result: ")
+        self.0.contains(SUMMARY)
     }
 
     /// Whether `test` passed, if the run lasted long enough to say.
     pub fn passed(&self, test: &str) -> Option<bool> {
-        if let Some((before, summary)) = self.0.rsplit_once("\ntest result: ") {
-            let failures = before.rsplit_once("\nfailures:\n").map_or("", |(_, it)| it);
+        if let Some((before, summary)) = self.0.rsplit_once(SUMMARY) {
+            let failures = before
+                .rsplit_once(FAILURES_HEADING)
+                .map_or("", |(_, it)| it);
             let is_listed = failures.lines().any(|line| line.trim() == test);
             return Some(summary.starts_with("ok") || !is_listed);
         }
         self.0.lines().find_map(|line| {
             let (name, result) = line.strip_prefix("test ")?.split_once(" ... ")?;
-            let is_it = name.trim_end_matches(" - should panic") == test;
+            let is_it = name.trim_end_matches(SHOULD_PANIC) == test;
             (is_it && ["ok", "FAILED"].contains(&result)).then_some(result == "ok")
         })
     }

@@ -32,7 +32,7 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use reprise_terminal::{excerpt, say};
+use reprise_terminal::say;
 use reprise_words as words;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;

@@ -15,8 +15,8 @@ use crate::recorder::Recorder;
 /// a matter of course. A program that handles any other may be waiting for it.
 fn is_caused_by_program(signal: i32) -> bool {
     use libc::{
-        SIGABRT, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU,
-        SIGXFSZ,
+        SIGABRT, SIGBUS, SIGCHLD, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGURG,
+        SIGXCPU, SIGXFSZ,
     };
     /// The C library's own, for cancelling threads and changing their user.
     const BETWEEN_THREADS: Range<i32> = 32..34;
@@ -25,7 +25,7 @@ fn is_caused_by_program(signal: i32) -> bool {
         SIGSEGV | SIGBUS | SIGFPE | SIGILL | SIGTRAP | SIGSYS | SIGABRT
     );
     is_crash
-        || matches!(signal, SIGPIPE | SIGXFSZ | SIGXCPU | SIGCHLD)
+        || matches!(signal, SIGPIPE | SIGXFSZ | SIGXCPU | SIGCHLD | SIGURG)
         || BETWEEN_THREADS.contains(&signal)
 }
 

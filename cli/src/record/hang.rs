@@ -8,40 +8,10 @@ use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Pid, StreamId, ThreadId};
 use reprise_debugger::{Holder, Reason, Session, Task, TaskKind, Thread, Wait};
 use reprise_debuginfo::Place;
+use reprise_runtimes::{blocking, libtest, tokio};
+use reprise_terminal::excerpt;
 use reprise_trace::{Ending, Kind, Trace};
-
-use crate::{excerpt, words};
-
-/// The entry point of the test harness.
-const TEST_HARNESS: &str = "test::test_main_static";
-
-/// Library functions that block, by a part of their path and the start of their own name.
-const WAITS: &[(&str, &str, &str)] = &[
-    ("Condvar", "wait", "on a condition variable"),
-    ("Barrier", "wait", "at a barrier"),
-    ("RwLock", "read", "to read an RwLock"),
-    ("RwLock", "write", "to write an RwLock"),
-    ("Mutex", "lock", "to lock a mutex"),
-    ("::Once", "", "for a value to be initialised once"),
-    ("LazyLock", "", "for a value to be initialised once"),
-    ("Receiver", "recv", "to receive from a channel"),
-    ("mpsc::", "next", "to receive from a channel"),
-    ("Sender", "send", "to send on a full channel"),
-    ("", "block_on", "for a future to be woken"),
-    ("tokio::runtime::", "park", "for a task to run"),
-    (
-        "std::thread::",
-        "scope",
-        "for the threads of a scope to end",
-    ),
-    ("std::thread::", "park", "to be unparked"),
-    ("std::thread::", "sleep", "for a sleep to end"),
-    ("", "pthread_mutex_lock", "to lock a mutex"),
-    ("", "pthread_cond_", "on a condition variable"),
-    ("", "pthread_barrier_wait", "at a barrier"),
-    ("", "pthread_rwlock_", "for a read-write lock"),
-    ("", "sem_wait", "on a semaphore"),
-];
+use reprise_words as words;
 
 /// A paragraph for each set of threads that hung in the same way. It replays the trace to its end.
 pub fn report(trace: &Path) -> Result<Vec<String>> {
@@ -93,7 +63,7 @@ fn process(trace: &Rc<Trace>, stream: StreamId) -> Result<Vec<String>> {
 }
 
 fn is_tokios(place: &Place) -> bool {
-    (place.function.as_deref()).is_some_and(|name| name.starts_with("tokio::runtime::"))
+    (place.function.as_deref()).is_some_and(|name| name.starts_with(tokio::RUNTIME))
 }
 
 /// Where async code hangs is not on any thread's stack.
@@ -116,7 +86,7 @@ fn tasks(trace: &Trace, session: &mut Session) -> Vec<String> {
 
 fn describe(trace: &Trace, thread: &Thread, threads: &[Thread], waits: &[Wait]) -> String {
     let places = thread.frames.iter().map(|frame| frame.place.clone());
-    let within = |place: &Place| place.function.as_deref() != Some(TEST_HARNESS);
+    let within = |place: &Place| place.function.as_deref() != Some(libtest::ENTRY);
     let places: Vec<_> = places.take_while(within).collect();
     if places.len() < thread.frames.len() && !places.iter().any(|place| place.is_user) {
         return "is the test harness".into();
@@ -185,13 +155,9 @@ fn known_wait(library: &[&str], places: &[Place]) -> Option<&'static str> {
         true => 0,
         false => library.len().saturating_sub(NEAR),
     };
-    library[skipped..].iter().find_map(|function| {
-        let name = function.rsplit("::").next()?;
-        let wait = WAITS
-            .iter()
-            .find(|(part, start, _)| function.contains(part) && name.starts_with(start));
-        Some(wait?.2)
-    })
+    library[skipped..]
+        .iter()
+        .find_map(|it| blocking::describe(it))
 }
 
 fn in_kernel(call: &Call) -> String {

@@ -213,8 +213,12 @@ impl Writer {
         stream: StreamId,
         variables: Vec<(Variable, Address)>,
     ) -> Result<Vec<VariableId>, Error> {
-        let (ids, entry) = (self.withholding.get_or_insert_default()).place(stream, variables);
+        let withholding = self.withholding.get_or_insert_default();
+        let (ids, entry) = withholding.place(stream, variables);
+        let mut switches = ids.clone();
+        switches.retain(|&id| withholding.variable(id).is_backtrace_switch());
         self.entry(&entry)?;
+        self.note_usage(Usage::Read(switches))?;
         Ok(ids)
     }
 

@@ -4,6 +4,7 @@
 //! are spends the runs on the program's own.
 
 use reprise_debuginfo::Place;
+use reprise_runtimes::{glibc, libtest, parking_lot, stdlib, tokio};
 
 use crate::code::THREAD_START;
 
@@ -25,51 +26,41 @@ fn has_any(name: &str, words: &[&str]) -> bool {
 }
 
 fn is_in(name: &str, crates: &[&str]) -> bool {
-    let name = name.trim_start_matches(['<', '&']);
-    let (root, _) = name.split_once("::").unwrap_or_default();
+    let (root, _) = path_of(name).split_once("::").unwrap_or_default();
     crates.contains(&root)
+}
+
+/// The path of a function, or of the type whose trait method it is.
+fn path_of(name: &str) -> &str {
+    name.trim_start_matches(['<', '&'])
 }
 
 /// Whether a place is in the standard library.
 pub fn is_std(place: &Place) -> bool {
     let name = place.function.as_deref().unwrap_or_default();
-    is_in(name, &["std", "core", "alloc"]) && !place.is_user
-        || place
-            .file
-            .as_ref()
-            .is_some_and(|file| file.starts_with("/rustc"))
+    is_in(name, &stdlib::CRATES) && !place.is_user
+        || (place.file.as_ref()).is_some_and(|file| stdlib::is_source(file))
 }
 
 /// Whether a place is in the standard library, or in a lock or a channel that stands in for its own.
 pub fn is_primitive(place: &Place) -> bool {
     let name = place.function.as_deref().unwrap_or_default();
-    let path = name.trim_start_matches(['<', '&']);
-    let is_tokios = ["tokio::sync::", "tokio::loom::"]
-        .iter()
-        .any(|it| path.starts_with(it));
-    is_std(place)
-        || !place.is_user
-            && (is_tokios || is_in(name, &["lock_api", "parking_lot", "parking_lot_core"]))
+    let is_tokios = tokio::SYNC.iter().any(|it| path_of(name).starts_with(it));
+    is_std(place) || !place.is_user && (is_tokios || is_in(name, &parking_lot::CRATES))
 }
 
 fn is_thread_plumbing(name: &str, place: &Place) -> bool {
-    let modules = [
-        "std::thread::",
-        "std::sys::thread::",
-        "unix::thread::",
-        "stack_overflow",
-        "std::rt::",
-    ];
-    let services = ["park", "sleep", "yield", "is_finished", "::local::"];
     // Without line tables, the code that `scope` calls may have been inlined into it.
-    let may_be_body = name.contains("scoped::scope") && place.line.is_none();
-    has_any(name, &modules) && !has_any(name, &services) && !may_be_body
+    let may_be_body = name.contains(stdlib::SCOPE) && place.line.is_none();
+    has_any(name, &stdlib::THREAD_LIFECYCLE)
+        && !has_any(name, &stdlib::THREAD_SERVICES)
+        && !may_be_body
 }
 
 /// Whether the innermost of these calls are in the C library's allocator.
 pub fn is_in_allocator(calls: &[(Place, bool)]) -> bool {
     let mut inside = calls.iter().take_while(|(_, is_libc)| *is_libc);
-    let is_entry = |name| ["malloc", "calloc", "realloc", "free", "posix_memalign"].contains(&name);
+    let is_entry = |name| glibc::ALLOCATOR.contains(&name);
     inside.any(|(place, _)| place.function.as_deref().is_some_and(is_entry))
 }
 
@@ -80,15 +71,9 @@ pub fn judge(calls: &[(Place, bool)], call: Option<&str>) -> Role {
     let inside = calls.iter().take_while(|(_, is_libc)| *is_libc).count();
     let (libc, callers) = calls.split_at(inside);
     let entry = libc.last().map(|(place, _)| name(place));
-    let locks = [
-        "mutex", "cond_", "rwlock", "barrier", "spin_", "once", "sem_",
-    ];
     let is_private = |entry: &str| match call {
-        None | Some("futex") => !has_any(entry, &locks) && entry != "syscall",
-        Some(_) => has_any(
-            entry,
-            &["alloc", "free", "pthread_create", "pthread_getattr"],
-        ),
+        None | Some("futex") => !has_any(entry, &glibc::SYNCHRONISERS) && entry != "syscall",
+        Some(_) => has_any(entry, &glibc::PRIVATE_CALLERS),
     };
     if entry.as_deref().is_some_and(is_private) {
         return Role::Runtime;
@@ -96,19 +81,16 @@ pub fn judge(calls: &[(Place, bool)], call: Option<&str>) -> Role {
     let mut role = Role::Program;
     for (place, _) in callers {
         let name = name(place);
-        if is_in(&name, &["test"]) && !place.is_user {
+        if path_of(&name).starts_with(libtest::PREFIX) && !place.is_user {
             return Role::Runtime;
         } else if !is_std(place) || name.contains(THREAD_START) {
             break;
         } else if is_thread_plumbing(&name, place) || call == Some("futex") {
             // The library's own waits are right, wherever a switch falls in them.
             return Role::Runtime;
-        } else if has_any(&name, &["unlock", "_contended"]) {
+        } else if stdlib::is_lock_handoff(&name) {
             role = Role::Lock;
-        } else if name.contains("alloc::sync::")
-            && has_any(&name, &["::clone", "::drop"])
-            && !name.contains("drop_slow")
-        {
+        } else if stdlib::is_reference_count(&name) {
             role = Role::Count;
         }
     }

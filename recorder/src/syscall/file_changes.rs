@@ -8,7 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use nix::errno::Errno;
 use nix::fcntl::{SpliceFFlags, tee};
 use reprise_abi::syscall::{Call, PathEffect, Sysno};
-use reprise_abi::{Memory, Pid, ThreadId};
+use reprise_abi::{Pid, ThreadId};
 
 use crate::model::inode::Inode;
 use crate::model::objects::{Object, WHOLE};

@@ -26,8 +26,7 @@ pub fn settle(path: &Path, mut withholding: Withholding, binaries: &[Arc<[u8]>])
         trace.revise(&withholding, &revision)?;
         trace = Trace::open(path)?.into();
     }
-    // A secret that has got in by another way, such as an argument, must not pass for withheld.
-    let present = secrets_present(&trace, &withholding, binaries)?;
+    let present = present_anyway(&trace, &withholding, binaries)?;
     if !present.is_empty() {
         withholding.used.extend(present);
         let revision = Revision {
@@ -101,13 +100,16 @@ fn is_secret(variable: &Variable) -> bool {
     looks_secret(&variable.name, &variable.value)
 }
 
-fn secrets_present(
+/// Unused values that have got in by another way, such as an argument. A secret must not pass for
+/// withheld then, and `diff` has to know the temporary folder to see past it.
+fn present_anyway(
     trace: &Trace,
     withholding: &Withholding,
     binaries: &[Arc<[u8]>],
 ) -> Result<Vec<VariableId>> {
-    let secrets = withholding.unused().filter(|(_, it)| is_secret(it));
-    let (ids, finders): (Vec<_>, Vec<_>) = secrets
+    let is_sought = |it: &Variable| is_secret(it) || it.name == "TMPDIR" && it.value != "/tmp";
+    let sought = withholding.unused().filter(|(_, it)| is_sought(it));
+    let (ids, finders): (Vec<_>, Vec<_>) = sought
         .map(|(id, it)| (id, Finder::new(it.value.as_encoded_bytes())))
         .unzip();
     if ids.is_empty() {

@@ -32,6 +32,11 @@ impl Variable {
     pub fn is_ordinary(&self) -> bool {
         ORDINARY.iter().any(|name| self.name == *name)
     }
+
+    /// Whether it is a switch that std reads in a panic. A what-if may panic where the run did not.
+    pub(crate) fn is_backtrace_switch(&self) -> bool {
+        self.name == "RUST_BACKTRACE" && ["0", "1", "full"].iter().any(|it| self.value == *it)
+    }
 }
 
 /// What a process has done with its environment so far.

@@ -57,7 +57,7 @@ fn line_of(calls: &[(Place, bool)]) -> Option<Line> {
         place
             .file
             .as_ref()
-            .is_some_and(|file| !file.starts_with("/rustc"))
+            .is_some_and(|file| !reprise_runtimes::stdlib::is_source(file))
     };
     let place = places.clone().find(|place| place.is_user);
     let place = place.or_else(|| places.find(is_crate))?;
