@@ -90,7 +90,15 @@ impl Replay {
                 return Ok(Some(Stop::Probe));
             }
             Pause::Syscall | Pause::Special => self.state.threads.running.in_call = true,
-            Pause::Fault(info) => self.conclude(generator, Fate::Killed(info.number())),
+            Pause::Fault(info) => {
+                let fate = match self.withheld_at(info.address()) {
+                    Some(name) => {
+                        Fate::Unresolved(format!("read the withheld value of {}", name.display()))
+                    }
+                    None => Fate::Killed(info.number()),
+                };
+                self.conclude(generator, fate);
+            }
             Pause::Budget | Pause::Breakpoint | Pause::Signalled => {}
         }
         Ok(None)

@@ -7,6 +7,7 @@ mod generate;
 mod imitate;
 mod mappings;
 mod script;
+mod withheld;
 
 use std::fmt;
 use std::rc::Rc;

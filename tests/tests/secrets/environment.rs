@@ -47,6 +47,13 @@ fn main() {
     let this = env::current_exe().unwrap();
     match env::args().nth(1).unwrap().as_str() {
         "nothing" => {}
+        "maybe" => {
+            let is_wanted = black_box([false]);
+            let is_asked = black_box(&is_wanted)[0]; // @maybe
+            if is_asked {
+                println!("{:?}", env::var("UPLOAD_TOKEN"));
+            }
+        }
         "look_up" => send(env::var("UPLOAD_TOKEN").unwrap().as_bytes()),
         "walk" => {
             let ours = env::vars().filter(|(name, _)| name.starts_with("UPLOAD_"));

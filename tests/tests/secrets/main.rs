@@ -211,3 +211,15 @@ fn a_hunt_and_its_minimized_schedule_withhold_too() {
         .arg("race");
     assert_says(&hunt.run(), 1, &["holds the value", "UPLOAD_TOKEN"]);
 }
+
+#[test]
+fn a_what_if_ends_where_it_reads_a_withheld_value() {
+    let sandbox = Sandbox::new();
+    let recording = record(&sandbox, &[], Profile::Debug, "maybe");
+    let until = format!("until {}", fixture().location("maybe"));
+    let commands = [&until, "set is_wanted[0] = true", "continue"];
+    assert_eq!(
+        sandbox.replay(&recording.trace, &commands)[2]["fate"],
+        "it read the withheld value of UPLOAD_TOKEN, which the recording cannot answer"
+    );
+}

@@ -47,15 +47,6 @@ impl Context {
         base.join(path).components().collect()
     }
 
-    /// Whether [`Self::follow`] has to see this call.
-    pub fn is_changed_by(sysno: Sysno) -> bool {
-        use Sysno::*;
-        matches!(
-            sysno,
-            close | close_range | dup | dup2 | dup3 | fcntl | chdir | fchdir
-        )
-    }
-
     /// Takes in a call that succeeded. `path` is the first that it names.
     pub fn follow(&mut self, call: &Call, result: i32, path: Option<PathBuf>) {
         use Sysno::*;

@@ -1,18 +1,13 @@
 //! The bytes that a process read from files, sockets and stdin.
 
 use reprise_abi::syscall::Sysno::{self, *};
+use reprise_abi::syscall::classes::{opens_descriptor, receives_data};
 use reprise_abi::syscall::{self, Call};
 use reprise_abi::{Address, Memory, Moment};
 use reprise_trace::{Effect, Event, Kind};
 use rustc_hash::FxHashMap;
 
 use crate::{CaveatKind, Result, Session, limits};
-
-const READS: [Sysno; 7] = [read, readv, pread64, preadv, preadv2, recvfrom, recvmsg];
-/// These change what a descriptor stands for.
-const OTHERS: [Sysno; 9] = [
-    open, openat, openat2, socket, accept, accept4, pipe, pipe2, close,
-];
 
 /// All that was read through one descriptor.
 #[derive(Clone, Debug, Default)]
@@ -80,8 +75,8 @@ fn success(event: &Event) -> Option<(Sysno, u64)> {
     let Kind::Syscall { number, result } = event.kind else {
         return None;
     };
-    let sysno =
-        Sysno::new(number as usize).filter(|it| READS.contains(it) || OTHERS.contains(it))?;
+    let sysno = Sysno::new(number as usize)
+        .filter(|&it| receives_data(it) || opens_descriptor(it) || it == close)?;
     Some((sysno, result.try_into().ok()?))
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use reprise_abi::syscall::Sysno;
+use reprise_abi::syscall::{Sysno, classes};
 use reprise_abi::{StreamId, ThreadId, Ticks};
 use reprise_trace::{Cursor, Effect, Event, Kind, Trace};
 use rustc_hash::FxHashMap;
@@ -177,23 +177,5 @@ impl Lane {
 
 /// Another process may take over just before any call. Only these keep a thread from running.
 fn may_wait(number: u64) -> bool {
-    use Sysno::*;
-    let waits = [
-        &[futex, nanosleep, clock_nanosleep, pause, wait4, waitid][..],
-        &[
-            clone,
-            vfork,
-            rt_sigsuspend,
-            rt_sigtimedwait,
-            restart_syscall,
-        ],
-        &[poll, ppoll, select, pselect6],
-        &[epoll_wait, epoll_pwait, epoll_pwait2],
-        &[read, readv, write, writev, splice, sendfile, tee],
-        &[accept, accept4, connect, recvfrom, recvmsg, recvmmsg],
-        &[sendto, sendmsg, sendmmsg, open, openat, flock, fcntl],
-        &[semop, semtimedop, msgrcv, msgsnd],
-        &[mq_timedreceive, mq_timedsend],
-    ];
-    Sysno::new(number as usize).is_some_and(|call| waits.iter().any(|row| row.contains(&call)))
+    Sysno::new(number as usize).is_some_and(classes::commonly_blocks)
 }

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use reprise_abi::syscall::{Call, Sysno, paths, sent};
+use reprise_abi::syscall::{Call, Sysno, classes, paths, sent};
 use reprise_abi::{Address, AddressRange, Gpr, StreamId, stand_in};
 use reprise_replayer::{CallFilter, Error as ReplayError, Family, FamilyStop, Replay};
 use reprise_trace::{Edits, Event, Kind, VariableId, Withholding};
@@ -16,19 +16,7 @@ use super::scrub::Scrubber;
 use crate::inputs::Environment;
 use crate::{Binaries, Result};
 
-/// These carry nothing out of the process, and are too frequent to stop at.
-const QUIET: [Sysno; 6] = {
-    use Sysno::*;
-    [
-        clock_gettime,
-        futex,
-        sched_yield,
-        epoll_wait,
-        getrandom,
-        recvfrom,
-    ]
-};
-/// Likewise, until the program has opened `/proc/PID/environ`.
+/// These are [quiet](classes::is_quiet) too, until the program has opened `/proc/PID/environ`.
 const READS: [Sysno; 2] = [Sysno::read, Sysno::pread64];
 /// The kernel's limit on one string of an `exec`.
 const LONGEST: usize = 128 << 10;
@@ -66,8 +54,8 @@ impl Comparison {
         let (trace, reads_environ) = (binaries.trace(), Rc::new(Cell::new(false)));
         let flag = reads_environ.clone();
         let filter: CallFilter = Rc::new(move |number| {
-            let is_among = |calls: &[Sysno]| calls.iter().any(|it| it.id() as u32 == number);
-            !is_among(&QUIET) && (flag.get() || !is_among(&READS))
+            Sysno::new(number as usize)
+                .is_none_or(|it| !classes::is_quiet(it) && (flag.get() || !READS.contains(&it)))
         });
         let environment = Environment::of(&binaries.program(root)?);
         let mut with_values = Family::open(trace.clone(), root, filter.clone())?;

@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use reprise_abi::ThreadId;
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::{Call, Sysno, classes};
 use reprise_debuginfo::Place;
 use reprise_recorder::directed::{Halt, MemoryAccess, Mode};
+use reprise_runtimes::stdlib;
 
 use super::Scheduler;
 use super::thread_state::Unfinished;
@@ -22,34 +23,6 @@ const MOST_UNSEEN: u32 = 1_000;
 /// How often a load that repeats at once is let by between halts. A lock tries 100 times.
 const POLLS: u32 = 200;
 
-/// Whether a call changes and learns nothing that another thread could tell.
-fn is_private(call: Sysno) -> bool {
-    use Sysno::*;
-    matches!(
-        call,
-        arch_prctl
-            | brk
-            | clock_gettime
-            | getrandom
-            | gettid
-            | gettimeofday
-            | madvise
-            | mmap
-            | mprotect
-            | mremap
-            | munmap
-            | prctl
-            | prlimit64
-            | rseq
-            | rt_sigprocmask
-            | sched_getaffinity
-            | set_robust_list
-            | set_tid_address
-            | sigaltstack
-            | time
-    )
-}
-
 /// The line to show for a site.
 fn line_of(calls: &[(Place, bool)]) -> Option<Line> {
     let mut places = calls.iter().map(|(place, _)| place);
@@ -57,7 +30,7 @@ fn line_of(calls: &[(Place, bool)]) -> Option<Line> {
         place
             .file
             .as_ref()
-            .is_some_and(|file| !reprise_runtimes::stdlib::is_source(file))
+            .is_some_and(|file| !stdlib::is_source(file))
     };
     let place = places.clone().find(|place| place.is_user);
     let place = place.or_else(|| places.find(is_crate))?;
@@ -134,9 +107,7 @@ impl Scheduler<'_, '_> {
         leftovers.notice(&call, self.take.tid(id), self.take.memory(id));
         match call.sysno() {
             Some(Sysno::getrandom) => self.draw_random(id, call),
-            Some(Sysno::clock_gettime | Sysno::gettimeofday | Sysno::time) => {
-                self.thread_state(id).readings += 1;
-            }
+            Some(sysno) if classes::reads_clock(sysno) => self.thread_state(id).readings += 1,
             _ => {}
         }
         let thread_state = self.thread_state(id);
@@ -148,7 +119,7 @@ impl Scheduler<'_, '_> {
                 false
             }
             _ if may_spin => self.arrives(id, Kind::Slice, None, None),
-            Some(sysno) if is_private(sysno) => false,
+            Some(sysno) if classes::is_thread_private(sysno) => false,
             other => self.arrives(id, Kind::Call, None, other),
         }
     }

@@ -5,6 +5,7 @@ mod bulk;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use reprise_abi::syscall::classes::changes_descriptors;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Moment, StreamId, ThreadId};
 use reprise_debuginfo::{Frame, Program};
@@ -227,7 +228,7 @@ fn asker(program: &Program, frames: impl Iterator<Item = Frame>) -> Option<Asker
 }
 
 fn matters(event: &Event) -> bool {
-    let is_telling = |sysno| calls::reach(sysno).is_some() || Context::is_changed_by(sysno);
+    let is_telling = |sysno| calls::reach(sysno).is_some() || changes_descriptors(sysno);
     spawned(event).is_some()
         || match event.kind {
             Kind::Syscall { number, .. } => Sysno::new(number as usize).is_some_and(is_telling),
