@@ -327,6 +327,10 @@ impl<'a> Recorder<'a> {
 impl Drop for Recorder<'_> {
     /// After an error, there may be processes left.
     fn drop(&mut self) {
+        // Their last events are still to be written, and need the values that they have read.
+        for stream in self.tree.streams.keys().copied().collect::<Vec<_>>() {
+            self.poll_environment(stream);
+        }
         for pid in self.tree.processes.keys().copied().collect::<Vec<_>>() {
             self.tree.kill(pid);
             self.tree.reap(pid);

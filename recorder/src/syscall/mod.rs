@@ -120,8 +120,11 @@ impl Recorder<'_> {
                     execve | execveat => {
                         let before = self.tree.threads[id].stream;
                         self.exec(id, call)?;
-                        let thread = &self.tree.threads[id];
-                        self.tree.processes[thread.pid].is_undumpable &= thread.stream == before;
+                        // A program that cannot be recorded has left the tree.
+                        if let Some(thread) = self.tree.threads.get(&id) {
+                            self.tree.processes[thread.pid].is_undumpable &=
+                                thread.stream == before;
+                        }
                     }
                     exit | exit_group => self.exit(id, call)?,
                     _ => self.pass_on(id, call)?,
