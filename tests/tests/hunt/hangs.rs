@@ -16,7 +16,7 @@ fn assert_shown(options: &str, name: &str, phrase: &str) {
     assert_says(
         &outcome,
         1,
-        &["run 1 did not end", "hangs or is slow", phrase],
+        &[" did not end, with", "hangs or is slow", phrase],
     );
     assert_eq!(stored(&sandbox), ["hangs-fail"]);
 }
