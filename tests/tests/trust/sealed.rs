@@ -20,6 +20,9 @@ use crate::forgery::{CACHE, CODE, DATA, Forgery, STREAM, event};
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 /// The engine's own memory, which starts with its runtime.
 const ENGINE: Address = Address(0x6800_0000);
+const RUNTIME_LEN: usize = 16 << 10;
+/// The runtime is followed by its stack, and by the words that point into it.
+const STATE_END: usize = RUNTIME_LEN + (8 << 10);
 const KEPT: &str = "untouched";
 
 /// A file, a listening socket and a process.
@@ -145,7 +148,7 @@ fn a_call_that_the_trace_holds_is_only_answered() {
 fn a_call_from_outside_the_translation_never_reaches_the_kernel() {
     let targets = Targets::new();
     let engine = Engine::after(&targets, &SYSCALL);
-    for real_call in places(ENGINE, &engine.own[..4096], &SYSCALL) {
+    for real_call in places(ENGINE, &engine.own[..RUNTIME_LEN], &SYSCALL) {
         for forgery in targets.attempts(&engine.hijack(real_call)) {
             targets.assert_verify_says(forgery, "a system call of its own");
         }
@@ -193,7 +196,7 @@ impl Engine {
         let memory = fs::File::open(format!("/proc/{newest}/mem")).unwrap();
         assert!(replay.run(Run::quietly(None)).is_err());
         let [own, cache] = [ENGINE, CACHE].map(|start| {
-            let mut bytes = vec![0; 16 << 10];
+            let mut bytes = vec![0; STATE_END];
             memory.read_exact_at(&mut bytes, start.0).unwrap();
             bytes
         });
@@ -202,7 +205,7 @@ impl Engine {
 
     /// Code that turns each of the engine's pointers into its runtime to `target`, and then stops.
     fn hijack(&self, target: u32) -> Vec<u8> {
-        let (runtime, mut code) = (AddressRange::sized(ENGINE, 4096), vec![0x50]); // push rax
+        let (runtime, mut code) = (AddressRange::sized(ENGINE, RUNTIME_LEN as u64), vec![0x50]); // push rax
         for (slot, word) in (ENGINE.0 as u32..).step_by(8).zip(self.own.as_chunks().0) {
             if runtime.contains(Address(u64::from_le_bytes(*word))) {
                 code.extend([0xc7, 0x04, 0x25]); // mov dword ptr [slot], target
