@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use crate::confirm::Finding;
 use crate::executor::{Direction, Executor, Run};
-use crate::limits::{Budget, Pace};
+use crate::limits::{Budget, OVERDUE, Pace};
 use crate::step::{Conditions, Schedule, mix};
 use crate::strategy::{self, Frontier, Pair, Plan, Strategy};
 use crate::trials::Trials;
@@ -21,6 +21,8 @@ const POLISH: Duration = Duration::from_secs(2);
 const LAST_TRIES: u32 = 30;
 /// And how many if no run has ended, since each of them may use up its time too.
 const SHORT_TRIES: u32 = 6;
+/// With this many events a second, much of a directed run's time goes into its stops.
+const MANY_EVENTS: f64 = 500.0;
 
 /// [`POLISH`], or more where that would be too few runs.
 fn polish(fail: &Run) -> Duration {
@@ -145,6 +147,7 @@ impl Hunter {
         let (method, failure, runs) = (self.strategy.method(), symptom.failure, self.runs);
         let is_unfinished = run.is_unfinished;
         let (fail, mut pass) = match is_unfinished {
+            true if self.is_only_slow(&run, budget)? => return Ok(Progress::Passed),
             true => (run, None),
             false => match self.look_into(run, symptom, budget)? {
                 Some(pair) => pair,
@@ -165,6 +168,28 @@ impl Hunter {
             fail: script::attach(fail, &self.executor.search_state.knowledge)?,
             pass,
         })))
+    }
+
+    /// Whether a run that did not end was only slowed by being directed, which costs a stop at each
+    /// step. So it was if a free run passes, and has about as much to do.
+    fn is_only_slow(&mut self, unfinished: &Run, budget: &Budget) -> Result<bool> {
+        let summary = &unfinished.recording.outcome.summary;
+        let is_mostly_stops = summary.events as f64 > MANY_EVENTS * summary.duration.as_secs_f64();
+        if unfinished.conditions.is_none() || !is_mostly_stops {
+            return Ok(false);
+        }
+        let budget = budget.renewed(summary.duration);
+        let free = self.executor.run(Direction::Free, false, &budget)?;
+        let Some(free) = free.filter(|it| self.executor.judge.symptom(&it.recording).is_none())
+        else {
+            return Ok(false);
+        };
+        let is_slow = summary.events <= u64::from(OVERDUE) * free.recording.outcome.summary.events;
+        if is_slow {
+            (self.executor.hang_limit).allow_for(unfinished.time, free.idle);
+        }
+        self.last_pass = Some(free.recording);
+        Ok(is_slow)
     }
 
     /// A run that has passed, or else one of a few more that does.

@@ -54,7 +54,7 @@ impl Pace {
 }
 
 /// A run that takes this many times as long as any that passed is overdue.
-const OVERDUE: u32 = 5;
+pub const OVERDUE: u32 = 5;
 /// A first run that is still getting somewhere may take this many times its time.
 const LONGEST_OVERTIME: u32 = 10;
 

@@ -51,6 +51,18 @@ fn a_first_run_that_hangs_is_kept_with_a_later_one_that_passes() {
 }
 
 #[test]
+fn a_run_that_is_only_slowed_by_its_switch_points_has_not_hung() {
+    let program = hangs().build(Profile::Debug);
+    let found = verdict(
+        &Sandbox::new(),
+        "--time 0.1 --strategy random",
+        program,
+        "many_calls",
+    );
+    assert_eq!(found["failed"], false, "{found}");
+}
+
+#[test]
 fn long_output_is_not_held_in_memory() {
     let program = hangs().build(Profile::Debug);
     let found = verdict(
