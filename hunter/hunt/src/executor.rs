@@ -68,7 +68,7 @@ pub struct Timing {
 
 pub struct Executor {
     command: Command,
-    /// `None` once a run has gone wrong.
+    /// `None` if the next run needs a new one.
     fork_server: Option<ForkServer>,
     pub search_state: SearchState,
     pub judge: Judge,
@@ -94,6 +94,22 @@ impl Executor {
             },
             reuse: Reuse::default(),
         })
+    }
+
+    /// Makes a free run with a temporary folder of its own, so that it meets none of the files that
+    /// a run which was cut off has left there.
+    pub fn run_afresh(&mut self, budget: &Budget) -> Result<Option<Run>> {
+        let Ok(folder) = tempfile::tempdir() else {
+            return self.run(Direction::Free, false, budget);
+        };
+        let usual = self.command.clone();
+        let environment = &mut self.command.environment;
+        environment.retain(|(name, _)| name != "TMPDIR");
+        environment.push(("TMPDIR".into(), folder.path().into()));
+        self.fork_server = None;
+        let run = self.run(Direction::Free, false, budget);
+        (self.command, self.fork_server) = (usual, None);
+        run
     }
 
     /// Runs the command once. `None` if the budget ends first.

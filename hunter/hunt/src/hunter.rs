@@ -179,7 +179,7 @@ impl Hunter {
             return Ok(false);
         }
         let budget = budget.renewed(summary.duration);
-        let free = self.executor.run(Direction::Free, false, &budget)?;
+        let free = self.executor.run_afresh(&budget)?;
         let Some(free) = free.filter(|it| self.executor.judge.symptom(&it.recording).is_none())
         else {
             return Ok(false);
