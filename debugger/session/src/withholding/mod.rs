@@ -89,9 +89,21 @@ fn find_needed(comparison: &mut Comparison, withholding: &mut Withholding) -> Re
                 _ => low = middle + 1,
             }
         }
-        match suspects.get(..low) {
-            Some(prefix) => withholding.used.extend(prefix.last()),
-            None => return Ok(false),
+        let Some(mut prefix) = suspects.get(..low) else {
+            return Ok(false);
+        };
+        // A program that hashes its environment needs every value. Trying the one before first
+        // then saves a search for each.
+        while let [rest @ .., needed] = prefix {
+            withholding.used.insert(*needed);
+            prefix = match rest {
+                [shorter @ .., _]
+                    if !matches!(comparison.run(withholding, shorter, step)?, Verdict::Same) =>
+                {
+                    rest
+                }
+                _ => &[],
+            };
         }
     }
 }
