@@ -176,8 +176,7 @@ impl Jobs<'_> {
         let mut searches = Vec::new();
         for (index, mut command) in self.commands.iter().cloned().enumerate() {
             if let Some(folder) = &folder {
-                command.environment.retain(|(name, _)| name != "TMPDIR");
-                command.environment.push(("TMPDIR".into(), folder.into()));
+                command.set_temporary_folder(folder);
             }
             if options.same_output {
                 libtest::keep_output_apart(&command.arguments, &mut command.environment);

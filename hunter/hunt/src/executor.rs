@@ -103,9 +103,7 @@ impl Executor {
             return self.run(Direction::Free, false, budget);
         };
         let usual = self.command.clone();
-        let environment = &mut self.command.environment;
-        environment.retain(|(name, _)| name != "TMPDIR");
-        environment.push(("TMPDIR".into(), folder.path().into()));
+        self.command.set_temporary_folder(folder.path());
         self.fork_server = None;
         let run = self.run(Direction::Free, false, budget);
         (self.command, self.fork_server) = (usual, None);
@@ -145,7 +143,7 @@ impl Executor {
                 Direction::By(conditions, chooser) => {
                     let random = Source::new(conditions.entropy, self.reuse)?;
                     Scheduler::new(take, &mut self.search_state, conditions, random, surveys)
-                        .scheduler(chooser, &mut watch)?
+                        .run_to_end(chooser, &mut watch)?
                 }
                 Direction::Free => {
                     while watch.cut().is_none() && take.round()? {}

@@ -10,7 +10,7 @@ mod step;
 mod timers;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use reprise_abi::Address;
 use reprise_abi::syscall::Call;
@@ -33,6 +33,14 @@ pub struct Command {
     pub keeps_environment: bool,
     /// The folder that it starts in.
     pub folder: PathBuf,
+}
+
+impl Command {
+    /// Makes `folder` its `TMPDIR`.
+    pub fn set_temporary_folder(&mut self, folder: &Path) {
+        self.environment.retain(|(name, _)| name != "TMPDIR");
+        self.environment.push(("TMPDIR".into(), folder.into()));
+    }
 }
 
 /// How an execution is run.

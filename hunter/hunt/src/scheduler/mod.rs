@@ -132,7 +132,7 @@ impl<'a, 't> Scheduler<'a, 't> {
     }
 
     /// Conducts the run to its end, or until it must be cut short.
-    pub fn scheduler(
+    pub fn run_to_end(
         mut self,
         chooser: &mut dyn Chooser,
         watch: &mut Stopwatch<'_>,
