@@ -9,7 +9,7 @@ use anyhow::Result;
 use nix::errno::Errno;
 use reprise_abi::{Pid, ThreadId};
 use reprise_debugger::{Access, Asker, Binaries, Input, InputKind};
-use reprise_debuginfo::Place;
+use reprise_symbols::Place;
 use reprise_terminal::excerpt;
 use reprise_terminal::say::{self, BOLD, DIM};
 use reprise_words as words;

@@ -5,7 +5,9 @@ use std::process::Command;
 use std::rc::Rc;
 
 use reprise_abi::{Address, Memory, Registers, Unreadable};
-use reprise_debuginfo::{Expression, Format, LinePoint, Location, Module, Program, Style};
+use reprise_expr::{Expression, Format, Inspector, PreparedCondition, PreparedFormat};
+use reprise_symbols::{LinePoint, Location, Module, Program};
+use reprise_values::Style;
 
 const SOURCE: &str = "
 use std::{cell::RefCell, collections::*, rc::Rc};
@@ -52,26 +54,27 @@ pub fn evaluate(input: &[u8]) -> bool {
     SAMPLE.with(|(program, point)| {
         let registers = registers(seed.into(), point.address);
         let frame = &program.innermost_frames(&registers, None, &Noise)[0];
+        let inspector = Inspector::new(program, frame, &Noise);
         shown(text.parse::<Location>().and_then(|it| program.resolve(&it)));
         for format in [&text, &format!("{{{text}}}")] {
             if let Some(format) = shown(format.parse::<Format>()) {
-                shown(program.prepare_format(point, &format));
-                shown(program.format(frame, &Noise, &format));
+                shown(PreparedFormat::at(program, point, &format));
+                shown(inspector.format(&format));
             }
         }
         let Some(expression) = shown(text.parse::<Expression>()) else {
             return false;
         };
-        shown(program.prepare_condition(point, &expression));
-        shown(program.locate(frame, &Noise, &expression));
-        shown(program.assignment(frame, &Noise, &"s.t".parse().unwrap(), &expression));
-        shown(program.print(frame, &Noise, &expression, Style::BRIEF)).is_some()
+        shown(PreparedCondition::at(program, point, &expression));
+        shown(inspector.locate(&expression));
+        shown(inspector.assignment(&"s.t".parse().unwrap(), &expression));
+        shown(inspector.print(&expression, Style::BRIEF)).is_some()
     })
 }
 
 /// An error must be fit to show, too.
-fn shown<T>(outcome: reprise_debuginfo::Result<T>) -> Option<T> {
-    let has_words = |error: &reprise_debuginfo::Error| assert!(!error.to_string().is_empty());
+fn shown<T>(outcome: reprise_symbols::Result<T>) -> Option<T> {
+    let has_words = |error: &reprise_symbols::Error| assert!(!error.to_string().is_empty());
     outcome.inspect_err(has_words).ok()
 }
 

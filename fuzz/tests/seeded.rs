@@ -5,9 +5,10 @@ use std::path::Path;
 use fastrand::Rng;
 use object::{Object, ObjectSection};
 use reprise_abi::{Address, AddressRange};
-use reprise_debuginfo::Style;
+use reprise_expr::Inspector;
 use reprise_fuzz::expression::{self, Noise};
 use reprise_fuzz::{trace, translator};
+use reprise_values::Style;
 
 /// Gives the sum of what `target` says for so many inputs, of up to `len` bytes each.
 fn feed<T: Into<usize>>(name: &str, target: fn(&[u8]) -> T, count: usize, len: usize) -> usize {
@@ -77,7 +78,7 @@ fn damaged_debug_info_gives_values_or_errors() {
         for point in program.user_line_points(AddressRange::new(Address(0), Address(1 << 32))) {
             let registers = expression::registers(rng.u64(..), point.address);
             for frame in program.frames(&registers, None, &Noise).take(4) {
-                let locals = program.locals(&frame, &Noise, Style::BRIEF);
+                let locals = Inspector::new(&program, &frame, &Noise).locals(Style::BRIEF);
                 values += locals.map_or(0, |locals| locals.len());
             }
         }

@@ -3,7 +3,7 @@
 use reprise_abi::ThreadId;
 use reprise_analysis::{Both, Caveat, InputDifference, Spot, Value, Variable};
 use reprise_debugger::{Hit, Position};
-use reprise_debuginfo::Place;
+use reprise_symbols::Place;
 use reprise_words::{FileLine, TaggedEnding};
 use serde::Serialize;
 

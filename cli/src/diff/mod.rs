@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use reprise_abi::Moment;
 use reprise_analysis::{Both, Caveat, Diff, Row, Run, Runs, Side, StateDiff};
 use reprise_debugger::{Position, PrintPoint};
-use reprise_debuginfo::Location;
+use reprise_symbols::Location;
 use reprise_terminal::say;
 
 use crate::store;

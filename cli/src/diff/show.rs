@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 use reprise_analysis::{Both, InputDifference, Progress, Runs, Side, Spot, Variable};
-use reprise_debuginfo::Place;
+use reprise_symbols::Place;
 use reprise_terminal::excerpt;
 use reprise_terminal::say::{self, BAD, BOLD, DIM, GOOD};
 use reprise_words as words;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use reprise_analysis::{Both, Explanation, Link, Options, Runs, Tally};
 use reprise_debugger::{Caveat, Failure};
-use reprise_debuginfo::{Location, Place};
+use reprise_symbols::{Location, Place};
 use reprise_terminal::say::{BAD, BOLD, DIM};
 use reprise_words as words;
 use serde::Serialize;

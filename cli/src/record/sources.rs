@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use reprise_debuginfo::Module;
+use reprise_symbols::Module;
 use reprise_trace::{Error, FileKind, Writer};
 use reprise_words as words;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use reprise_abi::StreamId;
-use reprise_debuginfo::{Module, Program, is_downloaded};
+use reprise_symbols::{Module, Program, is_downloaded};
 use reprise_trace::{FileId, FileKind, Mapped, Trace};
 use rustc_hash::FxHashMap;
 

@@ -2,7 +2,7 @@
 //! condition costs no stop.
 
 use reprise_abi::{AddressRange, Moment, StreamId};
-use reprise_debuginfo::Location;
+use reprise_symbols::Location;
 
 use crate::print::{Bindings, Evaluation, Tracepoints};
 use crate::process::Process;

@@ -1,7 +1,7 @@
 //! Which library is at an address, where several were loaded there one after another.
 
 use reprise_abi::{Moment, StreamId};
-use reprise_debuginfo::Program;
+use reprise_symbols::Program;
 use reprise_trace::{Backing, Effect, Mapped, Origin, Trace};
 
 use crate::events::each_event;

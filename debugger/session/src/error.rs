@@ -22,7 +22,7 @@ pub enum Error {
     Replay(reprise_replayer::Error),
     /// The debug info has no answer.
     #[error(transparent)]
-    DebugInfo(#[from] reprise_debuginfo::Error),
+    DebugInfo(#[from] reprise_symbols::Error),
     /// The program has no memory there.
     #[error(transparent)]
     Unreadable(#[from] Unreadable),

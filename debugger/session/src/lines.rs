@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, Gpr, Moment};
-use reprise_debuginfo::{LinePoint, Program};
 use reprise_replayer::{Probe, Probes};
+use reprise_symbols::{LinePoint, Program};
 use rustc_hash::FxHashMap;
 
 use crate::Position;

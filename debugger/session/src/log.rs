@@ -30,7 +30,7 @@ pub struct Undecided {
     /// The first of them.
     pub first: Position,
     /// What was wrong there.
-    pub error: reprise_debuginfo::Error,
+    pub error: reprise_symbols::Error,
 }
 
 /// One stream's part in a log.

@@ -5,8 +5,8 @@
 use std::rc::Rc;
 
 use reprise_abi::{Address, Gpr, Memory, Moment, StreamId, ThreadId};
-use reprise_debuginfo::Frame;
 use reprise_runtimes::{libtest, stdlib, tokio};
+use reprise_symbols::Frame;
 use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, Next, Process, Scan};

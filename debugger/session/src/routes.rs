@@ -1,7 +1,7 @@
 //! Caches results by call stack, since comparing a few words is much cheaper than unwinding.
 
 use reprise_abi::{Address, Memory, Registers};
-use reprise_debuginfo::{Frame, Program};
+use reprise_symbols::{Frame, Program};
 use rustc_hash::FxHashMap;
 
 use crate::epochs::ModuleEpoch;

@@ -1,8 +1,8 @@
 //! Finds the functions of std, tokio and other libraries in a program, and notices when one is gone.
 
 use reprise_abi::Address;
-use reprise_debuginfo::Program;
 use reprise_runtimes::Function;
+use reprise_symbols::Program;
 
 use crate::Caveat;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use reprise_abi::{Memory, Moment, Pid, Registers, StreamId, ThreadId};
-use reprise_debuginfo::{Frame, Program};
 use reprise_replayer::Fate;
+use reprise_symbols::{Frame, Program};
 use reprise_trace::{Ending, Kind, Trace};
 
 use crate::breakpoint::Breakpoints;

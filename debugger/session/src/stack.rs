@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use reprise_abi::{Address, Memory, PAGE_SIZE, Unreadable};
-use reprise_debuginfo::{Frame, Place};
+use reprise_symbols::{Frame, Place};
 
 /// The path of a frame's function, or nothing.
 pub fn name(frame: &Frame) -> &str {

@@ -5,9 +5,9 @@ pub use reprise_abi::syscall::Call;
 pub use reprise_abi::{
     Address, AddressRange, Gpr, PAGE_SIZE, Pid, Registers, StreamId, ThreadId, VectorState,
 };
-pub use reprise_debuginfo::outline::{Branch, Outline};
-pub use reprise_debuginfo::{
-    Error as DebugInfoError, Expression, Format, Frame, Location, Place, Program, Style,
-};
+pub use reprise_expr::outline::{Branch, Outline};
+pub use reprise_expr::{Expression, Format, PreparedFormat};
 pub use reprise_runtimes::stdlib::is_source as is_std_source;
+pub use reprise_symbols::{Error as DebugInfoError, Frame, Location, Place, Program};
 pub use reprise_trace::{Backing, Channel, Ending, FileId, FileInfo, FileKind, StreamInfo, Trace};
+pub use reprise_values::Style;

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId};
-use reprise_debuginfo::Place;
 use reprise_runtimes::{LOCKS, Lock, parking_lot, stdlib};
+use reprise_symbols::Place;
 
 use crate::process::{Filter, Process, Scan};
 use crate::stack::{name, users_place};

@@ -210,8 +210,7 @@ impl Debuggee {
         let expression = expression.ok_or(anyhow!("no expression names `{}`", query.name));
         let session = self.session();
         let watchable = expression.and_then(|expression| {
-            let (frame, memory) = (session.frame(), session.memory());
-            (session.program()).locate(frame, memory, &expression.parse()?)?;
+            session.locate(&expression)?;
             Ok(DataId {
                 expression,
                 position: session.position().to_string(),

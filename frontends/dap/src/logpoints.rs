@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use reprise_debugger::command::{Command, Update};
-use reprise_debugger::types::{DebugInfoError, Format, Location, Program};
+use reprise_debugger::types::{DebugInfoError, Format, Location, PreparedFormat, Program};
 use reprise_debugger::{PrintPoint, Session, Site};
 use reprise_words as words;
 
@@ -50,7 +50,9 @@ impl Logpoint {
         let code = program.resolve(&self.location);
         let points = code.map(|code| code.points).unwrap_or_default();
         let needs_display = |format: Format| {
-            let mut outcomes = points.iter().map(|it| program.prepare_format(it, &format));
+            let mut outcomes = points
+                .iter()
+                .map(|it| PreparedFormat::at(program, it, &format));
             outcomes.any(|it| matches!(it, Err(DebugInfoError::NeedsDisplay { .. })))
         };
         for Range { start, end } in placeholders(&self.message).into_iter().rev() {

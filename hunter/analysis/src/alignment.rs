@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use reprise_abi::{Moment, ThreadId};
 use reprise_debugger::state::{Lane, Trail};
-use reprise_debuginfo::Place;
+use reprise_symbols::Place;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::align::{self, Fork, LineHit};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use reprise_debuginfo::Location;
+use reprise_symbols::Location;
 
 use crate::{Both, Side};
 
@@ -76,8 +76,8 @@ impl From<reprise_trace::Error> for Error {
     }
 }
 
-impl From<reprise_debuginfo::Error> for Error {
-    fn from(error: reprise_debuginfo::Error) -> Self {
+impl From<reprise_symbols::Error> for Error {
+    fn from(error: reprise_symbols::Error) -> Self {
         Self::Debugger(error.into())
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use reprise_abi::{Moment, StreamId, ThreadId};
 use reprise_debugger::state::Symptom;
 use reprise_debugger::{self as debugger, Direction, Motion, Position, Session, is_failure};
-use reprise_debuginfo::{self as debuginfo, Place};
+use reprise_symbols::{self as symbols, Place};
 use reprise_trace::{Ending, StreamInfo, Trace};
 use rustc_hash::FxHashMap;
 
@@ -107,7 +107,7 @@ impl Run {
         }
         (!found.is_empty())
             .then_some(found)
-            .ok_or(debuginfo::Error::NoDebugInfo.into())
+            .ok_or(symbols::Error::NoDebugInfo.into())
     }
 }
 

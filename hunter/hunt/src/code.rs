@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use reprise_abi::{Address, Gpr, Memory, PAGE_SIZE, Registers, ThreadId};
-use reprise_debuginfo::{Module, Place, Program};
 use reprise_recorder::directed::Execution;
+use reprise_symbols::{Module, Place, Program};
 use rustc_hash::FxHashMap;
 
 use crate::step::{SiteId, mix};

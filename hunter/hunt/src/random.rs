@@ -8,8 +8,8 @@ use chacha20::rand_core::{Rng as _, SeedableRng};
 use fastrand::Rng;
 use libc::{GRND_INSECURE, GRND_NONBLOCK, GRND_RANDOM};
 use reprise_abi::syscall::Call;
-use reprise_debuginfo::Place;
 use reprise_machine::Doing;
+use reprise_symbols::Place;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 

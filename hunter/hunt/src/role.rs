@@ -3,8 +3,8 @@
 //! Starting a thread takes more locked instructions than most races do. Knowing them for what they
 //! are spends the runs on the program's own.
 
-use reprise_debuginfo::Place;
 use reprise_runtimes::{glibc, libtest, parking_lot, stdlib, tokio};
+use reprise_symbols::Place;
 
 use crate::code::THREAD_START;
 

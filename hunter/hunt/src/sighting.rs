@@ -5,9 +5,10 @@ use std::fs;
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Memory, Registers, ThreadId};
-use reprise_debuginfo::outline::Outline;
-use reprise_debuginfo::{Frame, Place, Program};
+use reprise_expr::Inspector;
+use reprise_expr::outline::Outline;
 use reprise_recorder::directed::Execution;
+use reprise_symbols::{Frame, Place, Program};
 
 use crate::code::Code;
 use crate::role::is_primitive;
@@ -129,10 +130,13 @@ impl Search<'_> {
         let statics = words.filter(|word| {
             word.starts_with(char::is_uppercase) && !word.contains(char::is_lowercase)
         });
-        let statics =
-            statics.filter_map(|name| self.program.outline(self.frame, self.memory, name).ok());
-        let locals = self.program.outline_locals(self.frame, self.memory);
+        let statics = statics.filter_map(|name| self.inspector().outline(name).ok());
+        let locals = self.inspector().outline_locals();
         statics.chain(locals.unwrap_or_default()).collect()
+    }
+
+    fn inspector(&self) -> Inspector<'_> {
+        Inspector::new(self.program, self.frame, self.memory)
     }
 
     /// Whether the value of an expression, or what that points to, covers the address.
@@ -140,9 +144,7 @@ impl Search<'_> {
         [expression.into(), format!("*{expression}")]
             .iter()
             .any(|text: &String| {
-                let located = text
-                    .parse()
-                    .and_then(|it| self.program.locate(self.frame, self.memory, &it));
+                let located = text.parse().and_then(|it| self.inspector().locate(&it));
                 located.is_ok_and(|located| located.range().contains(address))
             })
     }
@@ -158,12 +160,9 @@ impl Search<'_> {
                 queue.clear();
                 found = Some(expression);
             }
-            let children = self.program.outline_children(
-                self.frame,
-                self.memory,
-                &part.branch,
-                0..MOST_CHILDREN,
-            );
+            let children = self
+                .inspector()
+                .outline_children(&part.branch, 0..MOST_CHILDREN);
             queue.extend(children.unwrap_or_default());
         }
         found

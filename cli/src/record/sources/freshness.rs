@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use nix::unistd::{SysconfVar, sysconf};
-use reprise_debuginfo::Module;
+use reprise_symbols::Module;
 
 /// What is known of a source file.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use reprise_abi::Address;
-use reprise_debuginfo::Location;
+use reprise_symbols::Location;
 use serde::Serialize;
 
 use super::Reply;

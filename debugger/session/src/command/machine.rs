@@ -4,7 +4,7 @@ use capstone::Capstone;
 use capstone::arch::x86::{ArchMode, ArchSyntax};
 use capstone::arch::{BuildsCapstone, BuildsCapstoneSyntax};
 use reprise_abi::{Address, AddressRange, Gpr};
-use reprise_debuginfo::Place;
+use reprise_symbols::Place;
 use serde::{Serialize, Serializer};
 
 use super::syntax;

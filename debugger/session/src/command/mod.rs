@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use reprise_abi::{StreamId, ThreadId};
-use reprise_debuginfo::Location;
+use reprise_symbols::Location;
 use serde::Serialize;
 
 pub use self::breakpoints::BreakpointRow;

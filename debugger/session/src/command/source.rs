@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use reprise_debuginfo::Location;
+use reprise_symbols::Location;
 use reprise_words as words;
 use serde::Serialize;
 

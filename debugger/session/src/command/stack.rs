@@ -1,6 +1,6 @@
 //! The commands that look at the selected thread's frames.
 
-use reprise_debuginfo::Frame;
+use reprise_symbols::Frame;
 use serde::Serialize;
 
 use super::Reply;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Pid, StreamId, ThreadId};
-use reprise_debuginfo::Place;
+use reprise_symbols::Place;
 use reprise_trace::{Ending, Origin};
 use reprise_words as words;
 use serde::Serialize;

@@ -1,6 +1,7 @@
 //! The commands that show a value, change it, or find where it came from.
 
-use reprise_debuginfo::{Local, Printed, Style};
+use reprise_expr::{Local, Printed};
+use reprise_values::Style;
 use serde::Serialize;
 
 use super::Reply;

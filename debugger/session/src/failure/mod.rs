@@ -3,8 +3,8 @@
 mod harness;
 
 use reprise_abi::{Moment, StreamId};
-use reprise_debuginfo::Frame;
 use reprise_runtimes::stdlib;
+use reprise_symbols::Frame;
 use reprise_trace::Ending;
 
 use crate::panics::{KnownPanics, Panic, recall};

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, stand_in};
-use reprise_debuginfo::Program;
 use reprise_replayer::{Probe, Probes};
 use reprise_runtimes::{glibc, stdlib};
+use reprise_symbols::Program;
 
 use super::{Access, InputKind};
 

@@ -8,7 +8,7 @@ mod walk;
 use std::collections::HashMap;
 
 use reprise_abi::{Moment, Pid, ThreadId};
-use reprise_debuginfo::Place;
+use reprise_symbols::Place;
 
 pub(crate) use self::environment::Environment;
 use crate::{Binaries, Result};

@@ -10,8 +10,9 @@
 //! block is all that the user wrote.
 
 use reprise_abi::{Address, ThreadId};
-use reprise_debuginfo::{Frame, LinePoint, ScopeId};
+use reprise_expr::Inspector;
 use reprise_replayer::Probes;
+use reprise_symbols::{Frame, LinePoint, ScopeId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::lines::{self, Lines, Points, Whose};
@@ -267,7 +268,7 @@ impl OpenFrames {
 }
 
 fn future_of(session: &Session, frame: &Frame) -> Option<Address> {
-    session.program().future_of(frame, session.memory())
+    Inspector::new(session.program(), frame, session.memory()).future()
 }
 
 fn boundary(lines: &Lines, caller: &Frame, direction: Direction) -> Option<Address> {

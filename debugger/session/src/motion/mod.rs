@@ -7,8 +7,8 @@ mod frames;
 mod instruction;
 
 use reprise_abi::{Address, Moment, StreamId, ThreadId};
-use reprise_debuginfo::Error::NoDebugInfo;
-use reprise_debuginfo::Location;
+use reprise_symbols::Error::NoDebugInfo;
+use reprise_symbols::Location;
 use reprise_trace::Origin;
 
 use self::frames::OpenFrames;
@@ -46,7 +46,7 @@ pub enum Arrival {
     /// Just before a write that changes a watched value.
     Watch(BreakpointId, Change),
     /// At a breakpoint whose condition has no value there.
-    Undecided(BreakpointId, reprise_debuginfo::Error),
+    Undecided(BreakpointId, reprise_symbols::Error),
     /// There was nowhere to stop before the process's first moment.
     Start,
     /// There was nowhere to stop before its last.

@@ -7,7 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use reprise_abi::{StreamId, ThreadId};
-use reprise_debuginfo::{self as debuginfo, Expression, Format, Frame, Location, Program};
+use reprise_expr::{Expression, Format};
+use reprise_symbols::{self as symbols, Frame, Location, Program};
 use reprise_trace::Mapped;
 use rustc_hash::FxHashMap;
 
@@ -39,7 +40,7 @@ pub struct Site {
     /// The streams that have this code. There is at least one.
     pub streams: Vec<StreamId>,
     /// Why some of the line's code is left out. A closure does not see what its host sees.
-    pub left_out: Option<debuginfo::Error>,
+    pub left_out: Option<symbols::Error>,
 }
 
 /// One entry into the line of a print point.
@@ -88,7 +89,7 @@ impl PrintPoint {
     }
 
     /// Fails if it has no use in any module epoch.
-    fn bind(&self, epochs: &ModuleEpochs) -> debuginfo::Result<Bound> {
+    fn bind(&self, epochs: &ModuleEpochs) -> symbols::Result<Bound> {
         let each = epochs
             .all()
             .map(|(epoch, program)| self.bind_in(epoch, program));
@@ -107,11 +108,11 @@ impl PrintPoint {
             (Ok(bound), Err(_)) | (Err(_), Ok(bound)) => Ok(bound),
             (Err(first), Err(second)) => Err(std::cmp::max_by_key(second, first, specificity)),
         });
-        merged.unwrap_or(Err(debuginfo::Error::NoDebugInfo))
+        merged.unwrap_or(Err(symbols::Error::NoDebugInfo))
     }
 
     /// Fails if the format and the condition make sense nowhere in the location's code.
-    fn bind_in(&self, epoch: ModuleEpoch, program: &Program) -> debuginfo::Result<Bound> {
+    fn bind_in(&self, epoch: ModuleEpoch, program: &Program) -> symbols::Result<Bound> {
         let resolved = program.resolve(&self.location)?;
         let (mut actions, mut left_out) = (Vec::new(), None);
         for point in resolved.points {
@@ -145,9 +146,9 @@ impl PrintPoint {
         present: StreamId,
     ) -> Result<(Site, Bindings)> {
         // A forked process has its parent's code.
-        let mut known = FxHashMap::<&[Mapped], debuginfo::Result<Bound>>::default();
+        let mut known = FxHashMap::<&[Mapped], symbols::Result<Bound>>::default();
         let mut bindings = Bindings::default();
-        let mut refusal = debuginfo::Error::NoDebugInfo;
+        let mut refusal = symbols::Error::NoDebugInfo;
         for &stream in streams {
             let code = binaries.trace().modules(stream);
             let epochs = binaries.epochs(stream)?;
@@ -177,10 +178,10 @@ impl PrintPoint {
 }
 
 /// Ranks the errors of binding a print point, so that the program's is shown and not its shell's.
-fn specificity(error: &debuginfo::Error) -> u8 {
+fn specificity(error: &symbols::Error) -> u8 {
     match error {
-        debuginfo::Error::NoDebugInfo => 0,
-        debuginfo::Error::Unknown {
+        symbols::Error::NoDebugInfo => 0,
+        symbols::Error::Unknown {
             kind: "source file" | "function",
             ..
         } => 1,

@@ -8,7 +8,7 @@
 use std::cell::{Cell, RefCell};
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, Unreadable};
-use reprise_debuginfo::Requirement;
+use reprise_expr::Requirement;
 use reprise_replayer::{Capture, Probe};
 
 /// The longest capture. Copying more takes about as long as a stop.

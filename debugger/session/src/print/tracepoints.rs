@@ -3,10 +3,9 @@
 use std::rc::Rc;
 
 use reprise_abi::{Address, Memory, Moment, Registers, ThreadId, VectorState};
-use reprise_debuginfo::{
-    self as debuginfo, Format, LinePoint, PreparedCondition, PreparedFormat, Program,
-};
+use reprise_expr::{Format, PreparedCondition, PreparedFormat};
 use reprise_replayer::Probe;
+use reprise_symbols::{self as symbols, LinePoint, Program};
 use rustc_hash::FxHashMap;
 
 use super::plan::{Partial, Plan, Watched, require};
@@ -38,12 +37,14 @@ impl Action {
         program: &Program,
         print: &PrintPoint,
         point: LinePoint,
-    ) -> debuginfo::Result<Self> {
-        let condition = (print.condition.as_ref()).map(|it| program.prepare_condition(&point, it));
-        let prepared = match (print.format.as_ref()).map(|it| program.prepare_format(&point, it)) {
-            Some(Err(debuginfo::Error::NeedsDisplay { .. })) => None,
-            prepared => prepared.transpose()?,
-        };
+    ) -> symbols::Result<Self> {
+        let condition =
+            (print.condition.as_ref()).map(|it| PreparedCondition::at(program, &point, it));
+        let prepared =
+            match (print.format.as_ref()).map(|it| PreparedFormat::at(program, &point, it)) {
+                Some(Err(symbols::Error::NeedsDisplay { .. })) => None,
+                prepared => prepared.transpose()?,
+            };
         Ok(Self {
             condition: condition.transpose()?.map(Rc::new),
             format: print.format.clone().map(Rc::new),
@@ -74,7 +75,7 @@ pub(crate) struct Evaluation {
     pub depth: u32,
     pub hit: Hit,
     /// Why the condition is not true either.
-    pub undecided: Option<debuginfo::Error>,
+    pub undecided: Option<symbols::Error>,
     /// A format that only the program can write, and so only while it stands at the hit.
     unwritten: Option<Rc<Format>>,
 }

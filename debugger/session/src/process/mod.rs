@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use reprise_abi::{Address, AddressRange, Gpr, Moment, StreamId, ThreadId, Ticks};
-use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
+use reprise_symbols::{Frame, Place, Program};
 
 use self::idle::CachedCoverage;
 pub use self::scan::{Next, Scan};

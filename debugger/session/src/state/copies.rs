@@ -2,9 +2,9 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use reprise_abi::{Address, AddressRange, Gpr};
-use reprise_debuginfo::graph::{Differences, Write};
-use reprise_debuginfo::{Frame, Program};
 use reprise_replayer::Replay;
+use reprise_statediff::{Differences, Write};
+use reprise_symbols::{Frame, Program};
 
 use crate::what_if::shadow::{Cell, Code};
 

@@ -1,9 +1,9 @@
 //! Experiments: giving one run part of another's state, and seeing how it ends.
 
 use reprise_abi::{AddressRange, Gpr, Moment};
-use reprise_debuginfo::Program;
-use reprise_debuginfo::graph::{Differences, Write};
 use reprise_replayer::{self as replayer, Replay, Run, Stop};
+use reprise_statediff::{Differences, Write};
+use reprise_symbols::Program;
 use rustc_hash::FxHashMap;
 
 use super::{Symptom, Tripwires, copies};

@@ -8,8 +8,8 @@ mod symptom;
 mod trail;
 
 use reprise_abi::{Address, AddressRange};
-use reprise_debuginfo::Frame;
-use reprise_debuginfo::graph::{Differences, State};
+use reprise_statediff::{Differences, State};
+use reprise_symbols::Frame;
 
 pub use self::experiment::{Laboratory, Trial};
 pub use self::readings::Reading;

@@ -1,9 +1,9 @@
 //! How a run fails, in terms that hold from one run to another.
 
 use reprise_abi::{Address, Gpr};
-use reprise_debuginfo::{Frame, Place, Program};
 use reprise_replayer::{Probes, Replay};
 use reprise_runtimes::stdlib;
+use reprise_symbols::{Frame, Place, Program};
 
 use crate::panics;
 use crate::{Failure, Session, lines};

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use reprise_abi::{Address, Gpr, Memory, Moment, StreamId, ThreadId, Ticks};
-use reprise_debuginfo::{LinePoint, Place, ScopeId};
 use reprise_replayer::{Capture, Hit, Probe, Probes};
 use reprise_runtimes::{parking_lot, tokio};
+use reprise_symbols::{LinePoint, Place, ScopeId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::lines::{self, Lines, Whose};
@@ -153,7 +153,7 @@ impl Stretch {
 /// Whether a file is of a downloaded crate that does more than run tasks.
 fn is_library(file: &Path) -> bool {
     let text = file.to_string_lossy();
-    reprise_debuginfo::is_downloaded(file)
+    reprise_symbols::is_downloaded(file)
         && !(tokio::SOURCES.iter().chain([&parking_lot::SOURCES])).any(|it| text.contains(it))
 }
 

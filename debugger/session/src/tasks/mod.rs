@@ -6,9 +6,10 @@
 mod root;
 
 use reprise_abi::{Address, Gpr, Memory, Moment, ThreadId};
-use reprise_debuginfo::{Frame, Place};
+use reprise_expr::Inspector;
 use reprise_replayer::{Capture, Probe};
 use reprise_runtimes::tokio;
+use reprise_symbols::{Frame, Place};
 use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, Pass, Process, Scan};
@@ -202,7 +203,11 @@ impl Process {
     fn await_stack(&self, frames: &[Frame], state: TaskState) -> Vec<Place> {
         let own: Vec<_> = frames.iter().filter(|it| it.place.is_user).collect();
         // A task that waits has returned from all its ordinary functions.
-        let is_async = |it: &&Frame| self.program().future_of(it, self.replay.memory()).is_some();
+        let is_async = |it: &&Frame| {
+            Inspector::new(self.program(), it, self.replay.memory())
+                .future()
+                .is_some()
+        };
         let first = own
             .iter()
             .position(is_async)

@@ -1,8 +1,8 @@
 //! The future that a thread has given to `block_on`. tokio polls it with no task around it.
 
 use reprise_abi::{Address, Moment};
-use reprise_debuginfo::Frame;
 use reprise_runtimes::tokio;
+use reprise_symbols::Frame;
 
 use super::{Task, TaskKind, TaskState, TaskTable};
 use crate::process::{Filter, Process, Scan};

@@ -2,33 +2,36 @@
 
 use std::ops::Range;
 
-use reprise_debuginfo::Location;
-use reprise_debuginfo::outline::{Branch, Outline};
+use reprise_expr::outline::{self, Branch, Outline};
+use reprise_symbols::Location;
 
 use crate::{PrintPoint, Result, Session};
 
 impl Session {
     /// The value of an expression, as the top row of a tree.
     pub fn outline(&self, expression: &str) -> Result<Outline> {
-        let row = (self.program()).outline(self.frame(), self.memory(), expression);
+        let row = self.inspector().outline(expression);
         row.map_err(|error| self.explain(error))
     }
 
     /// A top row for each variable in scope, in the order of their declarations.
     pub fn outline_locals(&self) -> Result<Vec<Outline>> {
-        let rows = self.program().outline_locals(self.frame(), self.memory());
+        let rows = self.inspector().outline_locals();
         rows.map_err(|error| self.explain(error))
     }
 
     /// Those children of a row whose numbers are in `page`: at most 10,000.
     pub fn outline_children(&self, branch: &Branch, page: Range<u64>) -> Result<Vec<Outline>> {
-        Ok((self.program()).outline_children(self.frame(), self.memory(), branch, page)?)
+        Ok(self.inspector().outline_children(branch, page)?)
     }
 
     /// The variables that a print point at `location` could name, in any process.
     pub fn variables_at(&self, location: &Location) -> Result<Vec<String>> {
         let point = PrintPoint::silent(location.clone(), None)?;
         let (site, _) = self.bind(&point, &self.streams())?;
-        Ok((self.binaries.program(site.streams[0])?).variables_at(location)?)
+        Ok(outline::variables_at(
+            &self.binaries.program(site.streams[0])?,
+            location,
+        )?)
     }
 }

@@ -2,8 +2,8 @@
 
 use reprise_abi::Moment;
 use reprise_abi::syscall::Call;
-use reprise_debuginfo::{Frame, Place};
 use reprise_runtimes::blocking;
+use reprise_symbols::{Frame, Place};
 
 use crate::process::Process;
 use crate::stack::{name, users_place};

@@ -1,9 +1,10 @@
 //! Every value that some memory has held, while it belongs to one variable or allocation.
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, ThreadId};
-use reprise_debuginfo::{Place, Style};
 use reprise_replayer::{Capture, Probe, Write};
 use reprise_runtimes::glibc::{self, SIZE_WORD};
+use reprise_symbols::Place;
+use reprise_values::Style;
 
 use crate::print::{Partial, Tracepoints};
 use crate::process::{Filter, Process, Scan};

@@ -4,7 +4,7 @@ mod history;
 mod moves;
 mod origin;
 
-use reprise_debuginfo::Frame;
+use reprise_symbols::Frame;
 
 pub use self::history::{AllocationLifetime, Held};
 pub use self::origin::{Origin, Writer};

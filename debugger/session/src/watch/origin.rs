@@ -2,8 +2,8 @@
 
 use reprise_abi::AddressRange;
 use reprise_abi::syscall::Call;
-use reprise_debuginfo::Style;
 use reprise_replayer::Write;
+use reprise_values::Style;
 
 use crate::process::{Filter, Process, Scan};
 use crate::{Change, Error, Position, Result, Session, lines};

@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use reprise_abi::{Address, AddressRange, Moment, ThreadId};
-use reprise_debuginfo::{Frame, Located, ScopeId, Style};
+use reprise_expr::Located;
+use reprise_symbols::{Frame, ScopeId};
+use reprise_values::Style;
 
 use crate::Result;
 use crate::process::Process;

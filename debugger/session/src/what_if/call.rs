@@ -1,8 +1,10 @@
 //! Runs the program's own functions, each in a copy of the replay that is then thrown away.
 
 use reprise_abi::Address;
-use reprise_debuginfo::{Argument, Call, Format, Fragment, Frame, Printed, Style};
+use reprise_expr::{Argument, Call, Format, Fragment, Inspector, Printed};
 use reprise_replayer::Replay;
+use reprise_symbols::Frame;
+use reprise_values::Style;
 
 use crate::process::Process;
 use crate::{Error, Result, Session};
@@ -55,7 +57,7 @@ impl Session {
     /// Runs `function(a, b)` or `value.method(a)`, or for any other expression its own `Debug`.
     /// Whatever that changes is changed back.
     pub fn call(&mut self, text: &str, style: Style) -> Result<Called> {
-        let call = (self.program()).plan_call(self.frame(), self.memory(), text)?;
+        let call = self.inspector().plan_call(text)?;
         self.attempt(|session| session.process.call(&call, style))
     }
 
@@ -69,7 +71,9 @@ impl Session {
 impl Process {
     pub(crate) fn format(&mut self, frame: &Frame, format: &Format) -> Result<String> {
         let mut text = String::new();
-        for fragment in (self.program()).plan_format(frame, self.replay.memory(), format)? {
+        for fragment in
+            Inspector::new(self.program(), frame, self.replay.memory()).plan_format(format)?
+        {
             text += &match fragment {
                 Fragment::Text(text) => text,
                 Fragment::Call(call) => match self.call(&call, Style::FULL) {

@@ -1,7 +1,7 @@
 //! Changing a variable.
 
 use reprise_abi::{Address, AddressRange, Gpr};
-use reprise_debuginfo::{Change, Style};
+use reprise_values::{Change, Style};
 
 use super::shadow::{Cell, Code};
 use crate::{Error, Result, Session};
@@ -20,7 +20,7 @@ impl Session {
     /// the earliest moment.
     pub fn set(&mut self, target: &str, value: &str) -> Result<Reach> {
         let (place, value) = (target.parse()?, value.parse()?);
-        let changes = (self.program()).assignment(self.frame(), self.memory(), &place, &value)?;
+        let changes = self.inspector().assignment(&place, &value)?;
         let (mut writes, mut reach) = (Vec::new(), Reach::Code);
         for change in changes {
             match change {

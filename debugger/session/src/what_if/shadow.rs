@@ -9,7 +9,7 @@ use iced_x86::{
     FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
 use reprise_abi::{Address, AddressRange, Gpr};
-use reprise_debuginfo::Frame;
+use reprise_symbols::Frame;
 use rustc_hash::FxHashMap;
 
 /// Somewhere that a function keeps a value.

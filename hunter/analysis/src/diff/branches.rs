@@ -1,6 +1,6 @@
 //! Branches that went the other way, and the values that decided them.
 
-use reprise_debuginfo::Style;
+use reprise_values::Style;
 use rustc_hash::FxHashSet;
 
 use crate::align::Fork;

@@ -4,7 +4,8 @@
 use std::ops::Range;
 
 use reprise_debugger::Session;
-use reprise_debuginfo::{Place, Style};
+use reprise_symbols::Place;
+use reprise_values::Style;
 
 use crate::Runs;
 

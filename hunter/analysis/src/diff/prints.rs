@@ -2,7 +2,7 @@
 
 use reprise_abi::Moment;
 use reprise_debugger::{self as debugger, Hit, PrintPoint};
-use reprise_debuginfo::{Location, Place};
+use reprise_symbols::{Location, Place};
 use rustc_hash::FxHashMap;
 
 use crate::{Both, Error, Progress, Result, Runs, Side, Spot};

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use reprise_debuginfo::Location;
-use reprise_debuginfo::graph::{ABSENT, Difference};
+use reprise_statediff::{ABSENT, Difference};
+use reprise_symbols::Location;
 
 use crate::{Both, Result, Runs, Spot, limits};
 

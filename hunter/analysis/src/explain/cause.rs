@@ -11,7 +11,7 @@ use std::time::Instant;
 use reprise_abi::Address;
 use reprise_debugger::Failure;
 use reprise_debugger::state::{Laboratory, Trial};
-use reprise_debuginfo::graph::Differences;
+use reprise_statediff::Differences;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tally;

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use reprise_abi::Moment;
 use reprise_debugger::state::Tripwires;
-use reprise_debuginfo::Location;
+use reprise_symbols::Location;
 
 use super::cause::Cause;
 use super::chain::{self, Chain};

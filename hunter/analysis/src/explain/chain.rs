@@ -1,6 +1,6 @@
 //! Makes a chain that a person can read out of the causes at many places.
 
-use reprise_debuginfo::Place;
+use reprise_symbols::Place;
 use rustc_hash::FxHashSet;
 
 use super::Link;

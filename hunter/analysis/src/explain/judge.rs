@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 use reprise_abi::Moment;
 use reprise_debugger::state::{Symptom, Trial};
 use reprise_debugger::{Failure, Fate, OutputLine};
-use reprise_debuginfo::Place;
-use reprise_debuginfo::graph::Differences;
+use reprise_statediff::Differences;
+use reprise_symbols::Place;
 use reprise_trace::{Channel, Ending};
 
 use crate::delta::Outcome;

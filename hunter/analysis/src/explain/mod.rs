@@ -15,7 +15,7 @@ mod search;
 use std::time::{Duration, Instant};
 
 use reprise_debugger::{Failure, is_failure};
-use reprise_debuginfo::{Location, Place};
+use reprise_symbols::{Location, Place};
 
 use self::cause_search::CauseSearch;
 use self::judge::Judge;

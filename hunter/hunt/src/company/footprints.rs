@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use reprise_debugger::{Asker, Binaries, Input, InputKind, Result, inputs_by_thread};
-use reprise_debuginfo::Place;
+use reprise_symbols::Place;
 use reprise_trace::Trace;
 
 use super::statics;

@@ -10,8 +10,8 @@ use iced_x86::{Decoder, DecoderOptions};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 use reprise_abi::{Address, AddressRange, Moment, ThreadId};
 use reprise_debugger::{Binaries, Result};
-use reprise_debuginfo::{Place, Program};
 use reprise_replayer::{Probe, Replay, Run, Stop};
+use reprise_symbols::{Place, Program};
 
 /// The statics of these crates are the runtime's affair.
 const RUNTIME: [&str; 5] = ["std", "core", "alloc", "test", "__rustc"];

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use reprise_abi::ThreadId;
 use reprise_abi::syscall::{Call, Sysno, classes};
-use reprise_debuginfo::Place;
 use reprise_recorder::directed::{Halt, MemoryAccess, Mode};
 use reprise_runtimes::stdlib;
+use reprise_symbols::Place;
 
 use super::Scheduler;
 use super::thread_state::Unfinished;

@@ -8,9 +8,9 @@ use std::rc::Rc;
 use reprise_abi::syscall::classes::changes_descriptors;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Moment, StreamId, ThreadId};
-use reprise_debuginfo::{Frame, Program};
 use reprise_replayer::{Replay, Run, Stop};
 use reprise_runtimes::{glibc, libtest};
+use reprise_symbols::{Frame, Program};
 use reprise_trace::{Effect, Event, Kind, Origin, StreamInfo};
 
 use self::bulk::Bulk;

@@ -1,0 +1,97 @@
+//! Decides what each name in an expression stands for, at one place in the code.
+
+use reprise_symbols::points::Lines;
+use reprise_symbols::{Error, Result, Suggestions};
+use reprise_values::value::{Context, Value};
+use reprise_values::variables::{Scope, Variable};
+
+use super::evaluate::Evaluator;
+use super::{Expression, Name};
+
+/// An expression whose names have been looked up.
+pub(crate) struct Bound {
+    pub(super) expression: Expression,
+    pub(super) meanings: Vec<Meaning>,
+}
+
+pub(super) enum Meaning {
+    /// A variable, and how many of the name's fields are part of it.
+    Variable(Variable, usize),
+    /// A variant without fields. Its enum is that of whatever it is compared with.
+    Variant,
+}
+
+impl Bound {
+    pub fn new(expression: &Expression, scope: &Scope<'_>) -> Result<Self> {
+        let meanings = expression.0.names.iter().map(|name| meaning(name, scope));
+        Ok(Self {
+            meanings: meanings.collect::<Result<_>>()?,
+            expression: expression.clone(),
+        })
+    }
+
+    pub fn needs_all_registers(&self) -> bool {
+        self.meanings.iter().any(|meaning| match meaning {
+            Meaning::Variable(variable, _) => variable.storage.needs_all_registers(),
+            Meaning::Variant => false,
+        })
+    }
+
+    #[inline]
+    pub fn evaluate<'a>(&'a self, cx: &Context<'a>) -> Result<Value<'a>> {
+        Evaluator::new(self, cx).evaluate(&self.expression.0.root)
+    }
+
+    #[inline]
+    pub fn holds(&self, cx: &Context<'_>) -> Result<bool> {
+        Evaluator::new(self, cx).truth(&self.expression.0.root)
+    }
+}
+
+fn meaning(name: &Name, scope: &Scope<'_>) -> Result<Meaning> {
+    if let [variable] = &name.path[..] {
+        let captured = (0..=name.fields.len()).find_map(|count| {
+            let place = name.fields[..count]
+                .iter()
+                .fold(variable.clone(), |place, field| place + "." + field);
+            Some(Meaning::Variable(scope.find(&place)?, count))
+        });
+        if let Some(meaning) = captured {
+            return Ok(meaning);
+        }
+    }
+    let is_capital = |segment: &String| segment.starts_with(char::is_uppercase);
+    let last = name.path.last().cloned().unwrap_or_default();
+    let is_shouted = !last.contains(char::is_lowercase);
+    if is_capital(&last) && !is_shouted {
+        return Ok(Meaning::Variant);
+    }
+    if let Some(variable) = scope.find_static(&name.path, Lines::User)? {
+        return Ok(Meaning::Variable(variable, 0));
+    }
+    if is_capital(&last) && name.path.iter().nth_back(1).is_some_and(is_capital) {
+        return Ok(Meaning::Variant);
+    }
+    // Searching the libraries reads all their debug info, which a mistyped local should not cost.
+    if (is_shouted || name.path.len() > 1)
+        && let Some(variable) = scope.find_static(&name.path, Lines::All)?
+    {
+        return Ok(Meaning::Variable(variable, 0));
+    }
+    scope.check()?;
+    let locals = scope.visible().into_iter().map(|local| local.name.clone());
+    let (kind, context, nearest) = match is_shouted {
+        true => (
+            "static",
+            "in the program (a `const` is not kept: write its value)",
+            Suggestions::new(&last, scope.static_names()),
+        ),
+        false => ("variable", "in scope here", Suggestions::new(&last, locals)),
+    };
+    Err(Error::Unknown {
+        kind,
+        name: name.path.join("::"),
+        context: context.to_owned(),
+        nearest,
+    })
+}

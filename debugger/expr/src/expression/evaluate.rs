@@ -1,0 +1,164 @@
+//! Walks an expression's tree.
+
+use std::rc::Rc;
+
+use reprise_symbols::invalid;
+use reprise_symbols::{Error, Result};
+use reprise_values::scalar::{Int, Scalar};
+use reprise_values::value::{Context, Range, Text, Value};
+
+use super::bind::Meaning;
+use super::{Bound, Node, operators};
+
+pub(super) struct Evaluator<'e, 'a> {
+    bound: &'a Bound,
+    pub cx: &'e Context<'a>,
+    /// The values that patterns have bound, by slot.
+    pub bindings: Vec<Option<Value<'a>>>,
+}
+
+impl<'e, 'a> Evaluator<'e, 'a> {
+    #[inline]
+    pub fn new(bound: &'a Bound, cx: &'e Context<'a>) -> Self {
+        Self {
+            bound,
+            cx,
+            bindings: Vec::new(),
+        }
+    }
+
+    pub fn evaluate(&mut self, node: &'a Node) -> Result<Value<'a>> {
+        Ok(match node {
+            &Node::Scalar(scalar) => Value::Scalar(scalar),
+            Node::Text(text) => Value::Text(Text::literal(text)),
+            &Node::Name(index) => return self.name(index),
+            &Node::Binding(slot) => {
+                let value = self.bindings.get(slot).cloned().flatten();
+                value.ok_or_else(|| {
+                    invalid!("a variable is used where its pattern has not matched")
+                })?
+            }
+            Node::Field(base, name) => {
+                let base = self.evaluate(base)?;
+                self.field(base, name)?
+            }
+            Node::Index(base, index) => {
+                let (base, index) = self.both(base, index, Self::evaluate)?;
+                self.index(base, index)?
+            }
+            Node::Method(receiver, name, arguments) => {
+                let receiver = self.evaluate(receiver)?;
+                self.call(receiver, name, arguments)?
+            }
+            Node::Dereference(pointer) => {
+                let pointer = self.evaluate(pointer)?;
+                self.dereference(pointer)?
+            }
+            Node::AddressOf(place) => self.evaluate(place)?.pointer_to()?,
+            Node::Negate(operand) => operators::negate(&self.resolved(operand)?)?,
+            Node::Not(operand) => operators::not(&self.resolved(operand)?)?,
+            Node::Arithmetic(operation, left, right) => {
+                let (left, right) = self.both(left, right, Self::resolved)?;
+                operation.apply(&left, &right)?
+            }
+            Node::Compare(..) | Node::Matches(..) => Value::bool(self.truth(node)?),
+            Node::If(test, then, otherwise) => {
+                let branch = if self.truth(test)? { then } else { otherwise };
+                self.evaluate(branch)?
+            }
+            Node::Cast(operand, target) => target.apply(self.cx, self.evaluate(operand)?)?,
+            &Node::Range {
+                ref start,
+                ref end,
+                is_inclusive,
+            } => {
+                let mut bound = |bound: &'a Option<Box<Node>>| {
+                    bound.as_ref().map(|node| self.evaluate(node)).transpose()
+                };
+                Value::Range(Rc::new(Range {
+                    start: bound(start)?,
+                    end: bound(end)?,
+                    is_inclusive,
+                    is_exhausted: false,
+                }))
+            }
+            Node::Tuple(name, fields) => Value::tuple(name, self.all(fields)?),
+            Node::Array(items) => Value::Array(self.all(items)?.into()),
+            Node::Closure(..) => return Err(invalid!("this method takes no closure")),
+        })
+    }
+
+    fn name(&mut self, index: usize) -> Result<Value<'a>> {
+        let name = &self.bound.expression.0.names[index];
+        let (mut value, known) = match &self.bound.meanings[index] {
+            Meaning::Variable(variable, known) => (Value::Object(variable.object(self.cx)), *known),
+            Meaning::Variant => (
+                Value::tuple(name.path.last().map_or("", String::as_str), []),
+                0,
+            ),
+        };
+        for field in &name.fields[known..] {
+            value = self.field(value, field)?;
+        }
+        Ok(value)
+    }
+
+    /// Evaluates two operands. A mistake in either is reported before a value that is not there.
+    #[inline]
+    fn both(
+        &mut self,
+        left: &'a Node,
+        right: &'a Node,
+        evaluate: impl Fn(&mut Self, &'a Node) -> Result<Value<'a>>,
+    ) -> Result<(Value<'a>, Value<'a>)> {
+        match evaluate(self, left) {
+            Ok(left) => Ok((left, evaluate(self, right)?)),
+            Err(error) => Err(worse(error, evaluate(self, right).err())),
+        }
+    }
+
+    fn all(&mut self, nodes: &'a [Node]) -> Result<Vec<Value<'a>>> {
+        nodes.iter().map(|node| self.evaluate(node)).collect()
+    }
+
+    #[inline]
+    pub fn resolved(&mut self, node: &'a Node) -> Result<Value<'a>> {
+        match *node {
+            Node::Scalar(scalar) => Ok(Value::Scalar(scalar)),
+            _ => Ok(self.evaluate(node)?.resolve(self.cx)?),
+        }
+    }
+
+    pub fn truth(&mut self, node: &'a Node) -> Result<bool> {
+        match node {
+            Node::Compare(comparison, left, right) => {
+                let (left, right) = self.both(left, right, Self::resolved)?;
+                comparison.holds(self.cx, left, right)
+            }
+            Node::Matches(subject, pattern) => {
+                let subject = self.evaluate(subject)?;
+                self.matches(subject, pattern)
+            }
+            _ => match self.resolved(node)? {
+                Value::Scalar(Scalar::Bool(truth)) => Ok(truth),
+                other => Err(invalid!("expected `bool`, found `{}`", other.type_name())),
+            },
+        }
+    }
+
+    pub fn int(&self, value: Value<'a>) -> Result<Int> {
+        match value.resolve(self.cx)? {
+            Value::Scalar(Scalar::Int(int)) => Ok(int),
+            other => Err(invalid!(
+                "expected an integer, found `{}`",
+                other.type_name()
+            )),
+        }
+    }
+}
+
+fn worse(first: Error, second: Option<Error>) -> Error {
+    second
+        .filter(|second| first.depends_on_values() && !second.depends_on_values())
+        .unwrap_or(first)
+}

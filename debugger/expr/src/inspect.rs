@@ -1,0 +1,183 @@
+//! Questions about the values in one frame.
+
+use reprise_abi::{Address, AddressRange, Memory};
+use reprise_symbols::invalid;
+use reprise_symbols::program::Image;
+use reprise_symbols::registers::Known;
+use reprise_symbols::{Frame, Program, Result};
+use reprise_values::Style;
+use reprise_values::layout::{Key, Kind, TypeId, TypeTable};
+use reprise_values::types::Type;
+use reprise_values::value::{At, Context, Extent, Object, Value};
+use reprise_values::variables::Scope;
+
+use crate::expression::Bound;
+use crate::{Expression, Format, PreparedFormat};
+
+/// A value as `{:?}` shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Printed {
+    /// Its type, without module paths: `Vec<String>`.
+    pub type_name: String,
+    /// Any part that cannot be had is replaced by the reason, as in `<optimized out>`.
+    pub text: String,
+}
+
+/// A variable in self.scope.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Local {
+    /// An expression for it.
+    pub name: String,
+    /// Whether it is a parameter of the function.
+    pub is_argument: bool,
+    /// What it holds.
+    pub value: Printed,
+}
+
+/// A place in memory with a type, which can be shown again at any other moment.
+#[derive(Clone)]
+pub struct Located {
+    program: Program,
+    image: Image,
+    ty: TypeId,
+    extent: Extent,
+    range: AddressRange,
+}
+
+/// The variables and the memory that one frame sees.
+pub struct Inspector<'a> {
+    pub(crate) frame: &'a Frame,
+    pub(crate) scope: Scope<'a>,
+    pub(crate) cx: Context<'a>,
+}
+
+impl<'a> Inspector<'a> {
+    /// Looks up what is in scope, and reads nothing yet.
+    pub fn new(program: &'a Program, frame: &'a Frame, memory: &'a dyn Memory) -> Self {
+        Self {
+            frame,
+            scope: Scope::in_frame(program, frame),
+            cx: Context::new(program, frame.registers(), memory),
+        }
+    }
+
+    /// The address of the future that the frame is polling, if it is the body of `async` code.
+    pub fn future(&self) -> Option<Address> {
+        self.scope.future(&self.cx)
+    }
+
+    /// Evaluates `expression`.
+    pub fn print(&self, expression: &Expression, style: Style) -> Result<Printed> {
+        let bound = Bound::new(expression, &self.scope)?;
+        let cx = &self.cx;
+        Ok(Printed::new(cx, bound.evaluate(cx)?, style))
+    }
+
+    /// The variables that can be named, in the order of their declarations.
+    pub fn locals(&self, style: Style) -> Result<Vec<Local>> {
+        self.scope.check()?;
+        let cx = &self.cx;
+        let locals = self.scope.visible().into_iter().filter_map(|local| {
+            let variable = self.scope.variable(local)?;
+            let value = Printed::new(cx, Value::Object(variable.object(cx)), style);
+            Some(Local {
+                name: local.name.clone(),
+                is_argument: local.is_argument(),
+                value,
+            })
+        });
+        Ok(locals.collect())
+    }
+
+    /// Writes `format` once,. For many hits, see [`PreparedFormat`].
+    pub fn format(&self, format: &Format) -> Result<String> {
+        let mut text = String::new();
+        PreparedFormat::new(self.cx.program, &self.scope, format)?.write_in(&self.cx, &mut text)?;
+        Ok(text)
+    }
+
+    /// The memory that `expression` names. For a pointer, a `Vec` or a `String`, that is the handle
+    /// and not what it leads to.
+    pub fn locate(&self, expression: &Expression) -> Result<Located> {
+        let bound = Bound::new(expression, &self.scope)?;
+        let cx = &self.cx;
+        let value = bound.evaluate(cx)?;
+        let refusal = || invalid!("`{expression}` is not one place in memory");
+        let unsized_object = |image, key, at, len| Object {
+            ty: Type::new(image, TypeTable::of_module(&image.module).id(key)),
+            at,
+            extent: Extent::Length(len),
+        };
+        let object = match value {
+            Value::Object(object) if matches!(object.ty.kind(), Kind::Dyn) => {
+                object.concrete(cx)?
+            }
+            Value::Object(object) => object,
+            Value::List(list) if list.len == 0 || list.run_from(0) == list.len => unsized_object(
+                list.element.image,
+                Key::Slice(list.element.id),
+                list.element(0).at,
+                list.len,
+            ),
+            Value::Text(text) => unsized_object(
+                self.cx.program.images.first().ok_or_else(refusal)?,
+                Key::Str,
+                text.at,
+                text.len,
+            ),
+            _ => return Err(refusal()),
+        };
+        let Value::Pointer(address, _) = Value::Object(object).pointer_to()? else {
+            return Err(refusal());
+        };
+        Ok(Located {
+            program: self.cx.program.clone(),
+            image: object.ty.image.clone(),
+            ty: object.ty.id,
+            extent: object.extent,
+            range: AddressRange::sized(address, object.size()),
+        })
+    }
+}
+
+impl Printed {
+    fn new<'a>(cx: &Context<'a>, value: Value<'a>, style: Style) -> Self {
+        Self {
+            type_name: value.type_name(),
+            text: style.text(cx, value),
+        }
+    }
+}
+
+impl Located {
+    /// The bytes of the value.
+    pub fn range(&self) -> AddressRange {
+        self.range
+    }
+
+    /// Its type, without module paths.
+    pub fn type_name(&self) -> String {
+        Type::new(&self.image, self.ty).short_name()
+    }
+
+    /// What `memory` holds there, as `{:?}` shows it.
+    pub fn print(&self, memory: &dyn Memory, style: Style) -> String {
+        let object = Object {
+            ty: Type::new(&self.image, self.ty),
+            at: At::Memory(self.range.start),
+            extent: self.extent,
+        };
+        style.text(
+            &Context::new(&self.program, Known::NONE, memory),
+            Value::Object(object),
+        )
+    }
+}
+
+impl std::fmt::Debug for Located {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Located")
+            .field("range", &self.range)
+            .finish_non_exhaustive()
+    }
+}

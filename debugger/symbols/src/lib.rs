@@ -1,0 +1,41 @@
+//! What a binary says about its code: lines, functions and frames.
+//!
+//! This crate knows no process. It is given the bytes of ELF files, and for each question the
+//! [`Registers`](reprise_abi::Registers) and [`Memory`](reprise_abi::Memory) to answer it from.
+//!
+//! - A [`Module`] is one file. Its DWARF is read a unit at a time, when a question needs it.
+//! - A [`Program`] is the modules of one address space. It turns a [`Location`] into
+//!   [`LinePoint`]s, an address into [`Place`]s, and registers into [`Frame`]s.
+//!
+//! The public modules are for the crates that read types and variables from the same files.
+
+#![forbid(unsafe_code)]
+#![expect(
+    missing_docs,
+    reason = "an item that DWARF defines has the standard's name"
+)]
+
+mod async_blocks;
+pub mod dwarf;
+pub mod elf;
+mod error;
+mod freshness;
+mod json;
+mod location;
+pub mod machine;
+mod module;
+pub mod names;
+pub mod points;
+pub mod program;
+pub mod registers;
+mod resolve;
+mod source;
+mod unwind;
+
+pub use error::{Error, Result, Suggestions, Unavailable};
+pub use location::Location;
+pub use module::Module;
+pub use program::{LinePoint, Place, Program, ScopeId};
+pub use resolve::Resolved;
+pub use source::is_downloaded;
+pub use unwind::Frame;

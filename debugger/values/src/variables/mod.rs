@@ -1,0 +1,36 @@
+//! The variables that can be named at one place in the code.
+
+mod coroutine;
+mod locator;
+mod optimized_out;
+mod scope;
+mod statics;
+mod storage;
+
+pub use self::locator::static_address;
+pub use self::scope::Scope;
+pub use self::storage::{Home, Piece, Storage};
+use reprise_symbols::program::Image;
+
+use crate::layout::TypeId;
+use crate::types::Type;
+use crate::value::{Context, Object};
+
+/// A variable with all its debug info decoded, so that reading it takes only registers and memory.
+pub struct Variable {
+    image: Image,
+    ty: TypeId,
+    pub storage: Storage,
+}
+
+impl Variable {
+    #[inline]
+    pub fn ty(&self) -> Type<'_> {
+        Type::new(&self.image, self.ty)
+    }
+
+    #[inline]
+    pub fn object(&self, cx: &Context<'_>) -> Object<'_> {
+        Object::new(self.ty(), self.storage.at(&cx.machine))
+    }
+}

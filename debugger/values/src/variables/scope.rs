@@ -1,0 +1,344 @@
+//! Which local variables are in scope, and which hide which.
+
+use std::cell::OnceCell;
+
+use reprise_abi::Address;
+use reprise_symbols::dwarf::{Entry, Function, ScopeIndex, Unit};
+use reprise_symbols::machine::Op;
+use reprise_symbols::points::Touched;
+use reprise_symbols::program::Image;
+use reprise_symbols::{Error, LinePoint, Program, Result, ScopeId, Unavailable, names};
+use rustc_hash::FxHashSet;
+
+use super::locator::Locator;
+use super::optimized_out::{Original, is_desugared};
+use super::{Storage, Variable};
+use crate::value::may_own_memory;
+
+/// One frame's view of the variables, at one instruction.
+pub struct Scope<'a> {
+    pub(super) program: &'a Program,
+    pub(super) frame: Option<Frame<'a>>,
+    /// Outermost first, so a later one hides an earlier one of its name.
+    locals: Vec<Local<'a>>,
+    function_name: String,
+}
+
+pub(super) struct Frame<'a> {
+    pub image: &'a Image,
+    pub unit: Unit<'a>,
+    pub function: &'a Function,
+    pub index: ScopeIndex,
+    pub address: u64,
+    line: u32,
+    touched: OnceCell<Option<Touched>>,
+    uses: OnceCell<Option<[Touched; 2]>>,
+}
+
+pub struct Local<'a> {
+    /// A closure that captures only a field has a variable like `order.id`.
+    pub name: String,
+    entry: Entry<'a>,
+    /// Whether the compiler or a library's macro declared it, so that it hides nothing.
+    pub is_hygienic: bool,
+    /// The block that declares it, unless the optimiser has left nothing of it.
+    block: Option<ScopeIndex>,
+}
+
+impl Local<'_> {
+    pub fn is_argument(&self) -> bool {
+        self.entry.tag() == gimli::DW_TAG_formal_parameter
+    }
+
+    pub fn line(&self) -> Option<u32> {
+        self.entry.declared_line()
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub fn in_frame(program: &'a Program, frame: &reprise_symbols::Frame) -> Self {
+        Self::new(program, frame.lookup_pc, frame.scope, frame.place.line)
+    }
+
+    pub fn at_point(program: &'a Program, point: &LinePoint) -> Self {
+        Self::new(program, point.address, point.scope, Some(point.line))
+    }
+
+    fn new(program: &'a Program, pc: Address, scope: ScopeId, line: Option<u32>) -> Self {
+        let frame = program.image_at(pc).and_then(|image| {
+            let address = image.linked(pc);
+            let (unit, function) = image.module.dwarf().function_at(address)?;
+            let is_this = image.loaded(function.entry) == scope.function();
+            is_this.then_some(Frame {
+                image,
+                unit,
+                function,
+                index: scope.index,
+                address,
+                line: line.unwrap_or(0),
+                touched: OnceCell::new(),
+                uses: OnceCell::new(),
+            })
+        });
+        let name = match &frame {
+            Some(frame) => frame
+                .image
+                .function_name(frame.unit, frame.function, frame.index),
+            None => program.describe(pc).pop().and_then(|place| place.function),
+        };
+        Self {
+            locals: frame.as_ref().map(Frame::locals).unwrap_or_default(),
+            function_name: name.map_or_else(|| pc.to_string(), |name| name.to_string()),
+            program,
+            frame,
+        }
+    }
+
+    /// Fails if the function was compiled without debug info for its variables.
+    pub fn check(&self) -> Result<()> {
+        match &self.frame {
+            Some(frame) if !self.locals.is_empty() || frame.unit.index().has_types => Ok(()),
+            _ => Err(Error::NoVariables {
+                function: self.function_name.clone(),
+            }),
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Option<Variable> {
+        let named = || self.locals.iter().rev().filter(|local| local.name == name);
+        self.variable(
+            named()
+                .find(|local| !local.is_hygienic)
+                .or_else(|| named().next())?,
+        )
+    }
+
+    /// The user's variables that are not hidden, in the order of their declarations.
+    pub fn visible(&self) -> Vec<&Local<'a>> {
+        let mut seen = FxHashSet::default();
+        let own = self.locals.iter().rev().filter(|local| !local.is_hygienic);
+        let mut visible: Vec<_> = own.filter(|local| seen.insert(&local.name)).collect();
+        visible.reverse();
+        visible
+    }
+
+    /// All the variables in scope, hidden or not, in the order of their declarations.
+    pub fn all(&self) -> &[Local<'a>] {
+        &self.locals
+    }
+
+    /// Whether a variable has been moved from. One that owns memory is otherwise used again, if
+    /// only to be dropped.
+    pub fn is_moved(&self, variable: &Variable) -> bool {
+        let (Some(frame), Storage::Memory(address)) = (&self.frame, &variable.storage) else {
+            return false;
+        };
+        let (&[Op::Register(base, offset)], ty) = (&address.0[..], variable.ty()) else {
+            return false;
+        };
+        let uses = || (frame.function).uses(&frame.image.module, frame.unit, frame.address);
+        let slot = || offset..offset.saturating_add_unsigned(ty.size);
+        may_own_memory(ty, 0)
+            && (frame.uses.get_or_init(uses).as_ref()).is_some_and(|[anywhere, after]| {
+                anywhere.overlaps(base, slot()) && !after.overlaps(base, slot())
+            })
+    }
+
+    pub fn variable(&self, local: &Local<'_>) -> Option<Variable> {
+        let frame = self.frame.as_ref()?;
+        let mut variable = frame.locator().variable(&local.entry);
+        if frame.is_unset(&local.entry, &variable) {
+            variable.storage = Storage::Missing(Unavailable::Uninitialized);
+        }
+        if let (Some(block), Storage::Memory(address)) = (local.block, &mut variable.storage)
+            && let Some(guarded) = frame.unless_stale(block, address)
+        {
+            *address = guarded;
+        }
+        Some(variable)
+    }
+
+    /// The modules around the function, and its own name.
+    pub(super) fn path(&self) -> Vec<String> {
+        let entry = self
+            .frame
+            .as_ref()
+            .and_then(|frame| frame.entry(frame.index));
+        entry.map_or_else(Vec::new, |entry| {
+            entry.namespace().into_iter().chain(entry.name()).collect()
+        })
+    }
+}
+
+impl<'a> Frame<'a> {
+    fn entry(&self, scope: ScopeIndex) -> Option<Entry<'a>> {
+        self.unit.entry(self.function[scope].offset)
+    }
+
+    pub fn locator(&self) -> Locator<'a> {
+        Locator {
+            image: self.image,
+            function: self.entry(ScopeIndex::ROOT),
+            address: self.address,
+        }
+    }
+
+    pub fn variables(&self, scope: ScopeIndex) -> impl Iterator<Item = Entry<'a>> {
+        self.function[scope]
+            .variables
+            .iter()
+            .filter_map(|&offset| self.unit.entry(offset))
+    }
+
+    fn locals(&self) -> Vec<Local<'a>> {
+        let function = self.function;
+        let around = function.ancestors(function.scope_at(self.address));
+        let mut blocks: Vec<_> = around
+            .filter(|&block| function[block].frame == self.index)
+            .collect();
+        blocks.reverse();
+        let own = self.entry(self.index);
+        let is_closure = own
+            .as_ref()
+            .and_then(Entry::name)
+            .is_some_and(|name| name.starts_with('{'));
+        let own_blocks = function
+            .scopes()
+            .filter(|(_, scope)| scope.frame == self.index);
+        let listed: Vec<_> = own_blocks
+            .flat_map(|(block, _)| self.variables(block))
+            .collect();
+        let original = own
+            .and_then(|own| own.follow(gimli::DW_AT_abstract_origin))
+            .map(|origin| Original::read(&origin));
+        let all = original
+            .as_ref()
+            .map_or(&listed, |original| &original.variables);
+        let mut locals = Vec::new();
+        for block in blocks {
+            let declared = self
+                .variables(block)
+                .filter(|entry| block == self.index || self.is_bound(entry));
+            locals.extend(declared.filter_map(|entry| {
+                let name = entry.name()?;
+                Some(Local {
+                    is_hygienic: self.is_hygienic(&name, &entry, block, all),
+                    name,
+                    block: Some(block),
+                    entry,
+                })
+            }));
+        }
+        if let Some(original) = &original {
+            self.add_dropped(original, &listed, &mut locals);
+        }
+        for local in locals
+            .iter_mut()
+            .filter(|local| is_closure && local.block.is_none_or(|block| block == self.index))
+        {
+            local.name = names::captured_place(&local.name);
+        }
+        locals
+    }
+
+    /// The first instruction of `let n = 5;` is already in the block of `n`, and so is all of
+    /// `if let Some(n) = n`. Until the line has bound its variable, the name is an outer one's.
+    fn is_bound(&self, variable: &Entry<'_>) -> bool {
+        let mut earlier = self
+            .function
+            .rows(self.unit)
+            .filter(|row| row.address < self.address);
+        variable.declared_line() != Some(self.line)
+            || earlier.any(|row| row.line == self.line)
+                && !self.is_unset(variable, &self.locator().variable(variable))
+    }
+
+    /// Whether the variable has a slot in the frame that nothing can have written yet.
+    fn is_unset(&self, entry: &Entry<'_>, variable: &Variable) -> bool {
+        let Storage::Memory(address) = &variable.storage else {
+            return false;
+        };
+        // A location list says for itself where a variable starts.
+        let is_fixed = entry
+            .value(gimli::DW_AT_location)
+            .is_some_and(|location| location.exprloc_value().is_some());
+        let size = variable.ty().size;
+        let (&[Op::Register(base, offset)], true) = (
+            &address.0[..],
+            is_fixed && size > 0 && entry.tag() == gimli::DW_TAG_variable,
+        ) else {
+            return false;
+        };
+        let touched = self.touched.get_or_init(|| {
+            self.function
+                .touched_before(&self.image.module, self.unit, self.address)
+                .filter(|_| self.unit.is_rust())
+        });
+        touched.as_ref().is_some_and(|touched| {
+            !touched.overlaps(base, offset..offset.saturating_add_unsigned(size))
+        })
+    }
+
+    /// Whether the compiler or a library's macro declares a variable that is in scope here.
+    fn is_hygienic(
+        &self,
+        name: &str,
+        variable: &Entry<'_>,
+        block: ScopeIndex,
+        all: &[Entry<'_>],
+    ) -> bool {
+        let is_users = |entry: &Entry<'_>| entry.declared_file().map(|file| file.is_user);
+        let declared = variable.declared_line();
+        // The iterator of a `for` is advanced and matched on the line that declares it. A `let` has
+        // at most one store there.
+        let is_loop_state = || {
+            let rows = self.function[block]
+                .ranges
+                .iter()
+                .flat_map(|range| self.unit.lines().within(range));
+            rows.filter(|row| Some(row.line) == declared).count() > 1
+                || self
+                    .function
+                    .calls_in(block)
+                    .any(|call| Some(call.line) == declared)
+        };
+        let is_made_up = match name {
+            "iter" => block != self.index && is_loop_state(),
+            // The compiler's own are gone by the next line, unlike that of `let val = next()?;`.
+            "val" | "result" => declared == Some(self.line) && is_desugared(name, variable, all),
+            _ => is_desugared(name, variable, all),
+        };
+        is_made_up
+            || is_users(variable) == Some(false)
+                && self.entry(self.index).as_ref().and_then(is_users) == Some(true)
+    }
+
+    /// A copy of a function lists only the variables of which something is left. One that is gone
+    /// may still hide another, so those that may be in scope are taken from the original.
+    fn add_dropped(
+        &self,
+        original: &Original<'a>,
+        listed: &[Entry<'a>],
+        locals: &mut Vec<Local<'a>>,
+    ) {
+        let kept = listed
+            .iter()
+            .filter_map(|entry| entry.reference(gimli::DW_AT_abstract_origin))
+            .collect();
+        for entry in original.dropped(self.line, &kept) {
+            let Some(name) = entry.name() else { continue };
+            let position = locals
+                .partition_point(|local| local.entry.declared_line() <= entry.declared_line());
+            let is_hygienic = original.is_made_up(&name, entry);
+            locals.insert(
+                position,
+                Local {
+                    name,
+                    entry: entry.clone(),
+                    is_hygienic,
+                    block: None,
+                },
+            );
+        }
+    }
+}
