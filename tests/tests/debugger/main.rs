@@ -7,6 +7,7 @@ mod libraries;
 mod logging;
 mod prompt;
 mod runtimes;
+mod shapes;
 mod stepping;
 mod waiting;
 mod watching;
