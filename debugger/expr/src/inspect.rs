@@ -28,8 +28,6 @@ pub struct Printed {
 pub struct Local {
     /// An expression for it.
     pub name: String,
-    /// Whether it is a parameter of the function.
-    pub is_argument: bool,
     /// What it holds.
     pub value: Printed,
 }
@@ -82,7 +80,6 @@ impl<'a> Inspector<'a> {
             let value = Printed::new(cx, Value::Object(variable.object(cx)), style);
             Some(Local {
                 name: local.name.clone(),
-                is_argument: local.is_argument(),
                 value,
             })
         });

@@ -17,4 +17,4 @@ pub use call::{Argument, Call, Fragment};
 pub use expression::{Expression, Requirement};
 pub use format::Format;
 pub use inspect::{Inspector, Local, Located, Printed};
-pub use prepared::{PreparedCondition, PreparedFormat, Reads};
+pub use prepared::{PreparedCondition, PreparedFormat};

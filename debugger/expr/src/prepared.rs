@@ -1,6 +1,5 @@
 //! Formats and conditions for one point, with all their debug info looked up beforehand.
 
-use std::cell::Cell;
 use std::fmt::Write;
 
 use reprise_abi::{Address, Memory, Registers, Unreadable, VectorState};
@@ -28,16 +27,6 @@ pub struct PreparedCondition {
     program: Program,
     condition: Bound,
     quick: Option<QuickCondition>,
-}
-
-/// Whether the memory had all that a format asked of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Reads {
-    /// Every read succeeded.
-    Complete,
-    /// The text has a placeholder for what is at this address, and perhaps for more.
-    Failed(Address),
 }
 
 impl PreparedFormat {
@@ -106,16 +95,11 @@ impl PreparedFormat {
         vectors: Option<&VectorState>,
         memory: &dyn Memory,
         out: &mut String,
-    ) -> Result<Reads> {
-        let memory = Watched {
-            memory,
-            failed: Cell::new(None),
-        };
+    ) -> Result<()> {
         let registers = Known::all(registers, vectors);
         let start = out.len();
-        self.write_in(&Context::new(&self.program, registers, &memory), out)
-            .inspect_err(|_| out.truncate(start))?;
-        Ok(memory.failed.get().map_or(Reads::Complete, Reads::Failed))
+        self.write_in(&Context::new(&self.program, registers, memory), out)
+            .inspect_err(|_| out.truncate(start))
     }
 
     pub(crate) fn write_in(&self, cx: &Context<'_>, out: &mut String) -> Result<()> {
@@ -216,20 +200,6 @@ impl PreparedCondition {
             .as_ref()
             .and_then(|quick| quick.holds(&self.condition, cx));
         quick.map_or_else(|| self.condition.holds(cx), Ok)
-    }
-}
-
-/// Remembers the first read that fails.
-struct Watched<'a> {
-    memory: &'a dyn Memory,
-    failed: Cell<Option<Address>>,
-}
-
-impl Memory for Watched<'_> {
-    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
-        self.memory
-            .read(address, buffer)
-            .inspect_err(|&Unreadable(at)| self.failed.set(self.failed.get().or(Some(at))))
     }
 }
 

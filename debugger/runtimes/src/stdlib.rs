@@ -26,6 +26,24 @@ pub fn is_item(path: &str) -> bool {
 pub const HASH_TABLES: &str = "hashbrown::";
 /// The start of the name of a `Box`.
 pub const BOX: &str = "alloc::boxed::";
+/// Likewise, of `ManuallyDrop` and the other wrappers that change only when a value is dropped.
+pub const MEMORY_WRAPPERS: &str = "core::mem::";
+/// Likewise, of a `MaybeUninit`.
+pub const MAYBE_UNINIT: &str = "core::mem::maybe_uninit::";
+/// Likewise, of an `UnsafeCell`.
+pub const UNSAFE_CELL: &str = "core::cell::UnsafeCell<";
+/// The unsized strings that may hold any bytes.
+pub const OS_STRINGS: [&str; 2] = ["std::path::Path", "std::ffi::os_str::OsStr"];
+/// The unsized string that ends in NUL.
+pub const C_STRING: &str = "core::ffi::c_str::CStr";
+/// What a formatting macro keeps for each of its arguments.
+pub const FORMAT_ARGUMENT: &str = "core::fmt::rt::Argument";
+
+/// Whether a type is an `Option` or a `Result`.
+pub fn is_option_or_result(name: &str) -> bool {
+    name.starts_with("core::option::") || name.starts_with("core::result::")
+}
+
 /// The ends of type names that spell out a default parameter.
 pub const DEFAULT_PARAMETERS: [&str; 2] = [
     ", alloc::alloc::Global>",

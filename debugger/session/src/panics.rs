@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, Next, Process, Scan};
 use crate::stack::name;
-use crate::{Caveat, Result, lines, runtimes};
+use crate::{Caveat, Result, runtimes};
 
 /// A test that failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,9 +81,7 @@ impl Panics {
     pub fn of(process: &mut Process) -> Result<Self> {
         let (entries, caveat) = runtimes::entries(process.program(), &stdlib::PANIC);
         process.monitor.add_caveats(caveat.clone());
-        let filter = Filter::new(lines::fixed(
-            entries.into_iter().map(|at| lines::probe(at, None)),
-        ));
+        let filter = Filter::at(entries);
         let mut all = Vec::new();
         let writes = process.listen(|process| {
             let visit = |process: &mut Process, is_last: bool| {

@@ -12,7 +12,7 @@ use reprise_symbols::Place;
 
 use crate::process::{Filter, Process, Scan};
 use crate::stack::{name, users_place};
-use crate::{Caveat, CaveatKind, Direction, Result, Session, Thread, limits, lines};
+use crate::{Caveat, CaveatKind, Direction, Result, Session, Thread, limits};
 
 /// A thread that cannot go on until another does something.
 #[derive(Clone, Debug)]
@@ -148,7 +148,11 @@ impl Process {
         };
         self.seek(now)?;
         if self
-            .search(Direction::Backward, &calls_of([entry], thread.id), Some)?
+            .search(
+                Direction::Backward,
+                &Filter::at([entry]).on(thread.id),
+                Some,
+            )?
             .is_none()
         {
             return Ok(None);
@@ -229,10 +233,7 @@ impl Process {
 
     /// For each thread, the end of its last wait for a lock. It may have been handed the lock then.
     fn receivers(&mut self, design: &Lock, address: Address, now: Moment) -> Result<Vec<Holder>> {
-        let entries = self.program().symbols(|name| design.waits_in(name));
-        let filter = Filter::new(lines::fixed(
-            entries.iter().map(|&at| lines::probe(at, None)),
-        ));
+        let filter = Filter::at(self.program().symbols(|name| design.waits_in(name)));
         // The very last may not be over.
         let mut last_two = BTreeMap::<ThreadId, [Option<Moment>; 2]>::new();
         let scan = Scan::until(now).from(self.replay.first_moment());
@@ -268,7 +269,7 @@ impl Process {
         now: Moment,
     ) -> Result<bool> {
         let unlocks = |name: &str| design.hands_over_in(name);
-        let filter = calls_of(self.program().symbols(unlocks), holder.thread);
+        let filter = Filter::at(self.program().symbols(unlocks)).on(holder.thread);
         self.seek(holder.moment)?;
         let found = self.scan(Scan::until(now).live(), &filter, |process, is_last| {
             let mut hits = process.replay.hits();
@@ -277,13 +278,5 @@ impl Process {
             Ok(is_unlock.then_some(()).into())
         })?;
         Ok(found.is_some())
-    }
-}
-
-fn calls_of(entries: impl IntoIterator<Item = Address>, thread: ThreadId) -> Filter {
-    let probes = entries.into_iter().map(|entry| lines::probe(entry, None));
-    Filter {
-        thread: Some(thread),
-        ..Filter::new(lines::fixed(probes))
     }
 }

@@ -106,7 +106,7 @@ pub(super) fn is_plain(ty: Type<'_>) -> bool {
 pub(super) fn maybe_uninit(ty: Type<'_>) -> Option<Type<'_>> {
     let content = ty
         .name
-        .starts_with("core::mem::maybe_uninit::")
+        .starts_with(stdlib::MAYBE_UNINIT)
         .then(|| ty.parameter("T"));
     Some(ty.get(content??))
 }
@@ -266,7 +266,9 @@ impl<'a> Node<'a> {
         let step = |name: &'a str| match variant.name.as_str() {
             _ if is_wrapper => Step::Through,
             _ if is_std && matches!(name, "iter" | "inner" | "it") => Step::Through,
-            "Some" | "Ok" if object.ty.name.starts_with("core::") => Step::Field("unwrap()"),
+            "Some" | "Ok" if stdlib::is_option_or_result(&object.ty.name) => {
+                Step::Field("unwrap()")
+            }
             _ => Step::Field(name),
         };
         let whole_bytes = variant.fields.iter().filter(|field| field.bits.is_none());

@@ -61,21 +61,9 @@ impl Module {
         self.debug_elf().has_section(".debug_info")
     }
 
-    /// The load bias, given that the file is mapped at `mapping_start` from `file_offset` on.
-    ///
-    /// Two segments may start in one page of the file, and the first is then assumed. So ask about
-    /// the mapping of offset 0, or use [`Self::code_bias`].
-    pub fn bias(&self, mapping_start: Address, file_offset: u64) -> Option<u64> {
-        let (address, _) = self.elf.addresses_of_offset(file_offset).next()?;
-        Some(mapping_start.0.wrapping_sub(address))
-    }
-
     /// The load bias, given a mapping that is executable.
     pub fn code_bias(&self, mapping_start: Address, file_offset: u64) -> Option<u64> {
-        let (address, _) = self
-            .elf
-            .addresses_of_offset(file_offset)
-            .find(|&(_, is_code)| is_code)?;
+        let address = self.elf.code_address(file_offset)?;
         Some(mapping_start.0.wrapping_sub(address))
     }
 

@@ -97,16 +97,6 @@ struct Step {
 }
 
 impl Program {
-    /// All frames of a thread, innermost first.
-    pub fn backtrace(
-        &self,
-        registers: &Registers,
-        vectors: Option<&VectorState>,
-        memory: &dyn Memory,
-    ) -> Vec<Frame> {
-        self.frames(registers, vectors, memory).collect()
-    }
-
     /// The innermost real frame, after the frames inlined into it.
     pub fn innermost_frames(
         &self,
@@ -119,7 +109,7 @@ impl Program {
             .unwrap_or_default()
     }
 
-    /// The frames of [`Self::backtrace`], each unwound only when it is asked for.
+    /// The frames of a thread, innermost first. Each is unwound only when it is asked for.
     pub fn frames<'a>(
         &'a self,
         registers: &Registers,

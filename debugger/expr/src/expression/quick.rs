@@ -149,9 +149,7 @@ impl Place {
                     pointers.push(std::mem::take(&mut offset));
                     ty = ty.get(pointer.target);
                 }
-                (Kind::Struct(variant), Shape::Plain, Some(_))
-                    if !ty.name.starts_with("core::") =>
-                {
+                (Kind::Struct(variant), Shape::Plain, Some(_)) if !ty.is_mem_wrapper() => {
                     let member = variant
                         .field(fields.next()?)
                         .filter(|field| field.bits.is_none())?

@@ -51,6 +51,19 @@ impl Filter {
             watches: Vec::new(),
         }
     }
+
+    /// For the passes of these instructions, with their registers only.
+    pub fn at(addresses: impl IntoIterator<Item = Address>) -> Self {
+        Self::new(lines::fixed(
+            addresses.into_iter().map(|it| lines::probe(it, None)),
+        ))
+    }
+
+    /// Leaves out all other threads.
+    pub fn on(self, thread: ThreadId) -> Self {
+        let thread = Some(thread);
+        Self { thread, ..self }
+    }
 }
 
 /// The interrupt flag and the progress callback of a long command, and the remarks on its answer.
@@ -131,7 +144,11 @@ impl Process {
         };
         let vectors = replay.vectors(thread);
         let stack = Paged::new(replay.memory());
-        Some((self.program()).backtrace(&registers, vectors.as_ref(), &stack))
+        Some(
+            self.program()
+                .frames(&registers, vectors.as_ref(), &stack)
+                .collect(),
+        )
     }
 
     pub fn install(&mut self, probes: &Probes) {
@@ -229,8 +246,7 @@ impl Process {
     /// Runs for a tick, or up to a write to `range` if that comes first.
     pub fn run_to_write(&mut self, range: AddressRange) -> Result<()> {
         // The probes and watches stay as they are if they can, since a change is costly.
-        let mut filter = Filter::new(self.installed.clone());
-        filter.thread = Some(NOBODY);
+        let mut filter = Filter::new(self.installed.clone()).on(NOBODY);
         filter.watches = self.watched.clone();
         filter
             .watches

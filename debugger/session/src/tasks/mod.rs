@@ -1,6 +1,6 @@
 //! tokio's tasks, and where each is waiting.
 //!
-//! Nothing here knows the call of a future. A task is found by its polls, and its stack is the
+//! Nothing here knows the layout of a future. A task is found by its polls, and its stack is the
 //! one that it had when it last ran a line of the user's. That holds in optimised builds too.
 
 mod root;
@@ -13,7 +13,7 @@ use reprise_symbols::{Frame, Place};
 use rustc_hash::FxHashMap;
 
 use crate::process::{Filter, Pass, Process, Scan};
-use crate::{CaveatKind, Direction, Result, Session, limits, lines, runtimes};
+use crate::{Caveat, CaveatKind, Direction, Result, Session, limits, lines, runtimes};
 
 /// A task that has not finished.
 #[derive(Clone, Debug)]
@@ -127,27 +127,17 @@ impl Process {
             entries
         });
         let spawns = self.program().symbols(tokio::is_spawn);
-        let mut call = lines::probe(Address::NULL, None);
-        call.captures
-            .push(Capture::new(Probe::register(Gpr::Rsp), 0, 8));
-        let mut spawn_probe = call.clone();
-        spawn_probe.captures = vec![Capture::new(
-            Probe::register(Gpr::Rsi),
-            tokio::VTABLE_OFFSET as i64,
-            8,
-        )];
-        spawn_probe
-            .captures
-            .push(Capture::new(spawn_probe.start_of(0), 0, 8));
+        let [poll_probe, spawn_probe] = [Gpr::Rdi, Gpr::Rsi].map(task_probe);
         let at = |probe: &Probe, address| Probe {
             address,
             ..probe.clone()
         };
-        let probes = polls.iter().chain(&deallocs).map(|&it| at(&call, it));
+        let probes = polls.iter().chain(&deallocs).map(|&it| at(&poll_probe, it));
         let probes = probes.chain(spawns.iter().map(|&it| at(&spawn_probe, it)));
         let filter = Filter::new(lines::fixed(probes));
 
         let (mut records, mut returns, mut count) = (FxHashMap::default(), Vec::new(), 0);
+        let mut is_understood = false;
         if !polls.is_empty() {
             let scan = Scan::until(now).from(self.replay.first_moment());
             self.scan_hits(scan, &filter, |hit| {
@@ -170,11 +160,17 @@ impl Process {
                             .polls
                             .drain(..usize::from(record.polls.len() == limits::POLLS));
                         record.polls.push((hit.moment, hit.thread));
-                        let back = hit.note.memory(&call).read_u64(registers.sp()).map(Address);
+                        let memory = hit.note.memory(&poll_probe);
+                        is_understood = is_understood || is_due(header, &memory, &polls);
+                        let back = memory.read_u64(registers.sp()).map(Address);
                         returns.extend(back.ok().filter(|it| !returns.contains(it)));
                     }
                 }
             })?;
+        }
+        if !returns.is_empty() && !is_understood {
+            let caveat = Caveat::runtime(tokio::POLL.runtime, "its tasks have another header");
+            self.monitor.add_caveat(caveat);
         }
         Ok(TaskTable {
             now,
@@ -233,10 +229,7 @@ impl Process {
             let cfa = self.replay.registers().sp() + 8;
             self.run_to_return(now)?;
 
-            let own_lines = Filter {
-                thread: Some(thread),
-                ..Filter::new(self.user_probes.clone())
-            };
+            let own_lines = Filter::new(self.user_probes.clone()).on(thread);
             let is_here = self.replay.thread() == thread
                 && self.places().first().is_some_and(|it| it.is_user);
             let moment = match self.replay.moment() {
@@ -273,6 +266,28 @@ impl Process {
         }
         Ok(None)
     }
+}
+
+/// Copies the return address, the header that `register` points to, and the start of its vtable.
+fn task_probe(register: Gpr) -> Probe {
+    let mut probe = lines::probe(Address::NULL, None);
+    let header = tokio::VTABLE_OFFSET as usize + 8;
+    probe.captures = vec![
+        Capture::new(Probe::register(register), 0, header as u16),
+        Capture::new(Probe::register(Gpr::Rsp), 0, 8),
+    ];
+    let vtable = probe.start_of(0) + tokio::VTABLE_OFFSET as usize;
+    probe.captures.push(Capture::new(vtable, 0, 8));
+    probe
+}
+
+/// Whether a header is that of a task which has been woken and not yet run, as at its first poll.
+fn is_due(header: Address, memory: &dyn Memory, polls: &[Address]) -> bool {
+    let flags = tokio::RUNNING | tokio::COMPLETE | tokio::NOTIFIED;
+    is_task(header, memory, polls)
+        && memory
+            .read_u64(header)
+            .is_ok_and(|it| it & flags == tokio::NOTIFIED)
 }
 
 /// An optimiser may have put something else in the argument's register.

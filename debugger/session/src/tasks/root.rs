@@ -65,10 +65,7 @@ impl Process {
     ) -> Result<Option<Moment>> {
         let edges = task_table.polls.iter().chain(&task_table.returns);
         let edges = lines::fixed(edges.map(|&at| lines::probe(at, None)));
-        let filter = Filter {
-            thread: Some(thread.id),
-            ..Filter::new(lines::both(edges, self.user_probes.clone()))
-        };
+        let filter = Filter::new(lines::both(edges, self.user_probes.clone())).on(thread.id);
         let mark = |moment: Moment| {
             let is_among = |all: &[Address]| all.contains(&moment.pc);
             match (is_among(&task_table.polls), is_among(&task_table.returns)) {

@@ -6,7 +6,7 @@ use reprise_replayer::Write;
 use reprise_values::Style;
 
 use crate::process::{Filter, Process, Scan};
-use crate::{Change, Error, Position, Result, Session, lines};
+use crate::{Change, Error, Position, Result, Session};
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,7 +79,7 @@ impl Process {
         let origin = self.replay.moment();
         let filter = Filter {
             watches: vec![range],
-            ..Filter::new(lines::fixed([]))
+            ..Filter::at([])
         };
         self.watch(&filter.watches);
         let found = self.scan_backward(None, |process, until| {

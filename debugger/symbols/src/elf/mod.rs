@@ -161,26 +161,16 @@ impl Elf {
         start.unwrap_or(0)..code.map(end).max().unwrap_or(0)
     }
 
-    /// The link-time addresses that a mapping from `file_offset` may start at: two segments can
-    /// share a page of the file.
-    pub fn addresses_of_offset(&self, file_offset: u64) -> impl Iterator<Item = (u64, bool)> {
-        let page = |offset: u64| offset & !(PAGE_SIZE - 1);
-        let starting = self
-            .segments
-            .iter()
-            .filter(move |s| page(s.file.start) == file_offset);
-        let holding = self
-            .segments
-            .iter()
-            .filter(move |s| s.file.contains(&file_offset));
-        starting.chain(holding).map(move |s| {
-            (
-                s.address
-                    .wrapping_add(file_offset)
-                    .wrapping_sub(s.file.start),
-                s.executable,
-            )
-        })
+    /// The link-time address at which a mapping of code from `file_offset` starts.
+    pub fn code_address(&self, file_offset: u64) -> Option<u64> {
+        let pages = |it: &Segment| it.file.start & !(PAGE_SIZE - 1)..it.file.end;
+        let mut code = self.segments.iter().filter(|it| it.executable);
+        let segment = code.find(|it| pages(it).contains(&file_offset))?;
+        Some(
+            segment
+                .address
+                .wrapping_add(file_offset.wrapping_sub(segment.file.start)),
+        )
     }
 
     pub fn build_id(&self) -> Option<&[u8]> {

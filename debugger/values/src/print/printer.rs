@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use reprise_abi::{Address, stand_in};
+use reprise_runtimes::stdlib;
 use reprise_symbols::invalid;
 use reprise_symbols::{Error, Result, Unavailable};
 use smallvec::SmallVec;
@@ -260,7 +261,5 @@ fn is_unsized(object: Object<'_>) -> bool {
 
 /// Whether the program may have a `Display` for the type, which `Debug` must not pass for.
 fn may_have_display(ty: Type<'_>) -> bool {
-    !["(", "core::option::", "core::result::"]
-        .iter()
-        .any(|prefix| ty.name.starts_with(prefix))
+    !ty.name.starts_with('(') && !stdlib::is_option_or_result(&ty.name)
 }

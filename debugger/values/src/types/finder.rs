@@ -33,9 +33,7 @@ impl<'a> Finder<'a> {
                 let inner = ty.get(field.member.ty);
                 let is_library =
                     stdlib::is_item(&inner.name) || inner.name.starts_with(stdlib::HASH_TABLES);
-                if is_library
-                    && (name == "value" || !inner.name.starts_with("core::cell::UnsafeCell<"))
-                {
+                if is_library && (name == "value" || !inner.name.starts_with(stdlib::UNSAFE_CELL)) {
                     pending.push_back((offset, inner));
                 }
             }

@@ -10,6 +10,7 @@ use std::ops::Deref;
 
 pub use self::read::constant;
 use crate::layout::{Definition, Field, Kind, Member, Shape, TypeId, TypeTable};
+use reprise_runtimes::stdlib;
 use reprise_symbols::names;
 use reprise_symbols::program::Image;
 
@@ -62,7 +63,7 @@ impl<'a> Type<'a> {
 
     /// Whether it is `ManuallyDrop` or its like, which an expression looks through.
     pub fn is_mem_wrapper(self) -> bool {
-        self.name.starts_with("core::mem::")
+        self.name.starts_with(stdlib::MEMORY_WRAPPERS)
     }
 
     /// The name as a person would write it: `Vec<String>`.

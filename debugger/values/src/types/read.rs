@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use gimli::{AttributeValue, DW_AT_byte_size, DW_AT_type};
+use reprise_runtimes::stdlib;
 use reprise_symbols::Module;
 use reprise_symbols::dwarf::Entry;
 use reprise_symbols::names::{self, without_generics};
@@ -178,7 +179,7 @@ fn wide_pointer(module: &Module, entry: &Entry<'_>, name: &str) -> Option<Kind> 
     let boxed = || {
         names::generic_arguments(name)
             .next()
-            .filter(|_| name.starts_with("alloc::boxed::Box<"))
+            .filter(|_| name.starts_with(stdlib::BOX))
     };
     let prefixes = ["&mut ", "&", "*const ", "*mut "];
     let target_name = prefixes

@@ -3,6 +3,7 @@
 //! rustc gives such a field the type of one element, so `RcInner<[T]>` and `RcInner<T>` have the
 //! same members. Names and sizes tell whether the last field is the slice or only contains it.
 
+use reprise_runtimes::stdlib;
 use reprise_symbols::Module;
 use reprise_symbols::dwarf::Entry;
 use reprise_symbols::names::generic_arguments;
@@ -37,8 +38,8 @@ pub(super) fn definition(module: &Module, entry: &Entry<'_>) -> Option<Definitio
 
 fn text_encoding(name: &str) -> Option<Encoding> {
     match name {
-        "std::path::Path" | "std::ffi::os_str::OsStr" => Some(Encoding::Os),
-        "core::ffi::c_str::CStr" => Some(Encoding::C),
+        _ if stdlib::OS_STRINGS.contains(&name) => Some(Encoding::Os),
+        stdlib::C_STRING => Some(Encoding::C),
         _ => None,
     }
 }

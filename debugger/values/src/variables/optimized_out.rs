@@ -1,5 +1,6 @@
 //! Variables that the user cannot name, and those that the optimiser has left nothing of.
 
+use reprise_runtimes::stdlib;
 use reprise_symbols::dwarf::{Entry, EntryId};
 use reprise_symbols::names::AWAITEE;
 use rustc_hash::FxHashSet;
@@ -15,7 +16,7 @@ pub(super) fn is_desugared(name: &str, variable: &Entry<'_>, others: &[Entry<'_>
     };
     let holds_arguments = |entry: &Entry<'_>| {
         let element = entry.ty().and_then(|ty| ty.follow(gimli::DW_AT_type));
-        element.and_then(|element| element.path()).as_deref() == Some("core::fmt::rt::Argument")
+        element.and_then(|element| element.path()).as_deref() == Some(stdlib::FORMAT_ARGUMENT)
     };
     match name {
         AWAITEE | "_task_context" => true,

@@ -46,10 +46,6 @@ pub struct Local<'a> {
 }
 
 impl Local<'_> {
-    pub fn is_argument(&self) -> bool {
-        self.entry.tag() == gimli::DW_TAG_formal_parameter
-    }
-
     pub fn line(&self) -> Option<u32> {
         self.entry.declared_line()
     }
