@@ -14,7 +14,7 @@ impl Inspector<'_> {
     /// The writes that give `target` the value of `value`. The old value is not dropped.
     pub fn assignment(&self, target: &Expression, value: &Expression) -> Result<Vec<Change>> {
         let (place, value) = (
-            Bound::new(target, &self.scope)?,
+            Bound::new(target, &self.scope)?.into_place(),
             Bound::new(value, &self.scope)?,
         );
         let cx = &self.cx;

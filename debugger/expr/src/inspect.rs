@@ -68,7 +68,12 @@ impl<'a> Inspector<'a> {
     pub fn print(&self, expression: &Expression, style: Style) -> Result<Printed> {
         let bound = Bound::new(expression, &self.scope)?;
         let cx = &self.cx;
-        Ok(Printed::new(cx, bound.evaluate(cx)?, style))
+        Ok(Printed::new(
+            cx,
+            bound.evaluate(cx)?,
+            style,
+            bound.is_unverified(),
+        ))
     }
 
     /// The variables that can be named, in the order of their declarations.
@@ -77,7 +82,12 @@ impl<'a> Inspector<'a> {
         let cx = &self.cx;
         let locals = self.scope.visible().into_iter().filter_map(|local| {
             let variable = self.scope.variable(local)?;
-            let value = Printed::new(cx, Value::Object(variable.object(cx)), style);
+            let value = Printed::new(
+                cx,
+                Value::Object(variable.object(cx)),
+                style,
+                variable.is_unverified,
+            );
             Some(Local {
                 name: local.name.clone(),
                 value,
@@ -96,7 +106,7 @@ impl<'a> Inspector<'a> {
     /// The memory that `expression` names. For a pointer, a `Vec` or a `String`, that is the handle
     /// and not what it leads to.
     pub fn locate(&self, expression: &Expression) -> Result<Located> {
-        let bound = Bound::new(expression, &self.scope)?;
+        let bound = Bound::new(expression, &self.scope)?.into_place();
         let cx = &self.cx;
         let value = bound.evaluate(cx)?;
         let refusal = || invalid!("`{expression}` is not one place in memory");
@@ -138,11 +148,19 @@ impl<'a> Inspector<'a> {
 }
 
 impl Printed {
-    fn new<'a>(cx: &Context<'a>, value: Value<'a>, style: Style) -> Self {
-        Self {
-            type_name: value.type_name(),
-            text: style.text(cx, value),
+    fn new<'a>(cx: &Context<'a>, value: Value<'a>, style: Style, is_unverified: bool) -> Self {
+        let (type_name, mut text) = (value.type_name(), style.text(cx, value));
+        if is_unverified {
+            mark_unverified(&mut text, 0);
         }
+        Self { type_name, text }
+    }
+}
+
+/// Marks the value that has been written from `start` on, unless it is only a reason for having none.
+pub(crate) fn mark_unverified(text: &mut String, start: usize) {
+    if !(text[start..].starts_with('<') && text.ends_with('>')) {
+        text.push_str(" <unverified>");
     }
 }
 

@@ -14,6 +14,7 @@ use reprise_values::variables::Scope;
 
 use crate::expression::{Bound, QuickCondition, Requirement};
 use crate::format::Part;
+use crate::inspect::mark_unverified;
 use crate::{Expression, Format};
 
 /// A format for the hits of one point. Writing it costs only reads of memory.
@@ -111,6 +112,7 @@ impl Part<Bound> {
     #[inline]
     pub(crate) fn write(&self, cx: &Context<'_>, out: &mut String) -> Result<()> {
         let limit = if cx.is_dry_run { 0 } else { Style::FULL.limit };
+        let start = out.len();
         let written = match self {
             Self::Text(text) => {
                 out.push_str(text);
@@ -120,6 +122,9 @@ impl Part<Bound> {
                 .evaluate(cx)
                 .and_then(|value| Printer::new(cx, self.spec(cx)?, limit, out).write(value)),
         };
+        if written.is_ok() && matches!(self, Self::Value { value, .. } if value.is_unverified()) {
+            mark_unverified(out, start);
+        }
         match written {
             Err(error) if error.depends_on_values() => {
                 let _ = write!(out, "<{error}>");

@@ -34,6 +34,10 @@ pub const PRIVATE_CALLERS: [&str; 4] = ["alloc", "free", "pthread_create", "pthr
 pub const SYNCHRONISERS: [&str; 7] = [
     "mutex", "cond_", "rwlock", "barrier", "spin_", "once", "sem_",
 ];
+/// The functions that compiled code calls to copy or to fill memory.
+pub const COPIES: [&str; 3] = ["memcpy", "memmove", "memset"];
+/// The unwinder's function that a landing pad calls when it has cleaned up.
+pub const RESUME_UNWINDING: &str = "_Unwind_Resume";
 /// The functions that never return, with those of the unwinder and of C++.
 pub const NEVER_RETURN: [&str; 9] = [
     "abort",
@@ -41,7 +45,7 @@ pub const NEVER_RETURN: [&str; 9] = [
     "_exit",
     "longjmp",
     "pthread_exit",
-    "_Unwind_Resume",
+    RESUME_UNWINDING,
     "__assert_fail",
     "__stack_chk_fail",
     "__cxa_throw",

@@ -80,7 +80,7 @@ pub const PANIC_HOOK: &str = "panic_with_hook";
 /// Likewise, of the function that passes on another panic's payload.
 pub const RESUME_UNWIND: &str = "resume_unwind";
 /// Likewise, of those that abort when a panic has nowhere to go.
-pub const CANNOT_UNWIND: [&str; 3] = [PANIC_NAME, "panic_cannot_unwind", "panic_in_cleanup"];
+pub const CANNOT_UNWIND: [&str; 3] = [PANIC_NAME, ABORT_ON_PANIC, "panic_in_cleanup"];
 /// The starts of the names of the functions that catch a panic.
 pub const CATCH_UNWIND: [&str; 4] = [
     "std::panicking::catch_unwind",
@@ -97,6 +97,39 @@ pub const SECONDARY_PANICS: [&str; 2] = ["a scoped thread panicked", "PoisonErro
 pub fn never_returns(path: &str) -> bool {
     path.starts_with("core::") && (path.ends_with("_fail") || path.ends_with("_failed"))
         || path.starts_with("core::panicking::")
+}
+
+/// A part of the symbols that a program has only if its panics unwind.
+pub const UNWINDING_RUNTIME: &str = "panic_unwind";
+/// The end of the name of what a function that must not unwind calls, if a panic comes to it.
+pub const ABORT_ON_PANIC: &str = "panic_cannot_unwind";
+/// The function that touches each page of a large frame.
+pub const STACK_PROBE: &str = "__rust_probestack";
+/// The trait `Drop`, as the symbols of its methods spell it.
+pub const DROP_TRAIT: &str = "core::ops::drop::Drop";
+
+/// Whether a function drops the value that its argument points to.
+pub fn is_drop_glue(path: &str) -> bool {
+    path.starts_with("core::ptr::drop_in_place") || path.starts_with("core::ptr::drop_glue")
+}
+
+/// Whether a function is `mem::drop`.
+pub fn is_mem_drop(path: &str) -> bool {
+    path == "core::mem::drop" || path.starts_with("core::mem::drop::<")
+}
+
+/// Whether the compiler expects a panic from a call of this function, and so cleans up after one.
+pub fn may_unwind(path: &str) -> bool {
+    const NEVER: [&str; 7] = [
+        "__rust",
+        "::intrinsics::",
+        "precondition_check",
+        "nounwind",
+        "cannot_unwind",
+        "panic_in_cleanup",
+        "_dereference",
+    ];
+    path.contains("::") && !NEVER.iter().any(|part| path.contains(part))
 }
 
 /// The module that calls `main`.

@@ -179,10 +179,10 @@ impl<'a> Homes<'a> {
         let mut locals: Vec<_> = scope.all().iter().enumerate().rev().collect();
         locals.sort_by_key(|(_, local)| local.is_hygienic);
         let found = locals.into_iter().filter_map(|(index, local)| {
-            let variable = scope.variable(local).filter(|it| !scope.is_moved(it))?;
+            let variable = scope.variable(local)?;
             let Object { ty, at, .. } = variable.object(&cx);
             let address = match at {
-                At::Memory(address) => address,
+                At::Memory(address) | At::Partial(address, _) => address,
                 At::Pieces(pieces, _) if ty.size <= LARGEST_SCATTERED => {
                     // LLVM computes a `bool` in one bit, and leaves the rest as it falls.
                     let mask = if matches!(ty.kind(), Kind::Bool) {

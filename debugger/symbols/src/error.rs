@@ -99,15 +99,45 @@ pub enum Unavailable {
     /// It is declared, and has not been given a value.
     #[error("uninitialized")]
     Uninitialized,
+    /// It is an argument, and the function's prologue has not put it in its place.
+    #[error("not yet stored")]
+    NotYetStored,
+    /// The function's epilogue has given up its frame.
+    #[error("out of scope")]
+    OutOfScope,
+    /// Something else owns it now.
+    #[error("moved{0}")]
+    Moved(AtLines),
+    /// One way here moves it, and another never gives it a value.
+    #[error("moved or uninitialized")]
+    MovedOrUninitialized,
+    /// It has been destroyed.
+    #[error("dropped{0}")]
+    Dropped(AtLines),
     /// Its memory is not mapped.
     #[error("unreadable {0}")]
     Unreadable(Address),
-    /// Its bytes are no value of its type: it is uninitialised, moved or overwritten.
+    /// Its bytes are no value of its type: it is uninitialised or overwritten.
     #[error("invalid {0} {1:#x}")]
     Invalid(&'static str, u64),
     /// The debug info does not tell.
     #[error("unknown {0}")]
     Unknown(&'static str),
+}
+
+/// The lines at one of which something has happened, in order. Unused entries are 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AtLines(pub [u32; 3]);
+
+impl fmt::Display for AtLines {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            [0, ..] => Ok(()),
+            [only, 0, _] => write!(f, " at line {only}"),
+            [first, second, 0] => write!(f, " at line {first} or {second}"),
+            [first, second, third] => write!(f, " at line {first}, {second} or {third}"),
+        }
+    }
 }
 
 impl From<Unreadable> for Unavailable {

@@ -15,6 +15,7 @@
     reason = "an item that DWARF defines has the standard's name"
 )]
 
+pub mod accesses;
 mod async_blocks;
 pub mod dwarf;
 pub mod elf;
@@ -32,7 +33,7 @@ mod resolve;
 mod source;
 mod unwind;
 
-pub use error::{Error, Result, Suggestions, Unavailable};
+pub use error::{AtLines, Error, Result, Suggestions, Unavailable};
 pub use location::Location;
 pub use module::Module;
 pub use program::{LinePoint, Place, Program, ScopeId};

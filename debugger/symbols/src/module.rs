@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use elsa::FrozenVec;
 use reprise_abi::Address;
+use reprise_runtimes::stdlib;
 use rustc_hash::FxHashMap;
 
 use crate::dwarf::{Dwarf, EntryId, FunctionId, SplitFiles, UnitId};
@@ -21,9 +23,9 @@ pub struct Module {
     separate: Option<Elf>,
     split: SplitFiles,
     dwarf: OnceCell<Dwarf>,
-    /// What the crate above this one has learnt. See [`Self::cache`].
-    cache: OnceCell<Box<dyn Any>>,
+    caches: FrozenVec<Box<dyn Any>>,
     pub(crate) async_blocks: OnceCell<Vec<AsyncBlock>>,
+    unwinds: OnceCell<bool>,
     /// For each function asked about, whether a call to it can come back.
     pub(crate) returns: RefCell<FxHashMap<u64, bool>>,
 }
@@ -45,8 +47,9 @@ impl Module {
             separate: None,
             split: SplitFiles::default(),
             dwarf: OnceCell::new(),
-            cache: OnceCell::new(),
+            caches: FrozenVec::new(),
             async_blocks: OnceCell::new(),
+            unwinds: OnceCell::new(),
             returns: RefCell::default(),
         })
     }
@@ -163,16 +166,19 @@ impl Module {
             self.separate = Some(file);
         }
         self.dwarf = OnceCell::new();
-        self.cache = OnceCell::new();
+        self.caches = FrozenVec::new();
         self.async_blocks = OnceCell::new();
         Ok(())
     }
 
-    /// A place for the types that are decoded from this module. It must be the same `T` each time.
+    /// This module's one `T`, in which another crate keeps what it has learnt.
     #[inline]
     pub fn cache<T: Any + Default>(&self) -> &T {
-        let cache = self.cache.get_or_init(|| Box::new(T::default()));
-        cache.downcast_ref().expect("a module has one cache")
+        let known = self.caches.iter().find_map(|cache| cache.downcast_ref());
+        known.unwrap_or_else(|| {
+            self.caches.push(Box::new(T::default()));
+            self.cache()
+        })
     }
 
     pub fn debug_elf(&self) -> &Elf {
@@ -182,6 +188,15 @@ impl Module {
     pub fn dwarf(&self) -> &Dwarf {
         self.dwarf
             .get_or_init(|| Dwarf::new(self.debug_elf(), self.elf.code(), self.split.clone()))
+    }
+
+    /// Whether it was built with `panic = "unwind"`, as far as its symbols tell.
+    pub(crate) fn unwinds(&self) -> bool {
+        let has_runtime = || {
+            let mut functions = self.debug_elf().functions().into_iter();
+            functions.any(|(_, symbol)| symbol.contains(stdlib::UNWINDING_RUNTIME))
+        };
+        *self.unwinds.get_or_init(has_runtime)
     }
 
     /// The demangled name of the symbol that covers `address`.

@@ -6,6 +6,8 @@ mod calls;
 mod damage;
 mod expressions;
 mod generator;
+mod lifetimes;
+mod moves;
 mod oracle;
 mod scopes;
 

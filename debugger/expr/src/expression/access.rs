@@ -144,7 +144,7 @@ impl<'a> Evaluator<'_, 'a> {
         let field = variant
             .field(name)
             .ok_or_else(|| failed!("`{}` has no field `{name}`", variant.name))?;
-        Ok(object.member(field.member))
+        Ok(object.field(self.cx, field))
     }
 
     pub fn index(&self, base: Value<'a>, index: Value<'a>) -> Result<Value<'a>> {

@@ -30,6 +30,22 @@ impl Bound {
         })
     }
 
+    /// For an expression that names memory, which is there even if its value has been moved out.
+    pub fn into_place(mut self) -> Self {
+        for meaning in &mut self.meanings {
+            if let Meaning::Variable(variable, _) = meaning {
+                variable.ownership = None;
+            }
+        }
+        self
+    }
+
+    /// Whether its value rests on a variable that could not be confirmed.
+    pub fn is_unverified(&self) -> bool {
+        (self.meanings.iter())
+            .any(|it| matches!(it, Meaning::Variable(variable, _) if variable.is_unverified))
+    }
+
     pub fn needs_all_registers(&self) -> bool {
         self.meanings.iter().any(|meaning| match meaning {
             Meaning::Variable(variable, _) => variable.storage.needs_all_registers(),

@@ -14,6 +14,7 @@ use reprise_values::variables::Scope;
 use self::children::Node;
 use crate::Inspector;
 use crate::expression::Bound;
+use crate::inspect::mark_unverified;
 
 /// One row of a tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +54,7 @@ impl Inspector<'_> {
     pub fn outline(&self, expression: &str) -> Result<Outline> {
         let bound = Bound::new(&expression.parse()?, &self.scope)?;
         let cx = &self.cx;
-        Ok(Outline::top(cx, expression.trim(), bound.evaluate(cx)?))
+        Ok(Outline::top(cx, expression.trim(), bound.evaluate(cx)?).marked(bound.is_unverified()))
     }
 
     /// A top row for each of [`Self::locals`].
@@ -63,7 +64,7 @@ impl Inspector<'_> {
         let rows = self.scope.visible().into_iter().filter_map(|local| {
             let variable = self.scope.variable(local)?;
             let value = Value::Object(variable.object(cx));
-            Some(Outline::top(cx, &local.name, value))
+            Some(Outline::top(cx, &local.name, value).marked(variable.is_unverified))
         });
         Ok(rows.collect())
     }
@@ -82,13 +83,20 @@ impl Inspector<'_> {
         let row = |(child, number)| {
             let mut branch = branch.clone();
             branch.path.push(number);
-            Outline::new(cx, child, branch)
+            Outline::new(cx, child, branch).marked(bound.is_unverified())
         };
         Ok(rows.map(row).collect())
     }
 }
 
 impl Outline {
+    fn marked(mut self, is_unverified: bool) -> Self {
+        if is_unverified {
+            mark_unverified(&mut self.summary, 0);
+        }
+        self
+    }
+
     fn top<'a>(cx: &Context<'a>, expression: &str, value: Value<'a>) -> Self {
         let branch = Branch {
             root: expression.to_owned(),

@@ -45,7 +45,7 @@ impl Session {
     /// only copies is traced further, to where the value was computed or read in.
     pub fn goto_origin(&mut self, expression: &str, follow: bool) -> Result<Origin> {
         let place = self.locate(expression)?;
-        let new = place.print(self.memory(), Style::BRIEF);
+        let new = self.print(expression, Style::BRIEF)?.text;
         self.attempt(|session| {
             let process = &mut session.process;
             let write = process.last_write(place.range())?;

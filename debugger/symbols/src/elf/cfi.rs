@@ -72,6 +72,11 @@ impl CallFrames {
         Some(description.initial_address()..description.end_address())
     }
 
+    /// The address of the language-specific data of the function that holds `address`.
+    pub(super) fn lsda_at(&self, address: u64) -> Option<u64> {
+        self.describe(address)?.0.lsda()?.direct().ok()
+    }
+
     pub fn rules_at(&self, address: u64) -> Option<Rules<'_>> {
         let (description, section) = self.describe(address)?;
         let (bases, context) = (&self.bases, &mut **self.context.borrow_mut());

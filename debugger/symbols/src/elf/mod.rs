@@ -4,6 +4,7 @@
 //! They become an [`Address`](reprise_abi::Address) when a program adds the file's bias.
 
 mod cfi;
+mod lsda;
 mod symbols;
 
 use std::cell::OnceCell;

@@ -12,7 +12,7 @@ use crate::Module;
 use crate::elf::{Elf, Slot};
 
 /// Positions in [`Listing::instructions`].
-pub(super) type Targets = SmallVec<[usize; 2]>;
+pub type Targets = SmallVec<[usize; 2]>;
 
 pub fn decode(elf: &Elf, range: Range<u64>) -> impl Iterator<Item = Instruction> {
     let bytes = elf.bytes_at(range.start);
@@ -22,7 +22,7 @@ pub fn decode(elf: &Elf, range: Range<u64>) -> impl Iterator<Item = Instruction>
     Decoder::with_ip(64, &bytes[..len], range.start, DecoderOptions::NONE).into_iter()
 }
 
-pub(super) struct Listing<'a> {
+pub struct Listing<'a> {
     module: &'a Module,
     /// Sorted by address.
     pub instructions: Vec<Instruction>,
@@ -166,36 +166,50 @@ impl<'a> Listing<'a> {
         }
     }
 
+    /// The function that the call at `at` goes to, unless that is computed.
+    pub fn callee(&self, at: usize) -> Option<Slot> {
+        let (call, elf) = (&self.instructions[at], &self.module.elf);
+        let through = match call.op0_kind() {
+            OpKind::NearBranch64 => return Some(through_stub(elf, call.near_branch_target())),
+            OpKind::Register => (self.straight_before(at).map(|(_, instruction)| instruction))
+                .find(|instruction| instruction.op0_register() == call.op0_register())?,
+            _ => call,
+        };
+        let address = through
+            .is_ip_rel_memory_operand()
+            .then(|| through.ip_rel_memory_address())?;
+        if through.mnemonic() == Mnemonic::Lea {
+            return Some(through_stub(elf, address));
+        }
+        // Without a relocation, the address is already in the file.
+        let in_file = || {
+            Some(Slot::Local(u64::from_le_bytes(
+                *elf.bytes_at(address).first_chunk()?,
+            )))
+        };
+        elf.slots().get(&address).cloned().or_else(in_file)
+    }
+
     /// After a call to `panic` comes whatever block the compiler put next. Taking that for an edge
     /// would make the middle of one statement reachable from another.
     fn call_returns(&self, at: usize) -> bool {
-        let call = &self.instructions[at];
-        let through = match call.op0_kind() {
-            OpKind::NearBranch64 => {
-                return function_returns(self.module, call.near_branch_target());
-            }
-            OpKind::Register => (self.straight_before(at).map(|(_, instruction)| instruction))
-                .find(|instruction| instruction.op0_register() == call.op0_register()),
-            _ => Some(call),
-        };
-        match through.filter(|instruction| instruction.is_ip_rel_memory_operand()) {
-            Some(lea) if lea.mnemonic() == Mnemonic::Lea => {
-                function_returns(self.module, lea.ip_rel_memory_address())
-            }
-            Some(load) => slot_returns(self.module, load.ip_rel_memory_address()),
-            None => true,
+        match self.callee(at) {
+            Some(Slot::Local(address)) => function_returns(self.module, address),
+            Some(Slot::Imported(symbol)) => import_returns(&symbol),
+            _ => true,
         }
     }
 }
 
-fn slot_returns(module: &Module, slot: u64) -> bool {
-    match module.elf.slots().get(&slot) {
-        Some(&Slot::Local(address)) => function_returns(module, address),
-        Some(Slot::Imported(symbol)) => import_returns(symbol),
-        Some(Slot::TlsModule) => true,
-        // Without a relocation, the address is already in the file.
-        None => (module.elf.bytes_at(slot).first_chunk())
-            .is_none_or(|&address| function_returns(module, u64::from_le_bytes(address))),
+/// The function at `address`, or the one that it imports if it is an entry of the PLT.
+fn through_stub(elf: &Elf, address: u64) -> Slot {
+    const LONGEST_STUB: u64 = 16;
+    let mut stub = decode(elf, address..address.saturating_add(LONGEST_STUB));
+    let jump = (stub.find(|instruction| instruction.code() != Code::Endbr64))
+        .filter(|first| first.is_jmp_near_indirect() && first.is_ip_rel_memory_operand());
+    match jump.and_then(|jump| elf.slots().get(&jump.ip_rel_memory_address())) {
+        Some(import @ Slot::Imported(_)) => import.clone(),
+        _ => Slot::Local(address),
     }
 }
 
@@ -206,30 +220,18 @@ fn import_returns(symbol: &str) -> bool {
 
 /// Whether the function at `address` has a way out: a `ret`, or a jump that may be a tail call.
 fn function_returns(module: &Module, address: u64) -> bool {
-    const LONGEST_STUB: u64 = 16;
     if let Some(&known) = module.returns.borrow().get(&address) {
         return known;
     }
-    let mut stub = decode(&module.elf, address..address.saturating_add(LONGEST_STUB));
-    let first = stub
-        .find(|instruction| instruction.code() != Code::Endbr64)
-        .unwrap_or_default();
-    let returns = if first.is_jmp_near_indirect() && first.is_ip_rel_memory_operand() {
-        match module.elf.slots().get(&first.ip_rel_memory_address()) {
-            Some(Slot::Imported(symbol)) => import_returns(symbol),
-            _ => true,
-        }
-    } else {
-        module.function_range(address).is_none_or(|range| {
-            decode(&module.elf, range.clone()).any(|instruction| match instruction.flow_control() {
-                FlowControl::Return | FlowControl::IndirectBranch => true,
-                FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
-                    !range.contains(&instruction.near_branch_target())
-                }
-                _ => false,
-            })
+    let returns = module.function_range(address).is_none_or(|range| {
+        decode(&module.elf, range.clone()).any(|instruction| match instruction.flow_control() {
+            FlowControl::Return | FlowControl::IndirectBranch => true,
+            FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
+                !range.contains(&instruction.near_branch_target())
+            }
+            _ => false,
         })
-    };
+    });
     module.returns.borrow_mut().insert(address, returns);
     returns
 }

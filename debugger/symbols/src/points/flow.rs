@@ -5,7 +5,7 @@ use std::ops::Range;
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use super::decode;
-use super::graph::{self, reach_back, reach_on};
+use super::graph::{self, reach_back};
 use crate::Module;
 use crate::dwarf::{Function, Run, ScopeIndex, Unit};
 
@@ -87,36 +87,6 @@ impl Function {
         }
         Some(Touched(touched))
     }
-
-    /// What the function reads or takes the address of: anywhere, and on any way on from `address`.
-    pub fn uses(&self, module: &Module, unit: Unit<'_>, address: u64) -> Option<[Touched; 2]> {
-        let (runs, here) = self.runs_at(module, unit, address)?;
-        let used_in = |code: &mut dyn Iterator<Item = &Run>| {
-            let instructions = code.flat_map(|run| decode(&module.elf, run.address..run.end));
-            instructions
-                .filter_map(|it| Some((it.ip(), read(&it)?)))
-                .collect::<Vec<_>>()
-        };
-        let later = reach_on(runs, here, |_| true);
-        let mut after = used_in(&mut std::iter::once(&runs[here]));
-        after.retain(|(at, _)| *at >= address);
-        after.extend(used_in(&mut later.into_iter().map(|run| &runs[run])));
-        let both = [used_in(&mut runs.iter()), after];
-        Some(both.map(|uses| Touched(uses.into_iter().map(|(_, slot)| slot).collect())))
-    }
-}
-
-/// The part of the frame that an instruction does more with than store to it.
-fn read(instruction: &Instruction) -> Option<(Register, Range<i64>)> {
-    if instruction.op0_kind() == OpKind::Memory && instruction.op1_kind() == OpKind::Register {
-        return None;
-    }
-    let (base, offset) = (
-        instruction.memory_base(),
-        instruction.memory_displacement64() as i64,
-    );
-    let is_slot = matches!(base, Register::RSP | Register::RBP);
-    touch(instruction).or_else(|| is_slot.then(|| (base, offset..offset.saturating_add(1))))
 }
 
 fn touch(instruction: &Instruction) -> Option<(Register, Range<i64>)> {

@@ -5,7 +5,7 @@
 //! back, an overflow check has a block of its own. Of the places where control enters the line,
 //! [`Chooser::entries`] keeps those that can be reached without having passed another.
 
-mod code;
+pub(crate) mod code;
 mod copies;
 mod flow;
 mod graph;

@@ -6,7 +6,7 @@ use std::cell::{OnceCell, RefCell};
 
 use elsa::FrozenVec;
 use reprise_symbols::Module;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::shape::{Buffer, Guarded, HashTable, LinkedNodes, Shape, Tree};
 use crate::scalar::IntType;
@@ -19,6 +19,8 @@ pub struct TypeTable {
     pub slots: FrozenVec<Box<(Key, OnceCell<Definition>)>>,
     /// The type that each vtable belongs to, by its link-time address.
     pub vtables: RefCell<FxHashMap<u64, Option<TypeId>>>,
+    /// The paths of the types that implement `Drop`.
+    pub drop_impls: OnceCell<FxHashSet<String>>,
 }
 
 /// The position of a type in its module's table.

@@ -174,7 +174,7 @@ impl<'a> Encoder<'_, 'a> {
     }
 }
 
-pub fn may_own_memory(ty: Type<'_>, depth: usize) -> bool {
+fn may_own_memory(ty: Type<'_>, depth: usize) -> bool {
     let in_fields = |variant: &Variant| {
         variant
             .fields

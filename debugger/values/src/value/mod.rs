@@ -15,7 +15,6 @@ use std::time::Duration;
 use reprise_abi::Address;
 
 pub use self::collections::{Collection, List};
-pub use self::encode::may_own_memory;
 pub use self::object::{At, Context, Extent, Object};
 use crate::layout::{Encoding, Variant};
 use crate::scalar::{IntType, Scalar};
@@ -156,7 +155,7 @@ impl<'a> Value<'a> {
             _ => return Err(invalid!("the value is computed, so it has no address")),
         };
         match at {
-            At::Memory(address) => Ok(Self::Pointer(address, target)),
+            At::Memory(address) | At::Partial(address, _) => Ok(Self::Pointer(address, target)),
             At::Missing(why) => Err(why.into()),
             _ => Err(failed!(
                 "the value is not in memory here: the optimizer keeps it in registers"

@@ -8,7 +8,7 @@ use reprise_symbols::{Program, Unavailable};
 use super::LAYOUT;
 use crate::layout::{Field, Kind, Member, TypeId, Width};
 use crate::types::Type;
-use crate::variables::Piece;
+use crate::variables::{Ownership, Piece};
 
 /// The program, registers and memory that values are read from.
 #[derive(Clone, Copy)]
@@ -23,6 +23,8 @@ pub struct Context<'a> {
 #[derive(Clone, Copy)]
 pub enum At<'a> {
     Memory(Address),
+    /// In memory, but some of its fields have been moved from.
+    Partial(Address, &'a Ownership),
     /// In the debugger: a literal, or a copy.
     Bytes(&'a [u8]),
     /// At an offset in a variable that the optimiser has taken apart.
@@ -57,7 +59,7 @@ impl At<'_> {
     #[inline]
     pub fn offset(self, offset: u64) -> Self {
         match self {
-            Self::Memory(address) => Self::Memory(address + offset),
+            Self::Memory(address) | Self::Partial(address, _) => Self::Memory(address + offset),
             Self::Bytes(bytes) => Self::Bytes(bytes.get(offset as usize..).unwrap_or_default()),
             Self::Pieces(pieces, start) => Self::Pieces(pieces, start.saturating_add(offset)),
             Self::Missing(_) => self,
@@ -66,7 +68,7 @@ impl At<'_> {
 
     pub fn address(self) -> Option<Address> {
         match self {
-            Self::Memory(address) => Some(address),
+            Self::Memory(address) | Self::Partial(address, _) => Some(address),
             _ => None,
         }
     }
@@ -86,7 +88,9 @@ impl<'a> Context<'a> {
     pub fn read(&self, at: At<'_>, buffer: &mut [u8]) -> Result<(), Unavailable> {
         match at {
             _ if buffer.is_empty() => {}
-            At::Memory(address) => self.machine.memory.read(address, buffer)?,
+            At::Memory(address) | At::Partial(address, _) => {
+                self.machine.memory.read(address, buffer)?
+            }
             At::Bytes(bytes) => buffer.copy_from_slice(bytes.get(..buffer.len()).ok_or(LAYOUT)?),
             At::Pieces(pieces, offset) => Piece::read_all(pieces, &self.machine, offset, buffer)?,
             At::Missing(why) => return Err(why),
@@ -159,6 +163,12 @@ impl<'a> Object<'a> {
 
     #[inline]
     pub fn field(self, cx: &Context<'_>, field: &Field) -> Self {
+        if let At::Partial(_, whole) = self.at
+            && let Some(ownership) = whole.field(field.member)
+        {
+            let at = ownership.apply(cx, self.at.offset(field.member.offset));
+            return self.other(field.member.ty, at);
+        }
         let is_last = || {
             self.ty
                 .fields()

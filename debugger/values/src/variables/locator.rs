@@ -25,6 +25,8 @@ impl Locator<'_> {
             image: self.image.clone(),
             ty: TypeTable::of_module(&self.image.module).of_holder(entry),
             storage: self.storage(entry),
+            ownership: None,
+            is_unverified: false,
         }
     }
 

@@ -3,11 +3,13 @@
 mod coroutine;
 mod locator;
 mod optimized_out;
+mod ownership;
 mod scope;
 mod statics;
 mod storage;
 
 pub use self::locator::static_address;
+pub use self::ownership::Ownership;
 pub use self::scope::Scope;
 pub use self::storage::{Home, Piece, Storage};
 use reprise_symbols::program::Image;
@@ -21,6 +23,10 @@ pub struct Variable {
     image: Image,
     ty: TypeId,
     pub storage: Storage,
+    /// What may have been moved out of it.
+    pub ownership: Option<Ownership>,
+    /// Whether what is in its storage may be no value of its own.
+    pub is_unverified: bool,
 }
 
 impl Variable {
@@ -31,6 +37,10 @@ impl Variable {
 
     #[inline]
     pub fn object(&self, cx: &Context<'_>) -> Object<'_> {
-        Object::new(self.ty(), self.storage.at(&cx.machine))
+        let at = self.storage.at(&cx.machine);
+        Object::new(
+            self.ty(),
+            self.ownership.as_ref().map_or(at, |it| it.apply(cx, at)),
+        )
     }
 }

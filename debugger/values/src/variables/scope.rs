@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use reprise_abi::Address;
+use reprise_runtimes::stdlib;
 use reprise_symbols::dwarf::{Entry, Function, ScopeIndex, Unit};
 use reprise_symbols::machine::Op;
 use reprise_symbols::points::Touched;
@@ -12,8 +13,8 @@ use rustc_hash::FxHashSet;
 
 use super::locator::Locator;
 use super::optimized_out::{Original, is_desugared};
+use super::ownership::Analysis;
 use super::{Storage, Variable};
-use crate::value::may_own_memory;
 
 /// One frame's view of the variables, at one instruction.
 pub struct Scope<'a> {
@@ -32,7 +33,6 @@ pub(super) struct Frame<'a> {
     pub address: u64,
     line: u32,
     touched: OnceCell<Option<Touched>>,
-    uses: OnceCell<Option<[Touched; 2]>>,
 }
 
 pub struct Local<'a> {
@@ -73,7 +73,6 @@ impl<'a> Scope<'a> {
                 address,
                 line: line.unwrap_or(0),
                 touched: OnceCell::new(),
-                uses: OnceCell::new(),
             })
         });
         let name = match &frame {
@@ -123,28 +122,14 @@ impl<'a> Scope<'a> {
         &self.locals
     }
 
-    /// Whether a variable has been moved from. One that owns memory is otherwise used again, if
-    /// only to be dropped.
-    pub fn is_moved(&self, variable: &Variable) -> bool {
-        let (Some(frame), Storage::Memory(address)) = (&self.frame, &variable.storage) else {
-            return false;
-        };
-        let (&[Op::Register(base, offset)], ty) = (&address.0[..], variable.ty()) else {
-            return false;
-        };
-        let uses = || (frame.function).uses(&frame.image.module, frame.unit, frame.address);
-        let slot = || offset..offset.saturating_add_unsigned(ty.size);
-        may_own_memory(ty, 0)
-            && (frame.uses.get_or_init(uses).as_ref()).is_some_and(|[anywhere, after]| {
-                anywhere.overlaps(base, slot()) && !after.overlaps(base, slot())
-            })
-    }
-
     pub fn variable(&self, local: &Local<'_>) -> Option<Variable> {
         let frame = self.frame.as_ref()?;
         let mut variable = frame.locator().variable(&local.entry);
         if frame.is_unset(&local.entry, &variable) {
             variable.storage = Storage::Missing(Unavailable::Uninitialized);
+        }
+        if frame.unit.is_rust() && !frame.unit.is_optimised() {
+            frame.check_lifetime(local, &mut variable);
         }
         if let (Some(block), Storage::Memory(address)) = (local.block, &mut variable.storage)
             && let Some(guarded) = frame.unless_stale(block, address)
@@ -247,6 +232,44 @@ impl<'a> Frame<'a> {
         variable.declared_line() != Some(self.line)
             || earlier.any(|row| row.line == self.line)
                 && !self.is_unset(variable, &self.locator().variable(variable))
+    }
+
+    /// Unoptimised code gives a variable one place for all of its scope, though it holds a value
+    /// only for a part of that.
+    fn check_lifetime(&self, local: &Local<'_>, variable: &mut Variable) {
+        let (Some(block), Storage::Memory(location)) = (local.block, &variable.storage) else {
+            return;
+        };
+        let body = self.function.prologue_end(self.unit);
+        if let [Op::Register(gimli::X86_64::RSP | gimli::X86_64::RBP, _), ..] = location.0[..] {
+            if self.address < body {
+                variable.storage = Storage::Missing(Unavailable::NotYetStored);
+                return;
+            }
+            if self.image.cfa_rule(self.address) != self.image.cfa_rule(body) {
+                variable.storage = Storage::Missing(Unavailable::OutOfScope);
+                return;
+            }
+        }
+        // std comes as optimised MIR, in which a variable may be a copy of the one that is dropped.
+        let is_std = local
+            .entry
+            .declared_file()
+            .is_none_or(|it| stdlib::is_source(&it.path));
+        let analysis = (!is_std)
+            .then(|| Analysis::new(self, local.entry.id(), variable.ty(), block, location));
+        if let Some(analysis) = analysis.flatten() {
+            let ownership = analysis.ownership(local.entry.tag() == gimli::DW_TAG_formal_parameter);
+            let is_plain = matches!(location.0[..], [Op::Register(..)])
+                && block != self.index
+                && !self.function.root().is_coroutine(self.unit);
+            variable.is_unverified = !analysis.needs_drop()
+                && is_plain
+                && variable.ty().size > 0
+                && !variable.ty().is_mem_wrapper()
+                && analysis.may_be_unassigned();
+            variable.ownership = ownership;
+        }
     }
 
     /// Whether the variable has a slot in the frame that nothing can have written yet.
