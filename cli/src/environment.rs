@@ -20,7 +20,7 @@ pub fn finish(
 ) -> Result<(), Error> {
     let withholding = writer.withholding().cloned().unwrap_or_default();
     writer.finish(summary)?;
-    // A device such as /dev/null cannot be read back.
+    // /dev/null cannot be read back.
     if path.is_file()
         && let Err(error) = reprise_debugger::withholding::settle(path, withholding, binaries)
     {
@@ -70,9 +70,7 @@ pub fn warn_of_secrets<'a>(paths: impl IntoIterator<Item = &'a Path>) {
 pub fn warn_of_stand_ins(trace: &Trace) {
     let doubt = match trace.environment().walks().values() {
         walks if walks.len() == 0 || withheld(trace).is_empty() => return,
-        walks if walks.clone().all(|&walk| walk == Walk::Checked) => {
-            "they show as <withheld>, and a number that was computed from one may be wrong"
-        }
+        walks if walks.clone().all(|&walk| walk != Walk::Unchecked) => "they show as <withheld>",
         _ => {
             "the recording ended before it knew which of them were used, so the replay may diverge"
         }

@@ -8,13 +8,13 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU};
 use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::signal::Signal::{self, *};
-use nix::sys::signal::{SigSet, SigmaskHow, kill, raise};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{getpgrp, tcgetpgrp};
 use reprise_abi::Pid;
-use reprise_machine::Doing;
+use reprise_machine::{Doing, PreemptionTimer};
 use reprise_trace::Ending;
 
 use crate::Result;
@@ -26,9 +26,15 @@ const TOGETHER: Duration = Duration::from_millis(50);
 /// How long the command's children have to act on Ctrl-Z, before they stop with us.
 const STOP_GRACE: Duration = Duration::from_millis(200);
 
-const REQUESTS_TO_END: [Signal; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
-const REQUESTS_TO_STOP: [Signal; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
-const OTHER_REQUESTS: [Signal; 5] = [SIGCONT, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
+const REQUESTS_TO_END: [i32; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
+const REQUESTS_TO_STOP: [i32; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
+/// The signals that tell the recorder of its own work. None of them ends it.
+const OUR_OWN: [Signal; 4] = [
+    Signal::SIGCHLD,
+    Signal::SIGPIPE,
+    Signal::SIGXFSZ,
+    PreemptionTimer::SIGNAL,
+];
 
 /// The recorded command, while it lives.
 #[derive(Clone, Copy)]
@@ -42,9 +48,9 @@ pub struct Command<'a> {
 }
 
 impl Command<'_> {
-    fn send(self, signal: Signal) {
-        // It may have died.
-        let _ = kill(nix::unistd::Pid::from_raw(self.pid.0), signal);
+    fn send(self, signal: i32) {
+        // SAFETY: it takes no pointer. It fails only if the command has died.
+        unsafe { libc::kill(self.pid.0, signal) };
     }
 }
 
@@ -57,22 +63,28 @@ pub struct Interrupts {
     /// When the terminal last sent a request to end.
     typed_at: Option<Instant>,
     /// The signals to pass on, each with the time at which it came.
-    to_pass_on: Vec<(Signal, Instant)>,
+    to_pass_on: Vec<(i32, Instant)>,
     /// The signals that have been passed on, and that the command has yet to receive.
-    passed_on: SigSet,
+    passed_on: Vec<i32>,
     /// The signals that it has lately received from others.
-    received: Vec<(Signal, Instant)>,
+    received: Vec<(i32, Instant)>,
     /// The descriptors that it reads signals from.
     signalfds: Vec<i32>,
     /// The signal to stop by as soon as the command has stopped.
-    stop: Option<(Signal, Instant)>,
+    stop: Option<(i32, Instant)>,
 }
 
 impl Interrupts {
     /// With `takes_requests`, the signals that are sent to us are for the program.
     pub fn new(timeout: Option<Duration>, takes_requests: bool) -> Result<Self> {
-        let requests = [&REQUESTS_TO_END[..], &REQUESTS_TO_STOP, &OTHER_REQUESTS].concat();
-        let requests = SigSet::from_iter(requests.into_iter().filter(|_| takes_requests));
+        let mut blocked = if takes_requests {
+            SigSet::all()
+        } else {
+            SigSet::empty()
+        };
+        OUR_OWN.into_iter().for_each(|it| blocked.remove(it));
+        let requests = blocked;
+        blocked.add(Signal::SIGCHLD);
         let children = SigSet::from(Signal::SIGCHLD);
         let watch = |signals| {
             let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
@@ -82,13 +94,13 @@ impl Interrupts {
         Ok(Self {
             requests: watch(&requests)?,
             children: watch(&children)?,
-            blocked_before: (requests | children)
+            blocked_before: blocked
                 .thread_swap_mask(SigmaskHow::SIG_BLOCK)
                 .doing("block signals")?,
             limit: limit.map(|at| (at, Ending::Timeout)),
             typed_at: None,
             to_pass_on: Vec::new(),
-            passed_on: SigSet::empty(),
+            passed_on: Vec::new(),
             received: Vec::new(),
             signalfds: Vec::new(),
             stop: None,
@@ -109,13 +121,12 @@ impl Interrupts {
 
     /// Remembers that the command has received a signal.
     pub fn note_received(&mut self, signal: i32) {
-        match Signal::try_from(signal) {
-            Ok(signal) if self.passed_on.contains(signal) => self.passed_on.remove(signal),
-            Ok(signal) => {
+        match self.passed_on.iter().position(|&it| it == signal) {
+            Some(index) => drop(self.passed_on.swap_remove(index)),
+            None => {
                 self.received.retain(|&(earlier, _)| earlier != signal);
                 self.received.push((signal, Instant::now()));
             }
-            Err(_) => {}
         }
     }
 
@@ -171,8 +182,8 @@ impl Interrupts {
         request: &siginfo,
         command: Option<Command<'_>>,
     ) -> Option<Ending> {
-        let signal = Signal::try_from(request.ssi_signo as i32).ok()?;
-        let ending = Some(Ending::Interrupted(signal as i32));
+        let signal = request.ssi_signo as i32;
+        let ending = Some(Ending::Interrupted(signal));
         let ending = ending.filter(|_| REQUESTS_TO_END.contains(&signal));
         let Some(command) = command else {
             return ending.and(Some(Ending::Outlived));
@@ -197,7 +208,8 @@ impl Interrupts {
                     .is_some_and(|at| now - at < GRACE)
             });
         }
-        if !self.to_pass_on.iter().any(|&(other, _)| other == signal) {
+        // Real-time signals queue, where two of any other kind make one.
+        if signal >= libc::SIGRTMIN() || !self.to_pass_on.iter().any(|it| it.0 == signal) {
             self.to_pass_on.push((signal, now));
         }
         self.shorten(now + GRACE, ending?);
@@ -208,9 +220,10 @@ impl Interrupts {
         let is_due = |&mut (_, came): &mut (_, Instant)| now >= came + TOGETHER;
         for (signal, _) in self.to_pass_on.extract_if(.., is_due) {
             let has_received = self.received.iter().any(|&(other, _)| other == signal);
-            if !has_received && !(command.has_pending)(signal as i32) {
+            let is_queued_by_us = signal >= libc::SIGRTMIN() && self.passed_on.contains(&signal);
+            if !has_received && (is_queued_by_us || !(command.has_pending)(signal)) {
                 command.send(signal);
-                self.passed_on.add(signal);
+                self.passed_on.push(signal);
             }
         }
         let is_awaited = |signal| self.to_pass_on.iter().any(|&(other, _)| other == signal);
@@ -225,6 +238,7 @@ impl Interrupts {
         if let Some((signal, _)) = self.stop.take_if(is_due) {
             self.to_pass_on.retain(|&(other, _)| other != signal);
             // The shell tells the user which signal it was. None of these calls can fail.
+            let signal = Signal::try_from(signal).unwrap_or(Signal::SIGTSTP);
             let set = SigSet::from(signal);
             let _ = (raise(signal), set.thread_unblock(), set.thread_block());
         }

@@ -1,13 +1,15 @@
 //! What processes outside the recording do to the files and the memory that it has mapped.
 //!
 //! A change that comes while every thread sleeps is recorded. One that comes while a thread runs has
-//! no moment, and we cannot tell that there was none. So any sign of such a writer leaves a warning.
+//! no moment, and we cannot tell that there was none. So any sign of such a writer leaves a warning,
+//! and so does a writer that could leave no sign.
 
 use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use reprise_abi::{AddressRange, StreamId};
+use reprise_abi::syscall::{Call, Sysno, sent_descriptors};
+use reprise_abi::{AddressRange, Memory, Pid, StreamId, ThreadId};
 use reprise_trace::Summary;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,6 +18,7 @@ use crate::model::mapped::{MappedFile, Stamp};
 use crate::model::objects::{Object, WHOLE};
 use crate::model::outsiders::baseline::Baseline;
 use crate::recorder::Recorder;
+use crate::{Result, procfs};
 
 /// How often to look for signs.
 const INTERVAL: Duration = Duration::from_millis(10);
@@ -56,18 +59,48 @@ impl Recorder<'_> {
             let baseline = Baseline::of(link, part);
             outsiders.baselines.extend(baseline.map(|it| (inode, it)));
         }
+        if file.is_data {
+            outsiders.mappers.follow(inode, &file.path);
+        }
         self.kernel.files.mapped.by_inode.insert(inode, file);
         self.reconfigure_buffers();
     }
 
-    /// Finds out who else maps a file that the program has just mapped as shared.
-    pub fn meet_mappers(&mut self, inode: Inode) {
-        let file = self.kernel.files.mapped.by_inode.get(&inode);
-        if let Some(file) = file.filter(|file| file.is_data) {
-            let mappers = &mut self.kernel.objects.outsiders.mappers;
-            mappers.insiders.insert(self.tree.root);
-            mappers.follow(inode, &file.path, !self.kernel.clock.is_steered);
+    /// Remembers the files that a call has handed to an outside process, which can then store to them.
+    pub fn follow_sent_files(&mut self, id: ThreadId, call: &Call, result: i64) -> Result<()> {
+        let (thread, stream) = self.tree.both(id);
+        let (tid, mut files) = (thread.tid(), Vec::new());
+        for descriptor in sent_descriptors(call, result, &stream.machine) {
+            let mode = procfs::status_flags(tid, descriptor).map(|it| it & libc::O_ACCMODE);
+            let file = self.describe(id, descriptor);
+            files.extend(file.filter(|it| it.is_regular && mode == Some(libc::O_RDWR)));
         }
+        if !files.is_empty() {
+            let peer = self.peer(id, call.args[0])?;
+            let mappers = &mut self.kernel.objects.outsiders.mappers;
+            if peer.is_none_or(|pid| !mappers.insiders.contains(&pid)) {
+                mappers.sent.extend(files.iter().map(|it| it.inode));
+            }
+        }
+        Ok(())
+    }
+
+    /// The process at the other end of a thread's Unix socket.
+    fn peer(&mut self, id: ThreadId, socket: u64) -> Result<Option<Pid>> {
+        const LEN: u64 = size_of::<libc::ucred>() as u64;
+        let room = self.lend(id, LEN + 8)?;
+        let (thread, stream) = self.tree.both(id);
+        stream.scratch.take_back(room);
+        let (memory, len_at) = (stream.machine.memory(), room.start + LEN);
+        memory.write(len_at, &LEN.to_le_bytes())?;
+        let [level, name] = [libc::SOL_SOCKET, libc::SO_PEERCRED].map(|it| it as u64);
+        let call = Call::new(
+            Sysno::getsockopt,
+            [socket, level, name, room.start.0, len_at.0],
+        );
+        let is_known = thread.tracee.call(call)? == 0;
+        let pid = memory.read_u32(room.start).ok().filter(|_| is_known);
+        Ok(pid.map(|it| Pid(it as i32)))
     }
 
     /// Remembers that the program's stores can reach a file.
@@ -76,6 +109,14 @@ impl Recorder<'_> {
         self.kernel.objects.outsiders.baselines.remove(&inode);
         if let Some(file) = self.kernel.files.mapped.by_inode.get_mut(&inode) {
             file.stamp = None;
+            if file.is_remote {
+                self.log.warnings.insert(format!(
+                    "the program maps {} for writing, and its file system does not tell whether \
+                     another machine writes to it too; {}",
+                    file.path.display(),
+                    Summary::DOUBT
+                ));
+            }
         }
     }
 
@@ -119,7 +160,7 @@ impl Recorder<'_> {
         self.blame_outsiders(written);
         if let Some(file) = self.kernel.files.mapped.by_inode.get_mut(&inode)
             && file.stamp.is_some()
-            && (file.handle.is_some() || !self.kernel.objects.outsiders.watches.has(inode))
+            && (file.is_silent() || !self.kernel.objects.outsiders.watches.has(inode))
         {
             file.stamp = file.metadata(inode).as_ref().map(Stamp::of);
         }
@@ -158,7 +199,7 @@ impl Recorder<'_> {
         for inode in chosen {
             let file = files.get_mut(&inode).expect("it has just been found");
             let is_watched = outsiders.watches.has(inode);
-            if (!is_watched || file.handle.is_some())
+            if (!is_watched || file.is_silent())
                 && let Some(found) = file.metadata(inode)
             {
                 if is_long && !is_watched {
@@ -171,11 +212,8 @@ impl Recorder<'_> {
                 }
             }
         }
-        let may_scan = is_long || is_last && !self.kernel.clock.is_steered;
-        if outsiders.watches.take_new_open() {
-            outsiders.mappers.expect_newcomer();
-        }
-        let mapped = outsiders.mappers.active(may_scan, is_last);
+        outsiders.mappers.expects_newcomer |= outsiders.watches.take_new_open();
+        let mapped = outsiders.mappers.active(is_last);
         for inode in &mapped {
             outsiders.baselines.remove(inode);
         }
@@ -200,7 +238,7 @@ impl Recorder<'_> {
                 None => file.path.display().to_string(),
             };
             self.log.warnings.insert(format!(
-                "a process outside the recording wrote to {name}, or had it mapped for writing, \
+                "a process outside the recording wrote to {name}, or could have, \
                  while the program had it mapped; {}",
                 Summary::DOUBT
             ));

@@ -271,6 +271,12 @@ impl<'a> Recorder<'a> {
     /// Numbers a new thread, whose process is known.
     pub fn admit(&mut self, mut thread: Thread) -> ThreadId {
         thread.born = self.kernel.clock.now();
+        self.kernel
+            .objects
+            .outsiders
+            .mappers
+            .insiders
+            .insert(thread.pid);
         self.tree.threads_born += 1;
         let id = ThreadId(self.tree.threads_born);
         self.tree.by_tid.insert(thread.tid(), id);

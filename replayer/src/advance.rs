@@ -36,8 +36,7 @@ impl Next {
 impl Replay {
     /// Runs forward.
     pub fn run(&mut self, run: Run) -> Result<Stop> {
-        self.machine.clear_records();
-        self.stretches.clear();
+        self.clear_hits();
         self.outside_write = None;
         self.watches.forget_history();
         self.follow_aliases();
@@ -59,6 +58,11 @@ impl Replay {
             self.coverage_log.finish(&mut self.machine, len);
         }
         Ok(stop)
+    }
+
+    pub(crate) fn clear_hits(&mut self) {
+        self.machine.clear_records();
+        self.stretches.clear();
     }
 
     fn next(&self) -> Next {

@@ -28,6 +28,8 @@ pub struct Family {
     start: Option<Checkpoint>,
     parents: Vec<Checkpoint>,
     phase: Phase,
+    /// How many hits it gathers before it stops at a probe.
+    batch: u32,
     /// The start of a child, or the end of all, which the caller has yet to hear of.
     queued: Option<FamilyStop>,
     /// Whether the next event's child has already run.
@@ -46,6 +48,7 @@ impl Family {
             replay,
             parents: Vec::new(),
             phase: Phase::Arrived,
+            batch: 1,
             queued: None,
             has_forked: false,
             mismatches: Vec::new(),
@@ -57,8 +60,9 @@ impl Family {
         &self.replay
     }
 
-    /// Replaces the probes.
-    pub fn set_probes(&mut self, probes: Probes) {
+    /// Replaces the probes, and says how many hits make a [batch](Run::batch).
+    pub fn set_probes(&mut self, probes: Probes, batch: u32) {
+        self.batch = batch;
         self.replay.set_probes(probes);
     }
 
@@ -79,20 +83,24 @@ impl Family {
         Ok(())
     }
 
-    /// Runs up to the next probe, or the next event that the filter does not leave out.
+    /// Runs up to the next probe, or the next event that the filter does not leave out. The
+    /// replay then has the [hits](Replay::hits) on the way.
     pub fn advance(&mut self) -> Result<FamilyStop> {
-        if let Some(timeslice) = self.queued.take() {
-            return Ok(timeslice);
+        self.replay.clear_hits();
+        if let Some(stop) = self.queued.take() {
+            return Ok(stop);
         }
+        let run = Run {
+            batch: self.batch,
+            ..Run::default()
+        };
         loop {
             let (cursor, replay) = (self.replay.state.events.clone(), &mut self.replay);
             let event = cursor
                 .peek()
                 .ok_or(Error::Nonsense("an event is missing"))?;
             if !replay.is_due(event) {
-                replay.machine.clear_records();
-                replay.stretches.clear();
-                match replay.step(&Run::default(), &mut self.phase)? {
+                match replay.step(&run, &mut self.phase)? {
                     Some(_) => return Ok(FamilyStop::Probe),
                     None => continue,
                 }

@@ -122,21 +122,17 @@ impl Replay {
 
     /// Like [`Self::open`], with a choice of how to translate. That changes nothing but the speed.
     pub fn open_with(trace: Rc<Trace>, stream: StreamId, options: Options) -> Result<Self> {
-        let mut forks = Vec::new();
-        let mut ancestor = stream;
-        while let Origin::Fork(at) = trace
-            .stream(ancestor)
-            .ok_or(Error::NoSuchStream(ancestor))?
-            .origin
-        {
-            if at.stream >= ancestor {
-                return Err(Error::Nonsense("a process is older than its parent"));
-            }
-            forks.push((at, ancestor));
-            ancestor = at.stream;
+        let forks: Vec<_> = trace.forks_before(stream).collect();
+        let root = trace.stream(trace.root_of(stream));
+        let root = root.ok_or(Error::NoSuchStream(stream))?;
+        if let Origin::Fork(_) = root.origin {
+            return Err(Error::Nonsense("a process is older than its parent"));
         }
-        let mut replay = Self::launch(trace, ancestor, options)?;
-        for (at, child) in forks.into_iter().rev() {
+        let mut replay = Self::launch(trace.clone(), root.id, options)?;
+        for (index, &at) in forks.iter().enumerate().rev() {
+            let child = index
+                .checked_sub(1)
+                .map_or(stream, |next| forks[next].stream);
             replay.run_to_fork(at)?;
             replay.begin_stream(child)?;
         }

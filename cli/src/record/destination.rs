@@ -1,6 +1,8 @@
 //! Where a trace is written, and what becomes of that file if it is not wanted after all.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -32,6 +34,8 @@ pub struct Destination {
     /// Where it is meanwhile: the same place, unless that would overwrite something.
     draft: PathBuf,
     discard: bool,
+    /// The pipe or device at `path`, which gets a copy of the draft.
+    stream: Option<File>,
 }
 
 impl Destination {
@@ -49,11 +53,18 @@ impl Destination {
                 )
             }
             Ok(found) if found.is_file() => Self::replacing(path, program),
-            // Such as /dev/null, which must be neither replaced nor removed.
-            Ok(_) => Ok(Self {
+            Ok(found) if found.rdev() == nix::libc::makedev(1, 3) => Ok(Self {
+                discard: false,
+                stream: None,
                 path: path.into(),
                 draft: path.into(),
-                discard: false,
+            }),
+            // A pipe cannot be read back, and settling the environment's values needs that.
+            Ok(_) => Ok(Self {
+                stream: Some(File::options().write(true).open(path)?),
+                draft: tempfile::NamedTempFile::with_prefix("reprise-")?.keep()?.1,
+                path: path.into(),
+                discard: true,
             }),
         }
     }
@@ -64,6 +75,7 @@ impl Destination {
             draft: path.clone(),
             path,
             discard: true,
+            stream: None,
         }
     }
 
@@ -85,6 +97,7 @@ impl Destination {
             path,
             draft,
             discard: true,
+            stream: None,
         })
     }
 
@@ -121,7 +134,13 @@ impl Destination {
     /// Puts the trace where it belongs, and says where that is.
     pub fn keep(mut self) -> Result<PathBuf> {
         self.discard = false;
-        if self.draft != self.path {
+        if let Some(stream) = &mut self.stream {
+            io::copy(&mut File::open(&self.draft)?, stream).with_context(|| {
+                let (draft, path) = (self.draft.display(), self.path.display());
+                format!("the trace is in {draft}, since it could not be written to {path}")
+            })?;
+            self.discard = true;
+        } else if self.draft != self.path {
             fs::rename(&self.draft, &self.path).with_context(|| {
                 let (draft, path) = (self.draft.display(), self.path.display());
                 format!("the trace is in {draft}, since it could not replace {path}")

@@ -133,12 +133,12 @@ impl Run {
         if let Err(error) = finished {
             return Err(self.destination.salvage(error.into()));
         }
+        summary.warnings.iter().for_each(say::warning);
+        environment::warn_of_secrets([self.destination.draft()]);
         let path = match new_name {
             Some(name) => self.destination.keep_as(name)?,
             None => self.destination.keep()?,
         };
-        summary.warnings.iter().for_each(say::warning);
-        environment::warn_of_secrets([&*path]);
         Ok(Kept {
             path,
             ending: summary.ending,

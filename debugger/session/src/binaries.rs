@@ -6,7 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use reprise_abi::StreamId;
-use reprise_symbols::{Module, Program, is_downloaded};
+use reprise_symbols::{Module, Program, StandIns, is_downloaded};
 use reprise_trace::{FileId, FileKind, Mapped, Trace};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +19,8 @@ pub struct Binaries {
     /// `None` for a file that does not parse. Its code still replays, without names.
     modules: RefCell<FxHashMap<FileId, Option<Rc<Module>>>>,
     epochs: RefCell<FxHashMap<StreamId, Rc<ModuleEpochs>>>,
+    /// Shared by the programs that have walked over their environment.
+    pub(crate) stand_ins: Rc<StandIns>,
 }
 
 impl Binaries {
@@ -28,6 +30,7 @@ impl Binaries {
             trace,
             modules: RefCell::default(),
             epochs: RefCell::default(),
+            stand_ins: Rc::default(),
         }
     }
 
@@ -71,7 +74,12 @@ impl Binaries {
             }
         }
         let mut program = Program::new(images);
-        program.has_stand_ins = !self.trace.environment().walks().is_empty();
+        let environment = self.trace.environment();
+        let has_stand_ins = environment
+            .walks()
+            .contains_key(&self.trace.root_of(stream))
+            && environment.all().any(|(_, value)| value.is_none());
+        program.stand_ins = has_stand_ins.then(|| self.stand_ins.clone());
         Ok(program)
     }
 

@@ -42,6 +42,8 @@ pub enum CaveatKind {
     Lost,
     /// A library that the program runs on, such as std or tokio, is not built as expected.
     Runtime,
+    /// A number may have been computed from a stand-in for a withheld environment value.
+    Withheld,
 }
 
 impl Caveat {

@@ -2,7 +2,7 @@
 
 use reprise_abi::{Moment, StreamId};
 use reprise_symbols::Program;
-use reprise_trace::{Backing, Effect, Mapped, Origin, Trace};
+use reprise_trace::{Backing, Effect, Mapped, Trace};
 
 use crate::events::each_event;
 use crate::{Binaries, Result};
@@ -77,12 +77,14 @@ fn layout(latest_first: &[Mapped], all: &[Mapped]) -> Vec<Mapped> {
 }
 
 /// The loads of modules that clash with another, in the stream and before it was forked.
-fn contested_loads(trace: &Trace, mut stream: StreamId) -> Result<Vec<(Moment, Mapped)>> {
+fn contested_loads(trace: &Trace, stream: StreamId) -> Result<Vec<(Moment, Mapped)>> {
     let all = trace.modules(stream);
     let is_contested = |mapped: &&Mapped| all.iter().any(|other| clash(mapped, other));
     let contested: Vec<_> = all.iter().filter(is_contested).collect();
-    let (mut loads, mut fork) = (Vec::new(), None);
-    while !contested.is_empty() {
+    let ancestors = trace.forks_before(stream).map(|at| (at.stream, Some(at)));
+    let lineage = [(stream, None)].into_iter().chain(ancestors);
+    let mut loads = Vec::new();
+    for (stream, fork) in lineage.take_while(|_| !contested.is_empty()) {
         each_event(trace, stream, |event| {
             let moment = event.moment(stream);
             for effect in &event.effects {
@@ -99,10 +101,6 @@ fn contested_loads(trace: &Trace, mut stream: StreamId) -> Result<Vec<(Moment, M
                 }
             }
         })?;
-        match trace.stream(stream).map(|info| info.origin) {
-            Some(Origin::Fork(at)) if at.stream < stream => (stream, fork) = (at.stream, Some(at)),
-            _ => break,
-        }
     }
     // A parent's moments sort before its child's.
     loads.sort_by_key(|&(moment, _)| moment);

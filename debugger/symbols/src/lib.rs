@@ -30,6 +30,7 @@ pub mod program;
 pub mod registers;
 mod resolve;
 mod source;
+mod stand_ins;
 mod unwind;
 
 pub use error::{Error, Result, Suggestions, Unavailable};
@@ -38,4 +39,5 @@ pub use module::Module;
 pub use program::{LinePoint, Place, Program, ScopeId};
 pub use resolve::Resolved;
 pub use source::is_downloaded;
+pub use stand_ins::StandIns;
 pub use unwind::Frame;

@@ -16,8 +16,8 @@ use crate::{Module, names, registers};
 #[derive(Clone, Debug, Default)]
 pub struct Program {
     pub images: Vec<Image>,
-    /// Whether its strings may hold [stand-ins](reprise_abi::stand_in) for environment values.
-    pub has_stand_ins: bool,
+    /// Present if its memory may hold [stand-ins](reprise_abi::stand_in) for environment values.
+    pub stand_ins: Option<Rc<crate::StandIns>>,
 }
 
 /// A module at the address where it was loaded.
@@ -93,7 +93,7 @@ impl Program {
         };
         Self {
             images: modules.into_iter().map(image).collect(),
-            has_stand_ins: false,
+            stand_ins: None,
         }
     }
 

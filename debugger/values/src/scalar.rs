@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use reprise_abi::stand_in;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Scalar {
     Unit,
@@ -34,6 +36,20 @@ pub struct Int {
 }
 
 impl Scalar {
+    /// Whether it could be a piece of a stand-in for an environment value.
+    pub fn may_be_stand_in(self) -> bool {
+        let mut bytes = match self {
+            Self::Char(char) => char.to_string().into_bytes(),
+            Self::Int(Int { bits, ty: Some(ty) }) => bits.to_le_bytes()[..ty.size.into()].into(),
+            _ => return false,
+        };
+        // A byte may have been widened. But -1 and 255 are far too common to be doubted.
+        let is_wide = bytes.len() > 1;
+        bytes.retain(|&byte| byte != 0);
+        let is_piece = |&byte: &u8| stand_in::has_byte(byte) && !(is_wide && byte == u8::MAX);
+        !bytes.is_empty() && bytes.iter().all(is_piece)
+    }
+
     pub fn float(value: f64, ty: Option<FloatType>) -> Self {
         match ty {
             Some(FloatType::F32) => Self::Float((value as f32).into(), ty),

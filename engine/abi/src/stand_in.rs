@@ -26,6 +26,12 @@ pub fn has_byte(byte: u8) -> bool {
     byte == NOT_UTF8 || CHARACTERS.iter().any(|it| it.as_bytes().contains(&byte))
 }
 
+/// Whether `other` differs from `real` only by holding stand-ins, as if those had been copied there.
+pub fn is_copy(real: &[u8], other: &[u8]) -> bool {
+    let mut pairs = real.iter().zip(other);
+    real == other || pairs.all(|(real, &other)| *real == other || has_byte(other))
+}
+
 /// `text` with the [`LABEL`] for each stand-in, or `None` if it holds none.
 pub fn labelled(text: &[u8]) -> Option<Vec<u8>> {
     let (mut shown, mut rest, mut has_any) = (Vec::new(), text, false);

@@ -15,8 +15,6 @@ use nix::time::ClockId;
 use crate::{Doing, Result};
 
 const PERIOD: Duration = Duration::from_millis(15);
-/// Nothing else uses it.
-const SIGNAL: Signal = Signal::SIGSTKFLT;
 
 extern "C" fn do_nothing(_: i32) {}
 
@@ -27,6 +25,9 @@ pub struct PreemptionTimer {
 }
 
 impl PreemptionTimer {
+    /// The signal that it sends. Nothing else uses that.
+    pub const SIGNAL: Signal = Signal::SIGSTKFLT;
+
     /// Starts it.
     pub fn start() -> Result<Self> {
         const START: &str = "start a timer";
@@ -36,10 +37,10 @@ impl PreemptionTimer {
             SigSet::empty(),
         );
         // SAFETY: the handler does nothing.
-        unsafe { sigaction(SIGNAL, &action) }.doing(START)?;
-        SigSet::from(SIGNAL).thread_unblock().doing(START)?;
+        unsafe { sigaction(Self::SIGNAL, &action) }.doing(START)?;
+        SigSet::from(Self::SIGNAL).thread_unblock().doing(START)?;
         let event = SigEvent::new(SigevNotify::SigevThreadId {
-            signal: SIGNAL,
+            signal: Self::SIGNAL,
             thread_id: nix::unistd::gettid().as_raw(),
             si_value: 0,
         });

@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
-use reprise_abi::StreamId;
+use reprise_abi::{Moment, StreamId};
 
 use crate::catalog::Entry;
 use crate::chunk::Topic;
 use crate::container::Container;
 use crate::cursor::Batch;
 use crate::{
-    Cursor, Effect, Environment, Error, Event, FileId, FileInfo, FileKind, Header, Mapped,
+    Cursor, Effect, Environment, Error, Event, FileId, FileInfo, FileKind, Header, Mapped, Origin,
     StreamInfo, Summary, limits,
 };
 
@@ -107,6 +107,23 @@ impl Trace {
     /// The stream with this number.
     pub fn stream(&self, id: StreamId) -> Option<&StreamInfo> {
         self.streams.iter().find(|stream| stream.id == id)
+    }
+
+    /// The moments of the forks that have led to a stream, the latest first.
+    pub fn forks_before(&self, stream: StreamId) -> impl Iterator<Item = Moment> {
+        // Only a forged trace has a parent that is younger than its child.
+        let fork_of = |child: StreamId| match self.stream(child)?.origin {
+            Origin::Fork(at) if at.stream < child => Some(at),
+            _ => None,
+        };
+        std::iter::successors(fork_of(stream), move |at| fork_of(at.stream))
+    }
+
+    /// The stream that started the program which a stream runs: itself, unless it is a fork.
+    pub fn root_of(&self, stream: StreamId) -> StreamId {
+        self.forks_before(stream)
+            .last()
+            .map_or(stream, |at| at.stream)
     }
 
     /// The code that a stream has mapped at any time, what it inherited included.

@@ -209,6 +209,12 @@ impl<'a> ProbeRecord<'a> {
         }
     }
 
+    /// What a probe with a single capture has copied. It is empty if that could not be read.
+    pub fn sole_capture(self) -> &'a [u8] {
+        let bytes = self.0.get(field::HEADER_LEN + 8..);
+        (bytes.filter(|_| self.word(field::HEADER_LEN) != 0)).unwrap_or_default()
+    }
+
     /// Each capture that succeeded: its offset in the record, its address and its bytes.
     fn captured(self, probe: &Probe) -> impl Iterator<Item = (usize, Address, &'a [u8])> {
         let mut next = field::HEADER_LEN;

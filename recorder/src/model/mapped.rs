@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nix::sys::statfs::statfs;
 use reprise_trace::FileId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,6 +13,14 @@ use crate::model::inode::Inode;
 
 /// Nearly every program maps files from here, and next to nobody writes them in place.
 const SYSTEM_FOLDERS: [&str; 6] = ["/usr", "/etc", "/lib", "/lib64", "/nix", "/gnu"];
+
+/// The magic numbers of the file systems that another machine or a FUSE server can change: NFS, SMB,
+/// CIFS, SMB2, FUSE, 9P, Ceph, two of AFS, Coda, Lustre, GFS2 and OCFS2.
+#[rustfmt::skip]
+const REMOTE: [u32; 13] = [
+    0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x6573_5546, 0x0102_1997, 0x00c3_6400, 0x5346_414f,
+    0x6b41_4653, 0x7375_7245, 0x0bd0_0bd0, 0x0116_1970, 0x7461_636f,
+];
 
 /// The metadata that a write to a file changes, unless the writer hides it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +46,8 @@ pub struct MappedFile {
     pub stamp: Option<Stamp>,
     /// Whether it is neither a library nor part of the system.
     pub is_data: bool,
+    /// Whether it is on a [remote](REMOTE) file system.
+    pub is_remote: bool,
     /// Our handle on a memfd, which has no name to look it up by and sends inotify no event.
     pub handle: Option<Arc<File>>,
 }
@@ -47,6 +58,7 @@ impl MappedFile {
         path: PathBuf::new(),
         stamp: None,
         is_data: true,
+        is_remote: false,
         handle: None,
     };
 
@@ -65,9 +77,16 @@ impl MappedFile {
         Self {
             stamp: Some(Stamp::of(metadata)),
             is_data: !is_binary && (!is_system || path.starts_with("/usr/src")),
+            is_remote: statfs(link)
+                .is_ok_and(|it| REMOTE.contains(&(it.filesystem_type().0 as u32))),
             handle: is_memfd.then(hold).flatten().map(Arc::new),
             path,
         }
+    }
+
+    /// Whether a write to it may send inotify no event.
+    pub fn is_silent(&self) -> bool {
+        self.is_remote || self.handle.is_some()
     }
 
     /// What the kernel says of it now, if we can still find it.

@@ -136,7 +136,6 @@ impl Recorder<'_> {
         }
         if pid == tid {
             let actions = self.tree.processes[parent.pid].actions;
-            self.kernel.objects.outsiders.admit(pid);
             self.tree.processes.insert(pid, Process::new(actions));
         }
         self.admit(child)

@@ -38,7 +38,7 @@ fn is_direct(tid: Pid, descriptor: i32) -> bool {
 }
 
 impl Recorder<'_> {
-    pub(super) fn describe(&mut self, id: ThreadId, descriptor: i32) -> Option<Description> {
+    pub fn describe(&mut self, id: ThreadId, descriptor: i32) -> Option<Description> {
         let thread = &self.tree.threads[id];
         let descriptors = &mut self.tree.processes[thread.pid].descriptors;
         descriptors
@@ -306,6 +306,7 @@ impl Recorder<'_> {
                 self.log_output(id, call, printing, result);
             }
             self.follow_credentials(id, call)?;
+            self.follow_sent_files(id, call, result)?;
             self.note_signals_taken(id, call, result);
             if let Some(setting) = pending.plan.as_ref().and_then(Plan::sets)
                 && !self

@@ -170,9 +170,8 @@ impl Recorder<'_> {
             protection,
             Backing::Shared(object, offset),
         ));
-        if let Some((inode, _)) = file {
+        if file.is_some() {
             stream.log_view(range, object, offset, is_new);
-            self.meet_mappers(inode);
         }
     }
 

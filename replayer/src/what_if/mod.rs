@@ -139,6 +139,7 @@ impl Replay {
             }
             None => {
                 self.shelved = Some(checkpoints);
+                self.guard_withheld_values()?;
                 let script = Script::new(self.state.events.clone(), self.thread(), now.ticks);
                 (
                     now,

@@ -3,18 +3,16 @@
 use std::ffi::OsStr;
 
 use reprise_abi::{Address, AddressRange, PAGE_SIZE, Protection};
-use reprise_trace::{Effect, Origin};
+use reprise_trace::Effect;
 
 use crate::{Replay, Result};
 
 impl Replay {
     /// Makes the withheld values unreadable in this what-if, so that it ends if it wants one.
-    pub fn guard_withheld_values(&mut self) -> Result<()> {
+    pub(super) fn guard_withheld_values(&mut self) -> Result<()> {
         let pages: Vec<_> = self.withheld_pages().map(|(page, _)| page).collect();
-        self.change(|this| {
-            let protect = |page| Effect::Protect(page, Protection::from_bits(0));
-            (pages.into_iter()).try_for_each(|page| this.change_mappings(&protect(page)))
-        })
+        let protect = |page| Effect::Protect(page, Protection::from_bits(0));
+        (pages.into_iter()).try_for_each(|page| self.change_mappings(&protect(page)))
     }
 
     /// The variable whose withheld value begins on the page of `address`.
@@ -23,14 +21,9 @@ impl Replay {
         pages.find_map(|(page, name)| page.contains(address).then_some(name))
     }
 
-    /// A program that walks over its environment reads stand-ins anyway, and is warned of.
+    /// A program that walks over its environment reads stand-ins anyway. The debugger adds a caveat.
     fn withheld_pages(&self) -> impl Iterator<Item = (AddressRange, &OsStr)> {
-        let mut root = self.moment().stream;
-        while let Some(Origin::Fork(at)) = self.trace.stream(root).map(|it| it.origin)
-            && at.stream < root
-        {
-            root = at.stream;
-        }
+        let root = self.trace.root_of(self.moment().stream);
         let environment = self.trace.environment();
         let is_walked = environment.walks().contains_key(&root);
         // Values that could not be moved share the pages of the stack, above the code cache.

@@ -71,3 +71,20 @@ fn semaphores_wake_in_both_directions() {
     assert_eq!(recorded.assert_success().stdout_text(), "ping\n".repeat(3));
     outsider.join().unwrap().assert_success();
 }
+
+#[test]
+fn a_real_time_signal_comes_once() {
+    for target in ["-$recorder", "$recorder"] {
+        let sandbox = Sandbox::new();
+        let script = format!(
+            r#"setsid "$0" record "$1" handler 40 >out & recorder=$!
+            until [ -s out ]; do sleep 0.01; done; kill -40 {target}; wait $recorder && cat out"#
+        );
+        let mut shell = sandbox.command("sh");
+        shell.args(["-c", &script]).arg(reprise_bin());
+        let outcome = shell.arg(built("listener.c")).run();
+        let printed = outcome.assert_success().stdout_text();
+        assert_eq!(printed, "ready\ncame 1 times\n", "{target}");
+        reprise(&sandbox, "verify").assert_success();
+    }
+}

@@ -87,6 +87,22 @@ fn a_store_by_a_process_that_was_there_first_is_warned_of() {
 }
 
 #[test]
+fn a_writer_that_already_had_a_descriptor_is_warned_of() {
+    let store = r#""$1" inherited-writable store"#;
+    for how in ["private", "writable"] {
+        assert_warns(how, "exec 9<>file", store, "b");
+    }
+    assert_warns("inherited-writable", "", store, "b");
+    assert_warns("inherited-writable", "", "printf b >&9", "b");
+}
+
+#[test]
+fn a_descriptor_that_is_sent_outside_is_warned_of() {
+    assert_warns("sent", "", ":", "a");
+    assert_faithful("sent-inside", ":");
+}
+
+#[test]
 fn the_programs_own_changes_raise_no_warning() {
     let sandbox = Sandbox::new();
     sandbox.write("file", [b'a'; 8192]);

@@ -1,5 +1,6 @@
 //! Does one thing with its environment, as its first argument says.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::hint::black_box;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
@@ -22,6 +23,25 @@ extern "C" fn ignore(_: i32) {}
 fn token_by_walk() -> String {
     let found = env::vars().find(|(name, _)| name == "UPLOAD_TOKEN");
     found.unwrap().1
+}
+
+/// The hash is gone by the next system call.
+fn derive(token: &str) {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(token.as_bytes());
+    let mut hash = hasher.finish();
+    black_box(&hash); // @hashed
+    hash = 0;
+    black_box(&hash);
+}
+
+fn first(token: &str) {
+    let first = u32::from(token.as_bytes()[0]);
+    black_box(&first); // @first
+}
+
+fn token_len() -> usize {
+    env::var("UPLOAD_TOKEN").unwrap().len()
 }
 
 fn send(bytes: &[u8]) {
@@ -51,7 +71,7 @@ fn main() {
             let is_wanted = black_box([false]);
             let is_asked = black_box(&is_wanted)[0]; // @maybe
             if is_asked {
-                println!("{:?}", env::var("UPLOAD_TOKEN"));
+                println!("{}", token_len());
             }
         }
         "look_up" => send(env::var("UPLOAD_TOKEN").unwrap().as_bytes()),
@@ -106,6 +126,18 @@ fn main() {
             let sum: u32 = token_by_walk().bytes().map(u32::from).sum();
             println!("summed");
             black_box(sum); // @summed
+        }
+        "derive" => derive(&token_by_walk()),
+        "first" => first(&token_by_walk()),
+        "fold" => {
+            let bytes = token_by_walk().into_bytes();
+            let folded: Vec<u8> = bytes.into_iter().map(u8::reverse_bits).collect();
+            black_box(&folded); // @folded
+        }
+        "count" => {
+            let token = token_by_walk().into_bytes();
+            let len = token.len();
+            black_box((&token, len)); // @counted
         }
         "walk_and_wait" => {
             black_box(token_by_walk());

@@ -1,6 +1,7 @@
 //! A trace holds only the environment values that its run used, and names those that look secret.
 
 use std::fs;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 
 use nix::sys::signal::Signal;
@@ -222,4 +223,57 @@ fn a_what_if_ends_where_it_reads_a_withheld_value() {
         sandbox.replay(&recording.trace, &commands)[2]["fate"],
         "it read the withheld value of UPLOAD_TOKEN, which the recording cannot answer"
     );
+}
+
+#[test]
+fn a_number_that_lives_between_two_calls_is_the_true_one() {
+    let (sandbox, mut hasher) = (Sandbox::new(), DefaultHasher::new());
+    hasher.write(TOKEN.as_bytes());
+    let first = TOKEN.as_bytes()[0];
+    for (mode, marker, format, expected) in [
+        ("derive", "hashed", "{hash}", hasher.finish()),
+        ("first", "first", "{first}", first.into()),
+        ("fold", "folded", "{folded[0]}", first.reverse_bits().into()),
+    ] {
+        let recording = record(&sandbox, &[], Profile::Debug, mode);
+        assert_named(&sandbox, &recording);
+        let shown = printed(&sandbox, &recording.trace, marker, format);
+        assert_eq!(shown, expected.to_string());
+    }
+}
+
+#[test]
+fn only_an_answer_that_may_come_from_a_stand_in_has_a_caveat() {
+    let sandbox = Sandbox::new();
+    let trace = record(&sandbox, &[], Profile::Debug, "count").trace;
+    assert_withheld(&sandbox, &trace);
+    let until = format!("until {}", fixture().location("counted"));
+    #[rustfmt::skip]
+    let commands = [&until, "print len", "print token[0]", "when", "set len = 1", "next"];
+    let answers = sandbox.replay(&trace, &commands);
+    assert_eq!(answers[1]["value"], TOKEN.len().to_string());
+    let is_doubtful = |it: &serde_json::Value| it["caveats"][0]["kind"] == "withheld";
+    let doubts: Vec<_> = answers.iter().map(is_doubtful).collect();
+    assert_eq!(doubts, [false, false, true, false, true, true]);
+}
+
+#[test]
+fn a_call_ends_where_it_reads_a_withheld_value() {
+    let sandbox = Sandbox::new();
+    let trace = record(&sandbox, &[], Profile::Debug, "maybe").trace;
+    let until = format!("until {}", fixture().location("maybe"));
+    let outcome = sandbox.try_replay(&trace, &[&until, "call token_len()"]);
+    let said = outcome.stdout_text().to_string() + &outcome.stderr_text();
+    assert!(said.contains("withheld value of UPLOAD_TOKEN"), "{outcome}");
+}
+
+#[test]
+fn a_trace_that_goes_to_a_pipe_keeps_what_it_needs() {
+    let (sandbox, program) = (Sandbox::new(), fixture().build(Profile::Debug));
+    let script = r#"mkfifo pipe; cat pipe >copy & "$0" record -o pipe "$1" branch && wait $!"#;
+    let mut shell = sandbox.command("sh");
+    with_token(&mut shell).args(["-c", script]);
+    let outcome = shell.arg(reprise_tests::reprise_bin()).arg(program).run();
+    assert_says(&outcome, 0, &["holds the value of UPLOAD_TOKEN"]);
+    sandbox.verify(Path::new("./copy")).assert_success();
 }

@@ -194,7 +194,7 @@ impl Command {
 impl Session {
     /// Carries out a command.
     pub fn execute(&mut self, command: Command, listener: Listener<'_>) -> Result<Answer<Reply>> {
-        self.monitor.remarks.take();
+        self.take_caveats();
         let needs_whole_run = command.needs_whole_run();
         let reply = self.dispatch(command, listener);
         let is_at_end = || self.position().moment == self.last_moment();
@@ -205,6 +205,7 @@ impl Session {
         if reaches_cut && self.trace().summary().is_none() && !self.is_what_if() {
             self.monitor.add_caveat(Caveat::cut());
         }
+        self.doubt_stand_ins(needs_whole_run);
         self.announce_notes(listener)?;
         let Remarks { notes, caveats, .. } = self.monitor.remarks.take();
         reply.map(|value| Answer {
@@ -216,6 +217,7 @@ impl Session {
 
     /// The caveats of the calls since the last of this, or since the last command.
     pub fn take_caveats(&self) -> Vec<Caveat> {
+        self.doubt_stand_ins(false);
         self.monitor.remarks.take().caveats
     }
 

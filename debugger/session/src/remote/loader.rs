@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use object::{LittleEndian, elf, pod};
 use reprise_abi::{Address, Memory, Unreadable};
 use reprise_replayer::Replay;
-use reprise_trace::{Backing, FileId, Origin};
+use reprise_trace::{Backing, FileId};
 
 use crate::{Result, Session};
 
@@ -47,12 +47,10 @@ pub struct Library {
 impl Loader {
     /// Looks at the present process as the kernel started it, or the one that it was forked from.
     pub fn of(session: &Session) -> Result<Self> {
-        let (trace, mut stream) = (session.trace(), session.process.stream());
-        while let Some(Origin::Fork(at)) = trace.stream(stream).map(|it| it.origin)
-            && at.stream < stream
-        {
-            stream = at.stream;
-        }
+        let (trace, stream) = (
+            session.trace(),
+            session.trace().root_of(session.process.stream()),
+        );
         let start = Replay::open(trace.clone(), stream)?;
         let mut loader = Self {
             auxv: read_auxv(start.memory(), start.registers().sp())?,

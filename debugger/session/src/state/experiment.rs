@@ -71,6 +71,7 @@ impl<'a> Laboratory<'a> {
         let until = subject.process.after(ticks);
         let (lines, frames) = (subject.process.lines.clone(), subject.focus.frames.clone());
         subject.process.install(&tripwires.probes);
+        subject.program().note_experiment();
         subject.process.replay.trial(|replay| {
             let arena = replay.allocate(Differences::ARENA)?;
             let Some(mut writes) =

@@ -86,6 +86,7 @@ impl Process {
     }
 
     fn call(&mut self, call: &Call, style: Style) -> Result<Called> {
+        self.program().note_experiment();
         self.replay.experiment(|replay| {
             let (arguments, sink) = lay_out(replay, &call.arguments)?;
             replay.keep_output(true);

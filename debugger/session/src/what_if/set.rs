@@ -46,11 +46,7 @@ impl Session {
         if thread != self.process.replay.thread() && writes.iter().any(is_register) {
             return Err(Error::NotRunning);
         }
-        let was_what_if = self.is_what_if();
         let written = (writes.iter()).try_for_each(|(cell, bytes)| self.write(*cell, bytes));
-        if self.is_what_if() && !was_what_if {
-            self.process.replay.guard_withheld_values()?;
-        }
         self.select_thread(thread)?;
         self.select_frame(frame)?;
         written.map(|()| reach)

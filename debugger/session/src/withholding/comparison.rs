@@ -1,20 +1,21 @@
 //! Two replays of one program in lockstep: one with the true environment, and one with stand-ins.
 //!
 //! A value is needed if its stand-in changes the path that the program takes, the bytes that leave it,
-//! or anything on the user's stack that is not a mere copy of the value.
+//! or anything that the user's code holds and that is not a mere copy of the value.
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use reprise_abi::syscall::{Call, Sysno, classes, paths, sent};
-use reprise_abi::{Address, AddressRange, Gpr, StreamId, stand_in};
+use reprise_abi::{Address, AddressRange, StreamId, Ticks, stand_in};
 use reprise_replayer::{CallFilter, Error as ReplayError, Family, FamilyStop, Replay};
 use reprise_trace::{Edits, Event, Kind, VariableId, Withholding};
 
 use super::scrub::Scrubber;
+use super::variables::{VariableCheck, saved_registers};
 use crate::inputs::Environment;
-use crate::{Binaries, Result};
+use crate::{Binaries, Result, lines};
 
 /// These are [quiet](classes::is_quiet) too, until the program has opened `/proc/PID/environ`.
 const READS: [Sysno; 2] = [Sysno::read, Sysno::pread64];
@@ -25,7 +26,7 @@ const STACK_COMPARED: u64 = 64 << 10;
 
 pub enum Verdict {
     Same,
-    /// The stand-ins have made a difference, after so many events that were compared.
+    /// The stand-ins have made a difference, after so many stops that were compared.
     Differs {
         step: usize,
     },
@@ -45,6 +46,8 @@ pub struct Comparison {
     lookups: Option<BTreeSet<VariableId>>,
     /// What the last call that was compared sent, with the true values and with stand-ins.
     outgoing: [Vec<Vec<u8>>; 2],
+    /// While the variables are compared: how that starts, and how far the last run has got.
+    variables: Option<[VariableCheck; 2]>,
     /// What the last run found that the trace needs.
     edits: HashMap<StreamId, Edits>,
 }
@@ -59,7 +62,7 @@ impl Comparison {
         });
         let environment = Environment::of(&binaries.program(root)?);
         let mut with_values = Family::open(trace.clone(), root, filter.clone())?;
-        with_values.set_probes(environment.probes());
+        with_values.set_probes(environment.probes(), 1);
         Ok(Self {
             with_values,
             with_stand_ins: Family::open(trace.clone(), root, filter)?,
@@ -69,8 +72,31 @@ impl Comparison {
             has_user_code: binaries.has_user_code(root)?,
             lookups: Some(BTreeSet::new()),
             outgoing: Default::default(),
+            variables: None,
             edits: HashMap::new(),
         })
+    }
+
+    /// Has the runs from now on compare the user's variables too, or no longer.
+    pub fn check_variables(&mut self, check: Option<VariableCheck>) {
+        const BATCH: u32 = 4096;
+        let probes = |others| match &check {
+            Some(check) => (check.probes.clone(), BATCH),
+            None => (others, 1),
+        };
+        for (family, others) in [
+            (&mut self.with_values, self.environment.probes()),
+            (&mut self.with_stand_ins, lines::fixed([])),
+        ] {
+            let (probes, batch) = probes(others);
+            family.set_probes(probes, batch);
+        }
+        self.variables = check.map(|it| [it.clone(), it]);
+    }
+
+    /// From when on the last run has left the user's variables unchecked, if ever.
+    pub fn unchecked_from(&self) -> Option<Ticks> {
+        self.variables.as_ref()?[1].unchecked_from
     }
 
     /// Compares the replays up to step `last`. The one with stand-ins has the used values and `extra`.
@@ -84,15 +110,21 @@ impl Comparison {
         self.rewind(withholding, extra)?;
         let mut scrubber = Scrubber::new(withholding, extra);
         for step in 0..=last {
-            let mut event = match unless_diverged(self.next_event(withholding))? {
-                Some(Some(event)) => event,
-                Some(None) => break,
+            let stop = match unless_diverged(self.next_stop(withholding))? {
+                Some(FamilyStop::Done) => break,
+                Some(stop) => stop,
                 None => return Ok(Verdict::Unfaithful),
             };
             let has_arrived = unless_diverged(self.with_stand_ins.advance())?.is_some();
-            if !has_arrived || !self.agree_at(&event) {
+            if !has_arrived || !self.agree_at(&stop) {
                 return Ok(Verdict::Differs { step });
             }
+            if self.variables.as_ref().is_some_and(|[_, it]| it.is_over()) {
+                break;
+            }
+            let FamilyStop::Event(mut event) = stop else {
+                continue;
+            };
             let recorded = event.clone();
             let replays = [&self.with_values, &self.with_stand_ins].map(Family::replay);
             scrubber.scrub(&mut event, replays, self.reads_environ.get());
@@ -134,12 +166,12 @@ impl Comparison {
     }
 
     /// What makes the trace replay as the last run did with its stand-ins.
-    pub fn into_edits(mut self) -> HashMap<StreamId, Edits> {
+    pub fn take_edits(&mut self) -> HashMap<StreamId, Edits> {
         // The registers hold what is left of a copy, so the digest would betray a piece of the value.
         for &(stream, serial) in &self.with_stand_ins.mismatches {
             self.edits.entry(stream).or_default().unchecked.push(serial);
         }
-        self.edits
+        std::mem::take(&mut self.edits)
     }
 
     fn rewind(&mut self, withholding: &Withholding, extra: &[VariableId]) -> Result<()> {
@@ -147,6 +179,9 @@ impl Comparison {
         self.with_stand_ins.rewind()?;
         self.reads_environ.set(false);
         self.edits.clear();
+        if let Some([first, check]) = &mut self.variables {
+            check.clone_from(first);
+        }
         for &(address, id) in &self.places {
             let value = withholding.variable(id).value.as_encoded_bytes();
             self.with_values.write(address, value)?;
@@ -158,13 +193,13 @@ impl Comparison {
         Ok(())
     }
 
-    /// Brings the true replay to its next event, and gives the other each value that is looked up.
-    fn next_event(&mut self, withholding: &mut Withholding) -> Result<Option<Event>, ReplayError> {
+    /// Brings the true replay to its next event or batch of hits, and gives the other each value that
+    /// is looked up.
+    fn next_stop(&mut self, withholding: &mut Withholding) -> Result<FamilyStop, ReplayError> {
         loop {
             match self.with_values.advance()? {
-                FamilyStop::Event(event) => return Ok(Some(event)),
-                FamilyStop::Done => return Ok(None),
-                FamilyStop::Probe => {}
+                FamilyStop::Probe if self.variables.is_none() => {}
+                stop => return Ok(stop),
             }
             let replay = self.with_values.replay();
             let Some((name, found)) = self.environment.lookup(replay.registers(), replay.memory())
@@ -186,8 +221,18 @@ impl Comparison {
         }
     }
 
-    fn agree_at(&mut self, event: &Event) -> bool {
+    fn agree_at(&mut self, stop: &FamilyStop) -> bool {
         let replays = [&self.with_values, &self.with_stand_ins].map(Family::replay);
+        self.outgoing = Default::default();
+        if let Some([_, check]) = &mut self.variables {
+            let is_end = matches!(stop, FamilyStop::Event(it) if matches!(it.kind, Kind::End(_)));
+            if !check.agree(replays, is_end) {
+                return false;
+            }
+        }
+        let FamilyStop::Event(event) = stop else {
+            return true;
+        };
         if !event.begun || matches!(event.kind, Kind::Instruction | Kind::FarReturn) {
             return true;
         }
@@ -196,10 +241,8 @@ impl Comparison {
         if expected.iter().any(|path| path.ends_with(b"environ")) {
             self.reads_environ.set(true);
         }
-        let [values, stand_ins] = replays.map(|it| self.has_user_code.then(|| locals(it)));
-        let mut bytes = values.iter().flatten().zip(stand_ins.iter().flatten());
         expected == found
-            && bytes.all(|(value, &other)| *value == other || stand_in::has_byte(other))
+            && (!self.has_user_code || stand_in::is_copy(&locals(replays[0]), &locals(replays[1])))
     }
 }
 
@@ -233,12 +276,9 @@ fn outgoing(replay: &Replay, event: &Event) -> Vec<Vec<u8>> {
 
 /// Where the callers of the running thread keep their variables: its stack, and the saved registers.
 fn locals(replay: &Replay) -> Vec<u8> {
-    const SAVED: [Gpr; 6] = [Gpr::Rbx, Gpr::Rbp, Gpr::R12, Gpr::R13, Gpr::R14, Gpr::R15];
     let (registers, sp) = (replay.registers(), replay.registers().sp());
     let stack = replay.regions().find(|region| region.range.contains(sp));
     let len = stack.map_or(0, |stack| STACK_COMPARED.min(stack.range.end - sp));
-    let saved = SAVED.iter().flat_map(|&it| registers[it].to_le_bytes());
-    saved
-        .chain(replay.memory().read_vec(sp, len).unwrap_or_default())
-        .collect()
+    let stack = replay.memory().read_vec(sp, len).unwrap_or_default();
+    [saved_registers(registers).as_flattened(), &stack].concat()
 }

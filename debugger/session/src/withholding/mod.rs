@@ -4,17 +4,21 @@
 //! its whole environment: it has then read every value, and may have used a few. Those are found by
 //! replaying it with the true values and with stand-ins, side by side.
 
+mod caveat;
 mod comparison;
 mod scrub;
+mod variables;
 
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
+use reprise_abi::Ticks;
 use reprise_trace::{Revision, Trace, Variable, VariableId, Walk, Withholding, looks_secret};
 
 use self::comparison::{Comparison, Verdict};
+use self::variables::VariableCheck;
 use crate::{Binaries, Result};
 
 /// Makes the trace at `path` hold the values that its replay needs, and no others. `binaries` are the
@@ -42,12 +46,29 @@ fn check_walks(trace: &Rc<Trace>, withholding: &mut Withholding) -> Result<Revis
     let (binaries, mut revision) = (Binaries::new(trace.clone()), Revision::default());
     for &root in trace.environment().walks().keys() {
         let mut comparison = Comparison::open(&binaries, root)?;
-        match find_needed(&mut comparison, withholding)? {
-            false => drop(revision.walks.insert(root, Walk::Unchecked)),
-            true if comparison.has_user_code => drop(revision.walks.insert(root, Walk::Checked)),
-            true => {}
+        let mut is_faithful = find_needed(&mut comparison, withholding)?;
+        let (mut edits, mut walk) = (comparison.take_edits(), None);
+        if is_faithful && comparison.has_user_code {
+            let used = withholding.used.len();
+            comparison.check_variables(Some(VariableCheck::new(&binaries, root)?));
+            walk = Some(match find_needed(&mut comparison, withholding)? {
+                true => (comparison.unchecked_from()).map_or(Walk::Checked, Walk::CheckedUntil),
+                false => Walk::CheckedUntil(Ticks(0)),
+            });
+            // The edits must not take out a value that is kept after all.
+            if withholding.used.len() > used {
+                comparison.check_variables(None);
+                is_faithful = find_needed(&mut comparison, withholding)?;
+                edits = comparison.take_edits();
+            }
         }
-        revision.edits.extend(comparison.into_edits());
+        let walk = if is_faithful {
+            walk
+        } else {
+            Some(Walk::Unchecked)
+        };
+        revision.walks.extend(walk.map(|it| (root, it)));
+        revision.edits.extend(edits);
     }
     Ok(revision)
 }

@@ -156,7 +156,11 @@ impl<'p, 'a> Printer<'p, 'a> {
     fn decoded(&mut self, value: Value<'_>) -> Result<(), Unavailable> {
         match value {
             Value::Object(_) => self.debug(value),
-            Value::Scalar(scalar) => self.spec.scalar(self.out, scalar),
+            Value::Scalar(scalar) => {
+                let pc = self.cx.machine.registers.values.pc;
+                self.cx.program.note_number(pc, || scalar.may_be_stand_in());
+                self.spec.scalar(self.out, scalar);
+            }
             Value::Text(text) => self.text(text)?,
             Value::List(list) => self.list(list)?,
             Value::Collection(collection) => self.collection(collection),
@@ -204,7 +208,7 @@ impl<'p, 'a> Printer<'p, 'a> {
         )?;
         let is_cut = (bytes.len() as u64) < text.len;
         // A C string may point into the environment itself.
-        let may_be_withheld = self.cx.program.has_stand_ins || text.encoding == Encoding::C;
+        let may_be_withheld = self.cx.program.stand_ins.is_some() || text.encoding == Encoding::C;
         match may_be_withheld
             .then(|| stand_in::labelled(&bytes))
             .flatten()

@@ -1,5 +1,7 @@
 //! What a call takes from the program's memory: data that it sends, and path names.
 
+use std::mem::offset_of;
+
 use syscalls::Sysno;
 
 use super::rule::Rule;
@@ -34,6 +36,46 @@ pub fn sent(call: &Call, result: i64, memory: &dyn Memory) -> Option<(i32, Vec<A
         _ => return None,
     };
     Some((call.int(0), ranges))
+}
+
+/// The descriptors that a call with this result has passed over a Unix socket.
+pub fn sent_descriptors(call: &Call, result: i64, memory: &dyn Memory) -> Vec<i32> {
+    const HEAD: usize = size_of::<libc::cmsghdr>();
+    let messages = match call.sysno() {
+        Some(Sysno::sendmsg) => 1,
+        Some(Sysno::sendmmsg) => result.max(0) as u64,
+        _ => 0,
+    };
+    let mut descriptors = Vec::new();
+    for header in (0..messages).map(|index| call.pointer(1) + index * MMSGHDR) {
+        let field = |offset: usize| memory.read_u64(header + offset as u64).unwrap_or(0);
+        let start = Address(field(offset_of!(libc::msghdr, msg_control)));
+        let control = memory.read_vec(start, field(offset_of!(libc::msghdr, msg_controllen)));
+        let mut rest = control.as_deref().unwrap_or_default();
+        while let Some(&len) = rest.first_chunk()
+            && let Some(item) = rest
+                .get(..usize::from_le_bytes(len))
+                .filter(|it| it.len() >= HEAD)
+        {
+            // After its length come its level, its type and its data.
+            let mut words = item[8..]
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&it| i32::from_le_bytes(it));
+            if words
+                .by_ref()
+                .take(2)
+                .eq([libc::SOL_SOCKET, libc::SCM_RIGHTS])
+            {
+                descriptors.extend(words);
+            }
+            rest = rest
+                .get(item.len().next_multiple_of(8)..)
+                .unwrap_or_default();
+        }
+    }
+    descriptors
 }
 
 /// For a call that receives data into memory: where the first `count` bytes go, in order.

@@ -21,7 +21,7 @@ mod vectors;
 
 pub use buffered::{BUFFERED, Buffered, Check, Writes};
 pub use call::Call;
-pub use inputs::{paths, received, sent};
+pub use inputs::{paths, received, sent, sent_descriptors};
 pub use operands::{Awaited, PathEffect};
 pub use plan::{Blocking, Plan};
 pub use refusal::Refusal;

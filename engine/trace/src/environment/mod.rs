@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use reprise_abi::{Address, StreamId};
+use reprise_abi::{Address, StreamId, Ticks};
 use serde::{Deserialize, Serialize};
 
 pub use self::secret::looks_secret;
@@ -26,8 +26,10 @@ pub struct VariableId(pub u32);
 pub enum Walk {
     /// No replay has shown yet which of them it needs.
     Unchecked,
-    /// One has, but the user's own variables may hold stand-ins.
+    /// One has. The user's own variables may hold stand-ins, but nothing computed from one.
     Checked,
+    /// Likewise, but the latter is known only of the program's first stream, before these ticks.
+    CheckedUntil(Ticks),
 }
 
 /// What a trace says about the environments of its processes.

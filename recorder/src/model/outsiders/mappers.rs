@@ -1,7 +1,10 @@
-//! The outside processes that map the program's shared memory. Their stores leave no event.
+//! The outside processes that can store to the program's mapped files: those that map one for
+//! writing, or have a descriptor by which they could. Their stores leave no event.
 
+use std::cell::RefCell;
 use std::fs;
 use std::mem::take;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,16 +13,84 @@ use reprise_abi::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::inode::Inode;
-use crate::procfs::{self, Mapping};
+use crate::procfs;
 
 /// A scan of `/proc` is followed by a pause that is this many times as long.
 const PAUSE: u32 = 50;
-/// How many scans may cut that short. The program's own opens look like a newcomer's.
-const HASTY_SCANS: u32 = 8;
+/// Urgent scans skip that pause, until they have taken this long.
+const ALLOWANCE: Duration = Duration::from_millis(250);
+
+thread_local! {
+    /// The runs of a hunt share it, so that they do not each pay for a scan.
+    static SCAN: RefCell<Scan> = RefCell::default();
+}
+
+/// What the last scan of `/proc` has found.
+#[derive(Default)]
+struct Scan {
+    /// Each outsider with a file that it can store to, and that file's name if it is mapped.
+    found: Vec<(Pid, Inode, PathBuf)>,
+    next_at: Option<Instant>,
+    urgent_time: Duration,
+}
+
+impl Scan {
+    /// Scans again, unless it is too soon.
+    fn refresh(&mut self, insiders: &FxHashSet<Pid>, is_urgent: bool) {
+        let start = Instant::now();
+        let is_early = self.next_at.is_some_and(|at| start < at);
+        if is_early && !(is_urgent && self.urgent_time < ALLOWANCE) {
+            return;
+        }
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid));
+        self.found.clear();
+        for pid in pids.filter(|pid| !insiders.contains(pid) && pid.0 as u32 != std::process::id())
+        {
+            // Descriptors come first, since a process may map a file and then close it.
+            let open = open_for_update(pid).map(|inode| (pid, inode, PathBuf::new()));
+            self.found.extend(open);
+            let mappings = procfs::mappings(pid).into_iter().flatten();
+            for mapping in mappings.filter(|it| it.is_shared && it.protection.writable()) {
+                let inode = match mapping.name.to_string_lossy().starts_with("/SYSV") {
+                    true => Inode::of_segment(mapping.inode as i32),
+                    false => Inode {
+                        device: mapping.device,
+                        number: mapping.inode,
+                    },
+                };
+                self.found.push((pid, inode, mapping.name));
+            }
+        }
+        self.urgent_time += start.elapsed() * u32::from(is_early);
+        self.next_at = Some(start + start.elapsed() * (PAUSE + 1));
+    }
+
+    fn holders(&self, inode: Inode, path: &Path) -> Vec<Pid> {
+        // On btrfs and overlayfs, `maps` names another device than `stat` does.
+        let is_it = |(_, other, name): &&(Pid, Inode, PathBuf)| {
+            *other == inode || other.number == inode.number && name == path && name.has_root()
+        };
+        self.found.iter().filter(is_it).map(|it| it.0).collect()
+    }
+}
+
+/// The files that a process has open for both reading and writing, as a shared mapping needs.
+fn open_for_update(pid: Pid) -> impl Iterator<Item = Inode> {
+    // The rights of each link are those of its descriptor.
+    const BOTH: u32 = libc::S_IRUSR | libc::S_IWUSR;
+    let links = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let links = links.filter(|link| link.metadata().is_ok_and(|it| it.mode() & BOTH == BOTH));
+    let files = links.filter_map(|link| link.path().metadata().ok());
+    files.filter(|it| it.is_file()).map(|it| Inode::of(&it))
+}
 
 struct Followed {
     path: PathBuf,
-    /// The processes that had it mapped before the program did, with their CPU times then.
+    /// The processes that held it before the program mapped it, with their CPU times then.
     earlier: Vec<(Pid, Option<Duration>)>,
 }
 
@@ -27,12 +98,11 @@ struct Followed {
 pub struct Mappers {
     /// Every process that the recording has had.
     pub insiders: FxHashSet<Pid>,
+    /// The files whose descriptors the program has sent to other processes.
+    pub sent: FxHashSet<Inode>,
+    /// Whether somebody has opened a mapped file, and may be about to map it.
+    pub expects_newcomer: bool,
     followed: FxHashMap<Inode, Followed>,
-    /// The outsiders' writable shared mappings at the last scan.
-    found: Vec<(Pid, Mapping)>,
-    next_scan: Option<Instant>,
-    expects_newcomer: bool,
-    hasty_scans: u32,
 }
 
 fn cpu_time(pid: Pid) -> Option<Duration> {
@@ -50,80 +120,39 @@ fn last_user(segment: i32) -> Option<Pid> {
 }
 
 impl Mappers {
-    pub fn follow(&mut self, inode: Inode, path: &Path, may_scan: bool) {
-        if self.followed.contains_key(&inode) {
-            return;
-        }
-        if may_scan && self.is_rested() {
-            self.scan();
-        }
-        let earlier = self.of(inode, path).map(|pid| (pid, cpu_time(pid)));
-        let (earlier, path) = (earlier.collect(), path.into());
-        self.followed.insert(inode, Followed { path, earlier });
-    }
-
-    /// Remembers that somebody has opened a mapped file, and may be about to map it.
-    pub fn expect_newcomer(&mut self) {
-        self.expects_newcomer = true;
+    /// Finds out who else holds a file that the program is mapping.
+    pub fn follow(&mut self, inode: Inode, path: &Path) {
+        self.followed.entry(inode).or_insert_with(|| {
+            SCAN.with_borrow_mut(|scan| scan.refresh(&self.insiders, true));
+            let holders = SCAN.with_borrow(|scan| scan.holders(inode, path));
+            let earlier = holders.into_iter().map(|pid| (pid, cpu_time(pid)));
+            Followed {
+                path: path.into(),
+                earlier: earlier.collect(),
+            }
+        });
     }
 
     pub fn forget(&mut self, inode: Inode) {
         self.followed.remove(&inode);
     }
 
-    /// The files that an outsider has mapped for writing, if it has run since the program mapped them.
+    /// The files that an outsider can store to, if it has run since the program mapped them.
     ///
     /// With `is_last`, there may be no later chance to look.
-    pub fn active(&mut self, may_scan: bool, is_last: bool) -> Vec<Inode> {
-        if self.followed.is_empty() {
-            return Vec::new();
+    pub fn active(&mut self, is_last: bool) -> Vec<Inode> {
+        let is_urgent = is_last && take(&mut self.expects_newcomer);
+        if !self.followed.is_empty() {
+            SCAN.with_borrow_mut(|scan| scan.refresh(&self.insiders, is_urgent));
         }
-        let is_hasty =
-            is_last && self.hasty_scans < HASTY_SCANS && take(&mut self.expects_newcomer);
-        self.hasty_scans += u32::from(is_hasty);
-        if is_hasty || (may_scan || self.expects_newcomer) && self.is_rested() {
-            self.scan();
-        }
-        let is_active = |inode: Inode, Followed { path, earlier }: &Followed| {
+        let is_active = |&inode: &Inode, Followed { path, earlier }: &mut Followed| {
             let is_new = |pid| earlier.iter().all(|&(known, _)| known != pid);
             let last_user = inode.segment().and_then(last_user);
-            earlier.iter().any(|&(pid, time)| cpu_time(pid) != time)
-                || self.of(inode, path).any(is_new)
+            self.sent.contains(&inode)
+                || earlier.iter().any(|&(pid, time)| cpu_time(pid) != time)
+                || (SCAN.with_borrow(|it| it.holders(inode, path)).into_iter()).any(is_new)
                 || last_user.is_some_and(|pid| !self.insiders.contains(&pid))
         };
-        let followed = self.followed.iter();
-        let active = followed.filter(|&(&inode, followed)| is_active(inode, followed));
-        let active: Vec<_> = active.map(|(&inode, _)| inode).collect();
-        active.iter().for_each(|&inode| self.forget(inode));
-        active
-    }
-
-    fn of(&self, inode: Inode, path: &Path) -> impl Iterator<Item = Pid> {
-        // On btrfs and overlayfs, `maps` names another device than `stat` does.
-        let is_it = move |mapping: &Mapping| match inode.segment() {
-            Some(_) => mapping.name.to_string_lossy().starts_with("/SYSV"),
-            None => mapping.device == inode.device || mapping.name == path,
-        };
-        let found = self.found.iter();
-        found
-            .filter(move |(_, mapping)| mapping.inode == inode.number && is_it(mapping))
-            .map(|&(pid, _)| pid)
-    }
-
-    fn is_rested(&self) -> bool {
-        self.next_scan.is_none_or(|at| at <= Instant::now())
-    }
-
-    fn scan(&mut self) {
-        let start = Instant::now();
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid));
-        self.found.clear();
-        for pid in pids.filter(|pid| !self.insiders.contains(pid)) {
-            let mappings = procfs::mappings(pid).into_iter().flatten();
-            let writable = mappings.filter(|it| it.is_shared && it.protection.writable());
-            self.found.extend(writable.map(|mapping| (pid, mapping)));
-        }
-        self.next_scan = Some(start + start.elapsed() * (PAUSE + 1));
+        self.followed.extract_if(is_active).map(|it| it.0).collect()
     }
 }

@@ -6,7 +6,6 @@ pub mod watches;
 
 use std::time::Instant;
 
-use reprise_abi::Pid;
 use rustc_hash::FxHashMap;
 
 use self::baseline::Baseline;
@@ -47,12 +46,5 @@ impl Default for Outsiders {
             own_target: None,
             most_files: 256,
         }
-    }
-}
-
-impl Outsiders {
-    /// Marks a process as one of the recording's own.
-    pub fn admit(&mut self, pid: Pid) {
-        self.mappers.insiders.insert(pid);
     }
 }
