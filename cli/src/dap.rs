@@ -26,8 +26,8 @@ impl reprise_dap::Store for UsersStore {
         replay::open_in_users_process(trace, pid)
     }
 
-    fn headline(&self, trace: &Trace) -> String {
-        info::headline(trace)
+    fn headline(&self, session: &Session) -> String {
+        info::headline(session.trace())
     }
 
     fn add(&self, program: &Path, record: &dyn Fn(&Path) -> Result<()>) -> Result<Option<PathBuf>> {

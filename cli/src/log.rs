@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use clap::{ArgMatches, FromArgMatches};
 use reprise_abi::Pid;
-use reprise_debugger::command::{Command, Listed, Reply, Update};
+use reprise_debugger::command::{Command, Reply, Row, Update};
 use reprise_debugger::{Error, Hit, PrintPoint};
 use reprise_repl::{Progress, text};
 use reprise_terminal::say::{self, DIM, PLAIN, escape};
@@ -176,11 +176,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         text::callers(hit).try_for_each(|it| writeln!(line, "{}", escape::plain(&it)))?;
         out.write_all(&line)
     };
-    let mut listener = |update: Update<'_>| {
+    let mut listener = |update: Update| {
         match update {
-            Update::Hits(_, hits) => {
+            Update::Rows(_, rows) => {
                 progress.make_way();
-                hits.iter().try_for_each(|hit| write(&mut out, hit))?;
+                for row in &rows {
+                    if let Row::Hit(hit) = row {
+                        write(&mut out, hit)?;
+                    }
+                }
                 // A hit is worth seeing at once, and a batch of them takes one write.
                 out.flush()?;
             }
@@ -188,14 +192,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 progress.clear();
                 say::warning(text);
             }
-            _ => {}
         }
         Ok(())
     };
     let outcome = session.execute(Command::Log(points.clone(), only), &mut listener);
     progress.clear();
     match outcome.map(|answer| answer.value) {
-        Ok(Reply::Listed(Listed { count: 0, .. })) => say::status("no hits"),
+        Ok(Reply::Listed { count: 0, .. }) => say::status("no hits"),
         Err(Error::Listener(error)) => return Err(error.into()),
         other => drop(other?),
     }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use reprise_cpu::Cpu;
-use reprise_debugger::Binaries;
+use reprise_debugger::{Binaries, StackSummary};
 use reprise_replayer::{Divergence, Error, Replay, Run};
 use reprise_symbols::Place;
 use reprise_terminal::{excerpt, say};
@@ -97,7 +97,7 @@ fn report(trace: &Rc<Trace>, divergence: &Divergence) -> Vec<String> {
     if let Some(innermost) = places.first().filter(|place| !place.is_user) {
         lines.push(format!("  while running {}", excerpt::place(innermost)));
     }
-    lines.extend(excerpt::stack(trace, &places));
+    lines.extend(excerpt::stack(&StackSummary::of(trace, &places)));
     let cpu = &trace.header().cpu;
     let mut walks = trace.environment().walks().values();
     lines.push(match *cpu == Cpu::host().model() {

@@ -6,7 +6,7 @@ use std::slice;
 use std::time::Duration;
 
 use anyhow::Result;
-use reprise_debugger::{Failure, Session, is_failure};
+use reprise_debugger::{Failure, Session, StackSummary, is_failure};
 use reprise_terminal::excerpt;
 use reprise_terminal::say::{self, BAD, BOLD};
 use reprise_trace::{Ending, Trace};
@@ -96,7 +96,10 @@ fn describe(session: &Session, subject: &str, failure: Failure) -> Vec<String> {
     }
     let place = &session.frame().place;
     if place.is_user {
-        lines.extend(excerpt::stack(session.trace(), slice::from_ref(place)));
+        lines.extend(excerpt::stack(&StackSummary::of(
+            session.trace(),
+            slice::from_ref(place),
+        )));
     }
     lines
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Pid, StreamId, ThreadId};
-use reprise_debugger::{Holder, Reason, Session, Task, TaskKind, Thread, Wait};
+use reprise_debugger::{Holder, Reason, Session, StackSummary, Task, TaskKind, Thread, Wait};
 use reprise_runtimes::{blocking, libtest, tokio};
 use reprise_symbols::Place;
 use reprise_terminal::excerpt;
@@ -76,9 +76,12 @@ fn tasks(trace: &Trace, session: &mut Session) -> Vec<String> {
             TaskKind::New => format!("task {} has not run since it was spawned", task.number),
             _ => format!("task {} waits", task.number),
         };
-        [vec![title], excerpt::stack(trace, &task.stack)]
-            .concat()
-            .join("\n")
+        [
+            vec![title],
+            excerpt::stack(&StackSummary::of(trace, &task.stack)),
+        ]
+        .concat()
+        .join("\n")
     };
     let rest = (more > 0).then(|| format!("and {}", words::count(more, "later task")));
     tasks.iter().map(paragraph).chain(rest).collect()
@@ -94,7 +97,7 @@ fn describe(trace: &Trace, thread: &Thread, threads: &[Thread], waits: &[Wait]) 
     let mut lines = vec![activity(thread, threads, &places)];
     // An idle worker's own frames tell nothing.
     if places.iter().any(|it| it.is_user) || !(thread.in_call && places.iter().any(is_tokios)) {
-        lines.extend(excerpt::stack(trace, &places));
+        lines.extend(excerpt::stack(&StackSummary::of(trace, &places)));
     }
     let wait = waits.iter().find(|wait| wait.thread == thread.id);
     if let Some(Reason::Lock { holders, .. }) = wait.map(|wait| &wait.reason) {

@@ -1,41 +1,58 @@
 //! Breakpoints and watches. A breakpoint is a print point that prints nothing, so a false
 //! condition costs no stop.
 
-use reprise_abi::{AddressRange, Moment, StreamId};
-use reprise_symbols::Location;
+use std::path::Path;
+use std::sync::Arc;
 
+use reprise_abi::{Address, Moment, StreamId};
+use reprise_symbols::Location;
+use serde::Serialize;
+
+use crate::caveat::as_text;
 use crate::print::{Bindings, Evaluation, Tracepoints};
 use crate::process::Process;
 use crate::watcher::{Target, Watcher};
-use crate::{Arrival, BreakpointId, Direction, Error, Position, PrintPoint, Result, Session, Site};
+use crate::{
+    BreakpointId, Direction, Error, Position, PrintPoint, Result, Session, Site, StopReason,
+};
 
 /// A reason for [`Motion::Continue`](crate::Motion::Continue) to stop.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Breakpoint {
     /// Its number.
     pub id: BreakpointId,
     /// What it waits for.
+    #[serde(flatten)]
     pub trigger: Trigger,
 }
 
 /// What a breakpoint waits for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
 pub enum Trigger {
     /// A hit of some code.
     Code {
         /// What was asked for.
+        #[serde(serialize_with = "as_text")]
         location: Location,
-        /// Where that is.
-        site: Site,
+        /// The file that this resolves to.
+        #[serde(serialize_with = "reprise_words::lossy_path")]
+        file: Arc<Path>,
+        /// And the line.
+        line: u32,
         /// What must be true there.
         condition: Option<String>,
     },
     /// A write that changes a value.
     Watch {
         /// What was asked for.
+        #[serde(rename = "watch")]
         expression: String,
         /// The memory that it named then.
-        range: AddressRange,
+        #[serde(serialize_with = "as_text")]
+        address: Address,
+        /// In bytes.
+        size: u64,
     },
 }
 
@@ -73,68 +90,51 @@ impl Breakpoints {
     fn search(&mut self, process: &Process) -> &mut StopSearch {
         let stream = process.stream();
         self.search.take_if(|(other, _)| *other != stream);
-        let prepare = || {
-            let (mut points, mut targets, mut watches) = (Vec::new(), Vec::new(), Vec::new());
-            for (breakpoint, detector) in &self.all {
-                let owner = breakpoint.id.0 as usize;
-                match detector {
-                    Detector::Code(bindings) => {
-                        points.extend(bindings.get(&stream).map(|it| (owner, it)))
-                    }
-                    Detector::Watch(own, target) if *own == stream => {
-                        targets.push(target.clone());
-                        watches.push(breakpoint.id);
-                    }
-                    Detector::Watch(..) => {}
-                }
-            }
-            let (tracepoints, watcher) = (
-                Tracepoints::new(&process.lines, points),
-                Watcher::new(targets, false),
-            );
-            (
-                stream,
-                StopSearch {
-                    tracepoints,
-                    watcher,
-                    watches,
-                },
-            )
-        };
+        let prepare = || (stream, StopSearch::new(process, &self.all));
         &mut self.search.get_or_insert_with(prepare).1
     }
 }
 
 impl Session {
     /// Sets a breakpoint in every process that has the code.
-    pub fn add_breakpoint(
+    pub(crate) fn add_breakpoint(
         &mut self,
         location: Location,
-        condition: Option<&str>,
-    ) -> Result<Breakpoint> {
-        let point = PrintPoint::silent(location, condition)?;
+        condition: Option<String>,
+    ) -> Result<(Breakpoint, Site)> {
+        let point = PrintPoint::silent(location, condition.as_deref())?;
         let (site, bindings) = self.bind(&point, &self.streams())?;
         let trigger = Trigger::Code {
             location: point.location,
-            site,
-            condition: condition.map(Into::into),
+            file: site.file.clone(),
+            line: site.line,
+            condition,
         };
-        Ok(self.breakpoints.add(trigger, Detector::Code(bindings)))
+        Ok((
+            self.breakpoints.add(trigger, Detector::Code(bindings)),
+            site,
+        ))
     }
 
     /// Watches the memory that an expression names now: if that is on the stack, for as long as
     /// its frame lives.
-    pub fn add_watch(&mut self, expression: &str) -> Result<Breakpoint> {
-        let target = self.attempt(|session| session.target(expression, false))?;
+    pub(crate) fn add_watch(&mut self, expression: String) -> Result<Breakpoint> {
+        let target = self.attempt(|session| session.target(&expression, false))?;
         let trigger = Trigger::Watch {
-            expression: expression.into(),
-            range: target.range(),
+            expression,
+            address: target.range().start,
+            size: target.range().len(),
         };
         Ok((self.breakpoints).add(trigger, Detector::Watch(self.process.stream(), target)))
     }
 
+    /// Fails unless an expression names some memory, as that of a watch must.
+    pub fn check_watch(&self, expression: &str) -> Result<()> {
+        self.locate(expression).map(drop)
+    }
+
     /// Removes a breakpoint or a watch.
-    pub fn remove_breakpoint(&mut self, id: BreakpointId) -> Result<()> {
+    pub(crate) fn remove_breakpoint(&mut self, id: BreakpointId) -> Result<()> {
         let index = self.breakpoints().position(|it| it.id == id);
         (self.breakpoints.all).remove(index.ok_or(Error::NoBreakpoint(id))?);
         self.breakpoints.search = None;
@@ -142,16 +142,16 @@ impl Session {
     }
 
     /// Those that are set, oldest first.
-    pub fn breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
+    pub(crate) fn breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
         self.breakpoints.all.iter().map(|(public, _)| public)
     }
 
     /// Goes to the nearest breakpoint or watched write in the present process.
-    pub(crate) fn run_to_breakpoint(&mut self, direction: Direction) -> Result<Option<Arrival>> {
+    pub(crate) fn run_to_breakpoint(&mut self, direction: Direction) -> Result<Option<StopReason>> {
         let search = self.breakpoints.search(&self.process);
         let found = search.nearest(&mut self.process, self.focus.position, direction)?;
         found
-            .map(|(at, arrival)| self.arrive(at).map(|()| arrival))
+            .map(|(at, reason)| self.arrive(at).map(|()| reason))
             .transpose()
     }
 
@@ -181,10 +181,33 @@ struct StopSearch {
     watches: Vec<BreakpointId>,
 }
 
-type Stop = (Position, Arrival);
-type Test<'a> = &'a dyn Fn(Position) -> bool;
+type Stop = (Position, StopReason);
+type IsAhead<'a> = &'a dyn Fn(Position) -> bool;
 
 impl StopSearch {
+    fn new(process: &Process, all: &[(Breakpoint, Detector)]) -> Self {
+        let (mut points, mut targets, mut watches) = (Vec::new(), Vec::new(), Vec::new());
+        for (Breakpoint { id, .. }, detector) in all {
+            match detector {
+                Detector::Code(bindings) => points.extend(
+                    bindings
+                        .get(&process.stream())
+                        .map(|it| (id.0 as usize, it)),
+                ),
+                Detector::Watch(stream, target) if *stream == process.stream() => {
+                    targets.push(target.clone());
+                    watches.push(*id);
+                }
+                Detector::Watch(..) => {}
+            }
+        }
+        Self {
+            tracepoints: Tracepoints::new(&process.lines, points),
+            watcher: Watcher::new(targets, false),
+            watches,
+        }
+    }
+
     /// Takes the replay from `origin` to the nearest stop.
     fn nearest(
         &mut self,
@@ -195,7 +218,11 @@ impl StopSearch {
         let lines = process.lines.clone();
         let order = |position: Position| (position.moment, lines.depth(position));
         let is_ahead = |at: Position| direction.leads(order(origin), order(at));
-        let here = self.tracepoints.here(process)?.into_iter().map(by_code);
+        let here = self
+            .tracepoints
+            .here(process)?
+            .into_iter()
+            .map(at_breakpoint);
         let mut found = direction.first(here.filter(|&(at, _)| is_ahead(at)));
         self.tracepoints.slow_down();
         if found.is_none() {
@@ -211,27 +238,23 @@ impl StopSearch {
         Ok(found)
     }
 
-    fn first(&mut self, process: &mut Process, is_ahead: Test<'_>) -> Result<Option<Stop>> {
+    fn first(&mut self, process: &mut Process, is_ahead: IsAhead<'_>) -> Result<Option<Stop>> {
         self.watcher.reset();
         while self.watcher.has_more(process, None) {
-            let (changing_writes, evaluations) =
-                self.watcher.advance(process, &mut self.tracepoints, None)?;
+            let (writes, hits) = self.watcher.advance(process, &mut self.tracepoints, None)?;
             let end = process.replay.moment();
-            let evaluation = evaluations
+            let hit = hits
                 .into_iter()
-                .map(by_code)
+                .map(at_breakpoint)
                 .find(|it| is_ahead(it.0));
-            let limit = evaluation.as_ref().map_or(end, |(at, _)| at.moment);
-            for changing in changing_writes
-                .iter()
-                .take_while(|it| it.write.moment < limit)
-            {
-                if let Some(stop) = self.confirm(process, changing.target, changing.write.moment)? {
+            let limit = hit.as_ref().map_or(end, |(at, _)| at.moment);
+            for it in writes.iter().take_while(|it| it.write.moment < limit) {
+                if let Some(stop) = self.confirm(process, it.target, it.write.moment)? {
                     return Ok(Some(stop));
                 }
             }
-            if evaluation.is_some() {
-                return Ok(evaluation);
+            if hit.is_some() {
+                return Ok(hit);
             }
             process.seek(end)?;
         }
@@ -242,7 +265,7 @@ impl StopSearch {
         &mut self,
         process: &mut Process,
         origin: Moment,
-        is_ahead: Test<'_>,
+        is_ahead: IsAhead<'_>,
     ) -> Result<Option<Stop>> {
         let ranges: Vec<_> = self.watcher.ranges().collect();
         let probes = ranges
@@ -260,24 +283,16 @@ impl StopSearch {
         &mut self,
         process: &mut Process,
         until: Moment,
-        is_ahead: Test<'_>,
+        is_ahead: IsAhead<'_>,
     ) -> Result<Option<Stop>> {
         self.watcher.reset();
         let (mut found, mut writes) = (None, Vec::new());
         while self.watcher.has_more(process, Some(until)) {
-            let (changing_writes, evaluations) =
-                self.watcher
-                    .advance(process, &mut self.tracepoints, Some(until))?;
-            found = (evaluations
-                .into_iter()
-                .map(by_code)
-                .rfind(|it| is_ahead(it.0)))
-            .or(found);
-            writes.extend(
-                changing_writes
-                    .iter()
-                    .map(|it| (it.target, it.write.moment)),
-            );
+            let (more, hits) =
+                (self.watcher).advance(process, &mut self.tracepoints, Some(until))?;
+            let mut stops = hits.into_iter().map(at_breakpoint);
+            found = stops.rfind(|it| is_ahead(it.0)).or(found);
+            writes.extend(more.iter().map(|it| (it.target, it.write.moment)));
         }
         let hit_at = found.as_ref().map(|(at, _)| at.moment);
         writes.retain(|&(_, at)| is_ahead(at.into()) && Some(at) >= hit_at);
@@ -297,15 +312,15 @@ impl StopSearch {
     fn confirm(&self, process: &mut Process, target: usize, at: Moment) -> Result<Option<Stop>> {
         process.seek(at)?;
         let change = self.watcher.targets[target].apply_write(process)?;
-        Ok(change.map(|change| (at.into(), Arrival::Watch(self.watches[target], change))))
+        let breakpoint = self.watches[target];
+        Ok(change.map(|change| (at.into(), StopReason::Watch { breakpoint, change })))
     }
 }
 
-fn by_code(evaluation: Evaluation) -> Stop {
-    let id = BreakpointId(evaluation.owner as u32);
-    let arrival = match evaluation.undecided {
-        None => Arrival::Breakpoint(id),
-        Some(error) => Arrival::Undecided(id, error),
+fn at_breakpoint(evaluation: Evaluation) -> Stop {
+    let reason = StopReason::Breakpoint {
+        breakpoint: BreakpointId(evaluation.owner as u32),
+        undecided: evaluation.undecided,
     };
-    (evaluation.hit.position, arrival)
+    (evaluation.hit.position, reason)
 }

@@ -75,12 +75,14 @@ impl Caveat {
 }
 
 /// The notes and caveats of the answer that is being worked out.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Remarks {
     pub notes: Vec<String>,
     pub caveats: Vec<Caveat>,
     /// How many of the notes the front end has been told of.
     pub announced: usize,
+    /// Whether the answer depends on all of the run, and not on the present alone.
+    pub spans_run: bool,
 }
 
 impl Remarks {
@@ -95,4 +97,12 @@ impl Remarks {
 /// Makes a field the text that it displays as.
 pub(crate) fn as_text<S: Serializer>(value: &impl Display, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(value)
+}
+
+/// Likewise for one that may be missing.
+pub(crate) fn as_text_or_null<S: Serializer>(
+    value: &Option<impl Display>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    value.as_ref().map(ToString::to_string).serialize(to)
 }

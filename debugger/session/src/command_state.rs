@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use reprise_abi::Moment;
+
 use crate::Position;
 
 /// What the commands remember between them.
@@ -12,7 +14,7 @@ pub struct CommandState {
     pub detail: Detail,
     pub bookmarks: Bookmarks,
     /// Those of the recording, while a what-if has its own. Its moments are not the recording's.
-    pub shelved: Bookmarks,
+    pub recording_bookmarks: Bookmarks,
     /// What a bare `list` goes on from.
     pub page: Option<Page>,
 }
@@ -25,6 +27,8 @@ pub struct Bookmarks {
     pub marks: BTreeMap<String, Position>,
     /// Where each move began.
     pub undo: Vec<Position>,
+    /// The failure, once a `continue` has stopped there.
+    pub failure: Option<Moment>,
 }
 
 /// The last lines that `list` has shown.
@@ -36,6 +40,8 @@ pub struct Page {
 /// How much of a large value the commands show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Detail {
+    /// A few lines, for a tooltip.
+    Brief,
     /// About a screenful, for a person.
     #[default]
     Screenful,

@@ -126,7 +126,7 @@ impl Session {
     pub fn run_log<E: From<Error>>(
         &mut self,
         log: Log,
-        mut sink: impl FnMut(&[Hit]) -> Result<(), E>,
+        mut sink: impl FnMut(Vec<Hit>) -> Result<(), E>,
     ) -> Result<Option<Undecided>, E> {
         let trace = self.trace().clone();
         let mut streams = self.streams();
@@ -165,7 +165,7 @@ impl Session {
                     tracks.remove(0);
                 }
                 if !hits.is_empty()
-                    && let Err(error) = sink(&hits)
+                    && let Err(error) = sink(hits)
                 {
                     return Ok(Err(error));
                 }

@@ -14,14 +14,17 @@ use crate::stack::name;
 use crate::{Caveat, Result, runtimes};
 
 /// A test that failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct FailedTest {
     /// Its name, as the harness gives it.
+    #[serde(rename = "test")]
     pub name: String,
     /// The process that ran it.
+    #[serde(skip)]
     pub stream: StreamId,
     /// The panic that caused that. There is none if it returned an error, or was meant to panic.
+    #[serde(rename = "moment", serialize_with = "crate::caveat::as_text_or_null")]
     pub panic: Option<Moment>,
     /// That panic's message.
     pub message: Option<String>,

@@ -8,6 +8,7 @@ use reprise_abi::{Memory, Moment, Pid, Registers, StreamId, ThreadId};
 use reprise_replayer::Fate;
 use reprise_symbols::{Frame, Program};
 use reprise_trace::{Ending, Kind, Trace};
+use serde::{Deserialize, Serialize};
 
 use crate::breakpoint::Breakpoints;
 use crate::command_state::CommandState;
@@ -37,6 +38,17 @@ pub(crate) struct Focus {
     pub selected: usize,
 }
 
+/// A position, a thread and a frame, as a link or a client keeps them in order to come back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Selection {
+    /// The text of a [`Position`].
+    pub moment: String,
+    /// By default, the one that runs.
+    pub thread: Option<ThreadId>,
+    /// By default, the user's innermost.
+    pub frame: Option<usize>,
+}
+
 /// A living thread.
 #[derive(Clone, Debug)]
 pub struct Thread {
@@ -52,6 +64,14 @@ pub struct Thread {
     pub registers: Registers,
     /// Its stack, innermost first.
     pub frames: Vec<Frame>,
+}
+
+impl Thread {
+    /// The outermost of the user's functions on its stack, such as its test.
+    pub fn root_function(&self) -> Option<&str> {
+        let root = self.frames.iter().rfind(|frame| frame.place.is_user)?;
+        root.place.function.as_deref()
+    }
 }
 
 impl Focus {
@@ -101,7 +121,7 @@ impl Session {
         })
     }
 
-    /// A flag that a signal handler may set, to make the call under way give up.
+    /// A flag that makes long work give up. Whoever sets it must clear it before the next command.
     pub fn interrupter(&self) -> Arc<AtomicBool> {
         self.monitor.interrupt.clone()
     }
@@ -211,6 +231,28 @@ impl Session {
         Ok(())
     }
 
+    /// The present position, thread and frame.
+    pub fn selection(&self) -> Selection {
+        Selection {
+            moment: self.position().to_string(),
+            thread: Some(self.thread()),
+            frame: Some(self.frame_index()),
+        }
+    }
+
+    /// Returns to a selection. That costs nothing if it is the present one.
+    pub fn select(&mut self, selection: &Selection) -> Result<()> {
+        let position = selection.moment.parse()?;
+        if position != self.position() {
+            self.goto(position)?;
+        }
+        let thread = selection.thread.unwrap_or(self.process.replay.thread());
+        if thread != self.thread() || selection.frame.is_none() {
+            self.select_thread(thread)?;
+        }
+        (selection.frame).map_or(Ok(()), |index| self.select_frame(index))
+    }
+
     /// Goes to a position in any process.
     pub fn goto(&mut self, position: Position) -> Result<()> {
         self.attempt(|session| {
@@ -239,14 +281,6 @@ impl Session {
             session.process.jump(session.first_moment())?;
             session.arrive(session.first_moment().into())
         })
-    }
-
-    /// The streams that a question about the whole run is put to. A what-if has only its own.
-    pub(crate) fn streams(&self) -> Vec<StreamId> {
-        if self.is_what_if() {
-            return vec![self.process.stream()];
-        }
-        self.trace().streams().iter().map(|it| it.id).collect()
     }
 
     /// Finds the code of a print point in some streams.
@@ -291,11 +325,12 @@ impl Session {
 
     /// Does something that moves the replay. Wherever it leaves the focus, the replay follows.
     pub(crate) fn attempt<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.monitor.interrupt.store(false, Ordering::Relaxed);
         let result = action(self);
-        self.monitor.interrupt.store(false, Ordering::Relaxed);
+        // The interrupt that ended the action must not end the way back too.
+        let was_interrupted = self.monitor.interrupt.swap(false, Ordering::Relaxed);
         let moment = self.focus.position.moment;
         let back = (self.enter(moment.stream)).and_then(|()| self.process.jump(moment));
+        (self.monitor.interrupt).fetch_or(was_interrupted, Ordering::Relaxed);
         if back.is_err() {
             self.arrive(self.process.replay.moment().into())?;
         }

@@ -39,7 +39,7 @@ impl Session {
     }
 
     /// The memory that an expression names.
-    pub fn locate(&self, expression: &str) -> Result<Located> {
+    pub(crate) fn locate(&self, expression: &str) -> Result<Located> {
         let place = self.inspector().locate(&expression.parse()?);
         place.map_err(|error| self.explain(error))
     }

@@ -15,26 +15,34 @@ use crate::stack::{name, users_place};
 use crate::{Caveat, CaveatKind, Direction, Result, Session, Thread, limits};
 
 /// A thread that cannot go on until another does something.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Wait {
     /// The thread.
     pub thread: ThreadId,
     /// Where it waits, in the user's code if it can be.
+    #[serde(flatten)]
     pub place: Place,
     /// What it waits for.
+    #[serde(flatten)]
     pub reason: Reason,
 }
 
 /// What a thread waits for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(untagged)]
 pub enum Reason {
-    /// The end of this thread.
-    Join(ThreadId),
+    /// The end of a thread.
+    Join {
+        /// That thread.
+        joins: ThreadId,
+    },
     /// A lock of std or of parking_lot.
     Lock {
         /// `Mutex` or `RwLock`.
+        #[serde(skip)]
         kind: &'static str,
         /// Its word.
+        #[serde(rename = "lock", serialize_with = "crate::caveat::as_text")]
         address: Address,
         /// Those who hold it, as far as they can be told.
         holders: Vec<Holder>,
@@ -42,13 +50,15 @@ pub enum Reason {
 }
 
 /// A thread that holds a lock.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Holder {
     /// The thread.
     pub thread: ThreadId,
     /// When it took the lock.
+    #[serde(serialize_with = "crate::caveat::as_text")]
     pub moment: Moment,
     /// Where it took it.
+    #[serde(flatten)]
     pub place: Place,
 }
 
@@ -56,7 +66,7 @@ impl Wait {
     /// The threads that it waits for.
     pub fn blockers(&self) -> Vec<ThreadId> {
         match &self.reason {
-            Reason::Join(thread) => vec![*thread],
+            Reason::Join { joins } => vec![*joins],
             Reason::Lock { holders, .. } => holders.iter().map(|it| it.thread).collect(),
         }
     }
@@ -90,7 +100,7 @@ impl Session {
             let mut waits = Vec::new();
             for thread in threads.iter().filter(|thread| thread.in_call) {
                 let reason = match joined(thread, &threads) {
-                    Some(other) => Some(Reason::Join(other)),
+                    Some(joins) => Some(Reason::Join { joins }),
                     None => process.awaited_lock(thread, now)?,
                 };
                 if reason.is_none() {

@@ -1,5 +1,8 @@
 // Asks the server. Its address is relative to the page's, and so carries the token.
 
+/** @type {(caveats: Caveat[]) => void} */
+let showCaveats = () => {};
+
 /**
  * @template {keyof Questions} K
  * @param {number} run
@@ -17,9 +20,16 @@ export async function ask(run, question, details) {
   if (response.headers.get("Content-Type") === "application/octet-stream") {
     return new Float64Array(await response.arrayBuffer());
   }
+  /** @type {Envelope<Questions[K][1]>} */
   const answer = await response.json();
-  if (typeof answer?.error === "string") throw new Error(answer.error);
-  return answer;
+  if ("error" in answer) throw new Error(answer.error);
+  if (answer.caveats.length > 0) showCaveats(answer.caveats);
+  return answer.value;
+}
+
+/** @param {(caveats: Caveat[]) => void} listener Hears of the caveats of every answer. */
+export function onCaveats(listener) {
+  showCaveats = listener;
 }
 
 /** @param {unknown} error */

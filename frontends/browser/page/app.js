@@ -1,6 +1,6 @@
 // The state of the page, and everything that changes it. The panels listen, and draw.
 
-import { ask, coalesced, messageOf } from "./api.js";
+import { ask, coalesced, messageOf, onCaveats } from "./api.js";
 import { readLink, writeLink } from "./link.js";
 import { Listing } from "./listing.js";
 import { Run } from "./run.js";
@@ -36,6 +36,7 @@ export class App {
     /** The run whose source and variables are on show. */
     this.run = this.runs[this.runs.length - 1];
     this.rescale(false);
+    onCaveats((caveats) => this.say(caveats.map((it) => it.text).join("; ")));
   }
 
   /**
@@ -120,7 +121,6 @@ export class App {
     try {
       const standing = await ask(run.index, "move", { at, to });
       if (standing.news?.kind === "remark") this.say(standing.news.text);
-      else if (standing.caveats.length > 0) this.say(standing.caveats.map((it) => it.text).join("; "));
       // Looking at another frame or thread leaves the news of the moment true.
       if (standing.moment === run.standing?.moment) standing.news ??= run.standing.news;
       else run.blockers = [];

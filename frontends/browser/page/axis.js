@@ -27,7 +27,7 @@ function interpolate(from, to, value) {
 }
 
 /** A stretch that is none of the user's doing, such as the printing of a backtrace, counts as no longer than this. */
-const LONGEST_ASIDE = 200;
+const LONGEST_OVERHEAD = 200;
 /** A zoom stops with this many ticks on show. */
 const CLOSEST = 8;
 
@@ -46,16 +46,16 @@ export class Axis {
    * two knots gets room by the cube root of its length. With no knots, the scale is plain.
    * @param {Time} end
    * @param {Time[]} knots
-   * @param {Stretch[]} asides
+   * @param {Stretch[]} overheads
    */
-  rescale(end, knots, asides) {
+  rescale(end, knots, overheads) {
     const shown = this.isZoomed && [this.time(0), this.time(this.width)];
     const all = Float64Array.from([0, Math.max(end, 1)].concat(knots)).sort();
     const times = all.filter((time, index) => time !== all[index - 1]);
     const places = new Float64Array(times.length);
     for (let knot = 1; knot < times.length; knot++) {
-      const isAside = asides.some(([from, to]) => from <= times[knot - 1] && times[knot] <= to);
-      const most = isAside ? LONGEST_ASIDE : Infinity;
+      const isOverhead = overheads.some(([from, to]) => from <= times[knot - 1] && times[knot] <= to);
+      const most = isOverhead ? LONGEST_OVERHEAD : Infinity;
       places[knot] = places[knot - 1] + Math.cbrt(Math.min(times[knot] - times[knot - 1], most));
     }
     const total = places[places.length - 1];

@@ -40,7 +40,7 @@ export class Chart {
   #label() {
     const { app, run } = this;
     const { processes } = run.overview;
-    const byStream = new Map(processes.map((process) => [process.stream, process]));
+    const byStream = new Map(processes.map((process) => [process.process, process]));
     const label = (/** @type {Lane} */ lane) => {
       const { thread, stream, row } = lane;
       const process = run.rows[row - 1]?.stream !== stream && processes.length > 1 && byStream.get(stream);
@@ -49,9 +49,7 @@ export class Chart {
         if (now?.stream === stream && lane.isAlive(now.time)) app.goto({ moment: now.moment, thread }, run);
         else app.move({ kind: "time", time: lane.starts[0] ?? lane.born, thread }, run);
       };
-      const title = process
-        ? `Process ${process.pid}: ${process.arguments.join(" ")}`
-        : `Thread ${thread} ${lane.name}`;
+      const title = process ? `Process ${process.pid}: ${process.command.join(" ")}` : `Thread ${thread} ${lane.name}`;
       return h(
         "button",
         { class: process ? "label process" : "label", title, click },

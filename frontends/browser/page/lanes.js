@@ -18,7 +18,7 @@ export class Lane {
   name = "";
 
   /**
-   * @param {Life} life
+   * @param {ThreadLife} life
    * @param {Time} end
    */
   constructor(life, end) {

@@ -24,10 +24,10 @@ export function news(app) {
   }
   if (news?.kind !== "origin") return null;
   const code = (/** @type {string} */ text) => h("code", {}, text);
-  const [old, next] = news.change ?? [];
+  const { old, new: next } = news.change ?? {};
   const story =
     old === undefined || next === undefined
-      ? [" is made here, and then copied ", count(news.copies, "time")]
+      ? [news.whole ? " is made here" : " was followed up to here", ", and then copied ", count(news.copies, "time")]
       : old === next
         ? [" is about to be written with ", code(next), " again"]
         : [" is about to change from ", code(old), " to ", code(next)];

@@ -23,7 +23,7 @@ export class Run {
   panics = [];
   axis = new Axis();
   /** @type {Stretch[]} */
-  #asides = [];
+  #overheads = [];
   hasLandmarks = false;
   /** @type {Promise<unknown>} */
   #background = Promise.resolve();
@@ -46,7 +46,7 @@ export class Run {
     this.hasFailed = overview.outcome === "fail";
     this.lanes = sortIntoLanes(overview);
     this.rows = [...this.lanes.values()];
-    const programs = new Map(overview.processes.map((it) => [it.stream, baseName(it.arguments[0] ?? "")]));
+    const programs = new Map(overview.processes.map((it) => [it.process, baseName(it.command[0] ?? "")]));
     for (const lane of this.rows) {
       const isFirst = this.rows[lane.row - 1]?.stream !== lane.stream;
       if (isFirst) lane.name = programs.size > 1 ? (programs.get(lane.stream) ?? "") : "main";
@@ -66,8 +66,8 @@ export class Run {
   /** @param {boolean} isToScale */
   rescale(isToScale) {
     const panics = this.panics.map((mark) => mark.time);
-    const knots = isToScale ? [] : this.overview.turns.start.concat(this.#asides.flat(), panics);
-    this.axis.rescale(this.overview.end, knots, this.#asides);
+    const knots = isToScale ? [] : this.overview.turns.start.concat(this.#overheads.flat(), panics);
+    this.axis.rescale(this.overview.end, knots, this.#overheads);
   }
 
   /**
@@ -82,11 +82,11 @@ export class Run {
   }
 
   async findLandmarks() {
-    const { names, panics, asides } = await this.later(() => ask(this.index, "landmarks", {}));
+    const { names, panics, overheads } = await this.later(() => ask(this.index, "landmarks", {}));
     for (const lane of this.rows) lane.name = names[lane.thread] ?? lane.name;
     for (const panic of panics) this.lanes.get(panic.thread)?.mark(panic);
     this.panics = panics;
-    this.#asides = asides;
+    this.#overheads = overheads;
     this.hasLandmarks = true;
   }
 

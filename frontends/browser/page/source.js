@@ -152,7 +152,7 @@ export class SourcePanel {
     // The other run may be of another build, in which the lines have moved.
     const text = await run.source(file);
     const isAlike = async (/** @type {Run} */ other) =>
-      other.overview.processes.some((it) => it.stream === stream) &&
+      other.overview.processes.some((it) => it.process === stream) &&
       (await other.source(file).catch(() => null)) === text;
     const all = await Promise.all(
       runs.map(async (it) => ((await isAlike(it)) ? it.counts(file, stream, isWanted) : undefined)),

@@ -26,7 +26,7 @@ export function stackPanel(app) {
     const frameRow = (/** @type {number} */ frame) => {
       const place = frames[frame];
       const attributes = {
-        class: place.isUser ? "frame" : "frame library",
+        class: place.user ? "frame" : "frame library",
         title: place.function,
         "aria-current": frame === standing.frame && "true",
       };
@@ -35,7 +35,7 @@ export function stackPanel(app) {
     };
     const rows = [];
     for (let first = 0, end = 1; first < frames.length; first = end++) {
-      while (!frames[first].isUser && frames[end]?.isUser === false) end++;
+      while (!frames[first].user && frames[end]?.user === false) end++;
       const all = Array.from({ length: end - first }, (_, index) => first + index);
       if (all.length === 1 || unfolded.has(first) || all.includes(standing.frame)) rows.push(...all.map(frameRow));
       else rows.push(fold(all.length, frames[end < frames.length ? end - 1 : first], first));

@@ -101,7 +101,7 @@ const toFailure = (app) =>
 function badge(app, run) {
   const { ending, processes } = run.overview;
   const content = [span(`light ${run.outcome}`), span("name", run.name), span("dim", ending)];
-  const title = processes[0].arguments.join(" ");
+  const title = processes[0].command.join(" ");
   if (app.runs.length === 1) return h("div", { class: "run", title }, ...content);
   const button = h("button", { class: "run", title, click: () => app.select(run) }, ...content);
   app.on(["standing"], () => button.setAttribute("aria-pressed", String(app.run === run)));

@@ -9,7 +9,10 @@ interface Place {
   function: string | null;
   file: string | null;
   line: number | null;
-  isUser: boolean;
+}
+
+interface Frame extends Place {
+  user: boolean;
 }
 
 /** A point on a lane. */
@@ -28,7 +31,7 @@ interface Mark extends Spot {
   text: string;
 }
 
-interface Life {
+interface ThreadLife {
   thread: number;
   stream: number;
   parent: number | null;
@@ -44,8 +47,8 @@ interface Overview {
   end: Time;
   folder: string;
   files: string[];
-  processes: { stream: number; pid: number; arguments: string[] }[];
-  lanes: Life[];
+  processes: { process: number; pid: number; command: string[] }[];
+  lanes: ThreadLife[];
   marks: Mark[];
   /** A pause of 0 means ready to go on. Any other is an index into `calls`. */
   turns: { start: Time[]; thread: number[]; pause: number[]; calls: string[] };
@@ -67,7 +70,14 @@ type Move =
 type News =
   | { kind: "remark"; text: string }
   | { kind: "failure"; what: string; text: string | null }
-  | { kind: "origin"; expression: string; change: [string, string] | null; copies: number; by: string | null };
+  | {
+      kind: "origin";
+      expression: string;
+      change: { old: string; new: string } | null;
+      copies: number;
+      by: string | null;
+      whole: boolean;
+    };
 
 /** One way in which an answer is not whole. */
 interface Caveat {
@@ -75,14 +85,16 @@ interface Caveat {
   text: string;
 }
 
+/** What comes back for any question. */
+type Envelope<T> = { value: T; caveats: Caveat[] } | { error: string };
+
 interface Standing extends Spot {
   stream: number;
   frame: number;
-  frames: Place[];
+  frames: Frame[];
   /** How many frames there are, of which `frames` may be only the first. */
   depth: number;
   news: News | null;
-  caveats: Caveat[];
 }
 
 interface Branch {
@@ -172,7 +184,7 @@ interface Questions {
   scope: [{ file: string; line: number }, string[]];
   check: [{ point: Point }, number];
   counts: [{ file: string; stream: number }, Record<number, number>];
-  landmarks: [{}, { names: Record<number, string>; panics: Mark[]; asides: Stretch[] }];
+  landmarks: [{}, { names: Record<number, string>; panics: Mark[]; overheads: Stretch[] }];
   waits: [{ turns: number[] }, Waiting[]];
   blockers: [{ at: At }, Blocker[]];
   list: [{ query: Query }, number];
@@ -184,7 +196,7 @@ interface Questions {
   forget: [{ id: number }, null];
   diff: [{}, { findings: Finding[]; parting: Both<Spot | null>; caveats: Caveat[] }];
   unequal: [{ points: Point[] }, Both<string[]>];
-  explain: [{}, { chain: Finding | null; experiments: number; caveats: Caveat[] }];
+  explain: [{ seconds?: number }, { chain: Finding | null; experiments: number; caveats: Caveat[] }];
   experiments: [{}, number];
   abandon: [{}, null];
 }

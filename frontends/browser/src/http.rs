@@ -8,7 +8,7 @@ use std::time::Duration;
 /// No request of the page's comes near this.
 const LONGEST_REQUEST: u64 = 1 << 20;
 /// How long a client may stay silent, or leave a response unread.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The page may load only its own files, and cannot turn a string into markup even by mistake.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -25,7 +25,7 @@ pub struct Request {
 impl Request {
     pub fn read(stream: &TcpStream) -> Result<Self, Response> {
         let read = || {
-            stream.set_read_timeout(Some(PATIENCE))?;
+            stream.set_read_timeout(Some(TIMEOUT))?;
             Self::parse(stream.take(LONGEST_REQUEST))
         };
         read().map_err(|error| Response::refusal(Status::BadRequest, error.to_string()))
@@ -135,7 +135,7 @@ impl Response {
             self.body.len(),
         );
         let mut send = || {
-            stream.set_write_timeout(Some(PATIENCE))?;
+            stream.set_write_timeout(Some(TIMEOUT))?;
             stream.set_nodelay(true)?;
             stream.write_all(head.as_bytes())?;
             stream.write_all(&self.body)?;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use reprise_debugger::timeline::Timeline;
+use reprise_debugger::timeline::{Time, Timeline};
 use reprise_debugger::types::ThreadId;
-use reprise_debugger::{Error, Position, Session};
+use reprise_debugger::{Error, Position, Session, command};
 use serde::Serialize;
 
 use crate::worker::{Worker, lock};
@@ -22,8 +22,7 @@ const MOST_LISTINGS: usize = 32;
 pub struct Row {
     #[serde(rename = "moment")]
     pub position: Position,
-    /// On the timeline.
-    pub time: u64,
+    pub time: Time,
     pub thread: ThreadId,
     /// Which print point, or which channel.
     pub series: u8,
@@ -56,13 +55,8 @@ pub struct ListingWriter {
 
 impl ListingWriter {
     /// Adds a row. Fails once the listing is unwanted or too large.
-    pub fn push(
-        &self,
-        position: Position,
-        thread: ThreadId,
-        series: u8,
-        text: &str,
-    ) -> Result<(), Error> {
+    pub fn push(&self, row: &command::Row, series: u8) -> Result<(), Error> {
+        let (position, thread, text) = row.summary();
         let text: Box<str> = match text.floor_char_boundary(LONGEST_TEXT) {
             end if end < text.len() => format!("{}…", &text[..end]).into(),
             _ => text.into(),
@@ -78,7 +72,7 @@ impl ListingWriter {
             return Err(Error::Refused(why.into()));
         }
         listing.rows.push(Row {
-            time: self.timeline.time(position.moment).unwrap_or_default().0,
+            time: self.timeline.time(position.moment),
             position,
             thread,
             series,
@@ -159,9 +153,7 @@ impl Listings {
         self.made += 1;
         self.entries.insert(self.made, entry);
         if self.entries.len() > MOST_LISTINGS {
-            self.entries
-                .pop_first()
-                .inspect(|(_, oldest)| oldest.stop());
+            (self.entries.pop_first()).inspect(|(_, oldest)| oldest.stop());
         }
         self.made
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use reprise_debugger::is_failure;
 use reprise_debugger::timeline::Timeline;
-use reprise_debugger::types::{Ending, Trace};
+use reprise_debugger::types::Ending;
 
 use crate::worker::Worker;
 
@@ -37,18 +37,18 @@ pub struct Run {
 
 impl Run {
     pub fn open(recording: Recording) -> Result<Self> {
-        let trace = Trace::open(&recording.path)?;
-        let run = Self {
-            ending: trace.summary().map(|summary| summary.ending),
-            timeline: Timeline::read(&trace)?.into(),
-            stepper: Worker::for_trace(recording.path.clone())?.into(),
-            lister: Worker::for_trace(recording.path.clone())?.into(),
-            annotator: Worker::for_trace(recording.path.clone())?.into(),
-            recording,
-        };
+        let worker = || Worker::for_trace(recording.path.clone()).map(Arc::new);
+        let stepper = worker()?;
         // A trace that cannot be replayed is better refused in the terminal than on the page.
-        run.stepper.ask(|_| Ok(()))?;
-        Ok(run)
+        let (ending, timeline) = stepper.ask(|it| Ok((it.run_ending(), it.timeline()?)))?;
+        Ok(Self {
+            ending,
+            timeline: timeline.into(),
+            stepper,
+            lister: worker()?,
+            annotator: worker()?,
+            recording,
+        })
     }
 
     pub fn has_failed(&self) -> bool {

@@ -3,15 +3,13 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
 use anyhow::{Context, Result};
-use reprise_analysis::{Both, Progress, Runs};
+use reprise_analysis::{Both, Progress, Run, Runs};
 use reprise_debugger::Session;
-use reprise_debugger::types::Trace;
 
 /// As much as a main thread has. Values are printed by recursion.
 const STACK: usize = 8 << 20;
@@ -42,7 +40,7 @@ impl Worker {
     /// Its progress is how far it has got through a process, from 0 to 1.
     pub fn for_trace(trace: PathBuf) -> Result<Self> {
         Self::start(move |monitor| {
-            let mut session = Session::open(Rc::new(Trace::open(&trace)?))?;
+            let mut session = Session::open_file(&trace)?;
             *lock(&monitor.interrupter) = session.interrupter();
             session.on_progress(move |done| monitor.report(done));
             Ok(session)
@@ -54,8 +52,7 @@ impl Worker<Runs> {
     /// Its progress is the number of experiments so far.
     pub fn for_pair(traces: Both<PathBuf>) -> Result<Self> {
         Self::start(move |monitor| {
-            let open = |side| Trace::open(&traces[side]).map(|trace| Rc::new(trace).into());
-            let mut runs = Runs::open(Both::try_new(open)?)?;
+            let mut runs = Runs::open(Both::try_new(|side| Run::open(&traces[side]))?)?;
             *lock(&monitor.interrupter) = runs.interrupter();
             runs.on_progress(move |progress| {
                 if let Progress::Experimenting(_, count) = progress {

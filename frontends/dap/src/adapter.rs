@@ -4,19 +4,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use reprise_repl::Console;
 use serde::Deserialize;
 
 use super::breakpoints::FAILURE_FILTER;
-use super::debuggee::{Breakpoints, Debuggee, FollowUp, StopPolicy};
+use super::debuggee::{Breakpoints, Debuggee, FollowUp};
 use super::editor::{Editor, Store};
 use super::handles::Handles;
-use super::inbox::JobQueue;
+use super::job_queue::JobQueue;
 use super::launch::Launch;
-use super::progress::Progress;
 use super::protocol::{self, Body, ExceptionFilter};
 use super::sources::Sources;
-use super::wire::{Outbox, Request};
+use super::wire::{self, Request};
 
 pub struct Adapter {
     editor: Editor,
@@ -34,10 +32,9 @@ struct Initialize {
 }
 
 impl Adapter {
-    pub fn new(outbox: Outbox, job_queue: Arc<JobQueue>, store: Box<dyn Store>) -> Self {
+    pub fn new(job_queue: Arc<JobQueue>, store: Box<dyn Store>) -> Self {
         let editor = Editor {
-            progress: Rc::new(Progress::new(outbox.clone())),
-            outbox,
+            progress: Rc::default(),
             job_queue,
             store: store.into(),
             first_line: 1,
@@ -52,11 +49,12 @@ impl Adapter {
     pub fn serve(&mut self, request: &Request) {
         self.editor.progress.begin(request.seq);
         let outcome = self.answer(request);
-        self.editor.outbox.respond(request, outcome);
+        wire::respond(request, outcome);
         if let Some(debuggee) = &mut self.debuggee {
             debuggee.follow_up();
         }
         self.editor.progress.end();
+        self.editor.job_queue.finish();
     }
 
     fn answer(&mut self, request: &Request) -> Result<Body> {
@@ -112,21 +110,20 @@ impl Adapter {
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Body> {
-        let mut console = Console::new(launch.open(&self.editor)?);
+        let mut session = launch.open(&self.editor)?;
         let progress = self.editor.progress.clone();
-        let report = move |share| progress.report("Replaying", Some(share));
-        self.editor
-            .job_queue
-            .cancellation
-            .attach(console.session_mut(), report);
+        session.on_progress(move |share| progress.report("Replaying", Some(share)));
+        self.editor.job_queue.attach(session.interrupter());
         self.debuggee = Some(Debuggee {
             editor: self.editor.clone(),
-            console,
+            session,
             sources: Sources::default(),
             breakpoints: Breakpoints::default(),
-            stop_policy: StopPolicy::new(launch.stops_on_entry()),
             frames: Handles::default(),
             containers: Handles::default(),
+            stops_on_entry: launch.stop_on_entry == Some(true),
+            has_started: false,
+            failure: None,
             pending: Some(FollowUp::Greet),
         });
         Ok(Body::Absent)
@@ -148,7 +145,7 @@ impl Debuggee {
             "exceptionInfo" => self.exception_info(),
             "threads" => Ok(self.threads()),
             "stackTrace" => self.stack_trace(&request.arguments()?),
-            "source" => (self.sources).text(self.session(), &request.arguments()?),
+            "source" => (self.sources).text(&self.session, &request.arguments()?),
             "scopes" => self.scopes(&request.arguments()?),
             "variables" => self.variables(&request.arguments()?),
             "evaluate" => self.evaluate(&request.arguments()?),

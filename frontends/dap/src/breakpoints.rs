@@ -3,8 +3,9 @@
 use std::mem;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reprise_debugger::types::{Location, ThreadId};
-use reprise_debugger::{BreakpointId, Position, Site, Trigger};
+use reprise_debugger::command::{Command, Reply};
+use reprise_debugger::types::Location;
+use reprise_debugger::{BreakpointId, Selection, Trigger};
 use serde::{Deserialize, Serialize};
 
 use super::debuggee::Debuggee;
@@ -73,9 +74,7 @@ pub struct DataQuery {
 #[derive(Serialize, Deserialize)]
 struct DataId {
     expression: String,
-    position: String,
-    thread: ThreadId,
-    frame: usize,
+    at: Selection,
 }
 
 impl<T> Requested<T> {
@@ -106,7 +105,7 @@ fn response(outcomes: impl IntoIterator<Item = Result<Breakpoint>>) -> Body {
 
 impl Debuggee {
     pub fn set_line_breakpoints(&mut self, InFile { source, set }: InFile) -> Result<Body> {
-        let file = self.sources.recorded(self.console.session(), &source)?;
+        let file = self.sources.recorded(&self.session, &source)?;
         let old = self.breakpoints.by_file.remove(&file.path);
         self.remove(old.unwrap_or_default());
         let (mut ids, mut logpoints, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
@@ -117,12 +116,21 @@ impl Debuggee {
             };
             let outcome = wanted.condition().and_then(|condition| {
                 let Some(message) = filled(wanted.target.log_message.as_deref()) else {
-                    return self.add(location, condition, &mut ids);
+                    return self.add(
+                        Command::Break(location, condition.map(Into::into)),
+                        &mut ids,
+                    );
                 };
-                let (logpoint, site) =
-                    Logpoint::new(self.session(), location.clone(), message, condition)?;
-                logpoints.push(logpoint);
-                Ok(self.confirm(None, &location, &site))
+                let (point, site) = self.session.logpoint(&location, message, condition)?;
+                let line = Some(self.editor.line(site.line));
+                logpoints.push(Logpoint {
+                    key: (site.line, message.into(), condition.map(Into::into)),
+                    unprinted: Some((point, site)),
+                });
+                Ok(Breakpoint {
+                    line,
+                    ..Breakpoint::verified(None)
+                })
             });
             outcomes.push(outcome.map(|mut breakpoint| {
                 if file.has_changed {
@@ -142,7 +150,11 @@ impl Debuggee {
         self.remove(old);
         let mut ids = Vec::new();
         let add = |wanted: Requested<OnFunction>| {
-            self.add(wanted.target.name.parse()?, wanted.condition()?, &mut ids)
+            let condition = wanted.condition()?.map(Into::into);
+            self.add(
+                Command::Break(wanted.target.name.parse()?, condition),
+                &mut ids,
+            )
         };
         let body = response(set.breakpoints.into_iter().map(add));
         self.breakpoints.on_functions = ids;
@@ -150,52 +162,41 @@ impl Debuggee {
     }
 
     pub fn set_exception_breakpoints(&mut self, Filters { filters }: &Filters) -> Body {
-        self.stop_policy.stops_at_failure = filters.iter().any(|it| it == FAILURE_FILTER);
+        self.breakpoints.passes_failure = !filters.iter().any(|it| it == FAILURE_FILTER);
         response(filters.iter().map(|filter| {
             ensure!(filter == FAILURE_FILTER, "there is no filter `{filter}`");
             Ok(Breakpoint::verified(None))
         }))
     }
 
-    fn add(
-        &mut self,
-        location: Location,
-        condition: Option<&str>,
-        ids: &mut Vec<BreakpointId>,
-    ) -> Result<Breakpoint> {
-        let breakpoint = self.session_mut().add_breakpoint(location, condition)?;
-        ids.push(breakpoint.id);
-        Ok(match &breakpoint.trigger {
-            Trigger::Code { location, site, .. } => {
-                self.confirm(Some(breakpoint.id), location, site)
+    /// Carries out a `Break` or a `Watch`, and adds the new number to `ids`.
+    fn add(&mut self, command: Command, ids: &mut Vec<BreakpointId>) -> Result<Breakpoint> {
+        let answer = self.session.answer(command)?;
+        let Reply::Added { added, .. } = answer.value else {
+            unreachable!("the command adds a breakpoint");
+        };
+        ids.push(added.id);
+        let mut breakpoint = Breakpoint::verified(Some(added.id));
+        breakpoint.message = (!answer.notes.is_empty()).then(|| answer.notes.join("\n"));
+        if let Trigger::Code {
+            location,
+            file,
+            line,
+            ..
+        } = added.trigger
+        {
+            breakpoint.line = Some(self.editor.line(line));
+            if let Location::Function(_) = location {
+                breakpoint.source = self.sources.describe(&self.session, &file);
             }
-            _ => Breakpoint::verified(Some(breakpoint.id)),
-        })
-    }
-
-    fn confirm(&self, id: Option<BreakpointId>, location: &Location, site: &Site) -> Breakpoint {
-        let caveat = site.caveat(location).map(|caveat| caveat.text);
-        let remarks: Vec<_> = site
-            .moved_from(location)
-            .into_iter()
-            .chain(caveat)
-            .collect();
-        let is_function = matches!(location, Location::Function(_));
-        Breakpoint {
-            verified: true,
-            id,
-            line: Some(self.editor.line(site.line)),
-            source: is_function
-                .then(|| self.sources.describe(self.session(), &site.file))
-                .flatten(),
-            message: (!remarks.is_empty()).then(|| remarks.join("\n")),
         }
+        Ok(breakpoint)
     }
 
     fn remove(&mut self, ids: impl IntoIterator<Item = BreakpointId>) {
         for id in ids {
             // The console's `delete` may have been quicker.
-            let _ = self.session_mut().remove_breakpoint(id);
+            let _ = self.session.answer(Command::Delete(vec![id]));
         }
     }
 
@@ -208,15 +209,10 @@ impl Debuggee {
             }
         };
         let expression = expression.ok_or(anyhow!("no expression names `{}`", query.name));
-        let session = self.session();
         let watchable = expression.and_then(|expression| {
-            session.locate(&expression)?;
-            Ok(DataId {
-                expression,
-                position: session.position().to_string(),
-                thread: session.thread(),
-                frame: session.frame_index(),
-            })
+            self.session.check_watch(&expression)?;
+            let at = self.session.selection();
+            Ok(DataId { expression, at })
         });
         Ok(match watchable {
             Ok(data) => Body::DataBreakpointInfo {
@@ -239,14 +235,9 @@ impl Debuggee {
                 wanted.condition()?.is_none(),
                 "a data breakpoint takes no condition\nhelp: `history EXPR` lists every value"
             );
-            let OnData {
-                data_id,
-                access_type,
-            } = wanted.target;
-            ensure!(
-                access_type.is_none_or(|it| it == "write"),
-                "only writes can be watched"
-            );
+            let data_id = wanted.target.data_id;
+            let is_write = wanted.target.access_type.is_none_or(|it| it == "write");
+            ensure!(is_write, "only writes can be watched");
             let known = old.remove(&data_id);
             let known = known.or_else(|| self.breakpoints.by_data_id.get(&data_id).copied());
             let id = known.map_or_else(|| self.watch(&data_id), Ok)?;
@@ -260,15 +251,8 @@ impl Debuggee {
     /// The editor may have moved on since it asked about the data, or have disabled it meanwhile.
     fn watch(&mut self, data_id: &str) -> Result<BreakpointId> {
         let data: DataId = serde_json::from_str(data_id).context("that is no dataId of ours")?;
-        let session = self.session_mut();
-        let (here, there) = (session.position(), data.position.parse::<Position>()?);
-        let watch = (|| {
-            session.goto(there)?;
-            session.select_thread(data.thread)?;
-            session.select_frame(data.frame)?;
-            session.add_watch(&data.expression)
-        })();
-        session.goto(here)?;
-        Ok(watch?.id)
+        let mut ids = Vec::new();
+        self.add(Command::Watch(data.expression, Some(data.at)), &mut ids)?;
+        Ok(ids[0])
     }
 }

@@ -6,16 +6,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use reprise_debugger::Session;
-use reprise_debugger::types::{Pid, Trace};
+use reprise_debugger::types::Pid;
 
-use super::inbox::JobQueue;
+use super::job_queue::JobQueue;
 use super::progress::Progress;
-use super::wire::Outbox;
 
 /// The connection to the editor, and its settings.
 #[derive(Clone)]
 pub struct Editor {
-    pub outbox: Outbox,
     pub job_queue: Arc<JobQueue>,
     pub store: Rc<dyn Store>,
     pub progress: Rc<Progress>,
@@ -37,8 +35,8 @@ pub trait Store {
     /// that had this id, or else in the user's own.
     fn open(&self, trace: Option<&Path>, pid: Option<Pid>) -> Result<Session>;
 
-    /// A line that says what a trace is.
-    fn headline(&self, trace: &Trace) -> String;
+    /// A line that says what a session's trace is.
+    fn headline(&self, session: &Session) -> String;
 
     /// Has `record` write a new trace of `program`, and gives its path unless none came of that.
     fn add(&self, program: &Path, record: &dyn Fn(&Path) -> Result<()>) -> Result<Option<PathBuf>>;

@@ -1,12 +1,12 @@
 //! Hovers, watches, and the debug console, which also takes the commands of `reprise replay`.
 
 use anyhow::Result;
-use reprise_debugger::types::{Expression, Style};
-use reprise_repl::Console;
+use reprise_debugger::command::{Command, Detail, Notation, Reply};
 use serde::Deserialize;
 
 use super::debuggee::{Debuggee, FollowUp};
 use super::protocol::{Body, Children};
+use super::wire;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,55 +20,42 @@ impl Debuggee {
     pub fn evaluate(&mut self, query: &Evaluate) -> Result<Body> {
         let frame = self.select_frame(query.frame_id)?;
         let (text, context) = (query.expression.trim(), query.context.as_deref());
+        self.session.set_detail(match context {
+            Some("clipboard" | "variables") => Detail::Whole,
+            Some("repl") | None => Detail::Screenful,
+            Some(_) => Detail::Brief,
+        });
         // Helix gives no context.
         if context.is_none_or(|it| it == "repl")
-            && let Some(line) = self.command_in(text)
+            && let Some(line) = self.session.command_in(text)
         {
             return self.run_command(line);
         }
-        let limit = match context {
-            Some("clipboard" | "variables") => Style::FULL.limit,
-            Some("repl") => 8000,
-            _ => 1000,
+        let answer = (self.session).answer(Command::Print(text.into(), Notation::Debug))?;
+        (answer.notes.iter()).for_each(|note| wire::say(format!("note: {note}")));
+        let Reply::Shown(shown) = answer.value else {
+            unreachable!("`print` shows a value");
         };
-        let style = Style {
-            limit,
-            ..Style::FULL
-        };
-        let printed = self.session().print(text, style)?;
-        let row = self.row(frame, self.session().outline(text)?);
         Ok(Body::Evaluate {
-            result: printed.text,
-            r#type: Some(printed.type_name),
-            children: row.children,
+            result: shown.value,
+            r#type: Some(shown.type_name),
+            children: self.row(&frame, self.session.outline(text)?).children,
         })
     }
 
-    /// A variable such as `n` or `end` hides the command of its name, unless a colon comes first.
-    fn command_in<'a>(&self, text: &'a str) -> Option<&'a str> {
-        if let Some(line) = text.strip_prefix(':').filter(|it| !it.starts_with(':')) {
-            return Some(line);
-        }
-        let word = Console::command_in(text)?;
-        let locals = self.session().locals(Style::BRIEF).unwrap_or_default();
-        let is_hidden =
-            locals.iter().any(|local| local.name == word) && text.parse::<Expression>().is_ok();
-        (!is_hidden).then_some(text)
-    }
-
     fn run_command(&mut self, line: &str) -> Result<Body> {
-        let state = |this: &Self| (this.session().position(), this.session().thread());
-        let (before, was_what_if) = (state(self), self.session().is_what_if());
-        self.check_cancellation()?;
-        let (text, outcome) = self.console.run(line);
-        let may_be_changed = was_what_if || self.session().is_what_if();
-        if self.console.has_quit() {
+        let session = &mut self.session;
+        let (position, thread) = (session.position(), session.thread());
+        let was_what_if = session.is_what_if();
+        let (text, outcome) = reprise_repl::run_command(session, line);
+        let may_be_changed = was_what_if || session.is_what_if();
+        if matches!(outcome, Ok(Reply::Quit {})) {
             self.pending = Some(FollowUp::Quit);
-        } else if state(self) != before || may_be_changed {
-            self.pending = Some(FollowUp::Moved(before.1));
+        } else if (session.position(), session.thread()) != (position, thread) || may_be_changed {
+            self.pending = Some(FollowUp::Moved(thread));
         }
         if outcome.is_err() && !text.is_empty() {
-            self.editor.outbox.say(text.trim_end());
+            wire::say(text.trim_end());
         }
         outcome?;
         Ok(Body::Evaluate {

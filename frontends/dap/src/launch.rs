@@ -14,13 +14,13 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd;
-use reprise_debugger::types::{Pid, Trace};
-use reprise_debugger::{Error, Session, is_failure};
+use reprise_debugger::types::Pid;
+use reprise_debugger::{Error, Session, most_relevant_trace};
 use serde::Deserialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::editor::Editor;
-use super::wire::Outbox;
+use super::wire;
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a recorder has to close its trace, and its output to drain.
@@ -38,7 +38,7 @@ pub struct Launch {
     args: Option<Arguments>,
     cwd: Option<PathBuf>,
     env: Option<BTreeMap<String, String>>,
-    stop_on_entry: Option<bool>,
+    pub stop_on_entry: Option<bool>,
 }
 
 /// A command's arguments. Some editors can give them only as one string.
@@ -59,10 +59,6 @@ impl Arguments {
 }
 
 impl Launch {
-    pub fn stops_on_entry(&self) -> bool {
-        self.stop_on_entry == Some(true)
-    }
-
     pub fn open(&self, editor: &Editor) -> Result<Session> {
         if let Some(folder) = &self.cwd {
             (env::set_current_dir(folder))
@@ -85,10 +81,8 @@ impl Launch {
         editor.store.add(program, &|path| {
             let mut recorder = self.reprise("record")?;
             recorder.arg("-o").arg(path).arg("--").arg(program);
-            supervise(
-                recorder.args(self.args.iter().flat_map(Arguments::split)),
-                editor,
-            )
+            recorder.args(self.args.iter().flat_map(Arguments::split));
+            supervise(&mut recorder, editor)
         })
     }
 
@@ -108,7 +102,7 @@ impl Launch {
         }
         supervise(recorder.args(words), editor)?;
         let list = fs::read_to_string(list.path())?;
-        Ok(most_relevant(list.lines().map(Path::new)))
+        Ok(most_relevant_trace(list.lines().map(Path::new)).map(Into::into))
     }
 
     fn reprise(&self, subcommand: &str) -> Result<Command> {
@@ -116,17 +110,6 @@ impl Launch {
         command.arg(subcommand).envs(self.env.iter().flatten());
         Ok(command)
     }
-}
-
-/// The first run that failed, or else the busiest: a filter leaves most test binaries idle.
-fn most_relevant<'a>(paths: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
-    let rank = |path: &'a Path| {
-        let trace = Trace::open(path).ok()?;
-        let passed = trace.summary().filter(|it| !is_failure(it.ending));
-        Some((passed.map(|it| std::cmp::Reverse(it.events)), path))
-    };
-    let best = paths.filter_map(rank).min_by_key(|(rank, _)| *rank);
-    best.map(|(_, path)| path.to_owned())
 }
 
 /// Runs a recorder to its end, with its output in the debug console. If the editor cancels, the
@@ -140,14 +123,9 @@ fn supervise(recorder: &mut Command, editor: &Editor) -> Result<()> {
     }
     recorder.process_group(0).stdin(Stdio::null());
     let spawned = (recorder.stdout(Stdio::piped()).stderr(Stdio::piped())).spawn();
-    let outcome = spawned
-        .context("cannot start the recorder")
-        .and_then(|child| {
-            let must_stop = || {
-                editor.job_queue.cancellation.is_requested() || is_signalled.load(Ordering::Relaxed)
-            };
-            wait_for(child, editor, must_stop)
-        });
+    let must_stop = || editor.job_queue.is_cancelled() || is_signalled.load(Ordering::Relaxed);
+    let spawned = spawned.context("cannot start the recorder");
+    let outcome = spawned.and_then(|child| wait_for(child, editor, must_stop));
     is_over.store(true, Ordering::Relaxed);
     if is_signalled.load(Ordering::Relaxed) {
         nix::sys::signal::raise(Signal::SIGTERM)?;
@@ -157,8 +135,8 @@ fn supervise(recorder: &mut Command, editor: &Editor) -> Result<()> {
 
 fn wait_for(mut child: Child, editor: &Editor, must_stop: impl Fn() -> bool) -> Result<()> {
     let relays = [
-        (child.stdout.take()).map(|pipe| relay(pipe, "stdout", editor.outbox.clone())),
-        (child.stderr.take()).map(|pipe| relay(pipe, "stderr", editor.outbox.clone())),
+        (child.stdout.take()).map(|pipe| relay(pipe, "stdout")),
+        (child.stderr.take()).map(|pipe| relay(pipe, "stderr")),
     ];
     let group = unistd::Pid::from_raw(child.id().cast_signed());
     let mut asked_at: Option<Instant> = None;
@@ -182,12 +160,12 @@ fn wait_for(mut child: Child, editor: &Editor, must_stop: impl Fn() -> bool) -> 
     Ok(())
 }
 
-fn relay(pipe: impl Read + Send + 'static, category: &'static str, to: Outbox) -> JoinHandle<()> {
+fn relay(pipe: impl Read + Send + 'static, category: &'static str) -> JoinHandle<()> {
     const LONGEST_LINE: u64 = 1 << 16;
     thread::spawn(move || {
         let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
         while let Ok(1..) = (&mut pipe).take(LONGEST_LINE).read_until(b'\n', &mut line) {
-            to.output(category, &String::from_utf8_lossy(&line));
+            wire::output(category, &String::from_utf8_lossy(&line));
             line.clear();
         }
     })

@@ -11,7 +11,7 @@ mod debuggee;
 mod editor;
 mod evaluate;
 mod handles;
-mod inbox;
+mod job_queue;
 mod launch;
 mod logpoints;
 mod motion;
@@ -22,21 +22,23 @@ mod stack;
 mod variables;
 mod wire;
 
-use std::io;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use anyhow::Result;
 
 use self::adapter::Adapter;
 pub use self::editor::Store;
-use self::inbox::Inbox;
-use self::wire::Outbox;
+use self::job_queue::JobQueue;
 
 /// Talks to an editor on stdin and stdout, until it leaves.
 pub fn serve(store: Box<dyn Store>) -> Result<()> {
-    let outbox = Outbox::new(io::stdout());
-    let inbox = Inbox::open(io::stdin(), outbox.clone());
-    let mut adapter = Adapter::new(outbox, inbox.job_queue(), store);
-    while let Some(request) = inbox.next()? {
+    let job_queue = Arc::<JobQueue>::default();
+    let mut adapter = Adapter::new(job_queue.clone(), store);
+    let (sender, requests) = mpsc::channel();
+    thread::spawn(move || job_queue.read_requests(&sender));
+    for request in requests {
+        let request = request?;
         adapter.serve(&request);
         if request.command == "disconnect" {
             break;

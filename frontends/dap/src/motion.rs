@@ -4,13 +4,14 @@
 
 use anyhow::{Context, Result};
 use reprise_debugger::Direction::{self, Forward};
-use reprise_debugger::command::{Command, Edge, Reply, StopReason};
+use reprise_debugger::command::{Command, Reply};
 use reprise_debugger::types::ThreadId;
-use reprise_debugger::{BreakpointId, Change, Error, Motion, Position, is_failure};
+use reprise_debugger::{BreakpointId, Error, Motion, StopReason};
 use serde::Deserialize;
 
 use super::debuggee::{Debuggee, FollowUp};
 use super::protocol::{Body, Event};
+use super::wire;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,30 +20,8 @@ pub struct Move {
     granularity: Option<String>,
 }
 
-/// What a `stopped` event says.
-struct Stop {
-    reason: &'static str,
-    description: Option<String>,
-    breakpoint: Option<BreakpointId>,
-}
-
-impl Stop {
-    fn new(reason: &'static str) -> Self {
-        Self {
-            reason,
-            description: None,
-            breakpoint: None,
-        }
-    }
-
-    fn saying(self, description: impl ToString) -> Self {
-        let description = Some(description.to_string());
-        Self {
-            description,
-            ..self
-        }
-    }
-}
+/// What a `stopped` event says: its reason, its description, and the breakpoint that was hit.
+type Stop = (&'static str, Option<String>, Option<BreakpointId>);
 
 impl Debuggee {
     pub fn accept_motion(
@@ -53,167 +32,134 @@ impl Debuggee {
     ) -> Result<Body> {
         if motion != Motion::Continue {
             // That also drops whichever frame the editor has last looked into.
-            let thread = arguments.thread_id.unwrap_or(self.session().thread());
-            self.session_mut().select_thread(thread)?;
+            let thread = arguments.thread_id.unwrap_or(self.session.thread());
+            self.session.select_thread(thread)?;
+        } else if direction == Forward {
+            self.begin_motion(FollowUp::Travel(self.continue_command()));
+            return Ok(Body::Continue {
+                all_threads_continued: true,
+            });
         }
         let motion = match (motion, arguments.granularity.as_deref()) {
             (Motion::Next | Motion::Step, Some("instruction")) => Motion::Instruction,
             (motion, _) => motion,
         };
-        let body = match (&motion, direction) {
-            (Motion::Continue, Forward) => Body::Continue {
-                all_threads_continued: true,
-            },
-            _ => Body::Absent,
-        };
-        self.begin_motion(FollowUp::Travel(motion, direction));
-        Ok(body)
+        self.begin_motion(FollowUp::Travel(Command::Travel(motion, direction, 1)));
+        Ok(Body::Absent)
+    }
+
+    fn continue_command(&self) -> Command {
+        match self.breakpoints.passes_failure {
+            true => Command::Travel(Motion::Continue, Forward, 1),
+            false => Command::ContinueToFailure,
+        }
     }
 
     pub fn accept_configuration(&mut self) -> Body {
-        if !std::mem::replace(&mut self.stop_policy.has_started, true) {
+        if !std::mem::replace(&mut self.has_started, true) {
             self.begin_motion(FollowUp::Start);
         }
         Body::Absent
     }
 
     fn begin_motion(&mut self, pending: FollowUp) {
-        self.editor
-            .job_queue
-            .post_threads(Some(self.thread_numbers()));
+        (self.editor.job_queue).post_threads(Some(self.thread_numbers()));
         self.pending = Some(pending);
     }
 
     pub fn follow_up(&mut self) {
-        let pending = self.pending.take();
-        let is_first = matches!(pending, Some(FollowUp::Start));
         self.print_new_logpoints();
+        let Some(pending) = self.pending.take() else {
+            return;
+        };
+        let is_first = matches!(pending, FollowUp::Start);
+        self.failure = None;
         let stop = match pending {
-            None => return,
-            Some(FollowUp::Greet) => return self.greet(),
-            Some(FollowUp::Quit) => return self.editor.outbox.event(Event::Terminated {}),
-            Some(FollowUp::Moved(left)) => {
-                self.editor.outbox.event(Event::Continued {
+            FollowUp::Greet => return self.greet(),
+            FollowUp::Quit => return wire::event(Event::Terminated {}),
+            FollowUp::Moved(left) => {
+                wire::event(Event::Continued {
                     thread_id: left,
                     all_threads_continued: true,
                 });
-                Ok(Stop::new("goto"))
+                ("goto", None, None)
             }
-            Some(FollowUp::Start) if self.stop_policy.stops_on_entry => {
+            FollowUp::Start if self.stops_on_entry => {
                 // A program without lines has its entry at its first instruction.
-                let _ = self.travel(&Motion::Step, Forward);
-                Ok(Stop::new("entry"))
+                self.travel(Command::Travel(Motion::Step, Forward, 1));
+                ("entry", None, None)
             }
-            Some(FollowUp::Start) => self.travel(&Motion::Continue, Forward),
-            Some(FollowUp::Travel(motion, direction)) => self.travel(&motion, direction),
+            FollowUp::Start => self.travel(self.continue_command()),
+            FollowUp::Travel(command) => self.travel(command),
         };
         self.editor.job_queue.post_threads(None);
         if is_first {
             // Helix takes no thread from its first stop.
-            self.editor.outbox.event(Event::Thread {
+            wire::event(Event::Thread {
                 reason: "started",
-                thread_id: self.session().thread(),
+                thread_id: self.session.thread(),
             });
         }
-        self.send_stopped(stop.unwrap_or_else(|error| match error {
-            Error::Interrupted => Stop::new("pause"),
-            error => Stop::new("step").saying(format!("error: {error}")),
-        }));
+        self.send_stopped(stop);
     }
 
     fn greet(&self) {
-        self.editor.outbox.say(format_args!(
-            "{}. `help` lists the commands of this console.",
-            self.editor.store.headline(self.session().trace())
+        let headline = self.editor.store.headline(&self.session);
+        wire::say(format!(
+            "{headline}. `help` lists the commands of this console."
         ));
-        self.editor.outbox.event(Event::Initialized {});
+        wire::event(Event::Initialized {});
     }
 
-    fn travel(&mut self, motion: &Motion, direction: Direction) -> Result<Stop, Error> {
-        let origin = self.session().position();
-        self.check_cancellation()?;
-        let command = Command::Travel(motion.clone(), direction, 1);
-        let Reply::Arrived(arrived) = self.execute(command)? else {
+    /// Carries out a motion, with its notes and caveats in the debug console.
+    fn travel(&mut self, command: Command) -> Stop {
+        let answer = match self.session.answer(command) {
+            Ok(answer) => answer,
+            Err(Error::Interrupted) => return ("pause", None, None),
+            Err(error) => return ("step", Some(format!("error: {error}")), None),
+        };
+        (answer.notes.iter()).for_each(|note| wire::say(format!("note: {note}")));
+        let Reply::Arrived(arrived) = answer.value else {
             unreachable!("a motion arrives");
         };
-        let mut stop = match (arrived.edge, arrived.breakpoint, arrived.change) {
-            (Some(edge), ..) if arrived.stop == Some(StopReason::End) => {
-                self.at_end(origin, &edge)?
+        let edge = arrived.edge.map(|edge| edge.to_string());
+        self.failure = arrived.failure;
+        match (arrived.stop, &self.failure) {
+            (_, Some(failure)) => ("exception", Some(failure.to_string()), None),
+            (Some(StopReason::Start), _) => ("entry", edge, None),
+            (Some(StopReason::End), _) => ("end", edge, None),
+            (Some(StopReason::Watch { breakpoint, change }), _) => {
+                let text = format!("About to change from {} to {}", change.old, change.new);
+                ("data breakpoint", Some(text), Some(breakpoint))
             }
-            (Some(edge), ..) => Stop::new("entry").saying(edge),
-            (_, _, Some(Change { old, new })) => {
-                Stop::new("data breakpoint").saying(format!("About to change from {old} to {new}"))
+            (Some(StopReason::Breakpoint { breakpoint, .. }), _) => {
+                match self.breakpoints.on_functions.contains(&breakpoint) {
+                    true => ("function breakpoint", None, Some(breakpoint)),
+                    false => ("breakpoint", None, Some(breakpoint)),
+                }
             }
-            (_, Some(id), _) => Stop::new(self.breakpoints.reason(id)),
-            _ if arrived.stop == Some(StopReason::Interrupted) => Stop::new("pause"),
-            _ => Stop::new("step"),
-        };
-        stop.breakpoint = arrived.breakpoint;
-        Ok(stop)
-    }
-
-    /// Carries out a command, with its notes and caveats in the debug console.
-    fn execute(&mut self, command: Command) -> Result<Reply, Error> {
-        let answer = self.session_mut().execute(command, &mut |_| Ok(()))?;
-        answer
-            .notes
-            .iter()
-            .for_each(|note| self.editor.outbox.say(format_args!("note: {note}")));
-        Ok(answer.value)
-    }
-
-    /// To be called before each long call of the session.
-    pub fn check_cancellation(&self) -> Result<(), Error> {
-        let cancellation = &self.editor.job_queue.cancellation;
-        cancellation.arm();
-        (!cancellation.is_requested())
-            .then_some(())
-            .ok_or(Error::Interrupted)
-    }
-
-    /// A motion that reaches the end of a failed run goes back to the failure, unless it began
-    /// there or later.
-    fn at_end(&mut self, origin: Position, edge: &Edge) -> Result<Stop, Error> {
-        let session = self.session();
-        let ending = session.ending(session.position().moment.stream)?;
-        let is_ahead =
-            (self.stop_policy.failure.as_ref()).is_none_or(|(at, _)| origin.moment < at.moment);
-        if self.stop_policy.stops_at_failure && is_ahead && ending.is_some_and(is_failure) {
-            self.check_cancellation()?;
-            let failure = self.session_mut().goto_failure()?;
-            let stop = Stop::new("exception").saying(&failure);
-            self.stop_policy.failure = Some((self.session().position(), failure));
-            return Ok(stop);
+            (Some(StopReason::Interrupted), _) => ("pause", None, None),
+            (Some(StopReason::Done) | None, _) => ("step", None, None),
         }
-        Ok(Stop::new("end").saying(edge))
     }
 
-    fn send_stopped(&mut self, stop: Stop) {
+    fn send_stopped(&mut self, (reason, description, breakpoint): Stop) {
         self.frames.expire();
         self.containers.expire();
         self.editor.progress.end();
-        if let Some(description) = &stop.description {
-            self.editor.outbox.say(description);
-        }
-        let description = stop.description.as_deref();
-        self.editor.outbox.event(Event::Stopped {
-            reason: stop.reason,
+        let description = description.as_deref().inspect(|text| wire::say(text));
+        wire::event(Event::Stopped {
+            reason,
             description,
-            text: description.filter(|_| stop.reason == "exception"),
-            hit_breakpoint_ids: stop.breakpoint.map(|id| [id]),
-            thread_id: self.session().thread(),
+            text: description.filter(|_| reason == "exception"),
+            hit_breakpoint_ids: breakpoint.map(|id| [id]),
+            thread_id: self.session.thread(),
             all_threads_stopped: true,
         });
     }
 
     pub fn exception_info(&self) -> Result<Body> {
-        let here = self.session().position();
-        let failure = self
-            .stop_policy
-            .failure
-            .as_ref()
-            .filter(|(at, _)| *at == here);
-        let (_, failure) = failure.context("nothing has failed at this moment")?;
+        let failure = (self.failure.as_ref()).context("nothing has failed at this moment")?;
         Ok(Body::ExceptionInfo {
             exception_id: failure.kind(),
             description: failure.to_string(),

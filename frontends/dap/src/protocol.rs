@@ -152,7 +152,7 @@ impl Breakpoint {
 pub struct Source {
     pub name: String,
     pub path: String,
-    pub source_reference: Option<u32>,
+    pub source_reference: Option<usize>,
     pub origin: Option<&'static str>,
     pub presentation_hint: Option<&'static str>,
 }

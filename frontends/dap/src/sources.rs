@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use reprise_debugger::Session;
-use reprise_debugger::types::{FileId, FileInfo, FileKind};
 use serde::Deserialize;
 
 use super::protocol::{self, Body};
@@ -18,15 +17,15 @@ use super::protocol::{self, Body};
 #[serde(rename_all = "camelCase")]
 pub struct Source {
     path: Option<PathBuf>,
-    /// One more than the file's number in the trace. Zero is none.
-    source_reference: Option<u32>,
+    /// One more than the file's place among the trace's sources. Zero is none.
+    source_reference: Option<usize>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SourceQuery {
     source: Option<Source>,
-    source_reference: Option<u32>,
+    source_reference: Option<usize>,
 }
 
 /// A file as the debug info names it.
@@ -40,13 +39,8 @@ pub struct Recorded {
 #[derive(Default)]
 pub struct Sources(BTreeMap<PathBuf, PathBuf>);
 
-fn stored(session: &Session) -> impl Iterator<Item = &FileInfo> {
-    (session.trace().files()).filter(|file| file.kind == FileKind::Source)
-}
-
-fn referred(session: &Session, reference: Option<u32>) -> Option<&FileInfo> {
-    let id = FileId(reference?.checked_sub(1)?);
-    stored(session).find(|file| file.id == id)
+fn referred(session: &Session, reference: Option<usize>) -> Option<&Path> {
+    session.sources().nth(reference?.checked_sub(1)?)
 }
 
 impl Sources {
@@ -58,20 +52,20 @@ impl Sources {
             path: path.to_string_lossy().into(),
             ..protocol::Source::default()
         };
-        let Some(file) = stored(session).find(|file| file.path == path) else {
+        let Some(index) = session.sources().position(|it| it == path) else {
             let is_here = path.is_absolute() && path.is_file();
             return is_here.then(|| source(path));
         };
         let folder = std::env::current_dir().unwrap_or_default();
         let mut tails = path.ancestors().filter_map(|it| path.strip_prefix(it).ok());
-        let is_copy = |local: &PathBuf| session.binaries().is_copy(file, local);
+        let is_copy = |local: &PathBuf| session.is_copy(path, local);
         let local = (self.0.get(path).cloned().filter(is_copy))
             .or_else(|| Some(folder.join(path)).filter(is_copy))
             .or_else(|| tails.find_map(|tail| Some(folder.join(tail)).filter(is_copy)));
         Some(match local {
             Some(local) => source(&local),
             None => protocol::Source {
-                source_reference: Some(file.id.0 + 1),
+                source_reference: Some(index + 1),
                 origin: Some("as it was recorded"),
                 ..source(path)
             },
@@ -85,35 +79,33 @@ impl Sources {
             has_changed,
         };
         if let Some(file) = referred(session, source.source_reference) {
-            return Ok(found(&file.path, false));
+            return Ok(found(file, false));
         }
         let local = source.path.as_deref().context("the source has no path")?;
         // Of the files that fit, the one whose path ends most alike.
-        let likeness = |file: &&FileInfo| {
-            let pairs = file.path.iter().rev().zip(local.iter().rev());
+        let likeness = |file: &&Path| {
+            let pairs = file.iter().rev().zip(local.iter().rev());
             pairs.take_while(|(ours, theirs)| ours == theirs).count()
         };
-        let is_same_path = |file: &&FileInfo| file.path == local;
-        let is_copy = |file: &&FileInfo| session.binaries().is_copy(file, local);
-        let namesakes = stored(session).filter(|file| likeness(file) > 0);
-        let file = (stored(session).find(is_same_path))
+        let is_copy = |file: &&Path| session.is_copy(file, local);
+        let namesakes = session.sources().filter(|file| likeness(file) > 0);
+        let file = (session.sources().find(|file| *file == local))
             .or_else(|| namesakes.filter(is_copy).max_by_key(likeness));
         let Some(file) = file else {
             return Ok(found(local, false));
         };
-        self.0.insert(file.path.clone(), local.to_owned());
-        Ok(found(&file.path, local.exists() && !is_copy(&file)))
+        self.0.insert(file.to_owned(), local.to_owned());
+        Ok(found(file, local.exists() && !is_copy(&file)))
     }
 
     /// The answer to `source`.
     pub fn text(&self, session: &Session, query: &SourceQuery) -> Result<Body> {
         let source = query.source.as_ref();
         let reference = (source.and_then(|it| it.source_reference)).or(query.source_reference);
-        let path = referred(session, reference).map(|file| &file.path);
-        let path = path.or(source.and_then(|it| it.path.as_ref()));
+        let path = referred(session, reference).or(source.and_then(|it| it.path.as_deref()));
         let path = path.context("the trace has no such source")?;
         Ok(Body::Source {
-            content: session.binaries().source(path)?,
+            content: session.source(path)?,
         })
     }
 }

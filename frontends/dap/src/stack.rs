@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use reprise_debugger::Thread;
+use reprise_debugger::Selection;
 use reprise_debugger::types::ThreadId;
 use serde::Deserialize;
 
-use super::debuggee::{Debuggee, FrameKey};
-use super::protocol::{self, Body, StackFrame};
+use super::debuggee::Debuggee;
+use super::protocol::{Body, StackFrame, Thread};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,38 +19,28 @@ pub struct StackQuery {
 }
 
 impl Debuggee {
-    /// Names each thread after the outermost of the user's functions on it, such as its test.
+    /// Names each thread after the function that it was started for.
     pub fn threads(&self) -> Body {
-        let describe = |Thread { id, frames, .. }: Thread| {
-            let root = frames.iter().rfind(|frame| frame.place.is_user);
-            let name = match root.and_then(|frame| frame.place.function.as_ref()) {
-                Some(function) => format!("thread {id}: {function}"),
-                None => format!("thread {id}"),
-            };
-            protocol::Thread { id, name }
-        };
-        let threads = self.session().threads().into_iter().map(describe);
-        Body::Threads {
-            threads: threads.collect(),
-        }
+        let threads = self.session.threads();
+        let threads = threads
+            .iter()
+            .map(|it| thread(it.id, it.root_function()))
+            .collect();
+        Body::Threads { threads }
     }
 
     /// The threads by number alone, which needs no unwinding.
     pub fn thread_numbers(&self) -> Body {
-        let views = self.session().thread_views().into_iter();
-        let threads = views.map(|it| protocol::Thread {
-            id: it.id,
-            name: format!("thread {}", it.id),
-        });
-        Body::Threads {
-            threads: threads.collect(),
-        }
+        let views = self.session.thread_views();
+        let threads = views.iter().map(|it| thread(it.id, None)).collect();
+        Body::Threads { threads }
     }
 
     pub fn stack_trace(&mut self, query: &StackQuery) -> Result<Body> {
-        let thread = query.thread_id;
-        self.select_thread(thread)?;
-        let (session, editor) = (self.console.session(), &self.editor);
+        if query.thread_id != self.session.thread() {
+            self.session.select_thread(query.thread_id)?;
+        }
+        let (session, editor) = (&self.session, &self.editor);
         let levels = query.levels.filter(|&it| it > 0).unwrap_or(usize::MAX);
         let wanted = session.frames().iter().enumerate();
         let (mut sources, mut frames) = (BTreeMap::new(), Vec::new());
@@ -66,12 +56,11 @@ impl Debuggee {
             }
             let line = place.line.filter(|_| source.is_some());
             let column = line.map(|_| place.column.unwrap_or(1).saturating_sub(1));
+            let mut selection = session.selection();
+            selection.frame = Some(index);
             frames.push(StackFrame {
-                id: self.frames.add(FrameKey { thread, index }),
-                name: place
-                    .function
-                    .as_deref()
-                    .map_or(frame.pc.to_string(), Into::into),
+                id: self.frames.add(selection),
+                name: (place.function.as_deref()).map_or(frame.pc.to_string(), Into::into),
                 source,
                 line: line.map_or(0, |line| editor.line(line)),
                 column: column.map_or(0, |column| column + editor.first_column),
@@ -85,25 +74,15 @@ impl Debuggee {
     }
 
     /// Makes the session look at the frame that the editor names, if it names one.
-    pub fn select_frame(&mut self, frame_id: Option<usize>) -> Result<FrameKey> {
+    pub fn select_frame(&mut self, frame_id: Option<usize>) -> Result<Selection> {
         if let Some(id) = frame_id.filter(|&id| id != 0) {
-            self.select(self.frames.get(id)?)?;
+            self.session.select(&self.frames.get(id)?)?;
         }
-        Ok(FrameKey {
-            thread: self.session().thread(),
-            index: self.session().frame_index(),
-        })
+        Ok(self.session.selection())
     }
+}
 
-    pub fn select(&mut self, frame: FrameKey) -> Result<()> {
-        self.select_thread(frame.thread)?;
-        Ok(self.session_mut().select_frame(frame.index)?)
-    }
-
-    fn select_thread(&mut self, thread: ThreadId) -> Result<()> {
-        if thread != self.session().thread() {
-            self.session_mut().select_thread(thread)?;
-        }
-        Ok(())
-    }
+fn thread(id: ThreadId, function: Option<&str>) -> Thread {
+    let name = function.map_or(format!("thread {id}"), |it| format!("thread {id}: {it}"));
+    Thread { id, name }
 }

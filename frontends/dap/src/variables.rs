@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use reprise_debugger::Selection;
 use reprise_debugger::types::Outline;
 use serde::Deserialize;
 
-use super::debuggee::{Container, Debuggee, FrameKey};
+use super::debuggee::{Container, Debuggee};
 use super::protocol::{Body, Children, Scope, Variable};
 
 /// How many rows an editor gets if it does not page. A last one opens the rest.
@@ -61,7 +62,7 @@ impl Debuggee {
                 return Ok(Body::Variables { variables });
             }
         };
-        let row = |outline| self.row(container.frame, outline);
+        let row = |outline| self.row(&container.frame, outline);
         let mut variables: Vec<_> = rows.into_iter().map(row).collect();
         let total = container.parent.as_ref().map_or(0, |it| it.children);
         if count > PAGE && end < total {
@@ -75,11 +76,11 @@ impl Debuggee {
     }
 
     fn rows(&mut self, container: &Container, page: Range<u64>) -> Result<Vec<Outline>> {
-        self.select(container.frame)?;
+        self.session.select(&container.frame)?;
         Ok(match &container.parent {
-            Some(parent) => self.session().outline_children(&parent.branch, page)?,
+            Some(parent) => self.session.outline_children(&parent.branch, page)?,
             None => {
-                let all = (0..).zip(self.session().outline_locals()?);
+                let all = (0..).zip(self.session.outline_locals()?);
                 let wanted = all.filter(|(number, _)| page.contains(number));
                 wanted.map(|(_, row)| row).collect()
             }
@@ -87,28 +88,25 @@ impl Debuggee {
     }
 
     /// A variable, as the protocol has it.
-    pub fn row(&mut self, frame: FrameKey, outline: Outline) -> Variable {
-        let mut row = Variable {
-            name: outline.name.clone(),
-            value: outline.summary.clone(),
-            r#type: Some(outline.type_name.clone()),
-            evaluate_name: outline.expression.clone(),
-            children: Children::default(),
+    pub fn row(&mut self, frame: &Selection, outline: Outline) -> Variable {
+        let count = (outline.children > 0).then_some(outline.children.min(i32::MAX as u64));
+        let container = |_| Container {
+            frame: frame.clone(),
+            parent: Some(outline.clone()),
+            skipped: 0,
         };
-        if outline.children > 0 {
-            let count = Some(outline.children.min(i32::MAX as u64));
-            match outline.is_indexed {
-                true => row.children.indexed_variables = count,
-                false => row.children.named_variables = count,
-            }
-            let children = Container {
-                frame,
-                parent: Some(outline),
-                skipped: 0,
-            };
-            row.children.variables_reference = self.containers.add(children);
+        let children = Children {
+            variables_reference: count.map(container).map_or(0, |it| self.containers.add(it)),
+            indexed_variables: count.filter(|_| outline.is_indexed),
+            named_variables: count.filter(|_| !outline.is_indexed),
+        };
+        Variable {
+            name: outline.name,
+            value: outline.summary,
+            r#type: Some(outline.type_name),
+            evaluate_name: outline.expression,
+            children,
         }
-        row
     }
 
     /// An expression for the child of this name. It selects the frame that it is meant for.

@@ -1,8 +1,8 @@
 //! The framing of messages: a header that gives the length, then that much JSON.
 
 use std::fmt::Display;
-use std::io::{BufRead, Read, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::io::{self, BufRead, Read, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
@@ -84,69 +84,50 @@ enum Message<'a> {
     },
 }
 
-/// Sends messages to the editor, from any thread.
-#[derive(Clone)]
-pub struct Outbox(Arc<Mutex<Writer>>);
-
-struct Writer {
-    out: Box<dyn Write + Send>,
-    sent: u64,
+pub fn respond(request: &Request, outcome: Result<Body>) {
+    let describe = |error: &anyhow::Error| match error.downcast_ref() {
+        // The protocol's own word for it.
+        Some(reprise_debugger::Error::Interrupted) => "cancelled".to_owned(),
+        _ => format!("{error:#}"),
+    };
+    send(Message::Response {
+        request_seq: request.seq,
+        command: &request.command,
+        success: outcome.is_ok(),
+        message: outcome.as_ref().err().map(describe),
+        body: outcome.unwrap_or(Body::Error {}),
+    });
 }
 
-impl Outbox {
-    pub fn new(out: impl Write + Send + 'static) -> Self {
-        let out = Box::new(out);
-        Self(Arc::new(Mutex::new(Writer { out, sent: 0 })))
-    }
+pub fn event(event: Event) {
+    send(Message::Event { event });
+}
 
-    pub fn respond(&self, request: &Request, outcome: Result<Body>) {
-        let message = outcome
-            .as_ref()
-            .err()
-            .map(|error| match error.downcast_ref() {
-                // The protocol's own word for it.
-                Some(reprise_debugger::Error::Interrupted) => "cancelled".to_owned(),
-                _ => format!("{error:#}"),
-            });
-        self.send(Message::Response {
-            request_seq: request.seq,
-            command: &request.command,
-            success: outcome.is_ok(),
-            message,
-            body: outcome.unwrap_or(Body::Error {}),
-        });
-    }
+/// Puts text in the debug console.
+pub fn output(category: &str, output: &str) {
+    event(Event::Output {
+        category,
+        output,
+        source: None,
+        line: None,
+    });
+}
 
-    pub fn event(&self, event: Event) {
-        self.send(Message::Event { event });
-    }
+/// Puts a line of ours in the debug console.
+pub fn say(line: impl Display) {
+    output("console", &format!("{line}\n"));
+}
 
-    /// Puts text in the debug console.
-    pub fn output(&self, category: &str, output: &str) {
-        self.event(Event::Output {
-            category,
-            output,
-            source: None,
-            line: None,
-        });
-    }
-
-    /// Puts a line of ours in the debug console.
-    pub fn say(&self, line: impl Display) {
-        self.output("console", &format!("{line}\n"));
-    }
-
-    fn send(&self, message: Message) {
-        let mut message = serde_json::to_value(message).expect("every key is text");
-        let mut writer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        writer.sent += 1;
-        message["seq"] = writer.sent.into();
-        drop_nulls(&mut message);
-        let body = message.to_string();
-        let framed = format!("Content-Length: {}\r\n\r\n{body}", body.len());
-        // If the editor is gone, the reader finds that out.
-        let _ = (writer.out.write_all(framed.as_bytes())).and_then(|()| writer.out.flush());
-    }
+/// Any thread may send. The lock on stdout keeps the messages whole, and in the order of their numbers.
+fn send(message: Message) {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    let mut message = serde_json::to_value(message).expect("every key is text");
+    drop_nulls(&mut message);
+    let mut out = io::stdout().lock();
+    message["seq"] = NEXT.fetch_add(1, Ordering::Relaxed).into();
+    let body = message.to_string();
+    // If the editor is gone, the reader finds that out.
+    let _ = write!(out, "Content-Length: {}\r\n\r\n{body}", body.len()).and_then(|()| out.flush());
 }
 
 /// The protocol leaves out what is not known. Only a `dataId` says so with a null.

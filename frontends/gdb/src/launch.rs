@@ -12,12 +12,11 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd;
+use reprise_debugger::Session;
 use reprise_debugger::remote::Loader;
-use reprise_debugger::types::{FileId, FileKind, Pid, Trace};
-use reprise_debugger::{Binaries, Session};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-
+use reprise_debugger::types::Pid;
 use reprise_terminal::signals;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 const SCRIPT: &str = include_str!("commands.py");
 
@@ -29,10 +28,17 @@ pub fn launch(
     root: &Path,
     extra: &[OsString],
 ) -> Result<ExitCode> {
-    let (mut gdb, trace) = (Command::new(program), session.trace().clone());
     // gdb loads no pretty printers for a file that it has fetched, and fetches no sources at all.
-    unpack_binaries(&session, root)?;
-    let has_sources = unpack_sources(session.binaries(), root)?;
+    let loader = Loader::of(&session)?;
+    let has_sources = !session.sources().all(|path| session.is_copy(path, path));
+    let sources = session.sources().filter(|_| has_sources);
+    for path in loader.binaries(&session).chain(sources) {
+        let (copy, contents) = (root.join(confined(path)), loader.read(&session, path)?);
+        fs::create_dir_all(copy.parent().unwrap_or(root))
+            .and_then(|()| fs::write(&copy, contents.unwrap_or_default()))
+            .with_context(|| format!("cannot write {}", copy.display()))?;
+    }
+    let connection = connection(session.path(), pid)?;
     drop(session);
 
     let mut settings = vec![
@@ -49,11 +55,10 @@ pub fn launch(
         settings.extend(cargo.map(|cargo| rule(&cargo, &cargo)));
         settings.push(rule(Path::new("/"), root));
     }
+    let mut gdb = Command::new(program);
     gdb.arg("-quiet");
     gdb.args(settings.iter().flat_map(|setting| ["-iex", setting]));
-    gdb.arg("-ex").arg(connection(trace.path(), pid)?);
-    drop(trace);
-    attend(gdb.args(extra))
+    run_to_end(gdb.arg("-ex").arg(connection).args(extra))
 }
 
 /// `rust-gdb` if there is one, for its pretty printers. It runs `$RUST_GDB`, or else `gdb`.
@@ -72,23 +77,17 @@ fn connection(trace: &Path, pid: Option<Pid>) -> Result<OsString> {
     let mut command = b"target extended-remote | exec".to_vec();
     for word in [env::current_exe()?, "gdb".into(), path::absolute(trace)?] {
         // Any byte but the quote itself may stand in a shell's single quotes.
-        let pieces: Vec<_> = word
-            .as_os_str()
-            .as_bytes()
-            .split(|&it| it == b'\'')
-            .collect();
+        let bytes = word.as_os_str().as_bytes();
+        let pieces: Vec<_> = bytes.split(|&it| it == b'\'').collect();
         command.extend([&b" '"[..], &pieces.join(&br"'\''"[..]), b"'"].concat());
     }
-    command.extend(b" --listen=-");
-    command.extend(
-        pid.iter()
-            .flat_map(|pid| format!(" --pid={pid}").into_bytes()),
-    );
+    let pid = pid.map_or(String::new(), |pid| format!(" --pid={pid}"));
+    command.extend(format!(" --listen=-{pid}").bytes());
     Ok(OsString::from_vec(command))
 }
 
 /// Runs gdb and outlives it, to remove its files. The terminal's signals are for gdb alone.
-fn attend(gdb: &mut Command) -> Result<ExitCode> {
+fn run_to_end(gdb: &mut Command) -> Result<ExitCode> {
     let (ignored, must_end) = (Arc::default(), Arc::<AtomicBool>::default());
     for (signal, flag) in [
         (SIGINT, &ignored),
@@ -99,45 +98,16 @@ fn attend(gdb: &mut Command) -> Result<ExitCode> {
         signal_hook::flag::register(signal, flag.clone())?;
     }
     let mut gdb = gdb.spawn().context("cannot start gdb")?;
+    let id = unistd::Pid::from_raw(gdb.id().cast_signed());
     loop {
         if let Some(status) = gdb.try_wait()? {
             return Ok(ExitCode::from(signals::shell_status(status)));
         }
         if must_end.swap(false, Ordering::Relaxed) {
-            kill(
-                unistd::Pid::from_raw(gdb.id().cast_signed()),
-                Signal::SIGTERM,
-            )?;
+            kill(id, Signal::SIGTERM)?;
         }
         thread::sleep(Duration::from_millis(50));
     }
-}
-
-fn unpack_binaries(session: &Session, root: &Path) -> Result<()> {
-    let (trace, loader) = (session.trace(), Loader::of(session)?);
-    let modules = trace.modules(session.position().moment.stream);
-    let wanted = trace.files().filter(|file| {
-        file.kind == FileKind::DebugInfo || modules.iter().any(|it| it.file == file.id)
-    });
-    let named = wanted.map(|file| (file.path.as_path(), file.id));
-    (named.chain(loader.interpreter())).try_for_each(|(path, id)| unpack(trace, id, root, path))
-}
-
-/// Unpacks all the sources if any has changed since the recording, and says whether it did.
-fn unpack_sources(binaries: &Binaries, root: &Path) -> Result<bool> {
-    let trace = binaries.trace();
-    let sources = || trace.files().filter(|file| file.kind == FileKind::Source);
-    if sources().all(|file| binaries.is_copy(file, &file.path)) {
-        return Ok(false);
-    }
-    sources().try_for_each(|file| unpack(trace, file.id, root, &file.path))?;
-    Ok(true)
-}
-
-fn unpack(trace: &Trace, file: FileId, root: &Path, path: &Path) -> Result<()> {
-    let (copy, contents) = (root.join(confined(path)), trace.contents(file)?);
-    (fs::create_dir_all(copy.parent().unwrap_or(root)).and_then(|()| fs::write(&copy, contents)))
-        .with_context(|| format!("cannot write {}", copy.display()))
 }
 
 /// `path` as a relative one that cannot lead upward, whatever a trace may say.

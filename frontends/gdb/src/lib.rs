@@ -2,6 +2,15 @@
 
 #![forbid(unsafe_code)]
 
+/// Writes the methods by which gdbstub learns that the target has one of its optional traits.
+macro_rules! supports {
+    ($($method:ident: $ops:ty,)*) => {$(
+        fn $method(&mut self) -> Option<$ops> {
+            Some(self)
+        }
+    )*};
+}
+
 mod files;
 mod launch;
 mod monitor;
@@ -15,7 +24,6 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use anyhow::{Context, Result};
 use reprise_debugger::Session;
-use reprise_repl::Console;
 use reprise_terminal::say;
 
 pub use self::launch::{find, launch};
@@ -23,7 +31,7 @@ use self::target::Debuggee;
 
 /// Serves one gdb on `address`: a port of loopback, `HOST:PORT`, or `-` for stdio.
 pub fn serve(session: Session, address: &str) -> Result<()> {
-    let debuggee = Debuggee::new(Console::new(session))?;
+    let debuggee = Debuggee::new(session)?;
     if address == "-" {
         server::serve(debuggee, io::stdin(), io::stdout())?;
     } else {

@@ -17,9 +17,8 @@ use gdbstub::target::ext::breakpoints::{
     SwBreakpointOps, WatchKind,
 };
 use reprise_debugger::Direction::{self, Backward, Forward};
-use reprise_debugger::remote::{Halt, Order, Stride};
+use reprise_debugger::remote::{ResumeRequest, Stop};
 use reprise_debugger::types::{Address, AddressRange, Ending};
-use reprise_words as words;
 
 use super::target::Debuggee;
 
@@ -28,17 +27,15 @@ type StopReason = MultiThreadStopReason<u64>;
 /// Each change of a watch costs a copy of it.
 const LONGEST_WATCH: u64 = 1 << 24;
 
-/// How gdb wants the next run made. The signals that it passes are ignored, since the recording has
-/// settled those.
+/// What gdb's packets have said of the next run. The signals that it passes are ignored, since the
+/// recording has settled those.
 #[derive(Default)]
-pub struct ResumeRequest {
+pub struct PendingRun {
     is_backward: bool,
     thread: Option<Tid>,
     /// For a step, the code to go on stepping through.
     step: Option<AddressRange>,
     alone: bool,
-    /// The one thread that `Hc` has named, for the reverse runs to come.
-    chosen: Option<Tid>,
 }
 
 impl Debuggee {
@@ -47,7 +44,7 @@ impl Debuggee {
         if let Some(id) = packet.strip_prefix(b"Hc") {
             let id = String::from_utf8_lossy(id);
             let digits = id.rsplit('.').next().unwrap_or_default();
-            self.pending.chosen = usize::from_str_radix(digits, 16).ok().and_then(Tid::new);
+            self.reverse_thread = usize::from_str_radix(digits, 16).ok().and_then(Tid::new);
         }
     }
 
@@ -55,41 +52,42 @@ impl Debuggee {
     pub fn run_pending(&mut self) -> (StopReason, Option<String>) {
         let pending = &self.pending;
         let named = pending.thread.and_then(|tid| self.view(tid));
-        let order = Order {
+        let request = ResumeRequest {
             direction: if pending.is_backward {
                 Backward
             } else {
                 Forward
             },
-            thread: named.map_or(self.attended, |view| view.id),
-            stride: pending.step.map_or(Stride::Run, Stride::Step),
+            thread: named.map_or(self.last_thread, |view| view.id),
+            step: pending.step,
             alone: pending.alone,
         };
-        let origin = self.session().position();
-        let halt = self.remote.obey(self.console.session_mut(), order);
-        let has_moved = self.session().position() != origin;
-        if !has_moved {
-            // gdb expects to hear from the thread that it has resumed.
-            let _ = self.console.session_mut().select_thread(order.thread);
-        }
-        self.attended = self.session().thread();
+        let origin = self.session.position();
+        let stop = self.remote.resume(&mut self.session, request);
+        let has_moved = self.session.position() != origin;
+        self.last_thread = self.session.thread();
         let tid = self.selected_tid();
         let signal = |signal| StopReason::SignalWithThread { tid, signal };
-        match halt {
-            Ok(Halt::Stepped) => (signal(Signal::SIGTRAP), None),
-            Ok(Halt::Breakpoint) => (StopReason::SwBreak(tid), None),
-            Ok(Halt::Watch(Address(addr))) => {
+        match stop {
+            Ok(Stop::Stepped) => (signal(Signal::SIGTRAP), None),
+            Ok(Stop::Breakpoint) => (StopReason::SwBreak(tid), None),
+            Ok(Stop::Watch(Address(addr))) => {
                 let kind = WatchKind::Write;
                 (StopReason::Watch { tid, kind, addr }, None)
             }
-            Ok(Halt::Interrupted) => (signal(Signal::SIGINT), None),
-            Ok(Halt::Edge(direction)) => self.edge(direction, tid, has_moved),
+            Ok(Stop::Interrupted) => (signal(Signal::SIGINT), None),
+            Ok(Stop::Edge(direction)) => self.edge(direction, tid, has_moved),
             Err(error) => (signal(Signal::SIGZERO), Some(format!("error: {error}"))),
         }
     }
 
     /// The process never exits, since then gdb could not go back.
-    fn edge(&self, direction: Direction, tid: Tid, is_news: bool) -> (StopReason, Option<String>) {
+    fn edge(
+        &self,
+        direction: Direction,
+        tid: Tid,
+        has_moved: bool,
+    ) -> (StopReason, Option<String>) {
         let no_history = |pos| StopReason::ReplayLog {
             tid: Some(tid),
             pos,
@@ -97,26 +95,24 @@ impl Debuggee {
         if direction == Backward {
             return (no_history(ReplayLogPosition::Begin), None);
         }
-        let ending = self.session().ending(self.process.id).ok().flatten();
-        let remark = format!("The end of the recording: {}", words::ending(ending));
-        match ending {
-            Some(Ending::Killed(number)) if is_news => {
+        let remark = self.session.edge(Forward).ok().map(|it| it.to_string());
+        match self.session.ending(self.loader.stream) {
+            Ok(Some(Ending::Killed(number))) if has_moved => {
                 let signal = signal_in_gdb(number);
-                (StopReason::SignalWithThread { tid, signal }, Some(remark))
+                (StopReason::SignalWithThread { tid, signal }, remark)
             }
-            _ => (no_history(ReplayLogPosition::End), Some(remark)),
+            _ => (no_history(ReplayLogPosition::End), remark),
         }
     }
 
-    fn reverse(&mut self, step: Option<AddressRange>) {
-        let chosen = self.pending.chosen;
-        self.pending = ResumeRequest {
+    fn reverse(&mut self, step: Option<AddressRange>) -> Result<()> {
+        self.pending = PendingRun {
             is_backward: true,
-            thread: chosen,
+            thread: self.reverse_thread,
             step,
-            alone: chosen.is_some(),
-            chosen,
+            alone: self.reverse_thread.is_some(),
         };
+        Ok(())
     }
 }
 
@@ -141,10 +137,7 @@ impl MultiThreadResume for Debuggee {
     }
 
     fn clear_resume_actions(&mut self) -> Result<()> {
-        self.pending = ResumeRequest {
-            chosen: self.pending.chosen,
-            ..ResumeRequest::default()
-        };
+        self.pending = PendingRun::default();
         Ok(())
     }
 
@@ -153,24 +146,12 @@ impl MultiThreadResume for Debuggee {
         Ok(())
     }
 
-    fn support_single_step(&mut self) -> Option<MultiThreadSingleStepOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_range_step(&mut self) -> Option<MultiThreadRangeSteppingOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_reverse_step(&mut self) -> Option<ReverseStepOps<'_, Tid, Self>> {
-        Some(self)
-    }
-
-    fn support_reverse_cont(&mut self) -> Option<ReverseContOps<'_, Tid, Self>> {
-        Some(self)
-    }
-
-    fn support_scheduler_locking(&mut self) -> Option<MultiThreadSchedulerLockingOps<'_, Self>> {
-        Some(self)
+    supports! {
+        support_single_step: MultiThreadSingleStepOps<'_, Self>,
+        support_range_step: MultiThreadRangeSteppingOps<'_, Self>,
+        support_reverse_step: ReverseStepOps<'_, Tid, Self>,
+        support_reverse_cont: ReverseContOps<'_, Tid, Self>,
+        support_scheduler_locking: MultiThreadSchedulerLockingOps<'_, Self>,
     }
 }
 
@@ -197,29 +178,21 @@ impl MultiThreadSchedulerLocking for Debuggee {
 
 impl ReverseStep<Tid> for Debuggee {
     fn reverse_step(&mut self, _: Tid) -> Result<()> {
-        self.reverse(Some(AddressRange::default()));
-        Ok(())
+        self.reverse(Some(AddressRange::default()))
     }
 }
 
 impl ReverseCont<Tid> for Debuggee {
     fn reverse_cont(&mut self) -> Result<()> {
-        self.reverse(None);
-        Ok(())
+        self.reverse(None)
     }
 }
 
 impl Breakpoints for Debuggee {
-    fn support_sw_breakpoint(&mut self) -> Option<SwBreakpointOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_hw_breakpoint(&mut self) -> Option<HwBreakpointOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_hw_watchpoint(&mut self) -> Option<HwWatchpointOps<'_, Self>> {
-        Some(self)
+    supports! {
+        support_sw_breakpoint: SwBreakpointOps<'_, Self>,
+        support_hw_breakpoint: HwBreakpointOps<'_, Self>,
+        support_hw_watchpoint: HwWatchpointOps<'_, Self>,
     }
 }
 
@@ -231,12 +204,12 @@ fn remove<T: PartialEq>(list: &mut Vec<T>, item: T) -> bool {
 
 impl SwBreakpoint for Debuggee {
     fn add_sw_breakpoint(&mut self, at: u64, _: usize) -> TargetResult<bool, Self> {
-        self.remote.traps.breakpoints.push(Address(at));
+        self.remote.stoppoints.breakpoints.push(Address(at));
         Ok(true)
     }
 
     fn remove_sw_breakpoint(&mut self, at: u64, _: usize) -> TargetResult<bool, Self> {
-        Ok(remove(&mut self.remote.traps.breakpoints, Address(at)))
+        Ok(remove(&mut self.remote.stoppoints.breakpoints, Address(at)))
     }
 }
 
@@ -259,7 +232,7 @@ impl HwWatchpoint for Debuggee {
     ) -> TargetResult<bool, Self> {
         let can = kind == WatchKind::Write && len <= LONGEST_WATCH;
         let range = AddressRange::sized(Address(at), len);
-        self.remote.traps.watches.extend(can.then_some(range));
+        self.remote.stoppoints.watches.extend(can.then_some(range));
         Ok(can)
     }
 
@@ -270,6 +243,6 @@ impl HwWatchpoint for Debuggee {
         _: WatchKind,
     ) -> TargetResult<bool, Self> {
         let range = AddressRange::sized(Address(at), len);
-        Ok(remove(&mut self.remote.traps.watches, range))
+        Ok(remove(&mut self.remote.stoppoints.watches, range))
     }
 }

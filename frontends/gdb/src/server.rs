@@ -1,6 +1,8 @@
 //! The protocol loop for one connection from gdb.
 
 use std::io::{self, BufWriter, Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
@@ -8,7 +10,6 @@ use anyhow::{Result, anyhow};
 use gdbstub::conn::Connection;
 use gdbstub::stub::state_machine::GdbStubStateMachine as State;
 use gdbstub::stub::{GdbStub, GdbStubError, MultiThreadStopReason};
-use reprise_repl::Cancellation;
 
 use super::target::Debuggee;
 
@@ -22,15 +23,8 @@ pub fn serve(
     input: impl Read + Send + 'static,
     output: impl Write,
 ) -> Result<()> {
-    let cancellation = Cancellation::default();
-    cancellation.attach(debuggee.console.session_mut(), |_| {});
-    let bytes = listen(input, cancellation.clone());
-    match run_protocol(
-        &mut debuggee,
-        bytes,
-        Wire(BufWriter::new(output)),
-        &cancellation,
-    ) {
+    let bytes = listen(input, debuggee.session.interrupter());
+    match run_protocol(&mut debuggee, bytes, Wire(BufWriter::new(output))) {
         Err(error) if !error.is_connection_error() => Err(anyhow!(
             "cannot go on with this client: {error}\nhelp: connect gdb, with `target extended-remote`"
         )),
@@ -39,21 +33,21 @@ pub fn serve(
 }
 
 /// Reads on a thread of its own, so that Ctrl-C or a hang-up stops a run.
-fn listen(mut input: impl Read + Send + 'static, cancellation: Cancellation) -> Receiver<Vec<u8>> {
+fn listen(mut input: impl Read + Send + 'static, interrupt: Arc<AtomicBool>) -> Receiver<Vec<u8>> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
         let (mut buffer, mut is_in_packet) = ([0; 4096], false);
         loop {
             let bytes = match input.read(&mut buffer) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Ok(0) | Err(_) => return cancellation.request(),
+                Ok(0) | Err(_) => return interrupt.store(true, Ordering::Relaxed),
                 Ok(len) => &buffer[..len],
             };
             for &byte in bytes {
                 match byte {
                     // gdb sends no packet during a run, so an earlier Ctrl-C has had its effect.
-                    b'$' => cancellation.clear(),
-                    CTRL_C if !is_in_packet => cancellation.request(),
+                    b'$' => interrupt.store(false, Ordering::Relaxed),
+                    CTRL_C if !is_in_packet => interrupt.store(true, Ordering::Relaxed),
                     _ => {}
                 }
                 is_in_packet = byte == b'$' || is_in_packet && byte != b'#';
@@ -70,7 +64,6 @@ fn run_protocol<W: Write>(
     debuggee: &mut Debuggee,
     bytes: Receiver<Vec<u8>>,
     wire: Wire<W>,
-    cancellation: &Cancellation,
 ) -> Result<(), GdbStubError<anyhow::Error, io::Error>> {
     let stub = GdbStub::builder(wire)
         .packet_buffer_size(PACKET_LEN)
@@ -88,7 +81,6 @@ fn run_protocol<W: Write>(
                     b'#' => debuggee.inspect_packet(&packet),
                     _ => packet.push(byte),
                 }
-                cancellation.arm();
                 idle.incoming_data(debuggee, byte)?
             }
             State::Running(mut running) => {

@@ -1,5 +1,8 @@
 //! The replay as gdb's inferior: its threads, registers and memory.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use anyhow::Result;
 use gdbstub::common::{Pid, Tid};
 use gdbstub::target::ext::base::BaseOps;
@@ -14,67 +17,62 @@ use gdbstub::target::{Target, TargetError, TargetResult};
 use nix::errno::Errno;
 use reprise_debugger::Session;
 use reprise_debugger::remote::{Loader, Remote, ThreadView};
-use reprise_debugger::types::{Address, PAGE_SIZE, StreamInfo, ThreadId};
-use reprise_repl::Console;
+use reprise_debugger::types::{Address, ThreadId};
 
-use super::files::{OpenFiles, copy_part};
+use super::files::copy_part;
 use super::registers::{Amd64, RegisterFile};
-use super::resume::ResumeRequest;
+use super::resume::PendingRun;
 
 /// One process of a trace. gdb cannot follow into another.
 pub struct Debuggee {
-    pub console: Console,
-    pub process: StreamInfo,
+    pub session: Session,
     pub remote: Remote,
     pub loader: Loader,
-    pub files: OpenFiles,
-    pub pending: ResumeRequest,
+    /// The contents behind each descriptor.
+    pub files: BTreeMap<u32, Arc<[u8]>>,
+    pub pending: PendingRun,
+    /// The one thread that `Hc` has named, for the reverse runs to come.
+    pub reverse_thread: Option<Tid>,
     /// The thread that gdb has last shown an interest in. The protocol does not tell which one it
     /// has selected, yet a reverse step and a `monitor` command are meant for that.
-    pub attended: ThreadId,
+    pub last_thread: ThreadId,
     /// Whether our script in gdb has announced the next `monitor` command, and will follow it.
     pub is_scripted: bool,
 }
 
 impl Debuggee {
-    pub fn new(console: Console) -> Result<Self> {
-        let session = console.session();
-        let process = session.trace().stream(session.position().moment.stream);
+    pub fn new(session: Session) -> Result<Self> {
         Ok(Self {
-            process: process.expect("a session stands in a stream").clone(),
             remote: Remote::default(),
-            loader: Loader::of(session)?,
-            files: OpenFiles::default(),
-            pending: ResumeRequest::default(),
-            attended: session.thread(),
+            loader: Loader::of(&session)?,
+            files: BTreeMap::new(),
+            pending: PendingRun::default(),
+            reverse_thread: None,
+            last_thread: session.thread(),
             is_scripted: false,
-            console,
+            session,
         })
     }
 
-    pub fn session(&self) -> &Session {
-        self.console.session()
-    }
-
     pub fn pid(&self) -> Pid {
-        number(self.process.pid)
+        number(self.loader.pid)
     }
 
     /// gdb knows a thread by the id that the kernel gave it.
     pub fn view(&self, tid: Tid) -> Option<ThreadView> {
-        let mut views = self.session().thread_views().into_iter();
+        let mut views = self.session.thread_views().into_iter();
         views.find(|view| number(view.tid) == tid)
     }
 
     /// The session's selected thread. After a move, it is the one that runs.
     pub fn selected_tid(&self) -> Tid {
-        let (session, views) = (self.session(), self.session().thread_views());
+        let (session, views) = (&self.session, self.session.thread_views());
         let view = views.iter().find(|view| view.id == session.thread());
         view.map_or(self.pid(), |view| number(view.tid))
     }
 
-    fn attend(&mut self, tid: Tid) -> Option<ThreadView> {
-        self.view(tid).inspect(|view| self.attended = view.id)
+    fn note_thread(&mut self, tid: Tid) -> Option<ThreadView> {
+        self.view(tid).inspect(|view| self.last_thread = view.id)
     }
 }
 
@@ -94,40 +92,22 @@ impl Target for Debuggee {
         BaseOps::MultiThread(self)
     }
 
-    fn support_breakpoints(&mut self) -> Option<breakpoints::BreakpointsOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_monitor_cmd(&mut self) -> Option<monitor_cmd::MonitorCmdOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_extended_mode(&mut self) -> Option<ExtendedModeOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_host_io(&mut self) -> Option<host_io::HostIoOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_exec_file(&mut self) -> Option<exec_file::ExecFileOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_auxv(&mut self) -> Option<auxv::AuxvOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_libraries_svr4(&mut self) -> Option<libraries::LibrariesSvr4Ops<'_, Self>> {
-        Some(self)
+    supports! {
+        support_breakpoints: breakpoints::BreakpointsOps<'_, Self>,
+        support_monitor_cmd: monitor_cmd::MonitorCmdOps<'_, Self>,
+        support_extended_mode: ExtendedModeOps<'_, Self>,
+        support_host_io: host_io::HostIoOps<'_, Self>,
+        support_exec_file: exec_file::ExecFileOps<'_, Self>,
+        support_auxv: auxv::AuxvOps<'_, Self>,
+        support_libraries_svr4: libraries::LibrariesSvr4Ops<'_, Self>,
     }
 }
 
 impl MultiThreadBase for Debuggee {
     fn read_registers(&mut self, image: &mut RegisterFile, tid: Tid) -> TargetResult<(), Self> {
         // After a `monitor` move gdb may have a dead thread selected. An error would wedge it.
-        let view = self.attend(tid);
-        let known = view.and_then(|it| Some((it.registers, self.session().vectors(it.id)?)));
+        let view = self.note_thread(tid);
+        let known = view.and_then(|it| Some((it.registers, self.session.vectors(it.id)?)));
         *image = known.map_or_else(RegisterFile::unknown, |(gprs, vectors)| {
             RegisterFile::new(&gprs, &vectors)
         });
@@ -140,18 +120,11 @@ impl MultiThreadBase for Debuggee {
 
     /// Reads as many pages as there are.
     fn read_addrs(&mut self, start: u64, data: &mut [u8], tid: Tid) -> TargetResult<usize, Self> {
-        self.attend(tid);
-        let mut done = 0;
-        while done < data.len() {
-            let from = Address(start) + done as u64;
-            let len = (data.len() - done).min((PAGE_SIZE - from.0 % PAGE_SIZE) as usize);
-            match self.session().memory().read(from, &mut data[done..][..len]) {
-                Ok(()) => done += len,
-                Err(_) if done == 0 => return Err(refusal(Errno::EFAULT)),
-                Err(_) => break,
-            }
+        self.note_thread(tid);
+        match self.session.read_pages(Address(start), data) {
+            0 if !data.is_empty() => Err(refusal(Errno::EFAULT)),
+            done => Ok(done),
         }
-        Ok(done)
     }
 
     fn write_addrs(&mut self, _: u64, data: &[u8], _: Tid) -> TargetResult<(), Self> {
@@ -160,21 +133,18 @@ impl MultiThreadBase for Debuggee {
     }
 
     fn list_active_threads(&mut self, each: &mut dyn FnMut(Tid)) -> Result<()> {
-        let views = self.session().thread_views();
+        let views = self.session.thread_views();
         views.iter().for_each(|view| each(number(view.tid)));
         Ok(())
     }
 
     fn is_thread_alive(&mut self, tid: Tid) -> Result<bool> {
-        Ok(self.attend(tid).is_some())
+        Ok(self.note_thread(tid).is_some())
     }
 
-    fn support_resume(&mut self) -> Option<MultiThreadResumeOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_thread_extra_info(&mut self) -> Option<ThreadExtraInfoOps<'_, Self>> {
-        Some(self)
+    supports! {
+        support_resume: MultiThreadResumeOps<'_, Self>,
+        support_thread_extra_info: ThreadExtraInfoOps<'_, Self>,
     }
 }
 
@@ -195,10 +165,10 @@ impl ExtendedMode for Debuggee {
     }
 
     fn restart(&mut self) -> Result<()> {
-        let session = self.console.session_mut();
+        let session = &mut self.session;
         session.rejoin()?;
-        session.goto_process(self.process.id)?;
-        (self.attended, self.remote) = (session.thread(), Remote::default());
+        session.goto_process(self.loader.stream)?;
+        (self.last_thread, self.remote) = (session.thread(), Remote::default());
         Ok(())
     }
 
@@ -214,8 +184,8 @@ impl ExtendedMode for Debuggee {
         Ok(pid.map_or(ShouldTerminate::Yes, |_| ShouldTerminate::No))
     }
 
-    fn support_current_active_pid(&mut self) -> Option<CurrentActivePidOps<'_, Self>> {
-        Some(self)
+    supports! {
+        support_current_active_pid: CurrentActivePidOps<'_, Self>,
     }
 }
 

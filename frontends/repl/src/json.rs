@@ -1,35 +1,12 @@
 //! The one object that answers a command of a script.
 
-use reprise_debugger::command::{Reply, Update};
+use reprise_debugger::command::{Reply, Row};
 use reprise_debugger::types::{Place, ThreadId};
-use reprise_debugger::{Answer, Held, Hit, OutputLine, Position, Session};
+use reprise_debugger::{Answer, Position, Session};
 use reprise_terminal::say::escape;
 use serde::Serialize;
 
 use crate::text;
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Row {
-    Hit(Hit),
-    Value(Held),
-    Output(OutputLine),
-}
-
-/// The rows that a command has listed so far.
-#[derive(Default)]
-pub struct Rows(Vec<Row>);
-
-impl Rows {
-    pub fn add(&mut self, update: Update<'_>) {
-        match update {
-            Update::Note(_) => {}
-            Update::Hits(_, hits) => self.0.extend(hits.iter().cloned().map(Row::Hit)),
-            Update::Values(_, values) => self.0.extend(values.iter().cloned().map(Row::Value)),
-            Update::Output(_, lines) => self.0.extend(lines.iter().cloned().map(Row::Output)),
-        }
-    }
-}
 
 #[derive(Serialize)]
 struct Object<'a> {
@@ -56,12 +33,13 @@ struct Object<'a> {
 pub fn object(
     command: &str,
     session: &Session,
-    Rows(rows): Rows,
+    rows: Vec<Row>,
     outcome: &reprise_debugger::Result<Answer<Reply>>,
 ) -> serde_json::Result<String> {
-    let reply = outcome.as_ref().ok().map(|answer| &answer.value);
-    let is_list = matches!(reply, Some(Reply::Listed(_))) || !rows.is_empty();
-    let help = reply.filter(|reply| matches!(reply, Reply::Help { .. }));
+    let answer = outcome.as_ref().ok();
+    let is_list =
+        answer.is_some_and(|it| matches!(it.value, Reply::Listed { .. })) || !rows.is_empty();
+    let help = answer.filter(|it| matches!(it.value, Reply::Help { .. }));
     serde_json::to_string(&Object {
         command,
         ok: outcome.is_ok(),
@@ -71,7 +49,7 @@ pub fn object(
         what_if: session.is_what_if(),
         error: outcome.as_ref().err().map(ToString::to_string),
         hits: is_list.then_some(rows),
-        text: help.map(|it| escape::plain(&text::reply(session, it).join("\n")).into()),
-        answer: outcome.as_ref().ok(),
+        text: help.map(|it| escape::plain(&text::answer(session, it).join("\n")).into()),
+        answer,
     })
 }

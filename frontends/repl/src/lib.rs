@@ -1,10 +1,9 @@
 //! The debugger's prompt, the same commands for scripts, and the text that gdb and editors show too.
 //!
-//! It reads lines and renders answers. What a command means is the business of `reprise-debugger`.
+//! It reads lines and renders answers. What a command means is decided by `reprise-debugger`.
 
 #![forbid(unsafe_code)]
 
-mod cancel;
 mod console;
 mod editor;
 mod json;
@@ -16,14 +15,14 @@ pub mod text;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use reprise_debugger::command::{Command, Detail, Reply, Update};
 use reprise_debugger::{Error, Session};
 use reprise_terminal::say::{self, escape};
 
-pub use self::cancel::Cancellation;
-pub use self::console::Console;
+pub use self::console::run_command;
 pub use self::progress::Progress;
 
 /// A session whose answers go to stdout.
@@ -65,33 +64,31 @@ impl Repl {
     }
 
     /// Takes commands from stdin until it ends. A terminal gets `headline` first, and a history.
-    pub fn serve(&mut self, headline: &str, history: Option<PathBuf>) -> Result<()> {
+    pub fn serve(mut self, headline: &str, history: Option<PathBuf>) -> Result<()> {
         match io::stdin().is_terminal() && !self.is_json {
-            true => editor::converse(self, headline, history),
-            false => self.obey(io::stdin().lock()),
+            true => editor::interact(self, headline, history),
+            false => self.run_script(io::stdin().lock()),
         }
     }
 
     /// Carries out a command and answers it. Returns whether it succeeded, and fails only if nobody
     /// can be told.
     fn execute(&mut self, line: &str) -> Result<bool> {
-        let Self {
-            session,
-            out,
-            progress,
-            is_json,
-            ..
-        } = self;
-        let mut rows = json::Rows::default();
-        let mut listener = |update: Update<'_>| {
-            if *is_json {
-                rows.add(update);
-                return Ok(());
+        let (session, out, progress) = (&mut self.session, &mut self.out, &self.progress);
+        let mut rows = Vec::new();
+        let mut listener = |update| {
+            match update {
+                Update::Rows(_, more) if self.is_json => rows.extend(more),
+                Update::Note(_) if self.is_json => {}
+                update => {
+                    progress.make_way();
+                    write_lines(out, text::update(&update))?;
+                    out.flush()?;
+                }
             }
-            progress.make_way();
-            write_lines(out, text::update(update))?;
-            Ok(out.flush()?)
+            Ok(())
         };
+        session.interrupter().store(false, Ordering::Relaxed);
         progress.clear();
         let outcome = session.parse(line).and_then(|command| {
             if let Command::Travel(..) = command {
@@ -102,8 +99,8 @@ impl Repl {
         progress.clear();
         match &outcome {
             Err(Error::Listener(error)) => return Err(io::Error::from(error.kind()).into()),
-            _ if *is_json => writeln!(out, "{}", json::object(line, session, rows, &outcome)?)?,
-            Ok(answer) => write_lines(out, text::reply(session, &answer.value))?,
+            _ if self.is_json => writeln!(out, "{}", json::object(line, session, rows, &outcome)?)?,
+            Ok(answer) => write_lines(out, text::answer(session, answer))?,
             Err(error) => say::error(error),
         }
         out.flush()?;

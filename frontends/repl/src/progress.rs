@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reprise_debugger::Session;
 
 /// How long the terminal is silent before the bar appears.
-const PATIENCE: Duration = Duration::from_millis(500);
+const DELAY: Duration = Duration::from_millis(500);
 const STEPS: u64 = 1000;
 
 /// The bar for one session.
@@ -35,7 +35,7 @@ impl Progress {
 
     /// Shows where in the recording the work has got to, from 0 to 1.
     fn report(&self, share: f64) {
-        if self.silent_since.get().elapsed() < PATIENCE {
+        if self.silent_since.get().elapsed() < DELAY {
             return;
         }
         let new = || {

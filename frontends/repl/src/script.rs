@@ -9,7 +9,7 @@ use super::Repl;
 
 impl Repl {
     /// Carries out the commands of a script.
-    pub(super) fn obey(&mut self, script: impl BufRead) -> Result<()> {
+    pub(super) fn run_script(&mut self, script: impl BufRead) -> Result<()> {
         for line in lines(script) {
             let line = line?;
             // Some editors begin a file with a byte order mark.

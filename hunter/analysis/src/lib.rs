@@ -33,6 +33,7 @@ mod error;
 mod explain;
 mod limits;
 mod noise;
+mod parting;
 mod runs;
 mod trails;
 

@@ -69,6 +69,11 @@ impl From<Rc<Trace>> for Run {
 }
 
 impl Run {
+    /// The whole of the trace in a file.
+    pub fn open(path: &std::path::Path) -> Result<Self> {
+        Ok(Rc::new(Trace::open(path).map_err(debugger::Error::from)?).into())
+    }
+
     /// From one moment up to another, which is left out. They default to the ends of the process.
     pub fn stretch(trace: Rc<Trace>, from: Option<Moment>, to: Option<Moment>) -> Self {
         Self { trace, from, to }

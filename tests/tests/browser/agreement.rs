@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use reprise_tests::checks::items;
@@ -15,10 +15,23 @@ fn fixture() -> Fixture {
     Fixture::new("tests/browser/fixtures/tally.rs")
 }
 
+fn cut_short(trace: &Path) {
+    let bytes = fs::read(trace).unwrap();
+    fs::write(trace, &bytes[..bytes.len() - 1]).unwrap();
+}
+
+fn record_in_shell(sandbox: &Sandbox) -> PathBuf {
+    let program = fixture().build(Profile::Debug);
+    let arguments = ["-c", r#""$0"; true"#, program.to_str().unwrap()];
+    sandbox.record("sh", &arguments).trace
+}
+
 /// `reprise dap`, with a trace open.
 struct Editor {
     adapter: Child,
     messages: BufReader<ChildStdout>,
+    /// What it has written to the debug console by itself.
+    output: String,
 }
 
 impl Editor {
@@ -28,7 +41,11 @@ impl Editor {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut adapter = command.stderr(Stdio::null()).spawn().unwrap();
         let messages = BufReader::new(adapter.stdout.take().unwrap());
-        let mut editor = Self { adapter, messages };
+        let mut editor = Self {
+            adapter,
+            messages,
+            output: String::new(),
+        };
         editor.request("initialize", json!({}));
         editor.request("launch", launch);
         editor
@@ -53,6 +70,7 @@ impl Editor {
             let mut body = vec![0; head["Content-Length:".len()..].trim().parse().unwrap()];
             self.messages.read_exact(&mut body).unwrap();
             let message: Value = serde_json::from_slice(&body).unwrap();
+            self.output += message["body"]["output"].as_str().unwrap_or_default();
             if message[field] == name {
                 return message;
             }
@@ -145,8 +163,7 @@ fn a_history_ends_where_the_memory_is_freed() {
 fn a_log_of_a_trace_that_is_cut_short_has_a_caveat() {
     let sandbox = Sandbox::new();
     let trace = sandbox.record(fixture().build(Profile::Debug), &[]).trace;
-    let bytes = fs::read(&trace).unwrap();
-    fs::write(&trace, &bytes[..bytes.len() - 1]).unwrap();
+    cut_short(&trace);
     let (file, line) = (fixture().source().to_owned(), fixture().line("added"));
     let point = json!({"file": file, "line": line, "format": "{round}", "condition": ""});
     let commands = [format!("log {} {{round}}", fixture().location("added"))];
@@ -161,10 +178,8 @@ fn a_log_of_a_trace_that_is_cut_short_has_a_caveat() {
 
 #[test]
 fn the_start_of_a_child_is_not_that_of_the_recording() {
-    let (sandbox, program) = (Sandbox::new(), fixture().build(Profile::Debug));
-    let trace = sandbox
-        .record("sh", &["-c", r#""$0"; true"#, program.to_str().unwrap()])
-        .trace;
+    let sandbox = Sandbox::new();
+    let trace = record_in_shell(&sandbox);
     let mut editor = Editor::open(&sandbox, json!({"trace": trace, "stopOnEntry": true}));
     editor.request("configurationDone", json!({}));
     editor.wait_for("event", "stopped");
@@ -178,13 +193,149 @@ fn the_start_of_a_child_is_not_that_of_the_recording() {
     );
 }
 
+/// Takes one step from `moment` in each front end, and expects to meet `edge`. Gives the prompt's answer.
+#[track_caller]
+fn assert_edge(sandbox: &Sandbox, trace: &Path, moment: &Value, back: bool, edge: &str) -> Value {
+    let (command, request) = match back {
+        true => ("reverse-next", "stepBack"),
+        false => ("next", "next"),
+    };
+    let goto = format!("goto {}", moment.as_str().unwrap());
+    let answer = sandbox.replay(trace, &[&goto, command]).remove(1);
+    assert_eq!(answer["stop"], if back { "start" } else { "end" });
+    let notes: Vec<_> = (items(&answer["notes"]).iter())
+        .map(|it| it.as_str().unwrap())
+        .collect();
+    assert!(notes[0].starts_with("thread "), "{answer}");
+
+    let mut prompt = sandbox.reprise("replay");
+    let text = prompt
+        .arg(trace)
+        .args(["-x", &goto, "-x", command])
+        .run()
+        .stdout_text();
+    assert!(text.contains(edge), "{text}");
+
+    serve(sandbox, &[trace], |server| {
+        let to = json!({"kind": "next", "back": back});
+        let reply = server.try_ask(json!({"ask": "move", "at": {"moment": moment}, "to": to}));
+        assert_eq!(reply["value"]["moment"], answer["moment"]);
+        assert_eq!(
+            reply["value"]["news"]["text"],
+            [&[edge], &notes[..]].concat().join("; ")
+        );
+        assert_eq!(
+            &reply["caveats"],
+            answer.get("caveats").unwrap_or(&json!([]))
+        );
+    });
+
+    let mut editor = Editor::open(sandbox, json!({"trace": trace}));
+    editor.console(&goto);
+    editor.wait_for("event", "stopped");
+    editor.request(request, json!({}));
+    assert_eq!(
+        editor.wait_for("event", "stopped")["body"]["description"],
+        edge
+    );
+    assert!(
+        editor
+            .console("when")
+            .starts_with(answer["moment"].as_str().unwrap())
+    );
+    for note in notes {
+        assert!(editor.output.contains(note), "{}", editor.output);
+    }
+    answer
+}
+
+#[test]
+fn a_step_past_the_last_line_of_a_failed_run_goes_to_the_end() {
+    let sandbox = Sandbox::new();
+    let trace = sandbox
+        .record(fixture().build(Profile::Debug), &["fail"])
+        .trace;
+    let last = &sandbox.replay(&trace, &["end", "reverse-step"])[1]["moment"];
+    assert_edge(
+        &sandbox,
+        &trace,
+        last,
+        false,
+        "The end of the recording: exit status 1",
+    );
+}
+
+#[test]
+fn a_step_before_the_first_line_of_a_child_goes_to_its_start() {
+    let sandbox = Sandbox::new();
+    let trace = record_in_shell(&sandbox);
+    let first = &sandbox.replay(&trace, &["break main", "continue"])[1]["moment"];
+    assert_edge(&sandbox, &trace, first, true, "The start of this process");
+}
+
+#[test]
+fn the_start_of_a_what_if_is_not_that_of_the_recording() {
+    let sandbox = Sandbox::new();
+    let trace = sandbox.record(fixture().build(Profile::Debug), &[]).trace;
+    let mut editor = Editor::open(&sandbox, json!({"trace": trace}));
+    editor.console(&format!("until {}", fixture().location("added")));
+    editor.console("set *total = 7");
+    editor.request("reverseContinue", json!({}));
+    let stop = editor.wait_for("event", "stopped");
+    assert_eq!(stop["body"]["description"], "The start of the what-if");
+    assert!(editor.console("rc").starts_with("The start of the what-if"));
+}
+
+#[test]
+fn what_the_page_loads_by_itself_has_its_caveats() {
+    let sandbox = Sandbox::new();
+    let trace = sandbox.record(fixture().build(Profile::Debug), &[]).trace;
+    cut_short(&trace);
+    let answer = sandbox.replay(&trace, &["hits"]).remove(0);
+    assert_eq!(answer["caveats"][0]["kind"], "cut");
+    serve(&sandbox, &[&trace], |server| {
+        let counts =
+            server.try_ask(json!({"ask": "counts", "file": fixture().source(), "stream": 1}));
+        for row in items(&answer["counts"]) {
+            assert_eq!(counts["value"][row["line"].to_string()], row["count"]);
+        }
+        let landmarks = server.try_ask(json!({"ask": "landmarks"}));
+        assert_eq!(
+            [&counts["caveats"], &landmarks["caveats"]],
+            [&answer["caveats"]; 2]
+        );
+    });
+    let shown = Editor::open(&sandbox, json!({"trace": trace})).console("hits");
+    assert!(shown.contains(answer["caveats"][0]["text"].as_str().unwrap()));
+}
+
+#[test]
+fn a_search_for_the_cause_that_has_no_time_says_so() {
+    let (sandbox, program) = (Sandbox::new(), fixture().build(Profile::Debug));
+    let [pass, fail] =
+        [&[][..], &["fail"]].map(|arguments| sandbox.record(&program, arguments).trace);
+    let mut explain = sandbox.reprise("explain");
+    let outcome = explain
+        .args([&pass, &fail])
+        .args(["--json", "--time=1e-9"])
+        .run();
+    let summary = outcome.json().pop().unwrap();
+    assert!(
+        summary["caveats"].to_string().contains("time ran out"),
+        "{outcome}"
+    );
+    serve(&sandbox, &[&pass, &fail], |server| {
+        let found = server.ask(json!({"ask": "explain", "seconds": 0}));
+        assert_eq!(found["caveats"], summary["caveats"]);
+    });
+}
+
 #[test]
 fn a_comparison_has_the_same_endings_and_caveats() {
     let (sandbox, program) = (Sandbox::new(), fixture().build(Profile::Debug));
     let [pass, fail] =
         [&[][..], &["fail"]].map(|arguments| sandbox.record(&program, arguments).trace);
-    let bytes = fs::read(&pass).unwrap();
-    fs::write(&pass, &bytes[..bytes.len() - 1]).unwrap();
+    cut_short(&pass);
     let outcome = sandbox
         .reprise("diff")
         .args([&pass, &fail])

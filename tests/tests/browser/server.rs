@@ -74,7 +74,7 @@ impl Server {
         ))
     }
 
-    /// The answer to a question, which may be an error.
+    /// The answer to a question in its envelope: a value with its caveats, or an error.
     #[track_caller]
     pub fn try_ask(&self, question: Value) -> Value {
         let (status, response) = self.post("", &question.to_string());
@@ -84,9 +84,9 @@ impl Server {
 
     #[track_caller]
     pub fn ask(&self, question: Value) -> Value {
-        let answer = self.try_ask(question.clone());
+        let mut answer = self.try_ask(question.clone());
         assert!(answer.get("error").is_none(), "{question}\n{answer}");
-        answer
+        answer["value"].take()
     }
 
     /// Moves from `at`, which may be null, and returns where that leads.

@@ -16,7 +16,8 @@ use crate::Inspector;
 use crate::expression::Bound;
 
 /// One row of a tree.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Outline {
     /// A variable, a field, `[3]` or `["key"]`.
@@ -24,6 +25,7 @@ pub struct Outline {
     /// The value as `{:?}` shows it, cut to fit a line.
     pub summary: String,
     /// Its type, without module paths.
+    #[serde(rename = "type")]
     pub type_name: String,
     /// An expression for it. A few parts have none, such as those of an `io::Error`.
     pub expression: Option<String>,
@@ -32,12 +34,13 @@ pub struct Outline {
     /// Whether those are elements or entries, which may be very many, and not fields.
     pub is_indexed: bool,
     /// What to ask for its children by.
+    #[serde(flatten)]
     pub branch: Branch,
 }
 
 /// The path from the root of a tree to one of its rows. It holds no state, so it means the same at
 /// any moment and in any session.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Branch {
     /// The expression at the top of the tree.
     pub root: String,

@@ -3,7 +3,7 @@
 use reprise_abi::{Pid, StreamId, ThreadId};
 
 use super::syntax::{self, count, number};
-use super::{Command, Extent, Notation, Spec};
+use super::{Command, Notation, Spec};
 use crate::error::refuse;
 use crate::{BreakpointId, Direction, Error, Motion, PrintPoint, Result, Session};
 
@@ -20,7 +20,7 @@ pub fn until(direction: Direction, target: &str) -> Result<Command> {
 }
 
 pub fn goto(session: &Session, target: &str) -> Result<Command> {
-    match session.marks().get(target) {
+    match session.commands.bookmarks.marks.get(target) {
         Some(&marked) => Ok(Command::Goto(marked)),
         None => Ok(Command::Goto(target.parse()?)),
     }
@@ -28,10 +28,8 @@ pub fn goto(session: &Session, target: &str) -> Result<Command> {
 
 pub fn breakpoint(session: &Session, text: &str) -> Result<Command> {
     let (location, condition) = syntax::split_condition(text)?;
-    Ok(Command::Break(
-        session.location(location)?,
-        condition.map(Into::into),
-    ))
+    let location = session.location(location)?;
+    Ok(Command::Break(location, condition.map(Into::into)))
 }
 
 pub fn delete(session: &Session, numbers: &str) -> Result<Command> {
@@ -62,10 +60,10 @@ pub fn print(_: &Session, text: &str) -> Result<Command> {
         "" => Notation::Usual,
         "d" => Notation::Debug,
         "#" => Notation::Pretty,
-        "s" => Notation::Display,
-        "x" => Notation::Hexadecimal,
-        "o" => Notation::Octal,
-        "b" | "t" => Notation::Binary,
+        "s" => Notation::Spec(&[""]),
+        "x" => Notation::Spec(&["#x", "x?"]),
+        "o" => Notation::Spec(&["#o"]),
+        "b" | "t" => Notation::Spec(&["#b"]),
         _ => refuse!("no format `/{letters}`\nhelp: try `/#`, `/s`, `/x`, `/o` or `/b`"),
     };
     Ok(Command::Print(expression.into(), notation))
@@ -73,9 +71,9 @@ pub fn print(_: &Session, text: &str) -> Result<Command> {
 
 pub fn backtrace(_: &Session, text: &str) -> Result<Command> {
     Ok(Command::Backtrace(match text {
-        "" => Extent::Usual,
-        "all" | "full" => Extent::Innermost(usize::MAX),
-        count => Extent::Innermost(number(count, "`all` or a count")?),
+        "" => None,
+        "all" | "full" => Some(usize::MAX),
+        count => Some(number(count, "`all` or a count")?),
     }))
 }
 
@@ -93,18 +91,9 @@ pub fn thread(_: &Session, text: &str) -> Result<Command> {
     })
 }
 
-pub fn tasks(_: &Session, most: &str) -> Result<Command> {
-    match most {
-        "" => Ok(Command::Tasks(50)),
-        _ => number(most, "a count").map(Command::Tasks),
-    }
-}
-
 pub fn process(session: &Session, text: &str) -> Result<Command> {
-    let (number, trace) = (
-        number::<i32>(text, "the number of a process")?,
-        session.trace(),
-    );
+    let number: i32 = number(text, "the number of a process")?;
+    let trace = session.trace();
     let numbered = trace.stream(StreamId(number as u32)).map(|it| it.id);
     let stream = numbered.or_else(|| Session::stream_of(trace, Pid(number)));
     stream

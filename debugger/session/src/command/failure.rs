@@ -1,30 +1,25 @@
 //! `panic`: going to what failed, and choosing among failed tests.
 
 use reprise_trace::Ending;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::Locks;
+use super::threads::Locks;
+use super::{Arrived, Reply};
 use crate::error::refuse;
-use crate::{FailedTest, Failure, Position, Result, Session};
+use crate::{Direction, FailedTest, Failure, Motion, Result, Session, StopReason, is_failure};
 
 /// The failure at which the session now stands.
 #[derive(Debug, Serialize)]
 pub struct Failed {
     /// What happened.
-    #[serde(skip)]
+    #[serde(flatten)]
     pub failure: Failure,
-    /// Its [kind](Failure::kind).
-    #[serde(rename = "failure")]
-    pub kind: &'static str,
-    /// A panic's message.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-    /// The test that it belongs to.
+    /// The name of the test that it belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test: Option<String>,
     /// All the tests that failed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tests: Vec<FailedTestRow>,
+    pub tests: Vec<FailedTest>,
     /// The place of this one among them.
     #[serde(skip)]
     pub chosen: Option<usize>,
@@ -33,19 +28,19 @@ pub struct Failed {
     pub locks: Option<Locks>,
 }
 
-/// A test that failed.
-#[derive(Debug, Serialize)]
-pub struct FailedTestRow {
-    /// Its name.
-    pub test: String,
-    /// Its panic, if it had one.
-    pub moment: Option<Position>,
-    /// That panic's message.
-    pub message: Option<String>,
+impl Serialize for Failure {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let message = match self {
+            Self::Panic(Some(message)) => Some(("message", message.as_str())),
+            _ => None,
+        };
+        to.collect_map([("failure", self.kind())].into_iter().chain(message))
+    }
 }
 
 impl Session {
     pub(super) fn find_failure(&mut self, choice: Option<&str>) -> Result<Failed> {
+        self.depend_on_whole_run();
         let (failure, tests, chosen);
         if let Some(choice) = choice {
             tests = self.failed_tests()?;
@@ -63,23 +58,31 @@ impl Session {
             });
         }
         let is_deadlock = failure == Failure::Ending(Ending::Deadlock);
-        let row = |test: FailedTest| FailedTestRow {
-            test: test.name,
-            moment: test.panic.map(Position::from),
-            message: test.message,
-        };
         Ok(Failed {
-            kind: failure.kind(),
-            message: match &failure {
-                Failure::Panic(message) => message.clone(),
-                Failure::Ending(_) => None,
-            },
             test: chosen.map(|index| tests[index].name.clone()),
-            tests: tests.into_iter().map(row).collect(),
             locks: is_deadlock.then(|| self.locks()).transpose()?,
+            tests,
             chosen,
             failure,
         })
+    }
+
+    /// A `continue` that reaches the end of a failed process goes back to the failure, unless it has
+    /// stopped there before and has begun there or later.
+    pub(super) fn continue_to_failure(&mut self) -> Result<Reply> {
+        let origin = self.position().moment;
+        let arrived = self.move_by(Motion::Continue, Direction::Forward, 1)?;
+        let is_ahead = (self.commands.bookmarks.failure).is_none_or(|at| origin < at);
+        let has_failed = self.ending(self.process.stream())?.is_some_and(is_failure);
+        if !(matches!(arrived.stop, Some(StopReason::End)) && has_failed && is_ahead) {
+            return Ok(Reply::Arrived(arrived));
+        }
+        let failure = Some(self.goto_failure()?);
+        self.commands.bookmarks.failure = Some(self.position().moment);
+        Ok(Reply::Arrived(Arrived {
+            failure,
+            ..Arrived::default()
+        }))
     }
 }
 

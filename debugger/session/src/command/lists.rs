@@ -9,18 +9,33 @@ use reprise_trace::Kind;
 use reprise_words as words;
 use serde::Serialize;
 
-use super::{Listener, SourceLine, Update};
-use crate::{Caveat, CaveatKind, Held, Hit, Position, PrintPoint, Result, Session, Undecided};
+use super::{Listener, Reply, SourceLine, Update};
+use crate::{
+    Assignment, Caveat, CaveatKind, Hit, OutputLine, Position, PrintPoint, Result, Session,
+    Undecided,
+};
 
-/// How long a list has turned out to be.
+/// A row of a list that is shown as it grows.
 #[derive(Debug, Serialize)]
-pub struct Listed {
-    /// The number of its rows.
-    #[serde(skip)]
-    pub count: usize,
-    /// What one is called.
-    #[serde(skip)]
-    pub noun: &'static str,
+#[serde(untagged)]
+pub enum Row {
+    /// Of `log`.
+    Hit(Hit),
+    /// Of `history`.
+    Value(Assignment),
+    /// Of `output`.
+    Output(OutputLine),
+}
+
+impl Row {
+    /// What every row has: its position, its thread and its text.
+    pub fn summary(&self) -> (Position, ThreadId, &str) {
+        match self {
+            Self::Hit(it) => (it.position, it.thread, &it.text),
+            Self::Value(it) => (it.moment.into(), it.thread, &it.text),
+            Self::Output(it) => (it.moment.into(), it.thread, &it.text),
+        }
+    }
 }
 
 /// Some events of the present process.
@@ -63,83 +78,82 @@ pub struct LineCount {
     pub count: u64,
 }
 
-impl Undecided {
-    /// What to say of these hits.
-    pub fn caveat(&self) -> Caveat {
-        let (hits, Self { first, error, .. }) = (words::count(self.count, "hit"), self);
-        let text =
-            format!("left out {hits} where the condition has no value, first at {first}: {error}");
-        Caveat::new(CaveatKind::Unevaluated, text)
-    }
-}
+/// Takes the next rows of a list.
+type RowSink<'a> = &'a mut dyn FnMut(Vec<Row>) -> Result<()>;
 
 impl Session {
+    /// Passes the rows that `find` finds on to the listener, and makes them those that `hit N`
+    /// chooses from. The rows so far can be gone to even if the rest was interrupted.
+    fn list_rows(
+        &mut self,
+        noun: &'static str,
+        listener: Listener<'_>,
+        find: impl FnOnce(&mut Self, RowSink<'_>) -> Result<()>,
+    ) -> Result<Reply> {
+        self.announce_notes(listener)?;
+        let mut positions = Vec::new();
+        let outcome = find(self, &mut |rows| {
+            let first = positions.len() + 1;
+            positions.extend(rows.iter().map(|row| row.summary().0));
+            listener(Update::Rows(first, rows))
+        });
+        self.depend_on_whole_run();
+        let count = positions.len();
+        if outcome.is_ok() || count > 0 {
+            self.commands.bookmarks.hits = positions;
+        }
+        outcome.map(|()| Reply::Listed { count, noun })
+    }
+
     pub(super) fn list_hits(
         &mut self,
         points: &[PrintPoint],
         only: Option<StreamId>,
         listener: Listener<'_>,
-    ) -> Result<Listed> {
+    ) -> Result<Reply> {
         let log = self.prepare_log(points, only)?;
         for (point, site) in points.iter().zip(log.sites()) {
-            self.remark_on(&point.location, site);
+            self.note_site(&point.location, site);
         }
-        self.announce_notes(listener)?;
-        let mut positions = Vec::new();
-        let undecided = self.run_log(log, |hits: &[Hit]| {
-            let first = positions.len() + 1;
-            positions.extend(hits.iter().map(|hit| hit.position));
-            listener(Update::Hits(first, hits))
-        });
-        // Those so far can be gone to, even if the rest was interrupted.
-        let listed = self.remember(positions, "hit");
-        if let Some(undecided) = undecided? {
-            self.monitor.add_caveat(undecided.caveat());
-        }
-        Ok(listed)
+        self.list_rows("hit", listener, |session, sink| {
+            let sink = |hits: Vec<_>| sink(hits.into_iter().map(Row::Hit).collect());
+            if let Some(Undecided {
+                count,
+                first,
+                error,
+            }) = session.run_log(log, sink)?
+            {
+                let hits = words::count(count, "hit");
+                let text = format!(
+                    "left out {hits} where the condition has no value, first at {first}: {error}"
+                );
+                (session.monitor).add_caveat(Caveat::new(CaveatKind::Unevaluated, text));
+            }
+            Ok(())
+        })
     }
 
-    pub(super) fn list_values(
-        &mut self,
-        expression: &str,
-        listener: Listener<'_>,
-    ) -> Result<Listed> {
-        let mut positions = Vec::new();
-        let lifetime = self.history(expression, |values: &[Held]| {
-            let first = positions.len() + 1;
-            positions.extend(values.iter().map(|held| Position::from(held.moment)));
-            listener(Update::Values(first, values))
-        });
-        let lifetime = match lifetime {
-            Err(error) if positions.is_empty() => return Err(error),
-            lifetime => lifetime,
-        };
-        let listed = self.remember(positions, "value");
-        if let Some(freed) = lifetime?.until {
-            self.note(format_args!(
-                "its memory is freed or reallocated at {freed}"
-            ));
-        }
-        Ok(listed)
+    pub(super) fn list_values(&mut self, place: &str, listener: Listener<'_>) -> Result<Reply> {
+        self.list_rows("value", listener, |session, sink| {
+            let sink = |values: Vec<_>| sink(values.into_iter().map(Row::Value).collect());
+            if let Some(freed) = session.history(place, sink)?.until {
+                session.note(format!("its memory is freed or reallocated at {freed}"));
+            }
+            Ok(())
+        })
     }
 
-    pub(super) fn list_output(&mut self, text: &str, listener: Listener<'_>) -> Result<Listed> {
-        let mut lines = self.output()?;
-        lines.retain(|line| line.text.contains(text));
-        listener(Update::Output(1, &lines))?;
-        Ok(self.remember(lines.iter().map(|it| it.moment.into()).collect(), "line"))
-    }
-
-    /// Makes these the rows that `hit N` chooses from.
-    fn remember(&mut self, positions: Vec<Position>, noun: &'static str) -> Listed {
-        let count = positions.len();
-        self.commands.bookmarks.hits = positions;
-        Listed { count, noun }
+    pub(super) fn list_output(&mut self, text: &str, listener: Listener<'_>) -> Result<Reply> {
+        self.list_rows("line", listener, |session, sink| {
+            let lines = (session.output()?.into_iter()).filter(|line| line.text.contains(text));
+            sink(lines.map(Row::Output).collect())
+        })
     }
 
     /// The events that hold `text`. With none, those near the present.
     pub(super) fn list_events(&mut self, text: &str) -> Result<Events> {
         const EACH_SIDE: usize = 10;
+        self.depend_on_whole_run();
         let now = self.position().moment;
         let (mut past, mut future) = (VecDeque::new(), Vec::new());
         self.events(|event| {
@@ -166,6 +180,7 @@ impl Session {
     }
 
     pub(super) fn count_lines(&mut self, file: Option<&Path>) -> Result<LineCounts> {
+        self.depend_on_whole_run();
         let file = match file {
             Some(file) => self.program().source_file(file)?,
             None => self.present_line()?.0,

@@ -23,11 +23,7 @@ pub struct Registers(pub Vec<(String, Option<u64>)>);
 impl Serialize for Registers {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let hexadecimal = |value: &Option<u64>| value.map(|value| format!("{value:#x}"));
-        to.collect_map(
-            self.0
-                .iter()
-                .map(|(name, value)| (name, hexadecimal(value))),
-        )
+        to.collect_map(self.0.iter().map(|(name, it)| (name, hexadecimal(it))))
     }
 }
 
@@ -141,41 +137,30 @@ impl Session {
     }
 
     pub(super) fn examine(&self, request: Examine) -> Result<Dump> {
-        let Examine {
-            address,
-            count,
-            size,
-            format,
-        } = request;
-        let (rows, bytes) = match format {
+        let (address, count, size) = (request.address, request.count, request.size);
+        let mut digits = None;
+        let rows = match request.format {
             's' => {
                 let bytes = self.memory().read_c_string(address, MOST_ITEMS as usize)?;
                 let bytes = reprise_abi::stand_in::labelled(&bytes).unwrap_or(bytes);
-                (
-                    vec![format!("{address}: {:?}", String::from_utf8_lossy(&bytes))],
-                    None,
-                )
+                vec![format!("{address}: {:?}", String::from_utf8_lossy(&bytes))]
             }
             'i' => {
                 let count = count.unwrap_or(1);
                 let range = AddressRange::sized(address, count * LONGEST_INSTRUCTION);
                 let code = self.decode(range)?.into_iter().take(count as usize);
-                (
-                    code.map(|(address, text)| format!("{address}: {text}"))
-                        .collect(),
-                    None,
-                )
+                code.map(|(at, text)| format!("{at}: {text}")).collect()
             }
-            _ => {
+            format => {
                 let bytes = (self.memory()).read_vec(address, count.unwrap_or(32 / size) * size)?;
-                let digits = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-                (rows(address, &bytes, size as usize, format), Some(digits))
+                digits = Some(bytes.iter().map(|byte| format!("{byte:02x}")).collect());
+                rows(address, &bytes, size as usize, format)
             }
         };
         Ok(Dump {
             address,
             text: rows.join("\n"),
-            bytes,
+            bytes: digits,
         })
     }
 
@@ -195,7 +180,7 @@ impl Session {
         };
         let shown = code.into_iter().take(end).skip(first);
         Ok(Disassembly {
-            instructions: shown.map(|it| self.placed(it)).collect(),
+            instructions: shown.map(|it| self.with_place(it)).collect(),
             present: present - first,
         })
     }
@@ -203,10 +188,10 @@ impl Session {
     /// The instruction that runs next, if there is one.
     pub(super) fn next_instruction(&self) -> Option<Instruction> {
         let range = AddressRange::sized(self.position().moment.pc, LONGEST_INSTRUCTION);
-        Some(self.placed(self.decode(range).ok()?.into_iter().next()?))
+        Some(self.with_place(self.decode(range).ok()?.into_iter().next()?))
     }
 
-    fn placed(&self, (address, text): (Address, String)) -> Instruction {
+    fn with_place(&self, (address, text): (Address, String)) -> Instruction {
         let mut places = self.program().describe(address);
         let users = places.iter().position(|place| place.is_user);
         Instruction {

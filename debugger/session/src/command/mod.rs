@@ -5,9 +5,11 @@
 
 mod arguments;
 mod breakpoints;
+mod completion;
 mod failure;
 mod lists;
 mod machine;
+mod print_points;
 mod source;
 mod stack;
 mod syntax;
@@ -20,25 +22,22 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use reprise_abi::{StreamId, ThreadId};
-use reprise_symbols::Location;
+use reprise_symbols::{Frame, Location};
 use serde::Serialize;
 
-pub use self::breakpoints::BreakpointRow;
-pub use self::failure::{Failed, FailedTestRow};
-pub use self::lists::{EventRow, Events, LineCount, LineCounts, Listed};
-pub use self::machine::{Disassembly, Dump, Examine, Instruction, Registers, disassemble};
-pub use self::source::{SourceLine, SourcePage};
-pub use self::stack::{Backtrace, Extent};
-pub use self::syntax::split_command;
-pub use self::table::{Group, SPECS, Spec};
-pub use self::threads::{HolderRow, Locks, ProcessRow, TaskRow, ThreadRow, WaitRow, WaitsFor};
-pub use self::travel::{Arrived, Edge, StopReason};
-pub use self::values::{Assigned, Notation, OriginFound, Shown, Variable};
+pub use self::failure::*;
+pub use self::lists::*;
+pub use self::machine::*;
+pub use self::source::*;
+pub use self::table::*;
+pub use self::threads::*;
+pub use self::travel::*;
+pub use self::values::*;
 use crate::caveat::Remarks;
 pub use crate::command_state::Detail;
 use crate::{
-    Answer, BreakpointId, Caveat, Direction, Held, Hit, Motion, OutputLine, Position, PrintPoint,
-    Result, Session,
+    Answer, Breakpoint, BreakpointId, Caveat, Direction, Motion, Origin, Position, PrintPoint,
+    Result, Selection, Session, Task,
 };
 
 /// Something to do in a session. [`SPECS`] says what each does, and how it is typed.
@@ -46,6 +45,8 @@ use crate::{
 #[expect(missing_docs, reason = "their help is in the table")]
 pub enum Command {
     Travel(Motion, Direction, u64),
+    /// A `continue` that stops at the failure of a run, and not at its end.
+    ContinueToFailure,
     /// With the number or the name of a failed test.
     Panic(Option<String>),
     Goto(Position),
@@ -58,12 +59,14 @@ pub enum Command {
     When,
     /// With a condition.
     Break(Location, Option<String>),
-    Watch(String),
+    /// With the place where the expression is meant, unless that is here.
+    Watch(String, Option<Selection>),
     Delete(Vec<BreakpointId>),
     Breakpoints,
     Print(String, Notation),
     Locals,
-    Backtrace(Extent),
+    /// With how many frames are wanted, unless the usual will do.
+    Backtrace(Option<usize>),
     Frame(usize),
     Up(u64),
     Down(u64),
@@ -119,27 +122,32 @@ pub enum Reply {
     Added {
         breakpoint: BreakpointId,
         #[serde(skip)]
-        row: BreakpointRow,
+        added: Breakpoint,
     },
     Deleted {
         #[serde(skip)]
         count: usize,
     },
     Breakpoints {
-        breakpoints: Vec<BreakpointRow>,
+        breakpoints: Vec<Breakpoint>,
     },
     Shown(Shown),
     Locals {
         locals: Vec<Variable>,
     },
-    Backtrace(Backtrace),
+    Backtrace {
+        frames: Vec<Frame>,
+        /// Whether the frames that are not the user's may be left out.
+        #[serde(skip)]
+        may_fold: bool,
+    },
     Source(SourcePage),
     Threads {
         threads: Vec<ThreadRow>,
     },
     Locks(Locks),
     Tasks {
-        tasks: Vec<TaskRow>,
+        tasks: Vec<Task>,
     },
     Processes {
         processes: Vec<ProcessRow>,
@@ -150,8 +158,19 @@ pub enum Reply {
     },
     Dump(Dump),
     /// The rows themselves have come as [`Update`]s.
-    Listed(Listed),
-    Origin(OriginFound),
+    Listed {
+        #[serde(skip)]
+        count: usize,
+        /// What one row is called.
+        #[serde(skip)]
+        noun: &'static str,
+    },
+    Origin {
+        #[serde(skip)]
+        expression: String,
+        #[serde(flatten)]
+        origin: Origin,
+    },
     LineCounts(LineCounts),
     Events(Events),
     Assigned(Assigned),
@@ -165,49 +184,26 @@ pub enum Reply {
 
 /// What a front end hears of while a command runs. A list may have millions of rows, and is worth
 /// seeing as it grows.
-#[derive(Clone, Copy, Debug)]
-pub enum Update<'a> {
+#[derive(Debug)]
+pub enum Update {
     /// One of the answer's [notes](Answer::notes).
-    Note(&'a str),
-    /// More hits of `log`, and the number of the first for `hit N`.
-    Hits(usize, &'a [Hit]),
-    /// Likewise for the values of `history`.
-    Values(usize, &'a [Held]),
-    /// Likewise for the lines of `output`.
-    Output(usize, &'a [OutputLine]),
+    Note(String),
+    /// More rows, and the number of the first for `hit N`.
+    Rows(usize, Vec<Row>),
 }
 
 /// Takes the [`Update`]s of a command. An error ends the command.
-pub type Listener<'a> = &'a mut dyn FnMut(Update<'_>) -> Result<()>;
-
-impl Command {
-    /// Whether its answer depends on all of the run, wherever the session stands.
-    fn needs_whole_run(&self) -> bool {
-        use Command::*;
-        matches!(
-            self,
-            Panic(_) | Log(..) | History(_) | LineCounts(_) | Output(_) | Events(_) | Processes
-        )
-    }
-}
+pub type Listener<'a> = &'a mut dyn FnMut(Update) -> Result<()>;
 
 impl Session {
     /// Carries out a command.
     pub fn execute(&mut self, command: Command, listener: Listener<'_>) -> Result<Answer<Reply>> {
         self.take_caveats();
-        let needs_whole_run = command.needs_whole_run();
         let reply = self.dispatch(command, listener);
-        let is_at_end = || self.position().moment == self.last_moment();
-        let reaches_cut = match &reply {
-            Ok(Reply::Arrived(_)) => is_at_end() && self.ending(self.process.stream())?.is_none(),
-            _ => needs_whole_run,
-        };
-        if reaches_cut && self.trace().summary().is_none() && !self.is_what_if() {
-            self.monitor.add_caveat(Caveat::cut());
-        }
-        self.doubt_stand_ins(needs_whole_run);
+        let spans_run = self.monitor.remarks.borrow().spans_run;
+        self.doubt_stand_ins(spans_run);
         self.announce_notes(listener)?;
-        let Remarks { notes, caveats, .. } = self.monitor.remarks.take();
+        let Remarks { notes, caveats, .. } = self.monitor.remarks.borrow().clone();
         reply.map(|value| Answer {
             value,
             notes,
@@ -215,7 +211,12 @@ impl Session {
         })
     }
 
-    /// The caveats of the calls since the last of this, or since the last command.
+    /// Likewise, for a caller that wants only the answer.
+    pub fn answer(&mut self, command: Command) -> Result<Answer<Reply>> {
+        self.execute(command, &mut |_| Ok(()))
+    }
+
+    /// The caveats of all that was asked since the last command began, or since the last call of this.
     pub fn take_caveats(&self) -> Vec<Caveat> {
         self.doubt_stand_ins(false);
         self.monitor.remarks.take().caveats
@@ -223,41 +224,48 @@ impl Session {
 
     fn dispatch(&mut self, command: Command, listener: Listener<'_>) -> Result<Reply> {
         Ok(match command {
-            Command::Travel(motion, direction, count) => self.move_by(motion, direction, count)?,
+            Command::Travel(motion, direction, count) => {
+                Reply::Arrived(self.move_by(motion, direction, count)?)
+            }
+            Command::ContinueToFailure => self.continue_to_failure()?,
             Command::Panic(test) => Reply::Failed(self.find_failure(test.as_deref())?),
-            Command::Goto(position) => self.jump(position, None)?,
-            Command::Start => self.jump(self.first_moment().into(), Some(self.start_edge()))?,
-            Command::End => self.jump_to_end()?,
-            Command::Hit(number) => self.jump(self.hit(number)?, None)?,
+            Command::Goto(position) => self.jump(position)?,
+            Command::Start => self.jump_to_edge(Direction::Backward)?,
+            Command::End => self.jump_to_edge(Direction::Forward)?,
+            Command::Hit(number) => self.jump(self.hit(number)?)?,
             Command::Mark(name) => self.mark(name)?,
             Command::Marks => Reply::Marks {
-                marks: self.marks().clone(),
+                marks: self.commands.bookmarks.marks.clone(),
             },
             Command::Undo => self.undo()?,
             Command::When => Reply::When {},
-            Command::Break(location, condition) => self.break_at(location, condition.as_deref())?,
-            Command::Watch(expression) => breakpoints::added(self.add_watch(&expression)?),
+            Command::Break(location, condition) => self.break_at(location, condition)?,
+            Command::Watch(expression, at) => self.watch(expression, at)?,
             Command::Delete(ids) => self.delete(&ids)?,
             Command::Breakpoints => Reply::Breakpoints {
-                breakpoints: self.breakpoints().map(BreakpointRow::from).collect(),
+                breakpoints: self.breakpoints().cloned().collect(),
             },
             Command::Print(expression, notation) => Reply::Shown(self.show(&expression, notation)?),
             Command::Locals => self.list_locals()?,
-            Command::Backtrace(extent) => Reply::Backtrace(self.backtrace(extent)),
-            Command::Frame(index) => self.select_frame(index).map(|()| self.arrived(None))?,
-            Command::Up(count) => self.climb(Direction::Backward, count)?,
-            Command::Down(count) => self.climb(Direction::Forward, count)?,
+            Command::Backtrace(most) => self.backtrace(most),
+            Command::Frame(index) => self.select_frame(index).and_then(|()| self.arrived(None))?,
+            Command::Up(count) => self.move_in_stack(Direction::Backward, count)?,
+            Command::Down(count) => self.move_in_stack(Direction::Forward, count)?,
             Command::List(target) => Reply::Source(self.list(&target)?),
             Command::Threads => self.list_threads(),
-            Command::Thread(thread) => self.select_thread(thread).map(|()| self.arrived(None))?,
+            Command::Thread(thread) => self
+                .select_thread(thread)
+                .and_then(|()| self.arrived(None))?,
             Command::Locks => Reply::Locks(self.locks()?),
             Command::Tasks(most) => self.list_tasks(most)?,
-            Command::Processes => self.list_processes()?,
+            Command::Processes => Reply::Processes {
+                processes: self.processes()?,
+            },
             Command::Process(stream) => {
                 self.undoably(|session| session.goto_process(stream))?;
-                self.arrived(None)
+                self.arrived(None)?
             }
-            Command::Stay => self.arrived(None),
+            Command::Stay => self.arrived(None)?,
             Command::Disassemble { whole_function } => {
                 Reply::Disassembly(self.disassemble(whole_function)?)
             }
@@ -265,13 +273,11 @@ impl Session {
                 registers: self.registers(),
             },
             Command::Examine(request) => Reply::Dump(self.examine(request)?),
-            Command::Log(points, only) => Reply::Listed(self.list_hits(&points, only, listener)?),
-            Command::Origin { expression, follow } => {
-                Reply::Origin(self.origin(expression, follow)?)
-            }
-            Command::History(expression) => Reply::Listed(self.list_values(&expression, listener)?),
+            Command::Log(points, only) => self.list_hits(&points, only, listener)?,
+            Command::Origin { expression, follow } => self.origin(expression, follow)?,
+            Command::History(expression) => self.list_values(&expression, listener)?,
             Command::LineCounts(file) => Reply::LineCounts(self.count_lines(file.as_deref())?),
-            Command::Output(text) => Reply::Listed(self.list_output(&text, listener)?),
+            Command::Output(text) => self.list_output(&text, listener)?,
             Command::Events(text) => Reply::Events(self.list_events(&text)?),
             Command::Set { target, value } => Reply::Assigned(self.assign(target, &value)?),
             Command::Rejoin => self.leave_what_if()?,
@@ -290,6 +296,6 @@ impl Session {
         let mut remarks = self.monitor.remarks.borrow_mut();
         let count = remarks.notes.len();
         let first = std::mem::replace(&mut remarks.announced, count);
-        (remarks.notes[first..].iter()).try_for_each(|note| listener(Update::Note(note)))
+        (remarks.notes[first..].iter()).try_for_each(|note| listener(Update::Note(note.clone())))
     }
 }

@@ -49,17 +49,10 @@ impl Session {
     pub fn source_around(&self, context: u32) -> SourcePage {
         let place = &self.frame().place;
         let text = (place.file.as_ref()).and_then(|file| self.binaries.source(file).ok());
-        let is_near = |it: &SourceLine| {
-            place
-                .line
-                .is_some_and(|line| line.abs_diff(it.line) <= context)
-        };
-        SourcePage {
-            source: SourceLine::all(&text.unwrap_or_default())
-                .filter(is_near)
-                .collect(),
-            present: place.line,
-        }
+        let (text, present) = (text.unwrap_or_default(), place.line);
+        let is_near = |it: &SourceLine| present.is_some_and(|at| at.abs_diff(it.line) <= context);
+        let source = SourceLine::all(&text).filter(is_near).collect();
+        SourcePage { source, present }
     }
 
     /// The selected frame's file and line, or else those of `main`.

@@ -1,5 +1,8 @@
 //! The commands as they are typed: their names, their help, and how their arguments are read.
 
+use reprise_expr::Expression;
+use reprise_values::Style;
+
 use super::Command::{self, *};
 use super::arguments::{self, given, until};
 use super::syntax::{count, number, split_command};
@@ -7,39 +10,11 @@ use crate::Direction::{Backward, Forward};
 use crate::error::refuse;
 use crate::{Motion, Result, Session};
 
-/// The heading under which `help` lists a command.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "`title` says what each is")]
-pub enum Group {
-    Move,
-    Jump,
-    Stop,
-    Look,
-    Ask,
-    WhatIf,
-    Other,
-}
-
-impl Group {
-    /// As `help` shows it.
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Move => "Move",
-            Self::Jump => "Jump",
-            Self::Stop => "Stop",
-            Self::Look => "Look",
-            Self::Ask => "Ask of the whole run",
-            Self::WhatIf => "What if",
-            Self::Other => "Other",
-        }
-    }
-}
-
 /// How one command is typed.
 #[derive(Debug)]
 pub struct Spec {
-    /// Where `help` lists it.
-    pub group: Group,
+    /// The heading under which `help` lists it.
+    pub group: &'static str,
     /// The name, then the short forms.
     pub names: &'static [&'static str],
     /// How its arguments are written.
@@ -98,13 +73,27 @@ impl Session {
         }
         (spec.parse)(self, text)
     }
+
+    /// The command in a line that may also be an expression, as in an editor's console. A variable
+    /// such as `n` or `end` hides the command of its name, unless a colon comes first.
+    pub fn command_in<'a>(&self, text: &'a str) -> Option<&'a str> {
+        if let Some(line) = text.strip_prefix(':').filter(|it| !it.starts_with(':')) {
+            return Some(line);
+        }
+        let (word, _) = split_command(text);
+        SPECS.iter().find(|spec| spec.names.contains(&word))?;
+        let locals = self.locals(Style::BRIEF).unwrap_or_default();
+        let is_hidden =
+            locals.iter().any(|local| local.name == word) && text.parse::<Expression>().is_ok();
+        (!is_hidden).then_some(text)
+    }
 }
 
 macro_rules! commands {
-    ($($group:ident { $($names:tt $arguments:literal $help:literal => $parse:expr;)* })*) => {
+    ($($group:literal { $($names:tt $arguments:literal $help:literal => $parse:expr;)* })*) => {
         /// Every command, in the order of `help`.
         pub const SPECS: &[Spec] = &[$($(Spec {
-            group: Group::$group,
+            group: $group,
             names: &$names,
             arguments: $arguments,
             help: $help,
@@ -114,7 +103,7 @@ macro_rules! commands {
 }
 
 commands! {
-    Move {
+    "Move" {
         ["continue", "c"] "[COUNT]" "Run to the next breakpoint, or to the end"
             => |_, text| Ok(Travel(Motion::Continue, Forward, count(text)?));
         ["next", "n"] "[COUNT]" "Go to the next line, over calls\n\
@@ -144,7 +133,7 @@ commands! {
         ["reverse-stepi", "rsi"] "[COUNT]" "Go back one instruction"
             => |_, text| Ok(Travel(Motion::Instruction, Backward, count(text)?));
     }
-    Jump {
+    "Jump" {
         ["panic"] "[TEST]" "Go to what made the run fail\n\
             That is the panic that nothing caught, and not a join's echo of it; or else the fatal\n\
             signal, the deadlock or the exit. If several tests failed, it lists them.\n\
@@ -162,7 +151,7 @@ commands! {
         ["undo"] "" "Go back to where the last move began" => |_, _| Ok(Undo);
         ["when"] "" "Show this moment" => |_, _| Ok(When);
     }
-    Stop {
+    "Stop" {
         ["break", "b"] "[LOCATION] [if EXPR]" "Make `continue` and `reverse-continue` stop somewhere\n\
             Examples:\n  break src/bank.rs:17\n  break Bank::transfer if amount > 100\n  \
             break 17\t(in the selected frame's file)"
@@ -170,13 +159,13 @@ commands! {
         ["watch"] "EXPR" "Make them stop just before each write that changes a value\n\
             It watches the memory that EXPR names now; on the stack, while the frame lives.\n\
             Example:\n  watch account.balance"
-            => |_, expression| Ok(Watch(expression.into()));
+            => |_, expression| Ok(Watch(expression.into(), None));
         ["delete", "d"] "[N…]" "Remove these breakpoints, or all" => arguments::delete;
         ["info", "i"] "TOPIC" "List the breakpoints, locals, threads or registers\n\
             Example:\n  info breakpoints"
             => arguments::info;
     }
-    Look {
+    "Look" {
         ["print", "p"] "EXPR" "Show a value, as `{:?}` would\n\
             Examples:\n  print order.lines[2].price\n  print names.len() > 3\n  \
             print/x flags\t(in hexadecimal)\n  print/# order\t(as `{:#?}` would)\n  \
@@ -197,7 +186,7 @@ commands! {
         ["locks"] "" "Show who waits for which lock, who has it, and since when"
             => |_, _| Ok(Locks);
         ["tasks"] "[COUNT]" "List tokio's unfinished tasks, with their stacks"
-            => arguments::tasks;
+            => |_, most| Ok(Tasks(given(most).map_or(Ok(50), |it| number(it, "a count"))?));
         ["processes"] "" "List the processes" => |_, _| Ok(Processes);
         ["process"] "N" "Go to the start of a process, by its number or its id" => arguments::process;
         ["disassemble", "disas"] "[all]" "Show the machine code here, or of the whole function"
@@ -208,7 +197,7 @@ commands! {
             Examples:\n  x 0x7ffc1000\n  x/4g $rsp\n  x/32b &header\n  x/s $rdi"
             => |session, text| Ok(Examine(session.parse_examine(text)?));
     }
-    Ask {
+    "Ask of the whole run" {
         ["log"] "LOCATION FORMAT [if EXPR]" "Print what a `println!` there would have printed\n\
             Any expression may stand in the braces. `hit N` goes to one of the lines.\n\
             Examples:\n  log src/bank.rs:17 \"{from:?} -> {to:?}: {amount}\"\n  \
@@ -228,7 +217,7 @@ commands! {
             Examples:\n  events\n  events openat\t(all that hold this text)"
             => |_, text| Ok(Events(text.into()));
     }
-    WhatIf {
+    "What if" {
         ["set"] "PLACE = EXPR" "Change a value, in a copy that you can run on from here\n\
             The copy never touches the world, and the recording stays as it is.\n\
             Example:\n  set account.balance = 0"
@@ -239,7 +228,7 @@ commands! {
             call order\t(its own `Debug`)"
             => |_, text| Ok(Call(text.into()));
     }
-    Other {
+    "Other" {
         ["help", "h", "?"] "[COMMAND]" "List the commands, or explain one" => arguments::help;
         ["quit", "q", "exit"] "" "Leave" => |_, _| Ok(Quit);
     }

@@ -3,18 +3,15 @@
 use std::ffi::OsString;
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, Pid, StreamId, ThreadId};
+use reprise_abi::{Pid, StreamId, ThreadId};
 use reprise_symbols::Place;
 use reprise_trace::{Ending, Origin};
 use reprise_words as words;
 use serde::Serialize;
 
 use super::Reply;
-use crate::caveat::as_text;
-use crate::{
-    Caveat, CaveatKind, Holder, Position, Reason, Result, Session, Task, TaskKind, TaskState,
-    Thread, Wait,
-};
+use crate::stack::users_place;
+use crate::{Caveat, CaveatKind, Reason, Result, Session, Thread, Wait};
 
 /// A living thread.
 #[derive(Debug, Serialize)]
@@ -50,126 +47,34 @@ pub struct ProcessRow {
     pub ending: Option<Ending>,
 }
 
-/// A task that has not finished. [`Task`] explains the fields.
-#[derive(Debug, Serialize)]
-#[expect(missing_docs)]
-pub struct TaskRow {
-    pub task: usize,
-    pub kind: TaskKind,
-    pub state: TaskState,
-    pub thread: ThreadId,
-    pub moment: Position,
-    pub frames: Vec<Place>,
-}
-
 /// The threads that wait for others.
 #[derive(Debug, Serialize)]
 pub struct Locks {
     /// Threads of which each waits for the next, and the last for the first.
     pub cycle: Option<Vec<ThreadId>>,
     /// One for each that waits.
-    pub waits: Vec<WaitRow>,
-}
-
-/// A thread that cannot go on until another does something.
-#[derive(Debug, Serialize)]
-pub struct WaitRow {
-    /// The thread.
-    pub thread: ThreadId,
-    /// Where it waits.
-    #[serde(flatten)]
-    pub place: Place,
-    /// What for.
-    #[serde(flatten)]
-    pub target: WaitsFor,
-}
-
-/// What a thread waits for. [`Reason`] explains the fields.
-#[derive(Debug, Serialize)]
-#[serde(untagged)]
-#[expect(missing_docs)]
-pub enum WaitsFor {
-    Thread {
-        joins: ThreadId,
-    },
-    Lock {
-        #[serde(skip)]
-        kind: &'static str,
-        #[serde(serialize_with = "as_text")]
-        lock: Address,
-        holders: Vec<HolderRow>,
-    },
-}
-
-/// A thread that holds a lock.
-#[derive(Debug, Serialize)]
-pub struct HolderRow {
-    /// The thread.
-    pub thread: ThreadId,
-    /// When it took the lock.
-    pub moment: Position,
-    /// Where.
-    #[serde(flatten)]
-    pub place: Place,
-}
-
-impl From<Wait> for WaitRow {
-    fn from(wait: Wait) -> Self {
-        let row = |holder: Holder| HolderRow {
-            thread: holder.thread,
-            moment: holder.moment.into(),
-            place: holder.place,
-        };
-        let target = match wait.reason {
-            Reason::Join(joins) => WaitsFor::Thread { joins },
-            Reason::Lock {
-                kind,
-                address,
-                holders,
-            } => WaitsFor::Lock {
-                kind,
-                lock: address,
-                holders: holders.into_iter().map(row).collect(),
-            },
-        };
-        Self {
-            thread: wait.thread,
-            place: wait.place,
-            target,
-        }
-    }
+    pub waits: Vec<Wait>,
 }
 
 impl Session {
-    /// The stream that a process ended up as. What comes before an `exec` is seldom of interest.
-    pub fn stream_of(trace: &reprise_trace::Trace, pid: Pid) -> Option<StreamId> {
-        Some(trace.streams().iter().rfind(|it| it.pid == pid)?.id)
-    }
-
     pub(super) fn list_threads(&self) -> Reply {
-        let row = |thread: Thread| {
-            let user = thread.frames.iter().find(|frame| frame.place.is_user);
-            let frame = user.or(thread.frames.first());
-            ThreadRow {
-                thread: thread.id,
-                tid: thread.tid,
-                state: match thread {
-                    Thread { in_call: true, .. } => {
-                        format!("in {}", Call::from_registers(&thread.registers))
-                    }
-                    Thread {
-                        is_running: true, ..
-                    } => "running".into(),
-                    _ => "ready".into(),
-                },
-                place: frame.map(|it| it.place.clone()).unwrap_or_default(),
-            }
+        let row = |thread: Thread| ThreadRow {
+            thread: thread.id,
+            tid: thread.tid,
+            state: match (thread.in_call, thread.is_running) {
+                (true, _) => format!("in {}", Call::from_registers(&thread.registers)),
+                (_, true) => "running".into(),
+                _ => "ready".into(),
+            },
+            place: users_place(thread.frames.iter().map(|frame| &frame.place)),
         };
         let threads = self.threads().into_iter().map(row).collect();
         Reply::Threads { threads }
     }
 
-    pub(super) fn list_processes(&self) -> Result<Reply> {
+    /// Every stream of the trace.
+    pub fn processes(&self) -> Result<Vec<ProcessRow>> {
+        self.depend_on_whole_run();
         let mut processes = Vec::new();
         for stream in self.trace().streams() {
             processes.push(ProcessRow {
@@ -184,20 +89,18 @@ impl Session {
                 ending: self.ending(stream.id)?,
             });
         }
-        Ok(Reply::Processes { processes })
+        Ok(processes)
     }
 
     pub(super) fn locks(&mut self) -> Result<Locks> {
         let waits = self.waits()?;
         let holders = waits.iter().flat_map(|wait| match &wait.reason {
             Reason::Lock { holders, .. } => &holders[..],
-            Reason::Join(_) => &[],
+            Reason::Join { .. } => &[],
         });
         self.commands.bookmarks.hits = holders.map(|holder| holder.moment.into()).collect();
-        Ok(Locks {
-            cycle: Wait::cycle(&waits),
-            waits: waits.into_iter().map(WaitRow::from).collect(),
-        })
+        let cycle = Wait::cycle(&waits);
+        Ok(Locks { cycle, waits })
     }
 
     pub(super) fn list_tasks(&mut self, most: usize) -> Result<Reply> {
@@ -205,19 +108,9 @@ impl Session {
         if more > 0 {
             let more = words::count(more, "later task");
             let text = format!("{more} left out; `tasks COUNT` shows more");
-            self.monitor
-                .add_caveat(Caveat::new(CaveatKind::Limit, text));
+            (self.monitor).add_caveat(Caveat::new(CaveatKind::Limit, text));
         }
         self.commands.bookmarks.hits = tasks.iter().map(|task| task.moment.into()).collect();
-        let row = |task: Task| TaskRow {
-            task: task.number,
-            kind: task.kind,
-            state: task.state,
-            thread: task.thread,
-            moment: task.moment.into(),
-            frames: task.stack,
-        };
-        let tasks = tasks.into_iter().map(row).collect();
         Ok(Reply::Tasks { tasks })
     }
 }

@@ -1,56 +1,38 @@
 //! The commands that move through time.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use reprise_abi::{Moment, ThreadId};
+use reprise_abi::Moment;
 use reprise_trace::{Ending, Origin};
 use reprise_words as words;
 use serde::Serialize;
 
 use super::{Instruction, Reply};
 use crate::error::refuse;
-use crate::{
-    Arrival, BreakpointId, Change, Direction, Motion, Position, Result, Session, is_failure,
-};
+use crate::{Direction, Failure, Motion, Position, Result, Session, StopReason, is_failure};
 
 /// How the session has come to its position, or to its selected frame.
 #[derive(Debug, Default, Serialize)]
 pub struct Arrived {
     /// Why a motion ended. A jump has no such reason.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub stop: Option<StopReason>,
-    /// The breakpoint or the watch that stopped it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub breakpoint: Option<BreakpointId>,
-    /// What the watched value is about to do.
     #[serde(flatten)]
-    pub change: Option<Change>,
-    /// How the what-if ends, at its end.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fate: Option<String>,
+    pub stop: Option<StopReason>,
     /// The start or the end, if it has come to one.
-    #[serde(skip)]
+    #[serde(flatten, serialize_with = "fate_alone")]
     pub edge: Option<Edge>,
-    /// The thread that a step followed, if it had no line left in that direction.
-    #[serde(skip)]
-    pub out_of_lines: Option<ThreadId>,
+    /// The failure, if `ContinueToFailure` has stopped there.
+    #[serde(flatten)]
+    pub failure: Option<Failure>,
     /// The instruction that runs next, after a step by instructions.
     #[serde(skip)]
     pub instruction: Option<Instruction>,
 }
 
-/// Why a motion ended. [`Arrival`] explains each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[expect(missing_docs)]
-pub enum StopReason {
-    Done,
-    Breakpoint,
-    Watch,
-    Start,
-    End,
-    Interrupted,
+fn fate_alone<S: serde::Serializer>(edge: &Option<Edge>, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(match edge {
+        Some(Edge::EndOfWhatIf(fate)) => Some(("fate", fate)),
+        _ => None,
+    })
 }
 
 /// A point past which a motion cannot go. It displays as a sentence.
@@ -94,10 +76,9 @@ impl fmt::Display for Edge {
             Self::StartOfProcess(_) => write!(f, "The start of this process"),
             Self::StartOfWhatIf => write!(f, "The start of the what-if"),
             Self::End { ending, is_only } => {
-                let whole = if *is_only {
-                    "the recording"
-                } else {
-                    "this process"
+                let whole = match is_only {
+                    true => "the recording",
+                    false => "this process",
                 };
                 write!(f, "The end of {whole}: {}", words::ending(*ending))
             }
@@ -107,11 +88,6 @@ impl fmt::Display for Edge {
 }
 
 impl Session {
-    /// The positions that `mark` has named.
-    pub fn marks(&self) -> &BTreeMap<String, Position> {
-        &self.commands.bookmarks.marks
-    }
-
     /// How much of the present process lies in the past, in percent.
     pub fn percent(&self) -> u64 {
         let first = self.first_moment().ticks;
@@ -130,78 +106,86 @@ impl Session {
         result
     }
 
-    pub(super) fn arrived(&mut self, edge: Option<Edge>) -> Reply {
+    /// The reply to a jump, or to a change of the selected thread or frame.
+    pub(super) fn arrived(&mut self, edge: Option<Direction>) -> Result<Reply> {
+        self.describe_arrival(edge).map(Reply::Arrived)
+    }
+
+    fn describe_arrival(&mut self, edge: Option<Direction>) -> Result<Arrived> {
         self.commands.page = None;
-        Reply::Arrived(Arrived::at(edge))
+        let is_at_end = self.position().moment == self.last_moment();
+        if is_at_end && self.ending(self.process.stream())?.is_none() {
+            self.add_caveat_if_cut();
+        }
+        Ok(Arrived {
+            edge: edge.map(|direction| self.edge(direction)).transpose()?,
+            ..Arrived::default()
+        })
     }
 
-    pub(super) fn jump(&mut self, position: Position, edge: Option<Edge>) -> Result<Reply> {
+    pub(super) fn jump(&mut self, position: Position) -> Result<Reply> {
         self.undoably(|session| session.goto(position))?;
-        Ok(self.arrived(edge))
+        self.arrived(None)
     }
 
-    pub(super) fn jump_to_end(&mut self) -> Result<Reply> {
-        self.undoably(Self::goto_end)?;
-        let edge = self.end_edge()?;
-        Ok(self.arrived(Some(edge)))
+    pub(super) fn jump_to_edge(&mut self, direction: Direction) -> Result<Reply> {
+        self.undoably(|session| match direction {
+            Direction::Forward => session.goto_end(),
+            Direction::Backward => session.goto(session.first_moment().into()),
+        })?;
+        self.arrived(Some(direction))
     }
 
+    /// A motion that finds nowhere to stop goes to the edge of the process, in every front end.
     pub(super) fn move_by(
         &mut self,
         motion: Motion,
         direction: Direction,
         count: u64,
-    ) -> Result<Reply> {
+    ) -> Result<Arrived> {
         let thread = self.thread();
-        let arrival = self.undoably(|session| session.travel(&motion, direction, count))?;
-        let (stop, edge) = match arrival {
-            Arrival::Done => (StopReason::Done, None),
-            Arrival::Breakpoint(_) | Arrival::Undecided(..) => (StopReason::Breakpoint, None),
-            Arrival::Watch(..) => (StopReason::Watch, None),
-            Arrival::Start => (StopReason::Start, Some(self.start_edge())),
-            Arrival::End => (StopReason::End, Some(self.end_edge()?)),
-            Arrival::Interrupted => (StopReason::Interrupted, None),
-        };
-        let mut arrived = Arrived::at(edge);
-        arrived.stop = Some(stop);
-        match arrival {
-            Arrival::Breakpoint(id) => arrived.breakpoint = Some(id),
-            Arrival::Watch(id, change) => {
-                (arrived.breakpoint, arrived.change) = (Some(id), Some(change))
-            }
-            Arrival::Undecided(id, error) => {
-                arrived.breakpoint = Some(id);
-                self.note(format_args!("the condition has no value here: {error}"));
-            }
-            _ => {}
-        }
-        match motion {
-            Motion::Instruction => arrived.instruction = self.next_instruction(),
-            Motion::Continue | Motion::UntilAt(_) => {}
-            _ => arrived.out_of_lines = arrived.edge.is_some().then_some(thread),
-        }
-        Ok(Reply::Arrived(arrived))
-    }
-
-    pub(super) fn start_edge(&self) -> Edge {
-        match self
-            .trace()
-            .stream(self.process.stream())
-            .map(|it| it.origin)
+        let stop = self.undoably(|session| session.travel(&motion, direction, count))?;
+        if let StopReason::Breakpoint {
+            undecided: Some(error),
+            ..
+        } = &stop
         {
-            _ if self.is_what_if() => Edge::StartOfWhatIf,
-            Some(Origin::Fork(at) | Origin::Exec(at)) => Edge::StartOfProcess(at),
-            _ => Edge::StartOfRecording,
+            self.note(format_args!("the condition has no value here: {error}"));
         }
+        let is_at_edge = matches!(stop, StopReason::Start | StopReason::End);
+        let way = match direction {
+            Direction::Forward => "later",
+            Direction::Backward => "earlier",
+        };
+        match &motion {
+            _ if !is_at_edge => {}
+            Motion::Continue | Motion::Instruction => {}
+            Motion::UntilAt(at) => self.note(format!("this process has no {way} hit of {at}")),
+            _ => self.note(format_args!(
+                "thread {thread} has no {way} line; a step the other way returns to your code"
+            )),
+        }
+        let is_by_instruction = motion == Motion::Instruction;
+        Ok(Arrived {
+            stop: Some(stop),
+            instruction: is_by_instruction.then(|| self.next_instruction()).flatten(),
+            ..self.describe_arrival(is_at_edge.then_some(direction))?
+        })
     }
 
-    fn end_edge(&self) -> Result<Edge> {
-        Ok(match self.fate() {
-            Some(fate) => Edge::EndOfWhatIf(fate.to_string()),
-            None => Edge::End {
-                ending: self.ending(self.process.stream())?,
-                is_only: self.trace().streams().len() == 1,
+    /// How the present process begins or ends.
+    pub fn edge(&self, direction: Direction) -> Result<Edge> {
+        let (stream, trace) = (self.process.stream(), self.trace());
+        let origin = trace.stream(stream).map(|it| it.origin);
+        Ok(match (direction, self.fate(), origin) {
+            (Direction::Forward, Some(fate), _) => Edge::EndOfWhatIf(fate.to_string()),
+            (Direction::Forward, None, _) => Edge::End {
+                ending: self.ending(stream)?,
+                is_only: trace.streams().len() == 1,
             },
+            _ if self.is_what_if() => Edge::StartOfWhatIf,
+            (.., Some(Origin::Fork(at) | Origin::Exec(at))) => Edge::StartOfProcess(at),
+            _ => Edge::StartOfRecording,
         })
     }
 
@@ -237,7 +221,7 @@ impl Session {
             None => refuse!("there is no move to undo"),
         }
         self.commands.bookmarks.undo.pop();
-        Ok(self.arrived(None))
+        self.arrived(None)
     }
 
     pub(super) fn leave_what_if(&mut self) -> Result<Reply> {
@@ -245,22 +229,8 @@ impl Session {
             refuse!("this is the recording already");
         }
         self.rejoin()?;
-        self.commands.bookmarks = std::mem::take(&mut self.commands.shelved);
+        self.commands.bookmarks = std::mem::take(&mut self.commands.recording_bookmarks);
         self.commands.page = None;
         Ok(Reply::Rejoined {})
-    }
-}
-
-impl Arrived {
-    fn at(edge: Option<Edge>) -> Self {
-        let fate = match &edge {
-            Some(Edge::EndOfWhatIf(fate)) => Some(fate.clone()),
-            _ => None,
-        };
-        Self {
-            fate,
-            edge,
-            ..Self::default()
-        }
     }
 }

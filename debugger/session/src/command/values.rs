@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Reply;
 use crate::command_state::Detail;
-use crate::{Change, Position, Reach, Result, Session, Writer};
+use crate::{Reach, Result, Session, Writer};
 
 /// A value that is longer than this is spread over lines for a person.
 const WIDTH: usize = 100;
@@ -22,14 +22,8 @@ pub enum Notation {
     Debug,
     /// `{:#?}`
     Pretty,
-    /// `{}`
-    Display,
-    /// `{:#x}`, or else `{:x?}`
-    Hexadecimal,
-    /// `{:#o}`
-    Octal,
-    /// `{:#b}`
-    Binary,
+    /// By the first of these format specs, such as `#x`, that suits the value.
+    Spec(&'static [&'static str]),
 }
 
 /// The value of an expression, or of a call.
@@ -68,30 +62,23 @@ pub struct Assigned {
     pub is_first: bool,
 }
 
-/// The write at which `origin` has stopped.
-#[derive(Debug, Serialize)]
-pub struct OriginFound {
-    /// What was asked about.
-    #[serde(skip)]
-    pub expression: String,
-    /// What makes the write.
-    pub writer: Writer,
-    /// The copies that were followed back, latest first.
-    pub copies: Vec<Position>,
-    /// What the write does to the value, unless it has been copied since.
-    #[serde(flatten)]
-    pub change: Option<Change>,
-    /// Whether the search got as far as it was asked to. If not, a caveat says why.
-    #[serde(skip)]
-    pub is_complete: bool,
-}
-
 impl From<Printed> for Shown {
     fn from(Printed { type_name, text }: Printed) -> Self {
         Self {
             value: text,
             type_name: type_name.to_string(),
             output: None,
+        }
+    }
+}
+
+impl Writer {
+    /// Who writes, in words, unless it is the program itself.
+    pub fn describe(self) -> Option<String> {
+        match self {
+            Self::Instruction => None,
+            Self::Kernel(call) => Some(format!("the kernel in `{call}`")),
+            Self::Outside => Some("a signal or another process".into()),
         }
     }
 }
@@ -106,6 +93,7 @@ impl Session {
         let limit = match self.commands.detail {
             Detail::Whole => Style::FULL.limit,
             Detail::Screenful => 8000,
+            Detail::Brief => 1000,
         };
         Style {
             limit,
@@ -130,12 +118,12 @@ impl Session {
             },
             Notation::Usual | Notation::Debug => shown.value,
             Notation::Pretty => self.print(expression, pretty)?.text,
-            Notation::Display => self.format(&with_spec(""))?,
-            Notation::Hexadecimal => {
-                (self.format(&with_spec("#x"))).or_else(|_| self.format(&with_spec("x?")))?
+            Notation::Spec(specs) => {
+                let first = self.format(&with_spec(specs[0]));
+                let or_next =
+                    |text: Result<_>, spec| text.or_else(|_| self.format(&with_spec(spec)));
+                specs[1..].iter().copied().fold(first, or_next)?
             }
-            Notation::Octal => self.format(&with_spec("#o"))?,
-            Notation::Binary => self.format(&with_spec("#b"))?,
         };
         Ok(shown)
     }
@@ -143,7 +131,7 @@ impl Session {
     pub(super) fn list_locals(&self) -> Result<Reply> {
         let locals = self.locals(match self.commands.detail {
             Detail::Whole => Style::FULL,
-            Detail::Screenful => Style::BRIEF,
+            Detail::Screenful | Detail::Brief => Style::BRIEF,
         })?;
         let variable = |Local { name, value, .. }| Variable {
             name,
@@ -168,7 +156,7 @@ impl Session {
         }
         let bookmarks = std::mem::take(&mut self.commands.bookmarks);
         if is_first {
-            self.commands.shelved = bookmarks;
+            self.commands.recording_bookmarks = bookmarks;
         }
         Ok(Assigned {
             value: self.print(&target, Style::BRIEF)?.text,
@@ -177,17 +165,11 @@ impl Session {
         })
     }
 
-    pub(super) fn origin(&mut self, expression: String, follow: bool) -> Result<OriginFound> {
+    pub(super) fn origin(&mut self, expression: String, follow: bool) -> Result<Reply> {
         let origin = self.undoably(|session| session.goto_origin(&expression, follow))?;
         if origin.change.is_none() {
             self.commands.bookmarks.hits.clone_from(&origin.copies);
         }
-        Ok(OriginFound {
-            expression,
-            writer: origin.writer,
-            copies: origin.copies,
-            change: origin.change,
-            is_complete: self.monitor.remarks.borrow().caveats.is_empty(),
-        })
+        Ok(Reply::Origin { expression, origin })
     }
 }

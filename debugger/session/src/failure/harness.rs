@@ -5,7 +5,7 @@ use reprise_runtimes::libtest;
 use reprise_trace::Ending;
 
 use super::Failure;
-use crate::{Arrival, Direction, Error, FailedTest, Motion, Result, Session, panics, runtimes};
+use crate::{Direction, Error, FailedTest, Motion, Result, Session, StopReason, panics, runtimes};
 
 /// How a harness ends when a test has failed.
 pub(super) const TESTS_FAILED: Ending = Ending::Exited(libtest::FAILED_STATUS);
@@ -66,8 +66,8 @@ impl Session {
 
     fn move_within(&mut self, test: &FailedTest, motion: &Motion, way: Direction) -> Result<()> {
         match self.travel(motion, way, 1)? {
-            Arrival::Done => Ok(()),
-            Arrival::Interrupted => Err(Error::Interrupted),
+            StopReason::Done => Ok(()),
+            StopReason::Interrupted => Err(Error::Interrupted),
             _ => Err(Error::NoTest(test.name.clone())),
         }
     }

@@ -144,7 +144,7 @@ impl Session {
             Ending::Exited(_) if first_user(frames).is_some() => Ok(()),
             // `main` has returned an error.
             Ending::Exited(_) => match self.travel(&Motion::Step, Direction::Backward, 1) {
-                Ok(crate::Arrival::Done) => Ok(()),
+                Ok(crate::StopReason::Done) => Ok(()),
                 _ => self.goto(self.last_moment().into()),
             },
             _ => {

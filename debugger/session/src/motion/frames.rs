@@ -2,7 +2,7 @@
 //!
 //! A frame is known by its address, so the replayed process itself ignores deeper calls, however
 //! many there are. But a later call can have the address of one that has returned. So each call on
-//! the stack is probed too, and a frame is struck off once the search has passed out of it.
+//! the stack is probed too, and a frame is dropped once the search has passed out of it.
 //!
 //! The frame of `async` code comes and goes with each poll, on any thread. It is known by the
 //! address of its future instead, and the executor's frames around it are left out.
@@ -43,7 +43,7 @@ pub(super) struct OpenFrames {
     futures: Vec<(ScopeId, Address)>,
     /// The lines of the `async` blocks in the first level, sorted by address.
     blocks: Vec<LinePoint>,
-    /// How many levels are struck off.
+    /// How many levels the search has passed out of.
     left: usize,
     /// Whether the first level's boundary is itself a stop.
     stops_at_boundary: bool,
@@ -112,9 +112,9 @@ impl OpenFrames {
             let known = futures.len();
             let own = frames.iter().filter(|frame| frame.place.is_user);
             futures.extend(own.filter_map(|it| Some((it.scope, future_of(session, it)?))));
-            let find_door = || boundary(lines, frame, direction);
+            let find_boundary = || boundary(lines, frame, direction);
             let boundary =
-                has_callee.then(|| *boundaries.entry(frame.pc).or_insert_with(find_door));
+                has_callee.then(|| *boundaries.entry(frame.pc).or_insert_with(find_boundary));
             levels.push(Level {
                 cfa: frame.cfa,
                 points: lines.of_function(frame.lookup_pc, whose),
@@ -186,8 +186,8 @@ impl OpenFrames {
                 frame_floor: frames.min().unwrap_or(Address::NULL),
                 ..Filter::new(probes.clone())
             };
-            let judge = |pass| self.classify(&lines, pass, None);
-            match session.process.search(self.direction, &filter, judge)? {
+            let classify = |pass| self.classify(&lines, pass, None);
+            match session.process.search(self.direction, &filter, classify)? {
                 Some(PassKind::Boundary(level)) => self.left = level,
                 Some(PassKind::Stop(stop)) => return Ok(Some(stop)),
                 Some(PassKind::Poll(stop)) if self.is_polled(session) => return Ok(Some(stop)),
@@ -227,10 +227,10 @@ impl OpenFrames {
     }
 
     fn is_stop(&self, level: usize, point: &LinePoint) -> bool {
-        let is_held_back = |(scope, line)| {
+        let falls_short = |(scope, line)| {
             level == 0 && point.scope == scope && !self.direction.leads(line, point.line)
         };
-        self.levels[level].scopes.contains(&point.scope) && !self.beyond.is_some_and(is_held_back)
+        self.levels[level].scopes.contains(&point.scope) && !self.beyond.is_some_and(falls_short)
     }
 
     /// What a pass means. At the present moment, only lines past the depth `from` count.

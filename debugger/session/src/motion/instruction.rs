@@ -10,19 +10,26 @@ use crate::{Direction, Result, lines};
 
 const LONGEST_INSTRUCTION: u64 = 15;
 
-/// Single-step breakpoints: probes on the instructions that may run next. None is ever removed,
-/// since each change means translating again.
-pub(crate) struct StepBreakpoints {
-    addresses: BTreeSet<Address>,
-    filter: Filter,
+/// How many ticks are walked at once in going back. An ordinary line has a few, outside its calls.
+const WINDOW: u64 = 4;
+
+/// What makes a run of single steps in one process cheap.
+#[derive(Default)]
+pub(crate) struct Stepper {
+    /// Single-step breakpoints: the instructions that may run next. None is ever removed, since
+    /// each change means translating again.
+    breakpoints: BTreeSet<Address>,
+    /// Probes on those.
+    filter: Option<Filter>,
+    /// Some moments that follow one another. The one before a moment is found only by walking up to
+    /// it, so the others that were met on the way are kept.
+    pub walked: Vec<Moment>,
 }
 
-impl StepBreakpoints {
-    pub fn new() -> Self {
-        Self {
-            addresses: BTreeSet::new(),
-            filter: Filter::new(lines::fixed([])),
-        }
+impl Stepper {
+    fn before(&self, moment: Moment) -> Option<Moment> {
+        let index = self.walked.binary_search(&moment).ok()?;
+        Some(self.walked[index.checked_sub(1)?])
     }
 }
 
@@ -31,31 +38,30 @@ impl Process {
     pub(crate) fn step_instruction(
         &mut self,
         direction: Direction,
-        step_breakpoints: &mut StepBreakpoints,
+        stepper: &mut Stepper,
     ) -> Result<Option<Moment>> {
         let origin = self.replay.moment();
         if direction == Direction::Forward {
             let has_next = origin < self.replay.last_moment();
-            return has_next
-                .then(|| self.execute_one(step_breakpoints))
-                .transpose();
+            return has_next.then(|| self.execute_one(stepper)).transpose();
         }
-        // The moment before is in this tick or the last.
-        if !self.back_off(origin, 2)? {
-            return Ok(None);
+        if stepper.before(origin).is_none() {
+            self.watch(&[]);
+            self.back_off(origin, WINDOW)?;
+            let mut walked = vec![self.replay.moment()];
+            while self.replay.moment() < origin {
+                walked.push(self.execute_one(stepper)?);
+            }
+            stepper.walked = walked;
         }
-        let mut before = self.replay.moment();
-        while self.execute_one(step_breakpoints)? < origin {
-            before = self.replay.moment();
-        }
-        self.seek(before).map(|()| Some(before))
+        let before = stepper.before(origin);
+        self.jump(before.unwrap_or(origin)).map(|()| before)
     }
 
-    /// Goes to some moment about `ticks` before `goal`, unless it stands before that already. Says
-    /// whether there is any earlier moment.
-    pub(crate) fn back_off(&mut self, goal: Moment, mut ticks: u64) -> Result<bool> {
+    /// Goes to some moment about `ticks` before `goal`, if there is any earlier moment.
+    fn back_off(&mut self, goal: Moment, mut ticks: u64) -> Result<()> {
         let Some(checkpoint) = self.replay.checkpoint_before(goal) else {
-            return Ok(false);
+            return Ok(());
         };
         // A run may overshoot by a few ticks.
         while self.replay.moment() >= goal {
@@ -63,33 +69,23 @@ impl Process {
             self.skip(goal.ticks.since(checkpoint.ticks).saturating_sub(ticks))?;
             ticks *= 4;
         }
-        Ok(true)
+        Ok(())
     }
 
-    fn execute_one(&mut self, step_breakpoints: &mut StepBreakpoints) -> Result<Moment> {
-        let next = self.next_instruction();
+    fn execute_one(&mut self, stepper: &mut Stepper) -> Result<Moment> {
+        let (next, breakpoints) = (self.next_instruction(), &mut stepper.breakpoints);
         let successors = [Some(Address(next.next_ip())), self.target(&next)];
-        if !successors
-            .iter()
-            .flatten()
-            .all(|it| step_breakpoints.addresses.contains(it))
-        {
+        if (successors.iter().flatten()).any(|it| !breakpoints.contains(it)) {
             let function = self.program().function_range(Address(next.ip()));
             let neighbours = function.map(|code| self.decode(code)).unwrap_or_default();
-            step_breakpoints
-                .addresses
-                .extend(neighbours.iter().map(|it| Address(it.ip())));
-            step_breakpoints
-                .addresses
-                .extend(successors.into_iter().flatten());
-            let probes = step_breakpoints
-                .addresses
-                .iter()
-                .map(|&at| lines::probe(at, None));
-            step_breakpoints.filter = Filter::new(lines::fixed(probes));
+            breakpoints.extend(neighbours.iter().map(|it| Address(it.ip())));
+            breakpoints.extend(successors.into_iter().flatten());
+            stepper.filter = None;
         }
+        let probes = breakpoints.iter().map(|&at| lines::probe(at, None));
+        let filter = (stepper.filter).get_or_insert_with(|| Filter::new(lines::fixed(probes)));
         // An event goes where no instruction says, but it ticks.
-        self.run(&step_breakpoints.filter, Some(self.after(1)), 1)?;
+        self.run(filter, Some(self.after(1)), 1)?;
         Ok(self.replay.moment())
     }
 

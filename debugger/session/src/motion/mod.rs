@@ -12,7 +12,7 @@ use reprise_symbols::Location;
 use reprise_trace::Origin;
 
 use self::frames::OpenFrames;
-pub(crate) use self::instruction::{StepBreakpoints, operand_address};
+pub(crate) use self::instruction::{Stepper, operand_address};
 use crate::lines::Whose;
 use crate::process::{Filter, Pass};
 use crate::{BreakpointId, Change, Direction, Error, Position, Result, Session};
@@ -37,61 +37,76 @@ pub enum Motion {
 }
 
 /// Why a motion ended.
-#[derive(Debug)]
-pub enum Arrival {
+#[derive(Debug, serde::Serialize)]
+#[serde(tag = "stop", rename_all = "lowercase")]
+pub enum StopReason {
     /// It went where it was asked to.
     Done,
     /// At a breakpoint.
-    Breakpoint(BreakpointId),
+    Breakpoint {
+        /// Its number.
+        breakpoint: BreakpointId,
+        /// Why its condition has no value there, if it has none.
+        #[serde(skip)]
+        undecided: Option<reprise_symbols::Error>,
+    },
     /// Just before a write that changes a watched value.
-    Watch(BreakpointId, Change),
-    /// At a breakpoint whose condition has no value there.
-    Undecided(BreakpointId, reprise_symbols::Error),
+    Watch {
+        /// The watch's number.
+        breakpoint: BreakpointId,
+        /// What the write does.
+        #[serde(flatten)]
+        change: Change,
+    },
     /// There was nowhere to stop before the process's first moment.
     Start,
     /// There was nowhere to stop before its last.
     End,
-    /// The user would not wait.
+    /// The user interrupted it.
     Interrupted,
 }
 
 impl Session {
     /// Makes a motion `count` times, or as often as it can be made.
-    pub fn travel(&mut self, motion: &Motion, direction: Direction, count: u64) -> Result<Arrival> {
+    pub fn travel(
+        &mut self,
+        motion: &Motion,
+        direction: Direction,
+        count: u64,
+    ) -> Result<StopReason> {
         self.attempt(|session| {
-            let mut arrival = Arrival::Done;
+            let mut reason = StopReason::Done;
             for _ in 0..count {
-                arrival = match session.travel_once(motion, direction) {
-                    Ok(Some(arrival)) => arrival,
+                reason = match session.travel_once(motion, direction) {
+                    Ok(Some(reason)) => reason,
                     Ok(None) => return session.go_to_edge(direction),
-                    Err(Error::Interrupted) => return session.give_up(motion, direction),
+                    Err(Error::Interrupted) => return session.stop_on_interrupt(motion, direction),
                     Err(error) => return Err(error),
                 };
-                if let Arrival::Undecided(..) = arrival {
+                if matches!(&reason, StopReason::Breakpoint { undecided, .. } if undecided.is_some()) {
                     break;
                 }
             }
-            Ok(arrival)
+            Ok(reason)
         })
     }
 
-    fn travel_once(&mut self, motion: &Motion, direction: Direction) -> Result<Option<Arrival>> {
+    fn travel_once(&mut self, motion: &Motion, direction: Direction) -> Result<Option<StopReason>> {
         let stop = match motion {
             Motion::Continue => return self.continue_across_execs(direction),
             Motion::UntilAt(location) => self.run_to(location, direction)?,
             Motion::Instruction => self
                 .process
-                .step_instruction(direction, &mut StepBreakpoints::new())?
+                .step_instruction(direction, &mut Stepper::default())?
                 .map(Position::from),
             Motion::Finish => OpenFrames::out_of(self, direction)?.follow(self)?,
-
             _ if self.is_outside_user_code() => self.step_to_user_code(direction)?,
             Motion::Step => self.step(direction, Some(self.thread()))?,
             Motion::Next => OpenFrames::along(self, direction).follow(self)?,
             Motion::Until => OpenFrames::past_line(self, direction).follow(self)?,
         };
         let arrived = stop.map(|stop| self.arrive(stop)).transpose()?;
-        Ok(arrived.map(|()| Arrival::Done))
+        Ok(arrived.map(|()| StopReason::Done))
     }
 
     /// Whether the selected thread is outside all of the user's code, and not on purpose.
@@ -175,13 +190,13 @@ impl Session {
     }
 
     /// To its user, a process that becomes another program is still the same process.
-    fn continue_across_execs(&mut self, direction: Direction) -> Result<Option<Arrival>> {
+    fn continue_across_execs(&mut self, direction: Direction) -> Result<Option<StopReason>> {
         if direction == Direction::Forward {
             self.leave_launcher()?;
         }
         loop {
-            if let Some(arrival) = self.run_to_breakpoint(direction)? {
-                return Ok(Some(arrival));
+            if let Some(reason) = self.run_to_breakpoint(direction)? {
+                return Ok(Some(reason));
             }
             let Some(stream) = self.across_exec(direction) else {
                 return Ok(None);
@@ -209,26 +224,26 @@ impl Session {
         other.map(|other| other.id)
     }
 
-    fn go_to_edge(&mut self, direction: Direction) -> Result<Arrival> {
-        let arrival = match direction {
-            Direction::Forward => self.process.jump_to_end().map(|()| Arrival::End),
+    fn go_to_edge(&mut self, direction: Direction) -> Result<StopReason> {
+        let reason = match direction {
+            Direction::Forward => self.process.jump_to_end().map(|()| StopReason::End),
             Direction::Backward => self
                 .process
                 .jump(self.first_moment())
-                .map(|()| Arrival::Start),
+                .map(|()| StopReason::Start),
         }?;
         self.arrive(self.process.replay.moment().into())?;
-        Ok(arrival)
+        Ok(reason)
     }
 
     /// An interrupted `continue` stays where it has got to. For the other motions that would be
     /// somewhere inside a search, so they stay at their last stop.
-    fn give_up(&mut self, motion: &Motion, direction: Direction) -> Result<Arrival> {
+    fn stop_on_interrupt(&mut self, motion: &Motion, direction: Direction) -> Result<StopReason> {
         let moment = self.process.replay.moment();
         let is_progress = direction == Direction::Forward && moment > self.position().moment;
         if *motion == Motion::Continue && is_progress {
             self.arrive(moment.into())?;
         }
-        Ok(Arrival::Interrupted)
+        Ok(StopReason::Interrupted)
     }
 }

@@ -5,14 +5,14 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use object::{LittleEndian, elf, pod};
-use reprise_abi::{Address, Memory, Unreadable};
+use reprise_abi::{Address, Memory, Pid, StreamId, Unreadable};
 use reprise_replayer::Replay;
 use reprise_trace::{Backing, FileId};
 
-use crate::{Result, Session};
+use crate::{Error, Result, Session};
 
 /// The program may have damaged the loader's tables, so no walk is endless.
 const MOST_ENTRIES: u64 = 4096;
@@ -21,20 +21,26 @@ const DT_DEBUG: u64 = 21;
 
 type Header = elf::ProgramHeader64<LittleEndian>;
 
-/// A process's auxiliary vector, dynamic section and dynamic loader, as `exec` left them.
+/// A process's program, auxiliary vector and dynamic loader, as `exec` left them.
 pub struct Loader {
+    /// The process's number in the trace.
+    pub stream: StreamId,
+    /// The kernel's number for it.
+    pub pid: Pid,
+    /// Its executable.
+    pub program: PathBuf,
     auxv: Vec<[u64; 2]>,
     /// The program's dynamic section.
     dynamic: Option<Address>,
     /// The loader itself, under the name that the program gives it.
-    interpreter: Option<(PathBuf, FileId)>,
+    pub(super) interpreter: Option<(PathBuf, FileId)>,
 }
 
 /// An entry in the dynamic loader's list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Library {
-    /// A path that [`Loader::file`] knows.
+    /// A path that [`Loader::read`] knows.
     pub path: PathBuf,
     /// Where the entry lies.
     pub link_map: Address,
@@ -47,12 +53,13 @@ pub struct Library {
 impl Loader {
     /// Looks at the present process as the kernel started it, or the one that it was forked from.
     pub fn of(session: &Session) -> Result<Self> {
-        let (trace, stream) = (
-            session.trace(),
-            session.trace().root_of(session.process.stream()),
-        );
-        let start = Replay::open(trace.clone(), stream)?;
+        let trace = session.trace();
+        let process = trace.stream(session.process.stream()).ok_or(Error::Empty)?;
+        let start = Replay::open(trace.clone(), trace.root_of(process.id))?;
         let mut loader = Self {
+            stream: process.id,
+            pid: process.pid,
+            program: trace.file(process.program)?.path.clone(),
             auxv: read_auxv(start.memory(), start.registers().sp())?,
             dynamic: None,
             interpreter: None,
@@ -93,27 +100,6 @@ impl Loader {
     pub fn auxv(&self) -> Vec<u8> {
         let words = self.auxv.iter().flatten();
         words.flat_map(|word| word.to_le_bytes()).collect()
-    }
-
-    /// The dynamic loader, with the name that the program gives it.
-    pub fn interpreter(&self) -> Option<(&Path, FileId)> {
-        let (name, file) = self.interpreter.as_ref()?;
-        Some((name, *file))
-    }
-
-    /// The stored file that had this path.
-    pub fn file(&self, session: &Session, path: &Path) -> Option<FileId> {
-        let mut files = session.trace().files().filter(|it| it.path == path);
-        match &self.interpreter {
-            Some((name, file)) if name == path => Some(*file),
-            // A program may have been rebuilt during the run.
-            _ => {
-                let first = files.next()?.id;
-                let modules = session.trace().modules(session.process.stream());
-                let mapped = files.find(|it| modules.iter().any(|module| module.file == it.id));
-                Some(mapped.map_or(first, |it| it.id))
-            }
-        }
     }
 
     /// The libraries that are loaded now. There are none until the loader has begun its list.

@@ -1,146 +1,99 @@
 //! The program as a machine-level debugger sees it: addresses, bytes and instructions.
 //!
 //! Such a debugger believes that it drives a live process, in which any thread can be stepped at
-//! will. A [`Remote`] turns each of its orders into a move through the recording, where the
-//! threads' turns are already settled.
+//! will. A [`Remote`] turns each of its requests into a move through the recording, where the order
+//! of the threads is already settled.
 
+mod files;
 mod loader;
-mod past;
 mod step;
-mod traps;
-mod turns;
+mod stoppoints;
+mod switches;
 
-use std::fs;
-use std::path::Path;
-
-use reprise_abi::{Address, AddressRange, Moment, StreamId, ThreadId, VectorState};
-pub use reprise_replayer::{Region, ThreadView};
-use reprise_trace::FileInfo;
+use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId, VectorState};
+pub use reprise_replayer::ThreadView;
+use reprise_symbols::Frame;
 
 pub use self::loader::{Library, Loader};
-use self::past::Past;
-pub use self::traps::Traps;
-use self::turns::Turns;
-use crate::motion::StepBreakpoints;
-use crate::{Binaries, Direction, Error, Result, Session, is_failure};
+pub use self::stoppoints::{Stop, Stoppoints};
+use self::switches::Switches;
+use crate::error::refuse;
+use crate::motion::Stepper;
+use crate::{Direction, Error, Position, Result, Session};
 
-/// What a debugger tells the process to do.
+/// How a debugger wants the process to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Order {
+pub struct ResumeRequest {
     /// Which way in time.
     pub direction: Direction,
-    /// The thread that is stepped, or whose traps alone count.
+    /// The thread that is stepped, or whose stoppoints alone count.
     pub thread: ThreadId,
-    /// How far.
-    pub stride: Stride,
+    /// For a step: one instruction, and more for as long as the thread stays within this code.
+    pub step: Option<AddressRange>,
     /// Whether the debugger believes that the other threads stand still. They cannot, so they
-    /// pass their traps unseen.
+    /// pass their breakpoints unseen.
     pub alone: bool,
 }
 
-/// How far an [`Order`] goes, unless a trap comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stride {
-    /// To the start or the end of the process.
-    Run,
-    /// One instruction of the thread, and more for as long as it stays within this code.
-    Step(AddressRange),
-}
-
-/// Why the process stopped. Whichever it is, it happened to the thread that runs there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Halt {
-    /// The step is done.
-    Stepped,
-    /// It is at a breakpoint.
-    Breakpoint,
-    /// It has just passed a write that changes the watch at this address.
-    Watch(Address),
-    /// The process, or the thread that was stepped, goes no further this way.
-    Edge(Direction),
-    /// The user would not wait.
-    Interrupted,
-}
-
-/// The state kept for one client such as gdb: its traps, and caches that speed up its steps.
+/// The state kept for one client such as gdb: its stoppoints, and caches that speed up its steps.
+#[derive(Default)]
 pub struct Remote {
-    /// Where its orders stop early.
-    pub traps: Traps,
-    step_breakpoints: StepBreakpoints,
-    past: Past,
-    turns: Turns,
-    /// Where the last order left the session.
+    /// Where its runs stop early.
+    pub stoppoints: Stoppoints,
+    stepper: Stepper,
+    switches: Switches,
+    /// Where the last run left the session.
     left_at: Option<Moment>,
-    /// Where a lone step began that passed other threads' turns. A debugger makes one to get off a
-    /// breakpoint, so the run that follows must look at those turns after all.
+    /// Where a lone step began that passed other threads' timeslices. A debugger makes one to get
+    /// off a breakpoint, so the run that follows must look at those after all.
     unseen_from: Option<(Direction, Moment)>,
 }
 
-impl Default for Remote {
-    fn default() -> Self {
-        Self {
-            traps: Traps::default(),
-            step_breakpoints: StepBreakpoints::new(),
-            past: Past::default(),
-            turns: Turns::default(),
-            left_at: None,
-            unseen_from: None,
-        }
-    }
-}
-
 impl Remote {
-    /// Carries out an order, within the session's present process.
-    pub fn obey(&mut self, session: &mut Session, order: Order) -> Result<Halt> {
+    /// Runs the session's present process. If that stays where it is, the request's thread is
+    /// selected, since a debugger expects to hear from the thread that it has resumed.
+    pub fn resume(&mut self, session: &mut Session, request: ResumeRequest) -> Result<Stop> {
         let origin = session.position().moment;
         if self.left_at != Some(origin) || session.is_what_if() {
-            (self.past, self.unseen_from) = Default::default();
+            (self.stepper.walked, self.unseen_from) = Default::default();
         }
-        let halt = session.attempt(|session| {
-            let halt = match order.stride {
-                Stride::Run => self.run(session, order),
-                Stride::Step(code) => self.step_within(session, order, code),
+        let stop = session.attempt(|session| {
+            let stop = match request.step {
+                None => self.run(session, request),
+                Some(code) => self.step_within(session, request, code),
             };
             let now = session.process.replay.moment();
-            let is_progress = order.direction == Direction::Forward && now > origin;
-            match halt {
+            let is_progress = request.direction == Direction::Forward && now > origin;
+            match stop {
                 Ok(_) => session.arrive(now.into())?,
                 Err(Error::Interrupted) if is_progress => session.arrive(now.into())?,
                 Err(_) => {}
             }
-            halt
+            stop
         });
         self.left_at = Some(session.position().moment);
-        match halt {
-            Err(Error::Interrupted) => Ok(Halt::Interrupted),
-            halt => halt,
+        if self.left_at == Some(origin) {
+            // The thread may have ended.
+            let _ = session.select_thread(request.thread);
+        }
+        match stop {
+            Err(Error::Interrupted) => Ok(Stop::Interrupted),
+            stop => stop,
         }
     }
 
-    fn run(&mut self, session: &mut Session, order: Order) -> Result<Halt> {
+    fn run(&mut self, session: &mut Session, request: ResumeRequest) -> Result<Stop> {
         let process = &mut session.process;
         if let Some((direction, moment)) = self.unseen_from.take()
-            && direction == order.direction
-            && !order.alone
+            && direction == request.direction
+            && !request.alone
         {
             process.jump(moment)?;
         }
-        self.step_breakpoints = StepBreakpoints::new();
-        let only = order.alone.then_some(order.thread);
-        let halt = (self.traps).search(process, order.direction, None, only)?;
-        Ok(halt.unwrap_or(Halt::Edge(order.direction)))
-    }
-}
-
-impl Binaries {
-    /// Whether the file at `path` on this machine holds just what a stored one does.
-    pub fn is_copy(&self, stored: &FileInfo, path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() == stored.len)
-            && (fs::read(path)
-                .ok()
-                .zip(self.trace().contents(stored.id).ok()))
-            .is_some_and(|(ours, recorded)| *ours == *recorded)
+        self.stepper = Stepper::default();
+        let only = request.alone.then_some(request.thread);
+        let stop = (self.stoppoints).search(process, request.direction, None, only)?;
+        Ok(stop.unwrap_or(Stop::Edge(request.direction)))
     }
 }
 
@@ -155,27 +108,39 @@ impl Session {
         self.process.replay.vectors(thread)
     }
 
-    /// The mappings of the present process, in order.
-    pub fn regions(&self) -> impl Iterator<Item = &Region> {
-        self.process.replay.regions()
-    }
-
-    /// The process that someone who names none is likely to mean. That is not the shell or the
-    /// `cargo` that started theirs, and of several that it started, it is the first that failed.
-    pub fn likely_process(&self) -> Result<StreamId> {
-        let present = self.process.stream();
-        if self.binaries.has_user_code(present)? {
-            return Ok(present);
-        }
-        let mut first = None;
-        for stream in self.streams() {
-            if self.binaries.has_user_code(stream)? {
-                if self.ending(stream)?.is_some_and(is_failure) {
-                    return Ok(stream);
-                }
-                first = first.or(Some(stream));
+    /// Fills `buffer` from `start`, up to the first page that is not mapped. Returns how far it got.
+    pub fn read_pages(&self, start: Address, buffer: &mut [u8]) -> usize {
+        let mut done = 0;
+        while done < buffer.len() {
+            let from = start + done as u64;
+            let len = (buffer.len() - done).min(from.rest_of_page() as usize);
+            match self.memory().read(from, &mut buffer[done..][..len]) {
+                Ok(()) => done += len,
+                Err(_) => break,
             }
         }
-        Ok(first.unwrap_or(present))
+        done
+    }
+
+    /// Selects a thread, and the user's innermost frame from the stack pointer `sp` up.
+    pub fn select_frame_above(&mut self, thread: ThreadId, sp: u64) -> Result<()> {
+        self.select_thread(thread)?;
+        let is_meant = |it: &Frame| it.place.is_user && it.register(Gpr::Rsp) >= Some(sp);
+        let index = self.frames().iter().position(is_meant);
+        index.map_or(Ok(()), |index| self.select_frame(index))
+    }
+
+    /// Fails if the session has left the process of `origin`, and takes it back there. A remote
+    /// debugger cannot follow into another.
+    pub fn stay_in_process_of(&mut self, origin: Position) -> Result<()> {
+        let away = self.position();
+        if away.moment.stream != origin.moment.stream {
+            self.goto(origin)?;
+            let pid = (self.trace().stream(away.moment.stream)).map_or(0, |it| it.pid.0);
+            refuse!(
+                "that leads to {away}, in another process\nhelp: `reprise gdb --pid {pid}` debugs that"
+            );
+        }
+        Ok(())
     }
 }

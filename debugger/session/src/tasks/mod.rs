@@ -16,9 +16,10 @@ use crate::process::{Filter, Pass, Process, Scan};
 use crate::{Caveat, CaveatKind, Direction, Result, Session, limits, lines, runtimes};
 
 /// A task that has not finished.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Task {
     /// Its place among the spawned tasks, from 1. That of a root is 0.
+    #[serde(rename = "task")]
     pub number: usize,
     /// How it was started.
     pub kind: TaskKind,
@@ -27,8 +28,10 @@ pub struct Task {
     /// The thread that last polled it.
     pub thread: ThreadId,
     /// When it last came to a line of the user's.
+    #[serde(serialize_with = "crate::caveat::as_text")]
     pub moment: Moment,
     /// The user's frames then, innermost first.
+    #[serde(rename = "frames")]
     pub stack: Vec<Place>,
 }
 

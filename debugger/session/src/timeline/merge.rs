@@ -5,16 +5,17 @@ use std::collections::BinaryHeap;
 
 use reprise_abi::syscall::{Sysno, classes};
 use reprise_abi::{StreamId, ThreadId, Ticks};
-use reprise_trace::{Cursor, Effect, Event, Kind, Trace};
+use reprise_trace::{Cursor, Effect, Ending, Event, Kind};
+use reprise_words as words;
 use rustc_hash::FxHashMap;
 
-use super::{Lane, Mark, MarkKind, Pause, Time, Timeline, Turn};
-use crate::Result;
+use super::{Marker, MarkerKind, Pause, ThreadLife, Time, Timeline, Timeslice};
+use crate::{Result, Session, is_failure};
 
-impl Timeline {
-    /// Reads all the events of a trace, and replays nothing.
-    pub fn read(trace: &Trace) -> Result<Self> {
-        let mut merger = Merger::default();
+impl Session {
+    /// Reads all the events of the trace, and replays nothing.
+    pub fn timeline(&self) -> Result<Timeline> {
+        let (trace, mut merger) = (self.trace(), Merger::default());
         let mut cursors = FxHashMap::<StreamId, Cursor>::default();
         let mut queue = BinaryHeap::new();
         for stream in trace.streams() {
@@ -45,51 +46,53 @@ impl Timeline {
 struct Merger {
     timeline: Timeline,
     running: FxHashMap<StreamId, ThreadId>,
-    /// The numbers of each thread's turns that have ended in the call that it is still in.
+    /// The numbers of each thread's timeslices that have ended in the call that it is still in.
     in_call: FxHashMap<ThreadId, Vec<usize>>,
 }
 
 impl Merger {
     fn event(&mut self, stream: StreamId, event: &Event) {
         let thread = self.running.get(&stream).copied().unwrap_or_default();
-        let mut mark = |kind| {
-            self.timeline.marks.push(Mark {
-                moment: event.moment(stream),
-                thread,
-                kind,
-            })
+        let mut mark = |kind, text| {
+            let point = self.timeline.point(event.moment(stream), thread);
+            self.timeline.markers.push(Marker { kind, text, point });
         };
         match event.kind {
             Kind::Start { thread, .. } => {
                 self.running.insert(stream, thread);
                 self.in_call.remove(&thread);
-                let last = self.timeline.turns.last().map(|turn| turn.thread);
-                self.settle(thread, stream, last);
+                let last = self.timeline.timeslices.last().map(|slice| slice.thread);
+                self.add_thread(thread, stream, last);
             }
             Kind::Switch { to, .. } => drop(self.running.insert(stream, to)),
             Kind::Syscall { number, result } => {
                 if number == Sysno::prctl.id() as u64 && result == 0 {
-                    self.timeline.namings.push((event.moment(stream), thread));
+                    self.timeline.namings.push(event.moment(stream));
                 }
                 self.call_returned(thread, number);
             }
             Kind::Signal { number, .. } => {
-                mark(MarkKind::Signal(number));
+                mark(MarkerKind::Signal, words::signal(number));
                 self.in_call.remove(&thread);
             }
             Kind::End(ending) => {
-                mark(MarkKind::End(ending));
+                let kind = match ending {
+                    Ending::Replaced => MarkerKind::Exec,
+                    _ if is_failure(ending) => MarkerKind::Failure,
+                    _ => MarkerKind::End,
+                };
+                mark(kind, words::ending(Some(ending)));
                 let now = self.timeline.end;
-                (self.timeline.lanes.values_mut()).for_each(|lane| lane.leave(stream, now));
+                (self.timeline.threads.values_mut()).for_each(|life| life.leave(stream, now));
             }
             Kind::Instruction | Kind::Outside | Kind::FarReturn => {}
         }
         for effect in &event.effects {
             match *effect {
-                Effect::Spawn(child, ..) => self.settle(child, stream, Some(thread)),
+                Effect::Spawn(child, ..) => self.add_thread(child, stream, Some(thread)),
                 Effect::Retire(gone) => {
-                    if let Some(lane) = self.timeline.lanes.get_mut(&gone) {
-                        lane.leave(stream, self.timeline.end);
+                    if let Some(life) = self.timeline.threads.get_mut(&gone) {
+                        life.leave(stream, self.timeline.end);
                     }
                 }
                 _ => {}
@@ -98,68 +101,57 @@ impl Merger {
     }
 
     /// A thread is born in a stream, or comes to it by an `exec`.
-    fn settle(&mut self, thread: ThreadId, stream: StreamId, parent: Option<ThreadId>) {
-        let lane = self.timeline.lanes.entry(thread).or_insert(Lane {
+    fn add_thread(&mut self, thread: ThreadId, stream: StreamId, parent: Option<ThreadId>) {
+        let life = self.timeline.threads.entry(thread).or_insert(ThreadLife {
             thread,
             stream,
             parent,
             born: self.timeline.end,
             died: None,
         });
-        (lane.stream, lane.died) = (stream, None);
+        (life.stream, life.died) = (stream, None);
     }
 
     fn call_returned(&mut self, thread: ThreadId, number: u64) {
-        for turn in self.in_call.entry(thread).or_default().drain(..) {
-            self.timeline.turns[turn].pause = match may_wait(number) {
-                true => Pause::Blocked(Some(number)),
-                false => Pause::Ready,
-            };
+        // Another process may take over just before any call. Only some keep a thread from running.
+        let call = Sysno::new(number as usize).filter(|&call| classes::commonly_blocks(call));
+        let pause = call.map_or(Pause::Ready, |call| Pause::Blocked(Some(call)));
+        for slice in self.in_call.entry(thread).or_default().drain(..) {
+            self.timeline.timeslices[slice].pause = pause;
         }
     }
 
     /// The stream's running thread goes from the event at `from` to the event `next`.
     fn run(&mut self, stream: StreamId, from: Ticks, next: &Event) {
         let thread = self.running.get(&stream).copied().unwrap_or_default();
-        let Timeline {
-            turns,
-            by_stream,
-            end,
-            ..
-        } = &mut self.timeline;
-        let own = by_stream.entry(stream).or_default();
-        let previous = own.last().map(|&number| (number, turns[number]));
-        let (stop, is_blocked) = (
-            next.moment(stream),
-            next.begun && next.kind != Kind::Instruction,
-        );
+        let (slices, end) = (&mut self.timeline.timeslices, &mut self.timeline.end);
+        let own = self.timeline.by_stream.entry(stream).or_default();
+        let previous = own.last().map(|&number| (number, slices[number]));
+        let stop = next.moment(stream);
+        let is_blocked = next.begun && next.kind != Kind::Instruction;
         let pause = match is_blocked {
             true => Pause::Blocked(None),
             false => Pause::Ready,
         };
-        // Some events take no tick, and each tick belongs to just one turn.
-        let goes_on = |(number, turn): &(usize, Turn)| {
-            turn.thread == thread && (number + 1 == turns.len() || next.ticks <= turn.stop.ticks)
+        // Some events take no tick, and each tick belongs to just one timeslice.
+        let goes_on = |(number, slice): &(usize, Timeslice)| {
+            slice.thread == thread && (number + 1 == slices.len() || next.ticks <= slice.stop.ticks)
         };
-        let (number, turn) = previous.filter(goes_on).unwrap_or_else(|| {
-            let turn = Turn {
+        let (number, slice) = previous.filter(goes_on).unwrap_or_else(|| {
+            let slice = Timeslice {
                 thread,
                 start: *end,
                 stop,
                 pause,
-                ticks: previous.map_or(from, |(_, turn)| turn.stop.ticks + 1),
+                ticks: previous.map_or(from, |(_, slice)| slice.stop.ticks + 1),
             };
-            own.push(turns.len());
-            turns.push(turn);
-            (turns.len() - 1, turn)
+            own.push(slices.len());
+            slices.push(slice);
+            (slices.len() - 1, slice)
         });
-        turns[number] = Turn {
-            stop,
-            pause,
-            ..turn
-        };
-        let length = next.ticks.since(turn.ticks).saturating_add(1);
-        *end = (*end).max(Time(turn.start.0.saturating_add(length)));
+        (slices[number].stop, slices[number].pause) = (stop, pause);
+        let length = next.ticks.since(slice.ticks).saturating_add(1);
+        *end = (*end).max(Time(slice.start.0.saturating_add(length)));
 
         let in_call = self.in_call.entry(thread).or_default();
         in_call.pop_if(|&mut other| other == number);
@@ -167,15 +159,10 @@ impl Merger {
     }
 }
 
-impl Lane {
+impl ThreadLife {
     fn leave(&mut self, stream: StreamId, now: Time) {
         if self.stream == stream {
             self.died.get_or_insert(now);
         }
     }
-}
-
-/// Another process may take over just before any call. Only these keep a thread from running.
-fn may_wait(number: u64) -> bool {
-    Sysno::new(number as usize).is_some_and(classes::commonly_blocks)
 }

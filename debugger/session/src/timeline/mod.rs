@@ -1,37 +1,38 @@
 //! What each thread and process did when, and values as trees: what a graphical front end draws.
 //!
 //! The threads of a recording take turns, in all its processes, so the whole run is one row of
-//! [`Turn`]s. A [`Timeline`] is read from the events alone. What takes a replay is asked for
+//! [`Timeslice`]s. A [`Timeline`] is read from the events alone. What takes a replay is asked for
 //! separately, and only for the part that is on show.
 
 mod annotations;
 mod merge;
 mod outline;
 mod seek;
-mod waiting;
 
 use std::collections::BTreeMap;
 
+use reprise_abi::syscall::Sysno;
 use reprise_abi::{Moment, StreamId, ThreadId, Ticks};
-use reprise_trace::Ending;
+use reprise_symbols::Place;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-pub use self::annotations::Panicked;
-pub use self::waiting::Waiting;
+pub use self::annotations::{Landmarks, Waiting};
+use crate::Position;
 
 /// The ticks that all processes have run so far. Unlike moments, times compare across processes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub u64);
 
 /// Who ran when.
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
-    turns: Vec<Turn>,
-    lanes: BTreeMap<ThreadId, Lane>,
-    marks: Vec<Mark>,
+    timeslices: Vec<Timeslice>,
+    threads: BTreeMap<ThreadId, ThreadLife>,
+    markers: Vec<Marker>,
     /// The calls of `prctl`, by which a thread names itself.
-    namings: Vec<(Moment, ThreadId)>,
-    /// The numbers of each stream's turns.
+    namings: Vec<Moment>,
+    /// The numbers of each stream's timeslices.
     by_stream: FxHashMap<StreamId, Vec<usize>>,
     end: Time,
 }
@@ -39,14 +40,14 @@ pub struct Timeline {
 /// A stretch in which one thread ran. It lasts until the next begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Turn {
+pub struct Timeslice {
     /// The thread.
     pub thread: ThreadId,
     /// When it began.
     pub start: Time,
     /// Its last moment.
     pub stop: Moment,
-    /// What the thread does from there to its next turn.
+    /// What the thread does from there to its next timeslice.
     pub pause: Pause,
     /// Its stream's ticks at the start.
     ticks: Ticks,
@@ -55,16 +56,16 @@ pub struct Turn {
 /// Why a thread is not running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pause {
-    /// It could go on, but it is another's turn.
+    /// It could go on, but another thread runs.
     Ready,
-    /// It is in a system call: the one with this number, if that ever returns.
-    Blocked(Option<u64>),
+    /// It is in a system call: this one, if that ever returns.
+    Blocked(Option<Sysno>),
 }
 
 /// The life of a thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Lane {
+pub struct ThreadLife {
     /// The thread.
     pub thread: ThreadId,
     /// The last stream that it lived in. An `exec` moves it to a new one.
@@ -77,60 +78,101 @@ pub struct Lane {
     pub died: Option<Time>,
 }
 
-/// An event that stands out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Mark {
-    /// When.
-    pub moment: Moment,
-    /// The thread that was running.
+/// A position on the timeline, which a front end can draw and go to.
+#[derive(Clone, Debug, Serialize)]
+pub struct Point {
+    /// The position.
+    pub moment: Position,
+    /// When that is.
+    pub time: Time,
+    /// The thread that it belongs to.
     pub thread: ThreadId,
-    /// What.
-    pub kind: MarkKind,
+    /// The code there, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
 }
 
-/// What a [`Mark`] stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum MarkKind {
-    /// The handler of this signal was entered.
-    Signal(i32),
-    /// A stream ended.
-    End(Ending),
+/// An event that stands out.
+#[derive(Clone, Debug, Serialize)]
+pub struct Marker {
+    /// What it is.
+    pub kind: MarkerKind,
+    /// The signal's name, the panic's message, or the ending in words.
+    pub text: String,
+    /// Where it is.
+    #[serde(flatten)]
+    pub point: Point,
+}
+
+/// What a [`Marker`] stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MarkerKind {
+    /// A signal's handler was entered.
+    Signal,
+    /// A panic began, whether or not it was caught.
+    Panic,
+    /// A process became another program.
+    Exec,
+    /// A process failed.
+    Failure,
+    /// A process ended in any other way.
+    End,
+}
+
+impl Point {
+    /// The same, with its code.
+    pub fn at(mut self, place: &Place) -> Self {
+        self.place = Some(place.clone());
+        self
+    }
 }
 
 impl Timeline {
-    /// Every turn, in order.
-    pub fn turns(&self) -> &[Turn] {
-        &self.turns
+    /// Every timeslice, in order.
+    pub fn timeslices(&self) -> &[Timeslice] {
+        &self.timeslices
     }
 
     /// Every thread, in the order of birth.
-    pub fn lanes(&self) -> impl Iterator<Item = &Lane> {
-        self.lanes.values()
+    pub fn threads(&self) -> impl Iterator<Item = &ThreadLife> {
+        self.threads.values()
     }
 
-    /// Every mark, in order.
-    pub fn marks(&self) -> &[Mark] {
-        &self.marks
+    /// Every signal and every end of a process, in order.
+    pub fn markers(&self) -> &[Marker] {
+        &self.markers
     }
 
-    /// When the last turn ends.
+    /// When the last timeslice ends.
     pub fn end(&self) -> Time {
         self.end
     }
 
     /// When a moment is. Those between two ticks have the same time.
-    pub fn time(&self, moment: Moment) -> Option<Time> {
-        let own = self.by_stream.get(&moment.stream)?;
-        let begun = own.partition_point(|&turn| self.turns[turn].ticks <= moment.ticks);
-        let turn = &self.turns[own[begun.saturating_sub(1)]];
-        let ticks = moment.ticks.min(turn.stop.ticks).since(turn.ticks);
-        Some(Time(turn.start.0.saturating_add(ticks)))
+    pub fn time(&self, moment: Moment) -> Time {
+        let Some(own) = self.by_stream.get(&moment.stream) else {
+            return Time(0);
+        };
+        let begun = own.partition_point(|&slice| self.timeslices[slice].ticks <= moment.ticks);
+        let slice = &self.timeslices[own[begun.saturating_sub(1)]];
+        let ticks = moment.ticks.min(slice.stop.ticks).since(slice.ticks);
+        Time(slice.start.0.saturating_add(ticks))
     }
 
-    /// The turns that have begun by `time`.
-    fn until(&self, time: Time) -> &[Turn] {
-        &self.turns[..self.turns.partition_point(|turn| turn.start <= time)]
+    /// Places a position of a thread.
+    pub fn point(&self, position: impl Into<Position>, thread: ThreadId) -> Point {
+        let position = position.into();
+        Point {
+            moment: position,
+            time: self.time(position.moment),
+            thread,
+            place: None,
+        }
+    }
+
+    /// The timeslices that have begun by `time`.
+    fn until(&self, time: Time) -> &[Timeslice] {
+        &self.timeslices[..self.timeslices.partition_point(|it| it.start <= time)]
     }
 }

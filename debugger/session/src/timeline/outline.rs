@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use reprise_expr::outline::{self, Branch, Outline};
-use reprise_symbols::Location;
+use reprise_expr::outline::{Branch, Outline};
 
-use crate::{PrintPoint, Result, Session};
+use crate::{Result, Session};
 
 impl Session {
     /// The value of an expression, as the top row of a tree.
@@ -23,15 +22,5 @@ impl Session {
     /// Those children of a row whose numbers are in `page`: at most 10,000.
     pub fn outline_children(&self, branch: &Branch, page: Range<u64>) -> Result<Vec<Outline>> {
         Ok(self.inspector().outline_children(branch, page)?)
-    }
-
-    /// The variables that a print point at `location` could name, in any process.
-    pub fn variables_at(&self, location: &Location) -> Result<Vec<String>> {
-        let point = PrintPoint::silent(location.clone(), None)?;
-        let (site, _) = self.bind(&point, &self.streams())?;
-        Ok(outline::variables_at(
-            &self.binaries.program(site.streams[0])?,
-            location,
-        )?)
     }
 }

@@ -2,27 +2,30 @@
 
 use reprise_abi::{ThreadId, Ticks};
 
-use super::{Time, Timeline, Turn};
+use super::{Time, Timeline, Timeslice};
 use crate::process::Filter;
 use crate::{Direction, Error, Motion, Result, Session};
 
 impl Session {
     /// Goes to about `time`, and selects `thread`. If that is running then, but outside the user's
-    /// code, this goes to the nearest of the user's lines in the same turn.
+    /// code, this goes to the nearest of the user's lines in the same timeslice.
     pub fn goto_time(&mut self, timeline: &Timeline, time: Time, thread: ThreadId) -> Result<()> {
-        let lane = timeline.lanes.get(&thread).ok_or(Error::NoThread(thread))?;
-        let last = Time(lane.died.unwrap_or(timeline.end).0.saturating_sub(1));
-        let time = time.min(last).max(lane.born);
+        let life = timeline
+            .threads
+            .get(&thread)
+            .ok_or(Error::NoThread(thread))?;
+        let last = Time(life.died.unwrap_or(timeline.end).0.saturating_sub(1));
+        let time = time.min(last).max(life.born);
         let past = timeline.until(time);
         let present = past.last().ok_or(Error::Empty)?;
-        let own = past.iter().rfind(|turn| turn.thread == thread);
-        if present.stop.stream == own.map_or(lane.stream, |turn| turn.stop.stream) {
+        let own = past.iter().rfind(|slice| slice.thread == thread);
+        if present.stop.stream == own.map_or(life.stream, |slice| slice.stop.stream) {
             self.goto_ticks(present, present.ticks + (time.0 - present.start.0))?;
         } else {
             // Its process stands still meanwhile.
             match own {
-                Some(turn) => self.goto(turn.stop.into())?,
-                None => self.goto_process(lane.stream)?,
+                Some(slice) => self.goto(slice.stop.into())?,
+                None => self.goto_process(life.stream)?,
             }
         }
         match present.thread == thread && self.is_outside_user_code() {
@@ -34,7 +37,11 @@ impl Session {
     /// Goes to the first of the user's lines that is met in going through the whole run, in
     /// whichever process: a shell or cargo may have started the program.
     pub fn goto_first_line(&mut self, timeline: &Timeline, direction: Direction) -> Result<()> {
-        let mut streams: Vec<_> = timeline.turns.iter().map(|it| it.stop.stream).collect();
+        let mut streams: Vec<_> = timeline
+            .timeslices
+            .iter()
+            .map(|it| it.stop.stream)
+            .collect();
         streams.dedup();
         let is_users = |stream: &&_| self.binaries.has_user_code(**stream).unwrap_or(false);
         let stream = direction.first(streams.iter().filter(is_users));
@@ -48,37 +55,37 @@ impl Session {
         Ok(())
     }
 
-    fn goto_ticks(&mut self, turn: &Turn, ticks: Ticks) -> Result<()> {
-        if ticks >= turn.stop.ticks {
-            return self.goto(turn.stop.into());
+    fn goto_ticks(&mut self, slice: &Timeslice, ticks: Ticks) -> Result<()> {
+        if ticks >= slice.stop.ticks {
+            return self.goto(slice.stop.into());
         }
         self.attempt(|session| {
-            session.enter(turn.stop.stream)?;
+            session.enter(slice.stop.stream)?;
             let process = &mut session.process;
             let from = process.replay.checkpoint_before(process.at(ticks));
             process.jump(from.unwrap_or(process.replay.first_moment()))?;
             process.skip(ticks.since(process.replay.moment().ticks))?;
-            let reached = process.replay.moment().min(turn.stop);
+            let reached = process.replay.moment().min(slice.stop);
             process.jump(reached)?;
             session.arrive(reached.into())
         })
     }
 
-    fn goto_user_code(&mut self, turn: &Turn) -> Result<()> {
+    fn goto_user_code(&mut self, slice: &Timeslice) -> Result<()> {
         let now = self.position().moment;
         self.attempt(|session| {
             let process = &mut session.process;
             let filter = Filter {
-                thread: Some(turn.thread),
+                thread: Some(slice.thread),
                 ..Filter::new(process.user_probes.clone())
             };
-            process.run(&filter, Some(turn.stop), 1)?;
+            process.run(&filter, Some(slice.stop), 1)?;
             let mut found = process.replay.hits().next().map(|hit| hit.moment);
             if found.is_none() {
                 process.seek(now)?;
                 found = process.search(Direction::Backward, &filter, |pass| Some(pass.moment))?;
             }
-            let moment = found.filter(|it| it.ticks >= turn.ticks).unwrap_or(now);
+            let moment = found.filter(|it| it.ticks >= slice.ticks).unwrap_or(now);
             process.seek(moment)?;
             session.arrive(moment.into())
         })

@@ -15,7 +15,7 @@ use crate::{Caveat, Error, Result, Session, lines};
 
 /// A value, and the write that made it.
 #[derive(Clone, Debug, serde::Serialize)]
-pub struct Held {
+pub struct Assignment {
     /// Just before the write.
     #[serde(serialize_with = "crate::caveat::as_text")]
     pub moment: Moment,
@@ -42,7 +42,7 @@ impl Session {
     pub fn history<E: From<Error>>(
         &mut self,
         expression: &str,
-        mut sink: impl FnMut(&[Held]) -> Result<(), E>,
+        mut sink: impl FnMut(Vec<Assignment>) -> Result<(), E>,
     ) -> Result<AllocationLifetime, E> {
         let now = self.position().moment;
         self.attempt(|session| {
@@ -65,7 +65,7 @@ impl Session {
 
             let mut assignments = Assignments::default();
             if let (true, (Some(_), text)) = (has_initial_value, target.read(process)) {
-                assignments.done.push(Held {
+                assignments.done.push(Assignment {
                     moment: process.replay.moment(),
                     thread: process.replay.thread(),
                     place: Place::default(),
@@ -95,7 +95,7 @@ impl Session {
                     assignments.close();
                 }
 
-                let outcome = sink(&std::mem::take(&mut assignments.done));
+                let outcome = sink(std::mem::take(&mut assignments.done));
                 if is_over || outcome.is_err() {
                     return Ok(outcome.map(|()| lifetime));
                 }
@@ -172,9 +172,9 @@ impl Target {
 /// Turns writes into values. One assignment may take several stores, and leaves one value.
 #[derive(Default)]
 struct Assignments {
-    done: Vec<Held>,
+    done: Vec<Assignment>,
     /// The assignment that may not be over, and what it has written.
-    open: Option<(Held, Vec<AddressRange>)>,
+    open: Option<(Assignment, Vec<AddressRange>)>,
 }
 
 impl Assignments {
@@ -189,27 +189,28 @@ impl Assignments {
         if self.open.is_none() && author.is_allocator {
             return;
         }
-        if let Some((held, written)) = &mut self.open
-            && held.moment.ticks == write.moment.ticks
+        if let Some((assignment, written)) = &mut self.open
+            && assignment.moment.ticks == write.moment.ticks
             && !written.iter().any(|it| it.overlaps(write.range))
         {
             written.push(write.range);
-            held.text = text;
+            assignment.text = text;
             return;
         }
         self.close();
 
-        let held = Held {
+        let assignment = Assignment {
             moment: write.moment,
             thread: write.thread,
             place: author.place,
             text,
         };
-        self.open = Some((held, vec![write.range]));
+        self.open = Some((assignment, vec![write.range]));
     }
 
     fn close(&mut self) {
-        self.done.extend(self.open.take().map(|(held, _)| held));
+        self.done
+            .extend(self.open.take().map(|(assignment, _)| assignment));
     }
 }
 

@@ -6,7 +6,7 @@ mod origin;
 
 use reprise_symbols::Frame;
 
-pub use self::history::{AllocationLifetime, Held};
+pub use self::history::{AllocationLifetime, Assignment};
 pub use self::origin::{Origin, Writer};
 use crate::stack::name;
 use crate::watcher::{Home, Target};

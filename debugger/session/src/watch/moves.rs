@@ -7,7 +7,7 @@ use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, 
 use reprise_abi::{Address, AddressRange, Gpr, Moment, Registers};
 use reprise_replayer::Write;
 
-use crate::motion::{StepBreakpoints, operand_address};
+use crate::motion::{Stepper, operand_address};
 use crate::process::Process;
 use crate::{CaveatKind, Direction, Result, limits};
 
@@ -28,10 +28,9 @@ impl Process {
         range: AddressRange,
     ) -> Result<(Write, Vec<Moment>)> {
         let mut byte = write.range.start.max(range.start);
-        let (mut copies, mut step_breakpoints) = (Vec::new(), StepBreakpoints::new());
+        let (mut copies, mut stepper) = (Vec::new(), Stepper::default());
         while !write.is_from_outside {
-            let Some(source) = self.loaded_from(byte - write.range.start, &mut step_breakpoints)?
-            else {
+            let Some(source) = self.loaded_from(byte - write.range.start, &mut stepper)? else {
                 break;
             };
             let Some(earlier) = self.last_write(AddressRange::sized(source, 1))? else {
@@ -50,11 +49,7 @@ impl Process {
 
     /// Goes to the load that fetched the byte which the next instruction stores at `offset`, and
     /// says from where. `None` if the byte was computed.
-    fn loaded_from(
-        &mut self,
-        offset: u64,
-        step_breakpoints: &mut StepBreakpoints,
-    ) -> Result<Option<Address>> {
+    fn loaded_from(&mut self, offset: u64, stepper: &mut Stepper) -> Result<Option<Address>> {
         let thread = self.replay.thread();
         let mut location = source(&self.next_instruction(), self.replay.registers(), offset);
         for steps in 0.. {
@@ -69,7 +64,7 @@ impl Process {
                 break;
             }
             if self
-                .step_instruction(Direction::Backward, step_breakpoints)?
+                .step_instruction(Direction::Backward, stepper)?
                 .is_none()
                 || self.replay.thread() != thread
             {

@@ -9,11 +9,12 @@ use crate::process::{Filter, Process, Scan};
 use crate::{Change, Error, Position, Result, Session};
 
 /// Where a value came from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Origin {
     /// What wrote it.
     pub writer: Writer,
     /// What that write did to the value, unless it has been copied since.
+    #[serde(flatten)]
     pub change: Option<Change>,
     /// The copies that were followed back, latest first.
     pub copies: Vec<Position>,

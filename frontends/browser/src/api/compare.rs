@@ -1,22 +1,22 @@
 //! The results of `diff` and `explain`, as findings that the page can draw.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use reprise_analysis::{self as analysis, Both, Branch, Diff, Options, Runs, Side, Spot, Swap};
-use reprise_debugger::timeline::Timeline;
+use reprise_analysis::{self as analysis, Both, Branch, Options, Runs, Side, Spot, Swap};
+use reprise_debugger::timeline::{Point, Timeline};
 use reprise_debugger::{Caveat, Position};
 use serde::Serialize;
 
-use super::json::LanePoint;
-use super::lists::Point;
+use super::lists::PrintForm;
 use crate::run::Run;
 use crate::worker::Worker;
 
 #[derive(Serialize)]
 pub struct Differences {
     findings: Vec<Finding>,
-    parting: [Option<LanePoint>; 2],
+    parting: [Option<Point>; 2],
     caveats: Vec<Caveat>,
 }
 
@@ -38,7 +38,7 @@ struct Finding {
 /// One step of a finding: where it is in each run, and the values that differ there.
 #[derive(Serialize)]
 struct Step {
-    spots: [Option<LanePoint>; 2],
+    spots: [Option<Point>; 2],
     contrasts: Vec<Contrast>,
 }
 
@@ -69,7 +69,7 @@ impl Comparison {
         let mut findings: Vec<_> = diff.swaps.iter().map(|it| self.swap(it)).collect();
         findings.extend(diff.branches.iter().map(|it| self.branch(it)));
         if diff.branches.is_empty() && diff.unshared != Both::default() {
-            let step = self.step(first_unshared(&diff), []);
+            let step = self.step(diff.first_unshared(), []);
             findings.push(finding("flow", None, [step]));
         }
         if !diff.inputs.is_empty() {
@@ -81,16 +81,10 @@ impl Comparison {
             let texts = Both::new(|side| Some(lines[side].as_ref()?.text.clone()));
             let spots = Side::ALL.map(|side| {
                 let line = lines[side].as_ref()?;
-                Some(LanePoint::new(
-                    &self.timelines[side],
-                    line.moment,
-                    line.thread,
-                ))
+                Some(self.timelines[side].point(line.moment, line.thread))
             });
-            let step = Step {
-                spots,
-                contrasts: vec![contrast("text", texts)],
-            };
+            let contrasts = vec![contrast("text", texts)];
+            let step = Step { spots, contrasts };
             findings.push(finding("output", None, [step]));
         }
         if diff.endings.pass != diff.endings.fail {
@@ -98,25 +92,12 @@ impl Comparison {
             let step = self.step(Both::default(), [contrast("ending", endings)]);
             findings.push(finding("ending", None, [step]));
         }
-        let parting = self.spots(self.parting(&diff));
+        let parting = self.spots(diff.parting(&self.timelines.fail));
         Ok(Differences {
             findings,
             parting,
             caveats: diff.caveats,
         })
-    }
-
-    /// The first of the racing pair, or else the first branch to differ, whichever is earlier.
-    fn parting<'a>(&self, diff: &'a Diff) -> Both<Option<&'a Spot>> {
-        let swap = diff.swaps.first().map(|swap| Both {
-            pass: swap.first.pass.as_ref(),
-            fail: swap.second.fail.as_ref(),
-        });
-        let branch = diff.branches.first().map(|branch| present(&branch.at));
-        let time =
-            |spots: &Both<Option<&Spot>>| self.timelines.fail.time(spots.fail?.position.moment);
-        let earliest = swap.into_iter().chain(branch).min_by_key(time);
-        earliest.unwrap_or_else(|| first_unshared(diff))
     }
 
     fn swap(&self, swap: &Swap) -> Finding {
@@ -130,8 +111,10 @@ impl Comparison {
         finding("branch", None, [fork, self.step(maybe(&branch.next), [])])
     }
 
-    pub fn explain(&self) -> Result<Explanation> {
-        let found = (self.analyst).ask(|runs| Ok(runs.explain(&Options::default())?))?;
+    pub fn explain(&self, seconds: Option<u32>) -> Result<Explanation> {
+        let mut options = Options::default();
+        options.time = seconds.map_or(options.time, |it| Duration::from_secs(it.into()));
+        let found = (self.analyst).ask(move |runs| Ok(runs.explain(&options)?))?;
         let cause = |it: &analysis::Variable| contrast(&it.expression, it.values.clone().map(Some));
         let links = found.chain.iter();
         let links = links.map(|link| self.step(present(&link.at), link.causes.iter().map(cause)));
@@ -146,8 +129,8 @@ impl Comparison {
     }
 
     /// For each run, the hits that the other lacks or has with another text.
-    pub fn unequal(&self, points: &[Point]) -> Result<[Vec<Position>; 2]> {
-        let points: Vec<_> = points.iter().map(Point::parse).collect::<Result<_>>()?;
+    pub fn unequal(&self, points: &[PrintForm]) -> Result<[Vec<Position>; 2]> {
+        let points: Vec<_> = points.iter().map(PrintForm::parse).collect::<Result<_>>()?;
         self.analyst.ask(move |runs| {
             let rows = runs.prints(&points)?;
             Ok(Side::ALL.map(|side| {
@@ -169,10 +152,11 @@ impl Comparison {
         }
     }
 
-    fn spots(&self, spots: Both<Option<&Spot>>) -> [Option<LanePoint>; 2] {
+    fn spots(&self, spots: Both<Option<&Spot>>) -> [Option<Point>; 2] {
         Side::ALL.map(|side| {
             let spot = spots[side]?;
-            Some(LanePoint::new(&self.timelines[side], spot.position, spot.thread).at(&spot.place))
+            let point = self.timelines[side].point(spot.position, spot.thread);
+            Some(point.at(&spot.place))
         })
     }
 }
@@ -206,8 +190,4 @@ fn present(spots: &Both<Spot>) -> Both<Option<&Spot>> {
 
 fn maybe(spots: &Both<Option<Spot>>) -> Both<Option<&Spot>> {
     Both::new(|side| spots[side].as_ref())
-}
-
-fn first_unshared(diff: &Diff) -> Both<Option<&Spot>> {
-    Both::new(|side| diff.unshared[side].as_ref().map(|(_, first)| first))
 }

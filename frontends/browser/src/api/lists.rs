@@ -1,13 +1,12 @@
 //! Starts listings, and reads from them.
 
 use anyhow::Result;
-use reprise_debugger::command::{Command, Update};
+use reprise_debugger::command::{self, Command, Update};
 use reprise_debugger::timeline::Timeline;
 use reprise_debugger::types::{Channel, Location};
-use reprise_debugger::{Hit, Position, PrintPoint, Session};
+use reprise_debugger::{Position, PrintPoint, Selection, Session};
 use serde::{Deserialize, Serialize};
 
-use super::motion::At;
 use crate::listing::{Entry, ListingWriter, Listings, Row, Stage};
 use crate::run::Run;
 use crate::worker::lock;
@@ -17,15 +16,16 @@ const MOST_ROWS: usize = 1000;
 /// Nor more dots, so that the page is never busy with one for long.
 const MOST_DOTS: usize = 1 << 18;
 
+/// A print point, as the user has entered it.
 #[derive(Deserialize)]
-pub struct Point {
+pub struct PrintForm {
     file: String,
     line: u32,
     format: String,
     condition: String,
 }
 
-impl Point {
+impl PrintForm {
     pub fn parse(&self) -> Result<PrintPoint> {
         let location = Location::Line {
             file: self.file.as_str().into(),
@@ -36,18 +36,12 @@ impl Point {
     }
 }
 
-/// Checks a print point, and returns the line that it resolves to.
-pub fn check(session: &Session, point: &Point) -> Result<u32> {
-    let log = session.prepare_log(&[point.parse()?], None)?;
-    Ok(log.sites()[0].line)
-}
-
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Query {
-    Prints { points: Vec<Point> },
+    Prints { points: Vec<PrintForm> },
     Output,
-    History { at: At, expression: String },
+    History { at: Selection, expression: String },
 }
 
 impl Query {
@@ -56,65 +50,49 @@ impl Query {
             Self::Output => &run.annotator,
             _ => &run.lister,
         };
-        listings.start(worker, &run.timeline, move |session, out| match self {
-            Self::Prints { points } => prints(session, &points, out),
-            Self::Output => fill(session, Command::Output(String::new()), out, |_| 0),
+        listings.start(worker, &run.timeline, |it, out| self.fill(it, out))
+    }
+
+    /// Puts the rows and the notes of a command in a listing.
+    fn fill(self, session: &mut Session, out: &ListingWriter) -> Result<()> {
+        let mut sites = Vec::new();
+        let command = match self {
+            Self::Output => Command::Output(String::new()),
             Self::History { at, expression } => {
-                at.restore(session)?;
-                fill(session, Command::History(expression), out, |_| 0)
+                session.select(&at)?;
+                Command::History(expression)
             }
-        })
-    }
-}
-
-/// A point that is wrong for this run is left out, and the others still print.
-fn prints(session: &mut Session, points: &[Point], out: &ListingWriter) -> Result<()> {
-    let (mut usable, mut series) = (Vec::new(), Vec::new());
-    for (number, point) in (0..=u8::MAX).zip(points) {
-        let prepare = || {
-            let parsed = point.parse()?;
-            let log = session.prepare_log(std::slice::from_ref(&parsed), None)?;
-            anyhow::Ok((parsed, log.sites()[0].clone()))
+            Self::Prints { points } => {
+                let mut usable = Vec::new();
+                for (series, form) in (0..=u8::MAX).zip(points) {
+                    match form.parse().and_then(|it| Ok((session.site_of(&it)?, it))) {
+                        Ok((site, point)) => {
+                            usable.push(point);
+                            sites.push((site, series));
+                        }
+                        // A point that is wrong for this run is left out, and the others still print.
+                        Err(error) => out.note(format!("line {}: {error}", form.line)),
+                    }
+                }
+                Command::Log(usable, None)
+            }
         };
-        match prepare() {
-            Ok((parsed, site)) => {
-                usable.push(parsed);
-                series.push((site.file, site.line, number));
+        let series = |row: &command::Row| match row {
+            command::Row::Hit(hit) => (sites.iter())
+                .find(|(site, _)| site.line == hit.line && site.file == hit.file)
+                .map_or(0, |&(_, series)| series),
+            command::Row::Output(line) => (line.channel == Channel::Stderr).into(),
+            command::Row::Value(_) => 0,
+        };
+        session.execute(command, &mut |update| match update {
+            Update::Note(text) => {
+                out.note(text);
+                Ok(())
             }
-            Err(error) => out.note(format!("line {}: {error}", point.line)),
-        }
+            Update::Rows(_, rows) => rows.iter().try_for_each(|row| out.push(row, series(row))),
+        })?;
+        Ok(())
     }
-    let series_of = |hit: &Hit| {
-        let own = (series.iter()).find(|(file, line, _)| *line == hit.line && *file == hit.file);
-        own.map_or(0, |it| it.2)
-    };
-    fill(session, Command::Log(usable, None), out, series_of)
-}
-
-/// Puts the rows and the notes of a command in a listing.
-fn fill(
-    session: &mut Session,
-    command: Command,
-    out: &ListingWriter,
-    series_of: impl Fn(&Hit) -> u8,
-) -> Result<()> {
-    let mut listener = |update: Update<'_>| match update {
-        Update::Note(text) => {
-            out.note(text);
-            Ok(())
-        }
-        Update::Hits(_, hits) => (hits.iter())
-            .try_for_each(|it| out.push(it.position, it.thread, series_of(it), &it.text)),
-        Update::Values(_, values) => {
-            (values.iter()).try_for_each(|it| out.push(it.moment.into(), it.thread, 0, &it.text))
-        }
-        Update::Output(_, lines) => lines.iter().try_for_each(|line| {
-            let series = (line.channel == Channel::Stderr).into();
-            out.push(line.moment.into(), line.thread, series, &line.text)
-        }),
-    };
-    session.execute(command, &mut listener)?;
-    Ok(())
 }
 
 #[derive(Serialize)]
@@ -153,7 +131,7 @@ pub fn dots(entry: &Entry, from: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
     for row in (listing.rows.get(from..).unwrap_or_default().iter()).take(MOST_DOTS) {
         let owner = 256 * u64::from(row.thread.0) + u64::from(row.series);
-        bytes.extend((row.time as f64).to_le_bytes());
+        bytes.extend((row.time.0 as f64).to_le_bytes());
         bytes.extend((owner as f64).to_le_bytes());
     }
     bytes
@@ -168,10 +146,7 @@ pub struct RowIndex {
 
 pub fn seek(entry: &Entry, timeline: &Timeline, position: &str) -> Result<RowIndex> {
     let position: Position = position.parse()?;
-    let now = (
-        timeline.time(position.moment).unwrap_or_default().0,
-        position.moment,
-    );
+    let now = (timeline.time(position.moment), position.moment);
     let listing = lock(&entry.listing);
     let rows = &listing.rows;
     let before = rows.partition_point(|row| (row.time, row.position.moment) < now);

@@ -1,23 +1,21 @@
 //! The page's questions, and who answers each. `page/types.d.ts` describes the same messages.
 
-mod annotations;
 mod compare;
-mod json;
 mod lists;
 mod motion;
 mod overview;
-mod values;
+mod reply;
+mod session;
 
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use reprise_debugger::types::StreamId;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use self::compare::Comparison;
-use self::lists::{Point, Query};
-use self::motion::{At, Move};
-use self::values::Opened;
+use self::lists::{PrintForm, Query};
+use self::reply::reply;
+use self::session::SessionQuestion;
 use crate::http::{Response, Status};
 use crate::listing::Listings;
 use crate::run::{Recording, Run};
@@ -36,38 +34,8 @@ struct Message {
 #[serde(tag = "ask", rename_all = "camelCase")]
 enum Question {
     Runs,
-    Move {
-        at: Option<At>,
-        to: Move,
-    },
     Progress,
     Interrupt,
-    Values {
-        at: At,
-        watches: Vec<String>,
-        opened: Vec<Opened>,
-    },
-    Source {
-        file: String,
-    },
-    Scope {
-        file: String,
-        line: u32,
-    },
-    Check {
-        point: Point,
-    },
-    Counts {
-        file: String,
-        stream: StreamId,
-    },
-    Landmarks,
-    Waits {
-        turns: Vec<usize>,
-    },
-    Blockers {
-        at: At,
-    },
     List {
         query: Query,
     },
@@ -95,17 +63,16 @@ enum Question {
     },
     Diff,
     Unequal {
-        points: Vec<Point>,
+        points: Vec<PrintForm>,
     },
-    Explain,
+    /// With a limit on its time, unless the usual will do.
+    Explain {
+        seconds: Option<u32>,
+    },
     Experiments,
     Abandon,
-}
-
-/// The answer to a question that has failed.
-#[derive(Serialize)]
-struct Refusal {
-    error: String,
+    #[serde(untagged)]
+    Session(SessionQuestion),
 }
 
 pub struct Api {
@@ -127,14 +94,9 @@ impl Api {
         })
     }
 
-    /// A question that has no answer, such as a mistyped expression, is still a good request.
     pub fn answer(&self, body: &[u8]) -> Response {
         match serde_json::from_slice(body) {
-            Ok(message) => (self.dispatch(message)).unwrap_or_else(|error| {
-                reply(Refusal {
-                    error: error.to_string(),
-                })
-            }),
+            Ok(message) => self.dispatch(message).unwrap_or_else(reply::failure),
             Err(error) => Response::refusal(Status::BadRequest, error.to_string()),
         }
     }
@@ -149,49 +111,19 @@ impl Api {
                 let runs = self.runs.iter().map(overview::describe);
                 reply(runs.collect::<Result<Vec<_>>>()?)
             }
-            Question::Move { at, to } => reply(
-                run.stepper
-                    .ask(move |it| motion::go(it, &timeline, at, to))?,
-            ),
+            Question::Session(question) => {
+                let worker = if question.is_slow() {
+                    &run.annotator
+                } else {
+                    &run.stepper
+                };
+                worker.ask(move |session| question.answer(session, &timeline))?
+            }
             Question::Progress => reply(run.stepper.progress()),
             Question::Interrupt => {
                 run.stepper.interrupt();
                 reply(())
             }
-            Question::Values {
-                at,
-                watches,
-                opened,
-            } => reply(
-                run.stepper
-                    .ask(move |it| values::read(it, &at, &watches, &opened))?,
-            ),
-            Question::Source { file } => {
-                reply(run.stepper.ask(move |it| annotations::source(it, &file))?)
-            }
-            Question::Scope { file, line } => reply(
-                run.stepper
-                    .ask(move |it| values::in_scope(it, file, line))?,
-            ),
-            Question::Check { point } => {
-                reply(run.stepper.ask(move |it| lists::check(it, &point))?)
-            }
-            Question::Counts { file, stream } => reply(
-                run.annotator
-                    .ask(move |it| annotations::counts(it, &file, stream))?,
-            ),
-            Question::Landmarks => reply(
-                run.annotator
-                    .ask(move |it| annotations::landmarks(it, &timeline))?,
-            ),
-            Question::Waits { turns } => reply(
-                run.annotator
-                    .ask(move |it| annotations::waits(it, &timeline, &turns))?,
-            ),
-            Question::Blockers { at } => reply(
-                run.annotator
-                    .ask(move |it| annotations::blockers(it, &timeline, &at))?,
-            ),
             Question::List { query } => reply(query.start(run, &mut lock(&self.listings))),
             Question::Rows { id, from, count } => reply(lists::rows(&listing(id)?, from, count)),
             Question::Dots { id, from } => {
@@ -209,7 +141,7 @@ impl Api {
             }
             Question::Diff => reply(comparison()?.diff()?),
             Question::Unequal { points } => reply(comparison()?.unequal(&points)?),
-            Question::Explain => reply(comparison()?.explain()?),
+            Question::Explain { seconds } => reply(comparison()?.explain(seconds)?),
             Question::Experiments => reply(comparison()?.analyst.progress()),
             Question::Abandon => {
                 comparison()?.analyst.interrupt();
@@ -217,9 +149,4 @@ impl Api {
             }
         })
     }
-}
-
-fn reply(answer: impl Serialize) -> Response {
-    let body = serde_json::to_vec(&answer).expect("every key is text or a number");
-    Response::new("application/json", body)
 }

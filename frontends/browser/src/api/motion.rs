@@ -1,38 +1,15 @@
-//! Moves the session for the page, and describes where it has arrived.
+//! Moves the session for the page, and describes where it has stopped.
 
 use anyhow::Result;
-use reprise_debugger::command::{Command, Reply, StopReason};
-use reprise_debugger::timeline::{Time, Timeline};
-use reprise_debugger::types::{Location, StreamId, ThreadId};
-use reprise_debugger::{Caveat, Direction, Failure, Motion, Origin, Position, Session, Writer};
+use reprise_debugger::Direction::{Backward, Forward};
+use reprise_debugger::command::{Command, Reply};
+use reprise_debugger::timeline::{Point, Time, Timeline};
+use reprise_debugger::types::{Frame, Location, StreamId, ThreadId};
+use reprise_debugger::{Answer, Change, Failure, Motion, Selection, Session, StopReason};
 use serde::{Deserialize, Serialize};
-
-use super::json::PlaceJson;
 
 /// A stack that has overflowed is sent only this far past the selected frame.
 const MOST_FRAMES: usize = 300;
-
-/// The moment, thread and frame that the page has selected.
-#[derive(Deserialize)]
-pub struct At {
-    moment: String,
-    thread: Option<ThreadId>,
-    frame: Option<usize>,
-}
-
-impl At {
-    /// Another tab, or the last question, may have left the session elsewhere.
-    pub fn restore(&self, session: &mut Session) -> Result<()> {
-        let position = self.moment.parse()?;
-        if position != session.position() || self.thread.is_none() || self.frame.is_none() {
-            session.goto(position)?;
-        }
-        if let Some(thread) = self.thread.filter(|&it| it != session.thread()) {
-            session.select_thread(thread)?;
-        }
-        Ok((self.frame).map_or(Ok(()), |frame| session.select_frame(frame))?)
-    }
-}
 
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
@@ -41,7 +18,7 @@ pub enum Move {
     Start,
     End,
     Failure,
-    Time { time: u64, thread: ThreadId },
+    Time { time: Time, thread: ThreadId },
     Step { back: bool },
     Next { back: bool },
     Finish { back: bool },
@@ -51,16 +28,14 @@ pub enum Move {
 
 /// Where a move has led.
 #[derive(Serialize)]
-pub struct Arrival {
-    moment: Position,
-    time: u64,
+pub struct Stop {
+    #[serde(flatten)]
+    point: Point,
     stream: StreamId,
-    thread: ThreadId,
     frame: usize,
-    frames: Vec<PlaceJson>,
+    frames: Vec<Frame>,
     depth: usize,
     news: Option<News>,
-    caveats: Vec<Caveat>,
 }
 
 /// What the page tells the user about a move.
@@ -76,115 +51,92 @@ enum News {
     },
     Origin {
         expression: String,
-        change: Option<[String; 2]>,
+        change: Option<Change>,
         copies: usize,
         by: Option<String>,
+        whole: bool,
     },
 }
 
-pub fn go(session: &mut Session, timeline: &Timeline, at: Option<At>, to: Move) -> Result<Arrival> {
-    if let Some(at) = &at {
-        at.restore(session)?;
-    }
-    session.take_caveats();
-    let news = match to {
-        Move::Stay => None,
-        Move::Start => edge(session, timeline, Direction::Forward),
-        Move::End => edge(session, timeline, Direction::Backward),
-        Move::Failure => {
-            session.goto_process(session.trace().streams()[0].id)?;
-            Some(failure(session.goto_failure()?))
-        }
-        Move::Time { time, thread } => {
-            session.goto_time(timeline, Time(time), thread)?;
-            None
-        }
-        Move::Step { back } => travel(session, at, &Motion::Step, back)?,
-        Move::Next { back } => travel(session, at, &Motion::Next, back)?,
-        Move::Finish { back } => travel(session, at, &Motion::Finish, back)?,
-        Move::Line { back, file, line } => {
-            let file = file.into();
-            let motion = Motion::UntilAt(Location::Line { file, line });
-            travel(session, at, &motion, back)?
-        }
-        Move::Origin { expression, follow } => Some(origin(
-            session.goto_origin(&expression, follow)?,
-            expression,
-        )),
-    };
-    Ok(arrival(session, timeline, news))
-}
-
-/// A program without debug info has no lines, and is still worth a look.
-fn edge(session: &mut Session, timeline: &Timeline, inward: Direction) -> Option<News> {
-    let error = session.goto_first_line(timeline, inward).err()?;
-    Some(News::Remark {
-        text: error.to_string(),
+pub fn go(
+    session: &mut Session,
+    timeline: &Timeline,
+    at: Option<Selection>,
+    to: Move,
+) -> Result<Stop> {
+    // Another tab, or the last question, may have left the session elsewhere.
+    at.map_or(Ok(()), |at| session.select(&at))?;
+    let news = make_move(session, timeline, to)?;
+    let (position, frames) = (session.position(), session.frames());
+    Ok(Stop {
+        point: timeline.point(position, session.thread()),
+        stream: position.moment.stream,
+        frame: session.frame_index(),
+        frames: frames[..frames.len().min(session.frame_index() + MOST_FRAMES)].to_vec(),
+        depth: frames.len(),
+        news,
     })
 }
 
-/// A motion that finds nothing leaves the page where it was, since the edge has nothing to show.
-fn travel(
-    session: &mut Session,
-    from: Option<At>,
-    motion: &Motion,
-    back: bool,
-) -> Result<Option<News>> {
-    let direction = match back {
-        true => Direction::Backward,
-        false => Direction::Forward,
+fn make_move(session: &mut Session, timeline: &Timeline, to: Move) -> Result<Option<News>> {
+    let travel = |motion, back| Command::Travel(motion, if back { Backward } else { Forward }, 1);
+    // A program without debug info has no lines, and is still worth a look.
+    let remark = |error: reprise_debugger::Error| News::Remark {
+        text: error.to_string(),
     };
-    let way = if back { "earlier" } else { "later" };
-    let command = Command::Travel(motion.clone(), direction, 1);
-    let answer = session.execute(command, &mut |_| Ok(()))?;
-    let Reply::Arrived(arrived) = answer.value else {
-        unreachable!("a motion arrives");
+    let command = match to {
+        Move::Stay => Command::Stay,
+        Move::Start => return Ok(session.goto_first_line(timeline, Forward).err().map(remark)),
+        Move::End => {
+            return Ok(session
+                .goto_first_line(timeline, Backward)
+                .err()
+                .map(remark));
+        }
+        Move::Time { time, thread } => {
+            session.goto_time(timeline, time, thread)?;
+            Command::Stay
+        }
+        Move::Failure => {
+            session.goto_process(session.streams()[0])?;
+            Command::Panic(None)
+        }
+        Move::Step { back } => travel(Motion::Step, back),
+        Move::Next { back } => travel(Motion::Next, back),
+        Move::Finish { back } => travel(Motion::Finish, back),
+        Move::Line { back, file, line } => {
+            let file = file.into();
+            travel(Motion::UntilAt(Location::Line { file, line }), back)
+        }
+        Move::Origin { expression, follow } => Command::Origin { expression, follow },
     };
-    let text = match (arrived.edge, arrived.out_of_lines) {
-        (_, Some(thread)) => format!("Thread {thread} has no {way} line to go to"),
-        (Some(_), None) => format!("This process does not run that line any {way}"),
-        _ if arrived.stop == Some(StopReason::Interrupted) => "Stopped".to_owned(),
-        _ => return Ok(None),
-    };
-    let text = [vec![text], answer.notes].concat().join("; ");
-    from.map_or(Ok(()), |from| from.restore(session))?;
-    Ok(Some(News::Remark { text }))
+    Ok(news(session.answer(command)?))
 }
 
-fn failure(failure: Failure) -> News {
-    let (what, text) = match failure {
-        Failure::Panic(message) => ("panicked".into(), message),
-        Failure::Ending(ending) => (reprise_words::ending(Some(ending)), None),
-    };
-    News::Failure { what, text }
-}
-
-fn origin(origin: Origin, expression: String) -> News {
-    let by = match origin.writer {
-        Writer::Instruction => None,
-        Writer::Kernel(call) => Some(format!("the kernel, in {call}")),
-        Writer::Outside => Some("a signal or another process".into()),
-    };
-    News::Origin {
-        expression,
-        change: origin.change.map(|change| [change.old, change.new]),
-        copies: origin.copies.len(),
-        by,
-    }
-}
-
-fn arrival(session: &Session, timeline: &Timeline, news: Option<News>) -> Arrival {
-    let (position, frames) = (session.position(), session.frames());
-    let shown = frames.iter().take(session.frame_index() + MOST_FRAMES);
-    Arrival {
-        moment: position,
-        time: timeline.time(position.moment).unwrap_or_default().0,
-        stream: position.moment.stream,
-        thread: session.thread(),
-        frame: session.frame_index(),
-        frames: shown.map(|frame| (&frame.place).into()).collect(),
-        depth: frames.len(),
-        news,
-        caveats: session.take_caveats(),
-    }
+fn news(answer: Answer<Reply>) -> Option<News> {
+    Some(match answer.value {
+        Reply::Failed(failed) => {
+            let (what, text) = match failed.failure {
+                Failure::Panic(message) => ("panicked".into(), message),
+                ending => (ending.to_string(), None),
+            };
+            News::Failure { what, text }
+        }
+        Reply::Origin { expression, origin } => News::Origin {
+            expression,
+            change: origin.change,
+            copies: origin.copies.len(),
+            by: origin.writer.describe(),
+            whole: answer.caveats.is_empty(),
+        },
+        Reply::Arrived(arrived) => {
+            let headline = match arrived.stop {
+                Some(StopReason::Interrupted) => "Stopped".into(),
+                _ => arrived.edge?.to_string(),
+            };
+            let text = [vec![headline], answer.notes].concat().join("; ");
+            News::Remark { text }
+        }
+        _ => return None,
+    })
 }

@@ -1,14 +1,11 @@
 //! All that is known of a run without replaying it.
 
-use std::ffi::OsString;
-
 use anyhow::Result;
-use reprise_debugger::is_failure;
-use reprise_debugger::timeline::{Lane, Mark, MarkKind, Pause, Timeline, Turn};
-use reprise_debugger::types::{Call, Ending, FileKind, Pid, StreamId, StreamInfo, ThreadId, Trace};
+use reprise_debugger::command::ProcessRow;
+use reprise_debugger::timeline::{Marker, Pause, ThreadLife, Time, Timeslice};
+use reprise_debugger::types::ThreadId;
 use serde::Serialize;
 
-use super::json::{LanePoint, Marker};
 use crate::run::Run;
 
 #[derive(Serialize)]
@@ -16,43 +13,19 @@ pub struct Overview<'a> {
     name: &'a str,
     ending: String,
     outcome: &'static str,
-    end: u64,
-    lanes: Vec<LaneJson>,
-    marks: Vec<Marker>,
-    turns: Turns,
-    #[serde(flatten)]
-    catalog: Catalog,
-}
-
-/// The source files and the processes of a trace.
-#[derive(Serialize)]
-struct Catalog {
+    end: Time,
+    lanes: Vec<&'a ThreadLife>,
+    marks: &'a [Marker],
+    turns: Columns,
     folder: String,
     files: Vec<String>,
-    processes: Vec<Process>,
-}
-
-#[derive(Serialize)]
-struct Process {
-    stream: StreamId,
-    pid: Pid,
-    #[serde(serialize_with = "reprise_words::lossy_words")]
-    arguments: Vec<OsString>,
-}
-
-#[derive(Serialize)]
-struct LaneJson {
-    thread: ThreadId,
-    stream: StreamId,
-    parent: Option<ThreadId>,
-    born: u64,
-    died: Option<u64>,
+    processes: Vec<ProcessRow>,
 }
 
 /// The threads' timeslices, in columns, since there may be millions.
 #[derive(Serialize)]
-struct Turns {
-    start: Vec<u64>,
+struct Columns {
+    start: Vec<Time>,
     thread: Vec<ThreadId>,
     /// Indexes into `calls`.
     pause: Vec<usize>,
@@ -61,10 +34,12 @@ struct Turns {
 }
 
 pub fn describe(run: &Run) -> Result<Overview<'_>> {
-    let timeline = &run.timeline;
-    let marks = timeline.marks().iter();
+    let (folder, files, processes) = run.stepper.ask(|session| {
+        let files = session.sources().map(|it| it.display().to_string());
+        let folder = session.folder().display().to_string();
+        Ok((folder, files.collect(), session.processes()?))
+    })?;
     Ok(Overview {
-        catalog: run.stepper.ask(|session| Ok(catalog(session.trace())))?,
         name: &run.recording.name,
         ending: reprise_words::ending(run.ending),
         outcome: match run.ending {
@@ -72,80 +47,33 @@ pub fn describe(run: &Run) -> Result<Overview<'_>> {
             Some(_) if run.has_failed() => "fail",
             Some(_) => "pass",
         },
-        end: timeline.end().0,
-        lanes: timeline.lanes().map(lane).collect(),
-        marks: marks.filter_map(|it| mark(timeline, it)).collect(),
-        turns: turns(timeline.turns()),
+        end: run.timeline.end(),
+        lanes: run.timeline.threads().collect(),
+        marks: run.timeline.markers(),
+        turns: columns(run.timeline.timeslices()),
+        folder,
+        files,
+        processes,
     })
 }
 
-fn catalog(trace: &Trace) -> Catalog {
-    let process = |stream: &StreamInfo| Process {
-        stream: stream.id,
-        pid: stream.pid,
-        arguments: stream.arguments.clone(),
-    };
-    let sources = trace.files().filter(|file| file.kind == FileKind::Source);
-    Catalog {
-        folder: trace.header().folder.to_string_lossy().into(),
-        files: sources
-            .map(|file| file.path.to_string_lossy().into())
-            .collect(),
-        processes: trace.streams().iter().map(process).collect(),
-    }
-}
-
-fn lane(lane: &Lane) -> LaneJson {
-    LaneJson {
-        thread: lane.thread,
-        stream: lane.stream,
-        parent: lane.parent,
-        born: lane.born.0,
-        died: lane.died.map(|died| died.0),
-    }
-}
-
-fn mark(timeline: &Timeline, mark: &Mark) -> Option<Marker> {
-    let (kind, text) = match mark.kind {
-        MarkKind::Signal(number) => ("signal", reprise_words::signal(number)),
-        MarkKind::End(ending) => {
-            let kind = match ending {
-                Ending::Replaced => "exec",
-                _ if is_failure(ending) => "failure",
-                _ => "end",
-            };
-            (kind, reprise_words::ending(Some(ending)))
-        }
-        _ => return None,
-    };
-    let point = LanePoint::new(timeline, mark.moment, mark.thread);
-    timeline
-        .time(mark.moment)
-        .map(|_| Marker { kind, text, point })
-}
-
-fn turns(turns: &[Turn]) -> Turns {
+fn columns(slices: &[Timeslice]) -> Columns {
     let mut pauses = vec![Pause::Ready];
-    let mut number = |turn: &Turn| {
-        let known = pauses.iter().position(|&pause| pause == turn.pause);
+    let number = |slice: &Timeslice| {
+        let known = pauses.iter().position(|&pause| pause == slice.pause);
         known.unwrap_or_else(|| {
-            pauses.push(turn.pause);
+            pauses.push(slice.pause);
             pauses.len() - 1
         })
     };
-    let pause = turns.iter().map(&mut number).collect();
     let call = |pause| match pause {
-        Pause::Blocked(Some(number)) => Call {
-            number,
-            args: [0; 6],
-        }
-        .to_string(),
+        Pause::Blocked(Some(call)) => call.to_string(),
         Pause::Blocked(None) | Pause::Ready => String::new(),
     };
-    Turns {
-        start: turns.iter().map(|turn| turn.start.0).collect(),
-        thread: turns.iter().map(|turn| turn.thread).collect(),
-        pause,
+    Columns {
+        start: slices.iter().map(|slice| slice.start).collect(),
+        thread: slices.iter().map(|slice| slice.thread).collect(),
+        pause: slices.iter().map(number).collect(),
         calls: pauses.into_iter().map(call).collect(),
     }
 }

@@ -1,8 +1,6 @@
 //! How places, stacks, source and machine code are written.
 
-use reprise_debugger::command::{
-    Backtrace, Disassembly, Extent, Instruction, LineCounts, Registers, SourceLine,
-};
+use reprise_debugger::command::{Disassembly, Instruction, LineCounts, Registers, SourceLine};
 use reprise_debugger::types::{Frame, Place};
 use reprise_debugger::{Hit, Session};
 use reprise_terminal::excerpt;
@@ -18,13 +16,12 @@ pub fn place(place: &Place) -> String {
     }
 }
 
-pub fn backtrace(Backtrace { frames, extent }: &Backtrace, selected: usize) -> Vec<String> {
+pub fn backtrace(frames: &[Frame], may_fold: bool, selected: usize) -> Vec<String> {
     /// Of a runaway recursion, only the two ends say anything.
     const END: usize = 40;
-    let is_usual = *extent == Extent::Usual;
-    let folds = is_usual && frames.iter().any(|frame| frame.place.is_user);
+    let folds = may_fold && frames.iter().any(|frame| frame.place.is_user);
     let mut lines = stack(frames, selected, |frame| !folds || frame.place.is_user);
-    if is_usual && lines.len() > 3 * END {
+    if may_fold && lines.len() > 3 * END {
         let count = lines.len() - 2 * END;
         let gap = format!("       {DIM}… {count} more lines; `backtrace all` shows them{DIM:#}");
         lines.splice(END..END + count, [gap]);
@@ -39,12 +36,8 @@ fn stack(frames: &[Frame], selected: usize, shown: impl Fn(&Frame) -> bool) -> V
     let line = |run: &[(usize, &Frame)]| match run {
         [only @ (index, frame)] if is_shown(only) => {
             let inlined = if frame.is_inlined { " (inlined)" } else { "" };
-            let number = format!("#{index}");
-            format!(
-                "{} {number:4} {}{inlined}",
-                pointer(*index == selected),
-                place(&frame.place)
-            )
+            let (pointer, place) = (pointer(*index == selected), place(&frame.place));
+            format!("{pointer} #{index:<3} {place}{inlined}")
         }
         _ => format!("       {DIM}… {}{DIM:#}", folded(run)),
     };
@@ -54,19 +47,18 @@ fn stack(frames: &[Frame], selected: usize, shown: impl Fn(&Frame) -> bool) -> V
 
 /// `3 frames in core, std`
 fn folded(run: &[(usize, &Frame)]) -> String {
+    let is_crate = |root: &str| {
+        root.chars().all(|c| c.is_alphanumeric() || c == '_') && !root.starts_with('_')
+    };
     let mut crates = Vec::new();
-    for name in run
-        .iter()
-        .filter_map(|(_, frame)| frame.place.function.as_deref())
-    {
-        let root = name
-            .trim_start_matches(['<', '&'])
-            .split_once("::")
-            .map(|(root, _)| root);
-        let is_crate = |root: &&str| {
-            root.chars().all(|c| c.is_alphanumeric() || c == '_') && !root.starts_with('_')
-        };
-        crates.extend(root.filter(is_crate).filter(|root| !crates.contains(root)));
+    for (_, frame) in run {
+        if let Some(name) = &frame.place.function
+            && let Some((root, _)) = name.trim_start_matches(['<', '&']).split_once("::")
+            && is_crate(root)
+            && !crates.contains(&root)
+        {
+            crates.push(root);
+        }
     }
     match words::count(run.len(), "frame") {
         frames if crates.is_empty() => frames,
@@ -110,12 +102,8 @@ pub fn source(lines: &[SourceLine], present: Option<u32>) -> Vec<String> {
     lines.iter().map(line).collect()
 }
 
-pub fn line_counts(
-    LineCounts {
-        counts,
-        source: lines,
-    }: &LineCounts,
-) -> Vec<String> {
+pub fn line_counts(file: &LineCounts) -> Vec<String> {
+    let counts = &file.counts;
     let most = counts.iter().map(|it| it.count).max();
     let width = most.map_or(0, |most| most.to_string().len());
     let line = |(number, text)| {
@@ -123,7 +111,7 @@ pub fn line_counts(
         let count = index.map_or(String::new(), |index| counts[index].count.to_string());
         format!("{count:>width$}{text}")
     };
-    (1..).zip(source(lines, None)).map(line).collect()
+    (1..).zip(source(&file.source, None)).map(line).collect()
 }
 
 pub fn instruction(Instruction { address, text, .. }: &Instruction, is_present: bool) -> String {
@@ -136,13 +124,10 @@ pub fn disassembly(session: &Session, code: &Disassembly) -> Vec<String> {
     for (index, next) in code.instructions.iter().enumerate() {
         let line = next.place.file.as_ref().zip(next.place.line);
         if let Some((file, number)) = line.filter(|_| line != last) {
-            let source = session.binaries().source(file).unwrap_or_default();
+            let source = session.source(file).unwrap_or_default();
             let text = source.lines().nth(number as usize - 1).unwrap_or_default();
-            lines.push(format!(
-                "{DIM}{}:{number}{DIM:#}  {}",
-                words::path(file),
-                text.trim()
-            ));
+            let (file, text) = (words::path(file), text.trim());
+            lines.push(format!("{DIM}{file}:{number}{DIM:#}  {text}"));
             last = line;
         }
         lines.push(instruction(next, index == code.present));

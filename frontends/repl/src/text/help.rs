@@ -3,7 +3,7 @@
 use reprise_debugger::command::{SPECS, Spec};
 use reprise_terminal::say::{BOLD, DIM};
 
-const WORDS: &str = "\
+const FOOTER: &str = "\
 A LOCATION is `file.rs:17` or `Type::function`. An EXPR is Rust, over the variables in scope.
 Enter repeats the last move, Tab completes, and Ctrl-C interrupts. `help COMMAND` says more.";
 
@@ -17,13 +17,13 @@ pub fn overview() -> Vec<String> {
     let width = widths.max().unwrap_or(0);
     let mut lines = Vec::new();
     for group in SPECS.chunk_by(|a, b| a.group == b.group) {
-        lines.push(format!("{BOLD}{}{BOLD:#}", group[0].group.title()));
+        lines.push(format!("{BOLD}{}{BOLD:#}", group[0].group));
         lines.extend(group.iter().map(|command| {
             let summary = command.help.lines().next().unwrap_or_default();
             format!("  {:width$}  {summary}", usage(command))
         }));
     }
-    lines.push(format!("\n{WORDS}"));
+    lines.push(format!("\n{FOOTER}"));
     lines
 }
 

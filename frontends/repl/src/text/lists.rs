@@ -1,10 +1,8 @@
 //! Lists of breakpoints, threads, processes, waits, tasks and events.
 
-use reprise_debugger::command::{
-    BreakpointRow, Events, HolderRow, Locks, ProcessRow, TaskRow, ThreadRow, WaitRow, WaitsFor,
-};
+use reprise_debugger::command::{Events, Locks, ProcessRow, ThreadRow};
 use reprise_debugger::types::{Location, StreamId, ThreadId};
-use reprise_debugger::{TaskKind, TaskState};
+use reprise_debugger::{Breakpoint, Reason, Task, TaskKind, TaskState, Trigger};
 use reprise_terminal::say::{BAD, DIM};
 use reprise_words as words;
 
@@ -13,10 +11,9 @@ use super::{numbered, or_else, total};
 
 const COMMAND_WIDTH: usize = 100;
 
-pub fn breakpoint(row: &BreakpointRow) -> String {
-    match row {
-        BreakpointRow::Code {
-            id,
+pub fn breakpoint(Breakpoint { id, trigger }: &Breakpoint) -> String {
+    match trigger {
+        Trigger::Code {
             location,
             file,
             line,
@@ -29,14 +26,13 @@ pub fn breakpoint(row: &BreakpointRow) -> String {
             text.extend(condition.iter().map(|it| format!(" if {it}")));
             text
         }
-        BreakpointRow::Watch {
-            id,
-            watch,
+        Trigger::Watch {
+            expression,
             address,
             size,
         } => {
             let size = words::count(*size as usize, "byte");
-            format!("Watch {id} on {watch} ({size} at {address})")
+            format!("Watch {id} on {expression} ({size} at {address})")
         }
     }
 }
@@ -86,48 +82,29 @@ pub fn locks(Locks { cycle, waits }: &Locks) -> Vec<String> {
         let round: Vec<_> = round.map(|it| format!("thread {it}")).collect();
         lines.push(format!("{BAD}cycle{BAD:#}: {}", round.join(" -> ")));
     }
-    for WaitRow {
-        thread,
-        place: at,
-        target,
-    } in waits
-    {
-        let (what, holders) = match target {
-            WaitsFor::Thread { joins } => (format!("the end of thread {joins}"), &[][..]),
-            WaitsFor::Lock {
+    for wait in waits {
+        let (what, holders) = match &wait.reason {
+            Reason::Join { joins } => (format!("the end of thread {joins}"), &[][..]),
+            Reason::Lock {
                 kind,
-                lock,
+                address,
                 holders,
-            } => (format!("the {kind} at {lock}"), &holders[..]),
+            } => (format!("the {kind} at {address}"), &holders[..]),
         };
-        lines.push(format!(
-            "thread {thread} waits for {what}, in {}",
-            place(at)
-        ));
-        for HolderRow {
-            thread,
-            moment,
-            place: at,
-        } in holders
-        {
-            lines.push(format!(
-                "  thread {thread} took it in {}  {DIM}[{moment}]{DIM:#}",
-                place(at)
-            ));
-        }
+        let (thread, at) = (wait.thread, place(&wait.place));
+        lines.push(format!("thread {thread} waits for {what}, in {at}"));
+        lines.extend(holders.iter().map(|holder| {
+            let (thread, at, moment) = (holder.thread, place(&holder.place), holder.moment);
+            format!("  thread {thread} took it in {at}  {DIM}[{moment}]{DIM:#}")
+        }));
     }
     or_else(lines, "No thread waits for a lock or a join")
 }
 
-pub fn tasks(tasks: &[TaskRow]) -> Vec<String> {
+pub fn tasks(tasks: &[Task]) -> Vec<String> {
     let mut lines = Vec::new();
     for (hit, row) in (1..).zip(tasks) {
-        let TaskRow {
-            task,
-            thread,
-            moment,
-            ..
-        } = row;
+        let (task, thread, moment) = (row.number, row.thread, row.moment);
         let state = match row.state {
             TaskState::Running => "running",
             TaskState::Ready => "ready",
@@ -141,7 +118,7 @@ pub fn tasks(tasks: &[TaskRow]) -> Vec<String> {
         lines.push(format!(
             "{hit:>4}  {title}  {DIM}{moment}  thread {thread}{DIM:#}"
         ));
-        lines.extend(row.frames.iter().map(|at| format!("        {}", place(at))));
+        lines.extend(row.stack.iter().map(|at| format!("        {}", place(at))));
     }
     lines.push(total(tasks.len(), "task"));
     lines

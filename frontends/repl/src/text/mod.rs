@@ -5,58 +5,41 @@ mod help;
 mod lists;
 mod moves;
 
-use std::fmt::Display;
-
-use reprise_debugger::command::{Reply, Update, Variable};
+use reprise_debugger::command::{Reply, Row, Update, Variable};
 use reprise_debugger::types::{Channel, ThreadId};
-use reprise_debugger::{Held, Hit, OutputLine, Session};
-use reprise_terminal::say::{BOLD, DIM, PLAIN, STDERR, escape};
+use reprise_debugger::{Answer, Position, Session};
+use reprise_terminal::say::{BOLD, DIM, STDERR};
 use reprise_words as words;
 
 pub use self::code::{callers, place};
 
 /// What is shown while a command still runs.
-pub fn update(update: Update<'_>) -> Vec<String> {
+pub fn update(update: &Update) -> Vec<String> {
     match update {
         Update::Note(text) => vec![format!("{BOLD}note{BOLD:#}: {text}")],
-        Update::Hits(first, hits) => {
-            let lines = |(number, hit): (usize, &Hit)| {
-                let line = numbered(number, hit.position, hit.thread, &hit.text);
-                [line].into_iter().chain(callers(hit)).collect::<Vec<_>>()
-            };
-            (first..).zip(hits).flat_map(lines).collect()
-        }
-        Update::Values(first, values) => {
-            let line = |(number, held): (usize, &Held)| {
-                let text = format!("{}  {DIM}in{DIM:#} {}", held.text, place(&held.place));
-                numbered(number, held.moment, held.thread, text)
-            };
-            (first..).zip(values).map(line).collect()
-        }
-        Update::Output(first, lines) => {
-            let line = |(number, line): (usize, &OutputLine)| {
-                let style = if line.channel == Channel::Stderr {
-                    STDERR
-                } else {
-                    PLAIN
-                };
-                let text = format!("{style}{}{style:#}", line.text);
-                numbered(number, line.moment, line.thread, text)
-            };
-            (first..).zip(lines).map(line).collect()
-        }
+        Update::Rows(first, rows) => (*first..).zip(rows).map(|(n, it)| row(n, it)).collect(),
     }
 }
 
+/// A row of a list. That of a hit with its callers has several lines.
+pub fn row(number: usize, row: &Row) -> String {
+    let (position, thread, text) = row.summary();
+    let text = match row {
+        Row::Hit(hit) => callers(hit).fold(text.into(), |all, it| format!("{all}\n{it}")),
+        Row::Value(value) => format!("{text}  {DIM}in{DIM:#} {}", place(&value.place)),
+        Row::Output(line) if line.channel == Channel::Stderr => format!("{STDERR}{text}{STDERR:#}"),
+        Row::Output(_) => text.into(),
+    };
+    numbered(number, position, thread, &text)
+}
+
 /// What is shown when a command is done. `session` stands where the command has left it.
-pub fn reply(session: &Session, reply: &Reply) -> Vec<String> {
-    match reply {
+pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
+    let position = session.position();
+    match &answer.value {
         Reply::Arrived(arrived) => moves::arrived(session, arrived),
         Reply::Failed(failed) => moves::failed(session, failed),
-        Reply::Marked { name } => vec![format!(
-            "`goto {name}` comes back to {}",
-            session.position()
-        )],
+        Reply::Marked { name } => vec![format!("`goto {name}` comes back to {position}")],
         Reply::Marks { marks } => {
             let rows = marks
                 .iter()
@@ -64,7 +47,7 @@ pub fn reply(session: &Session, reply: &Reply) -> Vec<String> {
             or_else(words::table(&rows.collect::<Vec<_>>()), "No marks")
         }
         Reply::When {} => vec![moves::when(session)],
-        Reply::Added { row, .. } => vec![lists::breakpoint(row)],
+        Reply::Added { added, .. } => vec![lists::breakpoint(added)],
         Reply::Deleted { count } => vec![format!("Deleted {}", words::count(*count, "breakpoint"))],
         Reply::Breakpoints { breakpoints } => or_else(
             breakpoints.iter().map(lists::breakpoint).collect(),
@@ -75,56 +58,47 @@ pub fn reply(session: &Session, reply: &Reply) -> Vec<String> {
             output.chain([&*shown.value]).map(Into::into).collect()
         }
         Reply::Locals { locals } => or_else(locals.iter().map(variable).collect(), "No variables"),
-        Reply::Backtrace(backtrace) => code::backtrace(backtrace, session.frame_index()),
+        Reply::Backtrace { frames, may_fold } => {
+            code::backtrace(frames, *may_fold, session.frame_index())
+        }
         Reply::Source(page) => code::source(&page.source, page.present),
         Reply::Threads { threads } => lists::threads(threads, session.thread()),
         Reply::Locks(locks) => lists::locks(locks),
         Reply::Tasks { tasks } => lists::tasks(tasks),
-        Reply::Processes { processes } => {
-            lists::processes(processes, session.position().moment.stream)
-        }
+        Reply::Processes { processes } => lists::processes(processes, position.moment.stream),
         Reply::Disassembly(disassembly) => code::disassembly(session, disassembly),
         Reply::Registers { registers } => code::registers(registers),
         Reply::Dump(dump) => dump.text.lines().map(Into::into).collect(),
-        Reply::Listed(listed) => vec![total(listed.count, listed.noun)],
-        Reply::Origin(origin) => moves::origin(session, origin),
+        Reply::Listed { count, noun } => vec![total(*count, noun)],
+        Reply::Origin { expression, origin } => moves::headed(
+            session,
+            moves::origin(expression, origin, answer.caveats.is_empty()),
+        ),
         Reply::LineCounts(counts) => code::line_counts(counts),
         Reply::Events(events) => lists::events(events),
         Reply::Assigned(assigned) => {
             let hint =
                 "This is a what-if: run on to see what follows. `rejoin` returns to the recording.";
-            let line = format!("{} = {}", assigned.target, assigned.value);
-            [line]
-                .into_iter()
-                .chain(assigned.is_first.then(|| hint.into()))
-                .collect()
+            let mut lines = vec![format!("{} = {}", assigned.target, assigned.value)];
+            lines.extend(assigned.is_first.then(|| hint.into()));
+            lines
         }
-        Reply::Rejoined {} => [
-            vec!["Back in the recording".into()],
-            moves::position(session),
-        ]
-        .concat(),
+        Reply::Rejoined {} => moves::headed(session, "Back in the recording".into()),
         Reply::Help { topic } => topic.map_or_else(help::overview, help::details),
         Reply::Quit {} => Vec::new(),
     }
 }
 
-/// A hit as `log` lists it, without styles.
-pub fn plain_hit(number: usize, hit: &Hit) -> String {
-    escape::plain(&numbered(number, hit.position, hit.thread, &hit.text)).into()
-}
-
 /// A line that `hit` can go to.
-fn numbered(number: usize, moment: impl Display, thread: ThreadId, text: impl Display) -> String {
+fn numbered(number: usize, moment: Position, thread: ThreadId, text: &str) -> String {
     format!("{number:>4}  {DIM}{moment}  thread {thread}{DIM:#}  {text}")
 }
 
 /// The last line of a numbered list, which gives the total.
 fn total(count: usize, noun: &str) -> String {
-    let hint = if count == 0 {
-        ""
-    } else {
-        "; `hit N` goes to one"
+    let hint = match count {
+        0 => "",
+        _ => "; `hit N` goes to one",
     };
     format!("{DIM}{}{hint}{DIM:#}", words::count(count, noun))
 }

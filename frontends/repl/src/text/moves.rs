@@ -1,7 +1,7 @@
 //! Where a command has led, and why.
 
-use reprise_debugger::command::{Arrived, Failed, OriginFound, StopReason};
-use reprise_debugger::{Change, Failure, Session, Writer};
+use reprise_debugger::command::{Arrived, Failed};
+use reprise_debugger::{Change, Failure, Origin, Session, StopReason};
 use reprise_terminal::say::{BAD, BOLD, DIM};
 use reprise_words as words;
 
@@ -9,7 +9,7 @@ use super::code::{self, place, pointer};
 use super::lists;
 
 /// Where the session stands, with the source around the selected frame's line.
-pub fn position(session: &Session) -> Vec<String> {
+fn position(session: &Session) -> Vec<String> {
     const CONTEXT: u32 = 2;
     let (frame, position) = (session.frame(), session.position());
     if position.moment == session.first_moment() && frame.place.function.is_none() {
@@ -19,11 +19,8 @@ pub fn position(session: &Session) -> Vec<String> {
         0 => String::new(),
         index => format!("frame {index}, "),
     };
-    let (place, thread, page) = (
-        place(&frame.place),
-        session.thread(),
-        session.source_around(CONTEXT),
-    );
+    let (place, thread) = (place(&frame.place), session.thread());
+    let page = session.source_around(CONTEXT);
     let heading = format!("{place}  {DIM}[{selected}thread {thread}, {position}]{DIM:#}");
     [vec![heading], code::source(&page.source, page.present)].concat()
 }
@@ -33,64 +30,56 @@ pub fn when(session: &Session) -> String {
         true => "in a what-if".into(),
         false => format!("{}% of the way through", session.percent()),
     };
-    format!(
-        "{}  thread {}, {progress}",
-        session.position(),
-        session.thread()
-    )
+    let (position, thread) = (session.position(), session.thread());
+    format!("{position}  thread {thread}, {progress}")
+}
+
+/// A headline, and then where the session stands.
+pub fn headed(session: &Session, headline: String) -> Vec<String> {
+    [vec![headline], position(session)].concat()
 }
 
 pub fn arrived(session: &Session, arrived: &Arrived) -> Vec<String> {
-    let mut lines = Vec::new();
-    if let Some(thread) = arrived.out_of_lines {
-        lines.push(format!(
-            "Thread {thread} has no more lines that way; `undo` goes back"
-        ));
-    }
-    lines.extend(match (&arrived.edge, arrived.breakpoint, &arrived.change) {
-        (Some(edge), ..) => Some(
+    let headline = match (&arrived.edge, &arrived.stop) {
+        (Some(edge), _) => Some(
             edge.advice()
                 .map_or(edge.to_string(), |it| format!("{edge}; {it}")),
         ),
-        (_, Some(id), Some(watched)) => Some(format!("Watch {id}: {}", change(watched))),
-        (_, Some(id), None) => Some(format!("Breakpoint {id}")),
-        _ => (arrived.stop == Some(StopReason::Interrupted)).then(|| "Interrupted".into()),
-    });
-    lines.extend(position(session));
-    lines.extend(
-        arrived
-            .instruction
-            .iter()
-            .map(|it| code::instruction(it, true)),
-    );
-    lines
+        (_, Some(StopReason::Watch { breakpoint, change })) => {
+            Some(format!("Watch {breakpoint}: {}", write(change)))
+        }
+        (_, Some(StopReason::Breakpoint { breakpoint, .. })) => {
+            Some(format!("Breakpoint {breakpoint}"))
+        }
+        (_, Some(StopReason::Interrupted)) => Some("Interrupted".into()),
+        _ => arrived.failure.as_ref().map(ToString::to_string),
+    };
+    let next = (arrived.instruction.iter()).map(|it| code::instruction(it, true));
+    headline
+        .into_iter()
+        .chain(position(session))
+        .chain(next)
+        .collect()
 }
 
 /// What the write at this moment is about to do.
-fn change(Change { old, new }: &Change) -> String {
+fn write(Change { old, new }: &Change) -> String {
     match old == new {
         true => format!("about to be written with {BOLD}{new}{BOLD:#} again"),
         false => format!("about to change from {BOLD}{old}{BOLD:#} to {BOLD}{new}{BOLD:#}"),
     }
 }
 
-pub fn origin(session: &Session, origin: &OriginFound) -> Vec<String> {
-    let by = match origin.writer {
-        Writer::Instruction => String::new(),
-        Writer::Kernel(call) => format!(", by the kernel in `{call}`"),
-        Writer::Outside => ", by a signal or another process".into(),
-    };
-    let verb = if origin.is_complete {
-        "is made here"
-    } else {
-        "was followed up to here"
-    };
+/// With `is_whole`, the search got as far as it was asked to.
+pub fn origin(expression: &str, origin: &Origin, is_whole: bool) -> String {
+    let by = (origin.writer.describe()).map_or(String::new(), |it| format!(", by {it}"));
     let moves = words::count(origin.copies.len(), "move");
-    let headline = match &origin.change {
-        Some(write) => format!("`{}` is {}{by}", origin.expression, change(write)),
-        None => format!("The value {verb}{by} {DIM}({moves} back; `hit N` goes to one){DIM:#}"),
-    };
-    [vec![headline], position(session)].concat()
+    let hint = format!("{DIM}({moves} back; `hit N` goes to one){DIM:#}");
+    match &origin.change {
+        Some(change) => format!("`{expression}` is {}{by}", write(change)),
+        None if is_whole => format!("The value is made here{by} {hint}"),
+        None => format!("The value was followed up to here{by} {hint}"),
+    }
 }
 
 pub fn failed(session: &Session, failed: &Failed) -> Vec<String> {
@@ -104,7 +93,7 @@ pub fn failed(session: &Session, failed: &Failed) -> Vec<String> {
                 "{}{:>3}  {}  {DIM}{}{DIM:#}",
                 pointer(failed.chosen == Some(index)),
                 index + 1,
-                test.test,
+                test.name,
                 message.unwrap_or_default(),
             ));
         }

@@ -3,15 +3,29 @@
 use iced_x86::FlowControl;
 use reprise_abi::{Address, AddressRange, Moment, ThreadId};
 
-use super::Halt;
-use crate::motion::StepBreakpoints;
+use crate::motion::Stepper;
 use crate::process::{Filter, Process, Scan};
 use crate::{Direction, Error, Result, lines};
 
-/// Where a run stops. What is listed twice counts once.
+/// Why the process stopped. Whichever it is, it happened to the thread that runs there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The step is done.
+    Stepped,
+    /// It is at a breakpoint.
+    Breakpoint,
+    /// It has just passed a write that changes the watch at this address.
+    Watch(Address),
+    /// The process, or the thread that was stepped, goes no further this way.
+    Edge(Direction),
+    /// The user interrupted it.
+    Interrupted,
+}
+
+/// Breakpoints and watchpoints, which lldb calls by this one name. What is listed twice counts once.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Traps {
+pub struct Stoppoints {
     /// Instructions to stop at.
     pub breakpoints: Vec<Address>,
     /// Memory whose changes to stop at: after the write going forward, and before it going back.
@@ -21,23 +35,23 @@ pub struct Traps {
 /// What each watch holds, if it can be read.
 pub(super) type Contents = Vec<Option<Vec<u8>>>;
 
-impl Traps {
+impl Stoppoints {
     pub(super) fn contents(&self, process: &Process) -> Contents {
         let memory = process.replay.memory();
         let read = |range: &AddressRange| memory.read_vec(range.start, range.len()).ok();
         self.watches.iter().map(read).collect()
     }
 
-    /// The trap that has triggered, given what the watches held one instruction ago.
-    pub(super) fn triggered(&self, process: &Process, before: &Contents) -> Option<Halt> {
+    /// The stoppoint that has triggered, given what the watches held one instruction ago.
+    pub(super) fn triggered(&self, process: &Process, before: &Contents) -> Option<Stop> {
         let now = self.contents(process);
         let changed = (0..now.len()).find(|&index| now[index] != before[index]);
         let is_at_breakpoint = self.breakpoints.contains(&process.replay.moment().pc);
-        (changed.map(|index| Halt::Watch(self.watches[index].start)))
-            .or(is_at_breakpoint.then_some(Halt::Breakpoint))
+        (changed.map(|index| Stop::Watch(self.watches[index].start)))
+            .or(is_at_breakpoint.then_some(Stop::Breakpoint))
     }
 
-    /// Goes to the nearest trap. If there is none, it goes to `bound`, or else as far as it can.
+    /// Goes to the nearest stoppoint. If there is none, it goes to `bound`, or else as far as it can.
     /// With `only`, no other thread's breakpoints count.
     pub(super) fn search(
         &self,
@@ -45,7 +59,7 @@ impl Traps {
         direction: Direction,
         bound: Option<Moment>,
         only: Option<ThreadId>,
-    ) -> Result<Option<Halt>> {
+    ) -> Result<Option<Stop>> {
         let probes = self.breakpoints.iter().map(|&at| lines::probe(at, None));
         let filter = Filter {
             thread: only,
@@ -53,18 +67,18 @@ impl Traps {
             ..Filter::new(lines::fixed(probes))
         };
         let is_empty = self.breakpoints.is_empty() && self.watches.is_empty();
-        let halt = match direction {
+        let stop = match direction {
             _ if is_empty => None,
             Direction::Forward => self.forward(process, &filter, bound)?,
             Direction::Backward => self.backward(process, &filter, bound)?,
         };
-        match (halt, bound, direction) {
+        match (stop, bound, direction) {
             (Some(_), ..) => {}
             (_, Some(bound), _) => process.jump(bound)?,
             (_, _, Direction::Forward) => process.jump_to_end()?,
             (_, _, Direction::Backward) => process.jump(process.replay.first_moment())?,
         }
-        Ok(halt)
+        Ok(stop)
     }
 
     fn forward(
@@ -72,7 +86,7 @@ impl Traps {
         process: &mut Process,
         filter: &Filter,
         bound: Option<Moment>,
-    ) -> Result<Option<Halt>> {
+    ) -> Result<Option<Stop>> {
         let is_over = |process: &Process| {
             process.replay.moment() >= bound.unwrap_or(process.replay.last_moment())
         };
@@ -83,8 +97,8 @@ impl Traps {
                 let before = self.contents(process);
                 execute(process)?;
                 match self.triggered(process, &before) {
-                    Some(Halt::Breakpoint) if !is_wanted_thread(process, filter) => {}
-                    Some(halt) => return Ok(Some(halt)),
+                    Some(Stop::Breakpoint) if !is_wanted_thread(process, filter) => {}
+                    Some(stop) => return Ok(Some(stop)),
                     None => {}
                 }
                 // That may have led straight to another.
@@ -104,7 +118,7 @@ impl Traps {
             };
             process.seek(moment)?;
             if hit == Some(process.replay.moment()) {
-                return Ok(Some(Halt::Breakpoint));
+                return Ok(Some(Stop::Breakpoint));
             }
             may_write = true;
         }
@@ -116,7 +130,7 @@ impl Traps {
         process: &mut Process,
         filter: &Filter,
         bound: Option<Moment>,
-    ) -> Result<Option<Halt>> {
+    ) -> Result<Option<Stop>> {
         let after = self.contents(process);
         process.watch(&filter.watches);
         loop {
@@ -137,8 +151,8 @@ impl Traps {
             };
             process.seek(moment)?;
             match self.triggered(process, &after) {
-                Some(Halt::Breakpoint) if !is_wanted_thread(process, filter) => {}
-                Some(halt) => return Ok(Some(halt)),
+                Some(Stop::Breakpoint) if !is_wanted_thread(process, filter) => {}
+                Some(stop) => return Ok(Some(stop)),
                 None => {}
             }
         }
@@ -170,5 +184,5 @@ fn execute(process: &mut Process) -> Result<()> {
             outcome => return outcome,
         }
     }
-    (process.step_instruction(Direction::Forward, &mut StepBreakpoints::new())).map(drop)
+    (process.step_instruction(Direction::Forward, &mut Stepper::default())).map(drop)
 }

@@ -14,12 +14,12 @@ struct Switch {
 
 /// The switches of a stream. They are read when a step first meets one.
 #[derive(Default)]
-pub(super) struct Turns {
+pub(super) struct Switches {
     stream: Option<StreamId>,
     switches: Vec<Switch>,
 }
 
-impl Turns {
+impl Switches {
     /// The next switch to a waiting thread, or the last switch away from it.
     pub fn nearest(
         &mut self,
