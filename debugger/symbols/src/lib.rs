@@ -31,6 +31,7 @@ pub mod program;
 pub mod registers;
 mod resolve;
 mod source;
+mod stand_ins;
 mod unwind;
 
 pub use error::{AtLines, Error, Result, Suggestions, Unavailable};
@@ -39,4 +40,5 @@ pub use module::Module;
 pub use program::{LinePoint, Place, Program, ScopeId};
 pub use resolve::Resolved;
 pub use source::is_downloaded;
+pub use stand_ins::StandIns;
 pub use unwind::Frame;
