@@ -1,6 +1,7 @@
 //! Adds what debugging needs and running does not: the user's sources, and split debug info.
 
 mod freshness;
+mod modules;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -102,6 +103,13 @@ impl Collector<'_> {
                 }
             }
             self.writer.file(FileKind::Source, &source, text)?;
+        }
+        // A file that has only constants or modules is in no line table.
+        for (source, text) in modules::files(&module, read) {
+            if !self.sources.contains(&source) && build.judge(&source, &text) == Verdict::Same {
+                self.writer.file(FileKind::Source, &source, text)?;
+                self.sources.insert(source);
+            }
         }
         if build.is_replaced() && self.changed.len() == known {
             self.warnings.push(format!(

@@ -29,6 +29,16 @@ impl FromStr for Format {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        Ok(Self {
+            text: text.to_owned(),
+            parts: Part::parse_all(text, str::parse)?,
+        })
+    }
+}
+
+impl<E> Part<E> {
+    /// The parts of a format. `parse` takes the text of each expression.
+    pub fn parse_all(text: &str, mut parse: impl FnMut(&str) -> Result<E>) -> Result<Vec<Self>> {
         // `rest` is always a tail of `text`.
         let bad = |message: &str, rest: &str| Error::Syntax {
             message: message.to_owned(),
@@ -63,7 +73,7 @@ impl FromStr for Format {
                     inside,
                 ));
             }
-            let value = source.parse().map_err(|error| match error {
+            let value = parse(source).map_err(|error| match error {
                 Error::Syntax {
                     message, column, ..
                 } => {
@@ -78,8 +88,8 @@ impl FromStr for Format {
             let mut after = after.strip_prefix(':').unwrap_or(after);
             let (spec, width, precision) =
                 Spec::parse(&mut after).map_err(|message| bad(message, after))?;
-            let variable = |name: Option<&str>| {
-                let parsed = name.map(|name| name.parse().map(Box::new)).transpose();
+            let mut variable = |name: Option<&str>| {
+                let parsed = name.map(|name| parse(name).map(Box::new)).transpose();
                 parsed.map_err(|_| bad("expected a variable before the `$`", after))
             };
             let (width, precision) = (variable(width)?, variable(precision)?);
@@ -105,10 +115,7 @@ impl FromStr for Format {
         }
         literal += rest;
         parts.extend((!literal.is_empty()).then_some(Part::Text(literal)));
-        Ok(Self {
-            text: text.to_owned(),
-            parts,
-        })
+        Ok(parts)
     }
 }
 

@@ -8,7 +8,7 @@ use reprise_symbols::{Frame, Program, Result};
 use reprise_values::Style;
 use reprise_values::layout::{Key, Kind, TypeId, TypeTable};
 use reprise_values::types::Type;
-use reprise_values::value::{At, Context, Extent, Object, Value};
+use reprise_values::value::{At, Code, Context, Extent, Object, Value};
 use reprise_values::variables::Scope;
 
 use crate::expression::Bound;
@@ -59,6 +59,12 @@ impl<'a> Inspector<'a> {
         }
     }
 
+    /// Says whether the program's code may be run, which at first it may not.
+    pub fn with_code(mut self, code: Code<'a>) -> Self {
+        self.cx.code = code;
+        self
+    }
+
     /// The address of the future that the frame is polling, if it is the body of `async` code.
     pub fn future(&self) -> Option<Address> {
         self.scope.future(&self.cx)
@@ -96,7 +102,7 @@ impl<'a> Inspector<'a> {
         Ok(locals.collect())
     }
 
-    /// Writes `format` once,. For many hits, see [`PreparedFormat`].
+    /// Writes `format` once. For many hits, see [`PreparedFormat`].
     pub fn format(&self, format: &Format) -> Result<String> {
         let mut text = String::new();
         PreparedFormat::new(self.cx.program, &self.scope, format)?.write_in(&self.cx, &mut text)?;

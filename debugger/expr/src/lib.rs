@@ -2,19 +2,25 @@
 //!
 //! An [`Inspector`] evaluates an [`Expression`] or a [`Format`] in one frame. For a line that is hit
 //! many times, a [`PreparedCondition`] or a [`PreparedFormat`] looks the names up once.
+//! What the debug info lacks comes from [`Rules`] and from the program's [`Sources`].
 
 #![forbid(unsafe_code)]
 
 mod assign;
 mod call;
+mod constants;
 mod expression;
 mod format;
 mod inspect;
 pub mod outline;
 mod prepared;
+mod rules;
+mod supplement;
 
-pub use call::{Argument, Call, Fragment};
+pub use call::Call;
 pub use expression::{Expression, Requirement};
 pub use format::Format;
 pub use inspect::{Inspector, Local, Located, Printed};
 pub use prepared::{PreparedCondition, PreparedFormat};
+pub use rules::Rules;
+pub use supplement::{Sources, supplement};

@@ -9,7 +9,7 @@ use reprise_symbols::{LinePoint, Program, Result};
 use reprise_values::Style;
 use reprise_values::print::{Printer, Spec};
 use reprise_values::scalar::Scalar;
-use reprise_values::value::{Context, Value};
+use reprise_values::value::{Code, Context, Value};
 use reprise_values::variables::Scope;
 
 use crate::expression::{Bound, QuickCondition, Requirement};
@@ -17,13 +17,13 @@ use crate::format::Part;
 use crate::inspect::mark_unverified;
 use crate::{Expression, Format};
 
-/// A format for the hits of one point. Writing it costs only reads of memory.
+/// A format for the hits of one point.
 pub struct PreparedFormat {
     program: Program,
-    pub(crate) parts: Vec<Part<Bound>>,
+    parts: Vec<Part<Bound>>,
 }
 
-/// A condition for the hits of one point. Testing it costs only reads of memory.
+/// A condition for the hits of one point.
 pub struct PreparedCondition {
     program: Program,
     condition: Bound,
@@ -95,11 +95,13 @@ impl PreparedFormat {
         registers: &Registers,
         vectors: Option<&VectorState>,
         memory: &dyn Memory,
+        code: Code<'_>,
         out: &mut String,
     ) -> Result<()> {
         let registers = Known::all(registers, vectors);
         let start = out.len();
-        self.write_in(&Context::new(&self.program, registers, memory), out)
+        let cx = Context::new(&self.program, registers, memory);
+        self.write_in(&Context { code, ..cx }, out)
             .inspect_err(|_| out.truncate(start))
     }
 
@@ -197,9 +199,11 @@ impl PreparedCondition {
         registers: &Registers,
         vectors: Option<&VectorState>,
         memory: &dyn Memory,
+        code: Code<'_>,
     ) -> Result<bool> {
         let registers = Known::all(registers, vectors);
-        let cx = &Context::new(&self.program, registers, memory);
+        let cx = Context::new(&self.program, registers, memory);
+        let cx = &Context { code, ..cx };
         let quick = self
             .quick
             .as_ref()

@@ -13,10 +13,12 @@ pub mod glibc;
 pub mod libtest;
 pub mod parking_lot;
 pub mod rayon;
+mod rules;
 pub mod stdlib;
 pub mod tokio;
 
 pub use facts::{Function, Lock};
+pub use rules::RULES;
 
 /// Every kind of lock whose holders can be found.
 pub const LOCKS: [Lock; 4] = [

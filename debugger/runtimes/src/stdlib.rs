@@ -36,6 +36,11 @@ pub const UNSAFE_CELL: &str = "core::cell::UnsafeCell<";
 pub const OS_STRINGS: [&str; 2] = ["std::path::Path", "std::ffi::os_str::OsStr"];
 /// The unsized string that ends in NUL.
 pub const C_STRING: &str = "core::ffi::c_str::CStr";
+/// The start of the name of a `dyn Error`.
+pub const DYN_ERROR: &str = "dyn core::error::Error";
+/// Where its vtable has `source`: after the drop, the size, the alignment, the `fmt` of each
+/// supertrait, and the vtable of the second.
+pub const ERROR_SOURCE_OFFSET: u64 = 48;
 /// What a formatting macro keeps for each of its arguments.
 pub const FORMAT_ARGUMENT: &str = "core::fmt::rt::Argument";
 

@@ -1,17 +1,19 @@
 //! The programs, libraries and sources that a trace holds.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::fs;
 use std::path::Path;
 use std::rc::Rc;
 
 use reprise_abi::StreamId;
+use reprise_expr::{Rules, Sources};
 use reprise_symbols::{Module, Program, StandIns, is_downloaded};
-use reprise_trace::{FileId, FileKind, Mapped, Trace};
+use reprise_trace::{FileId, FileKind, Mapped, Summary, Trace};
+use reprise_values::layout::TypeTable;
 use rustc_hash::FxHashMap;
 
 use crate::epochs::ModuleEpochs;
-use crate::{Error, Result};
+use crate::{Caveat, Error, Result, rules};
 
 /// A trace's ELF files, each parsed once however many processes map it.
 pub struct Binaries {
@@ -21,6 +23,7 @@ pub struct Binaries {
     epochs: RefCell<FxHashMap<StreamId, Rc<ModuleEpochs>>>,
     /// Shared by the programs that have walked over their environment.
     pub(crate) stand_ins: Rc<StandIns>,
+    rules: OnceCell<Rc<Rules>>,
 }
 
 impl Binaries {
@@ -31,6 +34,7 @@ impl Binaries {
             modules: RefCell::default(),
             epochs: RefCell::default(),
             stand_ins: Rc::default(),
+            rules: OnceCell::new(),
         }
     }
 
@@ -106,10 +110,33 @@ impl Binaries {
                     self.trace.contents(stored).ok()
                 });
             }
+            let sources = Rc::new(StoredSources(self.trace.clone()));
+            reprise_expr::supplement(&module, self.rules().clone(), sources);
             Rc::new(module)
         });
         self.modules.borrow_mut().insert(file, module.clone());
         Ok(module)
+    }
+
+    fn rules(&self) -> &Rc<Rules> {
+        self.rules.get_or_init(|| Rc::new(rules::load()))
+    }
+
+    /// Fails if the user has a file of rules that cannot be used.
+    pub(crate) fn check_rules(&self) -> Result<()> {
+        (self.rules().problem()).map_or(Ok(()), |problem| Err(Error::Refused(problem.to_owned())))
+    }
+
+    /// A caveat for each type that has shown its fields for want of a rule, since the last call.
+    pub(crate) fn take_misfits(&self) -> Vec<Caveat> {
+        let modules = self.modules.borrow();
+        let misfits =
+            (modules.values().flatten()).flat_map(|it| TypeTable::of_module(it).misfits.take());
+        let caveat = |it: reprise_values::view::Misfit| {
+            let what = format!("`{}` shows its fields, since {}", it.type_name, it.reason);
+            Caveat::runtime(&it.library, what)
+        };
+        misfits.map(caveat).collect()
     }
 
     /// The text of a source file as it was recorded. A downloaded crate's files are not in the
@@ -121,6 +148,20 @@ impl Binaries {
         let bytes = (is_downloaded(path) && path.is_file()).then(|| fs::read(path).ok());
         let text = bytes.flatten().map(|bytes| source_text(&bytes));
         text.ok_or_else(|| Error::NoSource(path.into()))
+    }
+}
+
+struct StoredSources(Rc<Trace>);
+
+impl Sources for StoredSources {
+    fn read(&self, path: &Path) -> Option<String> {
+        let stored = self.0.find(FileKind::Source, path)?;
+        Some(source_text(&self.0.contents(stored).ok()?))
+    }
+
+    fn may_be_stale(&self) -> bool {
+        let mut warnings = self.0.summary().into_iter().flat_map(|it| &it.warnings);
+        warnings.any(|warning| Summary::STALE_SOURCES.iter().any(|it| warning.contains(it)))
     }
 }
 

@@ -31,6 +31,7 @@ mod process;
 mod recording;
 pub mod remote;
 mod routes;
+mod rules;
 mod runtimes;
 mod session;
 mod stack;

@@ -116,6 +116,7 @@ impl Track {
 impl Session {
     /// Finds the code of some print points, in all processes or in `only` one.
     pub fn prepare_log(&self, points: &[PrintPoint], only: Option<StreamId>) -> Result<Log> {
+        self.binaries.check_rules()?;
         let streams = only.map_or_else(|| self.streams(), |only| vec![only]);
         let bound = points.iter().map(|point| self.bind(point, &streams));
         let (sites, bindings) = bound.collect::<Result<_>>()?;

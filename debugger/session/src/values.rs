@@ -1,9 +1,10 @@
 //! Values, as the selected frame sees them.
 
-use reprise_abi::Address;
+use reprise_abi::{Address, Memory};
 use reprise_expr::{Inspector, Local, Located, Printed};
 use reprise_symbols::{self as symbols};
 use reprise_values::Style;
+use reprise_values::value::Code;
 
 use crate::{Error, Result, Session};
 
@@ -12,13 +13,46 @@ impl Session {
         Inspector::new(self.program(), self.frame(), self.memory())
     }
 
-    /// The value of an expression.
+    /// Asks about the selected frame, in a scratch copy if that takes the program's code.
+    pub(crate) fn inspect<T>(
+        &mut self,
+        ask: impl Fn(Inspector<'_>) -> symbols::Result<T>,
+    ) -> Result<T> {
+        self.binaries.check_rules()?;
+        let (program, frame) = (self.program().clone(), self.frame().clone());
+        let answer = self.attempt(|session| {
+            let inspect = |memory: &dyn Memory, code: Code<'_>| {
+                ask(Inspector::new(&program, &frame, memory).with_code(code))
+            };
+            session.process.with_code(inspect)
+        })?;
+        answer.map_err(|error| self.explain(error))
+    }
+
+    /// The value of an expression. The user's own `Debug` and the program's methods are run.
+    pub fn evaluate(&mut self, expression: &str, style: Style) -> Result<Printed> {
+        let expression = expression.parse()?;
+        self.inspect(|inspector| inspector.print(&expression, style))
+    }
+
+    /// Likewise, of the variables that are in scope, in the order of their declarations.
+    pub fn evaluate_locals(&mut self, style: Style) -> Result<Vec<Local>> {
+        self.inspect(|inspector| inspector.locals(style))
+    }
+
+    /// The text of a format.
+    pub fn format(&mut self, format: &str) -> Result<String> {
+        let format = format.parse()?;
+        self.inspect(|inspector| inspector.format(&format))
+    }
+
+    /// The value of an expression, from memory alone.
     pub fn print(&self, expression: &str, style: Style) -> Result<Printed> {
         let printed = self.inspector().print(&expression.parse()?, style);
         printed.map_err(|error| self.explain(error))
     }
 
-    /// The variables that are in scope, in the order of their declarations.
+    /// Likewise, of the variables that are in scope.
     pub fn locals(&self, style: Style) -> Result<Vec<Local>> {
         let locals = self.inspector().locals(style);
         locals.map_err(|error| self.explain(error))

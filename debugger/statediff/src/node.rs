@@ -308,7 +308,7 @@ impl<'a> Node<'a> {
             return None;
         };
         let mut items = Vec::new();
-        let walked = collection.walk(cx, &mut |item| {
+        let walked = collection.walk_stored(cx, &mut |item| {
             items.push(item);
             if items.len() < MOST_OBJECTS {
                 Continue(())

@@ -65,10 +65,6 @@ pub enum Error {
     )]
     NoCode { file: PathBuf, line: u32 },
 
-    /// The type's `Display` is code in the program, which this crate cannot run.
-    #[error("`{type_name}` can only be displayed by its own code\nhelp: use `{{:?}}`")]
-    NeedsDisplay { type_name: String },
-
     /// The expression makes no sense for values of these types.
     #[error("{0}")]
     Invalid(String),

@@ -17,6 +17,7 @@
 
 pub mod accesses;
 mod async_blocks;
+mod crates;
 pub mod dwarf;
 pub mod elf;
 mod error;
@@ -39,6 +40,6 @@ pub use location::Location;
 pub use module::Module;
 pub use program::{LinePoint, Place, Program, ScopeId};
 pub use resolve::Resolved;
-pub use source::is_downloaded;
+pub use source::{is_downloaded, normalize};
 pub use stand_ins::StandIns;
 pub use unwind::Frame;

@@ -4,6 +4,7 @@
 //! - An [`Object`](value::Object) is a [`Type`](types::Type) at some place. It is decoded into a
 //!   [`Value`](value::Value) one level at a time, so that no more is read than is shown.
 //! - A [`Printer`](print::Printer) writes a value as `std::fmt` would.
+//! - A [`View`](view::View) says what a type of some other crate than std shows and holds.
 
 #![forbid(unsafe_code)]
 #![expect(
@@ -18,6 +19,7 @@ pub mod scalar;
 pub mod types;
 pub mod value;
 pub mod variables;
+pub mod view;
 
 pub use change::Change;
 pub use print::Style;

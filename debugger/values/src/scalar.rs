@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use reprise_abi::stand_in;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
     Unit,
     Bool(bool),
@@ -27,7 +27,7 @@ pub struct IntType {
     is_pointer_sized: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Int {
     /// Extended to 128 bits, as the type says.
     pub bits: u128,

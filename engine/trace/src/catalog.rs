@@ -114,6 +114,9 @@ impl Summary {
     /// Ends the warning about an input that may not have been recorded.
     pub const DOUBT: &str = "a replay may diverge, or show values that the program did not see";
 
+    /// Parts of the two warnings that a stored source may not be the one that was compiled.
+    pub const STALE_SOURCES: [&str; 2] = ["newer than the program, so", "sources may be newer"];
+
     /// The warnings after which even a replay that does not diverge cannot be trusted.
     pub fn doubts(&self) -> impl Iterator<Item = &String> {
         self.warnings.iter().filter(|it| it.ends_with(Self::DOUBT))

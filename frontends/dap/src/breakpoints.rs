@@ -5,7 +5,7 @@ use std::mem;
 use anyhow::{Context, Result, anyhow, ensure};
 use reprise_debugger::command::{Command, Reply};
 use reprise_debugger::types::Location;
-use reprise_debugger::{BreakpointId, Selection, Trigger};
+use reprise_debugger::{BreakpointId, PrintPoint, Selection, Trigger};
 use serde::{Deserialize, Serialize};
 
 use super::debuggee::Debuggee;
@@ -121,7 +121,8 @@ impl Debuggee {
                         &mut ids,
                     );
                 };
-                let (point, site) = self.session.logpoint(&location, message, condition)?;
+                let point = PrintPoint::new(location, message, condition)?;
+                let site = self.session.site_of(&point)?;
                 let line = Some(self.editor.line(site.line));
                 logpoints.push(Logpoint {
                     key: (site.line, message.into(), condition.map(Into::into)),

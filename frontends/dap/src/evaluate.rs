@@ -36,10 +36,11 @@ impl Debuggee {
         let Reply::Shown(shown) = answer.value else {
             unreachable!("`print` shows a value");
         };
+        let outline = self.session.outline(text)?;
         Ok(Body::Evaluate {
             result: shown.value,
             r#type: Some(shown.type_name),
-            children: self.row(&frame, self.session.outline(text)?).children,
+            children: self.row(&frame, outline).children,
         })
     }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::debuggee::{Container, Debuggee};
 use super::protocol::{Body, Children, Scope, Variable};
+use super::wire;
 
 /// How many rows an editor gets if it does not page. A last one opens the rest.
 const PAGE: u64 = 10_000;
@@ -54,7 +55,12 @@ impl Debuggee {
         let start = container.skipped.saturating_add(query.start.unwrap_or(0));
         let count = query.count.filter(|&count| count > 0).unwrap_or(u64::MAX);
         let end = start.saturating_add(count.min(PAGE));
-        let rows = match self.rows(&container, start..end) {
+        self.session.take_caveats();
+        let rows = self.rows(&container, start..end);
+        for caveat in self.session.take_caveats() {
+            wire::say(format!("note: {}", caveat.text));
+        }
+        let rows = match rows {
             Ok(rows) => rows,
             // Editors show nothing of an error here, and the reason is worth reading.
             Err(error) => {

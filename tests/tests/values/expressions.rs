@@ -135,11 +135,6 @@ fn a_bad_format_or_condition_is_refused_before_the_replay() {
         ("{order.lines[0].prize}", "false", "did you mean `price`?"),
         ("{small}", "false || order.di == 1", "no field `di`"),
         (
-            "{order}",
-            "true",
-            "the program has no `Display` for `Order`",
-        ),
-        (
             "{ratio:x}",
             "true",
             "`f64` cannot be written in this notation",

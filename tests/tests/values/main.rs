@@ -3,12 +3,14 @@
 
 mod builds;
 mod calls;
+mod crates;
 mod damage;
 mod expressions;
 mod generator;
 mod lifetimes;
 mod moves;
 mod oracle;
+mod own_code;
 mod scopes;
 
 use std::path::{Path, PathBuf};

@@ -1,13 +1,11 @@
 //! Turns values into the words that a function takes.
 
-use reprise_abi::Address;
 use reprise_symbols::Result;
 use reprise_symbols::invalid;
 use reprise_values::layout::{Kind, Width};
 use reprise_values::types::Type;
-use reprise_values::value::{At, Context, Extent, LARGEST_COPY, Object, Value};
+use reprise_values::value::{Argument, At, Context, Object, Value};
 
-use super::Argument;
 use super::abi::{Leaf, Passing, passing};
 
 /// The object, and then each that it stands for.
@@ -23,21 +21,6 @@ pub(super) fn layers<'a>(cx: &Context<'a>, value: &Value<'a>) -> impl Iterator<I
     .take(MOST_LAYERS)
 }
 
-pub(super) fn reference_to(cx: &Context<'_>, object: Object<'_>) -> Result<Vec<Argument>> {
-    let address = match object.at {
-        At::Memory(address) => Argument::Word(address.0),
-        at => {
-            let mut bytes = vec![0; object.ty.size.min(LARGEST_COPY) as usize];
-            cx.read(at, &mut bytes)?;
-            Argument::Bytes(bytes)
-        }
-    };
-    Ok(match object.extent {
-        Extent::Length(word) | Extent::VTable(Address(word)) => vec![address, Argument::Word(word)],
-        _ => vec![address],
-    })
-}
-
 /// `None` if values of the type cannot be passed.
 pub(super) fn argument<'a>(
     cx: &Context<'a>,
@@ -49,10 +32,10 @@ pub(super) fn argument<'a>(
     {
         let target = ty.get(pointer.target);
         if let Some(object) = layers(cx, value).find(|layer| layer.ty.name == target.name) {
-            return reference_to(cx, object).map(Some);
+            return Ok(Some(object.reference(cx)?));
         }
         let slice = |start, len| Ok(Some(vec![start, Argument::Word(len)]));
-        return match (target.kind(), value.clone().resolve(cx)?) {
+        return match (target.kind(), value.clone().contents(cx)?) {
             (Kind::Text(_), Value::Text(text)) => {
                 slice(Argument::Bytes(text.bytes(cx)?.into_owned()), text.len)
             }

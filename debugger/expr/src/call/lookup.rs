@@ -6,7 +6,7 @@ use reprise_symbols::dwarf::Entry;
 use reprise_symbols::names::without_generics;
 use reprise_symbols::program::Image;
 use reprise_values::layout::{Kind, TypeTable};
-use reprise_values::types::Type;
+use reprise_values::types::{Type, is_intact};
 
 /// A function that has code of its own.
 pub(super) struct Callee<'a> {
@@ -45,7 +45,7 @@ impl<'a> Callee<'a> {
             })
     }
 
-    fn read(image: &'a Image, entry: &Entry<'a>) -> Option<Self> {
+    pub fn read(image: &'a Image, entry: &Entry<'a>) -> Option<Self> {
         let type_of = |entry: &Entry<'_>| {
             let id = entry.inherited(|entry| entry.reference(gimli::DW_AT_type))?;
             Some(Type::new(
@@ -59,25 +59,15 @@ impl<'a> Callee<'a> {
                 .filter(|child| child.tag() == gimli::DW_TAG_formal_parameter)
                 .collect::<Vec<_>>()
         };
-        let listed = parameters_of(entry);
-        let declared = entry
-            .follow(gimli::DW_AT_abstract_origin)
-            .map_or_else(|| listed.clone(), |origin| parameters_of(&origin));
-        let convention = entry.inherited(|entry| entry.value(gimli::DW_AT_calling_convention));
-        let is_changed = convention
-            == Some(gimli::AttributeValue::CallingConvention(
-                gimli::DW_CC_nocall,
-            ))
-            || listed
-                .iter()
-                .any(|parameter| parameter.value(gimli::DW_AT_const_value).is_some());
+        let origin = entry.follow(gimli::DW_AT_abstract_origin);
+        let declared = parameters_of(origin.as_ref().unwrap_or(entry));
         Some(Self {
             image,
             address: image.loaded(entry.ranges().next()?.start),
             path: entry.function_path()?,
             parameters: declared.iter().map(type_of).collect::<Option<_>>()?,
             result: type_of(entry),
-            is_intact: !is_changed,
+            is_intact: is_intact(entry),
         })
     }
 

@@ -1,27 +1,27 @@
-//! Plans calls of the program's own functions. Running them is up to the caller.
+//! Plans calls of the program's own functions. A [`Runner`] runs them.
 
 mod abi;
 mod arguments;
 mod lookup;
 
 use reprise_abi::{Address, Gpr, Memory, Registers, VectorState};
-use reprise_symbols::invalid;
-use reprise_symbols::names::FunctionPath;
+use reprise_symbols::names::{FunctionPath, without_generics};
 use reprise_symbols::program::Image;
 use reprise_symbols::registers::Known;
 use reprise_symbols::{Error, Program, Result};
+use reprise_symbols::{failed, invalid};
 use reprise_values::Style;
 use reprise_values::layout::{Kind, TypeId};
 use reprise_values::print::Spec;
-use reprise_values::types::Type;
-use reprise_values::value::{At, Context, LARGEST_COPY, Object, Value};
+use reprise_values::scalar::Scalar;
+use reprise_values::types::{Trait, Type};
+use reprise_values::value::{Argument, At, Context, LARGEST_COPY, LAYOUT, Object, Runner, Value};
 
 use self::abi::{Passing, passing};
-use self::arguments::{argument, layers, reference_to};
+use self::arguments::{argument, layers};
 use self::lookup::Callee;
 use crate::expression::{Bound, Invocation};
-use crate::format::Part;
-use crate::{Format, Inspector, PreparedFormat, Printed};
+use crate::{Inspector, Printed};
 
 /// A function, and what to put in the six argument registers.
 #[derive(Clone)]
@@ -34,29 +34,6 @@ pub struct Call {
     is_fmt: bool,
     program: Program,
     result: Option<(Image, TypeId)>,
-}
-
-/// The value of one argument register.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Argument {
-    /// This number.
-    Word(u64),
-    /// The address of a writable copy of these bytes, aligned to 16.
-    Bytes(Vec<u8>),
-    /// The address of a `Formatter`: the two words of a `&mut dyn fmt::Write`, and then `options`.
-    Formatter {
-        /// Its flags, width and precision.
-        options: u64,
-    },
-}
-
-/// A piece of a format's text.
-#[derive(Clone, Debug)]
-pub enum Fragment {
-    /// It is known.
-    Text(String),
-    /// It is what this `fmt` writes.
-    Call(Call),
 }
 
 impl Inspector<'_> {
@@ -77,7 +54,7 @@ impl Inspector<'_> {
             .map(|bound| bound.evaluate(cx))
             .collect::<Result<_>>()?;
         let Some(written) = callee else {
-            return self.fmt_call(cx, values.remove(0), "Debug", &Spec::DEBUG);
+            return debug_call(cx, &values[0]);
         };
         let tail = FunctionPath::new(&written);
         let mut callees: Vec<_> = Callee::named(self.cx.program, tail.name())
@@ -89,21 +66,9 @@ impl Inspector<'_> {
             callees.retain(|callee| receiver.is_some_and(|receiver| callee.takes(receiver.ty)));
             values[0] = receiver.map_or(values[0].clone(), Value::Object);
         }
-        let (calls, refusals): (Vec<_>, Vec<_>) = callees
-            .iter()
-            .map(|callee| (callee, self.call_of(cx, callee, &values)))
-            .partition(|(_, call)| call.is_ok());
-        let mut paths: Vec<_> = calls.iter().map(|(callee, _)| callee.signature()).collect();
-        paths.sort();
-        paths.dedup();
-        if paths.len() > 1 {
-            return Err(Error::Ambiguous {
-                name: written,
-                candidates: paths,
-            });
-        }
-        match calls.into_iter().chain(refusals).next() {
-            Some((_, call)) => call,
+        let plans = callees.iter().map(|it| (it, it.plan(cx, &values)));
+        match only(&written, plans) {
+            Some(found) => Ok(found?.1),
             None => Err(Error::Unknown {
                 kind: if is_method { "method" } else { "function" },
                 name: written,
@@ -114,104 +79,118 @@ impl Inspector<'_> {
             }),
         }
     }
+}
 
-    /// Writes what it can of `format`, and plans a call for each type that needs its own `Display`.
-    pub fn plan_format(&self, format: &Format) -> Result<Vec<Fragment>> {
-        let prepared = PreparedFormat::new(self.cx.program, &self.scope, format)?;
-        let cx = &self.cx;
-        let fragment = |part: &Part<Bound>| {
-            let mut text = String::new();
-            match (part.write(cx, &mut text), part) {
-                (Err(Error::NeedsDisplay { .. }), Part::Value { value, .. }) => self
-                    .fmt_call(cx, value.evaluate(cx)?, "Display", &part.spec(cx)?)
-                    .map(Fragment::Call),
-                (written, _) => written.map(|()| Fragment::Text(text)),
-            }
-        };
-        prepared.parts.iter().map(fragment).collect()
+fn debug_call<'a>(cx: &Context<'a>, value: &Value<'a>) -> Result<Call> {
+    let found = layers(cx, value).find_map(|layer| {
+        let fmt = layer.ty.fmt(Trait::Debug)?;
+        (!fmt.is_of_reference).then_some((layer, fmt))
+    });
+    let (object, fmt) = found.ok_or_else(|| {
+        invalid!(
+            "the program has no `Debug` for `{}`\n\
+             help: it is left out if nothing uses it; `print` and `{{:?}}` need none",
+            value.type_name()
+        )
+    })?;
+    let mut arguments = object.reference(cx)?;
+    arguments.push(Spec::DEBUG.formatter(object.ty).ok_or(LAYOUT)?);
+    Ok(Call {
+        function: object.ty.image.loaded(fmt.address),
+        arguments,
+        type_name: value.type_name(),
+        is_fmt: true,
+        program: cx.program.clone(),
+        result: None,
+    })
+}
+
+/// Runs the method of this name that the program has for `this`, and gives its result.
+pub(crate) fn method<'a>(
+    cx: &Context<'a>,
+    this: Object<'a>,
+    name: &str,
+    mut values: Vec<Value<'a>>,
+) -> Result<Value<'a>> {
+    values.insert(0, Value::Object(this));
+    let read = |&address: &u64| Callee::read(this.ty.image, &this.ty.function_at(address)?);
+    let mut callees: Vec<_> = this.ty.methods(name).iter().filter_map(read).collect();
+    // As in Rust, the type's own method hides those of traits.
+    let is_inherent = |it: &Callee<'_>| {
+        !it.path.contains(" as ") && it.path.contains(without_generics(&this.ty.name))
+    };
+    if callees.iter().any(is_inherent) {
+        callees.retain(is_inherent);
     }
-
-    fn fmt_call<'a>(
-        &'a self,
-        cx: &Context<'a>,
-        value: Value<'a>,
-        name: &str,
-        spec: &Spec,
-    ) -> Result<Call> {
-        /// Since this release, a `Formatter` has its options in one word.
-        const PACKED_OPTIONS: u32 = 87;
-        let (by_type, by_impl) = (
-            format!(" as core::fmt::{name}>"),
-            format!("<impl core::fmt::{name} for "),
-        );
-        let callees: Vec<_> = Callee::named(self.cx.program, "fmt")
-            .filter(|callee| {
-                callee.is_intact
-                    && [&by_type, &by_impl]
-                        .iter()
-                        .any(|part| callee.path.contains(*part))
-            })
-            .collect();
-        let function_for = |ty: Type<'_>| {
-            let is_for =
-                |callee: &&Callee<'_>| callee.takes(ty) && callee.parameters[0].name != ty.name;
-            // The standard library has symbols, but no types.
-            let symbol = format!("<{}{by_type}::fmt", ty.name);
-            callees
-                .iter()
-                .find(is_for)
-                .map(|callee| callee.address)
-                .or_else(|| self.cx.program.symbols(|other| other == symbol).pop())
-        };
-        let missing = || {
-            invalid!(
-                "the program has no `{name}` for `{}`\n\
-                 help: it is left out if nothing uses it; `print` and `{{:?}}` need none",
-                value.type_name()
-            )
-        };
-        let (object, function) = layers(cx, &value)
-            .find_map(|layer| Some((layer, function_for(layer.ty)?)))
-            .ok_or_else(missing)?;
-        if object
-            .ty
-            .rust_version()
-            .is_some_and(|minor| minor < PACKED_OPTIONS)
-        {
-            return Err(invalid!(
-                "running a type's `fmt` needs a program built with Rust 1.{PACKED_OPTIONS} or later"
-            ));
-        }
-        let mut arguments = reference_to(cx, object)?;
-        arguments.push(Argument::Formatter {
-            options: spec.packed(),
-        });
-        Ok(Call {
-            function,
-            arguments,
-            type_name: value.type_name(),
-            is_fmt: true,
-            program: self.cx.program.clone(),
-            result: None,
+    callees.retain(|callee| !callee.parameters[0].name.starts_with("&mut "));
+    let plans = callees.iter().map(|it| (it, it.plan(cx, &values)));
+    let (callee, call) = only(name, plans).ok_or_else(|| {
+        invalid!(
+            "`{name}` takes `&mut self`, and an expression changes nothing\n\
+             help: `call` runs it in a scratch copy"
+        )
+    })??;
+    let run = |runner: &dyn Runner| {
+        (runner.call(call.function, &call.arguments)).map_err(|error| match error {
+            Error::Failed(fate) => failed!("`{name}` did not return: {fate}"),
+            error => error,
         })
-    }
+    };
+    let Some(result) = callee.result else {
+        run(cx.runner()?)?;
+        return Ok(Value::Scalar(Scalar::Unit));
+    };
+    let at = match cx.runner() {
+        Ok(runner) => {
+            let returned = run(runner)?;
+            let mut bytes = [0; 32];
+            match result_at(
+                result,
+                &returned.registers,
+                returned.vectors.as_ref(),
+                &mut bytes,
+            ) {
+                At::Bytes(bytes) => At::Memory(runner.store(bytes)?),
+                At::Memory(address) => At::Memory(address),
+                _ => At::Missing(LAYOUT),
+            }
+        }
+        Err(why) => At::Missing(why),
+    };
+    Ok(Value::Object(Object::new(result, at)))
+}
 
-    fn call_of<'a>(
-        &self,
-        cx: &Context<'a>,
-        callee: &Callee<'a>,
-        values: &[Value<'a>],
-    ) -> Result<Call> {
+/// The one function that the arguments fit, or else why the first does not.
+fn only<'c, 'a>(
+    name: &str,
+    plans: impl Iterator<Item = (&'c Callee<'a>, Result<Call>)>,
+) -> Option<Result<(&'c Callee<'a>, Call)>> {
+    let (calls, refusals): (Vec<_>, Vec<_>) = plans.partition(|(_, call)| call.is_ok());
+    let mut paths: Vec<_> = calls.iter().map(|(callee, _)| callee.signature()).collect();
+    paths.sort();
+    paths.dedup();
+    if paths.len() > 1 {
+        return Some(Err(Error::Ambiguous {
+            name: name.to_owned(),
+            candidates: paths,
+        }));
+    }
+    let (callee, call) = calls.into_iter().chain(refusals).next()?;
+    Some(call.map(|call| (callee, call)))
+}
+
+impl<'a> Callee<'a> {
+    fn plan(&self, cx: &Context<'a>, values: &[Value<'a>]) -> Result<Call> {
         const REGISTERS: usize = 6;
-        let refusal = |why: &str| invalid!("`{}` cannot be called: {why}", callee.signature());
-        if values.len() != callee.parameters.len() {
+        let refusal = |why: &str| invalid!("`{}` cannot be called: {why}", self.signature());
+        if values.len() != self.parameters.len() {
             return Err(refusal(&format!("{} arguments were given", values.len())));
         }
-        if !callee.is_intact {
+        if !self.is_intact {
             return Err(refusal("the optimizer has changed its parameters"));
         }
         let mut arguments = Vec::new();
-        if let Some(result) = callee.result {
+        if let Some(result) = self.result {
             match passing(result).filter(|_| result.size <= LARGEST_COPY) {
                 Some(Passing::Indirect) => {
                     arguments.push(Argument::Bytes(vec![0; result.size as usize]))
@@ -220,7 +199,7 @@ impl Inspector<'_> {
                 None => return Err(refusal("it is not known where its result goes")),
             }
         }
-        for (value, &ty) in values.iter().zip(&callee.parameters) {
+        for (value, &ty) in values.iter().zip(&self.parameters) {
             arguments
                 .extend(argument(cx, value, ty)?.ok_or_else(|| {
                     refusal(&format!("a `{}` cannot be passed", ty.short_name()))
@@ -230,19 +209,15 @@ impl Inspector<'_> {
             return Err(refusal("its arguments do not fit in registers"));
         }
         Ok(Call {
-            function: callee.address,
+            function: self.address,
             arguments,
-            type_name: callee.result.map_or("()".to_owned(), Type::short_name),
+            type_name: self.result.map_or("()".to_owned(), Type::short_name),
             is_fmt: false,
-            program: self.cx.program.clone(),
-            result: callee
-                .result
-                .map(|result| (callee.image.clone(), result.id)),
+            program: cx.program.clone(),
+            result: self.result.map(|result| (self.image.clone(), result.id)),
         })
     }
-}
 
-impl Callee<'_> {
     fn signature(&self) -> String {
         let parameters: Vec<_> = self.parameters.iter().map(|ty| ty.short_name()).collect();
         format!("{}({})", self.path, parameters.join(", "))
@@ -281,37 +256,47 @@ impl Call {
             return printed("()".to_owned());
         };
         let mut bytes = [0; 32];
-        let at = match passing(ty) {
-            Some(Passing::Scalars(leaves)) => {
-                let mut words = [Gpr::Rax, Gpr::Rdx]
-                    .into_iter()
-                    .map(|register| u128::from(registers[register]).to_le_bytes());
-                let mut floats = (0..2).filter_map(|index| vectors?.xmm(index));
-                let filled = leaves.iter().try_for_each(|leaf| {
-                    let source = if leaf.is_float {
-                        floats.next()
-                    } else {
-                        words.next()
-                    }?;
-                    let size = leaf.size as usize;
-                    bytes
-                        .get_mut(leaf.offset as usize..)?
-                        .get_mut(..size)?
-                        .copy_from_slice(source.get(..size)?);
-                    Some(())
-                });
-                if ty.size == 1 && matches!(ty.kind(), Kind::Bool) {
-                    bytes[0] &= 1;
-                }
-                filled.map_or(
-                    At::Missing(reprise_symbols::Unavailable::Unknown("result")),
-                    |()| At::Bytes(&bytes),
-                )
-            }
-            // The function gives back the address that it was given.
-            _ => At::Memory(Address(registers[Gpr::Rax])),
-        };
+        let at = result_at(ty, registers, vectors, &mut bytes);
         printed(style.text(cx, Value::Object(Object::new(ty, at))))
+    }
+}
+
+/// Where a result is when its function has returned. One in registers is put into `bytes`.
+fn result_at<'b>(
+    ty: Type<'_>,
+    registers: &Registers,
+    vectors: Option<&VectorState>,
+    bytes: &'b mut [u8; 32],
+) -> At<'b> {
+    match passing(ty) {
+        Some(Passing::Scalars(leaves)) => {
+            let mut words = [Gpr::Rax, Gpr::Rdx]
+                .into_iter()
+                .map(|register| u128::from(registers[register]).to_le_bytes());
+            let mut floats = (0..2).filter_map(|index| vectors?.xmm(index));
+            let filled = leaves.iter().try_for_each(|leaf| {
+                let source = if leaf.is_float {
+                    floats.next()
+                } else {
+                    words.next()
+                }?;
+                let size = leaf.size as usize;
+                bytes
+                    .get_mut(leaf.offset as usize..)?
+                    .get_mut(..size)?
+                    .copy_from_slice(source.get(..size)?);
+                Some(())
+            });
+            if ty.size == 1 && matches!(ty.kind(), Kind::Bool) {
+                bytes[0] &= 1;
+            }
+            filled.map_or(
+                At::Missing(reprise_symbols::Unavailable::Unknown("result")),
+                |()| At::Bytes(bytes),
+            )
+        }
+        // The function gives back the address that it was given.
+        _ => At::Memory(Address(registers[Gpr::Rax])),
     }
 }
 

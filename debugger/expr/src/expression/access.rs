@@ -5,15 +5,24 @@ use std::ops::ControlFlow::{Break, Continue};
 use reprise_symbols::{Error, Result, Suggestions, Unavailable};
 use reprise_symbols::{failed, invalid};
 use reprise_values::layout::{Encoding, Kind, Shape};
-use reprise_values::scalar::IntType;
-use reprise_values::value::{At, Collection, LONGEST_CHAIN, Object, Range, Text, Value};
+use reprise_values::scalar::{IntType, Scalar};
+use reprise_values::value::{At, Collection, Item, LONGEST_CHAIN, Object, Range, Text, Value};
+use reprise_values::view::Aspect;
 
 use super::compare::are_equal;
 use super::evaluate::Evaluator;
 
 impl<'a> Evaluator<'_, 'a> {
-    /// What a pointer of any kind, a cell or a lock leads to.
-    pub fn inside(&self, object: Object<'a>) -> Result<Option<Object<'a>>> {
+    /// What a pointer of any kind, a cell or a lock leads to, or what a rule says that it holds.
+    pub fn inside(&self, object: Object<'a>) -> Result<Option<Value<'a>>> {
+        Ok(match self.wrapped(object)? {
+            Some(inner) => Some(Value::Object(inner)),
+            None => object.viewed(self.cx, Aspect::Content)?,
+        })
+    }
+
+    /// Likewise, without rules.
+    pub fn wrapped(&self, object: Object<'a>) -> Result<Option<Object<'a>>> {
         Ok(match (object.ty.kind(), object.ty.shape()) {
             (Kind::Pointer(_), _) => object.pointee(self.cx),
             (Kind::Dyn, _) | (_, Shape::Transparent(_) | Shape::Either | Shape::Owner { .. }) => {
@@ -45,7 +54,7 @@ impl<'a> Evaluator<'_, 'a> {
         for _ in 0..LONGEST_CHAIN {
             let Value::Object(object) = value else { break };
             match self.inside(object)? {
-                Some(inner) => value = Value::Object(inner),
+                Some(inner) => value = inner,
                 None => break,
             }
         }
@@ -55,7 +64,7 @@ impl<'a> Evaluator<'_, 'a> {
     pub fn dereference(&self, value: Value<'a>) -> Result<Value<'a>> {
         Ok(match value {
             Value::Object(object) => match (self.inside(object)?, object.ty.shape()) {
-                (Some(inner), _) => Value::Object(inner),
+                (Some(inner), _) => inner,
                 (None, Shape::Vec(_) | Shape::Text(..)) => object.decode(self.cx)?,
                 // A `&` leaves no trace in our values, so its `*` must be harmless.
                 (None, _) => value,
@@ -92,16 +101,24 @@ impl<'a> Evaluator<'_, 'a> {
         let mut private = None;
         let mut is_dynamic = false;
         for _ in 0..LONGEST_CHAIN {
+            // To a rule, the fields of a library's types are the point.
+            let is_open = || self.this.is_some() || object.ty.view().is_none();
             match (object.named(self.cx, name), object.ty.shape()) {
-                (Some(field), Shape::Plain) if !object.ty.is_mem_wrapper() => {
+                (Some(field), Shape::Plain) if !object.ty.is_mem_wrapper() && is_open() => {
                     return Ok(field);
                 }
                 (field, _) => private = private.or(field),
             }
             is_dynamic |= matches!(object.ty.kind(), Kind::Dyn);
-            match self.inside(object) {
-                Ok(Some(inner)) => object = inner,
-                Ok(None) => break,
+            let is_this = |this: Object<'_>| this.ty.identity() == object.ty.identity();
+            let is_enum = matches!(object.ty.kind(), Kind::Enum(_));
+            let inner = match is_enum || self.this.is_some_and(is_this) {
+                true => self.wrapped(object).map(|inner| inner.map(Value::Object)),
+                false => self.inside(object),
+            };
+            match inner {
+                Ok(Some(Value::Object(inner))) => object = inner,
+                Ok(_) => break,
                 Err(error) => return private.ok_or(error),
             }
         }
@@ -147,8 +164,18 @@ impl<'a> Evaluator<'_, 'a> {
         Ok(object.field(self.cx, field))
     }
 
-    pub fn index(&self, base: Value<'a>, index: Value<'a>) -> Result<Value<'a>> {
-        let base = self.innermost(base)?;
+    pub fn index(&self, base: Value<'a>, index: Value<'a>, is_borrowed: bool) -> Result<Value<'a>> {
+        let (mut base, mut missing) = (base, None);
+        for _ in 0..LONGEST_CHAIN {
+            let Value::Object(object) = base else { break };
+            missing = missing.or(object.viewed(self.cx, Aspect::Missing)?);
+            match self.inside(object)? {
+                Some(inner) => base = inner,
+                None => break,
+            }
+        }
+        let is_borrowed = is_borrowed
+            || matches!(index, Value::Object(index) if matches!(index.ty.kind(), Kind::Pointer(_)));
         let decoded = base
             .clone()
             .resolve(self.cx)
@@ -157,16 +184,50 @@ impl<'a> Evaluator<'_, 'a> {
             Ok(both) => both,
             Err(why) => return missing_element(&base, &index, why),
         };
-        if let Some(found) = self.get(&sequence, index.clone())? {
-            return Ok(found);
-        }
-        Err(match (sequence.count(), &sequence) {
-            (_, Value::Collection(_)) | (None, _) => failed!("key {} not found", self.brief(index)),
-            (Some(len), _) => failed!(
-                "index {} is out of bounds of length {len}",
-                self.brief(index)
+        let (found, is_key) = match sequence {
+            Value::Collection(all)
+                if all.generator.is_some_and(|it| it.is_positional())
+                    && !is_borrowed
+                    && matches!(index, Value::Scalar(Scalar::Int(_))) =>
+            {
+                let item = self.nth_item(all, index.clone())?;
+                (Ok(item.map(|(key, value)| value.unwrap_or(key))), false)
+            }
+            _ => (
+                self.get(&sequence, index.clone()),
+                matches!(sequence, Value::Collection(all) if !all.is_list()),
             ),
-        })
+        };
+        match (found, missing) {
+            (Ok(Some(found)), _) => Ok(found),
+            (Ok(None) | Err(Error::Invalid(_)), Some(missing)) => Ok(missing),
+            (Err(error), _) => Err(error),
+            _ if is_key => Err(failed!("key {} not found", self.brief(index))),
+            _ => Err(failed!(
+                "index {} is out of bounds of length {}",
+                self.brief(index),
+                sequence.count().unwrap_or(0)
+            )),
+        }
+    }
+
+    pub fn nth_item(
+        &self,
+        collection: Collection<'a>,
+        index: Value<'a>,
+    ) -> Result<Option<Item<Value<'a>>>> {
+        let Some(mut left) = self.position(index)?.filter(|&it| it < collection.len) else {
+            return Ok(None);
+        };
+        let mut found = None;
+        collection.walk(self.cx, &mut |item| {
+            found = Some(item);
+            left.checked_sub(1).map_or(Break(()), |fewer| {
+                left = fewer;
+                Continue(())
+            })
+        })?;
+        Ok(found)
     }
 
     pub fn brief(&self, value: Value<'a>) -> String {
@@ -178,8 +239,9 @@ impl<'a> Evaluator<'_, 'a> {
         match (base, &index) {
             (&Value::Collection(map), _) if !map.is_list() => {
                 let item = self.find_key(map, &index)?;
-                Ok(item.map(|(key, value)| Value::Object(value.unwrap_or(key))))
+                Ok(item.map(|(key, value)| value.unwrap_or(key)))
             }
+            (&Value::Collection(list), _) => Ok(self.nth_item(list, index)?.map(|item| item.0)),
             (Value::List(_) | Value::Array(_) | Value::Text(_), Value::Range(range)) => {
                 let Some((start, end)) = self.bounds(range, base.count().unwrap_or(0))? else {
                     return Ok(None);
@@ -208,10 +270,16 @@ impl<'a> Evaluator<'_, 'a> {
         &self,
         map: Collection<'a>,
         wanted: &Value<'a>,
-    ) -> Result<Option<(Object<'a>, Option<Object<'a>>)>> {
+    ) -> Result<Option<Item<Value<'a>>>> {
+        let wanted = match wanted.clone().contents(self.cx)? {
+            Value::Text(text) if map.generator.is_some_and(|it| it.ignores_case()) => {
+                Value::Label(String::from_utf8_lossy(&text.bytes(self.cx)?).to_ascii_lowercase())
+            }
+            _ => wanted.clone(),
+        };
         let mut found = Ok(None);
         map.walk(self.cx, &mut |item| {
-            found = are_equal(self.cx, Value::Object(item.0), wanted.clone())
+            found = are_equal(self.cx, item.0.clone(), wanted.clone())
                 .map(|is_equal| is_equal.then_some(item));
             if matches!(found, Ok(None)) {
                 Continue(())

@@ -1,12 +1,15 @@
 //! Decides what each name in an expression stands for, at one place in the code.
 
+use std::ops::ControlFlow;
+
 use reprise_symbols::points::Lines;
 use reprise_symbols::{Error, Result, Suggestions};
-use reprise_values::value::{Context, Value};
+use reprise_values::value::{Context, Object, Value, Visit};
 use reprise_values::variables::{Scope, Variable};
 
 use super::evaluate::Evaluator;
-use super::{Expression, Name};
+use super::{Expression, Name, Node, parse};
+use crate::constants::{self, Reach};
 
 /// An expression whose names have been looked up.
 pub(crate) struct Bound {
@@ -19,6 +22,8 @@ pub(super) enum Meaning {
     Variable(Variable, usize),
     /// A variant without fields. Its enum is that of whatever it is compared with.
     Variant,
+    /// The value of a `const`.
+    Constant(Node),
 }
 
 impl Bound {
@@ -46,10 +51,40 @@ impl Bound {
             .any(|it| matches!(it, Meaning::Variable(variable, _) if variable.is_unverified))
     }
 
+    /// An expression of a rule. It has no names, only the fields of its value.
+    pub fn of_rule(text: &str) -> Result<Self> {
+        Ok(Self {
+            expression: parse::rule(text)?,
+            meanings: Vec::new(),
+        })
+    }
+
+    /// Evaluates an expression of a rule.
+    #[inline]
+    pub fn apply<'a>(
+        &'a self,
+        cx: &Context<'a>,
+        this: Object<'a>,
+        alternate: bool,
+    ) -> Result<Value<'a>> {
+        Evaluator::of_rule(self, cx, this, alternate).evaluate(&self.expression.0.root)
+    }
+
+    /// Runs the loops of a rule. A map's items are pairs.
+    pub fn generate<'a>(
+        &'a self,
+        cx: &Context<'a>,
+        this: Object<'a>,
+        is_map: bool,
+        visit: &mut Visit<'_, Value<'a>>,
+    ) -> Result<ControlFlow<()>> {
+        Evaluator::of_rule(self, cx, this, false).generate(&self.expression.0.root, is_map, visit)
+    }
+
     pub fn needs_all_registers(&self) -> bool {
         self.meanings.iter().any(|meaning| match meaning {
             Meaning::Variable(variable, _) => variable.storage.needs_all_registers(),
-            Meaning::Variant => false,
+            Meaning::Variant | Meaning::Constant(_) => false,
         })
     }
 
@@ -82,8 +117,21 @@ fn meaning(name: &Name, scope: &Scope<'_>) -> Result<Meaning> {
     if is_capital(&last) && !is_shouted {
         return Ok(Meaning::Variant);
     }
+    let constant = |reach| match is_shouted {
+        true => constants::find(scope, &name.path, reach),
+        false => Ok(None),
+    };
+    if let Some(constant) = constant(Reach::InScope)? {
+        return Ok(Meaning::Constant(constant));
+    }
+    if name.is_pattern && name.path.len() == 1 {
+        return Ok(Meaning::Variant);
+    }
     if let Some(variable) = scope.find_static(&name.path, Lines::User)? {
         return Ok(Meaning::Variable(variable, 0));
+    }
+    if let Some(constant) = constant(Reach::Anywhere)? {
+        return Ok(Meaning::Constant(constant));
     }
     if is_capital(&last) && name.path.iter().nth_back(1).is_some_and(is_capital) {
         return Ok(Meaning::Variant);
@@ -99,7 +147,7 @@ fn meaning(name: &Name, scope: &Scope<'_>) -> Result<Meaning> {
     let (kind, context, nearest) = match is_shouted {
         true => (
             "static",
-            "in the program (a `const` is not kept: write its value)",
+            "in the program, and no such `const` in your sources",
             Suggestions::new(&last, scope.static_names()),
         ),
         false => ("variable", "in scope here", Suggestions::new(&last, locals)),

@@ -5,8 +5,9 @@ use std::cmp::Ordering;
 use reprise_symbols::{Error, Result, Suggestions};
 use reprise_symbols::{failed, invalid};
 use reprise_values::layout::{Kind, Variant};
-use reprise_values::scalar::{FloatType, Scalar};
+use reprise_values::scalar::{FloatType, IntType, Scalar};
 use reprise_values::value::{Context, Object, Value};
+use reprise_values::view::Aspect;
 
 use super::{Comparison, sequences};
 
@@ -67,6 +68,9 @@ impl<'a> Comparer<'_, 'a> {
         }
         let cx = self.cx;
         let (left, right) = (left.resolve(cx)?, right.resolve(cx)?);
+        if let Some(order) = self.by_view(&left, &right, depth) {
+            return order;
+        }
         let mismatch = || {
             invalid!(
                 "cannot compare `{}` with `{}`",
@@ -83,6 +87,19 @@ impl<'a> Comparer<'_, 'a> {
             (Value::Label(a), Value::Label(b)) if self.only_equality => Ok(Some(a.cmp(b))),
             (Value::Label(a), Value::Text(b)) if self.only_equality => {
                 Ok(Some(a.as_bytes().cmp(&b.bytes(cx)?)))
+            }
+            (Value::Text(a), Value::Label(b)) if self.only_equality => {
+                Ok(Some((*a.bytes(cx)?).cmp(b.as_bytes())))
+            }
+            (Value::List(list), &Value::Text(text)) | (&Value::Text(text), Value::List(list))
+                if self.only_equality && list.element.name == "u8" =>
+            {
+                let bytes = (text.len == list.len).then(|| text.bytes(cx)).transpose()?;
+                let byte = |&byte: &u8| Value::int(IntType::U8, byte);
+                let elements = (0..list.len).map(|index| Value::Object(list.element(index)));
+                bytes.map_or(Ok(None), |it| {
+                    self.in_order(elements, it.iter().map(byte), depth)
+                })
             }
             (Value::Verbatim(a), Value::Verbatim(b)) if a == b && a.starts_with("PhantomData") => {
                 Ok(Some(Ordering::Equal))
@@ -101,6 +118,16 @@ impl<'a> Comparer<'_, 'a> {
                 self.in_order(
                     (0..).map_while(|n| left.nth(n)),
                     (0..).map_while(|n| right.nth(n)),
+                    depth,
+                )
+            }
+            (Value::Collection(list), Value::List(_) | Value::Array(_))
+            | (Value::List(_) | Value::Array(_), Value::Collection(list))
+                if list.is_list() =>
+            {
+                self.in_order(
+                    sequences::items(cx, &left)?,
+                    sequences::items(cx, &right)?,
                     depth,
                 )
             }
@@ -139,6 +166,43 @@ impl<'a> Comparer<'_, 'a> {
                 }
             }
         }
+    }
+
+    /// Compares what a rule says that one of the values holds, or else its text with a string.
+    fn by_view(&mut self, left: &Value<'a>, right: &Value<'a>, depth: usize) -> Option<Order> {
+        [(left, right), (right, left)]
+            .into_iter()
+            .enumerate()
+            .find_map(|(side, (this, other))| {
+                let &Value::Record(object, _) = this else {
+                    return None;
+                };
+                let is_enum = matches!(object.ty.kind(), Kind::Enum(_));
+                let seen = match (object.viewed(self.cx, Aspect::Content), other) {
+                    // `Null` means that variant.
+                    (_, Value::Built(_)) if is_enum => return None,
+                    (Ok(None), Value::Text(_)) => {
+                        let is_alternate = false;
+                        match object
+                            .viewed(self.cx, Aspect::Display { is_alternate })
+                            .transpose()?
+                        {
+                            Ok(Value::Verbatim(text)) => Ok(Value::Label(text.into_owned())),
+                            shown => shown,
+                        }
+                    }
+                    (content, _) => content.transpose()?,
+                };
+                let order = seen.map_err(Error::from).and_then(|seen| match side {
+                    0 => self.compare(seen, other.clone(), depth + 1),
+                    _ => self.compare(other.clone(), seen, depth + 1),
+                });
+                // Another variant may hold the other type, so that is no mistake.
+                Some(match order {
+                    Err(Error::Invalid(_)) if is_enum => Ok(None),
+                    order => order,
+                })
+            })
     }
 
     fn in_order(

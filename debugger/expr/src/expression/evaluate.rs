@@ -2,19 +2,23 @@
 
 use std::rc::Rc;
 
-use reprise_symbols::invalid;
-use reprise_symbols::{Error, Result};
+use reprise_symbols::{Error, Result, Unavailable};
+use reprise_symbols::{failed, invalid};
 use reprise_values::scalar::{Int, Scalar};
-use reprise_values::value::{Context, Range, Text, Value};
+use reprise_values::value::{Context, Object, Range, Text, Value};
 
 use super::bind::Meaning;
-use super::{Bound, Node, operators};
+use super::{Arm, Bound, Node, operators};
 
-pub(super) struct Evaluator<'e, 'a> {
+pub(crate) struct Evaluator<'e, 'a> {
     bound: &'a Bound,
     pub cx: &'e Context<'a>,
     /// The values that patterns have bound, by slot.
     pub bindings: Vec<Option<Value<'a>>>,
+    /// The value that a rule is being applied to.
+    pub this: Option<Object<'a>>,
+    /// How often its loops have gone round.
+    pub rounds: u64,
 }
 
 impl<'e, 'a> Evaluator<'e, 'a> {
@@ -24,6 +28,24 @@ impl<'e, 'a> Evaluator<'e, 'a> {
             bound,
             cx,
             bindings: Vec::new(),
+            this: None,
+            rounds: 0,
+        }
+    }
+
+    pub fn of_rule(
+        rule: &'a Bound,
+        cx: &'e Context<'a>,
+        this: Object<'a>,
+        alternate: bool,
+    ) -> Self {
+        const USUAL_SLOTS: usize = 12;
+        let mut bindings = Vec::with_capacity(USUAL_SLOTS);
+        bindings.extend([Some(Value::Object(this)), Some(Value::bool(alternate))]);
+        Self {
+            bindings,
+            this: Some(this),
+            ..Self::new(rule, cx)
         }
     }
 
@@ -42,9 +64,9 @@ impl<'e, 'a> Evaluator<'e, 'a> {
                 let base = self.evaluate(base)?;
                 self.field(base, name)?
             }
-            Node::Index(base, index) => {
+            &Node::Index(ref base, ref index, is_borrowed) => {
                 let (base, index) = self.both(base, index, Self::evaluate)?;
-                self.index(base, index)?
+                self.index(base, index, is_borrowed)?
             }
             Node::Method(receiver, name, arguments) => {
                 let receiver = self.evaluate(receiver)?;
@@ -62,8 +84,8 @@ impl<'e, 'a> Evaluator<'e, 'a> {
                 operation.apply(&left, &right)?
             }
             Node::Compare(..) | Node::Matches(..) => Value::bool(self.truth(node)?),
-            Node::If(test, then, otherwise) => {
-                let branch = if self.truth(test)? { then } else { otherwise };
+            Node::If(..) | Node::Match(..) => {
+                let branch = self.branch(node)?;
                 self.evaluate(branch)?
             }
             Node::Cast(operand, target) => target.apply(self.cx, self.evaluate(operand)?)?,
@@ -85,13 +107,57 @@ impl<'e, 'a> Evaluator<'e, 'a> {
             Node::Tuple(name, fields) => Value::tuple(name, self.all(fields)?),
             Node::Array(items) => Value::Array(self.all(items)?.into()),
             Node::Closure(..) => return Err(invalid!("this method takes no closure")),
+            Node::Function(function, arguments) => self.function(function, arguments)?,
+            Node::Struct(name, form, fields) => {
+                let field = |(name, node): &'a (String, Node)| Ok((&**name, self.evaluate(node)?));
+                Value::built(
+                    name,
+                    *form,
+                    fields.iter().map(field).collect::<Result<_>>()?,
+                )
+            }
+            &Node::Duration(duration) => Value::Duration(duration),
+            Node::Format(parts) => self.format(parts)?,
+            Node::For(..) | Node::Yield(_) | Node::Then(..) => {
+                return Err(invalid!("only `list`, `set` and `map` can loop and yield"));
+            }
         })
+    }
+
+    /// The branch that an `if` or a `match` takes.
+    pub fn branch(&mut self, node: &'a Node) -> Result<&'a Node> {
+        // Made-up values must not decide the type of what a rule gives.
+        let is_let = matches!(node, Node::Match(_, arms) if arms.len() == 1);
+        if self.cx.is_dry_run && self.this.is_some() && !is_let {
+            return Err(Unavailable::Unknown("variant").into());
+        }
+        match node {
+            Node::If(test, then, otherwise) => Ok(if self.truth(test)? { then } else { otherwise }),
+            Node::Match(subject, arms) => {
+                let subject = self.evaluate(subject)?;
+                for Arm {
+                    pattern,
+                    guard,
+                    body,
+                } in arms
+                {
+                    if self.matches(subject.clone(), pattern)?
+                        && guard.as_ref().map_or(Ok(true), |guard| self.truth(guard))?
+                    {
+                        return Ok(body);
+                    }
+                }
+                Err(failed!("no pattern matches `{}`", self.brief(subject)))
+            }
+            _ => Ok(node),
+        }
     }
 
     fn name(&mut self, index: usize) -> Result<Value<'a>> {
         let name = &self.bound.expression.0.names[index];
         let (mut value, known) = match &self.bound.meanings[index] {
             Meaning::Variable(variable, known) => (Value::Object(variable.object(self.cx)), *known),
+            Meaning::Constant(constant) => (self.evaluate(constant)?, 0),
             Meaning::Variant => (
                 Value::tuple(name.path.last().map_or("", String::as_str), []),
                 0,
@@ -117,7 +183,7 @@ impl<'e, 'a> Evaluator<'e, 'a> {
         }
     }
 
-    fn all(&mut self, nodes: &'a [Node]) -> Result<Vec<Value<'a>>> {
+    pub fn all(&mut self, nodes: &'a [Node]) -> Result<Vec<Value<'a>>> {
         nodes.iter().map(|node| self.evaluate(node)).collect()
     }
 
@@ -125,14 +191,16 @@ impl<'e, 'a> Evaluator<'e, 'a> {
     pub fn resolved(&mut self, node: &'a Node) -> Result<Value<'a>> {
         match *node {
             Node::Scalar(scalar) => Ok(Value::Scalar(scalar)),
-            _ => Ok(self.evaluate(node)?.resolve(self.cx)?),
+            _ => Ok(self.evaluate(node)?.contents(self.cx)?),
         }
     }
 
     pub fn truth(&mut self, node: &'a Node) -> Result<bool> {
         match node {
             Node::Compare(comparison, left, right) => {
-                let (left, right) = self.both(left, right, Self::resolved)?;
+                let (left, right) = self.both(left, right, |this, node| {
+                    Ok(this.evaluate(node)?.resolve(this.cx)?)
+                })?;
                 comparison.holds(self.cx, left, right)
             }
             Node::Matches(subject, pattern) => {
@@ -147,7 +215,7 @@ impl<'e, 'a> Evaluator<'e, 'a> {
     }
 
     pub fn int(&self, value: Value<'a>) -> Result<Int> {
-        match value.resolve(self.cx)? {
+        match value.contents(self.cx)? {
             Value::Scalar(Scalar::Int(int)) => Ok(int),
             other => Err(invalid!(
                 "expected an integer, found `{}`",

@@ -6,7 +6,7 @@ use syn::Lit;
 use super::Node;
 use super::lower::unsupported;
 
-pub(super) fn literal(literal: &Lit) -> syn::Result<Node> {
+pub(crate) fn literal(literal: &Lit) -> syn::Result<Node> {
     let byte = |byte: u8| Scalar::Int(IntType::U8.wrap(byte.into()));
     Ok(Node::Scalar(match literal {
         Lit::Str(text) => return Ok(Node::Text(text.value())),
@@ -57,8 +57,8 @@ pub(super) fn literal(literal: &Lit) -> syn::Result<Node> {
     }))
 }
 
-/// The constants of the primitive types. The program's own are not in its debug info.
-pub(super) fn constant(ty: &str, name: &str) -> Option<Scalar> {
+/// The constants of the primitive types.
+pub(crate) fn constant(ty: &str, name: &str) -> Option<Scalar> {
     if let Some(ty) = IntType::named(ty) {
         return Some(Scalar::Int(match name {
             "MAX" => ty.max(),

@@ -1,14 +1,18 @@
-//! The standard library's read-only methods, worked out from the values and never by running code.
+//! Methods. Those of std and of rules are worked out from the values, and the program's are run.
 
+use reprise_runtimes::stdlib;
 use reprise_symbols::{Error, Result, Suggestions};
 use reprise_symbols::{failed, invalid};
 use reprise_values::layout::{Encoding, Guarded, Shape};
 use reprise_values::scalar::{FloatType, Int, IntType, Scalar};
-use reprise_values::value::{LONGEST_CHAIN, Object, Text, Value};
+use reprise_values::types::Type;
+use reprise_values::value::{LONGEST_CHAIN, List, Object, Text, Value};
+use reprise_values::view::Aspect;
 
 use super::evaluate::Evaluator;
 use super::operators::{self, Arithmetic};
-use super::{Comparison, Node, sequences};
+use super::{Comparison, Node, errors, sequences};
+use crate::call;
 
 /// Methods that give the same value in another type.
 const CONVERSIONS: &[&str] = &[
@@ -83,7 +87,7 @@ impl<'a> Evaluator<'_, 'a> {
         name: &str,
         arguments: &'a [Node],
     ) -> Result<Value<'a>> {
-        let mut this = receiver;
+        let mut this = receiver.clone();
         for _ in 0..LONGEST_CHAIN {
             let Value::Object(object) = this else { break };
             if arguments.is_empty()
@@ -91,8 +95,16 @@ impl<'a> Evaluator<'_, 'a> {
             {
                 return Ok(result);
             }
+            // A method of the user's may have the name of one of std's, and another meaning.
+            if object.ty.library() != stdlib::NAME
+                && object.ty.view().is_none()
+                && !matches!(name, "clone" | "to_owned")
+                && let Some(result) = self.own_method(object, name, arguments)?
+            {
+                return Ok(result);
+            }
             match self.inside(object)? {
-                Some(inner) => this = Value::Object(inner),
+                Some(inner) => this = inner,
                 None => break,
             }
         }
@@ -100,6 +112,11 @@ impl<'a> Evaluator<'_, 'a> {
             return Ok(this);
         }
         let resolved = this.clone().resolve(self.cx)?;
+        if let (Value::List(list), "assume_init") = (&resolved, name)
+            && let Some(element) = initialized(list.element)
+        {
+            return Ok(Value::List(List { element, ..*list }));
+        }
         let (found, known) = match resolved {
             Value::Text(text) => (self.text_method(text, name, arguments)?, OF_TEXT),
             Value::List(_) | Value::Array(_) | Value::Collection(_) => (
@@ -131,13 +148,48 @@ impl<'a> Evaluator<'_, 'a> {
                 _ => (None, &[][..]),
             },
         };
-        found.ok_or_else(|| no_method(name, &this.type_name(), known))
+        if let Some(found) = found {
+            return Ok(found);
+        }
+        let (mut known, mut layer) = (known.to_vec(), receiver);
+        for _ in 0..LONGEST_CHAIN {
+            let Value::Object(object) = layer else { break };
+            if let Some(result) = self.own_method(object, name, arguments)? {
+                return Ok(result);
+            }
+            known.extend(object.ty.view().into_iter().flat_map(|it| it.methods()));
+            match self.inside(object)? {
+                Some(inner) => layer = inner,
+                None => break,
+            }
+        }
+        Err(no_method(name, &this.type_name(), &known))
+    }
+
+    /// Runs a method of the program, if it has one of this name for the object.
+    fn own_method(&mut self, object: Object<'a>, name: &str, arguments: &'a [Node]) -> Found<'a> {
+        if object.ty.methods(name).is_empty() {
+            return Ok(None);
+        }
+        let arguments = self.all(arguments)?;
+        call::method(self.cx, object, name, arguments).map(Some)
     }
 
     /// The methods of pointers, cells and locks themselves. None takes an argument that matters.
     fn wrapper_method(&self, object: Object<'a>, name: &str) -> Found<'a> {
         let cx = self.cx;
+        if let Some(result) = object.viewed(cx, Aspect::Method(name))? {
+            return Ok(Some(result));
+        }
         Ok(Some(match (object.ty.shape(), name) {
+            (_, "assume_init" | "assume_init_ref") => {
+                return Ok(
+                    initialized(object.ty).map(|ty| Value::Object(Object::new(ty, object.at)))
+                );
+            }
+            (_, "source" | "chain" | "root_cause") if errors::is_dyn_error(object.ty) => {
+                self.error_method(Value::Object(object), name)?
+            }
             (
                 &Shape::Guarded {
                     ref guard, content, ..
@@ -347,12 +399,18 @@ impl<'a> Evaluator<'_, 'a> {
     }
 }
 
+/// The `T` of a `MaybeUninit<T>`.
+fn initialized(ty: Type<'_>) -> Option<Type<'_>> {
+    let is_wrapper = ty.name.starts_with(stdlib::MAYBE_UNINIT);
+    Some(ty.get(ty.parameter("T").filter(|_| is_wrapper)?))
+}
+
 /// `known` are the methods that values of this kind have.
 fn no_method(name: &str, type_name: &str, known: &[&str]) -> Error {
     match known {
         [] => invalid!(
-            "no method `{name}` for `{type_name}`: an expression cannot run the program's code\n\
-             help: use its fields"
+            "no method `{name}` for `{type_name}` has code of its own in the program\n\
+             help: one that is unused or always inlined has none; use the fields"
         ),
         _ if known.contains(&name) => {
             invalid!("`{name}` of `{type_name}` does not take these arguments")

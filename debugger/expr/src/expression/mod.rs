@@ -2,8 +2,12 @@
 
 mod access;
 mod bind;
+mod calendar;
 mod compare;
+mod errors;
 mod evaluate;
+mod functions;
+mod generate;
 mod literals;
 mod lower;
 mod methods;
@@ -19,12 +23,17 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub(crate) use self::bind::Bound;
-use self::operators::{Arithmetic, Cast};
+use self::functions::Function;
+pub(crate) use self::literals::{constant as primitive_constant, literal};
+pub(crate) use self::lower::segments;
+pub(crate) use self::operators::{Arithmetic, Cast, negate, not};
 use self::patterns::Pattern;
 pub(crate) use self::quick::QuickCondition;
 pub use self::requirement::Requirement;
+use crate::format::Part;
 use reprise_symbols::Error;
 use reprise_values::scalar::Scalar;
+use reprise_values::value::Form;
 
 /// A Rust expression over the variables in scope, such as `orders[0].lines.len() > 5`.
 #[derive(Clone)]
@@ -40,9 +49,11 @@ struct Parsed {
 struct Name {
     path: Vec<String>,
     fields: Vec<String>,
+    /// Whether it stands in a pattern, where it is a variant unless it is a constant.
+    is_pattern: bool,
 }
 
-enum Node {
+pub(crate) enum Node {
     Scalar(Scalar),
     Text(String),
     /// An index into the expression's names.
@@ -50,7 +61,8 @@ enum Node {
     /// A variable that a pattern in the expression binds, by its slot.
     Binding(usize),
     Field(Box<Node>, String),
-    Index(Box<Node>, Box<Node>),
+    /// The flag says that the index is written with `&`.
+    Index(Box<Node>, Box<Node>, bool),
     Method(Box<Node>, String, Vec<Node>),
     Dereference(Box<Node>),
     /// `&raw const`. A plain `&` changes nothing that can be seen.
@@ -74,10 +86,27 @@ enum Node {
     Array(Vec<Node>),
     /// Only as the argument of a method.
     Closure(Pattern, Box<Node>),
+    /// A `let` is a `match` of one arm, which holds the rest of its block.
+    Match(Box<Node>, Vec<Arm>),
+    Function(Function, Vec<Node>),
+    /// The rest are only in rules and constants.
+    Struct(String, Form, Vec<(String, Node)>),
+    Duration(std::time::Duration),
+    Format(Vec<Part<Node>>),
+    For(Pattern, Box<Node>, Box<Node>),
+    Yield(Box<Node>),
+    /// One statement, and then the others.
+    Then(Box<Node>, Box<Node>),
+}
+
+pub(crate) struct Arm {
+    pattern: Pattern,
+    guard: Option<Node>,
+    body: Node,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Comparison {
+pub(crate) enum Comparison {
     Equal,
     NotEqual,
     Less,

@@ -7,10 +7,12 @@ use reprise_values::layout::Kind;
 use reprise_values::scalar::{FloatType, Int, IntType, Scalar};
 use reprise_values::value::{Context, Value};
 
+use syn::BinOp;
+
 use super::compare::floats;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Arithmetic {
+pub(crate) enum Arithmetic {
     Add,
     Subtract,
     Multiply,
@@ -42,6 +44,22 @@ macro_rules! checked {
 }
 
 impl Arithmetic {
+    pub fn of(operator: BinOp) -> Option<Self> {
+        Some(match operator {
+            BinOp::Add(_) => Self::Add,
+            BinOp::Sub(_) => Self::Subtract,
+            BinOp::Mul(_) => Self::Multiply,
+            BinOp::Div(_) => Self::Divide,
+            BinOp::Rem(_) => Self::Remainder,
+            BinOp::BitAnd(_) => Self::And,
+            BinOp::BitOr(_) => Self::Or,
+            BinOp::BitXor(_) => Self::Xor,
+            BinOp::Shl(_) => Self::ShiftLeft,
+            BinOp::Shr(_) => Self::ShiftRight,
+            _ => return None,
+        })
+    }
+
     fn symbol(self) -> &'static str {
         ["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"][self as usize]
     }
@@ -141,7 +159,7 @@ impl Arithmetic {
     }
 }
 
-pub(super) fn negate<'a>(operand: &Value<'a>) -> Result<Value<'a>> {
+pub(crate) fn negate<'a>(operand: &Value<'a>) -> Result<Value<'a>> {
     Ok(Value::Scalar(match *operand {
         Value::Scalar(Scalar::Int(int)) => {
             Scalar::Int(Arithmetic::Subtract.ints(Int::untyped(0), int)?)
@@ -151,7 +169,7 @@ pub(super) fn negate<'a>(operand: &Value<'a>) -> Result<Value<'a>> {
     }))
 }
 
-pub(super) fn not<'a>(operand: &Value<'a>) -> Result<Value<'a>> {
+pub(crate) fn not<'a>(operand: &Value<'a>) -> Result<Value<'a>> {
     Ok(Value::Scalar(match *operand {
         Value::Scalar(Scalar::Int(int)) => {
             Scalar::Int(Arithmetic::Xor.ints(Int::untyped(-1), int)?)
@@ -162,7 +180,7 @@ pub(super) fn not<'a>(operand: &Value<'a>) -> Result<Value<'a>> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Cast {
+pub(crate) enum Cast {
     Int(IntType),
     Float(FloatType),
     Char,
@@ -184,7 +202,11 @@ impl Cast {
         {
             return Value::Object(target).pointer_to();
         }
-        let operand = operand.resolve(cx)?;
+        self.of_value(operand.contents(cx)?)
+    }
+
+    /// Casts a value that is decoded.
+    pub fn of_value(self, operand: Value<'_>) -> Result<Value<'_>> {
         let refusal = || invalid!("`{}` cannot be cast to that type", operand.type_name());
         let int = match (&operand, self) {
             (&Value::Scalar(Scalar::Float(value, _)), Self::Float(ty)) => {

@@ -6,11 +6,25 @@ use reprise_symbols::{Error, Result};
 use syn::Expr;
 use syn::ext::IdentExt;
 
-use super::lower::{lower, segments};
+use super::lower::{lower, lower_rule, segments};
 use super::{Expression, Invocation, Parsed};
 
 pub(super) fn expression(text: &str) -> Result<Expression> {
     parse(text, |tree| expression_of(text, tree))
+}
+
+/// An expression of a rule, which may be longer and has more to it.
+pub(super) fn rule(text: &str) -> Result<Expression> {
+    const MOST_MARKS: usize = 1000;
+    // Its statements need no braces around them.
+    let block = format!("{{{text}\n}}");
+    parse_within(&block, MOST_MARKS, |tree| {
+        Ok(Expression(Arc::new(Parsed {
+            text: text.to_owned(),
+            root: lower_rule(tree)?,
+            names: Vec::new(),
+        })))
+    })
 }
 
 pub(super) fn invocation(text: &str) -> Result<Invocation> {
@@ -51,12 +65,21 @@ fn expression_of(text: &str, tree: &Expr) -> syn::Result<Expression> {
 }
 
 fn parse<T>(text: &str, convert: impl FnOnce(&Expr) -> syn::Result<T>) -> Result<T> {
+    const MOST_MARKS: usize = 250;
+    parse_within(text, MOST_MARKS, convert)
+}
+
+pub(super) fn parse_within<T>(
+    text: &str,
+    most_marks: usize,
+    convert: impl FnOnce(&Expr) -> syn::Result<T>,
+) -> Result<T> {
     let bad = |message: &str, column| Error::Syntax {
         message: message.to_owned(),
         text: text.to_owned(),
         column,
     };
-    if let Some(column) = too_complex(text) {
+    if let Some(column) = too_complex(text, most_marks) {
         return Err(bad("the expression is too complex", column));
     }
     syn::parse_str(text)
@@ -76,13 +99,12 @@ fn parse<T>(text: &str, convert: impl FnOnce(&Expr) -> syn::Result<T>) -> Result
 }
 
 /// Parsing and evaluating recurse, at worst once for each punctuation mark or keyword.
-fn too_complex(text: &str) -> Option<usize> {
-    const MOST_MARKS: usize = 250;
+fn too_complex(text: &str, most_marks: usize) -> Option<usize> {
     let marks = text
         .chars()
         .enumerate()
         .filter(|&(_, c)| !c.is_alphanumeric() && !"_)]}\"".contains(c));
-    marks.map(|(column, _)| column).nth(MOST_MARKS)
+    marks.map(|(column, _)| column).nth(most_marks)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::compare::{are_equal, rank};
 use super::evaluate::Evaluator;
 use super::{Comparison, Node};
 
-pub(super) enum Pattern {
+pub(crate) enum Pattern {
     Any,
     /// `..` among the fields of a tuple or the elements of a slice.
     Rest,
@@ -89,7 +89,7 @@ impl<'a> Evaluator<'_, 'a> {
                 }
                 Ok(true)
             }
-            Pattern::Slice(patterns) => match value.resolve(self.cx)? {
+            Pattern::Slice(patterns) => match value.contents(self.cx)? {
                 list @ (Value::List(_) | Value::Array(_)) => Ok(self.all_match(
                     list.count().unwrap_or(0),
                     |index| list.nth(index),

@@ -78,15 +78,33 @@ impl Test {
     }
 }
 
+impl Bound {
+    /// The value of a literal or a `const` that is an integer.
+    pub(super) fn integer(&self, node: &Node) -> Option<Int> {
+        match *node {
+            Node::Scalar(Scalar::Int(int)) => Some(int),
+            Node::Name(name) if self.expression.0.names[name].fields.is_empty() => {
+                match &self.meanings[name] {
+                    Meaning::Constant(constant) => self.integer(constant),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Number {
     fn new(bound: &Bound, node: &Node) -> Option<Self> {
         Some(match node {
-            &Node::Scalar(Scalar::Int(int)) => Self::Constant(int),
             Node::Arithmetic(operation, left, right) => Self::Arithmetic(
                 *operation,
                 [Self::new(bound, left)?, Self::new(bound, right)?].into(),
             ),
-            _ => Self::Load(Place::of(bound, node)?),
+            _ => match bound.integer(node) {
+                Some(int) => Self::Constant(int),
+                None => Self::Load(Place::of(bound, node)?),
+            },
         })
     }
 
@@ -150,7 +168,9 @@ impl Place {
                     pointers.push(std::mem::take(&mut offset));
                     ty = ty.get(pointer.target);
                 }
-                (Kind::Struct(variant), Shape::Plain, Some(_)) if !ty.is_mem_wrapper() => {
+                (Kind::Struct(variant), Shape::Plain, Some(_))
+                    if !ty.is_mem_wrapper() && ty.view().is_none() =>
+                {
                     let member = variant
                         .field(fields.next()?)
                         .filter(|field| field.bits.is_none())?

@@ -31,13 +31,9 @@ impl Requirement {
         let Node::Compare(comparison, left, right) = node else {
             return None;
         };
-        match (&**left, &**right) {
-            (variable, &Node::Scalar(Scalar::Int(limit))) => {
-                Self::new(bound, variable, *comparison, limit)
-            }
-            (&Node::Scalar(Scalar::Int(limit)), variable) => {
-                Self::new(bound, variable, mirrored(*comparison), limit)
-            }
+        match (bound.integer(left), bound.integer(right)) {
+            (_, Some(limit)) => Self::new(bound, left, *comparison, limit),
+            (Some(limit), _) => Self::new(bound, right, mirrored(*comparison), limit),
             _ => None,
         }
     }

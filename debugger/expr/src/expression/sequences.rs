@@ -5,7 +5,7 @@ use std::ops::ControlFlow::Continue;
 use reprise_symbols::Result;
 use reprise_symbols::{failed, invalid};
 use reprise_values::scalar::{Int, Scalar};
-use reprise_values::value::{Context, Value};
+use reprise_values::value::{Context, Item, Value};
 
 use super::compare::are_equal;
 use super::evaluate::Evaluator;
@@ -16,6 +16,7 @@ pub(super) const METHODS: &[&str] = &[
     "len",
     "is_empty",
     "get",
+    "get_index",
     "first",
     "last",
     "front",
@@ -46,6 +47,14 @@ pub(super) const METHODS: &[&str] = &[
     "collect",
 ];
 
+/// An element, or a map's pair.
+pub(super) fn joined<'a>((key, value): Item<Value<'a>>) -> Value<'a> {
+    match value {
+        Some(value) => Value::tuple("", [key, value]),
+        None => key,
+    }
+}
+
 /// All items of a resolved value. Those of a map are pairs.
 pub(super) fn items<'a>(cx: &Context<'a>, sequence: &Value<'a>) -> Result<Vec<Value<'a>>> {
     const MOST_ITEMS: u64 = 1 << 21;
@@ -55,10 +64,8 @@ pub(super) fn items<'a>(cx: &Context<'a>, sequence: &Value<'a>) -> Result<Vec<Va
     }
     let mut items: Vec<_> = (0..).map_while(|index| sequence.nth(index)).collect();
     if let Value::Collection(collection) = sequence {
-        collection.walk(cx, &mut |(key, value)| {
-            items.push(value.map_or(Value::Object(key), |value| {
-                Value::tuple("", [key, value].map(Value::Object))
-            }));
+        collection.walk(cx, &mut |item| {
+            items.push(joined(item));
             Continue(())
         })?;
     }
@@ -108,7 +115,7 @@ impl<'a> Evaluator<'_, 'a> {
             ("sum", []) => {
                 let zero = Value::Scalar(Scalar::Int(Int::untyped(0)));
                 all()?.into_iter().try_fold(zero, |sum, item| {
-                    Arithmetic::Add.apply(&sum, &item.resolve(cx)?)
+                    Arithmetic::Add.apply(&sum, &item.contents(cx)?)
                 })?
             }
             ("min" | "max", []) => {
@@ -130,7 +137,7 @@ impl<'a> Evaluator<'_, 'a> {
             }
             (_, [closure @ Node::Closure(..)]) => return self.with_closure(all()?, name, closure),
             (_, [argument]) if METHODS.contains(&name) => {
-                let argument = self.resolved(argument)?;
+                let argument = self.evaluate(argument)?.resolve(cx)?;
                 return self.with_argument(this, name, argument);
             }
             _ => return Ok(None),
@@ -156,6 +163,9 @@ impl<'a> Evaluator<'_, 'a> {
             )
         };
         Ok(Some(match (name, this) {
+            ("nth" | "get_index", &Value::Collection(collection)) => {
+                Value::option(self.nth_item(collection, argument)?.map(joined))
+            }
             ("get" | "nth", _) => Value::option(self.get(this, argument)?),
             ("contains" | "contains_key", &Value::Collection(collection)) => {
                 Value::bool(self.find_key(collection, &argument)?.is_some())
@@ -172,6 +182,7 @@ impl<'a> Evaluator<'_, 'a> {
                 )
             }
             ("starts_with" | "ends_with", _) => {
+                let argument = argument.contents(cx)?;
                 let wanted = argument.count().ok_or_else(|| {
                     invalid!("expected a slice, found `{}`", argument.type_name())
                 })?;

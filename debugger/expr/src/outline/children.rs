@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use reprise_symbols::{Result, Unavailable};
 use reprise_values::layout::{Kind, Shape};
-use reprise_values::value::{At, Collection, Context, ENDLESS_CHAIN, LONGEST_CHAIN, Object, Value};
+use reprise_values::value::{At, Collection, Context, ENDLESS_CHAIN, Item, LONGEST_CHAIN, Value};
+use reprise_values::view::Aspect;
 
 use super::naming::{Spelling, literal};
 
@@ -78,9 +79,9 @@ impl<'a> Node<'a> {
         page: Range<u64>,
     ) -> Result<Vec<Self>, Unavailable> {
         let (mut entries, mut index) = (Vec::new(), 0);
-        collection.walk(cx, &mut |(key, value)| {
+        collection.walk(cx, &mut |item| {
             if page.contains(&index) {
-                entries.push(self.entry(cx, index, key, value));
+                entries.push(self.entry(cx, collection, index, item));
             }
             index += 1;
             if index < page.end {
@@ -96,15 +97,19 @@ impl<'a> Node<'a> {
     fn entry(
         &self,
         cx: &Context<'a>,
+        of: Collection<'a>,
         index: u64,
-        key: Object<'a>,
-        value: Option<Object<'a>>,
+        item: Item<Value<'a>>,
     ) -> Self {
-        let item = match (Value::Object(key), value.map(Value::Object)) {
+        let item = match item {
             (key, None) => key,
             (key, Some(value)) => match literal(cx, key.clone()) {
                 Some(key) => {
-                    let name = format!("[{key}]");
+                    let is_number = key.parse::<i128>().is_ok();
+                    let name = match of.generator {
+                        Some(it) if it.is_positional() && is_number => format!("[&{key}]"),
+                        _ => format!("[{key}]"),
+                    };
                     return Self::new(&name, self.spelling.then(&name), value);
                 }
                 None => Value::tuple("", [key, value]),
@@ -128,6 +133,38 @@ fn open<'a>(
         };
         if let At::Missing(why) = object.at {
             return Err(why);
+        }
+        if let Some(view) = object.ty.view() {
+            let target = spelling.dereferenced(pointers + 1);
+            match object.viewed(cx, Aspect::Content)? {
+                // A lock or a handle has its content as a child, and a collection is its content.
+                Some(content @ Value::Object(_))
+                    if !view.is_transparent() && matches!(object.ty.kind(), Kind::Struct(_)) =>
+                {
+                    return Ok(Inside::Fields(vec![Node::new("value", target, content)]));
+                }
+                Some(content) => {
+                    value = content;
+                    continue;
+                }
+                None if !view.methods().is_empty() => {
+                    let result = |name: &str| {
+                        let result = object.viewed(cx, Aspect::Method(name));
+                        let missing = |why| Value::Verbatim(format!("<{why}>").into());
+                        let result = result.unwrap_or_else(|why| Some(missing(why)))?;
+                        Some(Node::new(
+                            name,
+                            spelling.then(&format!(".{name}()")),
+                            result,
+                        ))
+                    };
+                    let results: Vec<_> = view.methods().into_iter().filter_map(result).collect();
+                    if !results.is_empty() {
+                        return Ok(Inside::Fields(results));
+                    }
+                }
+                None => {}
+            }
         }
         value = object.decode(cx)?;
         if matches!(value, Value::Object(_)) {

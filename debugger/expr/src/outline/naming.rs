@@ -69,7 +69,9 @@ impl Spelling {
 
 /// The source of an expression that equals `key`, if there is a short one.
 pub(super) fn literal<'a>(cx: &Context<'a>, key: Value<'a>) -> Option<String> {
-    is_literal(cx, key.clone(), 0).then(|| Style::FULL.text(cx, key))
+    let key = key.contents(cx).ok()?;
+    let text = || Style::FULL.text(cx, Value::built("", Form::Raw, vec![("", key.clone())]));
+    is_literal(cx, key.clone(), 0).then(text)
 }
 
 fn is_literal<'a>(cx: &Context<'a>, value: Value<'a>, depth: usize) -> bool {
@@ -85,6 +87,7 @@ fn is_literal<'a>(cx: &Context<'a>, value: Value<'a>, depth: usize) -> bool {
                 && text.len <= LONGEST_TEXT
                 && (text.bytes(cx)).is_ok_and(|bytes| str::from_utf8(&bytes).is_ok());
         }
+        Value::Record(object, _) if object.ty.view().is_some() => false,
         Value::Record(_, variant) => variant.is_tuple || variant.fields.is_empty(),
         Value::Built(built) => built.name.is_empty() && built.form == Form::Tuple,
         _ => false,

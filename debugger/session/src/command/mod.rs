@@ -202,6 +202,7 @@ impl Session {
         let reply = self.dispatch(command, listener);
         let spans_run = self.monitor.remarks.borrow().spans_run;
         self.doubt_stand_ins(spans_run);
+        self.monitor.add_caveats(self.binaries.take_misfits());
         self.announce_notes(listener)?;
         let Remarks { notes, caveats, .. } = self.monitor.remarks.borrow().clone();
         reply.map(|value| Answer {
@@ -219,6 +220,7 @@ impl Session {
     /// The caveats of all that was asked since the last command began, or since the last call of this.
     pub fn take_caveats(&self) -> Vec<Caveat> {
         self.doubt_stand_ins(false);
+        self.monitor.add_caveats(self.binaries.take_misfits());
         self.monitor.remarks.take().caveats
     }
 

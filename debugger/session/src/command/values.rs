@@ -102,7 +102,7 @@ impl Session {
     }
 
     pub(super) fn show(&mut self, expression: &str, notation: Notation) -> Result<Shown> {
-        let mut shown = Shown::from(self.print(expression, self.style())?);
+        let mut shown = Shown::from(self.evaluate(expression, self.style())?);
         let pretty = Style {
             pretty: true,
             ..self.style()
@@ -112,12 +112,12 @@ impl Session {
             && shown.value.contains('{');
         let with_spec = |spec| format!("{{({expression}):{spec}}}");
         shown.value = match notation {
-            Notation::Usual if is_unwieldy => match self.print(expression, pretty)?.text {
+            Notation::Usual if is_unwieldy => match self.evaluate(expression, pretty)?.text {
                 spread if spread.lines().count() <= MOST_LINES => spread,
                 _ => shown.value,
             },
             Notation::Usual | Notation::Debug => shown.value,
-            Notation::Pretty => self.print(expression, pretty)?.text,
+            Notation::Pretty => self.evaluate(expression, pretty)?.text,
             Notation::Spec(specs) => {
                 let first = self.format(&with_spec(specs[0]));
                 let or_next =
@@ -128,8 +128,8 @@ impl Session {
         Ok(shown)
     }
 
-    pub(super) fn list_locals(&self) -> Result<Reply> {
-        let locals = self.locals(match self.commands.detail {
+    pub(super) fn list_locals(&mut self) -> Result<Reply> {
+        let locals = self.evaluate_locals(match self.commands.detail {
             Detail::Whole => Style::FULL,
             Detail::Screenful | Detail::Brief => Style::BRIEF,
         })?;
@@ -159,7 +159,7 @@ impl Session {
             self.commands.recording_bookmarks = bookmarks;
         }
         Ok(Assigned {
-            value: self.print(&target, Style::BRIEF)?.text,
+            value: self.evaluate(&target, Style::BRIEF)?.text,
             target,
             is_first,
         })

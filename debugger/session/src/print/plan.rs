@@ -29,6 +29,10 @@ impl<'a> Watched<'a> {
             reads: RefCell::default(),
         }
     }
+
+    pub fn reads(self) -> Vec<AddressRange> {
+        self.reads.into_inner()
+    }
 }
 
 impl Memory for Watched<'_> {
@@ -97,13 +101,19 @@ impl Plan {
     }
 
     /// Takes in the reads of one evaluation, made in a frame that ends at `cfa`.
-    pub fn learn(&mut self, registers: &Registers, cfa: Address, watched: &Watched<'_>) {
+    pub fn learn(
+        &mut self,
+        registers: &Registers,
+        cfa: Address,
+        reads: &[AddressRange],
+        memory: &dyn Memory,
+    ) {
         // No plan holds a value that is spread more widely than this.
         const MOST_READS: usize = 512;
         let frame = AddressRange::new(registers.red_zone(), cfa);
         let mut words: Vec<(Base, Address)> = Vec::new();
-        for &read in watched.reads.borrow().iter().take(MOST_READS) {
-            let pointers = self.pointers(registers, watched.memory);
+        for &read in reads.iter().take(MOST_READS) {
+            let pointers = self.pointers(registers, memory);
             let holds = |(piece, pointer): (&Piece, &Option<Address>)| {
                 let range =
                     |at: Address| AddressRange::new(at.offset(piece.start), at.offset(piece.end));
@@ -125,7 +135,7 @@ impl Plan {
             };
             for offset in (0..read.len().min(NEAR) / 8).map(|word| 8 * word) {
                 let base = Base::Word(index, (read.start + offset - pointer) as i64);
-                let value = watched.memory.read_u64(read.start + offset);
+                let value = memory.read_u64(read.start + offset);
                 words.extend(value.map(|value| (base, Address(value))));
             }
         }

@@ -1,11 +1,13 @@
 //! Runs a process past print points, and evaluates them from the probes' notes where it can.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
-use reprise_abi::{Address, Memory, Moment, Registers, ThreadId, VectorState};
-use reprise_expr::{Format, PreparedCondition, PreparedFormat};
+use reprise_abi::{Address, AddressRange, Memory, Moment, Registers, ThreadId, VectorState};
+use reprise_expr::{PreparedCondition, PreparedFormat};
 use reprise_replayer::Probe;
 use reprise_symbols::{self as symbols, LinePoint, Program};
+use reprise_values::value::Code;
 use rustc_hash::FxHashMap;
 
 use super::plan::{Partial, Plan, Watched, require};
@@ -25,8 +27,6 @@ pub(super) struct Action {
     epoch: ModuleEpoch,
     point: LinePoint,
     condition: Option<Rc<PreparedCondition>>,
-    format: Option<Rc<Format>>,
-    /// `None` if the format needs the program's own `Display`.
     prepared: Option<Rc<PreparedFormat>>,
     backtrace: bool,
 }
@@ -40,15 +40,10 @@ impl Action {
     ) -> symbols::Result<Self> {
         let condition =
             (print.condition.as_ref()).map(|it| PreparedCondition::at(program, &point, it));
-        let prepared =
-            match (print.format.as_ref()).map(|it| PreparedFormat::at(program, &point, it)) {
-                Some(Err(symbols::Error::NeedsDisplay { .. })) => None,
-                prepared => prepared.transpose()?,
-            };
+        let prepared = (print.format.as_ref()).map(|it| PreparedFormat::at(program, &point, it));
         Ok(Self {
             condition: condition.transpose()?.map(Rc::new),
-            format: print.format.clone().map(Rc::new),
-            prepared: prepared.map(Rc::new),
+            prepared: prepared.transpose()?.map(Rc::new),
             backtrace: print.backtrace,
             epoch,
             point,
@@ -76,8 +71,8 @@ pub(crate) struct Evaluation {
     pub hit: Hit,
     /// Why the condition is not true either.
     pub undecided: Option<symbols::Error>,
-    /// A format that only the program can write, and so only while it stands at the hit.
-    unwritten: Option<Rc<Format>>,
+    /// A mistake in the format, which only this hit's values have brought out.
+    mistake: Option<symbols::Error>,
 }
 
 /// The registers and memory at a hit, from a probe's note or from the stopped process.
@@ -88,6 +83,7 @@ struct HitState<'a> {
     registers: &'a Registers,
     vectors: Option<&'a VectorState>,
     memory: &'a dyn Memory,
+    code: Code<'a>,
 }
 
 /// One probed address, with the actions of all the print points there.
@@ -121,20 +117,19 @@ impl TracepointLocation {
             registers,
             vectors,
             memory,
+            code,
         } = hit_state;
         for &(ref action, owner, depth) in self.actions.iter().filter(|it| it.0.epoch == epoch) {
             let verdict =
-                (action.condition.as_ref()).map(|it| it.holds(registers, vectors, memory));
+                (action.condition.as_ref()).map(|it| it.holds(registers, vectors, memory, code));
             let undecided = match verdict {
                 Some(Ok(false)) => continue,
                 verdict => verdict.and_then(|verdict| verdict.err()),
             };
             let mut text = String::new();
-            let mut write =
-                |format: &PreparedFormat| format.write(registers, vectors, memory, &mut text);
-            let is_done =
-                undecided.is_some() || action.prepared.as_ref().is_some_and(|it| write(it).is_ok());
-            let unwritten = action.format.as_ref().filter(|_| !is_done).cloned();
+            let format = action.prepared.as_ref().filter(|_| undecided.is_none());
+            let mistake =
+                format.and_then(|it| it.write(registers, vectors, memory, code, &mut text).err());
             let hit = Hit {
                 position: Position { moment, depth },
                 thread,
@@ -149,38 +144,58 @@ impl TracepointLocation {
                 depth,
                 hit,
                 undecided,
-                unwritten,
+                mistake,
             });
         }
     }
 
-    /// Evaluates in a process that stands here. Returns whether that has changed the probe.
-    fn evaluate_live(&mut self, process: &Process, evaluations: &mut Vec<Evaluation>) -> bool {
-        let (replay, before) = (&process.replay, evaluations.len());
-        let watched = Watched::new(replay.memory());
-        let vectors = self.needs_stop.then(|| replay.vectors(replay.thread()));
-        let hit_state = HitState {
-            epoch: process.lines.epoch.get(),
-            moment: replay.moment(),
-            thread: replay.thread(),
-            registers: replay.registers(),
-            vectors: vectors.as_ref().and_then(Option::as_ref),
-            memory: &watched,
-        };
-        self.evaluate(&hit_state, evaluations);
+    /// Evaluates in a process that stands here. Also says whether that has changed the probe.
+    fn evaluate_live(&mut self, process: &mut Process) -> Result<(Vec<Evaluation>, bool)> {
+        let replay = &process.replay;
+        let (epoch, moment, thread) = (process.lines.epoch.get(), replay.moment(), replay.thread());
+        let registers = *replay.registers();
+        let vectors = self.needs_stop.then(|| replay.vectors(thread)).flatten();
+        let (mut evaluations, reads) = process.with_code(|memory, code| {
+            let (watched, mut evaluations) = (Watched::new(memory), Vec::new());
+            let hit_state = HitState {
+                epoch,
+                moment,
+                thread,
+                registers: &registers,
+                vectors: vectors.as_ref(),
+                memory: &watched,
+                code,
+            };
+            self.evaluate(&hit_state, &mut evaluations);
+            // No probe can stand in for the program's code.
+            (
+                evaluations,
+                matches!(code, Code::Deferred(_)).then(|| watched.reads()),
+            )
+        })?;
+        if let Some(mistake) = evaluations.iter_mut().find_map(|it| it.mistake.take()) {
+            return Err(mistake.into());
+        }
         if self.actions.iter().any(|(action, ..)| action.backtrace) {
-            let frames = process.frames(hit_state.thread).unwrap_or_default();
-            for Evaluation { hit, depth, .. } in &mut evaluations[before..] {
+            let frames = process.frames(thread).unwrap_or_default();
+            for Evaluation { hit, depth, .. } in &mut evaluations {
                 let entered = frames.iter().skip_while(|it| it.scope.depth() > *depth);
                 hit.frames = entered.cloned().collect();
             }
         }
-        !self.needs_stop && self.learn(hit_state.registers, &watched)
+        let is_changed = (reads.filter(|_| !self.needs_stop))
+            .is_some_and(|reads| self.learn(&registers, &reads, process.replay.memory()));
+        Ok((evaluations, is_changed))
     }
 
     /// A new probe means translating its function again, so after many misses the plan is
     /// updated ever less often.
-    fn learn(&mut self, registers: &Registers, watched: &Watched<'_>) -> bool {
+    fn learn(
+        &mut self,
+        registers: &Registers,
+        reads: &[AddressRange],
+        memory: &dyn Memory,
+    ) -> bool {
         const EAGER: u64 = 16;
         self.misses += 1;
         if self.misses > EAGER && !self.misses.is_power_of_two() {
@@ -194,7 +209,7 @@ impl TracepointLocation {
             .probe
             .frame
             .map(|_| self.probe.frame_address(registers));
-        (self.plan).learn(registers, cfa.unwrap_or(registers.sp()), watched);
+        (self.plan).learn(registers, cfa.unwrap_or(registers.sp()), reads, memory);
         self.plan.apply(&mut self.probe, self.condition_captures);
         self.plan != old
     }
@@ -261,22 +276,12 @@ impl Tracepoints {
 
     /// The evaluations at the moment where the process stands.
     pub fn here(&mut self, process: &mut Process) -> Result<Vec<Evaluation>> {
-        let mut evaluations = Vec::new();
-        if let Some(location) = self.locations.get_mut(&process.replay.moment().pc)
-            && location.evaluate_live(process, &mut evaluations)
-        {
+        let Some(location) = self.locations.get_mut(&process.replay.moment().pc) else {
+            return Ok(Vec::new());
+        };
+        let (evaluations, is_changed) = location.evaluate_live(process)?;
+        if is_changed {
             self.filter = Self::filter_for(&self.locations);
-        }
-        for evaluation in &mut evaluations {
-            if let Some(format) = evaluation.unwritten.take() {
-                let frames = process.frames(evaluation.hit.thread).unwrap_or_default();
-                if let Some(frame) = frames
-                    .iter()
-                    .find(|it| it.scope.depth() <= evaluation.depth)
-                {
-                    evaluation.hit.text = process.format(frame, &format)?;
-                }
-            }
         }
         Ok(evaluations)
     }
@@ -303,6 +308,7 @@ impl Tracepoints {
                 Partial::new(hit.note.memory(&location.probe)),
                 evaluations.len(),
             );
+            let needs_code = Cell::new(false);
             if !location.needs_stop {
                 let hit_state = HitState {
                     epoch: process.lines.epoch.get(),
@@ -311,14 +317,13 @@ impl Tracepoints {
                     registers: &hit.registers(),
                     vectors: None,
                     memory: &memory,
+                    code: Code::Deferred(&needs_code),
                 };
                 location.evaluate(&hit_state, &mut evaluations);
             }
             self.streak = self.streak.saturating_add(1);
-            let needs_code = evaluations[before..]
-                .iter()
-                .any(|it| it.unwritten.is_some());
-            if location.needs_stop || needs_code || !memory.sufficed() {
+            let is_mistaken = evaluations[before..].iter().any(|it| it.mistake.is_some());
+            if location.needs_stop || needs_code.get() || is_mistaken || !memory.sufficed() {
                 evaluations.truncate(before);
                 missed.push(hit.moment);
                 self.streak = 0;

@@ -8,19 +8,17 @@ use crate::{Result, Session};
 
 impl Session {
     /// The value of an expression, as the top row of a tree.
-    pub fn outline(&self, expression: &str) -> Result<Outline> {
-        let row = self.inspector().outline(expression);
-        row.map_err(|error| self.explain(error))
+    pub fn outline(&mut self, expression: &str) -> Result<Outline> {
+        self.inspect(|inspector| inspector.outline(expression))
     }
 
     /// A top row for each variable in scope, in the order of their declarations.
-    pub fn outline_locals(&self) -> Result<Vec<Outline>> {
-        let rows = self.inspector().outline_locals();
-        rows.map_err(|error| self.explain(error))
+    pub fn outline_locals(&mut self) -> Result<Vec<Outline>> {
+        self.inspect(|inspector| inspector.outline_locals())
     }
 
     /// Those children of a row whose numbers are in `page`: at most 10,000.
-    pub fn outline_children(&self, branch: &Branch, page: Range<u64>) -> Result<Vec<Outline>> {
-        Ok(self.inspector().outline_children(branch, page)?)
+    pub fn outline_children(&mut self, branch: &Branch, page: Range<u64>) -> Result<Vec<Outline>> {
+        self.inspect(|inspector| inspector.outline_children(branch, page.clone()))
     }
 }

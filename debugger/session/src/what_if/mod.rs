@@ -1,6 +1,7 @@
 //! What-ifs: changing a value, and running on in a copy. The recording stays as it is.
 
 mod call;
+mod scratch;
 mod set;
 pub(crate) mod shadow;
 

@@ -237,7 +237,7 @@ impl<'a> Unit<'a> {
         }
     }
 
-    fn build_folder(self) -> String {
+    pub(crate) fn build_folder(self) -> String {
         let folder = self.parsed.main.comp_dir.as_deref().unwrap_or_default();
         String::from_utf8_lossy(folder).into_owned()
     }

@@ -10,6 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::shape::{Buffer, Guarded, HashTable, LinkedNodes, Shape, Tree};
 use crate::scalar::IntType;
+use crate::types::{FunctionCache, SymbolCache};
+use crate::view::{Misfit, Supplement, View};
 use reprise_symbols::dwarf::{Entry, EntryId};
 
 /// The types of one module that have been mentioned so far.
@@ -21,6 +23,11 @@ pub struct TypeTable {
     pub vtables: RefCell<FxHashMap<u64, Option<TypeId>>>,
     /// The paths of the types that implement `Drop`.
     pub drop_impls: OnceCell<FxHashSet<String>>,
+    /// What is known beyond the debug info, if anything.
+    pub supplement: OnceCell<Box<dyn Supplement>>,
+    /// The types that have been shown by their fields since this was last emptied.
+    pub misfits: RefCell<Vec<Misfit>>,
+    pub(crate) symbols: SymbolCache,
 }
 
 /// The position of a type in its module's table.
@@ -37,6 +44,8 @@ pub enum Key {
     Str,
     /// The zero-sized type of a function, whose entry is that of a pointer to it.
     Function(EntryId),
+    /// Any `dyn Error`, which a unit has no entry for unless it uses one.
+    DynError,
     Void,
 }
 
@@ -85,6 +94,8 @@ pub struct Definition {
     pub parameters: Vec<(String, TypeId)>,
     pub entry: Option<EntryId>,
     pub shape: OnceCell<Shape>,
+    pub(crate) view: OnceCell<Option<Box<dyn View>>>,
+    pub(crate) functions: FunctionCache,
 }
 
 pub enum Kind {
@@ -117,6 +128,8 @@ pub enum Encoding {
     Os,
     /// Any bytes but NUL.
     C,
+    /// Any bytes, which `{:?}` writes as `b"…"`.
+    Bytes,
 }
 
 pub struct Pointer {

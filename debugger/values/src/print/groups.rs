@@ -36,6 +36,13 @@ impl Printer<'_, '_> {
         form: Form,
         fields: impl ExactSizeIterator<Item = (&'v str, Value<'v>)>,
     ) {
+        if matches!(form, Form::Joined | Form::Raw) {
+            let was_raw = self.is_raw;
+            self.is_raw |= form == Form::Raw;
+            fields.for_each(|(_, field)| self.debug(field));
+            self.is_raw = was_raw;
+            return;
+        }
         self.out.push_str(name);
         let count = fields.len();
         if count == 0 {
@@ -109,7 +116,7 @@ impl Printer<'_, '_> {
             let mut run = List::new(list.element, list.element(done).at, count);
             match run.at {
                 At::Missing(why) if size > 0 => return Err(why),
-                At::Memory(_) if size <= FETCH => {
+                At::Memory(_) if size <= FETCH && self.may_copy() => {
                     copy.resize((count * size) as usize, 0);
                     self.cx.read(run.at, &mut copy)?;
                     run.at = At::Bytes(&copy);
@@ -133,10 +140,10 @@ impl Printer<'_, '_> {
         };
         let walked = collection.walk(self.cx, &mut |(key, value)| {
             let goes_on = self.item(&mut group, |this| {
-                this.debug(Value::Object(key));
+                this.debug(key);
                 if let Some(value) = value {
                     this.out.push_str(": ");
-                    this.debug(Value::Object(value));
+                    this.debug(value);
                 }
             });
             if goes_on { Continue(()) } else { Break(()) }
@@ -193,6 +200,19 @@ impl Printer<'_, '_> {
             self.out.push(' ');
         }
         self.out.push_str(group.close);
+    }
+
+    /// Writes text whose further lines are indented as those of a nested value are.
+    pub(super) fn verbatim(&mut self, text: &str) {
+        if !self.spec.is_alternate || self.indent == 0 {
+            return self.out.push_str(text);
+        }
+        for (index, line) in text.split('\n').enumerate() {
+            if index > 0 {
+                self.new_line();
+            }
+            self.out.push_str(line);
+        }
     }
 
     fn new_line(&mut self) {

@@ -200,6 +200,7 @@ impl Spec {
                 }
             }
             _ if !self.is_debug => self.label(out, &String::from_utf8_lossy(bytes)),
+            Encoding::Bytes => byte_string(out, bytes),
             Encoding::Os => put!(out, "{:?}", OsStr::from_bytes(bytes)),
             Encoding::C => put!(
                 out,
@@ -209,6 +210,19 @@ impl Spec {
         }
         Ok(())
     }
+}
+
+/// Unlike `escape_ascii`, the `bytes` crate leaves `'` alone and has `\0`.
+fn byte_string(out: &mut String, bytes: &[u8]) {
+    out.push_str("b\"");
+    for &byte in bytes {
+        match byte {
+            0 => out.push_str("\\0"),
+            b'\'' => out.push('\''),
+            _ => out.extend(byte.escape_ascii().map(char::from)),
+        }
+    }
+    out.push('"');
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Writes values as `std::fmt` would.
 
+mod custom;
 mod groups;
 mod leaves;
 mod printer;

@@ -4,16 +4,14 @@ use std::fmt::Write;
 
 use reprise_abi::{Address, stand_in};
 use reprise_runtimes::stdlib;
-use reprise_symbols::invalid;
-use reprise_symbols::{Error, Result, Unavailable};
+use reprise_symbols::{Result, Unavailable, invalid};
 use smallvec::SmallVec;
 
 use super::leaves::put;
 use super::spec::{Notation, Spec};
 use crate::layout::{Encoding, Kind, Shape};
 use crate::scalar::Scalar;
-use crate::types::Type;
-use crate::value::{At, Built, Context, Extent, Form, Object, Range, Text, Value};
+use crate::value::{At, Built, Context, Extent, Form, LAYOUT, Object, Range, Text, Value};
 
 /// Values up to this size are fetched in one read, and lists in pieces of this size.
 pub(super) const FETCH: u64 = 1 << 14;
@@ -28,6 +26,8 @@ pub struct Printer<'p, 'a> {
     pub(super) end: usize,
     pub(super) indent: usize,
     depth: usize,
+    /// Whether types show their fields, whatever their views and their own `Debug` say.
+    pub(super) is_raw: bool,
     /// The objects in memory that are being written, to notice a cycle.
     pub(super) open: SmallVec<[(Address, usize); 8]>,
 }
@@ -41,6 +41,7 @@ impl<'p, 'a> Printer<'p, 'a> {
             out,
             indent: 0,
             depth: 0,
+            is_raw: false,
             open: SmallVec::new(),
         }
     }
@@ -52,11 +53,15 @@ impl<'p, 'a> Printer<'p, 'a> {
         }
         if !self.spec.is_debug {
             let resolved = value.clone().resolve(self.cx)?;
-            if let Value::Built(built) = &resolved
-                && let Some(message) = built.io_message().filter(|_| self.depth < DEEPEST)
-            {
+            let shown = match &resolved {
+                _ if self.depth >= DEEPEST => None,
+                Value::Built(built) => built.io_message(),
+                &Value::Record(object, _) => self.displayed(object)?,
+                _ => None,
+            };
+            if let Some(shown) = shown {
                 self.depth += 1;
-                return self.write(message);
+                return self.write(shown);
             }
             match (&resolved, self.spec.notation) {
                 (Value::Scalar(Scalar::Int(_)), _)
@@ -64,12 +69,7 @@ impl<'p, 'a> Printer<'p, 'a> {
                 | (Value::Scalar(_) | Value::Text(_) | Value::Label(_), Notation::Plain) => {
                     return Ok(self.decoded(resolved)?);
                 }
-                (Value::Record(object, _), Notation::Plain) if may_have_display(object.ty) => {
-                    return Err(Error::NeedsDisplay {
-                        type_name: resolved.type_name(),
-                    });
-                }
-                // What has no `Display` at all can only be meant to be shown one way.
+                // What has no `Display` can only be meant to be shown one way.
                 (_, Notation::Plain) => self.spec.is_debug = true,
                 _ => {
                     return Err(invalid!(
@@ -138,7 +138,7 @@ impl<'p, 'a> Printer<'p, 'a> {
         }
         let mut copy = SmallVec::<[u8; 64]>::new();
         let mut object = object;
-        if object.ty.size <= FETCH && matches!(object.extent, Extent::Sized) {
+        if object.ty.size <= FETCH && matches!(object.extent, Extent::Sized) && self.may_copy() {
             copy.resize(object.ty.size as usize, 0);
             self.cx.read(object.at, &mut copy)?;
             object.at = At::Bytes(&copy);
@@ -150,7 +150,21 @@ impl<'p, 'a> Printer<'p, 'a> {
     }
 
     fn decode(&mut self, object: Object<'_>) -> Result<(), Unavailable> {
-        self.decoded(object.decode(self.cx)?)
+        let is_named = matches!(
+            object.ty.kind(),
+            Kind::Struct(_) | Kind::Enum(_) | Kind::Dyn
+        );
+        if is_named
+            && !self.is_raw
+            && let Some(shown) = self.debugged(object)?
+        {
+            return self.decoded(shown);
+        }
+        let decoded = object.decode(self.cx);
+        if is_named && matches!(decoded, Err(LAYOUT)) && stdlib::is_item(&object.ty.name) {
+            object.ty.note_misfit("a part of it is not found");
+        }
+        self.decoded(decoded?)
     }
 
     fn decoded(&mut self, value: Value<'_>) -> Result<(), Unavailable> {
@@ -192,7 +206,7 @@ impl<'p, 'a> Printer<'p, 'a> {
             Value::Pointer(address, target) => self.raw_pointer(address, target),
             Value::Duration(duration) => self.spec.duration(self.out, duration),
             Value::Range(range) => self.range(&range),
-            Value::Verbatim(text) => self.out.push_str(&text),
+            Value::Verbatim(text) => self.verbatim(&text),
             Value::Label(text) => self.spec.label(self.out, &text),
         }
         Ok(())
@@ -261,9 +275,4 @@ impl<'p, 'a> Printer<'p, 'a> {
 fn is_unsized(object: Object<'_>) -> bool {
     !matches!(object.extent, Extent::Sized)
         || matches!(object.ty.kind(), Kind::Slice(_) | Kind::Text(_) | Kind::Dyn)
-}
-
-/// Whether the program may have a `Display` for the type, which `Debug` must not pass for.
-fn may_have_display(ty: Type<'_>) -> bool {
-    !ty.name.starts_with('(') && !stdlib::is_option_or_result(&ty.name)
 }

@@ -1,6 +1,6 @@
 //! What follows the colon in a format's braces.
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spec {
     pub fill: char,
     pub align: Option<Align>,
@@ -13,7 +13,7 @@ pub struct Spec {
     pub is_debug: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Align {
     Left,
     Center,
@@ -61,6 +61,8 @@ impl Spec {
             (21, self.has_plus),
             (23, self.is_alternate),
             (24, self.is_zero_padded),
+            (25, self.is_debug && self.notation == Notation::LowerHex),
+            (26, self.is_debug && self.notation == Notation::UpperHex),
             (27, self.width.is_some()),
             (28, self.precision.is_some()),
             (31, true),

@@ -2,12 +2,15 @@
 
 mod enums;
 mod finder;
+mod functions;
 mod read;
 mod recognise;
 mod tail;
 
 use std::ops::Deref;
 
+pub use self::functions::{Fmt, Trait, is_intact};
+pub(crate) use self::functions::{FunctionCache, SymbolCache};
 pub use self::read::constant;
 use crate::layout::{Definition, Field, Kind, Member, Shape, TypeId, TypeTable};
 use reprise_runtimes::stdlib;
@@ -50,6 +53,10 @@ impl<'a> Type<'a> {
     /// A number that no other type has, in any module.
     pub fn identity(self) -> usize {
         std::ptr::from_ref(self.definition).addr()
+    }
+
+    pub(crate) fn definition(self) -> &'a Definition {
+        self.definition
     }
 
     pub fn kind(self) -> &'a Kind {

@@ -40,6 +40,7 @@ pub(super) fn definition(module: &Module, key: Key) -> Definition {
             Kind::Text(Encoding::Utf8),
         )),
         Key::Function(id) => Some(Definition::new(name_of(entry(id), 0), 0, Kind::Function)),
+        Key::DynError => Some(Definition::new(stdlib::DYN_ERROR.to_owned(), 0, Kind::Dyn)),
         Key::Void => None,
     };
     definition.unwrap_or_else(|| Definition::new("void".to_owned(), 0, Kind::Unknown))
@@ -55,6 +56,8 @@ impl Definition {
             parameters: Vec::new(),
             entry: None,
             shape: OnceCell::new(),
+            view: OnceCell::new(),
+            functions: Default::default(),
         }
     }
 }

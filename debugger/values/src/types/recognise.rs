@@ -1,7 +1,7 @@
 //! Recognises the types of the standard library, and finds their parts by name.
 //!
 //! Wrappers come and go between releases, so a part is looked for at any depth. A type whose parts
-//! are not all found is [`Shape::Plain`], and shows its raw fields.
+//! are not all found is [`Shape::Plain`], and shows its raw fields with a caveat.
 
 use reprise_symbols::names::{self, without_generics};
 
@@ -11,18 +11,22 @@ use crate::layout::{Buffer, Encoding, Guarded, HashTable, Kind, LinkedNodes, Mem
 
 impl Shape {
     pub(super) fn of(ty: Type<'_>) -> Self {
+        Self::recognise(ty).unwrap_or(Self::Plain)
+    }
+
+    /// `None` if the type is a known one, but lacks a part.
+    pub(crate) fn recognise(ty: Type<'_>) -> Option<Self> {
         let path = without_generics(&ty.name);
-        let recognise = || {
-            let (home, rest) = path.split_once("::")?;
-            let name = path.rsplit("::").next()?;
-            let module = rest.split("::").next()?;
-            match home {
-                "core" | "alloc" | "std" => Finder(ty).standard(module, name, path),
-                "hashbrown" => Finder(ty).collection(name),
-                _ => None,
-            }
+        let Some((home, rest)) = path.split_once("::") else {
+            return Some(Self::Plain);
         };
-        recognise().unwrap_or(Self::Plain)
+        let name = path.rsplit("::").next()?;
+        let module = rest.split("::").next()?;
+        match home {
+            "core" | "alloc" | "std" => Finder(ty).standard(module, name, path),
+            "hashbrown" => Finder(ty).collection(name),
+            _ => Some(Self::Plain),
+        }
     }
 }
 
@@ -167,7 +171,7 @@ impl Finder<'_> {
                 Some(state) => ("", Guarded::ThreadLocal { state }, &[]),
                 None => ("", Guarded::Variant("Alive"), &["state", "value"]),
             },
-            _ => return None,
+            _ => return Some(Shape::Plain),
         };
         let content = match path {
             // It is inside unions and transparent wrappers, all at the start of the field.
@@ -210,7 +214,7 @@ impl Finder<'_> {
                     element: node.part("element")?,
                 }))
             }
-            _ => None,
+            _ => Some(Shape::Plain),
         }
     }
 

@@ -5,9 +5,10 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use reprise_abi::Address;
 use reprise_symbols::Unavailable;
 
-use super::{At, Context, Object};
+use super::{At, Context, Object, Value};
 use crate::layout::{HashTable, LinkedNodes, Member, Shape, Tree};
 use crate::types::Type;
+use crate::view::{Generator, Sort};
 
 /// Elements side by side: an array, a slice, a `Vec`, or a `VecDeque`, which may wrap around.
 #[derive(Clone, Copy)]
@@ -87,38 +88,90 @@ pub(super) fn check_extent(
     }
 }
 
-/// A map, a set or a linked list.
+/// A map, a set, or a list whose elements are not side by side.
 #[derive(Clone, Copy)]
 pub struct Collection<'a> {
     pub object: Object<'a>,
+    /// [`Self::UNCOUNTED`] in one that is only to be printed.
     pub len: u64,
+    /// What finds the items, unless it is a collection of std.
+    pub generator: Option<&'a dyn Generator>,
 }
 
 /// A key or an element, and the value if it is a map's.
-pub type Item<'a> = (Object<'a>, Option<Object<'a>>);
+pub type Item<T> = (T, Option<T>);
 
-type Visit<'v, 'a> = dyn FnMut(Item<'a>) -> ControlFlow<()> + 'v;
+/// Takes items until it breaks.
+pub type Visit<'v, T> = dyn FnMut(Item<T>) -> ControlFlow<()> + 'v;
 type Walked = Result<ControlFlow<()>, Unavailable>;
 
 impl<'a> Collection<'a> {
-    pub fn is_list(self) -> bool {
-        matches!(self.object.ty.shape(), Shape::LinkedList(_))
-    }
+    pub const UNCOUNTED: u64 = u64::MAX;
 
-    pub fn is_map(self) -> bool {
-        match self.object.ty.shape() {
-            Shape::HashTable(table) => table.value.is_some(),
-            Shape::Tree(tree) => tree.values.is_some(),
-            _ => false,
+    pub fn sort(self) -> Sort {
+        match (self.generator, self.object.ty.shape()) {
+            (Some(generator), _) => generator.sort(),
+            (_, Shape::HashTable(table)) if table.value.is_some() => Sort::Map,
+            (_, Shape::Tree(tree)) if tree.values.is_some() => Sort::Map,
+            (_, Shape::LinkedList(_)) => Sort::List,
+            _ => Sort::Set,
         }
     }
 
+    pub fn is_list(self) -> bool {
+        self.sort() == Sort::List
+    }
+
+    pub fn is_map(self) -> bool {
+        self.sort() == Sort::Map
+    }
+
+    /// Whether two with the same items in another order are different.
     pub fn is_ordered(self) -> bool {
-        !matches!(self.object.ty.shape(), Shape::HashTable(_))
+        self.is_list() || matches!(self.object.ty.shape(), Shape::Tree(_))
     }
 
     /// Visits items until `visit` breaks. Damage is found before it leads to more than `len` items.
-    pub fn walk(self, cx: &Context<'_>, visit: &mut Visit<'_, 'a>) -> Result<(), Unavailable> {
+    pub fn walk(
+        self,
+        cx: &Context<'a>,
+        visit: &mut Visit<'_, Value<'a>>,
+    ) -> Result<(), Unavailable> {
+        match self.generator {
+            Some(generator) if self.len == Self::UNCOUNTED => {
+                generator.walk(cx, self.object, visit).map(drop)
+            }
+            Some(generator) => self.counted(visit, |visit| generator.walk(cx, self.object, visit)),
+            None => self.walk_stored(cx, &mut |(key, value)| {
+                visit((Value::Object(key), value.map(Value::Object)))
+            }),
+        }
+    }
+
+    /// Likewise, for a collection of std, whose items are all in memory.
+    pub fn walk_stored(
+        self,
+        cx: &Context<'_>,
+        visit: &mut Visit<'_, Object<'a>>,
+    ) -> Result<(), Unavailable> {
+        let at = self.object.at;
+        self.counted(visit, |visit| match self.object.ty.shape() {
+            Shape::HashTable(table) => self.walk_table(cx, table, visit),
+            Shape::LinkedList(nodes) => self.walk_list(cx, nodes, visit),
+            Shape::Tree(tree) => {
+                let (root, height) = (cx.follow(at, tree.root), cx.word(at, tree.height)?);
+                self.walk_node(cx, tree, root, height, visit)
+            }
+            _ => Ok(Continue(())),
+        })
+    }
+
+    /// Ends a walk after `len` items, and fails if there are fewer.
+    fn counted<T>(
+        self,
+        visit: &mut Visit<'_, T>,
+        walk: impl FnOnce(&mut Visit<'_, T>) -> Walked,
+    ) -> Result<(), Unavailable> {
         const MOST_ITEMS: u64 = 1 << 40;
         let damaged = Unavailable::Invalid("length", self.len);
         if self.len > MOST_ITEMS {
@@ -130,21 +183,9 @@ impl<'a> Collection<'a> {
             visit(item)?;
             if left == 0 { Break(()) } else { Continue(()) }
         };
-        let ended = match self.object.ty.shape() {
-            _ if self.len == 0 => Break(()),
-            Shape::HashTable(table) => self.walk_table(cx, table, &mut counted)?,
-            Shape::LinkedList(nodes) => self.walk_list(cx, nodes, &mut counted)?,
-            Shape::Tree(tree) => {
-                let at = self.object.at;
-                self.walk_node(
-                    cx,
-                    tree,
-                    cx.follow(at, tree.root),
-                    cx.word(at, tree.height)?,
-                    &mut counted,
-                )?
-            }
-            _ => Continue(()),
+        let ended = match self.len {
+            0 => Break(()),
+            _ => walk(&mut counted)?,
         };
         ended.break_value().ok_or(damaged)
     }
@@ -155,7 +196,12 @@ impl<'a> Collection<'a> {
 
     /// A control byte with its top bit clear marks a full bucket. Buckets lie below the control
     /// bytes, in reverse.
-    fn walk_table(self, cx: &Context<'_>, table: &HashTable, visit: &mut Visit<'_, 'a>) -> Walked {
+    fn walk_table(
+        self,
+        cx: &Context<'_>,
+        table: &HashTable,
+        visit: &mut Visit<'_, Object<'a>>,
+    ) -> Walked {
         const CHUNK: usize = 1024;
         let control = Address(cx.word(self.object.at, table.control)?);
         let mask = cx.word(self.object.at, table.bucket_mask)?;
@@ -185,7 +231,7 @@ impl<'a> Collection<'a> {
         tree: &Tree,
         node: At<'a>,
         height: u64,
-        visit: &mut Visit<'_, 'a>,
+        visit: &mut Visit<'_, Object<'a>>,
     ) -> Walked {
         const TALLEST: u64 = 24;
         if height > TALLEST {
@@ -218,7 +264,12 @@ impl<'a> Collection<'a> {
         Ok(Continue(()))
     }
 
-    fn walk_list(self, cx: &Context<'_>, nodes: &LinkedNodes, visit: &mut Visit<'_, 'a>) -> Walked {
+    fn walk_list(
+        self,
+        cx: &Context<'_>,
+        nodes: &LinkedNodes,
+        visit: &mut Visit<'_, Object<'a>>,
+    ) -> Walked {
         let mut next = cx.word(self.object.at, nodes.head)?;
         // Brent's algorithm: a loop comes back to the node that was marked at a power of two.
         let (mut marked, mut steps) = (0, 0_u64);

@@ -22,6 +22,7 @@ impl<'a> Object<'a> {
             Ok(Value::Collection(Collection {
                 object: self,
                 len: cx.word(self.at, len)?,
+                generator: None,
             }))
         };
         Ok(match *shape {

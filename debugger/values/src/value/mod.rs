@@ -1,5 +1,6 @@
 //! Values: objects of the program, decoded one level at a time, and what expressions make of them.
 
+mod code;
 mod collections;
 mod decode;
 mod dynamic;
@@ -14,7 +15,8 @@ use std::time::Duration;
 
 use reprise_abi::Address;
 
-pub use self::collections::{Collection, List};
+pub use self::code::{Argument, Code, Returned, Runner};
+pub use self::collections::{Collection, Item, List, Visit};
 pub use self::object::{At, Context, Extent, Object};
 use crate::layout::{Encoding, Variant};
 use crate::scalar::{IntType, Scalar};
@@ -26,7 +28,7 @@ pub const ENDLESS_CHAIN: Unavailable = Unavailable::Unknown("end of a chain of p
 /// No larger value is laid out in the debugger, since a damaged type can claim any size.
 pub const LARGEST_COPY: u64 = 1 << 20;
 /// A type lacks a part that it should have.
-const LAYOUT: Unavailable = Unavailable::Unknown("layout");
+pub const LAYOUT: Unavailable = Unavailable::Unknown("layout");
 
 #[derive(Clone)]
 pub enum Value<'a> {
@@ -80,6 +82,10 @@ pub enum Form {
     Struct,
     /// A struct with `..` for its other fields.
     Partial,
+    /// The fields one after the other, with nothing around them.
+    Joined,
+    /// The one field, with no view and none of the program's own code at any depth.
+    Raw,
 }
 
 impl<'a> Value<'a> {
@@ -182,6 +188,7 @@ impl<'a> Value<'a> {
                 items.first().map_or("_".to_owned(), Self::type_name),
                 items.len()
             ),
+            Self::Built(built) if built.form == Form::Raw => built.fields[0].1.type_name(),
             Self::Built(built) => {
                 let inner: Vec<_> = built
                     .fields

@@ -5,7 +5,7 @@ use reprise_symbols::machine::Machine;
 use reprise_symbols::registers::Known;
 use reprise_symbols::{Program, Unavailable};
 
-use super::LAYOUT;
+use super::{Code, LAYOUT};
 use crate::layout::{Field, Kind, Member, TypeId, Width};
 use crate::types::Type;
 use crate::variables::{Ownership, Piece};
@@ -17,6 +17,7 @@ pub struct Context<'a> {
     pub machine: Machine<'a>,
     /// Whether the values are made up, to check an expression with.
     pub is_dry_run: bool,
+    pub code: Code<'a>,
 }
 
 /// Where some bytes are.
@@ -81,6 +82,7 @@ impl<'a> Context<'a> {
             program,
             machine: Machine { registers, memory },
             is_dry_run: false,
+            code: Code::Forbidden,
         }
     }
 

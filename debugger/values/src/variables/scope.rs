@@ -1,6 +1,7 @@
 //! Which local variables are in scope, and which hide which.
 
 use std::cell::OnceCell;
+use std::path::Path;
 
 use reprise_abi::Address;
 use reprise_runtimes::stdlib;
@@ -8,7 +9,7 @@ use reprise_symbols::dwarf::{Entry, Function, ScopeIndex, Unit};
 use reprise_symbols::machine::Op;
 use reprise_symbols::points::Touched;
 use reprise_symbols::program::Image;
-use reprise_symbols::{Error, LinePoint, Program, Result, ScopeId, Unavailable, names};
+use reprise_symbols::{Error, LinePoint, Module, Program, Result, ScopeId, Unavailable, names};
 use rustc_hash::FxHashSet;
 
 use super::locator::Locator;
@@ -137,6 +138,13 @@ impl<'a> Scope<'a> {
             *address = guarded;
         }
         Some(variable)
+    }
+
+    /// The module that has the code, and the code's file and line.
+    pub fn place(&self) -> Option<(&'a Module, &'a Path, u32)> {
+        let frame = self.frame.as_ref()?;
+        let file = frame.entry(frame.index)?.declared_file()?;
+        Some((&frame.image.module, &file.path, frame.line))
     }
 
     /// The modules around the function, and its own name.

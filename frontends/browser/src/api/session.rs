@@ -136,15 +136,17 @@ impl SessionQuestion {
     }
 }
 
-fn panel(session: &Session, watches: &[String], opened: &[Opened]) -> Panel {
+fn panel(session: &mut Session, watches: &[String], opened: &[Opened]) -> Panel {
     let rows = |rows: reprise_debugger::Result<_>| {
         rows.map_or_else(|error| Rows::Error(error.to_string()), Rows::Read)
     };
+    let locals = rows(session.outline_locals());
     let watch = |text: &String| rows(session.outline(text).map(|row| vec![row]));
+    let watches = watches.iter().map(watch).collect();
     let children = |it: &Opened| rows(session.outline_children(&it.branch, it.from..it.to));
     Panel {
-        locals: rows(session.outline_locals()),
-        watches: watches.iter().map(watch).collect(),
+        locals,
+        watches,
         children: opened.iter().map(children).collect(),
     }
 }

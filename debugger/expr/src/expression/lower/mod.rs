@@ -1,5 +1,7 @@
 //! Turns syn's tree into our own, and rejects what cannot be evaluated.
 
+mod statements;
+
 use reprise_values::scalar::Scalar;
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
@@ -7,7 +9,7 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr, Pat, Token, UnOp};
 
 use super::literals::{self, constant, literal};
-use super::{Arithmetic, Cast, Comparison, Name, Node, Pattern};
+use super::{Arithmetic, Cast, Comparison, Function, Name, Node, Pattern};
 
 /// The tree, and the names that it uses.
 pub(super) fn lower(tree: &Expr) -> syn::Result<(Node, Vec<Name>)> {
@@ -15,11 +17,22 @@ pub(super) fn lower(tree: &Expr) -> syn::Result<(Node, Vec<Name>)> {
     Ok((lowering.expression(tree)?, lowering.names))
 }
 
+/// The tree of a rule. Its first two slots are `self` and `alternate`.
+pub(super) fn lower_rule(tree: &Expr) -> syn::Result<Node> {
+    let mut lowering = Lowering {
+        names: Vec::new(),
+        bindings: vec![("self".to_owned(), 0), ("alternate".to_owned(), 1)],
+        slots: 2,
+        is_rule: true,
+    };
+    lowering.expression(tree)
+}
+
 pub(super) fn unsupported<T>(what: &impl Spanned, message: &str) -> syn::Result<T> {
     Err(syn::Error::new(what.span(), message))
 }
 
-pub(super) fn segments(path: &syn::Path) -> Vec<String> {
+pub(crate) fn segments(path: &syn::Path) -> Vec<String> {
     path.segments
         .iter()
         .map(|segment| segment.ident.unraw().to_string())
@@ -28,6 +41,11 @@ pub(super) fn segments(path: &syn::Path) -> Vec<String> {
 
 fn last_segment(path: &syn::Path) -> String {
     segments(path).pop().unwrap_or_default()
+}
+
+fn is_ordering(tree: &Expr) -> bool {
+    const ORDERINGS: [&str; 3] = ["Relaxed", "Acquire", "SeqCst"];
+    matches!(tree, Expr::Path(path) if ORDERINGS.contains(&last_segment(&path.path).as_str()))
 }
 
 fn member_name(member: &syn::Member) -> String {
@@ -43,6 +61,7 @@ struct Lowering {
     /// The variables that patterns have bound around here, with their slots.
     bindings: Vec<(String, usize)>,
     slots: usize,
+    is_rule: bool,
 }
 
 impl Lowering {
@@ -73,7 +92,7 @@ impl Lowering {
             Expr::RawAddr(inner) => Node::AddressOf(self.boxed(&inner.expr)?),
             Expr::Block(inner) => self.block(&inner.block)?,
             Expr::Unsafe(inner) => self.block(&inner.block)?,
-            Expr::Path(path) => self.path(&path.path),
+            Expr::Path(path) => self.path(segments(&path.path), false),
             Expr::Field(field) => match self.expression(&field.base)? {
                 Node::Name(index) => {
                     self.names[index].fields.push(member_name(&field.member));
@@ -81,7 +100,11 @@ impl Lowering {
                 }
                 base => Node::Field(base.into(), member_name(&field.member)),
             },
-            Expr::Index(index) => Node::Index(self.boxed(&index.expr)?, self.boxed(&index.index)?),
+            Expr::Index(index) => Node::Index(
+                self.boxed(&index.expr)?,
+                self.boxed(&index.index)?,
+                matches!(*index.index, Expr::Reference(_)),
+            ),
             Expr::MethodCall(call) => self.method(call)?,
             Expr::Unary(unary) => match unary.op {
                 UnOp::Deref(_) => Node::Dereference(self.boxed(&unary.expr)?),
@@ -98,26 +121,31 @@ impl Lowering {
                 Expr::Path(path) if last_segment(&path.path).starts_with(char::is_uppercase) => {
                     Node::Tuple(last_segment(&path.path), self.all(&call.args)?)
                 }
+                Expr::Path(path) if self.is_rule || path.path.is_ident("raw") => Node::Function(
+                    Function::named(&path.path, call.args.len())?,
+                    self.arguments(&call.args)?,
+                ),
                 _ => return unsupported(call, "an expression cannot call the program's functions"),
             },
             Expr::Let(test) => Node::Matches(self.boxed(&test.expr)?, self.pattern(&test.pat)?),
             Expr::If(choice) => {
-                let Some((_, otherwise)) = &choice.else_branch else {
-                    return unsupported(choice, "this `if` needs an `else`");
-                };
                 let (test, then) = self.scoped(|this| {
                     Ok((this.boxed(&choice.cond)?, this.block(&choice.then_branch)?))
                 })?;
-                Node::If(test, then.into(), self.boxed(otherwise)?)
+                let otherwise = match &choice.else_branch {
+                    Some((_, otherwise)) => self.expression(otherwise)?,
+                    None if self.is_rule => Node::Scalar(Scalar::Unit),
+                    None => return unsupported(choice, "this `if` needs an `else`"),
+                };
+                Node::If(test, then.into(), otherwise.into())
             }
-            Expr::Macro(call) if call.mac.path.is_ident("matches") => self.matches(&call.mac)?,
-            Expr::Macro(call) if call.mac.path.is_ident("vec") => {
-                let items = syn::punctuated::Punctuated::<Expr, Token![,]>::parse_terminated;
-                Node::Array(self.all(&items.parse2(call.mac.tokens.clone())?)?)
-            }
-            Expr::Macro(call) => {
-                return unsupported(call, "the only macros here are `matches!` and `vec!`");
-            }
+            Expr::Match(choice) => self.choice(choice)?,
+            Expr::ForLoop(each) if self.is_rule => self.for_loop(each)?,
+            Expr::Yield(syn::ExprYield {
+                expr: Some(item), ..
+            }) if self.is_rule => Node::Yield(self.boxed(item)?),
+            Expr::Struct(literal) if self.is_rule => self.structure(literal)?,
+            Expr::Macro(call) => self.invocation(&call.mac)?,
             Expr::Assign(assignment) => {
                 return unsupported(
                     &assignment.eq_token,
@@ -134,18 +162,19 @@ impl Lowering {
         })
     }
 
-    fn block(&mut self, block: &syn::Block) -> syn::Result<Node> {
-        match &block.stmts[..] {
-            [syn::Stmt::Expr(tree, None)] => self.expression(tree),
-            [syn::Stmt::Macro(call)] if call.mac.path.is_ident("matches") => {
-                self.matches(&call.mac)
+    fn invocation(&mut self, call: &syn::Macro) -> syn::Result<Node> {
+        match last_segment(&call.path).as_str() {
+            "matches" => self.matches(call),
+            "vec" => {
+                let items = syn::punctuated::Punctuated::<Expr, Token![,]>::parse_terminated;
+                Ok(Node::Array(self.all(&items.parse2(call.tokens.clone())?)?))
             }
-            _ => unsupported(block, "a block must hold exactly one expression"),
+            "format" if self.is_rule => self.format(call),
+            _ => unsupported(call, "the only macros here are `matches!` and `vec!`"),
         }
     }
 
-    fn path(&mut self, path: &syn::Path) -> Node {
-        let path = segments(path);
+    fn path(&mut self, path: Vec<String>, is_pattern: bool) -> Node {
         let bound = self
             .bindings
             .iter()
@@ -159,8 +188,16 @@ impl Lowering {
         {
             return Node::Scalar(scalar);
         }
+        // A rule has no variables: a name is a field of `self`, or a variant.
+        if let (true, Some(name)) = (self.is_rule, path.last()) {
+            return match name.starts_with(char::is_uppercase) {
+                true => Node::Tuple(name.clone(), Vec::new()),
+                false => Node::Field(Node::Binding(0).into(), name.clone()),
+            };
+        }
         self.names.push(Name {
             path,
+            is_pattern,
             fields: Vec::new(),
         });
         Node::Name(self.names.len() - 1)
@@ -168,6 +205,16 @@ impl Lowering {
 
     fn method(&mut self, call: &syn::ExprMethodCall) -> syn::Result<Node> {
         let (receiver, name) = (self.boxed(&call.receiver)?, call.method.unraw().to_string());
+        // The ordering of an atomic load makes no difference here.
+        let arguments = (call.args.iter()).filter(|tree| name != "load" || !is_ordering(tree));
+        let arguments = self.arguments(arguments)?;
+        Ok(Node::Method(receiver, name, arguments))
+    }
+
+    fn arguments<'t>(
+        &mut self,
+        trees: impl IntoIterator<Item = &'t Expr>,
+    ) -> syn::Result<Vec<Node>> {
         let argument = |tree: &Expr| match tree {
             Expr::Closure(closure) if closure.inputs.len() == 1 => self.scoped(|this| {
                 Ok(Node::Closure(
@@ -177,14 +224,7 @@ impl Lowering {
             }),
             _ => self.expression(tree),
         };
-        // The ordering of an atomic load makes no difference here.
-        let arguments = call
-            .args
-            .iter()
-            .filter(|_| name != "load")
-            .map(argument)
-            .collect::<syn::Result<_>>()?;
-        Ok(Node::Method(receiver, name, arguments))
+        trees.into_iter().map(argument).collect()
     }
 
     fn binary(&mut self, binary: &syn::ExprBinary) -> syn::Result<Node> {
@@ -199,17 +239,10 @@ impl Lowering {
             BinOp::Le(_) => return Ok(Node::Compare(Comparison::LessOrEqual, left, right)),
             BinOp::Gt(_) => return Ok(Node::Compare(Comparison::Greater, left, right)),
             BinOp::Ge(_) => return Ok(Node::Compare(Comparison::GreaterOrEqual, left, right)),
-            BinOp::Add(_) => Arithmetic::Add,
-            BinOp::Sub(_) => Arithmetic::Subtract,
-            BinOp::Mul(_) => Arithmetic::Multiply,
-            BinOp::Div(_) => Arithmetic::Divide,
-            BinOp::Rem(_) => Arithmetic::Remainder,
-            BinOp::BitAnd(_) => Arithmetic::And,
-            BinOp::BitOr(_) => Arithmetic::Or,
-            BinOp::BitXor(_) => Arithmetic::Xor,
-            BinOp::Shl(_) => Arithmetic::ShiftLeft,
-            BinOp::Shr(_) => Arithmetic::ShiftRight,
-            _ => return unsupported(&binary.op, "an expression cannot assign"),
+            other => match Arithmetic::of(other) {
+                Some(operation) => operation,
+                None => return unsupported(&binary.op, "an expression cannot assign"),
+            },
         };
         Ok(Node::Arithmetic(operation, left, right))
     }
@@ -282,9 +315,12 @@ impl Lowering {
             Pat::Type(inner) => self.pattern(&inner.pat)?,
             Pat::Lit(constant) => Pattern::Equal(literal(&constant.lit)?.into()),
             Pat::Range(range) => Pattern::Within(self.range(range)?.into()),
-            Pat::Path(path) => Pattern::Equal(self.path(&path.path).into()),
+            Pat::Path(path) => Pattern::Equal(self.path(segments(&path.path), true).into()),
             Pat::Ident(name) if name.ident.to_string().starts_with(char::is_uppercase) => {
-                Pattern::Tuple(name.ident.to_string(), Vec::new())
+                match name.ident.to_string() {
+                    name if name.contains(char::is_lowercase) => Pattern::Tuple(name, Vec::new()),
+                    name => Pattern::Equal(self.path(vec![name], true).into()),
+                }
             }
             Pat::Ident(name) => {
                 let inner = match &name.subpat {

@@ -1,0 +1,166 @@
+//! The built-in rules. A build that links no `Debug` must show what a second build prints.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use reprise_tests::{Profile, Sandbox, cargo, tests_dir};
+
+const FOLDER: &str = "tests/values/fixtures/crates";
+
+/// The format that each `show!` and `same!` stands for, by its line.
+fn formats(source: &str) -> BTreeMap<u64, String> {
+    let format = |line: &str| {
+        let (name, rest) = line.trim().strip_suffix(");")?.split_once("!(\"")?;
+        Some(match name {
+            "show" => rest
+                .split_once("\", ")
+                .map(|(spec, value)| format!("{{{value}:{spec}}}"))?,
+            "same" => format!("{{{}:?}}", rest.split_once("\", ")?.0.replace("\\\"", "\"")),
+            _ => return None,
+        })
+    };
+    let lines = (1..).zip(source.lines());
+    lines
+        .filter_map(|(number, line)| Some((number, format(line)?)))
+        .collect()
+}
+
+/// The two builds have their memory in different places.
+fn without_addresses(text: &str) -> String {
+    let mut pieces = text.split("0x");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| {
+        text + "0x" + piece.trim_start_matches(|it: char| it.is_ascii_hexdigit())
+    })
+}
+
+/// What the debugger shows differently from the oracle, which lies beside `silent`.
+fn differences(folder: &Path, silent: &Path) -> Vec<String> {
+    let source = folder.join("src/values.rs");
+    let formats = formats(&fs::read_to_string(&source).expect("reads the fixture"));
+    let mut oracle = Command::new(silent.with_file_name("oracle"));
+    let printed = oracle
+        .env("RUST_LIB_BACKTRACE", "0")
+        .output()
+        .expect("runs the oracle");
+    assert!(printed.status.success(), "{printed:?}");
+    let printed = String::from_utf8(printed.stdout).expect("it prints UTF-8");
+    let record = |it: &str| {
+        it.split_once(' ')
+            .map(|(line, text)| (line.parse().unwrap(), text.to_owned()))
+    };
+    let printed: BTreeMap<u64, String> = printed.split('\0').filter_map(record).collect();
+    assert!(printed.len() > 60, "{printed:?}");
+
+    let sandbox = Sandbox::new();
+    let mut log = sandbox.reprise("log");
+    log.arg(sandbox.record(silent, &[]).trace).arg("--json");
+    for line in printed.keys() {
+        log.args([
+            "--at",
+            &format!("{}:{line}", source.display()),
+            &formats[line],
+        ]);
+    }
+    let outcome = log.run();
+    let mut shown = BTreeMap::new();
+    let mut wrong = Vec::new();
+    for answer in outcome.assert_success().json() {
+        match answer["line"].as_u64().zip(answer["text"].as_str()) {
+            Some((line, text)) => drop(shown.entry(line).or_insert(text.to_owned())),
+            None => wrong.push(answer.to_string()),
+        }
+    }
+    for (line, expected) in &printed {
+        let text = shown.get(line).map_or("no hit", String::as_str);
+        if without_addresses(text) != without_addresses(expected) {
+            wrong.push(format!(
+                "line {line}\n  shown   {text:.1500}\n  printed {expected:.1500}"
+            ));
+        }
+    }
+    wrong
+}
+
+#[test]
+fn a_value_reads_as_its_debug() {
+    let wrong = differences(
+        &tests_dir().join(FOLDER),
+        cargo::built(FOLDER, Profile::Debug),
+    );
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+/// The requirement for each end of each range of versions in a file of rules, oldest first.
+fn claimed(rules: &str) -> Vec<String> {
+    let numbers = |version: &str, filler| {
+        let numbers = version.split('.').map(|it| it.parse::<u64>().unwrap());
+        numbers.chain([filler; 2]).take(3).collect::<Vec<_>>()
+    };
+    let ranges = rules.lines().filter_map(|it| {
+        it.strip_prefix("versions = [\"")?
+            .strip_suffix("\"]")?
+            .split_once("\", \"")
+    });
+    let ends = ranges
+        .flat_map(|(first, last)| [(numbers(first, 0), first), (numbers(last, u64::MAX), last)]);
+    let ends: BTreeSet<_> = ends.collect();
+    ends.into_iter()
+        .map(|(_, version)| format!("={version}"))
+        .collect()
+}
+
+#[test]
+#[ignore = "builds each crate in several versions"]
+fn so_does_one_of_the_oldest_and_the_newest_version_of_each_rule() {
+    let (fixture, rules) = (
+        tests_dir().join(FOLDER),
+        tests_dir().join("../debugger/runtimes/rules"),
+    );
+    let manifest = fs::read_to_string(fixture.join("Cargo.toml")).unwrap();
+    let versions = |line: &str| {
+        let file = format!("{}.toml", line.split_once(" = {")?.0.replace('-', "_"));
+        Some(claimed(&fs::read_to_string(rules.join(file)).ok()?))
+    };
+    let rounds = manifest
+        .lines()
+        .filter_map(versions)
+        .map(|it| it.len())
+        .max()
+        .unwrap();
+    let folder = cargo::target_dir().join("crate-versions");
+    fs::create_dir_all(folder.join("src")).unwrap();
+    for file in ["src/silent.rs", "src/oracle.rs", "src/values.rs"] {
+        fs::copy(fixture.join(file), folder.join(file)).unwrap();
+    }
+    let mut wrong = Vec::new();
+    for round in 0..rounds {
+        let pin = |line: &str| {
+            // parking_lot has no rules of its own, and must be one that takes this lock_api.
+            let version = match line.starts_with("parking_lot ") {
+                true => ["=0.12.0", "0.12", "=0.13.0", "0.13"][round.min(3)].to_owned(),
+                false => versions(line).map(|all| all[round.min(all.len() - 1)].clone())?,
+            };
+            let [name, _, rest] = line.splitn(3, '"').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some(format!("{name}\"{version}\"{rest}"))
+        };
+        let pinned: Vec<_> = manifest
+            .lines()
+            .map(|it| pin(it).unwrap_or(it.to_owned()))
+            .collect();
+        fs::write(folder.join("Cargo.toml"), pinned.join("\n")).unwrap();
+        let _ = fs::remove_file(folder.join("Cargo.lock"));
+        let mut build = cargo::command();
+        build
+            .current_dir(&folder)
+            .args(["build", "--features=slow", "--target-dir=target"]);
+        cargo::artifacts(&mut build).unwrap_or_else(|error| panic!("round {round}: {error}"));
+        let found = differences(&folder, &folder.join("target/debug/crates"));
+        wrong.extend(found.into_iter().map(|it| format!("round {round}, {it}")));
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
