@@ -16,6 +16,8 @@ use crate::rules::Versions;
 
 /// The user's source files, as a trace holds them.
 pub trait Sources {
+    /// The path of each.
+    fn paths(&self) -> Vec<PathBuf>;
     /// The text of one.
     fn read(&self, path: &Path) -> Option<String>;
     /// Whether any may have been edited between the build and the run.

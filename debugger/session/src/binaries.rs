@@ -2,7 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use reprise_abi::StreamId;
@@ -154,6 +154,11 @@ impl Binaries {
 struct StoredSources(Rc<Trace>);
 
 impl Sources for StoredSources {
+    fn paths(&self) -> Vec<PathBuf> {
+        let sources = self.0.files().filter(|file| file.kind == FileKind::Source);
+        sources.map(|file| file.path.clone()).collect()
+    }
+
     fn read(&self, path: &Path) -> Option<String> {
         let stored = self.0.find(FileKind::Source, path)?;
         Some(source_text(&self.0.contents(stored).ok()?))

@@ -123,11 +123,13 @@ impl<'a> Type<'a> {
         self.definition().view.get_or_init(find).as_deref()
     }
 
-    /// The crate that defines the type.
+    /// The crate that defines the type. References, tuples and their like count as std's.
     pub fn library(self) -> &'a str {
         let name = &self.definition().name;
+        let name = name.strip_prefix("dyn ").unwrap_or(name);
+        let is_name = |root: &str| root.chars().all(|c| c.is_alphanumeric() || c == '_');
         match name.split_once("::") {
-            Some((root, _)) if !stdlib::is_item(name) => root,
+            Some((root, _)) if is_name(root) && !stdlib::is_item(name) => root,
             _ => stdlib::NAME,
         }
     }

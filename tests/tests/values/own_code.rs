@@ -64,10 +64,10 @@ fn code_runs_in_a_scratch_copy() {
 #[test]
 fn only_a_handwritten_debug_costs_a_call() {
     let recorded = recorded("own_code.rs");
-    let calls = |format| {
+    let calls = |format: &str| {
         let mut log = recorded.sandbox.reprise("log");
         log.arg(&recorded.trace)
-            .args([&recorded.fixture.location("end"), format]);
+            .args([recorded.fixture.location("end").as_str(), format]);
         let outcome = log.env("REPRISE_LOG", "reprise_debugger=debug").run();
         outcome
             .assert_success()

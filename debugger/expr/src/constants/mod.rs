@@ -5,8 +5,11 @@ mod fold;
 mod index;
 mod resolve;
 
+use std::rc::Rc;
+
 use reprise_symbols::{Error, Result, invalid};
 use reprise_values::variables::Scope;
+use reprise_values::view::Supplement;
 
 pub(crate) use self::index::Index;
 use self::index::{ConstId, ScopeId};
@@ -31,6 +34,18 @@ pub(crate) fn find(scope: &Scope<'_>, path: &[String], reach: Reach) -> Result<O
     let Some(extras) = Extras::of(module) else {
         return Ok(None);
     };
+    // Parsing all sources would make the name of a static slow.
+    let declarations =
+        ["const", "as"].map(|word| format!("{word} {}", path.last().map_or("", String::as_str)));
+    let declares = |text: Rc<str>| declarations.iter().any(|it| text.contains(it));
+    let files = extras.sources.paths();
+    if !files
+        .iter()
+        .filter_map(|it| extras.source(it))
+        .any(declares)
+    {
+        return Ok(None);
+    }
     let index = (extras.constants).get_or_init(|| Index::new(module, &*extras.sources));
     let name = path.join("::");
     // A file that several crates include has a scope in each.

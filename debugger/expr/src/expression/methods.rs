@@ -97,6 +97,7 @@ impl<'a> Evaluator<'_, 'a> {
             }
             // A method of the user's may have the name of one of std's, and another meaning.
             if object.ty.library() != stdlib::NAME
+                && matches!(object.ty.shape(), Shape::Plain)
                 && object.ty.view().is_none()
                 && !matches!(name, "clone" | "to_owned")
                 && let Some(result) = self.own_method(object, name, arguments)?

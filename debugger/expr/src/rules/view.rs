@@ -1,11 +1,11 @@
 //! A rule, made ready for one type.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ops::ControlFlow::{self, Continue};
 
 use reprise_symbols::{Error, Result, Unavailable, invalid};
 use reprise_values::scalar::Scalar;
-use reprise_values::value::{Collection, Context, LAYOUT, Object, Value, Visit};
+use reprise_values::value::{At, Collection, Context, LAYOUT, Object, Value, Visit};
 use reprise_values::view::{Aspect, Generator, Sort, View};
 
 use super::Rule;
@@ -19,6 +19,8 @@ pub(super) struct RuleView {
     display: Option<Bound>,
     content: Option<Content>,
     missing: Option<Bound>,
+    /// The bytes of what that gives, which is of the type itself.
+    missing_bytes: OnceCell<Vec<u8>>,
     methods: Vec<(String, Bound)>,
     depth: Cell<u8>,
 }
@@ -77,6 +79,7 @@ impl RuleView {
             content: contents.pop(),
             missing: optional("missing", &rule.missing)?,
             methods: rule.methods.iter().map(method).collect::<Result<_>>()?,
+            missing_bytes: OnceCell::new(),
             depth: Cell::new(0),
         })
     }
@@ -91,7 +94,7 @@ impl RuleView {
             Aspect::Debug { is_alternate } => (self.debug.as_ref(), is_alternate),
             Aspect::Display { is_alternate } => (self.display.as_ref(), is_alternate),
             Aspect::Content => return self.content(cx, this, false),
-            Aspect::Missing => (self.missing.as_ref(), false),
+            Aspect::Missing => return self.missing(cx, this),
             Aspect::Method(name) => {
                 let method = self.methods.iter().find(|(other, _)| other == name);
                 (method.map(|(_, body)| body), false)
@@ -109,6 +112,18 @@ impl RuleView {
         // `self` means the fields.
         let is_this = matches!(value, Value::Object(it) if it.is_same(this));
         Ok((!(is_shown && is_this)).then_some(value))
+    }
+
+    fn missing<'a>(&'a self, cx: &Context<'a>, this: Object<'a>) -> Result<Option<Value<'a>>> {
+        let bytes = match (self.missing_bytes.get(), &self.missing) {
+            (Some(bytes), _) => bytes,
+            (None, None) => return Ok(None),
+            (None, Some(missing)) => {
+                let bytes = missing.apply(cx, this, false)?.encode(cx, this.ty)?;
+                self.missing_bytes.get_or_init(|| bytes)
+            }
+        };
+        Ok(Some(Value::Object(Object::new(this.ty, At::Bytes(bytes)))))
     }
 
     fn content<'a>(

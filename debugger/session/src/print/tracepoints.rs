@@ -20,6 +20,8 @@ use crate::{Position, Result};
 /// A hit that its note does not serve is cheap if the process has stopped there, and costly if it
 /// must be gone back to. So it stops at every hit until this many in a row have been served.
 const WARM_UP: u32 = 64;
+/// So many hits that run the program's code take about a second.
+const MANY_SLOW_HITS: u64 = 300;
 
 /// A print point at one address, in one frame.
 #[derive(Clone)]
@@ -96,6 +98,8 @@ struct TracepointLocation {
     condition_captures: usize,
     plan: Plan,
     misses: u64,
+    /// How many hits have run the program's code.
+    slow_hits: u64,
 }
 
 impl TracepointLocation {
@@ -176,6 +180,17 @@ impl TracepointLocation {
         if let Some(mistake) = evaluations.iter_mut().find_map(|it| it.mistake.take()) {
             return Err(mistake.into());
         }
+        self.slow_hits += u64::from(reads.is_none());
+        if self.slow_hits == MANY_SLOW_HITS && reads.is_none() {
+            let note = "each hit runs a method, a `Display` or a `Debug` of the program's, which is \
+                        slow; fields and `raw(value)` are quick";
+            process
+                .monitor
+                .remarks
+                .borrow_mut()
+                .notes
+                .push(note.to_owned());
+        }
         if self.actions.iter().any(|(action, ..)| action.backtrace) {
             let frames = process.frames(thread).unwrap_or_default();
             for Evaluation { hit, depth, .. } in &mut evaluations {
@@ -244,6 +259,7 @@ impl Tracepoints {
                         condition_captures: 0,
                         plan: Plan::default(),
                         misses: 0,
+                        slow_hits: 0,
                     });
                 location.needs_stop |= action.needs_stop();
                 let suffix = lines.during(action.epoch, |it| it.suffix(address, scope.depth()));
