@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 
 use serde_json::Value;
 
-use crate::tests_dir;
+use crate::{tests_dir, toolchain};
 
 /// How a program to be recorded is compiled. Both keep debug info.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
@@ -80,6 +80,8 @@ pub fn build_crate(folder: &str, profile: Profile) -> Result<PathBuf, String> {
     build.current_dir(tests_dir().join(folder));
     build.args(["build", "--locked", "--target-dir"]);
     build.arg(target_dir().join(name));
+    build.env("RUSTC", toolchain::rustc());
+    build.envs(toolchain::glibc_flag().map(|flag| ("CARGO_ENCODED_RUSTFLAGS", flag)));
     if profile == Profile::Release {
         build.arg("--release");
     }

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use crate::cargo::{Profile, target_dir};
-use crate::tests_dir;
+use crate::{tests_dir, toolchain};
 
 /// A `.rs` or `.c` file that compiles alone. Files that it includes are not part of the cache key.
 #[derive(Clone, Debug)]
@@ -87,6 +87,7 @@ impl Fixture {
             &self.flags,
             profile,
             compiler.version(),
+            toolchain::glibc_flag(),
         )
             .hash(&mut key);
         let folder = target_dir().join(format!("fixtures/{:016x}", key.finish()));
@@ -129,11 +130,6 @@ impl Fixture {
     }
 }
 
-/// The compiler of the Rust fixtures, for a test that must build one outside the cache.
-pub fn rustc() -> OsString {
-    Compiler::Rust.program()
-}
-
 #[derive(Clone, Copy)]
 enum Compiler {
     Rust,
@@ -150,11 +146,10 @@ impl Compiler {
     }
 
     fn program(self) -> OsString {
-        let (variable, default) = match self {
-            Self::Rust => ("RUSTC", "rustc"),
-            Self::C => ("CC", "cc"),
-        };
-        std::env::var_os(variable).unwrap_or_else(|| default.into())
+        match self {
+            Self::Rust => toolchain::rustc(),
+            Self::C => std::env::var_os("CC").unwrap_or_else(|| "cc".into()),
+        }
     }
 
     fn version(self) -> &'static [u8] {
@@ -167,9 +162,13 @@ impl Compiler {
 
     fn command(self, profile: Profile) -> Command {
         let mut command = Command::new(self.program());
+        if let Self::Rust = self {
+            command.args(toolchain::rust_flags());
+            command.env("RUSTC_BOOTSTRAP", "1");
+        }
         command.arg("-g").args(match (self, profile) {
-            (Self::Rust, Profile::Debug) => &["--edition=2024"][..],
-            (Self::Rust, Profile::Release) => &["--edition=2024", "-O"],
+            (Self::Rust, Profile::Debug) => &[][..],
+            (Self::Rust, Profile::Release) => &["-O"],
             (Self::C, Profile::Debug) => &["-pthread", "-O0"],
             (Self::C, Profile::Release) => &["-pthread", "-O2"],
         });

@@ -11,14 +11,16 @@ mod outcome;
 mod sandbox;
 pub mod secrets;
 mod tool;
+mod toolchain;
 mod watchdog;
 pub mod workloads;
 
 pub use cargo::{Profile, reprise_bin};
-pub use fixture::{Fixture, rustc};
+pub use fixture::Fixture;
 pub use outcome::{Ending, Outcome};
 pub use sandbox::{Recording, Sandbox};
 pub use tool::{skip, tool};
+pub use toolchain::{rust_flags, rust_version, rustc};
 pub use watchdog::{Aim, Watched};
 
 use std::path::Path;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Pid, StreamId, ThreadId};
+use reprise_abi::{Address, StreamId, ThreadId};
 use reprise_debugger::{Holder, Reason, Session, StackSummary, Task, TaskKind, Thread, Wait};
 use reprise_runtimes::{blocking, libtest, tokio};
 use reprise_symbols::Place;
@@ -47,7 +47,7 @@ fn process(trace: &Rc<Trace>, stream: StreamId) -> Result<Vec<String>> {
     // A pool of idle workers makes one paragraph.
     let mut alike: Vec<(Vec<ThreadId>, String)> = Vec::new();
     for thread in &threads {
-        let text = describe(trace, thread, &threads, &waits);
+        let text = describe(trace, thread, &waits);
         match alike.iter_mut().find(|(_, known)| *known == text) {
             Some((ids, _)) => ids.push(thread.id),
             None => alike.push((vec![thread.id], text)),
@@ -87,14 +87,14 @@ fn tasks(trace: &Trace, session: &mut Session) -> Vec<String> {
     tasks.iter().map(paragraph).chain(rest).collect()
 }
 
-fn describe(trace: &Trace, thread: &Thread, threads: &[Thread], waits: &[Wait]) -> String {
+fn describe(trace: &Trace, thread: &Thread, waits: &[Wait]) -> String {
     let places = thread.frames.iter().map(|frame| frame.place.clone());
-    let within = |place: &Place| place.function.as_deref() != Some(libtest::ENTRY);
+    let within = |place: &Place| !place.function.as_deref().is_some_and(libtest::is_entry);
     let places: Vec<_> = places.take_while(within).collect();
     if places.len() < thread.frames.len() && !places.iter().any(|place| place.is_user) {
         return "is the test harness".into();
     }
-    let mut lines = vec![activity(thread, threads, &places)];
+    let mut lines = vec![activity(thread, &places)];
     // An idle worker's own frames tell nothing.
     if places.iter().any(|it| it.is_user) || !(thread.in_call && places.iter().any(is_tokios)) {
         lines.extend(excerpt::stack(&StackSummary::of(trace, &places)));
@@ -122,7 +122,7 @@ fn subject(threads: &[ThreadId]) -> String {
     }
 }
 
-fn activity(thread: &Thread, threads: &[Thread], places: &[Place]) -> String {
+fn activity(thread: &Thread, places: &[Place]) -> String {
     if !thread.in_call {
         return "is running".into();
     }
@@ -132,22 +132,14 @@ fn activity(thread: &Thread, threads: &[Thread], places: &[Place]) -> String {
     let mut library: Vec<_> = library.filter_map(|p| p.function.as_deref()).collect();
     library.reverse();
 
-    let awaited = joined(&call, &library, threads)
+    let awaited = thread
+        .joins
         .map(|thread| format!("for thread {thread} to end"))
         .or_else(|| known_wait(&library, places).map(String::from));
     match awaited {
         Some(awaited) => format!("waits {awaited}"),
         None => in_kernel(&call),
     }
-}
-
-/// The C library joins a thread by waiting while a word still holds that thread's id.
-fn joined(call: &Call, library: &[&str], threads: &[Thread]) -> Option<ThreadId> {
-    let tid = Pid(call.args[2] as i32);
-    let thread = threads.iter().find(|thread| thread.tid == tid)?;
-    let is_private = call.args[1] & nix::libc::FUTEX_PRIVATE_FLAG as u64 != 0;
-    let is_join = !is_private || library.iter().any(|name| name.contains("join"));
-    (call.sysno() == Some(Sysno::futex) && is_join).then_some(thread.id)
 }
 
 /// The outermost function says most: a channel waits by parking, and a barrier on a condition.

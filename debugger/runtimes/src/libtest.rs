@@ -4,15 +4,18 @@ use crate::Function;
 
 /// The start of the paths of its functions.
 pub const PREFIX: &str = "test::";
-/// The function that the `main` of a test binary calls.
-pub const ENTRY: &str = "test::test_main_static";
 /// Any of its entry points. A program that has one is a test binary.
 pub const MAIN: Function = Function {
     runtime: "libtest",
     name: "test::test_main",
-    matches: |symbol| symbol.starts_with("test::test_main"),
+    matches: is_entry,
     is_implied_by: |symbol| symbol.starts_with("test::console::"),
 };
+
+/// Whether a function is one that the `main` of a test binary calls. Their names vary by release.
+pub fn is_entry(path: &str) -> bool {
+    path.starts_with("test::test_main")
+}
 
 /// Its exit status when a test has failed.
 pub const FAILED_STATUS: i32 = 101;

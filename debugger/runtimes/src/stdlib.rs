@@ -14,7 +14,11 @@ pub const SOURCES: &str = "/rustc/";
 
 /// Whether a source file is one of its own.
 pub fn is_source(file: &Path) -> bool {
+    // A distribution's compiler has them in `/usr/src`, and the component `rust-src` in the sysroot.
+    let file = file.to_string_lossy();
     file.starts_with(SOURCES)
+        || file.starts_with("/usr/src/rustc-")
+        || file.contains("/lib/rustlib/src/rust/library/")
 }
 
 /// Whether a path is of one of its items.
@@ -54,6 +58,31 @@ pub const DEFAULT_PARAMETERS: [&str; 2] = [
     ", alloc::alloc::Global>",
     ", std::hash::random::RandomState>",
 ];
+
+/// The state of a `Once` that has run, in Rust 1.`minor`. Debug info has no constants.
+pub fn once_complete(minor: Option<u32>) -> u32 {
+    match minor {
+        Some(..82) => 4,
+        Some(..90) => 3,
+        _ => 0,
+    }
+}
+
+/// The `ErrorKind`s of the errors whose kind has changed: each with the first minor release in which
+/// it holds, the latest first. Before that, they are [`UNCATEGORIZED`].
+pub const CHANGED_ERROR_KINDS: [(i32, &[(u32, &str)]); 5] = [
+    (23, &[(98, "TooManyOpenFiles")]),
+    (24, &[(98, "TooManyOpenFiles")]),
+    (95, &[(86, "Unsupported")]),
+    (115, &[(83, "InProgress")]),
+    (
+        122,
+        &[(85, "QuotaExceeded"), (0, "FilesystemQuotaExceeded")],
+    ),
+];
+/// The kind of an error that std has no other for.
+pub const UNCATEGORIZED: &str = "Uncategorized";
+
 /// The function that lists the environment without asking the C library.
 pub const LIST_ENVIRONMENT: &str = "std::env::vars_os";
 
@@ -80,7 +109,7 @@ pub const PANIC: Function = Function {
     is_implied_by: |symbol| symbol.starts_with("std::panicking::"),
 };
 const PANIC_NAME: &str = "rust_panic";
-/// The end of the name of the function that calls the panic hook.
+/// The end of the name of the function that calls the panic hook. It has the same first argument.
 pub const PANIC_HOOK: &str = "panic_with_hook";
 /// Likewise, of the function that passes on another panic's payload.
 pub const RESUME_UNWIND: &str = "resume_unwind";
@@ -141,7 +170,7 @@ pub fn may_unwind(path: &str) -> bool {
 pub const STARTUP: &str = "std::rt::";
 /// The module that starts and joins threads.
 pub const THREADS: &str = "std::thread::";
-/// The end of the name of the function that waits for a thread, on a word that holds its id.
+/// The end of the name of the function that waits for a thread.
 pub const JOIN: &str = "Thread::join";
 /// The type inside a `JoinHandle`.
 pub const JOIN_HANDLE: &str = "JoinInner";
@@ -158,8 +187,7 @@ pub const THREAD_LIFECYCLE: [&str; 5] = [
 /// Parts of the paths of the functions there that a program calls for its own ends.
 pub const THREAD_SERVICES: [&str; 5] = ["park", "sleep", "yield", "is_finished", "::local::"];
 
-/// Whether a function joins a thread. If a thread sleeps in one, but not in [`JOIN`], std has
-/// changed.
+/// Whether a function joins a thread.
 pub fn is_join(path: &str) -> bool {
     path.starts_with(THREADS) && path.contains(JOIN_HANDLE) && own_name(path) == "join"
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use reprise_abi::{Memory, Moment, Pid, Registers, StreamId, ThreadId};
-use reprise_replayer::Fate;
+use reprise_replayer::{Fate, ThreadView};
 use reprise_symbols::{Frame, Program};
 use reprise_trace::{Ending, Kind, Trace};
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,8 @@ pub struct Thread {
     pub is_running: bool,
     /// Whether it is inside a system call.
     pub in_call: bool,
+    /// The thread whose end it waits for, if it is in such a call.
+    pub joins: Option<ThreadId>,
     /// Its registers.
     pub registers: Registers,
     /// Its stack, innermost first.
@@ -191,16 +193,20 @@ impl Session {
         // The call that a process ends in has no event to say that it has begun.
         let never_returns = replay.moment() == replay.last_moment()
             && self.process.next_instruction().mnemonic() == iced_x86::Mnemonic::Syscall;
-        let describe = |view: reprise_replayer::ThreadView| Thread {
+        let views = replay.threads();
+        let in_call =
+            |view: &ThreadView| view.in_call || view.id == replay.thread() && never_returns;
+        let describe = |view: &ThreadView| Thread {
             id: view.id,
             tid: view.tid,
             is_running: view.id == replay.thread(),
-            in_call: view.in_call || view.id == replay.thread() && never_returns,
+            in_call: in_call(view),
+            joins: crate::waits::joined(&view.registers, &views).filter(|_| in_call(view)),
             registers: view.registers,
             frames: Focus::new(&self.process, self.focus.position, view.id)
                 .map_or_else(|_| Vec::new(), |focus| focus.frames.to_vec()),
         };
-        replay.threads().into_iter().map(describe).collect()
+        views.iter().map(describe).collect()
     }
 
     /// Looks at another thread, at the same moment. Steps will follow it.

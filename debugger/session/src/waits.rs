@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId};
+use reprise_abi::{Address, AddressRange, Gpr, Moment, Registers, ThreadId};
+use reprise_replayer::ThreadView;
 use reprise_runtimes::{LOCKS, Lock, parking_lot, stdlib};
 use reprise_symbols::Place;
 
@@ -99,7 +100,7 @@ impl Session {
         self.attempt(|Self { process, .. }| {
             let mut waits = Vec::new();
             for thread in threads.iter().filter(|thread| thread.in_call) {
-                let reason = match joined(thread, &threads) {
+                let reason = match thread.joins {
                     Some(joins) => Some(Reason::Join { joins }),
                     None => process.awaited_lock(thread, now)?,
                 };
@@ -127,9 +128,7 @@ fn unrecognised_wait(thread: &Thread) -> Option<Caveat> {
     }
     let (runtime, what) = match LOCKS.iter().find(|it| is_in(&it.is_acquire)) {
         Some(lock) => (lock.runtime, "lock"),
-        None if is_in(&stdlib::is_join) && !is_in(&|it| it.ends_with(stdlib::JOIN)) => {
-            (stdlib::NAME, "join")
-        }
+        None if is_in(&stdlib::is_join) => ("the C library", "join"),
         None => return None,
     };
     let missing = format!("thread {} waits in a {what} that is not listed", thread.id);
@@ -144,11 +143,18 @@ fn awaited_design(thread: &Thread) -> Option<(Address, &'static Lock)> {
     })
 }
 
-/// A join waits on a word that holds the other thread's id.
-fn joined(thread: &Thread, all: &[Thread]) -> Option<ThreadId> {
-    (thread.frames.iter()).find(|frame| name(frame).ends_with(stdlib::JOIN))?;
-    let expected = thread.registers[Gpr::Rdx] as i32;
-    Some(all.iter().find(|other| other.tid.0 == expected)?.id)
+/// The thread that a system call joins. It waits on the word that the kernel clears when that ends.
+pub(crate) fn joined(registers: &Registers, all: &[ThreadView]) -> Option<ThreadId> {
+    let call = Call::from_registers(registers);
+    let [word, operation, expected, ..] = call.args;
+    let is_shared = operation & libc::FUTEX_PRIVATE_FLAG as u64 == 0;
+    let is_joined = |other: &&ThreadView| match other.clear_tid {
+        // The first thread's word is not known. Before glibc 2.43, it holds the thread's id.
+        Address::NULL => is_shared && other.tid.0 == expected as i32,
+        cleared => cleared.0 == word,
+    };
+    let other = all.iter().find(is_joined)?;
+    (call.sysno() == Some(Sysno::futex)).then_some(other.id)
 }
 
 impl Process {

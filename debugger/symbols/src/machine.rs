@@ -62,11 +62,12 @@ impl Op {
             Operation::RegisterOffset {
                 register, offset, ..
             } => Self::Register(register, offset),
+            // LLVM 18 reads a float with the size of the vector register that it was spilled from.
             Operation::Deref {
-                size: size @ 1..=8,
+                size: size @ 1..,
                 space: false,
                 ..
-            } => Self::Load(size),
+            } => Self::Load(size.min(8)),
             Operation::Pick { index } => Self::Pick(index),
             Operation::Drop => Self::Drop,
             Operation::Swap => Self::Swap,

@@ -1,7 +1,7 @@
 //! `panic` finds what made the run fail, among panics that did not.
 
-use reprise_tests::Profile;
-use reprise_tests::checks::items;
+use reprise_tests::checks::{assert_says, items};
+use reprise_tests::{Fixture, Profile, cargo};
 
 use crate::{Case, fixture};
 
@@ -113,4 +113,45 @@ fn a_run_that_passed_has_no_failure() {
             .unwrap()
             .starts_with("nothing failed")
     );
+}
+
+#[test]
+fn a_message_survives_lto_with_panic_abort() {
+    let aborting = fixture("aborts").flags(["-Clto", "-Cpanic=abort"]);
+    let case = Case::record(aborting, Profile::Release, &[]);
+    let answer = case.ask(&["panic"]);
+    assert_eq!(answer["line"], case.fixture.line("fatal"), "{answer}");
+    assert_eq!(answer["message"], "too few: 1");
+}
+
+#[test]
+fn a_deadlock_through_a_join_is_a_cycle() {
+    let case = Case::record(fixture("failures"), Profile::Debug, &["joined"]);
+    assert_eq!(case.ask(&["panic"])["cycle"], serde_json::json!([1, 3]));
+    let binary = case.fixture.build(Profile::Debug);
+    let outcome = case.sandbox.record(binary, &["joined"]).outcome;
+    assert_says(&outcome, 124, &["thread 1 waits for thread 3 to end"]);
+}
+
+#[test]
+#[ignore = "builds libtest-mimic and proptest"]
+fn trials_and_properties_fail_where_their_assertions_do() {
+    let folder = "tests/debugger/fixtures/harnesses";
+    let source = Fixture::new(format!("{folder}/src/main.rs"));
+    for threads in ["--test-threads=1", "--test-threads=3"] {
+        let binary = cargo::built(folder, Profile::Debug);
+        let case = Case::of(binary, source.clone(), &[threads]);
+        assert_eq!(items(&case.ask(&["panic"])["tests"]).len(), 5);
+        case.check(&[
+            "panic 700.txt => assert",
+            "print n == 700",
+            "panic 600.txt => assert",
+            "print n == 600",
+            "panic refused => refuse",
+            "panic panics => assert",
+            "print n == 500",
+            "panic returns => prop_assert",
+            "print n == 500",
+        ]);
+    }
 }

@@ -1,6 +1,6 @@
 //! The forms that debug info comes in.
 
-use reprise_tests::{Profile, Sandbox, rustc};
+use reprise_tests::{Profile, Sandbox, rust_flags, rust_version, rustc};
 
 use crate::oracle::assert_logs_what_it_prints;
 use crate::{Recorded, fixture};
@@ -8,7 +8,10 @@ use crate::{Recorded, fixture};
 #[test]
 fn dwarf_5_with_v0_symbols_in_compressed_sections() {
     let flags = [
-        "-Cdwarf-version=5",
+        match rust_version() {
+            ..88 => "-Zdwarf-version=5",
+            _ => "-Cdwarf-version=5",
+        },
         "-Csymbol-mangling-version=v0",
         "-Clink-arg=-Wl,--compress-debug-sections=zlib",
     ];
@@ -23,7 +26,9 @@ fn split_debug_info() {
         // The fixture cache keeps only the executable.
         let mut rustc = sandbox.command(rustc());
         rustc
-            .args(["-g", "--edition=2024", &format!("-Csplit-debuginfo={kind}")])
+            .env("RUSTC_BOOTSTRAP", "1")
+            .args(rust_flags())
+            .args(["-g", &format!("-Csplit-debuginfo={kind}")])
             .arg(source.source());
         rustc
             .args((profile == Profile::Release).then_some("-O"))

@@ -1,7 +1,7 @@
 //! The tests that a run's harnesses list as failed, and the way to each.
 
 use reprise_abi::StreamId;
-use reprise_runtimes::libtest;
+use reprise_runtimes::{libtest, libtest_mimic};
 use reprise_trace::Ending;
 
 use super::Failure;
@@ -24,9 +24,13 @@ impl Session {
         if self.ending(stream)? != Some(TESTS_FAILED) || !self.binaries.has_user_code(stream)? {
             return Ok(Vec::new());
         }
-        let (harness, caveat) = runtimes::entries(&self.binaries.program(stream)?, &libtest::MAIN);
-        self.monitor.add_caveats(caveat);
-        if harness.is_empty() {
+        let program = self.binaries.program(stream)?;
+        let has_harness = [libtest::MAIN, libtest_mimic::MAIN].iter().any(|main| {
+            let (entries, caveat) = runtimes::entries(&program, main);
+            self.monitor.add_caveats(caveat);
+            !entries.is_empty()
+        });
+        if !has_harness {
             return Ok(Vec::new());
         }
         let known = self.panics.get(&stream).filter(|_| !self.is_what_if());
@@ -53,6 +57,15 @@ impl Session {
     }
 
     fn goto_last_line(&mut self, test: &FailedTest) -> Result<()> {
+        match test.start {
+            Some(start) => self.goto(start.into()).and_then(|()| self.select_frame(0)),
+            None => self.enter_test(test),
+        }?;
+        self.move_within(test, &Motion::Finish, Direction::Forward)?;
+        self.move_within(test, &Motion::Step, Direction::Backward)
+    }
+
+    fn enter_test(&mut self, test: &FailedTest) -> Result<()> {
         self.goto_process(test.stream)?;
         // The name is only the tail of a path, so it may fit a test in a module too.
         let is_in_test = |session: &Self| panics::path(session.frame()) == test.name;
@@ -60,8 +73,7 @@ impl Session {
         while !is_in_test(self) {
             self.move_within(test, &entry, Direction::Forward)?;
         }
-        self.move_within(test, &Motion::Finish, Direction::Forward)?;
-        self.move_within(test, &Motion::Step, Direction::Backward)
+        Ok(())
     }
 
     fn move_within(&mut self, test: &FailedTest, motion: &Motion, way: Direction) -> Result<()> {

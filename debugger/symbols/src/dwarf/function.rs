@@ -282,11 +282,11 @@ impl Function {
             .map_or(self.entry, |row| row.address)
     }
 
-    /// Whether this is the `main` that a test harness makes up, which has no column and no line but
-    /// the first of the crate's file.
+    /// Whether this is the `main` that a test harness makes up, which has no place but the very
+    /// start of the crate's file.
     pub fn is_made_up(&self, unit: Unit<'_>) -> bool {
         self.scopes.len() == 1
-            && self.rows(unit).all(|row| row.line <= 1 && row.column == 0)
+            && self.rows(unit).all(|row| row.line <= 1 && row.column <= 1)
             && unit.is_rust()
     }
 

@@ -119,6 +119,7 @@ pub(super) fn name_of(entry: Option<Entry<'_>>, depth: usize) -> String {
     };
     let inner = || name_of(entry.follow(DW_AT_type), depth + 1);
     entry.path().unwrap_or_else(|| match entry.tag() {
+        gimli::DW_TAG_array_type if is_unbounded(&entry) => format!("[{}]", inner()),
         gimli::DW_TAG_array_type => dimensions(&entry)
             .iter()
             .rfold(inner(), |element, len| format!("[{element}; {len}]")),
@@ -216,6 +217,14 @@ pub(super) fn dimensions(array: &Entry<'_>) -> Vec<u64> {
     tagged(array, gimli::DW_TAG_subrange_type)
         .map(len)
         .collect()
+}
+
+/// Whether a type is an array without a length: a slice, or C's flexible member.
+pub(super) fn is_unbounded(ty: &Entry<'_>) -> bool {
+    let bounds = [gimli::DW_AT_count, gimli::DW_AT_upper_bound];
+    ty.tag() == gimli::DW_TAG_array_type
+        && tagged(ty, gimli::DW_TAG_subrange_type)
+            .all(|range| bounds.iter().all(|&it| range.value(it).is_none()))
 }
 
 /// C gives all dimensions in one entry, and such an array is shown flat.

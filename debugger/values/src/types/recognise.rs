@@ -92,8 +92,10 @@ impl Finder<'_> {
             ("sync", _) if name.starts_with("Atomic") => self.part("value").map(Shape::Transparent),
             ("pin", "Pin")
             | ("boxed" | "error", "StringError")
-            | ("num", "NonZero" | "Wrapping" | "Saturating") => self.first(),
-            ("num", _) if path.contains("::niche_types::") => self.first(),
+            | ("num", "Wrapping" | "Saturating") => self.first(),
+            ("num", _) if name.starts_with("NonZero") || path.contains("::niche_types::") => {
+                self.first()
+            }
             ("time", "Nanoseconds") => self.first(),
             ("ops" | "range", _) if name.starts_with("Range") => self.range(name),
             ("time", "Duration") => Some(Shape::Duration {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use reprise_abi::Address;
+use reprise_runtimes::stdlib;
 use reprise_symbols::Unavailable;
 
 use super::{At, Collection, Context, Form, LAYOUT, List, Object, Range, Text, Value};
@@ -204,7 +205,7 @@ impl<'a> Object<'a> {
         Ok(match *guard {
             Guarded::Once { state } => {
                 let state = cx.number(self.at.offset(state), 4)? as u32;
-                Some(content).filter(|_| state == self.once_complete())
+                Some(content).filter(|_| state == stdlib::once_complete(self.ty.rust_version()))
             }
             Guarded::Variant(wanted) => {
                 let (name, payload) = content.payload(cx)?;
@@ -215,16 +216,6 @@ impl<'a> Object<'a> {
             }
             _ => Some(content),
         })
-    }
-
-    /// The state of a `Once` that has run. It is a constant, which debug info does not have.
-    fn once_complete(self) -> u32 {
-        /// The release since which it is 0.
-        const RENUMBERED: u32 = 90;
-        match self.ty.rust_version() {
-            Some(..RENUMBERED) => 3,
-            _ => 0,
-        }
     }
 
     fn guarded(

@@ -214,7 +214,7 @@ fn asker(program: &Program, frames: impl Iterator<Item = Frame>) -> Option<Asker
             return Some(Asker::User(frame.place));
         }
         // Its caller is the `main` that the compiler writes for tests, and puts in the user's file.
-        if name(&frame) == libtest::ENTRY {
+        if libtest::is_entry(name(&frame)) {
             return Some(Asker::Runtime);
         }
         let module = program.module_at(frame.lookup_pc);

@@ -2,13 +2,16 @@
 //!
 //! All this is read from stacks and messages, so it rests on the names that std gives its functions.
 
+mod search;
+
 use std::rc::Rc;
 
-use reprise_abi::{Address, Gpr, Memory, Moment, StreamId, ThreadId};
-use reprise_runtimes::{libtest, stdlib, tokio};
+use reprise_abi::{Address, Memory, Moment, StreamId, ThreadId};
+use reprise_runtimes::{libtest, libtest_mimic, stdlib, tokio};
 use reprise_symbols::Frame;
 use rustc_hash::FxHashMap;
 
+use self::search::Search;
 use crate::process::{Filter, Next, Process, Scan};
 use crate::stack::name;
 use crate::{Caveat, Result, runtimes};
@@ -28,6 +31,8 @@ pub struct FailedTest {
     pub panic: Option<Moment>,
     /// That panic's message.
     pub message: Option<String>,
+    /// When the harness called it, if its name is not that of a function.
+    pub(crate) start: Option<Moment>,
 }
 
 pub(crate) struct Panic {
@@ -44,11 +49,13 @@ pub(crate) struct Panic {
 enum Catcher {
     /// Outside `main`, which ends the process.
     Runtime,
-    /// In the test harness, around a test that has one of these names.
+    /// In the test harness, around a test that has one of these names. None may be known.
     Harness(Vec<String>),
     /// At the root of a thread or a task, for whoever joins it.
     Joiner,
-    /// In the program's own `catch_unwind`, or a library's.
+    /// In a library's `catch_unwind`.
+    Library,
+    /// In the program's own.
     Program,
 }
 
@@ -57,6 +64,8 @@ pub(crate) struct Panics {
     pub all: Vec<Panic>,
     /// The tests that the harness lists as failed. Only it knows which were meant to panic.
     failed_tests: Option<Vec<String>>,
+    /// libtest-mimic's trials, by name.
+    trials: FxHashMap<String, Moment>,
     /// Why some may be missing. Every answer that uses them repeats it.
     pub caveat: Option<Caveat>,
 }
@@ -84,11 +93,13 @@ impl Panics {
     pub fn of(process: &mut Process) -> Result<Self> {
         let (entries, caveat) = runtimes::entries(process.program(), &stdlib::PANIC);
         process.monitor.add_caveats(caveat.clone());
-        let filter = Filter::at(entries);
-        let mut all = Vec::new();
+        let mut search = Search::new(process.program());
+        let filter = Filter::at(entries.into_iter().chain(search.others.keys().copied()));
         let writes = process.listen(|process| {
             let visit = |process: &mut Process, is_last: bool| {
-                all.extend((!is_last).then(|| Panic::here(process)));
+                if !is_last {
+                    search.visit(process);
+                }
                 Ok(Next::<()>::Continue)
             };
             process
@@ -97,16 +108,19 @@ impl Panics {
         })?;
         let output: Vec<u8> = writes.into_iter().flat_map(|write| write.bytes).collect();
         let output = String::from_utf8_lossy(&output);
-        let names = output
-            .rsplit_once(libtest::FAILURES_HEADING)
-            .map(|(_, names)| {
-                let names = names
-                    .lines()
-                    .map_while(|line| line.strip_prefix(libtest::FAILURE_INDENT));
-                names.map(str::to_owned).collect()
-            });
+        let names: Option<Vec<_>> =
+            output
+                .rsplit_once(libtest::FAILURES_HEADING)
+                .map(|(_, names)| {
+                    let names = names
+                        .lines()
+                        .map_while(|line| line.strip_prefix(libtest::FAILURE_INDENT));
+                    names.map(str::to_owned).collect()
+                });
+        search.name_trials(names.as_deref().unwrap_or_default(), &output);
         Ok(Self {
-            all,
+            all: search.all,
+            trials: search.trials,
             failed_tests: names,
             caveat,
         })
@@ -118,7 +132,9 @@ impl Panics {
 
     /// The cause of the panic that ended `main`, or else of the first that failed a test.
     pub fn fatal(&self) -> Option<&Panic> {
-        let in_test = self.all.iter().position(|it| self.test_of(it).is_some());
+        let is_nameless = |it: &Panic| it.catcher == Catcher::Harness(Vec::new());
+        let in_test =
+            (self.all.iter()).position(|it| self.test_of(it).is_some() || is_nameless(it));
         let in_main = self
             .all
             .iter()
@@ -142,6 +158,7 @@ impl Panics {
             stream,
             panic: cause.map(|panic| panic.moment),
             message: cause.and_then(|panic| panic.message.clone()),
+            start: self.trials.get(name).copied(),
         };
         let mut tests = Vec::new();
         for (index, panic) in self.all.iter().enumerate() {
@@ -179,15 +196,14 @@ impl Panics {
             let (panic, earlier) = (&self.all[index], &self.all[..index]);
             let says = |text| panic.message.as_ref().is_some_and(|it| it.contains(text));
             let joined = |it: &Panic| it.catcher == Catcher::Joiner;
-            let caught = |it: &Panic| it.catcher == Catcher::Program && it.thread == panic.thread;
+            let is_caught = |it: &Panic| matches!(it.catcher, Catcher::Program | Catcher::Library);
+            let caught = |it: &Panic| is_caught(it) && it.thread == panic.thread;
             let cause = if panic.is_resumed || says(stdlib::PAYLOAD_TEXT) {
                 // A pool of threads catches a panic on one, and resumes it on another.
-                let anywhere = || {
-                    earlier
-                        .iter()
-                        .rposition(|it| it.catcher == Catcher::Program)
-                };
+                let anywhere = || earlier.iter().rposition(is_caught);
                 (earlier.iter().rposition(|it| joined(it) || caught(it))).or_else(anywhere)
+            } else if let Some(quoted) = panic.quoted(earlier) {
+                Some(quoted)
             } else {
                 (earlier.iter().rposition(joined)).filter(|_| secondary.clone().any(says))
             };
@@ -200,20 +216,30 @@ impl Panics {
 }
 
 impl Panic {
-    /// The panic that a process at the entry of `rust_panic` is about to raise.
-    fn here(process: &Process) -> Self {
+    /// The panic that a process is about to raise, in one of libtest-mimic's trials or not.
+    fn here(process: &Process, message: Option<String>, trial: Option<&String>) -> Self {
         let replay = &process.replay;
         let frames = process.frames(replay.thread()).unwrap_or_default();
-        let payload = [Gpr::Rdi, Gpr::Rsi].map(|gpr| Address(replay.registers()[gpr]));
         Self {
             moment: replay.moment(),
             thread: replay.thread(),
-            message: message(replay.memory(), payload),
-            catcher: catcher(&frames),
+            message,
+            catcher: catcher(&frames, trial),
             is_resumed: frames
                 .iter()
                 .any(|it| name(it).ends_with(stdlib::RESUME_UNWIND)),
         }
+    }
+
+    /// The panic that this one reports, as a property test does once it has shrunk its input: the
+    /// thread's last, if a library caught that and this one's message holds its message.
+    fn quoted(&self, earlier: &[Self]) -> Option<usize> {
+        let index = earlier.iter().rposition(|it| it.thread == self.thread)?;
+        let (report, message) = (self.message.as_ref()?, earlier[index].message.as_ref()?);
+        // An `unwrap` shows the message as a literal.
+        let is_quoted = report.contains(message) || report.contains(&format!("{message:?}"));
+        let is_cause = is_quoted && earlier[index].catcher == Catcher::Library;
+        (is_cause && self.catcher != Catcher::Library).then_some(index)
     }
 }
 
@@ -224,14 +250,16 @@ pub(crate) fn path(frame: &Frame) -> String {
     parts.join("::")
 }
 
-fn catcher(frames: &[Frame]) -> Catcher {
+fn catcher(frames: &[Frame], trial: Option<&String>) -> Catcher {
     let is_catch =
         |frame: &Frame| (stdlib::CATCH_UNWIND.iter()).any(|prefix| name(frame).starts_with(prefix));
     let Some(catch) = frames.iter().position(is_catch) else {
         return Catcher::Runtime;
     };
     let owner = frames[catch..].iter().find(|frame| !is_catch(frame));
-    let owner = owner.filter(|frame| !frame.place.is_user).map_or("", name);
+    let Some(owner) = owner.filter(|frame| !frame.place.is_user).map(name) else {
+        return Catcher::Program;
+    };
     if owner.starts_with(stdlib::STARTUP) {
         Catcher::Runtime
     } else if owner.starts_with(libtest::PREFIX) {
@@ -239,10 +267,12 @@ fn catcher(frames: &[Frame]) -> Catcher {
         let outermost = frames[..catch].iter().rfind(|it| it.place.is_user);
         let others = frames[..catch].iter().filter(|it| !it.place.is_user);
         Catcher::Harness(outermost.into_iter().chain(others).map(path).collect())
+    } else if owner.starts_with(libtest_mimic::PREFIX) {
+        Catcher::Harness(trial.into_iter().cloned().collect())
     } else if owner.starts_with(stdlib::THREADS) || owner.starts_with(tokio::TASKS) {
         Catcher::Joiner
     } else {
-        Catcher::Program
+        Catcher::Library
     }
 }
 
