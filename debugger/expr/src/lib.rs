@@ -13,14 +13,18 @@ mod expression;
 mod format;
 mod inspect;
 pub mod outline;
+mod parameters;
 mod prepared;
 mod rules;
 mod supplement;
+mod returned;
 
 pub use call::Call;
 pub use expression::{Expression, Requirement};
 pub use format::Format;
 pub use inspect::{Inspector, Local, Located, Printed};
+pub use parameters::PreparedArguments;
 pub use prepared::{PreparedCondition, PreparedFormat};
 pub use rules::Rules;
 pub use supplement::{Sources, supplement};
+pub use returned::{CallStart, Outcome, PreparedResult};

@@ -59,6 +59,11 @@ pub const DEFAULT_PARAMETERS: [&str; 2] = [
     ", std::hash::random::RandomState>",
 ];
 
+/// The module of the atomics. They are `repr(C)`, so none is passed as the scalar that it holds.
+pub const ATOMICS: &str = "core::sync::atomic::";
+/// The minor release since which no result of more than two words is returned in registers.
+pub const TWO_WORD_RESULTS: u32 = 84;
+
 /// The state of a `Once` that has run, in Rust 1.`minor`. Debug info has no constants.
 pub fn once_complete(minor: Option<u32>) -> u32 {
     match minor {

@@ -12,6 +12,7 @@
 mod binaries;
 mod breakpoint;
 mod breakpoint_id;
+mod calls;
 mod caveat;
 pub mod command;
 mod command_state;
@@ -51,6 +52,7 @@ pub mod withholding;
 pub use binaries::Binaries;
 pub use breakpoint::{Breakpoint, Trigger};
 pub use breakpoint_id::BreakpointId;
+pub use calls::FunctionCall;
 pub use caveat::{Answer, Caveat, CaveatKind};
 pub use error::{Error, Result};
 pub use failure::{Failure, is_failure};

@@ -6,6 +6,7 @@ mod inputs;
 mod libraries;
 mod logging;
 mod prompt;
+mod results;
 mod runtimes;
 mod shapes;
 mod stepping;

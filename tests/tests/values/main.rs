@@ -11,6 +11,7 @@ mod lifetimes;
 mod moves;
 mod oracle;
 mod own_code;
+mod returns;
 mod scopes;
 
 use std::path::{Path, PathBuf};

@@ -1,6 +1,6 @@
 //! Plans calls of the program's own functions. A [`Runner`] runs them.
 
-mod abi;
+pub(crate) mod abi;
 mod arguments;
 mod lookup;
 

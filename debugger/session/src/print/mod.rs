@@ -12,7 +12,7 @@ use reprise_symbols::{self as symbols, Frame, Location, Program};
 use reprise_trace::Mapped;
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::plan::Partial;
+pub(crate) use self::plan::{Partial, PlannedProbe, Watched, batch_after};
 use self::tracepoints::Action;
 pub(crate) use self::tracepoints::{Evaluation, Tracepoints};
 use crate::epochs::{ModuleEpoch, ModuleEpochs};

@@ -11,13 +11,79 @@ use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, Unreadable};
 use reprise_expr::Requirement;
 use reprise_replayer::{Capture, Probe};
 
+use crate::process::LARGE_BATCH;
+
 /// The longest capture. Copying more takes about as long as a stop.
 const LONGEST: i64 = 16 << 10;
 /// How far from a pointer its fields or first elements are taken to lie.
 const NEAR: u64 = 4096;
 
+/// How many hits to note at a time, when their notes have served so many in a row.
+///
+/// A hit that its note does not serve is cheap if the process has stopped there, and costly if it
+/// must be gone back to. So at first it stops at every hit.
+pub(crate) fn batch_after(streak: u32) -> u32 {
+    const WARM_UP: u32 = 64;
+    match streak {
+        ..WARM_UP => 1,
+        _ => streak.saturating_mul(4).min(LARGE_BATCH),
+    }
+}
+
+/// A probe that learns what to copy.
+pub(crate) struct PlannedProbe {
+    pub probe: Probe,
+    /// How many of its captures serve to test a condition, before those of the plan.
+    condition_captures: usize,
+    plan: Plan,
+    misses: u64,
+}
+
+impl PlannedProbe {
+    pub fn new(probe: Probe) -> Self {
+        Self {
+            probe,
+            condition_captures: 0,
+            plan: Plan::default(),
+            misses: 0,
+        }
+    }
+
+    /// Has it leave out the hits that fail a requirement. It must have learnt nothing yet.
+    pub fn require(&mut self, requirement: &Requirement) {
+        let probe = &mut self.probe;
+        let mut word = requirement.register.map_or(Probe::ZERO, Probe::register);
+        for (index, &displacement) in requirement.loads.iter().enumerate() {
+            probe.captures.push(Capture::new(word, displacement, 8));
+            word = probe.start_of(index);
+        }
+        (probe.captures).push(Capture::sieve(word, requirement.size, requirement.bounds));
+        self.condition_captures = probe.captures.len();
+    }
+
+    /// Takes in the reads of a hit that its note did not serve. Returns whether the probe has changed.
+    ///
+    /// A new probe means translating its function again, so after many misses the plan is
+    /// updated ever less often.
+    pub fn learn(&mut self, registers: &Registers, reads: &[AddressRange], memory: &dyn Memory) -> bool {
+        const EAGER: u64 = 16;
+        self.misses += 1;
+        if self.misses > EAGER && !self.misses.is_power_of_two() {
+            return false;
+        }
+        let old = self.plan.clone();
+        if old.is_full() {
+            self.plan = Plan::default();
+        }
+        let cfa = (self.probe.frame).map(|_| self.probe.frame_address(registers));
+        (self.plan).learn(registers, cfa.unwrap_or(registers.sp()), reads, memory);
+        self.plan.apply(&mut self.probe, self.condition_captures);
+        self.plan != old
+    }
+}
+
 /// Memory that remembers what was read from it.
-pub(super) struct Watched<'a> {
+pub(crate) struct Watched<'a> {
     memory: &'a dyn Memory,
     reads: RefCell<Vec<AddressRange>>,
 }
@@ -91,7 +157,7 @@ struct Piece {
 
 /// What one probe copies.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Plan {
+struct Plan {
     pieces: Vec<Piece>,
 }
 
@@ -203,16 +269,6 @@ impl Plan {
             probe.captures.push(Capture::new(base, piece.start, len));
         }
     }
-}
-
-/// Makes a probe that has no captures yet leave out the hits that fail a requirement.
-pub(super) fn require(probe: &mut Probe, requirement: &Requirement) {
-    let mut word = requirement.register.map_or(Probe::ZERO, Probe::register);
-    for (index, &displacement) in requirement.loads.iter().enumerate() {
-        probe.captures.push(Capture::new(word, displacement, 8));
-        word = probe.start_of(index);
-    }
-    (probe.captures).push(Capture::sieve(word, requirement.size, requirement.bounds));
 }
 
 /// The pointer through which `address` was most likely reached. A register may well hold a stale

@@ -3,23 +3,19 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use reprise_abi::{Address, AddressRange, Memory, Moment, Registers, ThreadId, VectorState};
+use reprise_abi::{Address, Memory, Moment, Registers, ThreadId, VectorState};
 use reprise_expr::{PreparedCondition, PreparedFormat};
-use reprise_replayer::Probe;
 use reprise_symbols::{self as symbols, LinePoint, Program};
 use reprise_values::value::Code;
 use rustc_hash::FxHashMap;
 
-use super::plan::{Partial, Plan, Watched, require};
+use super::plan::{Partial, PlannedProbe, Watched, batch_after};
 use super::{Bound, Hit, PrintPoint};
 use crate::epochs::ModuleEpoch;
 use crate::lines::{self, Lines};
-use crate::process::{Filter, LARGE_BATCH, Process};
+use crate::process::{Filter, Process};
 use crate::{Position, Result};
 
-/// A hit that its note does not serve is cheap if the process has stopped there, and costly if it
-/// must be gone back to. So it stops at every hit until this many in a row have been served.
-const WARM_UP: u32 = 64;
 /// So many hits that run the program's code take about a second.
 const MANY_SLOW_HITS: u64 = 300;
 
@@ -93,11 +89,7 @@ struct TracepointLocation {
     /// Each with its owner and its position's depth. Outer frames come first.
     actions: Vec<(Action, usize, Option<u32>)>,
     needs_stop: bool,
-    probe: Probe,
-    /// How many of the probe's captures serve to test a condition, before those of the plan.
-    condition_captures: usize,
-    plan: Plan,
-    misses: u64,
+    planned: PlannedProbe,
     /// How many hits have run the program's code.
     slow_hits: u64,
 }
@@ -108,8 +100,7 @@ impl TracepointLocation {
         if let [(action, ..)] = &self.actions[..]
             && let Some(requirement) = action.condition.as_ref().and_then(|it| it.requirement())
         {
-            require(&mut self.probe, &requirement);
-            self.condition_captures = self.probe.captures.len();
+            self.planned.require(&requirement);
         }
     }
 
@@ -199,34 +190,8 @@ impl TracepointLocation {
             }
         }
         let is_changed = (reads.filter(|_| !self.needs_stop))
-            .is_some_and(|reads| self.learn(&registers, &reads, process.replay.memory()));
+            .is_some_and(|reads| self.planned.learn(&registers, &reads, process.replay.memory()));
         Ok((evaluations, is_changed))
-    }
-
-    /// A new probe means translating its function again, so after many misses the plan is
-    /// updated ever less often.
-    fn learn(
-        &mut self,
-        registers: &Registers,
-        reads: &[AddressRange],
-        memory: &dyn Memory,
-    ) -> bool {
-        const EAGER: u64 = 16;
-        self.misses += 1;
-        if self.misses > EAGER && !self.misses.is_power_of_two() {
-            return false;
-        }
-        let old = self.plan.clone();
-        if old.is_full() {
-            self.plan = Plan::default();
-        }
-        let cfa = self
-            .probe
-            .frame
-            .map(|_| self.probe.frame_address(registers));
-        (self.plan).learn(registers, cfa.unwrap_or(registers.sp()), reads, memory);
-        self.plan.apply(&mut self.probe, self.condition_captures);
-        self.plan != old
     }
 }
 
@@ -255,10 +220,7 @@ impl Tracepoints {
                     .or_insert_with(|| TracepointLocation {
                         actions: Vec::new(),
                         needs_stop: false,
-                        probe: lines::probe(address, cfa),
-                        condition_captures: 0,
-                        plan: Plan::default(),
-                        misses: 0,
+                        planned: PlannedProbe::new(lines::probe(address, cfa)),
                         slow_hits: 0,
                     });
                 location.needs_stop |= action.needs_stop();
@@ -278,7 +240,9 @@ impl Tracepoints {
     }
 
     fn filter_for(locations: &FxHashMap<Address, TracepointLocation>) -> Filter {
-        Filter::new(lines::fixed(locations.values().map(|it| it.probe.clone())))
+        Filter::new(lines::fixed(
+            locations.values().map(|it| it.planned.probe.clone()),
+        ))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -304,11 +268,7 @@ impl Tracepoints {
 
     /// Runs some of the way to `until`, and returns the evaluations there, in order.
     pub fn advance(&mut self, process: &mut Process, until: Moment) -> Result<Vec<Evaluation>> {
-        let batch = match self.streak {
-            ..WARM_UP => 1,
-            streak => streak.saturating_mul(4).min(LARGE_BATCH),
-        };
-        process.run(&self.filter, Some(until), batch)?;
+        process.run(&self.filter, Some(until), batch_after(self.streak))?;
 
         self.collect(process)
     }
@@ -321,7 +281,7 @@ impl Tracepoints {
                 continue;
             };
             let (memory, before) = (
-                Partial::new(hit.note.memory(&location.probe)),
+                Partial::new(hit.note.memory(&location.planned.probe)),
                 evaluations.len(),
             );
             let needs_code = Cell::new(false);

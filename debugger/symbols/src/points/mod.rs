@@ -7,6 +7,7 @@
 
 pub(crate) mod code;
 mod copies;
+mod exits;
 mod flow;
 mod graph;
 mod resumption;
@@ -16,6 +17,7 @@ use std::cmp::Ordering;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::code::decode;
+pub use self::exits::{Exits, ResultRegisters};
 pub use self::flow::Touched;
 use self::graph::{reach_back, reach_on};
 use crate::Module;

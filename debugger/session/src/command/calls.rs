@@ -1,0 +1,112 @@
+//! `calls`, and the value that `finish` answers with.
+
+use std::sync::Arc;
+
+use reprise_abi::ThreadId;
+use reprise_expr::Printed;
+use serde::Serialize;
+
+use super::Variable;
+use crate::calls::OpenCall;
+use crate::{Arrival, Direction, Error, FunctionCall, Motion, Position, Result, Session};
+
+/// What a call has returned.
+#[derive(Clone, Debug, Serialize)]
+pub struct Returned {
+    /// Its text, unless the call never returned.
+    pub value: Option<String>,
+    /// The name of its type.
+    #[serde(rename = "type")]
+    pub type_name: Option<String>,
+}
+
+/// A row of `calls`.
+#[derive(Debug, Serialize)]
+pub struct CallRow {
+    /// When the call came to its first line.
+    #[serde(rename = "moment")]
+    pub position: Position,
+    /// The thread that made it.
+    pub thread: ThreadId,
+    /// The function's path.
+    pub function: Option<Arc<str>>,
+    /// What it was given.
+    pub arguments: Vec<Variable>,
+    /// What it gave back.
+    #[serde(flatten)]
+    pub returned: Returned,
+    /// All that in one line.
+    pub text: String,
+}
+
+impl From<Option<Printed>> for Returned {
+    fn from(printed: Option<Printed>) -> Self {
+        let (value, type_name) = printed.map(|it| (it.text, it.type_name)).unzip();
+        Self { value, type_name }
+    }
+}
+
+impl CallRow {
+    /// `name` is the function as the user has written it.
+    fn new(name: &str, call: FunctionCall) -> Self {
+        let mut text = format!("{name}(");
+        for (index, argument) in call.arguments.iter().enumerate() {
+            let comma = if index == 0 { "" } else { ", " };
+            text.extend([comma, &argument.name, ": ", &argument.value.text]);
+        }
+        match &call.value {
+            Some(value) => text.extend([") -> ", &value.text]),
+            None => text += ") never returned",
+        }
+        let variable = |it: reprise_expr::Local| Variable {
+            name: it.name,
+            shown: it.value.into(),
+        };
+        Self {
+            position: call.position,
+            thread: call.thread,
+            function: call.function,
+            arguments: call.arguments.into_iter().map(variable).collect(),
+            returned: call.value.into(),
+            text,
+        }
+    }
+}
+
+impl Session {
+    pub(super) fn list_calls(&mut self, function: &str, condition: Option<&str>) -> Result<Vec<CallRow>> {
+        let mut all = Vec::new();
+        self.calls(function, condition, self.style(), |calls| {
+            all.extend(calls.into_iter().map(|it| CallRow::new(function, it)));
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    /// Leaves `count` frames, and says what the last of them returns.
+    pub(super) fn finish(&mut self, direction: Direction, count: u64) -> Result<(Arrival, Option<Returned>)> {
+        let stop = self.travel(&Motion::Finish, direction, count.saturating_sub(1))?;
+        if count == 0 || !matches!(stop, Arrival::Done) {
+            return Ok((stop, None));
+        }
+        let call = self.open_call();
+        let stop = self.travel(&Motion::Finish, direction, 1)?;
+        let returned = match stop {
+            Arrival::Interrupted => None,
+            _ => self.returned(&call, direction)?,
+        };
+        Ok((stop, returned))
+    }
+
+    /// The move stands even if the search for the value is interrupted.
+    fn returned(&mut self, call: &OpenCall, direction: Direction) -> Result<Option<Returned>> {
+        let until = (direction == Direction::Forward).then_some(self.position().moment);
+        match self.result_of(call, until, self.style()) {
+            Err(Error::Interrupted) => {
+                self.note("the search for the call's result was interrupted");
+                Ok(None)
+            }
+            value => Ok(Some(value?.into())),
+        }
+    }
+}
