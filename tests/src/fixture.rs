@@ -164,7 +164,7 @@ impl Compiler {
         let mut command = Command::new(self.program());
         if let Self::Rust = self {
             command.args(toolchain::rust_flags());
-            command.env("RUSTC_BOOTSTRAP", "1");
+            command.env("RUSTC_BOOTSTRAP", toolchain::bootstrap());
         }
         command.arg("-g").args(match (self, profile) {
             (Self::Rust, Profile::Debug) => &[][..],

@@ -20,7 +20,7 @@ pub use fixture::Fixture;
 pub use outcome::{Ending, Outcome};
 pub use sandbox::{Recording, Sandbox};
 pub use tool::{skip, tool};
-pub use toolchain::{rust_flags, rust_version, rustc};
+pub use toolchain::{bootstrap, rust_flags, rust_version, rustc};
 pub use watchdog::{Aim, Watched};
 
 use std::path::Path;

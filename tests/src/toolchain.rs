@@ -22,7 +22,7 @@ pub fn rust_version() -> u32 {
     *MINOR
 }
 
-/// The flags that a fixture is compiled with. They need `RUSTC_BOOTSTRAP=1`.
+/// The flags that a fixture is compiled with. They go with [`bootstrap`].
 ///
 /// Fixtures are written for today's Rust, of which an older compiler has some as unstable features.
 pub fn rust_flags() -> Vec<String> {
@@ -40,6 +40,11 @@ pub fn rust_flags() -> Vec<String> {
     flags.push("--edition=2024".into());
     flags.extend(glibc_flag());
     flags
+}
+
+/// The value of `RUSTC_BOOTSTRAP`. On a newer compiler, a 1 would turn on the defaults of nightly.
+pub fn bootstrap() -> &'static str {
+    if rust_version() < 89 { "1" } else { "0" }
 }
 
 /// The flag that makes a Rust program run on the C library in `REPRISE_TEST_GLIBC`, if that is set.

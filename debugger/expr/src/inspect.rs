@@ -154,7 +154,12 @@ impl<'a> Inspector<'a> {
 }
 
 impl Printed {
-    pub(crate) fn new<'a>(cx: &Context<'a>, value: Value<'a>, style: Style, is_unverified: bool) -> Self {
+    pub(crate) fn new<'a>(
+        cx: &Context<'a>,
+        value: Value<'a>,
+        style: Style,
+        is_unverified: bool,
+    ) -> Self {
         let (type_name, mut text) = (value.type_name(), style.text(cx, value));
         if is_unverified {
             mark_unverified(&mut text, 0);

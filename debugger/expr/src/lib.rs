@@ -15,9 +15,9 @@ mod inspect;
 pub mod outline;
 mod parameters;
 mod prepared;
+mod returned;
 mod rules;
 mod supplement;
-mod returned;
 
 pub use call::Call;
 pub use expression::{Expression, Requirement};
@@ -25,6 +25,6 @@ pub use format::Format;
 pub use inspect::{Inspector, Local, Located, Printed};
 pub use parameters::PreparedArguments;
 pub use prepared::{PreparedCondition, PreparedFormat};
+pub use returned::{CallStart, Outcome, PreparedResult};
 pub use rules::Rules;
 pub use supplement::{Sources, supplement};
-pub use returned::{CallStart, Outcome, PreparedResult};

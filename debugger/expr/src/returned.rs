@@ -33,6 +33,7 @@ pub struct PreparedResult {
     candidates: Vec<Passing>,
     /// Whether the optimiser has changed the signature, and so perhaps dropped some of the result.
     is_changed: bool,
+    is_optimised: bool,
     /// The future, if the function is the body of `async` code.
     future: Option<TypeId>,
     exits: Exits,
@@ -109,6 +110,7 @@ impl PreparedResult {
                 .filter(|_| future != Some(None))
                 .unwrap_or_default(),
             is_changed: convention == Some(no_call) || !unit.is_rust() && symbol().contains('.'),
+            is_optimised: unit.is_optimised(),
             future: future.flatten(),
             exits: program.exits(entry)?,
             places: RefCell::default(),
@@ -161,15 +163,12 @@ impl PreparedResult {
     }
 
     /// The result, given the state at the function's `ret` or just after it.
-    pub fn read(
-        &self,
-        start: &CallStart,
-        registers: &Registers,
-        vectors: Option<&VectorState>,
-        memory: &dyn Memory,
-        style: Style,
-    ) -> Outcome {
-        let cx = &Context::new(&self.program, Known::all(registers, vectors), memory);
+    pub fn read(&self, start: &CallStart, cx: &Context<'_>, style: Style) -> Outcome {
+        let Known {
+            values: registers,
+            vectors,
+            ..
+        } = cx.machine.registers;
         let mut bytes = [0; 32];
         let mut read = || {
             let at = match self.place(start)? {
@@ -194,6 +193,7 @@ impl PreparedResult {
                 cx,
                 Value::Object(object),
                 style,
+                false,
             )))
         };
         read().unwrap_or_else(Outcome::Unknown)
@@ -206,15 +206,16 @@ impl PreparedResult {
     /// Where a large result is: at the first argument. Only unoptimised code gives that back in `rax`.
     fn pointer(&self, start: &CallStart, registers: &Registers) -> Result<Address, Unavailable> {
         const LARGEST_STACK: u64 = 1 << 30;
-        let gives_back = !(self.exits.left & ResultRegisters::holding(1, 0)).is_empty();
         let pointer = match start.arguments {
             Some([first, _]) => Address(first),
-            None if gives_back => Address(registers[Gpr::Rax]),
+            None if !self.is_optimised => Address(registers[Gpr::Rax]),
             None => return Err(NO_PLACE),
         };
-        let is_sure = start.arguments.is_some() && !self.is_changed;
+        // The optimiser drops an argument that is always the same static.
         let is_in_caller = pointer.0.wrapping_sub(registers.sp().0) < LARGEST_STACK;
-        (is_sure || is_in_caller).then_some(pointer).ok_or(NO_PLACE)
+        (!self.is_changed || is_in_caller)
+            .then_some(pointer)
+            .ok_or(NO_PLACE)
     }
 
     fn place(&self, start: &CallStart) -> Result<&Passing, Unavailable> {

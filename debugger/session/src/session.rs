@@ -39,7 +39,7 @@ pub(crate) struct Focus {
 }
 
 /// A position, a thread and a frame, as a link or a client keeps them in order to come back.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
     /// The text of a [`Position`].
     pub moment: String,

@@ -124,6 +124,7 @@ impl Adapter {
             stops_on_entry: launch.stop_on_entry == Some(true),
             has_started: false,
             failure: None,
+            returned: None,
             pending: Some(FollowUp::Greet),
         });
         Ok(Body::Absent)

@@ -24,6 +24,8 @@ pub struct Debuggee {
     pub has_started: bool,
     /// The failure that it has last stopped for, until it moves on.
     pub failure: Option<Failure>,
+    /// What the call returned that it has last stepped out of, and the frame that this has led to.
+    pub returned: Option<(Selection, Outline)>,
     /// What is left to do once the request has its answer.
     pub pending: Option<FollowUp>,
 }

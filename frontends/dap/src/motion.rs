@@ -5,7 +5,7 @@
 use anyhow::{Context, Result};
 use reprise_debugger::Direction::{self, Forward};
 use reprise_debugger::command::{Command, Reply};
-use reprise_debugger::types::ThreadId;
+use reprise_debugger::types::{Outline, ThreadId};
 use reprise_debugger::{BreakpointId, Error, Motion, StopReason};
 use serde::Deserialize;
 
@@ -73,7 +73,7 @@ impl Debuggee {
             return;
         };
         let is_first = matches!(pending, FollowUp::Start);
-        self.failure = None;
+        (self.failure, self.returned) = (None, None);
         let stop = match pending {
             FollowUp::Greet => return self.greet(),
             FollowUp::Quit => return wire::event(Event::Terminated {}),
@@ -124,6 +124,11 @@ impl Debuggee {
         };
         let edge = arrived.edge.map(|edge| edge.to_string());
         self.failure = arrived.failure;
+        let returned = arrived.returned.and_then(|it| it.value.zip(it.type_name));
+        self.returned = returned.map(|(value, type_name)| {
+            let row = Outline::leaf("(returned)", value, type_name);
+            (self.session.selection(), row)
+        });
         match (arrived.stop, &self.failure) {
             (_, Some(failure)) => ("exception", Some(failure.to_string()), None),
             (Some(StopReason::Start), _) => ("entry", edge, None),

@@ -86,7 +86,9 @@ impl Debuggee {
         Ok(match &container.parent {
             Some(parent) => self.session.outline_children(&parent.branch, page)?,
             None => {
-                let all = (0..).zip(self.session.outline_locals()?);
+                let returned = self.returned.iter().filter(|it| it.0 == container.frame);
+                let returned = returned.map(|it| it.1.clone());
+                let all = (0..).zip(returned.chain(self.session.outline_locals()?));
                 let wanted = all.filter(|(number, _)| page.contains(number));
                 wanted.map(|(_, row)| row).collect()
             }

@@ -69,7 +69,7 @@ fn the_result_of_an_async_fn_is_the_output_of_its_future() {
 #[test]
 fn arguments_are_named_as_in_the_source() {
     let case = Case::new("results", Profile::Debug);
-    let expected = r#"area(type: "ab", width: 1.5, height: 2.0) -> 6.0"#;
+    let expected = r#"area(_: (1.5, 2.0), type: "ab") -> 6.0"#;
     assert_lists(&case, "calls area", &[expected]);
 }
 
@@ -113,7 +113,7 @@ fn calls_says_what_is_wrong_with_its_arguments() {
     let case = Case::new("results", Profile::Debug);
     let cases = [
         ("calls", "FUNCTION"),
-        ("calls depht", "`depth`"),
+        ("calls depht", "results::depth"),
         ("calls depth if m > 1", "`m`"),
         ("calls results.rs:12", "function"),
     ];

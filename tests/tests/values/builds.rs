@@ -1,6 +1,6 @@
 //! The forms that debug info comes in.
 
-use reprise_tests::{Profile, Sandbox, rust_flags, rust_version, rustc};
+use reprise_tests::{Profile, Sandbox, bootstrap, rust_flags, rust_version, rustc};
 
 use crate::oracle::assert_logs_what_it_prints;
 use crate::{Recorded, fixture};
@@ -26,7 +26,7 @@ fn split_debug_info() {
         // The fixture cache keeps only the executable.
         let mut rustc = sandbox.command(rustc());
         rustc
-            .env("RUSTC_BOOTSTRAP", "1")
+            .env("RUSTC_BOOTSTRAP", bootstrap())
             .args(rust_flags())
             .args(["-g", &format!("-Csplit-debuginfo={kind}")])
             .arg(source.source());

@@ -183,6 +183,7 @@ impl Generator {
     #[inline(never)]
     {qualifier} fn f(n: usize, given: {name}) -> {name} {{
         unsafe {{ std::arch::asm!(\"/* {index} {{}} */\", in(reg) n) }};
+        #[cfg(debug_assertions)] black_box(&given);
         {body}
     }}
     #[inline(never)]
@@ -253,10 +254,7 @@ fn check(profile: Profile) {
         wrong.join("\n")
     );
     let unknown = calls.iter().filter(|it| is_unknown(&it["value"])).count();
-    eprintln!(
-        "{profile:?}: {unknown} of {} results are unknown",
-        calls.len()
-    );
+    println!("{profile:?}: {unknown} of {} are unknown", calls.len());
     assert!(3 * unknown < calls.len(), "{unknown} results are unknown");
     assert_eq!(
         answer["caveats"].is_array(),

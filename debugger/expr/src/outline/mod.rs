@@ -39,6 +39,24 @@ pub struct Outline {
     pub branch: Branch,
 }
 
+impl Outline {
+    /// A row that is only text: no expression names it, and it cannot be opened.
+    pub fn leaf(name: &str, summary: String, type_name: String) -> Self {
+        Self {
+            name: name.to_owned(),
+            summary,
+            type_name,
+            expression: None,
+            children: 0,
+            is_indexed: false,
+            branch: Branch {
+                root: String::new(),
+                path: Vec::new(),
+            },
+        }
+    }
+}
+
 /// The path from the root of a tree to one of its rows. It holds no state, so it means the same at
 /// any moment and in any session.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

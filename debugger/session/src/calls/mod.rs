@@ -280,7 +280,7 @@ impl Process {
         let first_role = usize::from(call.moment.pc == callee.entry);
         tracker.adopt(listed, cfa, callee, start);
         if is_at_ret {
-            probes.pass_live(self, tracker, first_role, false);
+            probes.pass_live(self, tracker, first_role, false)?;
         }
         let mut over = tracker.take(false);
         if over.is_empty() {

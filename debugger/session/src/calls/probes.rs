@@ -1,5 +1,6 @@
 //! The probes that follow calls, and the loop that hands their passes to a [`Tracker`].
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -7,13 +8,15 @@ use reprise_abi::{Address, Gpr, Memory, Moment, ThreadId};
 use reprise_replayer::{Capture, Probe};
 use reprise_runtimes::stdlib;
 use reprise_symbols::Program;
+use reprise_values::value::Code;
 use rustc_hash::FxHashMap;
 
 use super::tracker::{Callee, Miss, Role, State, Tracker};
+use crate::Result;
 use crate::epochs::ModuleEpoch;
+use crate::lines::{self, Lines};
 use crate::print::{Partial, PlannedProbe, Watched, batch_after};
 use crate::process::{Filter, Process, Scan};
-use crate::{Result, lines};
 
 /// One probed address.
 struct Site {
@@ -89,23 +92,26 @@ impl CallProbes {
             let missed = process.replay.hits().find_map(|hit| {
                 let site = self.sites.get(&hit.moment.pc)?;
                 let memory = Partial::new(hit.note.memory(&site.planned.probe));
+                let needs_code = Cell::new(false);
                 let state = State {
                     moment: hit.moment,
                     thread: hit.thread,
                     registers: &hit.registers(),
                     memory: &memory,
+                    code: Code::Deferred(&needs_code),
+                    program: process.program(),
                     vectors: None,
                     is_whole: &|| memory.sufficed(),
                 };
                 streak = streak.saturating_add(1);
-                let miss = site.pass(process, tracker, 0, &state).err()?;
+                let miss = site.pass(&process.lines, tracker, 0, &state).err()?;
                 Some((hit.moment, miss))
             });
             // The passes after it depend on it, so the run goes on from there.
             if let Some((moment, (role, miss))) = &missed {
                 process.seek(*moment)?;
                 streak = 0;
-                if self.pass_live(process, tracker, *role, matches!(miss, Miss::Memory)) {
+                if self.pass_live(process, tracker, *role, matches!(miss, Miss::Memory))? {
                     filter = self.filter();
                 }
             }
@@ -119,26 +125,39 @@ impl CallProbes {
     /// probe has learnt to copy more.
     pub fn pass_live(
         &mut self,
-        process: &Process,
+        process: &mut Process,
         tracker: &mut Tracker,
         first: usize,
         learns: bool,
-    ) -> bool {
-        let replay = &process.replay;
-        let Some(site) = self.sites.get_mut(&replay.moment().pc) else {
-            return false;
+    ) -> Result<bool> {
+        let (replay, lines) = (&process.replay, process.lines.clone());
+        let (moment, thread, registers) = (replay.moment(), replay.thread(), *replay.registers());
+        let Some(site) = self.sites.get_mut(&moment.pc) else {
+            return Ok(false);
         };
-        let watched = Watched::new(replay.memory());
-        let state = State {
-            moment: replay.moment(),
-            thread: replay.thread(),
-            registers: replay.registers(),
-            memory: &watched,
-            vectors: Some(&|| replay.vectors(replay.thread())),
-            is_whole: &|| true,
+        let mut pass = |first, memory: &dyn Memory, code: Code<'_>, vectors: &dyn Fn() -> _| {
+            let state = State {
+                moment,
+                thread,
+                registers: &registers,
+                memory,
+                code,
+                program: lines.program(),
+                vectors: Some(vectors),
+                is_whole: &|| true,
+            };
+            site.pass(&lines, tracker, first, &state).err()
         };
-        let is_taken = site.pass(process, tracker, first, &state).is_ok();
-        is_taken && learns && site.planned.learn(replay.registers(), &watched)
+        let (watched, needs_code) = (Watched::new(replay.memory()), Cell::new(false));
+        let vectors = || replay.vectors(thread);
+        let Some((role, _)) = pass(first, &watched, Code::Deferred(&needs_code), &vectors) else {
+            return Ok(
+                learns && (site.planned).learn(&registers, &watched.reads(), replay.memory())
+            );
+        };
+        let vectors = vectors();
+        process.in_scratch(|copy| pass(role, copy, Code::Allowed(copy), &|| vectors.clone()))?;
+        Ok(false)
     }
 }
 
@@ -146,13 +165,13 @@ impl Site {
     /// After a miss, says which role has met it.
     fn pass(
         &self,
-        process: &Process,
+        lines: &Lines,
         tracker: &mut Tracker,
         first: usize,
         state: &State<'_>,
     ) -> Result<(), (usize, Miss)> {
         let roles = self.roles.iter().enumerate().skip(first);
-        let mut present = roles.filter(|(_, it)| it.0 == process.lines.epoch.get());
+        let mut present = roles.filter(|(_, it)| it.0 == lines.epoch.get());
         present.try_for_each(|(index, it)| tracker.pass(&it.1, state).map_err(|miss| (index, miss)))
     }
 }

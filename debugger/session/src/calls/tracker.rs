@@ -11,8 +11,10 @@ use reprise_abi::{Address, Gpr, Memory, Moment, Registers, ThreadId, VectorState
 use reprise_expr::{
     CallStart, Outcome, PreparedArguments, PreparedCondition, PreparedResult, Printed,
 };
-use reprise_symbols::{LinePoint, Unavailable, invalid};
+use reprise_symbols::registers::Known;
+use reprise_symbols::{LinePoint, Program, Unavailable, invalid};
 use reprise_values::Style;
+use reprise_values::value::{Code, Context};
 use rustc_hash::FxHashMap;
 
 use super::{FunctionCall, INLINED};
@@ -58,6 +60,8 @@ pub(super) struct State<'a> {
     pub thread: ThreadId,
     pub registers: &'a Registers,
     pub memory: &'a dyn Memory,
+    pub code: Code<'a>,
+    pub program: &'a Program,
     /// Gives the vector registers. A note has none.
     pub vectors: Option<&'a dyn Fn() -> Option<VectorState>>,
     /// Whether the memory has had all that was read so far.
@@ -68,6 +72,8 @@ pub(super) struct State<'a> {
 pub(super) enum Miss {
     Memory,
     Vectors,
+    /// The program's own `Debug` or method must be run.
+    Code,
 }
 
 impl State<'_> {
@@ -78,8 +84,19 @@ impl State<'_> {
         }
     }
 
+    fn context<'a>(&'a self, vectors: &'a Option<VectorState>) -> Context<'a> {
+        let registers = Known::all(self.registers, vectors.as_ref());
+        let mut cx = Context::new(self.program, registers, self.memory);
+        cx.code = self.code;
+        cx
+    }
+
+    /// Whether all that was evaluated so far had what it needed.
     fn check(&self) -> Result<(), Miss> {
-        (self.is_whole)().then_some(()).ok_or(Miss::Memory)
+        match self.code {
+            Code::Deferred(is_wanted) if is_wanted.get() => Err(Miss::Code),
+            _ => (self.is_whole)().then_some(()).ok_or(Miss::Memory),
+        }
     }
 }
 
@@ -241,15 +258,14 @@ impl Tracker {
         let verdict = match &line.condition {
             Some(condition) => {
                 let vectors = state.vectors(condition.needs_all_registers())?;
-                condition.holds(registers, vectors.as_ref(), memory)
+                condition.holds(registers, vectors.as_ref(), memory, state.code)
             }
             None => Ok(true),
         };
         let mut arguments = None;
         if matches!(verdict, Ok(true)) {
             let vectors = state.vectors(line.arguments.needs_all_registers())?;
-            arguments =
-                Some((line.arguments).read(registers, vectors.as_ref(), memory, self.style));
+            arguments = Some((line.arguments).read(Some(&state.context(&vectors)), self.style));
         }
         state.check()?;
         if let Err(error) = verdict {
@@ -293,13 +309,7 @@ impl Tracker {
                 }
                 true => {
                     let vectors = state.vectors(result.needs_vectors(start))?;
-                    result.read(
-                        start,
-                        state.registers,
-                        vectors.as_ref(),
-                        state.memory,
-                        self.style,
-                    )
+                    result.read(start, &state.context(&vectors), self.style)
                 }
             });
         }
@@ -349,7 +359,7 @@ impl Tracker {
                     position,
                     thread,
                     function,
-                    arguments.missing(),
+                    arguments.read(None, self.style),
                 )))
             }
         }

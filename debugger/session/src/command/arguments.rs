@@ -1,6 +1,7 @@
 //! Reading the arguments of those commands that have more than a word or a count.
 
 use reprise_abi::{Pid, StreamId, ThreadId};
+use reprise_symbols::Location;
 
 use super::syntax::{self, count, number};
 use super::{Command, Notation, Spec};
@@ -115,6 +116,16 @@ pub fn log(session: &Session, text: &str) -> Result<Command> {
     let mut point = PrintPoint::new(session.location(location)?, &format, condition)?;
     point.backtrace = after_flag.is_some();
     Ok(Command::Log(vec![point], None))
+}
+
+pub fn calls(_: &Session, text: &str) -> Result<Command> {
+    let (function, condition) = syntax::split_condition(text)?;
+    match function.parse() {
+        Ok(Location::Function(path)) => Ok(Command::Calls(path, condition.map(Into::into))),
+        _ => refuse!(
+            "expected a function, not `{function}`\nhelp: as in `calls Bank::transfer`; `log` takes a line"
+        ),
+    }
 }
 
 pub fn origin(_: &Session, text: &str) -> Result<Command> {

@@ -1,14 +1,14 @@
 //! `calls`, and the value that `finish` answers with.
 
-use std::sync::Arc;
+use std::fmt;
 
 use reprise_abi::ThreadId;
 use reprise_expr::Printed;
 use serde::Serialize;
 
-use super::Variable;
+use super::{Listener, Reply, Row, Variable};
 use crate::calls::OpenCall;
-use crate::{Arrival, Direction, Error, FunctionCall, Motion, Position, Result, Session};
+use crate::{Direction, Error, FunctionCall, Motion, Position, Result, Session, StopReason};
 
 /// What a call has returned.
 #[derive(Clone, Debug, Serialize)]
@@ -29,7 +29,7 @@ pub struct CallRow {
     /// The thread that made it.
     pub thread: ThreadId,
     /// The function's path.
-    pub function: Option<Arc<str>>,
+    pub function: Option<String>,
     /// What it was given.
     pub arguments: Vec<Variable>,
     /// What it gave back.
@@ -43,6 +43,15 @@ impl From<Option<Printed>> for Returned {
     fn from(printed: Option<Printed>) -> Self {
         let (value, type_name) = printed.map(|it| (it.text, it.type_name)).unzip();
         Self { value, type_name }
+    }
+}
+
+impl fmt::Display for Returned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.value {
+            Some(value) => write!(f, "The call returns {value}"),
+            None => write!(f, "The call never returns"),
+        }
     }
 }
 
@@ -65,7 +74,7 @@ impl CallRow {
         Self {
             position: call.position,
             thread: call.thread,
-            function: call.function,
+            function: call.function.as_deref().map(Into::into),
             arguments: call.arguments.into_iter().map(variable).collect(),
             returned: call.value.into(),
             text,
@@ -74,25 +83,33 @@ impl CallRow {
 }
 
 impl Session {
-    pub(super) fn list_calls(&mut self, function: &str, condition: Option<&str>) -> Result<Vec<CallRow>> {
-        let mut all = Vec::new();
-        self.calls(function, condition, self.style(), |calls| {
-            all.extend(calls.into_iter().map(|it| CallRow::new(function, it)));
-            Ok(())
-        })?;
-        Ok(all)
+    pub(super) fn list_calls(
+        &mut self,
+        function: &str,
+        condition: Option<&str>,
+        listener: Listener<'_>,
+    ) -> Result<Reply> {
+        let row = |call| Row::Call(CallRow::new(function, call));
+        self.list_rows("call", listener, |session, sink| {
+            let sink = |calls: Vec<_>| sink(calls.into_iter().map(row).collect());
+            session.calls(function, condition, session.style(), sink)
+        })
     }
 
     /// Leaves `count` frames, and says what the last of them returns.
-    pub(super) fn finish(&mut self, direction: Direction, count: u64) -> Result<(Arrival, Option<Returned>)> {
+    pub(super) fn finish(
+        &mut self,
+        direction: Direction,
+        count: u64,
+    ) -> Result<(StopReason, Option<Returned>)> {
         let stop = self.travel(&Motion::Finish, direction, count.saturating_sub(1))?;
-        if count == 0 || !matches!(stop, Arrival::Done) {
+        if count == 0 || !matches!(stop, StopReason::Done) {
             return Ok((stop, None));
         }
         let call = self.open_call();
         let stop = self.travel(&Motion::Finish, direction, 1)?;
         let returned = match stop {
-            Arrival::Interrupted => None,
+            StopReason::Interrupted => None,
             _ => self.returned(&call, direction)?,
         };
         Ok((stop, returned))

@@ -31,6 +31,10 @@ impl Session {
                 let functions = self.program().user_functions().into_iter();
                 (files.chain(functions.flat_map(|path| tails(&path, "::")))).collect()
             }
+            _ if usage.starts_with("FUNCTION") && arguments.is_empty() => {
+                let functions = self.program().user_functions().into_iter();
+                functions.flat_map(|path| tails(&path, "::")).collect()
+            }
             "[FILE]" => files.collect(),
             "TOPIC" => Vec::from(["breakpoints", "locals", "threads", "registers"].map(Into::into)),
             _ if usage.contains("MARK") => self.commands.bookmarks.marks.keys().cloned().collect(),

@@ -9,7 +9,7 @@ use reprise_trace::Kind;
 use reprise_words as words;
 use serde::Serialize;
 
-use super::{Listener, Reply, SourceLine, Update};
+use super::{CallRow, Listener, Reply, SourceLine, Update};
 use crate::{
     Assignment, Caveat, CaveatKind, Hit, OutputLine, Position, PrintPoint, Result, Session,
     Undecided,
@@ -21,6 +21,8 @@ use crate::{
 pub enum Row {
     /// Of `log`.
     Hit(Hit),
+    /// Of `calls`.
+    Call(CallRow),
     /// Of `history`.
     Value(Assignment),
     /// Of `output`.
@@ -32,6 +34,7 @@ impl Row {
     pub fn summary(&self) -> (Position, ThreadId, &str) {
         match self {
             Self::Hit(it) => (it.position, it.thread, &it.text),
+            Self::Call(it) => (it.position, it.thread, &it.text),
             Self::Value(it) => (it.moment.into(), it.thread, &it.text),
             Self::Output(it) => (it.moment.into(), it.thread, &it.text),
         }
@@ -79,12 +82,12 @@ pub struct LineCount {
 }
 
 /// Takes the next rows of a list.
-type RowSink<'a> = &'a mut dyn FnMut(Vec<Row>) -> Result<()>;
+pub(super) type RowSink<'a> = &'a mut dyn FnMut(Vec<Row>) -> Result<()>;
 
 impl Session {
     /// Passes the rows that `find` finds on to the listener, and makes them those that `hit N`
     /// chooses from. The rows so far can be gone to even if the rest was interrupted.
-    fn list_rows(
+    pub(super) fn list_rows(
         &mut self,
         noun: &'static str,
         listener: Listener<'_>,

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod breakpoints;
+mod calls;
 mod completion;
 mod failure;
 mod lists;
@@ -25,6 +26,7 @@ use reprise_abi::{StreamId, ThreadId};
 use reprise_symbols::{Frame, Location};
 use serde::Serialize;
 
+pub use self::calls::*;
 pub use self::failure::*;
 pub use self::lists::*;
 pub use self::machine::*;
@@ -91,6 +93,8 @@ pub enum Command {
         follow: bool,
     },
     History(String),
+    /// Of a function, with a condition.
+    Calls(String, Option<String>),
     LineCounts(Option<PathBuf>),
     Output(String),
     Events(String),
@@ -277,6 +281,9 @@ impl Session {
             Command::Examine(request) => Reply::Dump(self.examine(request)?),
             Command::Log(points, only) => self.list_hits(&points, only, listener)?,
             Command::Origin { expression, follow } => self.origin(expression, follow)?,
+            Command::Calls(function, condition) => {
+                self.list_calls(&function, condition.as_deref(), listener)?
+            }
             Command::History(expression) => self.list_values(&expression, listener)?,
             Command::LineCounts(file) => Reply::LineCounts(self.count_lines(file.as_deref())?),
             Command::Output(text) => self.list_output(&text, listener)?,

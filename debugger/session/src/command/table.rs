@@ -37,6 +37,9 @@ impl Spec {
             .iter()
             .filter(|it| it.name().starts_with(word))
             .collect();
+        // `cal` is `call`, though it also begins `calls`.
+        let is_stem = |stem: &&&Self| begun.iter().all(|it| it.name().starts_with(stem.name()));
+        let exact = exact.or(begun.iter().find(is_stem).copied());
         let distance = |spec: &&Self| strsim::osa_distance(word, spec.name());
         let near = SPECS.iter().filter(|it| distance(it) <= word.len() / 3);
         match (exact, &begun[..], near.min_by_key(distance)) {
@@ -112,7 +115,7 @@ commands! {
         ["step", "s"] "[COUNT]" "Go to the next line of your own code, into calls\n\
             It passes through libraries, and so enters your closure in an iterator chain."
             => |_, text| Ok(Travel(Motion::Step, Forward, count(text)?));
-        ["finish", "fin"] "[COUNT]" "Run until the selected frame returns"
+        ["finish", "fin"] "[COUNT]" "Run until the selected frame returns, and show its result"
             => |_, text| Ok(Travel(Motion::Finish, Forward, count(text)?));
         ["until", "u"] "[COUNT|LOCATION]" "Go to a later line, and so out of a loop; or to a location\n\
             Examples:\n  until\n  until bank.rs:42"
@@ -204,6 +207,10 @@ commands! {
             log Bank::transfer \"{self.accounts[0].name}\" if amount > 100\n  \
             log --backtrace Bank::open \"{name}\""
             => arguments::log;
+        ["calls"] "FUNCTION [if EXPR]" "List every call, with its arguments and what it returned\n\
+            `hit N` goes to the start of one.\n\
+            Examples:\n  calls Bank::transfer\n  calls parse if text.is_empty()"
+            => arguments::calls;
         ["origin"] "EXPR" "Go back to the write that made a value\n\
             Examples:\n  origin account.balance\n  \
             origin --follow total\t(through moves, to where it was computed or read in)"

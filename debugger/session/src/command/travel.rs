@@ -7,7 +7,7 @@ use reprise_trace::{Ending, Origin};
 use reprise_words as words;
 use serde::Serialize;
 
-use super::{Instruction, Reply};
+use super::{Instruction, Reply, Returned};
 use crate::error::refuse;
 use crate::{Direction, Failure, Motion, Position, Result, Session, StopReason, is_failure};
 
@@ -23,6 +23,9 @@ pub struct Arrived {
     /// The failure, if `ContinueToFailure` has stopped there.
     #[serde(flatten)]
     pub failure: Option<Failure>,
+    /// What the call returns that a `finish` has left.
+    #[serde(flatten)]
+    pub returned: Option<Returned>,
     /// The instruction that runs next, after a step by instructions.
     #[serde(skip)]
     pub instruction: Option<Instruction>,
@@ -144,7 +147,10 @@ impl Session {
         count: u64,
     ) -> Result<Arrived> {
         let thread = self.thread();
-        let stop = self.undoably(|session| session.travel(&motion, direction, count))?;
+        let (stop, returned) = self.undoably(|session| match motion {
+            Motion::Finish => session.finish(direction, count),
+            _ => Ok((session.travel(&motion, direction, count)?, None)),
+        })?;
         if let StopReason::Breakpoint {
             undecided: Some(error),
             ..
@@ -168,6 +174,7 @@ impl Session {
         let is_by_instruction = motion == Motion::Instruction;
         Ok(Arrived {
             stop: Some(stop),
+            returned,
             instruction: is_by_instruction.then(|| self.next_instruction()).flatten(),
             ..self.describe_arrival(is_at_edge.then_some(direction))?
         })

@@ -89,7 +89,7 @@ impl Session {
         self.commands.detail = detail;
     }
 
-    fn style(&self) -> Style {
+    pub(super) fn style(&self) -> Style {
         let limit = match self.commands.detail {
             Detail::Whole => Style::FULL.limit,
             Detail::Screenful => 8000,

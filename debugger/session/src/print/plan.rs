@@ -65,7 +65,12 @@ impl PlannedProbe {
     ///
     /// A new probe means translating its function again, so after many misses the plan is
     /// updated ever less often.
-    pub fn learn(&mut self, registers: &Registers, reads: &[AddressRange], memory: &dyn Memory) -> bool {
+    pub fn learn(
+        &mut self,
+        registers: &Registers,
+        reads: &[AddressRange],
+        memory: &dyn Memory,
+    ) -> bool {
         const EAGER: u64 = 16;
         self.misses += 1;
         if self.misses > EAGER && !self.misses.is_power_of_two() {

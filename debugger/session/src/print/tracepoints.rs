@@ -189,8 +189,10 @@ impl TracepointLocation {
                 hit.frames = entered.cloned().collect();
             }
         }
-        let is_changed = (reads.filter(|_| !self.needs_stop))
-            .is_some_and(|reads| self.planned.learn(&registers, &reads, process.replay.memory()));
+        let is_changed = (reads.filter(|_| !self.needs_stop)).is_some_and(|reads| {
+            self.planned
+                .learn(&registers, &reads, process.replay.memory())
+        });
         Ok((evaluations, is_changed))
     }
 }

@@ -60,7 +60,7 @@ impl Process {
         }
     }
 
-    fn in_scratch<T>(&mut self, action: impl FnOnce(&Scratch<'_>) -> T) -> Result<T> {
+    pub(crate) fn in_scratch<T>(&mut self, action: impl FnOnce(&Scratch<'_>) -> T) -> Result<T> {
         self.program().note_experiment();
         let monitor = self.monitor.clone();
         self.replay.trial(|replay| {

@@ -49,7 +49,7 @@ const WRITE_CHAR: &[u8] = &[
 /// What an evaluation is told when the replay itself has failed. Nobody sees its answer.
 const BROKEN: Unavailable = Unavailable::Unknown("result");
 
-pub(super) struct Scratch<'a> {
+pub(crate) struct Scratch<'a> {
     state: RefCell<State<'a>>,
     monitor: &'a Monitor,
 }

@@ -4,6 +4,7 @@ mod coroutine;
 mod locator;
 mod optimized_out;
 mod ownership;
+mod parameters;
 mod scope;
 mod statics;
 mod storage;

@@ -82,7 +82,7 @@ impl Query {
                 .find(|(site, _)| site.line == hit.line && site.file == hit.file)
                 .map_or(0, |&(_, series)| series),
             command::Row::Output(line) => (line.channel == Channel::Stderr).into(),
-            command::Row::Value(_) => 0,
+            command::Row::Value(_) | command::Row::Call(_) => 0,
         };
         session.execute(command, &mut |update| match update {
             Update::Note(text) => {

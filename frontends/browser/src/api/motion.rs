@@ -132,7 +132,8 @@ fn news(answer: Answer<Reply>) -> Option<News> {
         Reply::Arrived(arrived) => {
             let headline = match arrived.stop {
                 Some(StopReason::Interrupted) => "Stopped".into(),
-                _ => arrived.edge?.to_string(),
+                _ => (arrived.edge.map(|it| it.to_string()))
+                    .or(arrived.returned.map(|it| it.to_string()))?,
             };
             let text = [vec![headline], answer.notes].concat().join("; ");
             News::Remark { text }

@@ -28,7 +28,7 @@ pub fn row(number: usize, row: &Row) -> String {
         Row::Hit(hit) => callers(hit).fold(text.into(), |all, it| format!("{all}\n{it}")),
         Row::Value(value) => format!("{text}  {DIM}in{DIM:#} {}", place(&value.place)),
         Row::Output(line) if line.channel == Channel::Stderr => format!("{STDERR}{text}{STDERR:#}"),
-        Row::Output(_) => text.into(),
+        Row::Output(_) | Row::Call(_) => text.into(),
     };
     numbered(number, position, thread, &text)
 }

@@ -57,6 +57,7 @@ pub fn arrived(session: &Session, arrived: &Arrived) -> Vec<String> {
     let next = (arrived.instruction.iter()).map(|it| code::instruction(it, true));
     headline
         .into_iter()
+        .chain(arrived.returned.iter().map(ToString::to_string))
         .chain(position(session))
         .chain(next)
         .collect()

@@ -45,6 +45,7 @@ const scenarios = {
     assert.deepEqual([editor.frame.line, await editor.value("amount")], [editor.line("fee"), row.amount]);
     await editor.go("stepOut");
     assert.equal(editor.frame.line, editor.line("net"));
+    assert.equal((await editor.locals())["(returned)"].value, String(Number(row.amount) % 7));
 
     await editor.breakAt([]);
     const failure = await editor.go("continue");
