@@ -77,7 +77,13 @@ pub fn built(folder: &'static str, profile: Profile) -> &'static Path {
 pub fn build_crate(folder: &str, profile: Profile) -> Result<PathBuf, String> {
     let name = folder.rsplit_once('/').map_or(folder, |(_, name)| name);
     let mut build = command();
-    build.current_dir(tests_dir().join(folder));
+    // It may have a second manifest, for a compiler without the edition 2024.
+    let (usual, oldest) = (
+        tests_dir().join(folder),
+        tests_dir().join(folder).join("oldest"),
+    );
+    let is_old = toolchain::rust_version() < 85 && oldest.exists();
+    build.current_dir(if is_old { oldest } else { usual });
     build.args(["build", "--locked", "--target-dir"]);
     build.arg(target_dir().join(name));
     build.env("RUSTC", toolchain::rustc());

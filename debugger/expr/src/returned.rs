@@ -17,6 +17,7 @@ use reprise_values::Style;
 use reprise_values::layout::{Kind, TypeId, TypeTable};
 use reprise_values::types::Type;
 use reprise_values::value::{At, Context, Object, Value};
+use reprise_values::variables::future_type;
 
 use crate::Printed;
 use crate::call::abi::{Leaf, Passing, c_result, rust_results};
@@ -34,6 +35,7 @@ pub struct PreparedResult {
     /// Whether the optimiser has changed the signature, and so perhaps dropped some of the result.
     is_changed: bool,
     is_optimised: bool,
+    is_async: bool,
     /// The future, if the function is the body of `async` code.
     future: Option<TypeId>,
     exits: Exits,
@@ -71,14 +73,9 @@ impl PreparedResult {
         let image = program.image_at(entry)?;
         let (unit, function) = image.module.dwarf().function_at(image.linked(entry))?;
         let declaration = unit.entry(function.root().offset)?;
-        let type_of = |entry: &Entry<'_>| {
-            let id = entry.ty()?.id();
-            Some(Type::new(
-                image,
-                TypeTable::of_module(&image.module).of(Some(id)),
-            ))
-        };
-        let (ty, is_async) = (type_of(&declaration), function.root().is_coroutine(unit));
+        let types = TypeTable::of_module(&image.module);
+        let ty = (declaration.ty()).map(|it| Type::new(image, types.of(Some(it.id()))));
+        let is_async = function.root().is_coroutine(unit);
         let candidates = match ty {
             _ if !unit.index().has_types && unit.is_rust() => None,
             None => Some(vec![Passing::Scalars(Vec::new())]),
@@ -87,17 +84,7 @@ impl PreparedResult {
             }
             Some(ty) => rust_results(ty),
         };
-        // Its first parameter is a `Pin<&mut Future>`.
-        let future = || {
-            let origin = declaration.follow(gimli::DW_AT_abstract_origin);
-            let mut children = origin.as_ref().unwrap_or(&declaration).children();
-            let pin = type_of(&children.find(|it| it.tag() == gimli::DW_TAG_formal_parameter)?)?;
-            match pin.get(pin.fields().first()?.member.ty).kind() {
-                Kind::Pointer(pointer) => Some(pointer.target),
-                _ => None,
-            }
-        };
-        let future = is_async.then(future);
+        let future = (is_async.then(|| future_type(image, &declaration)).flatten()).map(|it| it.id);
         let convention = declaration.inherited(|it| it.value(gimli::DW_AT_calling_convention));
         let no_call = gimli::AttributeValue::CallingConvention(gimli::DW_CC_nocall);
         // GCC marks a changed copy only in its symbol, as in `f.isra.0`.
@@ -106,12 +93,11 @@ impl PreparedResult {
             program: program.clone(),
             image: image.clone(),
             ty: ty.map(|ty| ty.id),
-            candidates: candidates
-                .filter(|_| future != Some(None))
-                .unwrap_or_default(),
+            candidates: candidates.unwrap_or_default(),
             is_changed: convention == Some(no_call) || !unit.is_rust() && symbol().contains('.'),
             is_optimised: unit.is_optimised(),
-            future: future.flatten(),
+            is_async,
+            future,
             exits: program.exits(entry)?,
             places: RefCell::default(),
         })
@@ -124,7 +110,7 @@ impl PreparedResult {
 
     /// Whether it is the body of `async` code, and so returns once for each poll.
     pub fn is_async(&self) -> bool {
-        self.future.is_some()
+        self.is_async
     }
 
     /// Whether the result is read from vector registers.
@@ -144,8 +130,9 @@ impl PreparedResult {
             _ => self.place(start).ok()?,
         };
         let index = usize::from(*place == Passing::Indirect);
-        self.future
-            .and(start.arguments)
+        start
+            .arguments
+            .filter(|_| self.is_async)
             .map(|it| Address(it[index]))
     }
 

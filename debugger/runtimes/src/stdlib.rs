@@ -64,6 +64,13 @@ pub const ATOMICS: &str = "core::sync::atomic::";
 /// The minor release since which no result of more than two words is returned in registers.
 pub const TWO_WORD_RESULTS: u32 = 84;
 
+/// Likewise, since which debug info gives a variable's alignment in bytes, and not an eighth of that.
+pub const TRUE_ALIGNMENTS: u32 = 86;
+/// Likewise, since which `Debug` shows the metadata of a raw pointer.
+pub const POINTER_METADATA: u32 = 87;
+/// Likewise, since which `Debug` puts the `<locked>` of a `Mutex` in quotes.
+pub const QUOTED_LOCKED: u32 = 90;
+
 /// The state of a `Once` that has run, in Rust 1.`minor`. Debug info has no constants.
 pub fn once_complete(minor: Option<u32>) -> u32 {
     match minor {

@@ -38,7 +38,7 @@ pub enum CaveatKind {
     Cut,
     /// Some hits are left out, since the format or the condition has no value there.
     Unevaluated,
-    /// A value was followed to a point past which it cannot be.
+    /// A value was followed to a point past which it cannot be, or a call's result is not known.
     Lost,
     /// A library that the program runs on, such as std or tokio, is not built as expected.
     Runtime,

@@ -86,6 +86,9 @@ fn differences(folder: &Path, silent: &Path) -> Vec<String> {
 
 #[test]
 fn a_value_reads_as_its_debug() {
+    if reprise_tests::rust_version() < 89 {
+        return reprise_tests::skip("the crates need a newer compiler");
+    }
     let wrong = differences(
         &tests_dir().join(FOLDER),
         cargo::built(FOLDER, Profile::Debug),

@@ -347,6 +347,8 @@ impl Tracker {
             Stage::Listed(number) => Some(number),
             Stage::LeftOut => None,
             Stage::Resumed => self.suspended.remove(&activation.key()?),
+            // It is a later poll of a future whose state could not be read.
+            Stage::BeforeFirstLine if activation.callee.result.is_async() => None,
             // Optimised code may have a way around its first line.
             Stage::BeforeFirstLine if line.as_ref()?.condition.is_some() => {
                 self.leave_undecided(position, invalid!("the arguments are optimized out"));

@@ -168,6 +168,13 @@ impl<'a> Unit<'a> {
             == Some(AttributeValue::Language(gimli::DW_LANG_Rust))
     }
 
+    /// The `N` of the Rust 1.N that compiled it.
+    pub fn rust_version(self) -> Option<u32> {
+        let producer = self.root()?.text(gimli::DW_AT_producer)?;
+        let (_, version) = producer.split_once("rustc version 1.")?;
+        version.split('.').next()?.parse().ok()
+    }
+
     /// rustc does not record its flags. But without optimisation, most variables have a fixed place
     /// in the frame, and no function leaves a parameter in its register.
     pub fn is_optimised(self) -> bool {

@@ -5,6 +5,7 @@ mod shape;
 use std::cell::{OnceCell, RefCell};
 
 use elsa::FrozenVec;
+use reprise_runtimes::stdlib;
 use reprise_symbols::Module;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -66,11 +67,15 @@ impl TypeTable {
     pub fn of_holder(&self, holder: &Entry<'_>) -> TypeId {
         let ty = holder.ty();
         // The type of one function is described as a pointer to it, and only its alignment differs.
+        let is_unaligned = || {
+            let is_rounded_down = holder.tag() == gimli::DW_TAG_variable
+                && (holder.unit.rust_version()).is_some_and(|it| it < stdlib::TRUE_ALIGNMENTS);
+            let alignment = holder.inherited(|entry| entry.number(gimli::DW_AT_alignment));
+            alignment == (!is_rounded_down).then_some(1)
+        };
         let is_function = |ty: &Entry<'_>| {
-            holder.inherited(|entry| entry.number(gimli::DW_AT_alignment)) == Some(1)
-                && ty
-                    .follow(gimli::DW_AT_type)
-                    .is_some_and(|target| target.tag() == gimli::DW_TAG_subroutine_type)
+            let target = ty.follow(gimli::DW_AT_type);
+            target.is_some_and(|it| it.tag() == gimli::DW_TAG_subroutine_type) && is_unaligned()
         };
         match ty {
             Some(ty) if is_function(&ty) => self.id(Key::Function(ty.id())),

@@ -237,7 +237,11 @@ impl<'p, 'a> Printer<'p, 'a> {
 
     #[inline(never)]
     fn raw_pointer(&mut self, address: Address, target: Option<Object<'_>>) {
-        let metadata = match target.map(|target| target.extent) {
+        let is_shown = |target: &Object<'_>| {
+            !matches!(target.extent, Extent::Sized)
+                && (target.ty.rust_version()).is_none_or(|it| it >= stdlib::POINTER_METADATA)
+        };
+        let metadata = match target.filter(is_shown).map(|target| target.extent) {
             Some(Extent::Length(len)) => Value::usize(len),
             Some(Extent::VTable(vtable)) => {
                 Value::tuple("DynMetadata", [Value::Pointer(vtable, None)])

@@ -80,15 +80,11 @@ impl<'a> Type<'a> {
 
     /// The `N` of the Rust 1.N that compiled the type.
     pub fn rust_version(self) -> Option<u32> {
-        let unit = self.image.module.dwarf().unit(self.entry?.unit)?;
-        let producer = unit.root()?.text(gimli::DW_AT_producer)?;
-        producer
-            .split_once("rustc version 1.")?
-            .1
-            .split('.')
-            .next()?
-            .parse()
-            .ok()
+        let dwarf = self.image.module.dwarf();
+        match self.entry {
+            Some(entry) => dwarf.unit(entry.unit)?.rust_version(),
+            None => dwarf.units_user_first().next()?.rust_version(),
+        }
     }
 
     pub fn parameter(self, name: &str) -> Option<TypeId> {

@@ -244,7 +244,11 @@ impl<'a> Object<'a> {
             }
             Guarded::Cell | Guarded::RefCell { .. } => cell(content),
             Guarded::Mutex { futex, poison } if state(futex)? != 0 => {
-                lock(Value::Text(Text::literal("<locked>")), poison)
+                let locked = match self.ty.rust_version() {
+                    Some(..stdlib::QUOTED_LOCKED) => Value::Verbatim("<locked>".into()),
+                    _ => Value::Text(Text::literal("<locked>")),
+                };
+                lock(locked, poison)
             }
             Guarded::RwLock {
                 state: offset,

@@ -4,33 +4,71 @@ use reprise_abi::Address;
 use reprise_symbols::dwarf::{Entry, ScopeIndex};
 use reprise_symbols::machine::{Bytecode, Op};
 use reprise_symbols::names::AWAITEE;
+use reprise_symbols::program::Image;
 
 use super::scope::Frame;
-use super::{Scope, Storage, Variable};
-use crate::layout::{Kind, Shape};
+use super::{Scope, Storage};
+use crate::layout::{Kind, TypeTable};
+use crate::types::Type;
 use crate::value::Context;
 
 impl Scope<'_> {
     /// The address of the future that is being polled, if this is the body of `async` code.
     pub fn future(&self, cx: &Context<'_>) -> Option<Address> {
-        let pin = self.frame.as_ref()?.pin()?;
-        cx.word(pin.object(cx).at, 0).ok().map(Address)
+        let pointer = self.frame.as_ref()?.future_pointer()?;
+        cx.word(pointer.at(&cx.machine), 0).ok().map(Address)
     }
 }
 
+/// The type of the future that the body of some `async` code polls.
+pub fn future_type<'a>(image: &'a Image, body: &Entry<'_>) -> Option<Type<'a>> {
+    let original = body.follow(gimli::DW_AT_abstract_origin);
+    let by_parameter = || {
+        let pin = original.as_ref().unwrap_or(body).children().find(is_pin)?;
+        pin.ty()?
+            .children()
+            .find(|it| it.tag() == gimli::DW_TAG_member)?
+            .ty()?
+            .ty()
+    };
+    // LLVM 18 may leave the parameter out. The future of `{async_fn#0}` is `{async_fn_env#0}`.
+    let by_name = || {
+        let (name, namespace) = (body.name()?.replacen('#', "_env#", 1), body.namespace());
+        let mut types = (body.unit.index().containers()).filter_map(|at| body.unit.entry(at));
+        types.find(|it| it.name().as_ref() == Some(&name) && it.namespace() == namespace)
+    };
+    let id = by_parameter().or_else(by_name)?.id();
+    Some(Type::new(
+        image,
+        TypeTable::of_module(&image.module).of(Some(id)),
+    ))
+}
+
+/// Whether it is the parameter without a name, of type `Pin<&mut Future>`.
+fn is_pin(entry: &Entry<'_>) -> bool {
+    entry.tag() == gimli::DW_TAG_formal_parameter && entry.name().is_none()
+}
+
 impl Frame<'_> {
-    /// The parameter without a name, of type `Pin<&mut Future>`.
-    fn pin(&self) -> Option<Variable> {
-        self.function[self.index]
-            .is_coroutine(self.unit)
-            .then_some(())?;
-        let is_pin = |entry: &Entry<'_>| {
-            entry.tag() == gimli::DW_TAG_formal_parameter && entry.name().is_none()
-        };
-        Some(
-            self.locator()
-                .variable(&self.variables(self.index).find(is_pin)?),
-        )
+    /// Where the pointer to the future is. Without the parameter, any variable in the future tells.
+    fn future_pointer(&self) -> Option<Storage> {
+        let (function, locator) = (self.function, self.locator());
+        function[self.index].is_coroutine(self.unit).then_some(())?;
+        if let Some(pin) = self.variables(self.index).find(is_pin) {
+            return Some(locator.variable(&pin).storage);
+        }
+        (!self.unit.is_optimised()).then_some(())?;
+        let blocks = function.scopes().filter(|it| it.1.frame == self.index);
+        let mut variables = blocks.flat_map(|(block, _)| self.variables(block));
+        variables.find_map(|entry| match locator.variable(&entry).storage {
+            Storage::Memory(Bytecode(code)) => match code[..] {
+                [slot @ Op::Register(..), Op::Load(8), ..] => {
+                    Some(Storage::Memory(Bytecode(vec![slot])))
+                }
+                _ => None,
+            },
+            _ => None,
+        })
     }
 
     /// A variable that is not used after an `.await` stays on the stack, which the next poll does
@@ -42,17 +80,13 @@ impl Frame<'_> {
         let [Op::Register(gimli::X86_64::RSP | gimli::X86_64::RBP, _)] = address.0[..] else {
             return None;
         };
-        let pin = self.pin()?;
-        let (Storage::Memory(pointer), ty) = (&pin.storage, pin.ty()) else {
+        let Storage::Memory(pointer) = self.future_pointer()? else {
             return None;
         };
-        let &Shape::Transparent(member) = ty.shape() else {
-            return None;
-        };
-        let Kind::Pointer(target) = ty.get(member.ty).kind() else {
-            return None;
-        };
-        let future = ty.get(target.target);
+        let future = future_type(
+            self.image,
+            &self.unit.entry(self.function[self.index].offset)?,
+        )?;
         let Kind::Enum(states) = future.kind() else {
             return None;
         };

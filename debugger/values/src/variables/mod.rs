@@ -9,6 +9,7 @@ mod scope;
 mod statics;
 mod storage;
 
+pub use self::coroutine::future_type;
 pub use self::locator::static_address;
 pub use self::ownership::Ownership;
 pub use self::scope::Scope;
