@@ -9,7 +9,7 @@ use reprise_values::Style;
 use reprise_values::layout::{Key, Kind, TypeId, TypeTable};
 use reprise_values::types::Type;
 use reprise_values::value::{At, Code, Context, Extent, Object, Value};
-use reprise_values::variables::Scope;
+use reprise_values::variables::{Recovered, Scope};
 
 use crate::expression::Bound;
 use crate::{Expression, Format, PreparedFormat};
@@ -62,6 +62,12 @@ impl<'a> Inspector<'a> {
     /// Says whether the program's code may be run, which at first it may not.
     pub fn with_code(mut self, code: Code<'a>) -> Self {
         self.cx.code = code;
+        self
+    }
+
+    /// Lets it show the values that have been recovered, and ask there for others.
+    pub fn with_recovered(mut self, recovered: &'a Recovered) -> Self {
+        self.scope.recovered = Some(recovered);
         self
     }
 

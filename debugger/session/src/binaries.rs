@@ -142,13 +142,17 @@ impl Binaries {
     /// The text of a source file as it was recorded. A downloaded crate's files are not in the
     /// trace, but they never change, so this machine's copy will do.
     pub fn source(&self, path: &Path) -> Result<String> {
-        if let Some(stored) = self.trace.find(FileKind::Source, path) {
-            return Ok(source_text(&self.trace.contents(stored)?));
-        }
-        let bytes = (is_downloaded(path) && path.is_file()).then(|| fs::read(path).ok());
-        let text = bytes.flatten().map(|bytes| source_text(&bytes));
-        text.ok_or_else(|| Error::NoSource(path.into()))
+        read_source(&self.trace, path)
     }
+}
+
+fn read_source(trace: &Trace, path: &Path) -> Result<String> {
+    if let Some(stored) = trace.find(FileKind::Source, path) {
+        return Ok(source_text(&trace.contents(stored)?));
+    }
+    let bytes = (is_downloaded(path) && path.is_file()).then(|| fs::read(path).ok());
+    let text = bytes.flatten().map(|bytes| source_text(&bytes));
+    text.ok_or_else(|| Error::NoSource(path.into()))
 }
 
 struct StoredSources(Rc<Trace>);
@@ -160,8 +164,7 @@ impl Sources for StoredSources {
     }
 
     fn read(&self, path: &Path) -> Option<String> {
-        let stored = self.0.find(FileKind::Source, path)?;
-        Some(source_text(&self.0.contents(stored).ok()?))
+        read_source(&self.0, path).ok()
     }
 
     fn may_be_stale(&self) -> bool {

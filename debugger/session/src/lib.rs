@@ -30,6 +30,7 @@ mod position;
 mod print;
 mod process;
 mod recording;
+mod recover;
 pub mod remote;
 mod routes;
 mod rules;

@@ -10,3 +10,5 @@ pub const LOCK_WRITES: usize = 500;
 pub const POLLS: usize = 32;
 /// How many bytes of a process's input are kept for a comparison.
 pub const INPUT_BYTES: usize = 256 << 20;
+/// How far back a value that optimised code has lost is looked for: about a second of the run.
+pub const RECOVERY_TICKS: u64 = 1 << 29;

@@ -5,7 +5,9 @@ use reprise_expr::{Inspector, Local, Located, Printed};
 use reprise_symbols::{self as symbols};
 use reprise_values::Style;
 use reprise_values::value::Code;
+use reprise_values::variables::Recovered;
 
+use crate::process::Process;
 use crate::{Error, Result, Session};
 
 impl Session {
@@ -20,11 +22,20 @@ impl Session {
     ) -> Result<T> {
         self.binaries.check_rules()?;
         let (program, frame) = (self.program().clone(), self.frame().clone());
+        let thread = self.thread();
         let answer = self.attempt(|session| {
-            let inspect = |memory: &dyn Memory, code: Code<'_>| {
-                ask(Inspector::new(&program, &frame, memory).with_code(code))
+            let mut recovered = Recovered::default();
+            let inspect = |process: &mut Process, recovered: &Recovered| {
+                process.with_code(|memory: &dyn Memory, code: Code<'_>| {
+                    let inspector = Inspector::new(&program, &frame, memory);
+                    ask(inspector.with_code(code).with_recovered(recovered))
+                })
             };
-            session.process.with_code(inspect)
+            let answer = inspect(&mut session.process, &recovered)?;
+            match session.process.recover(thread, &frame, &mut recovered)? {
+                true => inspect(&mut session.process, &recovered),
+                false => Ok(answer),
+            }
         })?;
         answer.map_err(|error| self.explain(error))
     }

@@ -33,6 +33,7 @@ pub mod registers;
 mod resolve;
 mod source;
 mod stand_ins;
+pub mod transfers;
 mod unwind;
 
 pub use error::{AtLines, Error, Result, Suggestions, Unavailable};

@@ -54,3 +54,9 @@ fn an_argument_has_no_value_before_the_prologue_has_stored_it() {
     let answers = recorded.ask("whole", commands.map(String::from));
     assert_eq!(answers[2]["value"], "<not yet stored>", "{answers:?}");
 }
+
+#[test]
+fn a_function_that_is_passed_by_name_shows_no_address() {
+    let recorded = Recorded::new(fixture("lifetimes.rs"), Profile::Debug);
+    recorded.assert_prints("apply", &[("named", "fn() -> Job"), ("pointer", "0x*")]);
+}

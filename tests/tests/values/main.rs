@@ -1,6 +1,7 @@
 //! Values, expressions and formats. The oracle is the program itself: what it prints is what the
 //! debugger must show.
 
+mod accuracy;
 mod builds;
 mod calls;
 mod crates;
@@ -9,6 +10,7 @@ mod expressions;
 mod generator;
 mod lifetimes;
 mod moves;
+mod optimised;
 mod oracle;
 mod own_code;
 mod returns;

@@ -182,9 +182,13 @@ impl<'a> Interpreter<'a> {
         let mut result = None;
         match (instruction.mnemonic(), instruction.op0_kind()) {
             (Mnemonic::Lea, _) if !is_indexed => result = operand.map(Known::Address),
-            (Mnemonic::Add, OpKind::Register) if immediate.is_some() => {
+            (mnemonic @ (Mnemonic::Add | Mnemonic::Sub), OpKind::Register)
+                if immediate.is_some() =>
+            {
+                let sign = if mnemonic == Mnemonic::Add { 1 } else { -1 };
                 let sum = self.address_in(target).zip(immediate);
-                result = sum.map(|(cell, distance)| Known::Address(cell.plus(distance as i64)));
+                result =
+                    sum.map(|(cell, it)| Known::Address(cell.plus((it as i64).wrapping_mul(sign))));
             }
             (Mnemonic::Mov, OpKind::Register) if instruction.op1_kind() != OpKind::Memory => {
                 result = self
@@ -220,9 +224,11 @@ impl<'a> Interpreter<'a> {
                         .and_then(|it| self.load(at, it))
                         .map(Known::Address);
                 } else if instruction.ip() >= self.body {
-                    // Arithmetic on an address may lead to any later part of its variable.
-                    for register in [target, source] {
-                        self.note(self.address_in(register), None, AccessKind::Use);
+                    // Arithmetic on an address may lead to any later part of its variable. A pointer
+                    // that was passed in may be to a future or a closure, which holds many.
+                    for cell in [target, source].map(|it| self.address_in(it)) {
+                        let is_passed = cell.is_some_and(|it| !matches!(it.base, Base::Frame(_)));
+                        self.note(cell, is_passed.then_some(u32::MAX.into()), AccessKind::Use);
                     }
                 }
             }

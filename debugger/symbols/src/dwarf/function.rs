@@ -245,6 +245,16 @@ impl Function {
         })
     }
 
+    /// The line that the instruction at `address` is on in `frame`, if it is of that frame.
+    pub fn line_in(&self, unit: Unit<'_>, frame: ScopeIndex, address: u64) -> Option<SourceLine> {
+        let scope = self.scope_at(address);
+        self.frames(scope).find(|&it| it == frame)?;
+        match self.frames(scope).take_while(|&it| it != frame).last() {
+            Some(callee) => self[callee].call().cloned(),
+            None => self.source(unit, scope, self.row_at(unit, address)?),
+        }
+    }
+
     /// The row for `address`. Code that has no line borrows the last one of its frame.
     pub fn row_at<'a>(&self, unit: Unit<'a>, address: u64) -> Option<&'a Row> {
         const LOOK_BACK: usize = 64;

@@ -2,21 +2,25 @@
 
 mod coroutine;
 mod locator;
+mod optimised;
 mod optimized_out;
 mod ownership;
 mod parameters;
 mod scope;
 mod statics;
 mod storage;
+mod unoptimised;
 
 pub use self::coroutine::future_type;
 pub use self::locator::static_address;
+pub use self::optimised::{LostVariable, Recovered};
 pub use self::ownership::Ownership;
 pub use self::scope::Scope;
 pub use self::storage::{Home, Piece, Storage};
+use reprise_symbols::dwarf::Entry;
 use reprise_symbols::program::Image;
 
-use crate::layout::TypeId;
+use crate::layout::{TypeId, TypeTable};
 use crate::types::Type;
 use crate::value::{Context, Object};
 
@@ -45,4 +49,14 @@ impl Variable {
             self.ownership.as_ref().map_or(at, |it| it.apply(cx, at)),
         )
     }
+}
+
+/// The source line that declares a variable.
+fn declaration(variable: &Entry<'_>, table: &TypeTable) -> Option<String> {
+    let text = table
+        .supplement
+        .get()?
+        .source(&variable.declared_file()?.path)?;
+    let index = variable.declared_line()?.checked_sub(1)?;
+    text.lines().nth(index as usize).map(str::to_owned)
 }

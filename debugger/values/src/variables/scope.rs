@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 use reprise_abi::Address;
-use reprise_runtimes::stdlib;
 use reprise_symbols::dwarf::{Entry, Function, ScopeIndex, Unit};
 use reprise_symbols::machine::Op;
 use reprise_symbols::points::Touched;
@@ -14,8 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::locator::Locator;
 use super::optimized_out::{Original, is_desugared};
-use super::ownership::Analysis;
-use super::{Storage, Variable};
+use super::{Recovered, Storage, Variable};
 
 /// One frame's view of the variables, at one instruction.
 pub struct Scope<'a> {
@@ -24,6 +22,8 @@ pub struct Scope<'a> {
     /// Outermost first, so a later one hides an earlier one of its name.
     locals: Vec<Local<'a>>,
     function_name: String,
+    /// Where to look for the values that optimised code has lost, and to ask for more.
+    pub recovered: Option<&'a Recovered>,
 }
 
 pub(super) struct Frame<'a> {
@@ -87,6 +87,7 @@ impl<'a> Scope<'a> {
             function_name: name.map_or_else(|| pc.to_string(), |name| name.to_string()),
             program,
             frame,
+            recovered: None,
         }
     }
 
@@ -129,8 +130,21 @@ impl<'a> Scope<'a> {
         if frame.is_unset(&local.entry, &variable) {
             variable.storage = Storage::Missing(Unavailable::Uninitialized);
         }
-        if frame.unit.is_rust() && !frame.unit.is_optimised() {
-            frame.check_lifetime(local, &mut variable);
+        let later = self
+            .locals
+            .iter()
+            .skip_while(|it| it.entry.id() != local.entry.id());
+        let later = later
+            .skip(1)
+            .filter(|it| it.block.is_some())
+            .map(|it| &it.entry);
+        match local.block.filter(|_| frame.unit.is_rust()) {
+            Some(block) if frame.unit.is_optimised() => {
+                frame.verify(&local.entry, block, &mut variable, self.recovered);
+                frame.check_slot(&local.entry, &mut variable, later);
+            }
+            Some(block) => frame.check_lifetime(&local.entry, block, &mut variable, later),
+            None => {}
         }
         if let (Some(block), Storage::Memory(address)) = (local.block, &mut variable.storage)
             && let Some(guarded) = frame.unless_stale(block, address)
@@ -240,44 +254,6 @@ impl<'a> Frame<'a> {
         variable.declared_line() != Some(self.line)
             || earlier.any(|row| row.line == self.line)
                 && !self.is_unset(variable, &self.locator().variable(variable))
-    }
-
-    /// Unoptimised code gives a variable one place for all of its scope, though it holds a value
-    /// only for a part of that.
-    fn check_lifetime(&self, local: &Local<'_>, variable: &mut Variable) {
-        let (Some(block), Storage::Memory(location)) = (local.block, &variable.storage) else {
-            return;
-        };
-        let body = self.function.prologue_end(self.unit);
-        if let [Op::Register(gimli::X86_64::RSP | gimli::X86_64::RBP, _), ..] = location.0[..] {
-            if self.address < body {
-                variable.storage = Storage::Missing(Unavailable::NotYetStored);
-                return;
-            }
-            if self.image.cfa_rule(self.address) != self.image.cfa_rule(body) {
-                variable.storage = Storage::Missing(Unavailable::OutOfScope);
-                return;
-            }
-        }
-        // std comes as optimised MIR, in which a variable may be a copy of the one that is dropped.
-        let is_std = local
-            .entry
-            .declared_file()
-            .is_none_or(|it| stdlib::is_source(&it.path));
-        let analysis = (!is_std)
-            .then(|| Analysis::new(self, local.entry.id(), variable.ty(), block, location));
-        if let Some(analysis) = analysis.flatten() {
-            let ownership = analysis.ownership(local.entry.tag() == gimli::DW_TAG_formal_parameter);
-            let is_plain = matches!(location.0[..], [Op::Register(..)])
-                && block != self.index
-                && !self.function.root().is_coroutine(self.unit);
-            variable.is_unverified = !analysis.needs_drop()
-                && is_plain
-                && variable.ty().size > 0
-                && !variable.ty().is_mem_wrapper()
-                && analysis.may_be_unassigned();
-            variable.ownership = ownership;
-        }
     }
 
     /// Whether the variable has a slot in the frame that nothing can have written yet.

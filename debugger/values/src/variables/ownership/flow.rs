@@ -64,8 +64,9 @@ impl Flow {
         events: Vec<Option<Event>>,
         is_coroutine: bool,
         is_shadow: bool,
+        is_in_enum: bool,
     ) -> Self {
-        let mut needed = backward(code, &events, is_coroutine);
+        let mut needed = backward(code, &events, is_coroutine, is_in_enum);
         let during: Vec<_> = code
             .steps
             .iter()
@@ -100,7 +101,12 @@ pub(super) fn flag_store(step: &Step, state: State) -> Option<Option<u8>> {
 }
 
 /// Liveness: the state before each instruction, as the code after it tells.
-fn backward(code: &Accesses, events: &[Option<Event>], is_coroutine: bool) -> Vec<State> {
+fn backward(
+    code: &Accesses,
+    events: &[Option<Event>],
+    is_coroutine: bool,
+    is_in_enum: bool,
+) -> Vec<State> {
     let mut needed = vec![State::Unknown; code.steps.len()];
     let mut pending: Vec<_> = (0..code.steps.len()).collect();
     while let Some(at) = pending.pop() {
@@ -114,7 +120,10 @@ fn backward(code: &Accesses, events: &[Option<Event>], is_coroutine: bool) -> Ve
             {
                 State::Flagged(flag)
             }
-            (State::Unknown, _) => ways().fold(State::Unknown, State::join),
+            // The way of another variant drops another value in the same bytes.
+            (State::Unknown, _) => (ways()
+                .find(|it| is_in_enum && matches!(it, State::Flagged(_))))
+            .unwrap_or_else(|| ways().fold(State::Unknown, State::join)),
             (known, _) => known,
         };
         let state = match (events[at], flag_store(step, after)) {

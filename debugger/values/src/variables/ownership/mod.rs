@@ -11,16 +11,17 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use reprise_abi::Address;
-use reprise_symbols::Unavailable;
-use reprise_symbols::accesses::{Access, AccessKind, Accesses, Base, Cell};
-use reprise_symbols::dwarf::{EntryId, ScopeIndex};
+use reprise_symbols::accesses::{Access, AccessKind, Accesses, Base, Cell, Step, Unwind};
+use reprise_symbols::dwarf::{Entry, EntryId, ScopeIndex};
 use reprise_symbols::machine::Bytecode;
-use rustc_hash::FxHashMap;
+use reprise_symbols::{AtLines, Unavailable};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::flow::{Event, Flow, State};
 use self::parts::MovePath;
 use self::sites::Site;
 use super::scope::Frame;
+use super::{Storage, declaration};
 use crate::layout::{Member, TypeTable};
 use crate::types::Type;
 use crate::value::{At, Context};
@@ -131,17 +132,75 @@ impl<'f, 'a> Analysis<'f, 'a> {
         let is_own = match self.start.base {
             Base::Frame(_) => true,
             _ if is_argument => !self.is_shadow(),
-            _ => self
-                .flow(&path.bytes)
-                .during
-                .iter()
-                .any(|it| matches!(it, State::Owned | State::Flagged(_))),
+            _ => self.is_dropped_on_panic(),
         };
         is_own.then(|| self.judge(&path).0)?
     }
 
+    /// Recognises `let later = earlier;` where it takes no instruction that reads this variable: the
+    /// two may share their place, or the value may be in a register.
+    pub fn moved_into(&self, later: &Entry<'_>) -> Option<Ownership> {
+        let (variable, line) = (self.frame.locator().variable(later), later.declared_line()?);
+        let Storage::Memory(location) = &variable.storage else {
+            return None;
+        };
+        let is_copied_from_it = || {
+            let (text, name) = (
+                declaration(later, self.ty.table)?,
+                self.frame.unit.dwarf.entry(self.entry)?.name()?,
+            );
+            Some(text.split_once(';')?.0.split_once('=')?.1.trim() == name)
+        };
+        let is_same = variable.ty == self.ty.id
+            && (self.code.cell(location) == Some(self.start)
+                || is_copied_from_it() == Some(true) && self.is_shadow());
+        let path = MovePath::of(self.ty).filter(|_| is_same)?;
+        Some(Ownership {
+            member: path.member,
+            gone: Some((Unavailable::Moved(AtLines([line, 0, 0])), None)),
+            fields: Vec::new(),
+        })
+    }
+
+    pub fn is_accessed_whole(&self) -> bool {
+        let is_whole = |it: &Access| it.cell == self.start && it.size == Some(self.ty.size);
+        !matches!(self.start.base, Base::Frame(_))
+            || self
+                .code
+                .steps
+                .iter()
+                .flat_map(|it| &it.accesses)
+                .any(is_whole)
+    }
+
     pub fn needs_drop(&self) -> bool {
         MovePath::of(self.ty).is_some()
+    }
+
+    fn is_dropped_on_panic(&self) -> bool {
+        let pad = |step: &Step| match step.unwind {
+            Unwind::Pad(pad) => Some(pad),
+            _ => None,
+        };
+        let (mut pending, mut seen): (Vec<_>, FxHashSet<_>) = (
+            self.code.steps.iter().filter_map(pad).collect(),
+            FxHashSet::default(),
+        );
+        while let Some(at) = pending.pop() {
+            if self
+                .accesses(at)
+                .any(|(_, kind)| matches!(kind, AccessKind::Drop(_)))
+            {
+                return true;
+            }
+            pending.extend(
+                self.code.steps[at]
+                    .successors
+                    .iter()
+                    .filter(|&&it| seen.insert(it)),
+            );
+        }
+        false
     }
 
     /// Also returns the verdict on the path as a whole, if all its parts are in one state.
@@ -150,7 +209,7 @@ impl<'f, 'a> Analysis<'f, 'a> {
             path.children.iter().map(|it| self.judge(it)).unzip();
         let verdict = match verdicts.into_iter().reduce(|all, next| all?.and(next?)) {
             Some(verdict) => verdict,
-            None => self.verdict(&path.bytes),
+            None => self.verdict(path),
         };
         let gone = verdict.as_ref().and_then(|verdict| {
             let is_whole = |site: &Site| path.plain.iter().all(|&offset| site.covers(offset));
@@ -173,15 +232,15 @@ impl<'f, 'a> Analysis<'f, 'a> {
         )
     }
 
-    fn verdict(&self, bytes: &Range<u64>) -> Option<Verdict> {
-        let flow = self.flow(bytes);
+    fn verdict(&self, path: &MovePath) -> Option<Verdict> {
+        let flow = self.flow(path);
         let state = match flow.during[self.here] {
             during if self.is_calling() && during != State::Unknown => during,
             _ => flow.before[self.here],
         };
         matches!(state, State::Gone | State::Flagged(_)).then(|| Verdict {
             state,
-            sites: self.sites(&flow, state),
+            sites: self.sites(&flow, state, &path.bytes),
         })
     }
 
@@ -190,7 +249,8 @@ impl<'f, 'a> Analysis<'f, 'a> {
         self.code.steps[self.here].address != self.frame.address
     }
 
-    fn flow(&self, bytes: &Range<u64>) -> Rc<Flow> {
+    fn flow(&self, path: &MovePath) -> Rc<Flow> {
+        let bytes = &path.bytes;
         let solve = || {
             let has_initialiser = self.has_initialiser();
             let events = (0..self.code.steps.len())
@@ -202,6 +262,7 @@ impl<'f, 'a> Analysis<'f, 'a> {
                 events,
                 is_coroutine,
                 self.is_shadow(),
+                path.is_in_enum,
             ))
         };
         let mut flows = self.frame.image.module.cache::<Cache>().flows.borrow_mut();
@@ -247,16 +308,17 @@ impl<'f, 'a> Analysis<'f, 'a> {
     /// The bytes of the variable that an instruction may touch, and how.
     fn accesses(&self, at: usize) -> impl Iterator<Item = (Range<u64>, AccessKind)> {
         let within = |access: &Access| {
-            let start = access.cell.offset.wrapping_sub(self.start.offset) as u64;
-            (access.cell.base == self.start.base && start < self.ty.size).then_some(())?;
+            let start = access.cell.offset.checked_sub(self.start.offset)?;
+            (access.cell.base == self.start.base && start < self.ty.size as i64).then_some(())?;
             let size = match access.kind {
-                AccessKind::Drop(glue) => self.dropped_size(glue),
+                AccessKind::Drop(glue) if start >= 0 => self.dropped_size(glue),
                 _ => access.size,
             };
-            Some((
-                start..size.map_or(self.ty.size, |size| start.saturating_add(size)),
-                access.kind,
-            ))
+            let end = match size {
+                Some(size) => size.checked_add_signed(start).filter(|&end| end > 0)?,
+                None => (start >= 0).then_some(self.ty.size)?,
+            };
+            Some((start.max(0) as u64..end, access.kind))
         };
         self.code.steps[at].accesses.iter().filter_map(within)
     }

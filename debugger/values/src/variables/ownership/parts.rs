@@ -24,6 +24,7 @@ pub(super) struct MovePath {
     /// The start of each of its fields that need no drop, and of its tags. A move of the whole
     /// copies these too.
     pub plain: Vec<u64>,
+    pub is_in_enum: bool,
     /// There are none if it can only be moved as a whole.
     pub children: Vec<Self>,
 }
@@ -39,16 +40,24 @@ impl MovePath {
             },
             0,
             0,
+            false,
         )
     }
 
-    fn new(ty: Type<'_>, member: Member, start: u64, depth: usize) -> Option<Self> {
+    fn new(
+        ty: Type<'_>,
+        member: Member,
+        start: u64,
+        depth: usize,
+        is_in_enum: bool,
+    ) -> Option<Self> {
         (ty.size > 0 && needs_drop(ty, 0)).then_some(())?;
         let mut path = Self {
             member,
             bytes: start..start.checked_add(ty.size)?,
             plain: Vec::new(),
             children: Vec::new(),
+            is_in_enum,
         };
         if !matches!(ty.shape(), Shape::Plain) || implements_drop(ty) || depth == DEEPEST_FIELD {
             return Some(path);
@@ -62,7 +71,13 @@ impl MovePath {
                 ty.get(field.member.ty),
                 start.checked_add(field.member.offset)?,
             );
-            match Self::new(inner, field.member, start, depth + 1) {
+            match Self::new(
+                inner,
+                field.member,
+                start,
+                depth + 1,
+                is_in_enum || matches!(ty.kind(), Kind::Enum(_)),
+            ) {
                 Some(child) => {
                     path.plain.extend(&child.plain);
                     path.children.push(child);

@@ -87,7 +87,7 @@ impl Analysis<'_, '_> {
         found
     }
 
-    pub(super) fn sites(&self, flow: &Flow, state: State) -> Vec<Site> {
+    pub(super) fn sites(&self, flow: &Flow, state: State, part: &Range<u64>) -> Vec<Site> {
         let step = |at: usize| &self.code.steps[at];
         let is_compare = |at| {
             self.accesses(at)
@@ -117,11 +117,13 @@ impl Analysis<'_, '_> {
                     line: None,
                     bytes: Vec::new(),
                 },
+                // A future keeps variables whose lives do not overlap in the same bytes.
+                _ if self.is_above(at) => Site::never_assigned(),
                 // That was its life in the last round of a loop.
                 _ if !self.has_initialiser() && self.is_declared_since(at) => {
                     Site::never_assigned()
                 }
-                _ => self.site_at(at),
+                _ => self.site_at(self.copy_before(at, part).unwrap_or(at)),
             }),
         };
         let sites: Vec<_> = last.into_iter().filter_map(site).collect();
@@ -135,28 +137,47 @@ impl Analysis<'_, '_> {
         }
     }
 
+    /// A call may only seem to take the part, by an address that is left in a register. Then the move
+    /// is the copy that comes just before.
+    fn copy_before(&self, call: usize, part: &Range<u64>) -> Option<usize> {
+        let steps = &self.code.steps;
+        let is_straight =
+            |&at: &usize| !steps[at].is_call && self.code.predecessors[at + 1][..] == [at];
+        let copies_start = |&at: &usize| {
+            let is_sized = steps[at].accesses.iter().any(|it| it.size.is_some());
+            is_sized
+                && self
+                    .accesses(at)
+                    .any(|(bytes, kind)| kind == AccessKind::Use && bytes.contains(&part.start))
+        };
+        let is_drop = self
+            .accesses(call)
+            .any(|(_, kind)| matches!(kind, AccessKind::Drop(_)));
+        let copy = (0..call).rev().take_while(is_straight).find(copies_start);
+        copy.filter(|&at| steps[call].is_call && !is_drop && self.site_at(at).covers(part.end - 1))
+    }
+
     /// Whether the store to a drop flag is part of a move, and does not just reset it.
     fn is_moving(&self, at: usize) -> bool {
         self.statement(at)
             .any(|at| self.accesses(at).next().is_some())
     }
 
-    /// Whether every way from an instruction to here runs a line above the variable's declaration.
-    fn is_declared_since(&self, from: usize) -> bool {
+    /// Whether an instruction is of a line above the variable's declaration.
+    fn is_above(&self, at: usize) -> bool {
         let declared = self
             .frame
             .unit
             .dwarf
             .entry(self.entry)
             .and_then(|it| it.declared_line());
-        let is_above = |at: usize| {
-            self.code.steps[at].is_call
-                && !self.is_in_scope(at)
-                && self.line(at).is_some_and(|line| Some(line) < declared)
-        };
-        !self
-            .last_steps(|at| at == from || is_above(at))
-            .contains(&Some(from))
+        !self.is_in_scope(at) && self.line(at).is_some_and(|line| Some(line) < declared)
+    }
+
+    /// Whether every way from an instruction to here has such a call.
+    fn is_declared_since(&self, from: usize) -> bool {
+        let is_end = |at: usize| at == from || self.code.steps[at].is_call && self.is_above(at);
+        !self.last_steps(is_end).contains(&Some(from))
     }
 
     fn site_at(&self, at: usize) -> Site {
@@ -197,16 +218,7 @@ impl Analysis<'_, '_> {
     /// The line that an instruction is on in the variable's own frame and file.
     fn line(&self, at: usize) -> Option<u32> {
         let (function, unit) = (self.frame.function, self.frame.unit);
-        let address = self.code.steps[at].address;
-        let scope = function.scope_at(address);
-        let inner = function
-            .frames(scope)
-            .take_while(|&it| it != self.frame.index)
-            .last();
-        let source = match inner {
-            Some(inner) => function[inner].call()?.clone(),
-            None => function.source(unit, scope, function.row_at(unit, address)?)?,
-        };
+        let source = function.line_in(unit, self.frame.index, self.code.steps[at].address)?;
         let file = unit.dwarf.entry(self.entry)?.declared_file()?;
         (source.file == *file).then_some(source.line)
     }
