@@ -15,20 +15,23 @@ use crate::expression::Bound;
 use crate::{Expression, Format, PreparedFormat};
 
 /// A value as `{:?}` shows it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Printed {
     /// Its type, without module paths: `Vec<String>`.
+    #[serde(rename = "type")]
     pub type_name: String,
     /// Any part that cannot be had is replaced by the reason, as in `<optimized out>`.
+    #[serde(rename = "value")]
     pub text: String,
 }
 
 /// A variable in self.scope.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Local {
     /// An expression for it.
     pub name: String,
     /// What it holds.
+    #[serde(flatten)]
     pub value: Printed,
 }
 

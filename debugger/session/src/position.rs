@@ -55,9 +55,10 @@ impl FromStr for Position {
 }
 
 /// Which way to go in time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Direction {
     /// As the program ran.
+    #[default]
     Forward,
     /// Against that.
     Backward,

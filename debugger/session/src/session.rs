@@ -15,7 +15,7 @@ use crate::command_state::CommandState;
 use crate::panics::KnownPanics;
 use crate::print::Bindings;
 use crate::process::{Monitor, Process};
-use crate::{Binaries, Error, Position, PrintPoint, Result, Site};
+use crate::{Binaries, Direction, Error, Position, PrintPoint, Result, Site};
 
 /// A trace that is being debugged. After any call, failed or not, it stands at [`Self::position`].
 pub struct Session {
@@ -266,11 +266,14 @@ impl Session {
         })
     }
 
-    /// Goes to the last moment of the present process.
-    pub fn goto_end(&mut self) -> Result<()> {
+    /// Goes as far as the present process goes in a direction.
+    pub(crate) fn goto_edge(&mut self, direction: Direction) -> Result<()> {
         self.attempt(|session| {
-            session.process.jump_to_end()?;
-            session.arrive(session.last_moment().into())
+            match direction {
+                Direction::Forward => session.process.jump_to_end()?,
+                Direction::Backward => session.process.jump(session.first_moment())?,
+            }
+            session.arrive(session.process.replay.moment().into())
         })
     }
 
@@ -278,8 +281,7 @@ impl Session {
     pub fn goto_process(&mut self, stream: StreamId) -> Result<()> {
         self.attempt(|session| {
             session.enter(stream)?;
-            session.process.jump(session.first_moment())?;
-            session.arrive(session.first_moment().into())
+            session.goto_edge(Direction::Backward)
         })
     }
 

@@ -5,7 +5,7 @@ import { readLink, writeLink } from "./link.js";
 import { Listing } from "./listing.js";
 import { Run } from "./run.js";
 
-/** @typedef {"standing" | "blockers" | "points" | "watches" | "listing" | "tab" | "lanes" | "scale" | "finding" | "busy" | "toast"} Topic */
+/** @typedef {"current" | "blockers" | "points" | "watches" | "listing" | "tab" | "lanes" | "scale" | "finding" | "busy" | "toast"} Topic */
 
 /** A key that is held down queues no more moves than this, so the page stops when it is let go. */
 const MOST_QUEUED = 3;
@@ -69,7 +69,7 @@ export class App {
     await this.#follow();
     for (const run of this.runs) this.#list(run, { kind: "output" });
     // Each of these takes a replay, and the counts beside the source are missed first.
-    const [file, stream] = [this.run.place?.file ?? "", this.run.standing?.stream ?? 0];
+    const [file, stream] = [this.run.place?.file ?? "", this.run.current?.stream ?? 0];
     if (this.run.overview.files.includes(file)) this.run.counts(file, stream, () => true);
     this.runs.forEach(async (run) => {
       await run.findLandmarks();
@@ -119,13 +119,13 @@ export class App {
    */
   async #go(run, at, to) {
     try {
-      const standing = await ask(run.index, "move", { at, to });
-      if (standing.news?.kind === "remark") this.say(standing.news.text);
+      const current = await ask(run.index, "move", { at, to });
+      if (current.news?.kind === "remark") this.say(current.news.text);
       // Looking at another frame or thread leaves the news of the moment true.
-      if (standing.moment === run.standing?.moment) standing.news ??= run.standing.news;
+      if (current.moment === run.current?.moment) current.news ??= run.current.news;
       else run.blockers = [];
-      run.standing = standing;
-      run.axis.reveal(standing.time);
+      run.current = current;
+      run.axis.reveal(current.time);
       return true;
     } catch (error) {
       this.say(messageOf(error), true);
@@ -135,7 +135,7 @@ export class App {
 
   /** @param {boolean} isJump */
   #arrive(isJump) {
-    this.tell("standing");
+    this.tell("current");
     this.#save(isJump);
     this.#findBlockers();
   }
@@ -149,12 +149,12 @@ export class App {
   /** Finding who holds a lock takes a search, so that is done only for a thread that waits. */
   #findBlockers = coalesced(async () => {
     const { run } = this;
-    const [{ at, standing }, lane] = [run, run.lanes.get(run.standing?.thread ?? 0)];
-    if (!at || !standing || !lane || run.blockers.length > 0) return;
-    const index = lane.latest(standing.time);
-    if (index < 0 || standing.time + 1 < lane.ends[index] || run.waitAfter(lane, index) === null) return;
+    const [{ at, current }, lane] = [run, run.lanes.get(run.current?.thread ?? 0)];
+    if (!at || !current || !lane || run.blockers.length > 0) return;
+    const index = lane.latest(current.time);
+    if (index < 0 || current.time + 1 < lane.ends[index] || run.waitAfter(lane, index) === null) return;
     const blockers = await run.later(() => ask(run.index, "blockers", { at }));
-    if (run.standing?.moment !== at.moment) return;
+    if (run.current?.moment !== at.moment) return;
     run.blockers = blockers;
     this.tell("blockers");
   });
@@ -189,7 +189,7 @@ export class App {
    * @param {Run} run
    */
   goto({ moment, thread, frame }, run = this.run) {
-    return this.#travel(run, () => [{ moment, thread, frame }, { kind: "stay" }], moment !== run.standing?.moment);
+    return this.#travel(run, () => [{ moment, thread, frame }, { kind: "stay" }], moment !== run.current?.moment);
   }
 
   /**
@@ -201,7 +201,7 @@ export class App {
     /** @returns {Promise<[At, Move] | null>} */
     const plan = async () => {
       const listing = run.listings[this.tab];
-      const place = run.standing && (await listing?.seek(run.standing.moment));
+      const place = run.current && (await listing?.seek(run.current.moment));
       const index = place ? (back ? place.before - 1 : place.before + place.at) : -1;
       const row = index >= 0 ? await listing?.row(index) : null;
       if (!row) this.say(`The console has no ${back ? "earlier" : "later"} row`);
@@ -283,7 +283,7 @@ export class App {
   showFinding(finding) {
     this.finding = finding;
     for (const { axis, index } of this.runs) {
-      const times = (finding?.stations ?? []).flatMap(({ spots }) => spots[index]?.time ?? []);
+      const times = (finding?.steps ?? []).flatMap(({ spots }) => spots[index]?.time ?? []);
       if (times.length > 0) axis.focus(Math.min(...times), Math.max(...times));
     }
     this.tell("finding");
@@ -298,8 +298,8 @@ export class App {
 
   /** @param {number} factor 0 shows the whole run. */
   zoom(factor) {
-    for (const { axis, standing } of this.runs) {
-      const x = axis.x(standing?.time ?? 0);
+    for (const { axis, current } of this.runs) {
+      const x = axis.x(current?.time ?? 0);
       if (factor) axis.zoom(factor, x >= 0 && x <= axis.width ? x : axis.width / 2);
       else axis.fit();
     }

@@ -34,7 +34,7 @@ export class Chart {
     followPointer(this);
     this.#label();
     app.on(["lanes"], () => this.#label());
-    app.on(["standing"], () => this.#select());
+    app.on(["current"], () => this.#select());
   }
 
   #label() {
@@ -45,7 +45,7 @@ export class Chart {
       const { thread, stream, row } = lane;
       const process = run.rows[row - 1]?.stream !== stream && processes.length > 1 && byStream.get(stream);
       const click = () => {
-        const now = run.standing;
+        const now = run.current;
         if (now?.stream === stream && lane.isAlive(now.time)) app.goto({ moment: now.moment, thread }, run);
         else app.move({ kind: "time", time: lane.starts[0] ?? lane.born, thread }, run);
       };
@@ -67,12 +67,12 @@ export class Chart {
 
   #select() {
     const { app, run } = this;
-    const lane = run.lanes.get(run.standing?.thread ?? 0);
+    const lane = run.lanes.get(run.current?.thread ?? 0);
     this.element.classList.toggle("active", app.runs.length > 1 && app.run === run);
     this.#labels.querySelector("[aria-current]")?.removeAttribute("aria-current");
     if (!lane) return;
     this.#labels.children[1 + lane.row].setAttribute("aria-current", "true");
-    const key = `${run.standing?.moment} ${lane.thread}`;
+    const key = `${run.current?.moment} ${lane.thread}`;
     if (this.#revealed !== key) this.reveal(lane);
     this.#revealed = key;
   }

@@ -3,7 +3,7 @@
 import { ask, coalesced, messageOf, pause } from "./api.js";
 import { fill, h, prose, span, tool } from "./dom.js";
 import { colored, coloredValue, highlight } from "./highlight.js";
-import { stationLabel } from "./pins.js";
+import { stepLabel } from "./pins.js";
 import { threadChip } from "./stack.js";
 import { count, whereabouts } from "./words.js";
 
@@ -103,7 +103,7 @@ function card(app, finding) {
   const [isOpen, [title, story]] = [app.finding === finding, KINDS[finding.kind]];
   const click = () => app.showFinding(isOpen ? null : finding);
   const words = finding.subject ? ["two uses of ", h("code", {}, finding.subject), " changed places"] : [story];
-  const where = whereabouts(finding.stations[0].spots.find(Boolean)?.place ?? {});
+  const where = whereabouts(finding.steps[0].spots.find(Boolean)?.place ?? {});
   const head = h(
     "button",
     { "aria-expanded": String(isOpen), click },
@@ -111,14 +111,9 @@ function card(app, finding) {
     span("name", ...words),
     !isOpen && span("dim", where),
   );
-  const stations = isOpen ? finding.stations.flatMap((_, index) => station(app, finding, index)) : [];
+  const steps = isOpen ? finding.steps.flatMap((_, index) => step(app, finding, index)) : [];
   const columns = app.runs.map(({ name, outcome }) => span(`name caption ${outcome}`, name));
-  return h(
-    "div",
-    { class: "finding" },
-    head,
-    isOpen && h("div", { class: "stations" }, span(""), ...columns, ...stations),
-  );
+  return h("div", { class: "finding" }, head, isOpen && h("div", { class: "steps" }, span(""), ...columns, ...steps));
 }
 
 /**
@@ -127,12 +122,12 @@ function card(app, finding) {
  * @param {Finding} finding
  * @param {number} index
  */
-function station(app, finding, index) {
-  const { spots, contrasts } = finding.stations[index];
+function step(app, finding, index) {
+  const { spots, contrasts } = finding.steps[index];
   const places = spots.map((spot) => spot?.place);
   const isOnePlace = new Set(places.flatMap((place) => (place ? whereabouts(place) : []))).size === 1;
   const visit = (/** @type {import("./run.js").Run} */ run) => {
-    const [spot, other] = [index, 1 - index].map((it) => finding.stations[it]?.spots[run.index]);
+    const [spot, other] = [index, 1 - index].map((it) => finding.steps[it]?.spots[run.index]);
     if (!spot) return span("dim", finding.kind === "chain" ? "passes" : "never");
     const order = finding.kind === "swap" && (spot.time < (other?.time ?? Infinity) ? "first" : "second");
     const label = order || whereabouts(spot.place ?? {}) || "go there";
@@ -150,8 +145,8 @@ function station(app, finding, index) {
       fill(code, ...colored(highlight(text.split("\n")[(place.line ?? 0) - 1]?.trim() ?? "")[0]));
     app.runs[1].source(place.file).then(show, () => {});
   }
-  const badge = span("badge", stationLabel(finding, index));
-  const line = h("div", { class: "station", title: place && whereabouts(place) }, badge, code);
+  const badge = span("badge", stepLabel(finding, index));
+  const line = h("div", { class: "step", title: place && whereabouts(place) }, badge, code);
   const rows = contrasts.flatMap((it) => contrast(app, it));
   return spots.some(Boolean) ? [line, ...app.runs.map(visit), ...rows] : rows;
 }

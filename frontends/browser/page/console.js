@@ -30,7 +30,7 @@ export function consolePanel(app) {
   const tabs = kinds.map((kind) => {
     const size = span("size");
     const tab = h("button", { role: "tab", click: () => app.showTab(kind) }, TABS[kind].title, size);
-    app.on(["tab", "listing", "standing"], () => {
+    app.on(["tab", "listing", "current"], () => {
       const sizes = app.runs.flatMap((run) => run.listings[kind]?.status.count ?? []);
       tab.hidden = kind === "history" && sizes.length === 0;
       tab.setAttribute("aria-selected", String(app.tab === kind));

@@ -9,7 +9,7 @@
  * @param {Attributes} attributes Functions are listeners, and `--names` are CSS variables.
  * @param {Child[]} children
  */
-function dress(element, attributes, children) {
+function populate(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (name.startsWith("--")) element.style.setProperty(name, String(value));
@@ -34,7 +34,7 @@ export function fill(element, ...children) {
  * @param {Attributes} attributes
  * @param {Child[]} children
  */
-export const h = (tag, attributes = {}, ...children) => dress(document.createElement(tag), attributes, children);
+export const h = (tag, attributes = {}, ...children) => populate(document.createElement(tag), attributes, children);
 
 /**
  * @param {keyof SVGElementTagNameMap} tag
@@ -42,7 +42,7 @@ export const h = (tag, attributes = {}, ...children) => dress(document.createEle
  * @param {Child[]} children
  */
 export const svg = (tag, attributes = {}, ...children) =>
-  dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 /**
  * @param {string} className

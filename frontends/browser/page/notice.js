@@ -10,10 +10,10 @@ import { count } from "./words.js";
  * @param {App} app
  */
 export function news(app) {
-  const { standing, panics } = app.run;
-  const panic = panics.find((it) => it.moment === standing?.moment);
+  const { current, panics } = app.run;
+  const panic = panics.find((it) => it.moment === current?.moment);
   /** @type {News | null | undefined} */
-  const news = standing?.news ?? (panic && { kind: "failure", what: "panicked", text: panic.text });
+  const news = current?.news ?? (panic && { kind: "failure", what: "panicked", text: panic.text });
   if (news?.kind === "failure") {
     return h(
       "div",

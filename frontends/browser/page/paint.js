@@ -116,7 +116,7 @@ export class Painter {
   /** @param {Lane} lane */
   #backdrop(lane) {
     const top = this.chart.y(lane) - LANE / 2;
-    if (lane.thread === this.run.standing?.thread) this.#box("--accent", 0, top, this.width, LANE, 0.07);
+    if (lane.thread === this.run.current?.thread) this.#box("--accent", 0, top, this.width, LANE, 0.07);
     if (lane.row > 0 && this.run.rows[lane.row - 1].stream !== lane.stream) this.#box("--line", 0, top, this.width, 1);
   }
 
@@ -261,8 +261,8 @@ export class Painter {
 
   #cursor() {
     const { context, run } = this;
-    if (!run.standing) return;
-    const x = Math.min(Math.round(this.#x(run.standing.time)), run.standing.time > this.to ? Infinity : this.width - 1);
+    if (!run.current) return;
+    const x = Math.min(Math.round(this.#x(run.current.time)), run.current.time > this.to ? Infinity : this.width - 1);
     this.#box("--cursor", x - 0.75, RULER - 4, 1.5, this.height, run === this.chart.app.run ? 1 : 0.45);
     context.beginPath();
     for (const [dx, dy] of [

@@ -13,11 +13,11 @@ const RADIUS = 9;
 /** @typedef {{x: number, y: number, isInSight: boolean}} Position */
 
 /**
- * What a finding calls its station at `index`, here and in its panel.
+ * What a finding calls its step at `index`, here and in its panel.
  * @param {Finding} finding
  * @param {number} index
  */
-export const stationLabel = ({ kind }, index) => (kind === "swap" ? "AB"[index] : String(index + 1));
+export const stepLabel = ({ kind }, index) => (kind === "swap" ? "AB"[index] : String(index + 1));
 
 export class Pins {
   element = svg("svg", { class: "pins" });
@@ -61,8 +61,8 @@ export class Pins {
    * @param {Chart} chart
    */
   #blockers(chart) {
-    const { blockers, standing } = chart.run;
-    const locate = (/** @type {number} */ thread) => this.#locate(chart, { time: standing?.time ?? 0, thread });
+    const { blockers, current } = chart.run;
+    const locate = (/** @type {number} */ thread) => this.#locate(chart, { time: current?.time ?? 0, thread });
     return blockers.flatMap((blocker) => {
       const others = "joins" in blocker ? [blocker.joins] : blocker.holders.map((holder) => holder.thread);
       const from = locate(blocker.thread);
@@ -102,7 +102,7 @@ export class Pins {
   /** @param {Finding} finding */
   #finding(finding) {
     const pins = this.#charts.map((chart, run) =>
-      finding.stations.flatMap(({ spots: { [run]: spot } }, index) =>
+      finding.steps.flatMap(({ spots: { [run]: spot } }, index) =>
         spot ? { chart, spot, index, ...this.#locate(chart, spot) } : [],
       ),
     );
@@ -131,7 +131,7 @@ export class Pins {
         },
         svg("title", {}, whereabouts(spot.place ?? {})),
         svg("circle", { r: RADIUS }),
-        svg("text", { y: 0.5 }, stationLabel(finding, index)),
+        svg("text", { y: 0.5 }, stepLabel(finding, index)),
       ),
     );
     return [...twins, ...arrows, ...heads];

@@ -36,7 +36,7 @@ export class Rows {
     this.#run = run;
     this.element = h("div", { class: "body rows", role: "list", scroll: this.#draw }, fill(this.#spacer, this.#window));
     new ResizeObserver(this.#draw).observe(this.element);
-    app.on(["listing", "tab", "standing"], this.#update);
+    app.on(["listing", "tab", "current"], this.#update);
   }
 
   /** How many pixels of the list each pixel of scrolling moves. */
@@ -47,18 +47,18 @@ export class Rows {
 
   #update = coalesced(
     async () => {
-      const { listings, standing } = this.#run;
+      const { listings, current } = this.#run;
       const listing = listings[this.#app.tab];
       if (listing !== this.#listing) {
         [this.#listing, this.#sought, this.element.scrollTop] = [listing, "", 0];
         this.#elements.clear();
       }
       this.#spacer.style.height = `${Math.min((listing?.status.count ?? 0) * ROW, TALLEST)}px`;
-      if (listing && standing && listing.status.count > 0) {
+      if (listing && current && listing.status.count > 0) {
         // A list that has been replaced meanwhile is unknown to the server.
-        this.#now = await listing.seek(standing.moment).catch(() => this.#now);
-        if (this.#sought !== standing.moment) this.#reveal(this.#now.before);
-        this.#sought = standing.moment;
+        this.#now = await listing.seek(current.moment).catch(() => this.#now);
+        if (this.#sought !== current.moment) this.#reveal(this.#now.before);
+        this.#sought = current.moment;
       }
       this.#draw();
     },

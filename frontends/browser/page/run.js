@@ -9,8 +9,8 @@ import { baseName } from "./words.js";
 /** @import { Listing } from "./listing.js" */
 
 export class Run {
-  /** @type {Standing | null} */
-  standing = null;
+  /** @type {Stop | null} */
+  current = null;
   /** @type {Blocker[]} Who waits for whom there. */
   blockers = [];
   /** @type {Partial<Record<Query["kind"], Listing>>} */
@@ -55,12 +55,12 @@ export class Run {
 
   /** @returns {At | null} */
   get at() {
-    return this.standing && { moment: this.standing.moment, thread: this.standing.thread, frame: this.standing.frame };
+    return this.current && { moment: this.current.moment, thread: this.current.thread, frame: this.current.frame };
   }
 
   /** The selected frame. */
   get place() {
-    return this.standing?.frames[this.standing.frame];
+    return this.current?.frames[this.current.frame];
   }
 
   /** @param {boolean} isToScale */

@@ -46,7 +46,7 @@ export class SourcePanel {
     );
     fill(this.#body, prose("empty", "Replaying…"));
     this.element = h("section", { class: "panel source", "aria-label": "Source" }, head, this.#body);
-    app.on(["standing"], () => this.#open(app.run.place?.file ?? ""));
+    app.on(["current"], () => this.#open(app.run.place?.file ?? ""));
     app.on(["points", "lanes"], () => this.#annotate());
   }
 
@@ -121,7 +121,7 @@ export class SourcePanel {
       line?.append(tag);
       this.#extras.push(tag);
     });
-    run.standing?.frames.forEach((frame) => lineOf(frame)?.classList.add("caller"));
+    run.current?.frames.forEach((frame) => lineOf(frame)?.classList.add("caller"));
     const [present, note] = [run.place && lineOf(run.place), news(this.#app)];
     present?.classList.add("present");
     if (!note) return;
@@ -144,7 +144,7 @@ export class SourcePanel {
 
   async #count() {
     const [file, { runs, run }] = [this.#file, this.#app];
-    const stream = run.standing?.stream ?? 1;
+    const stream = run.current?.stream ?? 1;
     const key = `${run.index} ${stream} ${file}`;
     if (this.#counted === key) return;
     this.#counted = key;

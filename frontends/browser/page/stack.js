@@ -17,9 +17,9 @@ export function stackPanel(app) {
   let last = "";
 
   const draw = () => {
-    const { standing, lanes, blockers } = app.run;
-    if (!standing) return;
-    const { moment, thread, frames, depth } = standing;
+    const { current, lanes, blockers } = app.run;
+    if (!current) return;
+    const { moment, thread, frames, depth } = current;
     if (last !== `${moment} ${thread}`) unfolded.clear();
     last = `${moment} ${thread}`;
 
@@ -28,7 +28,7 @@ export function stackPanel(app) {
       const attributes = {
         class: place.user ? "frame" : "frame library",
         title: place.function,
-        "aria-current": frame === standing.frame && "true",
+        "aria-current": frame === current.frame && "true",
       };
       const click = () => app.goto({ moment, thread, frame });
       return h("button", { ...attributes, click }, span("name", functionName(place)), span("dim", whereabouts(place)));
@@ -37,7 +37,7 @@ export function stackPanel(app) {
     for (let first = 0, end = 1; first < frames.length; first = end++) {
       while (!frames[first].user && frames[end]?.user === false) end++;
       const all = Array.from({ length: end - first }, (_, index) => first + index);
-      if (all.length === 1 || unfolded.has(first) || all.includes(standing.frame)) rows.push(...all.map(frameRow));
+      if (all.length === 1 || unfolded.has(first) || all.includes(current.frame)) rows.push(...all.map(frameRow));
       else rows.push(fold(all.length, frames[end < frames.length ? end - 1 : first], first));
     }
     const more =
@@ -57,7 +57,7 @@ export function stackPanel(app) {
       span("fold", count(size, "library frame"), icon("chevron")),
     );
   };
-  app.on(["standing", "blockers", "lanes"], draw);
+  app.on(["current", "blockers", "lanes"], draw);
   return h(
     "section",
     { class: "panel stack", "aria-label": "Stack" },

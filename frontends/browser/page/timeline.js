@@ -16,7 +16,7 @@ export function timeline(app) {
   });
   const charts = app.runs.map((run) => new Chart(app, run, redraw));
   const pins = new Pins(app, charts);
-  app.on(["standing", "blockers", "listing", "lanes", "scale", "finding"], redraw);
+  app.on(["current", "blockers", "listing", "lanes", "scale", "finding"], redraw);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 
   /** @type {HTMLInputElement} */

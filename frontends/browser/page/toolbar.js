@@ -51,7 +51,7 @@ const MOTIONS = [
 ];
 
 /** A move that is over sooner shows no progress. */
-const PATIENCE = 400;
+const DELAY = 400;
 
 /** @param {App} app */
 export function toolbar(app) {
@@ -104,7 +104,7 @@ function badge(app, run) {
   const title = processes[0].command.join(" ");
   if (app.runs.length === 1) return h("div", { class: "run", title }, ...content);
   const button = h("button", { class: "run", title, click: () => app.select(run) }, ...content);
-  app.on(["standing"], () => button.setAttribute("aria-pressed", String(app.run === run)));
+  app.on(["current"], () => button.setAttribute("aria-pressed", String(app.run === run)));
   return button;
 }
 
@@ -117,7 +117,7 @@ function momentField(app) {
     spellcheck: "false",
     focus: () => field.select(),
   });
-  app.on(["standing"], () => (field.value = app.run.standing?.moment ?? ""));
+  app.on(["current"], () => (field.value = app.run.current?.moment ?? ""));
   const submit = (/** @type {Event} */ event) => {
     event.preventDefault();
     app.goto({ moment: field.value.trim() });
@@ -136,7 +136,7 @@ function progress(app) {
     document.body.setAttribute("aria-busy", String(app.moves > 0));
     element.hidden = true;
     const own = ++began;
-    for (await pause(PATIENCE); own === began && app.moves > 0; await pause(PATIENCE / 2)) {
+    for (await pause(DELAY); own === began && app.moves > 0; await pause(DELAY / 2)) {
       element.hidden = false;
       bar.value = await ask(app.run.index, "progress", {});
     }

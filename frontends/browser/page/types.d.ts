@@ -88,7 +88,7 @@ interface Caveat {
 /** What comes back for any question. */
 type Envelope<T> = { value: T; caveats: Caveat[] } | { error: string };
 
-interface Standing extends Spot {
+interface Stop extends Spot {
   stream: number;
   frame: number;
   frames: Frame[];
@@ -158,7 +158,7 @@ interface Contrast {
 }
 
 /** A place that both runs may come to. */
-interface Station {
+interface Step {
   spots: Both<(Spot & { place?: Place }) | null>;
   contrasts: Contrast[];
 }
@@ -167,13 +167,13 @@ interface Finding {
   kind: "swap" | "branch" | "flow" | "input" | "output" | "ending" | "chain";
   /** What two accesses share. */
   subject: string | null;
-  stations: Station[];
+  steps: Step[];
 }
 
 /** For each question, what goes with it and what comes back. */
 interface Questions {
   runs: [{}, Overview[]];
-  move: [{ at: At | null; to: Move }, Standing];
+  move: [{ at: At | null; to: Move }, Stop];
   progress: [{}, number];
   interrupt: [{}, null];
   values: [

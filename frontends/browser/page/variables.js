@@ -38,7 +38,7 @@ export class VariablesPanel {
     };
     const head = h("div", { class: "head" }, h("h2", {}, "Variables"), h("form", { submit }, field));
     this.element = h("section", { class: "panel variables", "aria-label": "Variables" }, head, this.#body);
-    app.on(["standing", "watches"], this.#refresh);
+    app.on(["current", "watches"], this.#refresh);
   }
 
   #refresh = coalesced(

@@ -17,43 +17,56 @@ const MOST_BYTES: usize = 1 << 30;
 const LONGEST_TEXT: usize = 2000;
 /// Older listings are dropped, since a tab that crashes never releases its own.
 const MOST_LISTINGS: usize = 32;
+/// No answer holds more rows.
+const MOST_ROWS: usize = 1000;
+/// Nor more dots, so that the page is never busy with one for long.
+const MOST_DOTS: usize = 1 << 18;
 
 #[derive(Clone, Serialize)]
 pub struct Row {
     #[serde(rename = "moment")]
-    pub position: Position,
-    pub time: Time,
-    pub thread: ThreadId,
+    position: Position,
+    time: Time,
+    thread: ThreadId,
     /// Which print point, or which channel.
-    pub series: u8,
-    pub text: Box<str>,
+    series: u8,
+    text: Box<str>,
 }
 
-#[derive(Default)]
+/// A list, shared by the worker that fills it and the requests that read it.
 pub struct Listing {
-    pub rows: Vec<Row>,
-    /// What the reader should know, such as why the list stops short.
-    pub notes: Vec<String>,
-    pub stage: Stage,
-    bytes: usize,
-    is_unwanted: bool,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Stage {
-    #[default]
-    Queued,
-    Running,
-    Done,
-}
-
-/// A worker's handle for adding rows to a listing. Dropping it marks the listing as done.
-pub struct ListingWriter {
-    listing: Arc<Mutex<Listing>>,
+    state: Mutex<State>,
+    worker: Arc<Worker>,
     timeline: Arc<Timeline>,
 }
 
-impl ListingWriter {
+#[derive(Default)]
+struct State {
+    rows: Vec<Row>,
+    status: Status,
+    bytes: usize,
+    is_running: bool,
+    is_unwanted: bool,
+}
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    count: usize,
+    is_done: bool,
+    progress: f64,
+    /// What the reader should know, such as why the list stops short.
+    notes: Vec<String>,
+}
+
+/// How many rows come before a position, and how many more are at it.
+#[derive(Serialize)]
+pub struct RowIndex {
+    before: usize,
+    at: usize,
+}
+
+impl Listing {
     /// Adds a row. Fails once the listing is unwanted or too large.
     pub fn push(&self, row: &command::Row, series: u8) -> Result<(), Error> {
         let (position, thread, text) = row.summary();
@@ -61,69 +74,102 @@ impl ListingWriter {
             end if end < text.len() => format!("{}…", &text[..end]).into(),
             _ => text.into(),
         };
-        let mut listing = lock(&self.listing);
-        if listing.is_unwanted {
+        let mut state = lock(&self.state);
+        if state.is_unwanted {
             return Err(Error::Interrupted);
         }
-        listing.bytes += size_of::<Row>() + text.len();
-        if listing.bytes > MOST_BYTES {
+        state.bytes += size_of::<Row>() + text.len();
+        if state.bytes > MOST_BYTES {
             let why =
                 "the rest is left out, to save memory\nhelp: a condition narrows a print point";
             return Err(Error::Refused(why.into()));
         }
-        listing.rows.push(Row {
+        state.rows.push(Row {
             time: self.timeline.time(position.moment),
             position,
             thread,
             series,
             text,
         });
+        state.status.count += 1;
         Ok(())
     }
 
     pub fn note(&self, note: impl Into<String>) {
-        lock(&self.listing).notes.push(note.into());
+        lock(&self.state).status.notes.push(note.into());
     }
 
-    /// Returns whether the list is still wanted.
-    fn begin(&self) -> bool {
-        let mut listing = lock(&self.listing);
-        listing.stage = Stage::Running;
-        !listing.is_unwanted
-    }
-}
-
-impl Drop for ListingWriter {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            self.note("the rest is missing: reprise has hit a bug of its own");
-        }
-        lock(&self.listing).stage = Stage::Done;
-    }
-}
-
-/// A listing, and the worker that fills it.
-#[derive(Clone)]
-pub struct Entry {
-    pub listing: Arc<Mutex<Listing>>,
-    pub worker: Arc<Worker>,
-}
-
-impl Entry {
     /// Stops the worker from adding rows. Those so far are kept.
     pub fn stop(&self) {
         // While this is locked, the worker cannot move on to another's job.
-        let mut listing = lock(&self.listing);
-        listing.is_unwanted = true;
-        if listing.stage == Stage::Running {
+        let mut state = lock(&self.state);
+        state.is_unwanted = true;
+        if state.is_running {
             self.worker.interrupt();
         }
+    }
+
+    pub fn status(&self) -> Status {
+        let mut state = lock(&self.state);
+        if state.is_running {
+            state.status.progress = self.worker.progress();
+        }
+        state.status.clone()
+    }
+
+    pub fn rows(&self, from: usize, count: usize) -> Vec<Row> {
+        let state = lock(&self.state);
+        let rest = state.rows.iter().skip(from);
+        rest.take(count.min(MOST_ROWS)).cloned().collect()
+    }
+
+    /// What the timeline needs of each row, as two `f64`: its time, and `256 * thread + series`.
+    pub fn dots(&self, from: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for row in lock(&self.state).rows.iter().skip(from).take(MOST_DOTS) {
+            let owner = 256 * u64::from(row.thread.0) + u64::from(row.series);
+            bytes.extend((row.time.0 as f64).to_le_bytes());
+            bytes.extend((owner as f64).to_le_bytes());
+        }
+        bytes
+    }
+
+    pub fn seek(&self, Position { moment, .. }: Position) -> RowIndex {
+        let (now, rows) = (self.timeline.time(moment), &lock(&self.state).rows);
+        let before = rows.partition_point(|row| (row.time, row.position.moment) < (now, moment));
+        let at = rows[before..].partition_point(|row| row.position.moment == moment);
+        RowIndex { before, at }
+    }
+}
+
+/// Marks a listing as done when its job ends, however that happens.
+struct Running(Arc<Listing>);
+
+impl Running {
+    /// `None` if the listing is no longer wanted.
+    fn begin(listing: Arc<Listing>) -> Option<Self> {
+        lock(&listing.state).is_running = true;
+        Some(Self(listing)).filter(|it| !lock(&it.0.state).is_unwanted)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            (self.0).note("the rest is missing: reprise has hit a bug of its own");
+        }
+        let mut state = lock(&self.0.state);
+        (
+            state.is_running,
+            state.status.is_done,
+            state.status.progress,
+        ) = (false, true, 1.0);
     }
 }
 
 #[derive(Default)]
 pub struct Listings {
-    entries: BTreeMap<u64, Entry>,
+    by_number: BTreeMap<u64, Arc<Listing>>,
     made: u64,
 }
 
@@ -133,37 +179,34 @@ impl Listings {
         &mut self,
         worker: &Arc<Worker>,
         timeline: &Arc<Timeline>,
-        fill: impl FnOnce(&mut Session, &ListingWriter) -> Result<()> + Send + 'static,
+        fill: impl FnOnce(&mut Session, &Listing) -> Result<()> + Send + 'static,
     ) -> u64 {
-        let writer = ListingWriter {
-            listing: Arc::default(),
-            timeline: timeline.clone(),
-        };
-        let entry = Entry {
-            listing: writer.listing.clone(),
+        let listing = Arc::new(Listing {
+            state: Mutex::default(),
             worker: worker.clone(),
-        };
-        worker.post(move |session| {
-            if writer.begin()
-                && let Err(error) = session.and_then(|session| fill(session, &writer))
-            {
-                writer.note(error.to_string());
-            }
+            timeline: timeline.clone(),
         });
         self.made += 1;
-        self.entries.insert(self.made, entry);
-        if self.entries.len() > MOST_LISTINGS {
-            (self.entries.pop_first()).inspect(|(_, oldest)| oldest.stop());
+        self.by_number.insert(self.made, listing.clone());
+        worker.post(move |session| {
+            if let Some(Running(listing)) = &Running::begin(listing)
+                && let Err(error) = session.and_then(|session| fill(session, listing))
+            {
+                listing.note(error.to_string());
+            }
+        });
+        if self.by_number.len() > MOST_LISTINGS {
+            (self.by_number.pop_first()).inspect(|(_, oldest)| oldest.stop());
         }
         self.made
     }
 
-    pub fn get(&self, id: u64) -> Result<Entry> {
-        let entry = self.entries.get(&id).cloned();
-        entry.context("this list has made room for those of other tabs\nhelp: reload the page")
+    pub fn get(&self, id: u64) -> Result<Arc<Listing>> {
+        let listing = self.by_number.get(&id).cloned();
+        listing.context("this list has made room for those of other tabs\nhelp: reload the page")
     }
 
     pub fn forget(&mut self, id: u64) {
-        self.entries.remove(&id).inspect(Entry::stop);
+        self.by_number.remove(&id).inspect(|it| it.stop());
     }
 }

@@ -12,7 +12,7 @@ use super::editor::{Editor, Store};
 use super::handles::Handles;
 use super::job_queue::JobQueue;
 use super::launch::Launch;
-use super::protocol::{self, Body, ExceptionFilter};
+use super::protocol::{self, Body};
 use super::sources::Sources;
 use super::wire::{self, Request};
 
@@ -85,28 +85,25 @@ impl Adapter {
         editor.first_column = arguments.columns_start_at1.unwrap_or(true).into();
         let shows_progress = arguments.supports_progress_reporting == Some(true);
         editor.progress.is_wanted.set(shows_progress);
-        let supported = [
-            "supportsConfigurationDoneRequest",
-            "supportsStepBack",
-            "supportsFunctionBreakpoints",
-            "supportsConditionalBreakpoints",
-            "supportsDataBreakpoints",
-            "supportsLogPoints",
-            "supportsEvaluateForHovers",
-            "supportsClipboardContext",
-            "supportsDelayedStackTraceLoading",
-            "supportsExceptionInfoRequest",
-            "supportsCancelRequest",
-        ];
-        Ok(Body::Capabilities {
-            supported: supported.map(|name| (name, true)).into(),
-            exception_breakpoint_filters: [ExceptionFilter {
-                filter: FAILURE_FILTER,
-                label: "The failure",
-                description: "Stop at what made the run fail, and not at its end",
-                default: true,
+        Ok(Body::Capabilities(serde_json::json!({
+            "supportsConfigurationDoneRequest": true,
+            "supportsStepBack": true,
+            "supportsFunctionBreakpoints": true,
+            "supportsConditionalBreakpoints": true,
+            "supportsDataBreakpoints": true,
+            "supportsLogPoints": true,
+            "supportsEvaluateForHovers": true,
+            "supportsClipboardContext": true,
+            "supportsDelayedStackTraceLoading": true,
+            "supportsExceptionInfoRequest": true,
+            "supportsCancelRequest": true,
+            "exceptionBreakpointFilters": [{
+                "filter": FAILURE_FILTER,
+                "label": "The failure",
+                "description": "Stop at what made the run fail, and not at its end",
+                "default": true,
             }],
-        })
+        })))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Body> {

@@ -78,12 +78,12 @@ struct DataId {
 }
 
 impl<T> Requested<T> {
-    fn condition(&self) -> Result<Option<&str>> {
+    fn condition(&self) -> Result<Option<String>> {
         ensure!(
             filled(self.hit_condition.as_deref()).is_none(),
             "hit counts are not supported\nhelp: make it a logpoint, and `hit N` goes to any hit"
         );
-        Ok(filled(self.condition.as_deref()))
+        Ok(filled(self.condition.as_deref()).map(Into::into))
     }
 }
 
@@ -92,73 +92,65 @@ fn filled(text: Option<&str>) -> Option<&str> {
     text.filter(|text| !text.trim().is_empty())
 }
 
-fn response(outcomes: impl IntoIterator<Item = Result<Breakpoint>>) -> Body {
-    let refusal = |error| Breakpoint {
+/// The protocol has no error for one of a set, only a breakpoint that is not verified.
+fn or_refusal(outcome: Result<Breakpoint>) -> Breakpoint {
+    outcome.unwrap_or_else(|error| Breakpoint {
         message: Some(format!("{error:#}")),
         ..Breakpoint::default()
-    };
-    let all = outcomes.into_iter().map(|it| it.unwrap_or_else(refusal));
-    Body::Breakpoints {
-        breakpoints: all.collect(),
-    }
+    })
+}
+
+fn response(outcomes: impl Iterator<Item = Result<Breakpoint>>) -> Body {
+    let breakpoints = outcomes.map(or_refusal).collect();
+    Body::Breakpoints { breakpoints }
 }
 
 impl Debuggee {
     pub fn set_line_breakpoints(&mut self, InFile { source, set }: InFile) -> Result<Body> {
-        let file = self.sources.recorded(&self.session, &source)?;
-        let old = self.breakpoints.by_file.remove(&file.path);
+        let (file, has_changed) = self.sources.recorded(&self.session, &source)?;
+        let old = self.breakpoints.by_file.remove(&file);
         self.remove(old.unwrap_or_default());
-        let (mut ids, mut logpoints, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
-        for wanted in set.breakpoints {
+        let mut logpoints = Vec::new();
+        let add = |wanted: Requested<OnLine>| {
             let location = Location::Line {
-                file: file.path.clone(),
+                file: file.clone(),
                 line: (wanted.target.line).saturating_add(1 - self.editor.first_line),
             };
-            let outcome = wanted.condition().and_then(|condition| {
-                let Some(message) = filled(wanted.target.log_message.as_deref()) else {
-                    return self.add(
-                        Command::Break(location, condition.map(Into::into)),
-                        &mut ids,
-                    );
-                };
-                let (point, site) = self.session.logpoint(&location, message, condition)?;
-                let line = Some(self.editor.line(site.line));
+            let condition = wanted.condition()?;
+            let mut added = Breakpoint::verified(None);
+            if let Some(message) = filled(wanted.target.log_message.as_deref()) {
+                let (point, site) =
+                    (self.session).logpoint(&location, message, condition.as_deref())?;
+                added.line = Some(self.editor.line(site.line));
                 logpoints.push(Logpoint {
-                    key: (site.line, message.into(), condition.map(Into::into)),
+                    key: (site.line, message.into(), condition),
                     unprinted: Some((point, site)),
                 });
-                Ok(Breakpoint {
-                    line,
-                    ..Breakpoint::verified(None)
-                })
-            });
-            outcomes.push(outcome.map(|mut breakpoint| {
-                if file.has_changed {
-                    let note = "this file has changed; the line is taken as it was recorded";
-                    breakpoint.message = Some(note.into());
-                }
-                breakpoint
-            }));
-        }
-        self.breakpoints.logpoints.replace(&file.path, logpoints);
-        self.breakpoints.by_file.insert(file.path, ids);
-        Ok(response(outcomes))
+            } else {
+                added = self.add(Command::Break(location, condition))?;
+            }
+            if has_changed {
+                let note = "this file has changed; the line is taken as it was recorded";
+                added.message = Some(note.into());
+            }
+            Ok(added)
+        };
+        let breakpoints: Vec<_> = (set.breakpoints.into_iter().map(add).map(or_refusal)).collect();
+        self.breakpoints.logpoints.replace(&file, logpoints);
+        let ids = breakpoints.iter().filter_map(|it| it.id).collect();
+        self.breakpoints.by_file.insert(file, ids);
+        Ok(Body::Breakpoints { breakpoints })
     }
 
     pub fn set_function_breakpoints(&mut self, set: Set<OnFunction>) -> Body {
         let old = mem::take(&mut self.breakpoints.on_functions);
         self.remove(old);
-        let mut ids = Vec::new();
-        let add = |wanted: Requested<OnFunction>| {
-            let condition = wanted.condition()?.map(Into::into);
-            self.add(
-                Command::Break(wanted.target.name.parse()?, condition),
-                &mut ids,
-            )
-        };
-        let body = response(set.breakpoints.into_iter().map(add));
-        self.breakpoints.on_functions = ids;
-        body
+        response(set.breakpoints.iter().map(|wanted| {
+            let location = wanted.target.name.parse()?;
+            let added = self.add(Command::Break(location, wanted.condition()?))?;
+            self.breakpoints.on_functions.extend(added.id);
+            Ok(added)
+        }))
     }
 
     pub fn set_exception_breakpoints(&mut self, Filters { filters }: &Filters) -> Body {
@@ -169,13 +161,12 @@ impl Debuggee {
         }))
     }
 
-    /// Carries out a `Break` or a `Watch`, and adds the new number to `ids`.
-    fn add(&mut self, command: Command, ids: &mut Vec<BreakpointId>) -> Result<Breakpoint> {
+    /// Carries out a `Break` or a `Watch`.
+    fn add(&mut self, command: Command) -> Result<Breakpoint> {
         let answer = self.session.answer(command)?;
         let Reply::Added { added, .. } = answer.value else {
             unreachable!("the command adds a breakpoint");
         };
-        ids.push(added.id);
         let mut breakpoint = Breakpoint::verified(Some(added.id));
         breakpoint.message = (!answer.notes.is_empty()).then(|| answer.notes.join("\n"));
         if let Trigger::Code {
@@ -239,20 +230,17 @@ impl Debuggee {
             let is_write = wanted.target.access_type.is_none_or(|it| it == "write");
             ensure!(is_write, "only writes can be watched");
             let known = old.remove(&data_id);
-            let known = known.or_else(|| self.breakpoints.by_data_id.get(&data_id).copied());
-            let id = known.map_or_else(|| self.watch(&data_id), Ok)?;
-            self.breakpoints.by_data_id.insert(data_id, id);
-            Ok(Breakpoint::verified(Some(id)))
+            let mut id = known.or_else(|| self.breakpoints.by_data_id.get(&data_id).copied());
+            if id.is_none() {
+                // The editor may have moved on since it asked about the data.
+                let data = serde_json::from_str(&data_id);
+                let DataId { expression, at } = data.context("that is no dataId of ours")?;
+                id = self.add(Command::Watch(expression, Some(at)))?.id;
+            }
+            (self.breakpoints.by_data_id).extend(id.map(|id| (data_id, id)));
+            Ok(Breakpoint::verified(id))
         }));
         self.remove(old.into_values());
         body
-    }
-
-    /// The editor may have moved on since it asked about the data, or have disabled it meanwhile.
-    fn watch(&mut self, data_id: &str) -> Result<BreakpointId> {
-        let data: DataId = serde_json::from_str(data_id).context("that is no dataId of ours")?;
-        let mut ids = Vec::new();
-        self.add(Command::Watch(data.expression, Some(data.at)), &mut ids)?;
-        Ok(ids[0])
     }
 }

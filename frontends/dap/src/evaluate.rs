@@ -32,12 +32,12 @@ impl Debuggee {
             return self.run_command(line);
         }
         let answer = (self.session).answer(Command::Print(text.into(), Notation::Debug))?;
-        (answer.notes.iter()).for_each(|note| wire::say(format!("note: {note}")));
+        answer.notes.iter().for_each(wire::note);
         let Reply::Shown(shown) = answer.value else {
             unreachable!("`print` shows a value");
         };
         Ok(Body::Evaluate {
-            result: shown.value,
+            result: shown.text,
             r#type: Some(shown.type_name),
             children: self.row(&frame, self.session.outline(text)?).children,
         })

@@ -69,7 +69,7 @@ impl Debuggee {
             Ok(())
         };
         match (self.session).execute(Command::Log(points, None), &mut listener) {
-            Ok(answer) => answer.caveats.iter().for_each(|it| wire::say(&it.text)),
+            Ok(answer) => answer.caveats.iter().for_each(|it| wire::note(&it.text)),
             Err(error) => return wire::say(format!("The log is incomplete: {error}")),
         }
         let hits = words::count(count, "hit");

@@ -118,7 +118,7 @@ impl Debuggee {
             Err(Error::Interrupted) => return ("pause", None, None),
             Err(error) => return ("step", Some(format!("error: {error}")), None),
         };
-        (answer.notes.iter()).for_each(|note| wire::say(format!("note: {note}")));
+        answer.notes.iter().for_each(wire::note);
         let Reply::Arrived(arrived) = answer.value else {
             unreachable!("a motion arrives");
         };

@@ -1,8 +1,6 @@
 //! The protocol's names, and the bodies of its responses and events.
 //! A field that is `None` is not sent.
 
-use std::collections::BTreeMap;
-
 use reprise_debugger::Direction::{self, Backward, Forward};
 use reprise_debugger::types::ThreadId;
 use reprise_debugger::{BreakpointId, Motion};
@@ -28,11 +26,7 @@ pub enum Body {
     /// No body at all. Helix takes an empty one for malformed, unless the request has failed.
     Absent,
     Error {},
-    Capabilities {
-        #[serde(flatten)]
-        supported: BTreeMap<&'static str, bool>,
-        exception_breakpoint_filters: [ExceptionFilter; 1],
-    },
+    Capabilities(serde_json::Value),
     Breakpoints {
         breakpoints: Vec<Breakpoint>,
     },
@@ -118,14 +112,6 @@ pub enum Event<'a> {
     ProgressEnd {
         progress_id: String,
     },
-}
-
-#[derive(Clone, Serialize)]
-pub struct ExceptionFilter {
-    pub filter: &'static str,
-    pub label: &'static str,
-    pub description: &'static str,
-    pub default: bool,
 }
 
 #[derive(Clone, Default, Serialize)]

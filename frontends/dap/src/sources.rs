@@ -28,13 +28,6 @@ pub struct SourceQuery {
     source_reference: Option<usize>,
 }
 
-/// A file as the debug info names it.
-pub struct Recorded {
-    pub path: PathBuf,
-    /// Whether the editor's text differs from the recorded one.
-    pub has_changed: bool,
-}
-
 /// The editor's copies that it has shown us, by their recorded paths.
 #[derive(Default)]
 pub struct Sources(BTreeMap<PathBuf, PathBuf>);
@@ -72,14 +65,10 @@ impl Sources {
         })
     }
 
-    /// The file that the editor means.
-    pub fn recorded(&mut self, session: &Session, source: &Source) -> Result<Recorded> {
-        let found = |path: &Path, has_changed| Recorded {
-            path: path.to_owned(),
-            has_changed,
-        };
+    /// The recorded path of the file that the editor means, and whether the editor's text differs.
+    pub fn recorded(&mut self, session: &Session, source: &Source) -> Result<(PathBuf, bool)> {
         if let Some(file) = referred(session, source.source_reference) {
-            return Ok(found(file, false));
+            return Ok((file.into(), false));
         }
         let local = source.path.as_deref().context("the source has no path")?;
         // Of the files that fit, the one whose path ends most alike.
@@ -92,10 +81,10 @@ impl Sources {
         let file = (session.sources().find(|file| *file == local))
             .or_else(|| namesakes.filter(is_copy).max_by_key(likeness));
         let Some(file) = file else {
-            return Ok(found(local, false));
+            return Ok((local.into(), false));
         };
         self.0.insert(file.to_owned(), local.to_owned());
-        Ok(found(file, local.exists() && !is_copy(&file)))
+        Ok((file.into(), local.exists() && !is_copy(&file)))
     }
 
     /// The answer to `source`.

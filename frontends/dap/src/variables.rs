@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::debuggee::{Container, Debuggee};
 use super::protocol::{Body, Children, Scope, Variable};
+use super::wire;
 
 /// How many rows an editor gets if it does not page. A last one opens the rest.
 const PAGE: u64 = 10_000;
@@ -54,6 +55,7 @@ impl Debuggee {
         let start = container.skipped.saturating_add(query.start.unwrap_or(0));
         let count = query.count.filter(|&count| count > 0).unwrap_or(u64::MAX);
         let end = start.saturating_add(count.min(PAGE));
+        self.session.take_caveats();
         let rows = match self.rows(&container, start..end) {
             Ok(rows) => rows,
             // Editors show nothing of an error here, and the reason is worth reading.
@@ -62,6 +64,7 @@ impl Debuggee {
                 return Ok(Body::Variables { variables });
             }
         };
+        (self.session.take_caveats().iter()).for_each(|caveat| wire::note(&caveat.text));
         let row = |outline| self.row(&container.frame, outline);
         let mut variables: Vec<_> = rows.into_iter().map(row).collect();
         let total = container.parent.as_ref().map_or(0, |it| it.children);

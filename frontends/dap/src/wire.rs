@@ -118,6 +118,11 @@ pub fn say(line: impl Display) {
     output("console", &format!("{line}\n"));
 }
 
+/// Puts a note or a caveat of an answer there.
+pub fn note(text: impl Display) {
+    say(format_args!("note: {text}"));
+}
+
 /// Any thread may send. The lock on stdout keeps the messages whole, and in the order of their numbers.
 fn send(message: Message) {
     static NEXT: AtomicU64 = AtomicU64::new(1);

@@ -31,7 +31,7 @@ const LONGEST_WATCH: u64 = 1 << 24;
 /// recording has settled those.
 #[derive(Default)]
 pub struct PendingRun {
-    is_backward: bool,
+    direction: Direction,
     thread: Option<Tid>,
     /// For a step, the code to go on stepping through.
     step: Option<AddressRange>,
@@ -53,11 +53,7 @@ impl Debuggee {
         let pending = &self.pending;
         let named = pending.thread.and_then(|tid| self.view(tid));
         let request = ResumeRequest {
-            direction: if pending.is_backward {
-                Backward
-            } else {
-                Forward
-            },
+            direction: pending.direction,
             thread: named.map_or(self.last_thread, |view| view.id),
             step: pending.step,
             alone: pending.alone,
@@ -68,6 +64,10 @@ impl Debuggee {
         self.last_thread = self.session.thread();
         let tid = self.selected_tid();
         let signal = |signal| StopReason::SignalWithThread { tid, signal };
+        let no_history = |pos| StopReason::ReplayLog {
+            tid: Some(tid),
+            pos,
+        };
         match stop {
             Ok(Stop::Stepped) => (signal(Signal::SIGTRAP), None),
             Ok(Stop::Breakpoint) => (StopReason::SwBreak(tid), None),
@@ -76,38 +76,23 @@ impl Debuggee {
                 (StopReason::Watch { tid, kind, addr }, None)
             }
             Ok(Stop::Interrupted) => (signal(Signal::SIGINT), None),
-            Ok(Stop::Edge(direction)) => self.edge(direction, tid, has_moved),
-            Err(error) => (signal(Signal::SIGZERO), Some(format!("error: {error}"))),
-        }
-    }
-
-    /// The process never exits, since then gdb could not go back.
-    fn edge(
-        &self,
-        direction: Direction,
-        tid: Tid,
-        has_moved: bool,
-    ) -> (StopReason, Option<String>) {
-        let no_history = |pos| StopReason::ReplayLog {
-            tid: Some(tid),
-            pos,
-        };
-        if direction == Backward {
-            return (no_history(ReplayLogPosition::Begin), None);
-        }
-        let remark = self.session.edge(Forward).ok().map(|it| it.to_string());
-        match self.session.ending(self.loader.stream) {
-            Ok(Some(Ending::Killed(number))) if has_moved => {
-                let signal = signal_in_gdb(number);
-                (StopReason::SignalWithThread { tid, signal }, remark)
+            Ok(Stop::Edge(Backward)) => (no_history(ReplayLogPosition::Begin), None),
+            // The process never exits, since then gdb could not go back.
+            Ok(Stop::Edge(Forward)) => {
+                let reason = match self.session.ending(self.loader.stream) {
+                    Ok(Some(Ending::Killed(number))) if has_moved => signal(signal_in_gdb(number)),
+                    _ => no_history(ReplayLogPosition::End),
+                };
+                let edge = self.session.edge(Forward).ok();
+                (reason, edge.map(|it| it.to_string()))
             }
-            _ => (no_history(ReplayLogPosition::End), remark),
+            Err(error) => (signal(Signal::SIGZERO), Some(format!("error: {error}"))),
         }
     }
 
     fn reverse(&mut self, step: Option<AddressRange>) -> Result<()> {
         self.pending = PendingRun {
-            is_backward: true,
+            direction: Backward,
             thread: self.reverse_thread,
             step,
             alone: self.reverse_thread.is_some(),

@@ -30,11 +30,13 @@ impl Session {
 
     /// Watches what an expression meant at `at`, or else what it means now. The session stays where it is.
     pub(super) fn watch(&mut self, expression: String, at: Option<Selection>) -> Result<Reply> {
-        let here = self.selection();
-        let there = self.select(at.as_ref().unwrap_or(&here));
-        let watch = there.and_then(|()| self.add_watch(expression));
-        self.select(&here)?;
-        watch.map(added)
+        self.attempt(|session| {
+            let here = session.focus.clone();
+            let there = at.map_or(Ok(()), |at| session.select(&at));
+            let watch = there.and_then(|()| session.add_watch(expression));
+            session.focus = here;
+            watch.map(added)
+        })
     }
 
     pub(super) fn delete(&mut self, ids: &[BreakpointId]) -> Result<Reply> {

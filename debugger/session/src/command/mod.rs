@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use reprise_abi::{StreamId, ThreadId};
+use reprise_expr::{Local, Printed};
 use reprise_symbols::{Frame, Location};
 use serde::Serialize;
 
@@ -36,8 +37,8 @@ pub use self::values::*;
 use crate::caveat::Remarks;
 pub use crate::command_state::Detail;
 use crate::{
-    Answer, Breakpoint, BreakpointId, Caveat, Direction, Motion, Origin, Position, PrintPoint,
-    Result, Selection, Session, Task,
+    Answer, Breakpoint, BreakpointId, Called, Caveat, Direction, Motion, Origin, Position,
+    PrintPoint, Result, Selection, Session, Task,
 };
 
 /// Something to do in a session. [`SPECS`] says what each does, and how it is typed.
@@ -131,9 +132,10 @@ pub enum Reply {
     Breakpoints {
         breakpoints: Vec<Breakpoint>,
     },
-    Shown(Shown),
+    Shown(Printed),
+    Called(Called),
     Locals {
-        locals: Vec<Variable>,
+        locals: Vec<Local>,
     },
     Backtrace {
         frames: Vec<Frame>,
@@ -281,7 +283,7 @@ impl Session {
             Command::Events(text) => Reply::Events(self.list_events(&text)?),
             Command::Set { target, value } => Reply::Assigned(self.assign(target, &value)?),
             Command::Rejoin => self.leave_what_if()?,
-            Command::Call(text) => Reply::Shown(self.show_call(&text)?),
+            Command::Call(text) => Reply::Called(self.call(&text, self.style())?),
             Command::Help(topic) => Reply::Help { topic },
             Command::Quit => Reply::Quit {},
         })

@@ -129,10 +129,7 @@ impl Session {
     }
 
     pub(super) fn jump_to_edge(&mut self, direction: Direction) -> Result<Reply> {
-        self.undoably(|session| match direction {
-            Direction::Forward => session.goto_end(),
-            Direction::Backward => session.goto(session.first_moment().into()),
-        })?;
+        self.undoably(|session| session.goto_edge(direction))?;
         self.arrived(Some(direction))
     }
 

@@ -1,6 +1,6 @@
 //! The commands that show a value, change it, or find where it came from.
 
-use reprise_expr::{Local, Printed};
+use reprise_expr::Printed;
 use reprise_values::Style;
 use serde::Serialize;
 
@@ -26,29 +26,6 @@ pub enum Notation {
     Spec(&'static [&'static str]),
 }
 
-/// The value of an expression, or of a call.
-#[derive(Debug, Serialize)]
-pub struct Shown {
-    /// Its text.
-    pub value: String,
-    /// The name of its type.
-    #[serde(rename = "type")]
-    pub type_name: String,
-    /// What a call wrote meanwhile.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub output: Option<String>,
-}
-
-/// A variable in scope.
-#[derive(Debug, Serialize)]
-pub struct Variable {
-    /// Its name.
-    pub name: String,
-    /// Its value.
-    #[serde(flatten)]
-    pub shown: Shown,
-}
-
 /// What `set` has done.
 #[derive(Debug, Serialize)]
 pub struct Assigned {
@@ -60,16 +37,6 @@ pub struct Assigned {
     /// Whether that has started the what-if.
     #[serde(skip)]
     pub is_first: bool,
-}
-
-impl From<Printed> for Shown {
-    fn from(Printed { type_name, text }: Printed) -> Self {
-        Self {
-            value: text,
-            type_name: type_name.to_string(),
-            output: None,
-        }
-    }
 }
 
 impl Writer {
@@ -89,7 +56,7 @@ impl Session {
         self.commands.detail = detail;
     }
 
-    fn style(&self) -> Style {
+    pub(super) fn style(&self) -> Style {
         let limit = match self.commands.detail {
             Detail::Whole => Style::FULL.limit,
             Detail::Screenful => 8000,
@@ -101,22 +68,22 @@ impl Session {
         }
     }
 
-    pub(super) fn show(&mut self, expression: &str, notation: Notation) -> Result<Shown> {
-        let mut shown = Shown::from(self.print(expression, self.style())?);
+    pub(super) fn show(&mut self, expression: &str, notation: Notation) -> Result<Printed> {
+        let mut shown = self.print(expression, self.style())?;
         let pretty = Style {
             pretty: true,
             ..self.style()
         };
         let is_unwieldy = self.commands.detail == Detail::Screenful
-            && shown.value.len() > WIDTH
-            && shown.value.contains('{');
+            && shown.text.len() > WIDTH
+            && shown.text.contains('{');
         let with_spec = |spec| format!("{{({expression}):{spec}}}");
-        shown.value = match notation {
+        shown.text = match notation {
             Notation::Usual if is_unwieldy => match self.print(expression, pretty)?.text {
                 spread if spread.lines().count() <= MOST_LINES => spread,
-                _ => shown.value,
+                _ => shown.text,
             },
-            Notation::Usual | Notation::Debug => shown.value,
+            Notation::Usual | Notation::Debug => shown.text,
             Notation::Pretty => self.print(expression, pretty)?.text,
             Notation::Spec(specs) => {
                 let first = self.format(&with_spec(specs[0]));
@@ -133,20 +100,7 @@ impl Session {
             Detail::Whole => Style::FULL,
             Detail::Screenful | Detail::Brief => Style::BRIEF,
         })?;
-        let variable = |Local { name, value, .. }| Variable {
-            name,
-            shown: value.into(),
-        };
-        let locals = locals.into_iter().map(variable).collect();
         Ok(Reply::Locals { locals })
-    }
-
-    pub(super) fn show_call(&mut self, text: &str) -> Result<Shown> {
-        let called = self.call(text, self.style())?;
-        Ok(Shown {
-            output: Some(called.output),
-            ..called.value.into()
-        })
     }
 
     pub(super) fn assign(&mut self, target: String, value: &str) -> Result<Assigned> {

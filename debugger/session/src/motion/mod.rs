@@ -79,7 +79,7 @@ impl Session {
             for _ in 0..count {
                 reason = match session.travel_once(motion, direction) {
                     Ok(Some(reason)) => reason,
-                    Ok(None) => return session.go_to_edge(direction),
+                    Ok(None) => return session.stop_at_edge(direction),
                     Err(Error::Interrupted) => return session.stop_on_interrupt(motion, direction),
                     Err(error) => return Err(error),
                 };
@@ -224,16 +224,11 @@ impl Session {
         other.map(|other| other.id)
     }
 
-    fn go_to_edge(&mut self, direction: Direction) -> Result<StopReason> {
-        let reason = match direction {
-            Direction::Forward => self.process.jump_to_end().map(|()| StopReason::End),
-            Direction::Backward => self
-                .process
-                .jump(self.first_moment())
-                .map(|()| StopReason::Start),
-        }?;
-        self.arrive(self.process.replay.moment().into())?;
-        Ok(reason)
+    fn stop_at_edge(&mut self, direction: Direction) -> Result<StopReason> {
+        self.goto_edge(direction).map(|()| match direction {
+            Direction::Forward => StopReason::End,
+            Direction::Backward => StopReason::Start,
+        })
     }
 
     /// An interrupted `continue` stays where it has got to. For the other motions that would be

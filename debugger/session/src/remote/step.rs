@@ -53,7 +53,7 @@ impl Remote {
             {
                 return Ok(Stop::Edge(direction));
             }
-            let triggered = self.stoppoints.triggered(process, &before);
+            let triggered = self.stoppoints.triggered(process, &before, None);
             let runs = process.replay.thread();
             if ran == thread && runs == thread {
                 return Ok(triggered.unwrap_or(Stop::Stepped));

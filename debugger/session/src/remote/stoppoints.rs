@@ -43,10 +43,17 @@ impl Stoppoints {
     }
 
     /// The stoppoint that has triggered, given what the watches held one instruction ago.
-    pub(super) fn triggered(&self, process: &Process, before: &Contents) -> Option<Stop> {
+    /// With `only`, no other thread's breakpoints count.
+    pub(super) fn triggered(
+        &self,
+        process: &Process,
+        before: &Contents,
+        only: Option<ThreadId>,
+    ) -> Option<Stop> {
         let now = self.contents(process);
         let changed = (0..now.len()).find(|&index| now[index] != before[index]);
-        let is_at_breakpoint = self.breakpoints.contains(&process.replay.moment().pc);
+        let is_at_breakpoint = self.breakpoints.contains(&process.replay.moment().pc)
+            && only.is_none_or(|only| only == process.replay.thread());
         (changed.map(|index| Stop::Watch(self.watches[index].start)))
             .or(is_at_breakpoint.then_some(Stop::Breakpoint))
     }
@@ -96,10 +103,8 @@ impl Stoppoints {
             if may_write {
                 let before = self.contents(process);
                 execute(process)?;
-                match self.triggered(process, &before) {
-                    Some(Stop::Breakpoint) if !is_wanted_thread(process, filter) => {}
-                    Some(stop) => return Ok(Some(stop)),
-                    None => {}
+                if let Some(stop) = self.triggered(process, &before, filter.thread) {
+                    return Ok(Some(stop));
                 }
                 // That may have led straight to another.
                 may_write = writes_memory(process);
@@ -150,17 +155,11 @@ impl Stoppoints {
                 return Ok(None);
             };
             process.seek(moment)?;
-            match self.triggered(process, &after) {
-                Some(Stop::Breakpoint) if !is_wanted_thread(process, filter) => {}
-                Some(stop) => return Ok(Some(stop)),
-                None => {}
+            if let Some(stop) = self.triggered(process, &after, filter.thread) {
+                return Ok(Some(stop));
             }
         }
     }
-}
-
-fn is_wanted_thread(process: &Process, filter: &Filter) -> bool {
-    (filter.thread).is_none_or(|only| only == process.replay.thread())
 }
 
 /// Whether the next instruction, or the kernel on its behalf, may write anywhere.

@@ -3,20 +3,14 @@
 use reprise_abi::{Moment, StreamId, ThreadId};
 use reprise_trace::Kind;
 
-use crate::{Direction, Error, Result, Session};
-
-struct Switch {
-    /// The last moment of the thread that gives way.
-    moment: Moment,
-    from: ThreadId,
-    to: ThreadId,
-}
+use crate::{Direction, Error, Result, Session, ThreadEvent};
 
 /// The switches of a stream. They are read when a step first meets one.
 #[derive(Default)]
 pub(super) struct Switches {
     stream: Option<StreamId>,
-    switches: Vec<Switch>,
+    /// Each has the thread that gives way, and its last moment.
+    switches: Vec<ThreadEvent>,
 }
 
 impl Switches {
@@ -33,19 +27,17 @@ impl Switches {
         }
         if self.stream != Some(now.stream) {
             let mut switches = Vec::new();
-            session.events(|event| {
-                if let Kind::Switch { to, .. } = event.kind {
-                    let (moment, from) = (event.moment, event.thread);
-                    switches.push(Switch { moment, from, to });
-                }
-            })?;
+            let is_switch = |event: &ThreadEvent| matches!(event.kind, Kind::Switch { .. });
+            session.events(|event| switches.extend(Some(event).filter(is_switch)))?;
             (self.stream, self.switches) = (Some(now.stream), switches);
         }
         let present = self.switches.partition_point(|it| it.moment < now);
         let (past, future) = self.switches.split_at(present);
         let switch = match direction {
-            Direction::Forward => future.iter().find(|it| it.to == thread),
-            Direction::Backward => past.iter().rfind(|it| it.from == thread),
+            Direction::Forward => future
+                .iter()
+                .find(|it| matches!(it.kind, Kind::Switch { to, .. } if to == thread)),
+            Direction::Backward => past.iter().rfind(|it| it.thread == thread),
         };
         Ok(switch.map(|it| it.moment))
     }

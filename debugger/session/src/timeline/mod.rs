@@ -24,17 +24,21 @@ use crate::Position;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub u64);
 
-/// Who ran when.
+/// The timeslices, the threads and the notable events of a whole recording.
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
-    timeslices: Vec<Timeslice>,
-    threads: BTreeMap<ThreadId, ThreadLife>,
-    markers: Vec<Marker>,
+    /// Every timeslice, in order.
+    pub timeslices: Vec<Timeslice>,
+    /// Every thread, in the order of birth.
+    pub threads: BTreeMap<ThreadId, ThreadLife>,
+    /// Every signal and every end of a process, in order.
+    pub markers: Vec<Marker>,
+    /// When the last timeslice ends.
+    pub end: Time,
     /// The calls of `prctl`, by which a thread names itself.
     namings: Vec<Moment>,
     /// The numbers of each stream's timeslices.
     by_stream: FxHashMap<StreamId, Vec<usize>>,
-    end: Time,
 }
 
 /// A stretch in which one thread ran. It lasts until the next begins.
@@ -62,7 +66,7 @@ pub enum Pause {
     Blocked(Option<Sysno>),
 }
 
-/// The life of a thread.
+/// When a thread began and ended.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ThreadLife {
@@ -129,26 +133,6 @@ impl Point {
 }
 
 impl Timeline {
-    /// Every timeslice, in order.
-    pub fn timeslices(&self) -> &[Timeslice] {
-        &self.timeslices
-    }
-
-    /// Every thread, in the order of birth.
-    pub fn threads(&self) -> impl Iterator<Item = &ThreadLife> {
-        self.threads.values()
-    }
-
-    /// Every signal and every end of a process, in order.
-    pub fn markers(&self) -> &[Marker] {
-        &self.markers
-    }
-
-    /// When the last timeslice ends.
-    pub fn end(&self) -> Time {
-        self.end
-    }
-
     /// When a moment is. Those between two ticks have the same time.
     pub fn time(&self, moment: Moment) -> Time {
         let Some(own) = self.by_stream.get(&moment.stream) else {

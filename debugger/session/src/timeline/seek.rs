@@ -47,7 +47,7 @@ impl Session {
         let stream = direction.first(streams.iter().filter(is_users));
         self.goto_process(*stream.or(streams.first()).ok_or(Error::Empty)?)?;
         if direction == Direction::Backward {
-            self.goto_end()?;
+            self.goto_edge(Direction::Forward)?;
         }
         if self.is_outside_user_code() {
             self.travel(&Motion::Step, direction, 1)?;

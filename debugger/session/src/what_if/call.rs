@@ -45,9 +45,10 @@ const WRITE_CHAR: &[u8] = &[
 ];
 
 /// The result of calling one of the program's functions.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Called {
     /// What it returned or, if it is a `fmt`, what it wrote.
+    #[serde(flatten)]
     pub value: Printed,
     /// What it wrote to stdout and stderr.
     pub output: String,

@@ -13,6 +13,7 @@ use super::lists::PrintForm;
 use crate::run::Run;
 use crate::worker::Worker;
 
+/// The caveats stand beside the findings, in their panel.
 #[derive(Serialize)]
 pub struct Differences {
     findings: Vec<Finding>,
@@ -31,7 +32,6 @@ pub struct Explanation {
 struct Finding {
     kind: &'static str,
     subject: Option<String>,
-    #[serde(rename = "stations")]
     steps: Vec<Step>,
 }
 
@@ -50,7 +50,7 @@ struct Contrast {
 }
 
 pub struct Comparison {
-    pub analyst: Worker<Runs>,
+    pub worker: Worker<Runs>,
     timelines: Both<Arc<Timeline>>,
 }
 
@@ -58,14 +58,14 @@ impl Comparison {
     pub fn new(runs: &[Run; 2]) -> Result<Self> {
         let runs = Both::from(runs.each_ref());
         Ok(Self {
-            analyst: Worker::for_pair(runs.map(|run| run.recording.path.clone()))?,
+            worker: Worker::for_pair(runs.map(|run| run.recording.path.clone()))?,
             timelines: runs.map(|run| run.timeline.clone()),
         })
     }
 
     /// The findings, the likeliest to matter first, and where the runs part.
     pub fn diff(&self) -> Result<Differences> {
-        let diff = self.analyst.ask(|runs| Ok(runs.diff()?))?;
+        let diff = self.worker.ask(|runs| Ok(runs.diff()?))?;
         let mut findings: Vec<_> = diff.swaps.iter().map(|it| self.swap(it)).collect();
         findings.extend(diff.branches.iter().map(|it| self.branch(it)));
         if diff.branches.is_empty() && diff.unshared != Both::default() {
@@ -114,7 +114,7 @@ impl Comparison {
     pub fn explain(&self, seconds: Option<u32>) -> Result<Explanation> {
         let mut options = Options::default();
         options.time = seconds.map_or(options.time, |it| Duration::from_secs(it.into()));
-        let found = (self.analyst).ask(move |runs| Ok(runs.explain(&options)?))?;
+        let found = (self.worker).ask(move |runs| Ok(runs.explain(&options)?))?;
         let cause = |it: &analysis::Variable| contrast(&it.expression, it.values.clone().map(Some));
         let links = found.chain.iter();
         let links = links.map(|link| self.step(present(&link.at), link.causes.iter().map(cause)));
@@ -131,7 +131,7 @@ impl Comparison {
     /// For each run, the hits that the other lacks or has with another text.
     pub fn unequal(&self, points: &[PrintForm]) -> Result<[Vec<Position>; 2]> {
         let points: Vec<_> = points.iter().map(PrintForm::parse).collect::<Result<_>>()?;
-        self.analyst.ask(move |runs| {
+        self.worker.ask(move |runs| {
             let rows = runs.prints(&points)?;
             Ok(Side::ALL.map(|side| {
                 let different = rows.iter().filter(|row| row.is_different);

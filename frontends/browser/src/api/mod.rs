@@ -112,10 +112,9 @@ impl Api {
                 reply(runs.collect::<Result<Vec<_>>>()?)
             }
             Question::Session(question) => {
-                let worker = if question.is_slow() {
-                    &run.annotator
-                } else {
-                    &run.stepper
+                let worker = match question.is_slow() {
+                    true => &run.annotator,
+                    false => &run.stepper,
                 };
                 worker.ask(move |session| question.answer(session, &timeline))?
             }
@@ -125,12 +124,12 @@ impl Api {
                 reply(())
             }
             Question::List { query } => reply(query.start(run, &mut lock(&self.listings))),
-            Question::Rows { id, from, count } => reply(lists::rows(&listing(id)?, from, count)),
+            Question::Rows { id, from, count } => reply(listing(id)?.rows(from, count)),
             Question::Dots { id, from } => {
-                Response::new("application/octet-stream", lists::dots(&listing(id)?, from))
+                Response::new("application/octet-stream", listing(id)?.dots(from))
             }
-            Question::Status { id } => reply(lists::status(&listing(id)?)),
-            Question::Seek { id, moment } => reply(lists::seek(&listing(id)?, &timeline, &moment)?),
+            Question::Status { id } => reply(listing(id)?.status()),
+            Question::Seek { id, moment } => reply(listing(id)?.seek(moment.parse()?)),
             Question::Stop { id } => {
                 listing(id)?.stop();
                 reply(())
@@ -142,9 +141,9 @@ impl Api {
             Question::Diff => reply(comparison()?.diff()?),
             Question::Unequal { points } => reply(comparison()?.unequal(&points)?),
             Question::Explain { seconds } => reply(comparison()?.explain(seconds)?),
-            Question::Experiments => reply(comparison()?.analyst.progress()),
+            Question::Experiments => reply(comparison()?.worker.progress()),
             Question::Abandon => {
-                comparison()?.analyst.interrupt();
+                comparison()?.worker.interrupt();
                 reply(())
             }
         })

@@ -5,8 +5,8 @@ mod help;
 mod lists;
 mod moves;
 
-use reprise_debugger::command::{Reply, Row, Update, Variable};
-use reprise_debugger::types::{Channel, ThreadId};
+use reprise_debugger::command::{Reply, Row, Update};
+use reprise_debugger::types::{Channel, Local, ThreadId};
 use reprise_debugger::{Answer, Position, Session};
 use reprise_terminal::say::{BOLD, DIM, STDERR};
 use reprise_words as words;
@@ -53,9 +53,10 @@ pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
             breakpoints.iter().map(lists::breakpoint).collect(),
             "No breakpoints",
         ),
-        Reply::Shown(shown) => {
-            let output = shown.output.iter().flat_map(|text| text.lines());
-            output.chain([&*shown.value]).map(Into::into).collect()
+        Reply::Shown(value) => vec![value.text.clone()],
+        Reply::Called(call) => {
+            let lines = call.output.lines().chain([&*call.value.text]);
+            lines.map(Into::into).collect()
         }
         Reply::Locals { locals } => or_else(locals.iter().map(variable).collect(), "No variables"),
         Reply::Backtrace { frames, may_fold } => {
@@ -111,11 +112,8 @@ fn or_else(lines: Vec<String>, if_none: &str) -> Vec<String> {
     }
 }
 
-fn variable(Variable { name, shown }: &Variable) -> String {
+fn variable(Local { name, value, .. }: &Local) -> String {
     const TYPE_WIDTH: usize = 50;
-    let type_name = words::clipped(&shown.type_name, TYPE_WIDTH);
-    format!(
-        "{BOLD}{name}{BOLD:#}{DIM}: {type_name}{DIM:#} = {}",
-        shown.value
-    )
+    let (type_name, text) = (words::clipped(&value.type_name, TYPE_WIDTH), &value.text);
+    format!("{BOLD}{name}{BOLD:#}{DIM}: {type_name}{DIM:#} = {text}")
 }

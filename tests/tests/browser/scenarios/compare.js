@@ -40,6 +40,6 @@ await play(async (view, lines) => {
   await view.click(view.button("Find the cause"));
   assert.match(await page.locator(".finding").first().innerText(), /^Chain[^]*(free|seat)/);
   await pin(1, "1").waitFor();
-  await view.click(page.locator(".stations .visit").last());
+  await view.click(page.locator(".steps .visit").last());
   assert.equal(await view.presentLine(), lines.assert);
 });
