@@ -9,6 +9,7 @@ mod install;
 mod outside;
 mod record;
 mod refusals;
+mod shapes;
 mod sources;
 mod store;
 mod survival;
