@@ -1,6 +1,5 @@
 //! `reprise doctor`: whether this machine can record and replay, and what to change if not.
 
-use std::io::Write;
 use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs};
 
@@ -10,10 +9,11 @@ use nix::sys::statvfs::statvfs;
 use nix::unistd::{AccessFlags, access};
 use reprise_cpu::Cpu;
 use reprise_machine::limits;
-use reprise_terminal::say::{BAD, DOUBTFUL, GOOD, escape};
+use reprise_terminal::say::{BAD, DOUBTFUL, GOOD};
 use reprise_words as words;
 use serde::Serialize;
 
+use crate::print;
 use crate::store::Store;
 
 #[derive(clap::Args)]
@@ -23,14 +23,20 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 enum Verdict {
+    #[default]
     Ok,
     Warning,
     Failed,
 }
 
+/// The result of one check.
+#[derive(Default, Serialize)]
 struct Finding {
+    check: &'static str,
+    #[serde(rename = "status")]
     verdict: Verdict,
     detail: String,
     help: Option<&'static str>,
@@ -39,17 +45,16 @@ struct Finding {
 impl Finding {
     fn ok(detail: impl Into<String>) -> Self {
         Self {
-            verdict: Verdict::Ok,
             detail: detail.into(),
-            help: None,
+            ..Self::default()
         }
     }
 
     fn warning(detail: impl Into<String>, help: &'static str) -> Self {
         Self {
             verdict: Verdict::Warning,
-            detail: detail.into(),
             help: Some(help),
+            ..Self::ok(detail)
         }
     }
 
@@ -59,75 +64,42 @@ impl Finding {
             ..Self::warning(detail, help)
         }
     }
-}
 
-/// One line of `--json`.
-#[derive(Serialize)]
-struct Row<'a> {
-    check: &'a str,
-    status: &'a str,
-    detail: &'a str,
-    help: Option<&'a str>,
-}
-
-pub fn run(args: Args) -> Result<ExitCode> {
-    let findings = [
-        ("cpu", cpu()),
-        (
-            "ptrace",
-            ptrace(setting("kernel/yama/ptrace_scope").as_deref()),
-        ),
-        (
-            "seccomp",
-            seccomp(setting("kernel/seccomp/actions_avail").as_deref()),
-        ),
-        ("memory", memory()),
-        ("store", store()),
-        ("trial", trial()),
-    ];
-    let mut out = escape::stdout();
-    for (
-        check,
-        Finding {
-            verdict,
-            detail,
-            help,
-        },
-    ) in &findings
-    {
-        let (style, status) = match verdict {
+    fn text(&self) -> String {
+        let (style, status) = match self.verdict {
             Verdict::Ok => (GOOD, "ok"),
             Verdict::Warning => (DOUBTFUL, "warning"),
             Verdict::Failed => (BAD, "failed"),
         };
-        if args.json {
-            let row = Row {
-                check,
-                status,
-                detail,
-                help: *help,
-            };
-            writeln!(out, "{}", serde_json::to_string(&row)?)?;
-            continue;
-        }
-        writeln!(out, "{style}{status:8}{style:#}{check:9}{detail}")?;
-        if let Some(help) = help {
-            writeln!(out, "{:17}help: {help}", "")?;
-        }
+        let Self { check, detail, .. } = self;
+        let help = (self.help).map_or(String::new(), |it| format!("\n{:17}help: {it}", ""));
+        format!("{style}{status:8}{style:#}{check:9}{detail}{help}")
     }
-    let failed = findings
-        .iter()
-        .any(|(_, finding)| finding.verdict == Verdict::Failed);
-    Ok(ExitCode::from(u8::from(failed)))
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let scope = setting("kernel/yama/ptrace_scope");
+    let actions = setting("kernel/seccomp/actions_avail");
+    let findings = [
+        ("cpu", cpu()),
+        ("ptrace", ptrace(scope.as_deref())),
+        ("seccomp", seccomp(actions.as_deref())),
+        ("memory", memory()),
+        ("store", store()),
+        ("trial", trial()),
+    ];
+    let findings = findings.map(|(check, finding)| Finding { check, ..finding });
+    match args.json {
+        true => findings.iter().try_for_each(print::json)?,
+        false => print::lines(findings.iter().map(Finding::text))?,
+    }
+    let has_failed = findings.iter().any(|it| it.verdict == Verdict::Failed);
+    Ok(ExitCode::from(u8::from(has_failed)))
 }
 
 fn setting(name: &str) -> Option<String> {
-    Some(
-        fs::read_to_string(format!("/proc/sys/{name}"))
-            .ok()?
-            .trim()
-            .into(),
-    )
+    let text = fs::read_to_string(format!("/proc/sys/{name}")).ok()?;
+    Some(text.trim().into())
 }
 
 fn cpu() -> Finding {
@@ -221,7 +193,7 @@ fn store() -> Finding {
     }
 }
 
-/// A container's own filter shows in no setting, so the last word goes to an attempt.
+/// A container's own filter shows in no setting, so this tries to record.
 fn trial() -> Finding {
     let attempt = || {
         let folder = tempfile::tempdir().context("cannot create a temporary folder")?;

@@ -2,19 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::Result;
 use reprise_abi::{Pid, StreamId};
-use reprise_terminal::say::{self, BOLD};
-use reprise_trace::{Ending, FileInfo, FileKind, Kind, Origin, StreamInfo, Trace};
+use reprise_terminal::say::BOLD;
+use reprise_trace::{Ending, FileInfo, FileKind, Kind, Origin, Trace};
 use reprise_words::{self as words, TaggedEnding};
 use serde::Serialize;
 
-use crate::{environment, store};
+use crate::{environment, print, store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,27 +36,27 @@ const FILE_KINDS: [(FileKind, &str, &str); 4] = [
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let trace = store::open(args.trace.as_deref())?;
-    let mut out = say::escape::stdout();
     if args.json {
-        writeln!(out, "{}", serde_json::to_string(&object(&trace)?)?)?;
+        print::json(object(&trace)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     for (label, text) in facts(&trace) {
-        writeln!(out, "{BOLD}{label:10}{BOLD:#}{}", words::printable(&text))?;
+        print::lines([format!(
+            "{BOLD}{label:10}{BOLD:#}{}",
+            words::printable(&text)
+        )])?;
     }
-    let mut sections = vec![("processes", process_lines(&trace, args.verbose)?)];
+    let section = |heading, lines: Vec<String>| {
+        print::lines([format!(
+            "\n{BOLD}{heading}{BOLD:#}\n  {}",
+            lines.join("\n  ")
+        )])
+    };
+    section("processes", process_lines(&trace, args.verbose)?)?;
     if args.verbose {
-        let row = |file: &FileInfo| {
-            [
-                words::size(file.len),
-                words::printable(&file.path.to_string_lossy()),
-            ]
-        };
-        let rows: Vec<_> = trace.files().map(row).collect();
-        sections.push(("files", words::table(&rows)));
-    }
-    for (heading, lines) in sections {
-        writeln!(out, "\n{BOLD}{heading}{BOLD:#}\n  {}", lines.join("\n  "))?;
+        let path = |file: &FileInfo| words::printable(&file.path.to_string_lossy());
+        let rows = Vec::from_iter(trace.files().map(|it| [words::size(it.len), path(it)]));
+        section("files", words::table(&rows))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -83,11 +82,9 @@ fn facts(trace: &Trace) -> Vec<(&'static str, String)> {
         }
         None => facts.push(("ending", words::ending(None))),
     }
-    facts.extend(
-        header
-            .seed
-            .map(|seed| ("schedule", format!("--chaos --seed {seed}"))),
-    );
+    if let Some(seed) = header.seed {
+        facts.push(("schedule", format!("--chaos --seed {seed}")));
+    }
     let held = FILE_KINDS.iter().filter_map(|(kind, _, noun)| {
         let number = trace.files().filter(|file| file.kind == *kind).count();
         (number > 0).then(|| words::count(number, noun))
@@ -110,41 +107,49 @@ fn process_lines(trace: &Trace, all: bool) -> Result<Vec<String>> {
     const MOST: usize = 12;
     const COMMAND_WIDTH: usize = 80;
     let processes = processes(trace)?;
-    let shown = if all { processes.len() } else { MOST };
-    let row = |(stream, ending): &(&StreamInfo, Option<Ending>)| {
-        let command = words::command(&stream.arguments);
-        let width = if all { usize::MAX } else { COMMAND_WIDTH };
-        [
-            stream.pid.to_string(),
-            words::ending(*ending),
-            words::clipped(&command, width),
-        ]
+    let (shown, width) = match all {
+        true => (usize::MAX, usize::MAX),
+        false => (MOST, COMMAND_WIDTH),
+    };
+    let row = |it: &Process<'_>| {
+        let command = words::clipped(&words::command(it.command), width);
+        [it.pid.to_string(), words::ending(it.ending), command]
     };
     let mut lines = words::table(&processes.iter().take(shown).map(row).collect::<Vec<_>>());
-    if processes.len() > shown {
-        lines.push(format!(
-            "and {} more; -v lists them",
-            processes.len() - shown
-        ));
+    if let more @ 1.. = processes.len().saturating_sub(shown) {
+        lines.push(format!("and {more} more; -v lists them"));
     }
     Ok(lines)
 }
 
-/// Each program that a process ran, and its ending. The moments between a fork and an exec are of
-/// no interest here.
-fn processes(trace: &Trace) -> Result<Vec<(&StreamInfo, Option<Ending>)>> {
+/// One program that a process ran.
+#[derive(Serialize)]
+struct Process<'a> {
+    pid: Pid,
+    stream: StreamId,
+    #[serde(serialize_with = "words::lossy_words")]
+    command: &'a [OsString],
+    #[serde(serialize_with = "words::tagged_ending")]
+    ending: Option<Ending>,
+}
+
+/// The moments between a fork and an exec are of no interest here, and are left out.
+fn processes(trace: &Trace) -> Result<Vec<Process<'_>>> {
     let mut processes = Vec::new();
     for stream in trace.streams() {
         let ending = match trace.last_event(stream.id)?.map(|event| event.kind) {
+            Some(Kind::End(Ending::Replaced)) if matches!(stream.origin, Origin::Fork(_)) => {
+                continue;
+            }
             Some(Kind::End(ending)) => Some(ending),
             _ => None,
         };
-        if !matches!(
-            (stream.origin, ending),
-            (Origin::Fork(_), Some(Ending::Replaced))
-        ) {
-            processes.push((stream, ending));
-        }
+        processes.push(Process {
+            pid: stream.pid,
+            stream: stream.id,
+            command: &stream.arguments,
+            ending,
+        });
     }
     Ok(processes)
 }
@@ -186,17 +191,8 @@ struct Object<'a> {
     warnings: &'a [String],
     withheld: BTreeSet<String>,
     secrets: BTreeSet<String>,
-    processes: Vec<ProcessJson<'a>>,
+    processes: Vec<Process<'a>>,
     files: Vec<FileJson<'a>>,
-}
-
-#[derive(Serialize)]
-struct ProcessJson<'a> {
-    pid: Pid,
-    stream: StreamId,
-    #[serde(serialize_with = "words::lossy_words")]
-    command: &'a [OsString],
-    ending: TaggedEnding,
 }
 
 #[derive(Serialize)]
@@ -222,13 +218,6 @@ pub fn overview(trace: &Trace) -> Overview<'_> {
 }
 
 fn object(trace: &Trace) -> Result<Object<'_>> {
-    let processes = processes(trace)?.into_iter();
-    let processes = processes.map(|(stream, ending)| ProcessJson {
-        pid: stream.pid,
-        stream: stream.id,
-        command: &stream.arguments,
-        ending: ending.into(),
-    });
     let files = trace.files().map(|file| {
         let kind = FILE_KINDS.iter().find(|(kind, ..)| *kind == file.kind);
         FileJson {
@@ -245,7 +234,7 @@ fn object(trace: &Trace) -> Result<Object<'_>> {
         warnings: trace.summary().map_or(&[], |summary| &summary.warnings),
         withheld: environment::withheld(trace),
         secrets: environment::secrets(trace),
-        processes: processes.collect(),
+        processes: processes(trace)?,
         files: files.collect(),
     })
 }

@@ -1,21 +1,18 @@
 //! `reprise inputs`: what a run took from outside.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::rc::Rc;
 
 use anyhow::Result;
 use nix::errno::Errno;
-use reprise_abi::{Pid, ThreadId};
-use reprise_debugger::{Access, Asker, Binaries, Input, InputKind};
-use reprise_symbols::Place;
+use reprise_abi::Pid;
+use reprise_debugger::{Access, Binaries, Caller, Input, InputKind};
 use reprise_terminal::excerpt;
 use reprise_terminal::say::{self, BOLD, DIM};
 use reprise_words as words;
-use serde::Serialize;
 
-use crate::store;
+use crate::{print, store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,22 +33,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !args.all {
         drop_routine(&mut inputs);
     }
-    let mut out = say::escape::stdout();
     if args.json {
-        for input in &inputs {
-            writeln!(out, "{}", serde_json::to_string(&object(input))?)?;
-        }
+        inputs.iter().try_for_each(print::json)?;
         return Ok(ExitCode::SUCCESS);
     }
     if inputs.is_empty() {
         say::status("the run took nothing from outside, apart from what `--all` lists");
     }
     for group in inputs.chunk_by(|a, b| a.access.kind == b.access.kind) {
-        writeln!(out, "{BOLD}{}{BOLD:#}", name(group[0].access.kind))?;
+        print::lines([format!("{BOLD}{}{BOLD:#}", group[0].access.kind)])?;
         let rows: Vec<_> = group.iter().map(|input| row(input, command)).collect();
-        for line in words::table(&rows) {
-            writeln!(out, "  {line}")?;
-        }
+        print::lines(words::table(&rows).iter().map(|line| format!("  {line}")))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -60,23 +52,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn drop_routine(inputs: &mut Vec<Input>) {
     let is_run = |input: &Input, error| input.access.action == "run" && input.access.error == error;
     let successes = inputs.iter().filter(|input| is_run(input, None));
-    let finders: Vec<_> = successes.map(|input| input.asker.clone()).collect();
+    let finders: Vec<_> = successes.map(|input| input.caller.clone()).collect();
     inputs.retain(|input| {
-        let is_miss = is_run(input, Some(Errno::ENOENT as i32)) && finders.contains(&input.asker);
-        input.asker != Asker::Runtime && !is_miss
+        let is_miss = is_run(input, Some(Errno::ENOENT as i32)) && finders.contains(&input.caller);
+        input.caller != Caller::Runtime && !is_miss
     });
-}
-
-fn name(kind: InputKind) -> &'static str {
-    match kind {
-        InputKind::File => "file",
-        InputKind::Environment => "environment",
-        InputKind::Randomness => "randomness",
-        InputKind::Clock => "clock",
-        InputKind::Socket => "socket",
-        InputKind::Process => "process",
-        InputKind::System => "system",
-    }
 }
 
 fn row(input: &Input, command: Pid) -> [String; 5] {
@@ -84,17 +64,17 @@ fn row(input: &Input, command: Pid) -> [String; 5] {
         1 => String::new(),
         count => format!("×{count}"),
     };
-    let mut asker = match &input.asker {
-        Asker::User(place) => excerpt::line(place).unwrap_or_default(),
-        Asker::Library => "(a library)".into(),
-        Asker::Runtime => "(the runtime)".into(),
+    let mut caller = match &input.caller {
+        Caller::User(place) => excerpt::line(place).unwrap_or_default(),
+        Caller::Library => "(a library)".into(),
+        Caller::Runtime => "(the runtime)".into(),
     };
     if input.pid != command {
-        asker += &format!(", in pid {}", input.pid);
+        caller += &format!(", in pid {}", input.pid);
     }
     let moment = format!("{DIM}{}{DIM:#}", input.moment);
     let access = &input.access;
-    [access.action.into(), subject(access), times, asker, moment]
+    [access.action.into(), subject(access), times, caller, moment]
 }
 
 fn subject(access: &Access) -> String {
@@ -119,39 +99,5 @@ fn subject(access: &Access) -> String {
         (_, Some(error)) => format!("{subject} ({})", words::errno(error)),
         _ if is_lookup && subject != "*" => format!("{subject} (not set)"),
         _ => subject,
-    }
-}
-
-/// One line of `--json`.
-#[derive(Serialize)]
-struct Object<'a> {
-    kind: &'a str,
-    action: &'a str,
-    subject: &'a str,
-    value: Option<&'a str>,
-    error: Option<String>,
-    count: u64,
-    moment: String,
-    pid: Pid,
-    thread: ThreadId,
-    #[serde(flatten)]
-    place: Place,
-}
-
-fn object(input: &Input) -> Object<'_> {
-    Object {
-        kind: name(input.access.kind),
-        action: input.access.action,
-        subject: &input.access.subject,
-        value: input.access.value.as_deref(),
-        error: input.access.error.map(words::errno),
-        count: input.count,
-        moment: input.moment.to_string(),
-        pid: input.pid,
-        thread: input.thread,
-        place: match &input.asker {
-            Asker::User(place) => place.clone(),
-            Asker::Library | Asker::Runtime => Place::default(),
-        },
     }
 }

@@ -14,9 +14,9 @@ use reprise_runtimes::libtest::{
 
 /// Whether `binary` has this harness. Any other would take `--list` as it pleases.
 pub fn is_in(binary: &Path) -> bool {
-    let is_telling =
+    let has_variable =
         |bytes: Vec<u8>| memchr::memmem::find(&bytes, THREADS_VARIABLE.as_bytes()).is_some();
-    fs::read(binary).is_ok_and(is_telling)
+    fs::read(binary).is_ok_and(has_variable)
 }
 
 /// Has the tests of a command run one at a time if they print straight to its output, where their
@@ -72,12 +72,7 @@ impl Arguments {
     /// The options but for those named, ready to be passed on.
     pub fn options_without(&self, names: &[&str]) -> Vec<OsString> {
         let is_kept = |option: &&Vec<OsString>| !names.iter().any(|it| is_named(&option[0], it));
-        self.options
-            .iter()
-            .filter(is_kept)
-            .flatten()
-            .cloned()
-            .collect()
+        Vec::from_iter(self.options.iter().filter(is_kept).flatten().cloned())
     }
 
     /// The tests that `binary` would run with these arguments, in the order that it starts them.
@@ -100,11 +95,8 @@ impl Arguments {
             .output()?;
         if !output.status.success() {
             let complaint = String::from_utf8_lossy(&output.stderr);
-            return Err(io::Error::other(format!(
-                "{}: {}",
-                output.status,
-                complaint.trim()
-            )));
+            let text = format!("{}: {}", output.status, complaint.trim());
+            return Err(io::Error::other(text));
         }
         let text = String::from_utf8_lossy(&output.stdout);
         let name = |line: &str| {
@@ -116,10 +108,7 @@ impl Arguments {
 }
 
 fn is_named(word: &OsStr, name: &str) -> bool {
-    matches!(
-        word.as_bytes().strip_prefix(name.as_bytes()),
-        Some([] | [b'=', ..])
-    )
+    word.as_bytes().split(|&byte| byte == b'=').next() == Some(name.as_bytes())
 }
 
 /// What the harness wrote to stdout.

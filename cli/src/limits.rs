@@ -24,6 +24,12 @@ const CAUSES: [Errno; 6] = [
     Errno::ENOSPC,
     Errno::EDQUOT,
 ];
+/// The standard library panics so where it cannot start a thread, or give one its stacks.
+const THREAD_PANICS: [&str; 3] = [
+    "failed to spawn thread",
+    "failed to allocate an alt",
+    "failed to set up alt",
+];
 const FULL: &str =
     "make room with `reprise rm --older-than 7d`, or set REPRISE_DIR to another disk";
 
@@ -32,16 +38,8 @@ pub fn guard(status: u8) {
     limits::guard(OUT_OF_MEMORY, status);
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
-        // The standard library panics where it cannot start a thread, or give one its stacks.
         let message = info.payload_as_str().unwrap_or_default();
-        if [
-            "failed to spawn thread",
-            "failed to allocate an alt",
-            "failed to set up alt",
-        ]
-        .iter()
-        .any(|start| message.starts_with(start))
-        {
+        if THREAD_PANICS.iter().any(|it| message.starts_with(it)) {
             let cause = io::Error::from(Errno::EAGAIN);
             say::error(with_advice(format!("cannot start a thread: {cause}")));
             process::exit(status.into());
@@ -57,10 +55,8 @@ pub fn with_advice(text: String) -> String {
     };
     match CAUSES.into_iter().find(|&errno| is_cause(errno)) {
         Some(errno) if !text.contains("ulimit") => {
-            format!(
-                "{text}\nhelp: {}",
-                limits::advice(errno as i32).unwrap_or(FULL)
-            )
+            let advice = limits::advice(errno as i32).unwrap_or(FULL);
+            format!("{text}\nhelp: {advice}")
         }
         _ => text,
     }

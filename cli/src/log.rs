@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use clap::{ArgMatches, FromArgMatches};
+use clap::ArgMatches;
 use reprise_abi::Pid;
 use reprise_debugger::command::{Command, Reply, Row, Update};
 use reprise_debugger::{Error, Hit, PrintPoint};
@@ -20,7 +20,7 @@ use crate::replay;
     override_usage = "reprise log [OPTIONS] [TRACE] <LOCATION> <FORMAT>",
     after_help = EXAMPLES
 )]
-struct Flags {
+pub struct Args {
     /// A path, or a name in the store [default: the newest]
     trace: Option<PathBuf>,
     /// A line such as src/bank.rs:17, or a function such as Bank::transfer
@@ -53,66 +53,24 @@ Examples:
   reprise log bank-1 src/bank.rs:17 '{from:?} -> {to:?}: {amount}'
   reprise log bank-1 Bank::transfer '{amount}' --if 'amount > 100' --at Bank::open '{name}'";
 
-/// The flags, and what clap's derive loses: which `--at` each `--if` follows.
-pub struct Args {
-    flags: Flags,
-    /// For each condition, how many `--at` come before it.
-    preceding: Vec<usize>,
-}
-
-impl FromArgMatches for Args {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let indices = |id| matches.indices_of(id).into_iter().flatten();
-        let preceding = |condition| indices("at").filter(|&at| at < condition).count() / 2;
-        Ok(Self {
-            flags: Flags::from_arg_matches(matches)?,
-            preceding: indices("conditions").map(preceding).collect(),
-        })
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|new| *self = new)
-    }
-}
-
-impl clap::Args for Args {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        Flags::augment_args(command)
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Flags::augment_args_for_update(command)
-    }
-}
-
 impl Args {
-    /// The trace, and the print points.
-    fn read(&self) -> Result<(Option<&Path>, Vec<PrintPoint>)> {
-        const INCOMPLETE: &str = "expected a location and a format";
-        const HELP: &str = "help: as in `reprise log TRACE src/bank.rs:17 '{amount}'`";
-        let flags = &self.flags;
-        let rest = [&flags.location, &flags.format]
-            .into_iter()
-            .flatten()
-            .chain(&flags.at);
+    /// The trace, and the print points. Only `matches` says which `--at` each `--if` follows.
+    fn read(&self, matches: &ArgMatches) -> Result<(Option<&Path>, Vec<PrintPoint>)> {
+        const INCOMPLETE: &str = "expected a location and a format\n\
+            help: as in `reprise log TRACE src/bank.rs:17 '{amount}'`";
+        let rest = self.location.iter().chain(&self.format).chain(&self.at);
         let mut words: Vec<_> = rest.map(String::as_str).collect();
         // The places come in pairs, so that tells whether the first word is a trace.
-        let trace = flags
-            .trace
-            .as_deref()
-            .filter(|_| words.len().is_multiple_of(2));
-        if let (None, Some(first)) = (trace, &flags.trace) {
-            words.insert(
-                0,
-                first
-                    .to_str()
-                    .with_context(|| format!("{INCOMPLETE}\n{HELP}"))?,
-            );
+        let mut trace = self.trace.as_deref();
+        if let Some(first) = trace.take_if(|_| !words.len().is_multiple_of(2)) {
+            words.insert(0, first.to_str().context(INCOMPLETE)?);
         }
         let (pairs, _) = words.as_chunks();
         let mut conditions = vec![None; pairs.len()];
-        let unflagged = pairs.len() - flags.at.len() / 2;
-        for (condition, preceding) in flags.conditions.iter().zip(&self.preceding) {
+        let unflagged = pairs.len() - self.at.len() / 2;
+        let indices = |id| matches.indices_of(id).into_iter().flatten();
+        for (condition, own) in self.conditions.iter().zip(indices("conditions")) {
+            let preceding = indices("at").filter(|&at| at < own).count() / 2;
             let index = (unflagged + preceding).checked_sub(1);
             let index =
                 index.context("`--if` belongs after the location and format that it is for")?;
@@ -126,11 +84,11 @@ impl Args {
                 && unflagged == 1
                 && crate::store::locate(Some(words[0])).is_ok_and(|path| path.is_file())
         {
-            bail!("{INCOMPLETE}\n{HELP}");
+            bail!("{INCOMPLETE}");
         }
         let point = |([location, format], condition): (&[&str; 2], _)| {
             let mut point = PrintPoint::new(location.parse()?, format, condition)?;
-            point.backtrace = flags.backtrace;
+            point.backtrace = self.backtrace;
             Ok(point)
         };
         let points: Result<_> = pairs.iter().zip(conditions).map(point).collect();
@@ -138,11 +96,9 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    let (trace, points) = args.read()?;
-    let Flags {
-        json, bare, pid, ..
-    } = args.flags;
+pub fn run(args: Args, matches: &ArgMatches) -> Result<ExitCode> {
+    let (trace, points) = args.read(matches)?;
+    let (json, bare, pid) = (args.json, args.bare, args.pid);
     let mut session = replay::open(trace, pid.map(Pid))?;
     let progress = Progress::follow(&mut session)?;
     let only = pid.map(|_| session.position().moment.stream);
@@ -152,7 +108,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (mut out, dim): (Box<dyn Write>, _) = match is_shown {
         true => (Box::new(escape::stdout().buffered()), DIM),
         false => (
-            Box::new(BufWriter::with_capacity(1 << 16, io::stdout().lock())),
+            Box::new(BufWriter::with_capacity(1 << 16, io::stdout())),
             PLAIN,
         ),
     };

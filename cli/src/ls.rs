@@ -1,6 +1,5 @@
 //! `reprise ls`: the traces in the store.
 
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -10,8 +9,8 @@ use reprise_trace::Trace;
 use reprise_words as words;
 use serde::Serialize;
 
-use crate::info;
 use crate::store::{Entry, Store};
+use crate::{info, print};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,21 +22,16 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let store = Store::find()?;
     let entries = store.entries()?;
-    let mut out = say::escape::stdout();
     if args.json {
-        for entry in &entries {
-            writeln!(out, "{}", to_json(entry)?)?;
-        }
+        entries.iter().try_for_each(print_json)?;
     } else if entries.is_empty() {
         say::status(store.emptiness());
     } else {
         let heading = ["NAME", "AGE", "SIZE", "ENDING", "COMMAND"].map(String::from);
-        let rows: Vec<_> = [heading]
-            .into_iter()
-            .chain(entries.iter().map(row))
-            .collect();
-        let lines = words::table(&rows);
-        writeln!(out, "{BOLD}{}{BOLD:#}\n{}", lines[0], lines[1..].join("\n"))?;
+        let rows = Vec::from_iter([heading].into_iter().chain(entries.iter().map(row)));
+        let mut lines = words::table(&rows);
+        lines[0] = format!("{BOLD}{}{BOLD:#}", lines[0]);
+        print::lines(lines)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -82,9 +76,9 @@ enum Object<'a> {
     },
 }
 
-fn to_json(entry: &Entry) -> serde_json::Result<String> {
+fn print_json(entry: &Entry) -> std::io::Result<()> {
     let name = &entry.name;
-    serde_json::to_string(&match &Trace::open(&entry.path) {
+    print::json(match &Trace::open(&entry.path) {
         Ok(trace) => Object::Readable {
             name,
             overview: info::overview(trace),

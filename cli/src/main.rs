@@ -11,6 +11,7 @@ mod dump;
 mod environment;
 mod explain;
 mod gdb;
+mod hang;
 mod hunt;
 mod info;
 mod inputs;
@@ -20,6 +21,7 @@ mod log;
 mod ls;
 mod man;
 mod minimize;
+mod print;
 mod record;
 mod replay;
 mod rm;
@@ -31,9 +33,8 @@ use std::env;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use reprise_terminal::say;
-use reprise_words as words;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -103,16 +104,17 @@ enum Command {
 }
 
 impl Command {
-    fn run(self) -> anyhow::Result<ExitCode> {
+    /// `matches` are those of the subcommand.
+    fn run(self, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Record(args) => Ok(record::run(args)),
-            Self::Test(args) => cargo::test(args),
-            Self::Run(args) => cargo::run(args),
-            Self::Runner(args) => Ok(cargo::runner(args)),
+            Self::Record(args) => record::run(args),
+            Self::Test(args) => cargo::run("test", args).map(ExitCode::from),
+            Self::Run(args) => cargo::run("run", args).map(ExitCode::from),
+            Self::Runner(args) => cargo::runner(args).map(ExitCode::from),
             Self::Hunt(args) => hunt::run(args),
             Self::Verify(args) => verify::run(args),
             Self::Replay(args) => replay::run(args),
-            Self::Log(args) => log::run(args),
+            Self::Log(args) => log::run(args, matches),
             Self::Diff(args) => diff::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Minimize(args) => minimize::run(args),
@@ -149,39 +151,35 @@ fn start_log() {
 }
 
 fn main() -> ExitCode {
-    let words = cargo::separate_options(env::args_os().collect(), &Cli::command());
-    let passes_status_on = words
-        .get(1)
-        .is_some_and(|it| it == "record" || it == "runner");
-    limits::guard(if passes_status_on {
-        record::OUR_ERROR
-    } else {
-        2
-    });
-    let cli = match Cli::try_parse_from(words) {
-        Ok(cli) => cli,
-        // The usual status would pass for the program's own.
-        Err(error) if error.use_stderr() && passes_status_on => {
+    let cli = Cli::command();
+    let words = cargo::separate_options(env::args_os().collect(), &cli);
+    // The usual status for an error would pass for the program's own.
+    let error_status = match words.get(1).and_then(|it| it.to_str()) {
+        Some("record" | "runner") => record::OUR_ERROR,
+        _ => 2,
+    };
+    limits::guard(error_status);
+    let parsed = cli.try_get_matches_from(words);
+    let (cli, matches) = match parsed.and_then(|it| Ok((Cli::from_arg_matches(&it)?, it))) {
+        Ok(both) => both,
+        Err(error) if error.use_stderr() => {
             let _ = error.print();
-            return ExitCode::from(record::OUR_ERROR);
+            return ExitCode::from(error_status);
         }
-        Err(error) => error.exit(),
+        Err(help) => help.exit(),
     };
     start_log();
-    cli.command.run().unwrap_or_else(|error| {
+    let matches = matches.subcommand().map_or(&matches, |(_, own)| own);
+    cli.command.run(matches).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         let kind = error.downcast_ref().map(io::Error::kind);
-        if kind == Some(io::ErrorKind::BrokenPipe) {
+        if kind == Some(io::ErrorKind::BrokenPipe) && error_status != record::OUR_ERROR {
             return ExitCode::SUCCESS;
         }
-        // An error may quote a trace, and that may come from anyone.
-        let text = limits::with_advice(format!("{error:#}")).replace('\t', " ");
-        say::error(
-            text.lines()
-                .map(words::printable)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
-        ExitCode::from(2)
+        say::error(limits::with_advice(format!("{error:#}")));
+        let unrunnable = error
+            .downcast_ref()
+            .filter(|_| error_status == record::OUR_ERROR);
+        ExitCode::from(unrunnable.map_or(error_status, record::program::Unrunnable::status))
     })
 }

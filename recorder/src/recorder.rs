@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use reprise_abi::{StreamId, ThreadId, Ticks};
+use reprise_abi::syscall::Call;
+use reprise_abi::{Memory, Pid, StreamId, ThreadId, Ticks};
 use reprise_cpu::frame::{Action, SignalSet};
 use reprise_machine::Error::Died;
 use reprise_machine::{
@@ -25,6 +26,10 @@ const CHECK_PERIOD: Duration = Duration::from_millis(10);
 /// At most this much is lost if the recorder is killed.
 const FLUSH: Duration = Duration::from_millis(500);
 
+/// Is told of a call before the thread with this id makes it. It sees each call that may change
+/// what a path leads to.
+pub type CallObserver<'a> = dyn FnMut(&Call, Pid, &dyn Memory) + 'a;
+
 pub struct Recorder<'a> {
     pub log: EventLog<'a>,
     pub tree: ProcessTree,
@@ -34,6 +39,7 @@ pub struct Recorder<'a> {
     pub interrupts: Interrupts,
     /// Where to put the first stream's machine when that stream ends, if its code cache is wanted.
     pub machine_return: Option<&'a mut Option<Machine>>,
+    pub call_observer: Option<&'a mut CallObserver<'a>>,
     rounds: Rounds,
 }
 
@@ -62,6 +68,7 @@ impl<'a> Recorder<'a> {
             pin: Pin::here(),
             interrupts,
             machine_return: None,
+            call_observer: None,
             rounds: Rounds {
                 started: now,
                 checks_at: now + CHECK_PERIOD,

@@ -33,6 +33,20 @@ pub fn assert_no_temporary_file(sandbox: &Sandbox) {
     assert!(left.is_empty(), "left behind: {left:?}");
 }
 
+/// Asserts that no process has the sandbox for its working folder.
+#[track_caller]
+pub fn assert_no_process_left(sandbox: &Sandbox) {
+    let folder = sandbox.work_dir().canonicalize().expect("it exists");
+    let processes = fs::read_dir("/proc")
+        .expect("lists the processes")
+        .flatten();
+    let left: Vec<_> = processes
+        .map(|process| process.path())
+        .filter(|process| fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd == folder))
+        .collect();
+    assert!(left.is_empty(), "still running: {left:?}");
+}
+
 /// What `reprise info --json` says of a trace.
 #[track_caller]
 pub fn info(sandbox: &Sandbox, trace: &Path) -> Value {

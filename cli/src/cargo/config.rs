@@ -246,13 +246,10 @@ fn items(value: &Value) -> &[Value] {
 
 /// A list of words, or a string of them.
 fn words(value: &Value) -> Vec<String> {
+    let listed = items(value).iter().filter_map(Value::as_str);
     match value.as_str() {
         Some(text) => text.split_whitespace().map(Into::into).collect(),
-        None => (items(value)
-            .iter()
-            .filter_map(Value::as_str)
-            .map(Into::into))
-        .collect(),
+        None => listed.map(Into::into).collect(),
     }
 }
 

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::record::{Keep, RecordOptions};
+use crate::record::{Keep, RecordOptions, program};
 use crate::store;
 
 const VARIABLE: &str = "REPRISE_EXCHANGE";
@@ -71,6 +71,18 @@ pub struct HuntTarget {
     pub environment: Vec<(OsString, OsString)>,
     /// Its working folder.
     pub folder: OsString,
+}
+
+impl HuntTarget {
+    pub fn to_command(&self, keeps_environment: bool) -> Result<reprise_hunt::Command> {
+        Ok(reprise_hunt::Command {
+            program: program::find(&self.command[0])?,
+            arguments: self.command.clone(),
+            environment: self.environment.clone(),
+            keeps_environment,
+            folder: self.folder.clone().into(),
+        })
+    }
 }
 
 /// The shared folder, held by the process that starts cargo. Dropping this removes it.

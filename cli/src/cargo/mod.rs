@@ -4,7 +4,6 @@
 mod config;
 mod doctest;
 mod exchange;
-mod flaky;
 mod launch;
 mod line;
 mod names;
@@ -16,7 +15,6 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
@@ -25,13 +23,12 @@ use reprise_terminal::{say, signals};
 use reprise_trace::{Ending, Trace};
 use reprise_words as words;
 
-use self::exchange::{Exchange, Plan, Report};
-use self::flaky::HuntOutcome;
+use self::exchange::{Exchange, HuntTarget, Plan, Report};
 use self::launch::Cargo;
 use self::line::CargoOptions;
 pub use self::line::separate_options;
 pub use self::runner::{Args as RunnerArgs, run as runner};
-use crate::hunt::{OutputFolder, Settings};
+use crate::hunt::{self, OutputFolder, Settings};
 use crate::record::{self, Keep, RecordOptions};
 use crate::store;
 
@@ -81,16 +78,9 @@ pub struct Args {
     cargo: Vec<OsString>,
 }
 
-pub fn test(args: Args) -> Result<ExitCode> {
-    through_cargo("test", args).map(ExitCode::from)
-}
-
-pub fn run(args: Args) -> Result<ExitCode> {
-    through_cargo("run", args).map(ExitCode::from)
-}
-
-fn through_cargo(subcommand: &str, mut args: Args) -> Result<u8> {
-    let is_hunt = args.until_failure || flaky::is_implied_by(&args.settings);
+/// Gives the status to exit with.
+pub fn run(subcommand: &str, mut args: Args) -> Result<u8> {
+    let is_hunt = args.until_failure || args.settings.implies_hunt();
     if let Some(jobs) = args.settings.jobs.filter(|_| !is_hunt) {
         args.cargo.insert(0, format!("--jobs={jobs}").into());
     }
@@ -134,12 +124,26 @@ fn through_cargo(subcommand: &str, mut args: Args) -> Result<u8> {
         if targets.is_empty() {
             bail!(nothing_ran(&reports).unwrap_or(ONLY_DOCTESTS));
         }
-        return match flaky::hunt(&targets, &args.settings, &output_folder)? {
-            HuntOutcome::NoFailure(status) => Ok(status),
-            HuntOutcome::Failed(pair) => list
-                .append(&pair)
-                .map(|()| failure_status(&pair[0], is_test)),
+        let names = Vec::from_iter(targets.iter().map(|it| it.name.as_str()));
+        let command = |it: &&HuntTarget| it.to_command(args.settings.keep_env);
+        let commands = targets.iter().map(command).collect::<Result<Vec<_>>>()?;
+        let distinct = Vec::from_iter(names.chunk_by(|a, b| a == b).map(|it| it[0]));
+        say::status(format!(
+            "hunting {}",
+            words::clipped(&distinct.join(", "), 200)
+        ));
+        let hunt = hunt::hunt(&commands, &names, &args.settings, &output_folder)?;
+        hunt.show();
+        let Some(kept) = &hunt.kept else {
+            return Ok(hunt.status_without_failure());
         };
+        list.append(&kept.traces.paths())?;
+        return Ok(match kept.report.ending {
+            _ if is_test => TEST_FAILED,
+            // Only its output was wrong.
+            Ending::Exited(0) => 1,
+            ending => record::status_of(ending),
+        });
     }
 
     traces.iter().try_for_each(|trace| summary::show(trace))?;
@@ -149,15 +153,6 @@ fn through_cargo(subcommand: &str, mut args: Args) -> Result<u8> {
         say::warning(problem);
     }
     Ok(signals::shell_status(status))
-}
-
-/// What cargo would have exited with after the run in `trace`, which has failed.
-fn failure_status(trace: &Path, is_test: bool) -> u8 {
-    match ending(trace).filter(|_| !is_test) {
-        // Only its output was wrong.
-        Some(Ending::Exited(0)) => 1,
-        ending => ending.map_or(TEST_FAILED, record::status_of),
-    }
 }
 
 fn ending(trace: &Path) -> Option<Ending> {

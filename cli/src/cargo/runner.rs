@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::Command;
 
 use anyhow::{Result, anyhow};
 use nix::libc::SIGINT;
@@ -40,11 +40,8 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> ExitCode {
-    ExitCode::from(serve(args).unwrap_or_else(|error| record::give_up(&error)))
-}
-
-fn serve(args: Args) -> Result<u8> {
+/// Gives the status to exit with.
+pub fn run(args: Args) -> Result<u8> {
     // A recorded test that runs cargo hands our setting down. Its trace will hold that run too.
     let is_nested = is_being_recorded();
     let is_listing = args.command[1..].iter().any(|word| word == "--list");
@@ -56,17 +53,14 @@ fn serve(args: Args) -> Result<u8> {
     if let Some((name, value)) = lacking {
         // The binary inherits our environment, and only a new start can change that safely.
         let mut again = Command::new(env::current_exe()?);
-        return Err(again
-            .args(env::args_os().skip(1))
-            .env(name, value)
-            .exec()
-            .into());
+        again.args(env::args_os().skip(1)).env(name, value);
+        return Err(again.exec().into());
     }
     match plan {
-        None if is_nested || is_listing => Err(hand_over(&args.command)),
-        None => alone(args),
+        None if is_nested || is_listing => Err(exec(&args.command)),
+        None => record_alone(args),
         Some((plan, _)) if is_nested || is_listing && plan.is_test => {
-            Err(hand_over(&wrapped(&plan, &args.command)))
+            Err(exec(&wrapped(&plan, &args.command)))
         }
         Some((plan, folder)) => run_assignment(&Assignment::accept(plan, folder)?, &args.command),
     }
@@ -85,13 +79,13 @@ fn lacking_variable<'a>(
         // What is captured is never written, and so would have no moment in the trace.
         false => plan
             .is_some_and(|it| it.is_test)
-            .then_some(("RUST_TEST_NOCAPTURE", "1".as_ref())),
+            .then_some((reprise_runtimes::libtest::NO_CAPTURE_VARIABLE, "1".as_ref())),
     };
     wanted.filter(|(name, _)| env::var_os(name).is_none())
 }
 
 /// Records a test for a cargo or nextest that the user started.
-fn alone(args: Args) -> Result<u8> {
+fn record_alone(args: Args) -> Result<u8> {
     let name = names::of_test(args.command[0].as_ref(), &args.command[1..]);
     let earlier = names::earlier_failure(&name, &args.command);
     // A retry is wanted most of all if it passes.
@@ -108,11 +102,8 @@ fn alone(args: Args) -> Result<u8> {
             Some(run.keep(name.map(Destination::fresh))?)
         }
         // One failure of a test is enough.
-        Some(_) if args.keep == Keep::Failed => {
-            run.discard();
-            None
-        }
-        _ => settle_test(run, &name, args.keep)?,
+        Some(_) if args.keep == Keep::Failed => run.keep_if(false)?,
+        _ => keep_test(run, &name, args.keep)?,
     };
     // A report of the tests may be read far from this store, so it gets whole paths.
     let whole = |path: &Path| path::absolute(path).map(|path| path.display().to_string());
@@ -131,7 +122,7 @@ fn alone(args: Args) -> Result<u8> {
             say::status(format_args!("compare the two with `reprise diff {pair}`"));
         }
     }
-    Ok(imitate(ending))
+    Ok(pass_on(ending))
 }
 
 /// Does what `reprise test` or `reprise run` has asked for.
@@ -146,36 +137,26 @@ fn run_assignment(assignment: &Assignment, command: &[OsString]) -> Result<u8> {
         assignment.report(&Report::NoTests)?;
         return match plan.is_for_hunt {
             true => Ok(0),
-            false => Err(hand_over(&wrapped(plan, command))),
+            false => Err(exec(&wrapped(plan, command))),
         };
     }
     // Only rustdoc knows whether a doctest is meant to fail, so it must see one run.
     if plan.is_for_hunt && !is_doctest {
-        assignment.report(&Report::HuntTarget(hunt_target(
-            plan, name, command, binary,
-        )?))?;
-        return Ok(0);
+        return report_for_hunt(assignment, name, command, binary);
     }
 
-    let in_store = |_: &_| Destination::choose(None, binary);
-    let run = Run::record(
-        wrapped(plan, command),
-        plan.record_options,
-        plan.keep,
-        in_store,
-    )?;
+    let (whole, in_store) = (wrapped(plan, command), |_: &_| {
+        Destination::choose(None, binary)
+    });
+    let run = Run::record(whole, plan.record_options, plan.keep, in_store)?;
     let ending = run.ending();
     if plan.hunts_doctests && ending == Ending::Exited(0) {
         // rustdoc is about to delete it.
-        let copy = assignment.preserve(binary)?;
-        assignment.report(&Report::HuntTarget(hunt_target(
-            plan, name, command, &copy,
-        )?))?;
-        return Ok(0);
+        return report_for_hunt(assignment, name, command, &assignment.preserve(binary)?);
     }
     let kept = match plan.is_test {
-        true => settle_test(run, &name, plan.keep)?,
-        false => settle(run, plan.keep.wants(ending))?,
+        true => keep_test(run, &name, plan.keep)?,
+        false => run.keep_if(plan.keep.wants(ending))?,
     };
     let trace = kept.as_ref().map(|kept| kept.path.clone().into());
     assignment.report(&Report::Ran { trace })?;
@@ -184,15 +165,15 @@ fn run_assignment(assignment: &Assignment, command: &[OsString]) -> Result<u8> {
     }
     Ok(match ending {
         Ending::Deadlock | Ending::Timeout if plan.is_test => TEST_FAILED,
-        _ => imitate(ending),
+        _ => pass_on(ending),
     })
 }
 
 /// Keeps a test's trace if it is wanted. One that Ctrl-C ended has not failed, but may have hung.
-fn settle_test(run: Run, name: &str, keep: Keep) -> Result<Option<Kept>> {
+fn keep_test(run: Run, name: &str, keep: Keep) -> Result<Option<Kept>> {
     match run.ending() {
-        Ending::Exited(0) => settle(run, keep == Keep::All),
-        Ending::Killed(SIGINT) | Ending::Interrupted(SIGINT) => settle(run, true),
+        Ending::Exited(0) => run.keep_if(keep == Keep::All),
+        Ending::Killed(SIGINT) | Ending::Interrupted(SIGINT) => run.keep_if(true),
         _ => {
             let kept = run.keep(Some(Pair::in_store(name)?.fail))?;
             if name == names::DOCTEST && keep == Keep::Failed && doctest::should_panic(&kept.path) {
@@ -204,37 +185,33 @@ fn settle_test(run: Run, name: &str, keep: Keep) -> Result<Option<Kept>> {
     }
 }
 
-fn settle(run: Run, is_wanted: bool) -> Result<Option<Kept>> {
-    if is_wanted {
-        return run.keep(None).map(Some);
-    }
-    run.discard();
-    Ok(None)
-}
-
 fn has_no_tests(binary: &Path, arguments: &[OsString]) -> bool {
     let tests = || libtest::Arguments::parse(arguments).tests(binary);
     libtest::is_in(binary) && tests().is_ok_and(|tests| tests.is_empty())
 }
 
-/// `command` as it would run here, but for its binary being at `binary`.
-fn hunt_target(
-    plan: &Plan,
+/// Reports `command` as it would run here, but for its binary being at `binary`.
+fn report_for_hunt(
+    assignment: &Assignment,
     name: String,
     command: &[OsString],
     binary: &Path,
-) -> Result<HuntTarget> {
+) -> Result<u8> {
     // Merged doctests find their own binary through a variable.
     let moved = |word: OsString| match word == command[0] {
         true => binary.into(),
         false => word,
     };
-    Ok(HuntTarget {
+    let target = HuntTarget {
         name,
-        command: wrapped(plan, command).into_iter().map(moved).collect(),
+        command: wrapped(&assignment.plan, command)
+            .into_iter()
+            .map(moved)
+            .collect(),
         environment: (env::vars_os().map(|(name, value)| (name, moved(value)))).collect(),
         folder: env::current_dir()?.into(),
-    })
+    };
+    assignment.report(&Report::HuntTarget(target)).map(|()| 0)
 }
 
 fn wrapped(plan: &Plan, command: &[OsString]) -> Vec<OsString> {
@@ -242,7 +219,7 @@ fn wrapped(plan: &Plan, command: &[OsString]) -> Vec<OsString> {
 }
 
 /// Turns this process into `command`, unrecorded. It returns only if that fails.
-fn hand_over(command: &[OsString]) -> anyhow::Error {
+fn exec(command: &[OsString]) -> anyhow::Error {
     match record::program::find(&command[0]) {
         Ok(program) => {
             let error = Command::new(&program).args(&command[1..]).exec();
@@ -262,7 +239,7 @@ fn is_being_recorded() -> bool {
 }
 
 /// Dies of the signal that the binary died of, so that cargo names it. Otherwise returns a status.
-fn imitate(ending: Ending) -> u8 {
+fn pass_on(ending: Ending) -> u8 {
     if let Ending::Killed(signal) | Ending::Interrupted(signal) = ending {
         // A core file of ours would only mislead.
         let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);

@@ -1,21 +1,23 @@
 //! `reprise diff`: where two runs part.
 
-pub mod json;
+mod json;
 pub mod show;
 mod text;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use reprise_abi::Moment;
-use reprise_analysis::{Both, Caveat, Diff, Row, Run, Runs, Side, StateDiff};
+use indicatif::ProgressBar;
+use reprise_analysis::{Caveat, Diff, Progress, Row, Run, Runs, Side, StateDiff};
 use reprise_debugger::{Position, PrintPoint};
 use reprise_symbols::Location;
 use reprise_terminal::say;
+use reprise_words as words;
 
-use crate::store;
+use crate::{print, store};
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -58,45 +60,26 @@ impl Findings {
     fn is_same(&self) -> bool {
         self.diff.is_same()
             && !self.rows.iter().any(|row| row.is_different)
-            && self
-                .state
-                .as_ref()
-                .is_none_or(|state| state.variables.is_empty())
+            && self.state.iter().all(|state| state.variables.is_empty())
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let point =
         |[location, format]: &[String; 2]| Ok(PrintPoint::new(location.parse()?, format, None)?);
-    let points: Vec<_> = args
-        .at
-        .as_chunks()
-        .0
-        .iter()
-        .map(point)
-        .collect::<Result<_>>()?;
-    let mut runs = Runs::open(Both {
-        pass: open(&args.pass)?,
-        fail: open(&args.fail)?,
-    })?;
-    let progress = show::follow(&mut runs);
+    let points = args.at.as_chunks().0.iter().map(point);
+    let points = points.collect::<Result<Vec<_>>>()?;
+    let (mut runs, progress) = open_both(&args.pass, &args.fail)?;
     // What the user may have mistyped comes first.
     let findings = Findings {
         rows: runs.prints(&points)?,
-        state: args
-            .state
-            .map(|location| runs.state(&location))
-            .transpose()?,
+        state: args.state.map(|it| runs.state(&it)).transpose()?,
         diff: runs.diff()?,
     };
-    drop(progress);
+    progress.finish_and_clear();
     for (index, point) in points.iter().enumerate() {
-        let reaches = |side: Side| {
-            findings
-                .rows
-                .iter()
-                .any(|row| row.point == index && row.hits[side].is_some())
-        };
+        let rows = || findings.rows.iter().filter(|row| row.point == index);
+        let reaches = |side: Side| rows().any(|row| row.hits[side].is_some());
         let who = match Side::ALL.map(reaches) {
             [true, true] => continue,
             [true, false] => "only the passing run",
@@ -106,14 +89,40 @@ pub fn run(args: Args) -> Result<ExitCode> {
         say::warning(format_args!("{who} reaches {}", point.location));
     }
     match args.json {
-        true => show::print_json(&json::objects(&findings))?,
-        false => show::print(text::lines(&runs, &findings))?,
+        true => json::objects(&findings).iter().try_for_each(print::json)?,
+        false => print::lines(text::lines(&runs, &findings))?,
     }
     Ok(ExitCode::from(u8::from(!findings.is_same())))
 }
 
+/// The two runs, and the line on which they show their progress until it is finished.
+pub fn open_both(pass: &Path, fail: &Path) -> Result<(Runs, ProgressBar)> {
+    /// How long the terminal is silent before progress is shown.
+    const SILENCE: Duration = Duration::from_millis(300);
+    let mut runs = Runs::open([open(pass)?, open(fail)?].into())?;
+    let (bar, started) = (say::spinner(), Instant::now());
+    let shown = bar.downgrade();
+    runs.on_progress(move |progress| {
+        let bar = shown.upgrade().filter(|_| started.elapsed() > SILENCE);
+        if let Some(bar) = bar.filter(|it| !it.is_hidden()) {
+            bar.set_message(match progress {
+                Progress::Experimenting(at, count) => {
+                    format!(
+                        "{}, now at {}",
+                        words::count(count, "experiment"),
+                        show::line(at)
+                    )
+                }
+                Progress::Comparing(at) => format!("comparing at {}", show::line(at)),
+                _ => "aligning the runs".into(),
+            });
+        }
+    });
+    Ok((runs, bar))
+}
+
 /// A trace, or the stretch `TRACE@FROM..TO`.
-pub fn open(word: &Path) -> Result<Run> {
+fn open(word: &Path) -> Result<Run> {
     let stretch = word
         .to_str()
         .and_then(|it| it.rsplit_once('@'))
@@ -124,15 +133,10 @@ pub fn open(word: &Path) -> Result<Run> {
     let (from, to) = moments.split_once("..").context(
         "a stretch needs `..`\nhelp: write `TRACE@FROM..TO`; either moment may be left out",
     )?;
-    let moment = |text: &str| -> Result<Option<Moment>> {
-        let position = (!text.is_empty())
-            .then(|| text.parse::<Position>())
-            .transpose()?;
-        Ok(position.map(|position| position.moment))
+    let moment = |text: &str| match text {
+        "" => Ok(None),
+        _ => text.parse().map(|it: Position| Some(it.moment)),
     };
-    Ok(Run::stretch(
-        Rc::new(store::open(Some(name))?),
-        moment(from)?,
-        moment(to)?,
-    ))
+    let trace = Rc::new(store::open(Some(name))?);
+    Ok(Run::stretch(trace, moment(from)?, moment(to)?))
 }

@@ -2,16 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use reprise_hunt::{Catch, Failure, Method, Output, Recording};
+use anyhow::{Result, ensure};
+use reprise_hunt::Recording;
 use reprise_terminal::say;
-use reprise_trace::Ending;
 use reprise_words as words;
+use serde::{Serialize, Serializer};
 
-use super::jobs::Hunt;
-use crate::record::{Destination, Pair, sources};
+use crate::record::{self, Destination, Pair};
 use crate::{environment, store};
 
 const FAIL: &str = "fail.trace";
@@ -50,7 +48,7 @@ impl OutputFolder {
         program: &Path,
         fail: Recording,
         pass: Option<Recording>,
-    ) -> Result<(PathBuf, Option<PathBuf>)> {
+    ) -> Result<Traces> {
         let choose = |folder: &Path, file| Destination::choose(Some(&folder.join(file)), program);
         let pair = match &self.0 {
             None => Pair::in_store(name)?,
@@ -73,89 +71,37 @@ impl OutputFolder {
             let _ = fs::remove_file(folder.join(PASS));
         }
         environment::warn_of_secrets([Some(&*fail), pass.as_deref()].into_iter().flatten());
-        Ok((fail, pass))
+        Ok(Traces { fail, pass })
     }
 }
 
-fn write(run: Recording, program: &Path, to: Destination) -> Result<(PathBuf, Vec<String>)> {
-    let Recording {
-        mut trace, outcome, ..
-    } = run;
-    let mut summary = outcome.summary;
-    let binaries: Vec<_> = outcome.binaries.iter().map(|it| it.1.clone()).collect();
-    trace.save_as(to.draft())?;
-    summary
-        .warnings
-        .extend(sources::store(program, outcome.binaries, &mut trace)?);
-    environment::finish(trace, summary.clone(), to.draft(), &binaries)?;
+/// Gives the trace's path, and what to warn of.
+fn write(mut run: Recording, program: &Path, to: Destination) -> Result<(PathBuf, Vec<String>)> {
+    run.trace.save_as(to.draft())?;
+    let summary = record::finish(run.trace, run.outcome, program, to.draft())?;
     Ok((to.keep()?, summary.warnings))
 }
 
-/// A failure whose traces are written.
-pub struct Kept {
-    /// The trace of the run that failed.
+/// The trace of a run that failed, and of the most similar one that passed.
+pub struct Traces {
     pub fail: PathBuf,
-    /// The trace of the most similar run that passed.
     pub pass: Option<PathBuf>,
-    pub(super) failure: Failure,
-    pub(super) ending: Ending,
-    pub(super) method: Method,
-    pub(super) seed: u64,
-    pub(super) preemptions: Option<usize>,
-    pub(super) delay: Duration,
-    pub(super) is_hurried: bool,
-    /// How long it had run, if it was ended with no run that passed to judge it by.
-    pub(super) unfinished: Option<Duration>,
-    pub(super) pass_time: Option<Duration>,
-    pub(super) fail_output: Output,
-    pub(super) pass_output: Output,
 }
 
-impl Hunt {
-    /// Writes the traces of the failure, if there is one. `name` is for the store.
-    pub fn keep(&mut self, output_folder: &OutputFolder, name: &str) -> Result<Option<Kept>> {
-        let Some((catch, find)) = self
-            .find
-            .as_mut()
-            .and_then(|it| Some((it.catch.take()?, it)))
-        else {
-            return Ok(None);
-        };
-        let Catch {
-            failure,
-            method,
-            mut fail,
-            mut pass,
-            preemptions,
-            delay,
-            is_hurried,
-            is_unfinished,
-            ..
-        } = *catch;
-        let time = |run: &Recording| run.outcome.summary.duration;
-        let (unfinished, pass_time) = (is_unfinished.then(|| time(&fail)), pass.as_ref().map(time));
-        let output = |run: &mut Recording| std::mem::take(&mut run.output);
-        let fail_output = output(&mut fail);
-        let pass_output = pass.as_mut().map(output).unwrap_or_default();
-        let (ending, seed) = (fail.ending(), find.seed);
-        let lost = || format!("a run has failed with --seed {seed}, but its trace cannot be kept");
-        let (fail, pass) = output_folder
-            .keep(name, &find.program, fail, pass)
-            .with_context(lost)?;
-        Ok(Some(Kept {
-            fail,
-            pass,
-            failure,
-            ending,
-            method,
-            seed,
-            preemptions,
-            delay,
-            is_hurried,
-            unfinished,
-            pass_time,
-            fail_output,
-            pass_output,
-        }))
+impl Traces {
+    /// The failing one first.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        [&self.fail]
+            .into_iter()
+            .chain(&self.pass)
+            .cloned()
+            .collect()
+    }
+}
+
+impl Serialize for Traces {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let paths = [("fail", Some(&*self.fail)), ("pass", self.pass.as_deref())];
+        to.collect_map(paths.map(|(name, path)| (name, path.map(words::absolute_path))))
     }
 }

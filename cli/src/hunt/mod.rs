@@ -1,6 +1,5 @@
 //! `reprise hunt`: reruns a program under varied schedules until it fails.
 
-mod evidence;
 mod jobs;
 mod keep;
 mod report;
@@ -8,18 +7,17 @@ mod settings;
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use reprise_hunt::Command;
 
-pub use self::jobs::hunt;
-pub use self::keep::OutputFolder;
+pub use self::keep::{OutputFolder, Traces};
+use self::report::{Hunt, Kept};
 pub use self::settings::Settings;
 use crate::record::program;
-use crate::{libtest, store};
+use crate::{libtest, print, store};
 
 #[derive(clap::Args)]
 #[command(after_help = STATUSES)]
@@ -40,8 +38,8 @@ pub struct Args {
 const STATUSES: &str = "\
 The exit status is:
   0      no run failed
-  1      a run failed, or none came to its end
-  2      reprise itself failed, or no test ran
+  1      a run failed, or hung
+  2      reprise itself failed, no test ran, or the program is too slow when recorded
   128+N  signal N ended the hunt";
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -58,16 +56,42 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("with `--list`, a test binary runs no test\nhelp: leave that option out");
     }
     let output_folder = OutputFolder::prepare(args.output)?;
-    let mut hunt = hunt(std::slice::from_ref(&command), &args.settings)?;
-    let kept = hunt.keep(&output_folder, &store::short_name(&command.program))?;
+    let name = store::short_name(&command.program);
+    let hunt = hunt(&[command], &[&name], &args.settings, &output_folder)?;
     if args.json {
         hunt.warn();
-        writeln!(io::stdout(), "{}", hunt.to_json(kept.as_ref())?)?;
+        print::json(hunt.to_json())?;
     } else {
-        hunt.tell(kept.as_ref());
+        hunt.show();
     }
-    Ok(ExitCode::from(match kept {
+    Ok(ExitCode::from(match hunt.kept {
         Some(_) => 1,
         None => hunt.status_without_failure(),
     }))
+}
+
+/// Hunts the commands in turn until one fails, and keeps its traces under its one of the `names`.
+pub fn hunt(
+    commands: &[Command],
+    names: &[&str],
+    settings: &Settings,
+    to: &OutputFolder,
+) -> Result<Hunt> {
+    let (mut hunt, found) = jobs::run(commands, settings)?;
+    if let Some((finding, index)) = found {
+        let (output, seed) = (report::failure_output(&finding), hunt.seed);
+        let lost = || format!("a run has failed with --seed {seed}, but its trace cannot be kept");
+        let traces = to.keep(
+            names[index],
+            &commands[index].program,
+            finding.fail,
+            finding.pass,
+        );
+        hunt.kept = Some(Kept {
+            traces: traces.with_context(lost)?,
+            report: finding.report,
+            output,
+        });
+    }
+    Ok(hunt)
 }

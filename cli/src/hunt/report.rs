@@ -1,40 +1,50 @@
 //! What a hunt has found, in words and in JSON.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use reprise_hunt::{Failure, Line, Method};
-use reprise_terminal::say::{self, BAD, BOLD};
-use reprise_words::{self as words, FileLine};
+use nix::sys::signal::Signal;
+use reprise_debugger::Caveat;
+use reprise_hunt::{Failure, Finding, Line, Method, Options, Report, Statistics};
+use reprise_terminal::say::{self, BAD, BOLD, DIM};
+use reprise_terminal::signals;
+use reprise_words as words;
 use serde::Serialize;
 
-use super::jobs::Hunt;
-use super::keep::Kept;
-use crate::store;
+use super::keep::Traces;
+use crate::{hang, store};
 
 const MOST_LEFTOVERS: usize = 12;
+/// How much of a line of the program's output is shown.
+const WIDTH: usize = 400;
 
-/// `412 runs, 206 a second, 390 distinct schedules`
-pub fn tally(runs: u64, schedules: u64, time: Duration) -> String {
-    let rate = runs as f64 / time.as_secs_f64();
-    let digits = usize::from(rate < 10.0);
-    let text = format!(
-        "{}, {rate:.digits$} a second",
-        words::count(runs as usize, "run")
-    );
-    match schedules as usize {
-        0 => text,
-        count => format!("{text}, {}", words::count(count, "distinct schedule")),
-    }
+/// The result of a hunt, from all its jobs.
+#[derive(Default)]
+pub struct Hunt {
+    /// The failure, once its traces are written.
+    pub kept: Option<Kept>,
+    /// The signal that ended it.
+    pub(super) signal: Option<Signal>,
+    pub(super) method: Method,
+    /// The one that repeats it.
+    pub(super) seed: u64,
+    pub(super) time: Duration,
+    pub(super) runs: u64,
+    pub(super) schedules: u64,
+    pub(super) is_exhausted: bool,
+    pub(super) statistics: Statistics,
 }
 
-fn line(line: &Line) -> String {
-    format!("{}:{}", words::path(&line.file), line.number)
-}
-
-fn handle(trace: &Path) -> String {
-    words::quoted(store::handle(trace))
+/// A failure whose traces are written.
+#[derive(Serialize)]
+pub struct Kept {
+    #[serde(flatten)]
+    pub traces: Traces,
+    #[serde(flatten)]
+    pub report: Report,
+    /// The lines of its output that show it best.
+    #[serde(skip)]
+    pub(super) output: Vec<String>,
 }
 
 /// The one object of `--json`.
@@ -50,125 +60,124 @@ struct Object<'a> {
     bound: Option<u32>,
     leftovers: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    coverage: Option<Vec<PairJson<'a>>>,
+    coverage: Option<Vec<Pair<'a>>>,
     #[serde(flatten)]
-    kept: Option<KeptJson>,
-}
-
-#[derive(Serialize)]
-struct PairJson<'a> {
-    write: FileLine<'a>,
-    read: FileLine<'a>,
-    covered: bool,
-}
-
-#[derive(Serialize)]
-struct KeptJson {
-    kind: &'static str,
-    fail: String,
-    pass: Option<String>,
-    strategy: &'static str,
-    preemptions: Option<usize>,
-    delay: f64,
+    kept: Option<&'a Kept>,
     caveats: Vec<Caveat>,
 }
 
-/// A way in which a failure is less sure than it seems.
 #[derive(Serialize)]
-struct Caveat {
-    kind: &'static str,
-    text: String,
+struct Pair<'a> {
+    write: &'a Line,
+    read: &'a Line,
+    covered: bool,
+}
+
+/// The line that differs, the panic, or the last of the output.
+pub(super) fn failure_output(Finding { report, fail, pass }: &Finding) -> Vec<String> {
+    let clipped = |line| words::clipped(line, WIDTH);
+    if report.kind != Failure::Output {
+        return fail.output.complaint().into_iter().map(clipped).collect();
+    }
+    match pass
+        .as_ref()
+        .and_then(|it| it.output.first_difference(&fail.output))
+    {
+        Some([first, now]) => vec![
+            format!("{DIM}first:{DIM:#} {}", clipped(first)),
+            format!("{DIM}  now:{DIM:#} {}", clipped(now)),
+        ],
+        None => vec!["`reprise verify --output` prints the whole output of each run".into()],
+    }
 }
 
 impl Hunt {
-    /// Each pair of a line that writes and one that reads, with whether any job has covered it.
-    fn pairs(&self) -> BTreeMap<(&Line, &Line), bool> {
-        let mut pairs = BTreeMap::new();
-        for pair in &self.coverage {
-            *pairs.entry((&pair.write, &pair.read)).or_default() |= pair.is_covered;
+    pub(super) fn new(options: &Options) -> Self {
+        Self {
+            method: options.method,
+            seed: options.seed,
+            is_exhausted: true,
+            ..Self::default()
         }
-        pairs
     }
 
-    /// The most preemptions up to which every schedule has been run.
-    fn bound(&self) -> Option<u32> {
-        let open = self.frontiers.iter().filter(|it| !it.is_complete);
-        let highest = || self.frontiers.iter().map(|it| it.bound).max();
-        open.map(|it| it.bound).min().or_else(highest).flatten()
+    /// What to exit with if no run has failed.
+    pub fn status_without_failure(&self) -> u8 {
+        self.signal.map_or(0, |it| signals::status(it as i32))
     }
 
-    /// The one object of `--json`.
-    pub fn to_json<'a>(&'a self, kept: Option<&Kept>) -> serde_json::Result<String> {
-        let place = |at: &'a Line| FileLine {
-            file: &at.file,
-            line: at.number,
-        };
-        let pair = |((write, read), covered)| PairJson {
-            write: place(write),
-            read: place(read),
+    /// `412 runs, 206 a second, 390 distinct schedules`
+    pub(super) fn rate(&self, time: Duration) -> String {
+        let rate = self.runs as f64 / time.as_secs_f64();
+        let (runs, digits) = (
+            words::count(self.runs as usize, "run"),
+            usize::from(rate < 10.0),
+        );
+        let text = format!("{runs}, {rate:.digits$} a second");
+        match self.schedules as usize {
+            0 => text,
+            count => format!("{text}, {}", words::count(count, "distinct schedule")),
+        }
+    }
+
+    pub(super) fn to_json(&self) -> impl Serialize {
+        let (statistics, kept) = (&self.statistics, self.kept.as_ref());
+        let searched = statistics.frontiers.iter().map(|it| it.schedules);
+        let pairs = statistics.coverage.iter();
+        let pairs = pairs.map(|((write, read), &covered)| Pair {
+            write,
+            read,
             covered,
-        };
-        let searched = self.frontiers.iter().map(|it| it.schedules);
-        serde_json::to_string(&Object {
+        });
+        Object {
             failed: kept.is_some(),
             runs: self.runs,
             exhausted: self.is_exhausted,
             interrupted: self.signal.is_some(),
-            seed: kept.map_or(self.seed, |kept| kept.seed),
+            seed: self.seed,
             seconds: self.time.as_secs_f64(),
             schedules: searched.reduce(|a, b| a + b).unwrap_or(self.schedules),
-            bound: self.bound(),
-            leftovers: self
-                .leftovers
-                .iter()
-                .map(|it| words::absolute_path(it))
-                .collect(),
-            coverage: (self.method == Method::Feedback)
-                .then(|| self.pairs().into_iter().map(pair).collect()),
-            kept: kept.map(|kept| KeptJson {
-                kind: kept.failure.name(),
-                fail: words::absolute_path(&kept.fail),
-                pass: kept.pass.as_deref().map(words::absolute_path),
-                strategy: kept.method.name(),
-                preemptions: kept.preemptions,
-                delay: kept.delay.as_secs_f64(),
-                caveats: kept.caveats(),
-            }),
-        })
+            bound: statistics.bound(),
+            leftovers: Vec::from_iter(
+                statistics
+                    .leftovers
+                    .iter()
+                    .map(|it| words::absolute_path(it)),
+            ),
+            coverage: (self.method == Method::Feedback).then(|| pairs.collect()),
+            kept,
+            caveats: kept.map_or_else(|| statistics.caveats(), |it| it.report.caveats.clone()),
+        }
     }
 
     /// Reports the hunt's result on stderr.
-    pub fn tell(&self, kept: Option<&Kept>) {
+    pub fn show(&self) {
         if self.method == Method::Feedback {
-            self.tell_coverage();
+            self.show_coverage();
         }
         self.warn();
-        match kept {
-            Some(kept) => kept.tell(self.runs),
-            None => self.tell_nothing_found(),
+        match &self.kept {
+            Some(kept) => self.show_failure(kept),
+            None => self.show_nothing_found(),
         }
     }
 
     /// Warns of anything that makes the result doubtful.
-    pub fn warn(&self) {
-        if !self.leftovers.is_empty() {
-            let files = self
-                .leftovers
-                .iter()
-                .take(MOST_LEFTOVERS)
-                .map(|it| format!("\n  {}", words::path(it)));
+    pub(super) fn warn(&self) {
+        let leftovers = self.statistics.leftovers.iter().take(MOST_LEFTOVERS);
+        let files = String::from_iter(leftovers.map(|it| format!("\n  {}", words::path(it))));
+        if !files.is_empty() {
             say::warning(format_args!(
-                "the runs depend on each other: one has written what a later one has read{}\n\
-                 help: have the program start from a fresh temporary folder",
-                files.collect::<String>()
+                "the runs depend on each other: one has written what a later one has read{files}\n\
+                 help: have the program start from a fresh temporary folder"
             ));
         }
-        if self.had_to_wait {
+        if self.statistics.had_to_wait {
             say::warning(
                 "a run failed only when its waits were skipped, so later runs waited in real time",
             );
         }
-        if self.had_to_reseed {
+        if self.statistics.had_to_reseed {
             say::warning(
                 "the program fails if it gets the same hash seeds twice, so later runs got new ones, \
                  which --seed does not repeat",
@@ -176,122 +185,97 @@ impl Hunt {
         }
     }
 
-    fn tell_coverage(&self) {
-        let pairs = self.pairs();
+    fn show_coverage(&self) {
+        let pairs = &self.statistics.coverage;
         let covered = pairs.values().filter(|&&is_covered| is_covered).count();
         say::status(format_args!(
             "covered {covered} of {} of a write and a read by another thread",
             words::count(pairs.len(), "pair")
         ));
-        for ((write, read), is_covered) in pairs {
+        for ((write, read), &is_covered) in pairs {
             let verb = if is_covered { "seen by" } else { "not seen by" };
-            say::details(format_args!(
-                "  write at {}  {verb:>11}  read at {}",
-                line(write),
-                line(read)
-            ));
+            let [write, read] =
+                [write, read].map(|it| format!("{}:{}", words::path(&it.file), it.line));
+            say::details(format!("  write at {write}  {verb:>11}  read at {read}"));
         }
     }
 
-    fn tell_nothing_found(&self) {
-        let how = if self.signal.is_some() {
-            "interrupted; "
-        } else {
-            ""
-        };
-        let time = words::duration(self.time);
+    fn show_nothing_found(&self) {
+        let how = self.signal.map_or("", |_| "interrupted; ");
+        let (time, seed) = (words::duration(self.time), self.seed);
         if self.runs == 0 {
             return say::warning(format_args!("{how}no run came to its end in {time}"));
         }
-        let tally = tally(self.runs, self.schedules, self.time);
-        say::status(format_args!(
-            "{how}no failure in {time} with --seed {}: {tally}",
-            self.seed
+        let rate = self.rate(self.time);
+        say::status(format!(
+            "{how}no failure in {time} with --seed {seed}: {rate}"
         ));
-        let Some(bound) = self.bound() else {
+        let Some(bound) = self.statistics.bound() else {
             return;
         };
-        let any = |test: fn(&reprise_hunt::Frontier) -> bool| self.frontiers.iter().any(test);
-        let state = if self.is_exhausted {
-            "the search is exhausted"
-        } else {
-            "so far"
+        let state = match self.is_exhausted {
+            true => "the search is exhausted",
+            false => "so far",
         };
         let bound = words::count(bound as usize, "preemption");
-        let more = if any(|it| !it.is_complete) {
-            ""
-        } else {
-            ", and none has more"
+        let more = match self.statistics.frontiers.iter().all(|it| it.is_complete) {
+            true => ", and none has more",
+            false => "",
         };
         say::details(format_args!(
             "  {state}: every schedule with at most {bound} has passed{more}"
         ));
-        if any(|it| it.is_sampled) {
-            say::details("  but the run is so long that only some of its switch points were tried");
-        }
-        if any(|it| it.is_unsteady) {
-            say::details(
-                "  but the program does not always do the same under the same schedule, so some were missed",
-            );
+        for caveat in self.statistics.caveats() {
+            say::details(format_args!("  but {}", caveat.text));
         }
     }
-}
 
-impl Kept {
-    fn caveats(&self) -> Vec<Caveat> {
-        let unfinished = self.unfinished.map(|_| match self.pass_time {
-            Some(time) => format!(
-                "another run passed in {}, so this one has probably hung",
-                words::duration(time)
-            ),
-            None => "no run came to its end, so the program hangs or is slow; if it is slow, raise --time".into(),
-        });
-        let hurried = "its clock jumped over long waits, and it was not run again without that";
-        let hurried = self.is_hurried.then(|| hurried.into());
-        let caveats = [("unfinished", unfinished), ("clock", hurried)].into_iter();
-        caveats
-            .filter_map(|(kind, text)| Some(Caveat { kind, text: text? }))
-            .collect()
-    }
-
-    fn tell(&self, run: u64) {
-        let (verb, how) = match (self.failure, self.unfinished) {
-            (_, Some(time)) => (
-                "did not end",
-                format!("still going after {}", words::duration(time)),
-            ),
+    fn show_failure(
+        &self,
+        Kept {
+            traces,
+            report,
+            output,
+        }: &Kept,
+    ) {
+        let (verb, how) = match (report.kind, report.unfinished.map(words::duration)) {
+            (_, Some(time)) => ("did not end", format!("still going after {time}")),
             (Failure::Output, _) => ("failed", "its output differs from the first run's".into()),
-            _ => ("failed", words::ending(Some(self.ending))),
+            _ => ("failed", words::ending(Some(report.ending))),
         };
         say::status(format_args!(
-            "run {run} {BAD}{verb}{BAD:#}, with --seed {}: {how}",
-            self.seed
+            "run {} {BAD}{verb}{BAD:#}, with --seed {}: {how}",
+            self.runs, self.seed
         ));
-        self.evidence()
-            .iter()
-            .for_each(|line| say::details(format_args!("  {line}")));
+        let indented = |text: &str| text.lines().for_each(|it| say::details(format!("  {it}")));
+        indented(&match report.kind {
+            Failure::Deadlock | Failure::Timeout => hang::report(&traces.fail)
+                .map_or_else(|error| format!("{error:#}"), |it| it.join("\n")),
+            _ => output.join("\n"),
+        });
         say::details("");
-        if self.delay > Duration::from_millis(2) {
-            let delay = words::duration(self.delay);
-            say::details(format_args!(
-                "  it takes a thread that is late by {delay}; --max-delay sets the most"
+        let delay = Duration::from_secs_f64(report.delay);
+        if delay > Duration::from_millis(2) {
+            let delay = words::duration(delay);
+            indented(&format!(
+                "it takes a thread that is late by {delay}; --max-delay sets the most"
             ));
         }
-        for Caveat { text, .. } in self.caveats() {
-            say::details(format_args!("  {text}"));
-        }
-        let fail = handle(&self.fail);
-        let Some(pass) = self.pass.as_deref().map(handle) else {
-            let remark = match self.unfinished {
-                Some(_) => "",
-                None => "; no run passed, so the program may always fail",
-            };
-            say::details(format_args!("  kept {BOLD}{fail}{BOLD:#}{remark}"));
-            return say::details(format_args!("  debug it with `reprise replay {fail}`"));
+        report.caveats.iter().for_each(|it| indented(&it.text));
+        let handle = |trace: &Path| words::quoted(store::handle(trace));
+        let fail = handle(&traces.fail);
+        let (rest, compare) = match traces.pass.as_deref().map(handle) {
+            Some(pass) => (
+                format!(" and the nearest passing run, {BOLD}{pass}{BOLD:#}"),
+                format!(", or compare them with `reprise diff {pass} {fail}`"),
+            ),
+            None if report.unfinished.is_some() => Default::default(),
+            None => (
+                "; no run passed, so the program may always fail".into(),
+                String::new(),
+            ),
         };
-        say::details(format_args!(
-            "  kept {BOLD}{fail}{BOLD:#} and the nearest passing run, {BOLD}{pass}{BOLD:#}\n  \
-             debug it with `reprise replay {fail}`, or compare them with `reprise diff {pass} {fail}`"
-        ));
+        indented(&format!("kept {BOLD}{fail}{BOLD:#}{rest}"));
+        indented(&format!("debug it with `reprise replay {fail}`{compare}"));
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use reprise_hunt::{Method, Options, Shard};
 
@@ -22,7 +21,7 @@ pub struct Settings {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     pub jobs: Option<u32>,
     /// How to choose schedules [default: auto]
-    #[arg(long, value_name = "S", value_parser = methods())]
+    #[arg(long, value_name = "S")]
     pub strategy: Option<Method>,
     /// The most preemptions in one run of `bounded` or `pct`, and delays in one of `delay`
     #[arg(long, value_name = "N")]
@@ -45,12 +44,6 @@ pub struct Settings {
     /// Store the value of every environment variable, and not only those that a run uses
     #[arg(long)]
     pub keep_env: bool,
-}
-
-fn methods() -> impl TypedValueParser<Value = Method> {
-    let all = || Method::ALL.iter().copied();
-    PossibleValuesParser::new(all().map(Method::name))
-        .map(move |name| all().find(|it| it.name() == name).unwrap_or_default())
 }
 
 fn shard(text: &str) -> Result<Shard, &'static str> {
@@ -77,16 +70,28 @@ impl Settings {
     }
 
     pub(super) fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.method = self.strategy.unwrap_or_default();
+        let method = self.strategy.unwrap_or_default();
         // The shards of a search must agree on the tree.
-        let draws = options.method != Method::Bounded;
-        let drawn = draws.then(|| fastrand::u32(..).into());
-        options.seed = self.seed.or(drawn).unwrap_or(0);
-        options.shard = self.shard.unwrap_or(options.shard);
-        options.max_delay = self.max_delay.unwrap_or(options.max_delay);
-        (options.preemptions, options.timeout) = (self.preemptions, self.timeout);
-        options.same_output = self.same_output;
-        options
+        let drawn = (method != Method::Bounded).then(|| fastrand::u32(..).into());
+        Options {
+            method,
+            seed: self.seed.or(drawn).unwrap_or(0),
+            preemptions: self.preemptions,
+            shard: self.shard.unwrap_or_default(),
+            timeout: self.timeout,
+            max_delay: self.max_delay,
+            same_output: self.same_output,
+        }
+    }
+
+    /// Whether any option is given that only a hunt has a use for.
+    pub fn implies_hunt(&self) -> bool {
+        self.runs.is_some()
+            || self.time.is_some()
+            || self.strategy.is_some()
+            || self.preemptions.is_some()
+            || self.shard.is_some()
+            || self.max_delay.is_some()
+            || self.same_output
     }
 }

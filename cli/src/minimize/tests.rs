@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use reprise_analysis::delta::Outcome;
-use reprise_hunt::company::{self, Finding, Shared};
+use reprise_hunt::polluters::{self, Finding, Shared};
 use reprise_terminal::{say, signals};
 use reprise_words as words;
 
@@ -36,7 +36,7 @@ pub struct Args {
     /// Print the answer as one JSON object
     #[arg(long)]
     json: bool,
-    /// The test that fails in company: its name, or the end of that
+    /// The test that other tests make fail: its name, or the end of that
     victim: String,
     /// The test binary, and any filters and options of the harness
     #[arg(value_name = "TEST_BINARY", required = true, last = true)]
@@ -87,8 +87,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let mut runner = TestRunner::new(&binary, &arguments, all, &victim, args.timeout)?;
-    match investigate(&mut runner, &args, &binary, victim, &others) {
-        Ok(answer) => report::print(&answer, &runner, args.json),
+    match search(&mut runner, &args, &binary, victim, &others) {
+        Ok(answer) => report::print(&answer, args.json),
         Err(error) => match error.downcast_ref() {
             Some(Interrupted(signal)) => {
                 say::status(&error);
@@ -99,7 +99,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
-fn investigate(
+fn search(
     runner: &mut TestRunner,
     args: &Args,
     binary: &Path,
@@ -109,7 +109,7 @@ fn investigate(
     let progress = say::spinner();
     let (start, mut runs, mut is_out_of_time) = (Instant::now(), 0, false);
     let arrangements = runner.arrangements();
-    let finding = company::search(others, &arrangements, args.runs, |tests, arrangement| {
+    let finding = polluters::search(others, &arrangements, args.runs, |tests, arrangement| {
         is_out_of_time = start.elapsed() > args.time;
         if is_out_of_time {
             return Ok(Outcome::Unresolved);
@@ -120,36 +120,38 @@ fn investigate(
         runner.run(tests, arrangement)
     })?;
 
-    let (mut shared, mut trace) = (Vec::new(), None);
-    if let Finding::Culprits {
-        tests, arrangement, ..
-    } = &finding
-    {
-        progress.set_message("recording the failure, to see what the tests share");
-        let name = format!("{}-{victim}", store::short_name(binary));
-        let destination = Pair::in_store(&name)?.fail;
-        let (footprints, outcome) = runner.examine(tests, *arrangement, destination.draft())?;
-        shared = footprints.shared_with(&victim);
-        trace = (outcome == Outcome::Fail)
-            .then(|| destination.keep())
-            .transpose()?;
-    }
-    let mut found_files = Vec::new();
-    if let Finding::FailsAlone(_) = finding {
-        progress.set_message("recording the victim, to see which files it reads");
-        found_files = runner.files_found()?;
-    }
-    runner.restore()?;
-    Ok(Answer {
+    let mut answer = Answer {
         victim,
         others: others.len(),
         finding,
         runs,
         is_out_of_time,
-        shared,
-        trace,
-        found_files,
-    })
+        shared: Vec::new(),
+        trace: None,
+        found_files: Vec::new(),
+    };
+    if let Finding::Polluters {
+        tests, arrangement, ..
+    } = &answer.finding
+    {
+        progress.set_message("recording the failure, to see what the tests share");
+        let name = format!("{}-{}", store::short_name(binary), answer.victim);
+        let destination = Pair::in_store(&name)?.fail;
+        let (resources, outcome) =
+            runner.record_failure(tests, *arrangement, destination.draft())?;
+        answer.shared = resources.shared_with(&answer.victim);
+        for shared in &mut answer.shared {
+            shared.subject = runner.usual_path(&shared.subject).display().to_string();
+        }
+        if outcome == Outcome::Fail {
+            answer.trace = Some(destination.keep()?);
+        }
+    } else if let Finding::FailsAlone(_) = answer.finding {
+        progress.set_message("recording the victim, to see which files it reads");
+        answer.found_files = runner.files_found()?;
+    }
+    runner.restore()?;
+    Ok(answer)
 }
 
 /// The one test that `name` stands for.

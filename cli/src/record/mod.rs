@@ -1,10 +1,9 @@
 //! `reprise record`: runs a program, and keeps a trace of it.
 
 mod destination;
-pub mod hang;
 pub mod program;
 mod run;
-pub mod sources;
+mod sources;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -12,14 +11,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use reprise_terminal::{say, signals};
+use reprise_terminal::signals;
 use reprise_trace::Ending;
 use serde::{Deserialize, Serialize};
 
 pub use self::destination::{Destination, Pair};
-use self::program::Unrunnable;
-pub use self::run::{Kept, RecordOptions, Run};
-use crate::limits;
+pub use self::run::{Kept, RecordOptions, Run, finish};
 
 /// Our own statuses are those of `timeout` and `env`, which programs seldom use themselves.
 const HUNG: u8 = 124;
@@ -72,29 +69,15 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("expected a number of seconds above zero, such as 30 or 0.5")
 }
 
-pub fn run(args: Args) -> ExitCode {
-    ExitCode::from(record(args).map_or_else(|error| give_up(&error), status_of))
-}
-
-/// Says why there is no recording, and returns the status to exit with.
-pub fn give_up(error: &anyhow::Error) -> u8 {
-    say::error(limits::with_advice(format!("{error:#}")));
-    error.downcast_ref().map_or(OUR_ERROR, Unrunnable::status)
-}
-
-fn record(args: Args) -> Result<Ending> {
+pub fn run(args: Args) -> Result<ExitCode> {
     let choose = |program: &_| Destination::choose(args.output.as_deref(), program);
     let run = Run::record(args.command, args.record_options, args.keep, choose)?;
     let ending = run.ending();
-    match args.keep.wants(ending) {
-        true => {
-            let kept = run.keep(None)?;
-            kept.explain_hang();
-            kept.announce();
-        }
-        false => run.discard(),
+    if let Some(kept) = run.keep_if(args.keep.wants(ending))? {
+        kept.explain_hang();
+        kept.announce();
     }
-    Ok(ending)
+    Ok(ExitCode::from(status_of(ending)))
 }
 
 /// The exit status for a run with this ending.

@@ -76,8 +76,8 @@ pub fn find(name: &OsStr) -> Result<PathBuf, Unrunnable> {
     }
 }
 
-/// Tells apart a program that the kernel refused to start, and a failure of reprise's own.
-pub fn blame(error: reprise_recorder::Error, program: &Path) -> anyhow::Error {
+/// Makes an [`Unrunnable`] of an error if the kernel refused to start the program.
+pub fn explain(error: reprise_recorder::Error, program: &Path) -> anyhow::Error {
     let reprise_recorder::Error::Machine(reprise_machine::Error::Exec(cause)) = error else {
         return error.into();
     };

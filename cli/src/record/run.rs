@@ -10,12 +10,12 @@ use nix::sys::signal::{SigSet, Signal};
 use reprise_cpu::Cpu;
 use reprise_recorder::{Outcome, Request, Schedule};
 use reprise_terminal::say;
-use reprise_trace::{Ending, Header, Usage, Writer};
+use reprise_trace::{Ending, Header, Summary, Usage, Writer};
 use reprise_words as words;
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Keep, hang, program, seconds, sources};
-use crate::{environment, store};
+use super::{Destination, Keep, program, seconds, sources};
+use crate::{environment, hang, store};
 
 /// How a program is run.
 #[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]
@@ -83,9 +83,9 @@ impl Run {
             Ok(outcome) => outcome,
             Err(error) if keep == Keep::All => {
                 drop(writer);
-                return Err(destination.salvage(program::blame(error, &request.program)));
+                return Err(destination.salvage(program::explain(error, &request.program)));
             }
-            Err(error) => return Err(program::blame(error, &request.program)),
+            Err(error) => return Err(program::explain(error, &request.program)),
         };
         // One more Ctrl-C must not cost the trace its end.
         requests_to_stop().thread_block()?;
@@ -105,36 +105,31 @@ impl Run {
 
     /// Stores the value of a variable, whether the run has used it or not.
     pub fn keep_variable(&mut self, name: &str) -> Result<()> {
-        let unused = self
-            .writer
-            .withholding()
-            .into_iter()
-            .flat_map(|it| it.unused());
+        let withholding = self.writer.withholding();
+        let unused = withholding.into_iter().flat_map(|it| it.unused());
         let ids = unused.filter(|(_, it)| it.name == name).map(|(id, _)| id);
         Ok(self.writer.note_usage(Usage::Read(ids.collect()))?)
     }
 
-    /// Removes the trace. What the recorder warns of may still have changed the run.
-    pub fn discard(self) {
+    /// Keeps the trace where it is, or else removes it.
+    pub fn keep_if(self, is_wanted: bool) -> Result<Option<Kept>> {
+        if is_wanted {
+            return self.keep(None).map(Some);
+        }
+        // What the recorder warns of may still have changed the run.
         self.outcome.summary.warnings.iter().for_each(say::warning);
+        Ok(None)
     }
 
     /// Completes the trace, and moves it to `new_name` if there is one.
-    pub fn keep(mut self, new_name: Option<Destination>) -> Result<Kept> {
-        let mut summary = self.outcome.summary;
-        let binaries = self.outcome.binaries.iter().map(|(_, bytes)| bytes.clone());
-        let binaries: Vec<_> = binaries.collect();
-        let stored = sources::store(&self.program, self.outcome.binaries, &mut self.writer);
-        let finished = stored.and_then(|doubts| {
-            summary.warnings.extend(doubts);
-            let draft = self.destination.draft();
-            environment::finish(self.writer, summary.clone(), draft, &binaries)
-        });
-        if let Err(error) = finished {
-            return Err(self.destination.salvage(error.into()));
-        }
+    pub fn keep(self, new_name: Option<Destination>) -> Result<Kept> {
+        let draft = self.destination.draft();
+        let summary = match finish(self.writer, self.outcome, &self.program, draft) {
+            Ok(summary) => summary,
+            Err(error) => return Err(self.destination.salvage(error)),
+        };
         summary.warnings.iter().for_each(say::warning);
-        environment::warn_of_secrets([self.destination.draft()]);
+        environment::warn_of_secrets([draft]);
         let path = match new_name {
             Some(name) => self.destination.keep_as(name)?,
             None => self.destination.keep()?,
@@ -146,6 +141,20 @@ impl Run {
             seed: self.seed,
         })
     }
+}
+
+/// Adds the sources of `program` to the trace that is being written to `path`, and completes it.
+pub fn finish(
+    mut writer: Writer,
+    outcome: Outcome,
+    program: &Path,
+    path: &Path,
+) -> Result<Summary> {
+    let mut summary = outcome.summary;
+    let binaries = Vec::from_iter(outcome.binaries.iter().map(|(_, bytes)| bytes.clone()));
+    (summary.warnings).extend(sources::store(program, outcome.binaries, &mut writer)?);
+    environment::finish(writer, summary.clone(), path, &binaries)?;
+    Ok(summary)
 }
 
 impl Kept {

@@ -22,25 +22,18 @@ pub fn store(
     binaries: Vec<(PathBuf, Arc<[u8]>)>,
     writer: &mut Writer,
 ) -> Result<Vec<String>, Error> {
-    let mut collector = Collector {
-        writer,
-        debug_files: BTreeSet::new(),
-        sources: BTreeSet::new(),
-        newer: Vec::new(),
-        changed: Vec::new(),
-        warnings: Vec::new(),
-    };
+    let mut collector = Collector::default();
     let real_program = program.canonicalize().unwrap_or_default();
     for (path, bytes) in binaries {
         if path == real_program || !SYSTEM_FOLDERS.iter().any(|root| path.starts_with(root)) {
-            collector.binary(&path, bytes)?;
+            collector.binary(&path, bytes, writer)?;
         }
     }
     Ok(collector.into_warnings(program))
 }
 
-struct Collector<'a> {
-    writer: &'a mut Writer,
+#[derive(Default)]
+struct Collector {
     debug_files: BTreeSet<PathBuf>,
     /// Every source file that the debug info names, found or not.
     sources: BTreeSet<PathBuf>,
@@ -51,8 +44,8 @@ struct Collector<'a> {
     warnings: Vec<String>,
 }
 
-impl Collector<'_> {
-    fn binary(&mut self, path: &Path, bytes: Arc<[u8]>) -> Result<(), Error> {
+impl Collector {
+    fn binary(&mut self, path: &Path, bytes: Arc<[u8]>, writer: &mut Writer) -> Result<(), Error> {
         let mut module = match Module::parse(path, bytes.clone()) {
             Ok(module) => module,
             Err(error) => {
@@ -70,7 +63,7 @@ impl Collector<'_> {
             .extend(problems.iter().map(ToString::to_string));
         for (path, bytes) in found {
             if self.debug_files.insert(path.clone()) {
-                self.writer.file(FileKind::DebugInfo, &path, bytes)?;
+                writer.file(FileKind::DebugInfo, &path, bytes)?;
             }
         }
 
@@ -92,7 +85,7 @@ impl Collector<'_> {
             let Some(mut text) = read(&source) else {
                 continue;
             };
-            match build.judge(&source, &text) {
+            match build.compare(&source, &text) {
                 Verdict::Same => {}
                 Verdict::Newer => self.newer.push(source.clone()),
                 Verdict::Changed => {
@@ -101,7 +94,7 @@ impl Collector<'_> {
                     self.changed.push(source.clone());
                 }
             }
-            self.writer.file(FileKind::Source, &source, text)?;
+            writer.file(FileKind::Source, &source, text)?;
         }
         if build.is_replaced() && self.changed.len() == known {
             self.warnings.push(format!(
@@ -122,22 +115,22 @@ impl Collector<'_> {
                 words::path(program)
             ));
         }
-        let subject = |files: &[PathBuf], one, many| match files {
+        let subject = |files: &[PathBuf]| match files {
             [] => None,
-            [only] => Some(format!("{} {one}", words::path(only))),
+            [only] => Some(format!("{} is", words::path(only))),
             [first, rest @ ..] => Some(format!(
-                "{} and {} more {many}",
+                "{} and {} more are",
                 words::path(first),
                 rest.len()
             )),
         };
-        if let Some(subject) = subject(&self.newer, "is", "are") {
+        if let Some(subject) = subject(&self.newer) {
             self.warnings.push(format!(
                 "{subject} newer than the program, so a replay may list other text than what ran\n\
                  help: build it again"
             ));
         }
-        if let Some(subject) = subject(&self.changed, "is", "are") {
+        if let Some(subject) = subject(&self.changed) {
             self.warnings.push(format!(
                 "{subject} newer than the program and changed, so a replay will show line numbers \
                  but no text\nhelp: build and record it again"

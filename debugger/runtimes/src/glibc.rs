@@ -46,3 +46,10 @@ pub const NEVER_RETURN: [&str; 9] = [
     "__stack_chk_fail",
     "__cxa_throw",
 ];
+
+/// Whether a file is the library, its loader or the unwinder that goes with them.
+pub fn is_library(file: &std::path::Path) -> bool {
+    const STARTS: [&str; 5] = ["libc.so", "libc-", "libpthread", "ld-", "libgcc_s"];
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    STARTS.iter().any(|it| name.starts_with(it))
+}

@@ -103,6 +103,10 @@ pub fn never_returns(path: &str) -> bool {
 pub const STARTUP: &str = "std::rt::";
 /// The module that starts and joins threads.
 pub const THREADS: &str = "std::thread::";
+/// It calls each thread's own code through this, and never inlines it.
+pub const THREAD_START: &str = "__rust_begin_short_backtrace";
+/// The type whose hooks a new thread runs first, through [`THREAD_START`] too.
+pub const SPAWN_HOOKS: &str = "ChildSpawnHooks";
 /// The end of the name of the function that waits for a thread, on a word that holds its id.
 pub const JOIN: &str = "Thread::join";
 /// The type inside a `JoinHandle`.

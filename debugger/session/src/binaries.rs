@@ -6,7 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use reprise_abi::StreamId;
-use reprise_symbols::{Module, Program, StandIns, is_downloaded};
+use reprise_symbols::{Module, Place, Program, StandIns, is_downloaded};
 use reprise_trace::{FileId, FileKind, Mapped, Trace};
 use rustc_hash::FxHashMap;
 
@@ -121,6 +121,13 @@ impl Binaries {
         let bytes = (is_downloaded(path) && path.is_file()).then(|| fs::read(path).ok());
         let text = bytes.flatten().map(|bytes| source_text(&bytes));
         text.ok_or_else(|| Error::NoSource(path.into()))
+    }
+
+    /// The text of the line at `place`.
+    pub fn source_line(&self, place: &Place) -> Option<String> {
+        let text = self.source(place.file.as_deref()?).ok()?;
+        let index = place.line?.checked_sub(1)?;
+        text.lines().nth(index as usize).map(String::from)
     }
 }
 

@@ -44,6 +44,10 @@ pub enum CaveatKind {
     Runtime,
     /// A number may have been computed from a stand-in for a withheld environment value.
     Withheld,
+    /// A hunt has ended a run, and had no run that passed to measure it by.
+    Unfinished,
+    /// A hunted run has failed on a clock that jumped over waits.
+    Clock,
 }
 
 impl Caveat {

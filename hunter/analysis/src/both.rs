@@ -13,7 +13,7 @@ pub enum Side {
 }
 
 /// One thing for each run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Both<T> {
     /// That of the first.
     pub pass: T,
@@ -31,6 +31,14 @@ impl Side {
         match self {
             Self::Pass => Self::Fail,
             Self::Fail => Self::Pass,
+        }
+    }
+
+    /// `the passing run` or `the failing run`.
+    pub fn run(self) -> &'static str {
+        match self {
+            Self::Pass => "the passing run",
+            Self::Fail => "the failing run",
         }
     }
 }
@@ -61,6 +69,11 @@ impl<T> Both<T> {
         })
     }
 
+    /// A reference to each.
+    pub fn as_ref(&self) -> Both<&T> {
+        Both::new(|side| &self[side])
+    }
+
     /// Makes something else of each.
     pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Both<U> {
         Both {
@@ -71,6 +84,11 @@ impl<T> Both<T> {
 }
 
 impl<T> Both<Option<T>> {
+    /// A reference to each that is there.
+    pub fn each_ref(&self) -> Both<Option<&T>> {
+        self.as_ref().map(Option::as_ref)
+    }
+
     /// Both, if neither is missing.
     pub fn transpose(self) -> Option<Both<T>> {
         Some(Both {

@@ -7,7 +7,7 @@
 //! A test that has run out of time can answer [`Outcome::Unresolved`] from then on, and the search
 //! ends with the best that it has found.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 /// What came of one experiment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,23 +38,27 @@ pub enum Outcome {
 /// The first error of `test`.
 pub fn minimize<T: Clone, E>(
     items: &[T],
-    test: impl FnMut(&[T]) -> Result<Outcome, E>,
+    mut test: impl FnMut(&[T]) -> Result<Outcome, E>,
 ) -> Result<Vec<T>, E> {
-    let mut trials = Trials::new(items, test);
+    // The search goes on with the first subset that fails, so only the others could come up again.
+    let mut tried = HashSet::new();
+    let mut fails = |subset: &Subset| {
+        Ok::<_, E>(tried.insert(subset.clone()) && test(&pick(items, subset))? == Outcome::Fail)
+    };
     let mut failing: Subset = (0..items.len()).collect();
     let mut count = 2;
     'narrow: while failing.len() > 1 {
         count = count.clamp(2, failing.len());
         let parts = split(&failing, count);
         for part in &parts {
-            if trials.outcome(part)? == Outcome::Fail {
+            if fails(part)? {
                 (failing, count) = (part.clone(), 2);
                 continue 'narrow;
             }
         }
         for part in &parts {
             let rest = without(&failing, part);
-            if trials.outcome(&rest)? == Outcome::Fail {
+            if fails(&rest)? {
                 (failing, count) = (rest, count - 1);
                 continue 'narrow;
             }
@@ -69,32 +73,6 @@ pub fn minimize<T: Clone, E>(
 
 /// Indexes of items, in ascending order.
 type Subset = Vec<usize>;
-
-/// A test, and what it has answered so far.
-struct Trials<'a, T, F> {
-    items: &'a [T],
-    test: F,
-    known: HashMap<Subset, Outcome>,
-}
-
-impl<'a, T: Clone, E, F: FnMut(&[T]) -> Result<Outcome, E>> Trials<'a, T, F> {
-    fn new(items: &'a [T], test: F) -> Self {
-        Self {
-            items,
-            test,
-            known: HashMap::new(),
-        }
-    }
-
-    fn outcome(&mut self, subset: &[usize]) -> Result<Outcome, E> {
-        if let Some(&known) = self.known.get(subset) {
-            return Ok(known);
-        }
-        let outcome = (self.test)(&pick(self.items, subset))?;
-        self.known.insert(subset.to_vec(), outcome);
-        Ok(outcome)
-    }
-}
 
 fn pick<T: Clone>(items: &[T], subset: &[usize]) -> Vec<T> {
     subset.iter().map(|&index| items[index].clone()).collect()
@@ -117,7 +95,6 @@ fn without(subset: &[usize], part: &[usize]) -> Subset {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::HashSet;
     use std::convert::Infallible;
 
     use super::*;

@@ -49,11 +49,7 @@ pub enum Error {
     /// Only this run comes to the location, or neither does.
     #[error(
         "{} reaches {location}\nhelp: choose a line that both run; `reprise diff` shows where they part",
-        match .only {
-            Some(Side::Pass) => "only the passing run",
-            Some(Side::Fail) => "only the failing run",
-            None => "neither run",
-        }
+        .only.map_or("neither run".into(), |it| format!("only {}", it.run()))
     )]
     Unreached {
         /// The location.

@@ -26,20 +26,21 @@
 mod align;
 mod alignment;
 mod both;
-mod caveats;
 pub mod delta;
 mod diff;
 mod error;
 mod explain;
 mod limits;
+mod line_traces;
 mod noise;
 mod parting;
 mod runs;
-mod trails;
+mod spot;
 
 pub use both::{Both, Side};
 pub use diff::{Branch, Diff, InputDifference, Row, StateDiff, Swap, Value, Variable};
 pub use error::{Error, Result};
 pub use explain::{Explanation, Link, Options, Tally};
 pub use reprise_debugger::{Caveat, CaveatKind};
-pub use runs::{Progress, Run, Runs, Spot};
+pub use runs::{Progress, Run, Runs};
+pub use spot::Spot;

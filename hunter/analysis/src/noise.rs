@@ -10,6 +10,8 @@ use crate::{Both, Result, Side};
 
 /// Where Linux puts position-independent programs, their heaps, mappings and stacks.
 const ADDRESSES: RangeInclusive<u128> = 0x5500_0000_0000..=0x7fff_ffff_ffff;
+/// How many to a second there are of the units that a timestamp may be in.
+const TIME_UNITS: [u128; 4] = [1, 1_000, 1_000_000, 1_000_000_000];
 /// A number after one of these is a time.
 const BEFORE_TIMES: [&str; 3] = ["tv_sec: ", "tv_nsec: ", "finished in "];
 
@@ -62,7 +64,7 @@ impl Noise {
         while let Some(start) = rest.find(|c: char| c.is_ascii_digit() || c == '.') {
             masked += &rest[..start];
             rest = &rest[start..];
-            let (len, mask) = self.peculiar(rest, &masked);
+            let (len, mask) = self.token(rest, &masked);
             masked += mask.as_deref().unwrap_or(&rest[..len]);
             rest = &rest[len..];
         }
@@ -70,7 +72,7 @@ impl Noise {
     }
 
     /// The length of the token that `text` starts with, and its mask if it has one.
-    fn peculiar(&self, text: &str, before: &str) -> (usize, Option<String>) {
+    fn token(&self, text: &str, before: &str) -> (usize, Option<String>) {
         let span = |from: usize, is_part: fn(&u8) -> bool| {
             from + text.bytes().skip(from).take_while(is_part).count()
         };
@@ -88,27 +90,15 @@ impl Noise {
             None => (span(0, u8::is_ascii_digit).max(1), 10),
         };
         let number = u128::from_str_radix(text[..len].trim_start_matches("0x"), radix);
-        (
-            len,
-            number.ok().and_then(|number| self.mask(number, before)),
-        )
+        (len, number.ok().and_then(|it| self.mask(it, before)))
     }
 
     fn mask(&self, number: u128, before: &str) -> Option<String> {
-        let is_time = |unit| {
-            self.seconds
-                .as_ref()
-                .is_some_and(|it| it.contains(&(number / unit)))
-        };
+        let is_time = |unit| self.seconds.iter().any(|it| it.contains(&(number / unit)));
         match self.ids.iter().position(|&id| id == number) {
             Some(index) => Some(format!("<id {index}>")),
             None if ADDRESSES.contains(&number) => Some("<address>".into()),
-            None if [1, 1_000, 1_000_000, 1_000_000_000]
-                .into_iter()
-                .any(is_time) =>
-            {
-                Some("<time>".into())
-            }
+            None if TIME_UNITS.into_iter().any(is_time) => Some("<time>".into()),
             None => before.ends_with("<time>.").then(String::new),
         }
     }
@@ -116,7 +106,7 @@ impl Noise {
 
 impl Both<Noise> {
     /// Whether two texts differ in more than noise.
-    pub(crate) fn tells_apart(&self, texts: Both<&str>) -> bool {
+    pub(crate) fn differs(&self, texts: Both<&str>) -> bool {
         let masked = |side: Side| self[side].masked(texts[side]);
         texts.pass != texts.fail && masked(Side::Pass) != masked(Side::Fail)
     }
@@ -148,7 +138,7 @@ mod tests {
             ),
             (["1.5", "1.6"], true),
         ] {
-            assert_eq!(noise.tells_apart(texts.into()), is_different, "{texts:?}");
+            assert_eq!(noise.differs(texts.into()), is_different, "{texts:?}");
         }
     }
 }

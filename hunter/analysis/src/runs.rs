@@ -5,35 +5,25 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use reprise_abi::{Moment, StreamId, ThreadId};
-use reprise_debugger::state::Symptom;
-use reprise_debugger::{self as debugger, Direction, Motion, Position, Session, is_failure};
+use reprise_abi::{Moment, StreamId};
+use reprise_debugger::state::{Span, Symptom};
+use reprise_debugger::{self as debugger, Caveat, Direction, Motion, Session, is_failure};
 use reprise_symbols::{self as symbols, Place};
 use reprise_trace::{Ending, StreamInfo, Trace};
 use rustc_hash::FxHashMap;
 
 use crate::alignment::Alignment;
+use crate::limits::Caveats;
 use crate::noise::Noise;
-use crate::trails::Span;
-use crate::{Both, Error, Result, Side};
+use crate::{Both, Error, Result, Side, Spot};
 
 /// A trace, or a stretch of one of its processes.
 #[derive(Clone)]
 pub struct Run {
     trace: Rc<Trace>,
     from: Option<Moment>,
-    to: Option<Moment>,
-}
-
-/// A line that is about to run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Spot {
-    /// When.
-    pub position: Position,
-    /// Who runs it.
-    pub thread: ThreadId,
-    /// Where it is.
-    pub place: Place,
+    /// The first moment that is not part of it.
+    pub(crate) to: Option<Moment>,
 }
 
 /// What a long question is busy with.
@@ -56,8 +46,8 @@ pub struct Runs {
     pub(crate) processes: Vec<Both<StreamId>>,
     pub(crate) progress: Box<dyn Fn(Progress<'_>)>,
     /// Those of the answer that is being worked out.
-    pub(crate) caveats: Vec<crate::Caveat>,
-    runs: Both<Run>,
+    pub(crate) caveats: Caveats,
+    pub(crate) runs: Both<Run>,
     alignments: FxHashMap<usize, Rc<Alignment>>,
     interrupt: Arc<AtomicBool>,
 }
@@ -77,11 +67,6 @@ impl Run {
     /// From one moment up to another, which is left out. They default to the ends of the process.
     pub fn stretch(trace: Rc<Trace>, from: Option<Moment>, to: Option<Moment>) -> Self {
         Self { trace, from, to }
-    }
-
-    /// The first moment that is not part of it.
-    pub(crate) fn end(&self) -> Option<Moment> {
-        self.to
     }
 
     fn stream(&self) -> Option<StreamId> {
@@ -130,7 +115,7 @@ impl Runs {
             processes: pair_processes(&runs, streams)?,
             noise: Both::try_new(|side| Noise::of(&runs[side].trace))?,
             progress: Box::new(|_| {}),
-            caveats: Vec::new(),
+            caveats: Caveats::default(),
             alignments: FxHashMap::default(),
             interrupt: Arc::default(),
             sessions,
@@ -150,35 +135,22 @@ impl Runs {
 
     /// The text of a line of the source.
     pub fn source_line(&self, place: &Place) -> Option<String> {
-        let text = self.source(place)?;
-        text.lines()
-            .nth(place.line?.checked_sub(1)? as usize)
-            .map(str::to_owned)
+        self.sessions.fail.binaries().source_line(place)
     }
 
     /// How each run ended. A stretch has no ending, and nor has a trace that was cut short.
     pub fn endings(&self) -> Both<Option<Ending>> {
-        Both::new(|side| {
-            Some(
-                self.runs[side]
-                    .trace
-                    .summary()
-                    .filter(|_| self.is_whole())?
-                    .ending,
-            )
-        })
+        let summaries = Both::new(|side| self.runs[side].trace.summary());
+        summaries.map(|it| Some(it.filter(|_| self.is_whole())?.ending))
     }
 
-    pub(crate) fn source(&self, place: &Place) -> Option<String> {
-        self.sessions
-            .fail
-            .binaries()
-            .source(place.file.as_deref()?)
-            .ok()
-    }
-
-    pub(crate) fn run(&self, side: Side) -> &Run {
-        &self.runs[side]
+    /// Those that have come up since the last answer, in either run.
+    pub(crate) fn take_caveats(&mut self) -> Vec<Caveat> {
+        for session in [&self.sessions.pass, &self.sessions.fail] {
+            let cut = session.trace().summary().is_none().then(Caveat::cut);
+            (session.take_caveats().into_iter().chain(cut)).for_each(|it| self.caveats.add(it));
+        }
+        std::mem::take(&mut self.caveats.0)
     }
 
     /// The index of the pair that has this process of the second run.
@@ -187,11 +159,7 @@ impl Runs {
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        self.runs
-            .pass
-            .stream()
-            .or(self.runs.fail.stream())
-            .is_none()
+        self.runs.pass.stream().is_none() && self.runs.fail.stream().is_none()
     }
 
     /// Says what is being done, and fails if that is no longer wanted.
@@ -205,22 +173,16 @@ impl Runs {
 
     pub(crate) fn goto(&mut self, spots: &Both<Spot>) -> Result<()> {
         self.report(Progress::Comparing(&spots.fail.place))?;
-        Side::ALL
-            .into_iter()
-            .try_for_each(|side| Ok(self.sessions[side].goto(spots[side].position)?))
+        Both::try_new(|side| self.sessions[side].goto(spots[side].position))?;
+        Ok(())
     }
 
     /// What made the second run fail, and where, if it did.
     pub(crate) fn failure(&mut self) -> Result<Option<(Symptom, Spot)>> {
-        if !self.is_whole()
-            || self
-                .endings()
-                .fail
-                .is_some_and(|ending| !is_failure(ending))
-        {
+        if !self.is_whole() || self.endings().fail.is_some_and(|it| !is_failure(it)) {
             return Ok(None);
         }
-        // A parent that fails because its child has is only the messenger.
+        // A parent that fails because its child has is of less interest than that child.
         for &process in self.processes.iter().rev() {
             let endings = Both::try_new(|side| self.sessions[side].ending(process[side]))?;
             if endings.map(|it| it.is_some_and(is_failure)) == [false, true].into() {
@@ -238,7 +200,8 @@ impl Runs {
             thread: session.thread(),
             place: session.frame().place.clone(),
         };
-        Ok(Some((Symptom::new(failure, session.frames()), spot)))
+        let stack = session.frames().iter().map(|frame| &frame.place);
+        Ok(Some((Symptom::new(failure, stack), spot)))
     }
 
     /// Enters one of the processes, and gives what is to be compared of it.
@@ -263,7 +226,7 @@ impl Runs {
             return Ok(known.clone());
         }
         let spans = Both::try_new(|side| self.enter(side, process))?;
-        let alignment = Rc::new(self.trace_out(spans, false)?);
+        let alignment = Rc::new(self.align_spans(spans, false)?);
         self.alignments.insert(process, alignment.clone());
         Ok(alignment)
     }
@@ -274,41 +237,30 @@ fn pair_processes(
     runs: &Both<Run>,
     mut streams: Both<Vec<&StreamInfo>>,
 ) -> Result<Vec<Both<StreamId>>> {
-    let paths = Both::try_new(|side| {
-        runs[side]
+    let path = |side: Side| {
+        Ok(runs[side]
             .trace
-            .file(streams[side][0].program)
-            .map(|it| it.path.clone())
-    })?;
+            .file(streams[side][0].program)?
+            .path
+            .clone())
+    };
+    let paths = Both::try_new::<Error>(path)?;
     let (mut pairs, mut is_same_file) = (Vec::new(), FxHashMap::default());
-    for (pass, fail) in streams
-        .pass
-        .iter()
-        .flat_map(|pass| streams.fail.iter().map(move |fail| (pass, fail)))
-    {
-        if let Entry::Vacant(entry) = is_same_file.entry((pass.program, fail.program)) {
-            entry.insert(
-                runs.pass.trace.contents(pass.program)?
-                    == runs.fail.trace.contents(fail.program)?,
-            );
+    for pass in streams.pass.iter().map(|it| it.program) {
+        for fail in streams.fail.iter().map(|it| it.program) {
+            if let Entry::Vacant(entry) = is_same_file.entry((pass, fail)) {
+                entry.insert(runs.pass.trace.contents(pass)? == runs.fail.trace.contents(fail)?);
+            }
         }
     }
     for needs_arguments in [true, false] {
         streams.fail.retain(|fail| {
-            let fits = |pass: &&StreamInfo| {
+            let found = streams.pass.iter().position(|pass| {
                 is_same_file[&(pass.program, fail.program)]
                     && (!needs_arguments || pass.arguments == fail.arguments)
-            };
-            let pass = streams
-                .pass
-                .iter()
-                .position(fits)
-                .map(|index| streams.pass.remove(index));
-            pairs.extend(pass.map(|pass| Both {
-                pass: pass.id,
-                fail: fail.id,
-            }));
-            pass.is_none()
+            });
+            pairs.extend(found.map(|it| Both::from([streams.pass.remove(it).id, fail.id])));
+            found.is_none()
         });
     }
     pairs.sort_by_key(|pair| pair.fail);

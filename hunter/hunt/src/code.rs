@@ -6,13 +6,12 @@ use std::rc::Rc;
 
 use reprise_abi::{Address, Gpr, Memory, PAGE_SIZE, Registers, ThreadId};
 use reprise_recorder::directed::Execution;
+use reprise_runtimes::{glibc, stdlib};
 use reprise_symbols::{Module, Place, Program};
 use rustc_hash::FxHashMap;
 
 use crate::step::{SiteId, mix};
 
-/// The standard library calls each thread's own code through this, and never inlines it.
-pub const THREAD_START: &str = "__rust_begin_short_backtrace";
 /// How many callers tell a site from another.
 const DEPTH: usize = 24;
 
@@ -27,24 +26,22 @@ pub struct Code {
 
 /// All the code that the runs have mapped. Each file is parsed once.
 #[derive(Default)]
-pub struct Library {
+pub struct LoadedCode {
     modules: FxHashMap<PathBuf, Option<Rc<Module>>>,
     spaces: FxHashMap<Vec<(PathBuf, Address)>, Rc<Code>>,
 }
 
-impl Library {
+impl LoadedCode {
     /// Where threads begin their own code.
     pub fn starts(&self) -> impl Iterator<Item = Address> {
-        self.spaces
-            .values()
-            .flat_map(|code| code.starts.iter().copied())
+        self.spaces.values().flat_map(|it| &it.starts).copied()
     }
 
     /// The code of a thread's process.
-    pub fn code(&mut self, take: &mut Execution<'_>, id: ThreadId) -> Rc<Code> {
-        let mapped = take.modules(id).iter();
+    pub fn code(&mut self, execution: &mut Execution<'_>, id: ThreadId) -> Rc<Code> {
+        let mapped = execution.modules(id).iter();
         let files: Vec<_> = mapped
-            .filter_map(|at| Some((take.binary(at.file)?, *at)))
+            .filter_map(|at| Some((execution.binary(at.file)?, *at)))
             .collect();
         let key = files
             .iter()
@@ -59,10 +56,10 @@ impl Library {
             let program = Program::new(images.collect());
             let has_spawn_hooks = Cell::new(false);
             let starts = program.symbols(|name| {
-                has_spawn_hooks.set(has_spawn_hooks.get() || name.contains("ChildSpawnHooks"));
-                name.contains(THREAD_START)
+                has_spawn_hooks.set(has_spawn_hooks.get() || name.contains(stdlib::SPAWN_HOOKS));
+                name.contains(stdlib::THREAD_START)
             });
-            take.add_points(&starts);
+            execution.add_points(&starts);
             Rc::new(Code {
                 program,
                 starts,
@@ -139,14 +136,8 @@ impl Code {
 
     /// Whether `pc` is in the C library or its loader.
     pub fn is_libc(&self, pc: Address) -> bool {
-        let name = self
-            .program
-            .module_at(pc)
-            .and_then(|it| it.path().file_name());
-        let name = name.unwrap_or_default().to_string_lossy();
-        ["libc.so", "libc-", "libpthread", "ld-", "libgcc_s"]
-            .iter()
-            .any(|it| name.starts_with(it))
+        let module = self.program.module_at(pc);
+        module.is_some_and(|it| glibc::is_library(it.path()))
     }
 
     /// The calls that a thread is in, innermost first, each with whether it is the C library's.

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use reprise_abi::Memory;
+use reprise_abi::syscall::Call;
 use reprise_recorder::Outcome;
 use reprise_recorder::directed::{Command, ForkServer, Manner};
 use reprise_trace::{Ending, Writer};
 
-use crate::limits::{Budget, Cut, HangLimit, Pace, Stopwatch};
+use crate::files::{FileUse, Leftovers, TemporaryFiles};
+use crate::limits::{Budget, Cut, HangLimit, PassTimes, Stopwatch};
+use crate::oracle::{Oracle, Symptom};
 use crate::random::{Reuse, Source};
 use crate::scheduler::{Chooser, History, Scheduler, SearchState};
 use crate::step::Conditions;
-use crate::verdict::Judge;
 use crate::{Options, Output, Result};
 
 /// A finished run, whose trace is still in memory.
@@ -28,12 +31,20 @@ impl Recording {
     pub fn ending(&self) -> Ending {
         self.outcome.summary.ending
     }
+
+    /// The real time that it took.
+    pub fn duration(&self) -> Duration {
+        self.outcome.summary.duration
+    }
 }
 
+/// A run that has ended, and what the hunt has seen of it.
 pub struct Run {
     pub recording: Recording,
-    /// `None` if it was left to itself.
-    pub conditions: Option<Conditions>,
+    /// How it has failed, if it has.
+    pub symptom: Option<Symptom>,
+    /// If not, it was scheduled as any recording is, and its history is empty.
+    pub is_directed: bool,
     pub history: History,
     /// How long it took, with the waits that were skipped.
     pub time: Duration,
@@ -41,7 +52,7 @@ pub struct Run {
     pub idle: Duration,
     /// The real time that it took, without its waits.
     pub busy: Duration,
-    /// Whether it was ended only for want of time, with no run that passed to judge it by.
+    /// Whether it was ended only for want of time, with no run that passed to measure it by.
     pub is_unfinished: bool,
 }
 
@@ -51,11 +62,8 @@ impl Run {
     }
 }
 
-/// How to run the command.
-pub enum Direction<'a> {
-    Free,
-    By(Conditions, &'a mut dyn Chooser),
-}
+/// The conditions of a directed run, and who chooses its steps. With `None`, the recorder does.
+pub type Direction<'a> = Option<(Conditions, &'a mut dyn Chooser)>;
 
 /// How the program's clock differs from the machine's.
 #[derive(Clone, Copy, Default)]
@@ -67,26 +75,30 @@ pub struct Timing {
 }
 
 pub struct Executor {
-    command: Command,
+    pub command: Command,
     /// `None` if the next run needs a new one.
     fork_server: Option<ForkServer>,
     pub search_state: SearchState,
-    pub judge: Judge,
+    pub leftovers: Leftovers,
+    temporary_files: TemporaryFiles,
+    oracle: Oracle,
     pub hang_limit: HangLimit,
     pub timing: Timing,
     pub reuse: Reuse,
 }
 
 impl Executor {
-    pub fn new(command: Command, options: &Options, pace: Pace) -> Result<Self> {
+    pub fn new(command: Command, options: &Options, pass_times: PassTimes) -> Result<Self> {
         Ok(Self {
             fork_server: Some(ForkServer::new(&command)?),
+            temporary_files: TemporaryFiles::new(&command),
+            leftovers: Leftovers::default(),
             command,
             search_state: SearchState::default(),
-            judge: Judge::new(options.same_output),
+            oracle: Oracle::new(options.same_output),
             hang_limit: HangLimit {
                 timeout: options.timeout,
-                pace,
+                pass_times,
             },
             timing: Timing {
                 skips_time: true,
@@ -96,25 +108,11 @@ impl Executor {
         })
     }
 
-    /// Makes a free run with a temporary folder of its own, so that it meets none of the files that
-    /// a run which was cut off has left there.
-    pub fn run_afresh(&mut self, budget: &Budget) -> Result<Option<Run>> {
-        let Ok(folder) = tempfile::tempdir() else {
-            return self.run(Direction::Free, false, budget);
-        };
-        let usual = self.command.clone();
-        self.command.set_temporary_folder(folder.path());
-        self.fork_server = None;
-        let run = self.run(Direction::Free, false, budget);
-        (self.command, self.fork_server) = (usual, None);
-        run
-    }
-
     /// Runs the command once. `None` if the budget ends first.
     pub fn run(
         &mut self,
         direction: Direction<'_>,
-        surveys: bool,
+        logs_accesses: bool,
         budget: &Budget,
     ) -> Result<Option<Run>> {
         let mut fork_server = match self.fork_server.take().filter(ForkServer::is_alive) {
@@ -122,51 +120,64 @@ impl Executor {
             // A program that signals its whole group takes the fork server with it.
             None => ForkServer::new(&self.command)?,
         };
-        let (manner, conditions) = match direction {
-            Direction::Free => (Manner::Free, None),
-            Direction::By(conditions, _) => {
-                let manner = Manner::Directed {
-                    surveys,
-                    skips_time: self.timing.skips_time,
-                    is_virtual: self.timing.is_virtual,
-                };
-                (manner, Some(conditions))
-            }
+        let is_directed = direction.is_some();
+        let manner = match is_directed {
+            false => Manner::Free,
+            true => Manner::Directed {
+                logs_accesses,
+                skips_time: self.timing.skips_time,
+                is_virtual: self.timing.is_virtual,
+            },
         };
         fork_server.set_points(self.search_state.points());
-        self.search_state.leftovers.begin_run();
         let mut watch = Stopwatch::start(budget, self.hang_limit.clone());
-        let mut output = Output::new(self.judge.wants_same_output);
+        let mut output = Output::new(self.oracle.wants_same_output);
         let sink = &mut |channel, bytes: &[u8]| output.push(channel, bytes);
-        let ((history, outcome), trace) = fork_server.take(manner, sink, |take| {
-            let history = match direction {
-                Direction::By(conditions, chooser) => {
-                    let random = Source::new(conditions.entropy, self.reuse)?;
-                    Scheduler::new(take, &mut self.search_state, conditions, random, surveys)
-                        .run_to_end(chooser, &mut watch)?
-                }
-                Direction::Free => {
-                    while watch.cut().is_none() && take.round()? {}
-                    History::default()
-                }
+        let observer = &mut |call: &Call, tid, memory: &dyn Memory| {
+            if let Some(used) = FileUse::of(call, tid, memory) {
+                self.leftovers.notice(&used);
+                self.temporary_files.notice(&used);
+            }
+        };
+        let result = fork_server.execute(manner, sink, observer, |execution| {
+            let Some((conditions, chooser)) = direction else {
+                while watch.cut().is_none() && execution.round()? {}
+                return Ok((History::default(), execution.finish(Ending::Timeout)?));
             };
-            Ok((history, take.finish(Ending::Timeout)?))
-        })?;
+            let random = Source::new(conditions.entropy, self.reuse)?;
+            let scheduler = Scheduler::new(
+                execution,
+                &mut self.search_state,
+                conditions,
+                random,
+                logs_accesses,
+            );
+            let history = scheduler.run_to_end(chooser, &mut watch)?;
+            Ok((history, execution.finish(Ending::Timeout)?))
+        });
+        let ending = result
+            .as_ref()
+            .map(|((_, outcome), _)| outcome.summary.ending);
+        let is_cut_off = matches!(ending, Err(_) | Ok(Ending::Timeout | Ending::Deadlock));
+        self.temporary_files.end_run(is_cut_off);
+        self.leftovers.end_run();
+        let ((history, outcome), trace) = result?;
         let recording = Recording {
             trace,
             outcome,
             output: output.finish(),
         };
         self.fork_server = Some(fork_server);
-        let is_whole = watch.verdict() != Some(Cut::Budget);
+        let is_whole = watch.last_cut() != Some(Cut::Budget);
         Ok(is_whole.then(|| Run {
+            symptom: self.oracle.symptom(recording.ending(), &recording.output),
             recording,
-            conditions,
+            is_directed,
             history,
             time: watch.elapsed(),
             idle: watch.idle,
             busy: watch.busy(),
-            is_unfinished: watch.verdict() == Some(Cut::Unfinished),
+            is_unfinished: watch.last_cut() == Some(Cut::Unfinished),
         }))
     }
 }

@@ -1,68 +1,51 @@
-//! The hunt itself: one run after another, until one fails.
+//! The main loop of a hunt: one run after another, until one fails.
 
-use std::path::Path;
 use std::time::Duration;
 
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
 
-use crate::confirm::Finding;
-use crate::executor::{Direction, Executor, Run};
-use crate::limits::{Budget, OVERDUE, Pace};
-use crate::step::{Conditions, Schedule, mix};
-use crate::strategy::{self, Frontier, Pair, Plan, Strategy};
-use crate::trials::Trials;
-use crate::verdict::{Failure, Symptom};
-use crate::{Command, Method, Options, Recording, Result, script};
+use crate::confirm::Confirmation;
+use crate::executor::{Executor, Run};
+use crate::limits::{Budget, OVERDUE, PassTimes};
+use crate::oracle::Symptom;
+use crate::rerun::Rerunner;
+use crate::scheduler::{Chooser, History};
+use crate::step::mix;
+use crate::strategy::{self, Plan, Strategy};
+use crate::{Command, Finding, Method, Options, Recording, Report, Result, Statistics};
+use crate::{saved_schedule, unrecorded};
 
 /// The time to spend on simplifying a failure, and again on finding a run like it that passes.
-const POLISH: Duration = Duration::from_secs(2);
+const SIMPLIFY: Duration = Duration::from_secs(2);
 /// How many runs to make for one that passes, if none has.
 const LAST_TRIES: u32 = 30;
 /// And how many if no run has ended, since each of them may use up its time too.
 const SHORT_TRIES: u32 = 6;
 /// With this many events a second, much of a directed run's time goes into its stops.
 const MANY_EVENTS: f64 = 500.0;
+/// A run that has been busy for this many times as long as an unrecorded one is not just slow.
+const WORST_SLOWDOWN: u32 = 1000;
 
-/// [`POLISH`], or more where that would be too few runs.
-fn polish(fail: &Run) -> Duration {
-    (8 * fail.recording.outcome.summary.duration).clamp(POLISH, 4 * POLISH)
+/// [`SIMPLIFY`], or more where that would be too few runs.
+fn time_to_simplify(fail: &Run) -> Duration {
+    (8 * fail.recording.duration()).clamp(SIMPLIFY, 4 * SIMPLIFY)
 }
 
 /// What has come of a run.
-#[non_exhaustive]
 pub enum Progress {
     /// It has passed.
     Passed,
     /// It has failed.
-    Failed(Box<Catch>),
+    Failed(Box<Finding>),
     /// The budget has ended first.
     Unfinished,
     /// There was none to make: the strategy has nothing left to try.
     Exhausted,
     /// It has passed, but only since its test harness had no test to run.
     NoTests,
-}
-
-/// A failure.
-#[non_exhaustive]
-pub struct Catch {
-    /// Its kind.
-    pub failure: Failure,
-    /// The strategy that found it.
-    pub method: Method,
-    /// The run that failed.
-    pub fail: Recording,
-    /// The run most like it that passed, if any did.
-    pub pass: Option<Recording>,
-    /// How many preemptions that has, unless it was left to itself.
-    pub preemptions: Option<usize>,
-    /// How much time passed in it while a thread was held back.
-    pub delay: Duration,
-    /// Whether its clock jumped over waits, and it was not run again without that.
-    pub is_hurried: bool,
-    /// Whether it was ended with no run that passed to judge it by, and so may only have been slow.
-    pub is_unfinished: bool,
+    /// No recorded run has ended in its time, but an unrecorded one has passed in this.
+    TooSlow(Duration),
 }
 
 /// Hunts one command. ptrace ties it to the thread that made it.
@@ -73,24 +56,24 @@ pub struct Hunter {
     rng: Rng,
     runs: u64,
     /// The number of the next run that looks for races.
-    next_survey: u64,
+    next_race_search: u64,
     schedules: FxHashSet<u64>,
     last_pass: Option<Recording>,
-    /// How the last directed run that passed was run.
-    sound: Option<(Conditions, Schedule)>,
+    /// The last directed run that passed.
+    sound: Option<History>,
 }
 
 impl Hunter {
     /// Starts the command, and holds it before its first step. Hunters of one command may share a
-    /// `pace`.
-    pub fn new(command: Command, options: Options, pace: Pace) -> Result<Self> {
+    /// `pass_times`.
+    pub fn new(command: Command, options: Options, pass_times: PassTimes) -> Result<Self> {
         Ok(Self {
-            executor: Executor::new(command, &options, pace)?,
+            executor: Executor::new(command, &options, pass_times)?,
             strategy: strategy::new(options.method, &options),
             rng: Rng::with_seed(options.own_seed()),
             options,
             runs: 0,
-            next_survey: 0,
+            next_race_search: 0,
             schedules: FxHashSet::default(),
             last_pass: None,
             sound: None,
@@ -107,35 +90,13 @@ impl Hunter {
         self.schedules.len() as u64
     }
 
-    /// How far `bounded` has come, if that is the strategy.
-    pub fn frontier(&self) -> Option<Frontier> {
-        self.strategy.frontier()
-    }
-
-    /// The pairs of a write and a read that `feedback` knows of, by line.
-    pub fn coverage(&self) -> Vec<Pair> {
-        self.strategy
-            .coverage(&self.executor.search_state.knowledge)
-    }
-
-    /// The files that one run has written and a later one has read.
-    pub fn leftovers(&self) -> impl Iterator<Item = &Path> {
-        self.executor
-            .search_state
-            .leftovers
-            .found
-            .iter()
-            .map(AsRef::as_ref)
-    }
-
-    /// Whether waits are still skipped. That ends if a run fails only because they were.
-    pub fn skips_time(&self) -> bool {
-        self.executor.timing.skips_time
-    }
-
-    /// Whether hash seeds still come from the seed. That ends if a run fails for meeting one again.
-    pub fn repeats_hash_seeds(&self) -> bool {
-        self.executor.reuse.hash_seeds
+    /// Adds what it has learnt to that of the others.
+    pub fn add_to(&self, statistics: &mut Statistics) {
+        let executor = &self.executor;
+        (self.strategy).add_to(statistics, &executor.search_state.knowledge);
+        (statistics.leftovers).extend(executor.leftovers.found.iter().cloned());
+        statistics.had_to_wait |= !executor.timing.skips_time;
+        statistics.had_to_reseed |= !executor.reuse.hash_seeds;
     }
 
     /// Makes one more run. If it fails, a few seconds more go into the pair of runs to keep.
@@ -144,64 +105,69 @@ impl Hunter {
             Ok(failure) => failure,
             Err(progress) => return Ok(progress),
         };
-        let (method, failure, runs) = (self.strategy.method(), symptom.failure, self.runs);
-        let is_unfinished = run.is_unfinished;
-        let (fail, mut pass) = match is_unfinished {
-            true if self.is_only_slow(&run, budget)? => return Ok(Progress::Passed),
-            true => (run, None),
-            false => match self.look_into(run, symptom, budget)? {
-                Some(pair) => pair,
-                None => return Ok(Progress::Passed),
-            },
+        let (strategy, kind, runs) = (self.strategy.method(), symptom.failure, self.runs);
+        let (fail, pass) = if run.is_unfinished {
+            if let Some(progress) = self.rule_out_hang(&run, budget)? {
+                return Ok(progress);
+            }
+            (run, self.last_pass.take())
+        } else {
+            let Some((fail, mut pass)) = self.look_into(run, symptom, budget)? else {
+                return Ok(Progress::Passed);
+            };
+            if pass.is_none() {
+                self.seek_pass(&fail, budget)?;
+                pass = self.last_pass.take();
+            }
+            (fail, pass)
         };
-        if pass.is_none() {
-            pass = self.any_pass(&fail, budget)?;
-        }
         self.runs = runs;
-        Ok(Progress::Failed(Box::new(Catch {
-            failure,
-            method,
-            preemptions: fail.conditions.map(|_| fail.preemptions()),
-            delay: fail.history.delay,
-            is_hurried: fail.history.is_hurried,
-            is_unfinished,
-            fail: script::attach(fail, &self.executor.search_state.knowledge)?,
+        Ok(Progress::Failed(Box::new(Finding {
+            report: Report::new(kind, strategy, &fail, pass.as_ref()),
+            fail: saved_schedule::attach(fail, &self.executor.search_state.knowledge)?,
             pass,
         })))
     }
 
-    /// Whether a run that did not end was only slowed by being directed, which costs a stop at each
-    /// step. So it was if a free run passes, and has about as much to do.
-    fn is_only_slow(&mut self, unfinished: &Run, budget: &Budget) -> Result<bool> {
+    /// Tells a run that has hung, and gives `None`, from one that directing or recording has slowed.
+    fn rule_out_hang(&mut self, unfinished: &Run, budget: &Budget) -> Result<Option<Progress>> {
         let summary = &unfinished.recording.outcome.summary;
-        let is_mostly_stops = summary.events as f64 > MANY_EVENTS * summary.duration.as_secs_f64();
-        if unfinished.conditions.is_none() || !is_mostly_stops {
-            return Ok(false);
-        }
-        let budget = budget.renewed(summary.duration);
-        let free = self.executor.run_afresh(&budget)?;
-        let Some(free) = free.filter(|it| self.executor.judge.symptom(&it.recording).is_none())
-        else {
-            return Ok(false);
+        let as_long = || budget.renewed(summary.duration);
+        let Some(native) = unrecorded::time_to_pass(&self.executor.command, &as_long()) else {
+            return self.seek_pass(unfinished, budget).map(|()| None);
         };
-        let is_slow = summary.events <= u64::from(OVERDUE) * free.recording.outcome.summary.events;
-        if is_slow {
-            (self.executor.hang_limit).allow_for(unfinished.time, free.idle);
+        // Recording makes a program's work take longer, but not its waits.
+        let waited = unfinished.time.saturating_sub(unfinished.busy);
+        let has_only_worked = waited < 2 * native + Duration::from_secs(1);
+        if unfinished.is_directed
+            && let Some(free) = self.executor.run(None, false, &as_long())?
+            && free.symptom.is_none()
+        {
+            let passed = &free.recording.outcome.summary;
+            let is_mostly_stops =
+                summary.events as f64 > MANY_EVENTS * summary.duration.as_secs_f64();
+            let is_slow = is_mostly_stops && summary.events <= u64::from(OVERDUE) * passed.events
+                || has_only_worked && summary.duration <= OVERDUE * passed.duration;
+            if is_slow {
+                (self.executor.hang_limit).allow_for(unfinished.time, free.idle);
+            }
+            self.last_pass = Some(free.recording);
+            return Ok(is_slow.then_some(Progress::Passed));
         }
-        self.last_pass = Some(free.recording);
-        Ok(is_slow)
+        self.seek_pass(unfinished, budget)?;
+        let is_slow = has_only_worked && unfinished.busy < WORST_SLOWDOWN * native;
+        Ok((is_slow && self.last_pass.is_none()).then_some(Progress::TooSlow(native)))
     }
 
-    /// A run that has passed, or else one of a few more that does.
-    fn any_pass(&mut self, fail: &Run, budget: &Budget) -> Result<Option<Recording>> {
-        let all = budget.renewed(polish(fail));
-        let short = (fail.recording.outcome.summary.duration / 30).clamp(POLISH / 5, POLISH);
-        let tries = if fail.is_unfinished {
+    /// Makes a few more runs, unless one has passed or until one does.
+    fn seek_pass(&mut self, fail: &Run, budget: &Budget) -> Result<()> {
+        let all = budget.renewed(time_to_simplify(fail));
+        let short = (fail.recording.duration() / 30).clamp(SIMPLIFY / 5, SIMPLIFY);
+        for _ in 0..if fail.is_unfinished {
             SHORT_TRIES
         } else {
             LAST_TRIES
-        };
-        for _ in 0..tries {
+        } {
             if self.last_pass.is_some() || all.is_spent() {
                 break;
             }
@@ -210,50 +176,48 @@ impl Hunter {
                 false => all.clone(),
             })?);
         }
-        Ok(self.last_pass.take())
+        Ok(())
     }
 
     /// Makes the strategy's next run, and gives it if it fails.
-    pub(crate) fn attempt(
-        &mut self,
-        budget: &Budget,
-    ) -> Result<std::result::Result<(Run, Symptom), Progress>> {
-        let direction = match self
-            .strategy
-            .plan(&self.executor.search_state.knowledge, &mut self.rng)
-        {
+    pub(crate) fn attempt(&mut self, budget: &Budget) -> Result<Result<(Run, Symptom), Progress>> {
+        let known = &self.executor.search_state.knowledge;
+        let direction = match self.strategy.plan(known, &mut self.rng) {
             Plan::Exhausted => return Ok(Err(Progress::Exhausted)),
-            Plan::Free => Direction::Free,
-            Plan::Directed(conditions) => Direction::By(conditions, &mut *self.strategy),
+            Plan::Free => None,
+            Plan::Directed(conditions) => {
+                Some((conditions, &mut *self.strategy as &mut dyn Chooser))
+            }
         };
         // A search can only say that it has tried all if it would have seen every race.
-        let surveys = self.runs >= self.next_survey || self.options.method == Method::Bounded;
-        let Some(run) = self.executor.run(direction, surveys, budget)? else {
+        let logs_accesses =
+            self.runs >= self.next_race_search || self.options.method == Method::Bounded;
+        let Some(run) = self.executor.run(direction, logs_accesses, budget)? else {
             return Ok(Err(Progress::Unfinished));
         };
         self.runs += 1;
-        if run.conditions.is_some() {
+        if run.is_directed {
             self.schedules.insert(mix(&run.history.schedule.order));
             self.strategy
                 .learn(&self.executor.search_state.knowledge, &run.history);
-            if surveys {
-                // New races get rarer, and the more a survey costs, the sooner it stops paying.
+            if logs_accesses {
+                // New races get rarer, and the more the search for them costs, the sooner it stops paying.
                 // A cheap one still comes every other run: some races show in few schedules.
                 let age = u64::from(self.runs.ilog2());
-                let cost = run.history.survey_work / 20_000;
+                let cost = run.history.race_work / 20_000;
                 let gap = age.saturating_sub(1) * cost.isqrt().min(2);
-                self.next_survey = self.runs + gap.max(u64::from(age >= 5));
+                self.next_race_search = self.runs + gap.max(u64::from(age >= 5));
             }
         }
-        if let Some(symptom) = self.executor.judge.symptom(&run.recording) {
+        if let Some(symptom) = run.symptom.clone() {
             return Ok(Ok((run, symptom)));
         }
         self.executor.hang_limit.allow_for(run.time, run.idle);
         if run.recording.output.has_no_tests() {
             return Ok(Err(Progress::NoTests));
         }
-        if let Some(conditions) = run.conditions {
-            self.sound = Some((conditions, run.history.schedule));
+        if run.is_directed {
+            self.sound = Some(run.history);
         }
         self.last_pass = Some(run.recording);
         Ok(Err(Progress::Passed))
@@ -266,26 +230,29 @@ impl Hunter {
         symptom: Symptom,
         budget: &Budget,
     ) -> Result<Option<(Run, Option<Recording>)>> {
-        let mut trials = Trials {
+        if !found.is_directed {
+            return Ok(Some((found, None)));
+        }
+        let mut rerunner = Rerunner {
             executor: &mut self.executor,
             symptom,
             budget: budget.clone(),
             on_run: &mut || {},
         };
-        let mut fail = match trials.vet(found, self.sound.as_ref(), budget)? {
-            Finding::Confirmed(fail) => fail,
-            Finding::Unconfirmed(fail) => return Ok(Some((fail, None))),
-            Finding::Refuted => return Ok(None),
+        let mut fail = match rerunner.confirm(found, self.sound.as_ref(), budget)? {
+            Confirmation::Confirmed(fail) => fail,
+            Confirmation::Unconfirmed(fail) => return Ok(Some((fail, None))),
+            Confirmation::Refuted => return Ok(None),
         };
-        trials.budget = budget.renewed(polish(&fail).min(2 * POLISH));
-        if let Some(simpler) = trials.simplify(&fail)?
-            && let Finding::Confirmed(simpler) = trials.on_true_clock(simpler, budget)?
+        rerunner.budget = budget.renewed(time_to_simplify(&fail).min(2 * SIMPLIFY));
+        if let Some(simpler) = rerunner.simplify(&fail)?
+            && let Confirmation::Confirmed(simpler) = rerunner.on_true_clock(simpler, budget)?
         {
             fail = simpler;
         }
-        trials.budget =
-            budget.renewed(polish(&fail).max(3 * trials.executor.hang_limit.longest_pass()));
-        let pass = trials.neighbour(&fail)?;
+        rerunner.budget = budget
+            .renewed(time_to_simplify(&fail).max(3 * rerunner.executor.hang_limit.longest_pass()));
+        let pass = rerunner.neighbour(&fail)?;
         Ok(Some((fail, pass.map(|run| run.recording))))
     }
 }

@@ -11,12 +11,13 @@ use crate::role::Role;
 use crate::step::{Kind, Object, SiteId, Step, ThreadName};
 
 /// A line of source.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Line {
     /// Its file.
+    #[serde(serialize_with = "reprise_words::lossy_path")]
     pub file: Arc<Path>,
     /// Its number, from 1.
-    pub number: u32,
+    pub line: u32,
 }
 
 pub struct Site {
@@ -25,7 +26,7 @@ pub struct Site {
     /// The nearest line of the user's own, or else of a crate.
     pub line: Option<Line>,
     /// The threads that have taken a step here.
-    pub visitors: FxHashSet<ThreadName>,
+    pub threads: FxHashSet<ThreadName>,
     /// The most steps that one thread has taken here in one run.
     pub most_visits: u32,
     /// Whether another thread has used the same memory in the same run, and one of them wrote.
@@ -40,7 +41,7 @@ impl Site {
             role,
             kind,
             line,
-            visitors: FxHashSet::default(),
+            threads: FxHashSet::default(),
             most_visits: 0,
             is_contended: false,
             has_own_object: !kind.reads() && !kind.writes(),
@@ -48,7 +49,7 @@ impl Site {
     }
 
     /// How likely it is that a switch here matters, from 0 to 1.
-    pub fn promise(&self) -> f64 {
+    pub fn weight(&self) -> f64 {
         let by_role = match self.role {
             Role::Runtime => 0.02,
             _ if !self.has_own_object => 0.05,
@@ -74,9 +75,9 @@ pub struct Knowledge {
     /// The allocator's locked instructions. They make half of all halts, and seldom a step.
     pub allocator: Vec<Address>,
     /// Where the next search for races begins, if a run is too long to be searched whole.
-    pub survey_from: Option<SiteId>,
+    pub window_from: Option<SiteId>,
     /// The sites that such searches have covered.
-    pub surveyed: FxHashSet<SiteId>,
+    pub searched: FxHashSet<SiteId>,
     /// What the bytes are for, at each site that calls `getrandom`.
     pub purposes: FxHashMap<SiteId, Purpose>,
     /// The steps of the last run.
@@ -95,23 +96,22 @@ pub fn by_object(steps: &[Step]) -> FxHashMap<Object, Vec<&Step>> {
 }
 
 impl Knowledge {
-    /// [`Site::promise`], or zero for a site that is not known.
-    pub fn promise(&self, site: SiteId) -> f64 {
-        self.sites.get(&site).map_or(0.0, Site::promise)
+    /// [`Site::weight`], or zero for a site that is not known.
+    pub fn weight(&self, site: SiteId) -> f64 {
+        self.sites.get(&site).map_or(0.0, Site::weight)
     }
 
     /// Takes in a run, with the objects that the runtime used in it.
     pub fn absorb(&mut self, steps: Vec<Step>, runtimes: &FxHashSet<Object>) {
         for Step { point, .. } in &steps {
             if let Some(site) = self.sites.get_mut(&point.site) {
-                site.visitors.insert(point.actor);
+                site.threads.insert(point.thread);
                 site.most_visits = site.most_visits.max(point.visit);
             }
         }
         for (object, group) in by_object(&steps) {
-            let is_shared = group
-                .iter()
-                .any(|it| it.point.actor != group[0].point.actor);
+            let first = group[0].point.thread;
+            let is_shared = group.iter().any(|it| it.point.thread != first);
             let is_contended = is_shared && group.iter().any(|step| step.kind.writes());
             for step in group {
                 if let Some(site) = self.sites.get_mut(&step.point.site) {

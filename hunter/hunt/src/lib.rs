@@ -7,40 +7,43 @@
 #![forbid(unsafe_code)]
 
 mod code;
-pub mod company;
 mod confirm;
+mod description;
 mod executor;
-mod follow;
+mod files;
+mod guide;
 mod hunter;
 mod knowledge;
-mod leftovers;
 mod limits;
 mod minimize;
 mod options;
+mod oracle;
 mod output;
+pub mod polluters;
 mod races;
 mod random;
+mod report;
+mod rerun;
 mod role;
+mod saved_schedule;
 mod scheduler;
-mod script;
-mod sighting;
 mod step;
 mod strategy;
-mod trials;
-mod verdict;
+mod unrecorded;
 
+pub use description::StepDescription;
 pub use executor::Recording;
-pub use hunter::{Catch, Hunter, Progress};
+pub use hunter::{Hunter, Progress};
 pub use knowledge::Line;
-pub use limits::{Budget, Pace};
-pub use minimize::{Case, Minimized, Racer};
+pub use limits::{Budget, PassTimes};
+pub use minimize::{Minimized, RecordedFailure};
 pub use options::{Method, Options, Shard};
+pub use oracle::Failure;
 pub use output::Output;
+pub use report::{Finding, Report, Statistics};
 pub use reprise_recorder::Error;
 pub use reprise_recorder::directed::Command;
 pub use role::is_primitive;
-pub use sighting::Sighting;
-pub use strategy::{Frontier, Pair};
-pub use verdict::Failure;
+pub use strategy::Frontier;
 
-type Result<T> = std::result::Result<T, Error>;
+type Result<T, E = Error> = std::result::Result<T, E>;

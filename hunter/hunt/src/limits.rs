@@ -22,6 +22,11 @@ impl Budget {
         self.is_stopped() || self.until.is_some_and(|until| Instant::now() >= until)
     }
 
+    /// Tells all who share it to stop.
+    pub fn stop(&self) {
+        self.stop.store(true, Ordering::Relaxed);
+    }
+
     /// Whether it has been told to stop.
     pub fn is_stopped(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
@@ -40,9 +45,9 @@ impl Budget {
 /// The most time that a run which passed has taken, and the most that one has been idle for.
 /// Clones share it, so the jobs that hunt one command learn from each other.
 #[derive(Clone, Debug, Default)]
-pub struct Pace(Arc<Mutex<Option<(Duration, Duration)>>>);
+pub struct PassTimes(Arc<Mutex<Option<(Duration, Duration)>>>);
 
-impl Pace {
+impl PassTimes {
     fn longest(&self) -> MutexGuard<'_, Option<(Duration, Duration)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -63,27 +68,27 @@ const LONGEST_OVERTIME: u32 = 10;
 pub struct HangLimit {
     /// The user's limit, which is then the only one.
     pub timeout: Option<Duration>,
-    pub pace: Pace,
+    pub pass_times: PassTimes,
 }
 
 impl HangLimit {
     /// Takes note of a run that did not hang.
     pub fn allow_for(&self, time: Duration, idle: Duration) {
-        let mut longest = self.pace.longest();
+        let mut longest = self.pass_times.longest();
         let (most, idlest) = longest.unwrap_or_default();
         *longest = Some((most.max(time), idlest.max(idle)));
     }
 
     /// The time of the longest such run.
     pub fn longest_pass(&self) -> Duration {
-        self.pace.longest().unwrap_or_default().0
+        self.pass_times.longest().unwrap_or_default().0
     }
 
     /// `is_last` says that there is no time to wait and see.
     fn is_outrun(&self, time: Duration, idle: Duration, is_last: bool) -> bool {
         const BUSY: Duration = Duration::from_secs(10);
         const IDLE: Duration = Duration::from_secs(5);
-        match (self.timeout, *self.pace.longest()) {
+        match (self.timeout, *self.pass_times.longest()) {
             (Some(timeout), _) => time > timeout,
             (None, Some((most, idlest))) => {
                 time > BUSY.max(most * if is_last { OVERDUE } else { 30 })
@@ -173,7 +178,7 @@ impl<'a> Stopwatch<'a> {
         let is_last = is_spent && !self.is_stopped() && !self.is_advancing();
         self.cut = match self.budget.first_run.filter(|_| !self.is_stopped()) {
             _ if self.hang_limit.is_outrun(time, self.idle, is_last) => Some(Cut::Timeout),
-            Some(most) if !self.hang_limit.pace.is_known() => {
+            Some(most) if !self.hang_limit.pass_times.is_known() => {
                 let factor = if self.is_advancing() {
                     LONGEST_OVERTIME
                 } else {
@@ -188,7 +193,7 @@ impl<'a> Stopwatch<'a> {
     }
 
     /// What [`Self::cut`] last said.
-    pub fn verdict(&self) -> Option<Cut> {
+    pub fn last_cut(&self) -> Option<Cut> {
         self.cut
     }
 }

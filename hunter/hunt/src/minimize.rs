@@ -4,55 +4,49 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use reprise_abi::Moment;
+use reprise_abi::Address;
 use reprise_analysis::delta::Outcome;
 use reprise_trace::{Ending, Trace};
+use serde::Serialize;
 
 use crate::executor::{Executor, Run};
-use crate::follow::Follow;
+use crate::guide::Guide;
+use crate::oracle::Symptom;
+use crate::rerun::Rerunner;
+use crate::saved_schedule;
 use crate::scheduler::History;
-use crate::script::{self, Script};
 use crate::step::{Conditions, Kind, Point, Step};
 use crate::strategy::{Bounded, Plan, Strategy};
-use crate::trials::Trials;
-use crate::verdict::Symptom;
-use crate::{Budget, Command, Hunter, Options, Output, Pace, Recording, Result, Shard, Sighting};
+use crate::{
+    Budget, Command, Hunter, Options, Output, PassTimes, Recording, Result, Shard, StepDescription,
+};
 
 /// The time for the search that shows that no fewer preemptions will do.
 const PROOF: Duration = Duration::from_secs(10);
 
 /// A failure at its simplest.
-#[non_exhaustive]
+#[derive(Default, Serialize)]
 pub struct Minimized {
     /// How many preemptions it has.
-    pub preemptions: usize,
+    pub preemptions: Option<usize>,
     /// Whether every schedule with fewer has been tried.
+    #[serde(rename = "fewest")]
     pub is_fewest: bool,
     /// Two steps that fail in this order and pass in the other, unless no schedule has passed.
-    pub race: Option<[Racer; 2]>,
-    /// The run.
-    pub fail: Recording,
-    /// The run most like it that passes.
-    pub pass: Option<Recording>,
-}
-
-/// One side of a race.
-#[non_exhaustive]
-pub struct Racer {
-    /// The step.
-    pub step: Sighting,
-    /// When the failing run takes it, if it gets that far.
-    pub moment: Option<Moment>,
+    pub race: Option<[StepDescription; 2]>,
+    /// The run, and the one most like it that passes. `None` if no run has failed alike.
+    #[serde(skip)]
+    pub recordings: Option<(Recording, Option<Recording>)>,
 }
 
 /// How a recorded run has failed.
-pub struct Case {
+pub struct RecordedFailure {
     symptom: Symptom,
-    script: Option<Script>,
+    saved: Option<(History, Vec<Address>)>,
     timeout: Option<Duration>,
 }
 
-impl Case {
+impl RecordedFailure {
     /// Replays a trace, to see how it fails. `None` if it does not.
     pub fn of(trace: Rc<Trace>) -> reprise_replayer::Result<Option<Self>> {
         let is_failure = |ending| !matches!(ending, Ending::Exited(0) | Ending::Interrupted(_));
@@ -67,55 +61,55 @@ impl Case {
         let symptom = Symptom::new(summary.ending, &output.finish());
         Ok(symptom.map(|symptom| Self {
             symptom,
-            script: script::read(&trace),
+            saved: saved_schedule::read(&trace),
             timeout: (summary.ending == Ending::Timeout).then_some(summary.duration),
         }))
     }
 
-    /// Reruns `command`, live. `None` if it does not fail alike within the budget.
+    /// Reruns `command`, live. The answer is empty if it does not fail alike within the budget.
     pub fn minimize(
         self,
         command: Command,
         budget: &Budget,
         on_run: &mut dyn FnMut(),
-    ) -> Result<Option<Minimized>> {
+    ) -> Result<Minimized> {
         let options = Options {
             seed: fastrand::u64(..),
             timeout: self.timeout,
             ..Options::default()
         };
-        let mut hunter = Hunter::new(command, options, Pace::default())?;
+        let mut hunter = Hunter::new(command, options, PassTimes::default())?;
         let Some(found) = self.reproduce(&mut hunter, budget, on_run)? else {
-            return Ok(None);
+            return Ok(Minimized::default());
         };
         hunter.executor.hang_limit.allow_for(found.time, found.idle);
-        let trials = &mut self.trials(&mut hunter.executor, budget, on_run);
-        let mut fail = trials.simplify(&found)?.unwrap_or(found);
-        let is_fewest = undercut(trials, &mut fail)?;
-        let pass = trials.neighbour(&fail)?;
-        let race = match pass
-            .as_ref()
-            .filter(|pass| pass.conditions == fail.conditions)
-        {
-            Some(pass) => race(trials, &fail, pass)?,
-            None => None,
+        let rerunner = &mut self.rerunner(&mut hunter.executor, budget, on_run);
+        let mut fail = rerunner.simplify(&found)?.unwrap_or(found);
+        let is_fewest = try_fewer_preemptions(rerunner, &mut fail)?;
+        let pass = rerunner.neighbour(&fail)?;
+        let race = match &pass {
+            Some(pass) if pass.history.conditions == fail.history.conditions => {
+                race(rerunner, &fail.history, &pass.history)?
+            }
+            _ => None,
         };
-        Ok(Some(Minimized {
-            preemptions: fail.preemptions(),
+        let preemptions = Some(fail.preemptions());
+        let fail = saved_schedule::attach(fail, &rerunner.executor.search_state.knowledge)?;
+        Ok(Minimized {
+            preemptions,
             is_fewest,
             race,
-            fail: script::attach(fail, &trials.executor.search_state.knowledge)?,
-            pass: pass.map(|run| run.recording),
-        }))
+            recordings: Some((fail, pass.map(|run| run.recording))),
+        })
     }
 
-    fn trials<'a>(
+    fn rerunner<'a>(
         &self,
         executor: &'a mut Executor,
         budget: &Budget,
         on_run: &'a mut dyn FnMut(),
-    ) -> Trials<'a> {
-        Trials {
+    ) -> Rerunner<'a> {
+        Rerunner {
             executor,
             symptom: self.symptom.clone(),
             budget: budget.clone(),
@@ -130,17 +124,16 @@ impl Case {
         budget: &Budget,
         on_run: &mut dyn FnMut(),
     ) -> Result<Option<Run>> {
-        if let Some(Script {
-            conditions,
-            racy,
-            schedule,
-            draws,
-        }) = &self.script
-        {
-            let mut trials = self.trials(&mut hunter.executor, budget, on_run);
-            trials.executor.search_state.knowledge.racy.clone_from(racy);
-            trials.choose_reuse(*conditions, schedule, draws, None)?;
-            if let Some(run) = trials.repeat(*conditions, schedule)? {
+        if let Some((history, racy)) = &self.saved {
+            let mut rerunner = self.rerunner(&mut hunter.executor, budget, on_run);
+            rerunner
+                .executor
+                .search_state
+                .knowledge
+                .racy
+                .clone_from(racy);
+            rerunner.choose_reuse(history, None)?;
+            if let Some((Outcome::Fail, run)) = rerunner.repeat(history)? {
                 return Ok(Some(run));
             }
         }
@@ -148,12 +141,11 @@ impl Case {
             hunter.executor.reuse.key = None;
             on_run();
             if let Ok((run, symptom)) = hunter.attempt(budget)?
-                && let Some(conditions) = run.conditions
+                && run.is_directed
                 && self.symptom.recurs_in(&symptom)
             {
-                let (schedule, draws) = (&run.history.schedule, &run.history.draws);
-                let mut trials = self.trials(&mut hunter.executor, budget, on_run);
-                trials.choose_reuse(conditions, schedule, draws, None)?;
+                let mut rerunner = self.rerunner(&mut hunter.executor, budget, on_run);
+                rerunner.choose_reuse(&run.history, None)?;
                 return Ok(Some(run));
             }
         }
@@ -162,45 +154,44 @@ impl Case {
 }
 
 /// Looks through the schedules with fewer preemptions. Says whether it has seen them all.
-fn undercut(trials: &mut Trials<'_>, fail: &mut Run) -> Result<bool> {
-    let (Some(conditions), Some(fewer)) = (fail.conditions, fail.preemptions().checked_sub(1))
-    else {
+fn try_fewer_preemptions(rerunner: &mut Rerunner<'_>, fail: &mut Run) -> Result<bool> {
+    let Some(fewer) = fail.preemptions().checked_sub(1) else {
         return Ok(true);
     };
-    let mut search = Bounded::under(conditions, Some(fewer as u32), Shard::WHOLE);
-    let time = trials.budget.renewed(PROOF);
+    let mut search = Bounded::under(
+        fail.history.conditions,
+        Some(fewer as u32),
+        Shard::default(),
+    );
+    let time = rerunner.budget.renewed(PROOF);
     while let Plan::Directed(conditions) =
-        search.plan(&trials.executor.search_state.knowledge, &mut Rng::new())
+        search.plan(&rerunner.executor.search_state.knowledge, &mut Rng::new())
     {
-        let Some((outcome, run)) = trials
-            .run(conditions, &mut search)?
-            .filter(|_| !time.is_spent())
-        else {
+        let tried = rerunner.run(conditions, &mut search)?;
+        let Some((outcome, run)) = tried.filter(|_| !time.is_spent()) else {
             return Ok(false);
         };
-        search.learn(&trials.executor.search_state.knowledge, &run.history);
+        search.learn(&rerunner.executor.search_state.knowledge, &run.history);
         if outcome == Outcome::Fail {
             *fail = run;
             break;
         }
     }
-    Ok(search
-        .frontier()
-        .is_some_and(|it| !it.is_sampled && !it.is_unsteady))
+    Ok(!search.frontier.is_sampled && !search.frontier.is_unsteady)
 }
 
 /// Moves `good` and `bad` together until they are neighbours. The guide of `bad` fails, and that of
 /// `good` does not. Gives `good`, with its run if it has moved.
 fn bisect(
-    trials: &mut Trials<'_>,
+    rerunner: &mut Rerunner<'_>,
     conditions: Conditions,
     [mut good, mut bad]: [usize; 2],
-    guide: impl Fn(usize) -> Follow,
+    guide: impl Fn(usize) -> Guide,
 ) -> Result<Option<(usize, Option<Run>)>> {
     let mut passed = None;
     while good.abs_diff(bad) > 1 {
         let middle = good.midpoint(bad);
-        match trials.run(conditions, &mut guide(middle))? {
+        match rerunner.run(conditions, &mut guide(middle))? {
             None => return Ok(None),
             Some((Outcome::Fail, _)) => bad = middle,
             Some((_, run)) => (good, passed) = (middle, Some(run)),
@@ -213,55 +204,47 @@ fn bisect(
 ///
 /// Follow the failing run for a while and the passing one from then on: some step is the point of no
 /// return. Now put that step ever later among the others, and past one of them the run passes again.
-fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer; 2]>> {
-    let (Some(conditions), failing, passing) = (
-        fail.conditions,
-        &fail.history.schedule,
-        &pass.history.schedule,
-    ) else {
-        return Ok(None);
-    };
+fn race(
+    rerunner: &mut Rerunner<'_>,
+    fail: &History,
+    pass: &History,
+) -> Result<Option<[StepDescription; 2]>> {
+    let (conditions, failing, passing) = (fail.conditions, &fail.schedule, &pass.schedule);
     let untaken = [&failing.order[..], &failing.untaken, &passing.untaken].concat();
-    let guide = |parts: &[&[Point]]| Follow::order(parts.concat(), &untaken);
-    let same = failing
-        .order
-        .iter()
-        .zip(&passing.order)
-        .take_while(|(a, b)| a == b)
-        .count();
+    let guide = |parts: &[&[Point]]| Guide::order(parts.concat(), &untaken);
+    let pairs = failing.order.iter().zip(&passing.order);
+    let same = pairs.take_while(|(a, b)| a == b).count();
     let first_part = |len| guide(&[&failing.order[..len], &passing.order]);
-    let Some((len, run)) = bisect(trials, conditions, [same, failing.order.len()], first_part)?
+    let Some((len, run)) = bisect(
+        rerunner,
+        conditions,
+        [same, failing.order.len()],
+        first_part,
+    )?
     else {
         return Ok(None);
     };
-    let history = &run.as_ref().unwrap_or(pass).history;
+    let history = run.as_ref().map_or(pass, |it| &it.history);
     let order = &history.schedule.order;
     let Some(&fatal) = failing.order.get(len).filter(|_| len < order.len()) else {
         return Ok(None);
     };
-    let latest = order
-        .iter()
-        .position(|&it| it == fatal)
-        .unwrap_or(order.len());
+    let latest = order.iter().take_while(|&&it| it != fatal).count();
     let moved = with_retries(fatal, history, &failing.order);
     let put_at = |place| guide(&[&order[..place], &moved, &order[place..]]);
-    let Some((place @ 1.., _)) = bisect(trials, conditions, [latest, len], put_at)? else {
+    let Some((place @ 1.., _)) = bisect(rerunner, conditions, [latest, len], put_at)? else {
         return Ok(None);
     };
     let pair = [fatal, order[place - 1]];
-    trials.executor.search_state.sought = pair.into();
-    let Some(mut run) = trials.expect(Outcome::Fail, conditions, put_at(place - 1))? else {
+    rerunner.executor.search_state.sought = pair.into();
+    let Some(mut run) = rerunner.expect(Outcome::Fail, conditions, put_at(place - 1))? else {
         return Ok(None);
     };
     let [first, second] = pair.map(|point| {
-        let taken = fail
-            .history
-            .details
-            .iter()
-            .find(|(.., step)| step.point == point);
-        Some(Racer {
-            step: run.history.sightings.remove(&point)?,
-            moment: taken.map(|&(_, moment, _)| moment),
+        let taken = fail.details.iter().find(|(.., step)| step.point == point);
+        Some(StepDescription {
+            moment: taken.map(|&(_, moment, _)| moment.into()),
+            ..run.history.descriptions.remove(&point)?
         })
     });
     Ok(first.zip(second).map(Into::into))
@@ -272,7 +255,7 @@ fn race(trials: &mut Trials<'_>, fail: &Run, pass: &Run) -> Result<Option<[Racer
 fn with_retries(point: Point, passing: &History, failing: &[Point]) -> Vec<Point> {
     let steps = passing.details.iter().map(|(.., step)| step);
     let mut own = steps
-        .filter(|step| step.point.actor == point.actor)
+        .filter(|step| step.point.thread == point.thread)
         .skip_while(|step| step.point != point);
     let swap = own.next().filter(|step| step.kind == Kind::Update);
     let is_retry = |step: &&Step| {

@@ -1,10 +1,10 @@
-//! What a hunt can be told.
+//! The options of a hunt.
 
 use std::time::Duration;
 
 /// A way to choose schedules.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Method {
     /// All the others in turn.
     #[default]
@@ -23,32 +23,6 @@ pub enum Method {
     Feedback,
 }
 
-impl Method {
-    /// All of them.
-    pub const ALL: &[Self] = &[
-        Self::Auto,
-        Self::Native,
-        Self::Random,
-        Self::Pct,
-        Self::Bounded,
-        Self::Delay,
-        Self::Feedback,
-    ];
-
-    /// Its name on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Native => "native",
-            Self::Random => "random",
-            Self::Pct => "pct",
-            Self::Bounded => "bounded",
-            Self::Delay => "delay",
-            Self::Feedback => "feedback",
-        }
-    }
-}
-
 /// One of several parts of a hunt, which need not know of each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
@@ -56,10 +30,14 @@ pub struct Shard {
     count: u64,
 }
 
-impl Shard {
-    /// The whole hunt.
-    pub const WHOLE: Self = Self { index: 0, count: 1 };
+/// The whole hunt.
+impl Default for Shard {
+    fn default() -> Self {
+        Self { index: 0, count: 1 }
+    }
+}
 
+impl Shard {
     /// Part `index` of `count`. Part `count` is part 0, so parts may be counted from 0 or from 1.
     pub fn new(index: u32, count: u32) -> Option<Self> {
         let (index, count) = (u64::from(index), u64::from(count));
@@ -84,8 +62,7 @@ impl Shard {
 }
 
 /// How to hunt.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     /// How schedules are chosen.
     pub method: Method,
@@ -98,31 +75,16 @@ pub struct Options {
     /// A run that takes longer has failed. Without it, one has that takes far longer than any before.
     pub timeout: Option<Duration>,
     /// The most time that may pass in one run while a thread is held back.
-    pub max_delay: Duration,
+    pub max_delay: Option<Duration>,
     /// Whether a run has failed if its output differs from the first run's.
     pub same_output: bool,
 }
 
 impl Options {
-    /// The seed of the whole hunt that draws the same lots as this part of one.
+    /// The seed of the whole hunt that makes the same random choices as this part of one.
     pub fn own_seed(&self) -> u64 {
         /// So that hunts with neighbouring seeds share no shard.
         const APART: u64 = 1_000_003;
         self.seed.wrapping_add(self.shard.index.wrapping_mul(APART))
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            method: Method::default(),
-            seed: 0,
-            preemptions: None,
-            shard: Shard::WHOLE,
-            timeout: None,
-            // A test that allows a second or more means "never".
-            max_delay: Duration::from_millis(750),
-            same_output: false,
-        }
     }
 }

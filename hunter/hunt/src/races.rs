@@ -16,10 +16,10 @@ use crate::step::Object;
 struct Clock(Vec<u32>);
 
 impl Clock {
-    fn has_seen(&self, mark: Mark) -> bool {
+    fn has_seen(&self, epoch: Epoch) -> bool {
         self.0
-            .get(mark.thread)
-            .is_some_and(|&time| time >= mark.time)
+            .get(epoch.thread)
+            .is_some_and(|&time| time >= epoch.time)
     }
 
     fn raise(&mut self, thread: usize, time: u32) {
@@ -36,26 +36,29 @@ impl Clock {
     }
 }
 
+/// The thread and the time of one access.
 #[derive(Clone, Copy)]
-struct Mark {
+struct Epoch {
     thread: usize,
     time: u32,
     /// `None` for a locked instruction, which is a switch point anyway.
     pc: Option<Address>,
 }
 
+/// The last accesses to one address.
 #[derive(Default)]
 struct Cell {
-    write: Option<Mark>,
+    write: Option<Epoch>,
     /// The load that the same thread made just before. If the write races, so may that.
-    premise: Option<Address>,
+    prior_load: Option<Address>,
     /// What that write has published, if it synchronises.
     released: Option<Box<Clock>>,
     /// The latest since then, by two different threads.
-    reads: [Option<Mark>; 2],
+    reads: [Option<Epoch>; 2],
 }
 
 /// Looks at the accesses of one run, in order.
+#[derive(Default)]
 pub struct Races {
     /// The instructions that are known to race.
     racy: FxHashSet<Address>,
@@ -72,12 +75,7 @@ impl Races {
     pub fn new(known: &[Address]) -> Self {
         Self {
             racy: known.iter().copied().collect(),
-            found: Vec::new(),
-            cells: FxHashMap::default(),
-            clocks: Vec::new(),
-            ended: Clock::default(),
-            time: 0,
-            work: 0,
+            ..Self::default()
         }
     }
 
@@ -112,44 +110,47 @@ impl Races {
         self.ended.join(&last);
     }
 
-    pub fn access(&mut self, id: ThreadId, stream: StreamId, touch: MemoryAccess) {
+    pub fn access(&mut self, id: ThreadId, stream: StreamId, access: MemoryAccess) {
         (self.time, self.work) = (self.time + 1, self.work + 1);
         self.clock(id);
-        let (thread, is_locked) = (id.0 as usize, touch.mode == Mode::Locked);
-        let mark = Mark {
+        let (thread, is_locked) = (id.0 as usize, access.mode == Mode::Locked);
+        let epoch = Epoch {
             thread,
             time: self.time,
-            pc: (!is_locked).then_some(touch.pc),
+            pc: (!is_locked).then_some(access.pc),
         };
-        let cell = self.cells.entry(Object(stream, touch.address)).or_default();
+        let cell = self
+            .cells
+            .entry(Object(stream, access.address))
+            .or_default();
         let clock = &mut self.clocks[thread];
 
-        let reads = cell.reads.iter().filter(|_| touch.mode != Mode::Read);
+        let reads = cell.reads.iter().filter(|_| access.mode != Mode::Read);
         for &earlier in reads.chain([&cell.write]).flatten() {
             if !clock.has_seen(earlier) {
-                let both = [earlier.pc, mark.pc].into_iter().flatten();
+                let both = [earlier.pc, epoch.pc].into_iter().flatten();
                 self.found.extend(both.filter(|&pc| self.racy.insert(pc)));
             }
         }
         if let Some(write) = cell.write.filter(|&write| !clock.has_seen(write)) {
-            let premise = cell.premise.filter(|_| write.pc.is_some());
+            let prior_load = cell.prior_load.filter(|_| write.pc.is_some());
             self.found
-                .extend(premise.filter(|&pc| self.racy.insert(pc)));
+                .extend(prior_load.filter(|&pc| self.racy.insert(pc)));
             clock.raise(write.thread, write.time);
             cell.released
                 .iter()
                 .for_each(|released| clock.join(released));
         }
-        if touch.mode == Mode::Read {
+        if access.mode == Mode::Read {
             let is_again = cell.reads[0].is_some_and(|last| last.thread == thread);
-            cell.reads = [Some(mark), cell.reads[usize::from(is_again)]];
+            cell.reads = [Some(epoch), cell.reads[usize::from(is_again)]];
             return;
         }
-        let releases = is_locked || self.racy.contains(&touch.pc);
+        let releases = is_locked || self.racy.contains(&access.pc);
         self.work += u64::from(releases) * clock.0.len() as u64 / 8;
         *cell = Cell {
-            write: Some(mark),
-            premise: cell.reads[0]
+            write: Some(epoch),
+            prior_load: cell.reads[0]
                 .filter(|read| read.thread == thread)
                 .and_then(|read| read.pc),
             released: releases.then(|| Box::new(clock.clone())),

@@ -1,6 +1,6 @@
 //! The answers to `getrandom` in a directed run.
 //!
-//! Hash seeds come from the run's terms, so that an order of a hash table can be had again. All other
+//! Hash seeds come from the run's conditions, so that an order of a hash table can be had again. All other
 //! bytes are new in each run: a program may make names of them, and count on never meeting one twice.
 
 use chacha20::ChaCha20Rng;
@@ -59,7 +59,7 @@ pub fn asked_for(call: &Call) -> Option<usize> {
 /// Which bytes a run may share with an earlier one.
 #[derive(Clone, Copy, Debug)]
 pub struct Reuse {
-    /// Whether the same terms give the same hash seeds.
+    /// Whether the same conditions give the same hash seeds.
     pub hash_seeds: bool,
     /// With this, they give the same other bytes too.
     pub key: Option<Key>,
@@ -108,18 +108,18 @@ impl Source {
         })
     }
 
-    pub fn draw(&mut self, actor: ThreadName, purpose: Purpose, len: usize) -> Vec<u8> {
-        let (mut bytes, stream) = (vec![0; len], mix((self.entropy, actor)));
+    pub fn draw(&mut self, thread: ThreadName, purpose: Purpose, len: usize) -> Vec<u8> {
+        let (mut bytes, stream) = (vec![0; len], mix((self.entropy, thread)));
         match purpose {
             Purpose::Allocator => fastrand::fill(&mut bytes),
             Purpose::HashSeed if self.reuses_hash_seeds => {
                 self.draws.has_hash_seeds = true;
-                let seeds = self.hash_seeds.entry(actor);
+                let seeds = self.hash_seeds.entry(thread);
                 seeds.or_insert(Rng::with_seed(stream)).fill(&mut bytes);
             }
             Purpose::HashSeed | Purpose::Other => {
                 self.draws.key = Some(self.key);
-                let cipher = self.others.entry(actor).or_insert_with(|| {
+                let cipher = self.others.entry(thread).or_insert_with(|| {
                     let mut cipher = ChaCha20Rng::from_seed(self.key);
                     cipher.set_stream(stream);
                     cipher

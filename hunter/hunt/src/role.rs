@@ -6,8 +6,6 @@
 use reprise_runtimes::{glibc, libtest, parking_lot, stdlib, tokio};
 use reprise_symbols::Place;
 
-use crate::code::THREAD_START;
-
 /// What a site is there for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -49,7 +47,7 @@ pub fn is_primitive(place: &Place) -> bool {
     is_std(place) || !place.is_user && (is_tokios || is_in(name, &parking_lot::CRATES))
 }
 
-fn is_thread_plumbing(name: &str, place: &Place) -> bool {
+fn is_thread_lifecycle(name: &str, place: &Place) -> bool {
     // Without line tables, the code that `scope` calls may have been inlined into it.
     let may_be_body = name.contains(stdlib::SCOPE) && place.line.is_none();
     has_any(name, &stdlib::THREAD_LIFECYCLE)
@@ -66,7 +64,7 @@ pub fn is_in_allocator(calls: &[(Place, bool)]) -> bool {
 
 /// `calls` are innermost first, each with whether it is the C library's. `call` is the name of the
 /// system call that the site makes, if any.
-pub fn judge(calls: &[(Place, bool)], call: Option<&str>) -> Role {
+pub fn classify(calls: &[(Place, bool)], call: Option<&str>) -> Role {
     let name = |place: &Place| place.function.as_deref().unwrap_or_default().to_owned();
     let inside = calls.iter().take_while(|(_, is_libc)| *is_libc).count();
     let (libc, callers) = calls.split_at(inside);
@@ -83,9 +81,9 @@ pub fn judge(calls: &[(Place, bool)], call: Option<&str>) -> Role {
         let name = name(place);
         if path_of(&name).starts_with(libtest::PREFIX) && !place.is_user {
             return Role::Runtime;
-        } else if !is_std(place) || name.contains(THREAD_START) {
+        } else if !is_std(place) || name.contains(stdlib::THREAD_START) {
             break;
-        } else if is_thread_plumbing(&name, place) || call == Some("futex") {
+        } else if is_thread_lifecycle(&name, place) || call == Some("futex") {
             // The library's own waits are right, wherever a switch falls in them.
             return Role::Runtime;
         } else if stdlib::is_lock_handoff(&name) {
@@ -110,7 +108,7 @@ mod tests {
             .iter()
             .map(|name| (place(name), !name.contains("::")))
             .collect();
-        judge(&calls, call)
+        classify(&calls, call)
     }
 
     #[test]

@@ -12,7 +12,7 @@ pub fn mix(value: impl Hash) -> u64 {
 }
 
 /// A thread, named by the threads that led to its start. Its number would depend on the schedule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ThreadName(pub u64);
 
 impl ThreadName {
@@ -31,7 +31,7 @@ pub struct SiteId(pub u64);
 /// One visit of a thread to a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Point {
-    pub actor: ThreadName,
+    pub thread: ThreadName,
     pub site: SiteId,
     /// From 1.
     pub visit: u32,
@@ -87,7 +87,7 @@ pub struct Choice<'a> {
 }
 
 /// All that shapes a run besides the choices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conditions {
     /// The seed of the program's hash tables.
     pub entropy: u64,
@@ -96,7 +96,7 @@ pub struct Conditions {
     /// Time passes the first time that any thread comes to this site.
     pub stall: Option<(SiteId, Duration)>,
     /// How often a thread may go round a spin-wait before the others get their turn.
-    pub hang_limit: u32,
+    pub spin_limit: u32,
     /// The most ticks that a thread may run for before they do.
     pub longest_turn: u64,
     /// After this many visits to a site, ever fewer of a thread's visits are switch points.
@@ -113,11 +113,15 @@ impl Conditions {
             // Any machine is late by this much now and then.
             allowance: Duration::from_millis(2),
             stall: None,
-            hang_limit: 50,
+            spin_limit: 50,
             longest_turn: 5_000_000,
             visits_in_full: 64,
             splits_runtime: false,
         }
+    }
+
+    pub fn with_entropy(self, entropy: u64) -> Self {
+        Self { entropy, ..self }
     }
 }
 
@@ -136,38 +140,24 @@ impl Schedule {
     /// The order without some preemptions: a thread does not even begin the stretch that such a one
     /// would cut, until it would have gone on with it.
     pub fn postponing(&self, kept: &[Point]) -> Vec<Point> {
-        let cut: FxHashSet<_> = self
-            .preemptions
-            .iter()
-            .filter(|it| !kept.contains(it))
-            .collect();
+        let cut = FxHashSet::from_iter(self.preemptions.iter().filter(|it| !kept.contains(it)));
         // For each thread, whether its next step is one that it was preempted before.
-        let mut is_cut: FxHashMap<_, _> = self
-            .untaken
-            .iter()
-            .map(|it| (it.actor, cut.contains(it)))
-            .collect();
+        let next = self.untaken.iter().map(|it| (it.thread, cut.contains(it)));
+        let mut is_cut = FxHashMap::from_iter(next);
         let mut stretches: Vec<Vec<&[Point]>> = Vec::new();
         let mut resumes_in = FxHashMap::default();
-        for stretch in self.order.chunk_by(|a, b| a.actor == b.actor).rev() {
-            let actor = stretch[0].actor;
-            if is_cut.insert(actor, cut.contains(&stretch[0])) != Some(true) {
-                resumes_in.insert(actor, stretches.len());
+        for stretch in self.order.chunk_by(|a, b| a.thread == b.thread).rev() {
+            let thread = stretch[0].thread;
+            if is_cut.insert(thread, cut.contains(&stretch[0])) != Some(true) {
+                resumes_in.insert(thread, stretches.len());
                 stretches.push(Vec::new());
             }
             // A thread that never went on is left out.
-            if let Some(&index) = resumes_in.get(&actor) {
+            if let Some(&index) = resumes_in.get(&thread) {
                 stretches[index].push(stretch);
             }
         }
-        stretches
-            .iter()
-            .flatten()
-            .rev()
-            .copied()
-            .flatten()
-            .copied()
-            .collect()
+        Vec::from_iter(stretches.into_iter().flatten().rev()).concat()
     }
 }
 
@@ -179,7 +169,7 @@ mod tests {
     fn a_postponed_stretch_joins_the_next_of_its_thread() {
         let points = |text: &str| {
             let point = |c: u8| Point {
-                actor: ThreadName((c / 3).into()),
+                thread: ThreadName((c / 3).into()),
                 site: SiteId(c.into()),
                 visit: 1,
             };

@@ -137,15 +137,21 @@ impl<'a> Execution<'a> {
         self.slices.entry(id).or_default().random = Some(bytes);
     }
 
-    /// Runs a thread past where it stands, up to its next halt. In a survey, `seen` is told of the
+    /// Runs a thread past where it stands, up to its next halt. If accesses are logged, `seen` is told of the
     /// accesses that it makes while another thread or process could see them.
     pub fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(MemoryAccess)) -> Result<Halt> {
-        let surveys = matches!(self.manner, Manner::Directed { surveys: true, .. });
+        let logs_accesses = matches!(
+            self.manner,
+            Manner::Directed {
+                logs_accesses: true,
+                ..
+            }
+        );
         let recorder = &mut self.recorder;
         for new in self.next_stream..=recorder.tree.streams_opened {
             if let Some(stream) = recorder.tree.streams.get_mut(&StreamId(new)) {
                 stream.machine.add_points(self.points);
-                stream.machine.log_accesses(surveys);
+                stream.machine.log_accesses(logs_accesses);
             }
             self.next_stream = new + 1;
         }
@@ -190,9 +196,9 @@ impl<'a> Execution<'a> {
     }
 
     /// Says whether accesses are reported from now on. A change means translating all anew.
-    pub fn survey(&mut self, is_on: bool) {
-        if let Manner::Directed { surveys, .. } = &mut self.manner
-            && std::mem::replace(surveys, is_on) != is_on
+    pub fn log_accesses(&mut self, is_on: bool) {
+        if let Manner::Directed { logs_accesses, .. } = &mut self.manner
+            && std::mem::replace(logs_accesses, is_on) != is_on
         {
             for stream in self.recorder.tree.streams.values_mut() {
                 stream.machine.log_accesses(is_on);

@@ -22,7 +22,7 @@ use crate::model::files::Files;
 use crate::model::stream::{Inherited, Stream};
 use crate::model::task::{Process, Thread};
 use crate::model::tree::FIRST_STREAM;
-use crate::recorder::Recorder;
+use crate::recorder::{CallObserver, Recorder};
 use crate::{Error, Result, Schedule, procfs};
 
 const MAIN: ThreadId = ThreadId(1);
@@ -166,19 +166,29 @@ impl ForkServer {
 
     /// Runs the command once, as `direct` says, and gives what that returns with the run's trace.
     /// No process of the run outlives the call.
-    pub fn take<T>(
+    pub fn execute<T>(
         &mut self,
         manner: Manner,
         output: &mut OutputSink<'_>,
+        call_observer: &mut CallObserver<'_>,
         direct: impl FnOnce(&mut Execution<'_>) -> Result<T>,
     ) -> Result<(T, Writer)> {
-        let surveys = matches!(manner, Manner::Directed { surveys: true, .. });
-        let (template, loaded) = (&mut self.templates[usize::from(surveys)], &self.loaded);
+        let logs_accesses = matches!(
+            manner,
+            Manner::Directed {
+                logs_accesses: true,
+                ..
+            }
+        );
+        let (template, loaded) = (
+            &mut self.templates[usize::from(logs_accesses)],
+            &self.loaded,
+        );
         self.capture.clear().doing("empty the file of output")?;
         let lost_control = |what: &str| reprise_machine::Error::LostControl(what.into());
         let machine = template.machine.take();
         let mut machine = machine.ok_or_else(|| lost_control("an earlier run has failed"))?;
-        machine.log_accesses(surveys);
+        machine.log_accesses(logs_accesses);
         machine.clear_skips();
         machine.add_points(&self.points);
         machine.heed_points(false);
@@ -199,6 +209,7 @@ impl ForkServer {
             }
         }
         recorder.machine_return = Some(&mut returned);
+        recorder.call_observer = Some(call_observer);
         recorder.resume(loaded, copy, machine);
         let mut execution = Execution::new(
             recorder,

@@ -51,7 +51,7 @@ pub enum Manner {
     /// By [`Execution::step`].
     Directed {
         /// Whether the accesses to memory are reported.
-        surveys: bool,
+        logs_accesses: bool,
         /// Whether the clock jumps to a timer, where it would else be waited for.
         skips_time: bool,
         /// Whether the clock goes by the program's progress, and so leaves out the cost of our stops.

@@ -1,6 +1,6 @@
 //! Setting up each process's syscall buffer, and logging the calls that it has made without a stop.
 
-use reprise_abi::syscall::{BUFFERED, Buffered, Call, Check, Sysno};
+use reprise_abi::syscall::{BUFFERED, Buffered, Call, Check, PathEffect, Sysno};
 use reprise_abi::{Address, StreamId, ThreadId};
 use reprise_machine::SyscallBuffer;
 use reprise_trace::SimpleCall;
@@ -17,9 +17,13 @@ impl Recorder<'_> {
             !clock.is_steered
                 || call.is_local && (call.check != Check::Clock || clock.offset.is_zero())
         };
+        let is_observed = |call: &&Buffered| {
+            self.call_observer.is_some()
+                && PathEffect::of(call.sysno).is_some_and(|it| it != PathEffect::Inspect)
+        };
         let stream = &mut self.tree.streams[id];
         stream.machine.allow(SyscallBuffer {
-            calls: BUFFERED.iter().filter(is_allowed),
+            calls: (BUFFERED.iter()).filter(|it| is_allowed(it) && !is_observed(it)),
             output_inodes: self.kernel.channels.inode_numbers(),
             clock: stream.inherited.clock,
         });

@@ -64,6 +64,13 @@ impl Recorder<'_> {
         thread.begun = true;
         thread.restore_mask()?;
         let call = Call::from_registers(&thread.registers);
+        if let Some(observer) = &mut self.call_observer {
+            observer(
+                &call,
+                thread.tid(),
+                &self.tree.streams[thread.stream].machine,
+            );
+        }
         match self.dispatch(id, call) {
             Ok(Some(result)) => self.reply(id, result)?,
             Ok(None) => {}

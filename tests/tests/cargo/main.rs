@@ -1,11 +1,11 @@
 //! Recording through cargo and nextest, on the workspace in `shop`, and `minimize tests`.
 
-mod company;
 mod config;
 mod files;
 mod hunting;
 mod mishaps;
 mod nextest;
+mod polluters;
 mod recording;
 mod secrets;
 

@@ -1,6 +1,6 @@
 //! A run that does not end is never a success, and its output takes no room.
 
-use reprise_tests::checks::{assert_says, stored};
+use reprise_tests::checks::{assert_no_process_left, assert_says, stored};
 use reprise_tests::{Fixture, Profile, Sandbox};
 
 use crate::{assert_caught, hunt, verdict};
@@ -60,6 +60,33 @@ fn a_run_that_is_only_slowed_by_its_switch_points_has_not_hung() {
         "many_calls",
     );
     assert_eq!(found["failed"], false, "{found}");
+}
+
+#[test]
+fn a_program_that_only_recording_makes_too_slow_has_not_failed() {
+    let (sandbox, program) = (Sandbox::new(), hangs().build(Profile::Debug));
+    let outcome = hunt(
+        &sandbox,
+        "--time 0.1 --strategy native",
+        program,
+        "many_stops",
+    )
+    .run();
+    assert_says(&outcome, 2, &["when it is not recorded", "raise --time"]);
+    assert_eq!(stored(&sandbox), [""; 0]);
+}
+
+#[test]
+fn a_wait_in_vain_is_a_hang_though_an_unrecorded_run_passes() {
+    assert_shown("", "hangs_when_hunted", &hangs().location("receive"));
+}
+
+#[test]
+fn a_child_in_a_group_of_its_own_is_not_left_behind() {
+    let (sandbox, program) = (Sandbox::new(), hangs().build(Profile::Debug));
+    let outcome = hunt(&sandbox, "--time 0.1", program, "starts_a_server").run();
+    assert_says(&outcome, 1, &[&hangs().location("accept")]);
+    assert_no_process_left(&sandbox);
 }
 
 #[test]

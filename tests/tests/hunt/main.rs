@@ -8,6 +8,7 @@ mod minimize;
 mod randomness;
 mod search;
 mod table;
+mod temporary;
 mod time;
 
 use std::ffi::OsStr;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use reprise_analysis::delta::Outcome;
-use reprise_hunt::company::{Arrangement, Footprints};
+use reprise_hunt::polluters::{Arrangement, ResourceLog};
 use reprise_trace::Trace;
 
 use super::supervisor::{Run, Supervisor};
@@ -37,7 +37,7 @@ const OVERRULED: [&str; 15] = [
 ];
 /// More threads than this make each switch less likely to matter.
 const MOST_THREADS: usize = 32;
-/// How often the culprits are recorded, in the hope of a failure.
+/// How often the polluters are recorded, in the hope of a failure.
 const RECORDINGS: usize = 30;
 
 /// Runs tests of one binary, and undoes their changes to files between runs.
@@ -73,10 +73,10 @@ impl TestRunner {
 
     /// The arrangements to try, the most repeatable first.
     pub fn arrangements(&self) -> Vec<Arrangement> {
-        use Arrangement::{Beforehand, Chaos, OneByOne, Together};
+        use Arrangement::{Chaos, Parallel, Separate, Serial};
         match self.has_threads_option {
-            true => vec![Together, Beforehand, Chaos],
-            false => vec![OneByOne, Beforehand, Together, Chaos],
+            true => vec![Parallel, Separate, Chaos],
+            false => vec![Serial, Separate, Parallel, Chaos],
         }
     }
 
@@ -84,11 +84,11 @@ impl TestRunner {
     pub fn files_found(&mut self) -> Result<Vec<PathBuf>> {
         let (trace, tests) = (self.trace(), [self.victim.clone()]);
         self.restore()?;
-        self.start(&tests, Arrangement::OneByOne, Some(&trace))?;
+        self.start(&tests, Arrangement::Serial, Some(&trace))?;
         self.restore()?;
-        let mut footprints = Footprints::default();
-        footprints.add(Rc::new(Trace::open(&trace)?), &tests)?;
-        let found = footprints.files_found().into_iter();
+        let mut resources = ResourceLog::default();
+        resources.add(Rc::new(Trace::open(&trace)?), &tests)?;
+        let found = resources.files_found().into_iter();
         Ok(found.filter(|it| it.is_file()).map(Into::into).collect())
     }
 
@@ -96,27 +96,27 @@ impl TestRunner {
     pub fn run(&mut self, others: &[String], arrangement: Arrangement) -> Result<Outcome> {
         let trace = self.trace();
         let trace = (arrangement == Arrangement::Chaos).then_some(&*trace);
-        self.trial(others, arrangement, |runner, tests| {
+        self.run_victim(others, arrangement, |runner, tests| {
             runner.start(tests, arrangement, trace)
         })
     }
 
     /// Records the victim with `others` into `trace`, until it fails or it is time to give up.
-    pub fn examine(
+    pub fn record_failure(
         &mut self,
         others: &[String],
         arrangement: Arrangement,
         trace: &Path,
-    ) -> Result<(Footprints, Outcome)> {
-        let mut last = (Footprints::default(), Outcome::Unresolved);
-        for attempt in 0..RECORDINGS {
+    ) -> Result<(ResourceLog, Outcome)> {
+        let mut attempt = 0;
+        loop {
             // The recorder's usual schedule is the same each time.
             let arrangement = match arrangement {
-                Arrangement::Together if attempt > 0 => Arrangement::Chaos,
+                Arrangement::Parallel if attempt > 0 => Arrangement::Chaos,
                 other => other,
             };
             let mut recorded = Vec::new();
-            let outcome = self.trial(others, arrangement, |runner, tests| {
+            let outcome = self.run_victim(others, arrangement, |runner, tests| {
                 let path = match tests.contains(&runner.victim) {
                     true => trace.to_owned(),
                     false => runner.trace(),
@@ -125,19 +125,19 @@ impl TestRunner {
                 recorded.push((path, runner.in_order(tests)));
                 results
             })?;
-            if outcome == Outcome::Fail || attempt + 1 == RECORDINGS {
-                let is_separate = arrangement == Arrangement::Beforehand;
+            attempt += 1;
+            if outcome == Outcome::Fail || attempt == RECORDINGS {
+                let is_separate = arrangement == Arrangement::Separate;
+                let mut resources = ResourceLog::default();
                 for (path, tests) in recorded.iter().take(if is_separate { 2 } else { 1 }) {
-                    last.0.add(Rc::new(Trace::open(path)?), tests)?;
+                    resources.add(Rc::new(Trace::open(path)?), tests)?;
                 }
                 if is_separate {
-                    last.0.keep_files();
+                    resources.keep_files();
                 }
-                last.1 = outcome;
-                break;
+                return Ok((resources, outcome));
             }
         }
-        Ok(last)
     }
 
     /// Where `path` would be without the temporary folder that each run is given.
@@ -146,7 +146,7 @@ impl TestRunner {
         within.map_or(path.into(), |rest| env::temp_dir().join(rest))
     }
 
-    fn trial(
+    fn run_victim(
         &mut self,
         others: &[String],
         arrangement: Arrangement,
@@ -156,25 +156,20 @@ impl TestRunner {
         let mut tests = vec![self.victim.clone()];
         match arrangement {
             // With no names, the harness would run everything.
-            Arrangement::Beforehand if !others.is_empty() => drop(start(self, others)?),
+            Arrangement::Separate if !others.is_empty() => drop(start(self, others)?),
             _ => tests.extend_from_slice(others),
         }
-        let has_failed = match start(self, &tests)?.passed(&self.victim) {
-            Some(has_passed) => !has_passed,
-            None if tests.len() == 1 => true,
+        Ok(match start(self, &tests)?.passed(&self.victim) {
+            Some(true) => Outcome::Pass,
             // The process crashed or hung. That is the victim's only if the others do not alone.
-            None => {
+            None if tests.len() > 1 => {
                 self.restore()?;
-                if !start(self, others)?.is_complete() {
-                    return Ok(Outcome::Unresolved);
+                match start(self, others)?.is_complete() {
+                    true => Outcome::Fail,
+                    false => Outcome::Unresolved,
                 }
-                true
             }
-        };
-        Ok(if has_failed {
-            Outcome::Fail
-        } else {
-            Outcome::Pass
+            _ => Outcome::Fail,
         })
     }
 
@@ -196,7 +191,7 @@ impl TestRunner {
         command.push(self.binary.clone().into());
         let threads = match arrangement {
             _ if self.has_threads_option => None,
-            Arrangement::Together => None,
+            Arrangement::Parallel => None,
             Arrangement::Chaos => Some(tests.len().min(MOST_THREADS)),
             _ => Some(1),
         };
@@ -213,14 +208,8 @@ impl TestRunner {
         let text = |path| fs::read(path).map(|it| String::from_utf8_lossy(&it).into_owned());
         if trace.is_some_and(|trace| !trace.exists()) && code == Some(OUR_ERROR.into()) {
             let complaint = text(stderr)?;
-            bail!(
-                "{}",
-                complaint
-                    .rsplit("error: ")
-                    .next()
-                    .unwrap_or_default()
-                    .trim()
-            );
+            let last = complaint.rsplit("error: ").next().unwrap_or_default();
+            bail!("{}", last.trim());
         }
         Ok(Results(text(stdout)?))
     }
@@ -231,11 +220,7 @@ impl TestRunner {
     }
 
     fn in_order(&self, tests: &[String]) -> Vec<String> {
-        self.all
-            .iter()
-            .filter(|it| tests.contains(it))
-            .cloned()
-            .collect()
+        Vec::from_iter(self.all.iter().filter(|it| tests.contains(it)).cloned())
     }
 
     /// A place for a trace that is not kept.

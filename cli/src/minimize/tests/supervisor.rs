@@ -164,11 +164,7 @@ pub fn serve(Args { folder }: Args) -> Result<ExitCode> {
 
 fn send(result: Result<Option<i32>>) -> Result<()> {
     let reply: Reply = result.map_err(|error| error.to_string());
-    Ok(writeln!(
-        io::stdout(),
-        "{}",
-        serde_json::to_string(&reply)?
-    )?)
+    Ok(crate::print::json(reply)?)
 }
 
 fn supervise(

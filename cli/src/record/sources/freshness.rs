@@ -44,8 +44,8 @@ impl<'a> Build<'a> {
         self.file.is_none() && self.module.path().is_file()
     }
 
-    /// Judges `text`, which has just been read from `source`.
-    pub fn judge(&self, source: &Path, text: &[u8]) -> Verdict {
+    /// Compares `text`, which has just been read from `source`, with what was compiled.
+    pub fn compare(&self, source: &Path, text: &[u8]) -> Verdict {
         let Ok(found) = source.metadata() else {
             return Verdict::Changed;
         };

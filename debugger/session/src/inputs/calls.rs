@@ -1,4 +1,4 @@
-//! Which system calls and instructions reach outside, and what each of them touches.
+//! Describes a system call or an instruction as an access to the world outside.
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -6,91 +6,21 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
-use reprise_abi::syscall::Sysno::{self, *};
-use reprise_abi::syscall::{self, Call};
+use reprise_abi::syscall::{self, Call, Contact, PathEffect};
 use reprise_abi::{Address, Memory};
 
 use super::context::Context;
 use super::{Access, InputKind};
 
-/// How to tell what a call touches.
-#[derive(Clone, Copy)]
-pub enum Reach {
-    /// It does this to the paths that it names.
-    Paths(&'static str),
-    /// It opens a path, as its flags say.
-    Open,
-    /// It reads from its first argument, which may be stdin.
-    Read,
-    /// It does this with a socket address.
-    Socket(&'static str),
-    /// It reads the clock that its first argument names.
-    Clock,
-    /// It always reads this.
-    Fixed(InputKind, &'static str),
-}
-
-pub fn reach(sysno: Sysno) -> Option<Reach> {
-    Some(match sysno {
-        open | openat | openat2 | creat => Reach::Open,
-        stat | lstat | newfstatat | statx | statfs | access | faccessat | faccessat2 | readlink
-        | readlinkat | getxattr | lgetxattr | listxattr | llistxattr => Reach::Paths("inspect"),
-        mkdir | mkdirat | mknod | mknodat | link | linkat | symlink | symlinkat => {
-            Reach::Paths("create")
-        }
-        unlink | unlinkat | rmdir => Reach::Paths("remove"),
-        rename | renameat | renameat2 => Reach::Paths("rename"),
-        truncate | chmod | fchmodat | fchmodat2 | chown | lchown | fchownat | utime | utimes
-        | futimesat | utimensat | setxattr | lsetxattr | removexattr | lremovexattr => {
-            Reach::Paths("change")
-        }
-        chdir | chroot => Reach::Paths("enter"),
-        inotify_add_watch => Reach::Paths("watch"),
-        // One that succeeds is the start of another stream.
-        execve | execveat => Reach::Paths("run"),
-        read | readv => Reach::Read,
-        connect => Reach::Socket("connect"),
-        bind => Reach::Socket("bind"),
-        sendto | sendmsg => Reach::Socket("send"),
-        accept | accept4 => Reach::Fixed(InputKind::Socket, "a connection"),
-        clock_gettime => Reach::Clock,
-        gettimeofday | time => Reach::Fixed(InputKind::Clock, "realtime"),
-        times | getrusage => Reach::Fixed(InputKind::Clock, "cpu time"),
-        getrandom => Reach::Fixed(InputKind::Randomness, "getrandom"),
-        getpid => Reach::Fixed(InputKind::System, "process id"),
-        getppid => Reach::Fixed(InputKind::System, "parent's process id"),
-        getuid | geteuid | getresuid => Reach::Fixed(InputKind::System, "user id"),
-        getcwd => Reach::Fixed(InputKind::System, "working folder"),
-        uname => Reach::Fixed(InputKind::System, "host name and kernel"),
-        sysinfo => Reach::Fixed(InputKind::System, "memory size and uptime"),
-        sched_getaffinity => Reach::Fixed(InputKind::System, "usable CPUs"),
-        _ => return None,
-    })
-}
-
 /// The absolute paths that a call names. An empty one means a descriptor, and is left out.
 pub fn paths(call: &Call, context: &Context, memory: &dyn Memory) -> Vec<PathBuf> {
-    // The argument that is the folder, for each path in turn.
-    let bases: &[usize] = match call.sysno() {
-        Some(renameat | renameat2 | linkat) => &[0, 2],
-        Some(symlinkat) => &[1, 1],
-        Some(
-            openat | openat2 | newfstatat | statx | faccessat | faccessat2 | readlinkat | mkdirat
-            | mknodat | unlinkat | fchmodat | fchmodat2 | fchownat | futimesat | utimensat
-            | execveat,
-        ) => &[0],
-        _ => &[],
-    };
     let resolve = |(index, address)| {
         let text = memory.read_c_string(address, libc::PATH_MAX as usize).ok();
         let path = PathBuf::from(OsString::from_vec(text.filter(|text| !text.is_empty())?));
-        let base = bases.get(index).map(|&base: &usize| call.args[base] as i32);
-        Some(context.resolve(base.unwrap_or(libc::AT_FDCWD), &path))
+        Some(context.resolve(call.folder_of_path(index), &path))
     };
-    syscall::paths(call)
-        .enumerate()
-        .filter_map(resolve)
-        .collect()
+    let addresses = syscall::paths(call).enumerate();
+    addresses.filter_map(resolve).collect()
 }
 
 /// What a call touched, given its [`paths`].
@@ -100,30 +30,47 @@ pub fn of_call(
     context: &Context,
     memory: &dyn Memory,
 ) -> Option<Access> {
-    let last = paths.last().map(|path| path.to_string_lossy());
-    let first_argument = call.args[0] as i32;
-    Some(match reach(call.sysno()?)? {
-        Reach::Open => match last? {
-            path if ["/dev/random", "/dev/urandom"].contains(&&*path) => {
-                Access::new(InputKind::Randomness, "read", path)
-            }
-            path => Access::new(InputKind::File, opening(call, memory)?, path),
-        },
-        Reach::Paths("rename") => Access {
-            value: Some(last?.into()),
-            ..Access::new(InputKind::File, "rename", paths[0].to_string_lossy())
-        },
-        Reach::Paths("run") => Access::new(InputKind::Process, "run", last?),
-        Reach::Paths(action) => Access::new(InputKind::File, action, last?),
-        Reach::Read if context.is_stdin(first_argument) => {
-            Access::new(InputKind::File, "read", "stdin")
+    if let Some(effect) = PathEffect::of(call.sysno()?) {
+        return of_path(effect, paths, call.open_flags(memory));
+    }
+    let first = call.args[0] as i32;
+    Some(match Contact::of(call.sysno()?)? {
+        Contact::Read if context.is_stdin(first) => Access::new(InputKind::File, "read", "stdin"),
+        Contact::Read => return None,
+        Contact::Socket(action) => {
+            let address = socket_address(&call.socket_address(memory)?)?;
+            Access::new(InputKind::Socket, action, address)
         }
-        Reach::Read => return None,
-        Reach::Socket(action) => Access::new(InputKind::Socket, action, peer(call, memory)?),
-        Reach::Clock => Access::new(InputKind::Clock, "read", clock(first_argument)),
-        Reach::Fixed(kind @ InputKind::Socket, subject) => Access::new(kind, "accept", subject),
-        Reach::Fixed(kind, subject) => Access::new(kind, "read", subject),
+        Contact::Accept => Access::new(InputKind::Socket, "accept", "a connection"),
+        Contact::Clock(name) => Access::new(InputKind::Clock, "read", name.unwrap_or(clock(first))),
+        Contact::Random => Access::new(InputKind::Randomness, "read", "getrandom"),
+        Contact::System(fact) => Access::new(InputKind::System, "read", fact),
     })
+}
+
+fn of_path(effect: PathEffect, paths: &[PathBuf], open_flags: Option<i32>) -> Option<Access> {
+    let last = paths.last()?.to_string_lossy();
+    let action = match effect {
+        PathEffect::Open if ["/dev/random", "/dev/urandom"].contains(&&*last) => {
+            return Some(Access::new(InputKind::Randomness, "read", last));
+        }
+        // One that succeeds is the start of another stream.
+        PathEffect::Run => return Some(Access::new(InputKind::Process, "run", last)),
+        PathEffect::Rename => {
+            return Some(Access {
+                value: Some(last.into()),
+                ..Access::new(InputKind::File, "rename", paths[0].to_string_lossy())
+            });
+        }
+        PathEffect::Open => opening(open_flags?),
+        PathEffect::Inspect => "inspect",
+        PathEffect::Create | PathEffect::Link => "create",
+        PathEffect::Remove => "remove",
+        PathEffect::Truncate | PathEffect::SetTimes | PathEffect::SetAttributes => "change",
+        PathEffect::Enter => "enter",
+        PathEffect::Watch => "watch",
+    };
+    Some(Access::new(InputKind::File, action, last))
 }
 
 /// What the instruction at `pc` asks the processor for.
@@ -143,22 +90,16 @@ pub fn of_instruction(pc: Address, memory: &dyn Memory) -> Option<Access> {
     Some(Access::new(kind, "read", subject))
 }
 
-fn opening(call: &Call, memory: &dyn Memory) -> Option<&'static str> {
-    let flags = match call.sysno()? {
-        open => call.args[1] as i32,
-        openat => call.args[2] as i32,
-        openat2 => memory.read_u64(Address(call.args[2])).ok()? as i32,
-        _ => libc::O_WRONLY,
-    };
+fn opening(flags: i32) -> &'static str {
     let has = |flag| flags & flag != 0;
-    Some(match flags & libc::O_ACCMODE {
+    match flags & libc::O_ACCMODE {
         _ if has(libc::O_PATH) => "inspect",
         libc::O_RDONLY if has(libc::O_DIRECTORY) => "list",
         libc::O_RDONLY => "read",
         libc::O_RDWR if !has(libc::O_TRUNC | libc::O_EXCL) => "update",
         _ if has(libc::O_APPEND) => "append",
         _ => "write",
-    })
+    }
 }
 
 fn clock(id: i32) -> &'static str {
@@ -168,23 +109,6 @@ fn clock(id: i32) -> &'static str {
         ..0 | libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => "cpu time",
         _ => "monotonic",
     }
-}
-
-/// The socket address that a call gives. Sending on a connected socket gives none.
-fn peer(call: &Call, memory: &dyn Memory) -> Option<String> {
-    let (address, len) = match call.sysno()? {
-        sendto => (call.args[4], call.args[5] as u32),
-        sendmsg => {
-            let header = Address(call.args[1]);
-            (
-                memory.read_u64(header).ok()?,
-                memory.read_u32(header + 8).ok()?,
-            )
-        }
-        _ => (call.args[1], call.args[2] as u32),
-    };
-    let len = (len as usize).min(size_of::<libc::sockaddr_storage>());
-    socket_address(&memory.read_vec(Address(address), len as u64).ok()?)
 }
 
 fn socket_address(bytes: &[u8]) -> Option<String> {

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::{Call, PathEffect, Sysno};
 
-use super::Asker;
+use super::Caller;
 
 #[derive(Clone, PartialEq)]
 enum Description {
@@ -19,8 +19,8 @@ enum Description {
 pub struct Context {
     folder: PathBuf,
     descriptors: HashMap<i32, Description>,
-    /// Who started this process, and so asks for whatever no frame of its own explains.
-    pub spawner: Asker,
+    /// The line that started this process. An access from no line of the user's is put down to it.
+    pub spawner: Caller,
 }
 
 impl Context {
@@ -28,7 +28,7 @@ impl Context {
         Self {
             folder,
             descriptors: HashMap::from([(libc::STDIN_FILENO, Description::Stdin)]),
-            spawner: Asker::Library,
+            spawner: Caller::Library,
         }
     }
 
@@ -52,7 +52,7 @@ impl Context {
         use Sysno::*;
         let [first, second, third, ..] = call.args.map(|argument| argument as i32);
         match (call.sysno(), path) {
-            (Some(open | openat | openat2 | creat), Some(path)) => {
+            (Some(sysno), Some(path)) if PathEffect::of(sysno) == Some(PathEffect::Open) => {
                 self.descriptors.insert(result, Description::File(path));
             }
             (Some(chdir), Some(path)) => self.folder = path,

@@ -1,13 +1,12 @@
 //! Uses of environment variables. They make no system call, so probes on the C library find them.
 
-use std::rc::Rc;
-
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Registers, stand_in};
-use reprise_replayer::{Probe, Probes};
+use reprise_abi::{Address, Gpr, Memory, Registers, stand_in};
+use reprise_replayer::Probes;
 use reprise_runtimes::{glibc, stdlib};
 use reprise_symbols::Program;
 
 use super::{Access, InputKind};
+use crate::lines;
 
 /// The kernel's limit on one variable.
 const LONGEST: usize = 128 << 10;
@@ -58,16 +57,7 @@ impl Environment {
     }
 
     pub fn probes(&self) -> Probes {
-        let entries: Vec<_> = self.functions.iter().map(|&(entry, _)| entry).collect();
-        Rc::new(move |range: AddressRange| {
-            let probe = |&address| Probe {
-                address,
-                frame: None,
-                captures: Vec::new(),
-            };
-            let within = entries.iter().filter(|&&entry| range.contains(entry));
-            within.map(probe).collect()
-        })
+        lines::fixed(self.functions.iter().map(|&(at, _)| lines::probe(at, None)))
     }
 
     /// What a thread that stands at one of the probes is about to do.

@@ -3,18 +3,24 @@
 mod calls;
 mod context;
 mod environment;
+mod statics;
 mod walk;
 
 use std::collections::HashMap;
+use std::fmt;
 
 use reprise_abi::{Moment, Pid, ThreadId};
 use reprise_symbols::Place;
+use serde::{Serialize, Serializer};
 
 pub(crate) use self::environment::Environment;
+pub use self::statics::StaticUse;
+use crate::caveat::as_text;
 use crate::{Binaries, Result};
 
 /// The part of the outside world that an input belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum InputKind {
     /// A file or a folder, or stdin.
     File,
@@ -32,8 +38,14 @@ pub enum InputKind {
     System,
 }
 
-/// One way of touching the outside world.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+impl fmt::Display for InputKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One operation on a file, a variable, a clock or another part of the outside world.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Access {
     /// What was touched.
     pub kind: InputKind,
@@ -44,7 +56,12 @@ pub struct Access {
     /// The value of an environment variable, or the new path of a renamed file.
     pub value: Option<String>,
     /// The `errno` that it failed with.
+    #[serde(serialize_with = "errno_name")]
     pub error: Option<i32>,
+}
+
+fn errno_name<S: Serializer>(error: &Option<i32>, to: S) -> Result<S::Ok, S::Error> {
+    error.map(reprise_words::errno).serialize(to)
 }
 
 impl Access {
@@ -73,15 +90,18 @@ impl Access {
 }
 
 /// All the times that one line made the same access.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Input {
     /// What was done.
+    #[serde(flatten)]
     pub access: Access,
     /// Who asked for it.
-    pub asker: Asker,
+    #[serde(flatten)]
+    pub caller: Caller,
     /// How often.
     pub count: u64,
     /// The first time.
+    #[serde(serialize_with = "as_text")]
     pub moment: Moment,
     /// The thread that ran then.
     pub thread: ThreadId,
@@ -91,7 +111,7 @@ pub struct Input {
 
 /// The code behind an access.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Asker {
+pub enum Caller {
     /// The innermost of the user's frames or, failing that, the one that started the process.
     User(Place),
     /// No frame was the user's.
@@ -100,23 +120,39 @@ pub enum Asker {
     Runtime,
 }
 
+impl Caller {
+    /// The user's line, if it is one.
+    pub fn place(&self) -> Option<&Place> {
+        match self {
+            Self::User(place) => Some(place),
+            Self::Library | Self::Runtime => None,
+        }
+    }
+}
+
+impl Serialize for Caller {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.place().unwrap_or(&Place::default()).serialize(to)
+    }
+}
+
 /// Replays the whole trace. The inputs are sorted by kind, and then by their first time.
 pub fn inputs(binaries: &Binaries) -> Result<Vec<Input>> {
-    take_stock(binaries, false)
+    list_inputs(binaries, false)
 }
 
 /// Likewise, but what two threads did alike is listed for each.
 pub fn inputs_by_thread(binaries: &Binaries) -> Result<Vec<Input>> {
-    take_stock(binaries, true)
+    list_inputs(binaries, true)
 }
 
-fn take_stock(binaries: &Binaries, by_thread: bool) -> Result<Vec<Input>> {
-    let mut tally = Tally {
+fn list_inputs(binaries: &Binaries, by_thread: bool) -> Result<Vec<Input>> {
+    let mut found = InputSet {
         inputs: HashMap::new(),
         by_thread,
     };
-    walk::all_streams(binaries, &mut tally)?;
-    let mut found: Vec<_> = tally.inputs.into_values().flatten().collect();
+    walk::all_streams(binaries, &mut found)?;
+    let mut found: Vec<_> = found.inputs.into_values().flatten().collect();
     found.sort_by_key(|(serial, input)| {
         let access = &input.access;
         (access.kind, *serial, input.moment, access.subject.clone())
@@ -124,17 +160,17 @@ fn take_stock(binaries: &Binaries, by_thread: bool) -> Result<Vec<Input>> {
     Ok(found.into_iter().map(|(_, input)| input).collect())
 }
 
-struct Tally {
-    /// For each access, the input of each asker, with its place among the events of all streams.
+struct InputSet {
+    /// For each access, the input of each caller, with its place among the events of all streams.
     inputs: HashMap<Access, Vec<(u64, Input)>>,
     by_thread: bool,
 }
 
-impl Tally {
+impl InputSet {
     fn add(&mut self, serial: u64, mut input: Input) {
         let known = self.inputs.entry(input.access.clone()).or_default();
         let is_alike = |old: &Input| {
-            old.asker == input.asker
+            old.caller == input.caller
                 && (!self.by_thread || (old.pid, old.thread) == (input.pid, input.thread))
         };
         match known.iter_mut().find(|(_, old)| is_alike(old)) {

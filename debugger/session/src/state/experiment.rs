@@ -1,31 +1,27 @@
 //! Experiments: giving one run part of another's state, and seeing how it ends.
 
-use reprise_abi::{AddressRange, Gpr, Moment};
+use reprise_abi::Moment;
 use reprise_replayer::{self as replayer, Replay, Run, Stop};
 use reprise_statediff::{Differences, Write};
 use reprise_symbols::Program;
-use rustc_hash::FxHashMap;
 
-use super::{Symptom, Tripwires, copies};
+use super::copies::Copies;
+use super::{PanicProbes, Symptom};
 use crate::session::ending_of;
-use crate::what_if::shadow::Cell;
 use crate::{Error, Failure, Fate, Result, Session};
 
 /// Runs experiments on two sessions that stand at corresponding places, given their differences.
-pub struct Laboratory<'a> {
+pub struct ExperimentRunner<'a> {
     subject: &'a mut Session,
     donor: &'a Session,
     differences: &'a Differences,
-    tripwires: &'a Tripwires,
-    /// For each variable that has been written to, the parts of it that the code has copies of.
-    variables: FxHashMap<AddressRange, Vec<(AddressRange, Cell)>>,
-    /// Each register that has a copy, and that copy.
-    registers: Vec<[Gpr; 2]>,
+    panic_probes: &'a PanicProbes,
+    copies: Copies<'a>,
 }
 
 /// What came of an experiment.
 #[derive(Clone, Debug)]
-pub struct Trial {
+pub struct Experiment {
     /// How it ended, unless it ran out of ticks or was stopped at a panic.
     pub fate: Option<Fate>,
     /// Its panics, and last its ending if that is one that a process can have.
@@ -34,89 +30,51 @@ pub struct Trial {
     pub output: String,
 }
 
-impl<'a> Laboratory<'a> {
+impl<'a> ExperimentRunner<'a> {
     /// `differences` must be those of `subject` from `donor`, where they stand.
     pub fn new(
         subject: &'a mut Session,
         donor: &'a Session,
         differences: &'a Differences,
-        tripwires: &'a Tripwires,
+        panic_probes: &'a PanicProbes,
     ) -> Self {
         Self {
-            registers: copies::of_registers(subject.program(), &subject.process.replay),
-            variables: FxHashMap::default(),
+            copies: Copies::new(subject, differences),
             subject,
             donor,
             differences,
-            tripwires,
+            panic_probes,
         }
     }
 
     /// Gives a scratch copy of the subject the `chosen` differences, and runs it for `ticks` at
-    /// most, or up to a panic that `is_final`. There is no trial if they cannot be had by themselves.
+    /// most, or up to a panic that `is_final`. `None` if they cannot be applied on their own.
     pub fn run(
         &mut self,
         chosen: &[usize],
         ticks: u64,
         is_final: impl Fn(&Symptom) -> bool,
-    ) -> Result<Option<Trial>> {
-        let Self {
-            subject,
-            donor,
-            differences,
-            tripwires,
-            variables,
-            registers,
-        } = self;
-        let until = subject.process.after(ticks);
-        let (lines, frames) = (subject.process.lines.clone(), subject.focus.frames.clone());
-        subject.process.install(&tripwires.probes);
-        subject.program().note_experiment();
-        subject.process.replay.trial(|replay| {
+    ) -> Result<Option<Experiment>> {
+        let process = &mut self.subject.process;
+        let (until, lines) = (process.after(ticks), process.lines.clone());
+        process.install(&self.panic_probes.probes);
+        process.program().note_experiment();
+        process.replay.trial(|replay| {
             let arena = replay.allocate(Differences::ARENA)?;
-            let Some(mut writes) =
-                differences.patch(chosen, [replay.memory(), donor.memory()], arena)
-            else {
+            let memories = [replay.memory(), self.donor.memory()];
+            let Some(writes) = self.differences.patch(chosen, memories, arena) else {
                 return Ok(None);
             };
-            let copy =
-                |write: &Write| match *write {
-                    Write::Memory(address, ref bytes) => differences
-                        .variable_at(address)
-                        .map_or_else(Vec::new, |variable| {
-                            let find = || {
-                                copies::of_variable(
-                                    lines.program(),
-                                    replay,
-                                    &frames,
-                                    differences,
-                                    variable,
-                                )
-                            };
-                            copies::copied(
-                                address,
-                                bytes,
-                                variables.entry(variable).or_insert_with(find),
-                            )
-                        }),
-                    Write::Register(gpr, index, byte) => {
-                        let pairs = registers.iter().filter(|[original, _]| *original == gpr);
-                        pairs
-                            .map(|&[_, mirror]| Write::Register(mirror, index, byte))
-                            .collect()
-                    }
-                    Write::Vector(..) => Vec::new(),
-                };
             // If a copy is a variable that has been chosen too, its own value prevails.
-            let mut copies: Vec<_> = writes.iter().flat_map(copy).collect();
-            copies.append(&mut writes);
-            carry_out(replay, copies)?;
-            observe(replay, lines.program(), tripwires, until, is_final).map(Some)
+            let mut all = Vec::from_iter(writes.iter().flat_map(|it| self.copies.of(it, replay)));
+            all.extend(writes);
+            apply(replay, all)?;
+            observe(replay, lines.program(), self.panic_probes, until, is_final).map(Some)
         })?
     }
 }
 
-fn carry_out(replay: &mut Replay, writes: Vec<Write>) -> Result<()> {
+fn apply(replay: &mut Replay, writes: Vec<Write>) -> Result<()> {
     let (mut registers, mut vectors) = (*replay.registers(), None);
     for write in writes {
         match write {
@@ -145,10 +103,10 @@ fn carry_out(replay: &mut Replay, writes: Vec<Write>) -> Result<()> {
 fn observe(
     replay: &mut Replay,
     program: &Program,
-    tripwires: &Tripwires,
+    panic_probes: &PanicProbes,
     until: Moment,
     is_final: impl Fn(&Symptom) -> bool,
-) -> Result<Trial> {
+) -> Result<Experiment> {
     let (mut symptoms, mut is_in_hook) = (Vec::new(), false);
     replay.keep_output(true);
     loop {
@@ -160,7 +118,7 @@ fn observe(
             Stop::Reached | Stop::End => break,
             Stop::Probe => {}
         }
-        let (panic, is_raised) = tripwires.panic(program, replay);
+        let (panic, is_raised) = panic_probes.panic(program, replay);
         let is_over = is_raised && is_final(&panic);
         symptoms.truncate(symptoms.len() - usize::from(is_in_hook && is_raised));
         symptoms.push(panic);
@@ -173,14 +131,10 @@ fn observe(
     let ending = fate.as_ref().and_then(ending_of);
     symptoms.extend(ending.map(|ending| match ending {
         reprise_trace::Ending::Killed(_) => Symptom::here(Failure::Ending(ending), program, replay),
-        _ => Symptom::new(Failure::Ending(ending), &[]),
+        _ => Symptom::new(Failure::Ending(ending), [].iter()),
     }));
-    let output: Vec<_> = replay
-        .take_output()
-        .into_iter()
-        .flat_map(|it| it.bytes)
-        .collect();
-    Ok(Trial {
+    let output = Vec::from_iter(replay.take_output().into_iter().flat_map(|it| it.bytes));
+    Ok(Experiment {
         fate,
         symptoms,
         output: String::from_utf8_lossy(&output).into_owned(),

@@ -1,20 +1,20 @@
-//! What it takes to compare two runs: the lines that each ran, what it read, and experiments that
-//! carry state from one into the other.
+//! The parts of a comparison of two runs: the lines that each ran, the bytes that it read, and
+//! experiments that copy state from one into the other.
 
 mod copies;
 mod experiment;
+mod line_trace;
 mod readings;
 mod symptom;
-mod trail;
 
 use reprise_abi::{Address, AddressRange};
 use reprise_statediff::{Differences, State};
 use reprise_symbols::Frame;
 
-pub use self::experiment::{Laboratory, Trial};
+pub use self::experiment::{Experiment, ExperimentRunner};
+pub use self::line_trace::{LineFilter, LineTrace, Span, Step, WorkerId};
 pub use self::readings::Reading;
-pub use self::symptom::{Symptom, Tripwires};
-pub use self::trail::{Lane, Step, Stretch, Trail};
+pub use self::symptom::{PanicProbes, Symptom};
 use crate::Session;
 
 impl Session {

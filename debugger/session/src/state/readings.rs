@@ -1,8 +1,7 @@
 //! The bytes that a process read from files, sockets and stdin.
 
-use reprise_abi::syscall::Sysno::{self, *};
-use reprise_abi::syscall::classes::{opens_descriptor, receives_data};
-use reprise_abi::syscall::{self, Call};
+use reprise_abi::syscall::classes::{opens_pipe, opens_socket, receives_data};
+use reprise_abi::syscall::{self, Call, PathEffect, Sysno};
 use reprise_abi::{Address, Memory, Moment};
 use reprise_trace::{Effect, Event, Kind};
 use rustc_hash::FxHashMap;
@@ -43,7 +42,7 @@ impl Session {
                     {
                         descriptors.insert(descriptor, readings.len());
                         readings.push(from(source));
-                    } else if sysno == close {
+                    } else if sysno == Sysno::close {
                         descriptors.remove(&call.args[0]);
                     } else if let Some(&index) =
                         descriptors.get(&call.args[0]).filter(|_| moment > after)
@@ -75,9 +74,14 @@ fn success(event: &Event) -> Option<(Sysno, u64)> {
     let Kind::Syscall { number, result } = event.kind else {
         return None;
     };
-    let sysno = Sysno::new(number as usize)
-        .filter(|&it| receives_data(it) || opens_descriptor(it) || it == close)?;
-    Some((sysno, result.try_into().ok()?))
+    let sysno = Sysno::new(number as usize)?;
+    let opens = opens_file(sysno) || opens_socket(sysno) || opens_pipe(sysno);
+    (opens || receives_data(sysno) || sysno == Sysno::close)
+        .then_some((sysno, result.try_into().ok()?))
+}
+
+fn opens_file(sysno: Sysno) -> bool {
+    PathEffect::of(sysno) == Some(PathEffect::Open)
 }
 
 fn written(event: &Event, is_wanted: impl Fn(Address) -> bool) -> impl Iterator<Item = u8> {
@@ -90,23 +94,15 @@ fn written(event: &Event, is_wanted: impl Fn(Address) -> bool) -> impl Iterator<
 
 /// The descriptor that a call has made for reading, and what it stands for.
 fn opened(call: &Call, event: &Event, result: u64, memory: &dyn Memory) -> Option<(u64, String)> {
-    Some(match call.sysno()? {
-        open | openat | openat2 => {
-            let path = syscall::paths(call).next();
-            let path = path.and_then(|it| memory.read_c_string(it, libc::PATH_MAX as usize).ok());
-            (
-                result,
-                String::from_utf8_lossy(&path.unwrap_or_default()).into(),
-            )
-        }
-        socket | accept | accept4 => (result, "a socket".into()),
-        pipe | pipe2 => {
-            let ends: Vec<_> = written(event, |_| true).collect();
-            (
-                u32::from_le_bytes(*ends.first_chunk()?).into(),
-                "a pipe".into(),
-            )
-        }
-        _ => return None,
-    })
+    let sysno = call.sysno()?;
+    if opens_file(sysno) {
+        let path = memory.read_c_string(syscall::paths(call).next()?, libc::PATH_MAX as usize);
+        Some((result, String::from_utf8_lossy(&path.ok()?).into()))
+    } else if opens_pipe(sysno) {
+        let ends: Vec<_> = written(event, |_| true).collect();
+        let reader = u32::from_le_bytes(*ends.first_chunk()?);
+        Some((reader.into(), "a pipe".into()))
+    } else {
+        opens_socket(sysno).then(|| (result, "a socket".into()))
+    }
 }

@@ -3,10 +3,10 @@
 use reprise_abi::{Address, Gpr};
 use reprise_replayer::{Probes, Replay};
 use reprise_runtimes::stdlib;
-use reprise_symbols::{Frame, Place, Program};
+use reprise_symbols::{Place, Program};
 
-use crate::panics;
-use crate::{Failure, Session, lines};
+use crate::stack::places_up_to_user;
+use crate::{Failure, Session, lines, panics};
 
 /// A failure, and where it happened.
 #[derive(Clone, Debug)]
@@ -18,16 +18,16 @@ pub struct Symptom {
 }
 
 /// Probes on std's panic functions, which tell when an experiment panics. Finding them is slow.
-pub struct Tripwires {
+pub struct PanicProbes {
     pub(super) probes: Probes,
     /// These run the panic hook, which may be more than a what-if can get through.
     hooks: Vec<Address>,
 }
 
 impl Symptom {
-    /// That of a failure whose thread has these frames.
-    pub fn new(failure: Failure, frames: &[Frame]) -> Self {
-        let places = || frames.iter().map(|frame| &frame.place);
+    /// That of a failure whose thread has these calls, innermost first.
+    pub fn new<'a>(failure: Failure, stack: impl Iterator<Item = &'a Place> + Clone) -> Self {
+        let places = || stack.clone();
         let is_rust = |place: &&Place| {
             (place.file.as_ref()).is_some_and(|it| {
                 !stdlib::is_source(it) && it.extension().is_some_and(|it| it == "rs")
@@ -44,46 +44,34 @@ impl Symptom {
         /// A stack that has overflowed is not worth reading to its end.
         const MOST_FRAMES: usize = 256;
         let frames = program.frames(replay.registers(), None, replay.memory());
-        let mut kept = Vec::new();
-        for frame in frames.take(MOST_FRAMES) {
-            let is_user = frame.place.is_user;
-            kept.push(frame);
-            if is_user {
-                break;
-            }
-        }
-        Self::new(failure, &kept)
+        let places = places_up_to_user(&mut frames.take(MOST_FRAMES));
+        Self::new(failure, places.iter())
     }
 }
 
-impl Tripwires {
+impl PanicProbes {
     /// The panic that a replay at one of the probes is in, and whether its message is there yet.
     pub(super) fn panic(&self, program: &Program, replay: &Replay) -> (Symptom, bool) {
         let registers = replay.registers();
         let is_raised = !self.hooks.contains(&registers.pc);
         let payload = [Gpr::Rdi, Gpr::Rsi].map(|gpr| Address(registers[gpr]));
         let message = is_raised.then(|| panics::message(replay.memory(), payload));
-        (
-            Symptom::here(Failure::Panic(message.flatten()), program, replay),
-            is_raised,
-        )
+        let failure = Failure::Panic(message.flatten());
+        (Symptom::here(failure, program, replay), is_raised)
     }
 }
 
 impl Session {
     /// Finds where the present process would panic.
-    pub fn tripwires(&self) -> Tripwires {
+    pub fn panic_probes(&self) -> PanicProbes {
         let program = self.program();
         let all = program
             .symbols(|name| name.ends_with(stdlib::PANIC_HOOK) || (stdlib::PANIC.matches)(name));
         let is_hook = |&entry: &Address| {
-            let function = program
-                .describe(entry)
-                .pop()
-                .and_then(|place| place.function);
+            let function = program.describe(entry).pop().and_then(|it| it.function);
             function.is_some_and(|name| name.contains(stdlib::PANIC_HOOK))
         };
-        Tripwires {
+        PanicProbes {
             probes: lines::fixed(all.iter().map(|&entry| lines::probe(entry, None))),
             hooks: all.into_iter().filter(is_hook).collect(),
         }

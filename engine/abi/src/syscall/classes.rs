@@ -55,8 +55,11 @@ classes! {
     /// Whether [`received`](super::received) knows where a call puts the data that it reads.
     receives_data: read | readv | pread64 | preadv | preadv2 | recvfrom | recvmsg;
 
-    /// Whether a call opens a file, a socket or a pipe.
-    opens_descriptor: open | openat | openat2 | socket | accept | accept4 | pipe | pipe2;
+    /// Whether a call returns a new socket.
+    opens_socket: socket | accept | accept4;
+
+    /// Whether a call writes the two ends of a new pipe.
+    opens_pipe: pipe | pipe2;
 
     /// Whether a call may close or duplicate a descriptor, or change the working folder.
     changes_descriptors: close | close_range | dup | dup2 | dup3 | fcntl | chdir | fchdir;

@@ -7,7 +7,6 @@
 
 mod order;
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -53,13 +52,11 @@ pub fn align(line_hits: Both<&[LineHit]>) -> Alignment {
         alignment: Alignment::default(),
     };
     let roots = line_hits.map(|line_hits| line_hits.first().map(|line_hit| line_hit.function));
-    if roots.pass == roots.fail {
-        merge.run(Both::new(|side| 0..items[side].len()));
-    } else {
-        shared_calls(line_hits, &items)
-            .into_iter()
-            .for_each(|calls| merge.run(calls));
-    }
+    let calls = match roots.pass == roots.fail {
+        true => vec![Both::new(|side| 0..items[side].len())],
+        false => shared_calls(line_hits, &items),
+    };
+    calls.into_iter().for_each(|calls| merge.run(calls));
     merge.alignment
 }
 
@@ -159,18 +156,12 @@ impl Graph {
 /// Two different tests have only their callees in common. These are paired from the last back,
 /// since a test fails in its last.
 fn shared_calls(line_hits: Both<&[LineHit]>, items: &Both<Vec<Item>>) -> Vec<Both<Range<usize>>> {
-    let functions = line_hits.map(|all| {
-        all.iter()
-            .map(|line_hit| line_hit.function)
-            .collect::<FxHashSet<_>>()
-    });
+    let functions = line_hits.map(|all| FxHashSet::from_iter(all.iter().map(|it| it.function)));
     let outermost = |side: Side| {
         let (mut calls, mut index) = (Vec::new(), 0);
         while let Some(item) = items[side].get(index) {
-            let (function, end) = (
-                line_hits[side][item.line_hit as usize].function,
-                item.end as usize,
-            );
+            let function = line_hits[side][item.line_hit as usize].function;
+            let end = item.end as usize;
             index += 1;
             if end > index && functions[side.other()].contains(&function) {
                 calls.push((function, index..end));
@@ -232,13 +223,12 @@ struct Merge<'a> {
 
 impl Merge<'_> {
     fn calls(&self, ranges: Both<Range<usize>>, together: Option<Both<u32>>) -> Calls {
-        let mut cursors = ranges.map(|rest| Cursor {
-            rest,
-            index: Vec::new(),
+        let cursors = Both::new(|side| {
+            let (rest, index) = (ranges[side].clone(), Vec::new());
+            let mut cursor = Cursor { rest, index };
+            cursor.arrive(&self.items[side], &self.ranks);
+            cursor
         });
-        Side::ALL
-            .into_iter()
-            .for_each(|side| cursors[side].arrive(&self.items[side], &self.ranks));
         Calls { cursors, together }
     }
 
@@ -262,11 +252,8 @@ impl Merge<'_> {
                 continue;
             }
             let items = Both::new(|side| &self.items[side][starts[side]]);
-            for (side, is_ahead) in [
-                (Side::Pass, Ordering::Greater),
-                (Side::Fail, Ordering::Less),
-            ] {
-                if order != is_ahead {
+            for (side, is_ahead) in [(Side::Pass, order.is_gt()), (Side::Fail, order.is_lt())] {
+                if !is_ahead {
                     cursors[side].rest.start = items[side].end as usize;
                     cursors[side].arrive(&self.items[side], &self.ranks);
                 }

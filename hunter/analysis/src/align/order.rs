@@ -25,7 +25,7 @@ pub fn ranks(edges: &[Vec<u32>]) -> Vec<Rank> {
     // Each node belongs to the part that was last made of it.
     let (mut owners, mut parts) = (vec![0; edges.len()], 0);
     let mut position = 0;
-    let mut pending = vec![(order.into_iter(), 0, Vec::new())];
+    let mut pending = vec![(order.into_iter(), 0, Vec::<u32>::new())];
     while let Some((nodes, part, loops)) = pending.last_mut() {
         let Some(head) = nodes.find(|&node| owners[node as usize] == *part) else {
             pending.pop();
@@ -43,21 +43,15 @@ pub fn ranks(edges: &[Vec<u32>]) -> Vec<Rank> {
             }
         }
         owners[head as usize] = usize::MAX;
-        let loops: Vec<_> = loops
-            .iter()
-            .copied()
-            .chain(is_loop.then_some(position))
-            .collect();
+        let mut loops = loops.clone();
+        loops.extend(is_loop.then_some(position));
         ranks[head as usize] = Rank {
             position,
             loops: loops.clone(),
         };
         position += 1;
         if is_loop {
-            let body: Vec<_> = nodes
-                .clone()
-                .filter(|&node| owners[node as usize] == parts)
-                .collect();
+            let body = Vec::from_iter(nodes.clone().filter(|&it| owners[it as usize] == parts));
             pending.push((body.into_iter(), parts, loops));
         }
     }

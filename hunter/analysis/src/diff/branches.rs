@@ -2,7 +2,9 @@
 
 use reprise_values::Style;
 use rustc_hash::FxHashSet;
+use serde::Serialize;
 
+use super::mentions::Mention;
 use crate::align::Fork;
 use crate::alignment::{Alignment, LastStep};
 use crate::{Both, Result, Runs, Side, Spot};
@@ -12,10 +14,11 @@ const MOST_THREADS: usize = 3;
 const MOST_VALUES: usize = 6;
 
 /// A line after which the runs ran different lines.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Branch {
     /// The line.
+    #[serde(flatten, serialize_with = "crate::spot::in_both")]
     pub at: Both<Spot>,
     /// What each run's thread ran next, unless it ran no more of the user's code.
     pub next: Both<Option<Spot>>,
@@ -24,14 +27,17 @@ pub struct Branch {
 }
 
 /// An expression, as the two runs had it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Value {
     /// The expression.
+    #[serde(rename = "variable")]
     pub expression: String,
     /// Its values.
+    #[serde(flatten)]
     pub texts: Both<String>,
     /// Whether they differ in more than addresses and the like.
+    #[serde(rename = "different")]
     pub is_different: bool,
 }
 
@@ -43,7 +49,7 @@ impl Runs {
         failure: Option<LastStep>,
     ) -> Result<Vec<Branch>> {
         let thread_pairs = alignment.thread_pairs.iter().enumerate();
-        // A thread that the end of its process or of its trail has cut off has made no choice.
+        // A thread that the end of its process or of its line trace has cut off has made no choice.
         let is_cut = |thread_pair, fork: &Fork| {
             fork.next.transpose().is_none()
                 && (alignment.is_partial()
@@ -58,58 +64,39 @@ impl Runs {
         let mut lines = FxHashSet::default();
         forks.retain(|fork| lines.len() < MOST_THREADS && lines.insert(line(fork)));
         if let Some(LastStep { step, thread_pair }) = failure {
-            let before = alignment.thread_pairs[thread_pair]
-                .forks
-                .iter()
-                .filter(|it| it.at.fail <= step && !is_cut(thread_pair, it));
+            let own = alignment.thread_pairs[thread_pair].forks.iter();
+            let before = own.filter(|it| it.at.fail <= step && !is_cut(thread_pair, it));
             let last = before.max_by_key(|fork| fork.at.fail);
             forks.extend(last.filter(|last| !forks.iter().any(|it| it.at == last.at)));
         }
-        forks
-            .into_iter()
-            .map(|fork| {
-                // What runs after the failure is only the unwinding.
-                let mut fork = *fork;
-                fork.next
-                    .fail
-                    .take_if(|_| failure.is_some_and(|it| it.step == fork.at.fail));
-                self.branch(alignment, &fork)
-            })
-            .collect()
+        let branch = |mut fork: Fork| {
+            // What runs after the failure is only the unwinding.
+            if failure.is_some_and(|it| it.step == fork.at.fail) {
+                fork.next.fail = None;
+            }
+            self.branch(alignment, &fork)
+        };
+        forks.into_iter().copied().map(branch).collect()
     }
 
     fn branch(&mut self, alignment: &Alignment, fork: &Fork) -> Result<Branch> {
         let at = alignment.spots(fork.at);
         self.goto(&at)?;
-        let mentioned = self
-            .mentions(&at.fail.place)
-            .into_iter()
-            .filter_map(|mention| {
-                let (expression, fail) = mention.evaluate(&self.sessions.fail)?;
-                let pass = self
-                    .sessions
-                    .pass
-                    .print(expression, Style::BRIEF)
-                    .ok()?
-                    .text;
-                Some(self.value(expression, Both { pass, fail }))
-            });
-        let mut values: Vec<_> = mentioned.collect();
+        let Both { pass, fail } = &self.sessions;
+        let evaluate = |mention: &Mention| {
+            let (expression, fail) = mention.evaluate(fail)?;
+            let pass = pass.print(expression, Style::BRIEF).ok()?.text;
+            Some(self.value(expression, Both { pass, fail }))
+        };
+        let mut values = Vec::from_iter(self.mentions(&at.fail.place).iter().filter_map(evaluate));
         if !values.iter().any(|value| value.is_different) {
-            let locals =
-                Both::new(|side| self.sessions[side].locals(Style::BRIEF).unwrap_or_default());
-            let others = locals.fail.into_iter().rev().filter_map(|local| {
-                let pass = locals.pass.iter().find(|other| other.name == local.name)?;
-                Some(self.value(
-                    &local.name,
-                    [pass.value.text.clone(), local.value.text].into(),
-                ))
+            let [pass, fail] = [pass, fail].map(|it| it.locals(Style::BRIEF).unwrap_or_default());
+            let others = fail.into_iter().rev().filter_map(|local| {
+                let pass = pass.iter().find(|other| other.name == local.name)?;
+                let texts = [pass.value.text.clone(), local.value.text];
+                Some(self.value(&local.name, texts.into()))
             });
-            values.extend(
-                others
-                    .filter(|value| value.is_different)
-                    .take(MOST_VALUES / 2),
-            );
+            values.extend(others.filter(|it| it.is_different).take(MOST_VALUES / 2));
         }
         values.sort_by_key(|value| !value.is_different);
         values.truncate(MOST_VALUES);
@@ -123,7 +110,7 @@ impl Runs {
     pub(super) fn value(&self, expression: &str, texts: Both<String>) -> Value {
         Value {
             expression: expression.into(),
-            is_different: self.noise.tells_apart(texts.as_str()),
+            is_different: self.noise.differs(texts.as_str()),
             texts,
         }
     }

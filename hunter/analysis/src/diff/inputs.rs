@@ -2,45 +2,42 @@
 
 use std::fmt;
 use std::io;
-use std::time::{Duration, Instant};
+use std::ops::Range;
 
 use reprise_debugger::state::Reading;
-use reprise_debugger::{Access, Asker, Input, InputKind, Position, inputs};
+use reprise_debugger::{Access, Caller, Input, InputKind, Position, inputs};
 use rustc_hash::FxHashMap;
-use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use crate::{Both, Progress, Result, Runs, Side};
+use crate::{Both, Progress, Result, Runs, Side, limits};
 
 /// How many characters of a line are shown before a difference, and in all.
 const BEFORE: usize = 30;
 const WIDTH: usize = 80;
 /// How many lines of one source are shown.
 const MOST_LINES: usize = 3;
-/// After this, the alignment of its lines settles for what it has.
-const PATIENCE: Duration = Duration::from_millis(500);
 /// What is read from these says how the machine is doing, or is random.
 const SYSTEM: [&str; 3] = ["/proc/", "/sys/", "/dev/urandom"];
 
 /// One input that the two runs were given differently.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct InputDifference {
     /// What it is, such as `the arguments`, `$HOME` or `line 3 of config.toml`.
     pub subject: String,
     /// What each run got. It is `None` for a variable that is not set, or a line that is not there.
+    #[serde(flatten)]
     pub values: Both<Option<String>>,
     /// When.
+    #[serde(rename = "moments")]
     pub positions: Both<Position>,
 }
 
 impl fmt::Display for InputDifference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let values = Both::new(|side| self.values[side].as_deref().unwrap_or("nothing"));
-        write!(
-            f,
-            "{}: {} instead of {}",
-            self.subject, values.fail, values.pass
-        )
+        let Both { pass, fail } = values;
+        write!(f, "{}: {fail} instead of {pass}", self.subject)
     }
 }
 
@@ -57,23 +54,20 @@ impl Runs {
             let readings = Both::try_new(|side| {
                 self.sessions[side].readings(spans[side].after, spans[side].until)
             })?;
-            found.extend(
-                self.pair_readings(readings)
-                    .iter()
-                    .flat_map(|both| self.contents(both)),
-            );
+            for pair in self.pair_readings(readings) {
+                found.extend(self.contents(&pair));
+            }
         }
         // An access is listed with its first moment only, which says nothing of a stretch.
         if self.is_whole() {
             let mut all = Both::try_new(|side| inputs(self.sessions[side].binaries()))?;
-            Side::ALL
-                .into_iter()
-                .for_each(|side| all[side].retain(|it| it.asker != Asker::Runtime));
+            all.pass.retain(|it| it.caller != Caller::Runtime);
+            all.fail.retain(|it| it.caller != Caller::Runtime);
             found.extend(self.answers(&all));
             chance = all.fail;
             chance.retain(|input| {
                 matches!(input.access.kind, InputKind::Clock | InputKind::Randomness)
-                    && input.asker != Asker::Library
+                    && input.caller != Caller::Library
             });
         }
         found.sort_by_key(|difference| difference.positions.fail.moment);
@@ -86,21 +80,15 @@ impl Runs {
             word => word.into_owned(),
         };
         let lines = Both::new(|side| {
-            let stream = self.sessions[side]
-                .trace()
-                .stream(self.processes[process][side]);
-            let words = stream
-                .into_iter()
-                .flat_map(|it| it.arguments.iter().skip(1));
+            let stream = (self.sessions[side].trace()).stream(self.processes[process][side]);
+            let words = stream.iter().flat_map(|it| it.arguments.iter().skip(1));
             words.map(quoted).collect::<Vec<_>>().join(" ")
         });
-        self.noise
-            .tells_apart(lines.as_str())
-            .then(|| InputDifference {
-                subject: "the arguments".into(),
-                values: lines.map(|line| Some(line).filter(|line| !line.is_empty())),
-                positions,
-            })
+        self.noise.differs(lines.as_str()).then(|| InputDifference {
+            subject: "the arguments".into(),
+            values: lines.map(|line| Some(line).filter(|line| !line.is_empty())),
+            positions,
+        })
     }
 
     /// The questions that both runs asked, and that were answered differently.
@@ -124,16 +112,13 @@ impl Runs {
             let values = both.map(|input| answer(&input.access));
             let texts = Both::new(|side| values[side].as_deref().unwrap_or_default());
             let Access {
-                kind,
-                action,
-                subject,
-                ..
+                action, subject, ..
             } = &both.fail.access;
-            let subject = match kind {
+            let subject = match both.fail.access.kind {
                 InputKind::Environment => (*action == "read").then(|| format!("${subject}"))?,
                 _ => format!("trying to {action} {subject}"),
             };
-            self.noise.tells_apart(texts).then(|| InputDifference {
+            self.noise.differs(texts).then(|| InputDifference {
                 subject,
                 values: values.clone(),
                 positions: both.map(|input| input.moment.into()),
@@ -163,87 +148,84 @@ impl Runs {
         }
         let (mut pairs, mut others) = (Vec::new(), Vec::new());
         for fail in readings.fail {
-            let is_same = |pass: &Reading| {
-                !self
-                    .noise
-                    .tells_apart([&*pass.source, &*fail.source].into())
-            };
+            let is_same = |it: &Reading| !self.noise.differs([&*it.source, &*fail.source].into());
             match readings.pass.iter().position(is_same) {
-                Some(index) => pairs.push(Both {
-                    pass: readings.pass.remove(index),
-                    fail,
-                }),
+                Some(index) => pairs.push([readings.pass.remove(index), fail].into()),
                 None => others.push(fail),
             }
         }
-        pairs.extend(
-            readings
-                .pass
-                .into_iter()
-                .zip(others)
-                .map(|(pass, fail)| Both { pass, fail }),
-        );
+        let rest = readings.pass.into_iter().zip(others);
+        pairs.extend(rest.map(|(pass, fail)| Both { pass, fail }));
         pairs
     }
 
-    /// The first few places in which two readings differ, each by its first line.
-    fn contents(&self, readings: &Both<Reading>) -> Vec<InputDifference> {
-        if readings.pass.bytes == readings.fail.bytes {
+    /// The first few lines in which two readings differ.
+    fn contents(&mut self, readings: &Both<Reading>) -> Vec<InputDifference> {
+        let bytes = readings.as_ref().map(|it| &it.bytes);
+        if bytes.pass == bytes.fail {
             return Vec::new();
         }
-        let lines = Both::new(|side| {
-            readings[side]
-                .bytes
-                .split_inclusive(|&byte| byte == b'\n')
-                .collect::<Vec<_>>()
-        });
-        let sources = Both::new(|side| readings[side].source.as_str());
-        let source = match self.noise.tells_apart(sources) {
+        let lines = bytes.map(|it| Vec::from_iter(it.split_inclusive(|&byte| byte == b'\n')));
+        let sources = readings.as_ref().map(|it| it.source.as_str());
+        let source = match self.noise.differs(sources) {
             true => format!("{}, against {}", sources.fail, sources.pass),
             false => sources.fail.into(),
         };
-        let deadline = Some(Instant::now() + PATIENCE);
-        let changes =
-            capture_diff_slices_deadline(Algorithm::Myers, &lines.pass, &lines.fail, deadline);
-        let changes = changes.into_iter().filter(|it| it.tag() != DiffTag::Equal);
-        let rows = changes.flat_map(|change| {
-            let ranges = Both::from([change.old_range(), change.new_range()]);
+        let (mut found, mut next) = (Vec::new(), Both::default());
+        while found.len() < MOST_LINES
+            && let Some(change) = self.next_change(&lines, next)
+        {
             // Of lines that only one run has, the first will do.
-            let count = ranges.pass.len().min(ranges.fail.len())
-                + usize::from(ranges.pass.len() != ranges.fail.len());
-            (0..count).map(move |offset| {
-                Both::new(|side| (ranges[side].start + offset, offset < ranges[side].len()))
-            })
+            let Both { pass, fail } = change.as_ref().map(|it| it.len());
+            for offset in 0..pass.min(fail) + usize::from(pass != fail) {
+                let row = change.as_ref().map(|it| it.start + offset);
+                let text = |side: Side| lines[side][change[side].clone()].get(offset).copied();
+                let position = |side: Side| {
+                    let before: usize = lines[side].iter().take(row[side]).map(|it| it.len()).sum();
+                    let calls = &readings[side].calls;
+                    let count = calls.partition_point(|&(read, _)| read <= before);
+                    calls[count.saturating_sub(1)].1.into()
+                };
+                found.extend((found.len() < MOST_LINES).then(|| InputDifference {
+                    subject: format!("line {} of {source}", row.fail + 1),
+                    values: excerpts(Both::new(text)),
+                    positions: Both::new(position),
+                }));
+            }
+            next = change.map(|it| it.end);
+        }
+        found
+    }
+
+    /// The next lines, from these on, that the other run lacks or has otherwise.
+    fn next_change(
+        &mut self,
+        lines: &Both<Vec<&[u8]>>,
+        from: Both<usize>,
+    ) -> Option<Both<Range<usize>>> {
+        let masked =
+            |side: Side, line: &[u8]| self.noise[side].masked(&line.escape_ascii().to_string());
+        let pairs = lines.pass[from.pass..].iter().zip(&lines.fail[from.fail..]);
+        let same =
+            pairs.take_while(|(a, b)| a == b || masked(Side::Pass, a) == masked(Side::Fail, b));
+        let same = same.count();
+        let windows = Both::new(|side| {
+            let window = lines[side][from[side] + same..]
+                .iter()
+                .take(limits::INPUT_LINES);
+            Vec::from_iter(window.map(|line| masked(side, line)))
         });
-        let difference = |row: Both<(usize, bool)>| {
-            let texts = Both::new(|side| {
-                lines[side]
-                    .get(row[side].0)
-                    .copied()
-                    .filter(|_| row[side].1)
-            });
-            let escaped = texts.map(|line| line.unwrap_or_default().escape_ascii().to_string());
-            let call = |side: Side| {
-                let offset: usize = lines[side]
-                    .iter()
-                    .take(row[side].0)
-                    .map(|line| line.len())
-                    .sum();
-                let calls = &readings[side].calls;
-                calls[calls
-                    .partition_point(|&(before, _)| before <= offset)
-                    .saturating_sub(1)]
-                .1
-            };
-            self.noise
-                .tells_apart(escaped.as_str())
-                .then(|| InputDifference {
-                    subject: format!("line {} of {source}", row.fail.0 + 1),
-                    values: excerpts(texts),
-                    positions: Both::new(|side| call(side).into()),
-                })
-        };
-        rows.filter_map(difference).take(MOST_LINES).collect()
+        let operations = capture_diff_slices(Algorithm::Myers, &windows.pass, &windows.fail);
+        let change = operations.iter().find(|it| it.tag() != DiffTag::Equal)?;
+        let ranges = Both::from([change.old_range(), change.new_range()]);
+        if ranges.pass.end.max(ranges.fail.end) == limits::INPUT_LINES {
+            (self.caveats)
+                .limit("two inputs differ for so long that their lines may be paired wrongly");
+        }
+        Some(Both::new(|side| {
+            let start = from[side] + same;
+            start + ranges[side].start..start + ranges[side].end
+        }))
     }
 }
 
@@ -257,12 +239,8 @@ fn start_of_character(text: &[u8], at: usize) -> usize {
 /// The parts of two lines around their first difference, quoted.
 fn excerpts(lines: Both<Option<&[u8]>>) -> Both<Option<String>> {
     let [pass, fail] = Side::ALL.map(|side| lines[side].unwrap_or_default());
-    let start = pass
-        .iter()
-        .zip(fail)
-        .take_while(|(a, b)| a == b)
-        .count()
-        .saturating_sub(BEFORE);
+    let same = pass.iter().zip(fail).take_while(|(a, b)| a == b).count();
+    let start = same.saturating_sub(BEFORE);
     let has_ends = pass.ends_with(b"\n") == fail.ends_with(b"\n");
     lines.map(|line| {
         let line = line?.strip_suffix(b"\n").filter(|_| has_ends).or(line)?;

@@ -33,28 +33,28 @@ impl Mention {
 
 impl Runs {
     pub(super) fn mentions(&self, place: &Place) -> Vec<Mention> {
-        let statement = self
-            .source(place)
-            .zip(place.line)
-            .map(|(text, line)| statement(&text, line));
-        mentions(&statement.unwrap_or_default())
+        let binaries = self.sessions.fail.binaries();
+        match (
+            place.file.as_ref().map(|it| binaries.source(it)),
+            place.line,
+        ) {
+            (Some(Ok(text)), Some(line)) => mentions(&statement(&text, line)),
+            _ => Vec::new(),
+        }
     }
 }
 
 /// A line, with those around it that it is one chain or one condition with.
 fn statement(text: &str, line: u32) -> String {
     let lines: Vec<_> = text.lines().map(str::trim).collect();
-    let goes_on = |index: usize| {
-        lines
-            .get(index)
-            .is_some_and(|line| [".", "&&", "||"].iter().any(|it| line.starts_with(it)))
+    let goes_on = |line: &&&str| [".", "&&", "||"].iter().any(|it| line.starts_with(it));
+    let Some((before, after)) = lines.split_at_checked(line.max(1) as usize) else {
+        return String::new();
     };
-    let index = line.saturating_sub(1) as usize;
-    let start = (0..=index).rfind(|&it| !goes_on(it)).unwrap_or(0);
-    let end = (index + 1..lines.len())
-        .find(|&it| !goes_on(it))
-        .unwrap_or(lines.len());
-    let code = lines.get(start..end).unwrap_or_default().iter();
+    let start = before.iter().rposition(|it| !goes_on(&it)).unwrap_or(0);
+    let code = before[start..]
+        .iter()
+        .chain(after.iter().take_while(goes_on));
     code.map(|line| {
         line.split_once("//")
             .filter(|(code, _)| !code.contains('"'))
@@ -66,14 +66,10 @@ fn statement(text: &str, line: u32) -> String {
 fn mentions(code: &str) -> Vec<Mention> {
     let mut found = Vec::<Mention>::new();
     // A signature only names the parameters. A body may follow it on the same line.
-    let is_signature = words(code)
-        .iter()
-        .take(4)
-        .any(|it| &code[it.clone()] == "fn");
-    let code = if is_signature {
-        code.split_once('{').map_or("", |it| it.1)
-    } else {
-        code
+    let is_signature = (words(code).into_iter().take(4)).any(|it| &code[it] == "fn");
+    let code = match is_signature {
+        true => code.split_once('{').map_or("", |it| it.1),
+        false => code,
     };
     // What a `let` binds has no value yet.
     let binding = code

@@ -18,7 +18,7 @@ pub use self::inputs::InputDifference;
 pub use self::prints::Row;
 pub use self::state::{StateDiff, Variable};
 pub use self::swaps::Swap;
-use crate::{Both, Caveat, Result, Runs, Side, Spot, caveats};
+use crate::{Both, Caveat, Result, Runs, Side, Spot};
 
 /// How two runs differ.
 #[derive(Clone, Debug, Default)]
@@ -74,33 +74,28 @@ impl Runs {
         let mut swaps = Vec::new();
         for process in 0..self.processes.len() {
             let alignment = self.alignment(process)?;
+            let stream = self.processes[process].fail;
             let own = failed_at
                 .as_ref()
-                .filter(|it| it.position.moment.stream == self.processes[process].fail);
+                .filter(|it| it.position.moment.stream == stream);
             let failure = own.and_then(|spot| alignment.last_by(spot.position.moment, spot.thread));
-            let shared: usize = alignment
-                .thread_pairs
-                .iter()
-                .map(|thread_pair| thread_pair.pairs.len())
-                .sum();
+            let shared: usize = alignment.thread_pairs.iter().map(|it| it.pairs.len()).sum();
             diff.shared += shared;
             for side in Side::ALL {
-                let count = alignment.trails[side].steps.len();
-                if let Some(first) =
-                    (0..count as u32).find(|&it| alignment.partner(side, it).is_none())
-                {
-                    diff.unshared[side]
-                        .get_or_insert((0, alignment.spot(side, first)))
-                        .0 += count - shared;
+                let count = alignment.traces[side].steps.len();
+                let first = (0..count as u32).find(|&it| alignment.partner(side, it).is_none());
+                if let Some(first) = first.map(|it| alignment.spot(side, it)) {
+                    diff.unshared[side].get_or_insert((0, first)).0 += count - shared;
                 }
             }
             let mut branches = self.branches(&alignment, failure)?;
-            if !alignment.muted.is_empty() {
+            if !alignment.filter.excluded.is_empty() {
                 let spans = Both::try_new(|side| self.enter(side, process))?;
-                let piece = self.trace_to_first_fork(spans)?;
+                let piece = self.align_to_first_fork(spans)?;
                 let first = self.branches(&piece, None)?;
                 if first.is_empty() && piece.is_partial() {
-                    diff.left_out.extend(alignment.muted.iter().cloned());
+                    diff.left_out
+                        .extend(alignment.filter.excluded.iter().cloned());
                 }
                 branches.retain(|branch| !first.iter().any(|it| it.at == branch.at));
                 branches.splice(0..0, first);
@@ -110,18 +105,16 @@ impl Runs {
         }
         // Threads never keep to one order. That is only news if something came of it.
         let is_same = diff.is_same();
-        diff.swaps = swaps
-            .into_iter()
-            .filter(|swap| !is_same || swap.seen.is_some())
-            .collect();
+        swaps.retain(|swap| !is_same || swap.seen.is_some());
+        diff.swaps = swaps;
         if let [(file, line), rest @ ..] = &diff.left_out[..] {
             let others = (!rest.is_empty()).then(|| format!(" and {} more", rest.len()));
-            self.caveats.push(caveats::limit(format_args!(
+            self.caveats.limit(format_args!(
                 "some lines ran too often to be compared in full: {}:{line}{}; \
                  a stretch, `TRACE@FROM..TO`, has fewer steps",
                 reprise_words::path(file),
                 others.unwrap_or_default(),
-            )));
+            ));
         }
         diff.caveats = self.take_caveats();
         Ok(diff)
@@ -130,15 +123,13 @@ impl Runs {
     fn output(&mut self) -> Result<Option<Both<Option<OutputLine>>>> {
         let mut lines = Both::try_new(|side| self.sessions[side].output())?;
         for side in Side::ALL {
-            lines[side].retain(|line| self.run(side).holds(line.moment) && !line.text.is_empty());
+            lines[side].retain(|line| self.runs[side].holds(line.moment) && !line.text.is_empty());
         }
         let count = lines.pass.len().max(lines.fail.len());
         let mut rows = (0..count).map(|index| Both::new(|side| lines[side].get(index)));
         let first = rows.find(|row| {
-            let texts = row
-                .transpose()
-                .map(|row| row.map(|line| line.text.as_str()));
-            texts.is_none_or(|texts| self.noise.tells_apart(texts))
+            let texts = row.map(|line| Some(line?.text.as_str())).transpose();
+            texts.is_none_or(|texts| self.noise.differs(texts))
         });
         Ok(first.map(|row| row.map(Option::<&OutputLine>::cloned)))
     }

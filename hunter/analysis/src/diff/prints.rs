@@ -8,14 +8,16 @@ use rustc_hash::FxHashMap;
 use crate::{Both, Error, Progress, Result, Runs, Side, Spot};
 
 /// A hit of a print point, and the one that corresponds to it in the other run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Row {
     /// The index of the print point.
     pub point: usize,
     /// At least one run has it.
+    #[serde(flatten)]
     pub hits: Both<Option<Hit>>,
     /// Whether one run lacks it, or the texts differ in more than addresses and the like.
+    #[serde(rename = "different")]
     pub is_different: bool,
 }
 
@@ -28,9 +30,8 @@ impl Runs {
         for (point, print) in points.iter().enumerate() {
             let hits = Both::try_new(|side| self.hits(side, print))?;
             for hits in self.pair_hits(hits)? {
-                let texts =
-                    Both::new(|side| hits[side].as_ref().map(|hit| hit.text.as_str())).transpose();
-                let is_different = texts.is_none_or(|texts| self.noise.tells_apart(texts));
+                let texts = hits.each_ref().map(|it| Some(&*it?.text)).transpose();
+                let is_different = texts.is_none_or(|texts| self.noise.differs(texts));
                 rows.push(Row {
                     point,
                     hits,
@@ -54,11 +55,10 @@ impl Runs {
     }
 
     /// The corresponding hits of a location. There is at least one pair.
-    pub(crate) fn meetings(&mut self, location: &Location) -> Result<Vec<Both<Spot>>> {
+    pub(crate) fn shared_hits(&mut self, location: &Location) -> Result<Vec<Both<Spot>>> {
         let rows = self.prints(&[PrintPoint::new(location.clone(), "", None)?])?;
-        let only = Side::ALL
-            .into_iter()
-            .find(|&side| rows.iter().any(|row| row.hits[side].is_some()));
+        let reaches = |&side: &Side| rows.iter().any(|row| row.hits[side].is_some());
+        let only = Side::ALL.into_iter().find(reaches);
         let spot = |hit: Hit| Spot {
             position: hit.position,
             thread: hit.thread,
@@ -69,63 +69,48 @@ impl Runs {
             },
         };
         let pairs = rows.into_iter().filter_map(|row| row.hits.transpose());
-        let meetings: Vec<_> = pairs.map(|hits| hits.map(spot)).collect();
-        match meetings.is_empty() {
+        let shared_hits: Vec<_> = pairs.map(|hits| hits.map(spot)).collect();
+        match shared_hits.is_empty() {
             true => Err(Error::Unreached {
                 location: location.clone(),
                 only,
             }),
-            false => Ok(meetings),
+            false => Ok(shared_hits),
         }
     }
 
-    /// Goes to one of [`Self::meetings`], and gives it with its function named.
-    pub(crate) fn meet(&mut self, meeting: &Both<Spot>) -> Result<Both<Spot>> {
-        self.goto(meeting)?;
+    /// Goes to one of [`Self::shared_hits`], and gives it with its function named.
+    pub(crate) fn goto_hit(&mut self, hit: &Both<Spot>) -> Result<Both<Spot>> {
+        self.goto(hit)?;
         Ok(Both::new(|side| {
-            let (mut spot, frames) = (meeting[side].clone(), self.sessions[side].frames());
-            let frame = frames
-                .iter()
-                .find(|it| it.place.file == spot.place.file)
-                .unwrap_or(&frames[0]);
-            (spot.place.function, spot.place.is_user) =
-                (frame.place.function.clone(), frame.place.is_user);
+            let (mut spot, frames) = (hit[side].clone(), self.sessions[side].frames());
+            let mut places = frames.iter().map(|frame| &frame.place);
+            let own = places
+                .find(|it| it.file == spot.place.file)
+                .unwrap_or(&frames[0].place);
+            (spot.place.function, spot.place.is_user) = (own.function.clone(), own.is_user);
             spot
         }))
     }
 
     fn hits(&mut self, side: Side, point: &PrintPoint) -> Result<Vec<Hit>> {
         self.report(Progress::Aligning)?;
-        let (run, session) = (self.run(side).clone(), &mut self.sessions[side]);
-        let (log, mut hits) = (
-            session.prepare_log(std::slice::from_ref(point), None)?,
-            Vec::new(),
-        );
+        let (run, session, mut hits) = (&self.runs[side], &mut self.sessions[side], Vec::new());
+        let log = session.prepare_log(std::slice::from_ref(point), None)?;
         session.run_log(log, |batch| {
-            hits.extend(
-                batch
-                    .iter()
-                    .filter(|hit| run.holds(hit.position.moment))
-                    .cloned(),
-            );
+            let within = batch.iter().filter(|hit| run.holds(hit.position.moment));
+            hits.extend(within.cloned());
             Ok::<_, debugger::Error>(())
         })?;
         Ok(hits)
     }
 
     fn pair_hits(&mut self, hits: Both<Vec<Hit>>) -> Result<Vec<Both<Option<Hit>>>> {
-        let passing: FxHashMap<_, _> = hits
-            .pass
-            .iter()
-            .map(|hit| hit.position.moment)
-            .zip(0..)
-            .collect();
+        let moments = hits.pass.iter().map(|hit| hit.position.moment);
+        let passing = FxHashMap::from_iter(moments.zip(0..));
         let mut partners = Vec::new();
         for hit in &hits.fail {
-            partners.push(
-                self.partner(hit)?
-                    .and_then(|moment| passing.get(&moment).copied()),
-            );
+            partners.push(self.partner(hit)?.and_then(|it| passing.get(&it).copied()));
         }
         if partners.iter().all(Option::is_none) {
             partners = (0..hits.fail.len()).map(Some).collect();
@@ -136,12 +121,8 @@ impl Runs {
             fail: Some(hit),
         };
         let mut pairs: Vec<_> = hits.fail.into_iter().zip(partners).map(pair).collect();
-        pairs.extend(
-            passing
-                .into_iter()
-                .flatten()
-                .map(|hit| [Some(hit), None].into()),
-        );
+        let rest = passing.into_iter().flatten();
+        pairs.extend(rest.map(|hit| Both::from([Some(hit), None])));
         Ok(pairs)
     }
 
@@ -152,11 +133,11 @@ impl Runs {
             return Ok(None);
         };
         let alignment = self.alignment(process)?;
-        let trail = &alignment.trails.fail;
-        let mut steps = (trail.step_from(moment)..trail.steps.len())
-            .take_while(|&it| trail.position(it).moment == moment);
+        let trace = &alignment.traces.fail;
+        let mut steps = (trace.step_from(moment)..trace.steps.len())
+            .take_while(|&it| trace.position(it).moment == moment);
         let step =
-            steps.find(|&it| trail.places[trail.steps[it].place as usize].line == Some(hit.line));
+            steps.find(|&it| trace.places[trace.steps[it].place as usize].line == Some(hit.line));
         Ok(step
             .and_then(|step| alignment.partner(Side::Fail, step as u32))
             .map(|it| alignment.moment(Side::Pass, it)))

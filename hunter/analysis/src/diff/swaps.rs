@@ -10,19 +10,21 @@ use reprise_abi::AddressRange;
 
 use super::Value;
 use crate::alignment::{Alignment, LastStep, ThreadPair};
-use crate::{Both, Progress, Result, Runs, Side, Spot, caveats, limits};
+use crate::{Both, Progress, Result, Runs, Side, Spot, limits};
 
 const MOST_SWAPS: usize = 3;
 /// When a line ran, in a run that ended before it could.
 const NEVER: u32 = u32::MAX;
 
 /// Two lines that ran in one order in the first run, and in the other in the second.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Swap {
     /// The line that came first in the first run. The second run may have ended before it.
+    #[serde(serialize_with = "crate::spot::in_either")]
     pub first: Both<Option<Spot>>,
     /// The line that came first in the second run. The first run may have ended before it.
+    #[serde(serialize_with = "crate::spot::in_either")]
     pub second: Both<Option<Spot>>,
     /// What both lines use, as one of them names it. Without it, they may be unrelated.
     pub shared: Option<String>,
@@ -38,6 +40,13 @@ struct Event {
     end: Both<u32>,
     /// Whether it calls none of the user's functions.
     is_leaf: bool,
+}
+
+impl Event {
+    /// Its step in one run, unless that ended first.
+    fn step(&self, side: Side) -> Option<u32> {
+        Some(self.start[side]).filter(|&step| step != NEVER)
+    }
 }
 
 type Clock = fn(&Event) -> Both<u32>;
@@ -61,7 +70,7 @@ struct Use {
 }
 
 impl Use {
-    fn meets(&self, other: &Self) -> bool {
+    fn overlaps(&self, other: &Self) -> bool {
         let is_path = self.text.starts_with('"')
             && self.text.contains(['/', '.'])
             && !self.text.contains(' ');
@@ -82,25 +91,21 @@ impl Runs {
         }
         let mut lines = displaced_lines(alignment, failure);
         if lines.len() > limits::DISPLACED_LINES {
-            self.caveats.push(caveats::limit(format_args!(
+            self.caveats.limit(format_args!(
                 "of {} lines that ran in another order, the {} nearest to the failure are looked into",
                 lines.len(),
                 limits::DISPLACED_LINES
-            )));
+            ));
             lines.truncate(limits::DISPLACED_LINES);
         }
-        Side::ALL
-            .into_iter()
-            .try_for_each(|side| self.find_uses(alignment, side, &mut lines))?;
+        Both::try_new(|side| self.find_uses(alignment, side, &mut lines))?;
         let is_on_the_way = |line: &Line, event: &Event| {
             failure
                 .is_some_and(|it| line.thread_pair == it.thread_pair && event.start.fail <= it.step)
         };
+        let pairs = lines.iter().flat_map(|a| lines.iter().map(move |b| (a, b)));
         let mut found = Vec::new();
-        for (first, second) in lines
-            .iter()
-            .flat_map(|first| lines.iter().map(move |second| (first, second)))
-        {
+        for (first, second) in pairs {
             let Some((clock, events)) = crossing(first, second) else {
                 continue;
             };
@@ -112,52 +117,36 @@ impl Runs {
             // With evidence, the earliest swap is the root of the others. Without, the nearest is
             // the best guess.
             let gap = events[1].start.pass.abs_diff(events[0].start.pass);
-            let tie = if shared.is_some() {
-                (time, gap)
-            } else {
-                (NEVER - time, gap)
-            };
-            let rank = (
-                Reverse((shared.is_some(), seen.is_some(), leads_on, leaves)),
-                clock,
-                tie,
-            );
-            let spots = |event: Event| {
-                Both::new(|side| {
-                    (event.start[side] != NEVER).then(|| alignment.spot(side, event.start[side]))
-                })
-            };
+            let order = if shared.is_some() { time } else { NEVER - time };
+            let evidence = (shared.is_some(), seen.is_some(), leads_on, leaves);
+            let spots =
+                |event: Event| Both::new(|side| Some(alignment.spot(side, event.step(side)?)));
             let swap = Swap {
                 first: spots(events[0]),
                 second: spots(events[1]),
                 shared,
                 seen,
             };
+            let (a, b) = (first.thread_pair, second.thread_pair);
             found.push((
-                rank,
-                [
-                    first.thread_pair.min(second.thread_pair),
-                    first.thread_pair.max(second.thread_pair),
-                ],
-                swap,
+                (Reverse(evidence), clock, order, gap),
+                ([a.min(b), a.max(b)], swap),
             ));
         }
-        found.sort_by_key(|(rank, ..)| *rank);
-        Ok(best(
-            found
-                .into_iter()
-                .map(|(_, thread_pairs, swap)| (thread_pairs, swap)),
-        ))
+        found.sort_by_key(|(rank, _)| *rank);
+        let best = best(found.into_iter().map(|(_, swap)| swap));
+        let is_busy = |line: &Line| line.events.len() > limits::DISPLACED_HITS;
+        if lines.iter().any(is_busy) && best.iter().all(|swap| swap.seen.is_none()) {
+            (self.caveats)
+                .limit("of the busiest lines, only the first hits were checked for another order");
+        }
+        Ok(best)
     }
 
     fn find_uses(&mut self, alignment: &Alignment, side: Side, lines: &mut [Line]) -> Result<()> {
         lines.sort_by_key(|line| line.sample.map(|event| event.start[side]));
         for line in lines {
-            let Some(step) = line
-                .sample
-                .map(|event| event.start[side])
-                .filter(|&it| it != NEVER)
-            else {
+            let Some(step) = line.sample.and_then(|event| event.step(side)) else {
                 continue;
             };
             let spot = alignment.spot(side, step);
@@ -187,19 +176,14 @@ impl Runs {
         let mut shared = None;
         for (own, other) in [(lines[1], lines[0]), (lines[0], lines[1])] {
             for side in Side::ALL {
-                for used in own.uses[side]
-                    .iter()
-                    .filter(|it| other.uses[side].iter().any(|other| it.meets(other)))
-                {
-                    let text = |side: Side| {
-                        own.uses[side]
-                            .iter()
-                            .find(|it| it.expression == used.expression)
-                            .map(|it| it.text.clone())
+                let is_shared = |own: &&Use| other.uses[side].iter().any(|it| own.overlaps(it));
+                for used in own.uses[side].iter().filter(is_shared) {
+                    let text = |uses: &Vec<Use>| {
+                        let same = uses.iter().find(|it| it.expression == used.expression);
+                        Some(same?.text.clone())
                     };
-                    let value = Both::new(text)
-                        .transpose()
-                        .map(|texts| self.value(&used.expression, texts));
+                    let texts = own.uses.as_ref().map(text).transpose();
+                    let value = texts.map(|texts| self.value(&used.expression, texts));
                     if let Some(value) = value.filter(|value| value.is_different) {
                         return Some((used.expression.clone(), Some(value)));
                     }
@@ -221,10 +205,7 @@ fn best(ranked: impl Iterator<Item = ([usize; 2], Swap)>) -> Vec<Swap> {
         if kept.len() == MOST_SWAPS || !kept.first().is_none_or(is_as_good) {
             break;
         }
-        if !kept
-            .iter()
-            .any(|(others, other)| *others == thread_pairs || other.shared == swap.shared)
-        {
+        if !(kept.iter()).any(|it| it.0 == thread_pairs || it.1.shared == swap.shared) {
             kept.push((thread_pairs, swap));
         }
     }
@@ -233,29 +214,16 @@ fn best(ranked: impl Iterator<Item = ([usize; 2], Swap)>) -> Vec<Swap> {
 
 /// The first hits of two lines of which `first`'s came first in the passing run only, and by which clock.
 fn crossing(first: &Line, second: &Line) -> Option<(usize, [Event; 2])> {
-    /// Lines that cross at all mostly do so soon after they are first displaced.
-    const MOST_TRIED: usize = 1 << 10;
-    let from = first
-        .sample
-        .filter(|_| first.thread_pair != second.thread_pair)?
-        .start;
-    let skipped = first
-        .events
-        .partition_point(|it| (it.start.pass, it.start.fail) < (from.pass, from.fail));
+    let key = |event: &Event| (event.start.pass, event.start.fail);
+    let sample = (first.sample).filter(|_| first.thread_pair != second.thread_pair)?;
+    let skipped = first.events.partition_point(|it| key(it) < key(&sample));
     CLOCKS.iter().enumerate().find_map(|(index, clock)| {
-        first.events[skipped..]
-            .iter()
-            .take(MOST_TRIED)
-            .find_map(|early| {
-                let next = second
-                    .events
-                    .partition_point(|it| clock(it).pass <= clock(early).pass);
-                let late = second
-                    .events
-                    .get(next)
-                    .filter(|it| clock(it).fail < clock(early).fail)?;
-                Some((index, [*early, *late]))
-            })
+        let mut tried = first.events[skipped..].iter().take(limits::DISPLACED_HITS);
+        tried.find_map(|early| {
+            let next = (second.events).partition_point(|it| clock(it).pass <= clock(early).pass);
+            let late = second.events.get(next)?;
+            (clock(late).fail < clock(early).fail).then_some((index, [*early, *late]))
+        })
     })
 }
 
@@ -266,20 +234,18 @@ fn events(alignment: &Alignment, thread_pair: &ThreadPair, has_failed: bool) -> 
         let steps = &thread_pair.steps[side];
         &steps[last.map_or(0, |last| steps.partition_point(|&it| it <= last[side]))..]
     });
-    let cut = Side::ALL
-        .into_iter()
-        .filter(|&side| tails[side.other()].is_empty() && !has_failed);
-    let lone = cut.flat_map(|side| {
-        tails[side]
-            .iter()
-            .map(move |&step| Both::new(|it| if it == side { step } else { NEVER }))
-    });
+    let mut starts = thread_pair.pairs.clone();
+    for side in Side::ALL {
+        if tails[side.other()].is_empty() && !has_failed {
+            let alone = |&step| Both::new(|it| if it == side { step } else { NEVER });
+            starts.extend(tails[side].iter().map(alone));
+        }
+    }
     let event = |start: Both<u32>| {
         let next = Both::new(|side| {
             let steps = &thread_pair.steps[side];
-            steps
-                .get(steps.partition_point(|&it| it <= start[side]))
-                .copied()
+            let index = steps.partition_point(|&it| it <= start[side]);
+            steps.get(index).copied()
         });
         let calls = |side: Side| {
             next[side].is_some_and(|it| {
@@ -292,38 +258,20 @@ fn events(alignment: &Alignment, thread_pair: &ThreadPair, has_failed: bool) -> 
             start,
         }
     };
-    thread_pair
-        .pairs
-        .iter()
-        .copied()
-        .chain(lone)
-        .map(event)
-        .collect()
+    starts.into_iter().map(event).collect()
 }
 
 /// The lines that have changed places with any other.
 fn displaced_lines(alignment: &Alignment, failure: Option<LastStep>) -> Vec<Line> {
     let (mut lines, mut all) = (BTreeMap::<(usize, u32), Line>::new(), Vec::new());
     for (index, thread_pair) in alignment.thread_pairs.iter().enumerate() {
-        for event in events(
-            alignment,
-            thread_pair,
-            failure.is_some_and(|it| it.thread_pair == index),
-        ) {
-            let side = if event.start.pass == NEVER {
-                Side::Fail
-            } else {
-                Side::Pass
-            };
+        let has_failed = failure.is_some_and(|it| it.thread_pair == index);
+        for event in events(alignment, thread_pair, has_failed) {
+            let side = event.step(Side::Pass).map_or(Side::Fail, |_| Side::Pass);
             let key = (index, alignment.line_hit(side, event.start[side]).line);
-            lines
-                .entry(key)
-                .or_insert_with(|| Line {
-                    thread_pair: index,
-                    ..Line::default()
-                })
-                .events
-                .push(event);
+            let line = lines.entry(key).or_default();
+            line.thread_pair = index;
+            line.events.push(event);
             all.push((key, event));
         }
     }
@@ -336,24 +284,15 @@ fn displaced_lines(alignment: &Alignment, failure: Option<LastStep>) -> Vec<Line
         let mut latest_before = 0;
         for ((key, event), &earliest_after) in all.iter().zip(&earliest_after[1..]) {
             let time = clock(event).fail;
-            if let Some(line) = lines
-                .get_mut(key)
-                .filter(|_| latest_before > time || earliest_after < time)
-            {
-                line.sample.get_or_insert(*event);
+            if latest_before > time || earliest_after < time {
+                lines.entry(*key).or_default().sample.get_or_insert(*event);
             }
             latest_before = latest_before.max(time);
         }
     }
-    let mut lines: Vec<_> = lines
-        .into_values()
-        .filter(|line| line.sample.is_some())
-        .collect();
-    let end = alignment.trails.fail.steps.len() as u32;
+    let mut lines = Vec::from_iter(lines.into_values().filter(|line| line.sample.is_some()));
+    let end = alignment.traces.fail.steps.len() as u32;
     let anchor = failure.map_or(0, |it| it.step);
-    lines.sort_by_key(|line| {
-        line.sample
-            .map(|event| event.start.fail.min(end).abs_diff(anchor))
-    });
+    lines.sort_by_key(|line| Some(line.sample?.start.fail.min(end).abs_diff(anchor)));
     lines
 }

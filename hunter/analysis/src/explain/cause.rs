@@ -10,20 +10,19 @@ use std::time::Instant;
 
 use reprise_abi::Address;
 use reprise_debugger::Failure;
-use reprise_debugger::state::{Laboratory, Trial};
+use reprise_debugger::state::{Experiment, ExperimentRunner};
 use reprise_statediff::Differences;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tally;
 use super::cause_search::CauseSearch;
-use super::judge::{Oracle, Resemblance};
+use super::oracle::{Oracle, Resemblance};
 use crate::delta::{self, Outcome};
-use crate::{Both, Progress, Result, Spot, Variable, limits};
+use crate::limits::{self, Caveats};
+use crate::{Both, Progress, Result, Spot, Variable};
 
 /// Up to this many values are each tried alone.
 const FEW: usize = 16;
-/// A cause of more parts than this explains nothing.
-const MOST_PARTS: usize = 8;
 
 pub struct Cause {
     pub at: Both<Spot>,
@@ -43,10 +42,10 @@ pub struct Part {
 impl Part {
     /// Whether the two are one variable. A callee may know it by another name.
     pub fn is_same(&self, other: &Self) -> bool {
-        let is_namesake = self.variable.expression == other.variable.expression;
+        let has_same_name = self.variable.expression == other.variable.expression;
         let is_alias = self.address.is_some() && self.address == other.address;
-        is_namesake && self.variable.function == other.variable.function
-            || self.kin == other.kin && (is_namesake || is_alias)
+        has_same_name && self.variable.function == other.variable.function
+            || self.kin == other.kin && (has_same_name || is_alias)
     }
 }
 
@@ -56,59 +55,47 @@ impl Cause {
     }
 
     pub fn includes(&self, other: &Self) -> bool {
-        other
-            .parts
-            .iter()
-            .all(|part| self.parts.iter().any(|own| own.is_same(part)))
+        (other.parts.iter()).all(|part| self.parts.iter().any(|own| own.is_same(part)))
     }
 }
 
 impl CauseSearch<'_> {
-    pub(super) fn cause_at(&mut self, at: &Both<Spot>, is_strict: bool) -> Result<Option<Cause>> {
+    pub(super) fn cause_at(&mut self, at: &Both<Spot>) -> Result<Option<Cause>> {
         self.runs.goto(at)?;
-        let differences = self
-            .runs
-            .sessions
-            .pass
-            .differences(&self.runs.sessions.fail);
+        let differences = (self.runs.sessions.pass).differences(&self.runs.sessions.fail);
         let applicable = (0..differences.all.len()).filter(|&it| differences.all[it].is_applicable);
-        let (telling, incidental): (Vec<_>, Vec<_>) =
-            applicable.partition(|&it| self.runs.is_telling(&differences.all[it]));
+        let (meaningful, incidental): (Vec<_>, Vec<_>) =
+            applicable.partition(|&it| self.runs.is_meaningful(&differences.all[it]));
         self.tally.places += 1;
-        self.tally.has_partial_state |= differences.is_partial;
-        self.tally.different += usize::from(telling.len() + incidental.len() > 0);
+        if differences.is_partial {
+            self.runs.caveats.limit(limits::LARGE_STATE);
+        }
+        self.tally.different += usize::from(meaningful.len() + incidental.len() > 0);
 
-        let oracle = self
-            .judge
-            .oracle(at.fail.position.moment, &differences, is_strict);
+        let now = at.as_ref().map(|spot| spot.position.moment);
+        let oracle = self.target.oracle(now.fail, &differences, self.is_strict);
+        let earlier = self.causes.iter().flat_map(|it| &it.parts);
         let Both { pass, fail } = &mut self.runs.sessions;
         let report = |count| (self.runs.progress)(Progress::Experimenting(&at.fail.place, count));
         let mut experiments = Experiments {
-            ticks: oracle.ticks(
-                pass.last_moment()
-                    .ticks
-                    .since(at.pass.position.moment.ticks),
-            ),
-            laboratory: Laboratory::new(pass, fail, &differences, &self.tripwires),
+            ticks: oracle.ticks(pass.last_moment().ticks.since(now.pass.ticks)),
+            runner: ExperimentRunner::new(pass, fail, &differences, &self.panic_probes),
             differences: &differences,
             oracle,
             deadline: self.deadline,
             tally: &mut self.tally,
             report: &report,
-            suspected: self
-                .causes
-                .iter()
-                .flat_map(|it| &it.parts)
-                .map(|it| it.kin)
-                .collect(),
+            caveats: &mut self.runs.caveats,
+            suspected: earlier.map(|it| it.kin).collect(),
             known: FxHashMap::default(),
         };
-        let Some(found) = experiments
-            .isolate(&telling, &incidental)?
-            .filter(|it| it.len() <= MOST_PARTS)
-        else {
+        let Some(found) = experiments.isolate(&meaningful, &incidental)? else {
             return Ok(None);
         };
+        if found.len() > limits::CAUSE_PARTS {
+            (experiments.caveats).limit("at some place the cause had too many parts to be shown");
+            return Ok(None);
+        }
         let part = |index: usize| Part {
             variable: Variable::from(&differences.all[index]),
             address: differences.address_of(index),
@@ -124,57 +111,62 @@ impl CauseSearch<'_> {
 
 /// The experiments at one place. Differences are known by their indexes.
 struct Experiments<'a> {
-    laboratory: Laboratory<'a>,
+    runner: ExperimentRunner<'a>,
     differences: &'a Differences,
     oracle: Oracle<'a>,
     ticks: u64,
     deadline: Option<Instant>,
     tally: &'a mut Tally,
+    caveats: &'a mut Caveats,
     report: &'a dyn Fn(usize),
-    /// The kins of the causes at other places.
+    /// The values, by [`Part::kin`], that are the cause at other places.
     suspected: FxHashSet<u64>,
     /// What came of each set, and how much that resembles the failing run.
     known: FxHashMap<Vec<usize>, (Outcome, Resemblance)>,
 }
 
 impl Experiments<'_> {
-    fn isolate(&mut self, telling: &[usize], incidental: &[usize]) -> Result<Option<Vec<usize>>> {
-        let (all, mut is_doubtful) = ([telling, incidental].concat(), false);
+    fn isolate(
+        &mut self,
+        meaningful: &[usize],
+        incidental: &[usize],
+    ) -> Result<Option<Vec<usize>>> {
+        let (all, mut is_doubtful) = ([meaningful, incidental].concat(), false);
         let function = |index: usize| &self.differences.all[index].function;
-        let innermost = telling
-            .chunk_by(|&a, &b| function(a) == function(b))
-            .next()
-            .unwrap_or_default();
+        let mut frames = meaningful.chunk_by(|&a, &b| function(a) == function(b));
+        let innermost = frames.next().unwrap_or_default();
         let mut found = None;
-        for (suspects, is_last_resort) in [(telling, false), (&all[..], false), (innermost, true)] {
+        for (suspects, is_last_resort) in
+            [(meaningful, false), (&all[..], false), (innermost, true)]
+        {
             if found.is_none() && !suspects.is_empty() && (is_doubtful || !is_last_resort) {
                 match self.test(suspects)?.0 {
                     Outcome::Fail => found = Some(self.narrow(suspects)?),
-                    Outcome::Unresolved => is_doubtful |= suspects == telling,
+                    Outcome::Unresolved => is_doubtful |= suspects == meaningful,
                     Outcome::Pass => {}
                 }
             }
         }
         // One difference that cannot be carried over spoils every set that it is in.
         if found.is_none() && is_doubtful {
-            let kins = self.kins(telling);
-            let best = self.best_alone(&kins[..kins.len().min(FEW)])?;
+            let groups = self.groups(meaningful);
+            let best = self.best_alone(&groups[..groups.len().min(FEW)])?;
             found = best.map(|kin| self.trim(&kin)).transpose()?;
         }
         // A what-if of several threads may fail by its schedule alone.
-        let is_sound = found.is_some() && self.try_out(&[])?.0 != Outcome::Fail;
+        let is_sound = found.is_some() && self.run(&[])?.0 != Outcome::Fail;
         Ok(found.filter(|_| is_sound))
     }
 
     /// Makes a failing set minimal.
     fn narrow(&mut self, suspects: &[usize]) -> Result<Vec<usize>> {
-        let kins = self.kins(suspects);
-        let mut candidates = kins.clone();
-        if kins.len() > FEW {
+        let groups = self.groups(suspects);
+        let mut candidates = groups.clone();
+        if groups.len() > FEW {
             candidates.retain(|kin| self.suspected.contains(&self.differences.all[kin[0]].kin));
         }
-        if kins.len() > FEW || self.best_alone(&candidates)?.is_none() {
-            let least = delta::minimize(&kins, |some| self.test(&some.concat()).map(|it| it.0))?;
+        if groups.len() > FEW || self.best_alone(&candidates)?.is_none() {
+            let least = delta::minimize(&groups, |some| self.test(&some.concat()).map(|it| it.0))?;
             // One value is a better cause than several that are as telling.
             match least.len() {
                 1 => candidates.insert(0, least.concat()),
@@ -196,21 +188,20 @@ impl Experiments<'_> {
     }
 
     /// Groups the copies of each value.
-    fn kins(&self, suspects: &[usize]) -> Vec<Vec<usize>> {
-        let (mut kins, mut places) = (Vec::<Vec<usize>>::new(), FxHashMap::default());
+    fn groups(&self, suspects: &[usize]) -> Vec<Vec<usize>> {
+        let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), FxHashMap::default());
         for &index in suspects {
-            let place = *places
-                .entry(self.differences.all[index].kin)
-                .or_insert(kins.len());
-            kins.resize(kins.len().max(place + 1), Vec::new());
-            kins[place].push(index);
+            let kin = self.differences.all[index].kin;
+            let place = *places.entry(kin).or_insert(groups.len());
+            groups.resize(groups.len().max(place + 1), Vec::new());
+            groups[place].push(index);
         }
-        kins
+        groups
     }
 
-    fn best_alone(&mut self, kins: &[Vec<usize>]) -> Result<Option<Vec<usize>>> {
+    fn best_alone(&mut self, groups: &[Vec<usize>]) -> Result<Option<Vec<usize>>> {
         let mut best = None;
-        for kin in kins {
+        for kin in groups {
             if let (Outcome::Fail, resemblance) = self.test(kin)?
                 && best.is_none_or(|(_, most)| resemblance.total() > most)
             {
@@ -227,45 +218,46 @@ impl Experiments<'_> {
             return Ok(known);
         }
         let is_over_limit = self.known.len() >= limits::EXPERIMENTS;
-        self.tally.is_out_of_experiments |= is_over_limit;
+        if is_over_limit {
+            (self.caveats).limit("some place had more differences than there were experiments for");
+        }
         if !self.tally.has_time(self.deadline) || is_over_limit {
             return Ok((Outcome::Unresolved, Resemblance::default()));
         }
-        let result = self.try_out(&chosen)?;
+        let result = self.run(&chosen)?;
         self.known.insert(chosen, result);
         Ok(result)
     }
 
-    fn try_out(&mut self, chosen: &[usize]) -> Result<(Outcome, Resemblance)> {
+    fn run(&mut self, chosen: &[usize]) -> Result<(Outcome, Resemblance)> {
         let (oracle, tally, started) = (&self.oracle, &mut *self.tally, Instant::now());
         (self.report)(tally.experiments());
-        let Some(trial) = self
-            .laboratory
-            .run(chosen, self.ticks, |panic| oracle.is_alike(panic))?
-        else {
+        let is_final = |panic: &_| oracle.is_alike(panic);
+        let Some(experiment) = self.runner.run(chosen, self.ticks, is_final)? else {
             return Ok((Outcome::Unresolved, Resemblance::default()));
         };
         tally.elapsed += started.elapsed();
-        let outcome = oracle.outcome(&trial);
+        let outcome = oracle.outcome(&experiment);
         match outcome {
             Outcome::Pass => tally.passed += 1,
             Outcome::Fail => tally.failed += 1,
             Outcome::Unresolved => {
                 tally.unresolved += 1;
-                tally.obstacle.get_or_insert_with(|| describe(&trial));
+                tally.obstacle.get_or_insert_with(|| describe(&experiment));
             }
         }
-        Ok((outcome, oracle.resemblance(&trial)))
+        Ok((outcome, oracle.resemblance(&experiment)))
     }
 }
 
-fn describe(trial: &Trial) -> String {
-    match (trial.symptoms.first().map(|it| &it.failure), &trial.fate) {
+fn describe(experiment: &Experiment) -> String {
+    match (
+        experiment.symptoms.first().map(|it| &it.failure),
+        &experiment.fate,
+    ) {
         (Some(Failure::Panic(Some(message))), _) => {
-            format!(
-                "it panicked with {:?}",
-                message.lines().next().unwrap_or_default()
-            )
+            let first = message.lines().next().unwrap_or_default();
+            format!("it panicked with {first:?}")
         }
         (Some(Failure::Panic(None)), _) => "it panicked elsewhere".into(),
         (_, Some(fate)) => fate.to_string(),

@@ -3,15 +3,14 @@
 use std::time::Instant;
 
 use reprise_abi::Moment;
-use reprise_debugger::state::Tripwires;
+use reprise_debugger::state::{PanicProbes, Span};
 use reprise_symbols::Location;
 
 use super::cause::Cause;
 use super::chain::{self, Chain};
-use super::judge::Judge;
+use super::oracle::Target;
 use super::{Tally, search};
 use crate::alignment::Alignment;
-use crate::trails::Span;
 use crate::{Both, Result, Runs, Side, Spot};
 
 /// A chain of no more links than this is followed into libraries and other threads.
@@ -20,8 +19,10 @@ const SHORT_CHAIN: usize = 4;
 /// A search that is under way.
 pub struct CauseSearch<'a> {
     pub runs: &'a mut Runs,
-    pub judge: Judge,
-    pub tripwires: Tripwires,
+    pub target: Target,
+    pub panic_probes: PanicProbes,
+    /// Whether an experiment's message must have the words of the real one.
+    pub is_strict: bool,
     pub deadline: Option<Instant>,
     pub tally: Tally,
     /// In the order in which they were found.
@@ -31,20 +32,20 @@ pub struct CauseSearch<'a> {
 impl CauseSearch<'_> {
     /// Tries each location's last hit before the failure, and if that gives nothing, its first.
     pub fn at(&mut self, locations: &[Location], end: Moment) -> Result<Chain> {
-        let all: Result<Vec<_>> = locations.iter().map(|it| self.runs.meetings(it)).collect();
-        for mut meetings in all? {
-            meetings.retain(|it| {
+        let all: Result<Vec<_>> = locations
+            .iter()
+            .map(|it| self.runs.shared_hits(it))
+            .collect();
+        for mut shared_hits in all? {
+            shared_hits.retain(|it| {
                 it.fail.position.moment.stream == end.stream && it.fail.position.moment <= end
             });
-            let ends = meetings
-                .last()
-                .into_iter()
-                .chain(meetings.first().filter(|_| meetings.len() > 1));
-            'location: for meeting in ends {
-                let at = self.runs.meet(meeting)?;
+            let first = shared_hits.first().filter(|_| shared_hits.len() > 1);
+            'location: for hit in shared_hits.last().into_iter().chain(first) {
+                let at = self.runs.goto_hit(hit)?;
                 for is_strict in [true, false] {
-                    if (is_strict || self.judge.was_picky())
-                        && let Some(cause) = self.cause_at(&at, is_strict)?
+                    if self.set_strict(is_strict)
+                        && let Some(cause) = self.cause_at(&at)?
                     {
                         self.causes.push(cause);
                         break 'location;
@@ -57,82 +58,64 @@ impl CauseSearch<'_> {
 
     pub fn everywhere(&mut self, process: usize, failed_at: &Spot) -> Result<Chain> {
         let (alignment, end) = (self.runs.alignment(process)?, failed_at.position.moment);
-        let own = alignment
-            .last_by(end, failed_at.thread)
-            .map(|last| last.thread_pair);
+        let own = (alignment.last_by(end, failed_at.thread)).map(|last| last.thread_pair);
         let own = own.filter(|&thread_pair| !alignment.thread_pairs[thread_pair].pairs.is_empty());
+        if !alignment.filter.excluded.is_empty() {
+            (self.runs.caveats).limit("some lines ran too often to be searched for a cause");
+        }
         let pairs = pairs_before(&alignment, own, end);
         for is_strict in [true, false] {
-            if self.causes.is_empty() && (is_strict || self.judge.was_picky()) {
-                self.search(&alignment, &pairs, is_strict)?;
-                self.look_aside(&alignment, own, end, is_strict)?;
-                self.look_closer(
-                    pairs.last().map(|&last| alignment.spots(last)),
-                    end,
-                    is_strict,
-                )?;
+            if self.causes.is_empty() && self.set_strict(is_strict) {
+                self.search(&alignment, &pairs)?;
+                self.search_other_threads(&alignment, own, end)?;
+                let last = pairs.last().map(|&last| alignment.spots(last));
+                self.search_gaps(last, end)?;
             }
         }
         Ok(chain::of_transitions(&mut self.causes))
     }
 
-    fn search(
-        &mut self,
-        alignment: &Alignment,
-        pairs: &[Both<u32>],
-        is_strict: bool,
-    ) -> Result<()> {
+    fn search(&mut self, alignment: &Alignment, pairs: &[Both<u32>]) -> Result<()> {
         let probe = |index: usize| match self.has_time() {
-            true => self.cause_at(&alignment.spots(pairs[index]), is_strict),
+            true => self.cause_at(&alignment.spots(pairs[index])),
             false => Ok(None),
         };
         let (found, is_finished) = search::transitions(pairs.len(), probe, Cause::is_same)?;
-        self.tally.is_out_of_places |= !is_finished;
+        if !is_finished {
+            let text = "the search stopped before it had narrowed each transition down to a line";
+            self.runs.caveats.limit(text);
+        }
         self.causes.extend(found);
         Ok(())
     }
 
     /// What the failing thread was handed may have gone wrong in another. So those are searched
     /// too, up to its first cause.
-    fn look_aside(
+    fn search_other_threads(
         &mut self,
         alignment: &Alignment,
         own: Option<usize>,
         end: Moment,
-        is_strict: bool,
     ) -> Result<()> {
         let Some(own) = own else {
             return Ok(());
         };
         let moments = self.causes.iter().map(|it| it.at.fail.position.moment);
         let mut pairs = pairs_before(alignment, None, moments.min().unwrap_or(end));
-        pairs.retain(|pair| {
-            alignment.thread_pairs[own]
-                .steps
-                .fail
-                .binary_search(&pair.fail)
-                .is_err()
-        });
-        self.search(alignment, &pairs, is_strict)
+        let steps = &alignment.thread_pairs[own].steps.fail;
+        pairs.retain(|pair| steps.binary_search(&pair.fail).is_err());
+        self.search(alignment, &pairs)
     }
 
     /// A short chain hides its steps in calls to libraries, or in what other threads do meanwhile.
     /// So each of its gaps is searched again, with their lines too.
-    fn look_closer(
-        &mut self,
-        last: Option<Both<Spot>>,
-        end: Moment,
-        is_strict: bool,
-    ) -> Result<()> {
+    fn search_gaps(&mut self, last: Option<Both<Spot>>, end: Moment) -> Result<()> {
         let chain = chain::of_transitions(&mut self.causes);
         if chain.links.len() > SHORT_CHAIN {
             return Ok(());
         }
         let moments = |spots: &Both<Spot>| Both::new(|side| spots[side].position.moment);
-        let ends = Both {
-            pass: self.runs.sessions.pass.last_moment(),
-            fail: end,
-        };
+        let ends = Both::from([self.runs.sessions.pass.last_moment(), end]);
         let to_the_end = chain.last.or(last).map(|last| [moments(&last), ends]);
         let transitions = chain
             .links
@@ -144,13 +127,19 @@ impl CauseSearch<'_> {
                     after: from[side],
                     until: to[side],
                 });
-                let alignment = self.runs.trace_out(spans, true)?;
+                let alignment = self.runs.align_spans(spans, true)?;
                 let mut pairs = pairs_before(&alignment, None, end);
                 pairs.retain(|pair| alignment.moment(Side::Fail, pair.fail) < to.fail);
-                self.search(&alignment, &pairs, is_strict)?;
+                self.search(&alignment, &pairs)?;
             }
         }
         Ok(())
+    }
+
+    /// Says whether to search so. A lenient search is of use only if a strict one has rejected something.
+    fn set_strict(&mut self, is_strict: bool) -> bool {
+        self.is_strict = is_strict;
+        is_strict || self.target.has_rejected_wording.get()
     }
 
     fn has_time(&mut self) -> bool {
@@ -162,10 +151,7 @@ impl CauseSearch<'_> {
 fn pairs_before(alignment: &Alignment, only: Option<usize>, end: Moment) -> Vec<Both<u32>> {
     let thread_pairs = alignment.thread_pairs.iter().enumerate();
     let thread_pairs = thread_pairs.filter(|&(index, _)| only.is_none_or(|only| only == index));
-    let mut pairs: Vec<_> = thread_pairs
-        .flat_map(|(_, thread_pair)| &thread_pair.pairs)
-        .copied()
-        .collect();
+    let mut pairs = Vec::from_iter(thread_pairs.flat_map(|(_, it)| &it.pairs).copied());
     pairs.retain(|pair| alignment.moment(Side::Fail, pair.fail) <= end);
     pairs.sort_by_key(|pair| pair.fail);
     pairs

@@ -1,14 +1,12 @@
 //! Makes a chain that a person can read out of the causes at many places.
 
+use reprise_runtimes::stdlib;
 use reprise_symbols::Place;
 use rustc_hash::FxHashSet;
 
 use super::Link;
 use super::cause::Cause;
-use crate::{Both, Spot};
-
-/// Of a longer chain, the middle is left out, and first what lies in libraries.
-const MOST_LINKS: usize = 10;
+use crate::{Both, Spot, limits};
 
 pub struct Chain {
     pub links: Vec<Link>,
@@ -23,22 +21,19 @@ struct LinkSpan<'a> {
     last: &'a Cause,
 }
 
+impl<'a> From<&'a Cause> for LinkSpan<'a> {
+    fn from(first: &'a Cause) -> Self {
+        Self { first, last: first }
+    }
+}
+
 /// A link for each cause.
 pub fn of_each(causes: &mut [Cause]) -> Chain {
     causes.sort_by_key(|cause| cause.at.fail.position.moment);
-    linked(
-        causes
-            .iter()
-            .map(|it| LinkSpan {
-                first: it,
-                last: it,
-            })
-            .collect(),
-        0,
-    )
+    linked(causes.iter().map(LinkSpan::from).collect(), 0)
 }
 
-/// A link for each cause that is new, and that adds to the story.
+/// A link for each cause that is no repeat of an earlier one.
 pub fn of_transitions(causes: &mut [Cause]) -> Chain {
     causes.sort_by_key(|cause| cause.at.fail.position.moment);
     let all = causes.chunk_by(Cause::is_same).count();
@@ -46,38 +41,28 @@ pub fn of_transitions(causes: &mut [Cause]) -> Chain {
     let (mut spans, mut seen) = (Vec::<LinkSpan<'_>>::new(), FxHashSet::default());
     for cause in causes.iter().filter(|it| !(has_others && is_in_std(it))) {
         // An old cause is enough for as long as it is around, and so turns up between the new ones.
-        if let Some(index) = spans
-            .iter()
-            .rposition(|it| repeats(cause, it.first) || repeats(cause, it.last))
-        {
+        let is_repeat = |it: &LinkSpan<'_>| repeats(cause, it.first) || repeats(cause, it.last);
+        if let Some(index) = spans.iter().rposition(is_repeat) {
             if let [only] = &mut spans[index..] {
                 only.last = cause;
             }
             continue;
         }
         // A library has many positions and counts that lead to much the same error, if upset.
-        let is_astray = !cause.at.fail.place.is_user
+        let is_less_alike = !cause.at.fail.place.is_user
             && spans.iter().any(|it| it.first.likeness > cause.likeness);
         // A loop hands the cause round the same variables again and again.
-        let names = cause.parts.iter().map(|it| {
-            it.variable
-                .expression
-                .replace(|c: char| c.is_ascii_digit(), "")
-        });
+        let names = cause.parts.iter().map(|it| &it.variable.expression);
+        let names = names.map(|it| it.replace(|c: char| c.is_ascii_digit(), ""));
         let Place { file, line, .. } = &cause.at.fail.place;
-        if !is_astray && seen.insert((file, line, names.collect::<Vec<_>>())) {
-            spans.push(LinkSpan {
-                first: cause,
-                last: cause,
-            });
+        if !is_less_alike && seen.insert((file, line, names.collect::<Vec<_>>())) {
+            spans.push(cause.into());
         }
     }
-    while spans.len() > MOST_LINKS {
+    while spans.len() > limits::LINKS {
         let worth = |&index: &usize| {
-            (
-                spans[index].first.at.fail.place.is_user,
-                index.abs_diff(spans.len() / 2),
-            )
+            let is_user = spans[index].first.at.fail.place.is_user;
+            (is_user, index.abs_diff(spans.len() / 2))
         };
         spans.remove((1..spans.len() - 1).min_by_key(worth).unwrap_or(1));
     }
@@ -93,15 +78,8 @@ fn repeats(cause: &Cause, older: &Cause) -> bool {
 
 /// Whether it is a variable of the standard library's, such as a half-collected iterator.
 fn is_in_std(cause: &Cause) -> bool {
-    let mut functions = cause
-        .parts
-        .iter()
-        .filter_map(|it| it.variable.function.as_deref());
-    functions.any(|name| {
-        ["core::", "alloc::", "std::"]
-            .iter()
-            .any(|it| name.trim_start_matches('<').starts_with(it))
-    })
+    let mut functions = cause.parts.iter().flat_map(|it| &it.variable.function);
+    functions.any(|name| stdlib::is_item(name.trim_start_matches('<')))
 }
 
 fn linked(spans: Vec<LinkSpan<'_>>, left_out: usize) -> Chain {

@@ -9,16 +9,18 @@
 mod cause;
 mod cause_search;
 mod chain;
-mod judge;
+mod oracle;
 mod search;
 
 use std::time::{Duration, Instant};
 
 use reprise_debugger::{Failure, is_failure};
 use reprise_symbols::{Location, Place};
+use rustc_hash::FxHashSet;
+use serde::Serialize;
 
 use self::cause_search::CauseSearch;
-use self::judge::Judge;
+use self::oracle::Target;
 use crate::alignment::Alignment;
 use crate::{Both, Caveat, Error, InputDifference, Result, Runs, Side, Spot, Variable};
 
@@ -45,7 +47,7 @@ impl Default for Options {
 }
 
 /// Why a run failed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Explanation {
     /// The inputs that differ.
@@ -53,31 +55,38 @@ pub struct Explanation {
     /// In the order of time. It is empty if no cause was isolated.
     pub chain: Vec<Link>,
     /// The last line at which the last link was still the cause.
+    #[serde(serialize_with = "crate::spot::if_any")]
     pub decided_at: Option<Both<Spot>>,
     /// What it leads to.
+    #[serde(skip)]
     pub failure: Failure,
     /// If that is an exit status, the last line that the run wrote to stderr.
+    #[serde(skip)]
     pub complaint: Option<String>,
     /// And where.
+    #[serde(skip)]
     pub failed_at: Spot,
     /// How many experiments were run.
     pub experiments: usize,
     /// What came of them.
+    #[serde(skip)]
     pub tally: Tally,
     /// If there are none, the search was whole.
     pub caveats: Vec<Caveat>,
 }
 
 /// A place, and the differences there that are enough to make the passing run fail.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Link {
     /// The first line at which they were found to be the cause.
+    #[serde(flatten, serialize_with = "crate::spot::in_both")]
     pub at: Both<Spot>,
     /// They are needed together.
     pub causes: Vec<Variable>,
     /// The last line at which something else was the cause. What ran from there up to `at` is a
     /// cause transition, and so a likely place for the defect.
+    #[serde(serialize_with = "crate::spot::if_any")]
     pub after: Option<Both<Spot>>,
     /// The lines of that transition in the failing run, with both its ends. Of many, only those
     /// near the ends.
@@ -108,9 +117,6 @@ pub struct Tally {
     pub left_out: usize,
     /// Whether the failure is in a function that the passing run never enters.
     pub is_out_of_reach: bool,
-    pub(crate) is_out_of_experiments: bool,
-    pub(crate) is_out_of_places: bool,
-    pub(crate) has_partial_state: bool,
 }
 
 impl Tally {
@@ -151,10 +157,11 @@ impl Runs {
         let output = self.sessions.fail.output()?;
         self.enter(Side::Pass, process)?;
         let mut cause_search = CauseSearch {
-            judge: Judge::new(symptom.clone(), end, output),
-            tripwires: self.sessions.pass.tripwires(),
+            target: Target::new(symptom.clone(), end, output),
+            panic_probes: self.sessions.pass.panic_probes(),
             tally: Tally::default(),
             causes: Vec::new(),
+            is_strict: true,
             runs: self,
             deadline,
         };
@@ -162,73 +169,57 @@ impl Runs {
             [] => cause_search.everywhere(process, &failed_at)?,
             locations => cause_search.at(locations, end)?,
         };
-        let (tally, complaint) = (
-            cause_search.tally,
-            cause_search.judge.complaint().map(|it| it.text.clone()),
-        );
-        let alignment = self.alignment(process)?;
-        chain
-            .links
-            .iter_mut()
-            .for_each(|link| link.transition = self.transition(&alignment, link));
-        let mut explanation = Explanation {
-            caveats: Vec::new(),
+        let complaint = cause_search.target.complaint().map(|it| it.text.clone());
+        let (mut tally, alignment) = (cause_search.tally, self.alignment(process)?);
+        for link in &mut chain.links {
+            link.transition = self.transition(&alignment, link);
+        }
+        let mut passing = alignment.traces.pass.places.iter();
+        tally.is_out_of_reach = !passing.any(|it| it.function == failed_at.place.function);
+        tally.left_out = chain.left_out;
+        if tally.left_out > 0 {
+            let links = reprise_words::count(tally.left_out, "minor link");
+            (self.caveats).limit(format_args!("the chain leaves out {links}"));
+        }
+        if tally.is_cut_short {
+            let text = "the time ran out; `--time` allows more, and `--state` narrows the search";
+            self.caveats.limit(text);
+        }
+        Ok(Explanation {
             inputs: self.inputs()?.0,
             chain: chain.links,
             decided_at: chain.last,
             failure: symptom.failure,
             complaint,
-            experiments: tally.experiments(),
-            tally: Tally {
-                left_out: chain.left_out,
-                is_out_of_reach: !alignment
-                    .trails
-                    .pass
-                    .places
-                    .iter()
-                    .any(|it| it.function == failed_at.place.function),
-                ..tally
-            },
             failed_at,
-        };
-        self.caveats.extend(explanation.tally.caveats());
-        explanation.caveats = self.take_caveats();
-        Ok(explanation)
+            experiments: tally.experiments(),
+            tally,
+            caveats: self.take_caveats(),
+        })
     }
 
     fn transition(&self, alignment: &Alignment, link: &Link) -> Vec<Place> {
         let (Some(from), to) = (link.after.as_ref().map(|it| &it.fail), &link.at.fail) else {
             return Vec::new();
         };
-        let trail = &alignment.trails.fail;
-        let [start, end] = [from, to].map(|it| trail.step_from(it.position.moment));
+        let trace = &alignment.traces.fail;
+        let [start, end] = [from, to].map(|it| trace.step_from(it.position.moment));
         // A value that is being returned has no name, so what made it comes before the last brace.
-        let is_brace = |place: &Place| {
-            self.source_line(place)
-                .is_some_and(|text| text.trim() == "}")
-        };
+        let is_brace = (self.source_line(&from.place)).is_some_and(|text| text.trim() == "}");
         let own = |steps: std::ops::Range<usize>| {
-            let steps = trail.steps[steps]
+            let steps = trace.steps[steps]
                 .iter()
                 .filter(|it| it.thread == from.thread);
-            steps.map(|it| &trail.places[it.place as usize])
+            steps.map(|it| &trace.places[it.place as usize])
         };
-        let maker = own(0..start)
-            .next_back()
-            .filter(|_| from.place.is_user && is_brace(&from.place));
-        let mut lines = Vec::<Place>::new();
-        for place in maker
-            .into_iter()
-            .chain([&from.place])
-            .chain(own(start..end.max(start)))
-            .chain([&to.place])
-        {
-            if !lines
-                .iter()
-                .any(|it| (&it.file, it.line) == (&place.file, place.line))
-            {
-                lines.push(place.clone());
-            }
+        let maker = own(0..start).rfind(|_| from.place.is_user && is_brace);
+        let places = maker.into_iter().chain([&from.place]);
+        let (mut lines, mut seen) = (Vec::new(), FxHashSet::default());
+        for place in places.chain(own(start..end.max(start))).chain([&to.place]) {
+            lines.extend(
+                seen.insert((&place.file, place.line))
+                    .then(|| place.clone()),
+            );
         }
         if lines.len() > 2 * TRANSITION_END {
             lines.drain(TRANSITION_END..lines.len() - TRANSITION_END);

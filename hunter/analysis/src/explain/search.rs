@@ -42,29 +42,17 @@ fn midpoints<C>(
     known: &BTreeMap<usize, Option<C>>,
     is_same: impl Fn(&C, &C) -> bool,
 ) -> Vec<usize> {
-    let causes = || {
-        known
-            .iter()
-            .filter_map(|(&index, cause)| Some((index, cause.as_ref()?)))
-    };
+    let causes = || (known.iter()).filter_map(|(&index, cause)| Some((index, cause.as_ref()?)));
     let halfway = |from: usize, to: Option<(&usize, _)>| {
         to.filter(|&(&to, _)| from.abs_diff(to) > 1)
             .map(|(&to, _)| from.midpoint(to))
     };
     let mut next = Vec::new();
-    let (lefts, rights) = (
-        [None].into_iter().chain(causes().map(Some)),
-        causes().map(Some).chain([None]),
-    );
-    for (left, right) in lefts.zip(rights) {
-        if !left
-            .zip(right)
-            .is_some_and(|((_, left), (_, right))| is_same(left, right))
-        {
-            next.extend(left.and_then(|(left, _)| halfway(left, known.range(left + 1..).next())));
-            next.extend(
-                right.and_then(|(right, _)| halfway(right, known.range(..right).next_back())),
-            );
+    let lefts = [None].into_iter().chain(causes().map(Some));
+    for (left, right) in lefts.zip(causes().map(Some).chain([None])) {
+        if left.zip(right).is_none_or(|(a, b)| !is_same(a.1, b.1)) {
+            next.extend(left.and_then(|(at, _)| halfway(at, known.range(at + 1..).next())));
+            next.extend(right.and_then(|(at, _)| halfway(at, known.range(..at).next_back())));
         }
     }
     next

@@ -35,21 +35,17 @@ impl Comparison {
             return;
         };
         // Bytes that are not UTF-8 all look alike as text.
-        let bytes = if steady == text {
-            line
-        } else {
-            steady.as_bytes()
+        let bytes = match steady == text {
+            true => line,
+            false => steady.as_bytes(),
         };
         let hash = |seed| XxHash3_128::oneshot_with_seed(seed, bytes) as u64;
         let kept = if order == Order::Fixed {
             self.digest.ordered = hash(self.digest.ordered);
             &mut self.ordered
         } else {
-            self.group = hash(if order == Order::AfterLast {
-                self.group
-            } else {
-                0
-            });
+            let is_continued = order == Order::AfterLast;
+            self.group = hash(if is_continued { self.group } else { 0 });
             self.digest.unordered = self.digest.unordered.wrapping_add(self.group);
             &mut self.unordered
         };
@@ -67,13 +63,9 @@ impl Comparison {
     pub fn first_difference<'a>(&'a self, other: &'a Self) -> Option<[&'a str; 2]> {
         let is_ordered = self.digest.ordered != other.digest.ordered;
         let lines = [self, other].map(|it| {
-            let kept = if is_ordered {
-                &it.ordered
-            } else {
-                &it.unordered
-            };
-            let mut lines: Vec<_> = kept.iter().map(String::as_str).collect();
+            let mut lines = Vec::from_iter(it.ordered.iter().map(String::as_str));
             if !is_ordered {
+                lines = it.unordered.iter().map(String::as_str).collect();
                 lines.sort_unstable();
             }
             (lines, it.size < KEPT)

@@ -77,10 +77,8 @@ impl Output {
     }
 
     fn comparisons(&self) -> Option<[&Comparison; 2]> {
-        Some([
-            self.0[0].comparison.as_ref()?,
-            self.0[1].comparison.as_ref()?,
-        ])
+        let [stdout, stderr] = &self.0;
+        Some([stdout.comparison.as_ref()?, stderr.comparison.as_ref()?])
     }
 
     /// `None` unless it is to be compared.
@@ -126,13 +124,13 @@ impl Text {
             self.tests = Some(self.tests.unwrap_or(0).saturating_add(count));
         }
 
-        let tells = !line.is_empty() && !NOISE.iter().any(|it| line.starts_with(it));
+        let is_informative = !line.is_empty() && !NOISE.iter().any(|it| line.starts_with(it));
         let (message, is_over) = &mut self.message;
         if !self.panics.is_empty() && !*is_over {
-            message.extend(tells.then(|| line.to_owned()));
-            *is_over = !tells || message.len() == MOST_LINES;
+            message.extend(is_informative.then(|| line.to_owned()));
+            *is_over = !is_informative || message.len() == MOST_LINES;
         }
-        if tells {
+        if is_informative {
             let is_full = self.last_lines.len() == MOST_LINES;
             let oldest = is_full.then(|| self.last_lines.pop_front());
             let mut newest = oldest.flatten().unwrap_or_default();

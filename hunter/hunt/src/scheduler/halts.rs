@@ -26,43 +26,40 @@ const POLLS: u32 = 200;
 /// The line to show for a site.
 fn line_of(calls: &[(Place, bool)]) -> Option<Line> {
     let mut places = calls.iter().map(|(place, _)| place);
-    let is_crate = |place: &&Place| {
-        place
-            .file
-            .as_ref()
-            .is_some_and(|file| !stdlib::is_source(file))
-    };
+    let is_crate = |it: &&Place| it.file.as_ref().is_some_and(|it| !stdlib::is_source(it));
     let place = places.clone().find(|place| place.is_user);
     let place = place.or_else(|| places.find(is_crate))?;
     Some(Line {
         file: place.file.clone()?,
-        number: place.line?,
+        line: place.line?,
     })
 }
 
 impl Scheduler<'_, '_> {
     pub(super) fn code(&mut self, id: ThreadId) -> Rc<Code> {
-        let key = (self.take.moment(id).stream, self.take.modules(id).len());
-        let load = || self.search_state.library.code(self.take, id);
+        let key = (
+            self.execution.moment(id).stream,
+            self.execution.modules(id).len(),
+        );
+        let load = || self.search_state.loaded_code.code(self.execution, id);
         self.codes.entry(key).or_insert_with(load).clone()
     }
 
     /// Takes note of a halt, and says whether it has become the thread's next step.
     pub(super) fn stops_at(&mut self, id: ThreadId, halt: Halt) -> bool {
-        if let Some(polled) = self.thread_state(id).polls_at.take() {
-            self.take.skip(id, &polled, 0);
+        if let Some(polled) = self.thread(id).polls_at.take() {
+            self.execution.skip(id, &polled, 0);
         }
-        self.thread_state(id).unseen += 1;
+        self.thread(id).unseen += 1;
         match halt {
-            Halt::Point(pc, Some(touch)) if self.code(id).starts.binary_search(&pc).is_err() => {
-                self.stops_before(id, touch)
+            Halt::Point(pc, Some(access)) if self.code(id).starts.binary_search(&pc).is_err() => {
+                self.stops_before(id, access)
             }
-            Halt::Point(_, touch) => {
-                let is_prelude = std::mem::take(&mut self.thread_state(id).has_prelude);
+            Halt::Point(_, access) => {
+                let is_prelude = std::mem::take(&mut self.thread(id).has_prelude);
                 let racy = &self.search_state.knowledge.racy;
-                let first = touch.filter(|it| it.mode == Mode::Locked || racy.contains(&it.pc));
-                self.thread_state(id).unfinished =
-                    first.filter(|_| !is_prelude).map(Unfinished::Access);
+                let first = access.filter(|it| it.mode == Mode::Locked || racy.contains(&it.pc));
+                self.thread(id).unfinished = first.filter(|_| !is_prelude).map(Unfinished::Access);
                 !is_prelude && self.arrives(id, Kind::Start, None, None)
             }
             Halt::Call(call) => self.stops_before_call(id, call),
@@ -71,51 +68,45 @@ impl Scheduler<'_, '_> {
     }
 
     /// Likewise, for a thread that stands before an access.
-    pub(super) fn stops_before(&mut self, id: ThreadId, touch: MemoryAccess) -> bool {
-        let kind = match touch.mode {
+    pub(super) fn stops_before(&mut self, id: ThreadId, access: MemoryAccess) -> bool {
+        let kind = match access.mode {
             Mode::Read | Mode::Modify(_) => Kind::Read,
             Mode::Write => Kind::Write,
             Mode::Locked => Kind::Update,
         };
-        let object = Object(self.take.moment(id).stream, touch.address);
+        let object = Object(self.execution.moment(id).stream, access.address);
         if !self.arrives(id, kind, Some(object), None) {
             return false;
         }
-        let (registers, conditions, thread_state) = (
-            *self.take.registers(id),
-            self.conditions,
-            self.thread_state(id),
-        );
-        if let Mode::Modify(len) = touch.mode {
-            thread_state.unfinished = Some(Unfinished::Load(touch.address, len));
-        } else if thread_state.is_polling() && !thread_state.spins && !thread_state.watches_clock()
-        {
-            (thread_state.next, thread_state.polls_at) = (None, Some(registers));
-            self.take.skip(id, &registers, POLLS);
+        let (registers, conditions) = (*self.execution.registers(id), self.conditions);
+        let thread = self.thread(id);
+        if let Mode::Modify(len) = access.mode {
+            thread.unfinished = Some(Unfinished::Load(access.address, len));
+        } else if thread.is_polling() && !thread.spins && !thread.watches_clock() {
+            (thread.next, thread.polls_at) = (None, Some(registers));
+            self.execution.skip(id, &registers, POLLS);
             return false;
         }
-        if let Some(passes) = thread_state.stride(&conditions) {
+        if let Some(passes) = thread.stride(&conditions) {
             self.history.is_sampled = true;
-            self.take.skip(id, &registers, passes);
+            self.execution.skip(id, &registers, passes);
         }
         true
     }
 
     fn stops_before_call(&mut self, id: ThreadId, call: Call) -> bool {
         self.turn_ticks += CALL_TICKS;
-        let leftovers = &mut self.search_state.leftovers;
-        leftovers.notice(&call, self.take.tid(id), self.take.memory(id));
         match call.sysno() {
             Some(Sysno::getrandom) => self.draw_random(id, call),
-            Some(sysno) if classes::reads_clock(sysno) => self.thread_state(id).readings += 1,
+            Some(sysno) if classes::reads_clock(sysno) => self.thread(id).readings += 1,
             _ => {}
         }
-        let thread_state = self.thread_state(id);
-        let may_spin = thread_state.unseen > MOST_UNSEEN || thread_state.watches_clock();
+        let thread = self.thread(id);
+        let may_spin = thread.unseen > MOST_UNSEEN || thread.watches_clock();
         match call.sysno() {
             Some(Sysno::sched_yield) => self.arrives(id, Kind::Yield, None, None),
             Some(Sysno::exit) => {
-                self.survey.races.exit(id);
+                self.race_window.races.exit(id);
                 false
             }
             _ if may_spin => self.arrives(id, Kind::Slice, None, None),
@@ -129,18 +120,18 @@ impl Scheduler<'_, '_> {
         let Some(len) = random::asked_for(&call) else {
             return;
         };
-        let (code, actor) = (self.code(id), self.thread_state(id).actor);
-        let (registers, memory) = (self.take.registers(id), self.take.memory(id));
+        let (code, thread) = (self.code(id), self.thread(id).name);
+        let (registers, memory) = (self.execution.registers(id), self.execution.memory(id));
         let (site, _) = code.locate(registers, memory);
         let purposes = &mut self.search_state.knowledge.purposes;
         let purpose = purposes
             .entry(site)
             .or_insert_with(|| Purpose::of(&call, &Vec::from_iter(code.calls(registers, memory))));
-        self.take
-            .set_random(id, self.random.draw(actor, *purpose, len));
+        self.execution
+            .set_random(id, self.random.draw(thread, *purpose, len));
     }
 
-    /// Makes where a thread stands its next step, unless that is the runtime's business.
+    /// Makes where a thread stands its next step, unless it is inside the runtime.
     fn arrives(
         &mut self,
         id: ThreadId,
@@ -149,7 +140,7 @@ impl Scheduler<'_, '_> {
         call: Option<Sysno>,
     ) -> bool {
         let code = self.code(id);
-        let (registers, memory) = (self.take.registers(id), self.take.memory(id));
+        let (registers, memory) = (self.execution.registers(id), self.execution.memory(id));
         let (site, state) = code.locate(registers, memory);
         // One instruction may be both a thread's start and its first access.
         let site = SiteId(mix((site, kind == Kind::Start, kind == Kind::Slice)));
@@ -168,21 +159,21 @@ impl Scheduler<'_, '_> {
                 (Kind::Start | Kind::Slice | Kind::Yield, _) | (_, Some(Sysno::exit_group)) => {
                     Role::Program
                 }
-                _ => role::judge(&calls, call.map(|call| call.name())),
+                _ => role::classify(&calls, call.map(|call| call.name())),
             };
             Site::new(role, kind, line_of(&calls))
         });
         if known.role == Role::Runtime {
             self.runtimes.extend(object);
-            if !self.conditions.splits_runtime && self.thread_state(id).unseen <= MOST_UNSEEN {
+            if !self.conditions.splits_runtime && self.thread(id).unseen <= MOST_UNSEEN {
                 return false;
             }
         }
-        let (conditions, thread_state) = (self.conditions, self.thread_state(id));
-        thread_state.arrive(site, kind, object, state, &conditions);
-        if thread_state.next.is_some_and(|step| step.point.visit == 1) {
+        let (conditions, thread) = (self.conditions, self.thread(id));
+        thread.arrive(site, kind, object, state, &conditions);
+        if thread.next.is_some_and(|step| step.point.visit == 1) {
             // A site shares its count of passes to skip with others at the same depth of the stack.
-            self.take.skip_none(id);
+            self.execution.skip_none(id);
         }
         true
     }

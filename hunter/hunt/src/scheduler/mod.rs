@@ -1,7 +1,7 @@
 //! Drives one run: offers the possible steps to a strategy, and takes the one that it chooses.
 //!
 //! Whatever is chosen, the run goes on: a thread that spins has to let the others run, as in fair
-//! stateless model checking (Musuvathi and Qadeer, PLDI 2008), but only once its patience is spent.
+//! stateless model checking (Musuvathi and Qadeer, PLDI 2008), but only after a number of rounds.
 
 mod halts;
 mod race_window;
@@ -17,15 +17,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::race_window::RaceWindow;
 use self::thread_state::ThreadState;
-use crate::code::{Code, Library};
+use crate::Result;
+use crate::code::{Code, LoadedCode};
+use crate::description::StepDescription;
 use crate::knowledge::Knowledge;
-use crate::leftovers::Leftovers;
 use crate::limits::Stopwatch;
 use crate::random::{Draws, Source};
-use crate::sighting::Sighting;
 use crate::step::{Choice, Conditions, Kind, Object, Point, Schedule, SiteId, Step, ThreadName};
-
-type Result<T> = std::result::Result<T, reprise_recorder::Error>;
 
 /// How many steps the others get for each turn of a thread that spins with a deadline. Its clock
 /// runs on while they take them, so they must not have to alternate with it.
@@ -42,9 +40,8 @@ pub trait Chooser {
 /// What a search keeps from one run to the next.
 #[derive(Default)]
 pub struct SearchState {
-    pub library: Library,
+    pub loaded_code: LoadedCode,
     pub knowledge: Knowledge,
-    pub leftovers: Leftovers,
     /// The steps to describe in full, when they are on offer.
     pub sought: Vec<Point>,
 }
@@ -52,40 +49,41 @@ pub struct SearchState {
 impl SearchState {
     /// The switch points besides locked instructions.
     pub fn points(&self) -> impl Iterator<Item = Address> {
-        (self.knowledge.racy.iter().copied()).chain(self.library.starts())
+        (self.knowledge.racy.iter().copied()).chain(self.loaded_code.starts())
     }
 }
 
 /// What happened in a run.
 #[derive(Default)]
 pub struct History {
+    pub conditions: Conditions,
     pub schedule: Schedule,
     /// Each step of the schedule: who took it, when, and on what.
     pub details: Vec<(ThreadId, Moment, Step)>,
     /// The steps that were taken when another could have been.
     pub forks: Vec<Point>,
-    pub sightings: FxHashMap<Point, Sighting>,
+    pub descriptions: FxHashMap<Point, StepDescription>,
     /// How much time was let pass while a thread could run.
     pub delay: Duration,
     /// Whether the program's clock was put ahead.
-    pub is_hurried: bool,
+    pub has_skipped_time: bool,
     /// Whether it was too long for every switch point to be found and heeded.
     pub is_sampled: bool,
     /// How much the search for races had to do.
-    pub survey_work: u64,
+    pub race_work: u64,
     /// The random bytes that it took.
     pub draws: Draws,
 }
 
 pub struct Scheduler<'a, 't> {
-    take: &'a mut Execution<'t>,
+    execution: &'a mut Execution<'t>,
     search_state: &'a mut SearchState,
     conditions: Conditions,
     random: Source,
-    survey: RaceWindow,
+    race_window: RaceWindow,
     codes: FxHashMap<(StreamId, usize), Rc<Code>>,
     /// By the number of the thread, from 1.
-    thread_states: Vec<ThreadState>,
+    threads: Vec<ThreadState>,
     /// The thread that took the last step, and the ticks that it has had in a row.
     current: ThreadId,
     turn_ticks: u64,
@@ -98,55 +96,55 @@ pub struct Scheduler<'a, 't> {
 
 impl<'a, 't> Scheduler<'a, 't> {
     pub fn new(
-        take: &'a mut Execution<'t>,
+        execution: &'a mut Execution<'t>,
         search_state: &'a mut SearchState,
         conditions: Conditions,
         random: Source,
-        surveys: bool,
+        logs_accesses: bool,
     ) -> Self {
-        let survey = RaceWindow::new(surveys, &search_state.knowledge);
-        take.survey(survey.is_on());
-        take.mute_points(if conditions.splits_runtime {
-            &[]
-        } else {
-            &search_state.knowledge.allocator
+        let race_window = RaceWindow::new(logs_accesses, &search_state.knowledge);
+        execution.log_accesses(race_window.is_on());
+        execution.mute_points(match conditions.splits_runtime {
+            true => &[],
+            false => &search_state.knowledge.allocator,
         });
         Self {
-            survey,
-            take,
+            race_window,
+            execution,
             search_state,
             conditions,
             random,
             codes: FxHashMap::default(),
-            thread_states: vec![ThreadState::new(ThreadName::MAIN)],
+            threads: vec![ThreadState::new(ThreadName::MAIN)],
             current: ThreadId(1),
             turn_ticks: 0,
             reached: FxHashSet::default(),
             runtimes: FxHashSet::default(),
-            history: History::default(),
+            history: History {
+                conditions,
+                ..History::default()
+            },
         }
     }
 
-    fn thread_state(&mut self, id: ThreadId) -> &mut ThreadState {
-        &mut self.thread_states[id.0 as usize - 1]
+    fn thread(&mut self, id: ThreadId) -> &mut ThreadState {
+        &mut self.threads[id.0 as usize - 1]
     }
 
-    /// Conducts the run to its end, or until it must be cut short.
+    /// Drives the run to its end, or until it must be cut short.
     pub fn run_to_end(
         mut self,
         chooser: &mut dyn Chooser,
         watch: &mut Stopwatch<'_>,
     ) -> Result<History> {
         let mut ready = Vec::new();
-        while watch.cut().is_none() && self.take.settle()? {
+        while watch.cut().is_none() && self.execution.settle()? {
             ready.clear();
-            ready.extend(self.take.ready());
+            ready.extend(self.execution.ready());
             ready.sort_unstable();
-            match ready
-                .iter()
-                .find(|&&id| self.thread_state(id).next.is_none())
-            {
-                Some(&id) => self.lead(id)?,
+            let without_step = ready.iter().find(|&&id| self.thread(id).next.is_none());
+            match without_step {
+                Some(&id) => self.advance(id)?,
                 None if ready.is_empty() => self.idle(watch)?,
                 None if self.wakes_sleepers(&ready)? => {}
                 None => self.decide(&ready, chooser, watch)?,
@@ -157,23 +155,26 @@ impl<'a, 't> Scheduler<'a, 't> {
 
     /// With no thread ready, time goes on to the next timer.
     fn idle(&mut self, watch: &mut Stopwatch<'_>) -> Result<()> {
-        let Some((_, span)) = self.take.sleepers().next() else {
+        let Some((_, span)) = self.execution.sleepers().next() else {
             let since = Instant::now();
-            self.take.idle();
+            self.execution.idle();
             watch.idle += since.elapsed();
             return Ok(());
         };
-        let (before, since) = (self.take.skipped(), Instant::now());
-        self.take.let_pass(span, self.take.now())?;
+        let (before, since) = (self.execution.skipped(), Instant::now());
+        self.execution.let_pass(span, self.execution.now())?;
         watch.slept += since.elapsed();
-        watch.count(self.take.skipped() - before);
+        watch.count(self.execution.skipped() - before);
         Ok(())
     }
 
     /// Lets time pass though threads are ready, as if they were slow.
     fn delay(&mut self, span: Duration, watch: &mut Stopwatch<'_>) -> Result<()> {
-        let (since, start) = (Instant::now(), self.take.now());
-        while !self.take.let_pass(span, start)? && self.take.settle()? && !watch.is_stopped() {}
+        let (since, start) = (Instant::now(), self.execution.now());
+        while !self.execution.let_pass(span, start)?
+            && self.execution.settle()?
+            && !watch.is_stopped()
+        {}
         watch.discount(since.elapsed());
         self.history.delay += span;
         Ok(())
@@ -182,33 +183,34 @@ impl<'a, 't> Scheduler<'a, 't> {
     /// A thread that spins may be waiting for one that sleeps, which must then wake on time. Says
     /// whether any has.
     fn wakes_sleepers(&mut self, ready: &[ThreadId]) -> Result<bool> {
-        let (is_alone, thread_state) = (ready == [self.current], self.thread_state(self.current));
-        let (watches_clock, spins) = (thread_state.watches_clock(), thread_state.spins);
-        let is_waiting = watches_clock || spins && is_alone && self.take.sleepers().count() > 0;
+        let (is_alone, thread) = (ready == [self.current], self.thread(self.current));
+        let (watches_clock, spins) = (thread.watches_clock(), thread.spins);
+        let is_waiting =
+            watches_clock || spins && is_alone && self.execution.sleepers().count() > 0;
         if is_waiting && is_alone {
-            self.take.count_spin();
+            self.execution.count_spin();
         }
-        Ok(is_waiting && self.take.fire_due()?)
+        Ok(is_waiting && self.execution.fire_due()?)
     }
 
     /// Puts a thread that spins, or has had a long turn, behind the others that are ready.
     fn keep_fair(&mut self, ready: &[ThreadId]) {
         let (id, is_long) = (self.current, self.turn_ticks > self.conditions.longest_turn);
-        let thread_state = self.thread_state(id);
-        let watches_clock = thread_state.watches_clock();
+        let thread = self.thread(id);
+        let watches_clock = thread.watches_clock();
         if watches_clock {
-            (thread_state.readings, thread_state.backoff) = (0, BACKOFF);
+            (thread.readings, thread.backoff) = (0, BACKOFF);
         }
-        if std::mem::take(&mut thread_state.spins) || is_long || watches_clock {
-            thread_state.behind = ready.iter().copied().filter(|&it| it != id).collect();
+        if std::mem::take(&mut thread.spins) || is_long || watches_clock {
+            thread.behind = ready.iter().copied().filter(|&it| it != id).collect();
             self.turn_ticks = 0;
             // No two may wait for each other.
-            for other in &mut self.thread_states {
+            for other in &mut self.threads {
                 other.behind.retain(|&ahead| ahead != id);
             }
         }
         for &id in ready {
-            let behind = &mut self.thread_state(id).behind;
+            let behind = &mut self.thread(id).behind;
             behind.retain(|other| ready.binary_search(other).is_ok());
         }
     }
@@ -222,28 +224,25 @@ impl<'a, 't> Scheduler<'a, 't> {
         self.keep_fair(ready);
         let (mut threads, mut offers) = (Vec::new(), Vec::new());
         for &id in ready {
-            let thread_state = self.thread_state(id);
-            if let Some(step) = thread_state.next.filter(|_| thread_state.behind.is_empty()) {
+            let thread = self.thread(id);
+            if let Some(step) = thread.next.filter(|_| thread.behind.is_empty()) {
                 threads.push((id, Duration::ZERO));
                 offers.push(step);
             }
         }
         let current = threads.iter().position(|&(id, _)| id == self.current);
         let allowance = self.conditions.allowance.saturating_sub(self.history.delay);
-        for (id, span) in self
-            .take
-            .sleepers()
-            .take_while(|&(_, span)| span <= allowance)
-        {
+        let sleepers = self.execution.sleepers();
+        for (id, span) in sleepers.take_while(|&(_, span)| span <= allowance) {
             threads.push((id, span));
-            offers.push(self.thread_state(id).wake());
+            offers.push(self.thread(id).wake());
         }
         for (&(id, _), step) in threads.iter().zip(&offers) {
             if self.search_state.sought.contains(&step.point)
-                && !self.history.sightings.contains_key(&step.point)
+                && !self.history.descriptions.contains_key(&step.point)
             {
-                let sighting = Sighting::new(&self.code(id), self.take, id, step);
-                self.history.sightings.insert(step.point, sighting);
+                let description = StepDescription::new(&self.code(id), self.execution, id, step);
+                self.history.descriptions.insert(step.point, description);
             }
         }
         let offers = &offers[..];
@@ -258,7 +257,7 @@ impl<'a, 't> Scheduler<'a, 't> {
             history
                 .forks
                 .extend((offers.len() > 1).then_some(step.point));
-            history.details.push((id, self.take.moment(id), step));
+            history.details.push((id, self.execution.moment(id), step));
         } else {
             self.history.is_sampled = true;
         }
@@ -266,62 +265,47 @@ impl<'a, 't> Scheduler<'a, 't> {
             self.turn_ticks = 0;
         }
         for &other in ready {
-            let thread_state = self.thread_state(other);
-            thread_state.backoff = thread_state.backoff.saturating_sub(1);
-            if thread_state.backoff == 0 {
-                thread_state.behind.retain(|&ahead| ahead != id);
+            let thread = self.thread(other);
+            thread.backoff = thread.backoff.saturating_sub(1);
+            if thread.backoff == 0 {
+                thread.behind.retain(|&ahead| ahead != id);
             }
         }
         // A slice may end anywhere in a loop.
         if step.kind != Kind::Slice && self.reached.insert(step.point.site) {
             watch.note_progress();
         }
-        self.survey.reach(step.point.site);
-        self.take.survey(self.survey.is_on());
+        self.race_window.reach(step.point.site);
+        self.execution.log_accesses(self.race_window.is_on());
         if step.kind == Kind::Wake {
             return self.delay(span, watch);
         }
-        if let Some((_, span)) = self
-            .conditions
-            .stall
-            .take_if(|(site, _)| *site == step.point.site)
-        {
+        let stall = &mut self.conditions.stall;
+        if let Some((_, span)) = stall.take_if(|(site, _)| *site == step.point.site) {
             self.delay(span, watch)?;
         }
         // It may have been killed during the stall.
-        let is_ready = self.take.ready().any(|ready| ready == id);
+        let is_ready = self.execution.ready().any(|ready| ready == id);
         if is_ready { self.proceed(id) } else { Ok(()) }
     }
 
     fn close(mut self) -> History {
-        let untaken = self
-            .thread_states
-            .iter()
-            .filter_map(|thread_state| thread_state.next);
+        let untaken = self.threads.iter().filter_map(|it| it.next);
         self.history.schedule.untaken = untaken.map(|step| step.point).collect();
-        self.history.is_hurried = !self.take.skipped().is_zero();
+        self.history.has_skipped_time = !self.execution.skipped().is_zero();
         self.history.draws = self.random.draws;
         let knowledge = &mut self.search_state.knowledge;
-        let steps: Vec<_> = self
-            .history
-            .details
-            .iter()
-            .map(|&(.., step)| step)
-            .collect();
-        self.survey.plan_next(knowledge, &steps);
-        self.history.is_sampled |= knowledge.survey_from.is_some();
-        self.history.survey_work = self.survey.races.work();
-        let mut found = self.survey.races.found();
+        let steps = Vec::from_iter(self.history.details.iter().map(|&(.., step)| step));
+        self.race_window.plan_next(knowledge, &steps);
+        self.history.is_sampled |= knowledge.window_from.is_some();
+        self.history.race_work = self.race_window.races.work();
+        let mut found = self.race_window.races.found();
         // A race inside the allocator, or `memcpy`'s side of one, is not worth its stops.
         found.retain(|&pc| !self.codes.values().any(|code| code.is_libc(pc)));
         knowledge.racy.extend(found);
         knowledge.absorb(steps, &self.runtimes);
-        let ticks = self.take.ticks();
-        knowledge.least_ticks = Some(
-            knowledge
-                .least_ticks
-                .map_or(ticks, |least| least.min(ticks)),
-        );
+        let least = knowledge.least_ticks.get_or_insert(u64::MAX);
+        *least = self.execution.ticks().min(*least);
         self.history
     }
 }

@@ -8,7 +8,7 @@ use crate::knowledge::Knowledge;
 use crate::races::Races;
 use crate::step::{SiteId, Step, mix};
 
-/// A survey ends after this much [work](Races::work): about a tenth of a second.
+/// The window ends after this much [work](Races::work): about a tenth of a second.
 const MOST_WORK: u64 = 4_000_000;
 
 pub struct RaceWindow {
@@ -25,7 +25,7 @@ impl RaceWindow {
         Self {
             races: Races::new(&known.racy),
             is_wanted,
-            awaits: known.survey_from,
+            awaits: known.window_from,
             covered: FxHashSet::default(),
         }
     }
@@ -34,9 +34,9 @@ impl RaceWindow {
         self.is_wanted && self.awaits.is_none() && self.races.work() < MOST_WORK
     }
 
-    pub fn see(&mut self, id: ThreadId, stream: StreamId, touch: MemoryAccess) {
+    pub fn see(&mut self, id: ThreadId, stream: StreamId, access: MemoryAccess) {
         if self.is_on() {
-            self.races.access(id, stream, touch);
+            self.races.access(id, stream, access);
         }
     }
 
@@ -48,18 +48,18 @@ impl RaceWindow {
         }
     }
 
-    /// Says where the next survey is to begin, given the steps of this run: at the first site that
+    /// Says where the next window is to begin, given the steps of this run: at the first site that
     /// none has covered, or else at any.
     pub fn plan_next(&self, known: &mut Knowledge, steps: &[Step]) {
-        if !self.is_wanted || self.is_on() && known.survey_from.is_none() {
+        if !self.is_wanted || self.is_on() && known.window_from.is_none() {
             return;
         }
-        known.surveyed.extend(&self.covered);
+        known.searched.extend(&self.covered);
         // If the run never came there, it need not be waited for again.
-        known.surveyed.extend(known.survey_from);
+        known.searched.extend(known.window_from);
         let sites = steps.iter().map(|step| step.point.site);
-        let fresh = sites.clone().find(|site| !known.surveyed.contains(site));
-        let any = || sites.min_by_key(|site| mix((site, known.survey_from)));
-        known.survey_from = fresh.or_else(any);
+        let fresh = sites.clone().find(|site| !known.searched.contains(site));
+        let any = || sites.min_by_key(|site| mix((site, known.window_from)));
+        known.window_from = fresh.or_else(any);
     }
 }

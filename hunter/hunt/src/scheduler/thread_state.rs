@@ -36,8 +36,9 @@ pub enum Unfinished {
     Store(Address, Vec<u8>),
 }
 
+#[derive(Default)]
 pub struct ThreadState {
-    pub actor: ThreadName,
+    pub name: ThreadName,
     pub children: u32,
     /// Whether it has yet to run the library's spawn hooks, which start as its own code does.
     pub has_prelude: bool,
@@ -46,7 +47,7 @@ pub struct ThreadState {
     pub unfinished: Option<Unfinished>,
     /// The two steps that it took last, the latest first.
     recent: [Option<Step>; 2],
-    /// How many halts it has been led past since its last step.
+    /// How many halts it has passed since its last step.
     pub unseen: u32,
     /// It spins, and takes no step until each of these threads has taken one or cannot.
     pub behind: Vec<ThreadId>,
@@ -64,22 +65,10 @@ pub struct ThreadState {
 }
 
 impl ThreadState {
-    pub fn new(actor: ThreadName) -> Self {
+    pub fn new(name: ThreadName) -> Self {
         Self {
-            actor,
-            children: 0,
-            has_prelude: false,
-            next: None,
-            unfinished: None,
-            recent: [None; 2],
-            unseen: 0,
-            behind: Vec::new(),
-            backoff: 0,
-            readings: 0,
-            spins: false,
-            polls_at: None,
-            visits: FxHashMap::default(),
-            changes: 0,
+            name,
+            ..Self::default()
         }
     }
 
@@ -114,10 +103,10 @@ impl ThreadState {
             explored: explored + usize::from(visits.count == 0),
             vain: if is_vain { visits.vain + rounds } else { 0 },
         };
-        self.spins = visits.vain > conditions.hang_limit;
+        self.spins = visits.vain > conditions.spin_limit;
         self.changes += u64::from(kind.writes() || kind == Kind::Call);
         let point = Point {
-            actor: self.actor,
+            thread: self.name,
             site,
             visit: visits.count,
         };
@@ -166,7 +155,7 @@ impl ThreadState {
     pub fn wake(&self) -> Step {
         let last = self.last().map(|step| step.point);
         let point = Point {
-            actor: self.actor,
+            thread: self.name,
             site: SiteId(mix(last.map(|point| point.site))),
             visit: last.map_or(1, |point| point.visit),
         };
@@ -186,20 +175,18 @@ mod tests {
 
     /// Whether a thread is found to spin in 200 rounds of a loop with these steps.
     fn spins(body: &[Kind], state: impl Fn(u64) -> u64) -> bool {
-        let (mut thread_state, object) = (
-            ThreadState::new(ThreadName::MAIN),
-            Object(StreamId(1), Address(8)),
-        );
+        let mut thread = ThreadState::new(ThreadName::MAIN);
+        let object = Object(StreamId(1), Address(8));
         (0..200).any(|round| {
             (0..).zip(body).any(|(site, &kind)| {
-                thread_state.arrive(
+                thread.arrive(
                     SiteId(site),
                     kind,
                     Some(object),
                     state(round),
                     &Conditions::plain(0),
                 );
-                thread_state.spins
+                thread.spins
             })
         })
     }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{Pair, Plan, Strategy};
+use super::{Plan, Strategy};
 use crate::knowledge::Knowledge;
 use crate::scheduler::{Chooser, History};
 use crate::step::Choice;
@@ -32,7 +32,7 @@ impl Auto {
         // Each shard is the whole of a hunt with another seed, so that seed alone repeats it.
         let options = &Options {
             seed: options.own_seed(),
-            shard: Shard::WHOLE,
+            shard: Shard::default(),
             ..*options
         };
         Self {
@@ -67,13 +67,6 @@ impl Strategy for Auto {
 
     fn method(&self) -> Method {
         self.members[self.active].method()
-    }
-
-    fn coverage(&self, known: &Knowledge) -> Vec<Pair> {
-        self.members
-            .iter()
-            .flat_map(|it| it.coverage(known))
-            .collect()
     }
 }
 

@@ -14,7 +14,7 @@ use super::{Frontier, Plan, Strategy};
 use crate::knowledge::Knowledge;
 use crate::scheduler::{Chooser, History};
 use crate::step::{Choice, Conditions, Step, mix};
-use crate::{Method, Options, Shard};
+use crate::{Method, Options, Shard, Statistics};
 
 /// Running this many would take days, so no more are kept.
 const MOST_QUEUED: usize = 20_000_000;
@@ -37,13 +37,14 @@ struct Siblings {
     last: VecDeque<Departure>,
 }
 
+#[derive(Default)]
 pub struct Bounded {
     limit: Option<u32>,
     shard: Shard,
     conditions: Conditions,
     /// How many racy instructions were known when the search began. `None` before that.
     racy: Option<usize>,
-    frontier: Frontier,
+    pub frontier: Frontier,
     /// The preemptions of the schedules in the first queue. Those in the second have one more.
     level: u32,
     queues: [VecDeque<Siblings>; 2],
@@ -73,16 +74,7 @@ impl Bounded {
             limit,
             shard,
             conditions,
-            racy: None,
-            frontier: Frontier::default(),
-            level: 0,
-            queues: Default::default(),
-            queued: 0,
-            has_more: false,
-            path: Rc::new([]),
-            followed: 0,
-            choices: 0,
-            yielded: Default::default(),
+            ..Self::default()
         }
     }
 
@@ -126,11 +118,8 @@ impl Strategy for Bounded {
         self.frontier.schedules += 1;
         self.frontier.is_sampled |= history.is_sampled;
         self.frontier.is_unsteady |= self.followed < self.path.len();
-        for (queue, last) in self
-            .queues
-            .iter_mut()
-            .zip(std::mem::take(&mut self.yielded))
-        {
+        let yielded = std::mem::take(&mut self.yielded);
+        for (queue, last) in self.queues.iter_mut().zip(yielded) {
             self.frontier.is_sampled |= self.queued > MOST_QUEUED;
             if !last.is_empty() && self.queued <= MOST_QUEUED {
                 self.queued += last.len();
@@ -144,8 +133,8 @@ impl Strategy for Bounded {
         Method::Bounded
     }
 
-    fn frontier(&self) -> Option<Frontier> {
-        Some(self.frontier)
+    fn add_to(&self, statistics: &mut Statistics, _: &Knowledge) {
+        statistics.frontiers.push(self.frontier);
     }
 }
 
@@ -166,11 +155,8 @@ impl Chooser for Bounded {
         }
         for (_, step) in (choice.offers.iter().enumerate()).filter(|&(index, _)| index != usual) {
             // Shards part at the first departure, and so need not talk.
-            if !self.path.is_empty()
-                || self
-                    .shard
-                    .owns(mix((choice.offers[usual].point, step.point)))
-            {
+            let branch = (choice.offers[usual].point, step.point);
+            if !self.path.is_empty() || self.shard.owns(mix(branch)) {
                 self.yielded[usize::from(preempts)].push_back(Departure { at, to: tag(step) });
             }
         }

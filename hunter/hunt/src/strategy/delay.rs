@@ -18,6 +18,10 @@ use crate::scheduler::Chooser;
 use crate::step::{Choice, Conditions, Kind, Point, SiteId, ThreadName, mix};
 use crate::{Method, Options};
 
+/// The default for the longest delay. A test that allows a second or more means "never".
+const LONGEST: Duration = Duration::from_millis(750);
+
+/// The visit to a site at which threads are held back.
 struct Hold {
     site: SiteId,
     visit: u32,
@@ -28,10 +32,11 @@ struct Hold {
 impl Hold {
     fn catches(&self, point: Point) -> bool {
         (self.site, self.visit) == (point.site, point.visit)
-            && self.only.is_none_or(|only| only == point.actor)
+            && self.only.is_none_or(|only| only == point.thread)
     }
 }
 
+#[derive(Default)]
 pub struct Delay {
     most_holds: u32,
     max_delay: Duration,
@@ -41,40 +46,31 @@ pub struct Delay {
     early: FxHashSet<ThreadName>,
     shuffle: u64,
     /// Whether a timeout may come before a thread that is not held.
-    is_hasty: bool,
+    wakes_early: bool,
 }
 
 impl Delay {
     pub fn new(options: &Options) -> Self {
         Self {
             most_holds: options.preemptions.unwrap_or(3),
-            max_delay: options.max_delay,
-            tries: FxHashMap::default(),
-            holds: Vec::new(),
-            early: FxHashSet::default(),
-            shuffle: 0,
-            is_hasty: false,
+            max_delay: options.max_delay.unwrap_or(LONGEST),
+            ..Self::default()
         }
     }
 
     fn draw_hold(&self, known: &Knowledge, is_first: bool, rng: &mut Rng) -> Option<Hold> {
         let sites = known.sites.iter().filter(|(_, site)| site.most_visits > 0);
         let weighed = sites.map(|(id, site)| {
-            let tries = self
-                .tries
-                .get(id)
-                .filter(|_| is_first)
-                .map_or(0, |&tries| tries);
-            ((*id, site), site.promise() / f64::from(1 + tries).powi(3))
+            let tries = self.tries.get(id).filter(|_| is_first).unwrap_or(&0);
+            ((*id, site), site.weight() / f64::from(1 + tries).powi(3))
         });
         let (id, site) = draw(weighed, rng)?;
-        let only = rng.choice(&site.visitors).copied();
+        let only = rng.choice(&site.threads).copied();
         Some(Hold {
             site: id,
-            visit: if rng.bool() {
-                1
-            } else {
-                rng.u32(1..=site.most_visits)
+            visit: match rng.bool() {
+                true => 1,
+                false => rng.u32(1..=site.most_visits),
             },
             only: only.filter(|_| self.tries.contains_key(&id) && rng.u8(..3) == 0),
         })
@@ -89,12 +85,10 @@ impl Delay {
 
 impl Strategy for Delay {
     fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan {
-        self.holds = Vec::from_iter(
-            self.draw_hold(known, true, rng)
-                .filter(|_| self.most_holds > 0),
-        );
+        let first = self.draw_hold(known, true, rng);
+        self.holds = Vec::from_iter(first.filter(|_| self.most_holds > 0));
         (self.early, self.shuffle) = (FxHashSet::default(), rng.u64(..));
-        self.is_hasty = rng.bool();
+        self.wakes_early = rng.bool();
         let mut conditions = Conditions {
             allowance: self.draw_delay(rng),
             ..draw_conditions(known, rng)
@@ -105,16 +99,14 @@ impl Strategy for Delay {
         let tries = self.tries.entry(site).or_default();
         *tries += 1;
         if *tries == 1 || rng.u8(..4) > 0 {
-            let visitors = known.sites[&site].visitors.iter();
+            let threads = known.sites[&site].threads.iter();
             self.early
-                .extend(visitors.filter(|&&actor| only.is_none_or(|it| it == actor)));
+                .extend(threads.filter(|&&thread| only.is_none_or(|it| it == thread)));
         }
         if *tries > 1 {
-            let more = rng.u32(..self.most_holds.min(100));
-            let more: Vec<_> = (0..more)
-                .filter_map(|_| self.draw_hold(known, false, rng))
-                .collect();
-            self.holds.extend(more);
+            for _ in 0..rng.u32(..self.most_holds.min(100)) {
+                self.holds.extend(self.draw_hold(known, false, rng));
+            }
         }
         // A program may read the clock itself, and set no timer.
         conditions.stall = (rng.u8(..4) == 0).then_some((site, conditions.allowance));
@@ -131,15 +123,11 @@ impl Strategy for Delay {
 impl Chooser for Delay {
     fn choose(&mut self, choice: Choice<'_>) -> usize {
         highest(choice, |step| {
-            let Point { actor, .. } = step.point;
+            let Point { thread, .. } = step.point;
             let is_held = self.holds.iter().any(|hold| hold.catches(step.point));
-            let is_early = !is_held && self.early.contains(&actor);
-            (
-                !is_held,
-                self.is_hasty || step.kind != Kind::Wake,
-                is_early,
-                mix((self.shuffle, actor)),
-            )
+            let is_early = !is_held && self.early.contains(&thread);
+            let may_go = self.wakes_early || step.kind != Kind::Wake;
+            (!is_held, may_go, is_early, mix((self.shuffle, thread)))
         })
     }
 }

@@ -6,33 +6,19 @@
 //! run that covered something new. Pairs that share a site with a recent find come first. Some runs
 //! have the read just miss the write instead, since that is how an update is lost.
 
-use std::collections::BTreeMap;
-
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Plan, Strategy, draw, draw_conditions, highest};
-use crate::Method;
-use crate::knowledge::{Knowledge, Line, by_object};
+use crate::knowledge::{Knowledge, by_object};
 use crate::role::Role;
 use crate::scheduler::{Chooser, History};
 use crate::step::{Choice, SiteId, Step, ThreadName, mix};
+use crate::{Method, Statistics};
 
 /// The pairs of one object grow with the square of its sites, so only this many count.
 const MOST_SITES: usize = 48;
 const MOST_AIMS: usize = 3;
-
-/// A line that writes, and one that reads the same memory on another thread.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub struct Pair {
-    /// The line that writes.
-    pub write: Line,
-    /// The line that reads.
-    pub read: Line,
-    /// Whether the read has seen that write in any run.
-    pub is_covered: bool,
-}
 
 /// The site that writes, and the site that reads.
 type Aim = (SiteId, SiteId);
@@ -47,7 +33,7 @@ struct Record {
 pub struct Feedback {
     pairs: FxHashMap<Aim, Record>,
     /// The aims of the runs that covered something new.
-    fruitful: Vec<Vec<Aim>>,
+    corpus: Vec<Vec<Aim>>,
     /// The sites of the pairs that were covered last.
     fresh: FxHashSet<SiteId>,
     /// Of the run at hand: its aims, those that it has yet to reach, and the thread that is to go
@@ -64,37 +50,31 @@ impl Feedback {
     fn weight(&self, known: &Knowledge, (write, read): Aim, record: &Record) -> f64 {
         let is_near = self.fresh.contains(&write) || self.fresh.contains(&read);
         let novelty = if record.is_covered { 0.05 } else { 1.0 } * if is_near { 4.0 } else { 1.0 };
-        novelty * known.promise(write).max(known.promise(read))
-            / f64::from(1 + record.tries).powi(2)
+        novelty * known.weight(write).max(known.weight(read)) / f64::from(1 + record.tries).powi(2)
     }
 
     /// An open aim whose two steps are both on offer, with their indices.
     fn within_reach(&self, offers: &[Step]) -> Option<(usize, usize, usize)> {
         let at = |site| (0..offers.len()).filter(move |&index| offers[index].point.site == site);
-        self.open
-            .iter()
-            .enumerate()
-            .find_map(|(aim, &(write, read))| {
-                let mut pairs =
-                    at(write).flat_map(|write| at(read).map(move |read| (aim, write, read)));
-                pairs.find(|&(_, write, read)| {
-                    write != read && offers[write].object == offers[read].object
-                })
+        (0..).zip(&self.open).find_map(|(aim, &(write, read))| {
+            let mut pairs =
+                at(write).flat_map(|write| at(read).map(move |read| (aim, write, read)));
+            pairs.find(|&(_, write, read)| {
+                write != read && offers[write].object == offers[read].object
             })
+        })
     }
 }
 
 impl Strategy for Feedback {
     fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan {
-        let earlier = rng.choice(&self.fruitful).filter(|_| rng.bool());
+        let earlier = rng.choice(&self.corpus).filter(|_| rng.bool());
         let mut aims = earlier.cloned().unwrap_or_default();
         rng.shuffle(&mut aims);
         aims.truncate(MOST_AIMS - 1);
         for _ in 0..rng.usize(1..=(MOST_AIMS - aims.len()).min(2)) {
-            let weighed = self
-                .pairs
-                .iter()
-                .map(|(&aim, it)| (aim, self.weight(known, aim, it)));
+            let pairs = self.pairs.iter();
+            let weighed = pairs.map(|(&aim, it)| (aim, self.weight(known, aim, it)));
             if let Some(aim) = draw(weighed, rng) {
                 self.pairs.entry(aim).or_default().tries += 1;
                 aims.push(aim);
@@ -113,7 +93,7 @@ impl Strategy for Feedback {
             steps.retain(counts);
             let (mut last_write, mut sites) = (None::<&Step>, Vec::<&Step>::new());
             for step in steps {
-                let is_foreign = |other: &&Step| other.point.actor != step.point.actor;
+                let is_foreign = |other: &&Step| other.point.thread != step.point.thread;
                 if let Some(write) = last_write.filter(is_foreign).filter(|_| step.kind.reads()) {
                     let aim = (write.point.site, step.point.site);
                     if !std::mem::replace(&mut self.pairs.entry(aim).or_default().is_covered, true)
@@ -123,18 +103,14 @@ impl Strategy for Feedback {
                 }
                 last_write = Some(step).filter(|_| step.kind.writes()).or(last_write);
                 // Two threads at a site are as good as any number.
-                let same = || {
-                    sites
-                        .iter()
-                        .filter(|other| other.point.site == step.point.site)
-                };
+                let same = || sites.iter().filter(|it| it.point.site == step.point.site);
                 if sites.len() < MOST_SITES && same().count() < 2 && same().all(is_foreign) {
                     sites.push(step);
                 }
             }
             for write in sites.iter().filter(|step| step.kind.writes()) {
                 let sees =
-                    |read: &&&Step| read.kind.reads() && read.point.actor != write.point.actor;
+                    |read: &&&Step| read.kind.reads() && read.point.thread != write.point.thread;
                 for read in sites.iter().filter(sees) {
                     self.pairs
                         .entry((write.point.site, read.point.site))
@@ -144,7 +120,7 @@ impl Strategy for Feedback {
         }
         let aims = std::mem::take(&mut self.aims);
         if !finds.is_empty() {
-            self.fruitful
+            self.corpus
                 .extend(Some(aims).filter(|aims| !aims.is_empty()));
             self.fresh = finds;
         }
@@ -154,20 +130,13 @@ impl Strategy for Feedback {
         Method::Feedback
     }
 
-    fn coverage(&self, known: &Knowledge) -> Vec<Pair> {
-        let mut by_line = BTreeMap::new();
+    fn add_to(&self, statistics: &mut Statistics, known: &Knowledge) {
         for (&(write, read), record) in &self.pairs {
             let [write, read] = [write, read].map(|site| known.sites[&site].line.clone());
             if let Some(lines) = write.zip(read) {
-                *by_line.entry(lines).or_default() |= record.is_covered;
+                *statistics.coverage.entry(lines).or_default() |= record.is_covered;
             }
         }
-        let pair = |((write, read), is_covered)| Pair {
-            write,
-            read,
-            is_covered,
-        };
-        by_line.into_iter().map(pair).collect()
     }
 }
 
@@ -177,22 +146,22 @@ impl Chooser for Feedback {
             && let Some((aim, write, read)) = self.within_reach(choice.offers)
         {
             self.open.swap_remove(aim);
-            let (first, second) = if self.is_reversed {
-                (read, write)
-            } else {
-                (write, read)
+            let (first, second) = match self.is_reversed {
+                true => (read, write),
+                false => (write, read),
             };
-            self.second = Some(choice.offers[second].point.actor);
+            self.second = Some(choice.offers[second].point.thread);
             return first;
         }
         let second = self.second.take();
         highest(choice, |step| {
-            let (actor, site) = (step.point.actor, step.point.site);
-            let is_held = self
-                .open
-                .iter()
-                .any(|&(write, read)| site == write || site == read);
-            (Some(actor) == second, !is_held, mix((self.shuffle, actor)))
+            let (thread, site) = (step.point.thread, step.point.site);
+            let is_held = self.open.iter().any(|it| site == it.0 || site == it.1);
+            (
+                Some(thread) == second,
+                !is_held,
+                mix((self.shuffle, thread)),
+            )
         })
     }
 }

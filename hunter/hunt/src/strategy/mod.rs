@@ -13,11 +13,10 @@ mod tests;
 use fastrand::Rng;
 
 pub use self::bounded::Bounded;
-pub use self::feedback::Pair;
 use crate::knowledge::Knowledge;
 use crate::scheduler::{Chooser, History};
 use crate::step::{Choice, Conditions, Step};
-use crate::{Method, Options};
+use crate::{Method, Options, Statistics};
 
 /// How the next run is to go.
 pub enum Plan {
@@ -55,14 +54,8 @@ pub trait Strategy: Chooser {
     /// The strategy that has planned that run.
     fn method(&self) -> Method;
 
-    fn frontier(&self) -> Option<Frontier> {
-        None
-    }
-
-    /// The pairs of a write and a read that it knows of.
-    fn coverage(&self, _known: &Knowledge) -> Vec<Pair> {
-        Vec::new()
-    }
+    /// Adds what it has to tell at the end of a hunt.
+    fn add_to(&self, _statistics: &mut Statistics, _known: &Knowledge) {}
 }
 
 pub fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
@@ -77,13 +70,13 @@ pub fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
     }
 }
 
-/// Terms for a run of a strategy that draws lots.
+/// Random conditions for a run.
 fn draw_conditions(known: &Knowledge, rng: &mut Rng) -> Conditions {
     let plain = Conditions::plain(rng.u64(..));
     let whole_run = known.least_ticks.filter(|_| rng.bool());
     Conditions {
         // Thread pools yield a few dozen times before they sleep.
-        hang_limit: [2, 8, plain.hang_limit, plain.hang_limit][rng.usize(..4)],
+        spin_limit: [2, 8, plain.spin_limit, plain.spin_limit][rng.usize(..4)],
         longest_turn: plain.longest_turn.max(2 * whole_run.unwrap_or(0)),
         ..plain
     }
@@ -103,8 +96,6 @@ fn draw<T>(items: impl IntoIterator<Item = (T, f64)>, rng: &mut Rng) -> Option<T
 
 /// The index of the offer that ranks highest.
 fn highest<R: Ord>(choice: Choice<'_>, mut rank: impl FnMut(&Step) -> R) -> usize {
-    let offers = 0..choice.offers.len();
-    offers
-        .max_by_key(|&index| rank(&choice.offers[index]))
-        .unwrap_or(0)
+    let best = (0..choice.offers.len()).max_by_key(|&index| rank(&choice.offers[index]));
+    best.unwrap_or(0)
 }

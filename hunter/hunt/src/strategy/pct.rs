@@ -14,6 +14,7 @@ use crate::knowledge::Knowledge;
 use crate::scheduler::Chooser;
 use crate::step::{Choice, ThreadName, mix};
 
+#[derive(Default)]
 pub struct Pct {
     most_changes: u32,
     shuffle: u64,
@@ -28,18 +29,15 @@ impl Pct {
     pub fn new(most_changes: Option<u32>) -> Self {
         Self {
             most_changes: most_changes.unwrap_or(3).min(1000),
-            shuffle: 0,
-            changes: Vec::new(),
-            lowered: FxHashMap::default(),
-            steps: 0,
+            ..Self::default()
         }
     }
 
     fn leader(&self, choice: Choice<'_>) -> usize {
         highest(choice, |step| {
-            let actor = step.point.actor;
-            let lowered = self.lowered.get(&actor);
-            (lowered.is_none(), lowered, mix((self.shuffle, actor)))
+            let thread = step.point.thread;
+            let lowered = self.lowered.get(&thread);
+            (lowered.is_none(), lowered, mix((self.shuffle, thread)))
         })
     }
 }
@@ -64,8 +62,8 @@ impl Strategy for Pct {
 impl Chooser for Pct {
     fn choose(&mut self, choice: Choice<'_>) -> usize {
         if let Some(priority) = self.changes.iter().position(|&step| step == self.steps) {
-            let actor = choice.offers[self.leader(choice)].point.actor;
-            self.lowered.insert(actor, priority);
+            let thread = choice.offers[self.leader(choice)].point.thread;
+            self.lowered.insert(thread, priority);
         }
         self.steps += 1;
         self.leader(choice)

@@ -38,7 +38,7 @@ impl Strategy for Random {
         let steps = &known.last_steps;
         let objects = steps
             .iter()
-            .filter_map(|it| Some((it.object?, known.promise(it.point.site))));
+            .filter_map(|it| Some((it.object?, known.weight(it.point.site))));
         let object = draw(objects, rng).filter(|_| rng.u8(..4) > 0);
         let sites = |object| steps.iter().filter(move |it| it.object == Some(object));
         *self = Self {
@@ -49,7 +49,7 @@ impl Strategy for Random {
         };
         for step in steps {
             let counts = self.is_in_focus(step);
-            *self.left.entry(step.point.actor).or_default() += u32::from(counts);
+            *self.left.entry(step.point.thread).or_default() += u32::from(counts);
         }
         let mut conditions = draw_conditions(known, rng);
         // The runtime's own locks can hide a race, by ordering threads that run one after another.
@@ -65,30 +65,29 @@ impl Strategy for Random {
 impl Chooser for Random {
     fn choose(&mut self, choice: Choice<'_>) -> usize {
         if self.intended.is_none() {
-            let left = self.left.iter().map(|(&actor, &left)| (actor, left.into()));
+            let left = self
+                .left
+                .iter()
+                .map(|(&thread, &left)| (thread, left.into()));
             self.intended = draw(left, &mut self.rng);
         }
         if self.rng.u8(..8) == 0 {
             self.shuffle = self.rng.u64(..);
         }
         let may_go =
-            |step: &Step| !self.is_in_focus(step) || Some(step.point.actor) == self.intended;
+            |step: &Step| !self.is_in_focus(step) || Some(step.point.thread) == self.intended;
         let mut index = highest(choice, |step| {
-            (may_go(step), mix((self.shuffle, step.point.actor)))
+            (may_go(step), mix((self.shuffle, step.point.thread)))
         });
         if !may_go(&choice.offers[index]) {
             // The intended thread cannot get there yet.
-            let left = |step: &Step| {
-                self.left
-                    .get(&step.point.actor)
-                    .map_or(1, |&left| left.max(1))
-            };
+            let left = |step: &Step| self.left.get(&step.point.thread).map_or(1, |&it| it.max(1));
             let weights = choice.offers.iter().map(|step| f64::from(left(step)));
             index = draw(weights.enumerate(), &mut self.rng).unwrap_or(index);
         }
         let step = &choice.offers[index];
         if self.is_in_focus(step) {
-            let left = self.left.entry(step.point.actor).or_default();
+            let left = self.left.entry(step.point.thread).or_default();
             (*left, self.intended) = (left.saturating_sub(1), None);
         }
         index

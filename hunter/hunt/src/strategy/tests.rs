@@ -28,13 +28,16 @@ fn orders(options: &Options, threads: &[&str], runs: usize) -> BTreeMap<Vec<u64>
         }
         let mut steps: Vec<Step> = Vec::new();
         loop {
-            let next = |(actor, sites): (u64, &&str)| {
-                let done = steps.iter().filter(|it| it.point.actor.0 == actor).count();
+            let next = |(thread, sites): (u64, &&str)| {
+                let done = steps
+                    .iter()
+                    .filter(|it| it.point.thread.0 == thread)
+                    .count();
                 let (before, [site, ..]) = sites.as_bytes().split_at(done) else {
                     return None;
                 };
                 let point = Point {
-                    actor: ThreadName(actor),
+                    thread: ThreadName(thread),
                     site: SiteId((*site).into()),
                     visit: 1 + before.iter().filter(|&other| other == site).count() as u32,
                 };
@@ -49,14 +52,14 @@ fn orders(options: &Options, threads: &[&str], runs: usize) -> BTreeMap<Vec<u64>
             if offers.is_empty() {
                 break;
             }
-            let last = steps.last().map(|step| step.point.actor);
+            let last = steps.last().map(|step| step.point.thread);
             let current = offers
                 .iter()
-                .position(|step| Some(step.point.actor) == last);
+                .position(|step| Some(step.point.thread) == last);
             steps.push(offers[strategy.choose(Choice { offers, current })]);
         }
         *orders
-            .entry(steps.iter().map(|it| it.point.actor.0).collect())
+            .entry(steps.iter().map(|it| it.point.thread.0).collect())
             .or_default() += 1;
         known.absorb(steps, &FxHashSet::default());
         strategy.learn(&known, &History::default());
@@ -137,7 +140,7 @@ fn delay_holds_a_crowd_as_easily_as_one_thread() {
     let found = orders(&options(Method::Delay, None), &threads, 12);
     // The one reader comes after some first step, and before any second.
     let is_between = |order: &Vec<u64>| {
-        let before: Vec<_> = order.iter().take_while(|&&actor| actor != 0).collect();
+        let before: Vec<_> = order.iter().take_while(|&&thread| thread != 0).collect();
         before.len() > 1 && before.iter().collect::<FxHashSet<_>>().len() == before.len()
     };
     assert!(found.keys().any(is_between));

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::{Call, Contact, Sysno};
 use reprise_abi::{Address, Gpr, Moment};
 use reprise_replayer::{Capture, Probe, Run, Stop};
 use reprise_trace::{Event, Kind};
 
 use super::Walk;
-use crate::inputs::Asker;
-use crate::inputs::calls::{self, Reach};
+use crate::inputs::{Caller, calls};
 use crate::print::Partial;
 use crate::process::LARGE_BATCH;
 use crate::routes::Routes;
@@ -34,7 +33,7 @@ pub(super) struct Bulk {
     queue: VecDeque<DeferredCall>,
     /// For each `syscall` instruction, a probe and how much of the stack it copies.
     probes: BTreeMap<Address, (Probe, u64)>,
-    routes: Routes<Option<Asker>>,
+    routes: Routes<Option<Caller>>,
 }
 
 impl Bulk {
@@ -43,12 +42,9 @@ impl Bulk {
         let Kind::Syscall { number, result } = event.kind else {
             return false;
         };
-        let reach = Sysno::new(number as usize).and_then(calls::reach);
+        let contact = Sysno::new(number as usize).and_then(Contact::of);
         let can_defer = self.queue.len() < MOST
-            && matches!(
-                reach,
-                Some(Reach::Read | Reach::Clock | Reach::Fixed(..) | Reach::Socket("send"))
-            );
+            && !matches!(contact, None | Some(Contact::Socket("bind" | "connect")));
         self.queue.extend(can_defer.then_some(DeferredCall {
             moment,
             serial: event.serial,
@@ -59,7 +55,7 @@ impl Bulk {
 }
 
 impl Walk<'_, '_> {
-    /// Sees to the calls that have been put off.
+    /// Visits the deferred calls.
     pub(super) fn catch_up(&mut self) -> Result<()> {
         let mut batch = 1;
         while let Some(&next) = self.bulk.queue.front() {
@@ -69,24 +65,20 @@ impl Walk<'_, '_> {
                 self.visit_deferred(next);
             } else {
                 let is_served = self.run_batch(batch)?;
-                batch = if is_served {
-                    (2 * batch).min(LARGE_BATCH)
-                } else {
-                    1
-                };
+                batch = LARGE_BATCH.min(if is_served { 2 * batch } else { 1 });
             }
         }
         Ok(())
     }
 
-    /// Returns whether the notes were enough.
+    /// Returns whether the probes have copied enough to describe each call.
     fn run_batch(&mut self, batch: u32) -> Result<bool> {
         let stop = self.replay.run(Run {
             until: self.bulk.queue.back().map(|last| last.moment),
             batch,
             ..Run::default()
         })?;
-        let (end, mut inputs, mut missed) = (self.replay.moment(), Vec::new(), Vec::new());
+        let (end, mut missed) = (self.replay.moment(), Vec::new());
         let queue = &mut self.bulk.queue;
         let count = queue.partition_point(|it| it.moment <= end || stop == Stop::End);
         let serial = queue.front().map_or(0, |first| first.serial);
@@ -106,12 +98,9 @@ impl Walk<'_, '_> {
                 let epoch = self.epochs.at(hit.moment);
                 match (access, self.bulk.routes.find(epoch, &registers, &memory)) {
                     (None, _) if is_known => {}
-                    (Some(access), Some(asker)) if is_known => {
-                        let asker = asker.clone();
-                        inputs.push((
-                            deferred.serial,
-                            self.input(access, asker, hit.moment, hit.thread),
-                        ));
+                    (Some(access), Some(caller)) if is_known => {
+                        let input = self.input(access, caller.clone(), hit.moment, hit.thread);
+                        self.found.add(deferred.serial, input);
                     }
                     _ => missed.push((deferred.moment, Some(deferred))),
                 }
@@ -119,9 +108,6 @@ impl Walk<'_, '_> {
         }
         missed.extend(passed.map(|deferred| (deferred.moment, Some(deferred))));
         missed.sort_by_key(|&(moment, _)| moment);
-        for (serial, input) in inputs {
-            self.tally.add(serial, input);
-        }
         for &(moment, deferred) in &missed {
             self.replay.seek(moment)?;
             match deferred {

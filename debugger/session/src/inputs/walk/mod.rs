@@ -1,4 +1,7 @@
 //! Replays each stream, stopping wherever it may reach outside.
+//!
+//! This is no `Process::scan`: it stops at the trace's events, which have no probes, and goes back
+//! for those that a batch could not describe.
 
 mod bulk;
 
@@ -6,7 +9,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use reprise_abi::syscall::classes::changes_descriptors;
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::{Call, Contact, PathEffect, Sysno};
 use reprise_abi::{Moment, StreamId, ThreadId};
 use reprise_replayer::{Replay, Run, Stop};
 use reprise_runtimes::{glibc, libtest};
@@ -16,28 +19,28 @@ use reprise_trace::{Effect, Event, Kind, Origin, StreamInfo};
 use self::bulk::Bulk;
 use super::context::Context;
 use super::environment::Environment;
-use super::{Access, Asker, Input, InputKind, Tally, calls};
+use super::{Access, Caller, Input, InputKind, InputSet, calls};
 use crate::epochs::ModuleEpochs;
 use crate::routes::Route;
 use crate::stack::{Paged, name};
 use crate::{Binaries, Result};
 
-pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
+pub fn all_streams(binaries: &Binaries, found: &mut InputSet) -> Result<()> {
     let trace = binaries.trace();
-    let births = trace
+    let starts = trace
         .streams()
         .iter()
         .filter_map(|child| match child.origin {
             Origin::Command => None,
             Origin::Fork(at) | Origin::Exec(at) => Some((at, child)),
         });
-    let mut handover = Handover {
-        unborn: births.collect(),
-        inheritances: BTreeMap::new(),
+    let mut children = Children {
+        by_start: starts.collect(),
+        contexts: BTreeMap::new(),
     };
     // A parent comes before its children.
     for stream in trace.streams() {
-        let inherited = handover.inheritances.remove(&stream.id);
+        let inherited = children.contexts.remove(&stream.id);
         let context = inherited.unwrap_or_else(|| Context::new((&trace.header().folder).into()));
         let walk = Walk {
             replay: Replay::open(trace.clone(), stream.id)?,
@@ -45,10 +48,10 @@ pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
             epochs: binaries.epochs(stream.id)?,
             stream,
             context,
-            guests: BTreeMap::new(),
+            vfork_contexts: BTreeMap::new(),
             bulk: Bulk::default(),
-            handover: &mut handover,
-            tally,
+            children: &mut children,
+            found,
         };
         walk.run()?;
     }
@@ -56,10 +59,10 @@ pub fn all_streams(binaries: &Binaries, tally: &mut Tally) -> Result<()> {
 }
 
 /// The state that child processes take over from their parents, kept between walks.
-struct Handover<'t> {
+struct Children<'t> {
     /// The streams that have yet to be started, by the moment of their `fork` or `exec`.
-    unborn: BTreeMap<Moment, &'t StreamInfo>,
-    inheritances: BTreeMap<StreamId, Context>,
+    by_start: BTreeMap<Moment, &'t StreamInfo>,
+    contexts: BTreeMap<StreamId, Context>,
 }
 
 struct Walk<'a, 't> {
@@ -69,10 +72,10 @@ struct Walk<'a, 't> {
     stream: &'t StreamInfo,
     context: Context,
     /// Children of `vfork` share the stream, but have a folder and descriptors of their own.
-    guests: BTreeMap<ThreadId, Context>,
+    vfork_contexts: BTreeMap<ThreadId, Context>,
     bulk: Bulk,
-    handover: &'a mut Handover<'t>,
-    tally: &'a mut Tally,
+    children: &'a mut Children<'t>,
+    found: &'a mut InputSet,
 }
 
 impl Walk<'_, '_> {
@@ -82,15 +85,15 @@ impl Walk<'_, '_> {
         let (mut events, mut has_waited) = (trace.events(self.stream.id)?, false);
         while let Some(event) = events.peek() {
             let moment = event.moment(self.stream.id);
-            let child = self.handover.unborn.remove(&moment);
-            let is_landmark = child.is_some() || moment == self.replay.last_moment();
-            if is_landmark || matters(event) && (has_waited || !self.bulk.defer(event, moment)) {
+            let child = self.children.by_start.remove(&moment);
+            let must_stop = child.is_some() || moment == self.replay.last_moment();
+            if must_stop || matters(event) && (has_waited || !self.bulk.defer(event, moment)) {
                 self.catch_up()?;
                 self.go_to(moment, event.serial)?;
                 self.visit(event);
             }
             if let Some(child) = child {
-                self.bequeath(child, event.serial);
+                self.start_child(child, event.serial);
             }
             // A call that returns straight after a switch is a stop anyway, and has no probe there.
             has_waited = matches!(event.kind, Kind::Switch { .. });
@@ -122,7 +125,7 @@ impl Walk<'_, '_> {
         if let Some(thread) = spawned(event)
             && (call.sysno() == Some(Sysno::vfork) || call.args[0] & libc::CLONE_FS as u64 == 0)
         {
-            self.guests.insert(thread, self.legacy());
+            self.vfork_contexts.insert(thread, self.child_context());
         }
         match event.kind {
             Kind::Syscall { result, .. } => self.visit_call(result, event.serial),
@@ -136,12 +139,10 @@ impl Walk<'_, '_> {
     }
 
     fn visit_call(&mut self, result: i64, serial: u64) {
-        let (call, memory) = (
-            Call::from_registers(self.replay.registers()),
-            self.replay.memory(),
-        );
-        let guest = self.guests.get_mut(&self.replay.thread());
-        let context = guest.unwrap_or(&mut self.context);
+        let call = Call::from_registers(self.replay.registers());
+        let memory = self.replay.memory();
+        let own = self.vfork_contexts.get_mut(&self.replay.thread());
+        let context = own.unwrap_or(&mut self.context);
         let paths = calls::paths(&call, context, memory);
         let access = calls::of_call(&call, &paths, context, memory);
         if result >= 0 {
@@ -152,8 +153,10 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn bequeath(&mut self, child: &StreamInfo, serial: u64) {
-        self.handover.inheritances.insert(child.id, self.legacy());
+    fn start_child(&mut self, child: &StreamInfo, serial: u64) {
+        self.children
+            .contexts
+            .insert(child.id, self.child_context());
         let words = child.arguments.iter().map(|word| word.to_string_lossy());
         let action = match child.origin {
             Origin::Fork(_) => "fork",
@@ -164,34 +167,34 @@ impl Walk<'_, '_> {
     }
 
     fn context_of(&self, thread: ThreadId) -> &Context {
-        self.guests.get(&thread).unwrap_or(&self.context)
+        self.vfork_contexts.get(&thread).unwrap_or(&self.context)
     }
 
     /// The context of a child that starts here.
-    fn legacy(&self) -> Context {
+    fn child_context(&self) -> Context {
         let mut context = self.context_of(self.replay.thread()).clone();
         context.spawner = self.route().finding.unwrap_or(context.spawner);
         context
     }
 
-    fn route(&self) -> Route<Option<Asker>> {
+    fn route(&self) -> Route<Option<Caller>> {
         let program = self.epochs.program(self.epochs.at(self.replay.moment()));
         let stack = Paged::new(self.replay.memory());
         Route::follow(program, self.replay.registers(), &stack, |frames| {
-            asker(program, frames)
+            caller(program, frames)
         })
     }
 
     fn input(
         &self,
         access: Access,
-        asker: Option<Asker>,
+        caller: Option<Caller>,
         moment: Moment,
         thread: ThreadId,
     ) -> Input {
         Input {
             access,
-            asker: asker.unwrap_or_else(|| self.context_of(thread).spawner.clone()),
+            caller: caller.unwrap_or_else(|| self.context_of(thread).spawner.clone()),
             count: 1,
             moment,
             thread,
@@ -202,36 +205,37 @@ impl Walk<'_, '_> {
     fn note(&mut self, access: Access, serial: u64) {
         let (moment, thread) = (self.replay.moment(), self.replay.thread());
         let input = self.input(access, self.route().finding, moment, thread);
-        self.tally.add(serial, input);
+        self.found.add(serial, input);
     }
 }
 
 /// `None` if no frame explains it.
-fn asker(program: &Program, frames: impl Iterator<Item = Frame>) -> Option<Asker> {
-    let mut asker = None;
+fn caller(program: &Program, frames: impl Iterator<Item = Frame>) -> Option<Caller> {
+    let mut caller = None;
     for frame in frames {
         if frame.place.is_user {
-            return Some(Asker::User(frame.place));
+            return Some(Caller::User(frame.place));
         }
         // Its caller is the `main` that the compiler writes for tests, and puts in the user's file.
         if name(&frame) == libtest::ENTRY {
-            return Some(Asker::Runtime);
+            return Some(Caller::Runtime);
         }
         let module = program.module_at(frame.lookup_pc);
         let file = module.and_then(|module| module.path().file_name()?.to_str());
         if file.is_some_and(|file| file.starts_with("ld-")) || glibc::SETUP.contains(&name(&frame))
         {
-            asker = Some(Asker::Runtime);
+            caller = Some(Caller::Runtime);
         }
     }
-    asker
+    caller
 }
 
 fn matters(event: &Event) -> bool {
-    let is_telling = |sysno| calls::reach(sysno).is_some() || changes_descriptors(sysno);
+    let is_access =
+        |it| PathEffect::of(it).is_some() || Contact::of(it).is_some() || changes_descriptors(it);
     spawned(event).is_some()
         || match event.kind {
-            Kind::Syscall { number, .. } => Sysno::new(number as usize).is_some_and(is_telling),
+            Kind::Syscall { number, .. } => Sysno::new(number as usize).is_some_and(is_access),
             _ => event.kind == Kind::Instruction,
         }
 }

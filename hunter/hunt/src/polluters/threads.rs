@@ -16,7 +16,7 @@ impl Owners {
     pub fn of(trace: &Trace) -> Result<Self, Error> {
         let mut owners = Self::default();
         // A parent comes before its children.
-        let mut heirs: HashMap<StreamId, usize> = HashMap::new();
+        let mut inherited_tests: HashMap<StreamId, usize> = HashMap::new();
         let births: HashMap<Moment, StreamId> = (trace.streams().iter())
             .filter_map(|child| match child.origin {
                 Origin::Command => None,
@@ -29,7 +29,7 @@ impl Owners {
             while let Some(event) = events.peek() {
                 if let Kind::Start { thread, .. } = event.kind {
                     running = thread;
-                    let inherited = heirs.get(&stream.id).copied();
+                    let inherited = inherited_tests.get(&stream.id).copied();
                     owners
                         .0
                         .extend(inherited.map(|test| ((stream.id, thread), test)));
@@ -42,7 +42,7 @@ impl Owners {
                         owners.0.extend(test.map(|test| ((stream.id, child), test)));
                     }
                 }
-                heirs.extend(births.get(&event.moment(stream.id)).copied().zip(owner));
+                inherited_tests.extend(births.get(&event.moment(stream.id)).copied().zip(owner));
                 if let Kind::Switch { to, .. } = event.kind {
                     running = to;
                 }

@@ -1,14 +1,14 @@
 //! Says whether an experiment has failed in the same way as the failing run.
 //!
 //! It has if it panics at the same line, or ends with the same status, signal or hang. But one
-//! `unwrap` or one `exit(1)` may stand for any number of errors, so a strict judge also wants the
+//! `unwrap` or one `exit(1)` may stand for any number of errors, so a strict oracle also wants the
 //! message to have the same words, leaving aside numbers and what the program was given.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use reprise_abi::Moment;
-use reprise_debugger::state::{Symptom, Trial};
+use reprise_debugger::state::{Experiment, Symptom};
 use reprise_debugger::{Failure, Fate, OutputLine};
 use reprise_statediff::Differences;
 use reprise_symbols::Place;
@@ -17,20 +17,22 @@ use reprise_trace::{Channel, Ending};
 use crate::delta::Outcome;
 
 /// An experiment may take this many times the ticks that either run has left, and these more.
-const PATIENCE: (u64, u64) = (4, 2_000_000);
+const LONGEST: (u64, u64) = (4, 2_000_000);
 /// It must go on for this long to count as the hang that the failing run was.
 const HANG: (u64, u64) = (20, 20_000_000);
 
-pub struct Judge {
+/// The failure that is to be explained.
+pub struct Target {
     symptom: Symptom,
     failed_at: Moment,
     output: Vec<OutputLine>,
-    was_picky: Cell<bool>,
+    /// Whether an experiment has been turned down for its words alone.
+    pub has_rejected_wording: Cell<bool>,
 }
 
 /// The test oracle for the experiments at one place.
 pub struct Oracle<'a> {
-    judge: &'a Judge,
+    target: &'a Target,
     is_strict: bool,
     /// Where the failing run stands.
     now: Moment,
@@ -53,13 +55,13 @@ impl Resemblance {
     }
 }
 
-impl Judge {
+impl Target {
     pub fn new(symptom: Symptom, failed_at: Moment, output: Vec<OutputLine>) -> Self {
         Self {
             symptom,
             failed_at,
             output,
-            was_picky: Cell::new(false),
+            has_rejected_wording: Cell::new(false),
         }
     }
 
@@ -72,24 +74,16 @@ impl Judge {
         self.output.iter().rfind(is_own).filter(|_| has_exited)
     }
 
-    /// Whether an experiment has been turned down for its words alone.
-    pub fn was_picky(&self) -> bool {
-        self.was_picky.get()
-    }
-
     pub fn oracle<'a>(
         &'a self,
         now: Moment,
         differences: &'a Differences,
         is_strict: bool,
     ) -> Oracle<'a> {
-        let values = differences
-            .all
-            .iter()
-            .flat_map(|difference| &difference.values);
+        let values = differences.all.iter().flat_map(|it| &it.values);
         let texts = values.flat_map(|value| value.split('"').skip(1).step_by(2));
         Oracle {
-            judge: self,
+            target: self,
             is_strict,
             now,
             excused: texts.flat_map(words).collect(),
@@ -107,19 +101,17 @@ impl Judge {
 impl Oracle<'_> {
     /// How long an experiment may run, if the passing run has so many ticks left.
     pub fn ticks(&self, left: u64) -> u64 {
-        let (left, (times, more)) = match self.judge.is_hang() {
+        let to_failure = self.target.failed_at.ticks.since(self.now.ticks);
+        let (left, (times, more)) = match self.target.is_hang() {
             true => (left, HANG),
-            false => (
-                left.max(self.judge.failed_at.ticks.since(self.now.ticks)),
-                PATIENCE,
-            ),
+            false => (left.max(to_failure), LONGEST),
         };
         left.saturating_mul(times).saturating_add(more)
     }
 
     /// Whether a panic or an ending is the failing run's, but for its words.
     pub fn is_alike(&self, symptom: &Symptom) -> bool {
-        let expected = &self.judge.symptom;
+        let expected = &self.target.symptom;
         let line = |place: &Option<Place>| place.as_ref().map(|it| (it.file.clone(), it.line));
         let is_there =
             || symptom.places.each_ref().map(line) == expected.places.each_ref().map(line);
@@ -130,53 +122,40 @@ impl Oracle<'_> {
         }
     }
 
-    pub fn outcome(&self, trial: &Trial) -> Outcome {
-        let alike = trial.symptoms.iter().find(|it| self.is_alike(it));
-        match (alike, &trial.fate) {
-            (Some(symptom), _) if !self.is_strict || self.has_the_words(symptom, trial) => {
+    pub fn outcome(&self, experiment: &Experiment) -> Outcome {
+        let alike = experiment.symptoms.iter().find(|it| self.is_alike(it));
+        match (alike, &experiment.fate) {
+            (Some(symptom), _) if !self.is_strict || self.has_the_words(symptom, experiment) => {
                 Outcome::Fail
             }
             (Some(_), _) => {
-                self.judge.was_picky.set(true);
+                self.target.has_rejected_wording.set(true);
                 Outcome::Unresolved
             }
-            (None, None) if self.judge.is_hang() => Outcome::Fail,
+            (None, None) if self.target.is_hang() => Outcome::Fail,
             (None, Some(Fate::Exited(0))) => Outcome::Pass,
             (None, _) => Outcome::Unresolved,
         }
     }
 
-    pub fn resemblance(&self, trial: &Trial) -> Resemblance {
-        let shared = |own: &str, other: &str| {
-            tokens(own)
-                .zip(tokens(other))
-                .take_while(|(a, b)| a == b)
-                .count()
-        };
-        let own = trial
-            .symptoms
-            .iter()
-            .find(|it| self.is_alike(it))
-            .map(|it| &it.failure);
-        let message = match (own, &self.judge.symptom.failure, self.complaint()) {
+    pub fn resemblance(&self, experiment: &Experiment) -> Resemblance {
+        let shared = |own, other| common_start(tokens(own), tokens(other));
+        let alike = experiment.symptoms.iter().find(|it| self.is_alike(it));
+        let message = match (
+            alike.map(|it| &it.failure),
+            &self.target.symptom.failure,
+            self.complaint(),
+        ) {
             (Some(Failure::Panic(Some(own))), Failure::Panic(Some(other)), _) => {
                 Some(shared(own, other))
             }
-            (_, _, Some(complaint)) => trial
-                .output
-                .lines()
-                .map(|line| shared(line, complaint))
-                .max(),
+            (_, _, Some(last)) => experiment.output.lines().map(|it| shared(it, last)).max(),
             _ => None,
         };
-        let later = self
-            .judge
-            .output
-            .iter()
-            .filter(|line| self.is_to_come(line));
-        let pairs = tokens(&trial.output).zip(later.flat_map(|line| tokens(&line.text)));
+        let later = self.target.output.iter().filter(|it| self.is_to_come(it));
+        let later = later.flat_map(|line| tokens(&line.text));
         Resemblance {
-            output: pairs.take_while(|(a, b)| a == b).count(),
+            output: common_start(tokens(&experiment.output), later),
             message: message.unwrap_or(0),
         }
     }
@@ -186,35 +165,30 @@ impl Oracle<'_> {
     }
 
     fn complaint(&self) -> Option<&str> {
-        Some(
-            &self
-                .judge
-                .complaint()
-                .filter(|line| self.is_to_come(line))?
-                .text,
-        )
+        let line = self.target.complaint()?;
+        self.is_to_come(line).then_some(&line.text)
     }
 
-    fn has_the_words(&self, symptom: &Symptom, trial: &Trial) -> bool {
+    fn has_the_words(&self, symptom: &Symptom, experiment: &Experiment) -> bool {
         let agree = |own: &str, other: &str| {
             let [own, other] = [own, other].map(|text| {
                 let first = text.lines().next().unwrap_or_default();
-                first
-                    .split('"')
-                    .step_by(2)
-                    .flat_map(words)
-                    .collect::<BTreeSet<_>>()
+                BTreeSet::from_iter(first.split('"').step_by(2).flat_map(words))
             });
             own.symmetric_difference(&other)
                 .all(|word| self.excused.contains(word))
         };
-        match (&symptom.failure, &self.judge.symptom.failure) {
+        match (&symptom.failure, &self.target.symptom.failure) {
             (Failure::Panic(Some(own)), Failure::Panic(Some(other))) => agree(own, other),
             _ => self
                 .complaint()
-                .is_none_or(|it| trial.output.lines().any(|line| agree(line, it))),
+                .is_none_or(|it| experiment.output.lines().any(|line| agree(line, it))),
         }
     }
+}
+
+fn common_start<T: PartialEq>(a: impl Iterator<Item = T>, b: impl Iterator<Item = T>) -> usize {
+    a.zip(b).take_while(|(a, b)| a == b).count()
 }
 
 fn tokens(text: &str) -> impl Iterator<Item = &str> {

@@ -1,5 +1,5 @@
 //! Running a schedule again, as it was or with changes. A change may take the program where the
-//! schedule has never been, so it is a guide and not a script.
+//! schedule has never been, so it is followed only as far as it can be.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -9,33 +9,25 @@ use crate::step::{Choice, Kind, Point, Schedule, Step, ThreadName};
 const LAST: usize = usize::MAX;
 
 /// Takes the step that came first in the schedule.
-pub struct Follow {
+#[derive(Default)]
+pub struct Guide {
     ranks: FxHashMap<Point, usize>,
     /// A step that is not in the schedule ranks with its thread's last one that is.
     reached: FxHashMap<ThreadName, usize>,
     /// The only places at which to preempt. With `None`, the order alone decides.
     preemptions: Option<FxHashSet<Point>>,
     /// A step to pass over, the first time that there is another.
-    shunned: Option<Point>,
+    deferred: Option<Point>,
 }
 
-impl Follow {
+impl Guide {
     /// Keeps to an order. The `untaken` steps come after all others, unless they are in it.
     pub fn order(order: impl IntoIterator<Item = Point>, untaken: &[Point]) -> Self {
-        let mut ranks = FxHashMap::default();
-        for (point, rank) in order
-            .into_iter()
-            .zip(0..)
-            .chain(untaken.iter().map(|&it| (it, LAST)))
-        {
-            ranks.entry(point).or_insert(rank);
+        let (mut guide, untaken) = (Self::default(), untaken.iter().map(|&it| (it, LAST)));
+        for (point, rank) in order.into_iter().zip(0..).chain(untaken) {
+            guide.ranks.entry(point).or_insert(rank);
         }
-        Self {
-            ranks,
-            reached: FxHashMap::default(),
-            preemptions: None,
-            shunned: None,
-        }
+        guide
     }
 
     /// Keeps to a schedule, but lets a thread run on wherever `preemptions` does not say otherwise.
@@ -46,39 +38,38 @@ impl Follow {
         }
     }
 
+    /// Keeps to a schedule, but starts a thread later in place of each preemption that is not `kept`.
+    pub fn postponing(schedule: &Schedule, kept: &[Point]) -> Self {
+        let rest = [&schedule.order[..], &schedule.untaken].concat();
+        Self::order(schedule.postponing(kept), &rest)
+    }
+
     /// Keeps to a schedule exactly.
     pub fn again(schedule: &Schedule) -> Self {
         Self::preempting(schedule, &schedule.preemptions)
     }
 
     /// Lets another thread go first where the schedule takes this step.
-    pub fn shunning(self, point: Point) -> Self {
+    pub fn deferring(self, point: Point) -> Self {
         Self {
-            shunned: Some(point),
+            deferred: Some(point),
             ..self
         }
     }
 
     fn rank(&self, step: &Step) -> usize {
-        let reached = self
-            .reached
-            .get(&step.point.actor)
-            .filter(|_| step.kind != Kind::Wake);
+        let reached = self.reached.get(&step.point.thread);
+        let reached = reached.filter(|_| step.kind != Kind::Wake);
         *self.ranks.get(&step.point).or(reached).unwrap_or(&LAST)
     }
 
     fn first(&self, choice: Choice<'_>, but: Option<usize>) -> Option<usize> {
         let others = (0..choice.offers.len()).filter(|&index| Some(index) != but);
-        others.min_by_key(|&index| {
-            (
-                self.rank(&choice.offers[index]),
-                Some(index) != choice.current,
-            )
-        })
+        others.min_by_key(|&it| (self.rank(&choice.offers[it]), Some(it) != choice.current))
     }
 }
 
-impl Chooser for Follow {
+impl Chooser for Guide {
     fn choose(&mut self, choice: Choice<'_>) -> usize {
         let point = |index: usize| choice.offers[index].point;
         let mut index = match (&self.preemptions, choice.current) {
@@ -86,15 +77,12 @@ impl Chooser for Follow {
             (Some(_), Some(current)) => self.first(choice, Some(current)).unwrap_or(current),
             _ => self.first(choice, None).unwrap_or(0),
         };
-        if self
-            .shunned
-            .take_if(|shunned| *shunned == point(index))
-            .is_some()
-        {
+        if self.deferred == Some(point(index)) {
+            self.deferred = None;
             index = self.first(choice, Some(index)).unwrap_or(index);
         }
         let step = &choice.offers[index];
-        self.reached.insert(step.point.actor, self.rank(step));
+        self.reached.insert(step.point.thread, self.rank(step));
         index
     }
 }

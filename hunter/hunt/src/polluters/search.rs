@@ -5,7 +5,7 @@
 
 use reprise_analysis::delta::{self, Outcome};
 
-/// The chance of clearing a guilty set, at a known rate.
+/// The chance of clearing a set that holds a polluter, at a known rate.
 const RISK: f64 = 0.02;
 /// The most runs that go into one rate, or into clearing one set.
 const MOST_RUNS: u32 = 300;
@@ -13,16 +13,16 @@ const MOST_RUNS: u32 = 300;
 const ROUGH: u32 = 3;
 const FINE: u32 = 8;
 
-/// How the victim and its company are run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+/// How the victim and the other tests are run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Arrangement {
     /// In one process, one after another.
-    OneByOne,
+    Serial,
     /// In one process, as many at a time as the harness chooses.
-    Together,
-    /// The company in one process, and then the victim in another.
-    Beforehand,
+    Parallel,
+    /// The others in one process, and then the victim in another.
+    Separate,
     /// All at once, with threads switched at random.
     Chaos,
 }
@@ -56,7 +56,7 @@ impl Rate {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Finding {
     /// The victim fails with these tests, and was not seen to without any one of them.
-    Culprits {
+    Polluters {
         /// Their names.
         tests: Vec<String>,
         /// How they were run.
@@ -64,16 +64,16 @@ pub enum Finding {
         /// How often the victim fails with just these.
         rate: Rate,
     },
-    /// It needs no company to fail.
+    /// It needs no other test to fail.
     FailsAlone(Rate),
     /// It passed in each of this many runs with all the others.
     NeverFails(u32),
 }
 
-/// Looks for a failure in up to `patience` runs with all the `others`, in each of the
+/// Looks for a failure in up to `most_runs` runs with all the `others`, in each of the
 /// `arrangements` by turns, and then narrows them down.
 ///
-/// `run` runs the victim once with the given company, and says how the victim did. If it answers
+/// `run` runs the victim once with the given tests, and says how the victim did. If it answers
 /// [`Outcome::Unresolved`] from some point on, the search ends with the best that it has found.
 ///
 /// # Errors
@@ -82,11 +82,11 @@ pub enum Finding {
 pub fn search<E>(
     others: &[String],
     arrangements: &[Arrangement],
-    hang_limit: u32,
+    most_runs: u32,
     mut run: impl FnMut(&[String], Arrangement) -> Result<Outcome, E>,
 ) -> Result<Finding, E> {
     let mut runs = 0;
-    for &arrangement in arrangements.iter().cycle().take(hang_limit as usize) {
+    for &arrangement in arrangements.iter().cycle().take(most_runs as usize) {
         match run(others, arrangement)? {
             Outcome::Fail => {
                 let run = |tests: &[String]| run(tests, arrangement);
@@ -124,7 +124,7 @@ impl<E, R: FnMut(&[String]) -> Result<Outcome, E>> Narrowing<R> {
             }
             (rate, tests, is_rough) = (self.rate(&fewer, FINE)?, fewer, false);
         }
-        Ok(Finding::Culprits {
+        Ok(Finding::Polluters {
             tests,
             arrangement: self.arrangement,
             rate,
@@ -163,7 +163,7 @@ impl<E, R: FnMut(&[String]) -> Result<Outcome, E>> Narrowing<R> {
 mod tests {
     use std::convert::Infallible;
 
-    use super::Arrangement::{OneByOne, Together};
+    use super::Arrangement::{Parallel, Serial};
     use super::*;
 
     /// Searches 30 tests, where `chance` gives the victim's chance of failing.
@@ -174,7 +174,7 @@ mod tests {
             let fails = random.f64() < chance(tests, arrangement);
             Ok::<_, Infallible>(if fails { Outcome::Fail } else { Outcome::Pass })
         };
-        search(&names, &[OneByOne, Together], 100, run).unwrap()
+        search(&names, &[Serial, Parallel], 100, run).unwrap()
     }
 
     fn has(tests: &[String], wanted: &[&str]) -> bool {
@@ -186,17 +186,17 @@ mod tests {
         for seed in 0..50 {
             for chance in [1.0, 0.7, 0.2] {
                 let finding = found(seed, |tests, arrangement| {
-                    let strikes = arrangement == Together && has(tests, &["4", "27"]);
+                    let strikes = arrangement == Parallel && has(tests, &["4", "27"]);
                     if strikes { chance } else { 0.0 }
                 });
-                let Finding::Culprits {
+                let Finding::Polluters {
                     tests, arrangement, ..
                 } = finding
                 else {
                     panic!("seed {seed} at {chance}: {finding:?}");
                 };
                 assert_eq!(tests, ["4", "27"], "seed {seed} at {chance}");
-                assert_eq!(arrangement, Together);
+                assert_eq!(arrangement, Parallel);
             }
         }
     }
@@ -212,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn hang_limit_runs_out() {
+    fn the_runs_run_out() {
         assert_eq!(found(0, |_, _| 0.0), Finding::NeverFails(100));
     }
 

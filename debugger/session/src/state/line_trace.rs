@@ -15,23 +15,27 @@ use crate::lines::{self, Lines, Whose};
 use crate::process::{Filter, Next, Scan};
 use crate::{Position, Result, Session};
 
-/// Which part of the present process a trail is to cover.
-#[derive(Clone)]
-pub struct Stretch {
-    /// The lines are those after this moment.
+/// A part of one process.
+#[derive(Clone, Copy)]
+pub struct Span {
+    /// It begins after this moment.
     pub after: Moment,
-    /// And up to this one.
+    /// And goes up to this one.
     pub until: Moment,
+}
+
+/// Which lines a line trace is to have.
+#[derive(Clone, Default)]
+pub struct LineFilter {
     /// Whether the lines of the crates that the user depends on count too.
     pub has_libraries: bool,
     /// Lines to leave out.
-    pub muted: BTreeSet<(Arc<Path>, u32)>,
-    /// It ends at about this many steps.
-    pub most: usize,
+    pub excluded: BTreeSet<(Arc<Path>, u32)>,
 }
 
 /// The lines that a process ran, in order.
-pub struct Trail {
+#[derive(Default)]
+pub struct LineTrace {
     /// The hits.
     pub steps: Vec<Step>,
     /// The lines that they refer to. A line may be here several times, if its code is.
@@ -46,12 +50,12 @@ pub struct Trail {
 /// One hit of a line.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
-    /// An index of [`Trail::places`].
+    /// An index of [`LineTrace::places`].
     pub place: u32,
     /// The thread that ran it.
     pub thread: ThreadId,
-    /// Whose work it was.
-    pub lane: Lane,
+    /// The task or thread whose work it was.
+    pub worker_id: WorkerId,
     /// How many calls with steps of their own are open around its own.
     pub level: u32,
     /// Whether it is the first of its call.
@@ -59,11 +63,12 @@ pub struct Step {
     ticks: Ticks,
 }
 
-/// A task, on whichever threads it runs, or else a thread. They are numbered as they first run a line.
+/// A worker is a task, on whichever threads it runs, or else a thread. They are numbered as they
+/// first run a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Lane(pub u32);
+pub struct WorkerId(pub u32);
 
-/// The code of one of [`Trail::places`].
+/// The code of one of [`LineTrace::places`].
 struct Site {
     point: LinePoint,
     /// What a position must add to the moment.
@@ -72,7 +77,10 @@ struct Site {
     is_entry: bool,
 }
 
-impl Trail {
+impl LineTrace {
+    /// One ends at about this many steps.
+    pub const MOST_STEPS: usize = 1 << 21;
+
     /// When a step was.
     pub fn position(&self, step: usize) -> Position {
         let Step { place, ticks, .. } = self.steps[step];
@@ -88,9 +96,9 @@ impl Trail {
         }
     }
 
-    /// The thread that a lane is, unless it is a task.
-    pub fn thread_of(&self, lane: Lane) -> Option<ThreadId> {
-        match self.workers[lane.0 as usize] {
+    /// The thread that a worker is, unless it is a task.
+    pub fn thread_of(&self, worker_id: WorkerId) -> Option<ThreadId> {
+        match self.workers[worker_id.0 as usize] {
             Worker::Thread(thread) => Some(thread),
             Worker::Task(_) => None,
         }
@@ -105,15 +113,12 @@ impl Trail {
 }
 
 impl Session {
-    /// Runs a stretch of the present process, and notes each line. The session stays where it is.
-    pub fn trail(&mut self, stretch: &Stretch) -> Result<Trail> {
+    /// Runs a span of the present process, and notes each line. The session stays where it is.
+    pub fn trace_lines(&mut self, span: Span, filter: &LineFilter) -> Result<LineTrace> {
         self.attempt(|Self { process, .. }| {
-            let mut walker = Walker::new(process.lines.clone(), Rc::new(stretch.clone()));
-            if stretch.most == 0 {
-                walker.trail.is_full = true;
-                return Ok(walker.trail);
-            }
-            let scan = Scan::until(stretch.until).from(stretch.after);
+            let mut walker = Walker::new(process.lines.clone(), Rc::new(filter.clone()));
+            walker.trace.stream = span.after.stream;
+            let scan = Scan::until(span.until).from(span.after);
             let is_full =
                 process.scan(scan, &Filter::new(walker.probes()), |process, is_last| {
                     let hit = process.replay.hits().find(|hit| walker.take(hit));
@@ -122,31 +127,30 @@ impl Session {
                         process.seek(moment)?;
                     }
                     Ok(match new_probe {
-                        _ if walker.trail.steps.len() >= stretch.most => {
+                        _ if walker.trace.steps.len() >= LineTrace::MOST_STEPS => {
                             Next::Stop(new_probe.is_some() || !is_last)
                         }
                         Some(_) => Next::Refilter(Filter::new(walker.probes())),
                         None => Next::Continue,
                     })
                 })?;
-            walker.trail.is_full = is_full == Some(true);
-            Ok(walker.trail)
+            walker.trace.is_full = is_full == Some(true);
+            Ok(walker.trace)
         })
     }
 }
 
-impl Stretch {
+impl LineFilter {
     fn whose(&self) -> Whose {
-        if self.has_libraries {
-            Whose::Anyone
-        } else {
-            Whose::User
+        match self.has_libraries {
+            true => Whose::Anyone,
+            false => Whose::User,
         }
     }
 
     fn wants(&self, point: &LinePoint) -> bool {
         (point.is_user || self.has_libraries && is_library(&point.file))
-            && !self.muted.contains(&(point.file.clone(), point.line))
+            && !self.excluded.contains(&(point.file.clone(), point.line))
     }
 }
 
@@ -185,18 +189,18 @@ type Call = (i64, u32, ScopeId);
 
 struct Walker {
     lines: Rc<Lines>,
-    stretch: Rc<Stretch>,
-    trail: Trail,
+    filter: Rc<LineFilter>,
+    trace: LineTrace,
     roles: FxHashMap<Address, Role>,
     probe_infos: FxHashMap<Address, ProbeInfo>,
     /// The tasks that each thread is polling, one within the other, with the frames of the polls.
     polls: FxHashMap<ThreadId, Vec<(Address, Address)>>,
-    lanes: FxHashMap<Worker, Lane>,
+    worker_ids: FxHashMap<Worker, WorkerId>,
     stacks: Vec<Vec<Call>>,
 }
 
 impl Walker {
-    fn new(lines: Rc<Lines>, stretch: Rc<Stretch>) -> Self {
+    fn new(lines: Rc<Lines>, filter: Rc<LineFilter>) -> Self {
         let program = lines.program();
         let role = |entry| {
             let name = program.describe(entry).pop()?.function?;
@@ -220,51 +224,38 @@ impl Walker {
                 .into_iter()
                 .filter_map(role)
                 .collect(),
-            trail: Trail {
-                steps: Vec::new(),
-                places: Vec::new(),
-                is_full: false,
-                stream: stretch.after.stream,
-                sites: Vec::new(),
-                workers: Vec::new(),
-            },
+            trace: LineTrace::default(),
             lines,
-            stretch,
+            filter,
             probe_infos: FxHashMap::default(),
             polls: FxHashMap::default(),
-            lanes: FxHashMap::default(),
+            worker_ids: FxHashMap::default(),
             stacks: Vec::new(),
         }
     }
 
     fn probes(&self) -> Probes {
-        let (lines, stretch) = (self.lines.clone(), self.stretch.clone());
-        let muting = stretch.clone();
-        let own = lines.user_probes(move |point| muting.wants(point));
-        let others = lines::fixed(self.roles.keys().map(|&at| noting_caller(at)));
+        let (lines, filter) = (self.lines.clone(), self.filter.clone());
+        let own_filter = filter.clone();
+        let own = lines.user_probes(move |point| own_filter.wants(point));
+        let others = lines::fixed(self.roles.keys().map(|&at| return_address_probe(at)));
         Rc::new(move |range| {
-            let mut probes = own(range);
+            let (mut probes, program) = (own(range), lines.program());
             // Most code is the standard library's, and finding its lines takes long.
-            let host = || lines.program().describe(range.start).pop();
-            if stretch.has_libraries
+            let host = || program.describe(range.start).pop();
+            if filter.has_libraries
                 && host().is_some_and(|it| it.is_user || it.file.is_some_and(|it| is_library(&it)))
             {
-                let points = lines.program().line_points(range).into_iter();
-                let wanted = points.filter(|it| range.contains(it.address) && stretch.wants(it));
+                let points = program.line_points(range).into_iter();
+                let wanted = points.filter(|it| range.contains(it.address) && filter.wants(it));
                 probes.extend(wanted.map(|it| lines::probe(it.address, it.cfa)));
             }
-            let hosts = probes
-                .iter()
-                .map(|probe| lines.program().function_range(probe.address));
-            let hosts: FxHashSet<_> = hosts.flatten().collect();
-            let returns = hosts
-                .into_iter()
-                .flat_map(|host| lines.program().returns(host.start));
-            probes.extend(
-                returns
-                    .filter(|&at| range.contains(at))
-                    .map(|at| lines::probe(at, None)),
-            );
+            let hosts = probes.iter().map(|it| program.function_range(it.address));
+            for host in FxHashSet::from_iter(hosts.flatten()) {
+                let returns = program.returns(host.start).into_iter();
+                let within = returns.filter(|&at| range.contains(at));
+                probes.extend(within.map(|at| lines::probe(at, None)));
+            }
             probes.extend(others(range));
             probes.sort_by_key(|probe| probe.address);
             probes.dedup_by_key(|probe| probe.address);
@@ -294,15 +285,13 @@ impl Walker {
         polls.retain(|&(_, frame)| frame > sp);
         match role {
             Role::Return => {}
-            Role::Free => drop(self.lanes.remove(&Worker::Task(task))),
+            Role::Free => drop(self.worker_ids.remove(&Worker::Task(task))),
             Role::Poll => {
                 polls.push((task, sp + 8));
-                let back = hit
-                    .note
-                    .memory(&noting_caller(pc))
-                    .read_u64(sp)
-                    .map(Address);
-                if let Some(back) = back.ok().filter(|it| !self.roles.contains_key(it)) {
+                let back = hit.note.memory(&return_address_probe(pc)).read_u64(sp);
+                if let Ok(back) = back.map(Address)
+                    && !self.roles.contains_key(&back)
+                {
                     self.roles.insert(back, Role::Return);
                     self.probe_infos.remove(&back);
                     return true;
@@ -313,30 +302,30 @@ impl Walker {
     }
 
     fn learn(&mut self, pc: Address) -> ProbeInfo {
-        let points = self.lines.of_function(pc, self.stretch.whose());
+        let points = self.lines.of_function(pc, self.filter.whose());
         let places = self.lines.program().describe(pc);
-        let first = self.trail.sites.len() as u32;
+        let first = self.trace.sites.len() as u32;
         for point in lines::at(&points, pc)
             .iter()
-            .filter(|it| self.stretch.wants(it))
+            .filter(|it| self.filter.wants(it))
         {
             let depth = point.scope.depth();
             let frame = places.iter().nth_back(depth as usize);
-            self.trail.places.push(Place {
+            self.trace.places.push(Place {
                 function: frame.and_then(|place| place.function.clone()),
                 file: Some(point.file.clone()),
                 line: Some(point.line),
                 column: None,
                 is_user: point.is_user,
             });
-            self.trail.sites.push(Site {
+            self.trace.sites.push(Site {
                 point: point.clone(),
                 depth: self.lines.suffix(pc, depth),
                 is_entry: points.iter().find(|it| it.scope == point.scope) == Some(point),
             });
         }
         let probe_info = ProbeInfo {
-            sites: first..self.trail.sites.len() as u32,
+            sites: first..self.trace.sites.len() as u32,
             role: self.roles.get(&pc).copied(),
             is_exit: self.lines.program().returns(pc).contains(&pc),
         };
@@ -357,8 +346,8 @@ impl Walker {
     fn leave(&mut self, hit: &Hit<'_>) {
         let (worker, base) = self.worker(hit.thread);
         let depth = (base - (hit.registers().sp() + 8)) as i64;
-        if let Some(lane) = self.lanes.get(&worker) {
-            let stack = &mut self.stacks[lane.0 as usize];
+        if let Some(worker_id) = self.worker_ids.get(&worker) {
+            let stack = &mut self.stacks[worker_id.0 as usize];
             while stack.pop_if(|open| open.0 == depth).is_some() {}
         }
     }
@@ -366,22 +355,19 @@ impl Walker {
     fn step(&mut self, hit: &Hit<'_>, place: u32) {
         let Site {
             point, is_entry, ..
-        } = &self.trail.sites[place as usize];
-        let frame = if point.cfa.is_some() {
-            hit.note.frame()
-        } else {
-            hit.registers().sp()
+        } = &self.trace.sites[place as usize];
+        let frame = match point.cfa {
+            Some(_) => hit.note.frame(),
+            None => hit.registers().sp(),
         };
         let (worker, base) = self.worker(hit.thread);
-        let lane = *self.lanes.entry(worker).or_insert_with(|| {
+        let worker_id = *self.worker_ids.entry(worker).or_insert_with(|| {
             self.stacks.push(Vec::new());
-            self.trail.workers.push(worker);
-            Lane(self.stacks.len() as u32 - 1)
+            self.trace.workers.push(worker);
+            WorkerId(self.stacks.len() as u32 - 1)
         });
-        let (stack, call) = (
-            &mut self.stacks[lane.0 as usize],
-            ((base - frame) as i64, point.scope.depth(), point.scope),
-        );
+        let stack = &mut self.stacks[worker_id.0 as usize];
+        let call = ((base - frame) as i64, point.scope.depth(), point.scope);
         while stack.last().is_some_and(|open| {
             (open.0, open.1) >= (call.0, call.1) && (*open != call || *is_entry)
         }) {
@@ -389,10 +375,10 @@ impl Walker {
         }
         let is_first = stack.last() != Some(&call);
         stack.extend(is_first.then_some(call));
-        self.trail.steps.push(Step {
+        self.trace.steps.push(Step {
             place,
             thread: hit.thread,
-            lane,
+            worker_id,
             level: stack.len() as u32 - 1,
             is_first,
             ticks: hit.moment.ticks,
@@ -401,7 +387,7 @@ impl Walker {
 }
 
 /// A probe for the entry of a function, that copies the return address.
-fn noting_caller(address: Address) -> Probe {
+fn return_address_probe(address: Address) -> Probe {
     Probe {
         captures: vec![Capture::new(Probe::register(Gpr::Rsp), 0, 8)],
         ..lines::probe(address, None)

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::fs;
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, Memory, Registers, ThreadId};
+use reprise_abi::{Address, Registers, ThreadId};
+use reprise_debugger::Position;
 use reprise_expr::Inspector;
-use reprise_expr::outline::Outline;
 use reprise_recorder::directed::Execution;
-use reprise_symbols::{Frame, Place, Program};
+use reprise_symbols::{Frame, Place};
 
 use crate::code::Code;
 use crate::role::is_primitive;
@@ -37,37 +37,36 @@ const VERBS: [(&str, &str, &str); 13] = [
 ];
 
 /// What a thread is about to do.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Sighting {
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct StepDescription {
     /// The thread.
     pub thread: ThreadId,
     /// Its calls, innermost first.
     pub frames: Vec<Place>,
     /// `reads`, `writes`, `updates`, `locks`, `calls write`, and so on.
     pub action: String,
-    /// The memory that it touches.
-    pub address: Option<Address>,
+    /// The address of the memory that it touches.
+    pub address: Option<String>,
+    /// When the failing run takes the step, if it gets that far.
+    pub moment: Option<Position>,
     /// An expression for that memory, in the innermost frame that has one; or else a static's path.
     pub variable: Option<String>,
 }
 
-impl Sighting {
-    pub(crate) fn new(code: &Code, take: &Execution<'_>, thread: ThreadId, step: &Step) -> Self {
-        let (registers, memory) = (take.registers(thread), take.memory(thread));
-        let frames: Vec<_> = code
-            .program
-            .frames(registers, None, memory)
-            .take(MOST_FRAMES)
-            .collect();
+impl StepDescription {
+    pub(crate) fn new(
+        code: &Code,
+        execution: &Execution<'_>,
+        thread: ThreadId,
+        step: &Step,
+    ) -> Self {
+        let (registers, memory) = (execution.registers(thread), execution.memory(thread));
+        let frames = code.program.frames(registers, None, memory);
+        let frames: Vec<_> = frames.take(MOST_FRAMES).collect();
         let address = step.object.map(|object| object.1);
-        let search = |frame| {
-            Search {
-                program: &code.program,
-                frame,
-                memory,
-            }
-            .name(address?)
+        let search = |frame: &Frame| {
+            let inspector = Inspector::new(&code.program, frame, memory);
+            variable_at(&inspector, &frame.place, address?)
         };
         let mut callers = frames.iter().filter(|frame| !is_primitive(&frame.place));
         Self {
@@ -78,7 +77,8 @@ impl Sighting {
                 Some(verb) => verb.into(),
                 None => plain_action(step.kind, registers),
             },
-            address,
+            address: address.map(|it| it.to_string()),
+            moment: None,
         }
     }
 }
@@ -109,62 +109,42 @@ fn plain_action(kind: Kind, registers: &Registers) -> String {
     }
 }
 
-struct Search<'a> {
-    program: &'a Program,
-    frame: &'a Frame,
-    memory: &'a dyn Memory,
-}
-
-impl Search<'_> {
-    /// The frame's variables, and the statics that its line names.
-    fn roots(&self) -> Vec<Outline> {
-        let Place { file, line, .. } = &self.frame.place;
-        let source = file
-            .as_ref()
-            .and_then(|file| fs::read_to_string(file).ok())
-            .unwrap_or_default();
-        let text = line.and_then(|line| source.lines().nth(line.checked_sub(1)? as usize));
-        let words = text
-            .unwrap_or_default()
-            .split(|c: char| !c.is_alphanumeric() && c != '_');
-        let statics = words.filter(|word| {
-            word.starts_with(char::is_uppercase) && !word.contains(char::is_lowercase)
-        });
-        let statics = statics.filter_map(|name| self.inspector().outline(name).ok());
-        let locals = self.inspector().outline_locals();
-        statics.chain(locals.unwrap_or_default()).collect()
-    }
-
-    fn inspector(&self) -> Inspector<'_> {
-        Inspector::new(self.program, self.frame, self.memory)
-    }
-
-    /// Whether the value of an expression, or what that points to, covers the address.
-    fn covers(&self, expression: &str, address: Address) -> bool {
-        [expression.into(), format!("*{expression}")]
-            .iter()
-            .any(|text: &String| {
-                let located = text.parse().and_then(|it| self.inspector().locate(&it));
-                located.is_ok_and(|located| located.range().contains(address))
-            })
-    }
-
-    /// The smallest part of a variable that covers the address.
-    fn name(&self, address: Address) -> Option<String> {
-        let (mut queue, mut found) = (VecDeque::from(self.roots()), None);
-        for _ in 0..MOST_PARTS {
-            let Some(part) = queue.pop_front() else {
-                break;
-            };
-            if let Some(expression) = part.expression.filter(|it| self.covers(it, address)) {
-                queue.clear();
-                found = Some(expression);
-            }
-            let children = self
-                .inspector()
-                .outline_children(&part.branch, 0..MOST_CHILDREN);
-            queue.extend(children.unwrap_or_default());
+/// The smallest part of a frame's variables, or of the statics that its line names, that covers
+/// `address`.
+fn variable_at(inspector: &Inspector<'_>, place: &Place, address: Address) -> Option<String> {
+    let source = place
+        .file
+        .as_ref()
+        .and_then(|it| fs::read_to_string(it).ok());
+    let line = || {
+        source
+            .as_ref()?
+            .lines()
+            .nth(place.line?.checked_sub(1)? as usize)
+    };
+    let words = (line().unwrap_or_default()).split(|c: char| !c.is_alphanumeric() && c != '_');
+    let is_static =
+        |it: &&str| it.starts_with(char::is_uppercase) && !it.contains(char::is_lowercase);
+    let statics = words.filter(is_static).flat_map(|it| inspector.outline(it));
+    let mut queue =
+        VecDeque::from_iter(statics.chain(inspector.outline_locals().unwrap_or_default()));
+    let covers = |expression: &str| {
+        let located = expression.parse().and_then(|it| inspector.locate(&it));
+        located.is_ok_and(|located| located.range().contains(address))
+    };
+    let mut found = None;
+    for _ in 0..MOST_PARTS {
+        let Some(part) = queue.pop_front() else {
+            break;
+        };
+        if let Some(expression) =
+            (part.expression).filter(|it| covers(it) || covers(&format!("*{it}")))
+        {
+            queue.clear();
+            found = Some(expression);
         }
-        found
+        let children = inspector.outline_children(&part.branch, 0..MOST_CHILDREN);
+        queue.extend(children.unwrap_or_default());
     }
+    found
 }

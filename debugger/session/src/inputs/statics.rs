@@ -3,24 +3,27 @@
 //! Nothing watches reads. But code must take a static's address before it can use it, so a probe on
 //! each instruction that does stands in for that.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::Rc;
+use std::collections::{BTreeSet, HashMap};
 
 use iced_x86::{Decoder, DecoderOptions};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 use reprise_abi::{Address, AddressRange, Moment, ThreadId};
-use reprise_debugger::{Binaries, Result};
-use reprise_replayer::{Probe, Replay, Run, Stop};
+use reprise_replayer::Replay;
 use reprise_symbols::{Place, Program};
 
-/// The statics of these crates are the runtime's affair.
+use crate::process::{Filter, Scan};
+use crate::{Result, Session, lines};
+
+/// The statics of these crates are left out.
 const RUNTIME: [&str; 5] = ["std", "core", "alloc", "test", "__rustc"];
-const BATCH: u32 = 1 << 12;
 
 /// The first time that one thread used a static, or wrote it.
-pub struct Use {
+pub struct StaticUse {
+    /// The static's path.
     pub name: String,
+    /// The thread.
     pub thread: ThreadId,
+    /// Whether it wrote.
     pub is_write: bool,
     /// Where the thread last took its address.
     pub place: Option<Place>,
@@ -36,62 +39,42 @@ struct Static {
 struct Table {
     /// In order of address.
     statics: Vec<Static>,
-    mentions: BTreeMap<Address, usize>,
+    mentions: HashMap<Address, usize>,
 }
 
-/// Replays the recorded command's own process.
-pub fn uses(binaries: &Binaries) -> Result<Vec<Use>> {
-    let trace = binaries.trace();
-    let Some(stream) = trace.streams().first() else {
-        return Ok(Vec::new());
-    };
-    let program = binaries.program(stream.id)?;
-    let table = Table::read(&trace.contents(stream.program)?, &program);
-    let table = Rc::new(table.unwrap_or_default());
-    if table.mentions.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut replay = Replay::open(trace.clone(), stream.id)?;
-    let probed = table.clone();
-    replay.set_probes(Rc::new(move |range: AddressRange| {
-        let probe = |(&address, _)| Probe {
-            address,
-            frame: None,
-            captures: Vec::new(),
+impl Session {
+    /// Runs the present process from its start to its end. The session stays where it is.
+    pub fn static_uses(&mut self) -> Result<Vec<StaticUse>> {
+        let (trace, stream) = (self.trace(), self.process.stream());
+        let bytes = trace.stream(stream).map(|it| trace.contents(it.program));
+        let table = (bytes.transpose()?).and_then(|it| Table::read(&it, self.program()));
+        let Some(table) = table.filter(|table| !table.mentions.is_empty()) else {
+            return Ok(Vec::new());
         };
-        probed
-            .mentions
-            .range(range.start..range.end)
-            .map(probe)
-            .collect()
-    }));
-    replay.set_watches(table.statics.iter().map(|it| it.range).collect());
-
-    let (mut uses, mut seen) = (Vec::new(), BTreeSet::new());
-    let mut last_mention = HashMap::new();
-    let run = Run {
-        batch: BATCH,
-        ..Run::default()
-    };
-    loop {
-        let stop = replay.run(run)?;
-        for (moment, is_write, thread, index) in table.touches(&replay) {
-            if !is_write {
-                last_mention.insert((thread, index), moment.pc);
-            }
-            if seen.insert((thread, index, is_write)) {
-                let mention = last_mention.get(&(thread, index));
-                uses.push(Use {
-                    name: table.statics[index].name.clone(),
-                    thread,
-                    is_write,
-                    place: mention.and_then(|&pc| nearest_place(&program, pc)),
-                });
-            }
-        }
-        if stop != Stop::Probe {
-            return Ok(uses);
-        }
+        let probes = table.mentions.keys().map(|&at| lines::probe(at, None));
+        let mut filter = Filter::new(lines::fixed(probes));
+        filter.watches = table.statics.iter().map(|it| it.range).collect();
+        let (mut uses, mut seen, mut last_mention) = (Vec::new(), BTreeSet::new(), HashMap::new());
+        let scan = Scan::until(None).from(self.first_moment());
+        self.attempt(|session| {
+            session.process.scan_all(scan, &filter, |process| {
+                for (moment, is_write, thread, index) in table.accesses(&process.replay) {
+                    if !is_write {
+                        last_mention.insert((thread, index), moment.pc);
+                    }
+                    if seen.insert((thread, index, is_write)) {
+                        let mention = last_mention.get(&(thread, index));
+                        uses.push(StaticUse {
+                            name: table.statics[index].name.clone(),
+                            thread,
+                            is_write,
+                            place: mention.and_then(|&pc| nearest_place(process.program(), pc)),
+                        });
+                    }
+                }
+            })
+        })?;
+        Ok(uses)
     }
 }
 
@@ -108,10 +91,8 @@ impl Table {
         let variable = |symbol: object::Symbol| {
             let section = elf.section_by_index(symbol.section_index()?).ok()?;
             let is_mutable = [".data", ".bss"].contains(&section.name().ok()?);
-            let name = format!(
-                "{:#}",
-                rustc_demangle::try_demangle(symbol.name().ok()?).ok()?
-            );
+            let name = rustc_demangle::try_demangle(symbol.name().ok()?).ok()?;
+            let name = format!("{name:#}");
             let origin = name.trim_start_matches('<').split("::").next()?;
             let start = loaded(symbol.address());
             (is_mutable && !RUNTIME.contains(&origin)).then(|| Static {
@@ -148,20 +129,16 @@ impl Table {
         (after.checked_sub(1)).filter(|&index| self.statics[index].range.contains(address))
     }
 
-    /// What the last run did to the statics, in order: when, whether it wrote, who, and to which.
-    fn touches(&self, replay: &Replay) -> Vec<(Moment, bool, ThreadId, usize)> {
+    /// What the last batch did to the statics, in order: when, whether it wrote, who, and to which.
+    fn accesses(&self, replay: &Replay) -> Vec<(Moment, bool, ThreadId, usize)> {
         let mentions = replay.hits().filter_map(|hit| {
-            Some((
-                hit.moment,
-                false,
-                hit.thread,
-                *self.mentions.get(&hit.moment.pc)?,
-            ))
+            let index = *self.mentions.get(&hit.moment.pc)?;
+            Some((hit.moment, false, hit.thread, index))
         });
         let writes = (replay.writes())
             .filter_map(|it| Some((it.moment, true, it.thread, self.holding(it.range.start)?)));
-        let mut touches: Vec<_> = mentions.chain(writes).collect();
-        touches.sort_unstable();
-        touches
+        let mut accesses: Vec<_> = mentions.chain(writes).collect();
+        accesses.sort_unstable();
+        accesses
     }
 }

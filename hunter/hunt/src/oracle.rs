@@ -2,12 +2,12 @@
 
 use reprise_trace::Ending;
 
+use crate::Output;
 use crate::output::Digest;
-use crate::{Output, Recording};
 
 /// The kinds of failure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Failure {
     /// An exit status other than zero.
     Exit,
@@ -19,19 +19,6 @@ pub enum Failure {
     Timeout,
     /// The output differs from the first run's.
     Output,
-}
-
-impl Failure {
-    /// Its name in JSON.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Exit => "exit",
-            Self::Signal => "signal",
-            Self::Deadlock => "deadlock",
-            Self::Timeout => "timeout",
-            Self::Output => "output",
-        }
-    }
 }
 
 /// What is the same in two runs that fail in the same way.
@@ -62,22 +49,20 @@ impl Symptom {
 
     /// Whether `other` shows this failure. One panic may set off others, in any order.
     pub fn recurs_in(&self, other: &Self) -> bool {
+        let first = self.panics.first();
         (self.failure, self.ending) == (other.failure, other.ending)
-            && self
-                .panics
-                .first()
-                .is_none_or(|first| other.panics.contains(first))
+            && first.is_none_or(|it| other.panics.contains(it))
     }
 }
 
-/// Says which runs fail.
-pub struct Judge {
+/// The test oracle: says which runs fail.
+pub struct Oracle {
     pub wants_same_output: bool,
     /// The stdout and stderr of the first run that ended well.
     first_output: Option<[Digest; 2]>,
 }
 
-impl Judge {
+impl Oracle {
     pub fn new(wants_same_output: bool) -> Self {
         Self {
             wants_same_output,
@@ -85,8 +70,7 @@ impl Judge {
         }
     }
 
-    pub fn symptom(&mut self, run: &Recording) -> Option<Symptom> {
-        let (ending, output) = (run.ending(), &run.output);
+    pub fn symptom(&mut self, ending: Ending, output: &Output) -> Option<Symptom> {
         Symptom::new(ending, output).or_else(|| {
             let digests = output.digests()?;
             let differs = *self.first_output.get_or_insert(digests) != digests;

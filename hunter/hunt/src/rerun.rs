@@ -1,13 +1,13 @@
-//! Experiments on a failing run: making its schedule simpler, and finding a near one that passes.
+//! Reruns of a failure: making its schedule simpler, and finding a near one that passes.
 
 use reprise_analysis::delta::{self, Outcome};
 
-use crate::executor::{Direction, Executor, Run};
-use crate::follow::Follow;
+use crate::executor::{Executor, Run};
+use crate::guide::Guide;
 use crate::limits::Budget;
-use crate::scheduler::Chooser;
+use crate::oracle::Symptom;
+use crate::scheduler::{Chooser, History};
 use crate::step::{Conditions, Point, Schedule};
-use crate::verdict::Symptom;
 use crate::{Error, Result};
 
 /// How many switches to try the other way, and how many other hash seeds.
@@ -16,9 +16,10 @@ const VARIANTS: usize = 12;
 pub const REPEATS: usize = 3;
 
 /// Makes a guide from a schedule and the preemptions of it to keep.
-type Edit = fn(&Schedule, &[Point]) -> Follow;
+type Edit = fn(&Schedule, &[Point]) -> Guide;
 
-pub struct Trials<'a> {
+/// Makes directed runs, and compares each with one failure.
+pub struct Rerunner<'a> {
     pub executor: &'a mut Executor,
     /// The failure in question.
     pub symptom: Symptom,
@@ -27,7 +28,7 @@ pub struct Trials<'a> {
     pub on_run: &'a mut dyn FnMut(),
 }
 
-impl Trials<'_> {
+impl Rerunner<'_> {
     /// `None` once the budget is spent.
     pub fn run(
         &mut self,
@@ -37,17 +38,18 @@ impl Trials<'_> {
         if self.budget.is_spent() {
             return Ok(None);
         }
-        let run = self
-            .executor
-            .run(Direction::By(conditions, chooser), false, &self.budget)?;
+        let run = (self.executor).run(Some((conditions, chooser)), false, &self.budget)?;
         (self.on_run)();
-        Ok(
-            run.map(|run| match self.executor.judge.symptom(&run.recording) {
-                None => (Outcome::Pass, run),
-                Some(symptom) if self.symptom.recurs_in(&symptom) => (Outcome::Fail, run),
-                Some(_) => (Outcome::Unresolved, run),
-            }),
-        )
+        Ok(run.map(|run| match &run.symptom {
+            None => (Outcome::Pass, run),
+            Some(symptom) if self.symptom.recurs_in(symptom) => (Outcome::Fail, run),
+            Some(_) => (Outcome::Unresolved, run),
+        }))
+    }
+
+    /// Follows the schedule of an earlier run exactly.
+    pub fn again(&mut self, earlier: &History) -> Result<Option<(Outcome, Run)>> {
+        self.run(earlier.conditions, &mut Guide::again(&earlier.schedule))
     }
 
     /// The run, if it has this outcome.
@@ -55,49 +57,38 @@ impl Trials<'_> {
         &mut self,
         wanted: Outcome,
         conditions: Conditions,
-        mut follow: Follow,
+        mut guide: Guide,
     ) -> Result<Option<Run>> {
-        let tried = self.run(conditions, &mut follow)?;
+        let tried = self.run(conditions, &mut guide)?;
         Ok(tried.and_then(|(outcome, run)| (outcome == wanted).then_some(run)))
     }
 
-    /// A run by this very schedule that fails alike, if one of a few does.
-    pub fn repeat(&mut self, conditions: Conditions, schedule: &Schedule) -> Result<Option<Run>> {
+    /// Tries [`Self::again`] a few times. Gives the first run that fails alike, or else the last that there was
+    /// time for.
+    pub fn repeat(&mut self, earlier: &History) -> Result<Option<(Outcome, Run)>> {
+        let mut last = None;
         for _ in 0..REPEATS {
-            if let Some(run) = self.expect(Outcome::Fail, conditions, Follow::again(schedule))? {
-                return Ok(Some(run));
+            last = self.again(earlier)?.or(last);
+            match &last {
+                Some((Outcome::Fail, _)) => break,
+                Some((Outcome::Pass, run)) => {
+                    self.executor.hang_limit.allow_for(run.time, run.idle)
+                }
+                _ => {}
             }
         }
-        Ok(None)
+        Ok(last)
     }
 
     /// A simpler run that fails alike, with no stall or preemption that it can do without.
     pub fn simplify(&mut self, fail: &Run) -> Result<Option<Run>> {
-        let Some(conditions) = fail.conditions else {
-            return Ok(None);
-        };
-        let unstalled = Conditions {
-            stall: None,
-            ..conditions
-        };
-        let mut best = None;
-        if conditions != unstalled {
-            best = self.expect(
-                Outcome::Fail,
-                unstalled,
-                Follow::again(&fail.history.schedule),
-            )?;
+        let (mut conditions, mut best) = (fail.history.conditions, None);
+        if conditions.stall.take().is_some() {
+            let guide = Guide::again(&fail.history.schedule);
+            best = self.expect(Outcome::Fail, conditions, guide)?;
         }
         // A preemption goes if its thread starts later, or if it runs on.
-        let edits: [Edit; 2] = [
-            |schedule, kept| {
-                Follow::order(
-                    schedule.postponing(kept),
-                    &[&schedule.order[..], &schedule.untaken].concat(),
-                )
-            },
-            Follow::preempting,
-        ];
+        let edits: [Edit; 2] = [Guide::postponing, Guide::preempting];
         let mut in_vain = 0;
         for edit in edits.into_iter().cycle() {
             match self.drop_preemptions(best.as_ref().unwrap_or(fail), edit)? {
@@ -112,9 +103,7 @@ impl Trials<'_> {
     }
 
     fn drop_preemptions(&mut self, fail: &Run, edit: Edit) -> Result<Option<Run>> {
-        let (Some(conditions), schedule) = (fail.conditions, &fail.history.schedule) else {
-            return Ok(None);
-        };
+        let (conditions, schedule) = (fail.history.conditions, &fail.history.schedule);
         let mut best = None;
         let mut test = |kept: &[Point]| {
             let Some((outcome, run)) = self.run(conditions, &mut edit(schedule, kept))? else {
@@ -135,47 +124,35 @@ impl Trials<'_> {
 
     /// A run that passes and differs from `fail` in one thing, as late as can be.
     pub fn neighbour(&mut self, fail: &Run) -> Result<Option<Run>> {
-        let (Some(conditions), schedule) = (fail.conditions, &fail.history.schedule) else {
-            return Ok(None);
-        };
-        let again = || Follow::again(schedule);
+        let (conditions, schedule) = (fail.history.conditions, &fail.history.schedule);
+        let again = || Guide::again(schedule);
         let without = |left_out: &Point| {
             let mut rest = schedule.preemptions.clone();
             rest.retain(|point| point != left_out);
-            (conditions, Follow::preempting(schedule, &rest))
+            (conditions, Guide::preempting(schedule, &rest))
         };
-        let fewer = schedule
-            .preemptions
-            .iter()
-            .rev()
-            .take(VARIANTS)
-            .map(without);
-        let prompt = Conditions {
+        let latest = schedule.preemptions.iter().rev().take(VARIANTS);
+        let undelayed = Conditions {
             stall: None,
             allowance: Conditions::plain(0).allowance,
             ..conditions
         };
-        let prompt = (prompt != conditions).then(|| (prompt, again()));
+        let undelayed = (undelayed != conditions).then(|| (undelayed, again()));
         let forks = fail.history.forks.iter().rev();
-        let shunning = |&fork: &Point| (conditions, again().shunning(fork));
+        let deferring = |&fork: &Point| (conditions, again().deferring(fork));
         let some_forks = forks.clone().step_by(forks.len() / (2 * VARIANTS) + 1);
         let seeds = (1..=VARIANTS as u64).map(|more| conditions.entropy.wrapping_add(more));
-        let reseeded = seeds.map(|entropy| {
-            (
-                Conditions {
-                    entropy,
-                    ..conditions
-                },
-                again(),
-            )
-        });
+        let reseeded = seeds.map(|entropy| (conditions.with_entropy(entropy), again()));
         let all_forks = forks.clone().filter(|_| forks.len() >= 2 * VARIANTS);
-        let variants = (fewer.chain(prompt).chain(some_forks.map(shunning)))
-            .chain(reseeded)
-            .chain(all_forks.map(shunning));
+        let variants = (latest
+            .map(without)
+            .chain(undelayed)
+            .chain(some_forks.map(deferring)))
+        .chain(reseeded)
+        .chain(all_forks.map(deferring));
         let budget = self.budget.clone();
-        for (conditions, follow) in variants.take_while(|_| !budget.is_spent()) {
-            if let Some(run) = self.expect(Outcome::Pass, conditions, follow)? {
+        for (conditions, guide) in variants.take_while(|_| !budget.is_spent()) {
+            if let Some(run) = self.expect(Outcome::Pass, conditions, guide)? {
                 return Ok(Some(run));
             }
         }
