@@ -92,13 +92,13 @@ impl Fixture {
         let folder = target_dir().join(format!("fixtures/{:016x}", key.finish()));
         let name = self.source.file_stem().expect("a fixture is a file");
         let binary = folder.join(name);
+        // A test that needs the fixture while another compiles it waits for that.
+        fs::create_dir_all(&folder).expect("creates the fixture cache");
+        let turn = File::open(&folder).expect("opens the fixture's folder");
+        turn.lock().expect("locks the fixture's folder");
         if binary.exists() {
             return binary;
         }
-
-        // Racing threads or processes each compile in a folder of their own, and the first link
-        // wins, so that a binary is never replaced while it runs.
-        fs::create_dir_all(&folder).expect("creates the fixture cache");
         let scratch = tempfile::tempdir_in(&folder).expect("creates a scratch folder");
         let fresh = scratch.path().join(name);
         let mut compile = compiler.command(profile);
@@ -113,13 +113,7 @@ impl Fixture {
             "{compile:?} failed\n{}",
             String::from_utf8_lossy(&output.stderr)
         );
-        if let Err(error) = fs::hard_link(&fresh, &binary) {
-            assert!(
-                File::open(&binary).is_ok(),
-                "cannot cache {}: {error}",
-                binary.display()
-            );
-        }
+        fs::rename(&fresh, &binary).expect("moves the fixture into the cache");
         binary
     }
 
