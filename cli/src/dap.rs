@@ -11,11 +11,7 @@ use reprise_trace::Trace;
 use crate::record::Destination;
 use crate::{info, replay};
 
-#[derive(clap::Args)]
-#[command(after_help = "An editor runs this, and talks to it on stdin and stdout.")]
-pub struct Args {}
-
-pub fn run(_: Args) -> Result<ExitCode> {
+pub fn run() -> Result<ExitCode> {
     reprise_dap::serve(Box::new(UsersStore)).map(|()| ExitCode::SUCCESS)
 }
 

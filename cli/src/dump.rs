@@ -18,14 +18,8 @@ use crate::store;
 /// How many of the bytes of a write are shown.
 const BYTES_SHOWN: usize = 48;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    part: Part,
-}
-
 #[derive(clap::Subcommand)]
-enum Part {
+pub enum Command {
     /// List every event, with its effects
     Events {
         /// A path, or a name in the store [default: the newest trace]
@@ -44,13 +38,13 @@ enum Part {
     },
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(command: Command) -> Result<ExitCode> {
     let mut out = escape::stdout().buffered();
-    match args.part {
-        Part::Events { trace, stream } => {
+    match command {
+        Command::Events { trace, stream } => {
             events(&store::open(trace)?, stream.map(StreamId), &mut out)?
         }
-        Part::Code { trace, at } => code(store::open(trace)?, at, &mut out)?,
+        Command::Code { trace, at } => code(store::open(trace)?, at, &mut out)?,
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

@@ -1,9 +1,8 @@
-//! The `reprise` command. Each subcommand is a module with its `Args` and its `run`.
+//! The `reprise` command. A subcommand is a module with its `Args` and its `run`.
 
 #![forbid(unsafe_code)]
 
 mod cargo;
-mod completions;
 mod dap;
 mod diff;
 mod doctor;
@@ -12,6 +11,7 @@ mod environment;
 mod explain;
 mod gdb;
 mod hang;
+mod help;
 mod hunt;
 mod info;
 mod inputs;
@@ -19,7 +19,6 @@ mod libtest;
 mod limits;
 mod log;
 mod ls;
-mod man;
 mod minimize;
 mod print;
 mod record;
@@ -31,6 +30,7 @@ mod view;
 
 use std::env;
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -78,11 +78,13 @@ enum Command {
     /// Find the chain of causes and effects that makes one of two runs fail
     Explain(explain::Args),
     /// Find the fewest tests, or thread switches, that a failure needs
-    Minimize(minimize::Args),
+    #[command(subcommand)]
+    Minimize(minimize::Command),
     /// Debug a trace in gdb
     Gdb(gdb::Args),
     /// Serve an editor, by the Debug Adapter Protocol
-    Dap(dap::Args),
+    #[command(after_help = "An editor runs this, and talks to it on stdin and stdout.")]
+    Dap,
     /// See a trace in the browser
     View(view::Args),
     /// List what a run took from outside: files, variables, clocks, sockets and more
@@ -96,11 +98,19 @@ enum Command {
     /// Check that this machine can record and replay
     Doctor(doctor::Args),
     /// Show a trace's events, or the code that the engine runs
-    Dump(dump::Args),
+    #[command(subcommand)]
+    Dump(dump::Command),
     /// Print a completion script for a shell
-    Completions(completions::Args),
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     /// Print the manual page, or write one for each command
-    Man(man::Args),
+    Man {
+        /// Write a page for each command into this folder, such as ~/.local/share/man/man1
+        #[arg(short, long, value_name = "DIR")]
+        output: Option<PathBuf>,
+    },
 }
 
 impl Command {
@@ -119,7 +129,7 @@ impl Command {
             Self::Explain(args) => explain::run(args),
             Self::Minimize(args) => minimize::run(args),
             Self::Gdb(args) => gdb::run(args),
-            Self::Dap(args) => dap::run(args),
+            Self::Dap => dap::run(),
             Self::View(args) => view::run(args),
             Self::Inputs(args) => inputs::run(args),
             Self::Ls(args) => ls::run(args),
@@ -127,8 +137,8 @@ impl Command {
             Self::Rm(args) => rm::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Dump(args) => dump::run(args),
-            Self::Completions(args) => completions::run(args),
-            Self::Man(args) => man::run(args),
+            Self::Completions { shell } => help::completions(Cli::command(), shell),
+            Self::Man { output } => help::man(Cli::command(), output),
         }
     }
 }

@@ -37,10 +37,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let (traces, others): (BTreeSet<_>, _) = (old.map(|entry| entry.path))
             .partition(|path| !path.is_symlink() && store::is_trace(path));
         for path in others {
-            say::status(format_args!(
-                "left {}, which is not a trace",
-                words::path(&path)
-            ));
+            say::status(format!("left {}, which is not a trace", words::path(&path)));
         }
         traces
     } else {

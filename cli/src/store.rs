@@ -185,10 +185,8 @@ impl Store {
     /// Creates an empty file for the partner of the stored trace `failure`, unless it has one.
     pub fn reserve_pass(&self, failure: &Path) -> Result<Option<PathBuf>> {
         let name = name_of(failure).unwrap_or_default();
-        self.claim(&format!(
-            "{}-pass",
-            name.strip_suffix("-fail").unwrap_or(&name)
-        ))
+        let stem = name.strip_suffix("-fail").unwrap_or(&name);
+        self.claim(&format!("{stem}-pass"))
     }
 
     /// The failing traces whose names may have come from `name`, oldest first.
@@ -225,11 +223,12 @@ impl Store {
             return Ok(path);
         }
         let likeness = |entry: &Entry| strsim::jaro_winkler(name, &entry.name);
-        let similar = self
-            .entries()?
-            .into_iter()
-            .filter(|entry| likeness(entry) > 0.8);
-        let help = match similar.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        let mut entries = self.entries()?;
+        entries.retain(|entry| likeness(entry) > 0.8);
+        let help = match entries
+            .iter()
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        {
             Some(entry) => format!("did you mean `{}`?", entry.name),
             None => "`reprise ls` lists the stored ones".into(),
         };

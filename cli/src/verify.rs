@@ -79,19 +79,13 @@ fn write(channel: Channel, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn report(trace: &Rc<Trace>, divergence: &Divergence) -> Vec<String> {
-    let Divergence {
-        moment,
-        thread,
-        expected,
-        happened,
-        ..
-    } = divergence;
+    let (moment, thread) = (divergence.moment, divergence.thread);
     let process = trace.stream(moment.stream);
     let process = process.map_or(String::new(), |stream| format!(" of pid {}", stream.pid));
     let mut lines = vec![
         format!("the replay diverged at {moment}, in thread {thread}{process}"),
-        format!("  expected {expected}"),
-        format!("  but {happened}"),
+        format!("  expected {}", divergence.expected),
+        format!("  but {}", divergence.happened),
     ];
     let places = stack(trace, divergence).unwrap_or_default();
     if let Some(innermost) = places.first().filter(|place| !place.is_user) {

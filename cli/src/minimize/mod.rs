@@ -5,14 +5,8 @@ mod tests;
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    what: What,
-}
-
 #[derive(clap::Subcommand)]
-enum What {
+pub enum Command {
     /// Find the smallest set of other tests that makes one test fail
     Tests(tests::Args),
     /// Find the fewest preemptions that still fail, and the two accesses that race
@@ -22,10 +16,10 @@ enum What {
     Supervise(tests::supervisor::Args),
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    match args.what {
-        What::Tests(args) => tests::run(args),
-        What::Schedule(args) => schedule::run(args),
-        What::Supervise(args) => tests::supervisor::serve(args),
+pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Tests(args) => tests::run(args),
+        Command::Schedule(args) => schedule::run(args),
+        Command::Supervise(args) => tests::supervisor::serve(args),
     }
 }

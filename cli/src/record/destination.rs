@@ -137,7 +137,7 @@ impl Destination {
         if let Some(stream) = &mut self.stream {
             io::copy(&mut File::open(&self.draft)?, stream).with_context(|| {
                 let (draft, path) = (self.draft.display(), self.path.display());
-                format!("the trace is in {draft}, since it could not be written to {path}")
+                format!("cannot write {path}, so the trace is in {draft}")
             })?;
             self.discard = true;
         } else if self.draft != self.path {

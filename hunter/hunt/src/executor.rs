@@ -1,11 +1,11 @@
 //! Runs the command from a fork server, and keeps state between runs.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reprise_abi::Memory;
 use reprise_abi::syscall::Call;
 use reprise_recorder::Outcome;
-use reprise_recorder::directed::{Command, ForkServer, Manner};
+use reprise_recorder::directed::{Command, Execution, ForkServer, Manner};
 use reprise_trace::{Ending, Writer};
 
 use crate::files::{FileUse, Leftovers, TemporaryFiles};
@@ -141,7 +141,7 @@ impl Executor {
         };
         let result = fork_server.execute(manner, sink, observer, |execution| {
             let Some((conditions, chooser)) = direction else {
-                while watch.cut().is_none() && execution.round()? {}
+                run_freely(execution, &mut watch)?;
                 return Ok((History::default(), execution.finish(Ending::Timeout)?));
             };
             let random = Source::new(conditions.entropy, self.reuse)?;
@@ -180,4 +180,15 @@ impl Executor {
             is_unfinished: watch.last_cut() == Some(Cut::Unfinished),
         }))
     }
+}
+
+/// Lets the recorder schedule the run to its end, or until it must be cut off.
+fn run_freely(execution: &mut Execution<'_>, watch: &mut Stopwatch<'_>) -> Result<()> {
+    let mut goes_on = true;
+    while goes_on && watch.cut().is_none() {
+        let waiting_since = execution.ready().next().is_none().then(Instant::now);
+        goes_on = execution.round()?;
+        watch.slept += waiting_since.map_or(Duration::ZERO, |it| it.elapsed());
+    }
+    Ok(())
 }

@@ -132,17 +132,19 @@ impl Hunter {
     /// Tells a run that has hung, and gives `None`, from one that directing or recording has slowed.
     fn rule_out_hang(&mut self, unfinished: &Run, budget: &Budget) -> Result<Option<Progress>> {
         let summary = &unfinished.recording.outcome.summary;
-        let as_long = || budget.renewed(summary.duration);
-        let Some(native) = unrecorded::time_to_pass(&self.executor.command, &as_long()) else {
+        let mut as_long = budget.renewed(summary.duration);
+        let Some(native) = unrecorded::time_to_pass(&self.executor.command, &as_long) else {
             return self.seek_pass(unfinished, budget).map(|()| None);
         };
         // Recording makes a program's work take longer, but not its waits.
-        let waited = unfinished.time.saturating_sub(unfinished.busy);
-        let has_only_worked = waited < 2 * native + Duration::from_secs(1);
-        if unfinished.is_directed
-            && let Some(free) = self.executor.run(None, false, &as_long())?
-            && free.symptom.is_none()
-        {
+        let has_worked =
+            |run: &Run| run.time.saturating_sub(run.busy) < 2 * native + summary.duration / 2;
+        as_long = budget.renewed(summary.duration);
+        as_long.first_run = Some(summary.duration);
+        let free = (unfinished.is_directed).then(|| self.executor.run(None, false, &as_long));
+        let free = free.transpose()?.flatten();
+        let has_only_worked = has_worked(unfinished) && free.iter().all(has_worked);
+        if let Some(free) = free.filter(|it| it.symptom.is_none()) {
             let passed = &free.recording.outcome.summary;
             let is_mostly_stops =
                 summary.events as f64 > MANY_EVENTS * summary.duration.as_secs_f64();

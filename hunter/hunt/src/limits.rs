@@ -115,7 +115,7 @@ pub struct Stopwatch<'a> {
     started: Instant,
     /// How long every thread has waited for the world outside.
     pub idle: Duration,
-    /// How long every thread has waited for a timer, in real time.
+    /// How long every thread has waited for a timer, in real time. In a free run, for anything.
     pub slept: Duration,
     skipped: Duration,
     /// How long it had run when it last came to new code.

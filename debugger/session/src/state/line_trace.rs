@@ -239,7 +239,7 @@ impl Walker {
         let own_filter = filter.clone();
         let own = lines.user_probes(move |point| own_filter.wants(point));
         let others = lines::fixed(self.roles.keys().map(|&at| return_address_probe(at)));
-        Rc::new(move |range| {
+        let of_lines: Probes = Rc::new(move |range| {
             let (mut probes, program) = (own(range), lines.program());
             // Most code is the standard library's, and finding its lines takes long.
             let host = || program.describe(range.start).pop();
@@ -256,11 +256,9 @@ impl Walker {
                 let within = returns.filter(|&at| range.contains(at));
                 probes.extend(within.map(|at| lines::probe(at, None)));
             }
-            probes.extend(others(range));
-            probes.sort_by_key(|probe| probe.address);
-            probes.dedup_by_key(|probe| probe.address);
             probes
-        })
+        });
+        lines::both(of_lines, others)
     }
 
     /// Takes in a hit, and says whether it calls for another probe.

@@ -9,7 +9,7 @@ use reprise_symbols::Place;
 use reprise_trace::Trace;
 use serde::Serialize;
 
-use super::threads::Owners;
+use super::threads;
 
 /// What tests can share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -114,8 +114,8 @@ impl ResourceLog {
     ///
     /// If it does not replay.
     pub fn add(&mut self, trace: Rc<Trace>, tests: &[String]) -> Result<()> {
-        let (owners, mut session) = (Owners::of(&trace)?, Session::open(trace)?);
-        let test = |stream, thread| tests.get(owners.get(stream, thread)?);
+        let (owners, mut session) = (threads::owners(&trace)?, Session::open(trace)?);
+        let test = |stream, thread| tests.get(*owners.get(&(stream, thread))?);
         for input in inputs_by_thread(session.binaries())? {
             if let Some(test) = test(input.moment.stream, input.thread) {
                 self.uses.extend(uses(input, test));

@@ -4,7 +4,6 @@ mod auto;
 mod bounded;
 mod delay;
 mod feedback;
-mod native;
 mod pct;
 mod random;
 #[cfg(test)]
@@ -58,10 +57,29 @@ pub trait Strategy: Chooser {
     fn add_to(&self, _statistics: &mut Statistics, _known: &Knowledge) {}
 }
 
+/// Reruns the program as `record` would, with its real clock and randomness.
+struct Native;
+
+impl Strategy for Native {
+    fn plan(&mut self, _: &Knowledge, _: &mut Rng) -> Plan {
+        Plan::Free
+    }
+
+    fn method(&self) -> Method {
+        Method::Native
+    }
+}
+
+impl Chooser for Native {
+    fn choose(&mut self, choice: Choice<'_>) -> usize {
+        choice.current.unwrap_or(0)
+    }
+}
+
 pub fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
     match method {
         Method::Auto => Box::new(auto::Auto::new(options)),
-        Method::Native => Box::new(native::Native),
+        Method::Native => Box::new(Native),
         Method::Random => Box::<random::Random>::default(),
         Method::Pct => Box::new(pct::Pct::new(options.preemptions)),
         Method::Bounded => Box::new(Bounded::new(options)),
