@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::Result;
-use nix::sys::signal::{SigSet, Signal, killpg, raise};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal, killpg, raise};
 use nix::sys::termios::{SetArg, Termios, tcgetattr, tcsetattr};
 use nix::unistd::{getpgrp, tcgetpgrp};
 use rustyline::{Cmd, ConditionalEventHandler, Event, EventContext, RepeatCount};
@@ -30,12 +30,15 @@ impl Terminal {
     pub fn watch() -> Result<Self> {
         let terminal = Self::default();
         let watched = terminal.clone();
-        thread::Builder::new().spawn(move || {
-            let _ = signals().thread_block();
+        // The thread inherits the mask. If it blocked them itself, one could reach it before that.
+        let before = signals().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let spawned = thread::Builder::new().spawn(move || {
             while let Ok(signal) = signals().wait() {
                 watched.with_usual_modes(|| raise(signal));
             }
-        })?;
+        });
+        before.thread_set_mask()?;
+        spawned?;
         Ok(terminal)
     }
 
