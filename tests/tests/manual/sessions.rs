@@ -15,6 +15,9 @@ use crate::pages;
 /// A number after one of these words differs from run to run.
 const CHANCY: [&str; 6] = ["run", "--seed", "thread", "after", "took", "in"];
 
+/// The starts of the lines of progress that only a busy machine prints.
+const PROGRESS: [&str; 2] = ["reprise: hunting: ", "  replaying it to find the failure"];
+
 /// A line of the shell, with what is typed into it and what it prints.
 #[derive(Default)]
 struct Exchange {
@@ -55,7 +58,9 @@ fn unhashed(word: &str) -> Option<&str> {
 
 /// The words of some output, without the moments, ids and times in it.
 fn steady(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || "()[],;".contains(c));
+    let is_progress = |line: &&str| PROGRESS.iter().any(|start| line.starts_with(start));
+    let lines = text.lines().filter(|line| !is_progress(line));
+    let words = lines.flat_map(|it| it.split(|c: char| c.is_whitespace() || "()[],;".contains(c)));
     let (mut kept, mut before) = (Vec::new(), "");
     for word in words.filter(|word| !word.is_empty()) {
         let is_chancy = word.starts_with(|c: char| c.is_ascii_digit())
