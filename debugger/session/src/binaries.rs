@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use reprise_abi::StreamId;
 use reprise_expr::{Rules, Sources};
-use reprise_symbols::{Module, Program, StandIns, is_downloaded};
+use reprise_symbols::{Module, Place, Program, StandIns, is_downloaded};
 use reprise_trace::{FileId, FileKind, Mapped, Summary, Trace};
 use reprise_values::layout::TypeTable;
 use rustc_hash::FxHashMap;
@@ -143,6 +143,13 @@ impl Binaries {
     /// trace, but they never change, so this machine's copy will do.
     pub fn source(&self, path: &Path) -> Result<String> {
         read_source(&self.trace, path)
+    }
+
+    /// The text of the line at `place`.
+    pub fn source_line(&self, place: &Place) -> Option<String> {
+        let text = self.source(place.file.as_deref()?).ok()?;
+        let index = place.line?.checked_sub(1)?;
+        text.lines().nth(index as usize).map(String::from)
     }
 }
 

@@ -56,11 +56,7 @@ impl Debuggee {
         let count = query.count.filter(|&count| count > 0).unwrap_or(u64::MAX);
         let end = start.saturating_add(count.min(PAGE));
         self.session.take_caveats();
-        let rows = self.rows(&container, start..end);
-        for caveat in self.session.take_caveats() {
-            wire::say(format!("note: {}", caveat.text));
-        }
-        let rows = match rows {
+        let rows = match self.rows(&container, start..end) {
             Ok(rows) => rows,
             // Editors show nothing of an error here, and the reason is worth reading.
             Err(error) => {
@@ -68,6 +64,7 @@ impl Debuggee {
                 return Ok(Body::Variables { variables });
             }
         };
+        (self.session.take_caveats().iter()).for_each(|caveat| wire::note(&caveat.text));
         let row = |outline| self.row(&container.frame, outline);
         let mut variables: Vec<_> = rows.into_iter().map(row).collect();
         let total = container.parent.as_ref().map_or(0, |it| it.children);

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use reprise_abi::ThreadId;
-use reprise_expr::Printed;
+use reprise_expr::{Local, Printed};
 use serde::Serialize;
 
-use super::{Listener, Reply, Row, Variable};
+use super::{Listener, Reply, Row};
 use crate::calls::OpenCall;
 use crate::{Direction, Error, FunctionCall, Motion, Position, Result, Session, StopReason};
 
@@ -31,7 +31,7 @@ pub struct CallRow {
     /// The function's path.
     pub function: Option<String>,
     /// What it was given.
-    pub arguments: Vec<Variable>,
+    pub arguments: Vec<Local>,
     /// What it gave back.
     #[serde(flatten)]
     pub returned: Returned,
@@ -67,15 +67,11 @@ impl CallRow {
             Some(value) => text.extend([") -> ", &value.text]),
             None => text += ") never returned",
         }
-        let variable = |it: reprise_expr::Local| Variable {
-            name: it.name,
-            shown: it.value.into(),
-        };
         Self {
             position: call.position,
             thread: call.thread,
             function: call.function.as_deref().map(Into::into),
-            arguments: call.arguments.into_iter().map(variable).collect(),
+            arguments: call.arguments,
             returned: call.value.into(),
             text,
         }

@@ -4,7 +4,6 @@ mod auto;
 mod bounded;
 mod delay;
 mod feedback;
-mod native;
 mod pct;
 mod random;
 #[cfg(test)]
@@ -13,11 +12,10 @@ mod tests;
 use fastrand::Rng;
 
 pub use self::bounded::Bounded;
-pub use self::feedback::Pair;
 use crate::knowledge::Knowledge;
 use crate::scheduler::{Chooser, History};
 use crate::step::{Choice, Conditions, Step};
-use crate::{Method, Options};
+use crate::{Method, Options, Statistics};
 
 /// How the next run is to go.
 pub enum Plan {
@@ -55,20 +53,33 @@ pub trait Strategy: Chooser {
     /// The strategy that has planned that run.
     fn method(&self) -> Method;
 
-    fn frontier(&self) -> Option<Frontier> {
-        None
+    /// Adds what it has to tell at the end of a hunt.
+    fn add_to(&self, _statistics: &mut Statistics, _known: &Knowledge) {}
+}
+
+/// Reruns the program as `record` would, with its real clock and randomness.
+struct Native;
+
+impl Strategy for Native {
+    fn plan(&mut self, _: &Knowledge, _: &mut Rng) -> Plan {
+        Plan::Free
     }
 
-    /// The pairs of a write and a read that it knows of.
-    fn coverage(&self, _known: &Knowledge) -> Vec<Pair> {
-        Vec::new()
+    fn method(&self) -> Method {
+        Method::Native
+    }
+}
+
+impl Chooser for Native {
+    fn choose(&mut self, choice: Choice<'_>) -> usize {
+        choice.current.unwrap_or(0)
     }
 }
 
 pub fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
     match method {
         Method::Auto => Box::new(auto::Auto::new(options)),
-        Method::Native => Box::new(native::Native),
+        Method::Native => Box::new(Native),
         Method::Random => Box::<random::Random>::default(),
         Method::Pct => Box::new(pct::Pct::new(options.preemptions)),
         Method::Bounded => Box::new(Bounded::new(options)),
@@ -77,13 +88,13 @@ pub fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
     }
 }
 
-/// Terms for a run of a strategy that draws lots.
+/// Random conditions for a run.
 fn draw_conditions(known: &Knowledge, rng: &mut Rng) -> Conditions {
     let plain = Conditions::plain(rng.u64(..));
     let whole_run = known.least_ticks.filter(|_| rng.bool());
     Conditions {
         // Thread pools yield a few dozen times before they sleep.
-        hang_limit: [2, 8, plain.hang_limit, plain.hang_limit][rng.usize(..4)],
+        spin_limit: [2, 8, plain.spin_limit, plain.spin_limit][rng.usize(..4)],
         longest_turn: plain.longest_turn.max(2 * whole_run.unwrap_or(0)),
         ..plain
     }
@@ -103,8 +114,6 @@ fn draw<T>(items: impl IntoIterator<Item = (T, f64)>, rng: &mut Rng) -> Option<T
 
 /// The index of the offer that ranks highest.
 fn highest<R: Ord>(choice: Choice<'_>, mut rank: impl FnMut(&Step) -> R) -> usize {
-    let offers = 0..choice.offers.len();
-    offers
-        .max_by_key(|&index| rank(&choice.offers[index]))
-        .unwrap_or(0)
+    let best = (0..choice.offers.len()).max_by_key(|&index| rank(&choice.offers[index]));
+    best.unwrap_or(0)
 }
