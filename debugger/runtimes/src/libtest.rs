@@ -17,6 +17,9 @@ pub fn is_entry(path: &str) -> bool {
     path.starts_with("test::test_main")
 }
 
+/// The start of the name of the function that is given what a test has returned.
+pub const CHECK_RESULT: &str = "test::assert_test_result";
+
 /// Its exit status when a test has failed.
 pub const FAILED_STATUS: i32 = 101;
 /// What it prints before the names of the failed tests.

@@ -30,10 +30,12 @@ pub const POLL: Function = Function {
     matches: |symbol| is_in_vtable(symbol, "poll"),
     is_implied_by: implies_vtable,
 };
-/// Frees a task, and has the same argument.
+/// Frees a task, and has the same argument. A task that frees itself does not go through its vtable.
 pub const DEALLOC: Function = Function {
     name: "task::raw::dealloc",
-    matches: |symbol| is_in_vtable(symbol, "dealloc"),
+    matches: |symbol| {
+        is_in_vtable(symbol, "dealloc") || is_in_harness(symbol) && symbol.ends_with("::dealloc")
+    },
     ..POLL
 };
 
@@ -66,8 +68,11 @@ fn is_in_vtable(symbol: &str, function: &str) -> bool {
 /// These are generic over a task's future, so a program that spawns nothing has none. And a
 /// function in a vtable cannot be inlined away.
 fn implies_vtable(symbol: &str) -> bool {
-    is_in_vtable(symbol, "try_read_output")
-        || symbol.starts_with(TASKS) && symbol.contains("::Harness<")
+    is_in_vtable(symbol, "try_read_output") || is_in_harness(symbol)
+}
+
+fn is_in_harness(symbol: &str) -> bool {
+    symbol.starts_with(TASKS) && symbol.contains("::Harness<")
 }
 
 #[cfg(test)]

@@ -182,8 +182,8 @@ impl Generator {
     fn far(n: usize) -> {name} {{ unsafe {{ std::arch::asm!(\"/* {index} */\") }}; make(n) }}
     #[inline(never)]
     {qualifier} fn f(n: usize, given: {name}) -> {name} {{
-        unsafe {{ std::arch::asm!(\"/* {index} {{}} */\", in(reg) n) }};
         #[cfg(debug_assertions)] black_box(&given);
+        unsafe {{ std::arch::asm!(\"/* {index} {{}} */\", in(reg) n) }};
         {body}
     }}
     #[inline(never)]

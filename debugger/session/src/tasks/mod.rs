@@ -77,6 +77,8 @@ struct TaskTable {
     /// The instances of tokio's `poll`, sorted, and where they have returned to.
     polls: Vec<Address>,
     returns: Vec<Address>,
+    /// Whether a task's header is laid out as expected.
+    is_understood: bool,
 }
 
 impl TaskTable {
@@ -93,7 +95,12 @@ impl Session {
         self.attempt(|Self { process, .. }| {
             let (task_table, mut live) = (process.task_table(now)?, Vec::new());
             for (&header, record) in &task_table.records {
-                match process.replay.memory().read_u64(header) {
+                let memory = process.replay.memory();
+                match memory.read_u64(header) {
+                    // It was freed by inlined code, and its memory has a new use.
+                    Ok(_)
+                        if task_table.is_understood
+                            && !is_task(header, memory, &task_table.polls) => {}
                     Ok(word) if word & tokio::COMPLETE != 0 => {}
                     Ok(word) if word & tokio::RUNNING != 0 => {
                         live.push((record, TaskState::Running))
@@ -180,6 +187,7 @@ impl Process {
             records,
             polls,
             returns,
+            is_understood,
         })
     }
 

@@ -282,11 +282,11 @@ impl Function {
             .map_or(self.entry, |row| row.address)
     }
 
-    /// Whether this is the `main` that a test harness makes up, which has no place but the very
-    /// start of the crate's file.
+    /// Whether this is the `main` that a test harness makes up, which has no column and no line but
+    /// the first of the crate's file.
     pub fn is_made_up(&self, unit: Unit<'_>) -> bool {
         self.scopes.len() == 1
-            && self.rows(unit).all(|row| row.line <= 1 && row.column <= 1)
+            && self.rows(unit).all(|row| row.line <= 1 && row.column == 0)
             && unit.is_rust()
     }
 
@@ -306,7 +306,8 @@ impl Function {
 
 fn inlined_call(entry: &Entry<'_>) -> ScopeKind {
     let number = |name| entry.number(name).unwrap_or(0);
-    let line = number(gimli::DW_AT_call_line) as u32;
+    let [line, column] = [gimli::DW_AT_call_line, gimli::DW_AT_call_column].map(number);
+    let (line, column) = super::lines::position(line as u32, column as u32);
     let file = entry
         .unit
         .file(number(gimli::DW_AT_call_file))
@@ -316,7 +317,7 @@ fn inlined_call(entry: &Entry<'_>) -> ScopeKind {
             file: file.clone(),
             line,
         }),
-        column: number(gimli::DW_AT_call_column) as u32,
+        column,
     }
 }
 

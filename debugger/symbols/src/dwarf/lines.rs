@@ -34,6 +34,15 @@ impl Row {
     }
 }
 
+/// A line and a column, or zeros for code that has none. Older releases of rustc place such code,
+/// even a library's, at the very start of the user's file, where no statement can be.
+pub(super) fn position(line: u32, column: u32) -> (u32, u32) {
+    match (line, column) {
+        (1, 1) => (0, 0),
+        other => other,
+    }
+}
+
 pub struct LineTable {
     /// Sorted by address.
     pub rows: Vec<Row>,
@@ -53,14 +62,16 @@ impl LineTable {
             .and_then(|program| program.next_row().ok()?)
         {
             let line = row.line().filter(|_| !row.end_sequence());
+            let column = match row.column() {
+                gimli::ColumnType::LeftEdge => 0,
+                gimli::ColumnType::Column(column) => column.get() as u32,
+            };
+            let (line, column) = position(line.map_or(0, |line| line.get() as u32), column);
             sequence.push(Row {
                 address: row.address(),
                 file: row.file_index() as u32,
-                line: line.map_or(0, |line| line.get() as u32),
-                column: match row.column() {
-                    gimli::ColumnType::LeftEdge => 0,
-                    gimli::ColumnType::Column(column) => column.get() as u32,
-                },
+                line,
+                column,
                 is_statement: row.is_stmt(),
                 ends_prologue: row.prologue_end(),
             });

@@ -14,6 +14,7 @@ mod resumption;
 
 use std::cmp::Ordering;
 
+use reprise_runtimes::libtest;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::code::decode;
@@ -41,15 +42,30 @@ impl Function {
     pub fn points(&self, module: &Module, unit: Unit<'_>, lines: Lines) -> &[Point] {
         let choose = || Chooser::new(module, unit, self).points(lines);
         match lines {
-            Lines::User => self
-                .points
-                .user
-                .get_or_init(|| match self.has_user_code(unit) {
+            Lines::User => self.points.user.get_or_init(|| {
+                match self.has_user_code(unit) && !self.is_test_wrapper(module, unit) {
                     true => choose(),
                     false => Vec::new(),
-                }),
+                }
+            }),
             Lines::All => self.points.all.get_or_init(choose),
         }
+    }
+
+    /// Whether this is the closure that `#[test]` puts around a test. A `next` from there would
+    /// pass over all of the test.
+    fn is_test_wrapper(&self, module: &Module, unit: Unit<'_>) -> bool {
+        let name = || unit.entry(self.root().offset)?.name();
+        let mut code = (self.root().ranges.iter()).flat_map(|it| decode(&module.elf, it.clone()));
+        self.scopes().count() == 1
+            && name().is_some_and(|name| name == "{closure#0}")
+            && code.any(|instruction| {
+                let callee = (instruction.is_call_near())
+                    .then(|| module.symbol_at(instruction.near_branch_target()));
+                callee
+                    .flatten()
+                    .is_some_and(|it| it.starts_with(libtest::CHECK_RESULT))
+            })
     }
 }
 

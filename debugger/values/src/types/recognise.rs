@@ -96,7 +96,7 @@ impl Finder<'_> {
             ("num", _) if name.starts_with("NonZero") || path.contains("::niche_types::") => {
                 self.first()
             }
-            ("time", "Nanoseconds") => self.first(),
+            ("time" | "sys", "Nanoseconds") => self.first(),
             ("ops" | "range", _) if name.starts_with("Range") => self.range(name),
             ("time", "Duration") => Some(Shape::Duration {
                 seconds: self.part("secs")?,

@@ -31,7 +31,7 @@ pub fn future_type<'a>(image: &'a Image, body: &Entry<'_>) -> Option<Type<'a>> {
             .ty()?
             .ty()
     };
-    // LLVM 18 may leave the parameter out. The future of `{async_fn#0}` is `{async_fn_env#0}`.
+    // Older compilers leave the parameter out. The future of `{async_fn#0}` is `{async_fn_env#0}`.
     let by_name = || {
         let (name, namespace) = (body.name()?.replacen('#', "_env#", 1), body.namespace());
         let mut types = (body.unit.index().containers()).filter_map(|at| body.unit.entry(at));
@@ -46,7 +46,10 @@ pub fn future_type<'a>(image: &'a Image, body: &Entry<'_>) -> Option<Type<'a>> {
 
 /// Whether it is the parameter without a name, of type `Pin<&mut Future>`.
 fn is_pin(entry: &Entry<'_>) -> bool {
-    entry.tag() == gimli::DW_TAG_formal_parameter && entry.name().is_none()
+    let ty = || entry.ty()?.name();
+    entry.tag() == gimli::DW_TAG_formal_parameter
+        && entry.name().is_none()
+        && ty().is_some_and(|ty| ty.starts_with("Pin<"))
 }
 
 impl Frame<'_> {
