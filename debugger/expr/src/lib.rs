@@ -17,6 +17,7 @@ mod parameters;
 mod prepared;
 mod returned;
 mod rules;
+mod signature;
 mod supplement;
 
 pub use call::Call;

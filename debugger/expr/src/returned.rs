@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use reprise_abi::{Address, Gpr, Memory, Registers, VectorState};
-use reprise_symbols::dwarf::Entry;
 use reprise_symbols::points::{Exits, ResultRegisters};
 use reprise_symbols::program::Image;
 use reprise_symbols::registers::Known;
@@ -21,6 +20,7 @@ use reprise_values::variables::future_type;
 
 use crate::Printed;
 use crate::call::abi::{Leaf, Passing, c_result, rust_results};
+use crate::signature::Signature;
 
 const NO_PLACE: Unavailable = Unavailable::Unknown("place of the result");
 
@@ -76,12 +76,18 @@ impl PreparedResult {
         let types = TypeTable::of_module(&image.module);
         let ty = (declaration.ty()).map(|it| Type::new(image, types.of(Some(it.id()))));
         let is_async = function.root().is_coroutine(unit);
+        let signature = Signature::read(&declaration, source);
+        let is_extern = signature.as_ref().map_or_else(
+            // Without the source, a symbol that is not mangled is the only sign.
+            || (declaration.inherited(|it| it.text(gimli::DW_AT_linkage_name))).is_none(),
+            |signature| signature.is_extern,
+        );
         let candidates = match ty {
             _ if !unit.index().has_types && unit.is_rust() => None,
+            // Debug info leaves out a result of no size, whatever its type.
+            None if signature.is_some_and(|it| it.has_result) => None,
             None => Some(vec![Passing::Scalars(Vec::new())]),
-            Some(ty) if !is_async && is_extern(&declaration, source) => {
-                c_result(ty).map(|only| vec![only])
-            }
+            Some(ty) if !is_async && is_extern => c_result(ty).map(|only| vec![only]),
             Some(ty) => rust_results(ty),
         };
         let future = (is_async.then(|| future_type(image, &declaration)).flatten()).map(|it| it.id);
@@ -272,22 +278,4 @@ pub(crate) fn gather(
             .copy_from_slice(source.get(..size)?);
     }
     Some(())
-}
-
-/// Whether a function has C's ABI. For one in Rust only its source says that, or a plain symbol.
-fn is_extern(function: &Entry<'_>, source: impl FnOnce(&Path) -> Option<String>) -> bool {
-    let by_source = || {
-        let text = source(&function.declared_file()?.path)?;
-        let line = text
-            .lines()
-            .nth((function.declared_line()? as usize).checked_sub(1)?)?;
-        let name = function.name()?;
-        let name = format!("fn {}", reprise_symbols::names::without_generics(&name));
-        // A macro may supply the name.
-        let (before, _) = line.split_once(&name).or_else(|| line.split_once("fn "))?;
-        let qualifiers = before.rsplit(['{', '}', ';', ']']).next()?;
-        Some(qualifiers.contains("extern") && !qualifiers.contains("\"Rust\""))
-    };
-    let is_plain = || (function.inherited(|it| it.text(gimli::DW_AT_linkage_name))).is_none();
-    !function.unit.is_rust() || by_source().unwrap_or_else(is_plain)
 }

@@ -354,6 +354,8 @@ fn what_is_gone_says_so_and_what_is_owned_never_does() {
             match (line, says_gone) {
                 (0, _) if text.contains('<') => wrong.push(report),
                 (0, _) => {}
+                // Older compilers do not keep the address of an argument that has been moved.
+                (_, false) if text == "<optimized out>" && reprise_tests::rust_version() < 95 => {}
                 (_, false) => missed.push(report),
                 (UNASSIGNED, _) if text.contains("uninitialized") => {}
                 _ if names_line() && text != "<uninitialized>" && line != UNASSIGNED => {}

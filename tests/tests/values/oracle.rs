@@ -50,10 +50,12 @@ fn records(stdout: &str) -> Vec<String> {
 }
 
 /// The debugger writes as today's std does. Older releases rounded half a unit of a `Duration` up,
-/// and escaped a quote in an `OsStr`.
+/// escaped a quote in an `OsStr`, and gave a `MaybeUninit` its path.
 fn in_todays_words(stdout: &str) -> String {
     match rust_version() {
-        ..95 => (stdout.replace("|1.3ms|1.25ms", "|1.2ms|1.25ms")).replace(r"\xFF\'", r"\xFF'"),
+        ..95 => (stdout.replace("|1.3ms|1.25ms", "|1.2ms|1.25ms"))
+            .replace(r"\xFF\'", r"\xFF'")
+            .replace("core::mem::maybe_uninit::", ""),
         _ => stdout.to_owned(),
     }
 }

@@ -189,7 +189,7 @@ impl Generator {
     #[inline(never)]
     pub fn run(n: usize) {{
         let value = {call};
-        println!(\"{{value:?}}\");
+        println!(\"{{}} {{value:?}}\", std::mem::size_of_val(&value));
     }}
 }}
 "
@@ -237,9 +237,11 @@ fn check(profile: Profile) {
     assert_eq!(calls.len(), printed.len());
     let is_unknown = |value: &Value| value.as_str().is_some_and(|it| it.starts_with('<'));
     let mut wrong = Vec::new();
-    for (index, (call, &printed)) in calls.iter().zip(&printed).enumerate() {
+    for (index, (call, line)) in calls.iter().zip(&printed).enumerate() {
+        let (size, printed) = line.split_once(' ').expect("a size and a value");
         let ty = &types[index / VALUES];
-        let may_lack = profile == Profile::Release || ty.has_c_struct;
+        let may_lack =
+            profile == Profile::Release || ty.has_c_struct || size == "0" && ty.name != "()";
         let is_right = call["value"] == printed || may_lack && is_unknown(&call["value"]);
         let arguments = items(&call["arguments"]).iter().map(|it| &it["value"]);
         let has_arguments = arguments.eq([&*(index % VALUES).to_string(), printed]);

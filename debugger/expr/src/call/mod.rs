@@ -11,7 +11,7 @@ use reprise_symbols::registers::Known;
 use reprise_symbols::{Error, Program, Result};
 use reprise_symbols::{failed, invalid};
 use reprise_values::Style;
-use reprise_values::layout::{Kind, TypeId};
+use reprise_values::layout::TypeId;
 use reprise_values::print::Spec;
 use reprise_values::scalar::Scalar;
 use reprise_values::types::{Trait, Type};
@@ -21,6 +21,7 @@ use self::abi::{Passing, passing};
 use self::arguments::{argument, layers};
 use self::lookup::Callee;
 use crate::expression::{Bound, Invocation};
+use crate::returned::gather;
 use crate::{Inspector, Printed};
 
 /// A function, and what to put in the six argument registers.
@@ -269,32 +270,10 @@ fn result_at<'b>(
     bytes: &'b mut [u8; 32],
 ) -> At<'b> {
     match passing(ty) {
-        Some(Passing::Scalars(leaves)) => {
-            let mut words = [Gpr::Rax, Gpr::Rdx]
-                .into_iter()
-                .map(|register| u128::from(registers[register]).to_le_bytes());
-            let mut floats = (0..2).filter_map(|index| vectors?.xmm(index));
-            let filled = leaves.iter().try_for_each(|leaf| {
-                let source = if leaf.is_float {
-                    floats.next()
-                } else {
-                    words.next()
-                }?;
-                let size = leaf.size as usize;
-                bytes
-                    .get_mut(leaf.offset as usize..)?
-                    .get_mut(..size)?
-                    .copy_from_slice(source.get(..size)?);
-                Some(())
-            });
-            if ty.size == 1 && matches!(ty.kind(), Kind::Bool) {
-                bytes[0] &= 1;
-            }
-            filled.map_or(
-                At::Missing(reprise_symbols::Unavailable::Unknown("result")),
-                |()| At::Bytes(bytes),
-            )
-        }
+        Some(Passing::Scalars(leaves)) => match gather(&leaves, registers, vectors, bytes) {
+            Some(()) => At::Bytes(bytes),
+            None => At::Missing(reprise_symbols::Unavailable::Unknown("result")),
+        },
         // The function gives back the address that it was given.
         _ => At::Memory(Address(registers[Gpr::Rax])),
     }

@@ -1,6 +1,8 @@
 //! How a run fails, in terms that hold from one run to another.
 
-use reprise_abi::{Address, Gpr};
+use std::cell::Cell;
+
+use reprise_abi::{Address, Gpr, ThreadId};
 use reprise_replayer::{Probes, Replay};
 use reprise_runtimes::stdlib;
 use reprise_symbols::{Frame, Place, Program};
@@ -22,6 +24,8 @@ pub struct Tripwires {
     pub(super) probes: Probes,
     /// These run the panic hook, which may be more than a what-if can get through.
     hooks: Vec<Address>,
+    /// What the last hook was given. With LTO and `panic=abort`, that is not passed on.
+    payload: Cell<Option<(ThreadId, [Address; 2])>>,
 }
 
 impl Symptom {
@@ -62,6 +66,10 @@ impl Tripwires {
         let registers = replay.registers();
         let is_raised = !self.hooks.contains(&registers.pc);
         let payload = [Gpr::Rdi, Gpr::Rsi].map(|gpr| Address(registers[gpr]));
+        let given = self
+            .payload
+            .replace((!is_raised).then_some((replay.thread(), payload)));
+        let payload = (given.filter(|it| it.0 == replay.thread())).map_or(payload, |it| it.1);
         let message = is_raised.then(|| panics::message(replay.memory(), payload));
         (
             Symptom::here(Failure::Panic(message.flatten()), program, replay),
@@ -86,6 +94,7 @@ impl Session {
         Tripwires {
             probes: lines::fixed(all.iter().map(|&entry| lines::probe(entry, None))),
             hooks: all.into_iter().filter(is_hook).collect(),
+            payload: None.into(),
         }
     }
 }

@@ -205,7 +205,7 @@ impl<'a> Unit<'a> {
     }
 
     /// The start of a variable's location, or of the first in its list.
-    fn first_operation(self, variable: &Entry<'_>) -> Option<Operation<Reader>> {
+    pub(crate) fn first_operation(self, variable: &Entry<'_>) -> Option<Operation<Reader>> {
         let location = variable.value(gimli::DW_AT_location)?;
         let listed = || {
             Some(

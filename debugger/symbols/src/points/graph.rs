@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind};
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 
 use super::code::{Listing, Targets};
@@ -31,7 +31,8 @@ pub(super) fn runs(module: &Module, unit: Unit<'_>, function: &Function) -> Vec<
         .collect();
     let complete = successors.clone();
     let prologue = listing.positions(&(function.entry..function.prologue_end(unit)));
-    let mut setup: FxHashSet<usize> = prologue.collect();
+    let late = late_argument_stores(unit, function, &instructions[prologue.end..]);
+    let mut setup: FxHashSet<usize> = (prologue.start..prologue.end + late).collect();
     if function.root().is_coroutine(unit) {
         setup.extend(skip_resumption(instructions, &mut successors, entry));
     }
@@ -260,4 +261,26 @@ fn reverse_postorder<'a>(
     }
     order.reverse();
     order
+}
+
+/// How many of the first instructions after the prologue still put arguments into their slots.
+/// Older compilers end it too soon if a parameter has no size.
+fn late_argument_stores(unit: Unit<'_>, function: &Function, body: &[Instruction]) -> usize {
+    let root = function.root();
+    let is_slot = |offset: i64| {
+        let variables = root.variables.iter().filter_map(|&at| unit.entry(at));
+        (variables.filter(|it| it.tag() == gimli::DW_TAG_formal_parameter))
+            .any(|it| unit.first_operation(&it) == Some(gimli::Operation::FrameOffset { offset }))
+    };
+    let is_late = |store: &&Instruction| {
+        is_move(store)
+            && store.op0_kind() == OpKind::Memory
+            && matches!(store.memory_base(), Register::RSP | Register::RBP)
+            && is_slot(store.memory_displacement64() as i64)
+            && function.row_at(unit, store.ip()).map(|row| row.line) == root.declared_line(unit)
+    };
+    match unit.is_rust() {
+        true => body.iter().take_while(is_late).count(),
+        false => 0,
+    }
 }
