@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     store::first_stream(&trace)?;
     let (disk_cache, mut written) = (store::disk_cache(), Ok(()));
     let verdict =
-        reprise_replayer::verify_with(trace.clone(), disk_cache.as_ref(), &mut |channel, bytes| {
+        reprise_replayer::verify(trace.clone(), disk_cache.as_ref(), &mut |channel, bytes| {
             if args.output && written.is_ok() {
                 written = write(channel, bytes);
             }

@@ -12,10 +12,10 @@ use reprise_abi::Pid;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_machine::Tracee;
 
-use crate::Result;
+use crate::{Result, procfs};
 
 /// Whether a recorded process has ever shut us out.
-pub static IS_NEEDED: AtomicBool = AtomicBool::new(false);
+static IS_NEEDED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// How many values of [`Access`] this thread has.
@@ -30,13 +30,14 @@ struct Ids {
 }
 
 impl Ids {
+    /// `None` unless there is a need to know.
     fn of(tid: Pid) -> Option<Self> {
-        let status = fs::read(format!("/proc/{tid}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
+        IS_NEEDED.load(Ordering::Relaxed).then_some(())?;
+        // This cannot go by `procfs::path`, which asks for these ids.
+        let status = procfs::text(format!("/proc/{tid}/status"))?;
         let row = |name| {
-            let row = status.lines().find_map(|line| line.strip_prefix(name))?;
-            let ids: Vec<u32> = row.split_whitespace().flat_map(str::parse).collect();
-            ids.try_into().ok()
+            let ids = procfs::value(&status, name)?.split_whitespace();
+            Vec::from_iter(ids.flat_map(str::parse)).try_into().ok()
         };
         Some(Self {
             users: row("Uid:")?,
@@ -71,7 +72,7 @@ pub struct Access(());
 impl Access {
     /// `None` if there is no need.
     pub fn to(tid: Pid) -> Option<Self> {
-        let ids = IS_NEEDED.load(Ordering::Relaxed).then(|| Ids::of(tid))??;
+        let ids = Ids::of(tid)?;
         DEPTH.set(DEPTH.get() + 1);
         switch_to(Uid::from_raw(ids.users[0]), Gid::from_raw(ids.groups[0]));
         Some(Self(()))
@@ -109,8 +110,17 @@ pub fn is_within_reach(tid: Pid) -> bool {
     !link.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
 }
 
+/// Keeps a thread within our reach after it has changed its ids. Says whether that took anything.
+pub fn regain(tracee: &mut Tracee) -> Result<bool> {
+    if is_within_reach(tracee.tid()) {
+        return Ok(false);
+    }
+    IS_NEEDED.store(true, Ordering::Relaxed);
+    stay_dumpable(tracee).map(|()| true)
+}
+
 /// A change of ids makes a process undumpable, which shuts out any user.
-pub fn stay_dumpable(tracee: &mut Tracee) -> Result<()> {
+fn stay_dumpable(tracee: &mut Tracee) -> Result<()> {
     tracee.call(Call::new(Sysno::prctl, [libc::PR_SET_DUMPABLE as u64, 1]))?;
     Ok(())
 }
@@ -121,10 +131,7 @@ pub fn with_access<T>(
     tracee: &mut Tracee,
     act: impl FnOnce(&mut Tracee) -> Result<T>,
 ) -> Result<T> {
-    let ids = IS_NEEDED
-        .load(Ordering::Relaxed)
-        .then(|| Ids::of(tracee.tid()));
-    let mixed = (ids.flatten()).filter(|ids| ids.are_mixed() && ids.users[..3].contains(&0));
+    let mixed = Ids::of(tracee.tid()).filter(|ids| ids.are_mixed() && ids.users[..3].contains(&0));
     if mixed.is_some() {
         tracee.call(Call::new(Sysno::setresuid, [0, 0, 0]))?;
         tracee.call(Call::new(Sysno::setresgid, [0, 0, 0]))?;

@@ -5,14 +5,16 @@
 //! that. `getenv` compares names alone, so the page of a value that nobody wants stays unmapped. This
 //! needs no symbols and no stops, and it sees the kernel's own reads too.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, Memory, PAGE_SIZE, Protection, StreamId, ThreadId};
+use reprise_abi::{Address, AddressRange, Memory, PAGE_SIZE, StreamId, ThreadId};
+use reprise_machine::Tracee;
 use reprise_machine::layout::STACK;
-use reprise_trace::{Backing, Effect, Usage};
+use reprise_trace::{Effect, Usage};
 
 use crate::model::environment::{Block, Moved, Original};
 use crate::recorder::Recorder;
@@ -30,6 +32,14 @@ fn lay_out(strings: &[Original]) -> (Vec<u64>, u64) {
         value - string.name_len as u64
     };
     (strings.iter().map(place).collect(), end)
+}
+
+/// Has a thread make a file in memory, if it can. Gives its descriptor, and our handle to write by.
+pub fn memory_file(tracee: &mut Tracee) -> Result<Option<(u64, io::Result<File>)>> {
+    // The far end of the runtime's stack holds an empty name.
+    let descriptor = tracee.call(Call::new(Sysno::memfd_create, [STACK.start.0]))?;
+    let open = || File::create(procfs::descriptor(tracee.tid(), descriptor as i32));
+    Ok((descriptor >= 0).then(|| (descriptor as u64, open())))
 }
 
 impl Recorder<'_> {
@@ -58,19 +68,13 @@ impl Recorder<'_> {
         };
         let variables = originals.iter().zip(&addresses).map(places).collect();
         let ids = self.log.trace.variables(root, variables)?;
-        let empty = ids
-            .iter()
-            .zip(&originals)
-            .filter(|(_, it)| it.value().is_empty());
-        (self.log.trace).note_usage(Usage::Read(empty.map(|(&id, _)| id).collect()))?;
+        let all = ids.iter().zip(&originals);
+        let empty = all.filter_map(|(&id, it)| it.value().is_empty().then_some(id));
+        self.log.trace.note_usage(Usage::Read(empty.collect()))?;
 
         let (stream, mut strings) = (&mut self.tree.streams[root], Vec::new());
         if is_moved {
-            stream.changed(Effect::Map(
-                range,
-                Protection::READ_WRITE,
-                Backing::Anonymous,
-            ));
+            stream.changed(Effect::map_zeros(range));
             // One private page makes `fork` copy the page table, and so what has been read.
             stream.machine.memory().write(range.start, &[0])?;
             for ((id, original), address) in ids.into_iter().zip(originals).zip(addresses) {
@@ -102,21 +106,18 @@ impl Recorder<'_> {
         mut strings: impl Iterator<Item = (&'a Original, u64)>,
     ) -> Result<bool> {
         let tracee = &mut self.tree.threads[id].tracee;
-        // The far end of the runtime's stack holds an empty name.
-        let descriptor = tracee.call(Call::new(Sysno::memfd_create, [STACK.start.0]))?;
-        if descriptor < 0 {
+        let Some((descriptor, file)) = memory_file(tracee)? else {
             return Ok(false);
-        }
-        let path = procfs::descriptor(tracee.tid(), descriptor as i32);
-        let filled = OpenOptions::new().write(true).open(path).and_then(|file| {
+        };
+        let filled = file.and_then(|file| {
             file.set_len(range.len())?;
             strings.try_for_each(|(string, offset)| file.write_all_at(&string.text, offset))
         });
-        let rights = (libc::PROT_READ | libc::PROT_WRITE) as u64;
-        let flags = (libc::MAP_PRIVATE | libc::MAP_FIXED_NOREPLACE | libc::MAP_NORESERVE) as u64;
-        let arguments = [range.start.0, range.len(), rights, flags, descriptor as u64];
-        let is_mapped = filled.is_ok() && tracee.call(Call::new(Sysno::mmap, arguments))? >= 0;
-        tracee.call(Call::new(Sysno::close, [descriptor as u64]))?;
+        let rights = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_FIXED_NOREPLACE | libc::MAP_NORESERVE;
+        let map = Call::mmap(range, rights, flags, descriptor, 0);
+        let is_mapped = filled.is_ok() && tracee.call(map)? >= 0;
+        tracee.call(Call::new(Sysno::close, [descriptor]))?;
         Ok(is_mapped)
     }
 
@@ -126,10 +127,7 @@ impl Recorder<'_> {
         let Some(block) = stream.inherited.environment.clone() else {
             return;
         };
-        let pagemap = File::open(procfs::path(
-            self.tree.threads[stream.running].tid(),
-            "pagemap",
-        ));
+        let pagemap = File::open(procfs::path(self.tree.tid(stream.running), "pagemap"));
         let usage = move || match &pagemap {
             Ok(pagemap) if !block.strings.is_empty() => block.usage(pagemap),
             _ => Usage::Walked(block.root),
@@ -158,21 +156,16 @@ impl Recorder<'_> {
 
     /// Leaves it to a replay to find out which values a stream needs.
     pub fn note_walk(&mut self, id: StreamId) -> Result<()> {
-        let block = self.tree.streams[id].inherited.environment.as_ref();
-        Ok(block.map_or(Ok(()), |it| {
-            self.log.trace.note_usage(Usage::Walked(it.root))
-        })?)
+        if let Some(block) = &self.tree.streams[id].inherited.environment {
+            self.log.trace.note_usage(Usage::Walked(block.root))?;
+        }
+        Ok(())
     }
 
     /// What `/proc/PID/environ` of a thread would hold, if its strings had not been moved.
     pub fn true_environ(&mut self, id: ThreadId) -> Option<Vec<u8>> {
-        let strings = &self
-            .tree
-            .stream_of(id)
-            .inherited
-            .environment
-            .as_ref()?
-            .strings;
+        let block = self.tree.stream_of(id).inherited.environment.as_ref();
+        let strings = &block?.strings;
         let texts = strings.iter().map(|it| it.original.terminated());
         (!strings.is_empty()).then(|| texts.flatten().collect())
     }
@@ -197,21 +190,16 @@ impl Recorder<'_> {
             let index = block.strings.binary_search_by_key(pointer, |it| it.address);
             let original = &block.strings[index.ok()?].original;
             // The program can write over a name without touching its value.
-            let name = stream
-                .machine
-                .read_vec(*pointer, original.name_len as u64)
-                .ok()?;
-            let is_unread =
-                original.text.starts_with(&name) && !read.iter().any(|it| it.address == *pointer);
+            let name = stream.machine.read_vec(*pointer, original.name_len as u64);
+            let is_unread = original.text.starts_with(&name.ok()?)
+                && !read.iter().any(|it| it.address == *pointer);
             is_unread.then(|| original.terminated())
         };
         let copies: Vec<_> = pointers.iter().map(copy_of).collect();
         let list_len = 8 * (pointers.len() + 1);
         let len = (list_len + copies.iter().flatten().map(Vec::len).sum::<usize>()) as u64;
         // Nothing else runs before the kernel has read it.
-        let room = self.lend(id, len)?;
-        let stream = self.tree.stream_of(id);
-        stream.scratch.take_back(room);
+        let room = self.temporary_scratch(id, len)?;
         if room.len() < len {
             return Ok(call);
         }
@@ -223,7 +211,7 @@ impl Recorder<'_> {
             }
             bytes[8 * index..][..8].copy_from_slice(&pointer.0.to_le_bytes());
         }
-        stream.machine.memory().write(room.start, &bytes)?;
+        self.tree.machine(id).memory().write(room.start, &bytes)?;
         *list = room.start.0;
         Ok(call)
     }

@@ -51,9 +51,14 @@ impl<'a> EventLog<'a> {
         Ok(self.trace.event(id, &event)?)
     }
 
+    /// Adds a warning to the trace's summary, once.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.warnings.insert(warning.into());
+    }
+
     /// Tells the user of something that the program was denied.
     pub fn warn_refused(&mut self, what: impl std::fmt::Display) {
-        self.warnings.insert(format!(
+        self.warn(format!(
             "{what} cannot be recorded, so the program was told that it failed"
         ));
     }

@@ -25,7 +25,7 @@ impl Recorder<'_> {
     ) -> Result<Backing> {
         let path = link.read_link().unwrap_or_default();
         let Ok(metadata) = link.metadata() else {
-            return self.store_mapped(stream, range, &path);
+            return self.store_view(stream, range, &path, None);
         };
         let (version, part) = (Version::of(&metadata), offset..offset + range.len());
         let is_binary = metadata.is_file() && File::open(link).is_ok_and(|file| is_elf(&file));
@@ -39,10 +39,7 @@ impl Recorder<'_> {
             return Ok(known);
         }
         let backing = self.store_view(stream, range, &path, Some((version.inode, offset)))?;
-        self.kernel
-            .files
-            .parts
-            .extend(key.map(|key| (key, backing)));
+        (self.kernel.files.parts).extend(key.map(|key| (key, backing)));
         Ok(backing)
     }
 
@@ -69,8 +66,9 @@ impl Recorder<'_> {
             && !matches!(self.shown_by(region), Some((Object::File(it), _)) if !changed.contains(&it))
     }
 
-    /// `source` is the file that the range maps, and the offset.
-    fn store_view(
+    /// Stores what a private mapping shows now, as a file of its own. `source` is the file that it
+    /// maps, and the offset.
+    pub fn store_view(
         &mut self,
         stream: StreamId,
         range: AddressRange,
@@ -79,22 +77,8 @@ impl Recorder<'_> {
     ) -> Result<Backing> {
         let bytes = self.tree.streams[stream].contents(range);
         let id = self.log.trace.file(FileKind::Data, path, bytes.into())?;
-        self.kernel
-            .files
-            .mapped
-            .sources
-            .extend(source.map(|it| (id, it)));
+        (self.kernel.files.mapped.sources).extend(source.map(|it| (id, it)));
         Ok(Backing::File(id, 0))
-    }
-
-    /// Stores what a private mapping shows now, as a file of its own.
-    pub fn store_mapped(
-        &mut self,
-        stream: StreamId,
-        range: AddressRange,
-        path: &Path,
-    ) -> Result<Backing> {
-        self.store_view(stream, range, path, None)
     }
 
     /// Lists the code of binaries in `range`, for the debugger to find its debug info by.

@@ -22,11 +22,8 @@ const MAX_STACK: u64 = 4 << 30;
 /// A free range within reach of the program's own code, where its heap will not miss the room.
 fn place_cache(mappings: &[Mapping], program: Address) -> AddressRange {
     let below = |end: Address| AddressRange::new(end - CACHE_LEN, end);
-    let mut cache = below(if program.0 >> 32 == 0 {
-        REGION.start
-    } else {
-        program
-    });
+    let is_low = program.0 >> 32 == 0;
+    let mut cache = below(if is_low { REGION.start } else { program });
     for mapping in mappings.iter().rev() {
         if mapping.range.overlaps(cache) {
             cache = below(mapping.range.start);
@@ -55,24 +52,21 @@ impl Recorder<'_> {
         let (mut machine, registers) =
             Machine::after_exec(&mut thread.tracee, cache, Options::default())?;
         (thread.registers, thread.begun) = (registers, false);
+        if let Some(disk_cache) = self.log.trace.disk_cache() {
+            machine.cache.open_persisted(disk_cache, &path, true);
+        }
+        let find_break = Call::new(Sysno::brk, []);
         let inherited = Inherited {
             program,
             arguments: procfs::arguments(pid),
             modules: Vec::new(),
             environment: None,
-            brk: Address(
-                thread
-                    .tracee
-                    .demand("find the heap", Call::new(Sysno::brk, []))?,
-            ),
+            brk: Address(thread.tracee.demand("find the heap", find_break)?),
             clock: Address::NULL,
             shares: false,
             withholds: false,
         };
-        let stream = self.open_stream(Stream {
-            persisted_key: self.open_persisted(&mut machine, &path),
-            ..Stream::new(machine, inherited, Ticks(0), id)
-        });
+        let stream = self.open_stream(Stream::new(machine, inherited, Ticks(0), id));
         let stand_ins = self.withhold_environment(id)?;
         let mut floor = Address::NULL;
         for mapping in &mappings {
@@ -89,9 +83,7 @@ impl Recorder<'_> {
         let thread = &self.tree.threads[id];
         tracing::debug!(stream = %thread.stream, pid = %thread.pid, ?origin, "new stream");
         let stream = &mut self.tree.streams[thread.stream];
-        stream
-            .effects
-            .push(Effect::Registers(thread.registers.into()));
+        stream.log_registers(thread.registers);
         self.log.trace.stream(StreamInfo {
             id: thread.stream,
             pid: thread.pid,
@@ -100,14 +92,8 @@ impl Recorder<'_> {
             arguments: stream.inherited.arguments.clone(),
         })?;
         let (tid, cache) = (thread.tid(), stream.machine.cache_range());
-        self.log(
-            id,
-            Kind::Start {
-                thread: id,
-                tid,
-                cache,
-            },
-        )
+        let thread = id;
+        self.log(id, Kind::Start { thread, tid, cache })
     }
 
     /// `floor` is the end of the mapping before. `stand_ins` replace some bytes of the stack.
@@ -119,9 +105,7 @@ impl Recorder<'_> {
         floor: Address,
         stand_ins: &[(Address, Vec<u8>)],
     ) -> Result<()> {
-        let &Mapping {
-            range, protection, ..
-        } = mapping;
+        let (range, protection) = (mapping.range, mapping.protection);
         if mapping.inode != 0 {
             return self.log_segment(id, mapping, file);
         }
@@ -152,9 +136,7 @@ impl Recorder<'_> {
         };
         stream.changed(Effect::Map(whole, protection, Backing::Anonymous));
         let write = |(offset, bytes)| Effect::Write(range.start + offset, bytes);
-        stream
-            .effects
-            .extend(differences(&[], &contents).into_iter().map(write));
+        (stream.effects).extend(differences(&[], &contents).into_iter().map(write));
         Ok(())
     }
 
@@ -164,23 +146,13 @@ impl Recorder<'_> {
         mapping: &Mapping,
         mut file: Option<FileId>,
     ) -> Result<()> {
-        let &Mapping {
-            range,
-            protection,
-            offset,
-            ref name,
-            ..
-        } = mapping;
-        if file.is_none()
-            && name
-                .metadata()
-                .is_ok_and(|found| found.ino() == mapping.inode)
-        {
+        let (range, protection, name) = (mapping.range, mapping.protection, &mapping.name);
+        if file.is_none() && name.metadata().is_ok_and(|it| it.ino() == mapping.inode) {
             file = self.kernel.files.binary(self.log.trace, name, name)?;
         }
         let backing = match file {
-            Some(file) => Backing::File(file, offset),
-            None => self.store_mapped(id, range, name)?,
+            Some(file) => Backing::File(file, mapping.offset),
+            None => self.store_view(id, range, name, None)?,
         };
         let stream = &mut self.tree.streams[id];
         stream.changed(Effect::Map(range, protection, backing));

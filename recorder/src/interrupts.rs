@@ -4,6 +4,7 @@
 //! when job control stops the command. A signal to the whole process group looks no different from
 //! one to the recorder alone, so one is passed on only if the command has not had it too.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -55,7 +56,7 @@ impl Command<'_> {
 }
 
 pub struct Interrupts {
-    blocked_before: SigSet,
+    pub blocked_before: SigSet,
     requests: SignalFd,
     children: SignalFd,
     /// When to end the recording, and as what.
@@ -69,7 +70,7 @@ pub struct Interrupts {
     /// The signals that it has lately received from others.
     received: Vec<(i32, Instant)>,
     /// The descriptors that it reads signals from.
-    signalfds: Vec<i32>,
+    pub signalfds: BTreeSet<i32>,
     /// The signal to stop by as soon as the command has stopped.
     stop: Option<(i32, Instant)>,
 }
@@ -77,11 +78,7 @@ pub struct Interrupts {
 impl Interrupts {
     /// With `takes_requests`, the signals that are sent to us are for the program.
     pub fn new(timeout: Option<Duration>, takes_requests: bool) -> Result<Self> {
-        let mut blocked = if takes_requests {
-            SigSet::all()
-        } else {
-            SigSet::empty()
-        };
+        let mut blocked = takes_requests.then(SigSet::all).unwrap_or(SigSet::empty());
         OUR_OWN.into_iter().for_each(|it| blocked.remove(it));
         let requests = blocked;
         blocked.add(Signal::SIGCHLD);
@@ -91,24 +88,19 @@ impl Interrupts {
             SignalFd::with_flags(signals, flags).doing("watch for signals")
         };
         let limit = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let blocked_before = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK);
         Ok(Self {
             requests: watch(&requests)?,
             children: watch(&children)?,
-            blocked_before: blocked
-                .thread_swap_mask(SigmaskHow::SIG_BLOCK)
-                .doing("block signals")?,
+            blocked_before: blocked_before.doing("block signals")?,
             limit: limit.map(|at| (at, Ending::Timeout)),
             typed_at: None,
             to_pass_on: Vec::new(),
             passed_on: Vec::new(),
             received: Vec::new(),
-            signalfds: Vec::new(),
+            signalfds: BTreeSet::new(),
             stop: None,
         })
-    }
-
-    pub fn blocked_before(&self) -> SigSet {
-        self.blocked_before
     }
 
     /// Sleeps until a traced thread may have something to report.
@@ -128,20 +120,6 @@ impl Interrupts {
                 self.received.push((signal, Instant::now()));
             }
         }
-    }
-
-    pub fn note_signalfd(&mut self, descriptor: i32) {
-        if !self.is_signalfd(descriptor) {
-            self.signalfds.push(descriptor);
-        }
-    }
-
-    pub fn has_signalfd(&self) -> bool {
-        !self.signalfds.is_empty()
-    }
-
-    pub fn is_signalfd(&self, descriptor: i32) -> bool {
-        self.signalfds.contains(&descriptor)
     }
 
     /// Remembers what the command has read from a `signalfd`.
@@ -202,11 +180,8 @@ impl Interrupts {
         }
         if request.ssi_code == libc::SI_KERNEL && !matches!(signal, SIGHUP | SIGALRM) {
             // The terminal has told the program too, which may well carry on.
-            return ending.filter(|_| {
-                self.typed_at
-                    .replace(now)
-                    .is_some_and(|at| now - at < GRACE)
-            });
+            let is_repeated = |at| now - at < GRACE;
+            return ending.filter(|_| self.typed_at.replace(now).is_some_and(is_repeated));
         }
         // Real-time signals queue, where two of any other kind make one.
         if signal >= libc::SIGRTMIN() || !self.to_pass_on.iter().any(|it| it.0 == signal) {

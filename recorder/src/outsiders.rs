@@ -38,13 +38,12 @@ impl Recorder<'_> {
         part: Range<u64>,
     ) {
         self.check_outsiders(Some(inode), false);
-        if self.kernel.files.mapped.by_inode.len() > self.kernel.objects.outsiders.most_files {
+        if self.kernel.files.mapped.by_inode.len() > 2 * self.outsiders.files_kept.max(128) {
             self.drop_unmapped_files();
-            self.kernel.objects.outsiders.most_files =
-                2 * self.kernel.files.mapped.by_inode.len().max(128);
+            self.outsiders.files_kept = self.kernel.files.mapped.by_inode.len();
         }
         let is_eager = file.is_data && !self.kernel.clock.is_steered;
-        let outsiders = &mut self.kernel.objects.outsiders;
+        let outsiders = &mut self.outsiders;
         outsiders.has_data |= file.is_data;
         outsiders.baselines.remove(&inode);
         // The number of a file that is gone may be this one's now.
@@ -77,7 +76,7 @@ impl Recorder<'_> {
         }
         if !files.is_empty() {
             let peer = self.peer(id, call.args[0])?;
-            let mappers = &mut self.kernel.objects.outsiders.mappers;
+            let mappers = &mut self.outsiders.mappers;
             if peer.is_none_or(|pid| !mappers.insiders.contains(&pid)) {
                 mappers.sent.extend(files.iter().map(|it| it.inode));
             }
@@ -88,16 +87,13 @@ impl Recorder<'_> {
     /// The process at the other end of a thread's Unix socket.
     fn peer(&mut self, id: ThreadId, socket: u64) -> Result<Option<Pid>> {
         const LEN: u64 = size_of::<libc::ucred>() as u64;
-        let room = self.lend(id, LEN + 8)?;
+        let room = self.temporary_scratch(id, LEN + 8)?;
         let (thread, stream) = self.tree.both(id);
-        stream.scratch.take_back(room);
         let (memory, len_at) = (stream.machine.memory(), room.start + LEN);
         memory.write(len_at, &LEN.to_le_bytes())?;
         let [level, name] = [libc::SOL_SOCKET, libc::SO_PEERCRED].map(|it| it as u64);
-        let call = Call::new(
-            Sysno::getsockopt,
-            [socket, level, name, room.start.0, len_at.0],
-        );
+        let arguments = [socket, level, name, room.start.0, len_at.0];
+        let call = Call::new(Sysno::getsockopt, arguments);
         let is_known = thread.tracee.call(call)? == 0;
         let pid = memory.read_u32(room.start).ok().filter(|_| is_known);
         Ok(pid.map(|it| Pid(it as i32)))
@@ -106,11 +102,11 @@ impl Recorder<'_> {
     /// Remembers that the program's stores can reach a file.
     pub fn expect_stores(&mut self, inode: Inode) {
         self.kernel.files.mapped.changed.insert(inode);
-        self.kernel.objects.outsiders.baselines.remove(&inode);
+        self.outsiders.baselines.remove(&inode);
         if let Some(file) = self.kernel.files.mapped.by_inode.get_mut(&inode) {
             file.stamp = None;
             if file.is_remote {
-                self.log.warnings.insert(format!(
+                self.log.warn(format!(
                     "the program maps {} for writing, and its file system does not tell whether \
                      another machine writes to it too; {}",
                     file.path.display(),
@@ -123,11 +119,9 @@ impl Recorder<'_> {
     /// Forgets the files that no process maps any more, so that a write to one needs no stop.
     pub fn drop_unmapped_files(&mut self) {
         let shown: FxHashSet<_> = self.views().map(|(_, _, object, _)| object).collect();
-        let (outsiders, before) = (
-            &mut self.kernel.objects.outsiders,
-            self.kernel.files.mapped.by_inode.len(),
-        );
-        self.kernel.files.mapped.by_inode.retain(|&inode, _| {
+        let (outsiders, files) = (&mut self.outsiders, &mut self.kernel.files.mapped.by_inode);
+        let before = files.len();
+        files.retain(|&inode, _| {
             let is_mapped = shown.contains(&Object::File(inode));
             if !is_mapped {
                 outsiders.watches.remove(inode);
@@ -136,7 +130,7 @@ impl Recorder<'_> {
             }
             is_mapped
         });
-        if self.kernel.files.mapped.by_inode.len() < before {
+        if files.len() < before {
             self.reconfigure_buffers();
         }
     }
@@ -146,21 +140,21 @@ impl Recorder<'_> {
         self.check_outsiders(Some(inode), false);
         if writes {
             self.kernel.files.mapped.changed.insert(inode);
-            self.kernel.objects.outsiders.baselines.remove(&inode);
+            self.outsiders.baselines.remove(&inode);
         }
-        self.kernel.objects.outsiders.own_target = Some(inode);
+        self.outsiders.own_target = Some(inode);
     }
 
     /// Comes after any call, so that the signs which it has left are not taken for an outsider's.
     pub fn end_own_change(&mut self) {
-        let Some(inode) = self.kernel.objects.outsiders.own_target.take() else {
+        let Some(inode) = self.outsiders.own_target.take() else {
             return;
         };
-        let written = self.kernel.objects.outsiders.watches.written(Some(inode));
+        let written = self.outsiders.watches.written(Some(inode));
         self.blame_outsiders(written);
         if let Some(file) = self.kernel.files.mapped.by_inode.get_mut(&inode)
             && file.stamp.is_some()
-            && (file.is_silent() || !self.kernel.objects.outsiders.watches.has(inode))
+            && (file.is_silent() || !self.outsiders.watches.has(inode))
         {
             file.stamp = file.metadata(inode).as_ref().map(Stamp::of);
         }
@@ -185,17 +179,14 @@ impl Recorder<'_> {
     /// Looks for signs of a change to one file, or else to any.
     fn check_outsiders(&mut self, only: Option<Inode>, is_last: bool) {
         self.end_own_change();
-        let (files, outsiders) = (
-            &mut self.kernel.files.mapped.by_inode,
-            &mut self.kernel.objects.outsiders,
-        );
+        let (files, outsiders) = (&mut self.kernel.files.mapped.by_inode, &mut self.outsiders);
         let chosen = match only {
             Some(inode) if !files.contains_key(&inode) => return,
             Some(inode) => vec![inode],
             None => files.keys().copied().collect(),
         };
         let mut written = outsiders.watches.written(None);
-        let is_long = outsiders.started.elapsed() > SHORT_RUN;
+        let is_long = self.rounds.started.elapsed() > SHORT_RUN;
         for inode in chosen {
             let file = files.get_mut(&inode).expect("it has just been found");
             let is_watched = outsiders.watches.has(inode);
@@ -227,7 +218,7 @@ impl Recorder<'_> {
                 continue;
             };
             self.kernel.files.mapped.changed.insert(inode);
-            let baseline = self.kernel.objects.outsiders.baselines.get_mut(&inode);
+            let baseline = self.outsiders.baselines.get_mut(&inode);
             if baseline.is_some_and(|baseline| baseline.has_changed_elsewhere(&file.path))
                 || !(self.views()).any(|(_, _, object, _)| object == Object::File(inode))
             {
@@ -237,7 +228,7 @@ impl Recorder<'_> {
                 Some(id) => format!("the shared memory segment {id}"),
                 None => file.path.display().to_string(),
             };
-            self.log.warnings.insert(format!(
+            self.log.warn(format!(
                 "a process outside the recording wrote to {name}, or could have, \
                  while the program had it mapped; {}",
                 Summary::DOUBT
@@ -247,14 +238,14 @@ impl Recorder<'_> {
 
     /// Looks for outside writers, if that is due.
     pub fn watch_outsiders(&mut self, now: Instant) {
-        let outsiders = &mut self.kernel.objects.outsiders;
+        let outsiders = &mut self.outsiders;
         let is_asleep =
             outsiders.has_data && self.queue.ready.is_empty() && !self.kernel.clock.is_steered;
         let before = outsiders.asleep_since.take();
         outsiders.asleep_since = is_asleep.then(|| before.unwrap_or(now));
-        let is_due = now - outsiders.checked_at >= INTERVAL;
+        let is_due = now - outsiders.checked_at.unwrap_or(self.rounds.started) >= INTERVAL;
         if is_due {
-            outsiders.checked_at = now;
+            outsiders.checked_at = Some(now);
         }
         if let Some(since) = outsiders.asleep_since
             && (before.is_none() || is_due)

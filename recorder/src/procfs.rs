@@ -2,13 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use reprise_abi::{Address, AddressRange, PAGE_SIZE, Pid, Protection};
+use reprise_abi::{Address, AddressRange, PAGE_SIZE, Pid, Protection, SignalSet};
 use reprise_machine::Doing;
 
 use crate::Result;
@@ -54,78 +54,95 @@ pub fn descriptor(tid: Pid, descriptor: i32) -> Link {
     path(tid, &format!("fd/{descriptor}"))
 }
 
-/// The text after `name:` in a file of such lines.
-fn field(tid: Pid, file: &str, name: &str) -> Option<String> {
-    let text = fs::read(path(tid, file)).ok()?;
-    let text = String::from_utf8_lossy(&text);
-    let value = text
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-    Some(value.trim().into())
+/// What a file holds. The names in it need not be UTF-8.
+pub fn text(path: impl AsRef<Path>) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into())
+}
+
+/// The rest of the first line that starts with `label`.
+pub fn value<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(label))
+}
+
+/// The number after `label` in one of a thread's files.
+pub fn number(tid: Pid, file: &str, label: &str, radix: u32) -> Option<u64> {
+    let text = text(path(tid, file))?;
+    u64::from_str_radix(value(&text, label)?.split_whitespace().next()?, radix).ok()
 }
 
 /// One of the sets of signals in `status`.
-pub fn signals(tid: Pid, name: &str) -> u64 {
-    let set = field(tid, "status", name).and_then(|set| u64::from_str_radix(&set, 16).ok());
-    set.unwrap_or(0)
+pub fn signals(tid: Pid, label: &str) -> SignalSet {
+    SignalSet(number(tid, "status", label, 16).unwrap_or(0))
+}
+
+/// The signals that the kernel keeps for a thread or for its process.
+pub fn pending(tid: Pid) -> SignalSet {
+    signals(tid, "SigPnd:").union(signals(tid, "ShdPnd:"))
 }
 
 /// Whether a thread waits in the kernel, and nothing has woken it.
 pub fn is_asleep(tid: Pid) -> bool {
     // A hunt asks after every call, and `status` is slower to write out.
     let mut start = [0; 64];
-    let read = fs::File::open(path(tid, &format!("task/{tid}/stat")))
-        .and_then(|mut it| it.read(&mut start));
-    let name_end = start
-        .iter()
-        .rposition(|&byte| byte == b')')
-        .filter(|_| read.is_ok());
+    let file = fs::File::open(path(tid, &format!("task/{tid}/stat")));
+    let len = file.and_then(|mut it| it.read(&mut start)).unwrap_or(0);
+    let name_end = memchr::memrchr(b')', &start[..len]);
     name_end.is_some_and(|end| matches!(start.get(end + 2), Some(b'S' | b'D')))
 }
 
-/// Whether a process has been sent `SIGKILL`.
-pub fn is_dying(pid: Pid) -> bool {
-    let pending = signals(pid, "SigPnd") | signals(pid, "ShdPnd");
-    pending & 1 << (libc::SIGKILL - 1) != 0
+/// The text of a descriptor's `fdinfo`.
+pub fn details(tid: Pid, descriptor: i32) -> Option<String> {
+    text(path(tid, &format!("fdinfo/{descriptor}")))
 }
 
 /// How far into its file a descriptor is.
 pub fn position(tid: Pid, descriptor: i32) -> Option<u64> {
-    field(tid, &format!("fdinfo/{descriptor}"), "pos")?
-        .parse()
-        .ok()
+    number(tid, &format!("fdinfo/{descriptor}"), "pos:", 10)
 }
 
 /// The flags that a descriptor was opened with.
 pub fn status_flags(tid: Pid, descriptor: i32) -> Option<i32> {
-    i32::from_str_radix(&field(tid, &format!("fdinfo/{descriptor}"), "flags")?, 8).ok()
+    number(tid, &format!("fdinfo/{descriptor}"), "flags:", 8).map(|it| it as i32)
+}
+
+/// Opens a file to be read, with more flags.
+pub fn open(path: &Path, flags: i32) -> io::Result<fs::File> {
+    let mut options = fs::File::options();
+    options.read(true).custom_flags(flags).open(path)
+}
+
+/// The top byte of an entry in `pagemap`.
+#[derive(Clone, Copy)]
+pub struct Page(u8);
+
+impl Page {
+    /// The entries of a range.
+    pub fn all(pagemap: &fs::File, range: AddressRange) -> io::Result<Vec<Self>> {
+        let mut entries = vec![0; (range.len() / PAGE_SIZE * 8) as usize];
+        pagemap.read_exact_at(&mut entries, range.start.0 / PAGE_SIZE * 8)?;
+        Ok(entries.chunks(8).map(|entry| Self(entry[7])).collect())
+    }
+
+    /// Whether it is present or swapped.
+    pub fn is_mapped(self) -> bool {
+        self.0 >> 6 != 0
+    }
 }
 
 /// For each page of a private mapping, whether the process has its own copy.
 pub fn copied_pages(tid: Pid, range: AddressRange) -> Result<Vec<bool>> {
-    const PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
-    const OF_FILE: u64 = 1 << 61;
-    let mut entries = vec![0; (range.len() / PAGE_SIZE * 8) as usize];
-    fs::File::open(path(tid, "pagemap"))
-        .and_then(|file| file.read_exact_at(&mut entries, range.start.0 / PAGE_SIZE * 8))
-        .doing("read a process's page table in /proc")?;
-    let entries = entries
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&it| u64::from_le_bytes(it));
-    let is_copy = |entry| entry & PRESENT_OR_SWAPPED != 0 && entry & OF_FILE == 0;
-    Ok(entries.map(is_copy).collect())
+    const OF_FILE: u8 = 1 << 5;
+    let pages = fs::File::open(path(tid, "pagemap")).and_then(|it| Page::all(&it, range));
+    let pages = pages.doing("read a process's page table in /proc")?;
+    let is_copy = |page: Page| page.is_mapped() && page.0 & OF_FILE == 0;
+    Ok(pages.into_iter().map(is_copy).collect())
 }
 
 pub fn arguments(pid: Pid) -> Vec<OsString> {
     let all = fs::read(path(pid, "cmdline")).unwrap_or_default();
-    let each = all
-        .strip_suffix(&[0])
-        .unwrap_or(&all)
-        .split(|&byte| byte == 0);
-    each.map(|argument| OsStr::from_bytes(argument).into())
-        .collect()
+    let all = all.strip_suffix(&[0]).unwrap_or(&all);
+    let each = all.split(|&byte| byte == 0).map(OsStr::from_bytes);
+    each.map(OsString::from).collect()
 }
 
 /// A line of `maps`.
@@ -150,15 +167,10 @@ impl Mapping {
         let (start, end) = next()?.split_once('-')?;
         let (letters, offset) = (next()?, hex(next()?)?);
         let (major, minor) = next()?.split_once(':')?;
-        let rights = letters.bytes().zip([1, 2, 4]);
+        let right = |(letter, bit)| if letter == b'-' { 0 } else { bit };
         Some(Self {
             range: AddressRange::new(Address(hex(start)?), Address(hex(end)?)),
-            protection: Protection::from_bits(
-                rights
-                    .filter(|&(letter, _)| letter != b'-')
-                    .map(|(_, bit)| bit)
-                    .sum(),
-            ),
+            protection: Protection::from_bits(letters.bytes().zip([1, 2, 4]).map(right).sum()),
             is_shared: letters.ends_with('s'),
             offset,
             device: libc::makedev(hex(major)? as u32, hex(minor)? as u32),
@@ -170,10 +182,8 @@ impl Mapping {
 
 pub fn mappings(tid: Pid) -> Result<Vec<Mapping>> {
     let text = fs::read(path(tid, "maps")).doing("read a process's mappings in /proc")?;
-    Ok(text
-        .split(|&byte| byte == b'\n')
-        .filter_map(Mapping::parse)
-        .collect())
+    let lines = text.split(|&byte| byte == b'\n');
+    Ok(lines.filter_map(Mapping::parse).collect())
 }
 
 /// The mappings that a fork fills with zeros.
@@ -183,11 +193,7 @@ pub fn wiped_on_fork(tid: Pid) -> Result<Vec<AddressRange>> {
     for line in text.split(|&byte| byte == b'\n') {
         match line.strip_prefix(b"VmFlags:") {
             Some(flags) if flags.windows(3).any(|flag| flag == b" wf") => wiped.extend(current),
-            _ => {
-                current = Mapping::parse(line)
-                    .map(|mapping| mapping.range)
-                    .or(current)
-            }
+            _ => current = Mapping::parse(line).map(|it| it.range).or(current),
         }
     }
     Ok(wiped)

@@ -1,10 +1,13 @@
 //! The main loop: give a timeslice to a thread that can run, or wait until there is one.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{Memory, Pid, StreamId, ThreadId, Ticks};
-use reprise_cpu::frame::{Action, SignalSet};
+use reprise_abi::{Memory, Pid, Registers, SignalSet, StreamId, ThreadId, Ticks};
+use reprise_cpu::frame::Action;
 use reprise_machine::Error::Died;
 use reprise_machine::{
     Launch, Machine, Pin, PreemptionTimer, Progress, Status, Tracee, next_status,
@@ -15,11 +18,12 @@ use crate::event_log::EventLog;
 use crate::interrupts::Interrupts;
 use crate::model::descriptors::Channels;
 use crate::model::kernel::KernelModel;
+use crate::model::outsiders::Outsiders;
 use crate::model::stream::Stream;
 use crate::model::task::{Process, State, Thread};
 use crate::model::tree::ProcessTree;
 use crate::schedule::{RunQueue, Schedule};
-use crate::{Error, Outcome, Request, Result, procfs};
+use crate::{Error, Result, procfs};
 
 /// How often to check for a timeout, a deadlock and the recorder's own signals.
 const CHECK_PERIOD: Duration = Duration::from_millis(10);
@@ -30,22 +34,45 @@ const FLUSH: Duration = Duration::from_millis(500);
 /// what a path leads to.
 pub type CallObserver<'a> = dyn FnMut(&Call, Pid, &dyn Memory) + 'a;
 
+/// What to record. The program inherits this process's environment, folder and descriptors.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The file to run.
+    pub program: PathBuf,
+    /// Its arguments, from the zeroth.
+    pub arguments: Vec<OsString>,
+    /// How its threads take turns.
+    pub schedule: Schedule,
+    /// How long it may run.
+    pub timeout: Option<Duration>,
+}
+
+/// How a recording went.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// What to finish the trace with.
+    pub summary: Summary,
+    /// The ELF files that ran, with their contents.
+    pub binaries: Vec<(PathBuf, Arc<[u8]>)>,
+}
+
 pub struct Recorder<'a> {
     pub log: EventLog<'a>,
     pub tree: ProcessTree,
     pub kernel: KernelModel,
+    pub outsiders: Outsiders,
     pub queue: RunQueue,
     pub pin: Pin,
     pub interrupts: Interrupts,
     /// Where to put the first stream's machine when that stream ends, if its code cache is wanted.
     pub machine_return: Option<&'a mut Option<Machine>>,
     pub call_observer: Option<&'a mut CallObserver<'a>>,
-    rounds: Rounds,
+    pub rounds: Rounds,
 }
 
 /// The times by which the main loop goes.
-struct Rounds {
-    started: Instant,
+pub struct Rounds {
+    pub started: Instant,
     checks_at: Instant,
     flush_at: Instant,
     /// When a thread could last run.
@@ -63,7 +90,11 @@ impl<'a> Recorder<'a> {
         Self {
             log: EventLog::new(trace),
             tree: ProcessTree::default(),
-            kernel: KernelModel::new(channels),
+            kernel: KernelModel {
+                channels,
+                ..KernelModel::default()
+            },
+            outsiders: Outsiders::default(),
             queue: RunQueue::new(schedule),
             pin: Pin::here(),
             interrupts,
@@ -86,7 +117,7 @@ impl<'a> Recorder<'a> {
         let launch = Launch {
             program: &request.program,
             arguments: &request.arguments,
-            blocked: self.interrupts.blocked_before(),
+            blocked: self.interrupts.blocked_before,
             single_threaded: false,
         };
         self.take_command(launch.start()?)?;
@@ -97,6 +128,7 @@ impl<'a> Recorder<'a> {
 
     pub fn outcome(&mut self, is_wanted: impl FnOnce(Ending) -> bool) -> Outcome {
         let ending = self.tree.ending.unwrap_or(Ending::Killed(libc::SIGKILL));
+        let binaries = is_wanted(ending).then(|| self.kernel.files.binaries());
         Outcome {
             summary: Summary {
                 ending,
@@ -104,35 +136,29 @@ impl<'a> Recorder<'a> {
                 events: self.log.events,
                 warnings: std::mem::take(&mut self.log.warnings).into_iter().collect(),
             },
-            binaries: if is_wanted(ending) {
-                self.kernel.files.binaries()
-            } else {
-                Vec::new()
-            },
+            binaries: binaries.unwrap_or_default(),
         }
     }
 
     /// Takes over the command's process, which stands before its first instruction.
     pub fn take_command(&mut self, tracee: Tracee) -> Result<()> {
-        self.tree.root = tracee.tid();
-        let signals = |field| SignalSet(procfs::signals(self.tree.root, field));
-        let (ignored, blocked) = (signals("SigIgn"), signals("SigBlk"));
+        let [ignored, blocked] = ["SigIgn:", "SigBlk:"].map(|it| procfs::signals(tracee.tid(), it));
         let mut actions = [Action::default(); 65];
         for (signal, action) in (0..).zip(&mut actions) {
             action.handler.0 = ignored.contains(signal).into();
         }
-        self.tree
-            .processes
-            .insert(self.tree.root, Process::new(actions));
-        let id = self.admit(Thread::new(
-            tracee,
-            self.tree.root,
-            blocked,
-            self.pin.allowed().into(),
-        ));
+        let id = self.add_root(tracee, actions, blocked);
         self.begin_program(id, Origin::Command)?;
         self.make_ready(id);
         Ok(())
+    }
+
+    /// Adds the command's process and its first thread to the tree.
+    pub fn add_root(&mut self, tracee: Tracee, actions: [Action; 65], mask: SignalSet) -> ThreadId {
+        let pid = tracee.tid();
+        self.tree.root = pid;
+        self.tree.processes.insert(pid, Process::new(actions));
+        self.admit(Thread::new(tracee, pid, mask, self.pin.allowed().into()))
     }
 
     /// Gives one thread a timeslice, or waits for a while. Says whether the tree still lives.
@@ -141,14 +167,12 @@ impl<'a> Recorder<'a> {
             return Ok(false);
         };
         self.expire_futexes(now);
-        match self.queue.ready.is_empty() {
-            true => self.idle(
-                self.kernel
-                    .futexes
-                    .next_deadline()
-                    .unwrap_or(now + CHECK_PERIOD),
-            ),
-            false => self.next_timeslice()?,
+        if self.queue.ready.is_empty() {
+            let deadline = self.kernel.futexes.next_deadline();
+            self.idle(deadline.unwrap_or(now + CHECK_PERIOD));
+        } else if let Some((id, timeslice)) = self.queue.next(&mut self.tree.threads) {
+            self.unless_killed(id, |this| this.run_timeslice(id, timeslice))?;
+            self.make_ready(id);
         }
         Ok(true)
     }
@@ -190,24 +214,13 @@ impl<'a> Recorder<'a> {
         (self.interrupts).sleep(until.saturating_duration_since(Instant::now()));
     }
 
-    fn next_timeslice(&mut self) -> Result<()> {
-        if let Some((id, timeslice)) = self.queue.next(&mut self.tree.threads) {
-            self.unless_killed(id, |this| this.run_timeslice(id, timeslice))?;
-            self.make_ready(id);
-        }
-        Ok(())
-    }
-
     fn periodic_checks(&mut self, now: Instant, idle: Duration) -> Result<Option<Ending>> {
         // A held thread hears of no signal, so those that are in for a longer wait go to sleep.
-        let is_waiting = |thread: &Thread| thread.is_held() && !thread.is_queued;
-        let waiting = self
-            .tree
-            .threads
-            .iter()
-            .filter(|(_, thread)| is_waiting(thread));
-        for id in waiting.map(|(&id, _)| id).collect::<Vec<_>>() {
-            self.unless_killed(id, |this| this.tree.threads[id].park())?;
+        for id in self.tree.threads.ids() {
+            self.unless_killed(id, |this| match &mut this.tree.threads[id] {
+                thread if thread.is_queued => Ok(()),
+                thread => thread.park(),
+            })?;
         }
         self.unblock_wanted_signals()?;
         let ending = self.relay_signals(now);
@@ -223,8 +236,9 @@ impl<'a> Recorder<'a> {
         let Some(pid) = self.tree.threads.get(&id).map(|thread| thread.pid) else {
             return Ok(());
         };
+        let is_dying = || procfs::pending(pid).contains(libc::SIGKILL);
         match act(self) {
-            Err(Error::Machine(error)) if matches!(error, Died(_)) || procfs::is_dying(pid) => {
+            Err(Error::Machine(error)) if matches!(error, Died(_)) || is_dying() => {
                 self.tree.kill(pid);
                 self.handle_exit(pid, None)
             }
@@ -239,10 +253,7 @@ impl<'a> Recorder<'a> {
         let (pid, progress) = (thread.pid, thread.tracee.advance(status)?);
         if let Progress::Returned(result) = progress {
             thread.is_parked = false;
-            match std::mem::take(&mut thread.state) {
-                State::InKernel(call) => thread.state = State::Returning(call, result),
-                other => thread.state = other,
-            }
+            thread.return_from_kernel(result);
             self.interrupt_futex_wait(id);
             self.make_ready(id);
         }
@@ -259,7 +270,7 @@ impl<'a> Recorder<'a> {
         if let Some(thread) = self.tree.threads.get_mut(&id)
             && matches!(thread.state, State::Ready | State::Returning(..))
             && !self.tree.processes[thread.pid].is_suspended
-            && !self.kernel.attachments.holds(id)
+            && !self.kernel.is_attached(id)
             && !std::mem::replace(&mut thread.is_queued, true)
         {
             match thread.credit {
@@ -278,12 +289,7 @@ impl<'a> Recorder<'a> {
     /// Numbers a new thread, whose process is known.
     pub fn admit(&mut self, mut thread: Thread) -> ThreadId {
         thread.born = self.kernel.clock.now();
-        self.kernel
-            .objects
-            .outsiders
-            .mappers
-            .insiders
-            .insert(thread.pid);
+        self.outsiders.mappers.insiders.insert(thread.pid);
         self.tree.threads_born += 1;
         let id = ThreadId(self.tree.threads_born);
         self.tree.by_tid.insert(thread.tid(), id);
@@ -316,12 +322,8 @@ impl<'a> Recorder<'a> {
             let location =
                 (stream.departed.take()).unwrap_or_else(|| self.tree.threads[previous].location());
             let own_ticks = Ticks(0);
-            self.log.append(
-                stream_id,
-                stream,
-                location,
-                Kind::Switch { to: id, own_ticks },
-            )
+            let kind = Kind::Switch { to: id, own_ticks };
+            self.log.append(stream_id, stream, location, kind)
         } else if !stream.effects.is_empty() {
             self.log(id, Kind::Outside)
         } else {
@@ -332,8 +334,15 @@ impl<'a> Recorder<'a> {
     /// Logs an event where the running thread stands, with the effects that have gathered.
     pub fn log(&mut self, id: ThreadId, kind: Kind) -> Result<()> {
         let (thread, stream) = self.tree.both(id);
-        self.log
-            .append(thread.stream, stream, thread.location(), kind)
+        (self.log).append(thread.stream, stream, thread.location(), kind)
+    }
+
+    /// Logs an event that ends the thread's instruction, and leaves it with these registers.
+    pub fn log_and_move(&mut self, id: ThreadId, kind: Kind, registers: Registers) -> Result<()> {
+        self.log(id, kind)?;
+        let thread = &mut self.tree.threads[id];
+        (thread.registers, thread.begun) = (registers, false);
+        Ok(())
     }
 }
 
@@ -341,10 +350,10 @@ impl Drop for Recorder<'_> {
     /// After an error, there may be processes left.
     fn drop(&mut self) {
         // Their last events are still to be written, and need the values that they have read.
-        for stream in self.tree.streams.keys().copied().collect::<Vec<_>>() {
+        for stream in self.tree.streams.ids() {
             self.poll_environment(stream);
         }
-        for pid in self.tree.processes.keys().copied().collect::<Vec<_>>() {
+        for pid in self.tree.processes.ids() {
             self.tree.kill(pid);
             self.tree.reap(pid);
         }

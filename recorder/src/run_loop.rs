@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use iced_x86::{FlowControl, Instruction};
-use reprise_abi::{Address, ThreadId, VectorState};
+use reprise_abi::syscall::Sysno;
+use reprise_abi::{Address, ThreadId};
 use reprise_cpu::Outcome;
 use reprise_machine::{Machine, Phase, Pin, ProbeFilter, ResumeRequest, Stop, Store};
-use reprise_trace::{Effect, Kind};
+use reprise_trace::Kind;
 
 use crate::Result;
 use crate::model::task::{State, Thread};
@@ -161,9 +162,7 @@ impl Recorder<'_> {
             eager,
         };
         stream.machine.record_calls();
-        let pause = stream
-            .machine
-            .run(&mut thread.tracee, &mut registers, request)?;
+        let pause = (stream.machine).run(&mut thread.tracee, &mut registers, request)?;
         thread.registers = registers;
         stream.ticks += pause.ticks;
         self.tree.ticks += pause.ticks;
@@ -184,7 +183,7 @@ impl Recorder<'_> {
                     }
                 }
                 // A signal that came before the call is delivered before it.
-                if thread.tracee.held.is_empty() && self.syscall(id)?.yields {
+                if thread.tracee.held.is_empty() && self.syscall(id)? == Some(Sysno::sched_yield) {
                     *left = 0;
                 }
                 Ok(())
@@ -212,12 +211,9 @@ impl Recorder<'_> {
         let Some(breakpoint) = choice.checked_rem(stores.len()).map(|index| stores[index]) else {
             return Ok(());
         };
-        stream.machine.add_breakpoint(breakpoint);
+        stream.machine.cache.add_breakpoint(breakpoint);
         let stop = self.run(id, &mut 0, Phase::Arrived);
-        self.tree
-            .stream_of(id)
-            .machine
-            .remove_breakpoint(breakpoint);
+        (self.tree.stream_of(id).machine.cache).remove_breakpoint(breakpoint);
         self.handle_stop(id, stop?, &mut 0)
     }
 
@@ -227,9 +223,8 @@ impl Recorder<'_> {
         let stream = &mut self.tree.streams[thread.stream];
         let mut registers = thread.current_registers()?;
         thread.begun = true;
-        self.kernel
-            .cpu
-            .set_core(Pin::apparent_cpu(&thread.affinity));
+        let cpu = &mut self.kernel.cpu;
+        cpu.core = Pin::apparent_cpu(&thread.affinity);
         let instruction = match stream.machine.decode(registers.pc) {
             Ok(instruction) => instruction,
             Err(address) => {
@@ -238,13 +233,9 @@ impl Recorder<'_> {
             }
         };
         // If this fails the thread is dead, and the next request will say so.
-        let mut vectors = || thread.tracee.vectors().unwrap_or(VectorState(Vec::new()));
-        let (kind, writes) = match self.kernel.cpu.execute(
-            &instruction,
-            &mut registers,
-            &mut vectors,
-            &stream.machine,
-        ) {
+        let mut vectors = || thread.tracee.vectors().unwrap_or_default();
+        let outcome = cpu.execute(&instruction, &mut registers, &mut vectors, &stream.machine);
+        let (kind, writes) = match outcome {
             Outcome::Done { writes } => (Kind::Instruction, writes),
             Outcome::Returned => (Kind::FarReturn, Vec::new()),
             Outcome::Fault(fault) => return self.raise(id, fault.into(), Some(registers)),
@@ -255,10 +246,7 @@ impl Recorder<'_> {
                 return self.raise(id, exception, None);
             }
         }
-        stream.effects.push(Effect::Registers(registers.into()));
-        self.log(id, kind)?;
-        let thread = &mut self.tree.threads[id];
-        (thread.registers, thread.begun) = (registers, false);
-        Ok(())
+        stream.log_registers(registers);
+        self.log_and_move(id, kind, registers)
     }
 }

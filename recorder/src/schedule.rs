@@ -41,16 +41,40 @@ pub struct Timeslice {
     pub skips_stops: bool,
 }
 
-pub trait Scheduler {
-    /// The next timeslice, when `ready` threads are queued, the one that has waited longest first.
-    fn next(&mut self, ready: usize) -> Timeslice;
+impl Timeslice {
+    /// Slices vary a little, as the kernel's do, so that reruns do not all take the same path.
+    fn fair(random: &mut Rng) -> Self {
+        Self {
+            place: 0,
+            ticks: random.u64(SLICE / 2..3 * SLICE / 2),
+            stores_more: (random.u8(..4) == 0).then(|| random.usize(..)),
+            ticks_alone: 8 * SLICE,
+            skips_stops: true,
+        }
+    }
+
+    /// For any of the `ready` threads.
+    fn chaotic(random: &mut Rng, ready: usize) -> Self {
+        // Every order of magnitude is as likely as the next.
+        let longest = 2 << random.u32(..=SLICE.ilog2());
+        Self {
+            place: random.usize(..ready),
+            ticks: random.u64(1..=longest),
+            stores_more: random.bool().then(|| random.usize(..)),
+            // Whether it is alone depends on the kernel's timing, and a seed must not.
+            ticks_alone: 0,
+            // A stop ends a short timeslice, and races are likely just after a wake.
+            skips_stops: false,
+        }
+    }
 }
 
-/// The threads that can run, and the scheduler that chooses among them.
+/// The threads that can run, the one that has waited longest first.
 pub struct RunQueue {
     pub ready: VecDeque<ThreadId>,
     last_thread: ThreadId,
-    scheduler: Box<dyn Scheduler>,
+    schedule: Schedule,
+    random: Rng,
 }
 
 impl RunQueue {
@@ -58,9 +82,10 @@ impl RunQueue {
         Self {
             ready: VecDeque::new(),
             last_thread: ThreadId(0),
-            scheduler: match schedule {
-                Schedule::Fair => Box::new(Fair(Rng::new())),
-                Schedule::Chaos { seed } => Box::new(Chaos(Rng::with_seed(seed))),
+            schedule,
+            random: match schedule {
+                Schedule::Fair => Rng::new(),
+                Schedule::Chaos { seed } => Rng::with_seed(seed),
             },
         }
     }
@@ -70,17 +95,17 @@ impl RunQueue {
     /// Most calls that may wait do not. Their thread gets the rest of its timeslice back, and whoever
     /// runs meanwhile is kept short: otherwise each such call would cost a spinner's whole slice.
     pub fn next(&mut self, threads: &mut Table<ThreadId, Thread>) -> Option<(ThreadId, Timeslice)> {
-        let mut timeslice = self.scheduler.next(self.ready.len());
+        let mut timeslice = match self.schedule {
+            Schedule::Fair => Timeslice::fair(&mut self.random),
+            Schedule::Chaos { .. } => Timeslice::chaotic(&mut self.random, self.ready.len()),
+        };
         let id = self.ready.remove(timeslice.place)?;
         let previous = std::mem::replace(&mut self.last_thread, id);
         // One that takes over is likely to wake another soon, and in a long timeslice that is a stop.
         if previous != id {
             timeslice.ticks_alone = 0;
         }
-        let is_interlude = previous != id
-            && threads
-                .get(&previous)
-                .is_some_and(|thread| thread.credit > 0);
+        let is_interlude = previous != id && threads.get(&previous).is_some_and(|it| it.credit > 0);
         let thread = &mut threads[id];
         thread.is_queued = false;
         match std::mem::take(&mut thread.credit) {
@@ -91,38 +116,5 @@ impl RunQueue {
             credit => timeslice.ticks = timeslice.ticks.min(credit),
         }
         Some((id, timeslice))
-    }
-}
-
-/// Slices vary a little, as the kernel's do, so that reruns do not all take the same path.
-struct Fair(Rng);
-
-impl Scheduler for Fair {
-    fn next(&mut self, _: usize) -> Timeslice {
-        Timeslice {
-            place: 0,
-            ticks: self.0.u64(SLICE / 2..3 * SLICE / 2),
-            stores_more: (self.0.u8(..4) == 0).then(|| self.0.usize(..)),
-            ticks_alone: 8 * SLICE,
-            skips_stops: true,
-        }
-    }
-}
-
-struct Chaos(Rng);
-
-impl Scheduler for Chaos {
-    fn next(&mut self, ready: usize) -> Timeslice {
-        // Every order of magnitude is as likely as the next.
-        let longest = 2 << self.0.u32(..=SLICE.ilog2());
-        Timeslice {
-            place: self.0.usize(..ready),
-            ticks: self.0.u64(1..=longest),
-            stores_more: self.0.bool().then(|| self.0.usize(..)),
-            // Whether it is alone depends on the kernel's timing, and a seed must not.
-            ticks_alone: 0,
-            // A stop ends a short timeslice, and races are likely just after a wake.
-            skips_stops: false,
-        }
     }
 }

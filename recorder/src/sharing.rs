@@ -24,7 +24,7 @@ const MANY_SNAPSHOTS: usize = 64;
 impl Stream {
     /// Logs what has changed since the snapshots were taken.
     pub fn catch_up(&mut self) {
-        for (region, old) in std::mem::take(&mut self.snapshots.0) {
+        for (region, old) in std::mem::take(&mut self.snapshots) {
             let (start, new) = (region.range.start, self.contents(region.range));
             match region.backing {
                 Backing::Shared(id, offset) => self.log_shared(id, offset, differences(&old, &new)),
@@ -44,10 +44,8 @@ impl Stream {
     }
 
     fn log_private(&mut self, start: Address, old: &[u8], new: &[u8]) {
-        let mut stretches: Vec<_> = differences(old, new)
-            .into_iter()
-            .flat_map(|stretch| changed_runs(old, stretch))
-            .collect();
+        let stretches = differences(old, new).into_iter();
+        let mut stretches = Vec::from_iter(stretches.flat_map(|it| changed_runs(old, it)));
         // A replay's file grows as far as it is written, and this one may have grown by zeros.
         if let Some(&last) = new.last().filter(|_| new.len() > old.len()) {
             stretches.push((new.len() as u64 - 1, vec![last]));
@@ -75,14 +73,14 @@ impl Stream {
     }
 
     fn take_snapshot(&mut self, region: Region, mut range: AddressRange) {
-        if self.snapshots.0.len() >= MANY_SNAPSHOTS {
+        if self.snapshots.len() >= MANY_SNAPSHOTS {
             range = region.range;
         }
-        let mut taken = self.snapshots.0.iter();
+        let mut taken = self.snapshots.iter();
         if !taken.any(|(taken, _)| taken.range.covers(range))
             && let Some(part) = region.part(range)
         {
-            self.snapshots.0.push((part, self.contents(part.range)));
+            self.snapshots.push((part, self.contents(part.range)));
         }
     }
 }
@@ -106,16 +104,12 @@ fn changed_runs(old: &[u8], (start, bytes): (u64, Vec<u8>)) -> Vec<(u64, Vec<u8>
 impl Recorder<'_> {
     /// The object that a region shows, as shared or as private, and from which offset.
     pub fn shown_by(&self, region: &Region) -> Option<(Object, u64)> {
-        match region.backing {
-            Backing::Anonymous => None,
-            Backing::File(id, offset) => {
-                let &(inode, first) = self.kernel.files.mapped.sources.get(&id)?;
-                Some((Object::File(inode), first + offset))
-            }
-            Backing::Shared(id, offset) | Backing::CopyOnWrite(id, offset) => {
-                Some((self.kernel.objects.by_id[id.0 as usize], offset))
-            }
+        if let Backing::File(id, offset) = region.backing {
+            let &(inode, first) = self.kernel.files.mapped.sources.get(&id)?;
+            return Some((Object::File(inode), first + offset));
         }
+        let (id, offset) = region.backing.object()?;
+        Some((self.kernel.objects.by_id[id.0 as usize], offset))
     }
 
     /// Every region of every stream that shows an object, with that and the offset.
@@ -132,18 +126,15 @@ impl Recorder<'_> {
     pub fn share(&mut self, stream: StreamId, file: Option<Inode>) -> (SharedId, bool) {
         let stream = &mut self.tree.streams[stream];
         stream.inherited.shares = true;
-        let mut regions = stream.machine.space().regions();
-        let known = regions.find_map(|region| match region.backing {
-            Backing::Shared(id, _) | Backing::CopyOnWrite(id, _) => {
-                (self.kernel.objects.by_id[id.0 as usize] == Object::File(file?)).then_some(id)
-            }
-            _ => None,
-        });
+        let regions = stream.machine.space().regions();
+        let mut shown = regions.filter_map(|region| Some(region.backing.object()?.0));
+        let known = shown
+            .find(|id| Some(self.kernel.objects.by_id[id.0 as usize]) == file.map(Object::File));
         known.map_or_else(|| (self.kernel.objects.add(file), true), |id| (id, false))
     }
 
     /// The objects that a stream's stores can reach.
-    fn writable_objects(&self, id: StreamId) -> Vec<(Object, SharedId)> {
+    pub fn writable_objects(&self, id: StreamId) -> Vec<(Object, SharedId)> {
         let regions = self.tree.streams[id].machine.space().regions();
         let writable = regions.filter(|region| region.protection.writable());
         let behind = writable.filter_map(|region| self.kernel.objects.behind(region));

@@ -32,10 +32,8 @@ fn refusing() -> [u8; STUB_LEN] {
 /// code stays, for the runtime to call: the result is the offset of `clock_gettime`.
 pub fn redirect(image: &mut [u8]) -> Option<u64> {
     let original = &*image.to_vec();
-    let sections = FileHeader64::<LE>::parse(original)
-        .ok()?
-        .sections(LE, original)
-        .ok()?;
+    let header = FileHeader64::<LE>::parse(original).ok()?;
+    let sections = header.sections(LE, original).ok()?;
     let symbols = sections.symbols(LE, original, SHT_DYNSYM).ok()?;
     let table = sections.section(symbols.section()).ok()?.sh_offset(LE) as usize;
     let (mut free, mut clock) = (image.len(), None);
@@ -45,9 +43,7 @@ pub fn redirect(image: &mut [u8]) -> Option<u64> {
         }
         let name = symbols.symbol_name(LE, symbol).ok()?;
         let name = name.strip_prefix(b"__vdso_").unwrap_or(name);
-        let call = CALLS
-            .into_iter()
-            .find(|call| call.name().as_bytes() == name);
+        let call = CALLS.into_iter().find(|it| it.name().as_bytes() == name);
         if call == Some(Sysno::clock_gettime) {
             clock = Some(symbol.st_value(LE));
         }

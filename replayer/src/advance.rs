@@ -20,10 +20,6 @@ enum Next {
 }
 
 impl Next {
-    fn get(&self) -> Option<&Event> {
-        self.event(0)
-    }
-
     /// A what-if makes up only one at a time.
     fn event(&self, ahead: usize) -> Option<&Event> {
         match self {
@@ -50,9 +46,7 @@ impl Replay {
                 break stop;
             }
         };
-        self.checkpoints
-            .replay_times
-            .lap(self.state.ticks, self.stub.cpu_time());
+        (self.checkpoints.replay_times).lap(self.state.ticks, self.stub.cpu_time());
         if stop == Stop::End && self.what_if.is_none() {
             let len = self.state.ticks.since(self.first_moment().ticks);
             self.coverage_log.finish(&mut self.machine, len);
@@ -74,15 +68,12 @@ impl Replay {
 
     fn note_outside_write(&mut self) {
         let (next, moment) = (self.next(), self.moment());
-        if let Some(event) = next
-            .get()
-            .filter(|event| event.moment(moment.stream) == moment)
+        if let Some(event) = next.event(0)
+            && event.moment(moment.stream) == moment
             && let Some(range) = self.watched_by(event)
         {
             let (thread, space) = (self.thread(), self.machine.space());
-            let is_reachable = space
-                .within(range)
-                .all(|it| it.backing != Backing::Anonymous);
+            let is_reachable = (space.within(range)).all(|it| it.backing != Backing::Anonymous);
             self.outside_write = Some(Write {
                 moment,
                 thread,
@@ -98,7 +89,7 @@ impl Replay {
     /// stands before the next instruction has been passed.
     pub(crate) fn step(&mut self, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
         let next = self.next();
-        let Some(event) = next.get() else {
+        let Some(event) = next.event(0) else {
             return self.generate_events(run, phase);
         };
         let (now, is_due) = (self.moment(), self.is_due(event));
@@ -139,12 +130,8 @@ impl Replay {
         run: &Run,
         phase: &mut Phase,
     ) -> Result<Option<Stop>> {
-        let is_write = |it: &Effect| {
-            matches!(
-                it,
-                Effect::Write(..) | Effect::WriteShared(..) | Effect::Discard(_)
-            )
-        };
+        use Effect::{Discard, Write, WriteShared};
+        let is_write = |it: &Effect| matches!(it, Write(..) | WriteShared(..) | Discard(_));
         if self.what_if.is_none() && event.effects.iter().all(is_write) {
             let now = self.moment();
             let same_moment = (1..).map_while(|ahead| next.event(ahead));
@@ -197,8 +184,7 @@ impl Replay {
             self.breakpoints.need(&mut self.machine, until.pc);
         }
         if self.what_if.is_none() {
-            self.coverage_log
-                .collect(&mut self.machine, self.state.ticks);
+            (self.coverage_log).collect(&mut self.machine, self.state.ticks);
         }
         if self.changed_at != Some(self.moment()) {
             self.checkpoint_if_due()?;
@@ -219,10 +205,7 @@ impl Replay {
             Next::Recorded(cursor) => self.feed.offer(cursor, &mut self.machine),
             Next::Generated(_) => 0,
         };
-        let event_at = |ahead| {
-            next.event(ahead)
-                .ok_or(Error::Nonsense("an event is missing"))
-        };
+        let event_at = |ahead| (next.event(ahead)).ok_or(Error::Nonsense("an event is missing"));
         let goal = event_at(offered)?;
         if goal.ticks < event_at(0)?.ticks {
             return Err(Error::Nonsense("time runs backward"));
@@ -250,12 +233,12 @@ impl Replay {
                 return Err(self.diverged(event, "the program came to an input or a trap"));
             }
             Pause::Fault(info) => {
-                if info.number() == libc::SIGILL
+                if info.signal() == libc::SIGILL
                     && let Some(error) = self.blame_processor()
                 {
                     return Err(error);
                 }
-                let happened = format!("signal {} was raised", info.number());
+                let happened = format!("signal {} was raised", info.signal());
                 return Err(self.diverged(event, happened));
             }
         }

@@ -2,7 +2,7 @@
 
 use reprise_abi::{Address, AddressRange, Ticks};
 use reprise_machine::{AddressSpace, Region};
-use reprise_trace::{Backing, SharedId};
+use reprise_trace::SharedId;
 
 /// A store to `range` shows at `shown_at`, which is watched.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,31 +21,23 @@ impl Alias {
 
 /// Where a region shows `len` bytes of an object from `offset` on, if it shows any.
 pub fn view(region: &Region, id: SharedId, offset: u64, len: u64) -> Option<AddressRange> {
-    let (_, first) = object(region).filter(|&(shown, _)| shown == id)?;
+    let (_, first) = region.backing.object().filter(|&(shown, _)| shown == id)?;
     let start = region.range.start + offset.saturating_sub(first).min(region.range.len());
     let len = len.saturating_sub(first.saturating_sub(offset));
     AddressRange::sized(start, len).intersect(region.range)
-}
-
-/// The shared object that a region shows, and from which offset.
-pub fn object(region: &Region) -> Option<(SharedId, u64)> {
-    match region.backing {
-        Backing::Shared(id, offset) | Backing::CopyOnWrite(id, offset) => Some((id, offset)),
-        Backing::Anonymous | Backing::File(..) => None,
-    }
 }
 
 /// The aliases that some ranges have.
 pub fn find(space: &AddressSpace, ranges: &[AddressRange]) -> Vec<Alias> {
     let mut aliases = Vec::new();
     for part in ranges.iter().flat_map(|&range| space.within(range)) {
-        let Some((id, offset)) = object(&part) else {
+        let Some((id, offset)) = part.backing.object() else {
             continue;
         };
         let others = space.regions().filter(|it| !it.range.overlaps(part.range));
         for other in others.filter(|it| it.is_shared() && it.protection.writable()) {
             if let Some(range) = view(other, id, offset, part.range.len())
-                && let Some((_, first)) = object(other)
+                && let Some((_, first)) = other.backing.object()
             {
                 let shown_at = part.range.start + first.saturating_sub(offset);
                 aliases.push(Alias { range, shown_at });

@@ -35,7 +35,7 @@ impl Breakpoints {
         });
         if lease.ends.is_none() {
             lease.term = lease.term.saturating_mul(2);
-            machine.add_breakpoint(pc);
+            machine.cache.add_breakpoint(pc);
         }
         lease.ends = Some(self.clock.saturating_add(lease.term));
     }
@@ -49,7 +49,7 @@ impl Breakpoints {
             self.next_review = began.saturating_add(FIRST_TERM);
             for (&pc, lease) in &mut self.leases {
                 if lease.ends.take_if(|ends| *ends < began).is_some() {
-                    machine.remove_breakpoint(pc);
+                    machine.cache.remove_breakpoint(pc);
                 }
             }
         }

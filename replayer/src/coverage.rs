@@ -39,50 +39,38 @@ impl Coverage {
 
     fn joined(spans: Vec<(Ticks, Ticks)>, slack: u64) -> Self {
         let mut coverage = Self::default();
-        spans
-            .into_iter()
-            .for_each(|span| coverage.push(span, slack));
+        for span in spans {
+            coverage.push(span, slack);
+        }
         coverage
     }
 }
 
 /// When each coverage unit has run.
+#[derive(Default)]
 pub struct CoverageLog {
     /// Whether translated code sets its coverage flags.
     is_open: bool,
     by_unit: Vec<Coverage>,
     /// Anything may run from here on.
-    known_until: Ticks,
+    pub known_until: Ticks,
     spans: usize,
     most_spans: usize,
     /// Pauses up to this long are not kept. It grows when room runs out, so the long ones stay.
     slack: u64,
 }
 
-impl Default for CoverageLog {
-    fn default() -> Self {
-        Self {
-            is_open: false,
-            by_unit: Vec::new(),
-            known_until: Ticks(0),
-            spans: 0,
-            most_spans: MOST_SPANS,
-            slack: 0,
-        }
-    }
-}
-
 impl CoverageLog {
     pub fn start(&mut self, machine: &mut Machine, now: Ticks) {
-        (self.is_open, self.known_until) = (true, now);
-        machine.track_coverage(true);
+        (self.is_open, self.known_until, self.most_spans) = (true, now, MOST_SPANS);
+        machine.cache.track_coverage(true);
     }
 
     /// Logs which code has run, if this stretch is replayed for the first time. The flags stay set
     /// until then, so they also tell of runs elsewhere, but never leave anything out.
     pub fn collect(&mut self, machine: &mut Machine, now: Ticks) {
         if self.is_open && now.since(self.known_until) >= GRAIN {
-            machine.take_coverage(|it| self.enter(it, now));
+            machine.cache.take_coverage(|it| self.enter(it, now));
             self.advance_to(now);
         }
     }
@@ -93,12 +81,8 @@ impl CoverageLog {
         const LONG: u64 = 1 << 28;
         if len > LONG {
             self.is_open = false;
-            machine.track_coverage(false);
+            machine.cache.track_coverage(false);
         }
-    }
-
-    pub fn known_until(&self) -> Ticks {
-        self.known_until
     }
 
     fn enter(&mut self, CoverageUnit(unit): CoverageUnit, now: Ticks) {
@@ -125,10 +109,7 @@ impl CoverageLog {
     pub fn coverage(&self, is_wanted: impl Fn(CoverageUnit) -> bool) -> Coverage {
         let all = (0..).map(CoverageUnit).zip(&self.by_unit);
         let wanted = all.filter(|&(unit, _)| is_wanted(unit));
-        let mut spans: Vec<_> = wanted
-            .flat_map(|(_, coverage)| &coverage.0)
-            .copied()
-            .collect();
+        let mut spans: Vec<_> = wanted.flat_map(|(_, it)| &it.0).copied().collect();
         spans.sort_unstable();
         spans.push((self.known_until, Ticks(u64::MAX)));
         Coverage::joined(spans, 0)

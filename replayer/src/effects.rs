@@ -18,11 +18,11 @@ const HUGE: RangeInclusive<u64> = 32 << 20..=4 << 30;
 const MAP: &str = "repeat a change of the program's mappings";
 
 /// Original code is only ever read, so that a way out of the cache faults.
-fn rights(protection: Protection) -> u64 {
+fn rights(protection: Protection) -> i32 {
     match (protection.writable(), protection.readable()) {
-        (true, _) => (libc::PROT_READ | libc::PROT_WRITE) as u64,
-        (false, true) => libc::PROT_READ as u64,
-        (false, false) => libc::PROT_NONE as u64,
+        (true, _) => libc::PROT_READ | libc::PROT_WRITE,
+        (false, true) => libc::PROT_READ,
+        (false, false) => libc::PROT_NONE,
     }
 }
 
@@ -45,11 +45,7 @@ impl Replay {
 
     /// The stream that the next event forks off, if that is due.
     pub(crate) fn next_event_forks(&self) -> Option<StreamId> {
-        let event = self
-            .state
-            .events
-            .peek()
-            .filter(|event| self.is_due(event))?;
+        let event = self.state.events.peek().filter(|it| self.is_due(it))?;
         event.effects.iter().find_map(|effect| match *effect {
             Effect::Fork(child) => Some(child),
             _ => None,
@@ -146,8 +142,8 @@ impl Replay {
                 Backing::Shared(id, offset) => self.storage.write(id, offset, part)?,
                 backing => {
                     if let Backing::File(id, offset) = backing {
-                        self.storage
-                            .grow(id, offset.saturating_add(part.len() as u64))?;
+                        let end = offset.saturating_add(part.len() as u64);
+                        self.storage.grow(id, end)?;
                     }
                     self.machine.memory().write(region.range.start, part)?
                 }
@@ -167,10 +163,7 @@ impl Replay {
         let bytes = match output {
             Output::Bytes(bytes) => bytes.clone(),
             Output::Memory(ranges, checksum) => {
-                let read =
-                    |range: &AddressRange| self.machine.read_vec(range.start, range.len()).ok();
-                let parts: Option<Vec<_>> = ranges.iter().map(read).collect();
-                let bytes = parts.map(|parts| parts.concat());
+                let bytes = self.machine.read_ranges(ranges).ok();
                 let bytes = bytes.filter(|bytes| Output::checksum(bytes) == *checksum);
                 bytes.ok_or_else(|| self.diverged(event, "the program wrote other bytes"))?
             }
@@ -190,11 +183,7 @@ impl Replay {
 
     /// The start and length of a range that is the program's to change.
     pub(crate) fn own(&self, range: AddressRange) -> Result<[u64; 2]> {
-        let is_reserved = self
-            .machine
-            .reserved()
-            .iter()
-            .any(|ours| ours.overlaps(range));
+        let is_reserved = self.machine.reserved().iter().any(|it| it.overlaps(range));
         match is_reserved || range != range.pages() || range.is_empty() {
             true => Err(Error::Nonsense("it maps memory where no program can")),
             false => Ok([range.start.0, range.len()]),
@@ -207,28 +196,23 @@ impl Replay {
             Effect::Unmap(range) => self.demand(Call::new(Sysno::munmap, self.own(range)?))?,
             Effect::Protect(range, protection) => {
                 let [start, len] = self.own(range)?;
-                self.demand(Call::new(Sysno::mprotect, [start, len, rights(protection)]))?;
+                let rights = rights(protection) as u64;
+                self.demand(Call::new(Sysno::mprotect, [start, len, rights]))?;
             }
             Effect::Discard(range) => {
-                let [start, len] = self.own(range)?;
-                self.demand(Call::new(
-                    Sysno::madvise,
-                    [start, len, libc::MADV_DONTNEED as u64],
-                ))?;
+                self.own(range)?;
+                self.demand(Call::madvise(range, libc::MADV_DONTNEED))?;
             }
             Effect::Remap(from, to) => {
                 let ([old, old_len], [new, new_len]) = (self.own(from)?, self.own(to)?);
                 let first = self.machine.space().within(from).next();
                 if let Some(Backing::File(id, offset)) = first.map(|region| region.backing) {
-                    self.storage
-                        .file(&self.trace, id, offset.saturating_add(new_len))?;
+                    (self.storage).file(&self.trace, id, offset.saturating_add(new_len))?;
                 }
                 let moves = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as u64;
                 let flags = if old == new { 0 } else { moves };
-                self.demand(Call::new(
-                    Sysno::mremap,
-                    [old, old_len, new_len, flags, new],
-                ))?;
+                let arguments = [old, old_len, new_len, flags, new];
+                self.demand(Call::new(Sysno::mremap, arguments))?;
             }
             _ => {}
         }
@@ -237,53 +221,36 @@ impl Replay {
         if let Effect::Map(range, _, Backing::Anonymous) | Effect::Remap(_, range) = *effect
             && HUGE.contains(&range.len())
         {
-            let advice = [range.start.0, range.len(), libc::MADV_HUGEPAGE as u64];
             // Only speed depends on it, so the kernel may refuse.
-            self.stub.call(Call::new(Sysno::madvise, advice))?;
+            self.stub.call(Call::madvise(range, libc::MADV_HUGEPAGE))?;
         }
         Ok(())
     }
 
     fn map(&mut self, range: AddressRange, protection: Protection, backing: Backing) -> Result<()> {
-        let [start, len] = self.own(range)?;
+        let [_, len] = self.own(range)?;
         let map = |flags: i32, descriptor, offset| {
-            let flags = (flags | MAP_FIXED | MAP_NORESERVE) as u64;
-            Call::new(
-                Sysno::mmap,
-                [start, len, rights(protection), flags, descriptor, offset],
-            )
+            let flags = flags | MAP_FIXED | MAP_NORESERVE;
+            Call::mmap(range, rights(protection), flags, descriptor, offset)
         };
-        let (file, offset, flags, access) = match backing {
+        let end = |offset: u64| offset.saturating_add(len);
+        let (file, offset) = match backing {
             Backing::Anonymous => {
                 return self.demand(map(MAP_PRIVATE | MAP_ANONYMOUS, u64::MAX, 0));
             }
-            Backing::File(id, offset) => {
-                let file = self
-                    .storage
-                    .file(&self.trace, id, offset.saturating_add(len))?;
-                (file, offset, MAP_PRIVATE, libc::O_RDONLY)
+            Backing::File(id, at) => (self.storage.file(&self.trace, id, end(at))?, at),
+            Backing::Shared(id, at) | Backing::CopyOnWrite(id, at) => {
+                (self.storage.object(id, end(at))?, at)
             }
-            Backing::Shared(id, offset) => (
-                self.storage.object(id, offset.saturating_add(len))?,
-                offset,
-                MAP_SHARED,
-                libc::O_RDWR,
-            ),
-            Backing::CopyOnWrite(id, offset) => (
-                self.storage.object(id, offset.saturating_add(len))?,
-                offset,
-                MAP_PRIVATE,
-                libc::O_RDONLY,
-            ),
+        };
+        let (flags, access) = match backing {
+            Backing::Shared(..) => (MAP_SHARED, libc::O_RDWR),
+            _ => (MAP_PRIVATE, libc::O_RDONLY),
         };
         let path = format!("/proc/{}/fd/{}\0", std::process::id(), file.as_raw_fd());
-        self.machine
-            .memory()
-            .write(SCRATCH.start, path.as_bytes())?;
+        (self.machine.memory()).write(SCRATCH.start, path.as_bytes())?;
         let open = Call::new(Sysno::open, [SCRATCH.start.0, access as u64]);
-        let descriptor = self
-            .stub
-            .demand("hand a file to the replay's process", open)?;
+        let descriptor = (self.stub).demand("hand a file to the replay's process", open)?;
         self.demand(map(flags, descriptor, offset))?;
         self.demand(Call::new(Sysno::close, [descriptor]))
     }

@@ -75,13 +75,8 @@ pub(crate) fn describe(event: &Event, stream: StreamId) -> String {
     let what = match event.kind {
         Kind::Start { .. } => "the start of a process".into(),
         Kind::Syscall { number, .. } => {
-            format!(
-                "a call of {}",
-                Call {
-                    number,
-                    args: [0; 6]
-                }
-            )
+            let args = [0; 6];
+            format!("a call of {}", Call { number, args })
         }
         Kind::Instruction => "an instruction that asks the processor".into(),
         Kind::FarReturn => "a far return".into(),

@@ -96,9 +96,7 @@ impl Family {
         };
         loop {
             let (cursor, replay) = (self.replay.state.events.clone(), &mut self.replay);
-            let event = cursor
-                .peek()
-                .ok_or(Error::Nonsense("an event is missing"))?;
+            let event = (cursor.peek()).ok_or(Error::Nonsense("an event is missing"))?;
             if !replay.is_due(event) {
                 match replay.step(&run, &mut self.phase)? {
                     Some(_) => return Ok(FamilyStop::Probe),
@@ -134,12 +132,8 @@ impl Family {
         let has_forked = std::mem::take(&mut self.has_forked);
         if let Some(child) = replay.next_child().filter(|_| !has_forked) {
             self.parents.push(replay.freeze()?);
-            self.queued = replay
-                .trace
-                .events(child)?
-                .peek()
-                .cloned()
-                .map(FamilyStop::Event);
+            let start = replay.trace.events(child)?.peek().cloned();
+            self.queued = start.map(FamilyStop::Event);
             return replay.begin_stream(child);
         }
         if event.serial != replay.state.last.0 {

@@ -20,10 +20,9 @@ impl Replay {
             [Effect::Registers(told)] if is_cpuid => HOST.lacks(self.registers(), told),
             _ => Vec::new(),
         };
-        if lacking.is_empty() {
-            Ok(())
-        } else {
-            Err(self.lacking(&lacking))
+        match lacking.is_empty() {
+            true => Ok(()),
+            false => Err(self.lacking(&lacking)),
         }
     }
 
@@ -31,10 +30,7 @@ impl Replay {
     /// that was built for its machine does not ask first.
     pub(crate) fn blame_processor(&mut self) -> Option<Error> {
         let instruction = self.machine.decode(self.registers().pc).ok()?;
-        let names = instruction
-            .cpuid_features()
-            .iter()
-            .map(|it| format!("{it:?}"));
+        let names = (instruction.cpuid_features().iter()).map(|it| format!("{it:?}"));
         (instruction.flow_control() != FlowControl::Exception)
             .then(|| self.lacking(&Vec::from_iter(names)))
     }

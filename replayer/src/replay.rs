@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use reprise_abi::{
     Address, AddressRange, Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState,
+    timespec,
 };
 use reprise_machine::{Machine, Options, Pin, Probes, Region, Translation};
 use reprise_trace::{Backing, Channel, Cursor, Event, Kind, Mapped, Origin, Trace, Walk};
@@ -21,7 +22,7 @@ use crate::storage::Storage;
 use crate::stub::Stub;
 use crate::threads::Threads;
 use crate::what_if::WhatIf;
-use crate::{Error, Hit, Result, Run, Stop, ThreadView, Write, timespec};
+use crate::{Error, Hit, Result, Run, Stop, ThreadView, Write};
 
 /// Bytes that the replayed program wrote to the recorded stdout or stderr.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,18 +130,14 @@ impl Replay {
             return Err(Error::Nonsense("a process is older than its parent"));
         }
         let mut replay = Self::launch(trace.clone(), root.id, options)?;
-        for (index, &at) in forks.iter().enumerate().rev() {
-            let child = index
-                .checked_sub(1)
-                .map_or(stream, |next| forks[next].stream);
+        let children = forks.iter().rev().skip(1).map(|at| at.stream);
+        for (&at, child) in forks.iter().rev().zip(children.chain([stream])) {
             replay.run_to_fork(at)?;
             replay.begin_stream(child)?;
         }
         replay.first = replay.moment();
         replay.checkpoints = Checkpoints::new(replay.first.ticks);
-        replay
-            .coverage_log
-            .start(&mut replay.machine, replay.state.ticks);
+        (replay.coverage_log).start(&mut replay.machine, replay.state.ticks);
         replay.checkpoint()?;
         Ok(replay)
     }
@@ -204,17 +201,13 @@ impl Replay {
 
     /// Where the stream begins, or where a what-if was last changed.
     pub fn first_moment(&self) -> Moment {
-        self.what_if
-            .as_ref()
-            .map_or(self.first, |what_if| what_if.span().0)
+        (self.what_if.as_ref()).map_or(self.first, |it| it.changed_at)
     }
 
     /// Where the stream ends, or the trace is cut off. For a what-if whose end is not known yet,
     /// it is later than any real moment.
     pub fn last_moment(&self) -> Moment {
-        self.what_if
-            .as_ref()
-            .map_or(self.state.last.1, |what_if| what_if.span().1)
+        (self.what_if.as_ref()).map_or(self.state.last.1, WhatIf::last_moment)
     }
 
     /// The running thread.
@@ -256,22 +249,18 @@ impl Replay {
                 region.backing == Backing::File(module.file, module.offset).advanced(skipped)
             })
         };
-        self.all_modules().into_iter().filter(is_mapped).collect()
-    }
-
-    /// The code that the stream has mapped at any time.
-    pub fn all_modules(&self) -> Vec<Mapped> {
-        self.trace.modules(self.first.stream).to_vec()
+        let all = self.trace.modules(self.first.stream).iter().copied();
+        all.filter(is_mapped).collect()
     }
 
     /// The code that the function or block around `pc` is translated to, and where that would lie.
     pub fn translation_at(&mut self, pc: Address) -> Option<(Address, Translation)> {
-        self.machine.translation_at(pc)
+        self.machine.cache.preview(pc)
     }
 
     /// Replaces the probes. They are asked for lazily, as code is translated.
     pub fn set_probes(&mut self, probes: Probes) {
-        self.machine.set_probes(probes);
+        self.machine.cache.set_probes(probes);
     }
 
     /// The hits of the last [`run`](Self::run), in order.
@@ -284,9 +273,8 @@ impl Replay {
     pub(crate) fn records(&self) -> impl Iterator<Item = (Hit<'_>, bool)> {
         let (stream, records) = (self.first.stream, self.machine.records());
         self.stretches.iter().flat_map(move |stretch| {
-            stretch
-                .hits(stream, records)
-                .map(|hit| (hit, hit.note.is_probed(stretch.frame_floor)))
+            let hits = stretch.hits(stream, records);
+            hits.map(|hit| (hit, hit.note.is_probed(stretch.frame_floor)))
         })
     }
 
@@ -302,10 +290,7 @@ impl Replay {
 
     /// What has been kept since the last call.
     pub fn take_output(&mut self) -> Vec<Printed> {
-        self.printed
-            .as_mut()
-            .map(std::mem::take)
-            .unwrap_or_default()
+        self.printed.as_mut().map_or_else(Vec::new, std::mem::take)
     }
 
     /// Goes to `moment`, without hits. After an error it may stand anywhere.
@@ -340,10 +325,8 @@ impl Replay {
 
     /// Goes to the last checkpoint at or before `moment`.
     pub(crate) fn restore_up_to(&mut self, moment: Moment) -> Result<()> {
-        let nearest = self
-            .checkpoints
-            .up_to(moment)
-            .ok_or(Error::NoSuchMoment(moment))?;
+        let nearest = self.checkpoints.up_to(moment);
+        let nearest = nearest.ok_or(Error::NoSuchMoment(moment))?;
         tracing::debug!(at = %nearest.state.moment(), goal = %moment, "checkpoint restored");
         let stub = nearest.stub.duplicate()?;
         self.storage.restore(&nearest.shared)?;
@@ -377,12 +360,12 @@ impl Replay {
 
     /// The ticks up to which the recording has been passed over, as far as [`Self::visits`] knows.
     pub fn explored(&self) -> Ticks {
-        self.coverage_log.known_until()
+        self.coverage_log.known_until
     }
 
     /// The stretches of the recording outside of which none of `probes` can be hit.
     pub fn visits(&self, probes: &Probes) -> Coverage {
-        let is_probed = |it| self.machine.code_of(it).any(|it| !probes(it).is_empty());
-        self.coverage_log.coverage(is_probed)
+        let is_probed = |code| !probes(code).is_empty();
+        (self.coverage_log).coverage(|unit| self.machine.cache.code_of(unit).any(is_probed))
     }
 }

@@ -47,10 +47,9 @@ impl Run {
     pub(crate) fn filter(&self, running: ThreadId) -> ProbeFilter {
         let is_wanted = self.thread.is_none_or(|thread| thread == running);
         ProbeFilter {
-            frame_floor: if is_wanted {
-                Address(self.frame_floor)
-            } else {
-                ProbeFilter::NONE.frame_floor
+            frame_floor: match is_wanted {
+                true => Address(self.frame_floor),
+                false => ProbeFilter::NONE.frame_floor,
             },
             stores: !self.is_quiet(),
             limit: (u64::from(self.batch.saturating_sub(1)) * ProbeRecord::MIN_LEN)

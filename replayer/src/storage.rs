@@ -104,10 +104,8 @@ impl Storage {
     }
 
     pub fn write(&mut self, id: SharedId, offset: u64, bytes: &[u8]) -> Result<()> {
-        Ok(self
-            .object(id, 0)?
-            .write_all_at(bytes, offset)
-            .doing(FILL)?)
+        let written = self.object(id, 0)?.write_all_at(bytes, offset);
+        Ok(written.doing(FILL)?)
     }
 
     pub fn save(&self) -> Result<Contents> {

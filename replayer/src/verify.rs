@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use reprise_abi::StreamId;
 use reprise_cache::DiskCache;
-use reprise_machine::{Machine, Options, Phase};
+use reprise_machine::{Options, Phase};
 use reprise_trace::{Channel, Origin, Trace};
 
 use crate::{Printed, Replay, Result, Run};
@@ -19,13 +19,9 @@ pub struct Verified {
 }
 
 /// Replays every stream. `output` gets what the replayed programs write, in the recorded order.
-pub fn verify(trace: Rc<Trace>, output: &mut dyn FnMut(Channel, &[u8])) -> Result<Verified> {
-    verify_with(trace, None, output)
-}
-
-/// Like [`verify`], with the translated code that recordings have left in `disk_cache`. That
-/// changes nothing but the speed.
-pub fn verify_with(
+///
+/// The translated code that recordings have left in `disk_cache` changes nothing but the speed.
+pub fn verify(
     trace: Rc<Trace>,
     disk_cache: Option<&DiskCache>,
     output: &mut dyn FnMut(Channel, &[u8]),
@@ -39,17 +35,13 @@ pub fn verify_with(
         false => unsorted.push(printed),
     };
     let mut verified = Verified::default();
-    let mut roots = trace
-        .streams()
-        .iter()
-        .filter(|stream| !matches!(stream.origin, Origin::Fork(_)));
+    let streams = trace.streams().iter();
+    let mut roots = streams.filter(|stream| !matches!(stream.origin, Origin::Fork(_)));
     let outcome = roots.try_for_each(|root| {
         let mut replay = Replay::launch(trace.clone(), root.id, Options::default())?;
         let program = &trace.file(root.program)?.path;
-        if let Some(persisted) =
-            disk_cache.and_then(|disk_cache| disk_cache.get(Machine::persisted_key(program)?))
-        {
-            replay.machine.borrow_persisted(persisted);
+        if let Some(disk_cache) = disk_cache {
+            (replay.machine.cache).open_persisted(disk_cache, program, false);
         }
         verify_family(replay, &mut verified, &mut print)
     });

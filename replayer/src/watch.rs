@@ -29,11 +29,8 @@ impl Replay {
         let mut ranges = self.watches.ranges.clone();
         ranges.extend(aliases.map(|alias| alias.range));
         let space = self.machine.space();
-        let stacks: Vec<_> = self
-            .threads()
-            .iter()
-            .filter_map(|thread| space.at(thread.registers.sp()))
-            .collect();
+        let threads = self.threads().into_iter();
+        let stacks = Vec::from_iter(threads.filter_map(|it| space.at(it.registers.sp())));
         // Memory that is not mapped now may be a stack at another time.
         let is_off_stack = |range: &AddressRange| {
             space.allows(*range, |_| true)
@@ -51,16 +48,12 @@ impl Replay {
 
     /// The writes of the last run, each with its record if an instruction makes it.
     pub fn noted_writes(&self) -> impl Iterator<Item = (Write, Option<Hit<'_>>)> {
-        let stores = self
-            .records()
-            .filter_map(|(hit, _)| Some((hit, hit.note.store()?)));
+        let stores = (self.records()).filter_map(|(hit, _)| Some((hit, hit.note.store()?)));
         let stores = stores.flat_map(|(hit, store)| {
             let aliases = self.watches.aliases_at(hit.moment.ticks).iter();
             let own = Some(store).filter(|&range| self.is_watched(range));
-            let ranges = own
-                .into_iter()
-                .chain(aliases.filter_map(move |it| it.translate(store)));
-            ranges.map(move |range| {
+            let translated = aliases.filter_map(move |it| it.translate(store));
+            own.into_iter().chain(translated).map(move |range| {
                 let write = Write {
                     moment: hit.moment,
                     thread: hit.thread,
@@ -78,11 +71,9 @@ impl Replay {
     /// it only tells whether they were left alone. Going backward spoils it.
     pub fn guard(&mut self, ranges: &[AddressRange]) -> bool {
         // The processor watches addresses, and shared memory may come to have others.
-        let mut regions = ranges
-            .iter()
-            .flat_map(|&it| self.machine.space().within(it));
-        let is_laid = regions.all(|it| aliases::object(&it).is_none())
-            && self.stub.set_hardware_watch(ranges);
+        let mut regions = (ranges.iter()).flat_map(|&it| self.machine.space().within(it));
+        let is_laid =
+            regions.all(|it| it.backing.object().is_none()) && self.stub.set_hardware_watch(ranges);
         self.guarded = if is_laid { ranges.into() } else { Vec::new() };
         is_laid
     }
@@ -135,7 +126,7 @@ impl Replay {
             Effect::WriteShared(id, offset, ref bytes) => space.regions().find_map(|region| {
                 let view =
                     aliases::view(region, id, offset, bytes.len() as u64).filter(is_watched)?;
-                let (_, first) = aliases::object(region)?;
+                let (_, first) = region.backing.object()?;
                 let new = &bytes[first.saturating_sub(offset) as usize..][..view.len() as usize];
                 self.changed_parts(view, new).into_iter().find(is_watched)
             }),

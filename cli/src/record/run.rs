@@ -79,7 +79,7 @@ impl Run {
             writer.use_disk_cache(disk_cache);
         }
         let is_wanted = |ending| keep.wants(ending);
-        let outcome = match reprise_recorder::record_if(&request, &mut writer, is_wanted) {
+        let outcome = match reprise_recorder::record(&request, &mut writer, is_wanted) {
             Ok(outcome) => outcome,
             Err(error) if keep == Keep::All => {
                 drop(writer);

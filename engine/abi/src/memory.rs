@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Address;
+use crate::{Address, AddressRange};
 
 /// Memory at this address could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,6 +44,12 @@ pub trait Memory {
             self.read(address + done as u64, &mut bytes[done..])?;
         }
         Ok(bytes)
+    }
+
+    /// Reads several ranges, one after the other.
+    fn read_ranges(&self, ranges: &[AddressRange]) -> Result<Vec<u8>, Unreadable> {
+        let parts = ranges.iter().map(|it| self.read_vec(it.start, it.len()));
+        Ok(parts.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// Reads a list of pointers such as `argv`, up to the null that ends it.

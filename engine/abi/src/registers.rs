@@ -106,16 +106,14 @@ impl IndexMut<Gpr> for Registers {
 }
 
 /// The x87 and vector registers of one thread, laid out as `xsave` writes them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VectorState(pub Vec<u8>);
 
 impl VectorState {
     /// Register `xmm<index>`.
     pub fn xmm(&self, index: usize) -> Option<[u8; 16]> {
-        self.0
-            .get(Self::xmm_start(index)?..)?
-            .first_chunk()
-            .copied()
+        let rest = self.0.get(Self::xmm_start(index)?..)?;
+        rest.first_chunk().copied()
     }
 
     /// Likewise, to be changed.

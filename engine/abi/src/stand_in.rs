@@ -35,11 +35,9 @@ pub fn is_copy(real: &[u8], other: &[u8]) -> bool {
 /// `text` with the [`LABEL`] for each stand-in, or `None` if it holds none.
 pub fn labelled(text: &[u8]) -> Option<Vec<u8>> {
     let (mut shown, mut rest, mut has_any) = (Vec::new(), text, false);
-    let past_character = |bytes: &'_ [u8]| {
-        let found = CHARACTERS
-            .iter()
-            .find(|it| bytes.starts_with(it.as_bytes()));
-        found.map(|it| it.len())
+    let past_character = |bytes: &[u8]| {
+        let mut all = CHARACTERS.iter().map(|it| it.as_bytes());
+        all.find(|it| bytes.starts_with(it)).map(<[u8]>::len)
     };
     while let Some(&first) = rest.first() {
         if past_character(rest).is_none() {

@@ -29,24 +29,17 @@ pub enum Outcome {
 }
 
 /// The processor that a recorded program sees: the host's, held to about x86-64-v3.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Cpu {
     cpuid: Cpuid,
-    core: u32,
+    /// The number of the core that `rdtscp` and `rdpid` report.
+    pub core: u32,
 }
 
 impl Cpu {
     /// This machine's processor.
     pub fn host() -> Self {
-        Self {
-            cpuid: Cpuid::default(),
-            core: 0,
-        }
-    }
-
-    /// Sets the number of the core that `rdtscp` and `rdpid` report.
-    pub fn set_core(&mut self, core: u32) {
-        self.core = core;
+        Self::default()
     }
 
     /// Vendor, family, model and brand.
@@ -126,10 +119,8 @@ impl Cpu {
         vectors: &mut dyn FnMut() -> VectorState,
         memory: &dyn Memory,
     ) -> Result<Writes, Fault> {
-        let legacy = matches!(
-            instruction.mnemonic(),
-            Mnemonic::Fxsave | Mnemonic::Fxsave64
-        );
+        let mnemonic = instruction.mnemonic();
+        let legacy = matches!(mnemonic, Mnemonic::Fxsave | Mnemonic::Fxsave64);
         let alignment = if legacy { 16 } else { 64 };
         let target = instruction
             .virtual_address(0, 0, |register, _, _| addressing(registers, register))
@@ -138,7 +129,7 @@ impl Cpu {
             .ok_or(Fault::PROTECTION)?;
         let area = Area::of(&vectors());
         let requested = registers[Gpr::Rax] & self.components();
-        let stores = match instruction.mnemonic() {
+        let stores = match mnemonic {
             _ if legacy => area.fxsave(),
             Mnemonic::Xsavec | Mnemonic::Xsavec64 => area.xsavec(requested),
             _ => {

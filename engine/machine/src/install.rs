@@ -19,6 +19,8 @@ use crate::{Doing, Error, ProcessMemory, Result, Tracee, limits};
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const CREATE: &str = "make a file in memory for the code cache";
 const CODE: i32 = PROT_READ | PROT_EXEC;
+const DATA: i32 = PROT_READ | PROT_WRITE;
+const SHM_CODE: i32 = SHM_RDONLY | SHM_EXEC;
 
 /// `name` points at a zero byte.
 fn create(name: Address) -> Call {
@@ -37,11 +39,7 @@ struct Engine {
 /// The runtime's code, the engine's data and the code cache, with their rights.
 fn parts(cache: AddressRange) -> [(AddressRange, i32); 3] {
     let data = AddressRange::new(RUNTIME.end, REGION.end);
-    [
-        (RUNTIME, CODE),
-        (data, PROT_READ | PROT_WRITE),
-        (cache, CODE),
-    ]
+    [(RUNTIME, CODE), (data, DATA), (cache, CODE)]
 }
 
 impl Engine {
@@ -53,10 +51,8 @@ impl Engine {
         } else {
             let path = format!("/proc/{}/fd/{descriptor}", tracee.tid());
             let file = OpenOptions::new().read(true).write(true).open(path);
-            (
-                Shared::new(&file.doing("open the code cache in /proc")?, cache)?,
-                None,
-            )
+            let file = file.doing("open the code cache in /proc")?;
+            (Shared::new(&file, cache)?, None)
         };
         shared.write(RUNTIME.start, runtime::code());
         for (slot, routine) in runtime::vectors() {
@@ -71,31 +67,14 @@ impl Engine {
 
     /// The call that maps one of the [`parts`].
     fn map(&self, part: usize, how: i32) -> Call {
-        let (range, protection) = parts(self.shared.cache())[part];
-        if let Some(ids) = &self.segments {
-            let rights = if protection == CODE {
-                SHM_RDONLY | SHM_EXEC
-            } else {
-                0
-            };
-            let flags = rights | if how == MAP_FIXED { SHM_REMAP } else { 0 };
-            return Call::new(
-                Sysno::shmat,
-                [ids[part] as u64, range.start.0, flags as u64],
-            );
-        }
-        let (offset, flags) = (self.shared.offset(range.start), MAP_SHARED | how);
-        Call::new(
-            Sysno::mmap,
-            [
-                range.start.0,
-                range.len(),
-                protection as u64,
-                flags as u64,
-                self.descriptor,
-                offset as u64,
-            ],
-        )
+        let (range, rights) = parts(self.shared.cache())[part];
+        let Some(ids) = &self.segments else {
+            let offset = self.shared.offset(range.start) as u64;
+            return Call::mmap(range, rights, MAP_SHARED | how, self.descriptor, offset);
+        };
+        let flags = if rights == CODE { SHM_CODE } else { 0 };
+        let flags = (flags | if how == MAP_FIXED { SHM_REMAP } else { 0 }) as u64;
+        Call::new(Sysno::shmat, [ids[part] as u64, range.start.0, flags])
     }
 
     /// Maps all but the runtime's code.
@@ -138,10 +117,9 @@ pub fn after_exec(
     let original = original.map_err(|error| Error::LostControl(error.to_string()))?;
     memory.write(entry, &SYSCALL)?;
     // The stack opens with `argc`, whose last byte is zero.
-    let descriptor = {
-        let _room = SpareDescriptors::of(tracee.tid());
-        checked(CREATE, tracee.call_bare(entry, create(registers.sp() + 7))?)?
-    };
+    let create = create(registers.sp() + 7);
+    let result = with_spare_descriptors(tracee.tid(), || tracee.call_bare(entry, create));
+    let descriptor = checked(CREATE, result?)?;
     let engine = Engine::new(tracee, descriptor, cache)?;
     mapped(tracee.call_bare(entry, engine.map(0, MAP_FIXED_NOREPLACE))?)?;
     memory.write(entry, &original)?;
@@ -150,43 +128,31 @@ pub fn after_exec(
     if clear {
         const TOP: u64 = (1 << 47) - 4096;
         for [start, len] in [[0, RUNTIME.start.0], [RUNTIME.end.0, TOP - RUNTIME.end.0]] {
-            tracee.demand(
-                "empty the replay's process",
-                Call::new(Sysno::munmap, [start, len]),
-            )?;
+            let unmap = Call::new(Sysno::munmap, [start, len]);
+            tracee.demand("empty the replay's process", unmap)?;
         }
     }
     Ok((engine.complete(tracee, MAP_FIXED_NOREPLACE)?, registers))
 }
 
 /// Raises a process's limit on descriptors for a while, since it may have used them all.
-struct SpareDescriptors(Pid, libc::rlimit);
-
-impl SpareDescriptors {
-    fn of(pid: Pid) -> Option<Self> {
-        let before = limits::swap(pid, RLIMIT_NOFILE, None)?;
-        let raised = libc::rlimit {
-            rlim_cur: before.rlim_max,
-            ..before
-        };
-        limits::swap(pid, RLIMIT_NOFILE, Some(raised))?;
-        Some(Self(pid, before))
-    }
-}
-
-impl Drop for SpareDescriptors {
-    fn drop(&mut self) {
-        limits::swap(self.0, RLIMIT_NOFILE, Some(self.1));
-    }
+fn with_spare_descriptors<T>(pid: Pid, act: impl FnOnce() -> T) -> T {
+    let before = limits::swap(pid, RLIMIT_NOFILE, None);
+    let raised = before.map(|it| libc::rlimit {
+        rlim_cur: it.rlim_max,
+        ..it
+    });
+    limits::swap(pid, RLIMIT_NOFILE, raised);
+    let outcome = act();
+    limits::swap(pid, RLIMIT_NOFILE, before);
+    outcome
 }
 
 /// For a forked process, which must stop sharing the engine's memory with its parent.
 pub fn after_fork(tracee: &mut Tracee, cache: AddressRange) -> Result<Shared> {
     // The runtime never uses the far end of its stack.
-    let descriptor = {
-        let _room = SpareDescriptors::of(tracee.tid());
-        tracee.demand(CREATE, create(STACK.start))?
-    };
+    let create = create(STACK.start);
+    let descriptor = with_spare_descriptors(tracee.tid(), || tracee.demand(CREATE, create))?;
     let engine = Engine::new(tracee, descriptor, cache)?;
     mapped(tracee.call(engine.map(0, MAP_FIXED))?)?;
     engine.complete(tracee, MAP_FIXED)

@@ -5,12 +5,10 @@
 //! the caller. So any thread can run any of the program's threads, and the cache may change freely.
 
 mod cache;
-mod coverage;
 mod install;
 pub mod limits;
 mod machine;
 mod memory;
-mod persistence;
 mod pin;
 mod points;
 mod preemption;
@@ -25,7 +23,7 @@ mod vectors;
 
 use std::io;
 
-pub use cache::{CoverageUnit, Probes};
+pub use cache::{Cache, CoverageUnit, Probes};
 pub use limits::CACHE_LEN;
 pub use machine::{Machine, Pause, ResumeRequest, Stop};
 pub use memory::ProcessMemory;
@@ -37,10 +35,7 @@ pub use reprise_translator::{
     Watching, journal, layout,
 };
 pub use space::{AddressSpace, Region};
-pub use syscall_buffer::SyscallBuffer;
-pub use tracee::{
-    Death, Launch, Progress, SignalInfo, Status, Surroundings, Tracee, is_restart, next_status,
-};
+pub use tracee::{Death, Launch, Progress, Status, Surroundings, Tracee, next_status};
 
 /// Why a traced process could not be made to do something.
 #[derive(Debug, thiserror::Error)]

@@ -23,7 +23,7 @@ static DESCRIPTORS: OnceLock<(u64, u64)> = OnceLock::new();
 static IGNORED: AtomicU64 = AtomicU64::new(0);
 static IS_OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
 /// What to print, and to exit with, when memory runs out.
-static LAST_WORDS: OnceLock<(&str, u8)> = OnceLock::new();
+static OUT_OF_MEMORY_EXIT: OnceLock<(&str, u8)> = OnceLock::new();
 
 /// Rust's runtime ignores `SIGPIPE` before `main`, so what we inherit is noted earlier still.
 #[used]
@@ -119,7 +119,7 @@ pub fn guard(message: &'static str, status: u8) {
     extern "C" fn on_abort(_: i32) {
         // SAFETY: these calls are safe in a handler, and the first reads only the message.
         unsafe {
-            if let Some(&(message, status)) = LAST_WORDS.get()
+            if let Some(&(message, status)) = OUT_OF_MEMORY_EXIT.get()
                 && IS_OUT_OF_MEMORY.load(Relaxed)
             {
                 libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
@@ -129,7 +129,7 @@ pub fn guard(message: &'static str, status: u8) {
             libc::raise(libc::SIGABRT);
         }
     }
-    LAST_WORDS.get_or_init(|| (message, status));
+    OUT_OF_MEMORY_EXIT.get_or_init(|| (message, status));
     let handlers: [(_, extern "C" fn(i32)); 2] =
         [(libc::SIGXFSZ, carry_on), (libc::SIGABRT, on_abort)];
     // An `exec` resets a handler, but keeps a signal ignored. So children start as they would have.

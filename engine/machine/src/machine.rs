@@ -4,18 +4,17 @@ use iced_x86::Instruction;
 use libc::user_regs_struct;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{
-    Address, AddressRange, Gpr, Memory, Protection, Registers, Ticks, Unreadable, host_registers,
+    Address, AddressRange, Gpr, Memory, Protection, Registers, SignalInfo, Ticks, Unreadable,
+    host_registers,
 };
 use reprise_trace::Effect;
 use reprise_translator::layout::{self, Exit};
 use reprise_translator::runtime::Routine;
-use reprise_translator::{Arrival, Convention, Options, Phase, SiteState, Translation};
+use reprise_translator::{Arrival, Convention, Options, Phase, SiteState};
 
-use crate::cache::{Cache, Program};
-use crate::shared::Shared;
-use crate::{
-    AddressSpace, Error, ProcessMemory, Result, SignalInfo, Status, Tracee, install, seccomp,
-};
+use crate::cache::Cache;
+use crate::tracee::is_hardware_watch;
+use crate::{AddressSpace, Error, ProcessMemory, Result, Status, Tracee, install, seccomp};
 
 /// Why the program has stopped.
 #[derive(Clone, Copy, Debug)]
@@ -74,9 +73,8 @@ enum Return {
 
 /// An address space that runs translated code. As [`Memory`], it is what the program could read.
 pub struct Machine {
-    memory: ProcessMemory,
-    space: AddressSpace,
-    pub(crate) cache: Cache,
+    /// Its translated code.
+    pub cache: Cache,
     /// Where the journal was last opened.
     pub(crate) journal_from: Address,
     /// In order, and apart.
@@ -93,11 +91,9 @@ fn take_bases(registers: &mut Registers, real: &user_regs_struct) {
 }
 
 impl Machine {
-    fn new(memory: ProcessMemory, shared: Shared, space: AddressSpace, options: Options) -> Self {
+    fn new(cache: Cache) -> Self {
         Self {
-            memory,
-            space,
-            cache: Cache::new(shared, options),
+            cache,
             journal_from: layout::JOURNAL.start,
             watches: Vec::new(),
             has_skips: false,
@@ -114,10 +110,8 @@ impl Machine {
     ) -> Result<(Self, Registers)> {
         let memory = ProcessMemory::of(tracee.tid())?;
         let (shared, registers) = install::after_exec(tracee, &memory, cache, false)?;
-        Ok((
-            Self::new(memory, shared, AddressSpace::default(), options),
-            registers,
-        ))
+        let cache = Cache::new(shared, AddressSpace::default(), memory, options);
+        Ok((Self::new(cache), registers))
     }
 
     /// Empties the process of a thread that has just made an `exec`, and cuts it off from the
@@ -127,18 +121,13 @@ impl Machine {
         let (shared, _) = install::after_exec(tracee, &memory, cache, true)?;
         let filter = layout::SCRATCH.start;
         memory.write(filter, &seccomp::report_all(filter.0))?;
-        let arguments = [
-            libc::PR_SET_SECCOMP as u64,
-            libc::SECCOMP_MODE_FILTER.into(),
-            filter.0,
-        ];
-        tracee.demand(
-            "seal the replay's process",
-            Call::new(Sysno::prctl, arguments),
-        )?;
+        let (request, mode) = (libc::PR_SET_SECCOMP as u64, libc::SECCOMP_MODE_FILTER);
+        let seal = Call::new(Sysno::prctl, [request, mode.into(), filter.0]);
+        tracee.demand("seal the replay's process", seal)?;
+        let cache = Cache::new(shared, AddressSpace::default(), memory, options);
         Ok(Self {
             is_sealed: true,
-            ..Self::new(memory, shared, AddressSpace::default(), options)
+            ..Self::new(cache)
         })
     }
 
@@ -146,21 +135,17 @@ impl Machine {
     pub fn after_fork(&self, child: &mut Tracee) -> Result<Self> {
         let shared = install::after_fork(child, self.cache_range())?;
         let memory = ProcessMemory::of(child.tid())?;
-        Ok(Self::new(
-            memory,
-            shared,
-            self.space.clone(),
-            self.cache.options(),
-        ))
+        let (space, options) = (self.space().clone(), self.cache.options);
+        Ok(Self::new(Cache::new(shared, space, memory, options)))
     }
 
     /// Turns to a forked copy from another time of the same run, to run instead of this one.
     pub fn move_to(&mut self, copy: &Tracee, space: AddressSpace) -> Result<()> {
-        self.memory = ProcessMemory::of(copy.tid())?;
-        for range in self.space.differences(&space) {
+        self.cache.program.memory = ProcessMemory::of(copy.tid())?;
+        let earlier = std::mem::replace(&mut self.cache.program.space, space);
+        for range in Vec::from_iter(earlier.differences(self.space())) {
             self.cache.invalidate(range);
         }
-        self.space = space;
         Ok(())
     }
 
@@ -178,24 +163,24 @@ impl Machine {
 
     /// The program's mappings.
     pub fn space(&self) -> &AddressSpace {
-        &self.space
+        &self.cache.program.space
     }
 
     /// All of the process's memory, whatever its rights.
     pub fn memory(&self) -> &ProcessMemory {
-        &self.memory
+        &self.cache.program.memory
     }
 
     /// Updates the model of the mappings, and the code cache, for an effect on the process.
     pub fn follow(&mut self, effect: &Effect) {
-        for range in self.space.apply(effect).into_iter().flatten() {
+        for range in (self.cache.program.space.apply(effect).into_iter()).flatten() {
             self.cache.invalidate(range);
         }
     }
 
     /// Reports a write that is not the program's own, which can change even read-only code.
     pub fn note_write(&mut self, range: AddressRange) {
-        if self.space.touch(range) {
+        if self.cache.program.space.touch(range) {
             self.cache.invalidate(range);
         }
     }
@@ -203,8 +188,7 @@ impl Machine {
     /// Says which files a recorded process must stop for before it writes them.
     pub fn set_mapped_inodes(&mut self, numbers: impl Iterator<Item = u64>) {
         let table = layout::MAPPED_INODES;
-        let bits = (self.cache.shared).bytes_mut(table.start, table.len() as usize);
-        bits.fill(0);
+        let bits = self.cache.shared.clear(table);
         for number in numbers {
             bits[(number / 8 % table.len()) as usize] |= 1 << (number % 8);
         }
@@ -212,29 +196,7 @@ impl Machine {
 
     /// The instruction at `pc`, or the address at which fetching it would fault.
     pub fn decode(&mut self, pc: Address) -> std::result::Result<Instruction, Address> {
-        let (cache, program) = self.parts();
-        cache.decode(program, pc)
-    }
-
-    /// The code that the function or block around `pc` is translated to, and where that would lie.
-    pub fn translation_at(&mut self, pc: Address) -> Option<(Address, Translation)> {
-        let (cache, program) = self.parts();
-        cache.preview(program, pc)
-    }
-
-    /// From now on, stops the program at `pc` whenever its budget is spent.
-    pub fn add_breakpoint(&mut self, pc: Address) {
-        self.cache.add_breakpoint(pc);
-    }
-
-    /// Undoes [`Self::add_breakpoint`].
-    pub fn remove_breakpoint(&mut self, pc: Address) {
-        self.cache.remove_breakpoint(pc);
-    }
-
-    pub(crate) fn parts(&mut self) -> (&mut Cache, Program<'_>) {
-        let (space, memory) = (&self.space, &self.memory);
-        (&mut self.cache, Program { space, memory })
+        self.cache.decode(pc)
     }
 
     /// Runs the thread whose registers these are, on `tracee`. Only a sealed machine keeps the bases
@@ -245,35 +207,29 @@ impl Machine {
         registers: &mut Registers,
         request: ResumeRequest,
     ) -> Result<Pause> {
-        let ResumeRequest {
-            mut phase, eager, ..
-        } = request;
+        let mut phase = request.phase;
         let mut budget = Budget {
             spent_at: request.start.0.wrapping_add(request.budget),
             left: request.budget as i64,
         };
         let stop = loop {
-            let (cache, program) = self.parts();
-            let Some((address, convention)) = cache.resume(program, registers.pc, phase) else {
+            let Some((address, convention)) = self.cache.resume(registers.pc, phase) else {
                 break Stop::Special;
             };
-            self.cache
-                .shared
-                .set_word(layout::SPENT_AT, budget.spent_at);
-            self.load(registers, budget.left, convention, address);
-            let exit = match self.execute(tracee, registers, &mut budget, eager)? {
+            self.load(registers, &budget, convention, address);
+            let exit = match self.execute(tracee, registers, &mut budget, request.eager)? {
                 Return::Exit(exit) => exit,
                 Return::Stop(stop) => break stop,
             };
-            let (cache, program) = self.parts();
+            let cache = &mut self.cache;
             match exit {
                 Exit::Syscall => break Stop::Syscall,
                 Exit::Special => break Stop::Special,
                 Exit::Budget => break Stop::Budget,
                 Exit::Breakpoint => break Stop::Breakpoint,
                 Exit::Probe => break Stop::Probe,
-                Exit::MissingJump => _ = cache.connect(program, registers.pc, Arrival::Jump),
-                Exit::MissingReturn => _ = cache.connect(program, registers.pc, Arrival::Return),
+                Exit::MissingJump => _ = cache.connect(registers.pc, Arrival::Jump),
+                Exit::MissingReturn => _ = cache.connect(registers.pc, Arrival::Return),
                 Exit::Stale => cache.drop_stale(registers.pc),
             }
             if budget.left < 0 {
@@ -286,29 +242,28 @@ impl Machine {
         Ok(Pause { stop, ticks })
     }
 
-    fn load(&mut self, registers: &Registers, budget: i64, convention: Convention, at: Address) {
+    fn load(
+        &mut self,
+        registers: &Registers,
+        budget: &Budget,
+        convention: Convention,
+        at: Address,
+    ) {
         let mut host = registers.gprs;
         if let Some(register) = convention.budget_register() {
-            host[register as usize] = budget as u64;
+            host[register as usize] = budget.left as u64;
         }
         let shared = &mut self.cache.shared;
-        shared.write(
-            layout::REGISTERS,
-            registers.gprs.map(u64::to_le_bytes).as_flattened(),
-        );
-        shared.write(
-            layout::HOST_REGISTERS,
-            host.map(u64::to_le_bytes).as_flattened(),
-        );
+        shared.set_words(layout::REGISTERS, registers.gprs);
+        shared.set_words(layout::HOST_REGISTERS, host);
         shared.set_word(layout::FLAGS, registers.flags);
-        shared.set_word(layout::BUDGET, budget as u64);
+        shared.set_word(layout::BUDGET, budget.left as u64);
+        shared.set_word(layout::SPENT_AT, budget.spent_at);
         shared.set_word(layout::RESUME_AT, at.0);
     }
 
     fn saved(&self, register: Gpr) -> u64 {
-        self.cache
-            .shared
-            .word(layout::REGISTERS + 8 * register as u64)
+        (self.cache.shared).word(layout::REGISTERS + 8 * register as u64)
     }
 
     fn execute(
@@ -330,7 +285,7 @@ impl Machine {
                 }
             }
             let (info, real) = (tracee.signal_info()?, tracee.registers()?);
-            if info.is_hardware_watch() && tracee.clear_hardware_watch()? {
+            if is_hardware_watch(&info) && tracee.clear_hardware_watch()? {
                 continue;
             }
             let stop = if !info.is_fault() {
@@ -346,10 +301,9 @@ impl Machine {
                 tracee.set_registers(&user_regs_struct { rip, ..real })?;
                 continue;
             } else {
-                self.recover(real, registers, &mut budget.left)
-                    .ok_or_else(|| {
-                        Error::LostControl(format!("signal {} at {:#x}", info.number(), real.rip))
-                    })?;
+                let recovered = self.recover(real, registers, &mut budget.left);
+                let lost = || format!("signal {} at {:#x}", info.signal(), real.rip);
+                recovered.ok_or_else(|| Error::LostControl(lost()))?;
                 Stop::Fault(info)
             };
             tracee.return_to_trap()?;
@@ -361,9 +315,8 @@ impl Machine {
             let trap = (libc::SYS_getpid as u64, Routine::Trapped.address().0);
             if (real.orig_rax, real.rip) != trap {
                 tracee.send(libc::SIGKILL);
-                return Err(Error::LostControl(
-                    "it tried a system call of its own".into(),
-                ));
+                let why = "it tried a system call of its own";
+                return Err(Error::LostControl(why.into()));
             }
             take_bases(registers, &real);
         }
@@ -388,15 +341,14 @@ impl Machine {
         let Some((_, convention, true)) = at.filter(|_| !self.is_sealed) else {
             return Ok(());
         };
+        let shared = &mut self.cache.shared;
         let left = match convention.budget_register() {
             Some(register) => std::mem::take(host_registers(&mut real)[register as usize]),
-            None => self.cache.shared.word(layout::BUDGET),
+            None => shared.word(layout::BUDGET),
         };
-        self.cache.shared.set_word(layout::BUDGET, 0);
         budget.spent_at = budget.spent_at.wrapping_sub(left);
-        self.cache
-            .shared
-            .set_word(layout::SPENT_AT, budget.spent_at);
+        shared.set_word(layout::BUDGET, 0);
+        shared.set_word(layout::SPENT_AT, budget.spent_at);
         tracee.set_registers(&real)
     }
 
@@ -435,8 +387,8 @@ impl Memory for Machine {
     fn read(&self, address: Address, buffer: &mut [u8]) -> std::result::Result<(), Unreadable> {
         let range = AddressRange::sized(address, buffer.len() as u64);
         let is_lent = !self.is_sealed && layout::SCRATCH.covers(range);
-        match is_lent || self.space.allows(range, Protection::readable) {
-            true => self.memory.read(address, buffer),
+        match is_lent || self.space().allows(range, Protection::readable) {
+            true => self.memory().read(address, buffer),
             false => Err(Unreadable(address)),
         }
     }

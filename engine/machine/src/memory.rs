@@ -1,6 +1,6 @@
 //! The memory of a traced process.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use reprise_abi::{Address, Memory, Pid, Unreadable};
@@ -14,12 +14,9 @@ pub struct ProcessMemory(File);
 impl ProcessMemory {
     /// The address space that thread `tid` has now.
     pub fn of(tid: Pid) -> Result<Self> {
-        let file = OpenOptions::new()
-            .read(true)
-            .write(true)
-            .open(format!("/proc/{tid}/mem"));
-        file.map(Self)
-            .doing("open the traced process's memory in /proc")
+        let path = format!("/proc/{tid}/mem");
+        let file = File::options().read(true).write(true).open(path);
+        (file.map(Self)).doing("open the traced process's memory in /proc")
     }
 
     /// Writes all of `bytes`.

@@ -8,18 +8,11 @@ use reprise_translator::{MemoryAccess, skip_counter};
 use crate::Machine;
 
 impl Machine {
-    /// Makes switch points of these instructions, and of every locked one. The program stops at one
-    /// as at a breakpoint, whatever its budget.
-    pub fn add_points(&mut self, points: &[Address]) {
-        self.cache.add_points(points);
-    }
-
     /// Says whether switch points stop the program. A run must be told before it meets one.
     pub fn heed_points(&mut self, heeds: bool) {
-        let routine = if heeds {
-            Routine::Point
-        } else {
-            Routine::NoPoint
+        let routine = match heeds {
+            true => Routine::Point,
+            false => Routine::NoPoint,
         };
         self.cache.shared.set_word(AT_POINT, routine.address().0);
     }
@@ -27,7 +20,7 @@ impl Machine {
     /// Lets every thread pass these switch points without a stop, and no others. A few may still stop.
     pub fn mute_points(&mut self, points: &[Address]) {
         let shared = &mut self.cache.shared;
-        shared.bytes_mut(MUTED.start, MUTED.len() as usize).fill(0);
+        shared.clear(MUTED);
         for point in points {
             shared.set_word(MUTED.start + point.0.wrapping_mul(8) % MUTED.len(), point.0);
         }
@@ -43,19 +36,8 @@ impl Machine {
     /// Undoes every [`Self::skip_point`].
     pub fn clear_skips(&mut self) {
         if std::mem::take(&mut self.has_skips) {
-            let shared = &mut self.cache.shared;
-            shared.bytes_mut(SKIPS.start, SKIPS.len() as usize).fill(0);
+            self.cache.shared.clear(SKIPS);
         }
-    }
-
-    /// Says whether accesses to memory are logged. A change empties the cache.
-    pub fn log_accesses(&mut self, logs: bool) {
-        self.cache.log_accesses(logs);
-    }
-
-    /// Whether accesses to memory are logged.
-    pub fn logs_accesses(&self) -> bool {
-        self.cache.logs_accesses()
     }
 
     /// Empties the log of accesses. If it has wrapped round, only the latest are there.

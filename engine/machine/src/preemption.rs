@@ -31,11 +31,8 @@ impl PreemptionTimer {
     /// Starts it.
     pub fn start() -> Result<Self> {
         const START: &str = "start a timer";
-        let action = SigAction::new(
-            SigHandler::Handler(do_nothing),
-            SaFlags::empty(),
-            SigSet::empty(),
-        );
+        let handler = SigHandler::Handler(do_nothing);
+        let action = SigAction::new(handler, SaFlags::empty(), SigSet::empty());
         // SAFETY: the handler does nothing.
         unsafe { sigaction(Self::SIGNAL, &action) }.doing(START)?;
         SigSet::from(Self::SIGNAL).thread_unblock().doing(START)?;
@@ -46,9 +43,7 @@ impl PreemptionTimer {
         });
         let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, event).doing(START)?;
         let interval = Expiration::Interval(PERIOD.into());
-        timer
-            .set(interval, TimerSetTimeFlags::empty())
-            .doing(START)?;
+        (timer.set(interval, TimerSetTimeFlags::empty())).doing(START)?;
         Ok(Self { _timer: timer })
     }
 }

@@ -3,7 +3,7 @@
 use reprise_abi::{Address, AddressRange, Registers};
 use reprise_translator::{Probe, Store, Watching, layout};
 
-use crate::{Machine, Probes};
+use crate::Machine;
 
 const WATCH_LEN: u64 = 16;
 
@@ -30,17 +30,6 @@ impl ProbeFilter {
 }
 
 impl Machine {
-    /// Replaces the probes.
-    pub fn set_probes(&mut self, probes: Probes) {
-        self.cache.set_probes(probes);
-    }
-
-    /// The probe at `pc`.
-    fn probe_at(&mut self, pc: Address) -> Option<&Probe> {
-        let (cache, program) = self.parts();
-        cache.probe_at(program, pc)
-    }
-
     /// Replaces the watches. `on_stack` says whether any could be reached by the stack pointer.
     pub fn set_watches(&mut self, mut ranges: Vec<AddressRange>, on_stack: bool) {
         ranges.retain(|range| !range.is_empty());
@@ -55,14 +44,12 @@ impl Machine {
             }
             merges
         });
-        let (shared, filter) = (&mut self.cache.shared, layout::WATCH_FILTER);
-        let bounds = ranges.iter().flat_map(|range| [range.start.0, range.end.0]);
-        shared.write(
-            layout::WATCHES.start,
-            &bounds.flat_map(u64::to_le_bytes).collect::<Vec<_>>(),
-        );
-        let filter = shared.bytes_mut(filter.start, filter.len() as usize);
-        filter.fill(0);
+        let shared = &mut self.cache.shared;
+        for (index, range) in (0..).zip(&ranges) {
+            let row = layout::WATCHES.start + WATCH_LEN * index;
+            shared.set_words(row, [range.start.0, range.end.0]);
+        }
+        let filter = shared.clear(layout::WATCH_FILTER);
         for range in &ranges {
             let reach = u64::from(Store::FILTERED) - 1;
             for offset in 0..range.len().min(filter.len() as u64) + reach {
@@ -80,23 +67,17 @@ impl Machine {
 
     /// Whether any of `range` is watched.
     pub fn is_watched(&self, range: AddressRange) -> bool {
-        let next = self
-            .watches
-            .partition_point(|watch| watch.end <= range.start);
-        self.watches
-            .get(next)
-            .is_some_and(|watch| watch.overlaps(range))
+        let next = self.watches.partition_point(|it| it.end <= range.start);
+        self.watches.get(next).is_some_and(|it| it.overlaps(range))
     }
 
     /// Whether a thread with these registers would leave a record before its next instruction.
     pub fn would_record(&mut self, registers: &Registers, filter: ProbeFilter) -> bool {
-        let store = self
-            .decode(registers.pc)
-            .ok()
-            .and_then(|next| self.cache.watching().checked(&next));
+        let next = self.decode(registers.pc).ok();
+        let store = next.and_then(|next| self.cache.watching().checked(&next));
         let is_recorded = |probe: &Probe| probe.frame_address(registers) >= filter.frame_floor;
         store.is_some_and(|store| filter.stores && self.is_watched(store.range(registers)))
-            || self.probe_at(registers.pc).is_some_and(is_recorded)
+            || self.cache.probe_at(registers.pc).is_some_and(is_recorded)
     }
 
     /// Empties the buffer of records.
@@ -108,19 +89,10 @@ impl Machine {
     /// Says what goes in the buffer of records from now on.
     pub fn set_probe_filter(&mut self, filter: ProbeFilter) {
         let (shared, start) = (&mut self.cache.shared, layout::PROBE_RECORDS.start.0);
-        shared.set_word(
-            layout::RECORD_LIMIT,
-            start + filter.limit.min(ProbeFilter::MAX_LIMIT),
-        );
-        let watched = if filter.stores {
-            self.watches.len() as u64
-        } else {
-            0
-        };
-        shared.set_word(
-            layout::WATCHES_END,
-            layout::WATCHES.start.0 + WATCH_LEN * watched,
-        );
+        let limit = start + filter.limit.min(ProbeFilter::MAX_LIMIT);
+        let watched = WATCH_LEN * u64::from(filter.stores) * self.watches.len() as u64;
+        shared.set_word(layout::RECORD_LIMIT, limit);
+        shared.set_word(layout::WATCHES_END, layout::WATCHES.start.0 + watched);
         shared.set_word(layout::FRAME_FLOOR, filter.frame_floor.0);
     }
 
@@ -128,8 +100,7 @@ impl Machine {
     pub fn records(&self) -> &[u8] {
         let cursor = Address(self.cache.shared.word(layout::RECORD_CURSOR));
         let end = cursor.clamp(layout::PROBE_RECORDS.start, layout::PROBE_RECORDS.end);
-        self.cache
-            .shared
-            .bytes(AddressRange::new(layout::PROBE_RECORDS.start, end))
+        let filled = AddressRange::new(layout::PROBE_RECORDS.start, end);
+        self.cache.shared.bytes(filled)
     }
 }

@@ -18,8 +18,7 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(file: &File, cache: AddressRange) -> Result<Self> {
-        file.set_len(REGION.len() + cache.len())
-            .doing("size the code cache")?;
+        (file.set_len(REGION.len() + cache.len())).doing("size the code cache")?;
         // SAFETY: the tracee writes here only while it runs, and we only look while it is held.
         // The exception is scratch memory, which is reached through `/proc` instead.
         let bytes = unsafe { MmapOptions::new().map_mut(file) }.map_err(Error::NoRoom)?;
@@ -60,12 +59,23 @@ impl Shared {
         &mut self.bytes[offset..][..len]
     }
 
+    /// Fills a range with zeros, and gives its bytes.
+    pub fn clear(&mut self, range: AddressRange) -> &mut [u8] {
+        let bytes = self.bytes_mut(range.start, range.len() as usize);
+        bytes.fill(0);
+        bytes
+    }
+
     pub fn write(&mut self, address: Address, bytes: &[u8]) {
         self.bytes_mut(address, bytes.len()).copy_from_slice(bytes);
     }
 
     pub fn word(&self, address: Address) -> u64 {
         u64::from_le_bytes(self.bytes(AddressRange::sized(address, 8)).as_chunks().0[0])
+    }
+
+    pub fn set_words<const N: usize>(&mut self, address: Address, values: [u64; N]) {
+        self.write(address, values.map(u64::to_le_bytes).as_flattened());
     }
 
     pub fn set_word(&mut self, address: Address, value: u64) {

@@ -68,10 +68,7 @@ impl AddressSpace {
 
     /// The regions that end at or below `address`, from the nearest.
     pub fn below(&self, address: Address) -> impl Iterator<Item = &Region> {
-        self.regions
-            .range(..=address)
-            .rev()
-            .map(|(_, region)| region)
+        self.regions.range(..=address).rev().map(|(_, it)| it)
     }
 
     /// The mapped parts of `range`, in order.
@@ -140,9 +137,8 @@ impl AddressSpace {
     /// The ranges of this space that another, from another time of the same run, does not share.
     pub(crate) fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = AddressRange> {
         self.regions().filter_map(|region| {
-            let same = other
-                .within(region.range)
-                .filter(|r| r.version == region.version);
+            let parts = other.within(region.range);
+            let same = parts.filter(|it| it.version == region.version);
             let shared: u64 = same.map(|same| same.range.len()).sum();
             (shared != region.range.len()).then_some(region.range)
         })
@@ -181,15 +177,13 @@ impl AddressSpace {
         }
         self.changes += 1;
         let version = self.changes;
-        self.regions.insert(
-            range.end,
-            Region {
-                range,
-                protection,
-                backing,
-                version,
-            },
-        );
+        let region = Region {
+            range,
+            protection,
+            backing,
+            version,
+        };
+        self.regions.insert(range.end, region);
     }
 }
 

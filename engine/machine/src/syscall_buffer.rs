@@ -9,17 +9,6 @@ use reprise_translator::runtime::Routine;
 
 use crate::Machine;
 
-/// What a recorded process may do without a stop.
-#[derive(Clone, Copy, Debug)]
-pub struct SyscallBuffer<I> {
-    /// The calls.
-    pub calls: I,
-    /// The numbers of the inodes that it must stop for, to have its output noted.
-    pub output_inodes: [u64; 2],
-    /// The vDSO's own `clock_gettime`, or null.
-    pub clock: Address,
-}
-
 fn rule_of(call: Sysno) -> Address {
     layout::CALL_TABLE.start + 8 * call.id() as u64
 }
@@ -28,20 +17,21 @@ impl Machine {
     /// The most bytes of entries that a journal is given or filled with, but for one more entry.
     pub const JOURNAL_LEN: u64 = 384 << 10;
 
-    /// Says which calls a recorded process makes by itself.
-    pub fn allow<'a>(&mut self, buffer: SyscallBuffer<impl Iterator<Item = &'a Buffered>>) {
+    /// Says which calls a recorded process makes by itself. It still stops for one on the inodes of the
+    /// recorded `outputs`. `clock` is the vDSO's own `clock_gettime`, or null.
+    pub fn allow<'a>(
+        &mut self,
+        calls: impl Iterator<Item = &'a Buffered>,
+        outputs: [u64; 2],
+        clock: Address,
+    ) {
         let shared = &mut self.cache.shared;
-        shared
-            .bytes_mut(layout::CALL_TABLE.start, layout::CALL_TABLE.len() as usize)
-            .fill(0);
-        for call in buffer.calls {
+        shared.clear(layout::CALL_TABLE);
+        for call in calls {
             shared.write(rule_of(call.sysno), &encode_rule(call.check, call.writes));
         }
-        shared.write(
-            layout::OUTPUT_INODES,
-            buffer.output_inodes.map(u64::to_le_bytes).as_flattened(),
-        );
-        shared.set_word(layout::VDSO_CLOCK, buffer.clock.0);
+        shared.set_words(layout::OUTPUT_INODES, outputs);
+        shared.set_word(layout::VDSO_CLOCK, clock.0);
     }
 
     /// Changes that for one call which writes nothing. With no check, it stops the program.
@@ -92,10 +82,9 @@ impl Machine {
 
     /// Makes every call stop the program again.
     pub(crate) fn close_journal(&mut self) {
-        self.cache.shared.set_word(layout::JOURNAL_LIMIT, 0);
-        self.cache
-            .shared
-            .set_word(layout::AT_SYSCALL, Routine::StopAtCall.address().0);
+        let shared = &mut self.cache.shared;
+        shared.set_word(layout::JOURNAL_LIMIT, 0);
+        shared.set_word(layout::AT_SYSCALL, Routine::StopAtCall.address().0);
     }
 
     /// The calls that have been made or replayed since the journal was last opened.

@@ -19,9 +19,8 @@ impl Machine {
         request: ResumeRequest,
     ) -> Result<(Pause, Option<VectorState>)> {
         let (shared, room) = (&mut self.cache.shared, VECTORS_IN.len() as usize);
-        for area in [VECTORS_IN, VECTORS_OUT] {
-            shared.bytes_mut(area.start, room).fill(0);
-        }
+        shared.clear(VECTORS_IN);
+        shared.clear(VECTORS_OUT);
         shared.write(VECTORS_IN.start, &vectors.0[..vectors.0.len().min(room)]);
         shared.set_word(SWAP_PARTS, PARTS);
         let pause = self.run(tracee, registers, request);

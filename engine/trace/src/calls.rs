@@ -4,6 +4,7 @@
 //! What repeats from call to call goes in one column, and what does not in another, so that the
 //! first compresses to nearly nothing.
 
+use std::mem::replace;
 use std::ops::Range;
 
 use reprise_abi::{Address, Ticks};
@@ -56,20 +57,12 @@ impl<'a> SimpleCall<'a> {
             [Effect::Write(address, bytes)] => (*address, &bytes[..]),
             _ => return None,
         };
-        let &Event {
-            serial,
-            ticks,
-            pc,
-            digest,
-            ..
-        } = event;
-        let number = number.try_into().ok()?;
         Some(Self {
-            serial,
-            ticks,
-            pc,
-            digest,
-            number,
+            serial: event.serial,
+            ticks: event.ticks,
+            pc: event.pc,
+            digest: event.digest,
+            number: number.try_into().ok()?,
             result,
             address,
             bytes,
@@ -102,10 +95,8 @@ impl<'a> SimpleCall<'a> {
         };
         let [seconds, nanoseconds] = [seconds, nanoseconds].map(u64::from_le_bytes);
         let is_time = self.number == CLOCK_GETTIME && nanoseconds < BILLION;
-        seconds
-            .checked_mul(BILLION)
-            .filter(|_| is_time)?
-            .checked_add(nanoseconds)
+        let whole = seconds.checked_mul(BILLION).filter(|_| is_time)?;
+        whole.checked_add(nanoseconds)
     }
 }
 
@@ -113,7 +104,7 @@ impl<'a> SimpleCall<'a> {
 /// and then `pc`, `number`, `result`, `address` and the number of bytes.
 type Shape = [u64; 8];
 
-/// What each call is told against. It starts at zero in each chunk.
+/// What each call is encoded against. It starts at zero in each chunk.
 #[derive(Clone, Default)]
 struct Context {
     shape: Shape,
@@ -161,19 +152,12 @@ pub(crate) struct Packer {
 impl Packer {
     #[inline]
     pub fn push(&mut self, call: &SimpleCall<'_>) {
-        let Context {
-            shape: before,
-            serial,
-            ticks,
-            clocks,
-        } = &mut self.context;
+        let context = &mut self.context;
+        let (before, clocks) = (&mut context.shape, &mut context.clocks);
         let shape = [
-            std::mem::take(&mut self.events_between),
-            call.serial
-                .wrapping_sub(std::mem::replace(serial, call.serial)),
-            call.ticks
-                .0
-                .wrapping_sub(std::mem::replace(ticks, call.ticks.0)),
+            replace(&mut self.events_between, 0),
+            (call.serial).wrapping_sub(replace(&mut context.serial, call.serial)),
+            (call.ticks.0).wrapping_sub(replace(&mut context.ticks, call.ticks.0)),
             call.pc.0,
             call.number.into(),
             call.result as u64,
@@ -195,17 +179,13 @@ impl Packer {
             let is_near = |&last: &u64| last == 0 || last.abs_diff(time) < 100 * BILLION;
             let clock = clocks.iter().position(is_near).unwrap_or(clocks.len() - 1);
             flags |= flag::TIME | (clock as u8) << flag::CLOCK_SHIFT;
-            put(
-                &mut self.data,
-                time,
-                std::mem::replace(&mut clocks[clock], time),
-            );
+            put(&mut self.data, time, replace(&mut clocks[clock], time));
         } else {
             self.data.extend_from_slice(call.bytes);
         }
         self.shapes.push(flags);
         if flags & flag::SAME == 0 {
-            for (&word, base) in shape.iter().zip(std::mem::replace(before, shape)) {
+            for (&word, base) in shape.iter().zip(replace(before, shape)) {
                 put(&mut self.shapes, word, base);
             }
         }
@@ -271,16 +251,8 @@ impl<'a> Unpacker<'a> {
                 *word = take(&mut self.shapes, *word)?;
             }
         }
-        let [
-            events,
-            serial_step,
-            tick_step,
-            pc,
-            number,
-            result,
-            address,
-            _,
-        ] = self.context.shape;
+        let [events, serial_step, tick_step, ..] = self.context.shape;
+        let [.., pc, number, result, address, _] = self.context.shape;
         let digest = match flags & flag::DIGEST {
             0 => Event::UNCHECKED,
             _ => u32::from_le_bytes(*self.data.split_off(..4)?.first_chunk()?),

@@ -137,12 +137,13 @@ pub(crate) enum Entry {
 
 /// serde refuses paths that are not UTF-8.
 mod any_path {
+    use std::path::Path;
+
+    use serde::Serializer;
+
     use super::{Deserialize, OsString, PathBuf, Serialize};
 
-    pub fn serialize<S: serde::Serializer>(
-        path: &std::path::Path,
-        to: S,
-    ) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
         path.as_os_str().serialize(to)
     }
 

@@ -27,6 +27,7 @@ pub struct Container {
 impl Container {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let failed = |error| Error::Read(path.to_owned(), error);
+        let damaged = |how| Error::Damaged(path.to_owned(), how);
         // Opening a pipe could wait for ever.
         let metadata = path.metadata().map_err(failed)?;
         if !metadata.is_file() {
@@ -47,21 +48,16 @@ impl Container {
         let mut bytes = [0; Head::LEN];
         while offset + Head::LEN as u64 <= metadata.len() {
             file.read_exact_at(&mut bytes, offset).map_err(failed)?;
-            let damaged = || Error::Damaged(path.to_owned(), "a chunk's head fails its checksum");
-            let head = Head::decode(&bytes).ok_or_else(damaged)?;
+            let head = Head::decode(&bytes);
+            let head = head.ok_or_else(|| damaged("a chunk's head fails its checksum"))?;
             if matches!(head.topic, Topic::File(_)) && head.len as usize > limits::FILE_PIECE {
-                return Err(Error::Damaged(
-                    path.to_owned(),
-                    "a piece of a file is over 4 MiB",
-                ));
+                return Err(damaged("a piece of a file is over 4 MiB"));
             }
             let start = offset + Head::LEN as u64;
             offset = start + u64::from(head.packed_len);
             if offset <= metadata.len() {
-                chunks
-                    .entry(head.topic.list())
-                    .or_default()
-                    .push((head, start));
+                let list = chunks.entry(head.topic.list()).or_default();
+                list.push((head, start));
             }
         }
         let path = path.to_owned();
@@ -118,10 +114,8 @@ impl Container {
             let why = format!(
                 "there is no memory for a part of {len} bytes; raise `ulimit -v`, or use a larger machine"
             );
-            return Err(Error::Read(
-                self.path.clone(),
-                io::Error::new(io::ErrorKind::OutOfMemory, why),
-            ));
+            let error = io::Error::new(io::ErrorKind::OutOfMemory, why);
+            return Err(Error::Read(self.path.clone(), error));
         }
         std::hint::black_box(probe);
         Ok(())
@@ -129,10 +123,7 @@ impl Container {
 
     /// The bytes that all the chunks of a topic unpack to.
     pub fn len_of(&self, topic: Topic) -> u64 {
-        self.of(topic)
-            .iter()
-            .map(|(head, _)| u64::from(head.len))
-            .sum()
+        self.of(topic).iter().map(|it| u64::from(it.0.len)).sum()
     }
 
     pub fn unpack_into(&self, chunk: &(Head, u64), bytes: &mut [u8]) -> Result<(), Error> {

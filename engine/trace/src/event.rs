@@ -154,6 +154,13 @@ pub enum Effect {
     Output(Channel, Output),
 }
 
+impl Effect {
+    /// A mapping of zeros that the program may read and write.
+    pub fn map_zeros(range: AddressRange) -> Self {
+        Self::Map(range, Protection::READ_WRITE, Backing::Anonymous)
+    }
+}
+
 /// What a mapping shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Backing {
@@ -168,16 +175,22 @@ pub enum Backing {
 }
 
 impl Backing {
-    /// What the mapping shows `bytes` further on.
-    pub fn advanced(self, bytes: u64) -> Self {
+    /// The shared object that it shows, and from which offset.
+    pub fn object(self) -> Option<(SharedId, u64)> {
         match self {
-            Self::Anonymous => self,
-            Self::File(file, offset) => Self::File(file, offset.wrapping_add(bytes)),
-            Self::Shared(object, offset) => Self::Shared(object, offset.wrapping_add(bytes)),
-            Self::CopyOnWrite(object, offset) => {
-                Self::CopyOnWrite(object, offset.wrapping_add(bytes))
-            }
+            Self::Shared(id, offset) | Self::CopyOnWrite(id, offset) => Some((id, offset)),
+            Self::Anonymous | Self::File(..) => None,
         }
+    }
+
+    /// What the mapping shows `bytes` further on.
+    pub fn advanced(mut self, bytes: u64) -> Self {
+        if let Self::File(_, offset) | Self::Shared(_, offset) | Self::CopyOnWrite(_, offset) =
+            &mut self
+        {
+            *offset = offset.wrapping_add(bytes);
+        }
+        self
     }
 }
 

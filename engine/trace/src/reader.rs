@@ -61,10 +61,7 @@ impl Trace {
         streams.retain(|stream| !container.of(Topic::Events(stream.id.0)).is_empty());
         let mut header =
             header.ok_or_else(|| container.damaged("it is cut off before its header"))?;
-        let variables = streams
-            .first()
-            .into_iter()
-            .flat_map(|it| environment.of(it.id));
+        let variables = streams.iter().take(1).flat_map(|it| environment.of(it.id));
         let kept = variables.filter_map(|(name, value)| Some((name.into(), value?.into())));
         header.environment.extend(kept);
         Ok(Self {
@@ -121,9 +118,7 @@ impl Trace {
 
     /// The stream that started the program which a stream runs: itself, unless it is a fork.
     pub fn root_of(&self, stream: StreamId) -> StreamId {
-        self.forks_before(stream)
-            .last()
-            .map_or(stream, |at| at.stream)
+        (self.forks_before(stream).last()).map_or(stream, |at| at.stream)
     }
 
     /// The code that a stream has mapped at any time, what it inherited included.
@@ -144,10 +139,8 @@ impl Trace {
 
     /// The stored file of this kind that was at `path`.
     pub fn find(&self, kind: FileKind, path: &Path) -> Option<FileId> {
-        let found = self
-            .files()
-            .find(|file| file.kind == kind && file.path == path);
-        found.map(|file| file.id)
+        let is_it = |file: &&FileInfo| file.kind == kind && file.path == path;
+        self.files().find(is_it).map(|file| file.id)
     }
 
     /// One of the pieces that make up a stored file, counted from 0. `None` past the last.
@@ -233,9 +226,8 @@ impl Trace {
         let Some(chunk) = container.of(Topic::Events(stream.0)).get(index) else {
             return Ok(Batch::default());
         };
-        let (body, damaged) = (container.unpack(chunk)?, || {
-            container.damaged("a call does not decode")
-        });
+        let body = container.unpack(chunk)?;
+        let damaged = || container.damaged("a call does not decode");
         let [events, shapes, data] = match chunk.0.topic {
             Topic::Calls(_) => postcard::from_bytes::<[&[u8]; 3]>(&body).map_err(|_| damaged())?,
             _ => [&body[..], &[], &[]],
@@ -247,10 +239,8 @@ impl Trace {
         if let Some(first) = events.first_mut() {
             first.effects.extend(added);
         }
-        let batch = Batch::new(events, shapes, data);
-        batch
-            .filter(|batch| batch.last().is_some())
-            .ok_or_else(damaged)
+        let batch = Batch::new(events, shapes, data).filter(|it| it.last().is_some());
+        batch.ok_or_else(damaged)
     }
 }
 
@@ -258,10 +248,8 @@ impl Trace {
 fn sum_steps(events: &mut [Event]) {
     let (mut serial, mut ticks) = (0_u64, 0_u64);
     for event in events {
-        (serial, ticks) = (
-            serial.wrapping_add(event.serial),
-            ticks.wrapping_add(event.ticks.0),
-        );
+        serial = serial.wrapping_add(event.serial);
+        ticks = ticks.wrapping_add(event.ticks.0);
         (event.serial, event.ticks.0) = (serial, ticks);
     }
 }

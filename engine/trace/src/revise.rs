@@ -9,7 +9,6 @@ use tempfile::NamedTempFile;
 
 use crate::catalog::Entry;
 use crate::chunk::{Head, MAGIC, Topic, VERSION};
-use crate::sink::Job;
 use crate::writer::{Pending, encode};
 use crate::{Effect, Error, Event, SimpleCall, Trace, Walk, Withholding};
 
@@ -98,15 +97,9 @@ fn edited(stream: StreamId, events: &[Event], edits: &Edits) -> Vec<(Topic, Vec<
             chunks.push(std::mem::take(&mut pending));
         }
     }
-    let body = |pending: Pending| match pending.into_job(stream)? {
-        Job::Chunk(topic, body) => Some((topic, body)),
-        Job::File(..) => None,
-    };
-    chunks
-        .into_iter()
-        .chain([pending])
-        .filter_map(body)
-        .collect()
+    chunks.push(pending);
+    let bodies = chunks.into_iter().filter_map(|it| it.into_chunk(stream));
+    bodies.collect()
 }
 
 fn write_chunk(out: &mut impl Write, topic: Topic, body: &[u8]) -> io::Result<()> {

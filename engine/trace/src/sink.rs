@@ -30,10 +30,12 @@ pub(crate) enum Job {
     ),
 }
 
+#[derive(Default)]
 pub(crate) enum Sink {
     /// The jobs, and the bytes in their chunks.
     Draft(Vec<Job>, usize),
     File(SyncSender<Job>, JoinHandle<io::Result<File>>),
+    #[default]
     Closed,
 }
 
@@ -82,7 +84,7 @@ impl Sink {
 
     /// Waits until all is written, and gives the file if there is one.
     pub fn close(&mut self) -> io::Result<Option<File>> {
-        let Self::File(jobs, worker) = std::mem::replace(self, Self::Closed) else {
+        let Self::File(jobs, worker) = std::mem::take(self) else {
             return Ok(None);
         };
         drop(jobs);

@@ -32,21 +32,11 @@ pub(crate) struct Pending {
 impl Pending {
     /// The steps from event to event repeat, and so compress far better than their sums.
     pub fn push(&mut self, event: &Event) {
-        let Event {
-            serial,
-            ticks,
-            pc,
-            digest,
-            begun,
-            kind,
-            effects,
-        } = event;
-        let before = std::mem::replace(&mut self.last, (*serial, *ticks));
-        let steps = (
-            serial.wrapping_sub(before.0),
-            ticks.0.wrapping_sub(before.1.0),
-        );
-        append(&mut self.events, &(steps, pc, digest, begun, kind, effects));
+        let (serial, ticks) = std::mem::replace(&mut self.last, (event.serial, event.ticks));
+        let serial = event.serial.wrapping_sub(serial);
+        let ticks = event.ticks.0.wrapping_sub(ticks.0);
+        let head = (serial, ticks, event.pc, event.digest, event.begun);
+        append(&mut self.events, &(head, &event.kind, &event.effects));
         self.calls.events_between += 1;
     }
 
@@ -55,17 +45,19 @@ impl Pending {
             || self.calls.count >= limits::CALLS
     }
 
-    pub fn into_job(self, stream: StreamId) -> Option<Job> {
+    /// The topic and the body of a chunk, unless there is no event.
+    pub fn into_chunk(self, stream: StreamId) -> Option<(Topic, Vec<u8>)> {
         if self.calls.count > 0 {
             let columns = [&self.events, &self.calls.shapes, &self.calls.data];
             let columns = columns.map(|column| serde_bytes::Bytes::new(column));
-            return Some(Job::Chunk(Topic::Calls(stream.0), encode(&columns)));
+            return Some((Topic::Calls(stream.0), encode(&columns)));
         }
-        (!self.events.is_empty()).then_some(Job::Chunk(Topic::Events(stream.0), self.events))
+        (!self.events.is_empty()).then_some((Topic::Events(stream.0), self.events))
     }
 }
 
 /// A trace being written. What has been flushed can be read even if it is never finished.
+#[derive(Default)]
 pub struct Writer {
     path: PathBuf,
     sink: Sink,
@@ -97,18 +89,12 @@ impl Writer {
 
     /// Starts a trace that costs next to nothing unless it is [saved](Self::save_as).
     pub fn draft(header: Header) -> Self {
-        let withholding = header.environment.is_empty().then(Withholding::default);
+        let mut writer = Self::default();
+        writer.path = std::env::temp_dir();
+        writer.withholding = header.environment.is_empty().then(Withholding::default);
         let header = Job::Chunk(Topic::Catalog, encode(&Entry::Header(header)));
-        Self {
-            path: std::env::temp_dir(),
-            sink: Sink::Draft(vec![header], 0),
-            is_deferred: false,
-            pending: BTreeMap::new(),
-            files: 0,
-            disk_cache: None,
-            withholding,
-            usage_sources: BTreeMap::new(),
-        }
+        writer.sink = Sink::Draft(vec![header], 0);
+        writer
     }
 
     /// Starts a trace that stays a draft until it is [secured](Self::secure) or finished. Most tests
@@ -152,9 +138,10 @@ impl Writer {
             withholding: self.withholding.clone(),
             usage_sources: BTreeMap::new(),
         };
-        let pending = self.pending.iter();
-        for job in pending.filter_map(|(&stream, pending)| pending.clone().into_job(stream)) {
-            copy.send(renumbered(&job, pid)).ok()?;
+        for (&stream, pending) in &self.pending {
+            if let Some((topic, body)) = pending.clone().into_chunk(stream) {
+                copy.send(renumbered(&Job::Chunk(topic, body), pid)).ok()?;
+            }
         }
         Some(copy)
     }
@@ -175,11 +162,8 @@ impl Writer {
         let id = FileId(self.files);
         self.files += 1;
         let disk_cache = self.disk_cache.clone().filter(|_| kind == FileKind::Elf);
-        self.send(Job::File(
-            id,
-            disk_cache,
-            Arc::new(LazyLock::new(Box::new(read))),
-        ))?;
+        let contents = Arc::new(LazyLock::new(Box::new(read) as Box<_>));
+        self.send(Job::File(id, disk_cache, contents))?;
         let path = path.to_owned();
         self.entry(&Entry::File(FileInfo {
             id,
@@ -272,11 +256,8 @@ impl Writer {
 
     fn flush_stream(&mut self, stream: StreamId) -> Result<(), Error> {
         self.poll_usage(stream)?;
-        let job = self
-            .pending
-            .remove(&stream)
-            .and_then(|it| it.into_job(stream));
-        job.map_or(Ok(()), |job| self.send(job))
+        let chunk = (self.pending.remove(&stream)).and_then(|it| it.into_chunk(stream));
+        chunk.map_or(Ok(()), |(topic, body)| self.send(Job::Chunk(topic, body)))
     }
 
     /// Sends every event so far on its way to the file.
@@ -299,10 +280,8 @@ impl Writer {
     pub fn finish(mut self, summary: Summary) -> Result<(), Error> {
         self.secure()?;
         self.entry(&Entry::Summary(summary))?;
-        self.sink
-            .close()
-            .map(drop)
-            .map_err(|error| self.failed(error))
+        let closed = self.sink.close();
+        closed.map(drop).map_err(|error| self.failed(error))
     }
 
     fn entry(&mut self, entry: &Entry) -> Result<(), Error> {

@@ -137,13 +137,13 @@ impl Assembler {
     }
 
     fn embed(&mut self, offset: u32, target: Address, form: Form) {
-        let relocation = Relocation {
+        let written = form.write(&mut self.code, self.origin, offset, target);
+        written.expect("the distance is known to fit");
+        self.relocations.push(Relocation {
             offset,
             target,
             form,
-        };
-        (relocation.apply(&mut self.code, self.origin)).expect("the distance is known to fit");
-        self.relocations.push(relocation);
+        });
     }
 
     fn relative(&mut self, label: Label) {

@@ -224,9 +224,7 @@ impl Body {
     fn bind_register(&mut self, source: &mut dyn Source, user: usize) -> Option<Address> {
         let register = self.steps[user].instruction.op0_register();
         for index in (user.saturating_sub(BINDING_REACH)..user).rev() {
-            let Step {
-                instruction, flow, ..
-            } = self.steps[index];
+            let (instruction, flow) = (self.steps[index].instruction, self.steps[index].flow);
             // Only moves may lie between, since they write nothing but their first operand.
             let is_move = matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Lea);
             if self.steps[index + 1].is_label || flow != Flow::Plain || !is_move {
@@ -304,27 +302,12 @@ fn flow(instruction: &Instruction) -> Flow {
 /// Whether the result depends on the machine, or would show a translated address.
 fn is_input(instruction: &Instruction) -> bool {
     use Mnemonic::*;
-    matches!(
-        instruction.mnemonic(),
-        Cpuid
-            | Xgetbv
-            | Rdtsc
-            | Rdtscp
-            | Rdpid
-            | Lsl
-            | Rdrand
-            | Rdseed
-            | Rdpmc
-            | Rdpru
-            | Fxsave
-            | Fxsave64
-            | Xsave
-            | Xsave64
-            | Xsavec
-            | Xsavec64
-            | Xsaveopt
-            | Xsaveopt64
-    )
+    match instruction.mnemonic() {
+        Cpuid | Xgetbv | Rdtsc | Rdtscp | Rdpid | Lsl | Rdrand | Rdseed | Rdpmc | Rdpru => true,
+        // These store the address of the last x87 instruction.
+        Fxsave | Fxsave64 | Xsave | Xsave64 | Xsavec | Xsavec64 | Xsaveopt | Xsaveopt64 => true,
+        _ => false,
+    }
 }
 
 /// The address that a `rip`-relative operand names.

@@ -232,12 +232,12 @@
     movabs rcx, {MULTIPLIER}
     imul rcx, rdi
     shr rcx, 32
-    and ecx, {TALLY_ROWS} - 1
+    and ecx, {WAITER_ROWS} - 1
     shl ecx, 5
-    mov rax, [{TALLY_COUNT} + rcx]
-    sub rax, [{TALLY_WOKEN} + rcx]
+    mov rax, [{WAITER_COUNT} + rcx]
+    sub rax, [{WAITER_WOKEN} + rcx]
     jz .Lcalled
-    mov rsi, [{TALLY_WORD} + rcx]
+    mov rsi, [{WAITER_WORD} + rcx]
     test rsi, rsi
     jz .Lleave_to_tracer
     cmp rsi, rdi
@@ -250,7 +250,7 @@
     jle .Lleave_to_tracer
     cmp edx, eax
     cmovb eax, edx
-    add [{TALLY_WOKEN} + rcx], rax
+    add [{WAITER_WOKEN} + rcx], rax
     # Now there is somebody to yield to.
     mov byte ptr [{TABLE} + 8 * {SCHED_YIELD} + {RULE_CHECK}], 0
     jmp .Lcalled

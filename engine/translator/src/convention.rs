@@ -37,9 +37,7 @@ impl Convention {
         instructions: impl Iterator<Item = &'a Instruction>,
     ) -> Self {
         let mentioned = instructions.fold(0, |all, instruction| all | mentioned(instruction));
-        let borrowed = BORROWED
-            .iter()
-            .fold(0, |all, &register| all | bit(register));
+        let borrowed: u16 = BORROWED.map(bit).iter().sum();
         Self {
             returned: mentioned & borrowed,
         }
@@ -105,9 +103,7 @@ pub(crate) fn bit(register: Gpr) -> u16 {
 
 /// The general-purpose register that `register` is all or part of.
 pub(crate) fn gpr(register: Register) -> Option<Gpr> {
-    register
-        .is_gpr()
-        .then(|| Gpr::ALL[register.full_register().number()])
+    (register.is_gpr()).then(|| Gpr::ALL[register.full_register().number()])
 }
 
 /// A bit for each register that the operands name. Only `syscall` uses a borrowed one unnamed.

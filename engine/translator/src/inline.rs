@@ -89,9 +89,7 @@ impl Callees {
         // This also stops recursion.
         self.known.insert(entry, None);
         let leaf = examine(source, entry, options).ok_or(Refusal::Unfit)?;
-        let found = self
-            .with_its_callees(source, leaf, options, depth)
-            .map(Rc::new);
+        let found = (self.with_its_callees(source, leaf, options, depth)).map(Rc::new);
         match &found {
             Err(Refusal::TooDeep) if depth > 0 => self.known.remove(&entry),
             _ => self.known.insert(entry, found.clone().ok()),
@@ -106,20 +104,11 @@ impl Callees {
         options: Options,
         depth: u32,
     ) -> Result<Inlinable, Refusal> {
-        for (step, _) in own
-            .body
-            .steps
-            .iter()
-            .zip(&own.returns)
-            .filter(|(_, kept)| **kept)
-        {
+        let steps = own.body.steps.iter().zip(&own.returns);
+        for (step, _) in steps.filter(|(_, kept)| **kept) {
             if let Flow::Call(target) = step.flow {
-                let callee = self.nested(
-                    source,
-                    target.address().ok_or(Refusal::Unfit)?,
-                    options,
-                    depth + 1,
-                )?;
+                let entry = target.address().ok_or(Refusal::Unfit)?;
+                let callee = self.nested(source, entry, options, depth + 1)?;
                 own.bytes += callee.bytes;
                 // Its stores are known to stay below its own return address, or else not at all.
                 own.writes_anywhere |= callee.writes_anywhere;

@@ -38,9 +38,10 @@ pub use store::{Store, Watching};
 pub use translation::{Entrance, Link, Phase, Resume, Site, SiteState, Translation};
 
 /// Whether code can change without a system call that would tell us.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stability {
     /// Private and read-only.
+    #[default]
     Fixed,
     /// Writable or shared, as a JIT's is. Its translation checks the bytes before running them.
     Volatile,
@@ -61,9 +62,7 @@ pub trait Source {
     fn constant(&mut self, slot: Address) -> Option<Address>;
 
     /// A place to keep what has been learnt of the program's functions, for the next translation.
-    fn callees(&mut self) -> Option<&mut Callees> {
-        None
-    }
+    fn callees(&mut self) -> &mut Callees;
 
     /// The addresses in `range` at which to stop once the budget of ticks is spent.
     fn breakpoints(&mut self, range: AddressRange) -> Vec<Address>;
@@ -75,24 +74,16 @@ pub trait Source {
     fn watching(&self) -> Watching;
 
     /// Whether the next two can ever say yes.
-    fn has_switch_points(&self) -> bool {
-        false
-    }
+    fn has_switch_points(&self) -> bool;
 
     /// Whether to stop before this instruction, so that another thread can run.
-    fn is_switch_point(&self, _instruction: &Instruction) -> bool {
-        false
-    }
+    fn is_switch_point(&self, instruction: &Instruction) -> bool;
 
     /// Whether each [`Access`] goes in the [log](layout::ACCESS_LOG).
-    fn logs_accesses(&self) -> bool {
-        false
-    }
+    fn logs_accesses(&self) -> bool;
 
     /// A byte for the unit to set whenever control comes into it from another.
-    fn coverage_flag(&self) -> Option<Address> {
-        None
-    }
+    fn coverage_flag(&self) -> Option<Address>;
 }
 
 /// Which optimisations to make. None of them changes a tick count or anything that the program sees.

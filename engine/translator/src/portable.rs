@@ -7,7 +7,7 @@ use reprise_abi::{Address, AddressRange};
 use serde::{Deserialize, Serialize};
 
 use crate::relocation::{Form, Relocation};
-use crate::{Convention, Entrance, Link, Site, SiteState, Stability, Translation};
+use crate::{Convention, Entrance, Link, Site, SiteState, Translation};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Reference {
@@ -58,8 +58,8 @@ impl<'a> Portable<'a> {
     }
 
     /// The unit for original code at `start`, whose constants now have the values `bound`, to run at
-    /// `origin`. It has no entrances and no sites until its maps are [unfolded](Maps::unfold).
-    pub fn settle(
+    /// `origin`. It has no entrances and no sites until its maps are [unpacked](Maps::unpack).
+    pub fn relocate(
         &self,
         start: Address,
         bound: &[Address],
@@ -71,13 +71,7 @@ impl<'a> Portable<'a> {
         };
         let mut code = self.code.to_vec();
         for &(reference, offset, form) in &self.relocations {
-            let target = resolve(reference)?;
-            let relocation = Relocation {
-                offset,
-                target,
-                form,
-            };
-            relocation.apply(&mut code, origin)?;
+            form.write(&mut code, origin, offset, resolve(reference)?)?;
         }
         let link = |&(reference, offset, is_call): &_| {
             let target = resolve(reference)?;
@@ -92,13 +86,10 @@ impl<'a> Portable<'a> {
         Some(Translation {
             code,
             covers: self.covers.iter().map(cover).collect(),
-            stability: Stability::Fixed,
             convention: self.convention,
-            entrances: Vec::new(),
-            sites: Vec::new(),
             links: self.links.iter().map(link).collect::<Option<_>>()?,
             returns: self.returns.iter().map(landing).collect(),
-            relocations: Vec::new(),
+            ..Translation::default()
         })
     }
 }
@@ -145,8 +136,8 @@ impl Maps {
         }
     }
 
-    /// Completes a unit that has been [settled](Portable::settle).
-    pub fn unfold(self, unit: &mut Translation) {
+    /// Completes a unit that has been [relocated](Portable::relocate).
+    pub fn unpack(self, unit: &mut Translation) {
         let (mut entered, mut cursor) = (Cursor::start_of(unit), Cursor::start_of(unit));
         let entrance = |(original, translated)| {
             let (pc, offset) = entered.move_by(original, translated);

@@ -43,7 +43,7 @@ enum Action {
     /// Of so many bytes: a multiple of 8, and not zero.
     Copy(u32),
     /// Lets a record through if the sum, shifted left, is at most `most`.
-    Sieve { shift: u8, most: u64 },
+    InRange { shift: u8, most: u64 },
 }
 
 impl Capture {
@@ -65,24 +65,24 @@ impl Capture {
         Self {
             base: base as u32,
             displacement: first.wrapping_neg() as i64,
-            action: Action::Sieve { shift, most },
+            action: Action::InRange { shift, most },
         }
     }
 
-    /// How many bytes it copies, unless it is a sieve.
+    /// How many bytes it copies, unless it is a range test.
     fn len(&self) -> Option<usize> {
         match self.action {
             Action::Copy(len) => Some(len as usize),
-            Action::Sieve { .. } => None,
+            Action::InRange { .. } => None,
         }
     }
 
-    /// Two words, and for a sieve two more.
+    /// Two words, and for a range test two more.
     fn encode(&self, bytes: &mut Vec<u8>) {
         bytes.extend(self.base.to_le_bytes());
         bytes.extend((self.len().unwrap_or(0) as u32).to_le_bytes());
         bytes.extend(self.displacement.to_le_bytes());
-        if let Action::Sieve { shift, most } = self.action {
+        if let Action::InRange { shift, most } = self.action {
             bytes.extend([shift.into(), most].map(u64::to_le_bytes).as_flattened());
         }
     }
@@ -99,11 +99,8 @@ impl Probe {
 
     /// The description for a store's record, where there is no probe.
     pub(crate) fn encode_absent() -> Vec<u8> {
-        [
-            (field::ZERO as u32).to_le_bytes(),
-            Self::NO_PROBE.to_le_bytes(),
-        ]
-        .concat()
+        let words = [field::ZERO as i32, Self::NO_PROBE];
+        words.map(i32::to_le_bytes).concat()
     }
 
     /// The offset in a record of a constant zero.
@@ -193,10 +190,8 @@ impl<'a> ProbeRecord<'a> {
 
     /// The memory that the instruction is about to write, if some of it is watched.
     pub fn store(self) -> Option<AddressRange> {
-        let range = AddressRange::sized(
-            Address(self.word(field::STORE)),
-            self.word(field::STORE_LEN),
-        );
+        let start = Address(self.word(field::STORE));
+        let range = AddressRange::sized(start, self.word(field::STORE_LEN));
         (!range.is_empty()).then_some(range)
     }
 
@@ -229,9 +224,8 @@ impl<'a> ProbeRecord<'a> {
     /// Every recorded word that a further [`Capture`] could start from, with its offset. The first is
     /// a constant zero, and the next sixteen are the registers.
     pub fn words(self, probe: &Probe) -> impl Iterator<Item = (usize, u64)> {
-        let captured = self
-            .captured(probe)
-            .flat_map(|(start, _, bytes)| start..start + bytes.len());
+        let captured = self.captured(probe);
+        let captured = captured.flat_map(|(start, _, bytes)| start..start + bytes.len());
         let offsets = (field::ZERO..field::HEADER_LEN).chain(captured).step_by(8);
         offsets.map(move |offset| (offset, self.word(offset)))
     }
@@ -247,9 +241,8 @@ struct Captured<'a>(ProbeRecord<'a>, &'a Probe);
 impl Memory for Captured<'_> {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
         let len = buffer.len();
-        let found = self
-            .0
-            .captured(self.1)
+        let mut captured = self.0.captured(self.1);
+        let found = captured
             .find_map(|(_, start, bytes)| bytes.get((address - start) as usize..)?.get(..len));
         buffer.copy_from_slice(found.ok_or(Unreadable(address))?);
         Ok(())

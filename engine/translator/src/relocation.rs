@@ -21,17 +21,17 @@ pub(crate) enum Form {
     Negated,
 }
 
-impl Relocation {
-    /// Writes it into code for `origin`, unless it is out of reach.
-    pub(crate) fn apply(self, code: &mut [u8], origin: Address) -> Option<()> {
-        let field = code.get_mut(self.offset as usize..)?;
-        match self.form {
-            Form::Distance(to_end) => {
-                let end = origin + u64::from(self.offset) + u64::from(to_end);
-                *field.first_chunk_mut()? = distance(end, self.target)?.to_le_bytes();
+impl Form {
+    /// Writes `target` at offset `at` of code for `origin`, unless it is out of reach.
+    pub fn write(self, code: &mut [u8], origin: Address, at: u32, target: Address) -> Option<()> {
+        let field = code.get_mut(at as usize..)?;
+        match self {
+            Self::Distance(to_end) => {
+                let end = origin + u64::from(at) + u64::from(to_end);
+                *field.first_chunk_mut()? = distance(end, target)?.to_le_bytes();
             }
-            Form::Whole => *field.first_chunk_mut()? = self.target.0.to_le_bytes(),
-            Form::Negated => *field.first_chunk_mut()? = self.target.0.wrapping_neg().to_le_bytes(),
+            Self::Whole => *field.first_chunk_mut()? = target.0.to_le_bytes(),
+            Self::Negated => *field.first_chunk_mut()? = target.0.wrapping_neg().to_le_bytes(),
         }
         Some(())
     }

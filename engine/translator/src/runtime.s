@@ -320,7 +320,7 @@ reprise_runtime:
     mov rsi, [rdi + rcx]
     add rsi, [r10 + 8]
     cmp dword ptr [r10 + 4], 0
-    je .Lsieve
+    je .Lrange_test
     mov [rdx], rsi
     # Null, dangling and non-canonical pointers are common, and a fault costs a stop.
     lea rax, [rsi - 0x10000]
@@ -343,7 +343,7 @@ reprise_runtime:
     mov byte ptr [rdi + {RECORD_LEN}], 1
     jmp .Lcaptured
 
-.Lsieve:
+.Lrange_test:
     mov ecx, [r10 + 16]
     add r10, 32
     shl rsi, cl

@@ -55,10 +55,9 @@ impl Store {
         let operand = *body::stores(&mut InstructionInfoFactory::new(), instruction).next()?;
         let has_prefix = instruction.has_rep_prefix() || instruction.has_repne_prefix();
         let is_repeated = has_prefix && instruction.is_string_instruction();
-        let size = if is_repeated {
-            instruction.memory_size()
-        } else {
-            operand.memory_size()
+        let size = match is_repeated {
+            true => instruction.memory_size(),
+            false => operand.memory_size(),
         };
         let len = size.size() as u32;
         (len > 0 && operand.vsib_size() == 0).then_some(Self {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Convention, Relocation, Stability};
 
 /// One function or block, translated for a given place in the cache.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Translation {
     /// The bytes to put there. They open with the entry for the first instruction.
     pub code: Vec<u8>,

@@ -93,7 +93,7 @@ fn follow(
     let Process { machine, tracee } = process;
     let (end, is_paused) = (run.registers.pc, run.halt == Halt::Paused);
     if is_paused {
-        machine.add_breakpoint(end);
+        machine.cache.add_breakpoint(end);
     }
     let request = ResumeRequest {
         phase: Phase::Arrived,
@@ -105,12 +105,12 @@ fn follow(
     let pause = machine.run(tracee, &mut registers, request);
     let pause = pause.unwrap_or_else(|error| panic!("{error}, for {run:x?}\n{image}"));
     if is_paused {
-        machine.remove_breakpoint(end);
+        machine.cache.remove_breakpoint(end);
     }
     let agrees = match (run.halt, pause.stop) {
         (Halt::Fault(signal, address), Stop::Fault(info)) => {
             // Other signals give the address of the instruction, which the recorder puts right.
-            signal == info.number() && (signal != libc::SIGSEGV || address == info.address())
+            signal == info.signal() && (signal != libc::SIGSEGV || address == info.address())
         }
         (Halt::Paused, Stop::Breakpoint) | (Halt::Special, Stop::Special | Stop::Syscall) => true,
         _ => false,
@@ -134,7 +134,7 @@ fn add_hooks(
         .collect();
     probed.sort();
     probed.dedup();
-    machine.set_probes(Rc::new(move |range| {
+    machine.cache.set_probes(Rc::new(move |range| {
         let probe = |&address: &Address| Probe {
             address,
             frame: None,

@@ -122,8 +122,9 @@ impl Executor {
         };
         let is_directed = direction.is_some();
         let manner = match is_directed {
-            false => Manner::Free,
-            true => Manner::Directed {
+            false => Manner::default(),
+            true => Manner {
+                is_directed: true,
                 logs_accesses,
                 skips_time: self.timing.skips_time,
                 is_virtual: self.timing.is_virtual,

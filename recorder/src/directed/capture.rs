@@ -52,10 +52,8 @@ impl Capture {
 
     fn drain_at(&mut self, least: u64, sink: &mut OutputSink<'_>) -> io::Result<()> {
         for channel in [Channel::Stdout, Channel::Stderr] {
-            let (file, offset) = (
-                &self.files[channel as usize],
-                &mut self.offsets[channel as usize],
-            );
+            let file = &self.files[channel as usize];
+            let offset = &mut self.offsets[channel as usize];
             let len = file.metadata()?.len();
             // A shell's `> /dev/stdout` empties the file.
             if len < *offset {

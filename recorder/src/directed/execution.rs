@@ -68,7 +68,7 @@ impl<'a> Execution<'a> {
         Ok(self.capture.drain(self.output).doing(READ_OUTPUT)?)
     }
 
-    /// For a [free](Manner::Free) run: gives a thread a timeslice. Says whether the run goes on.
+    /// For a run that is not directed: gives a thread a timeslice. Says whether the run goes on.
     pub fn round(&mut self) -> Result<bool> {
         self.drain_output()?;
         self.recorder.round()
@@ -140,29 +140,17 @@ impl<'a> Execution<'a> {
     /// Runs a thread past where it stands, up to its next halt. If accesses are logged, `seen` is told of the
     /// accesses that it makes while another thread or process could see them.
     pub fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(MemoryAccess)) -> Result<Halt> {
-        let logs_accesses = matches!(
-            self.manner,
-            Manner::Directed {
-                logs_accesses: true,
-                ..
-            }
-        );
         let recorder = &mut self.recorder;
         for new in self.next_stream..=recorder.tree.streams_opened {
             if let Some(stream) = recorder.tree.streams.get_mut(&StreamId(new)) {
-                stream.machine.add_points(self.points);
-                stream.machine.log_accesses(logs_accesses);
+                stream.machine.cache.add_points(self.points);
+                stream.machine.cache.log_accesses(self.manner.logs_accesses);
             }
             self.next_stream = new + 1;
         }
-        let (events, mut halt) = (recorder.log.events, Halt::Off);
-        let (ticks, mut slice) = (
-            recorder.tree.ticks,
-            self.slices.remove(&id).unwrap_or_default(),
-        );
-        recorder.unless_killed(id, |this| {
-            this.step(id, &mut slice, seen).map(|at| halt = at)
-        })?;
+        let (ticks, events) = (recorder.tree.ticks, recorder.log.events);
+        let mut slice = self.slices.remove(&id).unwrap_or_default();
+        let halt = recorder.step(id, &mut slice, seen)?;
         if halt == Halt::Off && recorder.tree.threads.contains_key(&id) {
             recorder.dequeue(id);
             recorder.make_ready(id);
@@ -184,7 +172,7 @@ impl<'a> Execution<'a> {
     pub fn add_points(&mut self, points: &[Address]) {
         self.points.extend(points);
         for stream in self.recorder.tree.streams.values_mut() {
-            stream.machine.add_points(points);
+            stream.machine.cache.add_points(points);
         }
     }
 
@@ -197,11 +185,9 @@ impl<'a> Execution<'a> {
 
     /// Says whether accesses are reported from now on. A change means translating all anew.
     pub fn log_accesses(&mut self, is_on: bool) {
-        if let Manner::Directed { logs_accesses, .. } = &mut self.manner
-            && std::mem::replace(logs_accesses, is_on) != is_on
-        {
+        if std::mem::replace(&mut self.manner.logs_accesses, is_on) != is_on {
             for stream in self.recorder.tree.streams.values_mut() {
-                stream.machine.log_accesses(is_on);
+                stream.machine.cache.log_accesses(is_on);
             }
         }
     }
@@ -236,7 +222,7 @@ impl<'a> Execution<'a> {
 
     /// The kernel's number for a thread.
     pub fn tid(&self, id: ThreadId) -> Pid {
-        self.recorder.tree.threads[id].tid()
+        self.recorder.tree.tid(id)
     }
 
     /// The moment at which a thread would take its next step, if it were the next to run.
@@ -248,7 +234,7 @@ impl<'a> Execution<'a> {
 
     /// A thread's memory.
     pub fn memory(&self, id: ThreadId) -> &dyn Memory {
-        &self.recorder.tree.streams[self.recorder.tree.threads[id].stream].machine
+        self.recorder.tree.machine(id)
     }
 
     /// The code that a thread's process has mapped.

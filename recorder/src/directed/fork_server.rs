@@ -7,9 +7,9 @@ use std::time::SystemTime;
 
 use nix::sys::signal::SigSet;
 use reprise_abi::syscall::{Sysno, classes};
-use reprise_abi::{Address, AddressRange, Memory, Registers, ThreadId, Ticks};
+use reprise_abi::{Address, AddressRange, Memory, Registers, SignalSet, ThreadId, Ticks};
 use reprise_cpu::Cpu;
-use reprise_cpu::frame::{Action, SignalSet};
+use reprise_cpu::frame::Action;
 use reprise_machine::{AddressSpace, Doing, Launch, Machine, Pin, Surroundings, Tracee};
 use reprise_trace::{Effect, Header, Writer};
 
@@ -20,10 +20,9 @@ use crate::interrupts::Interrupts;
 use crate::model::descriptors::Channels;
 use crate::model::files::Files;
 use crate::model::stream::{Inherited, Stream};
-use crate::model::task::{Process, Thread};
 use crate::model::tree::FIRST_STREAM;
 use crate::recorder::{CallObserver, Recorder};
-use crate::{Error, Result, Schedule, procfs};
+use crate::{Result, Schedule, procfs};
 
 const MAIN: ThreadId = ThreadId(1);
 
@@ -106,20 +105,15 @@ impl ForkServer {
         })?)?;
         first.load_libraries()?;
 
-        let gone = || {
-            Error::Machine(reprise_machine::Error::Exec(io::Error::other(
-                "it dies while it is loaded",
-            )))
-        };
-        let thread = first.tree.threads.remove(&MAIN).ok_or_else(gone)?;
-        let process = first
-            .tree
-            .processes
-            .remove(&first.tree.root)
-            .ok_or_else(gone)?;
-        let stream = first.tree.streams.remove(&FIRST_STREAM).ok_or_else(gone)?;
         let (files, events) = (first.kernel.files.clone(), first.log.events);
+        let thread = first.tree.threads.remove(&MAIN);
+        let process = first.tree.processes.remove(&first.tree.root);
+        let stream = first.tree.streams.remove(&FIRST_STREAM);
         drop(first);
+        let (Some(thread), Some(process), Some(stream)) = (thread, process, stream) else {
+            let error = io::Error::other("it dies while it is loaded");
+            return Err(reprise_machine::Error::Exec(error).into());
+        };
         let loaded = LoadedState {
             trace,
             files,
@@ -173,24 +167,15 @@ impl ForkServer {
         call_observer: &mut CallObserver<'_>,
         direct: impl FnOnce(&mut Execution<'_>) -> Result<T>,
     ) -> Result<(T, Writer)> {
-        let logs_accesses = matches!(
-            manner,
-            Manner::Directed {
-                logs_accesses: true,
-                ..
-            }
-        );
-        let (template, loaded) = (
-            &mut self.templates[usize::from(logs_accesses)],
-            &self.loaded,
-        );
+        let template = &mut self.templates[usize::from(manner.logs_accesses)];
+        let loaded = &self.loaded;
         self.capture.clear().doing("empty the file of output")?;
         let lost_control = |what: &str| reprise_machine::Error::LostControl(what.into());
         let machine = template.machine.take();
         let mut machine = machine.ok_or_else(|| lost_control("an earlier run has failed"))?;
-        machine.log_accesses(logs_accesses);
+        machine.cache.log_accesses(manner.logs_accesses);
         machine.clear_skips();
-        machine.add_points(&self.points);
+        machine.cache.add_points(&self.points);
         machine.heed_points(false);
 
         Pin::here().bring(template.tracee.tid());
@@ -202,11 +187,9 @@ impl ForkServer {
         let mut returned = None;
         let mut recorder =
             recorder(&mut trace, &self.capture.files).inspect_err(|_| copy.kill())?;
-        if let Manner::Directed { is_virtual, .. } = manner {
-            recorder.kernel.clock.is_steered = true;
-            if is_virtual {
-                recorder.kernel.clock.make_virtual();
-            }
+        recorder.kernel.clock.is_steered = manner.is_directed;
+        if manner.is_virtual {
+            recorder.kernel.clock.make_virtual();
         }
         recorder.machine_return = Some(&mut returned);
         recorder.call_observer = Some(call_observer);
@@ -235,20 +218,9 @@ impl Recorder<'_> {
             .map(|mapping| mapping.range)
             .collect();
         while !loader.is_empty() && self.tree.threads.contains_key(&MAIN) {
-            let mut halt = Halt::Off;
-            self.unless_killed(MAIN, |this| {
-                let slice = &mut Slice::default();
-                this.step(MAIN, slice, &mut |_| {}).map(|at| halt = at)
-            })?;
-            let Some(pc) = self
-                .tree
-                .threads
-                .get(&MAIN)
-                .map(|thread| thread.registers.pc)
-            else {
-                break;
-            };
-            let is_loader = loader.iter().any(|range| range.contains(pc));
+            let halt = self.step(MAIN, &mut Slice::default(), &mut |_| {})?;
+            let pc = self.tree.threads.get(&MAIN).map(|it| it.registers.pc);
+            let is_loader = pc.is_some_and(|pc| loader.iter().any(|it| it.contains(pc)));
             match halt {
                 Halt::Call(call)
                     if is_loader && call.sysno().is_some_and(classes::is_for_loading) => {}
@@ -267,22 +239,11 @@ impl Recorder<'_> {
     fn resume(&mut self, loaded: &LoadedState, mut tracee: Tracee, machine: Machine) {
         tracee.expect_threads();
         self.pin.bring(tracee.tid());
-        self.tree.root = tracee.tid();
         (self.kernel.files, self.log.events) = (loaded.files.clone(), loaded.events);
-        self.tree
-            .processes
-            .insert(self.tree.root, Process::new(loaded.actions));
-        let id = self.admit(Thread {
-            registers: loaded.registers,
-            clear_tid: loaded.clear_tid,
-            robust_list: loaded.robust_list,
-            ..Thread::new(
-                tracee,
-                self.tree.root,
-                loaded.mask,
-                self.pin.allowed().into(),
-            )
-        });
+        let id = self.add_root(tracee, loaded.actions, loaded.mask);
+        let thread = &mut self.tree.threads[id];
+        thread.registers = loaded.registers;
+        (thread.clear_tid, thread.robust_list) = (loaded.clear_tid, loaded.robust_list);
         let mut stream = Stream::new(machine, loaded.inherited.clone(), loaded.ticks, id);
         stream.effects.clone_from(&loaded.effects);
         // glibc keeps the thread's number in this word, and its own `fork` renews it likewise.

@@ -43,20 +43,17 @@ impl Command {
     }
 }
 
-/// How an execution is run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manner {
-    /// As any recording is, by [`Execution::round`].
-    Free,
-    /// By [`Execution::step`].
-    Directed {
-        /// Whether the accesses to memory are reported.
-        logs_accesses: bool,
-        /// Whether the clock jumps to a timer, where it would else be waited for.
-        skips_time: bool,
-        /// Whether the clock goes by the program's progress, and so leaves out the cost of our stops.
-        is_virtual: bool,
-    },
+/// How an execution is run. By default, that is as any recording is, by [`Execution::round`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Manner {
+    /// Whether it goes by [`Execution::step`]. The rest applies only then.
+    pub is_directed: bool,
+    /// Whether the accesses to memory are reported.
+    pub logs_accesses: bool,
+    /// Whether the clock jumps to a timer, where it would else be waited for.
+    pub skips_time: bool,
+    /// Whether the clock goes by the program's progress, and so leaves out the cost of our stops.
+    pub is_virtual: bool,
 }
 
 /// Why a thread has halted.

@@ -59,7 +59,10 @@ impl Recorder<'_> {
         slice: &mut Slice,
         seen: &mut dyn FnMut(MemoryAccess),
     ) -> Result<Halt> {
-        let halt = self.run_thread(id, |_| UntilHalt { slice, seen })?;
+        let (policy, mut halt) = (UntilHalt { slice, seen }, None);
+        self.unless_killed(id, |this| {
+            this.run_thread(id, |_| policy).map(|at| halt = at)
+        })?;
         Ok(halt.unwrap_or(Halt::Off))
     }
 
@@ -85,7 +88,7 @@ impl Recorder<'_> {
             _ => Phase::Arrived,
         };
         let is_concurrent = stream.population > 1 || stream.inherited.shares;
-        let is_logged = is_concurrent && stream.machine.logs_accesses();
+        let is_logged = is_concurrent && stream.machine.cache.logs_accesses();
         stream.machine.heed_points(is_concurrent);
         let longest = match (is_logged, slice.expects_readings) {
             (true, _) => LOGGED_BUDGET,

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use reprise_abi::ThreadId;
 
-use super::{Execution, Manner};
+use super::Execution;
 use crate::Result;
 use crate::model::clock::Timer;
 
@@ -71,13 +71,7 @@ impl Execution<'_> {
         let last = timers.iter().map(|(timer, _)| timer.deadline).max();
         let until = last.unwrap_or(since + span);
         let left = until.saturating_duration_since(clock.now());
-        if matches!(
-            self.manner,
-            Manner::Directed {
-                skips_time: true,
-                ..
-            }
-        ) {
+        if self.manner.skips_time {
             let was_true = clock.offset.is_zero();
             self.recorder.kernel.clock.offset += left;
             if was_true {

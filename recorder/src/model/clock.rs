@@ -1,6 +1,7 @@
 //! The program's time. It is the machine's, unless the run is steered: then it can jump ahead, and
 //! every wait with a timeout is ours to end. A steered clock may also be virtual.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
@@ -24,7 +25,7 @@ struct Virtual {
     start: Instant,
     elapsed: Duration,
     /// What each of the machine's clocks read at `start`.
-    origins: Vec<(ClockId, Duration)>,
+    origins: BTreeMap<ClockId, Duration>,
 }
 
 /// One clock for the whole process tree.
@@ -54,10 +55,8 @@ impl Clock {
         let Some(time) = &mut self.virtual_time else {
             return Ok(real + self.offset);
         };
-        let known = time.origins.iter().find(|&&(id, _)| id == clock).copied();
-        let (_, origin) = known.unwrap_or((clock, real.saturating_sub(time.start.elapsed())));
-        time.origins
-            .extend(known.is_none().then_some((clock, origin)));
+        let origin = || real.saturating_sub(time.start.elapsed());
+        let origin = *time.origins.entry(clock).or_insert_with(origin);
         Ok(origin + time.elapsed + self.offset)
     }
 
@@ -68,15 +67,14 @@ impl Clock {
         self.virtual_time = Some(Virtual {
             start: Instant::now(),
             elapsed: Duration::ZERO,
-            origins: Vec::new(),
+            origins: BTreeMap::new(),
         });
     }
 
     /// Moves a virtual clock on by what a thread has done.
     pub fn count_work(&mut self, ticks: u64, events: u64) {
-        self.count_wait(Duration::from_nanos(
-            ticks * TICK_NANOS + events * EVENT_NANOS,
-        ));
+        let nanos = ticks * TICK_NANOS + events * EVENT_NANOS;
+        self.count_wait(Duration::from_nanos(nanos));
     }
 
     /// Moves a virtual clock on by a wait.

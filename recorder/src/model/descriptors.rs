@@ -1,6 +1,6 @@
 //! Which file a descriptor stands for, and whether that is the recorded stdout or stderr.
 
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
@@ -23,6 +23,7 @@ pub struct Description {
 }
 
 /// The stdout and stderr that the recorded command starts with, and our descriptors of them.
+#[derive(Default)]
 pub struct Channels(Vec<(Channel, i32, Inode)>);
 
 impl Channels {
@@ -56,17 +57,9 @@ impl Channels {
 /// Whether a descriptor of ours and one of thread `tid` come from the same `open`.
 fn is_inherited(ours: i32, tid: Pid, theirs: i32) -> bool {
     const KCMP_FILE: i32 = 0;
+    let us = std::process::id();
     // SAFETY: this kind of comparison takes no pointer.
-    match unsafe {
-        libc::syscall(
-            libc::SYS_kcmp,
-            libc::getpid(),
-            tid.0,
-            KCMP_FILE,
-            ours,
-            theirs,
-        )
-    } {
+    match unsafe { libc::syscall(libc::SYS_kcmp, us, tid.0, KCMP_FILE, ours, theirs) } {
         -1 => shares_lock(ours, tid, theirs).unwrap_or(ours == theirs),
         order => order == 0,
     }
@@ -88,9 +81,9 @@ fn shares_lock(ours: i32, tid: Pid, theirs: i32) -> Option<bool> {
         // SAFETY: the kernel reads one `flock`.
         unsafe { libc::fcntl(ours, libc::F_OFD_SETLK, &lock) == 0 }
     };
-    let info = set(libc::F_WRLCK).then(|| fs::read(procfs::path(tid, &format!("fdinfo/{theirs}"))));
+    let info = set(libc::F_WRLCK).then(|| procfs::details(tid, theirs));
     set(libc::F_UNLCK);
-    let info = String::from_utf8(info?.ok()?).ok()?;
+    let info = info??;
     let mut locks = info.lines().filter(|line| line.starts_with("lock:"));
     Some(locks.any(|lock| {
         let mut bounds = lock.rsplit(' ').flat_map(str::parse::<i64>);

@@ -8,6 +8,8 @@ use std::os::unix::fs::FileExt;
 use reprise_abi::{Address, AddressRange, Memory, PAGE_SIZE, StreamId, stand_in};
 use reprise_trace::{Usage, Variable, VariableId};
 
+use crate::procfs::Page;
+
 /// The kernel's limit on one string of an `exec`.
 const LONGEST: usize = 32 * PAGE_SIZE as usize;
 
@@ -86,12 +88,9 @@ pub struct Block {
 impl Block {
     /// The strings whose values have been read. `None` if the kernel does not say.
     pub fn read_strings(&self, pagemap: &File) -> Option<Vec<&Moved>> {
-        let mut entries = vec![0; (self.range.len() / PAGE_SIZE * 8) as usize];
-        (pagemap.read_exact_at(&mut entries, self.range.start.0 / PAGE_SIZE * 8)).ok()?;
-        // The top two bits of an entry stand for "present" and "swapped".
-        let is_mapped = |address: Address| {
-            entries[((address - self.range.start) / PAGE_SIZE * 8 + 7) as usize] >> 6 != 0
-        };
+        let pages = Page::all(pagemap, self.range).ok()?;
+        let is_mapped =
+            |at: Address| pages[((at - self.range.start) / PAGE_SIZE) as usize].is_mapped();
         let is_read = |string: &&Moved| {
             let value = string.value();
             let mut offsets = (0..value.len()).step_by(PAGE_SIZE as usize);

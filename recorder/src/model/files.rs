@@ -35,10 +35,8 @@ impl Version {
 
     /// Whether its next change is sure to give it another time, however coarse the clock.
     pub fn is_settled(self) -> bool {
-        let now = UNIX_EPOCH
-            .elapsed()
-            .map_or(0, |since| since.as_secs() as i64);
-        self.changed.0 + 2 < now
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.changed.0 + 2 < now.as_secs() as i64
     }
 }
 
@@ -123,10 +121,7 @@ impl Files {
     }
 
     pub fn binaries(&self) -> Vec<(PathBuf, Arc<[u8]>)> {
-        self.executed
-            .iter()
-            .filter_map(|&id| self.read(id))
-            .collect()
+        Vec::from_iter(self.executed.iter().filter_map(|&id| self.read(id)))
     }
 }
 

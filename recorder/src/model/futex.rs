@@ -50,10 +50,7 @@ impl Futexes {
 
     pub fn waiters(&self, key: FutexKey, bits: u32, most: usize) -> Vec<(ThreadId, u32)> {
         let queue = self.queues.get(&key).into_iter().flatten();
-        queue
-            .filter(|(_, wanted)| wanted & bits != 0)
-            .take(most)
-            .copied()
-            .collect()
+        let matching = queue.filter(|(_, wanted)| wanted & bits != 0);
+        matching.take(most).copied().collect()
     }
 }

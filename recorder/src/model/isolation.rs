@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use reprise_abi::syscall::{Awaited, Call, Sysno};
 use reprise_abi::{Address, Memory, Pid};
 
-use crate::procfs;
+use crate::procfs::{self, details};
 
 /// Whether descriptors may have passed between the recorded processes and others.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,26 +50,17 @@ impl Isolation {
     }
 }
 
-fn details(tid: Pid, descriptor: i32) -> Option<String> {
-    fs::read_to_string(procfs::path(tid, &format!("fdinfo/{descriptor}"))).ok()
-}
-
 fn registered(tid: Pid, epoll: i32) -> Option<Vec<i32>> {
     let details = details(tid, epoll)?;
     let entries = details.lines().filter_map(|line| line.strip_prefix("tfd:"));
-    entries
-        .map(|entry| entry.split_whitespace().next()?.parse().ok())
-        .collect()
+    let descriptor = |entry: &str| entry.split_whitespace().next()?.parse().ok();
+    entries.map(descriptor).collect()
 }
 
 fn polled(entries: Address, count: u64, memory: &dyn Memory) -> Option<Vec<i32>> {
     let bytes = memory.read_vec(entries, 8 * u64::from(count as u32)).ok()?;
-    let descriptors = bytes
-        .as_chunks()
-        .0
-        .iter()
-        .step_by(2)
-        .map(|&word| i32::from_le_bytes(word));
+    let words = bytes.as_chunks().0.iter().copied();
+    let descriptors = words.step_by(2).map(i32::from_le_bytes);
     Some(descriptors.filter(|&it| it >= 0).collect())
 }
 
@@ -89,17 +80,13 @@ fn internal_kind(tid: Pid, descriptor: i32) -> Option<Internal> {
 /// Whether a socket is a Unix one that is connected and has no name.
 fn is_paired(tid: Pid, inode: &str) -> Option<bool> {
     const CONNECTED: &str = "03";
-    let table = fs::read(procfs::path(tid, "net/unix")).ok()?;
+    let table = procfs::text(procfs::path(tid, "net/unix"))?;
     let is_its = |row: &str| row.split_whitespace().skip(5).eq([CONNECTED, inode]);
-    Some(String::from_utf8_lossy(&table).lines().any(is_its))
+    Some(table.lines().any(is_its))
 }
 
 /// What the command can have been given from outside: we still hold all that.
 fn inherited() -> Option<impl Iterator<Item = PathBuf>> {
-    let entries = fs::read_dir("/proc/self/fd").ok()?;
-    Some(
-        entries
-            .flatten()
-            .filter_map(|entry| entry.path().read_link().ok()),
-    )
+    let entries = fs::read_dir("/proc/self/fd").ok()?.flatten();
+    Some(entries.filter_map(|entry| entry.path().read_link().ok()))
 }

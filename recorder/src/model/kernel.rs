@@ -4,7 +4,6 @@ use reprise_abi::ThreadId;
 use reprise_abi::syscall::{Setting, Sysno};
 use reprise_cpu::Cpu;
 
-use crate::model::attachments::Attachments;
 use crate::model::clock::Clock;
 use crate::model::descriptors::Channels;
 use crate::model::files::Files;
@@ -12,9 +11,18 @@ use crate::model::futex::Futexes;
 use crate::model::isolation::Isolation;
 use crate::model::objects::Objects;
 
+/// A thread that the program has itself stopped with `ptrace`.
+pub struct Attachment {
+    pub tracer: ThreadId,
+    pub tracee: ThreadId,
+    /// Whether the tracer has waited for the stop.
+    pub is_reported: bool,
+}
+
+#[derive(Default)]
 pub struct KernelModel {
     pub futexes: Futexes,
-    pub attachments: Attachments,
+    pub attachments: Vec<Attachment>,
     /// The settings that any process has made, each with the calls that can therefore wait.
     pub settings: Vec<(Setting, Vec<Sysno>)>,
     pub files: Files,
@@ -28,18 +36,7 @@ pub struct KernelModel {
 }
 
 impl KernelModel {
-    pub fn new(channels: Channels) -> Self {
-        Self {
-            futexes: Futexes::default(),
-            attachments: Attachments::default(),
-            settings: Vec::new(),
-            files: Files::default(),
-            objects: Objects::default(),
-            channels,
-            printer: None,
-            isolation: Isolation::default(),
-            cpu: Cpu::host(),
-            clock: Clock::default(),
-        }
+    pub fn is_attached(&self, id: ThreadId) -> bool {
+        self.attachments.iter().any(|it| it.tracee == id)
     }
 }

@@ -1,7 +1,7 @@
 //! Which real files the recorded processes have mapped.
 
-use std::fs::{File, Metadata, OpenOptions};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use reprise_trace::FileId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::inode::Inode;
+use crate::procfs;
 
 /// Nearly every program maps files from here, and next to nobody writes them in place.
 const SYSTEM_FOLDERS: [&str; 6] = ["/usr", "/etc", "/lib", "/lib64", "/nix", "/gnu"];
@@ -66,13 +67,7 @@ impl MappedFile {
     pub fn new(link: &Path, metadata: &Metadata, is_binary: bool) -> Self {
         let path = link.read_link().unwrap_or_default();
         let is_memfd = path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
-        let hold = || {
-            OpenOptions::new()
-                .read(true)
-                .custom_flags(libc::O_PATH)
-                .open(link)
-                .ok()
-        };
+        let hold = || procfs::open(link, libc::O_PATH).ok();
         let is_system = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
         Self {
             stamp: Some(Stamp::of(metadata)),

@@ -1,6 +1,5 @@
 //! What the recorder knows of the recorded processes. Nothing here refers to the recorder itself.
 
-pub mod attachments;
 pub mod clock;
 pub mod descriptors;
 pub mod environment;

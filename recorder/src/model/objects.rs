@@ -6,7 +6,6 @@ use reprise_machine::Region;
 use reprise_trace::{Backing, SharedId};
 
 use crate::model::inode::Inode;
-use crate::model::outsiders::Outsiders;
 
 /// All the offsets of an object.
 pub const WHOLE: Range<u64> = 0..u64::MAX;
@@ -22,7 +21,6 @@ pub enum Object {
 #[derive(Default)]
 pub struct Objects {
     pub by_id: Vec<Object>,
-    pub outsiders: Outsiders,
 }
 
 impl Objects {
@@ -36,8 +34,8 @@ impl Objects {
 
     pub fn add(&mut self, file: Option<Inode>) -> SharedId {
         let id = SharedId(self.by_id.len() as u32);
-        self.by_id
-            .push(file.map_or(Object::Anonymous(id), Object::File));
+        let object = file.map_or(Object::Anonymous(id), Object::File);
+        self.by_id.push(object);
         id
     }
 }

@@ -2,9 +2,8 @@
 
 use std::time::Instant;
 
-use reprise_abi::AddressRange;
 use reprise_abi::syscall::{Call, Plan, classes};
-use reprise_cpu::frame::SignalSet;
+use reprise_abi::{AddressRange, SignalSet};
 use reprise_trace::Channel;
 
 use crate::model::clock::Timer;
@@ -17,6 +16,7 @@ pub struct Printing {
 }
 
 /// A call that the program has made, and whose result it has not seen.
+#[derive(Default)]
 pub struct PendingSyscall {
     /// As the program made it.
     pub call: Call,
@@ -26,12 +26,12 @@ pub struct PendingSyscall {
     pub loan: Option<AddressRange>,
     /// Whether other threads run meanwhile.
     pub waits: bool,
-    /// When it was first made.
-    pub started: Instant,
+    /// When the kernel was first given it.
+    pub started: Option<Instant>,
     /// Whether the signals that the program ignores must be kept from it.
-    pub is_fragile: bool,
-    /// The signals that are blocked only because the call is fragile.
-    pub withheld: SignalSet,
+    pub blocks_ignored: bool,
+    /// The signals that are blocked only for that reason.
+    pub extra_blocked: SignalSet,
     /// Its part in the recorded output.
     pub printing: Option<Printing>,
     /// Its timeout, if we have taken that over.
@@ -42,27 +42,11 @@ impl PendingSyscall {
     pub fn unplanned(call: Call) -> Box<Self> {
         Box::new(Self {
             call,
-            plan: None,
-            loan: None,
-            waits: false,
-            started: Instant::now(),
-            is_fragile: false,
-            withheld: SignalSet(0),
-            printing: None,
-            timer: None,
+            ..Self::default()
         })
     }
 
     pub fn waits_for_child(&self) -> bool {
         self.call.sysno().is_some_and(classes::waits_for_child)
-    }
-
-    /// The call, unless we are to end it at some time.
-    pub fn untimed(&self) -> Option<&Call> {
-        self.timer.is_none().then_some(&self.call)
-    }
-
-    pub fn loan(&self) -> Option<AddressRange> {
-        self.loan
     }
 }

@@ -29,20 +29,15 @@ pub struct Released(Vec<Option<OwnedFd>>);
 impl Released {
     /// Lets a thread go that stands before its program's first instruction.
     pub fn add(&mut self, thread: Thread) -> Result<()> {
-        let (pid, cpus) = (thread.pid.0, &thread.affinity);
+        let (pid, cpus, len) = (thread.pid.0, &thread.affinity, thread.affinity.len());
         // SAFETY: the first call reads as many bytes as we name, and the second gives a new descriptor.
         let handle = unsafe {
-            libc::syscall(
-                libc::SYS_sched_setaffinity,
-                pid,
-                size_of_val(&cpus[..]),
-                cpus.as_ptr(),
-            );
+            libc::syscall(libc::SYS_sched_setaffinity, pid, len, cpus.as_ptr());
             let descriptor = libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32;
             (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor))
         };
         self.0.push(handle);
-        Ok(thread.tracee.release(thread.mask.0)?)
+        Ok(thread.tracee.release(thread.mask)?)
     }
 
     /// Whether there have been none. Any other may yet wake the program, or have a child that does.
@@ -54,17 +49,9 @@ impl Released {
 impl Drop for Released {
     fn drop(&mut self) {
         for handle in self.0.iter().flatten() {
-            let handle = handle.as_raw_fd();
+            let (handle, signal) = (handle.as_raw_fd(), libc::SIGKILL);
             // SAFETY: its one pointer may be null.
-            unsafe {
-                libc::syscall(
-                    libc::SYS_pidfd_send_signal,
-                    handle,
-                    libc::SIGKILL,
-                    0_usize,
-                    0,
-                )
-            };
+            unsafe { libc::syscall(libc::SYS_pidfd_send_signal, handle, signal, 0_usize, 0) };
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Which parts of a stream's scratch memory are in use.
 
 use std::collections::BTreeSet;
+use std::iter::{once, zip};
 
 use reprise_abi::AddressRange;
 use reprise_machine::layout::SCRATCH;
@@ -17,13 +18,9 @@ impl Scratch {
     pub fn gaps(&self) -> impl Iterator<Item = AddressRange> {
         [&SCRATCH].into_iter().chain(&self.extra).flat_map(|&area| {
             let lent = self.lent.iter().filter(move |&&loan| area.covers(loan));
-            let starts = [area.start]
-                .into_iter()
-                .chain(lent.clone().map(|it| it.end));
+            let starts = once(area.start).chain(lent.clone().map(|it| it.end));
             let ends = lent.map(|loan| loan.start).chain([area.end]);
-            starts
-                .zip(ends)
-                .map(|(start, end)| AddressRange::new(start, end))
+            zip(starts, ends).map(|(start, end)| AddressRange::new(start, end))
         })
     }
 

@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use reprise_abi::{Address, AddressRange, Memory, Protection, ThreadId, Ticks, Unreadable};
-use reprise_cache::Digest;
+use reprise_abi::{
+    Address, AddressRange, Memory, Protection, Registers, ThreadId, Ticks, Unreadable,
+};
 use reprise_machine::{Machine, Region};
-use reprise_trace::{Backing, Effect, FileId, Mapped};
+use reprise_trace::{Effect, FileId, Mapped};
 
 use crate::model::environment::Block;
 use crate::model::scratch::Scratch;
@@ -34,25 +35,15 @@ pub struct Inherited {
 impl Inherited {
     /// Sets the heap's end, and gives what that does to the mappings.
     pub fn move_break(&mut self, end: Address) -> Option<Effect> {
-        let (old, new) = (
-            std::mem::replace(&mut self.brk, end).page_ceil(),
-            end.page_ceil(),
-        );
+        let old = std::mem::replace(&mut self.brk, end).page_ceil();
+        let new = end.page_ceil();
         match new.cmp(&old) {
-            Ordering::Greater => Some(Effect::Map(
-                AddressRange::new(old, new),
-                Protection::READ_WRITE,
-                Backing::Anonymous,
-            )),
+            Ordering::Greater => Some(Effect::map_zeros(AddressRange::new(old, new))),
             Ordering::Less => Some(Effect::Unmap(AddressRange::new(new, old))),
             Ordering::Equal => None,
         }
     }
 }
-
-/// The regions of a stream as it last saw them, where they may since have changed.
-#[derive(Default)]
-pub struct Snapshots(pub Vec<(Region, Vec<u8>)>);
 
 pub struct Stream {
     pub machine: Machine,
@@ -67,9 +58,8 @@ pub struct Stream {
     /// What has happened to it since its last event.
     pub effects: Vec<Effect>,
     pub scratch: Scratch,
-    pub snapshots: Snapshots,
-    /// The key of its persisted code cache.
-    pub persisted_key: Option<Digest>,
+    /// Its regions as it last saw them, where they may since have changed.
+    pub snapshots: Vec<(Region, Vec<u8>)>,
     /// When the recorder last made sure which environment values it has read.
     pub polled_at: Option<Ticks>,
 }
@@ -85,8 +75,7 @@ impl Stream {
             population: 0,
             effects: Vec::new(),
             scratch: Scratch::default(),
-            snapshots: Snapshots::default(),
-            persisted_key: None,
+            snapshots: Vec::new(),
             polled_at: None,
         }
     }
@@ -97,15 +86,16 @@ impl Stream {
         self.effects.push(effect);
     }
 
-    pub fn is_writable(&self, address: Address, len: usize) -> bool {
-        let range = AddressRange::sized(address, len as u64);
-        self.machine.space().allows(range, Protection::writable)
+    /// Logs that the running thread goes on with these registers.
+    pub fn log_registers(&mut self, registers: Registers) {
+        self.effects.push(Effect::Registers(registers.into()));
     }
 
     /// Writes to the program's memory, if the program itself could.
     pub fn store(&mut self, address: Address, bytes: impl Into<Vec<u8>>) -> Result<(), Unreadable> {
         let bytes = bytes.into();
-        let is_written = self.is_writable(address, bytes.len())
+        let range = AddressRange::sized(address, bytes.len() as u64);
+        let is_written = self.machine.space().allows(range, Protection::writable)
             && self.machine.memory().write(address, &bytes).is_ok();
         if !is_written {
             return Err(Unreadable(address));
@@ -124,15 +114,12 @@ impl Stream {
     /// The bytes of `range`, up to the first that cannot be read.
     pub fn contents(&self, range: AddressRange) -> Vec<u8> {
         const PIECE: u64 = 1 << 20;
-        let mut bytes = Vec::new();
+        let (memory, mut bytes) = (self.machine.memory(), Vec::new());
         loop {
             let done = bytes.len();
             let wanted = PIECE.min(range.len() - done as u64) as usize;
             bytes.resize(done + wanted, 0);
-            let read = self
-                .machine
-                .memory()
-                .read_some(range.start + done as u64, &mut bytes[done..]);
+            let read = memory.read_some(range.start + done as u64, &mut bytes[done..]);
             bytes.truncate(done + read);
             if read == 0 {
                 return bytes;

@@ -4,8 +4,8 @@ use std::ops::{Deref, DerefMut, Index, IndexMut};
 use std::rc::Rc;
 use std::time::Instant;
 
-use reprise_abi::{Address, Pid, Registers, StreamId, ThreadId};
-use reprise_cpu::frame::{Action, AltStack, SignalSet, Trap};
+use reprise_abi::{Address, Pid, Registers, SignalSet, StreamId, ThreadId};
+use reprise_cpu::frame::{Action, AltStack, Trap};
 use reprise_machine::{Stop, Tracee};
 use rustc_hash::FxHashMap;
 
@@ -22,6 +22,13 @@ pub struct Table<K, V>(FxHashMap<K, V>);
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
         Self(FxHashMap::default())
+    }
+}
+
+impl<K: Copy, V> Table<K, V> {
+    /// A list of the keys, which lets the table change meanwhile.
+    pub fn ids(&self) -> Vec<K> {
+        self.0.keys().copied().collect()
     }
 }
 
@@ -186,9 +193,17 @@ impl Thread {
         Ok(())
     }
 
+    /// Gives the real call that it is in, if any, its result.
+    pub fn return_from_kernel(&mut self, result: i64) {
+        self.state = match std::mem::take(&mut self.state) {
+            State::InKernel(call) => State::Returning(call, result),
+            other => other,
+        };
+    }
+
     /// Holding a signal blocks the others, until this.
     pub fn restore_mask(&mut self) -> Result<()> {
-        Ok(self.tracee.set_mask(self.mask.0)?)
+        Ok(self.tracee.set_mask(self.mask)?)
     }
 }
 

@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Memory};
-use reprise_cpu::frame::SignalSet;
+use reprise_abi::{Memory, SignalSet};
 
 /// Time for the waiting threads to be parked, and for any pending signal to reach them.
 pub const SETTLING: Duration = Duration::from_millis(100);
@@ -31,20 +30,14 @@ impl Timers {
             (Some(Sysno::setitimer), libc::ITIMER_PROF) => libc::SIGPROF,
             _ => 0,
         };
-        if own != 0 {
-            self.signals = self.signals.union(SignalSet::of(own));
-        }
+        self.signals = self.signals.union(SignalSet::of(own));
         match call.sysno() {
             Some(Sysno::alarm) => {
                 let seconds = u64::from(call.args[0] as u32);
                 self.alarm = after(seconds).filter(|_| seconds > 0).map(|at| (at, false));
             }
             Some(Sysno::setitimer) if call.args[0] as i32 == libc::ITIMER_REAL => {
-                let field = |index: u64| {
-                    memory
-                        .read_u64(Address(call.args[1]) + 8 * index)
-                        .unwrap_or(0)
-                };
+                let field = |index: u64| memory.read_u64(call.pointer(1) + 8 * index).unwrap_or(0);
                 let (repeats, is_set) = (field(0) | field(1) != 0, field(2) | field(3) != 0);
                 let at = after(field(2).saturating_add(1)).filter(|_| is_set);
                 self.alarm = at.map(|at| (at, repeats));

@@ -1,7 +1,7 @@
 //! The recorded threads, processes and streams.
 
 use reprise_abi::{Moment, Pid, StreamId, ThreadId};
-use reprise_machine::Death;
+use reprise_machine::{Death, Machine};
 use reprise_trace::Ending;
 
 use crate::model::stream::Stream;
@@ -38,24 +38,27 @@ impl ProcessTree {
         self.both(id).1
     }
 
+    pub fn process_of(&mut self, id: ThreadId) -> &mut Process {
+        &mut self.processes[self.threads[id].pid]
+    }
+
+    pub fn machine(&self, id: ThreadId) -> &Machine {
+        &self.streams[self.threads[id].stream].machine
+    }
+
+    pub fn tid(&self, id: ThreadId) -> Pid {
+        self.threads[id].tid()
+    }
+
     pub fn moment_of(&self, id: ThreadId) -> Moment {
-        let Thread {
-            stream, registers, ..
-        } = self.threads[id];
-        Moment {
-            stream,
-            ticks: self.streams[stream].ticks,
-            pc: registers.pc,
-        }
+        let (stream, pc) = (self.threads[id].stream, self.threads[id].registers.pc);
+        let ticks = self.streams[stream].ticks;
+        Moment { stream, ticks, pc }
     }
 
     /// A process that is already dying keeps its status.
     pub fn kill(&self, pid: Pid) {
-        for &id in self
-            .processes
-            .get(&pid)
-            .map_or(&[][..], |process| &process.threads)
-        {
+        for &id in self.processes.get(&pid).iter().flat_map(|it| &it.threads) {
             self.threads[id].tracee.send(libc::SIGKILL);
         }
     }
@@ -68,9 +71,6 @@ impl ProcessTree {
         for &id in process.threads.iter().rev() {
             death = self.threads[id].tracee.reap();
         }
-        process
-            .dead_leader
-            .as_mut()
-            .map_or(death, |leader| leader.reap())
+        process.dead_leader.as_mut().map_or(death, |it| it.reap())
     }
 }

@@ -1,10 +1,10 @@
 //! The signals that instructions raise, as the program would get them natively.
 
 use libc::{SI_KERNEL, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
-use reprise_abi::Address;
+use reprise_abi::{Address, SignalInfo};
 use reprise_cpu::Fault;
-use reprise_cpu::frame::{Info, Trap};
-use reprise_machine::{Machine, SignalInfo, Store};
+use reprise_cpu::frame::Trap;
+use reprise_machine::{Machine, Store};
 
 const DIVIDE: u64 = 0;
 const DEBUG: u64 = 1;
@@ -27,14 +27,14 @@ pub enum Access {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Exception {
-    pub info: Info,
+    pub info: SignalInfo,
     pub trap: Trap,
 }
 
 impl Exception {
     fn new(signal: i32, code: i32, address: Address, trapno: u64) -> Self {
         Self {
-            info: Info::for_fault(signal, code, address),
+            info: SignalInfo::for_fault(signal, code, address),
             trap: Trap {
                 trapno,
                 ..Trap::default()
@@ -42,24 +42,20 @@ impl Exception {
         }
     }
 
-    /// What the kernel sends when it cannot build or read a signal frame.
-    pub fn bad_frame() -> Self {
+    /// The kernel also sends this when it cannot build or read a signal frame.
+    pub fn general_protection() -> Self {
         Self::new(SIGSEGV, SI_KERNEL, Address::NULL, GENERAL_PROTECTION)
     }
 
     pub fn page_fault(machine: &Machine, address: Address, access: Access) -> Self {
         if (address.0 as i64) << 16 >> 16 != address.0 as i64 {
-            return Self::new(SIGSEGV, SI_KERNEL, Address::NULL, GENERAL_PROTECTION);
+            return Self::general_protection();
         }
         let region = machine.space().at(address);
-        let code = if region.is_some() {
-            SEGV_ACCERR
-        } else {
-            SEGV_MAPERR
-        };
+        let code = region.map_or(SEGV_MAPERR, |_| SEGV_ACCERR);
         let is_present = region.is_some_and(|region| region.protection.readable());
         Self {
-            info: Info::for_fault(SIGSEGV, code, address),
+            info: SignalInfo::for_fault(SIGSEGV, code, address),
             trap: Trap {
                 trapno: PAGE_FAULT,
                 err: access as u64 | u64::from(is_present),
@@ -70,7 +66,7 @@ impl Exception {
 
     /// From what the kernel says of the translation of the instruction at `pc`.
     pub fn reported(real: SignalInfo, machine: &mut Machine, pc: Address) -> Self {
-        let (signal, code, address) = (real.number(), real.code(), real.address());
+        let (signal, code, address) = (real.signal(), real.code(), real.address());
         match signal {
             SIGSEGV | SIGBUS if code == SI_KERNEL => {
                 Self::new(signal, code, address, GENERAL_PROTECTION)
@@ -81,7 +77,7 @@ impl Exception {
                 });
                 let access = if writes { Access::Write } else { Access::Read };
                 Self {
-                    info: Info::for_fault(signal, code, address),
+                    info: SignalInfo::for_fault(signal, code, address),
                     ..Self::page_fault(machine, address, access)
                 }
             }

@@ -5,13 +5,13 @@ mod relay;
 
 use libc::{SIGCHLD, SIGCONT, SIGSEGV, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Gpr, Registers, ThreadId};
-use reprise_cpu::frame::{Action, Delivery, Frame, Info, SignalSet, initial_vectors};
+use reprise_abi::{Gpr, Registers, SignalInfo, SignalSet, ThreadId};
+use reprise_cpu::frame::{Action, Delivery, Frame, initial_vectors};
 use reprise_machine::layout::STACK;
 use reprise_trace::{Effect, Kind};
 
 pub use self::exception::{Access, Exception};
-use crate::model::task::{Process, State, Thread};
+use crate::model::task::{Location, Process, State, Thread};
 use crate::recorder::Recorder;
 use crate::{Result, procfs};
 
@@ -20,7 +20,7 @@ pub enum Verdict {
     Nothing,
     /// Job control has stopped its process.
     Suspended,
-    Handle(Info, Action),
+    Handle(SignalInfo, Action),
 }
 
 impl Process {
@@ -31,32 +31,21 @@ impl Process {
     }
 
     pub fn ignored(&self) -> SignalSet {
-        let ignored = (1..=64).filter(|&signal| self.ignores(signal));
-        ignored
-            .map(SignalSet::of)
-            .fold(SignalSet(0), SignalSet::union)
+        let ignored = (1..=64).filter(|&it| self.ignores(it)).map(SignalSet::of);
+        ignored.fold(SignalSet(0), SignalSet::union)
     }
 }
 
 impl Thread {
-    /// The signals that the kernel keeps for it or for its process.
-    pub fn pending(&self) -> SignalSet {
-        let set = |field| SignalSet(procfs::signals(self.tid(), field));
-        set("SigPnd").union(set("ShdPnd"))
-    }
-
     /// Whether it has not moved since a timer last interrupted it.
     pub fn is_starved(&self) -> bool {
         self.last_timed.is_some_and(|last| last == self.location())
     }
 }
 
-fn is_from_timer(info: &Info) -> bool {
-    info.code() == libc::SI_TIMER
-        || matches!(
-            info.signal(),
-            libc::SIGALRM | libc::SIGVTALRM | libc::SIGPROF
-        )
+fn is_from_timer(info: &SignalInfo) -> bool {
+    use libc::{SIGALRM, SIGPROF, SIGVTALRM};
+    info.code() == libc::SI_TIMER || matches!(info.signal(), SIGALRM | SIGVTALRM | SIGPROF)
 }
 
 impl Recorder<'_> {
@@ -67,7 +56,7 @@ impl Recorder<'_> {
             let Some(info) = thread.tracee.held.pop_front() else {
                 return Ok(Verdict::Nothing);
             };
-            let (signal, process) = (info.number(), &self.tree.processes[thread.pid]);
+            let (signal, process) = (info.signal(), &self.tree.processes[thread.pid]);
             let action = process.actions[signal as usize];
             if blocked.contains(signal) {
                 thread.tracee.put_back(info);
@@ -78,9 +67,9 @@ impl Recorder<'_> {
             }
             if process.ignores(signal) {
             } else if !action.is_default() {
-                return Ok(Verdict::Handle(Info(info.0), action));
+                return Ok(Verdict::Handle(info, action));
             } else if self.suffer(id, signal)? {
-                self.note_suspended(id, Info(info.0));
+                self.note_suspended(id, info);
                 return Ok(Verdict::Suspended);
             }
         }
@@ -93,10 +82,9 @@ impl Recorder<'_> {
             let State::InKernel(pending) = &thread.state else {
                 return false;
             };
-            let wanted = pending
-                .withheld
-                .without(self.tree.processes[thread.pid].ignored());
-            wanted.0 != 0 && wanted.0 & thread.pending().0 != 0
+            let ignored = self.tree.processes[thread.pid].ignored();
+            let wanted = pending.extra_blocked.without(ignored);
+            wanted.0 != 0 && wanted.0 & procfs::pending(thread.tid()).0 != 0
         };
         let threads = self.tree.threads.iter().filter(|(_, it)| is_wanted(it));
         for id in Vec::from_iter(threads.map(|(&id, _)| id)) {
@@ -125,7 +113,8 @@ impl Recorder<'_> {
     fn suffer(&mut self, id: ThreadId, signal: i32) -> Result<bool> {
         let thread = &mut self.tree.threads[id];
         let is_stop = matches!(signal, SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU);
-        if is_stop && (thread.tracee.was_continued()? || thread.pending().contains(SIGCONT)) {
+        let is_pending = |tid| procfs::pending(tid).contains(SIGCONT);
+        if is_stop && (thread.tracee.was_continued()? || is_pending(thread.tid())) {
             // It was told to go on while we held the signal.
             return Ok(false);
         }
@@ -157,13 +146,13 @@ impl Recorder<'_> {
     pub fn interrupt(
         &mut self,
         id: ThreadId,
-        info: Info,
+        info: SignalInfo,
         action: Action,
         blocked: SignalSet,
     ) -> Result<()> {
         let thread = &mut self.tree.threads[id];
         if is_from_timer(&info) {
-            thread.last_timed = Some(crate::model::task::Location {
+            thread.last_timed = Some(Location {
                 begun: false,
                 ..thread.location()
             });
@@ -185,10 +174,8 @@ impl Recorder<'_> {
             return self.die_of(id, signal);
         }
         thread.trap = exception.trap;
-        let (blocked, registers) = (
-            thread.mask,
-            after.map_or_else(|| thread.current_registers(), Ok)?,
-        );
+        let blocked = thread.mask;
+        let registers = after.map_or_else(|| thread.current_registers(), Ok)?;
         self.enter_handler(id, exception.info, action, blocked, registers, true)
     }
 
@@ -213,7 +200,7 @@ impl Recorder<'_> {
     fn enter_handler(
         &mut self,
         id: ThreadId,
-        info: Info,
+        info: SignalInfo,
         action: Action,
         blocked: SignalSet,
         registers: Registers,
@@ -229,27 +216,24 @@ impl Recorder<'_> {
             trap: thread.trap,
         };
         let frame = Frame::build(&delivery, &mut thread.alt_stack, &stream.machine);
-        let entry = frame.and_then(|frame| {
+        let entry = frame.and_then(|it| {
             stream
-                .store(frame.address, frame.bytes)
+                .store(it.address, it.bytes)
                 .ok()
-                .map(|()| frame.registers)
+                .and(Some(it.registers))
         });
         let Some(entry) = entry else {
             return match number {
                 SIGSEGV => self.die_of(id, SIGSEGV),
-                _ => self.raise(id, Exception::bad_frame(), Some(registers)),
+                _ => self.raise(id, Exception::general_protection(), Some(registers)),
             };
         };
         let vectors = initial_vectors();
         thread.tracee.set_vectors(&vectors)?;
-        stream
-            .effects
-            .extend([Effect::Registers(entry.into()), Effect::Vectors(vectors)]);
-        self.log(id, Kind::Signal { number, is_fault })?;
-        let thread = &mut self.tree.threads[id];
-        (thread.registers, thread.begun) = (entry, false);
+        stream.log_registers(entry);
+        stream.effects.push(Effect::Vectors(vectors));
         thread.mask = action.mask_in_handler(number, blocked);
+        self.log_and_move(id, Kind::Signal { number, is_fault }, entry)?;
         match action.has(libc::SA_RESETHAND) {
             true => self.reset_action(id, number),
             false => Ok(()),
@@ -262,7 +246,7 @@ impl Recorder<'_> {
         let registers = thread.current_registers()?;
         let Ok(restored) = Frame::restore(&registers, &mut thread.alt_stack, &stream.machine)
         else {
-            return self.raise(id, Exception::bad_frame(), None);
+            return self.raise(id, Exception::general_protection(), None);
         };
         thread.tracee.set_vectors(&restored.vectors)?;
         thread.mask = restored.mask;

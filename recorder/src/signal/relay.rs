@@ -4,11 +4,11 @@
 use std::time::Instant;
 
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Memory, ThreadId};
-use reprise_cpu::frame::Info;
+use reprise_abi::{Address, Memory, SignalInfo, ThreadId};
 use reprise_trace::Ending;
 
 use crate::interrupts::Command;
+use crate::procfs;
 use crate::recorder::Recorder;
 
 impl Recorder<'_> {
@@ -18,24 +18,23 @@ impl Recorder<'_> {
         let has_pending = |signal| {
             let mut threads = process.iter().flat_map(|process| &process.threads);
             threads.any(|&id| {
-                let thread = &self.tree.threads[id];
-                let mut held = thread.tracee.held.iter();
-                held.any(|info| info.number() == signal) || thread.pending().contains(signal)
+                let mut held = self.tree.threads[id].tracee.held.iter();
+                held.any(|info| info.signal() == signal)
+                    || procfs::pending(self.tree.tid(id)).contains(signal)
             })
         };
-        let command = process
-            .filter(|_| self.tree.ending.is_none())
-            .map(|it| Command {
-                pid: self.tree.root,
-                is_suspended: it.is_suspended,
-                are_others_busy: !self.queue.ready.is_empty(),
-                has_pending: &has_pending,
-            });
+        let living = process.filter(|_| self.tree.ending.is_none());
+        let command = living.map(|it| Command {
+            pid: self.tree.root,
+            is_suspended: it.is_suspended,
+            are_others_busy: !self.queue.ready.is_empty(),
+            has_pending: &has_pending,
+        });
         self.interrupts.verdict(now, command)
     }
 
     /// Remembers the signal that has stopped a thread's process.
-    pub(super) fn note_suspended(&mut self, id: ThreadId, info: Info) {
+    pub(super) fn note_suspended(&mut self, id: ThreadId, info: SignalInfo) {
         // A program that reads Ctrl-Z as a key sends itself the signal.
         if info.signal() == libc::SIGTSTP
             && info.sender() == self.tree.root
@@ -52,9 +51,9 @@ impl Recorder<'_> {
         match call.sysno().filter(|_| thread.pid == self.tree.root) {
             Some(Sysno::rt_sigtimedwait) => self.interrupts.note_received(result as i32),
             Some(Sysno::signalfd | Sysno::signalfd4) => {
-                self.interrupts.note_signalfd(result as i32)
+                self.interrupts.signalfds.insert(result as i32);
             }
-            Some(Sysno::read) if self.interrupts.is_signalfd(call.args[0] as i32) => {
+            Some(Sysno::read) if self.interrupts.signalfds.contains(&call.int(0)) => {
                 let memory = &self.tree.streams[thread.stream].machine;
                 let bytes = memory.read_vec(Address(call.args[1]), result as u64);
                 self.interrupts.note_read(&bytes.unwrap_or_default());
@@ -65,15 +64,12 @@ impl Recorder<'_> {
 
     /// Looks for signals that a thread has taken by the calls in its journal.
     pub fn note_signals_in_journal(&mut self, id: ThreadId) {
-        if !self.interrupts.has_signalfd() || self.tree.threads[id].pid != self.tree.root {
+        if self.interrupts.signalfds.is_empty() || self.tree.threads[id].pid != self.tree.root {
             return;
         }
-        for entry in self.tree.streams[self.tree.threads[id].stream]
-            .machine
-            .journal()
-        {
+        for entry in self.tree.machine(id).journal() {
             if entry.number == Sysno::read.id() as u32
-                && self.interrupts.is_signalfd(entry.argument as i32)
+                && self.interrupts.signalfds.contains(&(entry.argument as i32))
             {
                 self.interrupts.note_read(entry.bytes);
             }

@@ -2,11 +2,11 @@
 
 use reprise_abi::syscall::{BUFFERED, Buffered, Call, Check, PathEffect, Sysno};
 use reprise_abi::{Address, StreamId, ThreadId};
-use reprise_machine::SyscallBuffer;
 use reprise_trace::SimpleCall;
 
+use super::futex::ANY;
 use crate::Result;
-use crate::model::stream::Stream;
+use crate::model::futex::FutexKey;
 use crate::recorder::Recorder;
 
 impl Recorder<'_> {
@@ -17,23 +17,21 @@ impl Recorder<'_> {
             !clock.is_steered
                 || call.is_local && (call.check != Check::Clock || clock.offset.is_zero())
         };
-        let is_observed = |call: &&Buffered| {
-            self.call_observer.is_some()
-                && PathEffect::of(call.sysno).is_some_and(|it| it != PathEffect::Inspect)
+        let is_unobserved = |call: &&Buffered| {
+            self.call_observer.is_none()
+                || PathEffect::of(call.sysno).is_none_or(|it| it == PathEffect::Inspect)
         };
         let stream = &mut self.tree.streams[id];
-        stream.machine.allow(SyscallBuffer {
-            calls: (BUFFERED.iter()).filter(|it| is_allowed(it) && !is_observed(it)),
-            output_inodes: self.kernel.channels.inode_numbers(),
-            clock: stream.inherited.clock,
-        });
+        let outputs = self.kernel.channels.inode_numbers();
+        let calls = BUFFERED.iter().filter(is_allowed).filter(is_unobserved);
+        stream.machine.allow(calls, outputs, stream.inherited.clock);
         let mapped = self.kernel.files.mapped.by_inode.keys();
         (stream.machine).set_mapped_inodes(mapped.map(|inode| inode.number));
     }
 
     /// Tells every stream anew, since what may be allowed has changed.
     pub fn reconfigure_buffers(&mut self) {
-        for id in self.tree.streams.keys().copied().collect::<Vec<_>>() {
+        for id in self.tree.streams.ids() {
             self.configure_buffer(id);
         }
     }
@@ -55,13 +53,10 @@ impl Recorder<'_> {
     /// Logs the calls of the thread's last run, and says how many there were.
     pub fn log_journal(&mut self, id: ThreadId) -> Result<u64> {
         let thread = &self.tree.threads[id];
-        let (first, descriptors) = (
-            self.log.events,
-            &mut self.tree.processes[thread.pid].descriptors,
-        );
-        let Stream {
-            machine, inherited, ..
-        } = &mut self.tree.streams[thread.stream];
+        let first = self.log.events;
+        let descriptors = &mut self.tree.processes[thread.pid].descriptors;
+        let stream = &mut self.tree.streams[thread.stream];
+        let (machine, inherited) = (&mut stream.machine, &mut stream.inherited);
         let mut wakes = Vec::new();
         let mut calls = (machine.journal().zip(first..)).map(|(entry, serial)| {
             if entry.number == Sysno::close.id() as u32 {
@@ -96,9 +91,7 @@ impl Recorder<'_> {
                 break;
             };
             let mut event = brk.to_event();
-            event
-                .effects
-                .extend(inherited.move_break(Address(brk.result as u64)));
+            (event.effects).extend(inherited.move_break(Address(brk.result as u64)));
             self.log.trace.event(thread.stream, &event)?;
             changes.extend(event.effects);
         }
@@ -106,7 +99,7 @@ impl Recorder<'_> {
         changes.iter().for_each(|effect| machine.follow(effect));
         let stream = thread.stream;
         for (word, count) in wakes {
-            self.wake_as_told(stream, word, count);
+            self.wake(FutexKey::Private(stream, word), ANY, count);
         }
         Ok(self.log.events - first)
     }

@@ -56,16 +56,8 @@ impl Request {
     /// The kernel would clear the word at a time that we cannot record, so we do that.
     fn for_kernel(self) -> Call {
         let flags = self.flags & !((CLONE_CHILD_CLEARTID | CLONE_UNTRACED) as u64);
-        Call::new(
-            Sysno::clone,
-            [
-                flags,
-                self.stack,
-                self.parent_tid.0,
-                self.child_tid.0,
-                self.tls.0,
-            ],
-        )
+        let [parent, child, tls] = [self.parent_tid, self.child_tid, self.tls].map(|it| it.0);
+        Call::new(Sysno::clone, [flags, self.stack, parent, child, tls])
     }
 }
 
@@ -81,7 +73,7 @@ impl Recorder<'_> {
                 Progress::Returned(error) => {
                     thread.state = State::Returning(PendingSyscall::unplanned(call), error);
                     if error == -i64::from(libc::EAGAIN) {
-                        self.log.warnings.insert(NO_MORE_THREADS.into());
+                        self.log.warn(NO_MORE_THREADS);
                     }
                     return Ok(());
                 }
@@ -110,17 +102,11 @@ impl Recorder<'_> {
 
     fn adopt(&mut self, parent: ThreadId, tid: Pid, request: Request) -> ThreadId {
         let parent = &self.tree.threads[parent];
-        let pid = if request.has(CLONE_THREAD) {
-            parent.pid
-        } else {
-            tid
-        };
-        let mut child = Thread::new(
-            Tracee::newborn(tid, pid == tid),
-            pid,
-            parent.mask,
-            parent.affinity.clone(),
-        );
+        let is_thread = request.has(CLONE_THREAD);
+        let pid = if is_thread { parent.pid } else { tid };
+        let tracee = Tracee::new(tid, !is_thread);
+        let mut child = Thread::new(tracee, pid, parent.mask, parent.affinity.clone());
+        child.has_no_new_privs = parent.has_no_new_privs;
         child.registers = parent.registers.after_syscall(0);
         if request.stack != 0 {
             child.registers[Gpr::Rsp] = request.stack;
@@ -134,28 +120,26 @@ impl Recorder<'_> {
         if !request.has(CLONE_VM) || request.has(CLONE_VFORK) {
             child.alt_stack = parent.alt_stack;
         }
-        if pid == tid {
-            let actions = self.tree.processes[parent.pid].actions;
-            self.tree.processes.insert(pid, Process::new(actions));
+        if !is_thread {
+            let parent = &self.tree.processes[parent.pid];
+            let mut process = Process::new(parent.actions);
+            process.is_undumpable = parent.is_undumpable;
+            self.tree.processes.insert(pid, process);
         }
         self.admit(child)
     }
 
     /// Gives a new thread a stream: its parent's, or a copy of that.
     fn house(&mut self, parent: ThreadId, child: ThreadId, request: Request) -> Result<()> {
-        let (home, at) = (
-            self.tree.threads[parent].stream,
-            self.tree.moment_of(parent),
-        );
+        let at = self.tree.moment_of(parent);
+        let home = at.stream;
         let thread = &mut self.tree.threads[child];
-        thread.tracee.settle()?;
+        thread.tracee.reach_trap()?;
         let stream = &mut self.tree.streams[home];
         if request.has(CLONE_VM) {
             thread.stream = home;
             stream.population += 1;
-            stream
-                .effects
-                .push(Effect::Spawn(child, thread.tid(), thread.registers.into()));
+            (stream.effects).push(Effect::Spawn(child, thread.tid(), thread.registers.into()));
             if request.has(CLONE_CHILD_SETTID) {
                 stream.capture(request.child_tid, 4);
             }
@@ -204,22 +188,19 @@ impl Recorder<'_> {
         (thread.clear_tid, thread.robust_list) = (Address::NULL, Address::NULL);
         thread.alt_stack = AltStack::default();
         (process.dead_leader, process.descriptors) = (None, Descriptors::default());
-        for action in process
-            .actions
-            .iter_mut()
-            .filter(|action| !action.is_ignore())
-        {
+        process.is_undumpable = false;
+        for action in process.actions.iter_mut().filter(|it| !it.is_ignore()) {
             *action = Action::default();
         }
         if let Some(reason) = released::obstacle(pid).filter(|_| pid != self.tree.root) {
             let thread = self.forget(id);
             self.tree.processes.remove(&pid);
-            self.log.warnings.insert(format!(
+            self.log.warn(format!(
                 "{} ran without being recorded, since {reason}; the trace has neither its \
                  output nor its children",
                 name.display()
             ));
-            return self.kernel.objects.outsiders.released.add(thread);
+            return self.outsiders.released.add(thread);
         }
         self.begin_program(id, Origin::Exec(at))?;
         self.enter(id)
@@ -233,9 +214,9 @@ fn log_withheld(stream: &mut Stream, tid: Pid) -> Result<()> {
         // The room below the stack is mapped only in our model.
         let gap = AddressRange::new(end, mapping.range.start);
         if mapping.name.as_os_str() != "[stack]" {
-            let lost: Vec<_> = stream.machine.space().within(gap).collect();
-            lost.into_iter()
-                .for_each(|region| stream.changed(Effect::Unmap(region.range)));
+            for region in Vec::from_iter(stream.machine.space().within(gap)) {
+                stream.changed(Effect::Unmap(region.range));
+            }
         }
         end = mapping.range.end;
     }

@@ -22,9 +22,7 @@ impl Recorder<'_> {
         // If this fails the process has been killed, which ends the thread too.
         let _ = self.tree.threads[id].tracee.begin(call);
         let mut thread = self.forget(id);
-        self.tree.processes[pid]
-            .threads
-            .retain(|&other| other != id);
+        self.tree.processes[pid].threads.retain(|&it| it != id);
         match thread.tid() == pid {
             true => self.tree.processes[pid].dead_leader = Some(thread.tracee),
             false => drop(thread.tracee.reap()),
@@ -68,7 +66,7 @@ impl Recorder<'_> {
             stream.departed = Some(thread.location());
         }
         if let State::InKernel(pending) | State::Returning(pending, _) = &thread.state
-            && let Some(loan) = pending.loan()
+            && let Some(loan) = pending.loan
         {
             stream.scratch.take_back(loan);
         }
@@ -82,11 +80,7 @@ impl Recorder<'_> {
     pub(super) fn forget(&mut self, id: ThreadId) -> Thread {
         self.end_futex_wait(id, 0);
         self.dequeue(id);
-        let thread = self
-            .tree
-            .threads
-            .remove(&id)
-            .expect("a thread is forgotten once");
+        let thread = self.tree.threads.remove(&id).expect("it is forgotten once");
         self.tree.by_tid.remove(&thread.tid());
         self.detach_all(id);
         thread
@@ -96,11 +90,7 @@ impl Recorder<'_> {
     pub(super) fn leave_stream(&mut self, pid: Pid, ending: Ending) -> Result<()> {
         let mut threads = self.tree.processes[pid].threads.clone();
         // One may have died before it had a stream.
-        threads.retain(|&id| {
-            self.tree
-                .streams
-                .contains_key(&self.tree.threads[id].stream)
-        });
+        threads.retain(|&id| (self.tree.streams).contains_key(&self.tree.threads[id].stream));
         let Some(&first) = threads.first() else {
             return Ok(());
         };
@@ -114,24 +104,16 @@ impl Recorder<'_> {
         self.close_environment(home)?;
         let stream = &mut self.tree.streams[home];
         // What others have done to its memory no longer matters, and cannot be read.
-        stream.snapshots = Default::default();
-        let last = if stream.departed.is_some() {
-            first
-        } else {
-            stream.running
-        };
+        stream.snapshots.clear();
+        let last = stream.departed.map_or(stream.running, |_| first);
         if stream.running != last {
             self.enter(last)?;
         }
         self.tree.streams[home].effects.clear();
         self.log(last, Kind::End(ending))?;
         if let Some(mut stream) = self.tree.streams.remove(&home) {
-            self.close_persisted(&mut stream);
-            if let Some(slot) = self
-                .machine_return
-                .as_mut()
-                .filter(|_| home == FIRST_STREAM)
-            {
+            stream.machine.cache.close_persisted();
+            if let (FIRST_STREAM, Some(slot)) = (home, &mut self.machine_return) {
                 **slot = Some(stream.machine);
             }
         }
@@ -166,24 +148,19 @@ impl Recorder<'_> {
 
     /// Ends all that still runs.
     pub fn abandon(&mut self, reason: Ending) -> Result<()> {
-        let mut pids: Vec<_> = self.tree.processes.keys().copied().collect();
+        let mut pids = self.tree.processes.ids();
         pids.sort();
         if self.tree.ending.is_some() && !pids.is_empty() {
             let count = pids.len();
-            self.log.warnings.insert(format!(
+            self.log.warn(format!(
                 "{count} of the command's processes outlived it, and had to be ended"
             ));
         }
-        let reason = if self.tree.ending.is_some() {
-            Ending::Outlived
-        } else {
-            reason
-        };
-        for stream in self.tree.streams.keys().copied().collect::<Vec<_>>() {
+        let reason = self.tree.ending.map_or(reason, |_| Ending::Outlived);
+        for stream in self.tree.streams.ids() {
             self.poll_environment(stream);
         }
         pids.iter().for_each(|&pid| self.tree.kill(pid));
-        pids.into_iter()
-            .try_for_each(|pid| self.handle_exit(pid, Some(reason)))
+        (pids.into_iter()).try_for_each(|pid| self.handle_exit(pid, Some(reason)))
     }
 }

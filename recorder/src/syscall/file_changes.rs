@@ -1,15 +1,12 @@
 //! The calls that change a file, which the program may also have mapped.
 
-use std::fs::OpenOptions;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::OpenOptionsExt;
 
-use nix::errno::Errno;
-use nix::fcntl::{SpliceFFlags, tee};
 use reprise_abi::syscall::{Call, PathEffect, Sysno};
 use reprise_abi::{Pid, ThreadId};
 
+use super::output::peek;
 use crate::model::inode::Inode;
 use crate::model::objects::{Object, WHOLE};
 use crate::procfs;
@@ -34,14 +31,8 @@ fn would_wait(tid: Pid, call: &Call) -> bool {
     let is_patient = call.sysno() == Some(Sysno::splice)
         && call.args[5] as u32 & libc::SPLICE_F_NONBLOCK == 0
         && procfs::status_flags(tid, from).is_some_and(|flags| flags & libc::O_NONBLOCK == 0);
-    let is_empty = || {
-        let mut options = OpenOptions::new();
-        let options = options.read(true).custom_flags(libc::O_NONBLOCK);
-        let pipe = options.open(procfs::descriptor(tid, from)).ok()?;
-        let (_reader, copy) = io::pipe().ok()?;
-        Some(tee(pipe, copy, 1, SpliceFFlags::SPLICE_F_NONBLOCK) == Err(Errno::EAGAIN))
-    };
-    is_patient && is_empty() == Some(true)
+    let next = || peek(&procfs::descriptor(tid, from), 1);
+    is_patient && next().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
 impl Recorder<'_> {
@@ -55,7 +46,7 @@ impl Recorder<'_> {
             }
             _ => {
                 let flags = match PathEffect::of(call.sysno()?)? {
-                    PathEffect::Open => call.open_flags(&self.tree.stream_of(id).machine),
+                    PathEffect::Open => call.open_flags(self.tree.machine(id)),
                     PathEffect::Truncate => Some(libc::O_TRUNC),
                     // A new time is one of the signs of a write.
                     PathEffect::SetTimes => Some(libc::O_WRONLY),
@@ -75,7 +66,7 @@ impl Recorder<'_> {
     pub(super) fn awaits_source(&mut self, id: ThreadId, call: &Call) -> bool {
         call.sysno() == Some(Sysno::splice)
             && self.mapped_target(id, call).is_some()
-            && would_wait(self.tree.threads[id].tid(), call)
+            && would_wait(self.tree.tid(id), call)
     }
 
     /// Prepares for a call that may change a mapped file, and says whether it is on one.
@@ -90,7 +81,7 @@ impl Recorder<'_> {
         }
         self.begin_own_change(inode, writes);
         if writes {
-            for offsets in reach(self.tree.threads[id].tid(), call).unwrap_or([WHOLE, 0..0]) {
+            for offsets in reach(self.tree.tid(id), call).unwrap_or([WHOLE, 0..0]) {
                 self.snapshot(None, offsets, is_it);
             }
         }

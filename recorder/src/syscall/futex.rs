@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use libc::{EAGAIN, EINVAL, ENOSYS, ETIMEDOUT};
 use nix::time::ClockId;
-use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, Memory, StreamId, ThreadId};
+use reprise_abi::syscall::{Call, ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS, Sysno};
+use reprise_abi::{Address, AddressRange, Memory, ThreadId};
 
-use super::kernel::{ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS};
-use super::{Answer, fail};
+use super::{Answer, Failure, Reply, fail};
 use crate::model::clock::Timer;
 use crate::model::futex::{FutexKey, Several};
 use crate::model::objects::Object;
@@ -26,13 +25,14 @@ pub const OWNER_DIED: u32 = 1 << 30;
 
 /// What a `futex` call asks for.
 fn command(call: Call) -> i32 {
-    call.args[1] as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME)
+    call.int(1) & libc::FUTEX_CMD_MASK
 }
 
 /// The new value and the verdict of the operation that `FUTEX_WAKE_OP` encodes.
 fn operate(code: u32, old: i32) -> Option<(i32, bool)> {
     let (operand, compared) = ((code << 8) as i32 >> 20, (code << 20) as i32 >> 20);
-    let operand = if code >> 31 == 1 {
+    let is_shift = code >> 31 == 1;
+    let operand = if is_shift {
         1 << (operand & 31)
     } else {
         operand
@@ -52,14 +52,12 @@ fn operate(code: u32, old: i32) -> Option<(i32, bool)> {
         old > compared,
         old >= compared,
     ];
-    Some((
-        *results.get(code as usize >> 28 & 7)?,
-        *verdicts.get(code as usize >> 24 & 15)?,
-    ))
+    let (operation, comparison) = (code as usize >> 28 & 7, code as usize >> 24 & 15);
+    Some((*results.get(operation)?, *verdicts.get(comparison)?))
 }
 
 impl Recorder<'_> {
-    pub(super) fn futex(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+    pub(super) fn futex(&mut self, id: ThreadId, call: Call) -> Reply {
         let [word, operation, value, fourth, other, last] = call.args;
         let (word, other, last) = (Address(word), Address(other), last as u32);
         let (operation, most) = (operation as i32, (value as i32).max(1) as usize);
@@ -75,7 +73,7 @@ impl Recorder<'_> {
         );
         // The kernel would write a lock's word while the caller waits and other threads run.
         if key.is_in_file() && !is_lock && command(call) != libc::FUTEX_WAIT_REQUEUE_PI {
-            return self.futex_in_kernel(id, call, clock).map(|()| None);
+            return self.futex_in_kernel(id, call, clock);
         }
         let woken = match command(call) {
             libc::FUTEX_WAIT_BITSET | libc::FUTEX_WAKE_BITSET if last == 0 => return fail(EINVAL),
@@ -99,46 +97,36 @@ impl Recorder<'_> {
             libc::FUTEX_WAKE_BITSET => self.wake(key, last, most),
             command @ (libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE) => {
                 let to = self.futex_key(id, other, is_private)?;
-                let (Ok(to_wake), Ok(to_move)) = (
-                    usize::try_from(value as i32),
-                    usize::try_from(fourth as i32),
-                ) else {
+                let counts = [value, fourth].map(|it| usize::try_from(it as i32));
+                let [Ok(to_wake), Ok(to_move)] = counts else {
                     return fail(EINVAL);
                 };
                 if command == libc::FUTEX_CMP_REQUEUE
-                    && self.tree.stream_of(id).machine.read_u32(word)? != last
+                    && self.tree.machine(id).read_u32(word)? != last
                 {
                     return fail(EAGAIN);
                 }
                 self.wake(key, ANY, to_wake) + self.requeue(key, to, to_move)
             }
             libc::FUTEX_WAKE_OP => {
-                let (second, stream) = (
-                    self.futex_key(id, other, is_private)?,
-                    self.tree.stream_of(id),
-                );
-                let Some((new, holds)) = operate(last, stream.machine.read_u32(other)? as i32)
-                else {
-                    return fail(ENOSYS);
-                };
+                let second = self.futex_key(id, other, is_private)?;
+                let stream = self.tree.stream_of(id);
+                let old = stream.machine.read_u32(other)? as i32;
+                let (new, holds) = operate(last, old).ok_or(Failure::Errno(ENOSYS))?;
                 stream.store(other, new.to_le_bytes())?;
-                let more = if holds {
-                    (fourth as i32).max(1) as usize
-                } else {
-                    0
-                };
+                let more = usize::from(holds) * (fourth as i32).max(1) as usize;
                 self.wake(key, ANY, most) + self.wake(second, ANY, more)
             }
             _ => {
                 self.log
-                    .warn_refused(format_args!("futex operation {operation}"));
+                    .warn_refused(format!("futex operation {operation}"));
                 return fail(ENOSYS);
             }
         };
         Ok(Some(woken as i64))
     }
 
-    fn futex_in_kernel(&mut self, id: ThreadId, mut call: Call, clock: ClockId) -> Answer<()> {
+    fn futex_in_kernel(&mut self, id: ThreadId, mut call: Call, clock: ClockId) -> Reply {
         let timer = match command(call) {
             _ if !self.kernel.clock.is_steered => None,
             libc::FUTEX_WAIT => self.futex_timer(id, call, None)?,
@@ -164,17 +152,12 @@ impl Recorder<'_> {
         if is_private {
             return Ok(FutexKey::Private(stream, word));
         }
-        let region = self.tree.streams[stream]
-            .machine
-            .space()
-            .within(AddressRange::sized(word, 4))
-            .next();
-        Ok(
-            match region.and_then(|region| self.kernel.objects.behind(&region)) {
-                Some((object, _, offset)) => FutexKey::Shared(object, offset),
-                None => FutexKey::Private(stream, word),
-            },
-        )
+        let space = self.tree.machine(id).space();
+        let region = space.within(AddressRange::sized(word, 4)).next();
+        match region.and_then(|region| self.kernel.objects.behind(&region)) {
+            Some((object, _, offset)) => Ok(FutexKey::Shared(object, offset)),
+            None => Ok(FutexKey::Private(stream, word)),
+        }
     }
 
     fn wait_on(
@@ -184,9 +167,9 @@ impl Recorder<'_> {
         key: FutexKey,
         clock: Option<ClockId>,
         bits: u32,
-    ) -> Answer<Option<i64>> {
+    ) -> Reply {
         let timer = self.futex_timer(id, call, clock)?;
-        let memory = &self.tree.stream_of(id).machine;
+        let memory = self.tree.machine(id);
         if memory.read_u32(Address(call.args[0]))? != call.args[2] as u32 {
             return fail(EAGAIN);
         }
@@ -207,18 +190,8 @@ impl Recorder<'_> {
     }
 
     /// Takes a lock with priority inheritance. Threads that take turns have no priorities.
-    fn lock(
-        &mut self,
-        id: ThreadId,
-        call: Call,
-        key: FutexKey,
-        clock: ClockId,
-    ) -> Answer<Option<i64>> {
-        let others = if self.kernel.futexes.queues.contains_key(&key) {
-            WAITERS
-        } else {
-            0
-        };
+    fn lock(&mut self, id: ThreadId, call: Call, key: FutexKey, clock: ClockId) -> Reply {
+        let others = WAITERS * u32::from(self.kernel.futexes.queues.contains_key(&key));
         let (word, (thread, stream)) = (Address(call.args[0]), self.tree.both(id));
         let (value, own) = (stream.machine.read_u32(word)?, thread.tid().0 as u32);
         match value & !(WAITERS | OWNER_DIED) {
@@ -235,12 +208,9 @@ impl Recorder<'_> {
                     if timer.is_some_and(|timer| timer.deadline <= self.kernel.clock.now()) {
                         return fail(ETIMEDOUT);
                     }
-                    self.retry_later(id);
-                    return Ok(None);
+                    return self.retry_later(id);
                 }
-                self.tree
-                    .stream_of(id)
-                    .store(word, (value | WAITERS).to_le_bytes())?;
+                (self.tree.stream_of(id)).store(word, (value | WAITERS).to_le_bytes())?;
                 self.enqueue(id, key, ANY, timer);
                 Ok(None)
             }
@@ -248,18 +218,16 @@ impl Recorder<'_> {
     }
 
     /// Has the thread wait for a moment, and then make its call again.
-    pub(super) fn retry_later(&mut self, id: ThreadId) {
+    pub(super) fn retry_later(&mut self, id: ThreadId) -> Reply {
         let timer = self.kernel.clock.timer(RETRY_AFTER);
         self.enqueue(id, FutexKey::Retry, ANY, timer);
+        Ok(None)
     }
 
     pub(super) fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, timer: Option<Timer>) {
         self.tree.threads[id].state = State::OnFutex(key, timer);
         self.join_queue(key, id, bits);
-        self.kernel
-            .futexes
-            .deadlines
-            .extend(timer.map(|timer| (timer.deadline, id)));
+        (self.kernel.futexes.deadlines).extend(timer.map(|timer| (timer.deadline, id)));
     }
 
     pub(super) fn enqueue_several(&mut self, id: ThreadId, words: Several, timer: Option<Timer>) {
@@ -297,21 +265,12 @@ impl Recorder<'_> {
             self.kernel.futexes.queues.remove(&key);
         }
         if let FutexKey::Private(stream, word) = key {
-            self.tree
-                .streams
-                .get_mut(&stream)?
-                .machine
-                .remove_waiter(word);
+            (self.tree.streams.get_mut(&stream)?.machine).remove_waiter(word);
         }
         Some(())
     }
 
-    /// Wakes those that a process has said it woke, in its journal.
-    pub(super) fn wake_as_told(&mut self, stream: StreamId, word: Address, count: usize) {
-        self.wake(FutexKey::Private(stream, word), ANY, count);
-    }
-
-    fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
+    pub(super) fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
         let woken = self.kernel.futexes.waiters(key, bits, most);
         for &(id, _) in &woken {
             let several = self.kernel.futexes.several.get(&id);
@@ -328,13 +287,9 @@ impl Recorder<'_> {
         };
         // Only a thread of the process can wake the kernel's waiters. If it cannot make a call, the
         // kernel sees to its robust mutexes when it dies.
-        if key.is_in_file() && !self.end_wait(id).unwrap_or(false)
-            || self
-                .tree
-                .stream_of(id)
-                .store(word, value.to_le_bytes())
-                .is_err()
-        {
+        let is_stuck = key.is_in_file() && !self.end_wait(id).unwrap_or(false);
+        let stream = self.tree.stream_of(id);
+        if is_stuck || stream.store(word, value.to_le_bytes()).is_err() {
             return;
         }
         if key.is_in_file() {
@@ -424,14 +379,11 @@ impl Recorder<'_> {
         let State::OnFutex(_, timer) = thread.state else {
             return;
         };
-        let (process, is_root) = (
-            &self.tree.processes[thread.pid],
-            thread.pid == self.tree.root,
-        );
+        let process = &self.tree.processes[thread.pid];
         thread.tracee.held.retain(|info| {
-            let is_ignored = process.ignores(info.number());
-            if is_ignored && is_root {
-                self.interrupts.note_received(info.number());
+            let is_ignored = process.ignores(info.signal());
+            if is_ignored && thread.pid == self.tree.root {
+                self.interrupts.note_received(info.signal());
             }
             !is_ignored
         });

@@ -6,7 +6,7 @@ use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, ThreadId};
 
 use super::futex::RETRY_AFTER;
-use super::{Answer, fail};
+use super::{Answer, Reply, fail};
 use crate::model::futex::Several;
 use crate::recorder::Recorder;
 
@@ -38,7 +38,7 @@ fn clock_of(timeout: u64, clock: u64) -> Answer<ClockId> {
 }
 
 impl Recorder<'_> {
-    pub(super) fn futex2(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+    pub(super) fn futex2(&mut self, id: ThreadId, call: Call) -> Reply {
         let [first, second, third, fourth, timeout, clock] = call.args;
         let operation = |command: i32, privacy: u32| u64::from(command as u32 | privacy);
         let args = match call.sysno() {
@@ -66,20 +66,14 @@ impl Recorder<'_> {
                     return fail(EINVAL);
                 }
                 let requeue = operation(libc::FUTEX_CMP_REQUEUE, from.privacy);
-                [
-                    from.word.0,
-                    requeue,
-                    third,
-                    fourth,
-                    to.word.0,
-                    from.value.into(),
-                ]
+                let (word, other) = (from.word.0, to.word.0);
+                [word, requeue, third, fourth, other, from.value.into()]
             }
         };
         self.futex(id, Call::new(Sysno::futex, args))
     }
 
-    pub(super) fn futex_waitv(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+    pub(super) fn futex_waitv(&mut self, id: ThreadId, call: Call) -> Reply {
         let [list, count, flags, timeout, clock, _] = call.args;
         let waiters = self.waiters(id, list, count as u32, flags)?;
         let mut timer = self.futex_timer(id, call, Some(clock_of(timeout, clock)?))?;
@@ -87,10 +81,10 @@ impl Recorder<'_> {
             .map(|waiter| self.futex_key(id, waiter.word, waiter.privacy != 0))
             .collect::<Answer<Vec<_>>>()?;
         if keys.iter().all(|key| key.is_in_file()) && !self.kernel.clock.is_steered {
-            return self.pass_on(id, call).map(|()| None);
+            return self.pass_on(id, call);
         }
         for waiter in waiters {
-            if self.tree.stream_of(id).machine.read_u32(waiter.word)? != waiter.value {
+            if self.tree.machine(id).read_u32(waiter.word)? != waiter.value {
                 return fail(EAGAIN);
             }
         }
@@ -123,7 +117,7 @@ impl Recorder<'_> {
         if list == 0 || flags as u32 != 0 || !(1..=MOST_WORDS).contains(&count) {
             return fail(EINVAL);
         }
-        let memory = &self.tree.stream_of(id).machine;
+        let memory = self.tree.machine(id);
         let bytes = memory.read_vec(Address(list), WAITER_LEN * u64::from(count))?;
         let words: Vec<_> = (bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)).collect();
         let waiter = |&[value, word, flags]: &[u64; 3]| {

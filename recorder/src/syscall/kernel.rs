@@ -4,49 +4,36 @@ use std::os::unix::fs::FileTypeExt;
 use std::task::Poll;
 use std::time::Instant;
 
-use reprise_abi::syscall::{Blocking, Call, Plan, Sysno};
-use reprise_abi::{Address, Pid, ThreadId};
-use reprise_cpu::frame::SignalSet;
-use reprise_machine::is_restart;
+use reprise_abi::syscall::{Blocking, Call, Plan, Sysno, classes};
+use reprise_abi::syscall::{ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS, is_restart};
+use reprise_abi::{Address, SignalSet, ThreadId};
 use reprise_trace::Effect;
 
 use super::scratch::WithLoan;
-use super::{Answer, fail};
+use super::{Reply, fail};
+use crate::access::{self, with_access};
 use crate::model::clock::Timer;
 use crate::model::descriptors::Description;
 use crate::model::pending::PendingSyscall;
 use crate::model::task::State;
+use crate::procfs::Link;
 use crate::recorder::Recorder;
 use crate::signal::Verdict;
 use crate::{Result, procfs};
 
-/// Restart if the handler has `SA_RESTART`.
-pub const ERESTARTSYS: i64 = -512;
-/// Restart whatever the handler.
-pub const ERESTARTNOINTR: i64 = -513;
-/// Restart only without a handler, and then by `restart_syscall`.
-pub const ERESTART_RESTARTBLOCK: i64 = -516;
 const EINTR: i64 = -libc::EINTR as i64;
-
-/// Whether a descriptor has `O_DIRECT`.
-fn is_direct(tid: Pid, descriptor: i32) -> bool {
-    let details = std::fs::read_to_string(procfs::path(tid, &format!("fdinfo/{descriptor}")));
-    let details = details.unwrap_or_default();
-    let flags = details.lines().find_map(|line| line.strip_prefix("flags:"));
-    let flags = flags.and_then(|octal| i32::from_str_radix(octal.trim(), 8).ok());
-    flags.is_some_and(|flags| flags & libc::O_DIRECT != 0)
-}
 
 impl Recorder<'_> {
     pub fn describe(&mut self, id: ThreadId, descriptor: i32) -> Option<Description> {
-        let thread = &self.tree.threads[id];
+        let thread = &mut self.tree.threads[id];
         let descriptors = &mut self.tree.processes[thread.pid].descriptors;
-        descriptors
-            .describe(thread.tid(), descriptor, &self.kernel.channels)
-            .or_else(|| self.describe_as_root(id, descriptor))
+        let mut describe = |tid| descriptors.describe(tid, descriptor, &self.kernel.channels);
+        // The thread may have mixed ids.
+        describe(thread.tid())
+            .or_else(|| with_access(&mut thread.tracee, |it| Ok(describe(it.tid()))).ok()?)
     }
 
-    pub(super) fn pass_on(&mut self, id: ThreadId, call: Call) -> Answer<()> {
+    pub(super) fn pass_on(&mut self, id: ThreadId, call: Call) -> Reply {
         self.pass_on_until(id, call, None)
     }
 
@@ -56,17 +43,15 @@ impl Recorder<'_> {
         id: ThreadId,
         mut call: Call,
         timer: Option<Timer>,
-    ) -> Answer<()> {
+    ) -> Reply {
         let Poll::Ready(printing) = self.prepare_output(id, &mut call)? else {
-            self.retry_later(id);
-            return Ok(());
+            return self.retry_later(id);
         };
         if self.awaits_source(id, &call) {
-            self.retry_later(id);
-            return Ok(());
+            return self.retry_later(id);
         }
         let timer = timer.or_else(|| self.take_timeout(&mut call));
-        let mut plan = match Plan::new(call, &self.tree.stream_of(id).machine) {
+        let mut plan = match Plan::new(call, self.tree.machine(id)) {
             Ok(plan) => plan,
             Err(refusal) => {
                 if !refusal.expected {
@@ -77,9 +62,8 @@ impl Recorder<'_> {
         };
         self.prepare_kill(&call);
         let changes_mapped_file = self.expose_target(id, &call);
-        let file = plan.descriptor().and_then(|it| self.describe(id, it));
-        let is_delayed =
-            (self.kernel.settings.iter()).any(|&(it, _)| plan.waits_after() == Some(it));
+        let file = plan.descriptor.and_then(|it| self.describe(id, it));
+        let is_delayed = (self.kernel.settings.iter()).any(|&(it, _)| plan.waits_after == Some(it));
         let waits = is_delayed
             || plan.blocking() == Blocking::Maybe
                 && !changes_mapped_file
@@ -88,18 +72,16 @@ impl Recorder<'_> {
         // A file in /proc could show the program that more is blocked than it has asked for.
         let is_safe =
             |it: Description| it.kind.is_file() || it.kind.is_fifo() && plan.is_atomic_on_pipe();
-        let is_fragile = waits && !plan.resumes() && !file.is_some_and(is_safe);
+        let blocks_ignored = waits && !plan.resumes && !file.is_some_and(is_safe);
         if is_delayed {
             // The descriptor is free at once, and another thread may get its number.
-            self.tree.processes[self.tree.threads[id].pid]
-                .descriptors
-                .follow(&call);
+            self.tree.process_of(id).descriptors.follow(&call);
         }
 
         let mut loan = None;
         if waits && self.tree.stream_of(id).population > 1 && plan.scratch_len() > 0 {
             let scratch = *loan.insert(self.lend(id, plan.scratch_len())?);
-            let machine = &self.tree.stream_of(id).machine;
+            let machine = self.tree.machine(id);
             for (address, bytes) in plan.redirect(scratch, &WithLoan(machine, loan)) {
                 machine.memory().write(address, &bytes)?;
             }
@@ -110,13 +92,14 @@ impl Recorder<'_> {
             plan: Some(plan),
             loan,
             waits,
-            started: Instant::now(),
-            is_fragile,
-            withheld: SignalSet(0),
+            started: Some(Instant::now()),
+            blocks_ignored,
+            extra_blocked: SignalSet(0),
             printing,
             timer,
         });
-        Ok(self.issue(id, pending, redirected)?)
+        self.issue(id, pending, redirected)?;
+        Ok(None)
     }
 
     fn issue(&mut self, id: ThreadId, mut pending: Box<PendingSyscall>, call: Call) -> Result<()> {
@@ -128,14 +111,12 @@ impl Recorder<'_> {
         }
         // The kernel drops a signal that is ignored, unless the thread is traced. Then it interrupts
         // the call, which may end with a short count or forget how long it has waited.
-        if pending.is_fragile {
-            pending.withheld = self.tree.processes[thread.pid]
-                .ignored()
-                .without(thread.mask);
+        if pending.blocks_ignored {
+            let ignored = self.tree.processes[thread.pid].ignored();
+            pending.extra_blocked = ignored.without(thread.mask);
         }
-        thread
-            .tracee
-            .set_mask(thread.mask.union(pending.withheld).0)?;
+        let mask = thread.mask.union(pending.extra_blocked);
+        thread.tracee.set_mask(mask)?;
         thread.tracee.begin(call)?;
         thread.state = match pending.waits {
             true => State::InKernel(pending),
@@ -145,18 +126,14 @@ impl Recorder<'_> {
     }
 
     fn opens_at_once(&mut self, id: ThreadId, call: &Call) -> bool {
-        use Sysno::*;
-        match call.sysno() {
-            // Only a FIFO or a device keeps an `open` waiting.
-            Some(open | openat) if self.tree.threads.len() > 1 => {
-                let path = self.opened_path(id, call);
-                path.is_some_and(|path| {
-                    path.metadata()
-                        .map_or(true, |found| found.is_file() || found.is_dir())
-                })
-            }
-            _ => false,
-        }
+        // Only a FIFO or a device keeps an `open` waiting.
+        let is_quick = |path: Link| {
+            path.metadata()
+                .map_or(true, |it| it.is_file() || it.is_dir())
+        };
+        matches!(call.sysno(), Some(Sysno::open | Sysno::openat))
+            && self.tree.threads.len() > 1
+            && self.opened_path(id, call).is_some_and(is_quick)
     }
 
     /// Shows the program the result of its call, unless a signal has cut that short for nothing.
@@ -193,19 +170,15 @@ impl Recorder<'_> {
     pub fn time_out(&mut self, id: ThreadId) -> Result<()> {
         self.end_futex_wait(id, (-libc::ETIMEDOUT).into());
         let thread = &mut self.tree.threads[id];
-        thread.state = match std::mem::take(&mut thread.state) {
-            State::InKernel(pending) => {
-                let result = thread.tracee.cut_short()?;
-                let is_ours =
-                    (is_restart(result) || result == EINTR) && thread.tracee.held.is_empty();
-                let timed_out = match pending.call.sysno() {
-                    Some(Sysno::futex) => (-libc::ETIMEDOUT).into(),
-                    _ => 0,
-                };
-                State::Returning(pending, if is_ours { timed_out } else { result })
-            }
-            other => other,
-        };
+        if let State::InKernel(pending) = &thread.state {
+            let timed_out = match pending.call.sysno() {
+                Some(Sysno::futex) => (-libc::ETIMEDOUT).into(),
+                _ => 0,
+            };
+            let result = thread.tracee.cut_short()?;
+            let is_ours = (is_restart(result) || result == EINTR) && thread.tracee.held.is_empty();
+            thread.return_from_kernel(if is_ours { timed_out } else { result });
+        }
         self.make_ready(id);
         Ok(())
     }
@@ -219,12 +192,10 @@ impl Recorder<'_> {
             return Ok(false);
         }
         thread.unpark()?;
-        match std::mem::take(&mut thread.state) {
-            State::InKernel(pending) => {
-                thread.state = State::Returning(pending, thread.tracee.cut_short()?);
-                self.make_ready(id);
-            }
-            other => thread.state = other,
+        if let State::InKernel(_) = thread.state {
+            let result = thread.tracee.cut_short()?;
+            thread.return_from_kernel(result);
+            self.make_ready(id);
         }
         Ok(true)
     }
@@ -239,7 +210,7 @@ impl Recorder<'_> {
         };
         let call = match result {
             ERESTART_RESTARTBLOCK => Call::new(Sysno::restart_syscall, []),
-            _ => plan.call_after(pending.started.elapsed()),
+            _ => plan.call_after(pending.started.map(|at| at.elapsed()).unwrap_or_default()),
         };
         self.issue(id, pending, call)
     }
@@ -253,14 +224,14 @@ impl Recorder<'_> {
     /// Whether a read may have written to the end of its buffer, whatever it counts.
     fn has_overrun(&mut self, id: ThreadId, pending: &PendingSyscall, result: i64) -> bool {
         let plan = pending.plan.as_ref().filter(|_| pending.loan.is_none());
-        let descriptor = plan
-            .filter(|plan| plan.may_overrun(result))
-            .and_then(Plan::descriptor);
-        descriptor.is_some_and(|descriptor| {
-            self.describe(id, descriptor)
-                .is_some_and(|file| file.kind.is_file())
-                && is_direct(self.tree.threads[id].tid(), descriptor)
-        })
+        let Some(descriptor) = plan.and_then(|it| it.descriptor.filter(|_| it.may_overrun(result)))
+        else {
+            return false;
+        };
+        let is_direct = |flags| flags & libc::O_DIRECT != 0;
+        let file = self.describe(id, descriptor);
+        file.is_some_and(|file| file.kind.is_file())
+            && procfs::status_flags(self.tree.tid(id), descriptor).is_some_and(is_direct)
     }
 
     /// `raw` is what the kernel returned, and `result` what the program is told.
@@ -276,10 +247,11 @@ impl Recorder<'_> {
             false => raw,
         };
         let (call, stream) = (&pending.call, self.tree.stream_of(id));
-        let writes = pending
-            .plan
-            .as_ref()
-            .map(|plan| plan.written(filled, &WithLoan(&stream.machine, pending.loan)));
+        let (plan, memory) = (
+            pending.plan.as_ref(),
+            WithLoan(&stream.machine, pending.loan),
+        );
+        let writes = plan.map(|plan| plan.written(filled, &memory));
         for (address, bytes) in writes.into_iter().flatten() {
             if pending.loan.is_none() {
                 stream.effects.push(Effect::Write(address, bytes));
@@ -295,25 +267,23 @@ impl Recorder<'_> {
         }
         self.end_own_change();
         self.return_loan(id, pending);
-        let (thread, process) = (&self.tree.threads[id], self.tree.threads[id].pid);
-        let process = &mut self.tree.processes[process];
+        let thread = &mut self.tree.threads[id];
+        let process = &mut self.tree.processes[thread.pid];
         process.descriptors.follow(call);
         if result >= 0 {
             let memory = &self.tree.streams[thread.stream].machine;
             process.timers.follow(call, memory);
             self.kernel.isolation.follow(call, memory);
+            if call.sysno().is_some_and(classes::sets_ids) {
+                process.is_undumpable |= access::regain(&mut thread.tracee)?;
+            }
             if let Some(printing) = &pending.printing {
                 self.log_output(id, call, printing, result);
             }
-            self.follow_credentials(id, call)?;
             self.follow_sent_files(id, call, result)?;
             self.note_signals_taken(id, call, result);
-            if let Some(setting) = pending.plan.as_ref().and_then(Plan::sets)
-                && !self
-                    .kernel
-                    .settings
-                    .iter()
-                    .any(|&(made, _)| made == setting)
+            if let Some(setting) = plan.and_then(|plan| plan.sets)
+                && self.kernel.settings.iter().all(|it| it.0 != setting)
             {
                 (self.kernel.settings).push((setting, setting.delayed_calls().collect()));
             }
@@ -325,10 +295,8 @@ impl Recorder<'_> {
 
     /// Lets a signal for one thread reach it at once, if it waits on a futex.
     fn expose_to_signal(&mut self, call: &Call) -> Result<()> {
-        match call
-            .signalled_thread()
-            .and_then(|tid| self.tree.by_tid.get(&tid))
-        {
+        let target = call.signalled_thread();
+        match target.and_then(|tid| self.tree.by_tid.get(&tid)) {
             Some(&id) if matches!(self.tree.threads[id].state, State::OnFutex(..)) => {
                 self.unless_killed(id, |this| this.tree.threads[id].park())
             }

@@ -1,7 +1,5 @@
 //! `mlockall`, which must neither lock the engine's memory nor count it against the limit.
 
-use std::fs;
-
 use libc::{EINVAL, ENOMEM, EPERM, MCL_CURRENT, MCL_FUTURE, MCL_ONFAULT};
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{AddressRange, Pid, ThreadId};
@@ -13,16 +11,8 @@ use crate::recorder::Recorder;
 /// How many bytes a thread may lock, unless it may lock any number.
 fn lock_limit(tid: Pid) -> Option<u64> {
     const CAP_IPC_LOCK: u32 = 14;
-    let first_word_after = |file, label| {
-        let text = fs::read(procfs::path(tid, file)).ok()?;
-        let text = String::from_utf8_lossy(&text);
-        let rest = text.lines().find_map(|line| line.strip_prefix(label))?;
-        rest.split_whitespace().next().map(String::from)
-    };
-    let capabilities = u64::from_str_radix(&first_word_after("status", "CapEff:")?, 16).ok()?;
-    let limit = first_word_after("limits", "Max locked memory")?
-        .parse()
-        .ok();
+    let capabilities = procfs::number(tid, "status", "CapEff:", 16)?;
+    let limit = procfs::number(tid, "limits", "Max locked memory", 10);
     limit.filter(|_| capabilities >> CAP_IPC_LOCK & 1 == 0)
 }
 
@@ -36,7 +26,7 @@ impl Recorder<'_> {
             return fail(EINVAL);
         }
         let ranges = self.lockable(id)?;
-        match lock_limit(self.tree.threads[id].tid()) {
+        match lock_limit(self.tree.tid(id)) {
             Some(0) => return fail(EPERM),
             Some(limit) if ranges.iter().map(|range| range.len()).sum::<u64>() > limit => {
                 return fail(ENOMEM);

@@ -1,12 +1,13 @@
 //! The calls that change the address space.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use libc::{EINVAL, ENOMEM, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, MAP_SHARED_VALIDATE};
-use reprise_abi::syscall::{Call, Sysno};
+use libc::{MADV_DONTFORK, MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_FREE, MADV_WIPEONFORK};
+use reprise_abi::syscall::Call;
 use reprise_abi::{Address, AddressRange, Protection, StreamId, ThreadId};
 use reprise_machine::{Doing, Region, limits};
 use reprise_trace::{Backing, Effect};
@@ -23,10 +24,8 @@ use crate::recorder::Recorder;
 const MAP_DROPPABLE: i32 = 8;
 
 fn pages(start: u64, len: u64) -> AddressRange {
-    AddressRange::new(
-        Address(start),
-        AddressRange::sized(Address(start), len).end.page_ceil(),
-    )
+    let AddressRange { start, end } = AddressRange::sized(Address(start), len);
+    AddressRange::new(start, end.page_ceil())
 }
 
 fn with_range(mut call: Call, range: AddressRange) -> Call {
@@ -36,7 +35,7 @@ fn with_range(mut call: Call, range: AddressRange) -> Call {
 
 impl Recorder<'_> {
     fn keep_out(&mut self, id: ThreadId, range: AddressRange) -> Answer<()> {
-        let reserved = self.tree.stream_of(id).machine.reserved();
+        let reserved = self.tree.machine(id).reserved();
         let Some(ours) = reserved.iter().find(|ours| ours.overlaps(range)) else {
             return Ok(());
         };
@@ -48,12 +47,7 @@ impl Recorder<'_> {
 
     /// The mapped parts of a range, but for the engine's.
     fn mapped(&mut self, id: ThreadId, range: AddressRange) -> Vec<Region> {
-        self.tree
-            .stream_of(id)
-            .machine
-            .space()
-            .within(range)
-            .collect()
+        self.tree.machine(id).space().within(range).collect()
     }
 
     pub(super) fn mmap(&mut self, id: ThreadId, mut call: Call) -> Answer {
@@ -68,7 +62,7 @@ impl Recorder<'_> {
         if matches!(start, Err(Failure::Errno(ENOMEM)))
             && limits::is_cramped(self.tree.threads[id].pid)
         {
-            self.log.warnings.insert(format!(
+            self.log.warn(format!(
                 "the program has run out of address space, of which reprise takes {} MB in each \
                  process; raise `ulimit -v` by that much",
                 limits::ENGINE_LEN >> 20
@@ -117,20 +111,17 @@ impl Recorder<'_> {
     /// Our own handle on the file behind a descriptor. It counts as no `open`.
     fn hold_file(&mut self, id: ThreadId, descriptor: i32) -> crate::Result<File> {
         with_access(&mut self.tree.threads[id].tracee, |tracee| {
-            let mut options = OpenOptions::new();
-            let options = options.read(true).custom_flags(libc::O_PATH);
-            let file = options.open(procfs::descriptor(tracee.tid(), descriptor));
+            let file = procfs::open(&procfs::descriptor(tracee.tid(), descriptor), libc::O_PATH);
             Ok(file.doing("look at a mapped file in /proc")?)
         })
     }
 
     /// The kernel may empty a droppable mapping at any time, or never. In all else, this one is alike.
     fn make_undroppable(&mut self, id: ThreadId, range: AddressRange, rights: u64) -> Answer<()> {
-        let (start, len) = (range.start.0, range.len());
-        let flags = (libc::MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | libc::MAP_NORESERVE) as u64;
-        self.attempt(id, Call::new(Sysno::mmap, [start, len, rights, flags]))?;
+        let flags = libc::MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | libc::MAP_NORESERVE;
+        self.attempt(id, Call::mmap(range, rights as i32, flags, 0, 0))?;
         for advice in [libc::MADV_WIPEONFORK, libc::MADV_DONTDUMP] {
-            self.attempt(id, Call::new(Sysno::madvise, [start, len, advice as u64]))?;
+            self.attempt(id, Call::madvise(range, advice))?;
         }
         self.tree.stream_of(id).inherited.withholds = true;
         Ok(())
@@ -161,15 +152,9 @@ impl Recorder<'_> {
         file: Option<(Inode, u64)>,
     ) {
         let (object, is_new) = self.share(id, file.map(|(inode, _)| inode));
-        let (stream, offset) = (
-            &mut self.tree.streams[id],
-            file.map_or(0, |(_, offset)| offset),
-        );
-        stream.changed(Effect::Map(
-            range,
-            protection,
-            Backing::Shared(object, offset),
-        ));
+        let (stream, offset) = (&mut self.tree.streams[id], file.map_or(0, |it| it.1));
+        let backing = Backing::Shared(object, offset);
+        stream.changed(Effect::Map(range, protection, backing));
         if file.is_some() {
             stream.log_view(range, object, offset, is_new);
         }
@@ -177,10 +162,9 @@ impl Recorder<'_> {
 
     /// The kernel's record of the mapping that starts at `start`.
     fn real_mapping(&self, id: ThreadId, start: u64) -> Answer<Mapping> {
-        let mut mappings = procfs::mappings(self.tree.threads[id].tid())?.into_iter();
-        mappings
-            .find(|mapping| mapping.range.start.0 == start)
-            .ok_or(Failure::Errno(EINVAL))
+        let mut mappings = procfs::mappings(self.tree.tid(id))?.into_iter();
+        let found = mappings.find(|it| it.range.start.0 == start);
+        found.ok_or(Failure::Errno(EINVAL))
     }
 
     pub(super) fn shmat(&mut self, id: ThreadId, call: Call) -> Answer {
@@ -189,17 +173,11 @@ impl Recorder<'_> {
             return fail(EINVAL);
         }
         let start = self.attempt(id, call)?;
-        let Mapping {
-            range, protection, ..
-        } = self.real_mapping(id, start as u64)?;
+        let mapping = self.real_mapping(id, start as u64)?;
         let segment = Inode::of_segment(call.args[0] as i32);
         self.track_file(segment, MappedFile::SEGMENT, Path::new(""), WHOLE);
-        self.map_shared(
-            self.tree.threads[id].stream,
-            range,
-            protection,
-            Some((segment, 0)),
-        );
+        let (stream, file) = (self.tree.threads[id].stream, Some((segment, 0)));
+        self.map_shared(stream, mapping.range, mapping.protection, file);
         self.connect_views(id)?;
         Ok(start)
     }
@@ -220,15 +198,12 @@ impl Recorder<'_> {
         self.check_range(self.tree.threads[id].stream, rest);
         // As far as the program knows, nothing is mapped where the engine is.
         let mut parts = Vec::new();
-        for ours in self.tree.stream_of(id).machine.reserved() {
+        for ours in self.tree.machine(id).reserved() {
             parts.extend(rest.intersect(AddressRange::new(rest.start, ours.start)));
             rest.start = rest.start.max(ours.end);
         }
-        for part in parts
-            .into_iter()
-            .chain([rest])
-            .filter(|part| !part.is_empty())
-        {
+        parts.push(rest);
+        for part in parts.into_iter().filter(|part| !part.is_empty()) {
             self.attempt(id, with_range(call, part))?;
             self.tree.stream_of(id).changed(Effect::Unmap(part));
         }
@@ -311,28 +286,19 @@ impl Recorder<'_> {
     }
 
     pub(super) fn madvise(&mut self, id: ThreadId, mut call: Call) -> Answer {
-        use libc::{
-            MADV_DONTFORK, MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_FREE, MADV_REMOVE,
-            MADV_WIPEONFORK,
-        };
         /// From here on, advice poisons pages or turns them into guards. Older kernels refuse it too.
         const FIRST_REFUSED: i32 = 100;
         let (range, advice) = (pages(call.args[0], call.args[1]), call.args[2] as i32);
         self.keep_out(id, range)?;
         let regions = self.mapped(id, range);
+        let is_anonymous = regions.iter().all(|it| it.backing == Backing::Anonymous);
         match advice {
             FIRST_REFUSED.. => return fail(EINVAL),
-            MADV_FREE
-                if regions
-                    .iter()
-                    .any(|region| region.backing != Backing::Anonymous) =>
-            {
-                return fail(EINVAL);
-            }
+            MADV_FREE if !is_anonymous => return fail(EINVAL),
             // The kernel would drop the pages at a time of its own choosing. Now is one such.
             MADV_FREE => call.args[2] = MADV_DONTNEED as u64,
             MADV_DONTFORK | MADV_WIPEONFORK => self.tree.stream_of(id).inherited.withholds = true,
-            MADV_REMOVE => return self.remove_pages(id, call, &regions),
+            libc::MADV_REMOVE => return self.remove_pages(id, call, &regions),
             _ => {}
         }
         let answer = self.attempt(id, call);

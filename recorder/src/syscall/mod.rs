@@ -19,7 +19,7 @@ mod time;
 
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Registers, ThreadId, Unreadable};
-use reprise_trace::{Effect, Kind};
+use reprise_trace::Kind;
 
 use crate::recorder::Recorder;
 use crate::{Error, Result};
@@ -47,29 +47,22 @@ impl<E: Into<Error>> From<E> for Failure {
 /// What a call returns.
 type Answer<T = i64> = std::result::Result<T, Failure>;
 
+/// The result of a call, or `None` if it has been answered already, or is yet to be.
+type Reply = Answer<Option<i64>>;
+
 fn fail<T>(errno: i32) -> Answer<T> {
     Err(Failure::Errno(errno))
 }
 
-/// What a call means for the thread's timeslice.
-pub struct CallOutcome {
-    /// Whether it asks for the others to run.
-    pub yields: bool,
-}
-
 impl Recorder<'_> {
-    /// Makes the call that the thread stands at. It may be left waiting.
-    pub fn syscall(&mut self, id: ThreadId) -> Result<CallOutcome> {
+    /// Makes the call that the thread stands at, and says which it is. It may be left waiting.
+    pub fn syscall(&mut self, id: ThreadId) -> Result<Option<Sysno>> {
         let thread = &mut self.tree.threads[id];
         thread.begun = true;
         thread.restore_mask()?;
         let call = Call::from_registers(&thread.registers);
         if let Some(observer) = &mut self.call_observer {
-            observer(
-                &call,
-                thread.tid(),
-                &self.tree.streams[thread.stream].machine,
-            );
+            observer(&call, self.tree.tid(id), self.tree.machine(id));
         }
         match self.dispatch(id, call) {
             Ok(Some(result)) => self.reply(id, result)?,
@@ -77,15 +70,13 @@ impl Recorder<'_> {
             Err(Failure::Errno(errno)) => self.reply(id, (-errno).into())?,
             Err(Failure::Fatal(error)) => return Err(error),
         }
-        let yields = call.sysno() == Some(Sysno::sched_yield);
-        Ok(CallOutcome { yields })
+        Ok(call.sysno())
     }
 
-    /// Gives no result if the call has been answered, or is yet to be.
-    fn dispatch(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+    fn dispatch(&mut self, id: ThreadId, call: Call) -> Reply {
         use Sysno::*;
         let Some(sysno) = call.sysno() else {
-            return self.pass_on(id, call).map(|()| None);
+            return self.pass_on(id, call);
         };
         let result = match sysno {
             mmap => self.mmap(id, call)?,
@@ -119,22 +110,10 @@ impl Recorder<'_> {
                 match sysno {
                     arch_prctl => self.arch_prctl(id, call)?,
                     rt_sigreturn => self.leave_handler(id)?,
-                    clone | fork | vfork => {
-                        let child = ThreadId(self.tree.threads_born + 1);
-                        self.clone(id, call)?;
-                        self.inherit_flags(id, child);
-                    }
-                    execve | execveat => {
-                        let before = self.tree.threads[id].stream;
-                        self.exec(id, call)?;
-                        // A program that cannot be recorded has left the tree.
-                        if let Some(thread) = self.tree.threads.get(&id) {
-                            self.tree.processes[thread.pid].is_undumpable &=
-                                thread.stream == before;
-                        }
-                    }
+                    clone | fork | vfork => self.clone(id, call)?,
+                    execve | execveat => self.exec(id, call)?,
                     exit | exit_group => self.exit(id, call)?,
-                    _ => self.pass_on(id, call)?,
+                    _ => return self.pass_on(id, call),
                 }
                 return Ok(None);
             }
@@ -155,10 +134,7 @@ impl Recorder<'_> {
         const LEN: usize = 2;
         let (thread, stream) = self.tree.both(id);
         let instruction = stream.machine.decode(thread.registers.pc);
-        if let Some(long) = instruction
-            .ok()
-            .filter(|instruction| instruction.len() > LEN)
-        {
+        if let Some(long) = instruction.ok().filter(|it| it.len() > LEN) {
             let mut registers = thread.current_registers()?;
             registers.pc.0 = long.next_ip() - LEN as u64;
             return self.reply_with(id, result, registers.after_syscall(result));
@@ -169,18 +145,12 @@ impl Recorder<'_> {
 
     /// Ends a call that leaves other registers than most do.
     pub fn reply_with(&mut self, id: ThreadId, result: i64, registers: Registers) -> Result<()> {
-        self.tree
-            .stream_of(id)
-            .effects
-            .push(Effect::Registers(registers.into()));
+        self.tree.stream_of(id).log_registers(registers);
         self.log_return(id, result, registers)
     }
 
     fn log_return(&mut self, id: ThreadId, result: i64, registers: Registers) -> Result<()> {
         let number = Call::from_registers(&self.tree.threads[id].registers).number;
-        self.log(id, Kind::Syscall { number, result })?;
-        let thread = &mut self.tree.threads[id];
-        (thread.registers, thread.begun) = (registers, false);
-        Ok(())
+        self.log_and_move(id, Kind::Syscall { number, result }, registers)
     }
 }

@@ -2,15 +2,16 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use reprise_abi::syscall::{Call, Sysno, paths};
 use reprise_abi::{Memory, Pid, ThreadId};
 use reprise_machine::Doing;
-use reprise_machine::layout::STACK;
 
 use crate::Result;
+use crate::environment::memory_file;
 use crate::procfs::{self, Link, Mapping};
 use crate::recorder::Recorder;
 
@@ -29,13 +30,13 @@ impl Recorder<'_> {
     }
 
     pub(super) fn name_in(&mut self, id: ThreadId, call: &Call) -> Option<PathBuf> {
-        let memory = &self.tree.stream_of(id).machine;
+        let memory = self.tree.machine(id);
         let name = memory.read_c_string(paths(call).next()?, libc::PATH_MAX as usize);
         Some(OsStr::from_bytes(&name.ok()?).into())
     }
 
     fn resolve(&self, id: ThreadId, call: &Call, name: &Path) -> Link {
-        let tid = self.tree.threads[id].tid();
+        let tid = self.tree.tid(id);
         // The first three mean something else to each process.
         for (prefix, folder) in [
             ("/proc/self", ""),
@@ -61,7 +62,7 @@ impl Recorder<'_> {
             Some(Sysno::openat) => call.args[2],
             _ => return Ok(result),
         };
-        let opened = procfs::descriptor(self.tree.threads[id].tid(), result as i32).read_link();
+        let opened = procfs::descriptor(self.tree.tid(id), result as i32).read_link();
         let opened = opened.unwrap_or_default();
         if opened.starts_with("/proc") && opened.ends_with("environ") {
             self.note_walk(self.tree.threads[id].stream)?;
@@ -79,9 +80,8 @@ impl Recorder<'_> {
             Some((_, path))
                 if path.ends_with("mem") && flags as i32 & libc::O_ACCMODE != libc::O_RDONLY =>
             {
-                self.tree.threads[id]
-                    .tracee
-                    .call(Call::new(Sysno::close, [result as u64]))?;
+                let close = Call::new(Sysno::close, [result as u64]);
+                self.tree.threads[id].tracee.call(close)?;
                 self.log.warn_refused("opening /proc/PID/mem to write");
                 return Ok((-libc::EACCES).into());
             }
@@ -98,28 +98,22 @@ impl Recorder<'_> {
 
     fn visible_mappings(&mut self, owner: ThreadId, path: &Path) -> Vec<u8> {
         let reserved = self.tree.stream_of(owner).machine.reserved();
-        let is_ours = |line: &[u8]| {
-            Mapping::parse(line)
-                .is_some_and(|mapping| reserved.iter().any(|ours| ours.covers(mapping.range)))
-        };
+        let is_ours = |mapping: Mapping| reserved.iter().any(|ours| ours.covers(mapping.range));
         let text = fs::read(path).unwrap_or_default();
-        let lines = text
-            .split_inclusive(|&byte| byte == b'\n')
-            .filter(|line| !is_ours(line));
+        let lines = text.split_inclusive(|&byte| byte == b'\n');
+        let lines = lines.filter(|line| !Mapping::parse(line).is_some_and(is_ours));
         lines.flatten().copied().collect()
     }
 
     /// Puts a file that holds `text` in the place of a descriptor, which was opened with `flags`.
     fn substitute(&mut self, id: ThreadId, descriptor: u64, flags: u64, text: &[u8]) -> Result<()> {
         let tracee = &mut self.tree.threads[id].tracee;
-        // The far end of the runtime's stack holds an empty name.
-        let copy = tracee.call(Call::new(Sysno::memfd_create, [STACK.start.0]))?;
-        if copy >= 0 {
-            fs::write(procfs::descriptor(tracee.tid(), copy as i32), text)
-                .doing("copy a list of mappings")?;
+        if let Some((copy, file)) = memory_file(tracee)? {
+            let written = file.and_then(|mut file| file.write_all(text));
+            written.doing("copy a list of mappings")?;
             let keep = flags & libc::O_CLOEXEC as u64;
-            tracee.call(Call::new(Sysno::dup3, [copy as u64, descriptor, keep]))?;
-            tracee.call(Call::new(Sysno::close, [copy as u64]))?;
+            tracee.call(Call::new(Sysno::dup3, [copy, descriptor, keep]))?;
+            tracee.call(Call::new(Sysno::close, [copy]))?;
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! Noting what the program writes to the recorded stdout and stderr.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::task::Poll;
 
@@ -18,11 +18,8 @@ use crate::procfs;
 use crate::recorder::Recorder;
 
 /// The next bytes of a pipe, which stay in it.
-fn peek(pipe: &Path, most: u64) -> io::Result<Vec<u8>> {
-    let pipe = OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(pipe)?;
+pub fn peek(pipe: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let pipe = procfs::open(pipe, libc::O_NONBLOCK)?;
     let (mut copy, into) = io::pipe()?;
     let mut bytes = vec![0; tee(pipe, into, most as usize, SpliceFFlags::SPLICE_F_NONBLOCK)?];
     copy.read_exact(&mut bytes).map(|()| bytes)
@@ -35,17 +32,12 @@ impl Recorder<'_> {
         id: ThreadId,
         call: &mut Call,
     ) -> Answer<Poll<Option<Printing>>> {
-        let Some(channel) = call
-            .destination()
-            .and_then(|to| self.describe(id, to)?.channel)
-        else {
+        let file = call.destination().and_then(|to| self.describe(id, to));
+        let Some(channel) = file.and_then(|file| file.channel) else {
             return Ok(Poll::Ready(None));
         };
         // Of two writes at once, we could not tell which came first.
-        if let Some(printer) = self
-            .kernel
-            .printer
-            .and_then(|printer| self.tree.threads.get(&printer))
+        if let Some(printer) = (self.kernel.printer).and_then(|it| self.tree.threads.get(&it))
             && let State::InKernel(pending) | State::Returning(pending, _) = &printer.state
             && pending.printing.is_some()
         {
@@ -57,10 +49,7 @@ impl Recorder<'_> {
             && let from = call.args[from] as i32
             && self.describe(id, from).is_some_and(|from| !from.is_regular)
         {
-            match peek(
-                &procfs::descriptor(self.tree.threads[id].tid(), from),
-                call.args[len],
-            ) {
+            match peek(&procfs::descriptor(self.tree.tid(id), from), call.args[len]) {
                 Ok(bytes) => call.args[len] = piped.insert(bytes).len() as u64,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     return Ok(Poll::Pending);
@@ -81,24 +70,19 @@ impl Recorder<'_> {
     ) {
         let output = match &printing.piped {
             _ if result == 0 => None,
-            Some(bytes) => bytes
-                .get(..result as usize)
-                .map(|bytes| Output::Bytes(bytes.into())),
-            None => self
-                .written(id, call, result)
-                .or_else(|| self.copied(id, call, result as u64)),
+            Some(bytes) => (bytes.get(..result as usize)).map(|it| Output::Bytes(it.into())),
+            None => {
+                (self.written(id, call, result)).or_else(|| self.copied(id, call, result as u64))
+            }
         };
         let effect = output.map(|output| Effect::Output(printing.channel, output));
         self.tree.stream_of(id).effects.extend(effect);
     }
 
     fn written(&mut self, id: ThreadId, call: &Call, result: i64) -> Option<Output> {
-        let memory = &self.tree.stream_of(id).machine;
+        let memory = self.tree.machine(id);
         let (_, ranges) = sent(call, result, memory)?;
-        let mut bytes = Vec::new();
-        for range in &ranges {
-            bytes.extend(memory.read_vec(range.start, range.len()).ok()?);
-        }
+        let bytes = memory.read_ranges(&ranges).ok()?;
         Some(Output::Memory(ranges, Output::checksum(&bytes)))
     }
 

@@ -4,12 +4,12 @@ use std::fs;
 
 use libc::{EINVAL, EPERM, ESRCH};
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Memory, Pid, ThreadId};
-use reprise_cpu::frame::{Action, AltStack, SignalSet};
+use reprise_abi::{Address, Memory, Pid, SignalSet, ThreadId};
+use reprise_cpu::frame::{Action, AltStack};
 use reprise_machine::Pin;
 
 use super::robust::ROBUST_HEAD_LEN;
-use super::{Answer, Failure, fail};
+use super::{Answer, Failure, Reply, fail};
 use crate::recorder::Recorder;
 
 /// An argument that points at something, unless it is null.
@@ -48,14 +48,12 @@ impl Recorder<'_> {
 
     /// The kernel gets the action too, since it ignores signals and reaps children by it.
     pub(super) fn sigaction(&mut self, id: ThreadId, call: Call) -> Answer {
-        let memory = &self.tree.stream_of(id).machine;
-        let new = pointer(call, 1)
-            .map(|address| Action::read(memory, address))
-            .transpose()?;
+        let memory = self.tree.machine(id);
+        let new = pointer(call, 1).map(|it| Action::read(memory, it));
+        let new = new.transpose()?;
         self.attempt(id, call)?;
         if let Some(new) = new {
-            self.tree.processes[self.tree.threads[id].pid].actions[call.args[0] as i32 as usize] =
-                new;
+            self.tree.process_of(id).actions[call.int(0) as usize] = new;
         }
         if let Some(old) = pointer(call, 2) {
             self.tree.stream_of(id).capture(old, Action::SIZE as u64);
@@ -65,13 +63,9 @@ impl Recorder<'_> {
 
     pub(super) fn sigaltstack(&mut self, id: ThreadId, call: Call) -> Answer {
         let (thread, stream) = self.tree.both(id);
-        let new = pointer(call, 0)
-            .map(|address| AltStack::read(&stream.machine, address))
-            .transpose()?;
-        let old = thread
-            .alt_stack
-            .change(new, thread.registers.sp())
-            .map_err(Failure::Errno)?;
+        let new = pointer(call, 0).map(|it| AltStack::read(&stream.machine, it));
+        let old = (thread.alt_stack).change(new.transpose()?, thread.registers.sp());
+        let old = old.map_err(Failure::Errno)?;
         if let Some(address) = pointer(call, 1) {
             stream.store(address, old.to_bytes())?;
         }
@@ -98,19 +92,16 @@ impl Recorder<'_> {
             CET_STATUS | SHADOW_STACK_FIRST..=SHADOW_STACK_LAST => return fail(EINVAL),
             // The rest is about features that the program is not shown.
             request => {
-                self.log
-                    .warn_refused(format_args!("arch_prctl {request:#x}"));
+                self.log.warn_refused(format!("arch_prctl {request:#x}"));
                 return fail(EINVAL);
             }
         }
-        thread
-            .tracee
-            .set_bases((registers.fs_base, registers.gs_base))?;
+        (thread.tracee).set_bases((registers.fs_base, registers.gs_base))?;
         Ok(self.reply_with(id, 0, registers.after_syscall(0))?)
     }
 
     /// The requests about what recording has to set otherwise than the program would have it.
-    pub(super) fn prctl(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+    pub(super) fn prctl(&mut self, id: ThreadId, call: Call) -> Reply {
         // SAFETY: the two requests that this is used for take no pointer.
         let ours = |request| i64::from(unsafe { libc::prctl(request, 0_u64, 0_u64, 0_u64, 0_u64) });
         let thread = &mut self.tree.threads[id];
@@ -140,18 +131,9 @@ impl Recorder<'_> {
                 self.tree.stream_of(id).store(Address(address), word)?;
                 0
             }
-            _ => return self.pass_on(id, call).map(|()| None),
+            _ => return self.pass_on(id, call),
         };
         Ok(Some(result))
-    }
-
-    /// Hands on what `prctl` has set, if the child was born and both live.
-    pub(super) fn inherit_flags(&mut self, parent: ThreadId, child: ThreadId) {
-        if let [Some(parent), Some(child)] = self.tree.threads.get_disjoint_mut([&parent, &child]) {
-            child.has_no_new_privs = parent.has_no_new_privs;
-            self.tree.processes[child.pid].is_undumpable =
-                self.tree.processes[parent.pid].is_undumpable;
-        }
     }
 
     pub(super) fn set_tid_address(&mut self, id: ThreadId, call: Call) -> Answer {

@@ -7,8 +7,8 @@ use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Gpr, Memory, Pid, Registers, ThreadId};
 use reprise_cpu::frame::initial_vectors;
 
-use super::{Answer, fail};
-use crate::model::attachments::Attachment;
+use super::{Answer, Reply, fail};
+use crate::model::kernel::Attachment;
 use crate::model::task::State;
 use crate::procfs;
 use crate::recorder::Recorder;
@@ -48,13 +48,13 @@ impl Recorder<'_> {
         let (request, data) = (request as u32, Address(data));
         let target = self.tree.by_tid.get(&Pid(tid as i32)).copied();
         let attached = |it: &Attachment| (it.tracer, Some(it.tracee)) == (id, target);
-        let Some(index) = self.kernel.attachments.0.iter().position(attached) else {
+        let Some(index) = self.kernel.attachments.iter().position(attached) else {
             return self.attach(id, call, target);
         };
-        let target = self.kernel.attachments.0[index].tracee;
+        let target = self.kernel.attachments[index].tracee;
         let bytes = match request {
             libc::PTRACE_DETACH => {
-                self.kernel.attachments.0.remove(index);
+                self.kernel.attachments.remove(index);
                 if !data.is_null() {
                     self.tree.threads[target].tracee.send(data.0 as i32);
                 }
@@ -62,20 +62,14 @@ impl Recorder<'_> {
                 return Ok(0);
             }
             libc::PTRACE_PEEKTEXT | libc::PTRACE_PEEKDATA => {
-                let word = self
-                    .tree
-                    .stream_of(id)
-                    .machine
-                    .read_vec(Address(address), 8);
+                let word = self.tree.machine(id).read_vec(Address(address), 8);
                 word.or(fail(libc::EIO))?
             }
             libc::PTRACE_GETREGS => self.register_set(target, libc::NT_PRSTATUS)?,
             libc::PTRACE_GETFPREGS => self.register_set(target, libc::NT_PRFPREG)?,
             libc::PTRACE_GETREGSET => {
-                let (mut set, stream) = (
-                    self.register_set(target, address as i32)?,
-                    self.tree.stream_of(id),
-                );
+                let mut set = self.register_set(target, address as i32)?;
+                let stream = self.tree.stream_of(id);
                 let buffer = Address(stream.machine.read_u64(data)?);
                 set.truncate(stream.machine.read_u64(data + 8)? as usize);
                 stream.store(data + 8, (set.len() as u64).to_le_bytes())?;
@@ -83,8 +77,7 @@ impl Recorder<'_> {
                 return Ok(0);
             }
             _ => {
-                self.log
-                    .warn_refused(format_args!("ptrace request {request}"));
+                self.log.warn_refused(format!("ptrace request {request}"));
                 return fail(libc::EIO);
             }
         };
@@ -99,12 +92,10 @@ impl Recorder<'_> {
         let is_near = |&target: &ThreadId| self.tree.threads[target].stream == thread.stream;
         match target.filter(is_near) {
             Some(target) if is_attach => {
-                if self.tree.threads[target].pid == thread.pid
-                    || self.kernel.attachments.holds(target)
-                {
+                if self.tree.threads[target].pid == thread.pid || self.kernel.is_attached(target) {
                     return fail(EPERM);
                 }
-                self.kernel.attachments.0.push(Attachment {
+                self.kernel.attachments.push(Attachment {
                     tracer: id,
                     tracee: target,
                     is_reported: false,
@@ -149,14 +140,14 @@ impl Recorder<'_> {
     }
 
     /// Reports the stop of a thread that the caller has attached to, or else is the kernel's call.
-    pub(super) fn wait4(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+    pub(super) fn wait4(&mut self, id: ThreadId, call: Call) -> Reply {
         let (wanted, status) = (Pid(call.args[0] as i32), Address(call.args[1]));
-        let stopped = self.kernel.attachments.0.iter_mut().find(|it| {
+        let stopped = self.kernel.attachments.iter_mut().find(|it| {
             let is_wanted = wanted == Pid(-1) || wanted == self.tree.threads[it.tracee].tid();
             it.tracer == id && !it.is_reported && is_wanted
         });
         let Some(attachment) = stopped else {
-            return self.pass_on(id, call).map(|()| None);
+            return self.pass_on(id, call);
         };
         attachment.is_reported = true;
         let tid = self.tree.threads[attachment.tracee].tid();
@@ -170,7 +161,7 @@ impl Recorder<'_> {
     /// Lets go of a thread that has ended, and of all that it had stopped.
     pub(super) fn detach_all(&mut self, id: ThreadId) {
         let is_over = |it: &mut Attachment| it.tracer == id || it.tracee == id;
-        for over in Vec::from_iter(self.kernel.attachments.0.extract_if(.., is_over)) {
+        for over in Vec::from_iter(self.kernel.attachments.extract_if(.., is_over)) {
             self.make_ready(over.tracee);
         }
     }

@@ -7,7 +7,6 @@ use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, StreamId, ThreadId, Unreadable};
 
 use super::futex::{OWNER_DIED, WAITERS};
-use crate::Result;
 use crate::recorder::Recorder;
 
 pub const ROBUST_HEAD_LEN: u64 = 24;
@@ -16,27 +15,19 @@ pub const ROBUST_HEAD_LEN: u64 = 24;
 const MAX_ROBUST: usize = 2048;
 
 /// The lock words on a thread's list of robust mutexes.
-fn robust_words(
-    memory: &dyn Memory,
-    head: Address,
-) -> std::result::Result<Vec<Address>, Unreadable> {
+fn robust_words(memory: &dyn Memory, head: Address) -> Result<Vec<Address>, Unreadable> {
     // The low bit of a link says what kind of futex it leads to.
     let link = |at: Address| memory.read_u64(at).map(|to| Address(to & !1));
     let (offset, pending) = (memory.read_u64(head + 8)?, link(head + 16)?);
     let entries = std::iter::successors(link(head).ok(), |&entry| link(entry).ok());
-    let entries = entries
-        .take_while(|&entry| entry != head)
-        .take(MAX_ROBUST)
-        .chain([pending]);
-    Ok(entries
-        .filter(|entry| !entry.is_null())
-        .map(|entry| entry + offset)
-        .collect())
+    let entries = entries.take_while(|&entry| entry != head).take(MAX_ROBUST);
+    let entries = entries.chain([pending]).filter(|entry| !entry.is_null());
+    Ok(entries.map(|entry| entry + offset).collect())
 }
 
 impl Recorder<'_> {
     /// Tells the kernel of a thread's list, once another process could be waiting for its mutexes.
-    pub fn register_robust_list(&mut self, id: ThreadId) -> Result<()> {
+    pub fn register_robust_list(&mut self, id: ThreadId) -> crate::Result<()> {
         let (thread, stream) = self.tree.both(id);
         if stream.inherited.shares && std::mem::take(&mut thread.has_new_robust_list) {
             let arguments = [thread.robust_list.0, ROBUST_HEAD_LEN];
@@ -49,12 +40,10 @@ impl Recorder<'_> {
     /// Marks the robust mutexes that a thread is about to die with.
     pub(super) fn release_locks(&mut self, id: ThreadId) {
         let (thread, stream) = self.tree.both(id);
-        let (owner, head) = (
-            thread.tid().0 as u32,
-            std::mem::take(&mut thread.robust_list),
-        );
+        let owner = thread.tid().0 as u32;
+        let head = std::mem::take(&mut thread.robust_list);
         for word in robust_words(&stream.machine, head).unwrap_or_default() {
-            if let Ok(value) = self.tree.stream_of(id).machine.read_u32(word)
+            if let Ok(value) = self.tree.machine(id).read_u32(word)
                 && value & !(WAITERS | OWNER_DIED) == owner
             {
                 self.store_and_wake(id, word, value & WAITERS | OWNER_DIED);
@@ -65,13 +54,10 @@ impl Recorder<'_> {
     /// Logs what the kernel may have marked in the shared memory of a stream that was killed, and
     /// has the waiters look again. A futex wait may always end for no reason.
     pub(super) fn follow_killed(&mut self, killed: StreamId) {
-        let Some(stream) = self.tree.streams.get(&killed) else {
+        if !self.tree.streams.contains_key(&killed) {
             return;
-        };
-        let regions = stream.machine.space().regions();
-        let objects: Vec<_> = (regions.filter(|region| region.protection.writable()))
-            .filter_map(|region| Some(self.kernel.objects.behind(region)?.0))
-            .collect();
+        }
+        let objects = Vec::from_iter(self.writable_objects(killed).iter().map(|it| it.0));
         for (_, stream) in (self.tree.streams.iter_mut()).filter(|&(&id, _)| id != killed) {
             let views: Vec<_> = (stream.machine.space().regions())
                 .filter_map(|region| Some((region.range, self.kernel.objects.behind(region)?)))

@@ -1,6 +1,6 @@
 //! Scratch memory for the output of calls that wait, so that the program's does not change as it runs.
 
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::Call;
 use reprise_abi::{Address, AddressRange, Memory, Protection, ThreadId, Unreadable};
 use reprise_machine::Machine;
 use reprise_machine::layout::SCRATCH;
@@ -51,34 +51,37 @@ impl Recorder<'_> {
             Some(gap) => AddressRange::sized(gap.start, len),
             None => {
                 // Taking a share of what is left always leaves some for the next thread.
-                let gap = scratch
-                    .gaps()
-                    .max_by_key(|gap| gap.len())
-                    .unwrap_or_default();
+                let gap = scratch.gaps().max_by_key(|it| it.len()).unwrap_or_default();
                 AddressRange::sized(gap.start, gap.len() / 16 / ALIGNMENT * ALIGNMENT)
             }
         };
         scratch.lent.insert(loan);
         if loan.len() < len {
             let warning = "a read was given less room than it had, for lack of address space";
-            self.log.warnings.insert(warning.into());
+            self.log.warn(warning);
         }
         Ok(loan)
+    }
+
+    /// Likewise, for a call that is over before anything else runs.
+    pub fn temporary_scratch(&mut self, id: ThreadId, wanted: u64) -> Result<AddressRange> {
+        let room = self.lend(id, wanted)?;
+        self.tree.stream_of(id).scratch.take_back(room);
+        Ok(room)
     }
 
     fn map_scratch(&mut self, id: ThreadId, least: u64) -> Result<Option<AddressRange>> {
         let (thread, stream) = self.tree.both(id);
         let len = least.next_power_of_two().max(SCRATCH.len());
         let hint = stream.scratch.extra.last().map_or(EXTRA_HINT, |it| it.end);
-        let rights = (libc::PROT_READ | libc::PROT_WRITE) as u64;
-        let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as u64;
-        let map = Call::new(Sysno::mmap, [hint.0, len, rights, flags, u64::MAX]);
+        let rights = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let map = Call::mmap(AddressRange::sized(hint, len), rights, flags, u64::MAX, 0);
         let Ok(start) = u64::try_from(thread.tracee.call(map)?) else {
             return Ok(None);
         };
-        let advice = [start, len, libc::MADV_DONTFORK as u64];
-        thread.tracee.call(Call::new(Sysno::madvise, advice))?;
         let area = AddressRange::sized(Address(start), len);
+        (thread.tracee).call(Call::madvise(area, libc::MADV_DONTFORK))?;
         stream.scratch.extra.push(area);
         Ok(Some(area))
     }

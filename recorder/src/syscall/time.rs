@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use nix::time::ClockId;
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Memory, ThreadId};
+use reprise_abi::{Address, ThreadId, timespec};
 
-use super::{Answer, fail};
+use super::{Answer, Failure, Reply, fail};
 use crate::model::clock::Timer;
 use crate::model::futex::FutexKey;
 use crate::recorder::Recorder;
@@ -17,10 +17,6 @@ fn tells_time(clock: u64) -> bool {
         clock as i32,
         ..0 | libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID
     )
-}
-
-fn words(first: u64, second: u32) -> Vec<u8> {
-    [first, second.into()].map(u64::to_le_bytes).concat()
 }
 
 impl Recorder<'_> {
@@ -38,7 +34,7 @@ impl Recorder<'_> {
         }
     }
 
-    pub(super) fn steer(&mut self, id: ThreadId, call: Call) -> Answer<Option<i64>> {
+    pub(super) fn steer(&mut self, id: ThreadId, call: Call) -> Reply {
         let [first, second, third, ..] = call.args;
         let clock = ClockId::from_raw(first as i32);
         let mut result = 0;
@@ -48,13 +44,11 @@ impl Recorder<'_> {
                 return self.sleep(id, third, Some(clock), 0);
             }
             Some(Sysno::clock_nanosleep) => return self.sleep(id, third, None, call.args[3]),
-            Some(Sysno::clock_gettime) => {
-                let now = self.reading(clock)?;
-                (second, words(now.as_secs(), now.subsec_nanos()))
-            }
+            Some(Sysno::clock_gettime) => (second, timespec::encode(self.reading(clock)?)),
             Some(Sysno::gettimeofday) => {
                 let now = self.reading(ClockId::CLOCK_REALTIME)?;
-                (first, words(now.as_secs(), now.subsec_micros()))
+                let fields = [now.as_secs(), now.subsec_micros().into()];
+                (first, fields.map(u64::to_le_bytes).concat())
             }
             _ => {
                 result = self.reading(ClockId::CLOCK_REALTIME)?.as_secs() as i64;
@@ -78,23 +72,13 @@ impl Recorder<'_> {
         time: Address,
         clock: Option<ClockId>,
     ) -> Answer<Option<Timer>> {
-        let memory = &self.tree.stream_of(id).machine;
-        let (seconds, nanoseconds) = (memory.read_u64(time)?, memory.read_u64(time + 8)?);
-        if (seconds as i64) < 0 || nanoseconds >= 1_000_000_000 {
-            return fail(libc::EINVAL);
-        }
+        let time = timespec::read(self.tree.machine(id), time)?;
+        let time = time.ok_or(Failure::Errno(libc::EINVAL))?;
         let now = clock.map_or(Ok(Duration::ZERO), |clock| self.reading(clock))?;
-        let span = Duration::new(seconds, nanoseconds as u32).saturating_sub(now);
-        Ok(self.kernel.clock.timer(span))
+        Ok(self.kernel.clock.timer(time.saturating_sub(now)))
     }
 
-    fn sleep(
-        &mut self,
-        id: ThreadId,
-        time: u64,
-        clock: Option<ClockId>,
-        remainder: u64,
-    ) -> Answer<Option<i64>> {
+    fn sleep(&mut self, id: ThreadId, time: u64, clock: Option<ClockId>, remainder: u64) -> Reply {
         let timer = self.timer_at(id, Address(time), clock)?;
         self.enqueue(id, FutexKey::Sleep(Address(remainder)), 0, timer);
         Ok(None)
@@ -102,12 +86,9 @@ impl Recorder<'_> {
 
     /// Tells a thread whose sleep a signal has ended how much of it was left.
     pub(super) fn store_remainder(&mut self, id: ThreadId, address: Address, timer: Timer) {
-        let left = timer
-            .deadline
-            .saturating_duration_since(self.kernel.clock.now());
+        let left = (timer.deadline).saturating_duration_since(self.kernel.clock.now());
         // The address may be null.
-        let _ =
-            (self.tree.stream_of(id)).store(address, words(left.as_secs(), left.subsec_nanos()));
+        let _ = (self.tree.stream_of(id)).store(address, timespec::encode(left));
     }
 
     /// Takes the timeout out of a call that polls, to end the call ourselves.

@@ -56,6 +56,7 @@ struct Kept {
     upkeep: u64,
 }
 
+#[derive(Default)]
 pub struct Checkpoints {
     by_moment: BTreeMap<Moment, Kept>,
     pub replay_times: ReplayTimes,
@@ -82,17 +83,10 @@ impl Checkpoints {
         let megabytes = std::env::var(BUDGET_VARIABLE).ok();
         let megabytes = megabytes.and_then(|text| text.parse::<u32>().ok());
         Self {
-            by_moment: BTreeMap::new(),
             replay_times: ReplayTimes::new(start),
-            destination: None,
-            held: 0,
             budget: megabytes.map_or(DEFAULT_BUDGET, |it| u64::from(it) << 20),
             most: MOST,
-            is_full: false,
-            largest: 0,
-            fork_time: 0.0,
-            forked: Usage::default(),
-            affordable: 0.0,
+            ..Self::default()
         }
     }
 

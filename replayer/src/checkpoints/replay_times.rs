@@ -12,6 +12,7 @@ const RESOLUTION: Duration = Duration::from_millis(2);
 /// Seconds to a tick, until some have been timed.
 const FIRST_PACE: f64 = 4e-9;
 
+#[derive(Default)]
 pub struct ReplayTimes {
     /// Readings, rising in both ticks and time. Never empty.
     marks: Vec<(Ticks, Duration)>,

@@ -1,61 +1,15 @@
 //! Running a what-if beyond its known events, and generating each new one.
 
-use reprise_abi::{Address, ThreadId, Ticks};
+use reprise_abi::{ThreadId, Ticks};
 use reprise_machine::{Phase, Stop as Pause};
-use reprise_trace::{Effect, Ending, Event, Kind, Trace};
+use reprise_trace::{Effect, Ending, Event, Kind};
 
-use super::Fate;
 use super::imitate::Reply;
-use super::script::{Script, Timeslice};
+use super::state::{EventGenerator, Fate};
 use crate::{Replay, Result, Run, Stop};
 
-/// The length of a timeslice that the recording says nothing of.
-const SLICE: u64 = 500_000;
 /// They are all kept in memory.
 const MAX_EVENTS: usize = 1 << 20;
-
-/// The state from which a what-if's next event is generated.
-#[derive(Clone)]
-pub struct EventGenerator {
-    /// `None` while one thread runs alone.
-    pub script: Option<Script>,
-    /// The recorded timeslice that the running thread follows.
-    timeslice: Option<Timeslice>,
-    timeslice_began: Ticks,
-    /// How many timeslices in a row have passed with nothing but a wait.
-    pub idle_timeslices: usize,
-}
-
-impl EventGenerator {
-    pub fn following(mut script: Script, trace: &Trace, now: Ticks) -> Result<Self> {
-        Ok(Self {
-            timeslice: script.next_timeslice(trace)?,
-            script: Some(script),
-            timeslice_began: now,
-            idle_timeslices: 0,
-        })
-    }
-
-    pub fn alone() -> Self {
-        Self {
-            script: None,
-            timeslice: None,
-            timeslice_began: Ticks(0),
-            idle_timeslices: 0,
-        }
-    }
-
-    /// The ticks at which the timeslice ends, and the instruction if that is known.
-    fn timeslice_end(&self) -> (Ticks, Option<Address>) {
-        match self.timeslice {
-            Some(timeslice) if timeslice.ends_in_call => {
-                (self.timeslice_began + timeslice.ticks + SLICE, None)
-            }
-            Some(timeslice) => (self.timeslice_began + timeslice.ticks, Some(timeslice.pc)),
-            None => (self.timeslice_began + SLICE, None),
-        }
-    }
-}
 
 impl Replay {
     /// Like [`Self::step`], where there is no next event yet.
@@ -95,7 +49,7 @@ impl Replay {
                     Some(name) => {
                         Fate::Unresolved(format!("read the withheld value of {}", name.display()))
                     }
-                    None => Fate::Killed(info.number()),
+                    None => Fate::Killed(info.signal()),
                 };
                 self.conclude(generator, fate);
             }
@@ -113,9 +67,8 @@ impl Replay {
 
     fn generate_answer(&mut self, mut generator: EventGenerator) -> Result<()> {
         let elapsed = self.state.ticks.since(generator.timeslice_began);
-        let is_over = generator
-            .timeslice
-            .is_some_and(|timeslice| timeslice.ends_in_call && elapsed >= timeslice.ticks);
+        let is_over =
+            (generator.timeslice).is_some_and(|it| it.ends_in_call && elapsed >= it.ticks);
         let reply = match is_over && self.state.threads.count() > 1 && !self.is_exiting() {
             _ if self.state.generated >= MAX_EVENTS => Reply::End(Fate::Unresolved(
                 "went on for a million system calls".into(),
@@ -151,21 +104,12 @@ impl Replay {
             self.conclude(generator, Fate::Deadlock);
             return Ok(());
         };
-        let recorded = generator
-            .timeslice
-            .map(|timeslice| timeslice.next)
-            .filter(|next| others.contains(next));
+        let recorded = generator.timeslice.map(|timeslice| timeslice.next);
+        let recorded = recorded.filter(|next| others.contains(next));
         generator.timeslice = script.next_timeslice(&self.trace)?;
         generator.timeslice_began = self.state.ticks + 1;
-        let to = recorded.unwrap_or(in_order);
-        self.decide(
-            generator,
-            Kind::Switch {
-                to,
-                own_ticks: Ticks(0),
-            },
-            effects,
-        );
+        let (to, own_ticks) = (recorded.unwrap_or(in_order), Ticks(0));
+        self.decide(generator, Kind::Switch { to, own_ticks }, effects);
         Ok(())
     }
 

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use reprise_abi::syscall::{Call, Plan, Sysno, classes, sent};
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Pid, Protection, ThreadId, VectorState};
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Pid, Protection, ThreadId, timespec};
 use reprise_cpu::frame::{AltStack, Frame};
 use reprise_cpu::{Cpu, Outcome};
 use reprise_trace::{Channel, Effect, Event, Kind, Output};
 
-use super::Fate;
-use super::generate::EventGenerator;
-use crate::{Replay, Result, timespec};
+use super::state::{EventGenerator, Fate};
+use crate::{Replay, Result};
 
 /// What becomes of the instruction that a thread has begun.
 pub enum Reply {
@@ -54,12 +53,8 @@ impl Replay {
         let Some(script) = &mut generator.script else {
             return Ok(None);
         };
-        script.answer(
-            &self.trace,
-            self.thread(),
-            (self.registers().pc, number),
-            insist,
-        )
+        let request = (self.registers().pc, number);
+        script.answer(&self.trace, self.thread(), request, insist)
     }
 
     pub(super) fn imitate(&mut self, generator: &mut EventGenerator) -> Result<Reply> {
@@ -70,10 +65,8 @@ impl Replay {
             return self.imitate_instruction(generator, &instruction);
         }
         let call = self.pending_call();
-        let is_output = matches!(
-            (call.sysno(), call.args[0]),
-            (Some(Sysno::write | Sysno::writev), 1 | 2)
-        );
+        let is_write = matches!(call.sysno(), Some(Sysno::write | Sysno::writev));
+        let is_output = is_write && matches!(call.args[0], 1 | 2);
         let insist = !is_output && !call.sysno().is_some_and(classes::is_process_private);
         // A wait that goes on must leave its answer in the script.
         let mut tried = generator.clone();
@@ -97,36 +90,26 @@ impl Replay {
         {
             return Ok(Reply::Event(event.kind, event.effects));
         }
-        let mut vectors = || {
-            self.vectors(self.thread())
-                .unwrap_or(VectorState(Vec::new()))
-        };
+        let mut vectors = || self.vectors(self.thread()).unwrap_or_default();
         let (kind, writes) =
             match Cpu::host().execute(instruction, &mut registers, &mut vectors, &self.machine) {
                 Outcome::Done { writes } => (Kind::Instruction, writes),
                 Outcome::Returned => (Kind::FarReturn, Vec::new()),
                 Outcome::Fault(fault) => return Ok(Reply::End(Fate::Killed(fault.signal))),
             };
-        let writes = writes
-            .into_iter()
-            .map(|(address, bytes)| self.stored(address, bytes));
-        let effects: Option<_> = writes
-            .chain([Some(Effect::Registers(registers.into()))])
-            .collect();
-        Ok(
-            effects.map_or(Reply::End(Fate::Killed(libc::SIGSEGV)), |effects| {
-                Reply::Event(kind, effects)
-            }),
-        )
+        let writes = (writes.into_iter()).map(|(address, bytes)| self.stored(address, bytes));
+        let last = Some(Effect::Registers(registers.into()));
+        Ok(match writes.chain([last]).collect() {
+            Some(effects) => Reply::Event(kind, effects),
+            None => Reply::End(Fate::Killed(libc::SIGSEGV)),
+        })
     }
 
     fn stored(&self, address: Address, bytes: impl Into<Vec<u8>>) -> Option<Effect> {
         let bytes = bytes.into();
         let range = AddressRange::sized(address, bytes.len() as u64);
-        self.machine
-            .space()
-            .allows(range, Protection::writable)
-            .then_some(Effect::Write(address, bytes))
+        let is_writable = self.machine.space().allows(range, Protection::writable);
+        is_writable.then_some(Effect::Write(address, bytes))
     }
 
     fn imitate_call(
@@ -141,12 +124,8 @@ impl Replay {
         let answer = match call.sysno() {
             Some(exit) if self.state.threads.count() > 1 && generator.script.is_some() => {
                 let cleared = self.stored(running.clear_tid, [0; 4]);
-                return Reply::Exit(
-                    cleared
-                        .into_iter()
-                        .chain([Effect::Retire(running.id)])
-                        .collect(),
-                );
+                let effects = cleared.into_iter().chain([Effect::Retire(running.id)]);
+                return Reply::Exit(effects.collect());
             }
             Some(exit | exit_group) => return Reply::End(Fate::Exited(first & 0xff)),
             Some(tgkill) if call.args[2] == libc::SIGABRT as u64 => {
@@ -168,18 +147,14 @@ impl Replay {
             Some(clock_gettime) => self.imitate_clock(call, recorded).or_else(as_recorded),
             Some(rt_sigreturn) => self.imitate_sigreturn(),
             Some(gettid) => Some((running.tid.0.into(), Vec::new())),
-            Some(getpid) => self
-                .trace
-                .stream(self.moment().stream)
+            Some(getpid) => (self.trace.stream(self.moment().stream))
                 .map(|info| (info.pid.0.into(), Vec::new())),
             Some(rseq | clone3) => Some(failure(libc::ENOSYS)),
             Some(getrandom) => as_recorded().or_else(|| {
                 let mut bytes = vec![0; call.args[1].min(256) as usize];
                 fastrand::Rng::with_seed(self.state.ticks.0).fill(&mut bytes);
-                Some((
-                    bytes.len() as i64,
-                    vec![self.stored(Address(call.args[0]), bytes)?],
-                ))
+                let len = bytes.len() as i64;
+                Some((len, vec![self.stored(Address(call.args[0]), bytes)?]))
             }),
             Some(other) if classes::is_process_private(other) => {
                 as_recorded().or(Some((0, Vec::new())))
@@ -206,13 +181,10 @@ impl Replay {
         }
         let places = Plan::new(call, &self.machine).map(|plan| plan.written(result, &self.machine));
         let places = places.ok().filter(|places| places.len() == effects.len())?;
-        let moved = effects
-            .into_iter()
-            .zip(places)
-            .map(|(effect, (address, room))| match effect {
-                Effect::Write(_, bytes) if bytes.len() == room.len() => self.stored(address, bytes),
-                _ => None,
-            });
+        let moved = std::iter::zip(effects, places).map(|(effect, (address, room))| match effect {
+            Effect::Write(_, bytes) if bytes.len() == room.len() => self.stored(address, bytes),
+            _ => None,
+        });
         Some((result, moved.collect::<Option<_>>()?))
     }
 
@@ -232,10 +204,7 @@ impl Replay {
             _ => call.args[2].try_into().ok()?,
         };
         let (_, ranges) = sent(&call, most, &self.machine)?;
-        let parts = ranges
-            .iter()
-            .map(|range| self.machine.read_vec(range.start, range.len()).ok());
-        let bytes = parts.collect::<Option<Vec<_>>>()?.concat();
+        let bytes = self.machine.read_ranges(&ranges).ok()?;
         let len = bytes.len() as i64;
         let output = channel.map(|channel| Effect::Output(channel, Output::Bytes(bytes)));
         Some((len, output.into_iter().collect()))
@@ -262,16 +231,13 @@ impl Replay {
         recorded: Option<&Event>,
         generator: &EventGenerator,
     ) -> Option<Answer> {
-        let command =
-            call.args[1] as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
-        let recorded = recorded
-            .and_then(answer_of)
-            .map(|(result, _)| (result, Vec::new()));
+        let command = call.int(1) & libc::FUTEX_CMD_MASK;
+        let recorded = recorded.and_then(answer_of).map(|it| (it.0, Vec::new()));
         if !matches!(command, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) {
             return recorded.or(Some((1, Vec::new())));
         }
-        let timeout = self.machine.read_vec(Address(call.args[3]), timespec::LEN);
-        let is_timed = timeout.is_ok_and(|bytes| timespec::decode(&bytes).is_some());
+        let timeout = timespec::read(&self.machine, Address(call.args[3]));
+        let is_timed = timeout.is_ok_and(|it| it.is_some());
         let timed_out = failure(libc::ETIMEDOUT);
         // A wake-up may always be spurious, so a recorded one is as good as any.
         if let Some(answer) = recorded.filter(|answer| is_timed || *answer != timed_out) {
@@ -280,10 +246,7 @@ impl Replay {
         if self.machine.read_u32(Address(call.args[0])) != Ok(call.args[2] as u32) {
             return Some((0, Vec::new()));
         }
-        let threads = generator
-            .script
-            .as_ref()
-            .map_or(1, |_| self.state.threads.count());
+        let threads = (generator.script.as_ref()).map_or(1, |_| self.state.threads.count());
         match generator.idle_timeslices + 1 >= threads {
             true if is_timed => Some(timed_out),
             _ => None,
@@ -307,12 +270,8 @@ impl Replay {
         }
         let told = self.stored(Address(parent_tid), tid.0.to_le_bytes());
         let told = told.filter(|_| flags & libc::CLONE_PARENT_SETTID as u64 != 0);
-        (
-            tid.0.into(),
-            told.into_iter()
-                .chain([Effect::Spawn(id, tid, registers.into())])
-                .collect(),
-        )
+        let spawn = Effect::Spawn(id, tid, registers.into());
+        (tid.0.into(), told.into_iter().chain([spawn]).collect())
     }
 
     fn imitate_sigreturn(&self) -> Option<Answer> {

@@ -59,14 +59,8 @@ impl Replay {
 
     /// Whether a recorded `mremap` can be repeated for a mapping that is to have `len` bytes.
     fn fits(&self, from: AddressRange, to: AddressRange, len: u64) -> bool {
-        let added = AddressRange::new(
-            if from.start == to.start {
-                from.end
-            } else {
-                to.start
-            },
-            to.end,
-        );
+        let has_moved = from.start != to.start;
+        let added = AddressRange::new(if has_moved { to.start } else { from.end }, to.end);
         AddressRange::sized(to.start, len).pages() == to
             && self.machine.space().allows(from, |_| true)
             && (added.is_empty() || self.is_free(added))
@@ -87,18 +81,12 @@ impl Replay {
         if flags & MAP_ANONYMOUS == 0 {
             return None;
         }
-        Some(
-            match fixed
-                .or_else(|| self.free_range(len))
-                .filter(|&range| self.own(range).is_ok())
-            {
-                Some(range) => (
-                    range.start.0 as i64,
-                    vec![Effect::Map(range, protection, Backing::Anonymous)],
-                ),
-                None => failure(ENOMEM),
-            },
-        )
+        let range = fixed.or_else(|| self.free_range(len));
+        let Some(range) = range.filter(|&range| self.own(range).is_ok()) else {
+            return Some(failure(ENOMEM));
+        };
+        let map = Effect::Map(range, protection, Backing::Anonymous);
+        Some((range.start.0 as i64, vec![map]))
     }
 
     /// The heap is taken to be the mapping at or just below the new end.
@@ -112,11 +100,7 @@ impl Replay {
         let effect = match AddressRange::new(top, heap.end) {
             cut if !cut.is_empty() => Some(Effect::Unmap(cut)),
             _ if grown.is_empty() => None,
-            _ if self.is_free(grown) => Some(Effect::Map(
-                grown,
-                Protection::READ_WRITE,
-                Backing::Anonymous,
-            )),
+            _ if self.is_free(grown) => Some(Effect::map_zeros(grown)),
             _ => return (heap.end.0 as i64, Vec::new()),
         };
         (end.0 as i64, effect.into_iter().collect())

@@ -7,83 +7,20 @@ mod generate;
 mod imitate;
 mod mappings;
 mod script;
+mod state;
 mod withheld;
 
-use std::fmt;
-use std::rc::Rc;
+use reprise_abi::{Address, AddressRange, Gpr, Moment, Protection, Registers, VectorState};
+use reprise_trace::{Backing, Effect};
 
-use reprise_abi::{Address, AddressRange, Gpr, Moment, Protection, Registers, Ticks, VectorState};
-use reprise_trace::{Backing, Effect, Event};
-
-use self::generate::EventGenerator;
 use self::script::Script;
+use self::state::EventGenerator;
+pub use self::state::{Fate, WhatIf};
 use crate::checkpoints::Checkpoints;
 use crate::{Error, Replay, Result, Run, Stop};
 
 /// A function that is called for its result gets about a second.
 const CALL_TICKS: u64 = 500_000_000;
-
-/// How a what-if has ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fate {
-    /// The program exited with this status.
-    Exited(i32),
-    /// It raised this signal.
-    Killed(i32),
-    /// Every thread waits for another.
-    Deadlock,
-    /// It did this, which only the real world could answer.
-    Unresolved(String),
-}
-
-impl fmt::Display for Fate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exited(status) => write!(f, "it exited with status {status}"),
-            Self::Killed(signal) => match nix::sys::signal::Signal::try_from(*signal) {
-                Ok(name) => write!(f, "it raised {name}"),
-                Err(_) => write!(f, "it raised signal {signal}"),
-            },
-            Self::Deadlock => write!(f, "it waits for ever"),
-            Self::Unresolved(what) => write!(f, "it {what}, which the recording cannot answer"),
-        }
-    }
-}
-
-#[derive(Clone)]
-pub struct WhatIf {
-    /// Where it left the recording.
-    origin: Moment,
-    /// Where it was last changed. It cannot go back beyond that.
-    changed_at: Moment,
-    first: EventGenerator,
-    /// The events so far, each with the generator as it left that.
-    events: Vec<(Rc<Event>, EventGenerator)>,
-    /// The furthest that it has been seen at. No new event may come before that.
-    frontier: Moment,
-    end: Option<(Moment, Fate)>,
-}
-
-impl WhatIf {
-    pub fn event(&self, index: usize) -> Option<Rc<Event>> {
-        Some(self.events.get(index)?.0.clone())
-    }
-
-    pub fn span(&self) -> (Moment, Moment) {
-        let open = Moment {
-            ticks: Ticks(u64::MAX),
-            ..self.frontier
-        };
-        (
-            self.changed_at,
-            self.end.as_ref().map_or(open, |(at, _)| *at),
-        )
-    }
-
-    fn generator(&self) -> &EventGenerator {
-        self.events.last().map_or(&self.first, |(_, after)| after)
-    }
-}
 
 impl Replay {
     /// If this is a what-if, the moment at which it left the recording.
@@ -120,9 +57,8 @@ impl Replay {
 
     /// Maps zeros that the program may read, write and run, likewise.
     pub fn allocate(&mut self, len: u64) -> Result<Address> {
-        let range = self
-            .free_range(len)
-            .ok_or(Error::Unwritable(Address::NULL))?;
+        let range = self.free_range(len);
+        let range = range.ok_or(Error::Unwritable(Address::NULL))?;
         let map = Effect::Map(range, Protection::from_bits(7), Backing::Anonymous);
         self.change(|this| this.change_mappings(&map))?;
         Ok(range.start)
@@ -141,10 +77,8 @@ impl Replay {
                 self.shelved = Some(checkpoints);
                 self.guard_withheld_values()?;
                 let script = Script::new(self.state.events.clone(), self.thread(), now.ticks);
-                (
-                    now,
-                    EventGenerator::following(script, &self.trace, now.ticks)?,
-                )
+                let first = EventGenerator::following(script, &self.trace, now.ticks)?;
+                (now, first)
             }
         };
         self.state.generated = 0;
@@ -191,12 +125,8 @@ impl Replay {
         let home = self.freeze()?;
         let was_one_way = std::mem::replace(&mut self.is_one_way, is_one_way);
         let checkpoints = self.start_checkpoints();
-        let kept = (
-            checkpoints,
-            self.shelved.take(),
-            self.what_if.clone(),
-            self.printed.take(),
-        );
+        let (shelved, printed) = (self.shelved.take(), self.printed.take());
+        let kept = (checkpoints, shelved, self.what_if.clone(), printed);
         let outcome = self.checkpoint().map(|()| action(self));
         self.is_one_way = was_one_way;
         (self.checkpoints, self.shelved, self.what_if, self.printed) = kept;
@@ -228,7 +158,7 @@ impl Replay {
             Ok(())
         })?;
         if let Some(what_if) = &mut self.what_if {
-            what_if.first = EventGenerator::alone();
+            what_if.first = EventGenerator::default();
         }
         let limit = Moment {
             ticks: self.state.ticks + CALL_TICKS,

@@ -41,11 +41,7 @@ impl Reader {
         trace: &Trace,
         is_wanted: impl Fn(ThreadId, &Kind) -> bool,
     ) -> Result<Option<&Event>> {
-        while self
-            .cursor
-            .peek()
-            .is_some_and(|event| !is_wanted(self.running, &event.kind))
-        {
+        while (self.cursor.peek()).is_some_and(|event| !is_wanted(self.running, &event.kind)) {
             self.skip(trace)?;
         }
         Ok(self.cursor.peek())
@@ -82,17 +78,10 @@ impl Script {
     }
 
     pub fn next_timeslice(&mut self, trace: &Trace) -> Result<Option<Timeslice>> {
-        let switch = self
-            .timeslices
-            .seek(trace, |_, kind| matches!(kind, Kind::Switch { .. }))?;
-        let Some(&Event {
-            ticks,
-            pc,
-            begun,
-            kind: Kind::Switch { to, .. },
-            ..
-        }) = switch
-        else {
+        let is_switch = |_, kind: &Kind| matches!(kind, Kind::Switch { .. });
+        let switch = self.timeslices.seek(trace, is_switch)?;
+        let switch = switch.map(|it| (it.ticks, it.pc, it.begun, it.kind.clone()));
+        let Some((ticks, pc, begun, Kind::Switch { to, .. })) = switch else {
             return Ok(None);
         };
         self.timeslices.skip(trace)?;
@@ -116,10 +105,7 @@ impl Script {
         let is_answer = |running, kind: &Kind| {
             running == thread && matches!(kind, Kind::Syscall { .. } | Kind::Instruction)
         };
-        let kept = self
-            .answers
-            .entry(thread)
-            .or_insert_with(|| self.start.clone());
+        let kept = (self.answers.entry(thread)).or_insert_with(|| self.start.clone());
         kept.seek(trace, is_answer)?;
         let mut reader = kept.clone();
         while let Some(event) = reader.seek(trace, is_answer)? {

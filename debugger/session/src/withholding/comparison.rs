@@ -80,17 +80,12 @@ impl Comparison {
     /// Has the runs from now on compare the user's variables too, or no longer.
     pub fn check_variables(&mut self, check: Option<VariableCheck>) {
         const BATCH: u32 = 4096;
-        let probes = |others| match &check {
-            Some(check) => (check.probes.clone(), BATCH),
-            None => (others, 1),
+        let (real, other, batch) = match &check {
+            Some(check) => (check.probes.clone(), check.probes.clone(), BATCH),
+            None => (self.environment.probes(), lines::fixed([]), 1),
         };
-        for (family, others) in [
-            (&mut self.with_values, self.environment.probes()),
-            (&mut self.with_stand_ins, lines::fixed([])),
-        ] {
-            let (probes, batch) = probes(others);
-            family.set_probes(probes, batch);
-        }
+        self.with_values.set_probes(real, batch);
+        self.with_stand_ins.set_probes(other, batch);
         self.variables = check.map(|it| [it.clone(), it]);
     }
 
@@ -156,9 +151,7 @@ impl Comparison {
         let [expected, found] = self.outgoing.each_ref().map(|parts| parts.join(&0));
         let pairs: Vec<_> = expected.into_iter().zip(found).collect();
         let runs = pairs.split(|(expected, found)| expected == found);
-        let sent: BTreeSet<Vec<_>> = runs
-            .map(|run| run.iter().map(|it| it.0).collect())
-            .collect();
+        let sent = BTreeSet::from_iter(runs.map(|run| Vec::from_iter(run.iter().map(|it| it.0))));
         let unused = withholding.unused();
         let is_sent = |value: &[u8]| !value.is_empty() && sent.contains(value);
         let sent = unused.filter(|(_, it)| is_sent(it.value.as_encoded_bytes()));

@@ -62,11 +62,9 @@ fn check_walks(trace: &Rc<Trace>, withholding: &mut Withholding) -> Result<Revis
                 edits = comparison.take_edits();
             }
         }
-        let walk = if is_faithful {
-            walk
-        } else {
-            Some(Walk::Unchecked)
-        };
+        if !is_faithful {
+            walk = Some(Walk::Unchecked);
+        }
         revision.walks.extend(walk.map(|it| (root, it)));
         revision.edits.extend(edits);
     }
@@ -99,10 +97,8 @@ fn find_needed(comparison: &mut Comparison, withholding: &mut Withholding) -> Re
         let mut suspects: Vec<_> = withholding.unused().collect();
         suspects.sort_by_key(|(_, it)| (is_secret(it), !it.is_ordinary()));
         let suspects: Vec<_> = suspects.into_iter().map(|(id, _)| id).collect();
-        let (mut low, mut high) = (
-            usize::from(withholding.used.len() == known),
-            suspects.len() + 1,
-        );
+        let mut low = usize::from(withholding.used.len() == known);
+        let mut high = suspects.len() + 1;
         while low < high {
             let middle = low.midpoint(high);
             match comparison.run(withholding, &suspects[..middle], step)? {

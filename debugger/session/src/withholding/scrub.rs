@@ -40,12 +40,8 @@ impl Scrubber {
 
     /// Changes an event that is due in both `replays`: that with the true values, and the other.
     pub fn scrub(&mut self, event: &mut Event, replays: [&Replay; 2], reads_environ: bool) {
-        let has_registers = |effect: &Effect| {
-            matches!(
-                effect,
-                Effect::Registers(_) | Effect::Spawn(..) | Effect::Fork(_)
-            )
-        };
+        use Effect::{Fork, Registers, Spawn};
+        let has_registers = |it: &Effect| matches!(it, Registers(_) | Spawn(..) | Fork(_));
         if event.effects.iter().any(has_registers) {
             self.learn_words(replays);
         }

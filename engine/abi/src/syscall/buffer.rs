@@ -22,7 +22,7 @@ impl When {
 
     fn holds(self, result: i64) -> bool {
         // A tracer also sees the codes with which the kernel asks itself to restart a call.
-        let interrupted = result == -i64::from(libc::EINTR) || (-516..=-512).contains(&result);
+        let interrupted = result == -i64::from(libc::EINTR) || super::is_restart(result);
         match self {
             Self::Never => false,
             Self::Always => true,
@@ -74,25 +74,23 @@ pub(super) enum Extent {
         unit: u64,
         bias: i64,
     },
-    /// These fields of each element: of all elements, or of as many as the result counts.
-    Fields {
-        stride: u64,
-        fields: &'static [Range<u64>],
-        counted: bool,
-    },
+    /// These fields of each element of this size.
+    Fields(u64, &'static [Range<u64>]),
+    /// Likewise, of as many elements as the result counts.
+    CountedFields(u64, &'static [Range<u64>]),
     /// Those that differ from this earlier copy. It suits only a call that writes the buffer once:
     /// a restarted call could change a byte and then change it back.
     Changed(Vec<u8>),
 }
 
 impl Extent {
+    pub const fn prefix(count: Count, unit: u64, bias: i64) -> Self {
+        Self::Prefix { count, unit, bias }
+    }
+
     /// As many bytes as `count` says.
     pub const fn bytes(count: Count) -> Self {
-        Self::Prefix {
-            count,
-            unit: 1,
-            bias: 0,
-        }
+        Self::prefix(count, 1, 0)
     }
 }
 
@@ -170,7 +168,7 @@ impl Buffer {
         };
         match &self.extent {
             Extent::Whole | Extent::Prefix { .. } => add(0, bytes),
-            Extent::Fields { stride, fields, .. } => {
+            Extent::Fields(stride, fields) | Extent::CountedFields(stride, fields) => {
                 for element in (0..bytes.len()).step_by(*stride as usize) {
                     for field in *fields {
                         let part = element + field.start as usize..element + field.end as usize;
@@ -214,11 +212,7 @@ impl Buffer {
                 };
                 count.saturating_mul(unit).saturating_add_signed(bias)
             }
-            Extent::Fields {
-                stride,
-                counted: true,
-                ..
-            } => stride.saturating_mul(result as u64),
+            Extent::CountedFields(stride, _) => stride.saturating_mul(result as u64),
             _ => self.len,
         };
         Some(reach.min(self.len))

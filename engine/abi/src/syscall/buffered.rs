@@ -19,7 +19,7 @@ pub enum Check {
     Path,
     /// That it is an `epoll_wait` which need not wait. The runtime tries it with no timeout.
     Poll,
-    /// That it is a `futex` call which wakes a private word's waiters, and that their tally says
+    /// That it is a `futex` call which wakes a private word's waiters, and that their count says
     /// how many there are. It never reaches the kernel: the tracer wakes them when it reads of it.
     Wake,
     /// That, and that there are none.

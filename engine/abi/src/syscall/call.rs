@@ -2,13 +2,25 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
 use syscalls::Sysno;
 
-use crate::{Address, Gpr, Registers};
+use crate::{Address, AddressRange, Gpr, Registers};
+
+/// The kernel's private results for an interrupted call. This one restarts it if the handler has
+/// `SA_RESTART`.
+pub const ERESTARTSYS: i64 = -512;
+/// Restart whatever the handler.
+pub const ERESTARTNOINTR: i64 = -513;
+/// Restart only without a handler, and then by `restart_syscall`.
+pub const ERESTART_RESTARTBLOCK: i64 = -516;
+
+/// Whether a result is one of the kernel's private ways to say "interrupted; try again".
+pub fn is_restart(result: i64) -> bool {
+    (ERESTART_RESTARTBLOCK..=ERESTARTSYS).contains(&result)
+}
 
 /// A system call's number and arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Call {
     /// What `rax` holds, which need not name a call.
     pub number: u64,
@@ -26,6 +38,18 @@ impl Call {
         Self { number, args }
     }
 
+    /// An `mmap` of `range`.
+    pub fn mmap(range: AddressRange, rights: i32, flags: i32, file: u64, offset: u64) -> Self {
+        let (rights, flags) = (rights as u64, flags as u64);
+        let arguments = [range.start.0, range.len(), rights, flags, file, offset];
+        Self::new(Sysno::mmap, arguments)
+    }
+
+    /// An `madvise` of `range`.
+    pub fn madvise(range: AddressRange, advice: i32) -> Self {
+        Self::new(Sysno::madvise, [range.start.0, range.len(), advice as u64])
+    }
+
     /// The call that a `syscall` instruction would make with these registers.
     pub fn from_registers(registers: &Registers) -> Self {
         Self {
@@ -39,12 +63,13 @@ impl Call {
         Sysno::new(self.number as usize)
     }
 
-    pub(super) fn pointer(&self, arg: usize) -> Address {
+    /// An argument that is an address.
+    pub fn pointer(&self, arg: usize) -> Address {
         Address(self.args[arg])
     }
 
     /// An argument of type `int`. The upper half of its register may hold anything.
-    pub(super) fn int(&self, arg: usize) -> i32 {
+    pub fn int(&self, arg: usize) -> i32 {
         self.args[arg] as i32
     }
 

@@ -52,27 +52,16 @@ pub fn sent_descriptors(call: &Call, result: i64, memory: &dyn Memory) -> Vec<i3
         let start = Address(field(offset_of!(libc::msghdr, msg_control)));
         let control = memory.read_vec(start, field(offset_of!(libc::msghdr, msg_controllen)));
         let mut rest = control.as_deref().unwrap_or_default();
-        while let Some(&len) = rest.first_chunk()
-            && let Some(item) = rest
-                .get(..usize::from_le_bytes(len))
-                .filter(|it| it.len() >= HEAD)
+        while let Some(len) = rest.first_chunk().copied().map(usize::from_le_bytes)
+            && (HEAD..=rest.len()).contains(&len)
         {
             // After its length come its level, its type and its data.
-            let mut words = item[8..]
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&it| i32::from_le_bytes(it));
-            if words
-                .by_ref()
-                .take(2)
-                .eq([libc::SOL_SOCKET, libc::SCM_RIGHTS])
-            {
-                descriptors.extend(words);
+            let words = rest[8..len].as_chunks().0.iter().copied();
+            let words = Vec::from_iter(words.map(i32::from_le_bytes));
+            if let [libc::SOL_SOCKET, libc::SCM_RIGHTS, sent @ ..] = &words[..] {
+                descriptors.extend(sent);
             }
-            rest = rest
-                .get(item.len().next_multiple_of(8)..)
-                .unwrap_or_default();
+            rest = rest.get(len.next_multiple_of(8)..).unwrap_or_default();
         }
     }
     descriptors

@@ -1,14 +1,13 @@
 //! Calls whose outputs the table's rules cannot describe.
 
 use std::ops::Range;
-use std::time::Duration;
 
 use super::buffer::{Buffer, Count, Extent, Slot, When};
 use super::call::int_count;
 use super::rule::Rule::{AtMost, Fixed, Measured, Sets, Waits, WaitsTime};
 use super::rule::{Array, array, out_if};
 use super::{Plan, Refusal, Setting};
-use crate::{Address, Memory, PAGE_SIZE};
+use crate::{Address, Memory, PAGE_SIZE, timespec};
 
 type Planned = Result<(), Refusal>;
 
@@ -22,11 +21,7 @@ pub(super) fn poll(plan: &mut Plan, _: &dyn Memory) -> Planned {
     const REVENTS: Range<u64> = 6..8;
     let stride = size_of::<libc::pollfd>() as u64;
     let entries = plan.argument(0, plan.call().count(1) * stride);
-    let extent = Extent::Fields {
-        stride,
-        fields: &[REVENTS],
-        counted: false,
-    };
+    let extent = Extent::Fields(stride, &[REVENTS]);
     plan.add(entries.when(When::SuccessOrInterrupted).extent(extent));
     Ok(())
 }
@@ -56,10 +51,9 @@ pub(super) fn pselect_mask(plan: &mut Plan, memory: &dyn Memory) -> Planned {
 pub(super) fn epoll_timeout(plan: &mut Plan, memory: &dyn Memory) -> Planned {
     let time = plan.call().pointer(3);
     if !time.is_null()
-        && let (Ok(seconds), Ok(nanos)) = (memory.read_u64(time), memory.read_u64(time + 8))
+        && let Ok(Some(timeout)) = timespec::read(memory, time)
     {
-        let timeout = Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanos));
-        plan.limit(3, timeout);
+        plan.timeout = Some((3, timeout));
     }
     Ok(())
 }
@@ -146,11 +140,7 @@ pub(super) fn sched_getattr(plan: &mut Plan, memory: &dyn Memory) -> Planned {
 /// The result counts the text, which follows the message's type.
 pub(super) fn msgrcv(plan: &mut Plan, _: &dyn Memory) -> Planned {
     let message = plan.argument(1, plan.call().args[2].saturating_add(8));
-    plan.add(message.extent(Extent::Prefix {
-        count: Count::Result,
-        unit: 1,
-        bias: 8,
-    }));
+    plan.add(message.extent(Extent::prefix(Count::Result, 1, 8)));
     Ok(())
 }
 
@@ -159,11 +149,7 @@ pub(super) fn interface_list(plan: &mut Plan, memory: &dyn Memory) -> Planned {
     let header = plan.call().pointer(2);
     if let (Ok(room), Ok(list)) = (memory.read_u32(header), memory.read_u64(header + 8)) {
         const LENGTH: Range<u64> = 0..4;
-        let length = plan.add(plan.argument(2, 16).extent(Extent::Fields {
-            stride: 16,
-            fields: &[LENGTH],
-            counted: false,
-        }));
+        let length = plan.add(plan.argument(2, 16).extent(Extent::Fields(16, &[LENGTH])));
 
         let list = Buffer::behind(Slot::Field(length.at(8)), Address(list), int_count(room));
         plan.add(list.extent(Extent::bytes(Count::Field(length))));

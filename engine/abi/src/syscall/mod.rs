@@ -21,7 +21,7 @@ mod table;
 mod vectors;
 
 pub use buffered::{BUFFERED, Buffered, Check, Writes};
-pub use call::Call;
+pub use call::{Call, ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS, is_restart};
 pub use inputs::{paths, received, sent, sent_descriptors};
 pub use operands::{Awaited, PathEffect};
 pub use outside::Contact;

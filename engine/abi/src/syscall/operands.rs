@@ -88,9 +88,7 @@ impl Call {
             ) => &[0],
             _ => &[],
         };
-        folders
-            .get(index)
-            .map_or(libc::AT_FDCWD, |&arg| self.int(arg))
+        (folders.get(index)).map_or(libc::AT_FDCWD, |&arg| self.int(arg))
     }
 
     /// The flags with which it opens a file.
@@ -145,10 +143,8 @@ impl Call {
 
     /// What it waits for, if that is descriptors alone and it has no timeout.
     pub fn awaited_forever(&self) -> Option<Awaited> {
-        let (epoll, polled) = (
-            Awaited::Epoll(self.int(0)),
-            Awaited::Polled(self.pointer(0), self.args[1]),
-        );
+        let epoll = Awaited::Epoll(self.int(0));
+        let polled = Awaited::Polled(self.pointer(0), self.args[1]);
         match self.sysno()? {
             read | readv | write | writev => Some(Awaited::One(self.int(0))),
             epoll_wait | epoll_pwait if self.int(3) < 0 => Some(epoll),

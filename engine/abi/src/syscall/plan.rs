@@ -7,16 +7,17 @@ use syscalls::Sysno;
 use super::buffer::{Buffer, Count, Extent, Field, Slot, When, read_prefix};
 use super::call::int_count;
 use super::rule::{Array, Rule};
-use super::{Call, Refusal, Setting, scratch, table};
-use crate::{Address, AddressRange, Memory};
+use super::{Call, Refusal, Setting, scratch};
+use crate::{Address, AddressRange, Memory, timespec};
 
 /// The size of a `timespec`, and of a `timeval`.
-const TIME: usize = 16;
+const TIME: u64 = 16;
 
 /// Whether a call can wait for another thread, another process or the clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Blocking {
     /// It returns though nothing else runs.
+    #[default]
     Never,
     /// Other threads must be able to run meanwhile.
     Maybe,
@@ -26,41 +27,26 @@ pub enum Blocking {
 ///
 /// When the kernel resumes an interrupted call, as itself or as `restart_syscall`, it writes to
 /// the same places, so the plan of the interrupted call still holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
-    call: Call,
+    pub(super) call: Call,
     blocking: Blocking,
     temporary_mask: Option<u64>,
-    descriptor: Option<i32>,
-    resumes: bool,
+    /// The descriptor that it reads or writes, if it can wait for nothing else.
+    pub descriptor: Option<i32>,
+    /// Whether [making it again](Self::call_after) hides an interruption from the program.
+    pub resumes: bool,
     /// The argument that limits the wait, and to what, if the kernel forgets how much is left.
-    timeout: Option<(usize, Duration)>,
-    sets: Option<Setting>,
-    waits_after: Option<Setting>,
+    pub(super) timeout: Option<(usize, Duration)>,
+    /// The setting that it makes, if it succeeds.
+    pub sets: Option<Setting>,
+    /// The setting after which it can wait, whatever [`blocking`](Self::blocking) says.
+    pub waits_after: Option<Setting>,
     /// A buffer comes after the one that points at it.
     buffers: Vec<Buffer>,
 }
 
 impl Plan {
-    /// Plans a call that has not run yet. A bad pointer is no reason to refuse: the kernel
-    /// answers it with `EFAULT`.
-    pub fn new(call: Call, memory: &dyn Memory) -> Result<Self, Refusal> {
-        let rules = table::rules(&call).ok_or_else(|| Refusal::of_call(call))?;
-        let mut plan = Self {
-            call,
-            blocking: Blocking::Never,
-            temporary_mask: None,
-            descriptor: None,
-            resumes: false,
-            timeout: None,
-            sets: None,
-            waits_after: None,
-            buffers: Vec::new(),
-        };
-        plan.apply(rules, memory)?;
-        Ok(plan)
-    }
-
     /// The call to make. After [`redirect`](Self::redirect), its arguments point into scratch.
     pub fn call(&self) -> Call {
         self.call
@@ -88,30 +74,10 @@ impl Plan {
         call
     }
 
-    /// Whether [making it again](Self::call_after) hides an interruption from the program.
-    pub fn resumes(&self) -> bool {
-        self.resumes
-    }
-
     /// Whether, on a pipe, it waits only before it has done anything: a read, or a small write.
     pub fn is_atomic_on_pipe(&self) -> bool {
         self.buffers.iter().any(|buffer| buffer.room.is_some())
             || self.call.sysno() == Some(Sysno::write) && self.call.args[2] <= libc::PIPE_BUF as u64
-    }
-
-    /// The descriptor that it reads or writes, if it can wait for nothing else.
-    pub fn descriptor(&self) -> Option<i32> {
-        self.descriptor
-    }
-
-    /// The setting that it makes, if it succeeds.
-    pub fn sets(&self) -> Option<Setting> {
-        self.sets
-    }
-
-    /// The setting after which it can wait, whatever [`blocking`](Self::blocking) says.
-    pub fn waits_after(&self) -> Option<Setting> {
-        self.waits_after
     }
 
     /// Whether a read with this result may have written more than it counts. With `O_DIRECT`, the
@@ -167,7 +133,7 @@ impl Plan {
                 Rule::WaitsMillis(arg) => {
                     self.waits_if(call.int(arg) != 0);
                     if let Ok(millis) = u64::try_from(call.int(arg)) {
-                        self.limit(arg, Duration::from_millis(millis));
+                        self.timeout = Some((arg, Duration::from_millis(millis)));
                     }
                 }
                 Rule::WaitsAfter(setting) => self.waits_after = Some(setting),
@@ -178,22 +144,22 @@ impl Plan {
                 Rule::CountsDown(arg) => {
                     if !is_zero_time(call.pointer(arg), memory) {
                         self.waits_if(true);
-                        self.add(self.argument(arg, TIME as u64).when(When::Always));
+                        self.add(self.argument(arg, TIME).when(When::Always));
                     }
                 }
                 Rule::Mask(arg, size) => self.mask(call.pointer(arg), call.args[size], memory),
-                Rule::Fixed(arg, len, when) => {
-                    self.add(self.argument(arg, len).when(when));
-                }
+                Rule::Fixed(arg, len, when) => _ = self.add(self.argument(arg, len).when(when)),
                 Rule::AtMost(arg, len, when) => {
                     let before = read_prefix(memory, call.pointer(arg), len);
                     let buffer = self.argument(arg, before.len() as u64);
                     self.add(buffer.when(when).extent(Extent::Changed(before)));
                 }
-                Rule::Array(array) => {
-                    self.add(self.array(array));
-                }
+                Rule::Array(array) => _ = self.add(self.array(array)),
                 Rule::Measured(arg, length) => self.measured(arg, length, memory),
+                Rule::Request(arg, rules) => {
+                    let rules = rules(call.int(arg)).ok_or_else(|| Refusal::of_request(call, arg));
+                    self.apply(rules?, memory)?;
+                }
                 Rule::Code(plan) => plan(self, memory)?,
             }
         }
@@ -220,11 +186,7 @@ impl Plan {
             false => self.call.args[array.room],
         };
         Buffer {
-            extent: Extent::Prefix {
-                count: Count::Result,
-                unit: array.unit,
-                bias: 0,
-            },
+            extent: Extent::prefix(Count::Result, array.unit, 0),
             room: array.streams.then_some(Slot::Argument(array.room)),
             overwritten: array.streams,
             ..self.argument(array.arg, room.saturating_mul(array.unit))
@@ -235,10 +197,6 @@ impl Plan {
         if !address.is_null() && size == 8 {
             self.temporary_mask = memory.read_u64(address).ok();
         }
-    }
-
-    pub(super) fn limit(&mut self, arg: usize, timeout: Duration) {
-        self.timeout = Some((arg, timeout));
     }
 
     fn waits_if(&mut self, waits: bool) {
@@ -261,6 +219,5 @@ impl Plan {
 }
 
 fn is_zero_time(address: Address, memory: &dyn Memory) -> bool {
-    let mut time = [0; TIME];
-    !address.is_null() && memory.read(address, &mut time).is_ok() && time == [0; TIME]
+    !address.is_null() && timespec::read(memory, address) == Ok(Some(Duration::ZERO))
 }

@@ -8,47 +8,10 @@ use libc::*;
 use super::buffer::When;
 use super::rule::Rule::{self, AtMost, Code, Fixed, Sets, Waits};
 use super::rule::{bytes, lookup, out};
-use super::{Plan, Refusal, Setting, irregular};
-use crate::Memory;
-
-/// Applies the rules for the request that argument `arg` names, or refuses it if there are none.
-fn request(
-    plan: &mut Plan,
-    arg: usize,
-    rules: fn(i32) -> Option<&'static [Rule]>,
-    memory: &dyn Memory,
-) -> Result<(), Refusal> {
-    let call = plan.call();
-    let rules = rules(call.int(arg)).ok_or_else(|| Refusal::of_request(call, arg))?;
-    plan.apply(rules, memory)
-}
-
-pub(super) fn ioctl(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
-    request(plan, 1, ioctl_rules, memory)
-}
-
-pub(super) fn fcntl(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
-    request(plan, 1, fcntl_rules, memory)
-}
-
-pub(super) fn prctl(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
-    request(plan, 0, prctl_rules, memory)
-}
-
-pub(super) fn semctl(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
-    request(plan, 2, semctl_rules, memory)
-}
-
-pub(super) fn msgctl(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
-    request(plan, 1, msgctl_rules, memory)
-}
-
-pub(super) fn shmctl(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
-    request(plan, 1, shmctl_rules, memory)
-}
+use super::{Setting, irregular};
 
 /// The size that a request's number claims is often wrong or absent, so it is never relied on.
-fn ioctl_rules(request: i32) -> Option<&'static [Rule]> {
+pub(super) fn ioctl(request: i32) -> Option<&'static [Rule]> {
     /// The kernel's `termios` is shorter than the C library's.
     const TERMIOS: u64 = 36;
     const FIOSETOWN: Ioctl = 0x8901;
@@ -105,7 +68,7 @@ fn ioctl_rules(request: i32) -> Option<&'static [Rule]> {
     }
 }
 
-fn fcntl_rules(request: i32) -> Option<&'static [Rule]> {
+pub(super) fn fcntl(request: i32) -> Option<&'static [Rule]> {
     const F_SETSIG: i32 = 10;
     const F_GETSIG: i32 = 11;
     const F_SETOWN_EX: i32 = 15;
@@ -130,7 +93,7 @@ fn fcntl_rules(request: i32) -> Option<&'static [Rule]> {
 
 /// `PR_SET_SECCOMP`, `PR_SET_TSC`, `PR_SET_MM`, `PR_SET_MDWE` and `PR_SET_SYSCALL_USER_DISPATCH`
 /// are left out on purpose: each would change something that recording depends on.
-fn prctl_rules(request: i32) -> Option<&'static [Rule]> {
+pub(super) fn prctl(request: i32) -> Option<&'static [Rule]> {
     const PR_GET_AUXV: i32 = 0x4155_5856;
     const PR_GET_SPECULATION_CTRL: i32 = 52;
     const PR_SET_SPECULATION_CTRL: i32 = 53;
@@ -149,7 +112,7 @@ fn prctl_rules(request: i32) -> Option<&'static [Rule]> {
     }
 }
 
-fn semctl_rules(request: i32) -> Option<&'static [Rule]> {
+pub(super) fn semctl(request: i32) -> Option<&'static [Rule]> {
     lookup! { request;
         IPC_RMID | IPC_SET | GETPID | GETVAL | GETNCNT | GETZCNT | SETVAL | SETALL => [],
         IPC_STAT | SEM_STAT | SEM_STAT_ANY => [out::<semid_ds>(3)],
@@ -159,7 +122,7 @@ fn semctl_rules(request: i32) -> Option<&'static [Rule]> {
     }
 }
 
-fn msgctl_rules(request: i32) -> Option<&'static [Rule]> {
+pub(super) fn msgctl(request: i32) -> Option<&'static [Rule]> {
     const MSG_STAT_ANY: i32 = 13;
     lookup! { request;
         IPC_RMID | IPC_SET => [],
@@ -168,7 +131,7 @@ fn msgctl_rules(request: i32) -> Option<&'static [Rule]> {
     }
 }
 
-fn shmctl_rules(request: i32) -> Option<&'static [Rule]> {
+pub(super) fn shmctl(request: i32) -> Option<&'static [Rule]> {
     lookup! { request;
         IPC_RMID | IPC_SET | SHM_LOCK | SHM_UNLOCK => [],
         IPC_STAT => [out::<shmid_ds>(2)],

@@ -1,4 +1,4 @@
-//! The words in which the tables are written. Arguments go by their position, counted from 0.
+//! The rules in which the tables are written. Arguments go by their position, counted from 0.
 //!
 //! An output may be moved elsewhere, so its length must also cover all that the kernel reads there.
 
@@ -41,6 +41,8 @@ pub(super) enum Rule {
     /// It fills the buffer behind the first argument. The second points at a `socklen_t`, which
     /// holds the room before the call and the full length after it.
     Measured(usize, usize),
+    /// This argument names a request, which has these rules, or else is refused.
+    Request(usize, fn(i32) -> Option<&'static [Rule]>),
     /// The call is irregular, and this function plans it.
     Code(fn(&mut Plan, &dyn Memory) -> Result<(), Refusal>),
 }

@@ -19,14 +19,14 @@ use libc::{
     WNOHANG, c_int, gid_t, itimerspec, itimerval, mq_attr, off_t, rlimit, rusage, siginfo_t,
     time_t, timespec, timeval, timex, tms, uid_t, utsname,
 };
-use syscalls::Sysno::*;
+use syscalls::Sysno::{self, *};
 
-use super::Setting::{Lease, Linger};
+use super::Setting::{self, Lease, Linger};
 use super::buffer::When;
 use super::rule::Rule::{self, *};
 use super::rule::{bytes, events, items, lookup, out, out_if, stream, update};
-use super::{Call, irregular, requests, vectors};
-use crate::PAGE_SIZE;
+use super::{Call, Plan, Refusal, irregular, requests, vectors};
+use crate::{Memory, PAGE_SIZE};
 
 /// The kernel's signal set and action are shorter than the C library's.
 type SignalSet = u64;
@@ -61,8 +61,8 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         close | close_range | dup2 | dup3 => [WaitsAfter(Linger)],
         dup | lseek => [],
         pipe | pipe2 => [out::<[c_int; 2]>(0)],
-        fcntl => [Code(requests::fcntl)],
-        ioctl => [Code(requests::ioctl)],
+        fcntl => [Request(1, requests::fcntl)],
+        ioctl => [Request(1, requests::ioctl)],
         flock => [WaitsUnless(1, LOCK_NB | LOCK_UN)],
         fsync | fdatasync | sync | syncfs | sync_file_range => [],
         ftruncate | fallocate | fadvise64 | readahead | fchmod | fchown | fchdir => [],
@@ -187,7 +187,7 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         waitid => [WaitsUnless(3, WNOHANG), update::<ChildInfo>(2), out::<rusage>(4)],
         pidfd_open | pidfd_getfd | kcmp | unshare | setns | personality => [],
         process_vm_readv => [Code(vectors::readv)],
-        prctl => [Code(requests::prctl)],
+        prctl => [Request(0, requests::prctl)],
         landlock_create_ruleset | landlock_add_rule | landlock_restrict_self => [],
 
         // Identities.
@@ -229,13 +229,35 @@ pub(super) fn rules(call: &Call) -> Option<&'static [Rule]> {
         semget | msgget | shmget | mq_open | mq_unlink | mq_notify => [],
         semop => [Waits],
         semtimedop => [WaitsTime(3)],
-        semctl => [Code(requests::semctl)],
+        semctl => [Request(2, requests::semctl)],
         msgsnd => [WaitsUnless(3, IPC_NOWAIT)],
         msgrcv => [WaitsUnless(4, IPC_NOWAIT), Code(irregular::msgrcv)],
-        msgctl => [Code(requests::msgctl)],
-        shmctl => [Code(requests::shmctl)],
+        msgctl => [Request(1, requests::msgctl)],
+        shmctl => [Request(1, requests::shmctl)],
         mq_timedsend => [WaitsTime(4)],
         mq_timedreceive => [WaitsTime(4), bytes(1, 2), out::<u32>(3)],
         mq_getsetattr => [out::<mq_attr>(2)],
+    }
+}
+
+impl Plan {
+    /// Plans a call that has not run yet. A bad pointer is no reason to refuse: the kernel
+    /// answers it with `EFAULT`.
+    pub fn new(call: Call, memory: &dyn Memory) -> Result<Self, Refusal> {
+        let rules = self::rules(&call).ok_or_else(|| Refusal::of_call(call))?;
+        let mut plan = Self::default();
+        plan.call = call;
+        plan.apply(rules, memory)?;
+        Ok(plan)
+    }
+}
+
+impl Setting {
+    /// The calls that can wait because of it.
+    pub fn delayed_calls(self) -> impl Iterator<Item = Sysno> {
+        Sysno::iter().filter(move |&sysno| {
+            let mut rules = self::rules(&Call::new(sysno, [])).into_iter().flatten();
+            rules.any(|rule| matches!(*rule, Rule::WaitsAfter(setting) if setting == self))
+        })
     }
 }

@@ -73,10 +73,8 @@ impl Vector {
         }
         let bytes = memory.read_vec(self.address, self.count * IOVEC);
         let bytes = bytes.unwrap_or_default();
-        let parts = bytes.chunks_exact(IOVEC as usize);
-        parts
-            .map(|part| (Address(word(part, 0)), word(part, 8)))
-            .collect()
+        let part = |bytes: &[u8]| (Address(word(bytes, 0)), word(bytes, 8));
+        bytes.chunks_exact(IOVEC as usize).map(part).collect()
     }
 }
 
@@ -117,11 +115,7 @@ impl Scatter {
         for (address, len) in parts {
             plan.add(Buffer {
                 when: self.when,
-                extent: Extent::Prefix {
-                    count: self.total,
-                    unit: 1,
-                    bias,
-                },
+                extent: Extent::prefix(self.total, 1, bias),
                 pointer: pointer.and(Some(Slot::Field(element))),
                 room: self.may_shrink.then_some(Slot::Field(element.at(8))),
                 overwritten: self.overwrites,
@@ -167,11 +161,8 @@ pub(super) fn vmsplice(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refus
 pub(super) fn recvmsg(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
     let call = plan.call();
     if let Ok(header) = memory.read_vec(call.pointer(1), MSGHDR) {
-        let place = plan.add(plan.argument(1, MSGHDR).extent(Extent::Fields {
-            stride: MSGHDR,
-            fields: &RECEIVED,
-            counted: false,
-        }));
+        let extent = Extent::Fields(MSGHDR, &RECEIVED);
+        let place = plan.add(plan.argument(1, MSGHDR).extent(extent));
         Scatter::receive(call.int(2)).plan_message(plan, place, &header, memory);
     }
     Ok(())
@@ -180,11 +171,8 @@ pub(super) fn recvmsg(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusa
 pub(super) fn recvmmsg(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refusal> {
     let call = plan.call();
     let len = u64::from(call.args[2] as u32) * MMSGHDR;
-    let first = plan.add(plan.argument(1, len).extent(Extent::Fields {
-        stride: MMSGHDR,
-        fields: &RECEIVED,
-        counted: true,
-    }));
+    let extent = Extent::CountedFields(MMSGHDR, &RECEIVED);
+    let first = plan.add(plan.argument(1, len).extent(extent));
     let headers = read_prefix(memory, call.pointer(1), len);
     for (index, header) in (0..).zip(headers.chunks_exact(MMSGHDR as usize)) {
         let place = first.at(index * MMSGHDR);
@@ -202,10 +190,7 @@ pub(super) fn recvmmsg(plan: &mut Plan, memory: &dyn Memory) -> Result<(), Refus
 
 pub(super) fn sendmmsg(plan: &mut Plan, _: &dyn Memory) -> Result<(), Refusal> {
     let len = u64::from(plan.call().args[2] as u32).min(MOST_PARTS) * MMSGHDR;
-    plan.add(plan.argument(1, len).extent(Extent::Fields {
-        stride: MMSGHDR,
-        fields: &[SENT],
-        counted: true,
-    }));
+    let extent = Extent::CountedFields(MMSGHDR, &[SENT]);
+    plan.add(plan.argument(1, len).extent(extent));
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! A thread's alternate signal stack, and the `sigaltstack` system call.
 
 use reprise_abi::{Address, Memory, Unreadable};
-use serde::{Deserialize, Serialize};
 
 use crate::bytes::{put_u32, put_u64, u32_at, u64_at};
 
@@ -12,7 +11,7 @@ const AUTODISARM: u32 = 1 << 31;
 const SMALLEST: u64 = 2048;
 
 /// A `stack_t`: the setting of one thread, or an argument of `sigaltstack`. By default, disabled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AltStack {
     /// Its lowest address.
     pub base: Address,

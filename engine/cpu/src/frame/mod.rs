@@ -7,11 +7,12 @@ mod altstack;
 mod signal;
 mod vectors;
 
-use reprise_abi::{Address, Gpr, Memory, PAGE_SIZE, Registers, Unreadable, VectorState};
-use serde::{Deserialize, Serialize};
+use reprise_abi::{
+    Address, Gpr, Memory, PAGE_SIZE, Registers, SignalInfo, SignalSet, Unreadable, VectorState,
+};
 
 pub use self::altstack::AltStack;
-pub use self::signal::{Action, Info, SignalSet};
+pub use self::signal::Action;
 pub use self::vectors::initial_vectors;
 use crate::bytes::{put, put_u64, u64_at};
 use crate::xsave::Area;
@@ -56,7 +57,7 @@ const FLAGS_CLEARED_ON_ENTRY: u64 = 0x1_0500;
 pub(crate) const FLAGS_RESTORED: u64 = 0x4_0cd5;
 
 /// The last exception that a thread took. Linux shows it in every later frame.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Trap {
     /// The number of the exception.
     pub trapno: u64,
@@ -70,7 +71,7 @@ pub struct Trap {
 #[derive(Clone, Debug)]
 pub struct Delivery {
     /// The signal.
-    pub info: Info,
+    pub info: SignalInfo,
     /// Its handler.
     pub action: Action,
     /// The integer registers to come back to.

@@ -1,46 +1,11 @@
-//! The kernel's structures that describe a signal and its handler.
+//! The kernel's description of a signal's handler.
 
-use reprise_abi::{Address, Memory, Pid, Unreadable};
-use serde::{Deserialize, Serialize};
+use reprise_abi::{Address, Memory, SignalSet, Unreadable};
 
-use crate::bytes::{put_u32, put_u64, u32_at, u64_at};
-
-/// A set of signals, as the kernel keeps it: signal 1 is the lowest bit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SignalSet(pub u64);
-
-impl SignalSet {
-    /// The set of `signal` alone. It is empty if there is no such signal.
-    pub const fn of(signal: i32) -> Self {
-        match signal {
-            1..=64 => Self(1 << (signal - 1)),
-            _ => Self(0),
-        }
-    }
-
-    /// Whether `signal` is in the set.
-    pub const fn contains(self, signal: i32) -> bool {
-        self.0 & Self::of(signal).0 != 0
-    }
-
-    /// The signals of either set.
-    pub const fn union(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    /// The signals that are not in `other`.
-    pub const fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
-    }
-
-    /// The set without the two signals that cannot be blocked.
-    pub const fn blockable(self) -> Self {
-        self.without(Self::of(libc::SIGKILL).union(Self::of(libc::SIGSTOP)))
-    }
-}
+use crate::bytes::u64_at;
 
 /// What a process does about a signal. The default value is `SIG_DFL`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Action {
     /// The handler, or `SIG_DFL` or `SIG_IGN`.
     pub handler: Address,
@@ -68,16 +33,6 @@ impl Action {
         })
     }
 
-    /// The structure that `rt_sigaction` gives back.
-    pub fn to_bytes(self) -> [u8; Self::SIZE] {
-        let mut bytes = [0; Self::SIZE];
-        let words = [self.handler.0, self.flags, self.restorer.0, self.mask.0];
-        for (index, word) in words.into_iter().enumerate() {
-            put_u64(&mut bytes, 8 * index, word);
-        }
-        bytes
-    }
-
     /// Whether this is `SIG_DFL`.
     pub const fn is_default(self) -> bool {
         self.handler.0 == libc::SIG_DFL as u64
@@ -101,44 +56,5 @@ impl Action {
         } else {
             mask.union(SignalSet::of(signal))
         }
-    }
-}
-
-/// A `siginfo_t`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Info(pub [u8; 128]);
-
-impl Info {
-    const SIGNAL: usize = 0;
-    const CODE: usize = 8;
-    const DETAILS: usize = 16;
-
-    /// What the kernel reports of a fault.
-    pub fn for_fault(signal: i32, code: i32, address: Address) -> Self {
-        let mut bytes = [0; 128];
-        put_u32(&mut bytes, Self::SIGNAL, signal as u32);
-        put_u32(&mut bytes, Self::CODE, code as u32);
-        put_u64(&mut bytes, Self::DETAILS, address.0);
-        Self(bytes)
-    }
-
-    /// `si_signo`.
-    pub fn signal(&self) -> i32 {
-        u32_at(&self.0, Self::SIGNAL) as i32
-    }
-
-    /// `si_code`, which is positive if the kernel raised the signal.
-    pub fn code(&self) -> i32 {
-        u32_at(&self.0, Self::CODE) as i32
-    }
-
-    /// `si_addr`, which has a meaning for faults only.
-    pub fn address(&self) -> Address {
-        Address(u64_at(&self.0, Self::DETAILS))
-    }
-
-    /// `si_pid`, which has a meaning for `SIGCHLD` and for signals that a process sent.
-    pub fn sender(&self) -> Pid {
-        Pid(u32_at(&self.0, Self::DETAILS) as i32)
     }
 }

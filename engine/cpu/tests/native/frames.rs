@@ -2,10 +2,8 @@
 
 use std::sync::OnceLock;
 
-use reprise_abi::{Address, Gpr, Memory, Registers};
-use reprise_cpu::frame::{
-    Action, AltStack, Delivery, Frame, Info, SignalSet, Trap, initial_vectors,
-};
+use reprise_abi::{Address, Gpr, Memory, Registers, SignalInfo, SignalSet};
+use reprise_cpu::frame::{Action, AltStack, Delivery, Frame, Trap, initial_vectors};
 
 use crate::Bytes;
 
@@ -38,7 +36,7 @@ fn delivery(sp: u64, flags: i32) -> Delivery {
     };
     registers[Gpr::Rsp] = sp;
     Delivery {
-        info: Info::for_fault(libc::SIGSEGV, 1, Address(8)),
+        info: SignalInfo::for_fault(libc::SIGSEGV, 1, Address(8)),
         action: Action {
             handler: Address(0x40_2000),
             flags: (flags | SA_RESTORER) as u64,
@@ -106,7 +104,7 @@ fn a_frame_matches_the_kernels() {
     let word = |offset| real.read_u64(*address + offset).unwrap();
     let restored = Frame::restore(&at_sigreturn(*address), &mut alternate, real).unwrap();
     let mut delivery = delivery(0, flags);
-    delivery.info = Info(real.bytes[312..440].try_into().unwrap());
+    delivery.info = SignalInfo(real.bytes[312..440].try_into().unwrap());
     delivery.action.restorer = Address(word(0));
     (delivery.registers, delivery.vectors) = (restored.registers, restored.vectors);
     delivery.saved_mask = restored.mask;

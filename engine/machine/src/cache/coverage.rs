@@ -24,37 +24,31 @@ impl CoverageUnit {
 pub struct CoverageUnits {
     pub is_on: bool,
     by_start: FxHashMap<Address, CoverageUnit>,
-    code: Vec<FxHashSet<AddressRange>>,
+    pub code: Vec<FxHashSet<AddressRange>>,
 }
 
 impl CoverageUnits {
     /// The coverage unit of the function, or else the block, at `start`.
     pub fn of(&mut self, start: Address) -> CoverageUnit {
         if self.code.len() > CoverageUnit::LAST.0 {
-            return self
-                .by_start
-                .get(&start)
-                .copied()
-                .unwrap_or(CoverageUnit::LAST);
+            return *self.by_start.get(&start).unwrap_or(&CoverageUnit::LAST);
         }
         *self.by_start.entry(start).or_insert_with(|| {
             self.code.push(FxHashSet::default());
             CoverageUnit(self.code.len() - 1)
         })
     }
-
-    pub fn extend(&mut self, unit: CoverageUnit, code: &[AddressRange]) {
-        self.code[unit.0].extend(code);
-    }
 }
 
 impl Cache {
+    /// Says whether code flags its [`CoverageUnit`] when it runs. A change empties the cache.
     pub fn track_coverage(&mut self, is_on: bool) {
         if std::mem::replace(&mut self.coverage_units.is_on, is_on) != is_on {
             self.flush();
         }
     }
 
+    /// Hands `each` the coverage units that have run since the last call.
     pub fn take_coverage(&mut self, mut each: impl FnMut(CoverageUnit)) {
         let flags = (self.shared).bytes_mut(COVERAGE_FLAGS.start, self.coverage_units.code.len());
         for unit in memchr::memchr_iter(1, flags) {
@@ -63,6 +57,7 @@ impl Cache {
         flags.fill(0);
     }
 
+    /// The functions and blocks that make up a coverage unit so far.
     pub fn code_of(&self, unit: CoverageUnit) -> impl Iterator<Item = AddressRange> {
         self.coverage_units.code[unit.0].iter().copied()
     }

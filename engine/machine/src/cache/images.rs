@@ -4,7 +4,7 @@ use reprise_abi::{Address, AddressRange};
 use reprise_trace::Backing;
 use serde::{Deserialize, Serialize};
 
-use super::text::Reader;
+use super::Program;
 
 /// An address in a form that another run can resolve.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -20,12 +20,12 @@ pub enum Place {
 pub struct Images(Vec<([u8; 4], AddressRange)>);
 
 impl Images {
-    pub fn of(reader: &mut Reader<'_>) -> Self {
+    pub fn of(program: &mut Program) -> Self {
         let (mut images, mut open) = (Vec::<(_, AddressRange)>::new(), None);
-        for region in reader.space.regions() {
+        for region in Vec::from_iter(program.space.regions().copied()) {
             match (region.backing, images.last_mut()) {
                 (Backing::File(file, 0), _) => {
-                    let name = reader.digest(region.range.start);
+                    let name = program.digest(region.range.start);
                     let name = name.map(|digest| digest.as_chunks().0[0]);
                     images.extend(name.map(|name| (name, region.range)));
                     open = name.map(|_| file);

@@ -7,9 +7,9 @@ mod coverage;
 mod hooks;
 mod images;
 mod persisted;
+mod program;
 mod source;
 mod table;
-mod text;
 
 use std::collections::BTreeMap;
 
@@ -23,10 +23,10 @@ use reprise_translator::{
 use rustc_hash::FxHashMap;
 
 use self::coverage::CoverageUnits;
-use self::persisted::{Folded, PersistedCache};
+use self::persisted::{PackedMaps, PersistedCache};
+use self::program::Program;
 use self::source::{Dependencies, Hooks, TrackedSource};
 use self::table::Targets;
-use self::text::{Reader, Text};
 use crate::shared::Shared;
 use crate::{AddressSpace, ProcessMemory};
 
@@ -36,13 +36,6 @@ pub use source::Probes;
 /// More than the largest unit takes, with every probe.
 const HEADROOM: u64 = 32 << 20;
 
-/// The program that is being translated.
-#[derive(Clone, Copy)]
-pub struct Program<'a> {
-    pub space: &'a AddressSpace,
-    pub memory: &'a ProcessMemory,
-}
-
 /// A unit is known by its address in the cache.
 type UnitId = Address;
 
@@ -50,7 +43,7 @@ struct Unit {
     /// Without its code, which is in the cache.
     translation: Translation,
     /// Its maps, if it is from an earlier run and they have not been needed yet.
-    folded: Option<Folded>,
+    packed_maps: Option<PackedMaps>,
     /// The bytes that it was made from, if they can change unannounced.
     volatile: Option<Vec<u8>>,
     probes: Vec<(AddressRange, Vec<Probe>)>,
@@ -61,9 +54,9 @@ struct Unit {
 
 impl Unit {
     /// Its translation, with the maps.
-    fn unfolded(&mut self) -> &Translation {
-        if let Some(maps) = self.folded.take() {
-            maps.unfold(&mut self.translation);
+    fn unpacked(&mut self) -> &Translation {
+        if let Some(maps) = self.packed_maps.take() {
+            maps.unpack(&mut self.translation);
         }
         &self.translation
     }
@@ -90,11 +83,12 @@ impl Caller {
     }
 }
 
+/// The translated code of one address space, and what is put into it.
 pub struct Cache {
-    pub shared: Shared,
-    options: Options,
+    pub(crate) shared: Shared,
+    pub(crate) program: Program,
+    pub(crate) options: Options,
     hooks: Hooks,
-    text: Text,
     coverage_units: CoverageUnits,
     persisted: Option<PersistedCache>,
     /// The first free byte.
@@ -111,11 +105,16 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(mut shared: Shared, options: Options) -> Self {
+    pub(crate) fn new(
+        mut shared: Shared,
+        space: AddressSpace,
+        memory: ProcessMemory,
+        options: Options,
+    ) -> Self {
         Self {
             options,
             hooks: Hooks::default(),
-            text: Text::default(),
+            program: Program::new(space, memory),
             coverage_units: CoverageUnits::default(),
             persisted: None,
             next: shared.cache().start,
@@ -129,39 +128,24 @@ impl Cache {
         }
     }
 
-    pub fn options(&self) -> Options {
-        self.options
+    fn source(&mut self, coverage_unit: Option<CoverageUnit>) -> TrackedSource<'_> {
+        TrackedSource {
+            program: &mut self.program,
+            hooks: &self.hooks,
+            coverage_flag: coverage_unit.map(CoverageUnit::flag),
+            dependencies: Dependencies::default(),
+        }
     }
 
-    fn tracked_source<'a>(
-        &'a mut self,
-        Program { space, memory }: Program<'a>,
-    ) -> TrackedSource<'a> {
-        let text = &mut self.text;
-        TrackedSource::new(
-            Reader {
-                text,
-                space,
-                memory,
-            },
-            &self.hooks,
-        )
-    }
-
-    pub fn decode(&mut self, program: Program<'_>, pc: Address) -> Result<Instruction, Address> {
-        decode_one(&mut self.tracked_source(program), pc)
+    pub(crate) fn decode(&mut self, pc: Address) -> Result<Instruction, Address> {
+        decode_one(&mut self.source(None), pc)
     }
 
     /// Where to resume the program at `pc`, if there is an instruction there.
-    pub fn resume(
-        &mut self,
-        program: Program<'_>,
-        pc: Address,
-        phase: Phase,
-    ) -> Option<(Address, Convention)> {
-        let id = self.unit_for(program, pc)?;
+    pub(crate) fn resume(&mut self, pc: Address, phase: Phase) -> Option<(Address, Convention)> {
+        let id = self.unit_for(pc)?;
         let unit = self.units.get_mut(&id)?;
-        let resume = unit.unfolded().resume(pc, phase)?;
+        let resume = unit.unpacked().resume(pc, phase)?;
         if let Some(coverage_unit) = unit.coverage_unit {
             self.shared.write(coverage_unit.flag(), &[1]);
         }
@@ -170,45 +154,28 @@ impl Cache {
 
     /// A fresh translation of the unit around `pc`, and the address that it is made for. The cache
     /// does not take it.
-    pub fn preview(&mut self, program: Program<'_>, pc: Address) -> Option<(Address, Translation)> {
+    pub fn preview(&mut self, pc: Address) -> Option<(Address, Translation)> {
         let (origin, options) = (self.next, self.options);
-        Some((
-            origin,
-            translate(&mut self.tracked_source(program), pc, origin, options)?,
-        ))
+        translate(&mut self.source(None), pc, origin, options).map(|it| (origin, it))
     }
 
     /// Lets translated code get to `pc` by itself from now on.
-    pub fn connect(&mut self, program: Program<'_>, pc: Address, arrival: Arrival) -> Option<()> {
-        let id = self.unit_for(program, pc)?;
+    pub(crate) fn connect(&mut self, pc: Address, arrival: Arrival) -> Option<()> {
+        let id = self.unit_for(pc)?;
         if self.table(arrival).0.get(pc).is_none() {
-            self.add_entry(program, id, pc, arrival)?;
-            self.persist_entry(program, pc, arrival);
+            self.add_entry(id, pc, arrival)?;
+            self.persist_entry(pc, arrival);
         }
         Some(())
     }
 
-    fn add_entry(
-        &mut self,
-        program: Program<'_>,
-        id: UnitId,
-        pc: Address,
-        arrival: Arrival,
-    ) -> Option<()> {
+    fn add_entry(&mut self, id: UnitId, pc: Address, arrival: Arrival) -> Option<()> {
         let unit = self.units.get_mut(&id)?;
-        let resume = unit.unfolded().resume(pc, Phase::Arrived)?;
+        let resume = unit.unpacked().resume(pc, Phase::Arrived)?;
         let (origin, options, coverage_unit) = (self.next, self.options, unit.coverage_unit);
-        let mut tracked_source = self.tracked_source(program);
-        tracked_source.coverage_unit = coverage_unit;
-        let code = entry_stub(
-            &mut tracked_source,
-            pc,
-            arrival,
-            (id, resume),
-            origin,
-            options,
-        );
-        let dependencies = tracked_source.dependencies;
+        let mut source = self.source(coverage_unit);
+        let code = entry_stub(&mut source, pc, arrival, (id, resume), origin, options);
+        let dependencies = source.dependencies;
         self.place(&code);
         self.depend(id, &dependencies);
         self.enter(id, arrival, pc, origin);
@@ -216,10 +183,10 @@ impl Cache {
     }
 
     /// The site that `address` belongs to, its convention, and whether it starts right there.
-    pub fn site(&mut self, address: Address) -> Option<(Site, Convention, bool)> {
+    pub(crate) fn site(&mut self, address: Address) -> Option<(Site, Convention, bool)> {
         let (&id, unit) = self.units.range_mut(..=address).next_back()?;
         let offset = (Some(address).filter(|&address| address < self.next)? - id) as u32;
-        let site = unit.unfolded().site(offset)?;
+        let site = unit.unpacked().site(offset)?;
         let convention = match site.state {
             SiteState::Inside | SiteState::Spilled(_) => unit.translation.convention,
             SiteState::Between | SiteState::Ticked => Convention::BETWEEN,
@@ -227,74 +194,60 @@ impl Cache {
         Some((site, convention, site.offset == offset))
     }
 
-    fn unit_for(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
+    fn unit_for(&mut self, pc: Address) -> Option<UnitId> {
         if self.shared.cache().end - self.next < HEADROOM
             || self.jumps.is_nearly_full()
             || self.returns.is_nearly_full()
         {
             self.flush();
         }
-        let known = self.known_unit(program, pc).or_else(|| {
-            self.recall(program, pc)?;
-            self.known_unit(program, pc)
+        let known = self.known_unit(pc).or_else(|| {
+            self.load_persisted(pc)?;
+            self.known_unit(pc)
         });
-        known.or_else(|| self.translate(program, pc))
+        known.or_else(|| self.translate(pc))
     }
 
-    fn known_unit(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
-        self.current_unit(program, pc, pc).or_else(|| {
-            let function = self.tracked_source(program).reader.function(pc)?;
-            self.current_unit(program, function.start, pc)
+    fn known_unit(&mut self, pc: Address) -> Option<UnitId> {
+        self.current_unit(pc, pc).or_else(|| {
+            let function = self.program.function(pc)?;
+            self.current_unit(function.start, pc)
         })
     }
 
     /// The unit at `start`, if it can be entered at `pc` and its code has not been rewritten.
-    fn current_unit(
-        &mut self,
-        program: Program<'_>,
-        start: Address,
-        pc: Address,
-    ) -> Option<UnitId> {
+    fn current_unit(&mut self, start: Address, pc: Address) -> Option<UnitId> {
         let id = *self.starts.get(&start)?;
         let unit = self.units.get_mut(&id)?;
-        if let Some(bytes) = &unit.volatile
-            && program.memory.read_vec(start, bytes.len() as u64).as_ref() != Ok(bytes)
-        {
+        let now = |len| self.program.memory.read_vec(start, len as u64);
+        if (unit.volatile.as_ref()).is_some_and(|bytes| now(bytes.len()).as_ref() != Ok(bytes)) {
             self.drop_unit(id);
             return None;
         }
-        unit.unfolded().resume(pc, Phase::Arrived).map(|_| id)
+        unit.unpacked().resume(pc, Phase::Arrived).map(|_| id)
     }
 
-    fn translate(&mut self, program: Program<'_>, pc: Address) -> Option<UnitId> {
+    fn translate(&mut self, pc: Address) -> Option<UnitId> {
         let (id, options) = (self.next, self.options);
         let coverage_unit = self.coverage_units.is_on.then(|| {
-            let function = self.tracked_source(program).reader.function(pc);
+            let function = self.program.function(pc);
             self.coverage_units.of(function.map_or(pc, |it| it.start))
         });
-        let mut tracked_source = self.tracked_source(program);
-        tracked_source.coverage_unit = coverage_unit;
-        let mut translation = translate(&mut tracked_source, pc, id, options)?;
-        let dependencies = tracked_source.dependencies;
+        let mut source = self.source(coverage_unit);
+        let mut translation = translate(&mut source, pc, id, options)?;
+        let dependencies = source.dependencies;
         if let Some(coverage_unit) = coverage_unit {
-            self.coverage_units
-                .extend(coverage_unit, &translation.covers);
+            self.coverage_units.code[coverage_unit.0].extend(&translation.covers);
         }
         tracing::trace!(%pc, to = %id, bytes = translation.code.len(), "translated");
-        self.persist_unit(program, pc, &translation, &dependencies);
+        self.persist_unit(pc, &translation, &dependencies);
         translation.relocations = Vec::new();
-        self.install(program, translation, dependencies)
-            .coverage_unit = coverage_unit;
+        self.install(translation, dependencies).coverage_unit = coverage_unit;
         Some(id)
     }
 
     /// Puts a unit into the first free bytes, and links it up.
-    fn install(
-        &mut self,
-        program: Program<'_>,
-        mut translation: Translation,
-        dependencies: Dependencies,
-    ) -> &mut Unit {
+    fn install(&mut self, mut translation: Translation, dependencies: Dependencies) -> &mut Unit {
         let (id, code) = (self.next, std::mem::take(&mut translation.code));
         self.place(&code);
         self.depend(id, &dependencies);
@@ -312,28 +265,23 @@ impl Cache {
         }
         let own = translation.covers[0];
         let returns = std::mem::take(&mut translation.returns);
-        let volatile = (translation.stability == Stability::Volatile).then(|| {
-            program
-                .memory
-                .read_vec(own.start, own.len())
-                .unwrap_or_default()
-        });
+        let bytes = || self.program.memory.read_vec(own.start, own.len());
+        let is_volatile = translation.stability == Stability::Volatile;
+        let volatile = is_volatile.then(|| bytes().unwrap_or_default());
         if let Some(replaced) = self.starts.get(&own.start) {
             self.drop_unit(*replaced);
         }
         self.starts.insert(own.start, id);
         let entries = Vec::with_capacity(1 + returns.len());
-        self.units.insert(
-            id,
-            Unit {
-                translation,
-                folded: None,
-                volatile,
-                probes: dependencies.probes,
-                coverage_unit: None,
-                entries,
-            },
-        );
+        let unit = Unit {
+            translation,
+            packed_maps: None,
+            volatile,
+            probes: dependencies.probes,
+            coverage_unit: None,
+            entries,
+        };
+        self.units.insert(id, unit);
         self.enter(id, Arrival::Jump, own.start, id);
         for (pc, offset) in returns {
             self.enter(id, Arrival::Return, pc, id + offset.into());
@@ -405,11 +353,11 @@ impl Cache {
     }
 
     /// Drops all that was made from memory in `range`.
-    pub fn invalidate(&mut self, range: AddressRange) {
+    pub(crate) fn invalidate(&mut self, range: AddressRange) {
         if range.is_empty() {
             return;
         }
-        self.text.forget(range);
+        self.program.forget(range);
         let range = range.pages();
         while let Some((&page, _)) = self.dependants.range(range.start..range.end).next() {
             self.drop_where(page, |_| true);
@@ -417,13 +365,13 @@ impl Cache {
     }
 
     /// Drops the units that have found their code rewritten at `pc`.
-    pub fn drop_stale(&mut self, pc: Address) {
+    pub(crate) fn drop_stale(&mut self, pc: Address) {
         self.drop_where(pc.page_floor(), |unit| {
             unit.volatile.is_some() && unit.covers(pc)
         });
     }
 
-    pub fn flush(&mut self) {
+    pub(crate) fn flush(&mut self) {
         tracing::debug!(units = self.units.len(), "code cache flushed");
         self.next = self.shared.cache().start;
         self.units.clear();

@@ -5,25 +5,28 @@
 //! translating. Nothing is taken on trust: a unit is used only if the code and the constants that
 //! it was made from are the same.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::rc::Rc;
 
 use reprise_abi::Address;
-use reprise_cache::Digest;
+use reprise_cache::{Digest, DiskCache, digest};
 use reprise_translator::{Arrival, Maps, Portable, Stability, Translation};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::Cache;
 use super::images::{Images, Place};
 use super::source::Dependencies;
-use super::{Cache, Program};
 
 /// A persisted cache ends at this length, by which translating is a small part of any run.
 const MOST_BYTES: usize = 8 << 20;
 /// How many items one miss takes. Most are needed, unless this run does something else.
 const BATCH: usize = 64;
 /// It takes this many new items for a persisted cache to be worth writing again.
-const NEWS: usize = 24;
+const LEAST_NEW: usize = 24;
 
 #[derive(Serialize, Deserialize)]
 enum Item<'a> {
@@ -41,12 +44,13 @@ enum Item<'a> {
 }
 
 /// The maps of a unit, as they lie in a persisted cache.
-pub struct Folded(Rc<Vec<u8>>, Range<usize>);
+pub struct PackedMaps(Rc<Vec<u8>>, Range<usize>);
 
-impl Folded {
-    pub fn unfold(self, unit: &mut Translation) {
+impl PackedMaps {
+    pub fn unpack(self, unit: &mut Translation) {
         let maps = postcard::from_bytes::<Maps>(&self.0[self.1]);
-        maps.expect("a memo is of this build").unfold(unit);
+        maps.expect("a persisted cache is of this build")
+            .unpack(unit);
     }
 }
 
@@ -64,8 +68,8 @@ pub struct PersistedCache {
     /// This run's items, and their length in all.
     kept: Vec<(Place, Bytes)>,
     len: usize,
-    /// Whether it is only read.
-    is_borrowed: bool,
+    /// Where it is saved, unless it is only read.
+    home: Option<(DiskCache, Digest)>,
 }
 
 impl PersistedCache {
@@ -75,10 +79,8 @@ impl PersistedCache {
         let (mut persisted, mut start) = (Self::default(), bytes.len() - rest.len());
         for (place, len) in list {
             let end = start.checked_add(len).filter(|&end| end <= bytes.len())?;
-            persisted
-                .by_place
-                .entry(place)
-                .or_insert(persisted.items.len());
+            let index = persisted.items.len();
+            persisted.by_place.entry(place).or_insert(index);
             persisted.items.push((place, Some(start..end)));
             start = end;
         }
@@ -114,61 +116,67 @@ impl PersistedCache {
     }
 }
 
-impl Cache {
-    pub fn open_persisted(&mut self, earlier: Option<Vec<u8>>) {
-        self.persisted = Some(earlier.and_then(PersistedCache::read).unwrap_or_default());
-    }
+/// What a program's persisted cache is kept under. A program that is built again keeps its key, and
+/// with that the code of its libraries. But no two builds of reprise translate alike.
+fn key_of(program: &Path) -> Option<Digest> {
+    let us = std::fs::metadata("/proc/self/exe").ok()?;
+    let build = [us.len(), us.mtime() as u64, us.mtime_nsec() as u64].map(u64::to_le_bytes);
+    let parts = [build.as_flattened(), program.as_os_str().as_encoded_bytes()];
+    Some(digest(&parts.concat()))
+}
 
-    pub fn borrow_persisted(&mut self, earlier: Vec<u8>) {
-        self.persisted = PersistedCache::read(earlier).map(|persisted| PersistedCache {
-            is_borrowed: true,
-            ..persisted
+impl Cache {
+    /// Takes code from an earlier run of `program`, wherever that is still the same. With `saves`,
+    /// it also lists what is translated, for the next run.
+    pub fn open_persisted(&mut self, disk_cache: &DiskCache, program: &Path, saves: bool) {
+        self.persisted = key_of(program).map(|key| PersistedCache {
+            home: saves.then(|| (disk_cache.clone(), key)),
+            ..(disk_cache.get(key).and_then(PersistedCache::read)).unwrap_or_default()
         });
     }
 
-    pub fn close_persisted(&mut self) -> Option<Vec<u8>> {
-        let persisted = self.persisted.take()?;
-        let new = (persisted.kept.iter()).filter(|(_, bytes)| matches!(bytes, Bytes::New(_)));
-        (new.count() >= NEWS).then(|| persisted.write())?
+    /// Saves the persisted cache for a later run, unless the earlier one was about as good.
+    pub fn close_persisted(&mut self) {
+        let is_new = |(_, bytes): &&(Place, Bytes)| matches!(bytes, Bytes::New(_));
+        if let Some(persisted) = self.persisted.take()
+            && let Some((disk_cache, key)) = &persisted.home
+            && persisted.kept.iter().filter(is_new).count() >= LEAST_NEW
+            && let Some(bytes) = persisted.write()
+        {
+            disk_cache.put(*key, &bytes);
+        }
     }
 
     /// The images, if the persisted cache is in use: it knows only units that have nothing put into
     /// them.
-    fn images_if_persisted(&mut self, program: Program<'_>) -> Option<Images> {
+    fn images_if_persisted(&mut self) -> Option<Images> {
         let is_bare = self.hooks.are_only_breakpoints() && !self.coverage_units.is_on;
-        (is_bare && self.persisted.as_ref()?.has_room())
-            .then(|| Images::of(&mut self.tracked_source(program).reader))
+        (is_bare && self.persisted.as_ref()?.has_room()).then(|| Images::of(&mut self.program))
     }
 
     /// The images, if the persisted cache is in use and takes new items.
-    fn images_if_growing(&mut self, program: Program<'_>) -> Option<Images> {
-        (self.hooks.breakpoints.is_empty() && !self.persisted.as_ref()?.is_borrowed)
-            .then_some(())?;
-        self.images_if_persisted(program)
+    fn images_if_growing(&mut self) -> Option<Images> {
+        let is_saved = self.persisted.as_ref()?.home.is_some();
+        (is_saved && self.hooks.breakpoints.is_empty()).then_some(())?;
+        self.images_if_persisted()
     }
 
     /// Writes down the unit that has just been made for `pc`, if it could be used elsewhere.
     pub(super) fn persist_unit(
         &mut self,
-        program: Program<'_>,
         pc: Address,
         unit: &Translation,
         dependencies: &Dependencies,
     ) -> Option<()> {
-        let (images, origin) = (self.images_if_growing(program)?, self.next);
+        let (images, origin) = (self.images_if_growing()?, self.next);
         let home = images.around(pc)?;
         let moves_as_one = unit.covers.iter().all(|&code| home.covers(code));
         (moves_as_one && unit.stability == Stability::Fixed).then_some(())?;
 
-        let (mut pages, mut constants) =
-            (dependencies.pages.clone(), dependencies.constants.clone());
-        pages.sort_unstable();
-        pages.dedup();
-        constants.sort_unstable();
-        constants.dedup();
+        let pages = BTreeSet::from_iter(dependencies.pages.iter().copied());
+        let constants = BTreeSet::from_iter(dependencies.constants.iter().copied());
         let bound: Vec<_> = constants.iter().map(|&(_, value)| value).collect();
-        let mut reader = self.tracked_source(program).reader;
-        let describe = |page| Some((images.place(page), reader.digest(page)?));
+        let describe = |page| Some((images.place(page), self.program.digest(page)?));
         let place = |(slot, value)| (images.place(slot), images.place(value));
         let item = Item::Unit {
             start: images.place(unit.covers[0].start),
@@ -181,13 +189,8 @@ impl Cache {
         Some(())
     }
 
-    pub(super) fn persist_entry(
-        &mut self,
-        program: Program<'_>,
-        pc: Address,
-        arrival: Arrival,
-    ) -> Option<()> {
-        let place = self.images_if_growing(program)?.place(pc);
+    pub(super) fn persist_entry(&mut self, pc: Address, arrival: Arrival) -> Option<()> {
+        let place = self.images_if_growing()?.place(pc);
         let bytes = postcard::to_stdvec(&Item::Entry(arrival)).ok()?;
         if let Place::InImage(..) = place {
             self.persisted.as_mut()?.keep(place, Bytes::New(bytes));
@@ -197,19 +200,17 @@ impl Cache {
 
     /// Takes the item for `pc` from the earlier persisted cache, if there is one, and those that
     /// follow it. One whose library is not ready yet ends that, and waits for its own miss.
-    pub(super) fn recall(&mut self, program: Program<'_>, pc: Address) -> Option<()> {
-        self.persisted
-            .as_ref()
-            .filter(|persisted| !persisted.items.is_empty())?;
-        let images = self.images_if_persisted(program)?;
+    pub(super) fn load_persisted(&mut self, pc: Address) -> Option<()> {
+        self.persisted.as_ref()?.items.first()?;
+        let images = self.images_if_persisted()?;
         let first = *self.persisted.as_ref()?.by_place.get(&images.place(pc))?;
         let mut persisted = self.persisted.take()?;
         for index in (first..persisted.items.len()).take(BATCH) {
             let (place, Some(range)) = persisted.items[index].clone() else {
                 continue;
             };
-            let item = Folded(persisted.earlier.clone(), range.clone());
-            if self.take_item(program, &images, place, item).is_none() {
+            let item = PackedMaps(persisted.earlier.clone(), range.clone());
+            if self.take_item(&images, place, item).is_none() {
                 break;
             }
             persisted.items[index].1 = None;
@@ -221,10 +222,9 @@ impl Cache {
 
     fn take_item(
         &mut self,
-        program: Program<'_>,
         images: &Images,
         place: Place,
-        Folded(persisted, range): Folded,
+        PackedMaps(persisted, range): PackedMaps,
     ) -> Option<()> {
         let (item, maps) = postcard::take_from_bytes(&persisted[range.clone()]).ok()?;
         let (start, pages, constants, unit) = match item {
@@ -236,10 +236,10 @@ impl Cache {
             } => (images.address(start)?, pages, constants, unit),
             Item::Entry(arrival) => {
                 let pc = images.address(place)?;
-                if let Some(id) = self.known_unit(program, pc)
+                if let Some(id) = self.known_unit(pc)
                     && self.table(arrival).0.get(pc).is_none()
                 {
-                    self.add_entry(program, id, pc, arrival);
+                    self.add_entry(id, pc, arrival);
                 }
                 return Some(());
             }
@@ -247,39 +247,37 @@ impl Cache {
         if self.starts.contains_key(&start) {
             return Some(());
         }
-        let dependencies = self.confirm(program, images, &pages, &constants)?;
+        let dependencies = self.check_dependencies(images, &pages, &constants)?;
         let bound: Vec<_> = dependencies.constants.iter().map(|&(_, it)| it).collect();
         let origin = self.next + unit.phase.wrapping_sub(self.next.0) % Portable::ALIGNMENT;
-        let translation = unit.settle(start, &bound, origin)?;
+        let translation = unit.relocate(start, &bound, origin)?;
         if (translation.covers.iter()).any(|&code| self.hooks.breakpoints_in(code).next().is_some())
         {
             return Some(());
         }
         self.next = origin;
-        let maps = Folded(persisted.clone(), range.end - maps.len()..range.end);
-        self.install(program, translation, dependencies).folded = Some(maps);
+        let maps = PackedMaps(persisted.clone(), range.end - maps.len()..range.end);
+        self.install(translation, dependencies).packed_maps = Some(maps);
         Some(())
     }
 
-    /// A unit's premises in this run, if they all hold.
-    fn confirm(
+    /// What a unit depends on in this run, if all of that is unchanged.
+    fn check_dependencies(
         &mut self,
-        program: Program<'_>,
         images: &Images,
         pages: &[(Place, Digest)],
         constants: &[(Place, Place)],
     ) -> Option<Dependencies> {
-        let (mut reader, mut dependencies) =
-            (self.tracked_source(program).reader, Dependencies::default());
+        let mut dependencies = Dependencies::default();
         for &(page, digest) in pages {
             let page = images.address(page)?;
-            let is_code = program.space.at(page)?.protection.executable();
-            (is_code && reader.digest(page)? == digest).then_some(())?;
+            let is_code = self.program.space.at(page)?.protection.executable();
+            (is_code && self.program.digest(page)? == digest).then_some(())?;
             dependencies.pages.push(page);
         }
         for &(slot, value) in constants {
             let (slot, value) = (images.address(slot)?, images.address(value)?);
-            (reader.pointer(slot)? == value).then_some(())?;
+            (self.program.pointer(slot)? == value).then_some(())?;
             dependencies.constants.push((slot, value));
         }
         Some(dependencies)

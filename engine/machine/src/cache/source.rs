@@ -8,8 +8,7 @@ use reprise_abi::{Address, AddressRange, PAGE_SIZE};
 use reprise_translator::{Access, Callees, Probe, Source, Stability, Watching};
 use rustc_hash::FxHashSet;
 
-use super::CoverageUnit;
-use super::text::Reader;
+use super::Program;
 
 /// Gives the probes in a range of code, at most one to an address.
 pub type Probes = Rc<dyn Fn(AddressRange) -> Vec<Probe>>;
@@ -38,9 +37,7 @@ impl Hooks {
     }
 
     pub fn probes(&self, range: AddressRange) -> Vec<Probe> {
-        self.probes
-            .as_ref()
-            .map_or_else(Vec::new, |probes| probes(range))
+        (self.probes.as_ref()).map_or_else(Vec::new, |probes| probes(range))
     }
 }
 
@@ -72,43 +69,32 @@ fn pages(address: Address, len: usize) -> impl Iterator<Item = Address> {
 }
 
 pub struct TrackedSource<'a> {
-    pub reader: Reader<'a>,
-    hooks: &'a Hooks,
-    /// The coverage unit of the code being translated, if coverage is tracked.
-    pub coverage_unit: Option<CoverageUnit>,
+    pub program: &'a mut Program,
+    pub hooks: &'a Hooks,
+    /// That of the code being translated, if coverage is tracked.
+    pub coverage_flag: Option<Address>,
     pub dependencies: Dependencies,
-}
-
-impl<'a> TrackedSource<'a> {
-    pub fn new(reader: Reader<'a>, hooks: &'a Hooks) -> Self {
-        Self {
-            reader,
-            hooks,
-            coverage_unit: None,
-            dependencies: Dependencies::default(),
-        }
-    }
 }
 
 impl Source for TrackedSource<'_> {
     fn fetch(&mut self, address: Address, buffer: &mut [u8]) -> Option<(usize, Stability)> {
-        let (len, stability) = self.reader.fetch(address, buffer)?;
+        let (len, stability) = self.program.fetch(address, buffer)?;
         self.dependencies.pages.extend(pages(address, len));
         Some((len, stability))
     }
 
     fn function(&mut self, address: Address) -> Option<AddressRange> {
-        self.reader.function(address)
+        self.program.function(address)
     }
 
     fn constant(&mut self, slot: Address) -> Option<Address> {
-        let value = self.reader.pointer(slot)?;
+        let value = self.program.pointer(slot)?;
         self.dependencies.constants.push((slot, value));
         Some(value)
     }
 
-    fn callees(&mut self) -> Option<&mut Callees> {
-        Some(&mut self.reader.text.callees)
+    fn callees(&mut self) -> &mut Callees {
+        &mut self.program.callees
     }
 
     fn watching(&self) -> Watching {
@@ -130,7 +116,7 @@ impl Source for TrackedSource<'_> {
     }
 
     fn coverage_flag(&self) -> Option<Address> {
-        self.coverage_unit.map(CoverageUnit::flag)
+        self.coverage_flag
     }
 
     fn breakpoints(&mut self, range: AddressRange) -> Vec<Address> {

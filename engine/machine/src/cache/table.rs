@@ -51,8 +51,7 @@ impl Targets {
             None => self.free_slot(key),
         };
         self.slots.insert(key, (slot, value));
-        shared.set_word(self.table.pairs + 16 * slot, key.0);
-        shared.set_word(self.table.pairs + 16 * slot + 8, value.0);
+        shared.set_words(self.table.pairs + 16 * slot, [key.0, value.0]);
     }
 
     pub fn remove(&mut self, shared: &mut Shared, key: Address) {
@@ -82,9 +81,8 @@ impl Targets {
     }
 
     fn rebuild(&mut self, shared: &mut Shared, len: u64) {
-        shared
-            .bytes_mut(self.table.pairs, 16 * self.taken.len())
-            .fill(0);
+        let used = 16 * self.taken.len();
+        shared.bytes_mut(self.table.pairs, used).fill(0);
         shared.set_word(self.table.mask, len - 1);
         self.taken = vec![false; len as usize];
         for (key, (_, value)) in std::mem::take(&mut self.slots) {

@@ -4,22 +4,16 @@
 //! and have it return to code that traps again. So a call costs one stop.
 
 use libc::user_regs_struct;
-use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, Pid};
+use reprise_abi::syscall::{Call, ERESTARTNOINTR, Sysno, is_restart};
+use reprise_abi::{Address, Pid, SignalSet};
 use reprise_translator::runtime::Routine;
 
 use super::{Status, Tracee, status};
-use crate::{Error, Result};
+use crate::{Doing, Error, Result};
 
 const SYSCALL_LEN: u64 = 2;
 /// In `orig_rax`, it keeps the kernel from running or restarting a call.
 const NO_CALL: u64 = u64::MAX;
-const ERESTARTNOINTR: i64 = -513;
-
-/// Whether a result is one of the kernel's private ways to say "interrupted; try again".
-pub fn is_restart(result: i64) -> bool {
-    (-516..=-512).contains(&result)
-}
 
 /// The progress of a system call that a thread has been made to begin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,21 +117,14 @@ impl Tracee {
     /// Forks the process. The copy is held at the trap, as a child of ours.
     pub fn duplicate(&mut self) -> Result<Self> {
         let flags = (libc::CLONE_PARENT | libc::SIGCHLD) as u64;
-        let tid = self.demand(
-            "copy the replay's process",
-            Call::new(Sysno::clone, [flags]),
-        )?;
+        let clone = Call::new(Sysno::clone, [flags]);
+        let tid = self.demand("copy the replay's process", clone)?;
         let mut copy = Self::new(Pid(tid as i32), false);
-        copy.settle().map(|()| copy)
-    }
-
-    /// The thread that a call has [spawned](Progress::Spawned). It has yet to [settle](Self::settle).
-    pub fn newborn(tid: Pid, is_leader: bool) -> Self {
-        Self::new(tid, is_leader)
+        copy.reach_trap().map(|()| copy)
     }
 
     /// Brings a new thread from its birth to the trap.
-    pub fn settle(&mut self) -> Result<()> {
+    pub fn reach_trap(&mut self) -> Result<()> {
         self.finish().map(drop)
     }
 
@@ -162,7 +149,7 @@ impl Tracee {
     /// Takes a thread to the trap from a stop of any other kind.
     pub(crate) fn return_to_trap(&mut self) -> Result<()> {
         self.divert(after_call())?;
-        self.settle()
+        self.reach_trap()
     }
 
     /// Lets a thread go on at `rip`, without the call that it may have stopped in.
@@ -213,7 +200,7 @@ impl Tracee {
     /// Has the kernel take its default action on `signal`. If the thread lives, it is left parked,
     /// and the answer says whether job control has stopped its process.
     pub fn suffer(&mut self, signal: i32) -> Result<bool> {
-        self.set_mask(!super::bit(signal))?;
+        self.set_mask(SignalSet::ALL.without(SignalSet::of(signal)))?;
         self.send(signal);
         self.park()?;
         while self.wait_alive()? != Status::Signal(signal) {
@@ -253,10 +240,7 @@ impl Tracee {
 
 pub(crate) fn checked(what: &'static str, result: i64) -> Result<u64> {
     match result {
-        -4095..0 => Err(Error::System(
-            what,
-            std::io::Error::from_raw_os_error(-result as i32),
-        )),
+        -4095..0 => Err(std::io::Error::from_raw_os_error(-result as i32)).doing(what),
         _ => Ok(result as u64),
     }
 }

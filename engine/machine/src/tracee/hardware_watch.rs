@@ -4,21 +4,19 @@
 use std::mem::offset_of;
 use std::sync::OnceLock;
 
-use reprise_abi::AddressRange;
+use reprise_abi::{AddressRange, SignalInfo};
 use reprise_translator::layout;
 use reprise_translator::runtime::Routine;
 
-use super::{SignalInfo, Status, Tracee};
+use super::{Status, Tracee};
 use crate::Result;
 
 const WORD: u64 = 8;
 const WORDS: usize = 4;
 const CONTROL: usize = 7;
 
-impl SignalInfo {
-    pub(crate) fn is_hardware_watch(&self) -> bool {
-        (self.number(), self.code()) == (libc::SIGTRAP, libc::TRAP_HWBKPT)
-    }
+pub fn is_hardware_watch(info: &SignalInfo) -> bool {
+    (info.signal(), info.code()) == (libc::SIGTRAP, libc::TRAP_HWBKPT)
 }
 
 impl Tracee {
@@ -47,7 +45,7 @@ impl Tracee {
             match self.wait_alive()? {
                 Status::Trap => return self.clear_hardware_watch().map(|_| has_fired),
                 Status::Signal(_) => match self.signal_info()? {
-                    info if info.is_hardware_watch() => has_fired = true,
+                    info if is_hardware_watch(&info) => has_fired = true,
                     info => self.hold(info)?,
                 },
                 _ => {}

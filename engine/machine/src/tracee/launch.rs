@@ -8,7 +8,7 @@ use std::path::Path;
 
 use nix::sys::signal::SigSet;
 use nix::unistd::{ForkResult, fork};
-use reprise_abi::Pid;
+use reprise_abi::{Pid, SignalSet};
 
 use super::{Death, Status, Tracee};
 use crate::{Doing, Error, Result, limits, seccomp};
@@ -94,13 +94,8 @@ impl Launch<'_> {
             ForkResult::Parent { child } => child,
             ForkResult::Child => {
                 drop(opener);
-                become_program(
-                    barrier.as_raw_fd(),
-                    &program,
-                    &arguments,
-                    self.blocked,
-                    apart,
-                )
+                let barrier = barrier.as_raw_fd();
+                become_program(barrier, &program, &arguments, self.blocked, apart)
             }
         };
         let mut tracee = Tracee::new(Pid(child.as_raw()), !self.single_threaded);
@@ -117,9 +112,8 @@ impl Launch<'_> {
             match tracee.wait()? {
                 Status::Exec => return Ok(tracee),
                 Status::Dead(Death::Exited(NO_SECCOMP)) => {
-                    return Err(Error::Forbidden(io::Error::other(
-                        "seccomp filters are refused",
-                    )));
+                    let why = io::Error::other("seccomp filters are refused");
+                    return Err(Error::Forbidden(why));
                 }
                 Status::Dead(Death::Exited(errno)) => {
                     return Err(Error::Exec(io::Error::from_raw_os_error(errno)));
@@ -135,9 +129,9 @@ impl Launch<'_> {
 
 impl Tracee {
     /// Lets a thread that has just made an `exec` run on untraced, with these signals blocked.
-    pub fn release(mut self, mask: u64) -> Result<()> {
+    pub fn release(mut self, mask: SignalSet) -> Result<()> {
         self.set_mask(mask)?;
-        self.held.iter().for_each(|info| self.send(info.number()));
+        self.held.iter().for_each(|info| self.send(info.signal()));
         self.restart(libc::PTRACE_DETACH, 0)
     }
 }

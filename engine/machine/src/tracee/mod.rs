@@ -10,63 +10,18 @@ use std::io;
 use std::mem::offset_of;
 
 use libc::user_regs_struct;
-use reprise_abi::{Address, Pid, VectorState};
+use reprise_abi::{Address, Pid, SignalInfo, SignalSet, VectorState};
 
 use crate::{Error, Result};
 
+pub use call::Progress;
 pub(crate) use call::checked;
-pub use call::{Progress, is_restart};
+pub(crate) use hardware_watch::is_hardware_watch;
 pub use launch::{Launch, Surroundings};
 pub use status::{Death, Status, next_status};
 
 /// The x87, SSE and AVX state, with the header.
 const MIN_LEN: usize = 832;
-
-/// The kernel's `siginfo_t`.
-#[derive(Clone, Copy, Debug)]
-pub struct SignalInfo(pub [u8; 128]);
-
-impl SignalInfo {
-    fn word(&self, index: usize) -> i32 {
-        i32::from_le_bytes(self.0.as_chunks().0[index])
-    }
-
-    /// The signal.
-    pub fn number(&self) -> i32 {
-        self.word(0)
-    }
-
-    /// Who or what sent it.
-    pub fn code(&self) -> i32 {
-        self.word(2)
-    }
-
-    /// The address at fault.
-    pub fn address(&self) -> Address {
-        Address(u64::from_le_bytes(self.0.as_chunks().0[2]))
-    }
-
-    /// Whether its default action stops the process.
-    pub fn is_stop(&self) -> bool {
-        (libc::SIGSTOP..=libc::SIGTTOU).contains(&self.number())
-    }
-
-    /// Whether an instruction raised it.
-    pub fn is_fault(&self) -> bool {
-        FAULTS & bit(self.number()) != 0 && self.code() > 0
-    }
-}
-
-const fn bit(signal: i32) -> u64 {
-    1 << (signal - 1)
-}
-
-/// These are never blocked for our own ends: a fault on a blocked signal erases its handler.
-const FAULTS: u64 = bit(libc::SIGSEGV)
-    | bit(libc::SIGBUS)
-    | bit(libc::SIGFPE)
-    | bit(libc::SIGILL)
-    | bit(libc::SIGTRAP);
 
 const NT_X86_XSTATE: usize = 0x202;
 /// Room for the largest `xsave` image, which has AMX tiles.
@@ -74,7 +29,7 @@ const MAX_XSTATE: usize = 16 << 10;
 const XSTATE_BV: usize = 512;
 
 /// A traced thread.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Tracee {
     tid: Pid,
     /// Whether its process may have other threads, which must be reaped before it can be.
@@ -82,7 +37,7 @@ pub struct Tracee {
     /// How it ended, once it has been reaped.
     death: Option<Death>,
     /// What the kernel blocks, if we know.
-    mask: Option<u64>,
+    mask: Option<SignalSet>,
     /// Whether its debug registers watch some memory.
     has_hardware_watch: bool,
     /// For how many more reports a [`Status::Woken`] may be of our own making.
@@ -97,17 +52,13 @@ pub struct Tracee {
 }
 
 impl Tracee {
-    fn new(tid: Pid, may_have_threads: bool) -> Self {
+    /// A thread that is traced already. One that a call has [spawned](Progress::Spawned) has yet to
+    /// [reach the trap](Self::reach_trap).
+    pub fn new(tid: Pid, may_have_threads: bool) -> Self {
         Self {
             tid,
             may_have_threads,
-            death: None,
-            mask: None,
-            has_hardware_watch: false,
-            interrupted_for: 0,
-            is_continued: false,
-            put_back: Vec::new(),
-            held: VecDeque::new(),
+            ..Self::default()
         }
     }
 
@@ -210,10 +161,8 @@ impl Tracee {
     pub fn set_vectors(&self, vectors: &VectorState) -> Result<()> {
         let mut image = vec![0; MAX_XSTATE.max(vectors.0.len())];
         image[..vectors.0.len()].copy_from_slice(&vectors.0);
-        if self
-            .transfer_xstate(libc::PTRACE_SETREGSET, &mut image)
-            .is_ok()
-        {
+        let written = self.transfer_xstate(libc::PTRACE_SETREGSET, &mut image);
+        if written.is_ok() {
             return Ok(());
         }
         const UP_TO_AVX: u64 = 0b111;
@@ -223,12 +172,12 @@ impl Tracee {
     }
 
     /// Sets the signals that the kernel blocks. It costs nothing if they already are.
-    pub fn set_mask(&mut self, mask: u64) -> Result<()> {
+    pub fn set_mask(&mut self, mask: SignalSet) -> Result<()> {
         if self.mask.replace(mask) == Some(mask) {
             return Ok(());
         }
         // SAFETY: the kernel reads as many bytes as we name.
-        unsafe { self.request(libc::PTRACE_SETSIGMASK, 8, &raw const mask as usize) }
+        unsafe { self.request(libc::PTRACE_SETSIGMASK, 8, &raw const mask.0 as usize) }
     }
 
     pub(crate) fn signal_info(&self) -> Result<SignalInfo> {
@@ -241,19 +190,20 @@ impl Tracee {
     /// Keeps the signal that it has stopped for.
     pub(crate) fn hold(&mut self, info: SignalInfo) -> Result<()> {
         self.is_continued &= !info.is_stop();
-        let is_echo = |first: &SignalInfo| first.number() == info.number();
+        let is_echo = |first: &SignalInfo| first.signal() == info.signal();
         let first = self.put_back.iter().position(is_echo);
-        self.held
-            .push_back(first.map_or(info, |index| self.put_back.remove(index)));
-        // A call such as `ppoll` may have swapped the mask.
+        let info = first.map_or(info, |index| self.put_back.remove(index));
+        self.held.push_back(info);
+        // A call such as `ppoll` may have swapped the mask. A fault on a blocked signal would erase
+        // its handler.
         self.mask = None;
-        self.set_mask(!FAULTS)
+        self.set_mask(SignalSet::ALL.without(SignalSet::FAULTS))
     }
 
     /// Makes a signal that was held pending again.
     pub fn put_back(&mut self, info: SignalInfo) {
         self.put_back.push(info);
-        self.send(info.number());
+        self.send(info.signal());
     }
 
     fn event_message(&self) -> Result<u64> {

@@ -102,9 +102,7 @@ pub fn wait_for(
     mut on_interrupt: impl FnMut(),
 ) -> Result<Status> {
     let unread = UNREAD.with_borrow_mut(|unread| {
-        let index = unread
-            .iter()
-            .position(|&(from, status)| is_wanted(from, status))?;
+        let index = unread.iter().position(|it| is_wanted(it.0, it.1))?;
         unread.remove(index)
     });
     if let Some((_, status)) = unread {

@@ -72,11 +72,8 @@ impl Environment {
 
     /// What turns a new stream's stand-ins into the values that are kept.
     pub(crate) fn effects(&self, stream: StreamId) -> impl Iterator<Item = Effect> {
-        self.places(stream).iter().filter_map(|(address, id)| {
-            Some(Effect::Write(
-                *address,
-                self.values.get(id)?.as_bytes().into(),
-            ))
-        })
+        let write =
+            |&(at, id): &_| Some(Effect::Write(at, self.values.get(&id)?.as_bytes().into()));
+        self.places(stream).iter().filter_map(write)
     }
 }

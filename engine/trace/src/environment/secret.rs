@@ -33,10 +33,8 @@ const SHORTEST_TOKEN: usize = 16;
 
 /// Whether the name or the value of a variable suggests a credential.
 pub fn looks_secret(name: &OsStr, value: &OsStr) -> bool {
-    let (name, value) = (
-        name.to_string_lossy().to_uppercase(),
-        value.to_string_lossy(),
-    );
+    let name = name.to_string_lossy().to_uppercase();
+    let value = value.to_string_lossy();
     let words: Vec<_> = name.split(['_', '-', '.']).collect();
     let has_secret_name = NAME_PARTS.iter().any(|part| name.contains(part))
         || words.iter().any(|word| NAME_WORDS.contains(word));
@@ -47,12 +45,8 @@ pub fn looks_secret(name: &OsStr, value: &OsStr) -> bool {
 }
 
 fn has_url_with_password(text: &str) -> bool {
-    let authority = |rest: &'_ str| rest.split('/').next().map(str::to_owned);
-    let mut authorities = text.split("://").skip(1).filter_map(authority);
-    authorities.any(|it| {
-        it.rsplit_once('@')
-            .is_some_and(|(user, _)| user.contains(':'))
-    })
+    let mut authorities = (text.split("://").skip(1)).filter_map(|it| it.split('/').next());
+    authorities.any(|it| it.rsplit_once('@').is_some_and(|it| it.0.contains(':')))
 }
 
 #[cfg(test)]

@@ -70,9 +70,7 @@ impl Withholding {
 
     /// Those that are not known to be used.
     pub fn unused(&self) -> impl Iterator<Item = (VariableId, &Variable)> {
-        let all = (0..)
-            .map(VariableId)
-            .zip(self.variables.iter().map(|it| &**it));
+        let all = ((0..).map(VariableId)).zip(self.variables.iter().map(|it| &**it));
         all.filter(|(id, _)| !self.used.contains(id))
     }
 

@@ -19,10 +19,7 @@ impl Emitter<'_> {
         let bytes = body.bytes_of(step);
         self.site(step.pc(), SiteState::Inside);
         let Some(address) = rip_relative(&step.instruction) else {
-            if matches!(
-                step.instruction.mnemonic(),
-                Mnemonic::Xrstor | Mnemonic::Xrstor64
-            ) {
+            if let Mnemonic::Xrstor | Mnemonic::Xrstor64 = step.instruction.mnemonic() {
                 return self.copy_restore(step, bytes);
             }
             return self.asm.bytes(bytes);
@@ -52,12 +49,9 @@ impl Emitter<'_> {
     /// A stored x87 environment would show where in the cache the last such instruction lay.
     pub(super) fn hide_x87_pointers(&mut self, step: &Step) {
         const POINTERS: [u64; 2] = [12, 20];
-        if !matches!(
-            step.instruction.code(),
-            Code::Fnstenv_m28byte | Code::Fnsave_m108byte
-        ) {
+        let (Code::Fnstenv_m28byte | Code::Fnsave_m108byte) = step.instruction.code() else {
             return;
-        }
+        };
         for offset in POINTERS {
             let mut clear = step.instruction;
             clear.set_code(Code::Mov_rm64_imm32);
@@ -99,9 +93,8 @@ impl Emitter<'_> {
             return self.asm.bytes(&bytes);
         }
         let mentioned = convention::mentioned(original);
-        let free = SPILLABLE
-            .into_iter()
-            .find(|&r| mentioned & convention::bit(r) == 0);
+        let is_free = |&it: &Gpr| mentioned & convention::bit(it) == 0;
+        let free = SPILLABLE.into_iter().find(is_free);
         let Some((spilled, bytes)) =
             free.and_then(|free| Some((free, self.encode(&based_on(original, free))?)))
         else {
@@ -127,8 +120,8 @@ impl Emitter<'_> {
             self.asm.constant(LINK, address);
             load = based_on(&load, LINK);
         } else {
-            load.set_memory_base(self.stand_in(load.memory_base(), LINK));
-            load.set_memory_index(self.stand_in(load.memory_index(), TARGET));
+            load.set_memory_base(self.program_register(load.memory_base(), LINK));
+            load.set_memory_index(self.program_register(load.memory_index(), TARGET));
             if load.memory_displ_size() == 0 {
                 load.set_memory_displ_size(1);
             }
@@ -146,7 +139,7 @@ impl Emitter<'_> {
     }
 
     /// A register that holds the program's value of `register`: itself, or `scratch` once loaded.
-    pub(super) fn stand_in(&mut self, register: Register, scratch: Gpr) -> Register {
+    pub(super) fn program_register(&mut self, register: Register, scratch: Gpr) -> Register {
         let Some(borrowed) = gpr(register).filter(|&r| Convention::BETWEEN.in_memory(r)) else {
             return register;
         };
@@ -174,7 +167,6 @@ fn based_on(instruction: &Instruction, base: Gpr) -> Instruction {
 fn displacement_offset(bytes: &[u8]) -> u32 {
     let mut decoder = Decoder::new(64, bytes, DecoderOptions::NONE);
     let instruction = decoder.decode();
-    decoder
-        .get_constant_offsets(&instruction)
-        .displacement_offset() as u32
+    let offsets = decoder.get_constant_offsets(&instruction);
+    offsets.displacement_offset() as u32
 }

@@ -81,12 +81,8 @@ impl Emitter<'_> {
             self.log_access(step.pc(), access);
         }
         let probe = hooks.probes.binary_search_by_key(&step.pc(), |p| p.address);
-        if let Some(store) = self
-            .source
-            .watching()
-            .checked(&step.instruction)
-            .filter(|_| step.flow == Flow::Plain)
-        {
+        let store = self.source.watching().checked(&step.instruction);
+        if let Some(store) = store.filter(|_| step.flow == Flow::Plain) {
             self.check_store(body, step.pc(), store, probe.is_ok());
         }
         if let Ok(found) = probe {

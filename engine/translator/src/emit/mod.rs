@@ -6,6 +6,7 @@ mod inline;
 mod transfer;
 mod watch;
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use iced_x86::Encoder;
@@ -59,10 +60,10 @@ pub fn translate(
         emitter.check_budget(Some(&body), body.range.start);
     }
     convention.enter(&mut emitter.asm);
-    emitter.swap_callees();
+    emitter.callees = std::mem::take(emitter.source.callees());
     emitter.body(&body, None);
     emitter.callees.trim();
-    emitter.swap_callees();
+    *emitter.source.callees() = std::mem::take(&mut emitter.callees);
     let unit = emitter.finish();
     if unit.resume(pc, Phase::Arrived).is_none() {
         // It lies in an epilogue whose return relies on the instructions before it.
@@ -113,6 +114,7 @@ struct Emitter<'a> {
     convention: Convention,
     asm: Assembler,
     encoder: Option<Encoder>,
+    /// The source's, while a body is emitted.
     callees: Callees,
     /// The exit that stands in for each target until it is linked, as `(call, jump)` labels.
     unlinked: FxHashMap<Address, (Label, Label)>,
@@ -181,17 +183,7 @@ impl<'a> Emitter<'a> {
             unlinked: FxHashMap::default(),
             own_rest: None,
             deferred: Vec::new(),
-            unit: Translation {
-                code: Vec::new(),
-                covers: Vec::new(),
-                stability: crate::Stability::Fixed,
-                convention,
-                entrances: Vec::new(),
-                sites: Vec::new(),
-                links: Vec::new(),
-                returns: Vec::new(),
-                relocations: Vec::new(),
-            },
+            unit: Translation::default(),
         }
     }
 
@@ -203,14 +195,8 @@ impl<'a> Emitter<'a> {
         self.asm.align(16);
         self.unit.relocations = std::mem::take(&mut self.asm.relocations);
         self.unit.code = self.asm.finish();
+        self.unit.convention = self.convention;
         self.unit
-    }
-
-    /// Borrows the source's, or gives them back.
-    fn swap_callees(&mut self) {
-        if let Some(kept) = self.source.callees() {
-            std::mem::swap(kept, &mut self.callees);
-        }
     }
 
     fn defer(&mut self, code: impl FnOnce(&mut Self) + 'a) -> Label {
@@ -250,9 +236,8 @@ impl<'a> Emitter<'a> {
             }
             self.asm.bind(scope.labels.nth(index));
             let offsets = self.before_instruction(body, index, &scope.hooks);
-            let in_epilogue = guarded_returns
-                .iter()
-                .any(|r| r.start < index && index < r.end);
+            let is_inside = |it: &Range<usize>| it.start < index && index < it.end;
+            let in_epilogue = guarded_returns.iter().any(is_inside);
             if copy.is_none() && step.enterable && !in_epilogue {
                 let pc = step.pc();
                 self.unit.entrances.push(Entrance { pc, offsets });

@@ -11,6 +11,11 @@ use crate::layout::{ACCESS_COUNT, ACCESS_LOG, STORE, WATCH_FILTER, vector};
 use crate::store::trait_bit;
 use crate::{Access, MemoryAccess, Probe, Store};
 
+/// The entry of the filter of watches whose index is in a register.
+fn filter_entry(index: Gpr) -> Operand {
+    Operand::Based(index, WATCH_FILTER.start.0 as i32)
+}
+
 impl Emitter<'_> {
     /// `is_probed` says that a probe comes next.
     pub(super) fn check_store(&mut self, body: &Body, pc: Address, store: Store, is_probed: bool) {
@@ -26,10 +31,8 @@ impl Emitter<'_> {
         let (operand, spare) = (store.operand, Store::FILTERED - store.len);
         self.address_into(scratch, operand, [operand.base(), operand.index()]);
         self.asm.load_u16(scratch, scratch);
-        self.asm.compare_bytes(
-            Operand::Based(scratch, WATCH_FILTER.start.0 as i32),
-            &[spare as u8],
-        );
+        self.asm
+            .compare_bytes(filter_entry(scratch), &[spare as u8]);
         self.asm.branch(Condition::ABOVE, suspect);
         self.asm.bind(done);
     }
@@ -39,7 +42,8 @@ impl Emitter<'_> {
         let bit = |is_set: bool, bit: u32| if is_set { bit } else { 0 };
         let traits = bit(store.is_repeated, trait_bit::REPEATED)
             | bit(store.operand.segment() == Register::FS, trait_bit::IN_FS)
-            | bit(store.operand.segment() == Register::GS, trait_bit::IN_GS);
+            | bit(store.operand.segment() == Register::GS, trait_bit::IN_GS)
+            | bit(is_probed, trait_bit::PROBED);
         let done = self.asm.label();
         let suspect = self.defer(move |this| {
             let data = this.asm.label();
@@ -49,8 +53,7 @@ impl Emitter<'_> {
             this.asm.jump_through(vector::WATCH);
             this.asm.bind(data);
             this.asm.bytes(&store.len.to_le_bytes());
-            this.asm
-                .bytes(&(traits | bit(is_probed, trait_bit::PROBED)).to_le_bytes());
+            this.asm.bytes(&traits.to_le_bytes());
             this.asm.bytes(&Probe::encode_absent());
             this.asm.jump(done);
         });
@@ -62,10 +65,7 @@ impl Emitter<'_> {
         } else {
             self.asm.load(TARGET, Gpr::Rcx);
             self.asm.load_u16(Gpr::Rcx, LINK);
-            self.asm.load_u8(
-                Gpr::Rcx,
-                Operand::Based(Gpr::Rcx, WATCH_FILTER.start.0 as i32),
-            );
+            self.asm.load_u8(Gpr::Rcx, filter_entry(Gpr::Rcx));
             let clear = self.asm.short_jump_if_rcx_is_zero();
             self.asm.load(Gpr::Rcx, TARGET);
             self.asm.jump(suspect);
@@ -95,8 +95,8 @@ impl Emitter<'_> {
     /// Puts the address of an operand, without its segment, into [`LINK`]. For use between units.
     fn load_address(&mut self, operand: UsedMemory) {
         let registers = [
-            self.stand_in(operand.base(), LINK),
-            self.stand_in(operand.index(), TARGET),
+            self.program_register(operand.base(), LINK),
+            self.program_register(operand.index(), TARGET),
         ];
         self.address_into(LINK, operand, registers);
     }
@@ -108,13 +108,9 @@ impl Emitter<'_> {
             return self.asm.constant(to, Address(operand.displacement()));
         }
         let displacement = (operand.displacement() as i32).into();
-        let memory = MemoryOperand::with_base_index_scale_displ_size(
-            base,
-            index,
-            operand.scale(),
-            displacement,
-            1,
-        );
+        let scale = operand.scale();
+        let memory =
+            MemoryOperand::with_base_index_scale_displ_size(base, index, scale, displacement, 1);
         let lea = Instruction::with2(Code::Lea_r64_m, Register::RAX + to as u32, memory);
         match lea.ok().and_then(|lea| self.encode(&lea)) {
             Some(bytes) => self.asm.bytes(&bytes),

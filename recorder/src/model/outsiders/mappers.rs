@@ -42,8 +42,7 @@ impl Scan {
         if is_early && !(is_urgent && self.urgent_time < ALLOWANCE) {
             return;
         }
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid));
+        let pids = entries("/proc").filter_map(|it| it.file_name().to_str()?.parse().ok().map(Pid));
         self.found.clear();
         for pid in pids.filter(|pid| !insiders.contains(pid) && pid.0 as u32 != std::process::id())
         {
@@ -75,14 +74,15 @@ impl Scan {
     }
 }
 
+fn entries(folder: &str) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
 /// The files that a process has open for both reading and writing, as a shared mapping needs.
 fn open_for_update(pid: Pid) -> impl Iterator<Item = Inode> {
     // The rights of each link are those of its descriptor.
     const BOTH: u32 = libc::S_IRUSR | libc::S_IWUSR;
-    let links = fs::read_dir(format!("/proc/{pid}/fd"))
-        .into_iter()
-        .flatten()
-        .flatten();
+    let links = entries(&format!("/proc/{pid}/fd"));
     let links = links.filter(|link| link.metadata().is_ok_and(|it| it.mode() & BOTH == BOTH));
     let files = links.filter_map(|link| link.path().metadata().ok());
     files.filter(|it| it.is_file()).map(|it| Inode::of(&it))

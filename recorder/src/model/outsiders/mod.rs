@@ -14,10 +14,10 @@ use self::watches::Watches;
 use crate::model::inode::Inode;
 use crate::model::released::Released;
 
+#[derive(Default)]
 pub struct Outsiders {
     pub released: Released,
-    pub started: Instant,
-    pub checked_at: Instant,
+    pub checked_at: Option<Instant>,
     /// Since when every thread has slept.
     pub asleep_since: Option<Instant>,
     /// Whether any data file or segment has been mapped.
@@ -27,24 +27,6 @@ pub struct Outsiders {
     pub baselines: FxHashMap<Inode, Baseline>,
     /// The file that the call under way may change.
     pub own_target: Option<Inode>,
-    /// With more files than this, those that are no longer mapped are dropped.
-    pub most_files: usize,
-}
-
-impl Default for Outsiders {
-    fn default() -> Self {
-        let now = Instant::now();
-        Self {
-            released: Released::default(),
-            started: now,
-            checked_at: now,
-            asleep_since: None,
-            has_data: false,
-            watches: Watches::default(),
-            mappers: Mappers::default(),
-            baselines: FxHashMap::default(),
-            own_target: None,
-            most_files: 256,
-        }
-    }
+    /// How many files were left when the unmapped ones were last dropped for their number.
+    pub files_kept: usize,
 }

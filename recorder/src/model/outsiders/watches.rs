@@ -63,11 +63,8 @@ impl Watches {
 
     /// Whether an outsider has opened a file since the last call, and still has it open.
     pub fn take_new_open(&mut self) -> bool {
-        std::mem::take(&mut self.has_new_open)
-            && self
-                .by_descriptor
-                .values()
-                .any(|watch| watch.outside_opens > 0)
+        let mut watches = self.by_descriptor.values();
+        std::mem::take(&mut self.has_new_open) && watches.any(|it| it.outside_opens > 0)
     }
 
     /// The files that outsiders have written since the last call. What has happened to `own` is the

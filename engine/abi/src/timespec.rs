@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-pub const LEN: u64 = 16;
+use crate::{Address, Memory, Unreadable};
 
 /// `None` for bytes that the kernel would neither write nor accept.
+#[inline]
 pub fn decode(bytes: &[u8]) -> Option<Duration> {
     let ([seconds, nanoseconds], []) = bytes.as_chunks() else {
         return None;
@@ -14,6 +15,13 @@ pub fn decode(bytes: &[u8]) -> Option<Duration> {
     (nanoseconds < 1_000_000_000).then(|| Duration::new(seconds, nanoseconds as u32))
 }
 
+/// Reads one from memory, likewise.
+pub fn read(memory: &dyn Memory, address: Address) -> Result<Option<Duration>, Unreadable> {
+    let mut bytes = [0; 16];
+    memory.read(address, &mut bytes).map(|()| decode(&bytes))
+}
+
+/// The bytes of one.
 pub fn encode(time: Duration) -> Vec<u8> {
     let words = [time.as_secs(), time.subsec_nanos().into()];
     words.map(u64::to_le_bytes).concat()

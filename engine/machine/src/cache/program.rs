@@ -13,9 +13,11 @@ use reprise_translator::{Callees, Stability};
 
 use crate::{AddressSpace, ProcessMemory, Region};
 
-/// What has been read from mappings that cannot change.
-#[derive(Default)]
-pub struct Text {
+/// The program that is being translated, with a copy of what has been read from its mappings that
+/// cannot change.
+pub struct Program {
+    pub space: AddressSpace,
+    pub memory: ProcessMemory,
     pages: BTreeMap<Address, Option<Box<[u8]>>>,
     digests: BTreeMap<Address, Option<Digest>>,
     /// For each region of code that was asked about, by its start.
@@ -27,10 +29,22 @@ pub struct Text {
 struct FunctionIndex {
     base: Address,
     /// A function's start and its frame description.
-    rows: Vec<(i32, i32)>,
+    rows: Vec<[i32; 2]>,
 }
 
-impl Text {
+impl Program {
+    pub fn new(space: AddressSpace, memory: ProcessMemory) -> Self {
+        let (pages, digests, functions, callees) = Default::default();
+        Self {
+            space,
+            memory,
+            pages,
+            digests,
+            functions,
+            callees,
+        }
+    }
+
     pub fn forget(&mut self, range: AddressRange) {
         let range = range.pages();
         let range = range.start..range.end;
@@ -40,18 +54,9 @@ impl Text {
         (self.digests.extract_if(range.clone(), |_, _| true)).for_each(drop);
         self.functions.extract_if(range, |_, _| true).for_each(drop);
     }
-}
 
-/// [`Text`], with the means to fill it.
-pub struct Reader<'a> {
-    pub text: &'a mut Text,
-    pub space: &'a AddressSpace,
-    pub memory: &'a ProcessMemory,
-}
-
-impl Reader<'_> {
     /// Reads from one region, and says how much there was.
-    fn read(&mut self, region: &Region, address: Address, buffer: &mut [u8]) -> usize {
+    fn read(&mut self, region: Region, address: Address, buffer: &mut [u8]) -> usize {
         let len = buffer.len().min((region.range.end - address) as usize);
         if !region.is_fixed() {
             return self.memory.read_some(address, &mut buffer[..len]);
@@ -61,7 +66,7 @@ impl Reader<'_> {
             let from = address + done as u64;
             let start = from.page_floor();
             let load = || self.memory.read_vec(start, PAGE_SIZE).ok().map(Vec::into);
-            let Some(page) = self.text.pages.entry(start).or_insert_with(load) else {
+            let Some(page) = self.pages.entry(start).or_insert_with(load) else {
                 break;
             };
             let rest = &page[(from - start) as usize..];
@@ -76,24 +81,23 @@ impl Reader<'_> {
         let is_fixed = self.space.at(address)?.is_fixed();
         let mut done = 0;
         while done < buffer.len()
-            && let Some(region) = self.space.at(address + done as u64)
+            && let Some(&region) = self.space.at(address + done as u64)
             && region.protection.executable()
             && region.is_fixed() == is_fixed
             && let more @ 1.. = self.read(region, address + done as u64, &mut buffer[done..])
         {
             done += more;
         }
-        let stability = if is_fixed {
-            Stability::Fixed
-        } else {
-            Stability::Volatile
+        let stability = match is_fixed {
+            true => Stability::Fixed,
+            false => Stability::Volatile,
         };
         (done > 0).then_some((done, stability))
     }
 
     /// The digest of a page that cannot change.
     pub fn digest(&mut self, page: Address) -> Option<Digest> {
-        *self.text.digests.entry(page).or_insert_with(|| {
+        *self.digests.entry(page).or_insert_with(|| {
             self.space.at(page).filter(|region| region.is_fixed())?;
             let mut bytes = [0; PAGE_SIZE as usize];
             self.memory.read(page, &mut bytes).ok()?;
@@ -106,7 +110,7 @@ impl Reader<'_> {
     }
 
     fn constant<const N: usize>(&mut self, address: Address) -> Option<[u8; N]> {
-        let region = self.space.at(address)?;
+        let region = *self.space.at(address)?;
         let mut bytes = [0; N];
         let is_constant = region.is_fixed() && region.protection.readable();
         (is_constant && self.read(region, address, &mut bytes) == N).then_some(bytes)
@@ -114,18 +118,12 @@ impl Reader<'_> {
 
     pub fn function(&mut self, address: Address) -> Option<AddressRange> {
         let region = self.space.at(address)?;
-        let load = || FunctionIndex::load(self.space, self.memory, region).map(Rc::new);
-        let index = self
-            .text
-            .functions
-            .entry(region.range.start)
-            .or_insert_with(load)
-            .clone()?;
+        let load = || FunctionIndex::load(&self.space, &self.memory, region).map(Rc::new);
+        let index = self.functions.entry(region.range.start);
+        let index = index.or_insert_with(load).clone()?;
         let at = |offset: i32| index.base.offset(offset.into());
-        let after = index
-            .rows
-            .partition_point(|&(start, _)| at(start) <= address);
-        let (start, description) = index.rows[after.checked_sub(1)?];
+        let after = index.rows.partition_point(|row| at(row[0]) <= address);
+        let [start, description] = index.rows[after.checked_sub(1)?];
         // Past the length, the pointer to the common entry, and the start.
         let len = u32::from_le_bytes(self.constant(at(description) + 12)?);
         Some(AddressRange::sized(at(start), len.into())).filter(|range| range.contains(address))
@@ -138,15 +136,11 @@ impl FunctionIndex {
             return None;
         };
         let mut below = space.below(code.range.end);
-        let start = below
-            .find(|region| region.backing == Backing::File(file, 0))?
-            .range
-            .start;
+        let first = below.find(|region| region.backing == Backing::File(file, 0))?;
+        let start = first.range.start;
         let page = memory.read_vec(start, PAGE_SIZE).ok()?;
-        let headers = FileHeader64::<LE>::parse(&*page)
-            .ok()?
-            .program_headers(LE, &*page)
-            .ok()?;
+        let header = FileHeader64::<LE>::parse(&*page).ok()?;
+        let headers = header.program_headers(LE, &*page).ok()?;
         let address_of = |kind| Some(headers.iter().find(|h| h.p_type(LE) == kind)?.p_vaddr(LE));
         let base =
             start + address_of(PT_GNU_EH_FRAME)? - Address(address_of(PT_LOAD)?).page_floor().0;
@@ -159,12 +153,7 @@ impl FunctionIndex {
         let count = u64::from(memory.read_u32(base + 8).ok()?);
         let table = memory.read_vec(base + 12, 8 * count).ok()?;
         let rows = table.as_chunks::<4>().0.as_chunks::<2>().0.iter();
-        let rows = rows.map(|&[start, description]| {
-            (i32::from_le_bytes(start), i32::from_le_bytes(description))
-        });
-        Some(Self {
-            base,
-            rows: rows.collect(),
-        })
+        let rows = rows.map(|row| row.map(i32::from_le_bytes)).collect();
+        Some(Self { base, rows })
     }
 }
