@@ -30,7 +30,7 @@ impl Recorder<'_> {
         let settling = SETTLING / if self.kernel.clock.is_steered { 5 } else { 1 };
         // On a busy machine, a thread that has been woken may take a long time to tell us.
         idle >= settling
-            && self.outsiders.released.is_empty()
+            && self.outsiders.untraced.is_empty()
             && self.tree.processes.values().all(|it| self.is_stuck(it))
             && (self.tree.threads.values()).all(|it| procfs::is_asleep(it.tid()))
     }

@@ -64,7 +64,7 @@ impl Recorder<'_> {
             brk: Address(thread.tracee.demand("find the heap", find_break)?),
             clock: Address::NULL,
             shares: false,
-            withholds: false,
+            has_fork_advice: false,
         };
         let stream = self.open_stream(Stream::new(machine, inherited, Ticks(0), id));
         let stand_ins = self.withhold_environment(id)?;
@@ -74,11 +74,11 @@ impl Recorder<'_> {
             self.log_mapping(stream, mapping, file, floor, &stand_ins)?;
             floor = mapping.range.end;
         }
-        self.announce(id, origin)
+        self.log_start(id, origin)
     }
 
     /// Logs the start of the stream whose first thread this is.
-    pub fn announce(&mut self, id: ThreadId, origin: Origin) -> Result<()> {
+    pub fn log_start(&mut self, id: ThreadId, origin: Origin) -> Result<()> {
         self.configure_buffer(self.tree.threads[id].stream);
         let thread = &self.tree.threads[id];
         tracing::debug!(stream = %thread.stream, pid = %thread.pid, ?origin, "new stream");

@@ -137,7 +137,7 @@ impl Interrupts {
     }
 
     /// Acts on the signals that have come, and says whether the recording must end now.
-    pub fn verdict(&mut self, now: Instant, command: Option<Command<'_>>) -> Option<Ending> {
+    pub fn poll(&mut self, now: Instant, command: Option<Command<'_>>) -> Option<Ending> {
         while let Ok(Some(request)) = self.requests.read_signal() {
             if let Some(ending) = self.take_request(now, &request, command) {
                 return Some(ending);

@@ -151,7 +151,7 @@ impl Recorder<'_> {
             return;
         };
         let written = self.outsiders.watches.written(Some(inode));
-        self.blame_outsiders(written);
+        self.warn_of_writers(written);
         if let Some(file) = self.kernel.files.mapped.by_inode.get_mut(&inode)
             && file.stamp.is_some()
             && (file.is_silent() || !self.outsiders.watches.has(inode))
@@ -209,10 +209,10 @@ impl Recorder<'_> {
             outsiders.baselines.remove(inode);
         }
         written.extend(mapped);
-        self.blame_outsiders(written);
+        self.warn_of_writers(written);
     }
 
-    fn blame_outsiders(&mut self, written: Vec<Inode>) {
+    fn warn_of_writers(&mut self, written: Vec<Inode>) {
         for inode in written {
             let Some(file) = self.kernel.files.mapped.by_inode.get(&inode) else {
                 continue;

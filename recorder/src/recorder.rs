@@ -158,12 +158,12 @@ impl<'a> Recorder<'a> {
         let pid = tracee.tid();
         self.tree.root = pid;
         self.tree.processes.insert(pid, Process::new(actions));
-        self.admit(Thread::new(tracee, pid, mask, self.pin.allowed().into()))
+        self.add_thread(Thread::new(tracee, pid, mask, self.pin.allowed().into()))
     }
 
     /// Gives one thread a timeslice, or waits for a while. Says whether the tree still lives.
     pub fn round(&mut self) -> Result<bool> {
-        let Some(now) = self.housekeep()? else {
+        let Some(now) = self.between_timeslices()? else {
             return Ok(false);
         };
         self.expire_futexes(now);
@@ -188,7 +188,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Does the work that is due between timeslices. Gives the time, unless the tree is gone.
-    pub fn housekeep(&mut self) -> Result<Option<Instant>> {
+    pub fn between_timeslices(&mut self) -> Result<Option<Instant>> {
         self.poll_statuses()?;
         let now = Instant::now();
         self.watch_outsiders(now);
@@ -273,7 +273,7 @@ impl<'a> Recorder<'a> {
             && !self.kernel.is_attached(id)
             && !std::mem::replace(&mut thread.is_queued, true)
         {
-            match thread.credit {
+            match thread.unused_ticks {
                 0 => self.queue.ready.push_back(id),
                 _ => self.queue.ready.push_front(id),
             }
@@ -287,7 +287,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Numbers a new thread, whose process is known.
-    pub fn admit(&mut self, mut thread: Thread) -> ThreadId {
+    pub fn add_thread(&mut self, mut thread: Thread) -> ThreadId {
         thread.born = self.kernel.clock.now();
         self.outsiders.mappers.insiders.insert(thread.pid);
         self.tree.threads_born += 1;
@@ -303,7 +303,7 @@ impl<'a> Recorder<'a> {
         self.tree.streams_opened += 1;
         let id = StreamId(self.tree.streams_opened);
         self.tree.threads[stream.running].stream = id;
-        stream.population = 1;
+        stream.thread_count = 1;
         self.tree.streams.insert(id, stream);
         self.track_environment(id);
         id
@@ -312,15 +312,15 @@ impl<'a> Recorder<'a> {
     /// Makes `id` its stream's running thread, and logs what has changed while others ran.
     pub fn enter(&mut self, id: ThreadId) -> Result<()> {
         let stream_id = self.tree.threads[id].stream;
-        self.tree.streams[stream_id].catch_up();
+        self.tree.streams[stream_id].log_outside_changes();
         if std::mem::replace(&mut self.log.entered, stream_id) != stream_id {
-            self.expose(stream_id);
+            self.snapshot_others(stream_id);
         }
         let stream = &mut self.tree.streams[stream_id];
         let previous = std::mem::replace(&mut stream.running, id);
         if previous != id {
             let location =
-                (stream.departed.take()).unwrap_or_else(|| self.tree.threads[previous].location());
+                (stream.exited_at.take()).unwrap_or_else(|| self.tree.threads[previous].location());
             let own_ticks = Ticks(0);
             let kind = Kind::Switch { to: id, own_ticks };
             self.log.append(stream_id, stream, location, kind)

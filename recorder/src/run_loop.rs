@@ -80,13 +80,13 @@ impl Policy for UntilSpent {
             recorder.allow_thread_calls(id, *left > timeslice.ticks);
         }
         match recorder.run(id, left, Phase::Arrived)? {
-            Stop::Budget => recorder.overrun(id, *timeslice).map(Some),
+            Stop::Budget => recorder.run_to_store(id, *timeslice).map(Some),
             stop => recorder.handle_stop(id, stop, left).map(|()| None),
         }
     }
 
     fn leave_in_kernel(&self, thread: &mut Thread) {
-        thread.credit = self.left.min(self.timeslice.ticks);
+        thread.unused_ticks = self.left.min(self.timeslice.ticks);
     }
 }
 
@@ -105,7 +105,7 @@ impl Recorder<'_> {
         {
             policy.review(&self.queue);
             match std::mem::take(&mut thread.state) {
-                State::Returning(pending, result) => self.conclude(id, pending, result)?,
+                State::Returning(pending, result) => self.finish_call(id, pending, result)?,
                 State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
                 State::Ready => {
                     if let Some(end) = policy.advance(self, id)? {
@@ -150,7 +150,7 @@ impl Recorder<'_> {
             stream.machine.allow_one(call, None);
         }
         // A timer can be faster than we are. The program must get somewhere between its signals.
-        let eager = !thread.is_starved();
+        let eager = !thread.is_starved_by_timer();
         thread.restore_mask()?;
         stream.machine.set_probe_filter(ProbeFilter::NONE);
         // If it is killed on the way, the recording ends where it last stood.
@@ -176,7 +176,7 @@ impl Recorder<'_> {
         let thread = &mut self.tree.threads[id];
         match stop {
             Stop::Syscall => {
-                if thread.is_starved() {
+                if thread.is_starved_by_timer() {
                     thread.last_timed = None;
                     while let Some(info) = thread.tracee.held.pop_front() {
                         thread.tracee.put_back(info);
@@ -199,7 +199,7 @@ impl Recorder<'_> {
     }
 
     /// Lets a thread whose ticks are spent go on to a store, if the timeslice says so and it matters.
-    fn overrun(&mut self, id: ThreadId, timeslice: Timeslice) -> Result<()> {
+    fn run_to_store(&mut self, id: ThreadId, timeslice: Timeslice) -> Result<()> {
         let Some(choice) = timeslice
             .stores_more
             .filter(|_| !self.queue.ready.is_empty())

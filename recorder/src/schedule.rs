@@ -105,15 +105,16 @@ impl RunQueue {
         if previous != id {
             timeslice.ticks_alone = 0;
         }
-        let is_interlude = previous != id && threads.get(&previous).is_some_and(|it| it.credit > 0);
+        let is_interlude =
+            previous != id && threads.get(&previous).is_some_and(|it| it.unused_ticks > 0);
         let thread = &mut threads[id];
         thread.is_queued = false;
-        match std::mem::take(&mut thread.credit) {
+        match std::mem::take(&mut thread.unused_ticks) {
             0 if is_interlude => {
                 (timeslice.ticks, timeslice.stores_more) = (timeslice.ticks.min(INTERLUDE), None)
             }
             0 => {}
-            credit => timeslice.ticks = timeslice.ticks.min(credit),
+            unused_ticks => timeslice.ticks = timeslice.ticks.min(unused_ticks),
         }
         Some((id, timeslice))
     }

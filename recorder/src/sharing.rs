@@ -23,7 +23,7 @@ const MANY_SNAPSHOTS: usize = 64;
 
 impl Stream {
     /// Logs what has changed since the snapshots were taken.
-    pub fn catch_up(&mut self) {
+    pub fn log_outside_changes(&mut self) {
         for (region, old) in std::mem::take(&mut self.snapshots) {
             let (start, new) = (region.range.start, self.contents(region.range));
             match region.backing {
@@ -142,7 +142,7 @@ impl Recorder<'_> {
     }
 
     /// Prepares the other streams for this one to run.
-    pub fn expose(&mut self, id: StreamId) {
+    pub fn snapshot_others(&mut self, id: StreamId) {
         if !self.tree.streams[id].inherited.shares || self.tree.streams.len() == 1 {
             return;
         }
@@ -194,7 +194,7 @@ impl Recorder<'_> {
         for (region, object, offset) in aliases.collect::<Vec<_>>() {
             self.rebase(thread, region, object, offset)?;
         }
-        self.expose(id);
+        self.snapshot_others(id);
         Ok(())
     }
 

@@ -118,7 +118,7 @@ impl Replay {
         if self.state.threads.running.in_call || now > event.moment(now.stream) {
             return Err(self.diverged(event, "the program went on past it"));
         }
-        self.approach(&next, run, phase)
+        self.run_toward(&next, run, phase)
     }
 
     /// Applies an event that takes no time. A change of memory is a write like any other, which
@@ -177,7 +177,7 @@ impl Replay {
     }
 
     /// Runs the program for `most` ticks at most, or a few more, and not past `until`.
-    pub(crate) fn proceed(&mut self, run: &Run, phase: &mut Phase, most: u64) -> Result<Pause> {
+    pub(crate) fn run_for(&mut self, run: &Run, phase: &mut Phase, most: u64) -> Result<Pause> {
         let mut to_go = u64::MAX;
         if let Some(until) = run.until {
             to_go = until.ticks.since(self.state.ticks);
@@ -200,7 +200,7 @@ impl Replay {
         Ok(pause)
     }
 
-    fn approach(&mut self, next: &Next, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
+    fn run_toward(&mut self, next: &Next, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
         let offered = match next {
             Next::Recorded(cursor) => self.feed.offer(cursor, &mut self.machine),
             Next::Generated(_) => 0,
@@ -214,7 +214,7 @@ impl Replay {
         if !goal.begun {
             self.breakpoints.need(&mut self.machine, goal.pc);
         }
-        let pause = self.proceed(run, phase, goal.ticks.since(self.state.ticks))?;
+        let pause = self.run_for(run, phase, goal.ticks.since(self.state.ticks))?;
         let event = event_at(self.collect_offer(offered)?)?;
         let next = event.moment(self.moment().stream);
         let has_arrived = self.moment() == next;
@@ -234,7 +234,7 @@ impl Replay {
             }
             Pause::Fault(info) => {
                 if info.signal() == libc::SIGILL
-                    && let Some(error) = self.blame_processor()
+                    && let Some(error) = self.missing_feature()
                 {
                     return Err(error);
                 }

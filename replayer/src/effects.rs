@@ -182,7 +182,7 @@ impl Replay {
     }
 
     /// The start and length of a range that is the program's to change.
-    pub(crate) fn own(&self, range: AddressRange) -> Result<[u64; 2]> {
+    pub(crate) fn program_range(&self, range: AddressRange) -> Result<[u64; 2]> {
         let is_reserved = self.machine.reserved().iter().any(|it| it.overlaps(range));
         match is_reserved || range != range.pages() || range.is_empty() {
             true => Err(Error::Nonsense("it maps memory where no program can")),
@@ -193,18 +193,21 @@ impl Replay {
     pub(crate) fn change_mappings(&mut self, effect: &Effect) -> Result<()> {
         match *effect {
             Effect::Map(range, protection, backing) => self.map(range, protection, backing)?,
-            Effect::Unmap(range) => self.demand(Call::new(Sysno::munmap, self.own(range)?))?,
+            Effect::Unmap(range) => {
+                self.demand(Call::new(Sysno::munmap, self.program_range(range)?))?
+            }
             Effect::Protect(range, protection) => {
-                let [start, len] = self.own(range)?;
+                let [start, len] = self.program_range(range)?;
                 let rights = rights(protection) as u64;
                 self.demand(Call::new(Sysno::mprotect, [start, len, rights]))?;
             }
             Effect::Discard(range) => {
-                self.own(range)?;
+                self.program_range(range)?;
                 self.demand(Call::madvise(range, libc::MADV_DONTNEED))?;
             }
             Effect::Remap(from, to) => {
-                let ([old, old_len], [new, new_len]) = (self.own(from)?, self.own(to)?);
+                let ([old, old_len], [new, new_len]) =
+                    (self.program_range(from)?, self.program_range(to)?);
                 let first = self.machine.space().within(from).next();
                 if let Some(Backing::File(id, offset)) = first.map(|region| region.backing) {
                     (self.storage).file(&self.trace, id, offset.saturating_add(new_len))?;
@@ -228,7 +231,7 @@ impl Replay {
     }
 
     fn map(&mut self, range: AddressRange, protection: Protection, backing: Backing) -> Result<()> {
-        let [_, len] = self.own(range)?;
+        let [_, len] = self.program_range(range)?;
         let map = |flags: i32, descriptor, offset| {
             let flags = flags | MAP_FIXED | MAP_NORESERVE;
             Call::mmap(range, rights(protection), flags, descriptor, offset)

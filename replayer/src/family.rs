@@ -44,7 +44,7 @@ impl Family {
         let mut replay = Replay::launch(trace, root, Options::default())?;
         replay.feed.stops_at = Some(filter);
         Ok(Self {
-            start: Some(replay.freeze()?),
+            start: Some(replay.fork_checkpoint()?),
             replay,
             parents: Vec::new(),
             phase: Phase::Arrived,
@@ -74,8 +74,8 @@ impl Family {
     /// Goes back to the start. The code stays translated.
     pub fn rewind(&mut self) -> Result<()> {
         let start = self.start.take().ok_or(Error::Interrupted)?;
-        self.replay.thaw(start)?;
-        self.start = Some(self.replay.freeze()?);
+        self.replay.resume_from(start)?;
+        self.start = Some(self.replay.fork_checkpoint()?);
         self.replay.feed.clear();
         self.parents.clear();
         self.mismatches.clear();
@@ -131,7 +131,7 @@ impl Family {
         }
         let has_forked = std::mem::take(&mut self.has_forked);
         if let Some(child) = replay.next_child().filter(|_| !has_forked) {
-            self.parents.push(replay.freeze()?);
+            self.parents.push(replay.fork_checkpoint()?);
             let start = replay.trace.events(child)?.peek().cloned();
             self.queued = start.map(FamilyStop::Event);
             return replay.begin_stream(child);
@@ -141,7 +141,7 @@ impl Family {
         }
         // A stream's last event is never applied.
         match self.parents.pop() {
-            Some(parent) => replay.thaw(parent)?,
+            Some(parent) => replay.resume_from(parent)?,
             None => self.queued = Some(FamilyStop::Done),
         }
         self.has_forked = true;

@@ -11,7 +11,7 @@ pub struct Hit<'a> {
     /// Who.
     pub thread: ThreadId,
     /// What the probe saw.
-    pub note: ProbeRecord<'a>,
+    pub record: ProbeRecord<'a>,
     bases: (Address, Address),
 }
 
@@ -21,7 +21,7 @@ impl Hit<'_> {
         Registers {
             fs_base: self.bases.0,
             gs_base: self.bases.1,
-            ..self.note.registers()
+            ..self.record.registers()
         }
     }
 }
@@ -42,14 +42,14 @@ pub struct Stretch {
 impl Stretch {
     pub fn hits(self, stream: StreamId, records: &[u8]) -> impl Iterator<Item = Hit<'_>> {
         let own = records.get(self.start..self.end).unwrap_or_default();
-        ProbeRecord::all(own).map(move |note| Hit {
+        ProbeRecord::all(own).map(move |record| Hit {
             moment: Moment {
                 stream,
-                ticks: Ticks(self.spent_at.0.wrapping_sub(note.budget() as u64)),
-                pc: note.pc(),
+                ticks: Ticks(self.spent_at.0.wrapping_sub(record.budget() as u64)),
+                pc: record.pc(),
             },
             thread: self.thread,
-            note,
+            record,
             bases: self.bases,
         })
     }

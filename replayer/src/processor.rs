@@ -28,7 +28,7 @@ impl Replay {
 
     /// Why the next instruction is illegal here, if it is one that some processors have. A program
     /// that was built for its machine does not ask first.
-    pub(crate) fn blame_processor(&mut self) -> Option<Error> {
+    pub(crate) fn missing_feature(&mut self) -> Option<Error> {
         let instruction = self.machine.decode(self.registers().pc).ok()?;
         let names = (instruction.cpuid_features().iter()).map(|it| format!("{it:?}"));
         (instruction.flow_control() != FlowControl::Exception)

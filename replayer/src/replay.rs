@@ -84,13 +84,13 @@ pub struct Replay {
     pub(crate) machine: Machine,
     pub(crate) stub: Stub,
     /// The one before, which may not be quite dead.
-    pub(crate) dismissed: Option<Stub>,
+    pub(crate) dying: Option<Stub>,
     pub(crate) storage: Storage,
     pub(crate) state: State,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) what_if: Option<WhatIf>,
     /// The recording's checkpoints, during a what-if.
-    pub(crate) shelved: Option<Checkpoints>,
+    pub(crate) recording_checkpoints: Option<Checkpoints>,
     /// Whether it is in a [trial](Self::trial).
     pub(crate) is_one_way: bool,
     pub(crate) feed: Feed,
@@ -156,7 +156,7 @@ impl Replay {
             trace,
             machine,
             stub,
-            dismissed: None,
+            dying: None,
             storage: Storage::default(),
             state: State {
                 events,
@@ -168,7 +168,7 @@ impl Replay {
             },
             checkpoints: Checkpoints::new(first.ticks),
             what_if: None,
-            shelved: None,
+            recording_checkpoints: None,
             is_one_way: false,
             feed: Feed::default(),
             breakpoints: Breakpoints::default(),
@@ -274,7 +274,7 @@ impl Replay {
         let (stream, records) = (self.first.stream, self.machine.records());
         self.stretches.iter().flat_map(move |stretch| {
             let hits = stretch.hits(stream, records);
-            hits.map(|hit| (hit, hit.note.is_probed(stretch.frame_floor)))
+            hits.map(|hit| (hit, hit.record.is_probed(stretch.frame_floor)))
         })
     }
 
@@ -295,7 +295,7 @@ impl Replay {
 
     /// Goes to `moment`, without hits. After an error it may stand anywhere.
     pub fn seek(&mut self, moment: Moment) -> Result<()> {
-        self.set_out(moment)?;
+        self.prepare_seek(moment)?;
         match self.run(Run::quietly(Some(moment)))? {
             _ if self.moment() == moment => Ok(()),
             Stop::Interrupted => Err(Error::Interrupted),
@@ -305,7 +305,7 @@ impl Replay {
 
     /// Gets ready to run to `moment`: goes to the best place to start from, which may be the
     /// present, and has runs leave checkpoints ever closer to it.
-    pub fn set_out(&mut self, moment: Moment) -> Result<()> {
+    pub fn prepare_seek(&mut self, moment: Moment) -> Result<()> {
         let now = self.moment();
         if !(self.first_moment()..=self.last_moment()).contains(&moment) {
             return Err(Error::NoSuchMoment(moment));
@@ -334,14 +334,14 @@ impl Replay {
         (self.state, self.changed_at) = (nearest.state.clone(), None);
         let old = std::mem::replace(&mut self.stub, stub);
         if self.checkpoints.is_large() {
-            old.dismiss();
-            self.dismissed = Some(old);
+            old.kill_elsewhere();
+            self.dying = Some(old);
         }
         self.checkpoints.note_fork(&self.stub);
         Ok(())
     }
 
-    pub(crate) fn freeze(&mut self) -> Result<Checkpoint> {
+    pub(crate) fn fork_checkpoint(&mut self) -> Result<Checkpoint> {
         Ok(Checkpoint {
             stub: self.stub.duplicate()?,
             state: self.state.clone(),
@@ -351,20 +351,20 @@ impl Replay {
     }
 
     /// Goes back to a checkpoint, and uses it up.
-    pub(crate) fn thaw(&mut self, checkpoint: Checkpoint) -> Result<()> {
+    pub(crate) fn resume_from(&mut self, checkpoint: Checkpoint) -> Result<()> {
         self.storage.restore(&checkpoint.shared)?;
         self.machine.move_to(&checkpoint.stub, checkpoint.space)?;
         (self.stub, self.state) = (checkpoint.stub, checkpoint.state);
         Ok(())
     }
 
-    /// The ticks up to which the recording has been passed over, as far as [`Self::visits`] knows.
-    pub fn explored(&self) -> Ticks {
+    /// The ticks up to which the recording has been passed over, as far as [`Self::coverage_of`] knows.
+    pub fn covered_until(&self) -> Ticks {
         self.coverage_log.known_until
     }
 
     /// The stretches of the recording outside of which none of `probes` can be hit.
-    pub fn visits(&self, probes: &Probes) -> Coverage {
+    pub fn coverage_of(&self, probes: &Probes) -> Coverage {
         let is_probed = |code| !probes(code).is_empty();
         (self.coverage_log).coverage(|unit| self.machine.cache.code_of(unit).any(is_probed))
     }

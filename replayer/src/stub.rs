@@ -45,7 +45,7 @@ impl Stub {
     }
 
     /// Has it die on another CPU, since freeing a large process takes as long as forking it.
-    pub fn dismiss(&self) {
+    pub fn kill_elsewhere(&self) {
         let (mut others, here) = (CpuSet::new(), sched_getcpu().ok());
         for cpu in (0..CpuSet::count()).filter(|&cpu| Some(cpu) != here) {
             let _ = others.set(cpu);

@@ -79,8 +79,8 @@ impl Threads {
     /// Remembers that the running thread's vector registers replace these in the processor.
     fn displace(&mut self, vectors: VectorState) {
         self.own = None;
-        if let Some((_, shelved)) = self.waiting.get_mut(&self.resident) {
-            *shelved = Some(vectors.into());
+        if let Some((_, saved)) = self.waiting.get_mut(&self.resident) {
+            *saved = Some(vectors.into());
         }
     }
 
@@ -88,11 +88,11 @@ impl Threads {
         let next = self.waiting.remove(&to);
         let (next, vectors) = next.ok_or(Error::Nonsense("a thread runs before it is born"))?;
         let last = std::mem::replace(&mut self.running, next);
-        let shelved = std::mem::replace(&mut self.own, vectors);
-        if shelved.is_none() {
+        let saved = std::mem::replace(&mut self.own, vectors);
+        if saved.is_none() {
             self.resident = last.id;
         }
-        self.waiting.insert(last.id, (last, shelved));
+        self.waiting.insert(last.id, (last, saved));
         match next.registers.gs_base == last.registers.gs_base {
             true => Ok(tracee.set_fs_base(next.registers.fs_base)?),
             false => self.set_registers(tracee, next.registers),
@@ -126,16 +126,16 @@ impl Threads {
     }
 
     pub fn vectors(&self, tracee: &Tracee, id: ThreadId) -> Option<VectorState> {
-        let shelved = match id == self.running.id {
+        let saved = match id == self.running.id {
             true => &self.own,
             false => &self.waiting.get(&id)?.1,
         };
-        saved_vectors(tracee, shelved).ok()
+        saved_vectors(tracee, saved).ok()
     }
 }
 
-fn saved_vectors(tracee: &Tracee, shelved: &SavedVectors) -> Result<VectorState> {
-    match shelved {
+fn saved_vectors(tracee: &Tracee, saved: &SavedVectors) -> Result<VectorState> {
+    match saved {
         Some(vectors) => Ok(VectorState::clone(vectors)),
         None => Ok(tracee.vectors()?),
     }

@@ -72,7 +72,7 @@ fn verify_family(
     let mut phase = Phase::Arrived;
     loop {
         if let Some(child) = replay.next_child() {
-            parents.push(replay.freeze()?);
+            parents.push(replay.fork_checkpoint()?);
             replay.begin_stream(child)?;
             phase = Phase::Arrived;
             continue;
@@ -85,7 +85,7 @@ fn verify_family(
             let Some(parent) = parents.pop() else {
                 return Ok(());
             };
-            replay.thaw(parent)?;
+            replay.resume_from(parent)?;
             stop = replay.step(&Run::quietly(None), &mut phase)?;
         }
         replay.take_output().into_iter().for_each(&mut *print);

@@ -43,12 +43,12 @@ impl Replay {
 
     /// The writes to watched memory in the last [`run`](Self::run), in order.
     pub fn writes(&self) -> impl Iterator<Item = Write> {
-        self.noted_writes().map(|(write, _)| write)
+        self.writes_with_hits().map(|(write, _)| write)
     }
 
     /// The writes of the last run, each with its record if an instruction makes it.
-    pub fn noted_writes(&self) -> impl Iterator<Item = (Write, Option<Hit<'_>>)> {
-        let stores = (self.records()).filter_map(|(hit, _)| Some((hit, hit.note.store()?)));
+    pub fn writes_with_hits(&self) -> impl Iterator<Item = (Write, Option<Hit<'_>>)> {
+        let stores = (self.records()).filter_map(|(hit, _)| Some((hit, hit.record.store()?)));
         let stores = stores.flat_map(|(hit, store)| {
             let aliases = self.watches.aliases_at(hit.moment.ticks).iter();
             let own = Some(store).filter(|&range| self.is_watched(range));

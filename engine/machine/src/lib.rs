@@ -35,7 +35,7 @@ pub use reprise_translator::{
     Watching, journal, layout,
 };
 pub use space::{AddressSpace, Region};
-pub use tracee::{Death, Launch, Progress, Status, Surroundings, Tracee, next_status};
+pub use tracee::{Death, Isolated, Launch, Progress, Status, Tracee, next_status};
 
 /// Why a traced process could not be made to do something.
 #[derive(Debug, thiserror::Error)]

@@ -102,7 +102,7 @@ pub(crate) fn swap(
 }
 
 /// Whether a process has a limit on its address space.
-pub fn is_cramped(pid: Pid) -> bool {
+pub fn has_address_limit(pid: Pid) -> bool {
     swap(pid, Resource::RLIMIT_AS, None).is_some_and(|limit| limit.rlim_cur != libc::RLIM_INFINITY)
 }
 

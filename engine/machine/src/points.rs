@@ -9,8 +9,8 @@ use crate::Machine;
 
 impl Machine {
     /// Says whether switch points stop the program. A run must be told before it meets one.
-    pub fn heed_points(&mut self, heeds: bool) {
-        let routine = match heeds {
+    pub fn enable_points(&mut self, is_on: bool) {
+        let routine = match is_on {
             true => Routine::Point,
             false => Routine::NoPoint,
         };

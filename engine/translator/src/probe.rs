@@ -59,7 +59,7 @@ impl Capture {
 
     /// Copies nothing, but says that a record is of no use unless the low `size` bytes of the word at
     /// `base` lie from `first` up to `last`, which may wrap around. Most others are then left out.
-    pub fn sieve(base: usize, size: u8, (first, last): (u64, u64)) -> Self {
+    pub fn in_range(base: usize, size: u8, (first, last): (u64, u64)) -> Self {
         let shift = 64 - 8 * size.clamp(1, 8);
         let most = last.wrapping_sub(first) << shift;
         Self {

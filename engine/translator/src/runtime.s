@@ -302,7 +302,7 @@ reprise_runtime:
     mov [rdi + {RECORD_STORE}], rcx
     mov rcx, [{STORE_LEN}]
     mov [rdi + {RECORD_STORE_LEN}], rcx
-    # Until the length is known, anything but zero there says that no sieve may drop the record.
+    # Until the length is known, anything but zero there says that no range test may drop the record.
     mov [rdi + {RECORD_LEN}], rcx
     mov qword ptr [{STORE_LEN}], 0
     test rcx, rcx

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use reprise_abi::Memory;
 use reprise_abi::syscall::Call;
 use reprise_recorder::Outcome;
-use reprise_recorder::directed::{Command, Execution, ForkServer, Manner};
+use reprise_recorder::directed::{Command, Execution, ForkServer, RunMode};
 use reprise_trace::{Ending, Writer};
 
 use crate::files::{FileUse, Leftovers, TemporaryFiles};
@@ -121,9 +121,9 @@ impl Executor {
             None => ForkServer::new(&self.command)?,
         };
         let is_directed = direction.is_some();
-        let manner = match is_directed {
-            false => Manner::default(),
-            true => Manner {
+        let mode = match is_directed {
+            false => RunMode::default(),
+            true => RunMode {
                 is_directed: true,
                 logs_accesses,
                 skips_time: self.timing.skips_time,
@@ -140,7 +140,7 @@ impl Executor {
                 self.temporary_files.notice(&used);
             }
         };
-        let result = fork_server.execute(manner, sink, observer, |execution| {
+        let result = fork_server.execute(mode, sink, observer, |execution| {
             let Some((conditions, chooser)) = direction else {
                 run_freely(execution, &mut watch)?;
                 return Ok((History::default(), execution.finish(Ending::Timeout)?));

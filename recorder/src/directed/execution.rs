@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::capture::Capture;
 use super::step::Slice;
-use super::{Halt, Manner, MemoryAccess, OutputSink};
+use super::{Halt, MemoryAccess, OutputSink, RunMode};
 use crate::model::task::State;
 use crate::recorder::Recorder;
 use crate::{Outcome, Result, procfs};
@@ -25,7 +25,7 @@ const SETTLING: Duration = Duration::from_millis(200);
 /// A run in progress. Any method that takes a thread needs one that is [ready](Self::ready).
 pub struct Execution<'a> {
     pub(super) recorder: Recorder<'a>,
-    pub(super) manner: Manner,
+    pub(super) mode: RunMode,
     points: &'a mut Vec<Address>,
     /// The streams below this number have the points.
     next_stream: u32,
@@ -43,7 +43,7 @@ pub struct Execution<'a> {
 impl<'a> Execution<'a> {
     pub(super) fn new(
         recorder: Recorder<'a>,
-        manner: Manner,
+        mode: RunMode,
         points: &'a mut Vec<Address>,
         capture: &'a mut Capture,
         output: &'a mut OutputSink<'a>,
@@ -51,7 +51,7 @@ impl<'a> Execution<'a> {
         Ok(Self {
             next_stream: recorder.tree.streams_opened + 1,
             recorder,
-            manner,
+            mode,
             points,
             may_be_unsettled: false,
             is_machine_busy: false,
@@ -88,7 +88,7 @@ impl<'a> Execution<'a> {
                 self.recorder.poll_statuses()?;
             }
         }
-        let goes_on = self.recorder.housekeep()?.is_some();
+        let goes_on = self.recorder.between_timeslices()?.is_some();
         self.fire_overdue()?;
         Ok(goes_on)
     }
@@ -144,7 +144,7 @@ impl<'a> Execution<'a> {
         for new in self.next_stream..=recorder.tree.streams_opened {
             if let Some(stream) = recorder.tree.streams.get_mut(&StreamId(new)) {
                 stream.machine.cache.add_points(self.points);
-                stream.machine.cache.log_accesses(self.manner.logs_accesses);
+                stream.machine.cache.log_accesses(self.mode.logs_accesses);
             }
             self.next_stream = new + 1;
         }
@@ -185,7 +185,7 @@ impl<'a> Execution<'a> {
 
     /// Says whether accesses are reported from now on. A change means translating all anew.
     pub fn log_accesses(&mut self, is_on: bool) {
-        if std::mem::replace(&mut self.manner.logs_accesses, is_on) != is_on {
+        if std::mem::replace(&mut self.mode.logs_accesses, is_on) != is_on {
             for stream in self.recorder.tree.streams.values_mut() {
                 stream.machine.cache.log_accesses(is_on);
             }

@@ -10,12 +10,12 @@ use reprise_abi::syscall::{Sysno, classes};
 use reprise_abi::{Address, AddressRange, Memory, Registers, SignalSet, ThreadId, Ticks};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::Action;
-use reprise_machine::{AddressSpace, Doing, Launch, Machine, Pin, Surroundings, Tracee};
+use reprise_machine::{AddressSpace, Doing, Isolated, Launch, Machine, Pin, Tracee};
 use reprise_trace::{Effect, Header, Writer};
 
 use super::capture::Capture;
 use super::step::Slice;
-use super::{Command, Execution, Halt, Manner, OutputSink};
+use super::{Command, Execution, Halt, OutputSink, RunMode};
 use crate::interrupts::Interrupts;
 use crate::model::descriptors::Channels;
 use crate::model::files::Files;
@@ -98,7 +98,7 @@ impl ForkServer {
             blocked: SigSet::empty(),
             single_threaded: true,
         };
-        first.take_command(launch.start_apart(Surroundings {
+        first.take_command(launch.start_isolated(Isolated {
             environment: &command.environment,
             folder: folder.as_fd(),
             streams: [&nothing, &outputs[0], &outputs[1]].map(File::as_fd),
@@ -162,21 +162,21 @@ impl ForkServer {
     /// No process of the run outlives the call.
     pub fn execute<T>(
         &mut self,
-        manner: Manner,
+        mode: RunMode,
         output: &mut OutputSink<'_>,
         call_observer: &mut CallObserver<'_>,
         direct: impl FnOnce(&mut Execution<'_>) -> Result<T>,
     ) -> Result<(T, Writer)> {
-        let template = &mut self.templates[usize::from(manner.logs_accesses)];
+        let template = &mut self.templates[usize::from(mode.logs_accesses)];
         let loaded = &self.loaded;
         self.capture.clear().doing("empty the file of output")?;
         let lost_control = |what: &str| reprise_machine::Error::LostControl(what.into());
         let machine = template.machine.take();
         let mut machine = machine.ok_or_else(|| lost_control("an earlier run has failed"))?;
-        machine.cache.log_accesses(manner.logs_accesses);
+        machine.cache.log_accesses(mode.logs_accesses);
         machine.clear_skips();
         machine.cache.add_points(&self.points);
-        machine.heed_points(false);
+        machine.enable_points(false);
 
         Pin::here().bring(template.tracee.tid());
         let mut copy = template.tracee.duplicate()?;
@@ -187,20 +187,15 @@ impl ForkServer {
         let mut returned = None;
         let mut recorder =
             recorder(&mut trace, &self.capture.files).inspect_err(|_| copy.kill())?;
-        recorder.kernel.clock.is_steered = manner.is_directed;
-        if manner.is_virtual {
+        recorder.kernel.clock.is_steered = mode.is_directed;
+        if mode.is_virtual {
             recorder.kernel.clock.make_virtual();
         }
         recorder.machine_return = Some(&mut returned);
         recorder.call_observer = Some(call_observer);
         recorder.resume(loaded, copy, machine);
-        let mut execution = Execution::new(
-            recorder,
-            manner,
-            &mut self.points,
-            &mut self.capture,
-            output,
-        )?;
+        let mut execution =
+            Execution::new(recorder, mode, &mut self.points, &mut self.capture, output)?;
         let result = direct(&mut execution);
         execution.end()?;
         template.machine = returned;

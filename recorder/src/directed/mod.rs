@@ -45,7 +45,7 @@ impl Command {
 
 /// How an execution is run. By default, that is as any recording is, by [`Execution::round`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Manner {
+pub struct RunMode {
     /// Whether it goes by [`Execution::step`]. The rest applies only then.
     pub is_directed: bool,
     /// Whether the accesses to memory are reported.

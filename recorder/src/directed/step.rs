@@ -87,9 +87,9 @@ impl Recorder<'_> {
             Some((at, _)) if at == pc => Phase::PastBreakpoint,
             _ => Phase::Arrived,
         };
-        let is_concurrent = stream.population > 1 || stream.inherited.shares;
+        let is_concurrent = stream.thread_count > 1 || stream.inherited.shares;
         let is_logged = is_concurrent && stream.machine.cache.logs_accesses();
-        stream.machine.heed_points(is_concurrent);
+        stream.machine.enable_points(is_concurrent);
         let longest = match (is_logged, slice.expects_readings) {
             (true, _) => LOGGED_BUDGET,
             (false, true) => SHORT_BUDGET,

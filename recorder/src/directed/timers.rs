@@ -71,7 +71,7 @@ impl Execution<'_> {
         let last = timers.iter().map(|(timer, _)| timer.deadline).max();
         let until = last.unwrap_or(since + span);
         let left = until.saturating_duration_since(clock.now());
-        if self.manner.skips_time {
+        if self.mode.skips_time {
             let was_true = clock.offset.is_zero();
             self.recorder.kernel.clock.offset += left;
             if was_true {

@@ -17,8 +17,8 @@ pub enum FutexKey {
     Retry,
     /// No word: a sleep, with the address for the time that is left of it.
     Sleep(Address),
-    /// No one word: the thread is also in the queue of each of [several](Several).
-    Several,
+    /// No one word: the thread is also in the queue of each of its [words](WaitvWords).
+    Waitv,
 }
 
 impl FutexKey {
@@ -29,7 +29,7 @@ impl FutexKey {
 }
 
 /// The words of a `futex_waitv`.
-pub struct Several {
+pub struct WaitvWords {
     pub keys: Vec<FutexKey>,
     /// Whether the timer is not the call's, but only makes it look at the words again.
     pub polls: bool,
@@ -40,7 +40,7 @@ pub struct Futexes {
     /// The waiters, each with the bits that it wakes for.
     pub queues: FxHashMap<FutexKey, VecDeque<(ThreadId, u32)>>,
     pub deadlines: BTreeSet<(Instant, ThreadId)>,
-    pub several: FxHashMap<ThreadId, Several>,
+    pub waitv: FxHashMap<ThreadId, WaitvWords>,
 }
 
 impl Futexes {

@@ -23,7 +23,7 @@ pub struct PendingSyscall {
     /// `None` for a call that we have a hand in.
     pub plan: Option<Plan>,
     /// The scratch memory that its outputs go to.
-    pub loan: Option<AddressRange>,
+    pub scratch: Option<AddressRange>,
     /// Whether other threads run meanwhile.
     pub waits: bool,
     /// When the kernel was first given it.

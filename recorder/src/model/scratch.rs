@@ -10,21 +10,24 @@ use reprise_machine::layout::SCRATCH;
 pub struct Scratch {
     /// What has been mapped because the engine's own was not enough.
     pub extra: Vec<AddressRange>,
-    pub lent: BTreeSet<AddressRange>,
+    pub in_use: BTreeSet<AddressRange>,
 }
 
 impl Scratch {
-    /// The ranges that are not lent.
+    /// The ranges that are not in use.
     pub fn gaps(&self) -> impl Iterator<Item = AddressRange> {
         [&SCRATCH].into_iter().chain(&self.extra).flat_map(|&area| {
-            let lent = self.lent.iter().filter(move |&&loan| area.covers(loan));
-            let starts = once(area.start).chain(lent.clone().map(|it| it.end));
-            let ends = lent.map(|loan| loan.start).chain([area.end]);
+            let in_use = self
+                .in_use
+                .iter()
+                .filter(move |&&reserved| area.covers(reserved));
+            let starts = once(area.start).chain(in_use.clone().map(|it| it.end));
+            let ends = in_use.map(|reserved| reserved.start).chain([area.end]);
             zip(starts, ends).map(|(start, end)| AddressRange::new(start, end))
         })
     }
 
-    pub fn take_back(&mut self, loan: AddressRange) {
-        self.lent.remove(&loan);
+    pub fn release(&mut self, reserved: AddressRange) {
+        self.in_use.remove(&reserved);
     }
 }

@@ -29,7 +29,7 @@ pub struct Inherited {
     /// Whether it has ever mapped shared memory.
     pub shares: bool,
     /// Whether it has asked for some memory to be left out of forks.
-    pub withholds: bool,
+    pub has_fork_advice: bool,
 }
 
 impl Inherited {
@@ -52,9 +52,9 @@ pub struct Stream {
     /// The thread that ran last.
     pub running: ThreadId,
     /// Where that thread stood, if it is gone.
-    pub departed: Option<Location>,
+    pub exited_at: Option<Location>,
     /// How many threads live in it.
-    pub population: usize,
+    pub thread_count: usize,
     /// What has happened to it since its last event.
     pub effects: Vec<Effect>,
     pub scratch: Scratch,
@@ -71,8 +71,8 @@ impl Stream {
             inherited,
             ticks,
             running: first,
-            departed: None,
-            population: 0,
+            exited_at: None,
+            thread_count: 0,
             effects: Vec::new(),
             scratch: Scratch::default(),
             snapshots: Vec::new(),

@@ -93,7 +93,7 @@ pub struct Thread {
     pub begun: bool,
     pub born: Instant,
     /// The ticks that were left of its timeslice when it went into the kernel.
-    pub credit: u64,
+    pub unused_ticks: u64,
     pub is_queued: bool,
     /// Whether it sleeps in the kernel, only so that a signal can reach it.
     pub is_parked: bool,
@@ -125,7 +125,7 @@ impl Thread {
             registers: Registers::default(),
             begun: false,
             born: Instant::now(),
-            credit: 0,
+            unused_ticks: 0,
             is_queued: false,
             is_parked: false,
             mask,

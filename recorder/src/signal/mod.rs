@@ -16,7 +16,7 @@ use crate::recorder::Recorder;
 use crate::{Result, procfs};
 
 /// What to do about the signals that are held for a thread.
-pub enum Verdict {
+pub enum SignalOutcome {
     Nothing,
     /// Job control has stopped its process.
     Suspended,
@@ -38,7 +38,7 @@ impl Process {
 
 impl Thread {
     /// Whether it has not moved since a timer last interrupted it.
-    pub fn is_starved(&self) -> bool {
+    pub fn is_starved_by_timer(&self) -> bool {
         self.last_timed.is_some_and(|last| last == self.location())
     }
 }
@@ -50,11 +50,15 @@ fn is_from_timer(info: &SignalInfo) -> bool {
 
 impl Recorder<'_> {
     /// Acts on held signals, up to the first that has a handler. `blocked` is the mask in force.
-    pub fn judge_signals(&mut self, id: ThreadId, blocked: SignalSet) -> Result<Verdict> {
+    pub fn handle_held_signals(
+        &mut self,
+        id: ThreadId,
+        blocked: SignalSet,
+    ) -> Result<SignalOutcome> {
         loop {
             let thread = &mut self.tree.threads[id];
             let Some(info) = thread.tracee.held.pop_front() else {
-                return Ok(Verdict::Nothing);
+                return Ok(SignalOutcome::Nothing);
             };
             let (signal, process) = (info.signal(), &self.tree.processes[thread.pid]);
             let action = process.actions[signal as usize];
@@ -67,10 +71,10 @@ impl Recorder<'_> {
             }
             if process.ignores(signal) {
             } else if !action.is_default() {
-                return Ok(Verdict::Handle(info, action));
-            } else if self.suffer(id, signal)? {
+                return Ok(SignalOutcome::Handle(info, action));
+            } else if self.take_default_action(id, signal)? {
                 self.note_suspended(id, info);
-                return Ok(Verdict::Suspended);
+                return Ok(SignalOutcome::Suspended);
             }
         }
     }
@@ -103,14 +107,14 @@ impl Recorder<'_> {
     /// Delivers a held signal before the next instruction.
     pub fn take_signal(&mut self, id: ThreadId) -> Result<()> {
         let blocked = self.tree.threads[id].mask;
-        match self.judge_signals(id, blocked)? {
-            Verdict::Handle(info, action) => self.interrupt(id, info, action, blocked),
-            Verdict::Nothing | Verdict::Suspended => Ok(()),
+        match self.handle_held_signals(id, blocked)? {
+            SignalOutcome::Handle(info, action) => self.interrupt(id, info, action, blocked),
+            SignalOutcome::Nothing | SignalOutcome::Suspended => Ok(()),
         }
     }
 
     /// Takes the default action. Says whether that has stopped the process; if it kills, it fails.
-    fn suffer(&mut self, id: ThreadId, signal: i32) -> Result<bool> {
+    fn take_default_action(&mut self, id: ThreadId, signal: i32) -> Result<bool> {
         let thread = &mut self.tree.threads[id];
         let is_stop = matches!(signal, SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU);
         let is_pending = |tid| procfs::pending(tid).contains(SIGCONT);
@@ -128,7 +132,7 @@ impl Recorder<'_> {
             }
         }
         let thread = &mut self.tree.threads[id];
-        let is_suspended = thread.tracee.suffer(signal)?;
+        let is_suspended = thread.tracee.take_default_action(signal)?;
         thread.is_parked = true;
         if !is_suspended {
             return thread.unpark().map(|()| false);
@@ -181,7 +185,7 @@ impl Recorder<'_> {
 
     fn die_of(&mut self, id: ThreadId, signal: i32) -> Result<()> {
         self.reset_action(id, signal)?;
-        self.suffer(id, signal)?;
+        self.take_default_action(id, signal)?;
         // The first process of a namespace survives that, though not a real fault.
         let thread = &self.tree.threads[id];
         thread.tracee.send(libc::SIGKILL);

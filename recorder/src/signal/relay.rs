@@ -30,7 +30,7 @@ impl Recorder<'_> {
             are_others_busy: !self.queue.ready.is_empty(),
             has_pending: &has_pending,
         });
-        self.interrupts.verdict(now, command)
+        self.interrupts.poll(now, command)
     }
 
     /// Remembers the signal that has stopped a thread's process.

@@ -13,9 +13,9 @@ use reprise_trace::{Effect, Ending, Kind, Origin};
 use crate::access::with_access;
 use crate::model::descriptors::Descriptors;
 use crate::model::pending::PendingSyscall;
-use crate::model::released;
 use crate::model::stream::Stream;
 use crate::model::task::{Process, State, Thread};
+use crate::model::untraced;
 use crate::recorder::Recorder;
 use crate::{Result, procfs};
 
@@ -84,8 +84,8 @@ impl Recorder<'_> {
             true => State::InKernel(PendingSyscall::unplanned(call)),
             false => State::Returning(PendingSyscall::unplanned(call), thread.tracee.finish()?),
         };
-        let child = self.adopt(id, tid, request);
-        self.unless_killed(child, |this| this.house(id, child, request))?;
+        let child = self.add_child(id, tid, request);
+        self.unless_killed(child, |this| this.assign_stream(id, child, request))?;
         self.make_ready(child);
         if !self.tree.threads.contains_key(&id) {
             return Ok(());
@@ -100,7 +100,7 @@ impl Recorder<'_> {
         }
     }
 
-    fn adopt(&mut self, parent: ThreadId, tid: Pid, request: Request) -> ThreadId {
+    fn add_child(&mut self, parent: ThreadId, tid: Pid, request: Request) -> ThreadId {
         let parent = &self.tree.threads[parent];
         let is_thread = request.has(CLONE_THREAD);
         let pid = if is_thread { parent.pid } else { tid };
@@ -126,11 +126,11 @@ impl Recorder<'_> {
             process.is_undumpable = parent.is_undumpable;
             self.tree.processes.insert(pid, process);
         }
-        self.admit(child)
+        self.add_thread(child)
     }
 
     /// Gives a new thread a stream: its parent's, or a copy of that.
-    fn house(&mut self, parent: ThreadId, child: ThreadId, request: Request) -> Result<()> {
+    fn assign_stream(&mut self, parent: ThreadId, child: ThreadId, request: Request) -> Result<()> {
         let at = self.tree.moment_of(parent);
         let home = at.stream;
         let thread = &mut self.tree.threads[child];
@@ -138,7 +138,7 @@ impl Recorder<'_> {
         let stream = &mut self.tree.streams[home];
         if request.has(CLONE_VM) {
             thread.stream = home;
-            stream.population += 1;
+            stream.thread_count += 1;
             (stream.effects).push(Effect::Spawn(child, thread.tid(), thread.registers.into()));
             if request.has(CLONE_CHILD_SETTID) {
                 stream.capture(request.child_tid, 4);
@@ -148,9 +148,9 @@ impl Recorder<'_> {
         let parent = &stream.machine;
         let machine = with_access(&mut thread.tracee, |child| Ok(parent.after_fork(child)?))?;
         let mut copy = Stream::new(machine, stream.inherited.clone(), stream.ticks + 1, child);
-        if copy.inherited.withholds {
+        if copy.inherited.has_fork_advice {
             with_access(&mut thread.tracee, |child| {
-                log_withheld(&mut copy, child.tid())
+                log_fork_advice(&mut copy, child.tid())
             })?;
         }
         if request.has(CLONE_CHILD_SETTID) {
@@ -161,8 +161,8 @@ impl Recorder<'_> {
             self.log.trace.module(forked, module)?;
         }
         self.tree.streams[home].effects.push(Effect::Fork(forked));
-        self.expose(home);
-        self.announce(child, Origin::Fork(at))
+        self.snapshot_others(home);
+        self.log_start(child, Origin::Fork(at))
     }
 
     pub(super) fn exec(&mut self, id: ThreadId, call: Call) -> Result<()> {
@@ -192,7 +192,7 @@ impl Recorder<'_> {
         for action in process.actions.iter_mut().filter(|it| !it.is_ignore()) {
             *action = Action::default();
         }
-        if let Some(reason) = released::obstacle(pid).filter(|_| pid != self.tree.root) {
+        if let Some(reason) = untraced::obstacle(pid).filter(|_| pid != self.tree.root) {
             let thread = self.forget(id);
             self.tree.processes.remove(&pid);
             self.log.warn(format!(
@@ -200,7 +200,7 @@ impl Recorder<'_> {
                  output nor its children",
                 name.display()
             ));
-            return self.outsiders.released.add(thread);
+            return self.outsiders.untraced.add(thread);
         }
         self.begin_program(id, Origin::Exec(at))?;
         self.enter(id)
@@ -208,7 +208,7 @@ impl Recorder<'_> {
 }
 
 /// Logs what `MADV_DONTFORK` and `MADV_WIPEONFORK` have kept from a forked process.
-fn log_withheld(stream: &mut Stream, tid: Pid) -> Result<()> {
+fn log_fork_advice(stream: &mut Stream, tid: Pid) -> Result<()> {
     let mut end = Address::NULL;
     for mapping in procfs::mappings(tid)? {
         // The room below the stack is mapped only in our model.

@@ -35,7 +35,7 @@ impl Recorder<'_> {
         self.check_files();
         let threads = self.tree.processes[pid].threads.clone();
         if let Some(&first) = threads.first() {
-            self.expose(self.tree.threads[first].stream);
+            self.snapshot_others(self.tree.threads[first].stream);
             self.poll_environment(self.tree.threads[first].stream);
         }
         for id in threads {
@@ -60,15 +60,15 @@ impl Recorder<'_> {
     fn retire(&mut self, id: ThreadId) {
         self.release_locks(id);
         let (thread, stream) = self.tree.both(id);
-        stream.population -= 1;
+        stream.thread_count -= 1;
         stream.effects.push(Effect::Retire(id));
         if stream.running == id {
-            stream.departed = Some(thread.location());
+            stream.exited_at = Some(thread.location());
         }
         if let State::InKernel(pending) | State::Returning(pending, _) = &thread.state
-            && let Some(loan) = pending.loan
+            && let Some(reserved) = pending.scratch
         {
-            stream.scratch.take_back(loan);
+            stream.scratch.release(reserved);
         }
         let word = thread.clear_tid;
         if !word.is_null() {
@@ -97,7 +97,7 @@ impl Recorder<'_> {
         self.check_files();
         let home = self.tree.threads[first].stream;
         let stream = &mut self.tree.streams[home];
-        if stream.population > threads.len() {
+        if stream.thread_count > threads.len() {
             threads.into_iter().for_each(|id| self.retire(id));
             return Ok(());
         }
@@ -105,7 +105,7 @@ impl Recorder<'_> {
         let stream = &mut self.tree.streams[home];
         // What others have done to its memory no longer matters, and cannot be read.
         stream.snapshots.clear();
-        let last = stream.departed.map_or(stream.running, |_| first);
+        let last = stream.exited_at.map_or(stream.running, |_| first);
         if stream.running != last {
             self.enter(last)?;
         }

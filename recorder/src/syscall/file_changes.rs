@@ -70,7 +70,7 @@ impl Recorder<'_> {
     }
 
     /// Prepares for a call that may change a mapped file, and says whether it is on one.
-    pub(super) fn expose_target(&mut self, id: ThreadId, call: &Call) -> bool {
+    pub(super) fn snapshot_target(&mut self, id: ThreadId, call: &Call) -> bool {
         let Some((inode, writes)) = self.mapped_target(id, call) else {
             return false;
         };

@@ -10,7 +10,7 @@ use reprise_abi::{Address, AddressRange, Memory, ThreadId};
 
 use super::{Answer, Failure, Reply, fail};
 use crate::model::clock::Timer;
-use crate::model::futex::{FutexKey, Several};
+use crate::model::futex::{FutexKey, WaitvWords};
 use crate::model::objects::Object;
 use crate::model::pending::PendingSyscall;
 use crate::model::task::State;
@@ -230,12 +230,12 @@ impl Recorder<'_> {
         (self.kernel.futexes.deadlines).extend(timer.map(|timer| (timer.deadline, id)));
     }
 
-    pub(super) fn enqueue_several(&mut self, id: ThreadId, words: Several, timer: Option<Timer>) {
-        self.enqueue(id, FutexKey::Several, 0, timer);
+    pub(super) fn enqueue_waitv(&mut self, id: ThreadId, words: WaitvWords, timer: Option<Timer>) {
+        self.enqueue(id, FutexKey::Waitv, 0, timer);
         for &key in &words.keys {
             self.join_queue(key, id, ANY);
         }
-        self.kernel.futexes.several.insert(id, words);
+        self.kernel.futexes.waitv.insert(id, words);
     }
 
     /// Gives a wait that has begun again the timer that it had at first.
@@ -273,8 +273,8 @@ impl Recorder<'_> {
     pub(super) fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
         let woken = self.kernel.futexes.waiters(key, bits, most);
         for &(id, _) in &woken {
-            let several = self.kernel.futexes.several.get(&id);
-            let index = several.and_then(|several| several.keys.iter().position(|&it| it == key));
+            let words = self.kernel.futexes.waitv.get(&id);
+            let index = words.and_then(|words| words.keys.iter().position(|&it| it == key));
             self.end_futex_wait(id, index.unwrap_or(0) as i64);
         }
         woken.len()
@@ -314,8 +314,8 @@ impl Recorder<'_> {
         for &(id, bits) in &moved {
             self.leave_queue(from, id);
             self.join_queue(to, id, bits);
-            if let Some(several) = self.kernel.futexes.several.get_mut(&id) {
-                let moved = several.keys.iter_mut().find(|key| **key == from);
+            if let Some(words) = self.kernel.futexes.waitv.get_mut(&id) {
+                let moved = words.keys.iter_mut().find(|key| **key == from);
                 moved.into_iter().for_each(|key| *key = to);
             } else if let State::OnFutex(key, _) = &mut self.tree.threads[id].state {
                 *key = to;
@@ -337,11 +337,11 @@ impl Recorder<'_> {
             }
         }
         let mut polls = false;
-        if key == FutexKey::Several
-            && let Some(several) = self.kernel.futexes.several.remove(&id)
+        if key == FutexKey::Waitv
+            && let Some(words) = self.kernel.futexes.waitv.remove(&id)
         {
-            polls = several.polls;
-            for key in several.keys {
+            polls = words.polls;
+            for key in words.keys {
                 self.leave_queue(key, id);
             }
         }
@@ -352,7 +352,7 @@ impl Recorder<'_> {
         let result = match key {
             FutexKey::Retry if is_lock => ERESTARTNOINTR,
             FutexKey::Retry => ERESTARTSYS,
-            FutexKey::Several if polls && result < 0 || result == ERESTART_RESTARTBLOCK => {
+            FutexKey::Waitv if polls && result < 0 || result == ERESTART_RESTARTBLOCK => {
                 ERESTARTSYS
             }
             FutexKey::Sleep(_) if result == (-ETIMEDOUT).into() => 0,

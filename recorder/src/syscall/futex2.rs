@@ -7,7 +7,7 @@ use reprise_abi::{Address, Memory, ThreadId};
 
 use super::futex::RETRY_AFTER;
 use super::{Answer, Reply, fail};
-use crate::model::futex::Several;
+use crate::model::futex::WaitvWords;
 use crate::recorder::Recorder;
 
 const SIZE_U32: u32 = 2;
@@ -96,7 +96,7 @@ impl Recorder<'_> {
             }
             timer = self.kernel.clock.timer(RETRY_AFTER);
         }
-        self.enqueue_several(id, Several { keys, polls }, timer);
+        self.enqueue_waitv(id, WaitvWords { keys, polls }, timer);
         Ok(None)
     }
 

@@ -9,7 +9,7 @@ use reprise_abi::syscall::{ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS, i
 use reprise_abi::{Address, SignalSet, ThreadId};
 use reprise_trace::Effect;
 
-use super::scratch::WithLoan;
+use super::scratch::WithScratch;
 use super::{Reply, fail};
 use crate::access::{self, with_access};
 use crate::model::clock::Timer;
@@ -18,7 +18,7 @@ use crate::model::pending::PendingSyscall;
 use crate::model::task::State;
 use crate::procfs::Link;
 use crate::recorder::Recorder;
-use crate::signal::Verdict;
+use crate::signal::SignalOutcome;
 use crate::{Result, procfs};
 
 const EINTR: i64 = -libc::EINTR as i64;
@@ -61,7 +61,7 @@ impl Recorder<'_> {
             }
         };
         self.prepare_kill(&call);
-        let changes_mapped_file = self.expose_target(id, &call);
+        let changes_mapped_file = self.snapshot_target(id, &call);
         let file = plan.descriptor.and_then(|it| self.describe(id, it));
         let is_delayed = (self.kernel.settings.iter()).any(|&(it, _)| plan.waits_after == Some(it));
         let waits = is_delayed
@@ -78,11 +78,11 @@ impl Recorder<'_> {
             self.tree.process_of(id).descriptors.follow(&call);
         }
 
-        let mut loan = None;
-        if waits && self.tree.stream_of(id).population > 1 && plan.scratch_len() > 0 {
-            let scratch = *loan.insert(self.lend(id, plan.scratch_len())?);
+        let mut reserved = None;
+        if waits && self.tree.stream_of(id).thread_count > 1 && plan.scratch_len() > 0 {
+            let scratch = *reserved.insert(self.reserve_scratch(id, plan.scratch_len())?);
             let machine = self.tree.machine(id);
-            for (address, bytes) in plan.redirect(scratch, &WithLoan(machine, loan)) {
+            for (address, bytes) in plan.redirect(scratch, &WithScratch(machine, reserved)) {
                 machine.memory().write(address, &bytes)?;
             }
         }
@@ -90,7 +90,7 @@ impl Recorder<'_> {
         let pending = Box::new(PendingSyscall {
             call,
             plan: Some(plan),
-            loan,
+            scratch: reserved,
             waits,
             started: Some(Instant::now()),
             blocks_ignored,
@@ -137,7 +137,7 @@ impl Recorder<'_> {
     }
 
     /// Shows the program the result of its call, unless a signal has cut that short for nothing.
-    pub fn conclude(
+    pub fn finish_call(
         &mut self,
         id: ThreadId,
         pending: Box<PendingSyscall>,
@@ -149,14 +149,16 @@ impl Recorder<'_> {
         }
         let temporary = pending.plan.as_ref().and_then(Plan::temporary_mask);
         let blocked = temporary.map_or(self.tree.threads[id].mask, SignalSet);
-        match self.judge_signals(id, blocked)? {
-            Verdict::Suspended => self.tree.threads[id].state = State::Returning(pending, result),
-            Verdict::Nothing => self.reissue(id, pending, result)?,
-            Verdict::Handle(info, action) => {
+        match self.handle_held_signals(id, blocked)? {
+            SignalOutcome::Suspended => {
+                self.tree.threads[id].state = State::Returning(pending, result)
+            }
+            SignalOutcome::Nothing => self.reissue(id, pending, result)?,
+            SignalOutcome::Handle(info, action) => {
                 if result == ERESTARTNOINTR || result == ERESTARTSYS && action.has(libc::SA_RESTART)
                 {
                     // The handler returns to the `syscall` instruction.
-                    self.return_loan(id, &pending);
+                    self.release_scratch(id, &pending);
                 } else {
                     self.complete(id, &pending, result, EINTR)?;
                 }
@@ -215,15 +217,15 @@ impl Recorder<'_> {
         self.issue(id, pending, call)
     }
 
-    fn return_loan(&mut self, id: ThreadId, pending: &PendingSyscall) {
-        if let Some(loan) = pending.loan {
-            self.tree.stream_of(id).scratch.take_back(loan);
+    fn release_scratch(&mut self, id: ThreadId, pending: &PendingSyscall) {
+        if let Some(reserved) = pending.scratch {
+            self.tree.stream_of(id).scratch.release(reserved);
         }
     }
 
     /// Whether a read may have written to the end of its buffer, whatever it counts.
     fn has_overrun(&mut self, id: ThreadId, pending: &PendingSyscall, result: i64) -> bool {
-        let plan = pending.plan.as_ref().filter(|_| pending.loan.is_none());
+        let plan = pending.plan.as_ref().filter(|_| pending.scratch.is_none());
         let Some(descriptor) = plan.and_then(|it| it.descriptor.filter(|_| it.may_overrun(result)))
         else {
             return false;
@@ -249,24 +251,24 @@ impl Recorder<'_> {
         let (call, stream) = (&pending.call, self.tree.stream_of(id));
         let (plan, memory) = (
             pending.plan.as_ref(),
-            WithLoan(&stream.machine, pending.loan),
+            WithScratch(&stream.machine, pending.scratch),
         );
         let writes = plan.map(|plan| plan.written(filled, &memory));
         for (address, bytes) in writes.into_iter().flatten() {
-            if pending.loan.is_none() {
+            if pending.scratch.is_none() {
                 stream.effects.push(Effect::Write(address, bytes));
             } else if stream.store(address, bytes).is_err() {
                 result = -i64::from(libc::EFAULT);
             }
         }
-        stream.catch_up();
+        stream.log_outside_changes();
         if call.sysno() == Some(Sysno::futex) {
             // The word is in a file, and an outside process may have changed it before it woke us.
             // A semaphore has its count of waiters beside it.
             stream.capture(Address(call.args[0] & !7), 8);
         }
         self.end_own_change();
-        self.return_loan(id, pending);
+        self.release_scratch(id, pending);
         let thread = &mut self.tree.threads[id];
         let process = &mut self.tree.processes[thread.pid];
         process.descriptors.follow(call);
@@ -287,14 +289,14 @@ impl Recorder<'_> {
             {
                 (self.kernel.settings).push((setting, setting.delayed_calls().collect()));
             }
-            result = self.vet_opened(id, call, result)?;
-            self.expose_to_signal(call)?;
+            result = self.check_opened(id, call, result)?;
+            self.park_signalled(call)?;
         }
         self.reply(id, result)
     }
 
     /// Lets a signal for one thread reach it at once, if it waits on a futex.
-    fn expose_to_signal(&mut self, call: &Call) -> Result<()> {
+    fn park_signalled(&mut self, call: &Call) -> Result<()> {
         let target = call.signalled_thread();
         match target.and_then(|tid| self.tree.by_tid.get(&tid)) {
             Some(&id) if matches!(self.tree.threads[id].state, State::OnFutex(..)) => {

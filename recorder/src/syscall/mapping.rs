@@ -34,7 +34,7 @@ fn with_range(mut call: Call, range: AddressRange) -> Call {
 }
 
 impl Recorder<'_> {
-    fn keep_out(&mut self, id: ThreadId, range: AddressRange) -> Answer<()> {
+    fn refuse_if_reserved(&mut self, id: ThreadId, range: AddressRange) -> Answer<()> {
         let reserved = self.tree.machine(id).reserved();
         let Some(ours) = reserved.iter().find(|ours| ours.overlaps(range)) else {
             return Ok(());
@@ -56,11 +56,11 @@ impl Recorder<'_> {
         let [hint, len, rights, flags, descriptor, offset] = call.args;
         let (flags, protection) = (flags as i32, Protection::from_bits(rights));
         if flags & MAP_FIXED != 0 {
-            self.keep_out(id, pages(hint, len))?;
+            self.refuse_if_reserved(id, pages(hint, len))?;
         }
         let start = self.attempt(id, call);
         if matches!(start, Err(Failure::Errno(ENOMEM)))
-            && limits::is_cramped(self.tree.threads[id].pid)
+            && limits::has_address_limit(self.tree.threads[id].pid)
         {
             self.log.warn(format!(
                 "the program has run out of address space, of which reprise takes {} MB in each \
@@ -123,7 +123,7 @@ impl Recorder<'_> {
         for advice in [libc::MADV_WIPEONFORK, libc::MADV_DONTDUMP] {
             self.attempt(id, Call::madvise(range, advice))?;
         }
-        self.tree.stream_of(id).inherited.withholds = true;
+        self.tree.stream_of(id).inherited.has_fork_advice = true;
         Ok(())
     }
 
@@ -212,7 +212,7 @@ impl Recorder<'_> {
 
     pub(super) fn mprotect(&mut self, id: ThreadId, call: Call) -> Answer {
         let mut range = pages(call.args[0], call.args[1]);
-        self.keep_out(id, range)?;
+        self.refuse_if_reserved(id, range)?;
         let answer = self.attempt(id, call);
         if !matches!(answer, Ok(_) | Err(Failure::Errno(ENOMEM))) {
             return answer;
@@ -244,9 +244,9 @@ impl Recorder<'_> {
     pub(super) fn mremap(&mut self, id: ThreadId, call: Call) -> Answer {
         let [old, old_len, new_len, flags, wanted, _] = call.args;
         let (from, flags) = (pages(old, old_len), flags as i32);
-        self.keep_out(id, pages(old, old_len.max(1)))?;
+        self.refuse_if_reserved(id, pages(old, old_len.max(1)))?;
         if flags & libc::MREMAP_FIXED != 0 {
-            self.keep_out(id, pages(wanted, new_len))?;
+            self.refuse_if_reserved(id, pages(wanted, new_len))?;
         }
         let Some(&first) = self.mapped(id, pages(old, 1)).first() else {
             return fail(libc::EFAULT);
@@ -289,7 +289,7 @@ impl Recorder<'_> {
         /// From here on, advice poisons pages or turns them into guards. Older kernels refuse it too.
         const FIRST_REFUSED: i32 = 100;
         let (range, advice) = (pages(call.args[0], call.args[1]), call.args[2] as i32);
-        self.keep_out(id, range)?;
+        self.refuse_if_reserved(id, range)?;
         let regions = self.mapped(id, range);
         let is_anonymous = regions.iter().all(|it| it.backing == Backing::Anonymous);
         match advice {
@@ -297,7 +297,9 @@ impl Recorder<'_> {
             MADV_FREE if !is_anonymous => return fail(EINVAL),
             // The kernel would drop the pages at a time of its own choosing. Now is one such.
             MADV_FREE => call.args[2] = MADV_DONTNEED as u64,
-            MADV_DONTFORK | MADV_WIPEONFORK => self.tree.stream_of(id).inherited.withholds = true,
+            MADV_DONTFORK | MADV_WIPEONFORK => {
+                self.tree.stream_of(id).inherited.has_fork_advice = true
+            }
             libc::MADV_REMOVE => return self.remove_pages(id, call, &regions),
             _ => {}
         }
@@ -328,7 +330,7 @@ impl Recorder<'_> {
         }
         let answer = self.attempt(id, call);
         self.end_own_change();
-        self.tree.stream_of(id).catch_up();
+        self.tree.stream_of(id).log_outside_changes();
         answer
     }
 

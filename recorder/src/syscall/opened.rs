@@ -56,7 +56,7 @@ impl Recorder<'_> {
     }
 
     /// Looks at what a call has opened, if anything, and gives the result that the program gets.
-    pub(super) fn vet_opened(&mut self, id: ThreadId, call: &Call, result: i64) -> Result<i64> {
+    pub(super) fn check_opened(&mut self, id: ThreadId, call: &Call, result: i64) -> Result<i64> {
         let flags = match call.sysno() {
             Some(Sysno::open) => call.args[1],
             Some(Sysno::openat) => call.args[2],

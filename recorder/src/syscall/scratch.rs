@@ -15,13 +15,13 @@ const ALIGNMENT: u64 = 64;
 /// would choose for the program.
 const EXTRA_HINT: Address = Address(0x5200_0000_0000);
 
-/// The program's memory, and a loan beside it.
-pub struct WithLoan<'a>(pub &'a Machine, pub Option<AddressRange>);
+/// The program's memory, and some scratch memory beside it.
+pub struct WithScratch<'a>(pub &'a Machine, pub Option<AddressRange>);
 
-impl Memory for WithLoan<'_> {
+impl Memory for WithScratch<'_> {
     fn read(&self, address: Address, buffer: &mut [u8]) -> std::result::Result<(), Unreadable> {
         let range = AddressRange::sized(address, buffer.len() as u64);
-        match self.1.is_some_and(|loan| loan.covers(range)) {
+        match self.1.is_some_and(|reserved| reserved.covers(range)) {
             true => self.0.memory().read(address, buffer),
             false => self.0.read(address, buffer),
         }
@@ -35,7 +35,7 @@ impl Memory for WithLoan<'_> {
 
 impl Recorder<'_> {
     /// Room for `wanted` bytes. It is less only if the process can map no more.
-    pub fn lend(&mut self, id: ThreadId, wanted: u64) -> Result<AddressRange> {
+    pub fn reserve_scratch(&mut self, id: ThreadId, wanted: u64) -> Result<AddressRange> {
         let len = wanted.min(LARGEST).next_multiple_of(ALIGNMENT);
         let stream = self.tree.stream_of(id);
         // The program does not know of these, so it may have mapped something in their place.
@@ -47,7 +47,7 @@ impl Recorder<'_> {
             None => self.map_scratch(id, len)?,
         };
         let scratch = &mut self.tree.stream_of(id).scratch;
-        let loan = match gap {
+        let reserved = match gap {
             Some(gap) => AddressRange::sized(gap.start, len),
             None => {
                 // Taking a share of what is left always leaves some for the next thread.
@@ -55,18 +55,18 @@ impl Recorder<'_> {
                 AddressRange::sized(gap.start, gap.len() / 16 / ALIGNMENT * ALIGNMENT)
             }
         };
-        scratch.lent.insert(loan);
-        if loan.len() < len {
+        scratch.in_use.insert(reserved);
+        if reserved.len() < len {
             let warning = "a read was given less room than it had, for lack of address space";
             self.log.warn(warning);
         }
-        Ok(loan)
+        Ok(reserved)
     }
 
     /// Likewise, for a call that is over before anything else runs.
     pub fn temporary_scratch(&mut self, id: ThreadId, wanted: u64) -> Result<AddressRange> {
-        let room = self.lend(id, wanted)?;
-        self.tree.stream_of(id).scratch.take_back(room);
+        let room = self.reserve_scratch(id, wanted)?;
+        self.tree.stream_of(id).scratch.release(room);
         Ok(room)
     }
 

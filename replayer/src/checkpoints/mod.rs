@@ -212,10 +212,10 @@ impl Replay {
         if self.is_one_way {
             return Ok(());
         }
-        self.dismissed = None;
+        self.dying = None;
         let fresh = self.stub.unshared_bytes();
         let started = self.stub.cpu_time();
-        let checkpoint = self.freeze()?;
+        let checkpoint = self.fork_checkpoint()?;
         self.checkpoints.fork_time = self.stub.cpu_time().saturating_sub(started).as_secs_f64();
         self.checkpoints.note_fork(&self.stub);
         self.checkpoints.add(checkpoint, fresh);

@@ -38,7 +38,7 @@ impl Replay {
             most = end.since(now.ticks);
             breakpoint.inspect(|&pc| self.breakpoints.need(&mut self.machine, pc));
         }
-        match self.proceed(run, phase, most)? {
+        match self.run_for(run, phase, most)? {
             Pause::Probe => {
                 self.push_frontier();
                 return Ok(Some(Stop::Probe));
@@ -51,7 +51,7 @@ impl Replay {
                     }
                     None => Fate::Killed(info.signal()),
                 };
-                self.conclude(generator, fate);
+                self.end_with(generator, fate);
             }
             Pause::Budget | Pause::Breakpoint | Pause::Signalled => {}
         }
@@ -83,13 +83,13 @@ impl Replay {
             _ => 0,
         };
         match reply {
-            Reply::Event(kind, effects) => self.decide(generator, kind, effects),
+            Reply::Event(kind, effects) => self.add_event(generator, kind, effects),
             Reply::Wait if generator.idle_timeslices > 2 * self.state.threads.count() => {
-                self.conclude(generator, Fate::Deadlock)
+                self.end_with(generator, Fate::Deadlock)
             }
             Reply::Wait => self.switch_thread(generator, Vec::new())?,
             Reply::Exit(effects) => self.switch_thread(generator, effects)?,
-            Reply::End(fate) => self.conclude(generator, fate),
+            Reply::End(fate) => self.end_with(generator, fate),
         }
         Ok(())
     }
@@ -101,7 +101,7 @@ impl Replay {
         others.retain(|&id| id != running);
         let in_order = others.iter().find(|&&id| id > running).or(others.first());
         let (Some(script), Some(&in_order)) = (&mut generator.script, in_order) else {
-            self.conclude(generator, Fate::Deadlock);
+            self.end_with(generator, Fate::Deadlock);
             return Ok(());
         };
         let recorded = generator.timeslice.map(|timeslice| timeslice.next);
@@ -109,17 +109,17 @@ impl Replay {
         generator.timeslice = script.next_timeslice(&self.trace)?;
         generator.timeslice_began = self.state.ticks + 1;
         let (to, own_ticks) = (recorded.unwrap_or(in_order), Ticks(0));
-        self.decide(generator, Kind::Switch { to, own_ticks }, effects);
+        self.add_event(generator, Kind::Switch { to, own_ticks }, effects);
         Ok(())
     }
 
-    fn conclude(&mut self, generator: EventGenerator, fate: Fate) {
+    fn end_with(&mut self, generator: EventGenerator, fate: Fate) {
         let ending = match fate {
             Fate::Exited(status) => Ending::Exited(status),
             Fate::Killed(signal) => Ending::Killed(signal),
             Fate::Deadlock | Fate::Unresolved(_) => Ending::Deadlock,
         };
-        self.decide(generator, Kind::End(ending), Vec::new());
+        self.add_event(generator, Kind::End(ending), Vec::new());
         let now = self.moment();
         if let Some(what_if) = &mut self.what_if {
             what_if.end = Some((now, fate));
@@ -127,7 +127,7 @@ impl Replay {
     }
 
     /// Adds an event where the replay stands.
-    fn decide(&mut self, generator: EventGenerator, kind: Kind, effects: Vec<Effect>) {
+    fn add_event(&mut self, generator: EventGenerator, kind: Kind, effects: Vec<Effect>) {
         let running = &self.state.threads.running;
         let event = Event {
             serial: self.state.generated as u64,

@@ -20,7 +20,7 @@ impl Replay {
     }
 
     fn is_free(&self, range: AddressRange) -> bool {
-        self.own(range).is_ok() && self.machine.space().within(range).next().is_none()
+        self.program_range(range).is_ok() && self.machine.space().within(range).next().is_none()
     }
 
     pub(super) fn imitate_mapping(&self, call: Call, recorded: Option<&Event>) -> Option<Answer> {
@@ -82,7 +82,7 @@ impl Replay {
             return None;
         }
         let range = fixed.or_else(|| self.free_range(len));
-        let Some(range) = range.filter(|&range| self.own(range).is_ok()) else {
+        let Some(range) = range.filter(|&range| self.program_range(range).is_ok()) else {
             return Some(failure(ENOMEM));
         };
         let map = Effect::Map(range, protection, Backing::Anonymous);

@@ -74,7 +74,7 @@ impl Replay {
                 (earlier.origin, earlier.generator().clone())
             }
             None => {
-                self.shelved = Some(checkpoints);
+                self.recording_checkpoints = Some(checkpoints);
                 self.guard_withheld_values()?;
                 let script = Script::new(self.state.events.clone(), self.thread(), now.ticks);
                 let first = EventGenerator::following(script, &self.trace, now.ticks)?;
@@ -103,7 +103,9 @@ impl Replay {
 
     /// Drops a what-if, and returns to where it left the recording.
     pub fn rejoin(&mut self) -> Result<()> {
-        let (Some(what_if), Some(checkpoints)) = (self.what_if.take(), self.shelved.take()) else {
+        let (Some(what_if), Some(checkpoints)) =
+            (self.what_if.take(), self.recording_checkpoints.take())
+        else {
             return Ok(());
         };
         self.checkpoints = checkpoints;
@@ -113,24 +115,39 @@ impl Replay {
 
     /// Lets `experiment` do as it likes with a scratch copy, and leaves the replay as it was.
     pub fn experiment<T>(&mut self, experiment: impl FnOnce(&mut Self) -> T) -> Result<T> {
-        self.aside(false, experiment)
+        self.on_scratch_copy(false, experiment)
     }
 
     /// Like [`Self::experiment`], but it can only go forward. That takes one fork, whatever it changes.
     pub fn trial<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> Result<T> {
-        self.aside(true, trial)
+        self.on_scratch_copy(true, trial)
     }
 
-    fn aside<T>(&mut self, is_one_way: bool, action: impl FnOnce(&mut Self) -> T) -> Result<T> {
-        let home = self.freeze()?;
+    fn on_scratch_copy<T>(
+        &mut self,
+        is_one_way: bool,
+        action: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T> {
+        let saved = self.fork_checkpoint()?;
         let was_one_way = std::mem::replace(&mut self.is_one_way, is_one_way);
         let checkpoints = self.start_checkpoints();
-        let (shelved, printed) = (self.shelved.take(), self.printed.take());
-        let kept = (checkpoints, shelved, self.what_if.clone(), printed);
+        let (recording_checkpoints, printed) =
+            (self.recording_checkpoints.take(), self.printed.take());
+        let kept = (
+            checkpoints,
+            recording_checkpoints,
+            self.what_if.clone(),
+            printed,
+        );
         let outcome = self.checkpoint().map(|()| action(self));
         self.is_one_way = was_one_way;
-        (self.checkpoints, self.shelved, self.what_if, self.printed) = kept;
-        self.thaw(home).and(outcome)
+        (
+            self.checkpoints,
+            self.recording_checkpoints,
+            self.what_if,
+            self.printed,
+        ) = kept;
+        self.resume_from(saved).and(outcome)
     }
 
     /// Has the running thread call a function with up to six integer arguments, while the others

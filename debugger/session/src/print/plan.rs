@@ -202,7 +202,8 @@ pub(super) fn require(probe: &mut Probe, requirement: &Requirement) {
         probe.captures.push(Capture::new(word, displacement, 8));
         word = probe.start_of(index);
     }
-    (probe.captures).push(Capture::sieve(word, requirement.size, requirement.bounds));
+    let test = Capture::in_range(word, requirement.size, requirement.bounds);
+    probe.captures.push(test);
 }
 
 /// The pointer through which `address` was most likely reached. A register may well hold a stale

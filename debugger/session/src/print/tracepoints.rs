@@ -300,7 +300,7 @@ impl Tracepoints {
                 continue;
             };
             let (memory, before) = (
-                Partial::new(hit.note.memory(&location.probe)),
+                Partial::new(hit.record.memory(&location.probe)),
                 evaluations.len(),
             );
             if !location.needs_stop {

@@ -21,15 +21,15 @@ pub(super) struct CachedCoverage {
 
 impl Process {
     /// `None` in a what-if, which goes its own way, and where a probe may be of another library later.
-    pub(super) fn visits(&mut self, probes: &Probes) -> Option<Rc<Coverage>> {
+    pub(super) fn coverage_of(&mut self, probes: &Probes) -> Option<Rc<Coverage>> {
         if self.replay.what_if_origin().is_some() || self.lines.epochs.all().len() > 1 {
             return None;
         }
         if !self.has_cached_coverage(probes) {
             self.cached_coverage = Some(CachedCoverage {
                 probes: probes.clone(),
-                explored: self.replay.explored(),
-                visits: self.replay.visits(probes).into(),
+                explored: self.replay.covered_until(),
+                visits: self.replay.coverage_of(probes).into(),
             });
         }
         self.cached_coverage.as_ref().map(|it| it.visits.clone())
@@ -37,7 +37,7 @@ impl Process {
 
     fn has_cached_coverage(&self, probes: &Probes) -> bool {
         (self.cached_coverage.as_ref()).is_some_and(|it| {
-            Rc::ptr_eq(&it.probes, probes) && it.explored == self.replay.explored()
+            Rc::ptr_eq(&it.probes, probes) && it.explored == self.replay.covered_until()
         })
     }
 
@@ -52,7 +52,8 @@ impl Process {
     ) -> Result<u64> {
         let now = self.replay.moment();
         let until = until.unwrap_or(self.replay.last_moment());
-        if until.ticks.min(self.replay.explored()).since(now.ticks) < 2 * NEAR
+        let known_until = until.ticks.min(self.replay.covered_until());
+        if known_until.since(now.ticks) < 2 * NEAR
             || !filter.watches.is_empty()
             || self.is_listening
             || Rc::ptr_eq(&filter.probes, &self.no_probes)
@@ -62,13 +63,15 @@ impl Process {
         if now == start && !self.has_cached_coverage(&filter.probes) {
             return Ok(NEAR);
         }
-        let Some(visit) = (self.visits(&filter.probes)).and_then(|it| it.from(now.ticks)) else {
+        let Some(visit) = (self.coverage_of(&filter.probes)).and_then(|it| it.from(now.ticks))
+        else {
             return Ok(u64::MAX);
         };
         let goal = self.at(*visit.start()).min(until);
         // Where a run is likely to end, a step back is likely to follow.
         if batch == 1 && goal.ticks.since(now.ticks) > NEAR {
-            self.replay.set_out(goal.min(self.replay.last_moment()))?;
+            self.replay
+                .prepare_seek(goal.min(self.replay.last_moment()))?;
         } else if let Some(checkpoint) = self.replay.checkpoint_before(goal)
             && checkpoint.ticks.since(now.ticks) > NEAR
         {

@@ -191,7 +191,7 @@ impl Process {
         }
         self.install(&self.no_probes.clone());
         self.watch(&[]);
-        self.replay.set_out(moment)?;
+        self.replay.prepare_seek(moment)?;
         // The first time through, that is a long run, so it reports progress.
         if moment.ticks.since(self.replay.moment().ticks) > SLICE {
             self.run(&Filter::new(self.no_probes.clone()), Some(moment), 1)?;
@@ -283,7 +283,7 @@ impl Process {
             self.install(&self.no_probes.clone());
         }
         let bound = (self.after(ticks)).clamp(self.replay.moment(), self.replay.last_moment());
-        self.replay.set_out(bound)?;
+        self.replay.prepare_seek(bound)?;
         match self.replay.run(Run::quietly(Some(bound)))? {
             Stop::Interrupted => Err(Error::Interrupted),
             _ => Ok(()),

@@ -121,7 +121,7 @@ impl Process {
         const FIRST_REACH: u64 = 1 << 12;
         let (mut end, mut reach, mut searched) = (self.replay.moment(), FIRST_REACH, 0);
         loop {
-            let visits = (probes.filter(|_| searched > 0)).and_then(|it| self.visits(it));
+            let visits = (probes.filter(|_| searched > 0)).and_then(|it| self.coverage_of(it));
             if let Some(visits) = &visits {
                 let Some(visit) = visits.up_to(end.ticks) else {
                     return Ok(None);

@@ -33,7 +33,7 @@ impl Process {
         let mut nearest = |process: &Self| {
             let passes = process.replay.hits().map(|hit| Pass {
                 moment: hit.moment,
-                frame: hit.note.frame(),
+                frame: hit.record.frame(),
             });
             let passes: Vec<_> = passes.filter(|pass| pass.moment != origin).collect();
             let judged = (passes.into_iter()).filter_map(|pass| Some((pass.moment, judge(pass)?)));

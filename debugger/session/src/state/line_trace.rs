@@ -286,7 +286,7 @@ impl Walker {
             Role::Free => drop(self.worker_ids.remove(&Worker::Task(task))),
             Role::Poll => {
                 polls.push((task, sp + 8));
-                let back = hit.note.memory(&return_address_probe(pc)).read_u64(sp);
+                let back = hit.record.memory(&return_address_probe(pc)).read_u64(sp);
                 if let Ok(back) = back.map(Address)
                     && !self.roles.contains_key(&back)
                 {
@@ -355,7 +355,7 @@ impl Walker {
             point, is_entry, ..
         } = &self.trace.sites[place as usize];
         let frame = match point.cfa {
-            Some(_) => hit.note.frame(),
+            Some(_) => hit.record.frame(),
             None => hit.registers().sp(),
         };
         let (worker, base) = self.worker(hit.thread);

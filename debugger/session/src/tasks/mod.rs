@@ -149,7 +149,7 @@ impl Process {
                 let header = Address(registers[if is_poll { Gpr::Rdi } else { Gpr::Rsi }]);
                 if deallocs.binary_search(&pc).is_ok() {
                     records.remove(&Address(registers[Gpr::Rdi]));
-                } else if is_poll || is_task(header, &hit.note.memory(&spawn_probe), &polls) {
+                } else if is_poll || is_task(header, &hit.record.memory(&spawn_probe), &polls) {
                     let record = records.entry(header).or_insert_with(|| {
                         count += 1;
                         TaskRecord {
@@ -163,7 +163,7 @@ impl Process {
                             .polls
                             .drain(..usize::from(record.polls.len() == limits::POLLS));
                         record.polls.push((hit.moment, hit.thread));
-                        let memory = hit.note.memory(&poll_probe);
+                        let memory = hit.record.memory(&poll_probe);
                         is_understood = is_understood || is_due(header, &memory, &polls);
                         let back = memory.read_u64(registers.sp()).map(Address);
                         returns.extend(back.ok().filter(|it| !returns.contains(it)));

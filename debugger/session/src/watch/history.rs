@@ -248,7 +248,7 @@ impl Process {
             for hit in process.replay.hits() {
                 let block = Address(hit.registers()[Gpr::Rdi]);
                 let size = hit
-                    .note
+                    .record
                     .memory(&layout)
                     .read_u64(block - SIZE_WORD)
                     .unwrap_or(0)

@@ -237,14 +237,14 @@ impl Watcher {
     fn noted_writes_with_snapshots(&self, process: &Process) -> Vec<(Write, Option<Rc<Snapshot>>)> {
         let snapshot_of = |hit: reprise_replayer::Hit<'_>| {
             let snapshot_probe = self.snapshot_probes.get(&hit.moment.pc);
-            let snapshot_probe = snapshot_probe.filter(|_| !hit.note.is_probed(FLOOR))?;
-            let (registers, noted) = (hit.registers(), hit.note.memory(snapshot_probe));
+            let snapshot_probe = snapshot_probe.filter(|_| !hit.record.is_probed(FLOOR))?;
+            let (registers, noted) = (hit.registers(), hit.record.memory(snapshot_probe));
             let stack = AddressRange::sized(registers.sp(), STACK_BYTES.into());
             let stack = (snapshot_probe.captures.len() > self.targets.len()).then_some(stack);
             let memory = Pieces::of(&noted, self.ranges().chain(stack))?;
             Some(Rc::new(Snapshot { registers, memory }))
         };
-        let writes = process.replay.noted_writes();
+        let writes = process.replay.writes_with_hits();
         (writes.map(|(write, hit)| (write, hit.and_then(snapshot_of)))).collect()
     }
 

@@ -96,7 +96,7 @@ impl VariableCheck {
             if real.moment().stream == self.root {
                 self.reached = hit.moment.ticks;
             }
-            if !(others.next()).is_some_and(|it| self.records_agree(hit.note, it.note)) {
+            if !(others.next()).is_some_and(|it| self.records_agree(hit.record, it.record)) {
                 return false;
             }
         }

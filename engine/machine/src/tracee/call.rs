@@ -199,7 +199,7 @@ impl Tracee {
 
     /// Has the kernel take its default action on `signal`. If the thread lives, it is left parked,
     /// and the answer says whether job control has stopped its process.
-    pub fn suffer(&mut self, signal: i32) -> Result<bool> {
+    pub fn take_default_action(&mut self, signal: i32) -> Result<bool> {
         self.set_mask(SignalSet::ALL.without(SignalSet::of(signal)))?;
         self.send(signal);
         self.park()?;

@@ -39,7 +39,7 @@ pub struct Launch<'a> {
 
 /// What a program gets in place of this process's environment, folder and terminal.
 #[derive(Clone, Copy, Debug)]
-pub struct Surroundings<'a> {
+pub struct Isolated<'a> {
     /// Its environment.
     pub environment: &'a [(OsString, OsString)],
     /// The folder that it starts in.
@@ -78,13 +78,13 @@ impl Launch<'_> {
 
     /// Starts it in a session of its own and, where the system allows, at the same addresses
     /// every time.
-    pub fn start_apart(self, surroundings: Surroundings<'_>) -> Result<Tracee> {
-        let variables = surroundings.environment.iter();
+    pub fn start_isolated(self, isolated: Isolated<'_>) -> Result<Tracee> {
+        let variables = isolated.environment.iter();
         let variables = variables.map(|(name, value)| [&**name, value].join(OsStr::new("=")));
-        self.spawn(Some((surroundings, &Strings::new(variables)?)))
+        self.spawn(Some((isolated, &Strings::new(variables)?)))
     }
 
-    fn spawn(self, apart: Option<(Surroundings<'_>, &Strings)>) -> Result<Tracee> {
+    fn spawn(self, apart: Option<(Isolated<'_>, &Strings)>) -> Result<Tracee> {
         let program = c_string(self.program)?;
         let arguments = Strings::new(self.arguments.iter())?;
         let (barrier, mut opener) = io::pipe().doing("make a pipe")?;
@@ -141,7 +141,7 @@ fn become_program(
     program: &CString,
     arguments: &Strings,
     blocked: SigSet,
-    apart: Option<(Surroundings<'_>, &Strings)>,
+    apart: Option<(Isolated<'_>, &Strings)>,
 ) -> ! {
     let mut filter = seccomp::report_traps();
     let filter = libc::sock_fprog {
@@ -160,13 +160,13 @@ fn become_program(
         limits::restore_inherited();
         libc::sigprocmask(libc::SIG_SETMASK, blocked.as_ref(), std::ptr::null_mut());
         let (program, arguments) = (program.as_ptr(), arguments.pointers.as_ptr());
-        if let Some((surroundings, environment)) = apart {
+        if let Some((isolated, environment)) = apart {
             libc::setsid();
             let persona = libc::personality(u32::MAX.into());
             libc::personality((persona | libc::ADDR_NO_RANDOMIZE) as u64);
-            let mut streams = (0..).zip(surroundings.streams);
+            let mut streams = (0..).zip(isolated.streams);
             if streams.all(|(number, file)| libc::dup2(file.as_raw_fd(), number) >= 0)
-                && libc::fchdir(surroundings.folder.as_raw_fd()) == 0
+                && libc::fchdir(isolated.folder.as_raw_fd()) == 0
             {
                 libc::execve(program, arguments, environment.pointers.as_ptr());
             }

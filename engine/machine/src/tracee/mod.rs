@@ -17,7 +17,7 @@ use crate::{Error, Result};
 pub use call::Progress;
 pub(crate) use call::checked;
 pub(crate) use hardware_watch::is_hardware_watch;
-pub use launch::{Launch, Surroundings};
+pub use launch::{Isolated, Launch};
 pub use status::{Death, Status, next_status};
 
 /// The x87, SSE and AVX state, with the header.

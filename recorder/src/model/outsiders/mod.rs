@@ -12,11 +12,11 @@ use self::baseline::Baseline;
 use self::mappers::Mappers;
 use self::watches::Watches;
 use crate::model::inode::Inode;
-use crate::model::released::Released;
+use crate::model::untraced::Untraced;
 
 #[derive(Default)]
 pub struct Outsiders {
-    pub released: Released,
+    pub untraced: Untraced,
     pub checked_at: Option<Instant>,
     /// Since when every thread has slept.
     pub asleep_since: Option<Instant>,

@@ -90,7 +90,7 @@ impl Walk<'_, '_> {
             };
             // A call that had to wait returns at a later moment than its probe's.
             while let Some(deferred) = passed.next_if(|it| it.moment <= hit.moment) {
-                let (registers, memory) = (hit.registers(), Partial::new(hit.note.memory(probe)));
+                let (registers, memory) = (hit.registers(), Partial::new(hit.record.memory(probe)));
                 let call = Call::from_registers(&registers);
                 let access = calls::of_call(&call, &[], self.context_of(hit.thread), &memory);
                 let is_known = deferred.moment == hit.moment && memory.sufficed();

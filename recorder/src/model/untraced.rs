@@ -24,9 +24,9 @@ pub fn obstacle(pid: Pid) -> Option<&'static str> {
 
 /// The processes that have been let go, by their pidfds. They end with the recording, as all others do.
 #[derive(Default)]
-pub struct Released(Vec<Option<OwnedFd>>);
+pub struct Untraced(Vec<Option<OwnedFd>>);
 
-impl Released {
+impl Untraced {
     /// Lets a thread go that stands before its program's first instruction.
     pub fn add(&mut self, thread: Thread) -> Result<()> {
         let (pid, cpus, len) = (thread.pid.0, &thread.affinity, thread.affinity.len());
@@ -46,7 +46,7 @@ impl Released {
     }
 }
 
-impl Drop for Released {
+impl Drop for Untraced {
     fn drop(&mut self) {
         for handle in self.0.iter().flatten() {
             let (handle, signal) = (handle.as_raw_fd(), libc::SIGKILL);
