@@ -20,21 +20,17 @@ impl Replay {
             [Effect::Registers(told)] if is_cpuid => HOST.lacks(self.registers(), told),
             _ => Vec::new(),
         };
-        if lacking.is_empty() {
-            Ok(())
-        } else {
-            Err(self.lacking(&lacking))
+        match lacking.is_empty() {
+            true => Ok(()),
+            false => Err(self.lacking(&lacking)),
         }
     }
 
     /// Why the next instruction is illegal here, if it is one that some processors have. A program
     /// that was built for its machine does not ask first.
-    pub(crate) fn blame_processor(&mut self) -> Option<Error> {
+    pub(crate) fn missing_feature(&mut self) -> Option<Error> {
         let instruction = self.machine.decode(self.registers().pc).ok()?;
-        let names = instruction
-            .cpuid_features()
-            .iter()
-            .map(|it| format!("{it:?}"));
+        let names = (instruction.cpuid_features().iter()).map(|it| format!("{it:?}"));
         (instruction.flow_control() != FlowControl::Exception)
             .then(|| self.lacking(&Vec::from_iter(names)))
     }

@@ -39,7 +39,7 @@ impl Process {
             }
             let mut latest = FxHashMap::<Address, Moment>::default();
             process.scan_hits(Scan::until(until), &filter, |hit| {
-                if hit.note.frame() == cfa && hit.moment < now {
+                if hit.record.frame() == cfa && hit.moment < now {
                     latest.insert(hit.moment.pc, hit.moment);
                 }
             })?;

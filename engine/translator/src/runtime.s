@@ -302,7 +302,7 @@ reprise_runtime:
     mov [rdi + {RECORD_STORE}], rcx
     mov rcx, [{STORE_LEN}]
     mov [rdi + {RECORD_STORE_LEN}], rcx
-    # Until the length is known, anything but zero there says that no sieve may drop the record.
+    # Until the length is known, anything but zero there says that no range test may drop the record.
     mov [rdi + {RECORD_LEN}], rcx
     mov qword ptr [{STORE_LEN}], 0
     test rcx, rcx
@@ -320,7 +320,7 @@ reprise_runtime:
     mov rsi, [rdi + rcx]
     add rsi, [r10 + 8]
     cmp dword ptr [r10 + 4], 0
-    je .Lsieve
+    je .Lrange_test
     mov [rdx], rsi
     # Null, dangling and non-canonical pointers are common, and a fault costs a stop.
     lea rax, [rsi - 0x10000]
@@ -343,7 +343,7 @@ reprise_runtime:
     mov byte ptr [rdi + {RECORD_LEN}], 1
     jmp .Lcaptured
 
-.Lsieve:
+.Lrange_test:
     mov ecx, [r10 + 16]
     add r10, 32
     shl rsi, cl

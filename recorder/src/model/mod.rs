@@ -1,6 +1,5 @@
 //! What the recorder knows of the recorded processes. Nothing here refers to the recorder itself.
 
-pub mod attachments;
 pub mod clock;
 pub mod descriptors;
 pub mod environment;
@@ -13,9 +12,9 @@ pub mod mapped;
 pub mod objects;
 pub mod outsiders;
 pub mod pending;
-pub mod released;
 pub mod scratch;
 pub mod stream;
 pub mod task;
 pub mod timers;
 pub mod tree;
+pub mod untraced;

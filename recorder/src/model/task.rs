@@ -4,8 +4,8 @@ use std::ops::{Deref, DerefMut, Index, IndexMut};
 use std::rc::Rc;
 use std::time::Instant;
 
-use reprise_abi::{Address, Pid, Registers, StreamId, ThreadId};
-use reprise_cpu::frame::{Action, AltStack, SignalSet, Trap};
+use reprise_abi::{Address, Pid, Registers, SignalSet, StreamId, ThreadId};
+use reprise_cpu::frame::{Action, AltStack, Trap};
 use reprise_machine::{Stop, Tracee};
 use rustc_hash::FxHashMap;
 
@@ -22,6 +22,13 @@ pub struct Table<K, V>(FxHashMap<K, V>);
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
         Self(FxHashMap::default())
+    }
+}
+
+impl<K: Copy, V> Table<K, V> {
+    /// A list of the keys, which lets the table change meanwhile.
+    pub fn ids(&self) -> Vec<K> {
+        self.0.keys().copied().collect()
     }
 }
 
@@ -86,7 +93,7 @@ pub struct Thread {
     pub begun: bool,
     pub born: Instant,
     /// The ticks that were left of its timeslice when it went into the kernel.
-    pub credit: u64,
+    pub unused_ticks: u64,
     pub is_queued: bool,
     /// Whether it sleeps in the kernel, only so that a signal can reach it.
     pub is_parked: bool,
@@ -118,7 +125,7 @@ impl Thread {
             registers: Registers::default(),
             begun: false,
             born: Instant::now(),
-            credit: 0,
+            unused_ticks: 0,
             is_queued: false,
             is_parked: false,
             mask,
@@ -186,9 +193,17 @@ impl Thread {
         Ok(())
     }
 
+    /// Gives the real call that it is in, if any, its result.
+    pub fn return_from_kernel(&mut self, result: i64) {
+        self.state = match std::mem::take(&mut self.state) {
+            State::InKernel(call) => State::Returning(call, result),
+            other => other,
+        };
+    }
+
     /// Holding a signal blocks the others, until this.
     pub fn restore_mask(&mut self) -> Result<()> {
-        Ok(self.tracee.set_mask(self.mask.0)?)
+        Ok(self.tracee.set_mask(self.mask)?)
     }
 }
 

@@ -91,7 +91,7 @@ impl CallProbes {
             let more = process.run(&filter, until, batch_after(streak))?;
             let missed = process.replay.hits().find_map(|hit| {
                 let site = self.sites.get(&hit.moment.pc)?;
-                let memory = Partial::new(hit.note.memory(&site.planned.probe));
+                let memory = Partial::new(hit.record.memory(&site.planned.probe));
                 let needs_code = Cell::new(false);
                 let state = State {
                     moment: hit.moment,
@@ -201,7 +201,7 @@ impl Process {
         let filter = Filter::new(lines::fixed(entries.iter().map(at)));
         let (scan, mut found) = (Scan::until(None), BTreeSet::new());
         self.scan_hits(scan.from(self.replay.first_moment()), &filter, |hit| {
-            let memory = hit.note.memory(&probe);
+            let memory = hit.record.memory(&probe);
             found.extend(memory.read_u64(hit.registers().sp()).map(Address));
         })?;
         Ok(found)

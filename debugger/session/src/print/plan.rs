@@ -57,11 +57,12 @@ impl PlannedProbe {
             probe.captures.push(Capture::new(word, displacement, 8));
             word = probe.start_of(index);
         }
-        (probe.captures).push(Capture::sieve(word, requirement.size, requirement.bounds));
+        let test = Capture::in_range(word, requirement.size, requirement.bounds);
+        probe.captures.push(test);
         self.condition_captures = probe.captures.len();
     }
 
-    /// Takes in the reads of a hit that its note did not serve. Returns whether the probe has changed.
+    /// Takes in the reads of a hit that its record did not serve. Returns whether the probe has changed.
     ///
     /// A new probe means translating its function again, so after many misses the plan is
     /// updated ever less often.

@@ -283,7 +283,7 @@ impl Tracepoints {
                 continue;
             };
             let (memory, before) = (
-                Partial::new(hit.note.memory(&location.planned.probe)),
+                Partial::new(hit.record.memory(&location.planned.probe)),
                 evaluations.len(),
             );
             let needs_code = Cell::new(false);
