@@ -161,8 +161,10 @@ fn so_does_one_of_the_oldest_and_the_newest_version_of_each_rule() {
         build
             .current_dir(&folder)
             .args(["build", "--features=slow", "--target-dir=target"]);
-        cargo::artifacts(&mut build).unwrap_or_else(|error| panic!("round {round}: {error}"));
-        let found = differences(&folder, &folder.join("target/debug/crates"));
+        let found = match cargo::artifacts(&mut build) {
+            Ok(_) => differences(&folder, &folder.join("target/debug/crates")),
+            Err(error) => vec![error],
+        };
         wrong.extend(found.into_iter().map(|it| format!("round {round}, {it}")));
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));

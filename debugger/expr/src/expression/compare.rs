@@ -181,6 +181,15 @@ impl<'a> Comparer<'_, 'a> {
                 let seen = match (object.viewed(self.cx, Aspect::Content), other) {
                     // `Null` means that variant.
                     (_, Value::Built(_)) if is_enum => return None,
+                    // `Method::GET` means a constant of the rule's.
+                    (_, Value::Built(name)) if name.fields.is_empty() => {
+                        let constant = object.viewed(self.cx, Aspect::Method(name.name));
+                        return Some(match constant.transpose()? {
+                            Ok(it) if side == 0 => self.compare(this.clone(), it, depth + 1),
+                            Ok(it) => self.compare(it, this.clone(), depth + 1),
+                            Err(why) => Err(why.into()),
+                        });
+                    }
                     (Ok(None), Value::Text(_)) => {
                         let is_alternate = false;
                         match object

@@ -187,7 +187,11 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     fn write(&self, value: Value<'a>, spec: Spec, out: &mut String) -> Result<()> {
-        Printer::new(self.cx, spec, Style::FULL.limit, out).write(value)
+        match value {
+            Value::Verbatim(text) if spec.width.is_none() => *out += &text,
+            value => Printer::new(self.cx, spec, Style::FULL.limit, out).write(value)?,
+        }
+        Ok(())
     }
 
     /// What `{}` writes.

@@ -3,7 +3,7 @@
 use reprise_runtimes::stdlib;
 use reprise_symbols::{Error, Result, Suggestions};
 use reprise_symbols::{failed, invalid};
-use reprise_values::layout::{Encoding, Guarded, Shape};
+use reprise_values::layout::{Encoding, Guarded, Kind, Shape};
 use reprise_values::scalar::{FloatType, Int, IntType, Scalar};
 use reprise_values::types::Type;
 use reprise_values::value::{LONGEST_CHAIN, List, Object, Text, Value};
@@ -96,9 +96,10 @@ impl<'a> Evaluator<'_, 'a> {
                 return Ok(result);
             }
             // A method of the user's may have the name of one of std's, and another meaning.
-            if object.ty.library() != stdlib::NAME
-                && matches!(object.ty.shape(), Shape::Plain)
+            if matches!(object.ty.shape(), Shape::Plain)
+                && !matches!(object.ty.kind(), Kind::Pointer(_))
                 && object.ty.view().is_none()
+                && object.ty.library() != stdlib::NAME
                 && !matches!(name, "clone" | "to_owned")
                 && let Some(result) = self.own_method(object, name, arguments)?
             {

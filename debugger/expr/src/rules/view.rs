@@ -212,7 +212,9 @@ impl View for RuleView {
 
     fn methods(&self) -> Vec<&str> {
         let names = self.methods.iter().map(|(name, _)| name.as_str());
-        names.filter(|name| !name.starts_with('_')).collect()
+        names
+            .filter(|name| name.starts_with(char::is_lowercase))
+            .collect()
     }
 
     fn is_transparent(&self) -> bool {
