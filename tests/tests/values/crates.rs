@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
-use reprise_tests::{Profile, Sandbox, cargo, tests_dir};
+use reprise_tests::{Fixture, Profile, Sandbox, cargo, reprise_bin, tests_dir};
+use serde_json::{Value, json};
 
 const FOLDER: &str = "tests/values/fixtures/crates";
 
@@ -94,6 +96,83 @@ fn a_value_reads_as_its_debug() {
         cargo::built(FOLDER, Profile::Debug),
     );
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn an_editors_tree_opens_to_what_a_value_holds() {
+    let cases = [
+        ("mutex", r#"*mutex = Account { balance: 5, data: "d" }"#),
+        ("guard", r#"guard.balance = 5, guard.data = "d""#),
+        ("rx", "rx[0] = 'a'"),
+        ("json", r#"json["a"] = Array [Number(1)]"#),
+        ("map", "map[&5] = 'x'"),
+        ("request.headers()", r#"request.headers()["te"] = "1""#),
+        (
+            "error",
+            r#"error.chain() = ["lost"], error.root_cause() = "lost", error.source() = None"#,
+        ),
+    ];
+    let sandbox = Sandbox::new();
+    let trace = sandbox
+        .record(cargo::built(FOLDER, Profile::Debug), &[])
+        .trace;
+    let location = Fixture::new(format!("{FOLDER}/src/values.rs")).location("trees");
+    let mut adapter = Command::new(reprise_bin());
+    adapter
+        .arg("dap")
+        .current_dir(sandbox.work_dir())
+        .env("REPRISE_DIR", sandbox.store());
+    let mut adapter = adapter
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut output = BufReader::new(adapter.stdout.take().unwrap());
+    let mut ask = |command: &str, arguments: Value| {
+        let body = json!({"seq": 1, "type": "request", "command": command, "arguments": arguments})
+            .to_string();
+        write!(
+            adapter.stdin.as_ref().unwrap(),
+            "Content-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
+        loop {
+            output.by_ref().lines().take(2).for_each(drop);
+            let mut messages = serde_json::Deserializer::from_reader(&mut output).into_iter();
+            let message: Value = messages.next().expect("the adapter answers").unwrap();
+            if message["type"] == "response" {
+                assert_eq!(message["success"], true, "{message}");
+                return message["body"].clone();
+            }
+        }
+    };
+    ask("launch", json!({"trace": trace}));
+    for command in [&format!("break {location}"), "continue"] {
+        ask("evaluate", json!({"expression": command}));
+    }
+    for (expression, expected) in cases {
+        let top = ask("evaluate", json!({"expression": expression}));
+        let children = ask(
+            "variables",
+            json!({"variablesReference": top["variablesReference"]}),
+        );
+        let row = |it: &Value| {
+            Some(format!(
+                "{} = {}",
+                it["evaluateName"].as_str()?,
+                it["value"].as_str()?
+            ))
+        };
+        let rows: Vec<_> = children["variables"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(row)
+            .collect();
+        assert_eq!(rows.join(", "), expected);
+    }
+    assert!(adapter.wait().unwrap().success());
 }
 
 /// The requirement for each end of each range of versions in a file of rules, oldest first.

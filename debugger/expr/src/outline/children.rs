@@ -115,10 +115,12 @@ impl<'a> Node<'a> {
                 None => Value::tuple("", [key, value]),
             },
         };
-        let spelling = self
-            .spelling
-            .then(&format!(".iter().nth({index}).unwrap()"));
-        Self::new(format!("[{index}]"), spelling, item)
+        let name = format!("[{index}]");
+        let spelling = match of.is_list() && of.generator.is_some() {
+            true => self.spelling.then(&name),
+            false => (self.spelling).then(&format!(".iter().nth({index}).unwrap()")),
+        };
+        Self::new(name, spelling, item)
     }
 }
 
