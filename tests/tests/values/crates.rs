@@ -68,7 +68,8 @@ fn differences(folder: &Path, silent: &Path) -> Vec<String> {
     }
     let outcome = log.run();
     let mut shown = BTreeMap::new();
-    let mut wrong = Vec::new();
+    // A caveat would be there.
+    let mut wrong: Vec<_> = outcome.stderr_text().lines().map(String::from).collect();
     for answer in outcome.assert_success().json() {
         match answer["line"].as_u64().zip(answer["text"].as_str()) {
             Some((line, text)) => drop(shown.entry(line).or_insert(text.to_owned())),

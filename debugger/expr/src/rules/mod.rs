@@ -114,7 +114,7 @@ impl Rules {
             None => match &versions.of(ty)[..] {
                 [] => "the paths of its sources do not say which version it is".to_owned(),
                 [only] => format!("no rule is for version {only}"),
-                _ => "the program has several versions of it, with different rules".to_owned(),
+                _ => "the program has several versions, and no rule is for them all".to_owned(),
             },
         };
         Some(Box::new(Unfit(why)))

@@ -6,7 +6,6 @@ use std::fmt;
 use std::path::Path;
 
 use reprise_symbols::dwarf::{Entry, Unit};
-use reprise_values::layout::Kind;
 use reprise_values::types::Type;
 use serde::Deserialize;
 
@@ -79,13 +78,10 @@ impl Versions {
         let mut known = self.0.borrow_mut();
         let all = (known.entry(library.to_owned()))
             .or_insert_with(|| dwarf.units().flat_map(in_unit).collect());
-        let narrowed = (all.len() > 1).then(|| {
-            let own = || in_methods(ty, library, 0);
-            own().or_else(|| by_layout(ty, all, in_unit))
-        });
-        narrowed
-            .flatten()
-            .map_or_else(|| all.iter().copied().collect(), |only| vec![only])
+        match (all.len() > 1).then(|| in_methods(ty, library, 0)) {
+            Some(Some(only)) => vec![only],
+            _ => all.iter().copied().collect(),
+        }
     }
 }
 
@@ -101,44 +97,6 @@ fn in_methods(ty: Type<'_>, library: &str, depth: usize) -> Option<Version> {
         let mut own = parts.filter(|part| is_closed && part.library() == library);
         own.find_map(|part| in_methods(part, library, depth + 1))
     })
-}
-
-/// The one version whose code has a type of this name with these fields, if all versions have one
-/// of this name.
-fn by_layout(
-    ty: Type<'_>,
-    all: &BTreeSet<Version>,
-    in_unit: impl Fn(Unit<'_>) -> BTreeSet<Version>,
-) -> Option<Version> {
-    let dwarf = ty.image.module.dwarf();
-    let entry = dwarf.entry(ty.entry?)?;
-    let (name, namespace) = (entry.name()?, entry.namespace());
-    let layout = |ty: Type<'_>| {
-        let fields = ty.fields().iter();
-        let fields: Vec<_> = fields
-            .map(|it| (it.name.clone(), it.member.offset))
-            .collect();
-        (matches!(ty.kind(), Kind::Struct(_)), ty.size, fields)
-    };
-    let (mut seen, mut alike) = (BTreeSet::new(), BTreeSet::new());
-    for unit in dwarf.units().filter(|&unit| !in_unit(unit).is_empty()) {
-        let namesakes = (unit
-            .index()
-            .containers()
-            .filter_map(|offset| unit.entry(offset)))
-        .filter(|it| it.name().as_ref() == Some(&name) && it.namespace() == namespace);
-        for other in namesakes.map(|it| ty.get(ty.table.of(Some(it.id())))) {
-            let Some(version) = in_methods(other, ty.library(), 0) else {
-                continue;
-            };
-            seen.insert(version);
-            alike.extend((layout(other) == layout(ty)).then_some(version));
-        }
-    }
-    alike
-        .first()
-        .copied()
-        .filter(|_| alike.len() == 1 && seen == *all)
 }
 
 #[cfg(test)]
