@@ -1,7 +1,6 @@
 //! `set` and `call` run the program differently, and leave the recording as it is.
 
 use reprise_tests::Profile;
-use reprise_tests::checks::assert_says;
 
 use crate::{Case, texts};
 
@@ -118,6 +117,7 @@ fn a_log_runs_a_types_own_display() {
     let log = case.log("@left", "left {purse:>7} {purse.0} cents", &["--bare"]);
     assert_eq!(log.assert_success().stdout_text(), case.printed);
 
-    let without = Case::new("values", Profile::Debug).log("@ship", "{order}", &[]);
-    assert_says(&without, 2, &["{:?}"]);
+    let without = Case::new("values", Profile::Debug);
+    let [plain, debug] = ["{order}", "{order:?}"].map(|it| without.log("@ship", it, &[]));
+    plain.assert_success().assert_same_stdout(&debug);
 }
