@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, Gpr, Moment};
-use reprise_replayer::{Probe, Probes};
+use reprise_replayer::{Capture, Probe, Probes};
 use reprise_symbols::{LinePoint, Program};
 use rustc_hash::FxHashMap;
 
@@ -131,6 +131,15 @@ pub fn probe(address: Address, cfa: Option<(Gpr, i64)>) -> Probe {
         address,
         frame: cfa.and_then(|(register, offset)| Some((register, offset.try_into().ok()?))),
         captures: Vec::new(),
+    }
+}
+
+/// A probe that copies `len` bytes, from `offset` past where `base` points.
+pub fn copying(address: Address, base: Gpr, offset: i64, len: u16) -> Probe {
+    let captures = vec![Capture::new(Probe::register(base), offset, len)];
+    Probe {
+        captures,
+        ..probe(address, None)
     }
 }
 

@@ -1,8 +1,6 @@
 //! Reading stacks.
 
-use std::cell::RefCell;
-
-use reprise_abi::{Address, Memory, PAGE_SIZE, Unreadable};
+pub use reprise_abi::Paged;
 use reprise_symbols::{Frame, Place};
 
 /// The path of a frame's function, or nothing.
@@ -29,35 +27,4 @@ pub fn places_up_to_user(frames: &mut dyn Iterator<Item = Frame>) -> Vec<Place> 
         }
     }
     places
-}
-
-/// Memory that is fetched a page at a time. Unwinding reads many words, each close to the last.
-pub struct Paged<'a> {
-    memory: &'a dyn Memory,
-    page: RefCell<(Address, Vec<u8>)>,
-}
-
-impl<'a> Paged<'a> {
-    pub fn new(memory: &'a dyn Memory) -> Self {
-        let page = RefCell::default();
-        Self { memory, page }
-    }
-}
-
-impl Memory for Paged<'_> {
-    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
-        let (start, mut page) = (address.page_floor(), self.page.borrow_mut());
-        if page.0 != start {
-            *page = (
-                start,
-                self.memory.read_vec(start, PAGE_SIZE).unwrap_or_default(),
-            );
-        }
-        let offset = (address - start) as usize;
-        match page.1.get(offset..offset + buffer.len()) {
-            Some(bytes) => buffer.copy_from_slice(bytes),
-            None => self.memory.read(address, buffer)?,
-        }
-        Ok(())
-    }
 }

@@ -181,12 +181,7 @@ impl<'a> Comparison<'_, 'a> {
         let [first, second] = [0, 1].map(|side| self.contexts[side].number(objects[side].at, len));
         let is_address = |side: usize| {
             let word = self.words(objects.map(address))[side];
-            word.0 > u32::MAX.into()
-                && self.contexts[side]
-                    .machine
-                    .memory
-                    .read(word, &mut [0])
-                    .is_ok()
+            word.0 > u32::MAX.into() && self.contexts[side].machine.memory.is_readable(word)
         };
         first != second && !(len == 8 && is_address(0) && is_address(1))
     }
@@ -254,7 +249,7 @@ impl<'a> Comparison<'_, 'a> {
             expression,
             function: path.root.function.clone(),
             // A number that is parsed from a text is a copy of it.
-            kin: digest(values.each_ref().map(|value| value.trim_matches('"'))),
+            value_hash: digest(values.each_ref().map(|value| value.trim_matches('"'))),
             is_incidental: path.is_incidental || values[0] == values[1],
             is_applicable: true,
             values,

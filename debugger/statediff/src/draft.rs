@@ -51,7 +51,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Bytes of the second run, as they are.
-    pub fn foreign(&self, range: AddressRange) -> Option<Vec<u8>> {
+    pub fn shallow_copy(&self, range: AddressRange) -> Option<Vec<u8>> {
         self.pages[1].lenient(range.start, range.len())
     }
 
@@ -71,9 +71,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn word(&self, slot: Address) -> Option<u64> {
-        Some(u64::from_le_bytes(
-            self.read(AddressRange::sized(slot, 8))?.try_into().ok()?,
-        ))
+        let bytes = self.read(AddressRange::sized(slot, 8))?;
+        Some(u64::from_le_bytes(bytes.try_into().ok()?))
     }
 
     pub fn write(&mut self, address: Address, bytes: Vec<u8>) {
@@ -86,6 +85,10 @@ impl<'a> Draft<'a> {
         self.write(slot, word.to_le_bytes().into());
     }
 
+    pub fn write_u16(&mut self, slot: Address, number: usize) {
+        self.write(slot, (number as u16).to_le_bytes().into());
+    }
+
     /// Zeros that pass for an allocation with a mapping of its own. glibc frees such a one by
     /// unmapping it, so the state of its heap does not come into it.
     pub fn allocate(&mut self, len: u64) -> Option<Address> {
@@ -96,12 +99,8 @@ impl<'a> Draft<'a> {
         (size <= Differences::ARENA - self.arena.len()).then_some(())?;
         self.arena.end = start + size;
         let before = LEAD - BLOCK_HEADER;
-        self.write(
-            start + before,
-            [before, (size - before) | IS_MAPPED]
-                .map(u64::to_le_bytes)
-                .concat(),
-        );
+        let header = [before, (size - before) | IS_MAPPED];
+        self.write(start + before, header.map(u64::to_le_bytes).concat());
         Some(start + LEAD)
     }
 
@@ -116,11 +115,11 @@ impl<'a> Draft<'a> {
     }
 
     /// Bytes of the second run, with copies of all that they own, and pointers that work here.
-    pub fn carried(&mut self, range: AddressRange) -> Option<Vec<u8>> {
+    pub fn deep_copy(&mut self, range: AddressRange) -> Option<Vec<u8>> {
         let bytes = self.translated(range)?;
         while let Some((block, copy, is_plain)) = self.unfilled.pop() {
             let bytes = if is_plain {
-                self.foreign(block)
+                self.shallow_copy(block)
             } else {
                 self.translated(block)
             };
@@ -131,7 +130,7 @@ impl<'a> Draft<'a> {
 
     /// Unions and erased types hide pointers, so any word that could be one is taken for one.
     fn translated(&mut self, range: AddressRange) -> Option<Vec<u8>> {
-        let mut bytes = self.foreign(range)?;
+        let mut bytes = self.shallow_copy(range)?;
         let skipped = range.start.0.wrapping_neg() % 8;
         let words = bytes
             .get_mut(skipped as usize..)
@@ -169,25 +168,25 @@ impl<'a> Draft<'a> {
             None if offset == 0 => Ownership::Owns,
             None => Ownership::Borrows,
         };
-        let twin = first
+        let counterpart = first
             .layout
             .counterpart(block)
-            .filter(|_| ownership != Ownership::Owns)
-            .map(|twin| {
-                let moved = self
-                    .moves
-                    .iter()
-                    .find(|(old, _)| old.start == twin.range.start);
-                moved.map_or(twin.range, |&(_, new)| new)
-            });
-        let Some(twin) = twin.filter(|twin| offset <= twin.len()) else {
+            .filter(|_| ownership != Ownership::Owns);
+        let counterpart = counterpart.map(|it| self.after_moves(it.range));
+        let Some(counterpart) = counterpart.filter(|it| offset <= it.len()) else {
             return Some(self.copy(block.range, block.is_plain)? + offset);
         };
         if let Ownership::Counts(count) = ownership {
-            let slot = twin.start + offset + count;
+            let slot = counterpart.start + offset + count;
             self.write_word(slot, self.word(slot)?.wrapping_add(1));
         }
-        Some(twin.start + offset)
+        Some(counterpart.start + offset)
+    }
+
+    /// Where a block of the first run is now.
+    fn after_moves(&self, block: AddressRange) -> AddressRange {
+        let moved = self.moves.iter().find(|(old, _)| old.start == block.start);
+        moved.map_or(block, |&(_, new)| new)
     }
 
     fn copy(&mut self, block: AddressRange, is_plain: bool) -> Option<Address> {

@@ -69,10 +69,8 @@ impl<'a> Sequence<'a> {
     ) -> Option<Self> {
         let mut sequence = Self::inline(cx, target)?;
         let element_size = sequence.element_size();
-        let range = AddressRange::sized(
-            sequence.list.at.address()?,
-            sequence.list.len * element_size,
-        );
+        let start = sequence.list.at.address()?;
+        let range = AddressRange::sized(start, sequence.list.len * element_size);
         sequence.view = Some(View {
             pointer,
             end,
@@ -93,11 +91,8 @@ impl<'a> Sequence<'a> {
         head: Option<Address>,
     ) -> Option<Self> {
         let here = address(object);
-        let mut sequence = Self::behind(
-            cx,
-            object,
-            (here + buffer.pointer, End::Count(here + buffer.len), true),
-        )?;
+        let handle = (here + buffer.pointer, End::Count(here + buffer.len), true);
+        let mut sequence = Self::behind(cx, object, handle)?;
         let view = sequence.view.as_mut()?;
         (view.capacity, view.head) = (buffer.capacity.map(|offset| here + offset), head);
         if let (Some(_), Ok(capacity)) = (view.capacity, object.capacity(cx, buffer)) {
@@ -120,10 +115,8 @@ impl<'a> Sequence<'a> {
 
     /// The memory of some elements, which is in two parts if they wrap around.
     pub fn memory(&self, indexes: std::ops::Range<u64>) -> Vec<AddressRange> {
-        let (size, start) = (
-            self.element_size(),
-            self.list.at.address().unwrap_or_default(),
-        );
+        let size = self.element_size();
+        let start = self.list.at.address().unwrap_or_default();
         let (first, end) = (self.list.head + indexes.start, self.list.head + indexes.end);
         let wrap = self.list.wrap;
         let slots = [
@@ -136,13 +129,16 @@ impl<'a> Sequence<'a> {
             .collect()
     }
 
+    pub fn all_memory(&self) -> Vec<AddressRange> {
+        self.memory(0..self.list.len)
+    }
+
     pub fn bytes(&self, cx: &Context<'_>) -> Option<Vec<u8>> {
-        let read = |range: AddressRange| cx.machine.memory.read_vec(range.start, range.len()).ok();
-        let parts: Option<Vec<_>> = self
-            .memory(0..self.list.len)
-            .into_iter()
-            .map(read)
-            .collect();
-        Some(parts?.concat())
+        cx.machine.memory.read_ranges(&self.all_memory()).ok()
+    }
+
+    /// The bytes, if the elements can hold no pointers.
+    pub fn plain_bytes(&self, cx: &Context<'_>) -> Option<Vec<u8>> {
+        self.is_plain().then(|| self.bytes(cx))?
     }
 }

@@ -36,19 +36,20 @@ pub(super) fn aligned<T: std::hash::Hash + Ord>(first: &[T], second: &[T]) -> Ve
     if first.len() + second.len() > ALWAYS_ALIGNED && !are_close(first, second) {
         return by_common_ends(first, second);
     }
-    let mut hunks: Vec<(bool, Hunk)> = Vec::new();
+    let (mut hunks, mut at) = (Vec::new(), [0, 0]);
     for operation in capture_diff_slices(Algorithm::Myers, first, second) {
         let (tag, old, new) = operation.as_tag_tuple();
-        let [old_start, new_start] = hunks
-            .last()
-            .map_or([0, 0], |(_, it)| [it[0].end, it[1].end]);
-        let hunk = [
-            old_start..old_start + old.len(),
-            new_start..new_start + new.len(),
-        ];
+        let hunk = advance(&mut at, [old.len(), new.len()]);
         hunks.push((tag == DiffTag::Equal, hunk));
     }
     hunks
+}
+
+/// The hunk of these lengths that starts at `at`, which moves to its end.
+fn advance(at: &mut [usize; 2], lens: [usize; 2]) -> Hunk {
+    let hunk = [0, 1].map(|side| at[side]..at[side] + lens[side]);
+    *at = [hunk[0].end, hunk[1].end];
+    hunk
 }
 
 /// Whether Myers' greedy search gets through two lists within the limits. It counts work and not
@@ -115,14 +116,8 @@ pub(super) fn text_hunks(texts: [&[u8]; 2]) -> Vec<Hunk> {
     });
     let (mut hunks, mut at) = (Vec::new(), [0, 0]);
     for (is_equal, hunk) in aligned(&words[0], &words[1]) {
-        let bytes = [0, 1].map(|side| {
-            let len: usize = words[side][hunk[side].clone()]
-                .iter()
-                .map(|word| word.len())
-                .sum();
-            at[side]..at[side] + len
-        });
-        at = [bytes[0].end, bytes[1].end];
+        let lens = [0, 1].map(|side| words[side][hunk[side].clone()].concat().len());
+        let bytes = advance(&mut at, lens);
         hunks.extend((!is_equal).then_some(bytes));
     }
     hunks

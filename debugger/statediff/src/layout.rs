@@ -9,6 +9,7 @@ use reprise_values::value::{Context, Object};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::elements::View;
+use super::maps::GROUP;
 use super::node::{MOST_OBJECTS, Node, Ownership, Step, address, digest};
 use super::roots::Root;
 
@@ -99,16 +100,17 @@ impl Layout {
         }))
     }
 
+    fn add_pointer(&mut self, slot: Address, ownership: Ownership, target: Address) {
+        self.pointers.insert(slot, (ownership, target));
+    }
+
     fn add_view(&mut self, id: u64, view: View, is_plain: bool) {
-        let (ownership, start) = (
-            if view.is_owner {
-                Ownership::Owns
-            } else {
-                Ownership::Borrows
-            },
-            view.range.start,
-        );
-        self.pointers.insert(view.pointer, (ownership, start));
+        let start = view.range.start;
+        let ownership = match view.is_owner {
+            true => Ownership::Owns,
+            false => Ownership::Borrows,
+        };
+        self.add_pointer(view.pointer, ownership, start);
         if let Some(block) = self.add(id, AddressRange::sized(start, view.room)) {
             (block.is_plain, block.views) = (is_plain, vec![view]);
         } else if let Some(host) = self.find(start).filter(|it| !it.views.is_empty()) {
@@ -166,9 +168,7 @@ impl<'a> LayoutBuilder<'_, 'a> {
         match node {
             Node::Parts { parts, .. } => self.pending.extend(parts.into_iter().rev().map(child)),
             Node::Pointer(pointer) => {
-                layout
-                    .pointers
-                    .insert(pointer.slot, (pointer.ownership, pointer.block.start));
+                layout.add_pointer(pointer.slot, pointer.ownership, pointer.block.start);
                 layout.add(inner, pointer.block);
                 self.pending
                     .extend(pointer.target.map(|target| (inner, target)));
@@ -187,10 +187,8 @@ impl<'a> LayoutBuilder<'_, 'a> {
                 if let Shape::HashTable(table) = collection.object.ty.shape()
                     && let Some((control, range)) = buckets(self.cx, collection.object, table)
                 {
-                    layout.pointers.insert(
-                        address(collection.object) + table.control,
-                        (Ownership::Owns, control),
-                    );
+                    let slot = address(collection.object) + table.control;
+                    layout.add_pointer(slot, Ownership::Owns, control);
                     layout.add(inner, range);
                 }
                 for entry in entries {
@@ -212,16 +210,9 @@ fn buckets(
     table: &HashTable,
 ) -> Option<(Address, AddressRange)> {
     let control = Address(cx.word(map.at, table.control).ok()?);
-    let count = cx
-        .word(map.at, table.bucket_mask)
-        .ok()
-        .filter(|&mask| mask > 0)?
-        .checked_add(1)?;
-    let below = count
-        .checked_mul(table.bucket_size)?
-        .checked_next_multiple_of(super::maps::GROUP)?;
-    Some((
-        control,
-        AddressRange::new(control - below, control + count + super::maps::GROUP),
-    ))
+    let mask = cx.word(map.at, table.bucket_mask).ok()?;
+    let count = mask.checked_add(1).filter(|_| mask > 0)?;
+    let size = count.checked_mul(table.bucket_size)?;
+    let start = control - size.checked_next_multiple_of(GROUP)?;
+    Some((control, AddressRange::new(start, control + count + GROUP)))
 }

@@ -56,7 +56,7 @@ pub struct Difference {
     /// Whether there is a place to write it to. An optimised variable may only be computed.
     pub is_applicable: bool,
     /// Copies of one value share this number.
-    pub kin: u64,
+    pub value_hash: u64,
     edit: Edit,
 }
 

@@ -49,14 +49,13 @@ impl<'a> Comparison<'_, 'a> {
         let orders = entries
             .each_ref()
             .map(|all| all.iter().map(|it| it.name.as_str()).collect::<Vec<_>>());
-        let seeds = [0, 1].map(|side| {
-            let seed = ty
-                .part("hash_builder")
-                .filter(|it| ty.get(it.ty).size >= 8)?;
+        let hasher = ty.part("hash_builder").filter(|it| ty.get(it.ty).size >= 8);
+        let seed = |side: usize| {
             self.contexts[side]
-                .word(maps[side].object.at, seed.offset)
+                .word(maps[side].object.at, hasher?.offset)
                 .ok()
-        });
+        };
+        let seeds = [0, 1].map(seed);
         let has_same_keys = merged.iter().flatten().all(Option::is_some);
         if has_same_keys && orders[0] != orders[1] {
             let values = orders.each_ref().map(|keys| in_order(keys));
@@ -121,12 +120,9 @@ fn in_order(keys: &[&str]) -> String {
 /// Pairs the entries by their keys. If both lists are sorted, so is the result, provided that the
 /// keys which only one has sort as numbers or as text do.
 fn merge<'e, 'a>(entries: &'e [Vec<Entry<'a>>; 2]) -> Vec<[Option<&'e Entry<'a>>; 2]> {
-    let by_name = |all: &'e Vec<Entry<'a>>| {
-        all.iter()
-            .map(|it| (&it.name, it))
-            .collect::<FxHashMap<_, _>>()
-    };
-    let [first, second] = entries.each_ref().map(by_name);
+    let [first, second] = entries
+        .each_ref()
+        .map(|all| FxHashMap::from_iter(all.iter().map(|it| (&it.name, it))));
     let rank = |entry: &'e Entry<'a>| (entry.name.parse::<i128>().ok(), &entry.name);
     let (mut merged, mut others) = (Vec::new(), entries[1].iter().peekable());
     for entry in &entries[0] {
@@ -165,7 +161,7 @@ impl Maps {
             Form::Tree(tree) => {
                 let kept = entries.into_iter().filter(|(_, is_kept)| *is_kept);
                 let items: Option<Vec<_>> = kept.map(|(both, _)| self.item(draft, both)).collect();
-                return plant(draft, tree, self.handles[0].start, &items?);
+                return build_tree(draft, tree, self.handles[0].start, &items?);
             }
         };
         // Where a key belongs only the program's hasher knows. So for a key to be added, the
@@ -177,13 +173,11 @@ impl Maps {
         let (side, handle) = (usize::from(is_taken), self.handles[0].start);
         let old_control = draft.original(side, self.handles[side].start + table.control)?;
         if is_taken {
-            let bytes = draft.carried(self.handles[1])?;
+            let bytes = draft.deep_copy(self.handles[1])?;
             draft.write(handle, bytes);
         }
-        let (control, mask) = (
-            Address(draft.word(handle + table.control)?),
-            draft.word(handle + table.bucket_mask)?,
-        );
+        let control = Address(draft.word(handle + table.control)?);
+        let mask = draft.word(handle + table.bucket_mask)?;
         let mut len = 0;
         for (both, is_kept) in entries {
             len += u64::from(is_kept);
@@ -199,11 +193,8 @@ impl Maps {
                     draft.write(control + byte, vec![DELETED]);
                 }
             } else if let (true, Some([own, _])) = (is_taken, both[0]) {
-                let bucket = draft.read(AddressRange::sized(
-                    own - table.key.offset,
-                    table.bucket_size,
-                ))?;
-                draft.write(control - depth, bucket);
+                let bucket = AddressRange::sized(own - table.key.offset, table.bucket_size);
+                draft.write(control - depth, draft.read(bucket)?);
             }
         }
         draft.write_word(handle + table.len, len);
@@ -221,7 +212,7 @@ impl Maps {
             if both[0].is_some() {
                 draft.read(range)
             } else {
-                draft.carried(range)
+                draft.deep_copy(range)
             }
         });
         Some([key?, value?])
@@ -229,7 +220,7 @@ impl Maps {
 }
 
 /// Makes the B-tree at `handle` anew, from its items in order.
-fn plant(
+fn build_tree(
     draft: &mut Draft<'_>,
     tree: &Tree,
     handle: Address,
@@ -238,7 +229,7 @@ fn plant(
     let height = (0..).find(|&height| items.len() <= capacity(tree, height))?;
     let root = match items {
         [] => Address::NULL,
-        _ => node(draft, tree, items, height)?,
+        _ => build_node(draft, tree, items, height)?,
     };
     draft.write_word(handle + tree.root, root.0);
     draft.write_word(handle + tree.height, height.into());
@@ -251,7 +242,7 @@ fn capacity(tree: &Tree, height: u32) -> usize {
     (tree.node_capacity as usize + 1).saturating_pow(height + 1) - 1
 }
 
-fn node(
+fn build_node(
     draft: &mut Draft<'_>,
     tree: &Tree,
     items: &[[Vec<u8>; 2]],
@@ -267,33 +258,17 @@ fn node(
         let edge = |child: usize| child * (items.len() + 1) / count;
         own = (1..count).map(|child| &items[edge(child) - 1]).collect();
         for index in 0..count {
-            let child = node(
-                draft,
-                tree,
-                &items[edge(index)..edge(index + 1) - 1],
-                height - 1,
-            )?;
+            let share = &items[edge(index)..edge(index + 1) - 1];
+            let child = build_node(draft, tree, share, height - 1)?;
             draft.write_word(here + tree.edges + 8 * index as u64, child.0);
             draft.write_word(child + tree.parent, here.0);
-            draft.write(
-                child + tree.parent_index,
-                (index as u16).to_le_bytes().into(),
-            );
+            draft.write_u16(child + tree.parent_index, index);
         }
     }
-    draft.write(
-        here + tree.node_len,
-        (own.len() as u16).to_le_bytes().into(),
-    );
-    for (part, array) in [Some(tree.keys), tree.values]
-        .into_iter()
-        .flatten()
-        .enumerate()
-    {
-        draft.write(
-            here + array.offset,
-            own.iter().flat_map(|item| &item[part]).copied().collect(),
-        );
+    draft.write_u16(here + tree.node_len, own.len());
+    for (part, array) in std::iter::once(tree.keys).chain(tree.values).enumerate() {
+        let bytes = own.iter().flat_map(|item| &item[part]);
+        draft.write(here + array.offset, bytes.copied().collect());
     }
     Some(here)
 }

@@ -1,13 +1,10 @@
 //! Memory that is fetched once, and that gives an address to variables which have none.
 
-use std::cell::RefCell;
-
-use reprise_abi::{Address, Memory, PAGE_SIZE, Unreadable};
+use reprise_abi::{Address, Memory, Paged, Unreadable};
 use reprise_symbols::Program;
 use reprise_symbols::registers::Known;
 use reprise_values::value::Context;
 use reprise_values::variables::Home;
-use rustc_hash::FxHashMap;
 
 /// The bytes of the variables that are in registers or in pieces, laid end to end where no program
 /// has memory.
@@ -32,6 +29,10 @@ impl Scattered {
         *self.0.get((address - Self::START) as usize)?
     }
 
+    fn value(&self, address: Address) -> Option<u8> {
+        self.byte(address).map(|(value, _)| value)
+    }
+
     /// Puts the true reason where a printed value has a byte of ours as unreadable.
     pub fn reword(text: String) -> String {
         let mut pieces = text.split("<unreadable 0xffff8000");
@@ -43,18 +44,14 @@ impl Scattered {
 }
 
 pub(super) struct Pages<'a> {
-    memory: &'a dyn Memory,
+    memory: Paged<'a>,
     scattered: &'a Scattered,
-    known: RefCell<FxHashMap<Address, Option<Vec<u8>>>>,
 }
 
 impl<'a> Pages<'a> {
     pub fn new(memory: &'a dyn Memory, scattered: &'a Scattered) -> Self {
-        Self {
-            memory,
-            scattered,
-            known: RefCell::default(),
-        }
+        let memory = Paged::new(memory);
+        Self { memory, scattered }
     }
 
     /// Everything has an address here, so no register is needed.
@@ -64,11 +61,7 @@ impl<'a> Pages<'a> {
 
     /// Some bytes, with zeros for any that the optimiser has dropped.
     pub fn lenient(&self, address: Address, len: u64) -> Option<Vec<u8>> {
-        let byte = |offset| {
-            self.scattered
-                .byte(address + offset)
-                .map_or(0, |(byte, _)| byte)
-        };
+        let byte = |offset| self.scattered.value(address + offset).unwrap_or(0);
         match Scattered::holds(address) {
             true => Some((0..len).map(byte).collect()),
             false => self.read_vec(address, len).ok(),
@@ -77,29 +70,13 @@ impl<'a> Pages<'a> {
 }
 
 impl Memory for Pages<'_> {
-    fn read(&self, mut address: Address, mut buffer: &mut [u8]) -> Result<(), Unreadable> {
-        if Scattered::holds(address) {
-            for (offset, byte) in (0..).zip(buffer) {
-                *byte = self
-                    .scattered
-                    .byte(address + offset)
-                    .ok_or(Unreadable(address))?
-                    .0;
-            }
-            return Ok(());
-        }
-        if buffer.len() as u64 > PAGE_SIZE {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        if !Scattered::holds(address) {
             return self.memory.read(address, buffer);
         }
-        let mut known = self.known.borrow_mut();
-        while !buffer.is_empty() {
-            let start = address.page_floor();
-            let fetch = || self.memory.read_vec(start, PAGE_SIZE).ok();
-            let page = known.entry(start).or_insert_with(fetch).as_ref();
-            let rest = &page.ok_or(Unreadable(address))?[(address - start) as usize..];
-            let (part, later) = buffer.split_at_mut(rest.len().min(buffer.len()));
-            part.copy_from_slice(&rest[..part.len()]);
-            (address, buffer) = (start + PAGE_SIZE, later);
+        for (offset, byte) in (0..).zip(buffer) {
+            let value = self.scattered.value(address + offset);
+            *byte = value.ok_or(Unreadable(address))?;
         }
         Ok(())
     }

@@ -95,7 +95,7 @@ pub(super) fn apply(
     }
     for edit in edits {
         if let Edit::Replace(to, from) = **edit {
-            let bytes = draft.carried(from)?;
+            let bytes = draft.deep_copy(from)?;
             draft.write(to, bytes);
         }
     }
@@ -129,18 +129,14 @@ impl Resizable {
     /// Finds room for the edited elements, and has every handle and pointer follow them there.
     fn resize(&self, draft: &mut Draft<'_>, edits: &[&Edit]) -> Option<Address> {
         let whole = self.views[0];
-        let len = splices(edits)
-            .into_iter()
-            .fold(whole.range.len(), |len, (replaced, with)| {
-                len + with.iter().map(|range| range.len()).sum::<u64>() - replaced.len() as u64
-            });
+        let mut len = whole.range.len();
+        for (replaced, with) in splices(edits) {
+            len = len + with.iter().map(|range| range.len()).sum::<u64>() - replaced.len() as u64;
+        }
         let stays = len <= whole.room && !self.is_constant && whole.head.is_none();
-        let start = if stays {
-            whole.range.start
-        } else {
-            draft.allocate(len)?
-        };
+        let mut start = whole.range.start;
         if !stays {
+            start = draft.allocate(len)?;
             draft.relocate(whole.range, start, len);
         }
         for view in &self.views {
@@ -160,24 +156,22 @@ impl Resizable {
             if let Some(slot) = view.capacity.filter(|_| !stays) {
                 draft.write_word(slot, len / view.element_size);
             }
-            view.head
-                .into_iter()
-                .for_each(|slot| draft.write_word(slot, 0));
+            if let Some(slot) = view.head {
+                draft.write_word(slot, 0);
+            }
         }
         Some(start)
     }
 
     fn fill(&self, draft: &mut Draft<'_>, edits: &[&Edit], start: Address) -> Option<()> {
-        let parts: Option<Vec<_>> = self
-            .elements
-            .iter()
-            .map(|&range| draft.read(range))
-            .collect();
-        let mut bytes = parts?.concat();
+        let mut bytes = Vec::new();
+        for &range in &self.elements {
+            bytes.extend(draft.read(range)?);
+        }
         for (replaced, with) in splices(edits).into_iter().rev() {
             let fetch = |&range: &AddressRange| match self.is_plain {
-                true => draft.foreign(range),
-                false => draft.carried(range),
+                true => draft.shallow_copy(range),
+                false => draft.deep_copy(range),
             };
             let parts: Option<Vec<_>> = with.iter().map(fetch).collect();
             bytes.splice(replaced, parts?.concat());

@@ -68,17 +68,13 @@ impl<'a> Comparison<'_, 'a> {
     /// Compares all of two buffers. `views` are the handles on the first.
     fn buffers(&mut self, path: &Path<'a>, both: &[Sequence<'a>; 2], views: Vec<View>) {
         let is_constant = self.in_image(0, views[0].range.start).is_some();
-        let bytes = [0, 1].map(|side| {
-            both[side]
-                .is_plain()
-                .then(|| both[side].bytes(&self.contexts[side]))?
-        });
+        let bytes = [0, 1].map(|side| both[side].plain_bytes(&self.contexts[side]));
         if bytes[0].is_some() && bytes[0] == bytes[1] {
             return;
         }
         let buffer = self.containers.len();
         self.containers.push(Container::Buffer(Resizable {
-            elements: both[0].memory(0..both[0].list.len),
+            elements: both[0].all_memory(),
             is_constant,
             is_plain: both[0].is_plain(),
             views,
@@ -108,12 +104,7 @@ impl<'a> Comparison<'_, 'a> {
     fn pairwise(&mut self, path: &Path<'a>, both: &[Sequence<'a>; 2], hunk: Hunk) {
         let (starts, len) = ([hunk[0].start, hunk[1].start], hunk[0].len());
         let parts = |offsets: Range<usize>| {
-            [0, 1].map(|side| {
-                slice(
-                    &both[side],
-                    starts[side] + offsets.start..starts[side] + offsets.end,
-                )
-            })
+            slices(both, &starts.map(|at| at + offsets.start..at + offsets.end))
         };
         let mut offsets: Vec<_> = (0..len.min(MOST_OBJECTS + 1)).collect();
         if both[0].is_plain() {
@@ -142,18 +133,15 @@ impl<'a> Comparison<'_, 'a> {
             return;
         }
         for offset in offsets {
-            let elements =
-                [0, 1].map(|side| both[side].list.element((starts[side] + offset) as u64));
-            self.visit(
-                path.then(Step::Index((starts[1] + offset) as u64)),
-                elements,
-            );
+            let indexes = starts.map(|start| (start + offset) as u64);
+            let elements = [0, 1].map(|side| both[side].list.element(indexes[side]));
+            self.visit(path.then(Step::Index(indexes[1])), elements);
         }
     }
 
     /// Notes plain elements of one length as a single difference.
     fn range(&mut self, path: &Path<'a>, both: [Sequence<'a>; 2], name: String) {
-        let [first, second] = both.each_ref().map(|it| it.memory(0..it.list.len));
+        let [first, second] = both.each_ref().map(Sequence::all_memory);
         let ([first], [second]) = (&first[..], &second[..]) else {
             let len = both[0].list.len as usize;
             for half in [0..len / 2, len / 2..len] {
@@ -189,11 +177,7 @@ impl<'a> Comparison<'_, 'a> {
         let prints = [0, 1].map(|side| {
             let (cx, list) = (&self.contexts[side], both[side].list);
             let size = (list.element.size as usize).max(1);
-            match both[side]
-                .is_plain()
-                .then(|| both[side].bytes(cx))
-                .flatten()
-            {
+            match both[side].plain_bytes(cx) {
                 Some(bytes) => bytes.chunks(size).map(digest).collect(),
                 None if list.len > MOST_OBJECTS as u64 => vec![0; list.len as usize],
                 None => (0..list.len)
@@ -218,7 +202,7 @@ impl<'a> Comparison<'_, 'a> {
                 false => hunks.extend(apart(rest)),
             }
             for hunk in hunks {
-                let parts = [0, 1].map(|side| slice(&both[side], hunk[side].clone()));
+                let parts = slices(both, &hunk);
                 let mut values = [0, 1].map(|side| self.shown(side, &parts[side]));
                 let name = match &hunk[usize::from(!hunk[1].is_empty())] {
                     removed if is_cut && hunk[1].is_empty() => {
@@ -268,17 +252,22 @@ impl<'a> Comparison<'_, 'a> {
             let changed =
                 [0, 1].map(|side| String::from_utf8_lossy(&texts[side][hunk[side].clone()]));
             self.note(path, name, values, splice(buffer, both, hunk))
-                .kin = digest(changed);
+                .value_hash = digest(changed);
         }
     }
 }
 
-fn slice<'a>(sequence: &Sequence<'a>, range: Range<usize>) -> Sequence<'a> {
-    Sequence {
-        list: List::slice(sequence.list, range.start as u64, range.end as u64),
-        is_text: sequence.is_text,
+/// The elements that a hunk has of each sequence.
+fn slices<'a>(both: &[Sequence<'a>; 2], hunk: &Hunk) -> [Sequence<'a>; 2] {
+    [0, 1].map(|side| Sequence {
+        list: List::slice(
+            both[side].list,
+            hunk[side].start as u64,
+            hunk[side].end as u64,
+        ),
+        is_text: both[side].is_text,
         view: None,
-    }
+    })
 }
 
 fn splice(buffer: usize, both: &[Sequence<'_>; 2], [old, new]: &Hunk) -> Edit {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::dwarf::Entry;
+use crate::dwarf::{Entry, Point};
 use crate::module::AsyncBlock;
 use crate::names::without_generics;
 use crate::points::Lines;
@@ -12,9 +12,8 @@ impl Program {
     /// The user's points in all copies of the `async` blocks that are directly in `frame`'s function.
     pub fn async_block_points(&self, frame: &Frame) -> Vec<LinePoint> {
         let find = || {
-            let image = self.image_at(frame.lookup_pc)?;
+            let (image, unit, function) = self.function_holding(frame.lookup_pc)?;
             let (module, dwarf) = (&*image.module, image.module.dwarf());
-            let (unit, function) = dwarf.function_at(image.linked(frame.lookup_pc))?;
             let entry = unit.entry(function[frame.scope.index].offset)?;
             let mut path = entry.namespace();
             path.push(without_generics(&entry.name()?).to_owned());
@@ -24,20 +23,12 @@ impl Program {
             for block in blocks.iter().filter(|block| block.parent == path) {
                 let unit = dwarf.unit(block.unit)?;
                 let host = unit.index().function(unit, block.host)?;
-                let is_body = |offset| {
-                    unit.entry(offset).is_some_and(|entry| {
-                        [
-                            Some(entry.id()),
-                            entry.reference(gimli::DW_AT_abstract_origin),
-                        ]
-                        .contains(&Some(block.body))
-                    })
+                let is_body = |entry: Entry<'_>| {
+                    entry.id() == block.body
+                        || entry.reference(gimli::DW_AT_abstract_origin) == Some(block.body)
                 };
-                let inside = host
-                    .points(module, unit, Lines::User)
-                    .iter()
-                    .filter(|point| is_body(host[point.frame].offset));
-                points.extend(inside.map(|point| image.line_point(host, point)));
+                let is_inside = |it: &Point| unit.entry(host[it.frame].offset).is_some_and(is_body);
+                points.extend(image.points_where(unit, host, Lines::User, is_inside));
             }
             Some(points)
         };
@@ -46,20 +37,13 @@ impl Program {
 }
 
 fn list(module: &Module) -> Vec<AsyncBlock> {
-    let is_block = |entry: &Entry<'_>| {
-        entry
-            .name()
-            .is_some_and(|name| name.starts_with("{async_block#"))
-    };
+    let is_block = |entry: &Entry<'_>| entry.name_starts_with("{async_block#");
     let mut blocks = Vec::new();
     for unit in module.dwarf().units().filter(|unit| unit.has_user_files()) {
         let copies: FxHashSet<_> = unit.index().copies(unit).collect();
         let bodies: FxHashSet<_> = copies.iter().map(|&(_, body)| body).collect();
-        for body in bodies
-            .into_iter()
-            .filter_map(|body| unit.dwarf.entry(body))
-            .filter(is_block)
-        {
+        let bodies = bodies.into_iter().filter_map(|body| unit.dwarf.entry(body));
+        for body in bodies.filter(is_block) {
             let hosts = copies.iter().filter(|(_, other)| *other == body.id());
             blocks.extend(hosts.map(|&(host, id)| AsyncBlock {
                 parent: body.namespace(),

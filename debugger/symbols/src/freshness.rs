@@ -5,7 +5,6 @@
 use std::path::Path;
 
 use crate::Module;
-use crate::dwarf::Unit;
 
 impl Module {
     /// Whether each place that the line tables have in the source file is at a token of `text`.
@@ -13,8 +12,11 @@ impl Module {
     pub fn fits_line_table(&self, source: &Path, text: &[u8]) -> bool {
         let text = String::from_utf8_lossy(text);
         let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().collect();
-        self.dwarf().units().all(|unit| {
-            let files: Vec<_> = numbers(unit, source).collect();
+        let mut units = self.dwarf().units();
+        units.all(|unit| {
+            let is_there = unit.user_files().iter().any(|it| *it.path == *source);
+            let files = is_there.then(|| Vec::from_iter(unit.numbers_of(source)));
+            let files = files.unwrap_or_default();
             let rows = (!files.is_empty()).then(|| &unit.lines().rows);
             let rows = rows.into_iter().flatten();
             rows.filter(|row| row.line != 0 && files.contains(&row.file.into()))
@@ -29,16 +31,6 @@ impl Module {
     pub fn lacks_split_debug_info(&self) -> bool {
         (self.dwarf().units()).any(|unit| unit.has_user_files() && unit.lacks_split())
     }
-}
-
-/// The numbers that `source` has in the unit's line table.
-fn numbers<'a>(unit: Unit<'a>, source: &'a Path) -> impl Iterator<Item = u64> {
-    let name = source.file_name().unwrap_or_default().as_encoded_bytes();
-    let is_there = unit.user_files().iter().any(|it| *it.path == *source);
-    let namesakes = is_there.then(|| unit.files_named(move |it| it == name));
-    (namesakes.into_iter().flatten())
-        .filter(move |(_, file)| *file.path == *source)
-        .map(|(number, _)| number)
 }
 
 /// Whether `column` is in a token or just after one. It counts from 1, and 0 is the whole line.

@@ -7,20 +7,18 @@ pub const AWAITEE: &str = "__awaitee";
 pub fn demangle(symbol: &str) -> String {
     let path = format!("{:#}", rustc_demangle::demangle(symbol));
     // The v0 scheme writes `<Bank>::transfer` for an inherent method.
-    let first = split_outside_brackets(&path, "::")
-        .next()
-        .unwrap_or_default();
-    match first
-        .strip_prefix('<')
-        .and_then(|inner| inner.strip_suffix('>'))
-    {
-        Some(inner)
-            if split_outside_brackets(inner, " as ").count() == 1 && inner.contains("::") =>
-        {
-            format!("{inner}{}", &path[first.len()..])
-        }
-        _ => path,
+    let first = split_outside_brackets(&path, "::").next();
+    let is_inherent =
+        |ty: &&str| split_outside_brackets(ty, " as ").count() == 1 && ty.contains("::");
+    match first.and_then(in_angle_brackets).filter(is_inherent) {
+        Some(ty) => format!("{ty}{}", &path[ty.len() + "<>".len()..]),
+        None => path,
     }
+}
+
+/// `T` for `<T>`.
+fn in_angle_brackets(segment: &str) -> Option<&str> {
+    segment.strip_prefix('<')?.strip_suffix('>')
 }
 
 /// `Vec` for `Vec<u8>`.
@@ -113,10 +111,7 @@ impl FunctionPath {
         };
         let (mut by_type, mut by_trait) = (Vec::new(), Vec::new());
         for (index, segment) in split_outside_brackets(path, "::").enumerate() {
-            let inner = segment
-                .strip_prefix('<')
-                .and_then(|inner| inner.strip_suffix('>'));
-            let (of_type, of_trait) = match inner {
+            let (of_type, of_trait) = match in_angle_brackets(segment) {
                 Some(inner) if index == 0 => first_and_last(inner, " as "),
                 Some(inner) if inner.starts_with("impl ") => {
                     let (of_trait, of_type) = first_and_last(&inner["impl ".len()..], " for ");

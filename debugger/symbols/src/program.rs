@@ -101,6 +101,13 @@ impl Program {
         self.images.iter().find(|image| image.code.contains(pc))
     }
 
+    /// The function whose code holds `pc`, with its image and its unit.
+    pub(crate) fn function_holding(&self, pc: Address) -> Option<(&Image, Unit<'_>, &Function)> {
+        let image = self.image_at(pc)?;
+        let (unit, function) = image.module.dwarf().function_at(image.linked(pc))?;
+        Some((image, unit, function))
+    }
+
     /// Whether `address` is that of code or of a constant: whether a module's file has its bytes.
     pub fn is_in_file(&self, address: Address) -> bool {
         self.in_image(address).is_some()
@@ -166,22 +173,16 @@ impl Program {
 
     pub fn scopes_at(&self, pc: Address) -> Vec<(ScopeId, Place)> {
         let image = self.image_at(pc);
-        image
-            .and_then(|image| image.scopes_at(pc))
-            .unwrap_or_else(|| {
-                let function = self.function_range(pc).map_or(pc, |range| range.start);
-                let place = image
-                    .map(|image| image.place_without_entries(pc))
-                    .unwrap_or_default();
-                vec![(
-                    ScopeId {
-                        function,
-                        index: ScopeIndex::ROOT,
-                        depth: 0,
-                    },
-                    place,
-                )]
-            })
+        if let Some(scopes) = image.and_then(|image| image.scopes_at(pc)) {
+            return scopes;
+        }
+        let scope = ScopeId {
+            function: self.function_range(pc).map_or(pc, |range| range.start),
+            index: ScopeIndex::ROOT,
+            depth: 0,
+        };
+        let place = image.map(|image| image.place_without_entries(pc));
+        vec![(scope, place.unwrap_or_default())]
     }
 
     /// All points of the functions that overlap `range`. Each function's are sorted by address, and
@@ -208,8 +209,7 @@ impl Program {
                 functions.sort_by_key(|function| function.entry);
                 functions.dedup_by_key(|function| function.entry);
                 for function in functions {
-                    let found = function.points(&image.module, unit, lines);
-                    points.extend(found.iter().map(|point| image.line_point(function, point)));
+                    points.extend(image.points_where(unit, function, lines, |_| true));
                 }
             }
         }
@@ -229,16 +229,14 @@ impl Program {
     /// The `ret` instructions of the function that holds `pc`. Those of `async` code are left out,
     /// since it is not over when it returns.
     pub fn returns(&self, pc: Address) -> Vec<Address> {
-        let find = || {
-            let image = self.image_at(pc)?;
-            let (unit, function) = image.module.dwarf().function_at(image.linked(pc))?;
-            let is_async = function.scopes().any(|(_, scope)| scope.is_coroutine(unit));
-            let ranges = function.root().ranges.iter().filter(|_| !is_async);
-            let code = ranges.flat_map(|range| decode(&image.module.elf, range.clone()));
-            let returns = code.filter(|it| it.flow_control() == FlowControl::Return);
-            Some(returns.map(|it| image.loaded(it.ip())).collect())
+        let Some((image, unit, function)) = self.function_holding(pc) else {
+            return Vec::new();
         };
-        find().unwrap_or_default()
+        let is_async = function.scopes().any(|(_, scope)| scope.is_coroutine(unit));
+        let ranges = function.root().ranges.iter().filter(|_| !is_async);
+        let code = ranges.flat_map(|range| decode(&image.module.elf, range.clone()));
+        let returns = code.filter(|it| it.flow_control() == FlowControl::Return);
+        returns.map(|it| image.loaded(it.ip())).collect()
     }
 
     /// The call instruction that pushes `return_address`.
@@ -278,6 +276,19 @@ impl Image {
             }
             gimli::CfaRule::Expression(_) => None,
         }
+    }
+
+    /// Those of a function's points that are `wanted`.
+    pub(crate) fn points_where(
+        &self,
+        unit: Unit<'_>,
+        function: &Function,
+        lines: Lines,
+        mut wanted: impl FnMut(&Point) -> bool,
+    ) -> Vec<LinePoint> {
+        let all = function.points(&self.module, unit, lines).iter();
+        let points = all.filter(|point| wanted(point));
+        points.map(|it| self.line_point(function, it)).collect()
     }
 
     pub fn line_point(&self, function: &Function, point: &Point) -> LinePoint {
@@ -332,14 +343,11 @@ impl Image {
         let path = function[frame].path(unit);
         let is_whole =
             unit.index().has_types || path.as_ref().is_some_and(|path| path.contains("::"));
-        match frame == ScopeIndex::ROOT && !is_whole {
-            true => self
-                .module
-                .symbol_at(function.entry)
-                .map(Arc::from)
-                .or(path),
-            false => path,
+        if frame != ScopeIndex::ROOT || is_whole {
+            return path;
         }
+        let symbol = self.module.symbol_at(function.entry);
+        symbol.map(Arc::from).or(path)
     }
 
     /// For assembly, stripped files, and skeleton units whose `.dwo` is gone.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::dwarf::{Entry, EntryId, FunctionId, ScopeIndex, Unit};
+use crate::dwarf::{Entry, EntryId, FunctionId, Point, ScopeIndex, Unit};
 use crate::names::{FunctionPath, without_generics};
 use crate::points::Lines;
 use crate::program::Image;
@@ -37,6 +37,36 @@ impl Resolved {
             line: first.line,
             points,
         })
+    }
+}
+
+/// The lines of `file`, from `first` on, that a unit has code or inlined calls on, each with the
+/// functions that hold those.
+fn lines_from(unit: Unit<'_>, file: &SourceFile, first: u32) -> BTreeSet<(u32, FunctionId)> {
+    let numbers: Vec<_> = unit.numbers_of(&file.path).collect();
+    if numbers.is_empty() {
+        return BTreeSet::new();
+    }
+    let wanted = |number, line| line >= first && numbers.contains(&u64::from(number));
+    let (rows, index) = (unit.lines().rows.iter(), unit.index());
+    let rows = rows.filter(|row| wanted(row.file, row.line));
+    let host = |address: u64| {
+        index
+            .functions_in(address..address.saturating_add(1))
+            .next()
+    };
+    let in_rows = rows.filter_map(|row| Some((row.line, host(row.address)?)));
+    let calls = (index.inlined_calls.iter()).filter(|call| wanted(call.file, call.line));
+    in_rows.chain(calls.map(|it| (it.line, it.host))).collect()
+}
+
+impl Unit<'_> {
+    /// The numbers that a file has in the line table.
+    pub(crate) fn numbers_of(self, path: &Path) -> impl Iterator<Item = u64> {
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        self.files_named(move |other| other == name)
+            .filter(move |(_, file)| *file.path == *path)
+            .map(|(number, _)| number)
     }
 }
 
@@ -130,7 +160,6 @@ impl Program {
     }
 
     fn resolve_line(&self, file: &SourceFile, line: u32) -> Result<Resolved> {
-        let name = file.path.file_name().unwrap_or_default().as_bytes();
         let mut mentions: BTreeMap<u32, Vec<(&Image, Unit<'_>, FunctionId)>> = BTreeMap::new();
         let lines = if file.is_user {
             Lines::User
@@ -138,54 +167,18 @@ impl Program {
             Lines::All
         };
         for (image, unit) in self.units(lines) {
-            let named = unit.files_named(|other| other == name);
-            let numbers: Vec<_> = named
-                .filter(|(_, other)| other.path == file.path)
-                .map(|(n, _)| n as u32)
-                .collect();
-            if numbers.is_empty() {
-                continue;
-            }
-            let wanted = |number, other_line| other_line >= line && numbers.contains(&number);
-            let rows = unit
-                .lines()
-                .rows
-                .iter()
-                .filter(|row| wanted(row.file, row.line));
-            let in_rows = rows.filter_map(|row| {
-                Some((
-                    row.line,
-                    unit.index()
-                        .functions_in(row.address..row.address.saturating_add(1))
-                        .next()?,
-                ))
-            });
-            let calls = unit
-                .index()
-                .inlined_calls
-                .iter()
-                .filter(|call| wanted(call.file, call.line));
-            let distinct: BTreeSet<_> = in_rows
-                .chain(calls.map(|call| (call.line, call.host)))
-                .collect();
-            for (line, function) in distinct {
-                mentions
-                    .entry(line)
-                    .or_default()
-                    .push((image, unit, function));
+            for (line, function) in lines_from(unit, file, line) {
+                let functions = mentions.entry(line).or_default();
+                functions.push((image, unit, function));
             }
         }
         let resolved = mentions.into_iter().find_map(|(line, functions)| {
+            let on_line = |it: &Point| it.source.line == line && it.source.file.path == file.path;
             let mut points = Vec::new();
             for (image, unit, id) in functions {
-                let Some(function) = unit.index().function(unit, id) else {
-                    continue;
-                };
-                let on_line =
-                    (function.points(&image.module, unit, lines).iter()).filter(|point| {
-                        point.source.line == line && point.source.file.path == file.path
-                    });
-                points.extend(on_line.map(|point| image.line_point(function, point)));
+                if let Some(function) = unit.index().function(unit, id) {
+                    points.extend(image.points_where(unit, function, lines, on_line));
+                }
             }
             Resolved::new(points)
         });
@@ -237,12 +230,8 @@ impl Program {
     /// The paths of the user's functions that have code, sorted. Closures are left out.
     pub fn user_functions(&self) -> Vec<String> {
         let functions = self.user_units().flat_map(|unit| {
-            unit.index()
-                .copies(unit)
-                .map(|(_, id)| id)
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .filter_map(move |id| unit.dwarf.entry(id))
+            let ids = BTreeSet::from_iter(unit.index().copies(unit).map(|(_, id)| id));
+            ids.into_iter().filter_map(move |id| unit.dwarf.entry(id))
         });
         let paths: BTreeSet<_> = functions
             .filter(|function| function.declared_file().is_some_and(|file| file.is_user))
@@ -258,8 +247,7 @@ impl Program {
             return Vec::new();
         }
         let start = |address| {
-            let image = self.image_at(address)?;
-            let (unit, function) = image.module.dwarf().function_at(image.linked(address))?;
+            let (image, unit, function) = self.function_holding(address)?;
             let mut points = function.points(&image.module, unit, lines).iter();
             let first = points.find(|point| point.is_first && point.frame == ScopeIndex::ROOT)?;
             Some(image.line_point(function, first))
@@ -290,18 +278,13 @@ impl Program {
                 .filter(|&(_, id)| accepts(id))
                 .map(|(host, _)| host)
                 .collect();
-            for function in hosts
-                .into_iter()
-                .filter_map(|host| index.function(unit, host))
-            {
-                let starts = (function.points(&image.module, unit, lines).iter()).filter(|point| {
-                    point.is_first
-                        && accepts(EntryId {
-                            unit: unit.id,
-                            offset: function[point.frame].offset,
-                        })
-                });
-                points.extend(starts.map(|point| image.line_point(function, point)));
+            for function in hosts.iter().filter_map(|&host| index.function(unit, host)) {
+                let frame = |point: &Point| EntryId {
+                    unit: unit.id,
+                    offset: function[point.frame].offset,
+                };
+                let is_start = |point: &Point| point.is_first && accepts(frame(point));
+                points.extend(image.points_where(unit, function, lines, is_start));
             }
         }
         points

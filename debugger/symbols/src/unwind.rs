@@ -58,6 +58,17 @@ impl Frame {
 }
 
 impl State {
+    /// A frame that has stopped between two instructions, and so has all its registers.
+    fn stopped(values: Registers, vectors: Option<VectorState>, is_innermost: bool) -> Self {
+        Self {
+            values,
+            valid: GprSet::ALL,
+            vectors,
+            is_calling: false,
+            is_innermost,
+        }
+    }
+
     fn known(&self) -> Known<'_> {
         Known {
             values: &self.values,
@@ -127,13 +138,7 @@ impl Program {
         vectors: Option<&VectorState>,
         memory: &'a dyn Memory,
     ) -> impl Iterator<Item = Vec<Frame>> + use<'a> {
-        let mut next = Some(State {
-            values: *registers,
-            valid: GprSet::ALL,
-            vectors: vectors.cloned(),
-            is_calling: false,
-            is_innermost: true,
-        });
+        let mut next = Some(State::stopped(*registers, vectors.cloned(), true));
         std::iter::from_fn(move || {
             let state = Rc::new(next.take()?);
             let Step { cfa, caller } = self.step(&state, memory);
@@ -154,12 +159,8 @@ impl Program {
                 place,
                 scope,
             };
-            Some(
-                self.scopes_at(state.lookup_pc())
-                    .into_iter()
-                    .map(frame)
-                    .collect(),
-            )
+            let scopes = self.scopes_at(state.lookup_pc());
+            Some(scopes.into_iter().map(frame).collect())
         })
     }
 
@@ -196,22 +197,17 @@ impl Program {
     /// Whether `pc` is at `mov rax, 15; syscall`, which every C library has handlers return to.
     fn is_sigreturn(&self, pc: Address) -> bool {
         const CODE: &[u8] = b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
-        self.image_at(pc).is_some_and(|image| {
-            image
-                .module
-                .elf
-                .bytes_at(image.linked(pc))
-                .starts_with(CODE)
-        })
+        let Some(image) = self.image_at(pc) else {
+            return false;
+        };
+        let code = image.module.elf.bytes_at(image.linked(pc));
+        code.starts_with(CODE)
     }
 
     fn step_by_rules(&self, state: &State, memory: &dyn Memory) -> Option<Step> {
         let image = self.image_at(state.lookup_pc())?;
-        let rules = image
-            .module
-            .elf
-            .call_frames()
-            .rules_at(image.linked(state.lookup_pc()))?;
+        let call_frames = image.module.elf.call_frames();
+        let rules = call_frames.rules_at(image.linked(state.lookup_pc()))?;
         let machine = Machine {
             registers: state.known(),
             memory,
@@ -259,12 +255,10 @@ impl Program {
 
     /// After a call through a bad pointer, or into a stub, the return address is on top.
     fn step_from_wild_call(&self, state: &State, memory: &dyn Memory) -> Option<Step> {
-        let top = Address(
-            memory
-                .read_u64(state.values.sp())
-                .ok()
-                .filter(|_| !state.is_calling)?,
-        );
+        if state.is_calling {
+            return None;
+        }
+        let top = Address(memory.read_u64(state.values.sp()).ok()?);
         self.call_before(top)?;
         let cfa = state.values.sp() + 8;
         Some(Step {
@@ -297,11 +291,8 @@ fn interrupted(state: &State, memory: &dyn Memory) -> Option<State> {
     const FLAGS: u64 = 17;
     const FPSTATE: u64 = 23;
     const FXSAVE_SIZE: u64 = 512;
-    let word = |index: u64| {
-        memory
-            .read_u64(state.values.sp() + MCONTEXT + 8 * index)
-            .ok()
-    };
+    let context = state.values.sp() + MCONTEXT;
+    let word = |index: u64| memory.read_u64(context + 8 * index).ok();
     let mut values = Registers {
         pc: Address(word(RIP)?),
         flags: word(FLAGS)?,
@@ -310,15 +301,6 @@ fn interrupted(state: &State, memory: &dyn Memory) -> Option<State> {
     for (index, register) in (0..).zip(SAVED) {
         values[register] = word(index)?;
     }
-    let vectors = memory
-        .read_vec(Address(word(FPSTATE)?), FXSAVE_SIZE)
-        .ok()
-        .map(VectorState);
-    Some(State {
-        values,
-        valid: GprSet::ALL,
-        vectors,
-        is_calling: false,
-        is_innermost: false,
-    })
+    let vectors = memory.read_vec(Address(word(FPSTATE)?), FXSAVE_SIZE);
+    Some(State::stopped(values, vectors.ok().map(VectorState), false))
 }

@@ -12,7 +12,7 @@ pub mod syscall;
 pub mod timespec;
 
 pub use address::{Address, AddressRange, PAGE_SIZE};
-pub use memory::{Memory, Protection, Unreadable};
+pub use memory::{Memory, Paged, Protection, Unreadable};
 pub use moment::{BadMoment, Moment, Pid, StreamId, ThreadId, Ticks};
 pub use registers::{Gpr, Registers, VectorState, host_registers};
 pub use signal::{SignalInfo, SignalSet};

@@ -1,8 +1,11 @@
 //! Reading a program's memory, wherever it is kept.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, AddressRange};
+use crate::{Address, AddressRange, PAGE_SIZE};
 
 /// Memory at this address could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -115,5 +118,39 @@ impl Protection {
     /// Whether the page may run as code.
     pub const fn executable(self) -> bool {
         self.bits() & libc::PROT_EXEC as u64 != 0
+    }
+}
+
+/// Memory that is fetched a page at a time, and each page only once. It suits many small reads of a
+/// process that stands still.
+pub struct Paged<'a> {
+    memory: &'a dyn Memory,
+    pages: RefCell<BTreeMap<Address, Option<Vec<u8>>>>,
+}
+
+impl<'a> Paged<'a> {
+    /// Begins with no page fetched.
+    pub fn new(memory: &'a dyn Memory) -> Self {
+        let pages = RefCell::default();
+        Self { memory, pages }
+    }
+}
+
+impl Memory for Paged<'_> {
+    fn read(&self, mut address: Address, mut buffer: &mut [u8]) -> Result<(), Unreadable> {
+        if buffer.len() as u64 > PAGE_SIZE {
+            return self.memory.read(address, buffer);
+        }
+        let mut pages = self.pages.borrow_mut();
+        while !buffer.is_empty() {
+            let start = address.page_floor();
+            let fetch = || self.memory.read_vec(start, PAGE_SIZE).ok();
+            let page = pages.entry(start).or_insert_with(fetch).as_ref();
+            let rest = &page.ok_or(Unreadable(address))?[(address - start) as usize..];
+            let (part, later) = buffer.split_at_mut(rest.len().min(buffer.len()));
+            part.copy_from_slice(&rest[..part.len()]);
+            (address, buffer) = (start + PAGE_SIZE, later);
+        }
+        Ok(())
     }
 }

@@ -10,9 +10,10 @@ use serde::{Serialize, Serializer};
 use super::syntax;
 use crate::caveat::as_text;
 use crate::error::refuse;
+use crate::motion::LONGEST_INSTRUCTION;
+use crate::stack::users_place;
 use crate::{Error, Result, Session};
 
-const LONGEST_INSTRUCTION: u64 = 15;
 /// The most items that `x` shows.
 const MOST_ITEMS: u64 = 1 << 16;
 
@@ -192,12 +193,10 @@ impl Session {
     }
 
     fn with_place(&self, (address, text): (Address, String)) -> Instruction {
-        let mut places = self.program().describe(address);
-        let users = places.iter().position(|place| place.is_user);
         Instruction {
             address,
             text,
-            place: places.swap_remove(users.unwrap_or(0)),
+            place: users_place(&self.program().describe(address)),
         }
     }
 

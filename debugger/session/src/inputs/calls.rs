@@ -11,6 +11,7 @@ use reprise_abi::{Address, Memory};
 
 use super::context::Context;
 use super::{Access, InputKind};
+use crate::motion::LONGEST_INSTRUCTION;
 
 /// The absolute paths that a call names. An empty one means a descriptor, and is left out.
 pub fn paths(call: &Call, context: &Context, memory: &dyn Memory) -> Vec<PathBuf> {
@@ -75,8 +76,7 @@ fn of_path(effect: PathEffect, paths: &[PathBuf], open_flags: Option<i32>) -> Op
 
 /// What the instruction at `pc` asks the processor for.
 pub fn of_instruction(pc: Address, memory: &dyn Memory) -> Option<Access> {
-    const LONGEST: u64 = 15;
-    let code = (1..=LONGEST)
+    let code = (1..=LONGEST_INSTRUCTION)
         .rev()
         .find_map(|len| memory.read_vec(pc, len).ok())?;
     let instruction = Decoder::new(64, &code, DecoderOptions::NONE).decode();

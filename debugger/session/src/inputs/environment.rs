@@ -46,10 +46,10 @@ impl Environment {
             let entry = program.symbol(name)?;
             (home(entry) == c_library).then_some((entry, function))
         };
-        let listers = program
-            .symbols(|name| name == stdlib::LIST_ENVIRONMENT)
-            .into_iter();
-        let listers = listers.map(|entry| (entry, Function::All("read")));
+        let listers = program.symbols(|name| name == stdlib::LIST_ENVIRONMENT);
+        let listers = listers
+            .into_iter()
+            .map(|entry| (entry, Function::All("read")));
         Self {
             functions: FUNCTIONS.iter().filter_map(find).chain(listers).collect(),
             environ: program.symbol(glibc::ENVIRON),

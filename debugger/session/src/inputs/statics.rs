@@ -12,7 +12,8 @@ use reprise_replayer::Replay;
 use reprise_symbols::{Place, Program};
 
 use crate::process::{Filter, Scan};
-use crate::{Result, Session, lines};
+use crate::stack::users_place;
+use crate::{Result, Session};
 
 /// The statics of these crates are left out.
 const RUNTIME: [&str; 5] = ["std", "core", "alloc", "test", "__rustc"];
@@ -51,8 +52,7 @@ impl Session {
         let Some(table) = table.filter(|table| !table.mentions.is_empty()) else {
             return Ok(Vec::new());
         };
-        let probes = table.mentions.keys().map(|&at| lines::probe(at, None));
-        let mut filter = Filter::new(lines::fixed(probes));
+        let mut filter = Filter::at(table.mentions.keys().copied());
         filter.watches = table.statics.iter().map(|it| it.range).collect();
         let (mut uses, mut seen, mut last_mention) = (Vec::new(), BTreeSet::new(), HashMap::new());
         let scan = Scan::until(None).from(self.first_moment());
@@ -68,7 +68,7 @@ impl Session {
                             name: table.statics[index].name.clone(),
                             thread,
                             is_write,
-                            place: mention.and_then(|&pc| nearest_place(process.program(), pc)),
+                            place: mention.map(|&pc| users_place(&process.program().describe(pc))),
                         });
                     }
                 }
@@ -76,10 +76,6 @@ impl Session {
         })?;
         Ok(uses)
     }
-}
-
-fn nearest_place(program: &Program, pc: Address) -> Option<Place> {
-    (program.describe(pc).into_iter()).min_by_key(|place| !place.is_user)
 }
 
 impl Table {

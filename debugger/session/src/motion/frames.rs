@@ -217,10 +217,9 @@ impl OpenFrames {
             let stops = level.points.iter().filter(|it| self.is_stop(index, it));
             let cfa = |point: &LinePoint| point.cfa.filter(|_| !level.is_async);
             probes.extend(stops.map(|point| lines::probe(point.address, cfa(point))));
-            probes.extend(
-                (level.boundary)
-                    .map(|boundary| lines::probe(boundary, lines.program().cfa_rule(boundary))),
-            );
+            if let Some(boundary) = level.boundary {
+                probes.push(lines::probe(boundary, lines.program().cfa_rule(boundary)));
+            }
         }
         probes.extend(self.blocks.iter().map(|it| lines::probe(it.address, None)));
         lines::fixed(probes)
@@ -236,10 +235,9 @@ impl OpenFrames {
     /// What a pass means. At the present moment, only lines past the depth `from` count.
     fn classify(&self, lines: &Lines, pass: Pass, from: Option<u32>) -> Option<PassKind> {
         let pc = pass.moment.pc;
+        let line = |depth| lines.position(pass.moment, depth);
         if let ([point, ..], 0, None) = (lines::at(&self.blocks, pc), self.left, from) {
-            return Some(PassKind::Stop(
-                lines.position(pass.moment, point.scope.depth()),
-            ));
+            return Some(PassKind::Stop(line(point.scope.depth())));
         }
         let knows_frame = lines.program().cfa_rule(pc).is_some();
         let mut levels = self.levels.iter().enumerate().skip(self.left);
@@ -254,9 +252,9 @@ impl OpenFrames {
                 .filter(|&to| from.is_none_or(|from| self.direction.leads(from, to)));
             match self.direction.first(depths) {
                 Some(depth) if level.is_async && from.is_none() => {
-                    Some(PassKind::Poll(lines.position(pass.moment, depth)))
+                    Some(PassKind::Poll(line(depth)))
                 }
-                Some(depth) => Some(PassKind::Stop(lines.position(pass.moment, depth))),
+                Some(depth) => Some(PassKind::Stop(line(depth))),
                 None if level.boundary != Some(pc) || !is_same_frame || from.is_some() => None,
                 None if index == 0 && self.stops_at_boundary => {
                     Some(PassKind::Stop(pass.moment.into()))

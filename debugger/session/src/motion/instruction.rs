@@ -6,9 +6,9 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, OpKind, Regist
 use reprise_abi::{Address, AddressRange, Gpr, Moment, Registers};
 
 use crate::process::{Filter, Process};
-use crate::{Direction, Result, lines};
+use crate::{Direction, Result};
 
-const LONGEST_INSTRUCTION: u64 = 15;
+pub(crate) const LONGEST_INSTRUCTION: u64 = 15;
 
 /// How many ticks are walked at once in going back. An ordinary line has a few, outside its calls.
 const WINDOW: u64 = 4;
@@ -82,8 +82,8 @@ impl Process {
             breakpoints.extend(successors.into_iter().flatten());
             stepper.filter = None;
         }
-        let probes = breakpoints.iter().map(|&at| lines::probe(at, None));
-        let filter = (stepper.filter).get_or_insert_with(|| Filter::new(lines::fixed(probes)));
+        let addresses = breakpoints.iter().copied();
+        let filter = stepper.filter.get_or_insert_with(|| Filter::at(addresses));
         // An event goes where no instruction says, but it ticks.
         self.run(filter, Some(self.after(1)), 1)?;
         Ok(self.replay.moment())

@@ -5,7 +5,7 @@ use reprise_abi::{Address, AddressRange, Moment, ThreadId};
 
 use crate::motion::Stepper;
 use crate::process::{Filter, Process, Scan};
-use crate::{Direction, Error, Result, lines};
+use crate::{Direction, Error, Result};
 
 /// Why the process stopped. Whichever it is, it happened to the thread that runs there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +67,10 @@ impl Stoppoints {
         bound: Option<Moment>,
         only: Option<ThreadId>,
     ) -> Result<Option<Stop>> {
-        let probes = self.breakpoints.iter().map(|&at| lines::probe(at, None));
         let filter = Filter {
             thread: only,
             watches: self.watches.clone(),
-            ..Filter::new(lines::fixed(probes))
+            ..Filter::at(self.breakpoints.iter().copied())
         };
         let is_empty = self.breakpoints.is_empty() && self.watches.is_empty();
         let stop = match direction {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use reprise_abi::{Address, Gpr, Memory, Moment, StreamId, ThreadId, Ticks};
-use reprise_replayer::{Capture, Hit, Probe, Probes};
+use reprise_replayer::{Hit, Probe, Probes};
 use reprise_runtimes::{parking_lot, tokio};
 use reprise_symbols::{LinePoint, Place, ScopeId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -204,11 +204,8 @@ impl Walker {
         let program = lines.program();
         let role = |entry| {
             let name = program.describe(entry).pop()?.function?;
-            match name
-                .strip_prefix(tokio::RAW_TASKS)?
-                .split(['<', ':'])
-                .next()?
-            {
+            let method = name.strip_prefix(tokio::RAW_TASKS)?;
+            match method.split(['<', ':']).next()? {
                 "poll" => Some((entry, Role::Poll)),
                 "dealloc" => Some((entry, Role::Free)),
                 _ => None,
@@ -218,12 +215,9 @@ impl Walker {
             name.strip_prefix(tokio::RAW_TASKS)
                 .is_some_and(|it| it.starts_with("poll") || it.starts_with("dealloc"))
         };
+        let entries = program.symbols(is_wanted);
         Self {
-            roles: program
-                .symbols(is_wanted)
-                .into_iter()
-                .filter_map(role)
-                .collect(),
+            roles: entries.into_iter().filter_map(role).collect(),
             trace: LineTrace::default(),
             lines,
             filter,
@@ -265,18 +259,14 @@ impl Walker {
     fn take(&mut self, hit: &Hit<'_>) -> bool {
         let pc = hit.moment.pc;
         let known = self.probe_infos.get(&pc).cloned();
-        let ProbeInfo {
-            sites,
-            role,
-            is_exit,
-        } = known.unwrap_or_else(|| self.learn(pc));
-        for site in sites {
+        let info = known.unwrap_or_else(|| self.learn(pc));
+        for site in info.sites {
             self.step(hit, site);
         }
-        if is_exit {
+        if info.is_exit {
             self.leave(hit);
         }
-        let Some(role) = role else { return false };
+        let Some(role) = info.role else { return false };
         let registers = hit.registers();
         let (task, sp) = (Address(registers[Gpr::Rdi]), registers.sp());
         let polls = self.polls.entry(hit.thread).or_default();
@@ -386,8 +376,5 @@ impl Walker {
 
 /// A probe for the entry of a function, that copies the return address.
 fn return_address_probe(address: Address) -> Probe {
-    Probe {
-        captures: vec![Capture::new(Probe::register(Gpr::Rsp), 0, 8)],
-        ..lines::probe(address, None)
-    }
+    lines::copying(address, Gpr::Rsp, 0, 8)
 }

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use reprise_abi::syscall::{Sysno, classes};
 use reprise_abi::{StreamId, ThreadId, Ticks};
-use reprise_trace::{Cursor, Effect, Ending, Event, Kind};
+use reprise_trace::{Effect, Ending, Event, Kind};
 use reprise_words as words;
 use rustc_hash::FxHashMap;
 
@@ -16,24 +16,25 @@ impl Session {
     /// Reads all the events of the trace, and replays nothing.
     pub fn timeline(&self) -> Result<Timeline> {
         let (trace, mut merger) = (self.trace(), Merger::default());
-        let mut cursors = FxHashMap::<StreamId, Cursor>::default();
-        let mut queue = BinaryHeap::new();
-        for stream in trace.streams() {
+        let (mut cursors, mut queue) = (Vec::new(), BinaryHeap::new());
+        for (index, stream) in trace.streams().iter().enumerate() {
             let events = trace.events(stream.id)?;
-            queue.extend(events.peek().map(|it| Reverse((it.serial, stream.id))));
-            cursors.insert(stream.id, events);
+            queue.extend(
+                events
+                    .peek()
+                    .map(|it| Reverse((it.serial, stream.id, index))),
+            );
+            cursors.push(events);
         }
-        while let Some(Reverse((_, stream))) = queue.pop() {
-            let Some(events) = cursors.get_mut(&stream) else {
-                continue;
-            };
+        while let Some(Reverse((_, stream, index))) = queue.pop() {
+            let events = &mut cursors[index];
             let Some(event) = events.peek() else { continue };
             let from = event.ticks;
             merger.event(stream, event);
             events.advance(trace)?;
             if let Some(next) = events.peek() {
                 merger.run(stream, from, next);
-                queue.push(Reverse((next.serial, stream)));
+                queue.push(Reverse((next.serial, stream, index)));
             }
         }
         Ok(merger.timeline)

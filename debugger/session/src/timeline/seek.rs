@@ -37,11 +37,7 @@ impl Session {
     /// Goes to the first of the user's lines that is met in going through the whole run, in
     /// whichever process: a shell or cargo may have started the program.
     pub fn goto_first_line(&mut self, timeline: &Timeline, direction: Direction) -> Result<()> {
-        let mut streams: Vec<_> = timeline
-            .timeslices
-            .iter()
-            .map(|it| it.stop.stream)
-            .collect();
+        let mut streams = Vec::from_iter(timeline.timeslices.iter().map(|it| it.stop.stream));
         streams.dedup();
         let is_users = |stream: &&_| self.binaries.has_user_code(**stream).unwrap_or(false);
         let stream = direction.first(streams.iter().filter(is_users));
@@ -75,10 +71,7 @@ impl Session {
         let now = self.position().moment;
         self.attempt(|session| {
             let process = &mut session.process;
-            let filter = Filter {
-                thread: Some(slice.thread),
-                ..Filter::new(process.user_probes.clone())
-            };
+            let filter = Filter::new(process.user_probes.clone()).on(slice.thread);
             process.run(&filter, Some(slice.stop), 1)?;
             let mut found = process.replay.hits().next().map(|hit| hit.moment);
             if found.is_none() {

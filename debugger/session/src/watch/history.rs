@@ -1,7 +1,7 @@
 //! Every value that some memory has held, while it belongs to one variable or allocation.
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, ThreadId};
-use reprise_replayer::{Capture, Probe, Write};
+use reprise_replayer::Write;
 use reprise_runtimes::glibc::{self, SIZE_WORD};
 use reprise_symbols::Place;
 use reprise_values::Style;
@@ -48,20 +48,16 @@ impl Session {
         self.attempt(|session| {
             let target = session.target(expression, true)?;
             let process = &mut session.process;
-            let lifetime = match target.home.is_some() {
+            let lifetime = match target.owner.is_some() {
                 true => AllocationLifetime::default(),
                 false => process.lifetime(target.range().start, now)?,
             };
             let (birth, death) = target.life().unzip();
             let until = lifetime.until.or(death);
             // What is there from the start, as a static is, has a value that no write made.
-            let has_initial_value = target.home.is_none() && lifetime.since.is_none();
-            process.jump(
-                lifetime
-                    .since
-                    .or(birth)
-                    .unwrap_or(process.replay.first_moment()),
-            )?;
+            let has_initial_value = target.owner.is_none() && lifetime.since.is_none();
+            let since = lifetime.since.or(birth);
+            process.jump(since.unwrap_or(process.replay.first_moment()))?;
 
             let mut assignments = Assignments::default();
             if let (true, (Some(_), text)) = (has_initial_value, target.read(process)) {
@@ -178,14 +174,8 @@ struct Assignments {
 }
 
 impl Assignments {
-    fn enter(
-        &mut self,
-        Entry {
-            write,
-            author,
-            text,
-        }: Entry,
-    ) {
+    fn enter(&mut self, entry: Entry) {
+        let (write, author, text) = (entry.write, entry.author, entry.text);
         if self.open.is_none() && author.is_allocator {
             return;
         }
@@ -224,14 +214,7 @@ fn is_allocator(place: &Place) -> bool {
 impl Process {
     /// Looks for the calls of the C library that give up the block which holds `address`.
     fn lifetime(&mut self, address: Address, now: Moment) -> Result<AllocationLifetime> {
-        let probe = |at| Probe {
-            captures: vec![Capture::new(
-                Probe::register(Gpr::Rdi),
-                -(SIZE_WORD as i64),
-                SIZE_WORD as u16,
-            )],
-            ..lines::probe(at, None)
-        };
+        let probe = |at| lines::copying(at, Gpr::Rdi, -(SIZE_WORD as i64), SIZE_WORD as u16);
         let mut lifetime = AllocationLifetime::default();
         if self.program().symbol(glibc::SIGNATURE).is_none() {
             return Ok(lifetime);
@@ -247,12 +230,8 @@ impl Process {
         self.scan(scan, &filter, |process, _| {
             for hit in process.replay.hits() {
                 let block = Address(hit.registers()[Gpr::Rdi]);
-                let size = hit
-                    .record
-                    .memory(&layout)
-                    .read_u64(block - SIZE_WORD)
-                    .unwrap_or(0)
-                    & !glibc::SIZE_FLAGS;
+                let header = hit.record.memory(&layout).read_u64(block - SIZE_WORD);
+                let size = header.unwrap_or(0) & !glibc::SIZE_FLAGS;
                 if AddressRange::sized(block, size.saturating_sub(SIZE_WORD)).contains(address) {
                     match hit.moment < now {
                         true => lifetime.since = Some(hit.moment),

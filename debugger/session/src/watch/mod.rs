@@ -9,7 +9,7 @@ use reprise_symbols::Frame;
 pub use self::history::{AllocationLifetime, Assignment};
 pub use self::origin::{Origin, Writer};
 use crate::stack::name;
-use crate::watcher::{Home, Target};
+use crate::watcher::{OwningFrame, Target};
 use crate::{Direction, Result, Session};
 
 impl Session {
@@ -30,30 +30,25 @@ impl Session {
             (address >= thread.registers.red_zone()).then_some((thread, index))
         });
         let Some((thread, index)) = owner else {
-            return Ok(Target { place, home: None });
+            return Ok(Target { place, owner: None });
         };
 
         let frame = &thread.frames[index];
         let is_main = name(frame).split("::").skip(1).eq(["main"]);
-        let mut life = [self.first_moment(), self.last_moment()];
+        let (mut birth, mut death) = (self.first_moment(), self.last_moment());
         if thread.frames[index + 1..].iter().any(|it| it.place.is_user)
             || finds_outermost_bounds && !is_main && index + 1 < thread.frames.len()
         {
-            for (end, direction) in life
-                .iter_mut()
-                .zip([Direction::Backward, Direction::Forward])
-            {
-                *end = self
-                    .end_of_frame(thread.id, index, direction)?
-                    .unwrap_or(*end);
-            }
+            let mut end = |direction| self.end_of_frame(thread.id, index, direction);
+            birth = end(Direction::Backward)?.unwrap_or(birth);
+            death = end(Direction::Forward)?.unwrap_or(death);
         }
-        let home = frame.cfa.map(|cfa| Home {
+        let owner = frame.cfa.map(|cfa| OwningFrame {
             thread: thread.id,
             cfa,
             function: frame.scope,
-            life: life[0]..=life[1],
+            life: birth..=death,
         });
-        Ok(Target { place, home })
+        Ok(Target { place, owner })
     }
 }

@@ -13,7 +13,7 @@ use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, Registers, Unreada
 use reprise_replayer::{Capture, Probe, Probes, Write};
 
 pub use self::target::Change;
-pub(crate) use self::target::{Home, Target};
+pub(crate) use self::target::{OwningFrame, Target};
 use crate::print::{Evaluation, Tracepoints};
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::{Result, lines};
@@ -28,20 +28,16 @@ const FLOOR: Address = Address(u64::MAX - 1);
 
 /// Copies of some pieces of memory.
 #[derive(Clone, Default)]
-pub(crate) struct Pieces(Vec<(Address, Vec<u8>)>);
+pub(crate) struct CopiedMemory(Vec<(Address, Vec<u8>)>);
 
-impl Pieces {
+impl CopiedMemory {
     fn of(memory: &dyn Memory, ranges: impl IntoIterator<Item = AddressRange>) -> Option<Self> {
         let copy = |it: AddressRange| Some((it.start, memory.read_vec(it.start, it.len()).ok()?));
-        ranges
-            .into_iter()
-            .map(copy)
-            .collect::<Option<_>>()
-            .map(Self)
+        Some(Self(ranges.into_iter().map(copy).collect::<Option<_>>()?))
     }
 }
 
-impl Memory for &Pieces {
+impl Memory for &CopiedMemory {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
         let len = buffer.len();
         let found = (self.0.iter())
@@ -55,7 +51,7 @@ impl Memory for &Pieces {
 pub(crate) struct Snapshot {
     pub registers: Registers,
     /// The targets, and perhaps the top of the stack.
-    pub memory: Pieces,
+    pub memory: CopiedMemory,
 }
 
 /// A write that seems to have changed a target's bytes. Its frame may not have been alive.
@@ -134,10 +130,8 @@ impl Watcher {
         };
         process.run(&filter, Some(bound), self.batch)?;
 
-        let (end, writes) = (
-            process.replay.moment(),
-            self.noted_writes_with_snapshots(process),
-        );
+        let end = process.replay.moment();
+        let writes = self.noted_writes_with_snapshots(process);
         let evaluations = tracepoints.collect(process)?;
         let mut changing_writes = Vec::new();
         for (write, snapshot) in writes {
@@ -151,7 +145,7 @@ impl Watcher {
             let noted = snapshot.as_ref().map(|it| &it.memory);
             let memory = noted.as_ref().map_or(live, |it| it);
             // One store reaches two targets at once, if they show the same shared memory.
-            if (self.pending.first()).is_some_and(|it| it.0.write.moment != write.moment) {
+            if self.pending_moment().is_some_and(|at| at != write.moment) {
                 self.settle(memory, &snapshot, &mut changing_writes);
             }
             if write.moment <= until {
@@ -159,19 +153,19 @@ impl Watcher {
             }
         }
         process.seek(end)?;
-        if self
-            .pending
-            .first()
-            .is_some_and(|it| it.0.write.moment < end)
-        {
+        if self.pending_moment().is_some_and(|at| at < end) {
             let (live, registers) = (process.replay.memory(), *process.replay.registers());
             let memory = can_snapshot
-                .then(|| Pieces::of(live, self.ranges()))
+                .then(|| CopiedMemory::of(live, self.ranges()))
                 .flatten();
             let after = memory.map(|memory| Rc::new(Snapshot { registers, memory }));
             self.settle(live, &after, &mut changing_writes);
         }
         Ok((changing_writes, evaluations))
+    }
+
+    fn pending_moment(&self) -> Option<Moment> {
+        Some(self.pending.first()?.0.write.moment)
     }
 
     /// The memory to watch from `now` on, and the next moment at which that changes.
@@ -241,7 +235,7 @@ impl Watcher {
             let (registers, noted) = (hit.registers(), hit.record.memory(snapshot_probe));
             let stack = AddressRange::sized(registers.sp(), STACK_BYTES.into());
             let stack = (snapshot_probe.captures.len() > self.targets.len()).then_some(stack);
-            let memory = Pieces::of(&noted, self.ranges().chain(stack))?;
+            let memory = CopiedMemory::of(&noted, self.ranges().chain(stack))?;
             Some(Rc::new(Snapshot { registers, memory }))
         };
         let writes = process.replay.writes_with_hits();

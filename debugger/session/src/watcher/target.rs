@@ -23,12 +23,12 @@ pub struct Change {
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
     pub place: Located,
-    pub home: Option<Home>,
+    pub owner: Option<OwningFrame>,
 }
 
 /// The frame that a value on the stack lies in. Outside its life, the memory is another's.
 #[derive(Clone, Debug)]
-pub(crate) struct Home {
+pub(crate) struct OwningFrame {
     pub thread: ThreadId,
     pub cfa: Address,
     pub function: ScopeId,
@@ -43,14 +43,14 @@ impl Target {
 
     /// For a value on the stack, moments that its frame does not outlive.
     pub fn life(&self) -> Option<(Moment, Moment)> {
-        Some(self.home.as_ref()?.life.clone().into_inner())
+        Some(self.owner.as_ref()?.life.clone().into_inner())
     }
 
     pub fn is_alive(&self, process: &Process) -> bool {
-        self.home.as_ref().is_none_or(|home| {
-            let is_home = |it: &Frame| it.cfa == Some(home.cfa) && it.scope == home.function;
-            home.life.contains(&process.replay.moment())
-                && (process.frames(home.thread)).is_some_and(|frames| frames.iter().any(is_home))
+        self.owner.as_ref().is_none_or(|owner| {
+            let is_owner = |it: &Frame| it.cfa == Some(owner.cfa) && it.scope == owner.function;
+            owner.life.contains(&process.replay.moment())
+                && (process.frames(owner.thread)).is_some_and(|frames| frames.iter().any(is_owner))
         })
     }
 

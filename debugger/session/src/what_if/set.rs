@@ -30,11 +30,9 @@ impl Session {
                 }
                 Change::Memory(address, bytes) => {
                     if let Some(copies) = self.working_copies(address, &bytes) {
-                        reach = if copies.is_empty() {
-                            Reach::DisplayOnly
-                        } else {
-                            reach
-                        };
+                        if copies.is_empty() {
+                            reach = Reach::DisplayOnly;
+                        }
                         writes.extend(copies);
                     }
                     writes.push((Cell::Slot(address), bytes));

@@ -57,14 +57,11 @@ impl Code<'_> {
             if is_move(instruction) {
                 let number = cell(1).map_or(index, |from| *numbers.entry(from).or_insert(index));
                 numbers.extend(cell(0).map(|to| (to, number)));
-                let stored = self
-                    .slot(instruction)
-                    .filter(|_| instruction.op0_kind() == OpKind::Memory);
-                stores.extend(
-                    stored
-                        .filter(|&slot| range.covers(slot))
-                        .map(|slot| (slot, number)),
-                );
+                if instruction.op0_kind() == OpKind::Memory
+                    && let Some(slot) = self.slot(instruction).filter(|&slot| range.covers(slot))
+                {
+                    stores.push((slot, number));
+                }
             } else if matches!(
                 instruction.flow_control(),
                 FlowControl::Call | FlowControl::IndirectCall

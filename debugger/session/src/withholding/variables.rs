@@ -56,10 +56,7 @@ impl VariableCheck {
         let lines = Rc::new(Lines::new(binaries.epochs(root)?));
         let releases = glibc::RELEASE_BLOCK.iter();
         let releases: Vec<_> = releases.flat_map(|it| lines.program().symbol(it)).collect();
-        let with_block = |&address| Probe {
-            captures: vec![Capture::new(Probe::register(Gpr::Rdi), 0, USUAL_LEN)],
-            ..lines::probe(address, None)
-        };
+        let with_block = |&address| lines::copying(address, Gpr::Rdi, 0, USUAL_LEN);
         let with_frame = |probe: Probe| {
             let len = match probe.frame {
                 Some((Gpr::Rsp, size)) => u16::try_from(size + RED_ZONE).unwrap_or(u16::MAX),

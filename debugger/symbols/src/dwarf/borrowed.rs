@@ -11,10 +11,8 @@ pub(super) struct BorrowedLine {
 impl BorrowedLine {
     pub fn find(entry: &Entry<'_>, function: &Function) -> Option<Self> {
         let unit = entry.unit;
-        let (file, head) = (
-            entry.declared_file().filter(|file| file.is_user)?,
-            entry.declared_line()?,
-        );
+        let file = entry.declared_file().filter(|file| file.is_user)?;
+        let head = entry.declared_line()?;
         let own = || {
             function
                 .scopes()
@@ -23,14 +21,10 @@ impl BorrowedLine {
         let variables = own()
             .flat_map(|(_, scope)| &scope.variables)
             .filter_map(|&offset| unit.entry(offset));
-        let is_block = |variable: &Entry<'_>| {
-            let ty = variable.ty();
-            ty.and_then(|ty| ty.name())
-                .is_some_and(|name| name.starts_with("{async_block_env#"))
-        };
+        let is_block_type = |ty: Entry<'_>| ty.name_starts_with("{async_block_env#");
         // The block is declared above the function that it is in.
         let attribute = variables
-            .filter(is_block)
+            .filter(|variable| variable.ty().is_some_and(is_block_type))
             .find_map(|body| body.declared_line().filter(|&line| line < head))?;
         let rows = function
             .rows(unit)

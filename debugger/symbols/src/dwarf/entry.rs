@@ -92,6 +92,10 @@ impl<'a> Entry<'a> {
         self.inherited(|entry| entry.text(gimli::DW_AT_name))
     }
 
+    pub(crate) fn name_starts_with(&self, prefix: &str) -> bool {
+        self.name().is_some_and(|name| name.starts_with(prefix))
+    }
+
     /// The type of a variable or a field, or of a function's result.
     pub fn ty(&self) -> Option<Self> {
         self.inherited(|entry| entry.follow(gimli::DW_AT_type))

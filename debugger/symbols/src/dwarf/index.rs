@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use gimli::{AttributeValue, UnitOffset};
+use gimli::{DebuggingInformationEntry, UnitOffset};
 
 use super::{Entry, EntryId, Function, RangeMap, Unit};
 
@@ -85,12 +85,8 @@ impl Index {
         while !entries.is_empty() {
             let offset = entries.next_offset();
             let Some(abbreviation) = entries.read_abbreviation()? else {
-                if let Some(Open {
-                    container: Some(closed),
-                    is_container: true,
-                    ..
-                }) = open.pop()
-                {
+                let ended = open.pop().filter(|it| it.is_container);
+                if let Some(closed) = ended.and_then(|it| it.container) {
                     self.containers[closed as usize].entries.end = offset.0;
                 }
                 continue;
@@ -106,12 +102,8 @@ impl Index {
                     if has(gimli::DW_AT_low_pc) || has(gimli::DW_AT_ranges) =>
                 {
                     entries.read_attributes(specs, &mut attributes)?;
-                    let raw = gimli::DebuggingInformationEntry::new(
-                        tag,
-                        false,
-                        attributes.clone(),
-                        offset,
-                    );
+                    let raw =
+                        DebuggingInformationEntry::new(tag, false, attributes.clone(), offset);
                     let (id, known) = (FunctionId(self.functions.len() as u32), ranges.len());
                     ranges.extend(Entry::new(unit, raw).ranges().map(|range| (range, id)));
                     this.host = (ranges.len() > known).then_some(id);
@@ -122,16 +114,9 @@ impl Index {
                     entries.read_attributes(specs, &mut attributes)?;
                     let value =
                         |name| Some(attributes.iter().find(|a| a.name() == name)?.raw_value());
-                    let number = |name| {
-                        value(name)
-                            .as_ref()
-                            .and_then(AttributeValue::udata_value)
-                            .unwrap_or(0) as u32
-                    };
-                    let (file, line) = (
-                        number(gimli::DW_AT_call_file),
-                        number(gimli::DW_AT_call_line),
-                    );
+                    let number = |name| value(name).and_then(|it| it.udata_value()).unwrap_or(0);
+                    let file = number(gimli::DW_AT_call_file) as u32;
+                    let line = number(gimli::DW_AT_call_line) as u32;
                     let callee =
                         value(gimli::DW_AT_abstract_origin).and_then(|v| unit.reference(v));
                     self.inlined_calls.extend(callee.map(|callee| InlinedCall {

@@ -60,12 +60,8 @@ impl Dwarf {
 
     pub fn unit(&self, id: UnitId) -> Option<Unit<'_>> {
         let (header, parsed) = self.units.get(id.0 as usize)?;
-        let parsed = parsed.get_or_init(|| {
-            self.sections
-                .unit(header.clone())
-                .ok()
-                .map(unit::Parsed::new)
-        });
+        let read = || self.sections.unit(header.clone()).ok();
+        let parsed = parsed.get_or_init(|| read().map(unit::Parsed::new));
         Some(Unit::new(self, id, parsed.as_ref()?))
     }
 
@@ -128,12 +124,8 @@ impl Dwarf {
                     continue;
                 };
                 listed.insert(id);
-                ranges.extend(
-                    header
-                        .entries()
-                        .map_while(Result::ok)
-                        .map(|entry| (entry.range(), id)),
-                );
+                let entries = header.entries().map_while(Result::ok);
+                ranges.extend(entries.map(|entry| (entry.range(), id)));
             }
             let unlisted = self.unit_ids().filter(|id| !listed.contains(id));
             for unit in unlisted.filter_map(|id| self.unit(id)) {

@@ -31,14 +31,11 @@ impl Symbols {
         let Some(file) = elf.parsed() else {
             return Self::default();
         };
-        let mut functions: Vec<_> = function_symbols(&file)
-            .map(|s| {
-                (
-                    s.address()..s.address().saturating_add(s.size().max(1)),
-                    s.index(),
-                )
-            })
-            .collect();
+        let mut functions = Vec::new();
+        for symbol in function_symbols(&file) {
+            let end = symbol.address().saturating_add(symbol.size().max(1));
+            functions.push((symbol.address()..end, symbol.index()));
+        }
         functions.sort_unstable_by_key(|(range, index)| (range.start, index.0));
         Self {
             functions,
@@ -119,11 +116,7 @@ impl Elf {
         let mut relocations = file.dynamic_relocations().into_iter().flatten();
         match relocations.find(|&(at, _)| at == address) {
             Some((_, relocation)) => Some(relocation.addend() as u64),
-            None => self
-                .bytes_at(address)
-                .first_chunk()
-                .copied()
-                .map(u64::from_le_bytes),
+            None => Some(u64::from_le_bytes(*self.bytes_at(address).first_chunk()?)),
         }
     }
 

@@ -1,6 +1,8 @@
 //! Further copies of a line in optimised code, which the way in from the entry does not show:
 //! those of an unrolled loop, and those that only a resumed future or a caught panic comes to.
 
+use std::cmp::Ordering;
+
 use rustc_hash::FxHashSet;
 
 use super::graph::{reach_back, reach_on};
@@ -23,17 +25,13 @@ impl Chooser<'_> {
         runs: &FxHashSet<usize>,
         is_wanted: impl Fn(usize) -> bool,
     ) -> FxHashSet<Mark<'_>> {
-        let wanted = runs
-            .iter()
-            .filter(|&&run| is_wanted(run))
-            .map(|&run| &self.runs[run]);
-        wanted
-            .flat_map(|run| {
-                run.work
-                    .iter()
-                    .map(|&work| (work, run.scope, run.source.as_ref(), run.column))
-            })
-            .collect()
+        let mut marks = FxHashSet::default();
+        for &run in runs.iter().filter(|&&run| is_wanted(run)) {
+            let run = &self.runs[run];
+            let mark = |&work| (work, run.scope, run.source.as_ref(), run.column);
+            marks.extend(run.work.iter().map(mark));
+        }
+        marks
     }
 
     /// Whether `run` starts the line's next round in an unrolled loop.
@@ -42,24 +40,15 @@ impl Chooser<'_> {
     /// does the same work again, after an earlier line or after another line that repeats too.
     pub(super) fn is_next_round(&self, run: usize, line: Line<'_>, chosen: &[usize]) -> bool {
         let is_own = |other| self.relation(other, line) == Relation::Inside;
-        let is_earlier = |other| {
-            self.line_beside(other, line)
-                .is_some_and(|other| other < line.source.line)
-        };
-        let is_later = |other| {
-            self.line_beside(other, line)
-                .is_some_and(|other| other > line.source.line)
-        };
+        let order = |other| Some(self.line_beside(other, line)?.cmp(&line.source.line));
+        let is_earlier = |other| order(other) == Some(Ordering::Less);
+        let is_later = |other| order(other) == Some(Ordering::Greater);
 
         let mut behind = reach_back(&self.runs, run, |other| {
             other < run && !chosen.contains(&other)
         });
-        let leads_in = |start: &&usize| {
-            self.runs[**start]
-                .successors
-                .iter()
-                .any(|next| *next == run || behind.contains(next))
-        };
+        let is_on_way = |next: &usize| *next == run || behind.contains(next);
+        let leads_in = |start: &&usize| self.runs[**start].successors.iter().any(is_on_way);
         let starts: Vec<_> = chosen.iter().filter(leads_in).collect();
         behind.extend(starts);
         let done = self.marks(&behind, is_own);
@@ -107,11 +96,8 @@ impl Chooser<'_> {
         }
         let mut behind = reach_back(&self.runs, run, |other| !chosen.contains(&other));
         behind.insert(run);
-        let mut entrances = behind
-            .iter()
-            .copied()
-            .filter(|&run| self.runs[run].is_entrance)
-            .peekable();
+        let is_entrance = |run: &&usize| self.runs[**run].is_entrance;
+        let mut entrances = behind.iter().filter(is_entrance).copied().peekable();
         if entrances.peek().is_none() {
             return false;
         }

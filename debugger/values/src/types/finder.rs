@@ -10,6 +10,12 @@ use crate::layout::{Kind, Member, TypeId};
 #[derive(Clone, Copy)]
 pub(super) struct Finder<'a>(pub Type<'a>);
 
+/// A member of something that itself lies at `start`.
+fn nested(member: Member, start: u64) -> Option<Member> {
+    let offset = member.offset.checked_add(start)?;
+    Some(Member { offset, ..member })
+}
+
 impl<'a> Finder<'a> {
     pub fn within(self, member: Member) -> Self {
         Self(self.0.get(member.ty))
@@ -22,19 +28,16 @@ impl<'a> Finder<'a> {
         for _ in 0..MOST_VISITED {
             let (start, ty) = pending.pop_front()?;
             for field in ty.fields() {
-                let offset = field.member.offset.checked_add(start)?;
+                let member = nested(field.member, start)?;
                 if field.name == name {
-                    return Some(Member {
-                        offset,
-                        ..field.member
-                    });
+                    return Some(member);
                 }
                 // What a container holds may have fields of any name.
                 let inner = ty.get(field.member.ty);
                 let is_library =
                     stdlib::is_item(&inner.name) || inner.name.starts_with(stdlib::HASH_TABLES);
                 if is_library && (name == "value" || !inner.name.starts_with(stdlib::UNSAFE_CELL)) {
-                    pending.push_back((offset, inner));
+                    pending.push_back((member.offset, inner));
                 }
             }
         }
@@ -46,14 +49,8 @@ impl<'a> Finder<'a> {
         let (mut ty, mut found) = (self.0, None::<Member>);
         for name in names {
             let field = ty.fields().iter().find(|field| field.name == *name)?;
-            let offset = field
-                .member
-                .offset
-                .checked_add(found.map_or(0, |outer| outer.offset))?;
-            found = Some(Member {
-                offset,
-                ..field.member
-            });
+            let start = found.map_or(0, |outer| outer.offset);
+            found = Some(nested(field.member, start)?);
             ty = ty.get(field.member.ty);
         }
         found
@@ -75,15 +72,9 @@ impl<'a> Finder<'a> {
         let Kind::Enum(choice) = self.0.get(option.ty).kind() else {
             return None;
         };
-        let content = choice
-            .variants
-            .iter()
-            .find_map(|(_, variant)| variant.fields.first())?
-            .member;
-        Some(Member {
-            offset: option.offset.checked_add(content.offset)?,
-            ..content
-        })
+        let mut variants = choice.variants.iter();
+        let content = variants.find_map(|(_, variant)| variant.fields.first())?;
+        nested(content.member, option.offset)
     }
 
     pub fn target(self, pointer: Member) -> Option<TypeId> {

@@ -23,27 +23,24 @@ impl<'a> Object<'a> {
             .in_image(vtable)
             .ok_or(Unavailable::Invalid("vtable", vtable.0))?;
         let image = &cx.program.images[index];
-        let module = &*image.module;
-        let known = TypeTable::of_module(module)
-            .vtables
-            .borrow()
-            .get(&address)
-            .copied();
-        let id = match known {
-            Some(id) => id,
-            None if is_string_error(module, address) => {
-                let id = string_type(module);
-                TypeTable::of_module(module)
-                    .vtables
-                    .borrow_mut()
-                    .insert(address, id);
-                id
-            }
-            None => search(module, address),
-        };
+        let id = vtable_type(&image.module, address);
         let id = id.ok_or(Unavailable::Unknown("type behind a trait object"))?;
         Ok(Self::new(Type::new(image, id), self.at))
     }
+}
+
+/// The type that the vtable at `address` is for.
+fn vtable_type(module: &Module, address: u64) -> Option<TypeId> {
+    let known = &TypeTable::of_module(module).vtables;
+    if let Some(&id) = known.borrow().get(&address) {
+        return id;
+    }
+    if !is_string_error(module, address) {
+        return search(module, address);
+    }
+    let id = string_type(module);
+    known.borrow_mut().insert(address, id);
+    id
 }
 
 /// The standard library comes without its types, and one of them is too common to do without: the
@@ -69,12 +66,10 @@ fn search(module: &Module, wanted: u64) -> Option<TypeId> {
     let types = &TypeTable::of_module(module);
     for unit in module.dwarf().units_user_first() {
         let found = vtables(unit);
-        let mut known = types.vtables.borrow_mut();
-        known.extend(
-            found
-                .iter()
-                .map(|(&address, owner)| (address, owner.map(|owner| types.of(Some(owner))))),
-        );
+        for (&address, owner) in &found {
+            let id = owner.map(|owner| types.of(Some(owner)));
+            types.vtables.borrow_mut().insert(address, id);
+        }
         if found.contains_key(&wanted) {
             break;
         }
@@ -85,17 +80,11 @@ fn search(module: &Module, wanted: u64) -> Option<TypeId> {
 /// The type of each vtable. The optimiser merges equal vtables, and such a one tells nothing.
 fn vtables(unit: Unit<'_>) -> BTreeMap<u64, Option<EntryId>> {
     let mut owners = BTreeMap::new();
-    for entry in unit
-        .index()
-        .statics
-        .iter()
-        .filter_map(|&offset| unit.entry(offset))
-    {
-        let owner = entry
-            .follow(gimli::DW_AT_type)
-            .and_then(|ty| ty.reference(gimli::DW_AT_containing_type));
-        if let Some((owner, address)) =
-            owner.and_then(|owner| Some((owner, static_address(&entry)?)))
+    let statics = unit.index().statics.iter();
+    for entry in statics.filter_map(|&offset| unit.entry(offset)) {
+        if let Some(ty) = entry.follow(gimli::DW_AT_type)
+            && let Some(owner) = ty.reference(gimli::DW_AT_containing_type)
+            && let Some(address) = static_address(&entry)
         {
             let known = owners.entry(address).or_insert(Some(owner));
             known.take_if(|known| *known != owner);

@@ -50,12 +50,8 @@ impl Scope<'_> {
         let here = self.path();
         // Inside the function or around it beats beside it.
         let nearness = |found: &Static<'_>| {
-            let shared = found
-                .path
-                .iter()
-                .zip(&here)
-                .take_while(|(a, b)| a == b)
-                .count();
+            let pairs = found.path.iter().zip(&here);
+            let shared = pairs.take_while(|(a, b)| a == b).count();
             (shared + 1 >= found.path.len(), shared)
         };
         let mut found: Vec<_> = self
@@ -107,12 +103,10 @@ impl Static<'_> {
         };
         let mut variable = locator.variable(&self.entry);
         // A thread-local that the linker discarded gets the offset 0, which is another one's.
-        let symbol = self
-            .entry
-            .inherited(|entry| entry.text(gimli::DW_AT_linkage_name));
+        let symbol = |entry: &Entry<'_>| entry.text(gimli::DW_AT_linkage_name);
         if variable.storage.needs_all_registers()
-            && symbol
-                .is_some_and(|symbol| self.image.module.debug_elf().lacks_thread_local(&symbol))
+            && let Some(symbol) = self.entry.inherited(symbol)
+            && self.image.module.debug_elf().lacks_thread_local(&symbol)
         {
             variable.storage = Storage::Missing(reprise_symbols::Unavailable::OptimizedOut);
         }

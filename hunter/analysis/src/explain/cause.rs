@@ -36,7 +36,7 @@ pub struct Part {
     /// Where the passing run has it, if that is one address.
     address: Option<Address>,
     /// What its copies have in common.
-    pub kin: u64,
+    pub value_hash: u64,
 }
 
 impl Part {
@@ -45,7 +45,7 @@ impl Part {
         let has_same_name = self.variable.expression == other.variable.expression;
         let is_alias = self.address.is_some() && self.address == other.address;
         has_same_name && self.variable.function == other.variable.function
-            || self.kin == other.kin && (has_same_name || is_alias)
+            || self.value_hash == other.value_hash && (has_same_name || is_alias)
     }
 }
 
@@ -86,7 +86,7 @@ impl CauseSearch<'_> {
             tally: &mut self.tally,
             report: &report,
             caveats: &mut self.runs.caveats,
-            suspected: earlier.map(|it| it.kin).collect(),
+            suspected: earlier.map(|it| it.value_hash).collect(),
             known: FxHashMap::default(),
         };
         let Some(found) = experiments.isolate(&meaningful, &incidental)? else {
@@ -99,7 +99,7 @@ impl CauseSearch<'_> {
         let part = |index: usize| Part {
             variable: Variable::from(&differences.all[index]),
             address: differences.address_of(index),
-            kin: differences.all[index].kin,
+            value_hash: differences.all[index].value_hash,
         };
         Ok(Some(Cause {
             likeness: experiments.test(&found)?.1.message,
@@ -119,7 +119,7 @@ struct Experiments<'a> {
     tally: &'a mut Tally,
     caveats: &'a mut Caveats,
     report: &'a dyn Fn(usize),
-    /// The values, by [`Part::kin`], that are the cause at other places.
+    /// The values, by [`Part::value_hash`], that are the cause at other places.
     suspected: FxHashSet<u64>,
     /// What came of each set, and how much that resembles the failing run.
     known: FxHashMap<Vec<usize>, (Outcome, Resemblance)>,
@@ -151,7 +151,7 @@ impl Experiments<'_> {
         if found.is_none() && is_doubtful {
             let groups = self.groups(meaningful);
             let best = self.best_alone(&groups[..groups.len().min(FEW)])?;
-            found = best.map(|kin| self.trim(&kin)).transpose()?;
+            found = best.map(|group| self.trim(&group)).transpose()?;
         }
         // A what-if of several threads may fail by its schedule alone.
         let is_sound = found.is_some() && self.run(&[])?.0 != Outcome::Fail;
@@ -163,7 +163,10 @@ impl Experiments<'_> {
         let groups = self.groups(suspects);
         let mut candidates = groups.clone();
         if groups.len() > FEW {
-            candidates.retain(|kin| self.suspected.contains(&self.differences.all[kin[0]].kin));
+            candidates.retain(|group| {
+                self.suspected
+                    .contains(&self.differences.all[group[0]].value_hash)
+            });
         }
         if groups.len() > FEW || self.best_alone(&candidates)?.is_none() {
             let least = delta::minimize(&groups, |some| self.test(&some.concat()).map(|it| it.0))?;
@@ -191,8 +194,8 @@ impl Experiments<'_> {
     fn groups(&self, suspects: &[usize]) -> Vec<Vec<usize>> {
         let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), FxHashMap::default());
         for &index in suspects {
-            let kin = self.differences.all[index].kin;
-            let place = *places.entry(kin).or_insert(groups.len());
+            let hash = self.differences.all[index].value_hash;
+            let place = *places.entry(hash).or_insert(groups.len());
             groups.resize(groups.len().max(place + 1), Vec::new());
             groups[place].push(index);
         }
@@ -201,14 +204,14 @@ impl Experiments<'_> {
 
     fn best_alone(&mut self, groups: &[Vec<usize>]) -> Result<Option<Vec<usize>>> {
         let mut best = None;
-        for kin in groups {
-            if let (Outcome::Fail, resemblance) = self.test(kin)?
+        for group in groups {
+            if let (Outcome::Fail, resemblance) = self.test(group)?
                 && best.is_none_or(|(_, most)| resemblance.total() > most)
             {
-                best = Some((kin, resemblance.total()));
+                best = Some((group, resemblance.total()));
             }
         }
-        Ok(best.map(|(kin, _)| kin.clone()))
+        Ok(best.map(|(group, _)| group.clone()))
     }
 
     fn test(&mut self, chosen: &[usize]) -> Result<(Outcome, Resemblance)> {
@@ -251,10 +254,8 @@ impl Experiments<'_> {
 }
 
 fn describe(experiment: &Experiment) -> String {
-    match (
-        experiment.symptoms.first().map(|it| &it.failure),
-        &experiment.fate,
-    ) {
+    let first = experiment.symptoms.first().map(|it| &it.failure);
+    match (first, &experiment.fate) {
         (Some(Failure::Panic(Some(message))), _) => {
             let first = message.lines().next().unwrap_or_default();
             format!("it panicked with {first:?}")

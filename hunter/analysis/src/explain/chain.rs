@@ -72,8 +72,9 @@ pub fn of_transitions(causes: &mut [Cause]) -> Chain {
 
 /// Whether a cause is an older one, perhaps with something other than a copy of it besides.
 fn repeats(cause: &Cause, older: &Cause) -> bool {
-    let is_copy = |kin| older.parts.iter().any(|it| it.kin == kin);
-    cause.is_same(older) || cause.includes(older) && !cause.parts.iter().all(|it| is_copy(it.kin))
+    let is_copy = |hash| older.parts.iter().any(|it| it.value_hash == hash);
+    cause.is_same(older)
+        || cause.includes(older) && !cause.parts.iter().all(|it| is_copy(it.value_hash))
 }
 
 /// Whether it is a variable of the standard library's, such as a half-collected iterator.
@@ -83,9 +84,7 @@ fn is_in_std(cause: &Cause) -> bool {
 }
 
 fn linked(spans: Vec<LinkSpan<'_>>, left_out: usize) -> Chain {
-    let before = [None]
-        .into_iter()
-        .chain(spans.iter().map(|it| Some(it.last)));
+    let before = std::iter::once(None).chain(spans.iter().map(|it| Some(it.last)));
     let link = |(LinkSpan { first, .. }, before): (&LinkSpan<'_>, Option<&Cause>)| Link {
         at: first.at.clone(),
         causes: first.parts.iter().map(|it| it.variable.clone()).collect(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use reprise_abi::syscall::{Call, Contact, Sysno};
 use reprise_abi::{Address, Gpr, Moment};
-use reprise_replayer::{Capture, Probe, Run, Stop};
+use reprise_replayer::{Probe, Run, Stop};
 use reprise_trace::{Event, Kind};
 
 use super::Walk;
@@ -133,8 +133,7 @@ impl Walk<'_, '_> {
             .get(&registers.pc)
             .is_none_or(|&(_, known)| known < depth)
         {
-            let mut probe = lines::probe(registers.pc, None);
-            (probe.captures).push(Capture::new(Probe::register(Gpr::Rsp), 0, depth as u16));
+            let probe = lines::copying(registers.pc, Gpr::Rsp, 0, depth as u16);
             probes.insert(registers.pc, (probe, depth));
             let own = lines::fixed(probes.values().map(|(probe, _)| probe.clone()));
             self.replay
