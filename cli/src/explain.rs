@@ -149,28 +149,21 @@ fn why_no_chain(tally: &Tally) -> (String, &'static str) {
         "an optimised build may hide the variables; try a debug build, or `reprise diff`";
     const SHARE: &str = "of two tests, both must call the function that makes the check; \
         `reprise diff` needs no such thing";
+    const APART: &str = "the runs have no line in common before the failure";
+    const UNREACHED: &str =
+        "the passing run never enters the function that fails, and no experiment did";
+    const ALIKE: &str = "no variable that can be changed differs where the runs meet";
+    const HARMLESS: &str = "no difference in state makes the passing run fail in the same way";
     match &tally.obstacle {
         _ if tally.is_cut_short => ("the search did not finish".into(), DIFF),
-        _ if tally.places == 0 => (
-            "the runs have no line in common before the failure".into(),
-            DIFF,
-        ),
-        _ if tally.is_out_of_reach => (
-            "the passing run never enters the function that fails, and no experiment did".into(),
-            SHARE,
-        ),
-        _ if tally.different == 0 => (
-            "no variable that can be changed differs where the runs meet".into(),
-            BUILD,
-        ),
+        _ if tally.places == 0 => (APART.into(), DIFF),
+        _ if tally.is_out_of_reach => (UNREACHED.into(), SHARE),
+        _ if tally.different == 0 => (ALIKE.into(), BUILD),
         Some(obstacle) if tally.unresolved > tally.passed => (
             format!("the experiments did not get to the failure; in one, {obstacle}"),
             DIFF,
         ),
-        _ => (
-            "no difference in state makes the passing run fail in the same way".into(),
-            BUILD,
-        ),
+        _ => (HARMLESS.into(), BUILD),
     }
 }
 

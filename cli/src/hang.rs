@@ -48,11 +48,8 @@ fn describe(trace: &Trace, hang: &Hang) -> Vec<String> {
             None => alike.push((vec![hung.id], text)),
         }
     }
-    let mut paragraphs = Vec::from_iter(
-        alike
-            .iter()
-            .map(|(ids, text)| format!("{} {text}", subject(ids))),
-    );
+    let of_threads = |(ids, text): &(Vec<_>, String)| format!("{} {text}", subject(ids));
+    let mut paragraphs = Vec::from_iter(alike.iter().map(of_threads));
     for task in &hang.tasks {
         let title = match task.kind {
             TaskKind::Root => format!("the future of thread {} waits", task.thread),

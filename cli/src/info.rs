@@ -40,17 +40,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print::json(object(&trace)?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    for (label, text) in facts(&trace) {
-        print::lines([format!(
-            "{BOLD}{label:10}{BOLD:#}{}",
-            words::printable(&text)
-        )])?;
-    }
+    let fact =
+        |(label, text): (_, String)| format!("{BOLD}{label:10}{BOLD:#}{}", words::printable(&text));
+    print::lines(facts(&trace).into_iter().map(fact))?;
     let section = |heading, lines: Vec<String>| {
-        print::lines([format!(
-            "\n{BOLD}{heading}{BOLD:#}\n  {}",
-            lines.join("\n  ")
-        )])
+        let lines = lines.join("\n  ");
+        print::lines([format!("\n{BOLD}{heading}{BOLD:#}\n  {lines}")])
     };
     section("processes", process_lines(&trace, args.verbose)?)?;
     if args.verbose {

@@ -112,16 +112,12 @@ impl Cargo {
 /// The options that give a profile full debug info, unless the environment says otherwise.
 fn debug_info(profile: &str) -> Vec<String> {
     // In the usual profiles, to spell out that nothing is stripped would rebuild build scripts.
-    let may_strip = !["dev", "test"].contains(&profile);
-    let settings = [
-        Some(("debug", "true")),
-        may_strip.then_some(("strip", "false")),
-    ];
+    let mut settings = vec![("debug", "true")];
+    if !["dev", "test"].contains(&profile) {
+        settings.push(("strip", "false"));
+    }
     let is_open = |key| env::var_os(variable(&format!("PROFILE_{profile}_{key}"))).is_none();
-    let settings = settings
-        .into_iter()
-        .flatten()
-        .filter(|(key, _)| is_open(*key));
+    let settings = settings.into_iter().filter(|(key, _)| is_open(*key));
     let option = |(key, value)| format!("--config=profile.{profile:?}.{key}={value}");
     settings.map(option).collect()
 }

@@ -62,10 +62,8 @@ pub fn separate_options(mut ours: Vec<OsString>, cli: &clap::Command) -> Vec<OsS
 fn split(word: &OsStr) -> (&str, Option<&OsStr>) {
     let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=');
     let name = parts.next().and_then(|name| str::from_utf8(name).ok());
-    (
-        name.unwrap_or_default(),
-        parts.next().map(OsStr::from_bytes),
-    )
+    let value = parts.next().map(OsStr::from_bytes);
+    (name.unwrap_or_default(), value)
 }
 
 /// Those of cargo's options that affect recording.

@@ -107,11 +107,8 @@ pub fn open_both(pass: &Path, fail: &Path) -> Result<(Runs, ProgressBar)> {
         if let Some(bar) = bar.filter(|it| !it.is_hidden()) {
             bar.set_message(match progress {
                 Progress::Experimenting(at, count) => {
-                    format!(
-                        "{}, now at {}",
-                        words::count(count, "experiment"),
-                        show::line(at)
-                    )
+                    let experiments = words::count(count, "experiment");
+                    format!("{experiments}, now at {}", show::line(at))
                 }
                 Progress::Comparing(at) => format!("comparing at {}", show::line(at)),
                 _ => "aligning the runs".into(),

@@ -62,7 +62,7 @@ fn swap(out: &mut Report<'_>, swap: &Swap) {
 
 fn branch(out: &mut Report<'_>, branch: &Branch) {
     out.heading("branch", "the runs went different ways after this line");
-    out.excerpt(branch.at.as_ref().map(Some));
+    out.excerpt(branch.at.some());
     let next = branch.next.each_ref();
     let next = next.map(|it| it.map_or("no further".into(), |it| show::line(&it.place)));
     let values = branch.values.iter().map(|it| (&*it.expression, &it.texts));
@@ -115,7 +115,7 @@ fn variables(out: &mut Report<'_>, state: &StateDiff) {
         ),
     };
     out.heading("state", title);
-    out.excerpt(state.at.as_ref().map(Some));
+    out.excerpt(state.at.some());
     out.table(state.variables.iter().take(MOST_VARIABLES).map(|it| {
         let whose = show::whose(it, &state.at.fail.place);
         (it.expression.clone() + &whose, &it.values)

@@ -84,11 +84,8 @@ pub fn run(commands: &[Command], settings: &Settings) -> Result<(Hunt, Option<Fo
         let (sender, ends) = channel();
         for job in 0..count {
             let (shard, sender) = (options.shard.split(job, count), sender.clone());
-            scope.spawn(move || {
-                sender
-                    .send(jobs.job(Options { shard, ..options }, count > 1))
-                    .ok()
-            });
+            let options = Options { shard, ..options };
+            scope.spawn(move || sender.send(jobs.job(options, count > 1)).ok());
         }
         drop(sender);
         let (bar, mut next_line) = (say::spinner(), SELDOM);

@@ -91,11 +91,8 @@ pub struct Traces {
 impl Traces {
     /// The failing one first.
     pub fn paths(&self) -> Vec<PathBuf> {
-        [&self.fail]
-            .into_iter()
-            .chain(&self.pass)
-            .cloned()
-            .collect()
+        let fail = std::iter::once(&self.fail);
+        fail.chain(&self.pass).cloned().collect()
     }
 }
 

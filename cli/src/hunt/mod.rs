@@ -81,12 +81,8 @@ pub fn hunt(
     if let Some((finding, index)) = found {
         let (output, seed) = (report::failure_output(&finding), hunt.seed);
         let lost = || format!("a run has failed with --seed {seed}, but its trace cannot be kept");
-        let traces = to.keep(
-            names[index],
-            &commands[index].program,
-            finding.fail,
-            finding.pass,
-        );
+        let (name, program) = (names[index], &commands[index].program);
+        let traces = to.keep(name, program, finding.fail, finding.pass);
         hunt.kept = Some(Kept {
             traces: traces.with_context(lost)?,
             report: finding.report,

@@ -109,10 +109,8 @@ impl Hunt {
     /// `412 runs, 206 a second, 390 distinct schedules`
     pub(super) fn rate(&self, time: Duration) -> String {
         let rate = self.runs as f64 / time.as_secs_f64();
-        let (runs, digits) = (
-            words::count(self.runs as usize, "run"),
-            usize::from(rate < 10.0),
-        );
+        let runs = words::count(self.runs as usize, "run");
+        let digits = usize::from(rate < 10.0);
         let text = format!("{runs}, {rate:.digits$} a second");
         match self.schedules as usize {
             0 => text,
@@ -123,6 +121,7 @@ impl Hunt {
     pub(super) fn to_json(&self) -> impl Serialize {
         let (statistics, kept) = (&self.statistics, self.kept.as_ref());
         let searched = statistics.frontiers.iter().map(|it| it.schedules);
+        let leftovers = statistics.leftovers.iter();
         let pairs = statistics.coverage.iter();
         let pairs = pairs.map(|((write, read), &covered)| Pair {
             write,
@@ -138,12 +137,7 @@ impl Hunt {
             seconds: self.time.as_secs_f64(),
             schedules: searched.reduce(|a, b| a + b).unwrap_or(self.schedules),
             bound: statistics.bound(),
-            leftovers: Vec::from_iter(
-                statistics
-                    .leftovers
-                    .iter()
-                    .map(|it| words::absolute_path(it)),
-            ),
+            leftovers: leftovers.map(|it| words::absolute_path(it)).collect(),
             coverage: (self.method == Method::Feedback).then(|| pairs.collect()),
             kept,
             caveats: kept.map_or_else(|| statistics.caveats(), |it| it.report.caveats.clone()),
@@ -230,14 +224,8 @@ impl Hunt {
         }
     }
 
-    fn show_failure(
-        &self,
-        Kept {
-            traces,
-            report,
-            output,
-        }: &Kept,
-    ) {
+    fn show_failure(&self, kept: &Kept) {
+        let (traces, report) = (&kept.traces, &kept.report);
         let (verb, how) = match (report.kind, report.unfinished.map(words::duration)) {
             (_, Some(time)) => ("did not end", format!("still going after {time}")),
             (Failure::Output, _) => ("failed", "its output differs from the first run's".into()),
@@ -251,7 +239,7 @@ impl Hunt {
         indented(&match report.kind {
             Failure::Deadlock | Failure::Timeout => hang::report(&traces.fail)
                 .map_or_else(|error| format!("{error:#}"), |it| it.join("\n")),
-            _ => output.join("\n"),
+            _ => kept.output.join("\n"),
         });
         say::details("");
         let delay = Duration::from_secs_f64(report.delay);

@@ -129,12 +129,8 @@ fn text(minimized: &Minimized, traces: &Traces, sources: &Binaries) -> [String; 
         }
         None => "No schedule near it passes, so the schedule may not be to blame.".into(),
     };
-    let kept = Vec::from_iter(
-        traces
-            .paths()
-            .iter()
-            .map(|it| words::quoted(store::handle(it))),
-    );
+    let name = |path: PathBuf| words::quoted(store::handle(&path));
+    let kept = Vec::from_iter(traces.paths().into_iter().map(name));
     let preemptions = words::count(preemptions, "preemption");
     [
         format!("It fails with {BOLD}{preemptions}{BOLD:#}{least}."),

@@ -53,30 +53,32 @@ impl Destination {
                 )
             }
             Ok(found) if found.is_file() => Self::replacing(path, program),
-            Ok(found) if found.rdev() == nix::libc::makedev(1, 3) => Ok(Self {
-                discard: false,
-                stream: None,
-                path: path.into(),
-                draft: path.into(),
-            }),
+            Ok(found) if found.rdev() == nix::libc::makedev(1, 3) => {
+                let mut null = Self::fresh(path.into());
+                null.discard = false;
+                Ok(null)
+            }
             // A pipe cannot be read back, and settling the environment's values needs that.
-            Ok(_) => Ok(Self {
-                stream: Some(File::options().write(true).open(path)?),
-                draft: tempfile::NamedTempFile::with_prefix("reprise-")?.keep()?.1,
-                path: path.into(),
-                discard: true,
-            }),
+            Ok(_) => {
+                let stream = File::options().write(true).open(path)?;
+                let (_, draft) = tempfile::NamedTempFile::with_prefix("reprise-")?.keep()?;
+                Ok(Self::new(path.into(), draft, Some(stream)))
+            }
+        }
+    }
+
+    fn new(path: PathBuf, draft: PathBuf, stream: Option<File>) -> Self {
+        Self {
+            path,
+            draft,
+            discard: true,
+            stream,
         }
     }
 
     /// A file that holds nothing to lose.
     pub fn fresh(path: PathBuf) -> Self {
-        Self {
-            draft: path.clone(),
-            path,
-            discard: true,
-            stream: None,
-        }
+        Self::new(path.clone(), path, None)
     }
 
     fn replacing(path: &Path, program: &Path) -> Result<Self> {
@@ -93,12 +95,7 @@ impl Destination {
         while draft.symlink_metadata().is_ok() {
             draft.as_mut_os_string().push("~");
         }
-        Ok(Self {
-            path,
-            draft,
-            discard: true,
-            stream: None,
-        })
+        Ok(Self::new(path, draft, None))
     }
 
     /// The file to write to.
@@ -134,17 +131,14 @@ impl Destination {
     /// Puts the trace where it belongs, and says where that is.
     pub fn keep(mut self) -> Result<PathBuf> {
         self.discard = false;
+        let (draft, path) = (self.draft.display(), self.path.display());
         if let Some(stream) = &mut self.stream {
-            io::copy(&mut File::open(&self.draft)?, stream).with_context(|| {
-                let (draft, path) = (self.draft.display(), self.path.display());
-                format!("cannot write {path}, so the trace is in {draft}")
-            })?;
+            io::copy(&mut File::open(&self.draft)?, stream)
+                .with_context(|| format!("cannot write {path}, so the trace is in {draft}"))?;
             self.discard = true;
         } else if self.draft != self.path {
-            fs::rename(&self.draft, &self.path).with_context(|| {
-                let (draft, path) = (self.draft.display(), self.path.display());
-                format!("the trace is in {draft}, since it could not replace {path}")
-            })?;
+            let failed = || format!("the trace is in {draft}, since it could not replace {path}");
+            fs::rename(&self.draft, &self.path).with_context(failed)?;
         }
         Ok(self.path.clone())
     }

@@ -159,11 +159,9 @@ impl Drop for Running {
             (self.0).note("the rest is missing: reprise has hit a bug of its own");
         }
         let mut state = lock(&self.0.state);
-        (
-            state.is_running,
-            state.status.is_done,
-            state.status.progress,
-        ) = (false, true, 1.0);
+        state.is_running = false;
+        state.status.is_done = true;
+        state.status.progress = 1.0;
     }
 }
 

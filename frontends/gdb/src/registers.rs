@@ -69,11 +69,10 @@ static ALL: LazyLock<Vec<Register>> = LazyLock::new(|| {
     }
     add("core", "rip", 8, "code_ptr", Source::Pc);
     add("core", "eflags", 4, "eflags", Source::Flags);
-    for (name, selector) in ["cs", "ss", "ds", "es", "fs", "gs"]
-        .into_iter()
-        .zip([0x33, 0x2b, 0, 0, 0, 0])
-    {
-        add("core", name, 4, "int32", Constant(selector));
+    add("core", "cs", 4, "int32", Constant(0x33));
+    add("core", "ss", 4, "int32", Constant(0x2b));
+    for name in ["ds", "es", "fs", "gs"] {
+        add("core", name, 4, "int32", Constant(0));
     }
     for n in 0..8 {
         let source = Saved(X87_STACK + 16 * n, 10);
@@ -138,10 +137,7 @@ fn describe() -> String {
         let _ = write!(xml, r#"<feature name="org.gnu.gdb.i386.{feature}">{types}"#);
         for register in group {
             let (name, bits, kind) = (&register.name, 8 * register.len, register.kind);
-            let _ = write!(
-                xml,
-                r#"<reg name="{name}" bitsize="{bits}" type="{kind}"/>"#
-            );
+            xml += &format!(r#"<reg name="{name}" bitsize="{bits}" type="{kind}"/>"#);
         }
         xml += "</feature>";
     }

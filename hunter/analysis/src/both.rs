@@ -74,6 +74,11 @@ impl<T> Both<T> {
         Both::new(|side| &self[side])
     }
 
+    /// A reference to each, for where either may be missing.
+    pub fn some(&self) -> Both<Option<&T>> {
+        self.as_ref().map(Some)
+    }
+
     /// Makes something else of each.
     pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Both<U> {
         Both {

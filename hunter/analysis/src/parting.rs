@@ -12,7 +12,7 @@ impl Diff {
             pass: swap.first.pass.as_ref(),
             fail: swap.second.fail.as_ref(),
         });
-        let branch = (self.branches.first()).map(|it| it.at.as_ref().map(Some));
+        let branch = (self.branches.first()).map(|it| it.at.some());
         let time = |it: &Both<Option<&Spot>>| Some(failing.time(it.fail?.position.moment));
         let earliest = swap.into_iter().chain(branch).min_by_key(time);
         earliest.unwrap_or_else(|| self.first_unshared())

@@ -61,7 +61,7 @@ impl From<Rc<Trace>> for Run {
 impl Run {
     /// The whole of the trace in a file.
     pub fn open(path: &std::path::Path) -> Result<Self> {
-        Ok(Rc::new(Trace::open(path).map_err(debugger::Error::from)?).into())
+        Ok(Rc::new(Trace::open(path)?).into())
     }
 
     /// From one moment up to another, which is left out. They default to the ends of the process.
@@ -237,14 +237,8 @@ fn pair_processes(
     runs: &Both<Run>,
     mut streams: Both<Vec<&StreamInfo>>,
 ) -> Result<Vec<Both<StreamId>>> {
-    let path = |side: Side| {
-        Ok(runs[side]
-            .trace
-            .file(streams[side][0].program)?
-            .path
-            .clone())
-    };
-    let paths = Both::try_new::<Error>(path)?;
+    let files = Both::try_new(|side| runs[side].trace.file(streams[side][0].program))?;
+    let paths = files.map(|file| file.path.clone());
     let (mut pairs, mut is_same_file) = (Vec::new(), FxHashMap::default());
     for pass in streams.pass.iter().map(|it| it.program) {
         for fail in streams.fail.iter().map(|it| it.program) {

@@ -40,7 +40,7 @@ impl<'a> From<Both<Option<&'a Spot>>> for Spots<'a> {
 }
 
 pub fn in_both<S: Serializer>(spots: &Both<Spot>, to: S) -> Result<S::Ok, S::Error> {
-    Spots::from(spots.as_ref().map(Some)).serialize(to)
+    Spots::from(spots.some()).serialize(to)
 }
 
 pub fn in_either<S: Serializer>(spots: &Both<Option<Spot>>, to: S) -> Result<S::Ok, S::Error> {
@@ -48,6 +48,6 @@ pub fn in_either<S: Serializer>(spots: &Both<Option<Spot>>, to: S) -> Result<S::
 }
 
 pub fn if_any<S: Serializer>(spots: &Option<Both<Spot>>, to: S) -> Result<S::Ok, S::Error> {
-    let spots = spots.as_ref().map(|it| Spots::from(it.as_ref().map(Some)));
+    let spots = spots.as_ref().map(|it| Spots::from(it.some()));
     spots.serialize(to)
 }

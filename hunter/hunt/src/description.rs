@@ -112,17 +112,13 @@ fn plain_action(kind: Kind, registers: &Registers) -> String {
 /// The smallest part of a frame's variables, or of the statics that its line names, that covers
 /// `address`.
 fn variable_at(inspector: &Inspector<'_>, place: &Place, address: Address) -> Option<String> {
-    let source = place
-        .file
-        .as_ref()
-        .and_then(|it| fs::read_to_string(it).ok());
     let line = || {
-        source
-            .as_ref()?
-            .lines()
-            .nth(place.line?.checked_sub(1)? as usize)
+        let source = fs::read_to_string(place.file.as_ref()?).ok()?;
+        let index = place.line?.checked_sub(1)? as usize;
+        source.lines().nth(index).map(String::from)
     };
-    let words = (line().unwrap_or_default()).split(|c: char| !c.is_alphanumeric() && c != '_');
+    let line = line().unwrap_or_default();
+    let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
     let is_static =
         |it: &&str| it.starts_with(char::is_uppercase) && !it.contains(char::is_lowercase);
     let statics = words.filter(is_static).flat_map(|it| inspector.outline(it));

@@ -9,6 +9,7 @@ use reprise_recorder::directed::{Command, Execution, ForkServer, RunMode};
 use reprise_trace::{Ending, Writer};
 
 use crate::files::{FileUse, Leftovers, TemporaryFiles};
+use crate::knowledge::Knowledge;
 use crate::limits::{Budget, Cut, HangLimit, PassTimes, Stopwatch};
 use crate::oracle::{Oracle, Symptom};
 use crate::random::{Reuse, Source};
@@ -108,6 +109,10 @@ impl Executor {
         })
     }
 
+    pub fn knowledge(&self) -> &Knowledge {
+        &self.search_state.knowledge
+    }
+
     /// Runs the command once. `None` if the budget ends first.
     pub fn run(
         &mut self,
@@ -146,13 +151,8 @@ impl Executor {
                 return Ok((History::default(), execution.finish(Ending::Timeout)?));
             };
             let random = Source::new(conditions.entropy, self.reuse)?;
-            let scheduler = Scheduler::new(
-                execution,
-                &mut self.search_state,
-                conditions,
-                random,
-                logs_accesses,
-            );
+            let state = &mut self.search_state;
+            let scheduler = Scheduler::new(execution, state, conditions, random, logs_accesses);
             let history = scheduler.run_to_end(chooser, &mut watch)?;
             Ok((history, execution.finish(Ending::Timeout)?))
         });

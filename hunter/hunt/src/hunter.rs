@@ -93,7 +93,7 @@ impl Hunter {
     /// Adds what it has learnt to that of the others.
     pub fn add_to(&self, statistics: &mut Statistics) {
         let executor = &self.executor;
-        (self.strategy).add_to(statistics, &executor.search_state.knowledge);
+        (self.strategy).add_to(statistics, executor.knowledge());
         (statistics.leftovers).extend(executor.leftovers.found.iter().cloned());
         statistics.had_to_wait |= !executor.timing.skips_time;
         statistics.had_to_reseed |= !executor.reuse.hash_seeds;
@@ -124,7 +124,7 @@ impl Hunter {
         self.runs = runs;
         Ok(Progress::Failed(Box::new(Finding {
             report: Report::new(kind, strategy, &fail, pass.as_ref()),
-            fail: saved_schedule::attach(fail, &self.executor.search_state.knowledge)?,
+            fail: saved_schedule::attach(fail, self.executor.knowledge())?,
             pass,
         })))
     }
@@ -165,11 +165,11 @@ impl Hunter {
     fn seek_pass(&mut self, fail: &Run, budget: &Budget) -> Result<()> {
         let all = budget.renewed(time_to_simplify(fail));
         let short = (fail.recording.duration() / 30).clamp(SIMPLIFY / 5, SIMPLIFY);
-        for _ in 0..if fail.is_unfinished {
-            SHORT_TRIES
-        } else {
-            LAST_TRIES
-        } {
+        let tries = match fail.is_unfinished {
+            true => SHORT_TRIES,
+            false => LAST_TRIES,
+        };
+        for _ in 0..tries {
             if self.last_pass.is_some() || all.is_spent() {
                 break;
             }
@@ -183,7 +183,7 @@ impl Hunter {
 
     /// Makes the strategy's next run, and gives it if it fails.
     pub(crate) fn attempt(&mut self, budget: &Budget) -> Result<Result<(Run, Symptom), Progress>> {
-        let known = &self.executor.search_state.knowledge;
+        let known = self.executor.knowledge();
         let direction = match self.strategy.plan(known, &mut self.rng) {
             Plan::Exhausted => return Ok(Err(Progress::Exhausted)),
             Plan::Free => None,
@@ -200,8 +200,7 @@ impl Hunter {
         self.runs += 1;
         if run.is_directed {
             self.schedules.insert(mix(&run.history.schedule.order));
-            self.strategy
-                .learn(&self.executor.search_state.knowledge, &run.history);
+            self.strategy.learn(self.executor.knowledge(), &run.history);
             if logs_accesses {
                 // New races get rarer, and the more the search for them costs, the sooner it stops paying.
                 // A cheap one still comes every other run: some races show in few schedules.

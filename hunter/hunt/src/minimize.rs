@@ -94,7 +94,7 @@ impl RecordedFailure {
             _ => None,
         };
         let preemptions = Some(fail.preemptions());
-        let fail = saved_schedule::attach(fail, &rerunner.executor.search_state.knowledge)?;
+        let fail = saved_schedule::attach(fail, rerunner.executor.knowledge())?;
         Ok(Minimized {
             preemptions,
             is_fewest,
@@ -126,12 +126,7 @@ impl RecordedFailure {
     ) -> Result<Option<Run>> {
         if let Some((history, racy)) = &self.saved {
             let mut rerunner = self.rerunner(&mut hunter.executor, budget, on_run);
-            rerunner
-                .executor
-                .search_state
-                .knowledge
-                .racy
-                .clone_from(racy);
+            rerunner.executor.search_state.knowledge.racy = racy.clone();
             rerunner.choose_reuse(history, None)?;
             if let Some((Outcome::Fail, run)) = rerunner.repeat(history)? {
                 return Ok(Some(run));
@@ -158,20 +153,17 @@ fn try_fewer_preemptions(rerunner: &mut Rerunner<'_>, fail: &mut Run) -> Result<
     let Some(fewer) = fail.preemptions().checked_sub(1) else {
         return Ok(true);
     };
-    let mut search = Bounded::under(
-        fail.history.conditions,
-        Some(fewer as u32),
-        Shard::default(),
-    );
+    let conditions = fail.history.conditions;
+    let mut search = Bounded::under(conditions, Some(fewer as u32), Shard::default());
     let time = rerunner.budget.renewed(PROOF);
     while let Plan::Directed(conditions) =
-        search.plan(&rerunner.executor.search_state.knowledge, &mut Rng::new())
+        search.plan(rerunner.executor.knowledge(), &mut Rng::new())
     {
         let tried = rerunner.run(conditions, &mut search)?;
         let Some((outcome, run)) = tried.filter(|_| !time.is_spent()) else {
             return Ok(false);
         };
-        search.learn(&rerunner.executor.search_state.knowledge, &run.history);
+        search.learn(rerunner.executor.knowledge(), &run.history);
         if outcome == Outcome::Fail {
             *fail = run;
             break;
@@ -215,13 +207,8 @@ fn race(
     let pairs = failing.order.iter().zip(&passing.order);
     let same = pairs.take_while(|(a, b)| a == b).count();
     let first_part = |len| guide(&[&failing.order[..len], &passing.order]);
-    let Some((len, run)) = bisect(
-        rerunner,
-        conditions,
-        [same, failing.order.len()],
-        first_part,
-    )?
-    else {
+    let bounds = [same, failing.order.len()];
+    let Some((len, run)) = bisect(rerunner, conditions, bounds, first_part)? else {
         return Ok(None);
     };
     let history = run.as_ref().map_or(pass, |it| &it.history);

@@ -85,6 +85,7 @@ pub struct Draws {
 
 /// The random bytes of one run. Each thread has sequences of its own, so what it gets does not
 /// depend on the schedule.
+#[derive(Default)]
 pub struct Source {
     entropy: u64,
     reuses_hash_seeds: bool,
@@ -102,9 +103,7 @@ impl Source {
             entropy,
             reuses_hash_seeds: reuse.hash_seeds,
             key: reuse.key.unwrap_or(fresh),
-            hash_seeds: FxHashMap::default(),
-            others: FxHashMap::default(),
-            draws: Draws::default(),
+            ..Self::default()
         })
     }
 

@@ -144,12 +144,9 @@ impl Rerunner<'_> {
         let seeds = (1..=VARIANTS as u64).map(|more| conditions.entropy.wrapping_add(more));
         let reseeded = seeds.map(|entropy| (conditions.with_entropy(entropy), again()));
         let all_forks = forks.clone().filter(|_| forks.len() >= 2 * VARIANTS);
-        let variants = (latest
-            .map(without)
-            .chain(undelayed)
-            .chain(some_forks.map(deferring)))
-        .chain(reseeded)
-        .chain(all_forks.map(deferring));
+        let likely = latest.map(without).chain(undelayed);
+        let likely = likely.chain(some_forks.map(deferring));
+        let variants = likely.chain(reseeded).chain(all_forks.map(deferring));
         let budget = self.budget.clone();
         for (conditions, guide) in variants.take_while(|_| !budget.is_spent()) {
             if let Some(run) = self.expect(Outcome::Pass, conditions, guide)? {

@@ -129,12 +129,8 @@ fn object(answer: &Answer) -> Object<'_> {
         Finding::FailsAlone(rate) => ("alone", &[][..], None, Some(rate)),
         Finding::NeverFails(_) => ("never", &[][..], None, None),
     };
-    let late = || {
-        Caveat::new(
-            CaveatKind::Limit,
-            "time ran out before the search had ended",
-        )
-    };
+    let late = "time ran out before the search had ended";
+    let late = || Caveat::new(CaveatKind::Limit, late);
     Object {
         victim: &answer.victim,
         fails,

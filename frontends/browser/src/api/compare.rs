@@ -101,14 +101,18 @@ impl Comparison {
     }
 
     fn swap(&self, swap: &Swap) -> Finding {
-        let first = self.step(maybe(&swap.first), []);
-        let second = self.step(maybe(&swap.second), swap.seen.as_ref().map(value));
+        let first = self.step(swap.first.each_ref(), []);
+        let second = self.step(swap.second.each_ref(), swap.seen.as_ref().map(value));
         finding("swap", swap.shared.as_deref(), [first, second])
     }
 
     fn branch(&self, branch: &Branch) -> Finding {
-        let fork = self.step(present(&branch.at), branch.values.iter().map(value));
-        finding("branch", None, [fork, self.step(maybe(&branch.next), [])])
+        let fork = self.step(branch.at.some(), branch.values.iter().map(value));
+        finding(
+            "branch",
+            None,
+            [fork, self.step(branch.next.each_ref(), [])],
+        )
     }
 
     pub fn explain(&self, seconds: Option<u32>) -> Result<Explanation> {
@@ -117,7 +121,7 @@ impl Comparison {
         let found = (self.worker).ask(move |runs| Ok(runs.explain(&options)?))?;
         let cause = |it: &analysis::Variable| contrast(&it.expression, it.values.clone().map(Some));
         let links = found.chain.iter();
-        let links = links.map(|link| self.step(present(&link.at), link.causes.iter().map(cause)));
+        let links = links.map(|link| self.step(link.at.some(), link.causes.iter().map(cause)));
         let failure = self.step([None, Some(&found.failed_at)].into(), []);
         let chain =
             (!found.chain.is_empty()).then(|| finding("chain", None, links.chain([failure])));
@@ -182,12 +186,4 @@ fn contrast(name: &str, values: Both<Option<String>>) -> Contrast {
 
 fn value(value: &analysis::Value) -> Contrast {
     contrast(&value.expression, value.texts.clone().map(Some))
-}
-
-fn present(spots: &Both<Spot>) -> Both<Option<&Spot>> {
-    Both::new(|side| Some(&spots[side]))
-}
-
-fn maybe(spots: &Both<Option<Spot>>) -> Both<Option<&Spot>> {
-    Both::new(|side| spots[side].as_ref())
 }

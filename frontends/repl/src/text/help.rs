@@ -32,9 +32,7 @@ pub fn details(command: &Spec) -> Vec<String> {
         Some((example, remark)) => format!("{example:23} {DIM}{remark}{DIM:#}"),
         None => line.to_owned(),
     };
-    let heading = format!("{BOLD}{}{BOLD:#}", usage(command));
-    [heading]
-        .into_iter()
-        .chain(command.help.lines().map(line))
-        .collect()
+    let mut lines = vec![format!("{BOLD}{}{BOLD:#}", usage(command))];
+    lines.extend(command.help.lines().map(line));
+    lines
 }

@@ -124,9 +124,7 @@ impl Graph {
         let mut items = Vec::<Item>::new();
         for (line_hit, hit) in (0..).zip(line_hits) {
             let kept = (hit.level as usize + usize::from(!hit.is_first)).min(calls.len());
-            calls
-                .drain(kept..)
-                .for_each(|call| items[call.item].end = items.len() as u32);
+            close(&mut items, calls.drain(kept..));
             if hit.is_first || calls.is_empty() {
                 let caller = calls.last_mut().unwrap_or(&mut thread);
                 let node = self.go(caller, Node::Call(hit.function, caller.line));
@@ -146,10 +144,15 @@ impl Graph {
                 end,
             });
         }
-        calls
-            .into_iter()
-            .for_each(|call| items[call.item].end = items.len() as u32);
+        close(&mut items, calls);
         items
+    }
+}
+
+/// Ends some calls after the last of `items`.
+fn close(items: &mut [Item], calls: impl IntoIterator<Item = Open>) {
+    for call in calls {
+        items[call.item].end = items.len() as u32;
     }
 }
 

@@ -34,10 +34,8 @@ impl Mention {
 impl Runs {
     pub(super) fn mentions(&self, place: &Place) -> Vec<Mention> {
         let binaries = self.sessions.fail.binaries();
-        match (
-            place.file.as_ref().map(|it| binaries.source(it)),
-            place.line,
-        ) {
+        let source = place.file.as_ref().map(|it| binaries.source(it));
+        match (source, place.line) {
             (Some(Ok(text)), Some(line)) => mentions(&statement(&text, line)),
             _ => Vec::new(),
         }
@@ -52,13 +50,11 @@ fn statement(text: &str, line: u32) -> String {
         return String::new();
     };
     let start = before.iter().rposition(|it| !goes_on(&it)).unwrap_or(0);
-    let code = before[start..]
-        .iter()
-        .chain(after.iter().take_while(goes_on));
-    code.map(|line| {
-        line.split_once("//")
-            .filter(|(code, _)| !code.contains('"'))
-            .map_or(*line, |it| it.0.trim())
+    let after = after.iter().take_while(goes_on);
+    let code = before[start..].iter().chain(after);
+    code.map(|line| match line.split_once("//") {
+        Some((code, _)) if !code.contains('"') => code.trim(),
+        _ => line,
     })
     .collect()
 }

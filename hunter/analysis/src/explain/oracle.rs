@@ -141,15 +141,9 @@ impl Oracle<'_> {
     pub fn resemblance(&self, experiment: &Experiment) -> Resemblance {
         let shared = |own, other| common_start(tokens(own), tokens(other));
         let alike = experiment.symptoms.iter().find(|it| self.is_alike(it));
-        let message = match (
-            alike.map(|it| &it.failure),
-            &self.target.symptom.failure,
-            self.complaint(),
-        ) {
-            (Some(Failure::Panic(Some(own))), Failure::Panic(Some(other)), _) => {
-                Some(shared(own, other))
-            }
-            (_, _, Some(last)) => experiment.output.lines().map(|it| shared(it, last)).max(),
+        let message = match (alike.and_then(|it| self.messages(it)), self.complaint()) {
+            (Some((own, other)), _) => Some(shared(own, other)),
+            (_, Some(last)) => experiment.output.lines().map(|it| shared(it, last)).max(),
             _ => None,
         };
         let later = self.target.output.iter().filter(|it| self.is_to_come(it));
@@ -178,11 +172,18 @@ impl Oracle<'_> {
             own.symmetric_difference(&other)
                 .all(|word| self.excused.contains(word))
         };
+        let is_written = |it| experiment.output.lines().any(|line| agree(line, it));
+        match self.messages(symptom) {
+            Some((own, other)) => agree(own, other),
+            None => self.complaint().is_none_or(is_written),
+        }
+    }
+
+    /// The message of a symptom and that of the real failure, if both are panics that have one.
+    fn messages<'s>(&'s self, symptom: &'s Symptom) -> Option<(&'s str, &'s str)> {
         match (&symptom.failure, &self.target.symptom.failure) {
-            (Failure::Panic(Some(own)), Failure::Panic(Some(other))) => agree(own, other),
-            _ => self
-                .complaint()
-                .is_none_or(|it| experiment.output.lines().any(|line| agree(line, it))),
+            (Failure::Panic(own), Failure::Panic(other)) => own.as_deref().zip(other.as_deref()),
+            _ => None,
         }
     }
 }

@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 use super::FileUse;
 use crate::Command;
 
+#[derive(Default)]
 pub struct TemporaryFiles {
     /// The command's `TMPDIR`, and `/tmp`.
     roots: Vec<PathBuf>,
@@ -27,29 +28,22 @@ pub struct TemporaryFiles {
 impl TemporaryFiles {
     pub fn new(command: &Command) -> Self {
         let real = |path: &Path| command.folder.join(path).canonicalize().ok();
-        let own = command
-            .environment
-            .iter()
-            .filter(|(name, _)| name == "TMPDIR");
-        let own = own
-            .map(|(_, value)| Path::new(value))
-            .filter(|it| it.file_name().is_some());
+        let own = command.environment.iter().filter(|it| it.0 == "TMPDIR");
+        let own = own.map(|(_, value)| Path::new(value));
+        let own = own.filter(|it| it.file_name().is_some());
         Self {
             roots: own.chain([Path::new("/tmp")]).filter_map(real).collect(),
             folder: real(&command.folder).unwrap_or_default(),
-            earlier: FxHashSet::default(),
-            made: FxHashSet::default(),
-            has_changed_old_file: false,
+            ..Self::default()
         }
     }
 
     pub fn notice(&mut self, used: &FileUse) {
+        if !used.writes() {
+            return;
+        }
         let follows = matches!(used.effect, PathEffect::Open | PathEffect::Truncate);
-        let Some(path) = used
-            .writes()
-            .then(|| real_path(&used.path, follows))
-            .flatten()
-        else {
+        let Some(path) = real_path(&used.path, follows) else {
             return;
         };
         let keeps_contents = matches!(used.effect, PathEffect::Create | PathEffect::Link)

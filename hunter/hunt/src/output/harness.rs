@@ -26,10 +26,9 @@ pub fn tests_run(line: &str) -> Option<u64> {
     let words = line.split(|c: char| !c.is_alphanumeric());
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     let count = |pair: &[&str]| {
-        let (label, number) = if line.starts_with(JSON) {
-            (pair[0], pair[1])
-        } else {
-            (pair[1], pair[0])
+        let (label, number) = match line.starts_with(JSON) {
+            true => (pair[0], pair[1]),
+            false => (pair[1], pair[0]),
         };
         let has_run = ["passed", "failed", "measured"].contains(&label);
         number.parse().ok().filter(|_| has_run)

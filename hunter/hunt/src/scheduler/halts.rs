@@ -37,10 +37,8 @@ fn line_of(calls: &[(Place, bool)]) -> Option<Line> {
 
 impl Scheduler<'_, '_> {
     pub(super) fn code(&mut self, id: ThreadId) -> Rc<Code> {
-        let key = (
-            self.execution.moment(id).stream,
-            self.execution.modules(id).len(),
-        );
+        let stream = self.execution.moment(id).stream;
+        let key = (stream, self.execution.modules(id).len());
         let load = || self.search_state.loaded_code.code(self.execution, id);
         self.codes.entry(key).or_insert_with(load).clone()
     }

@@ -17,11 +17,8 @@ impl Scheduler<'_, '_> {
             Some(Unfinished::Access(access)) => self.stops_before(id, access),
             Some(Unfinished::Load(address, len)) => self.load(id, address, len).is_some(),
             Some(Unfinished::Store(address, loaded)) => {
-                let now = self
-                    .execution
-                    .memory(id)
-                    .read_vec(address, loaded.len() as u64);
-                if now.as_ref() != Ok(&loaded) {
+                let memory = self.execution.memory(id);
+                if memory.read_vec(address, loaded.len() as u64).as_ref() != Ok(&loaded) {
                     self.execution.write(id, address, loaded);
                 }
                 false
@@ -35,11 +32,8 @@ impl Scheduler<'_, '_> {
     /// processors can get in between its halves, so it makes two steps: the first only looks at the
     /// memory, and the second puts back what that saw before the instruction runs.
     fn load(&mut self, id: ThreadId, address: Address, len: u8) -> Option<()> {
-        let loaded = self
-            .execution
-            .memory(id)
-            .read_vec(address, len.into())
-            .ok()?;
+        let memory = self.execution.memory(id);
+        let loaded = memory.read_vec(address, len.into()).ok()?;
         let load = self.thread(id).last()?;
         let sites = &mut self.search_state.knowledge.sites;
         let (site, like) = (SiteId(mix(load.point.site)), sites.get(&load.point.site)?);
@@ -62,11 +56,8 @@ impl Scheduler<'_, '_> {
     }
 
     fn run(&mut self, id: ThreadId) -> Result<Halt> {
-        let (code, births, before) = (
-            self.code(id),
-            self.execution.births(),
-            self.execution.ticks(),
-        );
+        let code = self.code(id);
+        let (births, before) = (self.execution.births(), self.execution.ticks());
         let (stream, readings) = (self.execution.moment(id).stream, self.execution.readings());
         let halt = self
             .execution
