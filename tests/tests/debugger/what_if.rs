@@ -121,3 +121,10 @@ fn a_log_runs_a_types_own_display() {
     let [plain, debug] = ["{order}", "{order:?}"].map(|it| without.log("@ship", it, &[]));
     plain.assert_success().assert_same_stdout(&debug);
 }
+
+#[test]
+fn a_large_result_is_read_where_the_call_has_put_it() {
+    let case = Case::new("large_result", Profile::Release);
+    let answer = case.ask(&["until @print", "call squares(2)"]);
+    assert_eq!(answer["value"], "[2, 4, 8, 16]");
+}

@@ -4,7 +4,7 @@ pub(crate) mod abi;
 mod arguments;
 mod lookup;
 
-use reprise_abi::{Address, Gpr, Memory, Registers, VectorState};
+use reprise_abi::{Address, Memory};
 use reprise_symbols::names::{FunctionPath, without_generics};
 use reprise_symbols::program::Image;
 use reprise_symbols::registers::Known;
@@ -15,7 +15,9 @@ use reprise_values::layout::TypeId;
 use reprise_values::print::Spec;
 use reprise_values::scalar::Scalar;
 use reprise_values::types::{Trait, Type};
-use reprise_values::value::{Argument, At, Context, LARGEST_COPY, LAYOUT, Object, Runner, Value};
+use reprise_values::value::{
+    Argument, At, Context, LARGEST_COPY, LAYOUT, Object, Returned, Runner, Value,
+};
 
 use self::abi::{Passing, passing};
 use self::arguments::{argument, layers};
@@ -145,12 +147,7 @@ pub(crate) fn method<'a>(
         Ok(runner) => {
             let returned = run(runner)?;
             let mut bytes = [0; 32];
-            match result_at(
-                result,
-                &returned.registers,
-                returned.vectors.as_ref(),
-                &mut bytes,
-            ) {
+            match result_at(result, &returned, &mut bytes) {
                 At::Bytes(bytes) => At::Memory(runner.store(bytes)?),
                 At::Memory(address) => At::Memory(address),
                 _ => At::Missing(LAYOUT),
@@ -237,14 +234,9 @@ impl Call {
     }
 
     /// The result, given the state just after the function has returned.
-    pub fn result(
-        &self,
-        registers: &Registers,
-        vectors: Option<&VectorState>,
-        memory: &dyn Memory,
-        style: Style,
-    ) -> Printed {
-        let cx = &Context::new(&self.program, Known::all(registers, vectors), memory);
+    pub fn result(&self, returned: &Returned, memory: &dyn Memory, style: Style) -> Printed {
+        let registers = Known::all(&returned.registers, returned.vectors.as_ref());
+        let cx = &Context::new(&self.program, registers, memory);
         let printed = |text| Printed {
             type_name: self.type_name.clone(),
             text,
@@ -257,25 +249,20 @@ impl Call {
             return printed("()".to_owned());
         };
         let mut bytes = [0; 32];
-        let at = result_at(ty, registers, vectors, &mut bytes);
+        let at = result_at(ty, returned, &mut bytes);
         printed(style.text(cx, Value::Object(Object::new(ty, at))))
     }
 }
 
 /// Where a result is when its function has returned. One in registers is put into `bytes`.
-fn result_at<'b>(
-    ty: Type<'_>,
-    registers: &Registers,
-    vectors: Option<&VectorState>,
-    bytes: &'b mut [u8; 32],
-) -> At<'b> {
+fn result_at<'b>(ty: Type<'_>, returned: &Returned, bytes: &'b mut [u8; 32]) -> At<'b> {
+    let (registers, vectors) = (&returned.registers, returned.vectors.as_ref());
     match passing(ty) {
         Some(Passing::Scalars(leaves)) => match gather(&leaves, registers, vectors, bytes) {
             Some(()) => At::Bytes(bytes),
             None => At::Missing(reprise_symbols::Unavailable::Unknown("result")),
         },
-        // The function gives back the address that it was given.
-        _ => At::Memory(Address(registers[Gpr::Rax])),
+        _ => At::Memory(returned.first_argument),
     }
 }
 

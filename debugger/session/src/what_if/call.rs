@@ -34,12 +34,7 @@ impl Session {
                     type_name: call.type_name().into(),
                     text: returned.written,
                 },
-                false => call.result(
-                    &returned.registers,
-                    returned.vectors.as_ref(),
-                    scratch,
-                    style,
-                ),
+                false => call.result(&returned, scratch, style),
             };
             Ok(Called { value, output })
         };

@@ -188,6 +188,7 @@ impl State<'_> {
         Ok(Ok(Returned {
             registers,
             vectors: self.replay.vectors(self.replay.thread()),
+            first_argument: Address(arguments.first().copied().unwrap_or_default()),
             written,
         }))
     }

@@ -45,6 +45,8 @@ pub enum Argument {
 pub struct Returned {
     pub registers: Registers,
     pub vectors: Option<VectorState>,
+    /// A large result lies there. Optimised code need not give that address back.
+    pub first_argument: Address,
     /// What it wrote to its `Formatter`.
     pub written: String,
 }
