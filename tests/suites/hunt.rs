@@ -36,7 +36,7 @@ pub fn all(runner: &Runner, built: &[(&Suite, Vec<TestBinary>)], seconds: u64) -
             alarms += usize::from(alarm.is_some());
         }
     }
-    println!("\n{alarms} of {hunts} hunts raised an alarm");
+    println!("\n{alarms} of {hunts} hunts raised an alarm or ended with an error");
     Ok(alarms == 0)
 }
 

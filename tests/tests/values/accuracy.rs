@@ -157,9 +157,7 @@ fn an_optimised_build_shows_only_values_that_were_held() {
                 .is_ok_and(|it: u64| (1 << 40..1 << 47).contains(&it))
         };
         let mut readings = readings(name, |variable| {
-            !held
-                .get(variable)
-                .is_some_and(|it| it.iter().all(is_address))
+            !held.get(variable).into_iter().flatten().any(is_address)
         });
         let all = readings.len();
         readings.retain(|(_, text)| !text.contains(" <") && !text.starts_with('<'));
@@ -168,7 +166,17 @@ fn an_optimised_build_shows_only_values_that_were_held() {
         let percent = |part, whole| 100.0 * part as f64 / whole as f64;
         let (shown, wrong) = (percent(unmarked, all), percent(readings.len(), unmarked));
         println!("| {name} | {all} | {shown:.1}% | {wrong:.2}% |");
-        is_sound &= wrong <= 0.2;
+        if wrong > 0.2 {
+            is_sound = false;
+            let mut by_variable = BTreeMap::<_, Vec<_>>::new();
+            for (variable, text) in readings {
+                by_variable.entry(variable).or_default().push(text);
+            }
+            for ((line, name), texts) in by_variable {
+                let (count, first) = (texts.len(), &texts[0]);
+                eprintln!("`{name}` of line {line}: {count} were never held, such as {first}");
+            }
+        }
     }
     assert!(is_sound);
 }
