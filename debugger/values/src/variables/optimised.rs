@@ -77,7 +77,7 @@ impl Frame<'_> {
             variable.is_unverified = is_formula(variable);
             return;
         };
-        variable.is_unverified = !block.confirms(variable, here);
+        variable.is_unverified = !self.confirms(entry, &block, variable, here);
 
         let is_calling = block.code.all[here].address != self.address;
         let is_lost = matches!(variable.storage, Storage::Missing(_))
@@ -120,6 +120,27 @@ impl Frame<'_> {
         }
     }
 
+    /// A constant next to code that has the variable in a register is often what that register is
+    /// about to get for another variable.
+    fn confirms(&self, entry: &Entry<'_>, block: &Block, variable: &Variable, at: usize) -> bool {
+        const NEAR: usize = 32;
+        let is_constant = matches!(&variable.storage, Storage::Pieces(pieces)
+            if pieces.iter().all(|it| matches!(it.source, Source::Constant(_) | Source::Computed(_))))
+            && block.homes(&variable.storage) == 0
+            && is_scalar(variable);
+        let mut near = (block.code.all.iter().skip(at.saturating_sub(NEAR))).take(2 * NEAR);
+        let is_in_register = |address| block.homes(&self.variable_at(entry, address).storage) != 0;
+        block.confirms(variable, at) && !(is_constant && near.any(|it| is_in_register(it.address)))
+    }
+
+    fn variable_at(&self, entry: &Entry<'_>, address: u64) -> Variable {
+        let locator = Locator {
+            address,
+            ..self.locator()
+        };
+        locator.variable(entry)
+    }
+
     /// `None` if the variable is known on no way here.
     fn last_known(&self, entry: &Entry<'_>, block: &Block, here: usize) -> Option<LostVariable> {
         let is_later = |address| {
@@ -138,13 +159,9 @@ impl Frame<'_> {
             if !seen.insert(at) {
                 continue;
             }
-            let variable = Locator {
-                address: step.address,
-                ..self.locator()
-            }
-            .variable(entry);
-            let is_known =
-                !matches!(variable.storage, Storage::Missing(_)) && block.confirms(&variable, at);
+            let variable = self.variable_at(entry, step.address);
+            let is_known = !matches!(variable.storage, Storage::Missing(_))
+                && self.confirms(entry, block, &variable, at);
             match block.is_outside[at] && !is_later(step.address) {
                 false if !is_known && !step.predecessors.is_empty() => {
                     pending.extend(&step.predecessors)
