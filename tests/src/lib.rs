@@ -1,13 +1,15 @@
 //! What the end-to-end tests share: the binary under test, compiled fixtures, and a sandbox to run
 //! them in. These helpers panic when something goes wrong, since that is how a test fails.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod cargo;
 pub mod checks;
 mod fixture;
+pub mod network;
 pub mod npm;
 mod outcome;
+pub mod registry;
 mod sandbox;
 pub mod secrets;
 mod tool;

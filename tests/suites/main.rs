@@ -4,7 +4,6 @@
 mod build;
 mod catalog;
 mod hunt;
-mod isolate;
 mod report;
 mod run;
 
@@ -14,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::Parser;
-use reprise_tests::{cargo, reprise_bin};
+use reprise_tests::{cargo, network, reprise_bin};
 
 use build::TestBinary;
 use catalog::{SUITES, Suite};
@@ -82,7 +81,7 @@ fn main() -> Result<ExitCode> {
     };
     // Not before now, since building needs the registry.
     if !options.shared_network {
-        isolate::keep_only_loopback()
+        network::keep_only_loopback()
             .context("cannot isolate the tests' network; pass --shared-network to do without")?;
     }
     let is_sound = match options.hunt {

@@ -8,7 +8,7 @@ use nix::libc;
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
 
-/// The process must have only one thread.
+/// Leaves the shared network for good. The process must have only one thread.
 pub fn keep_only_loopback() -> io::Result<()> {
     if unshare(CloneFlags::CLONE_NEWNET).is_err() {
         let (user, group) = (geteuid(), getegid());
@@ -21,6 +21,7 @@ pub fn keep_only_loopback() -> io::Result<()> {
     raise_loopback()
 }
 
+#[expect(unsafe_code, reason = "nix has no call that brings an interface up")]
 fn raise_loopback() -> io::Result<()> {
     let socket = UdpSocket::bind("0.0.0.0:0")?;
     // SAFETY: `ifreq` is plain data, for which all zeroes is a valid value.
