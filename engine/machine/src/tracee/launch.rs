@@ -119,6 +119,8 @@ impl Launch<'_> {
                     return Err(Error::Exec(io::Error::from_raw_os_error(errno)));
                 }
                 Status::Dead(death) => return Err(Error::Died(death)),
+                // Until it has a session of its own, it gets the signals that are meant for our group.
+                Status::Signal(_) if apart.is_some() => {}
                 Status::Signal(_) => tracee.hold(tracee.signal_info()?)?,
                 _ => {}
             }
