@@ -52,6 +52,7 @@ impl Recorder<'_> {
         let (mut machine, registers) =
             Machine::after_exec(&mut thread.tracee, cache, Options::default())?;
         (thread.registers, thread.begun) = (registers, false);
+        thread.vectors = thread.tracee.vectors()?.into();
         if let Some(disk_cache) = self.log.trace.disk_cache() {
             machine.cache.open_persisted(disk_cache, &path, true);
         }

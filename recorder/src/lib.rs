@@ -21,6 +21,7 @@ mod run_loop;
 mod schedule;
 mod sharing;
 mod signal;
+mod switching;
 mod syscall;
 mod vdso;
 

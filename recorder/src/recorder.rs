@@ -171,8 +171,9 @@ impl<'a> Recorder<'a> {
             let deadline = self.kernel.futexes.next_deadline();
             self.idle(deadline.unwrap_or(now + CHECK_PERIOD));
         } else if let Some((id, timeslice)) = self.queue.next(&mut self.tree.threads) {
-            self.unless_killed(id, |this| this.run_timeslice(id, timeslice))?;
-            self.make_ready(id);
+            let mut last = id;
+            self.unless_killed(id, |this| this.run_timeslice(&mut last, timeslice))?;
+            self.make_ready(last);
         }
         Ok(true)
     }
@@ -216,9 +217,13 @@ impl<'a> Recorder<'a> {
 
     fn periodic_checks(&mut self, now: Instant, idle: Duration) -> Result<Option<Ending>> {
         // A held thread hears of no signal, so those that are in for a longer wait go to sleep.
+        // The others take their next turn on their own kernel threads.
         for id in self.tree.threads.ids() {
             self.unless_killed(id, |this| match &mut this.tree.threads[id] {
-                thread if thread.is_queued => Ok(()),
+                thread if thread.is_queued => {
+                    thread.may_borrow = false;
+                    Ok(())
+                }
                 thread => thread.park(),
             })?;
         }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use iced_x86::{FlowControl, Instruction};
-use reprise_abi::syscall::Sysno;
-use reprise_abi::{Address, ThreadId};
+use reprise_abi::syscall::{BUFFERED, Call, Sysno};
+use reprise_abi::{Address, ThreadId, VectorState};
 use reprise_cpu::Outcome;
 use reprise_machine::{Machine, Phase, Pin, ProbeFilter, ResumeRequest, Stop, Store};
 use reprise_trace::Kind;
@@ -50,7 +50,12 @@ pub trait Policy {
     fn review(&mut self, _queue: &RunQueue) {}
 
     /// Runs a thread that is ready up to its next stop, and handles that. `None` means to go on.
-    fn advance(&mut self, recorder: &mut Recorder<'_>, id: ThreadId) -> Result<Option<Self::End>>;
+    /// If the process switches threads on the way, `id` follows.
+    fn advance(
+        &mut self,
+        recorder: &mut Recorder<'_>,
+        id: &mut ThreadId,
+    ) -> Result<Option<Self::End>>;
 
     /// Called if the thread is left waiting in a real system call.
     fn leave_in_kernel(&self, _thread: &mut Thread) {}
@@ -71,17 +76,28 @@ impl Policy for UntilSpent {
         }
     }
 
-    fn advance(&mut self, recorder: &mut Recorder<'_>, id: ThreadId) -> Result<Option<()>> {
+    fn advance(&mut self, recorder: &mut Recorder<'_>, id: &mut ThreadId) -> Result<Option<()>> {
         let Self { timeslice, left } = self;
         if *left == 0 {
             return Ok(Some(()));
         }
+        let host = *id;
+        let mut threads = vec![host];
         if timeslice.skips_stops && !recorder.kernel.clock.is_steered {
-            recorder.allow_thread_calls(id, *left > timeslice.ticks);
+            threads = recorder.lend_threads(host, *left > timeslice.ticks);
+            recorder.allow_output(host);
         }
-        match recorder.run(id, left, Phase::Arrived)? {
-            Stop::Budget => recorder.run_to_store(id, *timeslice).map(Some),
-            stop => recorder.handle_stop(id, stop, left).map(|()| None),
+        let stop = recorder.run(&threads, left, Phase::Arrived)?;
+        *id = recorder.tree.stream_of(host).running;
+        let is_buffered = || {
+            let call = Call::from_registers(&recorder.tree.threads[*id].registers);
+            BUFFERED.iter().any(|it| Some(it.sysno) == call.sysno())
+        };
+        match stop {
+            Stop::Budget => recorder.run_to_store(*id, *timeslice).map(Some),
+            // On its own kernel thread, it can make that call by itself.
+            Stop::Syscall if *id != host && is_buffered() => Ok(None),
+            stop => recorder.handle_stop(*id, stop, left).map(|()| None),
         }
     }
 
@@ -92,21 +108,22 @@ impl Policy for UntilSpent {
 
 impl Recorder<'_> {
     /// Runs a thread until the policy ends that. `None` if it waits or is gone before then.
+    /// `id` is left with the thread that has run last.
     pub fn run_thread<P: Policy>(
         &mut self,
-        id: ThreadId,
+        id: &mut ThreadId,
         policy: impl FnOnce(&Self) -> P,
     ) -> Result<Option<P::End>> {
-        self.enter(id)?;
-        self.tree.threads[id].unpark()?;
+        self.enter(*id)?;
+        self.tree.threads[*id].unpark()?;
         let mut policy = policy(self);
-        while let Some(thread) = self.tree.threads.get_mut(&id)
+        while let Some(thread) = self.tree.threads.get_mut(id)
             && !self.tree.processes[thread.pid].is_suspended
         {
             policy.review(&self.queue);
             match std::mem::take(&mut thread.state) {
-                State::Returning(pending, result) => self.finish_call(id, pending, result)?,
-                State::Ready if !thread.tracee.held.is_empty() => self.take_signal(id)?,
+                State::Returning(pending, result) => self.finish_call(*id, pending, result)?,
+                State::Ready if !thread.tracee.held.is_empty() => self.take_signal(*id)?,
                 State::Ready => {
                     if let Some(end) = policy.advance(self, id)? {
                         return Ok(Some(end));
@@ -124,25 +141,27 @@ impl Recorder<'_> {
         Ok(None)
     }
 
-    pub fn run_timeslice(&mut self, id: ThreadId, timeslice: Timeslice) -> Result<()> {
+    pub fn run_timeslice(&mut self, id: &mut ThreadId, timeslice: Timeslice) -> Result<()> {
         let policy = |this: &Self| {
-            let left = timeslice.ticks + u64::from(this.is_alone()) * timeslice.ticks_alone;
+            let is_alone = this.queue.ready.is_empty() && this.is_undisturbed();
+            let left = timeslice.ticks + u64::from(is_alone) * timeslice.ticks_alone;
             UntilSpent { timeslice, left }
         };
         self.run_thread(id, policy).map(drop)
     }
 
-    /// Whether only the thread whose turn it is could make another ready, for a good while.
-    pub fn is_alone(&self) -> bool {
+    /// Whether only a thread that runs could make another ready, for a good while.
+    pub fn is_undisturbed(&self) -> bool {
         const A_GOOD_WHILE: Duration = Duration::from_millis(100);
         let is_in_kernel = |thread: &Thread| matches!(thread.state, State::InKernel(_));
-        self.queue.ready.is_empty()
-            && !self.tree.threads.values().any(is_in_kernel)
+        !self.tree.threads.values().any(is_in_kernel)
             && (self.kernel.futexes.next_deadline())
                 .is_none_or(|at| at > self.kernel.clock.now() + A_GOOD_WHILE)
     }
 
-    pub fn run(&mut self, id: ThreadId, left: &mut u64, phase: Phase) -> Result<Stop> {
+    /// Runs the first of the [threads in the slots](Self::lend_threads), up to the next stop of any.
+    pub fn run(&mut self, threads: &[ThreadId], left: &mut u64, phase: Phase) -> Result<Stop> {
+        let id = threads[0];
         self.register_robust_list(id)?;
         let thread = &mut self.tree.threads[id];
         let stream = &mut self.tree.streams[thread.stream];
@@ -154,7 +173,7 @@ impl Recorder<'_> {
         thread.restore_mask()?;
         stream.machine.set_probe_filter(ProbeFilter::NONE);
         // If it is killed on the way, the recording ends where it last stood.
-        let mut registers = thread.registers;
+        let mut context = thread.context();
         let request = ResumeRequest {
             phase,
             start: stream.ticks,
@@ -162,13 +181,14 @@ impl Recorder<'_> {
             eager,
         };
         stream.machine.record_calls();
-        let pause = (stream.machine).run(&mut thread.tracee, &mut registers, request)?;
-        thread.registers = registers;
+        let pause = (stream.machine).run(&mut thread.tracee, &mut context, request)?;
+        thread.may_borrow = true;
         stream.ticks += pause.ticks;
         self.tree.ticks += pause.ticks;
-        let calls = self.log_journal(id)?;
+        let done = self.log_journal(threads)?;
+        *left = left.saturating_sub(pause.ticks + STOP_TICKS + CALL_TICKS * done.entries);
         self.note_signals_in_journal(id);
-        *left = left.saturating_sub(pause.ticks + STOP_TICKS + CALL_TICKS * calls);
+        self.follow_run(threads, done, context)?;
         Ok(pause.stop)
     }
 
@@ -212,7 +232,7 @@ impl Recorder<'_> {
             return Ok(());
         };
         stream.machine.cache.add_breakpoint(breakpoint);
-        let stop = self.run(id, &mut 0, Phase::Arrived);
+        let stop = self.run(&[id], &mut 0, Phase::Arrived);
         (self.tree.stream_of(id).machine.cache).remove_breakpoint(breakpoint);
         self.handle_stop(id, stop?, &mut 0)
     }
@@ -221,7 +241,7 @@ impl Recorder<'_> {
     fn emulate_instruction(&mut self, id: ThreadId) -> Result<()> {
         let thread = &mut self.tree.threads[id];
         let stream = &mut self.tree.streams[thread.stream];
-        let mut registers = thread.current_registers()?;
+        let mut registers = thread.registers;
         thread.begun = true;
         let cpu = &mut self.kernel.cpu;
         cpu.core = Pin::apparent_cpu(&thread.affinity);
@@ -232,8 +252,7 @@ impl Recorder<'_> {
                 return self.raise(id, exception, None);
             }
         };
-        // If this fails the thread is dead, and the next request will say so.
-        let mut vectors = || thread.tracee.vectors().unwrap_or_default();
+        let mut vectors = || VectorState::clone(&thread.vectors);
         let outcome = cpu.execute(&instruction, &mut registers, &mut vectors, &stream.machine);
         let (kind, writes) = match outcome {
             Outcome::Done { writes } => (Kind::Instruction, writes),

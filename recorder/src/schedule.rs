@@ -37,7 +37,7 @@ pub struct Timeslice {
     pub stores_more: Option<usize>,
     /// It may run for this many ticks more, for as long as no other thread could want a timeslice.
     pub ticks_alone: u64,
-    /// Whether it may wake others, and yield to nobody, without a stop.
+    /// Whether it may wait, wake others, yield and print without a stop.
     pub skips_stops: bool,
 }
 

@@ -11,7 +11,7 @@ use reprise_trace::{Backing, Cursor, Effect, Ending, Event, Kind};
 use crate::error::describe;
 use crate::hits::Stretch;
 use crate::run::{Run, Stop};
-use crate::{Divergence, Error, Replay, Result, Write};
+use crate::{Divergence, Error, Replay, Result, Write, feed};
 
 /// The next event, held without a borrow of the replay.
 enum Next {
@@ -202,7 +202,7 @@ impl Replay {
 
     fn run_toward(&mut self, next: &Next, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
         let offered = match next {
-            Next::Recorded(cursor) => self.feed.offer(cursor, &mut self.machine),
+            Next::Recorded(cursor) => self.offer(cursor, run),
             Next::Generated(_) => 0,
         };
         let event_at = |ahead| (next.event(ahead)).ok_or(Error::Nonsense("an event is missing"));
@@ -214,8 +214,9 @@ impl Replay {
         if !goal.begun {
             self.breakpoints.need(&mut self.machine, goal.pc);
         }
+        let first = self.thread();
         let pause = self.run_for(run, phase, goal.ticks.since(self.state.ticks))?;
-        let event = event_at(self.collect_offer(offered)?)?;
+        let event = event_at(self.collect_offer(offered, first)?)?;
         let next = event.moment(self.moment().stream);
         let has_arrived = self.moment() == next;
         match pause {
@@ -248,25 +249,25 @@ impl Replay {
     fn execute(&mut self, phase: Phase, budget: u64, filter: ProbeFilter) -> Result<Pause> {
         self.machine.set_probe_filter(filter);
         let (start, spent_at) = (self.machine.records().len(), self.state.ticks + budget);
+        let (first, slots) = (self.thread(), self.feed.take_slots());
         let request = ResumeRequest {
             phase,
             start: self.state.ticks,
             budget,
             eager: false,
         };
-        let pause = (self.state.threads).run(&mut self.machine, &mut self.stub, request)?;
+        let pause = (self.state.threads).run(&mut self.machine, &mut self.stub, &slots, request)?;
         self.state.ticks += pause.ticks;
         self.breakpoints.age(&mut self.machine, pause.ticks);
-        let end = self.machine.records().len();
-        if end > start {
-            let running = &self.state.threads.running;
+        for (thread, records) in feed::turns(&self.machine, &slots, first, start) {
+            let registers = &self.state.threads.view(thread).registers;
             self.stretches.push(Stretch {
-                start,
-                end,
+                start: records.start,
+                end: records.end,
                 spent_at,
-                thread: running.id,
+                thread,
                 frame_floor: filter.frame_floor,
-                bases: (running.registers.fs_base, running.registers.gs_base),
+                bases: (registers.fs_base, registers.gs_base),
             });
         }
         Ok(pause.stop)
@@ -323,17 +324,5 @@ impl Replay {
             expected: describe(event, moment.stream),
             happened: happened.into(),
         }))
-    }
-
-    /// Moves past the events that the last run has replayed by itself, and counts them.
-    pub(crate) fn collect_offer(&mut self, offered: usize) -> Result<usize> {
-        let mut count = 0;
-        for entry in self.machine.journal().take(offered) {
-            (self.state).follow_clock(entry.number.into(), entry.argument, entry.bytes);
-            count += 1;
-        }
-        self.state.events.advance_by(count, &self.trace)?;
-        self.applied += count as u64;
-        Ok(count)
     }
 }

@@ -74,7 +74,7 @@ impl Replay {
             Kind::Instruction | Kind::FarReturn | Kind::Signal { .. } => {
                 threads.running.in_call = false
             }
-            Kind::Switch { to, .. } => threads.switch(&self.stub, to)?,
+            Kind::Switch { to, .. } => threads.switch(to)?,
             Kind::Outside => {}
             Kind::Start { .. } | Kind::End(_) => {
                 return Err(Error::Nonsense("a process starts or ends twice"));
@@ -96,7 +96,7 @@ impl Replay {
                 Effect::WriteShared(id, offset, bytes) => {
                     self.storage.write(*id, *offset, bytes)?
                 }
-                Effect::Registers(registers) => threads.set_registers(&self.stub, **registers)?,
+                Effect::Registers(registers) => threads.running.registers = **registers,
                 Effect::Vectors(vectors) => threads.set_vectors(&self.stub, vectors)?,
                 &Effect::Spawn(id, tid, ref registers) => {
                     let thread = ThreadView {
@@ -110,7 +110,7 @@ impl Replay {
                             _ => Address(registers[Gpr::R10]),
                         },
                     };
-                    threads.spawn(&self.stub, thread)?;
+                    threads.spawn(thread);
                 }
                 Effect::Retire(thread) => threads.retire(*thread),
                 Effect::Fork(_) => {}

@@ -121,7 +121,7 @@ impl Family {
         if let Kind::Start { .. } = event.kind {
             for effect in &event.effects {
                 if let Effect::Registers(registers) = effect {
-                    (replay.state.threads).set_registers(&replay.stub, **registers)?;
+                    replay.state.threads.running.registers = **registers;
                 }
             }
             return Ok(());

@@ -152,6 +152,7 @@ impl Replay {
         let has_unchecked_walk = trace.environment().walks().get(&stream) == Some(&Walk::Unchecked);
         let pin = Pin::here();
         let (stub, machine) = Stub::start(*cache, options)?;
+        let threads = Threads::new(stub.vectors()?);
         let mut replay = Self {
             trace,
             machine,
@@ -161,7 +162,7 @@ impl Replay {
             state: State {
                 events,
                 ticks: first.ticks,
-                threads: Threads::default(),
+                threads,
                 last: (0, first),
                 generated: 0,
                 clocks: Default::default(),
@@ -227,7 +228,7 @@ impl Replay {
 
     /// A thread's vector registers.
     pub fn vectors(&self, thread: ThreadId) -> Option<VectorState> {
-        self.state.threads.vectors(&self.stub, thread)
+        self.state.threads.vectors(thread).cloned()
     }
 
     /// The memory that the program could read.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use reprise_abi::{Address, Pid, Registers, ThreadId, VectorState};
-use reprise_machine::{Machine, Pause, ResumeRequest, Tracee};
+use reprise_machine::journal::Entry;
+use reprise_machine::{Context, Machine, Pause, ResumeRequest, Slot, Tracee};
 
 use crate::{Error, Result};
 
@@ -23,21 +24,24 @@ pub struct ThreadView {
     pub clear_tid: Address,
 }
 
-/// A thread's vector registers, or `None` if they are in the processor.
-type SavedVectors = Option<Rc<VectorState>>;
-
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Threads {
-    /// Its segment bases are in the processor.
     pub running: ThreadView,
-    /// Its vector registers get there only when it next runs.
-    own: SavedVectors,
-    /// Until then, this thread's are still there.
-    resident: ThreadId,
-    waiting: BTreeMap<ThreadId, (ThreadView, SavedVectors)>,
+    /// Its vector registers.
+    vectors: Rc<VectorState>,
+    waiting: BTreeMap<ThreadId, (ThreadView, Rc<VectorState>)>,
 }
 
 impl Threads {
+    /// With the vector registers that a new program has.
+    pub fn new(vectors: VectorState) -> Self {
+        Self {
+            running: ThreadView::default(),
+            vectors: vectors.into(),
+            waiting: BTreeMap::new(),
+        }
+    }
+
     /// Leaves one thread, which has the running one's registers.
     pub fn start(&mut self, id: ThreadId, tid: Pid) {
         self.waiting.clear();
@@ -50,71 +54,87 @@ impl Threads {
     }
 
     /// Adds one with the running thread's vector registers.
-    pub fn spawn(&mut self, tracee: &Tracee, thread: ThreadView) -> Result<()> {
-        let vectors = saved_vectors(tracee, &self.own)?.into();
-        self.waiting.insert(thread.id, (thread, Some(vectors)));
-        Ok(())
+    pub fn spawn(&mut self, thread: ThreadView) {
+        (self.waiting).insert(thread.id, (thread, self.vectors.clone()));
     }
 
     pub fn count(&self) -> usize {
         1 + self.waiting.len()
     }
 
+    pub fn has(&self, id: ThreadId) -> bool {
+        id == self.running.id || self.waiting.contains_key(&id)
+    }
+
     pub fn retire(&mut self, id: ThreadId) {
         self.waiting.remove(&id);
     }
 
-    pub fn set_registers(&mut self, tracee: &Tracee, registers: Registers) -> Result<()> {
-        self.running.registers = registers;
-        Ok(tracee.set_bases((registers.fs_base, registers.gs_base))?)
-    }
-
     pub fn set_vectors(&mut self, tracee: &Tracee, vectors: &VectorState) -> Result<()> {
-        if self.own.is_some() {
-            self.displace(tracee.vectors()?);
-        }
-        Ok(tracee.set_vectors(vectors)?)
+        self.vectors = tracee.adopt_vectors(vectors)?.into();
+        Ok(())
     }
 
-    /// Remembers that the running thread's vector registers replace these in the processor.
-    fn displace(&mut self, vectors: VectorState) {
-        self.own = None;
-        if let Some((_, saved)) = self.waiting.get_mut(&self.resident) {
-            *saved = Some(vectors.into());
-        }
-    }
-
-    pub fn switch(&mut self, tracee: &Tracee, to: ThreadId) -> Result<()> {
+    pub fn switch(&mut self, to: ThreadId) -> Result<()> {
         let next = self.waiting.remove(&to);
         let (next, vectors) = next.ok_or(Error::Nonsense("a thread runs before it is born"))?;
         let last = std::mem::replace(&mut self.running, next);
-        let saved = std::mem::replace(&mut self.own, vectors);
-        if saved.is_none() {
-            self.resident = last.id;
-        }
+        let saved = std::mem::replace(&mut self.vectors, vectors);
         self.waiting.insert(last.id, (last, saved));
-        match next.registers.gs_base == last.registers.gs_base {
-            true => Ok(tracee.set_fs_base(next.registers.fs_base)?),
-            false => self.set_registers(tracee, next.registers),
-        }
+        Ok(())
     }
 
-    /// Runs the running thread.
+    /// Runs the running thread. The journal may switch among those of `slots`, unless that is empty.
     pub fn run(
         &mut self,
         machine: &mut Machine,
         tracee: &mut Tracee,
+        slots: &[ThreadId],
         request: ResumeRequest,
     ) -> Result<Pause> {
-        let registers = &mut self.running.registers;
-        let Some(vectors) = &self.own else {
-            return Ok(machine.run(tracee, registers, request)?);
+        let context_of = |view: &ThreadView, vectors: &Rc<_>| Context {
+            registers: view.registers,
+            vectors: Rc::clone(vectors),
         };
-        let (pause, replaced) = machine.run_with_vectors(tracee, (registers, vectors), request)?;
-        if let Some(replaced) = replaced {
-            self.displace(replaced);
+        let mut slot = Slot(0);
+        for (index, id) in slots.iter().enumerate() {
+            match self.waiting.get(id) {
+                Some((view, vectors)) => {
+                    machine.fill_slot(Slot(index), &context_of(view, vectors), view.in_call)
+                }
+                None => slot = Slot(index),
+            }
+        }
+        machine.use_slots(slots.len(), slot);
+        let mut context = context_of(&self.running, &self.vectors);
+        let pause = machine.run(tracee, &mut context, request)?;
+
+        // For each slot that has been left, whether that was last done in a call.
+        let mut left = vec![None; slots.len()];
+        let journal = machine.journal().take_while(|_| !slots.is_empty());
+        for switch in journal.filter(Entry::is_switch) {
+            left[slot.0] = Some(switch.number == Entry::SWITCH_IN_CALL);
+            slot = Slot(switch.result as usize % slots.len());
+        }
+        if let Some(&id) = slots.get(slot.0).filter(|&&id| id != self.running.id) {
+            self.switch(id)?;
+            self.running.in_call = false;
+        }
+        (self.running.registers, self.vectors) = (context.registers, context.vectors);
+        for (index, (id, in_call)) in slots.iter().zip(left).enumerate() {
+            if let (Some(in_call), Some((view, vectors))) = (in_call, self.waiting.get_mut(id)) {
+                let context = machine.context_in(Slot(index));
+                (view.registers, view.in_call, *vectors) =
+                    (context.registers, in_call, context.vectors);
+            }
         }
         Ok(pause)
+    }
+
+    pub fn view(&self, id: ThreadId) -> &ThreadView {
+        self.waiting
+            .get(&id)
+            .map_or(&self.running, |(view, _)| view)
     }
 
     /// All of them, in the order of their birth.
@@ -125,18 +145,10 @@ impl Threads {
         views
     }
 
-    pub fn vectors(&self, tracee: &Tracee, id: ThreadId) -> Option<VectorState> {
-        let saved = match id == self.running.id {
-            true => &self.own,
-            false => &self.waiting.get(&id)?.1,
-        };
-        saved_vectors(tracee, saved).ok()
-    }
-}
-
-fn saved_vectors(tracee: &Tracee, saved: &SavedVectors) -> Result<VectorState> {
-    match saved {
-        Some(vectors) => Ok(VectorState::clone(vectors)),
-        None => Ok(tracee.vectors()?),
+    pub fn vectors(&self, id: ThreadId) -> Option<&VectorState> {
+        match id == self.running.id {
+            true => Some(&self.vectors),
+            false => Some(&self.waiting.get(&id)?.1),
+        }
     }
 }

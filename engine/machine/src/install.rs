@@ -9,12 +9,12 @@ use libc::{
 use nix::sys::resource::Resource::RLIMIT_NOFILE;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Pid, Registers};
-use reprise_translator::layout::{REGION, RUNTIME, STACK};
+use reprise_translator::layout::{CAN_SET_BASES, REGION, RUNTIME, STACK};
 use reprise_translator::runtime;
 
 use crate::shared::Shared;
 use crate::tracee::checked;
-use crate::{Doing, Error, ProcessMemory, Result, Tracee, limits};
+use crate::{Doing, Error, ProcessMemory, Result, Tracee, can_switch_threads, limits};
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const CREATE: &str = "make a file in memory for the code cache";
@@ -58,6 +58,7 @@ impl Engine {
         for (slot, routine) in runtime::vectors() {
             shared.set_word(slot, routine.0);
         }
+        shared.set_word(CAN_SET_BASES, can_switch_threads().into());
         Ok(Self {
             shared,
             descriptor,

@@ -16,10 +16,10 @@ mod probes;
 mod seccomp;
 mod segments;
 mod shared;
+mod slots;
 mod space;
 mod syscall_buffer;
 mod tracee;
-mod vectors;
 
 use std::io;
 
@@ -34,6 +34,7 @@ pub use reprise_translator::{
     Access, Capture, MemoryAccess, Mode, Options, Phase, Probe, ProbeRecord, Store, Translation,
     Watching, journal, layout,
 };
+pub use slots::{Context, Slot, can_switch_threads};
 pub use space::{AddressSpace, Region};
 pub use tracee::{Death, Isolated, Launch, Progress, Status, Tracee, next_status};
 

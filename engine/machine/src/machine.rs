@@ -14,7 +14,8 @@ use reprise_translator::{Arrival, Convention, Options, Phase, SiteState};
 
 use crate::cache::Cache;
 use crate::tracee::is_hardware_watch;
-use crate::{AddressSpace, Error, ProcessMemory, Result, Status, Tracee, install, seccomp};
+use crate::{AddressSpace, Context, Error, ProcessMemory, Result, Slot, Status, Tracee};
+use crate::{can_switch_threads, install, seccomp};
 
 /// Why the program has stopped.
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +78,8 @@ pub struct Machine {
     pub cache: Cache,
     /// Where the journal was last opened.
     pub(crate) journal_from: Address,
+    /// The slot of the thread that the next run starts with.
+    pub(crate) first_slot: Slot,
     /// In order, and apart.
     pub(crate) watches: Vec<AddressRange>,
     /// Whether any switch point has been given passes to skip.
@@ -85,20 +88,25 @@ pub struct Machine {
     is_sealed: bool,
 }
 
-/// The program can change them without a system call.
-fn take_bases(registers: &mut Registers, real: &user_regs_struct) {
-    (registers.fs_base, registers.gs_base) = (Address(real.fs_base), Address(real.gs_base));
+/// Where the runtime goes on after a fault at `address`, if it expects one there.
+fn after_fault(address: Address) -> Option<Routine> {
+    use Routine::{Copy, CopyFailed, LeaveToTracer, Peek};
+    let mut pairs = [(Copy, CopyFailed), (Peek, LeaveToTracer)].into_iter();
+    Some(pairs.find(|(at, _)| at.address() == address)?.1)
 }
 
 impl Machine {
     fn new(cache: Cache) -> Self {
-        Self {
+        let mut machine = Self {
             cache,
             journal_from: layout::JOURNAL.start,
+            first_slot: Slot(0),
             watches: Vec::new(),
             has_skips: false,
             is_sealed: false,
-        }
+        };
+        machine.use_slots(1, Slot(0));
+        machine
     }
 
     /// Takes over a thread that has just made an `exec`, and gives its program's first registers.
@@ -199,9 +207,35 @@ impl Machine {
         self.cache.decode(pc)
     }
 
-    /// Runs the thread whose registers these are, on `tracee`. Only a sealed machine keeps the bases
-    /// of `fs` and `gs` in them up to date.
+    /// Runs a thread on `tracee`. If the run [switches threads](Self::use_slots), it leaves the
+    /// context of the last.
     pub fn run(
+        &mut self,
+        tracee: &mut Tracee,
+        context: &mut Context,
+        request: ResumeRequest,
+    ) -> Result<Pause> {
+        let registers = &context.registers;
+        if !can_switch_threads() {
+            tracee.set_bases((registers.fs_base, registers.gs_base))?;
+        }
+        self.enter_first_slot(context);
+        let pause = self.run_in_slots(tracee, &mut context.registers, request);
+        self.close_journal();
+        self.use_slots(1, Slot(0));
+        self.allow_output([None; 2]);
+        let pause = pause?;
+        if let Stop::Fault(_) = pause.stop {
+            // It has not come by the runtime, which would have saved these.
+            (context.registers.fs_base, context.registers.gs_base) = tracee.bases()?;
+            context.vectors = tracee.vectors()?.into();
+        } else {
+            self.leave_running_slot(context);
+        }
+        Ok(pause)
+    }
+
+    fn run_in_slots(
         &mut self,
         tracee: &mut Tracee,
         registers: &mut Registers,
@@ -237,7 +271,6 @@ impl Machine {
             }
             phase = Phase::Arrived;
         };
-        self.close_journal();
         let ticks = Ticks(budget.spent_at.wrapping_sub(budget.left as u64)).since(request.start);
         Ok(Pause { stop, ticks })
     }
@@ -296,8 +329,8 @@ impl Machine {
                     continue;
                 }
                 Stop::Signalled
-            } else if real.rip == Routine::Copy.address().0 {
-                let rip = Routine::CopyFailed.address().0;
+            } else if let Some(routine) = after_fault(Address(real.rip)) {
+                let rip = routine.address().0;
                 tracee.set_registers(&user_regs_struct { rip, ..real })?;
                 continue;
             } else {
@@ -318,7 +351,6 @@ impl Machine {
                 let why = "it tried a system call of its own";
                 return Err(Error::LostControl(why.into()));
             }
-            take_bases(registers, &real);
         }
         let shared = &self.cache.shared;
         registers.gprs = Gpr::ALL.map(|register| self.saved(register));
@@ -366,7 +398,6 @@ impl Machine {
             true => self.saved(register),
             false => host[register as usize],
         });
-        take_bases(registers, &real);
         (registers.pc, registers.flags) = (site.pc, real.eflags & !RESUME_FLAG);
         *left = match convention.budget_register() {
             Some(register) => host[register as usize] as i64,

@@ -3,7 +3,7 @@
 
 use reprise_abi::syscall::{Buffered, Check, Sysno, Writes};
 use reprise_abi::{Address, AddressRange};
-use reprise_translator::journal::{Entry, WaiterCount, encode_rule};
+use reprise_translator::journal::{Entry, OutputKind, WaiterCount, encode_rule};
 use reprise_translator::layout::{self, JOURNAL};
 use reprise_translator::runtime::Routine;
 
@@ -40,6 +40,20 @@ impl Machine {
         (self.cache.shared).write(rule_of(call), &rule.unwrap_or_default());
     }
 
+    /// Says how many yields need no stop: those to another thread, and those to nobody.
+    pub fn allow_yields(&mut self, counts: [u32; 2]) {
+        self.allow_one(Sysno::sched_yield, Some(Check::Yield));
+        for (left, count) in layout::YIELDS_LEFT.into_iter().zip(counts) {
+            self.cache.shared.set_word(left, count.into());
+        }
+    }
+
+    /// Lets the next run write to descriptors 1 and 2, where they are the recorded output.
+    pub fn allow_output(&mut self, kinds: [Option<OutputKind>; 2]) {
+        let kinds = kinds.map(|kind| kind.map_or(0, |kind| kind as u8));
+        self.cache.shared.write(layout::OUTPUT_KINDS, &kinds);
+    }
+
     /// Tells the process of a thread that has begun to wait on a private futex word.
     pub fn add_waiter(&mut self, word: Address) {
         let (waiters, shared) = (WaiterCount::of(word), &mut self.cache.shared);
@@ -49,11 +63,16 @@ impl Machine {
         shared.set_word(waiters.count, count.wrapping_add(1));
     }
 
-    /// Tells the process of a thread that has stopped waiting. All that the journal has woken must
-    /// go before the next run.
+    /// Tells the process of a thread that has stopped waiting.
     pub fn remove_waiter(&mut self, word: Address) {
         let (waiters, shared) = (WaiterCount::of(word), &mut self.cache.shared);
         shared.set_word(waiters.count, shared.word(waiters.count).saturating_sub(1));
+    }
+
+    /// Takes back what the last run has counted of a word's waits and wakes, for the caller to repeat.
+    pub fn forget_waits(&mut self, word: Address) {
+        let (waiters, shared) = (WaiterCount::of(word), &mut self.cache.shared);
+        shared.set_word(waiters.joined, 0);
         shared.set_word(waiters.woken, 0);
     }
 

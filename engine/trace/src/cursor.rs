@@ -120,10 +120,10 @@ impl Cursor {
         self.batch.calls(self.index + ahead).next()
     }
 
-    /// The simple calls that are next, as far as they are at hand.
+    /// The simple calls in a row from `ahead` places after the next event, as far as they are at hand.
     #[inline]
-    pub fn calls(&self) -> impl Iterator<Item = SimpleCall<'_>> {
-        self.batch.calls(self.index)
+    pub fn calls(&self, ahead: usize) -> impl Iterator<Item = SimpleCall<'_>> {
+        self.batch.calls(self.index + ahead)
     }
 
     /// All the events at hand.

@@ -1,25 +1,13 @@
 # System calls without a stop. Each routine is entered at the `syscall` instruction in r13, with r10
 # pointing at the code after it. It either finishes the call or leaves it, untouched, to the tracer.
 
-# Saves the program's state as a stop would, and leaves the journal's next entry in rbx.
+# Saves the program's state as a stop would, and does as `.Lidentify`.
 .macro begin_call
     mov [{RESUME_AT}], r10
     save_program
     cld
-    mov rbx, [{JOURNAL_CURSOR}]
-    cmp rbx, [{JOURNAL_LIMIT}]
+    call .Lidentify
     jae .Lleave_to_tracer
-    # As in `Registers::digest`.
-    xor r14d, r14d
-.irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-    rol r14, 23
-    add r14, [{REGISTERS} + 8 * \number]
-.endr
-    movabs rcx, {MULTIPLIER}
-    imul r14, rcx
-    shr r14, 32
-    mov r15, [{SPENT_AT}]
-    sub r15, r11
 .endm
 
 # A clock read is the one call that programs make by the million, so it has a path that saves little
@@ -43,6 +31,14 @@
     pop rcx
     restore_flags
     mov rsp, [{SAVED_SP}]
+.endm
+
+# Jumps if the clock in edi may be one of a thread's CPU time.
+.macro if_thread_clock then
+    test edi, edi
+    js \then
+    cmp edi, {THREAD_CLOCK}
+    je \then
 .endm
 
 .macro copy_time from, to
@@ -74,7 +70,49 @@
 
 .Lleave_to_tracer:
     mov byte ptr [{EXIT}], {SYSCALL}
-    jmp .Ltrap
+    jmp .Lstop
+
+# Leaves the journal's next entry in rbx, and the saved thread's instruction in r13, its digest in r14
+# and the ticks in r15. Sets the carry if the journal has room for that entry.
+.Lidentify:
+    mov r13, [{PC}]
+    # As in `Registers::digest`.
+    xor r14d, r14d
+.irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    rol r14, 23
+    add r14, [{REGISTERS} + 8 * \number]
+.endr
+    imul r14, [rip + .Lmultiplier]
+    shr r14, 32
+    mov r15, [{SPENT_AT}]
+    sub r15, [{BUDGET}]
+    mov rbx, [{JOURNAL_CURSOR}]
+    cmp rbx, [{JOURNAL_LIMIT}]
+    ret
+
+# Puts those in the entry, with the number in ecx and the result in rax.
+.Lfill_entry:
+    mov [rbx + {ENTRY_TICKS}], r15
+    mov [rbx + {ENTRY_PC}], r13
+    mov [rbx + {ENTRY_DIGEST}], r14d
+    mov [rbx + {ENTRY_NUMBER}], ecx
+    mov [rbx + {ENTRY_RESULT}], rax
+    mov qword ptr [rbx + {ENTRY_LEN}], 0
+    ret
+
+# Sets the zero flag if the entry has those.
+.Lmatch_entry:
+    cmp r15, [rbx + {ENTRY_TICKS}]
+    jne 2f
+    cmp r13, [rbx + {ENTRY_PC}]
+    jne 2f
+    cmp r14d, [rbx + {ENTRY_DIGEST}]
+2:  ret
+
+# Copies rcx bytes of the program's memory, from rsi to rdi.
+.Lpeek:
+    rep movsb
+    ret
 
 # Makes the call, if the table says how and it cannot wait, and writes it in the journal.
 .Lrecord_call:
@@ -87,6 +125,7 @@
     jne .Lnot_quick_record
     cmp qword ptr [{VDSO_CLOCK}], 0
     je .Lnot_quick_record
+    if_thread_clock .Lnot_quick_record
     mov rax, rsi
     sub rax, [{SAVED_SP}]
     cmp rax, 1024
@@ -140,22 +179,32 @@
 2:  cmp r12, {MAX_OUTPUT}
     ja .Lleave_to_tracer
     movzx eax, byte ptr [rbp + {RULE_CHECK}]
+    cmp eax, {CHECK_FUTEX}
+    je .Ltry_futex
+    cmp eax, {CHECK_WAKE_NOBODY}
+    je .Ltry_futex
+    cmp eax, {CHECK_YIELD}
+    je .Ltry_yield
+    cmp eax, {CHECK_CLOCK}
+    jne 3f
+    if_thread_clock 2f
+    jmp .Lmake_call
+2:  mov byte ptr [{IS_TIMING_THREADS}], 1
+    # Any other call may depend on who makes it, and only the first slot's thread is the kernel's.
+3:  cmp qword ptr [{RUNNING_SLOT}], {SLOTS}
+    jne .Lleave_to_tracer
     cmp eax, {CHECK_CLOCK}
     je .Lmake_call
     cmp eax, {CHECK_NOTHING}
-    je .Lmake_call
+    je .Lforget_closed_output
     cmp eax, {CHECK_DESCRIPTOR}
     je .Lcheck_descriptor
     cmp eax, {CHECK_WRITE}
-    je .Lcheck_descriptor
+    je .Ltry_output
     cmp eax, {CHECK_PATH}
     je .Lcheck_path
     cmp eax, {CHECK_POLL}
     je .Ltry_poll
-    cmp eax, {CHECK_WAKE}
-    je .Ltry_wake
-    cmp eax, {CHECK_WAKE_NOBODY}
-    je .Ltry_wake
     cmp eax, {CHECK_SOCKET}
     jne .Lleave_to_tracer
     # The peer's address would be a second output, and with MSG_TRUNC there may be none.
@@ -223,38 +272,6 @@
     je .Lcalled
     jmp .Lleave_to_tracer
 
-# Counts those that the call wakes, as in `Tally::of`.
-.Ltry_wake:
-    cmp esi, {PRIVATE_WAKE}
-    jne .Lleave_to_tracer
-    test edi, 3
-    jnz .Lleave_to_tracer
-    movabs rcx, {MULTIPLIER}
-    imul rcx, rdi
-    shr rcx, 32
-    and ecx, {WAITER_ROWS} - 1
-    shl ecx, 5
-    mov rax, [{WAITER_COUNT} + rcx]
-    sub rax, [{WAITER_WOKEN} + rcx]
-    jz .Lcalled
-    mov rsi, [{WAITER_WORD} + rcx]
-    test rsi, rsi
-    jz .Lleave_to_tracer
-    cmp rsi, rdi
-    je 2f
-    xor eax, eax
-    jmp .Lcalled
-2:  cmp byte ptr [rbp + {RULE_CHECK}], {CHECK_WAKE}
-    jne .Lleave_to_tracer
-    test edx, edx
-    jle .Lleave_to_tracer
-    cmp edx, eax
-    cmovb eax, edx
-    add [{WAITER_WOKEN} + rcx], rax
-    # Now there is somebody to yield to.
-    mov byte ptr [{TABLE} + 8 * {SCHED_YIELD} + {RULE_CHECK}], 0
-    jmp .Lcalled
-
 # The path must not lead to a FIFO, a device or /proc.
 .Lcheck_path:
     lea rdx, [rbx + {ENTRY_BYTES}]
@@ -274,12 +291,8 @@
 .Lmake_call:
     call_as_asked
 .Lcalled:
-    mov [rbx + {ENTRY_TICKS}], r15
-    mov [rbx + {ENTRY_PC}], r13
-    mov [rbx + {ENTRY_DIGEST}], r14d
     load rcx, 0, {REGISTERS}
-    mov [rbx + {ENTRY_NUMBER}], ecx
-    mov [rbx + {ENTRY_RESULT}], rax
+    call .Lfill_entry
     # It has written nothing if it failed, and else as much as it says or as the rule does.
     xor ecx, ecx
     test rax, rax
@@ -296,7 +309,10 @@
     mov [rbx + {ENTRY_ADDRESS}], rsi
     mov [rbx + {ENTRY_LEN}], rcx
     lea rdi, [rbx + {ENTRY_BYTES}]
-    jmp .Lfinish_call
+    rep movsb
+.Lrecorded_call:
+    call .Lreturn_from_call
+    jmp .Lgo_on
 
 # Leaves the carry clear if the `stat` at rsi is of a file or folder with blocks.
 .Lis_ordinary:
@@ -337,63 +353,55 @@
 .Lnot_quick_replay:
     abandon_clock_read
     begin_call
-    cmp r15, [rbx + {ENTRY_TICKS}]
+.Lreplay_entry:
+    call .Lmatch_entry
     jne .Lleave_to_tracer
-    cmp r13, [rbx + {ENTRY_PC}]
-    jne .Lleave_to_tracer
-    cmp r14d, [rbx + {ENTRY_DIGEST}]
-    jne .Lleave_to_tracer
+    cmp dword ptr [rbx + {ENTRY_NUMBER}], {OUTPUT}
+    je .Lreplay_output
+    ja .Lreplay_switch_in_call
     lea rsi, [rbx + {ENTRY_BYTES}]
     mov rdi, [rbx + {ENTRY_ADDRESS}]
     mov rcx, [rbx + {ENTRY_LEN}]
-
-# Copies rcx bytes from rsi to rdi, moves past the entry, and returns from the call.
-.Lfinish_call:
-    lea rdx, [rbx + {ENTRY_BYTES} + rcx + 7]
-    and rdx, -8
-    mov [{JOURNAL_CURSOR}], rdx
     rep movsb
-    load rax, 7, {REGISTERS}
-    mov [rbx + {ENTRY_ARGUMENT}], rax
-    # As in `Registers::after_syscall`.
-    mov rax, [rbx + {ENTRY_RESULT}]
-    store rax, 0, {REGISTERS}
-    add r13, 2
-    store r13, 1, {REGISTERS}
-    mov qword ptr [{REGISTERS} + 8 * 11], 0x246
-    mov r11, [{BUDGET}]
-    dec r11
+.Lreplayed_call:
+    call .Lreturn_from_call
+    mov rbx, [{JOURNAL_CURSOR}]
+    cmp rbx, [{JOURNAL_LIMIT}]
+    jae .Lgo_on
+    cmp dword ptr [rbx + {ENTRY_NUMBER}], {SWITCH}
+    je .Lreplay_switch
+
+# Goes on with the saved thread.
+.Lgo_on:
     # The tracer closes the journal when it holds a signal, which the call may have raised.
     cmp qword ptr [{JOURNAL_LIMIT}], 0
-    je 4f
+    je .Lstop_between
+    mov r11, [{BUDGET}]
+    mov r13, [{PC}]
     push qword ptr [{FLAGS}]
     popfq
     each_plain load, {REGISTERS}
     load rsp, 4, {REGISTERS}
     jmp qword ptr [{RESUME_AT}]
-4:  mov [{PC}], r13
-    mov [{BUDGET}], r11
+
+.Lstop_between:
     mov byte ptr [{EXIT}], {BUDGET_SPENT}
-    jmp .Ltrap
+    jmp .Lstop
 
-.purgem begin_call
-.purgem begin_clock_read
-.purgem abandon_clock_read
-.purgem copy_time
-.purgem call_as_asked
-.purgem get_status_flags
-
-# The end of all the routines.
-.Lend:
-# This cannot move backward, so it fails the build if the code has outgrown `layout::RUNTIME`.
-.org reprise_runtime + {RUNTIME_LEN}
-.purgem save_program
-.purgem own_stack
-.purgem save_flags
-.purgem restore_flags
-.purgem each_plain
-.purgem store
-.purgem load
-.purgem save_register
-.purgem refill
-.popsection
+# Moves past the entry, and gives the saved thread its result, as in `Registers::after_syscall`.
+.Lreturn_from_call:
+    mov rax, [rbx + {ENTRY_RESULT}]
+    store rax, 0, {REGISTERS}
+    add r13, 2
+    mov [{PC}], r13
+    store r13, 1, {REGISTERS}
+    mov qword ptr [{REGISTERS} + 8 * 11], 0x246
+.Lpass_entry:
+    load rax, 7, {REGISTERS}
+    mov [rbx + {ENTRY_ARGUMENT}], rax
+    mov rax, [rbx + {ENTRY_LEN}]
+    lea rax, [rbx + {ENTRY_BYTES} + rax + 7]
+    and rax, -8
+    mov [{JOURNAL_CURSOR}], rax
+    dec qword ptr [{BUDGET}]
+    ret

@@ -1,4 +1,5 @@
-//! The journal of the system calls that the runtime makes, or replays, without a stop.
+//! The journal of the system calls and the switches of threads that the runtime makes, or replays,
+//! without a stop.
 
 use reprise_abi::syscall::{Check, Writes};
 use reprise_abi::{Address, Gpr, Ticks};
@@ -18,7 +19,7 @@ pub(crate) mod field {
     pub const BYTES: usize = 56;
 }
 
-/// One call, which has written at most one buffer.
+/// One call, which has written at most one buffer; or what a number from [`Entry::OUTPUT`] on says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry<'a> {
     /// The ticks before it.
@@ -45,6 +46,23 @@ impl<'a> Entry<'a> {
 
     /// Stands for a digest that was not taken.
     pub const UNCHECKED: u32 = 0;
+
+    /// The number for a `write` to the recorded output. A recording gives a copy of what was written.
+    /// A replay takes room for that copy, and then its CRC-32.
+    pub const OUTPUT: u32 = u32::MAX - 2;
+    /// The most bytes of such a write. A pipe takes these all at once or not at all.
+    pub const MAX_PRINTED: u64 = libc::PIPE_BUF as u64;
+    /// The number for a switch of threads, just after a call has returned. The result is the index
+    /// of the next thread's [slot](crate::slot). The runtime fills in the address with the end of
+    /// the probes' records so far.
+    pub const SWITCH: u32 = u32::MAX - 1;
+    /// Likewise, from a thread that has begun a call.
+    pub const SWITCH_IN_CALL: u32 = u32::MAX;
+
+    /// Whether it is a switch of either kind.
+    pub fn is_switch(&self) -> bool {
+        self.number >= Self::SWITCH
+    }
 
     /// The entries in a filled part of the journal. A damaged one ends the list.
     #[inline]
@@ -93,14 +111,26 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// How the runtime writes to a descriptor of the recorded output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum OutputKind {
+    /// As asked, since it never waits.
+    File = 1,
+    /// With `RWF_NOWAIT`. If that fails, the call is left to the tracer.
+    Pipe,
+}
+
 /// How many threads wait on the private futex words that share a row of [`WAITERS`].
 #[derive(Clone, Copy, Debug)]
 pub struct WaiterCount {
     /// The word, or null if the row has had several since it was last empty.
     pub word: Address,
-    /// Its waiters.
+    /// Its waiters, before the run.
     pub count: Address,
-    /// Those of them that the journal has woken.
+    /// Those that the journal has added.
+    pub joined: Address,
+    /// How many the journal has woken. They wake in the order in which they came.
     pub woken: Address,
 }
 
@@ -108,7 +138,7 @@ impl WaiterCount {
     pub(crate) const ROWS: u64 = WAITERS.len() / 32;
     pub(crate) const FIRST: Self = Self::in_row(0);
 
-    /// Where the three numbers for `word` lie.
+    /// Where the numbers for `word` lie.
     pub fn of(word: Address) -> Self {
         Self::in_row((word.0.wrapping_mul(Table::MULTIPLIER) >> 32) % Self::ROWS)
     }
@@ -118,7 +148,8 @@ impl WaiterCount {
         Self {
             word: Address(start),
             count: Address(start + 8),
-            woken: Address(start + 16),
+            joined: Address(start + 16),
+            woken: Address(start + 24),
         }
     }
 }

@@ -5,6 +5,8 @@
 
 use reprise_abi::{Address, AddressRange};
 
+use crate::slot;
+
 const KB: u64 = 1 << 10;
 const MB: u64 = 1 << 20;
 
@@ -12,7 +14,7 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(MAPPED_INODES.end.0 <= REGION.end.0);
+const _: () = assert!(SLOTS.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime). The build fails if that does not fit.
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 16 * KB);
@@ -72,8 +74,19 @@ pub const OUTPUT_INODES: Address = word(68);
 pub const ACCESS_COUNT: Address = word(70);
 /// The routine that a switch point leads to.
 pub const AT_POINT: Address = word(71);
-/// The parts of the vector state to swap on resuming, as `xsave` names them. It is cleared then.
-pub const SWAP_PARTS: Address = word(72);
+/// The [slot](crate::slot) of the running thread.
+pub const RUNNING_SLOT: Address = word(72);
+/// The end of the slots that are in use.
+pub const SLOTS_END: Address = word(73);
+/// Whether the kernel lets a process read and write the bases of `fs` and `gs`.
+pub const CAN_SET_BASES: Address = word(74);
+/// Whether each thread must stay on its own kernel thread, since its CPU time is being measured.
+pub const IS_TIMING_THREADS: Address = word(75);
+/// How many more yields need no stop: those to another thread, and those to nobody.
+pub const YIELDS_LEFT: [Address; 2] = [word(76), word(77)];
+/// A byte each for descriptors 1 and 2: an [`OutputKind`](crate::journal::OutputKind), or zero if a
+/// write stops the program.
+pub const OUTPUT_KINDS: Address = word(78);
 
 /// Pointers to the runtime's routines, which are too far from the cache for a direct jump.
 pub(crate) mod vector {
@@ -173,13 +186,11 @@ pub const COVERAGE_FLAGS: AddressRange = AddressRange::sized(MUTED.end, 256 * KB
 /// The [counts](crate::journal::WaiterCount) of the threads that wait on futexes.
 pub const WAITERS: AddressRange = AddressRange::sized(COVERAGE_FLAGS.end, 16 * KB);
 
-/// The vector state that a [swap](SWAP_PARTS) loads.
-pub const VECTORS_IN: AddressRange = AddressRange::sized(WAITERS.end, 4 * KB);
-/// The one that it has replaced.
-pub const VECTORS_OUT: AddressRange = AddressRange::sized(VECTORS_IN.end, 4 * KB);
-
 /// A bit for each value of an inode number's low 15 bits, set if such a file may be mapped.
-pub const MAPPED_INODES: AddressRange = AddressRange::sized(VECTORS_OUT.end, 4 * KB);
+pub const MAPPED_INODES: AddressRange = AddressRange::sized(WAITERS.end, 4 * KB);
+
+/// The [slots](crate::slot) of the threads that a run may have.
+pub const SLOTS: AddressRange = AddressRange::sized(MAPPED_INODES.end, slot::COUNT * slot::LEN);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -20,6 +20,7 @@ mod portable;
 mod probe;
 mod relocation;
 pub mod runtime;
+pub mod slot;
 mod store;
 mod translation;
 

@@ -5,14 +5,18 @@ use std::mem::offset_of;
 use reprise_abi::Address;
 use reprise_abi::syscall::Check;
 
-use crate::journal::{self, Entry, WaiterCount, rule};
+use crate::journal::{self, Entry, OutputKind, WaiterCount, rule};
 use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
 use crate::probe::field;
+use crate::slot;
 use crate::store::trait_bit;
 
 std::arch::global_asm!(
     include_str!("runtime.s"),
     include_str!("calls.s"),
+    include_str!("output.s"),
+    include_str!("threads.s"),
+    include_str!("end.s"),
     RUNTIME_LEN = const layout::RUNTIME.len(),
     STACK_TOP = const layout::STACK.end.0,
     REGISTERS = const layout::REGISTERS.0,
@@ -22,9 +26,26 @@ std::arch::global_asm!(
     BUDGET = const layout::BUDGET.0,
     EXIT = const layout::EXIT.0,
     RESUME_AT = const layout::RESUME_AT.0,
-    SWAP_PARTS = const layout::SWAP_PARTS.0,
-    VECTORS_IN = const layout::VECTORS_IN.start.0,
-    VECTORS_OUT = const layout::VECTORS_OUT.start.0,
+    RUNNING_SLOT = const layout::RUNNING_SLOT.0,
+    SLOTS = const layout::SLOTS.start.0,
+    SLOTS_END = const layout::SLOTS_END.0,
+    SLOT_LEN = const slot::LEN,
+    SLOT_VECTORS = const slot::VECTORS,
+    SLOT_REGISTERS = const slot::REGISTERS,
+    SLOT_FLAGS = const slot::FLAGS,
+    SLOT_PC = const slot::PC,
+    SLOT_BASES = const slot::BASES,
+    SLOT_IN_CALL = const slot::IN_CALL,
+    SLOT_WOKEN = const slot::WOKEN,
+    SLOT_TICKET = const slot::TICKET,
+    VECTOR_PARTS = const slot::VECTOR_PARTS,
+    CAN_SET_BASES = const layout::CAN_SET_BASES.0,
+    IS_TIMING_THREADS = const layout::IS_TIMING_THREADS.0,
+    YIELDS_TO_OTHERS = const layout::YIELDS_LEFT[0].0,
+    YIELDS_TO_NOBODY = const layout::YIELDS_LEFT[1].0,
+    JUMP_ENTRY_OFFSET = const crate::JUMP_ENTRY_OFFSET,
+    OUTPUT_KINDS = const layout::OUTPUT_KINDS.0,
+    OUTPUT_PIPE = const OutputKind::Pipe as u8,
     SAVED_SP = const layout::SAVED_SP.0,
     RECORD_CURSOR = const layout::RECORD_CURSOR.0,
     RECORD_LIMIT = const layout::RECORD_LIMIT.0,
@@ -80,16 +101,31 @@ std::arch::global_asm!(
     CHECK_SOCKET = const Check::Socket as u8,
     CHECK_PATH = const Check::Path as u8,
     CHECK_POLL = const Check::Poll as u8,
-    CHECK_WAKE = const Check::Wake as u8,
+    CHECK_FUTEX = const Check::Futex as u8,
+    CHECK_YIELD = const Check::Yield as u8,
     CHECK_WAKE_NOBODY = const Check::WakeNobody as u8,
     CHECK_WRITE = const Check::Write as u8,
     MAPPED_INODES = const layout::MAPPED_INODES.start.0,
     WAITER_ROWS = const WaiterCount::ROWS,
     WAITER_WORD = const WaiterCount::FIRST.word.0,
     WAITER_COUNT = const WaiterCount::FIRST.count.0,
+    WAITER_JOINED = const WaiterCount::FIRST.joined.0,
     WAITER_WOKEN = const WaiterCount::FIRST.woken.0,
     PRIVATE_WAKE = const libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG,
-    SCHED_YIELD = const libc::SYS_sched_yield,
+    PRIVATE_WAIT = const libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG,
+    PRIVATE_WAIT_BITSET = const libc::FUTEX_WAIT_BITSET | libc::FUTEX_PRIVATE_FLAG,
+    FUTEX_CLOCK_REALTIME = const libc::FUTEX_CLOCK_REALTIME,
+    THREAD_CLOCK = const libc::CLOCK_THREAD_CPUTIME_ID,
+    EAGAIN = const libc::EAGAIN,
+    EPIPE = const libc::EPIPE,
+    WRITE = const libc::SYS_write,
+    CLOSE = const libc::SYS_close,
+    PWRITEV2 = const libc::SYS_pwritev2,
+    RWF_NOWAIT = const libc::RWF_NOWAIT,
+    OUTPUT = const Entry::OUTPUT,
+    MAX_PRINTED = const Entry::MAX_PRINTED,
+    SWITCH = const Entry::SWITCH,
+    SWITCH_IN_CALL = const Entry::SWITCH_IN_CALL,
     MAX_OUTPUT = const Entry::MAX_OUTPUT,
     ENTRY_TICKS = const journal::field::TICKS,
     ENTRY_PC = const journal::field::PC,
@@ -150,10 +186,14 @@ pub enum Routine {
     Watch,
     /// Writes a probe's record.
     Probe,
-    /// The load with which a probe captures memory. It is the only one that may fault.
+    /// The load with which a probe captures memory. It may fault.
     Copy,
     /// Where to go on after that fault.
     CopyFailed,
+    /// The copy with which a call's input is read, before anything has changed. It may fault too.
+    Peek,
+    /// Where to go on after that fault.
+    LeaveToTracer,
     /// Stops the program at a system call.
     StopAtCall,
     /// Makes a system call and puts it in the journal, or else stops.

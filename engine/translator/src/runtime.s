@@ -8,7 +8,7 @@
 reprise_runtime:
 
 # The header: offsets of the routines, in the order of `Routine`.
-.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, breakpoint, watch, probe, copy, copy_failed, stop_at_call, record_call, replay_call, point, no_point, end
+.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, breakpoint, watch, probe, copy, copy_failed, peek, leave_to_tracer, stop_at_call, record_call, replay_call, point, no_point, end
     .short .L\label - reprise_runtime
 .endr
 
@@ -96,24 +96,50 @@ reprise_runtime:
     pop qword ptr [{FLAGS}]
 .endm
 
+# The rest of the running thread's state goes to its slot, and comes from there. Both leave the slot
+# in rdi, and change rax and rdx.
+.macro save_to_slot
+    mov rdi, [{RUNNING_SLOT}]
+    mov eax, {VECTOR_PARTS}
+    xor edx, edx
+    xsave64 [rdi + {SLOT_VECTORS}]
+    cmp byte ptr [{CAN_SET_BASES}], 0
+    je 9f
+    rdfsbase rax
+    rdgsbase rdx
+    mov [rdi + {SLOT_BASES}], rax
+    mov [rdi + {SLOT_BASES} + 8], rdx
+9:
+.endm
+
+.macro load_from_slot
+    mov rdi, [{RUNNING_SLOT}]
+    mov eax, {VECTOR_PARTS}
+    xor edx, edx
+    xrstor64 [rdi + {SLOT_VECTORS}]
+    cmp byte ptr [{CAN_SET_BASES}], 0
+    je 9f
+    mov rax, [rdi + {SLOT_BASES}]
+    mov rdx, [rdi + {SLOT_BASES} + 8]
+    wrfsbase rax
+    wrgsbase rdx
+9:
+.endm
+
 # Stops the program at r13, for the reason in r10b.
 .Lexit:
     mov [{EXIT}], r10b
     save_program
+.Lstop:
+    save_to_slot
 .Ltrap:
     # seccomp reports this call by its address. It is one that no outer filter forbids.
     mov eax, {GETPID}
     syscall
 .Ltrapped:
 .Lresume:
-    mov eax, [{SWAP_PARTS}]
-    test eax, eax
-    jz 2f
-    xor edx, edx
-    xsave64 [{VECTORS_OUT}]
-    xrstor64 [{VECTORS_IN}]
-    mov [{SWAP_PARTS}], edx
-2:  mov esp, {STACK_TOP}
+    load_from_slot
+    mov esp, {STACK_TOP}
     push qword ptr [{FLAGS}]
     popfq
     each_plain load, {HOST_REGISTERS}

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use arbitrary::Unstructured;
 use reprise_abi::{Address, AddressRange, Memory, Registers, Ticks};
-use reprise_machine::{Phase, Pin, Probe, ProbeFilter, ProbeRecord, ResumeRequest, Stop};
+use reprise_machine::{Context, Phase, Pin, Probe, ProbeFilter, ProbeRecord, ResumeRequest, Stop};
 
 use self::image::{DATA, Image};
 use self::native::{Halt, Native};
@@ -102,7 +102,10 @@ fn follow(
         eager: false,
     };
     machine.clear_records();
-    let pause = machine.run(tracee, &mut registers, request);
+    let vectors = tracee.vectors().unwrap().into();
+    let mut context = Context { registers, vectors };
+    let pause = machine.run(tracee, &mut context, request);
+    registers = context.registers;
     let pause = pause.unwrap_or_else(|error| panic!("{error}, for {run:x?}\n{image}"));
     if is_paused {
         machine.cache.remove_breakpoint(end);

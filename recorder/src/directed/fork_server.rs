@@ -7,10 +7,10 @@ use std::time::SystemTime;
 
 use nix::sys::signal::SigSet;
 use reprise_abi::syscall::{Sysno, classes};
-use reprise_abi::{Address, AddressRange, Memory, Registers, SignalSet, ThreadId, Ticks};
+use reprise_abi::{Address, AddressRange, Memory, SignalSet, ThreadId, Ticks};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::Action;
-use reprise_machine::{AddressSpace, Doing, Isolated, Launch, Machine, Pin, Tracee};
+use reprise_machine::{AddressSpace, Context, Doing, Isolated, Launch, Machine, Pin, Tracee};
 use reprise_trace::{Effect, Header, Writer};
 
 use super::capture::Capture;
@@ -36,7 +36,7 @@ struct LoadedState {
     ticks: Ticks,
     effects: Vec<Effect>,
     actions: [Action; 65],
-    registers: Registers,
+    context: Context,
     mask: SignalSet,
     clear_tid: Address,
     robust_list: Address,
@@ -123,7 +123,7 @@ impl ForkServer {
             ticks: stream.ticks,
             effects: stream.effects,
             actions: process.actions,
-            registers: thread.registers,
+            context: thread.context(),
             mask: thread.mask,
             clear_tid: thread.clear_tid,
             robust_list: thread.robust_list,
@@ -237,7 +237,7 @@ impl Recorder<'_> {
         (self.kernel.files, self.log.events) = (loaded.files.clone(), loaded.events);
         let id = self.add_root(tracee, loaded.actions, loaded.mask);
         let thread = &mut self.tree.threads[id];
-        thread.registers = loaded.registers;
+        thread.set_context(loaded.context.clone());
         (thread.clear_tid, thread.robust_list) = (loaded.clear_tid, loaded.robust_list);
         let mut stream = Stream::new(machine, loaded.inherited.clone(), loaded.ticks, id);
         stream.effects.clone_from(&loaded.effects);

@@ -47,8 +47,8 @@ struct UntilHalt<'a> {
 impl Policy for UntilHalt<'_> {
     type End = Halt;
 
-    fn advance(&mut self, recorder: &mut Recorder<'_>, id: ThreadId) -> Result<Option<Halt>> {
-        recorder.advance(id, self.slice, self.seen)
+    fn advance(&mut self, recorder: &mut Recorder<'_>, id: &mut ThreadId) -> Result<Option<Halt>> {
+        recorder.advance(*id, self.slice, self.seen)
     }
 }
 
@@ -61,7 +61,7 @@ impl Recorder<'_> {
     ) -> Result<Halt> {
         let (policy, mut halt) = (UntilHalt { slice, seen }, None);
         self.unless_killed(id, |this| {
-            this.run_thread(id, |_| policy).map(|at| halt = at)
+            this.run_thread(&mut { id }, |_| policy).map(|at| halt = at)
         })?;
         Ok(halt.unwrap_or(Halt::Off))
     }
@@ -96,7 +96,7 @@ impl Recorder<'_> {
             (false, false) => SLICE,
         };
         let mut budget = slice.left().unwrap_or(0).min(longest);
-        let stop = self.run(id, &mut budget, phase)?;
+        let stop = self.run(&[id], &mut budget, phase)?;
         slice.readings += self.log.events - events + u64::from(matches!(stop, Stop::Special));
 
         let (thread, stream) = self.tree.both(id);

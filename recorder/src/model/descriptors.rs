@@ -18,6 +18,7 @@ pub struct Description {
     pub inode: Inode,
     /// Whether it is a file with contents, which never keeps a call waiting.
     pub is_regular: bool,
+    pub is_null: bool,
     pub kind: std::fs::FileType,
     pub channel: Option<Channel>,
 }
@@ -44,14 +45,17 @@ impl Channels {
 
     fn of(&self, tid: Pid, descriptor: i32, metadata: &Metadata) -> Option<Channel> {
         // Anyone may open /dev/null. Any other file is the same output, however it was opened.
-        let is_null =
-            metadata.file_type().is_char_device() && metadata.rdev() == libc::makedev(1, 3);
+        let is_null = is_null(metadata);
         let same = self.0.iter().filter(|&&(_, ours, inode)| {
             inode == Inode::of(metadata) && (!is_null || is_inherited(ours, tid, descriptor))
         });
         let (channel, ..) = same.min_by_key(|&&(_, ours, _)| ours != descriptor)?;
         Some(*channel)
     }
+}
+
+fn is_null(metadata: &Metadata) -> bool {
+    metadata.file_type().is_char_device() && metadata.rdev() == libc::makedev(1, 3)
 }
 
 /// Whether a descriptor of ours and one of thread `tid` come from the same `open`.
@@ -102,6 +106,11 @@ fn is_regular(link: &Path, metadata: &Metadata) -> bool {
 pub struct Descriptors(FxHashMap<i32, Description>);
 
 impl Descriptors {
+    /// Only if it has been looked up already.
+    pub fn known(&self, descriptor: i32) -> Option<Description> {
+        self.0.get(&descriptor).copied()
+    }
+
     pub fn describe(
         &mut self,
         tid: Pid,
@@ -117,6 +126,7 @@ impl Descriptors {
             inode: Inode::of(&metadata),
             kind: metadata.file_type(),
             is_regular: is_regular(&link, &metadata),
+            is_null: is_null(&metadata),
             channel: channels.of(tid, descriptor, &metadata),
         };
         self.0.insert(descriptor, description);

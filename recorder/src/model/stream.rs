@@ -58,6 +58,8 @@ pub struct Stream {
     /// What has happened to it since its last event.
     pub effects: Vec<Effect>,
     pub scratch: Scratch,
+    /// For how many more runs it is lent no threads, since the last loan was not worth its cost.
+    pub runs_without_loan: usize,
     /// Its regions as it last saw them, where they may since have changed.
     pub snapshots: Vec<(Region, Vec<u8>)>,
     /// When the recorder last made sure which environment values it has read.
@@ -75,6 +77,7 @@ impl Stream {
             thread_count: 0,
             effects: Vec::new(),
             scratch: Scratch::default(),
+            runs_without_loan: 0,
             snapshots: Vec::new(),
             polled_at: None,
         }

@@ -4,9 +4,9 @@ use std::ops::{Deref, DerefMut, Index, IndexMut};
 use std::rc::Rc;
 use std::time::Instant;
 
-use reprise_abi::{Address, Pid, Registers, SignalSet, StreamId, ThreadId};
+use reprise_abi::{Address, Pid, Registers, SignalSet, StreamId, ThreadId, VectorState};
 use reprise_cpu::frame::{Action, AltStack, Trap};
-use reprise_machine::{Stop, Tracee};
+use reprise_machine::{Context, Stop, Tracee};
 use rustc_hash::FxHashMap;
 
 use crate::Result;
@@ -87,14 +87,17 @@ pub struct Thread {
     pub pid: Pid,
     pub stream: StreamId,
     pub state: State,
-    /// The segment bases here may be stale: see [`Self::current_registers`].
     pub registers: Registers,
+    pub vectors: Rc<VectorState>,
     /// Whether it has begun its next instruction.
     pub begun: bool,
     pub born: Instant,
     /// The ticks that were left of its timeslice when it went into the kernel.
     pub unused_ticks: u64,
     pub is_queued: bool,
+    /// Whether it may run on another's kernel thread. After most calls it must first run on its own,
+    /// where a signal may be waiting.
+    pub may_borrow: bool,
     /// Whether it sleeps in the kernel, only so that a signal can reach it.
     pub is_parked: bool,
     pub mask: SignalSet,
@@ -123,10 +126,12 @@ impl Thread {
             stream: StreamId::default(),
             state: State::Ready,
             registers: Registers::default(),
+            vectors: Rc::default(),
             begun: false,
             born: Instant::now(),
             unused_ticks: 0,
             is_queued: false,
+            may_borrow: false,
             is_parked: false,
             mask,
             alt_stack: AltStack::default(),
@@ -153,14 +158,15 @@ impl Thread {
         }
     }
 
-    /// Its registers, with the segment bases, which an instruction can change unseen.
-    pub fn current_registers(&self) -> Result<Registers> {
-        let (fs_base, gs_base) = self.tracee.bases()?;
-        Ok(Registers {
-            fs_base,
-            gs_base,
-            ..self.registers
-        })
+    pub fn context(&self) -> Context {
+        Context {
+            registers: self.registers,
+            vectors: self.vectors.clone(),
+        }
+    }
+
+    pub fn set_context(&mut self, context: Context) {
+        (self.registers, self.vectors) = (context.registers, context.vectors);
     }
 
     /// The timer that it waits for, if that is ours to fire.

@@ -5,7 +5,7 @@ mod relay;
 
 use libc::{SIGCHLD, SIGCONT, SIGSEGV, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Gpr, Registers, SignalInfo, SignalSet, ThreadId};
+use reprise_abi::{Gpr, Registers, SignalInfo, SignalSet, ThreadId, VectorState};
 use reprise_cpu::frame::{Action, Delivery, Frame, initial_vectors};
 use reprise_machine::layout::STACK;
 use reprise_trace::{Effect, Kind};
@@ -161,7 +161,7 @@ impl Recorder<'_> {
                 ..thread.location()
             });
         }
-        let registers = thread.current_registers()?;
+        let registers = thread.registers;
         self.enter_handler(id, info, action, blocked, registers, false)
     }
 
@@ -179,7 +179,7 @@ impl Recorder<'_> {
         }
         thread.trap = exception.trap;
         let blocked = thread.mask;
-        let registers = after.map_or_else(|| thread.current_registers(), Ok)?;
+        let registers = after.unwrap_or(thread.registers);
         self.enter_handler(id, exception.info, action, blocked, registers, true)
     }
 
@@ -215,7 +215,7 @@ impl Recorder<'_> {
             info,
             action,
             registers,
-            vectors: thread.tracee.vectors()?,
+            vectors: VectorState::clone(&thread.vectors),
             saved_mask: thread.mask,
             trap: thread.trap,
         };
@@ -233,7 +233,7 @@ impl Recorder<'_> {
             };
         };
         let vectors = initial_vectors();
-        thread.tracee.set_vectors(&vectors)?;
+        thread.vectors = thread.tracee.adopt_vectors(&vectors)?.into();
         stream.log_registers(entry);
         stream.effects.push(Effect::Vectors(vectors));
         thread.mask = action.mask_in_handler(number, blocked);
@@ -247,12 +247,12 @@ impl Recorder<'_> {
     /// `rt_sigreturn`.
     pub fn leave_handler(&mut self, id: ThreadId) -> Result<()> {
         let (thread, stream) = self.tree.both(id);
-        let registers = thread.current_registers()?;
+        let registers = thread.registers;
         let Ok(restored) = Frame::restore(&registers, &mut thread.alt_stack, &stream.machine)
         else {
             return self.raise(id, Exception::general_protection(), None);
         };
-        thread.tracee.set_vectors(&restored.vectors)?;
+        thread.vectors = thread.tracee.adopt_vectors(&restored.vectors)?.into();
         thread.mask = restored.mask;
         stream.effects.push(Effect::Vectors(restored.vectors));
         self.reply_with(id, restored.registers[Gpr::Rax] as i64, restored.registers)

@@ -1,13 +1,42 @@
 //! Setting up each process's syscall buffer, and logging the calls that it has made without a stop.
 
 use reprise_abi::syscall::{BUFFERED, Buffered, Call, Check, PathEffect, Sysno};
-use reprise_abi::{Address, StreamId, ThreadId};
-use reprise_trace::SimpleCall;
+use reprise_abi::{Address, AddressRange, StreamId, ThreadId, Ticks};
+use reprise_machine::journal::Entry;
+use reprise_machine::{Error::LostControl, Slot};
+use reprise_trace::{Effect, Kind, Output, SimpleCall};
 
-use super::futex::ANY;
 use crate::Result;
-use crate::model::futex::FutexKey;
 use crate::recorder::Recorder;
+
+/// What the calls in a journal have done that our model has yet to follow.
+#[derive(Default)]
+pub struct Journaled {
+    pub entries: u64,
+    /// The futex words that were waited on or woken, each with how many threads that woke.
+    pub futexes: Vec<(Address, usize)>,
+    /// The slot of each thread that was switched from, and whether it was to wait.
+    pub switched_from: Vec<(Slot, bool)>,
+    /// The slot of the thread that ran last.
+    pub running: Slot,
+}
+
+fn is(entry: &Entry<'_>, sysno: Sysno) -> bool {
+    entry.number == sysno.id() as u32
+}
+
+fn call_of<'a>(entry: &Entry<'a>, serial: u64) -> SimpleCall<'a> {
+    SimpleCall {
+        serial,
+        ticks: entry.ticks,
+        pc: entry.pc,
+        digest: entry.digest,
+        number: entry.number,
+        result: entry.result,
+        address: entry.address,
+        bytes: entry.bytes,
+    }
+}
 
 impl Recorder<'_> {
     pub fn configure_buffer(&mut self, id: StreamId) {
@@ -36,71 +65,63 @@ impl Recorder<'_> {
         }
     }
 
-    /// Says which of the calls that concern other threads the next run of this one may settle. Those
-    /// that it wakes must not have to wait through a long timeslice.
-    pub fn allow_thread_calls(&mut self, id: ThreadId, is_long_timeslice: bool) {
-        let wake = match is_long_timeslice {
-            true => Check::WakeNobody,
-            false => Check::Wake,
-        };
-        // With anything to wait for, a loop of yields would fill the trace.
-        let may_yield = self.kernel.futexes.next_deadline().is_none() && self.is_alone();
-        let machine = &mut self.tree.stream_of(id).machine;
-        machine.allow_one(Sysno::futex, Some(wake));
-        machine.allow_one(Sysno::sched_yield, may_yield.then_some(Check::Nothing));
-    }
-
-    /// Logs the calls of the thread's last run, and says how many there were.
-    pub fn log_journal(&mut self, id: ThreadId) -> Result<u64> {
-        let thread = &self.tree.threads[id];
-        let first = self.log.events;
+    /// Logs the journal of the last run, which had these threads in its slots.
+    pub fn log_journal(&mut self, threads: &[ThreadId]) -> Result<Journaled> {
+        let damaged = || LostControl("it has overwritten the engine's memory".into());
+        let (first, thread) = (self.log.events, &self.tree.threads[threads[0]]);
         let descriptors = &mut self.tree.processes[thread.pid].descriptors;
+        let channels = [1, 2].map(|it| descriptors.known(it).and_then(|it| it.channel));
         let stream = &mut self.tree.streams[thread.stream];
-        let (machine, inherited) = (&mut stream.machine, &mut stream.inherited);
-        let mut wakes = Vec::new();
-        let mut calls = (machine.journal().zip(first..)).map(|(entry, serial)| {
-            if entry.number == Sysno::close.id() as u32 {
-                descriptors.follow(&Call::new(Sysno::close, [entry.argument]));
-            }
-            if entry.number == Sysno::futex.id() as u32 && entry.result > 0 {
-                wakes.push((Address(entry.argument), entry.result as usize));
-            }
-            self.log.events = serial + 1;
-            SimpleCall {
-                serial,
-                ticks: entry.ticks,
-                pc: entry.pc,
-                digest: entry.digest,
-                number: entry.number,
-                result: entry.result,
-                address: entry.address,
-                bytes: entry.bytes,
-            }
-        });
-        let mut changes = Vec::new();
+        let (mut done, mut changes) = (Journaled::default(), Vec::new());
+        let mut entries = stream.machine.journal();
         loop {
-            let mut brk = None;
-            let up_to_brk = calls.by_ref().take_while(|&call| {
-                if call.number == Sysno::brk.id() as u32 {
-                    brk = Some(call);
+            // Simple calls come by the million, and are logged in a row.
+            let mut other = None;
+            let calls = entries.by_ref().map_while(|entry| {
+                if entry.number >= Entry::OUTPUT || is(&entry, Sysno::brk) {
+                    other = Some(entry);
+                    return None;
                 }
-                brk.is_none()
+                if is(&entry, Sysno::close) {
+                    descriptors.follow(&Call::new(Sysno::close, [entry.argument]));
+                }
+                if is(&entry, Sysno::futex) && entry.result > 0 {
+                    (done.futexes).push((Address(entry.argument), entry.result as usize));
+                }
+                self.log.events += 1;
+                Some(call_of(&entry, self.log.events - 1))
             });
-            self.log.trace.calls(thread.stream, up_to_brk)?;
-            let Some(brk) = brk else {
+            self.log.trace.calls(thread.stream, calls)?;
+            let Some(entry) = other else {
                 break;
             };
-            let mut event = brk.to_event();
-            (event.effects).extend(inherited.move_break(Address(brk.result as u64)));
+            let bytes = &[];
+            let mut event = call_of(&Entry { bytes, ..entry }, self.log.events).to_event();
+            if entry.is_switch() {
+                let slot = Slot(entry.result as usize);
+                let (&to, own_ticks) = (threads.get(slot.0).ok_or_else(damaged)?, Ticks(0));
+                event.kind = Kind::Switch { to, own_ticks };
+                event.begun = entry.number == Entry::SWITCH_IN_CALL;
+                let from = std::mem::replace(&mut done.running, slot);
+                done.switched_from.push((from, event.begun));
+                (done.futexes).extend(event.begun.then_some((Address(entry.argument), 0)));
+            } else if entry.number == Entry::OUTPUT {
+                let (number, result) = (Sysno::write.id() as u64, entry.result);
+                let channel = channels[usize::from(entry.argument as i32 == libc::STDERR_FILENO)];
+                let range = AddressRange::sized(entry.address, entry.bytes.len() as u64);
+                let output = Output::Memory(vec![range], Output::checksum(entry.bytes));
+                event.kind = Kind::Syscall { number, result };
+                event.effects = vec![Effect::Output(channel.ok_or_else(damaged)?, output)];
+            } else {
+                (event.effects).extend(stream.inherited.move_break(Address(entry.result as u64)));
+                changes.extend(event.effects.clone());
+            }
+            self.log.events += 1;
             self.log.trace.event(thread.stream, &event)?;
-            changes.extend(event.effects);
         }
-        drop(calls);
-        changes.iter().for_each(|effect| machine.follow(effect));
-        let stream = thread.stream;
-        for (word, count) in wakes {
-            self.wake(FutexKey::Private(stream, word), ANY, count);
-        }
-        Ok(self.log.events - first)
+        drop(entries);
+        changes.iter().for_each(|it| stream.machine.follow(it));
+        done.entries = self.log.events - first;
+        Ok(done)
     }
 }

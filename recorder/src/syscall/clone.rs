@@ -64,7 +64,6 @@ impl Request {
 impl Recorder<'_> {
     pub(super) fn clone(&mut self, id: ThreadId, call: Call) -> Result<()> {
         let (request, thread) = (Request::of(call), &mut self.tree.threads[id]);
-        thread.registers = thread.current_registers()?;
         thread.tracee.begin(request.for_kernel())?;
         let tid = loop {
             let status = thread.tracee.wait()?;
@@ -108,6 +107,7 @@ impl Recorder<'_> {
         let mut child = Thread::new(tracee, pid, parent.mask, parent.affinity.clone());
         child.has_no_new_privs = parent.has_no_new_privs;
         child.registers = parent.registers.after_syscall(0);
+        child.vectors = parent.vectors.clone();
         if request.stack != 0 {
             child.registers[Gpr::Rsp] = request.stack;
         }

@@ -174,6 +174,10 @@ impl Recorder<'_> {
             return fail(EAGAIN);
         }
         self.enqueue(id, key, bits, timer);
+        // The runtime can finish the call, unless its instruction has a prefix.
+        let (thread, stream) = self.tree.both(id);
+        thread.may_borrow =
+            (stream.machine.decode(thread.registers.pc)).is_ok_and(|it| it.len() == 2);
         Ok(None)
     }
 
@@ -224,7 +228,7 @@ impl Recorder<'_> {
         Ok(None)
     }
 
-    pub(super) fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, timer: Option<Timer>) {
+    pub fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, timer: Option<Timer>) {
         self.tree.threads[id].state = State::OnFutex(key, timer);
         self.join_queue(key, id, bits);
         (self.kernel.futexes.deadlines).extend(timer.map(|timer| (timer.deadline, id)));
@@ -270,7 +274,7 @@ impl Recorder<'_> {
         Some(())
     }
 
-    pub(super) fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
+    pub fn wake(&mut self, key: FutexKey, bits: u32, most: usize) -> usize {
         let woken = self.kernel.futexes.waiters(key, bits, most);
         for &(id, _) in &woken {
             let words = self.kernel.futexes.waitv.get(&id);

@@ -298,10 +298,12 @@ impl Recorder<'_> {
     /// Lets a signal for one thread reach it at once, if it waits on a futex.
     fn park_signalled(&mut self, call: &Call) -> Result<()> {
         let target = call.signalled_thread();
-        match target.and_then(|tid| self.tree.by_tid.get(&tid)) {
-            Some(&id) if matches!(self.tree.threads[id].state, State::OnFutex(..)) => {
-                self.unless_killed(id, |this| this.tree.threads[id].park())
-            }
+        let Some(&id) = target.and_then(|tid| self.tree.by_tid.get(&tid)) else {
+            return Ok(());
+        };
+        self.tree.threads[id].may_borrow = false;
+        match self.tree.threads[id].state {
+            State::OnFutex(..) => self.unless_killed(id, |this| this.tree.threads[id].park()),
             _ => Ok(()),
         }
     }

@@ -21,6 +21,8 @@ use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Registers, ThreadId, Unreadable};
 use reprise_trace::Kind;
 
+pub use self::buffered::Journaled;
+pub use self::futex::ANY;
 use crate::recorder::Recorder;
 use crate::{Error, Result};
 
@@ -58,9 +60,13 @@ impl Recorder<'_> {
     /// Makes the call that the thread stands at, and says which it is. It may be left waiting.
     pub fn syscall(&mut self, id: ThreadId) -> Result<Option<Sysno>> {
         let thread = &mut self.tree.threads[id];
-        thread.begun = true;
-        thread.restore_mask()?;
         let call = Call::from_registers(&thread.registers);
+        thread.begun = true;
+        thread.may_borrow &= call.sysno() == Some(Sysno::sched_yield);
+        thread.restore_mask()?;
+        if call.times_threads() {
+            self.tree.stream_of(id).machine.keep_threads_apart();
+        }
         if let Some(observer) = &mut self.call_observer {
             observer(&call, self.tree.tid(id), self.tree.machine(id));
         }
@@ -135,7 +141,7 @@ impl Recorder<'_> {
         let (thread, stream) = self.tree.both(id);
         let instruction = stream.machine.decode(thread.registers.pc);
         if let Some(long) = instruction.ok().filter(|it| it.len() > LEN) {
-            let mut registers = thread.current_registers()?;
+            let mut registers = thread.registers;
             registers.pc.0 = long.next_ip() - LEN as u64;
             return self.reply_with(id, result, registers.after_syscall(result));
         }

@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
 use std::task::Poll;
 
 use nix::fcntl::{SpliceFFlags, tee};
 use reprise_abi::syscall::{Call, sent};
 use reprise_abi::{Address, Memory, ThreadId};
+use reprise_machine::journal::OutputKind;
 use reprise_trace::{Effect, Output};
 
 use super::{Answer, fail};
@@ -26,6 +27,30 @@ pub fn peek(pipe: &Path, most: u64) -> io::Result<Vec<u8>> {
 }
 
 impl Recorder<'_> {
+    /// Whether a write to the output is under way. Of two at once, we could not tell which came first.
+    fn is_printing(&self) -> bool {
+        let printer = (self.kernel.printer).and_then(|it| self.tree.threads.get(&it));
+        printer.is_some_and(|printer| {
+            matches!(&printer.state, State::InKernel(it) | State::Returning(it, _) if it.printing.is_some())
+        })
+    }
+
+    /// Lets the thread's next run write to the output by itself, where it has done so with a stop.
+    /// A terminal is left out, since nothing says whether a write to it would wait.
+    pub fn allow_output(&mut self, id: ThreadId) {
+        let descriptors = &self.tree.processes[self.tree.threads[id].pid].descriptors;
+        let mapped = &self.kernel.files.mapped.by_inode;
+        let kinds = [libc::STDOUT_FILENO, libc::STDERR_FILENO].map(|descriptor| {
+            let file = descriptors.known(descriptor)?;
+            file.channel.filter(|_| !self.is_printing())?;
+            match file.is_null || file.is_regular && !mapped.contains_key(&file.inode) {
+                true => Some(OutputKind::File),
+                false => file.kind.is_fifo().then_some(OutputKind::Pipe),
+            }
+        });
+        self.tree.stream_of(id).machine.allow_output(kinds);
+    }
+
     /// Gets ready for a call that may write to the output. It may have to wait, or to ask for less.
     pub(super) fn prepare_output(
         &mut self,
@@ -36,11 +61,7 @@ impl Recorder<'_> {
         let Some(channel) = file.and_then(|file| file.channel) else {
             return Ok(Poll::Ready(None));
         };
-        // Of two writes at once, we could not tell which came first.
-        if let Some(printer) = (self.kernel.printer).and_then(|it| self.tree.threads.get(&it))
-            && let State::InKernel(pending) | State::Returning(pending, _) = &printer.state
-            && pending.printing.is_some()
-        {
+        if self.is_printing() {
             return Ok(Poll::Pending);
         }
         self.kernel.printer = Some(id);

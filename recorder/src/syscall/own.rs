@@ -81,7 +81,7 @@ impl Recorder<'_> {
         const SHADOW_STACK_FIRST: i32 = 0x5001;
         const SHADOW_STACK_LAST: i32 = 0x5005;
         let (thread, stream) = self.tree.both(id);
-        let (mut registers, address) = (thread.current_registers()?, Address(call.args[1]));
+        let (mut registers, address) = (thread.registers, Address(call.args[1]));
         match call.args[0] as i32 {
             SET_FS | SET_GS if address.0 >= (1 << 47) - 4096 => return fail(EPERM),
             SET_FS => registers.fs_base = address,
@@ -96,7 +96,6 @@ impl Recorder<'_> {
                 return fail(EINVAL);
             }
         }
-        (thread.tracee).set_bases((registers.fs_base, registers.gs_base))?;
         Ok(self.reply_with(id, 0, registers.after_syscall(0))?)
     }
 

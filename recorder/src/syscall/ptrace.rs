@@ -5,11 +5,9 @@
 use libc::{EINVAL, ENOSYS, EPERM, ESRCH, user_regs_struct};
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Gpr, Memory, Pid, Registers, ThreadId};
-use reprise_cpu::frame::initial_vectors;
 
 use super::{Answer, Reply, fail};
 use crate::model::kernel::Attachment;
-use crate::model::task::State;
 use crate::procfs;
 use crate::recorder::Recorder;
 
@@ -118,18 +116,11 @@ impl Recorder<'_> {
     }
 
     fn register_set(&mut self, id: ThreadId, kind: i32) -> Answer<Vec<u8>> {
-        let thread = &mut self.tree.threads[id];
+        let thread = &self.tree.threads[id];
         if kind == libc::NT_PRSTATUS {
             return Ok(general_registers(&thread.registers));
         }
-        let mut image = match thread.state {
-            // It cannot be asked, and no compiler keeps a value in these across a call.
-            State::InKernel(_) => initial_vectors().0,
-            _ => {
-                thread.unpark()?;
-                thread.tracee.vectors()?.0
-            }
-        };
+        let mut image = thread.vectors.0.clone();
         let len = match kind {
             libc::NT_PRFPREG => FXSAVE_LEN,
             NT_X86_XSTATE => image.len().max(FXSAVE_LEN + XSAVE_HEADER_LEN),

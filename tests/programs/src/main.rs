@@ -32,6 +32,7 @@ mod processes;
 mod sharing;
 mod signals;
 mod sockets;
+mod switches;
 mod threads;
 
 use std::process::ExitCode;
@@ -60,6 +61,7 @@ const SUBJECTS: &[&[Program]] = &[
     sharing::PROGRAMS,
     signals::PROGRAMS,
     sockets::PROGRAMS,
+    switches::PROGRAMS,
     threads::PROGRAMS,
 ];
 

@@ -7,6 +7,9 @@ programs![
     output_redirected,
     output_by_the_kernel,
     output_in_bulk,
+    output_in_many_lines,
+    output_closed_and_reused,
+    output_from_nowhere,
     output_to_stderr,
     standard_input,
 ];
@@ -45,6 +48,37 @@ unsafe fn output_by_the_kernel() {
 /// More than a pipe holds.
 unsafe fn output_in_bulk() {
     put(1, format!("{:099}\n", nonce()).repeat(5000).as_bytes());
+}
+
+/// Lines of every length, from threads that take turns. Together they are more than a pipe holds.
+unsafe fn output_in_many_lines() {
+    in_parallel(2, |index| {
+        let line = format!("{}", nonce()).repeat(500);
+        for len in (0..4200).step_by(13) {
+            put(1, format!("{index} {}\n", &line[..len]).as_bytes());
+            thread::yield_now();
+        }
+    });
+}
+
+/// Descriptor 1 is no longer the output once another file has been opened in its place.
+unsafe fn output_closed_and_reused() {
+    let saved = ok(dup(1));
+    (0..3).for_each(|_| show!(nonce()));
+    ok(close(1));
+    assert_eq!(new_file(c"file", b"hidden\n"), 1);
+    ok(dup2(saved, 1));
+    assert_eq!(fs::read("file").unwrap(), b"hidden\n");
+    show!(nonce());
+}
+
+/// Writes of nothing, and of memory that is not there. Stdout must be a pipe.
+unsafe fn output_from_nowhere() {
+    for _ in 0..3 {
+        show!(nonce());
+        put(1, b"");
+        fails(write(1, 4096 as *const c_void, 10), EFAULT);
+    }
 }
 
 unsafe fn output_to_stderr() {

@@ -1,6 +1,7 @@
 //! Nothing that a program can see, and no count of ticks, depends on how its code was translated,
 //! on the probes in it, or on the way by which a replay came to a moment.
 
+mod switches;
 mod watches;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -14,19 +15,18 @@ use reprise_trace::Trace;
 
 const FIRST: StreamId = StreamId(1);
 
+fn record(file: &str, profile: Profile, options: &[&str]) -> Rc<Trace> {
+    let (sandbox, program) = (Sandbox::new(), Fixture::new(file).build(profile));
+    let recording = sandbox.record_with(options, |command| command.arg(&program));
+    recording.outcome.assert_success();
+    Trace::open(&recording.trace).unwrap().into()
+}
+
 /// Runs `check` on a recording of each build.
 fn for_each_build(check: fn(Rc<Trace>, &mut Rng)) {
     for (seed, profile) in (1..).zip(Profile::ALL) {
-        let (sandbox, program) = (
-            Sandbox::new(),
-            Fixture::new("tests/engine/busy.rs").build(profile),
-        );
-        let recording = sandbox.record_with(&["--seed", "7"], |command| command.arg(&program));
-        recording.outcome.assert_success();
-        check(
-            Trace::open(&recording.trace).unwrap().into(),
-            &mut Rng::with_seed(seed),
-        );
+        let trace = record("tests/engine/busy.rs", profile, &["--seed", "7"]);
+        check(trace, &mut Rng::with_seed(seed));
     }
 }
 

@@ -19,12 +19,16 @@ pub enum Check {
     Path,
     /// That it is an `epoll_wait` which need not wait. The runtime tries it with no timeout.
     Poll,
-    /// That it is a `futex` call which wakes a private word's waiters, and that their count says
-    /// how many there are. It never reaches the kernel: the tracer wakes them when it reads of it.
-    Wake,
-    /// That, and that there are none.
+    /// That it is a `futex` call on a private word: a wake whose waiters their count tells, or a wait
+    /// with no timeout while another thread can be switched to. It never reaches the kernel: the
+    /// tracer follows when it reads of it.
+    Futex,
+    /// That it is such a wake, and that there are no waiters.
     WakeNobody,
-    /// As for a `Descriptor`, and that no recorded process maps its file.
+    /// That it is a `sched_yield`, and that the run has any left.
+    Yield,
+    /// As for a `Descriptor`, and that no recorded process maps its file. Or else, that it is a short
+    /// `write` to the recorded output.
     Write,
 }
 

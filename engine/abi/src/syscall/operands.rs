@@ -163,4 +163,17 @@ impl Call {
             _ => None,
         }
     }
+
+    /// Whether it asks for the CPU time of a thread, or sets a timer that may go by that.
+    pub fn times_threads(&self) -> bool {
+        match self.sysno() {
+            Some(clock_gettime | timer_create) => matches!(
+                self.int(0),
+                ..0 | libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID
+            ),
+            Some(getrusage) => self.int(0) == libc::RUSAGE_THREAD,
+            Some(setitimer) => self.int(0) != libc::ITIMER_REAL,
+            _ => false,
+        }
+    }
 }

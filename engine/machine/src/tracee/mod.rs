@@ -124,14 +124,9 @@ impl Tracee {
     }
 
     /// Sets the bases of `fs` and `gs`.
-    pub fn set_bases(&self, (fs, gs): (Address, Address)) -> Result<()> {
-        self.set_fs_base(fs)?;
+    pub(crate) fn set_bases(&self, (fs, gs): (Address, Address)) -> Result<()> {
+        self.set_register(offset_of!(user_regs_struct, fs_base), fs.0)?;
         self.set_register(offset_of!(user_regs_struct, gs_base), gs.0)
-    }
-
-    /// Sets only the first.
-    pub fn set_fs_base(&self, base: Address) -> Result<()> {
-        self.set_register(offset_of!(user_regs_struct, fs_base), base.0)
     }
 
     fn set_register(&self, offset: usize, value: u64) -> Result<()> {
@@ -169,6 +164,12 @@ impl Tracee {
         let parts = u64::from(image[XSTATE_BV]) & UP_TO_AVX;
         image[XSTATE_BV..][..8].copy_from_slice(&parts.to_le_bytes());
         self.transfer_xstate(libc::PTRACE_SETREGSET, &mut image)
+    }
+
+    /// Vector registers from anywhere, as this processor would hold them. The kernel checks them.
+    pub fn adopt_vectors(&self, vectors: &VectorState) -> Result<VectorState> {
+        self.set_vectors(vectors)?;
+        self.vectors()
     }
 
     /// Sets the signals that the kernel blocks. It costs nothing if they already are.

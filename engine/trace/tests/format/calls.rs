@@ -96,7 +96,7 @@ fn a_cursor_gives_the_calls_ahead_wherever_it_has_leapt_to() {
     let (mut cursor, mut rest) = (trace.events(STREAM).unwrap(), &events[..]);
     while !rest.is_empty() {
         let expected = rest[..cursor.at_hand()].iter().map_while(SimpleCall::of);
-        assert_eq!(Vec::from_iter(cursor.calls()), Vec::from_iter(expected));
+        assert_eq!(Vec::from_iter(cursor.calls(0)), Vec::from_iter(expected));
         let leap = random.usize(..50);
         rest = &rest[leap.min(cursor.at_hand())..];
         cursor.advance_by(leap, &trace).unwrap();
