@@ -114,7 +114,8 @@ impl Recorder<'_> {
                 let context = stream.machine.context_in(slot);
                 let word = Address(context.registers[Gpr::Rdi]);
                 let waits = in_call && stream.machine.still_waits(slot, word);
-                left.push((threads[slot.0], context, in_call, waits.then_some(word)));
+                let wait = waits.then(|| stream.machine.timeout_in(slot));
+                left.push((threads[slot.0], context, in_call, wait));
             }
         }
         for &(word, _) in &done.futexes {
@@ -128,11 +129,11 @@ impl Recorder<'_> {
             self.tree.threads[host].set_context(last);
             return Ok(());
         }
-        for (id, context, in_call, word) in left.into_iter().rev() {
+        for (id, context, in_call, wait) in left.into_iter().rev() {
             let call = Call::from_registers(&context.registers);
             let thread = self.take_back(id, context, in_call);
-            match word {
-                Some(word) => self.enqueue(id, FutexKey::Private(home, word), ANY, None),
+            match wait {
+                Some(timeout) => self.continue_wait(id, timeout),
                 None if in_call => {
                     thread.state = State::Returning(PendingSyscall::unplanned(call), 0)
                 }

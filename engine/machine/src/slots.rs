@@ -1,8 +1,9 @@
 //! Lending a process the state of several threads, so that it can switch among them without a stop.
 
 use std::rc::Rc;
+use std::time::Duration;
 
-use reprise_abi::{Address, AddressRange, Registers, VectorState};
+use reprise_abi::{Address, AddressRange, Registers, VectorState, timespec};
 use reprise_translator::journal::WaiterCount;
 use reprise_translator::layout::{IS_TIMING_THREADS, RUNNING_SLOT, SLOTS, SLOTS_END};
 use reprise_translator::slot;
@@ -80,6 +81,12 @@ impl Machine {
     pub fn still_waits(&self, slot: Slot, word: Address) -> bool {
         let shared = &self.cache.shared;
         shared.word(WaiterCount::of(word).woken) <= shared.word(slot.field(slot::TICKET))
+    }
+
+    /// The timeout of that wait, if its call has one.
+    pub fn timeout_in(&self, slot: Slot) -> Option<Duration> {
+        let time = AddressRange::sized(slot.field(slot::TIMEOUT), 16);
+        timespec::decode(self.cache.shared.bytes(time))
     }
 
     /// A thread that the last run has switched away from.

@@ -38,6 +38,7 @@ std::arch::global_asm!(
     SLOT_IN_CALL = const slot::IN_CALL,
     SLOT_WOKEN = const slot::WOKEN,
     SLOT_TICKET = const slot::TICKET,
+    SLOT_TIMEOUT = const slot::TIMEOUT,
     VECTOR_PARTS = const slot::VECTOR_PARTS,
     CAN_SET_BASES = const layout::CAN_SET_BASES.0,
     IS_TIMING_THREADS = const layout::IS_TIMING_THREADS.0,

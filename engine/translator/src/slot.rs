@@ -23,8 +23,10 @@ pub const IN_CALL: u64 = BASES + 16;
 pub const WOKEN: u64 = IN_CALL + 8;
 /// It can run once that count is above this. It is -1 for a thread that does not wait.
 pub const TICKET: u64 = WOKEN + 8;
+/// The `timespec` of that wait, if it has one.
+pub const TIMEOUT: u64 = TICKET + 8;
 
 /// The size of a slot. `xsave` needs that alignment.
-pub const LEN: u64 = (TICKET + 8).next_multiple_of(64);
+pub const LEN: u64 = (TIMEOUT + 16).next_multiple_of(64);
 /// How many there are.
 pub const COUNT: u64 = 128;

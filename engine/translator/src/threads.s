@@ -38,9 +38,8 @@
     mov qword ptr [{YIELDS_TO_NOBODY}], 0
     jmp .Lcalled
 
+# The tracer starts the timer, if the thread still waits when the run is over.
 .Ltry_wait:
-    cmp qword ptr [{REGISTERS} + 8 * 10], 0
-    jne .Lleave_to_tracer
     cmp esi, {PRIVATE_WAIT}
     je 2f
     and esi, ~{FUTEX_CLOCK_REALTIME}
@@ -50,7 +49,18 @@
     jne .Lleave_to_tracer
 2:  call .Lfind_next_thread
     je .Lleave_to_tracer
-    mov rsi, rdi
+    load rsi, 10, {REGISTERS}
+    test rsi, rsi
+    jz 2f
+    mov rdi, [{RUNNING_SLOT}]
+    add rdi, {SLOT_TIMEOUT}
+    mov ecx, 16
+    call .Lpeek
+    cmp qword ptr [rdi - 16], 0
+    jl .Lleave_to_tracer
+    cmp qword ptr [rdi - 8], 1000000000
+    jae .Lleave_to_tracer
+2:  load rsi, 7, {REGISTERS}
     lea rdi, [rbx + {ENTRY_BYTES}]
     mov ecx, 4
     call .Lpeek

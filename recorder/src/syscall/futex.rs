@@ -28,6 +28,14 @@ fn command(call: Call) -> i32 {
     call.int(1) & libc::FUTEX_CMD_MASK
 }
 
+/// The clock of its timeout, where that is no span.
+fn clock_of(call: Call) -> ClockId {
+    match call.int(1) & libc::FUTEX_CLOCK_REALTIME {
+        0 => ClockId::CLOCK_MONOTONIC,
+        _ => ClockId::CLOCK_REALTIME,
+    }
+}
+
 /// The new value and the verdict of the operation that `FUTEX_WAKE_OP` encodes.
 fn operate(code: u32, old: i32) -> Option<(i32, bool)> {
     let (operand, compared) = ((code << 8) as i32 >> 20, (code << 20) as i32 >> 20);
@@ -63,10 +71,7 @@ impl Recorder<'_> {
         let (operation, most) = (operation as i32, (value as i32).max(1) as usize);
         let is_private = operation & libc::FUTEX_PRIVATE_FLAG != 0;
         let key = self.futex_key(id, word, is_private)?;
-        let clock = match operation & libc::FUTEX_CLOCK_REALTIME {
-            0 => ClockId::CLOCK_MONOTONIC,
-            _ => ClockId::CLOCK_REALTIME,
-        };
+        let clock = clock_of(call);
         let is_lock = matches!(
             command(call),
             libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2 | libc::FUTEX_TRYLOCK_PI
@@ -181,6 +186,18 @@ impl Recorder<'_> {
         Ok(None)
     }
 
+    /// Queues a thread for the wait that it has begun without a stop. `time` counts if the call has a
+    /// timeout.
+    pub fn continue_wait(&mut self, id: ThreadId, time: Option<Duration>) {
+        let thread = &self.tree.threads[id];
+        let call = Call::from_registers(&thread.registers);
+        let key = FutexKey::Private(thread.stream, call.pointer(0));
+        let clock = (command(call) == libc::FUTEX_WAIT_BITSET).then(|| clock_of(call));
+        let time = time.filter(|_| !call.pointer(3).is_null());
+        let timer = time.and_then(|time| self.timer_for(time, clock).ok()?);
+        self.enqueue(id, key, ANY, timer);
+    }
+
     pub(super) fn futex_timer(
         &mut self,
         id: ThreadId,
@@ -228,7 +245,7 @@ impl Recorder<'_> {
         Ok(None)
     }
 
-    pub fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, timer: Option<Timer>) {
+    pub(super) fn enqueue(&mut self, id: ThreadId, key: FutexKey, bits: u32, timer: Option<Timer>) {
         self.tree.threads[id].state = State::OnFutex(key, timer);
         self.join_queue(key, id, bits);
         (self.kernel.futexes.deadlines).extend(timer.map(|timer| (timer.deadline, id)));

@@ -262,7 +262,7 @@ impl Recorder<'_> {
             }
         }
         stream.log_outside_changes();
-        if call.sysno() == Some(Sysno::futex) {
+        if call.sysno() == Some(Sysno::futex) && plan.is_some() {
             // The word is in a file, and an outside process may have changed it before it woke us.
             // A semaphore has its count of waiters beside it.
             stream.capture(Address(call.args[0] & !7), 8);

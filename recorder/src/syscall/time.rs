@@ -73,7 +73,14 @@ impl Recorder<'_> {
         clock: Option<ClockId>,
     ) -> Answer<Option<Timer>> {
         let time = timespec::read(self.tree.machine(id), time)?;
-        let time = time.ok_or(Failure::Errno(libc::EINVAL))?;
+        self.timer_for(time.ok_or(Failure::Errno(libc::EINVAL))?, clock)
+    }
+
+    pub(super) fn timer_for(
+        &mut self,
+        time: Duration,
+        clock: Option<ClockId>,
+    ) -> Answer<Option<Timer>> {
         let now = clock.map_or(Ok(Duration::ZERO), |clock| self.reading(clock))?;
         Ok(self.kernel.clock.timer(time.saturating_sub(now)))
     }

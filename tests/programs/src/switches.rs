@@ -14,6 +14,7 @@ programs![
     fault_beside_blocker,
     cpu_time_is_its_own,
     wait_on_missing_word,
+    waits_with_timeouts,
 ];
 
 const ROUNDS: u64 = 300;
@@ -168,6 +169,37 @@ unsafe fn wait_on_missing_word() {
         if round % 50 == 49 {
             fails(syscall(SYS_futex, 4096_usize, FUTEX_WAIT | FUTEX_PRIVATE_FLAG, 0, 0_usize), EFAULT);
         }
+    });
+    show!(nonce());
+}
+
+/// A wait runs out no sooner than it should, and does run out, while other threads stay busy.
+unsafe fn waits_with_timeouts() {
+    const SPAN: Duration = Duration::from_micros(300);
+    let (word, left) = (AtomicU32::new(0), AtomicU64::new(3));
+    let wait = |operation: c_int, time: timespec| {
+        syscall(SYS_futex, &word, operation | FUTEX_PRIVATE_FLAG, 0, &time, 0_usize, -1)
+    };
+    in_parallel(5, |index| {
+        let (operation, clock) = match index {
+            0 => (FUTEX_WAIT, None),
+            1 => (FUTEX_WAIT_BITSET, Some(CLOCK_MONOTONIC)),
+            2 => (FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME, Some(CLOCK_REALTIME)),
+            _ => {
+                while left.load(SeqCst) > 0 {
+                    thread::yield_now();
+                }
+                return;
+            }
+        };
+        for _ in 0..10 {
+            let began = Instant::now();
+            let end = clock.map_or(Duration::ZERO, |clock| now(clock)) + SPAN;
+            fails(wait(operation, timespec_of(end)), ETIMEDOUT);
+            assert!(began.elapsed() >= SPAN);
+            fails(wait(operation, timespec { tv_sec: 0, tv_nsec: 1_000_000_000 }), EINVAL);
+        }
+        left.fetch_sub(1, SeqCst);
     });
     show!(nonce());
 }

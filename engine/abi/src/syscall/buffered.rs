@@ -20,7 +20,7 @@ pub enum Check {
     /// That it is an `epoll_wait` which need not wait. The runtime tries it with no timeout.
     Poll,
     /// That it is a `futex` call on a private word: a wake whose waiters their count tells, or a wait
-    /// with no timeout while another thread can be switched to. It never reaches the kernel: the
+    /// while another thread can be switched to. It never reaches the kernel: the
     /// tracer follows when it reads of it.
     Futex,
     /// That it is such a wake, and that there are no waiters.
