@@ -1,11 +1,46 @@
 //! Switch points, and the log of accesses from which more of them are found.
 
-use reprise_abi::{Address, Registers};
+use reprise_abi::{Address, AddressRange, Memory, Registers, Ticks, Unreadable};
+use reprise_trace::Backing;
 use reprise_translator::layout::{ACCESS_COUNT, ACCESS_LOG, ACCESS_ROWS, AT_POINT, MUTED, SKIPS};
+use reprise_translator::layout::{PASSED_CURSOR, PASSED_POINTS, PASSED_STACK};
 use reprise_translator::runtime::Routine;
-use reprise_translator::{MemoryAccess, skip_counter};
+use reprise_translator::{MemoryAccess, passed, skip_counter};
 
 use crate::Machine;
+
+/// A switch point that a thread has passed without a stop, and how it stood there.
+#[derive(Clone, Copy, Debug)]
+pub struct PassedPoint {
+    /// Its registers, but for the flags.
+    pub registers: Registers,
+    /// The stream's ticks.
+    pub ticks: Ticks,
+    /// Where the copy of its stack lies.
+    stack: AddressRange,
+}
+
+/// A program's memory, with one stack as it was at a [`PassedPoint`].
+pub struct EarlierStack<'a> {
+    machine: &'a Machine,
+    start: Address,
+    bytes: &'a [u8],
+}
+
+impl Memory for EarlierStack<'_> {
+    fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
+        let wanted = AddressRange::sized(address, buffer.len() as u64);
+        let kept = wanted.intersect(AddressRange::sized(self.start, self.bytes.len() as u64));
+        if kept != Some(wanted) {
+            self.machine.read(address, buffer)?;
+        }
+        if let Some(kept) = kept {
+            let bytes = &self.bytes[(kept.start - self.start) as usize..][..kept.len() as usize];
+            buffer[(kept.start - address) as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
+        Ok(())
+    }
+}
 
 impl Machine {
     /// Says whether switch points stop the program. A run must be told before it meets one.
@@ -37,6 +72,59 @@ impl Machine {
     pub fn clear_skips(&mut self) {
         if std::mem::take(&mut self.has_skips) {
             self.cache.shared.clear(SKIPS);
+        }
+    }
+
+    /// Uses up one of those passes, as the runtime would. Says whether there was one.
+    pub fn take_skip(&mut self, registers: &Registers) -> bool {
+        let (shared, counter) = (&mut self.cache.shared, skip_counter(registers));
+        let left = (shared.word(counter) as i32).saturating_sub(1);
+        shared.write(counter, &left.to_le_bytes());
+        left >= 0
+    }
+
+    /// Empties the log of passed points. With a stack pointer, the switch points on that stack go
+    /// there and do not stop, while there is room. None do once a point has passes to skip.
+    pub fn log_points(&mut self, sp: Option<Address>) {
+        let stack = sp
+            .filter(|_| !self.has_skips)
+            .and_then(|sp| self.space().at(sp));
+        let stack = stack.filter(|it| it.backing == Backing::Anonymous && it.protection.writable());
+        let AddressRange { start, end } = stack.map(|it| it.range).unwrap_or_default();
+        let shared = &mut self.cache.shared;
+        shared.set_words(PASSED_STACK, [start.0, end.0]);
+        shared.set_word(PASSED_CURSOR, PASSED_POINTS.start.0);
+    }
+
+    /// What is in that log. `now` are the present registers of the thread that has filled it.
+    pub fn passed_points(&self, now: Registers) -> impl Iterator<Item = PassedPoint> {
+        let shared = &self.cache.shared;
+        let (mut row, end) = (PASSED_POINTS.start, Address(shared.word(PASSED_CURSOR)));
+        std::iter::from_fn(move || {
+            let rest = AddressRange::new(row, end.clamp(row, PASSED_POINTS.end));
+            (rest.len() > passed::STACK).then_some(())?;
+            let word = |offset| shared.word(row + offset);
+            let stack = AddressRange::sized(row + passed::STACK, word(passed::STACK_LEN));
+            let point = PassedPoint {
+                registers: Registers {
+                    gprs: std::array::from_fn(|it| word(passed::REGISTERS + 8 * it as u64)),
+                    pc: Address(word(passed::PC)),
+                    ..now
+                },
+                ticks: Ticks(word(passed::TICKS)),
+                stack: rest.intersect(stack)?,
+            };
+            row = point.stack.end;
+            Some(point)
+        })
+    }
+
+    /// The memory as it is now, but for the stack that was copied at `point`, if there is one.
+    pub fn memory_at(&self, point: Option<&PassedPoint>) -> EarlierStack<'_> {
+        EarlierStack {
+            machine: self,
+            start: point.map_or(Address::NULL, |it| it.registers.sp()),
+            bytes: point.map_or(&[], |it| self.cache.shared.bytes(it.stack)),
         }
     }
 

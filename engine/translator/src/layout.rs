@@ -14,7 +14,7 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(SLOTS.end.0 <= REGION.end.0);
+const _: () = assert!(PASSED_POINTS.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime). The build fails if that does not fit.
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 16 * KB);
@@ -87,6 +87,10 @@ pub const YIELDS_LEFT: [Address; 2] = [word(76), word(77)];
 /// A byte each for descriptors 1 and 2: an [`OutputKind`](crate::journal::OutputKind), or zero if a
 /// write stops the program.
 pub const OUTPUT_KINDS: Address = word(78);
+/// Where the next row of [`PASSED_POINTS`] goes.
+pub const PASSED_CURSOR: Address = word(79);
+/// Two words: the bounds of the stack on which a switch point may be logged, and need not stop.
+pub const PASSED_STACK: Address = word(62);
 
 /// Pointers to the runtime's routines, which are too far from the cache for a direct jump.
 pub(crate) mod vector {
@@ -191,6 +195,9 @@ pub const MAPPED_INODES: AddressRange = AddressRange::sized(WAITERS.end, 4 * KB)
 
 /// The [slots](crate::slot) of the threads that a run may have.
 pub const SLOTS: AddressRange = AddressRange::sized(MAPPED_INODES.end, slot::COUNT * slot::LEN);
+
+/// The log of the switch points that were [passed](crate::passed) without a stop.
+pub const PASSED_POINTS: AddressRange = AddressRange::sized(SLOTS.end, 2 * MB);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

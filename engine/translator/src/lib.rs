@@ -16,6 +16,7 @@ mod head;
 mod inline;
 pub mod journal;
 pub mod layout;
+pub mod passed;
 mod portable;
 mod probe;
 mod relocation;

@@ -8,8 +8,8 @@ use reprise_abi::syscall::Check;
 use crate::journal::{self, Entry, OutputKind, WaiterCount, rule};
 use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
 use crate::probe::field;
-use crate::slot;
 use crate::store::trait_bit;
+use crate::{passed, slot};
 
 std::arch::global_asm!(
     include_str!("runtime.s"),
@@ -53,6 +53,15 @@ std::arch::global_asm!(
     FRAME_FLOOR = const layout::FRAME_FLOOR.0,
     MUTED = const layout::MUTED.start.0,
     SKIPS = const layout::SKIPS.start.0,
+    PASSED_CURSOR = const layout::PASSED_CURSOR.0,
+    PASSED_LIMIT = const layout::PASSED_POINTS.end.0 - passed::STACK - passed::MOST_STACK,
+    PASSED_STACK = const layout::PASSED_STACK.0,
+    ROW_REGISTERS = const passed::REGISTERS,
+    ROW_PC = const passed::PC,
+    ROW_TICKS = const passed::TICKS,
+    ROW_STACK_LEN = const passed::STACK_LEN,
+    ROW_STACK = const passed::STACK,
+    MOST_STACK = const passed::MOST_STACK,
     MULTIPLIER = const Table::MULTIPLIER,
     RETURN_KEYS = const RETURNS.keys.0,
     RETURN_VALUES = const RETURNS.values.0,
@@ -201,7 +210,7 @@ pub enum Routine {
     RecordCall,
     /// Takes a system call from the journal, or else stops.
     ReplayCall,
-    /// Stops the program at a switch point, unless that has passes to skip.
+    /// Stops the program at a switch point, unless that has passes to skip or may be logged.
     Point,
     /// Passes a switch point.
     NoPoint,

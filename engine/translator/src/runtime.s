@@ -230,8 +230,54 @@ reprise_runtime:
     shr rax, 48
     dec dword ptr [{SKIPS} + 4 * rax]
     jns .Lback
-    mov r10b, {BREAKPOINT}
+    mov rax, [{SAVED_SP}]
+    cmp rax, [{PASSED_STACK}]
+    jb 2f
+    cmp rax, [{PASSED_STACK} + 8]
+    jae 2f
+    cmp qword ptr [{PASSED_CURSOR}], {PASSED_LIMIT}
+    jb .Llog_point
+2:  mov r10b, {BREAKPOINT}
     jmp .Lleave
+
+# Adds a row to the log of passed points, and goes back to r10. rax has the program's stack pointer.
+.Llog_point:
+    push rdi
+    mov rdi, [{PASSED_CURSOR}]
+    each_plain store, rdi+{ROW_REGISTERS}
+    store rax, 4, rdi+{ROW_REGISTERS}
+    push rsi
+    push rcx
+    pushfq
+    mov rsi, rax
+    mov rax, [rsp + 24]
+    store rax, 7, rdi+{ROW_REGISTERS}
+    mov rax, [rsp + 40]
+    store rax, 0, rdi+{ROW_REGISTERS}
+.irp number, 10, 11, 13
+    load rax, \number, {REGISTERS}
+    store rax, \number, rdi+{ROW_REGISTERS}
+.endr
+    mov [rdi + {ROW_PC}], r13
+    mov rax, [{SPENT_AT}]
+    sub rax, r11
+    mov [rdi + {ROW_TICKS}], rax
+    mov rcx, [{PASSED_STACK} + 8]
+    sub rcx, rsi
+    mov eax, {MOST_STACK}
+    cmp rcx, rax
+    cmova rcx, rax
+    mov [rdi + {ROW_STACK_LEN}], rcx
+    add rdi, {ROW_STACK}
+    cld
+    rep movsb
+    mov [{PASSED_CURSOR}], rdi
+    popfq
+    pop rcx
+    pop rsi
+    pop rdi
+    jmp .Lback
+
 .Lmultiplier:
     .quad {MULTIPLIER}
 

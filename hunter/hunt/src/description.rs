@@ -60,7 +60,7 @@ impl StepDescription {
         thread: ThreadId,
         step: &Step,
     ) -> Self {
-        let (registers, memory) = (execution.registers(thread), execution.memory(thread));
+        let (registers, memory) = (execution.registers(thread), &execution.memory(thread));
         let frames = code.program.frames(registers, None, memory);
         let frames: Vec<_> = frames.take(MOST_FRAMES).collect();
         let address = step.object.map(|object| object.1);

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reprise_abi::{Address, Memory, Moment, Pid, Registers, StreamId, ThreadId};
-use reprise_machine::{Doing, PreemptionTimer};
+use reprise_abi::{Address, Moment, Pid, Registers, StreamId, ThreadId};
+use reprise_machine::{Doing, EarlierStack, PreemptionTimer};
 use reprise_trace::{Ending, FileId, Mapped};
 use rustc_hash::FxHashMap;
 
+use super::backlog::Backlog;
 use super::capture::Capture;
 use super::step::Slice;
 use super::{Halt, MemoryAccess, OutputSink, RunMode};
@@ -30,7 +31,8 @@ pub struct Execution<'a> {
     /// The streams below this number have the points.
     next_stream: u32,
     /// Whether a call has been made since the threads in the kernel were last looked at.
-    may_be_unsettled: bool,
+    pub(super) may_be_unsettled: bool,
+    pub(super) backlog: Option<Backlog>,
     is_machine_busy: bool,
     /// What is known of the next step of some threads.
     slices: FxHashMap<ThreadId, Slice>,
@@ -54,6 +56,7 @@ impl<'a> Execution<'a> {
             mode,
             points,
             may_be_unsettled: false,
+            backlog: None,
             is_machine_busy: false,
             slices: FxHashMap::default(),
             readings: 0,
@@ -81,6 +84,9 @@ impl<'a> Execution<'a> {
     /// Catches up with the kernel, so that which threads are ready does not depend on its timing.
     /// Says whether the run goes on.
     pub fn settle(&mut self) -> Result<bool> {
+        if self.backlog.is_some() {
+            return Ok(true);
+        }
         if std::mem::take(&mut self.may_be_unsettled) {
             let until = Instant::now() + SETTLING;
             while self.is_kernel_busy() && Instant::now() < until {
@@ -124,7 +130,7 @@ impl<'a> Execution<'a> {
 
     /// The ticks of all the steps so far.
     pub fn ticks(&self) -> u64 {
-        self.recorder.tree.ticks
+        self.recorder.tree.ticks - self.ticks_ahead()
     }
 
     /// How often the threads have read the clock without a halt, near enough.
@@ -139,7 +145,28 @@ impl<'a> Execution<'a> {
 
     /// Runs a thread past where it stands, up to its next halt. If accesses are logged, `seen` is told of the
     /// accesses that it makes while another thread or process could see them.
-    pub fn step(&mut self, id: ThreadId, seen: &mut dyn FnMut(MemoryAccess)) -> Result<Halt> {
+    ///
+    /// With `may_run_ahead`, the caller promises to let no time pass while the thread is the only one
+    /// that is ready, and to look at no memory but its stack. It may then be past
+    /// the halts that are given.
+    pub fn step(
+        &mut self,
+        id: ThreadId,
+        may_run_ahead: bool,
+        seen: &mut dyn FnMut(MemoryAccess),
+    ) -> Result<Halt> {
+        if let Some(halt) = self.next_in_backlog() {
+            return Ok(halt);
+        }
+        let runs_ahead = may_run_ahead && self.is_alone(id);
+        let (thread, stream) = self.recorder.tree.both(id);
+        (stream.machine).log_points(runs_ahead.then(|| thread.registers.sp()));
+        let halt = self.run_to_halt(id, seen)?;
+        self.open_backlog(id, halt);
+        Ok(self.next_in_backlog().unwrap_or(halt))
+    }
+
+    fn run_to_halt(&mut self, id: ThreadId, seen: &mut dyn FnMut(MemoryAccess)) -> Result<Halt> {
         let recorder = &mut self.recorder;
         for new in self.next_stream..=recorder.tree.streams_opened {
             if let Some(stream) = recorder.tree.streams.get_mut(&StreamId(new)) {
@@ -217,7 +244,8 @@ impl<'a> Execution<'a> {
 
     /// A thread's registers.
     pub fn registers(&self, id: ThreadId) -> &Registers {
-        &self.recorder.tree.threads[id].registers
+        let passed = self.passed_point(id).map(|it| &it.registers);
+        passed.unwrap_or(&self.recorder.tree.threads[id].registers)
     }
 
     /// The kernel's number for a thread.
@@ -228,13 +256,19 @@ impl<'a> Execution<'a> {
     /// The moment at which a thread would take its next step, if it were the next to run.
     pub fn moment(&self, id: ThreadId) -> Moment {
         let mut moment = self.recorder.tree.moment_of(id);
+        if let Some(point) = self.passed_point(id) {
+            (moment.ticks, moment.pc) = (point.ticks, point.registers.pc);
+        }
         moment.ticks += u64::from(self.recorder.tree.streams[moment.stream].running != id);
         moment
     }
 
     /// A thread's memory.
-    pub fn memory(&self, id: ThreadId) -> &dyn Memory {
-        self.recorder.tree.machine(id)
+    pub fn memory(&self, id: ThreadId) -> EarlierStack<'_> {
+        self.recorder
+            .tree
+            .machine(id)
+            .memory_at(self.passed_point(id))
     }
 
     /// The code that a thread's process has mapped.

@@ -175,6 +175,7 @@ impl ForkServer {
         let mut machine = machine.ok_or_else(|| lost_control("an earlier run has failed"))?;
         machine.cache.log_accesses(mode.logs_accesses);
         machine.clear_skips();
+        machine.log_points(None);
         machine.cache.add_points(&self.points);
         machine.enable_points(false);
 

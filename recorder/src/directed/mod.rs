@@ -3,6 +3,7 @@
 //! A [`ForkServer`] starts the command once, and holds it where its libraries are loaded. Each
 //! [`Execution`] is a fork of that, with the same addresses and so with the same translated code.
 
+mod backlog;
 mod capture;
 mod execution;
 mod fork_server;

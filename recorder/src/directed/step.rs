@@ -1,8 +1,8 @@
 //! Running one thread up to its next halt.
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, ThreadId};
-use reprise_machine::{Access, Phase, Stop};
+use reprise_abi::{Address, Registers, ThreadId};
+use reprise_machine::{Access, Machine, Phase, Stop};
 
 use super::{Halt, MemoryAccess};
 use crate::Result;
@@ -36,6 +36,13 @@ impl Slice {
     fn left(&self) -> Option<u64> {
         SLICE.checked_sub(self.ticks + READING_TICKS * self.readings)
     }
+}
+
+/// The halt of a thread that stands at a switch point with these registers.
+pub fn point_halt(machine: &mut Machine, registers: &Registers) -> Halt {
+    let access = machine.decode(registers.pc).ok();
+    let access = access.as_ref().and_then(Access::of);
+    Halt::Point(registers.pc, access.map(|access| access.touch(registers)))
 }
 
 /// The policy of a directed run: a thread runs up to a switch point, a call or the end of its slice.
@@ -102,7 +109,12 @@ impl Recorder<'_> {
         let (thread, stream) = self.tree.both(id);
         let accesses = stream.machine.take_accesses();
         accesses.take_while(|_| is_logged).for_each(seen);
-        slice.ticks += stream.ticks.since(before);
+        // A slice begins anew at each switch point, whether or not that has stopped.
+        let last = stream.machine.passed_points(thread.registers).last();
+        slice.ticks = match last {
+            Some(point) if point.ticks >= before => stream.ticks.since(point.ticks),
+            _ => slice.ticks + stream.ticks.since(before),
+        };
         let pc = thread.registers.pc;
         let halt = match stop {
             // The budget may have been cut, or be only a part of the slice.
@@ -110,10 +122,7 @@ impl Recorder<'_> {
             Stop::Syscall if thread.tracee.held.is_empty() => {
                 Halt::Call(Call::from_registers(&thread.registers))
             }
-            Stop::Breakpoint => {
-                let access = stream.machine.decode(pc).ok().as_ref().and_then(Access::of);
-                Halt::Point(pc, access.map(|access| access.touch(&thread.registers)))
-            }
+            Stop::Breakpoint => point_halt(&mut stream.machine, &thread.registers),
             _ => return self.handle_stop(id, stop, &mut 0).map(|()| None),
         };
         thread.halted = Some((pc, stop));

@@ -95,6 +95,9 @@ impl Execution<'_> {
     }
 
     fn fire_late_by(&mut self, slack: Duration) -> Result<bool> {
+        if self.backlog.is_some() {
+            return Ok(false);
+        }
         let mut timers = self.timers();
         timers.retain(|(timer, _)| timer.deadline + slack <= self.recorder.kernel.clock.now());
         let clock = &mut self.recorder.kernel.clock;

@@ -119,7 +119,7 @@ impl Scheduler<'_, '_> {
             return;
         };
         let (code, thread) = (self.code(id), self.thread(id).name);
-        let (registers, memory) = (self.execution.registers(id), self.execution.memory(id));
+        let (registers, memory) = (self.execution.registers(id), &self.execution.memory(id));
         let (site, _) = code.locate(registers, memory);
         let purposes = &mut self.search_state.knowledge.purposes;
         let purpose = purposes
@@ -138,7 +138,7 @@ impl Scheduler<'_, '_> {
         call: Option<Sysno>,
     ) -> bool {
         let code = self.code(id);
-        let (registers, memory) = (self.execution.registers(id), self.execution.memory(id));
+        let (registers, memory) = (self.execution.registers(id), &self.execution.memory(id));
         let (site, state) = code.locate(registers, memory);
         // One instruction may be both a thread's start and its first access.
         let site = SiteId(mix((site, kind == Kind::Start, kind == Kind::Slice)));

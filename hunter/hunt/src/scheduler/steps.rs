@@ -1,6 +1,6 @@
 //! Runs a thread from one switch point to the next.
 
-use reprise_abi::{Address, ThreadId};
+use reprise_abi::{Address, Memory, ThreadId};
 use reprise_recorder::directed::Halt;
 
 use super::Scheduler;
@@ -17,8 +17,8 @@ impl Scheduler<'_, '_> {
             Some(Unfinished::Access(access)) => self.stops_before(id, access),
             Some(Unfinished::Load(address, len)) => self.load(id, address, len).is_some(),
             Some(Unfinished::Store(address, loaded)) => {
-                let memory = self.execution.memory(id);
-                if memory.read_vec(address, loaded.len() as u64).as_ref() != Ok(&loaded) {
+                let now = (self.execution.memory(id)).read_vec(address, loaded.len() as u64);
+                if now.as_ref() != Ok(&loaded) {
                     self.execution.write(id, address, loaded);
                 }
                 false
@@ -32,8 +32,9 @@ impl Scheduler<'_, '_> {
     /// processors can get in between its halves, so it makes two steps: the first only looks at the
     /// memory, and the second puts back what that saw before the instruction runs.
     fn load(&mut self, id: ThreadId, address: Address, len: u8) -> Option<()> {
-        let memory = self.execution.memory(id);
-        let loaded = memory.read_vec(address, len.into()).ok()?;
+        let loaded = (self.execution.memory(id))
+            .read_vec(address, len.into())
+            .ok()?;
         let load = self.thread(id).last()?;
         let sites = &mut self.search_state.knowledge.sites;
         let (site, like) = (SiteId(mix(load.point.site)), sites.get(&load.point.site)?);
@@ -55,13 +56,22 @@ impl Scheduler<'_, '_> {
         }
     }
 
+    /// Whether a thread that is the only ready one is sure to take all its steps at once.
+    fn may_run_ahead(&self) -> bool {
+        let allowance = self.conditions.allowance.saturating_sub(self.history.delay);
+        self.conditions.stall.is_none()
+            && self.search_state.sought.is_empty()
+            && self.execution.ready().nth(1).is_none()
+            && self.execution.sleepers().all(|(_, span)| span > allowance)
+    }
+
     fn run(&mut self, id: ThreadId) -> Result<Halt> {
         let code = self.code(id);
         let (births, before) = (self.execution.births(), self.execution.ticks());
         let (stream, readings) = (self.execution.moment(id).stream, self.execution.readings());
-        let halt = self
-            .execution
-            .step(id, &mut |access| self.race_window.see(id, stream, access))?;
+        let may_run_ahead = self.may_run_ahead();
+        let seen = &mut |access| self.race_window.see(id, stream, access);
+        let halt = self.execution.step(id, may_run_ahead, seen)?;
         self.turn_ticks += self.execution.ticks() - before;
         let (readings, thread) = (self.execution.readings() - readings, self.thread(id));
         thread.readings = match halt {

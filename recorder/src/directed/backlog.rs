@@ -1,0 +1,89 @@
+//! Letting a thread run ahead of its halts.
+//!
+//! While only one thread can run, there is nothing to choose at its switch points. So the process logs
+//! them and goes on, and the director is told of each afterwards, as if the thread had halted there.
+
+use std::collections::VecDeque;
+
+use reprise_abi::ThreadId;
+use reprise_machine::{PassedPoint, Stop};
+
+use super::step::point_halt;
+use super::{Execution, Halt};
+use crate::model::task::State;
+
+/// The halts of a thread that the director has yet to hear of.
+pub struct Backlog {
+    /// Where the director believes it to stand. `None` only before it is first told.
+    pub present: Option<PassedPoint>,
+    pub thread: ThreadId,
+    points: VecDeque<PassedPoint>,
+    /// Where it really stands.
+    last: Halt,
+}
+
+impl Execution<'_> {
+    /// Whether no other thread can come to be ready before this one next makes a call.
+    pub(super) fn is_alone(&self, id: ThreadId) -> bool {
+        let mut threads = self.recorder.tree.threads.values();
+        let is_at_call = matches!(
+            self.recorder.tree.threads[id].halted,
+            Some((_, Stop::Syscall))
+        );
+        !is_at_call
+            && self.recorder.queue.ready == [id]
+            && !(self.may_be_unsettled && threads.any(|it| matches!(it.state, State::InKernel(_))))
+    }
+
+    /// Keeps the points that a thread has passed on its way to `last`, if there are any.
+    pub(super) fn open_backlog(&mut self, thread: ThreadId, last: Halt) {
+        let tree = &self.recorder.tree;
+        // What it has passed just before its death offered no choice, and so is not missed.
+        if last != Halt::Off {
+            let passed = tree
+                .machine(thread)
+                .passed_points(tree.threads[thread].registers);
+            let points = VecDeque::from_iter(passed);
+            self.backlog = (!points.is_empty()).then_some(Backlog {
+                present: None,
+                thread,
+                points,
+                last,
+            });
+        }
+    }
+
+    /// The next halt in the backlog. Those are left out that the director has since said to skip.
+    pub(super) fn next_in_backlog(&mut self) -> Option<Halt> {
+        let backlog = self.backlog.as_mut()?;
+        let (thread, stream) = self.recorder.tree.both(backlog.thread);
+        while let Some(point) = backlog.points.pop_front() {
+            if !stream.machine.take_skip(&point.registers) {
+                backlog.present = Some(point);
+                return Some(point_halt(&mut stream.machine, &point.registers));
+            }
+        }
+        let last = self.backlog.take()?.last;
+        let is_skipped =
+            matches!(last, Halt::Point(..)) && stream.machine.take_skip(&thread.registers);
+        (!is_skipped).then_some(last)
+    }
+
+    /// Where the director believes a thread to stand, if it has really gone further.
+    pub(super) fn passed_point(&self, id: ThreadId) -> Option<&PassedPoint> {
+        self.backlog
+            .as_ref()
+            .filter(|it| it.thread == id)?
+            .present
+            .as_ref()
+    }
+
+    /// The ticks that have been run, and that the director has yet to hear of.
+    pub(super) fn ticks_ahead(&self) -> u64 {
+        let ahead = |backlog: &Backlog| {
+            let now = self.recorder.tree.moment_of(backlog.thread).ticks;
+            Some(now.since(backlog.present?.ticks))
+        };
+        self.backlog.as_ref().and_then(ahead).unwrap_or(0)
+    }
+}
