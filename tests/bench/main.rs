@@ -3,6 +3,7 @@
 
 mod costs;
 mod meter;
+mod rules;
 mod statistics;
 mod travel;
 mod workloads;
@@ -26,6 +27,8 @@ struct Options {
 enum Part {
     /// Only times the start of a recording, print points and a hunt
     Costs,
+    /// Only times print points on the types of common crates
+    Rules,
     /// Only times the moves of `reprise replay`, and measures what its checkpoints take
     Travel(travel::Options),
 }
@@ -34,11 +37,13 @@ fn main() -> Result<()> {
     let Options { part, workloads } = Options::parse();
     match part {
         Some(Part::Costs) => costs::run(None),
+        Some(Part::Rules) => rules::run(),
         Some(Part::Travel(options)) => travel::run(&options),
         None if workloads.is_partial() => workloads::run(&workloads),
         None => {
             workloads::run(&workloads)?;
             costs::run(workloads.rr.as_deref())?;
+            rules::run()?;
             travel::run(&travel::Options::brief())
         }
     }

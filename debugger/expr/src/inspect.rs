@@ -101,7 +101,7 @@ impl<'a> Inspector<'a> {
                 cx,
                 Value::Object(variable.object(cx)),
                 style,
-                variable.is_unverified,
+                variable.needs_mark(),
             );
             Some(Local {
                 name: local.name.clone(),

@@ -19,6 +19,7 @@ mod returned;
 mod rules;
 mod signature;
 mod supplement;
+mod uses;
 
 pub use call::Call;
 pub use expression::{Expression, Requirement};

@@ -28,7 +28,7 @@ impl PreparedArguments {
             name: name.clone(),
             value: match cx.zip(variable.as_ref()) {
                 Some((cx, it)) => {
-                    Printed::new(cx, Value::Object(it.object(cx)), style, it.is_unverified)
+                    Printed::new(cx, Value::Object(it.object(cx)), style, it.needs_mark())
                 }
                 None => Printed::missing(Unavailable::OptimizedOut),
             },

@@ -33,7 +33,12 @@ pub struct PreparedCondition {
 impl PreparedFormat {
     /// Looks up the names in `format`, and checks what can be checked without values.
     pub fn at(program: &Program, point: &LinePoint, format: &Format) -> Result<Self> {
-        let prepared = Self::new(program, &Scope::at_point(program, point), format)?;
+        Self::in_scope(program, &Scope::at_point(program, point), format)
+    }
+
+    /// Likewise, in the scope of a point.
+    pub fn in_scope(program: &Program, scope: &Scope<'_>, format: &Format) -> Result<Self> {
+        let prepared = Self::new(program, scope, format)?;
         dry_run(program, |cx| prepared.write_in(cx, &mut String::new()))?;
         Ok(prepared)
     }
@@ -121,7 +126,7 @@ impl Part<Bound> {
                 Ok(())
             }
             Self::Value { value, .. } => value
-                .evaluate(cx)
+                .shown(cx)
                 .and_then(|value| Printer::new(cx, self.spec(cx)?, limit, out).write(value)),
         };
         if written.is_ok() && matches!(self, Self::Value { value, .. } if value.is_unverified()) {
@@ -174,7 +179,12 @@ fn count(cx: &Context<'_>, variable: Option<&Bound>) -> Result<Option<u16>> {
 impl PreparedCondition {
     /// Looks up the names in `condition`, and checks what can be checked without values.
     pub fn at(program: &Program, point: &LinePoint, condition: &Expression) -> Result<Self> {
-        let condition = Bound::new(condition, &Scope::at_point(program, point))?;
+        Self::in_scope(program, &Scope::at_point(program, point), condition)
+    }
+
+    /// Likewise, in the scope of a point.
+    pub fn in_scope(program: &Program, scope: &Scope<'_>, condition: &Expression) -> Result<Self> {
+        let condition = Bound::new(condition, scope)?;
         dry_run(program, |cx| condition.holds(cx).map(drop))?;
         Ok(Self {
             program: program.clone(),

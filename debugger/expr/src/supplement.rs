@@ -8,6 +8,7 @@ use std::rc::Rc;
 use reprise_symbols::Module;
 use reprise_values::layout::TypeTable;
 use reprise_values::types::Type;
+use reprise_values::variables::Uses;
 use reprise_values::view::{Supplement, View};
 
 use crate::Rules;
@@ -29,6 +30,7 @@ pub(crate) struct Extras {
     versions: Versions,
     pub sources: Rc<dyn Sources>,
     texts: RefCell<HashMap<PathBuf, Option<Rc<str>>>>,
+    trees: RefCell<HashMap<PathBuf, Option<syn::File>>>,
     pub constants: OnceCell<Index>,
 }
 
@@ -40,6 +42,7 @@ pub fn supplement(module: &Module, rules: Rc<Rules>, sources: Rc<dyn Sources>) {
             versions: Versions::default(),
             sources,
             texts: RefCell::default(),
+            trees: RefCell::default(),
             constants: OnceCell::new(),
         })
     });
@@ -61,5 +64,12 @@ impl Supplement for Extras {
         let mut texts = self.texts.borrow_mut();
         let read = || self.sources.read(path).map(Rc::from);
         texts.entry(path.to_owned()).or_insert_with(read).clone()
+    }
+
+    fn uses(&self, path: &Path, line: u32, name: &str) -> Option<Uses> {
+        let mut trees = self.trees.borrow_mut();
+        let parse = || syn::parse_file(&self.source(path)?).ok();
+        let tree = trees.entry(path.to_owned()).or_insert_with(parse);
+        crate::uses::find(tree.as_ref()?, line, name)
     }
 }

@@ -12,3 +12,7 @@ pub const POLLS: usize = 32;
 pub const INPUT_BYTES: usize = 256 << 20;
 /// How far back a value that optimised code has lost is looked for: about a second of the run.
 pub const RECOVERY_TICKS: u64 = 1 << 29;
+/// How many such values a print point may note on the way to each of its hits.
+pub const NOTES_PER_HIT: u64 = 64;
+/// How many more it may note in all: about a second's worth.
+pub const SPARE_NOTES: u64 = 1 << 23;

@@ -73,10 +73,8 @@ impl Track {
         }
         let tracepoints = self.tracepoints.get_or_insert_with(|| {
             let points = log.bindings.iter().enumerate();
-            Tracepoints::new(
-                &process.lines,
-                points.filter_map(|(n, it)| Some((n, it.get(&self.stream)?))),
-            )
+            let points = points.filter_map(|(n, it)| Some((n, it.get(&self.stream)?)));
+            Tracepoints::recalling(&process.lines, points)
         });
         let last = process.replay.last_moment();
         self.pending = tracepoints.advance(process, last)?.into();

@@ -16,9 +16,9 @@ impl Process {
         &mut self,
         thread: ThreadId,
         frame: &Frame,
-        recovered: &mut Recovered,
+        recovered: &Recovered,
     ) -> Result<bool> {
-        let mut wanted = recovered.wanted.take();
+        let mut wanted = recovered.wanted();
         let (Some(cfa), false) = (frame.cfa, wanted.is_empty()) else {
             return Ok(false);
         };
@@ -55,25 +55,15 @@ impl Process {
         found.sort_by_key(|&(moment, _)| moment);
         let mut has_found = false;
         for (moment, lost) in found {
-            let Some((_, Some(variable))) = lost.last_known.iter().find(|it| it.0 == moment.pc)
-            else {
+            if !(lost.last_known.iter()).any(|it| it.0 == moment.pc && it.1.is_some()) {
                 continue;
-            };
-            self.seek(moment)?;
-            let vectors = variable
-                .storage
-                .needs_all_registers()
-                .then(|| self.replay.vectors(thread));
-            let registers = Known::all(
-                self.replay.registers(),
-                vectors.as_ref().and_then(Option::as_ref),
-            );
-            let cx = Context::new(&program, registers, self.replay.memory());
-            let mut bytes = vec![0; variable.ty().size as usize];
-            if cx.read(variable.object(&cx).at, &mut bytes).is_ok() {
-                recovered.add(&lost, bytes);
-                has_found = true;
             }
+            self.seek(moment)?;
+            let vectors = self.replay.vectors(thread);
+            let registers = Known::all(self.replay.registers(), vectors.as_ref());
+            let cx = Context::new(&program, registers, self.replay.memory());
+            lost.value.set(lost.read(moment.pc, &cx));
+            has_found |= lost.value.get().is_some();
         }
         self.seek(now)?;
         Ok(has_found)

@@ -24,7 +24,7 @@ impl Session {
         let (program, frame) = (self.program().clone(), self.frame().clone());
         let thread = self.thread();
         let answer = self.attempt(|session| {
-            let mut recovered = Recovered::default();
+            let recovered = Recovered::default();
             let inspect = |process: &mut Process, recovered: &Recovered| {
                 process.with_code(|memory: &dyn Memory, code: Code<'_>| {
                     let inspector = Inspector::new(&program, &frame, memory);
@@ -32,7 +32,7 @@ impl Session {
                 })
             };
             let answer = inspect(&mut session.process, &recovered)?;
-            match session.process.recover(thread, &frame, &mut recovered)? {
+            match session.process.recover(thread, &frame, &recovered)? {
                 true => inspect(&mut session.process, &recovered),
                 false => Ok(answer),
             }

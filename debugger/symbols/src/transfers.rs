@@ -22,6 +22,8 @@ pub struct Transfer {
     pub writes: Homes,
     /// Where the value that it writes comes from, if it only copies.
     pub copies: Option<Homes>,
+    /// Whether it only aligns the next basic block.
+    pub is_padding: bool,
 }
 
 /// A function's instructions, sorted by address.
@@ -74,6 +76,7 @@ impl Transfers {
                     all | home(it.register())
                 }) | if clobbered { caller_saved() } else { 0 },
                 copies: is_copy(instruction).then(|| operand(1)).flatten(),
+                is_padding: instruction.mnemonic() == Mnemonic::Nop,
             });
         }
         for from in 0..this.all.len() {

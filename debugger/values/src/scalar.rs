@@ -188,6 +188,7 @@ impl Int {
     }
 
     /// The same number in another type, if it fits.
+    #[inline]
     pub fn convert(self, ty: IntType) -> Option<Self> {
         Some(ty.wrap(self.bits)).filter(|converted| converted.compare(self).is_eq())
     }

@@ -14,6 +14,7 @@ use reprise_symbols::Unavailable;
 use crate::layout::{Kind, Shape, TypeId};
 use crate::types::Type;
 use crate::value::{At, Context, ENDLESS_CHAIN, LONGEST_CHAIN, Object, Value, Visit};
+use crate::variables::Uses;
 
 /// What is known of a module beyond its debug info.
 pub trait Supplement: Any {
@@ -21,6 +22,8 @@ pub trait Supplement: Any {
     fn view(&self, ty: Type<'_>) -> Option<Box<dyn View>>;
     /// One of the user's source files, as it was compiled.
     fn source(&self, path: &Path) -> Option<Rc<str>>;
+    /// What the source does with the variable that this line declares.
+    fn uses(&self, path: &Path, line: u32, name: &str) -> Option<Uses>;
 }
 
 /// A question about a value.
@@ -32,6 +35,8 @@ pub enum Aspect<'n> {
     Display { is_alternate: bool },
     /// What `*`, fields, indexing, methods and comparisons reach.
     Content,
+    /// The same, if it is only to be printed: a collection's items need not be counted.
+    ShownContent,
     /// What indexing gives for an element that is not there, unless that is an error.
     Missing,
     /// The result of a method that takes no arguments.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use reprise_abi::{Address, AddressRange};
 use reprise_debugger::{Error, Hit, PrintPoint, Session};
-use reprise_symbols::{LinePoint, Location};
+use reprise_symbols::{LinePoint, Location, Program, ScopeId};
 use reprise_tests::{Profile, Sandbox, cargo};
 use reprise_trace::Trace;
 use reprise_values::Style;
@@ -25,11 +25,17 @@ const CRATES: [&str; 7] = [
     "unicode-segmentation",
 ];
 
-/// The line that declares a variable, and its name.
-type Declaration = (u32, String);
+/// A variable's function, the line that declares it, and its name. With the function, the
+/// expansions of a macro do not all count as one.
+type Declaration = (String, u32, String);
+
+type Reading = (Declaration, String);
+type Scalars = BTreeMap<String, Declaration>;
 
 /// Random hits of an optimised build are looked at until there are this many readings.
 const READINGS: usize = 10_000;
+/// The percentage of the unmarked readings that may be wrong.
+const MOST_WRONG: f64 = 0.2;
 
 /// A recording of one crate's work, and the points of that crate's lines.
 fn record(sandbox: &Sandbox, name: &str, profile: Profile) -> (Session, Vec<LinePoint>) {
@@ -45,8 +51,10 @@ fn record(sandbox: &Sandbox, name: &str, profile: Profile) -> (Session, Vec<Line
     (session, points)
 }
 
-/// The scalars in a scope, each with the line that declares it.
-fn scalars(scope: &Scope<'_>) -> BTreeMap<String, u32> {
+/// The scalars in a scope, by name.
+fn scalars(program: &Program, scope: &Scope<'_>, at: Address, id: ScopeId) -> Scalars {
+    let place = program.scopes_at(at).into_iter().find(|it| it.0 == id);
+    let function = place.and_then(|it| it.1.function).unwrap_or_default();
     let is_scalar = |it: &Variable| {
         matches!(
             it.ty().kind(),
@@ -55,7 +63,8 @@ fn scalars(scope: &Scope<'_>) -> BTreeMap<String, u32> {
     };
     (scope.visible().into_iter())
         .filter(|local| scope.variable(local).as_ref().is_some_and(is_scalar))
-        .filter_map(|local| Some((local.name.clone(), local.line()?)))
+        .filter_map(|local| Some((function.to_string(), local.line()?, local.name.clone())))
+        .map(|it| (it.2.clone(), it))
         .collect()
 }
 
@@ -84,32 +93,50 @@ fn run(
     session.run_log(log, sink).unwrap();
 }
 
+/// How many inlined calls deep a hit is. In a library's code, its position ends in that.
+fn depth(hit: &Hit) -> u32 {
+    let position = hit.position.to_string();
+    position.rsplit('.').next().unwrap().parse().unwrap()
+}
+
+/// Has print points show each scalar at each hit.
+fn log_scalars(
+    session: &mut Session,
+    points: &[LinePoint],
+    mut visit: impl FnMut(&Hit, &Declaration, &str),
+) {
+    let (mut formats, mut scopes) = (BTreeSet::new(), BTreeMap::new());
+    for point in points {
+        let program = session.program();
+        let scope = Scope::at_point(program, point);
+        let scalars = scalars(program, &scope, point.address, point.scope);
+        let place = (point.file.clone(), point.line);
+        formats.extend((scalars.keys()).map(|it| (place.clone(), format!("{it} {{{it}:?}}"))));
+        scopes.insert((point.address, point.scope.depth()), scalars);
+    }
+    run(session, formats, |hit| {
+        // One line may be in several scopes, in each of which a name is another variable's.
+        let (name, text) = hit.text.split_once(' ').expect("a name and a value");
+        if let Some(variable) = scopes[&(hit.position.moment.pc, depth(&hit))].get(name) {
+            visit(&hit, variable, text);
+        }
+    });
+}
+
 /// Every value that each variable has at any hit of the debug build.
 fn held(name: &str) -> BTreeMap<Declaration, BTreeSet<String>> {
     let sandbox = Sandbox::new();
     let (mut session, points) = record(&sandbox, name, Profile::Debug);
-    let mut formats = BTreeSet::new();
-    for point in &points {
-        for (name, line) in scalars(&Scope::at_point(session.program(), point)) {
-            formats.insert((
-                (point.file.clone(), point.line),
-                format!("{line} {name} {{{name}:?}}"),
-            ));
-        }
-    }
     let mut held = BTreeMap::<_, BTreeSet<_>>::new();
-    run(&mut session, formats, |hit| {
-        let [line, name, text] = hit.text.splitn(3, ' ').collect::<Vec<_>>()[..] else {
-            panic!("{} has too few parts", hit.text);
-        };
-        let declaration = (line.parse().unwrap(), name.to_owned());
-        held.entry(declaration).or_default().insert(text.to_owned());
+    log_scalars(&mut session, &points, |_, variable, text| {
+        (held.entry(variable.clone()).or_default()).insert(text.to_owned());
     });
     held
 }
 
-/// What `locals` shows of the scalars, at a random sample of the hits in the optimised build's run.
-fn readings(name: &str, is_wanted: impl Fn(&Declaration) -> bool) -> Vec<(Declaration, String)> {
+/// What `locals` shows of the scalars at a random sample of the hits in the optimised build's run,
+/// and what print points show there.
+fn readings(name: &str, is_wanted: impl Fn(&Declaration) -> bool) -> [Vec<Reading>; 2] {
     let sandbox = Sandbox::new();
     let (mut session, points) = record(&sandbox, name, Profile::Release);
     let lines: BTreeSet<_> = points
@@ -120,7 +147,7 @@ fn readings(name: &str, is_wanted: impl Fn(&Declaration) -> bool) -> Vec<(Declar
     run(&mut session, lines, |hit| hits.push(hit));
     fastrand::Rng::with_seed(1).shuffle(&mut hits);
 
-    let mut readings = Vec::new();
+    let (mut readings, mut sample) = (Vec::new(), BTreeSet::new());
     // Going forward is quicker than jumping about.
     for batch in hits.chunks_mut(500) {
         if readings.len() >= READINGS {
@@ -128,19 +155,40 @@ fn readings(name: &str, is_wanted: impl Fn(&Declaration) -> bool) -> Vec<(Declar
         }
         batch.sort_by_key(|hit| hit.position.moment);
         for hit in batch {
+            sample.insert((hit.position.moment, depth(hit)));
             session.goto(hit.position).unwrap();
-            let scalars = scalars(&Scope::in_frame(session.program(), session.frame()));
+            let (program, frame) = (session.program(), session.frame());
+            let scope = Scope::in_frame(program, frame);
+            let mut scalars = scalars(program, &scope, frame.lookup_pc, frame.scope);
             for local in session.evaluate_locals(Style::BRIEF).unwrap() {
-                let declaration = scalars.get(&local.name).map(|&line| (line, local.name));
-                readings.extend(
-                    declaration
-                        .filter(&is_wanted)
-                        .map(|it| (it, local.value.text)),
-                );
+                let declaration = scalars.remove(&local.name).filter(&is_wanted);
+                readings.extend(declaration.map(|it| (it, local.value.text)));
             }
         }
     }
-    readings
+    let mut logged = Vec::new();
+    log_scalars(&mut session, &points, |hit, variable, text| {
+        if sample.contains(&(hit.position.moment, depth(hit))) && is_wanted(variable) {
+            logged.push((variable.clone(), text.to_owned()));
+        }
+    });
+    [readings, logged]
+}
+
+/// The percentage of the readings that is unmarked, and the percentage of those that is wrong.
+fn judge(mut readings: Vec<Reading>, held: &BTreeMap<Declaration, BTreeSet<String>>) -> [f64; 2] {
+    let all = readings.len();
+    readings.retain(|(_, text)| !text.contains(" <") && !text.starts_with('<'));
+    let unmarked = readings.len();
+    readings.retain(|(variable, text)| !held.get(variable).is_some_and(|it| it.contains(text)));
+    let percent = |part, whole| 100.0 * part as f64 / whole as f64;
+    let wrong = percent(readings.len(), unmarked);
+    if wrong > MOST_WRONG {
+        for ((function, line, name), text) in BTreeMap::from_iter(readings) {
+            eprintln!("`{name}` of {function}:{line} never held {text}");
+        }
+    }
+    [percent(unmarked, all), wrong]
 }
 
 #[test]
@@ -148,7 +196,8 @@ fn readings(name: &str, is_wanted: impl Fn(&Declaration) -> bool) -> Vec<(Declar
 fn an_optimised_build_shows_only_values_that_were_held() {
     let only = std::env::var("REPRISE_TEST_CRATES").unwrap_or(CRATES.join(","));
     let mut is_sound = true;
-    println!("| Crate | Readings | Unmarked | Of those, never held |\n|---|---|---|---|");
+    println!("| Crate | Readings | Unmarked | Never held | In a log: unmarked | Never held |");
+    println!("|---|---|---|---|---|---|");
     for name in only.split(',') {
         let held = held(name);
         // An address differs from build to build.
@@ -156,27 +205,15 @@ fn an_optimised_build_shows_only_values_that_were_held() {
             text.parse()
                 .is_ok_and(|it: u64| (1 << 40..1 << 47).contains(&it))
         };
-        let mut readings = readings(name, |variable| {
+        let readings = readings(name, |variable| {
             !held.get(variable).into_iter().flatten().any(is_address)
         });
-        let all = readings.len();
-        readings.retain(|(_, text)| !text.contains(" <") && !text.starts_with('<'));
-        let unmarked = readings.len();
-        readings.retain(|(variable, text)| !held.get(variable).is_some_and(|it| it.contains(text)));
-        let percent = |part, whole| 100.0 * part as f64 / whole as f64;
-        let (shown, wrong) = (percent(unmarked, all), percent(readings.len(), unmarked));
-        println!("| {name} | {all} | {shown:.1}% | {wrong:.2}% |");
-        if wrong > 0.2 {
-            is_sound = false;
-            let mut by_variable = BTreeMap::<_, Vec<_>>::new();
-            for (variable, text) in readings {
-                by_variable.entry(variable).or_default().push(text);
-            }
-            for ((line, name), texts) in by_variable {
-                let (count, first) = (texts.len(), &texts[0]);
-                eprintln!("`{name}` of line {line}: {count} were never held, such as {first}");
-            }
+        print!("| {name} | {} |", readings[0].len());
+        for [shown, wrong] in readings.map(|it| judge(it, &held)) {
+            print!(" {shown:.1}% | {wrong:.2}% |");
+            is_sound &= wrong <= MOST_WRONG;
         }
+        println!();
     }
     assert!(is_sound);
 }

@@ -6,8 +6,11 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use reprise_tests::checks::matches;
 use reprise_tests::{Fixture, Profile, Sandbox, cargo, reprise_bin, tests_dir};
 use serde_json::{Value, json};
+
+use crate::oracle::GONE;
 
 const FOLDER: &str = "tests/values/fixtures/crates";
 
@@ -38,8 +41,9 @@ fn without_addresses(text: &str) -> String {
     })
 }
 
-/// What the debugger shows differently from the oracle, which lies beside `silent`.
-fn differences(folder: &Path, silent: &Path) -> Vec<String> {
+/// What the debugger shows differently from the oracle, which lies beside `silent`. An optimised
+/// build may lack parts of some values, but what it shows must be right, and most must be whole.
+fn differences(folder: &Path, silent: &Path, profile: Profile) -> Vec<String> {
     let source = folder.join("src/values.rs");
     let formats = formats(&fs::read_to_string(&source).expect("reads the fixture"));
     let mut oracle = Command::new(silent.with_file_name("oracle"));
@@ -57,28 +61,48 @@ fn differences(folder: &Path, silent: &Path) -> Vec<String> {
     assert!(printed.len() > 60, "{printed:?}");
 
     let sandbox = Sandbox::new();
-    let mut log = sandbox.reprise("log");
-    log.arg(sandbox.record(silent, &[]).trace).arg("--json");
-    for line in printed.keys() {
-        log.args([
-            "--at",
-            &format!("{}:{line}", source.display()),
-            &formats[line],
-        ]);
-    }
-    let outcome = log.run();
-    let mut shown = BTreeMap::new();
-    // A caveat would be there.
-    let mut wrong: Vec<_> = outcome.stderr_text().lines().map(String::from).collect();
-    for answer in outcome.assert_success().json() {
-        match answer["line"].as_u64().zip(answer["text"].as_str()) {
-            Some((line, text)) => drop(shown.entry(line).or_insert(text.to_owned())),
-            None => wrong.push(answer.to_string()),
+    let trace = sandbox.record(silent, &[]).trace;
+    let (mut shown, mut wrong) = (BTreeMap::new(), Vec::new());
+    // Optimised code may not have a line's variables in scope, and one such line fails a whole log.
+    let lines = Vec::from_iter(printed.keys());
+    for lines in lines.chunks(if profile == Profile::Debug {
+        lines.len()
+    } else {
+        1
+    }) {
+        let mut log = sandbox.reprise("log");
+        log.arg(&trace).arg("--json");
+        for &line in lines {
+            log.args([
+                "--at",
+                &format!("{}:{line}", source.display()),
+                &formats[line],
+            ]);
+        }
+        let outcome = log.run();
+        if profile == Profile::Release && outcome.stderr_text().contains("no variable") {
+            shown.insert(*lines[0], GONE.to_owned());
+            continue;
+        }
+        // A caveat would be there.
+        wrong.extend(outcome.stderr_text().lines().map(String::from));
+        for answer in outcome.assert_success().json() {
+            match answer["line"].as_u64().zip(answer["text"].as_str()) {
+                Some((line, text)) => drop(shown.entry(line).or_insert(text.to_owned())),
+                None => wrong.push(answer.to_string()),
+            }
         }
     }
+    let mut lacking = 0;
     for (line, expected) in &printed {
         let text = shown.get(line).map_or("no hit", String::as_str);
-        if without_addresses(text) != without_addresses(expected) {
+        let [plain, wanted] = [text, expected].map(without_addresses);
+        if plain == wanted {
+            continue;
+        }
+        let is_frank = plain.ends_with(" <unverified>") || matches(&plain, GONE, &wanted);
+        lacking += 1;
+        if !(profile == Profile::Release && is_frank && 3 * lacking < printed.len()) {
             wrong.push(format!(
                 "line {line}\n  shown   {text:.1500}\n  printed {expected:.1500}"
             ));
@@ -87,16 +111,25 @@ fn differences(folder: &Path, silent: &Path) -> Vec<String> {
     wrong
 }
 
-#[test]
-fn a_value_reads_as_its_debug() {
+#[track_caller]
+fn assert_reads_as_debug(profile: Profile) {
     if reprise_tests::rust_version() < 89 {
         return reprise_tests::skip("the crates need a newer compiler");
     }
-    let wrong = differences(
-        &tests_dir().join(FOLDER),
-        cargo::built(FOLDER, Profile::Debug),
-    );
+    let silent = cargo::built(FOLDER, profile);
+    let wrong = differences(&tests_dir().join(FOLDER), silent, profile);
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn a_value_reads_as_its_debug() {
+    assert_reads_as_debug(Profile::Debug);
+}
+
+#[test]
+#[ignore = "builds the crates with optimisation"]
+fn so_does_one_of_an_optimised_build() {
+    assert_reads_as_debug(Profile::Release);
 }
 
 #[test]
@@ -242,7 +275,7 @@ fn so_does_one_of_the_oldest_and_the_newest_version_of_each_rule() {
             .current_dir(&folder)
             .args(["build", "--features=slow", "--target-dir=target"]);
         let found = match cargo::artifacts(&mut build) {
-            Ok(_) => differences(&folder, &folder.join("target/debug/crates")),
+            Ok(_) => differences(&folder, &folder.join("target/debug/crates"), Profile::Debug),
             Err(error) => vec![error],
         };
         wrong.extend(found.into_iter().map(|it| format!("round {round}, {it}")));

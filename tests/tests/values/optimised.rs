@@ -39,3 +39,37 @@ fn a_lost_value_is_recovered_from_this_call_and_no_other() {
     let answers = recorded.ask("report", ["up", "print argument"].map(String::from));
     assert_eq!(answers[1]["value"], "5");
 }
+
+/// What a print point on a marked line shows of one variable.
+fn logged(recorded: &Recorded, marker: &str, name: &str) -> Vec<String> {
+    let mut log = recorded.sandbox.reprise("log");
+    log.arg(&recorded.trace).arg("--bare");
+    log.args([recorded.fixture.location(marker), format!("{{{name}}}")]);
+    let text = log.run().assert_success().stdout_text();
+    text.lines().map(String::from).collect()
+}
+
+#[test]
+fn each_hit_shows_what_the_debug_build_has_there_or_is_marked() {
+    let [debug, release] = Profile::ALL.map(|it| Recorded::new(fixture("optimised.rs"), it));
+    for (marker, name, is_recovered) in [
+        ("forgotten", "argument", true),
+        ("total", "total", true),
+        ("flags", "has_letter", false),
+        ("flags", "spaces", false),
+        ("strides", "index", false),
+        ("strides", "start", false),
+        ("strides", "number", false),
+        ("splits", "count", false),
+        ("narrows", "days", false),
+    ] {
+        let [held, shown] = [&debug, &release].map(|it| logged(it, marker, name));
+        let is_right = |(held, shown): (&String, &String)| {
+            held == shown || !is_recovered && shown.ends_with('>')
+        };
+        assert!(
+            held.len() == shown.len() && held.iter().zip(&shown).all(is_right),
+            "{name}: {shown:?} for {held:?}"
+        );
+    }
+}

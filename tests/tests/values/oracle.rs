@@ -5,7 +5,7 @@ use reprise_tests::{Fixture, Profile, rust_version};
 
 use crate::Recorded;
 
-const GONE: &str = "<optimized out>";
+pub const GONE: &str = "<optimized out>";
 
 /// A line that ends in `println!("FORMAT");` or in `println!("{:SPEC}", EXPRESSION);`.
 pub struct Print {

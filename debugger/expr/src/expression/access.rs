@@ -119,19 +119,21 @@ impl<'a> Evaluator<'_, 'a> {
             match inner {
                 Ok(Some(Value::Object(inner))) => object = inner,
                 Ok(_) => break,
+                // Made-up values must not decide the type of what a rule gives.
+                Err(error) if self.cx.is_dry_run && self.this.is_some() => return Err(error),
                 Err(error) => return private.ok_or(error),
             }
         }
         if let Some(field) = private {
             return Ok(field);
         }
-        let type_name = object.ty.short_name();
+        let type_name = || object.ty.short_name();
         let Kind::Enum(choice) = object.ty.kind() else {
             return Err(match is_dynamic {
-                true => failed!("`{type_name}` has no field `{name}`"),
+                true => failed!("`{}` has no field `{name}`", type_name()),
                 false => no_field(
                     name,
-                    &type_name,
+                    &type_name(),
                     object.ty.fields().iter().map(|field| field.name.as_str()),
                 ),
             });
@@ -144,6 +146,7 @@ impl<'a> Evaluator<'_, 'a> {
                 .map(|field| field.name.as_str())
         };
         if !all().any(|other| other == name) {
+            let type_name = type_name();
             return Err(
                 match type_name.starts_with("Option<") || type_name.starts_with("Result<") {
                     true => invalid!(
@@ -168,7 +171,9 @@ impl<'a> Evaluator<'_, 'a> {
         let (mut base, mut missing) = (base, None);
         for _ in 0..LONGEST_CHAIN {
             let Value::Object(object) = base else { break };
-            missing = missing.or(object.viewed(self.cx, Aspect::Missing)?);
+            if missing.is_none() {
+                missing = object.viewed(self.cx, Aspect::Missing)?;
+            }
             match self.inside(object)? {
                 Some(inner) => base = inner,
                 None => break,

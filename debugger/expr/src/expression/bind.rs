@@ -6,6 +6,7 @@ use reprise_symbols::points::Lines;
 use reprise_symbols::{Error, Result, Suggestions};
 use reprise_values::value::{Context, Object, Value, Visit};
 use reprise_values::variables::{Scope, Variable};
+use reprise_values::view::Aspect;
 
 use super::evaluate::Evaluator;
 use super::{Expression, Name, Node, parse};
@@ -48,7 +49,7 @@ impl Bound {
     /// Whether its value rests on a variable that could not be confirmed.
     pub fn is_unverified(&self) -> bool {
         (self.meanings.iter())
-            .any(|it| matches!(it, Meaning::Variable(variable, _) if variable.is_unverified))
+            .any(|it| matches!(it, Meaning::Variable(variable, _) if variable.needs_mark()))
     }
 
     /// An expression of a rule. It has no names, only the fields of its value.
@@ -67,7 +68,7 @@ impl Bound {
         this: Object<'a>,
         alternate: bool,
     ) -> Result<Value<'a>> {
-        Evaluator::of_rule(self, cx, this, alternate).evaluate(&self.expression.0.root)
+        (Evaluator::new(self, cx).apply_to(this, alternate)).evaluate(&self.expression.0.root)
     }
 
     /// Runs the loops of a rule. A map's items are pairs.
@@ -78,7 +79,11 @@ impl Bound {
         is_map: bool,
         visit: &mut Visit<'_, Value<'a>>,
     ) -> Result<ControlFlow<()>> {
-        Evaluator::of_rule(self, cx, this, false).generate(&self.expression.0.root, is_map, visit)
+        (Evaluator::new(self, cx).apply_to(this, false)).generate(
+            &self.expression.0.root,
+            is_map,
+            visit,
+        )
     }
 
     pub fn needs_all_registers(&self) -> bool {
@@ -91,6 +96,22 @@ impl Bound {
     #[inline]
     pub fn evaluate<'a>(&'a self, cx: &Context<'a>) -> Result<Value<'a>> {
         Evaluator::new(self, cx).evaluate(&self.expression.0.root)
+    }
+
+    /// Likewise, of a value that is only to be printed.
+    #[inline]
+    pub fn shown<'a>(&'a self, cx: &Context<'a>) -> Result<Value<'a>> {
+        let Node::Dereference(holder) = &self.expression.0.root else {
+            return self.evaluate(cx);
+        };
+        let mut evaluator = Evaluator::new(self, cx);
+        let holder = evaluator.evaluate(holder)?;
+        if let Value::Object(object) = holder
+            && let Some(content) = object.viewed(cx, Aspect::ShownContent)?
+        {
+            return Ok(content);
+        }
+        evaluator.dereference(holder)
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 //! Errors whose types are erased, and their chains of sources.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use reprise_abi::{Address, Gpr};
@@ -13,6 +15,10 @@ use reprise_values::view::Aspect;
 use super::evaluate::Evaluator;
 
 const ERASED: Unavailable = Unavailable::Unknown("type of the error");
+
+/// For each function of a module that has been met as a `source`, whether it is the trait's own.
+#[derive(Default)]
+struct DefaultSources(RefCell<BTreeMap<u64, bool>>);
 
 pub(super) fn is_dyn_error(ty: Type<'_>) -> bool {
     matches!(ty.kind(), Kind::Dyn)
@@ -63,12 +69,16 @@ impl<'a> Evaluator<'_, 'a> {
             "\n\nCaused by:"
         };
         for (number, message) in messages.iter().enumerate() {
-            let label = match messages.len() {
-                1 => "    ".to_owned(),
-                _ => format!("{number:>width$}: "),
-            };
-            let next_line = format!("\n{:1$}", "", label.len());
-            let _ = write!(text, "\n{label}{}", message.replace('\n', &next_line));
+            let start = text.len();
+            match messages.len() {
+                1 => text += "\n    ",
+                _ => drop(write!(text, "\n{number:>width$}: ")),
+            }
+            let indent = text.len() - start - 1;
+            for line in message.split_inclusive('\n') {
+                text += line;
+                text.extend(line.ends_with('\n').then(|| " ".repeat(indent)));
+            }
         }
         Ok(Value::Verbatim(text.into()))
     }
@@ -129,11 +139,20 @@ impl<'a> Evaluator<'_, 'a> {
                 .word(At::Memory(vtable), stdlib::ERROR_SOURCE_OFFSET)?,
         );
         // Most errors have the trait's own `source`, which gives `None` and is not worth a call.
-        let place = self.cx.program.describe(function).pop().unwrap_or_default();
-        if (place.file)
-            .is_some_and(|file| stdlib::is_source(&file) && file.ends_with("core/src/error.rs"))
-            && (place.function).is_some_and(|name| !name.starts_with("<&"))
-        {
+        // The optimiser may merge another `source` with the trait's `cause`.
+        let is_own = |name: &str| !name.starts_with("<&") && name.ends_with("::source");
+        let is_default = || {
+            let place = self.cx.program.describe(function).pop().unwrap_or_default();
+            (place.file)
+                .is_some_and(|it| stdlib::is_source(&it) && it.ends_with("core/src/error.rs"))
+                && (place.function).is_some_and(|name| is_own(&name))
+        };
+        if self.cx.program.image_at(function).is_some_and(|image| {
+            let mut known = image.module.cache::<DefaultSources>().0.borrow_mut();
+            *known
+                .entry(image.linked(function))
+                .or_insert_with(is_default)
+        }) {
             return Ok(None);
         }
         let this: Vec<Argument> = error.reference(self.cx)?.into_iter().take(1).collect();

@@ -7,14 +7,19 @@ use reprise_symbols::{failed, invalid};
 use reprise_values::scalar::{Int, Scalar};
 use reprise_values::value::{Context, Object, Range, Text, Value};
 
+use smallvec::SmallVec;
+
 use super::bind::Meaning;
-use super::{Arm, Bound, Node, operators};
+use super::{Arm, Bound, Node, Pattern, operators};
+
+/// Most rules bind no more than this, and so allocate nothing.
+const USUAL_SLOTS: usize = 8;
 
 pub(crate) struct Evaluator<'e, 'a> {
-    bound: &'a Bound,
+    pub bound: &'a Bound,
     pub cx: &'e Context<'a>,
     /// The values that patterns have bound, by slot.
-    pub bindings: Vec<Option<Value<'a>>>,
+    bindings: SmallVec<[Option<Value<'a>>; USUAL_SLOTS]>,
     /// The value that a rule is being applied to.
     pub this: Option<Object<'a>>,
     /// How often its loops have gone round.
@@ -27,54 +32,81 @@ impl<'e, 'a> Evaluator<'e, 'a> {
         Self {
             bound,
             cx,
-            bindings: Vec::new(),
+            bindings: SmallVec::new(),
             this: None,
             rounds: 0,
         }
     }
 
-    pub fn of_rule(
-        rule: &'a Bound,
-        cx: &'e Context<'a>,
-        this: Object<'a>,
-        alternate: bool,
-    ) -> Self {
-        const USUAL_SLOTS: usize = 12;
-        let mut bindings = Vec::with_capacity(USUAL_SLOTS);
-        bindings.extend([Some(Value::Object(this)), Some(Value::bool(alternate))]);
-        Self {
-            bindings,
-            this: Some(this),
-            ..Self::new(rule, cx)
+    /// Makes it the evaluator of a rule, whose first two slots are `self` and `alternate`.
+    #[inline]
+    pub fn apply_to(&mut self, this: Object<'a>, alternate: bool) -> &mut Self {
+        self.this = Some(this);
+        self.bindings.push(Some(Value::Object(this)));
+        self.bindings.push(Some(Value::bool(alternate)));
+        self
+    }
+
+    #[inline]
+    pub fn binding(&self, slot: usize) -> Option<&Value<'a>> {
+        self.bindings.get(slot)?.as_ref()
+    }
+
+    #[inline]
+    pub fn bind(&mut self, slot: usize, value: Value<'a>) {
+        while self.bindings.len() <= slot {
+            self.bindings.push(None);
+        }
+        self.bindings[slot] = Some(value);
+    }
+
+    /// A value is large, so the common nodes pass theirs on without a copy.
+    pub fn evaluate(&mut self, node: &'a Node) -> Result<Value<'a>> {
+        match node {
+            &Node::Scalar(scalar) => Ok(Value::Scalar(scalar)),
+            &Node::Name(index) => self.name(index),
+            &Node::Binding(slot) => match self.binding(slot) {
+                Some(value) => Ok(value.clone()),
+                None => Err(invalid!(
+                    "a variable is used where its pattern has not matched"
+                )),
+            },
+            Node::Chain(chain) => match self.shortcut(chain, false) {
+                Some(object) => Ok(Value::Object(object)),
+                None => self.evaluate(&chain.node),
+            },
+            Node::If(..) | Node::Match(..) => {
+                let branch = self.branch(node)?;
+                self.evaluate(branch)
+            }
+            Node::Function(function, arguments) => self.function(function, arguments),
+            Node::Format(parts) => self.format(parts),
+            _ => match self.number(node) {
+                Some(int) => Ok(Value::Scalar(Scalar::Int(int))),
+                None => self.operate(node),
+            },
         }
     }
 
-    pub fn evaluate(&mut self, node: &'a Node) -> Result<Value<'a>> {
+    #[inline(never)]
+    fn operate(&mut self, node: &'a Node) -> Result<Value<'a>> {
         Ok(match node {
-            &Node::Scalar(scalar) => Value::Scalar(scalar),
             Node::Text(text) => Value::Text(Text::literal(text)),
-            &Node::Name(index) => return self.name(index),
-            &Node::Binding(slot) => {
-                let value = self.bindings.get(slot).cloned().flatten();
-                value.ok_or_else(|| {
-                    invalid!("a variable is used where its pattern has not matched")
-                })?
-            }
             Node::Field(base, name) => {
                 let base = self.evaluate(base)?;
-                self.field(base, name)?
+                return self.field(base, name);
             }
             &Node::Index(ref base, ref index, is_borrowed) => {
                 let (base, index) = self.both(base, index, Self::evaluate)?;
-                self.index(base, index, is_borrowed)?
+                return self.index(base, index, is_borrowed);
             }
             Node::Method(receiver, name, arguments) => {
                 let receiver = self.evaluate(receiver)?;
-                self.call(receiver, name, arguments)?
+                return self.call(receiver, name, arguments);
             }
             Node::Dereference(pointer) => {
                 let pointer = self.evaluate(pointer)?;
-                self.dereference(pointer)?
+                return self.dereference(pointer);
             }
             Node::AddressOf(place) => self.evaluate(place)?.pointer_to()?,
             Node::Negate(operand) => operators::negate(&self.resolved(operand)?)?,
@@ -84,10 +116,6 @@ impl<'e, 'a> Evaluator<'e, 'a> {
                 operation.apply(&left, &right)?
             }
             Node::Compare(..) | Node::Matches(..) => Value::bool(self.truth(node)?),
-            Node::If(..) | Node::Match(..) => {
-                let branch = self.branch(node)?;
-                self.evaluate(branch)?
-            }
             Node::Cast(operand, target) => target.apply(self.cx, self.evaluate(operand)?)?,
             &Node::Range {
                 ref start,
@@ -107,7 +135,6 @@ impl<'e, 'a> Evaluator<'e, 'a> {
             Node::Tuple(name, fields) => Value::tuple(name, self.all(fields)?),
             Node::Array(items) => Value::Array(self.all(items)?.into()),
             Node::Closure(..) => return Err(invalid!("this method takes no closure")),
-            Node::Function(function, arguments) => self.function(function, arguments)?,
             Node::Struct(name, form, fields) => {
                 let field = |(name, node): &'a (String, Node)| Ok((&**name, self.evaluate(node)?));
                 Value::built(
@@ -117,10 +144,7 @@ impl<'e, 'a> Evaluator<'e, 'a> {
                 )
             }
             &Node::Duration(duration) => Value::Duration(duration),
-            Node::Format(parts) => self.format(parts)?,
-            Node::For(..) | Node::Yield(_) | Node::Then(..) => {
-                return Err(invalid!("only `list`, `set` and `map` can loop and yield"));
-            }
+            _ => return Err(invalid!("only `list`, `set` and `map` can loop and yield")),
         })
     }
 
@@ -135,6 +159,12 @@ impl<'e, 'a> Evaluator<'e, 'a> {
             Node::If(test, then, otherwise) => Ok(if self.truth(test)? { then } else { otherwise }),
             Node::Match(subject, arms) => {
                 let subject = self.evaluate(subject)?;
+                // Each arm would decode it again.
+                let is_named = |arm: &Arm| matches!(arm.pattern, Pattern::Tuple(..));
+                let subject = match arms.iter().all(is_named) {
+                    true => subject.resolve(self.cx)?,
+                    false => subject,
+                };
                 for Arm {
                     pattern,
                     guard,
@@ -198,6 +228,12 @@ impl<'e, 'a> Evaluator<'e, 'a> {
     pub fn truth(&mut self, node: &'a Node) -> Result<bool> {
         match node {
             Node::Compare(comparison, left, right) => {
+                if let Some((left, right)) = self
+                    .number(left)
+                    .and_then(|it| Some((it, self.number(right)?)))
+                {
+                    return Ok(comparison.accepts(Some(left.compare(right))));
+                }
                 let (left, right) = self.both(left, right, |this, node| {
                     Ok(this.evaluate(node)?.resolve(this.cx)?)
                 })?;
@@ -214,7 +250,11 @@ impl<'e, 'a> Evaluator<'e, 'a> {
         }
     }
 
+    #[inline]
     pub fn int(&self, value: Value<'a>) -> Result<Int> {
+        if let Value::Scalar(Scalar::Int(int)) = value {
+            return Ok(int);
+        }
         match value.contents(self.cx)? {
             Value::Scalar(Scalar::Int(int)) => Ok(int),
             other => Err(invalid!(

@@ -12,6 +12,7 @@ use reprise_values::layout::{Encoding, Kind, TypeId, TypeTable};
 use reprise_values::print::{Printer, Spec};
 use reprise_values::scalar::{IntType, Scalar};
 use reprise_values::value::{At, Form, List, Object, Text, Value};
+use smallvec::SmallVec;
 
 use super::evaluate::Evaluator;
 use super::lower::{segments, unsupported};
@@ -47,9 +48,13 @@ const PLAIN: &[(&str, usize, Plain)] = &[
     ("hex", 1, hex),
     ("quoted", 1, quoted),
     ("replace", 3, replace),
-    ("kebab_case", 1, |e, it| variant_name(e, &it[0], kebab_case)),
+    ("kebab_case", 1, |e, it| {
+        static NAMES: Names = Mutex::new(BTreeMap::new());
+        variant_name(e, &it[0], &NAMES, kebab_case)
+    }),
     ("upper_case", 1, |e, it| {
-        variant_name(e, &it[0], str::to_uppercase)
+        static NAMES: Names = Mutex::new(BTreeMap::new());
+        variant_name(e, &it[0], &NAMES, str::to_uppercase)
     }),
     ("days", 2, calendar::days),
     ("date", 2, calendar::date),
@@ -109,8 +114,11 @@ impl<'a> Evaluator<'_, 'a> {
                 Err(invalid!("this function can only follow the `in` of a loop"))
             }
             Function::Plain(function) => {
-                let arguments = self.all(arguments)?;
-                function(self, &arguments)
+                let mut values = SmallVec::<[_; 3]>::new();
+                for argument in arguments {
+                    values.push(self.evaluate(argument)?);
+                }
+                function(self, &values)
             }
         }
     }
@@ -209,7 +217,11 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     fn list(&self, value: &Value<'a>) -> Result<List<'a>> {
-        match self.innermost(value.clone())?.resolve(self.cx)? {
+        let value = match value {
+            &Value::List(list) => Value::List(list),
+            _ => self.innermost(value.clone())?.resolve(self.cx)?,
+        };
+        match value {
             Value::List(list) if list.len == 0 || list.run_from(0) == list.len => Ok(list),
             other => Err(invalid!("expected a slice, found `{}`", other.type_name())),
         }
@@ -271,10 +283,10 @@ fn escaped<'a>(e: &Evaluator<'_, 'a>, arguments: &[Value<'a>]) -> Result<Value<'
 
 fn hex<'a>(e: &Evaluator<'_, 'a>, arguments: &[Value<'a>]) -> Result<Value<'a>> {
     let bytes = e.bytes(&arguments[0], Encoding::Bytes)?.bytes(e.cx)?;
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    let text: String = digits
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect();
+    let mut text = String::with_capacity(2 * bytes.len());
+    for digit in bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]) {
+        text.push(b"0123456789abcdef"[usize::from(digit)].into());
+    }
     Ok(Value::Verbatim(text.into()))
 }
 
@@ -310,24 +322,26 @@ fn kebab_case(name: &str) -> String {
     words
 }
 
+/// Names, converted. A string must outlive the evaluation, and a program has only so many variants.
+type Names = Mutex<BTreeMap<String, &'static str>>;
+
 /// The name of an enum's variant in another case, as a string.
 fn variant_name<'a>(
     e: &Evaluator<'_, 'a>,
     value: &Value<'a>,
+    names: &Names,
     convert: fn(&str) -> String,
 ) -> Result<Value<'a>> {
-    /// A string must outlive the evaluation, and a program has only so many variants.
-    static NAMES: Mutex<BTreeMap<String, &str>> = Mutex::new(BTreeMap::new());
     let Value::Record(_, variant) = value.clone().resolve(e.cx)? else {
         return Err(invalid!("expected an enum, found `{}`", value.type_name()));
     };
-    let mut names = NAMES
+    let mut names = names
         .lock()
         .unwrap_or_else(|poisoned| poisoned.into_inner());
-    let name = names.entry(convert(&variant.name));
-    Ok(Value::Text(Text::literal(
-        name.or_insert_with_key(|name| name.clone().leak()),
-    )))
+    if !names.contains_key(&variant.name) {
+        names.insert(variant.name.clone(), convert(&variant.name).leak());
+    }
+    Ok(Value::Text(Text::literal(names[&variant.name])))
 }
 
 /// A number, for the functions that take nothing else.

@@ -16,6 +16,7 @@ mod parse;
 mod patterns;
 mod quick;
 mod requirement;
+mod route;
 mod sequences;
 
 use std::fmt;
@@ -30,6 +31,7 @@ pub(crate) use self::operators::{Arithmetic, Cast, negate, not};
 use self::patterns::Pattern;
 pub(crate) use self::quick::QuickCondition;
 pub use self::requirement::Requirement;
+use self::route::Chain;
 use crate::format::Part;
 use reprise_symbols::Error;
 use reprise_values::scalar::Scalar;
@@ -91,6 +93,7 @@ pub(crate) enum Node {
     Function(Function, Vec<Node>),
     /// The rest are only in rules and constants.
     Struct(String, Form, Vec<(String, Node)>),
+    Chain(Box<Chain>),
     Duration(std::time::Duration),
     Format(Vec<Part<Node>>),
     For(Pattern, Box<Node>, Box<Node>),

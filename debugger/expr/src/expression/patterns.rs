@@ -46,10 +46,10 @@ impl<'a> Evaluator<'_, 'a> {
         match pattern {
             Pattern::Any | Pattern::Rest => Ok(true),
             &Pattern::Bind(slot, ref inner) => {
-                self.bindings
-                    .resize(self.bindings.len().max(slot + 1), None);
-                self.bindings[slot] = Some(value.clone());
-                self.matches(value, inner)
+                let is_match =
+                    matches!(**inner, Pattern::Any) || self.matches(value.clone(), inner)?;
+                self.bind(slot, value);
+                Ok(is_match)
             }
             Pattern::Equal(constant) => are_equal(self.cx, value, self.evaluate(constant)?),
             Pattern::Within(range) => match self.evaluate(range)? {
@@ -68,15 +68,21 @@ impl<'a> Evaluator<'_, 'a> {
                 let Some(value) = self.variant_named(value, name)? else {
                     return Ok(false);
                 };
-                let (_, fields) = value.parts(self.cx).unwrap_or_default();
-                let matched = self.all_match(
-                    fields.len() as u64,
-                    |index| fields.get(index as usize).map(|(_, field)| field.clone()),
-                    patterns,
-                )?;
-                matched.ok_or_else(|| {
-                    invalid!("the pattern must have {} fields, or `..`", fields.len())
-                })
+                let cx = self.cx;
+                let len = match &value {
+                    Value::Record(_, variant) => variant.fields.len(),
+                    Value::Built(built) => built.fields.len(),
+                    _ => 0,
+                };
+                let field = |index: u64| match &value {
+                    Value::Record(object, variant) => Some(Value::Object(
+                        object.field(cx, variant.fields.get(index as usize)?),
+                    )),
+                    Value::Built(built) => Some(built.fields.get(index as usize)?.1.clone()),
+                    _ => None,
+                };
+                let matched = self.all_match(len as u64, field, patterns)?;
+                matched.ok_or_else(|| invalid!("the pattern must have {len} fields, or `..`"))
             }
             Pattern::Struct(name, patterns) => {
                 let Some(value) = self.variant_named(value, name)? else {

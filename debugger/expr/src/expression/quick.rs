@@ -141,7 +141,7 @@ impl Place {
         let Meaning::Variable(variable, known) = &bound.meanings[name] else {
             return None;
         };
-        variable.ownership.is_none().then_some(())?;
+        (variable.ownership.is_none() && variable.lost.is_none()).then_some(())?;
         let mut fields = bound.expression.0.names[name].fields[*known..]
             .iter()
             .peekable();

@@ -85,7 +85,7 @@ impl Inspector<'_> {
         let rows = self.scope.visible().into_iter().filter_map(|local| {
             let variable = self.scope.variable(local)?;
             let value = Value::Object(variable.object(cx));
-            Some(Outline::top(cx, &local.name, value).marked(variable.is_unverified))
+            Some(Outline::top(cx, &local.name, value).marked(variable.needs_mark()))
         });
         Ok(rows.collect())
     }

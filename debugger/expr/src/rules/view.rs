@@ -94,6 +94,7 @@ impl RuleView {
             Aspect::Debug { is_alternate } => (self.debug.as_ref(), is_alternate),
             Aspect::Display { is_alternate } => (self.display.as_ref(), is_alternate),
             Aspect::Content => return self.content(cx, this, false),
+            Aspect::ShownContent => return self.content(cx, this, true),
             Aspect::Missing => return self.missing(cx, this),
             Aspect::Method(name) => {
                 let method = self.methods.iter().find(|(other, _)| other == name);
@@ -174,21 +175,17 @@ impl Items {
 }
 
 /// Passes on a value that cannot be had. Any other error means that the rule does not fit.
-fn judged<T>(
-    cx: &Context<'_>,
-    this: Object<'_>,
-    result: Result<T>,
-) -> Result<Option<T>, Unavailable> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(Error::Unavailable(why)) => Err(why),
-        Err(_) if cx.is_dry_run => Err(LAYOUT),
-        Err(error) => {
+#[cold]
+fn judge(cx: &Context<'_>, this: Object<'_>, error: Error) -> Result<(), Unavailable> {
+    match error {
+        Error::Unavailable(why) => Err(why),
+        _ if cx.is_dry_run => Err(LAYOUT),
+        error => {
             let text = error.to_string();
             let first_line = text.lines().next().unwrap_or_default();
             this.ty
                 .note_misfit(format_args!("its rule fails: {first_line}"));
-            Ok(None)
+            Ok(())
         }
     }
 }
@@ -207,7 +204,7 @@ impl View for RuleView {
         self.depth.set(depth + 1);
         let answer = self.answer(cx, object, aspect);
         self.depth.set(depth);
-        Ok(judged(cx, object, answer)?.flatten())
+        answer.or_else(|error| judge(cx, object, error).map(|()| None))
     }
 
     fn methods(&self) -> Vec<&str> {
@@ -244,6 +241,6 @@ impl Generator for Items {
         let flow = self
             .loops
             .generate(cx, object, self.sort == Sort::Map, visit);
-        judged(cx, object, flow)?.ok_or(LAYOUT)
+        flow.or_else(|error| judge(cx, object, error).and(Err(LAYOUT)))
     }
 }

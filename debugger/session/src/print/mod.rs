@@ -1,6 +1,7 @@
 //! Print points: a location, a format and a condition, applied to a run that is already over.
 
 mod plan;
+mod recall;
 mod tracepoints;
 
 use std::path::Path;

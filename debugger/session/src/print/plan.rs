@@ -33,8 +33,8 @@ pub(crate) fn batch_after(streak: u32) -> u32 {
 /// A probe that learns what to copy.
 pub(crate) struct PlannedProbe {
     pub probe: Probe,
-    /// How many of its captures serve to test a condition, before those of the plan.
-    condition_captures: usize,
+    /// How many of its captures come before those of the plan.
+    fixed_captures: usize,
     plan: Plan,
     misses: u64,
 }
@@ -43,7 +43,7 @@ impl PlannedProbe {
     pub fn new(probe: Probe) -> Self {
         Self {
             probe,
-            condition_captures: 0,
+            fixed_captures: 0,
             plan: Plan::default(),
             misses: 0,
         }
@@ -59,7 +59,16 @@ impl PlannedProbe {
         }
         let test = Capture::in_range(word, requirement.size, requirement.bounds);
         probe.captures.push(test);
-        self.condition_captures = probe.captures.len();
+        self.fixed_captures = probe.captures.len();
+    }
+
+    /// Has it also copy a number from `offset` past where `base` points. It must have learnt nothing yet.
+    pub fn copy_number(&mut self, base: Gpr, offset: i64) {
+        let capture = Capture::new(Probe::register(base), offset, size_of::<u128>() as u16);
+        if !self.probe.captures.contains(&capture) {
+            self.probe.captures.push(capture);
+            self.fixed_captures += 1;
+        }
     }
 
     /// Takes in the reads of a hit that its record did not serve. Returns whether the probe has changed.
@@ -83,7 +92,7 @@ impl PlannedProbe {
         }
         let cfa = (self.probe.frame).map(|_| self.probe.frame_address(registers));
         (self.plan).learn(registers, cfa.unwrap_or(registers.sp()), reads, memory);
-        self.plan.apply(&mut self.probe, self.condition_captures);
+        self.plan.apply(&mut self.probe, self.fixed_captures);
         self.plan != old
     }
 }

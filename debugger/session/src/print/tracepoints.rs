@@ -5,16 +5,20 @@ use std::rc::Rc;
 
 use reprise_abi::{Address, Memory, Moment, Registers, ThreadId, VectorState};
 use reprise_expr::{PreparedCondition, PreparedFormat};
+use reprise_replayer::Probe;
+use reprise_symbols::registers::Known;
 use reprise_symbols::{self as symbols, LinePoint, Program};
-use reprise_values::value::Code;
+use reprise_values::value::{Code, Context};
+use reprise_values::variables::{LostVariable, Recovered, Scope};
 use rustc_hash::FxHashMap;
 
 use super::plan::{Partial, PlannedProbe, Watched, batch_after};
+use super::recall::Recall;
 use super::{Bound, Hit, PrintPoint};
 use crate::epochs::ModuleEpoch;
 use crate::lines::{self, Lines};
 use crate::process::{Filter, Process};
-use crate::{Position, Result};
+use crate::{CaveatKind, Position, Result};
 
 /// So many hits that run the program's code take about a second.
 const MANY_SLOW_HITS: u64 = 300;
@@ -27,6 +31,8 @@ pub(super) struct Action {
     condition: Option<Rc<PreparedCondition>>,
     prepared: Option<Rc<PreparedFormat>>,
     backtrace: bool,
+    /// The variables that it names, and that optimised code has lost here.
+    lost: Vec<Rc<LostVariable>>,
 }
 
 impl Action {
@@ -36,13 +42,18 @@ impl Action {
         print: &PrintPoint,
         point: LinePoint,
     ) -> symbols::Result<Self> {
+        let (recovered, mut scope) = (Recovered::default(), Scope::at_point(program, &point));
+        // A breakpoint is also searched for backward, and so cannot note values on its way.
+        scope.recovered = print.format.as_ref().and(point.cfa).and(Some(&recovered));
         let condition =
-            (print.condition.as_ref()).map(|it| PreparedCondition::at(program, &point, it));
-        let prepared = (print.format.as_ref()).map(|it| PreparedFormat::at(program, &point, it));
+            (print.condition.as_ref()).map(|it| PreparedCondition::in_scope(program, &scope, it));
+        let prepared =
+            (print.format.as_ref()).map(|it| PreparedFormat::in_scope(program, &scope, it));
         Ok(Self {
             condition: condition.transpose()?.map(Rc::new),
             prepared: prepared.transpose()?.map(Rc::new),
             backtrace: print.backtrace,
+            lost: recovered.wanted(),
             epoch,
             point,
         })
@@ -92,12 +103,29 @@ struct TracepointLocation {
     planned: PlannedProbe,
     /// How many hits have run the program's code.
     slow_hits: u64,
+    /// The lost variables that are last known here.
+    to_note: Vec<Rc<LostVariable>>,
 }
 
 impl TracepointLocation {
+    fn new(probe: Probe) -> Self {
+        Self {
+            actions: Vec::new(),
+            needs_stop: false,
+            planned: PlannedProbe::new(probe),
+            slow_hits: 0,
+            to_note: Vec::new(),
+        }
+    }
+
+    fn lost(&self) -> impl Iterator<Item = &Rc<LostVariable>> {
+        self.actions.iter().flat_map(|(action, ..)| &action.lost)
+    }
+
     /// Has the probe itself reject most hits, if its one action has a simple enough condition.
     fn push_down_condition(&mut self) {
         if let [(action, ..)] = &self.actions[..]
+            && self.to_note.is_empty()
             && let Some(requirement) = action.condition.as_ref().and_then(|it| it.requirement())
         {
             self.planned.require(&requirement);
@@ -203,11 +231,47 @@ pub(crate) struct Tracepoints {
     pub filter: Filter,
     /// How many hits in a row their notes have served.
     streak: u32,
+    recall: Recall,
 }
 
 impl Tracepoints {
     /// Takes each print point with the number that its evaluations are to bear.
     pub fn new<'a>(lines: &Lines, points: impl IntoIterator<Item = (usize, &'a Bound)>) -> Self {
+        Self::of(Self::locations(lines, points))
+    }
+
+    /// Likewise, for a run that goes forward from the start. On its way, that notes the values
+    /// which optimised code will have lost at the print points.
+    pub fn recalling<'a>(
+        lines: &Lines,
+        points: impl IntoIterator<Item = (usize, &'a Bound)>,
+    ) -> Self {
+        let mut locations = Self::locations(lines, points);
+        // To stop at each hit, the process would have to stop at each note too.
+        let quick = locations.values().filter(|it| !it.needs_stop);
+        let actions = quick.flat_map(|it| &it.actions).map(|it| it.0.clone());
+        for action in actions.collect::<Vec<_>>() {
+            for lost in &action.lost {
+                for &(address, ref variable) in &lost.last_known {
+                    let cfa = lines.epochs.program(action.epoch).cfa_rule(address);
+                    let new = || TracepointLocation::new(lines::probe(address, cfa));
+                    let location = locations.entry(address).or_insert_with(new);
+                    location.to_note.push(lost.clone());
+                    if let Some((Some(base), Some(offset))) =
+                        variable.as_ref().and_then(|it| it.storage.word_at(0))
+                    {
+                        location.planned.copy_number(base, offset);
+                    }
+                }
+            }
+        }
+        Self::of(locations)
+    }
+
+    fn locations<'a>(
+        lines: &Lines,
+        points: impl IntoIterator<Item = (usize, &'a Bound)>,
+    ) -> FxHashMap<Address, TracepointLocation> {
         let mut locations = FxHashMap::<Address, TracepointLocation>::default();
         for (owner, bound) in points {
             for action in &bound.actions {
@@ -217,14 +281,8 @@ impl Tracepoints {
                     scope,
                     ..
                 } = action.point;
-                let location = locations
-                    .entry(address)
-                    .or_insert_with(|| TracepointLocation {
-                        actions: Vec::new(),
-                        needs_stop: false,
-                        planned: PlannedProbe::new(lines::probe(address, cfa)),
-                        slow_hits: 0,
-                    });
+                let new = || TracepointLocation::new(lines::probe(address, cfa));
+                let location = locations.entry(address).or_insert_with(new);
                 location.needs_stop |= action.needs_stop();
                 let suffix = lines.during(action.epoch, |it| it.suffix(address, scope.depth()));
                 location.actions.push((action.clone(), owner, suffix));
@@ -232,12 +290,17 @@ impl Tracepoints {
             }
         }
         locations
+    }
+
+    fn of(mut locations: FxHashMap<Address, TracepointLocation>) -> Self {
+        locations
             .values_mut()
             .for_each(TracepointLocation::push_down_condition);
         Self {
             filter: Self::filter_for(&locations),
             locations,
             streak: 0,
+            recall: Recall::default(),
         }
     }
 
@@ -286,13 +349,22 @@ impl Tracepoints {
                 Partial::new(hit.record.memory(&location.planned.probe)),
                 evaluations.len(),
             );
-            let needs_code = Cell::new(false);
+            let (needs_code, registers) = (Cell::new(false), hit.registers());
+            let call = (hit.thread, hit.record.frame());
+            for lost in location.lost() {
+                lost.value.set(self.recall.get(call, lost));
+            }
+            for lost in &location.to_note {
+                let memory = hit.record.memory(&location.planned.probe);
+                let cx = Context::new(process.program(), Known::all(&registers, None), &memory);
+                self.recall.note(call, lost, &cx);
+            }
             if !location.needs_stop {
                 let hit_state = HitState {
                     epoch: process.lines.epoch.get(),
                     moment: hit.moment,
                     thread: hit.thread,
-                    registers: &hit.registers(),
+                    registers: &registers,
                     vectors: None,
                     memory: &memory,
                     code: Code::Deferred(&needs_code),
@@ -303,20 +375,39 @@ impl Tracepoints {
             let is_mistaken = evaluations[before..].iter().any(|it| it.mistake.is_some());
             if location.needs_stop || needs_code.get() || is_mistaken || !memory.sufficed() {
                 evaluations.truncate(before);
-                missed.push(hit.moment);
+                let recalled = location.lost().map(|it| (it.clone(), it.value.get()));
+                missed.push((hit.moment, recalled.collect::<Vec<_>>()));
                 self.streak = 0;
             }
         }
 
         if !missed.is_empty() {
             let end = process.replay.moment();
-            for moment in missed {
+            for (moment, recalled) in missed {
+                for (lost, value) in recalled {
+                    lost.value.set(value);
+                }
                 process.seek(moment)?;
                 evaluations.extend(self.here(process)?);
             }
             process.seek(end)?;
             evaluations.sort_by_key(|evaluation| evaluation.hit.position.moment);
         }
+        if self.recall.is_too_costly() {
+            self.stop_recalling(process);
+        }
         Ok(evaluations)
+    }
+
+    fn stop_recalling(&mut self, process: &Process) {
+        self.recall = Recall::default();
+        self.locations.retain(|_, location| {
+            location.to_note.clear();
+            !location.actions.is_empty()
+        });
+        self.filter = Self::filter_for(&self.locations);
+        let text = "values that the optimiser has dropped were too costly to keep for the later \
+                    hits; `print` finds them at any one";
+        process.add_caveat(CaveatKind::Limit, text);
     }
 }

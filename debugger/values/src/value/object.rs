@@ -134,6 +134,7 @@ impl<'a> Object<'a> {
     }
 
     /// An object of one of this module's types.
+    #[inline]
     pub fn other(self, ty: TypeId, at: At<'a>) -> Self {
         Self::new(self.ty.get(ty), at)
     }
@@ -195,6 +196,7 @@ impl<'a> Object<'a> {
     }
 
     /// What a pointer of any kind points to.
+    #[inline]
     pub fn pointee(self, cx: &Context<'_>) -> Option<Self> {
         let Kind::Pointer(pointer) = self.ty.kind() else {
             return None;

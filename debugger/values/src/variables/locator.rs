@@ -1,5 +1,7 @@
 //! Compiles DWARF's location descriptions into [`Storage`].
 
+use std::ops::Range;
+
 use gimli::{AttributeValue, Operation};
 use reprise_symbols::dwarf::Entry;
 use reprise_symbols::elf::{Reader, Slot};
@@ -27,6 +29,7 @@ impl Locator<'_> {
             storage: self.storage(entry),
             ownership: None,
             is_unverified: false,
+            lost: None,
         }
     }
 
@@ -53,14 +56,27 @@ impl Locator<'_> {
         entry: &Entry<'_>,
         name: gimli::DwAt,
     ) -> Option<gimli::Expression<Reader>> {
-        let value = entry.value(name)?;
-        value.exprloc_value().or_else(|| {
-            let list = entry.unit.raw().attr_locations(value).ok()??;
-            let mut found = list
-                .map_while(Result::ok)
-                .filter(|item| (item.range.begin..item.range.end).contains(&self.address));
-            Some(found.next()?.data)
+        entry.value(name)?.exprloc_value().or_else(|| {
+            let found = Self::list(entry, name).find(|(range, _)| range.contains(&self.address));
+            Some(found?.1)
         })
+    }
+
+    /// The entries of a location list.
+    pub fn list(
+        entry: &Entry<'_>,
+        name: gimli::DwAt,
+    ) -> impl Iterator<Item = (Range<u64>, gimli::Expression<Reader>)> {
+        let list = (entry.value(name)).and_then(|it| entry.unit.raw().attr_locations(it).ok()?);
+        let items = list.into_iter().flatten().map_while(Result::ok);
+        items.map(|item| (item.range.begin..item.range.end, item.data))
+    }
+
+    /// A variable's location at our address, as DWARF has it.
+    pub fn operations(&self, variable: &Entry<'_>) -> Vec<Operation<Reader>> {
+        let expression = self.expression(variable, gimli::DW_AT_location);
+        let all = expression.map(|it| it.operations(variable.unit.raw().encoding()));
+        all.into_iter().flatten().map_while(Result::ok).collect()
     }
 
     fn compile(&self, entry: &Entry<'_>, expression: gimli::Expression<Reader>) -> Option<Storage> {

@@ -7,20 +7,24 @@ mod optimized_out;
 mod ownership;
 mod parameters;
 mod scope;
+mod source;
 mod statics;
 mod storage;
 mod unoptimised;
+
+use std::rc::Rc;
 
 pub use self::coroutine::future_type;
 pub use self::locator::static_address;
 pub use self::optimised::{LostVariable, Recovered};
 pub use self::ownership::Ownership;
 pub use self::scope::Scope;
+use self::source::declaration;
+pub use self::source::{Assignments, Uses};
 pub use self::storage::{Home, Piece, Storage};
-use reprise_symbols::dwarf::Entry;
 use reprise_symbols::program::Image;
 
-use crate::layout::{TypeId, TypeTable};
+use crate::layout::TypeId;
 use crate::types::Type;
 use crate::value::{Context, Object};
 
@@ -33,6 +37,8 @@ pub struct Variable {
     pub ownership: Option<Ownership>,
     /// Whether what is in its storage may be no value of its own.
     pub is_unverified: bool,
+    /// What stands in for its storage, once the replay has found a value for that.
+    pub lost: Option<Rc<LostVariable>>,
 }
 
 impl Variable {
@@ -42,21 +48,23 @@ impl Variable {
     }
 
     #[inline]
+    fn recovered(&self) -> Option<&Storage> {
+        let lost = self.lost.as_ref()?;
+        lost.value.get().and(Some(&lost.storage))
+    }
+
+    /// Whether its value is to be shown as unverified.
+    #[inline]
+    pub fn needs_mark(&self) -> bool {
+        self.is_unverified && self.recovered().is_none()
+    }
+
+    #[inline]
     pub fn object(&self, cx: &Context<'_>) -> Object<'_> {
-        let at = self.storage.at(&cx.machine);
+        let at = self.recovered().unwrap_or(&self.storage).at(&cx.machine);
         Object::new(
             self.ty(),
             self.ownership.as_ref().map_or(at, |it| it.apply(cx, at)),
         )
     }
-}
-
-/// The source line that declares a variable.
-fn declaration(variable: &Entry<'_>, table: &TypeTable) -> Option<String> {
-    let text = table
-        .supplement
-        .get()?
-        .source(&variable.declared_file()?.path)?;
-    let index = variable.declared_line()?.checked_sub(1)?;
-    text.lines().nth(index as usize).map(str::to_owned)
 }

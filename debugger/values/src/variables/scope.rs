@@ -32,7 +32,7 @@ pub(super) struct Frame<'a> {
     pub function: &'a Function,
     pub index: ScopeIndex,
     pub address: u64,
-    line: u32,
+    pub line: u32,
     touched: OnceCell<Option<Touched>>,
 }
 
@@ -124,7 +124,7 @@ impl<'a> Scope<'a> {
         &self.locals
     }
 
-    pub fn variable(&self, local: &Local<'_>) -> Option<Variable> {
+    pub fn variable(&self, local: &Local<'a>) -> Option<Variable> {
         let frame = self.frame.as_ref()?;
         let mut variable = frame.locator().variable(&local.entry);
         if frame.is_unset(&local.entry, &variable) {

@@ -1,5 +1,8 @@
 //! Where a variable is kept while one instruction is about to run.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use reprise_abi::{Address, Gpr};
 use reprise_symbols::machine::{Bytecode, Machine, Op};
 use reprise_symbols::{Unavailable, registers};
@@ -27,6 +30,8 @@ pub(super) enum Source {
     /// The value itself is computed.
     Computed(Bytecode),
     Constant(Vec<u8>),
+    /// What the replay has found at an earlier moment.
+    Recovered(Rc<Cell<Option<u128>>>),
     Missing(Unavailable),
 }
 
@@ -83,7 +88,7 @@ impl Storage {
             Self::Pieces(pieces) => pieces.iter().any(|piece| match &piece.source {
                 Source::Memory(code) | Source::Computed(code) => code.needs_all_registers(),
                 &Source::Register(register) => registers::xmm(register).is_some(),
-                Source::Constant(_) | Source::Missing(_) => false,
+                Source::Constant(_) | Source::Recovered(_) | Source::Missing(_) => false,
             }),
             Self::Missing(_) => false,
         }
@@ -192,6 +197,7 @@ impl Piece {
             }
             Source::Computed(code) => copy(&code.run(machine, None)?.to_le_bytes()),
             Source::Constant(bytes) => copy(bytes),
+            Source::Recovered(value) => copy(&value.get().ok_or(GONE)?.to_le_bytes()),
             Source::Memory(code) => Ok(machine
                 .memory
                 .read(Address(code.run(machine, None)?) + offset, buffer)?),

@@ -51,10 +51,9 @@ impl Frame<'_> {
                 .ty()
                 .map_or(ty.id, |it| ty.table.id(Key::Function(it.id())));
         } else if analysis.needs_drop() {
-            // A future also shares its bytes among variables that have nothing to do with each other.
-            let moved = (!is_coroutine).then(|| later.find_map(|it| analysis.moved_into(it)));
+            let moved = later.find_map(|it| analysis.moved_into(it));
             let is_argument = entry.tag() == gimli::DW_TAG_formal_parameter;
-            variable.ownership = moved.flatten().or_else(|| analysis.ownership(is_argument));
+            variable.ownership = moved.or_else(|| analysis.ownership(is_argument));
         } else if block != self.index && !is_coroutine && location.0.len() == 1 {
             variable.is_unverified =
                 ty.size > 0 && !ty.is_mem_wrapper() && analysis.may_be_unassigned();

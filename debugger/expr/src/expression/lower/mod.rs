@@ -9,7 +9,7 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr, Pat, Token, UnOp};
 
 use super::literals::{self, constant, literal};
-use super::{Arithmetic, Cast, Comparison, Function, Name, Node, Pattern};
+use super::{Arithmetic, Cast, Chain, Comparison, Function, Name, Node, Pattern};
 
 /// The tree, and the names that it uses.
 pub(super) fn lower(tree: &Expr) -> syn::Result<(Node, Vec<Name>)> {
@@ -76,6 +76,13 @@ impl Lowering {
             .collect()
     }
 
+    fn chain(&self, node: Node) -> Node {
+        match self.is_rule {
+            true => Chain::around(node),
+            false => node,
+        }
+    }
+
     /// Runs `lower`, and then forgets the variables that it bound.
     fn scoped<T>(&mut self, lower: impl FnOnce(&mut Self) -> syn::Result<T>) -> syn::Result<T> {
         let outer = self.bindings.len();
@@ -98,7 +105,7 @@ impl Lowering {
                     self.names[index].fields.push(member_name(&field.member));
                     Node::Name(index)
                 }
-                base => Node::Field(base.into(), member_name(&field.member)),
+                base => self.chain(Node::Field(base.into(), member_name(&field.member))),
             },
             Expr::Index(index) => Node::Index(
                 self.boxed(&index.expr)?,
@@ -107,7 +114,10 @@ impl Lowering {
             ),
             Expr::MethodCall(call) => self.method(call)?,
             Expr::Unary(unary) => match unary.op {
-                UnOp::Deref(_) => Node::Dereference(self.boxed(&unary.expr)?),
+                UnOp::Deref(_) => {
+                    let pointer = self.boxed(&unary.expr)?;
+                    self.chain(Node::Dereference(pointer))
+                }
                 UnOp::Not(_) => Node::Not(self.boxed(&unary.expr)?),
                 _ => Node::Negate(self.boxed(&unary.expr)?),
             },
@@ -192,7 +202,7 @@ impl Lowering {
         if let (true, Some(name)) = (self.is_rule, path.last()) {
             return match name.starts_with(char::is_uppercase) {
                 true => Node::Tuple(name.clone(), Vec::new()),
-                false => Node::Field(Node::Binding(0).into(), name.clone()),
+                false => self.chain(Node::Field(Node::Binding(0).into(), name.clone())),
             };
         }
         self.names.push(Name {

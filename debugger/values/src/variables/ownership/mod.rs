@@ -21,7 +21,7 @@ use self::flow::{Event, Flow, State};
 use self::parts::MovePath;
 use self::sites::Site;
 use super::scope::Frame;
-use super::{Storage, declaration};
+use super::{Storage, Uses, declaration};
 use crate::layout::{Member, TypeTable};
 use crate::types::Type;
 use crate::value::{At, Context};
@@ -151,8 +151,10 @@ impl<'f, 'a> Analysis<'f, 'a> {
             );
             Some(text.split_once(';')?.0.split_once('=')?.1.trim() == name)
         };
+        // A future also shares its bytes among variables that have nothing to do with each other.
+        let is_coroutine = self.frame.function.root().is_coroutine(self.frame.unit);
         let is_same = variable.ty == self.ty.id
-            && (self.code.cell(location) == Some(self.start)
+            && (!is_coroutine && self.code.cell(location) == Some(self.start)
                 || is_copied_from_it() == Some(true) && self.is_shadow());
         let path = MovePath::of(self.ty).filter(|_| is_same)?;
         Some(Ownership {
@@ -213,7 +215,7 @@ impl<'f, 'a> Analysis<'f, 'a> {
         };
         let gone = verdict.as_ref().and_then(|verdict| {
             let is_whole = |site: &Site| path.plain.iter().all(|&offset| site.covers(offset));
-            verdict.sites.iter().all(is_whole).then_some(())?;
+            (verdict.sites.iter().all(is_whole) || self.is_only_moved_whole()).then_some(())?;
             let flag = match verdict.state {
                 State::Flagged(flag) => Some(self.code.location(flag)?),
                 _ => None,
@@ -230,6 +232,13 @@ impl<'f, 'a> Analysis<'f, 'a> {
             }),
             verdict,
         )
+    }
+
+    /// Whether the source shows that no part goes without the rest. The code does not, where it
+    /// moves a value from registers.
+    fn is_only_moved_whole(&self) -> bool {
+        let uses = || Uses::of(&self.frame.unit.dwarf.entry(self.entry)?, self.ty.table);
+        self.is_shadow() && uses().is_some_and(|it| !it.is_taken_apart)
     }
 
     fn verdict(&self, path: &MovePath) -> Option<Verdict> {
