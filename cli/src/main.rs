@@ -27,6 +27,7 @@ mod rm;
 mod store;
 mod verify;
 mod view;
+mod why;
 
 use std::env;
 use std::io;
@@ -49,6 +50,7 @@ struct Cli {
 const EXAMPLES: &str = "\
 To get started:
   reprise test                               run the tests, and keep a trace of each failure
+  reprise why                                see which lines led to the newest failure
   reprise test --until-failure NAME          rerun a flaky test until it fails
   reprise record -- target/debug/app ARGS    run the program, and keep a trace of it
   reprise replay                             debug the newest trace";
@@ -69,6 +71,8 @@ enum Command {
     Hunt(hunt::Args),
     /// Replay a whole trace, and check that it does what was recorded
     Verify(verify::Args),
+    /// List the lines that a failure or a value depends on
+    Why(why::Args),
     /// Debug a trace, forward and backward
     Replay(replay::Args),
     /// Print values at a line, for every time that it ran
@@ -123,6 +127,7 @@ impl Command {
             Self::Runner(args) => cargo::runner(args).map(ExitCode::from),
             Self::Hunt(args) => hunt::run(args),
             Self::Verify(args) => verify::run(args),
+            Self::Why(args) => why::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Log(args) => log::run(args, matches),
             Self::Diff(args) => diff::run(args),

@@ -202,8 +202,9 @@ impl Replay {
 
     fn run_toward(&mut self, next: &Next, run: &Run, phase: &mut Phase) -> Result<Option<Stop>> {
         let offered = match next {
-            Next::Recorded(cursor) => self.offer(cursor, run),
-            Next::Generated(_) => 0,
+            // A logged run must see each event.
+            Next::Recorded(cursor) if self.machine.log.is_none() => self.offer(cursor, run),
+            _ => 0,
         };
         let event_at = |ahead| (next.event(ahead)).ok_or(Error::Nonsense("an event is missing"));
         let goal = event_at(offered)?;

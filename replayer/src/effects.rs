@@ -57,6 +57,7 @@ impl Replay {
         tracing::trace!(at = %self.moment(), kind = ?event.kind, "event");
         self.check(event)?;
         self.check_guard(event)?;
+        self.log_event(event);
         if event.kind == Kind::Instruction {
             self.check_features(event)?;
         }

@@ -13,6 +13,7 @@ mod checkpoints;
 mod coverage;
 mod effects;
 mod error;
+mod execution;
 mod family;
 mod feed;
 mod hits;
@@ -28,11 +29,14 @@ mod what_if;
 
 pub use coverage::Coverage;
 pub use error::{Divergence, Error, Result};
+pub use execution::{Change, Execution, LoggedEvent};
 pub use family::{Family, FamilyStop};
 pub use feed::CallFilter;
 pub use hits::{Hit, Write};
 pub use replay::{Printed, Replay};
-pub use reprise_machine::{Capture, Options, Probe, ProbeRecord, Probes, Region};
+pub use reprise_machine::{
+    Capture, InstructionLog, LogEntry, Logged, Logger, Options, Probe, ProbeRecord, Probes, Region,
+};
 pub use run::{Run, Stop};
 pub use threads::ThreadView;
 pub use verify::{Verified, verify};

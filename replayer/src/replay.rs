@@ -22,7 +22,7 @@ use crate::storage::Storage;
 use crate::stub::Stub;
 use crate::threads::Threads;
 use crate::what_if::WhatIf;
-use crate::{Error, Hit, Result, Run, Stop, ThreadView, Write};
+use crate::{Error, Hit, LoggedEvent, Result, Run, Stop, ThreadView, Write};
 
 /// Bytes that the replayed program wrote to the recorded stdout or stderr.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,6 +99,8 @@ pub struct Replay {
     /// How many events it has applied in all.
     pub(crate) applied: u64,
     pub(crate) stretches: Vec<Stretch>,
+    /// Those since a [logged run](Self::run_logged) began.
+    pub(crate) logged_events: Vec<LoggedEvent>,
     /// The write by an event that the last run has stopped at.
     pub(crate) outside_write: Option<Write>,
     pub(crate) watches: Watches,
@@ -176,6 +178,7 @@ impl Replay {
             coverage_log: CoverageLog::default(),
             applied: 0,
             stretches: Vec::new(),
+            logged_events: Vec::new(),
             outside_write: None,
             watches: Watches::default(),
             changed_at: None,

@@ -4,7 +4,7 @@ use reprise_abi::{AddressRange, Memory, Ticks};
 use reprise_trace::{Effect, Event};
 
 use crate::hits::Write;
-use crate::{Hit, Replay, Result, aliases};
+use crate::{Hit, Region, Replay, Result, aliases};
 
 impl Replay {
     /// Replaces the watches. A write to one counts toward a run's batch, whatever its thread or
@@ -126,17 +126,24 @@ impl Replay {
             Effect::WriteShared(id, offset, ref bytes) => space.regions().find_map(|region| {
                 let view =
                     aliases::view(region, id, offset, bytes.len() as u64).filter(is_watched)?;
-                let (_, first) = region.backing.object()?;
-                let new = &bytes[first.saturating_sub(offset) as usize..][..view.len() as usize];
-                self.changed_parts(view, new).into_iter().find(is_watched)
+                let changed = self.changed_in_view(region, view, offset, bytes);
+                changed.into_iter().find(is_watched)
             }),
             _ => None,
         })
     }
 
-    /// The parts of `range` that do not hold `new`. The recorder logs whole blocks of shared memory,
-    /// in which most bytes may not have been written at all.
-    fn changed_parts(&self, range: AddressRange, new: &[u8]) -> Vec<AddressRange> {
+    /// What changes in `range` of a region, if its object gets `bytes` at `offset`. The recorder logs
+    /// whole blocks of shared memory, in which most bytes may not have been written at all.
+    pub(crate) fn changed_in_view(
+        &self,
+        region: &Region,
+        range: AddressRange,
+        offset: u64,
+        bytes: &[u8],
+    ) -> Vec<AddressRange> {
+        let first = region.backing.object().map_or(0, |(_, first)| first);
+        let new = &bytes[first.saturating_sub(offset) as usize..][..range.len() as usize];
         let Ok(old) = self.machine.read_vec(range.start, range.len()) else {
             return vec![range];
         };

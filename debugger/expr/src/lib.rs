@@ -10,6 +10,7 @@ mod assign;
 mod call;
 mod constants;
 mod expression;
+mod footprint;
 mod format;
 mod inspect;
 pub mod outline;
@@ -23,6 +24,7 @@ mod uses;
 
 pub use call::Call;
 pub use expression::{Expression, Requirement};
+pub use footprint::Footprint;
 pub use format::Format;
 pub use inspect::{Inspector, Local, Located, Printed};
 pub use parameters::PreparedArguments;

@@ -36,6 +36,8 @@ pub const SYNCHRONISERS: [&str; 7] = [
 ];
 /// The functions that compiled code calls to copy or to fill memory.
 pub const COPIES: [&str; 3] = ["memcpy", "memmove", "memset"];
+/// The functions that it calls to compare memory.
+pub const COMPARISONS: [&str; 2] = ["memcmp", "bcmp"];
 /// The unwinder's function that a landing pad calls when it has cleaned up.
 pub const RESUME_UNWINDING: &str = "_Unwind_Resume";
 /// The functions that never return, with those of the unwinder and of C++.

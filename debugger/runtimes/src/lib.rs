@@ -42,3 +42,8 @@ pub fn is_machinery(path: &str) -> bool {
     ];
     (prefixes.into_iter().flatten()).any(|prefix| path.starts_with(prefix))
 }
+
+/// Whether a function is [machinery](is_machinery) that computes none of the program's values.
+pub fn is_scheduler(path: &str) -> bool {
+    is_machinery(path) && !path.trim_start_matches('<').starts_with(stdlib::FORMATTING)
+}

@@ -53,6 +53,22 @@ pub fn is_option_or_result(name: &str) -> bool {
     name.starts_with("core::option::") || name.starts_with("core::result::")
 }
 
+/// Whether a source file is that of `Option` or of `Result`.
+pub fn is_option_or_result_source(file: &Path) -> bool {
+    file.ends_with("core/src/option.rs") || file.ends_with("core/src/result.rs")
+}
+
+/// Whether a function is the one with which `?` converts and returns an error.
+pub fn is_from_residual(path: &str) -> bool {
+    path.contains("try_trait::FromResidual") && own_name(path) == "from_residual"
+}
+
+/// Whether a function is one of those through which the global allocator is called.
+pub fn is_allocator(path: &str) -> bool {
+    let entries = ["__rust_alloc", "__rust_realloc", "__rust_dealloc"];
+    entries.iter().any(|it| own_name(path).starts_with(it))
+}
+
 /// The ends of type names that spell out a default parameter.
 pub const DEFAULT_PARAMETERS: [&str; 2] = [
     ", alloc::alloc::Global>",
@@ -98,8 +114,11 @@ pub const UNCATEGORIZED: &str = "Uncategorized";
 /// The function that lists the environment without asking the C library.
 pub const LIST_ENVIRONMENT: &str = "std::env::vars_os";
 
+/// The module that formats values.
+pub(crate) const FORMATTING: &str = "core::fmt::";
+
 pub(crate) const MACHINERY: &[&str] = &[
-    "core::fmt::",
+    FORMATTING,
     "core::task::wake::",
     "std::io::stdio::",
     "std::os::fd::",
@@ -144,6 +163,29 @@ pub fn never_returns(path: &str) -> bool {
     path.starts_with("core::") && (path.ends_with("_fail") || path.ends_with("_failed"))
         || path.starts_with("core::panicking::")
 }
+
+/// Whether a function only starts a panic, or carries one on. Its caller has found the fault.
+pub fn raises_panic(path: &str) -> bool {
+    never_returns(path)
+        || path.starts_with("std::panicking::begin_panic")
+        || path.starts_with("std::panic::panic_any")
+        || [PANIC_NAME, RESUME_UNWIND, "rust_begin_unwind"].contains(&own_name(path))
+}
+
+/// The start of the name of the function that a failed `assert_eq!` calls.
+pub const ASSERT_FAILED: &str = "core::panicking::assert_failed";
+/// Its parameters that refer to the two values.
+pub const ASSERT_OPERANDS: [&str; 2] = ["left", "right"];
+
+/// Prints the error that `main` or a test has returned.
+pub const REPORT_ERROR: Function = Function {
+    runtime: NAME,
+    name: "attempt_print_to_stderr",
+    matches: |symbol| own_name(symbol) == "attempt_print_to_stderr",
+    is_implied_by: |symbol| {
+        symbol.starts_with("<core::result::Result<") && symbol.ends_with("Termination>::report")
+    },
+};
 
 /// A part of the symbols that a program has only if its panics unwind.
 pub const UNWINDING_RUNTIME: &str = "panic_unwind";

@@ -153,7 +153,7 @@ impl Binaries {
     }
 }
 
-fn read_source(trace: &Trace, path: &Path) -> Result<String> {
+pub(crate) fn read_source(trace: &Trace, path: &Path) -> Result<String> {
     if let Some(stored) = trace.find(FileKind::Source, path) {
         return Ok(source_text(&trace.contents(stored)?));
     }

@@ -40,6 +40,8 @@ pub enum CaveatKind {
     Unevaluated,
     /// A value was followed to a point past which it cannot be, or a call's result is not known.
     Lost,
+    /// The code is optimised, so its instructions cannot all be put down to lines.
+    Optimised,
     /// A library that the program runs on, such as std or tokio, is not built as expected.
     Runtime,
     /// A number may have been computed from a stand-in for a withheld environment value.

@@ -24,6 +24,8 @@ pub struct CommandState {
 pub struct Bookmarks {
     /// What `hit N` chooses from.
     pub hits: Vec<Position>,
+    /// What `why N` chooses from.
+    pub steps: Vec<Moment>,
     pub marks: BTreeMap<String, Position>,
     /// Where each move began.
     pub undo: Vec<Position>,

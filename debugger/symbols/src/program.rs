@@ -171,6 +171,15 @@ impl Program {
             .collect()
     }
 
+    /// Whether the compiler has given the instruction at `pc` a line. [`Self::describe`] makes do
+    /// with a neighbour's.
+    pub fn has_line(&self, pc: Address) -> bool {
+        self.function_holding(pc).is_some_and(|(image, unit, _)| {
+            let row = unit.lines().up_to(image.linked(pc)).last();
+            row.is_some_and(|row| row.line != 0)
+        })
+    }
+
     pub fn scopes_at(&self, pc: Address) -> Vec<(ScopeId, Place)> {
         let image = self.image_at(pc);
         if let Some(scopes) = image.and_then(|image| image.scopes_at(pc)) {

@@ -6,6 +6,7 @@
 
 mod cache;
 mod install;
+mod instruction_log;
 pub mod limits;
 mod machine;
 mod memory;
@@ -23,7 +24,8 @@ mod tracee;
 
 use std::io;
 
-pub use cache::{Cache, CoverageUnit, Probes};
+pub use cache::{Cache, CoverageUnit, Logger, Probes};
+pub use instruction_log::InstructionLog;
 pub use limits::CACHE_LEN;
 pub use machine::{Machine, Pause, ResumeRequest, Stop};
 pub use memory::ProcessMemory;
@@ -32,8 +34,8 @@ pub use points::{EarlierStack, PassedPoint};
 pub use preemption::PreemptionTimer;
 pub use probes::ProbeFilter;
 pub use reprise_translator::{
-    Access, Capture, MemoryAccess, Mode, Options, Phase, Probe, ProbeRecord, Store, Translation,
-    Watching, journal, layout,
+    Access, Capture, LogEntry, Logged, MemoryAccess, Mode, Options, Phase, Probe, ProbeRecord,
+    Store, Translation, Watching, journal, layout,
 };
 pub use slots::{Context, Slot, can_switch_threads};
 pub use space::{AddressSpace, Region};

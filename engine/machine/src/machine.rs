@@ -14,7 +14,7 @@ use reprise_translator::{Arrival, Convention, Options, Phase, SiteState};
 
 use crate::cache::Cache;
 use crate::tracee::is_hardware_watch;
-use crate::{AddressSpace, Context, Error, ProcessMemory, Result, Slot, Status, Tracee};
+use crate::{AddressSpace, Context, Error, InstructionLog, ProcessMemory, Result, Slot, Status, Tracee};
 use crate::{can_switch_threads, install, seccomp};
 
 /// Why the program has stopped.
@@ -66,6 +66,12 @@ struct Budget {
     left: i64,
 }
 
+impl Budget {
+    fn now(&self) -> Ticks {
+        Ticks(self.spent_at.wrapping_sub(self.left as u64))
+    }
+}
+
 /// How translated code came back.
 enum Return {
     Exit(Exit),
@@ -76,6 +82,8 @@ enum Return {
 pub struct Machine {
     /// Its translated code.
     pub cache: Cache,
+    /// Takes what the code logs, if it is [translated to](Cache::set_logger).
+    pub log: Option<InstructionLog>,
     /// Where the journal was last opened.
     pub(crate) journal_from: Address,
     /// The slot of the thread that the next run starts with.
@@ -99,6 +107,7 @@ impl Machine {
     fn new(cache: Cache) -> Self {
         let mut machine = Self {
             cache,
+            log: None,
             journal_from: layout::JOURNAL.start,
             first_slot: Slot(0),
             watches: Vec::new(),
@@ -251,7 +260,12 @@ impl Machine {
                 break Stop::Special;
             };
             self.load(registers, &budget, convention, address);
-            let exit = match self.execute(tracee, registers, &mut budget, request.eager)? {
+            if self.cache.logs_instructions() {
+                self.resume_log(registers, budget.now());
+            }
+            let returned = self.execute(tracee, registers, &mut budget, request.eager)?;
+            self.collect_log(registers, budget.now(), budget.spent_at);
+            let exit = match returned {
                 Return::Exit(exit) => exit,
                 Return::Stop(stop) => break stop,
             };
@@ -271,7 +285,7 @@ impl Machine {
             }
             phase = Phase::Arrived;
         };
-        let ticks = Ticks(budget.spent_at.wrapping_sub(budget.left as u64)).since(request.start);
+        let ticks = budget.now().since(request.start);
         Ok(Pause { stop, ticks })
     }
 

@@ -82,6 +82,16 @@ pub enum Origin {
     Exec(Moment),
 }
 
+impl Origin {
+    /// The moment in another stream at which it began, if it is no command's first.
+    pub fn moment(self) -> Option<Moment> {
+        match self {
+            Self::Command => None,
+            Self::Fork(moment) | Self::Exec(moment) => Some(moment),
+        }
+    }
+}
+
 /// The description of a stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StreamInfo {

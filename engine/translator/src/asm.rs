@@ -255,6 +255,11 @@ impl Assembler {
         self.bytes(&[0x41, 0xb0 | (to as u8 & 7), value]);
     }
 
+    /// Sets the low byte of one of `r8` to `r15` to whether a condition holds.
+    pub fn set_if(&mut self, condition: Condition, to: Gpr) {
+        self.op(NARROW, &[0x0f, 0x90 | condition.0], 0, to);
+    }
+
     pub fn exchange(&mut self, one: Gpr, other: Gpr) {
         self.op(WIDE, &[0x87], one as u8, other);
     }

@@ -5,7 +5,7 @@
 
 use reprise_abi::{Address, AddressRange};
 
-use crate::slot;
+use crate::{LogEntry, slot};
 
 const KB: u64 = 1 << 10;
 const MB: u64 = 1 << 20;
@@ -92,6 +92,11 @@ pub const PASSED_CURSOR: Address = word(79);
 /// Two words: the bounds of the stack on which a switch point may be logged, and need not stop.
 pub const PASSED_STACK: Address = word(62);
 
+/// How many words of [`LOG_ENTRIES`] are free. It fills from its end.
+pub const LOG_ROOM: Address = word(120);
+/// How many of [`LOG_WORDS`] are filled.
+pub const LOG_WORD_COUNT: Address = word(121);
+
 /// Pointers to the runtime's routines, which are too far from the cache for a direct jump.
 pub(crate) mod vector {
     use super::{Address, word};
@@ -160,6 +165,14 @@ pub const ACCESS_LOG: [Address; 2] = [
     PROBE_RECORDS.start,
     Address(PROBE_RECORDS.start.0 + 8 * ACCESS_ROWS),
 ];
+
+/// The entries of the instruction log. It excludes probes, and so lies in the room of their records.
+pub const LOG_ENTRIES: AddressRange = AddressRange::sized(PROBE_RECORDS.start, 512 * KB);
+/// The values that are logged between them.
+pub const LOG_WORDS: AddressRange = AddressRange::new(LOG_ENTRIES.end, PROBE_RECORDS.end);
+const _: () = assert!(
+    (LOG_ENTRIES.len() / LogEntry::WORDS + 8) * LogEntry::MOST_LOGGED as u64 <= LOG_WORDS.len()
+);
 
 /// Memory that the tracer lends to system calls.
 pub const SCRATCH: AddressRange = AddressRange::sized(PROBE_RECORDS.end, 32 * MB);

@@ -14,6 +14,7 @@ mod emit;
 mod flags;
 mod head;
 mod inline;
+mod instruction_log;
 pub mod journal;
 pub mod layout;
 pub mod passed;
@@ -33,6 +34,7 @@ pub use body::decode_one;
 pub use convention::Convention;
 pub use emit::{Arrival, JUMP_ENTRY_OFFSET, entry_stub, translate};
 pub use inline::Callees;
+pub use instruction_log::{LogEntry, Logged};
 pub use portable::{Maps, Portable};
 pub use probe::{Capture, Probe, ProbeRecord};
 pub use relocation::Relocation;
@@ -83,6 +85,16 @@ pub trait Source {
 
     /// Whether each [`Access`] goes in the [log](layout::ACCESS_LOG).
     fn logs_accesses(&self) -> bool;
+
+    /// Whether the code keeps an [instruction log](LogEntry).
+    fn logs_instructions(&self) -> bool {
+        false
+    }
+
+    /// What that log is to hold of an instruction.
+    fn logged(&mut self, _: &Instruction) -> Vec<Logged> {
+        Vec::new()
+    }
 
     /// A byte for the unit to set whenever control comes into it from another.
     fn coverage_flag(&self) -> Option<Address>;

@@ -4,7 +4,7 @@ use reprise_abi::{Pid, StreamId, ThreadId};
 use reprise_symbols::Location;
 
 use super::syntax::{self, count, number};
-use super::{Command, Notation, Spec};
+use super::{Command, Notation, Question, Spec, Subject};
 use crate::error::refuse;
 use crate::{BreakpointId, Direction, Error, Motion, PrintPoint, Result, Session};
 
@@ -152,4 +152,26 @@ pub fn set(_: &Session, text: &str) -> Result<Command> {
 
 pub fn help(_: &Session, topic: &str) -> Result<Command> {
     Ok(Command::Help(given(topic).map(Spec::find).transpose()?))
+}
+
+pub fn why(_: &Session, mut text: &str) -> Result<Command> {
+    let mut limit = None;
+    if let Some(rest) = text.strip_prefix("--limit") {
+        let (number, rest) = rest.trim().split_once(' ').unwrap_or((rest.trim(), ""));
+        let Ok(number @ 1..) = number.parse() else {
+            refuse!("`--limit` needs a number of steps\nhelp: as in `why --limit 50`");
+        };
+        (limit, text) = (Some(number), rest.trim());
+    }
+    let subject = match (text, text.strip_prefix("--test "), text.parse()) {
+        ("", ..) => Subject::Failure,
+        ("--here", ..) => Subject::Line,
+        (_, Some(test), _) => Subject::Test(test.trim().into()),
+        (_, _, Ok(number)) => Subject::Step(number),
+        _ if text.starts_with("--") => {
+            refuse!("`why` has no option `{text}`\nhelp: `help why` lists them")
+        }
+        _ => Subject::Value(text.into()),
+    };
+    Ok(Command::Why(Question { subject, limit }))
 }

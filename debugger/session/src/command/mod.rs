@@ -18,6 +18,7 @@ mod table;
 mod threads;
 mod travel;
 mod values;
+mod why;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -36,11 +37,12 @@ pub use self::table::*;
 pub use self::threads::*;
 pub use self::travel::*;
 pub use self::values::*;
+pub use self::why::*;
 use crate::caveat::Remarks;
 pub use crate::command_state::Detail;
 use crate::{
-    Answer, Breakpoint, BreakpointId, Called, Caveat, Direction, Motion, Origin, Position,
-    PrintPoint, Result, Selection, Session, Task,
+    Answer, Breakpoint, BreakpointId, Called, Caveat, Direction, Explanation, Motion, Origin,
+    Position, PrintPoint, Result, Selection, Session, Task,
 };
 
 /// Something to do in a session. [`SPECS`] says what each does, and how it is typed.
@@ -93,6 +95,7 @@ pub enum Command {
         expression: String,
         follow: bool,
     },
+    Why(Question),
     History(String),
     /// Of a function, with a condition.
     Calls(String, Option<String>),
@@ -177,6 +180,7 @@ pub enum Reply {
         #[serde(flatten)]
         origin: Origin,
     },
+    Why(Explanation),
     LineCounts(LineCounts),
     Events(Events),
     Assigned(Assigned),
@@ -283,6 +287,7 @@ impl Session {
             Command::Examine(request) => Reply::Dump(self.examine(request)?),
             Command::Log(points, only) => self.list_hits(&points, only, listener)?,
             Command::Origin { expression, follow } => self.origin(expression, follow)?,
+            Command::Why(question) => Reply::Why(self.why(question)?),
             Command::Calls(function, condition) => {
                 self.list_calls(&function, condition.as_deref(), listener)?
             }

@@ -211,6 +211,12 @@ commands! {
             `hit N` goes to the start of one.\n\
             Examples:\n  calls Bank::transfer\n  calls parse if text.is_empty()"
             => arguments::calls;
+        ["why"] "[EXPR]" "List the lines that the failure, or a value, depends on\n\
+            The most telling come first. `hit N` goes to one, and `why N` follows it further.\n\
+            Examples:\n  why\n  why account.balance\n  why 4\n  \
+            why --here\t(why this line runs, and what it reads)\n  \
+            why --limit 50\n  why --test transfers_keep_the_total"
+            => arguments::why;
         ["origin"] "EXPR" "Go back to the write that made a value\n\
             Examples:\n  origin account.balance\n  \
             origin --follow total\t(through moves, to where it was computed or read in)"

@@ -1,6 +1,6 @@
 //! What a run took from outside itself, and which of the user's lines asked for it.
 
-mod calls;
+pub(crate) mod calls;
 mod context;
 mod environment;
 mod statics;

@@ -175,6 +175,20 @@ impl Process {
         }
     }
 
+    /// Takes out all probes and watches.
+    pub fn clear_hooks(&mut self) {
+        self.install(&self.no_probes.clone());
+        self.watch(&[]);
+    }
+
+    /// Goes to a moment with these ticks, or a few more.
+    pub fn jump_near(&mut self, ticks: Ticks) -> Result<()> {
+        let bound = (self.at(ticks)).clamp(self.replay.first_moment(), self.replay.last_moment());
+        self.clear_hooks();
+        self.replay.prepare_seek(bound)?;
+        self.skip(bound.ticks.since(self.replay.moment().ticks))
+    }
+
     /// Goes to a moment close by, where changing the probes would cost more than passing them.
     pub fn seek(&mut self, moment: Moment) -> Result<()> {
         if self.replay.moment() != moment {
@@ -189,8 +203,7 @@ impl Process {
         if self.replay.moment() == moment {
             return Ok(());
         }
-        self.install(&self.no_probes.clone());
-        self.watch(&[]);
+        self.clear_hooks();
         self.replay.prepare_seek(moment)?;
         // The first time through, that is a long run, so it reports progress.
         if moment.ticks.since(self.replay.moment().ticks) > SLICE {
@@ -254,7 +267,8 @@ impl Process {
         self.run(&filter, Some(self.after(1)), 1).map(drop)
     }
 
-    fn report(&self) {
+    /// Tells the front end where the replay stands.
+    pub fn report(&self) {
         if let Some(progress) = &*self.monitor.progress.borrow() {
             let first = self.replay.first_moment().ticks;
             let [done, all] =

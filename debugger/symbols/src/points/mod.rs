@@ -17,7 +17,7 @@ use std::cmp::Ordering;
 use reprise_runtimes::libtest;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::code::decode;
+pub use self::code::{Listing, decode};
 pub use self::exits::{Exits, ResultRegisters};
 pub use self::flow::Touched;
 use self::graph::{reach_back, reach_on};

@@ -1,10 +1,12 @@
 //! Changing what is put into translated code, and dropping the units that this outdates.
 
+use std::rc::Rc;
+
 use reprise_abi::{Address, AddressRange};
 use reprise_translator::{Probe, Watching};
 use rustc_hash::FxHashMap;
 
-use super::{Cache, Probes};
+use super::{Cache, Logger, Probes};
 
 impl Cache {
     fn drop_around(&mut self, pc: Address) {
@@ -34,6 +36,19 @@ impl Cache {
         if std::mem::replace(&mut self.hooks.logs_accesses, logs) != logs {
             self.flush();
         }
+    }
+
+    /// Says whether the code keeps an instruction log, and of what. A change empties the cache.
+    pub fn set_logger(&mut self, logger: Option<Logger>) {
+        let identity = |it: &Option<Logger>| it.as_ref().map(|it| Rc::as_ptr(it).cast::<()>());
+        if identity(&logger) != identity(&self.hooks.logger) {
+            self.hooks.logger = logger;
+            self.flush();
+        }
+    }
+
+    pub(crate) fn logs_instructions(&self) -> bool {
+        self.hooks.logger.is_some()
     }
 
     /// From now on, stops the program at `pc` whenever its budget is spent.

@@ -31,7 +31,7 @@ use crate::shared::Shared;
 use crate::{AddressSpace, ProcessMemory};
 
 pub use coverage::CoverageUnit;
-pub use source::Probes;
+pub use source::{Logger, Probes};
 
 /// More than the largest unit takes, with every probe.
 const HEADROOM: u64 = 32 << 20;

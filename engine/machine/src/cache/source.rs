@@ -5,13 +5,16 @@ use std::rc::Rc;
 
 use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange, PAGE_SIZE};
-use reprise_translator::{Access, Callees, Probe, Source, Stability, Watching};
+use reprise_translator::{Access, Callees, Logged, Probe, Source, Stability, Watching};
 use rustc_hash::FxHashSet;
 
 use super::Program;
 
 /// Gives the probes in a range of code, at most one to an address.
 pub type Probes = Rc<dyn Fn(AddressRange) -> Vec<Probe>>;
+
+/// Says what the instruction log is to hold of an instruction.
+pub type Logger = Rc<dyn Fn(&Instruction) -> Vec<Logged>>;
 
 /// What to put into translated code.
 #[derive(Default)]
@@ -22,6 +25,7 @@ pub struct Hooks {
     /// The switch points besides locked instructions. With `None`, there are none at all.
     pub points: Option<FxHashSet<Address>>,
     pub logs_accesses: bool,
+    pub logger: Option<Logger>,
 }
 
 impl Hooks {
@@ -30,6 +34,7 @@ impl Hooks {
             && self.watching == Watching::Nothing
             && self.points.is_none()
             && !self.logs_accesses
+            && self.logger.is_none()
     }
 
     pub fn breakpoints_in(&self, range: AddressRange) -> impl Iterator<Item = Address> {
@@ -113,6 +118,14 @@ impl Source for TrackedSource<'_> {
 
     fn logs_accesses(&self) -> bool {
         self.hooks.logs_accesses
+    }
+
+    fn logs_instructions(&self) -> bool {
+        self.hooks.logger.is_some()
+    }
+
+    fn logged(&mut self, instruction: &Instruction) -> Vec<Logged> {
+        (self.hooks.logger.as_ref()).map_or_else(Vec::new, |logger| logger(instruction))
     }
 
     fn coverage_flag(&self) -> Option<Address> {

@@ -1,5 +1,5 @@
 //! What may stand before an instruction: a check that it is still there, a breakpoint, a switch point,
-//! a look at its access to memory, and a probe.
+//! a look at its access to memory, a probe, and its part of the instruction log.
 
 use iced_x86::{InstructionInfoFactory, Register};
 use reprise_abi::{Address, AddressRange, Gpr};
@@ -42,8 +42,9 @@ impl Emitter<'_> {
         let mut probes = self.source.probes(range);
         probes.sort_by_key(|probe| probe.address);
         let (breakpoints, source) = (self.source.breakpoints(range), &*self.source);
-        let looks_at_accesses =
-            source.watching() != Watching::Nothing || source.has_switch_points();
+        let looks_at_accesses = source.watching() != Watching::Nothing
+            || source.has_switch_points()
+            || source.logs_instructions();
         Hooks {
             is_bare: breakpoints.is_empty() && probes.is_empty() && !looks_at_accesses,
             breakpoints,
@@ -88,7 +89,11 @@ impl Emitter<'_> {
         if let Ok(found) = probe {
             self.call_runtime(vector::PROBE, step.pc(), &hooks.probes[found].encode());
         }
-        [arrived, past_breakpoint, self.asm.offset()]
+        let past_probe = self.asm.offset();
+        if self.source.logs_instructions() {
+            self.log_instruction(body, index);
+        }
+        [arrived, past_breakpoint, past_probe]
     }
 
     fn breakpoint(&mut self, body: &Body, pc: Address) {

@@ -16,6 +16,7 @@ use crate::{Convention, Stability};
 impl Emitter<'_> {
     pub(super) fn inlinable(&mut self, scope: &Scope<'_>, target: Target) -> Option<Rc<Inlinable>> {
         let allowed = self.options.inline
+            && !self.source.logs_instructions()
             && self.convention == Convention::BETWEEN
             && scope.body.stability == Stability::Fixed;
         let entry = target.address().filter(|_| allowed)?;

@@ -3,6 +3,7 @@
 mod copy;
 mod hooks;
 mod inline;
+mod log;
 mod transfer;
 mod watch;
 
@@ -92,6 +93,9 @@ pub fn entry_stub(
     }
     emitter.flag_coverage();
     emitter.check_budget(None, pc);
+    if emitter.source.logs_instructions() {
+        emitter.log_entry(pc);
+    }
     resume.convention.enter(&mut emitter.asm);
     emitter.asm.jump_to(unit + u64::from(resume.offset));
     emitter.finish().code
@@ -120,6 +124,8 @@ struct Emitter<'a> {
     unlinked: FxHashMap<Address, (Label, Label)>,
     /// If the unit copies its own head, the step after that, and the entry that leads to it.
     own_rest: Option<(Address, Label)>,
+    /// How many words the instruction log has taken since its last entry.
+    logged_words: usize,
     deferred: Vec<(Label, Deferred<'a>)>,
     unit: Translation,
 }
@@ -182,6 +188,7 @@ impl<'a> Emitter<'a> {
             callees: Callees::default(),
             unlinked: FxHashMap::default(),
             own_rest: None,
+            logged_words: 0,
             deferred: Vec::new(),
             unit: Translation::default(),
         }

@@ -21,7 +21,7 @@ use crate::translation::SiteState;
 pub(super) const SHORT_JUMP: u8 = 0xeb;
 const LOOP_ALIGNMENT: u64 = 16;
 
-fn condition_of(branch: &Step) -> Condition {
+pub(super) fn condition_of(branch: &Step) -> Condition {
     // iced numbers the conditions as the opcodes do, from 1.
     Condition(branch.instruction.condition_code() as u8 - 1)
 }

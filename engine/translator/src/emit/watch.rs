@@ -93,7 +93,7 @@ impl Emitter<'_> {
     }
 
     /// Puts the address of an operand, without its segment, into [`LINK`]. For use between units.
-    fn load_address(&mut self, operand: UsedMemory) {
+    pub(super) fn load_address(&mut self, operand: UsedMemory) {
         let registers = [
             self.program_register(operand.base(), LINK),
             self.program_register(operand.index(), TARGET),

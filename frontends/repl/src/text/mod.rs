@@ -4,6 +4,7 @@ mod code;
 mod help;
 mod lists;
 mod moves;
+mod why;
 
 use reprise_debugger::command::{Reply, Row, Update};
 use reprise_debugger::types::{Channel, Local, ThreadId};
@@ -12,6 +13,7 @@ use reprise_terminal::say::{BOLD, DIM, STDERR};
 use reprise_words as words;
 
 pub use self::code::{callers, place};
+pub use self::why::explanation;
 
 /// What is shown while a command still runs.
 pub fn update(update: &Update) -> Vec<String> {
@@ -75,6 +77,12 @@ pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
             session,
             moves::origin(expression, origin, answer.caveats.is_empty()),
         ),
+        Reply::Why(found) => {
+            let hint =
+                format!("{DIM}`hit N` goes to a step, and `why N` follows it further{DIM:#}");
+            let hint = (!found.steps.is_empty()).then_some(hint);
+            explanation(found).into_iter().chain(hint).collect()
+        }
         Reply::LineCounts(counts) => code::line_counts(counts),
         Reply::Events(events) => lists::events(events),
         Reply::Assigned(assigned) => {

@@ -1,0 +1,193 @@
+//! Putting a slice in order: a row for each line, the most telling first.
+
+use std::rc::Rc;
+
+use reprise_abi::Moment;
+use reprise_slicer::{Cause, Code, LineId, Slice, StepId};
+use rustc_hash::FxHashMap;
+
+use super::{StepKind, statement};
+use crate::process::{Filter, Next, Process, Scan};
+use crate::{Result, lines};
+
+/// How many of the nearest lines are compared with the rest of the run, and over how many ticks.
+const COMPARED_LINES: usize = 150;
+const COMPARED_TICKS: u64 = 1 << 24;
+/// A way of a branch is unusual if the other is taken this many times as often.
+const UNUSUAL: u64 = 4;
+
+/// The steps of a slice that are shown as one.
+pub struct Row {
+    /// The nearest of them.
+    pub step: StepId,
+    pub kind: StepKind,
+    pub count: u64,
+    /// For the rare way of a branch, how often it went another.
+    pub unlike: Option<u64>,
+    /// The rows that it depends on.
+    pub from: Vec<usize>,
+    members: Vec<StepId>,
+    score: f64,
+}
+
+/// Folds the steps of each line. An input and the rare way of a branch stay apart.
+pub fn fold(slice: &Slice, code: &Code) -> Vec<Row> {
+    let mut ids = Vec::from_iter((0..slice.steps.len() as u32).map(StepId));
+    ids.retain(|&id| slice[id].distance < u16::MAX);
+    ids.sort_by_key(|&id| (slice[id].distance, id));
+    let mut usual = FxHashMap::default();
+    for step in &slice.steps {
+        if let Cause::Branch {
+            edge: Some((branch, _)),
+        } = step.cause
+        {
+            let most = usual.entry(branch).or_insert(0);
+            *most = step.count.max(*most);
+        }
+    }
+    let (mut rows, mut indices) = (Vec::<Row>::new(), FxHashMap::default());
+    for id in ids {
+        let step = &slice[id];
+        let is_loop = || {
+            step.line
+                .and_then(|it| code.text(&code.place(it)))
+                .is_some_and(|it| statement::is_loop(&it))
+        };
+        let unlike = match step.cause {
+            Cause::Branch {
+                edge: Some((branch, _)),
+            } => Some(usual[&branch]).filter(|&most| most >= UNUSUAL * step.count && !is_loop()),
+            _ => None,
+        };
+        let key = (step.line, step.cause == Cause::Input, unlike.is_some());
+        let index = *indices.entry(key).or_insert(rows.len());
+        if index == rows.len() {
+            rows.push(Row {
+                step: id,
+                kind: match step.cause {
+                    Cause::Question | Cause::Value => StepKind::Value,
+                    Cause::Branch { .. } | Cause::Call => StepKind::Branch,
+                    Cause::Input => StepKind::Input,
+                },
+                count: 0,
+                unlike,
+                from: Vec::new(),
+                members: Vec::new(),
+                score: f64::from(step.distance),
+            });
+        }
+        rows[index].count = rows[index].count.max(step.count);
+        rows[index].members.push(id);
+    }
+    rows
+}
+
+/// Moves down the lines that also ran without a part in the failure, as in a passing test or call.
+/// `runs` says how often some lines ran in all.
+pub fn sort(rows: &mut [Row], slice: &Slice, runs: &FxHashMap<LineId, u64>) {
+    let weight: f64 = std::env::var("W").map_or(4.0, |it| it.parse().unwrap());
+    for row in rows.iter_mut().skip(1) {
+        let all = slice[row.step].line.and_then(|it| runs.get(&it));
+        // Ochiai's measure, for a single failure.
+        let suspicion = all.map_or(1.0, |&all| {
+            (row.count as f64 / all.max(row.count) as f64).sqrt()
+        });
+        row.score += weight * (1.0 - suspicion);
+    }
+    rows.sort_by(|a, b| a.score.total_cmp(&b.score));
+}
+
+/// Fills in what each row depends on, and tells constants from other values.
+pub fn link(rows: &mut [Row], slice: &Slice) {
+    let mut row_of = FxHashMap::default();
+    for (index, row) in rows.iter().enumerate() {
+        row_of.extend(row.members.iter().map(|&id| (id, index)));
+    }
+    let mut reads = vec![false; rows.len()];
+    for (reader, source) in slice.dependences() {
+        let (Some(&index), Some(&from)) = (row_of.get(&reader), row_of.get(&source)) else {
+            continue;
+        };
+        reads[index] |= matches!(slice[source].cause, Cause::Value | Cause::Input);
+        rows[index].from.extend((from != index).then_some(from));
+    }
+    for (row, reads) in rows.iter_mut().zip(reads) {
+        row.from.sort_unstable();
+        row.from.dedup();
+        if slice[row.step].cause == Cause::Value && !reads {
+            row.kind = StepKind::Constant;
+        }
+    }
+}
+
+impl Process {
+    /// How often the nearest lines ran, around the moment of the question. A line is counted until it
+    /// has clearly run for other ends too.
+    pub(super) fn count_runs(
+        &mut self,
+        rows: &[Row],
+        slice: &Slice,
+        code: &Code,
+        asked: Moment,
+    ) -> Result<FxHashMap<LineId, u64>> {
+        /// A line with more runs in the slice is not worth a probe.
+        const BUSY: u64 = 1 << 12;
+        let mut wanted = FxHashMap::default();
+        for row in rows
+            .iter()
+            .take(COMPARED_LINES)
+            .filter(|it| it.count < BUSY)
+        {
+            if let Some(line) = slice[row.step].line {
+                let place = code.place(line);
+                wanted.insert((place.file, place.line), (line, 64 * row.count));
+            }
+        }
+        let lines = self.lines.clone();
+        let filter = |wanted: &FxHashMap<_, _>| {
+            let wanted = wanted.clone();
+            Filter::new(lines.user_probes(move |it| {
+                wanted.contains_key(&(Some(it.file.clone()), Some(it.line)))
+            }))
+        };
+        let near = |ticks| {
+            self.at(ticks)
+                .clamp(self.replay.first_moment(), self.replay.last_moment())
+        };
+        let from = near(reprise_abi::Ticks(
+            asked.ticks.0.saturating_sub(COMPARED_TICKS),
+        ));
+        let until = near(asked.ticks + COMPARED_TICKS);
+        let from = self
+            .replay
+            .checkpoint_before(from)
+            .unwrap_or(self.replay.first_moment());
+        let (mut runs, mut at) = (FxHashMap::default(), FxHashMap::<_, Rc<[_]>>::default());
+        self.scan(
+            Scan::until(until).from(from),
+            &filter(&wanted),
+            |process, _| {
+                for hit in process.replay.hits() {
+                    let pc = hit.moment.pc;
+                    let here = at.entry(pc).or_insert_with(|| {
+                        let points = lines.of_function(pc, lines::Whose::User);
+                        let keys = lines::at(&points, pc)
+                            .iter()
+                            .map(|it| (Some(it.file.clone()), Some(it.line)));
+                        keys.filter_map(|key| Some(wanted.get(&key)?.0)).collect()
+                    });
+                    here.iter()
+                        .for_each(|&line| *runs.entry(line).or_insert(0) += 1);
+                }
+                let count = wanted.len();
+                wanted.retain(|_, (line, enough)| runs.get(line).is_none_or(|it| it < enough));
+                Ok(match wanted.len() {
+                    0 => Next::Stop(()),
+                    same if same == count => Next::Continue,
+                    _ => Next::Refilter(filter(&wanted)),
+                })
+            },
+        )?;
+        Ok(runs)
+    }
+}

@@ -1,0 +1,98 @@
+//! From a slice to the steps of an answer.
+
+use reprise_slicer::{Code, Input, Slice};
+use reprise_words as words;
+
+use super::rank::{self, Row};
+use super::readings::Run;
+use super::{Explanation, Step, Walked};
+use crate::{CaveatKind, Result, Session, limits};
+
+impl Session {
+    pub(super) fn steps(&mut self, walked: &mut Walked, limit: usize) -> Result<Explanation> {
+        let (slice, code) = (&walked.walk.slice, &*walked.code);
+        let mut rows = rank::fold(slice, code);
+        let runs = self
+            .process
+            .count_runs(&rows, slice, code, self.focus.position.moment)?;
+        rank::sort(&mut rows, slice, &runs);
+        rank::link(&mut rows, slice);
+        if (slice.steps.iter()).any(|it| it.line.is_some_and(|it| code.is_optimised(it))) {
+            let text = "the code is optimised, or lacks debug info for its variables, so lines may be \
+                missing or merged; a debug build gives the whole answer";
+            self.process.add_caveat(CaveatKind::Optimised, text);
+        }
+        let omitted = rows.len().saturating_sub(limit);
+        rows.truncate(limit);
+        let mut steps = Vec::from_iter(rows.iter().map(|row| step(row, slice, code, limit)));
+
+        let inputs = Vec::from_iter(rows.iter().map(|it| slice[it.step].instance.input));
+        let calls = inputs.iter().filter_map(|input| match (*input)? {
+            Input::Byte(moment, _) | Input::Result(moment) => Some(moment.stream),
+            Input::Initial(..) => None,
+        });
+        if !self.is_what_if() {
+            self.find_transfers(&mut walked.transfers, calls)?;
+        }
+        let mut streams = Vec::from_iter(steps.iter().map(|it| it.instruction.stream));
+        streams.sort();
+        streams.dedup();
+        for stream in streams {
+            self.visit(stream, |process| {
+                let mut runs = Vec::new();
+                for (index, (step, row)) in steps.iter_mut().zip(&rows).enumerate() {
+                    let found = &slice[row.step];
+                    if step.instruction.stream != stream {
+                        continue;
+                    }
+                    if let Some(input) = found.instance.input {
+                        step.input = process.name_input(input, &walked.transfers)?;
+                    }
+                    if let Some(line) = found.line.filter(|_| index < limits::STEPS_WITH_VALUES) {
+                        let (frame, is_optimised) = (found.instance.frame, code.is_optimised(line));
+                        runs.push(Run {
+                            step,
+                            frame,
+                            is_optimised,
+                        });
+                    }
+                }
+                process.read_steps(&mut runs)
+            })?;
+        }
+        Ok(Explanation {
+            summary: String::new(),
+            complete: !walked.effort.is_cut && omitted == 0,
+            steps,
+            omitted,
+        })
+    }
+}
+
+/// A step without its values.
+fn step(row: &Row, slice: &Slice, code: &Code, limit: usize) -> Step {
+    let found = &slice[row.step];
+    let place = found.line.map(|it| code.place(it)).unwrap_or_default();
+    let skipped = found.instance.skipped.and_then(|it| code.place(it).line);
+    let skipped = skipped.map(|it| format!("skips line {it}, which could have changed the value"));
+    let unlike =
+        (row.unlike).map(|it| format!("unlike {}", words::count(it as usize, "other time")));
+    Step {
+        kind: row.kind,
+        moment: found.instance.moment.into(),
+        thread: found.instance.thread,
+        source: code.text(&place),
+        variable: None,
+        value: None,
+        operands: Vec::new(),
+        input: None,
+        remark: [skipped, unlike]
+            .into_iter()
+            .flatten()
+            .reduce(|a, b| format!("{a}; {b}")),
+        count: row.count,
+        from: row.from.iter().copied().filter(|&it| it < limit).collect(),
+        instruction: found.instance.moment,
+        place,
+    }
+}

@@ -1,0 +1,167 @@
+//! What is known of the need for a value: who reads it, and how far that is from the question.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::StepId;
+
+/// How far each kind of dependence leads from the question. Producers come before the pointers and
+/// the branches that lead to them, as in thin slicing (Sridharan, Fink and Bodík, 2007).
+pub mod cost {
+    pub static T: std::sync::LazyLock<Vec<u16>> = std::sync::LazyLock::new(|| {
+        std::env::var("COSTS")
+            .unwrap_or("2 5 3 3 5 8".into())
+            .split(' ')
+            .map(|it| it.parse().unwrap())
+            .collect()
+    });
+    /// From one line to another.
+    pub fn line() -> u16 {
+        T[0]
+    }
+    /// To the pointer or the index through which a value was reached.
+    pub fn pointer() -> u16 {
+        T[1]
+    }
+    /// To the branch or the call that let a line run.
+    pub fn control() -> u16 {
+        T[2]
+    }
+    /// To a branch that skipped a store to the value.
+    pub fn skipped_store() -> u16 {
+        T[3]
+    }
+    /// To one that skipped a call which might have changed it.
+    pub fn skipped_call() -> u16 {
+        T[4]
+    }
+    /// The most that the dependences within one line add up to.
+    pub fn most() -> u16 {
+        T[5]
+    }
+}
+
+/// The need to explain a value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// The steps that read the value. Only the absence of a demand has none.
+    pub(crate) readers: Readers,
+    /// The run of a line that is its nearest reader.
+    pub(crate) statement: u32,
+    /// How far that is from the question.
+    pub(crate) distance: u16,
+    /// What the way from there adds. It is zero if the value flows into what was wanted.
+    pub(crate) detour: u16,
+}
+
+impl Demand {
+    pub(crate) const NONE: Self = Self {
+        readers: Readers(0),
+        statement: 0,
+        distance: 0,
+        detour: 0,
+    };
+
+    pub(crate) fn is_some(self) -> bool {
+        self.readers.0 != 0
+    }
+
+    pub(crate) fn total(self) -> u16 {
+        self.distance.saturating_add(self.detour)
+    }
+
+    /// The same need, by way of a dependence that costs so much.
+    pub(crate) fn via(self, cost: u16) -> Self {
+        let detour = (self.detour + cost).min(cost::most());
+        Self { detour, ..self }
+    }
+}
+
+/// A set of steps, by its number in [`ReaderSets`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Readers(u32);
+
+type Members = SmallVec<[StepId; 4]>;
+
+/// Each set that has come up, once. A loop makes the same few again and again.
+pub struct ReaderSets {
+    members: Vec<Members>,
+    numbers: FxHashMap<Members, Readers>,
+    unions: FxHashMap<(Readers, Readers), Readers>,
+}
+
+impl Default for ReaderSets {
+    fn default() -> Self {
+        Self {
+            members: vec![Members::new()],
+            numbers: FxHashMap::default(),
+            unions: FxHashMap::default(),
+        }
+    }
+}
+
+impl ReaderSets {
+    pub fn members(&self, set: Readers) -> &[StepId] {
+        &self.members[set.0 as usize]
+    }
+
+    pub fn only(&mut self, step: StepId) -> Readers {
+        self.intern(Members::from_slice(&[step]))
+    }
+
+    fn intern(&mut self, members: Members) -> Readers {
+        *self.numbers.entry(members).or_insert_with_key(|members| {
+            self.members.push(members.clone());
+            Readers(self.members.len() as u32 - 1)
+        })
+    }
+
+    /// One demand that stands for both: as near as the nearer, and with the readers of each.
+    #[inline]
+    pub fn merge(&mut self, old: Demand, new: Demand) -> Demand {
+        if !old.is_some() || old == new {
+            return new;
+        }
+        let nearer = if old.total() < new.total() { old } else { new };
+        let readers = match old.readers == new.readers {
+            true => old.readers,
+            false => self.union(old.readers, new.readers),
+        };
+        Demand { readers, ..nearer }
+    }
+
+    fn union(&mut self, one: Readers, other: Readers) -> Readers {
+        if let Some(&known) = self.unions.get(&(one, other)) {
+            return known;
+        }
+        let mut all = Members::from_slice(self.members(one));
+        all.extend_from_slice(self.members(other));
+        all.sort_unstable();
+        all.dedup();
+        let union = self.intern(all);
+        self.unions.insert((one, other), union);
+        union
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_merged_demand_is_the_nearer_one_with_all_readers() {
+        let mut sets = ReaderSets::default();
+        let [far, near] = [(1, 9), (2, 3)].map(|(step, distance)| Demand {
+            readers: sets.only(StepId(step)),
+            statement: step,
+            distance,
+            detour: 0,
+        });
+        for (old, new) in [(far, near), (near, far)] {
+            let merged = sets.merge(old, new);
+            assert_eq!((merged.statement, merged.distance), (2, 3));
+            assert_eq!(sets.members(merged.readers), [StepId(1), StepId(2)]);
+        }
+        assert_eq!(sets.merge(Demand::NONE, far), far);
+    }
+}

@@ -1,0 +1,158 @@
+//! Data dependence: handing the demands on an instruction's results to its inputs.
+
+use reprise_abi::{AddressRange, Gpr};
+
+use super::{Follow, Now, Walk};
+use crate::code::{Attribution, Bytes, Flow, Mapping, Place, Role};
+use crate::demand::cost;
+use crate::shadow::Span;
+use crate::{Cause, Demand};
+
+impl Walk {
+    /// Appends the demands on a place to `self.found`.
+    pub(super) fn find(&mut self, place: &Place, now: &Now<'_>, takes: bool) {
+        match place {
+            Place::Register(bytes) => self.thread.registers.find(*bytes, takes, &mut self.found),
+            Place::Memory(it) => {
+                (self.memory).find(it.range(&now.operands), takes, &mut self.found)
+            }
+        }
+    }
+
+    /// Undoes an instruction that may have written something that is demanded.
+    pub(super) fn undo(&mut self, now: &Now<'_>) {
+        let mut ends = [0; 2];
+        self.found.clear();
+        for (flow, end) in now.op.flows.iter().zip(&mut ends) {
+            if (flow.condition).is_none_or(|it| now.operands.word(it) as u8 != 0) {
+                (flow.to.iter()).for_each(|it| self.find(it, now, flow.overwrites));
+            }
+            *end = self.found.len();
+        }
+        if self.found.is_empty() {
+            return;
+        }
+        let found = std::mem::take(&mut self.found);
+        let (first, second) = found.split_at(ends[0]);
+        let demanded = now.op.flows.iter().zip([first, second]);
+        let demanded = demanded.filter(|(_, spans)| !spans.is_empty());
+        match self.follow {
+            Follow::Everything => self.explain(now, demanded),
+            Follow::Moves => demanded.for_each(|(flow, spans)| self.trace_move(now, flow, spans)),
+        }
+        self.found = found;
+    }
+
+    fn explain<'a>(
+        &mut self,
+        now: &Now<'_>,
+        demanded: impl Iterator<Item = (&'a Flow, &'a [Span])>,
+    ) {
+        if self.thread.frames.last().is_some_and(|it| it.is_allocating) {
+            // A block that is reallocated keeps its values.
+            for (flow, spans) in demanded.filter(|(flow, _)| flow.is_move()) {
+                spans.iter().for_each(|&it| self.pass_on(now, flow, it));
+            }
+            return;
+        }
+        let statement = self.statement(now, Cause::Value);
+        let (mut all, mut is_constant) = (Demand::NONE, true);
+        for (flow, spans) in demanded {
+            for &span in spans {
+                let demand = self.meet(statement, now.op.pc, span.demand);
+                self.pass_on(now, flow, Span { demand, ..span });
+                all = self.slice.sets.merge(all, demand);
+            }
+            is_constant &= flow.from.is_empty();
+            self.demand_pointers(now, flow, all);
+        }
+        // A variant that is only passed on comes from the one that was tested.
+        let is_passed_on = is_constant && self.is_in_adapter(now);
+        self.wait_for_branch(
+            now.op,
+            all.via(if is_passed_on { 0 } else { cost::control() }),
+        );
+    }
+
+    pub(super) fn is_in_adapter(&self, now: &Now<'_>) -> bool {
+        let role = self.thread.frames.last().map(|it| it.function.role);
+        matches!(role, Some(Role::Adapter | Role::Residual))
+            || matches!(
+                self.attribution(now.op),
+                Attribution::Line {
+                    is_adapter: true,
+                    ..
+                }
+            )
+    }
+
+    /// Demands the bytes of a flow's sources that a span of its destination came from.
+    pub(super) fn pass_on(&mut self, now: &Now<'_>, flow: &Flow, span: Span) {
+        for source in &flow.from {
+            let len = match source {
+                Place::Register(bytes) => bytes.len.into(),
+                Place::Memory(it) => it.range(&now.operands).len(),
+            };
+            let (start, end) = (span.offset, span.offset + span.len);
+            let shifted = |it: u64, by: i8| it.saturating_add_signed(by.into());
+            let (start, end, demand) = match flow.mapping {
+                Mapping::Copy(by) => (shifted(start, by), shifted(end, by), span.demand),
+                Mapping::SignExtend => (start.min(len.saturating_sub(1)), end, span.demand),
+                Mapping::Bytewise => (start, end, span.demand),
+                Mapping::Whole => (0, len, span.demand),
+                Mapping::Select => (0, len, span.demand.via(1)),
+            };
+            if start < end.min(len) {
+                self.demand(now, source, start, end.min(len) - start, demand);
+            }
+        }
+    }
+
+    fn demand(&mut self, now: &Now<'_>, place: &Place, offset: u64, len: u64, demand: Demand) {
+        let operand = match place {
+            Place::Register(bytes) => {
+                return self.demand_register(now, bytes.part(offset, len), demand);
+            }
+            Place::Memory(operand) => operand,
+        };
+        let range = AddressRange::sized(operand.range(&now.operands).start + offset, len);
+        let sets = &mut self.slice.sets;
+        if operand.is_on_stack() {
+            self.memory.add(range, demand, sets);
+        } else if self.constants.iter().any(|it| it.covers(range)) {
+            // What is read from a table or a literal was made by choosing where to read.
+            if self.follow == Follow::Everything {
+                let pointers = operand.pointers.into_iter().flatten();
+                pointers.for_each(|it| self.demand_register(now, it, demand));
+            }
+        } else if let Some(operands) = self.thread.frames.last().and_then(|it| it.compared) {
+            let parts = operands.into_iter().filter_map(|it| it.intersect(range));
+            parts.for_each(|part| self.memory.add(part, demand, sets));
+        } else {
+            self.memory.add(range, demand, sets);
+        }
+    }
+
+    pub(super) fn demand_register(&mut self, now: &Now<'_>, bytes: Bytes, demand: Demand) {
+        let is_frame_pointer = bytes.register == Gpr::Rbp as u8
+            && *(now.op.has_frame_pointer).get_or_init(|| self.code.has_frame_pointer(now.op.pc));
+        if !is_frame_pointer {
+            (self.thread.registers).add(bytes, demand, &mut self.slice.sets);
+        }
+    }
+
+    /// Demands the registers that say where a flow reads and writes.
+    pub(super) fn demand_pointers(&mut self, now: &Now<'_>, flow: &Flow, demand: Demand) {
+        if (self.thread.frames.last()).is_some_and(|it| it.function.role == Role::Scheduler) {
+            return;
+        }
+        let demand = demand.via(cost::pointer());
+        for place in flow.to.iter().chain(&flow.from) {
+            if let Place::Memory(operand) = place {
+                let count = operand.is_repeated().then_some(Bytes::gpr(Gpr::Rcx));
+                let pointers = operand.pointers.into_iter().chain([count]).flatten();
+                pointers.for_each(|it| self.demand_register(now, it, demand));
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Undoing events: inputs, changes of mappings, signals, and switches of threads.
+
+use reprise_abi::{Address, AddressRange, Gpr, Moment};
+use reprise_replayer::{Change, LoggedEvent};
+use reprise_trace::{Backing, Kind};
+
+use super::stack::Owner;
+use super::{Follow, Surroundings, Walk};
+use crate::code::{Bytes, Place, Role};
+use crate::demand::cost;
+use crate::shadow::Span;
+use crate::{Cause, Demand, Input, Instance};
+
+/// Demanded bytes that came from outside. Another recorded thread or process may have sent them.
+#[derive(Clone, Copy, Debug)]
+pub struct Received {
+    /// When.
+    pub moment: Moment,
+    /// Where they were put.
+    pub range: AddressRange,
+    /// What to ask of the bytes that were sent.
+    pub demand: Demand,
+}
+
+impl Walk {
+    pub(super) fn undo_event(&mut self, event: &LoggedEvent, around: &Surroundings<'_>) {
+        self.statement = None;
+        for change in event.changes.iter().rev() {
+            self.undo_change(event, *change);
+        }
+        match event.kind {
+            Kind::Syscall { number, .. } if number == libc::SYS_rt_sigreturn as u64 => {
+                let thread = &mut self.thread;
+                let (registers, frames) = (&mut thread.registers, &mut thread.frames);
+                (thread.interrupted).push((std::mem::take(registers), std::mem::take(frames)));
+            }
+            Kind::Signal { .. } => {
+                let thread = &mut self.thread;
+                match thread.interrupted.pop() {
+                    Some(interrupted) => (thread.registers, thread.frames) = interrupted,
+                    None => thread.frames.retain(|it| it.cfa > event.registers.sp()),
+                }
+            }
+            Kind::Syscall { .. } => self.undo_result(event, [Bytes::gpr(Gpr::Rax)]),
+            Kind::Instruction => {
+                let op = self.code.op(event.moment.pc);
+                let results = op.iter().flat_map(|op| &op.flows).flat_map(|it| &it.to);
+                let register = |place: &Place| match *place {
+                    Place::Register(bytes) => Some(bytes),
+                    Place::Memory(_) => None,
+                };
+                self.undo_result(event, results.filter_map(register));
+            }
+            Kind::Switch { .. } => {
+                self.switch_to(event.thread, around);
+                self.thread.fs_base = event.registers.fs_base;
+            }
+            _ => {}
+        }
+        self.plant_seeds(event.moment);
+    }
+
+    fn undo_result(&mut self, event: &LoggedEvent, registers: impl IntoIterator<Item = Bytes>) {
+        let mut found = Vec::new();
+        for bytes in registers {
+            self.thread.registers.find(bytes, true, &mut found);
+        }
+        for span in found {
+            self.take_input(event, Input::Result(event.moment), span.demand);
+        }
+    }
+
+    fn take(&mut self, range: AddressRange) -> Vec<(AddressRange, Demand)> {
+        let mut found = Vec::new();
+        self.memory.find(range, true, &mut found);
+        let place = |it: Span| {
+            (
+                AddressRange::sized(range.start + it.offset, it.len),
+                it.demand,
+            )
+        };
+        found.into_iter().map(place).collect()
+    }
+
+    fn undo_change(&mut self, event: &LoggedEvent, change: Change) {
+        let moment = event.moment;
+        match change {
+            Change::Mapped(range, Backing::Anonymous) => drop(self.take(range)),
+            Change::Mapped(range, Backing::File(file, _)) if self.modules.contains(&file) => {
+                drop(self.take(range))
+            }
+            Change::Written(range) | Change::Mapped(range, _) => {
+                for (range, demand) in self.take(range) {
+                    let demand = self.take_input(event, Input::Byte(moment, range.start), demand);
+                    self.received.push(Received {
+                        moment,
+                        range,
+                        demand,
+                    });
+                }
+            }
+            Change::Moved(from, to) => {
+                for (range, demand) in self.take(to) {
+                    let earlier =
+                        AddressRange::sized(from.start + (range.start - to.start), range.len());
+                    if let Some(kept) = earlier.intersect(from) {
+                        self.memory.add(kept, demand, &mut self.slice.sets);
+                    }
+                }
+            }
+            Change::Spawned(child) => {
+                if let Some(mut child) = self.others.remove(&child) {
+                    (child.registers).find(Bytes::gpr(Gpr::Rax), true, &mut Vec::new());
+                    (self.thread.registers).absorb(child.registers, &mut self.slice.sets);
+                }
+            }
+        }
+    }
+
+    /// Meets a demand with an input, and returns the demand on whatever sent that.
+    fn take_input(&mut self, event: &LoggedEvent, input: Input, demand: Demand) -> Demand {
+        self.progress.relevant += 1;
+        let (pc, top) = (event.moment.pc, self.thread.frames.last());
+        let instance = Instance {
+            moment: event.moment,
+            thread: event.thread,
+            frame: Address::NULL,
+            input: Some(input),
+            skipped: None,
+        };
+        if self.follow == Follow::Moves {
+            self.path.push(instance);
+            return demand;
+        }
+        let is_data = demand.detour == 0;
+        let is_housekeeping = top.is_some_and(|it| it.is_allocating)
+            || !is_data
+                && self
+                    .thread
+                    .frames
+                    .iter()
+                    .rev()
+                    .take_while(|it| it.function.user.is_none())
+                    .any(|it| it.function.role == Role::Scheduler)
+                && matches!(input, Input::Result(_));
+        if is_housekeeping {
+            return demand;
+        }
+        let owner = top.and_then(|it| it.owner(pc, self.code.attribution(&it.function, pc)));
+        let Some(owner) = owner else {
+            return self.take_unasked_input(instance, demand);
+        };
+        let statement = match self.statement {
+            Some(same) => same.with(|it| it.input = instance.input),
+            None => self.begin_statement(owner, pc, Cause::Input, instance),
+        };
+        self.statement = Some(statement);
+        let demand = self.meet(Some(statement), pc, demand);
+        if let Some(op) = self.code.op(pc) {
+            self.wait_for_branch(&op, demand.via(cost::control()));
+        }
+        demand
+    }
+
+    /// Meets a demand with an input that no line of the user's asked for. It is put down to a line that
+    /// read it, unless it only steered library code.
+    fn take_unasked_input(&mut self, instance: Instance, demand: Demand) -> Demand {
+        let readers = self.slice.sets.members(demand.readers).iter();
+        let reader = readers
+            .map(|&it| &self.slice[it])
+            .min_by_key(|it| it.distance);
+        let Some((line, read)) = reader.and_then(|it| Some((it.line?, it.instance))) else {
+            return demand;
+        };
+        if demand.detour > 0 {
+            return demand;
+        }
+        let (frame, pc) = (read.frame, read.moment.pc);
+        let input = instance.input;
+        let statement = self.begin_statement(
+            Owner { line, frame, pc },
+            pc,
+            Cause::Input,
+            Instance { input, ..read },
+        );
+        self.meet(Some(statement), pc, demand)
+    }
+
+    /// Meets a demand with what was at `address` at a program's first moment.
+    pub fn take_initial(&mut self, first: Moment, address: Address, demand: Demand) {
+        let mut instance = self.slice.steps[0].instance;
+        instance.input = Some(Input::Initial(first, address));
+        match self.follow {
+            Follow::Everything => drop(self.take_unasked_input(instance, demand)),
+            Follow::Moves => {}
+        }
+    }
+}
