@@ -18,7 +18,7 @@ impl Session {
     /// Asks about a failure, at which the session stands. It may move to where that is plainest.
     pub(super) fn ask_failure(&mut self, walk: &mut Walk, failure: &Failure) -> Result<()> {
         let frames = self.focus.frames.clone();
-        let raiser = frames.iter().rposition(|it| stdlib::raises_panic(name(it)));
+        let raiser = (frames.iter()).rposition(|it| !it.is_inlined && stdlib::raises_panic(name(it)));
         match (raiser, failure) {
             (Some(raiser), _) => {
                 let differing = self.differing_part().unwrap_or_default();
@@ -26,6 +26,9 @@ impl Session {
                 differing.iter().for_each(|&it| walk.ask_memory(it, own));
                 let check = walk.question(u16::from(!differing.is_empty()));
                 walk.ask_control(&frames, (raiser + 1).min(frames.len() - 1), check);
+                // The panic's hook may have taken far longer than the test, to print a backtrace.
+                let filter = Filter::at([frames[raiser].scope.function()]).on(self.thread());
+                self.goto_pass(Direction::Backward, &filter)?;
             }
             (
                 None,
@@ -47,6 +50,14 @@ impl Session {
         Ok(())
     }
 
+    /// Goes to the nearest pass of some probes, and says whether there is one.
+    fn goto_pass(&mut self, direction: Direction, filter: &Filter) -> Result<bool> {
+        self.attempt(|session| {
+            let found = (session.process).search(direction, filter, |pass| Some(pass.moment))?;
+            found.map_or(Ok(false), |it| session.arrive(it.into()).map(|()| true))
+        })
+    }
+
     /// The bytes in which the operands of a failed `assert_eq!` differ.
     fn differing_part(&self) -> Option<Vec<AddressRange>> {
         let is_assertion = |it: &&_| name(it).starts_with(stdlib::ASSERT_FAILED);
@@ -62,11 +73,7 @@ impl Session {
         let (reports, caveat) = runtimes::entries(self.program(), &stdlib::REPORT_ERROR);
         self.monitor.add_caveats(caveat);
         let filter = Filter::at(reports).on(thread);
-        let report = self.attempt(|session| {
-            (session.process).search(Direction::Forward, &filter, |pass| Some(pass.moment))
-        })?;
-        if let Some(report) = report {
-            self.goto(report.into())?;
+        if self.goto_pass(Direction::Forward, &filter)? {
             walk.ask_control(
                 self.frames(),
                 1.min(self.frames().len() - 1),

@@ -133,7 +133,7 @@ impl Thread {
             let cfa = real.cfa.unwrap_or(Address(u64::MAX));
             let sp = real.register(reprise_abi::Gpr::Rsp).map_or(cfa, Address);
             self.push(code, &function, cfa, sp);
-            let is_same = |it: &&mut Frame| it.cfa == cfa && Rc::ptr_eq(&it.function, &function);
+            let is_same = |it: &&mut Frame| it.cfa == cfa && it.function.range == function.range;
             if let Some(top) = self.frames.last_mut() {
                 top.pc = real.lookup_pc;
                 let same = before.iter_mut().find(is_same);
