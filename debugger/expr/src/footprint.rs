@@ -9,13 +9,14 @@ use std::ops::ControlFlow;
 use reprise_abi::{Address, AddressRange, Memory, Unreadable};
 use reprise_symbols::Result;
 use reprise_symbols::machine::Machine;
+use reprise_symbols::registers::Known;
 use reprise_values::Style;
 use reprise_values::layout::Kind;
 use reprise_values::value::{At, Context, Value};
 use reprise_values::variables::{Home, Piece};
 
 use crate::expression::Bound;
-use crate::{Expression, Inspector};
+use crate::{Expression, Inspector, Located};
 
 /// How much of a large value counts.
 const STYLE: Style = Style {
@@ -37,13 +38,13 @@ pub struct Footprint {
 }
 
 /// Memory that notes what is read from it.
-pub(crate) struct Observed<'a> {
+struct Observed<'a> {
     memory: &'a dyn Memory,
     reads: RefCell<Vec<AddressRange>>,
 }
 
 impl<'a> Observed<'a> {
-    pub fn new(memory: &'a dyn Memory) -> Self {
+    fn new(memory: &'a dyn Memory) -> Self {
         let reads = RefCell::default();
         Self { memory, reads }
     }
@@ -57,7 +58,7 @@ impl<'a> Observed<'a> {
     }
 
     /// What has been read since the last call.
-    pub fn take(&self) -> Vec<AddressRange> {
+    fn take(&self) -> Vec<AddressRange> {
         self.reads.take()
     }
 }
@@ -116,6 +117,50 @@ impl Inspector<'_> {
             cx,
         };
         Ok(comparison.first(pair, DEEPEST).unwrap_or_default())
+    }
+}
+
+impl Located {
+    /// Those of its own bytes that say where it came from, and whether they are an enum's tag. That is
+    /// so for a variant that reports a failure, or has no fields.
+    pub fn telling_bytes(&self, memory: &dyn Memory) -> (Vec<AddressRange>, bool) {
+        let observed = Observed::new(memory);
+        let cx = Context::new(&self.program, Known::NONE, &observed);
+        let (object, whole) = (self.object(), self.range());
+        let own = |reads: Vec<AddressRange>| {
+            Vec::from_iter(reads.into_iter().filter_map(|it| it.intersect(whole)))
+        };
+        let variant = match object.ty.kind() {
+            Kind::Enum(choice) => object.variant(&cx, choice).ok(),
+            _ => None,
+        };
+        let tag = own(observed.take());
+        if !tag.is_empty() && variant.is_some_and(|it| it.fields.is_empty() || it.name == "Err") {
+            return (tag, true);
+        }
+        match variant {
+            Some(variant) => variant
+                .fields
+                .iter()
+                .for_each(|it| _ = STYLE.text(&cx, Value::Object(object.field(&cx, it)))),
+            None => _ = STYLE.text(&cx, Value::Object(object)),
+        }
+        let choices = [own(observed.take()), tag];
+        let mut bytes = choices
+            .into_iter()
+            .find(|it| !it.is_empty())
+            .unwrap_or(vec![whole]);
+        bytes.sort();
+        bytes.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            kept.end = if touches {
+                kept.end.max(next.end)
+            } else {
+                kept.end
+            };
+            touches
+        });
+        (bytes, false)
     }
 }
 
@@ -188,7 +233,10 @@ impl<'a> Comparison<'a> {
                 Some((one, other)) if one.0 != other.0 => Some(own),
                 Some(((_, one), (_, other))) => (one.into_iter().zip(other))
                     .find_map(|((_, left), (_, right))| self.first([left, right], depth)),
-                None => (self.whole(left).0 != self.whole(right).0).then_some(own),
+                None => {
+                    let (one, other) = (self.whole(left), self.whole(right));
+                    (one.0 != other.0).then(|| [own, one.1, other.1].concat())
+                }
             },
         }
     }

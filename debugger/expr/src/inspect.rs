@@ -38,7 +38,7 @@ pub struct Local {
 /// A place in memory with a type, which can be shown again at any other moment.
 #[derive(Clone)]
 pub struct Located {
-    program: Program,
+    pub(crate) program: Program,
     image: Image,
     ty: TypeId,
     extent: Extent,
@@ -195,17 +195,27 @@ impl Located {
         Type::new(&self.image, self.ty).short_name()
     }
 
-    /// What `memory` holds there, as `{:?}` shows it.
-    pub fn print(&self, memory: &dyn Memory, style: Style) -> String {
-        let object = Object {
+    /// The same value, once it has moved to `address`.
+    pub fn moved_to(&self, address: Address) -> Self {
+        let range = AddressRange::sized(address, self.range.len());
+        Self {
+            range,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn object(&self) -> Object<'_> {
+        Object {
             ty: Type::new(&self.image, self.ty),
             at: At::Memory(self.range.start),
             extent: self.extent,
-        };
-        style.text(
-            &Context::new(&self.program, Known::NONE, memory),
-            Value::Object(object),
-        )
+        }
+    }
+
+    /// What `memory` holds there, as `{:?}` shows it.
+    pub fn print(&self, memory: &dyn Memory, style: Style) -> String {
+        let cx = Context::new(&self.program, Known::NONE, memory);
+        style.text(&cx, Value::Object(self.object()))
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use reprise_abi::{Address, Moment, StreamId};
+use reprise_replayer::Write;
 use reprise_symbols::Location;
 use serde::Serialize;
 
@@ -249,7 +250,7 @@ impl StopSearch {
                 .find(|it| is_ahead(it.0));
             let limit = hit.as_ref().map_or(end, |(at, _)| at.moment);
             for it in writes.iter().take_while(|it| it.write.moment < limit) {
-                if let Some(stop) = self.confirm(process, it.target, it.write.moment)? {
+                if let Some(stop) = self.confirm(process, it.target, it.write)? {
                     return Ok(Some(stop));
                 }
             }
@@ -292,27 +293,28 @@ impl StopSearch {
                 (self.watcher).advance(process, &mut self.tracepoints, Some(until))?;
             let mut stops = hits.into_iter().map(at_breakpoint);
             found = stops.rfind(|it| is_ahead(it.0)).or(found);
-            writes.extend(more.iter().map(|it| (it.target, it.write.moment)));
+            writes.extend(more.iter().map(|it| (it.target, it.write)));
         }
         let hit_at = found.as_ref().map(|(at, _)| at.moment);
-        writes.retain(|&(_, at)| is_ahead(at.into()) && Some(at) >= hit_at);
-        if let Some((target, moment)) = writes.pop()
-            && let Some(stop) = self.confirm(process, target, moment)?
-        {
-            return Ok(Some(stop));
+        writes.retain(|(_, it)| is_ahead(it.moment.into()) && Some(it.moment) >= hit_at);
+        // The last few are likely to be one assignment, which stops at its first.
+        let last = writes.last().map(|(_, it)| it.moment.ticks);
+        while let Some((target, write)) = writes.pop_if(|(_, it)| Some(it.moment.ticks) == last) {
+            if let Some(stop) = self.confirm(process, target, write)? {
+                return Ok(Some(stop));
+            }
         }
         // Going forward through the rest is cheaper than going back to each.
-        for (target, moment) in writes {
-            found = self.confirm(process, target, moment)?.or(found);
+        for (target, write) in writes {
+            found = self.confirm(process, target, write)?.or(found);
         }
         Ok(found)
     }
 
     /// Looks at a write that the watcher has reported.
-    fn confirm(&self, process: &mut Process, target: usize, at: Moment) -> Result<Option<Stop>> {
-        process.seek(at)?;
-        let change = self.watcher.targets[target].apply_write(process)?;
-        let breakpoint = self.watches[target];
+    fn confirm(&self, process: &mut Process, target: usize, write: Write) -> Result<Option<Stop>> {
+        let change = self.watcher.targets[target].change_by(process, write)?;
+        let (breakpoint, at) = (self.watches[target], write.moment);
         Ok(change.map(|change| (at.into(), StopReason::Watch { breakpoint, change })))
     }
 }

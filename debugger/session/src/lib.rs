@@ -73,7 +73,7 @@ pub use session::{Selection, Session, Thread};
 pub use stack_summary::StackSummary;
 pub use tasks::{Task, TaskKind, TaskState};
 pub use waits::{Holder, Reason, Wait};
-pub use watch::{AllocationLifetime, Assignment, Origin, Writer};
+pub use watch::{Assignment, Move, Origin, Writer};
 pub use watcher::Change;
 pub use what_if::{Called, Reach};
 pub use whole_run::{OutputLine, ThreadEvent};

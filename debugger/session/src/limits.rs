@@ -1,9 +1,5 @@
 //! The limits that can change an answer. Each counts work, not time, and adds a caveat when reached.
 
-/// How many instructions back `origin` follows a value that stays in registers.
-pub const REGISTER_STEPS: usize = 200;
-/// How many copies it follows. A value that is swapped around for ever has no origin worth the wait.
-pub const COPIES: usize = 100;
 /// How many writes to a lock's word are looked through for its holders.
 pub const LOCK_WRITES: usize = 500;
 /// How many polls back a task is searched for a line of the user's.

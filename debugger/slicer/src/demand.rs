@@ -8,37 +8,18 @@ use crate::StepId;
 /// How far each kind of dependence leads from the question. Producers come before the pointers and
 /// the branches that lead to them, as in thin slicing (Sridharan, Fink and Bodík, 2007).
 pub mod cost {
-    pub static T: std::sync::LazyLock<Vec<u16>> = std::sync::LazyLock::new(|| {
-        std::env::var("COSTS")
-            .unwrap_or("2 5 3 3 5 8".into())
-            .split(' ')
-            .map(|it| it.parse().unwrap())
-            .collect()
-    });
-    /// From one line to another.
-    pub fn line() -> u16 {
-        T[0]
-    }
+    /// From a line that computes to its inputs. From one that only moves a value, it is free.
+    pub const LINE: u16 = 4;
     /// To the pointer or the index through which a value was reached.
-    pub fn pointer() -> u16 {
-        T[1]
-    }
+    pub const POINTER: u8 = 6;
     /// To the branch or the call that let a line run.
-    pub fn control() -> u16 {
-        T[2]
-    }
+    pub const CONTROL: u8 = 4;
     /// To a branch that skipped a store to the value.
-    pub fn skipped_store() -> u16 {
-        T[3]
-    }
+    pub const SKIPPED_STORE: u8 = 4;
     /// To one that skipped a call which might have changed it.
-    pub fn skipped_call() -> u16 {
-        T[4]
-    }
+    pub const SKIPPED_CALL: u8 = 6;
     /// The most that the dependences within one line add up to.
-    pub fn most() -> u16 {
-        T[5]
-    }
+    pub const MOST: u8 = 12;
 }
 
 /// The need to explain a value.
@@ -51,7 +32,9 @@ pub struct Demand {
     /// How far that is from the question.
     pub(crate) distance: u16,
     /// What the way from there adds. It is zero if the value flows into what was wanted.
-    pub(crate) detour: u16,
+    pub(crate) detour: u8,
+    /// Whether that line computes with it.
+    pub(crate) is_computed: bool,
 }
 
 impl Demand {
@@ -60,6 +43,7 @@ impl Demand {
         statement: 0,
         distance: 0,
         detour: 0,
+        is_computed: false,
     };
 
     pub(crate) fn is_some(self) -> bool {
@@ -67,12 +51,12 @@ impl Demand {
     }
 
     pub(crate) fn total(self) -> u16 {
-        self.distance.saturating_add(self.detour)
+        self.distance.saturating_add(self.detour.into())
     }
 
     /// The same need, by way of a dependence that costs so much.
-    pub(crate) fn via(self, cost: u16) -> Self {
-        let detour = (self.detour + cost).min(cost::most());
+    pub(crate) fn via(self, cost: u8) -> Self {
+        let detour = (self.detour + cost).min(cost::MOST);
         Self { detour, ..self }
     }
 }
@@ -155,7 +139,7 @@ mod tests {
             readers: sets.only(StepId(step)),
             statement: step,
             distance,
-            detour: 0,
+            ..Demand::NONE
         });
         for (old, new) in [(far, near), (near, far)] {
             let merged = sets.merge(old, new);

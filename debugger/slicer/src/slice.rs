@@ -33,8 +33,10 @@ pub enum Cause {
 pub enum Input {
     /// The result of the system call at this moment, or of an instruction such as `rdtsc`.
     Result(Moment),
-    /// The byte that the event at this moment wrote or mapped at this address.
+    /// The byte that the system call at this moment wrote or mapped at this address.
     Byte(Moment, Address),
+    /// A byte that another process or a signal's delivery wrote at this moment.
+    Outside(Moment),
     /// The byte that was at this address at a program's first moment.
     Initial(Moment, Address),
 }

@@ -14,7 +14,9 @@ use reprise_translator::{Arrival, Convention, Options, Phase, SiteState};
 
 use crate::cache::Cache;
 use crate::tracee::is_hardware_watch;
-use crate::{AddressSpace, Context, Error, InstructionLog, ProcessMemory, Result, Slot, Status, Tracee};
+use crate::{
+    AddressSpace, Context, Error, InstructionLog, ProcessMemory, Result, Slot, Status, Tracee,
+};
 use crate::{can_switch_threads, install, seccomp};
 
 /// Why the program has stopped.

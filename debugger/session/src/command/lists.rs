@@ -139,8 +139,8 @@ impl Session {
     pub(super) fn list_values(&mut self, place: &str, listener: Listener<'_>) -> Result<Reply> {
         self.list_rows("value", listener, |session, sink| {
             let sink = |values: Vec<_>| sink(values.into_iter().map(Row::Value).collect());
-            if let Some(freed) = session.history(place, sink)?.until {
-                session.note(format!("its memory is freed or reallocated at {freed}"));
+            if let Some(freed) = session.history(place, sink)? {
+                session.note(format!("its memory is freed at {freed}"));
             }
             Ok(())
         })

@@ -121,7 +121,7 @@ impl Process {
 }
 
 /// The address of an instruction's memory operand, given the registers before it.
-pub(crate) fn operand_address(
+fn operand_address(
     registers: &Registers,
     instruction: &Instruction,
     operand: u32,

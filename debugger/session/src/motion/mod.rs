@@ -12,7 +12,7 @@ use reprise_symbols::Location;
 use reprise_trace::Origin;
 
 use self::frames::OpenFrames;
-pub(crate) use self::instruction::{LONGEST_INSTRUCTION, Stepper, operand_address};
+pub(crate) use self::instruction::{LONGEST_INSTRUCTION, Stepper};
 use crate::lines::Whose;
 use crate::process::{Filter, Pass};
 use crate::{BreakpointId, Change, Direction, Error, Position, Result, Session};

@@ -181,12 +181,14 @@ impl Process {
         self.watch(&[]);
     }
 
-    /// Goes to a moment with these ticks, or a few more.
-    pub fn jump_near(&mut self, ticks: Ticks) -> Result<()> {
+    /// Goes to a moment with these ticks, or a few more, and leaves the probes as they are.
+    pub fn seek_near(&mut self, ticks: Ticks) -> Result<()> {
         let bound = (self.at(ticks)).clamp(self.replay.first_moment(), self.replay.last_moment());
-        self.clear_hooks();
         self.replay.prepare_seek(bound)?;
-        self.skip(bound.ticks.since(self.replay.moment().ticks))
+        match self.replay.run(Run::quietly(Some(bound)))? {
+            Stop::Interrupted => Err(Error::Interrupted),
+            _ => Ok(()),
+        }
     }
 
     /// Goes to a moment close by, where changing the probes would cost more than passing them.
@@ -296,11 +298,9 @@ impl Process {
         if ticks > FAR {
             self.install(&self.no_probes.clone());
         }
-        let bound = (self.after(ticks)).clamp(self.replay.moment(), self.replay.last_moment());
-        self.replay.prepare_seek(bound)?;
-        match self.replay.run(Run::quietly(Some(bound)))? {
-            Stop::Interrupted => Err(Error::Interrupted),
-            _ => Ok(()),
+        match ticks {
+            0 => Ok(()),
+            _ => self.seek_near(self.replay.moment().ticks + ticks),
         }
     }
 

@@ -1,17 +1,17 @@
 //! Every value that some memory has held, while it belongs to one variable or allocation.
 
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, ThreadId};
+use reprise_abi::{Moment, ThreadId};
 use reprise_replayer::Write;
-use reprise_runtimes::glibc::{self, SIZE_WORD};
+use reprise_runtimes::glibc;
 use reprise_symbols::Place;
 use reprise_values::Style;
 
 use crate::print::{Partial, Tracepoints};
-use crate::process::{Filter, Process, Scan};
+use crate::process::Process;
 use crate::routes::{Route, Routes};
 use crate::stack::{places_up_to_user, users_place};
 use crate::watcher::{ChangingWrite, Target, Watcher};
-use crate::{Caveat, Error, Result, Session, lines};
+use crate::{Result, Session};
 
 /// A value, and the write that made it.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -28,75 +28,80 @@ pub struct Assignment {
     pub text: String,
 }
 
-/// The life of the heap block that holds a value. A history leaves out the writes before and after.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct AllocationLifetime {
-    /// The last time before the present that it was freed or reallocated.
-    pub since: Option<Moment>,
-    /// The first time after.
-    pub until: Option<Moment>,
-}
-
 impl Session {
-    /// Hands `sink` each value that an expression's memory takes. The session stays where it is.
-    pub fn history<E: From<Error>>(
+    /// Hands `sink` each value that an expression's memory takes, and says when that is freed. The
+    /// session stays where it is.
+    pub fn history(
         &mut self,
         expression: &str,
-        mut sink: impl FnMut(Vec<Assignment>) -> Result<(), E>,
-    ) -> Result<AllocationLifetime, E> {
+        mut sink: impl FnMut(Vec<Assignment>) -> Result<()>,
+    ) -> Result<Option<Moment>> {
         let now = self.position().moment;
         self.attempt(|session| {
-            let target = session.target(expression, true)?;
-            let process = &mut session.process;
-            let lifetime = match target.owner.is_some() {
-                true => AllocationLifetime::default(),
-                false => process.lifetime(target.range().start, now)?,
-            };
-            let (birth, death) = target.life().unzip();
-            let until = lifetime.until.or(death);
-            // What is there from the start, as a static is, has a value that no write made.
-            let has_initial_value = target.owner.is_none() && lifetime.since.is_none();
-            let since = lifetime.since.or(birth);
-            process.jump(since.unwrap_or(process.replay.first_moment()))?;
-
-            let mut assignments = Assignments::default();
-            if let (true, (Some(_), text)) = (has_initial_value, target.read(process)) {
-                assignments.done.push(Assignment {
-                    moment: process.replay.moment(),
-                    thread: process.replay.thread(),
-                    place: Place::default(),
-                    text,
-                });
+            let mut target = session.target(expression, true)?;
+            let (process, address) = (&mut session.process, target.range().start);
+            if let Some((birth, death)) = target.life() {
+                process.jump(birth)?;
+                return process
+                    .list_values(&target, Some(death), &mut sink)
+                    .map(|()| None);
             }
-            let mut watcher = Watcher::new(vec![target.clone()], true);
-            let mut tracepoints = Tracepoints::new(&process.lines, []);
-            let mut routes = Routes::default();
-            loop {
-                let was_alive = target.is_alive(process);
-                let (changing_writes, _) = watcher.advance(process, &mut tracepoints, until)?;
-                let end = process.replay.moment();
-                let is_alive = was_alive && target.is_alive(process);
-                for changing in changing_writes {
-                    let known = is_alive
-                        .then(|| target.entry_from_snapshots(process, &changing, &mut routes));
-                    let entry = match known.flatten() {
-                        Some(entry) => Some(entry),
-                        None => target.entry_from_replay(process, changing.write)?,
-                    };
-                    entry.into_iter().for_each(|entry| assignments.enter(entry));
+            let stays = process.stays(address, now)?;
+            for stay in &stays {
+                target.place = target.place.moved_to(stay.address);
+                process.jump(stay.since.unwrap_or(process.replay.first_moment()))?;
+                // What is there from the start, as a static is, has a value that no write made.
+                if let (None, (Some(_), text)) = (stay.since, target.read(process)) {
+                    sink(vec![Assignment {
+                        moment: process.replay.moment(),
+                        thread: process.replay.thread(),
+                        place: Place::default(),
+                        text,
+                    }])?;
                 }
-                process.seek(end)?;
-                let is_over = !watcher.has_more(process, until);
-                if is_over {
-                    assignments.close();
-                }
-
-                let outcome = sink(std::mem::take(&mut assignments.done));
-                if is_over || outcome.is_err() {
-                    return Ok(outcome.map(|()| lifetime));
-                }
+                process.list_values(&target, stay.until, &mut sink)?;
             }
-        })?
+            Ok(stays.last().and_then(|it| it.until))
+        })
+    }
+}
+
+impl Process {
+    /// Hands `sink` each value that a target takes from now on.
+    fn list_values(
+        &mut self,
+        target: &Target,
+        until: Option<Moment>,
+        sink: &mut impl FnMut(Vec<Assignment>) -> Result<()>,
+    ) -> Result<()> {
+        let mut assignments = Assignments::default();
+        let mut watcher = Watcher::new(vec![target.clone()], true);
+        let mut tracepoints = Tracepoints::new(&self.lines, []);
+        let mut routes = Routes::default();
+        loop {
+            let was_alive = target.is_alive(self);
+            let (changing_writes, _) = watcher.advance(self, &mut tracepoints, until)?;
+            let end = self.replay.moment();
+            let is_alive = was_alive && target.is_alive(self);
+            for changing in changing_writes {
+                let known =
+                    is_alive.then(|| target.entry_from_snapshots(self, &changing, &mut routes));
+                let entry = match known.flatten() {
+                    Some(entry) => Some(entry),
+                    None => target.entry_from_replay(self, changing.write)?,
+                };
+                entry.into_iter().for_each(|it| assignments.enter(self, it));
+            }
+            self.seek(end)?;
+            let is_over = !watcher.has_more(self, until);
+            if is_over {
+                assignments.close();
+            }
+            sink(std::mem::take(&mut assignments.done))?;
+            if is_over {
+                return Ok(());
+            }
+        }
     }
 }
 
@@ -170,20 +175,22 @@ impl Target {
 struct Assignments {
     done: Vec<Assignment>,
     /// The assignment that may not be over, and what it has written.
-    open: Option<(Assignment, Vec<AddressRange>)>,
+    open: Option<(Assignment, Vec<Write>)>,
 }
 
 impl Assignments {
-    fn enter(&mut self, entry: Entry) {
+    fn enter(&mut self, process: &Process, entry: Entry) {
         let (write, author, text) = (entry.write, entry.author, entry.text);
         if self.open.is_none() && author.is_allocator {
             return;
         }
         if let Some((assignment, written)) = &mut self.open
-            && assignment.moment.ticks == write.moment.ticks
-            && !written.iter().any(|it| it.overlaps(write.range))
+            && !written.iter().any(|it| it.range.covers(write.range))
+            && (process.continues(written, &write)
+                || assignment.moment.ticks == write.moment.ticks
+                    && !written.iter().any(|it| it.range.overlaps(write.range)))
         {
-            written.push(write.range);
+            written.push(write);
             assignment.text = text;
             return;
         }
@@ -195,7 +202,7 @@ impl Assignments {
             place: author.place,
             text,
         };
-        self.open = Some((assignment, vec![write.range]));
+        self.open = Some((assignment, vec![write]));
     }
 
     fn close(&mut self) {
@@ -209,38 +216,4 @@ fn is_allocator(place: &Place) -> bool {
     let name = place.function.as_deref().unwrap_or_default();
     let is_entry = glibc::HEAP_WRITERS.iter().any(|it| name.ends_with(it));
     is_entry && !place.is_user && !name.contains("::")
-}
-
-impl Process {
-    /// Looks for the calls of the C library that give up the block which holds `address`.
-    fn lifetime(&mut self, address: Address, now: Moment) -> Result<AllocationLifetime> {
-        let probe = |at| lines::copying(at, Gpr::Rdi, -(SIZE_WORD as i64), SIZE_WORD as u16);
-        let mut lifetime = AllocationLifetime::default();
-        if self.program().symbol(glibc::SIGNATURE).is_none() {
-            return Ok(lifetime);
-        }
-        let entries = glibc::RELEASE_BLOCK.map(|name| {
-            let entry = self.program().symbol(name);
-            (self.monitor).add_caveats(entry.is_none().then(|| Caveat::missing(glibc::NAME, name)));
-            entry
-        });
-        let filter = Filter::new(lines::fixed(entries.into_iter().flatten().map(probe)));
-        let layout = probe(Address::NULL);
-        let scan = Scan::until(None).from(self.replay.first_moment());
-        self.scan(scan, &filter, |process, _| {
-            for hit in process.replay.hits() {
-                let block = Address(hit.registers()[Gpr::Rdi]);
-                let header = hit.record.memory(&layout).read_u64(block - SIZE_WORD);
-                let size = header.unwrap_or(0) & !glibc::SIZE_FLAGS;
-                if AddressRange::sized(block, size.saturating_sub(SIZE_WORD)).contains(address) {
-                    match hit.moment < now {
-                        true => lifetime.since = Some(hit.moment),
-                        false => lifetime.until = lifetime.until.or(Some(hit.moment)),
-                    }
-                }
-            }
-            Ok(lifetime.until.into())
-        })?;
-        Ok(lifetime)
-    }
 }

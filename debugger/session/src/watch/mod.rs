@@ -1,13 +1,13 @@
 //! Watching memory: when a value changes, who wrote it last, and all that it has held.
 
 mod history;
-mod moves;
+mod lifetime;
 mod origin;
 
 use reprise_symbols::Frame;
 
-pub use self::history::{AllocationLifetime, Assignment};
-pub use self::origin::{Origin, Writer};
+pub use self::history::Assignment;
+pub use self::origin::{Move, Origin, Writer};
 use crate::stack::name;
 use crate::watcher::{OwningFrame, Target};
 use crate::{Direction, Result, Session};

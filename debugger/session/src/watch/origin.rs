@@ -1,8 +1,11 @@
-//! The last write to some memory.
+//! The last write to some memory, and the moves that led up to it.
 
-use reprise_abi::AddressRange;
 use reprise_abi::syscall::Call;
+use reprise_abi::{AddressRange, ThreadId};
+use reprise_expr::Located;
 use reprise_replayer::Write;
+use reprise_slicer::{Follow, Input};
+use reprise_symbols::Place;
 use reprise_values::Style;
 
 use crate::process::{Filter, Process, Scan};
@@ -16,8 +19,23 @@ pub struct Origin {
     /// What that write did to the value, unless it has been copied since.
     #[serde(flatten)]
     pub change: Option<Change>,
-    /// The copies that were followed back, latest first.
+    /// The moments of the [`Self::path`].
     pub copies: Vec<Position>,
+    /// The lines that have moved it since, latest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<Move>,
+}
+
+/// A line that moved a value.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Move {
+    /// Just before it did.
+    pub moment: Position,
+    /// Who ran it.
+    pub thread: ThreadId,
+    /// Where it is.
+    #[serde(flatten)]
+    pub place: Place,
 }
 
 /// What makes a write.
@@ -47,44 +65,112 @@ impl Session {
     pub fn goto_origin(&mut self, expression: &str, follow: bool) -> Result<Origin> {
         let place = self.locate(expression)?;
         let new = self.print(expression, Style::BRIEF)?.text;
+        let (ranges, is_variant) = match follow {
+            true => place.telling_bytes(self.memory()),
+            false => (vec![place.range()], false),
+        };
         self.attempt(|session| {
-            let process = &mut session.process;
-            let write = process.last_write(place.range())?;
+            let write = session.process.last_write_to(&ranges)?;
             let write = write.ok_or_else(|| Error::NeverWritten(expression.into()))?;
-            let old = place.print(process.replay.memory(), Style::BRIEF);
-            let (write, copies) = match follow {
-                true => process.follow_copies(write, place.range())?,
-                false => (write, Vec::new()),
-            };
-            process.seek(write.moment)?;
-            let writer = match process.next_instruction().mnemonic() {
-                _ if !write.is_from_outside => Writer::Instruction,
-                iced_x86::Mnemonic::Syscall if !write.is_from_process => {
-                    Writer::Kernel(Call::from_registers(process.replay.registers()))
-                }
-                _ => Writer::Outside,
-            };
-            session.arrive(write.moment.into())?;
-            Ok(Origin {
-                writer,
-                change: copies.is_empty().then_some(Change { old, new }),
-                copies: copies.into_iter().map(Position::from).collect(),
-            })
+            if follow
+                && !write.is_from_outside
+                && let Some(origin) = session.follow_moves(write, &ranges, is_variant)?
+            {
+                return Ok(origin);
+            }
+            session.goto_assignment(write, &place, new)
         })
+    }
+
+    fn goto_assignment(&mut self, write: Write, place: &Located, new: String) -> Result<Origin> {
+        let process = &mut self.process;
+        let first = process.assignment(write, place.range())?[0];
+        process.seek(first.moment)?;
+        let old = place.print(process.replay.memory(), Style::BRIEF);
+        let writer = match process.next_instruction().mnemonic() {
+            _ if !write.is_from_outside => Writer::Instruction,
+            iced_x86::Mnemonic::Syscall if !write.is_from_process => {
+                Writer::Kernel(Call::from_registers(process.replay.registers()))
+            }
+            _ => Writer::Outside,
+        };
+        self.arrive(first.moment.into())?;
+        Ok(Origin {
+            writer,
+            change: Some(Change { old, new }),
+            copies: Vec::new(),
+            path: Vec::new(),
+        })
+    }
+
+    /// Goes to where the value that `write` puts into `ranges` was made, unless that is by this write.
+    fn follow_moves(
+        &mut self,
+        write: Write,
+        ranges: &[AddressRange],
+        is_variant: bool,
+    ) -> Result<Option<Origin>> {
+        let mut written = ranges.iter().filter_map(|it| it.intersect(write.range));
+        let byte = AddressRange::sized(written.next().unwrap_or(write.range).start, 1);
+        self.process.run_to_write(byte)?;
+        let end = self.process.replay.moment().min(self.position().moment);
+        let mut walked = self.new_walk(if is_variant {
+            Follow::Variant
+        } else {
+            Follow::Moves
+        });
+        walked.walk.ask_memory(byte, walked.walk.question(0));
+        self.walk_back(&mut walked, end)?;
+
+        let Some((made, moves)) = walked.walk.path.split_last() else {
+            return Ok(None);
+        };
+        if moves.is_empty() && made.instance.input.is_none() {
+            return Ok(None);
+        }
+        let moved = |it: &reprise_slicer::Move| Move {
+            moment: it.instance.moment.into(),
+            thread: it.instance.thread,
+            place: it.line.map(|it| walked.code.place(it)).unwrap_or_default(),
+        };
+        let mut path = Vec::from_iter(moves.iter().map(moved));
+        if path.is_empty() {
+            path.push(Move {
+                moment: write.moment.into(),
+                ..moved(made)
+            });
+        }
+        self.goto(made.instance.moment.into())?;
+        Ok(Some(Origin {
+            writer: match made.instance.input {
+                Some(Input::Byte(..)) => {
+                    Writer::Kernel(Call::from_registers(self.process.replay.registers()))
+                }
+                Some(_) => Writer::Outside,
+                None => Writer::Instruction,
+            },
+            change: None,
+            copies: path.iter().map(|it| it.moment).collect(),
+            path,
+        }))
     }
 }
 
 impl Process {
     /// Goes to the last write to any of `range` before the present, if there is one.
     pub(crate) fn last_write(&mut self, range: AddressRange) -> Result<Option<Write>> {
+        self.last_write_to(&[range])
+    }
+
+    fn last_write_to(&mut self, ranges: &[AddressRange]) -> Result<Option<Write>> {
         let origin = self.replay.moment();
         let filter = Filter {
-            watches: vec![range],
+            watches: ranges.into(),
             ..Filter::at([])
         };
         self.watch(&filter.watches);
         let found = self.scan_backward(None, |process, until| {
-            if process.never_writes(&[range], until, origin)? {
+            if process.never_writes(ranges, until, origin)? {
                 return Ok(None);
             }
             let mut last = None;

@@ -4,6 +4,7 @@
 //! has no bytes. But few instructions write any one value, so each one that does gets a
 //! *snapshot probe*: a probe that copies the targets into its notes from then on.
 
+mod assignment;
 mod target;
 
 use std::collections::BTreeMap;

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use reprise_abi::{Address, AddressRange, Moment, ThreadId};
 use reprise_expr::Located;
+use reprise_replayer::Write;
 use reprise_symbols::{Frame, ScopeId};
 use reprise_values::Style;
 
@@ -59,6 +60,27 @@ impl Target {
         let (memory, range) = (process.replay.memory(), self.range());
         let bytes = memory.read_vec(range.start, range.len()).ok();
         (bytes, self.place.print(memory, Style::BRIEF))
+    }
+
+    /// What the assignment that this write is a part of changes. Only its first write that changes
+    /// anything has an answer, so that no half-written value is shown.
+    pub fn change_by(&self, process: &mut Process, write: Write) -> Result<Option<Change>> {
+        process.seek(write.moment)?;
+        if !self.is_alive(process) {
+            return Ok(None);
+        }
+        let writes = process.assignment(write, self.range())?;
+        let mut whole: Option<Change> = None;
+        for next in writes {
+            process.seek(next.moment)?;
+            match (self.apply_write(process)?, &mut whole) {
+                (Some(_), None) if next.moment != write.moment => return Ok(None),
+                (Some(change), Some(whole)) => whole.new = change.new,
+                (change, None) => whole = change,
+                (None, Some(_)) => {}
+            }
+        }
+        Ok(whole)
     }
 
     /// Lets the write that the process stands at happen, and says what it has changed.

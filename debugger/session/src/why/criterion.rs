@@ -18,7 +18,8 @@ impl Session {
     /// Asks about a failure, at which the session stands. It may move to where that is plainest.
     pub(super) fn ask_failure(&mut self, walk: &mut Walk, failure: &Failure) -> Result<()> {
         let frames = self.focus.frames.clone();
-        let raiser = (frames.iter()).rposition(|it| !it.is_inlined && stdlib::raises_panic(name(it)));
+        let raiser =
+            (frames.iter()).rposition(|it| !it.is_inlined && stdlib::raises_panic(name(it)));
         match (raiser, failure) {
             (Some(raiser), _) => {
                 let differing = self.differing_part().unwrap_or_default();

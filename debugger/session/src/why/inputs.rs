@@ -84,6 +84,10 @@ impl Process {
                 self.jump(first)?;
                 return Ok(Initial::of(self).source(address));
             }
+            Input::Outside(_) => {
+                let name = "a signal or another process".into();
+                return Ok(Some(Source { name, offset: None }));
+            }
             Input::Byte(moment, address) => (moment, Some(address)),
             Input::Result(moment) => (moment, None),
         };
@@ -102,7 +106,7 @@ impl Process {
             return Ok(access.subject);
         }
         if self.next_instruction().mnemonic() != iced_x86::Mnemonic::Syscall {
-            return Ok("a signal or another process".into());
+            return Ok("the processor".into());
         }
         let call = Call::from_registers(self.replay.registers());
         let path = reprise_abi::syscall::paths(&call).last();

@@ -103,7 +103,7 @@ pub(crate) enum Criterion<'a> {
 /// A walk that has gone as far as it will.
 pub(crate) struct Walked {
     pub walk: Walk,
-    code: Rc<Code>,
+    pub code: Rc<Code>,
     transfers: Transfers,
     effort: Effort,
 }

@@ -4,17 +4,35 @@ use std::rc::Rc;
 
 use reprise_abi::Moment;
 use reprise_slicer::{Cause, Code, LineId, Slice, StepId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{StepKind, statement};
+use super::StepKind;
+use super::statement::{self, Work};
 use crate::process::{Filter, Next, Process, Scan};
 use crate::{Result, lines};
 
 /// How many of the nearest lines are compared with the rest of the run, and over how many ticks.
-const COMPARED_LINES: usize = 150;
+const COMPARED_LINES: usize = 400;
 const COMPARED_TICKS: u64 = 1 << 24;
 /// A way of a branch is unusual if the other is taken this many times as often.
 const UNUSUAL: u64 = 4;
+
+/// What moves a line down the list, in the units of the slice's distances. The figures did best on the
+/// real bugs that are not held out.
+mod penalty {
+    /// For each doubling of its runs. A fault survives longest on a path that is seldom taken.
+    pub const RUNS: f64 = 4.0;
+    /// At most, if it also ran for other ends, as in a passing test or call.
+    pub const PASSING: f64 = 16.0;
+    /// If it is in the test itself, which its author knows.
+    pub const TEST: f64 = 16.0;
+    /// If it is the head of a `for`.
+    pub const LOOP: f64 = 8.0;
+    /// If it has no operator or constant, but calls something.
+    pub const CALL: f64 = 8.0;
+    /// If it only hands a value on.
+    pub const MOVE: f64 = 24.0;
+}
 
 /// The steps of a slice that are shown as one.
 pub struct Row {
@@ -82,39 +100,64 @@ pub fn fold(slice: &Slice, code: &Code) -> Vec<Row> {
     rows
 }
 
-/// Moves down the lines that also ran without a part in the failure, as in a passing test or call.
-/// `runs` says how often some lines ran in all.
-pub fn sort(rows: &mut [Row], slice: &Slice, runs: &FxHashMap<LineId, u64>) {
-    let weight: f64 = std::env::var("W").map_or(4.0, |it| it.parse().unwrap());
-    for row in rows.iter_mut().skip(1) {
-        let all = slice[row.step].line.and_then(|it| runs.get(&it));
+/// Puts the likeliest lines first, after the question. `runs` says how often some lines ran in all.
+pub fn sort(rows: &mut [Row], slice: &Slice, code: &Code, runs: &FxHashMap<LineId, u64>, test: Option<&str>) {
+    let Some((_, rows)) = rows.split_first_mut() else {
+        return;
+    };
+    for row in rows.iter_mut() {
+        let Some(line) = slice[row.step].line else {
+            continue;
+        };
+        let (place, all) = (code.place(line), runs.get(&line).map_or(row.count, |&it| it.max(row.count)));
         // Ochiai's measure, for a single failure.
-        let suspicion = all.map_or(1.0, |&all| {
-            (row.count as f64 / all.max(row.count) as f64).sqrt()
-        });
-        row.score += weight * (1.0 - suspicion);
+        let suspicion = (row.count as f64 / all as f64).sqrt();
+        let function = place.function.as_deref().and_then(|it| it.split("::{").next());
+        let text = code.text(&place).unwrap_or_default();
+        row.score += penalty::RUNS * (all as f64).log2() + penalty::PASSING * (1.0 - suspicion);
+        row.score += if function == test { penalty::TEST } else { 0.0 };
+        row.score += if text.starts_with("for ") { penalty::LOOP } else { 0.0 };
+        row.score += match statement::work(&text) {
+            _ if row.kind == StepKind::Input => 0.0,
+            Work::Computes => 0.0,
+            Work::Calls => penalty::CALL,
+            Work::Moves => penalty::MOVE,
+        };
     }
     rows.sort_by(|a, b| a.score.total_cmp(&b.score));
 }
 
-/// Fills in what each row depends on, and tells constants from other values.
-pub fn link(rows: &mut [Row], slice: &Slice) {
+/// Fills in what each of the first `shown` rows depends on among them, also by way of the others. It
+/// tells constants from other values too.
+pub fn link(rows: &mut [Row], slice: &Slice, shown: usize) {
     let mut row_of = FxHashMap::default();
     for (index, row) in rows.iter().enumerate() {
         row_of.extend(row.members.iter().map(|&id| (id, index)));
     }
-    let mut reads = vec![false; rows.len()];
+    let (mut reads, mut sources) = (vec![false; rows.len()], vec![Vec::new(); rows.len()]);
     for (reader, source) in slice.dependences() {
         let (Some(&index), Some(&from)) = (row_of.get(&reader), row_of.get(&source)) else {
             continue;
         };
-        reads[index] |= matches!(slice[source].cause, Cause::Value | Cause::Input);
-        rows[index].from.extend((from != index).then_some(from));
+        let cause = slice[source].cause;
+        let is_data = matches!(cause, Cause::Value | Cause::Input);
+        reads[index] |= is_data;
+        // That a function was called by a line which uses its result goes without saying.
+        if cause != Cause::Call || slice[rows[from].step].cause == Cause::Call {
+            sources[index].push((from, is_data));
+        }
     }
-    for (row, reads) in rows.iter_mut().zip(reads) {
+    for (index, row) in rows.iter_mut().enumerate().take(shown) {
+        let (mut seen, mut pending) = (FxHashSet::from_iter([index]), sources[index].clone());
+        while let Some((from, _)) = pending.pop() {
+            match seen.insert(from) {
+                true if from < shown => row.from.push(from),
+                true => pending.extend(sources[from].iter().filter(|(_, is_data)| *is_data)),
+                false => {}
+            }
+        }
         row.from.sort_unstable();
-        row.from.dedup();
-        if slice[row.step].cause == Cause::Value && !reads {
+        if slice[row.step].cause == Cause::Value && !reads[index] {
             row.kind = StepKind::Constant;
         }
     }

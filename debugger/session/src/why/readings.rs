@@ -96,7 +96,8 @@ impl Process {
         };
         for group in runs.chunk_by(near) {
             let [first, last] = [0, group.len() - 1].map(|it| group[it].step.moment.moment.ticks);
-            self.jump_near(Ticks(first.0.saturating_sub(REACH)))?;
+            self.clear_hooks();
+            self.seek_near(Ticks(first.0.saturating_sub(REACH)))?;
             self.scan_hits(Scan::until(self.at(last + REACH)), &filter, |hit| {
                 let (pc, frame) = (hit.moment.pc, hit.record.frame());
                 if frames.contains(&frame) {

@@ -105,6 +105,42 @@ pub fn condition(line: &str) -> Option<&str> {
     Some(&line[start..head.len()])
 }
 
+/// How much a line does by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// It has an operator, a constant or a test.
+    Computes,
+    /// It has none of those, but it calls something or wraps a value.
+    Calls,
+    /// It only names values.
+    Moves,
+}
+
+pub fn work(line: &str) -> Work {
+    const OPERATORS: &str = "+ - * / % < > <= >= == != && || ^ & | << >> += -= *= /= |= &= ^=";
+    let code = code(line);
+    let is_operator = |word: &str| OPERATORS.split(' ').any(|it| it == word);
+    let is_constant = |word: &str| {
+        let is_variant = |it: (&str, &str)| it.1.starts_with(char::is_uppercase);
+        word.starts_with(|c: char| c.is_ascii_digit())
+            || ["true", "false", "if", "while"].contains(&word)
+            || !word.ends_with('(') && word.rsplit_once("::").is_some_and(is_variant)
+    };
+    let words = code.split_inclusive('(').flat_map(|it| it.split(|c| !is_word(c) && !":.(".contains(c)));
+    let is_negated = code.match_indices('!').any(|(at, _)| code[at + 1..].starts_with(char::is_lowercase));
+    if code.split_whitespace().any(is_operator)
+        || words.into_iter().any(is_constant)
+        || is_negated
+        || ["\"", "'", "..", "!("].iter().any(|it| code.contains(it))
+    {
+        Work::Computes
+    } else if code.contains('(') {
+        Work::Calls
+    } else {
+        Work::Moves
+    }
+}
+
 /// Whether a line is the head of a loop.
 pub fn is_loop(line: &str) -> bool {
     let unlabelled = line.split_once(": ").filter(|_| line.starts_with('\''));
@@ -148,6 +184,17 @@ mod tests {
         ] {
             assert_eq!(target(line), expected, "{line}");
         }
+    }
+
+    #[test]
+    fn a_line_computes_if_it_has_an_operator_a_constant_or_a_test() {
+        for line in ["a.0 + b", "x = 0;", "Some(Token::Eq)", "} else if done {", "f(!a)", "&s[n..]"] {
+            assert_eq!(work(line), Work::Computes, "{line}");
+        }
+        for line in ["Ok(Value::Int(n))", "v.push(&mut *a.0); // 1 + 1"] {
+            assert_eq!(work(line), Work::Calls, "{line}");
+        }
+        assert_eq!(work("let a: Vec<u8> = self.b.1;"), Work::Moves);
     }
 
     #[test]

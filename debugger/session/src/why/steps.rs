@@ -1,11 +1,13 @@
 //! From a slice to the steps of an answer.
 
+use reprise_runtimes::libtest;
 use reprise_slicer::{Code, Input, Slice};
 use reprise_words as words;
 
 use super::rank::{self, Row};
 use super::readings::Run;
 use super::{Explanation, Step, Walked};
+use crate::stack::name;
 use crate::{CaveatKind, Result, Session, limits};
 
 impl Session {
@@ -15,8 +17,8 @@ impl Session {
         let runs = self
             .process
             .count_runs(&rows, slice, code, self.focus.position.moment)?;
-        rank::sort(&mut rows, slice, &runs);
-        rank::link(&mut rows, slice);
+        rank::sort(&mut rows, slice, code, &runs, self.test_function().as_deref());
+        rank::link(&mut rows, slice, limit);
         if (slice.steps.iter()).any(|it| it.line.is_some_and(|it| code.is_optimised(it))) {
             let text = "the code is optimised, or lacks debug info for its variables, so lines may be \
                 missing or merged; a debug build gives the whole answer";
@@ -24,12 +26,12 @@ impl Session {
         }
         let omitted = rows.len().saturating_sub(limit);
         rows.truncate(limit);
-        let mut steps = Vec::from_iter(rows.iter().map(|row| step(row, slice, code, limit)));
+        let mut steps = Vec::from_iter(rows.iter().map(|row| step(row, slice, code)));
 
         let inputs = Vec::from_iter(rows.iter().map(|it| slice[it.step].instance.input));
         let calls = inputs.iter().filter_map(|input| match (*input)? {
             Input::Byte(moment, _) | Input::Result(moment) => Some(moment.stream),
-            Input::Initial(..) => None,
+            Input::Initial(..) | Input::Outside(_) => None,
         });
         if !self.is_what_if() {
             self.find_transfers(&mut walked.transfers, calls)?;
@@ -67,10 +69,19 @@ impl Session {
             omitted,
         })
     }
+
+    /// The path of the test that the selected thread runs.
+    fn test_function(&self) -> Option<String> {
+        let frames = self.frames();
+        let outermost = frames.iter().rposition(|it| it.place.is_user)?;
+        let is_test = frames[outermost..].iter().any(|it| name(it).starts_with(libtest::PREFIX));
+        let path = name(&frames[outermost]).split("::{").next();
+        path.filter(|_| is_test).map(String::from)
+    }
 }
 
 /// A step without its values.
-fn step(row: &Row, slice: &Slice, code: &Code, limit: usize) -> Step {
+fn step(row: &Row, slice: &Slice, code: &Code) -> Step {
     let found = &slice[row.step];
     let place = found.line.map(|it| code.place(it)).unwrap_or_default();
     let skipped = found.instance.skipped.and_then(|it| code.place(it).line);
@@ -91,7 +102,7 @@ fn step(row: &Row, slice: &Slice, code: &Code, limit: usize) -> Step {
             .flatten()
             .reduce(|a, b| format!("{a}; {b}")),
         count: row.count,
-        from: row.from.iter().copied().filter(|&it| it < limit).collect(),
+        from: row.from.clone(),
         instruction: found.instance.moment,
         place,
     }

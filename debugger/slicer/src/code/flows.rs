@@ -36,6 +36,8 @@ pub enum Mapping {
     SignExtend,
     /// It is computed from the same byte of each.
     Bytewise,
+    /// Only the lowest bit is kept, which is also how a `bool` is copied.
+    LowBit,
     /// It is computed from all.
     Whole,
     /// They chose between its old value and a new one.
@@ -219,15 +221,9 @@ impl Lowering<'_> {
             Xchg => vec![moved(ALL), copy(self.destination(1), self.source(0, ALL))],
             And | Or | Xor if !are_same(0, 1) => {
                 let from = self.source(0, ALL).into_iter().chain(self.source(1, ALL));
-                // This is how a `bool` is copied.
-                let is_bool = instruction.mnemonic() == And
-                    && instruction.op0_register().is_gpr8()
+                let is_mask = instruction.mnemonic() == And
                     && instruction.try_immediate(1).is_ok_and(|mask| mask == 1);
-                let mapping = if is_bool {
-                    Mapping::Copy(0)
-                } else {
-                    Mapping::Bytewise
-                };
+                let mapping = if is_mask { Mapping::LowBit } else { Mapping::Bytewise };
                 let result = Flow::new(self.destination(0), from.collect(), mapping);
                 vec![self.sets_flags(), result]
             }

@@ -9,7 +9,7 @@ use reprise_runtimes::stdlib;
 use reprise_symbols::{Place, Program};
 use rustc_hash::FxHashMap;
 
-use super::function::Function;
+use super::function::{Function, UserCode};
 
 /// A line of the user's, by its number among those that have come up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +26,8 @@ pub enum Attribution {
         id: LineId,
         /// Whether a method of `Option` or `Result` was inlined there.
         is_adapter: bool,
+        /// Whether its text has the operator `&`.
+        has_and: bool,
     },
 }
 
@@ -88,16 +90,31 @@ impl Lines {
             return Attribution::Library;
         }
         let is_glue = pc < user.prologue_end && !user.is_optimised
-            || !program.has_line(pc)
+            || places[0].is_user && !program.has_line(pc)
             || self.text(place).is_some_and(|it| is_punctuation(&it));
-        let file = places[0].file.as_deref();
-        match self.id(place, user.is_optimised).filter(|_| !is_glue) {
-            Some(id) => Attribution::Line {
-                id,
-                is_adapter: file.is_some_and(stdlib::is_option_or_result_source),
-            },
-            None => Attribution::Glue,
+        let place = match is_glue {
+            true => self.only_expression(program, function, user),
+            false => Some(place.clone()),
+        };
+        let line = place.and_then(|place| {
+            Some(Attribution::Line {
+                id: self.id(&place, user.is_optimised)?,
+                is_adapter: (places[0].file.as_deref()).is_some_and(stdlib::is_option_or_result_source),
+                has_and: self.text(&place).is_some_and(|it| it.contains(" & ") || it.contains("&=")),
+            })
+        });
+        line.unwrap_or(Attribution::Glue)
+    }
+
+    /// The last line of a function that has no code between its prologue and its return. The compiler
+    /// gives no instruction to such a body as `0` or `None`.
+    fn only_expression(&mut self, program: &Program, function: &Function, user: &UserCode) -> Option<Place> {
+        let [first, mut last] = [user.prologue_end, function.range.end - 1].map(|it| program.describe(it).swap_remove(0));
+        (first.line == last.line && first.is_user && !user.is_optimised).then_some(())?;
+        if is_punctuation(&self.text(&last)?) {
+            last.line = last.line?.checked_sub(1);
         }
+        (!is_punctuation(&self.text(&last)?)).then_some(last)
     }
 
     /// Whether a `derive` wrote the function. Its lines are those of the type's fields.

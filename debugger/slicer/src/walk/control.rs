@@ -48,7 +48,7 @@ impl Walk {
             }
             !is_met
         });
-        if self.follow == Follow::Moves {
+        if self.follow != Follow::Everything {
             return self.trace_test(now, demand);
         }
         let skipped = self.skipped_store(now, way);
@@ -66,7 +66,7 @@ impl Walk {
         }
         let demand = self.meet(statement, now.op.pc, demand);
         self.demand_inputs(now, demand);
-        self.wait_for_branch(now.op, demand.via(cost::control()));
+        self.wait_for_branch(now.op, demand.via(cost::CONTROL));
     }
 
     /// Demands all that an instruction reads.
@@ -98,9 +98,9 @@ impl Walk {
             self.found.clear();
             self.memory.find(range, false, &mut self.found);
             let cost = if store.is_possible {
-                cost::skipped_call()
+                cost::SKIPPED_CALL
             } else {
-                cost::skipped_store()
+                cost::SKIPPED_STORE
             };
             for demand in self.found.iter().map(|it| it.demand.via(cost)) {
                 if !all.is_some() || demand.total() < all.total() {
@@ -132,17 +132,17 @@ impl Walk {
         // Why the runtime started the user's code is no question about that code.
         let is_runtime =
             |it: &super::Frame| it.function.role == Role::Scheduler && !it.is_within_user;
-        if !demand.is_some() || self.thread.frames.last().is_some_and(is_runtime) {
+        if !demand.is_some()
+            || self.follow != Follow::Everything
+            || self.thread.frames.last().is_some_and(is_runtime)
+        {
             return;
         }
-        if self.follow == Follow::Everything {
-            let statement = self.statement(now, Cause::Call);
-            let is_own = statement.is_none_or(|it| it.has(demand));
-            demand = self.meet(statement, now.op.pc, demand);
-            self.demand_inputs(now, demand.via(cost::pointer()));
-            demand = demand.via(if is_own { 0 } else { cost::control() });
-        }
-        self.wait_for_branch(now.op, demand);
+        let statement = self.statement(now, Cause::Call);
+        let is_own = statement.is_none_or(|it| it.has(demand));
+        let demand = self.meet(statement, now.op.pc, demand);
+        self.demand_inputs(now, demand.via(cost::POINTER));
+        self.wait_for_branch(now.op, demand.via(if is_own { 0 } else { cost::CONTROL }));
     }
 
     /// Undoes the return that ends the block of entry `index`: opens its frame.
@@ -178,7 +178,7 @@ impl Walk {
 
     /// Meets a demand on the address that an allocator returns.
     fn allocate(&mut self, now: &Now<'_>, demand: Demand) {
-        if self.follow == Follow::Moves {
+        if self.follow != Follow::Everything {
             return self.trace_making(now, demand);
         }
         let statement = self.statement(now, Cause::Value);

@@ -2,7 +2,7 @@
 
 use reprise_abi::{AddressRange, Gpr};
 
-use super::{Follow, Now, Walk};
+use super::{Follow, Frame, Now, Walk};
 use crate::code::{Attribution, Bytes, Flow, Mapping, Place, Role};
 use crate::demand::cost;
 use crate::shadow::Span;
@@ -30,7 +30,7 @@ impl Walk {
             *end = self.found.len();
         }
         if self.found.is_empty() {
-            return;
+            return self.name_value(now);
         }
         let found = std::mem::take(&mut self.found);
         let (first, second) = found.split_at(ends[0]);
@@ -38,9 +38,34 @@ impl Walk {
         let demanded = demanded.filter(|(_, spans)| !spans.is_empty());
         match self.follow {
             Follow::Everything => self.explain(now, demanded),
-            Follow::Moves => demanded.for_each(|(flow, spans)| self.trace_move(now, flow, spans)),
+            _ => demanded.for_each(|(flow, spans)| self.trace_move(now, flow, spans)),
         }
         self.found = found;
+    }
+
+    /// Unoptimised code may store a value in its variable, and then go on to use the register. The
+    /// line of that store is still one that the value has gone through.
+    fn name_value(&mut self, now: &Now<'_>) {
+        let [flow] = &now.op.flows[..] else {
+            return;
+        };
+        let ([Place::Memory(to)], &[Place::Register(from)]) = (&flow.to[..], &flow.from[..]) else {
+            return;
+        };
+        let is_users = |it: &Frame| it.function.user.as_ref().is_some_and(|it| !it.is_optimised);
+        if self.thread.registers.live & from.bit() == 0
+            || !(flow.is_move() && to.is_on_stack() && self.follow == Follow::Everything)
+            || !self.thread.frames.last().is_some_and(is_users)
+            || self.owner(now.op).is_none()
+        {
+            return;
+        }
+        let (statement, mut found) = (self.statement(now, Cause::Value), Vec::new());
+        self.thread.registers.find(from, true, &mut found);
+        for span in found {
+            let demand = self.meet(statement, now.op.pc, span.demand);
+            self.demand_register(now, from.part(span.offset, span.len), demand);
+        }
     }
 
     fn explain<'a>(
@@ -58,8 +83,10 @@ impl Walk {
         let statement = self.statement(now, Cause::Value);
         let (mut all, mut is_constant) = (Demand::NONE, true);
         for (flow, spans) in demanded {
+            let computes = !flow.from.is_empty() && !self.is_move(now, flow);
             for &span in spans {
-                let demand = self.meet(statement, now.op.pc, span.demand);
+                let mut demand = self.meet(statement, now.op.pc, span.demand);
+                demand.is_computed |= computes && demand.detour == 0;
                 self.pass_on(now, flow, Span { demand, ..span });
                 all = self.slice.sets.merge(all, demand);
             }
@@ -70,8 +97,15 @@ impl Walk {
         let is_passed_on = is_constant && self.is_in_adapter(now);
         self.wait_for_branch(
             now.op,
-            all.via(if is_passed_on { 0 } else { cost::control() }),
+            all.via(if is_passed_on { 0 } else { cost::CONTROL }),
         );
+    }
+
+    /// Whether a flow leaves a value as it is.
+    pub(super) fn is_move(&self, now: &Now<'_>, flow: &Flow) -> bool {
+        flow.is_move()
+            || flow.mapping == Mapping::LowBit
+                && !matches!(self.attribution(now.op), Attribution::Line { has_and: true, .. })
     }
 
     pub(super) fn is_in_adapter(&self, now: &Now<'_>) -> bool {
@@ -99,6 +133,7 @@ impl Walk {
                 Mapping::Copy(by) => (shifted(start, by), shifted(end, by), span.demand),
                 Mapping::SignExtend => (start.min(len.saturating_sub(1)), end, span.demand),
                 Mapping::Bytewise => (start, end, span.demand),
+                Mapping::LowBit => (start, 1, span.demand),
                 Mapping::Whole => (0, len, span.demand),
                 Mapping::Select => (0, len, span.demand.via(1)),
             };
@@ -146,7 +181,7 @@ impl Walk {
         if (self.thread.frames.last()).is_some_and(|it| it.function.role == Role::Scheduler) {
             return;
         }
-        let demand = demand.via(cost::pointer());
+        let demand = demand.via(cost::POINTER);
         for place in flow.to.iter().chain(&flow.from) {
             if let Place::Memory(operand) = place {
                 let count = operand.is_repeated().then_some(Bytes::gpr(Gpr::Rcx));

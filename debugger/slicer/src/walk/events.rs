@@ -91,7 +91,11 @@ impl Walk {
             }
             Change::Written(range) | Change::Mapped(range, _) => {
                 for (range, demand) in self.take(range) {
-                    let demand = self.take_input(event, Input::Byte(moment, range.start), demand);
+                    let input = match event.kind {
+                        Kind::Syscall { .. } => Input::Byte(moment, range.start),
+                        _ => Input::Outside(moment),
+                    };
+                    let demand = self.take_input(event, input, demand);
                     self.received.push(Received {
                         moment,
                         range,
@@ -128,25 +132,27 @@ impl Walk {
             input: Some(input),
             skipped: None,
         };
-        if self.follow == Follow::Moves {
-            self.path.push(instance);
-            return demand;
-        }
-        let is_data = demand.detour == 0;
-        let is_housekeeping = top.is_some_and(|it| it.is_allocating)
-            || !is_data
-                && self
-                    .thread
-                    .frames
-                    .iter()
-                    .rev()
-                    .take_while(|it| it.function.user.is_none())
-                    .any(|it| it.function.role == Role::Scheduler)
-                && matches!(input, Input::Result(_));
-        if is_housekeeping {
-            return demand;
-        }
         let owner = top.and_then(|it| it.owner(pc, self.code.attribution(&it.function, pc)));
+        let is_result = matches!(input, Input::Result(_));
+        if self.follow != Follow::Everything {
+            if !is_result {
+                self.extend_path(owner.map(|it| it.line), instance, true);
+            }
+            return demand;
+        }
+        // The outcome of a wait, say, only tells how the threads were scheduled.
+        let mut libraries = self
+            .thread
+            .frames
+            .iter()
+            .rev()
+            .take_while(|it| it.function.user.is_none());
+        let is_scheduling = is_result
+            && demand.detour > 0
+            && libraries.any(|it| it.function.role == Role::Scheduler);
+        if is_scheduling || top.is_some_and(|it| it.is_allocating) {
+            return demand;
+        }
         let Some(owner) = owner else {
             return self.take_unasked_input(instance, demand);
         };
@@ -157,7 +163,7 @@ impl Walk {
         self.statement = Some(statement);
         let demand = self.meet(Some(statement), pc, demand);
         if let Some(op) = self.code.op(pc) {
-            self.wait_for_branch(&op, demand.via(cost::control()));
+            self.wait_for_branch(&op, demand.via(cost::CONTROL));
         }
         demand
     }
@@ -190,9 +196,8 @@ impl Walk {
     pub fn take_initial(&mut self, first: Moment, address: Address, demand: Demand) {
         let mut instance = self.slice.steps[0].instance;
         instance.input = Some(Input::Initial(first, address));
-        match self.follow {
-            Follow::Everything => drop(self.take_unasked_input(instance, demand)),
-            Follow::Moves => {}
+        if self.follow == Follow::Everything {
+            self.take_unasked_input(instance, demand);
         }
     }
 }

@@ -16,7 +16,8 @@ use reprise_trace::FileId;
 use rustc_hash::FxHashMap;
 
 pub use self::events::Received;
-use self::stack::{Frame, Thread};
+pub use self::moves::Move;
+use self::stack::{Frame, Owner, Thread};
 use self::statements::Statement;
 use crate::code::{Op, Operands, Transfer};
 use crate::shadow::{self, Span};
@@ -29,6 +30,8 @@ pub enum Follow {
     Everything,
     /// Only the moves of one value. They make its [`Walk::path`].
     Moves,
+    /// Likewise, of an enum's tag, also through the methods that test it and make it anew.
+    Variant,
 }
 
 /// What a process is like at the end of a stretch.
@@ -100,8 +103,8 @@ impl Now<'_> {
 pub struct Walk {
     /// The steps so far.
     pub slice: Slice,
-    /// With [`Follow::Moves`], each write of the value, the latest first.
-    pub path: Vec<Instance>,
+    /// If it follows one value, the lines that moved it, the latest first. The last has made it.
+    pub path: Vec<Move>,
     /// The demands that inputs have met.
     pub received: Vec<Received>,
     /// Demands on what the system calls at their moments sent. The latest is last.
@@ -122,6 +125,8 @@ pub struct Walk {
     runs: FxHashMap<(StepId, Address, Address), u64>,
     /// The least distance of each instruction that has met another line's demand, by its context.
     distances: FxHashMap<(u64, Address), u16>,
+    /// The line whose test of a variant the path has last come to.
+    tested: Option<Owner>,
     progress: Progress,
     /// A buffer.
     found: Vec<Span>,
@@ -162,6 +167,7 @@ impl Walk {
             statements: 0,
             runs: FxHashMap::default(),
             distances: FxHashMap::default(),
+            tested: None,
             progress: Progress::default(),
             found: Vec::new(),
         }

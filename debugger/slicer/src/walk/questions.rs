@@ -14,7 +14,7 @@ impl Walk {
     pub fn question(&self, lines_away: u16) -> Demand {
         Demand {
             readers: self.slice.steps[0].own,
-            distance: lines_away * cost::line(),
+            distance: lines_away * cost::LINE,
             ..Demand::NONE
         }
     }

@@ -93,7 +93,10 @@ impl Walk {
         // All the rounds of a loop are as near as the nearest.
         let context = self.thread.frames.last().map_or(0, |it| it.context);
         let nearest = self.distances.entry((context, pc)).or_insert(u16::MAX);
-        *nearest = demand.total().saturating_add(cost::line()).min(*nearest);
+        *nearest = demand
+            .total()
+            .saturating_add(u16::from(demand.is_computed) * cost::LINE)
+            .min(*nearest);
         let step = &mut self.slice[statement.step];
         if *nearest < step.distance {
             (step.distance, step.instance) = (*nearest, statement.instance);
@@ -103,6 +106,7 @@ impl Walk {
             statement: statement.serial,
             distance: *nearest,
             detour: 0,
+            is_computed: false,
         }
     }
 }

@@ -73,10 +73,12 @@ pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
         Reply::Registers { registers } => code::registers(registers),
         Reply::Dump(dump) => dump.text.lines().map(Into::into).collect(),
         Reply::Listed { count, noun } => vec![total(*count, noun)],
-        Reply::Origin { expression, origin } => moves::headed(
-            session,
-            moves::origin(expression, origin, answer.caveats.is_empty()),
-        ),
+        Reply::Origin { expression, origin } => {
+            let headline = moves::origin(expression, origin, answer.caveats.is_empty());
+            let path = (1..).zip(&origin.path);
+            let path = path.map(|(n, it)| numbered(n, it.moment, it.thread, &place(&it.place)));
+            path.chain(moves::headed(session, headline)).collect()
+        }
         Reply::Why(found) => {
             let hint =
                 format!("{DIM}`hit N` goes to a step, and `why N` follows it further{DIM:#}");
