@@ -46,13 +46,12 @@ pub fn show(path: &Path) -> Result<()> {
             Err(error) => say::warning(format_args!("cannot find the failure: {error:#}")),
         }
     }
-    let next = match ending.is_some_and(is_failure) {
-        true => ", then `panic`",
-        false => "",
-    };
-    say::details(format_args!(
-        "  debug it with `reprise replay {name}`{next}"
-    ));
+    say::details(match ending.is_some_and(is_failure) {
+        true => format!(
+            "  `reprise why {name}` shows what led to it; debug it with `reprise replay {name}`"
+        ),
+        false => format!("  debug it with `reprise replay {name}`"),
+    });
     Ok(())
 }
 

@@ -13,9 +13,9 @@ pub const NOTES_PER_HIT: u64 = 64;
 /// How many more it may note in all: about a second's worth.
 pub const SPARE_NOTES: u64 = 1 << 23;
 /// How many instructions `why` follows before it leaves out the rounds of a loop that are alike.
-pub const EXACT_INSTRUCTIONS: u64 = 1 << 24;
-/// How many it follows in all, in a run that is not long. In a long one, it is one for every four ticks.
-pub const SLICE_INSTRUCTIONS: u64 = 1 << 26;
+pub const EXACT_INSTRUCTIONS: u64 = 6 << 20;
+/// How many it follows in all, unless one for every 16 ticks of the run is more.
+pub const SLICE_INSTRUCTIONS: u64 = 16 << 20;
 /// How much memory it takes for what it has yet to explain.
 pub const SLICE_BYTES: usize = 512 << 20;
 /// How often it goes on from the bytes that were read to the process that wrote them.

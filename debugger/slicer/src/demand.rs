@@ -9,7 +9,7 @@ use crate::StepId;
 /// the branches that lead to them, as in thin slicing (Sridharan, Fink and Bodík, 2007).
 pub mod cost {
     /// From a line that computes to its inputs. From one that only moves a value, it is free.
-    pub const LINE: u16 = 4;
+    pub const LINE: u8 = 4;
     /// To the pointer or the index through which a value was reached.
     pub const POINTER: u8 = 6;
     /// To the branch or the call that let a line run.
@@ -22,42 +22,69 @@ pub mod cost {
     pub const MOST: u8 = 12;
 }
 
-/// The need to explain a value.
+/// The need to explain a value. It is one word, since each demanded byte has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, align(8))]
 pub struct Demand {
     /// The steps that read the value. Only the absence of a demand has none.
     pub(crate) readers: Readers,
-    /// The run of a line that is its nearest reader.
-    pub(crate) statement: u32,
+    /// The low bits of the serial number of the run of a line that is its nearest reader.
+    pub(crate) statement: u16,
     /// How far that is from the question.
-    pub(crate) distance: u16,
-    /// What the way from there adds. It is zero if the value flows into what was wanted.
-    pub(crate) detour: u8,
-    /// Whether that line computes with it.
-    pub(crate) is_computed: bool,
+    pub(crate) distance: u8,
+    /// Twice the [`Self::detour`], and in the low bit whether that line computes with the value.
+    way: u8,
 }
 
 impl Demand {
-    pub(crate) const NONE: Self = Self {
-        readers: Readers(0),
-        statement: 0,
-        distance: 0,
-        detour: 0,
-        is_computed: false,
-    };
+    pub(crate) const NONE: Self = Self::new(Readers(0), 0, 0);
+
+    pub(crate) const fn new(readers: Readers, statement: u16, distance: u8) -> Self {
+        Self {
+            readers,
+            statement,
+            distance,
+            way: 0,
+        }
+    }
+
+    /// All of it, for a quick comparison.
+    pub(crate) fn bits(self) -> u64 {
+        let rest =
+            u64::from(self.statement) | u64::from(self.distance) << 16 | u64::from(self.way) << 24;
+        u64::from(self.readers.0) | rest << 32
+    }
 
     pub(crate) fn is_some(self) -> bool {
         self.readers.0 != 0
     }
 
-    pub(crate) fn total(self) -> u16 {
-        self.distance.saturating_add(self.detour.into())
+    /// What the way from its reader adds. It is zero if the value flows into what was wanted.
+    pub(crate) fn detour(self) -> u8 {
+        self.way / 2
+    }
+
+    /// How far from the question the line is that meets it.
+    pub(crate) fn total(self) -> u8 {
+        self.distance
+            .saturating_add(self.detour() + self.way % 2 * cost::LINE)
     }
 
     /// The same need, by way of a dependence that costs so much.
     pub(crate) fn via(self, cost: u8) -> Self {
-        let detour = (self.detour + cost).min(cost::MOST);
-        Self { detour, ..self }
+        let way = 2 * (self.detour() + cost).min(cost::MOST) + self.way % 2;
+        Self { way, ..self }
+    }
+
+    /// The same need, by no way at all.
+    pub(crate) fn direct(self) -> Self {
+        Self { way: 0, ..self }
+    }
+
+    /// The same need, for an input of a computation.
+    pub(crate) fn computed(self) -> Self {
+        let way = self.way.max(1);
+        Self { way, ..self }
     }
 }
 
@@ -135,12 +162,8 @@ mod tests {
     #[test]
     fn a_merged_demand_is_the_nearer_one_with_all_readers() {
         let mut sets = ReaderSets::default();
-        let [far, near] = [(1, 9), (2, 3)].map(|(step, distance)| Demand {
-            readers: sets.only(StepId(step)),
-            statement: step,
-            distance,
-            ..Demand::NONE
-        });
+        let [far, near] = [(1, 9), (2, 3)]
+            .map(|(step, distance)| Demand::new(sets.only(StepId(step)), step as u16, distance));
         for (old, new) in [(far, near), (near, far)] {
             let merged = sets.merge(old, new);
             assert_eq!((merged.statement, merged.distance), (2, 3));

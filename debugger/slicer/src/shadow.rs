@@ -16,8 +16,33 @@ pub struct Span {
     pub demand: Demand,
 }
 
+/// The demand that all these have, if they do.
+#[inline]
+fn uniform(cells: &[Demand]) -> Option<Demand> {
+    let first = cells.first().copied().unwrap_or_default();
+    let differences = cells
+        .iter()
+        .fold(0, |all, it| all | it.bits() ^ first.bits());
+    (differences == 0).then_some(first)
+}
+
 /// Lists the demands among `cells`, which begin at `offset`. With `takes`, they are removed.
 fn collect(cells: &mut [Demand], offset: u64, takes: bool, found: &mut Vec<Span>) -> usize {
+    // Most values are wanted whole and for one reason, or not at all.
+    if let Some(demand) = uniform(cells) {
+        if !demand.is_some() {
+            return 0;
+        }
+        found.push(Span {
+            offset,
+            len: cells.len() as u64,
+            demand,
+        });
+        if takes {
+            cells.fill(Demand::NONE);
+        }
+        return if takes { cells.len() } else { 0 };
+    }
     let (first, mut count) = (found.len(), 0);
     for (offset, cell) in (offset..).zip(cells).filter(|(_, it)| it.is_some()) {
         match found[first..].last_mut() {
@@ -38,6 +63,10 @@ fn collect(cells: &mut [Demand], offset: u64, takes: bool, found: &mut Vec<Span>
 
 /// Returns how many of the cells had no demand before.
 fn add(cells: &mut [Demand], demand: Demand, sets: &mut ReaderSets) -> usize {
+    if let Some(old) = uniform(cells) {
+        cells.fill(sets.merge(old, demand));
+        return if old.is_some() { 0 } else { cells.len() };
+    }
     let (mut last, mut count) = ((Demand::NONE, demand), 0);
     for cell in cells {
         if *cell != last.0 {
@@ -197,10 +226,7 @@ mod tests {
     #[test]
     fn memory_gives_back_what_was_added_across_chunks_and_only_once() {
         let (mut sets, mut memory) = (ReaderSets::default(), Memory::default());
-        let demand = Demand {
-            readers: sets.only(StepId(0)),
-            ..Demand::NONE
-        };
+        let demand = Demand::new(sets.only(StepId(0)), 0, 0);
         memory.add(
             AddressRange::sized(Address(CHUNK - 4), 12),
             demand,

@@ -63,8 +63,8 @@ pub struct Step {
     pub line: Option<LineId>,
     /// What the runs have in common.
     pub cause: Cause,
-    /// How far it is from the question.
-    pub distance: u16,
+    /// How far it is from the question. It is `None` only while its first run is being walked.
+    pub distance: Option<u8>,
     /// How many runs.
     pub count: u64,
     /// The latest of those that are nearest to the question.
@@ -91,7 +91,7 @@ impl Slice {
             self.steps.push(Step {
                 line,
                 cause,
-                distance: u16::MAX,
+                distance: None,
                 count: 0,
                 instance: now,
 

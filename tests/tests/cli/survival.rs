@@ -35,6 +35,13 @@ fn a_killed_recorder_leaves_what_happened_a_while_before() {
         assert_says(&replay, 0, &["is cut short", "up to the cut"]);
         assert_eq!(replay.stdout, b"early\n");
         assert_eq!(info(&sandbox, Path::new("sh-1"))["ending"]["kind"], "cut");
+        let why = sandbox.reprise("why").arg("--json").run();
+        let why = why.assert_exit(1).json().remove(0);
+        assert!(why["summary"].as_str().unwrap().contains("cut short"));
+        assert_eq!(
+            (&why["complete"], &why["caveats"][0]["kind"]),
+            (&json!(false), &json!("cut"))
+        );
     }
 }
 

@@ -16,7 +16,7 @@ use reprise_tests::{Fixture, Outcome, Profile, Sandbox};
 use serde_json::Value;
 
 fn fixture(name: &str) -> Fixture {
-    Fixture::new(format!("tests/why/fixtures/{name}.rs")).flags(["--edition=2024"])
+    Fixture::new(format!("tests/why/fixtures/{name}.rs"))
 }
 
 /// A recording of a fixture.
@@ -40,7 +40,11 @@ impl Case {
         record.arg(fixture.build(profile)).arg(argument);
         let outcome = record.env("NUMBER", "123").run();
         assert!(trace.exists(), "{outcome}");
-        Self { sandbox, fixture, trace }
+        Self {
+            sandbox,
+            fixture,
+            trace,
+        }
     }
 
     fn run(&self, options: &[&str]) -> Outcome {
@@ -79,8 +83,15 @@ impl Case {
     fn assert_slice(&self, answer: &Value, present: &[&str], absent: &[&str]) {
         present.iter().for_each(|it| _ = self.step(answer, it));
         for marker in absent {
-            assert_eq!(self.rank(answer, marker), None, "`{marker}` is in {answer:#}");
+            assert_eq!(
+                self.rank(answer, marker),
+                None,
+                "`{marker}` is in {answer:#}"
+            );
         }
-        assert_eq!((&answer["complete"], &answer["caveats"]), (&true.into(), &Value::Null));
+        assert_eq!(
+            (&answer["complete"], &answer["caveats"]),
+            (&true.into(), &Value::Null)
+        );
     }
 }

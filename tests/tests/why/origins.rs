@@ -31,15 +31,29 @@ fn an_origin_is_followed_through_each_question_mark() {
         assert_eq!(answer["caveats"], Value::Null);
     }
     let path = items(&answers[5]["path"]);
-    assert!(path.iter().any(|it| it["line"] == case.fixture.line("widen")), "{path:?}");
+    assert!(
+        path.iter()
+            .any(|it| it["line"] == case.fixture.line("widen")),
+        "{path:?}"
+    );
 }
 
 #[test]
 fn a_half_written_string_is_never_shown() {
     let case = Case::new("origins", "");
-    let answers = case.replay(&["until @end", "origin word", "reverse-until @whole", "watch word", "continue", "continue"]);
+    let answers = case.replay(&[
+        "until @end",
+        "origin word",
+        "reverse-until @whole",
+        "watch word",
+        "continue",
+        "continue",
+    ]);
     for answer in [&answers[1], &answers[4]] {
-        assert_eq!([&answer["old"], &answer["new"]], [r#""hello world""#, r#""world""#]);
+        assert_eq!(
+            [&answer["old"], &answer["new"]],
+            [r#""hello world""#, r#""world""#]
+        );
         assert_eq!(answer["line"], case.fixture.line("cut"));
     }
     assert_ne!(answers[5]["stop"], "watch");
@@ -49,9 +63,15 @@ fn a_half_written_string_is_never_shown() {
 fn a_history_goes_on_across_reallocations_in_both_directions() {
     let case = Case::new("origins", "");
     for place in ["until @end", "break @push if n == 4"] {
-        let go = if place.starts_with("break") { "continue" } else { "when" };
+        let go = if place.starts_with("break") {
+            "continue"
+        } else {
+            "when"
+        };
         let answer = case.replay(&[place, go, "history tens[2]"]).remove(2);
-        let values = items(&answer["hits"]).iter().map(|it| (it["text"].clone(), it["line"].clone()));
+        let values = items(&answer["hits"])
+            .iter()
+            .map(|it| (it["text"].clone(), it["line"].clone()));
         let expected = [("30", "push"), ("31", "bump")];
         let expected = expected.map(|(text, at)| (text.into(), case.fixture.line(at).into()));
         assert_eq!(Vec::from_iter(values), expected, "{answer}");

@@ -26,11 +26,21 @@ fn a_value_is_followed_through_a_pipe_and_a_fork() {
 
 #[test]
 fn an_input_names_its_source_and_its_offset() {
-    for (route, name, offset) in [("file", "numbers", 7), ("variable", "$NUMBER", 2), ("xyz", "argument 1", 1)] {
+    for (route, name, offset) in [
+        ("file", "numbers", 7),
+        ("variable", "$NUMBER", 2),
+        ("xyz", "argument 1", 1),
+    ] {
         let answer = Case::new("routes", route).why(&[]);
-        let first = items(&answer["steps"]).iter().find(|it| it["kind"] == "input");
+        let first = items(&answer["steps"])
+            .iter()
+            .find(|it| it["kind"] == "input");
         let source = first.map(|it| &it["input"]);
-        assert_eq!(source, Some(&json!({"name": name, "offset": offset})), "{answer:#}");
+        assert_eq!(
+            source,
+            Some(&json!({"name": name, "offset": offset})),
+            "{answer:#}"
+        );
     }
 }
 
@@ -47,5 +57,8 @@ fn a_long_loop_keeps_its_start_and_its_rare_round_and_has_a_caveat() {
     for marker in ["fault", "round", "rare"] {
         case.step(&answer, marker);
     }
-    assert_eq!((&answer["complete"], &answer["caveats"][0]["kind"]), (&json!(false), &json!("limit")));
+    assert_eq!(
+        (&answer["complete"], &answer["caveats"][0]["kind"]),
+        (&json!(false), &json!("limit"))
+    );
 }

@@ -25,7 +25,7 @@ impl Session {
                 let differing = self.differing_part().unwrap_or_default();
                 let own = walk.question(0);
                 differing.iter().for_each(|&it| walk.ask_memory(it, own));
-                let check = walk.question(u16::from(!differing.is_empty()));
+                let check = walk.question(u8::from(!differing.is_empty()));
                 walk.ask_control(&frames, (raiser + 1).min(frames.len() - 1), check);
                 // The panic's hook may have taken far longer than the test, to print a backtrace.
                 let filter = Filter::at([frames[raiser].scope.function()]).on(self.thread());

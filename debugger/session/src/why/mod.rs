@@ -151,7 +151,10 @@ impl Session {
     pub(crate) fn walk_back(&mut self, walked: &mut Walked, mut end: Moment) -> Result<()> {
         let mut waiting = Vec::new();
         for _ in 0..limits::SLICE_HOPS {
-            waiting.extend(self.walk_process(walked, end)?);
+            let mut is_fork = false;
+            while let Some(fork) = self.walk_process(walked, end, is_fork)? {
+                (end, is_fork) = (fork, true);
+            }
             let received = std::mem::take(&mut walked.walk.received);
             if !received.is_empty()
                 && walked.walk.follow == Follow::Everything
@@ -159,7 +162,6 @@ impl Session {
             {
                 waiting.extend(self.senders(&mut walked.transfers, &received)?);
             }
-            // Children come first, since they lead to their parents.
             waiting.sort_by_key(|it: &Received| it.moment);
             let Some(last) = waiting.last() else {
                 return Ok(());
@@ -169,7 +171,7 @@ impl Session {
             walked.walk.seeds = waiting.split_off(first);
         }
         let text = format!(
-            "values are followed through only {} pipes or forks in a row",
+            "values are followed through only {} pipes in a row",
             limits::SLICE_HOPS
         );
         self.process.add_caveat(CaveatKind::Limit, text);
@@ -177,42 +179,50 @@ impl Session {
         Ok(())
     }
 
-    /// Returns what is still demanded of the process's parent.
-    fn walk_process(&mut self, walked: &mut Walked, end: Moment) -> Result<Vec<Received>> {
+    /// Returns the moment of the process's fork, if anything is still demanded there. With `is_fork`, the
+    /// walk has come from the child that was forked at `end`.
+    fn walk_process(
+        &mut self,
+        walked: &mut Walked,
+        end: Moment,
+        is_fork: bool,
+    ) -> Result<Option<Moment>> {
         let origin = self.trace().stream(end.stream).map(|it| it.origin);
         let is_what_if = self.is_what_if();
         let Walked {
             walk, code, effort, ..
         } = walked;
         self.visit(end.stream, |process| {
-            Search { process, code, walk, effort }.run(end)?;
-            let (first, has_registers) = (process.replay.first_moment(), walk.has_live_registers());
-            let left = walk.take_demands();
-            let mut lose = |text| {
-                process.add_caveat(CaveatKind::Lost, text);
-                effort.is_cut = true;
-            };
+            if is_fork {
+                process.jump(end)?;
+                walk.leave_fork(process.replay.thread());
+            }
+            Search {
+                process,
+                code,
+                walk,
+                effort,
+            }
+            .run(end)?;
             match origin {
-                _ if is_what_if && (has_registers || !left.is_empty()) => {
-                    lose("values are followed only as far back as the start of the what-if")
+                _ if walk.is_idle() => {}
+                _ if is_what_if => {
+                    let text = "values are followed only as far back as the start of the what-if";
+                    process.add_caveat(CaveatKind::Lost, text);
+                    effort.is_cut = true;
                 }
-                Some(Origin::Fork(moment)) => {
-                    if has_registers {
-                        lose("a value that was in a register at a fork is not followed into the parent");
-                    }
-                    let inherit = |(range, demand)| Received { moment, range, demand };
-                    return Ok(left.into_iter().map(inherit).collect());
-                }
-                _ if !left.is_empty() => {
+                Some(Origin::Fork(moment)) => return Ok(Some(moment)),
+                _ => {
+                    let first = process.replay.first_moment();
                     process.jump(first)?;
                     let initial = Initial::of(process);
-                    for (range, demand) in left {
+                    for (range, demand) in walk.take_demands() {
                         (initial.within(range)).for_each(|it| walk.take_initial(first, it, demand));
                     }
                 }
-                _ => {}
             }
-            Ok(Vec::new())
+            walk.take_demands();
+            Ok(None)
         })
     }
 }

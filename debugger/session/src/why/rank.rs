@@ -51,7 +51,6 @@ pub struct Row {
 /// Folds the steps of each line. An input and the rare way of a branch stay apart.
 pub fn fold(slice: &Slice, code: &Code) -> Vec<Row> {
     let mut ids = Vec::from_iter((0..slice.steps.len() as u32).map(StepId));
-    ids.retain(|&id| slice[id].distance < u16::MAX);
     ids.sort_by_key(|&id| (slice[id].distance, id));
     let mut usual = FxHashMap::default();
     for step in &slice.steps {
@@ -91,7 +90,7 @@ pub fn fold(slice: &Slice, code: &Code) -> Vec<Row> {
                 unlike,
                 from: Vec::new(),
                 members: Vec::new(),
-                score: f64::from(step.distance),
+                score: step.distance.unwrap_or(u8::MAX).into(),
             });
         }
         rows[index].count = rows[index].count.max(step.count);
@@ -101,7 +100,13 @@ pub fn fold(slice: &Slice, code: &Code) -> Vec<Row> {
 }
 
 /// Puts the likeliest lines first, after the question. `runs` says how often some lines ran in all.
-pub fn sort(rows: &mut [Row], slice: &Slice, code: &Code, runs: &FxHashMap<LineId, u64>, test: Option<&str>) {
+pub fn sort(
+    rows: &mut [Row],
+    slice: &Slice,
+    code: &Code,
+    runs: &FxHashMap<LineId, u64>,
+    test: Option<&str>,
+) {
     let Some((_, rows)) = rows.split_first_mut() else {
         return;
     };
@@ -109,14 +114,25 @@ pub fn sort(rows: &mut [Row], slice: &Slice, code: &Code, runs: &FxHashMap<LineI
         let Some(line) = slice[row.step].line else {
             continue;
         };
-        let (place, all) = (code.place(line), runs.get(&line).map_or(row.count, |&it| it.max(row.count)));
+        let all = runs.get(&line).filter(|_| row.unlike.is_none());
+        let (place, all) = (
+            code.place(line),
+            all.map_or(row.count, |&it| it.max(row.count)),
+        );
         // Ochiai's measure, for a single failure.
         let suspicion = (row.count as f64 / all as f64).sqrt();
-        let function = place.function.as_deref().and_then(|it| it.split("::{").next());
+        let function = place
+            .function
+            .as_deref()
+            .and_then(|it| it.split("::{").next());
         let text = code.text(&place).unwrap_or_default();
         row.score += penalty::RUNS * (all as f64).log2() + penalty::PASSING * (1.0 - suspicion);
         row.score += if function == test { penalty::TEST } else { 0.0 };
-        row.score += if text.starts_with("for ") { penalty::LOOP } else { 0.0 };
+        row.score += if text.starts_with("for ") {
+            penalty::LOOP
+        } else {
+            0.0
+        };
         row.score += match statement::work(&text) {
             _ if row.kind == StepKind::Input => 0.0,
             Work::Computes => 0.0,

@@ -17,11 +17,13 @@ use crate::{CaveatKind, Error, Result, limits, lines};
 
 /// The length of the first stretch after a skip, and of the longest, in ticks.
 const SHORTEST: u64 = 1 << 13;
-const LONGEST: u64 = 1 << 18;
+const LONGEST: u64 = 1 << 17;
 /// Logging this many ticks costs about as much as translating all code twice, as a skip does.
 const WORTH_SKIPPING: u64 = 1 << 18;
 /// What a skip counts as, in instructions.
-const SKIP_WORK: u64 = 1 << 20;
+const SKIP_WORK: u64 = 1 << 19;
+/// How many instructions that are not in the slice cost as much as one that is.
+const IDLE_PER_RELEVANT: u64 = 4;
 /// The runtime goes through its list of watches for each store that may hit one.
 const MOST_WATCHES: usize = 128;
 
@@ -52,7 +54,7 @@ impl Search<'_> {
 
     fn run_with(&mut self, logger: &Logger, mut end: Moment) -> Result<()> {
         let first = self.process.replay.first_moment();
-        let most = limits::SLICE_INSTRUCTIONS.max(end.ticks.since(first.ticks) / 4);
+        let most = limits::SLICE_INSTRUCTIONS.max(end.ticks.since(first.ticks) / 16);
         let epoch = self.process.lines.epoch.get();
         let (mut reach, mut switches, mut novelty) = (SHORTEST, None, None);
         self.walk.skip();
@@ -75,7 +77,8 @@ impl Search<'_> {
             }
             let progress;
             (end, progress) = self.walk_stretch(logger, end, reach)?;
-            self.effort.instructions += progress.instructions;
+            self.effort.instructions +=
+                progress.relevant + progress.instructions / IDLE_PER_RELEVANT;
             reach = LONGEST.min(4 * reach);
             novelty = novelty.filter(|&at| at < end && progress.novel == 0);
             if end.ticks.since(first.ticks) < WORTH_SKIPPING

@@ -126,8 +126,12 @@ pub fn work(line: &str) -> Work {
             || ["true", "false", "if", "while"].contains(&word)
             || !word.ends_with('(') && word.rsplit_once("::").is_some_and(is_variant)
     };
-    let words = code.split_inclusive('(').flat_map(|it| it.split(|c| !is_word(c) && !":.(".contains(c)));
-    let is_negated = code.match_indices('!').any(|(at, _)| code[at + 1..].starts_with(char::is_lowercase));
+    let words = code
+        .split_inclusive('(')
+        .flat_map(|it| it.split(|c| !is_word(c) && !":.(".contains(c)));
+    let is_negated = code
+        .match_indices('!')
+        .any(|(at, _)| code[at + 1..].starts_with(char::is_lowercase));
     if code.split_whitespace().any(is_operator)
         || words.into_iter().any(is_constant)
         || is_negated
@@ -188,7 +192,14 @@ mod tests {
 
     #[test]
     fn a_line_computes_if_it_has_an_operator_a_constant_or_a_test() {
-        for line in ["a.0 + b", "x = 0;", "Some(Token::Eq)", "} else if done {", "f(!a)", "&s[n..]"] {
+        for line in [
+            "a.0 + b",
+            "x = 0;",
+            "Some(Token::Eq)",
+            "} else if done {",
+            "f(!a)",
+            "&s[n..]",
+        ] {
             assert_eq!(work(line), Work::Computes, "{line}");
         }
         for line in ["Ok(Value::Int(n))", "v.push(&mut *a.0); // 1 + 1"] {

@@ -17,7 +17,13 @@ impl Session {
         let runs = self
             .process
             .count_runs(&rows, slice, code, self.focus.position.moment)?;
-        rank::sort(&mut rows, slice, code, &runs, self.test_function().as_deref());
+        rank::sort(
+            &mut rows,
+            slice,
+            code,
+            &runs,
+            self.test_function().as_deref(),
+        );
         rank::link(&mut rows, slice, limit);
         if (slice.steps.iter()).any(|it| it.line.is_some_and(|it| code.is_optimised(it))) {
             let text = "the code is optimised, or lacks debug info for its variables, so lines may be \
@@ -74,7 +80,9 @@ impl Session {
     fn test_function(&self) -> Option<String> {
         let frames = self.frames();
         let outermost = frames.iter().rposition(|it| it.place.is_user)?;
-        let is_test = frames[outermost..].iter().any(|it| name(it).starts_with(libtest::PREFIX));
+        let is_test = frames[outermost..]
+            .iter()
+            .any(|it| name(it).starts_with(libtest::PREFIX));
         let path = name(&frames[outermost]).split("::{").next();
         path.filter(|_| is_test).map(String::from)
     }

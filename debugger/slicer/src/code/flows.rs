@@ -20,6 +20,8 @@ type Places = SmallVec<[Place; 2]>;
 pub struct Flow {
     pub to: Places,
     pub from: Places,
+    /// The registers that say where in memory those are, and how long.
+    pub pointers: SmallVec<[Bytes; 2]>,
     pub mapping: Mapping,
     /// Whether what was in the destination is surely gone.
     pub overwrites: bool,
@@ -46,7 +48,15 @@ pub enum Mapping {
 
 impl Flow {
     fn new(to: Places, from: Places, mapping: Mapping) -> Self {
+        let mut pointers = SmallVec::new();
+        for place in to.iter().chain(&from) {
+            if let Place::Memory(operand) = place {
+                pointers.extend(operand.pointers.into_iter().flatten());
+                pointers.extend(operand.is_repeated().then_some(Bytes::gpr(Gpr::Rcx)));
+            }
+        }
         Self {
+            pointers,
             to,
             from,
             mapping,
@@ -223,7 +233,11 @@ impl Lowering<'_> {
                 let from = self.source(0, ALL).into_iter().chain(self.source(1, ALL));
                 let is_mask = instruction.mnemonic() == And
                     && instruction.try_immediate(1).is_ok_and(|mask| mask == 1);
-                let mapping = if is_mask { Mapping::LowBit } else { Mapping::Bytewise };
+                let mapping = if is_mask {
+                    Mapping::LowBit
+                } else {
+                    Mapping::Bytewise
+                };
                 let result = Flow::new(self.destination(0), from.collect(), mapping);
                 vec![self.sets_flags(), result]
             }

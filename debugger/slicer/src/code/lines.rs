@@ -99,8 +99,11 @@ impl Lines {
         let line = place.and_then(|place| {
             Some(Attribution::Line {
                 id: self.id(&place, user.is_optimised)?,
-                is_adapter: (places[0].file.as_deref()).is_some_and(stdlib::is_option_or_result_source),
-                has_and: self.text(&place).is_some_and(|it| it.contains(" & ") || it.contains("&=")),
+                is_adapter: (places[0].file.as_deref())
+                    .is_some_and(stdlib::is_option_or_result_source),
+                has_and: self
+                    .text(&place)
+                    .is_some_and(|it| it.contains(" & ") || it.contains("&=")),
             })
         });
         line.unwrap_or(Attribution::Glue)
@@ -108,8 +111,14 @@ impl Lines {
 
     /// The last line of a function that has no code between its prologue and its return. The compiler
     /// gives no instruction to such a body as `0` or `None`.
-    fn only_expression(&mut self, program: &Program, function: &Function, user: &UserCode) -> Option<Place> {
-        let [first, mut last] = [user.prologue_end, function.range.end - 1].map(|it| program.describe(it).swap_remove(0));
+    fn only_expression(
+        &mut self,
+        program: &Program,
+        function: &Function,
+        user: &UserCode,
+    ) -> Option<Place> {
+        let [first, mut last] = [user.prologue_end, function.range.end - 1]
+            .map(|it| program.describe(it).swap_remove(0));
         (first.line == last.line && first.is_user && !user.is_optimised).then_some(())?;
         if is_punctuation(&self.text(&last)?) {
             last.line = last.line?.checked_sub(1);

@@ -60,6 +60,18 @@ pub(crate) struct Op {
     words: usize,
 }
 
+impl Op {
+    /// Whether it only puts a constant, an address or a word of the stack into a register.
+    fn only_loads(&self) -> bool {
+        let is_plain =
+            |place: &Place| matches!(place, Place::Memory(it) if it.pointers == [None; 2]);
+        self.writes != 0
+            && !self.stores
+            && (self.flows.iter())
+                .all(|it| it.from.is_empty() || it.is_move() && it.from.iter().all(is_plain))
+    }
+}
+
 /// The instructions from one entry of the log up to the last that can come before the next.
 pub(crate) struct Block {
     pub function: Rc<Function>,
@@ -229,6 +241,25 @@ impl Code {
             .borrow_mut()
             .entry(pc)
             .or_insert_with(find)
+    }
+
+    /// Unoptimised code loads a register just before the instruction that needs it, and often under the
+    /// line before. So such a load counts as that instruction.
+    pub(crate) fn attribution_of(&self, function: &Function, op: &Op) -> Attribution {
+        let own = self.attribution(function, op.pc);
+        if function.user.as_ref().is_none_or(|it| it.is_optimised) || !op.only_loads() {
+            return own;
+        }
+        let next = |op: &Op| self.op(Address(self.instruction(op.pc)?.next_ip()));
+        let mut following = std::iter::successors(next(op), |it| next(it));
+        let user = following.find(|it| !it.only_loads());
+        let user = user.filter(|it| {
+            !it.flows.iter().all(|it| it.to.is_empty()) || it.transfer == Transfer::Call
+        });
+        match user.map(|it| self.attribution(function, it.pc)) {
+            Some(line @ Attribution::Line { .. }) if own != Attribution::Library => line,
+            _ => own,
+        }
     }
 
     pub(crate) fn has_frame_pointer(&self, pc: Address) -> bool {

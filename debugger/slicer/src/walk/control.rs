@@ -4,7 +4,7 @@ use reprise_abi::{Address, AddressRange, Gpr};
 use reprise_replayer::InstructionLog;
 
 use super::{Follow, Now, Walk};
-use crate::code::{Attribution, Block, BlockId, Bytes, LOGGED_ARGUMENTS, Op, Role, UNCONDITIONAL};
+use crate::code::{Attribution, Block, BlockId, Bytes, LOGGED_ARGUMENTS, Op, UNCONDITIONAL};
 use crate::demand::cost;
 use crate::shadow::Span;
 use crate::{Cause, Demand, LineId};
@@ -20,10 +20,12 @@ impl Walk {
         let Some(top) = self.thread.frames.last() else {
             return;
         };
-        let region = *op.region.get_or_init(|| match top.function.role {
-            Role::Scheduler => UNCONDITIONAL,
-            _ => top.function.flow().region_at(op.pc),
-        });
+        let region = match top.is_scheduling {
+            true => UNCONDITIONAL,
+            false => *op
+                .region
+                .get_or_init(|| top.function.flow().region_at(op.pc)),
+        };
         self.wait_in(self.thread.frames.len() - 1, region, demand);
     }
 
@@ -130,8 +132,7 @@ impl Walk {
         }
         self.thread.enter(&self.code, &caller.function, sp);
         // Why the runtime started the user's code is no question about that code.
-        let is_runtime =
-            |it: &super::Frame| it.function.role == Role::Scheduler && !it.is_within_user;
+        let is_runtime = |it: &super::Frame| it.is_scheduling && !it.is_within_user;
         if !demand.is_some()
             || self.follow != Follow::Everything
             || self.thread.frames.last().is_some_and(is_runtime)

@@ -86,7 +86,9 @@ impl Walk {
             let computes = !flow.from.is_empty() && !self.is_move(now, flow);
             for &span in spans {
                 let mut demand = self.meet(statement, now.op.pc, span.demand);
-                demand.is_computed |= computes && demand.detour == 0;
+                if computes {
+                    demand = demand.computed();
+                }
                 self.pass_on(now, flow, Span { demand, ..span });
                 all = self.slice.sets.merge(all, demand);
             }
@@ -105,7 +107,10 @@ impl Walk {
     pub(super) fn is_move(&self, now: &Now<'_>, flow: &Flow) -> bool {
         flow.is_move()
             || flow.mapping == Mapping::LowBit
-                && !matches!(self.attribution(now.op), Attribution::Line { has_and: true, .. })
+                && !matches!(
+                    self.attribution(now.op),
+                    Attribution::Line { has_and: true, .. }
+                )
     }
 
     pub(super) fn is_in_adapter(&self, now: &Now<'_>) -> bool {
@@ -178,16 +183,11 @@ impl Walk {
 
     /// Demands the registers that say where a flow reads and writes.
     pub(super) fn demand_pointers(&mut self, now: &Now<'_>, flow: &Flow, demand: Demand) {
-        if (self.thread.frames.last()).is_some_and(|it| it.function.role == Role::Scheduler) {
+        if (self.thread.frames.last()).is_some_and(|it| it.is_scheduling) {
             return;
         }
-        let demand = demand.via(cost::POINTER);
-        for place in flow.to.iter().chain(&flow.from) {
-            if let Place::Memory(operand) = place {
-                let count = operand.is_repeated().then_some(Bytes::gpr(Gpr::Rcx));
-                let pointers = operand.pointers.into_iter().chain([count]).flatten();
-                pointers.for_each(|it| self.demand_register(now, it, demand));
-            }
+        for &pointer in &flow.pointers {
+            self.demand_register(now, pointer, demand.via(cost::POINTER));
         }
     }
 }

@@ -6,7 +6,7 @@ use reprise_trace::{Backing, Kind};
 
 use super::stack::Owner;
 use super::{Follow, Surroundings, Walk};
-use crate::code::{Bytes, Place, Role};
+use crate::code::{Bytes, Place};
 use crate::demand::cost;
 use crate::shadow::Span;
 use crate::{Cause, Demand, Input, Instance};
@@ -141,16 +141,9 @@ impl Walk {
             return demand;
         }
         // The outcome of a wait, say, only tells how the threads were scheduled.
-        let mut libraries = self
-            .thread
-            .frames
-            .iter()
-            .rev()
-            .take_while(|it| it.function.user.is_none());
-        let is_scheduling = is_result
-            && demand.detour > 0
-            && libraries.any(|it| it.function.role == Role::Scheduler);
-        if is_scheduling || top.is_some_and(|it| it.is_allocating) {
+        if top.is_some_and(|it| {
+            it.is_allocating || it.is_scheduling && is_result && demand.detour() > 0
+        }) {
             return demand;
         }
         let Some(owner) = owner else {
@@ -178,7 +171,7 @@ impl Walk {
         let Some((line, read)) = reader.and_then(|it| Some((it.line?, it.instance))) else {
             return demand;
         };
-        if demand.detour > 0 {
+        if demand.detour() > 0 {
             return demand;
         }
         let (frame, pc) = (read.frame, read.moment.pc);

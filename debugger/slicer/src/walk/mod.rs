@@ -10,7 +10,7 @@ mod statements;
 
 use std::rc::Rc;
 
-use reprise_abi::{Address, AddressRange, Moment, ThreadId};
+use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId};
 use reprise_replayer::{Execution, InstructionLog};
 use reprise_trace::FileId;
 use rustc_hash::FxHashMap;
@@ -19,7 +19,7 @@ pub use self::events::Received;
 pub use self::moves::Move;
 use self::stack::{Frame, Owner, Thread};
 use self::statements::Statement;
-use crate::code::{Op, Operands, Transfer};
+use crate::code::{Bytes, Op, Operands, Transfer};
 use crate::shadow::{self, Span};
 use crate::{Cause, Code, Demand, Instance, Slice, StepId};
 
@@ -120,11 +120,11 @@ pub struct Walk {
     modules: Vec<FileId>,
     /// The one that the last instruction of the slice belongs to, and how many there have been.
     statement: Option<Statement>,
-    statements: u32,
+    statements: u16,
     /// How often a step has begun at an instruction of the user's, and at one of any code.
     runs: FxHashMap<(StepId, Address, Address), u64>,
     /// The least distance of each instruction that has met another line's demand, by its context.
-    distances: FxHashMap<(u64, Address), u16>,
+    distances: FxHashMap<(u64, Address), u8>,
     /// The line whose test of a variant the path has last come to.
     tested: Option<Owner>,
     progress: Progress,
@@ -149,7 +149,7 @@ impl Walk {
             skipped: None,
         };
         let question = slice.step(line, Cause::Question, asked);
-        (slice[question].distance, slice[question].count) = (0, 1);
+        (slice[question].distance, slice[question].count) = (Some(0), 1);
         Self {
             slice,
             path: Vec::new(),
@@ -178,8 +178,7 @@ impl Walk {
         others.chain([(self.running, &self.thread)])
     }
 
-    /// Whether any register is demanded.
-    pub fn has_live_registers(&self) -> bool {
+    fn has_live_registers(&self) -> bool {
         self.threads().any(|(_, it)| it.has_live_registers())
     }
 
@@ -239,6 +238,13 @@ impl Walk {
         for thread in self.others.values_mut().chain([&mut self.thread]) {
             thread.is_current = false;
         }
+    }
+
+    /// Goes on from the start of a forked process into the thread that forked it.
+    pub fn leave_fork(&mut self, parent: ThreadId) {
+        (self.thread.registers).find(Bytes::gpr(Gpr::Rax), true, &mut Vec::new());
+        self.running = parent;
+        self.others.clear();
     }
 
     /// Gives up all that is demanded, and returns the part that is on memory.

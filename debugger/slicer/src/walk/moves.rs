@@ -32,11 +32,8 @@ impl Walk {
                     && owner.is_none_or(|it| it.line == test.line)
             });
         for &span in spans {
-            let is_tested = span.demand.detour > 0 && is_in_test;
-            let demand = Demand {
-                detour: is_tested.into(),
-                ..span.demand
-            };
+            let is_tested = span.demand.detour() > 0 && is_in_test;
+            let demand = span.demand.direct().via(is_tested.into());
             if self.is_move(now, flow) || is_tested && !flow.from.is_empty() {
                 self.pass_on(now, flow, Span { demand, ..span });
             } else if flow.overwrites {

@@ -11,12 +11,8 @@ use crate::demand::cost;
 
 impl Walk {
     /// The question's own demand, for something that counts as so many lines away from it.
-    pub fn question(&self, lines_away: u16) -> Demand {
-        Demand {
-            readers: self.slice.steps[0].own,
-            distance: lines_away * cost::LINE,
-            ..Demand::NONE
-        }
+    pub fn question(&self, lines_away: u8) -> Demand {
+        Demand::new(self.slice.steps[0].own, 0, lines_away * cost::LINE)
     }
 
     /// Asks where the bytes in `range` came from.

@@ -38,6 +38,8 @@ pub struct Frame {
     pub is_within_user: bool,
     /// Whether it is, or is called from, an allocator.
     pub is_allocating: bool,
+    /// Whether it is a scheduler, or library code that no line of the user's has asked for.
+    pub is_scheduling: bool,
     /// In `memcmp`, the two operands. It reads whole vectors, and so also what lies beyond them.
     pub compared: Option<[AddressRange; 2]>,
     /// The regions of its code that have run, and wait for the branch or the call that led there.
@@ -92,6 +94,12 @@ impl Thread {
             is_within_user: function.user.is_some() || parent.is_some_and(|it| it.is_within_user),
             is_allocating: function.role == Role::Allocator
                 || parent.is_some_and(|it| it.is_allocating),
+            is_scheduling: function.user.is_none()
+                && match parent.filter(|it| it.is_within_user) {
+                    Some(parent) => parent.is_scheduling || function.role == Role::Scheduler,
+                    // A `Result` that `main` returns is tested there.
+                    None => function.role != Role::Adapter,
+                },
             compared: None,
             waiting: SmallVec::new(),
             pc: Address::NULL,

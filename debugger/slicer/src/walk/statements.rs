@@ -5,13 +5,12 @@ use reprise_abi::Address;
 use super::stack::Owner;
 use super::{Now, Walk};
 use crate::code::{Attribution, Op};
-use crate::demand::cost;
 use crate::{Cause, Demand, Instance, StepId};
 
 /// One run of one of the user's lines, with all the library code that it calls.
 #[derive(Clone, Copy)]
 pub struct Statement {
-    serial: u32,
+    serial: u16,
     owner: Owner,
     /// The last of its instructions that is in the slice. Meeting it again begins another run.
     last: Address,
@@ -22,7 +21,7 @@ pub struct Statement {
 impl Walk {
     pub(super) fn attribution(&self, op: &Op) -> Attribution {
         let find = || match self.thread.frames.last() {
-            Some(top) => self.code.attribution(&top.function, op.pc),
+            Some(top) => self.code.attribution_of(&top.function, op),
             None => Attribution::Library,
         };
         *op.attribution.get_or_init(find)
@@ -40,6 +39,7 @@ impl Walk {
             (it.owner.frame, it.owner.line) == (owner.frame, owner.line)
                 && (it.owner.pc, it.last) != (owner.pc, now.op.pc)
                 && (cause == Cause::Input) == (self.slice[it.step].cause == Cause::Input)
+                && (self.slice[it.step].cause, cause) != (Cause::Call, Cause::Value)
         };
         if !self.statement.as_ref().is_some_and(goes_on) {
             self.statement = Some(self.begin_statement(owner, now.op.pc, cause, now.instance()));
@@ -62,7 +62,7 @@ impl Walk {
         *runs += 1;
         self.progress.novel += u64::from(*runs == 1);
         self.slice[step].count = self.slice[step].count.max(*runs);
-        self.statements += 1;
+        self.statements = self.statements.checked_add(1).unwrap_or(1);
         Statement {
             serial: self.statements,
             owner,
@@ -84,30 +84,26 @@ impl Walk {
             return demand;
         };
         let readers = self.slice[statement.step].own;
+        if demand.readers == readers && demand.statement == statement.serial {
+            return demand;
+        }
         if demand.readers != readers {
             self.slice.link(demand.readers, statement.step);
         }
-        if demand.statement == statement.serial {
-            return Demand { readers, ..demand };
+        if demand.statement == statement.serial && self.slice[statement.step].distance.is_some() {
+            let mut own = demand;
+            own.readers = readers;
+            return own;
         }
         // All the rounds of a loop are as near as the nearest.
         let context = self.thread.frames.last().map_or(0, |it| it.context);
-        let nearest = self.distances.entry((context, pc)).or_insert(u16::MAX);
-        *nearest = demand
-            .total()
-            .saturating_add(u16::from(demand.is_computed) * cost::LINE)
-            .min(*nearest);
+        let nearest = self.distances.entry((context, pc)).or_insert(u8::MAX);
+        *nearest = demand.total().min(*nearest);
         let step = &mut self.slice[statement.step];
-        if *nearest < step.distance {
-            (step.distance, step.instance) = (*nearest, statement.instance);
+        if step.distance.is_none_or(|it| *nearest < it) {
+            (step.distance, step.instance) = (Some(*nearest), statement.instance);
         }
-        Demand {
-            readers,
-            statement: statement.serial,
-            distance: *nearest,
-            detour: 0,
-            is_computed: false,
-        }
+        Demand::new(readers, statement.serial, *nearest)
     }
 }
 
