@@ -13,10 +13,10 @@ mod checkpoints;
 mod coverage;
 mod effects;
 mod error;
-mod execution;
 mod family;
 mod feed;
 mod hits;
+mod logged_run;
 mod processor;
 mod replay;
 mod run;
@@ -29,10 +29,10 @@ mod what_if;
 
 pub use coverage::Coverage;
 pub use error::{Divergence, Error, Result};
-pub use execution::{Change, Execution, LoggedEvent};
 pub use family::{Family, FamilyStop};
 pub use feed::CallFilter;
 pub use hits::{Hit, Write};
+pub use logged_run::{Change, LoggedEvent, LoggedRun};
 pub use replay::{Printed, Replay};
 pub use reprise_machine::{
     Capture, InstructionLog, LogEntry, Logged, Logger, Options, Probe, ProbeRecord, Probes, Region,

@@ -17,9 +17,10 @@ const COMPARED_TICKS: u64 = 1 << 24;
 /// A way of a branch is unusual if the other is taken this many times as often.
 const UNUSUAL: u64 = 4;
 
-/// What moves a line down the list, in the units of the slice's distances. The figures did best on the
-/// real bugs that are not held out.
+/// What moves a line down the list. The figures did best on the real bugs that are not held out.
 mod penalty {
+    /// For each doubling of its distance from the question.
+    pub const DISTANCE: f64 = 16.0;
     /// For each doubling of its runs. A fault survives longest on a path that is seldom taken.
     pub const RUNS: f64 = 4.0;
     /// At most, if it also ran for other ends, as in a passing test or call.
@@ -28,7 +29,7 @@ mod penalty {
     pub const TEST: f64 = 16.0;
     /// If it is the head of a `for`.
     pub const LOOP: f64 = 8.0;
-    /// If it has no operator or constant, but calls something.
+    /// If it has no operator or constant, but calls or changes something.
     pub const CALL: f64 = 8.0;
     /// If it only hands a value on.
     pub const MOVE: f64 = 24.0;
@@ -90,7 +91,8 @@ pub fn fold(slice: &Slice, code: &Code) -> Vec<Row> {
                 unlike,
                 from: Vec::new(),
                 members: Vec::new(),
-                score: step.distance.unwrap_or(u8::MAX).into(),
+                score: penalty::DISTANCE
+                    * (4.0 + f64::from(step.distance.unwrap_or(u8::MAX))).log2(),
             });
         }
         rows[index].count = rows[index].count.max(step.count);

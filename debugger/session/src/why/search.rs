@@ -134,7 +134,7 @@ impl Search<'_> {
         }
         let start = process.replay.moment();
         process.replay.set_logger(Some(logger.clone()));
-        let execution = process.replay.run_logged(end)?;
+        let logged = process.replay.run_logged(end)?;
         process.report();
 
         let (process, replay) = (&*process, &process.replay);
@@ -153,7 +153,7 @@ impl Search<'_> {
             constants: constants.map(|it| it.range).collect(),
             modules,
         };
-        let progress = self.walk.run(&execution, replay.moment(), &surroundings);
+        let progress = self.walk.run(&logged, replay.moment(), &surroundings);
         tracing::debug!(%start, %end, ?progress, "walked");
         Ok((start, progress))
     }

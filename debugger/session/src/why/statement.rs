@@ -110,7 +110,7 @@ pub fn condition(line: &str) -> Option<&str> {
 pub enum Work {
     /// It has an operator, a constant or a test.
     Computes,
-    /// It has none of those, but it calls something or wraps a value.
+    /// It has none of those, but it calls something, assigns to something or wraps a value.
     Calls,
     /// It only names values.
     Moves,
@@ -138,7 +138,7 @@ pub fn work(line: &str) -> Work {
         || ["\"", "'", "..", "!("].iter().any(|it| code.contains(it))
     {
         Work::Computes
-    } else if code.contains('(') {
+    } else if code.contains('(') || target(line).is_some() {
         Work::Calls
     } else {
         Work::Moves

@@ -11,7 +11,7 @@ mod statements;
 use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId};
-use reprise_replayer::{Execution, InstructionLog};
+use reprise_replayer::{InstructionLog, LoggedRun};
 use reprise_trace::FileId;
 use rustc_hash::FxHashMap;
 
@@ -280,16 +280,11 @@ impl Walk {
     }
 
     /// Goes backward through a stretch.
-    pub fn run(
-        &mut self,
-        execution: &Execution,
-        end: Moment,
-        around: &Surroundings<'_>,
-    ) -> Progress {
+    pub fn run(&mut self, logged: &LoggedRun, end: Moment, around: &Surroundings<'_>) -> Progress {
         (self.constants, self.modules) = (around.constants.clone(), around.modules.clone());
         self.switch_to(around.thread, around);
         self.plant_seeds(end);
-        let (log, mut events) = (&execution.log, execution.events.iter().rev().peekable());
+        let (log, mut events) = (&logged.log, logged.events.iter().rev().peekable());
         for index in (0..=log.entries.len()).rev() {
             if log.entries.get(index).is_some_and(|it| !it.is_stop) {
                 self.undo_block(log, index, end);

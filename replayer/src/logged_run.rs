@@ -8,7 +8,7 @@ use crate::{Error, Replay, Result, Run, Stop, aliases};
 
 /// What the program did between two moments.
 #[derive(Debug)]
-pub struct Execution {
+pub struct LoggedRun {
     /// Its instructions.
     pub log: InstructionLog,
     /// What came from outside, in order.
@@ -53,16 +53,16 @@ impl Replay {
     }
 
     /// Runs to `until`, and returns all that happened on the way.
-    pub fn run_logged(&mut self, until: Moment) -> Result<Execution> {
+    pub fn run_logged(&mut self, until: Moment) -> Result<LoggedRun> {
         self.machine.log = Some(InstructionLog::default());
         let stop = self.run(Run::quietly(Some(until)));
-        let execution = Execution {
+        let logged = LoggedRun {
             log: self.machine.log.take().unwrap_or_default(),
             events: std::mem::take(&mut self.logged_events),
         };
         match stop? {
             Stop::Interrupted => Err(Error::Interrupted),
-            _ => Ok(execution),
+            _ => Ok(logged),
         }
     }
 
