@@ -152,7 +152,7 @@ commands! {
             => |_, text| Ok(Hit(number(text, "the number of a hit")?));
         ["mark"] "[NAME]" "Name this moment for `goto`, or list the marks" => |_, name| Ok(given(name).map_or(Marks, Mark));
         ["undo"] "" "Go back to where the last move began" => |_, _| Ok(Undo);
-        ["when"] "" "Show this moment" => |_, _| Ok(When);
+        ["when", "wh"] "" "Show this moment" => |_, _| Ok(When);
     }
     "Stop" {
         ["break", "b"] "[LOCATION] [if EXPR]" "Make `continue` and `reverse-continue` stop somewhere\n\

@@ -79,7 +79,7 @@ impl Session {
             (None, failure) => failure.to_string(),
         };
         if let Some(locks) = failed.locks.filter(|it| !it.waits.is_empty()) {
-            return Ok(self.deadlock(&locks));
+            return Ok(self.deadlock(&locks, limit));
         }
         if !self.binaries.has_user_code(self.process.stream())? {
             refuse!(
@@ -118,7 +118,7 @@ impl Session {
     }
 
     /// Each waiting thread, followed by those that hold what it waits for.
-    fn deadlock(&self, Locks { cycle, waits }: &Locks) -> Explanation {
+    fn deadlock(&self, Locks { cycle, waits }: &Locks, limit: usize) -> Explanation {
         let step = |moment: reprise_abi::Moment, thread, place: &Place, remark| Step {
             kind: StepKind::Branch,
             moment: Position::from(moment),
@@ -168,9 +168,11 @@ impl Session {
             }
             None => "deadlock: every thread waits, and none is left to wake them".into(),
         };
+        let omitted = steps.split_off(limit.min(steps.len())).len();
+        (steps.iter_mut()).for_each(|step| step.from.retain(|&it| it < limit));
         Explanation {
-            complete: cycle.is_some(),
-            omitted: 0,
+            complete: cycle.is_some() && omitted == 0,
+            omitted,
             summary,
             steps,
         }

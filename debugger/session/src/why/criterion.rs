@@ -46,7 +46,7 @@ impl Session {
                 walk.ask_control(&frames, self.frame_index(), walk.question(2));
             }
             (None, &Failure::Ending(Ending::Exited(status))) => self.ask_exit(walk, status)?,
-            (None, _) => self.ask_line(walk),
+            (None, _) => self.ask_line(walk)?,
         }
         Ok(())
     }
@@ -82,7 +82,7 @@ impl Session {
             );
         } else if status == libtest::FAILED_STATUS && origin.moment != self.last_moment() {
             // The status is the harness's. The test was meant to panic, or returned a code.
-            self.ask_line(walk);
+            self.ask_line(walk)?;
         } else {
             if self.frame().place.is_user && origin.moment == self.last_moment() {
                 walk.ask_control(self.frames(), self.frame_index(), walk.question(0));
@@ -94,22 +94,24 @@ impl Session {
     }
 
     /// Asks why the selected frame has come to its line, and about the variables that this names.
-    pub(super) fn ask_line(&self, walk: &mut Walk) {
+    pub(super) fn ask_line(&self, walk: &mut Walk) -> Result<()> {
         walk.ask_control(self.frames(), self.frame_index(), walk.question(0));
         let text = self.binaries.source_line(&self.frame().place);
         for mention in statement::mentions(text.as_deref().unwrap_or_default()) {
             // Many words of a line are no variables, or have no value yet.
             let _ = self.ask_value(walk, mention.path);
         }
+        Ok(())
     }
 
     /// Asks about all that the next instruction reads, and why it runs.
-    pub(super) fn ask_instruction(&self, walk: &mut Walk) {
+    pub(super) fn ask_instruction(&self, walk: &mut Walk) -> Result<()> {
         let (instruction, demand) = (self.process.next_instruction(), walk.question(0));
         for range in walk.ask_operands(&instruction, self.process.replay.registers(), demand) {
             walk.ask_memory(range, demand);
         }
         walk.ask_control(self.frames(), 0, walk.question(1));
+        Ok(())
     }
 
     /// Asks where the value of an expression came from.

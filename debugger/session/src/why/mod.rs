@@ -121,8 +121,8 @@ impl Session {
             let asked = match criterion {
                 Criterion::Failure(failure) => session.ask_failure(&mut walked.walk, failure),
                 Criterion::Value(expression) => session.ask_value(&mut walked.walk, expression),
-                Criterion::Line => Ok(session.ask_line(&mut walked.walk)),
-                Criterion::Instruction => Ok(session.ask_instruction(&mut walked.walk)),
+                Criterion::Line => session.ask_line(&mut walked.walk),
+                Criterion::Instruction => session.ask_instruction(&mut walked.walk),
             };
             let end = std::mem::replace(&mut session.focus, focus).position.moment;
             asked?;
