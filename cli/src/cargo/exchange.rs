@@ -76,6 +76,7 @@ pub struct HuntTarget {
 impl HuntTarget {
     pub fn to_command(&self, keeps_environment: bool) -> Result<reprise_hunt::Command> {
         Ok(reprise_hunt::Command {
+            disk_cache: crate::store::disk_cache(),
             program: program::find(&self.command[0])?,
             arguments: self.command.clone(),
             environment: self.environment.clone(),

@@ -44,6 +44,7 @@ The exit status is:
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let command = Command {
+        disk_cache: store::disk_cache(),
         program: program::find(&args.command[0])?,
         arguments: args.command,
         environment: env::vars_os().collect(),

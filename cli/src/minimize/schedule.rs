@@ -180,6 +180,7 @@ fn recorded_command(trace: &Trace, temporary: &Path) -> Result<Command> {
         }
     }
     Ok(Command {
+        disk_cache: crate::store::disk_cache(),
         program,
         arguments: header.command.clone(),
         environment,

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reprise_abi::{Address, Moment, Pid, Registers, StreamId, ThreadId};
-use reprise_machine::{Doing, EarlierStack, PreemptionTimer};
+use reprise_abi::{Address, Moment, Pid, Registers, ThreadId};
+use reprise_machine::{Cache, Doing, EarlierStack, PreemptionTimer};
 use reprise_trace::{Ending, FileId, Mapped};
 use rustc_hash::FxHashMap;
 
 use super::backlog::Backlog;
 use super::capture::Capture;
-use super::step::Slice;
+use super::step::{Hooks, Slice};
 use super::{Halt, MemoryAccess, OutputSink, RunMode};
 use crate::model::task::State;
 use crate::recorder::Recorder;
@@ -28,8 +28,6 @@ pub struct Execution<'a> {
     pub(super) recorder: Recorder<'a>,
     pub(super) mode: RunMode,
     points: &'a mut Vec<Address>,
-    /// The streams below this number have the points.
-    next_stream: u32,
     /// Whether a call has been made since the threads in the kernel were last looked at.
     pub(super) may_be_unsettled: bool,
     pub(super) backlog: Option<Backlog>,
@@ -51,7 +49,6 @@ impl<'a> Execution<'a> {
         output: &'a mut OutputSink<'a>,
     ) -> Result<Self> {
         Ok(Self {
-            next_stream: recorder.tree.streams_opened + 1,
             recorder,
             mode,
             points,
@@ -168,16 +165,14 @@ impl<'a> Execution<'a> {
 
     fn run_to_halt(&mut self, id: ThreadId, seen: &mut dyn FnMut(MemoryAccess)) -> Result<Halt> {
         let recorder = &mut self.recorder;
-        for new in self.next_stream..=recorder.tree.streams_opened {
-            if let Some(stream) = recorder.tree.streams.get_mut(&StreamId(new)) {
-                stream.machine.cache.add_points(self.points);
-                stream.machine.cache.log_accesses(self.mode.logs_accesses);
-            }
-            self.next_stream = new + 1;
-        }
         let (ticks, events) = (recorder.tree.ticks, recorder.log.events);
         let mut slice = self.slices.remove(&id).unwrap_or_default();
-        let halt = recorder.step(id, &mut slice, seen)?;
+        let hooks = Hooks {
+            points: self.points,
+            logs_accesses: self.mode.logs_accesses,
+            seen,
+        };
+        let halt = recorder.step(id, &mut slice, hooks)?;
         if halt == Halt::Off && recorder.tree.threads.contains_key(&id) {
             recorder.dequeue(id);
             recorder.make_ready(id);
@@ -198,9 +193,12 @@ impl<'a> Execution<'a> {
     /// Makes switch points of these instructions, from now on.
     pub fn add_points(&mut self, points: &[Address]) {
         self.points.extend(points);
-        for stream in self.recorder.tree.streams.values_mut() {
-            stream.machine.cache.add_points(points);
-        }
+        self.hooked_caches().for_each(|it| it.add_points(points));
+    }
+
+    fn hooked_caches(&mut self) -> impl Iterator<Item = &mut Cache> {
+        let streams = self.recorder.tree.streams.values_mut();
+        (streams.map(|it| &mut it.machine.cache)).filter(|it| it.has_points())
     }
 
     /// Has the processes that there are now pass these switch points without a halt, and no others.
@@ -213,9 +211,7 @@ impl<'a> Execution<'a> {
     /// Says whether accesses are reported from now on. A change means translating all anew.
     pub fn log_accesses(&mut self, is_on: bool) {
         if std::mem::replace(&mut self.mode.logs_accesses, is_on) != is_on {
-            for stream in self.recorder.tree.streams.values_mut() {
-                stream.machine.cache.log_accesses(is_on);
-            }
+            self.hooked_caches().for_each(|it| it.log_accesses(is_on));
         }
     }
 

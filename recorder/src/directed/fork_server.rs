@@ -14,7 +14,7 @@ use reprise_machine::{AddressSpace, Context, Doing, Isolated, Launch, Machine, P
 use reprise_trace::{Effect, Header, Writer};
 
 use super::capture::Capture;
-use super::step::Slice;
+use super::step::{Hooks, Slice};
 use super::{Command, Execution, Halt, OutputSink, RunMode};
 use crate::interrupts::Interrupts;
 use crate::model::descriptors::Channels;
@@ -90,6 +90,9 @@ impl ForkServer {
             recorder: env!("CARGO_PKG_VERSION").into(),
             seed: None,
         });
+        if let Some(disk_cache) = &command.disk_cache {
+            trace.use_disk_cache(disk_cache.clone());
+        }
         let mut first = recorder(&mut trace, outputs)?;
         first.kernel.clock.is_steered = true;
         let launch = Launch {
@@ -214,7 +217,12 @@ impl Recorder<'_> {
             .map(|mapping| mapping.range)
             .collect();
         while !loader.is_empty() && self.tree.threads.contains_key(&MAIN) {
-            let halt = self.step(MAIN, &mut Slice::default(), &mut |_| {})?;
+            let hooks = Hooks {
+                points: &[],
+                logs_accesses: false,
+                seen: &mut |_| {},
+            };
+            let halt = self.step(MAIN, &mut Slice::default(), hooks)?;
             let pc = self.tree.threads.get(&MAIN).map(|it| it.registers.pc);
             let is_loader = pc.is_some_and(|pc| loader.iter().any(|it| it.contains(pc)));
             match halt {

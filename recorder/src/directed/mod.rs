@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use reprise_abi::Address;
 use reprise_abi::syscall::Call;
+use reprise_cache::DiskCache;
 pub use reprise_machine::{MemoryAccess, Mode};
 
 pub use self::capture::OutputSink;
@@ -34,6 +35,8 @@ pub struct Command {
     pub keeps_environment: bool,
     /// The folder that it starts in.
     pub folder: PathBuf,
+    /// Where its children's translated code is kept from run to run.
+    pub disk_cache: Option<DiskCache>,
 }
 
 impl Command {

@@ -2,7 +2,7 @@
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Registers, ThreadId};
-use reprise_machine::{Access, Machine, Phase, Stop};
+use reprise_machine::{Access, Machine, Phase, Region, Stop};
 
 use super::{Halt, MemoryAccess};
 use crate::Result;
@@ -45,28 +45,38 @@ pub fn point_halt(machine: &mut Machine, registers: &Registers) -> Halt {
     Halt::Point(registers.pc, access.map(|access| access.touch(registers)))
 }
 
+/// What goes into a process's code once it has a second thread, or can write shared memory. Until then it runs
+/// as in any recording, and so can take its code from the persisted cache.
+pub struct Hooks<'a> {
+    /// The switch points besides locked instructions.
+    pub points: &'a [Address],
+    pub logs_accesses: bool,
+    /// Is told of the accesses that are logged.
+    pub seen: &'a mut dyn FnMut(MemoryAccess),
+}
+
 /// The policy of a directed run: a thread runs up to a switch point, a call or the end of its slice.
 struct UntilHalt<'a> {
     slice: &'a mut Slice,
-    seen: &'a mut dyn FnMut(MemoryAccess),
+    hooks: Hooks<'a>,
 }
 
 impl Policy for UntilHalt<'_> {
     type End = Halt;
 
     fn advance(&mut self, recorder: &mut Recorder<'_>, id: &mut ThreadId) -> Result<Option<Halt>> {
-        recorder.advance(*id, self.slice, self.seen)
+        recorder.advance(*id, self.slice, &mut self.hooks)
     }
 }
 
 impl Recorder<'_> {
-    pub(super) fn step(
+    pub(super) fn step<'a>(
         &mut self,
         id: ThreadId,
-        slice: &mut Slice,
-        seen: &mut dyn FnMut(MemoryAccess),
+        slice: &'a mut Slice,
+        hooks: Hooks<'a>,
     ) -> Result<Halt> {
-        let (policy, mut halt) = (UntilHalt { slice, seen }, None);
+        let (policy, mut halt) = (UntilHalt { slice, hooks }, None);
         self.unless_killed(id, |this| {
             this.run_thread(&mut { id }, |_| policy).map(|at| halt = at)
         })?;
@@ -78,7 +88,7 @@ impl Recorder<'_> {
         &mut self,
         id: ThreadId,
         slice: &mut Slice,
-        seen: &mut dyn FnMut(MemoryAccess),
+        hooks: &mut Hooks<'_>,
     ) -> Result<Option<Halt>> {
         let events = self.log.events;
         let (thread, stream) = self.tree.both(id);
@@ -94,7 +104,13 @@ impl Recorder<'_> {
             Some((at, _)) if at == pc => Phase::PastBreakpoint,
             _ => Phase::Arrived,
         };
-        let is_concurrent = stream.thread_count > 1 || stream.inherited.shares;
+        let is_common = |region: &Region| region.is_shared() && region.protection.writable();
+        let is_concurrent = stream.thread_count > 1
+            || stream.inherited.shares && stream.machine.space().regions().any(is_common);
+        if is_concurrent && !stream.machine.cache.has_points() {
+            stream.machine.cache.add_points(hooks.points);
+            stream.machine.cache.log_accesses(hooks.logs_accesses);
+        }
         let is_logged = is_concurrent && stream.machine.cache.logs_accesses();
         stream.machine.enable_points(is_concurrent);
         let longest = match (is_logged, slice.expects_readings) {
@@ -108,7 +124,7 @@ impl Recorder<'_> {
 
         let (thread, stream) = self.tree.both(id);
         let accesses = stream.machine.take_accesses();
-        accesses.take_while(|_| is_logged).for_each(seen);
+        accesses.take_while(|_| is_logged).for_each(&mut hooks.seen);
         // A slice begins anew at each switch point, whether or not that has stopped.
         let last = stream.machine.passed_points(thread.registers).last();
         slice.ticks = match last {

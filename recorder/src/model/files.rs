@@ -1,12 +1,11 @@
 //! The files that have been stored in the trace.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::UNIX_EPOCH;
 
 use reprise_trace::{Backing, FileId, FileKind, Writer};
@@ -47,7 +46,8 @@ type Contents = LazyLock<Option<Arc<[u8]>>, Box<dyn FnOnce() -> Option<Arc<[u8]>
 pub struct Binary {
     pub path: PathBuf,
     contents: Arc<Contents>,
-    has_test_harness: OnceCell<bool>,
+    /// The runs of a hunt share the answer, since it takes a pass over the file.
+    has_test_harness: Arc<OnceLock<bool>>,
 }
 
 #[derive(Clone, Default)]
@@ -96,7 +96,7 @@ impl Files {
         let binary = Binary {
             path: path.into(),
             contents,
-            has_test_harness: OnceCell::new(),
+            has_test_harness: Arc::default(),
         };
         self.binaries.insert(id, binary);
         Ok(Some(id))

@@ -26,6 +26,11 @@ impl Cache {
         self.hooks.points = Some(all);
     }
 
+    /// Whether there are switch points.
+    pub fn has_points(&self) -> bool {
+        self.hooks.points.is_some()
+    }
+
     /// Whether accesses to memory are logged.
     pub fn logs_accesses(&self) -> bool {
         self.hooks.logs_accesses
