@@ -14,6 +14,9 @@ use crate::model::mapped::MappedFile;
 use crate::model::objects::Object;
 use crate::recorder::Recorder;
 
+/// What a mapping shows is stored this much at a time, so that a large one takes little of our memory.
+pub const FILE_PIECE: u64 = 512 << 10;
+
 impl Recorder<'_> {
     /// Stores what is behind a new private mapping of the file that `link` leads to.
     pub fn store_file(
@@ -75,8 +78,17 @@ impl Recorder<'_> {
         path: &Path,
         source: Option<(Inode, u64)>,
     ) -> Result<Backing> {
-        let bytes = self.tree.streams[stream].contents(range);
-        let id = self.log.trace.file(FileKind::Data, path, bytes.into())?;
+        let (stream, mut rest) = (&self.tree.streams[stream], range);
+        let pieces = std::iter::from_fn(|| {
+            let piece =
+                stream.contents(AddressRange::sized(rest.start, FILE_PIECE.min(rest.len())));
+            rest.start = rest.start + piece.len() as u64;
+            (!piece.is_empty()).then_some(piece)
+        });
+        let id = self
+            .log
+            .trace
+            .file_in_pieces(FileKind::Data, path, pieces)?;
         (self.kernel.files.mapped.sources).extend(source.map(|it| (id, it)));
         Ok(Backing::File(id, 0))
     }

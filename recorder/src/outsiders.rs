@@ -119,6 +119,7 @@ impl Recorder<'_> {
     /// Forgets the files that no process maps any more, so that a write to one needs no stop.
     pub fn drop_unmapped_files(&mut self) {
         let shown: FxHashSet<_> = self.views().map(|(_, _, object, _)| object).collect();
+        (self.kernel.objects.sparse_files).retain(|object, _| shown.contains(object));
         let (outsiders, files) = (&mut self.outsiders, &mut self.kernel.files.mapped.by_inode);
         let before = files.len();
         files.retain(|&inode, _| {
@@ -255,7 +256,9 @@ impl Recorder<'_> {
         if is_due {
             self.check_outsiders(None, false);
             // Our handle keeps a memfd's memory in use.
-            if (self.kernel.files.mapped.by_inode.values()).any(|file| file.handle.is_some()) {
+            if !self.kernel.objects.sparse_files.is_empty()
+                || (self.kernel.files.mapped.by_inode.values()).any(|file| file.handle.is_some())
+            {
                 self.drop_unmapped_files();
             }
         }

@@ -4,7 +4,9 @@
 //! the copy is logged as input. A private mapping is such a view too: it shows its file in every
 //! page that the program has not written.
 
+use std::fs::File;
 use std::ops::Range;
+use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, PAGE_SIZE, StreamId, ThreadId};
 use reprise_machine::Region;
@@ -14,6 +16,7 @@ use rustc_hash::FxHashSet;
 use crate::access::with_access;
 use crate::model::inode::Inode;
 use crate::model::objects::{Object, WHOLE};
+use crate::model::snapshot::Snapshot;
 use crate::model::stream::{Stream, differences};
 use crate::recorder::Recorder;
 use crate::{Result, procfs};
@@ -24,7 +27,8 @@ const MANY_SNAPSHOTS: usize = 64;
 impl Stream {
     /// Logs what has changed since the snapshots were taken.
     pub fn log_outside_changes(&mut self) {
-        for (region, old) in std::mem::take(&mut self.snapshots) {
+        let snapshots = std::mem::take(&mut self.snapshots).into_iter();
+        for (region, old) in snapshots.flat_map(Snapshot::into_parts) {
             let (start, new) = (region.range.start, self.contents(region.range));
             match region.backing {
                 Backing::Shared(id, offset) => self.log_shared(id, offset, differences(&old, &new)),
@@ -72,15 +76,21 @@ impl Stream {
         self.effects.extend(stretches.into_iter().map(write));
     }
 
-    fn take_snapshot(&mut self, region: Region, mut range: AddressRange) {
+    fn take_snapshot(
+        &mut self,
+        region: Region,
+        mut range: AddressRange,
+        sparse_file: Option<Rc<File>>,
+    ) {
         if self.snapshots.len() >= MANY_SNAPSHOTS {
             range = region.range;
         }
         let mut taken = self.snapshots.iter();
-        if !taken.any(|(taken, _)| taken.range.covers(range))
+        if !taken.any(|taken| taken.region.range.covers(range))
             && let Some(part) = region.part(range)
         {
-            self.snapshots.push((part, self.contents(part.range)));
+            let snapshot = Snapshot::take(part, sparse_file, |it| self.contents(it));
+            self.snapshots.push(snapshot);
         }
     }
 }
@@ -162,12 +172,17 @@ impl Recorder<'_> {
     ) {
         let views = self.views();
         let chosen = views.filter(|&(id, _, object, _)| Some(id) != except && is_chosen(object));
-        for (id, region, _, first) in chosen.collect::<Vec<_>>() {
+        for (id, region, object, first) in chosen.collect::<Vec<_>>() {
             let AddressRange { start, .. } = region.range;
             let [from, to] = [offsets.start, offsets.end]
                 .map(|offset| start + offset.saturating_sub(first).min(region.range.len()));
             if from < to {
-                self.tree.streams[id].take_snapshot(region, AddressRange::new(from, to).pages());
+                let file = self.kernel.objects.sparse_files.get(&object).cloned();
+                self.tree.streams[id].take_snapshot(
+                    region,
+                    AddressRange::new(from, to).pages(),
+                    file,
+                );
             }
         }
     }

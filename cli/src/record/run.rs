@@ -10,12 +10,15 @@ use nix::sys::signal::{SigSet, Signal};
 use reprise_cpu::Cpu;
 use reprise_recorder::{Outcome, Request, Schedule};
 use reprise_terminal::say;
-use reprise_trace::{Ending, Header, Summary, Usage, Writer};
+use reprise_trace::{Bulk, Ending, Header, Summary, Usage, Writer};
 use reprise_words as words;
 use serde::{Deserialize, Serialize};
 
 use super::{Destination, Keep, program, seconds, sources};
 use crate::{environment, hang, store};
+
+/// A trace of more bytes than this is worth a warning.
+const LARGE: u64 = 1 << 30;
 
 /// How a program is run.
 #[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]
@@ -78,6 +81,7 @@ impl Run {
         if let Some(disk_cache) = store::disk_cache() {
             writer.use_disk_cache(disk_cache);
         }
+        writer.warn_beyond(LARGE, warn_of_size);
         let is_wanted = |ending| keep.wants(ending);
         let outcome = match reprise_recorder::record(&request, &mut writer, is_wanted) {
             Ok(outcome) => outcome,
@@ -185,6 +189,25 @@ impl Kept {
             "{ending} after {duration}{schedule}; debug it with `reprise replay {trace}`"
         ));
     }
+}
+
+fn warn_of_size(bulk: Bulk<'_>) {
+    let (what, help) = match bulk {
+        Bulk::File(path) if path.as_os_str().is_empty() => {
+            ("a file that the program maps".into(), "a smaller file")
+        }
+        Bulk::File(path) => (
+            format!("{}, which the program maps", words::path(path)),
+            "a smaller file",
+        ),
+        Bulk::Events => (
+            "the program's system calls, with all that they read or map as shared".into(),
+            "a shorter run, or less input",
+        ),
+    };
+    say::warning(format_args!(
+        "the trace has passed 1 GB; its largest part is {what}\nhelp: try {help}"
+    ));
 }
 
 fn requests_to_stop() -> SigSet {

@@ -14,6 +14,7 @@ use serde::Serialize;
 use crate::calls::Packer;
 use crate::catalog::Entry;
 use crate::chunk::Topic;
+use crate::growth::{Bulk, Growth};
 use crate::sink::{Job, Sink};
 use crate::{
     Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, SimpleCall, StreamInfo,
@@ -68,6 +69,7 @@ pub struct Writer {
     disk_cache: Option<DiskCache>,
     /// `None` if the header holds the environment.
     withholding: Option<Withholding>,
+    growth: Growth,
     /// For the streams that live.
     usage_sources: BTreeMap<StreamId, UsageSource>,
 }
@@ -116,6 +118,11 @@ impl Writer {
         self.disk_cache.as_ref()
     }
 
+    /// Has `warn` called once, soon after the file has grown past `limit` bytes.
+    pub fn warn_beyond(&mut self, limit: u64, warn: impl FnOnce(Bulk<'_>) + Send + 'static) {
+        self.growth.warning = Some((limit, Box::new(warn)));
+    }
+
     /// Writes a draft to `path`, and goes on there.
     pub fn save_as(&mut self, path: &Path) -> Result<(), Error> {
         (self.path, self.is_deferred) = (path.to_owned(), false);
@@ -136,6 +143,7 @@ impl Writer {
             files: self.files,
             disk_cache: self.disk_cache.clone(),
             withholding: self.withholding.clone(),
+            growth: Growth::default(),
             usage_sources: BTreeMap::new(),
         };
         for (&stream, pending) in &self.pending {
@@ -163,7 +171,36 @@ impl Writer {
         self.files += 1;
         let disk_cache = self.disk_cache.clone().filter(|_| kind == FileKind::Elf);
         let contents = Arc::new(LazyLock::new(Box::new(read) as Box<_>));
+        self.growth.add_file(path, len);
         self.send(Job::File(id, disk_cache, contents))?;
+        self.list_file(id, kind, path, len)
+    }
+
+    /// Stores a file that need not fit in memory.
+    pub fn file_in_pieces(
+        &mut self,
+        kind: FileKind,
+        path: &Path,
+        pieces: impl Iterator<Item = Vec<u8>>,
+    ) -> Result<FileId, Error> {
+        let (id, mut len) = (FileId(self.files), 0);
+        self.files += 1;
+        for piece in pieces {
+            assert!(piece.len() <= limits::FILE_PIECE);
+            len += piece.len() as u64;
+            self.growth.add_file(path, piece.len() as u64);
+            self.send(Job::Chunk(Topic::File(id.0), piece))?;
+        }
+        self.list_file(id, kind, path, len)
+    }
+
+    fn list_file(
+        &mut self,
+        id: FileId,
+        kind: FileKind,
+        path: &Path,
+        len: u64,
+    ) -> Result<FileId, Error> {
         let path = path.to_owned();
         self.entry(&Entry::File(FileInfo {
             id,
@@ -281,6 +318,7 @@ impl Writer {
         self.secure()?;
         self.entry(&Entry::Summary(summary))?;
         let closed = self.sink.close();
+        self.growth.check(&self.path);
         closed.map(drop).map_err(|error| self.failed(error))
     }
 
@@ -289,6 +327,10 @@ impl Writer {
     }
 
     fn send(&mut self, job: Job) -> Result<(), Error> {
+        if let Job::Chunk(Topic::Events(_) | Topic::Calls(_), bytes) = &job {
+            self.growth.add_events(bytes.len() as u64);
+        }
+        self.growth.check(&self.path);
         self.sink.send(job).map_err(|error| self.failed(error))
     }
 

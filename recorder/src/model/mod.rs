@@ -13,6 +13,7 @@ pub mod objects;
 pub mod outsiders;
 pub mod pending;
 pub mod scratch;
+pub mod snapshot;
 pub mod stream;
 pub mod task;
 pub mod timers;

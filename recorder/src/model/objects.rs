@@ -1,9 +1,12 @@
 //! The memory objects that several streams may map.
 
+use std::fs::File;
 use std::ops::Range;
+use std::rc::Rc;
 
 use reprise_machine::Region;
 use reprise_trace::{Backing, SharedId};
+use rustc_hash::FxHashMap;
 
 use crate::model::inode::Inode;
 
@@ -21,6 +24,8 @@ pub enum Object {
 #[derive(Default)]
 pub struct Objects {
     pub by_id: Vec<Object>,
+    /// The files behind the large anonymous ones, which know the pages that have been touched.
+    pub sparse_files: FxHashMap<Object, Rc<File>>,
 }
 
 impl Objects {

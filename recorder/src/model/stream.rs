@@ -7,11 +7,12 @@ use std::sync::Arc;
 use reprise_abi::{
     Address, AddressRange, Memory, Protection, Registers, ThreadId, Ticks, Unreadable,
 };
-use reprise_machine::{Machine, Region};
+use reprise_machine::Machine;
 use reprise_trace::{Effect, FileId, Mapped};
 
 use crate::model::environment::Block;
 use crate::model::scratch::Scratch;
+use crate::model::snapshot::Snapshot;
 use crate::model::task::Location;
 
 /// What a forked stream takes over from its parent.
@@ -61,7 +62,7 @@ pub struct Stream {
     /// For how many more runs it is lent no threads, since the last loan was not worth its cost.
     pub runs_without_loan: usize,
     /// Its regions as it last saw them, where they may since have changed.
-    pub snapshots: Vec<(Region, Vec<u8>)>,
+    pub snapshots: Vec<Snapshot>,
     /// When the recorder last made sure which environment values it has read.
     pub polled_at: Option<Ticks>,
 }

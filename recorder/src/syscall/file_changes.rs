@@ -3,8 +3,8 @@
 use std::io;
 use std::ops::Range;
 
-use reprise_abi::syscall::{Call, PathEffect, Sysno};
-use reprise_abi::{Pid, ThreadId};
+use reprise_abi::syscall::{Call, PathEffect, Sysno, sent};
+use reprise_abi::{Memory, Pid, ThreadId};
 
 use super::output::peek;
 use crate::model::inode::Inode;
@@ -13,15 +13,24 @@ use crate::procfs;
 use crate::recorder::Recorder;
 
 /// The offsets that a call may change: where it is aimed, and the end in case it appends.
-fn reach(tid: Pid, call: &Call) -> Option<[Range<u64>; 2]> {
-    let [descriptor, _, len, offset, ..] = call.args;
+fn reach(tid: Pid, call: &Call, memory: &dyn Memory) -> Option<[Range<u64>; 2]> {
+    let descriptor = call.changed_file()?;
+    let end = procfs::descriptor(tid, descriptor).metadata().ok()?.len();
     let offset = match call.sysno()? {
-        Sysno::write => procfs::position(tid, descriptor as i32)?,
-        Sysno::pwrite64 => offset,
+        Sysno::ftruncate => return Some([call.args[1].min(end)..call.args[1].max(end), 0..0]),
+        Sysno::pwrite64 | Sysno::pwritev | Sysno::pwritev2 if call.args[3] as i64 >= 0 => {
+            call.args[3]
+        }
+        Sysno::write | Sysno::writev | Sysno::pwritev2 => procfs::position(tid, descriptor)?,
         _ => return None,
     };
-    let file = procfs::descriptor(tid, descriptor as i32);
-    let end = file.metadata().ok()?.len();
+    // The kernel writes less than 2 GB at once.
+    let most = match call.sysno()? {
+        Sysno::write | Sysno::pwrite64 => call.args[2].min(1 << 31),
+        _ => 1 << 31,
+    };
+    let (_, parts) = sent(call, most as i64, memory)?;
+    let len = parts.iter().map(|part| part.len()).sum();
     Some([offset, end].map(|start| start.min(end)..start.saturating_add(len)))
 }
 
@@ -81,7 +90,8 @@ impl Recorder<'_> {
         }
         self.begin_own_change(inode, writes);
         if writes {
-            for offsets in reach(self.tree.tid(id), call).unwrap_or([WHOLE, 0..0]) {
+            let reach = reach(self.tree.tid(id), call, self.tree.machine(id));
+            for offsets in reach.unwrap_or([WHOLE, 0..0]) {
                 self.snapshot(None, offsets, is_it);
             }
         }

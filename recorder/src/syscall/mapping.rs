@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 
 use libc::{EINVAL, ENOMEM, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, MAP_SHARED_VALIDATE};
 use libc::{MADV_DONTFORK, MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_FREE, MADV_WIPEONFORK};
-use reprise_abi::syscall::Call;
+use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, AddressRange, Protection, StreamId, ThreadId};
 use reprise_machine::{Doing, Region, limits};
-use reprise_trace::{Backing, Effect};
+use reprise_trace::{Backing, Effect, Kind, SharedId};
 
 use super::{Answer, Failure, fail};
 use crate::access::with_access;
+use crate::environment::memory_file;
+use crate::files::FILE_PIECE;
 use crate::model::inode::Inode;
 use crate::model::mapped::MappedFile;
 use crate::model::objects::{Object, WHOLE};
@@ -92,7 +94,10 @@ impl Recorder<'_> {
                 self.track_file(inode, file, &link, offset..offset + range.len());
                 (inode, offset)
             });
-            self.map_shared(stream, range, protection, file);
+            let object = self.map_shared(id, range, protection, file)?;
+            if flags & !(MAP_FIXED | libc::MAP_NORESERVE) == MAP_SHARED | MAP_ANONYMOUS {
+                self.make_sparse(id, range, rights, object)?;
+            }
             self.connect_views(id)?;
             return Ok(start);
         }
@@ -146,18 +151,69 @@ impl Recorder<'_> {
     /// `file` comes with the offset.
     fn map_shared(
         &mut self,
-        id: StreamId,
+        id: ThreadId,
         range: AddressRange,
         protection: Protection,
         file: Option<(Inode, u64)>,
-    ) {
-        let (object, is_new) = self.share(id, file.map(|(inode, _)| inode));
-        let (stream, offset) = (&mut self.tree.streams[id], file.map_or(0, |it| it.1));
-        let backing = Backing::Shared(object, offset);
-        stream.changed(Effect::Map(range, protection, backing));
-        if file.is_some() {
-            stream.log_view(range, object, offset, is_new);
+    ) -> crate::Result<SharedId> {
+        let (object, is_new) = self.share(self.tree.threads[id].stream, file.map(|it| it.0));
+        let offset = file.map_or(0, |it| it.1);
+        // Nothing shows a new object yet, so all but its last piece can go out ahead of the call.
+        let mut rest = range;
+        while file.is_some() && is_new && rest.len() > FILE_PIECE {
+            let (piece, stream) = (
+                AddressRange::sized(rest.start, FILE_PIECE),
+                self.tree.stream_of(id),
+            );
+            stream.log_view(piece, object, offset + (rest.start - range.start), true);
+            if !stream.effects.is_empty() {
+                self.log(id, Kind::Outside)?;
+            }
+            rest.start = piece.end;
         }
+        let stream = self.tree.stream_of(id);
+        stream.changed(Effect::Map(
+            range,
+            protection,
+            Backing::Shared(object, offset),
+        ));
+        if file.is_some() {
+            stream.log_view(rest, object, offset + (rest.start - range.start), is_new);
+        }
+        Ok(object)
+    }
+
+    /// Puts a file of ours behind a large and new anonymous object, if the process can make one. The
+    /// kernel's own is just such a file, but would not tell us of its holes.
+    fn make_sparse(
+        &mut self,
+        id: ThreadId,
+        range: AddressRange,
+        rights: u64,
+        object: SharedId,
+    ) -> crate::Result<()> {
+        const LARGE: u64 = 1 << 20;
+        /// Each takes one of our descriptors.
+        const MOST_FILES: usize = 64;
+        if range.len() < LARGE || Protection::from_bits(rights).executable() {
+            return Ok(());
+        }
+        self.drop_unmapped_files();
+        let (tracee, files) = (
+            &mut self.tree.threads[id].tracee,
+            &mut self.kernel.objects.sparse_files,
+        );
+        if files.len() < MOST_FILES
+            && let Some((descriptor, file)) = memory_file(tracee)?
+        {
+            if let Some(file) = file.ok().filter(|it| it.set_len(range.len()).is_ok()) {
+                let map = Call::mmap(range, rights as i32, MAP_SHARED | MAP_FIXED, descriptor, 0);
+                tracee.demand("map shared memory", map)?;
+                files.insert(Object::Anonymous(object), file.into());
+            }
+            tracee.call(Call::new(Sysno::close, [descriptor]))?;
+        }
+        Ok(())
     }
 
     /// The kernel's record of the mapping that starts at `start`.
@@ -176,8 +232,7 @@ impl Recorder<'_> {
         let mapping = self.real_mapping(id, start as u64)?;
         let segment = Inode::of_segment(call.args[0] as i32);
         self.track_file(segment, MappedFile::SEGMENT, Path::new(""), WHOLE);
-        let (stream, file) = (self.tree.threads[id].stream, Some((segment, 0)));
-        self.map_shared(stream, mapping.range, mapping.protection, file);
+        self.map_shared(id, mapping.range, mapping.protection, Some((segment, 0)))?;
         self.connect_views(id)?;
         Ok(start)
     }

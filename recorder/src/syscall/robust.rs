@@ -7,6 +7,7 @@ use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, StreamId, ThreadId, Unreadable};
 
 use super::futex::{OWNER_DIED, WAITERS};
+use crate::model::snapshot::filled_parts;
 use crate::recorder::Recorder;
 
 pub const ROBUST_HEAD_LEN: u64 = 24;
@@ -60,11 +61,15 @@ impl Recorder<'_> {
         let objects = Vec::from_iter(self.writable_objects(killed).iter().map(|it| it.0));
         for (_, stream) in (self.tree.streams.iter_mut()).filter(|&(&id, _)| id != killed) {
             let views: Vec<_> = (stream.machine.space().regions())
-                .filter_map(|region| Some((region.range, self.kernel.objects.behind(region)?)))
+                .filter_map(|region| Some((*region, self.kernel.objects.behind(region)?)))
                 .filter(|(_, (object, ..))| objects.contains(object))
                 .collect();
-            for (range, (_, id, offset)) in views {
-                stream.log_view(range, id, offset, false);
+            for (region, (object, id, first)) in views {
+                let file = self.kernel.objects.sparse_files.get(&object);
+                for part in filled_parts(region, file.map(|it| &**it)) {
+                    let offset = first + (part.range.start - region.range.start);
+                    stream.log_view(part.range, id, offset, false);
+                }
             }
         }
         self.wake_all_in(&objects);

@@ -9,6 +9,8 @@ programs![
     shared_file_mapped_twice,
     shared_file_written_by_child,
     shared_with_child,
+    shared_and_barely_touched,
+    large_file_sees_all_writes,
     shared_counter_race,
     shared_after_exec,
     shared_futex,
@@ -101,6 +103,50 @@ unsafe fn shared_with_child() {
     let rounds = play([0, 2]);
     reap(child);
     show!(rounds);
+}
+
+/// Trap: to copy all of it would take minutes, and more memory than there is.
+unsafe fn shared_and_barely_touched() {
+    const LEN: usize = 64 << 30;
+    let memory = map(LEN, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    let (early, late) = (memory.add(LEN / 2), memory.add(LEN - 8));
+    let first = scribble(early);
+    for round in 1..4 {
+        reap(forked(|| {
+            assert_eq!(peek(early), first);
+            for place in [memory.add(round * PAGE), early.add(round * PAGE), late] {
+                scribble(place);
+            }
+        }));
+        show!(peek(memory.add(round * PAGE)), peek(early.add(round * PAGE)), peek(late));
+    }
+    reap(forked(|| _ = ok(madvise(early, 2 * PAGE, MADV_REMOVE))));
+    assert_eq!((peek(early), peek(early.add(PAGE))), (0, 0));
+    show!(peek(early), peek(early.add(2 * PAGE)));
+}
+
+/// Only what a call can reach is looked at again.
+unsafe fn large_file_sees_all_writes() {
+    const LEN: usize = 3 << 19;
+    let fd = new_file(c"file", &noise(LEN - 100));
+    let views = [MAP_SHARED, MAP_PRIVATE].map(|kind| map(2 * LEN, PROT_READ, kind, fd));
+    let look = |len: usize| {
+        let file = digest(&fs::read("file").unwrap()[..len]);
+        assert_eq!(views.map(|view| digest(&bytes_at(view, len))), [file; 2]);
+        show!(file);
+    };
+    let (mut head, mut tail) = (noise(5000), noise(9000));
+    let parts = [io_vector(&mut head), io_vector(&mut tail)];
+    ok(pwritev(fd, parts.as_ptr(), 2, 70_000));
+    ok(lseek(fd, 600_000, SEEK_SET));
+    ok(writev(fd, parts.as_ptr(), 2));
+    ok(pwritev2(fd, parts.as_ptr(), 2, -1, 0));
+    ok(pwritev2(fd, parts.as_ptr(), 2, 0, RWF_APPEND));
+    look(LEN + 10_000);
+    ok(ftruncate(fd, 610_000));
+    show!(views.map(|view| peek(view.add(610_000))));
+    ok(ftruncate(fd, LEN as i64));
+    look(LEN);
 }
 
 unsafe fn shared_counter_race() {

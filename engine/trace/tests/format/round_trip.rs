@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use reprise_abi::{Address, StreamId};
-use reprise_trace::{Effect, Error, FileKind, Kind, Trace, Writer};
+use reprise_trace::{Bulk, Effect, Error, FileKind, Kind, Trace, Writer};
 
 use crate::sample::{Contents, event, file_of, sample};
 
@@ -102,4 +102,34 @@ fn a_full_disk_is_reported() {
         panic!("{written:?}");
     };
     assert_eq!(cause.kind(), std::io::ErrorKind::StorageFull);
+}
+
+#[test]
+fn a_large_trace_warns_once_and_names_its_largest_part() {
+    const PIECE: usize = 100_000;
+    for (pieces, events, expected) in [(1, 1, None), (9, 2, Some("big")), (2, 9, Some("events"))] {
+        let (file, mut random) = (file_of(&[]), fastrand::Rng::with_seed(1));
+        let mut writer = Writer::create(file.path(), sample().header).unwrap();
+        let (sender, warnings) = std::sync::mpsc::channel();
+        writer.warn_beyond(10 * PIECE as u64, move |bulk| {
+            let name = match bulk {
+                Bulk::File(path) => path.display().to_string(),
+                Bulk::Events => "events".into(),
+            };
+            sender.send(name).unwrap()
+        });
+        let contents = Vec::from_iter((0..pieces).map(|_| noise(&mut random, PIECE)));
+        let stored =
+            writer.file_in_pieces(FileKind::Data, Path::new("big"), contents.iter().cloned());
+        for serial in 0..events {
+            let write = Effect::Write(Address(1), noise(&mut random, PIECE));
+            writer
+                .event(StreamId(1), &event(serial, Kind::Outside, vec![write]))
+                .unwrap();
+        }
+        writer.finish(sample().summary.unwrap()).unwrap();
+        assert!(warnings.try_iter().eq(expected));
+        let read = Trace::open(file.path()).unwrap().contents(stored.unwrap());
+        assert!(*read.unwrap() == contents.concat());
+    }
 }
