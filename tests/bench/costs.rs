@@ -1,6 +1,8 @@
-//! The costs that do not grow with the run: of starting a recording, of a print, of a run in a hunt.
+//! The costs that do not grow with the run: of starting a recording, of a question, of a print, of
+//! a run in a hunt, of a mapping.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Error, Result};
@@ -14,8 +16,10 @@ const HITS: u32 = 1_000_000;
 pub fn run(rr: Option<&Path>) -> Result<()> {
     println!("\n| What | Median (least-most) |\n|---|---|");
     start_up(rr)?;
+    question()?;
     prints()?;
-    hunt()
+    hunts()?;
+    mappings()
 }
 
 /// The seconds that each of some commands takes beyond the first. `reset` starts each round.
@@ -71,6 +75,19 @@ fn start_up(rr: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
+/// A one-shot question about a run of a tokio server, which is too short to matter itself.
+fn question() -> Result<()> {
+    let workloads = cargo::build_crate("workloads", Profile::Debug).map_err(Error::msg)?;
+    let sandbox = Sandbox::new();
+    let trace = sandbox.record(workloads, &["echo", "0"]).trace;
+    let mut log = sandbox.reprise("log");
+    log.arg(trace).args(["workloads::system::echo", "{scale}"]);
+    let times = (0..7).map(|_| Ok(measure(&mut log)?.seconds() * 1e3));
+    let times = Spread::of(times.collect::<Result<Vec<_>>>()?);
+    println!("| One `log` of a tokio server's run | {times:.0} ms |");
+    Ok(())
+}
+
 fn prints() -> Result<()> {
     const POINTS: [&[&str]; 5] = [
         &["hot::main", "x"],
@@ -98,20 +115,70 @@ fn prints() -> Result<()> {
     Ok(())
 }
 
-fn hunt() -> Result<()> {
-    let races = cargo::build_crate("races", Profile::Debug).map_err(Error::msg)?;
-    let rate = |_| {
-        let sandbox = Sandbox::new();
-        let mut hunt = sandbox.reprise("hunt");
-        hunt.args(["--runs", "300", "--json", "--"]).arg(&races);
-        let run = measure(hunt.args(["deadlock01", "fixed"]))?;
-        let runs = run.outcome.json()[0]["runs"].as_f64();
-        Ok(runs.context("the hunt has not counted its runs")? / run.seconds())
-    };
-    let rates: Vec<_> = (0..5).map(rate).collect::<Result<_>>()?;
-    println!(
-        "| Hunting two threads | {:.0} runs a second |",
-        Spread::of(rates)
-    );
+/// Each hunt's rate, and that as a share of a shell loop's.
+fn hunts() -> Result<()> {
+    const RUNS: u32 = 300;
+    const LOOP: &str = r#"n=$1; shift; while [ $((n -= 1)) -ge 0 ]; do "$@" || exit; done"#;
+    let hunted = || Fixture::new("bench/fixtures/hunted.rs");
+    let workloads = cargo::build_crate("workloads", Profile::Debug).map_err(Error::msg)?;
+    let cases: [(_, _, &[&str]); 3] = [
+        ("two threads", hunted().build(Profile::Debug), &[]),
+        ("a tokio server on two workers", workloads, &["echo", "0"]),
+        (
+            "a test that starts a child",
+            hunted().flags(["--test"]).build(Profile::Debug),
+            &[],
+        ),
+    ];
+    for (name, program, args) in cases {
+        let round = |_| {
+            let (sandbox, runs) = (Sandbox::new(), RUNS.to_string());
+            let mut shell = sandbox.command("sh");
+            let native = measure(
+                shell
+                    .args(["-c", LOOP, "sh", &runs])
+                    .arg(&program)
+                    .args(args),
+            )?;
+            let mut hunt = sandbox.reprise("hunt");
+            hunt.args(["--runs", &runs, "--json", "--"]).arg(&program);
+            let hunt = measure(hunt.args(args))?;
+            let runs = hunt.outcome.json()[0]["runs"].as_f64();
+            let rate = runs.context("the hunt has not counted its runs")? / hunt.seconds();
+            Ok((rate, rate * native.seconds() / f64::from(RUNS)))
+        };
+        let (rates, shares): (Vec<_>, Vec<_>) = (0..3).map(round).collect::<Result<_>>()?;
+        let (rate, share) = (Spread::of(rates), Spread::of(shares));
+        println!("| Hunting {name} | {rate:.0} runs a second, {share} of a shell loop's |");
+    }
+    Ok(())
+}
+
+/// Large mappings of which ten pages are touched.
+fn mappings() -> Result<()> {
+    let program = Fixture::new("bench/fixtures/mappings.c").build(Profile::Debug);
+    let sandbox = Sandbox::new();
+    let (file, trace) = (sandbox.root().join("noise"), sandbox.root().join("trace"));
+    io::copy(
+        &mut File::open("/dev/urandom")?.take(1 << 30),
+        &mut File::create(&file)?,
+    )?;
+    for (name, case, megabytes) in [
+        ("Mapping 1 GB of a file", "reads", "1024"),
+        (
+            "Writing to a file under a shared mapping of 100 MB",
+            "writes",
+            "100",
+        ),
+        ("Forking beside 1 GB of shared memory", "forks", "1024"),
+        ("Beside 10 GB", "forks", "10240"),
+    ] {
+        let mut record = sandbox.reprise("record");
+        record.arg("-o").arg(&trace).arg(&program);
+        let run = measure(record.args([case, megabytes]).arg(&file))?;
+        let (seconds, memory) = (run.seconds(), run.peak_megabytes);
+        let size = trace.metadata()?.len() >> 20;
+        println!("| {name} | {seconds:.2} s, {memory:.0} MB of memory, a trace of {size} MB |");
+    }
     Ok(())
 }

@@ -25,7 +25,7 @@ struct Options {
 
 #[derive(clap::Subcommand)]
 enum Part {
-    /// Only times the start of a recording, print points and a hunt
+    /// Only times the start of a recording and of a question, print points, hunts and large mappings
     Costs,
     /// Only times print points on the types of common crates
     Rules,

@@ -4,4 +4,14 @@
 pub const COMPUTE: [&str; 5] = ["calls", "collections", "json", "regex", "deflate"];
 
 /// Work that leans on the kernel.
-pub const SYSTEM: [&str; 5] = ["files", "clock", "channels", "rayon", "echo"];
+pub const SYSTEM: [&str; 9] = [
+    "files",
+    "clock",
+    "channels",
+    "rayon",
+    "echo",
+    "handoff",
+    "yields",
+    "lines",
+    "processes",
+];
