@@ -111,10 +111,19 @@ fn differences(folder: &Path, silent: &Path, profile: Profile) -> Vec<String> {
     wrong
 }
 
+/// Skips the test if the compiler cannot build the crates.
+fn is_skipped() -> bool {
+    let is_old = reprise_tests::rust_version() < 89;
+    if is_old {
+        reprise_tests::skip("the crates need a newer compiler");
+    }
+    is_old
+}
+
 #[track_caller]
 fn assert_reads_as_debug(profile: Profile) {
-    if reprise_tests::rust_version() < 89 {
-        return reprise_tests::skip("the crates need a newer compiler");
+    if is_skipped() {
+        return;
     }
     let silent = cargo::built(FOLDER, profile);
     let wrong = differences(&tests_dir().join(FOLDER), silent, profile);
@@ -134,6 +143,9 @@ fn so_does_one_of_an_optimised_build() {
 
 #[test]
 fn an_editors_tree_opens_to_what_a_value_holds() {
+    if is_skipped() {
+        return;
+    }
     let cases = [
         ("mutex", r#"*mutex = Account { balance: 5, data: "d" }"#),
         ("guard", r#"guard.balance = 5, guard.data = "d""#),
