@@ -5,10 +5,13 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use reprise_abi::ThreadId;
-use reprise_debugger::{Hang, Holder, Session, StackSummary, TaskKind};
+use reprise_debugger::{Hang, Holder, Session, StackSummary, TaskKind, TaskState, Wait, task_name};
 use reprise_terminal::excerpt;
 use reprise_trace::{Ending, Kind, Trace};
 use reprise_words as words;
+
+/// Of a task that waits for many things at once, so many are explained.
+const MOST_WAITS: usize = 4;
 
 /// A paragraph for each set of threads that hung in the same way. It replays the trace to its end.
 pub fn report(trace: &Path) -> Result<Vec<String>> {
@@ -29,7 +32,7 @@ pub fn report(trace: &Path) -> Result<Vec<String>> {
 }
 
 fn describe(trace: &Trace, hang: &Hang) -> Vec<String> {
-    let paragraph = |title, stack| {
+    let paragraph = |title, stack: &[_]| {
         let frames = excerpt::stack(&StackSummary::of(trace, stack));
         [vec![title], frames].concat().join("\n")
     };
@@ -51,12 +54,27 @@ fn describe(trace: &Trace, hang: &Hang) -> Vec<String> {
     let of_threads = |(ids, text): &(Vec<_>, String)| format!("{} {text}", subject(ids));
     let mut paragraphs = Vec::from_iter(alike.iter().map(of_threads));
     for task in &hang.tasks {
-        let title = match task.kind {
-            TaskKind::Root => format!("the future of thread {} waits", task.thread),
-            TaskKind::New => format!("task {} has not run since it was spawned", task.number),
-            _ => format!("task {} waits", task.number),
+        let who = match task.alike.len() {
+            0 => task_name(task.thread, Some(task.number)),
+            more => format!("task {}, like {more} more,", task.number),
         };
-        paragraphs.push(paragraph(title, &task.stack));
+        let title = match (task.kind, &task.waits_for) {
+            (TaskKind::New, _) => format!("{who} has not run since it was spawned"),
+            (_, Some(awaited)) => format!("{who} waits for {awaited}"),
+            _ if task.state == TaskState::Running => format!("{who} is running"),
+            _ => format!("{who} waits"),
+        };
+        let stack: Vec<_> = task.frames.iter().map(|it| it.place.clone()).collect();
+        let mut text = paragraph(title, &stack);
+        let is_its = |it: &&Wait| {
+            it.task == Some(task.number) && (task.number > 0 || it.thread == task.thread)
+        };
+        let waits = hang.locks.waits.iter().filter(is_its).take(MOST_WAITS);
+        for other in waits.flat_map(|it| it.reason.others()) {
+            let place = format!("in {}", excerpt::place(&other.place));
+            text += &format!("\n  {}", other.describe(&place));
+        }
+        paragraphs.push(text);
     }
     if hang.later_tasks > 0 {
         paragraphs.push(format!(
@@ -64,6 +82,9 @@ fn describe(trace: &Trace, hang: &Hang) -> Vec<String> {
             words::count(hang.later_tasks, "later task")
         ));
     }
+    let cycle = hang.locks.describe_cycle();
+    let cycle = cycle.filter(|_| !hang.locks.cycle_tasks.is_empty());
+    paragraphs.extend(cycle.map(|it| format!("each waits for the next: {it}")));
     paragraphs.extend(hang.caveats.iter().map(|it| format!("note: {}", it.text)));
     paragraphs
 }

@@ -122,6 +122,7 @@ pub fn run(args: Args, matches: &ArgMatches) -> Result<ExitCode> {
         }
         if !bare {
             write!(line, "{dim}{}  thread {}  ", hit.position, hit.thread)?;
+            (hit.task.iter()).try_for_each(|task| write!(line, "task {task}  "))?;
             if points.len() > 1 {
                 let file = hit.file.file_name().unwrap_or_default().to_string_lossy();
                 write!(line, "{}:{}  ", words::printable(&file), hit.line)?;

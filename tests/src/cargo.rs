@@ -73,9 +73,10 @@ pub fn built(folder: &'static str, profile: Profile) -> &'static Path {
 }
 
 /// Builds the crate in `tests/<folder>`, a workspace of its own, and returns the binary that is
-/// named after its folder.
+/// named after its folder. With `/oldest` after that folder, its second manifest is used.
 pub fn build_crate(folder: &str, profile: Profile) -> Result<PathBuf, String> {
-    let name = folder.rsplit_once('/').map_or(folder, |(_, name)| name);
+    let own = folder.trim_end_matches("/oldest");
+    let name = own.rsplit_once('/').map_or(own, |(_, name)| name);
     let mut build = command();
     // It may have a second manifest, for a compiler without the edition 2024.
     let (usual, oldest) = (
@@ -85,7 +86,8 @@ pub fn build_crate(folder: &str, profile: Profile) -> Result<PathBuf, String> {
     let is_old = toolchain::rust_version() < 85 && oldest.exists();
     build.current_dir(if is_old { oldest } else { usual });
     build.args(["build", "--locked", "--target-dir"]);
-    build.arg(target_dir().join(name));
+    // The two manifests would write the same binary.
+    build.arg(target_dir().join(format!("{name}{}", &folder[own.len()..])));
     build.env("RUSTC", toolchain::rustc());
     build.envs(toolchain::glibc_flag().map(|flag| ("CARGO_ENCODED_RUSTFLAGS", flag)));
     if profile == Profile::Release {

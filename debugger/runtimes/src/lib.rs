@@ -8,7 +8,9 @@
 #![forbid(unsafe_code)]
 
 pub mod blocking;
+pub mod executors;
 mod facts;
+pub mod futures;
 pub mod glibc;
 pub mod libtest;
 pub mod libtest_mimic;
@@ -16,8 +18,10 @@ pub mod parking_lot;
 pub mod proptest;
 pub mod rayon;
 mod rules;
+pub mod smol;
 pub mod stdlib;
 pub mod tokio;
+pub mod tracing;
 
 pub use facts::{Function, Lock};
 pub use rules::RULES;

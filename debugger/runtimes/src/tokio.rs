@@ -1,6 +1,8 @@
 //! The tokio runtime.
 
 use crate::Function;
+use crate::executors::{Executor, TaskStep};
+use crate::facts::own_name;
 
 /// The module that runs tasks.
 pub const RUNTIME: &str = "tokio::runtime::";
@@ -30,35 +32,106 @@ pub const POLL: Function = Function {
     matches: |symbol| is_in_vtable(symbol, "poll"),
     is_implied_by: implies_vtable,
 };
-/// Frees a task, and has the same argument. A task that frees itself does not go through its vtable.
-pub const DEALLOC: Function = Function {
-    name: "task::raw::dealloc",
-    matches: |symbol| {
-        is_in_vtable(symbol, "dealloc") || is_in_harness(symbol) && symbol.ends_with("::dealloc")
-    },
-    ..POLL
-};
 
 /// Where a task keeps the pointer to its vtable, whose first entry is [`POLL`].
 pub const VTABLE_OFFSET: u64 = 16;
-/// The bit of a task's state that says that it is being polled.
-pub const RUNNING: u64 = 1;
-/// The bit that says that it has finished.
-pub const COMPLETE: u64 = 2;
-/// The bit that says that it has been woken.
-pub const NOTIFIED: u64 = 4;
 
-/// Whether a function takes a new task as its second argument, for a runtime or a `LocalSet`.
-pub fn is_spawn(path: &str) -> bool {
-    path.contains("task::list::OwnedTasks") && path.ends_with("::bind_inner")
-        || path.contains("task::local::Shared") && path.ends_with("::schedule")
+/// Its tasks.
+pub const EXECUTOR: Executor = Executor {
+    step,
+    handle: "Harness<",
+    running: 1,
+    notified: 4,
+    over: 2,
+};
+/// The bit of a task's state that says that its `JoinHandle` exists.
+const JOIN_INTEREST: u64 = 8;
+/// The bit that says that a waker waits for its end.
+pub const JOIN_WAKER: u64 = 16;
+/// Where the count of references begins in that word.
+const REFERENCES_SHIFT: u32 = 6;
+
+/// A part of the type of the tasks that are the threads of a pool.
+pub const WORKER: &str = "::multi_thread::worker::";
+/// A part of the type of the scheduler that `spawn_blocking` uses.
+pub const BLOCKING: &str = "::blocking::schedule::";
+/// Parts of the types of the schedulers whose tasks stay on one thread.
+pub const SINGLE_THREADED: [&str; 2] = ["::current_thread::", "::task::local::"];
+/// Parts of the paths of the functions in which a task may rightly make a call that could block.
+pub const MAY_BLOCK: [&str; 3] = ["block_in_place", "mio::", "tokio::runtime::"];
+
+/// Whether the receiver of a oneshot channel in this state has left a waker, and still has to wait.
+pub fn is_oneshot_awaited(state: u64) -> bool {
+    state & 7 == 1
 }
 
-/// Whether a function is one through which a program enters the runtime.
-pub fn is_block_on(path: &str) -> bool {
-    path.starts_with("tokio::")
-        && (path.contains("Runtime::block_on") || path.contains("Handle::block_on"))
+/// Whether a task in this state is referred to only by its runtime and its `JoinHandle`.
+pub fn has_no_waker(state: u64) -> bool {
+    state >> REFERENCES_SHIFT == 1 + u64::from(state & JOIN_INTEREST != 0)
 }
+
+fn step(path: &str) -> Option<TaskStep> {
+    let is = |module: &str, name: &str| path.contains(module) && path.ends_with(name);
+    Some(match path.strip_prefix(TASKS).unwrap_or_default() {
+        _ if is_in_vtable(path, "poll") => TaskStep::Poll,
+        _ if is_in_vtable(path, "shutdown") => TaskStep::Shutdown,
+        _ if is_in_vtable(path, "dealloc") || is_in_harness(path) && is(TASKS, "::dealloc") => {
+            TaskStep::End
+        }
+        "state::State::transition_to_complete" => TaskStep::End,
+        "state::State::transition_to_notified_and_cancel" => TaskStep::Abort,
+        "waker::wake_by_val" | "waker::wake_by_ref" => TaskStep::Wake,
+        _ if is("task::list::OwnedTasks", "::bind_inner")
+            || is("task::local::Shared", "::schedule")
+            || is("blocking::pool::Spawner", "::spawn_task") =>
+        {
+            TaskStep::Schedule { argument: 1 }
+        }
+        _ => return None,
+    })
+}
+
+/// What a function does with the semaphore beneath each lock and bounded channel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PermitStep {
+    /// Polls the `Acquire` that is its argument, and returns [`ACQUIRED`] or [`PENDING`].
+    Poll,
+    /// Drops that `Acquire`.
+    Abandon,
+    /// Takes the semaphore and a count, and returns [`TRIED`] if it got so many.
+    Try,
+    /// Takes the semaphore, and a count to give back.
+    Release,
+    /// Goes on to release permits that nobody held.
+    Add,
+}
+
+/// The byte that stands for `Poll::Ready(Ok(()))`.
+pub const ACQUIRED: u8 = 0;
+/// The byte that stands for `Poll::Pending`.
+pub const PENDING: u8 = 2;
+/// The byte that stands for `Ok(())` beside the two kinds of `TryAcquireError`.
+pub const TRIED: u8 = 2;
+
+/// See [`PermitStep`].
+pub fn permit_step(path: &str) -> Option<PermitStep> {
+    if path == "tokio::sync::semaphore::Semaphore::add_permits" {
+        return Some(PermitStep::Add);
+    }
+    let rest = (path.trim_start_matches('<')).strip_prefix("tokio::sync::batch_semaphore::")?;
+    Some(
+        match (rest.split([' ', ':', '<']).next()?, own_name(rest)) {
+            ("Acquire", "poll") => PermitStep::Poll,
+            ("Acquire", "drop") => PermitStep::Abandon,
+            ("Semaphore", "try_acquire") => PermitStep::Try,
+            ("Semaphore", "release") => PermitStep::Release,
+            _ => return None,
+        },
+    )
+}
+
+/// Wakes those who wait on the `Notify` that is its argument, and leaves nothing for later ones.
+pub const NOTIFY_WAITERS: &str = "tokio::sync::notify::Notify::notify_waiters";
 
 fn is_in_vtable(symbol: &str, function: &str) -> bool {
     let rest = (symbol.strip_prefix(RAW_TASKS)).and_then(|it| it.strip_prefix(function));

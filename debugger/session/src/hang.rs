@@ -5,7 +5,7 @@ use reprise_abi::syscall::Call;
 use reprise_runtimes::{blocking, libtest, tokio};
 use reprise_symbols::Place;
 
-use crate::{Caveat, Holder, Reason, Result, Session, Task, Thread, Wait};
+use crate::{Caveat, Holder, Locks, Reason, Result, Session, Task, Thread, Wait};
 
 const MOST_TASKS: usize = 10;
 
@@ -13,7 +13,9 @@ const MOST_TASKS: usize = 10;
 pub struct Hang {
     /// Its threads.
     pub threads: Vec<HungThread>,
-    /// Its oldest unfinished tasks, if every thread waits.
+    /// Who waits for whom.
+    pub locks: Locks,
+    /// Its oldest unfinished tasks.
     pub tasks: Vec<Task>,
     /// How many tasks there are besides.
     pub later_tasks: usize,
@@ -40,15 +42,13 @@ impl Session {
         let threads = self.threads();
         // The search for a lock's holder could cross all that a spinning thread has run.
         let all_wait = threads.iter().all(|thread| thread.in_call);
-        let waits = all_wait.then(|| self.waits().ok()).flatten();
+        let locks = self.find_locks(all_wait).unwrap_or_default();
         // Where async code hangs is not on any thread's stack.
-        let mut frames = threads.iter().flat_map(|it| &it.frames);
-        let is_async = all_wait && frames.any(|it| is_tokios(&it.place));
-        let tasks = is_async.then(|| self.tasks(MOST_TASKS).ok());
-        let (tasks, later_tasks) = tasks.flatten().unwrap_or_default();
-        let diagnose = |it| diagnose(it, waits.as_deref().unwrap_or_default());
+        let (tasks, later_tasks) = self.list_live_tasks(MOST_TASKS, false).unwrap_or_default();
+        let diagnose = |it| diagnose(it, &locks.waits);
         Ok(Hang {
             threads: threads.iter().map(diagnose).collect(),
+            locks,
             tasks,
             later_tasks,
             caveats: self.take_caveats(),
@@ -60,22 +60,35 @@ fn is_tokios(place: &Place) -> bool {
     (place.function.as_deref()).is_some_and(|name| name.starts_with(tokio::RUNTIME))
 }
 
-fn diagnose(thread: &Thread, waits: &[Wait]) -> HungThread {
+/// A thread's places, without those of the test harness.
+fn own_stack(thread: &Thread) -> Vec<Place> {
     let places = thread.frames.iter().map(|frame| frame.place.clone());
     let is_within = |place: &Place| !place.function.as_deref().is_some_and(libtest::is_entry);
-    let mut stack: Vec<_> = places.take_while(is_within).collect();
+    places.take_while(is_within).collect()
+}
+
+fn diagnose(thread: &Thread, waits: &[Wait]) -> HungThread {
+    let mut stack = own_stack(thread);
     let has_user = stack.iter().any(|place| place.is_user);
     let is_harness = !has_user && stack.len() < thread.frames.len();
     let activity = match thread.in_call {
         _ if is_harness => "is the test harness".into(),
-        true => describe_wait(thread, &stack),
+        true => match awaited(thread) {
+            Some(awaited) => format!("waits {awaited}"),
+            None => format!(
+                "is in a call of {}",
+                Call::from_registers(&thread.registers)
+            ),
+        },
         false => "is running".into(),
     };
     let is_idle_worker = !has_user && thread.in_call && stack.iter().any(is_tokios);
     if is_harness || is_idle_worker {
         stack.clear();
     }
-    let wait = waits.iter().find(|wait| wait.thread == thread.id);
+    let wait = waits
+        .iter()
+        .find(|wait| wait.thread == thread.id && wait.task.is_none());
     HungThread {
         id: thread.id,
         activity,
@@ -87,22 +100,20 @@ fn diagnose(thread: &Thread, waits: &[Wait]) -> HungThread {
     }
 }
 
-fn describe_wait(thread: &Thread, stack: &[Place]) -> String {
+/// The end of a sentence that begins "It waits", for a thread in a call that is known to wait.
+pub(crate) fn awaited(thread: &Thread) -> Option<String> {
     /// With no user's frame to start from, only so many count. The outermost may be anything.
     const NEAR: usize = 16;
-    let call = Call::from_registers(&thread.registers);
+    let (call, stack) = (Call::from_registers(&thread.registers), own_stack(thread));
     let library = stack.iter().take_while(|place| !place.is_user);
     let mut library: Vec<_> = library.filter_map(|it| it.function.as_deref()).collect();
     if let Some(thread) = thread.joins {
-        return format!("waits for thread {thread} to end");
+        return Some(format!("for thread {thread} to end"));
     }
     if !stack.iter().any(|place| place.is_user) {
         library.truncate(NEAR);
     }
     // The outermost function says most: a channel waits by parking, and a barrier on a condition.
     let known = library.iter().rev().find_map(|it| blocking::describe(it));
-    match known.map(String::from).or_else(|| call.describe_wait()) {
-        Some(awaited) => format!("waits {awaited}"),
-        None => format!("is in a call of {call}"),
-    }
+    known.map(String::from).or_else(|| call.describe_wait())
 }

@@ -71,7 +71,10 @@ pub use recording::most_relevant_trace;
 pub use reprise_replayer::Fate;
 pub use session::{Selection, Session, Thread};
 pub use stack_summary::StackSummary;
-pub use tasks::{Task, TaskKind, TaskState};
+pub use tasks::{
+    Cancellation, CancellationCause, Locks, Span, Spawn, Task, TaskFrame, TaskKind, TaskState,
+    name as task_name,
+};
 pub use waits::{Holder, Reason, Wait};
 pub use watch::{Assignment, Move, Origin, Writer};
 pub use watcher::Change;

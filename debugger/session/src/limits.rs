@@ -4,6 +4,18 @@
 pub const LOCK_WRITES: usize = 500;
 /// How many polls back a task is searched for a line of the user's.
 pub const POLLS: usize = 32;
+/// How many parts of one task's future are looked at.
+pub const FUTURE_PARTS: usize = 1 << 20;
+/// How deep they may nest. An `.await` in a `Box` takes about five levels.
+pub const FUTURE_DEPTH: usize = 1000;
+/// How many of the futures that a task polls side by side are shown, and of its spans and spawners.
+pub const BRANCHES: usize = 10;
+/// How many holders of one async lock are listed.
+pub const HOLDERS: usize = 20;
+/// How many waits are.
+pub const WAITS: usize = 200;
+/// How many cancellations are.
+pub const CANCELLATIONS: usize = 10_000;
 /// How many bytes of a process's input are kept for a comparison.
 pub const INPUT_BYTES: usize = 256 << 20;
 /// How far back a value that optimised code has lost is looked for: about a second of the run.

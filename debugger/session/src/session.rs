@@ -15,6 +15,7 @@ use crate::command_state::CommandState;
 use crate::panics::KnownPanics;
 use crate::print::Bindings;
 use crate::process::{Monitor, Process};
+use crate::tasks::KnownTasks;
 use crate::{Binaries, Direction, Error, Position, PrintPoint, Result, Site};
 
 /// A trace that is being debugged. After any call, failed or not, it stands at [`Self::position`].
@@ -24,6 +25,7 @@ pub struct Session {
     pub(crate) focus: Focus,
     pub(crate) breakpoints: Breakpoints,
     pub(crate) panics: KnownPanics,
+    pub(crate) tasks: KnownTasks,
     pub(crate) monitor: Rc<Monitor>,
     pub(crate) commands: CommandState,
 }
@@ -116,6 +118,7 @@ impl Session {
             focus: Focus::new(&process, replay.moment().into(), replay.thread())?,
             breakpoints: Breakpoints::default(),
             panics: KnownPanics::default(),
+            tasks: KnownTasks::default(),
             commands: Default::default(),
             binaries,
             process,

@@ -13,13 +13,21 @@ use reprise_symbols::Place;
 
 use crate::process::{Filter, Process, Scan};
 use crate::stack::{name, users_place};
-use crate::{Caveat, CaveatKind, Direction, Result, Session, Thread, limits};
+use crate::{Caveat, CaveatKind, Direction, Result, Session, Thread, limits, task_name};
 
-/// A thread that cannot go on until another does something.
+/// A thread or a task that cannot go on until another does something.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Wait {
-    /// The thread.
+    /// The thread, or the one that last polled the task.
     pub thread: ThreadId,
+    /// The task, or 0 for the future in the thread's `block_on`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<usize>,
+    /// The end of a sentence that begins "It waits for".
+    pub waits_for: String,
+    /// Whether a task waits inside a poll, so that its thread can poll no other.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub blocks_worker: bool,
     /// Where it waits, in the user's code if it can be.
     #[serde(flatten)]
     pub place: Place,
@@ -37,9 +45,9 @@ pub enum Reason {
         /// That thread.
         joins: ThreadId,
     },
-    /// A lock of std or of parking_lot.
+    /// A lock, or a semaphore.
     Lock {
-        /// `Mutex` or `RwLock`.
+        /// The name of its type.
         #[serde(skip)]
         kind: &'static str,
         /// Its word.
@@ -48,13 +56,26 @@ pub enum Reason {
         /// Those who hold it, as far as they can be told.
         holders: Vec<Holder>,
     },
+    /// Anything else that a task waits for.
+    Other {
+        /// Those who could end the wait, such as the task that has the other end of a channel.
+        peers: Vec<Holder>,
+    },
 }
 
-/// A thread that holds a lock.
+/// A thread or a task that holds a lock, or something else that others wait for.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Holder {
     /// The thread.
     pub thread: ThreadId,
+    /// The task, or 0 for the future in the thread's `block_on`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<usize>,
+    /// Whether it is a future that nothing polls any more.
+    pub stalled: bool,
+    /// What it has done, as in `took it`.
+    #[serde(skip)]
+    pub does: &'static str,
     /// When it took the lock.
     #[serde(serialize_with = "crate::caveat::as_text")]
     pub moment: Moment,
@@ -64,31 +85,53 @@ pub struct Holder {
 }
 
 impl Wait {
-    /// The threads that it waits for.
-    pub fn blockers(&self) -> Vec<ThreadId> {
-        match &self.reason {
-            Reason::Join { joins } => vec![*joins],
-            Reason::Lock { holders, .. } => holders.iter().map(|it| it.thread).collect(),
+    /// Who waits for what, as the start of a sentence.
+    pub fn describe(&self) -> String {
+        let (who, what) = (task_name(self.thread, self.task), &self.waits_for);
+        match self.blocks_worker {
+            true => format!("{who} blocks thread {}, waiting for {what}", self.thread),
+            false => format!("{who} waits for {what}"),
+        }
+    }
+}
+
+impl Reason {
+    /// The holders, or the peers.
+    pub fn others(&self) -> &[Holder] {
+        match self {
+            Self::Join { .. } => &[],
+            Self::Lock { holders: all, .. } | Self::Other { peers: all } => all,
         }
     }
 
-    /// Threads of which each waits for the next, and the last for the first.
-    pub fn cycle(waits: &[Self]) -> Option<Vec<ThreadId>> {
-        // What waits for nobody is in no cycle, nor is what waits only for such.
-        let mut stuck: Vec<_> = waits.iter().map(|it| (it.thread, it.blockers())).collect();
-        let next = |stuck: &[(ThreadId, Vec<ThreadId>)], from: usize| {
-            (stuck.iter()).position(|(thread, _)| stuck[from].1.contains(thread))
-        };
-        while let Some(free) = (0..stuck.len()).find(|&at| next(&stuck, at).is_none()) {
-            stuck.remove(free);
+    fn of_thread(&self) -> String {
+        match self {
+            Self::Join { joins } => format!("the end of thread {joins}"),
+            Self::Lock { kind, address, .. } => format!("the {kind} at {address}"),
+            Self::Other { .. } => String::new(),
         }
-        let mut path = vec![stuck.first().map(|_| 0)?];
-        loop {
-            let to = next(&stuck, path[path.len() - 1])?;
-            match path.iter().position(|&at| at == to) {
-                Some(start) => return Some(path[start..].iter().map(|&at| stuck[at].0).collect()),
-                None => path.push(to),
-            }
+    }
+}
+
+impl Holder {
+    /// A sentence on it, given a phrase for its place, such as `here`.
+    pub fn describe(&self, place: &str) -> String {
+        let (who, does) = (task_name(self.thread, self.task), self.does);
+        match self.stalled {
+            true => format!("{who} {does} {place}, in a future that nothing polls any more"),
+            false => format!("{who} {does} {place}"),
+        }
+    }
+
+    /// The thread that takes a lock where the process stands.
+    fn here(process: &Process, thread: ThreadId, moment: Moment) -> Self {
+        Self {
+            thread,
+            task: None,
+            stalled: false,
+            does: "took it",
+            moment,
+            place: users_place(&process.places()),
         }
     }
 }
@@ -110,6 +153,9 @@ impl Session {
                 let place = users_place(thread.frames.iter().map(|frame| &frame.place));
                 waits.extend(reason.map(|reason| Wait {
                     thread: thread.id,
+                    task: None,
+                    waits_for: reason.of_thread(),
+                    blocks_worker: false,
                     place,
                     reason,
                 }));
@@ -235,11 +281,7 @@ impl Process {
             } else if before < after {
                 match releases.iter().position(|&other| other == thread) {
                     Some(release) => drop(releases.swap_remove(release)),
-                    None => holders.push(Holder {
-                        thread,
-                        moment: write.moment,
-                        place: users_place(&self.places()),
-                    }),
+                    None => holders.push(Holder::here(self, thread, write.moment)),
                 }
             }
             after = before;
@@ -264,11 +306,7 @@ impl Process {
             for wait in waits.into_iter().flatten() {
                 self.seek(wait)?;
                 if self.run_to_return(now)? {
-                    receivers.push(Holder {
-                        thread,
-                        moment: self.replay.moment(),
-                        place: users_place(&self.places()),
-                    });
+                    receivers.push(Holder::here(self, thread, self.replay.moment()));
                     break;
                 }
             }

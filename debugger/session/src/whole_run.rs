@@ -23,6 +23,9 @@ pub struct OutputLine {
     pub moment: Moment,
     /// The thread that made that call.
     pub thread: ThreadId,
+    /// The async task that the thread was polling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<usize>,
     /// Where it went.
     #[serde(serialize_with = "reprise_words::channel_name")]
     pub channel: Channel,
@@ -129,6 +132,7 @@ fn into_lines(writes: &[Printed]) -> Vec<OutputLine> {
     let line = |(write, bytes): (&Printed, Vec<u8>)| OutputLine {
         moment: write.moment,
         thread: write.thread,
+        task: None,
         channel: write.channel,
         text: String::from_utf8_lossy(&bytes).into_owned(),
     };

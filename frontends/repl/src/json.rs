@@ -14,6 +14,8 @@ struct Object<'a> {
     ok: bool,
     moment: Position,
     thread: ThreadId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<usize>,
     #[serde(flatten)]
     place: &'a Place,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -45,6 +47,7 @@ pub fn object(
         ok: outcome.is_ok(),
         moment: session.position(),
         thread: session.thread(),
+        task: session.selected_task(),
         place: &session.frame().place,
         what_if: session.is_what_if(),
         error: outcome.as_ref().err().map(ToString::to_string),

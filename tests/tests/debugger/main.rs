@@ -10,6 +10,7 @@ mod results;
 mod runtimes;
 mod shapes;
 mod stepping;
+mod tasks;
 mod waiting;
 mod watching;
 mod what_if;

@@ -3,10 +3,11 @@
 use reprise_trace::Ending;
 use serde::{Serialize, Serializer};
 
-use super::threads::Locks;
 use super::{Arrived, Reply};
 use crate::error::refuse;
-use crate::{Direction, FailedTest, Failure, Motion, Result, Session, StopReason, is_failure};
+use crate::{
+    Direction, FailedTest, Failure, Locks, Motion, Result, Session, StopReason, is_failure,
+};
 
 /// The failure at which the session now stands.
 #[derive(Debug, Serialize)]

@@ -39,6 +39,15 @@ impl Row {
             Self::Output(it) => (it.moment.into(), it.thread, &it.text),
         }
     }
+
+    /// The async task that it was in, for the rows that tell.
+    pub fn task(&self) -> Option<usize> {
+        match self {
+            Self::Hit(it) => it.task,
+            Self::Output(it) => it.task,
+            Self::Call(_) | Self::Value(_) => None,
+        }
+    }
 }
 
 /// Some events of the present process.
@@ -118,13 +127,24 @@ impl Session {
         for (point, site) in points.iter().zip(log.sites()) {
             self.note_site(&point.location, site);
         }
+        let streams: Vec<_> = log
+            .sites()
+            .iter()
+            .flat_map(|it| it.streams.clone())
+            .collect();
         self.list_rows("hit", listener, |session, sink| {
-            let sink = |hits: Vec<_>| sink(hits.into_iter().map(Row::Hit).collect());
+            let undecided = session.naming_tasks(&streams, |session, namer| {
+                session.run_log(log, |mut hits: Vec<Hit>| {
+                    let rows = hits.iter_mut();
+                    namer.name(rows.map(|it| (it.position.moment, it.thread, &mut it.task)))?;
+                    sink(hits.into_iter().map(Row::Hit).collect())
+                })
+            })?;
             if let Some(Undecided {
                 count,
                 first,
                 error,
-            }) = session.run_log(log, sink)?
+            }) = undecided
             {
                 let hits = words::count(count, "hit");
                 let text = format!(
@@ -148,8 +168,17 @@ impl Session {
 
     pub(super) fn list_output(&mut self, text: &str, listener: Listener<'_>) -> Result<Reply> {
         self.list_rows("line", listener, |session, sink| {
-            let lines = (session.output()?.into_iter()).filter(|line| line.text.contains(text));
-            sink(lines.map(Row::Output).collect())
+            let mut lines = session.output()?;
+            lines.retain(|line| line.text.contains(text));
+            let streams: Vec<_> = lines.iter().map(|it| it.moment.stream).collect();
+            session.naming_tasks(&streams, |_, namer| {
+                namer.name(
+                    lines
+                        .iter_mut()
+                        .map(|it| (it.moment, it.thread, &mut it.task)),
+                )
+            })?;
+            sink(lines.into_iter().map(Row::Output).collect())
         })
     }
 

@@ -15,6 +15,7 @@ mod source;
 mod stack;
 mod syntax;
 mod table;
+mod tasks;
 mod threads;
 mod travel;
 mod values;
@@ -33,6 +34,7 @@ pub use self::failure::*;
 pub use self::lists::*;
 pub use self::machine::*;
 pub use self::source::*;
+pub use self::stack::*;
 pub use self::table::*;
 pub use self::threads::*;
 pub use self::travel::*;
@@ -41,8 +43,8 @@ pub use self::why::*;
 use crate::caveat::Remarks;
 pub use crate::command_state::Detail;
 use crate::{
-    Answer, Breakpoint, BreakpointId, Called, Caveat, Direction, Explanation, Motion, Origin,
-    Position, PrintPoint, Result, Selection, Session, Task,
+    Answer, Breakpoint, BreakpointId, Called, Cancellation, Caveat, Direction, Explanation, Locks,
+    Motion, Origin, Position, PrintPoint, Result, Selection, Session, Task,
 };
 
 /// Something to do in a session. [`SPECS`] says what each does, and how it is typed.
@@ -80,6 +82,9 @@ pub enum Command {
     Thread(ThreadId),
     Locks,
     Tasks(usize),
+    Task(usize),
+    Woken,
+    Cancellations,
     Processes,
     Process(StreamId),
     /// Shows the position, and changes nothing.
@@ -146,6 +151,9 @@ pub enum Reply {
     },
     Backtrace {
         frames: Vec<Frame>,
+        /// The task that they are in, the one that spawned it, and so on.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tasks: Vec<Ancestor>,
         /// Whether the frames that are not the user's may be left out.
         #[serde(skip)]
         may_fold: bool,
@@ -157,6 +165,9 @@ pub enum Reply {
     Locks(Locks),
     Tasks {
         tasks: Vec<Task>,
+    },
+    Cancellations {
+        hits: Vec<Cancellation>,
     },
     Processes {
         processes: Vec<ProcessRow>,
@@ -259,7 +270,7 @@ impl Session {
             },
             Command::Print(expression, notation) => Reply::Shown(self.show(&expression, notation)?),
             Command::Locals => self.list_locals()?,
-            Command::Backtrace(most) => self.backtrace(most),
+            Command::Backtrace(most) => self.backtrace(most)?,
             Command::Frame(index) => self.select_frame(index).and_then(|()| self.arrived(None))?,
             Command::Up(count) => self.move_in_stack(Direction::Backward, count)?,
             Command::Down(count) => self.move_in_stack(Direction::Forward, count)?,
@@ -270,6 +281,9 @@ impl Session {
                 .and_then(|()| self.arrived(None))?,
             Command::Locks => Reply::Locks(self.locks()?),
             Command::Tasks(most) => self.list_tasks(most)?,
+            Command::Task(task) => self.enter_task(task)?,
+            Command::Woken => self.go_to_wake()?,
+            Command::Cancellations => self.list_cancellations()?,
             Command::Processes => Reply::Processes {
                 processes: self.processes()?,
             },

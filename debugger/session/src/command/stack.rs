@@ -1,16 +1,36 @@
 //! The commands that look at the selected thread's frames.
 
+use serde::Serialize;
+
 use super::Reply;
 use crate::error::refuse;
-use crate::{Direction, Result, Session};
+use crate::{Direction, Result, Session, Spawn};
+
+/// A task that a backtrace goes on through.
+#[derive(Debug, Serialize)]
+pub struct Ancestor {
+    /// Its number.
+    pub task: usize,
+    /// The call that spawned it.
+    pub spawned: Spawn,
+}
 
 impl Session {
-    pub(super) fn backtrace(&self, most: Option<usize>) -> Reply {
+    pub(super) fn backtrace(&mut self, most: Option<usize>) -> Result<Reply> {
+        let is_whole = most.is_none_or(|most| most >= self.frames().len());
+        let spawns = is_whole
+            .then(|| self.ancestry())
+            .transpose()?
+            .into_iter()
+            .flatten();
         let frames = self.frames().iter().take(most.unwrap_or(usize::MAX));
-        Reply::Backtrace {
+        Ok(Reply::Backtrace {
             frames: frames.cloned().collect(),
+            tasks: spawns
+                .map(|(task, spawned)| Ancestor { task, spawned })
+                .collect(),
             may_fold: most.is_none(),
-        }
+        })
     }
 
     /// Goes from one of the user's frames to the next, or by any if there is no next. The callers are

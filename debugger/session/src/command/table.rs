@@ -10,6 +10,9 @@ use crate::Direction::{Backward, Forward};
 use crate::error::refuse;
 use crate::{Motion, Result, Session};
 
+/// How many tasks are listed unless a count is given.
+const MOST_TASKS: usize = 50;
+
 /// How one command is typed.
 #[derive(Debug)]
 pub struct Spec {
@@ -145,6 +148,7 @@ commands! {
         ["goto"] "MOMENT|MARK" "Go to a moment, or to a mark\n\
             Examples:\n  goto 1.52833.55d0c3a41f20\n  goto before-the-bug"
             => arguments::goto;
+        ["woken"] "" "Go back to what woke the task that is being polled" => |_, _| Ok(Woken);
         ["start"] "" "Go to the start of the process, before `main`" => |_, _| Ok(Start);
         ["end"] "" "Go to its end" => |_, _| Ok(End);
         ["hit"] "N" "Go to line N of the last list, such as that of `log`\n\
@@ -188,8 +192,11 @@ commands! {
         ["thread", "t"] "[N]" "Select a thread" => arguments::thread;
         ["locks"] "" "Show who waits for which lock, who has it, and since when"
             => |_, _| Ok(Locks);
-        ["tasks"] "[COUNT]" "List tokio's unfinished tasks, with their stacks"
-            => |_, most| Ok(Tasks(given(most).map_or(Ok(50), |it| number(it, "a count"))?));
+        ["tasks"] "[COUNT]" "List the unfinished async tasks, with their stacks and what they wait for"
+            => |_, most| Ok(Tasks(given(most).map_or(Ok(MOST_TASKS), |it| number(it, "a count"))?));
+        ["task"] "[N]" "Select a task, so that steps stay with it\n\
+            If it is not running, this goes back to the last line that it ran."
+            => |_, text| given(text).map_or(Ok(Tasks(MOST_TASKS)), |it| number(it, "the number of a task").map(Task));
         ["processes"] "" "List the processes" => |_, _| Ok(Processes);
         ["process"] "N" "Go to the start of a process, by its number or its id" => arguments::process;
         ["disassemble", "disas"] "[all]" "Show the machine code here, or of the whole function"
@@ -224,6 +231,8 @@ commands! {
         ["history"] "EXPR" "List every value that it has held, and will\n\
             Example:\n  history self.accounts[0].balance"
             => |_, expression| Ok(History(expression.into()));
+        ["cancellations"] "" "List the futures that were dropped halfway, and what dropped each"
+            => |_, _| Ok(Cancellations);
         ["hits"] "[FILE]" "Show how often each line of a file ran" => |_, file| Ok(LineCounts(given(file)));
         ["output"] "[TEXT]" "List what the program wrote, or the lines that hold TEXT" => arguments::output;
         ["events"] "[all|TEXT]" "List the system calls, switches and signals near this moment\n\

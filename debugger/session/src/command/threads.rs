@@ -1,4 +1,4 @@
-//! The commands that list threads, tasks and processes, and who waits for whom.
+//! The commands that list threads and processes, and who waits for whom.
 
 use std::ffi::OsString;
 
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::Reply;
 use crate::stack::users_place;
-use crate::{Caveat, CaveatKind, Reason, Result, Session, Thread, Wait};
+use crate::{Locks, Result, Session, Thread};
 
 /// A living thread.
 #[derive(Debug, Serialize)]
@@ -45,15 +45,6 @@ pub struct ProcessRow {
     /// `None` if the trace is cut short before that.
     #[serde(serialize_with = "words::tagged_ending")]
     pub ending: Option<Ending>,
-}
-
-/// The threads that wait for others.
-#[derive(Debug, Serialize)]
-pub struct Locks {
-    /// Threads of which each waits for the next, and the last for the first.
-    pub cycle: Option<Vec<ThreadId>>,
-    /// One for each that waits.
-    pub waits: Vec<Wait>,
 }
 
 impl Session {
@@ -93,24 +84,9 @@ impl Session {
     }
 
     pub(super) fn locks(&mut self) -> Result<Locks> {
-        let waits = self.waits()?;
-        let holders = waits.iter().flat_map(|wait| match &wait.reason {
-            Reason::Lock { holders, .. } => &holders[..],
-            Reason::Join { .. } => &[],
-        });
-        self.commands.bookmarks.hits = holders.map(|holder| holder.moment.into()).collect();
-        let cycle = Wait::cycle(&waits);
-        Ok(Locks { cycle, waits })
-    }
-
-    pub(super) fn list_tasks(&mut self, most: usize) -> Result<Reply> {
-        let (tasks, more) = self.tasks(most)?;
-        if more > 0 {
-            let more = words::count(more, "later task");
-            let text = format!("{more} left out; `tasks COUNT` shows more");
-            (self.monitor).add_caveat(Caveat::new(CaveatKind::Limit, text));
-        }
-        self.commands.bookmarks.hits = tasks.iter().map(|task| task.moment.into()).collect();
-        Ok(Reply::Tasks { tasks })
+        let locks = self.find_locks(true)?;
+        let others = locks.waits.iter().flat_map(|wait| wait.reason.others());
+        self.commands.bookmarks.hits = others.map(|it| it.moment.into()).collect();
+        Ok(locks)
     }
 }

@@ -143,7 +143,7 @@ impl Session {
         direction: Direction,
         count: u64,
     ) -> Result<Arrived> {
-        let thread = self.thread();
+        let who = crate::task_name(self.thread(), self.selected_task());
         let (stop, returned) = self.undoably(|session| match motion {
             Motion::Finish => session.finish(direction, count),
             _ => Ok((session.travel(&motion, direction, count)?, None)),
@@ -165,7 +165,7 @@ impl Session {
             Motion::Continue | Motion::Instruction => {}
             Motion::UntilAt(at) => self.note(format!("this process has no {way} hit of {at}")),
             _ => self.note(format_args!(
-                "thread {thread} has no {way} line; a step the other way returns to your code"
+                "{who} has no {way} line; a step the other way returns to your code"
             )),
         }
         let is_by_instruction = motion == Motion::Instruction;

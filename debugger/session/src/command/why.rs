@@ -4,12 +4,12 @@ use reprise_symbols::Place;
 use reprise_trace::Ending;
 use reprise_words as words;
 
-use super::{Detail, Locks};
+use super::Detail;
 use crate::error::refuse;
 use crate::why::Criterion;
 use crate::{
-    Caveat, CaveatKind, Error, Explanation, Failure, Position, Reason, Result, Session, Step,
-    StepKind,
+    Caveat, CaveatKind, Error, Explanation, Failure, Locks, Position, Result, Session, Step,
+    StepKind, task_name,
 };
 
 /// How many steps fit on a screen.
@@ -117,12 +117,13 @@ impl Session {
         })
     }
 
-    /// Each waiting thread, followed by those that hold what it waits for.
-    fn deadlock(&self, Locks { cycle, waits }: &Locks, limit: usize) -> Explanation {
-        let step = |moment: reprise_abi::Moment, thread, place: &Place, remark| Step {
+    /// Each waiting thread or task, followed by those that hold what it waits for.
+    fn deadlock(&self, locks: &Locks, limit: usize) -> Explanation {
+        let step = |moment: reprise_abi::Moment, (thread, task), place: &Place, remark| Step {
             kind: StepKind::Branch,
             moment: Position::from(moment),
             thread,
+            task,
             place: place.clone(),
             source: self.binaries.source_line(place).map(|it| it.trim().into()),
             variable: None,
@@ -134,44 +135,43 @@ impl Session {
             from: Vec::new(),
             instruction: moment,
         };
-        let mut waits = Vec::from_iter(waits);
-        waits.sort_by_key(|it| !cycle.iter().flatten().any(|thread| *thread == it.thread));
+        let (cycle, mut waits) = (locks.members(), Vec::from_iter(&locks.waits));
+        waits.sort_by_key(|it| !cycle.contains(&(it.thread, it.task)));
         let mut steps = Vec::new();
         for wait in waits {
-            let (what, holders) = match &wait.reason {
-                Reason::Join { joins } => (format!("the end of thread {joins}"), &[][..]),
-                Reason::Lock {
-                    kind,
-                    address,
-                    holders,
-                } => (format!("the {kind} at {address}"), &holders[..]),
+            let (who, holders) = ((wait.thread, wait.task), wait.reason.others());
+            let name = task_name(wait.thread, wait.task);
+            let remark = match wait.blocks_worker {
+                true => format!(
+                    "{name} blocks its thread here, waiting for {}",
+                    wait.waits_for
+                ),
+                false => format!("{name} waits here for {}", wait.waits_for),
             };
-            let remark = format!("thread {} waits here for {what}", wait.thread);
             steps.push(Step {
                 from: (steps.len() + 1..).take(holders.len()).collect(),
-                ..step(self.position().moment, wait.thread, &wait.place, remark)
+                ..step(self.position().moment, who, &wait.place, remark)
             });
             steps.extend(holders.iter().map(|it| {
                 step(
                     it.moment,
-                    it.thread,
+                    (it.thread, it.task),
                     &it.place,
-                    format!("thread {} took it here", it.thread),
+                    it.describe("here"),
                 )
             }));
         }
-        let summary = match cycle.as_deref() {
-            Some([only]) => format!("deadlock: thread {only} waits for a lock that it holds"),
-            Some(cycle) => {
-                let threads = Vec::from_iter(cycle.iter().map(|it| format!("thread {it}")));
-                format!("deadlock: {} wait for each other", threads.join(" and "))
-            }
-            None => "deadlock: every thread waits, and none is left to wake them".into(),
+        let names = Vec::from_iter(cycle.iter().map(|&(thread, task)| task_name(thread, task)));
+        let summary = match (&names[..], &cycle[..]) {
+            ([], _) => "deadlock: every thread waits, and none is left to wake them".into(),
+            ([only], [(_, None)]) => format!("deadlock: {only} waits for a lock that it holds"),
+            ([only], _) => format!("deadlock: {only} waits for itself"),
+            _ => format!("deadlock: {} wait for each other", names.join(" and ")),
         };
         let omitted = steps.split_off(limit.min(steps.len())).len();
         (steps.iter_mut()).for_each(|step| step.from.retain(|&it| it < limit));
         Explanation {
-            complete: cycle.is_some() && omitted == 0,
+            complete: !cycle.is_empty() && omitted == 0,
             omitted,
             summary,
             steps,

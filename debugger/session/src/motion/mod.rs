@@ -22,7 +22,7 @@ use crate::{BreakpointId, Change, Direction, Error, Position, Result, Session};
 pub enum Motion {
     /// To a breakpoint, on any thread.
     Continue,
-    /// To a line of the user's own on the selected thread, wherever it is called from.
+    /// To a line of the user's own on the selected thread or task, wherever it is called from.
     Step,
     /// To a line of the selected frame or, once that is over, of its callers.
     Next,
@@ -130,12 +130,16 @@ impl Session {
     }
 
     fn step(&mut self, direction: Direction, thread: Option<ThreadId>) -> Result<Option<Position>> {
+        let task = thread.and_then(|_| self.followed_task());
         let filter = Filter {
-            thread,
+            thread: thread.filter(|_| task.is_none()),
             ..Filter::new(self.process.user_probes.clone())
         };
         let lines = self.process.lines.clone();
         let stop = |pass: Pass, from: Option<u32>| {
+            if let Some((history, task)) = &task {
+                (history.task_at(pass.thread, pass.moment)).filter(|it| it == task)?;
+            }
             let depths = lines.depths_at(pass.moment.pc, Whose::User).into_iter();
             let ahead = depths.filter(|&to| from.is_none_or(|from| direction.leads(from, to)));
             Some(lines.position(pass.moment, direction.first(ahead)?))
@@ -151,6 +155,7 @@ impl Session {
     fn present(&self) -> Option<(Pass, u32)> {
         let pass = Pass {
             moment: self.position().moment,
+            thread: self.thread(),
             frame: self.frames()[0].cfa.unwrap_or(Address::NULL),
         };
         let depth = self.process.lines.depth(self.position());

@@ -52,6 +52,9 @@ pub struct Hit {
     pub position: Position,
     /// The thread that ran it.
     pub thread: ThreadId,
+    /// The async task that the thread was polling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<usize>,
     /// The line's file.
     #[serde(serialize_with = "reprise_words::lossy_path")]
     pub file: Arc<Path>,

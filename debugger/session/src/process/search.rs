@@ -1,6 +1,6 @@
 //! Searches through time, in both directions.
 
-use reprise_abi::{Address, AddressRange, Moment};
+use reprise_abi::{Address, AddressRange, Moment, ThreadId};
 use reprise_replayer::Probes;
 
 use super::{Filter, Process, Scan};
@@ -10,6 +10,7 @@ use crate::{Direction, Result};
 #[derive(Clone, Copy)]
 pub struct Pass {
     pub moment: Moment,
+    pub thread: ThreadId,
     /// The canonical frame address, if the probe knew how to find it.
     pub frame: Address,
 }
@@ -33,6 +34,7 @@ impl Process {
         let mut nearest = |process: &Self| {
             let passes = process.replay.hits().map(|hit| Pass {
                 moment: hit.moment,
+                thread: hit.thread,
                 frame: hit.record.frame(),
             });
             let passes: Vec<_> = passes.filter(|pass| pass.moment != origin).collect();

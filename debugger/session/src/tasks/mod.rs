@@ -1,22 +1,48 @@
-//! tokio's tasks, and where each is waiting.
+//! Async tasks: where each waits, for what, and for whom.
 //!
-//! Nothing here knows the layout of a future. A task is found by its polls, and its stack is the
-//! one that it had when it last ran a line of the user's. That holds in optimised builds too.
+//! A scan for the calls that poll tasks gives their [history]. What a task that is not being polled
+//! is doing is read from its [future](futures), whose type is in the debug info of such a call.
 
-mod root;
+mod cancellations;
+mod cycle;
+mod functions;
+mod futures;
+mod history;
+mod locks;
+mod naming;
+mod parts;
+mod permits;
+mod snapshot;
+mod spans;
+mod travel;
 
-use reprise_abi::{Address, Gpr, Memory, Moment, ThreadId};
-use reprise_expr::Inspector;
-use reprise_replayer::{Capture, Probe};
-use reprise_runtimes::tokio;
+use std::rc::Rc;
+
+use reprise_abi::{Moment, ThreadId};
+use reprise_expr::{Inspector, Local};
+use reprise_runtimes::tracing;
+use reprise_symbols::registers::Known;
 use reprise_symbols::{Frame, Place};
+use reprise_values::Style;
+use reprise_values::value::Context;
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
-use crate::process::{Filter, Pass, Process, Scan};
-use crate::{Caveat, CaveatKind, Direction, Result, Session, limits, lines, runtimes};
+pub use self::cancellations::{Cancellation, CancellationCause};
+use self::futures::{Awaited, Futures, Resource};
+pub(crate) use self::history::{History, KnownTasks};
+pub use self::locks::Locks;
+use self::snapshot::{Live, Snapshot};
+pub use self::spans::Span;
+use self::spans::SpanKey;
+use crate::process::Process;
+use crate::{CaveatKind, Result, Session, limits, stack};
+
+/// How the values of variables begin that a task no longer has.
+const GONE: [&str; 2] = ["<moved", "<dropped"];
 
 /// A task that has not finished.
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Task {
     /// Its place among the spawned tasks, from 1. That of a root is 0.
     #[serde(rename = "task")]
@@ -27,16 +53,52 @@ pub struct Task {
     pub state: TaskState,
     /// The thread that last polled it.
     pub thread: ThreadId,
-    /// When it last came to a line of the user's.
+    /// When it last came to a line of the user's, or else was last polled.
     #[serde(serialize_with = "crate::caveat::as_text")]
     pub moment: Moment,
-    /// The user's frames then, innermost first.
-    #[serde(rename = "frames")]
-    pub stack: Vec<Place>,
+    /// The user's frames, innermost first. A task that is in none has those of libraries.
+    pub frames: Vec<TaskFrame>,
+    /// The other futures that it polls meanwhile, as in a `select!`, each up to where it forks off.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub branches: Vec<Vec<TaskFrame>>,
+    /// The end of a sentence that begins "It waits for". One that runs freely has none.
+    pub waits_for: Option<String>,
+    /// Its `tracing` spans, outermost first.
+    pub spans: Vec<Span>,
+    /// The call that spawned it.
+    pub spawned: Option<Spawn>,
+    /// The later tasks that wait at the same places for the same kinds of thing, if they are folded in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alike: Vec<usize>,
+}
+
+/// A call that a task is in.
+#[derive(Clone, Debug, Serialize)]
+pub struct TaskFrame {
+    /// Where it is.
+    #[serde(flatten)]
+    pub place: Place,
+    /// Its variables. While it waits, those that it has kept.
+    pub locals: Vec<Local>,
+}
+
+/// The call that spawned a task.
+#[derive(Clone, Debug, Serialize)]
+pub struct Spawn {
+    /// When.
+    #[serde(serialize_with = "crate::caveat::as_text")]
+    pub moment: Moment,
+    /// The thread that made it.
+    pub thread: ThreadId,
+    /// The task that did, if any.
+    pub task: Option<usize>,
+    /// Where, in the user's code if it can be.
+    #[serde(flatten)]
+    pub place: Place,
 }
 
 /// How a task was started.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TaskKind {
@@ -50,7 +112,7 @@ pub enum TaskKind {
 }
 
 /// What a task is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TaskState {
     /// A thread is polling it.
@@ -61,249 +123,245 @@ pub enum TaskState {
     Waiting,
 }
 
-/// What the scan has seen of one task.
-struct TaskRecord {
-    number: usize,
-    first_seen: (Moment, ThreadId),
-    /// The latest polls.
-    polls: Vec<(Moment, ThreadId)>,
-}
-
-/// The tasks that exist at the present moment, found by a scan from the start.
-struct TaskTable {
-    now: Moment,
-    /// The tasks whose memory has not been freed.
-    records: FxHashMap<Address, TaskRecord>,
-    /// The instances of tokio's `poll`, sorted, and where they have returned to.
-    polls: Vec<Address>,
-    returns: Vec<Address>,
-    /// Whether a task's header is laid out as expected.
-    is_understood: bool,
-}
-
-impl TaskTable {
-    /// Whether a frame has called tokio's `poll`. That may have left by a jump, with no frame of its own.
-    fn is_polling(&self, frame: &Frame) -> bool {
-        !frame.is_inlined && self.returns.contains(&frame.pc)
+/// How a thread is called, or the task on it, or with 0 its root.
+pub fn name(thread: ThreadId, task: Option<usize>) -> String {
+    match task {
+        None => format!("thread {thread}"),
+        Some(0) => format!("the future of thread {thread}"),
+        Some(task) => format!("task {task}"),
     }
 }
 
 impl Session {
-    /// The oldest tasks that run the user's code, `most` at most, and how many were not looked at.
+    /// The oldest tasks, `most` at most, and how many are left out. If there are more than that,
+    /// those that are alike count as one.
     pub fn tasks(&mut self, most: usize) -> Result<(Vec<Task>, usize)> {
-        let (now, threads) = (self.position().moment, self.threads());
-        self.attempt(|Self { process, .. }| {
-            let (task_table, mut live) = (process.task_table(now)?, Vec::new());
-            for (&header, record) in &task_table.records {
-                let memory = process.replay.memory();
-                match memory.read_u64(header) {
-                    // It was freed by inlined code, and its memory has a new use.
-                    Ok(_)
-                        if task_table.is_understood
-                            && !is_task(header, memory, &task_table.polls) => {}
-                    Ok(word) if word & tokio::COMPLETE != 0 => {}
-                    Ok(word) if word & tokio::RUNNING != 0 => {
-                        live.push((record, TaskState::Running))
-                    }
-                    Ok(word) if word & tokio::NOTIFIED != 0 => {
-                        live.push((record, TaskState::Ready))
-                    }
-                    Ok(_) => live.push((record, TaskState::Waiting)),
-                    Err(_) => {}
-                }
+        self.list_live_tasks(most, true)
+    }
+
+    /// Likewise. Without `with_lines`, a task's moment is that of its last poll, which takes no search.
+    pub(crate) fn list_live_tasks(
+        &mut self,
+        most: usize,
+        with_lines: bool,
+    ) -> Result<(Vec<Task>, usize)> {
+        self.attempt(|session| {
+            let (history, snapshot) = session.snapshot()?;
+            let mut groups = group(&snapshot, &history, most);
+            let rest = groups.split_off(most.min(groups.len()));
+            let process = &mut session.process;
+            // All that needs the present moment is read before the replay leaves it.
+            let read = |group: &Vec<&Live>| process.read_task(group, &snapshot);
+            let (mut tasks, keys): (Vec<_>, Vec<_>) = groups.iter().map(read).unzip();
+            let all_keys: Vec<_> = keys.iter().flatten().collect();
+            let mut spans = process.spans(&all_keys, snapshot.now)?.into_iter();
+            for ((task, group), keys) in tasks.iter_mut().zip(&groups).zip(&keys) {
+                task.spans = spans.by_ref().take(keys.len()).collect();
+                process.add_past(task, group[0], &history, with_lines)?;
             }
-            live.sort_by_key(|(record, _)| record.number);
-            let (mut tasks, mut live) = (Vec::new(), live.into_iter());
-            for thread in &threads {
-                tasks.extend(process.root(thread, &task_table)?);
-            }
-            tasks.truncate(most);
-            while tasks.len() < most
-                && let Some((record, state)) = live.next()
-            {
-                tasks.extend(process.task(record, state, &task_table)?);
-            }
-            Ok((tasks, live.len()))
+            tasks.retain(|it| it.kind != TaskKind::Root || !it.frames.is_empty());
+            Ok((tasks, rest.iter().map(Vec::len).sum()))
         })
     }
+
+    /// The tasks at the session's position. The replay ends up there.
+    fn snapshot(&mut self) -> Result<(Rc<History>, Snapshot)> {
+        let now = self.position().moment;
+        let history = self.task_history(Some(now))?;
+        self.process.jump(now)?;
+        let snapshot = self.process.snapshot(&history, &self.threads());
+        Ok((history, snapshot))
+    }
+}
+
+/// Each task alone if there are no more than `most`, and else with those that are like it.
+fn group<'a>(snapshot: &'a Snapshot, history: &History, most: usize) -> Vec<Vec<&'a Live>> {
+    let (mut groups, mut known) = (Vec::<Vec<_>>::new(), FxHashMap::default());
+    for live in &snapshot.tasks {
+        let is_foldable = snapshot.tasks.len() > most && live.state != TaskState::Running;
+        let key = history.get(live.number).zip(live.futures.as_ref());
+        let key = key.filter(|_| is_foldable).map(|(record, futures)| {
+            let points = Vec::from_iter(futures.frames.iter().map(|it| Rc::as_ptr(&it.point)));
+            let leaves = futures
+                .leaves
+                .iter()
+                .map(|(_, it)| std::mem::discriminant(it));
+            (
+                record.poll,
+                live.kind,
+                live.state,
+                points,
+                Vec::from_iter(leaves),
+            )
+        });
+        let index = key.map_or(groups.len(), |it| *known.entry(it).or_insert(groups.len()));
+        groups.resize_with(groups.len().max(index + 1), Vec::new);
+        groups[index].push(live);
+    }
+    groups
 }
 
 impl Process {
-    /// Runs up to `now`.
-    fn task_table(&mut self, now: Moment) -> Result<TaskTable> {
-        let [polls, deallocs] = [&tokio::POLL, &tokio::DEALLOC].map(|function| {
-            let (entries, caveat) = runtimes::entries(self.program(), function);
-            self.monitor.add_caveats(caveat);
-            entries
-        });
-        let spawns = self.program().symbols(tokio::is_spawn);
-        let [poll_probe, spawn_probe] = [Gpr::Rdi, Gpr::Rsi].map(task_probe);
-        let at = |probe: &Probe, address| Probe {
-            address,
-            ..probe.clone()
-        };
-        let probes = polls.iter().chain(&deallocs).map(|&it| at(&poll_probe, it));
-        let probes = probes.chain(spawns.iter().map(|&it| at(&spawn_probe, it)));
-        let filter = Filter::new(lines::fixed(probes));
-
-        let (mut records, mut returns, mut count) = (FxHashMap::default(), Vec::new(), 0);
-        let mut is_understood = false;
-        if !polls.is_empty() {
-            let scan = Scan::until(now).from(self.replay.first_moment());
-            self.scan_hits(scan, &filter, |hit| {
-                let (registers, pc) = (hit.registers(), hit.moment.pc);
-                let is_poll = polls.binary_search(&pc).is_ok();
-                let header = Address(registers[if is_poll { Gpr::Rdi } else { Gpr::Rsi }]);
-                if deallocs.binary_search(&pc).is_ok() {
-                    records.remove(&Address(registers[Gpr::Rdi]));
-                } else if is_poll || is_task(header, &hit.record.memory(&spawn_probe), &polls) {
-                    let record = records.entry(header).or_insert_with(|| {
-                        count += 1;
-                        TaskRecord {
-                            number: count,
-                            first_seen: (hit.moment, hit.thread),
-                            polls: Vec::new(),
-                        }
+    /// What the present says of the first task of a group, and its spans.
+    fn read_task(&self, group: &[&Live], snapshot: &Snapshot) -> (Task, Vec<SpanKey>) {
+        let (live, program, memory) = (group[0], self.program(), self.replay.memory());
+        let (mut stacks, spans) = match &live.futures {
+            Some(futures) => (self.suspended_stacks(futures), futures.spans.clone()),
+            None => {
+                let own = live.frames.iter().filter(|it| it.place.is_user);
+                let frames = own.map(|frame| {
+                    let locals = Inspector::new(program, frame, memory).locals(Style::BRIEF);
+                    let mut locals = locals.unwrap_or_default();
+                    locals.retain(|it| !GONE.iter().any(|gone| it.value.text.starts_with(gone)));
+                    let place = frame.place.clone();
+                    TaskFrame { place, locals }
+                });
+                let is_span = |it: &&Frame| tracing::is_instrumented_poll(stack::name(it));
+                let spans = live
+                    .frames
+                    .iter()
+                    .rev()
+                    .filter(is_span)
+                    .filter_map(|frame| {
+                        snapshot::with_variable(program, memory, frame, "self", |cx, it| {
+                            SpanKey::of(cx, parts::target(cx, it)?)
+                        })
                     });
-                    if is_poll {
-                        record
-                            .polls
-                            .drain(..usize::from(record.polls.len() == limits::POLLS));
-                        record.polls.push((hit.moment, hit.thread));
-                        let memory = hit.record.memory(&poll_probe);
-                        is_understood = is_understood || is_due(header, &memory, &polls);
-                        let back = memory.read_u64(registers.sp()).map(Address);
-                        returns.extend(back.ok().filter(|it| !returns.contains(it)));
-                    }
-                }
-            })?;
-        }
-        if !returns.is_empty() && !is_understood {
-            let caveat = Caveat::runtime(tokio::POLL.runtime, "its tasks have another header");
-            self.monitor.add_caveat(caveat);
-        }
-        Ok(TaskTable {
-            now,
-            records,
-            polls,
-            returns,
-            is_understood,
-        })
-    }
-
-    /// A task that has not been polled, if the user's code has spawned it.
-    fn unpolled_task(&mut self, record: &TaskRecord) -> Result<Option<Task>> {
-        let (moment, thread) = record.first_seen;
-        self.seek(moment)?;
-        let spawner = self.places().pop().filter(|place| place.is_user);
-        Ok(spawner.map(|spawner| Task {
-            number: record.number,
-            kind: TaskKind::New,
-            state: TaskState::Ready,
-            thread,
-            moment,
-            stack: vec![spawner],
-        }))
-    }
-
-    /// The user's part of the frames of a poll.
-    fn await_stack(&self, frames: &[Frame], state: TaskState) -> Vec<Place> {
-        let own: Vec<_> = frames.iter().filter(|it| it.place.is_user).collect();
-        // A task that waits has returned from all its ordinary functions.
-        let is_async = |it: &&Frame| {
-            Inspector::new(self.program(), it, self.replay.memory())
-                .future()
-                .is_some()
+                (vec![frames.collect()], spans.collect())
+            }
         };
-        let first = own
-            .iter()
-            .position(is_async)
-            .filter(|_| state != TaskState::Running);
-        own[first.unwrap_or(0)..]
-            .iter()
-            .map(|it| it.place.clone())
-            .collect()
+        let task = Task {
+            number: live.number,
+            kind: live.kind,
+            state: live.state,
+            thread: live.thread,
+            moment: snapshot.now,
+            branches: stacks.split_off(stacks.len().min(1)),
+            frames: stacks.pop().unwrap_or_default(),
+            waits_for: waits_for(live, snapshot),
+            spans: Vec::new(),
+            spawned: None,
+            alike: group[1..].iter().map(|it| it.number).collect(),
+        };
+        (task, spans.into_iter().take(limits::BRANCHES).collect())
     }
 
-    fn task(
-        &mut self,
-        record: &TaskRecord,
-        state: TaskState,
-        task_table: &TaskTable,
-    ) -> Result<Option<Task>> {
-        let now = task_table.now;
-        if record.polls.is_empty() {
-            return self.unpolled_task(record);
+    /// The deepest stack of the polled frames, and then what each other has of its own.
+    fn suspended_stacks(&self, futures: &Futures) -> Vec<Vec<TaskFrame>> {
+        let polled = (0..futures.frames.len()).filter(|&it| futures.frames[it].within.is_polled);
+        let users = |at| Vec::from_iter(futures.users_stack(Some(at)));
+        let mut stacks: Vec<_> = polled.clone().map(users).collect();
+        if stacks.iter().all(Vec::is_empty) {
+            stacks = polled.map(|at| futures.stack(Some(at)).collect()).collect();
         }
-        for &(poll, thread) in record.polls.iter().rev() {
-            self.seek(poll)?;
-            let cfa = self.replay.registers().sp() + 8;
-            self.run_to_return(now)?;
-
-            let own_lines = Filter::new(self.user_probes.clone()).on(thread);
-            let is_here = self.replay.thread() == thread
-                && self.places().first().is_some_and(|it| it.is_user);
-            let moment = match self.replay.moment() {
-                here if here == now && is_here => Some(now),
-                _ => self.search(Direction::Backward, &own_lines, |pass: Pass| {
-                    Some(pass.moment)
-                })?,
-            };
-            let Some(moment) = moment.filter(|&moment| moment > poll) else {
-                continue;
-            };
-            let frames = self.frames(thread).unwrap_or_default();
-            // Each worker thread is a task too, and the others run inside it.
-            let root = frames.iter().position(|it| task_table.is_polling(it));
-            let Some(root) = root.filter(|&at| frames[..at].iter().any(|it| it.cfa == Some(cfa)))
-            else {
-                return Ok(None);
-            };
-            return Ok(Some(Task {
-                number: record.number,
-                kind: TaskKind::Spawned,
-                state,
-                thread,
-                moment,
-                stack: self.await_stack(&frames[..root], state),
-            }));
+        stacks.sort_by_key(|it| std::cmp::Reverse(it.len()));
+        let mut is_shown = vec![false; futures.frames.len()];
+        for stack in &mut stacks {
+            stack.retain(|&it| !std::mem::replace(&mut is_shown[it], true));
         }
-        if record.polls.len() == limits::POLLS {
+        stacks.retain(|it| !it.is_empty());
+        if stacks.len() > limits::BRANCHES {
             let text = format!(
-                "tasks whose last {} polls ran none of your code are left out",
-                limits::POLLS
+                "of the futures that a task polls, {} are shown",
+                limits::BRANCHES
             );
             self.add_caveat(CaveatKind::Limit, text);
+            stacks.truncate(limits::BRANCHES);
         }
-        Ok(None)
+        let cx = Context::new(self.program(), Known::NONE, self.replay.memory());
+        let frame = |&at: &usize| {
+            let frame = &futures.frames[at];
+            let place = frame.point.place.clone();
+            let locals = place.is_user.then(|| frame.locals(&cx, Style::BRIEF));
+            let locals = locals.unwrap_or_default();
+            TaskFrame { place, locals }
+        };
+        let frames = |stack: &Vec<usize>| stack.iter().map(frame).collect();
+        stacks.iter().map(frames).collect()
+    }
+
+    /// Adds a task's spawn and its last line. If its future cannot be read, that line gives its stack.
+    fn add_past(
+        &mut self,
+        task: &mut Task,
+        live: &Live,
+        history: &History,
+        with_lines: bool,
+    ) -> Result<()> {
+        let (now, record) = (task.moment, history.get(task.number));
+        task.spawned = self.spawn_of(history, task.number)?;
+        let frame = |place| TaskFrame {
+            place,
+            locals: Vec::new(),
+        };
+        if let Some(record) = record.filter(|_| live.state != TaskState::Running) {
+            let last = record.polls_until(now).last();
+            task.moment = last.map_or(record.born.0, |it| it.start);
+        }
+        if task.kind == TaskKind::New {
+            task.frames = Vec::from_iter(task.spawned.clone().map(|it| frame(it.place)));
+            return Ok(());
+        }
+        let is_unread = live.futures.is_none();
+        if live.runs_users_code() || !with_lines && !is_unread {
+            return Ok(());
+        }
+        let line = match record {
+            Some(record) => self.last_line_of_task(record, now, limits::POLLS)?,
+            None => self.last_line_of_root(history, task.thread, now)?,
+        };
+        task.moment = line.unwrap_or(task.moment);
+        if is_unread {
+            let text = "the future of some tasks cannot be read in this build, so their stack is \
+                        that of the last line of yours that they ran, which they may have left";
+            self.add_caveat(CaveatKind::Lost, text);
+            if let Some(line) = line {
+                self.seek(line)?;
+                task.frames = self.async_places(history).into_iter().map(frame).collect();
+            }
+        }
+        Ok(())
+    }
+
+    /// The user's frames of the poll that is under way, from the innermost that is `async`.
+    fn async_places(&self, history: &History) -> Vec<Place> {
+        let frames = self.frames(self.replay.thread()).unwrap_or_default();
+        let is_outside = |it: &Frame| {
+            let is_root = reprise_runtimes::executors::root_variables(stack::name(it)).is_some();
+            history.is_polling(it) || is_root && !it.place.is_user
+        };
+        let inside = frames.iter().take_while(|it| !is_outside(it));
+        let own: Vec<_> = inside.filter(|it| it.place.is_user).collect();
+        let first = (own.iter()).position(|it| snapshot::future_of(self.program(), it).is_some());
+        let places = own[first.unwrap_or(0)..].iter();
+        places.map(|it| it.place.clone()).collect()
     }
 }
 
-/// Copies the return address, the header that `register` points to, and the start of its vtable.
-fn task_probe(register: Gpr) -> Probe {
-    let mut probe = lines::probe(Address::NULL, None);
-    let header = tokio::VTABLE_OFFSET as usize + 8;
-    probe.captures = vec![
-        Capture::new(Probe::register(register), 0, header as u16),
-        Capture::new(Probe::register(Gpr::Rsp), 0, 8),
-    ];
-    let vtable = probe.start_of(0) + tokio::VTABLE_OFFSET as usize;
-    probe.captures.push(Capture::new(vtable, 0, 8));
-    probe
-}
-
-/// Whether a header is that of a task which has been woken and not yet run, as at its first poll.
-fn is_due(header: Address, memory: &dyn Memory, polls: &[Address]) -> bool {
-    let flags = tokio::RUNNING | tokio::COMPLETE | tokio::NOTIFIED;
-    is_task(header, memory, polls)
-        && memory
-            .read_u64(header)
-            .is_ok_and(|it| it & flags == tokio::NOTIFIED)
-}
-
-/// An optimiser may have put something else in the argument's register.
-fn is_task(header: Address, memory: &dyn Memory, polls: &[Address]) -> bool {
-    let poll = (memory.read_u64(header + tokio::VTABLE_OFFSET))
-        .and_then(|table| memory.read_u64(Address(table)));
-    poll.is_ok_and(|poll| polls.binary_search(&Address(poll)).is_ok())
+fn waits_for(live: &Live, snapshot: &Snapshot) -> Option<String> {
+    const MOST: usize = 4;
+    if live.state == TaskState::Ready {
+        return Some("its turn to be polled".into());
+    }
+    if let Some(blocked) = &live.blocked {
+        let thread = live.thread;
+        return Some(format!(
+            "thread {thread}, which it blocks while it waits {blocked}"
+        ));
+    }
+    let mut texts = Vec::new();
+    for (_, awaited) in live.leaves() {
+        let mut text = snapshot.describe(live, awaited);
+        if let Awaited::Permits { semaphore, .. } = awaited
+            && let [(owner, _)] = snapshot.owners(Resource::Guard(*semaphore))
+        {
+            text += &format!(", which {} holds", snapshot.tasks[*owner].name());
+        }
+        if texts.len() == MOST {
+            texts.push("more".into());
+            break;
+        }
+        texts.extend((!texts.contains(&text)).then_some(text));
+    }
+    (!texts.is_empty()).then(|| texts.join(", and for "))
 }

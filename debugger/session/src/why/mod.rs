@@ -49,6 +49,9 @@ pub struct Step {
     pub moment: Position,
     /// Who ran it.
     pub thread: ThreadId,
+    /// The async task that it ran in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<usize>,
     /// Where it is.
     #[serde(flatten)]
     pub place: Place,

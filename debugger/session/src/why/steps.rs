@@ -68,6 +68,17 @@ impl Session {
                 process.read_steps(&mut runs)
             })?;
         }
+        let stream = self.process.stream();
+        let own = steps.iter().filter(|it| it.instruction.stream == stream);
+        if let Some(last) = own.map(|it| it.instruction).max() {
+            let history = self.task_history(Some(last))?;
+            for step in steps
+                .iter_mut()
+                .filter(|it| it.instruction.stream == stream)
+            {
+                step.task = history.task_at(step.thread, step.instruction);
+            }
+        }
         Ok(Explanation {
             summary: String::new(),
             complete: !walked.effort.is_cut && omitted == 0,
@@ -100,6 +111,7 @@ fn step(row: &Row, slice: &Slice, code: &Code) -> Step {
         kind: row.kind,
         moment: found.instance.moment.into(),
         thread: found.instance.thread,
+        task: None,
         source: code.text(&place),
         variable: None,
         value: None,

@@ -10,6 +10,7 @@ mod scope;
 mod source;
 mod statics;
 mod storage;
+mod suspended;
 mod unoptimised;
 
 use std::rc::Rc;
@@ -22,6 +23,7 @@ pub use self::scope::Scope;
 use self::source::declaration;
 pub use self::source::{Assignments, Uses};
 pub use self::storage::{Home, Piece, Storage};
+pub use self::suspended::{AwaitPoint, Saved, is_future};
 use reprise_symbols::program::Image;
 
 use crate::layout::TypeId;

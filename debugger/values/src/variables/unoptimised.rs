@@ -52,7 +52,10 @@ impl Frame<'_> {
                 .map_or(ty.id, |it| ty.table.id(Key::Function(it.id())));
         } else if analysis.needs_drop() {
             let moved = later.find_map(|it| analysis.moved_into(it));
-            let is_argument = entry.tag() == gimli::DW_TAG_formal_parameter;
+            // What an `async` block has captured by value is in its future, with no further pointer.
+            let loads = location.0.iter().filter(|it| matches!(it, Op::Load(_)));
+            let is_captured = is_coroutine && block == self.index && loads.count() == 1;
+            let is_argument = is_captured || entry.tag() == gimli::DW_TAG_formal_parameter;
             variable.ownership = moved.or_else(|| analysis.ownership(is_argument));
         } else if block != self.index && !is_coroutine && location.0.len() == 1 {
             variable.is_unverified =

@@ -1,7 +1,6 @@
 //! The questions that a session answers while the page waits. Each answer goes with its caveats.
 
 use anyhow::Result;
-use reprise_debugger::command::{Command, Reply};
 use reprise_debugger::timeline::{Point, Timeline};
 use reprise_debugger::types::{Branch, Location, Outline, StreamId, ThreadId};
 use reprise_debugger::{Holder, Reason, Selection, Session, Wait};
@@ -152,17 +151,15 @@ fn panel(session: &mut Session, watches: &[String], opened: &[Opened]) -> Panel 
 }
 
 fn blockers(session: &mut Session, timeline: &Timeline) -> Result<Vec<Blocked>> {
-    let Reply::Locks(locks) = session.answer(Command::Locks)?.value else {
-        unreachable!("`locks` lists the waits");
-    };
     let holder = |it: &Holder| timeline.point(it.moment, it.thread).at(&it.place);
     let wait = |Wait { thread, reason, .. }| match reason {
-        Reason::Join { joins } => Blocked::Join { thread, joins },
-        Reason::Lock { kind, holders, .. } => Blocked::Lock {
+        Reason::Join { joins } => Some(Blocked::Join { thread, joins }),
+        Reason::Lock { kind, holders, .. } => Some(Blocked::Lock {
             thread,
             lock: kind,
             holders: holders.iter().map(holder).collect(),
-        },
+        }),
+        Reason::Other { .. } => None,
     };
-    Ok(locks.waits.into_iter().map(wait).collect())
+    Ok(session.waits()?.into_iter().filter_map(wait).collect())
 }

@@ -4,6 +4,7 @@ mod code;
 mod help;
 mod lists;
 mod moves;
+mod tasks;
 mod why;
 
 use reprise_debugger::command::{Reply, Row, Update};
@@ -32,7 +33,7 @@ pub fn row(number: usize, row: &Row) -> String {
         Row::Output(line) if line.channel == Channel::Stderr => format!("{STDERR}{text}{STDERR:#}"),
         Row::Output(_) | Row::Call(_) => text.into(),
     };
-    numbered(number, position, thread, &text)
+    numbered(number, position, thread, row.task(), &text)
 }
 
 /// What is shown when a command is done. `session` stands where the command has left it.
@@ -61,13 +62,19 @@ pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
             lines.map(Into::into).collect()
         }
         Reply::Locals { locals } => or_else(locals.iter().map(variable).collect(), "No variables"),
-        Reply::Backtrace { frames, may_fold } => {
-            code::backtrace(frames, *may_fold, session.frame_index())
+        Reply::Backtrace {
+            frames,
+            tasks,
+            may_fold,
+        } => {
+            let stack = code::backtrace(frames, *may_fold, session.frame_index());
+            [stack, tasks::ancestry(tasks)].concat()
         }
         Reply::Source(page) => code::source(&page.source, page.present),
         Reply::Threads { threads } => lists::threads(threads, session.thread()),
-        Reply::Locks(locks) => lists::locks(locks),
-        Reply::Tasks { tasks } => lists::tasks(tasks),
+        Reply::Locks(locks) => tasks::locks(locks),
+        Reply::Tasks { tasks } => tasks::tasks(tasks),
+        Reply::Cancellations { hits } => tasks::cancellations(hits),
         Reply::Processes { processes } => lists::processes(processes, position.moment.stream),
         Reply::Disassembly(disassembly) => code::disassembly(session, disassembly),
         Reply::Registers { registers } => code::registers(registers),
@@ -76,7 +83,8 @@ pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
         Reply::Origin { expression, origin } => {
             let headline = moves::origin(expression, origin, answer.caveats.is_empty());
             let path = (1..).zip(&origin.path);
-            let path = path.map(|(n, it)| numbered(n, it.moment, it.thread, &place(&it.place)));
+            let path =
+                path.map(|(n, it)| numbered(n, it.moment, it.thread, None, &place(&it.place)));
             path.chain(moves::headed(session, headline)).collect()
         }
         Reply::Why(found) => {
@@ -101,8 +109,15 @@ pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
 }
 
 /// A line that `hit` can go to.
-fn numbered(number: usize, moment: Position, thread: ThreadId, text: &str) -> String {
-    format!("{number:>4}  {DIM}{moment}  thread {thread}{DIM:#}  {text}")
+fn numbered(
+    number: usize,
+    moment: Position,
+    thread: ThreadId,
+    task: Option<usize>,
+    text: &str,
+) -> String {
+    let task = task.map_or(String::new(), |it| format!("  task {it}"));
+    format!("{number:>4}  {DIM}{moment}  thread {thread}{task}{DIM:#}  {text}")
 }
 
 /// The last line of a numbered list, which gives the total.

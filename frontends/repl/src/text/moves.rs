@@ -6,7 +6,7 @@ use reprise_terminal::say::{BAD, BOLD, DIM};
 use reprise_words as words;
 
 use super::code::{self, place, pointer};
-use super::lists;
+use super::tasks;
 
 /// Where the session stands, with the source around the selected frame's line.
 fn position(session: &Session) -> Vec<String> {
@@ -21,7 +21,8 @@ fn position(session: &Session) -> Vec<String> {
     };
     let (place, thread) = (place(&frame.place), session.thread());
     let page = session.source_around(CONTEXT);
-    let heading = format!("{place}  {DIM}[{selected}thread {thread}, {position}]{DIM:#}");
+    let task = (session.selected_task()).map_or(String::new(), |it| format!("task {it}, "));
+    let heading = format!("{place}  {DIM}[{selected}{task}thread {thread}, {position}]{DIM:#}");
     [vec![heading], code::source(&page.source, page.present)].concat()
 }
 
@@ -106,6 +107,6 @@ pub fn failed(session: &Session, failed: &Failed) -> Vec<String> {
         }
         (failure, _) => format!("{BAD}{failure}{BAD:#}"),
     });
-    lines.extend(failed.locks.iter().flat_map(lists::locks));
+    lines.extend(failed.locks.iter().flat_map(tasks::locks));
     [lines, position(session)].concat()
 }

@@ -49,6 +49,7 @@ fn context(step: &Step, has_threads: bool) -> String {
     let parts = [
         (step.count > 1).then(|| format!("×{}", step.count)),
         has_threads.then(|| format!("thread {}", step.thread)),
+        (step.task.filter(|&it| it > 0)).map(|it| format!("task {it}")),
         (!from.is_empty()).then(|| format!("← {}", from.join(" "))),
     ];
     parts
