@@ -115,7 +115,7 @@ fn prints() -> Result<()> {
     Ok(())
 }
 
-/// Each hunt's rate, and that as a share of a shell loop's.
+/// Each hunt's rate over ten seconds, and that as a share of a shell loop's.
 fn hunts() -> Result<()> {
     const RUNS: u32 = 300;
     const LOOP: &str = r#"n=$1; shift; while [ $((n -= 1)) -ge 0 ]; do "$@" || exit; done"#;
@@ -141,7 +141,7 @@ fn hunts() -> Result<()> {
                     .args(args),
             )?;
             let mut hunt = sandbox.reprise("hunt");
-            hunt.args(["--runs", &runs, "--json", "--"]).arg(&program);
+            hunt.args(["--time", "10", "--json", "--"]).arg(&program);
             let hunt = measure(hunt.args(args))?;
             let runs = hunt.outcome.json()[0]["runs"].as_f64();
             let rate = runs.context("the hunt has not counted its runs")? / hunt.seconds();

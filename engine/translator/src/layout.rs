@@ -90,7 +90,7 @@ pub const OUTPUT_KINDS: Address = word(78);
 /// Where the next row of [`PASSED_POINTS`] goes.
 pub const PASSED_CURSOR: Address = word(79);
 /// Two words: the bounds of the stack on which a switch point may be logged, and need not stop.
-pub const PASSED_STACK: Address = word(62);
+pub const PASSED_STACK: Address = word(80);
 
 /// How many words of [`LOG_ENTRIES`] are free. It fills from its end.
 pub const LOG_ROOM: Address = word(120);
