@@ -38,13 +38,14 @@ pub struct Footprint {
 }
 
 /// Memory that notes what is read from it.
-struct Observed<'a> {
+pub struct Observed<'a> {
     memory: &'a dyn Memory,
     reads: RefCell<Vec<AddressRange>>,
 }
 
 impl<'a> Observed<'a> {
-    fn new(memory: &'a dyn Memory) -> Self {
+    /// Begins with nothing read.
+    pub fn new(memory: &'a dyn Memory) -> Self {
         let reads = RefCell::default();
         Self { memory, reads }
     }
@@ -58,7 +59,7 @@ impl<'a> Observed<'a> {
     }
 
     /// What has been read since the last call.
-    fn take(&self) -> Vec<AddressRange> {
+    pub fn take(&self) -> Vec<AddressRange> {
         self.reads.take()
     }
 }

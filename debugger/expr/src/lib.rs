@@ -24,7 +24,7 @@ mod uses;
 
 pub use call::Call;
 pub use expression::{Expression, Requirement};
-pub use footprint::Footprint;
+pub use footprint::{Footprint, Observed};
 pub use format::Format;
 pub use inspect::{Inspector, Local, Located, Printed};
 pub use parameters::PreparedArguments;

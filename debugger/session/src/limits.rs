@@ -14,7 +14,9 @@ pub const BRANCHES: usize = 10;
 pub const HOLDERS: usize = 20;
 /// How many waits are.
 pub const WAITS: usize = 200;
-/// How many cancellations are.
+/// How many of the last cancellations `why` looks at.
+pub const SLICE_CANCELLATIONS: usize = 32;
+/// How many cancellations are listed.
 pub const CANCELLATIONS: usize = 10_000;
 /// How many bytes of a process's input are kept for a comparison.
 pub const INPUT_BYTES: usize = 256 << 20;

@@ -305,8 +305,11 @@ impl Process {
         for (thread, waits) in last_two {
             for wait in waits.into_iter().flatten() {
                 self.seek(wait)?;
+                // In optimised code, the return may be to the next line.
+                let waiter = Holder::here(self, thread, wait);
                 if self.run_to_return(now)? {
-                    receivers.push(Holder::here(self, thread, self.replay.moment()));
+                    let moment = self.replay.moment();
+                    receivers.push(Holder { moment, ..waiter });
                     break;
                 }
             }

@@ -282,6 +282,28 @@ fn check_losses(build: Build) {
 }
 
 #[test]
+fn why_names_the_cancellation_that_kept_a_write_from_happening() {
+    let case = record(Build::DEBUG, "faults", &["timed_out"]);
+    let step = &case.ask(&["why"])["steps"][1];
+    let halfway = case.fixture.line("halfway");
+    assert_eq!(step["line"], halfway, "{step}");
+    let remark = step["remark"].as_str().unwrap();
+    assert!(
+        remark.contains(&format!("so line {},", halfway + 1)),
+        "{remark}"
+    );
+
+    // The same future is cancelled earlier, with accounts of its own.
+    let case = record(Build::DEBUG, "faults", &["aborted", "timed_out"]);
+    let steps = &case.ask(&["until @timeout", "why limit"])["steps"];
+    assert!(!items(steps).is_empty());
+    assert!(
+        items(steps).iter().all(|it| it["line"] != halfway),
+        "{steps}"
+    );
+}
+
+#[test]
 fn the_corrected_twins_show_nothing() {
     let faults = HANGS
         .map(|it| it.0)

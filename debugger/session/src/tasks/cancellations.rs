@@ -1,20 +1,22 @@
 //! The futures that were dropped halfway. Whatever the executor, that is a call of the drop glue of
 //! `async` code while its state is one in which it waits.
 
-use reprise_abi::{Address, Gpr, Moment, ThreadId};
+use reprise_abi::{Address, AddressRange, Gpr, Moment, ThreadId};
+use reprise_expr::Observed;
 use reprise_replayer::Probe;
 use reprise_runtimes::stdlib;
 use reprise_symbols::registers::Known;
 use reprise_symbols::{Frame, Place, Program};
+use reprise_values::Style;
 use reprise_values::layout::Kind;
-use reprise_values::value::Context;
+use reprise_values::value::{Context, Value};
 use reprise_values::variables::is_future;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::functions::{self, OwnedType};
-use super::futures::Reader;
-use super::history::History;
+use super::futures::{Reader, state_of};
+use super::history::{History, task_functions};
 use crate::process::{Filter, Process, Scan};
 use crate::stack::users_place;
 use crate::{CaveatKind, Result, Session, limits, lines};
@@ -55,20 +57,63 @@ impl Session {
     pub fn cancellations(&mut self) -> Result<Vec<Cancellation>> {
         self.depend_on_whole_run();
         self.attempt(|session| {
-            let mut found = session.process.unfinished_drops()?;
-            if let Some(last) = found.last() {
-                let history = session.task_history(Some(last.moment))?;
-                for cancellation in &mut found {
-                    session.process.add_cause(cancellation, &history)?;
-                }
-            }
-            Ok(found)
+            let found = session.process.unfinished_drops(None)?;
+            session.with_causes(found)
         })
+    }
+
+    /// The last `most` before `end`, in a program that has tasks. The replay may move.
+    pub(crate) fn last_cancellations(
+        &mut self,
+        end: Moment,
+        most: usize,
+    ) -> Result<Vec<Cancellation>> {
+        if task_functions(self.program()).is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut found = self.process.unfinished_drops(Some(end))?;
+        self.with_causes(found.split_off(found.len().saturating_sub(most)))
+    }
+
+    fn with_causes(&mut self, mut found: Vec<Cancellation>) -> Result<Vec<Cancellation>> {
+        if let Some(last) = found.last() {
+            let history = self.task_history(Some(last.moment))?;
+            for cancellation in &mut found {
+                self.process.add_cause(cancellation, &history)?;
+            }
+        }
+        Ok(found)
     }
 }
 
 impl Process {
-    fn unfinished_drops(&mut self) -> Result<Vec<Cancellation>> {
+    /// At a cancellation, each variable of the future with the memory outside that it leads to.
+    pub(crate) fn reach_of_dropped_future(&self) -> Vec<(String, Vec<AddressRange>)> {
+        let (program, registers) = (self.program(), self.replay.registers());
+        let (address, mut variables) = (Address(registers[Gpr::Rdi]), Vec::new());
+        let observed = Observed::new(self.replay.memory());
+        let cx = Context::new(program, Known::NONE, &observed);
+        if let Some(ty) = dropped_type(program, registers.pc)
+            && let future = ty.at(address)
+            && let Some(state) = state_of(&cx, future)
+            && let Some(point) = Reader::default().point(&cx, future)
+        {
+            let own = AddressRange::sized(address, future.ty.size);
+            point.fields(&cx, future, state, |cx, _, saved| {
+                observed.take();
+                Style {
+                    limit: 1 << 12,
+                    ..Style::FULL
+                }
+                .text(cx, Value::Object(saved.object));
+                let outside = observed.take().into_iter().filter(|it| !it.overlaps(own));
+                variables.push((saved.name.into(), outside.collect()));
+            });
+        }
+        variables
+    }
+
+    fn unfinished_drops(&mut self, until: Option<Moment>) -> Result<Vec<Cancellation>> {
         let program = self.program().clone();
         let glue = drop_glue(&program);
         if !functions::is_debug_build(&program) {
@@ -77,7 +122,7 @@ impl Process {
         }
         let filter = Filter::new(lines::fixed(glue.values().map(|(probe, _)| probe.clone())));
         let (mut found, mut reader) = (Vec::new(), Reader::default());
-        let scan = Scan::until(None).from(self.replay.first_moment());
+        let scan = Scan::until(until).from(self.replay.first_moment());
         let is_cut = self.scan(scan, &filter, |process, _| {
             for hit in process.replay.hits() {
                 let (probe, future) = &glue[&hit.moment.pc];
@@ -129,13 +174,15 @@ impl Process {
     }
 }
 
+fn dropped_type(program: &Program, glue: Address) -> Option<OwnedType> {
+    functions::type_in(program, glue, |it| it.name().as_deref() == Some("T"))
+}
+
 /// The functions that drop `async` code, each with a probe that copies the state, and the type.
 fn drop_glue(program: &Program) -> FxHashMap<Address, (Probe, OwnedType)> {
     let of_closure = |path: &str| stdlib::is_drop_glue(path) && path.contains("{closure");
     let glue = program.symbols(of_closure).into_iter().filter_map(|entry| {
-        let is_parameter =
-            |it: &reprise_symbols::dwarf::Entry<'_>| it.name().as_deref() == Some("T");
-        let future = functions::type_in(program, entry, is_parameter)?;
+        let future = dropped_type(program, entry)?;
         let tag = match future.get().kind() {
             Kind::Enum(states) if is_future(future.get()) => states.tag?,
             _ => return None,

@@ -152,7 +152,7 @@ impl Futures {
     }
 }
 
-fn state_of<'a>(cx: &Context<'_>, object: Object<'a>) -> Option<&'a Variant> {
+pub fn state_of<'a>(cx: &Context<'_>, object: Object<'a>) -> Option<&'a Variant> {
     match object.ty.kind() {
         Kind::Enum(choice) => object.variant(cx, choice).ok(),
         _ => None,

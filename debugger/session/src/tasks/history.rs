@@ -313,7 +313,7 @@ impl KnownTasks {
             });
         }
         let wanted = until.unwrap_or(process.replay.last_moment());
-        if !history.functions.is_empty() && history.scanned < Some(wanted) {
+        if !history.functions.is_empty() && history.scanned.max(history.last_hit) < Some(wanted) {
             Rc::make_mut(history).extend(process, until)?;
         }
         Ok(history.clone())

@@ -3,6 +3,7 @@
 //! `reprise-slicer` finds the dependences. This module says what to start from, runs the processes for
 //! it, and puts the answer in order and into the user's terms.
 
+mod cancelled;
 mod criterion;
 mod inputs;
 mod rank;
@@ -21,6 +22,7 @@ use reprise_symbols::Place;
 use reprise_trace::Origin;
 use serde::Serialize;
 
+use self::cancelled::Cancelled;
 use self::inputs::Initial;
 pub use self::inputs::Source;
 use self::search::{Effort, Search};
@@ -109,6 +111,7 @@ pub(crate) struct Walked {
     pub code: Rc<Code>,
     transfers: Transfers,
     effort: Effort,
+    cancelled: Cancelled,
 }
 
 impl Session {
@@ -129,8 +132,11 @@ impl Session {
             };
             let end = std::mem::replace(&mut session.focus, focus).position.moment;
             asked?;
+            walked.cancelled = session.cancelled_before(end)?;
             session.walk_back(&mut walked, end)?;
-            session.steps(&mut walked, limit)
+            let mut explanation = session.steps(&mut walked, limit)?;
+            session.add_cancellation(&walked.cancelled, &mut explanation, limit)?;
+            Ok(explanation)
         })
     }
 
@@ -146,6 +152,7 @@ impl Session {
             walk: Walk::new(code.clone(), follow, (moment, self.thread()), frame),
             transfers: Transfers::default(),
             effort: Effort::default(),
+            cancelled: Cancelled::default(),
             code,
         }
     }
@@ -193,7 +200,11 @@ impl Session {
         let origin = self.trace().stream(end.stream).map(|it| it.origin);
         let is_what_if = self.is_what_if();
         let Walked {
-            walk, code, effort, ..
+            walk,
+            code,
+            effort,
+            cancelled,
+            ..
         } = walked;
         self.visit(end.stream, |process| {
             if is_fork {
@@ -205,6 +216,7 @@ impl Session {
                 code,
                 walk,
                 effort,
+                cancelled,
             }
             .run(end)?;
             match origin {

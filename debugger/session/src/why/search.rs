@@ -11,6 +11,7 @@ use reprise_replayer::{Logger, Probes, Run, Stop};
 use reprise_slicer::{Code, Interest, Progress, Surroundings, Walk};
 use reprise_trace::{Backing, Kind};
 
+use super::cancelled::Cancelled;
 use crate::events::each_event;
 use crate::process::{Filter, Next, Process, Scan};
 use crate::{CaveatKind, Error, Result, limits, lines};
@@ -18,6 +19,8 @@ use crate::{CaveatKind, Error, Result, limits, lines};
 /// The length of the first stretch after a skip, and of the longest, in ticks.
 const SHORTEST: u64 = 1 << 13;
 const LONGEST: u64 = 1 << 17;
+/// More ticks than a run overshoots its bound by.
+const MARGIN: u64 = 64;
 /// Logging this many ticks costs about as much as translating all code twice, as a skip does.
 const WORTH_SKIPPING: u64 = 1 << 18;
 /// What a skip counts as, in instructions.
@@ -40,6 +43,7 @@ pub struct Search<'a> {
     pub code: &'a Rc<Code>,
     pub walk: &'a mut Walk,
     pub effort: &'a mut Effort,
+    pub cancelled: &'a mut Cancelled,
 }
 
 impl Search<'_> {
@@ -66,6 +70,7 @@ impl Search<'_> {
                 end = end.min(seed.moment);
                 self.walk.skip();
             }
+            self.cancelled.pass(end, || self.walk.interest().memory);
             if end <= first {
                 return Ok(());
             }
@@ -76,7 +81,12 @@ impl Search<'_> {
                 return self.give_up(end, "other libraries were loaded then");
             }
             let progress;
-            (end, progress) = self.walk_stretch(logger, end, reach)?;
+            // A stretch ends just before a cancellation, to see what is demanded there.
+            let gap = self
+                .cancelled
+                .next(end)
+                .map(|it| end.ticks.since(it.ticks) + MARGIN);
+            (end, progress) = self.walk_stretch(logger, end, reach.min(gap.unwrap_or(reach)))?;
             self.effort.instructions +=
                 progress.relevant + progress.instructions / IDLE_PER_RELEVANT;
             reach = LONGEST.min(4 * reach);
