@@ -60,6 +60,12 @@ fn a_half_written_string_is_never_shown() {
 }
 
 #[test]
+fn what_was_in_a_variables_memory_before_its_first_value_is_not_shown() {
+    let answer = Case::new("origins", "").replay(&["until @end", "origin parity"]).remove(1);
+    assert_eq!([&answer["old"], &answer["new"]], ["<uninitialized>", "1"]);
+}
+
+#[test]
 fn a_history_goes_on_across_reallocations_in_both_directions() {
     let case = Case::new("origins", "");
     for place in ["until @end", "break @push if n == 4"] {

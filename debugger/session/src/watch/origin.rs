@@ -1,12 +1,14 @@
 //! The last write to some memory, and the moves that led up to it.
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{AddressRange, ThreadId};
+use reprise_abi::{Address, AddressRange, Memory, ThreadId};
 use reprise_expr::Located;
 use reprise_replayer::Write;
 use reprise_slicer::{Follow, Input};
-use reprise_symbols::Place;
+use reprise_symbols::{Frame, Place, Program, Unavailable};
 use reprise_values::Style;
+use reprise_values::value::Context;
+use reprise_values::variables::Scope;
 
 use crate::process::{Filter, Process, Scan};
 use crate::{Change, Error, Position, Result, Session};
@@ -83,10 +85,18 @@ impl Session {
     }
 
     fn goto_assignment(&mut self, write: Write, place: &Located, new: String) -> Result<Origin> {
+        let (thread, address) = (self.thread(), place.range().start);
+        let is_variable = |it: &Frame| holds(self.program(), it, self.memory(), address);
+        let is_local = self.frames().iter().any(is_variable);
         let process = &mut self.process;
         let first = process.assignment(write, place.range())?[0];
         process.seek(first.moment)?;
-        let old = place.print(process.replay.memory(), Style::BRIEF);
+        let (memory, frames) = (process.replay.memory(), process.frames(thread).unwrap_or_default());
+        // Before a variable's first value, its memory holds whatever was there.
+        let old = match is_local && !frames.iter().any(|it| holds(process.program(), it, memory, address)) {
+            true => format!("<{}>", Unavailable::Uninitialized),
+            false => place.print(memory, Style::BRIEF),
+        };
         let writer = match process.next_instruction().mnemonic() {
             _ if !write.is_from_outside => Writer::Instruction,
             iced_x86::Mnemonic::Syscall if !write.is_from_process => {
@@ -125,7 +135,7 @@ impl Session {
         let Some((made, moves)) = walked.walk.path.split_last() else {
             return Ok(None);
         };
-        if moves.is_empty() && made.instance.input.is_none() {
+        if moves.is_empty() && made.instance.moment == write.moment {
             return Ok(None);
         }
         let moved = |it: &reprise_slicer::Move| Move {
@@ -154,6 +164,19 @@ impl Session {
             path,
         }))
     }
+}
+
+/// Whether a frame of the user's has a variable with a value at `address`.
+fn holds(program: &Program, frame: &Frame, memory: &dyn Memory, address: Address) -> bool {
+    if !frame.place.is_user {
+        return false;
+    }
+    let (scope, cx) = (Scope::in_frame(program, frame), Context::new(program, frame.registers(), memory));
+    let variables = scope.all().iter().filter_map(|it| scope.variable(it));
+    variables.into_iter().any(|variable| {
+        let object = variable.object(&cx);
+        (object.at.address()).is_some_and(|it| AddressRange::sized(it, object.size()).contains(address))
+    })
 }
 
 impl Process {
