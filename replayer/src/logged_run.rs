@@ -1,5 +1,6 @@
 //! A stretch of a replay in full detail: each instruction that ran, and each event between them.
 
+use reprise_abi::syscall::{self, Call};
 use reprise_abi::{AddressRange, Moment, Registers, ThreadId};
 use reprise_machine::{InstructionLog, Logger};
 use reprise_trace::{Backing, Effect, Event, Kind};
@@ -28,6 +29,8 @@ pub struct LoggedEvent {
     pub thread: ThreadId,
     /// That thread's registers.
     pub registers: Registers,
+    /// If it is a system call, the paths that it was given.
+    pub paths: Vec<AddressRange>,
     /// What it did, in order.
     pub changes: Vec<Change>,
 }
@@ -92,12 +95,23 @@ impl Replay {
                 _ => {}
             }
         }
+        let call = matches!(event.kind, Kind::Syscall { .. })
+            .then(|| Call::from_registers(self.registers()));
+        let paths = call.iter().flat_map(syscall::paths).filter_map(|start| {
+            let text = self
+                .memory()
+                .read_c_string(start, libc::PATH_MAX as usize)
+                .ok()?;
+            Some(AddressRange::sized(start, text.len() as u64))
+        });
+        let paths = paths.collect();
         self.logged_events.push(LoggedEvent {
             after: log.entries.len(),
             moment: self.moment(),
             kind: event.kind.clone(),
             thread: self.thread(),
             registers: *self.registers(),
+            paths,
             changes,
         });
     }

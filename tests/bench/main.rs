@@ -6,6 +6,7 @@ mod meter;
 mod rules;
 mod statistics;
 mod travel;
+mod why;
 mod workloads;
 
 use anyhow::Result;
@@ -29,6 +30,8 @@ enum Part {
     Costs,
     /// Only times print points on the types of common crates
     Rules,
+    /// Only times `why`, on a short run and on a long one
+    Why,
     /// Only times the moves of `reprise replay`, and measures what its checkpoints take
     Travel(travel::Options),
 }
@@ -38,12 +41,14 @@ fn main() -> Result<()> {
     match part {
         Some(Part::Costs) => costs::run(None),
         Some(Part::Rules) => rules::run(),
+        Some(Part::Why) => why::run(),
         Some(Part::Travel(options)) => travel::run(&options),
         None if workloads.is_partial() => workloads::run(&workloads),
         None => {
             workloads::run(&workloads)?;
             costs::run(workloads.rr.as_deref())?;
             rules::run()?;
+            why::run()?;
             travel::run(&travel::Options::brief())
         }
     }

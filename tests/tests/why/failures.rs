@@ -23,6 +23,7 @@ fn each_kind_of_failure_leads_to_its_operands() {
         ("expect", &["relay", "refusal", "long"]),
         ("returned", &["relay", "refusal", "long"]),
         ("index", &["index", "length", "limit"]),
+        ("missing", &["path"]),
         ("overflow", &["level"]),
         ("fault", &["offset"]),
         ("status", &["status"]),
@@ -108,6 +109,16 @@ fn lines_that_only_the_failing_test_runs_come_first() {
         &["error", "shared"],
         &["fault"],
     );
+}
+
+#[test]
+fn a_test_that_should_have_panicked_is_explained_from_its_last_statement() {
+    let case = Case::record(
+        fixture("harness").flags(["--test"]),
+        Profile::Debug,
+        "nothing_is_free",
+    );
+    case.assert_slice(&case.why(&[]), &["due", "fault"], &[]);
 }
 
 #[test]

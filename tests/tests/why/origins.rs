@@ -61,7 +61,9 @@ fn a_half_written_string_is_never_shown() {
 
 #[test]
 fn what_was_in_a_variables_memory_before_its_first_value_is_not_shown() {
-    let answer = Case::new("origins", "").replay(&["until @end", "origin parity"]).remove(1);
+    let answer = Case::new("origins", "")
+        .replay(&["until @end", "origin parity"])
+        .remove(1);
     assert_eq!([&answer["old"], &answer["new"]], ["<uninitialized>", "1"]);
 }
 

@@ -1,5 +1,6 @@
 //! `why`: choosing what to explain, and saying so where there is nothing to slice.
 
+use reprise_slicer::is_punctuation;
 use reprise_symbols::Place;
 use reprise_trace::Ending;
 use reprise_words as words;
@@ -8,8 +9,8 @@ use super::Detail;
 use crate::error::refuse;
 use crate::why::Criterion;
 use crate::{
-    Caveat, CaveatKind, Error, Explanation, Failure, Locks, Position, Result, Session, Step,
-    StepKind, task_name,
+    Caveat, CaveatKind, Direction, Error, Explanation, Failure, Locks, Motion, Position, Result,
+    Session, Step, StepKind, StopReason, task_name,
 };
 
 /// How many steps fit on a screen.
@@ -87,6 +88,9 @@ impl Session {
                 help: record a debug build, or one with `debug = true` and no `strip` in its profile"
             );
         }
+        if failed.test.is_some() && matches!(failed.failure, Failure::Ending(_)) {
+            self.undoably(Self::goto_last_statement)?;
+        }
         if let Failure::Ending(Ending::Deadlock | Ending::Timeout) = failed.failure {
             summary += &format!(", with thread {} on the line below", self.thread());
         }
@@ -99,6 +103,21 @@ impl Session {
             summary,
             ..explanation
         })
+    }
+
+    /// From the brace that ends a test, goes back to a line that says something.
+    fn goto_last_statement(&mut self) -> Result<()> {
+        let is_bare = |it: &Self| {
+            let text = it.binaries.source_line(&it.frame().place);
+            text.is_some_and(|text| text.trim_start().starts_with('}') && is_punctuation(&text))
+        };
+        while is_bare(self)
+            && matches!(
+                self.travel(&Motion::Next, Direction::Backward, 1)?,
+                StopReason::Done
+            )
+        {}
+        Ok(())
     }
 
     fn nothing_failed(&mut self, error: &Error) -> Result<Explanation> {

@@ -91,9 +91,16 @@ impl Session {
         let process = &mut self.process;
         let first = process.assignment(write, place.range())?[0];
         process.seek(first.moment)?;
-        let (memory, frames) = (process.replay.memory(), process.frames(thread).unwrap_or_default());
+        let (memory, frames) = (
+            process.replay.memory(),
+            process.frames(thread).unwrap_or_default(),
+        );
         // Before a variable's first value, its memory holds whatever was there.
-        let old = match is_local && !frames.iter().any(|it| holds(process.program(), it, memory, address)) {
+        let old = match is_local
+            && !frames
+                .iter()
+                .any(|it| holds(process.program(), it, memory, address))
+        {
             true => format!("<{}>", Unavailable::Uninitialized),
             false => place.print(memory, Style::BRIEF),
         };
@@ -171,11 +178,15 @@ fn holds(program: &Program, frame: &Frame, memory: &dyn Memory, address: Address
     if !frame.place.is_user {
         return false;
     }
-    let (scope, cx) = (Scope::in_frame(program, frame), Context::new(program, frame.registers(), memory));
+    let (scope, cx) = (
+        Scope::in_frame(program, frame),
+        Context::new(program, frame.registers(), memory),
+    );
     let variables = scope.all().iter().filter_map(|it| scope.variable(it));
     variables.into_iter().any(|variable| {
         let object = variable.object(&cx);
-        (object.at.address()).is_some_and(|it| AddressRange::sized(it, object.size()).contains(address))
+        (object.at.address())
+            .is_some_and(|it| AddressRange::sized(it, object.size()).contains(address))
     })
 }
 

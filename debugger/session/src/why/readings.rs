@@ -167,9 +167,7 @@ impl Process {
         let visible = scope.visible();
         let text = step.source.clone().unwrap_or_default();
         let declared = visible.iter().find(|it| it.line() == step.place.line);
-        let declared = declared
-            .map(|it| it.name.as_str())
-            .filter(|_| !text.contains('|'));
+        let declared = declared.map(|it| it.name.as_str());
         if let Some(expression) = statement::target(&text).or(declared) {
             self.set_variable(step, frame, expression);
         }

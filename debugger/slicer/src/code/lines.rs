@@ -150,9 +150,11 @@ impl Lines {
 }
 
 /// Whether a line has no statement: it only opens a function, or closes something.
-fn is_punctuation(text: &str) -> bool {
+pub fn is_punctuation(text: &str) -> bool {
     let code = text.split("//").next().unwrap_or(text).trim_end();
-    let mut words = code.split_whitespace();
+    let mut words = code
+        .split_whitespace()
+        .skip_while(|it| it.starts_with("#["));
     let is_modifier = |it: &str| {
         it.starts_with("pub") || ["const", "async", "unsafe", "extern", "\"C\""].contains(&it)
     };

@@ -66,7 +66,15 @@ impl Walk {
             self.thread.registers.find(bytes, true, &mut found);
         }
         for span in found {
-            self.take_input(event, Input::Result(event.moment), span.demand);
+            let demand = self.take_input(event, Input::Result(event.moment), span.demand);
+            // A file that is missing is more often a path that is wrong.
+            let has_failed = matches!(event.kind, Kind::Syscall { result: ..0, .. });
+            if has_failed && self.follow == Follow::Everything {
+                event
+                    .paths
+                    .iter()
+                    .for_each(|&path| self.ask_memory(path, demand));
+            }
         }
     }
 
