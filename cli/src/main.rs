@@ -21,6 +21,7 @@ mod log;
 mod ls;
 mod minimize;
 mod print;
+mod recheck;
 mod record;
 mod replay;
 mod rm;
@@ -69,6 +70,8 @@ enum Command {
     Runner(cargo::RunnerArgs),
     /// Rerun a program under varied schedules until it fails
     Hunt(hunt::Args),
+    /// Force the cause of a failure again, to see whether a fix holds
+    Recheck(recheck::Args),
     /// Replay a whole trace, and check that it does what was recorded
     Verify(verify::Args),
     /// List the lines that a failure or a value depends on
@@ -126,6 +129,7 @@ impl Command {
             Self::Run(args) => cargo::run("run", args).map(ExitCode::from),
             Self::Runner(args) => cargo::runner(args).map(ExitCode::from),
             Self::Hunt(args) => hunt::run(args),
+            Self::Recheck(args) => recheck::run(args),
             Self::Verify(args) => verify::run(args),
             Self::Why(args) => why::run(args),
             Self::Replay(args) => replay::run(args),

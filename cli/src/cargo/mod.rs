@@ -7,6 +7,7 @@ mod exchange;
 mod launch;
 mod line;
 mod names;
+mod rebuild;
 mod runner;
 mod summary;
 
@@ -27,6 +28,7 @@ use self::exchange::{Exchange, HuntTarget, Plan, Report};
 use self::launch::Cargo;
 use self::line::CargoOptions;
 pub use self::line::separate_options;
+pub use self::rebuild::Build;
 pub use self::runner::{Args as RunnerArgs, run as runner};
 use crate::hunt::{self, OutputFolder, Settings};
 use crate::record::{self, Keep, RecordOptions};
@@ -132,7 +134,19 @@ pub fn run(subcommand: &str, mut args: Args) -> Result<u8> {
             "hunting {}",
             words::clipped(&distinct.join(", "), 200)
         ));
-        let hunt = hunt::hunt(&commands, &names, &args.settings, &output_folder)?;
+        let build = Build {
+            subcommand: subcommand.into(),
+            arguments: args.cargo.clone(),
+            folder: std::env::current_dir()?.into(),
+            name: String::new(),
+        };
+        let hunt = hunt::hunt(
+            &commands,
+            &names,
+            Some(build),
+            &args.settings,
+            &output_folder,
+        )?;
         hunt.show();
         let Some(kept) = &hunt.kept else {
             return Ok(hunt.status_without_failure());

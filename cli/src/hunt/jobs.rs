@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use reprise_hunt::{Budget, Command, Finding, Hunter, Method, Options, PassTimes, Progress};
+use reprise_hunt::{
+    Budget, CauseKind, Command, Finding, Hunter, Method, Options, PassTimes, Progress,
+};
 use reprise_terminal::say;
 use reprise_terminal::signals::StopRequest;
 use reprise_words as words;
@@ -61,6 +63,11 @@ struct Search {
 pub fn run(commands: &[Command], settings: &Settings) -> Result<(Hunt, Option<Found>)> {
     let started = Instant::now();
     let (options, count) = (settings.options(), settings.jobs.unwrap_or(1));
+    if options.steady.contains(&CauseKind::Order) && options.method != Method::Auto {
+        bail!(
+            "with `--steady order`, no strategy has anything to choose\nhelp: leave out --strategy"
+        );
+    }
     let jobs = &Jobs {
         commands,
         pass_times: commands.iter().map(|_| PassTimes::default()).collect(),
@@ -84,7 +91,10 @@ pub fn run(commands: &[Command], settings: &Settings) -> Result<(Hunt, Option<Fo
         let (sender, ends) = channel();
         for job in 0..count {
             let (shard, sender) = (options.shard.split(job, count), sender.clone());
-            let options = Options { shard, ..options };
+            let options = Options {
+                shard,
+                ..options.clone()
+            };
             scope.spawn(move || sender.send(jobs.job(options, count > 1)).ok());
         }
         drop(sender);
@@ -154,7 +164,7 @@ impl Jobs<'_> {
             if options.same_output {
                 libtest::keep_output_apart(&command.arguments, &mut command.environment);
             }
-            let hunter = Hunter::new(command, options, self.pass_times[index].clone());
+            let hunter = Hunter::new(command, options.clone(), self.pass_times[index].clone());
             searches.push(Search {
                 index,
                 hunter: hunter.map_err(explain(index))?,

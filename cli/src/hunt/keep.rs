@@ -9,6 +9,7 @@ use reprise_terminal::say;
 use reprise_words as words;
 use serde::{Serialize, Serializer};
 
+use crate::cargo::Build;
 use crate::record::{self, Destination, Pair};
 use crate::{environment, store};
 
@@ -46,9 +47,11 @@ impl OutputFolder {
         &self,
         name: &str,
         program: &Path,
-        fail: Recording,
+        build: Option<Build>,
+        mut fail: Recording,
         pass: Option<Recording>,
     ) -> Result<Traces> {
+        build.map(|it| it.store_in(&mut fail)).transpose()?;
         let choose = |folder: &Path, file| Destination::choose(Some(&folder.join(file)), program);
         let pair = match &self.0 {
             None => Pair::in_store(name)?,

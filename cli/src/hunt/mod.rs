@@ -2,6 +2,7 @@
 
 mod jobs;
 mod keep;
+mod recorded;
 mod report;
 mod settings;
 
@@ -14,10 +15,12 @@ use anyhow::{Context, Result, bail};
 use reprise_hunt::Command;
 
 pub use self::keep::{OutputFolder, Traces};
+pub use self::recorded::{is_recorded_build, recorded_command};
 use self::report::{Hunt, Kept};
 pub use self::settings::Settings;
+use crate::cargo::Build;
 use crate::record::program;
-use crate::{libtest, print, store};
+use crate::{libtest, store};
 
 #[derive(clap::Args)]
 #[command(after_help = STATUSES)]
@@ -58,23 +61,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let output_folder = OutputFolder::prepare(args.output)?;
     let name = store::short_name(&command.program);
-    let hunt = hunt(&[command], &[&name], &args.settings, &output_folder)?;
-    if args.json {
-        hunt.warn();
-        print::json(hunt.to_json())?;
-    } else {
-        hunt.show();
-    }
-    Ok(ExitCode::from(match hunt.kept {
-        Some(_) => 1,
-        None => hunt.status_without_failure(),
-    }))
+    hunt(&[command], &[&name], None, &args.settings, &output_folder)?.conclude(args.json)
 }
 
 /// Hunts the commands in turn until one fails, and keeps its traces under its one of the `names`.
+/// `build` is what has made them, if cargo has.
 pub fn hunt(
     commands: &[Command],
     names: &[&str],
+    build: Option<Build>,
     settings: &Settings,
     to: &OutputFolder,
 ) -> Result<Hunt> {
@@ -83,7 +78,11 @@ pub fn hunt(
         let (output, seed) = (report::failure_output(&finding), hunt.seed);
         let lost = || format!("a run has failed with --seed {seed}, but its trace cannot be kept");
         let (name, program) = (names[index], &commands[index].program);
-        let traces = to.keep(name, program, finding.fail, finding.pass);
+        let build = build.map(|mut build| {
+            build.name = name.into();
+            build
+        });
+        let traces = to.keep(name, program, build, finding.fail, finding.pass);
         hunt.kept = Some(Kept {
             traces: traces.with_context(lost)?,
             report: finding.report,

@@ -1,8 +1,10 @@
 //! What a hunt has found, in words and in JSON.
 
 use std::path::Path;
+use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::Result;
 use nix::sys::signal::Signal;
 use reprise_debugger::Caveat;
 use reprise_hunt::{Failure, Finding, Line, Method, Options, Report, Statistics};
@@ -12,7 +14,7 @@ use reprise_words as words;
 use serde::Serialize;
 
 use super::keep::Traces;
-use crate::{hang, store};
+use crate::{hang, print, store};
 
 const MOST_LEFTOVERS: usize = 12;
 /// How much of a line of the program's output is shown.
@@ -32,6 +34,7 @@ pub struct Hunt {
     pub(super) runs: u64,
     pub(super) schedules: u64,
     pub(super) is_exhausted: bool,
+    is_recheck: bool,
     pub(super) statistics: Statistics,
 }
 
@@ -52,6 +55,7 @@ pub struct Kept {
 struct Object<'a> {
     failed: bool,
     runs: u64,
+    executions: u64,
     exhausted: bool,
     interrupted: bool,
     seed: u64,
@@ -63,7 +67,18 @@ struct Object<'a> {
     coverage: Option<Vec<Pair<'a>>>,
     #[serde(flatten)]
     kept: Option<&'a Kept>,
+    unmatched: Vec<Unmatched<'a>>,
+    hints: Vec<&'a String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reached: Option<Option<bool>>,
     caveats: Vec<Caveat>,
+}
+
+/// Failures that `--match` has passed over.
+#[derive(Serialize)]
+struct Unmatched<'a> {
+    failure: &'a str,
+    runs: u64,
 }
 
 #[derive(Serialize)]
@@ -97,6 +112,7 @@ impl Hunt {
             method: options.method,
             seed: options.seed,
             is_exhausted: true,
+            is_recheck: options.recheck.is_some(),
             ..Self::default()
         }
     }
@@ -118,7 +134,21 @@ impl Hunt {
         }
     }
 
-    pub(super) fn to_json(&self) -> impl Serialize {
+    /// Reports it in words or in JSON, and gives the status to exit with.
+    pub fn conclude(&self, json: bool) -> Result<ExitCode> {
+        if json {
+            self.warn();
+            print::json(self.to_json())?;
+        } else {
+            self.show();
+        }
+        Ok(ExitCode::from(match self.kept {
+            Some(_) => 1,
+            None => self.status_without_failure(),
+        }))
+    }
+
+    fn to_json(&self) -> impl Serialize {
         let (statistics, kept) = (&self.statistics, self.kept.as_ref());
         let searched = statistics.frontiers.iter().map(|it| it.schedules);
         let leftovers = statistics.leftovers.iter();
@@ -131,6 +161,7 @@ impl Hunt {
         Object {
             failed: kept.is_some(),
             runs: self.runs,
+            executions: statistics.executions,
             exhausted: self.is_exhausted,
             interrupted: self.signal.is_some(),
             seed: self.seed,
@@ -140,6 +171,11 @@ impl Hunt {
             leftovers: leftovers.map(|it| words::absolute_path(it)).collect(),
             coverage: (self.method == Method::Feedback).then(|| pairs.collect()),
             kept,
+            unmatched: (statistics.unmatched.iter())
+                .map(|(failure, &runs)| Unmatched { failure, runs })
+                .collect(),
+            hints: statistics.hints.iter().filter(|_| kept.is_none()).collect(),
+            reached: self.is_recheck.then_some(statistics.is_reached),
             caveats: kept.map_or_else(|| statistics.caveats(), |it| it.report.caveats.clone()),
         }
     }
@@ -152,12 +188,39 @@ impl Hunt {
         self.warn();
         match &self.kept {
             Some(kept) => self.show_failure(kept),
-            None => self.show_nothing_found(),
+            None => {
+                self.show_nothing_found();
+                self.show_hints();
+            }
+        }
+        for (failure, &runs) in &self.statistics.unmatched {
+            let (runs, failure) = (
+                words::count(runs as usize, "run"),
+                words::clipped(failure, WIDTH),
+            );
+            say::details(format_args!(
+                "  {runs} failed without the text of --match: {failure}"
+            ));
+        }
+    }
+
+    fn show_hints(&self) {
+        if self.statistics.is_reached == Some(true) {
+            say::details("  The runs came to the place of the cause.");
+        }
+        for hint in self.statistics.hints.iter().filter(|_| !self.is_recheck) {
+            say::details(format_args!("  {DIM}{hint}{DIM:#}"));
         }
     }
 
     /// Warns of anything that makes the result doubtful.
-    pub(super) fn warn(&self) {
+    fn warn(&self) {
+        if self.kept.is_none() && self.statistics.is_reached == Some(false) {
+            say::warning(
+                "no run came to the place of the cause, so it was not forced\n\
+                 help: that is as it should be if the fix has removed the code; if it has moved it, hunt again",
+            );
+        }
         let leftovers = self.statistics.leftovers.iter().take(MOST_LEFTOVERS);
         let files = String::from_iter(leftovers.map(|it| format!("\n  {}", words::path(it))));
         if !files.is_empty() {
@@ -242,13 +305,7 @@ impl Hunt {
             _ => kept.output.join("\n"),
         });
         say::details("");
-        let delay = Duration::from_secs_f64(report.delay);
-        if delay > Duration::from_millis(2) {
-            let delay = words::duration(delay);
-            indented(&format!(
-                "it takes a thread that is late by {delay}; --max-delay sets the most"
-            ));
-        }
+        indented(&report.cause.summary);
         report.caveats.iter().for_each(|it| indented(&it.text));
         let handle = |trace: &Path| words::quoted(store::handle(trace));
         let fail = handle(&traces.fail);
@@ -258,10 +315,7 @@ impl Hunt {
                 format!(", or compare them with `reprise diff {pass} {fail}`"),
             ),
             None if report.unfinished.is_some() => Default::default(),
-            None => (
-                "; no run passed, so the program may always fail".into(),
-                String::new(),
-            ),
+            None => ("; no run passed".into(), String::new()),
         };
         indented(&format!("kept {BOLD}{fail}{BOLD:#}{rest}"));
         indented(&format!("debug it with `reprise replay {fail}`{compare}"));

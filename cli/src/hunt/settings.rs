@@ -1,15 +1,16 @@
 //! The options that say how to hunt, and for how long.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::value_parser;
-use reprise_hunt::{Method, Options, Shard};
+use reprise_hunt::{CauseKind, Extra, Method, Options, SavedCause, Shard};
 
 use crate::record::seconds;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Settings {
     /// Give up after this many runs
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
@@ -41,9 +42,28 @@ pub struct Settings {
     /// Count a run whose output differs from the first run's as a failure
     #[arg(long)]
     pub same_output: bool,
+    /// Count only a failure with this text in a line of its output
+    #[arg(long = "match", value_name = "TEXT", value_parser = line)]
+    pub matching: Option<Arc<str>>,
+    /// Also try what is allowed, but does not happen by itself
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub vary: Vec<Extra>,
+    /// Leave these kinds of cause alone
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub steady: Vec<CauseKind>,
     /// Store the value of every environment variable, and not only those that a run uses
     #[arg(long)]
     pub keep_env: bool,
+    /// The cause that `recheck` forces.
+    #[arg(skip)]
+    pub recheck: Option<Arc<SavedCause>>,
+}
+
+fn line(text: &str) -> Result<Arc<str>, &'static str> {
+    match text.is_empty() || text.contains('\n') {
+        true => Err("expected a part of one line of the failure's output"),
+        false => Ok(text.into()),
+    }
 }
 
 fn shard(text: &str) -> Result<Shard, &'static str> {
@@ -81,6 +101,10 @@ impl Settings {
             timeout: self.timeout,
             max_delay: self.max_delay,
             same_output: self.same_output,
+            matching: self.matching.clone(),
+            vary: self.vary.clone(),
+            steady: self.steady.clone(),
+            recheck: self.recheck.clone(),
         }
     }
 
@@ -93,5 +117,8 @@ impl Settings {
             || self.shard.is_some()
             || self.max_delay.is_some()
             || self.same_output
+            || self.matching.is_some()
+            || !self.vary.is_empty()
+            || !self.steady.is_empty()
     }
 }

@@ -1,23 +1,21 @@
 //! `reprise minimize schedule`: the fewest preemptions that still fail, and the race between them.
 
-use std::env;
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use reprise_debugger::{Binaries, Caveat, CaveatKind};
-use reprise_hunt::{Budget, Command, Minimized, RecordedFailure, StepDescription, is_primitive};
+use reprise_hunt::{Budget, CauseKind, Minimized, RecordedFailure, StepDescription, is_primitive};
 use reprise_terminal::excerpt;
 use reprise_terminal::say::{self, BOLD, DIM};
 use reprise_terminal::signals::{self, StopRequest};
-use reprise_trace::Trace;
 use reprise_words as words;
 use serde::Serialize;
 
-use crate::hunt::{OutputFolder, Traces};
+use crate::cargo::Build;
+use crate::hunt::{OutputFolder, Traces, is_recorded_build, recorded_command};
 use crate::record::{program, seconds};
 use crate::{print, store};
 
@@ -52,6 +50,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let temporary = store::scratch_folder()?;
     let command = recorded_command(&trace, temporary.path())?;
     let (program, output_folder) = (command.program.clone(), OutputFolder::prepare(args.output)?);
+    if !is_recorded_build(&trace)? {
+        let program = words::path(&program);
+        say::warning(format_args!("{program} has changed since it was recorded"));
+    }
     say::status(format_args!(
         "rerunning {}",
         words::command(&command.arguments)
@@ -75,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let mut minimized = minimized.map_err(|error| program::explain(error, &program))?;
     let name = format!("{}-min", store::short_name(&program));
-    let keep = |(fail, pass)| output_folder.keep(&name, &program, fail, pass);
+    let keep = |(fail, pass)| output_folder.keep(&name, &program, Build::of(&trace), fail, pass);
     let traces = minimized.recordings.take().map(keep).transpose()?;
     let late = "time ran out, so there may be a simpler schedule; --time allows more";
     let caveat = (traces.is_some() && is_late).then(|| Caveat::new(CaveatKind::Limit, late));
@@ -115,19 +117,17 @@ struct Object {
 fn text(minimized: &Minimized, traces: &Traces, sources: &Binaries) -> [String; 3] {
     let preemptions = minimized.preemptions.unwrap_or(0);
     let least = match preemptions {
-        0 => "",
-        _ if minimized.is_fewest => ", and no schedule with fewer does",
-        _ => ", and none of them can be left out",
+        1.. if minimized.is_fewest => ", and no schedule with fewer does",
+        _ => "",
     };
+    let cause = minimized.cause.as_ref();
+    let summary = cause.map_or("", |it| &it.summary);
     let race = match &minimized.race {
-        Some(race) => {
+        Some(race) if cause.is_some_and(|it| it.kind == CauseKind::Order && it.proven) => {
             let [first, second] = race.each_ref().map(|it| describe(it, sources));
             format!("\nIt fails if {first}\n\nbefore {second}\n\nIn the other order it passes.")
         }
-        None if traces.pass.is_some() => {
-            "No one pair of steps decides it; hash seeds or timing may.".into()
-        }
-        None => "No schedule near it passes, so the schedule may not be to blame.".into(),
+        _ => format!("\n{summary}"),
     };
     let name = |path: PathBuf| words::quoted(store::handle(&path));
     let kept = Vec::from_iter(traces.paths().into_iter().map(name));
@@ -137,56 +137,6 @@ fn text(minimized: &Minimized, traces: &Traces, sources: &Binaries) -> [String; 
         race,
         format!("Kept {}.", kept.join(" and ")),
     ]
-}
-
-/// The command of a trace. If its temporary folder is gone, it gets `temporary`.
-fn recorded_command(trace: &Trace, temporary: &Path) -> Result<Command> {
-    let header = trace.header();
-    let (folder, first) = (PathBuf::from(&header.folder), store::first_stream(trace)?);
-    let with_value = |(name, value): (&OsStr, Option<&OsStr>)| {
-        let value = value.map(OsStr::to_owned).or_else(|| env::var_os(name))?;
-        Some((name.to_owned(), value))
-    };
-    let mut environment = Vec::from_iter(trace.environment().of(first.id).filter_map(with_value));
-    if environment.is_empty() {
-        environment.clone_from(&header.environment);
-    }
-    let name = header.command.first().map(Path::new);
-    let name = name.context("the trace names no command")?;
-    let binary = trace.file(first.program)?;
-    let path = environment.iter().find(|(name, _)| name == "PATH");
-    let mut places = env::split_paths(path.map_or(OsStr::new(""), |(_, value)| value));
-    let program = match name.components().count() {
-        1 => places.find_map(|place| Some(folder.join(place).join(name)).filter(|it| it.is_file())),
-        _ => Some(folder.join(name)),
-    };
-    let program = program.unwrap_or_else(|| binary.path.clone());
-    if let Some(gone) = [&folder, &program].into_iter().find(|path| !path.exists()) {
-        bail!(
-            "{} is gone, and the command must run again\nhelp: build the program there, or hunt for \
-             the failure on this machine",
-            words::path(gone)
-        );
-    }
-    if std::fs::read(&binary.path).ok().as_deref() != Some(&trace.contents(binary.id)?) {
-        say::warning(format_args!(
-            "{} has changed since it was recorded",
-            words::path(&binary.path)
-        ));
-    }
-    for (name, value) in &mut environment {
-        if name == "TMPDIR" && !folder.join(&value).exists() {
-            *value = temporary.into();
-        }
-    }
-    Ok(Command {
-        disk_cache: crate::store::disk_cache(),
-        program,
-        arguments: header.command.clone(),
-        environment,
-        keeps_environment: false,
-        folder,
-    })
 }
 
 /// The step and its innermost line outside the standard library and locks. If that is a crate's,

@@ -1,8 +1,8 @@
 //! Telling the program's own failures from those that the hunt has caused.
 //!
-//! A hunt departs from a real machine in three ways that can fail a sound program: it repeats hash
-//! seeds, its clock jumps, and its stops make the program slow. A run that has failed after one of
-//! them is made again without it.
+//! A hunt departs from a real machine in four ways that can fail a sound program: it repeats hash
+//! seeds, its clock jumps, its stops make the program slow, and a deviation may have side effects.
+//! A run that has failed after one of them is made again without it.
 
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use crate::oracle::Failure;
 use crate::random::Reuse;
 use crate::rerun::{REPEATS, Rerunner};
 use crate::scheduler::History;
+use crate::variation::Deviation;
 
 /// The least time for the runs that confirm a failure.
 const LEAST: Duration = Duration::from_secs(2);
@@ -54,6 +55,22 @@ impl Rerunner<'_> {
         hunt: &Budget,
     ) -> Result<Confirmation> {
         let (reuse, timing) = (self.executor.reuse, self.executor.timing);
+        if let Some(deviation) = fail.history.conditions.deviation
+            && let Some(value) = deviation.variation.create().control()
+            && !fail.history.deviated.is_empty()
+        {
+            self.budget = time_for(&fail, hunt);
+            let control = Some(Deviation { value, ..deviation });
+            if let Some(plain) = self.with_deviation(Outcome::Fail, &fail.history, None)? {
+                fail = plain;
+            } else if self
+                .with_deviation(Outcome::Pass, &fail.history, control)?
+                .is_none()
+            {
+                (self.executor.search_state.knowledge.refuted).insert(deviation.variation);
+                return Ok(self.refute(timing));
+            }
+        }
         // Each rerun of a hang takes long, and neither a name nor a missed deadline makes one.
         if self.symptom.failure != Failure::Timeout {
             self.budget = time_for(&fail, hunt);

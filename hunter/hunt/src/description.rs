@@ -11,8 +11,9 @@ use reprise_recorder::directed::Execution;
 use reprise_symbols::{Frame, Place};
 
 use crate::code::Code;
-use crate::role::is_primitive;
-use crate::step::{Kind, Step};
+use crate::role::{is_primitive, own_place};
+use crate::scheduler::History;
+use crate::step::{Kind, Point, Step};
 
 /// How many parts of one frame's variables to look through.
 const MOST_PARTS: usize = 2_000;
@@ -51,6 +52,8 @@ pub struct StepDescription {
     pub moment: Option<Position>,
     /// An expression for that memory, in the innermost frame that has one; or else a static's path.
     pub variable: Option<String>,
+    #[serde(skip)]
+    pub(crate) point: Point,
 }
 
 impl StepDescription {
@@ -79,7 +82,25 @@ impl StepDescription {
             },
             address: address.map(|it| it.to_string()),
             moment: None,
+            point: step.point,
         }
+    }
+
+    /// With the moment and the thread's number that it has in another run.
+    pub(crate) fn in_run(self, run: &History) -> Self {
+        let taken = run
+            .details
+            .iter()
+            .find(|(.., step)| step.point == self.point);
+        Self {
+            thread: taken.map_or(self.thread, |&(thread, ..)| thread),
+            moment: taken.map(|&(_, moment, _)| moment.into()),
+            ..self
+        }
+    }
+
+    pub(crate) fn place(&self) -> Option<&Place> {
+        own_place(self.frames.iter())
     }
 }
 

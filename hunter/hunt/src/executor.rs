@@ -1,5 +1,6 @@
 //! Runs the command from a fork server, and keeps state between runs.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use reprise_abi::Memory;
@@ -86,6 +87,10 @@ pub struct Executor {
     pub hang_limit: HangLimit,
     pub timing: Timing,
     pub reuse: Reuse,
+    matching: Option<Arc<str>>,
+    /// How many runs have been begun, and whether any has passed.
+    pub executions: u64,
+    pub has_passed: bool,
 }
 
 impl Executor {
@@ -106,6 +111,9 @@ impl Executor {
                 is_virtual: false,
             },
             reuse: Reuse::default(),
+            matching: options.matching.clone(),
+            executions: 0,
+            has_passed: false,
         })
     }
 
@@ -137,7 +145,8 @@ impl Executor {
         };
         fork_server.set_points(self.search_state.points());
         let mut watch = Stopwatch::start(budget, self.hang_limit.clone());
-        let mut output = Output::new(self.oracle.wants_same_output);
+        let mut output = Output::new(self.oracle.wants_same_output, self.matching.clone());
+        self.executions += 1;
         let sink = &mut |channel, bytes: &[u8]| output.push(channel, bytes);
         let observer = &mut |call: &Call, tid, memory: &dyn Memory| {
             if let Some(used) = FileUse::of(call, tid, memory) {
@@ -169,6 +178,7 @@ impl Executor {
             output: output.finish(),
         };
         self.fork_server = Some(fork_server);
+        self.has_passed |= recording.ending() == Ending::Exited(0);
         let is_whole = watch.last_cut() != Some(Cut::Budget);
         Ok(is_whole.then(|| Run {
             symptom: self.oracle.symptom(recording.ending(), &recording.output),

@@ -1,10 +1,13 @@
 //! The main loop of a hunt: one run after another, until one fails.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
+use reprise_words as words;
 use rustc_hash::FxHashSet;
 
+use crate::cause::Explanation;
 use crate::confirm::Confirmation;
 use crate::executor::{Executor, Run};
 use crate::limits::{Budget, OVERDUE, PassTimes};
@@ -13,7 +16,10 @@ use crate::rerun::Rerunner;
 use crate::scheduler::{Chooser, History};
 use crate::step::mix;
 use crate::strategy::{self, Plan, Strategy};
-use crate::{Command, Finding, Method, Options, Recording, Report, Result, Statistics};
+use crate::variation::Planner;
+use crate::{
+    Cause, CauseKind, Command, Finding, Method, Options, Recording, Report, Result, Statistics,
+};
 use crate::{saved_schedule, unrecorded};
 
 /// The time to spend on simplifying a failure, and again on finding a run like it that passes.
@@ -22,6 +28,10 @@ const SIMPLIFY: Duration = Duration::from_secs(2);
 const LAST_TRIES: u32 = 30;
 /// And how many if no run has ended, since each of them may use up its time too.
 const SHORT_TRIES: u32 = 6;
+/// A program always fails if this many runs have, and none has passed.
+const ALWAYS: u64 = 5;
+/// This many runs look for calls that could be varied, and then one in as many.
+const SURVEYS: u64 = 16;
 /// With this many events a second, much of a directed run's time goes into its stops.
 const MANY_EVENTS: f64 = 500.0;
 /// A run that has been busy for this many times as long as an unrecorded one is not just slow.
@@ -53,11 +63,13 @@ pub struct Hunter {
     options: Options,
     pub(crate) executor: Executor,
     strategy: Box<dyn Strategy>,
+    planner: Planner,
     rng: Rng,
     runs: u64,
     /// The number of the next run that looks for races.
     next_race_search: u64,
     schedules: FxHashSet<u64>,
+    unmatched: BTreeMap<String, u64>,
     last_pass: Option<Recording>,
     /// The last directed run that passed.
     sound: Option<History>,
@@ -67,9 +79,18 @@ impl Hunter {
     /// Starts the command, and holds it before its first step. Hunters of one command may share a
     /// `pass_times`.
     pub fn new(command: Command, options: Options, pass_times: PassTimes) -> Result<Self> {
+        let mut executor = Executor::new(command, &options, pass_times)?;
+        if let Some(saved) = options.recheck.as_ref() {
+            executor.reuse.key = saved.key;
+            if saved.is_same_build {
+                executor.search_state.knowledge.racy = saved.racy.clone();
+            }
+        }
         Ok(Self {
-            executor: Executor::new(command, &options, pass_times)?,
-            strategy: strategy::new(options.method, &options),
+            executor,
+            strategy: strategy::of(&options),
+            planner: Planner::new(&options),
+            unmatched: BTreeMap::new(),
             rng: Rng::with_seed(options.own_seed()),
             options,
             runs: 0,
@@ -97,6 +118,31 @@ impl Hunter {
         (statistics.leftovers).extend(executor.leftovers.found.iter().cloned());
         statistics.had_to_wait |= !executor.timing.skips_time;
         statistics.had_to_reseed |= !executor.reuse.hash_seeds;
+        statistics.executions += executor.executions;
+        for (failure, runs) in &self.unmatched {
+            *statistics.unmatched.entry(failure.clone()).or_default() += runs;
+        }
+        let (known, saved) = (executor.knowledge(), self.options.recheck.as_ref());
+        let is_reached = saved.and_then(|it| it.is_reached(known));
+        statistics.is_reached = statistics.is_reached.max(is_reached);
+        statistics.hints.extend(self.hints());
+    }
+
+    fn hints(&self) -> impl Iterator<Item = String> {
+        let (known, options) = (self.executor.knowledge(), &self.options);
+        let is_bounded = options.method == Method::Bounded;
+        let bounded = "`bounded` tries orders only, with one hash seed and no thread late; \
+                       --strategy auto varies the rest.";
+        let is_long = known.longest_timeout > options.longest_delay();
+        let timeout = format!(
+            "A thread waits for up to {}, and no other was late by that much; --max-delay sets the most.",
+            words::duration(known.longest_timeout)
+        );
+        let hints = [
+            is_bounded.then(|| bounded.into()),
+            is_long.then_some(timeout),
+        ];
+        (hints.into_iter().flatten()).chain(self.planner.hints(known, options))
     }
 
     /// Makes one more run. If it fails, a few seconds more go into the pair of runs to keep.
@@ -106,33 +152,53 @@ impl Hunter {
             Err(progress) => return Ok(progress),
         };
         let (strategy, kind, runs) = (self.strategy.method(), symptom.failure, self.runs);
-        let (fail, pass) = if run.is_unfinished {
+        let mut found = if run.is_unfinished {
             if let Some(progress) = self.rule_out_hang(&run, budget)? {
                 return Ok(progress);
             }
-            (run, self.last_pass.take())
+            Explanation::new(Cause::unknown("the run did not end"), run, None)
         } else {
-            let Some((fail, mut pass)) = self.look_into(run, symptom, budget)? else {
+            let Some(mut found) = self.look_into(run, symptom, budget)? else {
                 return Ok(Progress::Passed);
             };
-            if pass.is_none() {
-                self.seek_pass(&fail, budget)?;
-                pass = self.last_pass.take();
-            }
-            (fail, pass)
+            self.seek_any_pass(&mut found, budget)?;
+            found
         };
         self.runs = runs;
+        let pass = found
+            .pass
+            .take()
+            .map(|run| run.recording)
+            .or(self.last_pass.take());
         Ok(Progress::Failed(Box::new(Finding {
-            report: Report::new(kind, strategy, &fail, pass.as_ref()),
-            fail: saved_schedule::attach(fail, self.executor.knowledge())?,
+            report: Report::new(
+                kind,
+                found.cause.clone(),
+                strategy,
+                &found.fail,
+                pass.as_ref(),
+            ),
+            fail: saved_schedule::attach(found, &self.executor)?.0,
             pass,
         })))
+    }
+
+    /// If no run near a failure passes, tries others. If none of those does, that is the cause.
+    pub(crate) fn seek_any_pass(&mut self, found: &mut Explanation, budget: &Budget) -> Result<()> {
+        if found.pass.is_none() {
+            self.seek_pass(&found.fail, budget)?;
+            if !self.executor.has_passed && self.executor.executions >= ALWAYS {
+                found.cause = Cause::always(self.executor.executions);
+            }
+        }
+        Ok(())
     }
 
     /// Tells a run that has hung, and gives `None`, from one that directing or recording has slowed.
     fn rule_out_hang(&mut self, unfinished: &Run, budget: &Budget) -> Result<Option<Progress>> {
         let summary = &unfinished.recording.outcome.summary;
         let mut as_long = budget.renewed(summary.duration);
+        self.executor.executions += 1;
         let Some(native) = unrecorded::time_to_pass(&self.executor.command, &as_long) else {
             return self.seek_pass(unfinished, budget).map(|()| None);
         };
@@ -187,14 +253,25 @@ impl Hunter {
         let direction = match self.strategy.plan(known, &mut self.rng) {
             Plan::Exhausted => return Ok(Err(Progress::Exhausted)),
             Plan::Free => None,
-            Plan::Directed(conditions) => {
+            Plan::Directed(mut conditions) => {
+                // A systematic search needs every run to go the same way under the same choices.
+                if self.strategy.method() != Method::Bounded && conditions.deviation.is_none() {
+                    conditions.deviation = self.planner.next(known);
+                }
+                if self.options.steady.contains(&CauseKind::Random) {
+                    conditions.entropy = self.options.seed;
+                }
                 Some((conditions, &mut *self.strategy as &mut dyn Chooser))
             }
         };
         // A search can only say that it has tried all if it would have seen every race.
         let logs_accesses =
             self.runs >= self.next_race_search || self.options.method == Method::Bounded;
-        let Some(run) = self.executor.run(direction, logs_accesses, budget)? else {
+        self.executor.search_state.surveys =
+            self.runs < SURVEYS || self.runs.is_multiple_of(SURVEYS);
+        let run = self.executor.run(direction, logs_accesses, budget)?;
+        self.executor.search_state.surveys = false;
+        let Some(run) = run else {
             return Ok(Err(Progress::Unfinished));
         };
         self.runs += 1;
@@ -211,7 +288,19 @@ impl Hunter {
             }
         }
         if let Some(symptom) = run.symptom.clone() {
-            return Ok(Ok((run, symptom)));
+            if symptom.matches || run.is_unfinished {
+                return Ok(Ok((run, symptom)));
+            }
+            let failure = match symptom.panics.first() {
+                Some(place) => format!("panicked at {}", place.trim_end_matches(':')),
+                None => words::ending(Some(symptom.ending)),
+            };
+            *self.unmatched.entry(failure).or_default() += 1;
+            return Ok(Err(Progress::Passed));
+        }
+        if self.options.recheck.is_some() {
+            // The bytes of the earlier failure are for one run.
+            self.executor.reuse.key = None;
         }
         self.executor.hang_limit.allow_for(run.time, run.idle);
         if run.recording.output.has_no_tests() {
@@ -224,15 +313,17 @@ impl Hunter {
         Ok(Err(Progress::Passed))
     }
 
-    /// The pair to keep for a failure, unless the hunt itself has caused that.
+    /// The cause of a failure and the pair to keep, unless the hunt itself has caused that.
     fn look_into(
         &mut self,
         found: Run,
         symptom: Symptom,
         budget: &Budget,
-    ) -> Result<Option<(Run, Option<Recording>)>> {
+    ) -> Result<Option<Explanation>> {
         if !found.is_directed {
-            return Ok(Some((found, None)));
+            let reason =
+                "the run was not directed, so try `reprise minimize schedule` on its trace";
+            return Ok(Some(Explanation::new(Cause::unknown(reason), found, None)));
         }
         let mut rerunner = Rerunner {
             executor: &mut self.executor,
@@ -242,7 +333,10 @@ impl Hunter {
         };
         let mut fail = match rerunner.confirm(found, self.sound.as_ref(), budget)? {
             Confirmation::Confirmed(fail) => fail,
-            Confirmation::Unconfirmed(fail) => return Ok(Some((fail, None))),
+            Confirmation::Unconfirmed(fail) => {
+                let cause = Cause::unknown("its waits are too long to run it again");
+                return Ok(Some(Explanation::new(cause, fail, None)));
+            }
             Confirmation::Refuted => return Ok(None),
         };
         rerunner.budget = budget.renewed(time_to_simplify(&fail).min(2 * SIMPLIFY));
@@ -251,9 +345,10 @@ impl Hunter {
         {
             fail = simpler;
         }
-        rerunner.budget = budget
-            .renewed(time_to_simplify(&fail).max(3 * rerunner.executor.hang_limit.longest_pass()));
-        let pass = rerunner.neighbour(&fail)?;
-        Ok(Some((fail, pass.map(|run| run.recording))))
+        let time = time_to_simplify(&fail).max(3 * rerunner.executor.hang_limit.longest_pass());
+        rerunner.budget = budget.renewed(Duration::MAX);
+        rerunner
+            .explain(fail, time, self.options.longest_delay())
+            .map(Some)
     }
 }

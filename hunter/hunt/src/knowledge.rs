@@ -1,14 +1,18 @@
 //! What the runs so far have shown of the program.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use reprise_abi::Address;
+use reprise_symbols::Place;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::random::Purpose;
 use crate::role::Role;
 use crate::step::{Kind, Object, SiteId, Step, ThreadName};
+use crate::variation::VariationId;
 
 /// A line of source.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -24,7 +28,7 @@ pub struct Site {
     pub role: Role,
     pub kind: Kind,
     /// The nearest line of the user's own, or else of a crate.
-    pub line: Option<Line>,
+    pub place: Option<Place>,
     /// The threads that have taken a step here.
     pub threads: FxHashSet<ThreadName>,
     /// The most steps that one thread has taken here in one run.
@@ -36,16 +40,28 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(role: Role, kind: Kind, line: Option<Line>) -> Self {
+    pub fn new(role: Role, kind: Kind, place: Option<Place>) -> Self {
         Self {
             role,
             kind,
-            line,
+            place,
             threads: FxHashSet::default(),
             most_visits: 0,
             is_contended: false,
             has_own_object: !kind.reads() && !kind.writes(),
         }
+    }
+
+    pub fn line(&self) -> Option<Line> {
+        let place = self.place.as_ref()?;
+        Some(Line {
+            file: place.file.clone()?,
+            line: place.line?,
+        })
+    }
+
+    pub fn is_user(&self) -> bool {
+        self.place.as_ref().is_some_and(|it| it.is_user)
     }
 
     /// How likely it is that a switch here matters, from 0 to 1.
@@ -80,6 +96,17 @@ pub struct Knowledge {
     pub searched: FxHashSet<SiteId>,
     /// What the bytes are for, at each site that calls `getrandom`.
     pub purposes: FxHashMap<SiteId, Purpose>,
+    /// For each site of a call that could be varied, the [code that wants it](crate::role::caller).
+    pub callers: FxHashMap<SiteId, Option<Place>>,
+    /// The program's own calls that each variation could change.
+    pub opportunities: BTreeMap<(VariationId, SiteId), Place>,
+    /// The variations whose side effects alone have failed a run.
+    pub refuted: FxHashSet<VariationId>,
+    /// The sleeps that a run has sat out, each by the site of its early end. One that guards
+    /// against a hang is never among them.
+    pub sleeps: FxHashSet<SiteId>,
+    /// The longest wait with a timeout that another thread could have outlasted.
+    pub longest_timeout: Duration,
     /// The steps of the last run.
     pub last_steps: Vec<Step>,
     /// The fewest ticks that a whole run has taken.

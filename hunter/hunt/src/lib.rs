@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cause;
 mod code;
 mod confirm;
 mod description;
@@ -30,7 +31,9 @@ mod scheduler;
 mod step;
 mod strategy;
 mod unrecorded;
+mod variation;
 
+pub use cause::{Cause, CauseKind, CauseSite};
 pub use description::StepDescription;
 pub use executor::Recording;
 pub use hunter::{Hunter, Progress};
@@ -44,6 +47,8 @@ pub use report::{Finding, Report, Statistics};
 pub use reprise_recorder::Error;
 pub use reprise_recorder::directed::Command;
 pub use role::is_primitive;
+pub use saved_schedule::SavedCause;
 pub use strategy::Frontier;
+pub use variation::Extra;
 
 type Result<T, E = Error> = std::result::Result<T, E>;

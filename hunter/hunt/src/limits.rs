@@ -32,6 +32,13 @@ impl Budget {
         self.stop.load(Ordering::Relaxed)
     }
 
+    /// One that lasts for `time` from now, unless this one ends first.
+    pub(crate) fn within(&self, time: Duration) -> Self {
+        let mut shorter = self.renewed(time);
+        shorter.until = shorter.until.into_iter().chain(self.until).min();
+        shorter
+    }
+
     /// One that lasts for `time` from now, unless this one is told to stop.
     pub(crate) fn renewed(&self, time: Duration) -> Self {
         Self {

@@ -4,21 +4,19 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use reprise_abi::Address;
 use reprise_analysis::delta::Outcome;
 use reprise_trace::{Ending, Trace};
 use serde::Serialize;
 
+use crate::cause::is_tangled;
 use crate::executor::{Executor, Run};
-use crate::guide::Guide;
 use crate::oracle::Symptom;
 use crate::rerun::Rerunner;
 use crate::saved_schedule;
-use crate::scheduler::History;
-use crate::step::{Conditions, Kind, Point, Step};
 use crate::strategy::{Bounded, Plan, Strategy};
 use crate::{
-    Budget, Command, Hunter, Options, Output, PassTimes, Recording, Result, Shard, StepDescription,
+    Budget, Cause, Command, Hunter, Options, Output, PassTimes, Recording, Result, SavedCause,
+    Shard, StepDescription,
 };
 
 /// The time for the search that shows that no fewer preemptions will do.
@@ -34,6 +32,8 @@ pub struct Minimized {
     pub is_fewest: bool,
     /// Two steps that fail in this order and pass in the other, unless no schedule has passed.
     pub race: Option<[StepDescription; 2]>,
+    /// What the failure needs, unless no run has failed alike.
+    pub cause: Option<Cause>,
     /// The run, and the one most like it that passes. `None` if no run has failed alike.
     #[serde(skip)]
     pub recordings: Option<(Recording, Option<Recording>)>,
@@ -42,7 +42,7 @@ pub struct Minimized {
 /// How a recorded run has failed.
 pub struct RecordedFailure {
     symptom: Symptom,
-    saved: Option<(History, Vec<Address>)>,
+    saved: Option<SavedCause>,
     timeout: Option<Duration>,
 }
 
@@ -53,7 +53,7 @@ impl RecordedFailure {
         let Some(summary) = trace.summary().filter(|it| is_failure(it.ending)) else {
             return Ok(None);
         };
-        let mut output = Output::new(false);
+        let mut output = Output::new(false, None);
         if summary.ending != Ending::Timeout {
             let mut keep = |channel, bytes: &[u8]| output.push(channel, bytes);
             reprise_replayer::verify(trace.clone(), None, &mut keep)?;
@@ -61,7 +61,7 @@ impl RecordedFailure {
         let symptom = Symptom::new(summary.ending, &output.finish());
         Ok(symptom.map(|symptom| Self {
             symptom,
-            saved: saved_schedule::read(&trace),
+            saved: SavedCause::of(&trace),
             timeout: (summary.ending == Ending::Timeout).then_some(summary.duration),
         }))
     }
@@ -78,6 +78,7 @@ impl RecordedFailure {
             timeout: self.timeout,
             ..Options::default()
         };
+        let max_delay = options.longest_delay();
         let mut hunter = Hunter::new(command, options, PassTimes::default())?;
         let Some(found) = self.reproduce(&mut hunter, budget, on_run)? else {
             return Ok(Minimized::default());
@@ -85,21 +86,16 @@ impl RecordedFailure {
         hunter.executor.hang_limit.allow_for(found.time, found.idle);
         let rerunner = &mut self.rerunner(&mut hunter.executor, budget, on_run);
         let mut fail = rerunner.simplify(&found)?.unwrap_or(found);
-        let is_fewest = try_fewer_preemptions(rerunner, &mut fail)?;
-        let pass = rerunner.neighbour(&fail)?;
-        let race = match &pass {
-            Some(pass) if pass.history.conditions == fail.history.conditions => {
-                race(rerunner, &fail.history, &pass.history)?
-            }
-            _ => None,
-        };
-        let preemptions = Some(fail.preemptions());
-        let fail = saved_schedule::attach(fail, rerunner.executor.knowledge())?;
+        let is_fewest = !is_tangled(&fail) && try_fewer_preemptions(rerunner, &mut fail)?;
+        let fewest = if is_fewest { fail.preemptions() } else { 0 };
+        let mut found = rerunner.explain(fail, Duration::MAX, max_delay)?;
+        hunter.seek_any_pass(&mut found, budget)?;
         Ok(Minimized {
-            preemptions,
-            is_fewest,
-            race,
-            recordings: Some((fail, pass.map(|run| run.recording))),
+            preemptions: Some(found.fail.preemptions()),
+            is_fewest: found.fail.preemptions() <= fewest,
+            race: found.race.take(),
+            cause: Some(found.cause.clone()),
+            recordings: Some(saved_schedule::attach(found, &hunter.executor)?),
         })
     }
 
@@ -124,9 +120,10 @@ impl RecordedFailure {
         budget: &Budget,
         on_run: &mut dyn FnMut(),
     ) -> Result<Option<Run>> {
-        if let Some((history, racy)) = &self.saved {
+        if let Some(saved) = &self.saved {
+            let history = &saved.history();
             let mut rerunner = self.rerunner(&mut hunter.executor, budget, on_run);
-            rerunner.executor.search_state.knowledge.racy = racy.clone();
+            rerunner.executor.search_state.knowledge.racy = saved.racy.clone();
             rerunner.choose_reuse(history, None)?;
             if let Some((Outcome::Fail, run)) = rerunner.repeat(history)? {
                 return Ok(Some(run));
@@ -170,84 +167,4 @@ fn try_fewer_preemptions(rerunner: &mut Rerunner<'_>, fail: &mut Run) -> Result<
         }
     }
     Ok(!search.frontier.is_sampled && !search.frontier.is_unsteady)
-}
-
-/// Moves `good` and `bad` together until they are neighbours. The guide of `bad` fails, and that of
-/// `good` does not. Gives `good`, with its run if it has moved.
-fn bisect(
-    rerunner: &mut Rerunner<'_>,
-    conditions: Conditions,
-    [mut good, mut bad]: [usize; 2],
-    guide: impl Fn(usize) -> Guide,
-) -> Result<Option<(usize, Option<Run>)>> {
-    let mut passed = None;
-    while good.abs_diff(bad) > 1 {
-        let middle = good.midpoint(bad);
-        match rerunner.run(conditions, &mut guide(middle))? {
-            None => return Ok(None),
-            Some((Outcome::Fail, _)) => bad = middle,
-            Some((_, run)) => (good, passed) = (middle, Some(run)),
-        }
-    }
-    Ok(Some((good, passed)))
-}
-
-/// The two steps that decide between a failing run and a passing one.
-///
-/// Follow the failing run for a while and the passing one from then on: some step is the point of no
-/// return. Now put that step ever later among the others, and past one of them the run passes again.
-fn race(
-    rerunner: &mut Rerunner<'_>,
-    fail: &History,
-    pass: &History,
-) -> Result<Option<[StepDescription; 2]>> {
-    let (conditions, failing, passing) = (fail.conditions, &fail.schedule, &pass.schedule);
-    let untaken = [&failing.order[..], &failing.untaken, &passing.untaken].concat();
-    let guide = |parts: &[&[Point]]| Guide::order(parts.concat(), &untaken);
-    let pairs = failing.order.iter().zip(&passing.order);
-    let same = pairs.take_while(|(a, b)| a == b).count();
-    let first_part = |len| guide(&[&failing.order[..len], &passing.order]);
-    let bounds = [same, failing.order.len()];
-    let Some((len, run)) = bisect(rerunner, conditions, bounds, first_part)? else {
-        return Ok(None);
-    };
-    let history = run.as_ref().map_or(pass, |it| &it.history);
-    let order = &history.schedule.order;
-    let Some(&fatal) = failing.order.get(len).filter(|_| len < order.len()) else {
-        return Ok(None);
-    };
-    let latest = order.iter().take_while(|&&it| it != fatal).count();
-    let moved = with_retries(fatal, history, &failing.order);
-    let put_at = |place| guide(&[&order[..place], &moved, &order[place..]]);
-    let Some((place @ 1.., _)) = bisect(rerunner, conditions, [latest, len], put_at)? else {
-        return Ok(None);
-    };
-    let pair = [fatal, order[place - 1]];
-    rerunner.executor.search_state.sought = pair.into();
-    let Some(mut run) = rerunner.expect(Outcome::Fail, conditions, put_at(place - 1))? else {
-        return Ok(None);
-    };
-    let [first, second] = pair.map(|point| {
-        let taken = fail.details.iter().find(|(.., step)| step.point == point);
-        Some(StepDescription {
-            moment: taken.map(|&(_, moment, _)| moment.into()),
-            ..run.history.descriptions.remove(&point)?
-        })
-    });
-    Ok(first.zip(second).map(Into::into))
-}
-
-/// A step, and its retries in a passing run. A compare-and-swap that is put later fails and goes
-/// round again; left behind, those rounds would make any delay of it look decisive.
-fn with_retries(point: Point, passing: &History, failing: &[Point]) -> Vec<Point> {
-    let steps = passing.details.iter().map(|(.., step)| step);
-    let mut own = steps
-        .filter(|step| step.point.thread == point.thread)
-        .skip_while(|step| step.point != point);
-    let swap = own.next().filter(|step| step.kind == Kind::Update);
-    let is_retry = |step: &&Step| {
-        swap.is_some_and(|swap| swap.object == step.object) && !failing.contains(&step.point)
-    };
-    let retries = own.take_while(is_retry).map(|step| step.point);
-    [point].into_iter().chain(retries).collect()
 }

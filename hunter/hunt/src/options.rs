@@ -1,6 +1,12 @@
 //! The options of a hunt.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use crate::{CauseKind, Extra, SavedCause};
+
+/// The default for the longest delay. A test that allows a second or more means "never".
+const LONGEST_DELAY: Duration = Duration::from_millis(750);
 
 /// A way to choose schedules.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -62,7 +68,7 @@ impl Shard {
 }
 
 /// How to hunt.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     /// How schedules are chosen.
     pub method: Method,
@@ -78,9 +84,26 @@ pub struct Options {
     pub max_delay: Option<Duration>,
     /// Whether a run has failed if its output differs from the first run's.
     pub same_output: bool,
+    /// A failure counts only if a line of its output holds this.
+    pub matching: Option<Arc<str>>,
+    /// What to try besides what Linux does by itself.
+    pub vary: Vec<Extra>,
+    /// What to leave alone.
+    pub steady: Vec<CauseKind>,
+    /// The cause of an earlier failure, to force again.
+    pub recheck: Option<Arc<SavedCause>>,
 }
 
 impl Options {
+    /// [`Self::max_delay`], or what stands in for it.
+    pub(crate) fn longest_delay(&self) -> Duration {
+        let earlier = self.recheck.as_ref().map(|it| it.conditions.allowance);
+        match self.steady.contains(&CauseKind::Late) {
+            true => Duration::ZERO,
+            false => (self.max_delay).unwrap_or(LONGEST_DELAY.max(earlier.unwrap_or_default())),
+        }
+    }
+
     /// The seed of the whole hunt that makes the same random choices as this part of one.
     pub fn own_seed(&self) -> u64 {
         /// So that hunts with neighbouring seeds share no shard.

@@ -28,6 +28,8 @@ pub struct Symptom {
     pub ending: Ending,
     /// Where the program said that it panicked. The message may hold values that vary.
     pub panics: Vec<String>,
+    /// Whether its output holds the text that the user has asked for, if any.
+    pub matches: bool,
 }
 
 impl Symptom {
@@ -44,13 +46,14 @@ impl Symptom {
             failure,
             ending,
             panics: output.panics(),
+            matches: output.matches(),
         })
     }
 
     /// Whether `other` shows this failure. One panic may set off others, in any order.
     pub fn recurs_in(&self, other: &Self) -> bool {
         let first = self.panics.first();
-        (self.failure, self.ending) == (other.failure, other.ending)
+        (self.failure, self.ending, self.matches) == (other.failure, other.ending, other.matches)
             && first.is_none_or(|it| other.panics.contains(it))
     }
 }
@@ -78,6 +81,7 @@ impl Oracle {
                 failure: Failure::Output,
                 ending,
                 panics: Vec::new(),
+                matches: output.matches(),
             })
         })
     }

@@ -20,7 +20,7 @@ use crate::{Result, role};
 const HASH_SEEDERS: [&str; 3] = ["hashmap_random_keys", "ahash::", "_Py_HashRandomization"];
 
 /// Where a run's bytes come from, but for its hash seeds.
-type Key = [u8; 32];
+pub type Key = [u8; 32];
 
 /// What random bytes are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

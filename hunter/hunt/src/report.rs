@@ -10,7 +10,7 @@ use reprise_words as words;
 use serde::Serialize;
 
 use crate::executor::Run;
-use crate::{Failure, Frontier, Line, Method, Recording};
+use crate::{Cause, Failure, Frontier, Line, Method, Recording};
 
 /// What hunters have learnt besides a failure. All those of a hunt add to the same.
 #[derive(Default)]
@@ -26,6 +26,14 @@ pub struct Statistics {
     pub had_to_wait: bool,
     /// Whether a run failed for meeting a hash seed again, so that later ones got new seeds.
     pub had_to_reseed: bool,
+    /// How often the program has run, with the reruns that look into a failure.
+    pub executions: u64,
+    /// How many runs have failed without the text that was asked for, by where or how they did.
+    pub unmatched: BTreeMap<String, u64>,
+    /// Sentences on what the program depends on that was not varied.
+    pub hints: BTreeSet<String>,
+    /// Whether the runs have come to the place of the cause that was rechecked, if that has one.
+    pub is_reached: Option<bool>,
 }
 
 /// A run that failed, and the one most like it that passed.
@@ -43,6 +51,8 @@ pub struct Finding {
 pub struct Report {
     /// Its kind.
     pub kind: Failure,
+    /// What it needs.
+    pub cause: Cause,
     /// The strategy that found it.
     pub strategy: Method,
     /// How many preemptions it has, if its run was directed.
@@ -63,6 +73,7 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(
         kind: Failure,
+        cause: Cause,
         strategy: Method,
         fail: &Run,
         pass: Option<&Recording>,
@@ -71,13 +82,14 @@ impl Report {
             Some(time) => format!("another run passed in {time}, so this one has probably hung"),
             None => "no run came to its end, so the program hangs or is slow; if it is slow, raise --time".into(),
         };
-        let hurried = "its clock jumped over long waits, and it was not run again without that";
+        let hurried = "the clock of this trace jumps over waits, and its schedule was not seen to fail with real ones";
         let caveats = [
             (fail.is_unfinished).then(|| Caveat::new(CaveatKind::Unfinished, unfinished)),
             (fail.history.has_skipped_time).then(|| Caveat::new(CaveatKind::Clock, hurried)),
         ];
         Self {
             kind,
+            cause,
             strategy,
             preemptions: fail.is_directed.then(|| fail.preemptions()),
             delay: fail.history.delay.as_secs_f64(),

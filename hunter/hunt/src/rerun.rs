@@ -7,7 +7,7 @@ use crate::guide::Guide;
 use crate::limits::Budget;
 use crate::oracle::Symptom;
 use crate::scheduler::{Chooser, History};
-use crate::step::{Conditions, Point, Schedule};
+use crate::step::{Conditions, Point, Schedule, USUAL_DELAY};
 use crate::{Error, Result};
 
 /// How many switches to try the other way, and how many other hash seeds.
@@ -80,12 +80,16 @@ impl Rerunner<'_> {
         Ok(last)
     }
 
-    /// A simpler run that fails alike, with no stall or preemption that it can do without.
+    /// A simpler run that fails alike, with no deviation, stall or preemption that it can do without.
     pub fn simplify(&mut self, fail: &Run) -> Result<Option<Run>> {
         let (mut conditions, mut best) = (fail.history.conditions, None);
+        if conditions.deviation.is_some() {
+            best = self.with_deviation(Outcome::Fail, &fail.history, None)?;
+            conditions = best.as_ref().unwrap_or(fail).history.conditions;
+        }
         if conditions.stall.take().is_some() {
             let guide = Guide::again(&fail.history.schedule);
-            best = self.expect(Outcome::Fail, conditions, guide)?;
+            best = self.expect(Outcome::Fail, conditions, guide)?.or(best);
         }
         // A preemption goes if its thread starts later, or if it runs on.
         let edits: [Edit; 2] = [Guide::postponing, Guide::preempting];
@@ -134,7 +138,8 @@ impl Rerunner<'_> {
         let latest = schedule.preemptions.iter().rev().take(VARIANTS);
         let undelayed = Conditions {
             stall: None,
-            allowance: Conditions::plain(0).allowance,
+            allowance: USUAL_DELAY,
+            outlasts_sleep: false,
             ..conditions
         };
         let undelayed = (undelayed != conditions).then(|| (undelayed, again()));

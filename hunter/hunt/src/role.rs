@@ -19,6 +19,9 @@ pub enum Role {
     Runtime,
 }
 
+/// Parts of the names of the functions that look at a thread's stack, load code, or print a backtrace.
+const RUNTIME_CALLERS: [&str; 3] = ["pthread_getattr_np", "_dl_", "backtrace_rs::"];
+
 fn has_any(name: &str, words: &[&str]) -> bool {
     words.iter().any(|word| name.contains(word))
 }
@@ -45,6 +48,31 @@ pub fn is_primitive(place: &Place) -> bool {
     let name = place.function.as_deref().unwrap_or_default();
     let is_tokios = tokio::SYNC.iter().any(|it| path_of(name).starts_with(it));
     is_std(place) || !place.is_user && (is_tokios || is_in(name, &parking_lot::CRATES))
+}
+
+/// The innermost of these places that is the user's own, or else a crate's.
+pub fn own_place<'a>(mut places: impl Iterator<Item = &'a Place> + Clone) -> Option<&'a Place> {
+    let is_crate = |it: &&Place| it.file.as_ref().is_some_and(|it| !stdlib::is_source(it));
+    let users = places.clone().find(|place| place.is_user);
+    users.or_else(|| places.find(is_crate))
+}
+
+/// The code that wants a system call. `None` if the runtime makes it for ends of its own.
+pub fn caller(calls: &[(Place, bool)]) -> Option<Place> {
+    let mut outside = calls
+        .iter()
+        .filter(|(_, is_libc)| !is_libc)
+        .map(|(place, _)| place);
+    let place = own_place(outside.clone()).cloned().unwrap_or_default();
+    let name = |place: &Place| place.function.clone().unwrap_or_default();
+    let is_inner = |place: &Place| has_any(&name(place), &RUNTIME_CALLERS);
+    let is_harness = |it: &Place| !it.is_user && path_of(&name(it)).starts_with(libtest::PREFIX);
+    let is_runtime = is_in_allocator(calls)
+        || calls.iter().any(|(place, _)| is_inner(place))
+        || outside
+            .find(|it| is_harness(it) || !is_std(it))
+            .is_none_or(is_harness);
+    (!is_runtime).then_some(place)
 }
 
 fn is_thread_lifecycle(name: &str, place: &Place) -> bool {

@@ -1,57 +1,111 @@
-//! The schedule of a failing run, stored in its trace so that the run can be made again, live.
+//! The schedule and the cause of a failing run, stored in its trace so that it can be made again, live.
 //!
-//! It is a hint: a release that cannot read it, or no longer finds the same sites, hunts afresh.
+//! They are a hint: a release that cannot read them, or no longer finds the same sites, hunts afresh.
 
 use std::path::Path;
+use std::time::Duration;
 
 use reprise_abi::Address;
+use reprise_symbols::Place;
 use reprise_trace::{FileKind, Trace};
 use serde::{Deserialize, Serialize};
 
-use crate::executor::Run;
+use crate::cause::Explanation;
+use crate::executor::Executor;
 use crate::knowledge::Knowledge;
-use crate::random::Draws;
+use crate::random::{Draws, Key};
 use crate::scheduler::History;
-use crate::step::{Conditions, Schedule};
-use crate::{Recording, Result};
+use crate::step::{Conditions, Hold, Schedule};
+use crate::{CauseKind, Recording, Result};
 
 /// No mapped file has a relative path.
 const NAME: &str = "[schedule]";
 
-#[derive(Serialize, Deserialize)]
-struct SavedSchedule {
-    conditions: Conditions,
-    racy: Vec<Address>,
-    schedule: Schedule,
+/// What the trace of a hunt says of how its run came to fail.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SavedCause {
+    pub(crate) conditions: Conditions,
+    pub(crate) racy: Vec<Address>,
+    pub(crate) schedule: Schedule,
     draws: Draws,
+    pub(crate) kind: CauseKind,
+    /// The function and the line of each place. Unlike a site, those outlast a change to the program.
+    pub(crate) places: Vec<(String, u32)>,
+    pub(crate) hold: Option<Hold>,
+    /// The key of the random bytes, if the failure needs them and the program can bear them twice.
+    pub(crate) key: Option<Key>,
+    /// The hunt's own limit on the time of a run.
+    pub timeout: Option<Duration>,
+    /// Whether the program is still the one that failed, so that its addresses mean the same.
+    #[serde(skip)]
+    pub is_same_build: bool,
 }
 
-/// The recording of a run, with its schedule if it was directed.
-pub fn attach(run: Run, known: &Knowledge) -> Result<Recording> {
-    let mut recording = run.recording;
-    let saved = SavedSchedule {
-        conditions: run.history.conditions,
-        racy: known.racy.clone(),
-        schedule: run.history.schedule,
-        draws: run.history.draws,
+/// The recordings of a failure and of its passing run. The first gets what it takes to make it again.
+pub fn attach(found: Explanation, executor: &Executor) -> Result<(Recording, Option<Recording>)> {
+    let (mut recording, history) = (found.fail.recording, found.fail.history);
+    // The other places are where the lateness shows, and a fix may well remove those.
+    let count = if found.cause.kind == CauseKind::Order {
+        2
+    } else {
+        1
     };
-    if run.is_directed
+    let places = found.cause.sites.into_iter().take(count);
+    let saved = SavedCause {
+        conditions: history.conditions,
+        racy: executor.knowledge().racy.clone(),
+        schedule: history.schedule,
+        draws: history.draws,
+        kind: found.cause.kind,
+        places: places.filter_map(|it| it.function.zip(it.line)).collect(),
+        hold: found.hold,
+        key: executor.reuse.key,
+        timeout: executor.hang_limit.timeout,
+        is_same_build: true,
+    };
+    if found.fail.is_directed
         && let Ok(bytes) = postcard::to_stdvec(&saved)
     {
         (recording.trace).file(FileKind::Data, Path::new(NAME), bytes.into())?;
     }
-    Ok(recording)
+    Ok((recording, found.pass.map(|run| run.recording)))
 }
 
-/// As much of the run's history as it takes to make it again, and the accesses that race.
-pub fn read(trace: &Trace) -> Option<(History, Vec<Address>)> {
-    let file = trace.find(FileKind::Data, Path::new(NAME))?;
-    let saved: SavedSchedule = postcard::from_bytes(&trace.contents(file).ok()?).ok()?;
-    let history = History {
-        conditions: saved.conditions,
-        schedule: saved.schedule,
-        draws: saved.draws,
-        ..History::default()
-    };
-    Some((history, saved.racy))
+impl SavedCause {
+    /// That of a trace, if a hunt has directed its run.
+    pub fn of(trace: &Trace) -> Option<Self> {
+        let file = trace.find(FileKind::Data, Path::new(NAME))?;
+        postcard::from_bytes(&trace.contents(file).ok()?).ok()
+    }
+
+    /// As much of the run's history as it takes to make it again.
+    pub(crate) fn history(&self) -> History {
+        History {
+            conditions: self.conditions,
+            schedule: self.schedule.clone(),
+            draws: self.draws,
+            ..History::default()
+        }
+    }
+
+    /// How many lines a place is from one of the cause's in the same function.
+    pub(crate) fn distance(&self, place: &Place) -> Option<u32> {
+        let places = self.places.iter();
+        let same = places.filter(|(function, _)| place.function.as_deref() == Some(function));
+        same.filter_map(|(_, line)| Some(line.abs_diff(place.line?)))
+            .min()
+    }
+
+    /// Whether the runs have come to each function of the cause. `None` if it has no place.
+    pub(crate) fn is_reached(&self, known: &Knowledge) -> Option<bool> {
+        let taken = known.sites.values().filter(|it| it.most_visits > 0);
+        let seen = taken
+            .filter_map(|it| it.place.as_ref())
+            .chain(known.opportunities.values());
+        let is_seen = |(function, _): &(String, u32)| {
+            seen.clone()
+                .any(|it| it.function.as_deref() == Some(function))
+        };
+        (!self.places.is_empty()).then(|| self.places.iter().all(is_seen))
+    }
 }

@@ -6,6 +6,11 @@ use std::time::Duration;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use crate::variation::Deviation;
+
+/// Any machine is late by this much now and then.
+pub const USUAL_DELAY: Duration = Duration::from_millis(2);
+
 /// A well-mixed hash that is the same in every process.
 pub fn mix(value: impl Hash) -> u64 {
     fastrand::Rng::with_seed(FxBuildHasher.hash_one(value)).u64(..)
@@ -35,6 +40,36 @@ pub struct Point {
     pub site: SiteId,
     /// From 1.
     pub visit: u32,
+}
+
+/// The visit to a site at which threads are held back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    pub site: SiteId,
+    pub visit: u32,
+    /// With `None`, any thread.
+    pub only: Option<ThreadName>,
+}
+
+impl Hold {
+    pub fn at(
+        Point {
+            thread,
+            site,
+            visit,
+        }: Point,
+    ) -> Self {
+        Self {
+            site,
+            visit,
+            only: Some(thread),
+        }
+    }
+
+    pub fn catches(&self, point: Point) -> bool {
+        (self.site, self.visit) == (point.site, point.visit)
+            && self.only.is_none_or(|only| only == point.thread)
+    }
 }
 
 /// What a step begins with.
@@ -93,8 +128,8 @@ pub struct Conditions {
     pub entropy: u64,
     /// How much time may pass while a thread could run.
     pub allowance: Duration,
-    /// Time passes the first time that any thread comes to this site.
-    pub stall: Option<(SiteId, Duration)>,
+    /// Before the first step that this catches, time passes until so much has in the run.
+    pub stall: Option<(Hold, Duration)>,
     /// How often a thread may go round a spin-wait before the others get their turn.
     pub spin_limit: u32,
     /// The most ticks that a thread may run for before they do.
@@ -103,6 +138,10 @@ pub struct Conditions {
     pub visits_in_full: u32,
     /// Whether there are switch points inside the allocator and the code that starts threads.
     pub splits_runtime: bool,
+    /// Whether one sleep may end while a thread could run, though it is longer than the allowance.
+    pub outlasts_sleep: bool,
+    /// What goes another way, besides the schedule.
+    pub deviation: Option<Deviation>,
 }
 
 impl Conditions {
@@ -110,13 +149,14 @@ impl Conditions {
     pub fn plain(entropy: u64) -> Self {
         Self {
             entropy,
-            // Any machine is late by this much now and then.
-            allowance: Duration::from_millis(2),
+            allowance: USUAL_DELAY,
             stall: None,
             spin_limit: 50,
             longest_turn: 5_000_000,
             visits_in_full: 64,
             splits_runtime: false,
+            outlasts_sleep: false,
+            deviation: None,
         }
     }
 

@@ -33,7 +33,7 @@ pub struct Execution<'a> {
     pub(super) backlog: Option<Backlog>,
     is_machine_busy: bool,
     /// What is known of the next step of some threads.
-    slices: FxHashMap<ThreadId, Slice>,
+    pub(super) slices: FxHashMap<ThreadId, Slice>,
     readings: u64,
     capture: &'a mut Capture,
     output: &'a mut OutputSink<'a>,
@@ -133,11 +133,6 @@ impl<'a> Execution<'a> {
     /// How often the threads have read the clock without a halt, near enough.
     pub fn readings(&self) -> u64 {
         self.readings
-    }
-
-    /// Gives the answer to the `getrandom` that a thread has halted before.
-    pub fn set_random(&mut self, id: ThreadId, bytes: Vec<u8>) {
-        self.slices.entry(id).or_default().random = Some(bytes);
     }
 
     /// Runs a thread past where it stands, up to its next halt. If accesses are logged, `seen` is told of the

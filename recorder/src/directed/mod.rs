@@ -5,6 +5,7 @@
 
 mod backlog;
 mod capture;
+mod changes;
 mod execution;
 mod fork_server;
 mod step;
@@ -19,6 +20,7 @@ use reprise_cache::DiskCache;
 pub use reprise_machine::{MemoryAccess, Mode};
 
 pub use self::capture::OutputSink;
+pub use self::changes::{CallChange, Descriptor, Rewrite, is_port_free};
 pub use self::execution::Execution;
 pub use self::fork_server::ForkServer;
 

@@ -4,7 +4,7 @@ use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Registers, ThreadId};
 use reprise_machine::{Access, Machine, Phase, Region, Stop};
 
-use super::{Halt, MemoryAccess};
+use super::{CallChange, Halt, MemoryAccess};
 use crate::Result;
 use crate::recorder::Recorder;
 use crate::run_loop::Policy;
@@ -21,8 +21,8 @@ const READING_TICKS: u64 = 4_000;
 /// One thread's run from a halt to the next.
 #[derive(Default)]
 pub struct Slice {
-    /// The answer to the `getrandom` that it has halted before, unless the kernel gives that.
-    pub random: Option<Vec<u8>>,
+    /// What becomes of the call that it has halted before, unless that is made as it is.
+    pub change: Option<CallChange>,
     /// Whether it is likely to read the clock over and over.
     pub expects_readings: bool,
     /// How many calls and instructions have been answered without a halt. Nearly all are readings
@@ -95,8 +95,8 @@ impl Recorder<'_> {
         let (pc, before) = (thread.registers.pc, stream.ticks);
         let phase = match thread.halted.take() {
             Some((at, Stop::Syscall)) if at == pc => {
-                match slice.random.take() {
-                    Some(bytes) => self.give_random(id, bytes)?,
+                match slice.change.take() {
+                    Some(change) => self.changed_syscall(id, change)?,
                     None => self.handle_stop(id, Stop::Syscall, &mut 0)?,
                 }
                 return Ok(None);
@@ -143,15 +143,5 @@ impl Recorder<'_> {
         };
         thread.halted = Some((pc, stop));
         Ok(Some(halt))
-    }
-
-    /// Answers the `getrandom` that a thread stands at.
-    fn give_random(&mut self, id: ThreadId, bytes: Vec<u8>) -> Result<()> {
-        let (thread, stream) = self.tree.both(id);
-        thread.begun = true;
-        let buffer = Address(Call::from_registers(&thread.registers).args[0]);
-        let len = bytes.len() as i64;
-        let stored = stream.store(buffer, bytes);
-        self.reply(id, stored.map_or((-libc::EFAULT).into(), |()| len))
     }
 }

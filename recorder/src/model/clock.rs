@@ -34,6 +34,8 @@ pub struct Clock {
     pub is_steered: bool,
     /// How far it is ahead of the machine's.
     pub offset: Duration,
+    /// How much further ahead the time of day is.
+    pub wall_shift: Duration,
     /// What [`Timer::due`] is measured against.
     pub passed: Duration,
     /// Whether any timer has been set.
@@ -49,15 +51,26 @@ impl Clock {
         }
     }
 
+    /// Whether any reading differs from the machine's.
+    pub fn is_ahead(&self) -> bool {
+        !(self.offset + self.wall_shift).is_zero()
+    }
+
     /// What one of the machine's clocks reads for the program.
     pub fn reading(&mut self, clock: ClockId) -> nix::Result<Duration> {
         let real = Duration::from(clock.now()?);
+        let ahead = match clock {
+            ClockId::CLOCK_REALTIME | ClockId::CLOCK_REALTIME_COARSE | ClockId::CLOCK_TAI => {
+                self.offset + self.wall_shift
+            }
+            _ => self.offset,
+        };
         let Some(time) = &mut self.virtual_time else {
-            return Ok(real + self.offset);
+            return Ok(real + ahead);
         };
         let origin = || real.saturating_sub(time.start.elapsed());
         let origin = *time.origins.entry(clock).or_insert_with(origin);
-        Ok(origin + time.elapsed + self.offset)
+        Ok(origin + time.elapsed + ahead)
     }
 
     /// From now on, it moves only by what it is told to count.

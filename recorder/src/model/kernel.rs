@@ -30,6 +30,8 @@ pub struct KernelModel {
     pub channels: Channels,
     /// The thread that last began to write to stdout or stderr.
     pub printer: Option<ThreadId>,
+    /// The last signal that has made a call fail with `EINTR`.
+    pub interruption: Option<i32>,
     pub isolation: Isolation,
     pub cpu: Cpu,
     pub clock: Clock,

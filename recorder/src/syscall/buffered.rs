@@ -43,8 +43,7 @@ impl Recorder<'_> {
         let clock = &self.kernel.clock;
         // In a directed run most calls are switch points, and a clock that is ahead is read by us.
         let is_allowed = |call: &&Buffered| {
-            !clock.is_steered
-                || call.is_local && (call.check != Check::Clock || clock.offset.is_zero())
+            !clock.is_steered || call.is_local && (call.check != Check::Clock || !clock.is_ahead())
         };
         let is_unobserved = |call: &&Buffered| {
             self.call_observer.is_none()

@@ -160,6 +160,7 @@ impl Recorder<'_> {
                     // The handler returns to the `syscall` instruction.
                     self.release_scratch(id, &pending);
                 } else {
+                    self.kernel.interruption = Some(info.signal());
                     self.complete(id, &pending, result, EINTR)?;
                 }
                 self.interrupt(id, info, action, blocked)?;

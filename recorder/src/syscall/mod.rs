@@ -59,8 +59,12 @@ fn fail<T>(errno: i32) -> Answer<T> {
 impl Recorder<'_> {
     /// Makes the call that the thread stands at, and says which it is. It may be left waiting.
     pub fn syscall(&mut self, id: ThreadId) -> Result<Option<Sysno>> {
+        self.syscall_as(id, Call::from_registers(&self.tree.threads[id].registers))
+    }
+
+    /// Likewise, with the arguments of `call`.
+    pub fn syscall_as(&mut self, id: ThreadId, call: Call) -> Result<Option<Sysno>> {
         let thread = &mut self.tree.threads[id];
-        let call = Call::from_registers(&thread.registers);
         thread.begun = true;
         thread.may_borrow &= call.sysno() == Some(Sysno::sched_yield);
         thread.restore_mask()?;

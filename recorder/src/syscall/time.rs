@@ -22,7 +22,7 @@ fn tells_time(clock: u64) -> bool {
 impl Recorder<'_> {
     /// Whether a call is one of those that this module answers.
     pub(super) fn steers(&self, call: Call) -> bool {
-        let is_ahead = !self.kernel.clock.offset.is_zero();
+        let is_ahead = self.kernel.clock.is_ahead();
         match call.sysno() {
             Some(Sysno::nanosleep) => self.kernel.clock.is_steered,
             Some(Sysno::clock_nanosleep) => {

@@ -70,3 +70,13 @@ fn ctrl_c_ends_a_hunt() {
     assert_eq!(stored(&sandbox), [""; 0]);
     assert_no_temporary_file(&sandbox);
 }
+
+#[test]
+fn a_recheck_builds_and_runs_the_test_that_failed() {
+    let sandbox = Sandbox::new();
+    let line = "test --test own_harness --test faults two_tills --until-failure --seed 1";
+    assert_says(&reprise(&sandbox, line).run(), 101, &["It fails if thread"]);
+    let outcome = reprise(&sandbox, "recheck --json --time 60").run();
+    assert_says(&outcome, 1, &["Finished", "has not changed"]);
+    assert_eq!(outcome.json()[0]["cause"]["kind"], "order");
+}

@@ -1,6 +1,7 @@
 //! `reprise hunt` and `reprise minimize schedule`, on real programs.
 
 mod catches;
+mod causes;
 mod endings;
 mod hangs;
 mod harness;

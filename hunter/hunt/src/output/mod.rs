@@ -6,6 +6,7 @@ mod harness;
 
 use std::collections::VecDeque;
 use std::io::{BufRead, Read};
+use std::sync::Arc;
 
 use reprise_trace::Channel;
 
@@ -36,13 +37,16 @@ struct Text {
     /// How many tests have run, if any test harness has said so.
     tests: Option<u64>,
     comparison: Option<Comparison>,
+    /// The text to look for, until a line has held it.
+    sought: Option<Arc<str>>,
 }
 
 impl Output {
-    /// `compares` says whether it is to be compared with another run's.
-    pub(crate) fn new(compares: bool) -> Self {
+    /// `compares` says whether it is to be compared with another run's. `sought` is a text to look for.
+    pub(crate) fn new(compares: bool, sought: Option<Arc<str>>) -> Self {
         Self([(); 2].map(|()| Text {
             comparison: compares.then(Comparison::default),
+            sought: sought.clone(),
             ..Text::default()
         }))
     }
@@ -64,6 +68,11 @@ impl Output {
         let open = self.0.iter_mut().filter(|text| !text.partial.is_empty());
         open.for_each(Text::end_line);
         self
+    }
+
+    /// Whether it holds the text that was sought, if any was.
+    pub(crate) fn matches(&self) -> bool {
+        self.0.iter().any(|text| text.sought.is_none())
     }
 
     /// Where the program said that it panicked.
@@ -113,6 +122,7 @@ impl Text {
         }
         let line = String::from_utf8_lossy(&self.partial);
         let line = line.trim_end_matches('\n');
+        self.sought.take_if(|text| line.contains(&**text));
         let panic = line.contains(PANICKED).then(|| line.split_once(PANICKED));
         if let Some((_, place)) = panic.flatten()
             && self.panics.len() < MOST_PANICS
@@ -146,7 +156,7 @@ mod tests {
     use super::*;
 
     fn output(stdout: &str, stderr: &str) -> Output {
-        let mut output = Output::new(true);
+        let mut output = Output::new(true, None);
         output.push(Channel::Stdout, stdout.as_bytes());
         output.push(Channel::Stderr, stderr.as_bytes());
         output.finish()
@@ -171,7 +181,7 @@ mod tests {
     #[test]
     fn the_pieces_that_it_comes_in_do_not_matter() {
         let text = format!("short\n{}\nopen", "long".repeat(LONGEST_LINE));
-        let mut pieced = Output::new(true);
+        let mut pieced = Output::new(true, None);
         for piece in text.as_bytes().chunks(7) {
             pieced.push(Channel::Stdout, piece);
         }

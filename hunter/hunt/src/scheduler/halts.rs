@@ -4,14 +4,12 @@ use std::rc::Rc;
 
 use reprise_abi::ThreadId;
 use reprise_abi::syscall::{Call, Sysno, classes};
-use reprise_recorder::directed::{Halt, MemoryAccess, Mode};
-use reprise_runtimes::stdlib;
-use reprise_symbols::Place;
+use reprise_recorder::directed::{CallChange, Halt, MemoryAccess, Mode};
 
 use super::Scheduler;
 use super::thread_state::Unfinished;
 use crate::code::Code;
-use crate::knowledge::{Knowledge, Line, Site};
+use crate::knowledge::{Knowledge, Site};
 use crate::random::{self, Purpose};
 use crate::role::{self, Role};
 use crate::step::{Kind, Object, SiteId, mix};
@@ -22,18 +20,6 @@ const CALL_TICKS: u64 = 4_000;
 const MOST_UNSEEN: u32 = 1_000;
 /// How often a load that repeats at once is let by between halts. A lock tries 100 times.
 const POLLS: u32 = 200;
-
-/// The line to show for a site.
-fn line_of(calls: &[(Place, bool)]) -> Option<Line> {
-    let mut places = calls.iter().map(|(place, _)| place);
-    let is_crate = |it: &&Place| it.file.as_ref().is_some_and(|it| !stdlib::is_source(it));
-    let place = places.clone().find(|place| place.is_user);
-    let place = place.or_else(|| places.find(is_crate))?;
-    Some(Line {
-        file: place.file.clone()?,
-        line: place.line?,
-    })
-}
 
 impl Scheduler<'_, '_> {
     pub(super) fn code(&mut self, id: ThreadId) -> Rc<Code> {
@@ -100,6 +86,7 @@ impl Scheduler<'_, '_> {
             _ => {}
         }
         let thread = self.thread(id);
+        thread.call = Some(call);
         let may_spin = thread.unseen > MOST_UNSEEN || thread.watches_clock();
         match call.sysno() {
             Some(Sysno::sched_yield) => self.arrives(id, Kind::Yield, None, None),
@@ -125,8 +112,9 @@ impl Scheduler<'_, '_> {
         let purpose = purposes
             .entry(site)
             .or_insert_with(|| Purpose::of(&call, &Vec::from_iter(code.calls(registers, memory))));
-        self.execution
-            .set_random(id, self.random.draw(thread, *purpose, len));
+        let bytes = self.random.draw(thread, *purpose, len);
+        let answer = CallChange::Answer(call.pointer(0), bytes, len as i64);
+        self.execution.change_call(id, answer);
     }
 
     /// Makes where a thread stands its next step, unless it is inside the runtime.
@@ -159,7 +147,8 @@ impl Scheduler<'_, '_> {
                 }
                 _ => role::classify(&calls, call.map(|call| call.name())),
             };
-            Site::new(role, kind, line_of(&calls))
+            let place = role::own_place(calls.iter().map(|(place, _)| place));
+            Site::new(role, kind, place.cloned())
         });
         if known.role == Role::Runtime {
             self.runtimes.extend(object);

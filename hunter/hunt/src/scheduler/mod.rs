@@ -3,6 +3,7 @@
 //! Whatever is chosen, the run goes on: a thread that spins has to let the others run, as in fair
 //! stateless model checking (Musuvathi and Qadeer, PLDI 2008), but only after a number of rounds.
 
+mod deviations;
 mod halts;
 mod race_window;
 mod steps;
@@ -11,6 +12,7 @@ mod thread_state;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Moment, StreamId, ThreadId};
 use reprise_recorder::directed::Execution;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -24,12 +26,16 @@ use crate::knowledge::Knowledge;
 use crate::limits::Stopwatch;
 use crate::random::{Draws, Source};
 use crate::step::{Choice, Conditions, Kind, Object, Point, Schedule, SiteId, Step, ThreadName};
+use crate::variation::{Variation, VariationId};
 
 /// How many steps the others get for each turn of a thread that spins with a deadline. Its clock
 /// runs on while they take them, so they must not have to alternate with it.
 const BACKOFF: u32 = 200;
 /// No more steps of a run are noted, since one that never ends would fill the memory.
 const MOST_STEPS: usize = 250_000;
+
+/// A thread outlasts no longer sleep than this, since confirming the failure takes as long.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
 /// Says which step is next.
 pub trait Chooser {
@@ -44,6 +50,8 @@ pub struct SearchState {
     pub knowledge: Knowledge,
     /// The steps to describe in full, when they are on offer.
     pub sought: Vec<Point>,
+    /// Whether runs look for calls that could be varied, which takes some calls of our own.
+    pub surveys: bool,
 }
 
 impl SearchState {
@@ -65,6 +73,12 @@ pub struct History {
     pub descriptions: FxHashMap<Point, StepDescription>,
     /// How much time was let pass while a thread could run.
     pub delay: Duration,
+    /// The steps that were on offer meanwhile.
+    pub waited: Vec<Point>,
+    /// The first call at each site that the run's deviation has changed.
+    pub deviated: Vec<StepDescription>,
+    /// The last call that a signal has interrupted, and that signal.
+    pub interruption: Option<(Point, i32)>,
     /// Whether the program's clock was put ahead.
     pub has_skipped_time: bool,
     /// Whether it was too long for every switch point to be found and heeded.
@@ -80,6 +94,7 @@ pub struct Scheduler<'a, 't> {
     search_state: &'a mut SearchState,
     conditions: Conditions,
     random: Source,
+    variations: Vec<(VariationId, Box<dyn Variation>)>,
     race_window: RaceWindow,
     codes: FxHashMap<(StreamId, usize), Rc<Code>>,
     /// By the number of the thread, from 1.
@@ -108,7 +123,17 @@ impl<'a, 't> Scheduler<'a, 't> {
             true => &[],
             false => &search_state.knowledge.allocator,
         });
+        let mut variations = Vec::new();
+        for id in VariationId::ALL {
+            let mut variation = id.create();
+            let is_tried = conditions.deviation.is_some_and(|it| it.variation == id);
+            if is_tried {
+                variation.prepare(execution);
+            }
+            variations.extend((is_tried || search_state.surveys).then_some((id, variation)));
+        }
         Self {
+            variations,
             race_window,
             execution,
             search_state,
@@ -155,17 +180,32 @@ impl<'a, 't> Scheduler<'a, 't> {
 
     /// With no thread ready, time goes on to the next timer.
     fn idle(&mut self, watch: &mut Stopwatch<'_>) -> Result<()> {
-        let Some((_, span)) = self.execution.sleepers().next() else {
+        let Some((id, span)) = self.execution.sleepers().next() else {
             let since = Instant::now();
             self.execution.idle();
             watch.idle += since.elapsed();
             return Ok(());
         };
+        let call = Call::from_registers(self.execution.registers(id)).sysno();
+        if let Some(Sysno::nanosleep | Sysno::clock_nanosleep) = call {
+            let site = self.thread(id).wake().point.site;
+            self.search_state.knowledge.sleeps.insert(site);
+        }
         let (before, since) = (self.execution.skipped(), Instant::now());
         self.execution.let_pass(span, self.execution.now())?;
         watch.slept += since.elapsed();
         watch.count(self.execution.skipped() - before);
         Ok(())
+    }
+
+    /// Whether a thread's wait may end while others could run, though it is beyond the allowance.
+    /// A sleep orders nothing, however long it is.
+    fn may_outlast(&self, id: ThreadId, span: Duration) -> bool {
+        let site = || self.threads[id.0 as usize - 1].wake().point.site;
+        self.conditions.outlasts_sleep
+            && span <= LONGEST_SLEEP
+            && self.history.delay < self.conditions.allowance
+            && self.search_state.knowledge.sleeps.contains(&site())
     }
 
     /// Lets time pass though threads are ready, as if they were slow.
@@ -232,8 +272,13 @@ impl<'a, 't> Scheduler<'a, 't> {
         }
         let current = threads.iter().position(|&(id, _)| id == self.current);
         let allowance = self.conditions.allowance.saturating_sub(self.history.delay);
-        let sleepers = self.execution.sleepers();
-        for (id, span) in sleepers.take_while(|&(_, span)| span <= allowance) {
+        let runnable = offers.len();
+        for (index, (id, span)) in self.execution.sleepers().enumerate() {
+            if span > allowance && (index > 0 || !self.may_outlast(id, span)) {
+                let longest = &mut self.search_state.knowledge.longest_timeout;
+                *longest = span.max(*longest);
+                break;
+            }
             threads.push((id, span));
             offers.push(self.thread(id).wake());
         }
@@ -278,11 +323,15 @@ impl<'a, 't> Scheduler<'a, 't> {
         self.race_window.reach(step.point.site);
         self.execution.log_accesses(self.race_window.is_on());
         if step.kind == Kind::Wake {
+            if self.history.details.len() < MOST_STEPS {
+                (self.history.waited).extend(offers[..runnable].iter().map(|it| it.point));
+            }
             return self.delay(span, watch);
         }
         let stall = &mut self.conditions.stall;
-        if let Some((_, span)) = stall.take_if(|(site, _)| *site == step.point.site) {
-            self.delay(span, watch)?;
+        if let Some((_, span)) = stall.take_if(|(hold, _)| hold.catches(step.point)) {
+            self.history.waited.push(step.point);
+            self.delay(span.saturating_sub(self.history.delay), watch)?;
         }
         // It may have been killed during the stall.
         let is_ready = self.execution.ready().any(|ready| ready == id);

@@ -38,7 +38,7 @@ impl Scheduler<'_, '_> {
         let load = self.thread(id).last()?;
         let sites = &mut self.search_state.knowledge.sites;
         let (site, like) = (SiteId(mix(load.point.site)), sites.get(&load.point.site)?);
-        let store = Site::new(like.role, Kind::Write, like.line.clone());
+        let store = Site::new(like.role, Kind::Write, like.place.clone());
         sites.entry(site).or_insert(store);
         let (conditions, thread) = (self.conditions, self.thread(id));
         thread.arrive(site, Kind::Write, load.object, mix(&loaded), &conditions);
@@ -62,16 +62,25 @@ impl Scheduler<'_, '_> {
         self.conditions.stall.is_none()
             && self.search_state.sought.is_empty()
             && self.execution.ready().nth(1).is_none()
-            && self.execution.sleepers().all(|(_, span)| span > allowance)
+            && self
+                .execution
+                .sleepers()
+                .all(|(id, span)| span > allowance && !self.may_outlast(id, span))
     }
 
     fn run(&mut self, id: ThreadId) -> Result<Halt> {
+        if let Some(call) = self.thread(id).call.take() {
+            self.vary(id, call);
+        }
         let code = self.code(id);
         let (births, before) = (self.execution.births(), self.execution.ticks());
         let (stream, readings) = (self.execution.moment(id).stream, self.execution.readings());
         let may_run_ahead = self.may_run_ahead();
         let seen = &mut |access| self.race_window.see(id, stream, access);
         let halt = self.execution.step(id, may_run_ahead, seen)?;
+        if let Some(signal) = self.execution.take_interruption() {
+            self.history.interruption = self.thread(id).last().map(|it| (it.point, signal));
+        }
         self.turn_ticks += self.execution.ticks() - before;
         let (readings, thread) = (self.execution.readings() - readings, self.thread(id));
         thread.readings = match halt {

@@ -1,5 +1,6 @@
 //! One thread of a run: where it has been, and whether it is getting anywhere.
 
+use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Registers, ThreadId};
 use reprise_recorder::directed::MemoryAccess;
 use rustc_hash::FxHashMap;
@@ -44,6 +45,8 @@ pub struct ThreadState {
     pub has_prelude: bool,
     /// The step that it stands before, if it has halted there.
     pub next: Option<Step>,
+    /// The call that it has halted before.
+    pub call: Option<Call>,
     pub unfinished: Option<Unfinished>,
     /// The two steps that it took last, the latest first.
     recent: [Option<Step>; 2],

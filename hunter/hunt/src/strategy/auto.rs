@@ -33,7 +33,7 @@ impl Auto {
         let options = &Options {
             seed: options.own_seed(),
             shard: Shard::default(),
-            ..*options
+            ..options.clone()
         };
         Self {
             members: methods.map(|method| super::new(method, options)).into(),

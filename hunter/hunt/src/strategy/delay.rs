@@ -6,6 +6,7 @@
 //! clock may jump to their timeouts. Every thread that comes to the site is held, so a hundred
 //! threads that run the same code take no more runs than two.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -15,31 +16,17 @@ use super::{Plan, Strategy, draw, draw_conditions, highest};
 use crate::knowledge::Knowledge;
 use crate::role::Role;
 use crate::scheduler::Chooser;
-use crate::step::{Choice, Conditions, Kind, Point, SiteId, ThreadName, mix};
-use crate::{Method, Options};
-
-/// The default for the longest delay. A test that allows a second or more means "never".
-const LONGEST: Duration = Duration::from_millis(750);
-
-/// The visit to a site at which threads are held back.
-struct Hold {
-    site: SiteId,
-    visit: u32,
-    /// With `None`, any thread.
-    only: Option<ThreadName>,
-}
-
-impl Hold {
-    fn catches(&self, point: Point) -> bool {
-        (self.site, self.visit) == (point.site, point.visit)
-            && self.only.is_none_or(|only| only == point.thread)
-    }
-}
+use crate::step::{Choice, Conditions, Hold, Kind, Point, SiteId, ThreadName, mix};
+use crate::{Method, Options, SavedCause};
 
 #[derive(Default)]
 pub struct Delay {
     most_holds: u32,
     max_delay: Duration,
+    /// Whether the longest delay stretches to the end of a sleep. It does unless the user has set it.
+    outlasts_sleep: bool,
+    /// With this, the first hold is in one of its functions.
+    focus: Option<Arc<SavedCause>>,
     tries: FxHashMap<SiteId, u32>,
     holds: Vec<Hold>,
     /// The threads that go first, so that they get to the first hold before the others are done.
@@ -53,8 +40,17 @@ impl Delay {
     pub fn new(options: &Options) -> Self {
         Self {
             most_holds: options.preemptions.unwrap_or(3),
-            max_delay: options.max_delay.unwrap_or(LONGEST),
+            max_delay: options.longest_delay(),
+            outlasts_sleep: options.max_delay.is_none(),
             ..Self::default()
+        }
+    }
+
+    /// One that holds threads near the cause of an earlier failure.
+    pub fn near(cause: Arc<SavedCause>, options: &Options) -> Self {
+        Self {
+            focus: Some(cause),
+            ..Self::new(options)
         }
     }
 
@@ -62,7 +58,18 @@ impl Delay {
         let sites = known.sites.iter().filter(|(_, site)| site.most_visits > 0);
         let weighed = sites.map(|(id, site)| {
             let tries = self.tries.get(id).filter(|_| is_first).unwrap_or(&0);
-            ((*id, site), site.weight() / f64::from(1 + tries).powi(3))
+            let nearness = self
+                .focus
+                .as_ref()
+                .filter(|_| is_first)
+                .map_or(1.0, |cause| {
+                    let distance = site.place.as_ref().and_then(|it| cause.distance(it));
+                    distance.map_or(0.0, |lines| 1.0 / (1.0 + f64::from(lines)))
+                });
+            (
+                (*id, site),
+                nearness * site.weight() / f64::from(1 + tries).powi(3),
+            )
         });
         let (id, site) = draw(weighed, rng)?;
         let only = rng.choice(&site.threads).copied();
@@ -93,6 +100,8 @@ impl Strategy for Delay {
             allowance: self.draw_delay(rng),
             ..draw_conditions(known, rng)
         };
+        conditions.outlasts_sleep =
+            self.outlasts_sleep && conditions.allowance > self.max_delay / 2;
         let Some(&Hold { site, only, .. }) = self.holds.first() else {
             return Plan::Directed(conditions);
         };
@@ -109,7 +118,12 @@ impl Strategy for Delay {
             }
         }
         // A program may read the clock itself, and set no timer.
-        conditions.stall = (rng.u8(..4) == 0).then_some((site, conditions.allowance));
+        let first = Hold {
+            site,
+            visit: 1,
+            only: None,
+        };
+        conditions.stall = (rng.u8(..4) == 0).then_some((first, conditions.allowance));
         conditions.splits_runtime =
             (self.holds.iter()).any(|it| known.sites[&it.site].role == Role::Runtime);
         Plan::Directed(conditions)

@@ -132,7 +132,7 @@ impl Strategy for Feedback {
 
     fn add_to(&self, statistics: &mut Statistics, known: &Knowledge) {
         for (&(write, read), record) in &self.pairs {
-            let [write, read] = [write, read].map(|site| known.sites[&site].line.clone());
+            let [write, read] = [write, read].map(|site| known.sites[&site].line());
             if let Some(lines) = write.zip(read) {
                 *statistics.coverage.entry(lines).or_default() |= record.is_covered;
             }

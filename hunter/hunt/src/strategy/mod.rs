@@ -6,16 +6,18 @@ mod delay;
 mod feedback;
 mod pct;
 mod random;
+mod recheck;
 #[cfg(test)]
 mod tests;
 
 use fastrand::Rng;
 
 pub use self::bounded::Bounded;
+use crate::guide::Holding;
 use crate::knowledge::Knowledge;
 use crate::scheduler::{Chooser, History};
 use crate::step::{Choice, Conditions, Step};
-use crate::{Method, Options, Statistics};
+use crate::{CauseKind, Method, Options, Statistics};
 
 /// How the next run is to go.
 pub enum Plan {
@@ -76,7 +78,35 @@ impl Chooser for Native {
     }
 }
 
-pub fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
+/// Gives every run the same schedule.
+struct Steady;
+
+impl Strategy for Steady {
+    fn plan(&mut self, _: &Knowledge, rng: &mut Rng) -> Plan {
+        Plan::Directed(Conditions::plain(rng.u64(..)))
+    }
+
+    fn method(&self) -> Method {
+        Method::Auto
+    }
+}
+
+impl Chooser for Steady {
+    fn choose(&mut self, choice: Choice<'_>) -> usize {
+        Holding::new(None, false).choose(choice)
+    }
+}
+
+/// The strategy of a hunt.
+pub fn of(options: &Options) -> Box<dyn Strategy> {
+    match &options.recheck {
+        Some(saved) => Box::new(recheck::Recheck::new(saved.clone(), options)),
+        None if options.steady.contains(&CauseKind::Order) => Box::new(Steady),
+        None => new(options.method, options),
+    }
+}
+
+fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
     match method {
         Method::Auto => Box::new(auto::Auto::new(options)),
         Method::Native => Box::new(Native),

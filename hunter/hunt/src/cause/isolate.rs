@@ -1,0 +1,261 @@
+//! Finds the one decision of a simplified run without which it passes.
+
+use std::time::Duration;
+
+use reprise_analysis::delta::Outcome;
+
+use super::{Cause, CauseKind, at, lateness};
+use crate::executor::Run;
+use crate::guide::Guide;
+use crate::rerun::{REPEATS, Rerunner};
+use crate::scheduler::History;
+use crate::step::{Conditions, Hold, Point, USUAL_DELAY};
+use crate::variation::{Deviation, VariationId};
+use crate::{Failure, Result, StepDescription};
+
+/// The least time for finding one thread whose lateness is enough.
+const HOLD_SEARCH: Duration = Duration::from_secs(10);
+/// More preemptions than this explain nothing to a reader.
+const FEW: usize = 2;
+/// How many of the sites of a deviation to try alone.
+const MOST_SITES: usize = 8;
+
+/// A failure with its cause.
+pub struct Explanation {
+    pub cause: Cause,
+    pub fail: Run,
+    /// The run without the cause, or else the nearest one that passes.
+    pub pass: Option<Run>,
+    /// Two steps that fail in this order, and pass in the other.
+    pub race: Option<[StepDescription; 2]>,
+    /// The one hold that the failure needs, if it is of that kind.
+    pub hold: Option<Hold>,
+}
+
+impl Explanation {
+    pub fn new(cause: Cause, fail: Run, pass: Option<Run>) -> Self {
+        Self {
+            cause,
+            fail,
+            pass,
+            race: None,
+            hold: None,
+        }
+    }
+}
+
+/// Whether one late thread would say more than the preemptions of this run.
+pub fn is_tangled(fail: &Run) -> bool {
+    fail.history.delay > USUAL_DELAY || fail.preemptions() > FEW
+}
+
+impl Rerunner<'_> {
+    /// Each stage gets `time`, within the budget. No thread is held for more than `max_delay`.
+    pub fn explain(
+        &mut self,
+        fail: Run,
+        time: Duration,
+        max_delay: Duration,
+    ) -> Result<Explanation> {
+        let whole = self.budget.clone();
+        // Each rerun of a hang takes all its time.
+        let is_hang = self.symptom.failure == Failure::Timeout;
+        self.budget = whole.within(time);
+        if let Some((cause, pass)) = self.blame_deviation(&fail.history)? {
+            return Ok(Explanation::new(cause, fail, Some(pass)));
+        }
+        let blame_hold = |this: &mut Self| {
+            this.budget = whole.within(time.max(HOLD_SEARCH));
+            this.blame_hold(&fail.history, max_delay, &whole)
+        };
+        let holds_first = !is_hang && is_tangled(&fail);
+        if holds_first && let Some(explanation) = blame_hold(self)? {
+            return Ok(explanation);
+        }
+        self.budget = whole.within(time);
+        let Some(pass) = self.neighbour(&fail)? else {
+            self.budget = whole.within(time);
+            let (cause, pass) = self.blame_disk(&fail.history)?.unzip();
+            let cause = cause.unwrap_or_else(|| Cause::unknown("no run near it passes"));
+            return Ok(Explanation::new(cause, fail, pass));
+        };
+        if is_hang {
+            let cause = Cause::unknown("each rerun of a hang takes too long");
+            return Ok(Explanation::new(cause, fail, Some(pass)));
+        }
+        self.budget = whole.within(time);
+        let proven = self.both_repeat(&fail.history, &pass.history)?;
+        self.budget = whole.within(time);
+        let (failing, passing) = (fail.history.conditions, pass.history.conditions);
+        let race = match failing == passing {
+            true => self.race(&fail.history, &pass.history)?,
+            false => None,
+        };
+        let is_random = failing.entropy != passing.entropy;
+        if !holds_first
+            && !is_random
+            && (race.is_none() || !proven)
+            && let Some(explanation) = blame_hold(self)?
+        {
+            return Ok(explanation);
+        }
+        self.budget = whole.within(time);
+        let cause = match &race {
+            Some(race) => Cause::order(race, proven),
+            None if !proven => {
+                Cause::unknown("it does not always do the same under the same schedule")
+            }
+            None if is_random => {
+                let condition = match self.executor.reuse.key {
+                    Some(_) => "its random bytes have certain values",
+                    None => "its hash tables have a certain seed, which decides their order",
+                };
+                Cause::new(CauseKind::Random, condition, [], true)
+            }
+            None if failing == passing => {
+                Cause::unknown("the schedule decides it, but no one pair of steps does")
+            }
+            None => match self.describe(&fail.history, fail.history.waited.last())? {
+                Some(step) => {
+                    let condition = lateness(&step, fail.history.delay);
+                    Cause::new(CauseKind::Late, &condition, [&step], true)
+                }
+                None => Cause::unknown("it needs time to pass, but at no one place"),
+            },
+        };
+        Ok(Explanation {
+            race,
+            ..Explanation::new(cause, fail, Some(pass))
+        })
+    }
+
+    /// The cause and the run without it, if that is the run's deviation.
+    fn blame_deviation(&mut self, fail: &History) -> Result<Option<(Cause, Run)>> {
+        let (Some(deviation), [first, ..]) = (fail.conditions.deviation, &fail.deviated[..]) else {
+            return Ok(None);
+        };
+        let Some(pass) = self.with_deviation(Outcome::Pass, fail, None)? else {
+            return Ok(None);
+        };
+        let proven = self.both_repeat(fail, &pass.history)?;
+        let step = self.deciding_call(Outcome::Fail, fail, deviation, &fail.deviated)?;
+        let (step, variation) = (step.unwrap_or(first), deviation.variation.create());
+        let condition = variation.condition(deviation.value, &at(step));
+        Ok(Some((
+            Cause::new(variation.kind(), &condition, [step], proven),
+            pass,
+        )))
+    }
+
+    /// Likewise, if it is the order that this disk gives. Such a test fails in every plain run here.
+    fn blame_disk(&mut self, fail: &History) -> Result<Option<(Cause, Run)>> {
+        let mut used = self.executor.knowledge().opportunities.keys();
+        if !used.any(|&(it, _)| it == VariationId::Directory) {
+            return Ok(None);
+        }
+        for value in 0..VariationId::Directory.create().values() {
+            let deviation = Deviation::everywhere(VariationId::Directory, value);
+            let Some(pass) = self.with_deviation(Outcome::Pass, fail, Some(deviation))? else {
+                continue;
+            };
+            let (proven, calls) = (
+                self.both_repeat(fail, &pass.history)?,
+                &pass.history.deviated,
+            );
+            let step = self.deciding_call(Outcome::Pass, fail, deviation, calls)?;
+            if let Some(step) = step.or(calls.first()) {
+                // Its moment is one of the other run.
+                let step = StepDescription {
+                    moment: None,
+                    ..step.clone()
+                };
+                let condition = format!(
+                    "the folder that is read{} lists its files as this disk does",
+                    at(&step)
+                );
+                let cause = Cause::new(CauseKind::DirectoryOrder, &condition, [&step], proven);
+                return Ok(Some((cause, pass)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first of several `calls` at which a deviation is enough for this outcome.
+    fn deciding_call<'a>(
+        &mut self,
+        wanted: Outcome,
+        fail: &History,
+        deviation: Deviation,
+        calls: &'a [StepDescription],
+    ) -> Result<Option<&'a StepDescription>> {
+        for call in calls.iter().take(MOST_SITES).filter(|_| calls.len() > 1) {
+            let alone = Deviation {
+                site: Some(call.point.site),
+                ..deviation
+            };
+            if self.with_deviation(wanted, fail, Some(alone))?.is_some() {
+                return Ok(Some(call));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A run with the same schedule and another deviation, if it has this outcome.
+    pub fn with_deviation(
+        &mut self,
+        wanted: Outcome,
+        run: &History,
+        deviation: Option<Deviation>,
+    ) -> Result<Option<Run>> {
+        let conditions = Conditions {
+            deviation,
+            ..run.conditions
+        };
+        self.expect(wanted, conditions, Guide::again(&run.schedule))
+    }
+
+    fn both_repeat(&mut self, fail: &History, pass: &History) -> Result<bool> {
+        self.is_repeatable(|this, wanted| {
+            this.again(if wanted == Outcome::Fail { fail } else { pass })
+        })
+    }
+
+    /// Whether a run that has failed and one that has passed both do so again. If not, chance may
+    /// have made the difference. `rerun` makes the one with the outcome that it is given.
+    pub(super) fn is_repeatable(
+        &mut self,
+        mut rerun: impl FnMut(&mut Self, Outcome) -> Result<Option<(Outcome, Run)>>,
+    ) -> Result<bool> {
+        for round in 0..REPEATS {
+            for wanted in [Outcome::Fail, Outcome::Pass] {
+                match rerun(self, wanted)? {
+                    None => return Ok(round > 0),
+                    Some((outcome, _)) if outcome != wanted => return Ok(false),
+                    Some(_) => {}
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn describe(
+        &mut self,
+        run: &History,
+        point: Option<&Point>,
+    ) -> Result<Option<StepDescription>> {
+        let Some(&point) = point else {
+            return Ok(None);
+        };
+        let again = self.seeking(&[point], |this| this.again(run))?;
+        let step = again.and_then(|(_, mut again)| again.history.descriptions.remove(&point));
+        Ok(step.map(|it| it.in_run(run)))
+    }
+
+    /// Has the runs that `work` makes describe these steps.
+    pub(super) fn seeking<T>(&mut self, points: &[Point], work: impl FnOnce(&mut Self) -> T) -> T {
+        self.executor.search_state.sought = points.into();
+        let result = work(self);
+        self.executor.search_state.sought.clear();
+        result
+    }
+}

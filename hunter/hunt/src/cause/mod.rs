@@ -1,0 +1,167 @@
+//! Why a run has failed, in one sentence.
+//!
+//! A run is a base run plus decisions: a deviation, a thread that is held, preemptions, a hash seed.
+//! Shrinking removes the decisions that the failure can do without. What is left is the cause, and
+//! the run without it is the proof.
+
+mod hold;
+mod isolate;
+mod race;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reprise_abi::ThreadId;
+use reprise_debugger::Position;
+use reprise_words as words;
+use serde::{Deserialize, Serialize};
+
+pub use self::isolate::{Explanation, is_tangled};
+use crate::StepDescription;
+
+/// What a failure needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum CauseKind {
+    /// One step comes before another.
+    Order,
+    /// A thread or a process is held for some time at one place.
+    Late,
+    /// A call moves fewer bytes.
+    ShortIo,
+    /// A signal interrupts a call.
+    Signal,
+    /// A call fails.
+    IoError,
+    /// The clock reads a certain time.
+    Clock,
+    /// A folder lists in a certain order.
+    DirectoryOrder,
+    /// There are fewer processors.
+    Cpus,
+    /// A port is taken.
+    Port,
+    /// Random bytes or a hash seed have a certain value.
+    Random,
+    /// It fails whatever is varied.
+    #[value(skip)]
+    Always,
+    /// No cause was isolated.
+    #[value(skip)]
+    Unknown,
+}
+
+/// The cause of a failure.
+#[derive(Clone, Debug, Serialize)]
+pub struct Cause {
+    /// Its kind.
+    pub kind: CauseKind,
+    /// One sentence that says it.
+    pub summary: String,
+    /// The places that the sentence names, in its order.
+    pub sites: Vec<CauseSite>,
+    /// Whether a run that lacks just this has passed, and both runs did the same again.
+    pub proven: bool,
+}
+
+/// A place in a cause: the innermost of the user's own lines, or else of a crate's.
+#[derive(Clone, Debug, Serialize)]
+pub struct CauseSite {
+    thread: ThreadId,
+    /// A hunt does not tell tasks apart.
+    task: Option<u64>,
+    pub(crate) function: Option<String>,
+    file: Option<String>,
+    pub(crate) line: Option<u32>,
+    moment: Option<Position>,
+}
+
+impl CauseSite {
+    fn of(step: &StepDescription) -> Self {
+        let place = step.place().cloned().unwrap_or_default();
+        Self {
+            thread: step.thread,
+            task: None,
+            function: place.function.as_deref().map(String::from),
+            file: place.file.map(|it: Arc<Path>| it.to_string_lossy().into()),
+            line: place.line,
+            moment: step.moment,
+        }
+    }
+}
+
+/// ` at src/lib.rs:18`, or nothing if the step has no line.
+fn at(step: &StepDescription) -> String {
+    let line = (step.place()).and_then(|it| Some((words::path(it.file.as_ref()?), it.line?)));
+    line.map_or(String::new(), |(file, line)| format!(" at {file}:{line}"))
+}
+
+/// ``thread 3 locks `self.counts` at src/lib.rs:18``
+fn deed(step: &StepDescription) -> String {
+    let action = step.action.split('(').next().unwrap_or_default();
+    let variable = step.variable.as_deref().map(words::printable);
+    let object = match (variable, &step.address) {
+        (Some(variable), _) => format!(" `{variable}`"),
+        (None, Some(_)) => " shared memory".into(),
+        (None, None) => String::new(),
+    };
+    format!("thread {} {action}{object}{}", step.thread, at(step))
+}
+
+/// `thread 2 is late by 100 ms at src/lib.rs:18`
+fn lateness(step: &StepDescription, delay: Duration) -> String {
+    let delay = words::duration(delay);
+    format!("thread {} is late by {delay}{}", step.thread, at(step))
+}
+
+impl Cause {
+    /// One that says "It fails if" and the `condition`.
+    fn new<'a>(
+        kind: CauseKind,
+        condition: &str,
+        steps: impl IntoIterator<Item = &'a StepDescription>,
+        proven: bool,
+    ) -> Self {
+        Self {
+            kind,
+            summary: match proven {
+                true => format!("It fails if {condition}."),
+                false => format!("It may fail if {condition}, but reruns did not confirm that."),
+            },
+            sites: steps.into_iter().map(CauseSite::of).collect(),
+            proven,
+        }
+    }
+
+    fn order(race: &[StepDescription; 2], proven: bool) -> Self {
+        let [first, second] = race.each_ref().map(deed);
+        Self::new(
+            CauseKind::Order,
+            &format!("{first} before {second}"),
+            race,
+            proven,
+        )
+    }
+
+    pub(crate) fn unknown(reason: &str) -> Self {
+        Self {
+            kind: CauseKind::Unknown,
+            summary: format!("No cause was isolated: {reason}."),
+            sites: Vec::new(),
+            proven: false,
+        }
+    }
+
+    pub(crate) fn always(runs: u64) -> Self {
+        Self {
+            kind: CauseKind::Always,
+            summary: format!(
+                "It failed in all {runs} runs, whatever was varied; `reprise why` lists the lines \
+                 that lead to the failure."
+            ),
+            sites: Vec::new(),
+            proven: false,
+        }
+    }
+}

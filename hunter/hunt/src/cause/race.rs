@@ -1,0 +1,90 @@
+//! The two steps whose order decides between a failing run and a passing one.
+
+use reprise_analysis::delta::Outcome;
+
+use crate::executor::Run;
+use crate::guide::Guide;
+use crate::rerun::Rerunner;
+use crate::scheduler::History;
+use crate::step::{Conditions, Kind, Point, Step};
+use crate::{Result, StepDescription};
+
+/// Moves `good` and `bad` together until they are neighbours. The guide of `bad` fails, and that of
+/// `good` does not. Gives `good`, with its run if it has moved.
+fn bisect(
+    rerunner: &mut Rerunner<'_>,
+    conditions: Conditions,
+    [mut good, mut bad]: [usize; 2],
+    guide: impl Fn(usize) -> Guide,
+) -> Result<Option<(usize, Option<Run>)>> {
+    let mut passed = None;
+    while good.abs_diff(bad) > 1 {
+        let middle = good.midpoint(bad);
+        match rerunner.run(conditions, &mut guide(middle))? {
+            None => return Ok(None),
+            Some((Outcome::Fail, _)) => bad = middle,
+            Some((_, run)) => (good, passed) = (middle, Some(run)),
+        }
+    }
+    Ok(Some((good, passed)))
+}
+
+impl Rerunner<'_> {
+    /// The two steps that decide between a failing run and a passing one.
+    ///
+    /// Follow the failing run for a while and the passing one from then on: some step is the point of no
+    /// return. Now put that step ever later among the others, and past one of them the run passes again.
+    pub(super) fn race(
+        &mut self,
+        fail: &History,
+        pass: &History,
+    ) -> Result<Option<[StepDescription; 2]>> {
+        let (conditions, failing, passing) = (fail.conditions, &fail.schedule, &pass.schedule);
+        let untaken = [&failing.order[..], &failing.untaken, &passing.untaken].concat();
+        let guide = |parts: &[&[Point]]| Guide::order(parts.concat(), &untaken);
+        let pairs = failing.order.iter().zip(&passing.order);
+        let same = pairs.take_while(|(a, b)| a == b).count();
+        let first_part = |len| guide(&[&failing.order[..len], &passing.order]);
+        let bounds = [same, failing.order.len()];
+        let Some((len, run)) = bisect(self, conditions, bounds, first_part)? else {
+            return Ok(None);
+        };
+        let history = run.as_ref().map_or(pass, |it| &it.history);
+        let order = &history.schedule.order;
+        let Some(&fatal) = failing.order.get(len).filter(|_| len < order.len()) else {
+            return Ok(None);
+        };
+        let latest = order.iter().take_while(|&&it| it != fatal).count();
+        let moved = with_retries(fatal, history, &failing.order);
+        let put_at = |place| guide(&[&order[..place], &moved, &order[place..]]);
+        let Some((place @ 1.., _)) = bisect(self, conditions, [latest, len], put_at)? else {
+            return Ok(None);
+        };
+        let pair = [fatal, order[place - 1]];
+        if pair[0].thread == pair[1].thread {
+            return Ok(None);
+        }
+        let again = |this: &mut Self| this.expect(Outcome::Fail, conditions, put_at(place - 1));
+        let Some(mut run) = self.seeking(&pair, again)? else {
+            return Ok(None);
+        };
+        let [first, second] =
+            pair.map(|it| Some(run.history.descriptions.remove(&it)?.in_run(fail)));
+        Ok(first.zip(second).map(Into::into))
+    }
+}
+
+/// A step, and its retries in a passing run. A compare-and-swap that is put later fails and goes
+/// round again; left behind, those rounds would make any delay of it look decisive.
+fn with_retries(point: Point, passing: &History, failing: &[Point]) -> Vec<Point> {
+    let steps = passing.details.iter().map(|(.., step)| step);
+    let mut own = steps
+        .filter(|step| step.point.thread == point.thread)
+        .skip_while(|step| step.point != point);
+    let swap = own.next().filter(|step| step.kind == Kind::Update);
+    let is_retry = |step: &&Step| {
+        swap.is_some_and(|swap| swap.object == step.object) && !failing.contains(&step.point)
+    };
+    let retries = own.take_while(is_retry).map(|step| step.point);
+    [point].into_iter().chain(retries).collect()
+}
