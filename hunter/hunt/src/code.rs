@@ -115,7 +115,8 @@ impl Code {
         };
         let mut site = mix(pc);
         for _ in 0..DEPTH {
-            let (frame, saves_base) = match self.frame_rule(pc) {
+            // The C library has no rule for the call in `clone`, where nothing has been pushed.
+            let (frame, saves_base) = match self.frame_rule(pc).or(Some((Gpr::Rsp, 8))) {
                 Some((Gpr::Rsp, offset)) => (sp.offset(offset), false),
                 Some((Gpr::Rbp, offset)) => (Address(base).offset(offset), true),
                 _ => break,

@@ -60,6 +60,16 @@ fn line_starts(known: &Knowledge, run: &History) -> Vec<(Point, Line)> {
     starts.collect()
 }
 
+/// Those of them that the same thread takes after `point`.
+fn later_lines(known: &Knowledge, run: &History, point: Point) -> Vec<Point> {
+    let order = run.schedule.order.iter();
+    let after = FxHashSet::from_iter(order.skip_while(|&&it| it != point).skip(1));
+    let starts = line_starts(known, run).into_iter().map(|(it, _)| it);
+    starts
+        .filter(|it| it.thread == point.thread && after.contains(it))
+        .collect()
+}
+
 /// The steps of the base run at which to hold a thread, the likeliest first: where the failing run
 /// let time pass, the user's lines, and where the failing run was preempted.
 fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
@@ -152,12 +162,10 @@ impl Rerunner<'_> {
 
     /// Moves the hold to the last of the user's lines at which it will do: the one that comes too late.
     fn postpone(&mut self, best: &mut (Trial, Run), base: &History) -> Result<()> {
-        let (trial, order) = (best.0, base.schedule.order.iter());
-        let after = FxHashSet::from_iter(order.skip_while(|&&it| it != trial.point).skip(1));
-        let mut later = line_starts(self.executor.knowledge(), base);
-        later.retain(|(it, _)| it.thread == trial.point.thread && after.contains(it));
+        let trial = best.0;
+        let later = later_lines(self.executor.knowledge(), base, trial.point);
         let mut rest = &later[..];
-        while let Some(&(point, _)) = rest.get(rest.len() / 2) {
+        while let Some(&point) = rest.get(rest.len() / 2) {
             rest = match self.adopt(best, Trial { point, ..trial })? {
                 true => &rest[rest.len() / 2 + 1..],
                 false => &rest[..rest.len() / 2],
@@ -213,21 +221,30 @@ impl Rerunner<'_> {
         let (trial, mut fail) = best;
 
         self.budget = whole.within(time);
-        let mut held = None;
+        // A thread that is held before its own code begins is told by the line that it is late for.
+        let known = self.executor.knowledge();
+        let is_at_line = (known.sites.get(&trial.point.site)).is_some_and(Site::is_user);
+        let ahead = later_lines(known, &base.history, trial.point)
+            .first()
+            .copied();
+        let ahead = ahead.filter(|_| !is_at_line);
+        let (named, mut held) = (ahead.unwrap_or(trial.point), None);
         let proven = self.is_repeatable(|this, wanted| {
-            if wanted == Outcome::Pass {
-                return this.run(
+            let mut tried = this.seeking(&[named], |this| match wanted {
+                Outcome::Fail => trial.fail(this),
+                _ => this.run(
                     trial.conditions,
                     &mut Holding::new(None, trial.youngest_first),
-                );
-            }
-            let mut tried = this.seeking(&[trial.point], |this| trial.fail(this))?;
+                ),
+            })?;
             let described = tried.as_mut().map(|(_, run)| &mut run.history.descriptions);
-            held = held
-                .take()
-                .or(described.and_then(|it| it.remove(&trial.point)));
+            held = held.take().or(described.and_then(|it| it.remove(&named)));
             Ok(tried)
         })?;
+        let place = |held: &StepDescription| match ahead {
+            Some(_) => format!(" on its way to the step{}", at(held)),
+            None => at(held),
+        };
         self.budget = whole.within(time / 2);
         let race = match trial.stalls {
             true => None,
@@ -248,12 +265,13 @@ impl Rerunner<'_> {
             None => Cause::unknown("time ran out"),
             Some(held) => match self.interrupted_call(&fail, &base, trial)? {
                 Some((call, signal)) => {
-                    let (signal, late) = (words::signal(signal), lateness(&held, delay));
+                    let (signal, late) =
+                        (words::signal(signal), lateness(&held, &place(&held), delay));
                     let condition =
                         format!("{signal} interrupts the call{}, as when {late}", at(&call));
                     Cause::new(CauseKind::Signal, &condition, [&call, &held], proven)
                 }
-                None => cause_of(&held, delay, race.as_ref(), proven),
+                None => cause_of(&held, &place(&held), delay, race.as_ref(), proven),
             },
         };
         Ok(Explanation {
@@ -286,6 +304,7 @@ impl Rerunner<'_> {
 
 fn cause_of(
     held: &StepDescription,
+    at: &str,
     delay: Duration,
     race: Option<&[StepDescription; 2]>,
     proven: bool,
@@ -294,11 +313,11 @@ fn cause_of(
     let other = race.map(|[first, _]| first);
     let other = other.filter(|it| it.thread != held.thread && is_users(it));
     let (kind, mut condition) = match race {
-        _ if delay > USUAL_DELAY => (CauseKind::Late, lateness(held, delay)),
+        _ if delay > USUAL_DELAY => (CauseKind::Late, lateness(held, at, delay)),
         Some(race) if race.iter().all(is_users) => return Cause::order(race, proven),
         _ => (
             CauseKind::Order,
-            format!("thread {} is preempted{}", held.thread, at(held)),
+            format!("thread {} is preempted{at}", held.thread),
         ),
     };
     condition.extend(other.map(|it| format!(", so that {} first", deed(it))));

@@ -75,9 +75,14 @@ impl Rerunner<'_> {
         self.budget = whole.within(time);
         let Some(pass) = self.neighbour(&fail)? else {
             self.budget = whole.within(time);
-            let (cause, pass) = self.blame_disk(&fail.history)?.unzip();
-            let cause = cause.unwrap_or_else(|| Cause::unknown("no run near it passes"));
-            return Ok(Explanation::new(cause, fail, pass));
+            if let Some((cause, pass)) = self.blame_disk(&fail.history)? {
+                return Ok(Explanation::new(cause, fail, Some(pass)));
+            }
+            let held = (!holds_first && !is_hang).then(|| blame_hold(self));
+            let unknown = Cause::unknown("no run near it passes");
+            return Ok(
+                (held.transpose()?.flatten()).unwrap_or(Explanation::new(unknown, fail, None))
+            );
         };
         if is_hang {
             let cause = Cause::unknown("each rerun of a hang takes too long");
@@ -117,7 +122,7 @@ impl Rerunner<'_> {
             }
             None => match self.describe(&fail.history, fail.history.waited.last())? {
                 Some(step) => {
-                    let condition = lateness(&step, fail.history.delay);
+                    let condition = lateness(&step, &at(&step), fail.history.delay);
                     Cause::new(CauseKind::Late, &condition, [&step], true)
                 }
                 None => Cause::unknown("it needs time to pass, but at no one place"),

@@ -110,9 +110,9 @@ fn deed(step: &StepDescription) -> String {
 }
 
 /// `thread 2 is late by 100 ms at src/lib.rs:18`
-fn lateness(step: &StepDescription, delay: Duration) -> String {
+fn lateness(step: &StepDescription, at: &str, delay: Duration) -> String {
     let delay = words::duration(delay);
-    format!("thread {} is late by {delay}{}", step.thread, at(step))
+    format!("thread {} is late by {delay}{at}", step.thread)
 }
 
 impl Cause {
