@@ -7,7 +7,7 @@ use reprise_words as words;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Cause, CauseKind, Explanation, at, deed, lateness};
-use crate::executor::{Run, Timing};
+use crate::executor::Run;
 use crate::guide::Holding;
 use crate::knowledge::{Knowledge, Line, Site};
 use crate::rerun::Rerunner;
@@ -253,7 +253,7 @@ impl Rerunner<'_> {
         let delay = fail.history.delay;
         if fail.history.has_skipped_time {
             self.budget = whole.within(time + 2 * (fail.time + delay).min(time));
-            let timing = std::mem::replace(&mut self.executor.timing, Timing::default());
+            let timing = std::mem::take(&mut self.executor.timing);
             let real = trial.fail(self);
             self.executor.timing = timing;
             if let Some((Outcome::Fail, real)) = real? {
