@@ -16,6 +16,7 @@ use crate::knowledge::Knowledge;
 use crate::random::{Draws, Key};
 use crate::scheduler::History;
 use crate::step::{Conditions, Hold, Schedule};
+use crate::variation::Deviation;
 use crate::{CauseKind, Recording, Result};
 
 /// No mapped file has a relative path.
@@ -86,6 +87,11 @@ impl SavedCause {
             draws: self.draws,
             ..History::default()
         }
+    }
+
+    /// The run's deviation, if that is its cause and has not just come along.
+    pub(crate) fn deviation(&self) -> Option<Deviation> {
+        (self.conditions.deviation).filter(|it| it.variation.create().kind() == self.kind)
     }
 
     /// How many lines a place is from one of the cause's in the same function.

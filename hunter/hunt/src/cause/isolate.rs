@@ -142,12 +142,15 @@ impl Rerunner<'_> {
         let Some(pass) = self.with_deviation(Outcome::Pass, fail, None)? else {
             return Ok(None);
         };
-        let proven = self.both_repeat(fail, &pass.history)?;
+        // Many runs have a deviation, so one that passes by chance is no reason to name it.
+        if !self.both_repeat(fail, &pass.history)? {
+            return Ok(None);
+        }
         let step = self.deciding_call(Outcome::Fail, fail, deviation, &fail.deviated)?;
         let (step, variation) = (step.unwrap_or(first), deviation.variation.create());
         let condition = variation.condition(deviation.value, &at(step));
         Ok(Some((
-            Cause::new(variation.kind(), &condition, [step], proven),
+            Cause::new(variation.kind(), &condition, [step], true),
             pass,
         )))
     }

@@ -47,7 +47,7 @@ impl Strategy for Recheck {
     fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan {
         let saved = &self.saved;
         self.turns += 1;
-        let is_near = saved.conditions.deviation.is_none() && !saved.places.is_empty();
+        let is_near = saved.deviation().is_none() && !saved.places.is_empty();
         self.turn = match self.turns {
             1 => Turn::Old(Box::new(Guide::again(&saved.schedule))),
             2 | 3 if saved.is_same_build && saved.hold.is_some() => {

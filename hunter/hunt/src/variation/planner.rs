@@ -27,10 +27,7 @@ fn word(value: impl ValueEnum) -> String {
 
 impl Planner {
     pub fn new(options: &Options) -> Self {
-        let forced = options
-            .recheck
-            .as_ref()
-            .and_then(|it| it.conditions.deviation);
+        let forced = options.recheck.as_ref().and_then(|it| it.deviation());
         let is_allowed = |id: &VariationId| {
             let variation = id.create();
             let is_asked_for = variation
