@@ -18,6 +18,7 @@
 pub mod accesses;
 mod async_blocks;
 mod crates;
+mod demanded_bits;
 pub mod dwarf;
 pub mod elf;
 mod error;

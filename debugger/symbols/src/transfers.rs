@@ -4,6 +4,7 @@ use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, 
 use rustc_hash::FxHashMap;
 
 use crate::Module;
+use crate::demanded_bits::{self, Widths};
 use crate::dwarf::{Function, Unit};
 use crate::points::code::{Listing, Targets};
 use crate::registers;
@@ -30,6 +31,7 @@ pub struct Transfer {
 pub struct Transfers {
     pub all: Vec<Transfer>,
     slots: FxHashMap<(Register, i64), u32>,
+    trusted: Vec<Widths>,
 }
 
 impl Transfers {
@@ -41,6 +43,7 @@ impl Transfers {
         let mut this = Self {
             all: Vec::new(),
             slots: FxHashMap::default(),
+            trusted: Vec::new(),
         };
         let mut factory = InstructionInfoFactory::new();
         for (at, instruction) in listing.instructions.iter().enumerate() {
@@ -84,7 +87,14 @@ impl Transfers {
                 this.all[to].predecessors.push(from);
             }
         }
+        this.trusted = demanded_bits::trusted(&listing.instructions, &this.all);
         this
+    }
+
+    /// Whether one of some registers may have fewer than `bits` bits right, before the instruction `at`.
+    pub fn is_partial(&self, at: usize, homes: Homes, bits: u64) -> bool {
+        let mut registers = (0..FIRST_VECTOR).zip(self.trusted[at]);
+        registers.any(|(it, trusted)| homes >> it & 1 != 0 && u64::from(trusted) < bits.min(64))
     }
 
     /// Slots beyond the number of bits share the last.

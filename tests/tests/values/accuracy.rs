@@ -15,11 +15,12 @@ use reprise_values::Style;
 use reprise_values::layout::Kind;
 use reprise_values::variables::{Scope, Variable};
 
-const CRATES: [&str; 7] = [
+const CRATES: [&str; 8] = [
     "base64",
     "httparse",
     "humantime",
     "miniz_oxide",
+    "num-bigint",
     "semver",
     "strsim",
     "unicode-segmentation",
@@ -192,7 +193,7 @@ fn judge(mut readings: Vec<Reading>, held: &BTreeMap<Declaration, BTreeSet<Strin
 }
 
 #[test]
-#[ignore = "builds seven crates twice, and takes minutes"]
+#[ignore = "builds eight crates twice, and takes minutes"]
 fn an_optimised_build_shows_only_values_that_were_held() {
     let only = std::env::var("REPRISE_TEST_CRATES").unwrap_or(CRATES.join(","));
     let mut is_sound = true;

@@ -62,6 +62,7 @@ fn each_hit_shows_what_the_debug_build_has_there_or_is_marked() {
         ("strides", "number", false),
         ("splits", "count", false),
         ("narrows", "days", false),
+        ("low_bits", "left", false),
     ] {
         let [held, shown] = [&debug, &release].map(|it| logged(it, marker, name));
         let is_right = |(held, shown): (&String, &String)| {

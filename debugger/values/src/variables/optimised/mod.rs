@@ -117,7 +117,12 @@ impl<'a> Located<'_, 'a> {
                 true => self.is_beside_register(address),
                 false => self.block.homes(&variable.storage) & self.block.fresh[at] != 0,
             };
+        let (homes, bits) = (self.block.homes(&variable.storage), 8 * variable.ty().size);
+        let is_partial = matches!(variable.ty().kind(), Kind::Int(_))
+            && matches!(&variable.storage, Storage::Pieces(all) if all.iter().all(is_register))
+            && self.block.code.is_partial(at, homes, bits);
         !is_replaced
+            && !is_partial
             && !formula::is_doubtful(&self.locator(address), self.frame, self.entry, variable)
     }
 
@@ -141,6 +146,10 @@ fn is_scalar(variable: &Variable) -> bool {
         variable.ty().kind(),
         Kind::Int(_) | Kind::Bool | Kind::Char | Kind::Float
     )
+}
+
+fn is_register(piece: &Piece) -> bool {
+    matches!(piece.source, Source::Register(_))
 }
 
 fn is_constant(variable: &Variable) -> bool {
