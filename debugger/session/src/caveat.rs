@@ -19,7 +19,7 @@ pub struct Answer<T> {
 }
 
 /// One way in which an answer is not whole.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 pub struct Caveat {
     /// For scripts.
     pub kind: CaveatKind,
@@ -28,7 +28,7 @@ pub struct Caveat {
 }
 
 /// Why an answer is not whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum CaveatKind {

@@ -32,6 +32,12 @@ impl serde::Serialize for Position {
     }
 }
 
+impl<'de> serde::Deserialize<'de> for Position {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        (String::deserialize(from)?.parse()).map_err(serde::de::Error::custom)
+    }
+}
+
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.moment.fmt(f)?;

@@ -32,6 +32,7 @@ mod step;
 mod strategy;
 mod unrecorded;
 mod variation;
+mod verdict;
 
 pub use cause::{Cause, CauseKind, CauseSite};
 pub use description::StepDescription;
@@ -50,5 +51,6 @@ pub use role::is_primitive;
 pub use saved_schedule::SavedCause;
 pub use strategy::Frontier;
 pub use variation::Extra;
+pub use verdict::Verdict;
 
 type Result<T, E = Error> = std::result::Result<T, E>;

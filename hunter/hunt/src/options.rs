@@ -62,7 +62,8 @@ impl Shard {
         }
     }
 
-    pub(crate) fn owns(self, hash: u64) -> bool {
+    /// Whether the piece of work with this number is this part's.
+    pub fn owns(self, hash: u64) -> bool {
         hash % self.count == self.index
     }
 }

@@ -10,6 +10,7 @@ use reprise_words as words;
 use serde::Serialize;
 
 use crate::executor::Run;
+use crate::scheduler::History;
 use crate::{Cause, Failure, Frontier, Line, Method, Recording};
 
 /// What hunters have learnt besides a failure. All those of a hunt add to the same.
@@ -82,10 +83,9 @@ impl Report {
             Some(time) => format!("another run passed in {time}, so this one has probably hung"),
             None => "no run came to its end, so the program hangs or is slow; if it is slow, raise --time".into(),
         };
-        let hurried = "the clock of this trace jumps over waits, and its schedule was not seen to fail with real ones";
         let caveats = [
             (fail.is_unfinished).then(|| Caveat::new(CaveatKind::Unfinished, unfinished)),
-            (fail.history.has_skipped_time).then(|| Caveat::new(CaveatKind::Clock, hurried)),
+            clock_caveat(&fail.history),
         ];
         Self {
             kind,
@@ -98,6 +98,11 @@ impl Report {
             caveats: caveats.into_iter().flatten().collect(),
         }
     }
+}
+
+pub(crate) fn clock_caveat(history: &History) -> Option<Caveat> {
+    let hurried = "the clock of this trace jumps over waits, and its schedule was not seen to fail with real ones";
+    (history.has_skipped_time).then(|| Caveat::new(CaveatKind::Clock, hurried))
 }
 
 impl Statistics {

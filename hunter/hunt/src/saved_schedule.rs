@@ -14,10 +14,12 @@ use crate::cause::Explanation;
 use crate::executor::Executor;
 use crate::knowledge::Knowledge;
 use crate::random::{Draws, Key};
+use crate::report::clock_caveat;
 use crate::scheduler::History;
 use crate::step::{Conditions, Hold, Schedule};
 use crate::variation::Deviation;
 use crate::{CauseKind, Recording, Result};
+use crate::{CauseKind, Recording, Result, Verdict};
 
 /// No mapped file has a relative path.
 const NAME: &str = "[schedule]";
@@ -45,6 +47,11 @@ pub struct SavedCause {
 /// The recordings of a failure and of its passing run. The first gets what it takes to make it again.
 pub fn attach(found: Explanation, executor: &Executor) -> Result<(Recording, Option<Recording>)> {
     let (mut recording, history) = (found.fail.recording, found.fail.history);
+    let verdict = Verdict {
+        cause: found.cause.clone(),
+        caveats: Vec::from_iter(clock_caveat(&history)),
+    };
+    verdict.store_in(&mut recording)?;
     // The other places are where the lateness shows, and a fix may well remove those.
     let count = if found.cause.kind == CauseKind::Order {
         2

@@ -53,7 +53,7 @@ pub enum CauseKind {
 }
 
 /// The cause of a failure.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cause {
     /// Its kind.
     pub kind: CauseKind,
@@ -66,15 +66,20 @@ pub struct Cause {
 }
 
 /// A place in a cause: the innermost of the user's own lines, or else of a crate's.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CauseSite {
-    thread: ThreadId,
+    /// Who was there.
+    pub thread: ThreadId,
     /// A hunt does not tell tasks apart.
-    task: Option<u64>,
-    pub(crate) function: Option<String>,
-    file: Option<String>,
-    pub(crate) line: Option<u32>,
-    moment: Option<Position>,
+    pub task: Option<u64>,
+    /// The function's path.
+    pub function: Option<String>,
+    /// The source file.
+    pub file: Option<String>,
+    /// The line, from 1.
+    pub line: Option<u32>,
+    /// When that was, in the failing run.
+    pub moment: Option<Position>,
 }
 
 impl CauseSite {
