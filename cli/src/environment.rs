@@ -40,10 +40,19 @@ pub fn withheld(trace: &Trace) -> BTreeSet<String> {
 
 /// The names of the variables that look secret, and whose values are in the trace.
 pub fn secrets(trace: &Trace) -> BTreeSet<String> {
+    names(kept_secrets(trace).map(|(name, _)| name))
+}
+
+/// Their values.
+pub fn secret_values(trace: &Trace) -> Vec<String> {
+    Vec::from_iter(names(kept_secrets(trace).map(|(_, value)| value)))
+}
+
+fn kept_secrets(trace: &Trace) -> impl Iterator<Item = (&OsStr, &OsStr)> {
     let header = trace.header().environment.iter();
     let kept = (trace.environment().all()).filter_map(|(name, value)| Some((name, value?)));
     let kept = kept.chain(header.map(|(name, value)| (&**name, &**value)));
-    names(kept.filter_map(|(name, value)| looks_secret(name, value).then_some(name)))
+    kept.filter(|(name, value)| looks_secret(name, value))
 }
 
 fn names<'a>(names: impl Iterator<Item = &'a OsStr>) -> BTreeSet<String> {

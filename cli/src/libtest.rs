@@ -35,6 +35,20 @@ pub fn keep_output_apart(arguments: &[OsString], environment: &mut Vec<(OsString
     }
 }
 
+/// Has a command run just these tests, in place of those that its filters match, unless there are none.
+pub fn select(command: &mut Vec<OsString>, tests: &[String]) {
+    if tests.is_empty() {
+        return;
+    }
+    // A runner may stand before the binary.
+    let is_binary = |word: &OsString| Path::new(word).is_file() && is_in(word.as_ref());
+    let binary = command.iter().position(is_binary).unwrap_or(0);
+    let arguments = Arguments::parse(&command.split_off(binary + 1));
+    command.extend(arguments.options_without(&["--skip", "--exact"]));
+    command.push("--exact".into());
+    command.extend(tests.iter().map(Into::into));
+}
+
 /// The arguments of a test binary.
 #[derive(Clone, Default)]
 pub struct Arguments {

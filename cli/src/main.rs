@@ -19,13 +19,16 @@ mod libtest;
 mod limits;
 mod log;
 mod ls;
+mod mcp;
 mod minimize;
 mod print;
 mod recheck;
 mod record;
 mod replay;
+mod report;
 mod rm;
 mod store;
+mod sweep;
 mod verify;
 mod view;
 mod why;
@@ -70,6 +73,8 @@ enum Command {
     Runner(cargo::RunnerArgs),
     /// Rerun a program under varied schedules until it fails
     Hunt(hunt::Args),
+    /// Hunt each test of a workspace, and list the flaky ones by cause
+    Sweep(sweep::Args),
     /// Force the cause of a failure again, to see whether a fix holds
     Recheck(recheck::Args),
     /// Replay a whole trace, and check that it does what was recorded
@@ -92,6 +97,10 @@ enum Command {
     /// Serve an editor, by the Debug Adapter Protocol
     #[command(after_help = "An editor runs this, and talks to it on stdin and stdout.")]
     Dap,
+    /// Serve a coding agent, by the Model Context Protocol
+    Mcp(mcp::Args),
+    /// Print what failed and why, as Markdown
+    Report(report::Args),
     /// See a trace in the browser
     View(view::Args),
     /// List what a run took from outside: files, variables, clocks, sockets and more
@@ -129,6 +138,7 @@ impl Command {
             Self::Run(args) => cargo::run("run", args).map(ExitCode::from),
             Self::Runner(args) => cargo::runner(args).map(ExitCode::from),
             Self::Hunt(args) => hunt::run(args),
+            Self::Sweep(args) => sweep::run(args),
             Self::Recheck(args) => recheck::run(args),
             Self::Verify(args) => verify::run(args),
             Self::Why(args) => why::run(args),
@@ -139,6 +149,8 @@ impl Command {
             Self::Minimize(args) => minimize::run(args),
             Self::Gdb(args) => gdb::run(args),
             Self::Dap => dap::run(),
+            Self::Mcp(args) => mcp::run(args),
+            Self::Report(args) => report::run(args),
             Self::View(args) => view::run(args),
             Self::Inputs(args) => inputs::run(args),
             Self::Ls(args) => ls::run(args),

@@ -61,10 +61,14 @@ impl Report {
 }
 
 /// A command to hunt, just as cargo would have run it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct HuntTarget {
     /// What to name its traces after.
     pub name: String,
+    /// The binary that cargo has built.
+    pub binary: OsString,
+    /// The tests that it would run, if it has the standard harness.
+    pub tests: Vec<String>,
     /// The program and its arguments.
     pub command: Vec<OsString>,
     /// Its whole environment.

@@ -26,10 +26,26 @@ const TAKE_A_VALUE: [&str; 19] = [
     "-p",
 ];
 
-/// Rewrites `reprise test WORDS` as `reprise test OURS -- CARGO'S`, and likewise `run`. So our
-/// options may stand anywhere, and a `--` of the user's reaches cargo.
+const CHOOSE_TARGETS: [&str; 11] = [
+    "--all-targets",
+    "--bench",
+    "--benches",
+    "--bin",
+    "--bins",
+    "--doc",
+    "--example",
+    "--examples",
+    "--lib",
+    "--test",
+    "--tests",
+];
+
+/// Rewrites `reprise test WORDS` as `reprise test OURS -- CARGO'S`, and likewise `run` and `sweep`.
+/// So our options may stand anywhere, and a `--` of the user's reaches cargo.
 pub fn separate_options(mut ours: Vec<OsString>, cli: &clap::Command) -> Vec<OsString> {
-    let name = ours.get(1).filter(|it| *it == "test" || *it == "run");
+    let name = ours
+        .get(1)
+        .filter(|it| ["test", "run", "sweep"].iter().any(|name| it == name));
     let Some(command) = name.and_then(|name| cli.find_subcommand(name)) else {
         return ours;
     };
@@ -81,6 +97,8 @@ pub struct CargoOptions {
     pub runs_nothing: bool,
     /// Whether `--doc` is given.
     pub has_only_doctests: bool,
+    /// Whether that or any other option chooses among the package's targets.
+    pub chooses_targets: bool,
 }
 
 impl CargoOptions {
@@ -100,6 +118,7 @@ impl CargoOptions {
             let value = value.map(|value| value.display().to_string());
             // Short options may run together, as in `-qr`.
             let is_release = name.starts_with('-') && name[1..].trim_matches(['q', 'v']) == "r";
+            options.chooses_targets |= CHOOSE_TARGETS.contains(&name);
             match name {
                 _ if is_release || name == "--release" => options.profile = Some("release".into()),
                 "--profile" => options.profile = value,

@@ -134,12 +134,7 @@ pub fn run(subcommand: &str, mut args: Args) -> Result<u8> {
             "hunting {}",
             words::clipped(&distinct.join(", "), 200)
         ));
-        let build = Build {
-            subcommand: subcommand.into(),
-            arguments: args.cargo.clone(),
-            folder: std::env::current_dir()?.into(),
-            name: String::new(),
-        };
+        let build = Build::new(subcommand, args.cargo.clone())?;
         let hunt = hunt::hunt(
             &commands,
             &names,
@@ -214,10 +209,10 @@ fn nothing_ran(reports: &[Report]) -> Option<&'static str> {
 }
 
 /// The file of `--trace-list`, to which the path of each kept trace is appended.
-struct TraceList(Option<File>);
+pub struct TraceList(Option<File>);
 
 impl TraceList {
-    fn open(path: Option<&Path>) -> Result<Self> {
+    pub fn open(path: Option<&Path>) -> Result<Self> {
         let open = |path: &Path| {
             let file = File::options().append(true).create(true).open(path);
             file.with_context(|| format!("cannot write the list {}", path.display()))
@@ -225,7 +220,7 @@ impl TraceList {
         Ok(Self(path.map(open).transpose()?))
     }
 
-    fn append(&self, traces: &[PathBuf]) -> Result<()> {
+    pub fn append(&self, traces: &[PathBuf]) -> Result<()> {
         if let Some(mut file) = self.0.as_ref() {
             for trace in traces {
                 let path = std::path::absolute(trace)?;

@@ -133,7 +133,9 @@ fn run_assignment(assignment: &Assignment, command: &[OsString]) -> Result<u8> {
         true => names::of_test(binary, arguments),
         false => store::short_name(binary),
     };
-    if plan.is_test && !is_doctest && has_no_tests(binary, arguments) {
+    let tests = (plan.is_test && !is_doctest).then(|| tests_of(binary, arguments));
+    let tests = tests.flatten();
+    if tests.as_ref().is_some_and(Vec::is_empty) {
         assignment.report(&Report::NoTests)?;
         return match plan.is_for_hunt {
             true => Ok(0),
@@ -142,7 +144,7 @@ fn run_assignment(assignment: &Assignment, command: &[OsString]) -> Result<u8> {
     }
     // Only rustdoc knows whether a doctest is meant to fail, so it must see one run.
     if plan.is_for_hunt && !is_doctest {
-        return report_for_hunt(assignment, name, command, binary);
+        return report_for_hunt(assignment, name, command, binary, tests);
     }
 
     let (whole, in_store) = (wrapped(plan, command), |_: &_| {
@@ -152,7 +154,13 @@ fn run_assignment(assignment: &Assignment, command: &[OsString]) -> Result<u8> {
     let ending = run.ending();
     if plan.hunts_doctests && ending == Ending::Exited(0) {
         // rustdoc is about to delete it.
-        return report_for_hunt(assignment, name, command, &assignment.preserve(binary)?);
+        return report_for_hunt(
+            assignment,
+            name,
+            command,
+            &assignment.preserve(binary)?,
+            None,
+        );
     }
     let kept = match plan.is_test {
         true => keep_test(run, &name, plan.keep)?,
@@ -185,9 +193,10 @@ fn keep_test(run: Run, name: &str, keep: Keep) -> Result<Option<Kept>> {
     }
 }
 
-fn has_no_tests(binary: &Path, arguments: &[OsString]) -> bool {
-    let tests = || libtest::Arguments::parse(arguments).tests(binary);
-    libtest::is_in(binary) && tests().is_ok_and(|tests| tests.is_empty())
+/// `None` if the binary has a harness of its own.
+fn tests_of(binary: &Path, arguments: &[OsString]) -> Option<Vec<String>> {
+    let tests = || libtest::Arguments::parse(arguments).tests(binary).ok();
+    libtest::is_in(binary).then(tests).flatten()
 }
 
 /// Reports `command` as it would run here, but for its binary being at `binary`.
@@ -196,6 +205,7 @@ fn report_for_hunt(
     name: String,
     command: &[OsString],
     binary: &Path,
+    tests: Option<Vec<String>>,
 ) -> Result<u8> {
     // Merged doctests find their own binary through a variable.
     let moved = |word: OsString| match word == command[0] {
@@ -204,6 +214,8 @@ fn report_for_hunt(
     };
     let target = HuntTarget {
         name,
+        binary: binary.into(),
+        tests: tests.unwrap_or_default(),
         command: wrapped(&assignment.plan, command)
             .into_iter()
             .map(moved)

@@ -16,7 +16,7 @@ use reprise_hunt::Command;
 
 pub use self::keep::{OutputFolder, Traces};
 pub use self::recorded::{is_recorded_build, recorded_command};
-use self::report::{Hunt, Kept};
+pub use self::report::{Hunt, Kept};
 pub use self::settings::Settings;
 use crate::cargo::Build;
 use crate::record::program;
@@ -78,10 +78,7 @@ pub fn hunt(
         let (output, seed) = (report::failure_output(&finding), hunt.seed);
         let lost = || format!("a run has failed with --seed {seed}, but its trace cannot be kept");
         let (name, program) = (names[index], &commands[index].program);
-        let build = build.map(|mut build| {
-            build.name = name.into();
-            build
-        });
+        let build = build.map(|it| it.named(name));
         let traces = to.keep(name, program, build, finding.fail, finding.pass);
         hunt.kept = Some(Kept {
             traces: traces.with_context(lost)?,

@@ -33,9 +33,9 @@ pub struct Hunt {
     /// The one that repeats it.
     pub(super) seed: u64,
     pub(super) time: Duration,
-    pub(super) runs: u64,
-    pub(super) schedules: u64,
-    pub(super) is_exhausted: bool,
+    pub runs: u64,
+    pub schedules: u64,
+    pub is_exhausted: bool,
     is_recheck: bool,
     pub(super) statistics: Statistics,
 }

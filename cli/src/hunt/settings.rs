@@ -57,6 +57,9 @@ pub struct Settings {
     /// The cause that `recheck` forces.
     #[arg(skip)]
     pub recheck: Option<Arc<SavedCause>>,
+    /// How long a first run may take, where that does not follow from the time of the hunt.
+    #[arg(skip)]
+    pub patience: Option<Duration>,
 }
 
 fn line(text: &str) -> Result<Arc<str>, &'static str> {
@@ -82,7 +85,7 @@ impl Settings {
     pub(super) fn first_run(&self) -> Duration {
         /// The first run has all the code to translate, so a very short hunt waits for that.
         const LEAST: Duration = Duration::from_secs(3);
-        match (self.time(), self.timeout) {
+        match (self.patience.or(self.time()), self.timeout) {
             (Some(time), _) => time.max(LEAST),
             (None, Some(_)) => Duration::MAX,
             (None, None) => MINUTE,

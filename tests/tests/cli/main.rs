@@ -1,5 +1,6 @@
 //! The subcommands around the debugger: their messages, exit statuses and JSON.
 
+mod agents;
 mod cache;
 mod doctor;
 mod dump;
