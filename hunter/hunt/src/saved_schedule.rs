@@ -18,7 +18,6 @@ use crate::report::clock_caveat;
 use crate::scheduler::History;
 use crate::step::{Conditions, Hold, Schedule};
 use crate::variation::Deviation;
-use crate::{CauseKind, Recording, Result};
 use crate::{CauseKind, Recording, Result, Verdict};
 
 /// No mapped file has a relative path.
