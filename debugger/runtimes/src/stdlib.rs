@@ -245,6 +245,13 @@ pub const THREAD_LIFECYCLE: [&str; 5] = [
 /// Parts of the paths of the functions there that a program calls for its own ends.
 pub const THREAD_SERVICES: [&str; 5] = ["park", "sleep", "yield", "is_finished", "::local::"];
 
+/// Whether a function gives a new thread's name to the kernel. Older releases pass the name to
+/// `set_name`. Newer ones inline that into `thread_start`, whose argument holds the `Thread`.
+pub fn names_thread(path: &str) -> bool {
+    path.trim_start_matches('<').starts_with("std::sys::")
+        && ["set_name", "thread_start"].contains(&own_name(path))
+}
+
 /// Whether a function joins a thread.
 pub fn is_join(path: &str) -> bool {
     path.starts_with(THREADS) && path.contains(JOIN_HANDLE) && own_name(path) == "join"

@@ -42,6 +42,7 @@ mod stack;
 mod stack_summary;
 pub mod state;
 mod tasks;
+mod thread_names;
 pub mod timeline;
 pub mod types;
 mod values;
@@ -72,8 +73,8 @@ pub use reprise_replayer::Fate;
 pub use session::{Selection, Session, Thread};
 pub use stack_summary::StackSummary;
 pub use tasks::{
-    Cancellation, CancellationCause, Locks, Span, Spawn, Task, TaskFrame, TaskKind, TaskState,
-    name as task_name,
+    Cancellation, CancellationCause, Locks, Span, Spawn, Task, TaskFrame, TaskKind, TaskLane,
+    TaskLanes, TaskState, name as task_name,
 };
 pub use waits::{Holder, Reason, Wait};
 pub use watch::{Assignment, Move, Origin, Writer};

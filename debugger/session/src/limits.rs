@@ -36,3 +36,5 @@ pub const SLICE_BYTES: usize = 512 << 20;
 pub const SLICE_HOPS: usize = 32;
 /// How many of its steps have their values read. Any other is one `hit` away.
 pub const STEPS_WITH_VALUES: usize = 100;
+/// How many tasks have a lane on a timeline.
+pub const TASK_LANES: usize = 1000;

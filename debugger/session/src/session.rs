@@ -16,6 +16,7 @@ use crate::panics::KnownPanics;
 use crate::print::Bindings;
 use crate::process::{Monitor, Process};
 use crate::tasks::KnownTasks;
+use crate::thread_names::KnownNames;
 use crate::{Binaries, Direction, Error, Position, PrintPoint, Result, Site};
 
 /// A trace that is being debugged. After any call, failed or not, it stands at [`Self::position`].
@@ -26,6 +27,7 @@ pub struct Session {
     pub(crate) breakpoints: Breakpoints,
     pub(crate) panics: KnownPanics,
     pub(crate) tasks: KnownTasks,
+    pub(crate) names: KnownNames,
     pub(crate) monitor: Rc<Monitor>,
     pub(crate) commands: CommandState,
 }
@@ -119,6 +121,7 @@ impl Session {
             breakpoints: Breakpoints::default(),
             panics: KnownPanics::default(),
             tasks: KnownTasks::default(),
+            names: KnownNames::default(),
             commands: Default::default(),
             binaries,
             process,

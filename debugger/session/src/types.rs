@@ -8,3 +8,4 @@ pub use reprise_expr::outline::{Branch, Outline};
 pub use reprise_expr::{Local, Printed};
 pub use reprise_symbols::{Frame, Location, Place};
 pub use reprise_trace::{Channel, Ending};
+pub use reprise_values::Style;

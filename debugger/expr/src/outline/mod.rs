@@ -90,15 +90,22 @@ impl Inspector<'_> {
         Ok(rows.collect())
     }
 
+    /// A row's value, with as much of it as `style` allows.
+    pub fn outline_text(&self, branch: &Branch, style: Style) -> Result<String> {
+        let bound = Bound::new(&branch.root.parse()?, &self.scope)?;
+        let cx = &self.cx;
+        let mut text = style.text(cx, branch.follow(cx, bound.evaluate(cx)?)?.value);
+        if bound.is_unverified() {
+            mark_unverified(&mut text, 0);
+        }
+        Ok(text)
+    }
+
     /// Those children of a row whose numbers are in `page`: at most 10,000.
     pub fn outline_children(&self, branch: &Branch, page: Range<u64>) -> Result<Vec<Outline>> {
         let bound = Bound::new(&branch.root.parse()?, &self.scope)?;
         let cx = &self.cx;
-        let mut node = Node::root(&branch.root, bound.evaluate(cx)?);
-        for &number in &branch.path {
-            let child = node.children(cx, number..number.saturating_add(1))?.pop();
-            node = child.ok_or_else(|| failed!("`{}` has no part {number} here", node.name))?;
-        }
+        let node = branch.follow(cx, bound.evaluate(cx)?)?;
         let page = page.start..page.end.min(page.start.saturating_add(LONGEST_PAGE));
         let rows = node.children(cx, page.clone())?.into_iter().zip(page);
         let row = |(child, number)| {
@@ -107,6 +114,17 @@ impl Inspector<'_> {
             Outline::new(cx, child, branch).marked(bound.is_unverified())
         };
         Ok(rows.map(row).collect())
+    }
+}
+
+impl Branch {
+    fn follow<'a>(&self, cx: &Context<'a>, root: Value<'a>) -> Result<Node<'a>> {
+        let mut node = Node::root(&self.root, root);
+        for &number in &self.path {
+            let child = node.children(cx, number..number.saturating_add(1))?.pop();
+            node = child.ok_or_else(|| failed!("`{}` has no part {number} here", node.name))?;
+        }
+        Ok(node)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, Moment, StreamId, ThreadId};
+use reprise_abi::{Moment, StreamId, ThreadId};
 use reprise_runtimes::blocking;
 use reprise_symbols::{Frame, Place};
 use serde::Serialize;
@@ -20,7 +20,7 @@ use crate::{Direction, Error, Motion, Result, Session, StopReason};
 /// What helps a reader to find their way along a timeline.
 #[derive(Debug, Serialize)]
 pub struct Landmarks {
-    /// The last name that each thread gave itself. The kernel takes 15 bytes of it.
+    /// The last name that each thread gave itself.
     pub names: BTreeMap<ThreadId, String>,
     /// Every panic in the processes that have code of the user's.
     pub panics: Vec<Marker>,
@@ -42,10 +42,13 @@ impl Session {
     /// Finds a timeline's landmarks. This moves the session.
     pub fn landmarks(&mut self, timeline: &Timeline) -> Result<Landmarks> {
         self.depend_on_whole_run();
-        let names = self.look_at(&timeline.namings, name_given)?;
+        let mut names = BTreeMap::new();
+        for stream in self.streams() {
+            names.extend(self.thread_names(stream, None)?);
+        }
         let panics = self.panic_markers(timeline)?;
         Ok(Landmarks {
-            names: names.into_iter().flatten().collect(),
+            names,
             overheads: self.overheads(timeline, &panics)?,
             panics,
         })
@@ -125,16 +128,6 @@ impl Session {
         }
         Ok(overheads)
     }
-}
-
-/// The name that a thread which stands at a `prctl` is about to give itself.
-fn name_given(process: &Process) -> Option<(ThreadId, String)> {
-    const LONGEST: usize = 15;
-    let replay = &process.replay;
-    let [option, name, ..] = Call::from_registers(replay.registers()).args;
-    (option as i32 == libc::PR_SET_NAME).then_some(())?;
-    let name = replay.memory().read_c_string(Address(name), LONGEST).ok()?;
-    Some((replay.thread(), String::from_utf8_lossy(&name).into()))
 }
 
 fn waiting(process: &Process) -> Waiting {

@@ -66,12 +66,7 @@ impl Merger {
                 self.add_thread(thread, stream, last);
             }
             Kind::Switch { to, .. } => drop(self.running.insert(stream, to)),
-            Kind::Syscall { number, result } => {
-                if number == Sysno::prctl.id() as u64 && result == 0 {
-                    self.timeline.namings.push(event.moment(stream));
-                }
-                self.call_returned(thread, number);
-            }
+            Kind::Syscall { number, .. } => self.call_returned(thread, number),
             Kind::Signal { number, .. } => {
                 mark(MarkerKind::Signal, words::signal(number));
                 self.in_call.remove(&thread);

@@ -35,8 +35,6 @@ pub struct Timeline {
     pub markers: Vec<Marker>,
     /// When the last timeslice ends.
     pub end: Time,
-    /// The calls of `prctl`, by which a thread names itself.
-    namings: Vec<Moment>,
     /// The numbers of each stream's timeslices.
     by_stream: FxHashMap<StreamId, Vec<usize>>,
 }
@@ -101,7 +99,7 @@ pub struct Point {
 pub struct Marker {
     /// What it is.
     pub kind: MarkerKind,
-    /// The signal's name, the panic's message, or the ending in words.
+    /// The signal's name, the panic's message, or else what happened in words.
     pub text: String,
     /// Where it is.
     #[serde(flatten)]
@@ -116,6 +114,8 @@ pub enum MarkerKind {
     Signal,
     /// A panic began, whether or not it was caught.
     Panic,
+    /// A future was dropped halfway.
+    Cancellation,
     /// A process became another program.
     Exec,
     /// A process failed.

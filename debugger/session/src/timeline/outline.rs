@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use reprise_expr::outline::{Branch, Outline};
+use reprise_values::Style;
 
 use crate::{Result, Session};
 
@@ -15,6 +16,11 @@ impl Session {
     /// A top row for each variable in scope, in the order of their declarations.
     pub fn outline_locals(&mut self) -> Result<Vec<Outline>> {
         self.inspect(|inspector| inspector.outline_locals())
+    }
+
+    /// A row's value, with as much of it as `style` allows.
+    pub fn outline_text(&mut self, branch: &Branch, style: Style) -> Result<String> {
+        self.inspect(|inspector| inspector.outline_text(branch, style))
     }
 
     /// Those children of a row whose numbers are in `page`: at most 10,000.

@@ -4,7 +4,7 @@ use reprise_abi::{ThreadId, Ticks};
 
 use super::{Time, Timeline, Timeslice};
 use crate::process::Filter;
-use crate::{Direction, Error, Motion, Result, Session};
+use crate::{Direction, Error, Motion, Result, Session, StopReason};
 
 impl Session {
     /// Goes to about `time`, and selects `thread`. If that is running then, but outside the user's
@@ -47,6 +47,29 @@ impl Session {
         }
         if self.is_outside_user_code() {
             self.travel(&Motion::Step, direction, 1)?;
+        }
+        Ok(())
+    }
+
+    /// Goes to the first of the user's lines that a thread runs, in the program that it ends up as.
+    /// If it runs none, this goes to its start there.
+    pub fn goto_thread(&mut self, timeline: &Timeline, thread: ThreadId) -> Result<()> {
+        let life = (timeline.threads.get(&thread)).ok_or(Error::NoThread(thread))?;
+        let mut slices = timeline.timeslices.iter();
+        let Some(first) = slices.find(|it| it.thread == thread && it.stop.stream == life.stream)
+        else {
+            return self.goto_time(timeline, life.born, thread);
+        };
+        let begin = |session: &mut Self| {
+            session.goto_ticks(first, first.ticks)?;
+            session.select_thread(thread)
+        };
+        begin(self)?;
+        if self.is_outside_user_code() && self.binaries.has_user_code(life.stream)? {
+            let stop = self.travel(&Motion::Step, Direction::Forward, 1)?;
+            if !matches!(stop, StopReason::Done) || self.thread() != thread {
+                begin(self)?;
+            }
         }
         Ok(())
     }
