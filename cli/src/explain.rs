@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::slice;
 use std::time::Duration;
 
 use anyhow::Result;
-use reprise_analysis::{Both, Explanation, Link, Options, Spot, Tally};
+use reprise_analysis::{Both, Explanation, Link, Options, Spot};
 use reprise_debugger::Failure;
 use reprise_symbols::Location;
 use reprise_terminal::say::{BAD, BOLD};
@@ -99,24 +98,15 @@ fn failure(explanation: &Explanation) -> String {
 }
 
 fn transitions(out: &mut Report<'_>, explanation: &Explanation) {
-    let names = |link: &Link| {
-        let names = link.causes.iter().map(|it| format!("`{}`", it.expression));
-        words::printable(&names.collect::<Vec<_>>().join(" and "))
-    };
-    let chain = &explanation.chain;
-    let pairs = (chain.windows(2)).map(|two| (&two[0], names(&two[1]), &two[1].transition[..]));
-    let mut all = Vec::from_iter(pairs.filter(|(.., places)| !places.is_empty()));
-    if let (Some(last), Some(at)) = (chain.last(), &explanation.decided_at)
-        && at.fail.place.line != explanation.failed_at.place.line
-    {
-        all.push((last, "the failure".into(), slice::from_ref(&at.fail.place)));
-    }
+    let all = explanation.transitions();
     if !all.is_empty() {
         let text = "the defect is likely to be where the cause changes";
         out.heading("transitions", text);
     }
-    for (from, to, places) in all {
-        let (from, line) = (names(from), show::line(&places[0]));
+    for transition in all {
+        let (from, places) = (transition.from.names(), transition.lines);
+        let to = transition.to.map_or("the failure".into(), Link::names);
+        let line = show::line(&places[0]);
         out.add(format_args!("   from {from} to {to}, at {line}"));
         places.iter().for_each(|place| out.source(place));
     }
@@ -136,34 +126,9 @@ fn statistics(out: &mut Report<'_>, explanation: &Explanation) {
     ));
     (explanation.caveats.iter()).for_each(|it| out.labelled("note", &it.text));
     if explanation.chain.is_empty() {
-        let (why, help) = why_no_chain(tally);
+        let (why, help) = explanation.why_no_chain();
         out.labelled("no cause isolated", why);
         out.labelled("help", help);
-    }
-}
-
-/// Why there is no chain, and what to try.
-fn why_no_chain(tally: &Tally) -> (String, &'static str) {
-    const DIFF: &str = "`reprise diff` shows where the runs part, and what ran in another order";
-    const BUILD: &str =
-        "an optimised build may hide the variables; try a debug build, or `reprise diff`";
-    const SHARE: &str = "of two tests, both must call the function that makes the check; \
-        `reprise diff` needs no such thing";
-    const APART: &str = "the runs have no line in common before the failure";
-    const UNREACHED: &str =
-        "the passing run never enters the function that fails, and no experiment did";
-    const ALIKE: &str = "no variable that can be changed differs where the runs meet";
-    const HARMLESS: &str = "no difference in state makes the passing run fail in the same way";
-    match &tally.obstacle {
-        _ if tally.is_cut_short => ("the search did not finish".into(), DIFF),
-        _ if tally.places == 0 => (APART.into(), DIFF),
-        _ if tally.is_out_of_reach => (UNREACHED.into(), SHARE),
-        _ if tally.different == 0 => (ALIKE.into(), BUILD),
-        Some(obstacle) if tally.unresolved > tally.passed => (
-            format!("the experiments did not get to the failure; in one, {obstacle}"),
-            DIFF,
-        ),
-        _ => (HARMLESS.into(), BUILD),
     }
 }
 
@@ -208,6 +173,9 @@ fn object(explanation: &Explanation) -> Object<'_> {
         },
         seconds: tally.elapsed.as_secs_f64(),
         finished: !tally.is_cut_short,
-        reason: explanation.chain.is_empty().then(|| why_no_chain(tally).0),
+        reason: explanation
+            .chain
+            .is_empty()
+            .then(|| explanation.why_no_chain().0),
     }
 }

@@ -1,7 +1,6 @@
 //! The findings of `diff`, for people.
 
 use reprise_analysis::{Both, Branch, Row, Runs, Side, StateDiff, Swap};
-use reprise_debugger::InputKind;
 use reprise_terminal::say::{DIM, DOUBTFUL};
 use reprise_words as words;
 
@@ -19,7 +18,14 @@ pub fn lines(runs: &Runs, findings: &Findings) -> Vec<String> {
     diff.swaps.iter().for_each(|it| swap(&mut out, it));
     diff.branches.iter().for_each(|it| branch(&mut out, it));
     for side in Side::ALL {
-        if let (Some((_, spot)), []) = (&diff.unshared[side], &diff.branches[..]) {
+        if let Some(spot) = &diff.cut_at[side] {
+            out.heading(
+                "cut",
+                format!("{} is cut short after this line", side.run()),
+            );
+            out.place("    -->", &spot.place, spot.position);
+        }
+        if let (Some(spot), []) = (diff.first_unshared()[side], &diff.branches[..]) {
             out.heading(
                 "flow",
                 format!("the first line that only {} ran", side.run()),
@@ -128,13 +134,6 @@ fn variables(out: &mut Report<'_>, state: &StateDiff) {
 fn summary(out: &mut Report<'_>, findings: &Findings) {
     const SAME: &str =
         "the runs agree in their inputs, their output and their way through your code";
-    const CHANCE: [(InputKind, &str); 2] = [
-        (
-            InputKind::Randomness,
-            "random bytes, such as the seed of a hash map",
-        ),
-        (InputKind::Clock, "a clock"),
-    ];
     let diff = &findings.diff;
     let Both { pass, fail } = diff.unshared.each_ref().map(|it| it.map_or(0, |it| it.0));
     let shared = words::count(diff.shared, "step");
@@ -147,15 +146,8 @@ fn summary(out: &mut Report<'_>, findings: &Findings) {
     for caveat in findings.caveats() {
         out.labelled("note", caveat.text);
     }
-    if findings.is_same()
-        || !diff.inputs.is_empty()
-        || diff.swaps.iter().any(|it| it.seen.is_some())
-    {
-        return;
-    }
-    for (kind, what) in CHANCE {
-        let input = diff.chance.iter().find(|it| it.access.kind == kind);
-        if let Some(line) = input.and_then(|it| it.caller.place()).map(show::line) {
+    for (input, what) in diff.chance_reads() {
+        if let Some(line) = input.caller.place().map(show::line) {
             out.labelled("note", format!("no input differs, but {line} reads {what}"));
         }
     }

@@ -37,6 +37,12 @@ pub enum Error {
          help: `reprise diff` shows how they differ, and `reprise hunt` looks for a failing run"
     )]
     BothPass,
+    /// Nor is there one in what the second trace holds.
+    #[error(
+        "a trace is cut short before any failure, so there is none to explain\n\
+         help: record the failing run to its end"
+    )]
+    CutShort,
     /// There is no passing run to experiment on.
     #[error(
         "both runs failed, and experiments need one that passes\n\

@@ -26,6 +26,7 @@
 mod align;
 mod alignment;
 mod both;
+mod counterpart;
 pub mod delta;
 mod diff;
 mod error;
@@ -38,9 +39,10 @@ mod runs;
 mod spot;
 
 pub use both::{Both, Side};
+pub use counterpart::{LineMap, corresponding_file};
 pub use diff::{Branch, Diff, InputDifference, Row, StateDiff, Swap, Value, Variable};
 pub use error::{Error, Result};
-pub use explain::{Explanation, Link, Options, Tally};
+pub use explain::{Explanation, Link, Options, Tally, Transition};
 pub use reprise_debugger::{Caveat, CaveatKind};
 pub use runs::{Progress, Run, Runs};
 pub use spot::Spot;

@@ -18,8 +18,12 @@ impl Diff {
         earliest.unwrap_or_else(|| self.first_unshared())
     }
 
-    /// In each run, the first hit of a line that has no counterpart in the other.
+    /// In each run, the first hit of a line that has no counterpart in the other, unless the other is
+    /// cut short.
     pub fn first_unshared(&self) -> Both<Option<&Spot>> {
-        Both::new(|side| self.unshared[side].as_ref().map(|(_, first)| first))
+        Both::new(|side| {
+            let (_, first) = self.unshared[side].as_ref()?;
+            self.cut_at[side.other()].is_none().then_some(first)
+        })
     }
 }

@@ -144,6 +144,11 @@ impl Runs {
         summaries.map(|it| Some(it.filter(|_| self.is_whole())?.ending))
     }
 
+    /// Whether a run's trace ends before the run did. What it lacks from there on is no difference.
+    pub(crate) fn is_cut(&self, side: Side) -> bool {
+        self.runs[side].to.is_none() && self.runs[side].trace.summary().is_none()
+    }
+
     /// Those that have come up since the last answer, in either run.
     pub(crate) fn take_caveats(&mut self) -> Vec<Caveat> {
         for session in [&self.sessions.pass, &self.sessions.fail] {

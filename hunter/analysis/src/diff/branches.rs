@@ -50,9 +50,11 @@ impl Runs {
     ) -> Result<Vec<Branch>> {
         let thread_pairs = alignment.thread_pairs.iter().enumerate();
         // A thread that the end of its process or of its line trace has cut off has made no choice.
+        let cut = Both::new(|side| self.is_cut(side));
         let is_cut = |thread_pair, fork: &Fork| {
             fork.next.transpose().is_none()
                 && (alignment.is_partial()
+                    || (Side::ALL.into_iter()).any(|it| cut[it] && fork.next[it].is_none())
                     || failure.is_some_and(|it| it.thread_pair != thread_pair))
         };
         let firsts = thread_pairs.filter_map(|(index, thread_pair)| {

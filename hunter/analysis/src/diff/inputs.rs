@@ -162,7 +162,9 @@ impl Runs {
     /// The first few lines in which two readings differ.
     fn contents(&mut self, readings: &Both<Reading>) -> Vec<InputDifference> {
         let bytes = readings.as_ref().map(|it| &it.bytes);
-        if bytes.pass == bytes.fail {
+        let is_unfinished =
+            |side: Side| self.is_cut(side) && bytes[side.other()].starts_with(bytes[side]);
+        if bytes.pass == bytes.fail || Side::ALL.into_iter().any(is_unfinished) {
             return Vec::new();
         }
         let lines = bytes.map(|it| Vec::from_iter(it.split_inclusive(|&byte| byte == b'\n')));

@@ -10,7 +10,7 @@ mod swaps;
 use std::path::Path;
 use std::sync::Arc;
 
-use reprise_debugger::{Input, OutputLine};
+use reprise_debugger::{Input, InputKind, OutputLine};
 use reprise_trace::Ending;
 
 pub use self::branches::{Branch, Value};
@@ -39,6 +39,8 @@ pub struct Diff {
     pub shared: usize,
     /// How many each has besides, and the first of those.
     pub unshared: Both<Option<(usize, Spot)>>,
+    /// Of a trace that is cut short, the last line that it holds.
+    pub cut_at: Both<Option<Spot>>,
     /// The first line of output that differs, unless one run wrote no more.
     pub output: Option<Both<Option<OutputLine>>>,
     /// The lines that ran too often to be compared in full.
@@ -56,6 +58,29 @@ impl Diff {
             && self.branches.is_empty()
             && self.unshared == Both::default()
             && self.output.is_none()
+    }
+
+    /// The first reading of random bytes and of a clock by a line of the user's, with those words for
+    /// them, if the runs differ and nothing else accounts for that.
+    pub fn chance_reads(&self) -> Vec<(&Input, &'static str)> {
+        const CHANCE: [(InputKind, &str); 2] = [
+            (
+                InputKind::Randomness,
+                "random bytes, such as the seed of a hash map",
+            ),
+            (InputKind::Clock, "a clock"),
+        ];
+        let is_only_cut = self.cut_at != Both::default() && self.branches.is_empty();
+        let is_accounted_for =
+            !self.inputs.is_empty() || self.swaps.iter().any(|it| it.seen.is_some());
+        if self.is_same() || is_only_cut || is_accounted_for {
+            return Vec::new();
+        }
+        let first = |(kind, what)| {
+            let input = self.chance.iter().find(|it| it.access.kind == kind)?;
+            input.caller.place().map(|_| (input, what))
+        };
+        CHANCE.into_iter().filter_map(first).collect()
     }
 }
 
@@ -86,6 +111,9 @@ impl Runs {
                 let first = (0..count as u32).find(|&it| alignment.partner(side, it).is_none());
                 if let Some(first) = first.map(|it| alignment.spot(side, it)) {
                     diff.unshared[side].get_or_insert((0, first)).0 += count - shared;
+                }
+                if self.is_cut(side) && count > 0 {
+                    diff.cut_at[side] = Some(alignment.spot(side, count as u32 - 1));
                 }
             }
             let mut branches = self.branches(&alignment, failure)?;
@@ -131,6 +159,10 @@ impl Runs {
             let texts = row.map(|line| Some(line?.text.as_str())).transpose();
             texts.is_none_or(|texts| self.noise.differs(texts))
         });
+        let is_cut_off = |row: &Both<Option<_>>| {
+            (Side::ALL.into_iter()).any(|side| self.is_cut(side) && row[side].is_none())
+        };
+        let first = first.filter(|row| !is_cut_off(row));
         Ok(first.map(|row| row.map(Option::<&OutputLine>::cloned)))
     }
 }

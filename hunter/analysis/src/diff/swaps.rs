@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use reprise_abi::AddressRange;
+use reprise_abi::{AddressRange, Moment};
 
 use super::Value;
 use crate::alignment::{Alignment, LastStep, ThreadPair};
@@ -30,6 +30,10 @@ pub struct Swap {
     pub shared: Option<String>,
     /// What one of the lines found there, if that differs.
     pub seen: Option<Value>,
+    /// The moments by which `first` and `second` are in that order. They are the ends of the two
+    /// lines if one thread has cut into the other's, and else their starts.
+    #[serde(skip)]
+    pub moments: [Both<Option<Moment>>; 2],
 }
 
 /// One hit of a line, timed by the indexes of steps.
@@ -121,7 +125,14 @@ impl Runs {
             let evidence = (shared.is_some(), seen.is_some(), leads_on, leaves);
             let spots =
                 |event: Event| Both::new(|side| Some(alignment.spot(side, event.step(side)?)));
+            let moments = |event: Event| {
+                let steps = CLOCKS[clock](&event);
+                Both::new(|side| {
+                    (steps[side] != NEVER).then(|| alignment.moment(side, steps[side]))
+                })
+            };
             let swap = Swap {
+                moments: events.map(moments),
                 first: spots(events[0]),
                 second: spots(events[1]),
                 shared,

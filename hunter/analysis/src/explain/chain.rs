@@ -12,7 +12,8 @@ pub struct Chain {
     pub links: Vec<Link>,
     /// The last place at which the last link was found to be the cause.
     pub last: Option<Both<Spot>>,
-    pub left_out: usize,
+    /// The links that were left out, as repeats or to keep the chain short.
+    pub left_out: Vec<Link>,
 }
 
 /// A link, with all the places at which it was found.
@@ -30,13 +31,12 @@ impl<'a> From<&'a Cause> for LinkSpan<'a> {
 /// A link for each cause.
 pub fn of_each(causes: &mut [Cause]) -> Chain {
     causes.sort_by_key(|cause| cause.at.fail.position.moment);
-    linked(causes.iter().map(LinkSpan::from).collect(), 0)
+    linked(causes.iter().map(LinkSpan::from).collect(), Vec::new())
 }
 
 /// A link for each cause that is no repeat of an earlier one.
 pub fn of_transitions(causes: &mut [Cause]) -> Chain {
     causes.sort_by_key(|cause| cause.at.fail.position.moment);
-    let all = causes.chunk_by(Cause::is_same).count();
     let has_others = !causes.iter().all(is_in_std);
     let (mut spans, mut seen) = (Vec::<LinkSpan<'_>>::new(), FxHashSet::default());
     for cause in causes.iter().filter(|it| !(has_others && is_in_std(it))) {
@@ -66,7 +66,10 @@ pub fn of_transitions(causes: &mut [Cause]) -> Chain {
         };
         spans.remove((1..spans.len() - 1).min_by_key(worth).unwrap_or(1));
     }
-    let left_out = all.saturating_sub(spans.len());
+    let is_kept = |cause: &Cause| spans.iter().any(|it| std::ptr::eq(it.first, cause));
+    let alike = causes.chunk_by(Cause::is_same);
+    let left_out = alike.filter(|same| !same.iter().any(is_kept));
+    let left_out = left_out.map(|same| link(&same[0], None)).collect();
     linked(spans, left_out)
 }
 
@@ -83,16 +86,18 @@ fn is_in_std(cause: &Cause) -> bool {
     functions.any(|name| stdlib::is_item(name.trim_start_matches('<')))
 }
 
-fn linked(spans: Vec<LinkSpan<'_>>, left_out: usize) -> Chain {
-    let before = std::iter::once(None).chain(spans.iter().map(|it| Some(it.last)));
-    let link = |(LinkSpan { first, .. }, before): (&LinkSpan<'_>, Option<&Cause>)| Link {
-        at: first.at.clone(),
-        causes: first.parts.iter().map(|it| it.variable.clone()).collect(),
-        after: before
-            .filter(|it| !it.is_same(first))
-            .map(|it| it.at.clone()),
+fn link(cause: &Cause, before: Option<&Cause>) -> Link {
+    Link {
+        at: cause.at.clone(),
+        causes: cause.parts.iter().map(|it| it.variable.clone()).collect(),
+        after: (before.filter(|it| !it.is_same(cause))).map(|it| it.at.clone()),
         transition: Vec::new(),
-    };
+    }
+}
+
+fn linked(spans: Vec<LinkSpan<'_>>, left_out: Vec<Link>) -> Chain {
+    let before = std::iter::once(None).chain(spans.iter().map(|it| Some(it.last)));
+    let link = |(span, before): (&LinkSpan<'_>, _)| link(span.first, before);
     Chain {
         links: spans.iter().zip(before).map(link).collect(),
         last: spans.last().map(|it| it.last.at.clone()),

@@ -10,10 +10,12 @@ mod cause;
 mod cause_search;
 mod chain;
 mod oracle;
+mod reading;
 mod search;
 
 use std::time::{Duration, Instant};
 
+use reprise_debugger::state::Symptom;
 use reprise_debugger::{Failure, is_failure};
 use reprise_symbols::{Location, Place};
 use rustc_hash::FxHashSet;
@@ -21,6 +23,7 @@ use serde::Serialize;
 
 use self::cause_search::CauseSearch;
 use self::oracle::Target;
+pub use self::reading::Transition;
 use crate::alignment::Alignment;
 use crate::{Both, Caveat, Error, InputDifference, Result, Runs, Side, Spot, Variable};
 
@@ -54,6 +57,9 @@ pub struct Explanation {
     pub inputs: Vec<InputDifference>,
     /// In the order of time. It is empty if no cause was isolated.
     pub chain: Vec<Link>,
+    /// The links that were left out of it, as repeats or to keep it short.
+    #[serde(skip)]
+    pub left_out: Vec<Link>,
     /// The last line at which the last link was still the cause.
     #[serde(serialize_with = "crate::spot::if_any")]
     pub decided_at: Option<Both<Spot>>,
@@ -142,16 +148,7 @@ impl Runs {
     /// of the locations.
     pub fn explain(&mut self, options: &Options) -> Result<Explanation> {
         let deadline = Instant::now().checked_add(options.time);
-        if !self.is_whole() {
-            return Err(Error::NotWhole);
-        }
-        let (symptom, failed_at) =
-            match (self.endings().pass.is_some_and(is_failure), self.failure()?) {
-                (false, Some(failure)) => failure,
-                (false, None) => return Err(Error::BothPass),
-                (true, Some(_)) => return Err(Error::BothFail),
-                (true, None) => return Err(Error::Reversed),
-            };
+        let (symptom, failed_at) = self.failure_to_explain()?;
         let end = failed_at.position.moment;
         let process = self.process_of(end.stream).unwrap_or(0);
         let output = self.sessions.fail.output()?;
@@ -176,10 +173,11 @@ impl Runs {
         }
         let mut passing = alignment.traces.pass.places.iter();
         tally.is_out_of_reach = !passing.any(|it| it.function == failed_at.place.function);
-        tally.left_out = chain.left_out;
+        tally.left_out = chain.left_out.len();
         if tally.left_out > 0 {
             let links = reprise_words::count(tally.left_out, "minor link");
-            (self.caveats).limit(format_args!("the chain leaves out {links}"));
+            let names = reading::names_of_links(&chain.left_out);
+            (self.caveats).limit(format_args!("the chain leaves out {links}: {names}"));
         }
         if tally.is_cut_short {
             let text = "the time ran out; `--time` allows more, and `--state` narrows the search";
@@ -188,6 +186,7 @@ impl Runs {
         Ok(Explanation {
             inputs: self.inputs()?.0,
             chain: chain.links,
+            left_out: chain.left_out,
             decided_at: chain.last,
             failure: symptom.failure,
             complaint,
@@ -196,6 +195,24 @@ impl Runs {
             tally,
             caveats: self.take_caveats(),
         })
+    }
+
+    /// Fails as [`Self::explain`] would, if the runs are not one that passed and one that failed.
+    pub fn check_explainable(&mut self) -> Result<()> {
+        self.failure_to_explain().map(drop)
+    }
+
+    fn failure_to_explain(&mut self) -> Result<(Symptom, Spot)> {
+        if !self.is_whole() {
+            return Err(Error::NotWhole);
+        }
+        match (self.endings().pass.is_some_and(is_failure), self.failure()?) {
+            (false, Some(failure)) => Ok(failure),
+            (false, None) if Side::ALL.iter().any(|&it| self.is_cut(it)) => Err(Error::CutShort),
+            (false, None) => Err(Error::BothPass),
+            (true, Some(_)) => Err(Error::BothFail),
+            (true, None) => Err(Error::Reversed),
+        }
     }
 
     fn transition(&self, alignment: &Alignment, link: &Link) -> Vec<Place> {
