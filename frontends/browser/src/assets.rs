@@ -9,10 +9,12 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &[u8])] = files! {
-    "index.html" "icon.svg" "theme.css" "layout.css" "timeline.css" "source.css" "panels.css" "compare.css"
-    "api.js" "app.js" "axis.js" "chart.js" "compare.js" "console.js" "dom.js" "highlight.js"
-    "lanes.js" "link.js" "pins.js" "pointer.js" "listing.js" "main.js" "notice.js" "paint.js" "print-editor.js" "rows.js"
-    "run.js" "source.js" "splitter.js" "stack.js" "timeline.js" "toolbar.js" "variables.js" "words.js"
+    "index.html" "icon.svg"
+    "theme.css" "layout.css" "timeline.css" "source.css" "panels.css" "compare.css" "cause.css"
+    "api.js" "app.js" "axis.js" "cause.js" "caveats.js" "chart.js" "compare.js" "console.js" "dom.js"
+    "finding.js" "highlight.js" "keys.js" "lanes.js" "link.js" "listing.js" "main.js" "notice.js" "paint.js"
+    "pins.js" "pointer.js" "print-editor.js" "prints.js" "reader.js" "rows.js" "run.js" "source.js"
+    "splitter.js" "stack.js" "timeline.js" "toolbar.js" "variables.js" "why.js" "words.js"
 };
 
 pub fn find(name: &str) -> Result<Response, Response> {

@@ -13,7 +13,7 @@ use crate::worker::{Worker, lock};
 
 /// A list that would take more memory than this is cut off.
 const MOST_BYTES: usize = 1 << 30;
-/// A row's text is cut to this many bytes. The variables show all of a long value.
+/// In a page of rows, a text is cut to this many bytes. The whole of one can be asked for.
 const LONGEST_TEXT: usize = 2000;
 /// Older listings are dropped, since a tab that crashes never releases its own.
 const MOST_LISTINGS: usize = 32;
@@ -22,7 +22,7 @@ const MOST_ROWS: usize = 1000;
 /// Nor more dots, so that the page is never busy with one for long.
 const MOST_DOTS: usize = 1 << 18;
 
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 pub struct Row {
     #[serde(rename = "moment")]
     position: Position,
@@ -70,10 +70,6 @@ impl Listing {
     /// Adds a row. Fails once the listing is unwanted or too large.
     pub fn push(&self, row: &command::Row, series: u8) -> Result<(), Error> {
         let (position, thread, text) = row.summary();
-        let text: Box<str> = match text.floor_char_boundary(LONGEST_TEXT) {
-            end if end < text.len() => format!("{}…", &text[..end]).into(),
-            _ => text.into(),
-        };
         let mut state = lock(&self.state);
         if state.is_unwanted {
             return Err(Error::Interrupted);
@@ -89,7 +85,7 @@ impl Listing {
             position,
             thread,
             series,
-            text,
+            text: text.into(),
         });
         state.status.count += 1;
         Ok(())
@@ -120,7 +116,20 @@ impl Listing {
     pub fn rows(&self, from: usize, count: usize) -> Vec<Row> {
         let state = lock(&self.state);
         let rest = state.rows.iter().skip(from);
-        rest.take(count.min(MOST_ROWS)).cloned().collect()
+        let clipped = |row: &Row| Row {
+            text: match row.text.floor_char_boundary(LONGEST_TEXT) {
+                end if end < row.text.len() => format!("{}…", &row.text[..end]).into(),
+                _ => row.text.clone(),
+            },
+            ..*row
+        };
+        rest.take(count.min(MOST_ROWS)).map(clipped).collect()
+    }
+
+    /// The whole text of a row.
+    pub fn text(&self, index: usize) -> Result<Box<str>> {
+        let text = lock(&self.state).rows.get(index).map(|it| it.text.clone());
+        text.context("there is no such row")
     }
 
     /// What the timeline needs of each row, as two `f64`: its time, and `256 * thread + series`.

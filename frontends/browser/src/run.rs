@@ -19,9 +19,9 @@ pub struct Recording {
     pub name: String,
 }
 
-/// One trace, with three sessions on it.
+/// One trace, with four sessions on it.
 ///
-/// A question about the whole run takes as long as the run. With three sessions, a step never waits
+/// A question about the whole run takes as long as the run. With several sessions, a step never waits
 /// for one, nor does a print point wait for what the page asks by itself.
 pub struct Run {
     pub recording: Recording,
@@ -31,8 +31,10 @@ pub struct Run {
     pub stepper: Arc<Worker>,
     /// Finds the hits of print points, and histories.
     pub lister: Arc<Worker>,
-    /// Finds output, panics, line counts and the reasons for waits.
+    /// Finds output, panics, line counts, tasks and the reasons for waits.
     pub annotator: Arc<Worker>,
+    /// Answers `why`.
+    pub slicer: Arc<Worker>,
 }
 
 impl Run {
@@ -47,6 +49,7 @@ impl Run {
             stepper,
             lister: worker()?,
             annotator: worker()?,
+            slicer: worker()?,
             recording,
         })
     }

@@ -119,6 +119,7 @@ impl Adapter {
             frames: Handles::default(),
             containers: Handles::default(),
             stops_on_entry: launch.stop_on_entry == Some(true),
+            only_runs: launch.no_debug == Some(true),
             has_started: false,
             failure: None,
             returned: None,
@@ -141,12 +142,13 @@ impl Debuggee {
             "setExceptionBreakpoints" => Ok(self.set_exception_breakpoints(&request.arguments()?)),
             "configurationDone" => Ok(self.accept_configuration()),
             "exceptionInfo" => self.exception_info(),
-            "threads" => Ok(self.threads()),
+            "threads" => self.threads(),
             "stackTrace" => self.stack_trace(&request.arguments()?),
             "source" => (self.sources).text(&self.session, &request.arguments()?),
             "scopes" => self.scopes(&request.arguments()?),
             "variables" => self.variables(&request.arguments()?),
             "evaluate" => self.evaluate(&request.arguments()?),
+            "why" => self.why(&request.arguments()?),
             other => bail!("`{other}` is not supported"),
         }
     }

@@ -21,6 +21,8 @@ pub struct Debuggee {
     pub frames: Handles<Selection>,
     pub containers: Handles<Container>,
     pub stops_on_entry: bool,
+    /// Whether the user has chosen to run without debugging.
+    pub only_runs: bool,
     pub has_started: bool,
     /// The failure that it has last stopped for, until it moves on.
     pub failure: Option<Failure>,

@@ -118,7 +118,7 @@ impl JobQueue {
                 self.state().jobs.push(Job {
                     seq: request.seq,
                     is_motion: protocol::motion(command).is_some()
-                        || matches!(command, "configurationDone" | "evaluate"),
+                        || matches!(command, "configurationDone" | "evaluate" | "why"),
                     must_stop: false,
                 });
                 let _ = server.send(Ok(request));

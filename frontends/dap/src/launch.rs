@@ -37,8 +37,21 @@ pub struct Launch {
     program: Option<PathBuf>,
     args: Option<Arguments>,
     cwd: Option<PathBuf>,
-    env: Option<BTreeMap<String, String>>,
+    env: Option<Environment>,
     pub stop_on_entry: Option<bool>,
+    pub no_debug: Option<bool>,
+}
+
+/// Variables to set, and with a null to unset.
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected an object whose values are strings or null"
+)]
+enum Environment {
+    Changes(BTreeMap<String, Option<String>>),
+    /// Lua has one kind of table, so Neovim sends an empty one as a list.
+    Empty([(); 0]),
 }
 
 /// A command's arguments. Some editors can give them only as one string.
@@ -107,7 +120,15 @@ impl Launch {
 
     fn reprise(&self, subcommand: &str) -> Result<Command> {
         let mut command = Command::new(env::current_exe()?);
-        command.arg(subcommand).envs(self.env.iter().flatten());
+        command.arg(subcommand);
+        if let Some(Environment::Changes(changes)) = &self.env {
+            for (name, value) in changes {
+                match value {
+                    Some(value) => command.env(name, value),
+                    None => command.env_remove(name),
+                };
+            }
+        }
         Ok(command)
     }
 }

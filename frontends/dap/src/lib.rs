@@ -20,6 +20,7 @@ mod protocol;
 mod sources;
 mod stack;
 mod variables;
+mod why;
 mod wire;
 
 use std::sync::{Arc, mpsc};

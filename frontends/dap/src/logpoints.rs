@@ -29,6 +29,10 @@ pub struct Logpoint {
 pub struct Logpoints(BTreeMap<PathBuf, Vec<Logpoint>>);
 
 impl Logpoints {
+    pub fn is_empty(&self) -> bool {
+        self.0.values().all(Vec::is_empty)
+    }
+
     pub fn replace(&mut self, file: &Path, mut new: Vec<Logpoint>) {
         let old = mem::take(self.0.entry(file.into()).or_default());
         for Logpoint { key, unprinted } in &mut new {
@@ -41,7 +45,7 @@ impl Logpoints {
 impl Debuggee {
     /// Prints the hits of new logpoints. Those set during start-up print together, in time order.
     pub fn print_new_logpoints(&mut self) {
-        if !self.has_started {
+        if !self.has_started || self.only_runs {
             return;
         }
         let all = self.breakpoints.logpoints.0.values_mut().flatten();

@@ -5,7 +5,7 @@
 use anyhow::{Context, Result};
 use reprise_debugger::Direction::{self, Forward};
 use reprise_debugger::command::{Command, Reply};
-use reprise_debugger::types::{Outline, ThreadId};
+use reprise_debugger::types::{Ending, Outline, ThreadId};
 use reprise_debugger::{BreakpointId, Error, Motion, StopReason};
 use serde::Deserialize;
 
@@ -77,6 +77,7 @@ impl Debuggee {
         let stop = match pending {
             FollowUp::Greet => return self.greet(),
             FollowUp::Quit => return wire::event(Event::Terminated {}),
+            FollowUp::Start if self.only_runs => return self.exit(),
             FollowUp::Moved(left) => {
                 wire::event(Event::Continued {
                     thread_id: left,
@@ -92,6 +93,10 @@ impl Debuggee {
             FollowUp::Start => self.travel(self.continue_command()),
             FollowUp::Travel(command) => self.travel(command),
         };
+        // The steps would take the numbers for `hit N` from a logpoint's hits.
+        if is_first && self.failure.is_some() && self.breakpoints.logpoints.is_empty() {
+            self.print_cause();
+        }
         self.editor.job_queue.post_threads(None);
         if is_first {
             // Helix takes no thread from its first stop.
@@ -103,11 +108,24 @@ impl Debuggee {
         self.send_stopped(stop);
     }
 
+    /// Ends the session as the program ended.
+    fn exit(&self) {
+        self.editor.job_queue.post_threads(None);
+        let exit_code = match self.session.run_ending() {
+            Some(Ending::Exited(status)) => status,
+            Some(Ending::Killed(signal) | Ending::Interrupted(signal)) => 128 + signal,
+            _ => 1,
+        };
+        wire::event(Event::Exited { exit_code });
+        wire::event(Event::Terminated {});
+    }
+
     fn greet(&self) {
         let headline = self.editor.store.headline(&self.session);
-        wire::say(format!(
-            "{headline}. `help` lists the commands of this console."
-        ));
+        wire::say(match self.only_runs {
+            true => headline,
+            false => format!("{headline}. `help` lists the commands of this console."),
+        });
         wire::event(Event::Initialized {});
     }
 

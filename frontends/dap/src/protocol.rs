@@ -76,6 +76,9 @@ pub enum Body {
 )]
 pub enum Event<'a> {
     Initialized {},
+    Exited {
+        exit_code: i32,
+    },
     Terminated {},
     Thread {
         reason: &'a str,

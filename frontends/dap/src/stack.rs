@@ -19,14 +19,15 @@ pub struct StackQuery {
 }
 
 impl Debuggee {
-    /// Names each thread after the function that it was started for.
-    pub fn threads(&self) -> Body {
-        let threads = self.session.threads();
+    /// A thread without a name is called after the function that it was started for.
+    pub fn threads(&mut self) -> Result<Body> {
+        let (names, threads) = (self.session.present_thread_names()?, self.session.threads());
+        let name = |id| names.get(&id).map(String::as_str);
         let threads = threads
             .iter()
-            .map(|it| thread(it.id, it.root_function()))
+            .map(|it| thread(it.id, name(it.id).or(it.root_function())))
             .collect();
-        Body::Threads { threads }
+        Ok(Body::Threads { threads })
     }
 
     /// The threads by number alone, which needs no unwinding.
@@ -82,7 +83,7 @@ impl Debuggee {
     }
 }
 
-fn thread(id: ThreadId, function: Option<&str>) -> Thread {
-    let name = function.map_or(format!("thread {id}"), |it| format!("thread {id}: {it}"));
+fn thread(id: ThreadId, name: Option<&str>) -> Thread {
+    let name = name.map_or(format!("thread {id}"), |it| format!("thread {id}: {it}"));
     Thread { id, name }
 }

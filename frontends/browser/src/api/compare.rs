@@ -1,31 +1,51 @@
 //! The results of `diff` and `explain`, as findings that the page can draw.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use reprise_analysis::{self as analysis, Both, Branch, Options, Runs, Side, Spot, Swap};
+use reprise_analysis::{self as analysis, Both, Branch, Link, Options, Runs, Side, Spot, Swap};
 use reprise_debugger::timeline::{Point, Timeline};
-use reprise_debugger::{Caveat, Position};
+use reprise_debugger::types::Place;
+use reprise_debugger::{Caveat, Input, Position};
 use serde::Serialize;
 
 use super::lists::PrintForm;
 use crate::run::Run;
-use crate::worker::Worker;
+use crate::worker::{Worker, lock};
 
 /// The caveats stand beside the findings, in their panel.
 #[derive(Serialize)]
 pub struct Differences {
     findings: Vec<Finding>,
     parting: [Option<Point>; 2],
+    /// Why no cause can be looked for, if none can.
+    obstacle: Option<String>,
     caveats: Vec<Caveat>,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Explanation {
     chain: Option<Finding>,
+    left_out: Vec<Step>,
+    transitions: Vec<Transition>,
+    /// Why there is no chain.
+    reason: Option<String>,
     experiments: usize,
+    /// The time that it was given, and whether that was enough.
+    seconds: u64,
+    is_finished: bool,
     caveats: Vec<Caveat>,
+}
+
+/// The lines in which one cause gives way to the next.
+#[derive(Serialize)]
+struct Transition {
+    from: String,
+    to: Option<String>,
+    at: Point,
+    lines: Vec<Place>,
 }
 
 #[derive(Serialize)]
@@ -52,6 +72,8 @@ struct Contrast {
 pub struct Comparison {
     pub worker: Worker<Runs>,
     timelines: Both<Arc<Timeline>>,
+    /// The last, which a reload asks for again.
+    explanation: Mutex<Option<Arc<Explanation>>>,
 }
 
 impl Comparison {
@@ -60,15 +82,27 @@ impl Comparison {
         Ok(Self {
             worker: Worker::for_pair(runs.map(|run| run.recording.path.clone()))?,
             timelines: runs.map(|run| run.timeline.clone()),
+            explanation: Mutex::default(),
         })
     }
 
     /// The findings, the likeliest to matter first, and where the runs part.
     pub fn diff(&self) -> Result<Differences> {
-        let diff = self.worker.ask(|runs| Ok(runs.diff()?))?;
-        let mut findings: Vec<_> = diff.swaps.iter().map(|it| self.swap(it)).collect();
+        let (obstacle, diff) = self.worker.ask(|runs| {
+            let obstacle = runs.check_explainable().err().map(|it| it.to_string());
+            Ok((obstacle, runs.diff()?))
+        })?;
+        let mut findings = Vec::new();
+        if diff.cut_at != Both::default() {
+            findings.push(finding(
+                "cut",
+                None,
+                [self.step(diff.cut_at.each_ref(), [])],
+            ));
+        }
+        findings.extend(diff.swaps.iter().map(|it| self.swap(it)));
         findings.extend(diff.branches.iter().map(|it| self.branch(it)));
-        if diff.branches.is_empty() && diff.unshared != Both::default() {
+        if diff.branches.is_empty() && diff.first_unshared() != Both::default() {
             let step = self.step(diff.first_unshared(), []);
             findings.push(finding("flow", None, [step]));
         }
@@ -92,10 +126,13 @@ impl Comparison {
             let step = self.step(Both::default(), [contrast("ending", endings)]);
             findings.push(finding("ending", None, [step]));
         }
+        let chance = diff.chance_reads().into_iter();
+        findings.extend(chance.map(|(input, what)| self.chance(input, what)));
         let parting = self.spots(diff.parting(&self.timelines.fail));
         Ok(Differences {
             findings,
             parting,
+            obstacle,
             caveats: diff.caveats,
         })
     }
@@ -103,7 +140,25 @@ impl Comparison {
     fn swap(&self, swap: &Swap) -> Finding {
         let first = self.step(swap.first.each_ref(), []);
         let second = self.step(swap.second.each_ref(), swap.seen.as_ref().map(value));
-        finding("swap", swap.shared.as_deref(), [first, second])
+        let mut steps = [first, second];
+        // A line that was cut into has begun first, and still comes second.
+        for (step, moments) in steps.iter_mut().zip(swap.moments) {
+            for (spot, side) in step.spots.iter_mut().zip(Side::ALL) {
+                if let Some((spot, moment)) = spot.as_mut().zip(moments[side]) {
+                    spot.time = self.timelines[side].time(moment);
+                }
+            }
+        }
+        finding("swap", swap.shared.as_deref(), steps)
+    }
+
+    fn chance(&self, input: &Input, what: &str) -> Finding {
+        let point = self.timelines.fail.point(input.moment, input.thread);
+        let step = Step {
+            spots: [None, input.caller.place().map(|place| point.at(place))],
+            contrasts: Vec::new(),
+        };
+        finding("chance", Some(what), [step])
     }
 
     fn branch(&self, branch: &Branch) -> Finding {
@@ -115,21 +170,43 @@ impl Comparison {
         )
     }
 
-    pub fn explain(&self, seconds: Option<u32>) -> Result<Explanation> {
+    pub fn explain(&self, seconds: Option<u32>) -> Result<Arc<Explanation>> {
         let mut options = Options::default();
         options.time = seconds.map_or(options.time, |it| Duration::from_secs(it.into()));
+        let seconds = options.time.as_secs();
+        // A reload that comes during the search waits here for its result.
+        let mut last = lock(&self.explanation);
+        if let Some(last) = last.as_ref().filter(|it| it.seconds == seconds) {
+            return Ok(last.clone());
+        }
         let found = (self.worker).ask(move |runs| Ok(runs.explain(&options)?))?;
+        Ok(last.insert(self.chain(&found, seconds).into()).clone())
+    }
+
+    fn chain(&self, found: &analysis::Explanation, seconds: u64) -> Explanation {
         let cause = |it: &analysis::Variable| contrast(&it.expression, it.values.clone().map(Some));
-        let links = found.chain.iter();
-        let links = links.map(|link| self.step(link.at.some(), link.causes.iter().map(cause)));
+        let link = |it: &Link| self.step(it.at.some(), it.causes.iter().map(cause));
         let failure = self.step([None, Some(&found.failed_at)].into(), []);
-        let chain =
-            (!found.chain.is_empty()).then(|| finding("chain", None, links.chain([failure])));
-        Ok(Explanation {
-            chain,
+        let steps = found.chain.iter().map(link).chain([failure]);
+        let transition = |it: analysis::Transition<'_>| Transition {
+            from: it.from.names(),
+            to: it.to.map(Link::names),
+            at: self.timelines.fail.point(it.at.position, it.at.thread),
+            lines: it.lines.into(),
+        };
+        Explanation {
+            chain: (!found.chain.is_empty()).then(|| finding("chain", None, steps)),
+            left_out: found.left_out.iter().map(link).collect(),
+            transitions: found.transitions().into_iter().map(transition).collect(),
+            reason: found.chain.is_empty().then(|| {
+                let (reason, help) = found.why_no_chain();
+                format!("{reason}\nhelp: {help}")
+            }),
             experiments: found.experiments,
-            caveats: found.caveats,
-        })
+            seconds,
+            is_finished: !found.tally.is_cut_short,
+            caveats: found.caveats.clone(),
+        }
     }
 
     /// For each run, the hits that the other lacks or has with another text.

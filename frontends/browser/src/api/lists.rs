@@ -32,9 +32,15 @@ impl PrintForm {
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Query {
-    Prints { points: Vec<PrintForm> },
+    /// A point that is not in this build keeps its place in the list, and so its colour.
+    Prints {
+        points: Vec<Option<PrintForm>>,
+    },
     Output,
-    History { at: Selection, expression: String },
+    History {
+        at: Selection,
+        expression: String,
+    },
 }
 
 impl Query {
@@ -58,6 +64,7 @@ impl Query {
             Self::Prints { points } => {
                 let mut usable = Vec::new();
                 for (series, form) in (0..=u8::MAX).zip(points) {
+                    let Some(form) = form else { continue };
                     match form.parse().and_then(|it| Ok((session.site_of(&it)?, it))) {
                         Ok((site, point)) => {
                             usable.push(point);

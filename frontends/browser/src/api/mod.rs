@@ -1,11 +1,13 @@
 //! The page's questions, and who answers each. `page/types.d.ts` describes the same messages.
 
 mod compare;
+mod counterpart;
 mod lists;
 mod motion;
 mod overview;
 mod reply;
 mod session;
+mod why;
 
 use std::sync::Mutex;
 
@@ -16,6 +18,7 @@ use self::compare::Comparison;
 use self::lists::{PrintForm, Query};
 use self::reply::reply;
 use self::session::SessionQuestion;
+use self::why::Inquiry;
 use crate::http::{Response, Status};
 use crate::listing::Listings;
 use crate::run::{Recording, Run};
@@ -44,6 +47,10 @@ enum Question {
         from: usize,
         count: usize,
     },
+    Text {
+        id: u64,
+        index: usize,
+    },
     Dots {
         id: u64,
         from: usize,
@@ -60,6 +67,15 @@ enum Question {
     },
     Forget {
         id: u64,
+    },
+    Why {
+        about: Inquiry,
+        limit: usize,
+    },
+    StopWhy,
+    /// Where the lines of a source file are in the other run's build.
+    Counterpart {
+        file: String,
     },
     Diff,
     Unequal {
@@ -102,6 +118,7 @@ impl Api {
     }
 
     fn dispatch(&self, Message { run, question }: Message) -> Result<Response> {
+        let other = self.runs.get(run ^ 1);
         let run = self.runs.get(run).context("there is no such run")?;
         let timeline = run.timeline.clone();
         let listing = |id| lock(&self.listings).get(id);
@@ -125,6 +142,7 @@ impl Api {
             }
             Question::List { query } => reply(query.start(run, &mut lock(&self.listings))),
             Question::Rows { id, from, count } => reply(listing(id)?.rows(from, count)),
+            Question::Text { id, index } => reply(listing(id)?.text(index)?),
             Question::Dots { id, from } => {
                 Response::new("application/octet-stream", listing(id)?.dots(from))
             }
@@ -138,9 +156,20 @@ impl Api {
                 lock(&self.listings).forget(id);
                 reply(())
             }
+            Question::Why { about, limit } => {
+                (run.slicer).ask(move |session| about.answer(session, &timeline, limit))?
+            }
+            Question::StopWhy => {
+                run.slicer.interrupt();
+                reply(())
+            }
+            Question::Counterpart { file } => {
+                let other = other.context("there is only one run")?;
+                reply(counterpart::find(run, other, file)?)
+            }
             Question::Diff => reply(comparison()?.diff()?),
             Question::Unequal { points } => reply(comparison()?.unequal(&points)?),
-            Question::Explain { seconds } => reply(comparison()?.explain(seconds)?),
+            Question::Explain { seconds } => reply(&*comparison()?.explain(seconds)?),
             Question::Experiments => reply(comparison()?.worker.progress()),
             Question::Abandon => {
                 comparison()?.worker.interrupt();

@@ -17,13 +17,41 @@ pub enum Move {
     Stay,
     Start,
     End,
-    Failure,
-    Time { time: Time, thread: ThreadId },
-    Step { back: bool },
-    Next { back: bool },
-    Finish { back: bool },
-    Line { back: bool, file: String, line: u32 },
-    Origin { expression: String, follow: bool },
+    /// That of the run, or of one of its tests.
+    Failure {
+        test: Option<String>,
+    },
+    Time {
+        time: Time,
+        thread: ThreadId,
+    },
+    /// To its first line.
+    Thread {
+        thread: ThreadId,
+    },
+    Task {
+        time: Time,
+        stream: StreamId,
+        task: usize,
+    },
+    Step {
+        back: bool,
+    },
+    Next {
+        back: bool,
+    },
+    Finish {
+        back: bool,
+    },
+    Line {
+        back: bool,
+        file: String,
+        line: u32,
+    },
+    Origin {
+        expression: String,
+        follow: bool,
+    },
 }
 
 /// Where a move has led.
@@ -97,9 +125,22 @@ fn make_move(session: &mut Session, timeline: &Timeline, to: Move) -> Result<Opt
             session.goto_time(timeline, time, thread)?;
             Command::Stay
         }
-        Move::Failure => {
+        Move::Thread { thread } => session
+            .goto_thread(timeline, thread)
+            .map(|()| Command::Stay)?,
+        Move::Task { time, stream, task } => {
+            session.goto_task(timeline, (stream, task), time)?;
+            Command::Stay
+        }
+        Move::Failure { test } => {
             session.goto_process(session.streams()[0])?;
-            Command::Panic(None)
+            Command::Panic(test)
+        }
+        Move::Step { back: false } | Move::Next { back: false }
+            if awaits_exec(session, timeline) =>
+        {
+            session.goto_thread(timeline, session.thread())?;
+            Command::Stay
         }
         Move::Step { back } => travel(Motion::Step, back),
         Move::Next { back } => travel(Motion::Next, back),
@@ -111,6 +152,14 @@ fn make_move(session: &mut Session, timeline: &Timeline, to: Move) -> Result<Opt
         Move::Origin { expression, follow } => Command::Origin { expression, follow },
     };
     Ok(news(session.answer(command)?))
+}
+
+/// Whether the selected thread is a child that has yet to become its own program. Its next line is
+/// in that one.
+fn awaits_exec(session: &Session, timeline: &Timeline) -> bool {
+    let life = timeline.threads.get(&session.thread());
+    life.is_some_and(|it| it.stream != session.position().moment.stream)
+        && !session.frames().iter().any(|frame| frame.place.is_user)
 }
 
 fn news(answer: Answer<Reply>) -> Option<News> {

@@ -1,7 +1,7 @@
 //! All that is known of a run without replaying it.
 
 use anyhow::Result;
-use reprise_debugger::command::ProcessRow;
+use reprise_debugger::command::{ProcessRow, SPECS};
 use reprise_debugger::timeline::{Marker, Pause, ThreadLife, Time, Timeslice};
 use reprise_debugger::types::ThreadId;
 use serde::Serialize;
@@ -20,6 +20,8 @@ pub struct Overview<'a> {
     folder: String,
     files: Vec<String>,
     processes: Vec<ProcessRow>,
+    /// The names of the prompt's commands. The page leaves out advice to use those.
+    commands: Vec<&'static str>,
 }
 
 /// The threads' timeslices, in columns, since there may be millions.
@@ -54,6 +56,7 @@ pub fn describe(run: &Run) -> Result<Overview<'_>> {
         folder,
         files,
         processes,
+        commands: SPECS.iter().map(|it| it.name()).collect(),
     })
 }
 

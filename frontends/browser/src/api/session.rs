@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use reprise_debugger::timeline::{Point, Timeline};
-use reprise_debugger::types::{Branch, Location, Outline, StreamId, ThreadId};
+use reprise_debugger::types::{Branch, Location, Outline, StreamId, Style, ThreadId};
 use reprise_debugger::{Holder, Reason, Selection, Session, Wait};
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,12 @@ use super::lists::PrintForm;
 use super::motion::{self, Move};
 use super::reply::reply_with;
 use crate::http::Response;
+
+/// A page is slow to lay out more text than this.
+const WHOLE: Style = Style {
+    pretty: true,
+    limit: 1 << 20,
+};
 
 #[derive(Deserialize)]
 #[serde(tag = "ask", rename_all = "camelCase")]
@@ -23,6 +29,11 @@ pub enum SessionQuestion {
         at: Selection,
         watches: Vec<String>,
         opened: Vec<Opened>,
+    },
+    /// All the text of a row of variables.
+    Whole {
+        at: Selection,
+        branch: Branch,
     },
     Source {
         file: String,
@@ -43,6 +54,11 @@ pub enum SessionQuestion {
     Landmarks,
     Waits {
         turns: Vec<usize>,
+    },
+    Tasks,
+    /// Each is a process, a task and the index of a poll.
+    TaskWaits {
+        polls: Vec<(StreamId, usize, usize)>,
     },
     /// Who waits for whom.
     Blockers {
@@ -94,7 +110,7 @@ impl SessionQuestion {
         use SessionQuestion::*;
         matches!(
             self,
-            Counts { .. } | Landmarks | Waits { .. } | Blockers { .. }
+            Counts { .. } | Landmarks | Waits { .. } | Tasks | TaskWaits { .. } | Blockers { .. }
         )
     }
 
@@ -109,6 +125,10 @@ impl SessionQuestion {
             } => {
                 session.select(&at)?;
                 reply_with(panel(session, &watches, &opened), session)
+            }
+            Self::Whole { at, branch } => {
+                session.select(&at)?;
+                reply_with(session.outline_text(&branch, WHOLE)?, session)
             }
             Self::Source { file } => {
                 reply_with(session.source(session.source_named(&file)?)?, session)
@@ -127,6 +147,12 @@ impl SessionQuestion {
             }
             Self::Landmarks => reply_with(session.landmarks(timeline)?, session),
             Self::Waits { turns } => reply_with(session.waits_after(timeline, &turns)?, session),
+            Self::Tasks => reply_with(session.task_lanes(timeline)?, session),
+            Self::TaskWaits { polls } => {
+                let wait = |&(stream, task, poll): &_| session.task_wait(stream, task, poll);
+                let waits = polls.iter().map(wait).collect::<Result<Vec<_>, _>>()?;
+                reply_with(waits, session)
+            }
             Self::Blockers { at } => {
                 session.select(&at)?;
                 reply_with(blockers(session, timeline)?, session)

@@ -5,7 +5,7 @@ mod help;
 mod lists;
 mod moves;
 mod tasks;
-mod why;
+pub mod why;
 
 use reprise_debugger::command::{Reply, Row, Update};
 use reprise_debugger::types::{Channel, Local, ThreadId};

@@ -11,8 +11,20 @@ const VALUE_WIDTH: usize = 60;
 
 /// The summary, and two lines for each step: its source, and its values and sources.
 pub fn explanation(explanation: &Explanation) -> Vec<String> {
-    let summary = explanation.summary.lines();
-    let mut lines = Vec::from_iter(summary.map(|it| words::clipped(it, SUMMARY_WIDTH)));
+    let mut lines = summary(explanation);
+    lines.extend((!explanation.steps.is_empty()).then(String::new));
+    lines.extend(steps(explanation).concat());
+    lines
+}
+
+/// What is explained.
+pub fn summary(explanation: &Explanation) -> Vec<String> {
+    let lines = explanation.summary.lines();
+    lines.map(|it| words::clipped(it, SUMMARY_WIDTH)).collect()
+}
+
+/// The lines of each step.
+pub fn steps(explanation: &Explanation) -> Vec<Vec<String>> {
     let steps = &explanation.steps;
     let places = Vec::from_iter(
         steps
@@ -25,18 +37,19 @@ pub fn explanation(explanation: &Explanation) -> Vec<String> {
         .max()
         .unwrap_or(0);
     let has_threads = steps.iter().any(|it| it.thread != steps[0].thread);
-    lines.extend((!steps.is_empty()).then(String::new));
+    let mut all = Vec::new();
     for (number, (step, place)) in (1..).zip(steps.iter().zip(places)) {
         let source = step.source.as_deref().or(step.place.function.as_deref());
         let source = words::clipped(source.unwrap_or_default(), SOURCE_WIDTH);
         let context = context(step, has_threads);
-        lines.push(format!(
+        let mut lines = vec![format!(
             "{number:>4}  {DIM}{place:width$}{DIM:#}  {BOLD}{source}{BOLD:#}{context}"
-        ));
+        )];
         let facts = facts(step);
         lines.extend((!facts.is_empty()).then(|| format!("{:4}  {:width$}    {facts}", "", "")));
+        all.push(lines);
     }
-    lines
+    all
 }
 
 /// How often it ran, on which thread, and which steps it depends on.
