@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use reprise_abi::Pid;
 use reprise_debugger::Session;
+use reprise_hunt::Verdict;
 use reprise_trace::Trace;
 
 use crate::record::Destination;
@@ -24,6 +25,10 @@ impl reprise_dap::Store for UsersStore {
 
     fn headline(&self, session: &Session) -> String {
         info::headline(session.trace())
+    }
+
+    fn verdict(&self, session: &Session) -> Option<Verdict> {
+        Verdict::of(session.trace())
     }
 
     fn add(&self, program: &Path, record: &dyn Fn(&Path) -> Result<()>) -> Result<Option<PathBuf>> {

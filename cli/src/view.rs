@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use reprise_browser::{Recording, Viewer};
+use reprise_hunt::Verdict;
 use reprise_terminal::say;
 
 use crate::store;
@@ -38,5 +39,6 @@ fn recording(name: Option<&Path>) -> Result<Recording> {
     Ok(Recording {
         name: store::handle(trace.path()),
         path: trace.path().into(),
+        verdict: Verdict::of(&trace),
     })
 }

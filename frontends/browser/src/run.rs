@@ -7,6 +7,7 @@ use anyhow::Result;
 use reprise_debugger::is_failure;
 use reprise_debugger::timeline::Timeline;
 use reprise_debugger::types::Ending;
+use reprise_hunt::Verdict;
 
 use crate::worker::Worker;
 
@@ -17,6 +18,8 @@ pub struct Recording {
     pub path: PathBuf,
     /// What to call it.
     pub name: String,
+    /// What the hunt that made it has said of its failure.
+    pub verdict: Option<Verdict>,
 }
 
 /// One trace, with four sessions on it.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use reprise_debugger::Session;
 use reprise_debugger::types::Pid;
+use reprise_hunt::Verdict;
 
 use super::job_queue::JobQueue;
 use super::progress::Progress;
@@ -37,6 +38,9 @@ pub trait Store {
 
     /// A line that says what a session's trace is.
     fn headline(&self, session: &Session) -> String;
+
+    /// What the hunt that made a session's trace has said of its failure.
+    fn verdict(&self, session: &Session) -> Option<Verdict>;
 
     /// Has `record` write a new trace of `program`, and gives its path unless none came of that.
     fn add(&self, program: &Path, record: &dyn Fn(&Path) -> Result<()>) -> Result<Option<PathBuf>>;

@@ -1,10 +1,13 @@
 //! Causes in the debug console, as lines that each lead to their source.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use reprise_debugger::command::{Command, Question, Reply, Subject};
-use reprise_debugger::types::Place;
+use reprise_hunt::Verdict;
 use reprise_repl::text;
 use reprise_terminal::say::escape;
+use reprise_words as words;
 use serde::Deserialize;
 
 use super::debuggee::Debuggee;
@@ -34,11 +37,27 @@ impl Debuggee {
 
     /// Says what has led to the failure at which the session stands.
     pub fn print_cause(&mut self) {
+        if let Some(verdict) = self.editor.store.verdict(&self.session) {
+            self.print_verdict(&verdict);
+        }
         let selection = self.session.selection();
         let outcome = self.print_why(Subject::Failure);
         if let Err(error) = outcome.and(self.session.select(&selection).map_err(Into::into)) {
             wire::note(format_args!("the failure is not explained: {error}"));
         }
+    }
+
+    fn print_verdict(&self, Verdict { cause, caveats }: &Verdict) {
+        wire::say(escape::plain(&cause.summary));
+        for site in &cause.sites {
+            if let Some((file, line)) = site.file.as_deref().map(Path::new).zip(site.line) {
+                let jump = site.moment.map(|it| format!("  `goto {it}`"));
+                let (path, jump) = (words::path(file), jump.unwrap_or_default());
+                let text = format!("      {path}:{line}  thread {}{jump}", site.thread);
+                self.say_at(&text, Some(file), site.line);
+            }
+        }
+        caveats.iter().for_each(|it| wire::note(&it.text));
     }
 
     fn print_why(&mut self, subject: Subject) -> Result<()> {
@@ -52,7 +71,11 @@ impl Debuggee {
             .iter()
             .zip(&explanation.steps)
         {
-            self.say_at(&lines.join("\n"), &step.place);
+            self.say_at(
+                &lines.join("\n"),
+                step.place.file.as_deref(),
+                step.place.line,
+            );
         }
         answer.notes.iter().for_each(wire::note);
         if !explanation.steps.is_empty() {
@@ -61,13 +84,12 @@ impl Debuggee {
         Ok(())
     }
 
-    fn say_at(&self, text: &str, place: &Place) {
-        let file = place.file.as_ref();
+    fn say_at(&self, text: &str, file: Option<&Path>, line: Option<u32>) {
         let source = file.and_then(|it| self.sources.describe(&self.session, it));
         wire::event(Event::Output {
             category: "console",
             output: &(escape::plain(text) + "\n"),
-            line: (place.line.filter(|_| source.is_some())).map(|it| self.editor.line(it)),
+            line: (line.filter(|_| source.is_some())).map(|it| self.editor.line(it)),
             source: source.as_ref(),
         });
     }

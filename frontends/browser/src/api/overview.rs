@@ -1,9 +1,11 @@
 //! All that is known of a run without replaying it.
 
 use anyhow::Result;
+use reprise_debugger::Caveat;
 use reprise_debugger::command::{ProcessRow, SPECS};
-use reprise_debugger::timeline::{Marker, Pause, ThreadLife, Time, Timeslice};
+use reprise_debugger::timeline::{Marker, Pause, Point, ThreadLife, Time, Timeline, Timeslice};
 use reprise_debugger::types::ThreadId;
+use reprise_hunt::{CauseSite, Verdict};
 use serde::Serialize;
 
 use crate::run::Run;
@@ -13,6 +15,7 @@ pub struct Overview<'a> {
     name: &'a str,
     ending: String,
     outcome: &'static str,
+    cause: Option<Cause<'a>>,
     end: Time,
     lanes: Vec<&'a ThreadLife>,
     marks: &'a [Marker],
@@ -22,6 +25,16 @@ pub struct Overview<'a> {
     processes: Vec<ProcessRow>,
     /// The names of the prompt's commands. The page leaves out advice to use those.
     commands: Vec<&'static str>,
+}
+
+/// What a hunt has found.
+#[derive(Serialize)]
+struct Cause<'a> {
+    summary: &'a str,
+    proven: bool,
+    /// Each with where it is on the timeline, if the run came to it.
+    sites: Vec<(&'a CauseSite, Option<Point>)>,
+    caveats: &'a [Caveat],
 }
 
 /// The threads' timeslices, in columns, since there may be millions.
@@ -49,6 +62,7 @@ pub fn describe(run: &Run) -> Result<Overview<'_>> {
             Some(_) if run.has_failed() => "fail",
             Some(_) => "pass",
         },
+        cause: (run.recording.verdict.as_ref()).map(|it| cause(it, &run.timeline)),
         end: run.timeline.end,
         lanes: run.timeline.threads.values().collect(),
         marks: &run.timeline.markers,
@@ -58,6 +72,16 @@ pub fn describe(run: &Run) -> Result<Overview<'_>> {
         processes,
         commands: SPECS.iter().map(|it| it.name()).collect(),
     })
+}
+
+fn cause<'a>(Verdict { cause, caveats }: &'a Verdict, timeline: &Timeline) -> Cause<'a> {
+    let point = |site: &CauseSite| Some(timeline.point(site.moment?, site.thread));
+    Cause {
+        summary: &cause.summary,
+        proven: cause.proven,
+        sites: cause.sites.iter().map(|it| (it, point(it))).collect(),
+        caveats,
+    }
 }
 
 fn columns(slices: &[Timeslice]) -> Columns {
