@@ -70,6 +70,8 @@ pub fn run(binaries: &[Binary], mut settings: Settings, folder: &OutputFolder) -
     let mut groups = Vec::from_iter(groups);
     sweeper.round(2, &mut groups, u64::MAX);
 
+    // Only a group that has failed has anything to add.
+    groups.retain(|it| it.result.kept.is_some());
     let tests = subjects.into_iter().chain(groups).map(|it| it.result);
     let (signal, time) = (sweeper.request.signal(), started.elapsed());
     Ok(Sweep::new(tests.collect(), sweeper.seed, time, signal))

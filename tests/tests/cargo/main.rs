@@ -8,6 +8,7 @@ mod nextest;
 mod polluters;
 mod recording;
 mod secrets;
+mod sweep;
 
 use std::path::{Path, PathBuf};
 

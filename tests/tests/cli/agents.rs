@@ -213,7 +213,7 @@ fn a_report_keeps_a_tests_text_as_text_and_has_no_secret() {
     };
     let (plain, discreet) = (report(""), report(SECRET));
     for phrase in [
-        "### `doubles`",
+        "### `doubles` failed",
         "count * count",
         "count was 3",
         "reprise replay hostile-1",

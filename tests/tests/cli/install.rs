@@ -36,6 +36,26 @@ fn assert_does_its_job(sandbox: &Sandbox, bin: &Path) {
     assert!(printed.starts_with("installed\ninstalled\n"), "{outcome}");
 }
 
+/// Runs the action's first step on an archive, and then on one whose digest is wrong.
+fn assert_the_action_installs(sandbox: &Sandbox, archive: &str) {
+    let paths = sandbox.write("paths", "");
+    let install = || {
+        let mut step = sandbox.command(checkout().join("action/install"));
+        step.env("INPUT_ARCHIVE", format!("file://{archive}"))
+            .env("RUNNER_TEMP", sandbox.root())
+            .env("GITHUB_PATH", &paths);
+        step.run()
+    };
+    install().assert_success();
+    fs::write(format!("{archive}.sha256"), "0".repeat(64)).unwrap();
+    install().assert_exit(1);
+    let bin = fs::read_to_string(paths).unwrap();
+    assert!(
+        Path::new(bin.trim()).join("cargo-reprise").is_file(),
+        "{bin}"
+    );
+}
+
 #[test]
 fn the_archive_works_wherever_it_is_unpacked() {
     let sandbox = Sandbox::new();
@@ -57,6 +77,7 @@ fn the_archive_works_wherever_it_is_unpacked() {
         .run()
         .assert_success();
     assert_does_its_job(&sandbox, &sandbox.work_dir().join("bin"));
+    assert_the_action_installs(&sandbox, archive.trim());
     let read =
         |name: &str| fs::read_to_string(sandbox.work_dir().join("share").join(name)).unwrap();
     for name in subcommands(&reprise(&sandbox, "--help").stdout_text()) {
