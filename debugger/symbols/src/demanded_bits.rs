@@ -21,7 +21,8 @@ const COUNT_BITS: u8 = 6;
 /// For each instruction, how many low bits of each register are sure to be right before it runs.
 pub fn trusted(instructions: &[Instruction], steps: &[Transfer]) -> Vec<Widths> {
     let mut factory = InstructionInfoFactory::new();
-    let uses = Vec::from_iter(instructions.iter().map(|it| Uses::of(it, &mut factory)));
+    let mut uses = Vec::from_iter(instructions.iter().map(|it| Uses::of(it, &mut factory)));
+    add_arguments(&mut uses, instructions, steps);
     let demanded = demanded_after(&uses, steps);
     let mut trusted = vec![[ALL; FLAGS + 1]; steps.len()];
     let mut pending = Vec::from_iter((0..steps.len()).rev());
@@ -31,7 +32,7 @@ pub fn trusted(instructions: &[Instruction], steps: &[Transfer]) -> Vec<Widths> 
         let mut after = std::array::from_fn(|it| if is_written(it) { ALL } else { before[it] });
         match uses.operation {
             Operation::Copy { from, to } => after[to] = before[from],
-            // No demand at all means that the result goes to a call.
+            // A result with no demand at all is an argument that was set up earlier.
             Operation::Arithmetic { to } if demanded[at][to] > 0 => after[to] = demanded[at][to],
             _ => {}
         }
@@ -42,6 +43,26 @@ pub fn trusted(instructions: &[Instruction], steps: &[Transfer]) -> Vec<Widths> 
         }
     }
     trusted
+}
+
+/// A call is taken to need the registers for arguments that its basic block has written since the last.
+fn add_arguments(uses: &mut [Uses], instructions: &[Instruction], steps: &[Transfer]) {
+    use Register::*;
+    let mut written = 0;
+    for (at, (instruction, step)) in instructions.iter().zip(steps).enumerate() {
+        if step.predecessors.len() > 1 {
+            written = 0;
+        }
+        if !instruction.is_call_near() && !instruction.is_call_near_indirect() {
+            written |= step.writes;
+            continue;
+        }
+        let arguments = [RDI, RSI, RDX, RCX, R8, R9].map(Register::number);
+        for register in arguments.into_iter().filter(|it| written >> it & 1 != 0) {
+            uses[at].others[register] = ALL;
+        }
+        written = 0;
+    }
 }
 
 /// For each instruction, how many low bits of each register later ones depend on.
