@@ -216,3 +216,11 @@ fn an_optimised_build_has_a_caveat() {
     case.step(&answer, "index");
     assert!(has_caveat(&answer, "optimised"), "{answer}");
 }
+
+#[test]
+fn a_step_never_shows_the_variable_that_its_own_has_shadowed() {
+    let case = Case::new("failures", "shadowed");
+    let answer = case.why(&[]);
+    let value = &case.step(&answer, "shadowed")["value"];
+    assert!(value.is_null() || value == "2", "{value}");
+}

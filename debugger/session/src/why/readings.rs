@@ -24,6 +24,9 @@ pub struct Run<'a> {
     pub is_optimised: bool,
 }
 
+/// The name of a variable, and the line that declares it.
+type Binding = (String, Option<u32>);
+
 /// A hit of one of the user's lines.
 #[derive(Clone)]
 struct LineHit {
@@ -52,15 +55,23 @@ impl Process {
                     && it.moment.ticks.0.abs_diff(moment.ticks.0) <= REACH
             };
             let (past, future) = hits.split_at(hits.partition_point(|it| it.moment <= moment));
-            let start = past.iter().rev().filter(is_own).find(|it| it.is_on(place));
-            let next = future
-                .iter()
-                .find(is_own)
-                .filter(|it| !run.is_optimised && !it.is_on(place));
+            // Across an `.await`, the same frame may have been another task's.
+            let awaits = (run.step.source.as_ref()).is_some_and(|it| it.contains(".await"));
+            let most = if awaits { 1 } else { usize::MAX };
+            let mut earlier = past.iter().rev().filter(is_own).take(most);
+            let start = earlier.find(|it| it.is_on(place));
+            let next = future.iter().find(is_own).filter(|it| {
+                let is_in_call = start.is_some_and(|start| {
+                    start.point.scope.function() == it.point.scope.function()
+                        && (!awaits || start.point.line < it.point.line)
+                });
+                is_in_call && !run.is_optimised && !it.is_on(place)
+            });
             visits.extend(start.map(|it| (it, index, true)));
             visits.extend(next.map(|it| (it, index, false)));
         }
         visits.sort_by_key(|(hit, ..)| hit.moment);
+        let mut bindings = vec![Vec::new(); runs.len()];
         for (hit, index, is_start) in visits {
             self.jump(hit.moment)?;
             let (replay, step) = (&self.replay, &mut *runs[index].step);
@@ -73,13 +84,12 @@ impl Process {
             let Some(frame) = frames.iter().find(|it| it.scope == hit.point.scope) else {
                 continue;
             };
-            match is_start {
-                true => self.read_before(
-                    step,
-                    frame,
-                    self.lines.position(hit.moment, frame.scope.depth()),
-                ),
-                false => self.read_after(step, frame),
+            if is_start {
+                let position = self.lines.position(hit.moment, frame.scope.depth());
+                self.read_before(step, frame, position);
+                bindings[index] = self.bindings(frame);
+            } else {
+                self.read_after(step, frame, &bindings[index]);
             }
         }
         Ok(())
@@ -159,16 +169,35 @@ impl Process {
         step.operands.truncate(MOST_OPERANDS);
     }
 
-    fn read_after(&self, step: &mut Step, frame: &Frame) {
+    fn bindings(&self, frame: &Frame) -> Vec<Binding> {
+        let scope = Scope::in_frame(self.program(), frame);
+        let visible = scope.visible().into_iter();
+        visible.map(|it| (it.name.clone(), it.line())).collect()
+    }
+
+    /// `before` are the variables that were in scope where the line began.
+    fn read_after(&self, step: &mut Step, frame: &Frame, before: &[Binding]) {
         if step.variable.is_some() || step.kind == StepKind::Branch {
             return;
         }
-        let scope = Scope::in_frame(self.program(), frame);
-        let visible = scope.visible();
-        let text = step.source.clone().unwrap_or_default();
-        let declared = visible.iter().find(|it| it.line() == step.place.line);
-        let declared = declared.map(|it| it.name.as_str());
-        if let Some(expression) = statement::target(&text).or(declared) {
+        let (text, after) = (
+            step.source.clone().unwrap_or_default(),
+            self.bindings(frame),
+        );
+        // The line may end a block, after which a name is another variable's.
+        let is_same = |mention: &statement::Mention<'_>| {
+            let name = mention.path.split('.').next();
+            let is_named = |it: &&Binding| Some(&*it.0) == name;
+            before.iter().find(is_named) == after.iter().find(is_named)
+        };
+        let expression = match statement::target(&text) {
+            Some(target) => statement::mentions(target)
+                .iter()
+                .all(is_same)
+                .then_some(target),
+            None => (after.iter().find(|it| it.1 == step.place.line)).map(|it| &*it.0),
+        };
+        if let Some(expression) = expression {
             self.set_variable(step, frame, expression);
         }
     }
