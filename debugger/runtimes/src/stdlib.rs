@@ -26,6 +26,10 @@ pub fn is_item(path: &str) -> bool {
     (path.split_once("::")).is_some_and(|(root, _)| CRATES.contains(&root))
 }
 
+/// The end of the name of the function that draws the seed of its hash tables.
+pub const HASH_SEEDER: &str = "hashmap_random_keys";
+/// The module whose signal handler reports that a stack has overflowed.
+pub const STACK_OVERFLOW: &str = "stack_overflow";
 /// The crate that its hash tables come from.
 pub const HASH_TABLES: &str = "hashbrown::";
 /// The start of the name of a `Box`.
@@ -239,7 +243,7 @@ pub const THREAD_LIFECYCLE: [&str; 5] = [
     THREADS,
     "std::sys::thread::",
     "unix::thread::",
-    "stack_overflow",
+    STACK_OVERFLOW,
     STARTUP,
 ];
 /// Parts of the paths of the functions there that a program calls for its own ends.

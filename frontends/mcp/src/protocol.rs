@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::tools::Tool;
+use crate::tool::Tool;
 
 /// The latest is last, and has no handshake.
 const REVISIONS: [&str; 5] = [

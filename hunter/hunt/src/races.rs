@@ -193,7 +193,7 @@ mod tests {
                 (thread, Locked, FLAG),
             ]
         };
-        assert_eq!(racing(&[guarded(2), guarded(3)].concat()), []);
+        assert_eq!(racing(&[guarded(2), guarded(3)].concat()), [0_u64; 0]);
     }
 
     #[test]
@@ -228,7 +228,7 @@ mod tests {
 
     #[test]
     fn a_read_races_with_a_later_write_behind_another_read() {
-        assert_eq!(racing(&[(2, Read, DATA), (3, Read, DATA)]), []);
+        assert_eq!(racing(&[(2, Read, DATA), (3, Read, DATA)]), [0_u64; 0]);
         assert_eq!(
             racing(&[(2, Read, DATA), (3, Read, DATA), (3, Locked, DATA)]),
             [0]

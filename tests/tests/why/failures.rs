@@ -224,3 +224,11 @@ fn a_step_never_shows_the_variable_that_its_own_has_shadowed() {
     let value = &case.step(&answer, "shadowed")["value"];
     assert!(value.is_null() || value == "2", "{value}");
 }
+
+#[test]
+fn a_stack_overflow_is_called_that() {
+    let case = Case::new("failures", "endless");
+    let answer = case.why(&[]);
+    assert_eq!(answer["summary"], "the stack of thread 1 overflowed");
+    case.step(&answer, "recursion");
+}

@@ -1,5 +1,6 @@
 //! `why`: choosing what to explain, and saying so where there is nothing to slice.
 
+use reprise_runtimes::stdlib;
 use reprise_slicer::is_punctuation;
 use reprise_symbols::Place;
 use reprise_trace::Ending;
@@ -7,6 +8,7 @@ use reprise_words as words;
 
 use super::Detail;
 use crate::error::refuse;
+use crate::stack::name;
 use crate::why::Criterion;
 use crate::{
     Caveat, CaveatKind, Direction, Error, Explanation, Failure, Locks, Motion, Position, Result,
@@ -79,6 +81,9 @@ impl Session {
             (Some(test), failure) => format!("{test} {failure}"),
             (None, failure) => failure.to_string(),
         };
+        if (self.frames().iter()).any(|it| name(it).contains(stdlib::STACK_OVERFLOW)) {
+            summary = format!("the stack of thread {} overflowed", self.thread());
+        }
         if let Some(locks) = failed.locks.filter(|it| !it.waits.is_empty()) {
             return Ok(self.deadlock(&locks, limit));
         }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, AddressRange, Memory, Moment};
+use reprise_runtimes::stdlib;
 use reprise_slicer::Input;
 use serde::Serialize;
 
@@ -11,9 +12,13 @@ use super::transfers::Transfers;
 use crate::Result;
 use crate::inputs::calls;
 use crate::process::Process;
+use crate::stack::name;
 
 /// The kernel's limit on one argument or variable.
 const LONGEST: usize = 128 << 10;
+
+/// The name of the random bytes that decide the order of hash tables.
+pub const HASH_SEED: &str = "the random seed of hash tables";
 
 /// Where an input came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -107,6 +112,13 @@ impl Process {
         }
         if self.next_instruction().mnemonic() != iced_x86::Mnemonic::Syscall {
             return Ok("the processor".into());
+        }
+        let frames = self.frames(self.replay.thread()).unwrap_or_default();
+        if frames
+            .iter()
+            .any(|it| name(it).contains(stdlib::HASH_SEEDER))
+        {
+            return Ok(HASH_SEED.into());
         }
         let call = Call::from_registers(self.replay.registers());
         let path = reprise_abi::syscall::paths(&call).last();

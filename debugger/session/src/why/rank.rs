@@ -7,6 +7,7 @@ use reprise_slicer::{Cause, Code, LineId, Slice, StepId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::StepKind;
+use super::inputs::{HASH_SEED, Source};
 use super::statement::{self, Work};
 use crate::process::{Filter, Next, Process, Scan};
 use crate::{Result, lines};
@@ -33,6 +34,8 @@ mod penalty {
     pub const CALL: f64 = 8.0;
     /// If it only hands a value on.
     pub const MOVE: f64 = 24.0;
+    /// If it is the seed of hash tables, on which the place of every entry depends.
+    pub const HASH_SEED: f64 = 48.0;
 }
 
 /// The steps of a slice that are shown as one.
@@ -45,6 +48,8 @@ pub struct Row {
     pub unlike: Option<u64>,
     /// The rows that it depends on.
     pub from: Vec<usize>,
+    /// What it took in, if it is an input.
+    pub input: Option<Source>,
     members: Vec<StepId>,
     score: f64,
 }
@@ -90,6 +95,7 @@ pub fn fold(slice: &Slice, code: &Code) -> Vec<Row> {
                 count: 0,
                 unlike,
                 from: Vec::new(),
+                input: None,
                 members: Vec::new(),
                 score: penalty::DISTANCE
                     * (4.0 + f64::from(step.distance.unwrap_or(u8::MAX))).log2(),
@@ -136,6 +142,7 @@ pub fn sort(
             0.0
         };
         row.score += match statement::work(&text) {
+            _ if (row.input.as_ref()).is_some_and(|it| it.name == HASH_SEED) => penalty::HASH_SEED,
             _ if row.kind == StepKind::Input => 0.0,
             Work::Computes => 0.0,
             Work::Calls => penalty::CALL,

@@ -6,6 +6,7 @@ use reprise_words as words;
 
 use super::rank::{self, Row};
 use super::readings::Run;
+use super::transfers::Transfers;
 use super::{Explanation, Step, Walked};
 use crate::stack::name;
 use crate::{CaveatKind, Result, Session, limits};
@@ -14,6 +15,7 @@ impl Session {
     pub(super) fn steps(&mut self, walked: &mut Walked, limit: usize) -> Result<Explanation> {
         let (slice, code) = (&walked.walk.slice, &*walked.code);
         let mut rows = rank::fold(slice, code);
+        self.name_inputs(&mut rows, slice, &mut walked.transfers)?;
         let runs = self
             .process
             .count_runs(&rows, slice, code, self.focus.position.moment)?;
@@ -34,14 +36,6 @@ impl Session {
         rows.truncate(limit);
         let mut steps = Vec::from_iter(rows.iter().map(|row| step(row, slice, code)));
 
-        let inputs = Vec::from_iter(rows.iter().map(|it| slice[it.step].instance.input));
-        let calls = inputs.iter().filter_map(|input| match (*input)? {
-            Input::Byte(moment, _) | Input::Result(moment) => Some(moment.stream),
-            Input::Initial(..) | Input::Outside(_) => None,
-        });
-        if !self.is_what_if() {
-            self.find_transfers(&mut walked.transfers, calls)?;
-        }
         let mut streams = Vec::from_iter(steps.iter().map(|it| it.instruction.stream));
         streams.sort();
         streams.dedup();
@@ -52,9 +46,6 @@ impl Session {
                     let found = &slice[row.step];
                     if step.instruction.stream != stream {
                         continue;
-                    }
-                    if let Some(input) = found.instance.input {
-                        step.input = process.name_input(input, &walked.transfers)?;
                     }
                     if let Some(line) = found.line.filter(|_| index < limits::STEPS_WITH_VALUES) {
                         let (frame, is_optimised) = (found.instance.frame, code.is_optimised(line));
@@ -87,6 +78,29 @@ impl Session {
         })
     }
 
+    fn name_inputs(
+        &mut self,
+        rows: &mut [Row],
+        slice: &Slice,
+        transfers: &mut Transfers,
+    ) -> Result<()> {
+        let instance = |row: &Row| &slice[row.step].instance;
+        let calls = rows.iter().filter_map(|row| match instance(row).input? {
+            Input::Byte(moment, _) | Input::Result(moment) => Some(moment.stream),
+            Input::Initial(..) | Input::Outside(_) => None,
+        });
+        if !self.is_what_if() {
+            self.find_transfers(transfers, calls)?;
+        }
+        for row in rows {
+            if let Some(input) = instance(row).input {
+                let stream = instance(row).moment.stream;
+                row.input = self.visit(stream, |process| process.name_input(input, transfers))?;
+            }
+        }
+        Ok(())
+    }
+
     /// The path of the test that the selected thread runs.
     fn test_function(&self) -> Option<String> {
         let frames = self.frames();
@@ -116,7 +130,7 @@ fn step(row: &Row, slice: &Slice, code: &Code) -> Step {
         variable: None,
         value: None,
         operands: Vec::new(),
-        input: None,
+        input: row.input.clone(),
         remark: [skipped, unlike]
             .into_iter()
             .flatten()

@@ -40,13 +40,20 @@ impl<'a> Frame<'a> {
         variable: &mut Variable,
         recovered: Option<&Recovered>,
     ) {
-        // A variable that has one place throughout has had its address taken, or is a constant.
+        // A variable that has one place throughout has had its address taken, is a constant, or has a
+        // register to itself.
         let has_list =
             (entry.value(gimli::DW_AT_location)).is_some_and(|it| it.exprloc_value().is_none());
         let block = has_list.then(|| Block::of(self, scope, entry));
         let here = block.as_ref().and_then(|it| it.code.position(self.address));
         let (Some(block), Some(here)) = (block, here) else {
-            variable.is_unverified = formula::is_doubtful(&self.locator(), self, entry, variable)
+            let is_partial = is_in_registers(variable) && {
+                let block = Block::of(self, scope, entry);
+                (block.code.position(self.address))
+                    .is_some_and(|it| is_partial(variable, &block, it))
+            };
+            variable.is_unverified = is_partial
+                || formula::is_doubtful(&self.locator(), self, entry, variable)
                 || self.is_stale_constant(entry, variable);
             return;
         };
@@ -117,10 +124,7 @@ impl<'a> Located<'_, 'a> {
                 true => self.is_beside_register(address),
                 false => self.block.homes(&variable.storage) & self.block.fresh[at] != 0,
             };
-        let (homes, bits) = (self.block.homes(&variable.storage), 8 * variable.ty().size);
-        let is_partial = matches!(variable.ty().kind(), Kind::Int(_))
-            && matches!(&variable.storage, Storage::Pieces(all) if all.iter().all(is_register))
-            && self.block.code.is_partial(at, homes, bits);
+        let is_partial = is_in_registers(variable) && is_partial(variable, &self.block, at);
         !is_replaced
             && !is_partial
             && !formula::is_doubtful(&self.locator(address), self.frame, self.entry, variable)
@@ -148,8 +152,17 @@ fn is_scalar(variable: &Variable) -> bool {
     )
 }
 
-fn is_register(piece: &Piece) -> bool {
-    matches!(piece.source, Source::Register(_))
+/// Whether it is an integer that lies in registers as it is.
+fn is_in_registers(variable: &Variable) -> bool {
+    let is_register = |piece: &Piece| matches!(piece.source, Source::Register(_));
+    matches!(variable.ty().kind(), Kind::Int(_))
+        && matches!(&variable.storage, Storage::Pieces(all) if all.iter().all(is_register))
+}
+
+/// Whether the code may have worked out only its low bits, before the instruction `at`.
+fn is_partial(variable: &Variable, block: &Block, at: usize) -> bool {
+    let (homes, bits) = (block.homes(&variable.storage), 8 * variable.ty().size);
+    block.code.is_partial(at, homes, bits)
 }
 
 fn is_constant(variable: &Variable) -> bool {
