@@ -27,10 +27,11 @@ pub struct Args {
     json: bool,
 }
 
-const FILE_KINDS: [(FileKind, &str, &str); 4] = [
+const FILE_KINDS: [(FileKind, &str, &str); 5] = [
     (FileKind::Elf, "elf", "ELF file"),
     (FileKind::DebugInfo, "debuginfo", "debug info file"),
     (FileKind::Data, "data", "mapped data file"),
+    (FileKind::Partial, "data", "partly stored data file"),
     (FileKind::Source, "source", "source file"),
 ];
 

@@ -3,45 +3,78 @@
 use std::fs::File;
 use std::path::Path;
 
-use reprise_abi::{AddressRange, StreamId};
+use reprise_abi::{AddressRange, Protection, StreamId, ThreadId};
 use reprise_machine::Region;
-use reprise_trace::{Backing, FileKind, Mapped};
+use reprise_trace::{Backing, Effect, FileKind, Mapped};
 
 use crate::Result;
-use crate::model::files::{Version, is_elf};
+use crate::model::files::{Version, has_code, is_elf};
 use crate::model::inode::Inode;
 use crate::model::mapped::MappedFile;
 use crate::model::objects::Object;
+use crate::paging::paged_part;
 use crate::recorder::Recorder;
 
 /// What a mapping shows is stored this much at a time, so that a large one takes little of our memory.
 pub const FILE_PIECE: u64 = 512 << 10;
 
 impl Recorder<'_> {
-    /// Stores what is behind a new private mapping of the file that `link` leads to.
-    pub fn store_file(
+    /// Stores what is behind a new private mapping of the file that `link` leads to, and logs that.
+    pub fn map_private_file(
+        &mut self,
+        id: ThreadId,
+        range: AddressRange,
+        protection: Protection,
+        link: &Path,
+        offset: u64,
+    ) -> Result<()> {
+        let paged = (link.metadata().ok()).and_then(|it| paged_part(range, offset, link, &it));
+        let stream = self.tree.threads[id].stream;
+        let backing = self.store_file(stream, range, link, offset, paged.is_some())?;
+        self.tree.streams[stream].changed(Effect::Map(range, protection, backing));
+        if let (Backing::File(file, _), Some(paged)) = (backing, paged)
+            && self.log.trace.parts(file).is_some()
+        {
+            self.start_paging(id, paged, file)?;
+        }
+        self.list_modules(stream, range)
+    }
+
+    fn store_file(
         &mut self,
         stream: StreamId,
         range: AddressRange,
         link: &Path,
         offset: u64,
+        may_page: bool,
     ) -> Result<Backing> {
         let path = link.read_link().unwrap_or_default();
         let Ok(metadata) = link.metadata() else {
             return self.store_view(stream, range, &path, None);
         };
         let (version, part) = (Version::of(&metadata), offset..offset + range.len());
-        let is_binary = metadata.is_file() && File::open(link).is_ok_and(|file| is_elf(&file));
-        let file = MappedFile::new(link, &metadata, is_binary);
+        let elf = metadata
+            .is_file()
+            .then(|| File::open(link).ok().filter(is_elf))
+            .flatten();
+        let file = MappedFile::new(link, &metadata, elf.is_some());
+        // The debugger needs all of a binary, but nothing of a file that has only debug info.
+        let is_paged = may_page && !elf.is_some_and(has_code);
         self.track_file(version.inode, file, link, part);
-        if let Some(binary) = self.kernel.files.binary(self.log.trace, link, &path)? {
+        if !is_paged && let Some(binary) = self.kernel.files.binary(self.log.trace, link, &path)? {
             return Ok(Backing::File(binary, offset));
         }
         let key = (self.kernel.files.is_settled(version)).then_some((version, offset, range.len()));
         if let Some(&known) = key.and_then(|key| self.kernel.files.parts.get(&key)) {
             return Ok(known);
         }
-        let backing = self.store_view(stream, range, &path, Some((version.inode, offset)))?;
+        let backing = if is_paged {
+            let id = self.log.trace.partial_file(&path)?;
+            (self.kernel.files.mapped.sources).insert(id, (version.inode, 0));
+            Backing::File(id, offset)
+        } else {
+            self.store_view(stream, range, &path, Some((version.inode, offset)))?
+        };
         (self.kernel.files.parts).extend(key.map(|key| (key, backing)));
         Ok(backing)
     }
@@ -78,13 +111,9 @@ impl Recorder<'_> {
         path: &Path,
         source: Option<(Inode, u64)>,
     ) -> Result<Backing> {
-        let (stream, mut rest) = (&self.tree.streams[stream], range);
-        let pieces = std::iter::from_fn(|| {
-            let piece =
-                stream.contents(AddressRange::sized(rest.start, FILE_PIECE.min(rest.len())));
-            rest.start = rest.start + piece.len() as u64;
-            (!piece.is_empty()).then_some(piece)
-        });
+        let stream = &self.tree.streams[stream];
+        let pieces = range.pieces(FILE_PIECE).map(|it| stream.contents(it));
+        let pieces = pieces.take_while(|piece| !piece.is_empty());
         let id = self
             .log
             .trace

@@ -65,6 +65,7 @@ impl Recorder<'_> {
             brk: Address(thread.tracee.demand("find the heap", find_break)?),
             clock: Address::NULL,
             shares: false,
+            pages: false,
             has_fork_advice: false,
         };
         let stream = self.open_stream(Stream::new(machine, inherited, Ticks(0), id));

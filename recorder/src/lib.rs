@@ -15,6 +15,7 @@ mod image;
 mod interrupts;
 mod model;
 mod outsiders;
+mod paging;
 mod procfs;
 mod recorder;
 mod run_loop;

@@ -26,7 +26,8 @@ const INTERVAL: Duration = Duration::from_millis(10);
 /// stamps until the run has lasted this long.
 const SHORT_RUN: Duration = Duration::from_millis(300);
 /// How many mapped bytes are copied as soon as every thread sleeps, and how many after an interval.
-const COPIED: [u64; 2] = [64 << 10, 8 << 20];
+const COPIED: [u64; 2] = [64 << 10, MOST_COPIED];
+pub const MOST_COPIED: u64 = 8 << 20;
 
 impl Recorder<'_> {
     /// Starts to watch a file that is being mapped at these offsets. `link` leads to it.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use iced_x86::{FlowControl, Instruction};
 use reprise_abi::syscall::{BUFFERED, Call, Sysno};
-use reprise_abi::{Address, ThreadId, VectorState};
+use reprise_abi::{Address, AddressRange, ThreadId, VectorState};
 use reprise_cpu::Outcome;
 use reprise_machine::{Machine, Phase, Pin, ProbeFilter, ResumeRequest, Stop, Store};
 use reprise_trace::Kind;
@@ -161,6 +161,33 @@ impl Recorder<'_> {
 
     /// Runs the first of the [threads in the slots](Self::lend_threads), up to the next stop of any.
     pub fn run(&mut self, threads: &[ThreadId], left: &mut u64, phase: Phase) -> Result<Stop> {
+        let (mut host, mut last_fault) = (threads[0], None);
+        // A timer can be faster than we are. The program must get somewhere between its signals.
+        let eager = !self.tree.threads[host].is_starved_by_timer();
+        let mut stop = self.run_once(threads, left, phase, eager)?;
+        // A string instruction may be half done at such a fault, and no event can come there.
+        while let Stop::Fault(info) = stop
+            && let stream = self.tree.stream_of(host)
+            && let (id, fault) = (stream.running, Some((stream.ticks, info.address())))
+            && info.signal() == libc::SIGSEGV
+            && (stream.machine.space().at(info.address())).is_some_and(|it| it.partial.is_some())
+            && std::mem::replace(&mut last_fault, fault) != fault
+        {
+            self.undo_fault(std::mem::replace(&mut host, id))?;
+            self.reveal(id, AddressRange::sized(info.address(), 1))?;
+            *left *= u64::from(self.tree.threads[id].tracee.held.is_empty());
+            stop = self.run_once(&[id], left, Phase::PastBreakpoint, false)?;
+        }
+        Ok(stop)
+    }
+
+    fn run_once(
+        &mut self,
+        threads: &[ThreadId],
+        left: &mut u64,
+        phase: Phase,
+        eager: bool,
+    ) -> Result<Stop> {
         let id = threads[0];
         self.register_robust_list(id)?;
         let thread = &mut self.tree.threads[id];
@@ -168,8 +195,6 @@ impl Recorder<'_> {
         for &call in self.kernel.settings.iter().flat_map(|(_, delayed)| delayed) {
             stream.machine.allow_one(call, None);
         }
-        // A timer can be faster than we are. The program must get somewhere between its signals.
-        let eager = !thread.is_starved_by_timer();
         thread.restore_mask()?;
         stream.machine.set_probe_filter(ProbeFilter::NONE);
         // If it is killed on the way, the recording ends where it last stood.

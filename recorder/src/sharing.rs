@@ -163,7 +163,8 @@ impl Recorder<'_> {
         }
     }
 
-    /// Copies the views of some offsets of the chosen objects, in every stream but one.
+    /// Copies the views of some offsets of the chosen objects, in every stream but one. Where those
+    /// are paged, only what is stored may change.
     pub fn snapshot(
         &mut self,
         except: Option<StreamId>,
@@ -173,16 +174,14 @@ impl Recorder<'_> {
         let views = self.views();
         let chosen = views.filter(|&(id, _, object, _)| Some(id) != except && is_chosen(object));
         for (id, region, object, first) in chosen.collect::<Vec<_>>() {
-            let AddressRange { start, .. } = region.range;
-            let [from, to] = [offsets.start, offsets.end]
-                .map(|offset| start + offset.saturating_sub(first).min(region.range.len()));
-            if from < to {
-                let file = self.kernel.objects.sparse_files.get(&object).cloned();
-                self.tree.streams[id].take_snapshot(
-                    region,
-                    AddressRange::new(from, to).pages(),
-                    file,
-                );
+            // A stored copy of a file may lack its start.
+            let lacked = first - region.offsets().start;
+            let offsets = offsets.start.saturating_sub(lacked)..offsets.end.saturating_sub(lacked);
+            for piece in self.stored_pieces(region) {
+                if let Some(part) = piece.showing(offsets.clone()) {
+                    let file = self.kernel.objects.sparse_files.get(&object).cloned();
+                    self.tree.streams[id].take_snapshot(piece, part.range, file);
+                }
             }
         }
     }
@@ -209,6 +208,7 @@ impl Recorder<'_> {
         for (region, object, offset) in aliases.collect::<Vec<_>>() {
             self.rebase(thread, region, object, offset)?;
         }
+        self.store_writable()?;
         self.snapshot_others(id);
         Ok(())
     }
@@ -222,6 +222,7 @@ impl Recorder<'_> {
         object: SharedId,
         offset: u64,
     ) -> Result<()> {
+        self.expose(id, region.range)?;
         let (thread, stream) = self.tree.both(id);
         let (range, backing) = (region.range, Backing::CopyOnWrite(object, offset));
         let copied = with_access(&mut thread.tracee, |it| {

@@ -120,7 +120,9 @@ impl Replay {
                 | Effect::Unmap(_)
                 | Effect::Protect(..)
                 | Effect::Remap(..)
-                | Effect::Discard(_) => self.change_mappings(effect)?,
+                | Effect::Discard(_)
+                | Effect::Partial(..) => self.change_mappings(effect)?,
+                Effect::BulkWrite(..) => return Err(Error::Nonsense("a write has no bytes")),
             }
         }
         self.applied += 1;
@@ -192,7 +194,38 @@ impl Replay {
     }
 
     pub(crate) fn change_mappings(&mut self, effect: &Effect) -> Result<()> {
+        self.repeat_change(effect)?;
+        if let Effect::Partial(range, _) | Effect::Protect(range, _) = *effect {
+            self.hide_holes(range)?;
+        }
+        self.follow_aliases();
+        Ok(())
+    }
+
+    /// Makes unreadable what the trace lacks of large files. The program never looked there, and a
+    /// debugger or a what-if must not be shown zeros.
+    fn hide_holes(&mut self, range: AddressRange) -> Result<()> {
+        let regions = self.machine.space().within(range);
+        let holes = regions.filter_map(|region| {
+            let holes = self.trace.parts(region.partial?)?.holes(region.offsets());
+            Some(holes.into_iter().filter_map(move |it| region.showing(it)))
+        });
+        for hole in Vec::from_iter(holes.flatten()) {
+            self.repeat_change(&Effect::Protect(hole.range, Protection::NONE))?;
+        }
+        Ok(())
+    }
+
+    fn repeat_change(&mut self, effect: &Effect) -> Result<()> {
         match *effect {
+            Effect::Partial(range, file) => {
+                for region in self.machine.space().within(range) {
+                    match region.backing {
+                        Backing::Shared(id, _) => self.storage.fill(id, &self.trace, file)?,
+                        _ => self.storage.grow(file, region.offsets().end)?,
+                    }
+                }
+            }
             Effect::Map(range, protection, backing) => self.map(range, protection, backing)?,
             Effect::Unmap(range) => {
                 self.demand(Call::new(Sysno::munmap, self.program_range(range)?))?
@@ -221,7 +254,6 @@ impl Replay {
             _ => {}
         }
         self.machine.follow(effect);
-        self.follow_aliases();
         if let Effect::Map(range, _, Backing::Anonymous) | Effect::Remap(_, range) = *effect
             && HUGE.contains(&range.len())
         {

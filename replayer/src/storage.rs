@@ -12,7 +12,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{Whence, lseek};
 use reprise_abi::PAGE_SIZE;
 use reprise_machine::{Doing, limits};
-use reprise_trace::{FileId, SharedId, Trace};
+use reprise_trace::{FileId, Parts, SharedId, Trace};
 
 use crate::Result;
 
@@ -53,17 +53,30 @@ fn create() -> Result<File> {
     Ok(descriptor.doing("make a file in memory")?.into())
 }
 
+/// Puts the parts of a partial file in their places.
+fn write_parts(file: &File, trace: &Trace, id: FileId) -> Result<()> {
+    for (offset, index) in trace.parts(id).into_iter().flat_map(Parts::pieces) {
+        let piece = trace.piece(id, index)?.unwrap_or_default();
+        file.write_all_at(&piece, offset).doing(FILL)?;
+    }
+    Ok(())
+}
+
 impl Storage {
     /// A stored file, with at least its first `len` bytes.
     pub fn file(&mut self, trace: &Trace, id: FileId, len: u64) -> Result<&File> {
         trace.file(id)?;
         let unpacked = match self.files.entry(id) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(free) => free.insert(Unpacked {
-                file: create()?,
-                pieces: 0,
-                len: 0,
-            }),
+            Entry::Vacant(free) => {
+                let file = create()?;
+                write_parts(&file, trace, id)?;
+                free.insert(Unpacked {
+                    pieces: trace.parts(id).map_or(0, Parts::count),
+                    len: file.metadata().doing(FILL)?.len(),
+                    file,
+                })
+            }
         };
         while unpacked.len < len
             && let Some(piece) = trace.piece(id, unpacked.pieces)?
@@ -106,6 +119,11 @@ impl Storage {
     pub fn write(&mut self, id: SharedId, offset: u64, bytes: &[u8]) -> Result<()> {
         let written = self.object(id, 0)?.write_all_at(bytes, offset);
         Ok(written.doing(FILL)?)
+    }
+
+    /// Writes the parts of a partial file to the shared object that stands for it.
+    pub fn fill(&mut self, id: SharedId, trace: &Trace, file: FileId) -> Result<()> {
+        write_parts(self.object(id, 0)?, trace, file)
     }
 
     pub fn save(&self) -> Result<Contents> {

@@ -88,6 +88,9 @@ pub struct AddressRange {
 }
 
 impl AddressRange {
+    /// All of memory.
+    pub const ALL: Self = Self::new(Address::NULL, Address(u64::MAX));
+
     /// The range from `start` up to `end`.
     pub const fn new(start: Address, end: Address) -> Self {
         Self { start, end }
@@ -127,6 +130,12 @@ impl AddressRange {
     /// Whether the ranges share a byte.
     pub fn overlaps(self, other: Self) -> bool {
         self.intersect(other).is_some()
+    }
+
+    /// Cuts it into pieces of `len` bytes, of which the last may be shorter.
+    pub fn pieces(self, len: u64) -> impl Iterator<Item = Self> {
+        let starts = (self.start.0..self.end.0).step_by(len as usize);
+        starts.filter_map(move |start| Self::sized(Address(start), len).intersect(self))
     }
 
     /// The whole pages that the range touches.

@@ -92,6 +92,8 @@ pub trait Memory {
 pub struct Protection(u8);
 
 impl Protection {
+    /// Nothing.
+    pub const NONE: Self = Self(0);
     /// Ordinary data.
     pub const READ_WRITE: Self = Self::from_bits((libc::PROT_READ | libc::PROT_WRITE) as u64);
 

@@ -1,9 +1,10 @@
 //! Our model of a program's mappings. Recording and replay build it from the same effects.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use reprise_abi::{Address, AddressRange, Protection};
-use reprise_trace::{Backing, Effect};
+use reprise_trace::{Backing, Effect, FileId};
 
 /// Pages that are mapped alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub struct Region {
     pub protection: Protection,
     /// What they show.
     pub backing: Backing,
+    /// The [partial file](Effect::Partial) that holds as much of that as the program has reached.
+    pub partial: Option<FileId>,
     /// The number of the change that last touched them.
     version: u64,
 }
@@ -22,6 +25,7 @@ impl Region {
     /// Whether the bytes never change without the machine being told.
     pub fn is_fixed(&self) -> bool {
         !self.protection.writable()
+            && self.partial.is_none()
             && matches!(self.backing, Backing::Anonymous | Backing::File(..))
     }
 
@@ -33,6 +37,23 @@ impl Region {
     /// Whether it is a private mapping of a stored file.
     pub fn is_private_file(&self) -> bool {
         matches!(self.backing, Backing::File(..))
+    }
+
+    /// The offsets that it shows of its file or object.
+    pub fn offsets(&self) -> Range<u64> {
+        let first = match self.backing {
+            Backing::File(_, at) | Backing::Shared(_, at) | Backing::CopyOnWrite(_, at) => at,
+            Backing::Anonymous => 0,
+        };
+        first..first.saturating_add(self.range.len())
+    }
+
+    /// Its pages that show any of these offsets.
+    pub fn showing(self, offsets: Range<u64>) -> Option<Self> {
+        let first = self.offsets().start;
+        let [from, to] = [offsets.start, offsets.end]
+            .map(|offset| self.range.start + offset.saturating_sub(first).min(self.range.len()));
+        self.part((from < to).then(|| AddressRange::new(from, to).pages())?)
     }
 
     /// What it has within `range`.
@@ -88,7 +109,13 @@ impl AddressSpace {
         match *effect {
             Effect::Map(range, protection, backing) => {
                 self.take(range);
-                self.put(range, protection, backing);
+                self.put(Region {
+                    range,
+                    protection,
+                    backing,
+                    partial: None,
+                    version: 0,
+                });
                 [Some(range), None]
             }
             Effect::Unmap(range) => {
@@ -96,16 +123,11 @@ impl AddressSpace {
                 [Some(range), None]
             }
             Effect::Protect(range, protection) => {
-                for region in self.take(range) {
-                    self.put(region.range, protection, region.backing);
-                }
-                [Some(range), None]
+                self.change(range, |region| region.protection = protection)
             }
+            Effect::Partial(range, file) => self.change(range, |it| it.partial = Some(file)),
             Effect::Discard(range) if self.within(range).any(|region| region.is_fixed()) => {
-                for region in self.take(range) {
-                    self.put(region.range, region.protection, region.backing);
-                }
-                [Some(range), None]
+                self.change(range, |_| {})
             }
             Effect::Remap(from, to) => {
                 // The kernel moves only what is mapped alike throughout.
@@ -113,7 +135,7 @@ impl AddressSpace {
                 self.take(from);
                 self.take(to);
                 if let Some(first) = first {
-                    self.put(to, first.protection, first.backing);
+                    self.put(Region { range: to, ..first });
                 }
                 [Some(from), Some(to)]
             }
@@ -144,6 +166,18 @@ impl AddressSpace {
         })
     }
 
+    fn change(
+        &mut self,
+        range: AddressRange,
+        change: impl Fn(&mut Region),
+    ) -> [Option<AddressRange>; 2] {
+        for mut region in self.take(range) {
+            change(&mut region);
+            self.put(region);
+        }
+        [Some(range), None]
+    }
+
     fn take(&mut self, range: AddressRange) -> Vec<Region> {
         let taken: Vec<_> = self.within(range).collect();
         for part in &taken {
@@ -160,30 +194,24 @@ impl AddressSpace {
         taken
     }
 
-    fn put(&mut self, mut range: AddressRange, protection: Protection, backing: Backing) {
-        if range.is_empty() {
+    fn put(&mut self, mut region: Region) {
+        if region.range.is_empty() {
             return;
         }
         // Heaps grow a few pages at a time. No translation relies on their versions.
-        let is_heap = |protection, backing| {
-            protection == Protection::READ_WRITE && backing == Backing::Anonymous
+        let is_heap = |it: &Region| {
+            it.protection == Protection::READ_WRITE && it.backing == Backing::Anonymous
         };
-        if let Some(&before) = self.regions.get(&range.start)
-            && is_heap(protection, backing)
-            && is_heap(before.protection, before.backing)
+        if let Some(&before) = self.regions.get(&region.range.start)
+            && is_heap(&region)
+            && is_heap(&before)
         {
-            self.regions.remove(&range.start);
-            range.start = before.range.start;
+            self.regions.remove(&region.range.start);
+            region.range.start = before.range.start;
         }
         self.changes += 1;
-        let version = self.changes;
-        let region = Region {
-            range,
-            protection,
-            backing,
-            version,
-        };
-        self.regions.insert(range.end, region);
+        region.version = self.changes;
+        self.regions.insert(region.range.end, region);
     }
 }
 

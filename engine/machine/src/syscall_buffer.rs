@@ -34,6 +34,19 @@ impl Machine {
         shared.set_word(layout::VDSO_CLOCK, clock.0);
     }
 
+    /// Makes a call stop all the same if it points into one of these ranges, which are in order, or
+    /// at a buffer that may run on into one.
+    pub fn set_hidden(&mut self, ranges: &[AddressRange]) {
+        let (shared, mut row) = (&mut self.cache.shared, layout::HIDDEN.start);
+        let to_a_row = ranges.len().div_ceil(layout::HIDDEN.len() as usize / 16);
+        for group in ranges.chunks(to_a_row.max(1)) {
+            let (start, end) = (group[0].start, group[group.len() - 1].end);
+            shared.set_words(row, [start.0.saturating_sub(Entry::MAX_OUTPUT), end.0]);
+            row = row + 16;
+        }
+        shared.set_word(layout::HIDDEN_END, row.0);
+    }
+
     /// Changes that for one call which writes nothing. With no check, it stops the program.
     pub fn allow_one(&mut self, call: Sysno, check: Option<Check>) {
         let rule = check.map(|check| encode_rule(check, Writes::Nothing));

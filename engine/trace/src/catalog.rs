@@ -44,6 +44,8 @@ pub enum FileKind {
     Source,
     /// Debug info that lies outside the binary.
     DebugInfo,
+    /// A large mapped file, of which only the [parts](crate::Parts) that were reached are stored.
+    Partial,
 }
 
 /// The description of a stored file.
@@ -146,6 +148,8 @@ pub(crate) enum Entry {
     Variables(StreamId, Vec<OsString>, Vec<(Address, VariableId)>),
     Values(Vec<(VariableId, OsString)>),
     Walk(StreamId, Walk),
+    /// Follows each piece of a partial file, and gives its offset.
+    Part(FileId, u64),
 }
 
 /// serde refuses paths that are not UTF-8.

@@ -3,8 +3,10 @@
 use std::io;
 
 pub(crate) const MAGIC: [u8; 8] = *b"reprise\0";
-/// The format that this release writes. It reads all earlier ones too.
-pub const VERSION: u32 = 2;
+/// The format that this release writes.
+pub const VERSION: u32 = 4;
+/// Those that it reads. The number has no checksum, so no two differ in just one bit.
+pub const VERSIONS: [u32; 3] = [1, 2, VERSION];
 pub(crate) const PREAMBLE_LEN: usize = MAGIC.len() + size_of::<u32>();
 pub(crate) const COMPRESSION_LEVEL: i32 = 1;
 

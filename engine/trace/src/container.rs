@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use zstd::bulk::Decompressor;
 
 use crate::catalog::Entry;
-use crate::chunk::{Head, MAGIC, PREAMBLE_LEN, Topic, VERSION};
+use crate::chunk::{Head, MAGIC, PREAMBLE_LEN, Topic, VERSIONS};
 use crate::{Error, limits};
 
 /// The chunks of a trace file, by topic.
@@ -39,7 +39,7 @@ impl Container {
             return Err(Error::NotATrace(path.to_owned()));
         }
         let version = u32::from_le_bytes(preamble.as_chunks().0[2]);
-        if !(1..=VERSION).contains(&version) {
+        if !VERSIONS.contains(&version) {
             return Err(Error::Version(path.to_owned(), version));
         }
 

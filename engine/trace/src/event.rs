@@ -76,7 +76,7 @@ pub enum Kind {
     Switch {
         /// That thread.
         to: ThreadId,
-        /// Unused, and written as 0. Both formats have room for it.
+        /// Unused, and written as 0. Every format has room for it.
         own_ticks: Ticks,
     },
     /// A signal's handler was entered.
@@ -152,6 +152,11 @@ pub enum Effect {
     Fork(StreamId),
     /// The program wrote to the recorded stdout or stderr.
     Output(Channel, Output),
+    /// The range, which has just been mapped, shows this partial file at the offsets of its backing.
+    /// Where the file has no part, the program never looked.
+    Partial(AddressRange, FileId),
+    /// A `Write` whose bytes are [stored apart](crate::Writer::bulk). A reader gets it as a `Write`.
+    BulkWrite(Address, FileId),
 }
 
 impl Effect {

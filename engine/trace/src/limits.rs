@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer};
 pub const FILE_PIECE: usize = 4 << 20;
 /// The bytes in a file that is needed whole: a binary, or a source.
 pub const WHOLE_FILE: u64 = 16 << 30;
+/// The bytes that the events of one chunk have stored apart.
+pub const BULK: u64 = 4 << 30;
 /// The bytes in the whole catalog.
 pub const CATALOG: u64 = 256 << 20;
 /// A chunk of events is closed once it has this many bytes, since replay decodes one at a time.

@@ -14,7 +14,7 @@ use crate::container::Container;
 use crate::cursor::Batch;
 use crate::{
     Cursor, Effect, Environment, Error, Event, FileId, FileInfo, FileKind, Header, Mapped, Origin,
-    StreamInfo, Summary, limits,
+    Parts, StreamInfo, Summary, limits,
 };
 
 /// An open trace.
@@ -25,6 +25,7 @@ pub struct Trace {
     summary: Option<Summary>,
     streams: Vec<StreamInfo>,
     files: BTreeMap<FileId, FileInfo>,
+    parts: BTreeMap<FileId, Parts>,
     modules: BTreeMap<StreamId, Vec<Mapped>>,
     unpacked: RefCell<HashMap<FileId, Arc<[u8]>>>,
 }
@@ -38,12 +39,22 @@ impl Trace {
         }
         let (mut header, mut summary, mut streams) = (None, None, Vec::new());
         let (mut files, mut modules) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-        let mut environment = Environment::default();
+        let (mut environment, mut parts) = (Environment::default(), BTreeMap::new());
         for chunk in container.of(Topic::Catalog) {
             for entry in container.entries(chunk)? {
                 match entry {
                     Entry::Header(found) => header = Some(found),
-                    Entry::File(file) => drop(files.insert(file.id, file)),
+                    Entry::File(file) => {
+                        if file.kind == FileKind::Partial {
+                            parts.insert(file.id, Parts::default());
+                        }
+                        files.insert(file.id, file);
+                    }
+                    Entry::Part(id, offset) => {
+                        let both = files.get_mut(&id).zip(parts.get_mut(&id));
+                        both.and_then(|(file, parts)| add_part(&container, file, parts, offset))
+                            .ok_or_else(|| container.damaged("a part of a file does not fit"))?
+                    }
                     Entry::Stream(stream) => streams.push(stream),
                     Entry::Module(stream, mapped) => {
                         modules.entry(stream).or_default().push(mapped)
@@ -71,6 +82,7 @@ impl Trace {
             summary,
             streams,
             files,
+            parts,
             modules,
             unpacked: RefCell::default(),
         })
@@ -143,6 +155,11 @@ impl Trace {
         self.files().find(is_it).map(|file| file.id)
     }
 
+    /// What is stored of a file, if it is a partial one.
+    pub fn parts(&self, id: FileId) -> Option<&Parts> {
+        self.parts.get(&id)
+    }
+
     /// One of the pieces that make up a stored file, counted from 0. `None` past the last.
     pub fn piece(&self, id: FileId, index: usize) -> Result<Option<Vec<u8>>, Error> {
         let chunk = self.container.of(Topic::File(id.0)).get(index);
@@ -165,14 +182,35 @@ impl Trace {
         self.container.check_room(len)?;
         // Collected in place, since a debug binary is too large to copy for nothing.
         let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len as usize).collect();
-        let mut rest = Arc::get_mut(&mut bytes).expect("it is not shared yet");
-        for chunk in self.container.of(Topic::File(id.0)) {
-            let piece;
-            (piece, rest) = rest.split_at_mut(chunk.0.len as usize);
-            self.container.unpack_into(chunk, piece)?;
-        }
+        self.unpack_pieces(id, Arc::get_mut(&mut bytes).expect("it is not shared yet"))?;
         self.unpacked.borrow_mut().insert(id, bytes.clone());
         Ok(bytes)
+    }
+
+    fn unpack_pieces(&self, id: FileId, mut room: &mut [u8]) -> Result<(), Error> {
+        for chunk in self.container.of(Topic::File(id.0)) {
+            let piece;
+            (piece, room) = room.split_at_mut(chunk.0.len as usize);
+            self.container.unpack_into(chunk, piece)?;
+        }
+        Ok(())
+    }
+
+    /// Gives each write its bytes, where those are stored apart.
+    fn fill_in_bulk(&self, events: &mut [Event]) -> Result<(), Error> {
+        let mut room = limits::BULK;
+        for effect in events.iter_mut().flat_map(|event| &mut event.effects) {
+            if let Effect::BulkWrite(address, id) = *effect {
+                let len = self.container.len_of(Topic::File(id.0));
+                let too_large = || self.container.damaged("an event is over 4 GiB");
+                room = room.checked_sub(len).ok_or_else(too_large)?;
+                self.container.check_room(len)?;
+                let mut bytes = vec![0; len as usize];
+                self.unpack_pieces(id, &mut bytes)?;
+                *effect = Effect::Write(address, bytes);
+            }
+        }
+        Ok(())
     }
 
     /// Checks every chunk against its checksum.
@@ -188,11 +226,17 @@ impl Trace {
             let kind = self.files.get(&FileId(id)).map(|file| file.kind);
             matches!(kind, Some(FileKind::Elf | FileKind::DebugInfo))
         };
+        // A text may lie across two pieces of a file.
+        let longest = texts.iter().map(|it| it.needle().len()).max().unwrap_or(0);
+        let mut ends = HashMap::<Topic, Vec<u8>>::new();
         for chunk in self.container.in_order() {
             if !matches!(chunk.0.topic, Topic::File(id) if is_binary(id)) {
                 let bytes = self.container.unpack(chunk)?;
+                let end = bytes[bytes.len().saturating_sub(longest)..].to_vec();
+                let mut seam = ends.insert(chunk.0.topic, end).unwrap_or_default();
+                seam.extend(bytes.iter().take(longest));
                 for (text, is_found) in texts.iter().zip(&mut found) {
-                    *is_found |= text.find(&bytes).is_some();
+                    *is_found |= text.find(&bytes).or(text.find(&seam)).is_some();
                 }
             }
         }
@@ -211,16 +255,20 @@ impl Trace {
     }
 
     pub(crate) fn batch(&self, stream: StreamId, index: usize) -> Result<Batch, Error> {
-        let values = self.environment.effects(stream).take_while(|_| index == 0);
-        self.stored_batch(stream, index, values.collect())
+        self.stored_batch(stream, index, |events| {
+            if let Some(first) = events.first_mut().filter(|_| index == 0) {
+                first.effects.extend(self.environment.effects(stream));
+            }
+            self.fill_in_bulk(events)
+        })
     }
 
-    /// One chunk of a stream's events. The first of them gets `added`.
+    /// One chunk of a stream's events. `complete` may add to those that are no packed calls.
     pub(crate) fn stored_batch(
         &self,
         stream: StreamId,
         index: usize,
-        added: Vec<Effect>,
+        complete: impl FnOnce(&mut [Event]) -> Result<(), Error>,
     ) -> Result<Batch, Error> {
         let container = &self.container;
         let Some(chunk) = container.of(Topic::Events(stream.0)).get(index) else {
@@ -236,12 +284,23 @@ impl Trace {
         if container.version > 1 {
             sum_steps(&mut events);
         }
-        if let Some(first) = events.first_mut() {
-            first.effects.extend(added);
-        }
+        complete(&mut events)?;
         let batch = Batch::new(events, shapes, data).filter(|it| it.last().is_some());
         batch.ok_or_else(damaged)
     }
+}
+
+/// Places the next piece of a partial file, if it has one that fits there.
+fn add_part(
+    container: &Container,
+    file: &mut FileInfo,
+    parts: &mut Parts,
+    offset: u64,
+) -> Option<()> {
+    let (head, _) = container.of(Topic::File(file.id.0)).get(parts.count())?;
+    parts.add(offset..offset.checked_add(head.len.into())?)?;
+    file.len = parts.bytes();
+    Some(())
 }
 
 /// Each event of a chunk gives its serial number and its ticks as steps from the one before.

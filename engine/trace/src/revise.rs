@@ -60,7 +60,7 @@ impl Trace {
                 }
                 Topic::Events(stream) if revision.edits.contains_key(&StreamId(stream)) => {
                     let stream = StreamId(stream);
-                    let events = self.stored_batch(stream, index, Vec::new())?;
+                    let events = self.stored_batch(stream, index, |_| Ok(()))?;
                     edited(stream, events.all(), &revision.edits[&stream])
                 }
                 _ => {

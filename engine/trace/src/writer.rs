@@ -17,8 +17,8 @@ use crate::chunk::Topic;
 use crate::growth::{Bulk, Growth};
 use crate::sink::{Job, Sink};
 use crate::{
-    Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, SimpleCall, StreamInfo,
-    Summary, Usage, UsageSource, Variable, VariableId, Withholding, limits,
+    Effect, Error, Event, FileId, FileInfo, FileKind, Header, Kind, Mapped, Parts, SimpleCall,
+    StreamInfo, Summary, Usage, UsageSource, Variable, VariableId, Withholding, limits,
 };
 
 /// The events of a stream that are not yet in a chunk.
@@ -28,6 +28,8 @@ pub(crate) struct Pending {
     /// The serial number and the ticks of the last of those.
     last: (u64, Ticks),
     pub calls: Packer,
+    /// Whether one has bytes that are stored apart, and that a reader must hold with the chunk.
+    has_bulk: bool,
 }
 
 impl Pending {
@@ -39,11 +41,13 @@ impl Pending {
         let head = (serial, ticks, event.pc, event.digest, event.begun);
         append(&mut self.events, &(head, &event.kind, &event.effects));
         self.calls.events_between += 1;
+        self.has_bulk |= (event.effects.iter()).any(|it| matches!(it, Effect::BulkWrite(..)));
     }
 
     pub fn is_full(&self) -> bool {
         self.events.len() + self.calls.data.len() >= limits::EVENT_CHUNK
             || self.calls.count >= limits::CALLS
+            || self.has_bulk
     }
 
     /// The topic and the body of a chunk, unless there is no event.
@@ -66,6 +70,8 @@ pub struct Writer {
     is_deferred: bool,
     pending: BTreeMap<StreamId, Pending>,
     files: u32,
+    /// Of each partial file, with its path.
+    parts: BTreeMap<FileId, (PathBuf, Parts)>,
     disk_cache: Option<DiskCache>,
     /// `None` if the header holds the environment.
     withholding: Option<Withholding>,
@@ -141,6 +147,7 @@ impl Writer {
             is_deferred: false,
             pending: BTreeMap::new(),
             files: self.files,
+            parts: self.parts.clone(),
             disk_cache: self.disk_cache.clone(),
             withholding: self.withholding.clone(),
             growth: Growth::default(),
@@ -167,8 +174,7 @@ impl Writer {
         len: u64,
         read: impl FnOnce() -> io::Result<Arc<[u8]>> + Send + 'static,
     ) -> Result<FileId, Error> {
-        let id = FileId(self.files);
-        self.files += 1;
+        let id = self.number_file();
         let disk_cache = self.disk_cache.clone().filter(|_| kind == FileKind::Elf);
         let contents = Arc::new(LazyLock::new(Box::new(read) as Box<_>));
         self.growth.add_file(path, len);
@@ -183,15 +189,59 @@ impl Writer {
         path: &Path,
         pieces: impl Iterator<Item = Vec<u8>>,
     ) -> Result<FileId, Error> {
-        let (id, mut len) = (FileId(self.files), 0);
-        self.files += 1;
+        let (id, mut len) = (self.number_file(), 0);
         for piece in pieces {
-            assert!(piece.len() <= limits::FILE_PIECE);
             len += piece.len() as u64;
             self.growth.add_file(path, piece.len() as u64);
-            self.send(Job::Chunk(Topic::File(id.0), piece))?;
+            self.send_piece(id, piece)?;
         }
         self.list_file(id, kind, path, len)
+    }
+
+    /// Lists a partial file, which has no [parts](Self::part) yet.
+    pub fn partial_file(&mut self, path: &Path) -> Result<FileId, Error> {
+        let id = self.number_file();
+        self.parts.insert(id, (path.into(), Parts::default()));
+        self.list_file(id, FileKind::Partial, path, 0)
+    }
+
+    /// What is stored of a file, if it is a partial one.
+    pub fn parts(&self, id: FileId) -> Option<&Parts> {
+        self.parts.get(&id).map(|(_, parts)| parts)
+    }
+
+    /// Fills some of a hole in a partial file.
+    pub fn part(&mut self, id: FileId, offset: u64, bytes: Vec<u8>) -> Result<(), Error> {
+        let (path, parts) = self.parts.get_mut(&id).expect("the file is partial");
+        let len = bytes.len() as u64;
+        parts.add(offset..offset + len).expect("a part is new");
+        self.growth.add_file(path, len);
+        self.send_piece(id, bytes)?;
+        self.entry(&Entry::Part(id, offset))
+    }
+
+    /// Stores the bytes of a write that need not fit in memory. Gives the effect, for the next event.
+    pub fn bulk(
+        &mut self,
+        address: Address,
+        pieces: impl Iterator<Item = Vec<u8>>,
+    ) -> Result<Effect, Error> {
+        let id = self.number_file();
+        for piece in pieces {
+            self.growth.add_events(piece.len() as u64);
+            self.send_piece(id, piece)?;
+        }
+        Ok(Effect::BulkWrite(address, id))
+    }
+
+    fn number_file(&mut self) -> FileId {
+        self.files += 1;
+        FileId(self.files - 1)
+    }
+
+    fn send_piece(&mut self, id: FileId, piece: Vec<u8>) -> Result<(), Error> {
+        assert!(piece.len() <= limits::FILE_PIECE);
+        self.send(Job::Chunk(Topic::File(id.0), piece))
     }
 
     fn list_file(

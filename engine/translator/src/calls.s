@@ -185,6 +185,8 @@
     je .Ltry_futex
     cmp eax, {CHECK_YIELD}
     je .Ltry_yield
+    call .Lis_hidden
+    jc .Lleave_to_tracer
     cmp eax, {CHECK_CLOCK}
     jne 3f
     if_thread_clock 2f
@@ -332,6 +334,22 @@
     and eax, 0x7fff
     bt dword ptr [{MAPPED_INODES}], eax
     ret
+
+# Sets the carry if any argument that may be a pointer is in a hidden range. It changes only r11.
+.Lis_hidden:
+    mov r11d, {HIDDEN}
+2:  cmp r11, [{HIDDEN_END}]
+    jae 4f
+.irp register, rdi, rsi, rdx, r8
+    cmp \register, [r11]
+    jb 3f
+    cmp \register, [r11 + 8]
+    jb 4f
+3:
+.endr
+    add r11, 16
+    jmp 2b
+4:  ret
 
 # Takes the call's outcome from the journal, if that has this very call next.
 .Lreplay_call:

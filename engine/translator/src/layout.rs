@@ -14,7 +14,7 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(PASSED_POINTS.end.0 <= REGION.end.0);
+const _: () = assert!(HIDDEN.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime). The build fails if that does not fit.
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 16 * KB);
@@ -91,6 +91,8 @@ pub const OUTPUT_KINDS: Address = word(78);
 pub const PASSED_CURSOR: Address = word(79);
 /// Two words: the bounds of the stack on which a switch point may be logged, and need not stop.
 pub const PASSED_STACK: Address = word(80);
+/// The end of the list in [`HIDDEN`].
+pub const HIDDEN_END: Address = word(82);
 
 /// How many words of [`LOG_ENTRIES`] are free. It fills from its end.
 pub const LOG_ROOM: Address = word(120);
@@ -211,6 +213,9 @@ pub const SLOTS: AddressRange = AddressRange::sized(MAPPED_INODES.end, slot::COU
 
 /// The log of the switch points that were [passed](crate::passed) without a stop.
 pub const PASSED_POINTS: AddressRange = AddressRange::sized(SLOTS.end, 2 * MB);
+
+/// The start and end of each range that the kernel may not reach until the tracer has let it.
+pub const HIDDEN: AddressRange = AddressRange::sized(PASSED_POINTS.end, 4 * KB);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

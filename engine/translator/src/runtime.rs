@@ -116,6 +116,8 @@ std::arch::global_asm!(
     CHECK_WAKE_NOBODY = const Check::WakeNobody as u8,
     CHECK_WRITE = const Check::Write as u8,
     MAPPED_INODES = const layout::MAPPED_INODES.start.0,
+    HIDDEN = const layout::HIDDEN.start.0,
+    HIDDEN_END = const layout::HIDDEN_END.0,
     WAITER_ROWS = const WaiterCount::ROWS,
     WAITER_WORD = const WaiterCount::FIRST.word.0,
     WAITER_COUNT = const WaiterCount::FIRST.count.0,

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, Memory, ThreadId};
+use reprise_abi::{Address, AddressRange, Memory, ThreadId};
 
 use super::Execution;
 use crate::Result;
@@ -143,7 +143,7 @@ impl Execution<'_> {
 impl Recorder<'_> {
     /// Carries out the call that a thread stands at, with a change.
     pub(super) fn changed_syscall(&mut self, id: ThreadId, change: CallChange) -> Result<()> {
-        let (thread, stream) = self.tree.both(id);
+        let thread = &mut self.tree.threads[id];
         let call = Call::from_registers(&thread.registers);
         thread.begun = true;
         let (address, bytes, result) = match change {
@@ -151,6 +151,8 @@ impl Recorder<'_> {
             CallChange::Fail(errno) => return self.reply(id, (-errno).into()),
             CallChange::Answer(address, bytes, result) => (address, bytes, result),
             CallChange::Rewrite(rewrite) => {
+                self.reveal_operands(id, &call)?;
+                let (thread, stream) = self.tree.both(id);
                 thread.restore_mask()?;
                 let (address, result) = (call.pointer(1), thread.tracee.call(call)?);
                 if result <= 0 {
@@ -162,7 +164,8 @@ impl Recorder<'_> {
                 (address, bytes, result)
             }
         };
-        let stored = stream.store(address, bytes);
+        self.reveal(id, AddressRange::sized(address, bytes.len() as u64))?;
+        let stored = self.tree.stream_of(id).store(address, bytes);
         self.reply(id, stored.map_or((-libc::EFAULT).into(), |()| result))
     }
 }

@@ -168,6 +168,7 @@ impl<'a> Execution<'a> {
             seen,
         };
         let halt = recorder.step(id, &mut slice, hooks)?;
+        tracing::trace!(thread = %id, ?halt, ready = recorder.queue.ready.len(), "halt");
         if halt == Halt::Off && recorder.tree.threads.contains_key(&id) {
             recorder.dequeue(id);
             recorder.make_ready(id);

@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::UNIX_EPOCH;
 
+use object::elf::{FileHeader64, PF_X, ProgramHeader64};
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{LittleEndian, ReadCache};
 use reprise_trace::{Backing, FileId, FileKind, Writer};
 use rustc_hash::FxHashMap;
 
@@ -133,6 +136,16 @@ pub fn magic(file: &File) -> Option<[u8; 5]> {
 
 pub fn is_elf(file: &File) -> bool {
     magic(file).is_some_and(|magic| magic.starts_with(&object::elf::ELFMAG))
+}
+
+/// Whether an ELF file holds anything to run.
+pub fn has_code(file: File) -> bool {
+    let data = &ReadCache::new(file);
+    let segments = FileHeader64::parse(data).and_then(|it| it.program_headers(LittleEndian, data));
+    let is_code = |it: &ProgramHeader64<_>| {
+        it.p_flags(LittleEndian).contains(PF_X) && it.p_filesz(LittleEndian) > 0
+    };
+    segments.is_ok_and(|segments| segments.iter().any(is_code))
 }
 
 fn open_elf(path: &Path, len: u64) -> Option<Arc<Contents>> {

@@ -29,6 +29,8 @@ pub struct Inherited {
     pub clock: Address,
     /// Whether it has ever mapped shared memory.
     pub shares: bool,
+    /// Whether it has ever had a mapping that is [paged](crate::paging).
+    pub pages: bool,
     /// Whether it has asked for some memory to be left out of forks.
     pub has_fork_advice: bool,
 }

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut, Index, IndexMut};
 use std::rc::Rc;
 use std::time::Instant;
 
-use reprise_abi::{Address, Pid, Registers, SignalSet, StreamId, ThreadId, VectorState};
+use reprise_abi::{Address, Moment, Pid, Registers, SignalSet, StreamId, ThreadId, VectorState};
 use reprise_cpu::frame::{Action, AltStack, Trap};
 use reprise_machine::{Context, Stop, Tracee};
 use rustc_hash::FxHashMap;
@@ -105,6 +105,8 @@ pub struct Thread {
     pub trap: Trap,
     /// Where a timer's signal last interrupted it.
     pub last_timed: Option<Location>,
+    /// Where its call was last made again, since it may have failed on a [hidden](crate::paging) page.
+    pub retried_at: Option<Moment>,
     /// The word to clear when it exits.
     pub clear_tid: Address,
     pub robust_list: Address,
@@ -137,6 +139,7 @@ impl Thread {
             alt_stack: AltStack::default(),
             trap: Trap::default(),
             last_timed: None,
+            retried_at: None,
             clear_tid: Address::NULL,
             robust_list: Address::NULL,
             has_new_robust_list: false,

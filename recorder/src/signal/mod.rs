@@ -5,7 +5,7 @@ mod relay;
 
 use libc::{SIGCHLD, SIGCONT, SIGSEGV, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Gpr, Registers, SignalInfo, SignalSet, ThreadId, VectorState};
+use reprise_abi::{AddressRange, Gpr, Registers, SignalInfo, SignalSet, ThreadId, VectorState};
 use reprise_cpu::frame::{Action, Delivery, Frame, initial_vectors};
 use reprise_machine::layout::STACK;
 use reprise_trace::{Effect, Kind};
@@ -183,6 +183,26 @@ impl Recorder<'_> {
         self.enter_handler(id, exception.info, action, blocked, registers, true)
     }
 
+    /// Hides a `SIGSEGV` of our own making. If that was blocked or ignored, the kernel has unblocked
+    /// it, and reset its action.
+    pub fn undo_fault(&mut self, id: ThreadId) -> Result<()> {
+        let thread = &mut self.tree.threads[id];
+        let action = self.tree.processes[thread.pid].actions[SIGSEGV as usize];
+        if !thread.mask.contains(SIGSEGV) && !action.is_ignore() {
+            return Ok(());
+        }
+        (thread.tracee).set_mask(SignalSet::ALL.without(SignalSet::FAULTS))?;
+        let room = self.temporary_scratch(id, Action::SIZE as u64)?.start;
+        self.tree
+            .machine(id)
+            .memory()
+            .write(room, &action.to_bytes())?;
+        let call = Call::new(Sysno::rt_sigaction, [SIGSEGV as u64, room.0, 0, 8]);
+        let tracee = &mut self.tree.threads[id].tracee;
+        tracee.demand("restore a signal's handler", call)?;
+        Ok(())
+    }
+
     fn die_of(&mut self, id: ThreadId, signal: i32) -> Result<()> {
         self.reset_action(id, signal)?;
         self.take_default_action(id, signal)?;
@@ -220,6 +240,13 @@ impl Recorder<'_> {
             trap: thread.trap,
         };
         let frame = Frame::build(&delivery, &mut thread.alt_stack, &stream.machine);
+        if let Some(frame) = &frame {
+            self.reveal(
+                id,
+                AddressRange::sized(frame.address, frame.bytes.len() as u64),
+            )?;
+        }
+        let (thread, stream) = self.tree.both(id);
         let entry = frame.and_then(|it| {
             stream
                 .store(it.address, it.bytes)

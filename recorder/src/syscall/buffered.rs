@@ -49,10 +49,16 @@ impl Recorder<'_> {
             self.call_observer.is_none()
                 || PathEffect::of(call.sysno).is_none_or(|it| it == PathEffect::Inspect)
         };
+        let paged = self.paged_regions(id, AddressRange::ALL);
+        // The runtime sees where the arguments point, but does not follow a vector.
+        let is_flat = |call: &&Buffered| paged.is_empty() || call.sysno != Sysno::writev;
         let stream = &mut self.tree.streams[id];
+        (stream.machine).set_hidden(&Vec::from_iter(paged.iter().map(|it| it.range)));
         let outputs = self.kernel.channels.inode_numbers();
         let calls = BUFFERED.iter().filter(is_allowed).filter(is_unobserved);
-        stream.machine.allow(calls, outputs, stream.inherited.clock);
+        stream
+            .machine
+            .allow(calls.filter(is_flat), outputs, stream.inherited.clock);
         let mapped = self.kernel.files.mapped.by_inode.keys();
         (stream.machine).set_mapped_inodes(mapped.map(|inode| inode.number));
     }

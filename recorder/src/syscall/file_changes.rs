@@ -3,34 +3,36 @@
 use std::io;
 use std::ops::Range;
 
-use reprise_abi::syscall::{Call, PathEffect, Sysno, sent};
+use reprise_abi::syscall::{Call, PathEffect, Sysno, offered};
 use reprise_abi::{Memory, Pid, ThreadId};
 
 use super::output::peek;
 use crate::model::inode::Inode;
 use crate::model::objects::{Object, WHOLE};
-use crate::procfs;
 use crate::recorder::Recorder;
+use crate::{Result, procfs};
 
 /// The offsets that a call may change: where it is aimed, and the end in case it appends.
 fn reach(tid: Pid, call: &Call, memory: &dyn Memory) -> Option<[Range<u64>; 2]> {
+    const MOVES_DATA: i32 = libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE;
     let descriptor = call.changed_file()?;
     let end = procfs::descriptor(tid, descriptor).metadata().ok()?.len();
     let offset = match call.sysno()? {
         Sysno::ftruncate => return Some([call.args[1].min(end)..call.args[1].max(end), 0..0]),
+        Sysno::fallocate if call.int(1) & !libc::FALLOC_FL_KEEP_SIZE == 0 => {
+            return Some([end..call.args[2].saturating_add(call.args[3]), 0..0]);
+        }
+        Sysno::fallocate if call.int(1) & MOVES_DATA == 0 => {
+            let start = call.args[2];
+            return Some([start.min(end)..start.saturating_add(call.args[3]), 0..0]);
+        }
         Sysno::pwrite64 | Sysno::pwritev | Sysno::pwritev2 if call.args[3] as i64 >= 0 => {
             call.args[3]
         }
         Sysno::write | Sysno::writev | Sysno::pwritev2 => procfs::position(tid, descriptor)?,
         _ => return None,
     };
-    // The kernel writes less than 2 GB at once.
-    let most = match call.sysno()? {
-        Sysno::write | Sysno::pwrite64 => call.args[2].min(1 << 31),
-        _ => 1 << 31,
-    };
-    let (_, parts) = sent(call, most as i64, memory)?;
-    let len = parts.iter().map(|part| part.len()).sum();
+    let len = offered(call, memory)?.iter().map(|part| part.len()).sum();
     Some([offset, end].map(|start| start.min(end)..start.saturating_add(len)))
 }
 
@@ -79,22 +81,23 @@ impl Recorder<'_> {
     }
 
     /// Prepares for a call that may change a mapped file, and says whether it is on one.
-    pub(super) fn snapshot_target(&mut self, id: ThreadId, call: &Call) -> bool {
+    pub(super) fn snapshot_target(&mut self, id: ThreadId, call: &Call) -> Result<bool> {
         let Some((inode, writes)) = self.mapped_target(id, call) else {
-            return false;
+            return Ok(false);
         };
         let is_it = |object| object == Object::File(inode);
         if !self.views().any(|(_, _, object, _)| is_it(object)) {
             self.drop_unmapped_files();
-            return false;
+            return Ok(false);
         }
         self.begin_own_change(inode, writes);
         if writes {
             let reach = reach(self.tree.tid(id), call, self.tree.machine(id));
             for offsets in reach.unwrap_or([WHOLE, 0..0]) {
+                self.store_object(Object::File(inode), offsets.clone())?;
                 self.snapshot(None, offsets, is_it);
             }
         }
-        true
+        Ok(true)
     }
 }

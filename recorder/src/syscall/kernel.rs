@@ -4,7 +4,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::task::Poll;
 use std::time::Instant;
 
-use reprise_abi::syscall::{Blocking, Call, Plan, Sysno, classes};
+use reprise_abi::syscall::{Blocking, Call, Plan, Sysno, Written, classes};
 use reprise_abi::syscall::{ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS, is_restart};
 use reprise_abi::{Address, SignalSet, ThreadId};
 use reprise_trace::Effect;
@@ -12,6 +12,7 @@ use reprise_trace::Effect;
 use super::scratch::WithScratch;
 use super::{Reply, fail};
 use crate::access::{self, with_access};
+use crate::files::FILE_PIECE;
 use crate::model::clock::Timer;
 use crate::model::descriptors::Description;
 use crate::model::pending::PendingSyscall;
@@ -22,6 +23,9 @@ use crate::signal::SignalOutcome;
 use crate::{Result, procfs};
 
 const EINTR: i64 = -libc::EINTR as i64;
+const EFAULT: i64 = -libc::EFAULT as i64;
+/// A larger output goes to the trace a piece at a time.
+const BULK: u64 = 4 << 20;
 
 impl Recorder<'_> {
     pub fn describe(&mut self, id: ThreadId, descriptor: i32) -> Option<Description> {
@@ -61,7 +65,7 @@ impl Recorder<'_> {
             }
         };
         self.prepare_kill(&call);
-        let changes_mapped_file = self.snapshot_target(id, &call);
+        let changes_mapped_file = self.snapshot_target(id, &call)?;
         let file = plan.descriptor.and_then(|it| self.describe(id, it));
         let is_delayed = (self.kernel.settings.iter()).any(|&(it, _)| plan.waits_after == Some(it));
         let waits = is_delayed
@@ -143,6 +147,9 @@ impl Recorder<'_> {
         pending: Box<PendingSyscall>,
         result: i64,
     ) -> Result<()> {
+        if result == EFAULT && self.reveal_after_failure(id)? {
+            return self.reissue(id, pending, result);
+        }
         let is_interrupted = is_restart(result) || result == EINTR && pending.waits;
         if !is_interrupted {
             return self.complete(id, &pending, result, result);
@@ -237,6 +244,42 @@ impl Recorder<'_> {
             && procfs::status_flags(self.tree.tid(id), descriptor).is_some_and(is_direct)
     }
 
+    /// Logs what a call has written, and moves that out of scratch memory. Says whether the program's
+    /// own memory could take it.
+    fn log_outputs(&mut self, id: ThreadId, pending: &PendingSyscall, result: i64) -> Result<bool> {
+        let (stream, scratch) = (self.tree.stream_of(id), pending.scratch);
+        let plan = pending.plan.as_ref();
+        let outputs = plan.map(|it| it.outputs(result, &WithScratch(&stream.machine, scratch)));
+        let mut fits = true;
+        for (address, output) in outputs.into_iter().flatten() {
+            let memory = WithScratch(&stream.machine, scratch);
+            // What comes by scratch memory is from a pipe or a socket, and seldom so large.
+            if let Written::Span(span) = output
+                && span.len() > BULK
+                && scratch.is_none()
+            {
+                let pieces = span
+                    .pieces(FILE_PIECE)
+                    .map(|it| Written::Span(it).into_bytes(&memory));
+                let mut is_whole = true;
+                let pieces = pieces.take_while(|piece| {
+                    std::mem::replace(&mut is_whole, piece.len() as u64 == FILE_PIECE)
+                        && !piece.is_empty()
+                });
+                let effect = self.log.trace.bulk(address, pieces)?;
+                stream.effects.push(effect);
+                continue;
+            }
+            let bytes = output.into_bytes(&memory);
+            match scratch {
+                _ if bytes.is_empty() => {}
+                None => stream.effects.push(Effect::Write(address, bytes)),
+                Some(_) => fits &= stream.store(address, bytes).is_ok(),
+            }
+        }
+        Ok(fits)
+    }
+
     /// `raw` is what the kernel returned, and `result` what the program is told.
     fn complete(
         &mut self,
@@ -249,19 +292,14 @@ impl Recorder<'_> {
             true => i64::MAX,
             false => raw,
         };
-        let (call, stream) = (&pending.call, self.tree.stream_of(id));
-        let (plan, memory) = (
-            pending.plan.as_ref(),
-            WithScratch(&stream.machine, pending.scratch),
-        );
-        let writes = plan.map(|plan| plan.written(filled, &memory));
-        for (address, bytes) in writes.into_iter().flatten() {
-            if pending.scratch.is_none() {
-                stream.effects.push(Effect::Write(address, bytes));
-            } else if stream.store(address, bytes).is_err() {
-                result = -i64::from(libc::EFAULT);
-            }
+        if !self.log_outputs(id, pending, filled)? {
+            result = EFAULT;
         }
+        let (call, plan, stream) = (
+            &pending.call,
+            pending.plan.as_ref(),
+            self.tree.stream_of(id),
+        );
         stream.log_outside_changes();
         if call.sysno() == Some(Sysno::futex) && plan.is_some() {
             // The word is in a file, and an outside process may have changed it before it woke us.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use libc::{EINVAL, ENOMEM, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, MAP_SHARED_VALIDATE};
 use libc::{MADV_DONTFORK, MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_FREE, MADV_WIPEONFORK};
 use reprise_abi::syscall::{Call, Sysno};
-use reprise_abi::{Address, AddressRange, Protection, StreamId, ThreadId};
+use reprise_abi::{Address, AddressRange, Protection, ThreadId};
 use reprise_machine::{Doing, Region, limits};
 use reprise_trace::{Backing, Effect, Kind, SharedId};
 
@@ -19,6 +19,7 @@ use crate::files::FILE_PIECE;
 use crate::model::inode::Inode;
 use crate::model::mapped::MappedFile;
 use crate::model::objects::{Object, WHOLE};
+use crate::paging::paged_part;
 use crate::procfs::{self, Mapping};
 use crate::recorder::Recorder;
 
@@ -88,27 +89,25 @@ impl Recorder<'_> {
         });
 
         if matches!(flags & libc::MAP_TYPE, MAP_SHARED | MAP_SHARED_VALIDATE) {
+            let paged = (file.as_ref()).and_then(|(link, it)| paged_part(range, offset, link, it));
             let file = file.map(|(link, metadata)| {
                 let inode = Inode::of(&metadata);
                 let file = MappedFile::new(&link, &metadata, false);
                 self.track_file(inode, file, &link, offset..offset + range.len());
                 (inode, offset)
             });
-            let object = self.map_shared(id, range, protection, file)?;
+            let object = self.map_shared(id, range, protection, file, paged)?;
             if flags & !(MAP_FIXED | libc::MAP_NORESERVE) == MAP_SHARED | MAP_ANONYMOUS {
                 self.make_sparse(id, range, rights, object)?;
             }
             self.connect_views(id)?;
             return Ok(start);
         }
-        let backing = match &file {
-            Some((link, _)) => self.store_file(stream, range, link, offset)?,
-            None => Backing::Anonymous,
-        };
-        self.tree.streams[stream].changed(Effect::Map(range, protection, backing));
-        self.list_modules(stream, range)?;
-        if file.is_some() {
+        if let Some((link, _)) = &file {
+            self.map_private_file(id, range, protection, link, offset)?;
             self.connect_views(id)?;
+        } else {
+            self.tree.streams[stream].changed(Effect::Map(range, protection, Backing::Anonymous));
         }
         Ok(start)
     }
@@ -133,9 +132,10 @@ impl Recorder<'_> {
     }
 
     /// Logs that a region has lost the pages which the program had written.
-    fn log_discard(&mut self, id: StreamId, region: &Region) -> crate::Result<()> {
-        let range = region.range;
+    fn log_discard(&mut self, thread: ThreadId, region: &Region) -> crate::Result<()> {
+        let (id, range) = (self.tree.threads[thread].stream, region.range);
         if self.is_outdated(region) {
+            self.expose(thread, range)?;
             let backing = self.store_again(id, range, region)?;
             self.tree.streams[id].changed(Effect::Map(range, region.protection, backing));
             return Ok(());
@@ -148,19 +148,20 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    /// `file` comes with the offset.
+    /// `file` comes with the offset. `paged` is the part to store on demand, beyond which it ends.
     fn map_shared(
         &mut self,
         id: ThreadId,
         range: AddressRange,
         protection: Protection,
         file: Option<(Inode, u64)>,
+        paged: Option<AddressRange>,
     ) -> crate::Result<SharedId> {
         let (object, is_new) = self.share(self.tree.threads[id].stream, file.map(|it| it.0));
         let offset = file.map_or(0, |it| it.1);
         // Nothing shows a new object yet, so all but its last piece can go out ahead of the call.
-        let mut rest = range;
-        while file.is_some() && is_new && rest.len() > FILE_PIECE {
+        let mut rest = AddressRange::new(paged.map_or(range.start, |it| it.end), range.end);
+        while file.is_some() && is_new && paged.is_none() && rest.len() > FILE_PIECE {
             let (piece, stream) = (
                 AddressRange::sized(rest.start, FILE_PIECE),
                 self.tree.stream_of(id),
@@ -177,10 +178,27 @@ impl Recorder<'_> {
             protection,
             Backing::Shared(object, offset),
         ));
-        if file.is_some() {
+        if file.is_some() && !rest.is_empty() {
             stream.log_view(rest, object, offset + (rest.start - range.start), is_new);
         }
+        if let Some(paged) = paged {
+            self.page_shared(id, paged, object)?;
+        }
         Ok(object)
+    }
+
+    fn page_shared(
+        &mut self,
+        id: ThreadId,
+        range: AddressRange,
+        object: SharedId,
+    ) -> crate::Result<()> {
+        let file = match self.kernel.objects.by_id[object.0 as usize] {
+            Object::File(inode) => self.kernel.files.mapped.by_inode.get(&inode),
+            Object::Anonymous(_) => None,
+        };
+        let file = (self.log.trace).partial_file(file.map_or(Path::new(""), |it| &it.path))?;
+        self.start_paging(id, range, file)
     }
 
     /// Puts a file of ours behind a large and new anonymous object, if the process can make one. The
@@ -232,7 +250,13 @@ impl Recorder<'_> {
         let mapping = self.real_mapping(id, start as u64)?;
         let segment = Inode::of_segment(call.args[0] as i32);
         self.track_file(segment, MappedFile::SEGMENT, Path::new(""), WHOLE);
-        self.map_shared(id, mapping.range, mapping.protection, Some((segment, 0)))?;
+        self.map_shared(
+            id,
+            mapping.range,
+            mapping.protection,
+            Some((segment, 0)),
+            None,
+        )?;
         self.connect_views(id)?;
         Ok(start)
     }
@@ -250,7 +274,9 @@ impl Recorder<'_> {
         if rest != rest.pages() || rest.is_empty() || rest.end.0 > 1 << 47 {
             return fail(EINVAL);
         }
-        self.check_range(self.tree.threads[id].stream, rest);
+        let stream = self.tree.threads[id].stream;
+        self.check_range(stream, rest);
+        let was_paged = !self.paged_regions(stream, rest).is_empty();
         // As far as the program knows, nothing is mapped where the engine is.
         let mut parts = Vec::new();
         for ours in self.tree.machine(id).reserved() {
@@ -262,6 +288,9 @@ impl Recorder<'_> {
             self.attempt(id, with_range(call, part))?;
             self.tree.stream_of(id).changed(Effect::Unmap(part));
         }
+        if was_paged {
+            self.configure_buffer(stream);
+        }
         Ok(0)
     }
 
@@ -270,6 +299,8 @@ impl Recorder<'_> {
         self.refuse_if_reserved(id, range)?;
         let answer = self.attempt(id, call);
         if !matches!(answer, Ok(_) | Err(Failure::Errno(ENOMEM))) {
+            // It may have failed halfway.
+            self.hide(id, range)?;
             return answer;
         }
         let stream = self.tree.stream_of(id);
@@ -289,6 +320,7 @@ impl Recorder<'_> {
             stream.changed(Effect::Protect(done, Protection::from_bits(call.args[2])));
             let stream = self.tree.threads[id].stream;
             self.list_modules(stream, done)?;
+            self.hide(id, done)?;
             if self.mapped(id, done).iter().any(Region::is_shared) {
                 self.connect_views(id)?;
             }
@@ -306,7 +338,15 @@ impl Recorder<'_> {
         let Some(&first) = self.mapped(id, pages(old, 1)).first() else {
             return fail(libc::EFAULT);
         };
-        let start = self.attempt(id, call)?;
+        // The kernel moves only what has the same rights throughout.
+        let moved = pages(old, old_len.max(1));
+        let was_paged = self.mapped(id, moved).iter().any(|it| it.partial.is_some());
+        self.expose(id, moved)?;
+        let start = self.attempt(id, call);
+        if start.is_err() || from.is_empty() {
+            self.hide(id, moved)?;
+        }
+        let start = start?;
         let (to, stream_id) = (pages(start as u64, new_len), self.tree.threads[id].stream);
         let keeps_old = flags & libc::MREMAP_DONTUNMAP != 0;
         let backing = match first.backing {
@@ -324,15 +364,23 @@ impl Recorder<'_> {
             }
             stream.changed(Effect::Map(to, first.protection, backing));
         }
-        if let Backing::Shared(object, offset) = backing {
-            let added = AddressRange::new(to.start + from.len(), to.end);
-            stream.log_view(added, object, offset + from.len(), false);
-        }
         if keeps_old {
             stream.changed(Effect::Map(from, first.protection, first.backing));
             for region in self.mapped(id, from) {
-                self.log_discard(stream_id, &region)?;
+                self.log_discard(id, &region)?;
             }
+        }
+        match backing {
+            Backing::Shared(object, _) if was_paged => {
+                for range in [to].into_iter().chain(keeps_old.then_some(from)) {
+                    self.page_shared(id, range, object)?;
+                }
+            }
+            Backing::Shared(object, offset) => {
+                let added = AddressRange::new(to.start + from.len(), to.end);
+                (self.tree.stream_of(id)).log_view(added, object, offset + from.len(), false);
+            }
+            _ => {}
         }
         if backing != Backing::Anonymous {
             self.connect_views(id)?;
@@ -363,7 +411,7 @@ impl Recorder<'_> {
             && matches!(answer, Ok(_) | Err(Failure::Errno(ENOMEM)))
         {
             for region in &regions {
-                self.log_discard(self.tree.threads[id].stream, region)?;
+                self.log_discard(id, region)?;
             }
             if regions.iter().any(Region::is_private_file) {
                 self.connect_views(id)?;
@@ -378,6 +426,7 @@ impl Recorder<'_> {
             let Some((object, _, offset)) = self.kernel.objects.behind(region) else {
                 continue;
             };
+            self.store_object(object, region.offsets())?;
             self.snapshot(None, offset..offset + region.range.len(), |it| it == object);
             if let Object::File(inode) = object {
                 self.begin_own_change(inode, true);

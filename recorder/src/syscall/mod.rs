@@ -74,6 +74,7 @@ impl Recorder<'_> {
         if let Some(observer) = &mut self.call_observer {
             observer(&call, self.tree.tid(id), self.tree.machine(id));
         }
+        self.reveal_operands(id, &call)?;
         match self.dispatch(id, call) {
             Ok(Some(result)) => self.reply(id, result)?,
             Ok(None) => {}

@@ -45,12 +45,8 @@ impl Replay {
             }
             Pause::Syscall | Pause::Special => self.state.threads.running.in_call = true,
             Pause::Fault(info) => {
-                let fate = match self.withheld_at(info.address()) {
-                    Some(name) => {
-                        Fate::Unresolved(format!("read the withheld value of {}", name.display()))
-                    }
-                    None => Fate::Killed(info.signal()),
-                };
+                let lack = self.lack_at(info.address());
+                let fate = lack.map_or(Fate::Killed(info.signal()), Fate::Unresolved);
                 self.end_with(generator, fate);
             }
             Pause::Budget | Pause::Breakpoint | Pause::Signalled => {}

@@ -11,14 +11,24 @@ impl Replay {
     /// Makes the withheld values unreadable in this what-if, so that it ends if it wants one.
     pub(super) fn guard_withheld_values(&mut self) -> Result<()> {
         let pages: Vec<_> = self.withheld_pages().map(|(page, _)| page).collect();
-        let protect = |page| Effect::Protect(page, Protection::from_bits(0));
+        let protect = |page| Effect::Protect(page, Protection::NONE);
         (pages.into_iter()).try_for_each(|page| self.change_mappings(&protect(page)))
     }
 
-    /// The variable whose withheld value begins on the page of `address`.
-    pub(super) fn withheld_at(&self, address: Address) -> Option<&OsStr> {
-        let mut pages = self.withheld_pages();
-        pages.find_map(|(page, name)| page.contains(address).then_some(name))
+    /// What a what-if has done by a fault at `address`, if that is only for lack of what the trace
+    /// leaves out.
+    pub(super) fn lack_at(&self, address: Address) -> Option<String> {
+        if let Some((_, name)) = self.withheld_pages().find(|it| it.0.contains(address)) {
+            return Some(format!("read the withheld value of {}", name.display()));
+        }
+        let byte = AddressRange::sized(address, 1);
+        let region = self.machine.space().within(byte).next()?;
+        let file = self.trace.file(region.partial?).ok()?;
+        self.trace.parts(file.id)?.holes(region.offsets()).first()?;
+        let path = file.path.display();
+        Some(format!(
+            "used a part of {path} that the recorded run did not"
+        ))
     }
 
     /// A program that walks over its environment reads stand-ins anyway. The debugger adds a caveat.

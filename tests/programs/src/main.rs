@@ -27,6 +27,7 @@ mod jobs;
 mod memory;
 mod messages;
 mod output;
+mod paging;
 mod polling;
 mod processes;
 mod sharing;
@@ -56,6 +57,7 @@ const SUBJECTS: &[&[Program]] = &[
     memory::PROGRAMS,
     messages::PROGRAMS,
     output::PROGRAMS,
+    paging::PROGRAMS,
     polling::PROGRAMS,
     processes::PROGRAMS,
     sharing::PROGRAMS,

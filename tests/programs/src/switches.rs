@@ -167,7 +167,10 @@ unsafe fn cpu_time_is_its_own() {
 unsafe fn wait_on_missing_word() {
     in_turns(2, ROUNDS, |_, round| {
         if round % 50 == 49 {
-            fails(syscall(SYS_futex, 4096_usize, FUTEX_WAIT | FUTEX_PRIVATE_FLAG, 0, 0_usize), EFAULT);
+            fails(
+                syscall(SYS_futex, 4096_usize, FUTEX_WAIT | FUTEX_PRIVATE_FLAG, 0, 0_usize),
+                EFAULT,
+            );
         }
     });
     show!(nonce());

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use reprise_tests::{Fixture, Profile, Sandbox, tests_dir};
-use reprise_trace::{Effect, Event, Header, Kind, SimpleCall, Trace, VERSION, Writer};
+use reprise_trace::{Effect, Event, Header, Kind, SimpleCall, Trace, VERSION, VERSIONS, Writer};
 
-/// Each argument of `program.c`, with what that prints.
-const RUNS: [(&str, &str); 4] = [
-    ("clock", "timed\n"),
-    ("threads", "joined\n"),
-    ("signal", "rang\n"),
-    ("fork", "child\nparent\n"),
+/// Each argument of `program.c`, with what that prints and the first format that has a trace of it.
+const RUNS: [(&str, &str, u32); 5] = [
+    ("clock", "timed\n", 1),
+    ("threads", "joined\n", 1),
+    ("signal", "rang\n", 1),
+    ("fork", "child\nparent\n", 1),
+    ("large", "shared private read\n", 4),
 ];
 
 fn kept(format: u32, run: &str) -> PathBuf {
@@ -23,8 +24,8 @@ fn kept(format: u32, run: &str) -> PathBuf {
 #[test]
 fn every_kept_trace_replays() {
     let sandbox = Sandbox::new();
-    for format in 1..=VERSION {
-        for (run, output) in RUNS {
+    for format in VERSIONS {
+        for (run, output, _) in RUNS.into_iter().filter(|it| it.2 <= format) {
             let trace = kept(format, run);
             assert_eq!(fs::read(&trace).unwrap()[8..12], format.to_le_bytes());
             assert_eq!(
@@ -55,7 +56,7 @@ fn keep_traces_of_this_format() {
         .build(Profile::Release);
     let sandbox = Sandbox::new();
     fs::rename(sandbox.copy(&built), sandbox.work_dir().join("program")).unwrap();
-    for (run, _) in RUNS {
+    for (run, ..) in RUNS {
         let (recorded, path) = (sandbox.root().join(run), kept(VERSION, run));
         // A kept trace never changes.
         if path.exists() {
@@ -83,6 +84,14 @@ fn copy_without_the_machine(trace: &Trace, path: &Path) {
     };
     let mut copy = Writer::create(path, header).unwrap();
     for file in trace.files() {
+        if let Some(parts) = trace.parts(file.id) {
+            let id = copy.partial_file("/file".as_ref()).unwrap();
+            for (offset, index) in parts.pieces() {
+                let bytes = trace.piece(file.id, index).unwrap().unwrap();
+                copy.part(id, offset, bytes).unwrap();
+            }
+            continue;
+        }
         copy.file(
             file.kind,
             "/program".as_ref(),
@@ -98,6 +107,13 @@ fn copy_without_the_machine(trace: &Trace, path: &Path) {
         let mut events = trace.events(stream.id).unwrap();
         while let Some(mut event) = events.peek().cloned() {
             blank_vdso(&mut event);
+            // The reader has put this back together.
+            if let [Effect::Write(address, bytes)] = &event.effects[..]
+                && bytes.len() > 4 << 20
+            {
+                let pieces = bytes.chunks(1 << 20).map(Vec::from);
+                event.effects = vec![copy.bulk(*address, pieces).unwrap()];
+            }
             match SimpleCall::of(&event) {
                 Some(call) => copy.calls(stream.id, [call]).unwrap(),
                 None => copy.event(stream.id, &event).unwrap(),

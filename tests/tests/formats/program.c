@@ -64,9 +64,31 @@ static void fork(void) {
     SAY("parent");
 }
 
+static char *map(long len, long flags, long file) {
+    register long r8 __asm__("r8") = file, r9 __asm__("r9") = 0, r10 __asm__("r10") = flags;
+    long result = __NR_mmap;
+    __asm__ volatile("syscall" : "+a"(result) : "D"(0), "S"(len), "d"(3), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+    return (char *)result;
+}
+
+/* A large mapped file is stored in parts, and a large read apart from its event. */
+static void large(void) {
+    long len = 16 << 20, at = 5 << 20, file = call(__NR_memfd_create, (long)"", 0, 0, 0);
+    call(__NR_ftruncate, file, len, 0, 0);
+    call(__NR_pwrite64, file, (long)"shared private read\n", 20, at);
+    for (int flags = 1; flags <= 2; flags++) {
+        char *view = map(len, flags, file);
+        call(__NR_write, 1, (long)view + at + 7 * (flags - 1), 6 + flags, 0);
+        call(__NR_munmap, (long)view, len, 0, 0);
+    }
+    char *copy = map(len, 0x22, -1);
+    call(__NR_pread64, file, (long)copy, at + 20, 0);
+    call(__NR_write, 1, (long)copy + at + 15, 5, 0);
+}
+
 __attribute__((used)) static void run(char **stack) {
     char which = stack[2][0];
-    which == 't' ? threads() : which == 's' ? signal() : which == 'c' ? clock() : fork();
+    which == 't' ? threads() : which == 's' ? signal() : which == 'c' ? clock() : which == 'l' ? large() : fork();
     call(__NR_exit_group, 0, 0, 0, 0);
 }
 

@@ -1,6 +1,7 @@
 //! What every recording promises: it is the program's own run, and its trace is all that replay needs.
 
 mod containers;
+mod large_files;
 mod limits;
 mod outsiders;
 

@@ -35,7 +35,8 @@ impl Loader {
             Some((name, file)) if name == path => Some(*file),
             // A program may have been rebuilt during the run.
             _ => {
-                let files = trace.files().filter(|it| it.path == path).map(|it| it.id);
+                let whole = trace.files().filter(|it| it.kind != FileKind::Partial);
+                let files = whole.filter(|it| it.path == path).map(|it| it.id);
                 files.min_by_key(|&file| !self.maps(trace, file))
             }
         }

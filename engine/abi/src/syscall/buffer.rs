@@ -2,7 +2,26 @@
 
 use std::ops::Range;
 
-use crate::{Address, Memory};
+use crate::{Address, AddressRange, Memory};
+
+/// Bytes that a call leaves in the program's memory.
+#[derive(Clone, Debug)]
+pub enum Written {
+    /// These.
+    Bytes(Vec<u8>),
+    /// Those that are now in this range, as far as it can be read. They may be gigabytes.
+    Span(AddressRange),
+}
+
+impl Written {
+    /// The bytes themselves.
+    pub fn into_bytes(self, memory: &dyn Memory) -> Vec<u8> {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Span(span) => read_prefix(memory, span.start, span.len()),
+        }
+    }
+}
 
 /// The results for which the kernel writes a buffer.
 #[derive(Clone, Copy, Debug)]
@@ -155,20 +174,22 @@ impl Buffer {
         all: &[Self],
         result: i64,
         memory: &dyn Memory,
-        writes: &mut Vec<(Address, Vec<u8>)>,
+        writes: &mut Vec<(Address, Written)>,
     ) {
         let Some(len) = self.reach(all, result, memory) else {
             return;
         };
-        let bytes = read_prefix(memory, self.location(), len);
+        let read = || read_prefix(memory, self.location(), len);
         let mut add = |offset: usize, part: Vec<u8>| {
-            if !part.is_empty() {
-                writes.push((self.address + offset as u64, part));
-            }
+            writes.push((self.address + offset as u64, Written::Bytes(part)))
         };
         match &self.extent {
-            Extent::Whole | Extent::Prefix { .. } => add(0, bytes),
+            Extent::Whole | Extent::Prefix { .. } => {
+                let span = AddressRange::sized(self.location(), len);
+                writes.push((self.address, Written::Span(span)));
+            }
             Extent::Fields(stride, fields) | Extent::CountedFields(stride, fields) => {
+                let bytes = read();
                 for element in (0..bytes.len()).step_by(*stride as usize) {
                     for field in *fields {
                         let part = element + field.start as usize..element + field.end as usize;
@@ -177,6 +198,7 @@ impl Buffer {
                 }
             }
             Extent::Changed(before) => {
+                let bytes = read();
                 let changed: Vec<bool> = bytes.iter().zip(before).map(|(a, b)| a != b).collect();
                 let mut offset = 0;
                 for run in changed.chunk_by(bool::eq) {

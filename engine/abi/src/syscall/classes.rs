@@ -27,6 +27,9 @@ classes! {
         | arch_prctl | prctl | prlimit64 | sched_getaffinity
         | gettid | set_robust_list | set_tid_address | rseq;
 
+    /// Whether a call acts on mappings, and not on the bytes in them.
+    names_mappings: mmap | munmap | mprotect | mremap | madvise | msync | munlock | brk;
+
     /// Whether the dynamic loader needs a call, and it leaves nothing that a fork would share.
     is_for_loading:
         mmap | munmap | mprotect | brk

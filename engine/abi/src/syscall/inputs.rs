@@ -38,6 +38,17 @@ pub fn sent(call: &Call, result: i64, memory: &dyn Memory) -> Option<(i32, Vec<A
     Some((call.int(0), ranges))
 }
 
+/// The data that a call is about to send from memory, unless that is in several messages.
+pub fn offered(call: &Call, memory: &dyn Memory) -> Option<Vec<AddressRange>> {
+    // The kernel takes less than 2 GB at once.
+    let most = match call.sysno()? {
+        Sysno::sendmmsg => return None,
+        Sysno::write | Sysno::pwrite64 | Sysno::sendto => call.args[2].min(1 << 31),
+        _ => 1 << 31,
+    };
+    Some(sent(call, most as i64, memory)?.1)
+}
+
 /// The descriptors that a call with this result has passed over a Unix socket.
 pub fn sent_descriptors(call: &Call, result: i64, memory: &dyn Memory) -> Vec<i32> {
     const HEAD: usize = size_of::<libc::cmsghdr>();

@@ -20,9 +20,10 @@ mod setting;
 mod table;
 mod vectors;
 
+pub use buffer::Written;
 pub use buffered::{BUFFERED, Buffered, Check, Writes};
 pub use call::{Call, ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS, is_restart};
-pub use inputs::{paths, received, sent, sent_descriptors};
+pub use inputs::{offered, paths, received, sent, sent_descriptors};
 pub use operands::{Awaited, PathEffect};
 pub use outside::Contact;
 pub use plan::{Blocking, Plan};

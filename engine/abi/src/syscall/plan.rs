@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use syscalls::Sysno;
 
-use super::buffer::{Buffer, Count, Extent, Field, Slot, When, read_prefix};
+use super::buffer::{Buffer, Count, Extent, Field, Slot, When, Written, read_prefix};
 use super::call::int_count;
 use super::rule::{Array, Rule};
 use super::{Call, Refusal, Setting, scratch};
@@ -93,6 +93,11 @@ impl Plan {
         self.temporary_mask
     }
 
+    /// The program's memory that it may write.
+    pub fn room(&self) -> impl Iterator<Item = AddressRange> {
+        (self.buffers.iter()).map(|it| AddressRange::sized(it.address, it.len))
+    }
+
     /// How much scratch memory holds every output in full. The program chooses the lengths, so
     /// this can be far more than is worth mapping.
     pub fn scratch_len(&self) -> u64 {
@@ -116,6 +121,13 @@ impl Plan {
     /// What the call, having returned `result`, leaves in the program's memory: to be applied in
     /// order, at the program's own addresses. It may include bytes that kept their value.
     pub fn written(&self, result: i64, memory: &dyn Memory) -> Vec<(Address, Vec<u8>)> {
+        let writes = self.outputs(result, memory).into_iter();
+        let writes = writes.map(|(address, written)| (address, written.into_bytes(memory)));
+        writes.filter(|(_, bytes)| !bytes.is_empty()).collect()
+    }
+
+    /// Likewise, without reading what need not be read yet.
+    pub fn outputs(&self, result: i64, memory: &dyn Memory) -> Vec<(Address, Written)> {
         let mut writes = Vec::new();
         for buffer in &self.buffers {
             buffer.collect(&self.buffers, result, memory, &mut writes);

@@ -33,6 +33,12 @@ impl Action {
         })
     }
 
+    /// That structure.
+    pub fn to_bytes(self) -> Vec<u8> {
+        let words = [self.handler.0, self.flags, self.restorer.0, self.mask.0];
+        words.map(u64::to_le_bytes).concat()
+    }
+
     /// Whether this is `SIG_DFL`.
     pub const fn is_default(self) -> bool {
         self.handler.0 == libc::SIG_DFL as u64

@@ -5,7 +5,7 @@ use reprise_trace::{Effect, Event, Kind};
 
 use crate::sample::sample;
 
-pub const PREAMBLE: &[u8] = b"reprise\0\x02\0\0\0";
+pub const PREAMBLE: &[u8] = b"reprise\0\x04\0\0\0";
 
 /// A chunk, decompressed.
 #[derive(Clone, Debug)]
