@@ -70,7 +70,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut settings = Settings::default();
     (settings.time, settings.same_output) = (Some(args.time), same_output);
     settings.timeout = saved.as_ref().and_then(|it| it.timeout);
-    settings.recheck = saved.map(Arc::new);
+    (settings.is_recheck, settings.recheck) = (true, saved.map(Arc::new));
+    // The first run has all the code to translate, however short the recheck is.
+    settings.patience = Some(args.time.max(Duration::from_secs(60)));
     let name = build.as_ref().map_or_else(
         || store::short_name(&commands[0].program),
         |it| it.name.clone(),

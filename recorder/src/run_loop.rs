@@ -270,6 +270,7 @@ impl Recorder<'_> {
         thread.begun = true;
         let cpu = &mut self.kernel.cpu;
         cpu.core = Pin::apparent_cpu(&thread.affinity);
+        cpu.timestamp = self.kernel.clock.timestamp();
         let instruction = match stream.machine.decode(registers.pc) {
             Ok(instruction) => instruction,
             Err(address) => {

@@ -26,6 +26,12 @@ const NO_TESTS: &str = "no test ran: the filter matches none, or only ignored on
 /// How often a log that is no terminal gets a line of progress.
 const SELDOM: Duration = Duration::from_secs(15);
 
+const DISMISSED: &str = "a run has failed, but not when it was made again as a real machine would, \
+    so the recheck shows nothing\n\
+    help: `reprise hunt` goes on past such a run, without what has failed it";
+/// A recheck with fewer runs has hardly begun to force the cause, so it makes them however long they take.
+const FEWEST_RECHECKS: u64 = 20;
+
 /// The first failure, and the index of its command.
 type Found = (Box<Finding>, usize);
 
@@ -35,6 +41,8 @@ struct Jobs<'a> {
     pass_times: Vec<PassTimes>,
     budget: Budget,
     most_runs: u64,
+    /// The runs that each command gets, even after the time is up.
+    fewest_runs: u64,
     results: Mutex<Results>,
 }
 
@@ -77,8 +85,13 @@ pub fn run(commands: &[Command], settings: &Settings) -> Result<(Hunt, Option<Fo
             ..Budget::default()
         },
         most_runs: settings.runs.unwrap_or(u64::MAX),
+        fewest_runs: if settings.is_recheck {
+            FEWEST_RECHECKS
+        } else {
+            1
+        },
         results: Mutex::new(Results {
-            hunt: Hunt::new(&options),
+            hunt: Hunt::new(&options, settings.is_recheck),
             begun: vec![0; commands.len()],
             ..Results::default()
         }),
@@ -124,6 +137,9 @@ pub fn run(commands: &[Command], settings: &Settings) -> Result<(Hunt, Option<Fo
     if results.finding.is_none() {
         outcome?;
         jobs.check_that_all_ran(&results)?;
+        if settings.is_recheck && results.hunt.statistics.dismissed > 0 {
+            bail!(DISMISSED);
+        }
     }
     Ok((results.hunt, results.finding))
 }
@@ -173,7 +189,9 @@ impl Jobs<'_> {
             });
         }
         let mut exhausted = 0;
-        let has_time = |it: &Search| !self.budget.is_spent() || self.results().begun[it.index] == 0;
+        let has_time = |it: &Search| {
+            !self.budget.is_spent() || self.results().begun[it.index] < self.fewest_runs
+        };
         while !self.budget.is_stopped()
             && let Some(search) = (searches.iter_mut())
                 .filter(|it| !it.is_over && has_time(it))
@@ -208,13 +226,18 @@ impl Jobs<'_> {
 
     /// `None` if the command has had all its runs.
     fn run_once(&self, search: &mut Search) -> Result<Option<Progress>, reprise_hunt::Error> {
-        match &mut self.results().begun[search.index] {
+        let begun = match &mut self.results().begun[search.index] {
             begun if *begun == self.most_runs => return Ok(None),
-            begun => *begun += 1,
-        }
+            begun => std::mem::replace(begun, *begun + 1),
+        };
+        let is_owed = self.fewest_runs > 1 && begun < self.fewest_runs;
+        let budget = Budget {
+            until: self.budget.until.filter(|_| !is_owed),
+            ..self.budget.clone()
+        };
         let (hunter, since) = (&mut search.hunter, Instant::now());
         let (runs, schedules) = (hunter.runs(), hunter.schedules());
-        let progress = hunter.run_once(&self.budget)?;
+        let progress = hunter.run_once(&budget)?;
         search.spent += since.elapsed();
         let hunt = &mut self.results().hunt;
         hunt.runs += hunter.runs() - runs;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
-use reprise_debugger::{Caveat, CaveatKind};
+use reprise_debugger::Caveat;
 use reprise_hunt::{Failure, Finding, Line, Method, Options, Report, Statistics};
 use reprise_terminal::say::{self, BAD, BOLD, DIM};
 use reprise_terminal::signals;
@@ -17,8 +17,6 @@ use super::keep::Traces;
 use crate::{hang, print, store};
 
 const MOST_LEFTOVERS: usize = 12;
-/// A recheck with fewer runs has hardly begun to force the cause.
-const FEWEST_RECHECKS: u64 = 10;
 /// How much of a line of the program's output is shown.
 const WIDTH: usize = 400;
 
@@ -109,12 +107,12 @@ pub(super) fn failure_output(Finding { report, fail, pass }: &Finding) -> Vec<St
 }
 
 impl Hunt {
-    pub(super) fn new(options: &Options) -> Self {
+    pub(super) fn new(options: &Options, is_recheck: bool) -> Self {
         Self {
             method: options.method,
             seed: options.seed,
             is_exhausted: true,
-            is_recheck: options.recheck.is_some(),
+            is_recheck,
             ..Self::default()
         }
     }
@@ -178,16 +176,7 @@ impl Hunt {
                 .collect(),
             hints: statistics.hints.iter().filter(|_| kept.is_none()).collect(),
             reached: self.is_recheck.then_some(statistics.is_reached),
-            caveats: kept.map_or_else(
-                || {
-                    statistics
-                        .caveats()
-                        .into_iter()
-                        .chain(self.too_few_runs())
-                        .collect()
-                },
-                |it| it.report.caveats.clone(),
-            ),
+            caveats: kept.map_or_else(|| statistics.caveats(), |it| it.report.caveats.clone()),
         }
     }
 
@@ -224,16 +213,8 @@ impl Hunt {
         }
     }
 
-    fn too_few_runs(&self) -> Option<Caveat> {
-        let runs = words::count(self.runs as usize, "run");
-        let text = format!("{runs} cannot show that a fix holds; raise --time");
-        (self.is_recheck && self.kept.is_none() && self.runs < FEWEST_RECHECKS)
-            .then(|| Caveat::new(CaveatKind::Limit, text))
-    }
-
     /// Warns of anything that makes the result doubtful.
     fn warn(&self) {
-        self.too_few_runs().inspect(|it| say::warning(&it.text));
         if self.kept.is_none() && self.statistics.is_reached == Some(false) {
             say::warning(
                 "no run came to the place of the cause, so it was not forced\n\

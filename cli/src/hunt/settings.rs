@@ -54,6 +54,9 @@ pub struct Settings {
     /// Store the value of every environment variable, and not only those that a run uses
     #[arg(long)]
     pub keep_env: bool,
+    /// Whether a pass is to show that a fix holds.
+    #[arg(skip)]
+    pub is_recheck: bool,
     /// The cause that `recheck` forces.
     #[arg(skip)]
     pub recheck: Option<Arc<SavedCause>>,

@@ -148,10 +148,8 @@ fn describe(step: &StepDescription, sources: &Binaries) -> String {
         (None, None) => String::new(),
     };
     let when = (step.moment).map_or(String::new(), |it| format!("  {DIM}at {it}{DIM:#}"));
-    let (thread, action) = (step.thread, &step.action);
-    let mut lines = vec![format!(
-        "{BOLD}thread {thread} {action}{what}{BOLD:#}{when}"
-    )];
+    let (actor, action) = (step.actor(), &step.action);
+    let mut lines = vec![format!("{BOLD}{actor} {action}{what}{BOLD:#}{when}")];
     let frames = step.frames.iter();
     let mut places = (frames.clone()).filter(|it| it.line.is_some() && !is_primitive(it));
     let innermost = places

@@ -238,6 +238,12 @@ pub const JOIN: &str = "Thread::join";
 pub const JOIN_HANDLE: &str = "JoinInner";
 /// The end of the name of `thread::scope`.
 pub const SCOPE: &str = "scoped::scope";
+/// The variable that has a panic print a backtrace.
+pub const BACKTRACE: &str = "RUST_BACKTRACE";
+/// The one that overrides it for `Backtrace::capture`.
+pub const LIB_BACKTRACE: &str = "RUST_LIB_BACKTRACE";
+/// A part of the path of the code that starts a process.
+pub const PROCESS_SPAWN: &str = "std::process::Command::";
 /// Parts of the paths of the code that starts and ends threads.
 pub const THREAD_LIFECYCLE: [&str; 5] = [
     THREADS,

@@ -36,6 +36,36 @@ pub const POLL: Function = Function {
 /// Where a task keeps the pointer to its vtable, whose first entry is [`POLL`].
 pub const VTABLE_OFFSET: u64 = 16;
 
+/// How many functions a task's vtable has.
+pub const VTABLE_FUNCTIONS: u64 = 7;
+
+/// Whether a function is the one in a task's vtable that puts it at the back of its queue. It takes
+/// the same argument as [`POLL`], and uses up the same reference, so it can stand in for a poll.
+pub fn is_requeue(symbol: &str) -> bool {
+    is_in_vtable(symbol, "schedule")
+}
+
+/// Whether a frame is that of [`POLL`]. Those outside it are the scheduler's, and not the task's.
+pub fn is_poll_frame(function: &str) -> bool {
+    let rest = (function.strip_prefix(RAW_TASKS)).and_then(|it| it.strip_prefix("poll"));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['<', ':']))
+}
+
+/// Whether a task can be [requeued](is_requeue), by the callers of its poll, innermost first. One
+/// of `spawn_blocking` has no queue to go back to.
+pub fn has_queue<'a>(mut callers: impl Iterator<Item = &'a str>) -> bool {
+    let verdict = |name: &str| match () {
+        () if name.contains("tokio::runtime::blocking::") => Some(false),
+        () if name.contains("tokio::runtime::scheduler::") => Some(true),
+        () => name.contains("tokio::task::local::").then_some(true),
+    };
+    callers.find_map(verdict) == Some(true)
+}
+
+/// By default, a scheduler with tasks to run looks at its sockets, its timers and the future of
+/// `block_on` once in this many polls.
+pub const EVENT_INTERVAL: u32 = 61;
+
 /// Its tasks.
 pub const EXECUTOR: Executor = Executor {
     step,

@@ -34,6 +34,8 @@ pub struct Cpu {
     cpuid: Cpuid,
     /// The number of the core that `rdtscp` and `rdpid` report.
     pub core: u32,
+    /// What `rdtsc` reads, in place of the host's counter.
+    pub timestamp: Option<u64>,
 }
 
 impl Cpu {
@@ -85,6 +87,7 @@ impl Cpu {
     /// The instructions that put an answer in registers.
     fn ask(&self, instruction: &Instruction, registers: &mut Registers) -> Result<(), Fault> {
         let (eax, ecx) = (registers[Gpr::Rax] as u32, registers[Gpr::Rcx] as u32);
+        let timestamp = || self.timestamp.unwrap_or_else(host::timestamp);
         match instruction.mnemonic() {
             Mnemonic::Cpuid => {
                 let outputs = [Gpr::Rax, Gpr::Rbx, Gpr::Rcx, Gpr::Rdx];
@@ -94,9 +97,9 @@ impl Cpu {
             }
             Mnemonic::Xgetbv if ecx == 0 => set_edx_eax(registers, self.components()),
             Mnemonic::Xgetbv => return Err(Fault::PROTECTION),
-            Mnemonic::Rdtsc => set_edx_eax(registers, host::timestamp()),
+            Mnemonic::Rdtsc => set_edx_eax(registers, timestamp()),
             Mnemonic::Rdtscp => {
-                set_edx_eax(registers, host::timestamp());
+                set_edx_eax(registers, timestamp());
                 registers[Gpr::Rcx] = self.core.into();
             }
             Mnemonic::Rdpid => set(registers, instruction.op0_register(), self.core.into()),

@@ -138,12 +138,21 @@ impl Writer {
 
     /// A copy of a short draft of one thread, for a copy of that thread's process.
     pub fn copy_for(&self, pid: Pid) -> Option<Self> {
+        self.copy_with(|job| renumbered(job, pid))
+    }
+
+    /// A copy of a short draft.
+    pub fn copy(&self) -> Option<Self> {
+        self.copy_with(Job::clone)
+    }
+
+    fn copy_with(&self, edit: impl Fn(&Job) -> Job) -> Option<Self> {
         let Sink::Draft(jobs, len) = &self.sink else {
             return None;
         };
         let mut copy = Self {
             path: self.path.clone(),
-            sink: Sink::Draft(jobs.iter().map(|job| renumbered(job, pid)).collect(), *len),
+            sink: Sink::Draft(jobs.iter().map(&edit).collect(), *len),
             is_deferred: false,
             pending: BTreeMap::new(),
             files: self.files,
@@ -155,7 +164,7 @@ impl Writer {
         };
         for (&stream, pending) in &self.pending {
             if let Some((topic, body)) = pending.clone().into_chunk(stream) {
-                copy.send(renumbered(&Job::Chunk(topic, body), pid)).ok()?;
+                copy.send(edit(&Job::Chunk(topic, body))).ok()?;
             }
         }
         Some(copy)

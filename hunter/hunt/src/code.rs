@@ -6,21 +6,30 @@ use std::rc::Rc;
 
 use reprise_abi::{Address, Gpr, Memory, PAGE_SIZE, Registers, ThreadId};
 use reprise_recorder::directed::Execution;
-use reprise_runtimes::{glibc, stdlib};
+use reprise_runtimes::{glibc, stdlib, tokio};
 use reprise_symbols::{Module, Place, Program};
 use rustc_hash::FxHashMap;
 
+use crate::role;
 use crate::step::{SiteId, mix};
 
 /// How many callers tell a site from another.
 const DEPTH: usize = 24;
+/// How many are looked at to say what it is.
+pub const MOST_FRAMES: usize = 200;
 
 /// The modules of one address space.
 pub struct Code {
     pub program: Program,
     /// Where threads begin their own code, in order.
     pub starts: Vec<Address>,
+    /// Where the polls of async tasks begin, in order.
+    pub polls: Vec<Address>,
+    /// The functions that put such a task back in its queue, in order.
+    requeues: Vec<Address>,
     pub has_spawn_hooks: bool,
+    /// Whether its fences have been made switch points.
+    pub has_watched_fences: Cell<bool>,
     frame_rules: RefCell<FxHashMap<Address, Option<(Gpr, i64)>>>,
 }
 
@@ -32,9 +41,12 @@ pub struct LoadedCode {
 }
 
 impl LoadedCode {
-    /// Where threads begin their own code.
+    /// Where threads begin their own code, and tasks their polls.
     pub fn starts(&self) -> impl Iterator<Item = Address> {
-        self.spaces.values().flat_map(|it| &it.starts).copied()
+        let spaces = self.spaces.values();
+        spaces
+            .flat_map(|it| it.starts.iter().chain(&it.polls))
+            .copied()
     }
 
     /// The code of a thread's process.
@@ -54,16 +66,25 @@ impl LoadedCode {
                 Some((module, bias))
             });
             let program = Program::new(images.collect());
-            let has_spawn_hooks = Cell::new(false);
+            let (has_spawn_hooks, has_tasks) = (Cell::new(false), Cell::new(false));
             let starts = program.symbols(|name| {
-                has_spawn_hooks.set(has_spawn_hooks.get() || name.contains(stdlib::SPAWN_HOOKS));
+                has_spawn_hooks.update(|it| it || name.contains(stdlib::SPAWN_HOOKS));
+                has_tasks.update(|it| it || tokio::is_requeue(name));
                 name.contains(stdlib::THREAD_START)
             });
-            execution.add_points(&starts);
+            let of_tasks = |matches: fn(&str) -> bool| match has_tasks.get() {
+                true => program.symbols(matches),
+                false => Vec::new(),
+            };
+            let (polls, requeues) = (of_tasks(tokio::POLL.matches), of_tasks(tokio::is_requeue));
+            execution.add_points(&[&starts[..], &polls].concat());
             Rc::new(Code {
                 program,
                 starts,
+                polls,
+                requeues,
                 has_spawn_hooks: has_spawn_hooks.get(),
+                has_watched_fences: Cell::new(false),
                 frame_rules: RefCell::default(),
             })
         });
@@ -141,13 +162,32 @@ impl Code {
         module.is_some_and(|it| glibc::is_library(it.path()))
     }
 
-    /// The calls that a thread is in, innermost first, each with whether it is the C library's.
-    pub fn calls<'a>(
+    /// The function that puts the task at `header` back in its queue.
+    pub fn requeue_of(&self, header: Address, memory: &dyn Memory) -> Option<Address> {
+        let vtable = Address(memory.read_u64(header + tokio::VTABLE_OFFSET).ok()?);
+        let words = (0..tokio::VTABLE_FUNCTIONS).flat_map(|it| memory.read_u64(vtable + 8 * it));
+        (words.map(Address)).find(|it| self.requeues.binary_search(it).is_ok())
+    }
+
+    /// The calls that a thread is in, innermost first, each with whether it is the C library's or
+    /// the vDSO's.
+    pub fn all_calls<'a>(
         &'a self,
         registers: &'a Registers,
         memory: &'a dyn Memory,
     ) -> impl Iterator<Item = (Place, bool)> {
-        let frames = self.program.frames(registers, None, memory).take(4 * DEPTH);
-        frames.map(|frame| (frame.place, self.is_libc(frame.pc)))
+        let is_system = |pc| self.is_libc(pc) || self.program.module_at(pc).is_none();
+        let frames = self.program.frames(registers, None, memory);
+        (frames.take(MOST_FRAMES)).map(move |frame| (frame.place, is_system(frame.pc)))
+    }
+
+    /// Those of them up to the poll of a task, which is then the last.
+    pub fn calls(&self, registers: &Registers, memory: &dyn Memory) -> Vec<(Place, bool)> {
+        let mut is_inside = true;
+        let keeps =
+            |(place, _): &(Place, bool)| std::mem::replace(&mut is_inside, !role::is_poll(place));
+        self.all_calls(registers, memory)
+            .take_while(keeps)
+            .collect()
     }
 }

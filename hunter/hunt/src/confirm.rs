@@ -1,48 +1,45 @@
 //! Telling the program's own failures from those that the hunt has caused.
 //!
-//! A hunt departs from a real machine in four ways that can fail a sound program: it repeats hash
-//! seeds, its clock jumps, its stops make the program slow, and a deviation may have side effects.
-//! A run that has failed after one of them is made again without it.
+//! A hunt departs from a real machine in ways that can fail a sound program: it repeats hash seeds,
+//! its clock jumps and is not the kernel's, its stops make a long run slow, and a deviation may have
+//! side effects. A run that has failed after one of them is made again without it.
 
 use std::time::{Duration, Instant};
 
 use reprise_analysis::delta::Outcome;
 
 use crate::Result;
-use crate::executor::{Run, Timing};
+use crate::executor::{Pace, Run, Timing};
 use crate::guide::Guide;
 use crate::limits::Budget;
 use crate::oracle::Failure;
 use crate::random::Reuse;
 use crate::rerun::{REPEATS, Rerunner};
 use crate::scheduler::History;
-use crate::variation::Deviation;
+use crate::step::Release;
+use crate::variation::{Deviation, VariationId};
 
-/// The least time for the runs that confirm a failure.
+/// The least time for the rerun of a hang.
 const LEAST: Duration = Duration::from_secs(2);
-/// Their real waits get no more than this, unless the hunt has time for them anyway.
+/// No longer waits are sat out to confirm a failure, unless the hunt has time for them anyway.
 const LONGEST_WAITS: Duration = Duration::from_secs(20);
-/// A run that has been busy for longer may have missed a deadline because of our stops.
+/// A run that has been busy for longer by the machine's clock may have missed a deadline for that.
 const SLOW: Duration = Duration::from_millis(100);
 
 /// What has come of making a failing run again.
 pub enum Confirmation {
     /// It is the program's own failure, and this run shows it.
     Confirmed(Run),
-    /// There was no time to tell.
+    /// Its waits are too long to tell.
     Unconfirmed(Run),
-    /// The hunt has caused it.
-    Refuted,
+    /// The hunt has caused it. On this clock it would not have.
+    Refuted(Timing),
 }
 
-/// The time for making `run` again a few times, with its real waits.
-fn time_for(run: &Run, hunt: &Budget) -> Budget {
-    let time = run.time + run.history.delay;
-    let left = hunt
-        .until
-        .map(|it| it.saturating_duration_since(Instant::now()));
-    let most = LONGEST_WAITS.max(left.filter(|&left| time < left).unwrap_or_default());
-    hunt.renewed(LEAST + time.saturating_mul(4).min(most).max(4 * run.busy))
+/// Whether there is time to sit out the waits of a run.
+fn has_time_for(run: &Run, hunt: &Budget) -> bool {
+    let left = (hunt.until).map(|it| it.saturating_duration_since(Instant::now()));
+    run.history.waits <= LONGEST_WAITS.max(left.unwrap_or_default())
 }
 
 impl Rerunner<'_> {
@@ -50,83 +47,146 @@ impl Rerunner<'_> {
     /// `sound` is a run that passed.
     pub fn confirm(
         &mut self,
+        fail: Run,
+        sound: Option<&History>,
+        hunt: &Budget,
+    ) -> Result<Confirmation> {
+        let confirmation = self.judge(fail, sound, hunt)?;
+        if let Confirmation::Refuted(timing) = confirmation {
+            (self.executor.timing, self.executor.reuse.key) = (timing, None);
+        }
+        Ok(confirmation)
+    }
+
+    fn judge(
+        &mut self,
         mut fail: Run,
         sound: Option<&History>,
         hunt: &Budget,
     ) -> Result<Confirmation> {
         let (reuse, timing) = (self.executor.reuse, self.executor.timing);
+        self.allow_repeats(&fail);
         if let Some(deviation) = fail.history.conditions.deviation
-            && let Some(value) = deviation.variation.create().control()
             && !fail.history.deviated.is_empty()
         {
-            self.budget = time_for(&fail, hunt);
-            let control = Some(Deviation { value, ..deviation });
             if let Some(plain) = self.with_deviation(Outcome::Fail, &fail.history, None)? {
                 fail = plain;
-            } else if self
-                .with_deviation(Outcome::Pass, &fail.history, control)?
-                .is_none()
-            {
-                (self.executor.search_state.knowledge.refuted).insert(deviation.variation);
-                return Ok(self.refute(timing));
+            } else if !self.is_deviation_sound(&fail, deviation)? {
+                return Ok(Confirmation::Refuted(timing));
             }
+        }
+        if !self.is_input_held(&fail.history)? {
+            return Ok(Confirmation::Refuted(timing));
         }
         // Each rerun of a hang takes long, and neither a name nor a missed deadline makes one.
         if self.symptom.failure != Failure::Timeout {
-            self.budget = time_for(&fail, hunt);
             self.choose_reuse(&fail.history, sound)?;
             if reuse.hash_seeds && !self.executor.reuse.hash_seeds {
-                match self.rerun(&fail, timing, hunt)? {
+                match self.rerun(&fail, timing)? {
                     Some((Outcome::Fail, confirmed)) => fail = confirmed,
-                    _ => return Ok(self.refute(timing)),
+                    _ => return Ok(Confirmation::Refuted(timing)),
                 }
             }
-            let virtual_clock = Timing {
-                is_virtual: true,
-                ..timing
-            };
-            if fail.busy > SLOW
-                && !timing.is_virtual
-                && let Some((Outcome::Pass, _)) = self.rerun(&fail, virtual_clock, hunt)?
+            let pace = Pace::AlwaysVirtual;
+            if !fail.history.is_virtual
+                && fail.busy > SLOW
+                && !fail.uses_kernel_timer()
+                && let Some((Outcome::Pass, _)) = self.rerun(&fail, Timing { pace, ..timing })?
             {
-                return Ok(self.refute(virtual_clock));
+                return Ok(Confirmation::Refuted(Timing { pace, ..timing }));
             }
         }
-        Ok(match self.on_true_clock(fail, hunt)? {
-            Confirmation::Refuted => self.refute(Timing::default()),
-            finding => finding,
-        })
+        self.with_real_waits(fail, hunt)
     }
 
-    /// Lets the hunt go on, with this clock.
-    fn refute(&mut self, timing: Timing) -> Confirmation {
-        (self.executor.timing, self.executor.reuse.key) = (timing, None);
-        Confirmation::Refuted
+    /// If a run has held a task as if its input were late, whether that poll is one that has input.
+    fn is_input_held(&mut self, fail: &History) -> Result<bool> {
+        let mut conditions = fail.conditions;
+        let hold = conditions
+            .task_hold
+            .take()
+            .filter(|_| fail.held_task.is_some());
+        let Some(hold) = hold.filter(|it| matches!(it.until, Release::Rounds(_))) else {
+            return Ok(true);
+        };
+        let unheld = self.run(conditions, &mut Guide::again(&fail.schedule))?;
+        Ok(unheld.is_some_and(|(outcome, run)| {
+            let mut polls = run.history.receiving_polls.iter();
+            outcome == Outcome::Fail || polls.any(|&it| hold.from.catches(it))
+        }))
     }
 
-    /// The run with the machine's clock and real waits, if it then still fails.
+    /// Whether it is the deviation itself that fails a run, and not the way in which it is made.
+    fn is_deviation_sound(&mut self, fail: &Run, deviation: Deviation) -> Result<bool> {
+        if deviation.variation == VariationId::StoreBuffer {
+            // The load may also have passed an access that was not yet known to be shared.
+            let known = self.executor.knowledge().racy.len();
+            self.search_for_races(&fail.history)?;
+            let is_complete = self.executor.knowledge().racy.len() == known;
+            return Ok(
+                is_complete || matches!(self.repeat(&fail.history)?, Some((Outcome::Fail, _)))
+            );
+        }
+        let Some(value) = deviation.variation.create().control() else {
+            return Ok(true);
+        };
+        let control = Some(Deviation { value, ..deviation });
+        let passes = (self.with_deviation(Outcome::Pass, &fail.history, control)?).is_some();
+        let refuted = &mut self.executor.search_state.knowledge.refuted;
+        refuted.extend((!passes).then_some(deviation.variation));
+        Ok(passes)
+    }
+
+    /// The run with real waits, if it then still fails.
     ///
-    /// Any other clock can fail a sound program: one that compares it with a file's time, say, or
-    /// waits for a server outside.
-    pub fn on_true_clock(&mut self, fail: Run, hunt: &Budget) -> Result<Confirmation> {
-        if !fail.history.has_skipped_time {
+    /// A clock that jumps can fail a sound program that waits for a server outside. It stays virtual,
+    /// so that the machine's load changes nothing, unless the program has set a timer in the kernel.
+    pub fn with_real_waits(&mut self, fail: Run, hunt: &Budget) -> Result<Confirmation> {
+        let (history, usual) = (&fail.history, self.executor.timing);
+        let is_apart = fail.uses_kernel_timer() && usual.pace != Pace::Real;
+        if !history.has_skipped_time && !is_apart {
             return Ok(Confirmation::Confirmed(fail));
         }
-        Ok(match self.rerun(&fail, Timing::default(), hunt)? {
+        let timing = Timing {
+            skips_time: false,
+            pace: if is_apart { Pace::Real } else { usual.pace },
+        };
+        let tried = has_time_for(&fail, hunt).then(|| self.rerun(&fail, timing));
+        Ok(match tried.transpose()?.flatten() {
             Some((Outcome::Fail, run)) => Confirmation::Confirmed(run),
-            Some(_) => Confirmation::Refuted,
+            Some(_) => Confirmation::Refuted(timing),
             None => Confirmation::Unconfirmed(fail),
         })
     }
 
+    /// Whether a failure that no run was without goes away on the machine's own clock. The program
+    /// then tells the time in some way that we have missed, and the hunt goes on with that clock.
+    pub fn needs_true_clock(&mut self, fail: &Run, hunt: &Budget) -> Result<bool> {
+        let (usual, history) = (self.executor.timing, &fail.history);
+        if !history.is_virtual || fail.cost() > LONGEST_WAITS || !has_time_for(fail, hunt) {
+            return Ok(false);
+        }
+        self.allow_repeats(fail);
+        self.executor.timing = Timing::default();
+        let passes = matches!(self.again(history)?, Some((Outcome::Pass, _)));
+        if !passes {
+            self.executor.timing = usual;
+        }
+        Ok(passes)
+    }
+
+    /// Begins a stage that makes a run again a few times. That is limited only if it hangs.
+    pub fn allow_repeats(&mut self, run: &Run) {
+        let time = (run.time + run.history.delay).saturating_mul(4);
+        self.allow(match self.symptom.failure {
+            Failure::Timeout => LEAST + time.min(LONGEST_WAITS).max(4 * run.busy),
+            _ => Duration::MAX,
+        });
+    }
+
     /// [`Self::repeat`], on another clock.
-    fn rerun(
-        &mut self,
-        fail: &Run,
-        timing: Timing,
-        hunt: &Budget,
-    ) -> Result<Option<(Outcome, Run)>> {
-        self.budget = time_for(fail, hunt);
+    fn rerun(&mut self, fail: &Run, timing: Timing) -> Result<Option<(Outcome, Run)>> {
+        self.allow_repeats(fail);
         let usual = std::mem::replace(&mut self.executor.timing, timing);
         let last = self.repeat(&fail.history);
         self.executor.timing = usual;

@@ -10,15 +10,16 @@ use reprise_expr::Inspector;
 use reprise_recorder::directed::Execution;
 use reprise_symbols::{Frame, Place};
 
-use crate::code::Code;
-use crate::role::{is_primitive, own_place};
+use crate::code::{Code, MOST_FRAMES};
+use crate::role::{is_poll, is_primitive, own_place, task_place};
 use crate::scheduler::History;
 use crate::step::{Kind, Point, Step};
 
 /// How many parts of one frame's variables to look through.
 const MOST_PARTS: usize = 2_000;
 const MOST_CHILDREN: u64 = 64;
-const MOST_FRAMES: usize = 200;
+
+const LOCKS: [&str; 2] = ["Mutex", "RwLock"];
 
 /// What a step is called inside a library's method, by a part of its path and its name.
 const VERBS: [(&str, &str, &str); 13] = [
@@ -42,7 +43,9 @@ const VERBS: [(&str, &str, &str); 13] = [
 pub struct StepDescription {
     /// The thread.
     pub thread: ThreadId,
-    /// Its calls, innermost first.
+    /// The async task that it is polling.
+    pub task: Option<u64>,
+    /// Its calls, innermost first. In a task, those of that task.
     pub frames: Vec<Place>,
     /// `reads`, `writes`, `updates`, `locks`, `calls write`, and so on.
     pub action: String,
@@ -54,6 +57,8 @@ pub struct StepDescription {
     pub variable: Option<String>,
     #[serde(skip)]
     pub(crate) point: Point,
+    #[serde(skip)]
+    pub(crate) is_in_task: bool,
 }
 
 impl StepDescription {
@@ -65,18 +70,24 @@ impl StepDescription {
     ) -> Self {
         let (registers, memory) = (execution.registers(thread), &execution.memory(thread));
         let frames = code.program.frames(registers, None, memory);
-        let frames: Vec<_> = frames.take(MOST_FRAMES).collect();
-        let address = step.object.map(|object| object.1);
+        let mut frames: Vec<_> = frames.take(MOST_FRAMES).collect();
+        let poll = frames.iter().position(|it| is_poll(&it.place));
+        frames.truncate(poll.unwrap_or(MOST_FRAMES));
+        let address = step.object.filter(|_| step.kind != Kind::Poll);
+        let address = address.map(|object| object.1);
+        let verb = verb(&frames).filter(|_| address.is_some());
         let search = |frame: &Frame| {
             let inspector = Inspector::new(&code.program, frame, memory);
-            variable_at(&inspector, &frame.place, address?)
+            variable_at(&inspector, &frame.place, address?, verb.is_some())
         };
         let mut callers = frames.iter().filter(|frame| !is_primitive(&frame.place));
         Self {
             thread,
+            task: None,
+            is_in_task: poll.is_some(),
             variable: (callers.find_map(search)).or_else(|| code.program.static_at(address?)),
             frames: frames.iter().map(|frame| frame.place.clone()).collect(),
-            action: match verb(&frames).filter(|_| address.is_some()) {
+            action: match verb {
                 Some(verb) => verb.into(),
                 None => plain_action(step.kind, registers),
             },
@@ -101,6 +112,19 @@ impl StepDescription {
 
     pub(crate) fn place(&self) -> Option<&Place> {
         own_place(self.frames.iter())
+    }
+
+    /// The line of its task's own body, if that is not its place.
+    pub(crate) fn task_place(&self) -> Option<&Place> {
+        task_place(self.frames.iter()).filter(|&it| self.is_in_task && Some(it) != self.place())
+    }
+
+    /// `thread 3`, or `task 5`.
+    pub fn actor(&self) -> String {
+        match self.task {
+            Some(task) => format!("task {task}"),
+            None => format!("thread {}", self.thread),
+        }
     }
 }
 
@@ -127,12 +151,19 @@ fn plain_action(kind: Kind, registers: &Registers) -> String {
         Kind::Yield => "yields".into(),
         Kind::Slice => "runs on".into(),
         Kind::Wake => "ends its timed wait".into(),
+        Kind::Reading => "reads the clock".into(),
+        Kind::Poll => "is polled".into(),
     }
 }
 
 /// The smallest part of a frame's variables, or of the statics that its line names, that covers
-/// `address`.
-fn variable_at(inspector: &Inspector<'_>, place: &Place, address: Address) -> Option<String> {
+/// `address`. For a step that `is_locking`, that is the whole of a lock.
+fn variable_at(
+    inspector: &Inspector<'_>,
+    place: &Place,
+    address: Address,
+    is_locking: bool,
+) -> Option<String> {
     let line = || {
         let source = fs::read_to_string(place.file.as_ref()?).ok()?;
         let index = place.line?.checked_sub(1)? as usize;
@@ -159,6 +190,10 @@ fn variable_at(inspector: &Inspector<'_>, place: &Place, address: Address) -> Op
         {
             queue.clear();
             found = Some(expression);
+            let type_path = part.type_name.split('<').next().unwrap_or_default();
+            if LOCKS.iter().any(|it| type_path.ends_with(it)) && is_locking {
+                break;
+            }
         }
         let children = inspector.outline_children(&part.branch, 0..MOST_CHILDREN);
         queue.extend(children.unwrap_or_default());

@@ -1,5 +1,6 @@
 //! Runs the command from a fork server, and keeps state between runs.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,9 @@ use reprise_abi::Memory;
 use reprise_abi::syscall::Call;
 use reprise_recorder::Outcome;
 use reprise_recorder::directed::{Command, Execution, ForkServer, RunMode};
+use reprise_runtimes::stdlib;
 use reprise_trace::{Ending, Writer};
+use serde::{Deserialize, Serialize};
 
 use crate::files::{FileUse, Leftovers, TemporaryFiles};
 use crate::knowledge::Knowledge;
@@ -62,18 +65,50 @@ impl Run {
     pub fn preemptions(&self) -> usize {
         self.history.schedule.preemptions.len()
     }
+
+    /// Whether a timer of the kernel's could have fired in it, by either clock.
+    pub fn uses_kernel_timer(&self) -> bool {
+        let longest = self.recording.duration() + self.history.waits;
+        self.history.kernel_timer.is_some_and(|it| it <= longest)
+    }
+
+    /// What it counts for against a limit on reruns. That does not depend on the machine's load,
+    /// except for a run that has hung.
+    pub fn cost(&self) -> Duration {
+        let (history, is_hung) = (&self.history, self.recording.ending() == Ending::Timeout);
+        match history.has_skipped_time {
+            _ if is_hung || !self.is_directed => self.recording.duration(),
+            true => history.work,
+            false => history.work + history.waits,
+        }
+    }
 }
 
 /// The conditions of a directed run, and who chooses its steps. With `None`, the recorder does.
 pub type Direction<'a> = Option<(Conditions, &'a mut dyn Chooser)>;
 
+/// After this many halts a run is long, and takes a second or more.
+const LONG_RUN: u64 = 100_000;
+
+/// What moves the program's clock while it runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pace {
+    /// The machine's clock.
+    #[default]
+    Real,
+    /// Its own progress, until the run is long. One that works until a certain time has passed
+    /// would else take hundreds of times as long.
+    Virtual,
+    /// Its own progress, however long it takes.
+    AlwaysVirtual,
+}
+
 /// How the program's clock differs from the machine's.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Timing {
     /// It jumps over waits.
     pub skips_time: bool,
-    /// It goes by the program's progress, and so leaves out the cost of directing the run.
-    pub is_virtual: bool,
+    pub pace: Pace,
 }
 
 pub struct Executor {
@@ -91,10 +126,16 @@ pub struct Executor {
     /// How many runs have been begun, and whether any has passed.
     pub executions: u64,
     pub has_passed: bool,
+    /// The most time that a run which came to its end has taken, with all its waits.
+    longest_run: Duration,
 }
 
 impl Executor {
-    pub fn new(command: Command, options: &Options, pass_times: PassTimes) -> Result<Self> {
+    pub fn new(mut command: Command, options: &Options, pass_times: PassTimes) -> Result<Self> {
+        // The text that is looked for may be that of a frame.
+        if options.matching.is_none() {
+            silence_backtraces(&mut command);
+        }
         Ok(Self {
             fork_server: Some(ForkServer::new(&command)?),
             temporary_files: TemporaryFiles::new(&command),
@@ -108,17 +149,23 @@ impl Executor {
             },
             timing: Timing {
                 skips_time: true,
-                is_virtual: false,
+                pace: Pace::Virtual,
             },
             reuse: Reuse::default(),
             matching: options.matching.clone(),
             executions: 0,
             has_passed: false,
+            longest_run: Duration::ZERO,
         })
     }
 
     pub fn knowledge(&self) -> &Knowledge {
         &self.search_state.knowledge
+    }
+
+    /// The real time that is ample for any run like those so far, even on a busy machine.
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(30).saturating_add(self.longest_run.saturating_mul(10))
     }
 
     /// Runs the command once. `None` if the budget ends first.
@@ -140,7 +187,11 @@ impl Executor {
                 is_directed: true,
                 logs_accesses,
                 skips_time: self.timing.skips_time,
-                is_virtual: self.timing.is_virtual,
+                virtual_halts: match self.timing.pace {
+                    Pace::Real => 0,
+                    Pace::Virtual => LONG_RUN,
+                    Pace::AlwaysVirtual => u64::MAX,
+                },
             },
         };
         fork_server.set_points(self.search_state.points());
@@ -179,6 +230,9 @@ impl Executor {
         };
         self.fork_server = Some(fork_server);
         self.has_passed |= recording.ending() == Ending::Exited(0);
+        if watch.last_cut().is_none() {
+            self.longest_run = self.longest_run.max(watch.elapsed() + history.delay);
+        }
         let is_whole = watch.last_cut() != Some(Cut::Budget);
         Ok(is_whole.then(|| Run {
             symptom: self.oracle.symptom(recording.ending(), &recording.output),
@@ -190,6 +244,21 @@ impl Executor {
             busy: watch.busy(),
             is_unfinished: watch.last_cut() == Some(Cut::Unfinished),
         }))
+    }
+}
+
+/// Keeps a panic from printing a backtrace, which takes ten times as long as most tests. The trace
+/// has that anyway. A backtrace that the program captures itself stays as it was.
+fn silence_backtraces(command: &mut Command) {
+    let environment = &mut command.environment;
+    let is_on = |(name, value): &&mut (_, _)| name == stdlib::BACKTRACE && value != "0";
+    let Some((_, value)): Option<&mut (OsString, OsString)> = environment.iter_mut().find(is_on)
+    else {
+        return;
+    };
+    let value = std::mem::replace(value, "0".into());
+    if environment.iter().all(|it| it.0 != stdlib::LIB_BACKTRACE) {
+        environment.push((stdlib::LIB_BACKTRACE.into(), value));
     }
 }
 

@@ -4,25 +4,28 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
+use reprise_trace::Ending;
 use reprise_words as words;
 use rustc_hash::FxHashSet;
 
 use crate::cause::Explanation;
 use crate::confirm::Confirmation;
-use crate::executor::{Executor, Run};
+use crate::executor::{Executor, Pace, Run, Timing};
 use crate::limits::{Budget, OVERDUE, PassTimes};
-use crate::oracle::Symptom;
+use crate::oracle::{Failure, Symptom};
 use crate::rerun::Rerunner;
+use crate::role::Role;
 use crate::scheduler::{Chooser, History};
-use crate::step::mix;
+use crate::step::{Kind, mix};
 use crate::strategy::{self, Plan, Strategy};
 use crate::variation::Planner;
 use crate::{
-    Cause, CauseKind, Command, Finding, Method, Options, Recording, Report, Result, Statistics,
+    Cause, CauseKind, Command, Extra, Finding, Method, Options, Recording, Report, Result,
+    Statistics,
 };
 use crate::{saved_schedule, unrecorded};
 
-/// The time to spend on simplifying a failure, and again on finding a run like it that passes.
+/// The [cost of the runs](Run::cost) to spend on simplifying a failure, and again on finding a run like it that passes.
 const SIMPLIFY: Duration = Duration::from_secs(2);
 /// How many runs to make for one that passes, if none has.
 const LAST_TRIES: u32 = 30;
@@ -39,7 +42,7 @@ const WORST_SLOWDOWN: u32 = 1000;
 
 /// [`SIMPLIFY`], or more where that would be too few runs.
 fn time_to_simplify(fail: &Run) -> Duration {
-    (8 * fail.recording.duration()).clamp(SIMPLIFY, 4 * SIMPLIFY)
+    (8 * fail.cost()).clamp(SIMPLIFY, 4 * SIMPLIFY)
 }
 
 /// What has come of a run.
@@ -66,6 +69,8 @@ pub struct Hunter {
     planner: Planner,
     rng: Rng,
     runs: u64,
+    /// How many of those have failed by the hunt's own doing.
+    dismissed: u64,
     /// The number of the next run that looks for races.
     next_race_search: u64,
     schedules: FxHashSet<u64>,
@@ -81,7 +86,8 @@ impl Hunter {
     pub fn new(command: Command, options: Options, pass_times: PassTimes) -> Result<Self> {
         let mut executor = Executor::new(command, &options, pass_times)?;
         if let Some(saved) = options.recheck.as_ref() {
-            executor.reuse.key = saved.key;
+            (executor.reuse, executor.timing) = (saved.reuse, saved.timing);
+            executor.search_state.knowledge.refuted = saved.refuted.iter().copied().collect();
             if saved.is_same_build {
                 executor.search_state.knowledge.racy = saved.racy.clone();
             }
@@ -94,6 +100,7 @@ impl Hunter {
             rng: Rng::with_seed(options.own_seed()),
             options,
             runs: 0,
+            dismissed: 0,
             next_race_search: 0,
             schedules: FxHashSet::default(),
             last_pass: None,
@@ -118,6 +125,7 @@ impl Hunter {
         (statistics.leftovers).extend(executor.leftovers.found.iter().cloned());
         statistics.had_to_wait |= !executor.timing.skips_time;
         statistics.had_to_reseed |= !executor.reuse.hash_seeds;
+        statistics.dismissed += self.dismissed;
         statistics.executions += executor.executions;
         for (failure, runs) in &self.unmatched {
             *statistics.unmatched.entry(failure.clone()).or_default() += runs;
@@ -138,7 +146,17 @@ impl Hunter {
             "A thread waits for up to {}, and no other was late by that much; --max-delay sets the most.",
             words::duration(known.longest_timeout)
         );
+        let mut polls = known.sites.values().filter(|it| it.kind == Kind::Poll);
+        let has_tasks = polls.any(|it| it.role == Role::Program);
+        let tasks = match (has_tasks, options.vary.contains(&Extra::Tasks)) {
+            (true, false) => Some(
+                "Its tasks were polled only in the order that tokio gives; --vary tasks tries others.",
+            ),
+            (false, true) => Some("--vary tasks has changed nothing: no task of tokio's was seen."),
+            _ => None,
+        };
         let hints = [
+            tasks.map(String::from),
             is_bounded.then(|| bounded.into()),
             is_long.then_some(timeout),
         ];
@@ -158,10 +176,12 @@ impl Hunter {
             }
             Explanation::new(Cause::unknown("the run did not end"), run, None)
         } else {
-            let Some(mut found) = self.look_into(run, symptom, budget)? else {
+            let found = self.look_into(run, symptom, budget)?;
+            self.runs = runs;
+            let Some(found) = found else {
+                self.dismissed += 1;
                 return Ok(Progress::Passed);
             };
-            self.seek_any_pass(&mut found, budget)?;
             found
         };
         self.runs = runs;
@@ -229,20 +249,24 @@ impl Hunter {
 
     /// Makes a few more runs, unless one has passed or until one does.
     fn seek_pass(&mut self, fail: &Run, budget: &Budget) -> Result<()> {
-        let all = budget.renewed(time_to_simplify(fail));
         let short = (fail.recording.duration() / 30).clamp(SIMPLIFY / 5, SIMPLIFY);
-        let tries = match fail.is_unfinished {
-            true => SHORT_TRIES,
-            false => LAST_TRIES,
+        let (tries, patience) = match fail.recording.ending() {
+            _ if fail.is_unfinished => (SHORT_TRIES, short),
+            Ending::Timeout => (LAST_TRIES, time_to_simplify(fail)),
+            _ => (LAST_TRIES, self.executor.patience()),
         };
-        for _ in 0..tries {
-            if self.last_pass.is_some() || all.is_spent() {
+        let mut left = time_to_simplify(fail);
+        for tried in 0..tries {
+            // It takes some runs to say that all fail, whatever they cost.
+            let is_enough = tried > 0 && self.executor.executions >= ALWAYS;
+            if self.last_pass.is_some() || left.is_zero() && is_enough || budget.is_stopped() {
                 break;
             }
-            drop(self.attempt(&match fail.is_unfinished {
-                true => budget.renewed(short),
-                false => all.clone(),
-            })?);
+            left = left.saturating_sub(match self.attempt(&budget.renewed(patience))? {
+                Ok((run, _)) => run.cost(),
+                Err(Progress::Unfinished) => patience,
+                Err(_) => fail.cost(),
+            });
         }
         Ok(())
     }
@@ -302,6 +326,15 @@ impl Hunter {
             // The bytes of the earlier failure are for one run.
             self.executor.reuse.key = None;
         }
+        let timing = &mut self.executor.timing;
+        if self.runs == 1
+            && run.is_directed
+            && !run.history.is_virtual
+            && timing.pace == Pace::Virtual
+        {
+            // Its runs are long, and quicker where the program reads the clock without a halt.
+            timing.pace = Pace::Real;
+        }
         self.executor.hang_limit.allow_for(run.time, run.idle);
         if run.recording.output.has_no_tests() {
             return Ok(Err(Progress::NoTests));
@@ -320,35 +353,58 @@ impl Hunter {
         symptom: Symptom,
         budget: &Budget,
     ) -> Result<Option<Explanation>> {
+        let directed = found.is_directed.then(|| symptom.clone());
+        let Some(mut found) = self.explain(found, symptom, budget)? else {
+            return Ok(None);
+        };
+        self.seek_any_pass(&mut found, budget)?;
+        if let Some(symptom) = directed.filter(|_| !self.executor.has_passed) {
+            let (whole, on_run) = (budget.renewed(Duration::MAX), &mut || {});
+            let mut rerunner = Rerunner::new(&mut self.executor, symptom, whole, on_run);
+            if rerunner.needs_true_clock(&found.fail, budget)? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(found))
+    }
+
+    fn explain(
+        &mut self,
+        found: Run,
+        symptom: Symptom,
+        budget: &Budget,
+    ) -> Result<Option<Explanation>> {
         if !found.is_directed {
             let reason =
                 "the run was not directed, so try `reprise minimize schedule` on its trace";
             return Ok(Some(Explanation::new(Cause::unknown(reason), found, None)));
         }
-        let mut rerunner = Rerunner {
-            executor: &mut self.executor,
-            symptom,
-            budget: budget.clone(),
-            on_run: &mut || {},
-        };
+        let (whole, on_run) = (budget.renewed(Duration::MAX), &mut || {});
+        let mut rerunner = Rerunner::new(&mut self.executor, symptom, whole, on_run);
         let mut fail = match rerunner.confirm(found, self.sound.as_ref(), budget)? {
             Confirmation::Confirmed(fail) => fail,
             Confirmation::Unconfirmed(fail) => {
                 let cause = Cause::unknown("its waits are too long to run it again");
                 return Ok(Some(Explanation::new(cause, fail, None)));
             }
-            Confirmation::Refuted => return Ok(None),
+            Confirmation::Refuted(_) => return Ok(None),
         };
-        rerunner.budget = budget.renewed(time_to_simplify(&fail).min(2 * SIMPLIFY));
+        // A failure that needs the kernel's timers is looked into on their clock.
+        if fail.uses_kernel_timer() {
+            rerunner.executor.timing = Timing::default();
+        }
+        let time = time_to_simplify(&fail);
+        rerunner.allow(time.min(2 * SIMPLIFY));
         if let Some(simpler) = rerunner.simplify(&fail)?
-            && let Confirmation::Confirmed(simpler) = rerunner.on_true_clock(simpler, budget)?
+            && let Confirmation::Confirmed(simpler) = rerunner.with_real_waits(simpler, budget)?
         {
             fail = simpler;
         }
-        let time = time_to_simplify(&fail).max(3 * rerunner.executor.hang_limit.longest_pass());
-        rerunner.budget = budget.renewed(Duration::MAX);
-        rerunner
-            .explain(fail, time, self.options.longest_delay())
-            .map(Some)
+        let time = match rerunner.symptom.failure {
+            Failure::Timeout => time.max(3 * rerunner.executor.hang_limit.longest_pass()),
+            _ => time.max(3 * fail.cost()),
+        };
+        let max_delay = self.options.longest_delay();
+        rerunner.explain(fail, time, max_delay).map(Some)
     }
 }

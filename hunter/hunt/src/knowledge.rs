@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::random::Purpose;
 use crate::role::Role;
-use crate::step::{Kind, Object, SiteId, Step, ThreadName};
+use crate::step::{Kind, Object, Point, SiteId, Step, ThreadName};
 use crate::variation::VariationId;
 
 /// A line of source.
@@ -29,6 +29,14 @@ pub struct Site {
     pub kind: Kind,
     /// The nearest line of the user's own, or else of a crate.
     pub place: Option<Place>,
+    /// Whether it is inside the poll of an async task.
+    pub is_in_task: bool,
+    /// There, the [line of the task's own body](crate::role::task_place).
+    pub task_place: Option<Place>,
+    /// Whether the user's code takes the step itself, or through no more than a lock or a channel.
+    pub is_direct: bool,
+    /// Whether it is a plain store that a load has followed, which could pass it.
+    pub precedes_load: bool,
     /// The threads that have taken a step here.
     pub threads: FxHashSet<ThreadName>,
     /// The most steps that one thread has taken here in one run.
@@ -45,6 +53,10 @@ impl Site {
             role,
             kind,
             place,
+            is_in_task: false,
+            task_place: None,
+            is_direct: false,
+            precedes_load: false,
             threads: FxHashSet::default(),
             most_visits: 0,
             is_contended: false,
@@ -58,6 +70,11 @@ impl Site {
             file: place.file.clone()?,
             line: place.line?,
         })
+    }
+
+    /// Its place, and that in its task's body.
+    pub fn places(&self) -> impl Iterator<Item = &Place> + Clone {
+        self.place.iter().chain(&self.task_place)
     }
 
     pub fn is_user(&self) -> bool {
@@ -77,10 +94,16 @@ impl Site {
             Kind::Read | Kind::Write | Kind::Update if self.is_contended => 1.0,
             Kind::Read | Kind::Write | Kind::Update | Kind::Slice => 0.05,
             Kind::Call => 0.5,
-            Kind::Start | Kind::Yield | Kind::Wake => 0.2,
+            Kind::Start | Kind::Yield | Kind::Wake | Kind::Poll => 0.2,
+            Kind::Reading => 0.05,
         };
         by_role * by_kind
     }
+}
+
+/// Whether some [polls](Knowledge::polls) are all made by one thread.
+pub fn is_serial(polls: &[(Step, Vec<Step>)]) -> bool {
+    (polls.windows(2)).all(|it| it[0].0.point.thread == it[1].0.point.thread)
 }
 
 #[derive(Default)]
@@ -90,6 +113,8 @@ pub struct Knowledge {
     pub racy: Vec<Address>,
     /// The allocator's locked instructions. They make half of all halts, and seldom a step.
     pub allocator: Vec<Address>,
+    /// The instructions at which a thread halts for the sake of the store buffer alone.
+    pub watched: FxHashSet<Address>,
     /// Where the next search for races begins, if a run is too long to be searched whole.
     pub window_from: Option<SiteId>,
     /// The sites that such searches have covered.
@@ -107,6 +132,12 @@ pub struct Knowledge {
     pub sleeps: FxHashSet<SiteId>,
     /// The longest wait with a timeout that another thread could have outlasted.
     pub longest_timeout: Duration,
+    /// Whether the program starts other processes.
+    pub forks: bool,
+    /// Whether it has waited for a timer of its own accord.
+    pub has_timers: bool,
+    /// The [polls that have received data](crate::scheduler::History::receiving_polls) in the last run.
+    pub last_receiving: Vec<Point>,
     /// The steps of the last run.
     pub last_steps: Vec<Step>,
     /// The fewest ticks that a whole run has taken.
@@ -126,6 +157,29 @@ impl Knowledge {
     /// [`Site::weight`], or zero for a site that is not known.
     pub fn weight(&self, site: SiteId) -> f64 {
         self.sites.get(&site).map_or(0.0, Site::weight)
+    }
+
+    /// Whether a step polls a task that its runtime could as well poll later.
+    pub fn is_poll(&self, step: &Step) -> bool {
+        let site = || self.sites.get(&step.point.site);
+        step.kind == Kind::Poll && site().is_some_and(|it| it.role == Role::Program)
+    }
+
+    /// The polls among some steps, each with the steps that it takes at the user's lines.
+    pub fn polls<'a>(&self, steps: impl Iterator<Item = &'a Step>) -> Vec<(Step, Vec<Step>)> {
+        let (mut polls, mut open) = (Vec::new(), FxHashMap::default());
+        for step in steps {
+            let site = self.sites.get(&step.point.site);
+            if self.is_poll(step) {
+                open.insert(step.point.thread, polls.len());
+                polls.push((*step, Vec::new()));
+            } else if site.is_some_and(|it| it.is_in_task && it.is_user())
+                && let Some(&index) = open.get(&step.point.thread)
+            {
+                polls[index].1.push(*step);
+            }
+        }
+        polls
     }
 
     /// Takes in a run, with the objects that the runtime used in it.

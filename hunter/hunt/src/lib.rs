@@ -23,6 +23,7 @@ mod output;
 pub mod polluters;
 mod races;
 mod random;
+mod real_time;
 mod report;
 mod rerun;
 mod role;

@@ -19,7 +19,7 @@ use crate::{
     Shard, StepDescription,
 };
 
-/// The time for the search that shows that no fewer preemptions will do.
+/// What to spend on the search that shows that no fewer preemptions will do.
 const PROOF: Duration = Duration::from_secs(10);
 
 /// A failure at its simplest.
@@ -105,12 +105,7 @@ impl RecordedFailure {
         budget: &Budget,
         on_run: &'a mut dyn FnMut(),
     ) -> Rerunner<'a> {
-        Rerunner {
-            executor,
-            symptom: self.symptom.clone(),
-            budget: budget.clone(),
-            on_run,
-        }
+        Rerunner::new(executor, self.symptom.clone(), budget.clone(), on_run)
     }
 
     /// A directed run that fails alike: by the trace's own schedule, or else by hunting.
@@ -124,6 +119,7 @@ impl RecordedFailure {
             let history = &saved.history();
             let mut rerunner = self.rerunner(&mut hunter.executor, budget, on_run);
             rerunner.executor.search_state.knowledge.racy = saved.racy.clone();
+            rerunner.executor.timing = saved.timing;
             rerunner.choose_reuse(history, None)?;
             if let Some((Outcome::Fail, run)) = rerunner.repeat(history)? {
                 return Ok(Some(run));
@@ -152,12 +148,11 @@ fn try_fewer_preemptions(rerunner: &mut Rerunner<'_>, fail: &mut Run) -> Result<
     };
     let conditions = fail.history.conditions;
     let mut search = Bounded::under(conditions, Some(fewer as u32), Shard::default());
-    let time = rerunner.budget.renewed(PROOF);
+    rerunner.allow(PROOF);
     while let Plan::Directed(conditions) =
         search.plan(rerunner.executor.knowledge(), &mut Rng::new())
     {
-        let tried = rerunner.run(conditions, &mut search)?;
-        let Some((outcome, run)) = tried.filter(|_| !time.is_spent()) else {
+        let Some((outcome, run)) = rerunner.run(conditions, &mut search)? else {
             return Ok(false);
         };
         search.learn(rerunner.executor.knowledge(), &run.history);

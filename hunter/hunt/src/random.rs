@@ -57,7 +57,7 @@ pub fn asked_for(call: &Call) -> Option<usize> {
 }
 
 /// Which bytes a run may share with an earlier one.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Reuse {
     /// Whether the same conditions give the same hash seeds.
     pub hash_seeds: bool,

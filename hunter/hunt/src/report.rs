@@ -27,6 +27,8 @@ pub struct Statistics {
     pub had_to_wait: bool,
     /// Whether a run failed for meeting a hash seed again, so that later ones got new seeds.
     pub had_to_reseed: bool,
+    /// How many runs have failed by the hunt's own doing.
+    pub dismissed: u64,
     /// How often the program has run, with the reruns that look into a failure.
     pub executions: u64,
     /// How many runs have failed without the text that was asked for, by where or how they did.

@@ -1,11 +1,13 @@
 //! Reruns of a failure: making its schedule simpler, and finding a near one that passes.
 
+use std::time::Duration;
+
 use reprise_analysis::delta::{self, Outcome};
 
 use crate::executor::{Executor, Run};
 use crate::guide::Guide;
 use crate::limits::Budget;
-use crate::oracle::Symptom;
+use crate::oracle::{Failure, Symptom};
 use crate::scheduler::{Chooser, History};
 use crate::step::{Conditions, Point, Schedule, USUAL_DELAY};
 use crate::{Error, Result};
@@ -23,23 +25,61 @@ pub struct Rerunner<'a> {
     pub executor: &'a mut Executor,
     /// The failure in question.
     pub symptom: Symptom,
-    pub budget: Budget,
+    /// What the user allows.
+    budget: Budget,
+    /// What is left for the stage at hand, in the [cost of runs](Run::cost).
+    allowance: Duration,
     /// Told of each run.
-    pub on_run: &'a mut dyn FnMut(),
+    on_run: &'a mut dyn FnMut(),
 }
 
-impl Rerunner<'_> {
-    /// `None` once the budget is spent.
+impl<'a> Rerunner<'a> {
+    pub fn new(
+        executor: &'a mut Executor,
+        symptom: Symptom,
+        budget: Budget,
+        on_run: &'a mut dyn FnMut(),
+    ) -> Self {
+        Self {
+            executor,
+            symptom,
+            budget,
+            allowance: Duration::MAX,
+            on_run,
+        }
+    }
+
+    /// Begins a stage whose runs may cost this much.
+    pub fn allow(&mut self, cost: Duration) {
+        self.allowance = cost;
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.allowance.is_zero() || self.budget.is_spent()
+    }
+
+    /// The real time for one run. Only one that hangs comes near it.
+    fn patience(&self) -> Budget {
+        self.budget.within(match self.symptom.failure {
+            Failure::Timeout => self.allowance,
+            _ => self.executor.patience(),
+        })
+    }
+
+    /// `None` once the stage or the budget is spent.
     pub fn run(
         &mut self,
         conditions: Conditions,
         chooser: &mut dyn Chooser,
     ) -> Result<Option<(Outcome, Run)>> {
-        if self.budget.is_spent() {
+        if self.is_spent() {
             return Ok(None);
         }
-        let run = (self.executor).run(Some((conditions, chooser)), false, &self.budget)?;
+        let budget = &self.patience();
+        let run = (self.executor).run(Some((conditions, chooser)), false, budget)?;
         (self.on_run)();
+        let cost = run.as_ref().map_or(Duration::MAX, Run::cost);
+        self.allowance = self.allowance.saturating_sub(cost);
         Ok(run.map(|run| match &run.symptom {
             None => (Outcome::Pass, run),
             Some(symptom) if self.symptom.recurs_in(symptom) => (Outcome::Fail, run),
@@ -50,6 +90,13 @@ impl Rerunner<'_> {
     /// Follows the schedule of an earlier run exactly.
     pub fn again(&mut self, earlier: &History) -> Result<Option<(Outcome, Run)>> {
         self.run(earlier.conditions, &mut Guide::again(&earlier.schedule))
+    }
+
+    /// Likewise, only to learn which of its accesses race.
+    pub fn search_for_races(&mut self, earlier: &History) -> Result<()> {
+        let (guide, budget) = (&mut Guide::again(&earlier.schedule), self.patience());
+        let run = (self.executor).run(Some((earlier.conditions, guide)), true, &budget);
+        run.map(drop)
     }
 
     /// The run, if it has this outcome.
@@ -88,6 +135,10 @@ impl Rerunner<'_> {
             conditions = best.as_ref().unwrap_or(fail).history.conditions;
         }
         if conditions.stall.take().is_some() {
+            let guide = Guide::again(&fail.history.schedule);
+            best = self.expect(Outcome::Fail, conditions, guide)?.or(best);
+        }
+        if conditions.task_hold.take().is_some() {
             let guide = Guide::again(&fail.history.schedule);
             best = self.expect(Outcome::Fail, conditions, guide)?.or(best);
         }
@@ -138,6 +189,7 @@ impl Rerunner<'_> {
         let latest = schedule.preemptions.iter().rev().take(VARIANTS);
         let undelayed = Conditions {
             stall: None,
+            task_hold: None,
             allowance: USUAL_DELAY,
             outlasts_sleep: false,
             ..conditions
@@ -152,8 +204,10 @@ impl Rerunner<'_> {
         let likely = latest.map(without).chain(undelayed);
         let likely = likely.chain(some_forks.map(deferring));
         let variants = likely.chain(reseeded).chain(all_forks.map(deferring));
-        let budget = self.budget.clone();
-        for (conditions, guide) in variants.take_while(|_| !budget.is_spent()) {
+        for (conditions, guide) in variants {
+            if self.is_spent() {
+                break;
+            }
             if let Some(run) = self.expect(Outcome::Pass, conditions, guide)? {
                 return Ok(Some(run));
             }

@@ -57,6 +57,21 @@ pub fn own_place<'a>(mut places: impl Iterator<Item = &'a Place> + Clone) -> Opt
     users.or_else(|| places.find(is_crate))
 }
 
+/// Whether a place is where an async task is polled. The calls outside it are not the task's.
+pub fn is_poll(place: &Place) -> bool {
+    place.function.as_deref().is_some_and(tokio::is_poll_frame)
+}
+
+/// The line of the outermost of the user's functions among the calls of a task, innermost first. A
+/// helper that all tasks call says little of which one this is.
+pub fn task_place<'a>(places: impl Iterator<Item = &'a Place> + Clone) -> Option<&'a Place> {
+    // An attribute such as `instrument` wraps the body in a block, and has a line of its own.
+    let function = |place: &'a Place| place.function.as_deref()?.split("::{").next();
+    let mut users = places.filter(|it| it.is_user);
+    let outermost = function(users.clone().last()?);
+    users.find(|it| function(it) == outermost)
+}
+
 /// The code that wants a system call. `None` if the runtime makes it for ends of its own.
 pub fn caller(calls: &[(Place, bool)]) -> Option<Place> {
     let mut outside = calls
@@ -111,6 +126,9 @@ pub fn classify(calls: &[(Place, bool)], call: Option<&str>) -> Role {
             return Role::Runtime;
         } else if !is_std(place) || name.contains(stdlib::THREAD_START) {
             break;
+        } else if call.is_none() && name.starts_with(stdlib::PROCESS_SPAWN) {
+            // The lock on the environment comes just before the fork, and would get its blame.
+            return Role::Runtime;
         } else if is_thread_lifecycle(&name, place) || call == Some("futex") {
             // The library's own waits are right, wherever a switch falls in them.
             return Role::Runtime;

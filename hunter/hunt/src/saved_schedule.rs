@@ -11,13 +11,13 @@ use reprise_trace::{FileKind, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::cause::Explanation;
-use crate::executor::Executor;
-use crate::knowledge::Knowledge;
-use crate::random::{Draws, Key};
+use crate::executor::{Executor, Timing};
+use crate::knowledge::{Knowledge, Site};
+use crate::random::{Draws, Reuse};
 use crate::report::clock_caveat;
 use crate::scheduler::History;
 use crate::step::{Conditions, Hold, Schedule};
-use crate::variation::Deviation;
+use crate::variation::{Deviation, VariationId};
 use crate::{CauseKind, Recording, Result, Verdict};
 
 /// No mapped file has a relative path.
@@ -34,8 +34,11 @@ pub struct SavedCause {
     /// The function and the line of each place. Unlike a site, those outlast a change to the program.
     pub(crate) places: Vec<(String, u32)>,
     pub(crate) hold: Option<Hold>,
-    /// The key of the random bytes, if the failure needs them and the program can bear them twice.
-    pub(crate) key: Option<Key>,
+    /// The random bytes that the failure needs and the program can bear twice.
+    pub(crate) reuse: Reuse,
+    /// The clock and the variations under which the hunt itself was found to fail no run.
+    pub(crate) timing: Timing,
+    pub(crate) refuted: Vec<VariationId>,
     /// The hunt's own limit on the time of a run.
     pub timeout: Option<Duration>,
     /// Whether the program is still the one that failed, so that its addresses mean the same.
@@ -52,10 +55,9 @@ pub fn attach(found: Explanation, executor: &Executor) -> Result<(Recording, Opt
     };
     verdict.store_in(&mut recording)?;
     // The other places are where the lateness shows, and a fix may well remove those.
-    let count = if found.cause.kind == CauseKind::Order {
-        2
-    } else {
-        1
+    let count = match found.cause.kind {
+        CauseKind::Order | CauseKind::TaskOrder => 2,
+        _ => 1,
     };
     let places = found.cause.sites.into_iter().take(count);
     let saved = SavedCause {
@@ -66,7 +68,9 @@ pub fn attach(found: Explanation, executor: &Executor) -> Result<(Recording, Opt
         kind: found.cause.kind,
         places: places.filter_map(|it| it.function.zip(it.line)).collect(),
         hold: found.hold,
-        key: executor.reuse.key,
+        reuse: executor.reuse,
+        timing: executor.timing,
+        refuted: executor.knowledge().refuted.iter().copied().collect(),
         timeout: executor.hang_limit.timeout,
         is_same_build: true,
     };
@@ -100,19 +104,22 @@ impl SavedCause {
         (self.conditions.deviation).filter(|it| it.variation.create().kind() == self.kind)
     }
 
-    /// How many lines a place is from one of the cause's in the same function.
-    pub(crate) fn distance(&self, place: &Place) -> Option<u32> {
-        let places = self.places.iter();
-        let same = places.filter(|(function, _)| place.function.as_deref() == Some(function));
-        same.filter_map(|(_, line)| Some(line.abs_diff(place.line?)))
-            .min()
+    /// How many lines a site is from one of the cause's places in the same function.
+    pub(crate) fn distance(&self, site: &Site) -> Option<u32> {
+        let lines = |place: &Place| {
+            let places = self.places.iter();
+            let same = places.filter(|(function, _)| place.function.as_deref() == Some(function));
+            same.filter_map(|(_, line)| Some(line.abs_diff(place.line?)))
+                .min()
+        };
+        site.places().filter_map(lines).min()
     }
 
     /// Whether the runs have come to each function of the cause. `None` if it has no place.
     pub(crate) fn is_reached(&self, known: &Knowledge) -> Option<bool> {
         let taken = known.sites.values().filter(|it| it.most_visits > 0);
         let seen = taken
-            .filter_map(|it| it.place.as_ref())
+            .flat_map(Site::places)
             .chain(known.opportunities.values());
         let is_seen = |(function, _): &(String, u32)| {
             seen.clone()

@@ -72,6 +72,26 @@ impl Hold {
     }
 }
 
+/// An async task that goes to the back of its queue whenever it would be polled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskHold {
+    /// The poll with which that begins.
+    pub from: Hold,
+    pub until: Release,
+    /// It ends sooner if the other tasks have nothing left to do, and this much time has passed.
+    pub span: Duration,
+}
+
+/// When a held task goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Release {
+    /// After so many polls of other tasks.
+    Polls(u32),
+    /// When the runtime next looks at its sockets, after so many rounds in which it has polled other
+    /// tasks. For a poll that begins by reading from TCP, it is as if the data had come late.
+    Rounds(u32),
+}
+
 /// What a step begins with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -88,6 +108,10 @@ pub enum Kind {
     Slice,
     /// The early end of a wait.
     Wake,
+    /// A reading of the clock.
+    Reading,
+    /// The poll of an async task, which is its object.
+    Poll,
 }
 
 impl Kind {
@@ -140,6 +164,9 @@ pub struct Conditions {
     pub splits_runtime: bool,
     /// Whether one sleep may end while a thread could run, though it is longer than the allowance.
     pub outlasts_sleep: bool,
+    /// Whether a child process that starts while other threads could run waits for them.
+    pub slow_children: bool,
+    pub task_hold: Option<TaskHold>,
     /// What goes another way, besides the schedule.
     pub deviation: Option<Deviation>,
 }
@@ -156,6 +183,8 @@ impl Conditions {
             visits_in_full: 64,
             splits_runtime: false,
             outlasts_sleep: false,
+            slow_children: false,
+            task_hold: None,
             deviation: None,
         }
     }

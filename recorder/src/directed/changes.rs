@@ -4,8 +4,10 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, AddressRange, Memory, ThreadId};
+use reprise_trace::Kind;
 
 use super::Execution;
 use crate::Result;
@@ -51,6 +53,25 @@ unsafe fn own(result: i64) -> Option<OwnedFd> {
     (result >= 0).then(|| unsafe { OwnedFd::from_raw_fd(result as i32) })
 }
 
+/// The value of an option of a socket, or zero.
+fn option(socket: &OwnedFd, name: i32) -> i32 {
+    let (mut value, mut len) = (0_i32, 4);
+    let into = (&raw mut value).cast();
+    // SAFETY: the pointer is to a local of the size that is given.
+    unsafe { libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, name, into, &mut len) };
+    value
+}
+
+fn has_input(socket: &OwnedFd) -> bool {
+    let mut poll = libc::pollfd {
+        fd: socket.as_raw_fd(),
+        events: libc::POLLIN,
+        revents: 0,
+    };
+    // SAFETY: there is one entry, as it is told.
+    unsafe { libc::poll(&mut poll, 1, 0) != 0 }
+}
+
 /// Whether no socket is bound to a `sockaddr`, so that the kernel could give its TCP port to any.
 pub fn is_port_free(address: &[u8]) -> bool {
     let Some(family) = address.first_chunk().copied().map(u16::from_le_bytes) else {
@@ -84,25 +105,33 @@ impl Execution<'_> {
         }
     }
 
-    fn stream_socket(&self, id: ThreadId, number: i32) -> Option<Descriptor> {
+    /// A copy of one of a thread's descriptors.
+    fn borrow_socket(&self, id: ThreadId, number: i32) -> Option<OwnedFd> {
         let pid = self.recorder.tree.threads[id].pid.0;
-        // SAFETY: both descriptors are new, and each pointer is to a local of the size that is given.
+        // SAFETY: both descriptors are new.
         unsafe {
             let process = own(libc::syscall(libc::SYS_pidfd_open, pid, 0))?;
-            let handle = process.as_raw_fd();
-            let socket = own(libc::syscall(libc::SYS_pidfd_getfd, handle, number, 0))?;
-            let (fd, mut kind, mut len) = (socket.as_raw_fd(), 0_i32, 4);
-            let into = (&raw mut kind).cast();
-            libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_TYPE, into, &mut len);
-            let mut poll = libc::pollfd {
-                fd,
-                events: libc::POLLIN,
-                revents: 0,
-            };
-            let read_waits = libc::fcntl(fd, libc::F_GETFL) & libc::O_NONBLOCK == 0
-                && libc::poll(&mut poll, 1, 0) == 0;
-            (kind == libc::SOCK_STREAM).then_some(Descriptor::Stream { read_waits })
+            own(libc::syscall(
+                libc::SYS_pidfd_getfd,
+                process.as_raw_fd(),
+                number,
+                0,
+            ))
         }
+    }
+
+    fn stream_socket(&self, id: ThreadId, number: i32) -> Option<Descriptor> {
+        let socket = self.borrow_socket(id, number)?;
+        let flags = fcntl(&socket, FcntlArg::F_GETFL).ok()?;
+        let read_waits = flags & libc::O_NONBLOCK == 0 && !has_input(&socket);
+        let is_stream = option(&socket, libc::SO_TYPE) == libc::SOCK_STREAM;
+        is_stream.then_some(Descriptor::Stream { read_waits })
+    }
+
+    /// Whether a descriptor is a TCP socket, with something to read or to accept.
+    pub fn has_tcp_input(&self, id: ThreadId, number: i32) -> bool {
+        let is_tcp = |it: &OwnedFd| option(it, libc::SO_PROTOCOL) == libc::IPPROTO_TCP;
+        (self.borrow_socket(id, number)).is_some_and(|it| is_tcp(&it) && has_input(&it))
     }
 
     /// How many processors a thread is told that it may use.
@@ -132,6 +161,50 @@ impl Execution<'_> {
     pub fn shift_time_of_day(&mut self, span: Duration) {
         self.recorder.kernel.clock.wall_shift += span;
         self.recorder.reconfigure_buffers();
+    }
+
+    /// Makes each reading of the clock a halt, even where the clock is the machine's.
+    pub fn halt_at_readings(&mut self) {
+        if !self.recorder.kernel.clock.is_ahead() {
+            self.shift_time_of_day(Duration::from_nanos(1));
+        }
+    }
+
+    /// If a call asks about a file that was modified during the run, when that was.
+    pub fn modification_asked_for(&mut self, id: ThreadId, call: &Call) -> Option<Duration> {
+        self.recorder.modification_asked_for(id, call)
+    }
+
+    /// Has the times of files move once a [tick](super::LONGEST_TICK), with one at `tick`.
+    pub fn coarsen_file_times(&mut self, tick: Duration) {
+        if let Some(times) = &mut self.recorder.kernel.clock.file_times {
+            times.tick.get_or_insert(tick);
+        }
+    }
+
+    /// Sends a thread that stands at the entry of a function to another, with the same arguments.
+    pub fn divert(&mut self, id: ThreadId, to: Address) -> Result<()> {
+        self.recorder.enter(id)?;
+        let (thread, stream) = self.recorder.tree.both(id);
+        let mut registers = thread.registers;
+        (registers.pc, thread.halted) = (to, None);
+        stream.log_registers(registers);
+        // It may lead to a lower address, and so needs an event that ticks.
+        self.recorder.log_and_move(id, Kind::FarReturn, registers)
+    }
+
+    /// How many bytes the instruction that a thread stands before accesses, and where the next begins.
+    pub fn next_access(&mut self, id: ThreadId) -> Option<(u64, Address)> {
+        let pc = self.registers(id).pc;
+        let instruction = self.recorder.tree.stream_of(id).machine.decode(pc).ok()?;
+        let len = instruction.memory_size().size() as u64;
+        Some((len, Address(instruction.next_ip())))
+    }
+
+    /// Whether two threads are of the same process.
+    pub fn share_process(&self, a: ThreadId, b: ThreadId) -> bool {
+        let pid = |id| self.recorder.tree.threads.get(&id).map(|it| it.pid);
+        pid(a) == pid(b)
     }
 
     /// The last signal that has made a call fail with `EINTR`, if one has since this was last asked.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reprise_abi::{Address, Moment, Pid, Registers, ThreadId};
+use reprise_abi::{Address, Moment, Pid, Registers, StreamId, ThreadId};
 use reprise_machine::{Cache, Doing, EarlierStack, PreemptionTimer};
 use reprise_trace::{Ending, FileId, Mapped};
 use rustc_hash::FxHashMap;
@@ -21,7 +21,7 @@ use crate::{Outcome, Result, procfs};
 const MANY_READINGS: u64 = 16;
 const READ_OUTPUT: &str = "read the program's output";
 /// How long to wait for a thread in the kernel to come back or to fall asleep.
-const SETTLING: Duration = Duration::from_millis(200);
+const SETTLING: Duration = Duration::from_secs(1);
 
 /// A run in progress. Any method that takes a thread needs one that is [ready](Self::ready).
 pub struct Execution<'a> {
@@ -35,6 +35,9 @@ pub struct Execution<'a> {
     /// What is known of the next step of some threads.
     pub(super) slices: FxHashMap<ThreadId, Slice>,
     readings: u64,
+    halts: u64,
+    /// The streams that run async tasks.
+    with_tasks: Vec<StreamId>,
     capture: &'a mut Capture,
     output: &'a mut OutputSink<'a>,
     _timer: PreemptionTimer,
@@ -57,6 +60,8 @@ impl<'a> Execution<'a> {
             is_machine_busy: false,
             slices: FxHashMap::default(),
             readings: 0,
+            halts: 0,
+            with_tasks: Vec::new(),
             capture,
             output,
             _timer: PreemptionTimer::start()?,
@@ -130,6 +135,16 @@ impl<'a> Execution<'a> {
         self.recorder.tree.ticks - self.ticks_ahead()
     }
 
+    /// How many halts there have been.
+    pub fn halts(&self) -> u64 {
+        self.halts
+    }
+
+    /// Gives a thread's process its switch points even while that has one thread.
+    pub fn expect_tasks(&mut self, id: ThreadId) {
+        self.with_tasks.push(self.recorder.tree.threads[id].stream);
+    }
+
     /// How often the threads have read the clock without a halt, near enough.
     pub fn readings(&self) -> u64 {
         self.readings
@@ -147,6 +162,11 @@ impl<'a> Execution<'a> {
         may_run_ahead: bool,
         seen: &mut dyn FnMut(MemoryAccess),
     ) -> Result<Halt> {
+        self.halts += 1;
+        if self.halts == self.mode.virtual_halts {
+            self.recorder.kernel.clock.make_real();
+            self.recorder.reconfigure_buffers();
+        }
         if let Some(halt) = self.next_in_backlog() {
             return Ok(halt);
         }
@@ -165,6 +185,7 @@ impl<'a> Execution<'a> {
         let hooks = Hooks {
             points: self.points,
             logs_accesses: self.mode.logs_accesses,
+            has_tasks: self.with_tasks.contains(&recorder.tree.threads[id].stream),
             seen,
         };
         let halt = recorder.step(id, &mut slice, hooks)?;

@@ -18,6 +18,7 @@ use super::step::{Hooks, Slice};
 use super::{Command, Execution, Halt, OutputSink, RunMode};
 use crate::interrupts::Interrupts;
 use crate::model::descriptors::Channels;
+use crate::model::file_times::FileTimes;
 use crate::model::files::Files;
 use crate::model::stream::{Inherited, Stream};
 use crate::model::tree::FIRST_STREAM;
@@ -192,9 +193,11 @@ impl ForkServer {
         let mut recorder =
             recorder(&mut trace, &self.capture.files).inspect_err(|_| copy.kill())?;
         recorder.kernel.clock.is_steered = mode.is_directed;
-        if mode.is_virtual {
+        if mode.virtual_halts > 0 {
             recorder.kernel.clock.make_virtual();
         }
+        let is_true = mode.virtual_halts == 0 && !mode.skips_time;
+        recorder.kernel.clock.file_times = (!is_true).then(FileTimes::new);
         recorder.machine_return = Some(&mut returned);
         recorder.call_observer = Some(call_observer);
         recorder.resume(loaded, copy, machine);
@@ -220,6 +223,7 @@ impl Recorder<'_> {
             let hooks = Hooks {
                 points: &[],
                 logs_accesses: false,
+                has_tasks: false,
                 seen: &mut |_| {},
             };
             let halt = self.step(MAIN, &mut Slice::default(), hooks)?;

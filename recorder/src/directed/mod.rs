@@ -23,6 +23,8 @@ pub use self::capture::OutputSink;
 pub use self::changes::{CallChange, Descriptor, Rewrite, is_port_free};
 pub use self::execution::Execution;
 pub use self::fork_server::ForkServer;
+pub use self::timers::Wait;
+pub use crate::model::file_times::LONGEST_TICK;
 
 /// A program, with all that it starts with but its stdin, which is empty.
 #[derive(Clone, Debug)]
@@ -58,8 +60,9 @@ pub struct RunMode {
     pub logs_accesses: bool,
     /// Whether the clock jumps to a timer, where it would else be waited for.
     pub skips_time: bool,
-    /// Whether the clock goes by the program's progress, and so leaves out the cost of our stops.
-    pub is_virtual: bool,
+    /// For this many halts the clock goes by the program's progress, and so leaves out the cost of
+    /// our stops and the load of the machine.
+    pub virtual_halts: u64,
 }
 
 /// Why a thread has halted.

@@ -51,6 +51,8 @@ pub struct Hooks<'a> {
     /// The switch points besides locked instructions.
     pub points: &'a [Address],
     pub logs_accesses: bool,
+    /// Whether the process runs async tasks, which need no second thread to race.
+    pub has_tasks: bool,
     /// Is told of the accesses that are logged.
     pub seen: &'a mut dyn FnMut(MemoryAccess),
 }
@@ -106,6 +108,7 @@ impl Recorder<'_> {
         };
         let is_common = |region: &Region| region.is_shared() && region.protection.writable();
         let is_concurrent = stream.thread_count > 1
+            || hooks.has_tasks
             || stream.inherited.shares && stream.machine.space().regions().any(is_common);
         if is_concurrent && !stream.machine.cache.has_points() {
             stream.machine.cache.add_points(hooks.points);

@@ -13,6 +13,10 @@ const SLACK: Duration = Duration::from_millis(25);
 /// Another job may take the signal that tells of our threads, so we never sleep for long.
 const NAP: Duration = Duration::from_millis(1);
 
+/// The end of some time that is to pass, by both of a [`Timer`]'s clocks.
+#[derive(Clone, Copy)]
+pub struct Wait(Timer);
+
 impl Execution<'_> {
     /// In the order in which they are due.
     fn timers(&self) -> Vec<(Timer, ThreadId)> {
@@ -38,20 +42,21 @@ impl Execution<'_> {
         self.recorder.kernel.clock.offset
     }
 
-    /// The time by the program's clock.
-    pub fn now(&self) -> Instant {
-        self.recorder.kernel.clock.now()
+    /// Whether the clock still goes by the program's progress.
+    pub fn is_virtual(&self) -> bool {
+        self.recorder.kernel.clock.is_virtual()
     }
 
     /// Waits for a moment, for something from outside.
     pub fn idle(&mut self) {
-        self.nap(NAP);
+        let time = self.nap(NAP);
+        self.recorder.kernel.clock.count_wait(time);
     }
 
-    fn nap(&mut self, most: Duration) {
+    fn nap(&mut self, most: Duration) -> Duration {
         let since = Instant::now();
-        self.recorder.idle(since + most.min(NAP));
-        self.recorder.kernel.clock.count_wait(since.elapsed());
+        self.recorder.idle(since + most);
+        since.elapsed()
     }
 
     /// Counts as a wait the time that a thread spins while no other is ready.
@@ -59,29 +64,44 @@ impl Execution<'_> {
         self.recorder.kernel.clock.count_wait(NAP);
     }
 
-    /// Lets `span` pass while no thread runs, and fires the timers that are then due.
+    /// A wait for the [sleepers](Self::sleepers) that have at most `span` left.
+    pub fn wait_for_sleepers(&self, span: Duration) -> Wait {
+        let clock = &self.recorder.kernel.clock;
+        let (due, timers) = (clock.passed + span, self.timers().into_iter());
+        let deadlines = timers.filter_map(|(it, _)| (it.due <= due).then_some(it.deadline));
+        let deadline = deadlines.max().unwrap_or(clock.now());
+        Wait(Timer { deadline, due })
+    }
+
+    /// A wait for all of `span`.
+    pub fn wait_for(&self, span: Duration) -> Wait {
+        let Wait(mut end) = self.wait_for_sleepers(span);
+        end.deadline = end.deadline.max(self.recorder.kernel.clock.now() + span);
+        Wait(end)
+    }
+
+    /// Lets time pass while no thread runs, and fires the timers that are then due.
     ///
     /// Unless time is skipped, that is a real wait. It is made a moment at a time, so the answer
-    /// says whether it is over: if not, [settle](Self::settle) and ask again with the same `since`,
-    /// which is by [the program's clock](Self::now).
-    pub fn let_pass(&mut self, span: Duration, since: Instant) -> Result<bool> {
-        let clock = &self.recorder.kernel.clock;
-        let (due, mut timers) = (clock.passed + span, self.timers());
-        timers.retain(|(timer, _)| timer.due <= due);
-        let last = timers.iter().map(|(timer, _)| timer.deadline).max();
-        let until = last.unwrap_or(since + span);
-        let left = until.saturating_duration_since(clock.now());
+    /// says whether it is over: if not, [settle](Self::settle) and ask again.
+    pub fn let_pass(&mut self, Wait(end): Wait) -> Result<bool> {
+        let clock = &mut self.recorder.kernel.clock;
+        let left = end.deadline.saturating_duration_since(clock.now());
         if self.mode.skips_time {
-            let was_true = clock.offset.is_zero();
-            self.recorder.kernel.clock.offset += left;
+            let was_true = !clock.is_ahead();
+            clock.offset += left;
             if was_true {
                 self.recorder.reconfigure_buffers();
             }
         } else if !left.is_zero() {
-            self.nap(left);
+            // A virtual clock stops at the deadline, however long we oversleep.
+            let time = self.nap(left.min(NAP)).min(left);
+            self.recorder.kernel.clock.count_wait(time);
             return Ok(false);
         }
-        self.recorder.kernel.clock.passed = due;
+        let (mut timers, clock) = (self.timers(), &mut self.recorder.kernel.clock);
+        clock.passed = clock.passed.max(end.due);
+        timers.retain(|(timer, _)| timer.due <= end.due);
         self.fire(timers).map(|()| true)
     }
 

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
 
+use crate::model::file_times::FileTimes;
+
 /// What a fast machine takes for a tick, and for a system call or a switch of threads.
 const TICK_NANOS: u64 = 1;
 const EVENT_NANOS: u64 = 2_000;
@@ -40,6 +42,8 @@ pub struct Clock {
     pub passed: Duration,
     /// Whether any timer has been set.
     pub has_timers: bool,
+    /// With this, the times of files go by this clock too.
+    pub file_times: Option<FileTimes>,
     virtual_time: Option<Virtual>,
 }
 
@@ -53,7 +57,18 @@ impl Clock {
 
     /// Whether any reading differs from the machine's.
     pub fn is_ahead(&self) -> bool {
-        !(self.offset + self.wall_shift).is_zero()
+        self.is_virtual() || !(self.offset + self.wall_shift).is_zero()
+    }
+
+    pub fn is_virtual(&self) -> bool {
+        self.virtual_time.is_some()
+    }
+
+    /// What `rdtsc` reads, unless that is left to the processor. Programs measure its rate by the clock.
+    pub fn timestamp(&mut self) -> Option<u64> {
+        const CYCLES_PER_NANO: u64 = 3;
+        let now = (self.is_steered).then(|| self.reading(ClockId::CLOCK_MONOTONIC));
+        Some(now?.ok()?.as_nanos() as u64 * CYCLES_PER_NANO)
     }
 
     /// What one of the machine's clocks reads for the program.
@@ -75,13 +90,17 @@ impl Clock {
 
     /// From now on, it moves only by what it is told to count.
     pub fn make_virtual(&mut self) {
-        // With any offset, the process no longer reads the machine's clock by itself.
-        self.offset += Duration::from_nanos(1);
         self.virtual_time = Some(Virtual {
             start: Instant::now(),
             elapsed: Duration::ZERO,
             origins: BTreeMap::new(),
         });
+    }
+
+    /// From now on, it goes with the machine's again. It does not go back for that.
+    pub fn make_real(&mut self) {
+        let lead = self.now().saturating_duration_since(Instant::now());
+        (self.offset, self.virtual_time) = (self.offset.max(lead), None);
     }
 
     /// Moves a virtual clock on by what a thread has done.

@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod descriptors;
 pub mod environment;
+pub mod file_times;
 pub mod files;
 pub mod futex;
 pub mod inode;

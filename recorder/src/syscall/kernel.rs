@@ -288,6 +288,7 @@ impl Recorder<'_> {
         raw: i64,
         mut result: i64,
     ) -> Result<()> {
+        self.follow_file_times(id, &pending.call, raw);
         let filled = match self.has_overrun(id, pending, raw) {
             true => i64::MAX,
             false => raw,

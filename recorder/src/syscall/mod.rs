@@ -4,6 +4,7 @@ mod buffered;
 mod clone;
 mod exit;
 mod file_changes;
+mod file_times;
 mod futex;
 mod futex2;
 mod kernel;

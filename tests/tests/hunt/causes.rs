@@ -47,6 +47,7 @@ fn each_kind_is_found_at_its_line_and_its_twin_passes() {
         "port",
         "directory-order",
         "clock",
+        "store-buffer",
     ];
     for kind in kinds.into_iter().chain(has_cpus.then_some("cpus")) {
         let sandbox = Sandbox::new();
@@ -83,6 +84,88 @@ fn a_thread_outlasts_a_sleep_but_no_guard() {
 fn a_clock_that_leaves_the_files_behind_raises_no_alarm() {
     let found = flake(&Sandbox::new(), "--runs 16", "fresh_file");
     assert_eq!(found["failed"], false, "{found}");
+}
+
+#[test]
+fn the_time_of_a_file_lags_by_a_tick_and_no_more() {
+    let sandbox = Sandbox::new();
+    assert_cause(
+        &flake(&sandbox, "--runs 30", "file_time"),
+        "clock",
+        "file_time",
+    );
+    let twin = flake(&sandbox, "--runs 16", "file_time fixed");
+    assert_eq!(twin["failed"], false, "{twin}");
+}
+
+#[test]
+fn the_times_of_files_go_by_the_clock_that_skips() {
+    let found = flake(&Sandbox::new(), "--runs 1", "aging");
+    assert_eq!(
+        json!([found["failed"], found["executions"]]),
+        json!([false, 1]),
+        "{found}"
+    );
+}
+
+#[test]
+fn a_timer_in_the_kernel_raises_no_alarm() {
+    let found = flake(&Sandbox::new(), "--runs 4", "kernel_timer");
+    assert_eq!(found["failed"], false, "{found}");
+}
+
+#[test]
+fn no_load_passes_a_fence() {
+    for profile in [Profile::Debug, Profile::Release] {
+        let (sandbox, program) = (Sandbox::new(), flakes().build(profile));
+        let hunt = |name| verdict(&sandbox, "--seed 1 --runs 30", &program, name);
+        assert_eq!(hunt("store-buffer")["cause"]["kind"], "store-buffer");
+        assert_eq!(hunt("fenced")["failed"], false);
+    }
+}
+
+#[test]
+fn a_race_with_a_fork_names_the_fork() {
+    let found = flake(&Sandbox::new(), "--runs 500", "busy_script");
+    let (cause, sites) = (&found["cause"], &found["cause"]["sites"]);
+    let mut lines = [0, 1].map(|side| sites[side]["line"].as_u64());
+    lines.sort_unstable();
+    let expected = ["fork", "script"].map(|it| flakes().line(it));
+    assert_eq!(
+        json!([cause["proven"], lines]),
+        json!([true, expected]),
+        "{found}"
+    );
+}
+
+#[test]
+fn a_panic_prints_no_backtrace_but_the_program_gets_its_own() {
+    let sandbox = Sandbox::new();
+    let mut command = hunt(&sandbox, "", flakes().build(Profile::Debug), "backtraces");
+    command
+        .env("RUST_BACKTRACE", "1")
+        .env_remove("RUST_LIB_BACKTRACE");
+    assert_says(&command.run(), 1, &[r#"Ok("0") Captured"#]);
+}
+
+#[test]
+fn a_seed_gives_the_same_hunt_however_slow_the_machine_is() {
+    let result = || {
+        let found = flake(&Sandbox::new(), "--runs 300", "late");
+        json!([
+            found["runs"],
+            found["executions"],
+            found["delay"],
+            found["cause"]["summary"]
+        ])
+    };
+    // Those that run at once slow each other down.
+    let alone = result();
+    thread::scope(|scope| {
+        for other in [(); 3].map(|()| scope.spawn(result)) {
+            assert_eq!(other.join().unwrap(), alone);
+        }
+    });
 }
 
 #[test]
@@ -190,4 +273,19 @@ fn a_recheck_fails_at_once_until_the_fault_is_fixed() {
         sandbox.write("fixed", "");
         assert_eq!(recheck("1", 0)["reached"], true);
     }
+}
+
+#[test]
+fn a_recheck_passes_only_after_enough_runs_and_with_no_failure_dismissed() {
+    let sandbox = Sandbox::new();
+    let found = flake(&sandbox, "--runs 300", "late");
+    let recheck = || {
+        let mut command = sandbox.reprise("recheck");
+        command.args(["--json", "--time", "0.001", found["fail"].as_str().unwrap()]);
+        command.run()
+    };
+    sandbox.write("fixed", "");
+    assert_eq!(recheck().assert_exit(0).json()[0]["runs"], 20);
+    sandbox.write("fails_once", "");
+    assert_says(&recheck(), 2, &["the recheck shows nothing"]);
 }

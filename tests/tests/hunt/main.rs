@@ -9,6 +9,7 @@ mod minimize;
 mod randomness;
 mod search;
 mod table;
+mod tasks;
 mod temporary;
 mod time;
 

@@ -6,47 +6,88 @@ use reprise_analysis::delta::Outcome;
 use reprise_words as words;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::task::name_tasks;
 use super::{Cause, CauseKind, Explanation, at, deed, lateness};
-use crate::executor::Run;
+use crate::executor::{Pace, Run};
 use crate::guide::Holding;
 use crate::knowledge::{Knowledge, Line, Site};
 use crate::rerun::Rerunner;
 use crate::scheduler::History;
-use crate::step::{Conditions, Hold, Point, USUAL_DELAY};
-use crate::{Budget, Result, StepDescription};
+use crate::step::{Conditions, Hold, Point, Release, TaskHold, USUAL_DELAY};
+use crate::{Result, StepDescription};
 
 /// How many places to try in one base run.
 const MOST_PLACES: usize = 80;
-/// The time for making the answer simpler and proving it, once there is one.
+/// What to spend on making the answer simpler and proving it, once there is one.
 const POLISH: Duration = Duration::from_secs(4);
 
-/// A base run, and the decision to hold one of its threads.
+/// How a trial holds back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manner {
+    /// A thread, while the others run and their timers fire.
+    Wait,
+    /// Likewise, and then until all of the span has passed.
+    Stall,
+    /// A task.
+    Task(Release),
+}
+
+/// A base run, and the decision to hold one of its threads or tasks.
 #[derive(Clone, Copy)]
-struct Trial {
+pub(super) struct Trial {
     /// Those of the base run.
-    conditions: Conditions,
-    youngest_first: bool,
-    point: Point,
+    pub conditions: Conditions,
+    pub youngest_first: bool,
+    pub hold: Hold,
     /// How much time may pass meanwhile.
-    span: Duration,
-    /// Whether all of that passes, and not only as much as the others wait for.
-    stalls: bool,
+    pub span: Duration,
+    pub manner: Manner,
 }
 
 impl Trial {
-    fn fail(self, rerunner: &mut Rerunner<'_>) -> Result<Option<(Outcome, Run)>> {
-        let hold = Hold::at(self.point);
-        let conditions = Conditions {
-            allowance: self.span,
-            stall: self.stalls.then_some((hold, self.span)),
-            outlasts_sleep: self.conditions.outlasts_sleep && self.span > USUAL_DELAY,
-            ..self.conditions
-        };
-        rerunner.run(
-            conditions,
-            &mut Holding::new(Some(hold), self.youngest_first),
-        )
+    pub fn fail(self, rerunner: &mut Rerunner<'_>) -> Result<Option<(Outcome, Run)>> {
+        let (mut conditions, hold, span) = (self.conditions, self.hold, self.span);
+        if let Manner::Task(until) = self.manner {
+            let from = hold;
+            conditions.task_hold = Some(TaskHold { from, until, span });
+            return rerunner.run(conditions, &mut Holding::new(None, self.youngest_first));
+        }
+        conditions.allowance = span;
+        conditions.stall = (self.manner == Manner::Stall).then_some((hold, span));
+        conditions.outlasts_sleep &= span > USUAL_DELAY;
+        let chooser = &mut Holding::new(Some(hold), self.youngest_first);
+        rerunner.run(conditions, chooser)
     }
+
+    /// Makes the run that should have this outcome: its own, or the base run.
+    pub fn run_for(
+        self,
+        wanted: Outcome,
+        rerunner: &mut Rerunner<'_>,
+    ) -> Result<Option<(Outcome, Run)>> {
+        match wanted {
+            Outcome::Fail => self.fail(rerunner),
+            _ => rerunner.run(
+                self.conditions,
+                &mut Holding::new(None, self.youngest_first),
+            ),
+        }
+    }
+}
+
+/// The conditions of a run without its holds.
+pub(super) fn unheld(conditions: Conditions) -> Conditions {
+    Conditions {
+        allowance: USUAL_DELAY,
+        stall: None,
+        task_hold: None,
+        ..conditions
+    }
+}
+
+/// What to spend on each stage of polishing a trial.
+pub(super) fn time_to_polish(fail: &Run) -> Duration {
+    POLISH.max(16 * fail.cost()).min(4 * POLISH)
 }
 
 /// The steps at which a thread comes to another of the user's lines, each with that line.
@@ -60,13 +101,13 @@ fn line_starts(known: &Knowledge, run: &History) -> Vec<(Point, Line)> {
     starts.collect()
 }
 
-/// Those of them that the same thread takes after `point`.
-fn later_lines(known: &Knowledge, run: &History, point: Point) -> Vec<Point> {
+/// Those of them that a held thread takes after its hold.
+fn later_lines(known: &Knowledge, run: &History, hold: Hold) -> Vec<Point> {
     let order = run.schedule.order.iter();
-    let after = FxHashSet::from_iter(order.skip_while(|&&it| it != point).skip(1));
+    let after = FxHashSet::from_iter(order.skip_while(|&&it| !hold.catches(it)).skip(1));
     let starts = line_starts(known, run).into_iter().map(|(it, _)| it);
     starts
-        .filter(|it| it.thread == point.thread && after.contains(it))
+        .filter(|it| Some(it.thread) == hold.only && after.contains(it))
         .collect()
 }
 
@@ -99,21 +140,42 @@ fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
 }
 
 impl Rerunner<'_> {
-    /// The runs are on the virtual clock, so that the cost of directing them makes no thread late.
     pub(super) fn blame_hold(
         &mut self,
         fail: &History,
         max_delay: Duration,
-        whole: &Budget,
     ) -> Result<Option<Explanation>> {
+        self.on_virtual_clock(|this| {
+            let found = this.find_hold(fail, max_delay)?;
+            let polished = found.map(|(trial, fail, base)| this.polish(trial, fail, base));
+            polished.transpose()
+        })
+    }
+
+    /// Makes runs in which the cost of directing them makes no thread late, if the program allows it.
+    pub(super) fn on_virtual_clock<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let usual = self.executor.timing;
-        self.executor.timing.is_virtual |= usual.skips_time;
-        let explanation = match self.find_hold(fail, max_delay) {
-            Ok(Some((trial, fail, base))) => self.polish(trial, fail, base, whole).map(Some),
-            other => other.map(|_| None),
-        };
+        if usual.skips_time {
+            self.executor.timing.pace = Pace::AlwaysVirtual;
+        }
+        let result = work(self);
         self.executor.timing = usual;
-        explanation
+        result
+    }
+
+    /// The run of a trial with real waits, if that fails too, or else `fail`.
+    pub(super) fn sit_out(&mut self, trial: Trial, fail: Run) -> Result<Run> {
+        if !fail.history.has_skipped_time {
+            return Ok(fail);
+        }
+        self.allow_repeats(&fail);
+        self.executor.timing.skips_time = false;
+        let real = trial.fail(self);
+        self.executor.timing.skips_time = true;
+        Ok(match real? {
+            Some((Outcome::Fail, real)) => real,
+            _ => fail,
+        })
     }
 
     /// A trial that fails, its run, and its base run, which passes.
@@ -122,12 +184,13 @@ impl Rerunner<'_> {
         fail: &History,
         max_delay: Duration,
     ) -> Result<Option<(Trial, Run, Run)>> {
-        let conditions = Conditions {
-            allowance: USUAL_DELAY,
-            stall: None,
-            ..fail.conditions
-        };
-        for youngest_first in [false, true] {
+        let plain = unheld(fail.conditions);
+        let slow = self.executor.knowledge().forks.then_some(Conditions {
+            slow_children: !plain.slow_children,
+            ..plain
+        });
+        let bases = [plain].into_iter().chain(slow);
+        for (conditions, youngest_first) in bases.flat_map(|it| [(it, false), (it, true)]) {
             let base = self.run(conditions, &mut Holding::new(None, youngest_first))?;
             let Some((Outcome::Pass, base)) = base else {
                 continue;
@@ -137,9 +200,9 @@ impl Rerunner<'_> {
                 let trial = Trial {
                     conditions,
                     youngest_first,
-                    point,
+                    hold: Hold::at(point),
                     span,
-                    stalls: true,
+                    manner: Manner::Stall,
                 };
                 match trial.fail(self)? {
                     Some((Outcome::Fail, run)) => return Ok(Some((trial, run, base))),
@@ -152,7 +215,7 @@ impl Rerunner<'_> {
     }
 
     /// Makes `other` the best trial if it fails too, and says whether it does.
-    fn adopt(&mut self, best: &mut (Trial, Run), other: Trial) -> Result<bool> {
+    pub(super) fn adopt(&mut self, best: &mut (Trial, Run), other: Trial) -> Result<bool> {
         let Some((Outcome::Fail, run)) = other.fail(self)? else {
             return Ok(false);
         };
@@ -163,10 +226,11 @@ impl Rerunner<'_> {
     /// Moves the hold to the last of the user's lines at which it will do: the one that comes too late.
     fn postpone(&mut self, best: &mut (Trial, Run), base: &History) -> Result<()> {
         let trial = best.0;
-        let later = later_lines(self.executor.knowledge(), base, trial.point);
+        let later = later_lines(self.executor.knowledge(), base, trial.hold);
         let mut rest = &later[..];
         while let Some(&point) = rest.get(rest.len() / 2) {
-            rest = match self.adopt(best, Trial { point, ..trial })? {
+            let hold = Hold::at(point);
+            rest = match self.adopt(best, Trial { hold, ..trial })? {
                 true => &rest[rest.len() / 2 + 1..],
                 false => &rest[..rest.len() / 2],
             };
@@ -175,14 +239,7 @@ impl Rerunner<'_> {
     }
 
     /// Makes the hold as short as will do, to within a tenth.
-    fn shorten(&mut self, best: &mut (Trial, Run)) -> Result<()> {
-        self.adopt(
-            best,
-            Trial {
-                stalls: false,
-                ..best.0
-            },
-        )?;
+    pub(super) fn shorten(&mut self, best: &mut (Trial, Run)) -> Result<()> {
         let mut short = USUAL_DELAY;
         if self.adopt(
             best,
@@ -196,7 +253,7 @@ impl Rerunner<'_> {
         loop {
             let long = best.0.span.min(best.1.history.delay);
             let ratio = long.div_duration_f64(short);
-            if ratio < 1.1 || self.budget.is_spent() {
+            if ratio < 1.1 || self.is_spent() {
                 return Ok(());
             }
             let span = short.mul_f64(ratio.sqrt());
@@ -206,77 +263,76 @@ impl Rerunner<'_> {
         }
     }
 
-    fn polish(
-        &mut self,
-        trial: Trial,
-        fail: Run,
-        base: Run,
-        whole: &Budget,
-    ) -> Result<Explanation> {
-        let time = POLISH.max(8 * fail.recording.duration()).min(4 * POLISH);
+    fn polish(&mut self, trial: Trial, fail: Run, base: Run) -> Result<Explanation> {
+        let time = time_to_polish(&fail);
         let mut best = (trial, fail);
-        self.budget = whole.within(time);
+        self.allow(time);
         self.postpone(&mut best, &base.history)?;
+        let (manner, trial) = (Manner::Wait, best.0);
+        self.adopt(&mut best, Trial { manner, ..trial })?;
         self.shorten(&mut best)?;
-        let (trial, mut fail) = best;
+        let (trial, fail) = best;
 
-        self.budget = whole.within(time);
+        self.allow(time);
+        let mut prompt = trial;
+        prompt.conditions.slow_children = false;
+        let needs_fork = fail.history.slow_fork.is_some()
+            && !matches!(prompt.fail(self)?, Some((Outcome::Fail, _)));
+        let fork = fail.history.slow_fork.filter(|_| needs_fork);
         // A thread that is held before its own code begins is told by the line that it is late for.
         let known = self.executor.knowledge();
-        let is_at_line = (known.sites.get(&trial.point.site)).is_some_and(Site::is_user);
-        let ahead = later_lines(known, &base.history, trial.point)
-            .first()
-            .copied();
-        let ahead = ahead.filter(|_| !is_at_line);
-        let (named, mut held) = (ahead.unwrap_or(trial.point), None);
+        let is_at_line = (known.sites.get(&trial.hold.site)).is_some_and(Site::is_user);
+        let ahead = later_lines(known, &base.history, trial.hold);
+        let ahead = ahead.first().copied().filter(|_| !is_at_line);
+        let mut taken = base.history.schedule.order.iter().copied();
+        let named = ahead.or_else(|| taken.find(|&it| trial.hold.catches(it)));
+        let (sought, mut seen) = (
+            Vec::from_iter(named.into_iter().chain(fork)),
+            FxHashMap::default(),
+        );
         let proven = self.is_repeatable(|this, wanted| {
-            let mut tried = this.seeking(&[named], |this| match wanted {
-                Outcome::Fail => trial.fail(this),
-                _ => this.run(
-                    trial.conditions,
-                    &mut Holding::new(None, trial.youngest_first),
-                ),
-            })?;
-            let described = tried.as_mut().map(|(_, run)| &mut run.history.descriptions);
-            held = held.take().or(described.and_then(|it| it.remove(&named)));
+            let mut tried = this.seeking(&sought, |this| trial.run_for(wanted, this))?;
+            for (point, step) in tried
+                .iter_mut()
+                .flat_map(|(_, run)| run.history.descriptions.drain())
+            {
+                seen.entry(point).or_insert(step);
+            }
             Ok(tried)
         })?;
+        self.allow(time / 2);
+        let race = match trial.manner == Manner::Stall || needs_fork {
+            true => None,
+            false => self.race(&fail.history, &base.history)?,
+        };
+        let fail = self.sit_out(trial, fail)?;
+        let (history, delay) = (&fail.history, fail.history.delay);
+        let mut race = race.map(|race| race.map(|it| it.in_run(history)));
+        let [mut held, mut fork] = [named, fork].map(|it| Some(seen.remove(&it?)?.in_run(history)));
+        name_tasks(
+            &fail,
+            race.iter_mut().flatten().chain(&mut held).chain(&mut fork),
+        );
         let place = |held: &StepDescription| match ahead {
             Some(_) => format!(" on its way to the step{}", at(held)),
             None => at(held),
         };
-        self.budget = whole.within(time / 2);
-        let race = match trial.stalls {
-            true => None,
-            false => self.race(&fail.history, &base.history)?,
-        };
-        let delay = fail.history.delay;
-        if fail.history.has_skipped_time {
-            self.budget = whole.within(time + 2 * (fail.time + delay).min(time));
-            let timing = std::mem::take(&mut self.executor.timing);
-            let real = trial.fail(self);
-            self.executor.timing = timing;
-            if let Some((Outcome::Fail, real)) = real? {
-                fail = real;
+        let cause = match (held, self.interrupted_call(&fail, &base, trial)?) {
+            (None, _) => Cause::unknown("time ran out"),
+            (Some(held), Some((call, signal))) => {
+                let (signal, late) = (words::signal(signal), lateness(&held, &place(&held), delay));
+                let condition =
+                    format!("{signal} interrupts the call{}, as when {late}", at(&call));
+                Cause::new(CauseKind::Signal, &condition, [&call, &held], proven)
             }
-        }
-        let race = race.map(|race| race.map(|it| it.in_run(&fail.history)));
-        let cause = match held.map(|it| it.in_run(&fail.history)) {
-            None => Cause::unknown("time ran out"),
-            Some(held) => match self.interrupted_call(&fail, &base, trial)? {
-                Some((call, signal)) => {
-                    let (signal, late) =
-                        (words::signal(signal), lateness(&held, &place(&held), delay));
-                    let condition =
-                        format!("{signal} interrupts the call{}, as when {late}", at(&call));
-                    Cause::new(CauseKind::Signal, &condition, [&call, &held], proven)
-                }
-                None => cause_of(&held, &place(&held), delay, race.as_ref(), proven),
-            },
+            (Some(held), None) => {
+                let (at, race) = (place(&held), race.as_ref());
+                cause_of(&held, &at, delay, race, fork.as_ref(), proven)
+            }
         };
         Ok(Explanation {
             race,
-            hold: Some(Hold::at(trial.point)),
+            hold: Some(trial.hold),
             ..Explanation::new(cause, fail, Some(base))
         })
     }
@@ -304,22 +360,31 @@ impl Rerunner<'_> {
 
 fn cause_of(
     held: &StepDescription,
-    at: &str,
+    place: &str,
     delay: Duration,
     race: Option<&[StepDescription; 2]>,
+    fork: Option<&StepDescription>,
     proven: bool,
 ) -> Cause {
     let is_users = |step: &StepDescription| step.place().is_some_and(|it| it.is_user);
     let other = race.map(|[first, _]| first);
     let other = other.filter(|it| it.thread != held.thread && is_users(it));
     let (kind, mut condition) = match race {
-        _ if delay > USUAL_DELAY => (CauseKind::Late, lateness(held, at, delay)),
+        _ if delay > USUAL_DELAY => (CauseKind::Late, lateness(held, place, delay)),
         Some(race) if race.iter().all(is_users) => return Cause::order(race, proven),
         _ => (
             CauseKind::Order,
-            format!("thread {} is preempted{at}", held.thread),
+            format!("{} is preempted{place}", held.actor()),
         ),
     };
     condition.extend(other.map(|it| format!(", so that {} first", deed(it))));
-    Cause::new(kind, &condition, [held].into_iter().chain(other), proven)
+    condition.extend(fork.map(|it| {
+        format!(
+            ", while {} starts a process{} that is slow to `exec`, and so keeps its copies of the open files",
+            it.actor(),
+            at(it)
+        )
+    }));
+    let steps = [held].into_iter().chain(other).chain(fork);
+    Cause::new(kind, &condition, steps, proven)
 }

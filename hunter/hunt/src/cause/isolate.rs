@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reprise_analysis::delta::Outcome;
 
+use super::task::name_tasks;
 use super::{Cause, CauseKind, at, lateness};
 use crate::executor::Run;
 use crate::guide::Guide;
@@ -13,7 +14,7 @@ use crate::step::{Conditions, Hold, Point, USUAL_DELAY};
 use crate::variation::{Deviation, VariationId};
 use crate::{Failure, Result, StepDescription};
 
-/// The least time for finding one thread whose lateness is enough.
+/// The least to spend on finding one thread whose lateness is enough.
 const HOLD_SEARCH: Duration = Duration::from_secs(10);
 /// More preemptions than this explain nothing to a reader.
 const FEW: usize = 2;
@@ -46,35 +47,39 @@ impl Explanation {
 
 /// Whether one late thread would say more than the preemptions of this run.
 pub fn is_tangled(fail: &Run) -> bool {
-    fail.history.delay > USUAL_DELAY || fail.preemptions() > FEW
+    let history = &fail.history;
+    history.delay > USUAL_DELAY || fail.preemptions() > FEW || history.slow_fork.is_some()
 }
 
 impl Rerunner<'_> {
-    /// Each stage gets `time`, within the budget. No thread is held for more than `max_delay`.
+    /// Each stage may [cost](Run::cost) `time`. No thread is held for more than `max_delay`.
     pub fn explain(
         &mut self,
         fail: Run,
         time: Duration,
         max_delay: Duration,
     ) -> Result<Explanation> {
-        let whole = self.budget.clone();
         // Each rerun of a hang takes all its time.
         let is_hang = self.symptom.failure == Failure::Timeout;
-        self.budget = whole.within(time);
-        if let Some((cause, pass)) = self.blame_deviation(&fail.history)? {
+        self.allow(time);
+        if let Some((cause, pass)) = self.blame_deviation(&fail)? {
             return Ok(Explanation::new(cause, fail, Some(pass)));
         }
+        self.allow(time.max(HOLD_SEARCH));
+        if !is_hang && let Some(explanation) = self.blame_task(&fail.history, max_delay)? {
+            return Ok(explanation);
+        }
         let blame_hold = |this: &mut Self| {
-            this.budget = whole.within(time.max(HOLD_SEARCH));
-            this.blame_hold(&fail.history, max_delay, &whole)
+            this.allow(time.max(HOLD_SEARCH));
+            this.blame_hold(&fail.history, max_delay)
         };
         let holds_first = !is_hang && is_tangled(&fail);
         if holds_first && let Some(explanation) = blame_hold(self)? {
             return Ok(explanation);
         }
-        self.budget = whole.within(time);
+        self.allow(time);
         let Some(pass) = self.neighbour(&fail)? else {
-            self.budget = whole.within(time);
+            self.allow(time);
             if let Some((cause, pass)) = self.blame_disk(&fail.history)? {
                 return Ok(Explanation::new(cause, fail, Some(pass)));
             }
@@ -88,11 +93,11 @@ impl Rerunner<'_> {
             let cause = Cause::unknown("each rerun of a hang takes too long");
             return Ok(Explanation::new(cause, fail, Some(pass)));
         }
-        self.budget = whole.within(time);
+        self.allow(time);
         let proven = self.both_repeat(&fail.history, &pass.history)?;
-        self.budget = whole.within(time);
+        self.allow(time);
         let (failing, passing) = (fail.history.conditions, pass.history.conditions);
-        let race = match failing == passing {
+        let mut race = match failing == passing {
             true => self.race(&fail.history, &pass.history)?,
             false => None,
         };
@@ -104,7 +109,8 @@ impl Rerunner<'_> {
         {
             return Ok(explanation);
         }
-        self.budget = whole.within(time);
+        self.allow(time);
+        name_tasks(&fail, race.iter_mut().flatten());
         let cause = match &race {
             Some(race) => Cause::order(race, proven),
             None if !proven => {
@@ -121,7 +127,8 @@ impl Rerunner<'_> {
                 Cause::unknown("the schedule decides it, but no one pair of steps does")
             }
             None => match self.describe(&fail.history, fail.history.waited.last())? {
-                Some(step) => {
+                Some(mut step) => {
+                    name_tasks(&fail, [&mut step]);
                     let condition = lateness(&step, &at(&step), fail.history.delay);
                     Cause::new(CauseKind::Late, &condition, [&step], true)
                 }
@@ -135,7 +142,8 @@ impl Rerunner<'_> {
     }
 
     /// The cause and the run without it, if that is the run's deviation.
-    fn blame_deviation(&mut self, fail: &History) -> Result<Option<(Cause, Run)>> {
+    fn blame_deviation(&mut self, run: &Run) -> Result<Option<(Cause, Run)>> {
+        let fail = &run.history;
         let (Some(deviation), [first, ..]) = (fail.conditions.deviation, &fail.deviated[..]) else {
             return Ok(None);
         };
@@ -147,10 +155,14 @@ impl Rerunner<'_> {
             return Ok(None);
         }
         let step = self.deciding_call(Outcome::Fail, fail, deviation, &fail.deviated)?;
-        let (step, variation) = (step.unwrap_or(first), deviation.variation.create());
+        let (step, variation) = (
+            &mut step.unwrap_or(first).clone(),
+            deviation.variation.create(),
+        );
+        name_tasks(run, [&mut *step]);
         let condition = variation.condition(deviation.value, &at(step));
         Ok(Some((
-            Cause::new(variation.kind(), &condition, [step], true),
+            Cause::new(variation.kind(), &condition, [&*step], true),
             pass,
         )))
     }

@@ -7,6 +7,7 @@
 mod hold;
 mod isolate;
 mod race;
+mod task;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use reprise_abi::ThreadId;
 use reprise_debugger::Position;
+use reprise_symbols::Place;
 use reprise_words as words;
 use serde::{Deserialize, Serialize};
 
@@ -26,15 +28,17 @@ use crate::StepDescription;
 pub enum CauseKind {
     /// One step comes before another.
     Order,
-    /// A thread or a process is held for some time at one place.
+    /// A thread, a task or a process is held for some time at one place.
     Late,
+    /// The runtime polls tasks in another order.
+    TaskOrder,
     /// A call moves fewer bytes.
     ShortIo,
     /// A signal interrupts a call.
     Signal,
     /// A call fails.
     IoError,
-    /// The clock reads a certain time.
+    /// The clock reads a certain time, or that of a file lags behind it.
     Clock,
     /// A folder lists in a certain order.
     DirectoryOrder,
@@ -44,6 +48,8 @@ pub enum CauseKind {
     Port,
     /// Random bytes or a hash seed have a certain value.
     Random,
+    /// A load passes the same thread's earlier store.
+    StoreBuffer,
     /// It fails whatever is varied.
     #[value(skip)]
     Always,
@@ -59,18 +65,19 @@ pub struct Cause {
     pub kind: CauseKind,
     /// One sentence that says it.
     pub summary: String,
-    /// The places that the sentence names, in its order.
+    /// The places that the sentence names: one for each step in its order, and then the lines that
+    /// tasks have called from theirs.
     pub sites: Vec<CauseSite>,
     /// Whether a run that lacks just this has passed, and both runs did the same again.
     pub proven: bool,
 }
 
-/// A place in a cause: the innermost of the user's own lines, or else of a crate's.
+/// A place in a cause: one of the user's own lines, or else of a crate's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CauseSite {
     /// Who was there.
     pub thread: ThreadId,
-    /// A hunt does not tell tasks apart.
+    /// The async task that it was polling, by its number in the failing trace.
     pub task: Option<u64>,
     /// The function's path.
     pub function: Option<String>,
@@ -83,11 +90,11 @@ pub struct CauseSite {
 }
 
 impl CauseSite {
-    fn of(step: &StepDescription) -> Self {
-        let place = step.place().cloned().unwrap_or_default();
+    fn of(step: &StepDescription, place: Option<&Place>) -> Self {
+        let place = place.cloned().unwrap_or_default();
         Self {
             thread: step.thread,
-            task: None,
+            task: step.task,
             function: place.function.as_deref().map(String::from),
             file: place.file.map(|it: Arc<Path>| it.to_string_lossy().into()),
             line: place.line,
@@ -98,8 +105,14 @@ impl CauseSite {
 
 /// ` at src/lib.rs:18`, or nothing if the step has no line.
 fn at(step: &StepDescription) -> String {
-    let line = (step.place()).and_then(|it| Some((words::path(it.file.as_ref()?), it.line?)));
-    line.map_or(String::new(), |(file, line)| format!(" at {file}:{line}"))
+    let line = |place: Option<&Place>| {
+        let (file, line) = (words::path(place?.file.as_ref()?), place?.line?);
+        Some(format!("{file}:{line}"))
+    };
+    match (line(step.task_place()), line(step.place())) {
+        (Some(own), Some(inner)) => format!(" at {own} (by way of {inner})"),
+        (_, line) => line.map_or(String::new(), |it| format!(" at {it}")),
+    }
 }
 
 /// ``thread 3 locks `self.counts` at src/lib.rs:18``
@@ -111,13 +124,13 @@ fn deed(step: &StepDescription) -> String {
         (None, Some(_)) => " shared memory".into(),
         (None, None) => String::new(),
     };
-    format!("thread {} {action}{object}{}", step.thread, at(step))
+    format!("{} {action}{object}{}", step.actor(), at(step))
 }
 
 /// `thread 2 is late by 100 ms at src/lib.rs:18`
 fn lateness(step: &StepDescription, at: &str, delay: Duration) -> String {
     let delay = words::duration(delay);
-    format!("thread {} is late by {delay}{at}", step.thread)
+    format!("{} is late by {delay}{at}", step.actor())
 }
 
 impl Cause {
@@ -128,13 +141,18 @@ impl Cause {
         steps: impl IntoIterator<Item = &'a StepDescription>,
         proven: bool,
     ) -> Self {
+        let steps = Vec::from_iter(steps);
+        let own = (steps.iter()).map(|it| CauseSite::of(it, it.task_place().or(it.place())));
+        let called = steps.iter().filter(|it| it.task_place().is_some());
         Self {
             kind,
             summary: match proven {
                 true => format!("It fails if {condition}."),
                 false => format!("It may fail if {condition}, but reruns did not confirm that."),
             },
-            sites: steps.into_iter().map(CauseSite::of).collect(),
+            sites: own
+                .chain(called.map(|it| CauseSite::of(it, it.place())))
+                .collect(),
             proven,
         }
     }

@@ -29,7 +29,7 @@ impl Scheduler<'_, '_> {
             let caller = known
                 .callers
                 .entry(site)
-                .or_insert_with(|| role::caller(&Vec::from_iter(code.calls(registers, &memory))));
+                .or_insert_with(|| role::caller(&code.calls(registers, &memory)));
             let Some(caller) = caller else {
                 continue;
             };

@@ -5,12 +5,14 @@ use std::rc::Rc;
 use reprise_abi::ThreadId;
 use reprise_abi::syscall::{Call, Sysno, classes};
 use reprise_recorder::directed::{CallChange, Halt, MemoryAccess, Mode};
+use reprise_runtimes::tokio;
 
 use super::Scheduler;
 use super::thread_state::Unfinished;
 use crate::code::Code;
 use crate::knowledge::{Knowledge, Site};
 use crate::random::{self, Purpose};
+use crate::real_time;
 use crate::role::{self, Role};
 use crate::step::{Kind, Object, SiteId, mix};
 
@@ -20,12 +22,20 @@ const CALL_TICKS: u64 = 4_000;
 const MOST_UNSEEN: u32 = 1_000;
 /// How often a load that repeats at once is let by between halts. A lock tries 100 times.
 const POLLS: u32 = 200;
+/// How many of a thread's readings of the clock are switch points.
+const READINGS: u32 = 200;
 
 impl Scheduler<'_, '_> {
     pub(super) fn code(&mut self, id: ThreadId) -> Rc<Code> {
         let stream = self.execution.moment(id).stream;
         let key = (stream, self.execution.modules(id).len());
-        let load = || self.search_state.loaded_code.code(self.execution, id);
+        let load = || {
+            let code = self.search_state.loaded_code.code(self.execution, id);
+            if !code.polls.is_empty() {
+                self.execution.expect_tasks(id);
+            }
+            code
+        };
         self.codes.entry(key).or_insert_with(load).clone()
     }
 
@@ -35,9 +45,18 @@ impl Scheduler<'_, '_> {
             self.execution.skip(id, &polled, 0);
         }
         self.thread(id).unseen += 1;
+        let store = self.thread(id).last_store.take();
         match halt {
-            Halt::Point(pc, Some(access)) if self.code(id).starts.binary_search(&pc).is_err() => {
-                self.stops_before(id, access)
+            Halt::Point(pc, _) if self.code(id).polls.binary_search(&pc).is_ok() => {
+                self.stops_before_poll(id)
+            }
+            Halt::Point(pc, access) if self.code(id).starts.binary_search(&pc).is_err() => {
+                let access = access.filter(|it| !self.is_only_watched(it));
+                let stops = access.is_some_and(|it| self.stops_before(id, it));
+                if stops {
+                    self.follow_store(id, access, store);
+                }
+                stops
             }
             Halt::Point(_, access) => {
                 let is_prelude = std::mem::take(&mut self.thread(id).has_prelude);
@@ -85,6 +104,9 @@ impl Scheduler<'_, '_> {
             Some(sysno) if classes::reads_clock(sysno) => self.thread(id).readings += 1,
             _ => {}
         }
+        let timer = real_time::timer(&call, &self.execution.memory(id));
+        let shortest = &mut self.history.kernel_timer;
+        *shortest = timer.into_iter().chain(*shortest).min();
         let thread = self.thread(id);
         thread.call = Some(call);
         let may_spin = thread.unseen > MOST_UNSEEN || thread.watches_clock();
@@ -95,8 +117,15 @@ impl Scheduler<'_, '_> {
                 false
             }
             _ if may_spin => self.arrives(id, Kind::Slice, None, None),
+            Some(sysno) if classes::reads_clock(sysno) && self.thread(id).timed < READINGS => {
+                self.thread(id).timed += 1;
+                self.arrives(id, Kind::Reading, None, Some(sysno))
+            }
             Some(sysno) if classes::is_thread_private(sysno) => false,
-            other => self.arrives(id, Kind::Call, None, other),
+            other => {
+                other.inspect(|&sysno| self.note_call_of_task(id, &call, sysno));
+                self.arrives(id, Kind::Call, None, other)
+            }
         }
     }
 
@@ -111,14 +140,14 @@ impl Scheduler<'_, '_> {
         let purposes = &mut self.search_state.knowledge.purposes;
         let purpose = purposes
             .entry(site)
-            .or_insert_with(|| Purpose::of(&call, &Vec::from_iter(code.calls(registers, memory))));
+            .or_insert_with(|| Purpose::of(&call, &code.calls(registers, memory)));
         let bytes = self.random.draw(thread, *purpose, len);
         let answer = CallChange::Answer(call.pointer(0), bytes, len as i64);
         self.execution.change_call(id, answer);
     }
 
     /// Makes where a thread stands its next step, unless it is inside the runtime.
-    fn arrives(
+    pub(super) fn arrives(
         &mut self,
         id: ThreadId,
         kind: Kind,
@@ -134,7 +163,7 @@ impl Scheduler<'_, '_> {
             sites, allocator, ..
         } = &mut self.search_state.knowledge;
         let known = sites.entry(site).or_insert_with(|| {
-            let calls: Vec<_> = code.calls(registers, memory).collect();
+            let calls = code.calls(registers, memory);
             if kind == Kind::Update
                 && role::is_in_allocator(&calls)
                 && !allocator.contains(&registers.pc)
@@ -145,10 +174,26 @@ impl Scheduler<'_, '_> {
                 (Kind::Start | Kind::Slice | Kind::Yield, _) | (_, Some(Sysno::exit_group)) => {
                     Role::Program
                 }
+                (Kind::Poll, _) => {
+                    let callers = code.all_calls(registers, memory);
+                    let names = Vec::from_iter(callers.filter_map(|(it, _)| it.function));
+                    // The first is the poll itself, which may have the scheduler in its name.
+                    match tokio::has_queue(names.iter().skip(1).map(|it| &**it)) {
+                        true => Role::Program,
+                        false => Role::Runtime,
+                    }
+                }
                 _ => role::classify(&calls, call.map(|call| call.name())),
             };
-            let place = role::own_place(calls.iter().map(|(place, _)| place));
-            Site::new(role, kind, place.cloned())
+            let places = calls.iter().map(|(place, _)| place);
+            let mut site = Site::new(role, kind, role::own_place(places.clone()).cloned());
+            site.is_in_task = places.clone().any(role::is_poll);
+            site.task_place = (role::task_place(places).cloned()).filter(|_| site.is_in_task);
+            let mut outside = calls
+                .iter()
+                .filter(|(it, is_libc)| !is_libc && !role::is_primitive(it));
+            site.is_direct = role == Role::Program && outside.next().is_some_and(|it| it.0.is_user);
+            site
         });
         if known.role == Role::Runtime {
             self.runtimes.extend(object);

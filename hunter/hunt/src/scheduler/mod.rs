@@ -7,6 +7,8 @@ mod deviations;
 mod halts;
 mod race_window;
 mod steps;
+mod store_buffer;
+mod tasks;
 mod thread_state;
 
 use std::rc::Rc;
@@ -14,10 +16,12 @@ use std::time::{Duration, Instant};
 
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Moment, StreamId, ThreadId};
-use reprise_recorder::directed::Execution;
+use reprise_recorder::directed::{Execution, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::race_window::RaceWindow;
+use self::store_buffer::StoreBuffer;
+use self::tasks::HeldTask;
 use self::thread_state::ThreadState;
 use crate::Result;
 use crate::code::{Code, LoadedCode};
@@ -36,6 +40,12 @@ const MOST_STEPS: usize = 250_000;
 
 /// A thread outlasts no longer sleep than this, since confirming the failure takes as long.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+
+/// What a run, a thread, a halt and a tick cost a hunt.
+const RUN_NANOS: u64 = 2_000_000;
+const BIRTH_NANOS: u64 = 500_000;
+const HALT_NANOS: u64 = 15_000;
+const TICK_NANOS: u64 = 2;
 
 /// Says which step is next.
 pub trait Chooser {
@@ -57,7 +67,8 @@ pub struct SearchState {
 impl SearchState {
     /// The switch points besides locked instructions.
     pub fn points(&self) -> impl Iterator<Item = Address> {
-        (self.knowledge.racy.iter().copied()).chain(self.loaded_code.starts())
+        let known = self.knowledge.racy.iter().chain(&self.knowledge.watched);
+        known.copied().chain(self.loaded_code.starts())
     }
 }
 
@@ -79,8 +90,22 @@ pub struct History {
     pub deviated: Vec<StepDescription>,
     /// The last call that a signal has interrupted, and that signal.
     pub interruption: Option<(Point, i32)>,
+    /// The task that was held, and how many steps had been taken by then.
+    pub held_task: Option<(Object, usize)>,
+    /// The polls that have resumed a task, and begun by reading what has come over TCP.
+    pub receiving_polls: Vec<Point>,
+    /// The last call that has started a slow child.
+    pub slow_fork: Option<Point>,
+    /// How long it has waited for its timers, or would have.
+    pub waits: Duration,
     /// Whether the program's clock was put ahead.
     pub has_skipped_time: bool,
+    /// Whether that clock was virtual to the end.
+    pub is_virtual: bool,
+    /// The shortest timer that it has left to the kernel.
+    pub kernel_timer: Option<Duration>,
+    /// About how long an idle machine takes for it, without its waits. Unlike its time, that repeats.
+    pub work: Duration,
     /// Whether it was too long for every switch point to be found and heeded.
     pub is_sampled: bool,
     /// How much the search for races had to do.
@@ -96,6 +121,10 @@ pub struct Scheduler<'a, 't> {
     random: Source,
     variations: Vec<(VariationId, Box<dyn Variation>)>,
     race_window: RaceWindow,
+    held_task: Option<HeldTask>,
+    /// The tasks that have been polled.
+    polled: FxHashSet<(SiteId, Object)>,
+    store_buffer: Option<StoreBuffer>,
     codes: FxHashMap<(StreamId, usize), Rc<Code>>,
     /// By the number of the thread, from 1.
     threads: Vec<ThreadState>,
@@ -119,7 +148,12 @@ impl<'a, 't> Scheduler<'a, 't> {
     ) -> Self {
         let race_window = RaceWindow::new(logs_accesses, &search_state.knowledge);
         execution.log_accesses(race_window.is_on());
-        execution.mute_points(match conditions.splits_runtime {
+        if conditions.stall.is_some() {
+            execution.halt_at_readings();
+        }
+        // The allocator's locks empty the buffer as any others do, so none may pass unseen.
+        let store_buffer = StoreBuffer::under(&conditions);
+        execution.mute_points(match conditions.splits_runtime || store_buffer.is_some() {
             true => &[],
             false => &search_state.knowledge.allocator,
         });
@@ -135,6 +169,9 @@ impl<'a, 't> Scheduler<'a, 't> {
         Self {
             variations,
             race_window,
+            held_task: None,
+            polled: FxHashSet::default(),
+            store_buffer,
             execution,
             search_state,
             conditions,
@@ -171,7 +208,7 @@ impl<'a, 't> Scheduler<'a, 't> {
             match without_step {
                 Some(&id) => self.advance(id)?,
                 None if ready.is_empty() => self.idle(watch)?,
-                None if self.wakes_sleepers(&ready)? => {}
+                None if self.wakes_sleepers(&ready)? || self.waits_for_task(watch)? => {}
                 None => self.decide(&ready, chooser, watch)?,
             }
         }
@@ -192,7 +229,10 @@ impl<'a, 't> Scheduler<'a, 't> {
             self.search_state.knowledge.sleeps.insert(site);
         }
         let (before, since) = (self.execution.skipped(), Instant::now());
-        self.execution.let_pass(span, self.execution.now())?;
+        let wait = self.execution.wait_for_sleepers(span);
+        if self.execution.let_pass(wait)? {
+            self.history.waits += span;
+        }
         watch.slept += since.elapsed();
         watch.count(self.execution.skipped() - before);
         Ok(())
@@ -209,12 +249,10 @@ impl<'a, 't> Scheduler<'a, 't> {
     }
 
     /// Lets time pass though threads are ready, as if they were slow.
-    fn delay(&mut self, span: Duration, watch: &mut Stopwatch<'_>) -> Result<()> {
-        let (since, start) = (Instant::now(), self.execution.now());
-        while !self.execution.let_pass(span, start)?
-            && self.execution.settle()?
-            && !watch.is_stopped()
-        {}
+    fn delay(&mut self, span: Duration, wait: Wait, watch: &mut Stopwatch<'_>) -> Result<()> {
+        let since = Instant::now();
+        while !self.execution.let_pass(wait)? && self.execution.settle()? && !watch.is_stopped() {}
+        self.history.waits += span;
         watch.discount(since.elapsed());
         self.history.delay += span;
         Ok(())
@@ -263,9 +301,12 @@ impl<'a, 't> Scheduler<'a, 't> {
     ) -> Result<()> {
         self.keep_fair(ready);
         let (mut threads, mut offers) = (Vec::new(), Vec::new());
+        let is_prompt = |it: &ThreadState| it.behind.is_empty() && !it.is_slow_child;
+        let has_prompt = ready.iter().any(|&id| is_prompt(self.thread(id)));
         for &id in ready {
             let thread = self.thread(id);
-            if let Some(step) = thread.next.filter(|_| thread.behind.is_empty()) {
+            let may_go = is_prompt(thread) || !has_prompt && thread.behind.is_empty();
+            if let Some(step) = thread.next.filter(|_| may_go) {
                 threads.push((id, Duration::ZERO));
                 offers.push(step);
             }
@@ -326,12 +367,13 @@ impl<'a, 't> Scheduler<'a, 't> {
             if self.history.details.len() < MOST_STEPS {
                 (self.history.waited).extend(offers[..runnable].iter().map(|it| it.point));
             }
-            return self.delay(span, watch);
+            return self.delay(span, self.execution.wait_for_sleepers(span), watch);
         }
         let stall = &mut self.conditions.stall;
         if let Some((_, span)) = stall.take_if(|(hold, _)| hold.catches(step.point)) {
             self.history.waited.push(step.point);
-            self.delay(span.saturating_sub(self.history.delay), watch)?;
+            let span = span.saturating_sub(self.history.delay);
+            self.delay(span, self.execution.wait_for(span), watch)?;
         }
         // It may have been killed during the stall.
         let is_ready = self.execution.ready().any(|ready| ready == id);
@@ -342,6 +384,11 @@ impl<'a, 't> Scheduler<'a, 't> {
         let untaken = self.threads.iter().filter_map(|it| it.next);
         self.history.schedule.untaken = untaken.map(|step| step.point).collect();
         self.history.has_skipped_time = !self.execution.skipped().is_zero();
+        self.history.is_virtual = self.execution.is_virtual();
+        let (halts, births) = (self.execution.halts(), u64::from(self.execution.births()));
+        let ticks = self.execution.ticks();
+        let work = RUN_NANOS + births * BIRTH_NANOS + halts * HALT_NANOS + ticks * TICK_NANOS;
+        self.history.work = Duration::from_nanos(work);
         self.history.draws = self.random.draws;
         let knowledge = &mut self.search_state.knowledge;
         let steps = Vec::from_iter(self.history.details.iter().map(|&(.., step)| step));
@@ -352,6 +399,10 @@ impl<'a, 't> Scheduler<'a, 't> {
         // A race inside the allocator, or `memcpy`'s side of one, is not worth its stops.
         found.retain(|&pc| !self.codes.values().any(|code| code.is_libc(pc)));
         knowledge.racy.extend(found);
+        knowledge.has_timers |= !self.history.waits.is_zero() && self.history.delay.is_zero();
+        knowledge
+            .last_receiving
+            .clone_from(&self.history.receiving_polls);
         knowledge.absorb(steps, &self.runtimes);
         let least = knowledge.least_ticks.get_or_insert(u64::MAX);
         *least = self.execution.ticks().min(*least);

@@ -12,6 +12,8 @@ use crate::step::{Kind, SiteId, mix};
 impl Scheduler<'_, '_> {
     /// Has a thread take its next step.
     pub(super) fn proceed(&mut self, id: ThreadId) -> Result<()> {
+        self.note_poll(id);
+        self.buffer_stores(id);
         self.thread(id).proceed();
         let has_next = match self.thread(id).unfinished.take() {
             Some(Unfinished::Access(access)) => self.stops_before(id, access),
@@ -60,6 +62,8 @@ impl Scheduler<'_, '_> {
     fn may_run_ahead(&self) -> bool {
         let allowance = self.conditions.allowance.saturating_sub(self.history.delay);
         self.conditions.stall.is_none()
+            && self.conditions.task_hold.is_none()
+            && self.store_buffer.is_none()
             && self.search_state.sought.is_empty()
             && self.execution.ready().nth(1).is_none()
             && self
@@ -72,12 +76,16 @@ impl Scheduler<'_, '_> {
         if let Some(call) = self.thread(id).call.take() {
             self.vary(id, call);
         }
+        if let Some(to) = self.thread(id).diversion.take() {
+            self.execution.divert(id, to)?;
+        }
         let code = self.code(id);
         let (births, before) = (self.execution.births(), self.execution.ticks());
         let (stream, readings) = (self.execution.moment(id).stream, self.execution.readings());
         let may_run_ahead = self.may_run_ahead();
         let seen = &mut |access| self.race_window.see(id, stream, access);
         let halt = self.execution.step(id, may_run_ahead, seen)?;
+        self.end_stale_load(id, halt);
         if let Some(signal) = self.execution.take_interruption() {
             self.history.interruption = self.thread(id).last().map(|it| (it.point, signal));
         }
@@ -95,6 +103,21 @@ impl Scheduler<'_, '_> {
             thread.has_prelude = code.has_spawn_hooks;
             if code.starts.is_empty() {
                 thread.arrive(SiteId(0), Kind::Start, None, 0, &self.conditions);
+            }
+            if !self.execution.share_process(id, child) {
+                self.search_state.knowledge.forks = true;
+                let is_other = |it: ThreadId| {
+                    it != id
+                        && self
+                            .threads
+                            .get(it.0 as usize - 1)
+                            .is_some_and(|it| !it.is_slow_child)
+                };
+                thread.is_slow_child =
+                    self.conditions.slow_children && self.execution.ready().any(is_other);
+            }
+            if thread.is_slow_child {
+                self.history.slow_fork = self.thread(id).last().map(|it| it.point);
             }
             self.threads.push(thread);
             self.race_window.races.spawn(id, child);

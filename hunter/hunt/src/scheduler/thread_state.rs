@@ -5,6 +5,7 @@ use reprise_abi::{Address, Registers, ThreadId};
 use reprise_recorder::directed::MemoryAccess;
 use rustc_hash::FxHashMap;
 
+use super::store_buffer::Store;
 use crate::step::{Conditions, Kind, Object, Point, SiteId, Step, ThreadName, mix};
 
 /// A slice that ends as the last one did is worth this many rounds of a spin-wait.
@@ -58,6 +59,18 @@ pub struct ThreadState {
     pub backoff: u32,
     /// How often it has read the clock since it last waited, went behind or came to a new site.
     pub readings: u64,
+    /// How many of its readings have been looked at as switch points.
+    pub timed: u32,
+    /// Whether it is a child process that takes its first step only when no other can.
+    pub is_slow_child: bool,
+    /// The poll in which it has resumed a task, if that has made no call yet.
+    pub resumed: Option<Point>,
+    /// Where it is to go, in place of the poll that it stands before.
+    pub diversion: Option<Address>,
+    /// The plain store that it stands before or has made, if it has not halted since.
+    pub last_store: Option<Store>,
+    /// The store that the load of its next step could pass.
+    pub passed_store: Option<Store>,
     /// Whether its next step would be one more round of a spin-wait.
     pub spins: bool,
     /// Its registers at a load that it repeats without a halt.
@@ -138,6 +151,7 @@ impl ThreadState {
     /// Takes note that it takes its next step.
     pub fn proceed(&mut self) {
         (self.recent, self.unseen) = ([self.next.take(), self.last()], 0);
+        self.is_slow_child = false;
     }
 
     /// The step that it took last.

@@ -1,4 +1,4 @@
-//! Takes the other strategies in turn. Each learns from its own runs, and `feedback` from all.
+//! Takes the strategies that direct in turn. Each learns from its own runs, and `feedback` from all.
 
 use fastrand::Rng;
 
@@ -10,11 +10,11 @@ use crate::{Method, Options, Shard};
 
 /// The first run knows no site, and a random walk needs none. Delays find the most, and soonest. The
 /// last two are slow to pay, so a short hunt never gets to them.
-const TURNS: [Method; 24] = {
+const TURNS: [Method; 23] = {
     use Method::*;
     [
         Random, Delay, Delay, Feedback, Delay, Random, Delay, Pct, Delay, Feedback, Delay, Random,
-        Delay, Pct, Delay, Feedback, Delay, Random, Delay, Pct, Delay, Bounded, Bounded, Native,
+        Delay, Pct, Delay, Feedback, Delay, Random, Delay, Pct, Delay, Bounded, Bounded,
     ]
 };
 
@@ -28,7 +28,7 @@ pub struct Auto {
 impl Auto {
     pub fn new(options: &Options) -> Self {
         use Method::*;
-        let methods = [Feedback, Random, Delay, Pct, Bounded, Native];
+        let methods = [Feedback, Random, Delay, Pct, Bounded];
         // Each shard is the whole of a hunt with another seed, so that seed alone repeats it.
         let options = &Options {
             seed: options.own_seed(),

@@ -63,7 +63,7 @@ impl Delay {
                 .as_ref()
                 .filter(|_| is_first)
                 .map_or(1.0, |cause| {
-                    let distance = site.place.as_ref().and_then(|it| cause.distance(it));
+                    let distance = cause.distance(site);
                     distance.map_or(0.0, |lines| 1.0 / (1.0 + f64::from(lines)))
                 });
             (
@@ -102,6 +102,7 @@ impl Strategy for Delay {
         };
         conditions.outlasts_sleep =
             self.outlasts_sleep && conditions.allowance > self.max_delay / 2;
+        conditions.slow_children = known.forks && rng.bool();
         let Some(&Hold { site, only, .. }) = self.holds.first() else {
             return Plan::Directed(conditions);
         };

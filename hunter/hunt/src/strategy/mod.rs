@@ -5,6 +5,7 @@ mod bounded;
 mod delay;
 mod feedback;
 mod pct;
+mod probes;
 mod random;
 mod recheck;
 #[cfg(test)]
@@ -99,11 +100,12 @@ impl Chooser for Steady {
 
 /// The strategy of a hunt.
 pub fn of(options: &Options) -> Box<dyn Strategy> {
-    match &options.recheck {
+    let main: Box<dyn Strategy> = match &options.recheck {
         Some(saved) => Box::new(recheck::Recheck::new(saved.clone(), options)),
         None if options.steady.contains(&CauseKind::Order) => Box::new(Steady),
         None => new(options.method, options),
-    }
+    };
+    Box::new(probes::Probes::new(main, options))
 }
 
 fn new(method: Method, options: &Options) -> Box<dyn Strategy> {

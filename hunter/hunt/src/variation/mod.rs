@@ -5,9 +5,11 @@
 mod clock;
 mod cpus;
 mod directory;
+mod file_times;
 mod io;
 mod planner;
 mod port;
+mod store_buffer;
 
 use reprise_abi::ThreadId;
 use reprise_abi::syscall::Call;
@@ -21,6 +23,8 @@ use crate::step::SiteId;
 /// What a program must allow for, but Linux does not do by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Extra {
+    /// The order in which tokio polls the tasks that are ready.
+    Tasks,
     /// Any short read or write, and EINTR.
     Io,
     /// A full disk, too many open files, and a reset connection.
@@ -95,10 +99,12 @@ pub enum VariationId {
     ShortCall,
     Interruption,
     Error,
+    FileTimes,
+    StoreBuffer,
 }
 
 impl VariationId {
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 10] = {
         use VariationId::*;
         [
             Clock,
@@ -109,6 +115,8 @@ impl VariationId {
             ShortCall,
             Interruption,
             Error,
+            FileTimes,
+            StoreBuffer,
         ]
     };
 
@@ -122,6 +130,8 @@ impl VariationId {
             Self::ShortCall => Box::new(io::ShortCall),
             Self::Interruption => Box::<io::Interruption>::default(),
             Self::Error => Box::<io::Error>::default(),
+            Self::FileTimes => Box::new(file_times::FileTimes),
+            Self::StoreBuffer => Box::new(store_buffer::StoreBuffer),
         }
     }
 }

@@ -91,6 +91,7 @@ impl Planner {
                 }
                 Some(extra) if !options.vary.contains(&extra) => {
                     let what = match extra {
+                        super::Extra::Tasks => return None,
                         super::Extra::Io => {
                             "Its reads and writes were not cut short or interrupted"
                         }
