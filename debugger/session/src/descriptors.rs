@@ -176,7 +176,9 @@ impl Process {
         while let Some(event) = events.peek().filter(|it| it.moment(until.stream) <= until) {
             let moment = event.moment(until.stream);
             let result = match event.kind {
+                // A connection that is under way is as good as made.
                 Kind::Syscall { number, result } => (u64::try_from(result).ok())
+                    .or((result == -i64::from(libc::EINPROGRESS)).then_some(0))
                     .filter(|_| Sysno::new(number as usize).is_some_and(matters)),
                 _ => None,
             };

@@ -174,3 +174,24 @@ fn what_cannot_be_compared_is_said_plainly() {
         );
     }
 }
+
+/// What the inputs are that differ.
+fn subjects(lines: [&str; 2]) -> Vec<String> {
+    let objects = Pair::of_quirks(lines).diff(&[], 1);
+    let inputs = of_kind(&objects, "input");
+    inputs
+        .iter()
+        .map(|it| text(&it["subject"]).into())
+        .collect()
+}
+
+#[test]
+fn what_a_program_sends_itself_is_no_input() {
+    assert_eq!(subjects(["echo one", "echo two"]), ["the arguments"]);
+}
+
+#[test]
+fn a_short_write_and_a_signal_are_inputs() {
+    let found = subjects(["disrupted a", "disrupted abcdef"]);
+    assert_eq!(found, ["the arguments", "a write", "SIGUSR1"]);
+}

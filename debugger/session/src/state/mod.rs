@@ -2,8 +2,10 @@
 //! experiments that copy state from one into the other.
 
 mod copies;
+mod disruptions;
 mod experiment;
 mod line_trace;
+mod own_channels;
 mod readings;
 mod symptom;
 
@@ -11,6 +13,7 @@ use reprise_abi::{Address, AddressRange};
 use reprise_statediff::{Differences, State};
 use reprise_symbols::Frame;
 
+pub use self::disruptions::Disruption;
 pub use self::experiment::{Experiment, ExperimentRunner};
 pub use self::line_trace::{LineFilter, LineTrace, Span, Step, WorkerId};
 pub use self::readings::Reading;
@@ -18,6 +21,11 @@ pub use self::symptom::{PanicProbes, Symptom};
 use crate::Session;
 
 impl Session {
+    /// Whether the user's code has types, and is not optimised.
+    pub fn is_debug_build(&self) -> bool {
+        crate::tasks::is_debug_build(self.program())
+    }
+
     /// How the variables here differ from those where `other` stands, in a run of the same program.
     pub fn differences(&self, other: &Self) -> Differences {
         let mut stacks = [self, other].map(|session| vec![session.frames().to_vec()]);

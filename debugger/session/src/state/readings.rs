@@ -1,8 +1,10 @@
 //! The bytes that a process read from files, sockets and stdin.
 
-use reprise_abi::{Moment, syscall};
+use reprise_abi::Moment;
+use reprise_abi::syscall::{self, Sysno};
 use rustc_hash::FxHashMap;
 
+use super::own_channels::OwnChannels;
 use crate::descriptors::{Completed, Descriptors};
 use crate::{CaveatKind, Result, Session, limits};
 
@@ -19,9 +21,12 @@ pub struct Reading {
 
 impl Session {
     /// What the present process read after one moment and up to another, in the order of opening.
+    /// What it has sent to itself is left out.
     pub fn readings(&mut self, after: Moment, until: Moment) -> Result<Vec<Reading>> {
         let (mut readings, mut total) = (FxHashMap::<_, Reading>::default(), 0);
+        let mut own = OwnChannels::new(self.trace().streams().len() == 1);
         let visit = |descriptors: &Descriptors, done: &Completed<'_>| {
+            own.follow(descriptors, done);
             let data = syscall::received(&done.call, done.result, done.memory);
             let description = descriptors.get(done.thread, done.call.int(0));
             if let Some((data, description)) = data.zip(description).filter(|_| done.moment > after)
@@ -44,7 +49,7 @@ impl Session {
             (session.process).follow_descriptors(
                 &mut Descriptors::default(),
                 until,
-                |_| false,
+                |it| matches!(it, Sysno::bind | Sysno::getsockname | Sysno::connect),
                 visit,
             )
         })?;
@@ -53,6 +58,7 @@ impl Session {
             let text = format!("only the first {size} that a run read are compared");
             self.process.add_caveat(CaveatKind::Limit, text);
         }
+        readings.retain(|&(opened, _), _| !own.has(opened.wrapping_sub(1)));
         let mut readings = Vec::from_iter(readings);
         readings.sort_by_key(|(opened, _)| *opened);
         Ok(readings.into_iter().map(|(_, it)| it).collect())

@@ -30,6 +30,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 pub use self::cancellations::{Cancellation, CancellationCause};
+pub(crate) use self::functions::is_debug_build;
 use self::futures::{Awaited, Futures, Resource};
 pub(crate) use self::history::{History, KnownTasks};
 pub use self::lanes::{TaskLane, TaskLanes};

@@ -4,9 +4,11 @@ use std::fmt;
 use std::io;
 use std::ops::Range;
 
-use reprise_debugger::state::Reading;
+use reprise_abi::Moment;
+use reprise_debugger::state::{Disruption, Reading};
 use reprise_debugger::{Access, Caller, Input, InputKind, Position, inputs};
-use rustc_hash::FxHashMap;
+use reprise_words as words;
+use rustc_hash::{FxHashMap, FxHashSet};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use crate::{Both, Progress, Result, Runs, Side, limits};
@@ -56,6 +58,13 @@ impl Runs {
             })?;
             for pair in self.pair_readings(readings) {
                 found.extend(self.contents(&pair));
+            }
+            let met = Both::try_new(|side| {
+                self.sessions[side].disruptions(spans[side].after, spans[side].until)
+            })?;
+            let ends = spans.map(|it| it.until);
+            for side in Side::ALL.into_iter().filter(|it| !self.is_cut(it.other())) {
+                found.extend(disruptions(side, &met, ends));
             }
         }
         // An access is listed with its first moment only, which says nothing of a stretch.
@@ -229,6 +238,48 @@ impl Runs {
             start + ranges[side].start..start + ranges[side].end
         }))
     }
+}
+
+/// The first of each kind of disruption that one run has met and the other has not. The other's
+/// position is its end.
+fn disruptions(
+    side: Side,
+    met: &Both<Vec<(Moment, Disruption)>>,
+    ends: Both<Moment>,
+) -> Vec<InputDifference> {
+    let describe = |disruption| match disruption {
+        Disruption::Signal(number) => (
+            words::signal(number).to_string(),
+            "handled".into(),
+            "not received",
+        ),
+        Disruption::Interrupted(call) => (
+            format!("a call of {call}"),
+            "interrupted by a signal".into(),
+            "undisturbed",
+        ),
+        Disruption::ShortWrite { taken, given } => (
+            "a write".into(),
+            format!("took {taken} of {given} bytes"),
+            "all",
+        ),
+    };
+    let mut seen = FxHashSet::from_iter(met[side.other()].iter().map(|&(_, it)| describe(it).0));
+    let differences = met[side].iter().filter_map(|&(moment, disruption)| {
+        let (subject, own, usual): (String, String, _) = describe(disruption);
+        seen.insert(subject.clone()).then(|| InputDifference {
+            subject,
+            values: Both::new(|it| {
+                Some(if it == side {
+                    own.clone()
+                } else {
+                    usual.into()
+                })
+            }),
+            positions: Both::new(|it| if it == side { moment } else { ends[it] }.into()),
+        })
+    });
+    differences.collect()
 }
 
 /// Where to cut `text` at about `at`, so as not to part the bytes of a UTF-8 character.

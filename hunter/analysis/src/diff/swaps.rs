@@ -60,6 +60,8 @@ const CLOCKS: [Clock; 2] = [|event| event.start, |event| event.end];
 #[derive(Default)]
 struct Line {
     thread_pair: usize,
+    /// Which line it is, among those of the alignment.
+    number: u32,
     events: Vec<Event>,
     /// The first that has changed places with any other event.
     sample: Option<Event>,
@@ -115,6 +117,11 @@ impl Runs {
             };
             let (shared, seen) = self.evidence([first, second]).unzip();
             let seen = seen.flatten();
+            // Two threads at one line may come in either order, unless one has found something else.
+            let is_one_line = first.number == second.number;
+            if is_one_line && seen.is_none() {
+                continue;
+            }
             let leads_on = is_on_the_way(first, &events[0]) || is_on_the_way(second, &events[1]);
             let leaves = events.iter().filter(|event| event.is_leaf).count();
             let time = events[1].start.fail;
@@ -122,7 +129,13 @@ impl Runs {
             // the best guess.
             let gap = events[1].start.pass.abs_diff(events[0].start.pass);
             let order = if shared.is_some() { time } else { NEVER - time };
-            let evidence = (shared.is_some(), seen.is_some(), leads_on, leaves);
+            let evidence = (
+                shared.is_some(),
+                seen.is_some(),
+                !is_one_line,
+                leads_on,
+                leaves,
+            );
             let spots =
                 |event: Event| Both::new(|side| Some(alignment.spot(side, event.step(side)?)));
             let moments = |event: Event| {
@@ -281,7 +294,7 @@ fn displaced_lines(alignment: &Alignment, failure: Option<LastStep>) -> Vec<Line
             let side = event.step(Side::Pass).map_or(Side::Fail, |_| Side::Pass);
             let key = (index, alignment.line_hit(side, event.start[side]).line);
             let line = lines.entry(key).or_default();
-            line.thread_pair = index;
+            (line.thread_pair, line.number) = key;
             line.events.push(event);
             all.push((key, event));
         }

@@ -68,6 +68,7 @@ impl CauseSearch<'_> {
             applicable.partition(|&it| self.runs.is_meaningful(&differences.all[it]));
         self.tally.places += 1;
         if differences.is_partial {
+            self.tally.is_partial = true;
             self.runs.caveats.limit(limits::LARGE_STATE);
         }
         self.tally.different += usize::from(meaningful.len() + incidental.len() > 0);

@@ -123,6 +123,10 @@ pub struct Tally {
     pub left_out: usize,
     /// Whether the failure is in a function that the passing run never enters.
     pub is_out_of_reach: bool,
+    /// Whether the state was too large to be read in full at some place.
+    pub is_partial: bool,
+    /// Whether the program is a debug build, which hides no variable.
+    pub is_debug_build: bool,
 }
 
 impl Tally {
@@ -173,6 +177,7 @@ impl Runs {
         }
         let mut passing = alignment.traces.pass.places.iter();
         tally.is_out_of_reach = !passing.any(|it| it.function == failed_at.place.function);
+        tally.is_debug_build = self.sessions.fail.is_debug_build();
         tally.left_out = chain.left_out.len();
         if tally.left_out > 0 {
             let links = reprise_words::count(tally.left_out, "minor link");

@@ -78,17 +78,21 @@ impl Explanation {
             "the passing run never enters the function that fails, and no experiment did";
         const ALIKE: &str = "no variable that can be changed differs where the runs meet";
         const HARMLESS: &str = "no difference in state makes the passing run fail in the same way";
+        const PARTIAL: &str =
+            "the state was too large to be read in full, and the cause is not in the part that was";
         let tally = &self.tally;
+        let build = if tally.is_debug_build { DIFF } else { BUILD };
         match &tally.obstacle {
             _ if tally.is_cut_short => ("the search did not finish".into(), DIFF),
             _ if tally.places == 0 => (APART.into(), DIFF),
             _ if tally.is_out_of_reach => (UNREACHED.into(), SHARE),
-            _ if tally.different == 0 => (ALIKE.into(), BUILD),
+            _ if tally.different == 0 && !tally.is_partial => (ALIKE.into(), build),
             Some(obstacle) if tally.unresolved > tally.passed => (
                 format!("the experiments did not get to the failure; in one, {obstacle}"),
                 DIFF,
             ),
-            _ => (HARMLESS.into(), BUILD),
+            _ if tally.is_partial => (PARTIAL.into(), DIFF),
+            _ => (HARMLESS.into(), build),
         }
     }
 }
