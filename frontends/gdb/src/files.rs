@@ -114,8 +114,8 @@ impl LibrariesSvr4 for Debuggee {
             let name = library.path.to_string_lossy();
             let name = (name.replace('&', "&amp;").replace('<', "&lt;")).replace('"', "&quot;");
             format!(
-                r#"<library name="{name}" lm="{}" l_addr="{:#x}" l_ld="{}" lmid="0x0"/>"#,
-                library.link_map, library.bias, library.dynamic
+                r#"<library name="{name}" lm="{}" l_addr="{:#x}" l_ld="{}" lmid="{}"/>"#,
+                library.link_map, library.bias, library.dynamic, library.namespace
             )
         };
         let libraries = self.loader.libraries(&self.session).into_iter();

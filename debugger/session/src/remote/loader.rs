@@ -42,6 +42,8 @@ pub struct Loader {
 pub struct Library {
     /// A path that [`Loader::read`] knows.
     pub path: PathBuf,
+    /// The loader's `r_debug`, whose list it is in.
+    pub namespace: Address,
     /// Where the entry lies.
     pub link_map: Address,
     /// What is added to the addresses in the file.
@@ -106,6 +108,7 @@ impl Loader {
     pub fn libraries(&self, session: &Session) -> Vec<Library> {
         let (replay, mut libraries) = (&session.process.replay, Vec::new());
         let word = |base: Address, index: u64| replay.memory().read_u64(base + 8 * index).ok();
+        let namespace = self.debug_table(replay.memory());
         let describe = |link_map| {
             let dynamic = Address(word(link_map, 2)?);
             let file = file_at(replay, dynamic).filter(|_| Some(dynamic) != self.dynamic)?;
@@ -115,12 +118,13 @@ impl Loader {
             };
             Some(Library {
                 path,
+                namespace: namespace?,
                 link_map,
                 bias: word(link_map, 0)?,
                 dynamic,
             })
         };
-        let mut next = self.debug_table(replay.memory()).and_then(|it| word(it, 1));
+        let mut next = namespace.and_then(|it| word(it, 1));
         for _ in 0..MOST_ENTRIES {
             let Some(link_map) = next.map(Address).filter(|it| !it.is_null()) else {
                 break;
