@@ -15,19 +15,26 @@ use tempfile::TempDir;
 
 const EXTENSION: &str = ".trace";
 
-/// The file that a `TRACE` argument stands for: a path, a name in the store, or else the newest.
+/// The file that a `TRACE` argument stands for: a path, a name in the store, a path without its
+/// `.trace`, or else the newest.
 pub fn locate(trace: Option<impl AsRef<Path>>) -> Result<PathBuf> {
     let Some(path) = trace.as_ref().map(AsRef::as_ref) else {
         return Store::find()?.newest();
     };
     let name = path.to_string_lossy();
-    if !name.contains('/') && !path.is_file() {
-        return Store::find()?.named(&name);
-    }
-    // A recorded program and its trace may well have the same name.
+    let mut extended = path.as_os_str().to_owned();
+    extended.push(EXTENSION);
+    let extended = Some(PathBuf::from(extended)).filter(|it| it.is_file());
     let stored = Store::find().ok().and_then(|store| store.get(&name));
-    let stored = stored.filter(|_| Trace::open(path).is_err());
-    Ok(stored.unwrap_or_else(|| path.into()))
+    // A recorded program and its trace may well have the same name.
+    let other = stored
+        .or(extended)
+        .filter(|_| !path.is_file() || Trace::open(path).is_err());
+    match other {
+        Some(other) => Ok(other),
+        None if !name.contains('/') && !path.is_file() => Store::find()?.named(&name),
+        None => Ok(path.into()),
+    }
 }
 
 /// Opens the trace that a `TRACE` argument stands for, and warns if it was cut short.

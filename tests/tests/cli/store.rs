@@ -131,3 +131,20 @@ fn the_store_is_in_the_data_folder_by_default() {
     let info = info(&sandbox, Path::new("reprise/true-1.trace"));
     assert_eq!(info["command"], json!(["true"]));
 }
+
+#[test]
+fn a_trace_in_the_working_folder_is_found_without_its_extension() {
+    let sandbox = store_of_three();
+    fs::create_dir(sandbox.work_dir().join("runs")).unwrap();
+    sandbox.write("program", "no trace");
+    for name in ["here", "runs/below", "program", "true-1"] {
+        reprise(&sandbox, &format!("record -o {name}.trace echo {name}")).assert_success();
+    }
+    let command =
+        |name| reprise(&sandbox, &format!("info --json {name}")).json()[0]["command"].clone();
+    for name in ["here", "runs/below", "program"] {
+        assert_eq!(command(name), json!(["echo", name]));
+    }
+    assert_eq!(command("true-1"), json!(["true"]));
+    assert_eq!(command("./true-1"), json!(["echo", "true-1"]));
+}
