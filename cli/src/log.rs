@@ -1,13 +1,14 @@
 //! `reprise log`: what a `println!` would have printed, had it been there.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
 use reprise_abi::Pid;
-use reprise_debugger::command::{Command, Reply, Row, Update};
+use reprise_debugger::command::{Command, Reply, Row, RowFilter, Update};
 use reprise_debugger::{Error, Hit, PrintPoint};
 use reprise_repl::{Progress, text};
 use reprise_terminal::say::{self, DIM, PLAIN, escape};
@@ -46,6 +47,15 @@ pub struct Args {
     /// Look only at the process that had this id
     #[arg(long, value_name = "N")]
     pid: Option<i32>,
+    /// Look only at the thread with this number, or at the threads or the test with this name
+    #[arg(long, value_name = "NAME")]
+    thread: Option<String>,
+    /// Look only at this async task
+    #[arg(long, value_name = "N")]
+    task: Option<usize>,
+    /// Stop after N hits
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
 }
 
 const EXAMPLES: &str = "\
@@ -121,7 +131,11 @@ pub fn run(args: Args, matches: &ArgMatches) -> Result<ExitCode> {
             return out.write_all(&line);
         }
         if !bare {
-            write!(line, "{dim}{}  thread {}  ", hit.position, hit.thread)?;
+            write!(
+                line,
+                "{dim}{}  thread {}{}  ",
+                hit.position, hit.thread, hit.name
+            )?;
             (hit.task.iter()).try_for_each(|task| write!(line, "task {task}  "))?;
             if points.len() > 1 {
                 let file = hit.file.file_name().unwrap_or_default().to_string_lossy();
@@ -152,7 +166,13 @@ pub fn run(args: Args, matches: &ArgMatches) -> Result<ExitCode> {
         }
         Ok(())
     };
-    let outcome = session.execute(Command::Log(points.clone(), only), &mut listener);
+    let filter = RowFilter {
+        limit: args.limit.map(NonZeroUsize::get),
+        thread: args.thread.clone(),
+        task: args.task,
+    };
+    let log = Command::Filtered(filter, Command::Log(points.clone(), only).into());
+    let outcome = session.execute(log, &mut listener);
     progress.clear();
     match outcome.map(|answer| answer.value) {
         Ok(Reply::Listed { count: 0, .. }) => say::status("no hits"),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use reprise_abi::Pid;
 use reprise_debugger::Session;
-use reprise_repl::Repl;
+use reprise_repl::{Interaction, Repl};
 
 use crate::store::{self, Store};
 use crate::{environment, info};
@@ -26,14 +26,21 @@ pub struct Args {
     /// Answer each command with one JSON object
     #[arg(long)]
     json: bool,
+    /// Show a long answer all at once
+    #[arg(long)]
+    no_pager: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let session = open(args.trace.as_deref(), args.pid.map(Pid))?;
-    let headline = info::headline(session.trace());
+    let interaction = Interaction {
+        headline: info::headline(session.trace()),
+        history: history_file(),
+        is_paged: !args.no_pager,
+    };
     let mut repl = Repl::new(session, args.json)?;
     let has_succeeded = match args.commands.is_empty() {
-        true => repl.serve(&headline, history_file()).map(|()| true),
+        true => repl.serve(interaction).map(|()| true),
         false => repl.execute_all(&args.commands),
     };
     Ok(ExitCode::from(u8::from(!has_succeeded?)))

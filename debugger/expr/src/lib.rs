@@ -9,6 +9,7 @@
 mod assign;
 mod call;
 mod constants;
+pub mod declaration;
 mod expression;
 mod footprint;
 mod format;
@@ -23,7 +24,7 @@ mod supplement;
 mod uses;
 
 pub use call::Call;
-pub use expression::{Expression, Requirement};
+pub use expression::{Expression, Requirement, members_at};
 pub use footprint::{Footprint, Observed};
 pub use format::Format;
 pub use inspect::{Inspector, Local, Located, Printed};

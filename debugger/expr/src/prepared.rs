@@ -224,7 +224,10 @@ impl PreparedCondition {
 
 /// Finds mistakes before there are values. With nothing readable, evaluation goes on by types
 /// through every pointer and index; with zeros everywhere, it comes to the operators.
-fn dry_run(program: &Program, evaluate: impl Fn(&Context<'_>) -> Result<()>) -> Result<()> {
+pub(crate) fn dry_run(
+    program: &Program,
+    evaluate: impl Fn(&Context<'_>) -> Result<()>,
+) -> Result<()> {
     struct Zeros {
         is_readable: bool,
     }

@@ -9,6 +9,11 @@ pub const CRATES: [&str; 3] = ["tokio", "async_task", "tracing"];
 /// Those whose tasks can be followed.
 pub const EXECUTORS: [&Executor; 2] = [&tokio::EXECUTOR, &smol::EXECUTOR];
 
+/// What a function that polls may call its `Context`.
+pub const CONTEXT_VARIABLES: [&str; 3] = ["_task_context", "cx", "context"];
+/// The entries of a waker's vtable that wake.
+pub const WAKE_FIELDS: [&str; 2] = ["wake", "wake_by_ref"];
+
 /// How an executor keeps its tasks. Each is a header with a word of state, and then its future.
 pub struct Executor {
     /// What the function with this path does to a task.
@@ -65,4 +70,9 @@ pub fn root_variables(function: &str) -> Option<&'static [&'static str]> {
         "run" | "run_until" if path.contains("::LocalPool") => Some(&["future", "self"]),
         _ => None,
     }
+}
+
+/// Whether a function is one of a worker of futures' `ThreadPool`, whose tasks cannot be followed.
+pub fn is_of_thread_pool(function: &str) -> bool {
+    (function.trim_start_matches('<')).starts_with("futures_executor::thread_pool::")
 }

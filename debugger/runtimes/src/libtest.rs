@@ -24,7 +24,9 @@ pub const CHECK_RESULT: &str = "test::assert_test_result";
 pub const FAILED_STATUS: i32 = 101;
 /// What it prints before the names of the failed tests.
 pub const FAILURES_HEADING: &str = "\nfailures:\n";
-/// What it prints before each of those names.
+/// The lines that end the captured output of the last test.
+pub const AFTER_CAPTURED: [&str; 2] = ["failures:", "successes:"];
+/// What it prints before each of the names of the failed tests.
 pub const FAILURE_INDENT: &str = "    ";
 /// How its last line begins.
 pub const SUMMARY: &str = "\ntest result: ";
@@ -49,3 +51,8 @@ pub const OPTIONS_WITH_VALUE: [&str; 7] = [
     "--test-threads",
     "-Z",
 ];
+
+/// The test whose captured output follows this line, if it is such a heading.
+pub fn captured_test(line: &str) -> Option<&str> {
+    line.strip_prefix("---- ")?.strip_suffix(" stdout ----")
+}

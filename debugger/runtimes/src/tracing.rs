@@ -11,6 +11,10 @@ pub const DISPLAYED: &str = "DisplayValue";
 pub const DEBUGGED: &str = "DebugValue";
 /// The value of a field that has none yet.
 pub const EMPTY: &str = "Empty";
+/// Where the vtable of a field's value has its one method.
+pub const RECORD_OFFSET: u64 = 24;
+/// The start of that method's symbol, for [`EMPTY`].
+pub const EMPTY_RECORD: &str = "<tracing_core::field::Empty as ";
 
 /// Whether a function polls the future in its `self` within a span.
 pub fn is_instrumented_poll(path: &str) -> bool {

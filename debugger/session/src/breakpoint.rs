@@ -25,6 +25,9 @@ pub struct Breakpoint {
     /// What it waits for.
     #[serde(flatten)]
     pub trigger: Trigger,
+    /// Whether it is removed once a move has stopped at it.
+    #[serde(rename = "temporary", skip_serializing_if = "std::ops::Not::not")]
+    pub is_temporary: bool,
 }
 
 /// What a breakpoint waits for.
@@ -72,10 +75,17 @@ pub(crate) struct Breakpoints {
 }
 
 impl Breakpoints {
-    fn add(&mut self, trigger: Trigger, detector: Detector) -> Breakpoint {
+    fn add(&mut self, trigger: Trigger, detector: Detector, is_temporary: bool) -> Breakpoint {
         (self.made, self.search) = (self.made + 1, None);
         let id = BreakpointId(self.made);
-        self.all.push((Breakpoint { id, trigger }, detector));
+        self.all.push((
+            Breakpoint {
+                id,
+                trigger,
+                is_temporary,
+            },
+            detector,
+        ));
         self.all[self.all.len() - 1].0.clone()
     }
 
@@ -102,6 +112,7 @@ impl Session {
         &mut self,
         location: Location,
         condition: Option<String>,
+        is_temporary: bool,
     ) -> Result<(Breakpoint, Site)> {
         let point = PrintPoint::silent(location, condition.as_deref())?;
         let (site, bindings) = self.bind(&point, &self.streams())?;
@@ -112,7 +123,8 @@ impl Session {
             condition,
         };
         Ok((
-            self.breakpoints.add(trigger, Detector::Code(bindings)),
+            self.breakpoints
+                .add(trigger, Detector::Code(bindings), is_temporary),
             site,
         ))
     }
@@ -126,7 +138,11 @@ impl Session {
             address: target.range().start,
             size: target.range().len(),
         };
-        Ok((self.breakpoints).add(trigger, Detector::Watch(self.process.stream(), target)))
+        Ok((self.breakpoints).add(
+            trigger,
+            Detector::Watch(self.process.stream(), target),
+            false,
+        ))
     }
 
     /// Fails unless an expression names some memory, as that of a watch must.
@@ -151,6 +167,11 @@ impl Session {
     pub(crate) fn run_to_breakpoint(&mut self, direction: Direction) -> Result<Option<StopReason>> {
         let search = self.breakpoints.search(&self.process);
         let found = search.nearest(&mut self.process, self.focus.position, direction)?;
+        if let Some((_, StopReason::Breakpoint { breakpoint, .. })) = found
+            && (self.breakpoints()).any(|it| it.id == breakpoint && it.is_temporary)
+        {
+            self.remove_breakpoint(breakpoint)?;
+        }
         found
             .map(|(at, reason)| self.arrive(at).map(|()| reason))
             .transpose()

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use reprise_abi::Moment;
+use reprise_abi::{Moment, StreamId};
+use rustc_hash::FxHashMap;
 
 use crate::Position;
+use crate::attribution::TestThreads;
+use crate::command::Displays;
 
 /// What the commands remember between them.
 #[derive(Default)]
@@ -17,6 +21,9 @@ pub struct CommandState {
     pub recording_bookmarks: Bookmarks,
     /// What a bare `list` goes on from.
     pub page: Option<Page>,
+    pub displays: Displays,
+    /// For each process that has been asked about.
+    pub test_threads: FxHashMap<StreamId, Rc<TestThreads>>,
 }
 
 /// The positions that commands can name.

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use reprise_abi::syscall::classes::{changes_descriptors, opens_pipe, opens_socket, receives_data};
 use reprise_abi::syscall::{self, Call, PathEffect, Sysno};
-use reprise_abi::{Memory, Moment, ThreadId};
+use reprise_abi::{Memory, Moment, StreamId, ThreadId};
 use reprise_trace::{Effect, Event, Kind};
 use rustc_hash::FxHashMap;
 
-use crate::Result;
 use crate::process::Process;
+use crate::{Result, Session};
 
 /// An open file description: what all the copies of a descriptor share.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,12 +33,13 @@ pub struct Descriptors {
 
 type Table = FxHashMap<i32, Description>;
 
-/// A system call that has succeeded. The process stands just before it.
+/// A system call that has returned. The process stands just before it.
 pub struct Completed<'a> {
     pub event: &'a Event,
     pub moment: Moment,
     pub thread: ThreadId,
     pub call: Call,
+    /// 0 if it has failed.
     pub result: u64,
     pub memory: &'a dyn Memory,
 }
@@ -53,9 +54,17 @@ impl Description {
 impl Default for Descriptors {
     /// Those of the recorded command.
     fn default() -> Self {
-        let stdin = Description::new("stdin", [(u64::MAX, 0); 2]);
+        let standard = |(number, name)| {
+            (
+                number,
+                Description::new(name, [(u64::MAX, number as u8); 2]),
+            )
+        };
         Self {
-            own: Table::from_iter([(libc::STDIN_FILENO, stdin)]),
+            own: (0..)
+                .zip(["stdin", "stdout", "stderr"])
+                .map(standard)
+                .collect(),
             children: FxHashMap::default(),
         }
     }
@@ -78,11 +87,27 @@ impl Descriptors {
         }
     }
 
+    /// Whether they may be others after an event.
+    pub fn may_change_at(event: &Event) -> bool {
+        let changes = |it| {
+            opens_file(it)
+                || opens_socket(it)
+                || opens_pipe(it)
+                || it == Sysno::socketpair
+                || changes_descriptors(it)
+                || kind_opened_by(it).is_some()
+        };
+        successful_call(event).is_some_and(changes) || child_of(event).is_some()
+    }
+
     pub fn follow(&mut self, done: &Completed<'_>) {
         use Sysno::*;
+        if let Some(child) = child_of(done.event) {
+            return self.spawn(done.thread, child, &done.call);
+        }
         let (call, result, serial) = (&done.call, done.result as i32, done.event.serial);
         let table = self.children.get_mut(&done.thread).unwrap_or(&mut self.own);
-        let Some(sysno) = call.sysno() else {
+        let Some(sysno) = successful_call(done.event) else {
             return;
         };
         let (one, other) = ((serial, 0), (serial, 1));
@@ -109,6 +134,11 @@ impl Descriptors {
             let ends = bytes.as_chunks().0.iter().map(|&it| i32::from_le_bytes(it));
             let both = [[one, other], [other, one]].map(|it| Description::new(name, it));
             table.extend(ends.zip(both));
+        } else if let Some(name) = kind_opened_by(sysno) {
+            table.insert(result, Description::new(name, [one; 2]));
+        } else if sysno == close_range && call.args[2] as u32 & libc::CLOSE_RANGE_CLOEXEC == 0 {
+            let closed = call.args[0] as u32..=call.args[1] as u32;
+            table.retain(|&it, _| !closed.contains(&(it as u32)));
         } else if duplicates {
             match table.get(&call.int(0)).cloned() {
                 Some(description) => table.insert(result, description),
@@ -149,9 +179,39 @@ fn opens_file(sysno: Sysno) -> bool {
     PathEffect::of(sysno) == Some(PathEffect::Open)
 }
 
+/// What the descriptor that a call returns stands for, if that is no file, pipe or socket.
+fn kind_opened_by(sysno: Sysno) -> Option<&'static str> {
+    use Sysno::*;
+    Some(match sysno {
+        epoll_create | epoll_create1 => "an epoll instance",
+        eventfd | eventfd2 => "an eventfd",
+        timerfd_create => "a timerfd",
+        signalfd | signalfd4 => "a signalfd",
+        inotify_init | inotify_init1 => "an inotify instance",
+        memfd_create => "a file in memory",
+        pidfd_open => "a pidfd",
+        _ => return None,
+    })
+}
+
+/// A connection that is under way is as good as made.
+fn successful_call(event: &Event) -> Option<Sysno> {
+    let Kind::Syscall { number, result } = event.kind else {
+        return None;
+    };
+    Sysno::new(number as usize).filter(|_| result >= 0 || result == -i64::from(libc::EINPROGRESS))
+}
+
+fn child_of(event: &Event) -> Option<ThreadId> {
+    event.effects.iter().find_map(|effect| match effect {
+        Effect::Spawn(child, ..) => Some(*child),
+        _ => None,
+    })
+}
+
 impl Process {
     /// Runs from the start up to `until`, and keeps `descriptors` up to date. `visit` sees each call
-    /// that reads or `is_wanted`, and the start of each child, until it returns false.
+    /// that succeeds and reads or `is_wanted`, and the start of each child, until it returns false.
     pub(crate) fn follow_descriptors(
         &mut self,
         descriptors: &mut Descriptors,
@@ -159,53 +219,74 @@ impl Process {
         is_wanted: impl Fn(Sysno) -> bool,
         mut visit: impl FnMut(&Descriptors, &Completed<'_>) -> bool,
     ) -> Result<()> {
+        let starts = self.replay.trace().streams().iter();
+        let starts = starts.filter_map(|it| it.origin.moment());
+        let starts = Vec::from_iter(starts.filter(|it| it.stream == until.stream));
+        let matters = |event: &Event| {
+            Descriptors::may_change_at(event)
+                || successful_call(event).is_some_and(|it| receives_data(it) || is_wanted(it))
+                || starts.contains(&event.moment(until.stream))
+        };
+        self.visit_calls(until, matters, |done| {
+            descriptors.follow(done);
+            visit(descriptors, done)
+        })
+    }
+
+    /// Runs from the start up to `until`, and stops at each event that `matters`, until `visit`
+    /// returns false.
+    pub(crate) fn visit_calls(
+        &mut self,
+        until: Moment,
+        matters: impl Fn(&Event) -> bool,
+        mut visit: impl FnMut(&Completed<'_>) -> bool,
+    ) -> Result<()> {
         let trace = self.replay.trace().clone();
         let mut events = trace.events(until.stream)?;
-        let starts = trace.streams().iter().filter_map(|it| it.origin.moment());
-        let starts = Vec::from_iter(starts.filter(|it| it.stream == until.stream));
-        let matters = |it| {
-            opens_file(it)
-                || opens_socket(it)
-                || opens_pipe(it)
-                || it == Sysno::socketpair
-                || changes_descriptors(it)
-                || receives_data(it)
-                || is_wanted(it)
-        };
         self.jump(self.replay.first_moment())?;
         while let Some(event) = events.peek().filter(|it| it.moment(until.stream) <= until) {
-            let moment = event.moment(until.stream);
-            let result = match event.kind {
-                // A connection that is under way is as good as made.
-                Kind::Syscall { number, result } => (u64::try_from(result).ok())
-                    .or((result == -i64::from(libc::EINPROGRESS)).then_some(0))
-                    .filter(|_| Sysno::new(number as usize).is_some_and(matters)),
-                _ => None,
-            };
-            let child = event.effects.iter().find_map(|effect| match effect {
-                Effect::Spawn(child, ..) => Some(*child),
-                _ => None,
-            });
-            if result.is_some() || child.is_some() || starts.contains(&moment) {
+            if matters(event) {
+                let moment = event.moment(until.stream);
                 self.seek(moment)?;
                 let done = Completed {
                     thread: self.replay.thread(),
                     call: Call::from_registers(self.replay.registers()),
-                    result: result.unwrap_or(0),
+                    result: match event.kind {
+                        Kind::Syscall { result, .. } => u64::try_from(result).unwrap_or(0),
+                        _ => 0,
+                    },
                     memory: self.replay.memory(),
                     event,
                     moment,
                 };
-                match child {
-                    Some(child) => descriptors.spawn(done.thread, child, &done.call),
-                    None => descriptors.follow(&done),
-                }
-                if !visit(descriptors, &done) {
+                if !visit(&done) {
                     break;
                 }
             }
             events.advance(&trace)?;
         }
         Ok(())
+    }
+}
+
+impl Session {
+    /// Those that a process starts with. Its ancestors are replayed for that.
+    pub(crate) fn first_descriptors(&mut self, stream: StreamId) -> Result<Descriptors> {
+        let Some(start) = self
+            .trace()
+            .stream(stream)
+            .and_then(|it| it.origin.moment())
+        else {
+            return Ok(Descriptors::default());
+        };
+        let mut descriptors = self.first_descriptors(start.stream)?;
+        self.visit(start.stream, |process| {
+            process.visit_calls(start, Descriptors::may_change_at, |done| {
+                descriptors.follow(done);
+                true
+            })?;
+            process.seek(start)?;
+            Ok(descriptors.inherited(process.replay.thread()))
+        })
     }
 }

@@ -9,6 +9,7 @@
 
 #![forbid(unsafe_code)]
 
+mod attribution;
 mod binaries;
 mod breakpoint;
 mod breakpoint_id;
@@ -54,6 +55,7 @@ mod whole_run;
 mod why;
 pub mod withholding;
 
+pub use attribution::ThreadName;
 pub use binaries::Binaries;
 pub use breakpoint::{Breakpoint, Trigger};
 pub use breakpoint_id::BreakpointId;
@@ -63,7 +65,8 @@ pub use error::{Error, Result};
 pub use failure::{Failure, is_failure};
 pub use hang::{Hang, HungThread};
 pub use inputs::{Access, Caller, Input, InputKind, StaticUse, inputs, inputs_by_thread};
-pub use log::{Log, Undecided};
+pub use log::Log;
+use log::Undecided;
 pub use motion::{Motion, StopReason};
 pub use panics::FailedTest;
 pub use position::{Direction, Position};

@@ -5,17 +5,23 @@ use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, Gpr, Moment};
 use reprise_replayer::{Capture, Probe, Probes};
-use reprise_symbols::{LinePoint, Program};
+use reprise_symbols::{LinePoint, Place, Program, is_downloaded};
 use rustc_hash::FxHashMap;
 
 use crate::Position;
 use crate::epochs::{ModuleEpoch, ModuleEpochs};
 
-/// Which source lines count: only the user's, or those of libraries too.
+/// Which source lines count: the user's, those of downloaded crates too, or even those of std.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Whose {
     User,
+    Crates,
     Anyone,
+}
+
+/// Whether a place is in a crate that cargo has downloaded.
+pub fn is_in_dependency(place: &Place) -> bool {
+    place.file.as_deref().is_some_and(is_downloaded)
 }
 
 /// A program, with the line points that have been asked for so far.
@@ -55,8 +61,9 @@ impl Lines {
         let find = || {
             let mut points = match whose {
                 Whose::User => self.program().user_line_points(range),
-                Whose::Anyone => self.program().line_points(range),
+                Whose::Crates | Whose::Anyone => self.program().line_points(range),
             };
+            points.retain(|it| whose != Whose::Crates || it.is_user || is_downloaded(&it.file));
             points.sort_by_key(|point| (point.address, point.scope.depth()));
             points.into()
         };
@@ -104,9 +111,18 @@ impl Lines {
 
     /// Probes on those of the user's lines that are `wanted`. Only code that runs is looked into.
     pub fn user_probes(self: &Rc<Self>, wanted: impl Fn(&LinePoint) -> bool + 'static) -> Probes {
+        self.probes(Whose::User, wanted)
+    }
+
+    /// Likewise, on anyone's lines.
+    pub fn probes(
+        self: &Rc<Self>,
+        whose: Whose,
+        wanted: impl Fn(&LinePoint) -> bool + 'static,
+    ) -> Probes {
         let lines = self.clone();
         Rc::new(move |range| {
-            let points = lines.near(range, Whose::User);
+            let points = lines.near(range, whose);
             let within = points
                 .iter()
                 .filter(|point| range.contains(point.address) && wanted(point));

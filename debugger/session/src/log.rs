@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 
 use reprise_abi::{Moment, StreamId};
 use reprise_trace::{Cursor, Trace};
+use reprise_words as words;
 
 use crate::print::{Bindings, Evaluation, Hit, PrintPoint, Site, Tracepoints};
 use crate::process::Process;
-use crate::{Error, Position, Result, Session};
+use crate::{Caveat, CaveatKind, Error, Position, Result, Session};
 
 /// Print points whose code has been found, and whose names have been checked.
 pub struct Log {
@@ -24,13 +25,23 @@ impl Log {
 
 /// The hits that were left out because their condition was neither true nor false.
 #[derive(Clone, Debug)]
-pub struct Undecided {
+pub(crate) struct Undecided {
     /// How many.
     pub count: usize,
     /// The first of them.
     pub first: Position,
     /// What was wrong there.
     pub error: reprise_symbols::Error,
+}
+
+impl Undecided {
+    /// `noun` is what one of them is called.
+    pub fn caveat(&self, noun: &str) -> Caveat {
+        let (all, Self { first, error, .. }) = (words::count(self.count, noun), self);
+        let text =
+            format!("left out {all} where the condition has no value, first at {first}: {error}");
+        Caveat::new(CaveatKind::Unevaluated, text)
+    }
 }
 
 /// One stream's part in a log.
@@ -126,20 +137,19 @@ impl Session {
         &mut self,
         log: Log,
         mut sink: impl FnMut(Vec<Hit>) -> Result<(), E>,
-    ) -> Result<Option<Undecided>, E> {
+    ) -> Result<(), E> {
         let trace = self.trace().clone();
         let mut streams = self.streams();
         streams.retain(|stream| log.bindings.iter().any(|it| it.contains_key(stream)));
-        self.attempt(|session| {
+        let mut undecided: Option<Undecided> = None;
+        let outcome = self.attempt(|session| {
             let tracks = streams.iter().map(|&stream| Track::new(&trace, stream));
             let mut tracks: Vec<_> = tracks.collect::<Result<_>>()?;
-            let mut undecided: Option<Undecided> = None;
-
             loop {
                 tracks.sort_by_key(|track| track.serial);
 
                 let Some((track, others)) = tracks.split_first_mut() else {
-                    return Ok(Ok(undecided));
+                    return Ok(Ok(()));
                 };
                 if track.pending.is_empty() {
                     track.refill(session, &log)?;
@@ -169,6 +179,8 @@ impl Session {
                     return Ok(Err(error));
                 }
             }
-        })?
+        });
+        (self.monitor).add_caveats(undecided.map(|it| it.caveat("hit")));
+        outcome?
     }
 }

@@ -4,6 +4,7 @@
 pub use reprise_abi::{
     Address, AddressRange, Gpr, Pid, Registers, StreamId, ThreadId, VectorState,
 };
+pub use reprise_expr::declaration;
 pub use reprise_expr::outline::{Branch, Outline};
 pub use reprise_expr::{Local, Printed};
 pub use reprise_symbols::{Frame, Location, Place};

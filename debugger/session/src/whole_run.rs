@@ -13,7 +13,7 @@ use crate::epochs::ModuleEpoch;
 use crate::events::each_event;
 use crate::lines::{self, Whose};
 use crate::process::{Filter, Process, Scan};
-use crate::{Error, Result, Session};
+use crate::{Error, Result, Session, ThreadName};
 
 /// A line that the program wrote.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -23,6 +23,9 @@ pub struct OutputLine {
     pub moment: Moment,
     /// The thread that made that call.
     pub thread: ThreadId,
+    /// What that thread is called. Only the commands that list fill it in.
+    #[serde(flatten)]
+    pub name: ThreadName,
     /// The async task that the thread was polling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<usize>,
@@ -132,6 +135,7 @@ fn into_lines(writes: &[Printed]) -> Vec<OutputLine> {
     let line = |(write, bytes): (&Printed, Vec<u8>)| OutputLine {
         moment: write.moment,
         thread: write.thread,
+        name: ThreadName::default(),
         task: None,
         channel: write.channel,
         text: String::from_utf8_lossy(&bytes).into_owned(),

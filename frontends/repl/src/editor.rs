@@ -1,7 +1,8 @@
 //! The prompt on a terminal: line editing, history and completion.
 
+use std::collections::VecDeque;
 use std::io::Write;
-use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use reprise_debugger::types::Ending;
@@ -10,12 +11,14 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Context, Editor, EventHandler, KeyEvent};
 
-use super::Repl;
+use super::pager::Pager;
 use super::terminal::Terminal;
+use super::{Interaction, Repl, script};
 
 /// Reads and carries out commands until the user leaves. The line editor holds the prompt
 /// meanwhile, so that it can ask for completions.
-pub fn interact(mut repl: Repl, headline: &str, history: Option<PathBuf>) -> Result<()> {
+pub fn interact(mut repl: Repl, interaction: &Interaction) -> Result<()> {
+    let history = &interaction.history;
     let config = Config::builder().completion_type(CompletionType::List);
     let mut editor =
         Editor::<Repl, FileHistory>::with_config(config.max_history_size(1000)?.build())?;
@@ -26,26 +29,53 @@ pub fn interact(mut repl: Repl, headline: &str, history: Option<PathBuf>) -> Res
     let terminal = Terminal::watch()?;
     let suspend = EventHandler::Conditional(Box::new(terminal.clone()));
     editor.bind_sequence(KeyEvent::ctrl('Z'), suspend);
-    greet(&mut repl, headline)?;
+    greet(&mut repl, &interaction.headline)?;
     editor.set_helper(Some(repl));
-    while let Some(prompt) = editor.helper().filter(|it| !it.has_quit).map(prompt) {
-        let line = match terminal.read(|| editor.readline(&prompt))? {
-            Ok(line) => line,
-            Err(ReadlineError::Interrupted) => continue,
-            Err(ReadlineError::Eof) => break,
-            Err(error) => return Err(error.into()),
+    // The lines that have come together, as in a paste, and wait for their turn.
+    let mut queued = VecDeque::<String>::new();
+    while let Some(repl) = editor.helper_mut().filter(|it| !it.has_quit) {
+        let prompt = prompt(repl);
+        let line = match queued.pop_front() {
+            Some(line) => {
+                writeln!(repl.out, "{prompt}{line}")?;
+                repl.out.flush()?;
+                line
+            }
+            None => match terminal.read(|| editor.readline(&prompt))? {
+                Ok(text) if text.trim().contains('\n') => {
+                    queued.extend(text.lines().filter_map(script::command).map(Into::into));
+                    continue;
+                }
+                Ok(line) => line.trim().into(),
+                Err(ReadlineError::Interrupted) => continue,
+                Err(ReadlineError::Eof) => break,
+                Err(error) => return Err(error.into()),
+            },
         };
-        let typed = Some(line.trim().to_owned()).filter(|line| !line.is_empty());
-        if typed.is_some() {
+        if !line.is_empty() {
             editor.add_history_entry(&line)?;
-            if let Some(file) = &history {
+            if let Some(file) = history {
                 let _ = editor.append_history(file);
             }
         }
-        if let Some(repl) = editor.helper_mut()
-            && let Some(command) = typed.or(repl.last_motion.clone())
-        {
+        let Some(repl) = editor.helper_mut() else {
+            break;
+        };
+        let command = match &*line {
+            "" => repl.last_motion.clone(),
+            _ => script::command(&line).map(Into::into),
+        };
+        let interrupt = repl.session.interrupter();
+        repl.pager = match interaction.is_paged && queued.is_empty() {
+            true => Pager::new(interrupt.clone()),
+            false => Pager::default(),
+        };
+        if let Some(command) = command {
             repl.execute(&command)?;
+        }
+        queued.extend(repl.pager.command.take());
+        if interrupt.swap(false, Ordering::Relaxed) {
+            queued.clear();
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! The one object that answers a command of a script.
 
-use reprise_debugger::command::{Reply, Row};
+use reprise_debugger::command::{Displayed, Reply, Row};
 use reprise_debugger::types::{Place, ThreadId};
 use reprise_debugger::{Answer, Position, Session};
 use reprise_terminal::say::escape;
@@ -20,6 +20,8 @@ struct Object<'a> {
     place: &'a Place,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     what_if: bool,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    displays: &'a [Displayed],
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,6 +52,7 @@ pub fn object(
         task: session.selected_task(),
         place: &session.frame().place,
         what_if: session.is_what_if(),
+        displays: session.displays(),
         error: outcome.as_ref().err().map(ToString::to_string),
         hits: is_list.then_some(rows),
         text: help.map(|it| escape::plain(&text::answer(session, it).join("\n")).into()),

@@ -7,6 +7,7 @@
 mod console;
 mod editor;
 mod json;
+mod pager;
 mod progress;
 mod script;
 mod terminal;
@@ -23,6 +24,7 @@ use reprise_debugger::{Error, Session};
 use reprise_terminal::say::{self, escape};
 
 pub use self::console::run_command;
+use self::pager::Pager;
 pub use self::progress::Progress;
 
 /// A session whose answers go to stdout.
@@ -31,9 +33,21 @@ pub struct Repl {
     out: Box<dyn Write>,
     progress: Rc<Progress>,
     is_json: bool,
+    /// That of the answer under way.
+    pager: Pager,
     /// What an empty line repeats, on a terminal.
     last_motion: Option<String>,
     has_quit: bool,
+}
+
+/// What the prompt does on a terminal, beyond answering.
+pub struct Interaction {
+    /// What it says first.
+    pub headline: String,
+    /// The file that keeps the lines that were typed.
+    pub history: Option<PathBuf>,
+    /// Whether a long answer comes a screenful at a time.
+    pub is_paged: bool,
 }
 
 impl Repl {
@@ -47,6 +61,7 @@ impl Repl {
             session,
             out: Box::new(escape::stdout().buffered()),
             is_json,
+            pager: Pager::default(),
             last_motion: None,
             has_quit: false,
         })
@@ -63,10 +78,10 @@ impl Repl {
         Ok(all_succeeded)
     }
 
-    /// Takes commands from stdin until it ends. A terminal gets `headline` first, and a history.
-    pub fn serve(mut self, headline: &str, history: Option<PathBuf>) -> Result<()> {
+    /// Takes commands from stdin until it ends. A terminal gets more, as `interaction` says.
+    pub fn serve(mut self, interaction: Interaction) -> Result<()> {
         match io::stdin().is_terminal() && !self.is_json {
-            true => editor::interact(self, headline, history),
+            true => editor::interact(self, &interaction),
             false => self.run_script(io::stdin().lock()),
         }
     }
@@ -75,15 +90,20 @@ impl Repl {
     /// can be told.
     fn execute(&mut self, line: &str) -> Result<bool> {
         let (session, out, progress) = (&mut self.session, &mut self.out, &self.progress);
-        let mut rows = Vec::new();
+        let (pager, mut rows) = (&mut self.pager, Vec::new());
         let mut listener = |update| {
             match update {
                 Update::Rows(_, more) if self.is_json => rows.extend(more),
                 Update::Note(_) if self.is_json => {}
                 update => {
                     progress.make_way();
-                    write_lines(out, text::update(&update))?;
+                    match update {
+                        // A note may be a caveat on the rows that have been seen.
+                        Update::Note(_) => Pager::default().write(out, text::update(&update))?,
+                        Update::Rows(..) => pager.write(out, text::update(&update))?,
+                    }
                     out.flush()?;
+                    progress.make_way();
                 }
             }
             Ok(())
@@ -100,15 +120,17 @@ impl Repl {
         match &outcome {
             Err(Error::Listener(error)) => return Err(io::Error::from(error.kind()).into()),
             _ if self.is_json => writeln!(out, "{}", json::object(line, session, rows, &outcome)?)?,
-            Ok(answer) => write_lines(out, text::answer(session, answer))?,
-            Err(error) => say::error(error),
+            Ok(answer) => {
+                if let Err(Error::Listener(error)) = pager.write(out, text::answer(session, answer))
+                {
+                    return Err(error.into());
+                }
+            }
+            Err(Error::Interrupted) if pager.has_stopped => {}
+            Err(error) => out.flush().map(|()| say::error(error))?,
         }
         out.flush()?;
         self.has_quit = matches!(&outcome, Ok(answer) if matches!(answer.value, Reply::Quit {}));
         Ok(outcome.is_ok())
     }
-}
-
-fn write_lines(out: &mut impl Write, lines: Vec<String>) -> io::Result<()> {
-    lines.iter().try_for_each(|line| writeln!(out, "{line}"))
 }

@@ -11,10 +11,7 @@ impl Repl {
     /// Carries out the commands of a script.
     pub(super) fn run_script(&mut self, script: impl BufRead) -> Result<()> {
         for line in lines(script) {
-            let line = line?;
-            // Some editors begin a file with a byte order mark.
-            let line = line.trim_start_matches('\u{feff}').trim();
-            if !line.is_empty() && !line.starts_with('#') {
+            if let Some(line) = command(&line?) {
                 self.execute(line)?;
             }
             if self.has_quit {
@@ -23,6 +20,13 @@ impl Repl {
         }
         Ok(())
     }
+}
+
+/// The command in a line, unless that is blank or a comment.
+pub fn command(line: &str) -> Option<&str> {
+    // Some editors begin a file with a byte order mark.
+    let line = line.trim_start_matches('\u{feff}').trim();
+    (!line.is_empty() && !line.starts_with('#')).then_some(line)
 }
 
 /// Lines that end in LF, CRLF or CR. Nothing is read past a line's end, since a program at the

@@ -6,11 +6,14 @@ mod inputs;
 mod libraries;
 mod logging;
 mod prompt;
+mod pty;
 mod results;
 mod runtimes;
 mod shapes;
 mod stepping;
 mod tasks;
+mod terminal;
+mod typed;
 mod waiting;
 mod watching;
 mod what_if;
@@ -22,6 +25,12 @@ use serde_json::Value;
 
 fn fixture(name: &str) -> Fixture {
     Fixture::new(format!("tests/debugger/fixtures/{name}.rs"))
+}
+
+/// A recording of the two tests of `shop.rs`, one after the other.
+fn shop() -> Case {
+    let tests = fixture("shop").flags(["--test"]);
+    Case::record(tests, Profile::Debug, &["--test-threads=1"])
 }
 
 /// A recording of a fixture.

@@ -1,5 +1,7 @@
 //! Async code by task: stacks, waits, cancellations and moves, on the real executors.
 
+use std::collections::BTreeMap;
+
 use reprise_tests::checks::assert_says;
 use reprise_tests::{Fixture, Profile, Sandbox, cargo};
 use serde_json::{Value, json};
@@ -113,6 +115,143 @@ fn each_stack_has_the_calls_that_its_task_has_entered_and_not_left() {
         let is_listed = |(&open, seen): (&usize, bool)| open == 0 || seen;
         assert!(open.iter().zip(seen).all(is_listed), "{census}: {answer}");
     }
+}
+
+/// Checks `tasks` at 100 of the lines that three tasks run, against what a `log` of those implies.
+fn check_against_log(runtime: &str) {
+    const MOMENTS: usize = 100;
+    let case = stacks(&[runtime]);
+    let points = ["@enter", "@pause", "@leave"].map(|it| [it, &it[1..]].map(String::from));
+    let [first, rest @ ..] = points.map(|[at, name]| [at, name + " {depth}"]);
+    let options = rest.iter().flat_map(|[at, format]| ["--at", at, format]);
+    let options = Vec::from_iter(options.chain(["--json"]));
+    let hits = case.log(&first[0], &first[1], &options).json();
+
+    let mut commands = Vec::new();
+    let chosen = Vec::from_iter((0..MOMENTS).map(|it| it * hits.len() / MOMENTS));
+    assert!(hits.len() >= MOMENTS, "{hits:?}");
+    for &index in &chosen {
+        let moment = hits[index]["moment"].as_str().unwrap();
+        commands.extend([format!("goto {moment}"), "tasks".into()]);
+    }
+    let answers = case.run(&commands);
+    for (&index, answer) in chosen.iter().zip(answers.iter().skip(1).step_by(2)) {
+        let mut open = BTreeMap::<u64, Vec<&str>>::new();
+        for (at, hit) in hits[..=index].iter().enumerate() {
+            let calls = open.entry(hit["task"].as_u64().unwrap()).or_default();
+            match hit["text"].as_str().unwrap().split_once(' ').unwrap() {
+                ("enter", depth) => calls.insert(0, depth),
+                ("leave", _) if at < index => drop(calls.remove(0)),
+                _ => {}
+            }
+        }
+        for task in items(&answer["tasks"])
+            .iter()
+            .filter(|it| it["kind"] == "spawned")
+        {
+            let expected = open
+                .remove(&task["task"].as_u64().unwrap())
+                .unwrap_or_default();
+            let depth = |frame: &Value| {
+                let mut locals = items(&frame["locals"]).iter();
+                Some(locals.find(|it| it["name"] == "depth")?["value"].clone())
+            };
+            let found = Vec::from_iter(items(&task["frames"]).iter().filter_map(depth));
+            // The other worker may be between a call and its first line, or its last and the return.
+            if task["state"] != "running" || task["thread"] == answer["thread"] {
+                assert_eq!(found, expected, "{answer}");
+            }
+        }
+        assert!(open.values().all(Vec::is_empty), "{open:?}: {answer}");
+    }
+}
+
+#[test]
+fn stacks_agree_with_a_log_on_two_workers() {
+    check_against_log("walk_multi");
+}
+
+#[test]
+fn stacks_agree_with_a_log_in_a_local_set() {
+    check_against_log("walk_local");
+}
+
+#[test]
+fn a_shared_future_is_in_each_task_and_a_span_has_its_latest_fields() {
+    let case = stacks(&["sharing"]);
+    let answers = case.run(&["until @look", "tasks", "until @look", "tasks"]);
+    for task in &items(&answers[1]["tasks"])[1..3] {
+        assert_eq!(
+            each(&task["frames"], "line"),
+            lines(&case, &["leaf", "shared"]),
+            "{task}"
+        );
+    }
+    for (answer, state) in [(&answers[1], "begun"), (&answers[3], "over")] {
+        let fields = &answer["tasks"][3]["spans"][0]["fields"];
+        assert_eq!(*fields, json!({"id": "2", "state": state}), "{answer}");
+    }
+}
+
+#[test]
+fn a_block_on_leads_to_what_woke_it() {
+    check_roots(Build::DEBUG);
+}
+
+fn check_roots(build: Build) {
+    for executor in ["root_single", "root_multi", "root_local", "root_futures"] {
+        let case = record(build, "stacks", &[executor]);
+        let answers = case.run(&[
+            "log @far_send \"\"",
+            "end",
+            "reverse-until @resumed",
+            "woken",
+            "reverse-until @rooted",
+            "woken",
+        ]);
+        let (last_send, woken) = (items(&answers[0]["hits"]).last().unwrap(), &answers[3]);
+        assert_eq!(
+            woken["line"],
+            case.fixture.line("far_send"),
+            "{executor}: {woken}"
+        );
+        assert_eq!(woken["thread"], last_send["thread"], "{executor}");
+        assert_eq!(
+            answers[5]["function"], "waiting::stacks::main",
+            "{executor}"
+        );
+    }
+}
+
+#[test]
+fn calls_and_values_name_their_task() {
+    let case = stacks(&["census"]);
+    let answers = case.run(&["calls nested if depth == 2", "calls nested --task 4"]);
+    let mut tasks = Vec::from_iter(items(&answers[0]["hits"]).iter().map(|it| {
+        let argument = it["arguments"][0]["value"].as_str().unwrap();
+        (argument.parse().unwrap(), it["task"].as_u64().unwrap())
+    }));
+    tasks.sort();
+    // The two workers have the first numbers.
+    assert_eq!(tasks, [(0, 3), (1, 4), (2, 5), (3, 6)]);
+    assert_eq!(
+        each(&answers[1]["hits"], "task"),
+        json!([4, 4, 4, 4, 4, 4, 4])
+    );
+    let answer = case.ask(&["until @census", "history open[2]"]);
+    assert_eq!(
+        items(&answer["hits"])[1..]
+            .iter()
+            .map(|it| &it["task"])
+            .collect::<Vec<_>>(),
+        [5; 14]
+    );
+}
+
+#[test]
+fn the_tasks_of_a_thread_pool_are_said_to_be_missing() {
+    let answer = stacks(&["thread_pool"]).ask(&["until @look", "tasks"]);
+    assert_eq!(answer["caveats"][0]["kind"], "runtime", "{answer}");
 }
 
 #[test]
@@ -332,6 +471,7 @@ fn the_oldest_tokio_is_understood() {
     check_details(oldest);
     check_hangs(oldest, false);
     check_losses(oldest);
+    check_roots(oldest);
 }
 
 #[test]

@@ -30,7 +30,7 @@ const CONVERSIONS: &[&str] = &[
     "as_path",
     "as_os_str",
 ];
-const OF_TEXT: &[&str] = &[
+pub(super) const OF_TEXT: &[&str] = &[
     "len",
     "is_empty",
     "contains",
@@ -44,7 +44,7 @@ const OF_TEXT: &[&str] = &[
     "as_ptr",
     "display",
 ];
-const OF_OPTIONS: &[&str] = &[
+pub(super) const OF_OPTIONS: &[&str] = &[
     "is_some",
     "is_none",
     "is_ok",
@@ -57,7 +57,7 @@ const OF_OPTIONS: &[&str] = &[
     "map",
     "is_some_and",
 ];
-const OF_NUMBERS: &[&str] = &[
+pub(super) const OF_NUMBERS: &[&str] = &[
     "abs",
     "min",
     "max",
@@ -69,7 +69,7 @@ const OF_NUMBERS: &[&str] = &[
     "is_finite",
     "sqrt",
 ];
-const OF_DURATIONS: &[&str] = &[
+pub(super) const OF_DURATIONS: &[&str] = &[
     "as_secs",
     "as_millis",
     "as_micros",

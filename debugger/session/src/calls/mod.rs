@@ -83,7 +83,7 @@ impl Session {
         }
         let condition: Option<Expression> = condition.map(str::parse).transpose()?;
         let mut tracker = Tracker::new(style);
-        self.attempt(|session| {
+        let outcome = self.attempt(|session| {
             for stream in site.streams {
                 let mut other = None;
                 let process = match stream == session.process.stream() {
@@ -108,9 +108,9 @@ impl Session {
                 pass_on(tracker.take(true))?;
             }
             Ok(())
-        })?;
+        });
         self.add_caveats_of(&tracker);
-        Ok(())
+        outcome
     }
 
     /// The call that the selected frame belongs to.
@@ -173,13 +173,7 @@ impl Session {
             self.monitor.add_caveat(Caveat::new(CaveatKind::Lost, text));
         }
         if let Some(undecided) = &tracker.undecided {
-            let (calls, first) = (words::count(undecided.count, "call"), undecided.first);
-            let text = format!(
-                "left out {calls} where the condition has no value, first at {first}: {}",
-                undecided.error
-            );
-            self.monitor
-                .add_caveat(Caveat::new(CaveatKind::Unevaluated, text));
+            self.monitor.add_caveat(undecided.caveat("call"));
         }
     }
 }

@@ -1,16 +1,48 @@
 //! Reading the arguments of those commands that have more than a word or a count.
 
-use reprise_abi::{Pid, StreamId, ThreadId};
+use reprise_abi::{Pid, StreamId};
 use reprise_symbols::Location;
 
 use super::syntax::{self, count, number};
-use super::{Command, Notation, Question, Spec, Subject};
+use super::{Command, Notation, Question, RowFilter, Spec, Subject};
 use crate::error::refuse;
 use crate::{BreakpointId, Direction, Error, Motion, PrintPoint, Result, Session};
 
 /// An argument that may be left out.
 pub fn given<'a, T: From<&'a str>>(text: &'a str) -> Option<T> {
     (!text.is_empty()).then(|| text.into())
+}
+
+/// Takes `--limit N` out of `text`.
+fn limit(text: &mut String) -> Result<Option<usize>> {
+    match syntax::take_option(text, "--limit")?.map(|it| it.parse()) {
+        None => Ok(None),
+        Some(Ok(limit @ 1..)) => Ok(Some(limit)),
+        Some(_) => refuse!("`--limit` needs a number from 1\nhelp: as in `--limit 50`"),
+    }
+}
+
+/// Reads the options that all lists have, and leaves the rest to `parse`.
+pub fn list(
+    session: &Session,
+    text: &str,
+    parse: fn(&Session, &str) -> Result<Command>,
+) -> Result<Command> {
+    let mut text = text.to_owned();
+    let task = syntax::take_option(&mut text, "--task")?;
+    let filter = RowFilter {
+        limit: limit(&mut text)?,
+        thread: syntax::take_option(&mut text, "--thread")?,
+        task: (task.map(|it| number(&it, "the number of a task"))).transpose()?,
+    };
+    Ok(Command::Filtered(filter, parse(session, &text)?.into()))
+}
+
+pub fn step(direction: Direction, text: &str) -> Result<Command> {
+    let after_flag = text.strip_prefix("--deps");
+    let motion = after_flag.map_or(Motion::Step, |_| Motion::StepWithDependencies);
+    let count = count(after_flag.unwrap_or(text).trim())?;
+    Ok(Command::Travel(motion, direction, count))
 }
 
 pub fn until(direction: Direction, target: &str) -> Result<Command> {
@@ -27,10 +59,16 @@ pub fn goto(session: &Session, target: &str) -> Result<Command> {
     }
 }
 
-pub fn breakpoint(session: &Session, text: &str) -> Result<Command> {
+pub fn breakpoint(
+    session: &Session,
+    text: &str,
+    command: fn(Location, Option<String>) -> Command,
+) -> Result<Command> {
     let (location, condition) = syntax::split_condition(text)?;
-    let location = session.location(location)?;
-    Ok(Command::Break(location, condition.map(Into::into)))
+    Ok(command(
+        session.location(location)?,
+        condition.map(Into::into),
+    ))
 }
 
 pub fn delete(session: &Session, numbers: &str) -> Result<Command> {
@@ -46,7 +84,8 @@ pub fn info(_: &Session, topic: &str) -> Result<Command> {
     Ok(match () {
         () if is("breakpoints") => Command::Breakpoints,
         () if is("locals") || is("args") => Command::Locals,
-        () if is("threads") => Command::Threads,
+        () if is("threads") => Command::Threads(String::new()),
+        () if is("display") => Command::Displays,
         () if is("registers") => Command::Registers,
         () if is("processes") || is("inferiors") => Command::Processes,
         () => refuse!(
@@ -55,7 +94,20 @@ pub fn info(_: &Session, topic: &str) -> Result<Command> {
     })
 }
 
-pub fn print(_: &Session, text: &str) -> Result<Command> {
+pub fn display(_: &Session, text: &str) -> Result<Command> {
+    match text {
+        "" => Ok(Command::Displays),
+        _ => value(text, Command::Display),
+    }
+}
+
+pub fn undisplay(_: &Session, numbers: &str) -> Result<Command> {
+    let numbers = numbers.split_whitespace();
+    let numbers = numbers.map(|it| number(it, "the number of a display"));
+    numbers.collect::<Result<_>>().map(Command::Undisplay)
+}
+
+pub fn value(text: &str, command: fn(String, Notation) -> Command) -> Result<Command> {
     let (letters, expression) = syntax::split_modifier(text);
     let notation = match letters {
         "" => Notation::Usual,
@@ -67,12 +119,14 @@ pub fn print(_: &Session, text: &str) -> Result<Command> {
         "b" | "t" => Notation::Spec(&["#b"]),
         _ => refuse!("no format `/{letters}`\nhelp: try `/#`, `/s`, `/x`, `/o` or `/b`"),
     };
-    Ok(Command::Print(expression.into(), notation))
+    Ok(command(expression.into(), notation))
 }
 
 pub fn backtrace(_: &Session, text: &str) -> Result<Command> {
-    Ok(Command::Backtrace(match text {
-        "" => None,
+    let mut text = text.to_owned();
+    let limit = limit(&mut text)?;
+    Ok(Command::Backtrace(match &*text {
+        "" => limit,
         "all" | "full" => Some(usize::MAX),
         count => Some(number(count, "`all` or a count")?),
     }))
@@ -85,11 +139,36 @@ pub fn frame(_: &Session, index: &str) -> Result<Command> {
     }
 }
 
-pub fn thread(_: &Session, text: &str) -> Result<Command> {
-    Ok(match text {
-        "" => Command::Stay,
-        _ => Command::Thread(ThreadId(number(text, "the number of a thread")?)),
-    })
+pub fn tasks(_: &Session, text: &str) -> Result<Command> {
+    /// How many are listed unless a count is given.
+    const MOST: usize = 50;
+    let mut text = text.to_owned();
+    let limit = limit(&mut text)?;
+    Ok(Command::Tasks(match &*text {
+        "" => limit.unwrap_or(MOST),
+        count => number(count, "a count")?,
+    }))
+}
+
+pub fn task(session: &Session, text: &str) -> Result<Command> {
+    match text {
+        "" => tasks(session, text),
+        _ => number(text, "the number of a task").map(Command::Task),
+    }
+}
+
+pub fn history(_: &Session, expression: &str) -> Result<Command> {
+    if expression.is_empty() {
+        refuse!("expected an expression\nhelp: as in `history account.balance`");
+    }
+    Ok(Command::History(expression.into()))
+}
+
+pub fn cancellations(_: &Session, text: &str) -> Result<Command> {
+    if !text.is_empty() {
+        refuse!("unexpected `{text}`\nhelp: `help cancellations` lists its options");
+    }
+    Ok(Command::Cancellations)
 }
 
 pub fn process(session: &Session, text: &str) -> Result<Command> {
@@ -136,9 +215,10 @@ pub fn origin(_: &Session, text: &str) -> Result<Command> {
     })
 }
 
-pub fn output(_: &Session, text: &str) -> Result<Command> {
-    let unquoted = text.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
-    Ok(Command::Output(unquoted.unwrap_or(text).into()))
+/// Some text, without the quotes that it may be in.
+pub fn unquoted(text: &str) -> String {
+    let inner = text.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+    inner.unwrap_or(text).into()
 }
 
 pub fn set(_: &Session, text: &str) -> Result<Command> {
@@ -154,15 +234,9 @@ pub fn help(_: &Session, topic: &str) -> Result<Command> {
     Ok(Command::Help(given(topic).map(Spec::find).transpose()?))
 }
 
-pub fn why(_: &Session, mut text: &str) -> Result<Command> {
-    let mut limit = None;
-    if let Some(rest) = text.strip_prefix("--limit") {
-        let (number, rest) = rest.trim().split_once(' ').unwrap_or((rest.trim(), ""));
-        let Ok(number @ 1..) = number.parse() else {
-            refuse!("`--limit` needs a number of steps\nhelp: as in `why --limit 50`");
-        };
-        (limit, text) = (Some(number), rest.trim());
-    }
+pub fn why(_: &Session, text: &str) -> Result<Command> {
+    let mut text = text.to_owned();
+    let (limit, text) = (limit(&mut text)?, &*text);
     let subject = match (text, text.strip_prefix("--test "), text.parse()) {
         ("", ..) => Subject::Failure,
         ("--here", ..) => Subject::Line,

@@ -15,8 +15,9 @@ impl Session {
         &mut self,
         location: Location,
         condition: Option<String>,
+        is_temporary: bool,
     ) -> Result<Reply> {
-        let (breakpoint, site) = self.add_breakpoint(location.clone(), condition)?;
+        let (breakpoint, site) = self.add_breakpoint(location.clone(), condition, is_temporary)?;
         self.note_site(&location, &site);
         let present = self.process.stream();
         if !site.streams.contains(&present) && self.binaries.has_user_code(present)? {
@@ -41,6 +42,7 @@ impl Session {
 
     pub(super) fn delete(&mut self, ids: &[BreakpointId]) -> Result<Reply> {
         ids.iter().try_for_each(|&id| self.remove_breakpoint(id))?;
-        Ok(Reply::Deleted { count: ids.len() })
+        let (count, noun) = (ids.len(), "breakpoint");
+        Ok(Reply::Deleted { count, noun })
     }
 }

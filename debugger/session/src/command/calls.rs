@@ -4,11 +4,15 @@ use std::fmt;
 
 use reprise_abi::ThreadId;
 use reprise_expr::{Local, Printed};
+use reprise_symbols::Location;
 use serde::Serialize;
 
-use super::{Listener, Reply, Row};
+use super::{Listener, Reply, Row, RowFilter};
 use crate::calls::OpenCall;
-use crate::{Direction, Error, FunctionCall, Motion, Position, Result, Session, StopReason};
+use crate::{
+    Direction, Error, FunctionCall, Motion, Position, PrintPoint, Result, Session, StopReason,
+    ThreadName,
+};
 
 /// What a call has returned.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +32,12 @@ pub struct CallRow {
     pub position: Position,
     /// The thread that made it.
     pub thread: ThreadId,
+    /// What that thread is called.
+    #[serde(flatten)]
+    pub name: ThreadName,
+    /// The async task that the thread was polling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<usize>,
     /// The function's path.
     pub function: Option<String>,
     /// What it was given.
@@ -70,6 +80,8 @@ impl CallRow {
         Self {
             position: call.position,
             thread: call.thread,
+            name: ThreadName::default(),
+            task: None,
             function: call.function.as_deref().map(Into::into),
             arguments: call.arguments,
             returned: call.value.into(),
@@ -83,10 +95,13 @@ impl Session {
         &mut self,
         function: &str,
         condition: Option<&str>,
+        filter: &RowFilter,
         listener: Listener<'_>,
     ) -> Result<Reply> {
         let row = |call| Row::Call(CallRow::new(function, call));
-        self.list_rows("call", listener, |session, sink| {
+        let point = PrintPoint::silent(Location::Function(function.into()), condition)?;
+        let streams = self.site_of(&point)?.streams;
+        self.list_rows("call", &streams, filter, listener, |session, sink| {
             let sink = |calls: Vec<_>| sink(calls.into_iter().map(row).collect());
             session.calls(function, condition, session.style(), sink)
         })

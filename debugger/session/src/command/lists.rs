@@ -1,18 +1,14 @@
 //! The commands that ask something of the whole run, and list what they find.
 
-use std::collections::VecDeque;
 use std::path::Path;
 
-use reprise_abi::syscall::Call;
-use reprise_abi::{StreamId, ThreadId};
-use reprise_trace::Kind;
-use reprise_words as words;
+use reprise_abi::{Moment, StreamId, ThreadId};
 use serde::Serialize;
 
-use super::{CallRow, Listener, Reply, SourceLine, Update};
+use super::filter::Attributed;
+use super::{CallRow, Listener, Reply, RowFilter, SourceLine, Update};
 use crate::{
-    Assignment, Caveat, CaveatKind, Hit, OutputLine, Position, PrintPoint, Result, Session,
-    Undecided,
+    Assignment, Error, Hit, OutputLine, Position, PrintPoint, Result, Session, ThreadName,
 };
 
 /// A row of a list that is shown as it grows.
@@ -40,35 +36,26 @@ impl Row {
         }
     }
 
-    /// The async task that it was in, for the rows that tell.
-    pub fn task(&self) -> Option<usize> {
+    /// The name of its thread, and the async task that it was in.
+    pub fn owner(&self) -> (&ThreadName, Option<usize>) {
         match self {
-            Self::Hit(it) => it.task,
-            Self::Output(it) => it.task,
-            Self::Call(_) | Self::Value(_) => None,
+            Self::Hit(it) => (&it.name, it.task),
+            Self::Call(it) => (&it.name, it.task),
+            Self::Value(it) => (&it.name, it.task),
+            Self::Output(it) => (&it.name, it.task),
         }
     }
 }
 
-/// Some events of the present process.
-#[derive(Debug, Serialize)]
-pub struct Events {
-    /// In order.
-    pub hits: Vec<EventRow>,
-    /// How many of them lie in the past.
-    #[serde(skip)]
-    pub past: usize,
-}
-
-/// An event of the trace, in words.
-#[derive(Debug, Serialize)]
-pub struct EventRow {
-    /// When.
-    pub moment: Position,
-    /// The thread that was running.
-    pub thread: ThreadId,
-    /// What.
-    pub text: String,
+impl Attributed for Row {
+    fn attribution(&mut self) -> (Moment, ThreadId, &mut ThreadName, &mut Option<usize>) {
+        match self {
+            Self::Hit(it) => (it.position.moment, it.thread, &mut it.name, &mut it.task),
+            Self::Call(it) => (it.position.moment, it.thread, &mut it.name, &mut it.task),
+            Self::Value(it) => (it.moment, it.thread, &mut it.name, &mut it.task),
+            Self::Output(it) => (it.moment, it.thread, &mut it.name, &mut it.task),
+        }
+    }
 }
 
 /// How often each line of a file ran.
@@ -94,20 +81,36 @@ pub struct LineCount {
 pub(super) type RowSink<'a> = &'a mut dyn FnMut(Vec<Row>) -> Result<()>;
 
 impl Session {
-    /// Passes the rows that `find` finds on to the listener, and makes them those that `hit N`
-    /// chooses from. The rows so far can be gone to even if the rest was interrupted.
+    /// Passes the rows that `find` finds in some processes on to the listener, and makes them those
+    /// that `hit N` chooses from. The rows so far can be gone to even if the rest was interrupted.
     pub(super) fn list_rows(
         &mut self,
         noun: &'static str,
+        streams: &[StreamId],
+        filter: &RowFilter,
         listener: Listener<'_>,
         find: impl FnOnce(&mut Self, RowSink<'_>) -> Result<()>,
     ) -> Result<Reply> {
         self.announce_notes(listener)?;
         let mut positions = Vec::new();
-        let outcome = find(self, &mut |rows| {
-            let first = positions.len() + 1;
-            positions.extend(rows.iter().map(|row| row.summary().0));
-            listener(Update::Rows(first, rows))
+        let outcome = self.selecting(streams, filter, |session, selector| {
+            let outcome = find(session, &mut |mut rows| {
+                selector.select(&mut rows)?;
+                let first = positions.len() + 1;
+                positions.extend(rows.iter().map(|row| row.summary().0));
+                if !rows.is_empty() {
+                    listener(Update::Rows(first, rows))?;
+                }
+                // An error is how a sink ends the search.
+                match selector.has_overflowed {
+                    true => Err(Error::Interrupted),
+                    false => Ok(()),
+                }
+            });
+            match outcome {
+                Err(Error::Interrupted) if selector.has_overflowed => Ok(()),
+                outcome => outcome,
+            }
         });
         self.depend_on_whole_run();
         let count = positions.len();
@@ -121,43 +124,27 @@ impl Session {
         &mut self,
         points: &[PrintPoint],
         only: Option<StreamId>,
+        filter: &RowFilter,
         listener: Listener<'_>,
     ) -> Result<Reply> {
         let log = self.prepare_log(points, only)?;
         for (point, site) in points.iter().zip(log.sites()) {
             self.note_site(&point.location, site);
         }
-        let streams: Vec<_> = log
-            .sites()
-            .iter()
-            .flat_map(|it| it.streams.clone())
-            .collect();
-        self.list_rows("hit", listener, |session, sink| {
-            let undecided = session.naming_tasks(&streams, |session, namer| {
-                session.run_log(log, |mut hits: Vec<Hit>| {
-                    let rows = hits.iter_mut();
-                    namer.name(rows.map(|it| (it.position.moment, it.thread, &mut it.task)))?;
-                    sink(hits.into_iter().map(Row::Hit).collect())
-                })
-            })?;
-            if let Some(Undecided {
-                count,
-                first,
-                error,
-            }) = undecided
-            {
-                let hits = words::count(count, "hit");
-                let text = format!(
-                    "left out {hits} where the condition has no value, first at {first}: {error}"
-                );
-                (session.monitor).add_caveat(Caveat::new(CaveatKind::Unevaluated, text));
-            }
-            Ok(())
+        let streams = Vec::from_iter(log.sites().iter().flat_map(|it| it.streams.clone()));
+        self.list_rows("hit", &streams, filter, listener, |session, sink| {
+            session.run_log(log, |hits| sink(hits.into_iter().map(Row::Hit).collect()))
         })
     }
 
-    pub(super) fn list_values(&mut self, place: &str, listener: Listener<'_>) -> Result<Reply> {
-        self.list_rows("value", listener, |session, sink| {
+    pub(super) fn list_values(
+        &mut self,
+        place: &str,
+        filter: &RowFilter,
+        listener: Listener<'_>,
+    ) -> Result<Reply> {
+        let streams = [self.process.stream()];
+        self.list_rows("value", &streams, filter, listener, |session, sink| {
             let sink = |values: Vec<_>| sink(values.into_iter().map(Row::Value).collect());
             if let Some(freed) = session.history(place, sink)? {
                 session.note(format!("its memory is freed at {freed}"));
@@ -166,49 +153,22 @@ impl Session {
         })
     }
 
-    pub(super) fn list_output(&mut self, text: &str, listener: Listener<'_>) -> Result<Reply> {
-        self.list_rows("line", listener, |session, sink| {
-            let mut lines = session.output()?;
-            lines.retain(|line| line.text.contains(text));
-            let streams: Vec<_> = lines.iter().map(|it| it.moment.stream).collect();
-            session.naming_tasks(&streams, |_, namer| {
-                namer.name(
-                    lines
-                        .iter_mut()
-                        .map(|it| (it.moment, it.thread, &mut it.task)),
-                )
-            })?;
+    pub(super) fn list_output(
+        &mut self,
+        text: &str,
+        filter: &RowFilter,
+        listener: Listener<'_>,
+    ) -> Result<Reply> {
+        let mut lines = self.output()?;
+        self.attribute_captured_output(&mut lines)?;
+        let mut streams = Vec::from_iter(lines.iter().map(|it| it.moment.stream));
+        streams.push(self.process.stream());
+        streams.sort_unstable();
+        streams.dedup();
+        lines.retain(|line| line.text.contains(text));
+        self.list_rows("line", &streams, filter, listener, |_, sink| {
             sink(lines.into_iter().map(Row::Output).collect())
         })
-    }
-
-    /// The events that hold `text`. With none, those near the present.
-    pub(super) fn list_events(&mut self, text: &str) -> Result<Events> {
-        const EACH_SIDE: usize = 10;
-        self.depend_on_whole_run();
-        let now = self.position().moment;
-        let (mut past, mut future) = (VecDeque::new(), Vec::new());
-        self.events(|event| {
-            if !matches!(text, "" | "all") && !describe(&event.kind).contains(text) {
-                return;
-            }
-            if event.moment < now {
-                past.push_back(event);
-            } else if !text.is_empty() || future.len() < EACH_SIDE {
-                future.push(event);
-            }
-            if text.is_empty() && past.len() > EACH_SIDE {
-                past.pop_front();
-            }
-        })?;
-        let rows = past.iter().chain(&future).map(|event| EventRow {
-            moment: event.moment.into(),
-            thread: event.thread,
-            text: describe(&event.kind),
-        });
-        let (hits, past): (Vec<_>, _) = (rows.collect(), past.len());
-        self.commands.bookmarks.hits = hits.iter().map(|row| row.moment).collect();
-        Ok(Events { hits, past })
     }
 
     pub(super) fn count_lines(&mut self, file: Option<&Path>) -> Result<LineCounts> {
@@ -223,28 +183,5 @@ impl Session {
             .map(|(line, count)| LineCount { line, count })
             .collect();
         Ok(LineCounts { counts, source })
-    }
-}
-
-fn describe(kind: &Kind) -> String {
-    match *kind {
-        Kind::Start { .. } => "start".into(),
-        Kind::Syscall { number, result } => {
-            let call = Call {
-                number,
-                args: [0; 6],
-            };
-            match result {
-                -4095..0 => format!("{call} = {}", words::errno(-result as i32)),
-                0x1000_0000.. => format!("{call} = {result:#x}"),
-                _ => format!("{call} = {result}"),
-            }
-        }
-        Kind::Instruction => "input from the processor".into(),
-        Kind::Switch { to, .. } => format!("switch to thread {to}"),
-        Kind::Signal { number, .. } => format!("signal {}", words::signal(number)),
-        Kind::Outside => "memory changed from outside".into(),
-        Kind::FarReturn => "far return".into(),
-        Kind::End(ending) => format!("end: {}", words::ending(Some(ending))),
     }
 }

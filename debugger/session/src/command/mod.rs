@@ -7,7 +7,10 @@ mod arguments;
 mod breakpoints;
 mod calls;
 mod completion;
+mod displays;
+mod events;
 mod failure;
+mod filter;
 mod lists;
 mod machine;
 mod print_points;
@@ -24,13 +27,17 @@ mod why;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use reprise_abi::{StreamId, ThreadId};
+use reprise_abi::StreamId;
+use reprise_expr::declaration::DescribedType;
 use reprise_expr::{Local, Printed};
 use reprise_symbols::{Frame, Location};
 use serde::Serialize;
 
 pub use self::calls::*;
+pub use self::displays::*;
+pub use self::events::*;
 pub use self::failure::*;
+pub use self::filter::RowFilter;
 pub use self::lists::*;
 pub use self::machine::*;
 pub use self::source::*;
@@ -66,11 +73,18 @@ pub enum Command {
     When,
     /// With a condition.
     Break(Location, Option<String>),
+    /// Likewise, for one stop.
+    BreakOnce(Location, Option<String>),
     /// With the place where the expression is meant, unless that is here.
     Watch(String, Option<Selection>),
     Delete(Vec<BreakpointId>),
     Breakpoints,
     Print(String, Notation),
+    Display(String, Notation),
+    Displays,
+    Undisplay(Vec<usize>),
+    /// Of an expression, or with this name.
+    Type(String),
     Locals,
     /// With how many frames are wanted, unless the usual will do.
     Backtrace(Option<usize>),
@@ -78,8 +92,10 @@ pub enum Command {
     Up(u64),
     Down(u64),
     List(String),
-    Threads,
-    Thread(ThreadId),
+    /// Those with this name, or all.
+    Threads(String),
+    /// By its number or its name.
+    Thread(String),
     Locks,
     Tasks(usize),
     Task(usize),
@@ -107,6 +123,8 @@ pub enum Command {
     LineCounts(Option<PathBuf>),
     Output(String),
     Events(String),
+    /// Some of the rows of a command that lists.
+    Filtered(RowFilter, Box<Self>),
     Set {
         target: String,
         value: String,
@@ -140,11 +158,19 @@ pub enum Reply {
     Deleted {
         #[serde(skip)]
         count: usize,
+        #[serde(skip)]
+        noun: &'static str,
     },
     Breakpoints {
         breakpoints: Vec<Breakpoint>,
     },
     Shown(Printed),
+    /// The [displays](Session::displays) from this index on.
+    Displays {
+        #[serde(skip)]
+        first: usize,
+    },
+    Type(DescribedType),
     Called(Called),
     Locals {
         locals: Vec<Local>,
@@ -220,7 +246,8 @@ impl Session {
     /// Carries out a command.
     pub fn execute(&mut self, command: Command, listener: Listener<'_>) -> Result<Answer<Reply>> {
         self.take_caveats();
-        let reply = self.dispatch(command, listener);
+        let reply = self.dispatch(command, &RowFilter::default(), listener);
+        self.update_displays();
         let spans_run = self.monitor.remarks.borrow().spans_run;
         self.doubt_stand_ins(spans_run);
         self.monitor.add_caveats(self.binaries.take_misfits());
@@ -245,7 +272,12 @@ impl Session {
         self.monitor.remarks.take().caveats
     }
 
-    fn dispatch(&mut self, command: Command, listener: Listener<'_>) -> Result<Reply> {
+    fn dispatch(
+        &mut self,
+        command: Command,
+        filter: &RowFilter,
+        listener: Listener<'_>,
+    ) -> Result<Reply> {
         Ok(match command {
             Command::Travel(motion, direction, count) => {
                 Reply::Arrived(self.move_by(motion, direction, count)?)
@@ -262,28 +294,33 @@ impl Session {
             },
             Command::Undo => self.undo()?,
             Command::When => Reply::When {},
-            Command::Break(location, condition) => self.break_at(location, condition)?,
+            Command::Break(location, condition) => self.break_at(location, condition, false)?,
+            Command::BreakOnce(location, condition) => self.break_at(location, condition, true)?,
             Command::Watch(expression, at) => self.watch(expression, at)?,
             Command::Delete(ids) => self.delete(&ids)?,
             Command::Breakpoints => Reply::Breakpoints {
                 breakpoints: self.breakpoints().cloned().collect(),
             },
             Command::Print(expression, notation) => Reply::Shown(self.show(&expression, notation)?),
+            Command::Display(expression, notation) => self.add_display(expression, notation)?,
+            Command::Displays => Reply::Displays { first: 0 },
+            Command::Undisplay(numbers) => self.remove_displays(&numbers)?,
+            Command::Type(text) => Reply::Type(self.describe_type(&text)?),
             Command::Locals => self.list_locals()?,
             Command::Backtrace(most) => self.backtrace(most)?,
             Command::Frame(index) => self.select_frame(index).and_then(|()| self.arrived(None))?,
             Command::Up(count) => self.move_in_stack(Direction::Backward, count)?,
             Command::Down(count) => self.move_in_stack(Direction::Forward, count)?,
             Command::List(target) => Reply::Source(self.list(&target)?),
-            Command::Threads => self.list_threads(),
-            Command::Thread(thread) => self
-                .select_thread(thread)
-                .and_then(|()| self.arrived(None))?,
+            Command::Threads(name) => Reply::Threads {
+                threads: self.list_threads(&name)?,
+            },
+            Command::Thread(word) => self.choose_thread(&word)?,
             Command::Locks => Reply::Locks(self.locks()?),
             Command::Tasks(most) => self.list_tasks(most)?,
             Command::Task(task) => self.enter_task(task)?,
             Command::Woken => self.go_to_wake()?,
-            Command::Cancellations => self.list_cancellations()?,
+            Command::Cancellations => self.list_cancellations(filter)?,
             Command::Processes => Reply::Processes {
                 processes: self.processes()?,
             },
@@ -299,16 +336,17 @@ impl Session {
                 registers: self.registers(),
             },
             Command::Examine(request) => Reply::Dump(self.examine(request)?),
-            Command::Log(points, only) => self.list_hits(&points, only, listener)?,
+            Command::Log(points, only) => self.list_hits(&points, only, filter, listener)?,
             Command::Origin { expression, follow } => self.origin(expression, follow)?,
             Command::Why(question) => Reply::Why(self.why(question)?),
             Command::Calls(function, condition) => {
-                self.list_calls(&function, condition.as_deref(), listener)?
+                self.list_calls(&function, condition.as_deref(), filter, listener)?
             }
-            Command::History(expression) => self.list_values(&expression, listener)?,
+            Command::History(expression) => self.list_values(&expression, filter, listener)?,
             Command::LineCounts(file) => Reply::LineCounts(self.count_lines(file.as_deref())?),
-            Command::Output(text) => self.list_output(&text, listener)?,
-            Command::Events(text) => Reply::Events(self.list_events(&text)?),
+            Command::Output(text) => self.list_output(&text, filter, listener)?,
+            Command::Events(text) => Reply::Events(self.list_events(&text, filter)?),
+            Command::Filtered(filter, command) => self.dispatch(*command, &filter, listener)?,
             Command::Set { target, value } => Reply::Assigned(self.assign(target, &value)?),
             Command::Rejoin => self.leave_what_if()?,
             Command::Call(text) => Reply::Called(self.call(&text, self.style())?),

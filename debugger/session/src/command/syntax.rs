@@ -22,6 +22,41 @@ pub fn split_modifier(text: &str) -> (&str, &str) {
     }
 }
 
+/// Takes `--NAME VALUE` or `--NAME=VALUE` out of `text`, wherever it stands outside of quotes.
+/// Returns the value, which may be quoted itself.
+pub fn take_option(text: &mut String, option: &str) -> Result<Option<String>> {
+    let is_option = |&(at, _): &(usize, &str)| {
+        let (before, after) = (&text[..at], &text[at + option.len()..]);
+        let quotes = before
+            .replace("\\\\", "")
+            .replace("\\\"", "")
+            .replace("'\"'", "");
+        before.chars().next_back().is_none_or(char::is_whitespace)
+            && after
+                .chars()
+                .next()
+                .is_none_or(|c| c.is_whitespace() || c == '=')
+            && quotes.matches('"').count().is_multiple_of(2)
+    };
+    let Some((at, _)) = text.match_indices(option).find(is_option) else {
+        return Ok(None);
+    };
+    let rest = text[at + option.len()..]
+        .trim_start_matches('=')
+        .trim_start();
+    let (value, rest) = (rest.strip_prefix('"').and_then(|it| it.split_once('"')))
+        .or_else(|| rest.split_once(char::is_whitespace))
+        .unwrap_or((rest, ""));
+    if value.is_empty() || value.starts_with("--") {
+        refuse!("`{option}` needs a value\nhelp: as in `{option} 3`");
+    }
+    let value = value.to_owned();
+    *text = format!("{}{}", &text[..at], rest.trim_start())
+        .trim()
+        .into();
+    Ok(Some(value))
+}
+
 /// What stands before an `if`, and the condition after it.
 pub fn split_condition(text: &str) -> Result<(&str, Option<&str>)> {
     let is_word = |&(at, _): &(usize, &str)| {
@@ -151,6 +186,22 @@ mod tests {
         for text in ["", "f", r#"f "{x"#, r#"f "x"#, r#"f "{}", x"#, "f {x} if"] {
             assert!(print_point(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn an_option_may_stand_anywhere_outside_of_quotes() {
+        for (text, value, rest) in [
+            ("--limit 3 f {x}", Some("3"), "f {x}"),
+            ("f {x} --limit=3 if a", Some("3"), "f {x} if a"),
+            (r#"f "\"" --limit "a b""#, Some("a b"), r#"f "\"""#),
+            (r#"f "a --limit 3""#, None, r#"f "a --limit 3""#),
+            ("a--limit --limits", None, "a--limit --limits"),
+        ] {
+            let mut text = text.to_owned();
+            let found = take_option(&mut text, "--limit").unwrap();
+            assert_eq!((found.as_deref(), &*text), (value, rest));
+        }
+        assert!(take_option(&mut "f --limit".into(), "--limit").is_err());
     }
 
     #[test]

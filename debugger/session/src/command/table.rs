@@ -4,14 +4,11 @@ use reprise_expr::Expression;
 use reprise_values::Style;
 
 use super::Command::{self, *};
-use super::arguments::{self, given, until};
+use super::arguments::{self, given, list, step, unquoted, until};
 use super::syntax::{count, number, split_command};
 use crate::Direction::{Backward, Forward};
 use crate::error::refuse;
 use crate::{Motion, Result, Session};
-
-/// How many tasks are listed unless a count is given.
-const MOST_TASKS: usize = 50;
 
 /// How one command is typed.
 #[derive(Debug)]
@@ -115,9 +112,10 @@ commands! {
         ["next", "n"] "[COUNT]" "Go to the next line, over calls\n\
             It follows the selected thread and frame, and passes breakpoints on the way."
             => |_, text| Ok(Travel(Motion::Next, Forward, count(text)?));
-        ["step", "s"] "[COUNT]" "Go to the next line of your own code, into calls\n\
-            It passes through libraries, and so enters your closure in an iterator chain."
-            => |_, text| Ok(Travel(Motion::Step, Forward, count(text)?));
+        ["step", "s"] "[--deps] [COUNT]" "Go to the next line of your own code, into calls\n\
+            It passes through libraries, and so enters your closure in an iterator chain.\n\
+            Examples:\n  step 3\n  step --deps\t(into the crates that you depend on, too)"
+            => |_, text| step(Forward, text);
         ["finish", "fin"] "[COUNT]" "Run until the selected frame returns, and show its result"
             => |_, text| Ok(Travel(Motion::Finish, Forward, count(text)?));
         ["until", "u"] "[COUNT|LOCATION]" "Go to a later line, and so out of a loop; or to a location\n\
@@ -130,8 +128,8 @@ commands! {
         ["reverse-next", "rn"] "[COUNT]" "Go back a line, over calls\n\
             From the middle of a line, it goes to the start of that line."
             => |_, text| Ok(Travel(Motion::Next, Backward, count(text)?));
-        ["reverse-step", "rs"] "[COUNT]" "Go back a line of your own code, into calls"
-            => |_, text| Ok(Travel(Motion::Step, Backward, count(text)?));
+        ["reverse-step", "rs"] "[--deps] [COUNT]" "Go back a line of your own code, into calls"
+            => |_, text| step(Backward, text);
         ["reverse-finish", "rf"] "[COUNT]" "Run back to the call of the selected frame"
             => |_, text| Ok(Travel(Motion::Finish, Backward, count(text)?));
         ["reverse-until", "ru"] "[COUNT|LOCATION]" "Go back to an earlier line, or to a location"
@@ -162,7 +160,9 @@ commands! {
         ["break", "b"] "[LOCATION] [if EXPR]" "Make `continue` and `reverse-continue` stop somewhere\n\
             Examples:\n  break src/bank.rs:17\n  break Bank::transfer if amount > 100\n  \
             break 17\t(in the selected frame's file)"
-            => arguments::breakpoint;
+            => |session, text| arguments::breakpoint(session, text, Break);
+        ["tbreak"] "[LOCATION] [if EXPR]" "Likewise, for one stop only"
+            => |session, text| arguments::breakpoint(session, text, BreakOnce);
         ["watch"] "EXPR" "Make them stop just before each write that changes a value\n\
             It watches the memory that EXPR names now; on the stack, while the frame lives.\n\
             Example:\n  watch account.balance"
@@ -177,7 +177,15 @@ commands! {
             Examples:\n  print order.lines[2].price\n  print names.len() > 3\n  \
             print/x flags\t(in hexadecimal)\n  print/# order\t(as `{:#?}` would)\n  \
             print/s error\t(as `{}` would)"
-            => arguments::print;
+            => |_, text| arguments::value(text, Print);
+        ["display"] "[EXPR]" "Show a value after each move, wherever it is in scope\n\
+            Alone, it lists them.\n\
+            Examples:\n  display account.balance\n  display/x flags"
+            => arguments::display;
+        ["undisplay"] "[N…]" "Stop showing these, or all" => arguments::undisplay;
+        ["ptype", "whatis"] "EXPR|TYPE" "Show a type, and how it is declared\n\
+            Examples:\n  ptype order.lines\n  ptype bank::Account"
+            => |_, text| Ok(Type(text.into()));
         ["locals"] "" "Show the variables of the selected frame" => |_, _| Ok(Locals);
         ["backtrace", "bt", "where"] "[all|COUNT]" "Show the stack\n\
             Frames that are not your own are folded, unless you say `all`."
@@ -188,15 +196,17 @@ commands! {
         ["list", "l"] "[LOCATION]" "Show source, as it was when it was recorded\n\
             Again, it goes on; `list -` goes back."
             => |_, target| Ok(List(target.into()));
-        ["threads"] "" "List the threads that are alive" => |_, _| Ok(Threads);
-        ["thread", "t"] "[N]" "Select a thread" => arguments::thread;
+        ["threads"] "[NAME]" "List the threads that are alive, or those of this name or test"
+            => |_, name| Ok(Threads(unquoted(name)));
+        ["thread", "t"] "[N|NAME]" "Select a thread"
+            => |_, text| Ok(given(text).map_or(Stay, |it| Thread(unquoted(it))));
         ["locks"] "" "Show who waits for which lock, who has it, and since when"
             => |_, _| Ok(Locks);
         ["tasks"] "[COUNT]" "List the unfinished async tasks, with their stacks and what they wait for"
-            => |_, most| Ok(Tasks(given(most).map_or(Ok(MOST_TASKS), |it| number(it, "a count"))?));
+            => arguments::tasks;
         ["task"] "[N]" "Select a task, so that steps stay with it\n\
             If it is not running, this goes back to the last line that it ran."
-            => |_, text| given(text).map_or(Ok(Tasks(MOST_TASKS)), |it| number(it, "the number of a task").map(Task));
+            => arguments::task;
         ["processes"] "" "List the processes" => |_, _| Ok(Processes);
         ["process"] "N" "Go to the start of a process, by its number or its id" => arguments::process;
         ["disassemble", "disas"] "[all]" "Show the machine code here, or of the whole function"
@@ -212,12 +222,13 @@ commands! {
             Any expression may stand in the braces. `hit N` goes to one of the lines.\n\
             Examples:\n  log src/bank.rs:17 \"{from:?} -> {to:?}: {amount}\"\n  \
             log Bank::transfer \"{self.accounts[0].name}\" if amount > 100\n  \
-            log --backtrace Bank::open \"{name}\""
-            => arguments::log;
+            log --backtrace Bank::open \"{name}\"\n  \
+            log Bank::open {name} --limit 10 --thread transfers_keep_the_total"
+            => |session, text| list(session, text, arguments::log);
         ["calls"] "FUNCTION [if EXPR]" "List every call, with its arguments and what it returned\n\
             `hit N` goes to the start of one.\n\
             Examples:\n  calls Bank::transfer\n  calls parse if text.is_empty()"
-            => arguments::calls;
+            => |session, text| list(session, text, arguments::calls);
         ["why"] "[EXPR]" "List the lines that the failure, or a value, depends on\n\
             The most telling come first. `hit N` goes to one, and `why N` follows it further.\n\
             Examples:\n  why\n  why account.balance\n  why 4\n  \
@@ -230,14 +241,17 @@ commands! {
             => arguments::origin;
         ["history"] "EXPR" "List every value that it has held, and will\n\
             Example:\n  history self.accounts[0].balance"
-            => |_, expression| Ok(History(expression.into()));
-        ["cancellations"] "" "List the futures that were dropped halfway, and what dropped each"
-            => |_, _| Ok(Cancellations);
+            => |session, text| list(session, text, arguments::history);
+        ["cancellations"] "[OPTIONS]" "List the futures that were dropped halfway, and what dropped each\n\
+            The options are `--limit N`, `--thread NAME` and `--task N`."
+            => |session, text| list(session, text, arguments::cancellations);
         ["hits"] "[FILE]" "Show how often each line of a file ran" => |_, file| Ok(LineCounts(given(file)));
-        ["output"] "[TEXT]" "List what the program wrote, or the lines that hold TEXT" => arguments::output;
+        ["output"] "[TEXT]" "List what the program wrote, or the lines that hold TEXT"
+            => |session, text| list(session, text, |_, it| Ok(Output(unquoted(it))));
         ["events"] "[all|TEXT]" "List the system calls, switches and signals near this moment\n\
-            Examples:\n  events\n  events openat\t(all that hold this text)"
-            => |_, text| Ok(Events(text.into()));
+            Examples:\n  events\n  events openat\t(all of these calls)\n  \
+            events prices.toml\t(all with this in a path, a descriptor's name or their bytes)"
+            => |session, text| list(session, text, |_, it| Ok(Events(unquoted(it))));
     }
     "What if" {
         ["set"] "PLACE = EXPR" "Change a value, in a copy that you can run on from here\n\

@@ -1,9 +1,17 @@
 //! The commands about async tasks.
 
+use reprise_abi::{Moment, ThreadId};
 use reprise_words as words;
 
-use super::Reply;
-use crate::{Caveat, CaveatKind, Direction, Result, Session};
+use super::filter::Attributed;
+use super::{Reply, RowFilter};
+use crate::{Cancellation, Caveat, CaveatKind, Direction, Result, Session, ThreadName, task_name};
+
+impl Attributed for Cancellation {
+    fn attribution(&mut self) -> (Moment, ThreadId, &mut ThreadName, &mut Option<usize>) {
+        (self.moment, self.thread, &mut self.name, &mut self.task)
+    }
+}
 
 impl Session {
     pub(super) fn list_tasks(&mut self, most: usize) -> Result<Reply> {
@@ -17,8 +25,10 @@ impl Session {
         Ok(Reply::Tasks { tasks })
     }
 
-    pub(super) fn list_cancellations(&mut self) -> Result<Reply> {
-        let hits = self.cancellations()?;
+    pub(super) fn list_cancellations(&mut self, filter: &RowFilter) -> Result<Reply> {
+        let mut hits = self.cancellations()?;
+        let streams = [self.process.stream()];
+        self.selecting(&streams, filter, |_, selector| selector.select(&mut hits))?;
         self.commands.bookmarks.hits = hits.iter().map(|it| it.moment.into()).collect();
         Ok(Reply::Cancellations { hits })
     }
@@ -37,8 +47,12 @@ impl Session {
     }
 
     pub(super) fn go_to_wake(&mut self) -> Result<Reply> {
+        let thread = self.thread();
         let (task, how) = self.undoably(Self::goto_wake)?;
-        self.note(format_args!("task {task} is {how} here"));
+        let waker = self.task_at(self.thread(), self.position().moment)?;
+        let by = waker.map_or(String::new(), |it| format!(", by task {it}"));
+        let name = task_name(thread, Some(task));
+        self.note(format_args!("{name} is {how} here{by}"));
         self.arrived(None)
     }
 }

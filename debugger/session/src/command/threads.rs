@@ -10,14 +10,18 @@ use reprise_words as words;
 use serde::Serialize;
 
 use super::Reply;
+use crate::error::refuse;
 use crate::stack::users_place;
-use crate::{Locks, Result, Session, Thread};
+use crate::{Locks, Result, Session, Thread, ThreadName};
 
 /// A living thread.
 #[derive(Debug, Serialize)]
 pub struct ThreadRow {
     /// Its number in the trace.
     pub thread: ThreadId,
+    /// What it is called.
+    #[serde(flatten)]
+    pub name: ThreadName,
     /// The kernel's number for it, when it was recorded.
     pub tid: Pid,
     /// `running`, `ready`, or the call that it is `in`.
@@ -48,9 +52,13 @@ pub struct ProcessRow {
 }
 
 impl Session {
-    pub(super) fn list_threads(&self) -> Reply {
+    /// Those that `word` stands for, or all if it is empty.
+    pub(super) fn list_threads(&mut self, word: &str) -> Result<Vec<ThreadRow>> {
+        let now = self.position().moment;
+        let names = self.attribute_threads(now.stream, Some(now))?;
         let row = |thread: Thread| ThreadRow {
             thread: thread.id,
+            name: names.get(&thread.id).cloned().unwrap_or_default(),
             tid: thread.tid,
             state: match (thread.in_call, thread.is_running) {
                 (true, _) => format!("in {}", Call::from_registers(&thread.registers)),
@@ -59,8 +67,37 @@ impl Session {
             },
             place: users_place(thread.frames.iter().map(|frame| &frame.place)),
         };
-        let threads = self.threads().into_iter().map(row).collect();
-        Reply::Threads { threads }
+        let mut rows = Vec::from_iter(self.threads().into_iter().map(row));
+        if !word.is_empty() {
+            let wanted =
+                self.threads_called(word, &[now.stream], rows.iter().map(|it| &it.name))?;
+            rows.retain(|it| wanted.holds(it.thread, &it.name));
+        }
+        Ok(rows)
+    }
+
+    /// Selects the one thread that a word stands for. A test stands for the thread that runs it.
+    pub(super) fn choose_thread(&mut self, word: &str) -> Result<Reply> {
+        let thread = match word.parse() {
+            Ok(number) => ThreadId(number),
+            Err(_) => {
+                let mut rows = self.list_threads(word)?;
+                let is_own =
+                    |it: &ThreadRow| it.name.own.as_ref().is_some_and(|it| it.contains(word));
+                if rows.iter().any(is_own) {
+                    rows.retain(is_own);
+                }
+                let [only] = &rows[..] else {
+                    let count = words::count(rows.len(), "living thread");
+                    refuse!(
+                        "`{word}` stands for {count}\nhelp: give a number; `threads {word}` lists them"
+                    );
+                };
+                only.thread
+            }
+        };
+        self.select_thread(thread)?;
+        self.arrived(None)
     }
 
     /// Every stream of the trace.

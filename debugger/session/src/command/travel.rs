@@ -234,7 +234,7 @@ impl Session {
         }
         self.rejoin()?;
         self.commands.bookmarks = std::mem::take(&mut self.commands.recording_bookmarks);
-        self.commands.page = None;
+        (self.commands.page, self.commands.displays.read_at) = (None, None);
         Ok(Reply::Rejoined {})
     }
 }

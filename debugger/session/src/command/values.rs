@@ -1,6 +1,7 @@
 //! The commands that show a value, change it, or find where it came from.
 
 use reprise_expr::Printed;
+use reprise_expr::declaration::{self, DescribedType};
 use reprise_values::Style;
 use serde::Serialize;
 
@@ -95,6 +96,15 @@ impl Session {
         Ok(shown)
     }
 
+    /// Of the type with this name, or else of the expression.
+    pub(super) fn describe_type(&mut self, text: &str) -> Result<DescribedType> {
+        if declaration::is_type_name(text) {
+            return Ok(declaration::named(self.program(), text)?);
+        }
+        let expression = text.parse()?;
+        self.inspect(|inspector| inspector.type_of(&expression))
+    }
+
     pub(super) fn list_locals(&mut self) -> Result<Reply> {
         let locals = self.evaluate_locals(match self.commands.detail {
             Detail::Whole => Style::FULL,
@@ -108,6 +118,7 @@ impl Session {
         if self.set(&target, value)? == Reach::DisplayOnly {
             self.note("the code does not read this variable again, so nothing else will change");
         }
+        self.commands.displays.read_at = None;
         let bookmarks = std::mem::take(&mut self.commands.bookmarks);
         if is_first {
             self.commands.recording_bookmarks = bookmarks;

@@ -111,7 +111,7 @@ fn clock(id: i32) -> &'static str {
     }
 }
 
-fn socket_address(bytes: &[u8]) -> Option<String> {
+pub fn socket_address(bytes: &[u8]) -> Option<String> {
     let (family, rest) = bytes.split_first_chunk()?;
     let port = rest.first_chunk().copied().map(u16::from_be_bytes);
     Some(match i32::from(u16::from_ne_bytes(*family)) {

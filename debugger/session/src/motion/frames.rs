@@ -97,9 +97,13 @@ impl OpenFrames {
 
     fn new(session: &Session, first: usize, direction: Direction) -> Self {
         let lines = &session.process.lines;
-        // Someone who has selected a library's frame wants its lines.
+        // Someone who has selected a library's frame wants its lines, and a dependency's callers too.
+        let callers = match lines::is_in_dependency(&session.frame().place) {
+            true => Whose::Crates,
+            false => Whose::User,
+        };
         let mut whose = match session.frame().place.is_user || first != session.frame_index() {
-            true => Whose::User,
+            true => callers,
             false => Whose::Anyone,
         };
         let (mut levels, mut futures) = (Vec::<Level>::new(), Vec::new());
@@ -122,7 +126,7 @@ impl OpenFrames {
                 boundary: boundary.flatten(),
                 is_async: futures.len() > known,
             });
-            whose = Whose::User;
+            whose = callers;
         }
         Self {
             direction,

@@ -8,12 +8,12 @@ mod instruction;
 
 use reprise_abi::{Address, Moment, StreamId, ThreadId};
 use reprise_symbols::Error::NoDebugInfo;
-use reprise_symbols::Location;
+use reprise_symbols::{Frame, Location};
 use reprise_trace::Origin;
 
 use self::frames::OpenFrames;
 pub(crate) use self::instruction::{LONGEST_INSTRUCTION, Stepper};
-use crate::lines::Whose;
+use crate::lines::{Whose, is_in_dependency};
 use crate::process::{Filter, Pass};
 use crate::{BreakpointId, Change, Direction, Error, Position, Result, Session};
 
@@ -24,6 +24,8 @@ pub enum Motion {
     Continue,
     /// To a line of the user's own on the selected thread or task, wherever it is called from.
     Step,
+    /// Likewise, or to a line of a crate that cargo has downloaded.
+    StepWithDependencies,
     /// To a line of the selected frame or, once that is over, of its callers.
     Next,
     /// As `Next`, but to a line further down (or up) the function, and so out of a loop.
@@ -92,6 +94,7 @@ impl Session {
     }
 
     fn travel_once(&mut self, motion: &Motion, direction: Direction) -> Result<Option<StopReason>> {
+        let was_in_dependency = is_in_dependency(&self.frame().place);
         let stop = match motion {
             Motion::Continue => return self.continue_across_execs(direction),
             Motion::UntilAt(location) => self.run_to(location, direction)?,
@@ -101,11 +104,18 @@ impl Session {
                 .map(Position::from),
             Motion::Finish => OpenFrames::out_of(self, direction)?.follow(self)?,
             _ if self.is_outside_user_code() => self.step_to_user_code(direction)?,
-            Motion::Step => self.step(direction, Some(self.thread()))?,
+            Motion::Step => self.step(direction, Some(self.thread()), Whose::User)?,
+            Motion::StepWithDependencies => {
+                self.step(direction, Some(self.thread()), Whose::Crates)?
+            }
             Motion::Next => OpenFrames::along(self, direction).follow(self)?,
             Motion::Until => OpenFrames::past_line(self, direction).follow(self)?,
         };
         let arrived = stop.map(|stop| self.arrive(stop)).transpose()?;
+        if arrived.is_some() && *motion == Motion::Finish && was_in_dependency {
+            let is_readable = |it: &Frame| it.place.is_user || is_in_dependency(&it.place);
+            self.focus.selected = self.frames().iter().position(is_readable).unwrap_or(0);
+        }
         Ok(arrived.map(|()| StopReason::Done))
     }
 
@@ -119,7 +129,7 @@ impl Session {
     /// thread: a test runs on one of its own.
     fn step_to_user_code(&mut self, direction: Direction) -> Result<Option<Position>> {
         if self.binaries.has_user_code(self.process.stream())? {
-            return self.step(direction, None);
+            return self.step(direction, None, Whose::User);
         }
         for stream in self.streams() {
             if self.binaries.has_user_code(stream)? {
@@ -129,18 +139,27 @@ impl Session {
         Err(NoDebugInfo.into())
     }
 
-    fn step(&mut self, direction: Direction, thread: Option<ThreadId>) -> Result<Option<Position>> {
+    fn step(
+        &mut self,
+        direction: Direction,
+        thread: Option<ThreadId>,
+        whose: Whose,
+    ) -> Result<Option<Position>> {
         let task = thread.and_then(|_| self.followed_task());
+        let probes = match whose {
+            Whose::User => &self.process.user_probes,
+            _ => &self.process.crate_probes,
+        };
         let filter = Filter {
             thread: thread.filter(|_| task.is_none()),
-            ..Filter::new(self.process.user_probes.clone())
+            ..Filter::new(probes.clone())
         };
         let lines = self.process.lines.clone();
         let stop = |pass: Pass, from: Option<u32>| {
             if let Some((history, task)) = &task {
                 (history.task_at(pass.thread, pass.moment)).filter(|it| it == task)?;
             }
-            let depths = lines.depths_at(pass.moment.pc, Whose::User).into_iter();
+            let depths = lines.depths_at(pass.moment.pc, whose).into_iter();
             let ahead = depths.filter(|&to| from.is_none_or(|from| direction.leads(from, to)));
             Some(lines.position(pass.moment, direction.first(ahead)?))
         };

@@ -17,7 +17,7 @@ pub(crate) use self::plan::{Partial, PlannedProbe, Watched, batch_after};
 use self::tracepoints::Action;
 pub(crate) use self::tracepoints::{Evaluation, Tracepoints};
 use crate::epochs::{ModuleEpoch, ModuleEpochs};
-use crate::{Binaries, Position, Result};
+use crate::{Binaries, Position, Result, ThreadName};
 
 /// A `println!` that is added after the run, like a tracepoint in gdb.
 #[derive(Clone)]
@@ -52,6 +52,9 @@ pub struct Hit {
     pub position: Position,
     /// The thread that ran it.
     pub thread: ThreadId,
+    /// What that thread is called. Only the commands that list fill it in.
+    #[serde(flatten)]
+    pub name: ThreadName,
     /// The async task that the thread was polling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<usize>,

@@ -156,6 +156,7 @@ impl TracepointLocation {
             let hit = Hit {
                 position: Position { moment, depth },
                 thread,
+                name: Default::default(),
                 task: None,
                 file: action.point.file.clone(),
                 line: action.point.line,

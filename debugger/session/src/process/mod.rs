@@ -17,7 +17,7 @@ use self::idle::CachedCoverage;
 pub use self::scan::{Next, Scan};
 pub use self::search::Pass;
 use crate::caveat::Remarks;
-use crate::lines::{self, Lines};
+use crate::lines::{self, Lines, Whose};
 use crate::stack::{Paged, places_up_to_user};
 use crate::{Binaries, Caveat, CaveatKind, Error, Result};
 
@@ -93,6 +93,8 @@ pub struct Process {
     pub lines: Rc<Lines>,
     /// Probes on all the user's lines.
     pub user_probes: Probes,
+    /// On those of downloaded crates too.
+    pub crate_probes: Probes,
     no_probes: Probes,
     installed: Probes,
     watched: Vec<AddressRange>,
@@ -112,6 +114,7 @@ impl Process {
         Ok(Self {
             replay,
             user_probes: lines.user_probes(|_| true),
+            crate_probes: lines.probes(Whose::Crates, |_| true),
             lines,
             installed: no_probes.clone(),
             watched: Vec::new(),

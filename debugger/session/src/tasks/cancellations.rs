@@ -19,7 +19,7 @@ use super::futures::{Reader, state_of};
 use super::history::{History, task_functions};
 use crate::process::{Filter, Process, Scan};
 use crate::stack::users_place;
-use crate::{CaveatKind, Result, Session, limits, lines};
+use crate::{CaveatKind, Result, Session, ThreadName, limits, lines};
 
 /// A future of the user's that was dropped after it had begun, and before it ended.
 #[derive(Clone, Debug, Serialize)]
@@ -29,6 +29,9 @@ pub struct Cancellation {
     pub moment: Moment,
     /// The thread that dropped it.
     pub thread: ThreadId,
+    /// What that thread is called. Only the commands that list fill it in.
+    #[serde(flatten)]
+    pub name: ThreadName,
     /// The task that this was in, if any.
     pub task: Option<usize>,
     /// Its function, and the `.await` where it stood.
@@ -132,6 +135,7 @@ impl Process {
                 found.extend(point.filter(|it| it.place.is_user).map(|it| Cancellation {
                     moment: hit.moment,
                     thread: hit.thread,
+                    name: ThreadName::default(),
                     task: None,
                     place: it.place.clone(),
                     by: None,

@@ -13,6 +13,7 @@ mod locks;
 mod naming;
 mod parts;
 mod permits;
+mod root_wake;
 mod snapshot;
 mod spans;
 mod travel;
@@ -21,7 +22,7 @@ use std::rc::Rc;
 
 use reprise_abi::{Moment, ThreadId};
 use reprise_expr::{Inspector, Local};
-use reprise_runtimes::tracing;
+use reprise_runtimes::{executors, tracing};
 use reprise_symbols::registers::Known;
 use reprise_symbols::{Frame, Place};
 use reprise_values::Style;
@@ -35,6 +36,7 @@ use self::futures::{Awaited, Futures, Resource};
 pub(crate) use self::history::{History, KnownTasks};
 pub use self::lanes::{TaskLane, TaskLanes};
 pub use self::locks::Locks;
+pub(crate) use self::naming::TaskNamer;
 use self::snapshot::{Live, Snapshot};
 pub use self::spans::Span;
 use self::spans::SpanKey;
@@ -172,7 +174,13 @@ impl Session {
         let now = self.position().moment;
         let history = self.task_history(Some(now))?;
         self.process.jump(now)?;
-        let snapshot = self.process.snapshot(&history, &self.threads());
+        let threads = self.threads();
+        let mut frames = threads.iter().flat_map(|it| &it.frames);
+        if frames.any(|it| executors::is_of_thread_pool(stack::name(it))) {
+            let text = "the tasks of futures' `ThreadPool` are not known, and so are left out";
+            self.process.add_caveat(CaveatKind::Runtime, text);
+        }
+        let snapshot = self.process.snapshot(&history, &threads);
         Ok((history, snapshot))
     }
 }
@@ -330,7 +338,7 @@ impl Process {
     fn async_places(&self, history: &History) -> Vec<Place> {
         let frames = self.frames(self.replay.thread()).unwrap_or_default();
         let is_outside = |it: &Frame| {
-            let is_root = reprise_runtimes::executors::root_variables(stack::name(it)).is_some();
+            let is_root = executors::root_variables(stack::name(it)).is_some();
             history.is_polling(it) || is_root && !it.place.is_user
         };
         let inside = frames.iter().take_while(|it| !is_outside(it));

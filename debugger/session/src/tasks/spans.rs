@@ -7,7 +7,7 @@ use reprise_runtimes::tracing as facts;
 use reprise_symbols::registers::Known;
 use reprise_values::Style;
 use reprise_values::print::{Printer, Spec};
-use reprise_values::value::{Context, Object, Value};
+use reprise_values::value::{At, Context, Extent, Object, Value};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -151,7 +151,7 @@ impl Process {
             let parameter = parameter.as_ref()?;
             let values = match source.is_first {
                 true => parameter.at(Address(address)).named(&cx, "values")?,
-                false => Object::new(parameter.get(), reprise_values::value::At::Bytes(&bytes)),
+                false => Object::new(parameter.get(), At::Bytes(&bytes)),
             };
             fields(&cx, target(&cx, values)?)
         })
@@ -186,6 +186,7 @@ fn fields<'a>(cx: &Context<'a>, set: Object<'a>) -> Option<Vec<(String, String)>
 
 /// A field's value as a subscriber would write it, unless it is empty.
 fn shown<'a>(cx: &Context<'a>, value: Object<'a>) -> Option<String> {
+    (!has_vtable_of_empty(cx, value)).then_some(())?;
     let (mut value, mut is_debug) = (Value::Object(value), false);
     if let Ok(Value::Record(object, wrapper)) = value.clone().resolve(cx) {
         (wrapper.name != facts::EMPTY).then_some(())?;
@@ -203,6 +204,19 @@ fn shown<'a>(cx: &Context<'a>, value: Object<'a>) -> Option<String> {
     );
     let written = Printer::new(cx, spec, Style::BRIEF.limit, &mut text).write(value);
     Some(written.map_or_else(|why| format!("<{why}>"), |()| text))
+}
+
+/// The macros make an empty value in a constant, and the vtable in one has no debug info.
+fn has_vtable_of_empty(cx: &Context<'_>, value: Object<'_>) -> bool {
+    let symbol = || {
+        let Extent::VTable(vtable) = value.pointee(cx)?.extent else {
+            return None;
+        };
+        let method = Address(cx.word(At::Memory(vtable), facts::RECORD_OFFSET).ok()?);
+        let image = cx.program.image_at(method)?;
+        image.module.symbol_at(image.linked(method))
+    };
+    symbol().is_some_and(|it| it.starts_with(facts::EMPTY_RECORD))
 }
 
 /// The one field of an enum's variant.

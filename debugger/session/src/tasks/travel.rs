@@ -163,12 +163,17 @@ impl Session {
     }
 
     /// Goes back to what led to the poll that the selected thread is in. Returns that task, and
-    /// whether it was `woken`, `aborted` or `spawned` there.
+    /// whether it was `woken`, `aborted`, `spawned` or `started` there.
     pub fn goto_wake(&mut self) -> Result<(usize, &'static str)> {
         self.attempt(|session| {
-            let Some((history, task)) = session.present_task()? else {
+            let task = session.present_task()?;
+            if let Some(root) = session.present_root(task.as_ref().map(|it| &*it.0)) {
+                let (moment, how) = session.wake_of_root(root)?;
+                return session.goto(moment.into()).map(|()| (0, how));
+            }
+            let Some((history, task)) = task else {
                 refuse!(
-                    "this thread is not polling a spawned task\nhelp: select one with `task N`"
+                    "this thread is not polling a task\nhelp: select one with `task N`, or go to a line of `async` code"
                 );
             };
             let record = &history.records[task - 1];

@@ -11,7 +11,7 @@ use crate::process::Process;
 use crate::routes::{Route, Routes};
 use crate::stack::{places_up_to_user, users_place};
 use crate::watcher::{ChangingWrite, Target, Watcher};
-use crate::{Result, Session};
+use crate::{Result, Session, ThreadName};
 
 /// A value, and the write that made it.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -21,6 +21,12 @@ pub struct Assignment {
     pub moment: Moment,
     /// Who made it.
     pub thread: ThreadId,
+    /// What that thread is called. Only the commands that list fill it in.
+    #[serde(flatten)]
+    pub name: ThreadName,
+    /// The async task that the thread was polling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<usize>,
     /// Where: in the user's code, if any is on the stack.
     #[serde(flatten)]
     pub place: Place,
@@ -55,6 +61,8 @@ impl Session {
                     sink(vec![Assignment {
                         moment: process.replay.moment(),
                         thread: process.replay.thread(),
+                        name: ThreadName::default(),
+                        task: None,
                         place: Place::default(),
                         text,
                     }])?;
@@ -199,6 +207,8 @@ impl Assignments {
         let assignment = Assignment {
             moment: write.moment,
             thread: write.thread,
+            name: ThreadName::default(),
+            task: None,
             place: author.place,
             text,
         };

@@ -157,13 +157,27 @@ impl<'a> Type<'a> {
             let entry = self.function_at(*address);
             let is_named =
                 |it: &Entry<'_>| it.name().is_some_and(|it| without_generics(&it) == name);
-            let receiver = entry.filter(is_named).as_ref().and_then(receiver);
-            receiver.is_some_and(|it| ["", "&", "&mut "].iter().any(|by| self.is_behind(by, &it)))
+            entry.is_some_and(|it| is_named(&it) && self.is_receiver_of(&it))
         };
         let symbols = self.symbols(name);
         let found: Rc<[u64]> = symbols.iter().map(|it| it.0).filter(is_ours).collect();
         let mut known = self.functions.methods.borrow_mut();
         known.entry(name.to_owned()).or_insert(found).clone()
+    }
+
+    /// The names for which [`Self::methods`] finds something.
+    pub fn method_names(self) -> Vec<String> {
+        let own_name = without_generics(&self.name).rsplit("::").next();
+        let functions = self.image.module.debug_elf().functions().into_iter();
+        let near = functions.filter(|(_, symbol)| own_name.is_some_and(|it| symbol.contains(it)));
+        let entries = near.filter_map(|(address, _)| self.function_at(address));
+        let names = entries.filter(|it| self.is_receiver_of(it));
+        (names.filter_map(|it| Some(without_generics(&it.name()?).into()))).collect()
+    }
+
+    fn is_receiver_of(self, function: &Entry<'_>) -> bool {
+        receiver(function)
+            .is_some_and(|it| ["", "&", "&mut "].iter().any(|by| self.is_behind(by, &it)))
     }
 
     /// The linked address of the vtable that the type has as a `dyn Error`.

@@ -5,6 +5,7 @@ use reprise_terminal::say::{BOLD, DIM};
 
 const FOOTER: &str = "\
 A LOCATION is `file.rs:17` or `Type::function`. An EXPR is Rust, over the variables in scope.
+`log`, `calls`, `history`, `output` and `events` take `--limit N`, `--thread NAME` and `--task N`.
 Enter repeats the last move, Tab completes, and Ctrl-C interrupts. `help COMMAND` says more.";
 
 fn usage(command: &Spec) -> String {

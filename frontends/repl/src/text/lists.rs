@@ -1,8 +1,9 @@
 //! Lists of breakpoints, threads, processes and events.
 
-use reprise_debugger::command::{Events, ProcessRow, ThreadRow};
+use reprise_debugger::command::{Events, Operands, ProcessRow, ThreadRow};
 use reprise_debugger::types::{Location, StreamId, ThreadId};
 use reprise_debugger::{Breakpoint, Trigger};
+use reprise_terminal::say::DIM;
 use reprise_words as words;
 
 use super::code::{place, pointer};
@@ -10,8 +11,9 @@ use super::{numbered, total};
 
 const COMMAND_WIDTH: usize = 100;
 
-pub fn breakpoint(Breakpoint { id, trigger }: &Breakpoint) -> String {
-    match trigger {
+pub fn breakpoint(breakpoint: &Breakpoint) -> String {
+    let id = breakpoint.id;
+    match &breakpoint.trigger {
         Trigger::Code {
             location,
             file,
@@ -23,6 +25,7 @@ pub fn breakpoint(Breakpoint { id, trigger }: &Breakpoint) -> String {
                 text += &format!(" ({path})");
             }
             text.extend(condition.iter().map(|it| format!(" if {it}")));
+            text.extend(breakpoint.is_temporary.then_some(", for one stop"));
             text
         }
         Trigger::Watch {
@@ -39,7 +42,7 @@ pub fn breakpoint(Breakpoint { id, trigger }: &Breakpoint) -> String {
 pub fn threads(threads: &[ThreadRow], selected: ThreadId) -> Vec<String> {
     pointed_table(threads.iter().map(|it| {
         let cells = [
-            it.thread.to_string(),
+            format!("{}{}", it.thread, it.name),
             format!("tid {}", it.tid),
             it.state.clone(),
             place(&it.place),
@@ -76,11 +79,27 @@ fn pointed_table<const N: usize>(rows: impl Iterator<Item = (bool, [String; N])>
 pub fn events(Events { hits, past }: &Events) -> Vec<String> {
     let rows = (1..).zip(hits);
     let mut lines: Vec<_> = rows
-        .map(|(number, it)| numbered(number, it.moment, it.thread, None, &it.text))
+        .map(|(number, it)| {
+            let text = format!("{}{}", it.text, operands(&it.operands));
+            numbered(number, it.moment, it.thread, (&it.name, it.task), &text)
+        })
         .collect();
     if *past < hits.len() {
         lines.insert(*past, format!("{} now", pointer(true)));
     }
     lines.push(total(hits.len(), "event"));
     lines
+}
+
+/// `  fd 3 (prices.toml)  "tea = 4\n"`
+fn operands(operands: &Operands) -> String {
+    const BYTES_WIDTH: usize = 60;
+    let name = operands.descriptor_name.as_deref().map(words::printable);
+    let name = name.map_or(String::new(), |it| format!(" ({it})"));
+    let descriptor = (operands.descriptor).map(|it| format!("{DIM}fd {it}{DIM:#}{name}"));
+    let paths = operands.paths.iter().map(|it| words::printable(it));
+    let bytes =
+        (operands.bytes.iter()).map(|it| format!("\"{}\"", words::clipped(it, BYTES_WIDTH)));
+    let parts = descriptor.into_iter().chain(paths).chain(bytes);
+    parts.map(|it| format!("  {it}")).collect()
 }

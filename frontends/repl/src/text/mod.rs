@@ -5,11 +5,12 @@ mod help;
 mod lists;
 mod moves;
 mod tasks;
+mod values;
 pub mod why;
 
 use reprise_debugger::command::{Reply, Row, Update};
-use reprise_debugger::types::{Channel, Local, ThreadId};
-use reprise_debugger::{Answer, Position, Session};
+use reprise_debugger::types::{Channel, ThreadId};
+use reprise_debugger::{Answer, Position, Session, ThreadName};
 use reprise_terminal::say::{BOLD, DIM, STDERR};
 use reprise_words as words;
 
@@ -33,7 +34,7 @@ pub fn row(number: usize, row: &Row) -> String {
         Row::Output(line) if line.channel == Channel::Stderr => format!("{STDERR}{text}{STDERR:#}"),
         Row::Output(_) | Row::Call(_) => text.into(),
     };
-    numbered(number, position, thread, row.task(), &text)
+    numbered(number, position, thread, row.owner(), &text)
 }
 
 /// What is shown when a command is done. `session` stands where the command has left it.
@@ -51,17 +52,25 @@ pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
         }
         Reply::When {} => vec![moves::when(session)],
         Reply::Added { added, .. } => vec![lists::breakpoint(added)],
-        Reply::Deleted { count } => vec![format!("Deleted {}", words::count(*count, "breakpoint"))],
+        Reply::Deleted { count, noun } => vec![format!("Deleted {}", words::count(*count, noun))],
         Reply::Breakpoints { breakpoints } => or_else(
             breakpoints.iter().map(lists::breakpoint).collect(),
             "No breakpoints",
         ),
         Reply::Shown(value) => vec![value.text.clone()],
+        Reply::Displays { first } => {
+            let displays = session.displays()[*first..].iter();
+            or_else(displays.map(values::display).collect(), "No displays")
+        }
+        Reply::Type(described) => values::described_type(described),
         Reply::Called(call) => {
             let lines = call.output.lines().chain([&*call.value.text]);
             lines.map(Into::into).collect()
         }
-        Reply::Locals { locals } => or_else(locals.iter().map(variable).collect(), "No variables"),
+        Reply::Locals { locals } => or_else(
+            locals.iter().map(values::variable).collect(),
+            "No variables",
+        ),
         Reply::Backtrace {
             frames,
             tasks,
@@ -83,8 +92,9 @@ pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
         Reply::Origin { expression, origin } => {
             let headline = moves::origin(expression, origin, answer.caveats.is_empty());
             let path = (1..).zip(&origin.path);
+            let nobody = (&ThreadName::default(), None);
             let path =
-                path.map(|(n, it)| numbered(n, it.moment, it.thread, None, &place(&it.place)));
+                path.map(|(n, it)| numbered(n, it.moment, it.thread, nobody, &place(&it.place)));
             path.chain(moves::headed(session, headline)).collect()
         }
         Reply::Why(found) => {
@@ -99,6 +109,7 @@ pub fn answer(session: &Session, answer: &Answer<Reply>) -> Vec<String> {
             let hint =
                 "This is a what-if: run on to see what follows. `rejoin` returns to the recording.";
             let mut lines = vec![format!("{} = {}", assigned.target, assigned.value)];
+            lines.extend(moves::displays(session));
             lines.extend(assigned.is_first.then(|| hint.into()));
             lines
         }
@@ -113,11 +124,11 @@ fn numbered(
     number: usize,
     moment: Position,
     thread: ThreadId,
-    task: Option<usize>,
+    (name, task): (&ThreadName, Option<usize>),
     text: &str,
 ) -> String {
     let task = task.map_or(String::new(), |it| format!("  task {it}"));
-    format!("{number:>4}  {DIM}{moment}  thread {thread}{task}{DIM:#}  {text}")
+    format!("{number:>4}  {DIM}{moment}  thread {thread}{name}{task}{DIM:#}  {text}")
 }
 
 /// The last line of a numbered list, which gives the total.
@@ -135,10 +146,4 @@ fn or_else(lines: Vec<String>, if_none: &str) -> Vec<String> {
     } else {
         lines
     }
-}
-
-fn variable(Local { name, value, .. }: &Local) -> String {
-    const TYPE_WIDTH: usize = 50;
-    let (type_name, text) = (words::clipped(&value.type_name, TYPE_WIDTH), &value.text);
-    format!("{BOLD}{name}{BOLD:#}{DIM}: {type_name}{DIM:#} = {text}")
 }

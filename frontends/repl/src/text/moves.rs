@@ -6,7 +6,7 @@ use reprise_terminal::say::{BAD, BOLD, DIM};
 use reprise_words as words;
 
 use super::code::{self, place, pointer};
-use super::tasks;
+use super::{tasks, values};
 
 /// Where the session stands, with the source around the selected frame's line.
 fn position(session: &Session) -> Vec<String> {
@@ -23,7 +23,14 @@ fn position(session: &Session) -> Vec<String> {
     let page = session.source_around(CONTEXT);
     let task = (session.selected_task()).map_or(String::new(), |it| format!("task {it}, "));
     let heading = format!("{place}  {DIM}[{selected}{task}thread {thread}, {position}]{DIM:#}");
-    [vec![heading], code::source(&page.source, page.present)].concat()
+    let source = code::source(&page.source, page.present);
+    [vec![heading], source, displays(session)].concat()
+}
+
+/// Those that are in scope.
+pub fn displays(session: &Session) -> Vec<String> {
+    let in_scope = session.displays().iter().filter(|it| it.value.is_some());
+    in_scope.map(values::display).collect()
 }
 
 pub fn when(session: &Session) -> String {

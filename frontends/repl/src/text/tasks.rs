@@ -115,7 +115,13 @@ pub fn cancellations(hits: &[Cancellation]) -> Vec<String> {
         let by = hit.by.as_ref().and_then(excerpt::line);
         let by = by.map_or("by a library".into(), |it| format!("at {it}"));
         let text = format!("{}, {how} {by}", place(&hit.place));
-        numbered(number, hit.moment.into(), hit.thread, hit.task, &text)
+        numbered(
+            number,
+            hit.moment.into(),
+            hit.thread,
+            (&hit.name, hit.task),
+            &text,
+        )
     };
     let mut lines: Vec<_> = (1..).zip(hits).map(line).collect();
     lines.push(total(hits.len(), "cancellation"));
