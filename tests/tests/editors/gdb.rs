@@ -72,6 +72,11 @@ impl Answers {
     #[track_caller]
     fn new(commands: &[&str], outcome: Outcome) -> Self {
         let text = outcome.assert_success().stdout_text();
+        // Newer releases of gdb have other words for the same stop.
+        let text = text.replace(
+            "Reached end of recorded history; stopping",
+            "No more reverse-execution history",
+        );
         let pairs = commands.iter().zip(text.split(RULE).skip(1));
         let all: Vec<_> = pairs.map(|(a, b)| (a.to_string(), b.into())).collect();
         assert_eq!(all.len(), commands.len(), "{outcome}");
