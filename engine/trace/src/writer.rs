@@ -66,8 +66,9 @@ impl Pending {
 pub struct Writer {
     path: PathBuf,
     sink: Sink,
-    /// Whether it is a draft that goes to `path` when it is [secured](Self::secure).
-    is_deferred: bool,
+    /// The file that a draft goes to when it is [secured](Self::secure). It is held open, since the
+    /// program may put a file of its own at `path`.
+    deferred: Option<File>,
     pending: BTreeMap<StreamId, Pending>,
     files: u32,
     /// Of each partial file, with its path.
@@ -109,8 +110,8 @@ impl Writer {
     /// pass before that, and their binaries are then never read.
     pub fn deferred(path: &Path, header: Header) -> Result<Self, Error> {
         let mut writer = Self::draft(header);
-        (writer.path, writer.is_deferred) = (path.to_owned(), true);
-        create_private(path).map_err(|error| writer.failed(error))?;
+        writer.path = path.to_owned();
+        writer.deferred = Some(create_private(path).map_err(|error| writer.failed(error))?);
         Ok(writer)
     }
 
@@ -131,7 +132,7 @@ impl Writer {
 
     /// Writes a draft to `path`, and goes on there.
     pub fn save_as(&mut self, path: &Path) -> Result<(), Error> {
-        (self.path, self.is_deferred) = (path.to_owned(), false);
+        (self.path, self.deferred) = (path.to_owned(), None);
         let moved = create_private(path).and_then(|file| self.sink.move_to(file));
         moved.map_err(|error| self.failed(error))
     }
@@ -153,7 +154,7 @@ impl Writer {
         let mut copy = Self {
             path: self.path.clone(),
             sink: Sink::Draft(jobs.iter().map(&edit).collect(), *len),
-            is_deferred: false,
+            deferred: None,
             pending: BTreeMap::new(),
             files: self.files,
             parts: self.parts.clone(),
@@ -366,8 +367,8 @@ impl Writer {
 
     /// Likewise, and makes sure that there is a file, unless this is a mere draft.
     pub fn secure(&mut self) -> Result<(), Error> {
-        if self.is_deferred {
-            self.save_as(&self.path.clone())?;
+        if let Some(file) = self.deferred.take() {
+            (self.sink.move_to(file)).map_err(|error| self.failed(error))?;
         }
         self.flush()
     }

@@ -104,6 +104,10 @@ fn a_trace_that_is_not_kept_takes_no_other_file_with_it() {
     sandbox.write("notes", "mine");
     reprise(&sandbox, "record --keep failed -o out mv notes out").assert_success();
     assert_eq!(fs::read(sandbox.work_dir().join("out")).unwrap(), b"mine");
+    // A run that takes a while has its trace written before it ends.
+    sandbox.write("slow.sh", "mv out slow; sleep 1.5");
+    reprise(&sandbox, "record --keep failed -o slow sh slow.sh").assert_success();
+    assert_eq!(fs::read(sandbox.work_dir().join("slow")).unwrap(), b"mine");
 }
 
 #[test]
