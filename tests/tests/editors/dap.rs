@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use reprise_tests::{Sandbox, Watched, checkout, npm, reprise_bin, tests_dir, tool};
+use reprise_tests::{
+    Fixture, Profile, Sandbox, Watched, checkout, npm, reprise_bin, tests_dir, tool,
+};
 use serde_json::json;
 
 use crate::Case;
@@ -34,6 +36,26 @@ fn play(scenario: &str, case: impl FnOnce() -> Case) {
     case.assert_nothing_is_left();
 }
 
+/// A lost update. What is `printed` is the hunt's report.
+fn hunted() -> Case {
+    let (sandbox, fixture) = (
+        Sandbox::new(),
+        Fixture::new("tests/browser/fixtures/counter.rs"),
+    );
+    let program = fixture.build(Profile::Debug);
+    let mut hunt = sandbox.reprise("hunt");
+    hunt.args(["--json", "-o", ".", "--"])
+        .arg(&program)
+        .arg("0");
+    Case {
+        printed: hunt.run().assert_exit(1).stdout_text(),
+        trace: sandbox.work_dir().join("fail.trace"),
+        sandbox,
+        fixture,
+        program,
+    }
+}
+
 macro_rules! scenarios {
     ($($name:ident: $case:expr,)*) => {$(
         #[test]
@@ -51,6 +73,9 @@ scenarios! {
     sources_from_the_trace: Case::of_own_copy(),
     recording_a_program: Case::new("ledger", &[]),
     recording_a_test: Case::new("ledger", &[]),
+    one_command_from_a_test_to_its_defect: Case::new("ledger", &[]),
+    running_without_debugging: Case::new("ledger", &[]),
+    the_cause_of_a_hunt: hunted(),
     progress_pause_and_cancel: Case::new("grind", &["0"]),
 }
 

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { Editor, byName, deposits } from "./editor.js";
+import { activate } from "./extension.js";
 
 /** @type {Record<string, (editor: Editor) => Promise<void>>} */
 const scenarios = {
@@ -219,6 +220,72 @@ const scenarios = {
     const stop = await editor.go("configurationDone");
     assert.deepEqual([editor.frame.source?.path, editor.frame.line], [resolve("package/src/lib.rs"), 4]);
     assert.equal(stop.text, `panicked: sum ${await editor.value("sum")}`);
+  },
+
+  async one_command_from_a_test_to_its_defect(editor) {
+    mkdirSync("package/src", { recursive: true });
+    writeFileSync("package/Cargo.toml", '[package]\nname = "postage"\nedition = "2024"\n[workspace]\n');
+    const lines = [
+      "#[test]",
+      "fn a_test_that_fails_first() { panic!() }",
+      "#[test]",
+      "fn a_letter_of_20_grams_is_heavy() {",
+      "    let grams = std::hint::black_box(20);",
+      "    let is_heavy = grams > 20;",
+      "    assert!(is_heavy);",
+      "}",
+    ];
+    const path = resolve("package/src/lib.rs");
+    writeFileSync(path, lines.join("\n"));
+    const launch = { cwd: "package", env: { CARGO_TARGET_DIR: resolve("target") } };
+    const commands = activate(editor, lines.slice(0, 5).join("\n"), launch);
+    const steps = () => editor.outputs.splice(0).filter((it) => it.source?.path === path);
+
+    await commands["reprise.findCause"]();
+    await editor.go("configurationDone");
+    assert.equal(editor.frame.line, 7);
+    const { threads } = (await editor.threadsRequest()).body;
+    assert.equal(threads.at(-1)?.name, "thread 2: a_letter_of_20_grams_is_heavy");
+    const cause = steps();
+    assert.deepEqual(cause.map((it) => it.line).sort(), [5, 6, 7]);
+    const defect = cause.find((it) => it.line === 6)?.output ?? "";
+    assert.match(defect, /is_heavy = false; grams was 20/);
+
+    const [container] = (await editor.scopesRequest({ frameId: editor.frame.id })).body.scopes;
+    await commands["reprise.why"]({ container, variable: (await editor.locals()).grams });
+    assert.deepEqual(
+      steps().map((it) => it.line),
+      [7, 5],
+    );
+    await editor.go("evaluate", { expression: "hit 2", context: "repl" });
+    assert.equal(editor.frame.line, 5);
+  },
+
+  async running_without_debugging(editor) {
+    const script = 'echo "${HOME-unset} $ADDED"; exit 3';
+    await editor.open({ program: "sh", args: ["-c", script], env: { HOME: null, ADDED: "set" }, noDebug: true });
+    editor.on("stopped", () => assert.fail("it has stopped"));
+    const [[exited]] = await Promise.all([
+      once(editor, "exited"),
+      once(editor, "terminated"),
+      editor.configurationDoneRequest(),
+    ]);
+    assert.deepEqual([exited.body.exitCode, editor.printedAs("stdout")], [3, "unset set\n"]);
+  },
+
+  async the_cause_of_a_hunt(editor) {
+    const { cause } = JSON.parse(editor.setting.printed);
+    // An empty table of Lua's comes as a list.
+    await editor.open({ trace: editor.setting.trace, env: [] });
+    assert.equal((await editor.go("configurationDone")).reason, "exception");
+    const first = editor.outputs.findIndex((it) => it.output === `${cause.summary}\n`);
+    assert.ok(first >= 0 && cause.sites.length >= 2, editor.printedAs("console"));
+    for (const [index, { line }] of cause.sites.entries()) {
+      const site = editor.outputs[first + 1 + index];
+      assert.deepEqual([site.source?.path, site.line], [editor.setting.source, line]);
+      await editor.go("evaluate", { expression: site.output.split("`")[1], context: "repl" });
+      assert.equal(editor.frame.line, line);
+    }
   },
 
   async progress_pause_and_cancel(editor) {
