@@ -1,7 +1,37 @@
 // Asks the server. Its address is relative to the page's, and so carries the token.
 
-/** @type {(caveats: Caveat[]) => void} */
+import { withoutTerminalAdvice } from "./words.js";
+
+/** @typedef {(run: number, question: keyof Questions, caveats: Caveat[]) => void} CaveatListener */
+
+/** @type {CaveatListener} */
 let showCaveats = () => {};
+
+/**
+ * For a caller that shows the caveats itself.
+ * @template {keyof Questions} K
+ * @param {number} run
+ * @param {K} question
+ * @param {Questions[K][0]} details
+ * @returns {Promise<Answer<Questions[K][1]>>}
+ */
+export async function askWithCaveats(run, question, details) {
+  const body = JSON.stringify({ ask: question, run, ...details });
+  // A list is forgotten as the tab closes.
+  const response = await fetch("api", { method: "POST", body, keepalive: question === "forget" }).catch(() => {
+    throw new Error(
+      "the server does not answer\nhelp: start `reprise view` again, and open the address that it prints",
+    );
+  });
+  if (!response.ok) throw new Error(await response.text());
+  if (response.headers.get("Content-Type") === "application/octet-stream") {
+    return { value: new Float64Array(await response.arrayBuffer()), caveats: [] };
+  }
+  /** @type {Envelope<Questions[K][1]>} */
+  const answer = await response.json();
+  if ("error" in answer) throw new Error(withoutTerminalAdvice(answer.error));
+  return answer;
+}
 
 /**
  * @template {keyof Questions} K
@@ -11,23 +41,12 @@ let showCaveats = () => {};
  * @returns {Promise<Questions[K][1]>}
  */
 export async function ask(run, question, details) {
-  const body = JSON.stringify({ ask: question, run, ...details });
-  // A list is forgotten as the tab closes.
-  const response = await fetch("api", { method: "POST", body, keepalive: question === "forget" }).catch(() => {
-    throw new Error("the server does not answer\nhelp: start `reprise view` again");
-  });
-  if (!response.ok) throw new Error(await response.text());
-  if (response.headers.get("Content-Type") === "application/octet-stream") {
-    return new Float64Array(await response.arrayBuffer());
-  }
-  /** @type {Envelope<Questions[K][1]>} */
-  const answer = await response.json();
-  if ("error" in answer) throw new Error(answer.error);
-  if (answer.caveats.length > 0) showCaveats(answer.caveats);
-  return answer.value;
+  const { value, caveats } = await askWithCaveats(run, question, details);
+  showCaveats(run, question, caveats);
+  return value;
 }
 
-/** @param {(caveats: Caveat[]) => void} listener Hears of the caveats of every answer. */
+/** @param {CaveatListener} listener Hears of the caveats of every answer. */
 export function onCaveats(listener) {
   showCaveats = listener;
 }

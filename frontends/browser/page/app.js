@@ -1,11 +1,15 @@
 // The state of the page, and everything that changes it. The panels listen, and draw.
 
-import { ask, coalesced, messageOf, onCaveats } from "./api.js";
+import { ask, coalesced, messageOf } from "./api.js";
 import { readLink, writeLink } from "./link.js";
 import { Listing } from "./listing.js";
+import { place } from "./prints.js";
 import { Run } from "./run.js";
+import { withoutTerminalAdvice } from "./words.js";
 
-/** @typedef {"current" | "blockers" | "points" | "watches" | "listing" | "tab" | "lanes" | "scale" | "finding" | "busy" | "toast"} Topic */
+/** @import { Visit } from "./link.js" */
+
+/** @typedef {"current" | "blockers" | "points" | "watches" | "listing" | "tab" | "lanes" | "scale" | "finding" | "why" | "slice" | "explain" | "busy" | "toast"} Topic */
 
 /** A key that is held down queues no more moves than this, so the page stops when it is let go. */
 const MOST_QUEUED = 3;
@@ -21,6 +25,12 @@ export class App {
   finding = null;
   /** @type {(Spot | null)[]} Where the runs part. */
   parting = [];
+  /** @type {Why | null} What `why` is asked. */
+  why = null;
+  /** @type {WhyStep[]} The steps of its answer that are on show. */
+  slice = [];
+  /** @type {number | null} The time that the search for a chain of causes is given, once there is one. */
+  seconds = null;
   /** @type {{text: string, isError: boolean} | null} */
   toast = null;
   isToScale = false;
@@ -36,7 +46,9 @@ export class App {
     /** The run whose source and variables are on show. */
     this.run = this.runs[this.runs.length - 1];
     this.rescale(false);
-    onCaveats((caveats) => this.say(caveats.map((it) => it.text).join("; ")));
+    if (this.runs.length === 1) return;
+    const isOneBuild = ask(0, "isOneBuild", {});
+    for (const run of this.runs) run.twin = isOneBuild.then((it) => (it ? this.runs[1 - run.index] : null));
   }
 
   /**
@@ -62,7 +74,8 @@ export class App {
   }
 
   async start() {
-    addEventListener("popstate", () => this.#follow());
+    // Back undoes a move, and nothing else. An address that the user has entered has no state yet.
+    addEventListener("popstate", ({ state }) => (state ? this.#land() : this.#follow()));
     addEventListener("pagehide", () =>
       this.runs.flatMap((run) => Object.values(run.listings)).forEach((it) => it.forget()),
     );
@@ -70,28 +83,52 @@ export class App {
     for (const run of this.runs) this.#list(run, { kind: "output" });
     // Each of these takes a replay, and the counts beside the source are missed first.
     const [file, stream] = [this.run.place?.file ?? "", this.run.current?.stream ?? 0];
-    if (this.run.overview.files.includes(file)) this.run.counts(file, stream, () => true);
+    if (this.run.files.includes(file)) this.run.counts(file, stream, () => true);
     this.runs.forEach(async (run) => {
       await run.findLandmarks();
+      run.rescale(this.isToScale);
+      this.tell("lanes");
+      await run.findTasks();
       run.rescale(this.isToScale);
       this.tell("lanes");
     });
   }
 
-  /** Does as the address says. Where it says nothing, a run opens at its failure or its first line. */
+  /** Does as the address says. */
   async #follow() {
-    const { ats, run: shown, points, watches } = readLink();
+    const { points, watches, why, seconds } = readLink();
     this.watches = watches;
+    const landing = this.#land();
     if (JSON.stringify(points) !== JSON.stringify(this.points)) this.#print(points);
-    await this.#enqueue(async () => {
-      this.run = this.runs[shown ?? -1] ?? this.run;
-      /** @param {Run} run */
-      const land = async (run) => {
-        const at = ats[run.index] ?? null;
-        if (at && (await this.#go(run, at, { kind: "stay" }))) return;
-        if (run.hasFailed && (await this.#go(run, null, { kind: "failure" }))) return;
+    this.why = why && this.runs[why.run] ? why : this.#firstQuestion();
+    this.seconds = seconds;
+    this.tell("why");
+    this.tell("explain");
+    await landing;
+  }
+
+  /**
+   * A run that has failed opens on its cause. Two runs open on their differences.
+   * @returns {Why | null}
+   */
+  #firstQuestion() {
+    return this.runs.length === 1 && this.run.hasFailed ? { run: 0, about: { kind: "failure" } } : null;
+  }
+
+  /** Goes to the moments of the address. Where it has none, a run opens at its failure or its first line. */
+  #land() {
+    const { ats, run: shown } = readLink();
+    /** @type {Visit | null} */
+    const visit = history.state;
+    /** @param {Run} run */
+    const land = async (run) => {
+      const at = ats[run.index] ?? null;
+      if (at && (await this.#go(run, at, { kind: "stay" }))) run.note = visit?.notes[run.index] ?? null;
+      else if (!run.hasFailed || !(await this.#go(run, null, { kind: "failure" })))
         await this.#go(run, null, { kind: "start" });
-      };
+    };
+    return this.#enqueue(async () => {
+      this.run = this.runs[shown ?? -1] ?? this.run;
       await Promise.all(this.runs.map(land));
       this.#arrive(false);
     });
@@ -120,10 +157,10 @@ export class App {
   async #go(run, at, to) {
     try {
       const current = await ask(run.index, "move", { at, to });
-      if (current.news?.kind === "remark") this.say(current.news.text);
-      // Looking at another frame or thread leaves the news of the moment true.
-      if (current.moment === run.current?.moment) current.news ??= run.current.news;
-      else run.blockers = [];
+      const { news, moment, thread, frame } = current;
+      if (moment !== run.current?.moment) [run.blockers, run.note] = [[], null];
+      if (news?.kind === "remark") this.say(withoutTerminalAdvice(news.text));
+      else if (news) run.note = { moment, thread, frame, news };
       run.current = current;
       run.axis.reveal(current.time);
       return true;
@@ -142,8 +179,11 @@ export class App {
 
   /** @param {boolean} isJump */
   #save(isJump) {
-    const { runs, run, points, watches } = this;
-    writeLink({ ats: runs.map((it) => it.at), run: run.index, points, watches }, isJump);
+    const { runs, run, points, watches, seconds } = this;
+    if (!run.current) return;
+    const why = JSON.stringify(this.why) === JSON.stringify(this.#firstQuestion()) ? null : this.why;
+    const link = { ats: runs.map((it) => it.at), run: run.index, points, watches, why, seconds };
+    writeLink(link, { notes: runs.map((it) => it.note) }, isJump);
   }
 
   /** Finding who holds a lock takes a search, so that is done only for a thread that waits. */
@@ -239,19 +279,34 @@ export class App {
   /** @param {Point[]} points */
   #print(points) {
     this.points = points;
-    this.unlist("prints");
-    if (points.length > 0) for (const run of this.runs) this.#list(run, { kind: "prints", points });
-    this.tell("points");
-    this.showTab("prints");
+    return this.#enqueue(async () => {
+      this.unlist("prints");
+      for (const run of this.runs) {
+        run.placements = await Promise.all(points.map((it) => place(it, this.runs[it.run] ?? run, run)));
+        if (points.length > 0) this.#list(run, { kind: "prints", points: run.placements.map((it) => it.point) });
+      }
+      this.tell("points");
+      this.showTab("prints");
+    });
+  }
+
+  /**
+   * The print point on a line of the source that is on show.
+   * @param {string} file
+   * @param {number} line
+   * @returns {Point | undefined}
+   */
+  pointAt(file, line) {
+    return this.points[this.run.placements.findIndex(({ point }) => point?.file === file && point.line === line)];
   }
 
   /**
    * @param {Point | undefined} old
-   * @param {Point | null} point What takes its place. A line has at most one.
+   * @param {Point | null} point What takes its place.
    */
   replacePoint(old, point) {
-    const others = this.points.filter((it) => it === old || it.file !== point?.file || it.line !== point.line);
-    const points = old && others.includes(old) ? others.map((it) => (it === old ? point : it)) : [...others, point];
+    const index = old ? this.points.indexOf(old) : -1;
+    const points = index < 0 ? [...this.points, point] : this.points.toSpliced(index, 1, ...(point ? [point] : []));
     this.#print(points.filter((it) => it !== null));
     this.#save(false);
   }
@@ -282,11 +337,35 @@ export class App {
    */
   showFinding(finding) {
     this.finding = finding;
-    for (const { axis, index } of this.runs) {
-      const times = (finding?.steps ?? []).flatMap(({ spots }) => spots[index]?.time ?? []);
-      if (times.length > 0) axis.focus(Math.min(...times), Math.max(...times));
+    for (const run of this.runs) {
+      const times = this.spotsIn(run).map((spot) => spot.time);
+      if (times.length > 0) run.axis.focus(Math.min(...times), Math.max(...times));
     }
     this.tell("finding");
+  }
+
+  /**
+   * Where the finding that is drawn lies in a run.
+   * @param {Run} run
+   */
+  spotsIn(run) {
+    return (this.finding?.steps ?? []).flatMap(({ spots }) => spots[run.index] ?? []);
+  }
+
+  /**
+   * @param {Inquiry | null} about Null puts the last answer away.
+   * @param {Run} run
+   */
+  askWhy(about, run = this.run) {
+    this.why = about && { run: run.index, about };
+    this.tell("why");
+    this.#save(false);
+  }
+
+  /** @param {number | null} seconds */
+  keepChain(seconds) {
+    this.seconds = seconds;
+    this.#save(false);
   }
 
   /** @param {boolean} isToScale */

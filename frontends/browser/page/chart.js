@@ -1,10 +1,11 @@
 // One run's lanes: their labels, and the canvas that they are painted on.
 
-import { ask, coalesced } from "./api.js";
+import { coalesced } from "./api.js";
 import { fill, h, span } from "./dom.js";
+import { TaskLane } from "./lanes.js";
 import { LANE, Painter, RULER } from "./paint.js";
 import { followPointer } from "./pointer.js";
-import { threadChip } from "./stack.js";
+import { runLabel, taskChip, threadChip } from "./stack.js";
 
 /** @import { App } from "./app.js" */
 /** @import { Lane } from "./lanes.js" */
@@ -16,7 +17,7 @@ const WAITS_AT_ONCE = 24;
 export class Chart {
   canvas = h("canvas");
   #labels = h("div", { class: "labels" });
-  /** @type {number[]} The turns after which a wait is on show, with room for its reason. */
+  /** @type {[lane: Lane, index: number][]} The turns after which a wait is on show, with room for its reason. */
   #unexplained = [];
   #revealed = "";
 
@@ -33,47 +34,66 @@ export class Chart {
     new ResizeObserver(redraw).observe(this.element);
     followPointer(this);
     this.#label();
-    app.on(["lanes"], () => this.#label());
+    app.on(["lanes", "finding"], () => this.#label());
     app.on(["current"], () => this.#select());
   }
 
   #label() {
-    const { app, run } = this;
-    const { processes } = run.overview;
-    const byStream = new Map(processes.map((process) => [process.process, process]));
-    const label = (/** @type {Lane} */ lane) => {
-      const { thread, stream, row } = lane;
-      const process = run.rows[row - 1]?.stream !== stream && processes.length > 1 && byStream.get(stream);
-      const click = () => {
-        const now = run.current;
-        if (now?.stream === stream && lane.isAlive(now.time)) app.goto({ moment: now.moment, thread }, run);
-        else app.move({ kind: "time", time: lane.starts[0] ?? lane.born, thread }, run);
-      };
-      const title = process ? `Process ${process.pid}: ${process.command.join(" ")}` : `Thread ${thread} ${lane.name}`;
-      return h(
-        "button",
-        { class: process ? "label process" : "label", title, click },
-        threadChip(thread),
-        span("name", lane.name || `thread ${thread}`),
-        process && span("dim", `pid ${process.pid}`),
-      );
-    };
-    const corner =
-      app.runs.length > 1 ? [span(`light ${run.outcome}`), span("name", run.name)] : [span("dim", "ticks")];
-    fill(this.#labels, h("div", { class: "corner" }, ...corner));
-    for (const lane of run.rows) this.#labels.append(label(lane));
+    const { app, run, element } = this;
+    // The threads of a finding go to the top, if they would otherwise be out of sight.
+    const involved = app.spotsIn(run).map((spot) => spot.thread);
+    run.arrange([]);
+    const isOutOfSight = (/** @type {number} */ thread) =>
+      RULER + ((run.lanes.get(thread)?.row ?? 0) + 1) * LANE > element.clientHeight;
+    const corner = app.runs.length > 1 ? runLabel(run) : [span("dim", "ticks")];
+    const draw = () => fill(this.#labels, h("div", { class: "corner" }, ...corner), ...run.rows.map(this.#labelOf));
+    draw();
+    if (element.isConnected && involved.some(isOutOfSight)) {
+      run.arrange([...involved, run.current?.thread ?? 0]);
+      draw();
+    }
+    this.#revealed = "";
     this.#select();
+    if (involved.length > 0) element.scrollTop = 0;
   }
+
+  /** @param {Lane} lane */
+  #labelOf = (lane) => {
+    const { app, run } = this;
+    const { thread, stream, row, name } = lane;
+    if (lane instanceof TaskLane) {
+      const { task } = lane;
+      const click = () => app.move({ kind: "task", stream, task, time: run.current?.time ?? 0 }, run);
+      const title = `Task ${task} ${name}`;
+      return h("button", { class: "label", title, click }, taskChip(task), span("name", name || `task ${task}`));
+    }
+    const { processes } = run.overview;
+    const isFirst = run.rows[row - 1]?.stream !== stream && processes.length > 1;
+    const process = isFirst && processes.find((it) => it.process === stream);
+    const click = () => {
+      const now = run.current;
+      if (now?.stream === stream && lane.isAlive(now.time)) app.goto({ moment: now.moment, thread }, run);
+      else app.move({ kind: "thread", thread }, run);
+    };
+    const title = process ? `Process ${process.pid}: ${process.command.join(" ")}` : `Thread ${thread} ${name}`;
+    return h(
+      "button",
+      { class: process ? "label process" : "label", title, click },
+      threadChip(thread),
+      // Tests and workers differ at the ends of their names.
+      span("name tail", h("bdi", {}, name || `thread ${thread}`)),
+      process && span("dim", `pid ${process.pid}`),
+    );
+  };
 
   #select() {
     const { app, run } = this;
-    const lane = run.lanes.get(run.current?.thread ?? 0);
+    const lanes = [run.lanes.get(run.current?.thread ?? 0), run.task].filter((lane) => lane !== undefined);
     this.element.classList.toggle("active", app.runs.length > 1 && app.run === run);
-    this.#labels.querySelector("[aria-current]")?.removeAttribute("aria-current");
-    if (!lane) return;
-    this.#labels.children[1 + lane.row].setAttribute("aria-current", "true");
-    const key = `${run.current?.moment} ${lane.thread}`;
-    if (this.#revealed !== key) this.reveal(lane);
+    for (const label of this.#labels.querySelectorAll("[aria-current]")) label.removeAttribute("aria-current");
+    for (const lane of lanes) this.#labels.children[1 + lane.row]?.setAttribute("aria-current", "true");
+    const key = `${run.current?.moment} ${run.current?.thread}`;
+    if (this.#revealed !== key) lanes.forEach((lane) => this.reveal(lane));
     this.#revealed = key;
   }
 
@@ -112,14 +132,16 @@ export class Chart {
     if (this.#unexplained.length > 0) this.#explain();
   }
 
-  #explain = coalesced(async () => {
-    const { run } = this;
-    await run.later(async () => {
-      const turns = this.#unexplained.filter((turn) => !run.waits.has(turn)).slice(0, WAITS_AT_ONCE);
-      if (turns.length === 0) return;
-      const waits = await ask(run.index, "waits", { turns });
-      turns.forEach((turn, index) => run.waits.set(turn, waits[index]));
-      this.redraw();
-    });
-  });
+  #explain = coalesced(
+    async () => {
+      const { run } = this;
+      await run.later(async () => {
+        const turns = this.#unexplained.filter(([lane, index]) => !lane.waits.has(index)).slice(0, WAITS_AT_ONCE);
+        if (turns.length === 0) return;
+        await run.findWaits(turns);
+        this.redraw();
+      });
+    },
+    () => this.canvas,
+  );
 }

@@ -1,8 +1,11 @@
 // The console: the hits of print points, the program's output, and the history of a value.
 
-import { fill, h, icon, prose, span, tool } from "./dom.js";
+import { ask, coalesced, messageOf } from "./api.js";
+import { caveat } from "./caveats.js";
+import { button, fill, h, icon, prose, span, tool } from "./dom.js";
 import { Rows } from "./rows.js";
-import { brief, count, printColor, whereabouts } from "./words.js";
+import { runLabel } from "./stack.js";
+import { brief, count, exact, printColor, whereabouts } from "./words.js";
 
 /** @import { App } from "./app.js" */
 /** @import { Run } from "./run.js" */
@@ -24,6 +27,9 @@ const TABS = {
   },
 };
 
+/** Pairing more hits than this would keep the analysis from the user's other questions, so it waits to be asked. */
+const MOST_PAIRED = 50_000;
+
 /** @param {App} app */
 export function consolePanel(app) {
   const kinds = /** @type {Query["kind"][]} */ (Object.keys(TABS));
@@ -39,13 +45,57 @@ export function consolePanel(app) {
     return tab;
   });
   const subjects = h("div", { class: "subjects" });
-  app.on(["tab", "points"], () => fill(subjects, ...subjectsOf(app)));
+  app.on(["tab", "points", "current"], () => fill(subjects, ...subjectsOf(app)));
   return h(
     "section",
     { class: "panel console", "aria-label": "Console" },
     h("div", { class: "head" }, h("div", { role: "tablist" }, ...tabs), subjects),
+    app.runs.length > 1 && tinting(app),
     h("div", { class: "columns" }, ...app.runs.map((run) => column(app, run))),
   );
+}
+
+/**
+ * Has the hits that differ between two runs tinted. Returns the place where it says why they are not.
+ * @param {App} app
+ */
+function tinting(app) {
+  const element = h("div", { class: "tinting" });
+  /** @type {unknown} The list that has been dealt with. */
+  let seen;
+  const say = (/** @type {string} */ why, /** @type {Node[]} */ ...more) =>
+    fill(element, caveat(`hits that differ are not tinted: ${why}`), ...more);
+  const pair = coalesced(
+    async () => {
+      const { points, runs } = app;
+      try {
+        const unequal = await ask(0, "unequal", { points });
+        if (app.points === points) for (const run of runs) run.unequal = new Set(unequal[run.index]);
+        fill(element);
+      } catch (error) {
+        if (app.points === points) say(messageOf(error).split("\n")[0]);
+      }
+      app.tell("listing");
+    },
+    () => element,
+  );
+  app.on(["points"], () => {
+    app.runs.forEach((run) => run.unequal.clear());
+    fill(element);
+  });
+  app.on(["tab"], () => (element.hidden = app.tab !== "prints"));
+  app.on(["listing"], () => {
+    const lists = app.runs.map((run) => run.listings.prints);
+    if (lists[0] === seen || !lists.every((it) => it?.status.isDone)) return;
+    seen = lists[0];
+    if (lists.every((it) => (it?.status.count ?? 0) <= MOST_PAIRED)) pair();
+    else
+      say(
+        `there are over ${exact(MOST_PAIRED)}`,
+        button("Tint them anyway", () => say("pairing them…") && pair()),
+      );
+  });
+  return element;
 }
 
 /**
@@ -57,7 +107,9 @@ function subjectsOf(app) {
     h("span", { class: "site", "--color": `var(${color})` }, text, tool(`Remove ${text}`, remove, icon("close")));
   if (app.tab === "prints") {
     return app.points.map((point, series) =>
-      subject(whereabouts(point), printColor(series), () => app.replacePoint(point, null)),
+      subject(whereabouts(app.run.placements[series]?.point ?? point), printColor(series), () =>
+        app.replacePoint(point, null),
+      ),
     );
   }
   const queries = app.runs.map((run) => run.listings[app.tab]?.query);
@@ -80,7 +132,7 @@ function column(app, run) {
     sofar,
     tool("Stop listing", () => run.listings[app.tab]?.stop(), "Stop"),
   );
-  const caption = app.runs.length > 1 && h("div", { class: "caption" }, span(`light ${run.outcome}`), name);
+  const caption = app.runs.length > 1 && h("div", { class: "caption" }, ...runLabel(run));
   const element = h(
     "div",
     { class: "column", "aria-label": name },
@@ -92,7 +144,9 @@ function column(app, run) {
   app.on(["tab", "listing"], () => {
     const [status, words] = [run.listings[app.tab]?.status, TABS[app.tab]];
     const remark = !status ? words.absent : status.isDone && status.count + status.notes.length === 0 && words.empty;
-    fill(notes, remark && prose("empty", remark), ...(status?.notes ?? []).map((note) => prose("note", note)));
+    const moved = app.tab === "prints" ? run.placements.flatMap((it) => it.note ?? []) : [];
+    const all = [...moved, ...(status?.notes ?? [])].map((note) => prose("note", note));
+    fill(notes, ...all, remark && prose("empty", remark));
     working.hidden = status?.isDone ?? true;
     element.setAttribute("aria-busy", String(!working.hidden));
     bar.value = status?.progress ?? 0;

@@ -65,6 +65,9 @@ const ICONS = {
   plus: "M3 8h10M8 3v10",
   minus: "M3 8h10",
   fit: "M1.5 4v8M14.5 4v8M4 8h8M6 6 4 8l2 2M10 6l2 2-2 2",
+  warning: "M8 2 14.5 13.5h-13zM8 6.5v3M8 11.5v.1",
+  expand: "M9.5 2.5h4v4M13.5 2.5 9 7M6.5 13.5h-4v-4M2.5 13.5 7 9",
+  cancel: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2M3.8 3.8l8.4 8.4",
   keys: "M1.5 4h13v8.5h-13zM4.5 6.8v.1M8 6.8v.1M11.5 6.8v.1M5.5 10h5",
 };
 
@@ -94,6 +97,13 @@ export function tool(label, action, ...content) {
   };
   return h("button", { type: "button", class: "tool", title: label, "aria-label": label, click }, ...content);
 }
+
+/**
+ * A button with a border, whose text says what it does.
+ * @param {string} text
+ * @param {() => unknown} click
+ */
+export const button = (text, click) => h("button", { type: "button", class: "tool outlined", click }, text);
 
 /**
  * A message of the debugger's, whose backticks mark code.

@@ -1,6 +1,7 @@
-// The turns of a run, sorted into a lane for each thread.
+// The turns of a run, sorted into a lane for each thread, and the polls of each task.
 
 import { rank } from "./axis.js";
+import { functionName } from "./words.js";
 
 export class Lane {
   /** @type {number[]} The numbers of its turns. */
@@ -16,6 +17,8 @@ export class Lane {
   ticks = 0;
   row = 0;
   name = "";
+  /** @type {Map<number, Waiting>} What it waits for, by the index of the turn before, as far as that is known. */
+  waits = new Map();
 
   /**
    * @param {ThreadLife} life
@@ -71,6 +74,47 @@ export class Lane {
   isAlive(time) {
     return this.born <= time && time < this.died;
   }
+
+  /**
+   * The thread that runs its turn at `index`.
+   * @param {number} _index
+   */
+  threadOf(_index) {
+    return this.thread;
+  }
+
+  /** @param {Stop} stop */
+  isAt(stop) {
+    return stop.thread === this.thread;
+  }
+}
+
+/** Its turns are polls, each on whichever thread. No thread has the number of its own `thread`. */
+export class TaskLane extends Lane {
+  #threads;
+
+  /**
+   * @param {TaskLife} life
+   * @param {Time} end
+   */
+  constructor(life, end) {
+    super({ ...life, thread: 0, parent: null }, end);
+    this.task = life.task;
+    this.name = life.function ? functionName({ ...life, file: null, line: null }) : "";
+    this.#threads = life.polls.map(([, , thread]) => thread);
+    life.polls.forEach(([start, stop], index) => this.add(index, start, stop));
+  }
+
+  /** @param {number} index */
+  threadOf(index) {
+    return this.#threads[Math.max(index, 0)] ?? 0;
+  }
+
+  /** @param {Stop} stop */
+  isAt({ time, thread }) {
+    const index = this.latest(time);
+    return index >= 0 && time <= this.ends[index] && thread === this.#threads[index];
+  }
 }
 
 /**
@@ -81,7 +125,6 @@ export class Lane {
 export function sortIntoLanes({ lanes: lives, turns, marks, end }) {
   const groups = Map.groupBy(lives, (life) => life.stream);
   const lanes = new Map([...groups.values()].flat().map((life) => [life.thread, new Lane(life, end)]));
-  [...lanes.values()].forEach((lane, row) => (lane.row = row));
   turns.thread.forEach((thread, turn) => lanes.get(thread)?.add(turn, turns.start[turn], turns.start[turn + 1] ?? end));
   for (const mark of marks) lanes.get(mark.thread)?.mark(mark);
   return lanes;

@@ -2,6 +2,7 @@
 // timeline, and the text of only those that it has shown.
 
 import { ask, messageOf, pause } from "./api.js";
+import { withoutTerminalAdvice } from "./words.js";
 
 const PAGE = 200;
 const MOST_PAGES = 50;
@@ -48,7 +49,7 @@ export class Listing {
       const partial = Math.floor(count / PAGE);
       while (count < status.count) count = this.#absorb(await ask(this.#run, "dots", { id, from: count }), count);
       if (count > this.status.count) this.#pages.delete(partial);
-      this.status = { ...status, count };
+      this.status = { ...status, count, notes: status.notes.map(withoutTerminalAdvice) };
       changed();
     }
   }
@@ -80,8 +81,17 @@ export class Listing {
       if (this.#pages.size >= MOST_PAGES) this.#pages.clear();
       page = this.#id.then((id) => ask(this.#run, "rows", { id, from: number * PAGE, count: PAGE }));
       this.#pages.set(number, page);
+      page.catch(() => this.#pages.delete(number));
     }
     return (await page)[index % PAGE];
+  }
+
+  /**
+   * A row's text, however long it is.
+   * @param {number} index
+   */
+  async text(index) {
+    return ask(this.#run, "text", { id: await this.#id, index });
   }
 
   /** @param {string} moment */

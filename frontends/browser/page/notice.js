@@ -10,16 +10,40 @@ import { count } from "./words.js";
  * @param {App} app
  */
 export function news(app) {
-  const { current, panics } = app.run;
-  const panic = panics.find((it) => it.moment === current?.moment);
-  /** @type {News | null | undefined} */
-  const news = current?.news ?? (panic && { kind: "failure", what: "panicked", text: panic.text });
+  const { current, note, panics, cancellations, hasFailed } = app.run;
+  if (!current) return null;
+  // A note is of one line. It does not follow the reader to another thread or frame.
+  const isHere = (
+    /** @type {At} */ {
+      moment,
+      thread,
+      frame = Math.max(
+        0,
+        current.frames.findIndex((it) => it.user),
+      ),
+    },
+  ) => moment === current.moment && thread === current.thread && frame === current.frame;
+  const [panic, cancellation] = [panics.find(isHere), cancellations.find(isHere)];
+  const found = note && isHere(note) ? note.news : undefined;
+  /** @type {News | undefined} */
+  const news = found ?? (panic && { kind: "failure", what: "panicked", text: panic.text });
   if (news?.kind === "failure") {
+    const isExplained = app.why?.run === app.run.index && app.why.about.kind === "failure";
+    const why = () => app.askWhy({ kind: "failure" });
     return h(
       "div",
       { class: "news failure" },
       icon("bolt"),
       h("div", {}, h("b", {}, news.what), news.text && h("pre", {}, news.text)),
+      found && hasFailed && !isExplained && tool("Why did it fail?", why, "why?"),
+    );
+  }
+  if (!news && cancellation) {
+    return h(
+      "div",
+      { class: "news failure" },
+      icon("cancel"),
+      h("div", {}, h("b", {}, "cancelled"), h("pre", {}, cancellation.text)),
     );
   }
   if (news?.kind !== "origin") return null;

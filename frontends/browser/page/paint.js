@@ -24,7 +24,7 @@ export const lift = (listing, series) =>
 
 export class Painter {
   #style = getComputedStyle(document.documentElement);
-  /** @type {number[]} */
+  /** @type {[lane: Lane, index: number][]} */
   #unexplained = [];
 
   /**
@@ -44,7 +44,7 @@ export class Painter {
     this.to = this.axis.time(width);
   }
 
-  /** @returns {number[]} The turns whose waits would be labelled better if their reasons were known. */
+  /** @returns {[lane: Lane, index: number][]} The turns whose waits would be labelled better if their reasons were known. */
   paint() {
     const { context, chart, run } = this;
     context.font = `11px ${this.#style.getPropertyValue("--sans")}`;
@@ -116,7 +116,7 @@ export class Painter {
   /** @param {Lane} lane */
   #backdrop(lane) {
     const top = this.chart.y(lane) - LANE / 2;
-    if (lane.thread === this.run.current?.thread) this.#box("--accent", 0, top, this.width, LANE, 0.07);
+    if (this.run.current && lane.isAt(this.run.current)) this.#box("--accent", 0, top, this.width, LANE, 0.07);
     if (lane.row > 0 && this.run.rows[lane.row - 1].stream !== lane.stream) this.#box("--line", 0, top, this.width, 1);
   }
 
@@ -141,13 +141,13 @@ export class Painter {
 
   /** @param {Lane} lane */
   #turns(lane) {
-    const [y, color] = [this.chart.y(lane), threadColor(lane.thread)];
+    const y = this.chart.y(lane);
     const [first, last] = [Math.max(0, lane.latest(this.from)), lane.latest(this.to)];
     this.#pause(lane, -1, lane.born, lane.starts[0] ?? lane.died);
     // Each pass of the loop moves on by a turn, and in a crowd by a pixel.
     for (let index = first; index <= last;) {
       const [left, right] = [this.#x(lane.starts[index]), this.#x(lane.ends[index])];
-      const column = Math.floor(left);
+      const [column, color] = [Math.floor(left), threadColor(lane.threadOf(index))];
       const crowd = lane.latest(this.axis.time(column + CROWDED));
       if (crowd > index + 1) {
         const [from, to] = [this.axis.time(column), this.axis.time(column + CROWDED)];
@@ -176,13 +176,17 @@ export class Painter {
     const [left, right, y] = [this.#x(from), this.#x(to), this.chart.y(lane)];
     const what = index < 0 ? null : this.run.waitAfter(lane, index);
     if (right - left < 1) return;
-    if (what === null) return this.#box(threadColor(lane.thread), left, y - 1, right - left, 2, 0.45);
+    if (what === null) return this.#box(threadColor(lane.threadOf(index)), left, y - 1, right - left, 2, 0.45);
     this.#box("--wait", left, y - BAR / 2, right - left, BAR);
     const [start, end] = [Math.max(left, 0), Math.min(right, this.width)];
     if (end - start < ROOM_FOR_WORDS) return;
-    if (!this.run.waits.has(lane.turns[index])) this.#unexplained.push(lane.turns[index]);
+    if (!lane.waits.has(index)) this.#unexplained.push([lane, index]);
+    // The tip has the whole sentence.
+    const words = what.replace(/ at 0x\w+|`/g, "").split(" ");
+    const starts = words.map((_, dropped) => words.slice(0, words.length - dropped).join(" ") + (dropped ? "…" : ""));
+    const label = starts.find((text) => this.context.measureText(text).width + 8 < end - start);
     this.#ink("--dim");
-    if (this.context.measureText(what).width + 8 < end - start) this.context.fillText(what, start + 5, y + 0.5);
+    if (label) this.context.fillText(label, start + 5, y + 0.5);
   };
 
   /** @param {Lane} lane */
@@ -247,12 +251,27 @@ export class Painter {
     context.fill();
   };
 
+  /** @type {(color: string, x: number, y: number) => void} */
+  #cross = (color, x, y) => {
+    const path = new Path2D(`M${x - 4} ${y - 4}l8 8m0 -8l-8 8`);
+    this.context.lineCap = "round";
+    for (const [ink, width] of /** @type {const} */ ([
+      ["--panel", 5.5],
+      [color, 2.5],
+    ])) {
+      this.#ink(ink);
+      this.context.lineWidth = width;
+      this.context.stroke(path);
+    }
+  };
+
   /** @param {Lane} lane */
   #marks(lane) {
     const y = this.chart.y(lane);
     for (const [kind, { times }] of lane.marks) {
       this.#each(times, 4, (x) => {
         if (kind === "panic") this.#shape("--bad", x, y + 2, 3, 9);
+        else if (kind === "cancellation") this.#cross("--bad", x, y);
         else if (kind === "signal") this.#shape("--signal", x, y, 5, 6);
         else this.#box(kind === "failure" ? "--bad" : "--dim", Math.min(x, this.width - 2) - 1, y - 10, 3, 20);
       });

@@ -9,6 +9,8 @@ import { whereabouts } from "./words.js";
 /** @import { Chart } from "./chart.js" */
 
 const RADIUS = 9;
+/** Pins are moved apart to this distance, so that each can be seen and clicked. */
+const SPACING = 2 * RADIUS + 4;
 
 /** @typedef {{x: number, y: number, isInSight: boolean}} Position */
 
@@ -17,7 +19,8 @@ const RADIUS = 9;
  * @param {Finding} finding
  * @param {number} index
  */
-export const stepLabel = ({ kind }, index) => (kind === "swap" ? "AB"[index] : String(index + 1));
+export const stepLabel = ({ kind }, index) =>
+  kind === "swap" || kind === "cause" ? String.fromCharCode(65 + index) : String(index + 1);
 
 export class Pins {
   element = svg("svg", { class: "pins" });
@@ -99,15 +102,38 @@ export class Pins {
     });
   }
 
+  /**
+   * A finding's pins on one chart, in the order of time. Each is as near its `anchor` as the others allow.
+   * @param {Finding} finding
+   * @param {Chart} chart
+   */
+  #spread(finding, chart) {
+    const pins = finding.steps.flatMap(({ spots: { [chart.run.index]: spot } }, index) => {
+      const anchor = spot && this.#locate(chart, spot);
+      return spot && anchor ? { chart, spot, index, anchor, ...anchor } : [];
+    });
+    pins.sort((a, b) => a.spot.time - b.spot.time);
+    const [own, box] = [this.element, chart.canvas].map((it) => it.getBoundingClientRect());
+    let [left, right] = [box.left - own.left + RADIUS, box.right - own.left - RADIUS];
+    for (const pin of pins) left = (pin.x = Math.max(pin.x, left)) + SPACING;
+    for (const pin of pins.toReversed()) right = (pin.x = Math.min(pin.x, right)) - SPACING;
+    for (const pin of pins)
+      pin.y = Math.max(box.top - own.top + RULER + RADIUS, Math.min(pin.y, box.bottom - own.top - RADIUS));
+    return pins;
+  }
+
   /** @param {Finding} finding */
   #finding(finding) {
-    const pins = this.#charts.map((chart, run) =>
-      finding.steps.flatMap(({ spots: { [run]: spot } }, index) =>
-        spot ? { chart, spot, index, ...this.#locate(chart, spot) } : [],
-      ),
-    );
+    const pins = this.#charts.map((chart) => this.#spread(finding, chart));
+    const stems = pins
+      .flat()
+      .flatMap(({ anchor, x, y, isInSight }) =>
+        isInSight && Math.abs(x - anchor.x) > RADIUS
+          ? svg("path", { class: "stem", d: `M${anchor.x} ${y}v${RADIUS + 3}H${x}V${y}` })
+          : [],
+      );
     const twins = pins[0].flatMap((upper) => {
-      const lower = pins[1].find((it) => it.index === upper.index);
+      const lower = pins[1]?.find((it) => it.index === upper.index);
       const middle = (upper.y + (lower?.y ?? 0)) / 2;
       return lower
         ? svg("path", {
@@ -116,10 +142,7 @@ export class Pins {
           })
         : [];
     });
-    const arrows = pins.flatMap((own, run) => {
-      const inOrder = own.toSorted((a, b) => a.spot.time - b.spot.time);
-      return inOrder.slice(1).map((to, index) => arrow(inOrder[index], to, this.#charts[run].run.outcome));
-    });
+    const arrows = pins.flatMap((own) => own.slice(1).map((to, index) => arrow(own[index], to, to.chart.run.outcome)));
     const heads = pins.flat().map(({ chart, spot, index, x, y, isInSight }) =>
       svg(
         "g",
@@ -134,7 +157,7 @@ export class Pins {
         svg("text", { y: 0.5 }, stepLabel(finding, index)),
       ),
     );
-    return [...twins, ...arrows, ...heads];
+    return [...twins, ...stems, ...arrows, ...heads];
   }
 }
 

@@ -2,6 +2,7 @@
 
 import { rank } from "./axis.js";
 import { fill, h, span } from "./dom.js";
+import { TaskLane } from "./lanes.js";
 import { lift } from "./paint.js";
 import { count, functionName, whereabouts } from "./words.js";
 
@@ -63,7 +64,12 @@ async function targetAt(chart, x, y) {
     return { title: { history: "wrote", prints: "printed", output: "output" }[kind], detail: row.text, go };
   }
   if (!lane.isAlive(time)) return null;
-  return { ...activity(chart, lane, time), go: () => app.move({ kind: "time", time, thread: lane.thread }, run) };
+  /** @type {Move} */
+  const to =
+    lane instanceof TaskLane
+      ? { kind: "task", time, stream: lane.stream, task: lane.task }
+      : { kind: "time", time, thread: lane.thread };
+  return { ...activity(chart, lane, time), go: () => app.move(to, run) };
 }
 
 /**
@@ -73,13 +79,17 @@ async function targetAt(chart, x, y) {
  */
 function activity({ run }, lane, time) {
   const index = lane.latest(time);
-  if (index < 0) return { title: `started by thread ${lane.parent}, and yet to run` };
-  if (time < lane.ends[index]) return { title: `running, for ${count(lane.ends[index] - lane.starts[index], "tick")}` };
-  const [what, place] = [run.waitAfter(lane, index), run.waits.get(lane.turns[index])?.place];
+  const isTask = lane instanceof TaskLane;
+  if (index < 0)
+    return { title: isTask ? "spawned, and yet to be polled" : `started by thread ${lane.parent}, and yet to run` };
+  const doing = isTask ? `polled by thread ${lane.threadOf(index)}` : "running";
+  if (time < lane.ends[index])
+    return { title: `${doing}, for ${count(lane.ends[index] - lane.starts[index], "tick")}` };
+  const [what, place] = [run.waitAfter(lane, index), lane.waits.get(index)?.place];
   if (what === null) return { title: "ready, while another thread runs" };
   return {
-    title: `waiting: ${what || "system call"}`,
-    detail: place && `${functionName(place)}  ${whereabouts(place)}`,
+    title: isTask ? (what ? `waiting for ${what}` : "not being polled") : `waiting: ${what || "system call"}`,
+    detail: place?.function && `${functionName(place)}  ${whereabouts(place)}`,
   };
 }
 

@@ -16,7 +16,7 @@ const placeholder = (name) => `${name}={${name}:?}`;
  * @param {import("./highlight.js").Token[]} tokens
  */
 export function printEditor(app, file, line, tokens) {
-  const old = app.points.find((point) => point.file === file && point.line === line);
+  const old = app.pointAt(file, line);
   const field = (/** @type {string} */ label, /** @type {string} */ hint, value = "") =>
     h("input", { "aria-label": label, placeholder: hint, value, spellcheck: "false", autocomplete: "off" });
   const format = field("Format", "{order.id} {lines[0]:?}", old?.format);
@@ -46,8 +46,16 @@ export function printEditor(app, file, line, tokens) {
   const submit = async (/** @type {Event} */ event) => {
     event.preventDefault();
     await suggested;
-    const point = { file, line, format: format.value, condition: condition.value.trim() };
-    await ask(app.run.index, "check", { point }).then((line) => finish({ ...point, line }), complain);
+    const point = { run: app.run.index, file, line, format: format.value, condition: condition.value.trim() };
+    const place = (/** @type {number} */ used) => {
+      if (used !== line && app.pointAt(file, used))
+        return complain(
+          `line ${line} has no code, and line ${used}, the next that has, prints already\nhelp: click that line to change it`,
+        );
+      if (used !== line) app.say(`Line ${line} has no code, so line ${used} is used`);
+      finish({ ...point, line: used });
+    };
+    await ask(app.run.index, "check", { point }).then(place, complain);
   };
   const visit = (/** @type {boolean} */ back) => () => {
     form.remove();

@@ -1,7 +1,8 @@
 // A listing on screen. Only the rows in sight exist as elements.
 
-import { coalesced } from "./api.js";
-import { fill, h, isSelecting, span } from "./dom.js";
+import { coalesced, messageOf } from "./api.js";
+import { fill, h, icon, isSelecting, prose, span, tool } from "./dom.js";
+import { showWhole } from "./reader.js";
 import { threadChip } from "./stack.js";
 import { exact, printColor, whereabouts } from "./words.js";
 
@@ -13,6 +14,8 @@ import { exact, printColor, whereabouts } from "./words.js";
 const ROW = 22;
 /** Browsers allow no element much taller. Past this, a pixel of the scroll bar is more than one of the list. */
 const TALLEST = 8_000_000;
+/** A longer text may not fit its row, and can be opened. */
+const SHORT = 40;
 
 export class Rows {
   #app;
@@ -80,15 +83,19 @@ export class Rows {
       const first = Math.floor(top / ROW);
       const end = Math.min(Math.ceil((top + clientHeight) / ROW), listing?.status.count ?? 0);
       const indices = Array.from({ length: Math.max(0, end - first) }, (_, index) => first + index);
-      const rows = await Promise.all(indices.map((index) => listing?.row(index).catch(() => undefined)));
+      const rows = await Promise.all(indices.map((index) => listing?.row(index))).catch(messageOf);
       if (listing !== this.#listing) return;
+      if (typeof rows === "string") {
+        fill(this.#window, prose("empty error", rows)).style.transform = `translateY(${scrollTop}px)`;
+        return;
+      }
 
       const { before, at } = this.#now;
       const elements = new Map();
       indices.forEach((index, offset) => {
         const row = rows[offset];
         if (!row || !listing) return;
-        const element = this.#elements.get(index) ?? this.#row(row, index, listing.query);
+        const element = this.#elements.get(index) ?? this.#row(row, index, listing);
         element.classList.toggle("present", index >= before && index < before + at);
         element.classList.toggle("next", index === before && at === 0);
         element.classList.toggle("unequal", listing.query.kind === "prints" && this.#run.unequal.has(row.moment));
@@ -110,9 +117,14 @@ export class Rows {
   /**
    * @param {Row} row
    * @param {number} index
-   * @param {Query} query
+   * @param {Listing} listing
    */
-  #row({ moment, thread, series, text }, index, query) {
+  #row({ moment, thread, series, text }, index, listing) {
+    const { query } = listing;
+    const open = async () => {
+      const whole = await listing.text(index);
+      showWhole(`Row ${exact(index + 1)}`, query.kind === "output" ? withoutColors(whole) : whole);
+    };
     const point = query.kind === "prints" && query.points[series];
     const className = query.kind === "output" && series ? "row stderr" : "row";
     const click = () => isSelecting() || this.#app.goto({ moment }, this.#run);
@@ -128,6 +140,7 @@ export class Rows {
           query.points.length > 1 && whereabouts(point),
         ),
       span("text", query.kind === "output" ? withoutColors(text) : text.replace(/\n */g, " ")),
+      (text.length > SHORT || text.includes("\n")) && tool("Read the whole row", open, icon("expand")),
     );
   }
 }
@@ -136,4 +149,5 @@ export class Rows {
  * A program that wrote to a terminal has told it how to colour the text.
  * @param {string} text
  */
+// oxlint-disable-next-line no-control-regex
 const withoutColors = (text) => text.replace(/\x1b(?:\[[\d;?]*[A-Za-z]|\(B)/g, "");

@@ -2,11 +2,12 @@
 
 import { ask } from "./api.js";
 import { Axis } from "./axis.js";
-import { sortIntoLanes } from "./lanes.js";
-import { baseName } from "./words.js";
+import { TaskLane, sortIntoLanes } from "./lanes.js";
+import { aroundDifference, baseName, withShortPaths } from "./words.js";
 
 /** @import { Lane } from "./lanes.js" */
 /** @import { Listing } from "./listing.js" */
+/** @import { Placement } from "./prints.js" */
 
 export class Run {
   /** @type {Stop | null} */
@@ -15,8 +16,16 @@ export class Run {
   blockers = [];
   /** @type {Partial<Record<Query["kind"], Listing>>} */
   listings = {};
-  /** @type {Map<number, Waiting>} By the number of the turn before. */
-  waits = new Map();
+  /** @type {Note | null} What the move that led there has found. */
+  note = null;
+  /** @type {Placement[]} One for each print point. */
+  placements = [];
+  /** @type {TaskLane[]} */
+  tasks = [];
+  /** @type {Lane[]} From top to bottom. */
+  rows = [];
+  /** @type {Mark[]} */
+  cancellations = [];
   /** @type {Set<string>} The moments of the hits that differ from the other run's. */
   unequal = new Set();
   /** @type {Mark[]} */
@@ -24,13 +33,17 @@ export class Run {
   axis = new Axis();
   /** @type {Stretch[]} */
   #overheads = [];
-  hasLandmarks = false;
+  isAnnotated = false;
+  /** @type {Promise<Run | null>} The other run, if it is of the same build. */
+  twin = Promise.resolve(null);
   /** @type {Promise<unknown>} */
   #background = Promise.resolve();
   /** @type {Map<string, Promise<string>>} */
   #sources = new Map();
   /** @type {Map<string, Record<number, number>>} */
   #counts = new Map();
+  /** @type {Map<string, Promise<Counterpart | null>>} */
+  #counterparts = new Map();
 
   /**
    * @param {number} index
@@ -38,14 +51,19 @@ export class Run {
    */
   constructor(index, all) {
     const overview = all[index];
-    const names = all.map((it) => baseName(it.name));
-    this.name = new Set(names).size === all.length ? names[index] : overview.name;
+    const bases = all.map((it) => baseName(it.name));
+    const names = new Set(bases).size === all.length ? bases : all.map((it) => it.name);
+    this.name = names[index];
+    this.nameParts = aroundDifference(this.name, names[1 - index] ?? "");
     this.index = index;
     this.overview = overview;
     this.outcome = overview.outcome;
     this.hasFailed = overview.outcome === "fail";
+    this.hasSources = overview.outcome !== "cut" || overview.files.length > 0;
+    /** Those of the user's. */
+    this.files = this.hasSources ? overview.files : (all[1 - index]?.files ?? []);
     this.lanes = sortIntoLanes(overview);
-    this.rows = [...this.lanes.values()];
+    this.arrange([]);
     const programs = new Map(overview.processes.map((it) => [it.process, baseName(it.command[0] ?? "")]));
     for (const lane of this.rows) {
       const isFirst = this.rows[lane.row - 1]?.stream !== lane.stream;
@@ -66,7 +84,8 @@ export class Run {
   /** @param {boolean} isToScale */
   rescale(isToScale) {
     const panics = this.panics.map((mark) => mark.time);
-    const knots = isToScale ? [] : this.overview.turns.start.concat(this.#overheads.flat(), panics);
+    const polls = this.tasks.flatMap((lane) => lane.starts.concat(lane.ends));
+    const knots = isToScale ? [] : this.overview.turns.start.concat(this.#overheads.flat(), panics, polls);
     this.axis.rescale(this.overview.end, knots, this.#overheads);
   }
 
@@ -87,12 +106,68 @@ export class Run {
     for (const panic of panics) this.lanes.get(panic.thread)?.mark(panic);
     this.panics = panics;
     this.#overheads = overheads;
-    this.hasLandmarks = true;
   }
 
-  /** @param {string} file */
+  async findTasks() {
+    const { lanes, cancellations } = await this.later(() => ask(this.index, "tasks", {}));
+    this.tasks = lanes.map((life) => new TaskLane(life, this.overview.end));
+    const byNumber = new Map(this.tasks.map((lane) => [`${lane.stream} ${lane.task}`, lane]));
+    for (const [task, mark] of cancellations) {
+      mark.text = withShortPaths(mark.text);
+      const thread = this.lanes.get(mark.thread);
+      (byNumber.get(`${thread?.stream} ${task}`) ?? thread)?.mark(mark);
+    }
+    this.cancellations = cancellations.map(([, mark]) => mark);
+    this.isAnnotated = true;
+  }
+
+  /**
+   * Puts the lanes in order. Those of a process stay together, its tasks after its threads.
+   * @param {number[]} leading The threads that come before all that.
+   */
+  arrange(leading) {
+    const processes = Map.groupBy([...this.lanes.values(), ...this.tasks], (lane) => lane.stream);
+    const all = [...processes.values()].flat();
+    const leads = (/** @type {Lane} */ lane) => leading.includes(lane.thread);
+    this.rows = [...all.filter(leads), ...all.filter((lane) => !leads(lane))];
+    this.rows.forEach((lane, row) => (lane.row = row));
+  }
+
+  /** The task that the selected thread is polling. */
+  get task() {
+    const { current } = this;
+    return current ? this.tasks.findLast((lane) => lane.isAt(current)) : undefined;
+  }
+
+  /**
+   * Where the lines of one of its files are in the other run's build.
+   * @param {string} file
+   */
+  counterpart(file) {
+    const find = async () => {
+      if (!(await this.twin)) return ask(this.index, "counterpart", { file });
+      const lines = (await this.source(file)).split("\n").map((_, index) => index + 1);
+      return { file, lines, edited: [] };
+    };
+    const found = this.#counterparts.get(file) ?? find().catch(() => null);
+    this.#counterparts.set(file, found);
+    return found;
+  }
+
+  /**
+   * A trace that is cut short has no sources of its own.
+   * @param {string} file
+   * @returns {Promise<string>}
+   */
   source(file) {
-    const source = this.#sources.get(file) ?? ask(this.index, "source", { file });
+    const read = async () => {
+      if (this.hasSources) return ask(this.index, "source", { file });
+      const twin = await this.twin;
+      if (!twin?.hasSources) throw new Error("This trace was cut short before its sources were added to it.");
+      return twin.source(file);
+    };
+    /** @type {Promise<string>} */
+    const source = this.#sources.get(file) ?? read();
     this.#sources.set(file, source);
     return source;
   }
@@ -114,13 +189,26 @@ export class Run {
   }
 
   /**
-   * What a lane's thread does between its turn at `index` and the next, or null if it is only
+   * What a lane's thread or task does between its turn at `index` and the next, or null if it is only
    * waiting for its turn.
    * @param {Lane} lane
    * @param {number} index
    */
   waitAfter(lane, index) {
-    const [turn, { pause, calls }] = [lane.turns[index], this.overview.turns];
-    return pause[turn] ? (this.waits.get(turn)?.what ?? calls[pause[turn]]) : null;
+    const [turn, known, { pause, calls }] = [lane.turns[index], lane.waits.get(index), this.overview.turns];
+    if (lane instanceof TaskLane) return known?.what ?? "";
+    return pause[turn] ? (known?.what ?? calls[pause[turn]]) : null;
+  }
+
+  /** @param {[lane: Lane, index: number][]} turns Those after which the reason for a wait is wanted. */
+  async findWaits(turns) {
+    /** @type {(own: [Lane, number][], waits: Waiting[]) => void} */
+    const keep = (own, waits) => own.forEach(([lane, index], at) => lane.waits.set(index, waits[at]));
+    const ofThreads = turns.filter(([lane]) => !(lane instanceof TaskLane));
+    if (ofThreads.length > 0)
+      keep(ofThreads, await ask(this.index, "waits", { turns: ofThreads.map(([lane, index]) => lane.turns[index]) }));
+    const polls = turns.flatMap(([lane, index]) => (lane instanceof TaskLane ? [[lane.stream, lane.task, index]] : []));
+    const ofTasks = turns.filter(([lane]) => lane instanceof TaskLane);
+    if (polls.length > 0) keep(ofTasks, await ask(this.index, "taskWaits", { polls }));
   }
 }

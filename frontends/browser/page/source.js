@@ -1,8 +1,9 @@
 // The source: the present line, how often each line ran, and the print points.
 
 import { coalesced, messageOf } from "./api.js";
-import { fill, h, isSelecting, prose, span } from "./dom.js";
+import { fill, h, isSelecting, prose, span, tool } from "./dom.js";
 import { colored, highlight } from "./highlight.js";
+import { explainLine } from "./keys.js";
 import { news } from "./notice.js";
 import { printEditor } from "./print-editor.js";
 import { brief, count, functionName, printColor, shortPath } from "./words.js";
@@ -43,11 +44,16 @@ export class SourcePanel {
       this.#picker,
       this.#function,
       span("hint", "Click a line to print from it"),
+      tool("Why did this line run? (W)", () => explainLine(app), "Why this line?"),
     );
     fill(this.#body, prose("empty", "Replaying…"));
     this.element = h("section", { class: "panel source", "aria-label": "Source" }, head, this.#body);
     app.on(["current"], () => this.#open(app.run.place?.file ?? ""));
-    app.on(["points", "lanes"], () => this.#annotate());
+    // On a narrow screen, the panel may have been scrolled away from. The page opens on the cause, above it.
+    app.on(["current"], () => {
+      if (this.#shown) this.element.scrollIntoView({ block: "nearest" });
+    });
+    app.on(["points", "lanes", "slice"], () => this.#annotate());
   }
 
   /** @param {string} file */
@@ -62,13 +68,15 @@ export class SourcePanel {
       if (this.#shown !== `${run.index} ${file}` || !file) {
         try {
           if (!file) throw new Error("There is no source for this code. Step either way to come to some.");
-          this.#list(await run.source(file));
+          const text = await run.source(file);
+          if (!text) throw new Error("This file had changed since the build, so the trace does not hold its text.");
+          this.#list(text);
         } catch (error) {
           [this.#lines, this.#tokens] = [[], []];
           fill(this.#body, prose("empty", messageOf(error)));
         }
         [this.#shown, this.#counted] = [`${run.index} ${file}`, ""];
-        const { files, folder } = run.overview;
+        const [{ files }, { folder }] = [run, run.overview];
         const option = (/** @type {string} */ path) =>
           h("option", { value: path, selected: path === file }, shortPath(path, folder) || "No source");
         fill(this.#picker, ...[...new Set([...files.toSorted(), file])].map(option));
@@ -77,7 +85,7 @@ export class SourcePanel {
       fill(this.#function, place && functionName(place));
       this.#annotate();
       this.#scrollTo(this.#lines[(place?.line ?? 1) - 1]);
-      if (run.overview.files.includes(file)) this.#count();
+      if (run.files.includes(file)) this.#count();
     },
     () => this.#body,
   );
@@ -104,16 +112,24 @@ export class SourcePanel {
     fill(this.#body, ...blocks);
   }
 
-  /** Marks the present line, its callers, and the print points. */
+  /** Marks the present line, its callers, the print points and the steps of `why`. */
   #annotate() {
-    const { run, points } = this.#app;
+    const { run, why, slice } = this.#app;
     for (const extra of this.#extras.splice(0)) extra.remove();
     for (const line of this.#body.querySelectorAll(".present, .caller, .printed"))
       line.classList.remove("present", "caller", "printed");
     const lineOf = (/** @type {Pick<Place, "file" | "line">} */ { file, line }) =>
       file === this.#file && line ? this.#lines[line - 1] : undefined;
 
-    points.forEach((point, series) => {
+    if (why?.run === run.index) {
+      slice.forEach((step, index) => {
+        const badge = h("span", { class: "badge", title: `Step ${index + 1} of why` }, String(index + 1));
+        lineOf(step)?.append(badge);
+        this.#extras.push(badge);
+      });
+    }
+    run.placements.forEach(({ point }, series) => {
+      if (!point) return;
       const line = lineOf(point);
       const tag = span("tag", point.format, point.condition && span("dim", ` if ${point.condition}`));
       line?.classList.add("printed");
@@ -149,24 +165,25 @@ export class SourcePanel {
     if (this.#counted === key) return;
     this.#counted = key;
     const isWanted = () => this.#counted === key;
-    // The other run may be of another build, in which the lines have moved.
-    const text = await run.source(file);
-    const isAlike = async (/** @type {Run} */ other) =>
-      other.overview.processes.some((it) => it.process === stream) &&
-      (await other.source(file).catch(() => null)) === text;
-    const all = await Promise.all(
-      runs.map(async (it) => ((await isAlike(it)) ? it.counts(file, stream, isWanted) : undefined)),
-    );
+    // The other run may be of another build, in which the lines have moved. One that is not there has no count.
+    const countsIn = async (/** @type {Run} */ other) => {
+      if (other === run) return run.counts(file, stream, isWanted);
+      const there = other.overview.processes.some((it) => it.process === stream) && (await run.counterpart(file));
+      const counts = there && (await other.counts(there.file, stream, isWanted));
+      if (!there || !counts) return undefined;
+      return Object.fromEntries(there.lines.map((line, index) => [index + 1, line ? (counts[line] ?? 0) : NaN]));
+    };
+    const all = await Promise.all(runs.map(countsIn));
     if (!isWanted()) return;
-    const most = all.flatMap((counts) => Object.values(counts ?? {})).reduce((a, b) => Math.max(a, b), 1);
+    const most = all.flatMap((counts) => Object.values(counts ?? {})).reduce((a, b) => Math.max(a, b || 0), 1);
     this.#lines.forEach((line, index) => {
       const hits = all.map((counts) => counts?.[index + 1] ?? 0);
-      line.classList.toggle("unequal", all.every(Boolean) && new Set(hits).size > 1);
+      line.classList.toggle("unequal", all.every(Boolean) && !hits.includes(NaN) && new Set(hits).size > 1);
       hits.forEach((number, column) => {
         const cell = /** @type {HTMLElement} */ (line.children[column]);
-        cell.textContent = all[column] && hits.some(Boolean) ? brief(number) : "";
+        cell.textContent = all[column] && hits.some(Boolean) && !Number.isNaN(number) ? brief(number) : "";
         cell.title = cell.textContent && `${count(number, "hit")} in ${runs[column].name}`;
-        cell.style.setProperty("--heat", String(Math.log1p(number) / Math.log1p(Math.max(most, 20))));
+        cell.style.setProperty("--heat", String(Math.log1p(number || 0) / Math.log1p(Math.max(most, 20))));
       });
     });
   }

@@ -3,19 +3,20 @@
 import { h } from "./dom.js";
 
 /**
- * @param {HTMLElement} panel The one after the line. Its `--size` is set.
- * @param {"width" | "height"} dimension
+ * @param {HTMLElement} panel The one whose `--size` is set.
+ * @param {"top" | "left" | "right"} edge Where the line is on that panel.
  */
-export function splitter(panel, dimension) {
-  const line = h("div", { class: `splitter ${dimension}` });
+export function splitter(panel, edge) {
+  const line = h("div", { class: `splitter ${edge}` });
   line.addEventListener("pointerdown", (event) => {
     event.preventDefault();
     line.setPointerCapture(event.pointerId);
   });
   line.addEventListener("pointermove", (event) => {
     if (!line.hasPointerCapture(event.pointerId)) return;
-    const { right, bottom } = panel.getBoundingClientRect();
-    panel.style.setProperty("--size", `${dimension === "width" ? right - event.clientX : bottom - event.clientY}px`);
+    const { left, right, bottom } = panel.getBoundingClientRect();
+    const sizes = { top: bottom - event.clientY, left: right - event.clientX, right: event.clientX - left };
+    panel.style.setProperty("--size", `${sizes[edge]}px`);
   });
   return line;
 }

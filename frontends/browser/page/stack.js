@@ -9,6 +9,26 @@ import { count, functionName, threadColor, whereabouts } from "./words.js";
 export const threadChip = (thread) =>
   h("span", { class: "chip", title: `Thread ${thread}`, "--color": `var(${threadColor(thread)})` }, String(thread));
 
+/** @param {number} task */
+export const taskChip = (task) => h("span", { class: "chip task", title: `Task ${task}` }, String(task));
+
+/**
+ * A run's name, which keeps the words that tell it from the other's however little room there is.
+ * @param {import("./run.js").Run} run
+ */
+export function runName({ name, nameParts: [before, own, after] }) {
+  return h(
+    "span",
+    { class: "run-name", title: name },
+    span("name", before),
+    span("name own", own),
+    span("name", after),
+  );
+}
+
+/** @param {import("./run.js").Run} run */
+export const runLabel = (run) => [span(`light ${run.outcome}`), runName(run)];
+
 /** @param {App} app */
 export function stackPanel(app) {
   const [who, body] = [span("who"), h("div", { class: "body" })];
@@ -17,7 +37,7 @@ export function stackPanel(app) {
   let last = "";
 
   const draw = () => {
-    const { current, lanes, blockers } = app.run;
+    const { current, lanes, blockers, task } = app.run;
     if (!current) return;
     const { moment, thread, frames, depth } = current;
     if (last !== `${moment} ${thread}`) unfolded.clear();
@@ -42,7 +62,14 @@ export function stackPanel(app) {
     }
     const more =
       depth > frames.length && h("div", { class: "frame dim" }, `and ${count(depth - frames.length, "frame")} more`);
-    fill(who, threadChip(thread), lanes.get(thread)?.name);
+    const name = lanes.get(thread)?.name;
+    fill(
+      who,
+      threadChip(thread),
+      h("span", { class: "name", title: name }, name),
+      task && taskChip(task.task),
+      task && span("name", task.name),
+    );
     fill(body, ...blockers.map((blocker) => blockerRow(app, blocker, moment)), ...rows, more);
   };
   const fold = (/** @type {number} */ size, /** @type {Place} */ nearest, /** @type {number} */ first) => {

@@ -21,11 +21,15 @@ export function timeline(app) {
 
   /** @type {HTMLInputElement} */
   const toScale = h("input", { type: "checkbox", change: () => app.rescale(toScale.checked) });
+  const entry = (/** @type {string} */ name) => span("", span(`swatch ${name}`), name);
+  const cancelled = entry("cancelled");
+  app.on(["lanes"], () => (cancelled.hidden = app.runs.every((run) => run.cancellations.length === 0)));
+  cancelled.hidden = true;
   const head = h(
     "div",
     { class: "head" },
     h("h2", {}, "Timeline"),
-    h("div", { class: "legend" }, ...LEGEND.map((name) => span("", span(`swatch ${name}`), name))),
+    h("div", { class: "legend" }, ...LEGEND.map(entry), cancelled),
     h(
       "label",
       { title: "Give each turn room by its ticks. Otherwise long turns are shortened, so that short ones show." },
@@ -42,6 +46,6 @@ export function timeline(app) {
     ...charts.map((chart) => chart.element),
     pins.element,
   );
-  app.on(["lanes"], () => body.setAttribute("aria-busy", String(app.runs.some((run) => !run.hasLandmarks))));
+  app.on(["lanes"], () => body.setAttribute("aria-busy", String(app.runs.some((run) => !run.isAnnotated))));
   return h("section", { class: "panel timeline", "aria-label": "Timeline" }, head, body);
 }

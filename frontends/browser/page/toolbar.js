@@ -1,54 +1,12 @@
-// The buttons that move through time, and their keys.
+// The names of the runs, the buttons that move through time, and the present moment.
 
 import { ask, pause } from "./api.js";
-import { fill, h, icon, span, tool } from "./dom.js";
+import { h, icon, span, tool } from "./dom.js";
+import { MOTIONS, keys, toFailure } from "./keys.js";
+import { runLabel } from "./stack.js";
 
 /** @import { App } from "./app.js" */
-/** @import { Icon } from "./dom.js" */
-
-/**
- * A way to move. With Shift, its key goes backward.
- * @typedef {{key: string, icon: Icon, word: string, labels: Both<string>, go: (app: App, back: boolean) => unknown}} Motion
- */
-
-/** @type {Motion[]} From the shortest to the longest. */
-const MOTIONS = [
-  {
-    key: "s",
-    icon: "step",
-    word: "Step",
-    labels: ["Step", "Step back"],
-    go: (app, back) => app.move({ kind: "step", back }),
-  },
-  {
-    key: "n",
-    icon: "next",
-    word: "Next",
-    labels: ["Next line", "Previous line"],
-    go: (app, back) => app.move({ kind: "next", back }),
-  },
-  {
-    key: "f",
-    icon: "finish",
-    word: "Out",
-    labels: ["Finish the call", "Back to the call"],
-    go: (app, back) => app.move({ kind: "finish", back }),
-  },
-  {
-    key: "c",
-    icon: "hit",
-    word: "Hit",
-    labels: ["Next row of the console", "Previous row of the console"],
-    go: (app, back) => app.hop(back),
-  },
-  {
-    key: "e",
-    icon: "edge",
-    word: "",
-    labels: ["Last line of the run", "First line of the run"],
-    go: (app, back) => app.move({ kind: back ? "start" : "end" }),
-  },
-];
+/** @import { Motion } from "./keys.js" */
 
 /** A move that is over sooner shows no progress. */
 const DELAY = 400;
@@ -73,7 +31,7 @@ export function toolbar(app) {
   return h(
     "header",
     {},
-    h("h1", {}, h("img", { src: "icon.svg", alt: "" }), "reprise"),
+    h("h1", {}, h("img", { src: "icon.svg", alt: "" }), span("", "reprise")),
     h("div", { class: "runs" }, ...app.runs.map((run) => badge(app, run))),
     h("nav", { "aria-label": "Move" }, buttons(true), buttons(false), app.runs.some((run) => run.hasFailed) && failure),
     h(
@@ -87,20 +45,13 @@ export function toolbar(app) {
   );
 }
 
-/** @param {App} app */
-const toFailure = (app) =>
-  app.move(
-    { kind: "failure" },
-    [app.run, ...app.runs].find((run) => run.hasFailed),
-  );
-
 /**
  * @param {App} app
  * @param {import("./run.js").Run} run
  */
 function badge(app, run) {
   const { ending, processes } = run.overview;
-  const content = [span(`light ${run.outcome}`), span("name", run.name), span("dim", ending)];
+  const content = [...runLabel(run), span(run.outcome === "cut" ? "ending cut" : "ending dim", ending)];
   const title = processes[0].command.join(" ");
   if (app.runs.length === 1) return h("div", { class: "run", title }, ...content);
   const button = h("button", { class: "run", title, click: () => app.select(run) }, ...content);
@@ -142,39 +93,4 @@ function progress(app) {
     }
   });
   return element;
-}
-
-/**
- * Binds the keys, and returns the dialog that lists them.
- * @param {App} app
- */
-function keys(app) {
-  /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-label": "Keys", click: () => dialog.close() });
-  /** @type {[key: string, label: string, action: () => unknown][]} */
-  const bindings = [
-    ["p", "Go to the failure", () => toFailure(app)],
-    ["+", "Zoom in", () => app.zoom(2)],
-    ["-", "Zoom out", () => app.zoom(1 / 2)],
-    ["0", "Show the whole run", () => app.zoom(0)],
-    ["?", "List the keys", () => dialog.showModal()],
-  ];
-  if (app.runs.length > 1)
-    bindings.splice(1, 0, ["x", "Look at the other run", () => app.select(app.runs[1 - app.run.index])]);
-  addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof Element && event.target.matches("input, select");
-    if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-    const key = event.key.toLowerCase().replace("=", "+");
-    MOTIONS.find((motion) => motion.key === key)?.go(app, event.shiftKey);
-    bindings.find(([other]) => other === key)?.[2]();
-  });
-  const row = (/** @type {string} */ key, /** @type {string[]} */ labels) =>
-    h("tr", {}, h("td", {}, h("kbd", {}, key.toUpperCase())), ...labels.map((label) => h("td", {}, label)));
-  const head = h("tr", {}, h("th", {}, "Key"), h("th", {}, "Alone"), h("th", {}, "With Shift"));
-  const rows = [...MOTIONS.map((it) => row(it.key, it.labels)), ...bindings.map(([key, label]) => row(key, [label]))];
-  return fill(
-    dialog,
-    h("table", {}, head, ...rows),
-    h("p", { class: "dim" }, "The browser's Back button undoes a jump."),
-  );
 }

@@ -1,14 +1,16 @@
 // The variables of the selected frame, and expressions to watch, as trees.
 
-import { ask, coalesced } from "./api.js";
+import { ask, coalesced, messageOf } from "./api.js";
 import { fill, h, icon, isSelecting, prose, span, tool } from "./dom.js";
 import { coloredValue } from "./highlight.js";
-import { exact } from "./words.js";
+import { exact, withoutTerminalAdvice } from "./words.js";
 
 /** @import { App } from "./app.js" */
 
 /** How many children are on show at once. */
 const PAGE = 100;
+/** A longer value may not fit its row, so even one without children opens. */
+const SHORT = 28;
 
 /** @param {Branch} branch */
 const keyOf = ({ root, path }) => `${path.join(".")} ${root}`;
@@ -20,6 +22,8 @@ export class VariablesPanel {
   #opened = new Map();
   /** @type {Map<string, Outlines>} */
   #children = new Map();
+  /** @type {Map<string, {branch: Branch, text: string}>} The rows without children that are open, with all their text. */
+  #wholes = new Map();
   /** The summaries at this moment and at the one before, to show what a step has changed. */
   #seen = { moment: "", scope: "", now: new Map(), before: new Map() };
 
@@ -48,6 +52,9 @@ export class VariablesPanel {
       if (!at) return;
       const answer = await ask(run.index, "values", { at, watches, opened });
       this.#children = new Map(opened.map((it, index) => [keyOf(it), answer.children[index]]));
+      for (const whole of this.#wholes.values()) {
+        whole.text = await ask(run.index, "whole", { at, branch: whole.branch }).catch(messageOf);
+      }
 
       const [seen, scope] = [this.#seen, `${run.index} ${at.thread} ${place?.function}`];
       const before = seen.scope !== scope ? new Map() : seen.moment === at.moment ? seen.before : seen.now;
@@ -63,7 +70,7 @@ export class VariablesPanel {
         if (typeof rows !== "string") return this.#tree(rows[0], 0, remove);
         return h(
           "div",
-          { class: "value", title: rows },
+          { class: "value", title: withoutTerminalAdvice(rows) },
           span("twisty"),
           span("name", text),
           span("summary dim", rows.split("\n")[0]),
@@ -86,7 +93,9 @@ export class VariablesPanel {
    * @returns {HTMLElement[]}
    */
   #forest(rows, depth) {
-    return typeof rows === "string" ? [prose("empty", rows)] : rows.flatMap((row) => this.#tree(row, depth));
+    return typeof rows === "string"
+      ? [prose("empty", withoutTerminalAdvice(rows))]
+      : rows.flatMap((row) => this.#tree(row, depth));
   }
 
   /**
@@ -102,14 +111,23 @@ export class VariablesPanel {
     const isChanged = (this.#seen.before.get(identity) ?? row.summary) !== row.summary;
     this.#seen.now.set(identity, row.summary);
 
-    const toggle = () => row.children > 0 && !isSelecting() && this.#open(row, opened ? null : 0);
+    const isLong = row.children === 0 && row.summary.length > SHORT;
+    const [opens, whole] = [isLong || row.children > 0, isLong ? this.#wholes.get(key) : undefined];
+    const toggle = () => {
+      if (!opens || isSelecting()) return;
+      if (!isLong) return this.#open(row, opened ? null : 0);
+      if (!this.#wholes.delete(key)) this.#wholes.set(key, { branch: { root: row.root, path: row.path }, text: "" });
+      this.#refresh();
+    };
+    const why = () => expression && app.run.at && app.askWhy({ kind: "value", at: app.run.at, expression });
     const origin = (/** @type {boolean} */ follow) => () =>
       expression && app.move({ kind: "origin", expression, follow });
     const actions = expression
       ? [
           tool(`Every value of ${expression}`, () => app.showHistory(expression), icon("history")),
           tool(`Follow ${expression} back through moves and copies`, origin(true), icon("edge", true)),
-          tool(`Where did ${expression} come from?`, origin(false), span("word", "origin"), icon("origin")),
+          tool(`Where did ${expression} come from?`, origin(false), icon("origin")),
+          tool(`Why does ${expression} have this value?`, why, "why?"),
         ]
       : [];
     /** @type {HTMLElement} */
@@ -121,18 +139,19 @@ export class VariablesPanel {
         tabindex: 0,
         title: `${row.name}: ${row.type}\n${row.summary}`,
         "aria-level": depth + 1,
-        "aria-expanded": row.children > 0 && String(Boolean(opened)),
+        "aria-expanded": opens && String(Boolean(opened ?? whole)),
         "data-key": key,
         "--depth": depth,
         click: toggle,
         keydown: (/** @type {KeyboardEvent} */ event) => event.key === "Enter" && event.target === element && toggle(),
       },
-      span("twisty", row.children > 0 && icon("chevron")),
+      span("twisty", opens && icon("chevron")),
       span("name", row.name),
       span("summary", ...coloredValue(row.summary)),
       span("type-name", span("", row.isIndexed ? `${row.type} · ${exact(row.children)}` : row.type)),
       span("actions", extra, ...actions),
     );
+    if (whole) return [element, h("pre", { class: "whole", "--depth": depth + 1 }, whole.text)];
     if (!opened) return [element];
     const children = this.#forest(this.#children.get(key) ?? [], depth + 1);
     return [

@@ -26,6 +26,12 @@ export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 export const shortPath = (path, folder) =>
   path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path.split("/").slice(-3).join("/");
 
+/**
+ * A sentence in which a line's file is named without its folders, if those begin at the root.
+ * @param {string} text
+ */
+export const withShortPaths = (text) => text.replace(/(?<=^|\s)\/\S*\/(?=[^\s/]+:\d)/g, "");
+
 /** @param {Partial<Place>} place */
 export const whereabouts = ({ file, line }) => (file ? `${baseName(file)}${line ? `:${line}` : ""}` : "");
 
@@ -43,3 +49,48 @@ export const threadColor = (thread) => `--thread-${(thread + 7) % 8}`;
 
 /** @param {number} series */
 export const printColor = (series) => `--print-${series % 5}`;
+
+/** @param {string} text */
+export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/**
+ * A name in three parts, of which the middle has the words that are not in `other`.
+ * @param {string} name
+ * @param {string} other
+ */
+export function aroundDifference(name, other) {
+  const [own, others] = [name, other].map((it) => it.match(/[^-_./ ]+|./gs) ?? []);
+  const shortest = Math.min(own.length, others.length);
+  let [head, tail] = [0, 0];
+  while (head < shortest - 1 && own[head] === others[head]) head++;
+  while (head + tail < shortest - 1 && own.at(-1 - tail) === others.at(-1 - tail)) tail++;
+  const end = own.length - tail;
+  return [own.slice(0, head), own.slice(head, end), own.slice(end)].map((words) => words.join(""));
+}
+
+/** @type {Set<string>} */
+let commands = new Set();
+
+/** @param {string[]} names The commands of the prompt. */
+export function learnCommands(names) {
+  commands = new Set(names);
+}
+
+/**
+ * A message of the debugger's, less the clauses that tell the reader what to type in a terminal.
+ * @param {string} text
+ */
+export function withoutTerminalAdvice(text) {
+  const shorten = (/** @type {string} */ line) => {
+    const help = /^help: (.*)/.exec(line)?.[1];
+    // What is quoted elsewhere may be a variable that is called like a command.
+    const quotesCommands = help !== undefined && !/^(did you mean|try one of)/.test(help);
+    const isTyped = (/** @type {string} */ code) =>
+      /^(--|TRACE@|reprise diff|why$|\w+ COUNT$)/.test(code) || (quotesCommands && commands.has(code.split(" ")[0]));
+    const isKept = (/** @type {string} */ clause, /** @type {number} */ index) =>
+      (index === 0 && help === undefined) || !clause.split("`").some((part, at) => at % 2 === 1 && isTyped(part));
+    const kept = (help ?? line).split("; ").filter(isKept).join("; ");
+    return help === undefined ? [kept] : kept ? [`help: ${kept}`] : [];
+  };
+  return text.split("\n").flatMap(shorten).join("\n");
+}

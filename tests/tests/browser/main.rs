@@ -1,9 +1,11 @@
-//! `reprise view`: the server by raw HTTP, and the page in Chromium.
+//! `reprise view`: the server by raw HTTP, and the page in a browser.
 
 mod agreement;
+mod comparing;
 mod guards;
 mod page;
 mod server;
+mod stage;
 mod timeline;
 mod trees;
 

@@ -1,49 +1,15 @@
-//! The page, driven in Chromium by the scripts in `scenarios`.
+//! The page with one run, driven in a browser by the scripts in `scenarios`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
-use reprise_tests::{Fixture, Profile, Sandbox, Watched, npm, rustc, tests_dir, tool};
+use reprise_tests::{Fixture, Profile, Watched, cargo, rustc};
 use serde_json::{Value, json};
 
 use crate::fixture;
-use crate::server::serve;
-
-/// This folder, with its Node packages installed. `None` if there is no Node.
-fn package() -> Option<PathBuf> {
-    let folder = tests_dir().join("tests/browser");
-    npm::install(&folder).map(|_| folder)
-}
-
-struct Stage {
-    sandbox: Sandbox,
-    chromium: PathBuf,
-    package: PathBuf,
-}
+use crate::stage::{Stage, lines, package};
 
 impl Stage {
-    fn new() -> Option<Self> {
-        Some(Self {
-            chromium: tool("chromium")?,
-            package: package()?,
-            sandbox: Sandbox::new(),
-        })
-    }
-
-    /// Plays a scenario on some traces, and tells it the `facts` that it needs.
-    #[track_caller]
-    fn play(&self, scenario: &str, traces: &[&Path], facts: Value) {
-        serve(&self.sandbox, traces, |server| {
-            let mut node = self.sandbox.command("node");
-            node.arg(self.package.join(format!("scenarios/{scenario}.js")));
-            node.arg(&self.chromium)
-                .args([&server.url, &facts.to_string()]);
-            let outcome = node.limit(Duration::from_secs(600)).run();
-            print!("{}", outcome.assert_success().stdout_text());
-        });
-    }
-
     /// Records the flaky test until it passes, or until it fails.
     fn tickets(&self, should_pass: bool) -> PathBuf {
         let test = fixture("tickets.rs")
@@ -60,18 +26,13 @@ impl Stage {
     }
 }
 
-fn lines(fixture: &Fixture, markers: &[&str]) -> Value {
-    let line = |&marker: &&str| (marker.to_owned(), fixture.line(marker).into());
-    Value::Object(markers.iter().map(line).collect())
-}
-
 fn tickets_lines() -> Value {
     let markers = ["first", "call", "read", "write", "push", "report", "assert"];
     lines(&fixture("tickets.rs"), &markers)
 }
 
 #[test]
-fn the_code_is_typed_and_formatted() {
+fn the_code_is_typed_linted_and_formatted() {
     let Some(package) = package() else { return };
     let mut npm = Watched::new("npm");
     npm.args(["run", "check"]).current_dir(package);
@@ -113,6 +74,83 @@ fn markup_in_a_trace_stays_text() {
         &[&trace],
         json!({"name": NAME, "print": fixture.line("print")}),
     );
+}
+
+#[test]
+fn a_failed_test_opens_on_why_and_a_click_leads_to_the_defect() {
+    let Some(stage) = Stage::new() else { return };
+    let postage = fixture("postage.rs").flags(["--test"]);
+    let trace = stage.record(&postage, &["--test-threads=1"]);
+    let markers = ["defect", "branch", "assert", "price", "cheap"];
+    stage.play("why", &[&trace], lines(&postage, &markers));
+}
+
+#[test]
+fn tasks_have_lanes_with_their_waits_and_cancellations() {
+    const CRATE: &str = "tests/debugger/fixtures/waiting";
+    let Some(stage) = Stage::new() else { return };
+    let program = cargo::built(CRATE, Profile::Debug);
+    let trace = stage.sandbox.record(program, &["faults", "aborted"]).trace;
+    let source = Fixture::new(format!("{CRATE}/src/faults.rs"));
+    stage.play("tasks", &[&trace], lines(&source, &["halfway", "abort"]));
+}
+
+fn long(scenario: &str, rounds: &str) {
+    let Some(stage) = Stage::new() else { return };
+    let long = fixture("long.rs");
+    let trace = stage.record(&long, &[rounds]);
+    stage.play(scenario, &[&trace], lines(&long, &["print", "hit"]));
+}
+
+#[test]
+fn a_long_string_opens_and_wraps() {
+    long("whole", "1");
+}
+
+#[test]
+fn a_console_says_when_the_server_has_gone() {
+    long("gone", "20000");
+}
+
+fn pair(scenario: &str, is_dark: bool) {
+    let Some(stage) = Stage::new() else { return };
+    let pair = fixture("pair.rs");
+    let mut facts = lines(&pair, &["change", "comment", "list", "panic"]);
+    facts["isDark"] = is_dark.into();
+    stage.play(scenario, &[&stage.record(&pair, &[])], facts);
+}
+
+#[test]
+fn a_note_stays_with_its_line_and_outlasts_a_reload() {
+    pair("notes", false);
+}
+
+#[test]
+fn back_undoes_only_a_move() {
+    pair("back", false);
+}
+
+#[test]
+fn names_print_points_keys_and_help_hold_no_surprise() {
+    pair("details", false);
+}
+
+#[test]
+fn the_light_page_is_legible_at_any_width() {
+    pair("looks", false);
+}
+
+#[test]
+fn the_dark_page_is_legible_at_any_width() {
+    pair("looks", true);
+}
+
+#[test]
+fn the_name_of_a_child_leads_to_its_first_line() {
+    let Some(stage) = Stage::new() else { return };
+    let parent = fixture("parent.rs");
+    let trace = stage.record(&parent, &[]);
+    stage.play("child", &[&trace], lines(&parent, &["first", "second"]));
 }
 
 fn crowd(switches: u32) {

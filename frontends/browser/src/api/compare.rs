@@ -86,6 +86,11 @@ impl Comparison {
         })
     }
 
+    /// Whether the runs are of one binary. The analysis opens no others.
+    pub fn is_one_build(&self) -> bool {
+        self.worker.ask(|_| Ok(())).is_ok()
+    }
+
     /// The findings, the likeliest to matter first, and where the runs part.
     pub fn diff(&self) -> Result<Differences> {
         let (obstacle, diff) = self.worker.ask(|runs| {

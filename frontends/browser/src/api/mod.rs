@@ -77,6 +77,7 @@ enum Question {
     Counterpart {
         file: String,
     },
+    IsOneBuild,
     Diff,
     Unequal {
         points: Vec<PrintForm>,
@@ -167,6 +168,7 @@ impl Api {
                 let other = other.context("there is only one run")?;
                 reply(counterpart::find(run, other, file)?)
             }
+            Question::IsOneBuild => reply(comparison()?.is_one_build()),
             Question::Diff => reply(comparison()?.diff()?),
             Question::Unequal { points } => reply(comparison()?.unequal(&points)?),
             Question::Explain { seconds } => reply(&*comparison()?.explain(seconds)?),

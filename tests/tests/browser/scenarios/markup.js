@@ -25,7 +25,7 @@ await play(async (view, { name, print }) => {
   await page.reload();
   await shows(".tag", SCRIPT);
   await shows(".row", `${SCRIPT} ${SCRIPT}`);
-  await page.goto(`${page.url().split("#")[0]}#at=${encodeURIComponent(SCRIPT)}`);
+  await view.enter(`at=${encodeURIComponent(SCRIPT)}`);
   await shows(".toast", SCRIPT);
 
   assert.notEqual(await page.title(), "ran");

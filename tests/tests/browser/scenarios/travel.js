@@ -44,7 +44,7 @@ await play(async (view, lines) => {
   assert.deepEqual((await view.rows.locator(".text").allInnerTexts()).sort(), ["ada takes 2", "bob takes 2"]);
 
   await view.click(view.button("Go to the failure"));
-  await page.goBack();
+  await page.evaluate(() => history.back());
   await view.line(lines.write).and(page.locator(".present")).waitFor();
   await view.settle();
   assert.deepEqual(await seen(), before);
