@@ -36,10 +36,11 @@ pub enum Confirmation {
     Refuted(Timing),
 }
 
-/// Whether there is time to sit out the waits of a run.
-fn has_time_for(run: &Run, hunt: &Budget) -> bool {
+/// The real time for sitting out the waits of a run, if those may be too long for that.
+fn time_for_waits(run: &Run, hunt: &Budget) -> Option<Duration> {
     let left = (hunt.until).map(|it| it.saturating_duration_since(Instant::now()));
-    run.history.waits <= LONGEST_WAITS.max(left.unwrap_or_default())
+    let is_long = run.history.waits > LONGEST_WAITS.max(left.unwrap_or_default());
+    is_long.then(|| LEAST + LONGEST_WAITS.max(4 * run.busy))
 }
 
 impl Rerunner<'_> {
@@ -151,8 +152,9 @@ impl Rerunner<'_> {
             skips_time: false,
             pace: if is_apart { Pace::Real } else { usual.pace },
         };
-        let tried = has_time_for(&fail, hunt).then(|| self.rerun(&fail, timing));
-        Ok(match tried.transpose()?.flatten() {
+        // A long wait may end at once, when the server answers.
+        let time = time_for_waits(&fail, hunt);
+        Ok(match self.within(time, |this| this.rerun(&fail, timing))? {
             Some((Outcome::Fail, run)) => Confirmation::Confirmed(run),
             Some(_) => Confirmation::Refuted(timing),
             None => Confirmation::Unconfirmed(fail),
@@ -163,7 +165,10 @@ impl Rerunner<'_> {
     /// then tells the time in some way that we have missed, and the hunt goes on with that clock.
     pub fn needs_true_clock(&mut self, fail: &Run, hunt: &Budget) -> Result<bool> {
         let (usual, history) = (self.executor.timing, &fail.history);
-        if !history.is_virtual || fail.cost() > LONGEST_WAITS || !has_time_for(fail, hunt) {
+        if !history.is_virtual
+            || fail.cost() > LONGEST_WAITS
+            || time_for_waits(fail, hunt).is_some()
+        {
             return Ok(false);
         }
         self.allow_repeats(fail);

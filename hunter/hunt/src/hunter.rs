@@ -123,7 +123,7 @@ impl Hunter {
         let executor = &self.executor;
         (self.strategy).add_to(statistics, executor.knowledge());
         (statistics.leftovers).extend(executor.leftovers.found.iter().cloned());
-        statistics.had_to_wait |= !executor.timing.skips_time;
+        statistics.had_to_wait |= self.dismissed > 0 && !executor.timing.skips_time;
         statistics.had_to_reseed |= !executor.reuse.hash_seeds;
         statistics.dismissed += self.dismissed;
         statistics.executions += executor.executions;
@@ -250,15 +250,16 @@ impl Hunter {
     /// Makes a few more runs, unless one has passed or until one does.
     fn seek_pass(&mut self, fail: &Run, budget: &Budget) -> Result<()> {
         let short = (fail.recording.duration() / 30).clamp(SIMPLIFY / 5, SIMPLIFY);
-        let (tries, patience) = match fail.recording.ending() {
-            _ if fail.is_unfinished => (SHORT_TRIES, short),
-            Ending::Timeout => (LAST_TRIES, time_to_simplify(fail)),
-            _ => (LAST_TRIES, self.executor.patience()),
+        let is_hang = fail.recording.ending() == Ending::Timeout;
+        let (tries, patience) = match is_hang {
+            true if fail.is_unfinished => (SHORT_TRIES, short),
+            true => (LAST_TRIES, time_to_simplify(fail)),
+            false => (LAST_TRIES, self.executor.patience()),
         };
         let mut left = time_to_simplify(fail);
         for tried in 0..tries {
             // It takes some runs to say that all fail, whatever they cost.
-            let is_enough = tried > 0 && self.executor.executions >= ALWAYS;
+            let is_enough = is_hang || tried > 0 && self.executor.executions >= ALWAYS;
             if self.last_pass.is_some() || left.is_zero() && is_enough || budget.is_stopped() {
                 break;
             }

@@ -54,6 +54,15 @@ impl<'a> Rerunner<'a> {
         self.allowance = cost;
     }
 
+    /// Gives the runs that `work` makes no more real time than this.
+    pub fn within<T>(&mut self, time: Option<Duration>, work: impl FnOnce(&mut Self) -> T) -> T {
+        let shorter = self.budget.within(time.unwrap_or(Duration::MAX));
+        let whole = std::mem::replace(&mut self.budget, shorter);
+        let result = work(self);
+        self.budget = whole;
+        result
+    }
+
     pub fn is_spent(&self) -> bool {
         self.allowance.is_zero() || self.budget.is_spent()
     }

@@ -99,6 +99,13 @@ fn the_time_of_a_file_lags_by_a_tick_and_no_more() {
 }
 
 #[test]
+fn two_readings_of_the_clock_can_be_equal() {
+    for name in ["same_micro", "same_second"] {
+        assert_cause(&flake(&Sandbox::new(), "--runs 60", name), "clock", "now");
+    }
+}
+
+#[test]
 fn the_times_of_files_go_by_the_clock_that_skips() {
     let found = flake(&Sandbox::new(), "--runs 1", "aging");
     assert_eq!(
@@ -142,9 +149,7 @@ fn a_race_with_a_fork_names_the_fork() {
 fn a_panic_prints_no_backtrace_but_the_program_gets_its_own() {
     let sandbox = Sandbox::new();
     let mut command = hunt(&sandbox, "", flakes().build(Profile::Debug), "backtraces");
-    command
-        .env("RUST_BACKTRACE", "1")
-        .env_remove("RUST_LIB_BACKTRACE");
+    command.env("RUST_BACKTRACE", "1");
     assert_says(&command.run(), 1, &[r#"Ok("0") Captured"#]);
 }
 

@@ -1,5 +1,6 @@
 //! Finds the one decision of a simplified run without which it passes.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use reprise_analysis::delta::Outcome;
@@ -80,7 +81,7 @@ impl Rerunner<'_> {
         self.allow(time);
         let Some(pass) = self.neighbour(&fail)? else {
             self.allow(time);
-            if let Some((cause, pass)) = self.blame_disk(&fail.history)? {
+            if let Some((cause, pass)) = self.blame_machine(&fail.history)? {
                 return Ok(Explanation::new(cause, fail, Some(pass)));
             }
             let held = (!holds_first && !is_hang).then(|| blame_hold(self));
@@ -167,14 +168,14 @@ impl Rerunner<'_> {
         )))
     }
 
-    /// Likewise, if it is the order that this disk gives. Such a test fails in every plain run here.
-    fn blame_disk(&mut self, fail: &History) -> Result<Option<(Cause, Run)>> {
-        let mut used = self.executor.knowledge().opportunities.keys();
-        if !used.any(|&(it, _)| it == VariationId::Directory) {
-            return Ok(None);
-        }
-        for value in 0..VariationId::Directory.create().values() {
-            let deviation = Deviation::everywhere(VariationId::Directory, value);
+    /// Likewise, if it is what this machine does by itself, such as the order that its disk gives.
+    /// Such a test fails in nearly every plain run here.
+    fn blame_machine(&mut self, fail: &History) -> Result<Option<(Cause, Run)>> {
+        let used = self.executor.knowledge().opportunities.keys();
+        let used = BTreeSet::from_iter(used.map(|&(id, _)| id));
+        let remedies =
+            |id: VariationId| (id.create().remedies()).map(move |it| Deviation::everywhere(id, it));
+        for deviation in used.into_iter().flat_map(remedies) {
             let Some(pass) = self.with_deviation(Outcome::Pass, fail, Some(deviation))? else {
                 continue;
             };
@@ -189,11 +190,9 @@ impl Rerunner<'_> {
                     moment: None,
                     ..step.clone()
                 };
-                let condition = format!(
-                    "the folder that is read{} lists its files as this disk does",
-                    at(&step)
-                );
-                let cause = Cause::new(CauseKind::DirectoryOrder, &condition, [&step], proven);
+                let variation = deviation.variation.create();
+                let condition = variation.fault(deviation.value, &at(&step));
+                let cause = Cause::new(variation.kind(), &condition, [&step], proven);
                 return Ok(Some((cause, pass)));
             }
         }

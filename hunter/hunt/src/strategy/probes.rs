@@ -97,10 +97,10 @@ impl Probes {
         let polls = polls.iter().flat_map(|(poll, own)| {
             let is_early = poll.point.visit <= VISITS;
             let inputs = (is_early && receives(poll)).then_some(ROUNDS.map(Probe::Input));
-            let (probes, rank) = (
-                inputs.into_iter().flatten().chain([Probe::Task]),
-                nearness(own),
-            );
+            let rank = nearness(own);
+            // A fix need not bear another order of tasks far from where one was late.
+            let task = (self.task_span.is_zero() || rank.0 < u32::MAX).then_some(Probe::Task);
+            let probes = inputs.into_iter().flatten().chain(task);
             probes.map(move |probe| (probe, *poll, rank))
         });
         let others = known.last_steps.iter().filter_map(|step| {

@@ -1,5 +1,7 @@
-//! A time of day just before a full second, a full minute or midnight, or just after midnight.
+//! The time of day: just before a full second, a full minute or midnight, or just after midnight;
+//! and how far apart its readings are.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use reprise_abi::syscall::Sysno;
@@ -33,6 +35,15 @@ fn first_reading(now: Duration, value: u8) -> Duration {
         })
 }
 
+fn reads_time_of_day(next: &NextCall<'_, '_>) -> bool {
+    next.call.sysno() == Some(Sysno::clock_gettime) && next.call.int(0) == libc::CLOCK_REALTIME
+}
+
+fn answer(next: &mut NextCall<'_, '_>, reading: Duration) {
+    let address = next.call.pointer(1);
+    next.change(CallChange::Answer(address, timespec::encode(reading), 0));
+}
+
 #[derive(Default)]
 pub struct Clock {
     is_set: bool,
@@ -58,13 +69,11 @@ impl Variation for Clock {
 
     /// A process reads a true clock without a halt.
     fn prepare(&mut self, execution: &mut Execution<'_>) {
-        execution.shift_time_of_day(Duration::from_nanos(1));
+        execution.halt_at_readings();
     }
 
     fn applies(&mut self, next: &mut NextCall<'_, '_>) -> bool {
-        !self.is_set
-            && next.call.sysno() == Some(Sysno::clock_gettime)
-            && next.call.int(0) == libc::CLOCK_REALTIME
+        !self.is_set && reads_time_of_day(next)
     }
 
     fn apply(&mut self, next: &mut NextCall<'_, '_>, value: u8) {
@@ -72,16 +81,70 @@ impl Variation for Clock {
         let now = next.execution.time_of_day();
         let reading = first_reading(now, value);
         next.execution.shift_time_of_day(reading - now);
-        next.change(CallChange::Answer(
-            next.call.pointer(1),
-            timespec::encode(reading),
-            0,
-        ));
+        answer(next, reading);
     }
 
     fn condition(&self, value: u8, at: &str) -> String {
         let when = TIMES.get(usize::from(value)).map_or("", |it| it.2);
         format!("the clock is read{at} {when}")
+    }
+}
+
+/// A reading counts as a call on the virtual clock, but really takes no longer than this.
+const READING: Duration = Duration::from_nanos(25);
+/// Between two readings this close by that clock, the program has made no other call.
+const ADJACENT: Duration = Duration::from_nanos(3_900);
+
+/// Readings that follow each other closely fall into the same microsecond. The later values, which
+/// only explain a failure, put them a millisecond or a second apart.
+#[derive(Default)]
+pub struct Spacing {
+    /// The last reading, and what the program was told then.
+    last: Option<(Duration, Duration)>,
+}
+
+impl Variation for Spacing {
+    fn kind(&self) -> CauseKind {
+        CauseKind::Clock
+    }
+
+    fn is_global(&self) -> bool {
+        true
+    }
+
+    fn remedies(&self) -> Range<u8> {
+        1..3
+    }
+
+    fn prepare(&mut self, execution: &mut Execution<'_>) {
+        execution.halt_at_readings();
+    }
+
+    fn applies(&mut self, next: &mut NextCall<'_, '_>) -> bool {
+        reads_time_of_day(next)
+    }
+
+    fn apply(&mut self, next: &mut NextCall<'_, '_>, value: u8) {
+        if value > 0 {
+            let gap = Duration::from_millis(if value == 1 { 1 } else { 1_000 });
+            return next.execution.shift_time_of_day(gap);
+        }
+        let now = next.execution.time_of_day();
+        let told = match self.last {
+            Some((then, told)) if now < then + ADJACENT => told + READING,
+            _ => now - Duration::from_nanos((now.subsec_nanos() % 1_000).into()),
+        };
+        self.last = Some((now, told));
+        answer(next, told);
+    }
+
+    fn condition(&self, value: u8, at: &str) -> String {
+        let unit = ["microsecond", "millisecond", "second"][usize::from(value) % 3];
+        format!("the clock is read{at} within the same {unit} as the time before")
+    }
+
+    fn fault(&self, remedy: u8, at: &str) -> String {
+        self.condition(remedy, at)
     }
 }
 

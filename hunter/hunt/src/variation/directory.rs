@@ -1,6 +1,7 @@
 //! The order in which a folder is listed. ext4 goes by a hash with a seed for each disk.
 
 use std::fs;
+use std::ops::Range;
 
 use reprise_abi::syscall::Sysno;
 use reprise_recorder::directed::CallChange;
@@ -10,7 +11,7 @@ use crate::CauseKind;
 use crate::step::mix;
 
 /// Where a `linux_dirent64` has the position of the next one, its own length, and its name.
-const NEXT: std::ops::Range<usize> = 8..16;
+const NEXT: Range<usize> = 8..16;
 const LENGTH: usize = 16;
 const NAME: usize = 19;
 
@@ -68,6 +69,14 @@ impl Variation for Directory {
 
     fn is_global(&self) -> bool {
         true
+    }
+
+    fn remedies(&self) -> Range<u8> {
+        0..self.values()
+    }
+
+    fn fault(&self, _: u8, at: &str) -> String {
+        format!("the folder that is read{at} lists its files as this disk does")
     }
 
     fn applies(&mut self, next: &mut NextCall<'_, '_>) -> bool {

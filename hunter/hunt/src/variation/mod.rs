@@ -11,6 +11,8 @@ mod planner;
 mod port;
 mod store_buffer;
 
+use std::ops::Range;
+
 use reprise_abi::ThreadId;
 use reprise_abi::syscall::Call;
 use reprise_recorder::directed::{CallChange, Descriptor, Execution};
@@ -75,6 +77,16 @@ pub trait Variation {
         None
     }
 
+    /// The values under which a test may pass that fails in every plain run on this machine.
+    fn remedies(&self) -> Range<u8> {
+        0..0
+    }
+
+    /// Like [`Self::condition`], for a failure that goes away under one of those.
+    fn fault(&self, _remedy: u8, _at: &str) -> String {
+        String::new()
+    }
+
     /// Called at the start of a run in which it is tried.
     fn prepare(&mut self, _execution: &mut Execution<'_>) {}
 
@@ -101,10 +113,11 @@ pub enum VariationId {
     Error,
     FileTimes,
     StoreBuffer,
+    Spacing,
 }
 
 impl VariationId {
-    pub const ALL: [Self; 10] = {
+    pub const ALL: [Self; 11] = {
         use VariationId::*;
         [
             Clock,
@@ -117,12 +130,14 @@ impl VariationId {
             Error,
             FileTimes,
             StoreBuffer,
+            Spacing,
         ]
     };
 
     pub fn create(self) -> Box<dyn Variation> {
         match self {
             Self::Clock => Box::<clock::Clock>::default(),
+            Self::Spacing => Box::<clock::Spacing>::default(),
             Self::Directory => Box::new(directory::Directory),
             Self::Cpus => Box::new(cpus::Cpus),
             Self::Port => Box::<port::Port>::default(),
