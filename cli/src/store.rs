@@ -82,10 +82,7 @@ pub fn is_empty(path: &Path) -> bool {
 
 /// The user's cache folder.
 pub fn disk_cache() -> Option<DiskCache> {
-    let set = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|it| it.is_absolute());
-    let caches = || set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    let folder = set("REPRISE_CACHE_DIR").or_else(|| Some(caches()?.join("reprise")))?;
-    Some(DiskCache::new(&folder))
+    DiskCache::of_user()
 }
 
 /// A temporary folder that only its owner can enter, since it may come to hold an environment.

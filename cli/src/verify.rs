@@ -28,13 +28,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let trace = Rc::new(store::open(args.trace.as_deref())?);
     store::first_stream(&trace)?;
-    let (disk_cache, mut written) = (store::disk_cache(), Ok(()));
-    let verdict =
-        reprise_replayer::verify(trace.clone(), disk_cache.as_ref(), &mut |channel, bytes| {
-            if args.output && written.is_ok() {
-                written = write(channel, bytes);
-            }
-        });
+    let mut written = Ok(());
+    let verdict = reprise_replayer::verify(trace.clone(), &mut |channel, bytes| {
+        if args.output && written.is_ok() {
+            written = write(channel, bytes);
+        }
+    });
     doubts(&trace).for_each(say::warning);
     let verified = match verdict {
         Err(Error::Diverged(divergence)) => {

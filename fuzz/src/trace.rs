@@ -33,7 +33,7 @@ pub fn replay(input: &[u8]) -> bool {
         return false;
     };
     walk(&trace).is_ok_and(|ticks| ticks <= MOST_TICKS)
-        && reprise_replayer::verify(Rc::new(trace), None, &mut |_, _| {}).is_ok()
+        && reprise_replayer::verify(Rc::new(trace), &mut |_, _| {}).is_ok()
 }
 
 /// Gives the ticks that a replay would have to run for, at most.

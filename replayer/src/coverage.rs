@@ -61,9 +61,14 @@ pub struct CoverageLog {
 }
 
 impl CoverageLog {
-    pub fn start(&mut self, machine: &mut Machine, now: Ticks) {
-        (self.is_open, self.known_until, self.most_spans) = (true, now, MOST_SPANS);
-        machine.cache.track_coverage(true);
+    /// Persisted code has no flags. So none are kept of a recording that takes less time to replay
+    /// than its code would to translate.
+    pub fn start(&mut self, machine: &mut Machine, now: Ticks, end: Ticks) {
+        /// To translate a byte of the persisted cache takes at least as long as this many ticks.
+        const TICKS_PER_BYTE: u64 = 8;
+        self.is_open = end.since(now) >= TICKS_PER_BYTE * machine.cache.persisted_len();
+        (self.known_until, self.most_spans) = (now, MOST_SPANS);
+        machine.cache.track_coverage(self.is_open);
     }
 
     /// Logs which code has run, if this stretch is replayed for the first time. The flags stay set

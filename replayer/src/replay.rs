@@ -9,6 +9,7 @@ use reprise_abi::{
     Address, AddressRange, Memory, Moment, Registers, StreamId, ThreadId, Ticks, VectorState,
     timespec,
 };
+use reprise_cache::DiskCache;
 use reprise_machine::{Machine, Options, Pin, Probes, Region, Translation};
 use reprise_trace::{Backing, Channel, Cursor, Event, Kind, Mapped, Origin, Trace, Walk};
 
@@ -139,7 +140,8 @@ impl Replay {
         }
         replay.first = replay.moment();
         replay.checkpoints = Checkpoints::new(replay.first.ticks);
-        (replay.coverage_log).start(&mut replay.machine, replay.state.ticks);
+        let (now, end) = (replay.state.ticks, replay.last_moment().ticks);
+        (replay.coverage_log).start(&mut replay.machine, now, end);
         replay.checkpoint()?;
         Ok(replay)
     }
@@ -153,7 +155,13 @@ impl Replay {
         };
         let has_unchecked_walk = trace.environment().walks().get(&stream) == Some(&Walk::Unchecked);
         let pin = Pin::here();
-        let (stub, machine) = Stub::start(*cache, options)?;
+        let (stub, mut machine) = Stub::start(*cache, options)?;
+        if options == Options::default()
+            && let Some((disk_cache, info)) = DiskCache::of_user().zip(trace.stream(stream))
+            && let Ok(program) = trace.file(info.program)
+        {
+            (machine.cache).open_persisted(&disk_cache, &program.path, false);
+        }
         let threads = Threads::new(stub.vectors()?);
         let mut replay = Self {
             trace,

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use reprise_abi::StreamId;
-use reprise_cache::DiskCache;
 use reprise_machine::{Options, Phase};
 use reprise_trace::{Channel, Origin, Trace};
 
@@ -19,13 +18,7 @@ pub struct Verified {
 }
 
 /// Replays every stream. `output` gets what the replayed programs write, in the recorded order.
-///
-/// The translated code that recordings have left in `disk_cache` changes nothing but the speed.
-pub fn verify(
-    trace: Rc<Trace>,
-    disk_cache: Option<&DiskCache>,
-    output: &mut dyn FnMut(Channel, &[u8]),
-) -> Result<Verified> {
+pub fn verify(trace: Rc<Trace>, output: &mut dyn FnMut(Channel, &[u8])) -> Result<Verified> {
     trace.check()?;
     // Streams are replayed one after another, so their output has to be put back in order.
     let mut unsorted = Vec::new();
@@ -38,11 +31,7 @@ pub fn verify(
     let streams = trace.streams().iter();
     let mut roots = streams.filter(|stream| !matches!(stream.origin, Origin::Fork(_)));
     let outcome = roots.try_for_each(|root| {
-        let mut replay = Replay::launch(trace.clone(), root.id, Options::default())?;
-        let program = &trace.file(root.program)?.path;
-        if let Some(disk_cache) = disk_cache {
-            (replay.machine.cache).open_persisted(disk_cache, program, false);
-        }
+        let replay = Replay::launch(trace.clone(), root.id, Options::default())?;
         verify_family(replay, &mut verified, &mut print)
     });
     unsorted.sort_by_key(|printed| printed.serial);

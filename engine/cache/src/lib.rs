@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+use std::env;
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -42,6 +43,14 @@ impl DiskCache {
             folder: folder.into(),
             most_bytes: MOST_BYTES,
         }
+    }
+
+    /// The user's own.
+    pub fn of_user() -> Option<Self> {
+        let set = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|it| it.is_absolute());
+        let caches = || set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let folder = set("REPRISE_CACHE_DIR").or_else(|| Some(caches()?.join("reprise")))?;
+        Some(Self::new(&folder))
     }
 
     fn path(&self, key: Digest) -> PathBuf {

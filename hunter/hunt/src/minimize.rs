@@ -56,7 +56,7 @@ impl RecordedFailure {
         let mut output = Output::new(false, None);
         if summary.ending != Ending::Timeout {
             let mut keep = |channel, bytes: &[u8]| output.push(channel, bytes);
-            reprise_replayer::verify(trace.clone(), None, &mut keep)?;
+            reprise_replayer::verify(trace.clone(), &mut keep)?;
         }
         let symptom = Symptom::new(summary.ending, &output.finish());
         Ok(symptom.map(|symptom| Self {

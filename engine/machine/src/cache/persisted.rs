@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::rc::Rc;
 
-use reprise_abi::Address;
+use reprise_abi::{Address, AddressRange};
 use reprise_cache::{Digest, DiskCache, digest};
 use reprise_translator::{Arrival, Maps, Portable, Stability, Translation};
 use rustc_hash::FxHashMap;
@@ -147,17 +147,23 @@ impl Cache {
         }
     }
 
+    /// How many bytes an earlier run has left to take.
+    pub fn persisted_len(&self) -> u64 {
+        (self.persisted.as_ref()).map_or(0, |it| it.earlier.len() as u64)
+    }
+
     /// The images, if the persisted cache is in use: it knows only units that have nothing put into
     /// them.
     fn images_if_persisted(&mut self) -> Option<Images> {
-        let is_bare = self.hooks.are_only_breakpoints() && !self.coverage_units.is_on;
+        let is_bare = self.hooks.are_local() && !self.coverage_units.is_on;
         (is_bare && self.persisted.as_ref()?.has_room()).then(|| Images::of(&mut self.program))
     }
 
     /// The images, if the persisted cache is in use and takes new items.
     fn images_if_growing(&mut self) -> Option<Images> {
         let is_saved = self.persisted.as_ref()?.home.is_some();
-        (is_saved && self.hooks.breakpoints.is_empty()).then_some(())?;
+        (is_saved && self.hooks.breakpoints.is_empty() && self.hooks.probes.is_none())
+            .then_some(())?;
         self.images_if_persisted()
     }
 
@@ -247,14 +253,17 @@ impl Cache {
         if self.starts.contains_key(&start) {
             return Some(());
         }
-        let dependencies = self.check_dependencies(images, &pages, &constants)?;
+        let mut dependencies = self.check_dependencies(images, &pages, &constants)?;
         let bound: Vec<_> = dependencies.constants.iter().map(|&(_, it)| it).collect();
         let origin = self.next + unit.phase.wrapping_sub(self.next.0) % Portable::ALIGNMENT;
         let translation = unit.relocate(start, &bound, origin)?;
-        if (translation.covers.iter()).any(|&code| self.hooks.breakpoints_in(code).next().is_some())
-        {
+        let is_hooked = |&code: &AddressRange| {
+            self.hooks.breakpoints_in(code).next().is_some() || !self.hooks.probes(code).is_empty()
+        };
+        if translation.covers.iter().any(is_hooked) {
             return Some(());
         }
+        dependencies.probes = Vec::from_iter(translation.covers.iter().map(|&it| (it, Vec::new())));
         self.next = origin;
         let maps = PackedMaps(persisted.clone(), range.end - maps.len()..range.end);
         self.install(translation, dependencies).packed_maps = Some(maps);

@@ -29,9 +29,9 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn are_only_breakpoints(&self) -> bool {
-        self.probes.is_none()
-            && self.watching == Watching::Nothing
+    /// Whether there are only breakpoints and probes, which leave most code as it is.
+    pub fn are_local(&self) -> bool {
+        self.watching == Watching::Nothing
             && self.points.is_none()
             && !self.logs_accesses
             && self.logger.is_none()
