@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use nix::sys::statfs::{HUGETLBFS_MAGIC, statfs};
-use reprise_abi::syscall::{Call, Plan, Sysno, classes, offered};
+use reprise_abi::syscall::{BUFFERED, Call, Plan, Sysno, classes, offered};
 use reprise_abi::{Address, AddressRange, PAGE_SIZE, Pid, Protection, StreamId, ThreadId};
 use reprise_machine::Region;
 use reprise_trace::{Effect, FileId, Parts};
@@ -21,6 +21,7 @@ use crate::model::objects::Object;
 use crate::outsiders::MOST_COPIED;
 use crate::recorder::Recorder;
 
+const MOST_VECTOR: u64 = (libc::UIO_MAXIOV as usize * size_of::<libc::iovec>()) as u64;
 const FIRST_BLOCK: u64 = 64 << 10;
 /// Blocks double in size with each so many that a process has reached. That bounds both its faults and
 /// its number of mappings, which the kernel limits.
@@ -141,6 +142,10 @@ impl Recorder<'_> {
                 call.args
                     .map(|it| AddressRange::sized(Address(it), PAGE_SIZE)),
             );
+            // A vector may be longer than that.
+            ranges.extend(
+                (sysno == Sysno::writev).then(|| AddressRange::sized(call.pointer(1), MOST_VECTOR)),
+            );
             ranges.extend(offered(call, memory).into_iter().flatten());
             if let Ok(plan) = Plan::new(*call, memory) {
                 ranges.extend(plan.room());
@@ -151,7 +156,11 @@ impl Recorder<'_> {
 
     /// Reveals all that a process has, after a call has failed on a bad address: it may have followed
     /// a pointer that we do not know of. Says whether the call is worth making again.
-    pub fn reveal_after_failure(&mut self, id: ThreadId) -> Result<bool> {
+    pub fn reveal_after_failure(&mut self, id: ThreadId, call: &Call) -> Result<bool> {
+        // These have no other pointers, and std tries one of them on a null to see if it exists.
+        if BUFFERED.iter().any(|it| Some(it.sysno) == call.sysno()) {
+            return Ok(false);
+        }
         let stream = self.tree.threads[id].stream;
         let at = Some(self.tree.moment_of(id));
         let retries = !self.paged_regions(stream, AddressRange::ALL).is_empty()

@@ -30,7 +30,7 @@ pub use limits::CACHE_LEN;
 pub use machine::{Machine, Pause, ResumeRequest, Stop};
 pub use memory::ProcessMemory;
 pub use pin::Pin;
-pub use points::{EarlierStack, PassedPoint};
+pub use points::{EarlierStack, Leeway, Mark, PassedPoint};
 pub use preemption::PreemptionTimer;
 pub use probes::ProbeFilter;
 pub use reprise_translator::{

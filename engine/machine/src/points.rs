@@ -3,7 +3,9 @@
 use reprise_abi::{Address, AddressRange, Memory, Registers, Ticks, Unreadable};
 use reprise_trace::Backing;
 use reprise_translator::layout::{ACCESS_COUNT, ACCESS_LOG, ACCESS_ROWS, AT_POINT, MUTED, SKIPS};
-use reprise_translator::layout::{PASSED_CURSOR, PASSED_POINTS, PASSED_STACK};
+use reprise_translator::layout::{
+    MARKS, MARKS_END, PASSED_BOUNDS, PASSED_CURSOR, PASSED_POINTS, PASSED_STACK,
+};
 use reprise_translator::runtime::Routine;
 use reprise_translator::{MemoryAccess, passed, skip_counter};
 
@@ -18,6 +20,35 @@ pub struct PassedPoint {
     pub ticks: Ticks,
     /// Where the copy of its stack lies.
     stack: AddressRange,
+}
+
+/// What tells a switch point from the others without unwinding the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    /// Its instruction.
+    pub pc: Address,
+    /// A return address of its callers, after its distance from the stack pointer.
+    pub caller: Option<(u32, Address)>,
+}
+
+/// How far a thread may run ahead, with its switch points logged.
+#[derive(Clone, Debug)]
+pub struct Leeway {
+    /// Past so many points.
+    pub points: u32,
+    /// For so many ticks.
+    pub ticks: u64,
+    /// Up to any of these.
+    pub marks: Vec<Mark>,
+}
+
+impl Leeway {
+    /// As far as there is room in the log.
+    pub const ANY: Self = Self {
+        points: u32::MAX,
+        ticks: u64::MAX,
+        marks: Vec::new(),
+    };
 }
 
 /// A program's memory, with one stack as it was at a [`PassedPoint`].
@@ -83,17 +114,33 @@ impl Machine {
         left >= 0
     }
 
-    /// Empties the log of passed points. With a stack pointer, the switch points on that stack go
-    /// there and do not stop, while there is room. None do once a point has passes to skip.
-    pub fn log_points(&mut self, sp: Option<Address>) {
-        let stack = sp
-            .filter(|_| !self.has_skips)
-            .and_then(|sp| self.space().at(sp));
-        let stack = stack.filter(|it| it.backing == Backing::Anonymous && it.protection.writable());
-        let AddressRange { start, end } = stack.map(|it| it.range).unwrap_or_default();
+    /// Empties the log of passed points, and has every point stop.
+    pub fn log_no_points(&mut self) {
         let shared = &mut self.cache.shared;
-        shared.set_words(PASSED_STACK, [start.0, end.0]);
+        shared.set_words(PASSED_STACK, [0, 0]);
         shared.set_word(PASSED_CURSOR, PASSED_POINTS.start.0);
+    }
+
+    /// After that, has the points on the stack at `sp` go to the log and not stop, from the ticks `now`
+    /// on. None do once a point has passes to skip.
+    pub fn log_points(&mut self, sp: Address, now: Ticks, leeway: &Leeway) {
+        const MARK_LEN: u64 = 24;
+        let fits = leeway.marks.len() as u64 <= MARKS.len() / MARK_LEN;
+        let stack = self.space().at(sp).filter(|_| fits && !self.has_skips);
+        let stack = stack.filter(|it| it.backing == Backing::Anonymous && it.protection.writable());
+        let Some(AddressRange { start, end }) = stack.map(|it| it.range) else {
+            return;
+        };
+        let (shared, mut row) = (&mut self.cache.shared, MARKS.start);
+        shared.set_words(PASSED_STACK, [start.0, end.0]);
+        shared.set_word(PASSED_BOUNDS[0], leeway.points.into());
+        shared.set_word(PASSED_BOUNDS[1], now.0.saturating_add(leeway.ticks));
+        for mark in &leeway.marks {
+            let (offset, caller) = mark.caller.unwrap_or_default();
+            shared.set_words(row, [mark.pc.0, offset.into(), caller.0]);
+            row = row + MARK_LEN;
+        }
+        shared.set_word(MARKS_END, row.0);
     }
 
     /// What is in that log. `now` are the present registers of the thread that has filled it.

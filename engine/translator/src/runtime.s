@@ -236,9 +236,42 @@ reprise_runtime:
     cmp rax, [{PASSED_STACK} + 8]
     jae 2f
     cmp qword ptr [{PASSED_CURSOR}], {PASSED_LIMIT}
-    jb .Llog_point
+    jae 2f
+    dec qword ptr [{PASSED_LEFT}]
+    js 2f
+    push rcx
+    push rdx
+    call .Lmust_stop
+    pop rdx
+    pop rcx
+    jnc .Llog_point
 2:  mov r10b, {BREAKPOINT}
     jmp .Lleave
+
+# Sets the carry if the point at r13 comes too late to be logged, or has a mark. rax has the program's
+# stack pointer.
+.Lmust_stop:
+    mov rcx, [{SPENT_AT}]
+    sub rcx, r11
+    cmp [{PASSED_UNTIL}], rcx
+    jb 4f
+    mov ecx, {MARKS}
+2:  cmp rcx, [{MARKS_END}]
+    jae 4f
+    add ecx, 24
+    cmp r13, [rcx - 24]
+    jne 2b
+    cmp qword ptr [rcx - 8], 0
+    je 3f
+    mov rdx, [rcx - 16]
+    lea rdx, [rax + rdx + 8]
+    cmp rdx, [{PASSED_STACK} + 8]
+    ja 2b
+    mov rdx, [rdx - 8]
+    cmp rdx, [rcx - 8]
+    jne 2b
+3:  stc
+4:  ret
 
 # Adds a row to the log of passed points, and goes back to r10. rax has the program's stack pointer.
 .Llog_point:

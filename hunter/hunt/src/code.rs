@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use reprise_abi::{Address, Gpr, Memory, PAGE_SIZE, Registers, ThreadId};
-use reprise_recorder::directed::Execution;
+use reprise_recorder::directed::{Execution, Mark};
 use reprise_runtimes::{glibc, stdlib, tokio};
 use reprise_symbols::{Module, Place, Program};
 use rustc_hash::FxHashMap;
@@ -154,6 +154,26 @@ impl Code {
         }
         let frames = &stack.bytes[..stack.bytes.len().min((sp - stack.start) as usize)];
         (SiteId(site), mix((registers.gprs, frames)))
+    }
+
+    /// What a thread's stack has whenever it stands at this site: the furthest return address that
+    /// lies at a fixed distance.
+    pub fn mark(&self, registers: &Registers, memory: &dyn Memory) -> Mark {
+        let outward = |&(pc, sp): &(Address, Address)| {
+            let (_, offset) = self
+                .frame_rule(pc)
+                .filter(|it| it.0 == Gpr::Rsp && it.1 > 0)?;
+            let frame = sp.offset(offset);
+            let caller = Address(memory.read_u64(frame - 8).ok()?) - 1;
+            (frame - registers.sp() <= Stack::REACH).then_some(())?;
+            self.frame_rule(caller).map(|_| (caller, frame))
+        };
+        let frames = std::iter::successors(Some((registers.pc, registers.sp())), outward);
+        let last = frames.skip(1).take(DEPTH).last();
+        Mark {
+            pc: registers.pc,
+            caller: last.map(|(pc, frame)| ((frame - 8 - registers.sp()) as u32, pc + 1)),
+        }
     }
 
     /// Whether `pc` is in the C library or its loader.

@@ -3,7 +3,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::scheduler::Chooser;
+use crate::scheduler::{Chooser, Stay};
 use crate::step::{Choice, Hold, Kind, Point, Schedule, Step, ThreadName};
 
 const LAST: usize = usize::MAX;
@@ -119,5 +119,9 @@ impl Chooser for Holding {
             .or(next)
             .or_else(wake)
             .unwrap_or(0)
+    }
+
+    fn stay(&self, _: &Step) -> Option<Stay> {
+        Some(Stay::until(self.hold.map(|it| it.site)))
     }
 }

@@ -1,11 +1,12 @@
 //! Letting a thread run ahead of its halts.
 //!
-//! While only one thread can run, there is nothing to choose at its switch points. So the process logs
-//! them and goes on, and the director is told of each afterwards, as if the thread had halted there.
+//! The director often knows that it will not switch threads for a while. So the process logs its switch
+//! points and goes on, and the director is told of each afterwards, as if the thread had halted there.
 
 use std::collections::VecDeque;
 
 use reprise_abi::ThreadId;
+use reprise_abi::syscall::{Call, classes};
 use reprise_machine::{PassedPoint, Stop};
 
 use super::step::point_halt;
@@ -23,22 +24,27 @@ pub struct Backlog {
 }
 
 impl Execution<'_> {
-    /// Whether no other thread can come to be ready before this one next makes a call.
-    pub(super) fn is_alone(&self, id: ThreadId) -> bool {
-        let mut threads = self.recorder.tree.threads.values();
-        let is_at_call = matches!(
-            self.recorder.tree.threads[id].halted,
-            Some((_, Stop::Syscall))
+    /// Whether a thread has really gone further than the director believes.
+    pub fn is_ahead(&self) -> bool {
+        self.backlog.is_some()
+    }
+
+    /// Whether no other thread can come to be ready before this one next halts.
+    pub(super) fn is_undisturbed(&self, id: ThreadId) -> bool {
+        let (thread, mut all) = (
+            &self.recorder.tree.threads[id],
+            self.recorder.tree.threads.values(),
         );
-        !is_at_call
-            && self.recorder.queue.ready == [id]
-            && !(self.may_be_unsettled && threads.any(|it| matches!(it.state, State::InKernel(_))))
+        let sysno = Call::from_registers(&thread.registers).sysno();
+        let may_wake = matches!(thread.halted, Some((_, Stop::Syscall)))
+            && !sysno.is_some_and(classes::is_thread_private);
+        !(may_wake || self.may_be_unsettled && all.any(|it| matches!(it.state, State::InKernel(_))))
     }
 
     /// Keeps the points that a thread has passed on its way to `last`, if there are any.
     pub(super) fn open_backlog(&mut self, thread: ThreadId, last: Halt) {
         let tree = &self.recorder.tree;
-        // What it has passed just before its death offered no choice, and so is not missed.
+        // What it has passed just before its death would have led to no switch.
         if last != Halt::Off {
             let passed = tree
                 .machine(thread)

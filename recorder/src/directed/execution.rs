@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::backlog::Backlog;
 use super::capture::Capture;
 use super::step::{Hooks, Slice};
-use super::{Halt, MemoryAccess, OutputSink, RunMode};
+use super::{Halt, Leeway, MemoryAccess, OutputSink, RunMode};
 use crate::model::task::State;
 use crate::recorder::Recorder;
 use crate::{Outcome, Result, procfs};
@@ -22,6 +22,8 @@ const MANY_READINGS: u64 = 16;
 const READ_OUTPUT: &str = "read the program's output";
 /// How long to wait for a thread in the kernel to come back or to fall asleep.
 const SETTLING: Duration = Duration::from_secs(1);
+/// How often to ask the kernel about the threads, while only the world outside could wake one.
+const POLL_PERIOD: Duration = Duration::from_micros(500);
 
 /// A run in progress. Any method that takes a thread needs one that is [ready](Self::ready).
 pub struct Execution<'a> {
@@ -31,6 +33,7 @@ pub struct Execution<'a> {
     /// Whether a call has been made since the threads in the kernel were last looked at.
     pub(super) may_be_unsettled: bool,
     pub(super) backlog: Option<Backlog>,
+    polled_at: Instant,
     is_machine_busy: bool,
     /// What is known of the next step of some threads.
     pub(super) slices: FxHashMap<ThreadId, Slice>,
@@ -57,6 +60,7 @@ impl<'a> Execution<'a> {
             points,
             may_be_unsettled: false,
             backlog: None,
+            polled_at: Instant::now(),
             is_machine_busy: false,
             slices: FxHashMap::default(),
             readings: 0,
@@ -89,13 +93,17 @@ impl<'a> Execution<'a> {
         if self.backlog.is_some() {
             return Ok(true);
         }
+        let now = Instant::now();
         if std::mem::take(&mut self.may_be_unsettled) {
-            let until = Instant::now() + SETTLING;
-            while self.is_kernel_busy() && Instant::now() < until {
+            self.recorder.poll_statuses()?;
+            while self.is_kernel_busy() && now.elapsed() < SETTLING {
                 self.give_way();
                 self.recorder.poll_statuses()?;
             }
+        } else if now < self.polled_at + POLL_PERIOD && self.ready().next().is_some() {
+            return self.fire_overdue().map(|()| true);
         }
+        self.polled_at = now;
         let goes_on = self.recorder.between_timeslices()?.is_some();
         self.fire_overdue()?;
         Ok(goes_on)
@@ -153,13 +161,12 @@ impl<'a> Execution<'a> {
     /// Runs a thread past where it stands, up to its next halt. If accesses are logged, `seen` is told of the
     /// accesses that it makes while another thread or process could see them.
     ///
-    /// With `may_run_ahead`, the caller promises to let no time pass while the thread is the only one
-    /// that is ready, and to look at no memory but its stack. It may then be past
-    /// the halts that are given.
+    /// With a `leeway`, it may be past the halts that are given. Within that, the caller promises to run
+    /// no other thread, to let no time pass, and to look at no memory but its stack.
     pub fn step(
         &mut self,
         id: ThreadId,
-        may_run_ahead: bool,
+        leeway: Option<Leeway>,
         seen: &mut dyn FnMut(MemoryAccess),
     ) -> Result<Halt> {
         self.halts += 1;
@@ -170,9 +177,12 @@ impl<'a> Execution<'a> {
         if let Some(halt) = self.next_in_backlog() {
             return Ok(halt);
         }
-        let runs_ahead = may_run_ahead && self.is_alone(id);
+        let leeway = leeway.filter(|_| self.is_undisturbed(id));
         let (thread, stream) = self.recorder.tree.both(id);
-        (stream.machine).log_points(runs_ahead.then(|| thread.registers.sp()));
+        stream.machine.log_no_points();
+        if let Some(leeway) = leeway {
+            (stream.machine).log_points(thread.registers.sp(), stream.ticks, &leeway);
+        }
         let halt = self.run_to_halt(id, seen)?;
         self.open_backlog(id, halt);
         Ok(self.next_in_backlog().unwrap_or(halt))
@@ -196,7 +206,8 @@ impl<'a> Execution<'a> {
         }
         let (ticks, events) = (recorder.tree.ticks - ticks, recorder.log.events - events);
         recorder.kernel.clock.count_work(ticks, events);
-        self.may_be_unsettled |= halt == Halt::Off || events > 0;
+        self.may_be_unsettled |=
+            halt == Halt::Off || std::mem::take(&mut recorder.kernel.has_acted);
         self.readings += slice.readings;
         if slice.readings >= MANY_READINGS {
             self.slices.entry(id).or_default().expects_readings = true;

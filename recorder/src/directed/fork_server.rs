@@ -6,16 +6,15 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::time::SystemTime;
 
 use nix::sys::signal::SigSet;
-use reprise_abi::syscall::{Sysno, classes};
-use reprise_abi::{Address, AddressRange, Memory, SignalSet, ThreadId, Ticks};
+use reprise_abi::{Address, Memory, SignalSet, ThreadId, Ticks};
 use reprise_cpu::Cpu;
-use reprise_cpu::frame::Action;
+use reprise_cpu::frame::{Action, AltStack};
 use reprise_machine::{AddressSpace, Context, Doing, Isolated, Launch, Machine, Pin, Tracee};
 use reprise_trace::{Effect, Header, Writer};
 
 use super::capture::Capture;
-use super::step::{Hooks, Slice};
-use super::{Command, Execution, Halt, OutputSink, RunMode};
+use super::start_up::Stage;
+use super::{Command, Execution, OutputSink, RunMode};
 use crate::interrupts::Interrupts;
 use crate::model::descriptors::Channels;
 use crate::model::file_times::FileTimes;
@@ -23,11 +22,11 @@ use crate::model::files::Files;
 use crate::model::stream::{Inherited, Stream};
 use crate::model::tree::FIRST_STREAM;
 use crate::recorder::{CallObserver, Recorder};
-use crate::{Result, Schedule, procfs};
+use crate::{Result, Schedule};
 
 const MAIN: ThreadId = ThreadId(1);
 
-/// The recorder's state when the command's libraries had been loaded.
+/// The recorder's state where the command is held.
 struct LoadedState {
     trace: Writer,
     files: Files,
@@ -39,6 +38,7 @@ struct LoadedState {
     actions: [Action; 65],
     context: Context,
     mask: SignalSet,
+    alt_stack: AltStack,
     clear_tid: Address,
     robust_list: Address,
 }
@@ -73,8 +73,12 @@ fn recorder<'a>(trace: &'a mut Writer, outputs: &[File; 2]) -> Result<Recorder<'
 }
 
 impl ForkServer {
-    /// Starts the command, and runs it for as long as glibc's loader does.
+    /// Starts the command, and runs it for as long as every run would be the same.
     pub fn new(command: &Command) -> Result<Self> {
+        Self::start(command, Stage::Harness)
+    }
+
+    fn start(command: &Command, last: Stage) -> Result<Self> {
         let capture = Capture::new().doing("make a file in memory for the output")?;
         let outputs = &capture.files;
         let nothing = File::open("/dev/null").doing("open /dev/null")?;
@@ -95,7 +99,7 @@ impl ForkServer {
             trace.use_disk_cache(disk_cache.clone());
         }
         let mut first = recorder(&mut trace, outputs)?;
-        first.kernel.clock.is_steered = true;
+        (first.kernel.clock.is_steered, first.kernel.is_template) = (true, true);
         let launch = Launch {
             program: &command.program,
             arguments: &command.arguments,
@@ -107,7 +111,10 @@ impl ForkServer {
             folder: folder.as_fd(),
             streams: [&nothing, &outputs[0], &outputs[1]].map(File::as_fd),
         })?)?;
-        first.load_libraries()?;
+        if let Some(earlier) = first.start_up(MAIN, last)? {
+            drop(first);
+            return Self::start(command, earlier);
+        }
 
         let (files, events) = (first.kernel.files.clone(), first.log.events);
         let thread = first.tree.threads.remove(&MAIN);
@@ -129,6 +136,7 @@ impl ForkServer {
             actions: process.actions,
             context: thread.context(),
             mask: thread.mask,
+            alt_stack: thread.alt_stack,
             clear_tid: thread.clear_tid,
             robust_list: thread.robust_list,
         };
@@ -179,7 +187,7 @@ impl ForkServer {
         let mut machine = machine.ok_or_else(|| lost_control("an earlier run has failed"))?;
         machine.cache.log_accesses(mode.logs_accesses);
         machine.clear_skips();
-        machine.log_points(None);
+        machine.log_no_points();
         machine.cache.add_points(&self.points);
         machine.enable_points(false);
 
@@ -211,38 +219,6 @@ impl ForkServer {
 }
 
 impl Recorder<'_> {
-    /// Runs the first thread up to its first call that does more than load libraries.
-    fn load_libraries(&mut self) -> Result<()> {
-        let mappings = procfs::mappings(self.tree.root)?.into_iter();
-        let is_glibc = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b"ld-linux");
-        let loader: Vec<AddressRange> = mappings
-            .filter(|mapping| mapping.name.file_name().is_some_and(is_glibc))
-            .map(|mapping| mapping.range)
-            .collect();
-        while !loader.is_empty() && self.tree.threads.contains_key(&MAIN) {
-            let hooks = Hooks {
-                points: &[],
-                logs_accesses: false,
-                has_tasks: false,
-                seen: &mut |_| {},
-            };
-            let halt = self.step(MAIN, &mut Slice::default(), hooks)?;
-            let pc = self.tree.threads.get(&MAIN).map(|it| it.registers.pc);
-            let is_loader = pc.is_some_and(|pc| loader.iter().any(|it| it.contains(pc)));
-            match halt {
-                Halt::Call(call)
-                    if is_loader && call.sysno().is_some_and(classes::is_for_loading) => {}
-                // The C library looks at the stack's limit before the constructors run.
-                Halt::Call(call) if call.sysno() == Some(Sysno::prlimit64) && call.args[2] == 0 => {
-                }
-                Halt::Off => self.poll_statuses()?,
-                Halt::Slice if is_loader => {}
-                _ => break,
-            }
-        }
-        Ok(())
-    }
-
     /// Goes on from the loaded state, in a copy of the process that was held there.
     fn resume(&mut self, loaded: &LoadedState, mut tracee: Tracee, machine: Machine) {
         tracee.expect_threads();
@@ -251,6 +227,7 @@ impl Recorder<'_> {
         let id = self.add_root(tracee, loaded.actions, loaded.mask);
         let thread = &mut self.tree.threads[id];
         thread.set_context(loaded.context.clone());
+        thread.alt_stack = loaded.alt_stack;
         (thread.clear_tid, thread.robust_list) = (loaded.clear_tid, loaded.robust_list);
         let mut stream = Stream::new(machine, loaded.inherited.clone(), loaded.ticks, id);
         stream.effects.clone_from(&loaded.effects);

@@ -1,6 +1,6 @@
 //! Running one command many times, with the caller saying which thread takes each step.
 //!
-//! A [`ForkServer`] starts the command once, and holds it where its libraries are loaded. Each
+//! A [`ForkServer`] starts the command once, and holds it before the program's own code. Each
 //! [`Execution`] is a fork of that, with the same addresses and so with the same translated code.
 
 mod backlog;
@@ -8,6 +8,7 @@ mod capture;
 mod changes;
 mod execution;
 mod fork_server;
+mod start_up;
 mod step;
 mod timers;
 
@@ -17,7 +18,7 @@ use std::path::{Path, PathBuf};
 use reprise_abi::Address;
 use reprise_abi::syscall::Call;
 use reprise_cache::DiskCache;
-pub use reprise_machine::{MemoryAccess, Mode};
+pub use reprise_machine::{Leeway, Mark, MemoryAccess, Mode};
 
 pub use self::capture::OutputSink;
 pub use self::changes::{CallChange, Descriptor, Rewrite, is_port_free};

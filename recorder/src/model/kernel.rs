@@ -21,6 +21,10 @@ pub struct Attachment {
 
 #[derive(Default)]
 pub struct KernelModel {
+    /// Whether the real kernel has made a call that could wake a thread, since this was last taken.
+    pub has_acted: bool,
+    /// Whether the process is to be copied for many runs, so that no call may pass unseen.
+    pub is_template: bool,
     pub futexes: Futexes,
     pub attachments: Vec<Attachment>,
     /// The settings that any process has made, each with the calls that can therefore wait.

@@ -56,9 +56,10 @@ impl Recorder<'_> {
         (stream.machine).set_hidden(&Vec::from_iter(paged.iter().map(|it| it.range)));
         let outputs = self.kernel.channels.inode_numbers();
         let calls = BUFFERED.iter().filter(is_allowed).filter(is_unobserved);
-        stream
-            .machine
-            .allow(calls.filter(is_flat), outputs, stream.inherited.clock);
+        let calls = calls
+            .filter(is_flat)
+            .take_while(|_| !self.kernel.is_template);
+        stream.machine.allow(calls, outputs, stream.inherited.clock);
         let mapped = self.kernel.files.mapped.by_inode.keys();
         (stream.machine).set_mapped_inodes(mapped.map(|inode| inode.number));
     }

@@ -122,6 +122,7 @@ impl Recorder<'_> {
         let mask = thread.mask.union(pending.extra_blocked);
         thread.tracee.set_mask(mask)?;
         thread.tracee.begin(call)?;
+        self.kernel.has_acted |= pending.waits;
         thread.state = match pending.waits {
             true => State::InKernel(pending),
             false => State::Returning(pending, thread.tracee.finish()?),
@@ -147,7 +148,7 @@ impl Recorder<'_> {
         pending: Box<PendingSyscall>,
         result: i64,
     ) -> Result<()> {
-        if result == EFAULT && self.reveal_after_failure(id)? {
+        if result == EFAULT && self.reveal_after_failure(id, &pending.call)? {
             return self.reissue(id, pending, result);
         }
         let is_interrupted = is_restart(result) || result == EINTR && pending.waits;

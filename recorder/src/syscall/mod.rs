@@ -18,7 +18,7 @@ mod robust;
 mod scratch;
 mod time;
 
-use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::syscall::{Call, Sysno, classes};
 use reprise_abi::{Registers, ThreadId, Unreadable};
 use reprise_trace::Kind;
 
@@ -75,6 +75,9 @@ impl Recorder<'_> {
         if let Some(observer) = &mut self.call_observer {
             observer(&call, self.tree.tid(id), self.tree.machine(id));
         }
+        let is_ours =
+            call.sysno() == Some(Sysno::futex) && call.int(1) & libc::FUTEX_PRIVATE_FLAG != 0;
+        self.kernel.has_acted |= !is_ours && !call.sysno().is_some_and(classes::is_thread_private);
         self.reveal_operands(id, &call)?;
         match self.dispatch(id, call) {
             Ok(Some(result)) => self.reply(id, result)?,

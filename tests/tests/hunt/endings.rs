@@ -3,9 +3,9 @@
 use std::fs;
 
 use reprise_tests::checks::{assert_says, stored};
-use reprise_tests::{Profile, Sandbox};
+use reprise_tests::{Fixture, Profile, Sandbox};
 
-use crate::{hunt, quirk, quirks, races};
+use crate::{hunt, quirk, quirks, races, verdict};
 
 #[test]
 fn a_failure_is_shown_and_kept_with_a_pass() {
@@ -125,4 +125,13 @@ fn bad_arguments_are_refused_before_any_run() {
     ] {
         assert_says(&hunt(&sandbox, options, program, "").run(), 2, &[phrase]);
     }
+}
+
+#[test]
+fn each_run_has_its_own_ids_from_its_first_call() {
+    let program = Fixture::new("tests/hunt/fixtures/own_ids.c").build(Profile::Debug);
+    assert_eq!(
+        verdict(&Sandbox::new(), "--runs 3", program, "")["failed"],
+        false
+    );
 }

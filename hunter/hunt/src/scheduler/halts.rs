@@ -203,7 +203,16 @@ impl Scheduler<'_, '_> {
         }
         let (conditions, thread) = (self.conditions, self.thread(id));
         thread.arrive(site, kind, object, state, &conditions);
-        if thread.next.is_some_and(|step| step.point.visit == 1) {
+        let (rounds, is_new) = (
+            thread.rounds_at(site),
+            thread.next.is_some_and(|it| it.point.visit == 1),
+        );
+        // Every other kind of halt is a stop anyway.
+        if object.is_some() || kind == Kind::Start {
+            let mark = || code.mark(self.execution.registers(id), &self.execution.memory(id));
+            self.search_state.marks.note(site, rounds, mark);
+        }
+        if is_new {
             // A site shares its count of passes to skip with others at the same depth of the stack.
             self.execution.skip_none(id);
         }

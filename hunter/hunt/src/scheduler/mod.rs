@@ -6,6 +6,7 @@
 mod deviations;
 mod halts;
 mod race_window;
+mod run_ahead;
 mod steps;
 mod store_buffer;
 mod tasks;
@@ -20,6 +21,8 @@ use reprise_recorder::directed::{Execution, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::race_window::RaceWindow;
+use self::run_ahead::Marks;
+pub use self::run_ahead::Stay;
 use self::store_buffer::StoreBuffer;
 use self::tasks::HeldTask;
 use self::thread_state::ThreadState;
@@ -51,6 +54,12 @@ const TICK_NANOS: u64 = 2;
 pub trait Chooser {
     /// The index of one of the offers.
     fn choose(&mut self, choice: Choice<'_>) -> usize;
+
+    /// For how long it is sure to go on with the thread whose step it has just chosen, if the other
+    /// offers stay as they are. That thread then need not stop for each.
+    fn stay(&self, _chosen: &Step) -> Option<Stay> {
+        None
+    }
 }
 
 /// What a search keeps from one run to the next.
@@ -58,6 +67,7 @@ pub trait Chooser {
 pub struct SearchState {
     pub loaded_code: LoadedCode,
     pub knowledge: Knowledge,
+    marks: Marks,
     /// The steps to describe in full, when they are on offer.
     pub sought: Vec<Point>,
     /// Whether runs look for calls that could be varied, which takes some calls of our own.
@@ -131,6 +141,8 @@ pub struct Scheduler<'a, 't> {
     /// The thread that took the last step, and the ticks that it has had in a row.
     current: ThreadId,
     turn_ticks: u64,
+    /// What the chooser has said of that thread's next steps, while that holds.
+    stay: Option<Stay>,
     /// The sites at which steps have been taken.
     reached: FxHashSet<SiteId>,
     /// The objects that the runtime has used.
@@ -180,6 +192,7 @@ impl<'a, 't> Scheduler<'a, 't> {
             threads: vec![ThreadState::new(ThreadName::MAIN)],
             current: ThreadId(1),
             turn_ticks: 0,
+            stay: None,
             reached: FxHashSet::default(),
             runtimes: FxHashSet::default(),
             history: History {
@@ -299,7 +312,11 @@ impl<'a, 't> Scheduler<'a, 't> {
         chooser: &mut dyn Chooser,
         watch: &mut Stopwatch<'_>,
     ) -> Result<()> {
-        self.keep_fair(ready);
+        // A thread that has run ahead can only go on. It stops there in later runs, if it spins.
+        let is_ahead = self.execution.is_ahead();
+        if !is_ahead || ready.len() == 1 {
+            self.keep_fair(ready);
+        }
         let (mut threads, mut offers) = (Vec::new(), Vec::new());
         let is_prompt = |it: &ThreadState| it.behind.is_empty() && !it.is_slow_child;
         let has_prompt = ready.iter().any(|&id| is_prompt(self.thread(id)));
@@ -333,7 +350,10 @@ impl<'a, 't> Scheduler<'a, 't> {
         }
         let offers = &offers[..];
         let index = chooser.choose(Choice { offers, current });
+        let index = current.filter(|_| is_ahead).unwrap_or(index);
         let ((id, span), step) = (threads[index], offers[index]);
+        let is_steady = !is_ahead && runnable == ready.len() && step.kind != Kind::Wake;
+        self.stay = is_steady.then(|| chooser.stay(&step)).flatten();
         let passed_over = current.filter(|&current| current != index);
         if self.history.details.len() < MOST_STEPS {
             let history = &mut self.history;

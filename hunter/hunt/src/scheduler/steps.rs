@@ -1,5 +1,6 @@
 //! Runs a thread from one switch point to the next.
 
+use reprise_abi::syscall::classes;
 use reprise_abi::{Address, Memory, ThreadId};
 use reprise_recorder::directed::Halt;
 
@@ -42,6 +43,7 @@ impl Scheduler<'_, '_> {
         let (site, like) = (SiteId(mix(load.point.site)), sites.get(&load.point.site)?);
         let store = Site::new(like.role, Kind::Write, like.place.clone());
         sites.entry(site).or_insert(store);
+        self.search_state.marks.note_split(load.point.site);
         let (conditions, thread) = (self.conditions, self.thread(id));
         thread.arrive(site, Kind::Write, load.object, mix(&loaded), &conditions);
         thread.unfinished = Some(Unfinished::Store(address, loaded));
@@ -58,23 +60,11 @@ impl Scheduler<'_, '_> {
         }
     }
 
-    /// Whether a thread that is the only ready one is sure to take all its steps at once.
-    fn may_run_ahead(&self) -> bool {
-        let allowance = self.conditions.allowance.saturating_sub(self.history.delay);
-        self.conditions.stall.is_none()
-            && self.conditions.task_hold.is_none()
-            && self.store_buffer.is_none()
-            && self.search_state.sought.is_empty()
-            && self.execution.ready().nth(1).is_none()
-            && self
-                .execution
-                .sleepers()
-                .all(|(id, span)| span > allowance && !self.may_outlast(id, span))
-    }
-
     fn run(&mut self, id: ThreadId) -> Result<Halt> {
         if let Some(call) = self.thread(id).call.take() {
             self.vary(id, call);
+            // It may change what the others have on offer.
+            (self.stay).take_if(|_| !call.sysno().is_some_and(classes::is_thread_private));
         }
         if let Some(to) = self.thread(id).diversion.take() {
             self.execution.divert(id, to)?;
@@ -82,9 +72,9 @@ impl Scheduler<'_, '_> {
         let code = self.code(id);
         let (births, before) = (self.execution.births(), self.execution.ticks());
         let (stream, readings) = (self.execution.moment(id).stream, self.execution.readings());
-        let may_run_ahead = self.may_run_ahead();
+        let leeway = self.leeway(id);
         let seen = &mut |access| self.race_window.see(id, stream, access);
-        let halt = self.execution.step(id, may_run_ahead, seen)?;
+        let halt = self.execution.step(id, leeway, seen)?;
         self.end_stale_load(id, halt);
         if let Some(signal) = self.execution.take_interruption() {
             self.history.interruption = self.thread(id).last().map(|it| (it.point, signal));

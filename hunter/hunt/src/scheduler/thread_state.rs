@@ -133,6 +133,11 @@ impl ThreadState {
         });
     }
 
+    /// How many of its last visits to a site have been in vain.
+    pub fn rounds_at(&self, site: SiteId) -> u32 {
+        self.visits.get(&site).map_or(0, |it| it.vain)
+    }
+
     /// Whether its next step is the load that its last two began with. A switch before the second
     /// load can show it two values. One before any later load shows it nothing new.
     pub fn is_polling(&self) -> bool {

@@ -4,8 +4,8 @@ use fastrand::Rng;
 
 use super::{Plan, Strategy};
 use crate::knowledge::Knowledge;
-use crate::scheduler::{Chooser, History};
-use crate::step::Choice;
+use crate::scheduler::{Chooser, History, Stay};
+use crate::step::{Choice, Step};
 use crate::{Method, Options, Shard};
 
 /// The first run knows no site, and a random walk needs none. Delays find the most, and soonest. The
@@ -73,5 +73,9 @@ impl Strategy for Auto {
 impl Chooser for Auto {
     fn choose(&mut self, choice: Choice<'_>) -> usize {
         self.members[self.active].choose(choice)
+    }
+
+    fn stay(&self, chosen: &Step) -> Option<Stay> {
+        self.members[self.active].stay(chosen)
     }
 }

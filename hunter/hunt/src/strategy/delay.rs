@@ -15,8 +15,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Plan, Strategy, draw, draw_conditions, highest};
 use crate::knowledge::Knowledge;
 use crate::role::Role;
-use crate::scheduler::Chooser;
-use crate::step::{Choice, Conditions, Hold, Kind, Point, SiteId, ThreadName, mix};
+use crate::scheduler::{Chooser, Stay};
+use crate::step::{Choice, Conditions, Hold, Kind, Point, SiteId, Step, ThreadName, mix};
 use crate::{Method, Options, SavedCause};
 
 #[derive(Default)]
@@ -144,5 +144,9 @@ impl Chooser for Delay {
             let may_go = self.wakes_early || step.kind != Kind::Wake;
             (!is_held, may_go, is_early, mix((self.shuffle, thread)))
         })
+    }
+
+    fn stay(&self, _: &Step) -> Option<Stay> {
+        Some(Stay::until(self.holds.iter().map(|hold| hold.site)))
     }
 }

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Plan, Strategy, draw, draw_conditions, highest};
 use crate::knowledge::{Knowledge, by_object};
 use crate::role::Role;
-use crate::scheduler::{Chooser, History};
+use crate::scheduler::{Chooser, History, Stay};
 use crate::step::{Choice, SiteId, Step, ThreadName, mix};
 use crate::{Method, Statistics};
 
@@ -43,6 +43,8 @@ pub struct Feedback {
     second: Option<ThreadName>,
     /// Whether each read is to come just before its write, and so to miss it.
     is_reversed: bool,
+    /// Whether the last step was one of an aim's two.
+    is_aiming: bool,
     shuffle: u64,
 }
 
@@ -151,9 +153,11 @@ impl Chooser for Feedback {
                 false => (write, read),
             };
             self.second = Some(choice.offers[second].point.thread);
+            self.is_aiming = true;
             return first;
         }
         let second = self.second.take();
+        self.is_aiming = second.is_some();
         highest(choice, |step| {
             let (thread, site) = (step.point.thread, step.point.site);
             let is_held = self.open.iter().any(|it| site == it.0 || site == it.1);
@@ -163,5 +167,9 @@ impl Chooser for Feedback {
                 mix((self.shuffle, thread)),
             )
         })
+    }
+
+    fn stay(&self, _: &Step) -> Option<Stay> {
+        (!self.is_aiming).then(|| Stay::until(self.open.iter().flat_map(|it| [it.0, it.1])))
     }
 }

@@ -11,8 +11,8 @@ use rustc_hash::FxHashMap;
 use super::{Plan, Strategy, draw_conditions, highest};
 use crate::Method;
 use crate::knowledge::Knowledge;
-use crate::scheduler::Chooser;
-use crate::step::{Choice, ThreadName, mix};
+use crate::scheduler::{Chooser, Stay};
+use crate::step::{Choice, Step, ThreadName, mix};
 
 #[derive(Default)]
 pub struct Pct {
@@ -67,5 +67,17 @@ impl Chooser for Pct {
         }
         self.steps += 1;
         self.leader(choice)
+    }
+
+    fn stay(&self, _: &Step) -> Option<Stay> {
+        let ahead = self
+            .changes
+            .iter()
+            .filter_map(|it| it.checked_sub(self.steps));
+        let steps = ahead.min().map_or(u32::MAX, |it| it as u32);
+        Some(Stay {
+            steps,
+            ..Stay::until([])
+        })
     }
 }

@@ -13,7 +13,7 @@ use super::{Plan, Strategy};
 use crate::guide::Holding;
 use crate::knowledge::{Knowledge, is_serial};
 use crate::role::Role;
-use crate::scheduler::{Chooser, History};
+use crate::scheduler::{Chooser, History, Stay};
 use crate::step::{Choice, Conditions, Hold, Kind, Release, SiteId, Step, TaskHold, mix};
 use crate::variation::{Deviation, VariationId};
 use crate::{CauseKind, Extra, Method, Options, SavedCause, Statistics};
@@ -194,6 +194,13 @@ impl Chooser for Probes {
         match &mut self.chooser {
             Some(chooser) => chooser.choose(choice),
             None => self.main.choose(choice),
+        }
+    }
+
+    fn stay(&self, chosen: &Step) -> Option<Stay> {
+        match &self.chooser {
+            Some(chooser) => chooser.stay(chosen),
+            None => self.main.stay(chosen),
         }
     }
 }

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Plan, Strategy, draw, draw_conditions, highest};
 use crate::Method;
 use crate::knowledge::Knowledge;
-use crate::scheduler::Chooser;
+use crate::scheduler::{Chooser, Stay};
 use crate::step::{Choice, SiteId, Step, ThreadName, mix};
 
 #[derive(Default)]
@@ -25,6 +25,10 @@ pub struct Random {
     intended: Option<ThreadName>,
     /// The other steps go by priorities that this gives.
     shuffle: u64,
+}
+
+fn reshuffles(rng: &mut Rng) -> bool {
+    rng.u8(..8) == 0
 }
 
 impl Random {
@@ -71,7 +75,7 @@ impl Chooser for Random {
                 .map(|(&thread, &left)| (thread, left.into()));
             self.intended = draw(left, &mut self.rng);
         }
-        if self.rng.u8(..8) == 0 {
+        if reshuffles(&mut self.rng) {
             self.shuffle = self.rng.u64(..);
         }
         let may_go =
@@ -91,5 +95,15 @@ impl Chooser for Random {
             (*left, self.intended) = (left.saturating_sub(1), None);
         }
         index
+    }
+
+    fn stay(&self, chosen: &Step) -> Option<Stay> {
+        let focus = self.focus.as_ref()?;
+        let mut rng = self.rng.clone();
+        let steps = (0..).find(|_| reshuffles(&mut rng))?;
+        (self.intended.is_some() && !self.is_in_focus(chosen)).then(|| Stay {
+            steps,
+            ..Stay::until(focus.iter().copied())
+        })
     }
 }

@@ -9,8 +9,8 @@ use super::delay::Delay;
 use super::{Plan, Strategy};
 use crate::guide::{Guide, Holding};
 use crate::knowledge::Knowledge;
-use crate::scheduler::{Chooser, History};
-use crate::step::Choice;
+use crate::scheduler::{Chooser, History, Stay};
+use crate::step::{Choice, Step};
 use crate::{CauseKind, Method, Options, SavedCause};
 
 /// Who chooses the steps of the run at hand.
@@ -91,6 +91,14 @@ impl Chooser for Recheck {
             Turn::Old(chooser) => chooser.choose(choice),
             Turn::Near => self.near.choose(choice),
             Turn::Anywhere => self.anywhere.choose(choice),
+        }
+    }
+
+    fn stay(&self, chosen: &Step) -> Option<Stay> {
+        match &self.turn {
+            Turn::Old(chooser) => chooser.stay(chosen),
+            Turn::Near => self.near.stay(chosen),
+            Turn::Anywhere => self.anywhere.stay(chosen),
         }
     }
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::Plan;
 use crate::knowledge::{Knowledge, Site};
 use crate::role::Role;
-use crate::scheduler::History;
+use crate::scheduler::{History, Stay};
 use crate::step::{Choice, Kind, Object, Point, SiteId, Step, ThreadName};
 use crate::{Method, Options, Shard};
 
@@ -26,7 +26,7 @@ fn orders(options: &Options, threads: &[&str], runs: usize) -> BTreeMap<Vec<u64>
         if matches!(strategy.plan(&known, &mut rng), Plan::Exhausted) {
             break;
         }
-        let mut steps: Vec<Step> = Vec::new();
+        let (mut steps, mut stay) = (Vec::<Step>::new(), None::<Stay>);
         loop {
             let next = |(thread, sites): (u64, &&str)| {
                 let done = steps
@@ -56,7 +56,24 @@ fn orders(options: &Options, threads: &[&str], runs: usize) -> BTreeMap<Vec<u64>
             let current = offers
                 .iter()
                 .position(|step| Some(step.point.thread) == last);
-            steps.push(offers[strategy.choose(Choice { offers, current })]);
+            let index = strategy.choose(Choice { offers, current });
+            // Every strategy must keep its promise, since the thread has run on by it.
+            let is_promised = |stay: &mut Stay| {
+                current.is_some_and(|it| {
+                    stay.steps > 0 && !stay.sites.contains(&offers[it].point.site)
+                })
+            };
+            stay = match stay.take_if(is_promised) {
+                Some(stay) => {
+                    assert_eq!(Some(index), current);
+                    Some(Stay {
+                        steps: stay.steps - 1,
+                        ..stay
+                    })
+                }
+                None => strategy.stay(&offers[index]),
+            };
+            steps.push(offers[index]);
         }
         *orders
             .entry(steps.iter().map(|it| it.point.thread.0).collect())
