@@ -19,8 +19,6 @@ use crate::step::{Kind, Point, Step};
 const MOST_PARTS: usize = 2_000;
 const MOST_CHILDREN: u64 = 64;
 
-const LOCKS: [&str; 2] = ["Mutex", "RwLock"];
-
 /// What a step is called inside a library's method, by a part of its path and its name.
 const VERBS: [(&str, &str, &str); 13] = [
     ("Mutex", "lock", "locks"),
@@ -156,6 +154,12 @@ fn plain_action(kind: Kind, registers: &Registers) -> String {
     }
 }
 
+/// Whether a type is a lock, or a pointer to one.
+fn is_lock(type_name: &str) -> bool {
+    let own = type_name.split('<').find(|it| !it.ends_with("Arc"));
+    own.is_some_and(|it| it.ends_with("Mutex") || it.ends_with("RwLock"))
+}
+
 /// The smallest part of a frame's variables, or of the statics that its line names, that covers
 /// `address`. For a step that `is_locking`, that is the whole of a lock.
 fn variable_at(
@@ -174,29 +178,28 @@ fn variable_at(
     let is_static =
         |it: &&str| it.starts_with(char::is_uppercase) && !it.contains(char::is_lowercase);
     let statics = words.filter(is_static).flat_map(|it| inspector.outline(it));
-    let mut queue =
-        VecDeque::from_iter(statics.chain(inspector.outline_locals().unwrap_or_default()));
+    let roots = statics.chain(inspector.outline_locals().unwrap_or_default());
+    // Each part comes with the lock that it is inside of, if any.
+    let mut queue = VecDeque::from_iter(roots.map(|it| (it, None::<String>)));
     let covers = |expression: &str| {
         let located = expression.parse().and_then(|it| inspector.locate(&it));
         located.is_ok_and(|located| located.range().contains(address))
     };
     let mut found = None;
     for _ in 0..MOST_PARTS {
-        let Some(part) = queue.pop_front() else {
+        let Some((part, lock)) = queue.pop_front() else {
             break;
         };
+        let is_lock = is_locking && is_lock(&part.type_name);
+        let lock = lock.or_else(|| part.expression.clone().filter(|_| is_lock));
         if let Some(expression) =
             (part.expression).filter(|it| covers(it) || covers(&format!("*{it}")))
         {
             queue.clear();
-            found = Some(expression);
-            let type_path = part.type_name.split('<').next().unwrap_or_default();
-            if LOCKS.iter().any(|it| type_path.ends_with(it)) && is_locking {
-                break;
-            }
+            found = lock.clone().or(Some(expression));
         }
         let children = inspector.outline_children(&part.branch, 0..MOST_CHILDREN);
-        queue.extend(children.unwrap_or_default());
+        queue.extend(children.into_iter().flatten().map(|it| (it, lock.clone())));
     }
     found
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use reprise_abi::{Address, Moment, Pid, Registers, StreamId, ThreadId};
 use reprise_machine::{Cache, Doing, EarlierStack, PreemptionTimer};
 use reprise_trace::{Ending, FileId, Mapped};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::backlog::Backlog;
 use super::capture::Capture;
@@ -39,8 +39,8 @@ pub struct Execution<'a> {
     pub(super) slices: FxHashMap<ThreadId, Slice>,
     readings: u64,
     halts: u64,
-    /// The streams that run async tasks.
-    with_tasks: Vec<StreamId>,
+    /// The streams that have their switch points even with one thread.
+    with_points: FxHashSet<StreamId>,
     capture: &'a mut Capture,
     output: &'a mut OutputSink<'a>,
     _timer: PreemptionTimer,
@@ -65,7 +65,7 @@ impl<'a> Execution<'a> {
             slices: FxHashMap::default(),
             readings: 0,
             halts: 0,
-            with_tasks: Vec::new(),
+            with_points: FxHashSet::default(),
             capture,
             output,
             _timer: PreemptionTimer::start()?,
@@ -149,8 +149,9 @@ impl<'a> Execution<'a> {
     }
 
     /// Gives a thread's process its switch points even while that has one thread.
-    pub fn expect_tasks(&mut self, id: ThreadId) {
-        self.with_tasks.push(self.recorder.tree.threads[id].stream);
+    pub fn keep_points(&mut self, id: ThreadId) {
+        self.with_points
+            .insert(self.recorder.tree.threads[id].stream);
     }
 
     /// How often the threads have read the clock without a halt, near enough.
@@ -195,7 +196,7 @@ impl<'a> Execution<'a> {
         let hooks = Hooks {
             points: self.points,
             logs_accesses: self.mode.logs_accesses,
-            has_tasks: self.with_tasks.contains(&recorder.tree.threads[id].stream),
+            keeps_points: self.with_points.contains(&recorder.tree.threads[id].stream),
             seen,
         };
         let halt = recorder.step(id, &mut slice, hooks)?;

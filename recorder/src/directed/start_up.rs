@@ -135,7 +135,7 @@ impl Recorder<'_> {
             let hooks = Hooks {
                 points: &[],
                 logs_accesses: false,
-                has_tasks: false,
+                keeps_points: false,
                 seen: &mut |_| {},
             };
             match self.step(id, &mut Slice::default(), hooks)? {

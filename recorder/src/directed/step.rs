@@ -51,8 +51,8 @@ pub struct Hooks<'a> {
     /// The switch points besides locked instructions.
     pub points: &'a [Address],
     pub logs_accesses: bool,
-    /// Whether the process runs async tasks, which need no second thread to race.
-    pub has_tasks: bool,
+    /// Whether it gets them even with one thread, as its async tasks need no second one to race.
+    pub keeps_points: bool,
     /// Is told of the accesses that are logged.
     pub seen: &'a mut dyn FnMut(MemoryAccess),
 }
@@ -108,7 +108,7 @@ impl Recorder<'_> {
         };
         let is_common = |region: &Region| region.is_shared() && region.protection.writable();
         let is_concurrent = stream.thread_count > 1
-            || hooks.has_tasks
+            || hooks.keeps_points
             || stream.inherited.shares && stream.machine.space().regions().any(is_common);
         if is_concurrent && !stream.machine.cache.has_points() {
             stream.machine.cache.add_points(hooks.points);

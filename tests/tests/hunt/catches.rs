@@ -69,6 +69,11 @@ fn neither_symbols_nor_rust_are_needed() {
 }
 
 #[test]
+fn a_thread_races_with_what_its_parent_does_next() {
+    assert_catches("--seed 1 --runs 30", "with_parent");
+}
+
+#[test]
 fn a_race_after_long_loops_is_found() {
     assert_catches("--seed 1 --runs 300", "long_loops");
 }

@@ -29,12 +29,11 @@ fn assert_cause(sandbox: &Sandbox, found: &Value, kind: &str, markers: [&str; 2]
     );
     for site in sites {
         let goto = format!("goto {}", site["moment"].as_str().unwrap());
-        let there = sandbox.replay(found["fail"].as_str().unwrap().as_ref(), &[goto]);
-        assert!(
-            site["task"].is_u64() && site["task"] == there[0]["task"],
-            "{site} {}",
-            there[0]
-        );
+        let trace = found["fail"].as_str().unwrap().as_ref();
+        let there = sandbox.replay(trace, &[&goto, "tasks"]).remove(1);
+        let mut tasks = items(&there["tasks"]).iter();
+        let is_it = |it: &Value| it["state"] == "running" && it["task"] == site["task"];
+        assert!(tasks.any(is_it), "{site} {there}");
     }
     assert_caught(sandbox, found);
 }

@@ -68,16 +68,21 @@ fn name_task(session: &mut Session, step: &mut StepDescription) -> Option<()> {
     }
     let number = session.task_at(step.thread, position.moment).ok()??;
     step.task = Some(number as u64);
-    if is_poll {
-        // Its place is the `.await` that it stands at, or else where it was spawned.
-        session.goto(position).ok()?;
-        let (tasks, _) = session.tasks(usize::MAX).ok()?;
-        let task = tasks.into_iter().find(|it| it.number == number)?;
-        step.frames = task.frames.into_iter().map(|it| it.place).collect();
-        if !step.frames.iter().any(|it| it.is_user) {
-            step.frames.extend(task.spawned.map(|it| it.place));
-        }
+    if step.frames.iter().any(|it| it.is_user) {
+        return Some(());
     }
+    // Its line is then the `.await` that the task stands at, or else the one that has spawned it.
+    session.goto(position).ok()?;
+    let (tasks, _) = session.tasks(usize::MAX).ok()?;
+    let task = tasks.into_iter().find(|it| it.number == number)?;
+    let awaits = task.frames.into_iter().map(|it| it.place);
+    let mut places = Vec::from_iter(awaits.filter(|it| it.is_user));
+    places.extend(
+        task.spawned
+            .filter(|_| places.is_empty())
+            .map(|it| it.place),
+    );
+    step.frames.extend(places);
     Some(())
 }
 

@@ -32,7 +32,7 @@ impl Scheduler<'_, '_> {
         let load = || {
             let code = self.search_state.loaded_code.code(self.execution, id);
             if !code.polls.is_empty() {
-                self.execution.expect_tasks(id);
+                self.execution.keep_points(id);
             }
             code
         };

@@ -53,9 +53,17 @@ impl Scheduler<'_, '_> {
     /// Runs a thread up to its next switch point, or until it waits.
     pub(super) fn advance(&mut self, id: ThreadId) -> Result<()> {
         loop {
+            let births = self.execution.births();
             let halt = self.run(id)?;
             if halt == Halt::Off || self.stops_at(id, halt) {
                 return Ok(());
+            }
+            // A new thread first runs up to its own code. The locks that it takes on its way would
+            // else order it after all that its parent does next, and hide their races.
+            let child = ThreadId(births + 1);
+            let is_thread = self.execution.share_process(id, child) && !self.execution.is_ahead();
+            if is_thread && self.thread(child).next.is_none() {
+                return self.advance(child);
             }
         }
     }

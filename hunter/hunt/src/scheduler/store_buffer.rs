@@ -76,6 +76,10 @@ impl Scheduler<'_, '_> {
         store: Option<Store>,
     ) -> Option<()> {
         let since = self.store_buffer.as_ref().map_or(0, |it| it.writes.len());
+        if self.store_buffer.is_some() {
+            // The load must be a halt even if every other thread has ended by then.
+            self.execution.keep_points(id);
+        }
         let (mode, thread) = (access?.mode, self.thread(id));
         let (site, object) = (thread.next?.point.site, thread.next?.object?);
         thread.last_store = (mode == Mode::Write).then_some(Store {
