@@ -189,7 +189,8 @@ fn a_watch_sees_every_way_to_write_shared_memory() {
         let start = ["until @neighbour", &history, &watch];
         let answers = case.run(&[&start[..], &["continue"; 7], &["rc"; 6]].concat());
         let held = texts(&answers[1]["hits"]);
-        assert_eq!(held[held.len() - 6..], values, "{target}");
+        // Nothing comes from what was mapped at that address before.
+        assert_eq!(held, [&["0"], &values[..]].concat(), "{target}");
         for (index, value) in values.into_iter().enumerate() {
             let (forward, backward) = (&answers[3 + index], &answers[15 - index]);
             assert_eq!([&forward["new"], &backward["new"]], [value; 2], "{target}");

@@ -1,12 +1,15 @@
-//! The life of a value on the heap: where it lies, from `malloc` through each `realloc` to `free`.
+//! The life of a value on the heap: where it lies, from `malloc` through each `realloc` to `free`,
+//! or from `mmap` to `munmap`.
 
 use iced_x86::FlowControl;
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment};
 use reprise_replayer::{Hit, Probe};
 use reprise_runtimes::glibc::{self, SIZE_WORD};
 use reprise_symbols::points::decode;
+use reprise_trace::Effect;
 use rustc_hash::FxHashMap;
 
+use crate::events::each_event;
 use crate::process::{Filter, Process, Scan};
 use crate::{Caveat, Result, lines};
 
@@ -28,17 +31,22 @@ struct Reallocation {
     new: AddressRange,
 }
 
-impl Reallocation {
-    /// Where a byte of one block lies in the other, if both have it.
-    fn carried(address: Address, from: AddressRange, to: AddressRange) -> Option<Address> {
-        Some(to.start + (address - from.start))
-            .filter(|&it| from.contains(address) && to.contains(it))
-    }
+/// Where a byte of one block lies in the other, if both have it.
+fn carried(address: Address, from: AddressRange, to: AddressRange) -> Option<Address> {
+    Some(to.start + (address - from.start)).filter(|&it| from.contains(address) && to.contains(it))
+}
 
-    /// Whether a byte becomes another's, or is moved, or is moved to.
-    fn disturbs(&self, address: Address) -> bool {
-        (self.old.contains(address) || self.new.contains(address))
-            && Self::carried(address, self.old, self.new) != Some(address)
+/// Whether the move of a block takes a byte away, or puts another in its place.
+fn is_displaced(address: Address, old: AddressRange, new: AddressRange) -> bool {
+    (old.contains(address) || new.contains(address)) && carried(address, old, new) != Some(address)
+}
+
+/// Whether other memory, or none, is at an address after this.
+fn replaces(effect: &Effect, address: Address) -> bool {
+    match *effect {
+        Effect::Map(range, ..) | Effect::Unmap(range) => range.contains(address),
+        Effect::Remap(old, new) => is_displaced(address, old, new),
+        _ => false,
     }
 }
 
@@ -55,9 +63,29 @@ fn block(hit: &Hit<'_>) -> AddressRange {
 }
 
 impl Process {
-    /// Each place of the value that is at `address` now, in order. With another allocator than the C
-    /// library's, that is one place for all time.
+    /// Each place of the value that is at `address` now, in order.
     pub(super) fn stays(&mut self, address: Address, now: Moment) -> Result<Vec<Stay>> {
+        let mut stays = self.allocated_stays(address, now)?;
+        let (first, last) = (stays[0], stays[stays.len() - 1]);
+        let (stream, start) = (self.stream(), self.replay.first_moment());
+        let (mut since, mut until) = (first.since, last.until);
+        each_event(self.replay.trace(), stream, |event| {
+            let at = event.moment(stream);
+            let replaces = |address| event.effects.iter().any(|it| replaces(it, address));
+            if start < at && at < first.until.map_or(now, |it| it.min(now)) {
+                since = since.max(replaces(first.address).then_some(at));
+            } else if Some(at) >= last.since.max(Some(now)) && replaces(last.address) {
+                until = Some(until.map_or(at, |it| it.min(at)));
+            }
+        })?;
+        let last = stays.len() - 1;
+        (stays[0].since, stays[last].until) = (since, until);
+        Ok(stays)
+    }
+
+    /// The stays as far as the C library's allocator tells. With another one, there is a single
+    /// place for all time.
+    fn allocated_stays(&mut self, address: Address, now: Moment) -> Result<Vec<Stay>> {
         let present = Stay {
             address,
             since: None,
@@ -145,9 +173,9 @@ fn follow(present: Stay, all: &[Reallocation], now: Moment) -> Vec<Stay> {
     let (past, future) = all.split_at(all.partition_point(|it| it.done <= now));
     let mut stays = vec![present];
     for it in past.iter().rev() {
-        if it.disturbs(stays[0].address) {
+        if is_displaced(stays[0].address, it.old, it.new) {
             stays[0].since = Some(it.done);
-            let Some(address) = Reallocation::carried(stays[0].address, it.new, it.old) else {
+            let Some(address) = carried(stays[0].address, it.new, it.old) else {
                 break;
             };
             stays.insert(
@@ -162,9 +190,9 @@ fn follow(present: Stay, all: &[Reallocation], now: Moment) -> Vec<Stay> {
     }
     for it in future {
         let last = stays.len() - 1;
-        if it.disturbs(stays[last].address) {
+        if is_displaced(stays[last].address, it.old, it.new) {
             stays[last].until = Some(it.call);
-            let Some(address) = Reallocation::carried(stays[last].address, it.old, it.new) else {
+            let Some(address) = carried(stays[last].address, it.old, it.new) else {
                 break;
             };
             stays.push(Stay {
