@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use reprise_abi::{AddressRange, Moment};
 
 use super::Value;
-use crate::alignment::{Alignment, LastStep, ThreadPair};
+use crate::alignment::{Alignment, LastStep};
 use crate::{Both, Progress, Result, Runs, Side, Spot, limits};
 
 const MOST_SWAPS: usize = 3;
@@ -251,8 +251,10 @@ fn crossing(first: &Line, second: &Line) -> Option<(usize, [Event; 2])> {
     })
 }
 
-/// The hits that both runs have, and those that one has because the other ended too soon.
-fn events(alignment: &Alignment, thread_pair: &ThreadPair, has_failed: bool) -> Vec<Event> {
+/// The hits that both runs have, and those that one has because the other ended or failed too soon.
+fn events(alignment: &Alignment, index: usize, failure: Option<LastStep>) -> Vec<Event> {
+    let thread_pair = &alignment.thread_pairs[index];
+    let has_failed = failure.is_some_and(|it| it.thread_pair == index);
     let last = thread_pair.pairs.last();
     let tails = Both::new(|side| {
         let steps = &thread_pair.steps[side];
@@ -260,7 +262,9 @@ fn events(alignment: &Alignment, thread_pair: &ThreadPair, has_failed: bool) -> 
     });
     let mut starts = thread_pair.pairs.clone();
     for side in Side::ALL {
-        if tails[side.other()].is_empty() && !has_failed {
+        // What a thread does after the failure, such as dropping its task, is no other way of its own.
+        let is_late = |&step: &u32| side == Side::Pass && failure.is_some_and(|it| it.step < step);
+        if tails[side.other()].iter().all(is_late) && !has_failed {
             let alone = |&step| Both::new(|it| if it == side { step } else { NEVER });
             starts.extend(tails[side].iter().map(alone));
         }
@@ -288,9 +292,8 @@ fn events(alignment: &Alignment, thread_pair: &ThreadPair, has_failed: bool) -> 
 /// The lines that have changed places with any other.
 fn displaced_lines(alignment: &Alignment, failure: Option<LastStep>) -> Vec<Line> {
     let (mut lines, mut all) = (BTreeMap::<(usize, u32), Line>::new(), Vec::new());
-    for (index, thread_pair) in alignment.thread_pairs.iter().enumerate() {
-        let has_failed = failure.is_some_and(|it| it.thread_pair == index);
-        for event in events(alignment, thread_pair, has_failed) {
+    for index in 0..alignment.thread_pairs.len() {
+        for event in events(alignment, index, failure) {
             let side = event.step(Side::Pass).map_or(Side::Fail, |_| Side::Pass);
             let key = (index, alignment.line_hit(side, event.start[side]).line);
             let line = lines.entry(key).or_default();
