@@ -51,7 +51,7 @@ pub struct StepDescription {
     pub address: Option<String>,
     /// When the failing run takes the step, if it gets that far.
     pub moment: Option<Position>,
-    /// An expression for that memory, in the innermost frame that has one; or else a static's path.
+    /// An expression for that memory, in the frame of its line or the nearest caller that has one; or else a static's path.
     pub variable: Option<String>,
     #[serde(skip)]
     pub(crate) point: Point,
@@ -78,7 +78,12 @@ impl StepDescription {
             let inspector = Inspector::new(&code.program, frame, memory);
             variable_at(&inspector, &frame.place, address?, verb.is_some())
         };
-        let mut callers = frames.iter().filter(|frame| !is_primitive(&frame.place));
+        // A name from a frame further in would mean nothing at the line that is shown.
+        let own = own_place(frames.iter().map(|it| &it.place));
+        let callers = frames
+            .iter()
+            .skip_while(|it| own.is_some_and(|own| *own != it.place));
+        let mut callers = callers.filter(|frame| !is_primitive(&frame.place));
         Self {
             thread,
             task: None,

@@ -279,8 +279,10 @@ impl Hunter {
             Plan::Exhausted => return Ok(Err(Progress::Exhausted)),
             Plan::Free => None,
             Plan::Directed(mut conditions) => {
-                // A systematic search needs every run to go the same way under the same choices.
-                if self.strategy.method() != Method::Bounded && conditions.deviation.is_none() {
+                // A systematic search needs every run to go the same way under the same choices, and
+                // a stall would hide a deviation that is a matter of time.
+                let is_plain = conditions.deviation.is_none() && conditions.stall.is_none();
+                if self.strategy.method() != Method::Bounded && is_plain {
                     conditions.deviation = self.planner.next(known);
                 }
                 if self.options.steady.contains(&CauseKind::Random) {

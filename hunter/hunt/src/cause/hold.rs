@@ -101,13 +101,28 @@ fn line_starts(known: &Knowledge, run: &History) -> Vec<(Point, Line)> {
     starts.collect()
 }
 
-/// Those of them that a held thread takes after its hold.
+/// The steps of the task that a hold catches, if it does. Another thread may poll that next.
+fn steps_of_task(known: &Knowledge, run: &History, hold: Hold) -> Option<FxHashSet<Point>> {
+    let polls = known.polls(run.details.iter().map(|(.., step)| step));
+    let (caught, _) = polls
+        .iter()
+        .find(|(poll, own)| own.iter().chain([poll]).any(|it| hold.catches(it.point)))?;
+    let same = polls.iter().filter(|(it, _)| it.object == caught.object);
+    Some(same.flat_map(|it| &it.1).map(|it| it.point).collect())
+}
+
+/// The [`line_starts`] that a held task, or else a held thread, comes to after its hold.
 fn later_lines(known: &Knowledge, run: &History, hold: Hold) -> Vec<Point> {
     let order = run.schedule.order.iter();
     let after = FxHashSet::from_iter(order.skip_while(|&&it| !hold.catches(it)).skip(1));
+    let task = steps_of_task(known, run, hold);
+    let is_held = |point: &Point| match &task {
+        Some(steps) => steps.contains(point),
+        None => Some(point.thread) == hold.only,
+    };
     let starts = line_starts(known, run).into_iter().map(|(it, _)| it);
     starts
-        .filter(|it| Some(it.thread) == hold.only && after.contains(it))
+        .filter(|it| is_held(it) && after.contains(it))
         .collect()
 }
 
