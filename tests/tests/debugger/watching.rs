@@ -190,7 +190,7 @@ fn a_watch_sees_every_way_to_write_shared_memory() {
         let answers = case.run(&[&start[..], &["continue"; 7], &["rc"; 6]].concat());
         let held = texts(&answers[1]["hits"]);
         // Nothing comes from what was mapped at that address before.
-        assert_eq!(held, [&["0"], &values[..]].concat(), "{target}");
+        assert_eq!(held, values, "{target}");
         for (index, value) in values.into_iter().enumerate() {
             let (forward, backward) = (&answers[3 + index], &answers[15 - index]);
             assert_eq!([&forward["new"], &backward["new"]], [value; 2], "{target}");
