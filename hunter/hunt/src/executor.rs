@@ -228,6 +228,17 @@ impl Executor {
             outcome,
             output: output.finish(),
         };
+        tracing::debug!(
+            run = self.executions,
+            ending = ?recording.ending(),
+            steps = history.schedule.order.len(),
+            preemptions = history.schedule.preemptions.len(),
+            delay = ?history.delay,
+            work = ?history.work,
+            time = ?watch.elapsed(),
+            logs_accesses,
+            conditions = ?history.conditions,
+        );
         self.fork_server = Some(fork_server);
         self.has_passed |= recording.ending() == Ending::Exited(0);
         if watch.last_cut().is_none() {

@@ -361,12 +361,19 @@ impl Hunter {
             return Ok(None);
         };
         self.seek_any_pass(&mut found, budget)?;
-        if let Some(symptom) = directed.filter(|_| !self.executor.has_passed) {
-            let (whole, on_run) = (budget.renewed(Duration::MAX), &mut || {});
-            let mut rerunner = Rerunner::new(&mut self.executor, symptom, whole, on_run);
-            if rerunner.needs_true_clock(&found.fail, budget)? {
-                return Ok(None);
-            }
+        let Some(symptom) = directed else {
+            return Ok(Some(found));
+        };
+        let is_far = found.pass.is_none() && symptom.failure != Failure::Timeout;
+        let has_passed = self.executor.has_passed;
+        let (whole, on_run) = (budget.renewed(Duration::MAX), &mut || {});
+        let mut rerunner = Rerunner::new(&mut self.executor, symptom, whole, on_run);
+        if !has_passed && rerunner.needs_true_clock(&found.fail, budget)? {
+            return Ok(None);
+        }
+        if let Some(sound) = self.sound.as_ref().filter(|_| is_far) {
+            let time = time_to_simplify(&found.fail);
+            found = rerunner.explain_against(found, sound, time)?;
         }
         Ok(Some(found))
     }

@@ -53,6 +53,32 @@ pub fn is_tangled(fail: &Run) -> bool {
 }
 
 impl Rerunner<'_> {
+    /// For a failure that no one change undoes: looks for two steps on the way to a `sound` run.
+    pub fn explain_against(
+        &mut self,
+        found: Explanation,
+        sound: &History,
+        time: Duration,
+    ) -> Result<Explanation> {
+        self.allow(time);
+        let Some(pass) = self.between(&found.fail.history, sound)? else {
+            return Ok(found);
+        };
+        self.allow(time);
+        let Some(mut race) = self.race(&found.fail.history, &pass.history)? else {
+            return Ok(found);
+        };
+        self.allow(time);
+        let proven = self.both_repeat(&found.fail.history, &pass.history)?;
+        name_tasks(&found.fail, &mut race);
+        Ok(Explanation {
+            cause: Cause::order(&race, proven),
+            pass: Some(pass),
+            race: Some(race),
+            ..found
+        })
+    }
+
     /// Each stage may [cost](Run::cost) `time`. No thread is held for more than `max_delay`.
     pub fn explain(
         &mut self,

@@ -29,24 +29,49 @@ fn bisect(
     Ok(Some((good, passed)))
 }
 
+/// Keeps to the `parts` in turn. What else the two runs have on offer comes last.
+fn spliced(fail: &History, pass: &History, parts: &[&[Point]]) -> Guide {
+    let (failing, passing) = (&fail.schedule, &pass.schedule);
+    let untaken = [&failing.order[..], &failing.untaken, &passing.untaken].concat();
+    Guide::order(parts.concat(), &untaken)
+}
+
 impl Rerunner<'_> {
+    /// Follow the failing run for a while and the passing one from then on: some step is the point of no
+    /// return. Gives how many come before it, and the run that parts there, unless that is `pass`.
+    fn last_parting(
+        &mut self,
+        fail: &History,
+        pass: &History,
+    ) -> Result<Option<(usize, Option<Run>)>> {
+        let (failing, passing) = (&fail.schedule.order, &pass.schedule.order);
+        let same = failing.iter().zip(passing).take_while(|(a, b)| a == b);
+        let first_part = |len| spliced(fail, pass, &[&failing[..len], passing]);
+        let bounds = [same.count(), failing.len()];
+        bisect(self, fail.conditions, bounds, first_part)
+    }
+
+    /// A passing run that follows `fail` for as long as can be, and then the schedule of `sound`.
+    pub(super) fn between(&mut self, fail: &History, sound: &History) -> Result<Option<Run>> {
+        let guide = Guide::again(&sound.schedule);
+        let Some(far) = self.expect(Outcome::Pass, fail.conditions, guide)? else {
+            return Ok(None);
+        };
+        let near = self.last_parting(fail, &far.history)?;
+        Ok(Some(near.and_then(|(_, run)| run).unwrap_or(far)))
+    }
+
     /// The two steps that decide between a failing run and a passing one.
     ///
-    /// Follow the failing run for a while and the passing one from then on: some step is the point of no
-    /// return. Now put that step ever later among the others, and past one of them the run passes again.
+    /// Put the point of no return ever later among the other steps, and past one of them the run passes.
     pub(super) fn race(
         &mut self,
         fail: &History,
         pass: &History,
     ) -> Result<Option<[StepDescription; 2]>> {
-        let (conditions, failing, passing) = (fail.conditions, &fail.schedule, &pass.schedule);
-        let untaken = [&failing.order[..], &failing.untaken, &passing.untaken].concat();
-        let guide = |parts: &[&[Point]]| Guide::order(parts.concat(), &untaken);
-        let pairs = failing.order.iter().zip(&passing.order);
-        let same = pairs.take_while(|(a, b)| a == b).count();
-        let first_part = |len| guide(&[&failing.order[..len], &passing.order]);
-        let bounds = [same, failing.order.len()];
-        let Some((len, run)) = bisect(self, conditions, bounds, first_part)? else {
+        let (conditions, failing) = (fail.conditions, &fail.schedule);
+        let guide = |parts: &[&[Point]]| spliced(fail, pass, parts);
+        let Some((len, run)) = self.last_parting(fail, pass)? else {
             return Ok(None);
         };
         let history = run.as_ref().map_or(pass, |it| &it.history);

@@ -27,7 +27,7 @@ const PERIODS: (u32, u32) = (3, 12);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Probe {
-    /// A thread stalls before it reads the clock or, in a program with timers, before a call.
+    /// A thread stalls before it reads the clock or, in a program with timers, before a call or a poll.
     Stall,
     /// What a task reads from TCP comes late by this many [rounds](Release::Rounds).
     Input(u32),
@@ -93,7 +93,8 @@ impl Probes {
         };
         let polls = known.polls(known.last_steps.iter());
         // With several threads, to hold one of them does the same.
-        let receives = |it: &Step| is_serial(&polls) && known.last_receiving.contains(&it.point);
+        let is_serial = is_serial(&polls);
+        let receives = |it: &Step| is_serial && known.last_receiving.contains(&it.point);
         let polls = polls.iter().flat_map(|(poll, own)| {
             let is_early = poll.point.visit <= VISITS;
             let inputs = (is_early && receives(poll)).then_some(ROUNDS.map(Probe::Input));
@@ -109,6 +110,7 @@ impl Probes {
                 site if site.precedes_load => Probe::Store,
                 site if site.kind == Kind::Reading => Probe::Stall,
                 site if site.kind == Kind::Call && known.has_timers => Probe::Stall,
+                _ if known.is_poll(step) && known.has_timers && !is_serial => Probe::Stall,
                 _ => return None,
             };
             Some((probe, *step, (u32::MAX, true)))
@@ -139,7 +141,8 @@ impl Strategy for Probes {
             return self.main.plan(known, rng);
         };
         let (site, visit) = (step.point.site, step.point.visit);
-        let only = (probe == Probe::Stall).then_some(step.point.thread);
+        // In another run, another of a pool's threads may be the one that comes here.
+        let only = (probe == Probe::Stall && tries % 2 == 1).then_some(step.point.thread);
         self.tries.insert((probe, site, visit), tries + 1);
         let (hold, mut conditions) = (Hold { site, visit, only }, Conditions::plain(rng.u64(..)));
         match probe {
