@@ -11,7 +11,7 @@ use reprise_recorder::directed::Execution;
 use reprise_symbols::{Frame, Place};
 
 use crate::code::{Code, MOST_FRAMES};
-use crate::role::{is_poll, is_primitive, own_place, task_place};
+use crate::role::{is_poll, is_primitive, is_synchroniser, own_place, task_place};
 use crate::scheduler::History;
 use crate::step::{Kind, Point, Step};
 
@@ -74,9 +74,10 @@ impl StepDescription {
         let address = step.object.filter(|_| step.kind != Kind::Poll);
         let address = address.map(|object| object.1);
         let verb = verb(&frames).filter(|_| address.is_some());
+        let is_inside = verb.is_some() || frames.iter().any(|it| is_synchroniser(&it.place));
         let search = |frame: &Frame| {
             let inspector = Inspector::new(&code.program, frame, memory);
-            variable_at(&inspector, &frame.place, address?, verb.is_some())
+            variable_at(&inspector, &frame.place, address?, is_inside)
         };
         // A name from a frame further in would mean nothing at the line that is shown.
         let own = own_place(frames.iter().map(|it| &it.place));
@@ -159,14 +160,22 @@ fn plain_action(kind: Kind, registers: &Registers) -> String {
     }
 }
 
-/// Whether a type is a lock, or a pointer to one.
+/// Whether a type is a lock or an end of a channel, or a pointer to one.
 fn is_lock(type_name: &str) -> bool {
+    const ENDINGS: [&str; 6] = [
+        "Mutex",
+        "RwLock",
+        "Semaphore",
+        "Notify",
+        "Sender",
+        "Receiver",
+    ];
     let own = type_name.split('<').find(|it| !it.ends_with("Arc"));
-    own.is_some_and(|it| it.ends_with("Mutex") || it.ends_with("RwLock"))
+    own.is_some_and(|own| ENDINGS.iter().any(|it| own.ends_with(it)))
 }
 
 /// The smallest part of a frame's variables, or of the statics that its line names, that covers
-/// `address`. For a step that `is_locking`, that is the whole of a lock.
+/// `address`. For a step that `is_locking`, that is the whole of a lock or a channel.
 fn variable_at(
     inspector: &Inspector<'_>,
     place: &Place,

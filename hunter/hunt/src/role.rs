@@ -45,9 +45,14 @@ pub fn is_std(place: &Place) -> bool {
 
 /// Whether a place is in the standard library, or in a lock or a channel that stands in for its own.
 pub fn is_primitive(place: &Place) -> bool {
+    is_std(place) || is_synchroniser(place)
+}
+
+/// Whether it is in such a stand-in.
+pub fn is_synchroniser(place: &Place) -> bool {
     let name = place.function.as_deref().unwrap_or_default();
     let is_tokios = tokio::SYNC.iter().any(|it| path_of(name).starts_with(it));
-    is_std(place) || !place.is_user && (is_tokios || is_in(name, &parking_lot::CRATES))
+    !place.is_user && (is_tokios || is_in(name, &parking_lot::CRATES))
 }
 
 /// The innermost of these places that is the user's own, or else a crate's.

@@ -12,8 +12,9 @@ use crate::executor::{Pace, Run};
 use crate::guide::Holding;
 use crate::knowledge::{Knowledge, Line, Site};
 use crate::rerun::Rerunner;
+use crate::role::Role;
 use crate::scheduler::History;
-use crate::step::{Conditions, Hold, Point, Release, TaskHold, USUAL_DELAY};
+use crate::step::{Conditions, Hold, Kind, Point, Release, Step, TaskHold, USUAL_DELAY};
 use crate::{Result, StepDescription};
 
 /// How many places to try in one base run.
@@ -127,7 +128,8 @@ fn later_lines(known: &Knowledge, run: &History, hold: Hold) -> Vec<Point> {
 }
 
 /// The steps of the base run at which to hold a thread, the likeliest first: where the failing run
-/// let time pass, the user's lines, and where the failing run was preempted.
+/// let time pass, the user's lines, the calls that a pool makes for them, and where the failing run
+/// was preempted.
 fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
     let at_sites_of = |points: &[Point]| {
         let sites = FxHashSet::from_iter(points.iter().map(|it| it.site));
@@ -148,8 +150,14 @@ fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
         .into_iter()
         .map(|(_, point)| point)
         .take(MOST_PLACES / 2);
+    let is_pools = |step: &&Step| {
+        let site = known.sites.get(&step.point.site);
+        step.kind == Kind::Call && site.is_some_and(|it| it.role == Role::Program && !it.is_user())
+    };
+    let calls = base.details.iter().map(|(.., step)| step).filter(is_pools);
+    let calls = at_sites_of(&Vec::from_iter(calls.map(|it| it.point)));
     let mut seen = FxHashSet::default();
-    let all = at_sites_of(&fail.waited).into_iter().chain(lines);
+    let all = (at_sites_of(&fail.waited).into_iter().chain(lines)).chain(calls);
     let all = all.chain(at_sites_of(&fail.schedule.preemptions));
     all.filter(|&it| seen.insert(it)).collect()
 }
