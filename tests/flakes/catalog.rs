@@ -38,6 +38,9 @@ pub struct Flake {
     /// The integration test that it is in, or `None` for a unit test.
     pub target: Option<String>,
     pub tests: Vec<String>,
+    /// Whether it was reported to hang, and not to panic.
+    #[serde(default)]
+    pub hangs: bool,
     /// The kinds of cause that agree with the fix.
     pub kinds: Vec<String>,
     /// Where such a cause has a site: `PATH` or `PATH:FIRST-LAST`, from the crate's root.

@@ -11,6 +11,7 @@ use crate::catalog::Flake;
 pub struct Answer {
     runs: u64,
     seconds: f64,
+    kind: Option<String>,
     cause: Option<Cause>,
 }
 
@@ -45,7 +46,8 @@ impl<'a> Score<'a> {
         };
         // A hunt in which no run passes has not shown a flaky test.
         let cause = answer.cause.as_ref().filter(|it| it.kind != "always");
-        let agrees = cause.is_some_and(|it| {
+        let hangs = matches!(answer.kind.as_deref(), Some("deadlock" | "timeout"));
+        let agrees = cause.filter(|_| hangs == flake.hangs).is_some_and(|it| {
             it.proven && flake.kinds.contains(&it.kind) && it.sites.iter().any(is_covered)
         });
         Self {
