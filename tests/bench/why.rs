@@ -7,7 +7,7 @@ use crate::meter::measure;
 use crate::statistics::Spread;
 
 /// The rounds of the fixture's loop from which its speed is found.
-const SAMPLE: f64 = 500_000.0;
+const SAMPLE: f64 = 5_000_000.0;
 
 pub fn run() -> Result<()> {
     let fixture = Fixture::new("tests/why/fixtures/long.rs");
@@ -17,7 +17,6 @@ pub fn run() -> Result<()> {
         let outcome = run.args([work, &format!("{rounds:.0}")]).run();
         outcome.elapsed.as_secs_f64()
     };
-    let pace = native("apart", SAMPLE) / SAMPLE;
     println!(
         "\n| The fault's value | Native, s | `why`, s | Ratio | Peak MB |\n|---|--:|--:|--:|--:|"
     );
@@ -26,7 +25,8 @@ pub fn run() -> Result<()> {
             ("apart", "Waits beside a loop"),
             ("through", "Goes through each round"),
         ] {
-            let rounds = seconds / pace;
+            let pace = Spread::of((0..3).map(|_| native(work, SAMPLE) / SAMPLE));
+            let rounds = seconds / pace.median;
             let trace = sandbox
                 .record(&program, &[work, &format!("{rounds:.0}")])
                 .trace;
