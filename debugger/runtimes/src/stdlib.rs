@@ -67,6 +67,23 @@ pub fn is_from_residual(path: &str) -> bool {
     path.contains("try_trait::FromResidual") && own_name(path) == "from_residual"
 }
 
+/// Whether a write gives a box or a slot of a collection its first value, by the calls that make
+/// it, innermost first.
+pub fn initialises(calls: &[&str]) -> bool {
+    let is_raw = |it: &&&str| it.starts_with("core::ptr::") || it.starts_with("core::intrinsics::");
+    let (raw, rest) = calls.split_at(calls.iter().take_while(is_raw).count());
+    let Some(caller) = rest.first().map(|it| it.trim_start_matches('<')) else {
+        return false;
+    };
+    let fills = |it: &&str| ["write", "copy_nonoverlapping"].contains(&own_name(it));
+    // A binary heap moves its values about in the same way.
+    let is_collection = caller.starts_with("alloc::") && !caller.contains("binary_heap")
+        || caller.starts_with(HASH_TABLES);
+    caller.starts_with(BOX) && own_name(caller) == "new"
+        || caller.starts_with(MAYBE_UNINIT) && own_name(caller) == "write"
+        || is_collection && raw.iter().any(fills)
+}
+
 /// Whether a function is one of those through which the global allocator is called.
 pub fn is_allocator(path: &str) -> bool {
     let entries = ["__rust_alloc", "__rust_realloc", "__rust_dealloc"];

@@ -85,3 +85,32 @@ fn a_history_goes_on_across_reallocations_in_both_directions() {
         assert_eq!(Vec::from_iter(values), expected, "{answer}");
     }
 }
+
+#[test]
+fn what_was_in_a_block_before_its_first_value_is_not_shown() {
+    let fresh = [
+        "pushed[4]",
+        "listed[3]",
+        "collected[5]",
+        "boxed[2]",
+        "*shared",
+        "queue[2]",
+        "hashed[1]",
+        "sorted[1]",
+    ];
+    let held = [
+        ("zeros[3]", "0"),
+        ("changed[3]", "4"),
+        ("changed[2]", "3"),
+        ("*nested", "[]"),
+    ];
+    let fresh = fresh.map(|it| (it, "<uninitialized>"));
+    let expected = [&fresh[..], &held].concat();
+    let origins = Vec::from_iter(expected.iter().map(|(it, _)| format!("origin {it}")));
+    let commands = origins.iter().flat_map(|it| [it, "undo"]);
+    let commands = Vec::from_iter(["until @end"].into_iter().chain(commands));
+    let answers = Case::new("slots", "").replay(&commands);
+    for (answer, (_, old)) in answers[1..].iter().step_by(2).zip(expected) {
+        assert_eq!(answer["old"], old, "{answer}");
+    }
+}

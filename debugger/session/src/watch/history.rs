@@ -2,10 +2,10 @@
 
 use reprise_abi::{Moment, ThreadId};
 use reprise_replayer::Write;
-use reprise_runtimes::glibc;
 use reprise_symbols::Place;
 use reprise_values::Style;
 
+use super::lifetime::is_allocator;
 use crate::print::{Partial, Tracepoints};
 use crate::process::Process;
 use crate::routes::{Route, Routes};
@@ -219,11 +219,4 @@ impl Assignments {
         self.done
             .extend(self.open.take().map(|(assignment, _)| assignment));
     }
-}
-
-/// Until it hands a block out, the C library keeps its own notes there.
-fn is_allocator(place: &Place) -> bool {
-    let name = place.function.as_deref().unwrap_or_default();
-    let is_entry = glibc::HEAP_WRITERS.iter().any(|it| name.ends_with(it));
-    is_entry && !place.is_user && !name.contains("::")
 }

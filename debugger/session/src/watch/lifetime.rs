@@ -5,6 +5,8 @@ use iced_x86::FlowControl;
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment};
 use reprise_replayer::{Hit, Probe};
 use reprise_runtimes::glibc::{self, SIZE_WORD};
+use reprise_runtimes::stdlib;
+use reprise_symbols::Place;
 use reprise_symbols::points::decode;
 use reprise_trace::Effect;
 use rustc_hash::FxHashMap;
@@ -50,6 +52,13 @@ fn replaces(effect: &Effect, address: Address) -> bool {
     }
 }
 
+/// Until it hands a block out, the C library keeps its own notes there.
+pub(super) fn is_allocator(place: &Place) -> bool {
+    let name = place.function.as_deref().unwrap_or_default();
+    let is_entry = glibc::HEAP_WRITERS.iter().any(|it| name.ends_with(it));
+    is_entry && !place.is_user && !name.contains("::")
+}
+
 /// A probe for a function whose first argument is a block.
 fn block_probe(entry: Address) -> Probe {
     lines::copying(entry, Gpr::Rdi, -(SIZE_WORD as i64), SIZE_WORD as u16)
@@ -81,6 +90,35 @@ impl Process {
         let last = stays.len() - 1;
         (stays[0].since, stays[last].until) = (since, until);
         Ok(stays)
+    }
+
+    /// Whether the instruction at hand gives the heap memory in `range` its first value. It leaves
+    /// the replay anywhere.
+    pub(super) fn initialises(&mut self, range: AddressRange) -> Result<bool> {
+        let places = self.places();
+        let calls = places.iter().filter_map(|it| it.function.as_deref());
+        // The C library's `memcpy` has no path.
+        let calls = Vec::from_iter(calls.skip_while(|it| !it.contains("::")));
+        if stdlib::initialises(&calls) {
+            return Ok(true);
+        }
+        // Zeros may be those that `calloc` has promised.
+        let bytes = self.replay.memory().read_ranges(&[range]);
+        let is_zero = bytes.unwrap_or_default().iter().all(|&it| it == 0);
+        if is_zero || self.program().module_at(range.start).is_some() {
+            return Ok(false);
+        }
+        let now = self.replay.moment();
+        let Some(earlier) = self.last_write(range)? else {
+            return Ok(false);
+        };
+        let mut is_freed = self.places().iter().any(is_allocator);
+        let [free, _] = glibc::RELEASE_BLOCK.map(|name| self.program().symbol(name));
+        let filter = Filter::new(lines::fixed(free.map(block_probe)));
+        self.scan_hits(Scan::until(now).from(earlier.moment), &filter, |hit| {
+            is_freed |= block(&hit).contains(range.start);
+        })?;
+        Ok(is_freed)
     }
 
     /// The stays as far as the C library's allocator tells. With another one, there is a single

@@ -95,15 +95,11 @@ impl Session {
             process.replay.memory(),
             process.frames(thread).unwrap_or_default(),
         );
-        // Before a variable's first value, its memory holds whatever was there.
-        let old = match is_local
-            && !frames
-                .iter()
-                .any(|it| holds(process.program(), it, memory, address))
-        {
-            true => format!("<{}>", Unavailable::Uninitialized),
-            false => place.print(memory, Style::BRIEF),
-        };
+        let is_held = |it: &Frame| holds(process.program(), it, memory, address);
+        let (is_held, old) = (
+            frames.iter().any(is_held),
+            place.print(memory, Style::BRIEF),
+        );
         let writer = match process.next_instruction().mnemonic() {
             _ if !write.is_from_outside => Writer::Instruction,
             iced_x86::Mnemonic::Syscall if !write.is_from_process => {
@@ -111,6 +107,16 @@ impl Session {
             }
             _ => Writer::Outside,
         };
+        // Before its first value, the memory holds whatever was there.
+        let is_first = match is_local {
+            true => !is_held,
+            false => process.initialises(place.range())?,
+        };
+        let old = match is_first {
+            true => format!("<{}>", Unavailable::Uninitialized),
+            false => old,
+        };
+        process.jump(first.moment)?;
         self.arrive(first.moment.into())?;
         Ok(Origin {
             writer,
