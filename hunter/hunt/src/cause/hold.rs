@@ -381,7 +381,7 @@ impl Rerunner<'_> {
     }
 }
 
-fn cause_of(
+pub(super) fn cause_of(
     held: &StepDescription,
     place: &str,
     delay: Duration,

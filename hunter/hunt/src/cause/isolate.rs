@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use reprise_analysis::delta::Outcome;
 
+use super::hold::cause_of;
+use super::race::time_to_bisect;
 use super::task::name_tasks;
 use super::{Cause, CauseKind, at, lateness};
 use crate::executor::Run;
@@ -60,22 +62,24 @@ impl Rerunner<'_> {
         sound: &History,
         time: Duration,
     ) -> Result<Explanation> {
-        self.allow(time);
+        self.allow(time.max(time_to_bisect(&found.fail)));
         let Some(pass) = self.between(&found.fail.history, sound)? else {
             return Ok(found);
         };
-        self.allow(time);
-        let Some(mut race) = self.race(&found.fail.history, &pass.history)? else {
-            return Ok(found);
-        };
+        self.allow(time.max(time_to_bisect(&found.fail)));
+        let mut race = self.race(&found.fail.history, &pass.history)?;
         self.allow(time);
         let proven = self.both_repeat(&found.fail.history, &pass.history)?;
-        name_tasks(&found.fail, &mut race);
+        self.allow(time);
+        name_tasks(&found.fail, race.iter_mut().flatten());
+        let cause = match &race {
+            Some(race) => Cause::order(race, proven),
+            None if proven => self.blame_parting(&found.fail, &pass.history)?,
+            None => return Ok(found),
+        };
         Ok(Explanation {
-            cause: Cause::order(&race, proven),
-            pass: Some(pass),
-            race: Some(race),
-            ..found
+            race,
+            ..Explanation::new(cause, found.fail, Some(pass))
         })
     }
 
@@ -122,7 +126,7 @@ impl Rerunner<'_> {
         }
         self.allow(time);
         let proven = self.both_repeat(&fail.history, &pass.history)?;
-        self.allow(time);
+        self.allow(time.max(time_to_bisect(&fail)));
         let (failing, passing) = (fail.history.conditions, pass.history.conditions);
         let mut race = match failing == passing {
             true => self.race(&fail.history, &pass.history)?,
@@ -150,9 +154,7 @@ impl Rerunner<'_> {
                 };
                 Cause::new(CauseKind::Random, condition, [], true)
             }
-            None if failing == passing => {
-                Cause::unknown("the schedule decides it, but no one pair of steps does")
-            }
+            None if failing == passing => self.blame_parting(&fail, &pass.history)?,
             None => match self.describe(&fail.history, fail.history.waited.last())? {
                 Some(mut step) => {
                     name_tasks(&fail, [&mut step]);
@@ -166,6 +168,22 @@ impl Rerunner<'_> {
             race,
             ..Explanation::new(cause, fail, Some(pass))
         })
+    }
+
+    /// Where no two steps decide by their order alone: the thread that has to wait in `fail`, at the
+    /// one choice that `pass` makes the other way.
+    fn blame_parting(&mut self, fail: &Run, pass: &History) -> Result<Cause> {
+        let history = &fail.history;
+        let mut pairs = history.schedule.order.iter().zip(&pass.schedule.order);
+        let parting = pairs.find(|(a, b)| a != b);
+        let passed_over = parting.filter(|(a, b)| a.thread != b.thread);
+        let Some(mut held) = self.describe(history, passed_over.map(|it| it.1))? else {
+            return Ok(Cause::unknown(
+                "the schedule decides it, but no one choice does",
+            ));
+        };
+        name_tasks(fail, [&mut held]);
+        Ok(cause_of(&held, &at(&held), history.delay, None, None, true))
     }
 
     /// The cause and the run without it, if that is the run's deviation.

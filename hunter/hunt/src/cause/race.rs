@@ -1,5 +1,7 @@
 //! The two steps whose order decides between a failing run and a passing one.
 
+use std::time::Duration;
+
 use reprise_analysis::delta::Outcome;
 
 use crate::executor::Run;
@@ -8,6 +10,15 @@ use crate::rerun::Rerunner;
 use crate::scheduler::History;
 use crate::step::{Conditions, Kind, Point, Step};
 use crate::{Result, StepDescription};
+
+/// The most to spend on finding the two steps.
+const LONGEST_SEARCH: Duration = Duration::from_secs(20);
+
+/// What the two bisections of a run's steps cost. Half a search finds nothing.
+pub(super) fn time_to_bisect(fail: &Run) -> Duration {
+    let halvings = (fail.history.schedule.order.len() + 1).ilog2() + 2;
+    LONGEST_SEARCH.min(2 * halvings * fail.cost())
+}
 
 /// Moves `good` and `bad` together until they are neighbours. The guide of `bad` fails, and that of
 /// `good` does not. Gives `good`, with its run if it has moved.
