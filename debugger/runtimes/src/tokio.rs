@@ -4,6 +4,8 @@ use crate::Function;
 use crate::executors::{Executor, TaskStep};
 use crate::facts::own_name;
 
+/// The name of the crate.
+pub const CRATE: &str = "tokio";
 /// The module that runs tasks.
 pub const RUNTIME: &str = "tokio::runtime::";
 /// The module that polls a task, and catches its panic.

@@ -72,7 +72,9 @@ pub fn is_poll(place: &Place) -> bool {
 pub fn task_place<'a>(places: impl Iterator<Item = &'a Place> + Clone) -> Option<&'a Place> {
     // An attribute such as `instrument` wraps the body in a block, and has a line of its own.
     let function = |place: &'a Place| place.function.as_deref()?.split("::{").next();
-    let mut users = places.filter(|it| it.is_user);
+    // With tokio in the workspace, its calls around each task count as the user's too.
+    let is_tokios = |it| function(it).is_some_and(|name| is_in(name, &[tokio::CRATE]));
+    let mut users = places.filter(move |it| it.is_user && !is_tokios(it));
     let outermost = function(users.clone().last()?);
     users.find(|it| function(it) == outermost)
 }
@@ -187,6 +189,22 @@ mod tests {
             role(&["pthread_mutex_lock", "app::main"], None),
             Role::Program
         );
+    }
+
+    #[test]
+    fn a_task_starts_at_its_own_body_also_where_tokio_is_the_users() {
+        let calls = [
+            "app::debit",
+            "app::handler::{async_fn#0}",
+            "tokio::runtime::task::harness::poll_future",
+        ];
+        let places = calls.map(|name| Place {
+            function: Some(name.into()),
+            is_user: true,
+            ..Place::default()
+        });
+        assert_eq!(task_place(places.iter()), Some(&places[1]));
+        assert_eq!(task_place(places[2..].iter()), None);
     }
 
     #[test]
