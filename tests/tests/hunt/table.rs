@@ -32,26 +32,25 @@ const CRATE_BUGS: [(&str, &str, &str); 4] = [
 #[test]
 #[ignore = "takes minutes"]
 fn every_race_is_found_under_every_seed() {
-    println!("| Program | Debug: mean | most | Release: mean | most |");
+    println!("| Program | Debug: runs | seconds | Release: runs | seconds |");
     for name in race_names() {
         let figures = Profile::ALL.map(|profile| {
-            let runs = |seed| {
+            let find = |seed| {
                 let options = format!("--seed {seed} --runs 1000");
                 let found = verdict(&Sandbox::new(), &options, races(profile), &name);
                 assert_eq!(found["failed"], true, "{name} {profile:?} {options}");
-                found["runs"].as_u64().unwrap()
+                ["runs", "seconds"].map(|field| found[field].as_f64().unwrap())
             };
-            let all: Vec<_> = (0..SEEDS).map(runs).collect();
-            (
-                all.iter().sum::<u64>() as f64 / SEEDS as f64,
-                all.into_iter().max().unwrap(),
-            )
+            let (runs, seconds): (Vec<_>, Vec<_>) = (0..SEEDS).map(|it| find(it).into()).unzip();
+            let mean = |all: &[f64]| all.iter().sum::<f64>() / SEEDS as f64;
+            let most = runs.iter().copied().fold(0.0, f64::max);
+            (mean(&runs), most, mean(&seconds))
         });
-        let cells = figures.map(|(mean, most)| format!("{mean:.1} | {most}"));
+        let cells = figures.map(|(mean, most, time)| format!("{mean:.1} ({most}) | {time:.2}"));
         println!("| {name} | {} |", cells.join(" | "));
         if let Some(&(_, surw)) = SURW.iter().find(|(known, _)| *known == name) {
             assert!(
-                figures.iter().all(|&(mean, _)| mean <= 3.0 * surw as f64),
+                figures.iter().all(|&(mean, ..)| mean <= 3.0 * surw as f64),
                 "{name}"
             );
         }
@@ -110,7 +109,8 @@ fn races_that_shipped_are_found_and_their_fixes_hold() {
         let fixed = verdict(&sandbox, "", build(name, Some((dependency, version))), "");
         assert_eq!(fixed["failed"], false, "{name}: {fixed}");
         let (runs, preemptions) = (&found["runs"], &least["preemptions"]);
-        println!("| {name} | {runs} | {preemptions} | {} |", fixed["runs"]);
+        let (seconds, sound) = (found["seconds"].as_f64().unwrap(), &fixed["runs"]);
+        println!("| {name} | {runs} | {seconds:.1} | {preemptions} | {sound} |");
         if dependency == "moka" {
             assert_eq!(preemptions, 1);
             assert!(
