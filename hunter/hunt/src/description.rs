@@ -11,7 +11,7 @@ use reprise_recorder::directed::Execution;
 use reprise_symbols::{Frame, Place};
 
 use crate::code::{Code, MOST_FRAMES};
-use crate::role::{is_poll, is_primitive, is_synchroniser, own_place, task_place};
+use crate::role::{is_poll, is_primitive, is_synchroniser, own_place, shown_place, task_place};
 use crate::scheduler::History;
 use crate::step::{Kind, Point, Step};
 
@@ -115,7 +115,7 @@ impl StepDescription {
     }
 
     pub(crate) fn place(&self) -> Option<&Place> {
-        own_place(self.frames.iter())
+        shown_place(&self.frames)
     }
 
     /// The line of its task's own body, if that is not its place.

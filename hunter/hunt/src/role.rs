@@ -62,6 +62,17 @@ pub fn own_place<'a>(mut places: impl Iterator<Item = &'a Place> + Clone) -> Opt
     users.or_else(|| places.find(is_crate))
 }
 
+/// The [`own_place`] to show for a step. The `main` that calls the harness is none: it is generated,
+/// though it claims line 1 of the user's crate.
+pub fn shown_place(places: &[Place]) -> Option<&Place> {
+    own_place(places.iter().take_while(|it| !is_harness(it)))
+}
+
+fn is_harness(place: &Place) -> bool {
+    let name = place.function.as_deref().unwrap_or_default();
+    !place.is_user && path_of(name).starts_with(libtest::PREFIX)
+}
+
 /// Whether a place is where an async task is polled. The calls outside it are not the task's.
 pub fn is_poll(place: &Place) -> bool {
     place.function.as_deref().is_some_and(tokio::is_poll_frame)
@@ -88,7 +99,6 @@ pub fn caller(calls: &[(Place, bool)]) -> Option<Place> {
     let place = own_place(outside.clone()).cloned().unwrap_or_default();
     let name = |place: &Place| place.function.clone().unwrap_or_default();
     let is_inner = |place: &Place| has_any(&name(place), &RUNTIME_CALLERS);
-    let is_harness = |it: &Place| !it.is_user && path_of(&name(it)).starts_with(libtest::PREFIX);
     let is_runtime = is_in_allocator(calls)
         || calls.iter().any(|(place, _)| is_inner(place))
         || outside
@@ -205,6 +215,17 @@ mod tests {
         });
         assert_eq!(task_place(places.iter()), Some(&places[1]));
         assert_eq!(task_place(places[2..].iter()), None);
+    }
+
+    #[test]
+    fn a_step_of_the_harness_has_no_line_of_the_users() {
+        let places = ["app::a_test", "test::run_tests", "app::main"].map(|name| Place {
+            function: Some(name.into()),
+            is_user: name.starts_with("app::"),
+            ..Place::default()
+        });
+        assert_eq!(shown_place(&places), Some(&places[0]));
+        assert_eq!(shown_place(&places[1..]), None);
     }
 
     #[test]
