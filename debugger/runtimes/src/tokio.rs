@@ -29,7 +29,7 @@ pub(crate) const MACHINERY: &[&str] = &[
 
 /// Polls a task. Its argument points to the task's word of state.
 pub const POLL: Function = Function {
-    runtime: "tokio",
+    runtime: CRATE,
     name: "task::raw::poll",
     matches: |symbol| is_in_vtable(symbol, "poll"),
     is_implied_by: implies_vtable,

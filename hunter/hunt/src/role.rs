@@ -139,7 +139,7 @@ pub fn classify(calls: &[(Place, bool)], call: Option<&str>) -> Role {
     let mut role = Role::Program;
     for (place, _) in callers {
         let name = name(place);
-        if path_of(&name).starts_with(libtest::PREFIX) && !place.is_user {
+        if is_harness(place) {
             return Role::Runtime;
         } else if !is_std(place) || name.contains(stdlib::THREAD_START) {
             break;
