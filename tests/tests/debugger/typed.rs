@@ -239,13 +239,12 @@ fn a_step_enters_a_dependency_when_asked_to() {
             .trim_end_matches(':')
             .to_owned()
     };
-    let channel = "tokio::sync::oneshot::channel";
+    let (own, channel) = (
+        "waiting::stacks::woken::{{closure}}",
+        "tokio::sync::oneshot::channel",
+    );
     assert_eq!(function("step --deps"), channel);
-    // The two mangling schemes spell the closure differently.
-    let own = function("reverse-step --deps");
-    let spellings =
-        ["{{closure}}", "{closure#0}"].map(|it| format!("waiting::stacks::woken::{it}"));
-    assert!(spellings.contains(&own), "{own}");
+    assert_eq!(function("reverse-step --deps"), own);
     assert_eq!(function("step --deps"), channel);
     // It soon calls more of tokio, and std on the way is passed over.
     let mut functions = std::iter::repeat_with(|| function("")).take(10);
