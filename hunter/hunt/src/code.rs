@@ -107,9 +107,10 @@ impl Stack<'_> {
         let from = self.start + self.bytes.len() as u64;
         if address + 8 > from {
             let to = (address + 7).page_floor() + PAGE_SIZE;
-            let mut more = vec![0; (to - from) as usize];
-            self.memory.read(from, &mut more).ok()?;
-            self.bytes.append(&mut more);
+            let len = self.bytes.len();
+            self.bytes.resize((to - self.start) as usize, 0);
+            let read = self.memory.read(from, &mut self.bytes[len..]);
+            read.inspect_err(|_| self.bytes.truncate(len)).ok()?;
         }
         Some(u64::from_le_bytes(
             *self.bytes[offset as usize..].first_chunk()?,
@@ -128,29 +129,31 @@ impl Code {
     /// It is asked at every switch point, so it follows only what finds return addresses in nearly
     /// all code: a fixed distance from `rsp`, or a chain of saved `rbp`.
     pub fn locate(&self, registers: &Registers, memory: &dyn Memory) -> (SiteId, u64) {
-        let (mut pc, mut sp, mut base) = (registers.pc, registers.sp(), registers[Gpr::Rbp]);
+        let (mut sp, mut base) = (registers.sp(), registers[Gpr::Rbp]);
         let mut stack = Stack {
             memory,
             start: sp,
-            bytes: Vec::new(),
+            bytes: Vec::with_capacity(4 * PAGE_SIZE as usize),
         };
-        let mut site = mix(pc);
+        // The C library has no rule for the call in `clone`, where nothing has been pushed.
+        let mut rule = self.frame_rule(registers.pc).unwrap_or((Gpr::Rsp, 8));
+        let mut site = mix(registers.pc);
         for _ in 0..DEPTH {
-            // The C library has no rule for the call in `clone`, where nothing has been pushed.
-            let (frame, saves_base) = match self.frame_rule(pc).or(Some((Gpr::Rsp, 8))) {
-                Some((Gpr::Rsp, offset)) => (sp.offset(offset), false),
-                Some((Gpr::Rbp, offset)) => (Address(base).offset(offset), true),
+            let (frame, saves_base) = match rule {
+                (Gpr::Rsp, offset) => (sp.offset(offset), false),
+                (Gpr::Rbp, offset) => (Address(base).offset(offset), true),
                 _ => break,
             };
             let caller = stack.word(frame - 8).filter(|_| frame > sp);
             let caller = caller.map(|to| Address(to) - 1);
-            let Some(caller) = caller.filter(|&pc| self.frame_rule(pc).is_some()) else {
+            let Some((caller, outer)) = caller.and_then(|it| Some((it, self.frame_rule(it)?)))
+            else {
                 break;
             };
             if saves_base {
                 base = stack.word(frame - 16).unwrap_or(0);
             }
-            (pc, sp, site) = (caller, frame, mix((site, caller)));
+            (rule, sp, site) = (outer, frame, mix((site, caller)));
         }
         let frames = &stack.bytes[..stack.bytes.len().min((sp - stack.start) as usize)];
         (SiteId(site), mix((registers.gprs, frames)))

@@ -11,7 +11,7 @@ use reprise_recorder::directed::Execution;
 use reprise_symbols::{Frame, Place};
 
 use crate::code::{Code, MOST_FRAMES};
-use crate::role::{is_poll, is_primitive, is_synchroniser, own_place, shown_place, task_place};
+use crate::role::{is_poll, is_primitive, is_synchroniser, is_worker, outer_place, own_place};
 use crate::scheduler::History;
 use crate::step::{Kind, Point, Step};
 
@@ -56,6 +56,8 @@ pub struct StepDescription {
     #[serde(skip)]
     pub(crate) point: Point,
     #[serde(skip)]
+    pub(crate) kind: Kind,
+    #[serde(skip)]
     pub(crate) is_in_task: bool,
 }
 
@@ -88,7 +90,7 @@ impl StepDescription {
         Self {
             thread,
             task: None,
-            is_in_task: poll.is_some(),
+            is_in_task: poll.is_some() && !frames.iter().any(|it| is_worker(&it.place)),
             variable: (callers.find_map(search)).or_else(|| code.program.static_at(address?)),
             frames: frames.iter().map(|frame| frame.place.clone()).collect(),
             action: match verb {
@@ -98,6 +100,7 @@ impl StepDescription {
             address: address.map(|it| it.to_string()),
             moment: None,
             point: step.point,
+            kind: step.kind,
         }
     }
 
@@ -115,12 +118,12 @@ impl StepDescription {
     }
 
     pub(crate) fn place(&self) -> Option<&Place> {
-        shown_place(&self.frames)
+        own_place(self.frames.iter())
     }
 
     /// The line of its task's own body, if that is not its place.
     pub(crate) fn task_place(&self) -> Option<&Place> {
-        task_place(self.frames.iter()).filter(|&it| self.is_in_task && Some(it) != self.place())
+        outer_place(self.frames.iter()).filter(|&it| self.is_in_task && Some(it) != self.place())
     }
 
     /// `thread 3`, or `task 5`.

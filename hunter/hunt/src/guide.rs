@@ -3,8 +3,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::scheduler::{Chooser, Stay};
-use crate::step::{Choice, Hold, Kind, Point, Schedule, Step, ThreadName};
+use crate::scheduler::Chooser;
+use crate::step::{Choice, Kind, Point, Schedule, Step, ThreadName};
 
 const LAST: usize = usize::MAX;
 
@@ -84,44 +84,5 @@ impl Chooser for Guide {
         let step = &choice.offers[index];
         self.reached.insert(step.point.thread, self.rank(step));
         index
-    }
-}
-
-/// Preempts no thread but one, which it holds for as long as another can run or a timer can fire.
-pub struct Holding {
-    hold: Option<Hold>,
-    /// Who goes on when a thread waits: the youngest, or else the oldest.
-    youngest_first: bool,
-}
-
-impl Holding {
-    pub fn new(hold: Option<Hold>, youngest_first: bool) -> Self {
-        Self {
-            hold,
-            youngest_first,
-        }
-    }
-}
-
-impl Chooser for Holding {
-    fn choose(&mut self, Choice { offers, current }: Choice<'_>) -> usize {
-        let is_held = |index: usize| self.hold.is_some_and(|it| it.catches(offers[index].point));
-        let mut free =
-            (0..offers.len()).filter(|&it| !is_held(it) && offers[it].kind != Kind::Wake);
-        let next = if self.youngest_first {
-            free.next_back()
-        } else {
-            free.next()
-        };
-        let wake = || offers.iter().position(|it| it.kind == Kind::Wake);
-        current
-            .filter(|&it| !is_held(it))
-            .or(next)
-            .or_else(wake)
-            .unwrap_or(0)
-    }
-
-    fn stay(&self, _: &Step) -> Option<Stay> {
-        Some(Stay::until(self.hold.map(|it| it.site)))
     }
 }

@@ -292,8 +292,9 @@ impl Hunter {
             }
         };
         // A search can only say that it has tried all if it would have seen every race.
-        let logs_accesses =
-            self.runs >= self.next_race_search || self.options.method == Method::Bounded;
+        let is_whole = direction.as_ref().is_none_or(|it| it.0.sees_all_accesses());
+        let logs_accesses = is_whole && self.runs >= self.next_race_search
+            || self.options.method == Method::Bounded;
         self.executor.search_state.surveys =
             self.runs < SURVEYS || self.runs.is_multiple_of(SURVEYS);
         let run = self.executor.run(direction, logs_accesses, budget)?;
@@ -342,7 +343,7 @@ impl Hunter {
         if run.recording.output.has_no_tests() {
             return Ok(Err(Progress::NoTests));
         }
-        if run.is_directed {
+        if run.is_directed && is_whole {
             self.sound = Some(run.history);
         }
         self.last_pass = Some(run.recording);

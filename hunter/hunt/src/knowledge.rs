@@ -1,6 +1,6 @@
 //! What the runs so far have shown of the program.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +24,15 @@ pub struct Line {
     pub line: u32,
 }
 
+impl Line {
+    pub(crate) fn of(place: &Place) -> Option<Self> {
+        Some(Self {
+            file: place.file.clone()?,
+            line: place.line?,
+        })
+    }
+}
+
 pub struct Site {
     pub role: Role,
     pub kind: Kind,
@@ -31,8 +40,12 @@ pub struct Site {
     pub place: Option<Place>,
     /// Whether it is inside the poll of an async task.
     pub is_in_task: bool,
-    /// There, the [line of the task's own body](crate::role::task_place).
-    pub task_place: Option<Place>,
+    /// The [line of its task's or thread's own body](crate::role::outer_place).
+    pub outer_place: Option<Place>,
+    /// Whether its place is a call of `block_on`, and so says nothing of what the future is doing.
+    pub is_in_executor: bool,
+    /// The instruction, if it accesses memory.
+    pub access: Option<Address>,
     /// Whether the user's code takes the step itself, or through no more than a lock or a channel.
     pub is_direct: bool,
     /// Whether it is a plain store that a load has followed, which could pass it.
@@ -54,7 +67,9 @@ impl Site {
             kind,
             place,
             is_in_task: false,
-            task_place: None,
+            outer_place: None,
+            is_in_executor: false,
+            access: None,
             is_direct: false,
             precedes_load: false,
             threads: FxHashSet::default(),
@@ -65,16 +80,13 @@ impl Site {
     }
 
     pub fn line(&self) -> Option<Line> {
-        let place = self.place.as_ref()?;
-        Some(Line {
-            file: place.file.clone()?,
-            line: place.line?,
-        })
+        Line::of(self.place.as_ref()?)
     }
 
     /// Its place, and that in its task's body.
     pub fn places(&self) -> impl Iterator<Item = &Place> + Clone {
-        self.place.iter().chain(&self.task_place)
+        let in_task = self.outer_place.as_ref().filter(|_| self.is_in_task);
+        self.place.iter().chain(in_task)
     }
 
     pub fn is_user(&self) -> bool {
@@ -115,6 +127,8 @@ pub struct Knowledge {
     pub allocator: Vec<Address>,
     /// The instructions at which a thread halts for the sake of the store buffer alone.
     pub watched: FxHashSet<Address>,
+    /// Those of them that a thread has come to, and that other runs can therefore do without.
+    pub watched_in_vain: BTreeSet<Address>,
     /// Where the next search for races begins, if a run is too long to be searched whole.
     pub window_from: Option<SiteId>,
     /// The sites that such searches have covered.
@@ -138,8 +152,9 @@ pub struct Knowledge {
     pub has_timers: bool,
     /// The [polls that have received data](crate::scheduler::History::receiving_polls) in the last run.
     pub last_receiving: Vec<Point>,
-    /// The steps of the last run.
+    /// The steps of the last run that has had all its switch points, and its [work](crate::scheduler::History::work).
     pub last_steps: Vec<Step>,
+    pub last_work: Duration,
     /// The fewest ticks that a whole run has taken.
     pub least_ticks: Option<u64>,
 }
@@ -157,6 +172,35 @@ impl Knowledge {
     /// [`Site::weight`], or zero for a site that is not known.
     pub fn weight(&self, site: SiteId) -> f64 {
         self.sites.get(&site).map_or(0.0, Site::weight)
+    }
+
+    /// Whether a run with all its switch points is quick enough to be made freely.
+    pub fn has_short_runs(&self) -> bool {
+        self.last_work < Duration::from_millis(200)
+    }
+
+    /// How many threads have taken a step in the last run.
+    pub fn threads(&self) -> usize {
+        FxHashSet::from_iter(self.last_steps.iter().map(|it| it.point.thread)).len()
+    }
+
+    /// How many steps of the last run each instruction has begun.
+    pub fn steps_by_access(&self) -> FxHashMap<Address, u32> {
+        let mut counts = FxHashMap::default();
+        let access = |step: &Step| self.sites.get(&step.point.site)?.access;
+        for pc in self.last_steps.iter().filter_map(access) {
+            *counts.entry(pc).or_default() += 1;
+        }
+        counts
+    }
+
+    /// The instructions of all accesses but that of one site, the most visited last.
+    pub fn accesses_besides(&self, site: SiteId) -> Vec<Address> {
+        let kept = self.sites.get(&site).and_then(|it| it.access);
+        let sites = self.sites.values().filter(|it| it.access != kept);
+        let mut all = Vec::from_iter(sites.filter_map(|it| Some((it.most_visits, it.access?))));
+        all.sort_unstable();
+        all.into_iter().map(|(_, pc)| pc).collect()
     }
 
     /// Whether a step polls a task that its runtime could as well poll later.

@@ -13,6 +13,7 @@ mod description;
 mod executor;
 mod files;
 mod guide;
+mod holding;
 mod hunter;
 mod knowledge;
 mod limits;

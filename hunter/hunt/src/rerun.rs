@@ -9,7 +9,7 @@ use crate::guide::Guide;
 use crate::limits::Budget;
 use crate::oracle::{Failure, Symptom};
 use crate::scheduler::{Chooser, History};
-use crate::step::{Conditions, Point, Schedule, USUAL_DELAY};
+use crate::step::{Conditions, Point, Schedule};
 use crate::{Error, Result};
 
 /// How many switches to try the other way, and how many other hash seeds.
@@ -143,6 +143,14 @@ impl<'a> Rerunner<'a> {
             best = self.with_deviation(Outcome::Fail, &fail.history, None)?;
             conditions = best.as_ref().unwrap_or(fail).history.conditions;
         }
+        // With all its switch points, a run shows which steps race.
+        if conditions.only_at.take().is_some() {
+            if self.executor.knowledge().has_short_runs() {
+                let guide = Guide::again(&fail.history.schedule);
+                best = self.expect(Outcome::Fail, conditions, guide)?.or(best);
+            }
+            conditions = best.as_ref().unwrap_or(fail).history.conditions;
+        }
         if conditions.stall.take().is_some() {
             let guide = Guide::again(&fail.history.schedule);
             best = self.expect(Outcome::Fail, conditions, guide)?.or(best);
@@ -196,13 +204,7 @@ impl<'a> Rerunner<'a> {
             (conditions, Guide::preempting(schedule, &rest))
         };
         let latest = schedule.preemptions.iter().rev().take(VARIANTS);
-        let undelayed = Conditions {
-            stall: None,
-            task_hold: None,
-            allowance: USUAL_DELAY,
-            outlasts_sleep: false,
-            ..conditions
-        };
+        let undelayed = conditions.undelayed();
         let undelayed = (undelayed != conditions).then(|| (undelayed, again()));
         let forks = fail.history.forks.iter().rev();
         let deferring = |&fork: &Point| (conditions, again().deferring(fork));

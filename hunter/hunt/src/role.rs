@@ -3,7 +3,7 @@
 //! Starting a thread takes more locked instructions than most races do. Knowing them for what they
 //! are spends the runs on the program's own.
 
-use reprise_runtimes::{glibc, libtest, parking_lot, stdlib, tokio};
+use reprise_runtimes::{executors, glibc, libtest, parking_lot, stdlib, tokio};
 use reprise_symbols::Place;
 
 /// What a site is there for.
@@ -56,16 +56,25 @@ pub fn is_synchroniser(place: &Place) -> bool {
 }
 
 /// The innermost of these places that is the user's own, or else a crate's.
-pub fn own_place<'a>(mut places: impl Iterator<Item = &'a Place> + Clone) -> Option<&'a Place> {
+pub fn own_place<'a>(places: impl Iterator<Item = &'a Place> + Clone) -> Option<&'a Place> {
+    let mut places = inside_harness(places);
     let is_crate = |it: &&Place| it.file.as_ref().is_some_and(|it| !stdlib::is_source(it));
     let users = places.clone().find(|place| place.is_user);
     users.or_else(|| places.find(is_crate))
 }
 
-/// The [`own_place`] to show for a step. The `main` that calls the harness is none: it is generated,
-/// though it claims line 1 of the user's crate.
-pub fn shown_place(places: &[Place]) -> Option<&Place> {
-    own_place(places.iter().take_while(|it| !is_harness(it)))
+/// Leaves out the `main` that calls the harness. It is generated, though it claims line 1 of the user's crate.
+fn inside_harness<'a>(
+    places: impl Iterator<Item = &'a Place> + Clone,
+) -> impl Iterator<Item = &'a Place> + Clone {
+    places.take_while(|it| !is_harness(it))
+}
+
+/// Whether the innermost of the user's places is a call that runs a future to its end.
+pub fn is_in_executor<'a>(places: impl Iterator<Item = &'a Place>) -> bool {
+    let called = places.take_while(|it| !it.is_user).last();
+    let name = called.and_then(|it| it.function.as_deref());
+    name.and_then(executors::root_variables).is_some()
 }
 
 fn is_harness(place: &Place) -> bool {
@@ -78,14 +87,19 @@ pub fn is_poll(place: &Place) -> bool {
     place.function.as_deref().is_some_and(tokio::is_poll_frame)
 }
 
-/// The line of the outermost of the user's functions among the calls of a task, innermost first. A
-/// helper that all tasks call says little of which one this is.
-pub fn task_place<'a>(places: impl Iterator<Item = &'a Place> + Clone) -> Option<&'a Place> {
+/// Whether a place is in the loop of one of tokio's workers. Only tokio takes that for a task.
+pub fn is_worker(place: &Place) -> bool {
+    (place.function.as_deref()).is_some_and(|it| it.contains(tokio::WORKER))
+}
+
+/// The line of the outermost of the user's functions among the calls of a task or a thread, innermost
+/// first. A helper that all of them call says little of which one this is.
+pub fn outer_place<'a>(places: impl Iterator<Item = &'a Place> + Clone) -> Option<&'a Place> {
     // An attribute such as `instrument` wraps the body in a block, and has a line of its own.
     let function = |place: &'a Place| place.function.as_deref()?.split("::{").next();
     // With tokio in the workspace, its calls around each task count as the user's too.
     let is_tokios = |it| function(it).is_some_and(|name| is_in(name, &[tokio::CRATE]));
-    let mut users = places.filter(move |it| it.is_user && !is_tokios(it));
+    let mut users = inside_harness(places).filter(move |it| it.is_user && !is_tokios(it));
     let outermost = function(users.clone().last()?);
     users.find(|it| function(it) == outermost)
 }
@@ -213,8 +227,8 @@ mod tests {
             is_user: true,
             ..Place::default()
         });
-        assert_eq!(task_place(places.iter()), Some(&places[1]));
-        assert_eq!(task_place(places[2..].iter()), None);
+        assert_eq!(outer_place(places.iter()), Some(&places[1]));
+        assert_eq!(outer_place(places[2..].iter()), None);
     }
 
     #[test]
@@ -224,8 +238,8 @@ mod tests {
             is_user: name.starts_with("app::"),
             ..Place::default()
         });
-        assert_eq!(shown_place(&places), Some(&places[0]));
-        assert_eq!(shown_place(&places[1..]), None);
+        assert_eq!(own_place(places.iter()), Some(&places[0]));
+        assert_eq!(own_place(places[1..].iter()), None);
     }
 
     #[test]

@@ -10,6 +10,8 @@ use crate::variation::Deviation;
 
 /// Any machine is late by this much now and then.
 pub const USUAL_DELAY: Duration = Duration::from_millis(2);
+/// The usual [turn](Conditions::longest_turn): some 10 ms.
+pub const LONGEST_TURN: u64 = 5_000_000;
 
 /// A well-mixed hash that is the same in every process.
 pub fn mix(value: impl Hash) -> u64 {
@@ -162,6 +164,8 @@ pub struct Conditions {
     pub visits_in_full: u32,
     /// Whether there are switch points inside the allocator and the code that starts threads.
     pub splits_runtime: bool,
+    /// With this, the accesses that earlier runs have halted at are no switch points, but for this site's.
+    pub only_at: Option<SiteId>,
     /// Whether one sleep may end while a thread could run, though it is longer than the allowance.
     pub outlasts_sleep: bool,
     /// Whether a child process that starts while other threads could run waits for them.
@@ -179,13 +183,30 @@ impl Conditions {
             allowance: USUAL_DELAY,
             stall: None,
             spin_limit: 50,
-            longest_turn: 5_000_000,
+            longest_turn: LONGEST_TURN,
             visits_in_full: 64,
             splits_runtime: false,
+            only_at: None,
             outlasts_sleep: false,
             slow_children: false,
             task_hold: None,
             deviation: None,
+        }
+    }
+
+    /// If not, a thread may have done anything between two of its steps.
+    pub fn sees_all_accesses(&self) -> bool {
+        self.only_at.is_none()
+    }
+
+    /// The same, but with no more delay than any machine has.
+    pub fn undelayed(self) -> Self {
+        Self {
+            stall: None,
+            task_hold: None,
+            allowance: USUAL_DELAY,
+            outlasts_sleep: false,
+            ..self
         }
     }
 

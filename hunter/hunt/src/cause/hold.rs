@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::task::name_tasks;
 use super::{Cause, CauseKind, Explanation, at, deed, lateness};
 use crate::executor::{Pace, Run};
-use crate::guide::Holding;
+use crate::holding::Holding;
 use crate::knowledge::{Knowledge, Line, Site};
 use crate::rerun::Rerunner;
 use crate::role::Role;
@@ -95,8 +95,10 @@ pub(super) fn time_to_polish(fail: &Run) -> Duration {
 fn line_starts(known: &Knowledge, run: &History) -> Vec<(Point, Line)> {
     let mut last = FxHashMap::default();
     let starts = run.schedule.order.iter().filter_map(|&point| {
-        let site = known.sites.get(&point.site).filter(|it| it.is_user());
-        let line = site.and_then(Site::line)?;
+        let site = known.sites.get(&point.site);
+        let line = site
+            .filter(|it| it.is_user() && !it.is_in_executor)?
+            .line()?;
         (last.insert(point.thread, line.clone()).as_ref() != Some(&line)).then_some((point, line))
     });
     starts.collect()
@@ -129,7 +131,7 @@ fn later_lines(known: &Knowledge, run: &History, hold: Hold) -> Vec<Point> {
 
 /// The steps of the base run at which to hold a thread, the likeliest first: where the failing run
 /// let time pass, the user's lines, the calls that a pool makes for them, and where the failing run
-/// was preempted.
+/// was preempted. Those inside an executor come last, as any line of the future would say more.
 fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
     let at_sites_of = |points: &[Point]| {
         let sites = FxHashSet::from_iter(points.iter().map(|it| it.site));
@@ -159,7 +161,14 @@ fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
     let mut seen = FxHashSet::default();
     let all = (at_sites_of(&fail.waited).into_iter().chain(lines)).chain(calls);
     let all = all.chain(at_sites_of(&fail.schedule.preemptions));
-    all.filter(|&it| seen.insert(it)).collect()
+    let mut all = Vec::from_iter(all.filter(|&it| seen.insert(it)));
+    all.sort_by_key(|it| {
+        known
+            .sites
+            .get(&it.site)
+            .is_some_and(|it| it.is_in_executor)
+    });
+    all
 }
 
 impl Rerunner<'_> {

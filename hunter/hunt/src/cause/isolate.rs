@@ -73,7 +73,7 @@ impl Rerunner<'_> {
         self.allow(time);
         name_tasks(&found.fail, race.iter_mut().flatten());
         let cause = match &race {
-            Some(race) => Cause::order(race, proven),
+            Some(race) => self.blame_race(&found.fail, race, proven)?,
             None if proven => self.blame_parting(&found.fail, &pass.history)?,
             None => return Ok(found),
         };
@@ -143,7 +143,7 @@ impl Rerunner<'_> {
         self.allow(time);
         name_tasks(&fail, race.iter_mut().flatten());
         let cause = match &race {
-            Some(race) => Cause::order(race, proven),
+            Some(race) => self.blame_race(&fail, race, proven)?,
             None if !proven => {
                 Cause::unknown("it does not always do the same under the same schedule")
             }
@@ -168,6 +168,38 @@ impl Rerunner<'_> {
             race,
             ..Explanation::new(cause, fail, Some(pass))
         })
+    }
+
+    /// The order of two steps or, if it takes time for that to come about, the thread that is late.
+    fn blame_race(
+        &mut self,
+        fail: &Run,
+        race: &[StepDescription; 2],
+        proven: bool,
+    ) -> Result<Cause> {
+        let (history, second) = (&fail.history, race[1].point.thread);
+        let waited = history.waited.iter().rfind(|it| it.thread == second);
+        let (undelayed, guide) = (
+            history.conditions.undelayed(),
+            Guide::again(&history.schedule),
+        );
+        if history.delay > USUAL_DELAY
+            && waited.is_some()
+            && self.expect(Outcome::Pass, undelayed, guide)?.is_some()
+            && let Some(mut held) = self.describe(history, waited)?
+        {
+            name_tasks(fail, [&mut held]);
+            let place = at(&held);
+            return Ok(cause_of(
+                &held,
+                &place,
+                history.delay,
+                Some(race),
+                None,
+                proven,
+            ));
+        }
+        Ok(Cause::order(race, proven))
     }
 
     /// Where no two steps decide by their order alone: the thread that has to wait in `fail`, at the

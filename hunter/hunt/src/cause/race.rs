@@ -106,7 +106,14 @@ impl Rerunner<'_> {
         };
         let [first, second] =
             pair.map(|it| Some(run.history.descriptions.remove(&it)?.in_run(fail)));
-        Ok(first.zip(second).map(Into::into))
+        let race = first.zip(second).map(Into::into);
+        // Where switch points were left out, the steps that really race may lie behind these two.
+        let is_conflict = |[first, second]: &[StepDescription; 2]| {
+            let is_call = |it: &StepDescription| it.kind == Kind::Call;
+            first.address.is_some() && first.address == second.address
+                || is_call(first) && is_call(second)
+        };
+        Ok(race.filter(|it| !fail.is_sampled || is_conflict(it)))
     }
 }
 

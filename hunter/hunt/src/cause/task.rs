@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::hold::{Manner, Trial, time_to_polish, unheld};
 use super::{Cause, CauseKind, Explanation, at, deed, lateness};
 use crate::executor::Run;
-use crate::guide::Holding;
+use crate::holding::Holding;
 use crate::knowledge::{Knowledge, is_serial};
 use crate::rerun::Rerunner;
 use crate::scheduler::History;

@@ -31,8 +31,9 @@ struct Text {
     partial: Vec<u8>,
     /// The places of its panics, each once.
     panics: Vec<String>,
-    /// The lines of the first panic, and whether those are over.
-    message: (Vec<String>, bool),
+    /// The lines of the first panic, and of the last at a new place.
+    messages: Vec<Vec<String>>,
+    is_in_message: bool,
     last_lines: VecDeque<String>,
     /// How many tests have run, if any test harness has said so.
     tests: Option<u64>,
@@ -102,13 +103,13 @@ impl Output {
         pairs.find_map(|(this, other)| this.first_difference(other))
     }
 
-    /// The first panic's message, or else the last lines.
+    /// The messages of the first panic and the last, or else the last lines. The first may have set
+    /// off the others, or the program may have caught it.
     pub fn complaint(&self) -> Vec<&str> {
-        let mut messages = self.0.iter().map(|text| &text.message.0);
-        let lines: Vec<_> = match messages.find(|lines| !lines.is_empty()) {
-            Some(lines) => lines.iter().collect(),
-            None => self.0.iter().flat_map(|text| &text.last_lines).collect(),
-        };
+        if let Some(text) = self.0.iter().find(|text| !text.messages.is_empty()) {
+            return text.messages.iter().flatten().map(String::as_str).collect();
+        }
+        let lines = Vec::from_iter(self.0.iter().flat_map(|text| &text.last_lines));
         let last = &lines[lines.len().saturating_sub(MOST_LINES)..];
         last.iter().map(|line| line.as_str()).collect()
     }
@@ -129,16 +130,18 @@ impl Text {
             && !self.panics.iter().any(|known| known == place)
         {
             self.panics.push(place.into());
+            self.messages.truncate(1);
+            self.messages.push(Vec::new());
+            self.is_in_message = true;
         }
         if let Some(count) = harness::tests_run(line) {
             self.tests = Some(self.tests.unwrap_or(0).saturating_add(count));
         }
 
         let is_informative = !line.is_empty() && !NOISE.iter().any(|it| line.starts_with(it));
-        let (message, is_over) = &mut self.message;
-        if !self.panics.is_empty() && !*is_over {
+        if let Some(message) = self.messages.last_mut().filter(|_| self.is_in_message) {
             message.extend(is_informative.then(|| line.to_owned()));
-            *is_over = !is_informative || message.len() == MOST_LINES;
+            self.is_in_message = is_informative && message.len() < MOST_LINES;
         }
         if is_informative {
             let is_full = self.last_lines.len() == MOST_LINES;
@@ -176,6 +179,14 @@ mod tests {
         let busy = output(&"busy\n".repeat(50), "\ngave up\n");
         assert_eq!(busy.complaint().len(), MOST_LINES);
         assert_eq!(busy.complaint()[MOST_LINES - 1], "gave up");
+    }
+
+    #[test]
+    fn a_panic_that_was_caught_does_not_hide_the_last() {
+        let panic = |line: u32| format!("\nthread 't' panicked at a.rs:{line}:1:\nat {line}\n");
+        let shown = output(&[1, 1, 2, 3, 1].map(panic).concat(), "");
+        let texts = Vec::from_iter(shown.complaint().into_iter().skip(1).step_by(2));
+        assert_eq!(texts, ["at 1", "at 3"]);
     }
 
     #[test]

@@ -51,7 +51,8 @@ impl Scheduler<'_, '_> {
                 self.stops_before_poll(id)
             }
             Halt::Point(pc, access) if self.code(id).starts.binary_search(&pc).is_err() => {
-                let access = access.filter(|it| !self.is_only_watched(it));
+                let is_only_watched = self.is_only_watched(pc, access);
+                let access = access.filter(|_| !is_only_watched);
                 let stops = access.is_some_and(|it| self.stops_before(id, it));
                 if stops {
                     self.follow_store(id, access, store);
@@ -85,7 +86,11 @@ impl Scheduler<'_, '_> {
         let thread = self.thread(id);
         if let Mode::Modify(len) = access.mode {
             thread.unfinished = Some(Unfinished::Load(access.address, len));
-        } else if thread.is_polling() && !thread.spins && !thread.watches_clock() {
+        } else if conditions.sees_all_accesses()
+            && thread.is_polling()
+            && !thread.spins
+            && !thread.watches_clock()
+        {
             (thread.next, thread.polls_at) = (None, Some(registers));
             self.execution.skip(id, &registers, POLLS);
             return false;
@@ -188,7 +193,9 @@ impl Scheduler<'_, '_> {
             let places = calls.iter().map(|(place, _)| place);
             let mut site = Site::new(role, kind, role::own_place(places.clone()).cloned());
             site.is_in_task = places.clone().any(role::is_poll);
-            site.task_place = (role::task_place(places).cloned()).filter(|_| site.is_in_task);
+            site.is_in_executor = role::is_in_executor(places.clone());
+            site.outer_place = role::outer_place(places).cloned();
+            site.access = (kind.reads() || kind.writes()).then_some(registers.pc);
             let mut outside = calls
                 .iter()
                 .filter(|(it, is_libc)| !is_libc && !role::is_primitive(it));

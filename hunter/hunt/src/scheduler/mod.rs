@@ -80,6 +80,24 @@ impl SearchState {
         let known = self.knowledge.racy.iter().chain(&self.knowledge.watched);
         known.copied().chain(self.loaded_code.starts())
     }
+
+    /// The switch points that a run passes without a halt.
+    fn muted(&self, conditions: &Conditions) -> Vec<Address> {
+        let known = &self.knowledge;
+        let watched = known.watched_in_vain.iter().copied();
+        let mut muted = Vec::from_iter(watched.filter(|it| !known.racy.contains(it)));
+        match conditions.only_at {
+            Some(site) => {
+                // One instruction may be both a thread's start and its first access.
+                let starts = FxHashSet::from_iter(self.loaded_code.starts());
+                let others = known.accesses_besides(site).into_iter();
+                muted.extend(others.filter(|it| !starts.contains(it)));
+            }
+            None if conditions.splits_runtime => {}
+            None => muted.extend(&known.allocator),
+        }
+        muted
+    }
 }
 
 /// What happened in a run.
@@ -163,11 +181,11 @@ impl<'a, 't> Scheduler<'a, 't> {
         if conditions.stall.is_some() {
             execution.halt_at_readings();
         }
-        // The allocator's locks empty the buffer as any others do, so none may pass unseen.
         let store_buffer = StoreBuffer::under(&conditions);
-        execution.mute_points(match conditions.splits_runtime || store_buffer.is_some() {
-            true => &[],
-            false => &search_state.knowledge.allocator,
+        execution.mute_points(&match store_buffer {
+            // Any lock empties the buffer, so none may pass unseen.
+            Some(_) => Vec::new(),
+            None => search_state.muted(&conditions),
         });
         let mut variations = Vec::new();
         for id in VariationId::ALL {
@@ -410,6 +428,11 @@ impl<'a, 't> Scheduler<'a, 't> {
         let work = RUN_NANOS + births * BIRTH_NANOS + halts * HALT_NANOS + ticks * TICK_NANOS;
         self.history.work = Duration::from_nanos(work);
         self.history.draws = self.random.draws;
+        if !self.conditions.sees_all_accesses() {
+            // Its few steps would give a wrong picture of the program.
+            self.history.is_sampled = true;
+            return self.history;
+        }
         let knowledge = &mut self.search_state.knowledge;
         let steps = Vec::from_iter(self.history.details.iter().map(|&(.., step)| step));
         self.race_window.plan_next(knowledge, &steps);
@@ -424,6 +447,7 @@ impl<'a, 't> Scheduler<'a, 't> {
             .last_receiving
             .clone_from(&self.history.receiving_polls);
         knowledge.absorb(steps, &self.runtimes);
+        knowledge.last_work = self.history.work;
         let least = knowledge.least_ticks.get_or_insert(u64::MAX);
         *least = self.execution.ticks().min(*least);
         self.history

@@ -60,12 +60,14 @@ fn fences(code: &[u8]) -> impl Iterator<Item = usize> {
 }
 
 impl Scheduler<'_, '_> {
-    /// Whether an access has made a halt only since it is a fence, or follows a load.
-    pub(super) fn is_only_watched(&self, access: &MemoryAccess) -> bool {
-        let known = &self.search_state.knowledge;
-        known.watched.contains(&access.pc)
-            && access.mode != Mode::Locked
-            && !known.racy.contains(&access.pc)
+    /// Whether an instruction has made a halt only since it is a fence, or follows a load.
+    pub(super) fn is_only_watched(&mut self, pc: Address, access: Option<MemoryAccess>) -> bool {
+        let known = &mut self.search_state.knowledge;
+        let is_so = known.watched.contains(&pc)
+            && access.is_none_or(|it| it.mode != Mode::Locked)
+            && !known.racy.contains(&pc);
+        known.watched_in_vain.extend(is_so.then_some(pc));
+        is_so
     }
 
     /// Takes note of the access that has become a thread's next step, right after `store`.

@@ -102,8 +102,9 @@ impl ThreadState {
     ) {
         let explored = self.visits.len();
         let visits = self.visits.entry(site).or_default();
-        let only_reads =
-            kind == Kind::Read && (visits.object, visits.changes) == (object, self.changes);
+        let only_reads = kind == Kind::Read
+            && conditions.sees_all_accesses()
+            && (visits.object, visits.changes) == (object, self.changes);
         let is_vain = visits.count > 0
             && visits.explored >= explored
             && (kind == Kind::Yield || only_reads || visits.state == state);

@@ -4,6 +4,7 @@ mod auto;
 mod bounded;
 mod delay;
 mod feedback;
+mod lines;
 mod pct;
 mod probes;
 mod random;
@@ -14,10 +15,10 @@ mod tests;
 use fastrand::Rng;
 
 pub use self::bounded::Bounded;
-use crate::guide::Holding;
+use crate::holding::Holding;
 use crate::knowledge::Knowledge;
 use crate::scheduler::{Chooser, History};
-use crate::step::{Choice, Conditions, Step};
+use crate::step::{Choice, Conditions, LONGEST_TURN, Step};
 use crate::{CauseKind, Method, Options, Statistics};
 
 /// How the next run is to go.
@@ -105,7 +106,15 @@ pub fn of(options: &Options) -> Box<dyn Strategy> {
         None if options.steady.contains(&CauseKind::Order) => Box::new(Steady),
         None => new(options.method, options),
     };
-    Box::new(probes::Probes::new(main, options))
+    let main = Box::new(probes::Probes::new(main, options));
+    let holds_at_lines = options.method == Method::Auto
+        && options.recheck.is_none()
+        && options.preemptions.is_none()
+        && !options.steady.contains(&CauseKind::Order);
+    match holds_at_lines {
+        true => Box::new(lines::Lines::new(main, options)),
+        false => main,
+    }
 }
 
 fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
@@ -120,14 +129,22 @@ fn new(method: Method, options: &Options) -> Box<dyn Strategy> {
     }
 }
 
+/// A [turn](Conditions::longest_turn) in which one thread could do the work of all.
+fn turn_for_whole_run(known: &Knowledge) -> u64 {
+    LONGEST_TURN.max(2 * known.least_ticks.unwrap_or(0))
+}
+
 /// Random conditions for a run.
 fn draw_conditions(known: &Knowledge, rng: &mut Rng) -> Conditions {
     let plain = Conditions::plain(rng.u64(..));
-    let whole_run = known.least_ticks.filter(|_| rng.bool());
+    let longest_turn = match rng.bool() {
+        true => turn_for_whole_run(known),
+        false => plain.longest_turn,
+    };
     Conditions {
         // Thread pools yield a few dozen times before they sleep.
         spin_limit: [2, 8, plain.spin_limit, plain.spin_limit][rng.usize(..4)],
-        longest_turn: plain.longest_turn.max(2 * whole_run.unwrap_or(0)),
+        longest_turn,
         ..plain
     }
 }

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use rustc_hash::FxHashMap;
 
 use super::{Plan, Strategy};
-use crate::guide::Holding;
+use crate::holding::Holding;
 use crate::knowledge::{Knowledge, is_serial};
 use crate::role::Role;
 use crate::scheduler::{Chooser, History, Stay};

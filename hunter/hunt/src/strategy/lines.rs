@@ -1,0 +1,183 @@
+//! Holds a thread at each line of source in turn, between the runs of another strategy.
+//!
+//! Real code has thousands of sites, most of them the same few lines by way of other callers. A line
+//! that runs once is as likely to matter as one in a loop, so here each gets the same number of runs.
+//! One hold needs no other switch point, and a run without those is many times quicker.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use rustc_hash::FxHashMap;
+
+use super::{Plan, Strategy, turn_for_whole_run};
+use crate::holding::{Holding, Lockstep};
+use crate::knowledge::{Knowledge, Line, Site};
+use crate::role::Role;
+use crate::scheduler::{Chooser, History, Stay};
+use crate::step::{Choice, Conditions, Hold, Kind, SiteId, Step, mix};
+use crate::{Method, Options, Statistics};
+
+/// The other strategy has this much [work](History::work) to itself. It finds most faults in that.
+const HEAD_START: Duration = Duration::from_secs(2);
+/// A line has had its chance after this many runs. Each further one then counts as that many.
+const ENOUGH: (u32, u32) = (24, 8);
+/// So many steps take about as long as a run without any.
+const STEPS_PER_TRY: u32 = 500;
+/// With fewer threads than this there is no pool to run in lockstep.
+const CROWD: usize = 4;
+
+/// Which of the calls that lead to a site gives it its line.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Level {
+    /// The user's outermost, such as the test itself.
+    Outer,
+    /// The user's innermost.
+    Inner,
+    /// That, or else a crate's.
+    Any,
+}
+
+impl Level {
+    const TURNS: [Self; 5] = {
+        use Level::*;
+        [Outer, Inner, Outer, Inner, Any]
+    };
+
+    fn line(self, site: &Site) -> Option<Line> {
+        match self {
+            Self::Outer => Line::of(site.outer_place.as_ref()?),
+            Self::Inner => site.line().filter(|_| site.is_user()),
+            Self::Any => site.line(),
+        }
+    }
+}
+
+pub struct Lines {
+    main: Box<dyn Strategy>,
+    max_delay: Duration,
+    /// The work of the other strategy's runs, and what its own count for.
+    main_work: Duration,
+    own_work: Duration,
+    turns: usize,
+    line_tries: FxHashMap<(Level, Line), u32>,
+    site_tries: FxHashMap<SiteId, u32>,
+    /// Who chooses, if the run at hand is its own, and as how many runs that counts.
+    own_run: Option<(Box<dyn Chooser>, u32)>,
+}
+
+impl Lines {
+    pub fn new(main: Box<dyn Strategy>, options: &Options) -> Self {
+        Self {
+            main,
+            max_delay: options.longest_delay(),
+            main_work: Duration::ZERO,
+            own_work: HEAD_START,
+            turns: 0,
+            line_tries: FxHashMap::default(),
+            site_tries: FxHashMap::default(),
+            own_run: None,
+        }
+    }
+
+    /// The least tried site of the least tried line, and the tries of that line. A try counts for more,
+    /// and so comes later, where the site's instruction makes many halts.
+    fn next(&mut self, known: &Knowledge, shuffle: u64) -> Option<(SiteId, u32)> {
+        self.turns += 1;
+        let level = Level::TURNS[self.turns % Level::TURNS.len()];
+        // A slice ends somewhere else in each run.
+        let is_usable =
+            |it: &Site| it.most_visits > 0 && it.role != Role::Runtime && it.kind != Kind::Slice;
+        let usable = known.sites.iter().filter(|(_, site)| is_usable(site));
+        let steps = known.steps_by_access();
+        let ranked = usable.filter_map(|(&id, site)| {
+            let key = (level, level.line(site)?);
+            let halts = site.access.and_then(|it| steps.get(&it)).unwrap_or(&0);
+            let tries = self.line_tries.get(&key).unwrap_or(&0) + 1 + halts / STEPS_PER_TRY;
+            let line_rank = (tries, mix((shuffle, &key)));
+            let is_minor = site.role != Role::Program;
+            let site_rank = (self.site_tries.get(&id), is_minor, mix((shuffle, id)));
+            Some(((line_rank, site_rank), id, key))
+        });
+        let (((tries, _), _), id, key) = ranked.min_by_key(|it| it.0)?;
+        self.line_tries.insert(key, tries);
+        *self.site_tries.entry(id).or_default() += 1;
+        Some((id, tries))
+    }
+}
+
+impl Strategy for Lines {
+    fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan {
+        self.own_run = None;
+        let next = (self.own_work < self.main_work).then(|| self.next(known, rng.u64(..)));
+        let Some((id, tries)) = next.flatten() else {
+            return self.main.plan(known, rng);
+        };
+        let site = &known.sites[&id];
+        let thread = rng.choice(&site.threads).copied();
+        let hold = Hold {
+            site: id,
+            visit: match rng.u8(..4) {
+                0 => site.most_visits,
+                1 => rng.u32(1..=site.most_visits),
+                _ => 1,
+            },
+            only: thread.filter(|_| rng.u8(..3) == 0),
+        };
+        tracing::debug!(line = ?site.line(), kind = ?site.kind, visit = hold.visit, "hold");
+        let holding = Holding::new(Some(hold), rng.bool());
+        let holding = holding.favouring(thread.filter(|_| rng.u8(..4) > 0));
+        let mut conditions = Conditions {
+            longest_turn: turn_for_whole_run(known),
+            ..Conditions::plain(rng.u64(..))
+        };
+        if rng.bool() {
+            conditions.allowance = self.max_delay;
+        }
+        let may_keep_step = known.threads() >= CROWD && known.has_short_runs();
+        let chooser: Box<dyn Chooser> = if may_keep_step && rng.u8(..3) == 0 {
+            Box::new(Lockstep::after(holding))
+        } else {
+            // Calls are stops anyway, and one that wakes a thread lets that go first.
+            (conditions.only_at, conditions.splits_runtime) = (Some(id), true);
+            Box::new(holding)
+        };
+        self.own_run = Some((chooser, if tries <= ENOUGH.0 { 1 } else { ENOUGH.1 }));
+        Plan::Directed(conditions)
+    }
+
+    fn learn(&mut self, known: &Knowledge, history: &History) {
+        if let Some((_, runs)) = self.own_run {
+            self.own_work += runs * history.work;
+            return;
+        }
+        self.main_work += history.work;
+        self.main.learn(known, history);
+    }
+
+    fn method(&self) -> Method {
+        match self.own_run {
+            Some(_) => Method::Delay,
+            None => self.main.method(),
+        }
+    }
+
+    fn add_to(&self, statistics: &mut Statistics, known: &Knowledge) {
+        self.main.add_to(statistics, known);
+    }
+}
+
+impl Chooser for Lines {
+    fn choose(&mut self, choice: Choice<'_>) -> usize {
+        match &mut self.own_run {
+            Some((chooser, _)) => chooser.choose(choice),
+            None => self.main.choose(choice),
+        }
+    }
+
+    fn stay(&self, chosen: &Step) -> Option<Stay> {
+        match &self.own_run {
+            Some((chooser, _)) => chooser.stay(chosen),
+            None => self.main.stay(chosen),
+        }
+    }
+}
