@@ -15,7 +15,8 @@ use crate::role::{is_poll, is_primitive, is_synchroniser, is_worker, outer_place
 use crate::scheduler::History;
 use crate::step::{Kind, Point, Step};
 
-/// How many parts of one frame's variables to look through.
+/// In how many frames to look for a variable, and through how many parts of each one's.
+const MOST_CALLERS: usize = 8;
 const MOST_PARTS: usize = 2_000;
 const MOST_CHILDREN: u64 = 64;
 
@@ -86,12 +87,13 @@ impl StepDescription {
         let callers = frames
             .iter()
             .skip_while(|it| own.is_some_and(|own| *own != it.place));
-        let mut callers = callers.filter(|frame| !is_primitive(&frame.place));
+        let callers = callers.filter(|frame| !is_primitive(&frame.place));
+        let variable = callers.take(MOST_CALLERS).find_map(search);
         Self {
             thread,
             task: None,
             is_in_task: poll.is_some() && !frames.iter().any(|it| is_worker(&it.place)),
-            variable: (callers.find_map(search)).or_else(|| code.program.static_at(address?)),
+            variable: variable.or_else(|| code.program.static_at(address?)),
             frames: frames.iter().map(|frame| frame.place.clone()).collect(),
             action: match verb {
                 Some(verb) => verb.into(),

@@ -323,7 +323,8 @@ impl Rerunner<'_> {
             FxHashMap::default(),
         );
         let proven = self.is_repeatable(|this, wanted| {
-            let mut tried = this.seeking(&sought, |this| trial.run_for(wanted, this))?;
+            let unseen = Vec::from_iter(sought.iter().copied().filter(|it| !seen.contains_key(it)));
+            let mut tried = this.seeking(&unseen, |this| trial.run_for(wanted, this))?;
             for (point, step) in tried
                 .iter_mut()
                 .flat_map(|(_, run)| run.history.descriptions.drain())
