@@ -27,12 +27,21 @@ impl Recorder<'_> {
     /// Whether every thread waits for another, given how long none has run.
     pub fn is_deadlocked(&self, idle: Duration) -> bool {
         // Nobody sends signals to a steered run from a terminal, and there are many such runs.
-        let settling = SETTLING / if self.kernel.clock.is_steered { 5 } else { 1 };
+        let settling = match self.kernel.clock.is_steered {
+            true if self.waits_only_on_futexes() => SETTLING / 100,
+            true => SETTLING / 5,
+            false => SETTLING,
+        };
         // On a busy machine, a thread that has been woken may take a long time to tell us.
         idle >= settling
             && self.outsiders.untraced.is_empty()
             && self.tree.processes.values().all(|it| self.is_stuck(it))
             && (self.tree.threads.values()).all(|it| procfs::is_asleep(it.tid()))
+    }
+
+    /// Whether no thread is in the kernel, where something could still be on its way to it.
+    pub fn waits_only_on_futexes(&self) -> bool {
+        (self.tree.threads.values()).all(|it| matches!(it.state, State::OnFutex(..)))
     }
 
     /// Rust's test harness wakes a minute after it starts a test, only to say that it is slow.

@@ -215,6 +215,11 @@ impl<'a> Recorder<'a> {
         (self.interrupts).sleep(until.saturating_duration_since(Instant::now()));
     }
 
+    /// Has the next check for a deadlock come no later than `at`.
+    pub fn check_by(&mut self, at: Instant) {
+        self.rounds.checks_at = self.rounds.checks_at.min(at);
+    }
+
     fn periodic_checks(&mut self, now: Instant, idle: Duration) -> Result<Option<Ending>> {
         // A held thread hears of no signal, so those that are in for a longer wait go to sleep.
         // The others take their next turn on their own kernel threads.

@@ -16,7 +16,7 @@ use crate::oracle::Failure;
 use crate::random::Reuse;
 use crate::rerun::{REPEATS, Rerunner};
 use crate::scheduler::History;
-use crate::step::Release;
+use crate::step::{Release, USUAL_DELAY};
 use crate::variation::{Deviation, VariationId};
 
 /// The least time for the rerun of a hang.
@@ -67,6 +67,16 @@ impl Rerunner<'_> {
     ) -> Result<Confirmation> {
         let (reuse, timing) = (self.executor.reuse, self.executor.timing);
         self.allow_repeats(&fail);
+        // A delay that has only come along need not be sat out.
+        if fail.history.delay > USUAL_DELAY && self.symptom.failure != Failure::Timeout {
+            let (undelayed, guide) = (
+                fail.history.conditions.undelayed(),
+                Guide::again(&fail.history.schedule),
+            );
+            fail = self
+                .expect(Outcome::Fail, undelayed, guide)?
+                .unwrap_or(fail);
+        }
         if let Some(deviation) = fail.history.conditions.deviation
             && !fail.history.deviated.is_empty()
         {

@@ -15,9 +15,8 @@ use crate::role::{is_poll, is_primitive, is_synchroniser, is_worker, outer_place
 use crate::scheduler::History;
 use crate::step::{Kind, Point, Step};
 
-/// In how many frames to look for a variable, and through how many parts of each one's.
-const MOST_CALLERS: usize = 8;
-const MOST_PARTS: usize = 2_000;
+/// How many parts of the variables to look through, in a step's own frame and in those of its callers.
+const MOST_PARTS: [usize; 6] = [1_000, 200, 100, 50, 50, 50];
 const MOST_CHILDREN: u64 = 64;
 
 /// What a step is called inside a library's method, by a part of its path and its name.
@@ -78,9 +77,9 @@ impl StepDescription {
         let address = address.map(|object| object.1);
         let verb = verb(&frames).filter(|_| address.is_some());
         let is_inside = verb.is_some() || frames.iter().any(|it| is_synchroniser(&it.place));
-        let search = |frame: &Frame| {
+        let search = |(frame, most_parts): (&Frame, usize)| {
             let inspector = Inspector::new(&code.program, frame, memory);
-            variable_at(&inspector, &frame.place, address?, is_inside)
+            variable_at(&inspector, &frame.place, address?, is_inside, most_parts)
         };
         // A name from a frame further in would mean nothing at the line that is shown.
         let own = own_place(frames.iter().map(|it| &it.place));
@@ -88,7 +87,7 @@ impl StepDescription {
             .iter()
             .skip_while(|it| own.is_some_and(|own| *own != it.place));
         let callers = callers.filter(|frame| !is_primitive(&frame.place));
-        let variable = callers.take(MOST_CALLERS).find_map(search);
+        let variable = callers.zip(MOST_PARTS).find_map(search);
         Self {
             thread,
             task: None,
@@ -186,6 +185,7 @@ fn variable_at(
     place: &Place,
     address: Address,
     is_locking: bool,
+    most_parts: usize,
 ) -> Option<String> {
     let line = || {
         let source = fs::read_to_string(place.file.as_ref()?).ok()?;
@@ -205,7 +205,7 @@ fn variable_at(
         located.is_ok_and(|located| located.range().contains(address))
     };
     let mut found = None;
-    for _ in 0..MOST_PARTS {
+    for _ in 0..most_parts {
         let Some((part, lock)) = queue.pop_front() else {
             break;
         };

@@ -49,6 +49,9 @@ impl Execution<'_> {
 
     /// Waits for a moment, for something from outside.
     pub fn idle(&mut self) {
+        if self.recorder.waits_only_on_futexes() {
+            self.recorder.check_by(Instant::now() + NAP);
+        }
         let time = self.nap(NAP);
         self.recorder.kernel.clock.count_wait(time);
     }
