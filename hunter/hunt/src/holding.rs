@@ -164,6 +164,6 @@ mod tests {
     #[test]
     fn threads_in_the_same_code_keep_in_lockstep_after_a_detour() {
         let lockstep = Lockstep::after(holding_at(b'b'));
-        assert_eq!(order(lockstep, &["ab", "wxyz", "wXxyz"]), "awwxXyxyzzb");
+        assert_eq!(order(lockstep, &["ab", "wxyz", "wXxyz"]), "awwxXxyyzzb");
     }
 }

@@ -6,6 +6,10 @@ use serde_json::{Value, json};
 
 use crate::{assert_caught, verdict};
 
+fn source() -> Fixture {
+    Fixture::new("tests/debugger/fixtures/waiting/src/flakes.rs")
+}
+
 #[track_caller]
 fn flake(sandbox: &Sandbox, options: &str, name: &str) -> Value {
     let program = cargo::built("tests/debugger/fixtures/waiting", Profile::Debug);
@@ -16,7 +20,6 @@ fn flake(sandbox: &Sandbox, options: &str, name: &str) -> Value {
 /// Asserts that a cause is proven, and first names these lines, each in the task that the trace has there.
 #[track_caller]
 fn assert_cause(sandbox: &Sandbox, found: &Value, kind: &str, markers: [&str; 2]) {
-    let source = Fixture::new("tests/debugger/fixtures/waiting/src/flakes.rs");
     let (cause, sites) = (&found["cause"], &items(&found["cause"]["sites"])[..2]);
     assert_eq!(
         json!([
@@ -24,7 +27,7 @@ fn assert_cause(sandbox: &Sandbox, found: &Value, kind: &str, markers: [&str; 2]
             cause["proven"],
             [sites[0]["line"], sites[1]["line"]]
         ]),
-        json!([kind, true, markers.map(|it| source.line(it))]),
+        json!([kind, true, markers.map(|it| source().line(it))]),
         "{found}"
     );
     for site in sites {
@@ -71,6 +74,7 @@ fn by_default_no_ready_task_is_passed_over() {
 #[test]
 fn a_runtime_stalls_until_two_timers_are_due() {
     let found = flake(&Sandbox::new(), "--runs 300", "both-ready");
-    let said = json!([found["cause"]["kind"], found["cause"]["proven"]]);
-    assert_eq!(said, json!(["late", true]), "{found}");
+    let (cause, line) = (&found["cause"], source().line("select"));
+    let said = json!([cause["kind"], cause["proven"], cause["sites"][0]["line"]]);
+    assert_eq!(said, json!(["late", true, line]), "{found}");
 }

@@ -181,3 +181,59 @@ impl Chooser for Lines {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use reprise_symbols::Place;
+
+    use super::*;
+    use crate::strategy::Steady;
+
+    /// The sites at which so many runs hold a thread. The other strategy's have `None`.
+    fn held_sites(known: &Knowledge, runs: usize) -> Vec<Option<u64>> {
+        let mut lines = Lines::new(Box::new(Steady), &Options::default());
+        let mut rng = Rng::with_seed(1);
+        let run = |_| {
+            let Plan::Directed(conditions) = lines.plan(known, &mut rng) else {
+                panic!("the run is not directed");
+            };
+            let work = match conditions.only_at {
+                Some(_) => HEAD_START / 10,
+                None => HEAD_START,
+            };
+            lines.learn(
+                known,
+                &History {
+                    work,
+                    ..History::default()
+                },
+            );
+            conditions.only_at.map(|it| it.0)
+        };
+        (0..runs).map(run).collect()
+    }
+
+    #[test]
+    fn a_line_with_one_site_gets_as_many_runs_as_one_with_a_hundred() {
+        let mut known = Knowledge::default();
+        for id in 0..=100 {
+            let place = Place {
+                file: Some(Path::new("a.rs").into()),
+                line: Some(if id == 0 { 1 } else { 2 }),
+                is_user: true,
+                ..Place::default()
+            };
+            let mut site = Site::new(Role::Program, Kind::Update, Some(place.clone()));
+            (site.most_visits, site.outer_place) = (1, Some(place));
+            known.sites.insert(SiteId(id), site);
+        }
+        let held = held_sites(&known, 33);
+        // After its head start, the other strategy gets half of the work.
+        let others = Vec::from_iter((0..held.len()).filter(|&it| held[it].is_none()));
+        assert_eq!(others, [0, 1, 12, 23]);
+        let at_first_line = held.iter().filter(|&&it| it == Some(0)).count();
+        assert!((14..=15).contains(&at_first_line), "{held:?}");
+    }
+}
