@@ -87,7 +87,8 @@ impl Tool {
                 bail!("`{name}` must be {wanted}");
             }
         }
-        match self.required.iter().find(|it| arguments[it.0].is_null()) {
+        let is_missing = |value: &Value| value.is_null() || *value == json!([]);
+        match self.required.iter().find(|it| is_missing(&arguments[it.0])) {
             Some(Parameter(name, _, description)) => {
                 bail!("`{}` needs `{name}`: {description}", self.name)
             }

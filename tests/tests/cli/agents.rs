@@ -108,6 +108,7 @@ fn bad_arguments_and_a_missing_trace_are_errors_that_say_what_to_try() {
         ("why", json!({"tracee": "x"}), "it takes trace"),
         ("log", json!({"location": "a.rs:1"}), "needs `format`"),
         ("hunt", json!({"command": "true"}), "a list of strings"),
+        ("hunt", json!({"command": []}), "needs `command`"),
         (
             "record",
             json!({"command": ["no-such-program"]}),
