@@ -53,6 +53,11 @@ pub fn is_poll_frame(function: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['<', ':']))
 }
 
+/// Whether a function is the loop of a pool's thread. Tasks call the others of its module too.
+pub fn is_worker_loop(function: &str) -> bool {
+    function.split_once(WORKER).is_some_and(|it| it.1 == "run")
+}
+
 /// Whether a task can be [requeued](is_requeue), by the callers of its poll, innermost first. One
 /// of `spawn_blocking` has no queue to go back to.
 pub fn has_queue<'a>(mut callers: impl Iterator<Item = &'a str>) -> bool {

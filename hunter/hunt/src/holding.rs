@@ -36,7 +36,7 @@ impl Holding {
     }
 
     /// The offers of the threads that can run, and are not held.
-    fn free<'a>(&self, offers: &'a [Step]) -> impl DoubleEndedIterator<Item = usize> {
+    fn free(&self, offers: &[Step]) -> impl DoubleEndedIterator<Item = usize> {
         (0..offers.len()).filter(|&it| !self.holds(&offers[it]) && offers[it].kind != Kind::Wake)
     }
 }

@@ -89,7 +89,7 @@ pub fn is_poll(place: &Place) -> bool {
 
 /// Whether a place is in the loop of one of tokio's workers. Only tokio takes that for a task.
 pub fn is_worker(place: &Place) -> bool {
-    (place.function.as_deref()).is_some_and(|it| it.contains(tokio::WORKER))
+    place.function.as_deref().is_some_and(tokio::is_worker_loop)
 }
 
 /// The line of the outermost of the user's functions among the calls of a task or a thread, innermost

@@ -162,12 +162,8 @@ fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
     let all = (at_sites_of(&fail.waited).into_iter().chain(lines)).chain(calls);
     let all = all.chain(at_sites_of(&fail.schedule.preemptions));
     let mut all = Vec::from_iter(all.filter(|&it| seen.insert(it)));
-    all.sort_by_key(|it| {
-        known
-            .sites
-            .get(&it.site)
-            .is_some_and(|it| it.is_in_executor)
-    });
+    let site = |it: &Point| known.sites.get(&it.site);
+    all.sort_by_key(|it| site(it).is_some_and(|it| it.is_in_executor));
     all
 }
 

@@ -177,27 +177,19 @@ impl Rerunner<'_> {
         race: &[StepDescription; 2],
         proven: bool,
     ) -> Result<Cause> {
-        let (history, second) = (&fail.history, race[1].point.thread);
-        let waited = history.waited.iter().rfind(|it| it.thread == second);
-        let (undelayed, guide) = (
+        let history = &fail.history;
+        let waits = history.lateness.iter();
+        let waits = waits.filter(|(it, _)| it.thread == race[1].point.thread);
+        let (undelayed, again) = (
             history.conditions.undelayed(),
             Guide::again(&history.schedule),
         );
-        if history.delay > USUAL_DELAY
-            && waited.is_some()
-            && self.expect(Outcome::Pass, undelayed, guide)?.is_some()
-            && let Some(mut held) = self.describe(history, waited)?
+        if let Some((point, &delay)) = waits.max_by_key(|it| it.1).filter(|it| *it.1 > USUAL_DELAY)
+            && self.expect(Outcome::Pass, undelayed, again)?.is_some()
+            && let Some(mut held) = self.describe(history, Some(point))?
         {
             name_tasks(fail, [&mut held]);
-            let place = at(&held);
-            return Ok(cause_of(
-                &held,
-                &place,
-                history.delay,
-                Some(race),
-                None,
-                proven,
-            ));
+            return Ok(cause_of(&held, &at(&held), delay, Some(race), None, proven));
         }
         Ok(Cause::order(race, proven))
     }

@@ -112,8 +112,9 @@ pub struct History {
     pub descriptions: FxHashMap<Point, StepDescription>,
     /// How much time was let pass while a thread could run.
     pub delay: Duration,
-    /// The steps that were on offer meanwhile.
+    /// The steps that were on offer meanwhile, and for how much of that time each was.
     pub waited: Vec<Point>,
+    pub lateness: FxHashMap<Point, Duration>,
     /// The first call at each site that the run's deviation has changed.
     pub deviated: Vec<StepDescription>,
     /// The last call that a signal has interrupted, and that signal.
@@ -140,6 +141,15 @@ pub struct History {
     pub race_work: u64,
     /// The random bytes that it took.
     pub draws: Draws,
+}
+
+impl History {
+    fn note_wait(&mut self, steps: &[Step], span: Duration) {
+        for step in steps {
+            self.waited.push(step.point);
+            *self.lateness.entry(step.point).or_default() += span;
+        }
+    }
 }
 
 pub struct Scheduler<'a, 't> {
@@ -403,14 +413,14 @@ impl<'a, 't> Scheduler<'a, 't> {
         self.execution.log_accesses(self.race_window.is_on());
         if step.kind == Kind::Wake {
             if self.history.details.len() < MOST_STEPS {
-                (self.history.waited).extend(offers[..runnable].iter().map(|it| it.point));
+                self.history.note_wait(&offers[..runnable], span);
             }
             return self.delay(span, self.execution.wait_for_sleepers(span), watch);
         }
         let stall = &mut self.conditions.stall;
         if let Some((_, span)) = stall.take_if(|(hold, _)| hold.catches(step.point)) {
-            self.history.waited.push(step.point);
             let span = span.saturating_sub(self.history.delay);
+            self.history.note_wait(&[step], span);
             self.delay(span, self.execution.wait_for(span), watch)?;
         }
         // It may have been killed during the stall.
