@@ -77,6 +77,6 @@ impl Recorder<'_> {
             let action = process.actions[signal as usize];
             !action.is_default() && !action.is_ignore()
         });
-        !process.is_suspended && !process.timers.are_set() && (waits_for_child || !listens)
+        !process.is_suspended() && !process.timers.are_set() && (waits_for_child || !listens)
     }
 }

@@ -267,7 +267,9 @@ impl<'a> Recorder<'a> {
             self.interrupt_futex_wait(id);
             self.make_ready(id);
         }
-        if status == Status::Woken && std::mem::take(&mut self.tree.processes[pid].is_suspended) {
+        // Another thread may only now be telling of the `SIGCONT` that ended an earlier stop.
+        let suspended_by = &mut self.tree.processes[pid].suspended_by;
+        if status == Status::Woken && suspended_by.take_if(|it| *it == id).is_some() {
             for id in self.tree.processes[pid].threads.clone() {
                 self.make_ready(id);
             }
@@ -279,7 +281,7 @@ impl<'a> Recorder<'a> {
     pub fn make_ready(&mut self, id: ThreadId) {
         if let Some(thread) = self.tree.threads.get_mut(&id)
             && matches!(thread.state, State::Ready | State::Returning(..))
-            && !self.tree.processes[thread.pid].is_suspended
+            && !self.tree.processes[thread.pid].is_suspended()
             && !self.kernel.is_attached(id)
             && !std::mem::replace(&mut thread.is_queued, true)
         {

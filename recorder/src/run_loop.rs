@@ -118,7 +118,7 @@ impl Recorder<'_> {
         self.tree.threads[*id].unpark()?;
         let mut policy = policy(self);
         while let Some(thread) = self.tree.threads.get_mut(id)
-            && !self.tree.processes[thread.pid].is_suspended
+            && !self.tree.processes[thread.pid].is_suspended()
         {
             policy.review(&self.queue);
             match std::mem::take(&mut thread.state) {

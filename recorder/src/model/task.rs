@@ -223,8 +223,8 @@ pub struct Process {
     pub dead_leader: Option<Tracee>,
     /// By signal, from 0.
     pub actions: [Action; 65],
-    /// Whether job control has stopped it.
-    pub is_suspended: bool,
+    /// While job control has stopped it, the thread that has taken the signal.
+    pub suspended_by: Option<ThreadId>,
     /// Whether it believes that it is not dumpable. If it were not, we would be shut out of it.
     pub is_undumpable: bool,
     pub descriptors: Descriptors,
@@ -232,12 +232,17 @@ pub struct Process {
 }
 
 impl Process {
+    /// Whether job control has stopped it.
+    pub fn is_suspended(&self) -> bool {
+        self.suspended_by.is_some()
+    }
+
     pub fn new(actions: [Action; 65]) -> Self {
         Self {
             threads: Vec::new(),
             dead_leader: None,
             actions,
-            is_suspended: false,
+            suspended_by: None,
             is_undumpable: false,
             descriptors: Descriptors::default(),
             timers: Timers::default(),

@@ -138,7 +138,7 @@ impl Recorder<'_> {
             return thread.unpark().map(|()| false);
         }
         // The parent hears of the stop once every thread has come to it.
-        self.tree.processes[pid].is_suspended = true;
+        self.tree.processes[pid].suspended_by = Some(id);
         for id in self.tree.processes[pid].threads.clone() {
             self.dequeue(id);
             self.tree.threads[id].park()?;

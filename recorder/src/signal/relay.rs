@@ -26,7 +26,7 @@ impl Recorder<'_> {
         let living = process.filter(|_| self.tree.ending.is_none());
         let command = living.map(|it| Command {
             pid: self.tree.root,
-            is_suspended: it.is_suspended,
+            is_suspended: it.is_suspended(),
             are_others_busy: !self.queue.ready.is_empty(),
             has_pending: &has_pending,
         });

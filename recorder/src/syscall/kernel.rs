@@ -199,7 +199,7 @@ impl Recorder<'_> {
     pub fn end_wait(&mut self, id: ThreadId) -> Result<bool> {
         let thread = &mut self.tree.threads[id];
         let is_in_vfork = matches!(&thread.state, State::InKernel(it) if it.plan.is_none());
-        if is_in_vfork || self.tree.processes[thread.pid].is_suspended {
+        if is_in_vfork || self.tree.processes[thread.pid].is_suspended() {
             return Ok(false);
         }
         thread.unpark()?;

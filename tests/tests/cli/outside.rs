@@ -52,9 +52,9 @@ fn ctrl_z_stops_the_job_and_fg_continues_it() {
     for (arguments, state) in [(&[][..], "untidied"), (&["tidy"], "tidied")] {
         let sandbox = Sandbox::new();
         let mut shell = sandbox.command(built("job_shell.c"));
-        shell.arg("5").arg(reprise_bin()).arg("record");
+        shell.arg("20").arg(reprise_bin()).arg("record");
         let outcome = shell.arg(built("job.c")).args(arguments).run();
-        let expected = format!("stopped, {state}\n").repeat(5);
+        let expected = format!("stopped, {state}\n").repeat(20);
         assert_eq!(outcome.assert_success().stdout_text(), expected);
         reprise(&sandbox, "verify").assert_success();
         assert_no_process_left(&sandbox);
