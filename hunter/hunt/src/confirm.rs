@@ -69,13 +69,7 @@ impl Rerunner<'_> {
         self.allow_repeats(&fail);
         // A delay that has only come along need not be sat out.
         if fail.history.delay > USUAL_DELAY && self.symptom.failure != Failure::Timeout {
-            let (undelayed, guide) = (
-                fail.history.conditions.undelayed(),
-                Guide::again(&fail.history.schedule),
-            );
-            fail = self
-                .expect(Outcome::Fail, undelayed, guide)?
-                .unwrap_or(fail);
+            fail = (self.without_delay(Outcome::Fail, &fail.history)?).unwrap_or(fail);
         }
         if let Some(deviation) = fail.history.conditions.deviation
             && !fail.history.deviated.is_empty()

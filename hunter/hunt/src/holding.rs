@@ -11,6 +11,7 @@ const LOCKSTEP: u32 = 600;
 /// Preempts no thread but one, which it holds for as long as another can run or a timer can fire.
 pub struct Holding {
     hold: Option<Hold>,
+    /// The one thread that [may preempt the others](Self::favouring) on its way there.
     favourite: Option<ThreadName>,
     /// Who goes on when a thread waits: the youngest, or else the oldest.
     youngest_first: bool,

@@ -159,7 +159,8 @@ fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
     let calls = base.details.iter().map(|(.., step)| step).filter(is_pools);
     let calls = at_sites_of(&Vec::from_iter(calls.map(|it| it.point)));
     let mut seen = FxHashSet::default();
-    let all = (at_sites_of(&fail.waited).into_iter().chain(lines)).chain(calls);
+    let waited = at_sites_of(&Vec::from_iter(fail.lateness.keys().copied()));
+    let all = waited.into_iter().chain(lines).chain(calls);
     let all = all.chain(at_sites_of(&fail.schedule.preemptions));
     let mut all = Vec::from_iter(all.filter(|&it| seen.insert(it)));
     let site = |it: &Point| known.sites.get(&it.site);

@@ -155,14 +155,7 @@ impl Rerunner<'_> {
                 Cause::new(CauseKind::Random, condition, [], true)
             }
             None if failing == passing => self.blame_parting(&fail, &pass.history)?,
-            None => match self.describe(&fail.history, fail.history.waited.last())? {
-                Some(mut step) => {
-                    name_tasks(&fail, [&mut step]);
-                    let condition = lateness(&step, &at(&step), fail.history.delay);
-                    Cause::new(CauseKind::Late, &condition, [&step], true)
-                }
-                None => Cause::unknown("it needs time to pass, but at no one place"),
-            },
+            None => self.blame_wait(&fail)?,
         };
         Ok(Explanation {
             race,
@@ -180,18 +173,25 @@ impl Rerunner<'_> {
         let history = &fail.history;
         let waits = history.lateness.iter();
         let waits = waits.filter(|(it, _)| it.thread == race[1].point.thread);
-        let (undelayed, again) = (
-            history.conditions.undelayed(),
-            Guide::again(&history.schedule),
-        );
         if let Some((point, &delay)) = waits.max_by_key(|it| it.1).filter(|it| *it.1 > USUAL_DELAY)
-            && self.expect(Outcome::Pass, undelayed, again)?.is_some()
+            && self.without_delay(Outcome::Pass, history)?.is_some()
             && let Some(mut held) = self.describe(history, Some(point))?
         {
             name_tasks(fail, [&mut held]);
             return Ok(cause_of(&held, &at(&held), delay, Some(race), None, proven));
         }
         Ok(Cause::order(race, proven))
+    }
+
+    /// Where the run passes without its delay: the step that was the last to wait.
+    fn blame_wait(&mut self, fail: &Run) -> Result<Cause> {
+        let (point, delay) = fail.history.lateness.last().unzip();
+        let Some((mut step, &delay)) = self.describe(&fail.history, point)?.zip(delay) else {
+            return Ok(Cause::unknown("it needs time to pass, but at no one place"));
+        };
+        name_tasks(fail, [&mut step]);
+        let condition = lateness(&step, &at(&step), delay);
+        Ok(Cause::new(CauseKind::Late, &condition, [&step], true))
     }
 
     /// Where no two steps decide by their order alone: the thread that has to wait in `fail`, at the
@@ -207,7 +207,15 @@ impl Rerunner<'_> {
             ));
         };
         name_tasks(fail, [&mut held]);
-        Ok(cause_of(&held, &at(&held), history.delay, None, None, true))
+        let delay = history.lateness.get(&held.point).copied();
+        Ok(cause_of(
+            &held,
+            &at(&held),
+            delay.unwrap_or_default(),
+            None,
+            None,
+            true,
+        ))
     }
 
     /// The cause and the run without it, if that is the run's deviation.
@@ -299,6 +307,15 @@ impl Rerunner<'_> {
             ..run.conditions
         };
         self.expect(wanted, conditions, Guide::again(&run.schedule))
+    }
+
+    /// Likewise, with no time let pass while a thread could run.
+    pub fn without_delay(&mut self, wanted: Outcome, run: &History) -> Result<Option<Run>> {
+        self.expect(
+            wanted,
+            run.conditions.undelayed(),
+            Guide::again(&run.schedule),
+        )
     }
 
     fn both_repeat(&mut self, fail: &History, pass: &History) -> Result<bool> {

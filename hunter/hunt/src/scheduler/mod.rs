@@ -15,10 +15,11 @@ mod thread_state;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use indexmap::IndexMap;
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Moment, StreamId, ThreadId};
 use reprise_recorder::directed::{Execution, Wait};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use self::race_window::RaceWindow;
 use self::run_ahead::Marks;
@@ -113,8 +114,7 @@ pub struct History {
     /// How much time was let pass while a thread could run.
     pub delay: Duration,
     /// The steps that were on offer meanwhile, and for how much of that time each was.
-    pub waited: Vec<Point>,
-    pub lateness: FxHashMap<Point, Duration>,
+    pub lateness: IndexMap<Point, Duration, FxBuildHasher>,
     /// The first call at each site that the run's deviation has changed.
     pub deviated: Vec<StepDescription>,
     /// The last call that a signal has interrupted, and that signal.
@@ -146,7 +146,6 @@ pub struct History {
 impl History {
     fn note_wait(&mut self, steps: &[Step], span: Duration) {
         for step in steps {
-            self.waited.push(step.point);
             *self.lateness.entry(step.point).or_default() += span;
         }
     }

@@ -9,13 +9,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 
-use super::{Plan, Strategy, turn_for_whole_run};
+use super::interleaved::ExtraRuns;
+use super::turn_for_whole_run;
+use crate::Options;
 use crate::holding::{Holding, Lockstep};
 use crate::knowledge::{Knowledge, Line, Site};
 use crate::role::Role;
-use crate::scheduler::{Chooser, History, Stay};
-use crate::step::{Choice, Conditions, Hold, Kind, SiteId, Step, mix};
-use crate::{Method, Options, Statistics};
+use crate::scheduler::{Chooser, History};
+use crate::step::{Conditions, Hold, Kind, SiteId, mix};
 
 /// The other strategy has this much [work](History::work) to itself. It finds most faults in that.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -53,7 +54,6 @@ impl Level {
 }
 
 pub struct Lines {
-    main: Box<dyn Strategy>,
     max_delay: Duration,
     /// The work of the other strategy's runs, and what its own count for.
     main_work: Duration,
@@ -61,14 +61,13 @@ pub struct Lines {
     turns: usize,
     line_tries: FxHashMap<(Level, Line), u32>,
     site_tries: FxHashMap<SiteId, u32>,
-    /// Who chooses, if the run at hand is its own, and as how many runs that counts.
-    own_run: Option<(Box<dyn Chooser>, u32)>,
+    /// As how many runs the one at hand counts, if it is its own.
+    own_run: Option<u32>,
 }
 
 impl Lines {
-    pub fn new(main: Box<dyn Strategy>, options: &Options) -> Self {
+    pub fn new(options: &Options) -> Self {
         Self {
-            main,
             max_delay: options.longest_delay(),
             main_work: Duration::ZERO,
             own_work: HEAD_START,
@@ -105,13 +104,11 @@ impl Lines {
     }
 }
 
-impl Strategy for Lines {
-    fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan {
+impl ExtraRuns for Lines {
+    fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Option<(Conditions, Box<dyn Chooser>)> {
         self.own_run = None;
         let next = (self.own_work < self.main_work).then(|| self.next(known, rng.u64(..)));
-        let Some((id, tries)) = next.flatten() else {
-            return self.main.plan(known, rng);
-        };
+        let (id, tries) = next.flatten()?;
         let site = &known.sites[&id];
         let thread = rng.choice(&site.threads).copied();
         let hold = Hold {
@@ -141,43 +138,14 @@ impl Strategy for Lines {
             (conditions.only_at, conditions.splits_runtime) = (Some(id), true);
             Box::new(holding)
         };
-        self.own_run = Some((chooser, if tries <= ENOUGH.0 { 1 } else { ENOUGH.1 }));
-        Plan::Directed(conditions)
+        self.own_run = Some(if tries <= ENOUGH.0 { 1 } else { ENOUGH.1 });
+        Some((conditions, chooser))
     }
 
-    fn learn(&mut self, known: &Knowledge, history: &History) {
-        if let Some((_, runs)) = self.own_run {
-            self.own_work += runs * history.work;
-            return;
-        }
-        self.main_work += history.work;
-        self.main.learn(known, history);
-    }
-
-    fn method(&self) -> Method {
+    fn learn(&mut self, history: &History) {
         match self.own_run {
-            Some(_) => Method::Delay,
-            None => self.main.method(),
-        }
-    }
-
-    fn add_to(&self, statistics: &mut Statistics, known: &Knowledge) {
-        self.main.add_to(statistics, known);
-    }
-}
-
-impl Chooser for Lines {
-    fn choose(&mut self, choice: Choice<'_>) -> usize {
-        match &mut self.own_run {
-            Some((chooser, _)) => chooser.choose(choice),
-            None => self.main.choose(choice),
-        }
-    }
-
-    fn stay(&self, chosen: &Step) -> Option<Stay> {
-        match &self.own_run {
-            Some((chooser, _)) => chooser.stay(chosen),
-            None => self.main.stay(chosen),
+            Some(runs) => self.own_work += runs * history.work,
+            None => self.main_work += history.work,
         }
     }
 }
@@ -189,28 +157,19 @@ mod tests {
     use reprise_symbols::Place;
 
     use super::*;
-    use crate::strategy::Steady;
 
     /// The sites at which so many runs hold a thread. The other strategy's have `None`.
     fn held_sites(known: &Knowledge, runs: usize) -> Vec<Option<u64>> {
-        let mut lines = Lines::new(Box::new(Steady), &Options::default());
+        let mut lines = Lines::new(&Options::default());
         let mut rng = Rng::with_seed(1);
         let run = |_| {
-            let Plan::Directed(conditions) = lines.plan(known, &mut rng) else {
-                panic!("the run is not directed");
-            };
-            let work = match conditions.only_at {
-                Some(_) => HEAD_START / 10,
-                None => HEAD_START,
-            };
-            lines.learn(
-                known,
-                &History {
-                    work,
-                    ..History::default()
-                },
-            );
-            conditions.only_at.map(|it| it.0)
+            let site = lines.plan(known, &mut rng).and_then(|it| it.0.only_at);
+            let work = site.map_or(HEAD_START, |_| HEAD_START / 10);
+            lines.learn(&History {
+                work,
+                ..History::default()
+            });
+            site.map(|it| it.0)
         };
         (0..runs).map(run).collect()
     }

@@ -4,6 +4,7 @@ mod auto;
 mod bounded;
 mod delay;
 mod feedback;
+mod interleaved;
 mod lines;
 mod pct;
 mod probes;
@@ -15,6 +16,7 @@ mod tests;
 use fastrand::Rng;
 
 pub use self::bounded::Bounded;
+use self::interleaved::Interleaved;
 use crate::holding::Holding;
 use crate::knowledge::Knowledge;
 use crate::scheduler::{Chooser, History};
@@ -106,13 +108,13 @@ pub fn of(options: &Options) -> Box<dyn Strategy> {
         None if options.steady.contains(&CauseKind::Order) => Box::new(Steady),
         None => new(options.method, options),
     };
-    let main = Box::new(probes::Probes::new(main, options));
+    let main = Box::new(Interleaved::new(main, probes::Probes::new(options)));
     let holds_at_lines = options.method == Method::Auto
         && options.recheck.is_none()
         && options.preemptions.is_none()
         && !options.steady.contains(&CauseKind::Order);
     match holds_at_lines {
-        true => Box::new(lines::Lines::new(main, options)),
+        true => Box::new(Interleaved::new(main, lines::Lines::new(options))),
         false => main,
     }
 }

@@ -9,14 +9,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 
-use super::{Plan, Strategy};
+use super::interleaved::ExtraRuns;
 use crate::holding::Holding;
 use crate::knowledge::{Knowledge, is_serial};
 use crate::role::Role;
-use crate::scheduler::{Chooser, History, Stay};
-use crate::step::{Choice, Conditions, Hold, Kind, Release, SiteId, Step, TaskHold, mix};
+use crate::scheduler::Chooser;
+use crate::step::{Conditions, Hold, Kind, Release, SiteId, Step, TaskHold, mix};
 use crate::variation::{Deviation, VariationId};
-use crate::{CauseKind, Extra, Method, Options, SavedCause, Statistics};
+use crate::{CauseKind, Extra, Method, Options, SavedCause};
 
 /// How many visits to one site are tried.
 const VISITS: u32 = 32;
@@ -38,7 +38,6 @@ enum Probe {
 }
 
 pub struct Probes {
-    main: Box<dyn Strategy>,
     allowed: Vec<Probe>,
     max_delay: Duration,
     /// How long a task may be held for.
@@ -47,12 +46,10 @@ pub struct Probes {
     seed: u64,
     tries: FxHashMap<(Probe, SiteId, u32), u32>,
     turn: u32,
-    /// Who chooses, if the run at hand is a probe.
-    chooser: Option<Holding>,
 }
 
 impl Probes {
-    pub fn new(main: Box<dyn Strategy>, options: &Options) -> Self {
+    pub fn new(options: &Options) -> Self {
         let is_varied = |kind| !options.steady.contains(&kind);
         let holds = matches!(options.method, Method::Auto | Method::Delay)
             && is_varied(CauseKind::Order)
@@ -68,7 +65,6 @@ impl Probes {
         ];
         let inputs = ROUNDS.map(|it| allowed[0].and(Some(Probe::Input(it))));
         Self {
-            main,
             allowed: allowed.into_iter().chain(inputs).flatten().collect(),
             max_delay,
             task_span: match earlier {
@@ -79,7 +75,6 @@ impl Probes {
             seed: options.own_seed(),
             tries: FxHashMap::default(),
             turn: 0,
-            chooser: None,
         }
     }
 
@@ -128,18 +123,16 @@ impl Probes {
     }
 }
 
-impl Strategy for Probes {
-    fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan {
-        (self.turn, self.chooser) = (self.turn + 1, None);
+impl ExtraRuns for Probes {
+    fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Option<(Conditions, Box<dyn Chooser>)> {
+        self.turn += 1;
         let often = match self.allowed.contains(&Probe::Task) {
             true => 2,
             false => PERIODS.0,
         };
         let next = (self.turn.is_multiple_of(often)).then(|| self.next(known));
         let is_due = |&(.., tries): &(_, _, u32)| tries < 2 || self.turn.is_multiple_of(PERIODS.1);
-        let Some((probe, step, tries)) = next.flatten().filter(is_due) else {
-            return self.main.plan(known, rng);
-        };
+        let (probe, step, tries) = next.flatten().filter(is_due)?;
         let (site, visit) = (step.point.site, step.point.visit);
         // In another run, another of a pool's threads may be the one that comes here.
         let only = (probe == Probe::Stall && tries % 2 == 1).then_some(step.point.thread);
@@ -170,40 +163,6 @@ impl Strategy for Probes {
             }
         }
         let hold = Some(hold).filter(|_| conditions.task_hold.is_none());
-        self.chooser = Some(Holding::new(hold, rng.bool()));
-        Plan::Directed(conditions)
-    }
-
-    fn learn(&mut self, known: &Knowledge, history: &History) {
-        if self.chooser.is_none() {
-            self.main.learn(known, history);
-        }
-    }
-
-    fn method(&self) -> Method {
-        match self.chooser {
-            Some(_) => Method::Delay,
-            None => self.main.method(),
-        }
-    }
-
-    fn add_to(&self, statistics: &mut Statistics, known: &Knowledge) {
-        self.main.add_to(statistics, known);
-    }
-}
-
-impl Chooser for Probes {
-    fn choose(&mut self, choice: Choice<'_>) -> usize {
-        match &mut self.chooser {
-            Some(chooser) => chooser.choose(choice),
-            None => self.main.choose(choice),
-        }
-    }
-
-    fn stay(&self, chosen: &Step) -> Option<Stay> {
-        match &self.chooser {
-            Some(chooser) => chooser.stay(chosen),
-            None => self.main.stay(chosen),
-        }
+        Some((conditions, Box::new(Holding::new(hold, rng.bool()))))
     }
 }
