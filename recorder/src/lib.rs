@@ -3,6 +3,7 @@
 //! The threads of the whole process tree take turns, so that only their order needs recording. Each
 //! runs translated code until it needs the kernel or its slice of ticks is spent. What the kernel,
 //! the processor or another process then does to it is written down as an event with plain effects.
+//! Processes that only compute run in parallel.
 
 mod access;
 mod deadlock;
@@ -16,6 +17,7 @@ mod interrupts;
 mod model;
 mod outsiders;
 mod paging;
+mod parallel;
 mod procfs;
 mod recorder;
 mod run_loop;

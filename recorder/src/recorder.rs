@@ -170,6 +170,8 @@ impl<'a> Recorder<'a> {
         if self.queue.ready.is_empty() {
             let deadline = self.kernel.futexes.next_deadline();
             self.idle(deadline.unwrap_or(now + CHECK_PERIOD));
+        } else if let Some(ids) = self.parallel_threads() {
+            self.run_in_parallel(ids)?;
         } else if let Some((id, timeslice)) = self.queue.next(&mut self.tree.threads) {
             let mut last = id;
             self.unless_killed(id, |this| this.run_timeslice(&mut last, timeslice))?;

@@ -19,6 +19,8 @@ use crate::signal::{Access, Exception};
 const STOP_TICKS: u64 = 4_000;
 /// A call without a stop takes about as long as this many ticks.
 const CALL_TICKS: u64 = 100;
+/// A thread that has run for this many ticks without a call is likely to go on so.
+const COMPUTING_TICKS: u64 = 200_000;
 /// How many instructions to look through for a store.
 const LOOKAHEAD: usize = 24;
 
@@ -87,8 +89,12 @@ impl Policy for UntilSpent {
             threads = recorder.lend_threads(host, *left > timeslice.ticks);
             recorder.allow_output(host);
         }
+        let (ticks, events) = (recorder.tree.ticks, recorder.log.events);
         let stop = recorder.run(&threads, left, Phase::Arrived)?;
         *id = recorder.tree.stream_of(host).running;
+        recorder.tree.threads[*id].is_computing = matches!(stop, Stop::Budget)
+            && recorder.log.events == events
+            && recorder.tree.ticks - ticks >= COMPUTING_TICKS;
         let is_buffered = || {
             let call = Call::from_registers(&recorder.tree.threads[*id].registers);
             BUFFERED.iter().any(|it| Some(it.sysno) == call.sysno())
@@ -181,6 +187,17 @@ impl Recorder<'_> {
         Ok(stop)
     }
 
+    /// Brings the kernel and the process up to date, for a thread that is about to run.
+    pub fn prepare_run(&mut self, id: ThreadId) -> Result<()> {
+        self.register_robust_list(id)?;
+        let (thread, stream) = self.tree.both(id);
+        for &call in self.kernel.settings.iter().flat_map(|(_, delayed)| delayed) {
+            stream.machine.allow_one(call, None);
+        }
+        stream.machine.set_probe_filter(ProbeFilter::NONE);
+        thread.restore_mask()
+    }
+
     fn run_once(
         &mut self,
         threads: &[ThreadId],
@@ -189,14 +206,8 @@ impl Recorder<'_> {
         eager: bool,
     ) -> Result<Stop> {
         let id = threads[0];
-        self.register_robust_list(id)?;
-        let thread = &mut self.tree.threads[id];
-        let stream = &mut self.tree.streams[thread.stream];
-        for &call in self.kernel.settings.iter().flat_map(|(_, delayed)| delayed) {
-            stream.machine.allow_one(call, None);
-        }
-        thread.restore_mask()?;
-        stream.machine.set_probe_filter(ProbeFilter::NONE);
+        self.prepare_run(id)?;
+        let (thread, stream) = self.tree.both(id);
         // If it is killed on the way, the recording ends where it last stood.
         let mut context = thread.context();
         let request = ResumeRequest {

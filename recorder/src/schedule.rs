@@ -90,6 +90,11 @@ impl RunQueue {
         }
     }
 
+    /// If not, a seed decides who runs next.
+    pub fn is_fair(&self) -> bool {
+        self.schedule == Schedule::Fair
+    }
+
     /// Takes the next thread to run off the queue.
     ///
     /// Most calls that may wait do not. Their thread gets the rest of its timeslice back, and whoever

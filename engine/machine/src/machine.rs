@@ -69,6 +69,13 @@ struct Budget {
 }
 
 impl Budget {
+    fn of(request: ResumeRequest) -> Self {
+        Self {
+            spent_at: request.start.0.wrapping_add(request.budget),
+            left: request.budget as i64,
+        }
+    }
+
     fn now(&self) -> Ticks {
         Ticks(self.spent_at.wrapping_sub(self.left as u64))
     }
@@ -96,6 +103,8 @@ pub struct Machine {
     pub(crate) has_skips: bool,
     /// Whether the program is a stranger's, and every system call but ours must be kept from it.
     is_sealed: bool,
+    /// Whether a run has been [started](Self::start), and has yet to be waited for.
+    is_running: bool,
 }
 
 /// Where the runtime goes on after a fault at `address`, if it expects one there.
@@ -115,6 +124,7 @@ impl Machine {
             watches: Vec::new(),
             has_skips: false,
             is_sealed: false,
+            is_running: false,
         };
         machine.use_slots(1, Slot(0));
         machine
@@ -218,6 +228,41 @@ impl Machine {
         self.cache.decode(pc)
     }
 
+    /// Begins a run, and does not wait for it. The next call must be [`Self::run`], with the same
+    /// arguments.
+    pub fn start(
+        &mut self,
+        tracee: &Tracee,
+        context: &Context,
+        request: ResumeRequest,
+    ) -> Result<()> {
+        let registers = &context.registers;
+        if !can_switch_threads() {
+            tracee.set_bases((registers.fs_base, registers.gs_base))?;
+        }
+        self.enter_first_slot(context);
+        self.resume(tracee, registers, &Budget::of(request), request.phase)
+    }
+
+    /// Sets the process running, unless it has no instruction there.
+    fn resume(
+        &mut self,
+        tracee: &Tracee,
+        registers: &Registers,
+        budget: &Budget,
+        phase: Phase,
+    ) -> Result<()> {
+        if let Some((address, convention)) = self.cache.resume(registers.pc, phase) {
+            self.load(registers, budget, convention, address);
+            if self.cache.logs_instructions() {
+                self.resume_log(registers, budget.now());
+            }
+            tracee.resume()?;
+            self.is_running = true;
+        }
+        Ok(())
+    }
+
     /// Runs a thread on `tracee`. If the run [switches threads](Self::use_slots), it leaves the
     /// context of the last.
     pub fn run(
@@ -226,12 +271,12 @@ impl Machine {
         context: &mut Context,
         request: ResumeRequest,
     ) -> Result<Pause> {
-        let registers = &context.registers;
-        if !can_switch_threads() {
-            tracee.set_bases((registers.fs_base, registers.gs_base))?;
-        }
-        self.enter_first_slot(context);
-        let pause = self.run_in_slots(tracee, &mut context.registers, request);
+        let started = match self.is_running {
+            true => Ok(()),
+            false => self.start(tracee, context, request),
+        };
+        let pause =
+            started.and_then(|()| self.run_in_slots(tracee, &mut context.registers, request));
         self.close_journal();
         self.use_slots(1, Slot(0));
         self.allow_output([None; 2]);
@@ -252,18 +297,10 @@ impl Machine {
         registers: &mut Registers,
         request: ResumeRequest,
     ) -> Result<Pause> {
-        let mut phase = request.phase;
-        let mut budget = Budget {
-            spent_at: request.start.0.wrapping_add(request.budget),
-            left: request.budget as i64,
-        };
+        let mut budget = Budget::of(request);
         let stop = loop {
-            let Some((address, convention)) = self.cache.resume(registers.pc, phase) else {
+            if !std::mem::take(&mut self.is_running) {
                 break Stop::Special;
-            };
-            self.load(registers, &budget, convention, address);
-            if self.cache.logs_instructions() {
-                self.resume_log(registers, budget.now());
             }
             let returned = self.execute(tracee, registers, &mut budget, request.eager)?;
             self.collect_log(registers, budget.now(), budget.spent_at);
@@ -285,7 +322,7 @@ impl Machine {
             if budget.left < 0 {
                 break Stop::Budget;
             }
-            phase = Phase::Arrived;
+            self.resume(tracee, registers, &budget, Phase::Arrived)?;
         };
         let ticks = budget.now().since(request.start);
         Ok(Pause { stop, ticks })
@@ -322,8 +359,11 @@ impl Machine {
         budget: &mut Budget,
         eager: bool,
     ) -> Result<Return> {
+        let mut is_stopped = false;
         loop {
-            tracee.resume()?;
+            if std::mem::replace(&mut is_stopped, true) {
+                tracee.resume()?;
+            }
             match tracee.wait_periods(1)? {
                 Status::Trap => break,
                 Status::Dead(death) => return Err(Error::Died(death)),

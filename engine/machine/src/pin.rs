@@ -1,5 +1,7 @@
 //! Keeping a tracer and its tracees on one CPU, where a stop costs a third as much.
 
+use std::cell::OnceCell;
+
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd;
 use reprise_abi::Pid;
@@ -12,6 +14,8 @@ const THIS_THREAD: unistd::Pid = unistd::Pid::from_raw(0);
 #[derive(Debug)]
 pub struct Pin {
     allowed: Option<CpuSet>,
+    /// The numbers of those CPUs.
+    numbers: OnceCell<Vec<usize>>,
 }
 
 impl Pin {
@@ -19,6 +23,7 @@ impl Pin {
     pub fn here() -> Self {
         let pin = Self {
             allowed: sched_getaffinity(THIS_THREAD).ok(),
+            numbers: OnceCell::new(),
         };
         pin.bring(Pid(0));
         pin
@@ -26,10 +31,24 @@ impl Pin {
 
     /// Puts a thread on the CPU that this one is on.
     pub fn bring(&self, tid: Pid) {
-        let mut here = CpuSet::new();
-        if sched_getcpu().and_then(|cpu| here.set(cpu)).is_ok() {
-            let _ = sched_setaffinity(unistd::Pid::from_raw(tid.0), &here);
-        }
+        put(tid, sched_getcpu().ok());
+    }
+
+    fn numbers(&self) -> &[usize] {
+        let is_allowed = |cpu: &usize| self.allowed.is_some_and(|it| it.is_set(*cpu) == Ok(true));
+        (self.numbers).get_or_init(|| (0..CpuSet::count()).filter(is_allowed).collect())
+    }
+
+    /// How many CPUs were allowed before.
+    pub fn count(&self) -> usize {
+        self.numbers().len()
+    }
+
+    /// Puts a thread on one of the other CPUs, counted from the next.
+    pub fn send_away(&self, tid: Pid, index: usize) {
+        let (here, numbers) = (sched_getcpu().unwrap_or(0), self.numbers());
+        let next = numbers.partition_point(|&it| it <= here);
+        put(tid, numbers.iter().cycle().nth(next + index).copied());
     }
 
     /// The CPUs that were allowed before, as the kernel's bit mask.
@@ -52,6 +71,13 @@ impl Pin {
         };
         let mut candidates = sched_getcpu().into_iter().chain(0..8 * mask.len());
         candidates.find(has).unwrap_or(0) as u32
+    }
+}
+
+fn put(tid: Pid, cpu: Option<usize>) {
+    let mut set = CpuSet::new();
+    if cpu.is_some_and(|cpu| set.set(cpu).is_ok()) {
+        let _ = sched_setaffinity(unistd::Pid::from_raw(tid.0), &set);
     }
 }
 

@@ -95,6 +95,8 @@ pub struct Thread {
     /// The ticks that were left of its timeslice when it went into the kernel.
     pub unused_ticks: u64,
     pub is_queued: bool,
+    /// Whether its last run was a long one, without a call.
+    pub is_computing: bool,
     /// Whether it may run on another's kernel thread. After most calls it must first run on its own,
     /// where a signal may be waiting.
     pub may_borrow: bool,
@@ -133,6 +135,7 @@ impl Thread {
             born: Instant::now(),
             unused_ticks: 0,
             is_queued: false,
+            is_computing: false,
             may_borrow: false,
             is_parked: false,
             mask,

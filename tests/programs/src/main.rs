@@ -28,6 +28,7 @@ mod memory;
 mod messages;
 mod output;
 mod paging;
+mod parallel;
 mod polling;
 mod processes;
 mod sharing;
@@ -58,6 +59,7 @@ const SUBJECTS: &[&[Program]] = &[
     messages::PROGRAMS,
     output::PROGRAMS,
     paging::PROGRAMS,
+    parallel::PROGRAMS,
     polling::PROGRAMS,
     processes::PROGRAMS,
     sharing::PROGRAMS,

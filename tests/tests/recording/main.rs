@@ -4,6 +4,7 @@ mod containers;
 mod large_files;
 mod limits;
 mod outsiders;
+mod parallel;
 
 use std::collections::BTreeMap;
 use std::fs;
