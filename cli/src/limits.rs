@@ -5,11 +5,11 @@ use std::panic;
 use std::process;
 
 use nix::errno::Errno;
-use reprise_machine::limits;
+use reprise_machine::{Allocator, limits};
 use reprise_terminal::say;
 
 #[global_allocator]
-static ALLOCATOR: limits::Allocator = limits::Allocator;
+static ALLOCATOR: Allocator = Allocator;
 
 const OUT_OF_MEMORY: &str = "\
 error: reprise has run out of memory; a trace that had begun is kept up to here

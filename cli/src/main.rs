@@ -182,6 +182,7 @@ fn start_log() {
 }
 
 fn main() -> ExitCode {
+    reprise_machine::Allocator::reserve();
     let cli = Cli::command();
     let words = cargo::separate_options(env::args_os().collect(), &cli);
     // The usual status for an error would pass for the program's own.

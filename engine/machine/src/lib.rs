@@ -4,6 +4,7 @@
 //! Whenever a tracee is held, it stands at the runtime's trap, and the program's registers are with
 //! the caller. So any thread can run any of the program's threads, and the cache may change freely.
 
+mod allocator;
 mod cache;
 mod install;
 mod instruction_log;
@@ -24,6 +25,7 @@ mod tracee;
 
 use std::io;
 
+pub use allocator::Allocator;
 pub use cache::{Cache, CoverageUnit, Logger, Probes};
 pub use instruction_log::InstructionLog;
 pub use limits::CACHE_LEN;

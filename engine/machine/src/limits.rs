@@ -1,13 +1,14 @@
 //! This process's resource limits and signals: surviving them, and handing them on unchanged.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use reprise_abi::Pid;
 use reprise_translator::layout::REGION;
+
+use crate::Allocator;
 
 /// The size of a code cache. A full one is emptied, so this only guides speed.
 pub const CACHE_LEN: u64 = 256 << 20;
@@ -21,7 +22,6 @@ const SIGNALS: RangeInclusive<i32> = 1..=64;
 static DESCRIPTORS: OnceLock<(u64, u64)> = OnceLock::new();
 /// The signals that we were started with ignored, as a bit each from the first.
 static IGNORED: AtomicU64 = AtomicU64::new(0);
-static IS_OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
 /// What to print, and to exit with, when memory runs out.
 static OUT_OF_MEMORY_EXIT: OnceLock<(&str, u8)> = OnceLock::new();
 
@@ -120,7 +120,7 @@ pub fn guard(message: &'static str, status: u8) {
         // SAFETY: these calls are safe in a handler, and the first reads only the message.
         unsafe {
             if let Some(&(message, status)) = OUT_OF_MEMORY_EXIT.get()
-                && IS_OUT_OF_MEMORY.load(Relaxed)
+                && Allocator::has_failed()
             {
                 libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
                 libc::_exit(status.into());
@@ -136,38 +136,5 @@ pub fn guard(message: &'static str, status: u8) {
     for (signal, handler) in handlers.into_iter().filter(|&(it, _)| !is_ignored(it)) {
         // SAFETY: both handlers are safe to run at any point.
         unsafe { libc::signal(signal, handler as libc::sighandler_t) };
-    }
-}
-
-/// The system's allocator, which lets [`guard`] know when it has failed.
-pub struct Allocator;
-
-fn checked_for_failure(block: *mut u8) -> *mut u8 {
-    if block.is_null() {
-        IS_OUT_OF_MEMORY.store(true, Relaxed);
-    }
-    block
-}
-
-// SAFETY: every request goes to the system's allocator as it is.
-unsafe impl GlobalAlloc for Allocator {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's.
-        checked_for_failure(unsafe { System.alloc(layout) })
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's.
-        checked_for_failure(unsafe { System.alloc_zeroed(layout) })
-    }
-
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, len: usize) -> *mut u8 {
-        // SAFETY: the caller's.
-        checked_for_failure(unsafe { System.realloc(block, layout, len) })
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's.
-        unsafe { System.dealloc(block, layout) }
     }
 }
