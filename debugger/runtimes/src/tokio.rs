@@ -12,6 +12,8 @@ pub const RUNTIME: &str = "tokio::runtime::";
 pub const TASKS: &str = "tokio::runtime::task::";
 /// The module of the functions in a task's vtable.
 pub const RAW_TASKS: &str = "tokio::runtime::task::raw::";
+/// The last part of that path.
+pub const RAW_MODULE: &str = "raw";
 /// The modules of its locks and channels.
 pub const SYNC: [&str; 2] = ["tokio::sync::", "tokio::loom::"];
 /// Parts of the paths of its sources, and of those of mio beneath it.

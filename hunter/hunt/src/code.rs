@@ -66,24 +66,20 @@ impl LoadedCode {
                 Some((module, bias))
             });
             let program = Program::new(images.collect());
-            let (has_spawn_hooks, has_tasks) = (Cell::new(false), Cell::new(false));
-            let starts = program.symbols(|name| {
-                has_spawn_hooks.update(|it| it || name.contains(stdlib::SPAWN_HOOKS));
-                has_tasks.update(|it| it || tokio::is_requeue(name));
-                name.contains(stdlib::THREAD_START)
-            });
-            let of_tasks = |matches: fn(&str) -> bool| match has_tasks.get() {
-                true => program.symbols(matches),
-                false => Vec::new(),
+            let starts = program.symbols_with(stdlib::THREAD_START, |_| true);
+            let spawn_hooks = program.symbols_with(stdlib::SPAWN_HOOKS, |_| true);
+            let requeues = program.symbols_with(tokio::RAW_MODULE, tokio::is_requeue);
+            let polls = match requeues.is_empty() {
+                true => Vec::new(),
+                false => program.symbols_with(tokio::RAW_MODULE, tokio::POLL.matches),
             };
-            let (polls, requeues) = (of_tasks(tokio::POLL.matches), of_tasks(tokio::is_requeue));
             execution.add_points(&[&starts[..], &polls].concat());
             Rc::new(Code {
                 program,
                 starts,
                 polls,
                 requeues,
-                has_spawn_hooks: has_spawn_hooks.get(),
+                has_spawn_hooks: !spawn_hooks.is_empty(),
                 has_watched_fences: Cell::new(false),
                 frame_rules: RefCell::default(),
             })

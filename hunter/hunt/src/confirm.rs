@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use reprise_analysis::delta::Outcome;
 
 use crate::Result;
+use crate::cause::Explanation;
 use crate::executor::{Pace, Run, Timing};
 use crate::guide::Guide;
 use crate::limits::Budget;
@@ -54,9 +55,33 @@ impl Rerunner<'_> {
     ) -> Result<Confirmation> {
         let confirmation = self.judge(fail, sound, hunt)?;
         if let Confirmation::Refuted(timing) = confirmation {
-            (self.executor.timing, self.executor.reuse.key) = (timing, None);
+            self.go_on_with(timing);
         }
         Ok(confirmation)
+    }
+
+    /// The last of those checks, for a failure that [was spared it](Self::may_wait_less). The run
+    /// stays the one that the explanation has its moments from.
+    pub fn confirm_waits(
+        &mut self,
+        found: Explanation,
+        hunt: &Budget,
+    ) -> Result<Option<Explanation>> {
+        let Some(timing) = self.true_timing(&found.fail) else {
+            return Ok(Some(found));
+        };
+        Ok(match self.rerun_waiting(&found.fail, timing, hunt)? {
+            Some((Outcome::Fail, _)) => Some(found),
+            Some(_) => {
+                self.go_on_with(timing);
+                None
+            }
+            None => Some(Explanation::unconfirmed(found.fail)),
+        })
+    }
+
+    fn go_on_with(&mut self, timing: Timing) {
+        (self.executor.timing, self.executor.reuse.key) = (timing, None);
     }
 
     fn judge(
@@ -101,7 +126,19 @@ impl Rerunner<'_> {
                 return Ok(Confirmation::Refuted(Timing { pace, ..timing }));
             }
         }
-        self.with_real_waits(fail, hunt)
+        match self.may_wait_less(&fail) {
+            true => Ok(Confirmation::Confirmed(fail)),
+            false => self.with_real_waits(fail, hunt),
+        }
+    }
+
+    /// Whether the waits of a run are best [sat out](Self::with_real_waits) only once it is explained.
+    /// They are mostly a delay of ours, which is by then as short as will do.
+    pub fn may_wait_less(&self, fail: &Run) -> bool {
+        fail.history.delay > USUAL_DELAY.max(fail.history.waits / 2)
+            && self.executor.has_passed
+            && self.symptom.failure != Failure::Timeout
+            && !fail.uses_kernel_timer()
     }
 
     /// If a run has held a task as if its input were late, whether that poll is one that has input.
@@ -142,23 +179,35 @@ impl Rerunner<'_> {
         Ok(passes)
     }
 
-    /// The run with real waits, if it then still fails.
+    /// The clock on which a failure has to show again, unless its run has had that.
     ///
     /// A clock that jumps can fail a sound program that waits for a server outside. It stays virtual,
     /// so that the machine's load changes nothing, unless the program has set a timer in the kernel.
-    pub fn with_real_waits(&mut self, fail: Run, hunt: &Budget) -> Result<Confirmation> {
-        let (history, usual) = (&fail.history, self.executor.timing);
+    fn true_timing(&self, fail: &Run) -> Option<Timing> {
+        let usual = self.executor.timing;
         let is_apart = fail.uses_kernel_timer() && usual.pace != Pace::Real;
-        if !history.has_skipped_time && !is_apart {
-            return Ok(Confirmation::Confirmed(fail));
-        }
-        let timing = Timing {
+        (fail.history.has_skipped_time || is_apart).then_some(Timing {
             skips_time: false,
             pace: if is_apart { Pace::Real } else { usual.pace },
+        })
+    }
+
+    /// `None` if its waits are too long. A long one may end at once, when the server answers.
+    fn rerun_waiting(
+        &mut self,
+        fail: &Run,
+        timing: Timing,
+        hunt: &Budget,
+    ) -> Result<Option<(Outcome, Run)>> {
+        self.within(time_for_waits(fail, hunt), |this| this.rerun(fail, timing))
+    }
+
+    /// The run with real waits, if it then still fails.
+    pub fn with_real_waits(&mut self, fail: Run, hunt: &Budget) -> Result<Confirmation> {
+        let Some(timing) = self.true_timing(&fail) else {
+            return Ok(Confirmation::Confirmed(fail));
         };
-        // A long wait may end at once, when the server answers.
-        let time = time_for_waits(&fail, hunt);
-        Ok(match self.within(time, |this| this.rerun(&fail, timing))? {
+        Ok(match self.rerun_waiting(&fail, timing, hunt)? {
             Some((Outcome::Fail, run)) => Confirmation::Confirmed(run),
             Some(_) => Confirmation::Refuted(timing),
             None => Confirmation::Unconfirmed(fail),

@@ -17,6 +17,8 @@ use crate::step::{Kind, Point, Step};
 
 /// How many parts of the variables to look through, in a step's own frame and in those of its callers.
 const MOST_PARTS: [usize; 6] = [1_000, 200, 100, 50, 50, 50];
+/// Most of what a dependency touches lies too deep to have a name worth reading.
+const PARTS_IN_DEPENDENCY: usize = 200;
 const MOST_CHILDREN: u64 = 64;
 
 /// What a step is called inside a library's method, by a part of its path and its name.
@@ -77,7 +79,11 @@ impl StepDescription {
         let address = address.map(|object| object.1);
         let verb = verb(&frames).filter(|_| address.is_some());
         let is_inside = verb.is_some() || frames.iter().any(|it| is_synchroniser(&it.place));
-        let search = |(frame, most_parts): (&Frame, usize)| {
+        let is_dependencys = in_dependency(frames.iter().map(|it| &it.place)).is_some();
+        let search = |(frame, mut most_parts): (&Frame, usize)| {
+            if is_dependencys {
+                most_parts = most_parts.min(PARTS_IN_DEPENDENCY);
+            }
             let inspector = Inspector::new(&code.program, frame, memory);
             variable_at(&inspector, &frame.place, address?, is_inside, most_parts)
         };
@@ -127,6 +133,11 @@ impl StepDescription {
         outer_place(self.frames.iter()).filter(|&it| self.is_in_task && Some(it) != self.place())
     }
 
+    /// The line of a dependency that takes the step, if its place is one of the user's.
+    pub(crate) fn dependency_place(&self) -> Option<&Place> {
+        in_dependency(self.frames.iter())
+    }
+
     /// `thread 3`, or `task 5`.
     pub fn actor(&self) -> String {
         match self.task {
@@ -134,6 +145,12 @@ impl StepDescription {
             None => format!("thread {}", self.thread),
         }
     }
+}
+
+/// The innermost of these places that is not a lock's or std's, if the user's code has called that.
+fn in_dependency<'a>(mut places: impl Iterator<Item = &'a Place>) -> Option<&'a Place> {
+    let first = places.find(|it| it.line.is_some() && !is_primitive(it))?;
+    (!first.is_user && places.any(|it| it.is_user)).then_some(first)
 }
 
 /// By the outermost of the library's calls that has one.

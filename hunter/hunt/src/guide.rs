@@ -3,7 +3,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::scheduler::Chooser;
+use crate::scheduler::{Chooser, Stay};
 use crate::step::{Choice, Kind, Point, Schedule, Step, ThreadName};
 
 const LAST: usize = usize::MAX;
@@ -84,5 +84,12 @@ impl Chooser for Guide {
         let step = &choice.offers[index];
         self.reached.insert(step.point.thread, self.rank(step));
         index
+    }
+
+    fn stay(&self, chosen: &Step) -> Option<Stay> {
+        let places = self.preemptions.as_ref()?.iter().chain(&self.deferred);
+        let own = places.filter(|it| it.thread == chosen.point.thread);
+        let sites = FxHashSet::from_iter(own.map(|it| it.site));
+        Some(Stay::until(sites))
     }
 }

@@ -394,10 +394,7 @@ impl Hunter {
         let mut rerunner = Rerunner::new(&mut self.executor, symptom, whole, on_run);
         let mut fail = match rerunner.confirm(found, self.sound.as_ref(), budget)? {
             Confirmation::Confirmed(fail) => fail,
-            Confirmation::Unconfirmed(fail) => {
-                let cause = Cause::unknown("its waits are too long to run it again");
-                return Ok(Some(Explanation::new(cause, fail, None)));
-            }
+            Confirmation::Unconfirmed(fail) => return Ok(Some(Explanation::unconfirmed(fail))),
             Confirmation::Refuted(_) => return Ok(None),
         };
         // A failure that needs the kernel's timers is looked into on their clock.
@@ -406,16 +403,23 @@ impl Hunter {
         }
         let time = time_to_simplify(&fail);
         rerunner.allow(time.min(2 * SIMPLIFY));
-        if let Some(simpler) = rerunner.simplify(&fail)?
-            && let Confirmation::Confirmed(simpler) = rerunner.with_real_waits(simpler, budget)?
-        {
-            fail = simpler;
+        let owes_waits = rerunner.may_wait_less(&fail);
+        if let Some(simpler) = rerunner.simplify(&fail)? {
+            if owes_waits {
+                fail = simpler;
+            } else if let Confirmation::Confirmed(it) = rerunner.with_real_waits(simpler, budget)? {
+                fail = it;
+            }
         }
         let time = match rerunner.symptom.failure {
             Failure::Timeout => time.max(3 * rerunner.executor.hang_limit.longest_pass()),
             _ => time.max(3 * fail.cost()),
         };
         let max_delay = self.options.longest_delay();
-        rerunner.explain(fail, time, max_delay).map(Some)
+        let found = rerunner.explain(fail, time, max_delay)?;
+        match owes_waits {
+            true => rerunner.confirm_waits(found, budget),
+            false => Ok(Some(found)),
+        }
     }
 }

@@ -123,8 +123,9 @@ pub struct Knowledge {
     pub sites: FxHashMap<SiteId, Site>,
     /// The plain accesses that have been found to race.
     pub racy: Vec<Address>,
-    /// The allocator's locked instructions. They make half of all halts, and seldom a step.
-    pub allocator: Vec<Address>,
+    /// The C library's locked instructions, each with whether only the runtime has come to it. Those
+    /// make most of all halts, and seldom a step.
+    pub libc_locks: BTreeMap<Address, bool>,
     /// The instructions at which a thread halts for the sake of the store buffer alone.
     pub watched: FxHashSet<Address>,
     /// Those of them that a thread has come to, and that other runs can therefore do without.

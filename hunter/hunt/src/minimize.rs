@@ -86,7 +86,8 @@ impl RecordedFailure {
         hunter.executor.hang_limit.allow_for(found.time, found.idle);
         let rerunner = &mut self.rerunner(&mut hunter.executor, budget, on_run);
         let mut fail = rerunner.simplify(&found)?.unwrap_or(found);
-        let is_fewest = !is_tangled(&fail) && try_fewer_preemptions(rerunner, &mut fail)?;
+        let is_fewest = !is_tangled(rerunner.executor.knowledge(), &fail.history)
+            && try_fewer_preemptions(rerunner, &mut fail)?;
         let fewest = if is_fewest { fail.preemptions() } else { 0 };
         let mut found = rerunner.explain(fail, Duration::MAX, max_delay)?;
         hunter.seek_any_pass(&mut found, budget)?;

@@ -136,6 +136,13 @@ pub fn is_in_allocator(calls: &[(Place, bool)]) -> bool {
     inside.any(|(place, _)| place.function.as_deref().is_some_and(is_entry))
 }
 
+/// Whether they are in one of its locks, which the program may use too.
+pub fn is_in_libc_lock(calls: &[(Place, bool)]) -> bool {
+    let inside = calls.iter().take_while(|(_, is_libc)| *is_libc);
+    let mut names = inside.filter_map(|(place, _)| place.function.as_deref());
+    names.any(|name| has_any(name, &glibc::SYNCHRONISERS))
+}
+
 /// `calls` are innermost first, each with whether it is the C library's. `call` is the name of the
 /// system call that the site makes, if any.
 pub fn classify(calls: &[(Place, bool)], call: Option<&str>) -> Role {

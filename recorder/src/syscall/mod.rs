@@ -77,7 +77,8 @@ impl Recorder<'_> {
         }
         let is_ours =
             call.sysno() == Some(Sysno::futex) && call.int(1) & libc::FUTEX_PRIVATE_FLAG != 0;
-        self.kernel.has_acted |= !is_ours && !call.sysno().is_some_and(classes::is_thread_private);
+        let is_quiet = |it| classes::is_thread_private(it) || classes::wakes_nobody(it);
+        self.kernel.has_acted |= !is_ours && !call.sysno().is_some_and(is_quiet);
         self.reveal_operands(id, &call)?;
         match self.dispatch(id, call) {
             Ok(Some(result)) => self.reply(id, result)?,

@@ -13,13 +13,15 @@ pub(super) struct Spelling {
     base: Option<String>,
     /// How many `*` go before it. Fields and indices reach through pointers, and so drop them.
     stars: usize,
+    /// Whether the base is known to end in a suffix. That saves parsing it at each level of a tree.
+    has_suffix: bool,
 }
 
 impl Spelling {
     pub fn new(expression: &str) -> Self {
         Self {
             base: Some(expression.to_owned()),
-            stars: 0,
+            ..Self::default()
         }
     }
 
@@ -34,8 +36,8 @@ impl Spelling {
 
     pub fn dereferenced(&self, times: usize) -> Self {
         Self {
-            base: self.base.clone(),
             stars: self.stars + times,
+            ..self.clone()
         }
     }
 
@@ -44,6 +46,7 @@ impl Spelling {
         Self {
             base: self.operand().map(|operand| operand + suffix),
             stars: 0,
+            has_suffix: true,
         }
     }
 
@@ -58,6 +61,9 @@ impl Spelling {
     fn operand(&self) -> Option<String> {
         use syn::Expr::{Field, Index, MethodCall, Paren, Path};
         let base = self.base.as_ref()?;
+        if self.has_suffix {
+            return Some(base.clone());
+        }
         // Only what the evaluator accepts is safe to hand to a parser that recurses.
         base.parse::<Expression>().ok()?;
         Some(match syn::parse_str(base).ok()? {

@@ -27,6 +27,11 @@ classes! {
         | arch_prctl | prctl | prlimit64 | sched_getaffinity
         | gettid | set_robust_list | set_tid_address | rseq;
 
+    /// Whether a call cannot end another thread's wait in the kernel, though that may notice it.
+    wakes_nobody:
+        rt_sigaction | getpid | getcwd | access | readlink | lseek
+        | stat | lstat | fstat | newfstatat | statx;
+
     /// Whether a call acts on mappings, and not on the bytes in them.
     names_mappings: mmap | munmap | mprotect | mremap | madvise | msync | munlock | brk;
 

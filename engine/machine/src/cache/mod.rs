@@ -96,6 +96,8 @@ pub struct Cache {
     units: BTreeMap<UnitId, Unit>,
     /// The unit that starts at each original address.
     starts: FxHashMap<Address, UnitId>,
+    /// The start of the function around each address that has been resumed at, which is slow to find.
+    function_starts: FxHashMap<Address, Address>,
     /// The units that rely on each page. Some may have been dropped.
     dependants: BTreeMap<Address, Vec<UnitId>>,
     /// By original target. Those in dropped units stay, since patching them does no harm.
@@ -120,6 +122,7 @@ impl Cache {
             next: shared.cache().start,
             units: BTreeMap::new(),
             starts: FxHashMap::default(),
+            function_starts: FxHashMap::default(),
             dependants: BTreeMap::new(),
             callers: FxHashMap::default(),
             jumps: Targets::new(JUMPS, &mut shared),
@@ -209,9 +212,12 @@ impl Cache {
     }
 
     fn known_unit(&mut self, pc: Address) -> Option<UnitId> {
-        self.current_unit(pc, pc).or_else(|| {
-            let function = self.program.function(pc)?;
-            self.current_unit(function.start, pc)
+        let known = self.current_unit(pc, pc);
+        let known = known.or_else(|| self.current_unit(*self.function_starts.get(&pc)?, pc));
+        known.or_else(|| {
+            let start = self.program.function(pc)?.start;
+            self.function_starts.insert(pc, start);
+            self.current_unit(start, pc)
         })
     }
 
@@ -376,6 +382,7 @@ impl Cache {
         self.next = self.shared.cache().start;
         self.units.clear();
         self.starts.clear();
+        self.function_starts.clear();
         self.dependants.clear();
         self.callers.clear();
         self.jumps.clear(&mut self.shared);

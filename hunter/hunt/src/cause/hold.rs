@@ -19,6 +19,8 @@ use crate::{Result, StepDescription};
 
 /// How many places to try in one base run.
 const MOST_PLACES: usize = 80;
+/// Of the threads that come to one place, this many are tried there, and the last.
+const MOST_ALIKE: usize = 3;
 /// What to spend on making the answer simpler and proving it, once there is one.
 const POLISH: Duration = Duration::from_secs(4);
 
@@ -129,6 +131,20 @@ fn later_lines(known: &Knowledge, run: &History, hold: Hold) -> Vec<Point> {
         .collect()
 }
 
+/// Leaves out most of the threads that run the same code. A hundred seldom do what four do not.
+fn thin_out(points: impl IntoIterator<Item = Point>) -> Vec<Point> {
+    let mut points = Vec::from_iter(points);
+    let place = |it: &Point| (it.site, it.visit);
+    let last = FxHashMap::from_iter(points.iter().map(|it| (place(it), it.thread)));
+    let mut counts = FxHashMap::<_, usize>::default();
+    points.retain(|it| {
+        let count = counts.entry(place(it)).or_default();
+        *count += 1;
+        *count <= MOST_ALIKE || last[&place(it)] == it.thread
+    });
+    points
+}
+
 /// The steps of the base run at which to hold a thread, the likeliest first: where the failing run
 /// let time pass, the user's lines, the calls that a pool makes for them, and where the failing run
 /// was preempted. Those inside an executor come last, as any line of the future would say more.
@@ -139,7 +155,7 @@ fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
         let found = order.filter(|it| {
             sites.contains(&it.site) && (seen.insert((it.thread, it.site)) || points.contains(it))
         });
-        Vec::from_iter(found.take(MOST_PLACES / 4))
+        Vec::from_iter(thin_out(found).into_iter().take(MOST_PLACES / 4))
     };
     let (mut visits, mut lines) = (FxHashMap::<_, u32>::default(), Vec::new());
     for (point, line) in line_starts(known, base) {
@@ -148,10 +164,8 @@ fn places(known: &Knowledge, base: &History, fail: &History) -> Vec<Point> {
         lines.push((*visit, point));
     }
     lines.sort_by_key(|&(visit, _)| visit);
-    let lines = lines
-        .into_iter()
-        .map(|(_, point)| point)
-        .take(MOST_PLACES / 2);
+    let lines = thin_out(lines.into_iter().map(|(_, point)| point));
+    let lines = lines.into_iter().take(MOST_PLACES / 2);
     let is_pools = |step: &&Step| {
         let site = known.sites.get(&step.point.site);
         step.kind == Kind::Call && site.is_some_and(|it| it.role == Role::Program && !it.is_user())

@@ -11,6 +11,7 @@ use super::task::name_tasks;
 use super::{Cause, CauseKind, at, lateness};
 use crate::executor::Run;
 use crate::guide::Guide;
+use crate::knowledge::Knowledge;
 use crate::rerun::{REPEATS, Rerunner};
 use crate::scheduler::History;
 use crate::step::{Conditions, Hold, Point, USUAL_DELAY};
@@ -19,7 +20,7 @@ use crate::{Failure, Result, StepDescription};
 
 /// The least to spend on finding one thread whose lateness is enough.
 const HOLD_SEARCH: Duration = Duration::from_secs(10);
-/// More preemptions than this explain nothing to a reader.
+/// More preemptions than this explain nothing to a reader, or twice as many at their own lines.
 const FEW: usize = 2;
 /// How many of the sites of a deviation to try alone.
 const MOST_SITES: usize = 8;
@@ -46,12 +47,22 @@ impl Explanation {
             hold: None,
         }
     }
+
+    pub fn unconfirmed(fail: Run) -> Self {
+        let cause = Cause::unknown("its waits are too long to run it again");
+        Self::new(cause, fail, None)
+    }
 }
 
 /// Whether one late thread would say more than the preemptions of this run.
-pub fn is_tangled(fail: &Run) -> bool {
-    let history = &fail.history;
-    history.delay > USUAL_DELAY || fail.preemptions() > FEW || history.slow_fork.is_some()
+pub fn is_tangled(known: &Knowledge, fail: &History) -> bool {
+    let preemptions = &fail.schedule.preemptions;
+    let is_direct = |it: &Point| known.sites.get(&it.site).is_some_and(|it| it.is_direct);
+    let most = match preemptions.iter().all(is_direct) {
+        true => 2 * FEW,
+        false => FEW,
+    };
+    fail.delay > USUAL_DELAY || preemptions.len() > most || fail.slow_fork.is_some()
 }
 
 impl Rerunner<'_> {
@@ -104,7 +115,7 @@ impl Rerunner<'_> {
             this.allow(time.max(HOLD_SEARCH));
             this.blame_hold(&fail.history, max_delay)
         };
-        let holds_first = !is_hang && is_tangled(&fail);
+        let holds_first = !is_hang && is_tangled(self.executor.knowledge(), &fail.history);
         if holds_first && let Some(explanation) = blame_hold(self)? {
             return Ok(explanation);
         }

@@ -103,12 +103,14 @@ impl CauseSite {
     }
 }
 
+/// `src/lib.rs:18`
+fn line(place: Option<&Place>) -> Option<String> {
+    let (file, line) = (words::path(place?.file.as_ref()?), place?.line?);
+    Some(format!("{file}:{line}"))
+}
+
 /// ` at src/lib.rs:18`, or nothing if the step has no line.
 fn at(step: &StepDescription) -> String {
-    let line = |place: Option<&Place>| {
-        let (file, line) = (words::path(place?.file.as_ref()?), place?.line?);
-        Some(format!("{file}:{line}"))
-    };
     match (line(step.task_place()), line(step.place())) {
         (Some(own), Some(inner)) => format!(" at {own} (by way of {inner})"),
         (_, line) => line.map_or(String::new(), |it| format!(" at {it}")),
@@ -124,7 +126,11 @@ fn deed(step: &StepDescription) -> String {
         (None, Some(_)) => " shared memory".into(),
         (None, None) => String::new(),
     };
-    format!("{} {action}{object}{}", step.actor(), at(step))
+    // Without a name, two steps in one call of the user's would read the same.
+    let inside =
+        line(step.dependency_place()).filter(|_| step.variable.is_none() && step.address.is_some());
+    let inside = inside.map_or(String::new(), |it| format!(" (in {it})"));
+    format!("{} {action}{object}{}{inside}", step.actor(), at(step))
 }
 
 /// `thread 2 is late by 100 ms at src/lib.rs:18`

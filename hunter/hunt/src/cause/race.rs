@@ -21,16 +21,22 @@ pub(super) fn time_to_bisect(fail: &Run) -> Duration {
 }
 
 /// Moves `good` and `bad` together until they are neighbours. The guide of `bad` fails, and that of
-/// `good` does not. Gives `good`, with its run if it has moved.
+/// `good` does not. Gives `good`, with its run if it has moved. The `likely` places, which are in
+/// order, are tried before any other.
 fn bisect(
     rerunner: &mut Rerunner<'_>,
     conditions: Conditions,
     [mut good, mut bad]: [usize; 2],
+    likely: &[usize],
     guide: impl Fn(usize) -> Guide,
 ) -> Result<Option<(usize, Option<Run>)>> {
     let mut passed = None;
     while good.abs_diff(bad) > 1 {
-        let middle = good.midpoint(bad);
+        let between = good.min(bad) + 1..good.max(bad);
+        let left = Vec::from_iter(likely.iter().copied().filter(|it| between.contains(it)));
+        let middle = left
+            .get(left.len() / 2)
+            .map_or(good.midpoint(bad), |&it| it);
         match rerunner.run(conditions, &mut guide(middle))? {
             None => return Ok(None),
             Some((Outcome::Fail, _)) => bad = middle,
@@ -59,7 +65,7 @@ impl Rerunner<'_> {
         let same = failing.iter().zip(passing).take_while(|(a, b)| a == b);
         let first_part = |len| spliced(fail, pass, &[&failing[..len], passing]);
         let bounds = [same.count(), failing.len()];
-        bisect(self, fail.conditions, bounds, first_part)
+        bisect(self, fail.conditions, bounds, &[], first_part)
     }
 
     /// A passing run that follows `fail` for as long as can be, and then the schedule of `sound`.
@@ -93,7 +99,9 @@ impl Rerunner<'_> {
         let latest = order.iter().take_while(|&&it| it != fatal).count();
         let moved = with_retries(fatal, history, &failing.order);
         let put_at = |place| guide(&[&order[..place], &moved, &order[place..]]);
-        let Some((place @ 1.., _)) = bisect(self, conditions, [latest, len], put_at)? else {
+        let likely = around_conflicts(history, latest);
+        let Some((place @ 1.., _)) = bisect(self, conditions, [latest, len], &likely, put_at)?
+        else {
             return Ok(None);
         };
         let pair = [fatal, order[place - 1]];
@@ -115,6 +123,18 @@ impl Rerunner<'_> {
         };
         Ok(race.filter(|it| !fail.is_sampled || is_conflict(it)))
     }
+}
+
+/// The places before and after each step of another thread on the object of the step at `index`.
+fn around_conflicts(run: &History, index: usize) -> Vec<usize> {
+    let Some((.., own)) = run.details.get(index) else {
+        return Vec::new();
+    };
+    let conflicts = |it: &Step| {
+        own.object.is_some() && it.object == own.object && it.point.thread != own.point.thread
+    };
+    let places = (0..index).filter(|&it| conflicts(&run.details[it].2));
+    places.flat_map(|it| [it, it + 1]).collect()
 }
 
 /// A step, and its retries in a passing run. A compare-and-swap that is put later fails and goes

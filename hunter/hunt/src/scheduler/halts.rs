@@ -165,16 +165,10 @@ impl Scheduler<'_, '_> {
         // One instruction may be both a thread's start and its first access.
         let site = SiteId(mix((site, kind == Kind::Start, kind == Kind::Slice)));
         let Knowledge {
-            sites, allocator, ..
+            sites, libc_locks, ..
         } = &mut self.search_state.knowledge;
         let known = sites.entry(site).or_insert_with(|| {
             let calls = code.calls(registers, memory);
-            if kind == Kind::Update
-                && role::is_in_allocator(&calls)
-                && !allocator.contains(&registers.pc)
-            {
-                allocator.push(registers.pc);
-            }
             let role = match (kind, call) {
                 (Kind::Start | Kind::Slice | Kind::Yield, _) | (_, Some(Sysno::exit_group)) => {
                     Role::Program
@@ -190,6 +184,10 @@ impl Scheduler<'_, '_> {
                 }
                 _ => role::classify(&calls, call.map(|call| call.name())),
             };
+            if kind == Kind::Update && code.is_libc(registers.pc) {
+                *libc_locks.entry(registers.pc).or_insert(true) &=
+                    role == Role::Runtime && !role::is_in_libc_lock(&calls);
+            }
             let places = calls.iter().map(|(place, _)| place);
             let mut site = Site::new(role, kind, role::own_place(places.clone()).cloned());
             site.is_in_task = places.clone().any(role::is_poll);
@@ -215,10 +213,9 @@ impl Scheduler<'_, '_> {
             thread.next.is_some_and(|it| it.point.visit == 1),
         );
         // Every other kind of halt is a stop anyway.
-        if object.is_some() || kind == Kind::Start {
-            let mark = || code.mark(self.execution.registers(id), &self.execution.memory(id));
-            self.search_state.marks.note(site, rounds, mark);
-        }
+        let may_pass = object.is_some() || kind == Kind::Start;
+        let mark = || code.mark(self.execution.registers(id), &self.execution.memory(id));
+        (self.search_state.marks).note(site, rounds, || may_pass.then(mark));
         if is_new {
             // A site shares its count of passes to skip with others at the same depth of the stack.
             self.execution.skip_none(id);

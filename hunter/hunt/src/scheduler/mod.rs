@@ -95,7 +95,10 @@ impl SearchState {
                 muted.extend(others.filter(|it| !starts.contains(it)));
             }
             None if conditions.splits_runtime => {}
-            None => muted.extend(&known.allocator),
+            None => {
+                let locks = known.libc_locks.iter();
+                muted.extend(locks.filter_map(|(&pc, &is_runtimes)| is_runtimes.then_some(pc)));
+            }
         }
         muted
     }

@@ -29,24 +29,25 @@ impl Stay {
 /// How to stop a thread at each site, and where the scheduler itself may have to.
 #[derive(Default)]
 pub struct Marks {
-    by_site: FxHashMap<SiteId, Mark>,
+    /// `None` for a site at which a thread stops anyway.
+    by_site: FxHashMap<SiteId, Option<Mark>>,
     /// The most rounds that a thread has spun at a site, where one has.
     rounds: FxHashMap<SiteId, u32>,
 }
 
 impl Marks {
     /// Takes note of a visit, after so many in vain.
-    pub fn note(&mut self, site: SiteId, rounds: u32, mark: impl FnOnce() -> Mark) {
-        self.by_site.entry(site).or_insert_with(mark);
-        if rounds > 0 {
+    pub fn note(&mut self, site: SiteId, rounds: u32, mark: impl FnOnce() -> Option<Mark>) {
+        if self.by_site.entry(site).or_insert_with(mark).is_some() && rounds > 0 {
             let most = self.rounds.entry(site).or_default();
             *most = rounds.max(*most);
         }
     }
 
-    /// Takes note of a site that makes two steps of one instruction. It always stops.
-    pub fn note_split(&mut self, site: SiteId) {
-        self.rounds.insert(site, u32::MAX);
+    /// Takes note of an instruction that makes two steps. It always stops.
+    pub fn note_split(&mut self, load: SiteId, store: SiteId) {
+        self.rounds.insert(load, u32::MAX);
+        self.by_site.insert(store, None);
     }
 }
 
@@ -68,12 +69,13 @@ impl Scheduler<'_, '_> {
         let sites = (stay.sites.iter().copied())
             .chain(conditions.stall.map(|(hold, _)| hold.site))
             .chain(may_spin.map(|(&site, _)| site));
+        // A saved schedule may name a site that no run has come to yet.
+        let marks = sites.map(|it| marks.by_site.get(&it));
+        let marks = marks.collect::<Option<Vec<_>>>()?;
         Some(Leeway {
             points: stay.steps,
             ticks: conditions.longest_turn.checked_sub(self.turn_ticks)?,
-            marks: sites
-                .filter_map(|it| marks.by_site.get(&it).copied())
-                .collect(),
+            marks: marks.into_iter().flatten().copied().collect(),
         })
     }
 

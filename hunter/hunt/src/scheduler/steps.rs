@@ -43,7 +43,7 @@ impl Scheduler<'_, '_> {
         let (site, like) = (SiteId(mix(load.point.site)), sites.get(&load.point.site)?);
         let store = Site::new(like.role, Kind::Write, like.place.clone());
         sites.entry(site).or_insert(store);
-        self.search_state.marks.note_split(load.point.site);
+        self.search_state.marks.note_split(load.point.site, site);
         let (conditions, thread) = (self.conditions, self.thread(id));
         thread.arrive(site, Kind::Write, load.object, mix(&loaded), &conditions);
         thread.unfinished = Some(Unfinished::Store(address, loaded));

@@ -14,7 +14,7 @@ pub trait ExtraRuns {
     fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Option<(Conditions, Box<dyn Chooser>)>;
 
     /// Takes note of a run that is over, extra or not.
-    fn learn(&mut self, _history: &History) {}
+    fn learn(&mut self, history: &History);
 }
 
 pub struct Interleaved<E> {

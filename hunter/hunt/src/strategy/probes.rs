@@ -13,7 +13,7 @@ use super::interleaved::ExtraRuns;
 use crate::holding::Holding;
 use crate::knowledge::{Knowledge, is_serial};
 use crate::role::Role;
-use crate::scheduler::Chooser;
+use crate::scheduler::{Chooser, History};
 use crate::step::{Conditions, Hold, Kind, Release, SiteId, Step, TaskHold, mix};
 use crate::variation::{Deviation, VariationId};
 use crate::{CauseKind, Extra, Method, Options, SavedCause};
@@ -24,6 +24,9 @@ const VISITS: u32 = 32;
 const ROUNDS: [u32; 5] = [1, 2, 3, 4, u32::MAX];
 /// One run in this many is a probe while some have had fewer than two tries, and in that many afterwards.
 const PERIODS: (u32, u32) = (3, 12);
+/// The other strategy has this many runs to itself, or else that much [work](History::work). Most
+/// races show in those.
+const HEAD_START: (u32, Duration) = (16, Duration::from_secs(1));
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Probe {
@@ -46,6 +49,7 @@ pub struct Probes {
     seed: u64,
     tries: FxHashMap<(Probe, SiteId, u32), u32>,
     turn: u32,
+    work: Duration,
 }
 
 impl Probes {
@@ -75,6 +79,7 @@ impl Probes {
             seed: options.own_seed(),
             tries: FxHashMap::default(),
             turn: 0,
+            work: Duration::ZERO,
         }
     }
 
@@ -126,8 +131,10 @@ impl Probes {
 impl ExtraRuns for Probes {
     fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Option<(Conditions, Box<dyn Chooser>)> {
         self.turn += 1;
+        let is_early = self.turn <= HEAD_START.0 && self.work < HEAD_START.1;
         let often = match self.allowed.contains(&Probe::Task) {
             true => 2,
+            false if is_early && self.focus.is_none() => return None,
             false => PERIODS.0,
         };
         let next = (self.turn.is_multiple_of(often)).then(|| self.next(known));
@@ -164,5 +171,9 @@ impl ExtraRuns for Probes {
         }
         let hold = Some(hold).filter(|_| conditions.task_hold.is_none());
         Some((conditions, Box::new(Holding::new(hold, rng.bool()))))
+    }
+
+    fn learn(&mut self, history: &History) {
+        self.work += history.work;
     }
 }
