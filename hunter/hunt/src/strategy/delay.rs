@@ -19,8 +19,12 @@ use crate::scheduler::{Chooser, Stay};
 use crate::step::{Choice, Conditions, Hold, Kind, Point, SiteId, Step, ThreadName, mix};
 use crate::{Method, Options, SavedCause};
 
+/// So many runs favour the likeliest sites more. The many unlikely ones would else get half of them.
+const FIRST_RUNS: u32 = 8;
+
 #[derive(Default)]
 pub struct Delay {
+    runs: u32,
     most_holds: u32,
     max_delay: Duration,
     /// Whether the longest delay stretches to the end of a sleep. It does unless the user has set it.
@@ -55,6 +59,7 @@ impl Delay {
     }
 
     fn draw_hold(&self, known: &Knowledge, is_first: bool, rng: &mut Rng) -> Option<Hold> {
+        let sharpness = if self.runs <= FIRST_RUNS { 2 } else { 1 };
         let sites = known.sites.iter().filter(|(_, site)| site.most_visits > 0);
         let weighed = sites.map(|(id, site)| {
             let tries = self.tries.get(id).filter(|_| is_first).unwrap_or(&0);
@@ -66,9 +71,10 @@ impl Delay {
                     let distance = cause.distance(site);
                     distance.map_or(0.0, |lines| 1.0 / (1.0 + f64::from(lines)))
                 });
+            let weight = site.weight().powi(sharpness);
             (
                 (*id, site),
-                nearness * site.weight() / f64::from(1 + tries).powi(3),
+                nearness * weight / f64::from(1 + tries).powi(3),
             )
         });
         let (id, site) = draw(weighed, rng)?;
@@ -92,6 +98,7 @@ impl Delay {
 
 impl Strategy for Delay {
     fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Plan {
+        self.runs += 1;
         let first = self.draw_hold(known, true, rng);
         self.holds = Vec::from_iter(first.filter(|_| self.most_holds > 0));
         (self.early, self.shuffle) = (FxHashSet::default(), rng.u64(..));
