@@ -61,7 +61,15 @@ impl Recorder<'_> {
         // The debugger needs all of a binary, but nothing of a file that has only debug info.
         let is_paged = may_page && !elf.is_some_and(has_code);
         self.track_file(version.inode, file, link, part);
+        let was_settled = version.is_settled();
         if !is_paged && let Some(binary) = self.kernel.files.binary(self.log.trace, link, &path)? {
+            // A linker stores to its output. That would else be read anew for each later mapping.
+            if was_settled
+                && self.kernel.files.mapped.needs_reread(version.inode)
+                && !self.may_store_to(version.inode)
+            {
+                self.kernel.files.mapped.note_reread(version.inode);
+            }
             return Ok(Backing::File(binary, offset));
         }
         let key = (self.kernel.files.is_settled(version)).then_some((version, offset, range.len()));
@@ -79,6 +87,12 @@ impl Recorder<'_> {
         Ok(backing)
     }
 
+    fn may_store_to(&self, inode: Inode) -> bool {
+        let streams = self.tree.streams.keys();
+        let mut writable = streams.flat_map(|&id| self.writable_objects(id));
+        writable.any(|(object, _)| object == Object::File(inode))
+    }
+
     /// Stores what `range` shows now. It maps the same part of the same file as `region`.
     pub fn store_again(
         &mut self,
@@ -91,15 +105,17 @@ impl Recorder<'_> {
             _ => None,
         };
         // The pages that the program has written are stored too, and are not the file's.
-        (self.kernel.files.mapped.changed).extend(source.map(|(inode, _)| inode));
+        if let Some((inode, _)) = source {
+            self.kernel.files.mapped.note_change(inode);
+        }
         self.store_view(stream, range, Path::new(""), source)
     }
 
     /// Whether a private region may show other bytes of its file than were stored.
     pub fn is_outdated(&self, region: &Region) -> bool {
-        let changed = &self.kernel.files.mapped.changed;
+        let mapped = &self.kernel.files.mapped;
         region.is_private_file()
-            && !matches!(self.shown_by(region), Some((Object::File(it), _)) if !changed.contains(&it))
+            && !matches!(self.shown_by(region), Some((Object::File(it), _)) if !mapped.has_changed(it))
     }
 
     /// Stores what a private mapping shows now, as a file of its own. `source` is the file that it

@@ -102,7 +102,7 @@ impl Recorder<'_> {
 
     /// Remembers that the program's stores can reach a file.
     pub fn expect_stores(&mut self, inode: Inode) {
-        self.kernel.files.mapped.changed.insert(inode);
+        self.kernel.files.mapped.note_change(inode);
         self.outsiders.baselines.remove(&inode);
         if let Some(file) = self.kernel.files.mapped.by_inode.get_mut(&inode) {
             file.stamp = None;
@@ -141,7 +141,7 @@ impl Recorder<'_> {
     pub fn begin_own_change(&mut self, inode: Inode, writes: bool) {
         self.check_outsiders(Some(inode), false);
         if writes {
-            self.kernel.files.mapped.changed.insert(inode);
+            self.kernel.files.mapped.note_change(inode);
             self.outsiders.baselines.remove(&inode);
         }
         self.outsiders.own_target = Some(inode);
@@ -216,10 +216,11 @@ impl Recorder<'_> {
 
     fn warn_of_writers(&mut self, written: Vec<Inode>) {
         for inode in written {
-            let Some(file) = self.kernel.files.mapped.by_inode.get(&inode) else {
+            if !self.kernel.files.mapped.by_inode.contains_key(&inode) {
                 continue;
-            };
-            self.kernel.files.mapped.changed.insert(inode);
+            }
+            self.kernel.files.mapped.note_change(inode);
+            let file = &self.kernel.files.mapped.by_inode[&inode];
             let baseline = self.outsiders.baselines.get_mut(&inode);
             if baseline.is_some_and(|baseline| baseline.has_changed_elsewhere(&file.path))
                 || !(self.views()).any(|(_, _, object, _)| object == Object::File(inode))

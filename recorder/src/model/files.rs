@@ -77,7 +77,7 @@ impl Files {
         };
         let version = Version::of(&metadata);
         let known = self.by_version.get(&version).copied();
-        if known.is_some() && self.is_settled(version) {
+        if known.is_some() && version.is_settled() && !self.mapped.needs_reread(version.inode) {
             return Ok(known);
         }
         let Some(contents) = open_elf(link, version.len) else {
@@ -107,7 +107,7 @@ impl Files {
 
     /// A store to a shared mapping may leave the times as they were.
     pub fn is_settled(&self, version: Version) -> bool {
-        version.is_settled() && !self.mapped.changed.contains(&version.inode)
+        version.is_settled() && !self.mapped.has_changed(version.inode)
     }
 
     pub fn has_test_harness(&self, id: FileId) -> bool {

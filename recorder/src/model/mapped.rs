@@ -98,5 +98,28 @@ pub struct MappedFiles {
     /// The file that each stored one was read from, and from which offset.
     pub sources: FxHashMap<FileId, (Inode, u64)>,
     /// The files that may no longer hold what was stored of them.
-    pub changed: FxHashSet<Inode>,
+    changed: FxHashSet<Inode>,
+    /// Those of them that have been read again since, while nothing could store to them.
+    reread: FxHashSet<Inode>,
+}
+
+impl MappedFiles {
+    pub fn note_change(&mut self, inode: Inode) {
+        self.changed.insert(inode);
+        self.reread.remove(&inode);
+    }
+
+    pub fn note_reread(&mut self, inode: Inode) {
+        self.reread.insert(inode);
+    }
+
+    /// Whether a file may no longer hold what was first stored of it.
+    pub fn has_changed(&self, inode: Inode) -> bool {
+        self.changed.contains(&inode)
+    }
+
+    /// Whether it may no longer hold what was last read of it as a whole.
+    pub fn needs_reread(&self, inode: Inode) -> bool {
+        self.has_changed(inode) && !self.reread.contains(&inode)
+    }
 }

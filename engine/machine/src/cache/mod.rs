@@ -69,6 +69,7 @@ impl Unit {
 /// A direct jump or call in the cache.
 #[derive(Clone, Copy)]
 struct Caller {
+    unit: UnitId,
     /// Where its 32-bit distance lies.
     at: Address,
     is_call: bool,
@@ -100,7 +101,8 @@ pub struct Cache {
     function_starts: FxHashMap<Address, Address>,
     /// The units that rely on each page. Some may have been dropped.
     dependants: BTreeMap<Address, Vec<UnitId>>,
-    /// By original target. Those in dropped units stay, since patching them does no harm.
+    /// By original target. Those in dropped units stay until that is dropped too, since patching them
+    /// does no harm.
     callers: FxHashMap<Address, Vec<Caller>>,
     jumps: Targets,
     returns: Targets,
@@ -260,6 +262,7 @@ impl Cache {
 
         for link in std::mem::take(&mut translation.links) {
             let caller = Caller {
+                unit: id,
                 at: id + link.offset.into(),
                 is_call: link.is_call,
                 unlinked: code[link.offset as usize..].as_chunks().0[0],
@@ -337,8 +340,11 @@ impl Cache {
                 continue;
             }
             table.remove(shared, pc);
-            if arrival == Arrival::Jump {
-                for caller in self.callers.get(&pc).into_iter().flatten() {
+            if arrival == Arrival::Jump
+                && let Some(callers) = self.callers.get_mut(&pc)
+            {
+                callers.retain(|it| self.units.contains_key(&it.unit));
+                for caller in callers {
                     self.shared.write(caller.at, &caller.unlinked);
                 }
             }
