@@ -12,9 +12,12 @@ pub const MAIN: Function = Function {
     is_implied_by: |symbol| symbol.starts_with("test::console::"),
 };
 
+/// How the names of the [entries](is_entry) start.
+pub const ENTRY: &str = "test_main";
+
 /// Whether a function is one that the `main` of a test binary calls. Their names vary by release.
 pub fn is_entry(path: &str) -> bool {
-    path.starts_with("test::test_main")
+    (path.strip_prefix(PREFIX)).is_some_and(|it| it.starts_with(ENTRY))
 }
 
 /// The start of the name of the function that is given what a test has returned.

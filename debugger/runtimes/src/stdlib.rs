@@ -272,6 +272,9 @@ pub const THREAD_LIFECYCLE: [&str; 5] = [
 /// Parts of the paths of the functions there that a program calls for its own ends.
 pub const THREAD_SERVICES: [&str; 5] = ["park", "sleep", "yield", "is_finished", "::local::"];
 
+/// The module of what std does differently on each system, such as [naming a thread](names_thread).
+pub const SYSTEM_MODULE: &str = "sys";
+
 /// Whether a function gives a new thread's name to the kernel. Older releases pass the name to
 /// `set_name`. Newer ones inline that into `thread_start`, whose argument holds the `Thread`.
 pub fn names_thread(path: &str) -> bool {

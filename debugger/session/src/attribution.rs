@@ -98,7 +98,10 @@ impl Session {
         }
         let (mut tests, mut running) = (TestThreads::default(), ThreadId::default());
         let program = self.binaries.program(stream)?;
-        if !program.symbols(libtest::is_entry).is_empty() {
+        if !program
+            .symbols_with(libtest::ENTRY, libtest::is_entry)
+            .is_empty()
+        {
             each_event(self.trace(), stream, |event| {
                 if let Kind::Start { thread, .. } | Kind::Switch { to: thread, .. } = event.kind {
                     running = thread;

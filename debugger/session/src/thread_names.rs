@@ -79,7 +79,11 @@ impl Namings {
 
     fn read(&mut self, process: &mut Process, count: usize) -> Result<()> {
         process.jump(self.read_until.unwrap_or(process.replay.first_moment()))?;
-        let filter = Filter::at(process.program().symbols(stdlib::names_thread));
+        let filter = Filter::at(
+            process
+                .program()
+                .symbols_with(stdlib::SYSTEM_MODULE, stdlib::names_thread),
+        );
         for moment in self.unread.drain(..count) {
             process.scan_all(Scan::until(moment).live(), &filter, |process| {
                 if let Some(hit) = process.replay.hits().next() {

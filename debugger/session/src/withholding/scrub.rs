@@ -94,6 +94,9 @@ impl Scrubber {
         for piece in bytes.split_inclusive_mut(|&byte| byte == 0) {
             let is_whole = piece.ends_with(&[0]);
             let len = piece.len() - usize::from(is_whole);
+            if len == 0 && self.unfinished.is_empty() {
+                continue;
+            }
             let continued = [&self.unfinished, &piece[..len]].concat();
             let fits = |text: &[u8]| {
                 let mut strings = self.strings.iter();
