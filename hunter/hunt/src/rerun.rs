@@ -162,8 +162,9 @@ impl<'a> Rerunner<'a> {
         // A preemption goes if its thread starts later, or if it runs on.
         let edits: [Edit; 2] = [Guide::postponing, Guide::preempting];
         let mut in_vain = 0;
-        for edit in edits.into_iter().cycle() {
-            match self.drop_preemptions(best.as_ref().unwrap_or(fail), edit)? {
+        for (round, edit) in edits.into_iter().cycle().enumerate() {
+            let (fail, is_first) = (best.as_ref().unwrap_or(fail), round < edits.len());
+            match self.drop_preemptions(fail, edit, is_first)? {
                 Some(better) => (best, in_vain) = (Some(better), 1),
                 None => in_vain += 1,
             }
@@ -174,7 +175,8 @@ impl<'a> Rerunner<'a> {
         Ok(best)
     }
 
-    fn drop_preemptions(&mut self, fail: &Run, edit: Edit) -> Result<Option<Run>> {
+    /// The run without any is tried only if this `is_first`: it would be much the same again.
+    fn drop_preemptions(&mut self, fail: &Run, edit: Edit, is_first: bool) -> Result<Option<Run>> {
         let (conditions, schedule) = (fail.history.conditions, &fail.history.schedule);
         let mut best = None;
         let mut test = |kept: &[Point]| {
@@ -188,7 +190,7 @@ impl<'a> Rerunner<'a> {
             }
             Ok(outcome)
         };
-        if !schedule.preemptions.is_empty() && test(&[])? != Outcome::Fail {
+        if !schedule.preemptions.is_empty() && (!is_first || test(&[])? != Outcome::Fail) {
             delta::minimize(&schedule.preemptions, test)?;
         }
         Ok(best)

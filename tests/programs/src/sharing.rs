@@ -29,6 +29,7 @@ programs![
     private_file_stored_to_by_child,
     private_file_beside_shared,
     private_code_rewritten,
+    binary_stored_to_between_mappings,
 ];
 
 unsafe fn shared_file_stores() {
@@ -359,4 +360,25 @@ unsafe fn private_code_rewritten() {
     put(fd, &returning(2));
     assert_eq!(function(), 2);
     show!(function);
+}
+
+/// Trap: a binary is stored once while its times stay the same, and these stores need not move them.
+unsafe fn binary_stored_to_between_mappings() {
+    let fd = new_file(c"file", &[&b"\x7fELF"[..], &[0; PAGE]].concat());
+    let map_shared = || map(PAGE, READ_WRITE, MAP_SHARED, fd);
+    let expect = |word| {
+        let page = map(PAGE, PROT_READ, MAP_PRIVATE, fd);
+        assert_eq!(peek(page.byte_add(8)), word);
+        ok(munmap(page, PAGE));
+        show!(word);
+    };
+    let shared = map_shared();
+    expect(scribble(shared.byte_add(8)));
+    thread::sleep(Duration::from_millis(3100));
+    expect(peek(shared.byte_add(8)));
+    let word = scribble(shared.byte_add(8));
+    expect(word);
+    ok(munmap(shared, PAGE));
+    (0..2).for_each(|_| expect(word));
+    expect(scribble(map_shared().byte_add(8)));
 }

@@ -65,7 +65,8 @@ impl Rerunner<'_> {
         let same = failing.iter().zip(passing).take_while(|(a, b)| a == b);
         let first_part = |len| spliced(fail, pass, &[&failing[..len], passing]);
         let bounds = [same.count(), failing.len()];
-        bisect(self, fail.conditions, bounds, &[], first_part)
+        let likely = around_conflicts(fail, pass, bounds[0]);
+        bisect(self, fail.conditions, bounds, &likely, first_part)
     }
 
     /// A passing run that follows `fail` for as long as can be, and then the schedule of `sound`.
@@ -99,7 +100,7 @@ impl Rerunner<'_> {
         let latest = order.iter().take_while(|&&it| it != fatal).count();
         let moved = with_retries(fatal, history, &failing.order);
         let put_at = |place| guide(&[&order[..place], &moved, &order[place..]]);
-        let likely = around_conflicts(history, latest);
+        let likely = around_conflicts(history, history, latest);
         let Some((place @ 1.., _)) = bisect(self, conditions, [latest, len], &likely, put_at)?
         else {
             return Ok(None);
@@ -125,15 +126,13 @@ impl Rerunner<'_> {
     }
 }
 
-/// The places before and after each step of another thread on the object of the step at `index`.
-fn around_conflicts(run: &History, index: usize) -> Vec<usize> {
-    let Some((.., own)) = run.details.get(index) else {
+/// The places in `run` before and after each step of another thread on the object of this step of `pass`.
+fn around_conflicts(run: &History, pass: &History, index: usize) -> Vec<usize> {
+    let Some((.., own)) = pass.details.get(index).filter(|it| it.2.object.is_some()) else {
         return Vec::new();
     };
-    let conflicts = |it: &Step| {
-        own.object.is_some() && it.object == own.object && it.point.thread != own.point.thread
-    };
-    let places = (0..index).filter(|&it| conflicts(&run.details[it].2));
+    let conflicts = |it: &Step| it.object == own.object && it.point.thread != own.point.thread;
+    let places = (0..run.details.len()).filter(|&it| conflicts(&run.details[it].2));
     places.flat_map(|it| [it, it + 1]).collect()
 }
 

@@ -20,6 +20,8 @@ use crate::step::{Conditions, Hold, Kind, SiteId, mix};
 
 /// The other strategy has this much [work](History::work) to itself. It finds most faults in that.
 const HEAD_START: Duration = Duration::from_secs(2);
+/// In a program with fewer sites of its own, the other strategy soon tries each.
+const FEW_SITES: usize = 50;
 /// A line has had its chance after this many runs. Each further one then counts as that many.
 const ENOUGH: (u32, u32) = (24, 8);
 /// So many steps take about as long as a run without any.
@@ -107,7 +109,9 @@ impl Lines {
 impl ExtraRuns for Lines {
     fn plan(&mut self, known: &Knowledge, rng: &mut Rng) -> Option<(Conditions, Box<dyn Chooser>)> {
         self.own_run = None;
-        let next = (self.own_work < self.main_work).then(|| self.next(known, rng.u64(..)));
+        let mut sites = known.sites.values().filter(|it| it.role != Role::Runtime);
+        let is_due = self.own_work < self.main_work && sites.nth(FEW_SITES).is_some();
+        let next = is_due.then(|| self.next(known, rng.u64(..)));
         let (id, tries) = next.flatten()?;
         let site = &known.sites[&id];
         let thread = rng.choice(&site.threads).copied();
