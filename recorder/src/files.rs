@@ -59,7 +59,8 @@ impl Recorder<'_> {
             .flatten();
         let file = MappedFile::new(link, &metadata, elf.is_some());
         // The debugger needs all of a binary, but nothing of a file that has only debug info.
-        let is_paged = may_page && !elf.is_some_and(has_code);
+        // This closes it, too: inotify would merge that with a later close, and leave an open over.
+        let is_paged = elf.map_or(may_page, |it| may_page && !has_code(it));
         self.track_file(version.inode, file, link, part);
         let was_settled = version.is_settled();
         if !is_paged && let Some(binary) = self.kernel.files.binary(self.log.trace, link, &path)? {
