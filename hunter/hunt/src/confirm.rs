@@ -64,14 +64,17 @@ impl Rerunner<'_> {
     /// stays the one that the explanation has its moments from.
     pub fn confirm_waits(
         &mut self,
-        found: Explanation,
+        mut found: Explanation,
         hunt: &Budget,
     ) -> Result<Option<Explanation>> {
         let Some(timing) = self.true_timing(&found.fail) else {
             return Ok(Some(found));
         };
         Ok(match self.rerun_waiting(&found.fail, timing, hunt)? {
-            Some((Outcome::Fail, _)) => Some(found),
+            Some((Outcome::Fail, _)) => {
+                found.fail.history.fails_waiting = true;
+                Some(found)
+            }
             Some(_) => {
                 self.go_on_with(timing);
                 None

@@ -185,6 +185,16 @@ impl Knowledge {
         FxHashSet::from_iter(self.last_steps.iter().map(|it| it.point.thread)).len()
     }
 
+    /// The variations that the program has a use for, each with a site that it could change.
+    pub fn variations(&self) -> impl Iterator<Item = (VariationId, Option<SiteId>)> {
+        let at_calls = self
+            .opportunities
+            .keys()
+            .map(|&(id, site)| (id, Some(site)));
+        // The first thread has its stack and its heap before the runs part.
+        at_calls.chain((self.threads() > 1).then_some((VariationId::Addresses, None)))
+    }
+
     /// How many steps of the last run each instruction has begun.
     pub fn steps_by_access(&self) -> FxHashMap<Address, u32> {
         let mut counts = FxHashMap::default();

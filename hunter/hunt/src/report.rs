@@ -104,7 +104,8 @@ impl Report {
 
 pub(crate) fn clock_caveat(history: &History) -> Option<Caveat> {
     let hurried = "the clock of this trace jumps over waits, and its schedule was not seen to fail with real ones";
-    (history.has_skipped_time).then(|| Caveat::new(CaveatKind::Clock, hurried))
+    (history.has_skipped_time && !history.fails_waiting)
+        .then(|| Caveat::new(CaveatKind::Clock, hurried))
 }
 
 impl Statistics {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use nix::fcntl::{FcntlArg, fcntl};
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, AddressRange, Memory, ThreadId};
+use reprise_machine::limits;
 use reprise_trace::Kind;
 
 use super::Execution;
@@ -132,6 +133,19 @@ impl Execution<'_> {
     pub fn has_tcp_input(&self, id: ThreadId, number: i32) -> bool {
         let is_tcp = |it: &OwnedFd| option(it, libc::SO_PROTOCOL) == libc::IPPROTO_TCP;
         (self.borrow_socket(id, number)).is_some_and(|it| is_tcp(&it) && has_input(&it))
+    }
+
+    /// Has the kernel put the mappings from now on about `len` bytes lower, if the process has the room.
+    pub fn move_new_mappings(&mut self, len: u64) {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let gap = AddressRange::sized(Address::NULL, len);
+        let tree = &mut self.recorder.tree;
+        // The program never uses the gap, so the trace does without it.
+        if let Some(thread) = tree.threads.values_mut().next()
+            && !limits::has_address_limit(thread.pid)
+        {
+            let _ = (thread.tracee).call(Call::mmap(gap, libc::PROT_NONE, flags, 0, 0));
+        }
     }
 
     /// How many processors a thread is told that it may use.

@@ -67,6 +67,29 @@ fn a_folder_is_blamed_whichever_order_this_disk_has() {
 }
 
 #[test]
+fn addresses_are_blamed_whichever_order_the_first_run_has() {
+    for name in ["rising", "falling"] {
+        let sandbox = Sandbox::new();
+        let found = flake(&sandbox, "--runs 100", name);
+        let cause = &found["cause"];
+        assert_eq!(
+            json!([cause["kind"], cause["proven"]]),
+            json!(["random", true]),
+            "{found}"
+        );
+        assert!(
+            cause["summary"].to_string().contains("addresses"),
+            "{found}"
+        );
+        assert_caught(&sandbox, &found);
+    }
+    assert_eq!(
+        flake(&Sandbox::new(), "--runs 16", "rising fixed")["failed"],
+        false
+    );
+}
+
+#[test]
 fn a_thread_outlasts_a_sleep_but_no_guard() {
     let sandbox = Sandbox::new();
     assert_cause(&flake(&sandbox, "--runs 300", "very_late"), "late", "late");

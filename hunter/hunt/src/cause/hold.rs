@@ -7,7 +7,7 @@ use reprise_words as words;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::task::name_tasks;
-use super::{Cause, CauseKind, Explanation, at, deed, lateness};
+use super::{Cause, CauseKind, Explanation, at, deed, lateness, on_its_way};
 use crate::executor::{Pace, Run};
 use crate::holding::Holding;
 use crate::knowledge::{Knowledge, Line, Site};
@@ -358,7 +358,7 @@ impl Rerunner<'_> {
             race.iter_mut().flatten().chain(&mut held).chain(&mut fork),
         );
         let place = |held: &StepDescription| match ahead {
-            Some(_) => format!(" on its way to the step{}", at(held)),
+            Some(_) => on_its_way(held),
             None => at(held),
         };
         let cause = match (held, self.interrupted_call(&fail, &base, trial)?) {

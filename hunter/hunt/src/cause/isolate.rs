@@ -8,7 +8,7 @@ use reprise_analysis::delta::Outcome;
 use super::hold::cause_of;
 use super::race::time_to_bisect;
 use super::task::name_tasks;
-use super::{Cause, CauseKind, at, lateness};
+use super::{Cause, CauseKind, at, lateness, on_its_way};
 use crate::executor::Run;
 use crate::guide::Guide;
 use crate::knowledge::Knowledge;
@@ -63,6 +63,14 @@ pub fn is_tangled(known: &Knowledge, fail: &History) -> bool {
         false => FEW,
     };
     fail.delay > USUAL_DELAY || preemptions.len() > most || fail.slow_fork.is_some()
+}
+
+/// Whether a deviation that has no place in the code can be a run's cause. Where that needs a
+/// preemption too, a change may only have made the run miss it.
+fn may_blame_whole(fail: &History, deviation: &Deviation) -> bool {
+    !deviation.variation.create().changes_calls()
+        && fail.schedule.preemptions.is_empty()
+        && fail.delay <= USUAL_DELAY
 }
 
 impl Rerunner<'_> {
@@ -189,7 +197,12 @@ impl Rerunner<'_> {
             && let Some(mut held) = self.describe(history, Some(point))?
         {
             name_tasks(fail, [&mut held]);
-            return Ok(cause_of(&held, &at(&held), delay, Some(race), None, proven));
+            // A thread that waits before its own code begins is told by the line that it is late for.
+            let (held, place) = match held.place() {
+                Some(_) => (&held, at(&held)),
+                None => (&race[1], on_its_way(&race[1])),
+            };
+            return Ok(cause_of(held, &place, delay, Some(race), None, proven));
         }
         Ok(Cause::order(race, proven))
     }
@@ -232,7 +245,8 @@ impl Rerunner<'_> {
     /// The cause and the run without it, if that is the run's deviation.
     fn blame_deviation(&mut self, run: &Run) -> Result<Option<(Cause, Run)>> {
         let fail = &run.history;
-        let (Some(deviation), [first, ..]) = (fail.conditions.deviation, &fail.deviated[..]) else {
+        let is_made = |it: &Deviation| !fail.deviated.is_empty() || may_blame_whole(fail, it);
+        let Some(deviation) = fail.conditions.deviation.filter(is_made) else {
             return Ok(None);
         };
         let Some(pass) = self.with_deviation(Outcome::Pass, fail, None)? else {
@@ -243,23 +257,19 @@ impl Rerunner<'_> {
             return Ok(None);
         }
         let step = self.deciding_call(Outcome::Fail, fail, deviation, &fail.deviated)?;
-        let (step, variation) = (
-            &mut step.unwrap_or(first).clone(),
-            deviation.variation.create(),
-        );
-        name_tasks(run, [&mut *step]);
-        let condition = variation.condition(deviation.value, &at(step));
-        Ok(Some((
-            Cause::new(variation.kind(), &condition, [&*step], true),
-            pass,
-        )))
+        let mut step = step.or(fail.deviated.first()).cloned();
+        name_tasks(run, &mut step);
+        let (variation, place) = (deviation.variation.create(), step.as_ref().map(at));
+        let condition = variation.condition(deviation.value, &place.unwrap_or_default());
+        let cause = Cause::new(variation.kind(), &condition, &step, true);
+        Ok(Some((cause, pass)))
     }
 
     /// Likewise, if it is what this machine does by itself, such as the order that its disk gives.
     /// Such a test fails in nearly every plain run here.
     fn blame_machine(&mut self, fail: &History) -> Result<Option<(Cause, Run)>> {
-        let used = self.executor.knowledge().opportunities.keys();
-        let used = BTreeSet::from_iter(used.map(|&(id, _)| id));
+        let used = self.executor.knowledge().variations();
+        let used = BTreeSet::from_iter(used.map(|(id, _)| id));
         let remedies =
             |id: VariationId| (id.create().remedies()).map(move |it| Deviation::everywhere(id, it));
         for deviation in used.into_iter().flat_map(remedies) {
@@ -271,15 +281,15 @@ impl Rerunner<'_> {
                 &pass.history.deviated,
             );
             let step = self.deciding_call(Outcome::Pass, fail, deviation, calls)?;
-            if let Some(step) = step.or(calls.first()) {
-                // Its moment is one of the other run.
-                let step = StepDescription {
-                    moment: None,
-                    ..step.clone()
-                };
-                let variation = deviation.variation.create();
-                let condition = variation.fault(deviation.value, &at(&step));
-                let cause = Cause::new(variation.kind(), &condition, [&step], proven);
+            // Its moment is one of the other run.
+            let step = step.or(calls.first()).map(|it| StepDescription {
+                moment: None,
+                ..it.clone()
+            });
+            let (variation, place) = (deviation.variation.create(), step.as_ref().map(at));
+            if step.is_some() || proven && may_blame_whole(fail, &deviation) {
+                let condition = variation.fault(deviation.value, &place.unwrap_or_default());
+                let cause = Cause::new(variation.kind(), &condition, &step, proven);
                 return Ok(Some((cause, pass)));
             }
         }

@@ -46,7 +46,7 @@ pub enum CauseKind {
     Cpus,
     /// A port is taken.
     Port,
-    /// Random bytes or a hash seed have a certain value.
+    /// Random bytes, a hash seed or addresses have a certain value.
     Random,
     /// A load passes the same thread's earlier store.
     StoreBuffer,
@@ -115,6 +115,11 @@ fn at(step: &StepDescription) -> String {
         (Some(own), Some(inner)) => format!(" at {own} (by way of {inner})"),
         (_, line) => line.map_or(String::new(), |it| format!(" at {it}")),
     }
+}
+
+/// In place of [`at`], for a thread that is held at some earlier step without a line.
+fn on_its_way(step: &StepDescription) -> String {
+    format!(" on its way to the step{}", at(step))
 }
 
 /// ``thread 3 locks `self.counts` at src/lib.rs:18``

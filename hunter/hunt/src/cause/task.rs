@@ -74,14 +74,14 @@ fn name_task(session: &mut Session, step: &mut StepDescription) -> Option<()> {
     // Its line is then the `.await` that the task stands at, or else the one that has spawned it.
     session.goto(position).ok()?;
     let (tasks, _) = session.tasks(usize::MAX).ok()?;
-    let task = tasks.into_iter().find(|it| it.number == number)?;
-    let awaits = task.frames.into_iter().map(|it| it.place);
+    let awaits = tasks.into_iter().filter(|it| it.number == number);
+    let awaits = awaits.flat_map(|it| it.frames).map(|it| it.place);
     let mut places = Vec::from_iter(awaits.filter(|it| it.is_user));
-    places.extend(
-        task.spawned
-            .filter(|_| places.is_empty())
-            .map(|it| it.place),
-    );
+    if places.is_empty() {
+        // A task that is just ending is no longer among those.
+        let spawns = session.ancestry().ok()?.into_iter();
+        places.extend(spawns.map(|(_, it)| it.place).find(|it| it.is_user));
+    }
     step.frames.extend(places);
     Some(())
 }

@@ -33,7 +33,9 @@ use crate::description::StepDescription;
 use crate::knowledge::Knowledge;
 use crate::limits::Stopwatch;
 use crate::random::{Draws, Source};
-use crate::step::{Choice, Conditions, Kind, Object, Point, Schedule, SiteId, Step, ThreadName};
+use crate::step::{
+    Choice, Conditions, Kind, Object, Point, Schedule, SiteId, Step, ThreadName, mix,
+};
 use crate::variation::{Variation, VariationId};
 
 /// How many steps the others get for each turn of a thread that spins with a deadline. Its clock
@@ -132,6 +134,8 @@ pub struct History {
     pub waits: Duration,
     /// Whether the program's clock was put ahead.
     pub has_skipped_time: bool,
+    /// Whether its schedule has failed with real waits too, in another run.
+    pub fails_waiting: bool,
     /// Whether that clock was virtual to the end.
     pub is_virtual: bool,
     /// The shortest timer that it has left to the kernel.
@@ -202,11 +206,11 @@ impl<'a, 't> Scheduler<'a, 't> {
         let mut variations = Vec::new();
         for id in VariationId::ALL {
             let mut variation = id.create();
-            let is_tried = conditions.deviation.is_some_and(|it| it.variation == id);
-            if is_tried {
-                variation.prepare(execution);
+            let tried = conditions.deviation.filter(|it| it.variation == id);
+            if let Some(deviation) = tried {
+                variation.prepare(execution, mix((conditions.entropy, deviation.value)));
             }
-            variations.extend((is_tried || search_state.surveys).then_some((id, variation)));
+            variations.extend((tried.is_some() || search_state.surveys).then_some((id, variation)));
         }
         Self {
             variations,

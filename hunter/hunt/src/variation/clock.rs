@@ -68,7 +68,7 @@ impl Variation for Clock {
     }
 
     /// A process reads a true clock without a halt.
-    fn prepare(&mut self, execution: &mut Execution<'_>) {
+    fn prepare(&mut self, execution: &mut Execution<'_>, _: u64) {
         execution.halt_at_readings();
     }
 
@@ -116,7 +116,7 @@ impl Variation for Spacing {
         1..3
     }
 
-    fn prepare(&mut self, execution: &mut Execution<'_>) {
+    fn prepare(&mut self, execution: &mut Execution<'_>, _: u64) {
         execution.halt_at_readings();
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A run has at most one [`Deviation`], so the same run without it shows whether it is to blame.
 
+mod addresses;
 mod clock;
 mod cpus;
 mod directory;
@@ -87,8 +88,13 @@ pub trait Variation {
         String::new()
     }
 
-    /// Called at the start of a run in which it is tried.
-    fn prepare(&mut self, _execution: &mut Execution<'_>) {}
+    /// If not, it is all done when the run is [prepared](Self::prepare), and has no place in the code.
+    fn changes_calls(&self) -> bool {
+        true
+    }
+
+    /// Called at the start of a run in which it is tried. `seed` is the same in a rerun.
+    fn prepare(&mut self, _execution: &mut Execution<'_>, _seed: u64) {}
 
     /// Whether it could change this call.
     fn applies(&mut self, next: &mut NextCall<'_, '_>) -> bool;
@@ -114,10 +120,11 @@ pub enum VariationId {
     FileTimes,
     StoreBuffer,
     Spacing,
+    Addresses,
 }
 
 impl VariationId {
-    pub const ALL: [Self; 11] = {
+    pub const ALL: [Self; 12] = {
         use VariationId::*;
         [
             Clock,
@@ -131,6 +138,7 @@ impl VariationId {
             FileTimes,
             StoreBuffer,
             Spacing,
+            Addresses,
         ]
     };
 
@@ -138,6 +146,7 @@ impl VariationId {
         match self {
             Self::Clock => Box::<clock::Clock>::default(),
             Self::Spacing => Box::<clock::Spacing>::default(),
+            Self::Addresses => Box::new(addresses::Addresses),
             Self::Directory => Box::new(directory::Directory),
             Self::Cpus => Box::new(cpus::Cpus),
             Self::Port => Box::<port::Port>::default(),

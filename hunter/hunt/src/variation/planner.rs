@@ -49,9 +49,9 @@ impl Planner {
     /// The deviation of the next run: the least tried of those that the program has a use for.
     pub fn next(&mut self, known: &Knowledge) -> Option<Deviation> {
         self.turn += 1;
-        let seen = known.opportunities.keys().flat_map(|&(variation, site)| {
+        let seen = known.variations().flat_map(|(variation, site)| {
             let it = variation.create();
-            let site = (!it.is_global()).then_some(site);
+            let site = site.filter(|_| !it.is_global());
             (0..it.values()).map(move |value| Deviation {
                 variation,
                 value,
