@@ -82,6 +82,8 @@ fn name_task(session: &mut Session, step: &mut StepDescription) -> Option<()> {
         let spawns = session.ancestry().ok()?.into_iter();
         places.extend(spawns.map(|(_, it)| it.place).find(|it| it.is_user));
     }
+    // A name from the runtime's own code would mean nothing at that line.
+    step.variable.take_if(|_| !places.is_empty());
     step.frames.extend(places);
     Some(())
 }
