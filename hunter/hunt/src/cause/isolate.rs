@@ -190,19 +190,21 @@ impl Rerunner<'_> {
         proven: bool,
     ) -> Result<Cause> {
         let history = &fail.history;
-        let waits = history.lateness.iter();
-        let waits = waits.filter(|(it, _)| it.thread == race[1].point.thread);
-        if let Some((point, &delay)) = waits.max_by_key(|it| it.1).filter(|it| *it.1 > USUAL_DELAY)
+        let waits = history.lateness.iter().filter(|it| *it.1 > USUAL_DELAY);
+        let is_second = |point: &Point| point.thread == race[1].point.thread;
+        if let Some((point, &delay)) = waits.max_by_key(|it| (is_second(it.0), it.1))
             && self.without_delay(Outcome::Pass, history)?.is_some()
             && let Some(mut held) = self.describe(history, Some(point))?
         {
             name_tasks(fail, [&mut held]);
+            // Another thread's lateness is needed too, but is not what lets the first step go first.
+            let race = Some(race).filter(|_| is_second(point));
             // A thread that waits before its own code begins is told by the line that it is late for.
-            let (held, place) = match held.place() {
-                Some(_) => (&held, at(&held)),
-                None => (&race[1], on_its_way(&race[1])),
+            let (held, place) = match race.filter(|_| held.place().is_none()) {
+                Some([_, second]) => (second, on_its_way(second)),
+                None => (&held, at(&held)),
             };
-            return Ok(cause_of(held, &place, delay, Some(race), None, proven));
+            return Ok(cause_of(held, &place, delay, race, None, proven));
         }
         Ok(Cause::order(race, proven))
     }
