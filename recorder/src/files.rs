@@ -59,7 +59,7 @@ impl Recorder<'_> {
             .flatten();
         let file = MappedFile::new(link, &metadata, elf.is_some());
         // The debugger needs all of a binary, but nothing of a file that has only debug info.
-        // This closes it, too: inotify would merge that with a later close, and leave an open over.
+        // It is closed here: inotify merges two closes in a row, so an open would seem an outsider's.
         let is_paged = elf.map_or(may_page, |it| may_page && !has_code(it));
         self.track_file(version.inode, file, link, part);
         let was_settled = version.is_settled();

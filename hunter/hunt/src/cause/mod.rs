@@ -4,6 +4,7 @@
 //! Shrinking removes the decisions that the failure can do without. What is left is the cause, and
 //! the run without it is the proof.
 
+mod deviation;
 mod hold;
 mod isolate;
 mod race;
