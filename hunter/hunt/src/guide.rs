@@ -4,9 +4,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::scheduler::{Chooser, Stay};
-use crate::step::{Choice, Kind, Point, Schedule, Step, ThreadName};
+use crate::step::{Choice, Kind, Point, Schedule, SiteId, Step, ThreadName};
 
 const LAST: usize = usize::MAX;
+/// A thread that is preempted at more sites stops at every step, which is quicker than listing them.
+const MOST_SITES: usize = 32;
 
 /// Takes the step that came first in the schedule.
 #[derive(Default)]
@@ -16,6 +18,8 @@ pub struct Guide {
     reached: FxHashMap<ThreadName, usize>,
     /// The only places at which to preempt. With `None`, the order alone decides.
     preemptions: Option<FxHashSet<Point>>,
+    /// The sites of those, for each thread.
+    sites: FxHashMap<ThreadName, FxHashSet<SiteId>>,
     /// A step to pass over, the first time that there is another.
     deferred: Option<Point>,
 }
@@ -32,8 +36,13 @@ impl Guide {
 
     /// Keeps to a schedule, but lets a thread run on wherever `preemptions` does not say otherwise.
     pub fn preempting(schedule: &Schedule, preemptions: &[Point]) -> Self {
+        let mut sites = FxHashMap::<_, FxHashSet<_>>::default();
+        for point in preemptions {
+            sites.entry(point.thread).or_default().insert(point.site);
+        }
         Self {
             preemptions: Some(preemptions.iter().copied().collect()),
+            sites,
             ..Self::order(schedule.order.iter().copied(), &schedule.untaken)
         }
     }
@@ -87,9 +96,10 @@ impl Chooser for Guide {
     }
 
     fn stay(&self, chosen: &Step) -> Option<Stay> {
-        let places = self.preemptions.as_ref()?.iter().chain(&self.deferred);
-        let own = places.filter(|it| it.thread == chosen.point.thread);
-        let sites = FxHashSet::from_iter(own.map(|it| it.site));
-        Some(Stay::until(sites))
+        let own = self.sites.get(&chosen.point.thread);
+        let is_few = own.is_none_or(|it| it.len() <= MOST_SITES);
+        let sites = own.into_iter().flatten().copied();
+        let sites = sites.chain(self.deferred.map(|it| it.site));
+        (self.preemptions.is_some() && is_few).then(|| Stay::until(sites))
     }
 }
