@@ -5,7 +5,7 @@ use std::path::Path;
 
 use reprise_abi::{AddressRange, Protection, StreamId, ThreadId};
 use reprise_machine::Region;
-use reprise_trace::{Backing, Effect, FileKind, Mapped};
+use reprise_trace::{Backing, Effect, FileId, FileKind, Mapped};
 
 use crate::Result;
 use crate::model::files::{Version, has_code, is_elf};
@@ -62,15 +62,7 @@ impl Recorder<'_> {
         // It is closed here: inotify merges two closes in a row, so an open would seem an outsider's.
         let is_paged = elf.map_or(may_page, |it| may_page && !has_code(it));
         self.track_file(version.inode, file, link, part);
-        let was_settled = version.is_settled();
-        if !is_paged && let Some(binary) = self.kernel.files.binary(self.log.trace, link, &path)? {
-            // A linker stores to its output. That would else be read anew for each later mapping.
-            if was_settled
-                && self.kernel.files.mapped.needs_reread(version.inode)
-                && !self.may_store_to(version.inode)
-            {
-                self.kernel.files.mapped.note_reread(version.inode);
-            }
+        if !is_paged && let Some(binary) = self.store_binary(link, &path, version)? {
             return Ok(Backing::File(binary, offset));
         }
         let key = (self.kernel.files.is_settled(version)).then_some((version, offset, range.len()));
@@ -86,6 +78,24 @@ impl Recorder<'_> {
         };
         (self.kernel.files.parts).extend(key.map(|key| (key, backing)));
         Ok(backing)
+    }
+
+    /// Stores the whole of a file, if it is a binary.
+    fn store_binary(
+        &mut self,
+        link: &Path,
+        path: &Path,
+        version: Version,
+    ) -> Result<Option<FileId>> {
+        // A linker stores to its output. That would else be read anew for each later mapping.
+        let is_last_read = self.kernel.files.mapped.needs_reread(version.inode)
+            && version.is_settled()
+            && !self.may_store_to(version.inode);
+        let binary = self.kernel.files.binary(self.log.trace, link, path)?;
+        if is_last_read && binary.is_some() {
+            self.kernel.files.mapped.note_reread(version.inode);
+        }
+        Ok(binary)
     }
 
     fn may_store_to(&self, inode: Inode) -> bool {

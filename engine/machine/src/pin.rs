@@ -35,8 +35,7 @@ impl Pin {
     }
 
     fn numbers(&self) -> &[usize] {
-        let is_allowed = |cpu: &usize| self.allowed.is_some_and(|it| it.is_set(*cpu) == Ok(true));
-        (self.numbers).get_or_init(|| (0..CpuSet::count()).filter(is_allowed).collect())
+        self.numbers.get_or_init(|| members(self.allowed).collect())
     }
 
     /// How many CPUs were allowed before.
@@ -81,10 +80,16 @@ fn put(tid: Pid, cpu: Option<usize>) {
     }
 }
 
+fn members(set: Option<CpuSet>) -> impl Iterator<Item = usize> {
+    (0..CpuSet::count()).filter(move |&cpu| set.is_some_and(|it| it.is_set(cpu) == Ok(true)))
+}
+
 fn bit_mask(set: Option<CpuSet>) -> Vec<u8> {
-    let has = |cpu| set.is_some_and(|set| set.is_set(cpu) == Ok(true));
-    let byte = |first: usize| (0..8).map(|bit| u8::from(has(first + bit)) << bit).sum();
-    (0..CpuSet::count()).step_by(8).map(byte).collect()
+    let mut mask = vec![0; CpuSet::count() / 8];
+    for cpu in members(set) {
+        mask[cpu / 8] |= 1 << (cpu % 8);
+    }
+    mask
 }
 
 impl Drop for Pin {

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use reprise_analysis::delta::Outcome;
 
 use crate::Result;
-use crate::cause::Explanation;
 use crate::executor::{Pace, Run, Timing};
 use crate::guide::Guide;
 use crate::limits::Budget;
@@ -60,27 +59,21 @@ impl Rerunner<'_> {
         Ok(confirmation)
     }
 
-    /// The last of those checks, for a failure that [was spared it](Self::may_wait_less). The run
-    /// stays the one that the explanation has its moments from.
-    pub fn confirm_waits(
-        &mut self,
-        mut found: Explanation,
-        hunt: &Budget,
-    ) -> Result<Option<Explanation>> {
-        let Some(timing) = self.true_timing(&found.fail) else {
-            return Ok(Some(found));
+    /// Sits out the waits of an explained run in another, since the explanation has its moments from
+    /// this one. `false` if it then passes, and later runs then wait for real.
+    pub fn confirm_waits(&mut self, fail: &mut Run, hunt: &Budget) -> Result<bool> {
+        let Some(timing) = self.true_timing(fail) else {
+            return Ok(true);
         };
-        Ok(match self.rerun_waiting(&found.fail, timing, hunt)? {
-            Some((Outcome::Fail, _)) => {
-                found.fail.history.fails_waiting = true;
-                Some(found)
-            }
+        match self.rerun_waiting(fail, timing, hunt)? {
+            Some((Outcome::Fail, _)) => fail.history.fails_waiting = true,
             Some(_) => {
                 self.go_on_with(timing);
-                None
+                return Ok(false);
             }
-            None => Some(Explanation::unconfirmed(found.fail)),
-        })
+            None => {}
+        }
+        Ok(true)
     }
 
     fn go_on_with(&mut self, timing: Timing) {
@@ -129,15 +122,22 @@ impl Rerunner<'_> {
                 return Ok(Confirmation::Refuted(Timing { pace, ..timing }));
             }
         }
-        match self.may_wait_less(&fail) {
-            true => Ok(Confirmation::Confirmed(fail)),
-            false => self.with_real_waits(fail, hunt),
-        }
+        let Some(timing) = self
+            .true_timing(&fail)
+            .filter(|_| !self.may_wait_less(&fail))
+        else {
+            return Ok(Confirmation::Confirmed(fail));
+        };
+        Ok(match self.rerun_waiting(&fail, timing, hunt)? {
+            Some((Outcome::Fail, run)) => Confirmation::Confirmed(run),
+            Some(_) => Confirmation::Refuted(timing),
+            None => Confirmation::Unconfirmed(fail),
+        })
     }
 
-    /// Whether the waits of a run are best [sat out](Self::with_real_waits) only once it is explained.
+    /// Whether the waits of a run are best [sat out](Self::confirm_waits) only once it is explained.
     /// They are mostly a delay of ours, which is by then as short as will do.
-    pub fn may_wait_less(&self, fail: &Run) -> bool {
+    fn may_wait_less(&self, fail: &Run) -> bool {
         fail.history.delay > USUAL_DELAY.max(fail.history.waits / 2)
             && self.executor.has_passed
             && self.symptom.failure != Failure::Timeout
@@ -203,18 +203,6 @@ impl Rerunner<'_> {
         hunt: &Budget,
     ) -> Result<Option<(Outcome, Run)>> {
         self.within(time_for_waits(fail, hunt), |this| this.rerun(fail, timing))
-    }
-
-    /// The run with real waits, if it then still fails.
-    pub fn with_real_waits(&mut self, fail: Run, hunt: &Budget) -> Result<Confirmation> {
-        let Some(timing) = self.true_timing(&fail) else {
-            return Ok(Confirmation::Confirmed(fail));
-        };
-        Ok(match self.rerun_waiting(&fail, timing, hunt)? {
-            Some((Outcome::Fail, run)) => Confirmation::Confirmed(run),
-            Some(_) => Confirmation::Refuted(timing),
-            None => Confirmation::Unconfirmed(fail),
-        })
     }
 
     /// Whether a failure that no run was without goes away on the machine's own clock. The program

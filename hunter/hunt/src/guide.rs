@@ -10,6 +10,9 @@ const LAST: usize = usize::MAX;
 /// A thread that is preempted at more sites stops at every step, which is quicker than listing them.
 const MOST_SITES: usize = 32;
 
+/// Some of a thread's visits to each site.
+type Visits = FxHashMap<SiteId, FxHashSet<u32>>;
+
 /// Takes the step that came first in the schedule.
 #[derive(Default)]
 pub struct Guide {
@@ -17,9 +20,7 @@ pub struct Guide {
     /// A step that is not in the schedule ranks with its thread's last one that is.
     reached: FxHashMap<ThreadName, usize>,
     /// The only places at which to preempt. With `None`, the order alone decides.
-    preemptions: Option<FxHashSet<Point>>,
-    /// The sites of those, for each thread.
-    sites: FxHashMap<ThreadName, FxHashSet<SiteId>>,
+    preemptions: Option<FxHashMap<ThreadName, Visits>>,
     /// A step to pass over, the first time that there is another.
     deferred: Option<Point>,
 }
@@ -36,13 +37,13 @@ impl Guide {
 
     /// Keeps to a schedule, but lets a thread run on wherever `preemptions` does not say otherwise.
     pub fn preempting(schedule: &Schedule, preemptions: &[Point]) -> Self {
-        let mut sites = FxHashMap::<_, FxHashSet<_>>::default();
+        let mut places = FxHashMap::<_, Visits>::default();
         for point in preemptions {
-            sites.entry(point.thread).or_default().insert(point.site);
+            let own = places.entry(point.thread).or_default();
+            own.entry(point.site).or_default().insert(point.visit);
         }
         Self {
-            preemptions: Some(preemptions.iter().copied().collect()),
-            sites,
+            preemptions: Some(places),
             ..Self::order(schedule.order.iter().copied(), &schedule.untaken)
         }
     }
@@ -66,6 +67,13 @@ impl Guide {
         }
     }
 
+    /// `None` if the order alone decides.
+    fn preempts(&self, point: Point) -> Option<bool> {
+        let own = self.preemptions.as_ref()?.get(&point.thread);
+        let visits = own.and_then(|it| it.get(&point.site));
+        Some(visits.is_some_and(|it| it.contains(&point.visit)))
+    }
+
     fn rank(&self, step: &Step) -> usize {
         let reached = self.reached.get(&step.point.thread);
         let reached = reached.filter(|_| step.kind != Kind::Wake);
@@ -81,10 +89,11 @@ impl Guide {
 impl Chooser for Guide {
     fn choose(&mut self, choice: Choice<'_>) -> usize {
         let point = |index: usize| choice.offers[index].point;
-        let mut index = match (&self.preemptions, choice.current) {
-            (Some(places), Some(current)) if !places.contains(&point(current)) => current,
-            (Some(_), Some(current)) => self.first(choice, Some(current)).unwrap_or(current),
-            _ => self.first(choice, None).unwrap_or(0),
+        let preempts = choice.current.and_then(|it| self.preempts(point(it)));
+        let mut index = match choice.current.zip(preempts) {
+            Some((current, false)) => current,
+            Some((current, true)) => self.first(choice, Some(current)).unwrap_or(current),
+            None => self.first(choice, None).unwrap_or(0),
         };
         if self.deferred == Some(point(index)) {
             self.deferred = None;
@@ -96,10 +105,43 @@ impl Chooser for Guide {
     }
 
     fn stay(&self, chosen: &Step) -> Option<Stay> {
-        let own = self.sites.get(&chosen.point.thread);
+        let own = self.preemptions.as_ref()?.get(&chosen.point.thread);
         let is_few = own.is_none_or(|it| it.len() <= MOST_SITES);
-        let sites = own.into_iter().flatten().copied();
-        let sites = sites.chain(self.deferred.map(|it| it.site));
-        (self.preemptions.is_some() && is_few).then(|| Stay::until(sites))
+        let sites = own.into_iter().flat_map(|it| it.keys().copied());
+        is_few.then(|| Stay::until(sites.chain(self.deferred.map(|it| it.site))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn point(thread: ThreadName, site: u64, visit: u32) -> Point {
+        let site = SiteId(site);
+        Point {
+            thread,
+            site,
+            visit,
+        }
+    }
+
+    /// Where the main thread has to stop, on its way to some preemptions.
+    fn stops(preemptions: impl Iterator<Item = Point>) -> Option<Vec<SiteId>> {
+        let guide = Guide::preempting(&Schedule::default(), &Vec::from_iter(preemptions));
+        let step = Step {
+            point: point(ThreadName::MAIN, 0, 1),
+            kind: Kind::Update,
+            object: None,
+        };
+        guide.stay(&step).map(|it| it.sites)
+    }
+
+    #[test]
+    fn what_a_step_costs_does_not_grow_with_the_preemptions() {
+        let (main, other) = (ThreadName::MAIN, ThreadName::MAIN.child(1));
+        let in_a_loop = (1..1000).map(|visit| point(main, 7, visit));
+        let elsewhere = (1..1000).map(|site| point(other, site, 1));
+        assert_eq!(stops(in_a_loop.chain(elsewhere)), Some(vec![SiteId(7)]));
+        assert_eq!(stops((1..1000).map(|site| point(main, site, 1))), None);
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
+use reprise_analysis::delta::Outcome;
 use reprise_trace::Ending;
 use reprise_words as words;
 use rustc_hash::FxHashSet;
@@ -11,6 +12,7 @@ use rustc_hash::FxHashSet;
 use crate::cause::Explanation;
 use crate::confirm::Confirmation;
 use crate::executor::{Executor, Pace, Run, Timing};
+use crate::guide::Guide;
 use crate::limits::{Budget, OVERDUE, PassTimes};
 use crate::oracle::{Failure, Symptom};
 use crate::rerun::Rerunner;
@@ -391,8 +393,8 @@ impl Hunter {
             return Ok(Some(Explanation::new(Cause::unknown(reason), found, None)));
         }
         let (whole, on_run) = (budget.renewed(Duration::MAX), &mut || {});
-        let mut rerunner = Rerunner::new(&mut self.executor, symptom, whole, on_run);
-        let mut fail = match rerunner.confirm(found, self.sound.as_ref(), budget)? {
+        let mut rerunner = Rerunner::new(&mut self.executor, symptom.clone(), whole, on_run);
+        let fail = match rerunner.confirm(found, self.sound.as_ref(), budget)? {
             Confirmation::Confirmed(fail) => fail,
             Confirmation::Unconfirmed(fail) => return Ok(Some(Explanation::unconfirmed(fail))),
             Confirmation::Refuted(_) => return Ok(None),
@@ -403,23 +405,25 @@ impl Hunter {
         }
         let time = time_to_simplify(&fail);
         rerunner.allow(time.min(2 * SIMPLIFY));
-        let owes_waits = rerunner.may_wait_less(&fail);
-        if let Some(simpler) = rerunner.simplify(&fail)? {
-            if owes_waits {
-                fail = simpler;
-            } else if let Confirmation::Confirmed(it) = rerunner.with_real_waits(simpler, budget)? {
-                fail = it;
-            }
-        }
+        let (conditions, guide) = (
+            fail.history.conditions,
+            Guide::again(&fail.history.schedule),
+        );
+        let fail = rerunner.simplify(&fail)?.unwrap_or(fail);
         let time = match rerunner.symptom.failure {
             Failure::Timeout => time.max(3 * rerunner.executor.hang_limit.longest_pass()),
             _ => time.max(3 * fail.cost()),
         };
         let max_delay = self.options.longest_delay();
-        let found = rerunner.explain(fail, time, max_delay)?;
-        match owes_waits {
-            true => rerunner.confirm_waits(found, budget),
-            false => Ok(Some(found)),
+        let mut found = rerunner.explain(fail, time, max_delay)?;
+        if rerunner.confirm_waits(&mut found.fail, budget)? {
+            return Ok(Some(found));
+        }
+        // Shrinking may have led from the program's own failure to one that skipped waits cause.
+        rerunner.allow_repeats(&found.fail);
+        match rerunner.expect(Outcome::Fail, conditions, guide)? {
+            Some(fail) => self.explain(fail, symptom, budget),
+            None => Ok(None),
         }
     }
 }

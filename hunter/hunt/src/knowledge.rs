@@ -156,6 +156,9 @@ pub struct Knowledge {
     /// The steps of the last run that has had all its switch points, and its [work](crate::scheduler::History::work).
     pub last_steps: Vec<Step>,
     pub last_work: Duration,
+    /// How many threads have taken those steps, and how many of them each instruction has begun.
+    pub last_threads: usize,
+    pub last_accesses: FxHashMap<Address, u32>,
     /// The fewest ticks that a whole run has taken.
     pub least_ticks: Option<u64>,
 }
@@ -180,11 +183,6 @@ impl Knowledge {
         self.last_work < Duration::from_millis(200)
     }
 
-    /// How many threads have taken a step in the last run.
-    pub fn threads(&self) -> usize {
-        FxHashSet::from_iter(self.last_steps.iter().map(|it| it.point.thread)).len()
-    }
-
     /// The variations that the program has a use for, each with a site that it could change.
     pub fn variations(&self) -> impl Iterator<Item = (VariationId, Option<SiteId>)> {
         let at_calls = self
@@ -192,17 +190,7 @@ impl Knowledge {
             .keys()
             .map(|&(id, site)| (id, Some(site)));
         // The first thread has its stack and its heap before the runs part.
-        at_calls.chain((self.threads() > 1).then_some((VariationId::Addresses, None)))
-    }
-
-    /// How many steps of the last run each instruction has begun.
-    pub fn steps_by_access(&self) -> FxHashMap<Address, u32> {
-        let mut counts = FxHashMap::default();
-        let access = |step: &Step| self.sites.get(&step.point.site)?.access;
-        for pc in self.last_steps.iter().filter_map(access) {
-            *counts.entry(pc).or_default() += 1;
-        }
-        counts
+        at_calls.chain((self.last_threads > 1).then_some((VariationId::Addresses, None)))
     }
 
     /// The instructions of all accesses but that of one site, the most visited last.
@@ -239,8 +227,13 @@ impl Knowledge {
 
     /// Takes in a run, with the objects that the runtime used in it.
     pub fn absorb(&mut self, steps: Vec<Step>, runtimes: &FxHashSet<Object>) {
+        self.last_threads = FxHashSet::from_iter(steps.iter().map(|it| it.point.thread)).len();
+        self.last_accesses.clear();
         for Step { point, .. } in &steps {
             if let Some(site) = self.sites.get_mut(&point.site) {
+                if let Some(pc) = site.access {
+                    *self.last_accesses.entry(pc).or_default() += 1;
+                }
                 site.threads.insert(point.thread);
                 site.most_visits = site.most_visits.max(point.visit);
             }

@@ -90,6 +90,8 @@ impl RecordedFailure {
             && try_fewer_preemptions(rerunner, &mut fail)?;
         let fewest = if is_fewest { fail.preemptions() } else { 0 };
         let mut found = rerunner.explain(fail, Duration::MAX, max_delay)?;
+        // If it then passes, the trace keeps its caveat.
+        rerunner.confirm_waits(&mut found.fail, budget)?;
         hunter.seek_any_pass(&mut found, budget)?;
         Ok(Minimized {
             preemptions: Some(found.fail.preemptions()),

@@ -129,18 +129,20 @@ fn is_thread_lifecycle(name: &str, place: &Place) -> bool {
         && !may_be_body
 }
 
-/// Whether the innermost of these calls are in the C library's allocator.
+/// The names of the innermost of these calls, for as long as they are the C library's.
+fn libc_functions(calls: &[(Place, bool)]) -> impl Iterator<Item = &str> {
+    let inside = calls.iter().take_while(|(_, is_libc)| *is_libc);
+    inside.filter_map(|(place, _)| place.function.as_deref())
+}
+
+/// Whether they are in its allocator.
 pub fn is_in_allocator(calls: &[(Place, bool)]) -> bool {
-    let mut inside = calls.iter().take_while(|(_, is_libc)| *is_libc);
-    let is_entry = |name| glibc::ALLOCATOR.contains(&name);
-    inside.any(|(place, _)| place.function.as_deref().is_some_and(is_entry))
+    libc_functions(calls).any(|name| glibc::ALLOCATOR.contains(&name))
 }
 
 /// Whether they are in one of its locks, which the program may use too.
 pub fn is_in_libc_lock(calls: &[(Place, bool)]) -> bool {
-    let inside = calls.iter().take_while(|(_, is_libc)| *is_libc);
-    let mut names = inside.filter_map(|(place, _)| place.function.as_deref());
-    names.any(|name| has_any(name, &glibc::SYNCHRONISERS))
+    libc_functions(calls).any(|name| has_any(name, &glibc::SYNCHRONISERS))
 }
 
 /// `calls` are innermost first, each with whether it is the C library's. `call` is the name of the

@@ -206,21 +206,6 @@ impl Rerunner<'_> {
         result
     }
 
-    /// The run of a trial with real waits, if that fails too, or else `fail`.
-    pub(super) fn sit_out(&mut self, trial: Trial, fail: Run) -> Result<Run> {
-        if !fail.history.has_skipped_time {
-            return Ok(fail);
-        }
-        self.allow_repeats(&fail);
-        self.executor.timing.skips_time = false;
-        let real = trial.fail(self);
-        self.executor.timing.skips_time = true;
-        Ok(match real? {
-            Some((Outcome::Fail, real)) => real,
-            _ => fail,
-        })
-    }
-
     /// A trial that fails, its run, and its base run, which passes.
     fn find_hold(
         &mut self,
@@ -349,7 +334,6 @@ impl Rerunner<'_> {
             true => None,
             false => self.race(&fail.history, &base.history)?,
         };
-        let fail = self.sit_out(trial, fail)?;
         let (history, delay) = (&fail.history, fail.history.delay);
         let mut race = race.map(|race| race.map(|it| it.in_run(history)));
         let [mut held, mut fork] = [named, fork].map(|it| Some(seen.remove(&it?)?.in_run(history)));

@@ -223,7 +223,6 @@ impl Rerunner<'_> {
         let (trial, fail) = best;
         self.allow(time);
         let proven = self.is_repeatable(|this, wanted| trial.run_for(wanted, this))?;
-        let fail = self.sit_out(trial, fail)?;
         let (known, history) = (self.executor.knowledge(), &fail.history);
         let pair = is_order.then(|| swapped(known, history, &base.history));
         let Some((held, other)) = pair.flatten().or_else(|| overtaking(known, history)) else {

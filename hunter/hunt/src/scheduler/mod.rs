@@ -134,10 +134,10 @@ pub struct History {
     pub waits: Duration,
     /// Whether the program's clock was put ahead.
     pub has_skipped_time: bool,
-    /// Whether its schedule has failed with real waits too, in another run.
-    pub fails_waiting: bool,
     /// Whether that clock was virtual to the end.
     pub is_virtual: bool,
+    /// Whether its schedule has failed with real waits too, in another run.
+    pub fails_waiting: bool,
     /// The shortest timer that it has left to the kernel.
     pub kernel_timer: Option<Duration>,
     /// About how long an idle machine takes for it, without its waits. Unlike its time, that repeats.

@@ -89,7 +89,7 @@ impl Lines {
         let is_usable =
             |it: &Site| it.most_visits > 0 && it.role != Role::Runtime && it.kind != Kind::Slice;
         let usable = known.sites.iter().filter(|(_, site)| is_usable(site));
-        let steps = known.steps_by_access();
+        let steps = &known.last_accesses;
         let ranked = usable.filter_map(|(&id, site)| {
             let key = (level, level.line(site)?);
             let halts = site.access.and_then(|it| steps.get(&it)).unwrap_or(&0);
@@ -134,7 +134,7 @@ impl ExtraRuns for Lines {
         if rng.bool() {
             conditions.allowance = self.max_delay;
         }
-        let may_keep_step = known.threads() >= CROWD && known.has_short_runs();
+        let may_keep_step = known.last_threads >= CROWD && known.has_short_runs();
         let chooser: Box<dyn Chooser> = if may_keep_step && rng.u8(..3) == 0 {
             Box::new(Lockstep::after(holding))
         } else {
