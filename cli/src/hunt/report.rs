@@ -117,6 +117,14 @@ impl Hunt {
         }
     }
 
+    /// What makes its result less sure.
+    pub fn caveats(&self) -> Vec<Caveat> {
+        match &self.kept {
+            Some(kept) => kept.report.caveats.clone(),
+            None => self.statistics.caveats(),
+        }
+    }
+
     /// What to exit with if no run has failed.
     pub fn status_without_failure(&self) -> u8 {
         self.signal.map_or(0, |it| signals::status(it as i32))
@@ -176,7 +184,7 @@ impl Hunt {
                 .collect(),
             hints: statistics.hints.iter().filter(|_| kept.is_none()).collect(),
             reached: self.is_recheck.then_some(statistics.is_reached),
-            caveats: kept.map_or_else(|| statistics.caveats(), |it| it.report.caveats.clone()),
+            caveats: self.caveats(),
         }
     }
 
@@ -267,9 +275,15 @@ impl Hunt {
         say::status(format!(
             "{how}no failure in {time} with --seed {seed}: {rate}"
         ));
-        let Some(bound) = self.statistics.bound() else {
-            return;
-        };
+        if let Some(bound) = self.statistics.bound() {
+            self.show_bound(bound);
+        }
+        for caveat in self.statistics.caveats() {
+            say::details(format_args!("  but {}", caveat.text));
+        }
+    }
+
+    fn show_bound(&self, bound: u32) {
         let state = match self.is_exhausted {
             true => "the search is exhausted",
             false => "so far",
@@ -282,9 +296,6 @@ impl Hunt {
         say::details(format_args!(
             "  {state}: every schedule with at most {bound} has passed{more}"
         ));
-        for caveat in self.statistics.caveats() {
-            say::details(format_args!("  but {}", caveat.text));
-        }
     }
 
     fn show_failure(&self, kept: &Kept) {

@@ -100,7 +100,10 @@ impl Test {
             None => self.status,
         };
         self.runs += hunt.runs;
-        self.caveats = (hunt.kept.iter().flat_map(|it| it.report.caveats.clone())).collect();
+        // Those of earlier turns hold until a failure is found.
+        let now = hunt.caveats();
+        (self.caveats).retain(|it| hunt.kept.is_none() && !now.contains(it));
+        self.caveats.extend(now);
         self.kept = hunt.kept;
     }
 
@@ -153,8 +156,17 @@ impl Sweep {
                 words::count(count, "test")
             )),
         };
+        // A test that has not failed has no section of its own to show these in.
+        let of_others = tests
+            .iter()
+            .filter(|it| it.kept.is_none())
+            .flat_map(|test| {
+                let name = code_span(test.name());
+                (test.caveats.iter()).map(move |it| format!("in {name}, {}", it.text))
+            });
+        let texts = caveat.into_iter().chain(of_others);
         Self {
-            caveats: Vec::from_iter(caveat.map(|it| Caveat::new(CaveatKind::Limit, it))),
+            caveats: Vec::from_iter(texts.map(|it| Caveat::new(CaveatKind::Limit, it))),
             seconds: time.as_secs_f64(),
             interrupted: signal.is_some(),
             tests,

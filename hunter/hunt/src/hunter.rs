@@ -1,6 +1,6 @@
 //! The main loop of a hunt: one run after another, until one fails.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -73,6 +73,8 @@ pub struct Hunter {
     runs: u64,
     /// How many of those have failed by the hunt's own doing.
     dismissed: u64,
+    /// How they have failed, where [that is not sure](Statistics::unrepeated).
+    unrepeated: BTreeSet<String>,
     /// The number of the next run that looks for races.
     next_race_search: u64,
     schedules: FxHashSet<u64>,
@@ -103,6 +105,7 @@ impl Hunter {
             options,
             runs: 0,
             dismissed: 0,
+            unrepeated: BTreeSet::new(),
             next_race_search: 0,
             schedules: FxHashSet::default(),
             last_pass: None,
@@ -128,6 +131,7 @@ impl Hunter {
         statistics.had_to_wait |= self.dismissed > 0 && !executor.timing.skips_time;
         statistics.had_to_reseed |= !executor.reuse.hash_seeds;
         statistics.dismissed += self.dismissed;
+        statistics.unrepeated.extend(self.unrepeated.clone());
         statistics.executions += executor.executions;
         for (failure, runs) in &self.unmatched {
             *statistics.unmatched.entry(failure.clone()).or_default() += runs;
@@ -178,10 +182,12 @@ impl Hunter {
             }
             Explanation::new(Cause::unknown("the run did not end"), run, None)
         } else {
+            let doubt = (!run.history.is_virtual).then(|| symptom.describe());
             let found = self.look_into(run, symptom, budget)?;
             self.runs = runs;
             let Some(found) = found else {
                 self.dismissed += 1;
+                self.unrepeated.extend(doubt);
                 return Ok(Progress::Passed);
             };
             found
@@ -321,11 +327,7 @@ impl Hunter {
             if symptom.matches || run.is_unfinished {
                 return Ok(Ok((run, symptom)));
             }
-            let failure = match symptom.panics.first() {
-                Some(place) => format!("panicked at {}", place.trim_end_matches(':')),
-                None => words::ending(Some(symptom.ending)),
-            };
-            *self.unmatched.entry(failure).or_default() += 1;
+            *self.unmatched.entry(symptom.describe()).or_default() += 1;
             return Ok(Err(Progress::Passed));
         }
         if self.options.recheck.is_some() {

@@ -50,6 +50,14 @@ impl Symptom {
         })
     }
 
+    /// `panicked at src/lib.rs:18:5`, or else how the run has ended.
+    pub fn describe(&self) -> String {
+        match self.panics.first() {
+            Some(place) => format!("panicked at {}", place.trim_end_matches(':')),
+            None => reprise_words::ending(Some(self.ending)),
+        }
+    }
+
     /// Whether `other` shows this failure. One panic may set off others, in any order.
     pub fn recurs_in(&self, other: &Self) -> bool {
         let first = self.panics.first();

@@ -29,6 +29,9 @@ pub struct Statistics {
     pub had_to_reseed: bool,
     /// How many runs have failed by the hunt's own doing.
     pub dismissed: u64,
+    /// How those have failed that went by the machine's clock. Such a run cannot be made again
+    /// exactly, so a rerun that passes does not prove that the hunt was to blame.
+    pub unrepeated: BTreeSet<String>,
     /// How often the program has run, with the reruns that look into a failure.
     pub executions: u64,
     /// How many runs have failed without the text that was asked for, by where or how they did.
@@ -116,7 +119,7 @@ impl Statistics {
         open.map(|it| it.bound).min().or_else(highest).flatten()
     }
 
-    /// The ways in which [`Self::bound`] is less than it seems.
+    /// The ways in which a hunt without a failure, or its [`Self::bound`], is less than it seems.
     pub fn caveats(&self) -> Vec<Caveat> {
         let sampled = "the run is so long that only some of its switch points were tried";
         let unsteady =
@@ -125,7 +128,18 @@ impl Statistics {
             (self.frontiers.iter().any(|it| it.is_sampled)).then_some(sampled),
             (self.frontiers.iter().any(|it| it.is_unsteady)).then_some(unsteady),
         ];
-        let texts = texts.into_iter().flatten();
+        let unrepeated = self.unrepeated.iter().map(|failure| {
+            format!(
+                "a long run failed ({}), and passed when it was made again, so the hunt may only \
+                 have slowed it down; a shorter run would tell",
+                words::printable(failure)
+            )
+        });
+        let texts = texts
+            .into_iter()
+            .flatten()
+            .map(String::from)
+            .chain(unrepeated);
         texts.map(|it| Caveat::new(CaveatKind::Limit, it)).collect()
     }
 }

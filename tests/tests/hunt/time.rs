@@ -60,6 +60,15 @@ fn the_cost_of_a_hunt_misses_no_deadline() {
 }
 
 #[test]
+fn a_long_run_whose_failure_does_not_recur_is_a_caveat() {
+    let program = Fixture::new("tests/hunt/fixtures/fails_once.rs").build(Profile::Debug);
+    let found = verdict(&Sandbox::new(), "--runs 2", program, "");
+    assert_eq!(found["failed"], false, "{found}");
+    let caveat = found["caveats"][0]["text"].as_str().unwrap_or_default();
+    assert!(caveat.contains("fails_once.rs:7"), "{found}");
+}
+
+#[test]
 fn the_times_of_files_raise_no_alarm() {
     let verdict = quirk(&Sandbox::new(), "--runs 3", "file_times");
     assert_eq!(verdict["failed"], false, "{verdict}");
