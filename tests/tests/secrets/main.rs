@@ -135,6 +135,17 @@ fn a_shell_hands_values_down_without_using_them() {
     }
 }
 
+/// They are checked in parallel.
+#[test]
+fn a_value_stays_if_any_one_of_many_programs_uses_it() {
+    let (sandbox, program) = (Sandbox::new(), fixture().build(Profile::Debug));
+    let script = r#"for mode in walk walk send walk walk; do "$0" $mode; done"#;
+    let recording = sandbox.record_with(&[], |it| {
+        with_token(it).args(["sh", "-c", script]).arg(&program)
+    });
+    assert_named(&sandbox, &recording);
+}
+
 /// The C library scans the last argument with vectors, which reach into the first variable.
 #[test]
 fn the_first_value_does_not_steer_code_that_scans_the_arguments() {

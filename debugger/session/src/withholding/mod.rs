@@ -9,26 +9,33 @@ mod comparison;
 mod scrub;
 mod variables;
 
+use std::collections::HashMap;
+use std::panic::resume_unwind;
 use std::path::Path;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
 
 use memchr::memmem::Finder;
-use reprise_abi::Ticks;
-use reprise_trace::{Revision, Trace, Variable, VariableId, Walk, Withholding, looks_secret};
+use reprise_abi::{StreamId, Ticks};
+use reprise_trace::{
+    Edits, Revision, Trace, Variable, VariableId, Walk, Withholding, looks_secret,
+};
 
 use self::comparison::{Comparison, Verdict};
 use self::variables::VariableCheck;
 use crate::{Binaries, Result};
 
+/// Each job holds the debug info of the programs that it has checked.
+const MOST_JOBS: usize = 4;
+
 /// Makes the trace at `path` hold the values that its replay needs, and no others. `binaries` are the
 /// contents of its programs and libraries.
 pub fn settle(path: &Path, mut withholding: Withholding, binaries: &[Arc<[u8]>]) -> Result<()> {
-    let mut trace = Rc::new(Trace::open(path)?);
+    let mut trace = Trace::open(path)?;
     if !trace.environment().walks().is_empty() {
         let revision = check_walks(&trace, &mut withholding)?;
         trace.revise(&withholding, &revision)?;
-        trace = Trace::open(path)?.into();
+        trace = Trace::open(path)?;
     }
     let present = present_anyway(&trace, &withholding, binaries)?;
     if !present.is_empty() {
@@ -42,33 +49,71 @@ pub fn settle(path: &Path, mut withholding: Withholding, binaries: &[Arc<[u8]>])
     Ok(())
 }
 
-fn check_walks(trace: &Rc<Trace>, withholding: &mut Withholding) -> Result<Revision> {
-    let (binaries, mut revision) = (Binaries::new(trace.clone()), Revision::default());
-    for &root in trace.environment().walks().keys() {
-        let mut comparison = Comparison::open(&binaries, root)?;
-        let mut is_faithful = find_needed(&mut comparison, withholding)?;
-        let (mut edits, mut walk) = (comparison.take_edits(), None);
-        if is_faithful && comparison.has_user_code {
-            let used = withholding.used.len();
-            comparison.check_variables(Some(VariableCheck::new(&binaries, root)?));
-            walk = Some(match find_needed(&mut comparison, withholding)? {
-                true => (comparison.unchecked_from()).map_or(Walk::Checked, Walk::CheckedUntil),
-                false => Walk::CheckedUntil(Ticks(0)),
-            });
-            // The edits must not take out a value that is kept after all.
-            if withholding.used.len() > used {
-                comparison.check_variables(None);
-                is_faithful = find_needed(&mut comparison, withholding)?;
-                edits = comparison.take_edits();
-            }
+/// Checks the programs that have walked, several at a time. Each starts from the values that are
+/// known to be used by then, which saves it a search for those.
+fn check_walks(trace: &Trace, withholding: &mut Withholding) -> Result<Revision> {
+    let (path, roots) = (trace.path(), trace.environment().walks().keys());
+    let jobs = thread::available_parallelism().map_or(1, usize::from);
+    let jobs = jobs.min(roots.len()).min(MOST_JOBS);
+    let shared = Mutex::new((roots, withholding, Revision::default()));
+    let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = || {
+        let (roots, withholding, _) = &mut *lock();
+        Some((*roots.next()?, withholding.clone()))
+    };
+    let job = || -> Result<()> {
+        let binaries = Binaries::new(Trace::open(path)?.into());
+        while let Some((root, mut own)) = next() {
+            let (walk, edits) = check_walk(&binaries, root, &mut own)?;
+            let (_, withholding, revision) = &mut *lock();
+            withholding.used.extend(own.used);
+            revision.walks.extend(walk.map(|it| (root, it)));
+            revision.edits.extend(edits);
         }
-        if !is_faithful {
-            walk = Some(Walk::Unchecked);
+        Ok(())
+    };
+    thread::scope(|scope| {
+        // If a thread cannot be had, the others do its share.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, job).ok();
+        let others = Vec::from_iter((1..jobs).filter_map(spawn));
+        job()?;
+        let mut outcomes = others.into_iter().map(|it| it.join());
+        outcomes.try_for_each(|it| it.unwrap_or_else(|panic| resume_unwind(panic)))
+    })?;
+    Ok(std::mem::take(&mut lock().2))
+}
+
+/// What the trace has to say of one program's walk, if anything, and what changes in its streams.
+fn check_walk(
+    binaries: &Binaries,
+    root: StreamId,
+    withholding: &mut Withholding,
+) -> Result<(Option<Walk>, HashMap<StreamId, Edits>)> {
+    let mut comparison = Comparison::open(binaries, root)?;
+    let mut is_faithful = find_needed(&mut comparison, withholding)?;
+    let (mut edits, mut walk) = (comparison.take_edits(), None);
+    if is_faithful && comparison.has_user_code {
+        let used = withholding.used.len();
+        comparison.check_variables(Some(VariableCheck::new(binaries, root)?));
+        walk = Some(match find_needed(&mut comparison, withholding)? {
+            true => (comparison.unchecked_from()).map_or(Walk::Checked, Walk::CheckedUntil),
+            false => Walk::CheckedUntil(Ticks(0)),
+        });
+        // The edits must not take out a value that is kept after all.
+        if withholding.used.len() > used {
+            comparison.check_variables(None);
+            is_faithful = find_needed(&mut comparison, withholding)?;
+            edits = comparison.take_edits();
         }
-        revision.walks.extend(walk.map(|it| (root, it)));
-        revision.edits.extend(edits);
     }
-    Ok(revision)
+    Ok((
+        if is_faithful {
+            walk
+        } else {
+            Some(Walk::Unchecked)
+        },
+        edits,
+    ))
 }
 
 /// Adds to the used values until the two replays agree. Says whether they came to the end.
