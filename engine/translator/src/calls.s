@@ -64,6 +64,25 @@
     syscall
 .endm
 
+# Makes the `read` or `write` of a pipe as this vectored call, which fails if it would have to wait.
+.macro try_pipe number
+    push qword ptr [{REGISTERS} + 8 * 2]
+    push qword ptr [{REGISTERS} + 8 * 6]
+    load rdi, 7, {REGISTERS}
+    mov rsi, rsp
+    mov edx, 1
+    mov r10, -1
+    xor r8d, r8d
+    mov r9d, {RWF_NOWAIT}
+    mov eax, \number
+    syscall
+    # A broken pipe has raised its signal, so that call cannot be made again.
+    cmp rax, -{EPIPE}
+    je .Lcalled
+    test rax, rax
+    js .Lleave_to_tracer
+.endm
+
 .Lstop_at_call:
     mov r10b, {SYSCALL}
     jmp .Lexit
@@ -207,6 +226,10 @@
     je .Lcheck_path
     cmp eax, {CHECK_POLL}
     je .Ltry_poll
+    cmp eax, {CHECK_FLAGS}
+    je .Lcheck_flags
+    cmp eax, {CHECK_ACTION}
+    je .Lcheck_action
     cmp eax, {CHECK_SOCKET}
     jne .Lleave_to_tracer
     # The peer's address would be a second output, and with MSG_TRUNC there may be none.
@@ -236,8 +259,22 @@
     get_status_flags
     and eax, {O_NONBLOCK} | {O_DIRECT}
     cmp eax, {O_NONBLOCK}
+    je .Lmake_call
+    mov eax, [rbx + {ENTRY_BYTES} + {STAT_MODE}]
+    and eax, {S_IFMT}
+    cmp eax, {S_IFIFO}
     jne .Lleave_to_tracer
-    jmp .Lmake_call
+    cmp qword ptr [{REGISTERS}], {READ}
+    jne 3f
+    try_pipe {PREADV2}
+    jmp .Lcalled
+    # A longer write could end short, where the program's own would have waited.
+3:  cmp qword ptr [{REGISTERS}], {WRITE}
+    jne .Lleave_to_tracer
+    cmp qword ptr [{REGISTERS} + 8 * 2], {MAX_PRINTED}
+    ja .Lleave_to_tracer
+    try_pipe {PWRITEV2}
+    jmp .Lcalled
 
 # With O_DIRECT, a read that ends short has written more than it counts. Such a read is taken back,
 # for the tracer to make again.
@@ -274,6 +311,25 @@
     je .Lcalled
     jmp .Lleave_to_tracer
 
+.Lcheck_flags:
+    cmp esi, {F_GETFD}
+    je .Lmake_call
+    cmp esi, {F_GETFL}
+    je .Lmake_call
+    jmp .Lleave_to_tracer
+
+# An entry has room for one action: the new one, or else the old one.
+.Lcheck_action:
+    test rdx, rdx
+    jnz 2f
+    test rsi, rsi
+    jnz .Lmake_call
+    jmp .Lleave_to_tracer
+2:  test rsi, rsi
+    jnz .Lleave_to_tracer
+    lea rbp, [rip + .Lrule_of_query]
+    jmp .Lmake_call
+
 # The path must not lead to a FIFO, a device or /proc.
 .Lcheck_path:
     lea rdx, [rbx + {ENTRY_BYTES}]
@@ -308,13 +364,19 @@
     cmovb rcx, rdx
 2:  movzx esi, byte ptr [rbp + {RULE_OUTPUT}]
     mov rsi, [{REGISTERS} + 8 * rsi]
-    mov [rbx + {ENTRY_ADDRESS}], rsi
+    xor eax, eax
+    cmp [rbp + {RULE_IS_INPUT}], al
+    cmove rax, rsi
+    mov [rbx + {ENTRY_ADDRESS}], rax
     mov [rbx + {ENTRY_LEN}], rcx
     lea rdi, [rbx + {ENTRY_BYTES}]
     rep movsb
 .Lrecorded_call:
     call .Lreturn_from_call
     jmp .Lgo_on
+
+.Lrule_of_query:
+    .quad {RULE_OF_QUERY}
 
 # Leaves the carry clear if the `stat` at rsi is of a file or folder with blocks.
 .Lis_ordinary:

@@ -34,7 +34,7 @@ pub struct Entry<'a> {
     pub result: i64,
     /// Its first argument, which the runtime fills in.
     pub argument: u64,
-    /// Where it writes.
+    /// Where it writes. Null if the bytes are an [input](Writes::Input).
     pub address: Address,
     /// What it writes.
     pub bytes: &'a [u8],
@@ -159,21 +159,24 @@ pub(crate) mod rule {
     pub const CHECK: usize = 0;
     pub const OUTPUT: usize = 1;
     pub const ROOM: usize = 2;
+    pub const IS_INPUT: usize = 3;
     pub const LEN: usize = 4;
 }
 
 /// The row of the runtime's table for a call.
-pub fn encode_rule(check: Check, writes: Writes) -> [u8; 8] {
-    let register = |argument: usize| Gpr::SYSCALL_ARGUMENTS[argument] as u8;
+pub const fn encode_rule(check: Check, writes: Writes) -> [u8; 8] {
+    const fn register(argument: usize) -> u8 {
+        Gpr::SYSCALL_ARGUMENTS[argument] as u8
+    }
     let (output, room, len) = match writes {
         Writes::Nothing => (0, 0, 0),
-        Writes::Fixed(output, len) => (register(output), 0, len as u32),
+        Writes::Fixed(output, len) | Writes::Input(output, len) => (register(output), 0, len),
         Writes::Counted(output, room) => (register(output), register(room), 1),
-        Writes::Items(output, room, len) => (register(output), register(room), len as u32),
+        Writes::Items(output, room, len) => (register(output), register(room), len),
     };
-    let mut row = [0; 8];
+    let mut row = ((len as u64) << (8 * rule::LEN)).to_le_bytes();
     (row[rule::CHECK], row[rule::OUTPUT], row[rule::ROOM]) = (check as u8, output, room);
-    row[rule::LEN..].copy_from_slice(&len.to_le_bytes());
+    row[rule::IS_INPUT] = matches!(writes, Writes::Input(..)) as u8;
     row
 }
 

@@ -20,22 +20,7 @@
     call_as_asked
     jmp 3f
 
-2:  push rdx
-    push qword ptr [{REGISTERS} + 8 * 6]
-    load rdi, 7, {REGISTERS}
-    mov rsi, rsp
-    mov edx, 1
-    mov r10, -1
-    xor r8d, r8d
-    mov r9d, {RWF_NOWAIT}
-    mov eax, {PWRITEV2}
-    syscall
-    # A broken pipe has raised its signal, so that call cannot be made again.
-    cmp rax, -{EPIPE}
-    je .Lcalled
-    test rax, rax
-    js .Lleave_to_tracer
-
+2:  try_pipe {PWRITEV2}
 3:  test rax, rax
     jle .Lcalled
     mov ecx, {OUTPUT}

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use reprise_abi::Address;
-use reprise_abi::syscall::Check;
+use reprise_abi::syscall::{ACTION_LEN, Check, Writes};
 
 use crate::journal::{self, Entry, OutputKind, WaiterCount, rule};
 use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
@@ -108,7 +108,9 @@ std::arch::global_asm!(
     RULE_CHECK = const rule::CHECK,
     RULE_OUTPUT = const rule::OUTPUT,
     RULE_ROOM = const rule::ROOM,
+    RULE_IS_INPUT = const rule::IS_INPUT,
     RULE_LEN = const rule::LEN,
+    RULE_OF_QUERY = const u64::from_le_bytes(journal::encode_rule(Check::Action, Writes::Fixed(2, ACTION_LEN))),
     CHECK_NOTHING = const Check::Nothing as u8,
     CHECK_CLOCK = const Check::Clock as u8,
     CHECK_DESCRIPTOR = const Check::Descriptor as u8,
@@ -119,6 +121,8 @@ std::arch::global_asm!(
     CHECK_YIELD = const Check::Yield as u8,
     CHECK_WAKE_NOBODY = const Check::WakeNobody as u8,
     CHECK_WRITE = const Check::Write as u8,
+    CHECK_FLAGS = const Check::Flags as u8,
+    CHECK_ACTION = const Check::Action as u8,
     MAPPED_INODES = const layout::MAPPED_INODES.start.0,
     HIDDEN = const layout::HIDDEN.start.0,
     HIDDEN_END = const layout::HIDDEN_END.0,
@@ -137,6 +141,7 @@ std::arch::global_asm!(
     WRITE = const libc::SYS_write,
     CLOSE = const libc::SYS_close,
     PWRITEV2 = const libc::SYS_pwritev2,
+    PREADV2 = const libc::SYS_preadv2,
     RWF_NOWAIT = const libc::RWF_NOWAIT,
     OUTPUT = const Entry::OUTPUT,
     MAX_PRINTED = const Entry::MAX_PRINTED,
@@ -158,6 +163,8 @@ std::arch::global_asm!(
     S_IFMT = const libc::S_IFMT,
     S_IFDIR = const libc::S_IFDIR,
     S_IFREG = const libc::S_IFREG,
+    S_IFIFO = const libc::S_IFIFO,
+    F_GETFD = const libc::F_GETFD,
     F_GETFL = const libc::F_GETFL,
     O_NONBLOCK = const libc::O_NONBLOCK,
     OPEN_TO_WRITE = const libc::O_TRUNC | libc::O_ACCMODE,

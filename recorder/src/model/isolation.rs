@@ -28,10 +28,16 @@ enum Internal {
 impl Isolation {
     /// Updates this after a call that has succeeded.
     pub fn follow(&mut self, call: &Call, memory: &dyn Memory) {
-        if matches!(call.sysno(), Some(Sysno::bind | Sysno::connect)) {
-            let family = memory.read_vec(Address(call.args[1]), 2);
-            self.is_open |= family == Ok((libc::AF_UNIX as u16).to_le_bytes().into());
+        if matches!(call.sysno(), Some(Sysno::bind | Sysno::connect))
+            && let Ok(family) = memory.read_vec(call.pointer(1), 2)
+        {
+            self.note_address(&family);
         }
+    }
+
+    /// Takes note of a socket that is bound or connected to an address of this family.
+    pub fn note_address(&mut self, family: &[u8]) {
+        self.is_open |= family == (libc::AF_UNIX as u16).to_le_bytes();
     }
 
     /// Whether a thread that sleeps in `call` will sleep until another of the tree acts.

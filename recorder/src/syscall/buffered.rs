@@ -2,11 +2,13 @@
 
 use reprise_abi::syscall::{BUFFERED, Buffered, Call, Check, PathEffect, Sysno};
 use reprise_abi::{Address, AddressRange, StreamId, ThreadId, Ticks};
+use reprise_cpu::frame::Action;
 use reprise_machine::journal::Entry;
 use reprise_machine::{Error::LostControl, Slot};
 use reprise_trace::{Effect, Kind, Output, SimpleCall};
 
 use crate::Result;
+use crate::model::task::Process;
 use crate::recorder::Recorder;
 
 /// What the calls in a journal have done that our model has yet to follow.
@@ -46,8 +48,9 @@ impl Recorder<'_> {
             !clock.is_steered || call.is_local && (call.check != Check::Clock || !clock.is_ahead())
         };
         let is_unobserved = |call: &&Buffered| {
-            self.call_observer.is_none()
-                || PathEffect::of(call.sysno).is_none_or(|it| it == PathEffect::Inspect)
+            let changes_file = call.sysno == Sysno::bind
+                || PathEffect::of(call.sysno).is_some_and(|it| it != PathEffect::Inspect);
+            self.call_observer.is_none() || !changes_file
         };
         let paged = self.paged_regions(id, AddressRange::ALL);
         // The runtime sees where the arguments point, but does not follow a vector.
@@ -75,7 +78,11 @@ impl Recorder<'_> {
     pub fn log_journal(&mut self, threads: &[ThreadId]) -> Result<Journaled> {
         let damaged = || LostControl("it has overwritten the engine's memory".into());
         let (first, thread) = (self.log.events, &self.tree.threads[threads[0]]);
-        let descriptors = &mut self.tree.processes[thread.pid].descriptors;
+        let Process {
+            descriptors,
+            actions,
+            ..
+        } = &mut self.tree.processes[thread.pid];
         let channels = [1, 2].map(|it| descriptors.known(it).and_then(|it| it.channel));
         let stream = &mut self.tree.streams[thread.stream];
         let (mut done, mut changes) = (Journaled::default(), Vec::new());
@@ -83,13 +90,23 @@ impl Recorder<'_> {
         loop {
             // Simple calls come by the million, and are logged in a row.
             let mut other = None;
-            let calls = entries.by_ref().map_while(|entry| {
+            let calls = entries.by_ref().map_while(|mut entry| {
                 if entry.number >= Entry::OUTPUT || is(&entry, Sysno::brk) {
                     other = Some(entry);
                     return None;
                 }
                 if is(&entry, Sysno::close) {
                     descriptors.follow(&Call::new(Sysno::close, [entry.argument]));
+                }
+                if entry.address.is_null() && !entry.bytes.is_empty() {
+                    let input = std::mem::take(&mut entry.bytes);
+                    match (
+                        actions.get_mut(entry.argument as u32 as usize),
+                        input.try_into(),
+                    ) {
+                        (Some(action), Ok(new)) => *action = Action::from_bytes(new),
+                        _ => self.kernel.isolation.note_address(input),
+                    }
                 }
                 if is(&entry, Sysno::futex) && entry.result > 0 {
                     (done.futexes).push((Address(entry.argument), entry.result as usize));

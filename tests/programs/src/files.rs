@@ -28,6 +28,7 @@ programs![
     dup_over_everything,
     named_pipe,
     full_pipe,
+    pipe_that_need_not_wait,
     devices,
     large_reads_beside_thread,
     direct_read_at_end,
@@ -324,6 +325,19 @@ unsafe fn full_pipe() {
     });
     assert!(back == data);
     show!(reads, digest(&back));
+}
+
+/// Such calls are tried inside the process. One that fails there must leave the data as it was.
+unsafe fn pipe_that_need_not_wait() {
+    let (calls, [reader, writer], data) = (count(SIGPIPE, 0), new_pipe(), noise(100));
+    put(writer, &data);
+    fails(read(reader, null_mut(), 10), EFAULT);
+    fails(write(writer, null(), 10), EFAULT);
+    assert_eq!([get(reader, 60), get(reader, 60)].concat(), data);
+    ok(close(reader));
+    fails(write(writer, data.as_ptr().cast(), 1), EPIPE);
+    assert_eq!(calls.load(SeqCst), 1);
+    show!(digest(&data));
 }
 
 unsafe fn devices() {

@@ -17,6 +17,7 @@ programs![
     handler_mask,
     nested_handlers,
     one_shot_handler,
+    action_from_read_only_memory,
     on_alternate_stack,
     alternate_stack_disarms,
     frame_contents,
@@ -216,6 +217,23 @@ unsafe fn one_shot_handler() {
     ok(raise(SIGURG));
     ok(raise(SIGURG));
     assert_eq!((calls.load(SeqCst), disposition(SIGURG)), (1, SIG_DFL));
+    show!(getpid());
+}
+
+/// The recorder copies a new action from where it lies. A replay must not write it back there.
+unsafe fn action_from_read_only_memory() {
+    static IGNORE: [usize; 4] = [SIG_IGN, 0, 0, 0];
+    let change = |signal: c_int, new: *const [usize; 4], old: *mut [usize; 4]| {
+        syscall(SYS_rt_sigaction, signal, new, old, 8)
+    };
+    ok(change(SIGUSR1, &IGNORE, null_mut()));
+    ok(raise(SIGUSR1));
+    assert_eq!(filled(|old| change(SIGUSR1, null(), old)), IGNORE);
+    assert_eq!(filled(|old| change(SIGUSR1, &[0; 4], old)), IGNORE);
+    assert_eq!(disposition(SIGUSR1), SIG_DFL);
+    ok(change(SIGUSR1, null(), null_mut()));
+    fails(change(SIGKILL, &IGNORE, null_mut()), EINVAL);
+    fails(change(SIGUSR1, std::ptr::dangling(), null_mut()), EFAULT);
     show!(getpid());
 }
 

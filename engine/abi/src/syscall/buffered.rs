@@ -11,7 +11,8 @@ pub enum Check {
     Nothing = 1,
     /// Nothing either, but it is `clock_gettime`, which the vDSO is quicker at.
     Clock,
-    /// That its first argument is a descriptor which never waits, and is not the recorded output.
+    /// That its first argument is a descriptor which never waits, and is not the recorded output. A
+    /// `read` or a short `write` of a pipe is tried without waiting.
     Descriptor,
     /// That, and that it is a `recvfrom` which writes its data and nothing else.
     Socket,
@@ -30,6 +31,10 @@ pub enum Check {
     /// As for a `Descriptor`, and that no recorded process maps its file. Or else, that it is a short
     /// `write` to the recorded output.
     Write,
+    /// That it is an `fcntl` which only asks for a descriptor's flags.
+    Flags,
+    /// That it is an `rt_sigaction` which sets an action or asks for one, and not both.
+    Action,
 }
 
 /// What a call writes when it succeeds. Arguments count from 0.
@@ -43,6 +48,8 @@ pub enum Writes {
     Counted(usize, usize),
     /// Likewise, but it counts items of this many bytes.
     Items(usize, usize, usize),
+    /// Nothing, but the recorder has to know these many bytes that it has read behind this argument.
+    Input(usize, usize),
 }
 
 /// How one call is made without a stop.
@@ -76,8 +83,18 @@ const fn local(sysno: Sysno, check: Check, writes: Writes) -> Buffered {
 
 const STAT: usize = size_of::<libc::stat>();
 
-/// All such calls. None changes anything that the recorder keeps track of, but `brk` and `close`:
-/// the runtime stops for a change to a mapped file.
+/// The size of the structure that `rt_sigaction` takes.
+pub const ACTION_LEN: usize = 32;
+
+/// The `rt_sigaction` that sets an action.
+pub const SET_ACTION: Buffered = shared(
+    Sysno::rt_sigaction,
+    Check::Action,
+    Writes::Input(1, ACTION_LEN),
+);
+
+/// All such calls. None changes anything that the recorder keeps track of, but `brk`, `close` and
+/// those with an [input](Writes::Input): the runtime stops for a change to a mapped file.
 #[rustfmt::skip]
 pub const BUFFERED: &[Buffered] = {
     use Sysno::*;
@@ -102,6 +119,12 @@ pub const BUFFERED: &[Buffered] = {
         shared(rename, Check::Nothing, Writes::Nothing),
         shared(unlink, Check::Nothing, Writes::Nothing),
         shared(unlinkat, Check::Nothing, Writes::Nothing),
+        shared(fcntl, Check::Flags, Writes::Nothing),
+        SET_ACTION,
+        shared(socket, Check::Nothing, Writes::Nothing),
+        shared(bind, Check::Nothing, Writes::Input(1, size_of::<libc::sa_family_t>())),
+        shared(listen, Check::Nothing, Writes::Nothing),
+        shared(inotify_add_watch, Check::Nothing, Writes::Nothing),
         shared(epoll_ctl, Check::Nothing, Writes::Nothing),
         shared(epoll_wait, Check::Poll, Writes::Items(1, 2, size_of::<libc::epoll_event>())),
         shared(close, Check::Nothing, Writes::Nothing),
@@ -139,17 +162,21 @@ mod tests {
             check,
             writes,
             ..
-        } in BUFFERED.iter().filter(|row| row.sysno != Sysno::brk)
+        } in BUFFERED
+            .iter()
+            .filter(|row| ![Sysno::brk, Sysno::rt_sigaction].contains(&row.sysno))
         {
             let mut call = Call::new(sysno, [0x1000, 0x2000, 0x3000, 0x4000, 0x5000]);
-            if check == Check::Socket {
-                call.args[4] = 0;
+            match check {
+                Check::Socket => call.args[4] = 0,
+                Check::Flags => call.args[1] = libc::F_GETFD as u64,
+                _ => {}
             }
             let planned = Plan::new(call, &Zeros)
                 .unwrap()
                 .written(RESULT as i64, &Zeros);
             let expected = match writes {
-                Writes::Nothing => None,
+                Writes::Nothing | Writes::Input(..) => None,
                 Writes::Fixed(output, len) => Some((output, len)),
                 Writes::Counted(output, _) => Some((output, RESULT)),
                 Writes::Items(output, _, len) => Some((output, RESULT * len)),

@@ -1,5 +1,6 @@
 //! The kernel's description of a signal's handler.
 
+use reprise_abi::syscall::ACTION_LEN;
 use reprise_abi::{Address, Memory, SignalSet, Unreadable};
 
 use crate::bytes::u64_at;
@@ -19,18 +20,23 @@ pub struct Action {
 
 impl Action {
     /// The size of the structure that `rt_sigaction` takes.
-    pub const SIZE: usize = 32;
+    pub const SIZE: usize = ACTION_LEN;
 
     /// Reads the structure that `rt_sigaction` takes.
     pub fn read(memory: &dyn Memory, address: Address) -> Result<Self, Unreadable> {
         let mut bytes = [0; Self::SIZE];
         memory.read(address, &mut bytes)?;
-        Ok(Self {
-            handler: Address(u64_at(&bytes, 0)),
-            flags: u64_at(&bytes, 8),
-            restorer: Address(u64_at(&bytes, 16)),
-            mask: SignalSet(u64_at(&bytes, 24)).blockable(),
-        })
+        Ok(Self::from_bytes(&bytes))
+    }
+
+    /// Likewise, from a copy of it.
+    pub fn from_bytes(bytes: &[u8; Self::SIZE]) -> Self {
+        Self {
+            handler: Address(u64_at(bytes, 0)),
+            flags: u64_at(bytes, 8),
+            restorer: Address(u64_at(bytes, 16)),
+            mask: SignalSet(u64_at(bytes, 24)).blockable(),
+        }
     }
 
     /// That structure.
