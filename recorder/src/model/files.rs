@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use object::elf::{FileHeader64, PF_X, ProgramHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -37,8 +37,11 @@ impl Version {
 
     /// Whether its next change is sure to give it another time, however coarse the clock.
     pub fn is_settled(self) -> bool {
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.changed.0 + 2 < now.as_secs() as i64
+        let (seconds, nanos) = self.changed;
+        // Some file systems count in seconds or in twos of them, and the others by the kernel's tick.
+        let margin = Duration::from_millis(if nanos == 0 { 3000 } else { 100 });
+        let changed = Duration::new(seconds.max(0) as u64, nanos as u32);
+        UNIX_EPOCH.elapsed().is_ok_and(|now| now > changed + margin)
     }
 }
 
