@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use reprise_abi::syscall::{Call, Sysno, classes, paths};
 use reprise_abi::{AddressRange, Memory, ThreadId};
 
-use super::Halt;
 use super::step::{Hooks, Slice};
+use super::{CallChange, Halt};
 use crate::recorder::Recorder;
 use crate::{Result, procfs};
 
@@ -68,6 +68,15 @@ fn is_repeatable(call: &Call, memory: &dyn Memory, stage: Stage, has_file: bool)
     }
 }
 
+/// The answer to a `getrandom` that all runs share. A hash table's seed decides the order in which its
+/// entries are freed, so with true random bytes each hunt would start from another heap.
+fn fixed_bytes(call: &Call) -> CallChange {
+    const MOST: u64 = 256;
+    let len = call.args[1].min(MOST);
+    let bytes = (0..len).map(|it| !it as u8).collect();
+    CallChange::Answer(call.pointer(0), bytes, len as i64)
+}
+
 impl Recorder<'_> {
     /// Runs the first thread to where it is to be held, in the `last` stage at most. If it has a file
     /// open there, whose offset the copies would share, gives the stage to try instead.
@@ -81,7 +90,8 @@ impl Recorder<'_> {
         let program = self.tree.stream_of(id).inherited.program;
         let (mut stage, mut has_file) = (Stage::Runtime, false);
         let descriptors = self.count_descriptors();
-        while let Some(halt) = self.next_halt(id)? {
+        let mut change = None;
+        while let Some(halt) = self.next_halt(id, change.take())? {
             has_file = self.count_descriptors() != descriptors;
             let Halt::Call(call) = halt else {
                 break;
@@ -95,6 +105,7 @@ impl Recorder<'_> {
             if !is_repeatable(&call, self.tree.machine(id), stage, has_file) {
                 break;
             }
+            change = (call.sysno() == Some(Sysno::getrandom)).then(|| fixed_bytes(&call));
         }
         Ok(has_file.then_some(match stage {
             Stage::Harness => Stage::Runtime,
@@ -111,7 +122,7 @@ impl Recorder<'_> {
             .map(|mapping| mapping.range)
             .collect();
         while !loader.is_empty()
-            && let Some(halt) = self.next_halt(id)?
+            && let Some(halt) = self.next_halt(id, None)?
         {
             let pc = self.tree.threads[id].registers.pc;
             let is_loader = loader.iter().any(|it| it.contains(pc));
@@ -130,7 +141,9 @@ impl Recorder<'_> {
     }
 
     /// `None` if the thread has died.
-    fn next_halt(&mut self, id: ThreadId) -> Result<Option<Halt>> {
+    fn next_halt(&mut self, id: ThreadId, change: Option<CallChange>) -> Result<Option<Halt>> {
+        let mut slice = Slice::default();
+        slice.change = change;
         while self.tree.threads.contains_key(&id) {
             let hooks = Hooks {
                 points: &[],
@@ -138,7 +151,7 @@ impl Recorder<'_> {
                 keeps_points: false,
                 seen: &mut |_| {},
             };
-            match self.step(id, &mut Slice::default(), hooks)? {
+            match self.step(id, &mut slice, hooks)? {
                 Halt::Off => {
                     self.idle(Instant::now() + Duration::from_millis(1));
                     self.poll_statuses()?;

@@ -57,3 +57,23 @@ fn what_a_test_varies_is_not() {
         assert_eq!(found["kind"], "output", "{option}: {found}");
     }
 }
+
+/// The harness takes some before the runs part, and they decide how its heap is laid out.
+#[test]
+fn a_seed_gives_the_same_random_bytes_from_the_start() {
+    let drawn = || {
+        let sandbox = Sandbox::new();
+        let options = "--seed 1 --runs 200 --same-output";
+        let found = verdict(&sandbox, options, tests(), "--nocapture");
+        let mut dump = sandbox.reprise("dump");
+        let events = dump.args(["events", found["fail"].as_str().unwrap()]).run();
+        let lines = Vec::from_iter(events.stdout_text().lines().map(String::from));
+        let calls = lines
+            .windows(2)
+            .filter(|it| it[0].contains(" getrandom = "));
+        Vec::from_iter(calls.filter_map(|it| Some(it[1].split_once("bytes: ")?.1.to_owned())))
+    };
+    let first = drawn();
+    assert!(!first.is_empty());
+    assert_eq!(first, drawn());
+}
