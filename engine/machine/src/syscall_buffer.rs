@@ -53,12 +53,6 @@ impl Machine {
         (self.cache.shared).write(rule_of(call), &rule.unwrap_or_default());
     }
 
-    /// Likewise for any call, with its own check.
-    pub fn allow_if(&mut self, call: &Buffered, is_allowed: bool) {
-        let rule = is_allowed.then(|| encode_rule(call.check, call.writes));
-        (self.cache.shared).write(rule_of(call.sysno), &rule.unwrap_or_default());
-    }
-
     /// Says how many yields need no stop: those to another thread, and those to nobody.
     pub fn allow_yields(&mut self, counts: [u32; 2]) {
         self.allow_one(Sysno::sched_yield, Some(Check::Yield));

@@ -1,6 +1,6 @@
 //! Running one thread up to its next halt.
 
-use reprise_abi::syscall::{Call, SET_ACTION};
+use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Registers, ThreadId};
 use reprise_machine::{Access, Machine, Phase, Region, Stop};
 
@@ -93,7 +93,6 @@ impl Recorder<'_> {
         hooks: &mut Hooks<'_>,
     ) -> Result<Option<Halt>> {
         let events = self.log.events;
-        let is_vforked = self.tree.process_of(id).is_vforked;
         let (thread, stream) = self.tree.both(id);
         let (pc, before) = (thread.registers.pc, stream.ticks);
         let phase = match thread.halted.take() {
@@ -117,8 +116,6 @@ impl Recorder<'_> {
         }
         let is_logged = is_concurrent && stream.machine.cache.logs_accesses();
         stream.machine.enable_points(is_concurrent);
-        // `posix_spawn` resets every signal's action, before anybody knows whom to send one to.
-        stream.machine.allow_if(&SET_ACTION, is_vforked);
         let longest = match (is_logged, slice.expects_readings) {
             (true, _) => LOGGED_BUDGET,
             (false, true) => SHORT_BUDGET,
@@ -126,9 +123,7 @@ impl Recorder<'_> {
         };
         let mut budget = slice.left().unwrap_or(0).min(longest);
         let stop = self.run(&[id], &mut budget, phase)?;
-        if !is_vforked {
-            slice.readings += self.log.events - events + u64::from(matches!(stop, Stop::Special));
-        }
+        slice.readings += self.log.events - events + u64::from(matches!(stop, Stop::Special));
 
         let (thread, stream) = self.tree.both(id);
         let accesses = stream.machine.take_accesses();

@@ -226,8 +226,6 @@ pub struct Process {
     pub dead_leader: Option<Tracee>,
     /// By signal, from 0.
     pub actions: [Action; 65],
-    /// Whether its parent waits in `vfork` for it to `exec`.
-    pub is_vforked: bool,
     /// While job control has stopped it, the thread that has taken the signal.
     pub suspended_by: Option<ThreadId>,
     /// Whether it believes that it is not dumpable. If it were not, we would be shut out of it.
@@ -247,7 +245,6 @@ impl Process {
             threads: Vec::new(),
             dead_leader: None,
             actions,
-            is_vforked: false,
             suspended_by: None,
             is_undumpable: false,
             descriptors: Descriptors::default(),

@@ -98,15 +98,15 @@ impl Recorder<'_> {
                 if is(&entry, Sysno::close) {
                     descriptors.follow(&Call::new(Sysno::close, [entry.argument]));
                 }
-                if entry.address.is_null() && !entry.bytes.is_empty() {
-                    let input = std::mem::take(&mut entry.bytes);
-                    match (
-                        actions.get_mut(entry.argument as u32 as usize),
-                        input.try_into(),
-                    ) {
-                        (Some(action), Ok(new)) => *action = Action::from_bytes(new),
-                        _ => self.kernel.isolation.note_address(input),
-                    }
+                if is(&entry, Sysno::bind) {
+                    (self.kernel.isolation).note_address(std::mem::take(&mut entry.bytes));
+                }
+                if is(&entry, Sysno::rt_sigaction)
+                    && entry.address.is_null()
+                    && let Ok(new) = std::mem::take(&mut entry.bytes).try_into()
+                    && let Some(action) = actions.get_mut(entry.argument as u32 as usize)
+                {
+                    *action = Action::from_bytes(new);
                 }
                 if is(&entry, Sysno::futex) && entry.result > 0 {
                     (done.futexes).push((Address(entry.argument), entry.result as usize));

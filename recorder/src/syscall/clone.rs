@@ -124,7 +124,6 @@ impl Recorder<'_> {
             let parent = &self.tree.processes[parent.pid];
             let mut process = Process::new(parent.actions);
             process.is_undumpable = parent.is_undumpable;
-            process.is_vforked = request.has(CLONE_VFORK);
             self.tree.processes.insert(pid, process);
         }
         self.add_thread(child)
@@ -189,7 +188,7 @@ impl Recorder<'_> {
         (thread.clear_tid, thread.robust_list) = (Address::NULL, Address::NULL);
         thread.alt_stack = AltStack::default();
         (process.dead_leader, process.descriptors) = (None, Descriptors::default());
-        (process.is_undumpable, process.is_vforked) = (false, false);
+        process.is_undumpable = false;
         for action in process.actions.iter_mut().filter(|it| !it.is_ignore()) {
             *action = Action::default();
         }

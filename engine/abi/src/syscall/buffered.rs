@@ -86,13 +86,6 @@ const STAT: usize = size_of::<libc::stat>();
 /// The size of the structure that `rt_sigaction` takes.
 pub const ACTION_LEN: usize = 32;
 
-/// The `rt_sigaction` that sets an action.
-pub const SET_ACTION: Buffered = shared(
-    Sysno::rt_sigaction,
-    Check::Action,
-    Writes::Input(1, ACTION_LEN),
-);
-
 /// All such calls. None changes anything that the recorder keeps track of, but `brk`, `close` and
 /// those with an [input](Writes::Input): the runtime stops for a change to a mapped file.
 #[rustfmt::skip]
@@ -120,7 +113,7 @@ pub const BUFFERED: &[Buffered] = {
         shared(unlink, Check::Nothing, Writes::Nothing),
         shared(unlinkat, Check::Nothing, Writes::Nothing),
         shared(fcntl, Check::Flags, Writes::Nothing),
-        SET_ACTION,
+        shared(rt_sigaction, Check::Action, Writes::Input(1, ACTION_LEN)),
         shared(socket, Check::Nothing, Writes::Nothing),
         shared(bind, Check::Nothing, Writes::Input(1, size_of::<libc::sa_family_t>())),
         shared(listen, Check::Nothing, Writes::Nothing),
