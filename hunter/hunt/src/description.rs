@@ -78,6 +78,7 @@ impl StepDescription {
         let address = step.object.filter(|_| step.kind != Kind::Poll);
         let address = address.map(|object| object.1);
         let verb = verb(&frames).filter(|_| address.is_some());
+        drop_lock_wrapper(&mut frames, verb);
         let is_inside = verb.is_some() || frames.iter().any(|it| is_synchroniser(&it.place));
         let is_dependencys = in_dependency(frames.iter().map(|it| &it.place)).is_some();
         let search = |(frame, mut most_parts): (&Frame, usize)| {
@@ -156,14 +157,28 @@ fn in_dependency<'a>(mut places: impl Iterator<Item = &'a Place>) -> Option<&'a 
 /// By the outermost of the library's calls that has one.
 fn verb(frames: &[Frame]) -> Option<&'static str> {
     let inside = frames.iter().take_while(|frame| is_primitive(&frame.place));
-    let verbs = inside.filter_map(|frame| {
-        let name = frame.place.function.as_deref()?;
-        let (path, method) = name.trim_end_matches("::{{closure}}").rsplit_once("::")?;
-        VERBS
-            .iter()
-            .find(|&&(part, own, _)| method == own && path.contains(part))
-    });
-    verbs.last().map(|&(.., verb)| verb)
+    inside.filter_map(verb_of).last()
+}
+
+fn verb_of(frame: &Frame) -> Option<&'static str> {
+    let name = frame.place.function.as_deref()?;
+    let (path, method) = name.trim_end_matches("::{{closure}}").rsplit_once("::")?;
+    let mut verbs = VERBS.iter();
+    Some(
+        verbs
+            .find(|&&(part, own, _)| method == own && path.contains(part))?
+            .2,
+    )
+}
+
+/// Many crates wrap a lock in a type of their own. Every use of it would have that one line.
+fn drop_lock_wrapper(frames: &mut Vec<Frame>, verb: Option<&str>) {
+    if verb.is_some_and(|it| it.contains("lock"))
+        && let Some(index) = frames.iter().position(|it| !is_primitive(&it.place))
+        && verb_of(&frames[index]) == verb
+    {
+        frames.remove(index);
+    }
 }
 
 fn plain_action(kind: Kind, registers: &Registers) -> String {

@@ -197,6 +197,20 @@ fn a_seed_gives_the_same_hunt_however_slow_the_machine_is() {
 }
 
 #[test]
+fn a_wrapper_of_a_lock_gives_way_to_its_caller() {
+    let fixture = Fixture::new("tests/hunt/fixtures/wrapped_lock.rs");
+    let found = verdict(
+        &Sandbox::new(),
+        "--seed 1",
+        fixture.build(Profile::Debug),
+        "",
+    );
+    let sites = [0, 1].map(|side| &found["cause"]["sites"][side]["line"]);
+    let lines = ["load", "store"].map(|it| fixture.line(it));
+    assert_eq!(json!(sites), json!(lines), "{found}");
+}
+
+#[test]
 fn an_order_names_both_steps() {
     let found = quirk(&Sandbox::new(), "--seed 1", "lost_update");
     let (cause, lines) = (
