@@ -161,8 +161,7 @@ impl Sweep {
             .iter()
             .filter(|it| it.kept.is_none())
             .flat_map(|test| {
-                let name = code_span(test.name());
-                (test.caveats.iter()).map(move |it| format!("in {name}, {}", it.text))
+                (test.caveats.iter()).map(move |it| format!("in {}, {}", test.name(), it.text))
             });
         let texts = caveat.into_iter().chain(of_others);
         Self {
@@ -197,7 +196,9 @@ impl Sweep {
 
     pub fn markdown(&self) -> String {
         let mut paragraphs = vec!["## Sweep for flaky tests".into(), self.tally() + "."];
-        paragraphs.extend(self.caveats.iter().map(|it| format!("Note: {}.", it.text)));
+        // A caveat may quote the program.
+        let note = |it: &Caveat| code_block(&format!("note: {}", it.text));
+        paragraphs.extend(self.caveats.iter().map(note));
         let listed = Vec::from_iter(self.tests.iter().filter(|it| !it.is_open()));
         for group in listed.chunk_by(|a, b| (a.status, a.kind()) == (b.status, b.kind())) {
             paragraphs.push(match group[0].kind() {
@@ -210,5 +211,24 @@ impl Sweep {
             }
         }
         paragraphs.join("\n\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_caveat_of_a_test_that_passed_is_shown_as_text() {
+        let test = Test {
+            status: Status::Passed,
+            runs: FEW_RUNS,
+            caveats: vec![Caveat::new(CaveatKind::Limit, "it said [a](b)")],
+            ..Test::new("till", Some("sound".into()))
+        };
+        let sweep = Sweep::new(vec![test], 1, Duration::ZERO, None);
+        assert_eq!(sweep.caveats[0].text, "in sound, it said [a](b)");
+        let note = code_block("note: in sound, it said [a](b)");
+        assert!(sweep.markdown().ends_with(&note));
     }
 }

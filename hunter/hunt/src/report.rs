@@ -130,8 +130,8 @@ impl Statistics {
         ];
         let unrepeated = self.unrepeated.iter().map(|failure| {
             format!(
-                "a long run failed ({}), and passed when it was made again, so the hunt may only \
-                 have slowed it down; a shorter run would tell",
+                "a run on the machine's clock failed ({}), and passed when it was made again, so \
+                 the hunt may only have slowed it down; a shorter run would tell",
                 words::printable(failure)
             )
         });
