@@ -21,13 +21,17 @@ const MOST_PARTS: [usize; 6] = [1_000, 200, 100, 50, 50, 50];
 const PARTS_IN_DEPENDENCY: usize = 200;
 const MOST_CHILDREN: u64 = 64;
 
-/// What a step is called inside a library's method, by a part of its path and its name.
-const VERBS: [(&str, &str, &str); 13] = [
+/// A part of the path of a library's method, its name, and what a step is called inside it.
+type Verb = (&'static str, &'static str, &'static str);
+
+const LOCK_VERBS: [Verb; 5] = [
     ("Mutex", "lock", "locks"),
     ("Mutex", "try_lock", "tries to lock"),
     ("RwLock", "read", "read-locks"),
     ("RwLock", "write", "write-locks"),
     ("Guard", "drop", "unlocks"),
+];
+const OTHER_VERBS: [Verb; 8] = [
     ("Condvar", "wait", "waits on"),
     ("Condvar", "wait_timeout", "waits on"),
     ("", "notify_one", "notifies"),
@@ -163,7 +167,7 @@ fn verb(frames: &[Frame]) -> Option<&'static str> {
 fn verb_of(frame: &Frame) -> Option<&'static str> {
     let name = frame.place.function.as_deref()?;
     let (path, method) = name.trim_end_matches("::{{closure}}").rsplit_once("::")?;
-    let mut verbs = VERBS.iter();
+    let mut verbs = LOCK_VERBS.iter().chain(&OTHER_VERBS);
     Some(
         verbs
             .find(|&&(part, own, _)| method == own && path.contains(part))?
@@ -173,7 +177,7 @@ fn verb_of(frame: &Frame) -> Option<&'static str> {
 
 /// Many crates wrap a lock in a type of their own. Every use of it would have that one line.
 fn drop_lock_wrapper(frames: &mut Vec<Frame>, verb: Option<&str>) {
-    if verb.is_some_and(|it| it.contains("lock"))
+    if LOCK_VERBS.iter().any(|it| Some(it.2) == verb)
         && let Some(index) = frames.iter().position(|it| !is_primitive(&it.place))
         && verb_of(&frames[index]) == verb
     {

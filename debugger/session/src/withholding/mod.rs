@@ -49,26 +49,39 @@ pub fn settle(path: &Path, mut withholding: Withholding, binaries: &[Arc<[u8]>])
     Ok(())
 }
 
+/// What the jobs of [`check_walks`] share.
+struct Checks<'a> {
+    /// The programs that no job has taken yet.
+    roots: std::vec::IntoIter<StreamId>,
+    withholding: &'a mut Withholding,
+    revision: Revision,
+}
+
 /// Checks the programs that have walked, several at a time. Each starts from the values that are
 /// known to be used by then, which saves it a search for those.
 fn check_walks(trace: &Trace, withholding: &mut Withholding) -> Result<Revision> {
-    let (path, roots) = (trace.path(), trace.environment().walks().keys());
+    let roots = Vec::from_iter(trace.environment().walks().keys().copied());
     let jobs = thread::available_parallelism().map_or(1, usize::from);
-    let jobs = jobs.min(roots.len()).min(MOST_JOBS);
-    let shared = Mutex::new((roots, withholding, Revision::default()));
-    let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+    let (path, jobs) = (trace.path(), jobs.min(roots.len()).min(MOST_JOBS));
+    let checks = Mutex::new(Checks {
+        roots: roots.into_iter(),
+        withholding,
+        revision: Revision::default(),
+    });
+    let lock = || checks.lock().unwrap_or_else(PoisonError::into_inner);
     let next = || {
-        let (roots, withholding, _) = &mut *lock();
-        Some((*roots.next()?, withholding.clone()))
+        let mut checks = lock();
+        Some((checks.roots.next()?, checks.withholding.clone()))
     };
     let job = || -> Result<()> {
+        // A trace cannot be shared between threads.
         let binaries = Binaries::new(Trace::open(path)?.into());
         while let Some((root, mut own)) = next() {
             let (walk, edits) = check_walk(&binaries, root, &mut own)?;
-            let (_, withholding, revision) = &mut *lock();
-            withholding.used.extend(own.used);
-            revision.walks.extend(walk.map(|it| (root, it)));
-            revision.edits.extend(edits);
+            let mut checks = lock();
+            checks.withholding.used.extend(own.used);
+            checks.revision.walks.extend(walk.map(|it| (root, it)));
+            checks.revision.edits.extend(edits);
         }
         Ok(())
     };
@@ -80,7 +93,7 @@ fn check_walks(trace: &Trace, withholding: &mut Withholding) -> Result<Revision>
         let mut outcomes = others.into_iter().map(|it| it.join());
         outcomes.try_for_each(|it| it.unwrap_or_else(|panic| resume_unwind(panic)))
     })?;
-    Ok(std::mem::take(&mut lock().2))
+    Ok(std::mem::take(&mut lock().revision))
 }
 
 /// What the trace has to say of one program's walk, if anything, and what changes in its streams.
