@@ -72,16 +72,21 @@ pub struct Races {
 }
 
 impl Races {
-    pub fn new(known: &[Address]) -> Self {
+    /// Begins another run. Its table keeps some room, since growing that takes as long as filling it.
+    pub fn restart(mut self, known: &[Address]) -> Self {
+        const SPARE_CELLS: usize = 1 << 17;
+        self.cells.clear();
+        self.cells.shrink_to(SPARE_CELLS);
         Self {
             racy: known.iter().copied().collect(),
+            cells: self.cells,
             ..Self::default()
         }
     }
 
     /// The instructions that were not known to race.
-    pub fn found(self) -> Vec<Address> {
-        self.found
+    pub fn found(&self) -> &[Address] {
+        &self.found
     }
 
     /// How much it has done so far, in accesses or their like.
@@ -170,7 +175,7 @@ mod tests {
 
     /// The indices of the accesses that race, when thread 1 has started threads 2 and 3.
     fn racing(accesses: &[(u32, Mode, u64)]) -> Vec<u64> {
-        let mut races = Races::new(&[]);
+        let mut races = Races::default();
         races.spawn(ThreadId(1), ThreadId(2));
         races.spawn(ThreadId(1), ThreadId(3));
         for (index, &(thread, mode, address)) in (0..).zip(accesses) {
@@ -181,7 +186,7 @@ mod tests {
                 MemoryAccess { pc, address, mode },
             );
         }
-        races.found().into_iter().map(|pc| pc.0).collect()
+        races.found().iter().map(|pc| pc.0).collect()
     }
 
     #[test]

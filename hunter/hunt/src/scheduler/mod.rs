@@ -32,6 +32,7 @@ use crate::code::{Code, LoadedCode};
 use crate::description::StepDescription;
 use crate::knowledge::Knowledge;
 use crate::limits::Stopwatch;
+use crate::races::Races;
 use crate::random::{Draws, Source};
 use crate::step::{
     Choice, Conditions, Kind, Object, Point, Schedule, SiteId, Step, ThreadName, mix,
@@ -71,6 +72,7 @@ pub struct SearchState {
     pub loaded_code: LoadedCode,
     pub knowledge: Knowledge,
     marks: Marks,
+    races: Races,
     /// The steps to describe in full, when they are on offer.
     pub sought: Vec<Point>,
     /// Whether runs look for calls that could be varied, which takes some calls of our own.
@@ -192,7 +194,8 @@ impl<'a, 't> Scheduler<'a, 't> {
         random: Source,
         logs_accesses: bool,
     ) -> Self {
-        let race_window = RaceWindow::new(logs_accesses, &search_state.knowledge);
+        let races = std::mem::take(&mut search_state.races);
+        let race_window = RaceWindow::new(logs_accesses, &search_state.knowledge, races);
         execution.log_accesses(race_window.is_on());
         if conditions.stall.is_some() {
             execution.halt_at_readings();
@@ -454,10 +457,10 @@ impl<'a, 't> Scheduler<'a, 't> {
         self.race_window.plan_next(knowledge, &steps);
         self.history.is_sampled |= knowledge.window_from.is_some();
         self.history.race_work = self.race_window.races.work();
-        let mut found = self.race_window.races.found();
         // A race inside the allocator, or `memcpy`'s side of one, is not worth its stops.
-        found.retain(|&pc| !self.codes.values().any(|code| code.is_libc(pc)));
-        knowledge.racy.extend(found);
+        let is_wanted = |&&pc: &&Address| !self.codes.values().any(|code| code.is_libc(pc));
+        (knowledge.racy).extend(self.race_window.races.found().iter().filter(is_wanted));
+        self.search_state.races = self.race_window.races;
         knowledge.has_timers |= !self.history.waits.is_zero() && self.history.delay.is_zero();
         knowledge
             .last_receiving

@@ -21,9 +21,10 @@ pub struct RaceWindow {
 }
 
 impl RaceWindow {
-    pub fn new(is_wanted: bool, known: &Knowledge) -> Self {
+    /// `races` is that of the last run.
+    pub fn new(is_wanted: bool, known: &Knowledge, races: Races) -> Self {
         Self {
-            races: Races::new(&known.racy),
+            races: races.restart(&known.racy),
             is_wanted,
             awaits: known.window_from,
             covered: FxHashSet::default(),
