@@ -17,6 +17,7 @@ use reprise_machine::layout::STACK;
 use reprise_trace::{Effect, Usage};
 
 use crate::model::environment::{Block, Moved, Original};
+use crate::procfs::Page;
 use crate::recorder::Recorder;
 use crate::{Result, procfs};
 
@@ -183,17 +184,18 @@ impl Recorder<'_> {
         ) else {
             return Ok(call);
         };
-        let Some(read) = block.read_strings(&pagemap) else {
+        let Some(pages) = block.pages(&pagemap) else {
             return Ok(call);
         };
         let copy_of = |pointer: &Address| {
             let index = block.strings.binary_search_by_key(pointer, |it| it.address);
-            let original = &block.strings[index.ok()?].original;
+            let string = &block.strings[index.ok()?];
             // The program can write over a name without touching its value.
-            let name = stream.machine.read_vec(*pointer, original.name_len as u64);
-            let is_unread = original.text.starts_with(&name.ok()?)
-                && !read.iter().any(|it| it.address == *pointer);
-            is_unread.then(|| original.terminated())
+            let is_renamed = pages.of(string.name()).any(Page::is_copy) && {
+                let name = stream.machine.read_vec(*pointer, string.name().len());
+                !string.original.text.starts_with(&name.ok()?)
+            };
+            (!is_renamed && !pages.has_value(string)).then(|| string.original.terminated())
         };
         let copies: Vec<_> = pointers.iter().map(copy_of).collect();
         let list_len = 8 * (pointers.len() + 1);

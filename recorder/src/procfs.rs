@@ -127,15 +127,19 @@ impl Page {
     pub fn is_mapped(self) -> bool {
         self.0 >> 6 != 0
     }
+
+    /// Whether the process has its own copy of it, in a private mapping.
+    pub fn is_copy(self) -> bool {
+        const OF_FILE: u8 = 1 << 5;
+        self.is_mapped() && self.0 & OF_FILE == 0
+    }
 }
 
 /// For each page of a private mapping, whether the process has its own copy.
 pub fn copied_pages(tid: Pid, range: AddressRange) -> Result<Vec<bool>> {
-    const OF_FILE: u8 = 1 << 5;
     let pages = fs::File::open(path(tid, "pagemap")).and_then(|it| Page::all(&it, range));
     let pages = pages.doing("read a process's page table in /proc")?;
-    let is_copy = |page: Page| page.is_mapped() && page.0 & OF_FILE == 0;
-    Ok(pages.into_iter().map(is_copy).collect())
+    Ok(pages.into_iter().map(Page::is_copy).collect())
 }
 
 pub fn arguments(pid: Pid) -> Vec<OsString> {

@@ -70,10 +70,32 @@ pub struct Moved {
 }
 
 impl Moved {
+    /// With its `=`.
+    pub fn name(&self) -> AddressRange {
+        AddressRange::sized(self.address, self.original.name_len as u64)
+    }
+
     /// With its terminator.
     pub fn value(&self) -> AddressRange {
-        let start = self.address + self.original.name_len as u64;
-        AddressRange::sized(start, self.original.value().len() as u64 + 1)
+        AddressRange::sized(self.name().end, self.original.value().len() as u64 + 1)
+    }
+}
+
+/// What a process's page table has of its [`Block`].
+pub struct Pages {
+    start: Address,
+    all: Vec<Page>,
+}
+
+impl Pages {
+    pub fn of(&self, range: AddressRange) -> impl Iterator<Item = Page> {
+        let index = |page: AddressRange| ((page.start - self.start) / PAGE_SIZE) as usize;
+        (range.pages().pieces(PAGE_SIZE)).map(move |it| self.all[index(it)])
+    }
+
+    /// Whether the value of a string has been read.
+    pub fn has_value(&self, string: &Moved) -> bool {
+        self.of(string.value()).any(Page::is_mapped)
     }
 }
 
@@ -86,17 +108,10 @@ pub struct Block {
 }
 
 impl Block {
-    /// The strings whose values have been read. `None` if the kernel does not say.
-    pub fn read_strings(&self, pagemap: &File) -> Option<Vec<&Moved>> {
-        let pages = Page::all(pagemap, self.range).ok()?;
-        let is_mapped =
-            |at: Address| pages[((at - self.range.start) / PAGE_SIZE) as usize].is_mapped();
-        let is_read = |string: &&Moved| {
-            let value = string.value();
-            let mut offsets = (0..value.len()).step_by(PAGE_SIZE as usize);
-            offsets.any(|offset| is_mapped(value.start + offset))
-        };
-        is_mapped(self.range.start).then(|| self.strings.iter().filter(is_read).collect())
+    /// `None` if the kernel does not say.
+    pub fn pages(&self, pagemap: &File) -> Option<Pages> {
+        let (start, all) = (self.range.start, Page::all(pagemap, self.range).ok()?);
+        all[0].is_mapped().then_some(Pages { start, all })
     }
 
     /// A walk starts at the top of the list, and a lookup seldom wants both of the first two.
@@ -110,7 +125,9 @@ impl Block {
         if pagemap.read_at(&mut [0; 8], 0).unwrap_or(0) == 0 {
             return Usage::Read(Vec::new());
         }
-        match self.read_strings(pagemap) {
+        let read =
+            |pages: Pages| Vec::from_iter(self.strings.iter().filter(|it| pages.has_value(it)));
+        match self.pages(pagemap).map(read) {
             Some(read) if !self.is_walk(&read) => {
                 Usage::Read(read.iter().map(|string| string.id).collect())
             }
