@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use nix::sys::statfs::{HUGETLBFS_MAGIC, statfs};
-use reprise_abi::syscall::{BUFFERED, Call, Plan, Sysno, classes, offered};
+use reprise_abi::syscall::{Buffered, Call, Plan, Sysno, classes, offered};
 use reprise_abi::{Address, AddressRange, PAGE_SIZE, Pid, Protection, StreamId, ThreadId};
 use reprise_machine::Region;
 use reprise_trace::{Effect, FileId, Parts};
@@ -158,7 +158,7 @@ impl Recorder<'_> {
     /// a pointer that we do not know of. Says whether the call is worth making again.
     pub fn reveal_after_failure(&mut self, id: ThreadId, call: &Call) -> Result<bool> {
         // These have no other pointers, and std tries one of them on a null to see if it exists.
-        if BUFFERED.iter().any(|it| Some(it.sysno) == call.sysno()) {
+        if Buffered::of(call).is_some() {
             return Ok(false);
         }
         let stream = self.tree.threads[id].stream;

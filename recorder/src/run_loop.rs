@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use iced_x86::{FlowControl, Instruction};
-use reprise_abi::syscall::{BUFFERED, Call, Sysno};
+use reprise_abi::syscall::{Buffered, Call, Check, Sysno};
 use reprise_abi::{Address, AddressRange, ThreadId, VectorState};
 use reprise_cpu::Outcome;
 use reprise_machine::{Machine, Phase, Pin, ProbeFilter, ResumeRequest, Stop, Store};
@@ -97,7 +97,7 @@ impl Policy for UntilSpent {
             && recorder.tree.ticks - ticks >= COMPUTING_TICKS;
         let is_buffered = || {
             let call = Call::from_registers(&recorder.tree.threads[*id].registers);
-            BUFFERED.iter().any(|it| Some(it.sysno) == call.sysno())
+            Buffered::of(&call).is_some_and(|it| it.check != Check::Mapping)
         };
         match stop {
             Stop::Budget => recorder.run_to_store(*id, *timeslice).map(Some),

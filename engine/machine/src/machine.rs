@@ -200,11 +200,14 @@ impl Machine {
         &self.cache.program.memory
     }
 
-    /// Updates the model of the mappings, and the code cache, for an effect on the process.
-    pub fn follow(&mut self, effect: &Effect) {
-        for range in (self.cache.program.space.apply(effect).into_iter()).flatten() {
+    /// Updates the model of the mappings, and the code cache, for an effect on the process. Gives the
+    /// ranges that it has changed.
+    pub fn follow(&mut self, effect: &Effect) -> [Option<AddressRange>; 2] {
+        let changed = self.cache.program.space.apply(effect);
+        for range in changed.into_iter().flatten() {
             self.cache.invalidate(range);
         }
+        changed
     }
 
     /// Reports a write that is not the program's own, which can change even read-only code.

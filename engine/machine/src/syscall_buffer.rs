@@ -53,6 +53,24 @@ impl Machine {
         (self.cache.shared).write(rule_of(call), &rule.unwrap_or_default());
     }
 
+    /// Allows the call that the next run starts with, and no later one of its kind.
+    pub fn allow_first(&mut self, call: &Buffered) {
+        let rule = encode_rule(call.check, call.writes);
+        self.cache.shared.write(layout::FIRST_RULE, &rule);
+    }
+
+    /// Makes every call stop that changes a mapping in `range`, until the runtime maps that anew.
+    pub fn disown_mappings(&mut self, range: AddressRange) {
+        let rows = layout::OWN_MAPPINGS;
+        let rows = self.cache.shared.bytes_mut(rows.start, rows.len() as usize);
+        for row in rows.as_chunks_mut::<8>().0.as_chunks_mut::<2>().0 {
+            let [start, end] = row.map(u64::from_le_bytes);
+            if start < range.end.0 && range.start.0 < end {
+                *row = Default::default();
+            }
+        }
+    }
+
     /// Says how many yields need no stop: those to another thread, and those to nobody.
     pub fn allow_yields(&mut self, counts: [u32; 2]) {
         self.allow_one(Sysno::sched_yield, Some(Check::Yield));
@@ -116,6 +134,7 @@ impl Machine {
     pub(crate) fn close_journal(&mut self) {
         let shared = &mut self.cache.shared;
         shared.set_word(layout::JOURNAL_LIMIT, 0);
+        shared.set_word(layout::FIRST_RULE, 0);
         shared.set_word(layout::AT_SYSCALL, Routine::StopAtCall.address().0);
     }
 

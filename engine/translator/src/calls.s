@@ -188,8 +188,13 @@
     cmp rax, {TABLE_LEN}
     jae .Lleave_to_tracer
     lea rbp, [{TABLE} + 8 * rax]
+    cmp rbx, {JOURNAL}
+    jne 2f
+    cmp qword ptr [{FIRST_RULE}], 0
+    je 2f
+    mov ebp, {FIRST_RULE}
     # The most that it can write is the rule's length, times the argument that gives the room.
-    movzx eax, byte ptr [rbp + {RULE_ROOM}]
+2:  movzx eax, byte ptr [rbp + {RULE_ROOM}]
     mov r12d, [rbp + {RULE_LEN}]
     test eax, eax
     jz 2f
@@ -204,6 +209,8 @@
     je .Ltry_futex
     cmp eax, {CHECK_YIELD}
     je .Ltry_yield
+    cmp eax, {CHECK_MAPPING}
+    je .Ltry_mapping
     call .Lis_hidden
     jc .Lleave_to_tracer
     cmp eax, {CHECK_CLOCK}

@@ -1,7 +1,7 @@
 //! The journal of the system calls and the switches of threads that the runtime makes, or replays,
 //! without a stop.
 
-use reprise_abi::syscall::{Check, Writes};
+use reprise_abi::syscall::{Check, Sysno, Writes};
 use reprise_abi::{Address, Gpr, Ticks};
 
 use crate::layout::{Table, WAITERS};
@@ -58,6 +58,16 @@ impl<'a> Entry<'a> {
     pub const SWITCH: u32 = u32::MAX - 1;
     /// Likewise, from a thread that has begun a call.
     pub const SWITCH_IN_CALL: u32 = u32::MAX;
+
+    /// Whether it is of this call.
+    pub fn is(&self, sysno: Sysno) -> bool {
+        self.number == sysno.id() as u32
+    }
+
+    /// Whether its bytes are an [input](Writes::Input).
+    pub fn has_input(&self) -> bool {
+        self.address.is_null() && !self.bytes.is_empty()
+    }
 
     /// Whether it is a switch of either kind.
     pub fn is_switch(&self) -> bool {

@@ -14,7 +14,7 @@ const MB: u64 = 1 << 20;
 ///
 /// A trace may map memory right beside it, so it can never move or grow. It has room to spare.
 pub const REGION: AddressRange = AddressRange::sized(RUNTIME.start, 128 * MB);
-const _: () = assert!(MARKS.end.0 <= REGION.end.0);
+const _: () = assert!(OWN_MAPPINGS.end.0 <= REGION.end.0);
 
 /// The code of the [runtime](crate::runtime). The build fails if that does not fit.
 pub const RUNTIME: AddressRange = AddressRange::sized(Address(0x6800_0000), 16 * KB);
@@ -97,6 +97,8 @@ pub const HIDDEN_END: Address = word(82);
 pub const PASSED_BOUNDS: [Address; 2] = [word(83), word(84)];
 /// The end of the list in [`MARKS`].
 pub const MARKS_END: Address = word(85);
+/// Unless it is zero, this takes the place of the [`CALL_TABLE`]'s row for the first call of a run.
+pub const FIRST_RULE: Address = word(86);
 
 /// How many words of [`LOG_ENTRIES`] are free. It fills from its end.
 pub const LOG_ROOM: Address = word(120);
@@ -224,6 +226,9 @@ pub const HIDDEN: AddressRange = AddressRange::sized(PASSED_POINTS.end, 4 * KB);
 /// The switch points that must stop and not be logged. Each has three words: its instruction, an
 /// offset from the stack pointer, and the word that must be there, unless that is zero.
 pub const MARKS: AddressRange = AddressRange::sized(HIDDEN.end, 24 * KB);
+
+/// The start and end of each range that the runtime has mapped, and may change without a stop.
+pub const OWN_MAPPINGS: AddressRange = AddressRange::sized(MARKS.end, 4 * KB);
 
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -19,7 +19,7 @@ enum Reference {
 
 /// A unit without its addresses, and without its [`Maps`].
 ///
-/// It must be of fixed code that all moves together, with no breakpoint, probe or other hook in it.
+/// It must be of fixed code that all moves together, with no breakpoint, probe or watch in it.
 #[derive(Serialize, Deserialize)]
 pub struct Portable<'a> {
     #[serde(with = "serde_bytes")]
@@ -99,6 +99,8 @@ impl<'a> Portable<'a> {
 #[derive(Serialize, Deserialize)]
 pub struct Maps {
     entrances: Vec<(i64, u32)>,
+    /// The index of each entrance that has a hook, and how much later its other phases start.
+    hooked: Vec<(usize, [u32; 2])>,
     sites: Vec<(i64, u32, SiteState)>,
 }
 
@@ -130,7 +132,12 @@ impl Maps {
             let (original, translated) = cursor.move_to(it.pc, it.offset);
             (original, translated, it.state)
         };
+        let hooked = unit.entrances.iter().enumerate().filter_map(|(index, it)| {
+            let [first, second, third] = it.offsets;
+            (third > first).then_some((index, [second - first, third - first]))
+        });
         Self {
+            hooked: hooked.collect(),
             entrances: unit.entrances.iter().map(entrance).collect(),
             sites: unit.sites.iter().map(site).collect(),
         }
@@ -149,6 +156,10 @@ impl Maps {
             Site { offset, pc, state }
         };
         unit.entrances = self.entrances.into_iter().map(entrance).collect();
+        for (index, [second, third]) in self.hooked {
+            let offsets = &mut unit.entrances[index].offsets;
+            *offsets = [0, second, third].map(|it| offsets[0] + it);
+        }
         unit.sites = self.sites.into_iter().map(site).collect();
     }
 }

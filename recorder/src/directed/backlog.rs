@@ -7,11 +7,10 @@ use std::collections::VecDeque;
 
 use reprise_abi::ThreadId;
 use reprise_abi::syscall::{Call, classes};
-use reprise_machine::{PassedPoint, Stop};
+use reprise_machine::PassedPoint;
 
 use super::step::point_halt;
 use super::{Execution, Halt};
-use crate::model::task::State;
 
 /// The halts of a thread that the director has yet to hear of.
 pub struct Backlog {
@@ -31,14 +30,8 @@ impl Execution<'_> {
 
     /// Whether no other thread can come to be ready before this one next halts.
     pub(super) fn is_undisturbed(&self, id: ThreadId) -> bool {
-        let (thread, mut all) = (
-            &self.recorder.tree.threads[id],
-            self.recorder.tree.threads.values(),
-        );
-        let sysno = Call::from_registers(&thread.registers).sysno();
-        let may_wake = matches!(thread.halted, Some((_, Stop::Syscall)))
-            && !sysno.is_some_and(classes::is_thread_private);
-        !(may_wake || self.may_be_unsettled && all.any(|it| matches!(it.state, State::InKernel(_))))
+        let is_private = |call: Call| call.sysno().is_some_and(classes::is_thread_private);
+        self.next_call(id).is_none_or(is_private) && !self.may_have_woken()
     }
 
     /// Keeps the points that a thread has passed on its way to `last`, if there are any.

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, Pid, Registers, StreamId, ThreadId};
-use reprise_machine::{Cache, Doing, EarlierStack, PreemptionTimer};
+use reprise_machine::{Cache, Doing, EarlierStack, PreemptionTimer, Stop};
 use reprise_trace::{Ending, FileId, Mapped};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -95,11 +96,7 @@ impl<'a> Execution<'a> {
         }
         let now = Instant::now();
         if std::mem::take(&mut self.may_be_unsettled) {
-            self.recorder.poll_statuses()?;
-            while self.is_kernel_busy() && now.elapsed() < SETTLING {
-                self.give_way();
-                self.recorder.poll_statuses()?;
-            }
+            self.await_kernel()?;
         } else if now < self.polled_at + POLL_PERIOD && self.ready().next().is_some() {
             return self.fire_overdue().map(|()| true);
         }
@@ -107,6 +104,30 @@ impl<'a> Execution<'a> {
         let goes_on = self.recorder.between_timeslices()?.is_some();
         self.fire_overdue()?;
         Ok(goes_on)
+    }
+
+    /// Whether a thread in the kernel may be on its way back.
+    pub(super) fn may_have_woken(&self) -> bool {
+        let mut threads = self.recorder.tree.threads.values();
+        self.may_be_unsettled && threads.any(|it| matches!(it.state, State::InKernel(_)))
+    }
+
+    /// The call that a thread has halted before.
+    pub(super) fn next_call(&self, id: ThreadId) -> Option<Call> {
+        let thread = &self.recorder.tree.threads[id];
+        let is_at_call = matches!(thread.halted, Some((_, Stop::Syscall)));
+        is_at_call.then(|| Call::from_registers(&thread.registers))
+    }
+
+    /// Waits until each thread in the kernel has come back or fallen asleep.
+    fn await_kernel(&mut self) -> Result<()> {
+        let since = Instant::now();
+        self.recorder.poll_statuses()?;
+        while self.is_kernel_busy() && since.elapsed() < SETTLING {
+            self.give_way();
+            self.recorder.poll_statuses()?;
+        }
+        Ok(())
     }
 
     /// Lets a thread in the kernel have the CPU. A yield is quickest, but on a busy machine it gives
@@ -179,6 +200,13 @@ impl<'a> Execution<'a> {
             return Ok(halt);
         }
         let leeway = leeway.filter(|_| self.is_undisturbed(id));
+        // A sleeper must wake from one call before the next, or timing would decide what it sees.
+        if self.may_have_woken() && self.next_call(id).is_some_and(|it| it.may_wake_sleeper()) {
+            self.await_kernel()?;
+            if !self.recorder.tree.threads.contains_key(&id) {
+                return Ok(Halt::Off);
+            }
+        }
         let (thread, stream) = self.recorder.tree.both(id);
         stream.machine.log_no_points();
         if let Some(leeway) = leeway {

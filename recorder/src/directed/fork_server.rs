@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::time::SystemTime;
 
 use nix::sys::signal::SigSet;
-use reprise_abi::{Address, Memory, SignalSet, ThreadId, Ticks};
+use reprise_abi::{Address, AddressRange, Memory, SignalSet, ThreadId, Ticks};
 use reprise_cpu::Cpu;
 use reprise_cpu::frame::{Action, AltStack};
 use reprise_machine::{AddressSpace, Context, Doing, Isolated, Launch, Machine, Pin, Tracee};
@@ -148,7 +148,13 @@ impl ForkServer {
             tracee: plain.tracee.duplicate()?,
             machine: None,
         };
-        logging.machine = Some(stream.machine.after_fork(&mut logging.tracee)?);
+        let machine = logging
+            .machine
+            .insert(stream.machine.after_fork(&mut logging.tracee)?);
+        if let Some(disk_cache) = &command.disk_cache {
+            let program = &loaded.files.binaries[&loaded.inherited.program].path;
+            machine.cache.open_persisted(disk_cache, program, true);
+        }
         plain.machine = Some(stream.machine);
         Ok(Self {
             loaded,
@@ -180,13 +186,14 @@ impl ForkServer {
         direct: impl FnOnce(&mut Execution<'_>) -> Result<T>,
     ) -> Result<(T, Writer)> {
         let template = &mut self.templates[usize::from(mode.logs_accesses)];
-        let loaded = &self.loaded;
+        let loaded = &mut self.loaded;
         self.capture.clear().doing("empty the file of output")?;
         let lost_control = |what: &str| reprise_machine::Error::LostControl(what.into());
         let machine = template.machine.take();
         let mut machine = machine.ok_or_else(|| lost_control("an earlier run has failed"))?;
         machine.cache.log_accesses(mode.logs_accesses);
         machine.clear_skips();
+        machine.disown_mappings(AddressRange::ALL);
         machine.log_no_points();
         machine.cache.add_points(&self.points);
         machine.enable_points(false);
@@ -212,6 +219,7 @@ impl ForkServer {
         let mut execution =
             Execution::new(recorder, mode, &mut self.points, &mut self.capture, output)?;
         let result = direct(&mut execution);
+        loaded.files.remember(&execution.recorder.kernel.files);
         execution.end()?;
         template.machine = returned;
         Ok((result?, trace))

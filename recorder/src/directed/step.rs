@@ -1,6 +1,6 @@
 //! Running one thread up to its next halt.
 
-use reprise_abi::syscall::Call;
+use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Registers, ThreadId};
 use reprise_machine::{Access, Machine, Phase, Region, Stop};
 
@@ -25,8 +25,7 @@ pub struct Slice {
     pub change: Option<CallChange>,
     /// Whether it is likely to read the clock over and over.
     pub expects_readings: bool,
-    /// How many calls and instructions have been answered without a halt. Nearly all are readings
-    /// of the clock.
+    /// How often it has read the clock or the processor's counter without a halt.
     pub readings: u64,
     ticks: u64,
 }
@@ -92,20 +91,18 @@ impl Recorder<'_> {
         slice: &mut Slice,
         hooks: &mut Hooks<'_>,
     ) -> Result<Option<Halt>> {
-        let events = self.log.events;
         let (thread, stream) = self.tree.both(id);
         let (pc, before) = (thread.registers.pc, stream.ticks);
-        let phase = match thread.halted.take() {
-            Some((at, Stop::Syscall)) if at == pc => {
-                match slice.change.take() {
-                    Some(change) => self.changed_syscall(id, change)?,
-                    None => self.handle_stop(id, Stop::Syscall, &mut 0)?,
-                }
-                return Ok(None);
-            }
-            Some((at, _)) if at == pc => Phase::PastBreakpoint,
-            _ => Phase::Arrived,
-        };
+        let halted = thread.halted.take().filter(|&(at, _)| at == pc);
+        let is_at_call = matches!(halted, Some((_, Stop::Syscall)));
+        if is_at_call && let Some(change) = slice.change.take() {
+            return self.changed_syscall(id, change).map(|()| None);
+        }
+        if is_at_call && !self.delegate_call(id) {
+            return self.handle_stop(id, Stop::Syscall, &mut 0).map(|()| None);
+        }
+        let phase = halted.map_or(Phase::Arrived, |_| Phase::PastBreakpoint);
+        let stream = self.tree.stream_of(id);
         let is_common = |region: &Region| region.is_shared() && region.protection.writable();
         let is_concurrent = stream.thread_count > 1
             || hooks.keeps_points
@@ -123,9 +120,12 @@ impl Recorder<'_> {
         };
         let mut budget = slice.left().unwrap_or(0).min(longest);
         let stop = self.run(&[id], &mut budget, phase)?;
-        slice.readings += self.log.events - events + u64::from(matches!(stop, Stop::Special));
 
         let (thread, stream) = self.tree.both(id);
+        let calls = stream.machine.journal();
+        slice.readings += calls.filter(|it| it.is(Sysno::clock_gettime)).count() as u64;
+        slice.readings += u64::from(matches!(stop, Stop::Special));
+        let is_left_to_us = is_at_call && stream.ticks == before;
         let accesses = stream.machine.take_accesses();
         accesses.take_while(|_| is_logged).for_each(&mut hooks.seen);
         // A slice begins anew at each switch point, whether or not that has stopped.
@@ -138,7 +138,7 @@ impl Recorder<'_> {
         let halt = match stop {
             // The budget may have been cut, or be only a part of the slice.
             Stop::Budget => return Ok(slice.left().is_none().then_some(Halt::Slice)),
-            Stop::Syscall if thread.tracee.held.is_empty() => {
+            Stop::Syscall if thread.tracee.held.is_empty() && !is_left_to_us => {
                 Halt::Call(Call::from_registers(&thread.registers))
             }
             Stop::Breakpoint => point_halt(&mut stream.machine, &thread.registers),

@@ -65,6 +65,10 @@ pub struct Files {
     /// The files that were mapped as code.
     pub executed: BTreeSet<FileId>,
     pub mapped: MappedFiles,
+    /// The binaries that were settled when they were read.
+    settled: FxHashMap<Version, Arc<Contents>>,
+    /// Those of the run before, in a hunt.
+    earlier: FxHashMap<Version, Arc<Contents>>,
 }
 
 impl Files {
@@ -79,13 +83,19 @@ impl Files {
             return Ok(None);
         };
         let version = Version::of(&metadata);
-        let known = self.by_version.get(&version).copied();
+        let (known, is_settled) = (
+            self.by_version.get(&version).copied(),
+            self.is_settled(version),
+        );
         if known.is_some() && version.is_settled() && !self.mapped.needs_reread(version.inode) {
             return Ok(known);
         }
-        let Some(contents) = open_elf(link, version.len) else {
+        let earlier = self.earlier.get(&version).filter(|_| is_settled);
+        let Some(contents) = earlier.cloned().or_else(|| open_elf(link, version.len)) else {
             return Ok(None);
         };
+        self.settled
+            .extend(is_settled.then(|| (version, contents.clone())));
         // The command's own binary is the largest, and the kernel lets nobody write to it meanwhile.
         let is_command = self.binaries.is_empty();
         if !is_command && contents.is_none() {
@@ -106,6 +116,12 @@ impl Files {
         };
         self.binaries.insert(id, binary);
         Ok(Some(id))
+    }
+
+    /// Spares the next run of a hunt from reading again what the `last` has, such as a child's binary.
+    pub fn remember(&mut self, last: &Self) {
+        self.earlier.clone_from(&last.settled);
+        self.earlier.retain(|&version, _| last.is_settled(version));
     }
 
     /// A store to a shared mapping may leave the times as they were.
@@ -159,4 +175,27 @@ fn open_elf(path: &Path, len: u64) -> Option<Arc<Contents>> {
         Some(bytes)
     };
     Some(Arc::new(Contents::new(Box::new(read))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_in_whole_seconds_takes_longer_to_settle() {
+        let now = UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
+        let is_settled = |changed| {
+            let (inode, len) = (Inode::of_segment(0), 0);
+            Version {
+                inode,
+                len,
+                changed,
+            }
+            .is_settled()
+        };
+        assert!(is_settled((now - 1, 1)));
+        assert!(!is_settled((now, 0)));
+        assert!(is_settled((now - 4, 0)));
+        assert!(!is_settled((now + 60, 1)));
+    }
 }

@@ -86,9 +86,13 @@ impl Stream {
         }
     }
 
-    /// Logs a change that has been made to the mappings.
+    /// Logs a change that we have made to the mappings.
     pub fn changed(&mut self, effect: Effect) {
-        self.machine.follow(&effect);
+        let ranges = self.machine.follow(&effect).into_iter().flatten();
+        // A heap that has grown is still such memory as the runtime may change.
+        if !matches!(effect, Effect::Protect(_, Protection::READ_WRITE)) {
+            ranges.for_each(|range| self.machine.disown_mappings(range));
+        }
         self.effects.push(effect);
     }
 

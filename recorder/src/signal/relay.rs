@@ -68,8 +68,7 @@ impl Recorder<'_> {
             return;
         }
         for entry in self.tree.machine(id).journal() {
-            if entry.number == Sysno::read.id() as u32
-                && self.interrupts.signalfds.contains(&(entry.argument as i32))
+            if entry.is(Sysno::read) && self.interrupts.signalfds.contains(&(entry.argument as i32))
             {
                 self.interrupts.note_read(entry.bytes);
             }

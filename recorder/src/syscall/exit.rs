@@ -112,7 +112,7 @@ impl Recorder<'_> {
         self.tree.streams[home].effects.clear();
         self.log(last, Kind::End(ending))?;
         if let Some(mut stream) = self.tree.streams.remove(&home) {
-            stream.machine.cache.close_persisted();
+            stream.machine.cache.save_persisted();
             if let (FIRST_STREAM, Some(slot)) = (home, &mut self.machine_return) {
                 **slot = Some(stream.machine);
             }

@@ -69,6 +69,19 @@ impl Recorder<'_> {
         }
     }
 
+    /// Whether a call may read or change the times of a file, which only we can follow.
+    pub(super) fn concerns_file_times(&mut self, id: ThreadId, call: &Call) -> bool {
+        if let Some(descriptor) = call.changed_file() {
+            return (self.describe(id, descriptor)).is_some_and(|it| it.is_regular);
+        }
+        match call.open_flags(self.tree.machine(id)) {
+            Some(flags) => flags & (O_CREAT | O_TRUNC) != 0,
+            None => {
+                status_fields(call).is_some() || call.sysno().is_some_and(PathEffect::may_change)
+            }
+        }
+    }
+
     /// The program's time of day, before any shift.
     fn unshifted_time(&mut self) -> Duration {
         let clock = &mut self.kernel.clock;

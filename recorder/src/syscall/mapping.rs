@@ -26,7 +26,7 @@ use crate::recorder::Recorder;
 /// A kind of mapping since Linux 6.11.
 const MAP_DROPPABLE: i32 = 8;
 
-fn pages(start: u64, len: u64) -> AddressRange {
+pub(super) fn pages(start: u64, len: u64) -> AddressRange {
     let AddressRange { start, end } = AddressRange::sized(Address(start), len);
     AddressRange::new(start, end.page_ceil())
 }

@@ -7,6 +7,7 @@ mod file_changes;
 mod file_times;
 mod futex;
 mod futex2;
+mod journal;
 mod kernel;
 mod locking;
 mod mapping;
@@ -18,12 +19,12 @@ mod robust;
 mod scratch;
 mod time;
 
-use reprise_abi::syscall::{Call, Sysno, classes};
+use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Registers, ThreadId, Unreadable};
 use reprise_trace::Kind;
 
-pub use self::buffered::Journaled;
 pub use self::futex::ANY;
+pub use self::journal::Journaled;
 use crate::recorder::Recorder;
 use crate::{Error, Result};
 
@@ -72,13 +73,7 @@ impl Recorder<'_> {
         if call.times_threads() {
             self.tree.stream_of(id).machine.keep_threads_apart();
         }
-        if let Some(observer) = &mut self.call_observer {
-            observer(&call, self.tree.tid(id), self.tree.machine(id));
-        }
-        let is_ours =
-            call.sysno() == Some(Sysno::futex) && call.int(1) & libc::FUTEX_PRIVATE_FLAG != 0;
-        let is_quiet = |it| classes::is_thread_private(it) || classes::wakes_nobody(it);
-        self.kernel.has_acted |= !is_ours && !call.sysno().is_some_and(is_quiet);
+        self.announce(id, &call);
         self.reveal_operands(id, &call)?;
         match self.dispatch(id, call) {
             Ok(Some(result)) => self.reply(id, result)?,
@@ -87,6 +82,14 @@ impl Recorder<'_> {
             Err(Failure::Fatal(error)) => return Err(error),
         }
         Ok(call.sysno())
+    }
+
+    /// Tells a directed run of a call that is about to be made.
+    fn announce(&mut self, id: ThreadId, call: &Call) {
+        if let Some(observer) = &mut self.call_observer {
+            observer(call, self.tree.tid(id), self.tree.machine(id));
+        }
+        self.kernel.has_acted |= call.may_wake_sleeper();
     }
 
     fn dispatch(&mut self, id: ThreadId, call: Call) -> Reply {

@@ -13,6 +13,7 @@ programs![
     append_beside_running_code,
     data_beside_code,
     remapped_at_same_address,
+    in_hole_of_heap,
     moved_by_remap,
     discarded_page,
     two_views,
@@ -150,6 +151,23 @@ unsafe fn data_beside_code() {
     run(page, 2000);
     assert_eq!(peek(page.add(0x800)), start.wrapping_add(2000));
     show!(start);
+}
+
+/// The memory around the code may change without a stop, but the code may not.
+unsafe fn in_hole_of_heap() {
+    let heap = new_pages(3);
+    let hole = heap.add(PAGE);
+    replace_repeatedly(hole, |code| {
+        ok(munmap(hole, PAGE));
+        map_at(hole, PAGE, READ_WRITE, PRIVATE_MEMORY | MAP_FIXED_NOREPLACE, -1);
+        emit(hole, code);
+        ok(mprotect(hole, PAGE, READ_EXECUTE));
+    });
+    ok(mprotect(heap, 3 * PAGE, READ_WRITE));
+    let word = nonce();
+    emit(hole, &returning(word));
+    ok(mprotect(hole, PAGE, READ_EXECUTE));
+    assert_eq!(run(hole, 0), word);
 }
 
 unsafe fn remapped_at_same_address() {

@@ -6,6 +6,7 @@ programs![
     heap_growth,
     program_break,
     replace_and_split,
+    random_changes,
     remap_growing,
     remap_to_fixed,
     remap_file,
@@ -56,6 +57,52 @@ unsafe fn replace_and_split() {
     let clash = mmap(base, PAGE, PROT_READ, PRIVATE_MEMORY | MAP_FIXED_NOREPLACE, -1, 0);
     fails(clash as isize, EEXIST);
     show!(base, words);
+}
+
+/// Each page holds what was last stored in it, whichever calls have come between, and whichever of
+/// them were made without a stop.
+unsafe fn random_changes() {
+    const PAGES: usize = 6;
+    let mut seed = 1_u64;
+    let mut below = |bound: usize| {
+        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1);
+        (seed >> 33) as usize % bound
+    };
+    // For each page: its word, unless it is unmapped. More of these live than the runtime can list.
+    let mut areas = Vec::from_iter((0..300).map(|_| (new_pages(PAGES), [Some(0); PAGES])));
+    for _ in 0..3000 {
+        let (base, words) = &mut areas[below(300)];
+        let first = below(PAGES);
+        let words = &mut words[first..first + 1 + below(PAGES - first)];
+        let (start, length) = (base.add(first * PAGE), words.len() * PAGE);
+        if words.contains(&None) {
+            continue;
+        }
+        match below(12) {
+            0 => {
+                ok(munmap(start, length));
+                words.fill(None);
+                continue;
+            }
+            1..4 => {
+                ok(madvise(start, length, MADV_DONTNEED));
+                words.fill(Some(0));
+            }
+            4 => {
+                map_at(start, length, READ_WRITE, PRIVATE_MEMORY | MAP_FIXED, -1);
+                words.fill(Some(0));
+            }
+            5..8 => {
+                ok(mprotect(start, length, [PROT_NONE, PROT_NONE, PROT_READ][below(3)]));
+                ok(mprotect(start, length, READ_WRITE));
+            }
+            _ => words[0] = Some(scribble(start)),
+        }
+        for (page, word) in words.iter().enumerate() {
+            assert_eq!(Some(peek(start.add(page * PAGE))), *word);
+        }
+    }
+    show!(areas[0], areas[299]);
 }
 
 unsafe fn remap_growing() {

@@ -6,7 +6,7 @@ use std::fs;
 use reprise_tests::{Profile, Sandbox};
 use serde_json::{Value, json};
 
-use crate::{quirk, quirks, races, verdict};
+use crate::{assert_caught, hunt, quirk, quirks, races, verdict};
 
 #[test]
 fn bounded_runs_as_many_schedules_as_arithmetic_says() {
@@ -101,4 +101,20 @@ fn each_job_has_a_temporary_folder_that_goes_with_it() {
     let folders: BTreeSet<_> = log.lines().collect();
     assert_eq!((log.lines().count(), folders.len()), (200, 2));
     assert!(folders.iter().all(|folder| !fs::exists(folder).unwrap()));
+}
+
+#[test]
+fn a_second_hunt_takes_its_code_from_the_cache_and_makes_the_same_runs() {
+    let (sandbox, program) = (Sandbox::new(), quirks().build(Profile::Debug));
+    let [(first, cold), (second, warm)] = [(); 2].map(|()| {
+        let mut command = hunt(&sandbox, "--json --seed 1", &program, "race_in_child");
+        command.env("REPRISE_CACHE_DIR", sandbox.root().join("cache"));
+        let outcome = command.env("REPRISE_LOG", "reprise_machine=trace").run();
+        let verdict = outcome.assert_exit(1).json().remove(0);
+        assert_caught(&sandbox, &verdict);
+        (verdict, outcome.stderr_text().matches("translated").count())
+    });
+    assert_eq!(first["runs"], second["runs"]);
+    assert_eq!(first["cause"]["summary"], second["cause"]["summary"]);
+    assert!(2 * warm < cold, "{warm} translations after {cold}");
 }

@@ -3,6 +3,8 @@
 
 use syscalls::Sysno;
 
+use super::Call;
+
 /// What the runtime checks before it makes a call without a stop. In its table, zero means to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -35,6 +37,9 @@ pub enum Check {
     Flags,
     /// That it is an `rt_sigaction` which sets an action or asks for one, and not both.
     Action,
+    /// That it is `brk`, or maps private anonymous memory, or changes only what the runtime has mapped
+    /// so. Its second and third arguments are logged as an [input](Writes::Input).
+    Mapping,
 }
 
 /// What a call writes when it succeeds. Arguments count from 0.
@@ -65,6 +70,13 @@ pub struct Buffered {
     pub is_local: bool,
 }
 
+impl Buffered {
+    /// The row of a call, if it has one.
+    pub fn of(call: &Call) -> Option<&'static Self> {
+        BUFFERED.iter().find(|it| Some(it.sysno) == call.sysno())
+    }
+}
+
 const fn shared(sysno: Sysno, check: Check, writes: Writes) -> Buffered {
     Buffered {
         sysno,
@@ -86,7 +98,7 @@ const STAT: usize = size_of::<libc::stat>();
 /// The size of the structure that `rt_sigaction` takes.
 pub const ACTION_LEN: usize = 32;
 
-/// All such calls. None changes anything that the recorder keeps track of, but `brk`, `close` and
+/// All such calls. None changes anything that the recorder keeps track of, but `close` and
 /// those with an [input](Writes::Input): the runtime stops for a change to a mapped file.
 #[rustfmt::skip]
 pub const BUFFERED: &[Buffered] = {
@@ -95,7 +107,11 @@ pub const BUFFERED: &[Buffered] = {
         local(clock_gettime, Check::Clock, Writes::Fixed(1, size_of::<libc::timespec>())),
         local(getpid, Check::Nothing, Writes::Nothing),
         local(gettid, Check::Nothing, Writes::Nothing),
-        local(brk, Check::Nothing, Writes::Nothing),
+        local(brk, Check::Mapping, Writes::Nothing),
+        local(mmap, Check::Mapping, Writes::Nothing),
+        local(munmap, Check::Mapping, Writes::Nothing),
+        local(mprotect, Check::Mapping, Writes::Nothing),
+        local(madvise, Check::Mapping, Writes::Nothing),
         shared(getrandom, Check::Nothing, Writes::Counted(0, 1)),
         shared(getcwd, Check::Nothing, Writes::Counted(0, 1)),
         shared(stat, Check::Nothing, Writes::Fixed(1, STAT)),
@@ -135,7 +151,7 @@ pub const BUFFERED: &[Buffered] = {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::syscall::{Call, Plan};
+    use crate::syscall::Plan;
     use crate::{Address, Memory, Unreadable};
 
     struct Zeros;
@@ -150,15 +166,10 @@ mod tests {
     #[test]
     fn each_buffered_call_writes_what_the_table_of_calls_says() {
         const RESULT: usize = 7;
-        for &Buffered {
-            sysno,
-            check,
-            writes,
-            ..
-        } in BUFFERED
-            .iter()
-            .filter(|row| ![Sysno::brk, Sysno::rt_sigaction].contains(&row.sysno))
-        {
+        // The recorder has its own code for these, and so the table has no plan.
+        let is_planned = |row: &&Buffered| ![Check::Mapping, Check::Action].contains(&row.check);
+        for row in BUFFERED.iter().filter(is_planned) {
+            let (sysno, check, writes) = (row.sysno, row.check, row.writes);
             let mut call = Call::new(sysno, [0x1000, 0x2000, 0x3000, 0x4000, 0x5000]);
             match check {
                 Check::Socket => call.args[4] = 0,

@@ -6,7 +6,7 @@
 use syscalls::Sysno::{self, *};
 
 use super::rule::Rule;
-use super::{Call, table};
+use super::{Call, classes, table};
 use crate::{Address, Memory, Pid};
 
 /// What a call does to the last of its [`paths`](super::paths).
@@ -60,6 +60,11 @@ impl PathEffect {
             execve | execveat => Self::Run,
             _ => return None,
         })
+    }
+
+    /// Whether a call may do more to a path than inspect it. `bind` makes a file for a Unix socket.
+    pub fn may_change(sysno: Sysno) -> bool {
+        sysno == bind || Self::of(sysno).is_some_and(|it| it != Self::Inspect)
     }
 }
 
@@ -152,6 +157,15 @@ impl Call {
             poll if self.int(2) < 0 => Some(polled),
             ppoll if self.args[2] == 0 => Some(polled),
             _ => None,
+        }
+    }
+
+    /// Whether it may end another thread's wait in the kernel. Private futexes never get there.
+    pub fn may_wake_sleeper(&self) -> bool {
+        match self.sysno() {
+            Some(futex) => self.int(1) & libc::FUTEX_PRIVATE_FLAG == 0,
+            Some(it) => !classes::is_thread_private(it) && !classes::wakes_nobody(it),
+            None => true,
         }
     }
 

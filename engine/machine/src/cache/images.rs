@@ -15,6 +15,16 @@ pub enum Place {
     Elsewhere(Address),
 }
 
+impl Place {
+    /// What it knows its file by.
+    pub fn image(self) -> Option<[u8; 4]> {
+        match self {
+            Self::InImage(name, _) => Some(name),
+            Self::Elsewhere(_) => None,
+        }
+    }
+}
+
 /// The files that are mapped from their start. Two may well be taken for each other, so whoever
 /// finds a place must still check what is there.
 pub struct Images(Vec<([u8; 4], AddressRange)>);

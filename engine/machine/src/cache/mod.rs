@@ -8,6 +8,7 @@ mod hooks;
 mod images;
 mod persisted;
 mod program;
+mod saved_items;
 mod source;
 mod table;
 

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange, PAGE_SIZE};
 use reprise_translator::{Access, Callees, Logged, Probe, Source, Stability, Watching};
-use rustc_hash::FxHashSet;
 
 use super::Program;
 
@@ -23,18 +22,20 @@ pub struct Hooks {
     pub probes: Option<Probes>,
     pub watching: Watching,
     /// The switch points besides locked instructions. With `None`, there are none at all.
-    pub points: Option<FxHashSet<Address>>,
+    pub points: Option<BTreeSet<Address>>,
     pub logs_accesses: bool,
     pub logger: Option<Logger>,
 }
 
 impl Hooks {
-    /// Whether there are only breakpoints and probes, which leave most code as it is.
+    /// Whether there is neither a watch nor an instruction log, which change nearly all code.
     pub fn are_local(&self) -> bool {
-        self.watching == Watching::Nothing
-            && self.points.is_none()
-            && !self.logs_accesses
-            && self.logger.is_none()
+        self.watching == Watching::Nothing && self.logger.is_none()
+    }
+
+    pub fn points_in(&self, range: AddressRange) -> impl Iterator<Item = Address> {
+        let points = self.points.iter();
+        points.flat_map(move |it| it.range(range.start..range.end).copied())
     }
 
     pub fn breakpoints_in(&self, range: AddressRange) -> impl Iterator<Item = Address> {
