@@ -1,13 +1,13 @@
 //! Starting a program under ptrace.
 
-use std::ffi::{CString, OsStr, OsString, c_char};
-use std::io::{self, Write};
+use std::ffi::{CString, OsStr, OsString, c_char, c_void};
+use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use nix::errno::Errno;
 use nix::sys::signal::SigSet;
-use nix::unistd::{ForkResult, fork};
 use reprise_abi::{Pid, SignalSet};
 
 use super::{Death, Status, Tracee};
@@ -23,6 +23,7 @@ const OPTIONS: i32 = libc::PTRACE_O_EXITKILL
 
 /// The child exits with the `errno` of a failed `exec`, or with this, which is no `errno`.
 const NO_SECCOMP: i32 = 255;
+const CHILD_STACK_LEN: usize = 64 << 10;
 
 /// A program to start. It inherits the environment and the descriptors of this process.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +67,16 @@ impl Strings {
     }
 }
 
+/// What a new process needs to become the program.
+struct Child<'a> {
+    /// The ends of the pipe on which it waits until it is traced.
+    barrier: [RawFd; 2],
+    program: CString,
+    arguments: Strings,
+    blocked: SigSet,
+    apart: Option<(Isolated<'a>, &'a Strings)>,
+}
+
 fn c_string(text: impl AsRef<OsStr>) -> Result<CString> {
     CString::new(text.as_ref().as_bytes()).map_err(|error| Error::Exec(error.into()))
 }
@@ -85,32 +96,43 @@ impl Launch<'_> {
     }
 
     fn spawn(self, apart: Option<(Isolated<'_>, &Strings)>) -> Result<Tracee> {
-        let program = c_string(self.program)?;
-        let arguments = Strings::new(self.arguments.iter())?;
-        let (barrier, mut opener) = io::pipe().doing("make a pipe")?;
-
-        // SAFETY: the child makes only calls that are safe after a fork, and never returns.
-        let child = match unsafe { fork() }.doing("start a process")? {
-            ForkResult::Parent { child } => child,
-            ForkResult::Child => {
-                drop(opener);
-                let barrier = barrier.as_raw_fd();
-                become_program(barrier, &program, &arguments, self.blocked, apart)
-            }
+        let (barrier, opener) = io::pipe().doing("make a pipe")?;
+        let child = Child {
+            barrier: [barrier.as_raw_fd(), opener.as_raw_fd()],
+            program: c_string(self.program)?,
+            arguments: Strings::new(self.arguments.iter())?,
+            blocked: self.blocked,
+            apart,
         };
-        let mut tracee = Tracee::new(Pid(child.as_raw()), !self.single_threaded);
+        let mut stack = Box::<[u8]>::new_uninit_slice(CHILD_STACK_LEN);
+        let top = stack.as_mut_ptr_range().end.cast();
+        // As in `posix_spawn`, it borrows our memory: a fork would cost as much as we hold.
+        let (flags, argument) = (
+            libc::CLONE_VM | libc::SIGCHLD,
+            (&raw const child).cast_mut(),
+        );
+        // SAFETY: it has left `child` and `stack` before they go, by its `exec` or by its death.
+        let pid = unsafe { libc::clone(become_program, top, flags, argument.cast()) };
+        let pid = Errno::result(pid).doing("start a process")?;
+        let mut tracee = Tracee::new(Pid(pid), !self.single_threaded);
+        (tracee.run_to_exec(opener, apart.is_some())).inspect_err(|_| tracee.kill())?;
+        Ok(tracee)
+    }
+}
+
+impl Tracee {
+    /// Traces a new process, lets it past its barrier, and waits for its `exec`.
+    fn run_to_exec(&mut self, mut opener: PipeWriter, is_isolated: bool) -> Result<()> {
         // SAFETY: it takes no pointer.
-        if let Err(error) = unsafe { tracee.request(libc::PTRACE_SEIZE, 0, OPTIONS as usize) } {
-            tracee.kill();
-            return Err(match error {
-                Error::System(_, cause) => Error::Forbidden(cause),
-                other => other,
-            });
-        }
+        let seized = unsafe { self.request(libc::PTRACE_SEIZE, 0, OPTIONS as usize) };
+        seized.map_err(|error| match error {
+            Error::System(_, cause) => Error::Forbidden(cause),
+            other => other,
+        })?;
         opener.write_all(&[0]).doing("start a process")?;
         loop {
-            match tracee.wait()? {
-                Status::Exec => return Ok(tracee),
+            match self.wait()? {
+                Status::Exec => return Ok(()),
                 Status::Dead(Death::Exited(NO_SECCOMP)) => {
                     let why = io::Error::other("seccomp filters are refused");
                     return Err(Error::Forbidden(why));
@@ -120,16 +142,14 @@ impl Launch<'_> {
                 }
                 Status::Dead(death) => return Err(Error::Died(death)),
                 // Until it has a session of its own, it gets the signals that are meant for our group.
-                Status::Signal(_) if apart.is_some() => {}
-                Status::Signal(_) => tracee.hold(tracee.signal_info()?)?,
+                Status::Signal(_) if is_isolated => {}
+                Status::Signal(_) => self.hold(self.signal_info()?)?,
                 _ => {}
             }
-            tracee.resume()?;
+            self.resume()?;
         }
     }
-}
 
-impl Tracee {
     /// Lets a thread that has just made an `exec` run on untraced, with these signals blocked.
     pub fn release(mut self, mask: SignalSet) -> Result<()> {
         self.set_mask(mask)?;
@@ -138,13 +158,11 @@ impl Tracee {
     }
 }
 
-fn become_program(
-    barrier: RawFd,
-    program: &CString,
-    arguments: &Strings,
-    blocked: SigSet,
-    apart: Option<(Isolated<'_>, &Strings)>,
-) -> ! {
+/// Runs in our memory and with our thread-locals, so it may do nothing but make system calls.
+extern "C" fn become_program(child: *mut c_void) -> i32 {
+    // SAFETY: `spawn` passes this, and keeps it unchanged.
+    let child = unsafe { &*child.cast::<Child<'_>>() };
+    let [barrier, opener] = child.barrier;
     let mut filter = seccomp::report_traps();
     let filter = libc::sock_fprog {
         len: filter.len() as u16,
@@ -153,16 +171,21 @@ fn become_program(
     // SAFETY: every pointer is to a live local, and each list of strings ends with a null.
     unsafe {
         // If the tracer dies first, the program must not run untraced.
-        if libc::read(barrier, [0_u8].as_mut_ptr().cast(), 1) != 1
+        libc::syscall(libc::SYS_close, opener);
+        if libc::syscall(libc::SYS_read, barrier, [0_u8].as_mut_ptr(), 1_usize) != 1
             || libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
             || libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter) != 0
         {
             libc::_exit(NO_SECCOMP);
         }
         limits::restore_inherited();
-        libc::sigprocmask(libc::SIG_SETMASK, blocked.as_ref(), std::ptr::null_mut());
-        let (program, arguments) = (program.as_ptr(), arguments.pointers.as_ptr());
-        if let Some((isolated, environment)) = apart {
+        libc::sigprocmask(
+            libc::SIG_SETMASK,
+            child.blocked.as_ref(),
+            std::ptr::null_mut(),
+        );
+        let (program, arguments) = (child.program.as_ptr(), child.arguments.pointers.as_ptr());
+        if let Some((isolated, environment)) = child.apart {
             libc::setsid();
             let persona = libc::personality(u32::MAX.into());
             libc::personality((persona | libc::ADDR_NO_RANDOMIZE) as u64);
