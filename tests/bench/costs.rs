@@ -121,14 +121,12 @@ fn hunts() -> Result<()> {
     const LOOP: &str = r#"n=$1; shift; while [ $((n -= 1)) -ge 0 ]; do "$@" || exit; done"#;
     let hunted = || Fixture::new("bench/fixtures/hunted.rs");
     let workloads = cargo::build_crate("workloads", Profile::Debug).map_err(Error::msg)?;
-    let cases: [(_, _, &[&str]); 3] = [
+    let tests = hunted().flags(["--test"]).build(Profile::Debug);
+    let cases: [(_, _, &[&str]); 4] = [
         ("two threads", hunted().build(Profile::Debug), &[]),
         ("a tokio server on two workers", workloads, &["echo", "0"]),
-        (
-            "a test that starts a child",
-            hunted().flags(["--test"]).build(Profile::Debug),
-            &[],
-        ),
+        ("a test that starts a child", tests.clone(), &["a_child"]),
+        ("one whose child has threads", tests, &["itself"]),
     ];
     for (name, program, args) in cases {
         let round = |_| {

@@ -50,7 +50,7 @@ fn swap_action(signal: i32, new: Option<libc::sighandler_t>) -> libc::sighandler
     old[0]
 }
 
-/// For a child that is about to `exec`. It is safe after a fork.
+/// For a child that is about to `exec`. It makes only system calls.
 pub(crate) fn restore_inherited() {
     if let Some(&(soft, hard)) = DESCRIPTORS.get() {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, soft, hard);
