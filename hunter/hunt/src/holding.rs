@@ -51,13 +51,14 @@ impl Chooser for Holding {
             None => {}
         }
         let mut free = self.free(offers);
-        let next = match self.youngest_first {
-            true => free.next_back(),
-            false => free.next(),
+        // If several are held and nothing else can happen, one of them goes on in the same order.
+        let (next, released) = match self.youngest_first {
+            true => (free.next_back(), offers.len() - 1),
+            false => (free.next(), 0),
         };
         let wake = || offers.iter().position(|it| it.kind == Kind::Wake);
         let current = current.filter(|&it| !self.holds(&offers[it]));
-        current.or(next).or_else(wake).unwrap_or(0)
+        current.or(next).or_else(wake).unwrap_or(released)
     }
 
     fn stay(&self, _: &Step) -> Option<Stay> {
@@ -160,6 +161,14 @@ mod tests {
         assert_eq!(order(holding_at(b'b'), &threads), "xyab");
         let favouring = holding_at(b'b').favouring(Some(ThreadName(1)));
         assert_eq!(order(favouring, &threads), "axyb");
+    }
+
+    #[test]
+    fn either_of_two_held_threads_can_be_the_one_that_stays() {
+        let (threads, mut holding) = (["abc", "xby"], holding_at(b'b'));
+        holding.youngest_first = true;
+        assert_eq!(order(holding, &threads), "xabybc");
+        assert_eq!(order(holding_at(b'b'), &threads), "axbcby");
     }
 
     #[test]

@@ -35,6 +35,11 @@ fn a_program_that_times_itself_is_slowed_down() {
     assert_catches("--strategy delay --seed 1 --runs 500", "stopwatch");
 }
 
+#[test]
+fn work_that_reads_the_clock_does_not_end_anothers_hold() {
+    assert_catches("--seed 1 --runs 50", "stamped_work");
+}
+
 #[track_caller]
 fn assert_meets_its_deadline(runs: u32, name: &str) {
     let program = Fixture::new("tests/hunt/fixtures/deadlines.rs").build(Profile::Debug);
@@ -49,7 +54,7 @@ fn assert_meets_its_deadline(runs: u32, name: &str) {
 
 #[test]
 fn a_spin_with_a_deadline_starves_no_sleeper() {
-    for name in ["flag", "lock", "many_naps", "wall_clock"] {
+    for name in ["flag", "lock", "many_naps", "wall_clock", "long_rounds"] {
         assert_meets_its_deadline(12, name);
     }
 }

@@ -200,11 +200,11 @@ impl Rerunner<'_> {
     /// Where the run passes without its delay: the step that was the last to wait.
     fn blame_wait(&mut self, fail: &Run) -> Result<Cause> {
         let (point, delay) = fail.history.lateness.last().unzip();
-        let Some((mut step, &delay)) = self.describe(&fail.history, point)?.zip(delay) else {
+        let held = self.describe_held(fail, &fail.history, point)?;
+        let Some(((step, place), &delay)) = held.zip(delay) else {
             return Ok(Cause::unknown("it needs time to pass, but at no one place"));
         };
-        name_tasks(fail, [&mut step]);
-        let condition = lateness(&step, &at(&step), delay);
+        let condition = lateness(&step, &place, delay);
         Ok(Cause::new(CauseKind::Late, &condition, [&step], true))
     }
 
@@ -215,21 +215,43 @@ impl Rerunner<'_> {
         let mut pairs = history.schedule.order.iter().zip(&pass.schedule.order);
         let parting = pairs.find(|(a, b)| a != b);
         let passed_over = parting.filter(|(a, b)| a.thread != b.thread);
-        let Some(mut held) = self.describe(history, passed_over.map(|it| it.1))? else {
+        let point = passed_over.map(|it| it.1);
+        let Some((held, place)) = self.describe_held(fail, pass, point)? else {
             return Ok(Cause::unknown(
                 "the schedule decides it, but no one choice does",
             ));
         };
-        name_tasks(fail, [&mut held]);
-        let delay = history.lateness.get(&held.point).copied();
-        Ok(cause_of(
-            &held,
-            &at(&held),
-            delay.unwrap_or_default(),
-            None,
-            None,
-            true,
-        ))
+        let delay = point.and_then(|it| history.lateness.get(it)).copied();
+        let delay = delay.unwrap_or_default();
+        Ok(cause_of(&held, &place, delay, None, None, true))
+    }
+
+    /// The step at which a thread waits in `fail`, and the words for where that is. A thread that
+    /// has yet to begin is told by the first line that it comes to in `run`.
+    fn describe_held(
+        &mut self,
+        fail: &Run,
+        run: &History,
+        point: Option<&Point>,
+    ) -> Result<Option<(StepDescription, String)>> {
+        let sites = &self.executor.knowledge().sites;
+        let has_place = |it: &&Point| sites.get(&it.site).is_some_and(|it| it.place.is_some());
+        let later = run
+            .schedule
+            .order
+            .iter()
+            .skip_while(|&it| Some(it) != point);
+        let mut later = later.filter(|it| point.is_some_and(|point| point.thread == it.thread));
+        let ahead = later.find(has_place).filter(|&it| Some(it) != point);
+        let step = match ahead {
+            Some(_) => (self.describe(run, ahead)?).map(|it| it.in_run(&fail.history)),
+            None => self.describe(&fail.history, point)?,
+        };
+        Ok(step.map(|mut step| {
+            name_tasks(fail, [&mut step]);
+            let place = ahead.map_or_else(|| at(&step), |_| on_its_way(&step));
+            (step, place)
+        }))
     }
 
     /// A run with the same schedule in which no thread is late, if it has this outcome.

@@ -1,9 +1,7 @@
 //! Drives one run: offers the possible steps to a strategy, and takes the one that it chooses.
-//!
-//! Whatever is chosen, the run goes on: a thread that spins has to let the others run, as in fair
-//! stateless model checking (Musuvathi and Qadeer, PLDI 2008), but only after a number of rounds.
 
 mod deviations;
+mod fairness;
 mod halts;
 mod race_window;
 mod run_ahead;
@@ -39,9 +37,6 @@ use crate::step::{
 };
 use crate::variation::{Variation, VariationId};
 
-/// How many steps the others get for each turn of a thread that spins with a deadline. Its clock
-/// runs on while they take them, so they must not have to alternate with it.
-const BACKOFF: u32 = 200;
 /// No more steps of a run are noted, since one that never ends would fill the memory.
 const MOST_STEPS: usize = 250_000;
 
@@ -177,6 +172,8 @@ pub struct Scheduler<'a, 't> {
     /// The thread that took the last step, and the ticks that it has had in a row.
     current: ThreadId,
     turn_ticks: u64,
+    /// The ticks that threads have run for while they read the clock over and over.
+    stamped_ticks: u64,
     /// What the chooser has said of that thread's next steps, while that holds.
     stay: Option<Stay>,
     /// The sites at which steps have been taken.
@@ -229,6 +226,7 @@ impl<'a, 't> Scheduler<'a, 't> {
             threads: vec![ThreadState::new(ThreadName::MAIN)],
             current: ThreadId(1),
             turn_ticks: 0,
+            stamped_ticks: 0,
             stay: None,
             reached: FxHashSet::default(),
             runtimes: FxHashSet::default(),
@@ -306,41 +304,6 @@ impl<'a, 't> Scheduler<'a, 't> {
         watch.discount(since.elapsed());
         self.history.delay += span;
         Ok(())
-    }
-
-    /// A thread that spins may be waiting for one that sleeps, which must then wake on time. Says
-    /// whether any has.
-    fn wakes_sleepers(&mut self, ready: &[ThreadId]) -> Result<bool> {
-        let (is_alone, thread) = (ready == [self.current], self.thread(self.current));
-        let (watches_clock, spins) = (thread.watches_clock(), thread.spins);
-        let is_waiting =
-            watches_clock || spins && is_alone && self.execution.sleepers().count() > 0;
-        if is_waiting && is_alone {
-            self.execution.count_spin();
-        }
-        Ok(is_waiting && self.execution.fire_due()?)
-    }
-
-    /// Puts a thread that spins, or has had a long turn, behind the others that are ready.
-    fn keep_fair(&mut self, ready: &[ThreadId]) {
-        let (id, is_long) = (self.current, self.turn_ticks > self.conditions.longest_turn);
-        let thread = self.thread(id);
-        let watches_clock = thread.watches_clock();
-        if watches_clock {
-            (thread.readings, thread.backoff) = (0, BACKOFF);
-        }
-        if std::mem::take(&mut thread.spins) || is_long || watches_clock {
-            thread.behind = ready.iter().copied().filter(|&it| it != id).collect();
-            self.turn_ticks = 0;
-            // No two may wait for each other.
-            for other in &mut self.threads {
-                other.behind.retain(|&ahead| ahead != id);
-            }
-        }
-        for &id in ready {
-            let behind = &mut self.thread(id).behind;
-            behind.retain(|other| ready.binary_search(other).is_ok());
-        }
     }
 
     fn decide(

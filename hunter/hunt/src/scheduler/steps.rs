@@ -5,7 +5,7 @@ use reprise_abi::{Address, Memory, ThreadId};
 use reprise_recorder::directed::Halt;
 
 use super::Scheduler;
-use super::thread_state::{ThreadState, Unfinished};
+use super::thread_state::{Readings, ThreadState, Unfinished};
 use crate::Result;
 use crate::knowledge::Site;
 use crate::step::{Kind, SiteId, mix};
@@ -87,12 +87,18 @@ impl Scheduler<'_, '_> {
         if let Some(signal) = self.execution.take_interruption() {
             self.history.interruption = self.thread(id).last().map(|it| (it.point, signal));
         }
-        self.turn_ticks += self.execution.ticks() - before;
-        let (readings, thread) = (self.execution.readings() - readings, self.thread(id));
-        thread.readings = match halt {
-            Halt::Off => 0,
-            _ => thread.readings + readings,
-        };
+        let ticks = self.execution.ticks() - before;
+        self.turn_ticks += ticks;
+        let (count, readings) = (
+            self.execution.readings() - readings,
+            &mut self.thread(id).readings,
+        );
+        readings.count += count;
+        // What it has done before its first reading is no round of a wait.
+        readings.ticks += if readings.count > 0 { ticks } else { 0 };
+        if halt == Halt::Off {
+            *readings = Readings::default();
+        }
         self.execution.log_accesses(self.race_window.is_on());
         for child in (births + 1..=self.execution.births()).map(ThreadId) {
             let parent = self.thread(id);

@@ -13,6 +13,22 @@ const SLICE_ROUNDS: u32 = 25;
 /// A thread that reads the clock more often, and neither waits nor gets anywhere new, is waiting
 /// with a deadline. Its state differs in each round, so that does not show it.
 const MOST_READINGS: u64 = 100;
+/// With more ticks than this to each reading, it more likely stamps its work with the time.
+const TICKS_PER_ROUND: u64 = 1_000;
+
+/// A thread's readings of the clock, and the ticks that it has run for meanwhile.
+#[derive(Default)]
+pub struct Readings {
+    pub count: u64,
+    pub ticks: u64,
+}
+
+impl Readings {
+    /// Whether the thread has done little else.
+    pub fn are_dense(&self) -> bool {
+        self.ticks < self.count * TICKS_PER_ROUND
+    }
+}
 
 #[derive(Default)]
 struct Visits {
@@ -57,8 +73,8 @@ pub struct ThreadState {
     pub behind: Vec<ThreadId>,
     /// For this many more steps it stays behind them, even those that have taken one.
     pub backoff: u32,
-    /// How often it has read the clock since it last waited, went behind or came to a new site.
-    pub readings: u64,
+    /// Those since it last waited, came to a new site, or was found to watch the clock.
+    pub readings: Readings,
     /// How many of its readings have been looked at as switch points.
     pub timed: u32,
     /// Whether it is a child process that takes its first step only when no other can.
@@ -109,7 +125,7 @@ impl ThreadState {
             && visits.explored >= explored
             && (kind == Kind::Yield || only_reads || visits.state == state);
         if visits.count == 0 && kind != Kind::Slice {
-            self.readings = 0;
+            self.readings = Readings::default();
         }
         let rounds = if kind == Kind::Slice { SLICE_ROUNDS } else { 1 };
         *visits = Visits {
@@ -151,7 +167,7 @@ impl ThreadState {
 
     /// Whether it seems to be in a spin-wait with a deadline.
     pub fn watches_clock(&self) -> bool {
-        self.readings > MOST_READINGS
+        self.readings.count > MOST_READINGS
     }
 
     /// Takes note that it takes its next step.
