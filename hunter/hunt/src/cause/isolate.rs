@@ -80,7 +80,7 @@ impl Rerunner<'_> {
         self.allow(time);
         name_tasks(&found.fail, race.iter_mut().flatten());
         let cause = match &race {
-            Some(race) => self.blame_race(&found.fail, race, proven)?,
+            Some(race) => self.blame_race(&found.fail, &pass.history, race, proven)?,
             None if proven => self.blame_parting(&found.fail, &pass.history)?,
             None => return Ok(found),
         };
@@ -150,7 +150,7 @@ impl Rerunner<'_> {
         self.allow(time);
         name_tasks(&fail, race.iter_mut().flatten());
         let cause = match &race {
-            Some(race) => self.blame_race(&fail, race, proven)?,
+            Some(race) => self.blame_race(&fail, &pass.history, race, proven)?,
             None if !proven => {
                 Cause::unknown("it does not always do the same under the same schedule")
             }
@@ -162,7 +162,7 @@ impl Rerunner<'_> {
                 Cause::new(CauseKind::Random, condition, [], true)
             }
             None if failing == passing => self.blame_parting(&fail, &pass.history)?,
-            None => self.blame_wait(&fail)?,
+            None => self.blame_wait(&fail, &pass.history)?,
         };
         Ok(Explanation {
             race,
@@ -174,6 +174,7 @@ impl Rerunner<'_> {
     fn blame_race(
         &mut self,
         fail: &Run,
+        pass: &History,
         race: &[StepDescription; 2],
         proven: bool,
     ) -> Result<Cause> {
@@ -182,15 +183,15 @@ impl Rerunner<'_> {
         let is_second = |point: &Point| point.thread == race[1].point.thread;
         if let Some((point, &delay)) = waits.max_by_key(|it| (is_second(it.0), it.1))
             && self.without_delay(Outcome::Pass, history)?.is_some()
-            && let Some(mut held) = self.describe(history, Some(point))?
+            && let Some((held, place)) = self.describe_held(fail, pass, Some(point))?
         {
-            name_tasks(fail, [&mut held]);
             // Another thread's lateness is needed too, but is not what lets the first step go first.
             let race = Some(race).filter(|_| is_second(point));
-            // A thread that waits before its own code begins is told by the line that it is late for.
-            let (held, place) = match race.filter(|_| held.place().is_none()) {
+            // If it waits before its own code begins, the race has the line that it is late for.
+            let has_begun = held.point == *point && held.place().is_some();
+            let (held, place) = match race.filter(|_| !has_begun) {
                 Some([_, second]) => (second, on_its_way(second)),
-                None => (&held, at(&held)),
+                None => (&held, place),
             };
             return Ok(cause_of(held, &place, delay, race, None, proven));
         }
@@ -198,9 +199,9 @@ impl Rerunner<'_> {
     }
 
     /// Where the run passes without its delay: the step that was the last to wait.
-    fn blame_wait(&mut self, fail: &Run) -> Result<Cause> {
+    fn blame_wait(&mut self, fail: &Run, pass: &History) -> Result<Cause> {
         let (point, delay) = fail.history.lateness.last().unzip();
-        let held = self.describe_held(fail, &fail.history, point)?;
+        let held = self.describe_held(fail, pass, point)?;
         let Some(((step, place), &delay)) = held.zip(delay) else {
             return Ok(Cause::unknown("it needs time to pass, but at no one place"));
         };
@@ -227,16 +228,16 @@ impl Rerunner<'_> {
     }
 
     /// The step at which a thread waits in `fail`, and the words for where that is. A thread that
-    /// has yet to begin is told by the first line that it comes to in `run`.
+    /// has yet to begin is told by the first line that it comes to in `pass`.
     fn describe_held(
         &mut self,
         fail: &Run,
-        run: &History,
+        pass: &History,
         point: Option<&Point>,
     ) -> Result<Option<(StepDescription, String)>> {
         let sites = &self.executor.knowledge().sites;
         let has_place = |it: &&Point| sites.get(&it.site).is_some_and(|it| it.place.is_some());
-        let later = run
+        let later = pass
             .schedule
             .order
             .iter()
@@ -244,7 +245,7 @@ impl Rerunner<'_> {
         let mut later = later.filter(|it| point.is_some_and(|point| point.thread == it.thread));
         let ahead = later.find(has_place).filter(|&it| Some(it) != point);
         let step = match ahead {
-            Some(_) => (self.describe(run, ahead)?).map(|it| it.in_run(&fail.history)),
+            Some(_) => (self.describe(pass, ahead)?).map(|it| it.in_run(&fail.history)),
             None => self.describe(&fail.history, point)?,
         };
         Ok(step.map(|mut step| {
