@@ -60,11 +60,13 @@ impl<'a> Entry<'a> {
     pub const SWITCH_IN_CALL: u32 = u32::MAX;
 
     /// Whether it is of this call.
+    #[inline]
     pub fn is(&self, sysno: Sysno) -> bool {
         self.number == sysno.id() as u32
     }
 
     /// Whether its bytes are an [input](Writes::Input).
+    #[inline]
     pub fn has_input(&self) -> bool {
         self.address.is_null() && !self.bytes.is_empty()
     }

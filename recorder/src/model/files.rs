@@ -37,12 +37,17 @@ impl Version {
 
     /// Whether its next change is sure to give it another time, however coarse the clock.
     pub fn is_settled(self) -> bool {
-        let (seconds, nanos) = self.changed;
-        // Some file systems count in seconds or in twos of them, and the others by the kernel's tick.
-        let margin = Duration::from_millis(if nanos == 0 { 3000 } else { 100 });
-        let changed = Duration::new(seconds.max(0) as u64, nanos as u32);
-        UNIX_EPOCH.elapsed().is_ok_and(|now| now > changed + margin)
+        UNIX_EPOCH
+            .elapsed()
+            .is_ok_and(|now| now > settles_at(self.changed))
     }
+}
+
+/// From when on a file with this time of change is [settled](Version::is_settled).
+fn settles_at((seconds, nanos): (i64, i64)) -> Duration {
+    // Some file systems count in seconds or in twos of them, and the others by the kernel's tick.
+    let margin = Duration::from_millis(if nanos == 0 { 3000 } else { 100 });
+    Duration::new(seconds.max(0) as u64, nanos as u32) + margin
 }
 
 /// What a file holds. It is read once, by whichever thread first needs it.
@@ -83,19 +88,18 @@ impl Files {
             return Ok(None);
         };
         let version = Version::of(&metadata);
-        let (known, is_settled) = (
-            self.by_version.get(&version).copied(),
-            self.is_settled(version),
-        );
+        let known = self.by_version.get(&version).copied();
         if known.is_some() && version.is_settled() && !self.mapped.needs_reread(version.inode) {
             return Ok(known);
         }
+        let is_settled = self.is_settled(version);
         let earlier = self.earlier.get(&version).filter(|_| is_settled);
         let Some(contents) = earlier.cloned().or_else(|| open_elf(link, version.len)) else {
             return Ok(None);
         };
-        self.settled
-            .extend(is_settled.then(|| (version, contents.clone())));
+        if is_settled {
+            self.settled.insert(version, contents.clone());
+        }
         // The command's own binary is the largest, and the kernel lets nobody write to it meanwhile.
         let is_command = self.binaries.is_empty();
         if !is_command && contents.is_none() {
@@ -183,19 +187,7 @@ mod tests {
 
     #[test]
     fn a_time_in_whole_seconds_takes_longer_to_settle() {
-        let now = UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
-        let is_settled = |changed| {
-            let (inode, len) = (Inode::of_segment(0), 0);
-            Version {
-                inode,
-                len,
-                changed,
-            }
-            .is_settled()
-        };
-        assert!(is_settled((now - 1, 1)));
-        assert!(!is_settled((now, 0)));
-        assert!(is_settled((now - 4, 0)));
-        assert!(!is_settled((now + 60, 1)));
+        assert!(settles_at((10, 0)) > Duration::from_secs(12));
+        assert!(settles_at((10, 1)) < Duration::from_secs(11));
     }
 }

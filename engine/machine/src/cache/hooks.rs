@@ -17,7 +17,8 @@ impl Cache {
     /// as at a breakpoint, whatever its budget.
     pub fn add_points(&mut self, points: &[Address]) {
         if self.hooks.points.is_none() {
-            self.change_persisted();
+            self.flush();
+            self.close_persisted();
         }
         let mut all = self.hooks.points.take().unwrap_or_default();
         for &pc in points.iter().filter(|&&pc| all.insert(pc)) {
@@ -39,7 +40,8 @@ impl Cache {
     /// Says whether accesses to memory are logged. A change empties the cache.
     pub fn log_accesses(&mut self, logs: bool) {
         if std::mem::replace(&mut self.hooks.logs_accesses, logs) != logs {
-            self.change_persisted();
+            self.flush();
+            self.close_persisted();
         }
     }
 

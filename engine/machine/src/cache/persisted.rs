@@ -99,9 +99,8 @@ impl Cache {
         }
     }
 
-    /// Empties the cache, since the switch points or the log of accesses are turned on or off.
-    pub(super) fn change_persisted(&mut self) {
-        self.flush();
+    /// Saves it, and lets go of its items, since the next ones are to have other hooks.
+    pub(super) fn close_persisted(&mut self) {
         self.save_persisted();
         self.persisted.iter_mut().for_each(|it| it.open = None);
     }

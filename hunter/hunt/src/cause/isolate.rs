@@ -237,11 +237,8 @@ impl Rerunner<'_> {
     ) -> Result<Option<(StepDescription, String)>> {
         let sites = &self.executor.knowledge().sites;
         let has_place = |it: &&Point| sites.get(&it.site).is_some_and(|it| it.place.is_some());
-        let later = pass
-            .schedule
-            .order
-            .iter()
-            .skip_while(|&it| Some(it) != point);
+        let order = pass.schedule.order.iter();
+        let later = order.skip_while(|&it| Some(it) != point);
         let mut later = later.filter(|it| point.is_some_and(|point| point.thread == it.thread));
         let ahead = later.find(has_place).filter(|&it| Some(it) != point);
         let step = match ahead {

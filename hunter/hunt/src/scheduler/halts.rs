@@ -106,7 +106,7 @@ impl Scheduler<'_, '_> {
         self.turn_ticks += CALL_TICKS;
         match call.sysno() {
             Some(Sysno::getrandom) => self.draw_random(id, call),
-            Some(sysno) if classes::reads_clock(sysno) => self.thread(id).readings.count += 1,
+            Some(sysno) if classes::reads_clock(sysno) => self.thread(id).readings.add(1, 0),
             _ => {}
         }
         let timer = real_time::timer(&call, &self.execution.memory(id));

@@ -89,15 +89,10 @@ impl Scheduler<'_, '_> {
         }
         let ticks = self.execution.ticks() - before;
         self.turn_ticks += ticks;
-        let (count, readings) = (
-            self.execution.readings() - readings,
-            &mut self.thread(id).readings,
-        );
-        readings.count += count;
-        // What it has done before its first reading is no round of a wait.
-        readings.ticks += if readings.count > 0 { ticks } else { 0 };
-        if halt == Halt::Off {
-            *readings = Readings::default();
+        let (count, thread) = (self.execution.readings() - readings, self.thread(id));
+        match halt {
+            Halt::Off => thread.readings = Readings::default(),
+            _ => thread.readings.add(count, ticks),
         }
         self.execution.log_accesses(self.race_window.is_on());
         for child in (births + 1..=self.execution.births()).map(ThreadId) {

@@ -19,11 +19,17 @@ const TICKS_PER_ROUND: u64 = 1_000;
 /// A thread's readings of the clock, and the ticks that it has run for meanwhile.
 #[derive(Default)]
 pub struct Readings {
-    pub count: u64,
+    count: u64,
     pub ticks: u64,
 }
 
 impl Readings {
+    pub fn add(&mut self, count: u64, ticks: u64) {
+        self.count += count;
+        // What comes before the first reading is no round of a wait.
+        self.ticks += if self.count > 0 { ticks } else { 0 };
+    }
+
     /// Whether the thread has done little else.
     pub fn are_dense(&self) -> bool {
         self.ticks < self.count * TICKS_PER_ROUND
