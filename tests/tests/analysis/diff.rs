@@ -44,6 +44,14 @@ fn prints_are_aligned_by_iteration_and_findings_have_their_moments() {
 }
 
 #[test]
+fn a_line_that_only_hands_a_value_to_a_thread_is_no_part_of_a_race() {
+    let objects = Pair::of_quirks(["clerks 1", "clerks 2"]).diff(&[], 1);
+    let swap = of_kind(&objects, "order")[0];
+    assert_eq!(swap["first"]["line"], quirks().line("book"), "{swap}");
+    assert_eq!(swap["second"]["line"], quirks().line("look"), "{swap}");
+}
+
+#[test]
 fn calls_that_a_library_makes_are_the_iterations_of_its_caller() {
     let objects = Pair::of_quirks(["collect abc", "collect ab"]).diff(&[], 1);
     assert_eq!(

@@ -19,8 +19,10 @@ const KEYWORDS: [&str; 16] = [
 pub struct Mention {
     /// The whole of it first, and last the variable alone.
     forms: Vec<String>,
-    /// Whether it is only cloned or dropped.
+    /// Whether it is only cloned, dropped or borrowed for later.
     pub is_handed_on: bool,
+    /// Whether it is only in closures or `async` blocks, which the line makes but may not run.
+    pub is_captured: bool,
 }
 
 impl Mention {
@@ -71,6 +73,7 @@ fn mentions(code: &str) -> Vec<Mention> {
     let binding = code
         .find("let ")
         .map(|start| start..code[start..].find('=').map_or(code.len(), |it| start + it));
+    let closures = closures(code);
     for Range { start, end } in words(code) {
         let (before, word, after) = (&code[..start], &code[start..end], &code[end..]);
         let is_variable = !word.starts_with(|c: char| c.is_ascii_digit())
@@ -87,16 +90,57 @@ fn mentions(code: &str) -> Vec<Mention> {
         let ends = std::iter::successors(Some(end), |&end| Some(end + suffix(&code[end..])?));
         let mut forms: Vec<_> = ends.map(|end| code[start..end].to_owned()).collect();
         forms.reverse();
+        let is_borrowed = ["&", "&mut "].iter().any(|it| before.ends_with(it));
         let is_handed_on = code[start + forms[0].len()..].starts_with(".clone()")
-            || ["clone(&", "drop("].iter().any(|it| before.ends_with(it));
-        if !found.iter().any(|other| other.forms[0] == forms[0]) {
-            found.push(Mention {
+            || ["clone(&", "drop("].iter().any(|it| before.ends_with(it))
+            || is_borrowed && binding.is_some() && !is_in_call(before);
+        let is_captured = closures.iter().any(|it| it.contains(&start));
+        match found.iter_mut().find(|other| other.forms[0] == forms[0]) {
+            Some(same) => same.is_captured &= is_captured,
+            None => found.push(Mention {
                 forms,
                 is_handed_on,
-            });
+                is_captured,
+            }),
         }
     }
     found
+}
+
+/// Whether what follows `before` is in the arguments of a call or a macro.
+fn is_in_call(before: &str) -> bool {
+    let mut open = Vec::new();
+    for (at, bracket) in before.match_indices(['(', ')']) {
+        match bracket {
+            "(" => open.push(before[..at].ends_with(|c| is_wordy(c) || "!>".contains(c))),
+            _ => drop(open.pop()),
+        }
+    }
+    open.contains(&true)
+}
+
+/// The closures and `async` blocks, each to the end of the brackets that it is in.
+fn closures(code: &str) -> Vec<Range<usize>> {
+    let starts_operand = |&at: &usize| {
+        let before = code[..at].trim_end();
+        before.ends_with(['(', ',', '=']) || before.ends_with("move")
+    };
+    let bars = code
+        .match_indices('|')
+        .map(|it| it.0)
+        .filter(starts_operand);
+    let blocks = words(code)
+        .into_iter()
+        .filter(|it| &code[it.clone()] == "async");
+    let extent = |start: usize| {
+        let mut depth = 0;
+        let length = code[start..].find(|c| {
+            depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
+            depth < 0
+        });
+        start..length.map_or(code.len(), |it| start + it)
+    };
+    bars.chain(blocks.map(|it| it.start)).map(extent).collect()
 }
 
 /// Such a name would evaluate to itself. A static has no lower case.
@@ -170,6 +214,27 @@ mod tests {
                 found.iter().map(|it| &it.forms[0]).eq(expected),
                 "{found:?}"
             );
+        }
+    }
+
+    #[test]
+    fn what_is_borrowed_or_captured_is_not_used_yet() {
+        for (code, used) in [
+            ("let (a, b) = (&hall, name(&buyer));", &["buyer"][..]),
+            ("for seat in &seats {", &["seat", "seats"]),
+            (
+                "pool.spawn(move || book(hall)).is_ok() || late",
+                &["pool", "late"],
+            ),
+            ("spawn(async { hall.book().await });", &[]),
+            (
+                "seats.iter().map(|it| seats.len() + it) + seats.len()",
+                &["seats", "seats.len()"],
+            ),
+        ] {
+            let mut found = mentions(code);
+            found.retain(|it| !it.is_handed_on && !it.is_captured);
+            assert!(found.iter().map(|it| &it.forms[0]).eq(used), "{found:?}");
         }
     }
 

@@ -175,7 +175,9 @@ impl Runs {
             };
             let spot = alignment.spot(side, step);
             let mut mentions = self.mentions(&spot.place);
-            mentions.retain(|mention| !mention.is_handed_on);
+            // A closure on one line has a hit of its own there, which is the first of its call.
+            let may_be_closure = alignment.line_hit(side, step).is_first;
+            mentions.retain(|it| !it.is_handed_on && (may_be_closure || !it.is_captured));
             if !mentions.is_empty() {
                 self.report(Progress::Comparing(&spot.place))?;
                 self.sessions[side].goto(spot.position)?;
