@@ -159,8 +159,7 @@ impl Recorder<'_> {
     /// Whether only a thread that runs could make another ready, for a good while.
     pub fn is_undisturbed(&self) -> bool {
         const A_GOOD_WHILE: Duration = Duration::from_millis(100);
-        let is_in_kernel = |thread: &Thread| matches!(thread.state, State::InKernel(_));
-        !self.tree.threads.values().any(is_in_kernel)
+        self.tree.in_kernel().next().is_none()
             && (self.kernel.futexes.next_deadline())
                 .is_none_or(|at| at > self.kernel.clock.now() + A_GOOD_WHILE)
     }

@@ -1,14 +1,10 @@
 //! Refusing a trace that needs more of the processor than this one has.
 
-use std::sync::LazyLock;
-
 use iced_x86::{FlowControl, Mnemonic};
 use reprise_cpu::Cpu;
 use reprise_trace::{Effect, Event};
 
 use crate::{Error, Replay, Result};
-
-static HOST: LazyLock<Cpu> = LazyLock::new(Cpu::host);
 
 impl Replay {
     /// Checks the answer to a `cpuid`, if `event` is one. Some instructions that a processor lacks
@@ -17,7 +13,7 @@ impl Replay {
         let is_cpuid =
             (self.machine.decode(event.pc)).is_ok_and(|it| it.mnemonic() == Mnemonic::Cpuid);
         let lacking = match &event.effects[..] {
-            [Effect::Registers(told)] if is_cpuid => HOST.lacks(self.registers(), told),
+            [Effect::Registers(told)] if is_cpuid => Cpu::host().lacks(self.registers(), told),
             _ => Vec::new(),
         };
         match lacking.is_empty() {

@@ -3,7 +3,7 @@
 //! Features are let through by name, so a newer processor cannot slip a new one in. What is left
 //! is x86-64-v3, and a few extensions that processors of that level have had for a decade.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use crate::{host, xsave};
@@ -45,38 +45,35 @@ const EXTENDED_ECX: u32 = bits([0, 1, 5, 8, 22]);
 const EXTENDED_EDX: u32 = !bits([22, 30, 31]);
 const INVARIANT_TSC: u32 = bits([8]);
 
-/// Remembers each answer: in a virtual machine `cpuid` takes tens of microseconds, and on a
-/// processor with two kinds of cores the answer would change as we move between them.
-#[derive(Debug, Default)]
-pub(crate) struct Cpuid(Mutex<HashMap<(u32, u32), [u32; 4]>>);
+/// Each answer so far: in a virtual machine `cpuid` takes tens of microseconds, and on a processor
+/// with two kinds of cores the answer would change as we move between them.
+static ANSWERS: Mutex<BTreeMap<(u32, u32), [u32; 4]>> = Mutex::new(BTreeMap::new());
 
-impl Cpuid {
-    /// `eax`, `ebx`, `ecx` and `edx`. A leaf that is not offered reads as zeros.
-    pub(crate) fn answer(&self, leaf: u32, subleaf: u32) -> [u32; 4] {
-        let first = leaf & EXTENDED;
-        if leaf != first && leaf > self.answer(first, 0)[0] {
-            return [0; 4];
-        }
-        let subleaf = match leaf {
-            CACHES | MORE_FEATURES | TOPOLOGY | XSAVE | AMD_CACHES => subleaf,
-            _ => 0,
-        };
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *known
-            .entry((leaf, subleaf))
-            .or_insert_with(|| masked(leaf, subleaf))
+/// `eax`, `ebx`, `ecx` and `edx`. A leaf that is not offered reads as zeros.
+pub(crate) fn answer(leaf: u32, subleaf: u32) -> [u32; 4] {
+    let first = leaf & EXTENDED;
+    if leaf != first && leaf > answer(first, 0)[0] {
+        return [0; 4];
     }
+    let subleaf = match leaf {
+        CACHES | MORE_FEATURES | TOPOLOGY | XSAVE | AMD_CACHES => subleaf,
+        _ => 0,
+    };
+    let mut known = ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
+    *known
+        .entry((leaf, subleaf))
+        .or_insert_with(|| masked(leaf, subleaf))
+}
 
-    /// Vendor, family, model and brand.
-    pub(crate) fn model(&self) -> String {
-        let [_, ebx, ecx, edx] = self.answer(0, 0);
-        let vendor = text([ebx, edx, ecx]);
-        let brand = text((BRAND..BRAND + 3).flat_map(|leaf| self.answer(leaf, 0)));
-        let version = self.answer(VERSION, 0)[0];
-        let family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
-        let model = (version >> 4 & 0xf) | (version >> 12 & 0xf0);
-        format!("{vendor} family {family} model {model} ({brand})")
-    }
+/// Vendor, family, model and brand.
+pub(crate) fn model() -> String {
+    let [_, ebx, ecx, edx] = answer(0, 0);
+    let vendor = text([ebx, edx, ecx]);
+    let brand = text((BRAND..BRAND + 3).flat_map(|leaf| answer(leaf, 0)));
+    let version = answer(VERSION, 0)[0];
+    let family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+    let model = (version >> 4 & 0xf) | (version >> 12 & 0xf0);
+    format!("{vendor} family {family} model {model} ({brand})")
 }
 
 fn text(words: impl IntoIterator<Item = u32>) -> String {

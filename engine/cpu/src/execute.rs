@@ -3,10 +3,9 @@
 use iced_x86::{Code, Instruction, Mnemonic, Register};
 use reprise_abi::{Address, Gpr, Memory, Registers, VectorState};
 
-use crate::cpuid::Cpuid;
 use crate::frame::FLAGS_RESTORED;
 use crate::xsave::{self, Area};
-use crate::{Fault, features, host};
+use crate::{Fault, cpuid, features, host};
 
 const CARRY: u64 = 1;
 /// Carry, parity, adjust, zero, sign and overflow.
@@ -31,7 +30,6 @@ pub enum Outcome {
 /// The processor that a recorded program sees: the host's, held to about x86-64-v3.
 #[derive(Debug, Default)]
 pub struct Cpu {
-    cpuid: Cpuid,
     /// The number of the core that `rdtscp` and `rdpid` report.
     pub core: u32,
     /// What `rdtsc` reads, in place of the host's counter.
@@ -46,13 +44,13 @@ impl Cpu {
 
     /// Vendor, family, model and brand.
     pub fn model(&self) -> String {
-        self.cpuid.model()
+        cpuid::model()
     }
 
     /// The features that a `cpuid` with the registers `asked` was told of, and that this lacks.
     pub fn lacks(&self, asked: &Registers, told: &Registers) -> Vec<String> {
         let (leaf, subleaf) = (asked[Gpr::Rax] as u32, asked[Gpr::Rcx] as u32);
-        features::lacking(leaf, told, || self.cpuid.answer(leaf, subleaf))
+        features::lacking(leaf, told, || cpuid::answer(leaf, subleaf))
     }
 
     /// Runs one instruction, decoded at its original address. `vectors` is called only if the
@@ -91,7 +89,7 @@ impl Cpu {
         match instruction.mnemonic() {
             Mnemonic::Cpuid => {
                 let outputs = [Gpr::Rax, Gpr::Rbx, Gpr::Rcx, Gpr::Rdx];
-                for (register, word) in outputs.into_iter().zip(self.cpuid.answer(eax, ecx)) {
+                for (register, word) in outputs.into_iter().zip(cpuid::answer(eax, ecx)) {
                     registers[register] = word.into();
                 }
             }
@@ -148,7 +146,7 @@ impl Cpu {
 
     /// The register `xcr0`.
     fn components(&self) -> u64 {
-        self.cpuid.answer(0xd, 0)[0].into()
+        cpuid::answer(0xd, 0)[0].into()
     }
 }
 

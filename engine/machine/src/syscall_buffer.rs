@@ -64,8 +64,8 @@ impl Machine {
         let rows = layout::OWN_MAPPINGS;
         let rows = self.cache.shared.bytes_mut(rows.start, rows.len() as usize);
         for row in rows.as_chunks_mut::<8>().0.as_chunks_mut::<2>().0 {
-            let [start, end] = row.map(u64::from_le_bytes);
-            if start < range.end.0 && range.start.0 < end {
+            let [start, end] = row.map(|it| Address(u64::from_le_bytes(it)));
+            if range.overlaps(AddressRange { start, end }) {
                 *row = Default::default();
             }
         }

@@ -14,7 +14,6 @@ use super::backlog::Backlog;
 use super::capture::Capture;
 use super::step::{Hooks, Slice};
 use super::{Halt, Leeway, MemoryAccess, OutputSink, RunMode};
-use crate::model::task::State;
 use crate::recorder::Recorder;
 use crate::{Outcome, Result, procfs};
 
@@ -108,8 +107,7 @@ impl<'a> Execution<'a> {
 
     /// Whether a thread in the kernel may be on its way back.
     pub(super) fn may_have_woken(&self) -> bool {
-        let mut threads = self.recorder.tree.threads.values();
-        self.may_be_unsettled && threads.any(|it| matches!(it.state, State::InKernel(_)))
+        self.may_be_unsettled && self.recorder.tree.in_kernel().next().is_some()
     }
 
     /// The call that a thread has halted before.
@@ -145,8 +143,7 @@ impl<'a> Execution<'a> {
     }
 
     fn is_kernel_busy(&self) -> bool {
-        let mut threads = self.recorder.tree.threads.values();
-        threads.any(|it| matches!(it.state, State::InKernel(_)) && !procfs::is_asleep(it.tid()))
+        (self.recorder.tree.in_kernel()).any(|it| !procfs::is_asleep(it.tid()))
     }
 
     /// The threads that can take a step, in no order.

@@ -5,7 +5,7 @@ use reprise_machine::{Death, Machine};
 use reprise_trace::Ending;
 
 use crate::model::stream::Stream;
-use crate::model::task::{Process, Table, Thread};
+use crate::model::task::{Process, State, Table, Thread};
 
 /// The stream of the recorded command itself.
 pub const FIRST_STREAM: StreamId = StreamId(1);
@@ -54,6 +54,11 @@ impl ProcessTree {
         let (stream, pc) = (self.threads[id].stream, self.threads[id].registers.pc);
         let ticks = self.streams[stream].ticks;
         Moment { stream, ticks, pc }
+    }
+
+    /// The threads that are in a real system call.
+    pub fn in_kernel(&self) -> impl Iterator<Item = &Thread> {
+        (self.threads.values()).filter(|it| matches!(it.state, State::InKernel(_)))
     }
 
     /// A process that is already dying keeps its status.

@@ -410,11 +410,16 @@ impl<'a, 't> Scheduler<'a, 't> {
         let work = RUN_NANOS + births * BIRTH_NANOS + halts * HALT_NANOS + ticks * TICK_NANOS;
         self.history.work = Duration::from_nanos(work);
         self.history.draws = self.random.draws;
-        if !self.conditions.sees_all_accesses() {
+        match self.conditions.sees_all_accesses() {
+            true => self.add_to_knowledge(),
             // Its few steps would give a wrong picture of the program.
-            self.history.is_sampled = true;
-            return self.history;
+            false => self.history.is_sampled = true,
         }
+        self.search_state.races = self.race_window.races;
+        self.history
+    }
+
+    fn add_to_knowledge(&mut self) {
         let knowledge = &mut self.search_state.knowledge;
         let steps = Vec::from_iter(self.history.details.iter().map(|&(.., step)| step));
         self.race_window.plan_next(knowledge, &steps);
@@ -423,7 +428,6 @@ impl<'a, 't> Scheduler<'a, 't> {
         // A race inside the allocator, or `memcpy`'s side of one, is not worth its stops.
         let is_wanted = |&&pc: &&Address| !self.codes.values().any(|code| code.is_libc(pc));
         (knowledge.racy).extend(self.race_window.races.found().iter().filter(is_wanted));
-        self.search_state.races = self.race_window.races;
         knowledge.has_timers |= !self.history.waits.is_zero() && self.history.delay.is_zero();
         knowledge
             .last_receiving
@@ -432,6 +436,5 @@ impl<'a, 't> Scheduler<'a, 't> {
         knowledge.last_work = self.history.work;
         let least = knowledge.least_ticks.get_or_insert(u64::MAX);
         *least = self.execution.ticks().min(*least);
-        self.history
     }
 }
