@@ -13,7 +13,7 @@ use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Plan, Strategy, draw, draw_conditions, highest};
-use crate::knowledge::Knowledge;
+use crate::knowledge::{Knowledge, Site};
 use crate::role::Role;
 use crate::scheduler::{Chooser, Stay};
 use crate::step::{Choice, Conditions, Hold, Kind, Point, SiteId, Step, ThreadName, mix};
@@ -21,6 +21,8 @@ use crate::{Method, Options, SavedCause};
 
 /// So many runs favour the likeliest sites more. The many unlikely ones would else get half of them.
 const FIRST_RUNS: u32 = 8;
+/// The user's own sites together weigh as much as all others, but each at most this many times its own weight.
+const MOST_FAVOUR: f64 = 1000.0;
 
 #[derive(Default)]
 pub struct Delay {
@@ -61,6 +63,13 @@ impl Delay {
     fn draw_hold(&self, known: &Knowledge, is_first: bool, rng: &mut Rng) -> Option<Hold> {
         let sharpness = if self.runs <= FIRST_RUNS { 2 } else { 1 };
         let sites = known.sites.iter().filter(|(_, site)| site.most_visits > 0);
+        let weight = |site: &Site| site.weight().powi(sharpness);
+        let [direct, others] = [true, false].map(|is_direct| {
+            let sites = sites.clone().filter(|it| it.1.is_direct == is_direct);
+            sites.map(|it| weight(it.1)).sum::<f64>()
+        });
+        // A runtime has hundreds of sites for each of the user's, and far fewer faults.
+        let favour = (others / direct).clamp(1.0, MOST_FAVOUR);
         let weighed = sites.map(|(id, site)| {
             let tries = self.tries.get(id).filter(|_| is_first).unwrap_or(&0);
             let nearness = self
@@ -71,7 +80,7 @@ impl Delay {
                     let distance = cause.distance(site);
                     distance.map_or(0.0, |lines| 1.0 / (1.0 + f64::from(lines)))
                 });
-            let weight = site.weight().powi(sharpness);
+            let weight = weight(site) * if site.is_direct { favour } else { 1.0 };
             (
                 (*id, site),
                 nearness * weight / f64::from(1 + tries).powi(3),
