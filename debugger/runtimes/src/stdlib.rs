@@ -292,6 +292,11 @@ pub fn is_lock_handoff(path: &str) -> bool {
     path.contains("unlock") || path.contains("_contended")
 }
 
+/// How the short names of `Arc` and its weak pointer begin.
+pub const ARCS: [&str; 2] = ["Arc<", "Weak<"];
+/// The two counts of an `Arc` take this many bytes, at the start of what it points to.
+pub const ARC_COUNTS_LEN: u64 = 16;
+
 /// Whether a function only changes the count of an `Arc`.
 pub fn is_reference_count(path: &str) -> bool {
     path.contains("alloc::sync::")

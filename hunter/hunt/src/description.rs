@@ -3,44 +3,25 @@
 use std::collections::VecDeque;
 use std::fs;
 
-use reprise_abi::syscall::Call;
-use reprise_abi::{Address, Registers, ThreadId};
+use reprise_abi::syscall::{Call, Sysno};
+use reprise_abi::{Address, Memory, Registers, ThreadId};
 use reprise_debugger::Position;
 use reprise_expr::Inspector;
 use reprise_recorder::directed::Execution;
+use reprise_runtimes::stdlib;
 use reprise_symbols::{Frame, Place};
 
 use crate::code::{Code, MOST_FRAMES};
 use crate::role::{is_poll, is_primitive, is_synchroniser, is_worker, outer_place, own_place};
 use crate::scheduler::History;
 use crate::step::{Kind, Point, Step};
+use crate::verbs::Phrase;
 
 /// How many parts of the variables to look through, in a step's own frame and in those of its callers.
 const MOST_PARTS: [usize; 6] = [1_000, 200, 100, 50, 50, 50];
 /// Most of what a dependency touches lies too deep to have a name worth reading.
 const PARTS_IN_DEPENDENCY: usize = 200;
 const MOST_CHILDREN: u64 = 64;
-
-/// A part of the path of a library's method, its name, and what a step is called inside it.
-type Verb = (&'static str, &'static str, &'static str);
-
-const LOCK_VERBS: [Verb; 5] = [
-    ("Mutex", "lock", "locks"),
-    ("Mutex", "try_lock", "tries to lock"),
-    ("RwLock", "read", "read-locks"),
-    ("RwLock", "write", "write-locks"),
-    ("Guard", "drop", "unlocks"),
-];
-const OTHER_VERBS: [Verb; 8] = [
-    ("Condvar", "wait", "waits on"),
-    ("Condvar", "wait_timeout", "waits on"),
-    ("", "notify_one", "notifies"),
-    ("", "notify_all", "notifies"),
-    ("", "notify_waiters", "notifies"),
-    ("Sender", "send", "sends on"),
-    ("Receiver", "recv", "receives from"),
-    ("Receiver", "try_recv", "tries to receive from"),
-];
 
 /// What a thread is about to do.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -59,6 +40,9 @@ pub struct StepDescription {
     pub moment: Option<Position>,
     /// An expression for that memory, in the frame of its line or the nearest caller that has one; or else a static's path.
     pub variable: Option<String>,
+    /// What to call that memory if it has no name, where more is known than that it is shared.
+    #[serde(skip)]
+    pub(crate) object: Option<&'static str>,
     #[serde(skip)]
     pub(crate) point: Point,
     #[serde(skip)]
@@ -81,16 +65,28 @@ impl StepDescription {
         frames.truncate(poll.unwrap_or(MOST_FRAMES));
         let address = step.object.filter(|_| step.kind != Kind::Poll);
         let address = address.map(|object| object.1);
-        let verb = verb(&frames).filter(|_| address.is_some());
-        drop_lock_wrapper(&mut frames, verb);
-        let is_inside = verb.is_some() || frames.iter().any(|it| is_synchroniser(&it.place));
+        let call = Some(Call::from_registers(registers)).filter(|_| step.kind == Kind::Call);
+        let futex = call.filter(|it| it.sysno() == Some(Sysno::futex));
+        let target = address.or(futex.map(|it| it.pointer(0)));
+        let phrase = target.and_then(|_| Phrase::of(&frames));
+        phrase.inspect(|it| it.drop_lock_wrapper(&mut frames));
+        let phrase = phrase.or_else(|| Phrase::of_futex(futex?));
+        let target = address.or(phrase.and(target));
+        let is_inside = phrase.is_some() || frames.iter().any(|it| is_synchroniser(&it.place));
         let is_dependencys = in_dependency(frames.iter().map(|it| &it.place)).is_some();
         let search = |(frame, mut most_parts): (&Frame, usize)| {
             if is_dependencys {
                 most_parts = most_parts.min(PARTS_IN_DEPENDENCY);
             }
             let inspector = Inspector::new(&code.program, frame, memory);
-            variable_at(&inspector, &frame.place, address?, is_inside, most_parts)
+            variable_at(
+                &inspector,
+                memory,
+                &frame.place,
+                target?,
+                is_inside,
+                most_parts,
+            )
         };
         // A name from a frame further in would mean nothing at the line that is shown.
         let own = own_place(frames.iter().map(|it| &it.place));
@@ -103,14 +99,15 @@ impl StepDescription {
             thread,
             task: None,
             is_in_task: poll.is_some() && !frames.iter().any(|it| is_worker(&it.place)),
-            variable: variable.or_else(|| code.program.static_at(address?)),
+            variable: variable.or_else(|| code.program.static_at(target?)),
             frames: frames.iter().map(|frame| frame.place.clone()).collect(),
-            action: match verb {
-                Some(verb) => verb.into(),
+            action: match phrase {
+                Some(phrase) => phrase.verb.into(),
                 None => plain_action(step.kind, registers),
             },
             address: address.map(|it| it.to_string()),
             moment: None,
+            object: phrase.map(|it| it.object),
             point: step.point,
             kind: step.kind,
         }
@@ -158,33 +155,6 @@ fn in_dependency<'a>(mut places: impl Iterator<Item = &'a Place>) -> Option<&'a 
     (!first.is_user && places.any(|it| it.is_user)).then_some(first)
 }
 
-/// By the outermost of the library's calls that has one.
-fn verb(frames: &[Frame]) -> Option<&'static str> {
-    let inside = frames.iter().take_while(|frame| is_primitive(&frame.place));
-    inside.filter_map(verb_of).last()
-}
-
-fn verb_of(frame: &Frame) -> Option<&'static str> {
-    let name = frame.place.function.as_deref()?;
-    let (path, method) = name.trim_end_matches("::{{closure}}").rsplit_once("::")?;
-    let mut verbs = LOCK_VERBS.iter().chain(&OTHER_VERBS);
-    Some(
-        verbs
-            .find(|&&(part, own, _)| method == own && path.contains(part))?
-            .2,
-    )
-}
-
-/// Many crates wrap a lock in a type of their own. Every use of it would have that one line.
-fn drop_lock_wrapper(frames: &mut Vec<Frame>, verb: Option<&str>) {
-    if LOCK_VERBS.iter().any(|it| Some(it.2) == verb)
-        && let Some(index) = frames.iter().position(|it| !is_primitive(&it.place))
-        && verb_of(&frames[index]) == verb
-    {
-        frames.remove(index);
-    }
-}
-
 fn plain_action(kind: Kind, registers: &Registers) -> String {
     match kind {
         Kind::Start => "starts".into(),
@@ -202,8 +172,9 @@ fn plain_action(kind: Kind, registers: &Registers) -> String {
 
 /// Whether a type is a lock or an end of a channel, or a pointer to one.
 fn is_lock(type_name: &str) -> bool {
-    const ENDINGS: [&str; 6] = [
+    const ENDINGS: [&str; 7] = [
         "Mutex",
+        "Condvar",
         "RwLock",
         "Semaphore",
         "Notify",
@@ -211,13 +182,14 @@ fn is_lock(type_name: &str) -> bool {
         "Receiver",
     ];
     let own = type_name.split('<').find(|it| !it.ends_with("Arc"));
-    own.is_some_and(|own| ENDINGS.iter().any(|it| own.ends_with(it)))
+    own.is_some_and(|own| !own.starts_with('(') && ENDINGS.iter().any(|it| own.ends_with(it)))
 }
 
 /// The smallest part of a frame's variables, or of the statics that its line names, that covers
 /// `address`. For a step that `is_locking`, that is the whole of a lock or a channel.
 fn variable_at(
     inspector: &Inspector<'_>,
+    memory: &dyn Memory,
     place: &Place,
     address: Address,
     is_locking: bool,
@@ -232,13 +204,21 @@ fn variable_at(
     let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
     let is_static =
         |it: &&str| it.starts_with(char::is_uppercase) && !it.contains(char::is_lowercase);
-    let statics = words.filter(is_static).flat_map(|it| inspector.outline(it));
-    let roots = statics.chain(inspector.outline_locals().unwrap_or_default());
+    let statics = words.clone().filter(is_static);
+    let mut locals = inspector.outline_locals().unwrap_or_default();
+    // Of two ways to the same memory, the reader expects the one on the line.
+    locals.sort_by_key(|it| !words.clone().any(|word| word == it.name));
+    let roots = statics.flat_map(|it| inspector.outline(it)).chain(locals);
     // Each part comes with the lock that it is inside of, if any.
     let mut queue = VecDeque::from_iter(roots.map(|it| (it, None::<String>)));
-    let covers = |expression: &str| {
+    let range = |expression: &str| {
         let located = expression.parse().and_then(|it| inspector.locate(&it));
-        located.is_ok_and(|located| located.range().contains(address))
+        located.ok().map(|it| it.range())
+    };
+    let covers = |expression: &str| range(expression).is_some_and(|it| it.contains(address));
+    let counts = |expression: &str| {
+        let pointer = range(expression).and_then(|it| memory.read_u64(it.start).ok());
+        pointer.is_some_and(|it| address.0.wrapping_sub(it) < stdlib::ARC_COUNTS_LEN)
     };
     let mut found = None;
     for _ in 0..most_parts {
@@ -247,9 +227,9 @@ fn variable_at(
         };
         let is_lock = is_locking && is_lock(&part.type_name);
         let lock = lock.or_else(|| part.expression.clone().filter(|_| is_lock));
-        if let Some(expression) =
-            (part.expression).filter(|it| covers(it) || covers(&format!("*{it}")))
-        {
+        let is_arc = stdlib::ARCS.iter().any(|it| part.type_name.starts_with(it));
+        let is_it = |it: &String| covers(it) || covers(&format!("*{it}")) || is_arc && counts(it);
+        if let Some(expression) = part.expression.filter(is_it) {
             queue.clear();
             found = lock.clone().or(Some(expression));
         }

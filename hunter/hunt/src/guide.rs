@@ -27,7 +27,7 @@ pub struct Guide {
 
 impl Guide {
     /// Keeps to an order. The `untaken` steps come after all others, unless they are in it.
-    pub fn order(order: impl IntoIterator<Item = Point>, untaken: &[Point]) -> Self {
+    fn order(order: impl IntoIterator<Item = Point>, untaken: &[Point]) -> Self {
         let (mut guide, untaken) = (Self::default(), untaken.iter().map(|&it| (it, LAST)));
         for (point, rank) in order.into_iter().zip(0..).chain(untaken) {
             guide.ranks.entry(point).or_insert(rank);
@@ -67,6 +67,11 @@ impl Guide {
         }
     }
 
+    /// Keeps track of a step that is taken, whoever chose it.
+    pub fn note(&mut self, step: &Step) {
+        self.reached.insert(step.point.thread, self.rank(step));
+    }
+
     /// `None` if the order alone decides.
     fn preempts(&self, point: Point) -> Option<bool> {
         let own = self.preemptions.as_ref()?.get(&point.thread);
@@ -99,8 +104,7 @@ impl Chooser for Guide {
             self.deferred = None;
             index = self.first(choice, Some(index)).unwrap_or(index);
         }
-        let step = &choice.offers[index];
-        self.reached.insert(step.point.thread, self.rank(step));
+        self.note(&choice.offers[index]);
         index
     }
 

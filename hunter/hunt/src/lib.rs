@@ -30,10 +30,12 @@ mod rerun;
 mod role;
 mod saved_schedule;
 mod scheduler;
+mod splice;
 mod step;
 mod strategy;
 mod unrecorded;
 mod variation;
+mod verbs;
 mod verdict;
 
 pub use cause::{Cause, CauseKind, CauseSite};

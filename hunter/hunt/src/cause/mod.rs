@@ -127,9 +127,10 @@ fn on_its_way(step: &StepDescription) -> String {
 fn deed(step: &StepDescription) -> String {
     let action = step.action.split('(').next().unwrap_or_default();
     let variable = step.variable.as_deref().map(words::printable);
-    let object = match (variable, &step.address) {
+    let shared = step.address.as_ref().map(|_| "shared memory");
+    let object = match (variable, step.object.or(shared)) {
         (Some(variable), _) => format!(" `{variable}`"),
-        (None, Some(_)) => " shared memory".into(),
+        (None, Some(object)) => format!(" {object}"),
         (None, None) => String::new(),
     };
     // Without a name, two steps in one call of the user's would read the same.

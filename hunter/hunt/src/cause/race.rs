@@ -8,65 +8,92 @@ use crate::executor::Run;
 use crate::guide::Guide;
 use crate::rerun::Rerunner;
 use crate::scheduler::History;
-use crate::step::{Conditions, Kind, Point, Step};
+use crate::splice::Splice;
+use crate::step::{Conditions, Kind, Step};
 use crate::{Result, StepDescription};
 
 /// The most to spend on finding the two steps.
 const LONGEST_SEARCH: Duration = Duration::from_secs(20);
 
-/// What the two bisections of a run's steps cost. Half a search finds nothing.
+/// What three bisections of a run's steps cost. Half a search finds nothing.
 pub(super) fn time_to_bisect(fail: &Run) -> Duration {
     let halvings = (fail.history.schedule.order.len() + 1).ilog2() + 2;
-    LONGEST_SEARCH.min(2 * halvings * fail.cost())
+    LONGEST_SEARCH.min(3 * halvings * fail.cost())
 }
 
-/// Moves `good` and `bad` together until they are neighbours. The guide of `bad` fails, and that of
-/// `good` does not. Gives `good`, with its run if it has moved. The `likely` places, which are in
-/// order, are tried before any other.
+/// The two neighbouring cuts between which a run comes to fail.
+struct Boundary {
+    good: usize,
+    bad: usize,
+    /// The runs with those cuts, if they were made.
+    passed: Option<Run>,
+    failed: Option<Run>,
+}
+
+/// Moves `good` and `bad` together until they are neighbours. The splice of `bad` fails, and that of
+/// `good` does not. The `likely` cuts, which are in order, are tried before any other.
 fn bisect(
     rerunner: &mut Rerunner<'_>,
     conditions: Conditions,
     [mut good, mut bad]: [usize; 2],
     likely: &[usize],
-    guide: impl Fn(usize) -> Guide,
-) -> Result<Option<(usize, Option<Run>)>> {
-    let mut passed = None;
+    splice: impl Fn(usize) -> Splice,
+) -> Result<Option<Boundary>> {
+    let (mut passed, mut failed) = (None, None);
     while good.abs_diff(bad) > 1 {
         let between = good.min(bad) + 1..good.max(bad);
         let left = Vec::from_iter(likely.iter().copied().filter(|it| between.contains(it)));
         let middle = left
             .get(left.len() / 2)
             .map_or(good.midpoint(bad), |&it| it);
-        match rerunner.run(conditions, &mut guide(middle))? {
+        match rerunner.run(conditions, &mut splice(middle))? {
             None => return Ok(None),
-            Some((Outcome::Fail, _)) => bad = middle,
+            Some((Outcome::Fail, run)) => (bad, failed) = (middle, Some(run)),
             Some((_, run)) => (good, passed) = (middle, Some(run)),
         }
     }
-    Ok(Some((good, passed)))
+    Ok(Some(Boundary {
+        good,
+        bad,
+        passed,
+        failed,
+    }))
 }
 
-/// Keeps to the `parts` in turn. What else the two runs have on offer comes last.
-fn spliced(fail: &History, pass: &History, parts: &[&[Point]]) -> Guide {
-    let (failing, passing) = (&fail.schedule, &pass.schedule);
-    let untaken = [&failing.order[..], &failing.untaken, &passing.untaken].concat();
-    Guide::order(parts.concat(), &untaken)
+/// How many steps two runs take alike.
+fn common_len(one: &History, other: &History) -> usize {
+    let pairs = one.schedule.order.iter().zip(&other.schedule.order);
+    pairs.take_while(|(a, b)| a == b).count()
+}
+
+/// The cuts in `run` before and after each step of another thread on the object of this one.
+fn around_conflicts(run: &History, own: Option<&Step>) -> Vec<usize> {
+    let Some(own) = own.filter(|it| it.object.is_some()) else {
+        return Vec::new();
+    };
+    let conflicts = |it: &Step| it.object == own.object && it.point.thread != own.point.thread;
+    let places = (0..run.details.len()).filter(|&it| conflicts(&run.details[it].2));
+    places.flat_map(|it| [it, it + 1]).collect()
+}
+
+/// Some cuts among the steps that one thread takes in a row from `start`, most of them near that.
+fn in_turn(run: &History, start: usize) -> Vec<usize> {
+    let mut turns = run.schedule.order[start..].chunk_by(|a, b| a.thread == b.thread);
+    let len = turns.next().map_or(0, <[_]>::len);
+    let near = (0..).map(|it| 1 << it).take_while(|&it| it < len);
+    near.chain([len]).map(|it| start + it).collect()
 }
 
 impl Rerunner<'_> {
     /// Follow the failing run for a while and the passing one from then on: some step is the point of no
-    /// return. Gives how many come before it, and the run that parts there, unless that is `pass`.
-    fn last_parting(
-        &mut self,
-        fail: &History,
-        pass: &History,
-    ) -> Result<Option<(usize, Option<Run>)>> {
-        let (failing, passing) = (&fail.schedule.order, &pass.schedule.order);
-        let same = failing.iter().zip(passing).take_while(|(a, b)| a == b);
-        let first_part = |len| spliced(fail, pass, &[&failing[..len], passing]);
-        let bounds = [same.count(), failing.len()];
-        let likely = around_conflicts(fail, pass, bounds[0]);
-        bisect(self, fail.conditions, bounds, &likely, first_part)
+    /// return. Gives the run that parts there, unless that is `pass`.
+    fn last_parting(&mut self, fail: &History, pass: &History) -> Result<Option<Run>> {
+        let same = common_len(fail, pass);
+        let likely = around_conflicts(fail, pass.details.get(same).map(|it| &it.2));
+        let splice = |len| Splice::new(&fail.schedule, len, &pass.schedule);
+        let cuts = [same, fail.schedule.order.len()];
+        let boundary = bisect(self, fail.conditions, cuts, &likely, splice)?;
+        Ok(boundary.and_then(|it| it.passed))
     }
 
     /// A passing run that follows `fail` for as long as can be, and then the schedule of `sound`.
@@ -75,42 +102,48 @@ impl Rerunner<'_> {
         let Some(far) = self.expect(Outcome::Pass, fail.conditions, guide)? else {
             return Ok(None);
         };
-        let near = self.last_parting(fail, &far.history)?;
-        Ok(Some(near.and_then(|(_, run)| run).unwrap_or(far)))
+        Ok(Some(self.last_parting(fail, &far.history)?.unwrap_or(far)))
     }
 
     /// The two steps that decide between a failing run and a passing one.
     ///
-    /// Put the point of no return ever later among the other steps, and past one of them the run passes.
+    /// From their last parting, follow the passing run ever further before turning back to the failing
+    /// one, and past some step it is safe. That is the second. Hold just that step ever longer, and
+    /// past another the run fails. That is the first.
     pub(super) fn race(
         &mut self,
         fail: &History,
         pass: &History,
     ) -> Result<Option<[StepDescription; 2]>> {
-        let (conditions, failing) = (fail.conditions, &fail.schedule);
-        let guide = |parts: &[&[Point]]| spliced(fail, pass, parts);
-        let Some((len, run)) = self.last_parting(fail, pass)? else {
+        let near = self.last_parting(fail, pass)?;
+        let pass = near.as_ref().map_or(pass, |it| &it.history);
+        let (conditions, passing) = (fail.conditions, &pass.schedule.order);
+        let same = common_len(fail, pass);
+        let splice = |len| Splice::new(&pass.schedule, len, &fail.schedule);
+        let (cuts, likely) = ([passing.len(), same], in_turn(pass, same));
+        let Some(safe) = bisect(self, conditions, cuts, &likely, splice)? else {
             return Ok(None);
         };
-        let history = run.as_ref().map_or(pass, |it| &it.history);
-        let order = &history.schedule.order;
-        let Some(&fatal) = failing.order.get(len).filter(|_| len < order.len()) else {
+        let Some((.., second)) = pass.details.get(safe.bad) else {
             return Ok(None);
         };
-        let latest = order.iter().take_while(|&&it| it != fatal).count();
-        let moved = with_retries(fatal, history, &failing.order);
-        let put_at = |place| guide(&[&order[..place], &moved, &order[place..]]);
-        let likely = around_conflicts(history, history, latest);
-        let Some((place @ 1.., _)) = bisect(self, conditions, [latest, len], &likely, put_at)?
-        else {
-            return Ok(None);
-        };
-        let pair = [fatal, order[place - 1]];
-        if pair[0].thread == pair[1].thread {
+        let held = safe.failed.as_ref().map_or(fail, |it| &it.history);
+        let (schedule, late) = (&held.schedule, second.point);
+        let next = passing[safe.good..]
+            .iter()
+            .find(|it| it.thread == late.thread);
+        let release = |len| Splice::new(schedule, len, schedule).releasing(late, next.copied());
+        let taken = schedule.order.iter().take_while(|&&it| it != late).count();
+        if taken <= safe.bad {
             return Ok(None);
         }
-        let again = |this: &mut Self| this.expect(Outcome::Fail, conditions, put_at(place - 1));
-        let Some(mut run) = self.seeking(&pair, again)? else {
+        let likely = [safe.bad + 1];
+        let Some(fatal) = bisect(self, conditions, [safe.bad, taken], &likely, release)? else {
+            return Ok(None);
+        };
+        let pair = [schedule.order[fatal.good], late];
+        let again = |this: &mut Self| this.run(conditions, &mut release(fatal.bad));
+        let Some((Outcome::Fail, mut run)) = self.seeking(&pair, again)? else {
             return Ok(None);
         };
         let [first, second] =
@@ -122,31 +155,7 @@ impl Rerunner<'_> {
             first.address.is_some() && first.address == second.address
                 || is_call(first) && is_call(second)
         };
-        Ok(race.filter(|it| !fail.is_sampled || is_conflict(it)))
+        let is_race = |it: &_| !fail.is_sampled || is_conflict(it);
+        Ok(race.filter(|it| pair[0].thread != late.thread && is_race(it)))
     }
-}
-
-/// The places in `run` before and after each step of another thread on the object of this step of `pass`.
-fn around_conflicts(run: &History, pass: &History, index: usize) -> Vec<usize> {
-    let Some((.., own)) = pass.details.get(index).filter(|it| it.2.object.is_some()) else {
-        return Vec::new();
-    };
-    let conflicts = |it: &Step| it.object == own.object && it.point.thread != own.point.thread;
-    let places = (0..run.details.len()).filter(|&it| conflicts(&run.details[it].2));
-    places.flat_map(|it| [it, it + 1]).collect()
-}
-
-/// A step, and its retries in a passing run. A compare-and-swap that is put later fails and goes
-/// round again; left behind, those rounds would make any delay of it look decisive.
-fn with_retries(point: Point, passing: &History, failing: &[Point]) -> Vec<Point> {
-    let steps = passing.details.iter().map(|(.., step)| step);
-    let mut own = steps
-        .filter(|step| step.point.thread == point.thread)
-        .skip_while(|step| step.point != point);
-    let swap = own.next().filter(|step| step.kind == Kind::Update);
-    let is_retry = |step: &&Step| {
-        swap.is_some_and(|swap| swap.object == step.object) && !failing.contains(&step.point)
-    };
-    let retries = own.take_while(is_retry).map(|step| step.point);
-    [point].into_iter().chain(retries).collect()
 }
