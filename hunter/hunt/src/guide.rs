@@ -72,6 +72,11 @@ impl Guide {
         self.reached.insert(step.point.thread, self.rank(step));
     }
 
+    /// The next step of this thread comes last, unless it is in the schedule.
+    pub fn forget(&mut self, thread: ThreadName) {
+        self.reached.remove(&thread);
+    }
+
     /// `None` if the order alone decides.
     fn preempts(&self, point: Point) -> Option<bool> {
         let own = self.preemptions.as_ref()?.get(&point.thread);

@@ -15,6 +15,7 @@ pub struct Splice {
     /// The thread that is ahead of the tail. It waits for its turn there, and if it has to run
     /// before that, gives way again as soon as it can.
     ahead: Option<ThreadName>,
+    is_yielding: bool,
     /// A step that goes first at the cut, and the next one of its thread.
     released: Option<(Point, Option<Point>)>,
 }
@@ -27,7 +28,16 @@ impl Splice {
             left: Some(len),
             tail: Guide::again(tail),
             ahead: head.order[..len].last().map(|it| it.thread),
+            is_yielding: false,
             released: None,
+        }
+    }
+
+    /// The thread that is ahead also gives way before any step that the tail does not have.
+    pub fn yielding(self) -> Self {
+        Self {
+            is_yielding: true,
+            ..self
         }
     }
 
@@ -57,6 +67,9 @@ impl Chooser for Splice {
             let index = self.head.choose(choice);
             self.tail.note(&choice.offers[index]);
             return index;
+        }
+        if let Some(ahead) = self.ahead.filter(|_| self.is_yielding) {
+            self.tail.forget(ahead);
         }
         let is_ahead = |&it: &usize| Some(choice.offers[it].point.thread) == self.ahead;
         let current = choice.current.filter(|it| !is_ahead(it));

@@ -210,6 +210,51 @@ fn a_wrapper_of_a_lock_gives_way_to_its_caller() {
     assert_eq!(json!(sites), json!(lines), "{found}");
 }
 
+/// Asserts that hunts with several seeds all prove that the line with the first marker comes too early
+/// for the one with the second, and say so in these words.
+#[track_caller]
+fn assert_order(name: &str, markers: [&str; 2], words: &[&str]) {
+    let fixture = Fixture::new("tests/hunt/fixtures/pools.rs");
+    for seed in 1..=4 {
+        let options = format!("--seed {seed} --steady late");
+        let program = fixture.build(Profile::Debug);
+        let cause = &verdict(&Sandbox::new(), &options, program, name)["cause"];
+        let sites = [0, 1].map(|side| &cause["sites"][side]["line"]);
+        let lines = markers.map(|it| fixture.line(it));
+        assert_eq!(
+            json!([cause["proven"], sites]),
+            json!([true, lines]),
+            "{cause}"
+        );
+        let summary = cause["summary"].as_str().unwrap();
+        assert!(words.iter().all(|it| summary.contains(it)), "{cause}");
+    }
+}
+
+#[test]
+fn workers_that_are_alike_do_not_hide_the_race() {
+    let words = ["reads `done`", "updates `done`"];
+    assert_order("counts_after_reply", ["check", "count"], &words);
+    assert_order("results_in_order", ["push", "push"], &["`results`"]);
+}
+
+#[test]
+fn steps_in_an_arc_have_their_verbs() {
+    let words = ["tries to unwrap `shared`", "drops `own`"];
+    assert_order("unwraps_after_reply", ["unwrap", "drop"], &words);
+}
+
+#[test]
+fn a_lost_notification_names_its_condition_variable() {
+    assert_order("waits_without_a_flag", ["notify", "wait"], &["on `ready`"]);
+}
+
+#[test]
+fn a_once_lock_is_not_taken_for_a_mutex() {
+    let words = ["updates `winner`"];
+    assert_order("first_to_initialize", ["worker", "main"], &words);
+}
+
 #[test]
 fn an_order_names_both_steps() {
     let found = quirk(&Sandbox::new(), "--seed 1", "lost_update");

@@ -332,10 +332,10 @@ impl Rerunner<'_> {
         self.allow(time / 2);
         let race = match trial.manner == Manner::Stall || needs_fork {
             true => None,
-            false => self.race(&fail.history, &base.history)?,
+            false => self.bisect_race(&fail.history, &base.history)?,
         };
         let (history, delay) = (&fail.history, fail.history.delay);
-        let mut race = race.map(|race| race.map(|it| it.in_run(history)));
+        let mut race = race.map(|it| it.0);
         let [mut held, mut fork] = [named, fork].map(|it| Some(seen.remove(&it?)?.in_run(history)));
         name_tasks(
             &fail,

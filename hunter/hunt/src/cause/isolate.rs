@@ -65,16 +65,15 @@ impl Rerunner<'_> {
     /// For a failure that no one change undoes: looks for two steps on the way to a `sound` run.
     pub fn explain_against(
         &mut self,
-        found: Explanation,
+        mut found: Explanation,
         sound: &History,
         time: Duration,
     ) -> Result<Explanation> {
         self.allow(time.max(time_to_bisect(&found.fail)));
-        let Some(pass) = self.between(&found.fail.history, sound)? else {
+        let Some(mut pass) = self.between(&found.fail.history, sound)? else {
             return Ok(found);
         };
-        self.allow(time.max(time_to_bisect(&found.fail)));
-        let mut race = self.race(&found.fail.history, &pass.history)?;
+        let mut race = self.race(&mut found.fail, &mut pass, time)?;
         self.allow(time);
         let proven = self.both_repeat(&found.fail.history, &pass.history)?;
         self.allow(time);
@@ -93,7 +92,7 @@ impl Rerunner<'_> {
     /// Each stage may [cost](Run::cost) `time`. No thread is held for more than `max_delay`.
     pub fn explain(
         &mut self,
-        fail: Run,
+        mut fail: Run,
         time: Duration,
         max_delay: Duration,
     ) -> Result<Explanation> {
@@ -107,21 +106,21 @@ impl Rerunner<'_> {
         if !is_hang && let Some(explanation) = self.blame_task(&fail.history, max_delay)? {
             return Ok(explanation);
         }
-        let blame_hold = |this: &mut Self| {
+        let blame_hold = |this: &mut Self, fail: &Run| {
             this.allow(time.max(HOLD_SEARCH));
             this.blame_hold(&fail.history, max_delay)
         };
         let holds_first = !is_hang && is_tangled(self.executor.knowledge(), &fail.history);
-        if holds_first && let Some(explanation) = blame_hold(self)? {
+        if holds_first && let Some(explanation) = blame_hold(self, &fail)? {
             return Ok(explanation);
         }
         self.allow(time);
-        let Some(pass) = self.neighbour(&fail)? else {
+        let Some(mut pass) = self.neighbour(&fail)? else {
             self.allow(time);
             if let Some((cause, pass)) = self.blame_machine(&fail.history)? {
                 return Ok(Explanation::new(cause, fail, Some(pass)));
             }
-            let held = (!holds_first && !is_hang).then(|| blame_hold(self));
+            let held = (!holds_first && !is_hang).then(|| blame_hold(self, &fail));
             let unknown = Cause::unknown("no run near it passes");
             return Ok(
                 (held.transpose()?.flatten()).unwrap_or(Explanation::new(unknown, fail, None))
@@ -133,17 +132,16 @@ impl Rerunner<'_> {
         }
         self.allow(time);
         let proven = self.both_repeat(&fail.history, &pass.history)?;
-        self.allow(time.max(time_to_bisect(&fail)));
         let (failing, passing) = (fail.history.conditions, pass.history.conditions);
         let mut race = match failing == passing {
-            true => self.race(&fail.history, &pass.history)?,
+            true => self.race(&mut fail, &mut pass, time)?,
             false => None,
         };
         let is_random = failing.entropy != passing.entropy;
         if !holds_first
             && !is_random
             && (race.is_none() || !proven)
-            && let Some(explanation) = blame_hold(self)?
+            && let Some(explanation) = blame_hold(self, &fail)?
         {
             return Ok(explanation);
         }

@@ -12,6 +12,9 @@ use crate::splice::Splice;
 use crate::step::{Conditions, Kind, Step};
 use crate::{Result, StepDescription};
 
+/// Two steps, in the order that fails.
+type Race = [StepDescription; 2];
+
 /// The most to spend on finding the two steps.
 const LONGEST_SEARCH: Duration = Duration::from_secs(20);
 
@@ -31,21 +34,22 @@ struct Boundary {
 }
 
 /// Moves `good` and `bad` together until they are neighbours. The splice of `bad` fails, and that of
-/// `good` does not. The `likely` cuts, which are in order, are tried before any other.
+/// `good` does not. Each list of `likely` cuts, which are in order, is used up before the next.
 fn bisect(
     rerunner: &mut Rerunner<'_>,
     conditions: Conditions,
     [mut good, mut bad]: [usize; 2],
-    likely: &[usize],
+    likely: &[Vec<usize>],
     splice: impl Fn(usize) -> Splice,
 ) -> Result<Option<Boundary>> {
     let (mut passed, mut failed) = (None, None);
     while good.abs_diff(bad) > 1 {
         let between = good.min(bad) + 1..good.max(bad);
-        let left = Vec::from_iter(likely.iter().copied().filter(|it| between.contains(it)));
-        let middle = left
-            .get(left.len() / 2)
-            .map_or(good.midpoint(bad), |&it| it);
+        let median = |cuts: &Vec<usize>| {
+            let left = Vec::from_iter(cuts.iter().filter(|it| between.contains(it)));
+            left.get(left.len() / 2).map(|&&it| it)
+        };
+        let middle = likely.iter().find_map(median).unwrap_or(good.midpoint(bad));
         match rerunner.run(conditions, &mut splice(middle))? {
             None => return Ok(None),
             Some((Outcome::Fail, run)) => (bad, failed) = (middle, Some(run)),
@@ -64,6 +68,14 @@ fn bisect(
 fn common_len(one: &History, other: &History) -> usize {
     let pairs = one.schedule.order.iter().zip(&other.schedule.order);
     pairs.take_while(|(a, b)| a == b).count()
+}
+
+/// The cuts one step after each switch. A splice may pass there though an earlier one fails, since
+/// that lets the next thread run on.
+fn after_switches(run: &History) -> Vec<usize> {
+    let turns = run.schedule.order.windows(2).enumerate();
+    let switches = turns.filter(|(_, it)| it[0].thread != it[1].thread);
+    switches.map(|it| it.0 + 2).collect()
 }
 
 /// The cuts in `run` before and after each step of another thread on the object of this one.
@@ -89,8 +101,9 @@ impl Rerunner<'_> {
     /// return. Gives the run that parts there, unless that is `pass`.
     fn last_parting(&mut self, fail: &History, pass: &History) -> Result<Option<Run>> {
         let same = common_len(fail, pass);
-        let likely = around_conflicts(fail, pass.details.get(same).map(|it| &it.2));
-        let splice = |len| Splice::new(&fail.schedule, len, &pass.schedule);
+        let parting = pass.details.get(same).map(|it| &it.2);
+        let likely = [after_switches(fail), around_conflicts(fail, parting)];
+        let splice = |len| Splice::new(&fail.schedule, len, &pass.schedule).yielding();
         let cuts = [same, fail.schedule.order.len()];
         let boundary = bisect(self, fail.conditions, cuts, &likely, splice)?;
         Ok(boundary.and_then(|it| it.passed))
@@ -105,22 +118,55 @@ impl Rerunner<'_> {
         Ok(Some(self.last_parting(fail, &far.history)?.unwrap_or(far)))
     }
 
-    /// The two steps that decide between a failing run and a passing one.
+    /// The two steps that decide between a failing run and a passing one. The search may cost `time`.
     ///
-    /// From their last parting, follow the passing run ever further before turning back to the failing
-    /// one, and past some step it is safe. That is the second. Hold just that step ever longer, and
-    /// past another the run fails. That is the first.
+    /// A failure may come before the hunt knows that the deciding access races. Both runs are then
+    /// made again with a step there, since only a step can be named.
     pub(super) fn race(
+        &mut self,
+        fail: &mut Run,
+        pass: &mut Run,
+        time: Duration,
+    ) -> Result<Option<Race>> {
+        let time = time.max(time_to_bisect(fail));
+        self.allow(time);
+        let Some((race, adjacent)) = self.bisect_race(&fail.history, &pass.history)? else {
+            return Ok(None);
+        };
+        let known = self.executor.knowledge().racy.len();
+        if !is_conflict(&race) {
+            self.search_for_races(&adjacent)?;
+        }
+        if self.executor.knowledge().racy.len() == known {
+            return Ok(Some(race));
+        }
+        self.allow(time);
+        let (Some((Outcome::Fail, failing)), Some((Outcome::Pass, passing))) =
+            (self.again(&fail.history)?, self.again(&pass.history)?)
+        else {
+            return Ok(Some(race));
+        };
+        let Some((finer, _)) = self.bisect_race(&failing.history, &passing.history)? else {
+            return Ok(Some(race));
+        };
+        (*fail, *pass) = (failing, passing);
+        Ok(Some(finer))
+    }
+
+    /// From the runs' last parting, follow the passing one ever further before turning back to the failing
+    /// one, and past some step it is safe. That is the second. Hold just that step ever longer, and
+    /// past another the run fails. That is the first. Also gives the run in which it just fails.
+    pub(super) fn bisect_race(
         &mut self,
         fail: &History,
         pass: &History,
-    ) -> Result<Option<[StepDescription; 2]>> {
+    ) -> Result<Option<(Race, History)>> {
         let near = self.last_parting(fail, pass)?;
         let pass = near.as_ref().map_or(pass, |it| &it.history);
         let (conditions, passing) = (fail.conditions, &pass.schedule.order);
         let same = common_len(fail, pass);
         let splice = |len| Splice::new(&pass.schedule, len, &fail.schedule);
-        let (cuts, likely) = ([passing.len(), same], in_turn(pass, same));
+        let (cuts, likely) = ([passing.len(), same], [in_turn(pass, same)]);
         let Some(safe) = bisect(self, conditions, cuts, &likely, splice)? else {
             return Ok(None);
         };
@@ -137,7 +183,7 @@ impl Rerunner<'_> {
         if taken <= safe.bad {
             return Ok(None);
         }
-        let likely = [safe.bad + 1];
+        let likely = [vec![safe.bad + 1]];
         let Some(fatal) = bisect(self, conditions, [safe.bad, taken], &likely, release)? else {
             return Ok(None);
         };
@@ -148,14 +194,15 @@ impl Rerunner<'_> {
         };
         let [first, second] =
             pair.map(|it| Some(run.history.descriptions.remove(&it)?.in_run(fail)));
-        let race = first.zip(second).map(Into::into);
         // Where switch points were left out, the steps that really race may lie behind these two.
-        let is_conflict = |[first, second]: &[StepDescription; 2]| {
-            let is_call = |it: &StepDescription| it.kind == Kind::Call;
-            first.address.is_some() && first.address == second.address
-                || is_call(first) && is_call(second)
-        };
-        let is_race = |it: &_| !fail.is_sampled || is_conflict(it);
-        Ok(race.filter(|it| pair[0].thread != late.thread && is_race(it)))
+        let is_race =
+            |it: &_| pair[0].thread != late.thread && (!fail.is_sampled || is_conflict(it));
+        let race = first.zip(second).map(Race::from).filter(is_race);
+        Ok(race.map(|it| (it, run.history)))
     }
+}
+
+fn is_conflict([first, second]: &Race) -> bool {
+    let is_call = |it: &StepDescription| it.kind == Kind::Call;
+    first.address.is_some() && first.address == second.address || is_call(first) && is_call(second)
 }
