@@ -226,6 +226,7 @@ fn assert_order(name: &str, markers: [&str; 2], words: &[&str]) {
             json!([true, lines]),
             "{cause}"
         );
+        assert!(cause["sites"][0]["moment"].is_string(), "{cause}");
         let summary = cause["summary"].as_str().unwrap();
         assert!(words.iter().all(|it| summary.contains(it)), "{cause}");
     }
@@ -236,6 +237,11 @@ fn workers_that_are_alike_do_not_hide_the_race() {
     let words = ["reads `done`", "updates `done`"];
     assert_order("counts_after_reply", ["check", "count"], &words);
     assert_order("results_in_order", ["push", "push"], &["`results`"]);
+}
+
+#[test]
+fn a_retry_of_a_lock_is_shown_where_the_failing_run_takes_it() {
+    assert_order("checks_then_takes", ["have", "take"], &["read-locks"]);
 }
 
 #[test]

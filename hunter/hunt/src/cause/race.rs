@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use reprise_analysis::delta::Outcome;
+use rustc_hash::FxHashSet;
 
 use crate::executor::Run;
 use crate::guide::Guide;
+use crate::knowledge::Knowledge;
 use crate::rerun::Rerunner;
 use crate::scheduler::History;
 use crate::splice::Splice;
-use crate::step::{Conditions, Kind, Step};
+use crate::step::{Conditions, Kind, Point, Step};
 use crate::{Result, StepDescription};
 
 /// Two steps, in the order that fails.
@@ -94,6 +96,35 @@ fn in_turn(run: &History, start: usize) -> Vec<usize> {
     let len = turns.next().map_or(0, <[_]>::len);
     let near = (0..).map(|it| 1 << it).take_while(|&it| it < len);
     near.chain([len]).map(|it| start + it).collect()
+}
+
+/// The steps of `fail` that stand for a pair in `run`. A splice may make a thread try a lock more
+/// often or less, so `fail` may only have other steps on the same lines.
+/// `None` if `fail` takes the two in the other order, and so fails by another pair.
+fn counterparts(
+    known: &Knowledge,
+    run: &History,
+    [first, second]: [Point; 2],
+    fail: &History,
+) -> Option<[Point; 2]> {
+    let line = |it: &Point| known.sites.get(&it.site)?.line();
+    let taken = FxHashSet::from_iter(&fail.schedule.order);
+    let earlier = run
+        .schedule
+        .order
+        .iter()
+        .rev()
+        .skip_while(|&&it| it != first);
+    let own = earlier.filter(|it| it.thread == first.thread);
+    let mut tries = own.take_while(|it| line(it).is_some() && line(it) == line(&first));
+    let first = *tries.find(|it| taken.contains(it)).unwrap_or(&first);
+
+    let later = fail.schedule.order.iter().skip_while(|&&it| it != first);
+    let mut own = later.filter(|it| it.thread == second.thread);
+    let same = own.clone().find(|&&it| it == second);
+    let alike = same.or_else(|| own.find(|it| line(it).is_some() && line(it) == line(&second)));
+    let is_reversed = alike.is_none() && taken.contains(&first) && taken.contains(&second);
+    (!is_reversed).then(|| [first, *alike.unwrap_or(&second)])
 }
 
 impl Rerunner<'_> {
@@ -192,8 +223,14 @@ impl Rerunner<'_> {
         let Some((Outcome::Fail, mut run)) = self.seeking(&pair, again)? else {
             return Ok(None);
         };
-        let [first, second] =
-            pair.map(|it| Some(run.history.descriptions.remove(&it)?.in_run(fail)));
+        let Some(shown) = counterparts(self.executor.knowledge(), &run.history, pair, fail) else {
+            return Ok(None);
+        };
+        let [first, second] = [0, 1].map(|side| {
+            let mut step = run.history.descriptions.remove(&pair[side])?;
+            step.point = shown[side];
+            Some(step.in_run(fail))
+        });
         // Where switch points were left out, the steps that really race may lie behind these two.
         let is_race =
             |it: &_| pair[0].thread != late.thread && (!fail.is_sampled || is_conflict(it));
