@@ -62,6 +62,27 @@ fn a_closure_shows_its_captures() {
 }
 
 #[test]
+fn a_closure_that_borrows_a_string_or_a_slice_shows_all_of_it() {
+    let (word, names) = (("word", r#""apple""#), ("names", r#"["x", "y"]"#));
+    let recorded = recorded();
+    recorded.assert_prints(
+        "borrows",
+        &[
+            word,
+            names,
+            ("label.text", r#""fruit""#),
+            ("label.bytes", "[4, 5]"),
+            ("path", r#""/a/b""#),
+            ("first", "97"),
+            ("any", "7"),
+        ],
+    );
+    recorded.assert_prints("nested_borrow", &[word]);
+    recorded.assert_prints("called_at_once", &[word]);
+    recorded.assert_prints("block_borrows", &[names]);
+}
+
+#[test]
 fn a_variable_that_an_await_has_lost_is_not_shown() {
     let recorded = recorded();
     recorded.assert_prints(

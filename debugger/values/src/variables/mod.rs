@@ -1,5 +1,6 @@
 //! The variables that can be named at one place in the code.
 
+mod captured;
 mod coroutine;
 mod locator;
 mod optimised;

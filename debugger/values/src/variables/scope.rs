@@ -11,6 +11,7 @@ use reprise_symbols::program::Image;
 use reprise_symbols::{Error, LinePoint, Module, Program, Result, ScopeId, Unavailable, names};
 use rustc_hash::FxHashSet;
 
+use super::captured::is_captured;
 use super::locator::Locator;
 use super::optimized_out::{Original, is_desugared};
 use super::{Recovered, Storage, Variable};
@@ -44,6 +45,8 @@ pub struct Local<'a> {
     pub is_hygienic: bool,
     /// The block that declares it, unless the optimiser has left nothing of it.
     block: Option<ScopeIndex>,
+    /// Whether it is of a function around this closure or `async` block.
+    is_captured: bool,
 }
 
 impl Local<'_> {
@@ -151,6 +154,9 @@ impl<'a> Scope<'a> {
         {
             *address = guarded;
         }
+        if local.is_captured {
+            frame.check_capture(&local.entry, &local.name, &mut variable);
+        }
         Some(variable)
     }
 
@@ -174,7 +180,7 @@ impl<'a> Scope<'a> {
 }
 
 impl<'a> Frame<'a> {
-    fn entry(&self, scope: ScopeIndex) -> Option<Entry<'a>> {
+    pub fn entry(&self, scope: ScopeIndex) -> Option<Entry<'a>> {
         self.unit.entry(self.function[scope].offset)
     }
 
@@ -201,10 +207,8 @@ impl<'a> Frame<'a> {
             .collect();
         blocks.reverse();
         let own = self.entry(self.index);
-        let is_closure = own
-            .as_ref()
-            .and_then(Entry::name)
-            .is_some_and(|name| name.starts_with('{'));
+        let name = own.as_ref().and_then(Entry::name).unwrap_or_default();
+        let is_closure = name.starts_with('{');
         let own_blocks = function
             .scopes()
             .filter(|(_, scope)| scope.frame == self.index);
@@ -228,6 +232,7 @@ impl<'a> Frame<'a> {
                     is_hygienic: self.is_hygienic(&name, &entry, block, all),
                     name,
                     block: Some(block),
+                    is_captured: false,
                     entry,
                 })
             }));
@@ -240,6 +245,7 @@ impl<'a> Frame<'a> {
             .filter(|local| is_closure && local.block.is_none_or(|block| block == self.index))
         {
             local.name = names::captured_place(&local.name);
+            local.is_captured = local.block.is_some() && is_captured(&name, &local.entry);
         }
         locals
     }
@@ -340,6 +346,7 @@ impl<'a> Frame<'a> {
                     entry: entry.clone(),
                     is_hygienic,
                     block: None,
+                    is_captured: false,
                 },
             );
         }
