@@ -93,3 +93,12 @@ fn the_main_of_a_test_harness_is_not_the_users() {
         .find(|frame| frame["function"] == "harness::main");
     assert_eq!(main.expect("the first thread is in `main`")["user"], false);
 }
+
+#[test]
+fn a_small_unit_of_a_debug_build_is_not_taken_for_optimised() {
+    let source = fixture("units.rs").flags(["-Ccodegen-units=256"]);
+    Recorded::new(source, Profile::Debug).assert_prints(
+        "between",
+        &[("first", "<dropped at line 12>"), ("second", "\"two\"")],
+    );
+}

@@ -34,6 +34,10 @@ fn locals_are_the_users_own_and_not_hidden() {
         ["iter = \"mine\"", "args = \"also mine\"", "x = 0"]
     );
     assert_eq!(
+        recorded.locals("guarded"),
+        ["pair = (Some(50), Some(60))", "n = 11"]
+    );
+    assert_eq!(
         recorded.locals("in_closure"),
         ["n = 1", "total = 1", "name = \"n\"", "pair.1.0 = 2"]
     );

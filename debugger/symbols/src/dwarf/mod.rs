@@ -5,6 +5,7 @@ mod entry;
 mod function;
 mod index;
 mod lines;
+mod optimisation;
 mod points;
 mod split;
 mod unit;

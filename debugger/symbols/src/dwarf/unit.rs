@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use gimli::{AttributeValue, Operation, UnitOffset};
+use gimli::{AttributeValue, UnitOffset};
 
 use super::index::Index;
 use super::lines::LineTable;
@@ -20,7 +20,7 @@ pub(super) struct Parsed {
     user_files: OnceCell<Vec<SourceFile>>,
     lines: OnceCell<LineTable>,
     index: OnceCell<Index>,
-    is_optimised: OnceCell<bool>,
+    pub is_optimised: OnceCell<bool>,
 }
 
 impl Parsed {
@@ -46,7 +46,7 @@ impl Parsed {
 pub struct Unit<'a> {
     pub dwarf: &'a Dwarf,
     pub id: UnitId,
-    parsed: &'a Parsed,
+    pub(super) parsed: &'a Parsed,
 }
 
 impl<'a> Unit<'a> {
@@ -173,52 +173,6 @@ impl<'a> Unit<'a> {
         let producer = self.root()?.text(gimli::DW_AT_producer)?;
         let (_, version) = producer.split_once("rustc version 1.")?;
         version.split('.').next()?.parse().ok()
-    }
-
-    /// rustc does not record its flags. But without optimisation, most variables have a fixed place
-    /// in the frame, and no function leaves a parameter in its register.
-    pub fn is_optimised(self) -> bool {
-        const SAMPLE: usize = 400;
-        *self.parsed.is_optimised.get_or_init(|| {
-            let functions = self
-                .index()
-                .functions()
-                .filter_map(|(_, at)| self.entry(at));
-            let variables =
-                (functions.flat_map(|function| function.descendants())).filter(|(_, it)| {
-                    matches!(
-                        it.tag(),
-                        gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter
-                    )
-                });
-            let mut balance = 0;
-            for (depth, variable) in variables.take(SAMPLE) {
-                let is_parameter = depth == 1 && variable.tag() == gimli::DW_TAG_formal_parameter;
-                match self.first_operation(&variable) {
-                    Some(Operation::Register { .. }) if is_parameter => return true,
-                    Some(Operation::FrameOffset { .. }) => balance += 1,
-                    _ => balance -= 1,
-                }
-            }
-            balance <= 0
-        })
-    }
-
-    /// The start of a variable's location, or of the first in its list.
-    pub(crate) fn first_operation(self, variable: &Entry<'_>) -> Option<Operation<Reader>> {
-        let location = variable.value(gimli::DW_AT_location)?;
-        let listed = || {
-            Some(
-                self.raw()
-                    .attr_locations(location.clone())
-                    .ok()??
-                    .next()
-                    .ok()??
-                    .data,
-            )
-        };
-        let expression = location.exprloc_value().or_else(listed)?;
-        expression.operations(self.raw().encoding()).next().ok()?
     }
 
     pub fn has_user_files(self) -> bool {

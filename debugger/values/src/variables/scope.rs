@@ -311,6 +311,17 @@ impl<'a> Frame<'a> {
                     .calls_in(block)
                     .any(|call| Some(call.line) == declared)
         };
+        // A guard sees its arm's variables by references, which stay in scope and go stale.
+        let is_for_guard = || {
+            let pointer = variable
+                .ty()
+                .filter(|it| it.tag() == gimli::DW_TAG_pointer_type);
+            let target = pointer.and_then(|it| it.reference(gimli::DW_AT_type));
+            let is_target = |it: Entry<'_>| {
+                it.ty().map(|it| it.id()) == target && it.name().as_deref() == Some(name)
+            };
+            target.is_some() && block != self.index && self.variables(block).any(is_target)
+        };
         let is_made_up = match name {
             "iter" => block != self.index && is_loop_state(),
             // The compiler's own are gone by the next line, unlike that of `let val = next()?;`.
@@ -318,6 +329,7 @@ impl<'a> Frame<'a> {
             _ => is_desugared(name, variable, all),
         };
         is_made_up
+            || is_for_guard()
             || is_users(variable) == Some(false)
                 && self.entry(self.index).as_ref().and_then(is_users) == Some(true)
     }

@@ -126,13 +126,13 @@ impl<'f, 'a> Analysis<'f, 'a> {
     /// `None` if all of it is there, or nothing is known.
     ///
     /// A variable behind a pointer may be one that a closure only borrows. So unless it is an
-    /// argument, it counts as the function's own only if a panic would drop it.
+    /// argument, it counts as the function's own only if a panic would drop it, or it is moved.
     pub fn ownership(&self, is_argument: bool) -> Option<Ownership> {
         let path = MovePath::of(self.ty)?;
         let is_own = match self.start.base {
             Base::Frame(_) => true,
             _ if is_argument => !self.is_shadow(),
-            _ => self.is_dropped_on_panic(),
+            _ => self.is_dropped_on_panic() || self.is_copied_whole(),
         };
         is_own.then(|| self.judge(&path).0)?
     }

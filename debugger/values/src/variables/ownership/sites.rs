@@ -69,6 +69,26 @@ impl Analysis<'_, '_> {
         self.last_steps(is_stored).contains(&None)
     }
 
+    /// Whether one statement copies all of it, as only a move does. That of a `Box` may just use it.
+    pub(super) fn is_copied_whole(&self) -> bool {
+        const WIDE_POINTER: u64 = 16;
+        let copied = |at: usize| {
+            let is_sized = self.code.steps[at]
+                .accesses
+                .iter()
+                .all(|it| it.size.is_some());
+            let is_copy = move |(bytes, kind): &(Range<u64>, _)| {
+                is_sized && *kind == AccessKind::Use && bytes.end <= self.ty.size
+            };
+            self.accesses(at)
+                .filter(is_copy)
+                .map(|(it, _)| it.end - it.start)
+        };
+        let mut copies = (0..self.code.steps.len()).filter(|&at| copied(at).next().is_some());
+        self.ty.size > WIDE_POINTER
+            && copies.any(|at| self.statement(at).flat_map(copied).sum::<u64>() >= self.ty.size)
+    }
+
     /// On each way here, the last instruction that `is_wanted`, or `None` if there is none.
     fn last_steps(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<Option<usize>> {
         let (mut found, mut seen) = (Vec::new(), FxHashSet::default());
