@@ -12,6 +12,8 @@ use reprise_words as words;
 
 /// Of a task that waits for many things at once, so many are explained.
 const MOST_WAITS: usize = 4;
+/// Of a panic's message.
+const MOST_LINES: usize = 5;
 
 /// A paragraph for each set of threads that hung in the same way. It replays the trace to its end.
 pub fn report(trace: &Path) -> Result<Vec<String>> {
@@ -85,6 +87,19 @@ fn describe(trace: &Trace, hang: &Hang) -> Vec<String> {
     let cycle = hang.locks.describe_cycle();
     let cycle = cycle.filter(|_| !hang.locks.cycle_tasks.is_empty());
     paragraphs.extend(cycle.map(|it| format!("each waits for the next: {it}")));
+    if let Some(panic) = &hang.panic {
+        let at = excerpt::line(&panic.place).map_or(String::new(), |it| format!(" at {it}"));
+        let lines = panic
+            .message
+            .iter()
+            .flat_map(|it| it.lines())
+            .take(MOST_LINES);
+        let lines = lines.map(|it| format!("\n  {}", words::clipped(&words::printable(it), 200)));
+        let (thread, message) = (panic.thread, String::from_iter(lines));
+        paragraphs.push(format!(
+            "before that, thread {thread} panicked{at}{message}"
+        ));
+    }
     paragraphs.extend(hang.caveats.iter().map(|it| format!("note: {}", it.text)));
     paragraphs
 }

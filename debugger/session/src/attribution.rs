@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use reprise_abi::{Moment, StreamId, ThreadId};
 use reprise_runtimes::libtest;
-use reprise_trace::{Effect, Kind};
+use reprise_symbols::Program;
+use reprise_trace::{Effect, Kind, Trace};
 use reprise_words as words;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -91,29 +92,36 @@ impl Session {
         Ok(())
     }
 
-    /// libtest starts one thread for each test, from its first. Any other program has no tests.
     fn test_threads(&mut self, stream: StreamId) -> Result<Rc<TestThreads>> {
         if let Some(known) = self.commands.test_threads.get(&stream) {
             return Ok(known.clone());
         }
-        let (mut tests, mut running) = (TestThreads::default(), ThreadId::default());
         let program = self.binaries.program(stream)?;
-        if !program
-            .symbols_with(libtest::ENTRY, libtest::is_entry)
-            .is_empty()
-        {
-            each_event(self.trace(), stream, |event| {
-                if let Kind::Start { thread, .. } | Kind::Switch { to: thread, .. } = event.kind {
-                    running = thread;
-                }
-                for effect in &event.effects {
-                    if let Effect::Spawn(child, ..) = *effect {
-                        tests.insert(child, tests.get(&running).copied().unwrap_or(child));
-                    }
-                }
-            })?;
-        }
+        let tests = test_threads(self.trace(), stream, &program)?;
         let known = self.commands.test_threads.entry(stream);
         Ok(known.or_insert(tests.into()).clone())
     }
+}
+
+/// libtest starts one thread for each test, from its first. Any other program has no tests.
+pub(crate) fn test_threads(
+    trace: &Trace,
+    stream: StreamId,
+    program: &Program,
+) -> Result<TestThreads> {
+    let (mut tests, mut running) = (TestThreads::default(), ThreadId::default());
+    if (program.symbols_with(libtest::ENTRY, libtest::is_entry)).is_empty() {
+        return Ok(tests);
+    }
+    each_event(trace, stream, |event| {
+        if let Kind::Start { thread, .. } | Kind::Switch { to: thread, .. } = event.kind {
+            running = thread;
+        }
+        for effect in &event.effects {
+            if let Effect::Spawn(child, ..) = *effect {
+                tests.insert(child, tests.get(&running).copied().unwrap_or(child));
+            }
+        }
+    })?;
+    Ok(tests)
 }

@@ -5,7 +5,8 @@ use reprise_abi::syscall::Call;
 use reprise_runtimes::{blocking, libtest, tokio};
 use reprise_symbols::Place;
 
-use crate::{Caveat, Holder, Locks, Reason, Result, Session, Task, Thread, Wait};
+use crate::panics::recall;
+use crate::{Caveat, Holder, Locks, Panic, Reason, Result, Session, Task, Thread, Wait};
 
 const MOST_TASKS: usize = 10;
 
@@ -19,6 +20,8 @@ pub struct Hang {
     pub tasks: Vec<Task>,
     /// How many tasks there are besides.
     pub later_tasks: usize,
+    /// A panic that may have left the others waiting. A test's harness has not shown it.
+    pub panic: Option<Panic>,
     /// If there are none, the diagnosis is whole.
     pub caveats: Vec<Caveat>,
 }
@@ -38,6 +41,7 @@ pub struct HungThread {
 impl Session {
     /// Goes to the end of the present process, and says where each thread is.
     pub fn diagnose_hang(&mut self) -> Result<Hang> {
+        let panics = self.with_panics(self.process.stream(), recall)?;
         self.goto(self.last_moment().into())?;
         let threads = self.threads();
         // The search for a lock's holder could cross all that a spinning thread has run.
@@ -51,6 +55,7 @@ impl Session {
             locks,
             tasks,
             later_tasks,
+            panic: panics.before_hang(&threads).cloned(),
             caveats: self.take_caveats(),
         })
     }

@@ -68,7 +68,7 @@ pub use inputs::{Access, Caller, Input, InputKind, StaticUse, inputs, inputs_by_
 pub use log::Log;
 use log::Undecided;
 pub use motion::{Motion, StopReason};
-pub use panics::FailedTest;
+pub use panics::{FailedTest, Panic};
 pub use position::{Direction, Position};
 pub use print::{Hit, PrintPoint, Site};
 pub use recording::most_relevant_trace;

@@ -56,6 +56,19 @@ pub struct Instance {
     pub skipped: Option<LineId>,
 }
 
+impl Instance {
+    /// One of which nothing more is known yet.
+    pub(crate) fn at(moment: Moment, thread: ThreadId) -> Self {
+        Self {
+            moment,
+            thread,
+            frame: Address::NULL,
+            input: None,
+            skipped: None,
+        }
+    }
+}
+
 /// All the runs of one line that are in the slice for the same cause.
 #[derive(Clone, Debug)]
 pub struct Step {

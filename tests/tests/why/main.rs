@@ -8,6 +8,7 @@ mod origins;
 mod prelude;
 mod routes;
 mod syntax;
+mod workers;
 
 use std::path::PathBuf;
 
@@ -24,6 +25,7 @@ struct Case {
     sandbox: Sandbox,
     fixture: Fixture,
     trace: PathBuf,
+    recording: Outcome,
 }
 
 impl Case {
@@ -31,19 +33,22 @@ impl Case {
         Self::record(fixture(name), Profile::Debug, argument)
     }
 
-    fn record(fixture: Fixture, profile: Profile, argument: &str) -> Self {
+    fn record(fixture: Fixture, profile: Profile, arguments: &str) -> Self {
         let sandbox = Sandbox::new();
         sandbox.write("numbers", "0123456789");
         let trace = sandbox.root().join("why.trace");
         let mut record = sandbox.reprise("record");
         record.arg("-o").arg(&trace).arg("--");
-        record.arg(fixture.build(profile)).arg(argument);
-        let outcome = record.env("NUMBER", "123").run();
-        assert!(trace.exists(), "{outcome}");
+        record
+            .arg(fixture.build(profile))
+            .args(arguments.split(' '));
+        let recording = record.env("NUMBER", "123").run();
+        assert!(trace.exists(), "{recording}");
         Self {
             sandbox,
             fixture,
             trace,
+            recording,
         }
     }
 

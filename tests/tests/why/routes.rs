@@ -25,6 +25,20 @@ fn a_value_is_followed_through_a_pipe_and_a_fork() {
 }
 
 #[test]
+fn a_value_is_followed_through_a_file_to_the_write_of_its_bytes() {
+    for (route, present, absent) in [
+        ("saved", &["fault", "opens", "writes"][..], "other_line"),
+        ("redirected", &["fault"], "first_line"),
+        ("overwritten", &[], "fault"),
+    ] {
+        let case = Case::new("routes", route);
+        let answer = case.why(&[]);
+        case.assert_slice(&answer, present, &[absent]);
+        assert_eq!(answer["steps"][0]["count"], 1, "{answer:#}");
+    }
+}
+
+#[test]
 fn an_input_names_its_source_and_its_offset() {
     for (route, name, offset) in [
         ("file", "numbers", 7),

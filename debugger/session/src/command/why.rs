@@ -3,7 +3,6 @@
 use reprise_runtimes::stdlib;
 use reprise_slicer::is_punctuation;
 use reprise_symbols::Place;
-use reprise_trace::Ending;
 use reprise_words as words;
 
 use super::Detail;
@@ -85,7 +84,11 @@ impl Session {
             summary = format!("the stack of thread {} overflowed", self.thread());
         }
         if let Some(locks) = failed.locks.filter(|it| !it.waits.is_empty()) {
-            return Ok(self.deadlock(&locks, limit));
+            let mut explanation = self.deadlock(&locks, limit);
+            if locks.members().is_empty() {
+                self.add_earlier_panic(&mut explanation, &failed.failure, limit)?;
+            }
+            return Ok(explanation);
         }
         if !self.binaries.has_user_code(self.process.stream())? {
             refuse!(
@@ -96,18 +99,17 @@ impl Session {
         if failed.test.is_some() && matches!(failed.failure, Failure::Ending(_)) {
             self.undoably(Self::goto_last_statement)?;
         }
-        if let Failure::Ending(Ending::Deadlock | Ending::Timeout) = failed.failure {
+        if failed.failure.is_hang() {
             summary += &format!(", with thread {} on the line below", self.thread());
         }
         if failed.tests.len() > 1 && test.is_none() {
             let count = words::count(failed.tests.len(), "test");
             self.note(format!("{count} failed; `--test NAME` explains another"));
         }
-        let explanation = self.explain_why(Criterion::Failure(&failed.failure), limit)?;
-        Ok(Explanation {
-            summary,
-            ..explanation
-        })
+        let mut explanation = self.explain_why(Criterion::Failure(&failed.failure), limit)?;
+        explanation.summary = summary;
+        self.add_earlier_panic(&mut explanation, &failed.failure, limit)?;
+        Ok(explanation)
     }
 
     /// From the brace that ends a test, goes back to a line that says something.

@@ -29,6 +29,10 @@ impl Failure {
             Self::Ending(ending) => reprise_words::TaggedEnding::from(Some(ending)).kind,
         }
     }
+
+    pub(crate) fn is_hang(&self) -> bool {
+        matches!(self, Self::Ending(Ending::Deadlock | Ending::Timeout))
+    }
 }
 
 impl std::fmt::Display for Failure {
@@ -103,7 +107,7 @@ impl Session {
         best.map(|(_, candidate)| candidate).ok_or(error)
     }
 
-    fn with_panics<T>(
+    pub(crate) fn with_panics<T>(
         &mut self,
         stream: StreamId,
         action: impl FnOnce(&mut KnownPanics, &mut Process) -> Result<T>,
@@ -201,12 +205,14 @@ fn candidate(
                 libc::SIGHUP | libc::SIGINT | libc::SIGKILL | libc::SIGPIPE | libc::SIGTERM,
             ),
         ) => by_ending(Evidence::Weak, ending),
-        Some(
-            ending @ (Ending::Killed(_)
-            | Ending::Deadlock
-            | Ending::Timeout
-            | Ending::Interrupted(_)),
-        ) => by_ending(Evidence::Direct, ending),
+        Some(ending @ (Ending::Deadlock | Ending::Timeout)) => {
+            // The way to the end is also the search for a panic that has led to the hang.
+            recall(known, process)?;
+            by_ending(Evidence::Direct, ending)
+        }
+        Some(ending @ (Ending::Killed(_) | Ending::Interrupted(_))) => {
+            by_ending(Evidence::Direct, ending)
+        }
         Some(Ending::Exited(0) | Ending::Replaced | Ending::Outlived) => {
             let last = recall(known, process)?.last().map(|panic| panic.moment);
             return Err(last.map_or(Error::NoFailure, Error::Survived));

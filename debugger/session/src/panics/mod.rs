@@ -8,13 +8,14 @@ use std::rc::Rc;
 
 use reprise_abi::{Address, Memory, Moment, StreamId, ThreadId};
 use reprise_runtimes::{libtest, libtest_mimic, stdlib, tokio};
-use reprise_symbols::Frame;
+use reprise_symbols::{Frame, Place};
 use rustc_hash::FxHashMap;
 
 use self::search::Search;
+use crate::attribution::{TestThreads, test_threads};
 use crate::process::{Filter, Next, Process, Scan};
 use crate::stack::name;
-use crate::{Caveat, Result, runtimes};
+use crate::{Caveat, Result, Thread, runtimes};
 
 /// A test that failed.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -35,9 +36,16 @@ pub struct FailedTest {
     pub(crate) start: Option<Moment>,
 }
 
-pub(crate) struct Panic {
+/// One panic of a process.
+#[derive(Clone)]
+pub struct Panic {
+    /// When it began to unwind.
     pub moment: Moment,
+    /// On which thread.
     pub thread: ThreadId,
+    /// The user's innermost line then, if there is one.
+    pub place: Place,
+    /// Its message, if that is text.
     pub message: Option<String>,
     catcher: Catcher,
     /// Whether it passes on another's payload, by `resume_unwind`.
@@ -66,6 +74,7 @@ pub(crate) struct Panics {
     failed_tests: Option<Vec<String>>,
     /// libtest-mimic's trials, by name.
     trials: FxHashMap<String, Moment>,
+    tests: TestThreads,
     /// Why some may be missing. Every answer that uses them repeats it.
     pub caveat: Option<Caveat>,
 }
@@ -119,6 +128,10 @@ impl Panics {
                 });
         search.name_trials(names.as_deref().unwrap_or_default(), &output);
         Ok(Self {
+            tests: match search.all.is_empty() {
+                true => TestThreads::default(),
+                false => test_threads(process.replay.trace(), process.stream(), process.program())?,
+            },
             all: search.all,
             trials: search.trials,
             failed_tests: names,
@@ -187,6 +200,28 @@ impl Panics {
         Some(self.first_cause(self.all.iter().rposition(|it| it.thread == thread)?))
     }
 
+    /// The cause of the last panic that the program's own code did not catch, in a test that has
+    /// yet to end. These threads are left.
+    pub fn before_hang(&self, threads: &[Thread]) -> Option<&Panic> {
+        let is_left = |test: &ThreadId| threads.iter().any(|it| it.id == *test);
+        let index = self.all.iter().rposition(|it| {
+            it.catcher != Catcher::Program && self.tests.get(&it.thread).is_none_or(is_left)
+        })?;
+        Some(self.first_cause(index))
+    }
+
+    /// The cause of the last panic before `moment` that ended a thread or a task of this one's test.
+    pub fn before_failure(&self, moment: Moment, thread: ThreadId) -> Option<&Panic> {
+        let index = self.all.iter().rposition(|it| {
+            it.moment < moment && it.catcher == Catcher::Joiner && self.is_same_test(it, thread)
+        })?;
+        Some(self.first_cause(index))
+    }
+
+    fn is_same_test(&self, panic: &Panic, thread: ThreadId) -> bool {
+        self.tests.get(&panic.thread) == self.tests.get(&thread)
+    }
+
     /// Follows panics that only report an earlier one back to the first.
     fn first_cause(&self, mut index: usize) -> &Panic {
         let secondary = stdlib::SECONDARY_PANICS
@@ -198,14 +233,18 @@ impl Panics {
             let joined = |it: &Panic| it.catcher == Catcher::Joiner;
             let is_caught = |it: &Panic| matches!(it.catcher, Catcher::Program | Catcher::Library);
             let caught = |it: &Panic| is_caught(it) && it.thread == panic.thread;
+            // Tests run side by side, but may share a lock or a pool of threads.
+            let last = |fits: &dyn Fn(&Panic) -> bool| {
+                let is_near = |it: &Panic| fits(it) && self.is_same_test(it, panic.thread);
+                (earlier.iter().rposition(is_near)).or_else(|| earlier.iter().rposition(fits))
+            };
             let cause = if panic.is_resumed || says(stdlib::PAYLOAD_TEXT) {
                 // A pool of threads catches a panic on one, and resumes it on another.
-                let anywhere = || earlier.iter().rposition(is_caught);
-                (earlier.iter().rposition(|it| joined(it) || caught(it))).or_else(anywhere)
+                last(&|it| joined(it) || caught(it)).or_else(|| last(&is_caught))
             } else if let Some(quoted) = panic.quoted(earlier) {
                 Some(quoted)
             } else {
-                (earlier.iter().rposition(joined)).filter(|_| secondary.clone().any(says))
+                last(&joined).filter(|_| secondary.clone().any(says))
             };
             match cause {
                 Some(cause) => index = cause,
@@ -220,8 +259,10 @@ impl Panic {
     fn here(process: &Process, message: Option<String>, trial: Option<&String>) -> Self {
         let replay = &process.replay;
         let frames = process.frames(replay.thread()).unwrap_or_default();
+        let own = frames.iter().find(|it| it.place.is_user);
         Self {
             moment: replay.moment(),
+            place: own.map(|it| it.place.clone()).unwrap_or_default(),
             thread: replay.thread(),
             message,
             catcher: catcher(&frames, trial),

@@ -50,25 +50,16 @@ impl Session {
         explanation: &mut Explanation,
         limit: usize,
     ) -> Result<()> {
-        let mut found = None;
         for (cancellation, demanded) in &cancelled.passed {
-            found = self.cancellation_step(cancellation, demanded)?;
-            if found.is_some() {
+            if let Some(step) = self.cancellation_step(cancellation, demanded)? {
+                let alone = Explanation {
+                    steps: vec![step],
+                    complete: true,
+                    ..Explanation::default()
+                };
+                explanation.merge(alone, 1, limit);
                 break;
             }
-        }
-        let steps = &mut explanation.steps;
-        let Some(step) = found.filter(|_| !steps.is_empty()) else {
-            return Ok(());
-        };
-        let sources = steps.iter_mut().flat_map(|it| &mut it.from);
-        sources.for_each(|it| *it += usize::from(*it > 0));
-        steps[0].from.insert(0, 1);
-        steps.insert(1, step);
-        if steps.len() > limit {
-            steps.pop();
-            (explanation.omitted, explanation.complete) = (explanation.omitted + 1, false);
-            (steps.iter_mut()).for_each(|step| step.from.retain(|&it| it < limit));
         }
         Ok(())
     }

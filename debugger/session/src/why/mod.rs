@@ -5,10 +5,14 @@
 
 mod cancelled;
 mod criterion;
+mod earlier_panic;
+mod files;
 mod inputs;
+mod merge;
 mod rank;
 mod readings;
 mod search;
+mod senders;
 mod statement;
 mod steps;
 mod transfers;
@@ -170,7 +174,7 @@ impl Session {
                 && walked.walk.follow == Follow::Everything
                 && !self.is_what_if()
             {
-                waiting.extend(self.senders(&mut walked.transfers, &received)?);
+                waiting.extend(self.senders(walked, &received)?);
             }
             waiting.sort_by_key(|it: &Received| it.moment);
             let Some(last) = waiting.last() else {
@@ -181,7 +185,7 @@ impl Session {
             walked.walk.seeds = waiting.split_off(first);
         }
         let text = format!(
-            "values are followed through only {} pipes in a row",
+            "values are followed through only {} pipes or files in a row",
             limits::SLICE_HOPS
         );
         self.process.add_caveat(CaveatKind::Limit, text);

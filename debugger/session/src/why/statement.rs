@@ -60,6 +60,7 @@ pub fn mentions(line: &str) -> Vec<Mention<'_>> {
         if path.starts_with(|c: char| c.is_lowercase() || c == '_')
             && !is_member
             && !is_label
+            && !["true", "false"].contains(&path)
             && found.iter().all(|it| it.path != path)
         {
             let is_receiver = is_call || after.starts_with('[');

@@ -1,18 +1,18 @@
-//! Where the bytes that a process read came from: which file and offset, or which write to a pipe.
+//! Where the bytes that a process read came from: which file and offset, and which write.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use reprise_abi::syscall::{self, Sysno};
 use reprise_abi::{Address, AddressRange, Moment, StreamId};
 use reprise_slicer::Received;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::files::{FileChange, Files};
 use crate::descriptors::{Channel, Completed, Description, Descriptors};
-use crate::{Result, Session};
+use crate::limits;
 
 /// One call that moved bytes, or mapped them.
 struct Transfer {
-    serial: u64,
     moment: Moment,
     description: Description,
     is_read: bool,
@@ -21,6 +21,10 @@ struct Transfer {
     /// Whether it moves the description's own offset.
     advances: bool,
     memory: Vec<AddressRange>,
+    /// Those of a file, unless it is mapped or there are too many.
+    bytes: Vec<u8>,
+    /// For a read: the offsets that recorded writes have filled, each with the index of that write.
+    sources: Vec<(Range<u64>, usize)>,
 }
 
 impl Transfer {
@@ -45,14 +49,37 @@ impl Transfer {
             }
         };
         Some(Self {
-            serial: done.event.serial,
             moment: done.moment,
             description: descriptors.get(done.thread, call.int(descriptor))?.clone(),
             is_read: sent.is_none(),
             advances: offset.is_none() || sysno == lseek,
             offset,
             memory,
+            bytes: Vec::new(),
+            sources: Vec::new(),
         })
+    }
+
+    fn keep_bytes(&mut self, done: &Completed<'_>) {
+        let read = |it: &AddressRange| done.memory.read_vec(it.start, it.len());
+        self.bytes = match self.is_read {
+            true => done.written(|_| true).collect(),
+            false => self.memory.iter().flat_map(read).flatten().collect(),
+        };
+    }
+
+    fn len(&self) -> u64 {
+        self.memory.iter().map(|it| it.len()).sum()
+    }
+
+    fn offsets(&self) -> Range<u64> {
+        let start = self.offset.unwrap_or(0);
+        start..start + self.len()
+    }
+
+    fn bytes_at(&self, offsets: &Range<u64>) -> Option<&[u8]> {
+        let index = |offset: u64| (offset - self.offsets().start) as usize;
+        self.bytes.get(index(offsets.start)..index(offsets.end))
     }
 
     fn channel(&self) -> Channel {
@@ -78,13 +105,54 @@ impl Transfer {
     }
 }
 
+enum Operation {
+    Transfer(Transfer),
+    Change(FileChange),
+}
+
+/// The calls of some processes, by their serial numbers.
+#[derive(Default)]
+pub struct Log {
+    operations: Vec<(u64, Operation)>,
+    /// How much has been read from files and written to them.
+    file_bytes: u64,
+}
+
+impl Log {
+    /// The calls to add, besides reads.
+    pub fn is_wanted(sysno: Sysno) -> bool {
+        use Sysno::*;
+        let moves = matches!(
+            sysno,
+            write | writev | pwrite64 | pwritev | sendto | sendmsg
+        );
+        moves || matches!(sysno, lseek | mmap) || FileChange::is_made_by(sysno)
+    }
+
+    pub fn add(&mut self, descriptors: &Descriptors, done: &Completed<'_>) {
+        let mut transfer = Transfer::of(descriptors, done);
+        let is_mapping = done.call.sysno() == Some(Sysno::mmap);
+        if let Some(file) = transfer.as_mut().filter(|it| it.is_file() && !is_mapping) {
+            self.file_bytes += file.len();
+            if self.file_bytes <= limits::SLICE_FILE_BYTES {
+                file.keep_bytes(done);
+            }
+        }
+        let change = || FileChange::of(descriptors, done).map(Operation::Change);
+        let operation = transfer.map(Operation::Transfer).or_else(change);
+        (self.operations).extend(operation.map(|it| (done.event.serial, it)));
+    }
+}
+
 /// The reads and writes of some processes.
 #[derive(Default)]
 pub struct Transfers {
-    streams: Vec<StreamId>,
+    pub streams: Vec<StreamId>,
     reads: FxHashMap<Moment, Transfer>,
-    /// Those to pipes and sockets, in order.
-    writes: FxHashMap<Channel, Vec<Transfer>>,
+    /// In order.
+    writes: Vec<Transfer>,
+    /// The reads whose writes are not known, for lack of the bytes to compare.
+    unmatched: FxHashSet<Moment>,
 }
 
 impl Transfers {
@@ -97,127 +165,89 @@ impl Transfers {
         ))
     }
 
-    fn is_from_pipe(&self, received: &Received) -> bool {
-        (self.reads.get(&received.moment)).is_some_and(|it| !it.is_file())
+    /// Whether the call at `moment` read from a file or from something else, if it read.
+    pub fn is_from_file(&self, moment: Moment) -> Option<bool> {
+        self.reads.get(&moment).map(Transfer::is_file)
     }
 
-    /// The bytes that were sent as these, as far as a recorded process sent them.
-    pub fn senders(&self, received: &Received) -> Vec<Received> {
-        let find = || {
-            let read = self.reads.get(&received.moment)?;
-            let wanted = Address(read.offset_of(received.range.start)?);
-            let wanted = AddressRange::sized(wanted, received.range.len());
-            let writes = self.writes.get(&read.channel())?;
-            let first = writes.partition_point(|it| it.offset <= Some(wanted.start.0));
-            let near = writes[first.saturating_sub(1)..].iter();
-            let near = near.take_while(|it| it.offset < Some(wanted.end.0));
-            let parts = near.flat_map(|write| write.parts().map(|it| (write.moment, it)));
-            let sent = parts.filter_map(|(moment, (offset, range))| {
+    pub fn is_unmatched(&self, moment: Moment) -> bool {
+        self.unmatched.contains(&moment)
+    }
+
+    /// Puts the calls of all processes in order, and finds the writes behind each read.
+    pub fn link(&mut self, Log { mut operations, .. }: Log) {
+        operations.sort_by_key(|(serial, _)| *serial);
+        let (mut files, mut offsets) = (Files::default(), FxHashMap::default());
+        let (mut pipes, mut reads) = (FxHashMap::<_, Vec<usize>>::default(), Vec::new());
+        for (_, operation) in operations {
+            let mut transfer = match operation {
+                Operation::Transfer(transfer) => transfer,
+                Operation::Change(change) => {
+                    files.change(change);
+                    continue;
+                }
+            };
+            let (channel, is_read) = (transfer.channel(), transfer.is_read);
+            // A file has one offset for both ways.
+            let next = offsets.entry((channel, is_read || transfer.is_file()));
+            let (next, end) = (next.or_insert(0), files.appends_at(channel));
+            transfer.offset = (end.filter(|_| !is_read).or(transfer.offset)).or(Some(*next));
+            if transfer.advances {
+                *next = transfer.offsets().end;
+            }
+            if is_read {
+                let mut sources = files.writes_to(channel, transfer.offsets());
+                sources.retain(|(part, write)| {
+                    let written = self.writes[*write].bytes_at(part);
+                    let both = written.zip(transfer.bytes_at(part));
+                    (self.unmatched).extend(both.is_none().then_some(transfer.moment));
+                    both.is_some_and(|(written, read)| written == read)
+                });
+                transfer.sources = sources;
+                reads.push(transfer);
+                continue;
+            }
+            match transfer.is_file() {
+                true => files.write(channel, transfer.offsets(), self.writes.len()),
+                false => pipes.entry(channel).or_default().push(self.writes.len()),
+            }
+            self.writes.push(transfer);
+        }
+        // A write that had to wait returns after the first reads of it.
+        for mut read in reads {
+            let (wanted, sent) = (read.offsets(), |it: usize| self.writes[it].offsets());
+            let pipe = pipes.get(&read.channel()).map_or(&[][..], |it| it);
+            let near = pipe[pipe.partition_point(|&it| sent(it).end <= wanted.start)..].iter();
+            let near = near.map(|&it| (sent(it), it));
+            (read.sources).extend(near.take_while(|(it, _)| it.start < wanted.end));
+            read.bytes = Vec::new();
+            self.reads.insert(read.moment, read);
+        }
+    }
+
+    /// The bytes that were written as these, as far as a recorded process wrote them.
+    pub fn senders(&self, received: &Received) -> Option<Vec<Received>> {
+        let read = self.reads.get(&received.moment)?;
+        let wanted = Address(read.offset_of(received.range.start)?);
+        let wanted = AddressRange::sized(wanted, received.range.len());
+        let mut senders = Vec::new();
+        let first = (read.sources).partition_point(|(it, _)| it.end <= wanted.start.0);
+        for (part, write) in &read.sources[first..] {
+            let part = AddressRange::new(Address(part.start), Address(part.end));
+            let Some(wanted) = part.intersect(wanted) else {
+                break;
+            };
+            let write = &self.writes[*write];
+            senders.extend(write.parts().filter_map(|(offset, range)| {
                 let common = AddressRange::sized(Address(offset), range.len()).intersect(wanted)?;
+                let start = range.start + (common.start.0 - offset);
                 Some(Received {
-                    range: AddressRange::sized(
-                        range.start + (common.start.0 - offset),
-                        common.len(),
-                    ),
-                    moment,
+                    range: AddressRange::sized(start, common.len()),
+                    moment: write.moment,
                     ..*received
                 })
-            });
-            Some(sent.collect())
-        };
-        find().unwrap_or_default()
-    }
-}
-
-impl Session {
-    /// Makes `transfers` cover the calls at these moments.
-    pub(super) fn find_transfers(
-        &mut self,
-        transfers: &mut Transfers,
-        streams: impl Iterator<Item = StreamId>,
-    ) -> Result<()> {
-        let mut wanted = transfers.streams.clone();
-        for stream in streams {
-            let parent = |it: &StreamId| Some(self.trace().stream(*it)?.origin.moment()?.stream);
-            wanted.extend(std::iter::successors(Some(stream), parent));
+            }));
         }
-        wanted.sort();
-        wanted.dedup();
-        if wanted != transfers.streams {
-            *transfers = self.transfers_of(wanted)?;
-        }
-        Ok(())
-    }
-
-    /// What recorded processes sent of some bytes that were received.
-    pub(super) fn senders(
-        &mut self,
-        transfers: &mut Transfers,
-        received: &[Received],
-    ) -> Result<Vec<Received>> {
-        self.find_transfers(transfers, received.iter().map(|it| it.moment.stream))?;
-        if received.iter().any(|it| transfers.is_from_pipe(it)) {
-            self.find_transfers(transfers, self.streams().into_iter())?;
-        }
-        Ok(received
-            .iter()
-            .flat_map(|it| transfers.senders(it))
-            .collect())
-    }
-
-    /// Takes streams in order, each with its ancestors.
-    fn transfers_of(&mut self, streams: Vec<StreamId>) -> Result<Transfers> {
-        let is_wanted = |sysno| {
-            use Sysno::*;
-            matches!(
-                sysno,
-                write | writev | pwrite64 | pwritev | sendto | sendmsg | lseek | mmap
-            )
-        };
-        let (mut all, mut inherited) = (Vec::new(), BTreeMap::new());
-        let trace = self.trace().clone();
-        let starts = Vec::from_iter(trace.streams().iter().filter_map(|it| it.origin.moment()));
-        for &stream in &streams {
-            let start = trace.stream(stream).and_then(|it| it.origin.moment());
-            let mut descriptors = start
-                .and_then(|it| inherited.remove(&it))
-                .unwrap_or_default();
-            let visit = |descriptors: &Descriptors, done: &Completed<'_>| {
-                if starts.contains(&done.moment) {
-                    inherited.insert(done.moment, descriptors.inherited(done.thread));
-                }
-                all.extend(Transfer::of(descriptors, done));
-                true
-            };
-            self.visit(stream, |process| {
-                let last = process.replay.last_moment();
-                process.follow_descriptors(&mut descriptors, last, is_wanted, visit)
-            })?;
-        }
-
-        all.sort_by_key(|it| it.serial);
-        let (mut transfers, mut offsets) = (Transfers::default(), FxHashMap::default());
-        for mut transfer in all {
-            // A file has one offset for both ways.
-            let way = (transfer.channel(), transfer.is_read || transfer.is_file());
-            let next = offsets.entry(way).or_insert(0);
-            let start = *transfer.offset.get_or_insert(*next);
-            if transfer.advances {
-                *next = start + transfer.memory.iter().map(|it| it.len()).sum::<u64>();
-            }
-            if transfer.is_read {
-                transfers.reads.insert(transfer.moment, transfer);
-            } else if !transfer.is_file() {
-                transfers
-                    .writes
-                    .entry(transfer.channel())
-                    .or_default()
-                    .push(transfer);
-            }
-        }
-        Ok(Transfers {
-            streams,
-            ..transfers
-        })
+        Some(senders)
     }
 }

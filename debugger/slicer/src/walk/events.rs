@@ -1,5 +1,6 @@
 //! Undoing events: inputs, changes of mappings, signals, and switches of threads.
 
+use iced_x86::Register;
 use reprise_abi::{Address, AddressRange, Gpr, Moment};
 use reprise_replayer::{Change, LoggedEvent};
 use reprise_trace::{Backing, Kind};
@@ -58,6 +59,28 @@ impl Walk {
             _ => {}
         }
         self.plant_seeds(event.moment);
+    }
+
+    /// Demands what the calls from `moment` on have written. The one at `moment` is a step.
+    pub(super) fn plant_seeds(&mut self, moment: Moment) {
+        let mut statement = None;
+        while let Some(seed) = self.seeds.pop_if(|it| it.moment >= moment) {
+            self.progress.relevant += 1;
+            let mut demand = seed.demand;
+            if let Some(op) = self.code.op(moment.pc).filter(|_| seed.moment == moment)
+                && let Some(owner) = self.owner(&op)
+            {
+                let instance = Instance::at(moment, self.running);
+                let mut begin = || self.begin_statement(owner, op.pc, Cause::Value, instance);
+                statement = statement.or_else(|| Some(begin()));
+                demand = self.meet(statement, op.pc, demand);
+                let further = demand.via(cost::CONTROL);
+                self.wait_for_branch(&op, further);
+                // How a file was opened decides where the bytes go.
+                self.ask_register(Register::RDI, 0, further);
+            }
+            self.ask_memory(seed.range, demand);
+        }
     }
 
     fn undo_result(&mut self, event: &LoggedEvent, registers: impl IntoIterator<Item = Bytes>) {
@@ -134,11 +157,8 @@ impl Walk {
         self.progress.relevant += 1;
         let (pc, top) = (event.moment.pc, self.thread.frames.last());
         let instance = Instance {
-            moment: event.moment,
-            thread: event.thread,
-            frame: Address::NULL,
             input: Some(input),
-            skipped: None,
+            ..Instance::at(event.moment, event.thread)
         };
         let owner = top.and_then(|it| it.owner(pc, self.code.attribution(&it.function, pc)));
         let is_result = matches!(input, Input::Result(_));

@@ -89,13 +89,7 @@ struct Now<'a> {
 
 impl Now<'_> {
     fn instance(&self) -> Instance {
-        Instance {
-            moment: self.moment,
-            thread: self.thread,
-            frame: Address::NULL,
-            input: None,
-            skipped: None,
-        }
+        Instance::at(self.moment, self.thread)
     }
 }
 
@@ -121,8 +115,8 @@ pub struct Walk {
     /// The one that the last instruction of the slice belongs to, and how many there have been.
     statement: Option<Statement>,
     statements: u16,
-    /// How often a step has begun at an instruction of the user's, and at one of any code.
-    runs: FxHashMap<(StepId, Address, Address), u64>,
+    /// How often a step has begun at an instruction of the user's, and at one of any code, and when first.
+    runs: FxHashMap<(StepId, Address, Address), (u64, Option<Moment>)>,
     /// The least distance of each instruction that has met another line's demand, by its context.
     distances: FxHashMap<(u64, Address), u8>,
     /// The line whose test of a variant the path has last come to.
@@ -142,11 +136,8 @@ impl Walk {
     ) -> Self {
         let (mut slice, line) = (Slice::default(), code.line(frame));
         let asked = Instance {
-            moment,
-            thread,
             frame: frame.cfa.unwrap_or_default(),
-            input: None,
-            skipped: None,
+            ..Instance::at(moment, thread)
         };
         let question = slice.step(line, Cause::Question, asked);
         (slice[question].distance, slice[question].count) = (Some(0), 1);
@@ -269,13 +260,6 @@ impl Walk {
             let (stack, fs_base) = (around.unwind)(id).unwrap_or_default();
             self.thread.fs_base = fs_base;
             self.thread.unwind(&self.code, &stack);
-        }
-    }
-
-    fn plant_seeds(&mut self, moment: Moment) {
-        while let Some(seed) = self.seeds.pop_if(|it| it.moment >= moment) {
-            self.progress.relevant += 1;
-            self.ask_memory(seed.range, seed.demand);
         }
     }
 

@@ -58,9 +58,13 @@ impl Walk {
         let instance = Instance { frame, ..instance };
         let step = self.slice.step(Some(owner.line), cause, instance);
         // A line that calls the user's code is met more than once in one run, but at other places.
-        let runs = self.runs.entry((step, owner.pc, last)).or_default();
-        *runs += 1;
-        self.progress.novel += u64::from(*runs == 1);
+        let (runs, earliest) = self.runs.entry((step, owner.pc, last)).or_default();
+        self.progress.novel += u64::from(*runs == 0);
+        // The way from a read to its write may lead over the same runs again.
+        let now = instance.moment;
+        if earliest.is_none_or(|it| it.stream != now.stream || now < it) {
+            (*runs, *earliest) = (*runs + 1, Some(now));
+        }
         self.slice[step].count = self.slice[step].count.max(*runs);
         self.statements = self.statements.checked_add(1).unwrap_or(1);
         Statement {

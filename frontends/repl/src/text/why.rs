@@ -91,7 +91,7 @@ fn facts(step: &Step) -> String {
         step.input
             .as_ref()
             .map(|it| format!("from {GOOD}{}{GOOD:#}", words::printable(&it.to_string()))),
-        step.remark.clone(),
+        step.remark.as_deref().map(words::printable),
         operands.reduce(|a, b| format!("{a}, {b}")),
     ];
     Vec::from_iter(facts.into_iter().flatten()).join("; ")
