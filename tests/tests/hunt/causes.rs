@@ -233,6 +233,21 @@ fn assert_order(name: &str, markers: [&str; 2], words: &[&str]) {
 }
 
 #[test]
+fn a_run_that_fails_before_its_load_is_known_to_race_has_a_moment_for_it() {
+    let program = Fixture::new("tests/browser/fixtures/counter.rs").build(Profile::Debug);
+    for seed in 0..12 {
+        let cause = &verdict(
+            &Sandbox::new(),
+            &format!("--seed {seed}"),
+            program.clone(),
+            "0",
+        )["cause"];
+        let has_moment = |side: usize| cause["sites"][side]["moment"].is_string();
+        assert!(has_moment(0) && has_moment(1), "{cause}");
+    }
+}
+
+#[test]
 fn workers_that_are_alike_do_not_hide_the_race() {
     let words = ["reads `done`", "updates `done`"];
     assert_order("counts_after_reply", ["check", "count"], &words);

@@ -100,7 +100,7 @@ fn in_turn(run: &History, start: usize) -> Vec<usize> {
 
 /// The steps of `fail` that stand for a pair in `run`. A splice may make a thread try a lock more
 /// often or less, so `fail` may only have other steps on the same lines.
-/// `None` if `fail` takes the two in the other order, and so fails by another pair.
+/// `None` if `fail` lacks the first, or takes the two in the other order. It then fails by another pair.
 fn counterparts(
     known: &Knowledge,
     run: &History,
@@ -117,13 +117,13 @@ fn counterparts(
         .skip_while(|&&it| it != first);
     let own = earlier.filter(|it| it.thread == first.thread);
     let mut tries = own.take_while(|it| line(it).is_some() && line(it) == line(&first));
-    let first = *tries.find(|it| taken.contains(it)).unwrap_or(&first);
+    let first = *(tries.find(|it| taken.contains(it))).or(taken.get(&first).copied())?;
 
     let later = fail.schedule.order.iter().skip_while(|&&it| it != first);
     let mut own = later.filter(|it| it.thread == second.thread);
     let same = own.clone().find(|&&it| it == second);
     let alike = same.or_else(|| own.find(|it| line(it).is_some() && line(it) == line(&second)));
-    let is_reversed = alike.is_none() && taken.contains(&first) && taken.contains(&second);
+    let is_reversed = alike.is_none() && taken.contains(&second);
     (!is_reversed).then(|| [first, *alike.unwrap_or(&second)])
 }
 
@@ -149,10 +149,22 @@ impl Rerunner<'_> {
         Ok(Some(self.last_parting(fail, &far.history)?.unwrap_or(far)))
     }
 
-    /// The two steps that decide between a failing run and a passing one. The search may cost `time`.
-    ///
-    /// A failure may come before the hunt knows that the deciding access races. Both runs are then
-    /// made again with a step there, since only a step can be named.
+    /// Makes two runs again if the hunt has since learned of an access that races, so that they have
+    /// a step there. Only a step can be named.
+    fn renewed(&mut self, fail: &Run, pass: &Run) -> Result<Option<(Run, Run)>> {
+        if fail.history.known_racy == self.executor.knowledge().racy.len() {
+            return Ok(None);
+        }
+        Ok(
+            match (self.again(&fail.history)?, self.again(&pass.history)?) {
+                (Some((Outcome::Fail, fail)), Some((Outcome::Pass, pass))) => Some((fail, pass)),
+                _ => None,
+            },
+        )
+    }
+
+    /// The two steps that decide between a failing run and a passing one, which may be
+    /// [renewed](Self::renewed) for that. The search may cost `time`.
     pub(super) fn race(
         &mut self,
         fail: &mut Run,
@@ -161,24 +173,20 @@ impl Rerunner<'_> {
     ) -> Result<Option<Race>> {
         let time = time.max(time_to_bisect(fail));
         self.allow(time);
-        let Some((race, adjacent)) = self.bisect_race(&fail.history, &pass.history)? else {
-            return Ok(None);
-        };
-        let known = self.executor.knowledge().racy.len();
-        if !is_conflict(&race) {
-            self.search_for_races(&adjacent)?;
-        }
-        if self.executor.knowledge().racy.len() == known {
-            return Ok(Some(race));
+        if let Some(both) = self.renewed(fail, pass)? {
+            (*fail, *pass) = both;
         }
         self.allow(time);
-        let (Some((Outcome::Fail, failing)), Some((Outcome::Pass, passing))) =
-            (self.again(&fail.history)?, self.again(&pass.history)?)
-        else {
-            return Ok(Some(race));
+        let (race, adjacent) = self.bisect_race(&fail.history, &pass.history)?.unzip();
+        if let Some(adjacent) = adjacent.filter(|_| !race.as_ref().is_some_and(is_conflict)) {
+            self.search_for_races(&adjacent)?;
+        }
+        self.allow(time);
+        let Some((failing, passing)) = self.renewed(fail, pass)? else {
+            return Ok(race);
         };
         let Some((finer, _)) = self.bisect_race(&failing.history, &passing.history)? else {
-            return Ok(Some(race));
+            return Ok(race);
         };
         (*fail, *pass) = (failing, passing);
         Ok(Some(finer))

@@ -141,6 +141,8 @@ pub struct History {
     pub work: Duration,
     /// Whether it was too long for every switch point to be found and heeded.
     pub is_sampled: bool,
+    /// How many instructions were known to race when it ran. Those found later were no steps in it.
+    pub known_racy: usize,
     /// How much the search for races had to do.
     pub race_work: u64,
     /// The random bytes that it took.
@@ -410,6 +412,7 @@ impl<'a, 't> Scheduler<'a, 't> {
         let work = RUN_NANOS + births * BIRTH_NANOS + halts * HALT_NANOS + ticks * TICK_NANOS;
         self.history.work = Duration::from_nanos(work);
         self.history.draws = self.random.draws;
+        self.history.known_racy = self.search_state.knowledge.racy.len();
         match self.conditions.sees_all_accesses() {
             true => self.add_to_knowledge(),
             // Its few steps would give a wrong picture of the program.
