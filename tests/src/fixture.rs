@@ -79,13 +79,14 @@ impl Fixture {
     #[track_caller]
     pub fn build(&self, profile: Profile) -> PathBuf {
         let compiler = Compiler::of(&self.source);
+        let mut compile = compiler.command(profile);
         let mut key = DefaultHasher::new();
         // The path counts, since it ends up in the debug info.
         (
             self.text(),
             &self.source,
             &self.flags,
-            profile,
+            Vec::from_iter(compile.get_args()),
             compiler.version(),
             toolchain::glibc_flag(),
         )
@@ -102,7 +103,10 @@ impl Fixture {
         }
         let scratch = tempfile::tempdir_in(&folder).expect("creates a scratch folder");
         let fresh = scratch.path().join(name);
-        let mut compile = compiler.command(profile);
+        // cargo's debug builds are incremental, which splits a crate into many more units.
+        if let (Compiler::Rust, Profile::Debug) = (compiler, profile) {
+            compile.arg(format!("-Cincremental={}", scratch.path().display()));
+        }
         compile
             .arg(&self.source)
             .arg("-o")
