@@ -33,11 +33,18 @@ pub(crate) fn find(file: &syn::File, line: u32, name: &str) -> Option<Uses> {
         is_declared: false,
         escapes: false,
         is_taken_apart: false,
+        condition_end: None,
+        scope_ends: Vec::new(),
     };
     search.visit_file(file);
     search.is_declared.then(|| Uses {
         assignments: (!search.escapes).then_some(search.found),
         is_taken_apart: search.is_taken_apart,
+        scope_end: search
+            .scope_ends
+            .into_iter()
+            .reduce(|a, b| a.zip(b).map(|(a, b)| a.max(b)))
+            .flatten(),
     })
 }
 
@@ -49,6 +56,10 @@ struct Search<'n> {
     /// Whether it may change on lines that do not name it.
     escapes: bool,
     is_taken_apart: bool,
+    /// While a condition is visited, the last line of the block that it guards.
+    condition_end: Option<u32>,
+    /// That of each declaration on the line.
+    scope_ends: Vec<Option<u32>>,
 }
 
 fn lines(tree: &impl Spanned) -> RangeInclusive<u32> {
@@ -78,6 +89,14 @@ impl Search<'_> {
         })
     }
 
+    fn conditional(&mut self, condition: &Expr, body: &syn::Block) {
+        let end = body.brace_token.span.close().end().line as u32;
+        let outer = self.condition_end.replace(end);
+        self.visit_expr(condition);
+        self.condition_end = outer;
+        self.visit_block(body);
+    }
+
     fn function(&mut self, signature: &syn::Signature, body: &syn::Block) {
         let last = body.brace_token.span.close().end().line as u32;
         if (*lines(&signature.ident).start()..=last).contains(&self.line) {
@@ -96,8 +115,20 @@ impl Visit<'_> for Search<'_> {
         self.function(&function.sig, &function.block);
     }
 
+    fn visit_expr_if(&mut self, tree: &syn::ExprIf) {
+        self.conditional(&tree.cond, &tree.then_branch);
+        (tree.else_branch.iter()).for_each(|(_, it)| self.visit_expr(it));
+    }
+
+    fn visit_expr_while(&mut self, tree: &syn::ExprWhile) {
+        self.conditional(&tree.cond, &tree.body);
+    }
+
     fn visit_pat_ident(&mut self, pattern: &syn::PatIdent) {
-        self.is_declared |= pattern.ident == self.name && lines(pattern).contains(&self.line);
+        if pattern.ident == self.name && lines(pattern).contains(&self.line) {
+            self.is_declared = true;
+            self.scope_ends.push(self.condition_end);
+        }
         self.escapes |= self.is_declared && pattern.by_ref.and(pattern.mutability).is_some();
         visit::visit_pat_ident(self, pattern);
     }
@@ -183,6 +214,19 @@ mod tests {
             "matches!(n, None)",
         ] {
             assert!(uses(code).is_taken_apart, "{code}");
+        }
+    }
+
+    #[test]
+    fn only_a_condition_ends_the_scope_of_its_variable() {
+        for (code, end) in [
+            ("if let Some(n) = a && b {\n} else {\n}", Some(2)),
+            ("while a && let Some(n) = b {\n\n}", Some(3)),
+            ("if a { let n = 1;\n}", None),
+            ("let n = if let Some(n) = a && b { n } else { 0 };", None),
+        ] {
+            let file = syn::parse_file(&format!("fn f() {{ {code} }}")).unwrap();
+            assert_eq!(find(&file, 1, "n").unwrap().scope_end, end, "{code}");
         }
     }
 

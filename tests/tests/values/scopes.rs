@@ -82,6 +82,7 @@ fn a_closure_that_borrows_a_string_or_a_slice_shows_all_of_it() {
         ],
     );
     recorded.assert_prints("nested_borrow", &[word]);
+    recorded.assert_prints("chained", &[("word", r#""chained""#)]);
     recorded.assert_prints("called_at_once", &[word]);
     recorded.assert_prints("block_borrows", &[names]);
 }

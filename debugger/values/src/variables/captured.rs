@@ -16,9 +16,10 @@ use reprise_symbols::names::without_generics;
 use rustc_hash::FxHashMap;
 
 use super::scope::Frame;
+use super::source::may_be_of_condition;
 use super::storage::GONE;
 use super::{Storage, Variable};
-use crate::layout::{Kind, TypeId, Width};
+use crate::layout::{Kind, TypeId, TypeTable, Width};
 use crate::types::Type;
 
 /// More pointers in a row than any type has. Damaged files have loops.
@@ -90,7 +91,13 @@ impl Frame<'_> {
             let functions = functions(module, unit);
             let around = names.iter().filter_map(|it| functions.get(it)).flatten();
             let around = around.filter_map(|&it| module.dwarf().entry(it));
-            let declared = around.flat_map(own_variables).filter(is_declaration);
+            let declared = around.flat_map(|function| {
+                let all = function.descendants().filter(|it| is_declaration(&it.1));
+                let own = all.filter(move |(depth, it)| {
+                    *depth > 1 || !is_captured(&function, it, described.table)
+                });
+                own.map(|it| it.1)
+            });
             Vec::from_iter(declared.map(|it| described.get(described.table.of_holder(&it))))
         };
         // Optimised code has a closure in the unit that calls it.
@@ -122,18 +129,13 @@ impl Frame<'_> {
 }
 
 /// Whether a variable in the outermost block of a function is one of the code around that.
-pub(super) fn is_captured(function: &str, variable: &Entry<'_>) -> bool {
+pub(super) fn is_captured(function: &Entry<'_>, variable: &Entry<'_>, table: &TypeTable) -> bool {
     // The body of an `async fn` takes its arguments whole.
-    function.starts_with('{')
-        && !function.starts_with("{async_fn")
-        && variable.tag() == gimli::DW_TAG_variable
-}
-
-/// A function's entries, without what it has captured.
-fn own_variables(function: Entry<'_>) -> impl Iterator<Item = Entry<'_>> {
-    let name = function.name().unwrap_or_default();
-    let is_own = move |(depth, it): &(usize, Entry<'_>)| *depth > 1 || !is_captured(&name, it);
-    function.descendants().filter(is_own).map(|it| it.1)
+    let is_closure = |it: String| it.starts_with('{') && !it.starts_with("{async_fn");
+    let is_later = variable.declared_line() > function.declared_line();
+    variable.tag() == gimli::DW_TAG_variable
+        && function.name().is_some_and(is_closure)
+        && !(is_later && may_be_of_condition(variable, table))
 }
 
 fn functions(module: &Module, unit: Unit<'_>) -> Rc<Functions> {

@@ -2,6 +2,7 @@
 
 mod captured;
 mod coroutine;
+mod hygiene;
 mod locator;
 mod optimised;
 mod optimized_out;

@@ -13,8 +13,9 @@ use rustc_hash::FxHashSet;
 
 use super::captured::is_captured;
 use super::locator::Locator;
-use super::optimized_out::{Original, is_desugared};
+use super::optimized_out::Original;
 use super::{Recovered, Storage, Variable};
+use crate::layout::TypeTable;
 
 /// One frame's view of the variables, at one instruction.
 pub struct Scope<'a> {
@@ -41,7 +42,7 @@ pub struct Local<'a> {
     /// A closure that captures only a field has a variable like `order.id`.
     pub name: String,
     entry: Entry<'a>,
-    /// Whether the compiler or a library's macro declared it, so that it hides nothing.
+    /// Whether the compiler or a macro declared it, so that it hides nothing.
     pub is_hygienic: bool,
     /// The block that declares it, unless the optimiser has left nothing of it.
     block: Option<ScopeIndex>,
@@ -207,8 +208,9 @@ impl<'a> Frame<'a> {
             .collect();
         blocks.reverse();
         let own = self.entry(self.index);
-        let name = own.as_ref().and_then(Entry::name).unwrap_or_default();
-        let is_closure = name.starts_with('{');
+        let closure = own
+            .clone()
+            .filter(|it| it.name().is_some_and(|it| it.starts_with('{')));
         let own_blocks = function
             .scopes()
             .filter(|(_, scope)| scope.frame == self.index);
@@ -223,9 +225,7 @@ impl<'a> Frame<'a> {
             .map_or(&listed, |original| &original.variables);
         let mut locals = Vec::new();
         for block in blocks {
-            let declared = self
-                .variables(block)
-                .filter(|entry| block == self.index || self.is_bound(entry));
+            let declared = (self.variables(block)).filter(|it| self.is_in_scope(it, block));
             locals.extend(declared.filter_map(|entry| {
                 let name = entry.name()?;
                 Some(Local {
@@ -240,19 +240,22 @@ impl<'a> Frame<'a> {
         if let Some(original) = &original {
             self.add_dropped(original, &listed, &mut locals);
         }
-        for local in locals
-            .iter_mut()
-            .filter(|local| is_closure && local.block.is_none_or(|block| block == self.index))
-        {
-            local.name = names::captured_place(&local.name);
-            local.is_captured = local.block.is_some() && is_captured(&name, &local.entry);
+        let table = TypeTable::of_module(&self.image.module);
+        for local in &mut locals {
+            if let Some(closure) = &closure
+                && local.block.is_none_or(|it| it == self.index)
+            {
+                local.name = names::captured_place(&local.name);
+                local.is_captured =
+                    local.block.is_some() && is_captured(closure, &local.entry, table);
+            }
         }
         locals
     }
 
     /// The first instruction of `let n = 5;` is already in the block of `n`, and so is all of
     /// `if let Some(n) = n`. Until the line has bound its variable, the name is an outer one's.
-    fn is_bound(&self, variable: &Entry<'_>) -> bool {
+    pub fn is_bound(&self, variable: &Entry<'_>) -> bool {
         let mut earlier = self
             .function
             .rows(self.unit)
@@ -286,52 +289,6 @@ impl<'a> Frame<'a> {
         touched.as_ref().is_some_and(|touched| {
             !touched.overlaps(base, offset..offset.saturating_add_unsigned(size))
         })
-    }
-
-    /// Whether the compiler or a library's macro declares a variable that is in scope here.
-    fn is_hygienic(
-        &self,
-        name: &str,
-        variable: &Entry<'_>,
-        block: ScopeIndex,
-        all: &[Entry<'_>],
-    ) -> bool {
-        let is_users = |entry: &Entry<'_>| entry.declared_file().map(|file| file.is_user);
-        let declared = variable.declared_line();
-        // The iterator of a `for` is advanced and matched on the line that declares it. A `let` has
-        // at most one store there.
-        let is_loop_state = || {
-            let rows = self.function[block]
-                .ranges
-                .iter()
-                .flat_map(|range| self.unit.lines().within(range));
-            rows.filter(|row| Some(row.line) == declared).count() > 1
-                || self
-                    .function
-                    .calls_in(block)
-                    .any(|call| Some(call.line) == declared)
-        };
-        // A guard sees its arm's variables by references, which stay in scope and go stale.
-        let is_for_guard = || {
-            let pointer = variable
-                .ty()
-                .filter(|it| it.tag() == gimli::DW_TAG_pointer_type);
-            let target = pointer.and_then(|it| it.reference(gimli::DW_AT_type));
-            let is_target = |it: Entry<'_>| {
-                it.ty().map(|it| it.id()) == target && it.name().as_deref() == Some(name)
-            };
-            target.is_some() && block != self.index && self.variables(block).any(is_target)
-        };
-        let is_made_up = match name {
-            "iter" => block != self.index && is_loop_state(),
-            // The compiler's own are gone by the next line, unlike that of `let val = next()?;`.
-            "val" | "result" => declared == Some(self.line) && is_desugared(name, variable, all),
-            _ => is_desugared(name, variable, all),
-        };
-        is_made_up
-            || is_for_guard()
-            || is_users(variable) == Some(false)
-                && self.entry(self.index).as_ref().and_then(is_users) == Some(true)
     }
 
     /// A copy of a function lists only the variables of which something is left. One that is gone

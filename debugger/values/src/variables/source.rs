@@ -12,6 +12,8 @@ pub struct Uses {
     pub assignments: Option<Assignments>,
     /// Whether it is matched, or a field of it is named, so that a part may be moved by itself.
     pub is_taken_apart: bool,
+    /// The last line that can name it, if the condition of an `if` or a `while` declares it.
+    pub scope_end: Option<u32>,
 }
 
 /// Where a number may be given another value.
@@ -42,6 +44,11 @@ impl Assignments {
         (self.lines.iter()).any(|it| *it.start() <= last && first <= *it.end())
             || (may_repeat || to < from) && self.loops.iter().any(is_around)
     }
+}
+
+/// Whether the line that declares it has a `let` that does not begin it.
+pub(super) fn may_be_of_condition(variable: &Entry<'_>, table: &TypeTable) -> bool {
+    declaration(variable, table).is_some_and(|it| it.trim_start().find("let ") > Some(0))
 }
 
 /// The source line that declares a variable.
