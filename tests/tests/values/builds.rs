@@ -96,9 +96,13 @@ fn the_main_of_a_test_harness_is_not_the_users() {
 
 #[test]
 fn a_small_unit_of_a_debug_build_is_not_taken_for_optimised() {
-    let source = fixture("units.rs").flags(["-Ccodegen-units=256"]);
-    Recorded::new(source, Profile::Debug).assert_prints(
+    Recorded::new(fixture("units.rs"), Profile::Debug).assert_prints(
         "between",
         &[("first", "<dropped at line 12>"), ("second", "\"two\"")],
     );
+}
+
+#[test]
+fn the_value_of_a_block_is_owned_though_dropping_the_blocks_locals_could_leak_it() {
+    Recorded::new(fixture("units.rs"), Profile::Debug).assert_prints("kept", &[("kept", "1")]);
 }

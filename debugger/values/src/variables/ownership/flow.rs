@@ -65,13 +65,22 @@ impl Flow {
         is_coroutine: bool,
         is_shadow: bool,
         is_in_enum: bool,
+        is_in_scope: impl Fn(usize) -> bool,
     ) -> Self {
-        let mut needed = backward(code, &events, is_coroutine, is_in_enum);
-        let during: Vec<_> = code
-            .steps
-            .iter()
-            .map(|step| unwinding(step, &needed))
-            .collect();
+        // A block's value is leaked if dropping its locals panics, just before its variable begins.
+        let unwind = |(at, step): (usize, &Step)| {
+            let drops = step
+                .accesses
+                .iter()
+                .any(|it| matches!(it.kind, AccessKind::Drop(_)));
+            match drops && events[at].is_none() && !is_in_scope(at) {
+                true => Unwind::Never,
+                false => step.unwind,
+            }
+        };
+        let unwinds = Vec::from_iter(code.steps.iter().enumerate().map(unwind));
+        let mut needed = backward(code, &events, &unwinds, is_coroutine, is_in_enum);
+        let during = Vec::from_iter(unwinds.iter().map(|&it| unwinding(it, &needed)));
         if is_shadow {
             needed.fill(State::Owned);
         }
@@ -84,8 +93,8 @@ impl Flow {
     }
 }
 
-fn unwinding(step: &Step, needed: &[State]) -> State {
-    match step.unwind {
+fn unwinding(unwind: Unwind, needed: &[State]) -> State {
+    match unwind {
         Unwind::Never => State::Unknown,
         Unwind::Pad(pad) => needed[pad],
         Unwind::Out => State::Gone,
@@ -104,6 +113,7 @@ pub(super) fn flag_store(step: &Step, state: State) -> Option<Option<u8>> {
 fn backward(
     code: &Accesses,
     events: &[Option<Event>],
+    unwinds: &[Unwind],
     is_coroutine: bool,
     is_in_enum: bool,
 ) -> Vec<State> {
@@ -112,7 +122,7 @@ fn backward(
     while let Some(at) = pending.pop() {
         let step = &code.steps[at];
         let ways = || step.successors.iter().map(|&next| needed[next]);
-        let after = match (unwinding(step, &needed), step.condition) {
+        let after = match (unwinding(unwinds[at], &needed), step.condition) {
             // A future that returns keeps its variables for the next poll.
             _ if step.is_return && !is_coroutine => State::Gone,
             (State::Unknown, Some((flag, when_set)))

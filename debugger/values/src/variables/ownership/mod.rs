@@ -272,6 +272,7 @@ impl<'f, 'a> Analysis<'f, 'a> {
                 is_coroutine,
                 self.is_shadow(),
                 path.is_in_enum,
+                |at| self.is_in_scope(at),
             ))
         };
         let mut flows = self.frame.image.module.cache::<Cache>().flows.borrow_mut();
