@@ -315,7 +315,8 @@ impl Look<'_> {
                     .unwrap_or(&it.ty.name)
                     .starts_with("&mut ")
                     .then_some(())?;
-                owned(target(cx, it)?)
+                let future = target(cx, it)?;
+                owned(future.concrete(cx).unwrap_or(future))
             },
         )
     }

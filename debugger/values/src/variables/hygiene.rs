@@ -2,11 +2,11 @@
 
 use reprise_symbols::dwarf::{Entry, ScopeIndex, SourceLine};
 
-use super::Uses;
 use super::captured::is_captured;
 use super::optimized_out::is_desugared;
 use super::scope::Frame;
 use super::source::may_be_of_condition;
+use super::{Uses, declaration};
 use crate::layout::TypeTable;
 
 impl Frame<'_> {
@@ -41,7 +41,7 @@ impl Frame<'_> {
         };
         is_made_up
             || block != self.index
-                && (self.is_for_guard(name, variable, block) || self.is_of_macro(variable))
+                && (self.is_for_guard(name, variable, block) || self.is_of_macro(name, variable))
             || is_users(variable) == Some(false)
                 && self.entry(self.index).as_ref().and_then(is_users) == Some(true)
     }
@@ -57,13 +57,17 @@ impl Frame<'_> {
     }
 
     /// Whether it is declared in a macro that the function calls, and this line is the caller's.
-    fn is_of_macro(&self, variable: &Entry<'_>) -> bool {
+    fn is_of_macro(&self, name: &str, variable: &Entry<'_>) -> bool {
         let check = || {
             let own = self.entry(self.index)?;
             let (file, first) = (own.declared_file()?, own.declared_line()?);
             let is_outside = variable.declared_file()? != file || variable.declared_line()? < first;
             let here = is_outside.then(|| self.source_line())??;
-            Some(here.file == *file && here.line >= first)
+            (here.file == *file && here.line >= first).then_some(())?;
+            // In `let mut $name`, the name is the caller's.
+            let line = declaration(variable, TypeTable::of_module(&self.image.module))?;
+            let mut words = line.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
+            Some(words.any(|it| it == name))
         };
         check() == Some(true)
     }
