@@ -23,6 +23,9 @@ pub struct Description {
 /// A stream of bytes, by the event that opened it and a number among those of that event.
 pub type Channel = (u64, u8);
 
+/// The number of the channel that a new socket writes to.
+pub const SENDING: u8 = 1;
+
 /// One process's descriptors.
 #[derive(Clone)]
 pub struct Descriptors {
@@ -110,7 +113,7 @@ impl Descriptors {
         let Some(sysno) = successful_call(done.event) else {
             return;
         };
-        let (one, other) = ((serial, 0), (serial, 1));
+        let (one, other) = ((serial, 0), (serial, SENDING));
         let duplicates = matches!(sysno, dup | dup2 | dup3)
             || sysno == fcntl && matches!(call.int(1), libc::F_DUPFD | libc::F_DUPFD_CLOEXEC);
         if opens_file(sysno) {

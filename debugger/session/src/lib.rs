@@ -17,6 +17,7 @@ mod calls;
 mod caveat;
 pub mod command;
 mod command_state;
+mod connections;
 mod descriptors;
 mod epochs;
 mod error;

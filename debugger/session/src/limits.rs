@@ -34,8 +34,8 @@ pub const SLICE_INSTRUCTIONS: u64 = 16 << 20;
 pub const SLICE_BYTES: usize = 512 << 20;
 /// How often it goes on from the bytes that were read to the process that wrote them.
 pub const SLICE_HOPS: usize = 32;
-/// How much it keeps of what is read from files and written to them, to match the two.
-pub const SLICE_FILE_BYTES: u64 = 128 << 20;
+/// How much it keeps of what is read and written, to match the two.
+pub const SLICE_COMPARED_BYTES: u64 = 128 << 20;
 /// How many of its steps have their values read. Any other is one `hit` away.
 pub const STEPS_WITH_VALUES: usize = 100;
 /// How many tasks have a lane on a timeline.

@@ -25,10 +25,11 @@ fn a_value_is_followed_through_a_pipe_and_a_fork() {
 }
 
 #[test]
-fn a_value_is_followed_through_a_file_to_the_write_of_its_bytes() {
+fn a_value_is_followed_through_a_file_or_a_socket_to_the_write_of_its_bytes() {
     for (route, present, absent) in [
         ("saved", &["fault", "opens", "writes"][..], "other_line"),
         ("redirected", &["fault"], "first_line"),
+        ("socket", &["fault"], "other_client"),
         ("overwritten", &[], "fault"),
     ] {
         let case = Case::new("routes", route);

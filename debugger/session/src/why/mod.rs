@@ -185,7 +185,7 @@ impl Session {
             walked.walk.seeds = waiting.split_off(first);
         }
         let text = format!(
-            "values are followed through only {} pipes or files in a row",
+            "values are followed through only {} pipes, sockets or files in a row",
             limits::SLICE_HOPS
         );
         self.process.add_caveat(CaveatKind::Limit, text);

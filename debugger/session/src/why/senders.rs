@@ -53,9 +53,9 @@ impl Session {
         let writers = Vec::from_iter(self.streams().into_iter().filter(may_have_written));
         self.find_transfers(transfers, writers.into_iter())?;
         if moments.iter().any(|&it| transfers.is_unmatched(it)) {
-            let most = reprise_words::size(limits::SLICE_FILE_BYTES);
+            let most = reprise_words::size(limits::SLICE_COMPARED_BYTES);
             let text = format!(
-                "a value is not followed to the write that put it in a file, since the file was \
+                "a value is not followed to its write to a file or a socket, since the file was \
                 mapped, or the run had read and written over {most}"
             );
             self.process.add_caveat(CaveatKind::Limit, text);

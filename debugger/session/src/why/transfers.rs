@@ -8,7 +8,8 @@ use reprise_slicer::Received;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::{FileChange, Files};
-use crate::descriptors::{Channel, Completed, Description, Descriptors};
+use crate::connections::{Connections, SocketCall};
+use crate::descriptors::{Channel, Completed, Description, Descriptors, SENDING};
 use crate::limits;
 
 /// One call that moved bytes, or mapped them.
@@ -21,7 +22,7 @@ struct Transfer {
     /// Whether it moves the description's own offset.
     advances: bool,
     memory: Vec<AddressRange>,
-    /// Those of a file, unless it is mapped or there are too many.
+    /// What it moved, unless it is a mapping or there has been too much.
     bytes: Vec<u8>,
     /// For a read: the offsets that recorded writes have filled, each with the index of that write.
     sources: Vec<(Range<u64>, usize)>,
@@ -68,6 +69,14 @@ impl Transfer {
         };
     }
 
+    /// Gives it its offset, and moves on the description's `next`. One that appends writes at `end`.
+    fn place(&mut self, next: &mut u64, end: Option<u64>) {
+        self.offset = (end.filter(|_| !self.is_read).or(self.offset)).or(Some(*next));
+        if self.advances {
+            *next = self.offsets().end;
+        }
+    }
+
     fn len(&self) -> u64 {
         self.memory.iter().map(|it| it.len()).sum()
     }
@@ -108,14 +117,15 @@ impl Transfer {
 enum Operation {
     Transfer(Transfer),
     Change(FileChange),
+    Socket(SocketCall),
 }
 
 /// The calls of some processes, by their serial numbers.
 #[derive(Default)]
 pub struct Log {
     operations: Vec<(u64, Operation)>,
-    /// How much has been read from files and written to them.
-    file_bytes: u64,
+    /// How much they have read and written.
+    bytes: u64,
 }
 
 impl Log {
@@ -126,20 +136,24 @@ impl Log {
             sysno,
             write | writev | pwrite64 | pwritev | sendto | sendmsg
         );
-        moves || matches!(sysno, lseek | mmap) || FileChange::is_made_by(sysno)
+        moves
+            || matches!(sysno, lseek | mmap)
+            || FileChange::is_made_by(sysno)
+            || SocketCall::is_made_by(sysno)
     }
 
     pub fn add(&mut self, descriptors: &Descriptors, done: &Completed<'_>) {
         let mut transfer = Transfer::of(descriptors, done);
         let is_mapping = done.call.sysno() == Some(Sysno::mmap);
-        if let Some(file) = transfer.as_mut().filter(|it| it.is_file() && !is_mapping) {
-            self.file_bytes += file.len();
-            if self.file_bytes <= limits::SLICE_FILE_BYTES {
-                file.keep_bytes(done);
+        if let Some(transfer) = transfer.as_mut().filter(|_| !is_mapping) {
+            self.bytes += transfer.len();
+            if self.bytes <= limits::SLICE_COMPARED_BYTES {
+                transfer.keep_bytes(done);
             }
         }
-        let change = || FileChange::of(descriptors, done).map(Operation::Change);
-        let operation = transfer.map(Operation::Transfer).or_else(change);
+        let operation = (transfer.map(Operation::Transfer))
+            .or_else(|| FileChange::of(descriptors, done).map(Operation::Change))
+            .or_else(|| SocketCall::of(descriptors, done).map(Operation::Socket));
         (self.operations).extend(operation.map(|it| (done.event.serial, it)));
     }
 }
@@ -177,52 +191,59 @@ impl Transfers {
     /// Puts the calls of all processes in order, and finds the writes behind each read.
     pub fn link(&mut self, Log { mut operations, .. }: Log) {
         operations.sort_by_key(|(serial, _)| *serial);
-        let (mut files, mut offsets) = (Files::default(), FxHashMap::default());
-        let (mut pipes, mut reads) = (FxHashMap::<_, Vec<usize>>::default(), Vec::new());
+        let (mut files, mut connections) = (Files::default(), Connections::default());
+        let (mut offsets, mut reads) = (FxHashMap::default(), Vec::new());
+        let mut pipes = FxHashMap::<_, Vec<usize>>::default();
         for (_, operation) in operations {
-            let mut transfer = match operation {
-                Operation::Transfer(transfer) => transfer,
-                Operation::Change(change) => {
-                    files.change(change);
-                    continue;
+            match operation {
+                Operation::Change(change) => files.change(change),
+                Operation::Socket(call) => connections.follow(call),
+                Operation::Transfer(mut transfer) => {
+                    let (channel, is_file) = (transfer.channel(), transfer.is_file());
+                    // A file has one offset for both ways.
+                    let next = offsets.entry((channel, transfer.is_read || is_file));
+                    transfer.place(next.or_insert(0), files.appends_at(channel));
+                    if transfer.is_read {
+                        transfer.sources = files.writes_to(channel, transfer.offsets());
+                        reads.push(transfer);
+                        continue;
+                    }
+                    match is_file {
+                        true => files.write(channel, transfer.offsets(), self.writes.len()),
+                        false => pipes.entry(channel).or_default().push(self.writes.len()),
+                    }
+                    self.writes.push(transfer);
                 }
-            };
-            let (channel, is_read) = (transfer.channel(), transfer.is_read);
-            // A file has one offset for both ways.
-            let next = offsets.entry((channel, is_read || transfer.is_file()));
-            let (next, end) = (next.or_insert(0), files.appends_at(channel));
-            transfer.offset = (end.filter(|_| !is_read).or(transfer.offset)).or(Some(*next));
-            if transfer.advances {
-                *next = transfer.offsets().end;
             }
-            if is_read {
-                let mut sources = files.writes_to(channel, transfer.offsets());
-                sources.retain(|(part, write)| {
-                    let written = self.writes[*write].bytes_at(part);
-                    let both = written.zip(transfer.bytes_at(part));
-                    (self.unmatched).extend(both.is_none().then_some(transfer.moment));
-                    both.is_some_and(|(written, read)| written == read)
-                });
-                transfer.sources = sources;
-                reads.push(transfer);
-                continue;
-            }
-            match transfer.is_file() {
-                true => files.write(channel, transfer.offsets(), self.writes.len()),
-                false => pipes.entry(channel).or_default().push(self.writes.len()),
-            }
-            self.writes.push(transfer);
         }
         // A write that had to wait returns after the first reads of it.
+        let peers = FxHashMap::from_iter(connections.peers());
         for mut read in reads {
-            let (wanted, sent) = (read.offsets(), |it: usize| self.writes[it].offsets());
-            let pipe = pipes.get(&read.channel()).map_or(&[][..], |it| it);
+            let peer = peers.get(&read.channel().0).map(|&it| (it, SENDING));
+            let pipe = pipes.get(&peer.unwrap_or(read.channel()));
+            let (pipe, wanted) = (pipe.map_or(&[][..], |it| it), read.offsets());
+            let sent = |it: usize| self.writes[it].offsets();
             let near = pipe[pipe.partition_point(|&it| sent(it).end <= wanted.start)..].iter();
-            let near = near.map(|&it| (sent(it), it));
-            (read.sources).extend(near.take_while(|(it, _)| it.start < wanted.end));
+            let near = near.take_while(|&&it| sent(it).start < wanted.end);
+            let part = |it| sent(it).start.max(wanted.start)..sent(it).end.min(wanted.end);
+            (read.sources).extend(near.map(|&it| (part(it), it)).filter(|it| !it.0.is_empty()));
+            if read.is_file() || peer.is_some() {
+                self.drop_unequal(&mut read);
+            }
             read.bytes = Vec::new();
             self.reads.insert(read.moment, read);
         }
+    }
+
+    /// Keeps only the sources that had the same bytes. Something unseen may have come between.
+    fn drop_unequal(&mut self, read: &mut Transfer) {
+        let mut sources = std::mem::take(&mut read.sources);
+        sources.retain(|(part, write)| {
+            let both = self.writes[*write].bytes_at(part).zip(read.bytes_at(part));
+            self.unmatched.extend(both.is_none().then_some(read.moment));
+            both.is_some_and(|(written, read)| written == read)
+        });
+        read.sources = sources;
     }
 
     /// The bytes that were written as these, as far as a recorded process wrote them.
