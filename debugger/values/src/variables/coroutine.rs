@@ -1,10 +1,13 @@
 //! The variables of `async` code, which are only partly in its future.
 
+use std::cell::RefCell;
+
 use reprise_abi::Address;
-use reprise_symbols::dwarf::{Entry, ScopeIndex};
+use reprise_symbols::dwarf::{Entry, EntryId, ScopeIndex};
 use reprise_symbols::machine::{Bytecode, Op};
 use reprise_symbols::names::AWAITEE;
 use reprise_symbols::program::Image;
+use rustc_hash::FxHashMap;
 
 use super::scope::Frame;
 use super::{Scope, Storage};
@@ -20,8 +23,21 @@ impl Scope<'_> {
     }
 }
 
+/// The type of each body's future, which may take a search of all units.
+#[derive(Default)]
+struct Futures(RefCell<FxHashMap<EntryId, Option<EntryId>>>);
+
 /// The type of the future that the body of some `async` code polls.
 pub fn future_type<'a>(image: &'a Image, body: &Entry<'_>) -> Option<Type<'a>> {
+    let mut known = image.module.cache::<Futures>().0.borrow_mut();
+    let id = (*known.entry(body.id()).or_insert_with(|| find_future(body)))?;
+    Some(Type::new(
+        image,
+        TypeTable::of_module(&image.module).of(Some(id)),
+    ))
+}
+
+fn find_future(body: &Entry<'_>) -> Option<EntryId> {
     let original = body.follow(gimli::DW_AT_abstract_origin);
     let by_parameter = || {
         let pin = original.as_ref().unwrap_or(body).children().find(is_pin)?;
@@ -35,13 +51,11 @@ pub fn future_type<'a>(image: &'a Image, body: &Entry<'_>) -> Option<Type<'a>> {
     let by_name = || {
         let (name, namespace) = (body.name()?.replacen('#', "_env#", 1), body.namespace());
         let mut types = (body.unit.index().containers()).filter_map(|at| body.unit.entry(at));
-        types.find(|it| it.name().as_ref() == Some(&name) && it.namespace() == namespace)
+        let own = types.find(|it| it.name().as_ref() == Some(&name) && it.namespace() == namespace);
+        own.or_else(|| body.unit.dwarf.find_type(&namespace, &name))
     };
-    let id = by_parameter().or_else(by_name)?.id();
-    Some(Type::new(
-        image,
-        TypeTable::of_module(&image.module).of(Some(id)),
-    ))
+    body.unit.index().has_types.then_some(())?;
+    Some(by_parameter().or_else(by_name)?.id())
 }
 
 /// Whether it is the parameter without a name, of type `Pin<&mut Future>`.
