@@ -63,8 +63,9 @@ impl Transfer {
 
     fn keep_bytes(&mut self, done: &Completed<'_>) {
         let read = |it: &AddressRange| done.memory.read_vec(it.start, it.len());
+        let is_data = |at| self.memory.iter().any(|it| it.contains(at));
         self.bytes = match self.is_read {
-            true => done.written(|_| true).collect(),
+            true => done.written(is_data).collect(),
             false => self.memory.iter().flat_map(read).flatten().collect(),
         };
     }

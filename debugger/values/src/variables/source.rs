@@ -48,7 +48,8 @@ impl Assignments {
 
 /// Whether the line that declares it has a `let` that does not begin it.
 pub(super) fn may_be_of_condition(variable: &Entry<'_>, table: &TypeTable) -> bool {
-    declaration(variable, table).is_some_and(|it| it.trim_start().find("let ") > Some(0))
+    variable.tag() == gimli::DW_TAG_variable
+        && declaration(variable, table).is_some_and(|it| it.trim_start().find("let ") > Some(0))
 }
 
 /// The source line that declares a variable.

@@ -78,11 +78,10 @@ impl Rerunner<'_> {
         let proven = self.both_repeat(&found.fail.history, &pass.history)?;
         self.allow(time);
         name_tasks(&found.fail, race.iter_mut().flatten());
-        let cause = match &race {
-            Some(race) => self.blame_race(&found.fail, &pass.history, race, proven)?,
-            None if proven => self.blame_parting(&found.fail, &pass.history)?,
-            None => return Ok(found),
-        };
+        if race.is_none() && !proven {
+            return Ok(found);
+        }
+        let cause = self.blame_schedule(&found.fail, &pass.history, race.as_ref(), proven)?;
         Ok(Explanation {
             race,
             ..Explanation::new(cause, found.fail, Some(pass))
@@ -148,7 +147,7 @@ impl Rerunner<'_> {
         self.allow(time);
         name_tasks(&fail, race.iter_mut().flatten());
         let cause = match &race {
-            Some(race) => self.blame_race(&fail, &pass.history, race, proven)?,
+            Some(race) => self.blame_schedule(&fail, &pass.history, Some(race), proven)?,
             None if !proven => {
                 Cause::unknown("it does not always do the same under the same schedule")
             }
@@ -159,7 +158,9 @@ impl Rerunner<'_> {
                 };
                 Cause::new(CauseKind::Random, condition, [], true)
             }
-            None if failing == passing => self.blame_parting(&fail, &pass.history)?,
+            None if failing == passing => {
+                self.blame_schedule(&fail, &pass.history, None, proven)?
+            }
             None => self.blame_wait(&fail, &pass.history)?,
         };
         Ok(Explanation {
@@ -168,23 +169,24 @@ impl Rerunner<'_> {
         })
     }
 
-    /// The order of two steps or, if it takes time for that to come about, the thread that is late.
-    fn blame_race(
+    /// The order of two steps, or else one choice. If it takes time for that to come about, the
+    /// thread that is late.
+    fn blame_schedule(
         &mut self,
         fail: &Run,
         pass: &History,
-        race: &[StepDescription; 2],
+        race: Option<&[StepDescription; 2]>,
         proven: bool,
     ) -> Result<Cause> {
         let history = &fail.history;
         let waits = history.lateness.iter().filter(|it| *it.1 > USUAL_DELAY);
-        let is_second = |point: &Point| point.thread == race[1].point.thread;
+        let is_second = |point: &Point| race.is_some_and(|it| it[1].point.thread == point.thread);
         if let Some((point, &delay)) = waits.max_by_key(|it| (is_second(it.0), it.1))
             && self.without_delay(Outcome::Pass, history)?.is_some()
             && let Some((held, place)) = self.describe_held(fail, pass, Some(point))?
         {
             // Another thread's lateness is needed too, but is not what lets the first step go first.
-            let race = Some(race).filter(|_| is_second(point));
+            let race = race.filter(|_| is_second(point));
             // If it waits before its own code begins, the race has the line that it is late for.
             let has_begun = held.point == *point && held.place().is_some();
             let (held, place) = match race.filter(|_| !has_begun) {
@@ -193,7 +195,10 @@ impl Rerunner<'_> {
             };
             return Ok(cause_of(held, &place, delay, race, None, proven));
         }
-        Ok(Cause::order(race, proven))
+        match race {
+            Some(race) => Ok(Cause::order(race, proven)),
+            None => self.blame_parting(fail, pass),
+        }
     }
 
     /// Where the run passes without its delay: the step that was the last to wait.
