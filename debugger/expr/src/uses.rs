@@ -30,14 +30,13 @@ pub(crate) fn find(file: &syn::File, line: u32, name: &str) -> Option<Uses> {
         line,
         name,
         found: Assignments::default(),
-        is_declared: false,
         escapes: false,
         is_taken_apart: false,
         condition_end: None,
         scope_ends: Vec::new(),
     };
     search.visit_file(file);
-    search.is_declared.then(|| Uses {
+    search.is_declared().then(|| Uses {
         assignments: (!search.escapes).then_some(search.found),
         is_taken_apart: search.is_taken_apart,
         scope_end: search
@@ -52,7 +51,6 @@ struct Search<'n> {
     line: u32,
     name: &'n str,
     found: Assignments,
-    is_declared: bool,
     /// Whether it may change on lines that do not name it.
     escapes: bool,
     is_taken_apart: bool,
@@ -68,6 +66,10 @@ fn lines(tree: &impl Spanned) -> RangeInclusive<u32> {
 }
 
 impl Search<'_> {
+    fn is_declared(&self) -> bool {
+        !self.scope_ends.is_empty()
+    }
+
     /// Whether `place` is the variable, or a pattern that has it.
     fn is_in(&self, place: &Expr) -> bool {
         match place {
@@ -126,10 +128,9 @@ impl Visit<'_> for Search<'_> {
 
     fn visit_pat_ident(&mut self, pattern: &syn::PatIdent) {
         if pattern.ident == self.name && lines(pattern).contains(&self.line) {
-            self.is_declared = true;
             self.scope_ends.push(self.condition_end);
         }
-        self.escapes |= self.is_declared && pattern.by_ref.and(pattern.mutability).is_some();
+        self.escapes |= self.is_declared() && pattern.by_ref.and(pattern.mutability).is_some();
         visit::visit_pat_ident(self, pattern);
     }
 
@@ -140,7 +141,7 @@ impl Visit<'_> for Search<'_> {
     }
 
     fn visit_macro(&mut self, call: &syn::Macro) {
-        if self.is_declared && self.is_mentioned(call.tokens.clone()) {
+        if self.is_declared() && self.is_mentioned(call.tokens.clone()) {
             self.escapes |= call.path.is_ident("macro_rules");
             self.found.lines.push(lines(call));
             self.is_taken_apart = true;
@@ -149,7 +150,7 @@ impl Visit<'_> for Search<'_> {
 
     fn visit_expr(&mut self, tree: &Expr) {
         use BinOp::*;
-        let (before, was_declared) = (self.found.lines.len(), self.is_declared);
+        let (before, was_declared) = (self.found.lines.len(), self.is_declared());
         visit::visit_expr(self, tree);
         // Code that declares the variable starts it afresh each time.
         if !was_declared {

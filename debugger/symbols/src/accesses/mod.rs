@@ -208,6 +208,13 @@ impl Accesses {
     }
 }
 
+impl Step {
+    /// Whether it hands a variable to its drop glue.
+    pub fn calls_drop_glue(&self) -> bool {
+        (self.accesses.iter()).any(|it| matches!(it.kind, AccessKind::Drop(_)))
+    }
+}
+
 impl Cell {
     pub fn plus(self, distance: i64) -> Self {
         let offset = self.offset.wrapping_add(distance);

@@ -17,7 +17,7 @@ impl Unit<'_> {
     /// cargo splits a crate into many units, and a small one tells little. The others then vote too.
     pub fn is_optimised(self) -> bool {
         *self.parsed.is_optimised.get_or_init(|| {
-            let own = self.crate_root();
+            let own = self.crate_root().filter(|_| self.index().has_types);
             let is_sibling = |it: &Unit<'_>| it.id != self.id && it.crate_root() == own;
             let siblings = own
                 .iter()
@@ -26,7 +26,7 @@ impl Unit<'_> {
             let mut balance = 0;
             for unit in [self].into_iter().chain(siblings) {
                 balance += unit.balance();
-                if balance.abs() >= CLEAR || !unit.index().has_types && unit.id == self.id {
+                if balance.abs() >= CLEAR {
                     break;
                 }
             }

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use gimli::X86_64;
 use reprise_symbols::Module;
-use reprise_symbols::dwarf::{Entry, EntryId, Unit, UnitId};
+use reprise_symbols::dwarf::{Entry, EntryId, ScopeIndex, Unit, UnitId};
 use reprise_symbols::machine::{Bytecode, Op};
 use reprise_symbols::names::without_generics;
 use rustc_hash::FxHashMap;
@@ -47,6 +47,13 @@ struct Known {
 }
 
 impl Frame<'_> {
+    /// Whether a variable of `block` is one of the code around this closure or `async` block.
+    pub(super) fn has_captured(&self, variable: &Entry<'_>, block: ScopeIndex) -> bool {
+        let table = TypeTable::of_module(&self.image.module);
+        block == self.index
+            && (self.entry(block)).is_some_and(|it| is_captured(&it, variable, table))
+    }
+
     /// Gives a captured variable its length or its vtable back. `place` is like `order.name`.
     pub(super) fn check_capture(&self, entry: &Entry<'_>, place: &str, variable: &mut Variable) {
         let places = &self.image.module.cache::<Known>().places;
@@ -129,7 +136,7 @@ impl Frame<'_> {
 }
 
 /// Whether a variable in the outermost block of a function is one of the code around that.
-pub(super) fn is_captured(function: &Entry<'_>, variable: &Entry<'_>, table: &TypeTable) -> bool {
+fn is_captured(function: &Entry<'_>, variable: &Entry<'_>, table: &TypeTable) -> bool {
     // The body of an `async fn` takes its arguments whole.
     let is_closure = |it: String| it.starts_with('{') && !it.starts_with("{async_fn");
     let is_later = variable.declared_line() > function.declared_line();

@@ -2,7 +2,6 @@
 
 use reprise_symbols::dwarf::{Entry, ScopeIndex, SourceLine};
 
-use super::captured::is_captured;
 use super::optimized_out::is_desugared;
 use super::scope::Frame;
 use super::source::may_be_of_condition;
@@ -84,9 +83,8 @@ impl Frame<'_> {
             let here = (self.source_line()).filter(|it| Some(&it.file) == variable.declared_file());
             Some(lines.contains(&here?.line))
         };
-        let own = || self.entry(self.index);
         match block == self.index {
-            true if own().is_some_and(|it| is_captured(&it, variable, table)) => true,
+            true if self.has_captured(variable, block) => true,
             true => within_condition().is_none_or(|it| it && self.is_bound(variable)),
             false => self.is_bound(variable) && within_condition() != Some(false),
         }

@@ -11,11 +11,9 @@ use reprise_symbols::program::Image;
 use reprise_symbols::{Error, LinePoint, Module, Program, Result, ScopeId, Unavailable, names};
 use rustc_hash::FxHashSet;
 
-use super::captured::is_captured;
 use super::locator::Locator;
 use super::optimized_out::Original;
 use super::{Recovered, Storage, Variable};
-use crate::layout::TypeTable;
 
 /// One frame's view of the variables, at one instruction.
 pub struct Scope<'a> {
@@ -46,8 +44,6 @@ pub struct Local<'a> {
     pub is_hygienic: bool,
     /// The block that declares it, unless the optimiser has left nothing of it.
     block: Option<ScopeIndex>,
-    /// Whether it is of a function around this closure or `async` block.
-    is_captured: bool,
 }
 
 impl Local<'_> {
@@ -155,7 +151,10 @@ impl<'a> Scope<'a> {
         {
             *address = guarded;
         }
-        if local.is_captured {
+        if local
+            .block
+            .is_some_and(|it| frame.has_captured(&local.entry, it))
+        {
             frame.check_capture(&local.entry, &local.name, &mut variable);
         }
         Some(variable)
@@ -208,9 +207,10 @@ impl<'a> Frame<'a> {
             .collect();
         blocks.reverse();
         let own = self.entry(self.index);
-        let closure = own
-            .clone()
-            .filter(|it| it.name().is_some_and(|it| it.starts_with('{')));
+        let is_closure = own
+            .as_ref()
+            .and_then(Entry::name)
+            .is_some_and(|name| name.starts_with('{'));
         let own_blocks = function
             .scopes()
             .filter(|(_, scope)| scope.frame == self.index);
@@ -232,7 +232,6 @@ impl<'a> Frame<'a> {
                     is_hygienic: self.is_hygienic(&name, &entry, block, all),
                     name,
                     block: Some(block),
-                    is_captured: false,
                     entry,
                 })
             }));
@@ -240,15 +239,11 @@ impl<'a> Frame<'a> {
         if let Some(original) = &original {
             self.add_dropped(original, &listed, &mut locals);
         }
-        let table = TypeTable::of_module(&self.image.module);
-        for local in &mut locals {
-            if let Some(closure) = &closure
-                && local.block.is_none_or(|it| it == self.index)
-            {
-                local.name = names::captured_place(&local.name);
-                local.is_captured =
-                    local.block.is_some() && is_captured(closure, &local.entry, table);
-            }
+        for local in locals
+            .iter_mut()
+            .filter(|local| is_closure && local.block.is_none_or(|block| block == self.index))
+        {
+            local.name = names::captured_place(&local.name);
         }
         locals
     }
@@ -315,7 +310,6 @@ impl<'a> Frame<'a> {
                     entry: entry.clone(),
                     is_hygienic,
                     block: None,
-                    is_captured: false,
                 },
             );
         }

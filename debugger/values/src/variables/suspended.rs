@@ -6,7 +6,7 @@
 use std::cell::OnceCell;
 
 use reprise_abi::{Address, Gpr, Memory, Registers, Unreadable};
-use reprise_symbols::accesses::{AccessKind, Accesses, Step, Unwind};
+use reprise_symbols::accesses::{Accesses, Step, Unwind};
 use reprise_symbols::dwarf::{Entry, EntryId, Function, FunctionId, ScopeIndex, Unit, UnitId};
 use reprise_symbols::names::{AWAITEE, captured_place, without_generics};
 use reprise_symbols::registers::Known;
@@ -185,10 +185,9 @@ fn poll_call(
 ) -> Option<u64> {
     (!unit.is_optimised()).then_some(())?;
     let is_poll = |step: &&Step| {
-        let is_drop = |kind| matches!(kind, AccessKind::Drop(_));
         matches!(step.unwind, Unwind::Pad(_))
             && function[block].contains(step.address)
-            && !step.accesses.iter().any(|it| is_drop(it.kind))
+            && !step.calls_drop_glue()
     };
     let code = Accesses::of(module, unit, function)?;
     code.steps.iter().find(is_poll).map(|it| it.address + 1)

@@ -68,14 +68,14 @@ impl Flow {
         is_in_scope: impl Fn(usize) -> bool,
     ) -> Self {
         // A block's value is leaked if dropping its locals panics, just before its variable begins.
+        let leaks = |at: usize| {
+            code.steps[at].calls_drop_glue() && events[at].is_none() && !is_in_scope(at)
+        };
         let unwind = |(at, step): (usize, &Step)| {
-            let drops = step
-                .accesses
-                .iter()
-                .any(|it| matches!(it.kind, AccessKind::Drop(_)));
-            match drops && events[at].is_none() && !is_in_scope(at) {
-                true => Unwind::Never,
-                false => step.unwind,
+            if leaks(at) {
+                Unwind::Never
+            } else {
+                step.unwind
             }
         };
         let unwinds = Vec::from_iter(code.steps.iter().enumerate().map(unwind));
