@@ -117,10 +117,7 @@ impl Descriptors {
         let duplicates = matches!(sysno, dup | dup2 | dup3)
             || sysno == fcntl && matches!(call.int(1), libc::F_DUPFD | libc::F_DUPFD_CLOEXEC);
         if opens_file(sysno) {
-            let path = syscall::paths(call).next();
-            let path =
-                path.and_then(|it| done.memory.read_c_string(it, libc::PATH_MAX as usize).ok());
-            let path = path.unwrap_or_default();
+            let path = done.path(0).unwrap_or_default();
             table.insert(
                 result,
                 Description::new(&String::from_utf8_lossy(&path), [one; 2]),
@@ -161,6 +158,12 @@ impl Descriptors {
 }
 
 impl Completed<'_> {
+    /// One of the paths that it names, by its index among them.
+    pub fn path(&self, index: usize) -> Option<Vec<u8>> {
+        let address = syscall::paths(&self.call).nth(index)?;
+        (self.memory.read_c_string(address, libc::PATH_MAX as usize)).ok()
+    }
+
     /// The bytes of those of its writes to memory that start where `is_wanted`.
     pub fn written(
         &self,

@@ -188,34 +188,33 @@ impl Panics {
 
     /// The cause of the last panic that ended a thread or a task, outside of tests.
     pub fn last_joined(&self) -> Option<&Panic> {
-        let index = self
-            .all
-            .iter()
-            .rposition(|it| it.catcher == Catcher::Joiner)?;
-        self.failed_tests.is_none().then(|| self.first_cause(index))
+        self.failed_tests.is_none().then_some(())?;
+        self.cause_of_last(|it| it.catcher == Catcher::Joiner)
     }
 
     /// The cause of a thread's last panic.
     pub fn last_on(&self, thread: ThreadId) -> Option<&Panic> {
-        Some(self.first_cause(self.all.iter().rposition(|it| it.thread == thread)?))
+        self.cause_of_last(|it| it.thread == thread)
     }
 
     /// The cause of the last panic that the program's own code did not catch, in a test that has
     /// yet to end. These threads are left.
     pub fn before_hang(&self, threads: &[Thread]) -> Option<&Panic> {
         let is_left = |test: &ThreadId| threads.iter().any(|it| it.id == *test);
-        let index = self.all.iter().rposition(|it| {
+        self.cause_of_last(|it| {
             it.catcher != Catcher::Program && self.tests.get(&it.thread).is_none_or(is_left)
-        })?;
-        Some(self.first_cause(index))
+        })
     }
 
     /// The cause of the last panic before `moment` that ended a thread or a task of this one's test.
     pub fn before_failure(&self, moment: Moment, thread: ThreadId) -> Option<&Panic> {
-        let index = self.all.iter().rposition(|it| {
+        self.cause_of_last(|it| {
             it.moment < moment && it.catcher == Catcher::Joiner && self.is_same_test(it, thread)
-        })?;
-        Some(self.first_cause(index))
+        })
+    }
+
+    fn cause_of_last(&self, fits: impl Fn(&Panic) -> bool) -> Option<&Panic> {
+        Some(self.first_cause(self.all.iter().rposition(fits)?))
     }
 
     fn is_same_test(&self, panic: &Panic, thread: ThreadId) -> bool {

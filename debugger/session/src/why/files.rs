@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use rangemap::RangeMap;
-use reprise_abi::syscall::{self, PathEffect, Sysno};
+use reprise_abi::syscall::{PathEffect, Sysno};
 use rustc_hash::FxHashMap;
 
 use crate::descriptors::{Channel, Completed, Descriptors};
@@ -33,20 +33,13 @@ impl FileChange {
         if sysno == Sysno::ftruncate {
             return Some(Self::SetLength(channel(call.int(0))?, call.args[1]));
         }
-        let mut paths = syscall::paths(call);
-        let mut path = || {
-            (done
-                .memory
-                .read_c_string(paths.next()?, libc::PATH_MAX as usize))
-            .ok()
-        };
         Some(match PathEffect::of(sysno)? {
             PathEffect::Open => {
                 let flags = call.open_flags(done.memory)?;
-                Self::Open(channel(done.result as i32)?, path()?, flags)
+                Self::Open(channel(done.result as i32)?, done.path(0)?, flags)
             }
-            PathEffect::Rename => Self::Rename(path()?, path()?),
-            PathEffect::Remove => Self::Remove(path()?),
+            PathEffect::Rename => Self::Rename(done.path(0)?, done.path(1)?),
+            PathEffect::Remove => Self::Remove(done.path(0)?),
             _ => return None,
         })
     }

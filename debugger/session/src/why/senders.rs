@@ -87,9 +87,6 @@ impl Session {
                 process.follow_descriptors(&mut descriptors, last, Log::is_wanted, visit)
             })?;
         }
-        let mut transfers = Transfers::default();
-        transfers.link(log);
-        transfers.streams = streams;
-        Ok(transfers)
+        Ok(Transfers::new(streams, log))
     }
 }

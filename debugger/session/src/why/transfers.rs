@@ -171,6 +171,19 @@ pub struct Transfers {
 }
 
 impl Transfers {
+    /// From the log of these streams.
+    pub fn new(streams: Vec<StreamId>, log: Log) -> Self {
+        let mut transfers = Self {
+            streams,
+            ..Self::default()
+        };
+        transfers.link(log);
+        // The bytes were only kept to be compared.
+        let all = transfers.reads.values_mut().chain(&mut transfers.writes);
+        all.for_each(|it| it.bytes = Vec::new());
+        transfers
+    }
+
     /// The name of what the call at `moment` read into `address`, and that byte's offset there.
     pub fn source(&self, moment: Moment, address: Option<Address>) -> Option<(&str, Option<u64>)> {
         let read = self.reads.get(&moment)?;
@@ -190,7 +203,7 @@ impl Transfers {
     }
 
     /// Puts the calls of all processes in order, and finds the writes behind each read.
-    pub fn link(&mut self, Log { mut operations, .. }: Log) {
+    fn link(&mut self, Log { mut operations, .. }: Log) {
         operations.sort_by_key(|(serial, _)| *serial);
         let (mut files, mut connections) = (Files::default(), Connections::default());
         let (mut offsets, mut reads) = (FxHashMap::default(), Vec::new());
@@ -231,7 +244,6 @@ impl Transfers {
             if read.is_file() || peer.is_some() {
                 self.drop_unequal(&mut read);
             }
-            read.bytes = Vec::new();
             self.reads.insert(read.moment, read);
         }
     }
