@@ -114,6 +114,9 @@ impl<'a> Recorder<'a> {
         request: &Request,
         is_wanted: impl FnOnce(Ending) -> bool,
     ) -> Result<Outcome> {
+        if let Some(cpus) = self.pin.others() {
+            self.log.trace.compress_on(cpus)?;
+        }
         let launch = Launch {
             program: &request.program,
             arguments: &request.arguments,

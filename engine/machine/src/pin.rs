@@ -50,6 +50,13 @@ impl Pin {
         put(tid, numbers.iter().cycle().nth(next + index).copied());
     }
 
+    /// The CPUs that were allowed before, but for this thread's. `None` if that is the only one.
+    pub fn others(&self) -> Option<CpuSet> {
+        let mut others = self.allowed.filter(|_| self.count() > 1)?;
+        others.unset(sched_getcpu().ok()?).ok()?;
+        Some(others)
+    }
+
     /// The CPUs that were allowed before, as the kernel's bit mask.
     pub fn allowed(&self) -> Vec<u8> {
         bit_mask(self.allowed)

@@ -6,7 +6,9 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 
+use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::signal::SigSet;
+use nix::unistd::Pid;
 use reprise_cache::{DiskCache, digest};
 
 use crate::chunk::{COMPRESSION_LEVEL, Head, MAGIC, Topic, VERSION};
@@ -28,6 +30,8 @@ pub(crate) enum Job {
         Option<DiskCache>,
         Arc<LazyLock<Contents, Box<dyn FnOnce() -> Contents + Send>>>,
     ),
+    /// Moves the thread to these CPUs.
+    RunOn(Box<CpuSet>),
 }
 
 #[derive(Default)]
@@ -116,6 +120,11 @@ fn work(mut file: File, jobs: Receiver<Job>) -> io::Result<File> {
             (contents.as_ref().as_ref().map_err(io::Error::kind)?)
                 .chunks(limits::FILE_PIECE)
                 .try_for_each(|piece| write(Topic::File(id.0), piece, disk_cache.as_ref()))
+        }
+        Job::RunOn(cpus) => {
+            // Only speed depends on it.
+            let _ = sched_setaffinity(Pid::from_raw(0), &cpus);
+            Ok(())
         }
     })?;
     Ok(file)

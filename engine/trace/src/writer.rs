@@ -7,6 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use nix::sched::CpuSet;
 use reprise_abi::{Address, Pid, StreamId, Ticks};
 use reprise_cache::DiskCache;
 use serde::Serialize;
@@ -123,6 +124,11 @@ impl Writer {
     /// The disk cache that it has been given. Whoever records into it may keep things there too.
     pub fn disk_cache(&self) -> Option<&DiskCache> {
         self.disk_cache.as_ref()
+    }
+
+    /// Has its thread compress on `cpus`. Some kernels would leave it on that of the program.
+    pub fn compress_on(&mut self, cpus: CpuSet) -> Result<(), Error> {
+        self.send(Job::RunOn(cpus.into()))
     }
 
     /// Has `warn` called once, soon after the file has grown past `limit` bytes.
