@@ -55,7 +55,11 @@ impl<'a> Observed<'a> {
             memory: self,
             ..cx.machine
         };
-        Context { machine, ..cx }
+        Context {
+            machine,
+            is_observed: true,
+            ..cx
+        }
     }
 
     /// What has been read since the last call.
@@ -67,7 +71,14 @@ impl<'a> Observed<'a> {
 impl Memory for Observed<'_> {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
         self.memory.read(address, buffer)?;
-        (self.reads.borrow_mut()).push(AddressRange::sized(address, buffer.len() as u64));
+        let (mut reads, range) = (
+            self.reads.borrow_mut(),
+            AddressRange::sized(address, buffer.len() as u64),
+        );
+        match reads.last_mut() {
+            Some(last) if last.end == address => last.end = range.end,
+            _ => reads.push(range),
+        }
         Ok(())
     }
 }
@@ -122,11 +133,19 @@ impl Inspector<'_> {
 }
 
 impl Located {
+    /// A line or two of its value, as [`Self::print`] gives it, and the bytes that this is read from.
+    pub fn observe(&self, memory: &dyn Memory) -> (String, Vec<AddressRange>) {
+        let observed = Observed::new(memory);
+        let cx = observed.context(self.context(memory));
+        let text = Style::BRIEF.text(&cx, Value::Object(self.object()));
+        (text, observed.take())
+    }
+
     /// Those of its own bytes that say where it came from, and whether they are an enum's tag. That is
     /// so for a variant that reports a failure, or has no fields.
     pub fn telling_bytes(&self, memory: &dyn Memory) -> (Vec<AddressRange>, bool) {
         let observed = Observed::new(memory);
-        let cx = Context::new(&self.program, Known::NONE, &observed);
+        let cx = observed.context(Context::new(&self.program, Known::NONE, memory));
         let (object, whole) = (self.object(), self.range());
         let own = |reads: Vec<AddressRange>| {
             Vec::from_iter(reads.into_iter().filter_map(|it| it.intersect(whole)))

@@ -212,10 +212,17 @@ impl Located {
         }
     }
 
+    /// A lock shows its content even while it is held, since that is when it changes.
+    pub(crate) fn context<'a>(&'a self, memory: &'a dyn Memory) -> Context<'a> {
+        Context {
+            opens_locks: true,
+            ..Context::new(&self.program, Known::NONE, memory)
+        }
+    }
+
     /// What `memory` holds there, as `{:?}` shows it.
     pub fn print(&self, memory: &dyn Memory, style: Style) -> String {
-        let cx = Context::new(&self.program, Known::NONE, memory);
-        style.text(&cx, Value::Object(self.object()))
+        style.text(&self.context(memory), Value::Object(self.object()))
     }
 }
 

@@ -76,9 +76,12 @@ pub fn initialises(calls: &[&str]) -> bool {
         return false;
     };
     let fills = |it: &&str| ["write", "copy_nonoverlapping"].contains(&own_name(it));
-    // A binary heap moves its values about in the same way.
-    let is_collection = caller.starts_with("alloc::") && !caller.contains("binary_heap")
-        || caller.starts_with(HASH_TABLES);
+    // These move their values about in the same way.
+    let rearranges = ["binary_heap", "::retain", "::dedup"]
+        .iter()
+        .any(|it| caller.contains(it));
+    let is_collection =
+        caller.starts_with("alloc::") && !rearranges || caller.starts_with(HASH_TABLES);
     caller.starts_with(BOX) && own_name(caller) == "new"
         || caller.starts_with(MAYBE_UNINIT) && own_name(caller) == "write"
         || is_collection && raw.iter().any(fills)

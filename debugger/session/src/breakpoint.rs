@@ -1,6 +1,7 @@
 //! Breakpoints and watches. A breakpoint is a print point that prints nothing, so a false
 //! condition costs no stop.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use serde::Serialize;
 use crate::caveat::as_text;
 use crate::print::{Bindings, Evaluation, Tracepoints};
 use crate::process::Process;
-use crate::watcher::{Target, Watcher};
+use crate::watch::Followed;
+use crate::watcher::Watcher;
 use crate::{
     BreakpointId, Direction, Error, Position, PrintPoint, Result, Session, Site, StopReason,
 };
@@ -63,7 +65,7 @@ pub enum Trigger {
 /// How a trigger is detected: by probes on code, or by a watch on memory.
 enum Detector {
     Code(Bindings),
-    Watch(StreamId, Target),
+    Watch(StreamId, Box<Followed>),
 }
 
 #[derive(Default)]
@@ -98,6 +100,41 @@ impl Breakpoints {
         self.all.iter().flat_map(streams).collect()
     }
 
+    /// Takes the replay from `origin` to the nearest stop.
+    ///
+    /// A watched value on the heap may have been moved or freed on the way. That is looked into
+    /// afterwards, so that it takes no pass over all of the run.
+    fn nearest(
+        &mut self,
+        process: &mut Process,
+        origin: Position,
+        direction: Direction,
+    ) -> Result<Option<Stop>> {
+        loop {
+            let found = self.search(process).nearest(process, origin, direction)?;
+            let left_at = process.replay.moment();
+            let reached = match (&found, direction) {
+                (None, Direction::Backward) => process.replay.first_moment(),
+                _ => left_at,
+            };
+            for (_, detector) in &mut self.all {
+                if let Detector::Watch(stream, value) = detector
+                    && *stream == process.stream()
+                {
+                    for moment in [origin.moment, reached] {
+                        if value.reach(process, moment)? {
+                            self.search = None;
+                        }
+                    }
+                }
+            }
+            if self.search.is_some() {
+                return process.seek(left_at).map(|()| found);
+            }
+            process.jump(origin.moment)?;
+        }
+    }
+
     fn search(&mut self, process: &Process) -> &mut StopSearch {
         let stream = process.stream();
         self.search.take_if(|(other, _)| *other != stream);
@@ -129,8 +166,7 @@ impl Session {
         ))
     }
 
-    /// Watches the memory that an expression names now: if that is on the stack, for as long as
-    /// its frame lives.
+    /// Watches the memory that an expression names now, for as long as its frame or its block lives.
     pub(crate) fn add_watch(&mut self, expression: String) -> Result<Breakpoint> {
         let target = self.attempt(|session| session.target(&expression, false))?;
         let trigger = Trigger::Watch {
@@ -140,7 +176,7 @@ impl Session {
         };
         Ok((self.breakpoints).add(
             trigger,
-            Detector::Watch(self.process.stream(), target),
+            Detector::Watch(self.process.stream(), Followed::new(target).into()),
             false,
         ))
     }
@@ -165,8 +201,8 @@ impl Session {
 
     /// Goes to the nearest breakpoint or watched write in the present process.
     pub(crate) fn run_to_breakpoint(&mut self, direction: Direction) -> Result<Option<StopReason>> {
-        let search = self.breakpoints.search(&self.process);
-        let found = search.nearest(&mut self.process, self.focus.position, direction)?;
+        let found =
+            (self.breakpoints).nearest(&mut self.process, self.focus.position, direction)?;
         if let Some((_, StopReason::Breakpoint { breakpoint, .. })) = found
             && (self.breakpoints()).any(|it| it.id == breakpoint && it.is_temporary)
         {
@@ -216,9 +252,9 @@ impl StopSearch {
                         .get(&process.stream())
                         .map(|it| (id.0 as usize, it)),
                 ),
-                Detector::Watch(stream, target) if *stream == process.stream() => {
-                    targets.push(target.clone());
-                    watches.push(*id);
+                Detector::Watch(stream, value) if *stream == process.stream() => {
+                    targets.extend(value.stays.iter().cloned());
+                    watches.resize(targets.len(), *id);
                 }
                 Detector::Watch(..) => {}
             }
@@ -262,6 +298,8 @@ impl StopSearch {
 
     fn first(&mut self, process: &mut Process, is_ahead: IsAhead<'_>) -> Result<Option<Stop>> {
         self.watcher.reset();
+        // For each target, the last write of an assignment that has been looked at.
+        let mut seen = vec![None; self.watches.len()];
         while self.watcher.has_more(process, None) {
             let (writes, hits) = self.watcher.advance(process, &mut self.tracepoints, None)?;
             let end = process.replay.moment();
@@ -271,8 +309,12 @@ impl StopSearch {
                 .find(|it| is_ahead(it.0));
             let limit = hit.as_ref().map_or(end, |(at, _)| at.moment);
             for it in writes.iter().take_while(|it| it.write.moment < limit) {
-                if let Some(stop) = self.confirm(process, it.target, it.write)? {
-                    return Ok(Some(stop));
+                if Some(it.write.moment) > seen[it.target] {
+                    let (writes, stop) = self.confirm(process, it.target, it.write, is_ahead)?;
+                    if stop.is_some() {
+                        return Ok(stop);
+                    }
+                    seen[it.target] = Some(*writes.end());
                 }
             }
             if hit.is_some() {
@@ -318,25 +360,37 @@ impl StopSearch {
         }
         let hit_at = found.as_ref().map(|(at, _)| at.moment);
         writes.retain(|(_, it)| is_ahead(it.moment.into()) && Some(it.moment) >= hit_at);
-        // The last few are likely to be one assignment, which stops at its first.
-        let last = writes.last().map(|(_, it)| it.moment.ticks);
-        while let Some((target, write)) = writes.pop_if(|(_, it)| Some(it.moment.ticks) == last) {
-            if let Some(stop) = self.confirm(process, target, write)? {
+        while let Some((target, write)) = writes.pop() {
+            let (seen, stop) = self.confirm(process, target, write, is_ahead)?;
+            if let Some(stop) = stop.filter(|(at, _)| Some(at.moment) >= hit_at) {
                 return Ok(Some(stop));
             }
-        }
-        // Going forward through the rest is cheaper than going back to each.
-        for (target, write) in writes {
-            found = self.confirm(process, target, write)?.or(found);
+            writes.retain(|(other, it)| *other != target || !seen.contains(&it.moment));
         }
         Ok(found)
     }
 
-    /// Looks at a write that the watcher has reported.
-    fn confirm(&self, process: &mut Process, target: usize, write: Write) -> Result<Option<Stop>> {
-        let change = self.watcher.targets[target].change_by(process, write)?;
-        let (breakpoint, at) = (self.watches[target], write.moment);
-        Ok(change.map(|change| (at.into(), StopReason::Watch { breakpoint, change })))
+    /// Looks at the assignment of a write that the watcher has reported. Gives the moments of its
+    /// writes, and the stop if it is one.
+    fn confirm(
+        &self,
+        process: &mut Process,
+        index: usize,
+        write: Write,
+        is_ahead: IsAhead<'_>,
+    ) -> Result<(RangeInclusive<Moment>, Option<Stop>)> {
+        let target = &self.watcher.targets[index];
+        let Some(assignment) = target.assignment(process, write)? else {
+            return Ok((write.moment..=write.moment, None));
+        };
+        let at = assignment.write.moment;
+        let mut stop = None;
+        if assignment.is_change && is_ahead(at.into()) {
+            let (breakpoint, change) = (self.watches[index], target.change(process, &assignment)?);
+            let is_news = assignment.is_news(&change.old);
+            stop = is_news.then_some((at.into(), StopReason::Watch { breakpoint, change }));
+        }
+        Ok((assignment.first..=assignment.last, stop))
     }
 }
 

@@ -72,6 +72,9 @@ pub enum Error {
         "nothing has written `{0}` since the process began\nhelp: `watch {0}` finds later writes"
     )]
     NeverWritten(String),
+    /// The value's type has no size.
+    #[error("`{0}` takes no memory, so nothing ever writes it")]
+    NoBytes(String),
     /// It takes the recording to answer that.
     #[error("that lies outside this what-if\nhelp: `rejoin` returns to the recording")]
     WhatIf,

@@ -81,7 +81,7 @@ pub use tasks::{
     TaskLanes, TaskState, name as task_name,
 };
 pub use waits::{Holder, Reason, Wait};
-pub use watch::{Assignment, Move, Origin, Writer};
+pub use watch::{HeldValue, Move, Origin, Writer};
 pub use watcher::Change;
 pub use what_if::{Called, Reach};
 pub use whole_run::{OutputLine, ThreadEvent};

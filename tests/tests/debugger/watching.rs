@@ -116,6 +116,76 @@ fn a_history_is_of_one_value_and_not_of_its_memory() {
 }
 
 #[test]
+fn every_state_that_is_shown_is_one_that_the_program_printed() {
+    let case = Case::new("states", Profile::Debug);
+    let (_, printed) = case.printed.split_once("again").unwrap();
+    for (marker, place) in [
+        ("end", "order"),
+        ("method", "self"),
+        ("end", "ranks"),
+        ("round", "upper"),
+        ("end", "locked"),
+        ("moved", "items[0]"),
+        ("gathered", "names"),
+    ] {
+        let name = format!("{place}: ");
+        let states = Vec::from_iter(printed.lines().filter_map(|it| it.strip_prefix(&name)));
+        let mut commands = vec!["end".into(), format!("reverse-until @{marker}")];
+        commands.extend(["history", "watch"].map(|it| format!("{it} {place}")));
+        commands.push("end".into());
+        for motion in ["rc", "c"] {
+            commands.extend(vec![motion.to_owned(); states.len() + 1]);
+        }
+        let answers = case.run(&commands);
+        assert_eq!(texts(&answers[2]["hits"]), states, "{place}");
+
+        let (backward, forward) = answers[5..].split_at(states.len() + 1);
+        assert_eq!(backward[states.len()]["stop"], "start", "{place}");
+        assert_eq!(forward[states.len()]["stop"], "end", "{place}");
+        for (index, new) in states.iter().enumerate() {
+            let is_first = index == 0 || place == "upper";
+            let old = if is_first {
+                "<uninitialized>"
+            } else {
+                states[index - 1]
+            };
+            let (stop, same) = (&forward[index], &backward[states.len() - 1 - index]);
+            assert_eq!([&stop["old"], &stop["new"]], [old, new], "{place}");
+            assert_eq!(stop["line"], answers[2]["hits"][index]["line"], "{place}");
+            for field in ["moment", "old", "new"] {
+                assert_eq!(stop[field], same[field], "{place}");
+            }
+        }
+    }
+}
+
+#[test]
+fn origin_passes_over_a_call_that_only_locks_or_reserves() {
+    let case = Case::new("states", Profile::Debug);
+    let origin = |place| case.ask(&["until @end", &format!("origin {place}")]);
+    let name = origin("order.name");
+    assert_eq!(name["old"], r#""an order with a long name""#);
+    assert_eq!(name["new"], r#""an order with a long name and more""#);
+    let old = "Mutex { data: RefCell { value: [1] }, poisoned: false, .. }";
+    assert_eq!(origin("locked")["old"], old);
+}
+
+#[test]
+fn origin_says_if_the_last_change_is_behind_a_pointer() {
+    let answer = Case::new("states", Profile::Debug).ask(&["until @moved", "origin items"]);
+    assert!(answer["new"].as_str().unwrap().starts_with("[10, 0, "));
+    assert_eq!(answer["caveats"][0]["kind"], "lost");
+}
+
+#[test]
+fn an_optimised_variable_is_followed_with_a_caveat() {
+    let case = Case::new("states", Profile::Release);
+    let answer = case.ask(&["until @round", "history upper"]);
+    assert_eq!(texts(&answer["hits"])[0], r#""THE SAME LONG WORD""#);
+    assert_eq!(answer["caveats"][0]["kind"], "optimised");
+}
+
+#[test]
 fn a_history_misses_none_of_many_writes() {
     const TURNS: u64 = 9000;
     let case = Case::record(fixture("counters"), Profile::Debug, &[&TURNS.to_string()]);

@@ -7,9 +7,7 @@ use serde::Serialize;
 
 use super::filter::Attributed;
 use super::{CallRow, Listener, Reply, RowFilter, SourceLine, Update};
-use crate::{
-    Assignment, Error, Hit, OutputLine, Position, PrintPoint, Result, Session, ThreadName,
-};
+use crate::{Error, HeldValue, Hit, OutputLine, Position, PrintPoint, Result, Session, ThreadName};
 
 /// A row of a list that is shown as it grows.
 #[derive(Debug, Serialize)]
@@ -20,7 +18,7 @@ pub enum Row {
     /// Of `calls`.
     Call(CallRow),
     /// Of `history`.
-    Value(Assignment),
+    Value(HeldValue),
     /// Of `output`.
     Output(OutputLine),
 }

@@ -356,7 +356,7 @@ impl Session {
     }
 
     /// Says that a command did not do quite what it was asked to.
-    fn note(&self, text: impl ToString) {
+    pub(crate) fn note(&self, text: impl ToString) {
         (self.monitor.remarks.borrow_mut().notes).push(text.to_string());
     }
 

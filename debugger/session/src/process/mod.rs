@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use reprise_abi::{Address, AddressRange, Gpr, Moment, StreamId, ThreadId, Ticks};
-use reprise_replayer::{Printed, Probes, Replay, Run, Stop};
+use reprise_replayer::{Printed, Probes, Replay, Run, Stop, Write};
 use reprise_symbols::{Frame, Place, Program};
 
 use self::idle::CachedCoverage;
@@ -263,13 +263,38 @@ impl Process {
 
     /// Runs for a tick, or up to a write to `range` if that comes first.
     pub fn run_to_write(&mut self, range: AddressRange) -> Result<()> {
-        // The probes and watches stay as they are if they can, since a change is costly.
+        let filter = self.filter_for_writes(range);
+        self.run(&filter, Some(self.after(1)), 1).map(drop)
+    }
+
+    /// Goes to the first write to `range` after the moment `passed`, if one comes by `until`. The
+    /// last run may have stopped at it.
+    pub fn next_write(
+        &mut self,
+        range: AddressRange,
+        passed: Moment,
+        until: Moment,
+    ) -> Result<Option<Write>> {
+        let (filter, mut has_more) = (self.filter_for_writes(range), true);
+        loop {
+            let is_next = |it: &Write| it.moment > passed && it.range.overlaps(range);
+            let next = self.replay.writes().find(is_next);
+            if let Some(write) = next.filter(|it| it.moment == self.replay.moment()) {
+                return Ok(Some(write));
+            }
+            if !has_more || self.replay.moment() >= until {
+                return Ok(None);
+            }
+            has_more = self.run(&filter, Some(until), 1)?;
+        }
+    }
+
+    /// The probes and watches stay as they are if they can, since a change is costly.
+    fn filter_for_writes(&self, range: AddressRange) -> Filter {
         let mut filter = Filter::new(self.installed.clone()).on(NOBODY);
         filter.watches = self.watched.clone();
+        (filter.watches).extend((!self.watched.contains(&range)).then_some(range));
         filter
-            .watches
-            .extend((!self.watched.contains(&range)).then_some(range));
-        self.run(&filter, Some(self.after(1)), 1).map(drop)
     }
 
     /// Tells the front end where the replay stands.

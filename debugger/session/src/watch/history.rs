@@ -1,21 +1,19 @@
 //! Every value that some memory has held, while it belongs to one variable or allocation.
 
 use reprise_abi::{Moment, ThreadId};
-use reprise_replayer::Write;
-use reprise_symbols::Place;
+use reprise_symbols::{Frame, Place};
 use reprise_values::Style;
 
-use super::lifetime::is_allocator;
 use crate::print::{Partial, Tracepoints};
 use crate::process::Process;
 use crate::routes::{Route, Routes};
-use crate::stack::{places_up_to_user, users_place};
-use crate::watcher::{ChangingWrite, Target, Watcher};
+use crate::stack::places_up_to_user;
+use crate::watcher::{Assignment, Author, ChangingWrite, ReturnProbes, Target, Watcher};
 use crate::{Result, Session, ThreadName};
 
 /// A value, and the write that made it.
 #[derive(Clone, Debug, serde::Serialize)]
-pub struct Assignment {
+pub struct HeldValue {
     /// Just before the write.
     #[serde(serialize_with = "crate::caveat::as_text")]
     pub moment: Moment,
@@ -34,189 +32,153 @@ pub struct Assignment {
     pub text: String,
 }
 
+type Sink<'a> = &'a mut dyn FnMut(Vec<HeldValue>) -> Result<()>;
+
 impl Session {
     /// Hands `sink` each value that an expression's memory takes, and says when that is freed. The
     /// session stays where it is.
     pub fn history(
         &mut self,
         expression: &str,
-        mut sink: impl FnMut(Vec<Assignment>) -> Result<()>,
+        mut sink: impl FnMut(Vec<HeldValue>) -> Result<()>,
     ) -> Result<Option<Moment>> {
-        let now = self.position().moment;
         self.attempt(|session| {
-            let mut target = session.target(expression, true)?;
-            let (process, address) = (&mut session.process, target.range().start);
-            if let Some((birth, death)) = target.life() {
-                process.jump(birth)?;
-                return process
-                    .list_values(&target, Some(death), &mut sink)
-                    .map(|()| None);
-            }
-            let stays = process.stays(address, now)?;
+            let target = session.target(expression, true)?;
+            let process = &mut session.process;
+            target.add_caveat_if_optimised(process);
+            let whole_run = process.replay.first_moment()..=process.replay.last_moment();
+            let stays = process.stays(&target, whole_run)?;
             for stay in &stays {
-                target.place = target.place.moved_to(stay.address);
                 process.jump(stay.since.unwrap_or(process.replay.first_moment()))?;
-                // What is there from the start, as a static is, has a value that no write made.
-                if let (None, (Some(_), text)) = (stay.since, target.read(process)) {
-                    sink(vec![Assignment {
-                        moment: process.replay.moment(),
-                        thread: process.replay.thread(),
-                        name: ThreadName::default(),
-                        task: None,
-                        place: Place::default(),
-                        text,
-                    }])?;
-                }
-                process.list_values(&target, stay.until, &mut sink)?;
+                History::new(stay).list(process, &mut sink)?;
             }
-            Ok(stays.last().and_then(|it| it.until))
+            let last = stays.last().filter(|it| it.owner.is_none());
+            Ok(last.and_then(|it| it.until))
         })
     }
 }
 
-impl Process {
-    /// Hands `sink` each value that a target takes from now on.
-    fn list_values(
-        &mut self,
-        target: &Target,
-        until: Option<Moment>,
-        sink: &mut impl FnMut(Vec<Assignment>) -> Result<()>,
-    ) -> Result<()> {
-        let mut assignments = Assignments::default();
+/// Turns the writes to a target into its values.
+struct History<'a> {
+    target: &'a Target,
+    authors: Routes<Author>,
+    returns: ReturnProbes,
+    /// The latest assignment, which may not be over.
+    open: Option<Assignment>,
+    /// The latest value that has been listed, and those that the sink has yet to get.
+    listed: String,
+    done: Vec<HeldValue>,
+}
+
+impl<'a> History<'a> {
+    fn new(target: &'a Target) -> Self {
+        Self {
+            target,
+            authors: Routes::default(),
+            returns: ReturnProbes::default(),
+            open: None,
+            listed: String::new(),
+            done: Vec::new(),
+        }
+    }
+
+    /// Hands `sink` each value that the target takes from now on.
+    fn list(mut self, process: &mut Process, sink: Sink<'_>) -> Result<()> {
+        let (target, until) = (self.target, self.target.until);
+        // What is there from the start, as a static is, has a value that no write made.
+        if target.since.is_none() && target.owner.is_none() && target.bytes(process).is_some() {
+            let (now, thread) = (process.replay.moment(), process.replay.thread());
+            self.add(now, thread, Place::default(), target.text(process));
+        }
         let mut watcher = Watcher::new(vec![target.clone()], true);
-        let mut tracepoints = Tracepoints::new(&self.lines, []);
-        let mut routes = Routes::default();
+        let mut tracepoints = Tracepoints::new(&process.lines, []);
         loop {
-            let was_alive = target.is_alive(self);
-            let (changing_writes, _) = watcher.advance(self, &mut tracepoints, until)?;
-            let end = self.replay.moment();
-            let is_alive = was_alive && target.is_alive(self);
+            let was_alive = target.is_alive(process);
+            let (changing_writes, _) = watcher.advance(process, &mut tracepoints, until)?;
+            let end = process.replay.moment();
+            let is_alive = was_alive && target.is_alive(process);
             for changing in changing_writes {
-                let known =
-                    is_alive.then(|| target.entry_from_snapshots(self, &changing, &mut routes));
-                let entry = match known.flatten() {
-                    Some(entry) => Some(entry),
-                    None => target.entry_from_replay(self, changing.write)?,
-                };
-                entry.into_iter().for_each(|it| assignments.enter(self, it));
+                if (self.open.as_ref()).is_some_and(|it| changing.write.moment <= it.last) {
+                    continue;
+                }
+                let noted = is_alive.then(|| self.noted(process, &changing)).flatten();
+                match noted {
+                    Some(part) => self.enter(part),
+                    None => self.replay(process, &changing)?,
+                }
             }
-            self.seek(end)?;
-            let is_over = !watcher.has_more(self, until);
+            process.seek(end)?;
+            let is_over = !watcher.has_more(process, until);
             if is_over {
-                assignments.close();
+                self.close();
             }
-            sink(std::mem::take(&mut assignments.done))?;
+            sink(std::mem::take(&mut self.done))?;
             if is_over {
                 return Ok(());
             }
         }
     }
-}
 
-/// A write that has changed the value.
-struct Entry {
-    write: Write,
-    author: Author,
-    /// The new value.
-    text: String,
-}
-
-/// The code that makes a write.
-#[derive(Clone)]
-struct Author {
-    place: Place,
-    is_allocator: bool,
-}
-
-impl Author {
-    /// Takes the stack, up to the user's code.
-    fn of(places: &[Place]) -> Self {
-        Self {
-            place: users_place(places),
-            is_allocator: places.iter().any(is_allocator),
-        }
-    }
-}
-
-impl Target {
-    /// `None` if it takes memory that was not copied, as the text of a `String` does.
-    fn entry_from_snapshots(
-        &self,
-        process: &Process,
-        changing: &ChangingWrite,
-        routes: &mut Routes<Author>,
-    ) -> Option<Entry> {
+    /// What a write has done, if its snapshots tell. They lack what the value points to.
+    fn noted(&self, process: &Process, changing: &ChangingWrite) -> Option<Assignment> {
         let (before, after) = (changing.before.as_ref()?, changing.after.as_ref()?);
+        let (epoch, write) = (process.lines.epoch.get(), changing.write);
+        let author = (self.authors).find(epoch, &before.registers, &&before.memory)?;
+        (!self.target.waits_for_return(write, author)).then_some(())?;
         let value = Partial::new(&after.memory);
-        let text = self.place.print(&value, Style::BRIEF);
-        value.sufficed().then_some(())?;
-
-        let (epoch, registers) = (process.lines.epoch.get(), &before.registers);
-        if routes.find(epoch, registers, &&before.memory).is_none() {
-            let stack = Partial::new(&before.memory);
-            let author =
-                |frames: &mut dyn Iterator<Item = _>| Author::of(&places_up_to_user(frames));
-            let route = Route::follow(process.program(), registers, &stack, author);
-            (route.finding.place.is_user || stack.sufficed())
-                .then(|| routes.add(epoch, registers, route));
-        }
-        Some(Entry {
-            write: changing.write,
-            author: routes.find(epoch, registers, &&before.memory)?.clone(),
-            text,
-        })
+        let text = self.target.place.print(&value, Style::BRIEF);
+        (value.sufficed()).then(|| Assignment::new(write, author.clone(), text, changing.is_change))
     }
 
-    fn entry_from_replay(&self, process: &mut Process, write: Write) -> Result<Option<Entry>> {
-        process.seek(write.moment)?;
-        let author = Author::of(&process.places());
-        Ok(self.apply_write(process)?.map(|change| Entry {
-            write,
-            author,
-            text: change.new,
-        }))
+    /// Goes to a write, to see what it does.
+    fn replay(&mut self, process: &mut Process, changing: &ChangingWrite) -> Result<()> {
+        process.seek(changing.write.moment)?;
+        if !self.target.is_alive(process) {
+            return Ok(());
+        }
+        let (registers, memory) = (process.replay.registers(), process.replay.memory());
+        let epoch = process.lines.epoch.get();
+        let known = self.authors.find(epoch, registers, memory).cloned();
+        let author = known.unwrap_or_else(|| {
+            let author = self.target.author(process);
+            let find = |frames: &mut dyn Iterator<Item = Frame>| {
+                places_up_to_user(frames);
+                author.clone()
+            };
+            let route = Route::follow(process.program(), registers, memory, find);
+            self.authors.add(epoch, registers, route);
+            author
+        });
+        let part = (self.target).apply(process, changing.write, author, &mut self.returns)?;
+        self.enter(part);
+        Ok(())
     }
-}
 
-/// Turns writes into values. One assignment may take several stores, and leaves one value.
-#[derive(Default)]
-struct Assignments {
-    done: Vec<Assignment>,
-    /// The assignment that may not be over, and what it has written.
-    open: Option<(Assignment, Vec<Write>)>,
-}
-
-impl Assignments {
-    fn enter(&mut self, process: &Process, entry: Entry) {
-        let (write, author, text) = (entry.write, entry.author, entry.text);
-        if self.open.is_none() && author.is_allocator {
-            return;
+    fn enter(&mut self, part: Assignment) {
+        match &mut self.open {
+            Some(open) if open.is_continued_by(part.write, &part.author) => open.extend(part),
+            _ => {
+                self.close();
+                self.open = Some(part);
+            }
         }
-        if let Some((assignment, written)) = &mut self.open
-            && !written.iter().any(|it| it.range.covers(write.range))
-            && (process.continues(written, &write)
-                || assignment.moment.ticks == write.moment.ticks
-                    && !written.iter().any(|it| it.range.overlaps(write.range)))
-        {
-            written.push(write);
-            assignment.text = text;
-            return;
-        }
-        self.close();
-
-        let assignment = Assignment {
-            moment: write.moment,
-            thread: write.thread,
-            name: ThreadName::default(),
-            task: None,
-            place: author.place,
-            text,
-        };
-        self.open = Some((assignment, vec![write]));
     }
 
     fn close(&mut self) {
-        self.done
-            .extend(self.open.take().map(|(assignment, _)| assignment));
+        if let Some(it) = self.open.take().filter(|it| it.is_news(&self.listed)) {
+            self.add(it.write.moment, it.write.thread, it.author.place, it.text);
+        }
+    }
+
+    fn add(&mut self, moment: Moment, thread: ThreadId, place: Place, text: String) {
+        self.listed.clone_from(&text);
+        self.done.push(HeldValue {
+            moment,
+            thread,
+            name: ThreadName::default(),
+            task: None,
+            place,
+            text,
+        });
     }
 }

@@ -1,28 +1,75 @@
 //! The life of a value on the heap: where it lies, from `malloc` through each `realloc` to `free`,
 //! or from `mmap` to `munmap`.
 
+use std::ops::RangeInclusive;
+
 use iced_x86::FlowControl;
-use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment};
+use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, Ticks};
 use reprise_replayer::{Hit, Probe};
 use reprise_runtimes::glibc::{self, SIZE_WORD};
-use reprise_runtimes::stdlib;
-use reprise_symbols::Place;
 use reprise_symbols::points::decode;
 use reprise_trace::Effect;
 use rustc_hash::FxHashMap;
 
 use crate::events::each_event;
 use crate::process::{Filter, Process, Scan};
+use crate::watcher::Target;
 use crate::{Caveat, Result, lines};
+
+/// In ticks. A larger block is moved by the kernel.
+const LONGEST_REALLOC: u64 = 1 << 18;
+
+/// A stretch of a run.
+type Span = RangeInclusive<Moment>;
+
+/// A watched value with its places, as far as they have been looked for.
+pub(crate) struct Followed {
+    target: Target,
+    known: Span,
+    pub stays: Vec<Target>,
+}
+
+impl Followed {
+    pub fn new(target: Target) -> Self {
+        Self {
+            known: target.asked_at..=target.asked_at,
+            stays: vec![target.clone()],
+            target,
+        }
+    }
+
+    /// Finds its places up to `moment`, and says whether those are news. It moves the replay.
+    pub fn reach(&mut self, process: &mut Process, moment: Moment) -> Result<bool> {
+        let (start, end) = self.known.clone().into_inner();
+        if self.known.contains(&moment) {
+            return Ok(false);
+        }
+        // It at least doubles, since each search starts afresh.
+        let len = end.ticks.since(start.ticks).max(LONGEST_REALLOC);
+        self.known = match moment < start {
+            true => {
+                process.seek_near(Ticks(moment.ticks.0.saturating_sub(len)))?;
+                process.replay.moment().min(moment)..=end
+            }
+            false => start..=process.at(moment.ticks + len).max(moment),
+        };
+        let stays = process.stays(&self.target, self.known.clone());
+        let stays = stays.inspect_err(|_| self.known = start..=end)?;
+        let outline = |it: &Target| (it.range(), it.since, it.until);
+        let is_same = (self.stays.iter().map(outline)).eq(stays.iter().map(outline));
+        self.stays = stays;
+        Ok(!is_same)
+    }
+}
 
 /// The time for which a value lies at one address.
 #[derive(Clone, Copy, Debug)]
-pub struct Stay {
-    pub address: Address,
+struct Stay {
+    range: AddressRange,
     /// `None` if the memory was never another's before.
-    pub since: Option<Moment>,
+    since: Option<Moment>,
     /// `None` if it lasts to the end.
-    pub until: Option<Moment>,
+    until: Option<Moment>,
 }
 
 /// A call of `realloc` that has succeeded.
@@ -33,30 +80,26 @@ struct Reallocation {
     new: AddressRange,
 }
 
-/// Where a byte of one block lies in the other, if both have it.
-fn carried(address: Address, from: AddressRange, to: AddressRange) -> Option<Address> {
-    Some(to.start + (address - from.start)).filter(|&it| from.contains(address) && to.contains(it))
+/// Where some bytes of one block lie in the other, if both have them.
+fn carried(range: AddressRange, from: AddressRange, to: AddressRange) -> Option<AddressRange> {
+    let start = from
+        .covers(range)
+        .then(|| to.start + (range.start - from.start))?;
+    Some(AddressRange::sized(start, range.len())).filter(|&it| to.covers(it))
 }
 
-/// Whether the move of a block takes a byte away, or puts another in its place.
-fn is_displaced(address: Address, old: AddressRange, new: AddressRange) -> bool {
-    (old.contains(address) || new.contains(address)) && carried(address, old, new) != Some(address)
+/// Whether the move of a block takes some bytes away, or puts others in their place.
+fn is_displaced(range: AddressRange, old: AddressRange, new: AddressRange) -> bool {
+    (old.overlaps(range) || new.overlaps(range)) && carried(range, old, new) != Some(range)
 }
 
-/// Whether other memory, or none, is at an address after this.
-fn replaces(effect: &Effect, address: Address) -> bool {
+/// Whether other memory, or none, is in a range after this.
+fn replaces(effect: &Effect, range: AddressRange) -> bool {
     match *effect {
-        Effect::Map(range, ..) | Effect::Unmap(range) => range.contains(address),
-        Effect::Remap(old, new) => is_displaced(address, old, new),
+        Effect::Map(other, ..) | Effect::Unmap(other) => other.contains(range.start),
+        Effect::Remap(old, new) => is_displaced(range, old, new),
         _ => false,
     }
-}
-
-/// Until it hands a block out, the C library keeps its own notes there.
-pub(super) fn is_allocator(place: &Place) -> bool {
-    let name = place.function.as_deref().unwrap_or_default();
-    let is_entry = glibc::HEAP_WRITERS.iter().any(|it| name.ends_with(it));
-    is_entry && !place.is_user && !name.contains("::")
 }
 
 /// A probe for a function whose first argument is a block.
@@ -72,64 +115,62 @@ fn block(hit: &Hit<'_>) -> AddressRange {
 }
 
 impl Process {
-    /// Each place of the value that is at `address` now, in order.
-    pub(super) fn stays(&mut self, address: Address, now: Moment) -> Result<Vec<Stay>> {
-        let mut stays = self.allocated_stays(address, now)?;
+    /// Each place of a target's value within a span, in order. It moves the replay.
+    pub(super) fn stays(&mut self, target: &Target, span: Span) -> Result<Vec<Target>> {
+        if target.owner.is_some() {
+            return Ok(vec![target.clone()]);
+        }
+        let now = target.asked_at;
+        let mut stays = self.allocated_stays(target.range(), now, span)?;
         let (first, last) = (stays[0], stays[stays.len() - 1]);
         let (stream, start) = (self.stream(), self.replay.first_moment());
         let (mut since, mut until) = (first.since, last.until);
         each_event(self.replay.trace(), stream, |event| {
             let at = event.moment(stream);
-            let replaces = |address| event.effects.iter().any(|it| replaces(it, address));
+            let replaces = |range| event.effects.iter().any(|it| replaces(it, range));
             if start < at && at < first.until.map_or(now, |it| it.min(now)) {
-                since = since.max(replaces(first.address).then_some(at));
-            } else if Some(at) >= last.since.max(Some(now)) && replaces(last.address) {
+                since = since.max(replaces(first.range).then_some(at));
+            } else if Some(at) >= last.since.max(Some(now)) && replaces(last.range) {
                 until = Some(until.map_or(at, |it| it.min(at)));
             }
         })?;
         let last = stays.len() - 1;
         (stays[0].since, stays[last].until) = (since, until);
-        Ok(stays)
+        let as_target = |stay: Stay| Target {
+            place: target.place.moved_to(stay.range.start),
+            since: stay.since,
+            until: stay.until,
+            ..target.clone()
+        };
+        Ok(stays.into_iter().map(as_target).collect())
     }
 
-    /// Whether the instruction at hand gives the heap memory in `range` its first value. It leaves
-    /// the replay anywhere.
-    pub(super) fn initialises(&mut self, range: AddressRange) -> Result<bool> {
-        let places = self.places();
-        let calls = places.iter().filter_map(|it| it.function.as_deref());
-        // The C library's `memcpy` has no path.
-        let calls = Vec::from_iter(calls.skip_while(|it| !it.contains("::")));
-        if stdlib::initialises(&calls) {
-            return Ok(true);
-        }
-        // Zeros may be those that `calloc` has promised.
-        let bytes = self.replay.memory().read_ranges(&[range]);
-        let is_zero = bytes.unwrap_or_default().iter().all(|&it| it == 0);
-        if is_zero || self.program().module_at(range.start).is_some() {
-            return Ok(false);
-        }
-        let now = self.replay.moment();
-        let Some(earlier) = self.last_write(range)? else {
-            return Ok(false);
-        };
-        let mut is_freed = self.places().iter().any(is_allocator);
+    /// Runs on to `until`, and says whether the block around `address` is freed on the way.
+    pub(crate) fn is_freed_by(&mut self, address: Address, until: Moment) -> Result<bool> {
         let [free, _] = glibc::RELEASE_BLOCK.map(|name| self.program().symbol(name));
         let filter = Filter::new(lines::fixed(free.map(block_probe)));
-        self.scan_hits(Scan::until(now).from(earlier.moment), &filter, |hit| {
-            is_freed |= block(&hit).contains(range.start);
+        let mut is_freed = false;
+        self.scan_hits(Scan::until(until), &filter, |hit| {
+            is_freed |= block(&hit).contains(address);
         })?;
         Ok(is_freed)
     }
 
     /// The stays as far as the C library's allocator tells. With another one, there is a single
     /// place for all time.
-    fn allocated_stays(&mut self, address: Address, now: Moment) -> Result<Vec<Stay>> {
+    fn allocated_stays(
+        &mut self,
+        range: AddressRange,
+        now: Moment,
+        span: Span,
+    ) -> Result<Vec<Stay>> {
         let present = Stay {
-            address,
+            range,
             since: None,
             until: None,
         };
-        if self.program().symbol(glibc::SIGNATURE).is_none() {
+        let is_static = self.program().module_at(range.start).is_some();
+        if is_static || self.program().symbol(glibc::SIGNATURE).is_none() {
             return Ok(vec![present]);
         }
         let [free, realloc] = glibc::RELEASE_BLOCK.map(|name| {
@@ -137,18 +178,18 @@ impl Process {
             (self.monitor).add_caveats(entry.is_none().then(|| Caveat::missing(glibc::NAME, name)));
             entry
         });
-        let reallocations = realloc.map_or(Ok(Vec::new()), |it| self.reallocations(it))?;
+        let reallocations = realloc.map_or(Ok(Vec::new()), |it| self.reallocations(it, &span))?;
         let mut stays = follow(present, &reallocations, now);
 
         let filter = Filter::new(lines::fixed(free.map(block_probe)));
-        let scan = Scan::until(stays.last().and_then(|it| it.until));
-        let scan = scan.from(stays[0].since.unwrap_or(self.replay.first_moment()));
+        let scan = Scan::until(stays.last().and_then(|it| it.until).unwrap_or(*span.end()));
+        let scan = scan.from(stays[0].since.unwrap_or(*span.start()));
         self.scan(scan, &filter, |process, _| {
             for hit in process.replay.hits() {
                 let is_freed = |it: &Stay| {
                     it.since <= Some(hit.moment)
                         && it.until.is_none_or(|until| hit.moment < until)
-                        && block(&hit).contains(it.address)
+                        && block(&hit).contains(it.range.start)
                 };
                 match stays.iter().position(is_freed) {
                     Some(index) if hit.moment < now => {
@@ -168,7 +209,7 @@ impl Process {
         Ok(stays)
     }
 
-    fn reallocations(&mut self, entry: Address) -> Result<Vec<Reallocation>> {
+    fn reallocations(&mut self, entry: Address, span: &Span) -> Result<Vec<Reallocation>> {
         let program = self.program();
         let Some((image, range)) = program.image_at(entry).zip(program.function_range(entry))
         else {
@@ -182,7 +223,7 @@ impl Process {
         let returns = returns.map(|it| lines::probe(image.loaded(it.ip()), None));
         let filter = Filter::new(lines::fixed(returns.chain([block_probe(entry)])));
         let (mut open, mut all) = (FxHashMap::default(), Vec::new());
-        let scan = Scan::until(None).from(self.replay.first_moment());
+        let scan = Scan::until(*span.end()).from(*span.start());
         self.scan_hits(scan, &filter, |hit| {
             let registers = hit.registers();
             if hit.moment.pc == entry {
@@ -211,15 +252,15 @@ fn follow(present: Stay, all: &[Reallocation], now: Moment) -> Vec<Stay> {
     let (past, future) = all.split_at(all.partition_point(|it| it.done <= now));
     let mut stays = vec![present];
     for it in past.iter().rev() {
-        if is_displaced(stays[0].address, it.old, it.new) {
+        if is_displaced(stays[0].range, it.old, it.new) {
             stays[0].since = Some(it.done);
-            let Some(address) = carried(stays[0].address, it.new, it.old) else {
+            let Some(range) = carried(stays[0].range, it.new, it.old) else {
                 break;
             };
             stays.insert(
                 0,
                 Stay {
-                    address,
+                    range,
                     since: None,
                     until: Some(it.call),
                 },
@@ -228,13 +269,13 @@ fn follow(present: Stay, all: &[Reallocation], now: Moment) -> Vec<Stay> {
     }
     for it in future {
         let last = stays.len() - 1;
-        if is_displaced(stays[last].address, it.old, it.new) {
+        if is_displaced(stays[last].range, it.old, it.new) {
             stays[last].until = Some(it.call);
-            let Some(address) = carried(stays[last].address, it.old, it.new) else {
+            let Some(range) = carried(stays[last].range, it.old, it.new) else {
                 break;
             };
             stays.push(Stay {
-                address,
+                range,
                 since: Some(it.done),
                 until: None,
             });

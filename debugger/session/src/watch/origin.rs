@@ -1,17 +1,14 @@
 //! The last write to some memory, and the moves that led up to it.
 
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, AddressRange, Memory, ThreadId};
-use reprise_expr::Located;
+use reprise_abi::{AddressRange, ThreadId};
 use reprise_replayer::Write;
 use reprise_slicer::{Follow, Input};
-use reprise_symbols::{Frame, Place, Program, Unavailable};
-use reprise_values::Style;
-use reprise_values::value::Context;
-use reprise_values::variables::Scope;
+use reprise_symbols::Place;
 
 use crate::process::{Filter, Process, Scan};
-use crate::{Change, Error, Position, Result, Session};
+use crate::watcher::{Content, Target};
+use crate::{CaveatKind, Change, Error, Position, Result, Session};
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -65,11 +62,13 @@ impl Session {
     /// Goes to just before the last write to an expression's memory. With `follow`, a write that
     /// only copies is traced further, to where the value was computed or read in.
     pub fn goto_origin(&mut self, expression: &str, follow: bool) -> Result<Origin> {
-        let place = self.locate(expression)?;
-        let new = self.print(expression, Style::BRIEF)?.text;
+        let target = self.unbounded_target(expression)?;
+        let present = target.text(&self.process);
+        let is_there = target.content(&self.process, self.thread()) == Content::Value;
         let (ranges, is_variant) = match follow {
-            true => place.telling_bytes(self.memory()),
-            false => (vec![place.range()], false),
+            true => target.place.telling_bytes(self.memory()),
+            false if is_there => (target.significant_bytes(self.memory()), false),
+            false => (vec![target.range()], false),
         };
         self.attempt(|session| {
             let write = session.process.last_write_to(&ranges)?;
@@ -80,26 +79,22 @@ impl Session {
             {
                 return Ok(origin);
             }
-            session.goto_assignment(write, &place, new)
+            let origin = session.goto_assignment(write, &target)?;
+            if is_there && origin.change.as_ref().is_some_and(|it| it.new != present) {
+                let text = format!(
+                    "what `{expression}` points to has changed since this write; to find the later \
+                     one, ask about the part that differs"
+                );
+                session.process.add_caveat(CaveatKind::Lost, text);
+            }
+            Ok(origin)
         })
     }
 
-    fn goto_assignment(&mut self, write: Write, place: &Located, new: String) -> Result<Origin> {
-        let (thread, address) = (self.thread(), place.range().start);
-        let is_variable = |it: &Frame| holds(self.program(), it, self.memory(), address);
-        let is_local = self.frames().iter().any(is_variable);
+    fn goto_assignment(&mut self, write: Write, target: &Target) -> Result<Origin> {
         let process = &mut self.process;
-        let first = process.assignment(write, place.range())?[0];
-        process.seek(first.moment)?;
-        let (memory, frames) = (
-            process.replay.memory(),
-            process.frames(thread).unwrap_or_default(),
-        );
-        let is_held = |it: &Frame| holds(process.program(), it, memory, address);
-        let (is_held, old) = (
-            frames.iter().any(is_held),
-            place.print(memory, Style::BRIEF),
-        );
+        let (write, change) = process.last_change(write, target)?;
+        process.jump(write.moment)?;
         let writer = match process.next_instruction().mnemonic() {
             _ if !write.is_from_outside => Writer::Instruction,
             iced_x86::Mnemonic::Syscall if !write.is_from_process => {
@@ -107,20 +102,10 @@ impl Session {
             }
             _ => Writer::Outside,
         };
-        // Before its first value, the memory holds whatever was there.
-        let is_first = match is_local {
-            true => !is_held,
-            false => process.initialises(place.range())?,
-        };
-        let old = match is_first {
-            true => format!("<{}>", Unavailable::Uninitialized),
-            false => old,
-        };
-        process.jump(first.moment)?;
-        self.arrive(first.moment.into())?;
+        self.arrive(write.moment.into())?;
         Ok(Origin {
             writer,
-            change: Some(Change { old, new }),
+            change,
             copies: Vec::new(),
             path: Vec::new(),
         })
@@ -179,24 +164,29 @@ impl Session {
     }
 }
 
-/// Whether a frame of the user's has a variable with a value at `address`.
-fn holds(program: &Program, frame: &Frame, memory: &dyn Memory, address: Address) -> bool {
-    if !frame.place.is_user {
-        return false;
-    }
-    let (scope, cx) = (
-        Scope::in_frame(program, frame),
-        Context::new(program, frame.registers(), memory),
-    );
-    let variables = scope.all().iter().filter_map(|it| scope.variable(it));
-    variables.into_iter().any(|variable| {
-        let object = variable.object(&cx);
-        (object.at.address())
-            .is_some_and(|it| AddressRange::sized(it, object.size()).contains(address))
-    })
-}
-
 impl Process {
+    /// The assignment that `write` is a part of, by its first write. One that only moves the value's
+    /// buffer gives way to the one before.
+    fn last_change(
+        &mut self,
+        mut write: Write,
+        target: &Target,
+    ) -> Result<(Write, Option<Change>)> {
+        loop {
+            let Some(assignment) = target.assignment(self, write)? else {
+                return Ok((write, None));
+            };
+            let change = target.change(self, &assignment)?;
+            self.seek(assignment.first)?;
+            let is_idle = assignment.is_change && !assignment.is_news(&change.old);
+            let ranges = target.significant_bytes(self.replay.memory());
+            match is_idle.then(|| self.last_write_to(&ranges)).transpose()? {
+                Some(Some(earlier)) => write = earlier,
+                _ => return Ok((assignment.write, Some(change))),
+            }
+        }
+    }
+
     /// Goes to the last write to any of `range` before the present, if there is one.
     pub(crate) fn last_write(&mut self, range: AddressRange) -> Result<Option<Write>> {
         self.last_write_to(&[range])

@@ -1,67 +1,226 @@
-//! Telling which stores make up one assignment. Between them the value is half written.
+//! Telling which writes make up one assignment. Between them the value is half written.
+//!
+//! The stores of one statement are one assignment, and so are all that one call into a library makes.
 
-use reprise_abi::{AddressRange, Ticks};
+use reprise_abi::{Address, AddressRange, Moment, Ticks};
 use reprise_replayer::Write;
 
+use super::author::{Author, Means, OpenCall, ReturnProbes};
+use super::target::{Target, is_opaque};
 use crate::Result;
-use crate::process::{Filter, Process, Scan};
+use crate::process::Process;
 
-/// How many ticks an assignment may take, as when `memcpy` loops.
-const LONGEST: u64 = 1 << 10;
+/// The most ticks between a statement's stores and the copies that it makes by a call.
+const NEAR: u64 = 4;
+/// A call that has written nothing for this many ticks is taken to be doing something else.
+const LONGEST_PAUSE: u64 = 1 << 20;
 
-impl Process {
-    /// Whether a write goes on with the assignment that has made some others, in order.
-    pub(crate) fn continues(&self, earlier: &[Write], next: &Write) -> bool {
-        let Some(last) = earlier.last().filter(|it| it.thread == next.thread) else {
-            return false;
-        };
-        if last.is_from_outside || next.is_from_outside {
-            return false;
+/// The writes that take a target from one whole value to the next.
+pub(crate) struct Assignment {
+    /// The first that changes anything, and its author.
+    pub write: Write,
+    pub author: Author,
+    /// The moments of the very first and of the last.
+    pub first: Moment,
+    pub last: Moment,
+    /// The new value, as `{:?}` shows it.
+    pub text: String,
+    /// Whether the memory has other bytes after it, or a value for the first time.
+    pub is_change: bool,
+    written: Vec<AddressRange>,
+    /// For the slots of a collection, the last byte that `text` shows.
+    last_shown: Option<Address>,
+}
+
+impl Assignment {
+    pub fn new(write: Write, author: Author, text: String, is_change: bool) -> Self {
+        Self {
+            is_change: is_change || author.initialises,
+            first: write.moment,
+            last: write.moment,
+            written: vec![write.range],
+            last_shown: None,
+            write,
+            author,
+            text,
         }
-        let program = self.program();
-        let [one, other] = [last, next].map(|it| program.describe(it.moment.pc).swap_remove(0));
-        let is_rust = (one.file.as_ref()).is_some_and(|it| it.extension() == Some("rs".as_ref()));
-        if one.is_user || is_rust {
-            return last.moment.ticks == next.moment.ticks
-                && (one.file, one.line) == (other.file, other.line)
-                && !earlier.iter().any(|it| it.range.overlaps(next.range));
-        }
-        // The stores of a copy in the C library may overlap, but those of the next call start anew.
-        program.function_range(last.moment.pc) == program.function_range(next.moment.pc)
-            && next.moment.ticks.since(last.moment.ticks) <= 1
     }
 
-    /// The writes to `range` that belong to the same assignment as this one, in order. It moves.
-    pub(crate) fn assignment(&mut self, write: Write, range: AddressRange) -> Result<Vec<Write>> {
-        if write.is_from_outside || write.range.covers(range) {
-            return Ok(vec![write]);
-        }
-        let filter = Filter {
-            watches: vec![range],
-            ..Filter::at([])
+    pub fn is_continued_by(&self, write: Write, author: &Author) -> bool {
+        let gap = write.moment.ticks.since(self.last.ticks);
+        let is_close = match (self.author.means, author.means) {
+            _ if self.author.is_foreign != author.is_foreign => false,
+            _ if self.author.initialises && (author.initialises || gap == 0) => true,
+            _ if self.author.place != author.place => false,
+            (Means::Store, Means::Store) => gap == 0,
+            (Means::Call, _) | (_, Means::Call) => false,
+            _ => gap <= NEAR,
         };
-        let ticks = write.moment.ticks;
-        self.watch(&filter.watches);
-        self.seek_near(Ticks(ticks.0.saturating_sub(LONGEST)))?;
-        let mut writes = Vec::new();
-        let scan = Scan::until(self.at(ticks + LONGEST));
-        self.scan_all(scan, &filter, |process| {
-            writes.extend(process.replay.writes())
-        })?;
-        let mut group = Vec::new();
-        for next in writes {
-            if !self.continues(&group, &next) {
-                if next.moment > write.moment {
-                    break;
-                }
-                group.clear();
-            }
-            group.push(next);
+        is_close
+            && write.thread == self.write.thread
+            && !(write.is_from_outside || self.write.is_from_outside)
+            && !self.written.iter().any(|it| it.overlaps(write.range))
+    }
+
+    pub fn extend(&mut self, next: Self) {
+        if !self.is_change && next.is_change {
+            (self.write, self.author, self.is_change) = (next.write, next.author, true);
         }
-        Ok(if group.contains(&write) {
-            group
-        } else {
-            vec![write]
-        })
+        next.written.into_iter().for_each(|it| self.cover(it));
+        (self.last, self.text, self.last_shown) = (next.last, next.text, next.last_shown);
+    }
+
+    /// Whether it gives the target a value that is worth showing, after the value `old`.
+    ///
+    /// A slice has none until its last slot is filled. Nor has a `Vec` that only grows its buffer.
+    pub fn is_news(&self, old: &str) -> bool {
+        let is_written = |byte| self.written.iter().any(|it| it.contains(byte));
+        let is_the_same = self.text == old && !is_opaque(old);
+        match self.author {
+            Author {
+                is_foreign: true, ..
+            } => false,
+            Author {
+                initialises: true, ..
+            } => self.last_shown.is_none_or(is_written),
+            Author {
+                is_library: true,
+                means,
+                ..
+            } if means != Means::Copy && is_the_same => false,
+            _ => self.is_change,
+        }
+    }
+
+    fn cover(&mut self, range: AddressRange) {
+        match self.written.last_mut() {
+            Some(last) if last.end == range.start => last.end = range.end,
+            _ => self.written.push(range),
+        }
+    }
+}
+
+impl Target {
+    /// Whether a write may leave the value half written until its call returns.
+    pub fn waits_for_return(&self, write: Write, author: &Author) -> bool {
+        author.means != Means::Store && !self.is_whole(write, author)
+    }
+
+    /// The stores of a copy may overlap, and a first value would then count twice.
+    fn is_whole(&self, write: Write, author: &Author) -> bool {
+        let may_repeat = author.initialises && author.means != Means::Store;
+        write.is_from_outside || write.range.covers(self.range()) && !may_repeat
+    }
+
+    /// Lets the write that the process stands at happen, and the rest of its call.
+    pub fn apply(
+        &self,
+        process: &mut Process,
+        write: Write,
+        author: Author,
+        returns: &mut ReturnProbes,
+    ) -> Result<Assignment> {
+        let call = self.waits_for_return(write, &author);
+        let call = call.then(|| self.open_call(process, author.initialises));
+        let before = self.bytes(process);
+        let mut assignment = Assignment::new(write, author, String::new(), false);
+        let is_over = match call.flatten() {
+            Some(call) => self.finish(process, &call, &mut assignment, returns)?,
+            None => false,
+        };
+        if !is_over {
+            // What the value points to may not last, so it is read soon, and before the next write.
+            process.seek(assignment.last)?;
+            process.run_to_write(self.range())?;
+        }
+        assignment.is_change |= self.bytes(process) != before;
+        assignment.text = self.text(process);
+        if assignment.author.initialises && self.variable.is_none() {
+            let shown = self.place.observe(process.replay.memory()).1;
+            let own = shown.iter().filter_map(|it| it.intersect(self.range()));
+            assignment.last_shown = own.map(|it| it.end - 1).max();
+        }
+        Ok(assignment)
+    }
+
+    /// Runs to a call's return, or to a write that is none of its own. Says whether either has come.
+    fn finish(
+        &self,
+        process: &mut Process,
+        call: &OpenCall,
+        assignment: &mut Assignment,
+        returns: &mut ReturnProbes,
+    ) -> Result<bool> {
+        let filter = self.filter_in_caller(call, returns.with(call.returns_to));
+        let mut unchanged = self.bytes(process).filter(|_| !assignment.is_change);
+        loop {
+            let bound = process.at(assignment.last.ticks + LONGEST_PAUSE);
+            let bound = self.until.map_or(bound, |it| it.min(bound));
+            let has_more = process.run(&filter, Some(bound), 1)?;
+            if (process.replay.hits()).any(|it| it.moment.pc == call.returns_to) {
+                return Ok(true);
+            }
+            let Some(write) = process.replay.writes().next() else {
+                match has_more {
+                    true => continue,
+                    false => return Ok(false),
+                }
+            };
+            let places = process.program().describe(write.moment.pc);
+            let is_callback =
+                !assignment.author.initialises && places.iter().any(|it| self.is_own_code(it));
+            if is_callback || write.is_from_outside || write.thread != assignment.write.thread {
+                return Ok(true);
+            }
+            unchanged = unchanged.filter(|it| Some(it) == self.bytes(process).as_ref());
+            if unchanged.is_some() {
+                assignment.write = write;
+            }
+            assignment.last = write.moment;
+            assignment.cover(write.range);
+        }
+    }
+
+    /// The assignment that a write is a part of, unless the memory is another's then.
+    pub fn assignment(&self, process: &mut Process, write: Write) -> Result<Option<Assignment>> {
+        process.seek(write.moment)?;
+        if !self.is_alive(process) {
+            return Ok(None);
+        }
+        let (author, returns) = (self.author(process), &mut ReturnProbes::default());
+        if self.is_whole(write, &author) {
+            return self.apply(process, write, author, returns).map(Some);
+        }
+        let start = match self.open_call(process, author.initialises) {
+            Some(call) => self.start_of(process, &call)?,
+            None => write.moment,
+        };
+        // The loop that fills an array takes a tick for each element.
+        let reach = 4 * NEAR + self.range().len() * u64::from(author.initialises);
+        process.watch(&[self.range()]);
+        process.seek_near(Ticks(start.ticks.0.saturating_sub(reach)))?;
+
+        let (mut open, mut passed) = (None::<Assignment>, process.replay.moment());
+        loop {
+            let bound = process.at(passed.max(write.moment).ticks + NEAR + 1);
+            let Some(next) = process.next_write(self.range(), passed, bound)? else {
+                return Ok(open);
+            };
+            passed = next.moment;
+            if !self.is_alive(process) {
+                continue;
+            }
+            let author = self.author(process);
+            let is_continued = (open.as_ref()).is_some_and(|it| it.is_continued_by(next, &author));
+            if !is_continued && next.moment > write.moment {
+                return Ok(open);
+            }
+            let part = self.apply(process, next, author, returns)?;
+            passed = part.last;
+            match &mut open {
+                Some(open) if is_continued => open.extend(part),
+                _ => open = Some(part),
+            }
+        }
     }
 }

@@ -5,16 +5,24 @@
 //! *snapshot probe*: a probe that copies the targets into its notes from then on.
 
 mod assignment;
+mod author;
+mod change;
 mod target;
+mod variable;
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use reprise_abi::{Address, AddressRange, Gpr, Memory, Moment, Registers, Unreadable};
 use reprise_replayer::{Capture, Probe, Probes, Write};
+use rustc_hash::FxHashMap;
 
-pub use self::target::Change;
+pub(crate) use self::assignment::Assignment;
+pub(crate) use self::author::{Author, ReturnProbes};
+pub use self::change::Change;
 pub(crate) use self::target::{OwningFrame, Target};
+pub(crate) use self::variable::Content;
 use crate::print::{Evaluation, Tracepoints};
 use crate::process::{Filter, LARGE_BATCH, Process};
 use crate::{Result, lines};
@@ -55,18 +63,28 @@ pub(crate) struct Snapshot {
     pub memory: CopiedMemory,
 }
 
-/// A write that seems to have changed a target's bytes. Its frame may not have been alive.
+/// A write that seems to have changed a target's bytes, or to have given it a first value. Its
+/// frame may not have been alive.
 pub(crate) struct ChangingWrite {
     /// The index of the target.
     pub target: usize,
     pub write: Write,
+    /// Whether the bytes have changed.
+    pub is_change: bool,
     /// The state before it, and that before the next.
     pub before: Option<Rc<Snapshot>>,
     pub after: Option<Rc<Snapshot>>,
 }
 
-/// A write that has yet to happen, with the part of one target that it covers and the bytes there.
-struct Pending(ChangingWrite, AddressRange, Option<Vec<u8>>);
+/// A write that has yet to happen.
+struct Pending {
+    changing: ChangingWrite,
+    /// The part of one target that it covers, and the bytes there.
+    range: AddressRange,
+    old: Option<Vec<u8>>,
+    /// A first value counts even if an earlier one has left the same bytes there.
+    initialises: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Watcher {
@@ -76,6 +94,9 @@ pub(crate) struct Watcher {
     /// The probes of the print points, alone and with the snapshot probes.
     probes: Option<(Probes, Probes)>,
     pending: Vec<Pending>,
+    /// Whether an instruction gives a target its first value, by the target, the instruction and
+    /// the stack pointer.
+    initialisers: FxHashMap<(usize, Address, Address), bool>,
     /// It grows for as long as no write has to be gone back to.
     batch: u32,
 }
@@ -142,6 +163,9 @@ impl Watcher {
                     self.add_snapshot_probe(process, write.moment.pc);
                 }
             }
+            let registers = snapshot.as_ref().map(|it| &it.registers);
+            let sp = registers.unwrap_or(process.replay.registers()).sp();
+            self.learn_of(process, write, sp)?;
             let live = process.replay.memory();
             let noted = snapshot.as_ref().map(|it| &it.memory);
             let memory = noted.as_ref().map_or(live, |it| it);
@@ -150,7 +174,7 @@ impl Watcher {
                 self.settle(memory, &snapshot, &mut changing_writes);
             }
             if write.moment <= until {
-                self.expect(write, memory, &snapshot);
+                self.expect(write, sp, memory, &snapshot);
             }
         }
         process.seek(end)?;
@@ -166,19 +190,19 @@ impl Watcher {
     }
 
     fn pending_moment(&self) -> Option<Moment> {
-        Some(self.pending.first()?.0.write.moment)
+        Some(self.pending.first()?.changing.write.moment)
     }
 
     /// The memory to watch from `now` on, and the next moment at which that changes.
     fn schedule(&self, now: Moment) -> (Vec<AddressRange>, Option<Moment>) {
         let (mut ranges, mut turns) = (Vec::new(), Vec::new());
         for target in &self.targets {
-            match target.life() {
-                Some((birth, _)) if now < birth => turns.push(birth),
-                Some((_, death)) if now >= death => {}
-                life => {
+            match (target.since, target.until) {
+                (Some(birth), _) if now < birth => turns.push(birth),
+                (_, Some(death)) if now >= death => {}
+                (_, death) => {
                     ranges.push(target.range());
-                    turns.extend(life.map(|(_, death)| death));
+                    turns.extend(death);
                 }
             }
         }
@@ -250,28 +274,63 @@ impl Watcher {
         after: &Option<Rc<Snapshot>>,
         to: &mut Vec<ChangingWrite>,
     ) {
-        for Pending(changing, range, old) in self.pending.drain(..) {
-            if memory.read_vec(range.start, range.len()).ok() != old {
+        for Pending {
+            changing,
+            range,
+            old,
+            initialises,
+        } in self.pending.drain(..)
+        {
+            let is_change = memory.read_vec(range.start, range.len()).ok() != old;
+            if initialises || is_change && self.targets[changing.target].depends_on(memory, range) {
                 let after = after.clone();
-                to.push(ChangingWrite { after, ..changing });
+                to.push(ChangingWrite {
+                    is_change,
+                    after,
+                    ..changing
+                });
             }
         }
     }
 
-    fn expect(&mut self, write: Write, memory: &dyn Memory, before: &Option<Rc<Snapshot>>) {
+    /// Finds out whether a write gives a target its first value. That may take the process there.
+    fn learn_of(&mut self, process: &mut Process, write: Write, sp: Address) -> Result<()> {
+        for (index, target) in self.targets.iter().enumerate() {
+            if target.range().overlaps(write.range)
+                && let Entry::Vacant(entry) = self.initialisers.entry((index, write.moment.pc, sp))
+            {
+                process.seek(write.moment)?;
+                entry.insert(target.is_alive(process) && target.author(process).initialises);
+            }
+        }
+        Ok(())
+    }
+
+    fn expect(
+        &mut self,
+        write: Write,
+        sp: Address,
+        memory: &dyn Memory,
+        before: &Option<Rc<Snapshot>>,
+    ) {
         for (target, whole) in self.targets.iter().map(Target::range).enumerate() {
             // An event may write several ranges, of which it names one.
             let range = write.is_from_outside.then_some(whole);
-            let is_known = (self.pending.iter()).any(|it| it.0.target == target);
+            let is_known = (self.pending.iter()).any(|it| it.changing.target == target);
             if let Some(range) = range.or(whole.intersect(write.range)).filter(|_| !is_known) {
-                let changing = ChangingWrite {
-                    target,
-                    write,
-                    before: before.clone(),
-                    after: None,
-                };
-                let old = memory.read_vec(range.start, range.len()).ok();
-                self.pending.push(Pending(changing, range, old));
+                let initialises = self.initialisers.get(&(target, write.moment.pc, sp));
+                self.pending.push(Pending {
+                    changing: ChangingWrite {
+                        target,
+                        write,
+                        is_change: false,
+                        before: before.clone(),
+                        after: None,
+                    },
+                    range,
+                    old: memory.read_vec(range.start, range.len()).ok(),
+                    initialises: initialises == Some(&true),
+                });
             }
         }
     }

@@ -1,40 +1,40 @@
-//! The memory that a watch is on, and how long it holds the same variable.
+//! The memory that a watch is on, and how long it holds the same value.
 
-use std::ops::RangeInclusive;
-
-use reprise_abi::{Address, AddressRange, Moment, ThreadId};
+use reprise_abi::{Address, AddressRange, Memory, Moment, ThreadId};
 use reprise_expr::Located;
-use reprise_replayer::Write;
 use reprise_symbols::{Frame, ScopeId};
 use reprise_values::Style;
 
-use crate::Result;
+use super::variable::Holder;
 use crate::process::Process;
-
-/// A write that changes a watched value. At its moment it has yet to happen.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Change {
-    /// The value before, as `{:?}` shows it.
-    pub old: String,
-    /// The value after.
-    pub new: String,
-}
 
 /// The memory that an expression named, when it was asked about.
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
     pub place: Located,
+    pub asked_at: Moment,
+    /// Before this and from `until` on, the memory is another's. `None` if no bound is known.
+    pub since: Option<Moment>,
+    pub until: Option<Moment>,
     pub owner: Option<OwningFrame>,
+    /// `None` unless it lies in one of the user's variables, which has no value outside of its scope.
+    pub variable: Option<Holder>,
+    /// Whether it was asked about in a downloaded crate, whose code then counts as the user's.
+    pub is_in_dependency: bool,
 }
 
-/// The frame that a value on the stack lies in. Outside its life, the memory is another's.
+/// The frame that a value on the stack lies in.
 #[derive(Clone, Debug)]
 pub(crate) struct OwningFrame {
     pub thread: ThreadId,
     pub cfa: Address,
     pub function: ScopeId,
-    /// Moments that the frame does not outlive.
-    pub life: RangeInclusive<Moment>,
+}
+
+impl OwningFrame {
+    pub fn is(&self, frame: &Frame) -> bool {
+        frame.cfa == Some(self.cfa) && frame.scope == self.function
+    }
 }
 
 impl Target {
@@ -42,56 +42,56 @@ impl Target {
         self.place.range()
     }
 
-    /// For a value on the stack, moments that its frame does not outlive.
-    pub fn life(&self) -> Option<(Moment, Moment)> {
-        Some(self.owner.as_ref()?.life.clone().into_inner())
-    }
-
     pub fn is_alive(&self, process: &Process) -> bool {
-        self.owner.as_ref().is_none_or(|owner| {
-            let is_owner = |it: &Frame| it.cfa == Some(owner.cfa) && it.scope == owner.function;
-            owner.life.contains(&process.replay.moment())
-                && (process.frames(owner.thread)).is_some_and(|frames| frames.iter().any(is_owner))
-        })
+        let now = process.replay.moment();
+        let is_on_stack = |owner: &OwningFrame| {
+            (process.frames(owner.thread)).is_some_and(|all| all.iter().any(|it| owner.is(it)))
+        };
+        self.since <= Some(now)
+            && self.until.is_none_or(|until| now <= until)
+            && self.owner.as_ref().is_none_or(is_on_stack)
     }
 
-    /// Its bytes, and what they mean.
-    pub fn read(&self, process: &Process) -> (Option<Vec<u8>>, String) {
+    pub fn bytes(&self, process: &Process) -> Option<Vec<u8>> {
         let (memory, range) = (process.replay.memory(), self.range());
-        let bytes = memory.read_vec(range.start, range.len()).ok();
-        (bytes, self.place.print(memory, Style::BRIEF))
+        memory.read_vec(range.start, range.len()).ok()
     }
 
-    /// What the assignment that this write is a part of changes. Only its first write that changes
-    /// anything has an answer, so that no half-written value is shown.
-    pub fn change_by(&self, process: &mut Process, write: Write) -> Result<Option<Change>> {
-        process.seek(write.moment)?;
-        if !self.is_alive(process) {
-            return Ok(None);
-        }
-        let writes = process.assignment(write, self.range())?;
-        let mut whole: Option<Change> = None;
-        for next in writes {
-            process.seek(next.moment)?;
-            match (self.apply_write(process)?, &mut whole) {
-                (Some(_), None) if next.moment != write.moment => return Ok(None),
-                (Some(change), Some(whole)) => whole.new = change.new,
-                (change, None) => whole = change,
-                (None, Some(_)) => {}
-            }
-        }
-        Ok(whole)
+    /// Whether its value takes in memory besides its own.
+    pub fn points_out(&self, process: &Process) -> bool {
+        let (_, shown) = self.place.observe(process.replay.memory());
+        (shown.iter()).any(|&it| !it.is_empty() && !self.range().covers(it))
     }
 
-    /// Lets the write that the process stands at happen, and says what it has changed.
-    pub fn apply_write(&self, process: &mut Process) -> Result<Option<Change>> {
-        if !self.is_alive(process) {
-            return Ok(None);
+    /// Those of its own bytes that make up its value in `memory`. They leave out padding, other
+    /// variants and the state of a lock.
+    pub fn significant_bytes(&self, memory: &dyn Memory) -> Vec<AddressRange> {
+        let (text, read) = self.place.observe(memory);
+        let own = Vec::from_iter(read.iter().filter_map(|it| it.intersect(self.range())));
+        match is_opaque(&text) || own.is_empty() {
+            true => vec![self.range()],
+            false => own,
         }
-        let (old_bytes, old) = self.read(process);
-        // What the value points to may not last, so it is read soon, and before the next write.
-        process.run_to_write(self.range())?;
-        let (bytes, new) = self.read(process);
-        Ok((bytes != old_bytes).then_some(Change { old, new }))
     }
+
+    /// Whether a change to some of its bytes makes a difference to its value.
+    pub fn depends_on(&self, memory: &dyn Memory, part: AddressRange) -> bool {
+        part.covers(self.range())
+            || self
+                .significant_bytes(memory)
+                .iter()
+                .any(|it| it.overlaps(part))
+    }
+
+    /// Its value, as `{:?}` shows it.
+    pub fn text(&self, process: &Process) -> String {
+        self.place.print(process.replay.memory(), Style::BRIEF)
+    }
+}
+
+/// Whether the text of a value leaves some of it out.
+pub(super) fn is_opaque(text: &str) -> bool {
+    ["…", "MaybeUninit<", "UnsafeCell {"]
+        .iter()
+        .any(|it| text.contains(it))
 }

@@ -13,7 +13,7 @@ use crate::view::Aspect;
 impl<'a> Printer<'_, 'a> {
     /// Whether values may be written from copies, which saves reads. Code needs their addresses.
     pub(super) fn may_copy(&self) -> bool {
-        !matches!(self.cx.code, Code::Allowed(_))
+        !self.cx.is_observed && !matches!(self.cx.code, Code::Allowed(_))
     }
 
     /// What `{:?}` shows in place of the fields.

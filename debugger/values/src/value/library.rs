@@ -239,6 +239,10 @@ impl<'a> Object<'a> {
         let cell = |value| Ok(Value::built(name, Form::Struct, vec![("value", value)]));
         match *guard {
             Guarded::Unsafe => Ok(Value::built(name, Form::Partial, Vec::new())),
+            Guarded::RefCell { .. } if cx.opens_locks => cell(content),
+            Guarded::Mutex { poison, .. } | Guarded::RwLock { poison, .. } if cx.opens_locks => {
+                lock(content, poison)
+            }
             Guarded::RefCell { borrows } if (cx.word(self.at, borrows)? as i64) < 0 => {
                 cell(Value::Verbatim("<borrowed>".into()))
             }

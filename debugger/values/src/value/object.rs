@@ -17,6 +17,10 @@ pub struct Context<'a> {
     pub machine: Machine<'a>,
     /// Whether the values are made up, to check an expression with.
     pub is_dry_run: bool,
+    /// Whether a lock or a `RefCell` that is held shows its content, as `Debug` would not.
+    pub opens_locks: bool,
+    /// Whether reads are being noted, so that no byte may be read ahead of need.
+    pub is_observed: bool,
     pub code: Code<'a>,
 }
 
@@ -82,6 +86,8 @@ impl<'a> Context<'a> {
             program,
             machine: Machine { registers, memory },
             is_dry_run: false,
+            opens_locks: false,
+            is_observed: false,
             code: Code::Forbidden,
         }
     }

@@ -124,6 +124,17 @@ impl<'a> Scope<'a> {
         &self.locals
     }
 
+    /// Whether the function has been optimised.
+    pub fn is_optimised(&self) -> bool {
+        self.frame.as_ref().is_some_and(|it| it.unit.is_optimised())
+    }
+
+    /// Whether it is a variable of the code around this closure or `async` block.
+    pub fn is_captured(&self, local: &Local<'a>) -> bool {
+        let both = self.frame.as_ref().zip(local.block);
+        both.is_some_and(|(frame, block)| frame.has_captured(&local.entry, block))
+    }
+
     pub fn variable(&self, local: &Local<'a>) -> Option<Variable> {
         let frame = self.frame.as_ref()?;
         let mut variable = frame.locator().variable(&local.entry);
@@ -151,10 +162,7 @@ impl<'a> Scope<'a> {
         {
             *address = guarded;
         }
-        if local
-            .block
-            .is_some_and(|it| frame.has_captured(&local.entry, it))
-        {
+        if self.is_captured(local) {
             frame.check_capture(&local.entry, &local.name, &mut variable);
         }
         Some(variable)
