@@ -126,6 +126,7 @@ fn every_state_that_is_shown_is_one_that_the_program_printed() {
         ("round", "upper"),
         ("end", "locked"),
         ("moved", "items[0]"),
+        ("moved_in", "label"),
         ("gathered", "names"),
     ] {
         let name = format!("{place}: ");

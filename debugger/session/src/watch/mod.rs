@@ -64,7 +64,7 @@ impl Session {
             return Ok(target);
         };
         let frames = self.process.frames(owner.thread).unwrap_or_default();
-        let Some(index) = frames.iter().position(|it| owner.is(it)) else {
+        let Some(index) = target.owning_frame(&frames) else {
             return Ok(target);
         };
         let is_main = name(&frames[index]).split("::").skip(1).eq(["main"]);

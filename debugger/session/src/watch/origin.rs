@@ -178,7 +178,9 @@ impl Process {
             };
             let change = target.change(self, &assignment)?;
             self.seek(assignment.first)?;
-            let is_idle = assignment.is_change && !assignment.is_news(&change.old);
+            let is_idle = assignment.is_change
+                && change.old == change.new
+                && !assignment.is_news(&change.old);
             let ranges = target.significant_bytes(self.replay.memory());
             match is_idle.then(|| self.last_write_to(&ranges)).transpose()? {
                 Some(Some(earlier)) => write = earlier,

@@ -102,14 +102,14 @@ impl Target {
     pub(super) fn open_call(&self, process: &Process, initialises: bool) -> Option<OpenCall> {
         let thread = process.replay.thread();
         let frames = process.frames(thread)?;
-        let owner = (self.owner.as_ref()).and_then(|it| frames.iter().position(|one| it.is(one)));
-        let own = frames.iter().position(|it| self.is_own_code(&it.place));
-        let caller = match owner {
-            Some(owner) if initialises && self.is_own_code(&frames[owner].place) => owner,
-            _ => {
-                (own.into_iter().chain(owner).min()).or_else(|| frames.iter().position(is_rust))?
-            }
-        };
+        let is_own = |frame: &Frame| self.is_own_code(&frame.place);
+        let declaring =
+            (self.declaring_frame(&frames)).filter(|&it| initialises && is_own(&frames[it]));
+        let nearest = [frames.iter().position(is_own), self.owning_frame(&frames)];
+        let nearest = nearest.into_iter().flatten().min();
+        let caller = declaring
+            .or(nearest)
+            .or_else(|| frames.iter().position(is_rust))?;
         let callee = frames[..caller].iter().rposition(|it| !it.is_inlined)?;
         Some(OpenCall {
             thread,

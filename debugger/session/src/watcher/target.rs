@@ -31,21 +31,21 @@ pub(crate) struct OwningFrame {
     pub function: ScopeId,
 }
 
-impl OwningFrame {
-    pub fn is(&self, frame: &Frame) -> bool {
-        frame.cfa == Some(self.cfa) && frame.scope == self.function
-    }
-}
-
 impl Target {
     pub fn range(&self) -> AddressRange {
         self.place.range()
     }
 
+    /// Which of some frames it lies in.
+    pub fn owning_frame(&self, frames: &[Frame]) -> Option<usize> {
+        let owner = self.owner.as_ref()?;
+        (frames.iter()).position(|it| it.cfa == Some(owner.cfa) && it.scope == owner.function)
+    }
+
     pub fn is_alive(&self, process: &Process) -> bool {
         let now = process.replay.moment();
         let is_on_stack = |owner: &OwningFrame| {
-            (process.frames(owner.thread)).is_some_and(|all| all.iter().any(|it| owner.is(it)))
+            (process.frames(owner.thread)).is_some_and(|it| self.owning_frame(&it).is_some())
         };
         self.since <= Some(now)
             && self.until.is_none_or(|until| now <= until)

@@ -17,6 +17,9 @@ pub(crate) struct Holder {
     function: ScopeId,
     /// From its declaration to the line that its frame is at.
     lines: RangeInclusive<u32>,
+    size: u64,
+    /// Whether it is moved into its future, and so gets its value before its function runs.
+    is_captured: bool,
     /// Whether unrelated variables may have its bytes at other times, as in a future. If not, any
     /// variable there is the same value, moved or borrowed.
     is_shared: bool,
@@ -43,9 +46,16 @@ impl Holder {
 impl Target {
     /// The variable that it lies in now, as `thread` sees it.
     pub fn find_variable(&self, process: &Process, thread: ThreadId) -> Option<Holder> {
-        // The last is the outermost, which has had the value for longest, or the latest declared.
         let holders = self.variables(process, thread).map(|(holder, _)| holder);
-        holders.max_by_key(|it| it.is_shared)
+        holders.min_by_key(|it| (!it.is_shared, it.size))
+    }
+
+    /// The frame whose own statement gives its variable a first value.
+    pub(super) fn declaring_frame(&self, frames: &[Frame]) -> Option<usize> {
+        match &self.variable {
+            Some(own) if own.is_shared => frames.iter().position(|it| it.scope == own.function),
+            _ => self.owning_frame(frames),
+        }
     }
 
     /// What its variable has now. Any other memory counts as having a value.
@@ -68,6 +78,9 @@ impl Target {
         let Some(own) = self.variable.as_ref().filter(|it| it.is_shared) else {
             return true;
         };
+        if own.is_captured {
+            return process.replay.moment() < self.asked_at;
+        }
         let is_there = |frame: Frame| {
             frame.scope == own.function
                 && frame.place.line.is_some_and(|it| own.lines.contains(&it))
@@ -107,19 +120,22 @@ impl Target {
         let (program, memory) = (process.program(), process.replay.memory());
         let scope = Scope::in_frame(program, frame);
         let cx = Context::new(program, frame.registers(), memory);
-        let found = scope.all().iter().filter_map(|local| {
+        let found = scope.all().iter().rev().filter_map(|local| {
             let variable = scope.variable(local)?;
             let (start, object) = (variable.storage.at(&cx.machine), variable.object(&cx));
             let bytes = AddressRange::sized(start.address()?, object.size());
+            let is_captured = scope.is_moved_into_future(local);
+            let is_borrowed = !is_captured && scope.is_captured(local);
             // A closure may have borrowed any part of the heap, which has a value without it too.
-            let is_captured = scope.is_captured(local);
-            if !bytes.contains(self.range().start) || is_captured && self.owner.is_none() {
+            if !bytes.covers(self.range()) || is_borrowed && self.owner.is_none() {
                 return None;
             }
             let holder = Holder {
                 function: frame.scope,
                 lines: local.line().unwrap_or(0)..=frame.place.line.unwrap_or(u32::MAX),
-                is_shared: !is_captured && (scope.is_optimised() || scope.future(&cx).is_some()),
+                size: bytes.len(),
+                is_captured,
+                is_shared: !is_borrowed && (scope.is_optimised() || scope.future(&cx).is_some()),
                 is_optimised: scope.is_optimised(),
             };
             Some((

@@ -135,6 +135,17 @@ impl<'a> Scope<'a> {
         both.is_some_and(|(frame, block)| frame.has_captured(&local.entry, block))
     }
 
+    /// Whether this `async` code has got it by value, as a capture or an argument.
+    pub fn is_moved_into_future(&self, local: &Local<'a>) -> bool {
+        let both = self.frame.as_ref().zip(local.block);
+        both.is_some_and(
+            |(frame, block)| match frame.locator().variable(&local.entry).storage {
+                Storage::Memory(location) => frame.is_moved_into_future(block, &location),
+                _ => false,
+            },
+        )
+    }
+
     pub fn variable(&self, local: &Local<'a>) -> Option<Variable> {
         let frame = self.frame.as_ref()?;
         let mut variable = frame.locator().variable(&local.entry);

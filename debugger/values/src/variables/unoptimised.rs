@@ -5,7 +5,7 @@ use gimli::X86_64;
 use reprise_runtimes::stdlib;
 use reprise_symbols::Unavailable;
 use reprise_symbols::dwarf::{Entry, ScopeIndex};
-use reprise_symbols::machine::Op;
+use reprise_symbols::machine::{Bytecode, Op};
 
 use super::ownership::Analysis;
 use super::scope::Frame;
@@ -52,15 +52,19 @@ impl Frame<'_> {
                 .map_or(ty.id, |it| ty.table.id(Key::Function(it.id())));
         } else if analysis.needs_drop() {
             let moved = later.find_map(|it| analysis.moved_into(it));
-            // What an `async` block has captured by value is in its future, with no further pointer.
-            let loads = location.0.iter().filter(|it| matches!(it, Op::Load(_)));
-            let is_captured = is_coroutine && block == self.index && loads.count() == 1;
-            let is_argument = is_captured || entry.tag() == gimli::DW_TAG_formal_parameter;
+            let is_argument = entry.tag() == gimli::DW_TAG_formal_parameter
+                || self.is_moved_into_future(block, location);
             variable.ownership = moved.or_else(|| analysis.ownership(is_argument));
         } else if block != self.index && !is_coroutine && location.0.len() == 1 {
             variable.is_unverified =
                 ty.size > 0 && !ty.is_mem_wrapper() && analysis.may_be_unassigned();
         }
+    }
+
+    /// What an `async` block has captured by value is in its future, with no further pointer.
+    pub(super) fn is_moved_into_future(&self, block: ScopeIndex, location: &Bytecode) -> bool {
+        let loads = location.0.iter().filter(|it| matches!(it, Op::Load(_)));
+        self.function.root().is_coroutine(self.unit) && block == self.index && loads.count() == 1
     }
 
     /// Why the stack frame cannot be read, in the function's prologue or its epilogue.
