@@ -87,6 +87,11 @@ pub fn initialises(calls: &[&str]) -> bool {
         || is_collection && raw.iter().any(fills)
 }
 
+/// Whether a static is the lock around the environment's variables.
+pub fn is_environment_lock(path: &str) -> bool {
+    path.starts_with("std::") && path.ends_with("::ENV_LOCK")
+}
+
 /// Whether a function is one of those through which the global allocator is called.
 pub fn is_allocator(path: &str) -> bool {
     let entries = ["__rust_alloc", "__rust_realloc", "__rust_dealloc"];

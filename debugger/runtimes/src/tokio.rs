@@ -37,6 +37,12 @@ pub const POLL: Function = Function {
     is_implied_by: implies_vtable,
 };
 
+/// The function by which `select!` picks the branch to poll first. It draws a number below its
+/// argument, and the macro takes that modulo the number of branches.
+pub const SELECT_DRAW: &str = "tokio::macros::support::thread_rng_n";
+/// The last part of that path.
+pub const DRAW: &str = "thread_rng_n";
+
 /// Where a task keeps the pointer to its vtable, whose first entry is [`POLL`].
 pub const VTABLE_OFFSET: u64 = 16;
 

@@ -27,6 +27,8 @@ pub struct Code {
     pub polls: Vec<Address>,
     /// The functions that put such a task back in its queue, in order.
     requeues: Vec<Address>,
+    /// Where `select!` draws its first branch, in order.
+    pub selects: Vec<Address>,
     pub has_spawn_hooks: bool,
     /// Whether its fences have been made switch points.
     pub has_watched_fences: Cell<bool>,
@@ -47,6 +49,10 @@ impl LoadedCode {
         spaces
             .flat_map(|it| it.starts.iter().chain(&it.polls))
             .copied()
+    }
+
+    pub fn has_selects(&self) -> bool {
+        self.spaces.values().any(|it| !it.selects.is_empty())
     }
 
     /// The code of a thread's process.
@@ -75,6 +81,7 @@ impl LoadedCode {
             };
             execution.add_points(&[&starts[..], &polls].concat());
             Rc::new(Code {
+                selects: program.symbols_with(tokio::DRAW, |it| it == tokio::SELECT_DRAW),
                 program,
                 starts,
                 polls,

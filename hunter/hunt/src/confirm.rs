@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use reprise_analysis::delta::Outcome;
 
 use crate::Result;
+use crate::cause::hasty_limit;
 use crate::executor::{Pace, Run, Timing};
 use crate::guide::Guide;
 use crate::limits::Budget;
@@ -124,7 +125,7 @@ impl Rerunner<'_> {
         }
         let Some(timing) = self
             .true_timing(&fail)
-            .filter(|_| !self.may_wait_less(&fail))
+            .filter(|_| !self.may_wait_less(&fail, sound))
         else {
             return Ok(Confirmation::Confirmed(fail));
         };
@@ -136,12 +137,14 @@ impl Rerunner<'_> {
     }
 
     /// Whether the waits of a run are best [sat out](Self::confirm_waits) only once it is explained.
-    /// They are mostly a delay of ours, which is by then as short as will do.
-    fn may_wait_less(&self, fail: &Run) -> bool {
-        fail.history.delay > USUAL_DELAY.max(fail.history.waits / 2)
-            && self.executor.has_passed
-            && self.symptom.failure != Failure::Timeout
-            && !fail.uses_kernel_timer()
+    /// They are mostly a delay of ours, which is by then as short as will do. Or it hangs, and the
+    /// run that is left has to be sat out anyway.
+    fn may_wait_less(&self, fail: &Run, sound: Option<&History>) -> bool {
+        let is_worth_it = match self.symptom.failure {
+            Failure::Timeout => hasty_limit(sound).is_some(),
+            _ => fail.history.delay > USUAL_DELAY.max(fail.history.waits / 2),
+        };
+        is_worth_it && self.executor.has_passed && !fail.uses_kernel_timer()
     }
 
     /// If a run has held a task as if its input were late, whether that poll is one that has input.
@@ -186,7 +189,7 @@ impl Rerunner<'_> {
     ///
     /// A clock that jumps can fail a sound program that waits for a server outside. It stays virtual,
     /// so that the machine's load changes nothing, unless the program has set a timer in the kernel.
-    fn true_timing(&self, fail: &Run) -> Option<Timing> {
+    pub fn true_timing(&self, fail: &Run) -> Option<Timing> {
         let usual = self.executor.timing;
         let is_apart = fail.uses_kernel_timer() && usual.pace != Pace::Real;
         (fail.history.has_skipped_time || is_apart).then_some(Timing {
@@ -196,7 +199,7 @@ impl Rerunner<'_> {
     }
 
     /// `None` if its waits are too long. A long one may end at once, when the server answers.
-    fn rerun_waiting(
+    pub fn rerun_waiting(
         &mut self,
         fail: &Run,
         timing: Timing,

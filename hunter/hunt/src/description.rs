@@ -9,6 +9,7 @@ use reprise_debugger::Position;
 use reprise_expr::Inspector;
 use reprise_recorder::directed::Execution;
 use reprise_runtimes::stdlib;
+use reprise_symbols::names::FunctionPath;
 use reprise_symbols::{Frame, Place};
 
 use crate::code::{Code, MOST_FRAMES};
@@ -74,6 +75,11 @@ impl StepDescription {
         let target = address.or(phrase.and(target));
         let is_inside = phrase.is_some() || frames.iter().any(|it| is_synchroniser(&it.place));
         let is_dependencys = in_dependency(frames.iter().map(|it| &it.place)).is_some();
+        let receiver = is_dependencys.then(|| receiver(&frames)).flatten();
+        let is_whole = |type_name: &str| {
+            let own = bare_type(type_name);
+            is_inside && is_lock(own) || receiver.as_deref() == Some(own)
+        };
         let search = |(frame, mut most_parts): (&Frame, usize)| {
             if is_dependencys {
                 most_parts = most_parts.min(PARTS_IN_DEPENDENCY);
@@ -84,7 +90,7 @@ impl StepDescription {
                 memory,
                 &frame.place,
                 target?,
-                is_inside,
+                &is_whole,
                 most_parts,
             )
         };
@@ -170,8 +176,22 @@ fn plain_action(kind: Kind, registers: &Registers) -> String {
     }
 }
 
-/// Whether a type is a lock or an end of a channel, or a pointer to one.
-fn is_lock(type_name: &str) -> bool {
+/// The type whose method the user's innermost line has called. Its fields mean nothing to the user.
+fn receiver(frames: &[Frame]) -> Option<String> {
+    let called = frames.iter().take_while(|it| !it.place.is_user).last()?;
+    let method = FunctionPath::new(called.place.function.as_deref()?);
+    Some(method.parent().name().into())
+}
+
+/// `Mutex` for `&Arc<Mutex<u8>>`.
+fn bare_type(name: &str) -> &str {
+    let own = name.split(['<', '>']).find(|it| !it.ends_with("Arc"));
+    let own = own.unwrap_or_default().trim_start_matches('&');
+    own.trim_start_matches("mut ")
+}
+
+/// Whether a type is a lock or an end of a channel.
+fn is_lock(name: &str) -> bool {
     const ENDINGS: [&str; 7] = [
         "Mutex",
         "Condvar",
@@ -181,18 +201,17 @@ fn is_lock(type_name: &str) -> bool {
         "Sender",
         "Receiver",
     ];
-    let own = type_name.split('<').find(|it| !it.ends_with("Arc"));
-    own.is_some_and(|own| !own.starts_with('(') && ENDINGS.iter().any(|it| own.ends_with(it)))
+    !name.starts_with('(') && ENDINGS.iter().any(|it| name.ends_with(it))
 }
 
 /// The smallest part of a frame's variables, or of the statics that its line names, that covers
-/// `address`. For a step that `is_locking`, that is the whole of a lock or a channel.
+/// `address`. It is no part of a value whose type `is_whole`, such as a lock.
 fn variable_at(
     inspector: &Inspector<'_>,
     memory: &dyn Memory,
     place: &Place,
     address: Address,
-    is_locking: bool,
+    is_whole: &dyn Fn(&str) -> bool,
     most_parts: usize,
 ) -> Option<String> {
     let line = || {
@@ -209,7 +228,7 @@ fn variable_at(
     // Of two ways to the same memory, the reader expects the one on the line.
     locals.sort_by_key(|it| !words.clone().any(|word| word == it.name));
     let roots = statics.flat_map(|it| inspector.outline(it)).chain(locals);
-    // Each part comes with the lock that it is inside of, if any.
+    // Each part comes with the whole that it is inside of, if any.
     let mut queue = VecDeque::from_iter(roots.map(|it| (it, None::<String>)));
     let range = |expression: &str| {
         let located = expression.parse().and_then(|it| inspector.locate(&it));
@@ -222,19 +241,19 @@ fn variable_at(
     };
     let mut found = None;
     for _ in 0..most_parts {
-        let Some((part, lock)) = queue.pop_front() else {
+        let Some((part, whole)) = queue.pop_front() else {
             break;
         };
-        let is_lock = is_locking && is_lock(&part.type_name);
-        let lock = lock.or_else(|| part.expression.clone().filter(|_| is_lock));
+        let whole =
+            whole.or_else(|| (part.expression.clone()).filter(|_| is_whole(&part.type_name)));
         let is_arc = stdlib::ARCS.iter().any(|it| part.type_name.starts_with(it));
         let is_it = |it: &String| covers(it) || covers(&format!("*{it}")) || is_arc && counts(it);
         if let Some(expression) = part.expression.filter(is_it) {
             queue.clear();
-            found = lock.clone().or(Some(expression));
+            found = whole.clone().or(Some(expression));
         }
         let children = inspector.outline_children(&part.branch, 0..MOST_CHILDREN);
-        queue.extend(children.into_iter().flatten().map(|it| (it, lock.clone())));
+        queue.extend(children.into_iter().flatten().map(|it| (it, whole.clone())));
     }
     found
 }

@@ -146,6 +146,7 @@ impl Executor {
             hang_limit: HangLimit {
                 timeout: options.timeout,
                 pass_times,
+                hasty: None,
             },
             timing: Timing {
                 skips_time: true,

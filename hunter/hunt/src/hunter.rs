@@ -15,7 +15,7 @@ use crate::executor::{Executor, Pace, Run, Timing};
 use crate::guide::Guide;
 use crate::limits::{Budget, OVERDUE, PassTimes};
 use crate::oracle::{Failure, Symptom};
-use crate::rerun::Rerunner;
+use crate::rerun::{Rerunner, SIMPLIFY, time_to_simplify};
 use crate::role::Role;
 use crate::scheduler::{Chooser, History};
 use crate::step::{Kind, mix};
@@ -27,8 +27,6 @@ use crate::{
 };
 use crate::{saved_schedule, unrecorded};
 
-/// The [cost of the runs](Run::cost) to spend on simplifying a failure, and again on finding a run like it that passes.
-const SIMPLIFY: Duration = Duration::from_secs(2);
 /// How many runs to make for one that passes, if none has.
 const LAST_TRIES: u32 = 30;
 /// And how many if no run has ended, since each of them may use up its time too.
@@ -41,11 +39,6 @@ const SURVEYS: u64 = 16;
 const MANY_EVENTS: f64 = 500.0;
 /// A run that has been busy for this many times as long as an unrecorded one is not just slow.
 const WORST_SLOWDOWN: u32 = 1000;
-
-/// [`SIMPLIFY`], or more where that would be too few runs.
-fn time_to_simplify(fail: &Run) -> Duration {
-    (8 * fail.cost()).clamp(SIMPLIFY, 4 * SIMPLIFY)
-}
 
 /// What has come of a run.
 pub enum Progress {
@@ -405,19 +398,15 @@ impl Hunter {
         if fail.uses_kernel_timer() {
             rerunner.executor.timing = Timing::default();
         }
-        let time = time_to_simplify(&fail);
-        rerunner.allow(time.min(2 * SIMPLIFY));
+        let max_delay = self.options.longest_delay();
+        if let Some(found) = rerunner.explain_hang(&fail, self.sound.as_ref(), max_delay, budget)? {
+            return Ok(Some(found));
+        }
         let (conditions, guide) = (
             fail.history.conditions,
             Guide::again(&fail.history.schedule),
         );
-        let fail = rerunner.simplify(&fail)?.unwrap_or(fail);
-        let time = match rerunner.symptom.failure {
-            Failure::Timeout => time.max(3 * rerunner.executor.hang_limit.longest_pass()),
-            _ => time.max(3 * fail.cost()),
-        };
-        let max_delay = self.options.longest_delay();
-        let mut found = rerunner.explain(fail, time, max_delay)?;
+        let mut found = rerunner.simplify_and_explain(fail, max_delay)?;
         if rerunner.confirm_waits(&mut found.fail, budget)? {
             return Ok(Some(found));
         }

@@ -65,6 +65,8 @@ impl PassTimes {
     }
 }
 
+/// Unless the user says otherwise, a run that keeps going gets at least this long.
+pub const SHORTEST_HANG: Duration = Duration::from_secs(10);
 /// A run that takes this many times as long as any that passed is overdue.
 pub const OVERDUE: u32 = 5;
 /// A first run that is still getting somewhere may take this many times its time.
@@ -76,6 +78,8 @@ pub struct HangLimit {
     /// The user's limit, which is then the only one.
     pub timeout: Option<Duration>,
     pub pass_times: PassTimes,
+    /// A run that is busy for longer has hung too. That may be wrong, but it is quick.
+    pub hasty: Option<Duration>,
 }
 
 impl HangLimit {
@@ -93,12 +97,11 @@ impl HangLimit {
 
     /// `is_last` says that there is no time to wait and see.
     fn is_outrun(&self, time: Duration, idle: Duration, is_last: bool) -> bool {
-        const BUSY: Duration = Duration::from_secs(10);
         const IDLE: Duration = Duration::from_secs(5);
         match (self.timeout, *self.pass_times.longest()) {
             (Some(timeout), _) => time > timeout,
             (None, Some((most, idlest))) => {
-                time > BUSY.max(most * if is_last { OVERDUE } else { 30 })
+                time > SHORTEST_HANG.max(most * if is_last { OVERDUE } else { 30 })
                     || idle > IDLE.max(idlest * 30)
             }
             (None, None) => false,
@@ -185,6 +188,7 @@ impl<'a> Stopwatch<'a> {
         let is_last = is_spent && !self.is_stopped() && !self.is_advancing();
         self.cut = match self.budget.first_run.filter(|_| !self.is_stopped()) {
             _ if self.hang_limit.is_outrun(time, self.idle, is_last) => Some(Cut::Timeout),
+            _ if self.hang_limit.hasty.is_some_and(|it| self.busy() > it) => Some(Cut::Timeout),
             Some(most) if !self.hang_limit.pass_times.is_known() => {
                 let factor = if self.is_advancing() {
                     LONGEST_OVERTIME

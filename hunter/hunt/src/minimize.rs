@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::cause::is_tangled;
 use crate::executor::{Executor, Run};
+use crate::limits::SHORTEST_HANG;
 use crate::oracle::Symptom;
 use crate::rerun::Rerunner;
 use crate::saved_schedule;
@@ -59,10 +60,14 @@ impl RecordedFailure {
             reprise_replayer::verify(trace.clone(), &mut keep)?;
         }
         let symptom = Symptom::new(summary.ending, &output.finish());
+        let saved = SavedCause::of(&trace);
+        // A hunt's trace of a hang may end long before its limit.
+        let limit = saved.as_ref().map(|it| it.timeout.unwrap_or(SHORTEST_HANG));
+        let timeout = summary.duration.max(limit.unwrap_or_default());
         Ok(symptom.map(|symptom| Self {
             symptom,
-            saved: SavedCause::of(&trace),
-            timeout: (summary.ending == Ending::Timeout).then_some(summary.duration),
+            saved,
+            timeout: (summary.ending == Ending::Timeout).then_some(timeout),
         }))
     }
 

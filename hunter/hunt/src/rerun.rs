@@ -17,6 +17,14 @@ const VARIANTS: usize = 12;
 /// A program may not do the same under the same schedule, so one gets this many runs to fail again.
 pub const REPEATS: usize = 3;
 
+/// The [cost of the runs](Run::cost) to spend on simplifying a failure, and again on finding a run like it that passes.
+pub const SIMPLIFY: Duration = Duration::from_secs(2);
+
+/// [`SIMPLIFY`], or more where that would be too few runs.
+pub fn time_to_simplify(fail: &Run) -> Duration {
+    (8 * fail.cost()).clamp(SIMPLIFY, 4 * SIMPLIFY)
+}
+
 /// Makes a guide from a schedule and the preemptions of it to keep.
 type Edit = fn(&Schedule, &[Point]) -> Guide;
 

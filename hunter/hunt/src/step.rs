@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::variation::Deviation;
+use crate::variation::{Deviation, VariationId, select};
 
 /// Any machine is late by this much now and then.
 pub const USUAL_DELAY: Duration = Duration::from_millis(2);
@@ -197,6 +197,12 @@ impl Conditions {
     /// If not, a thread may have done anything between two of its steps.
     pub fn sees_all_accesses(&self) -> bool {
         self.only_at.is_none()
+    }
+
+    /// What each `select!` draws its first branch from, if that is varied.
+    pub fn select_bound(&self) -> Option<u32> {
+        let deviation = (self.deviation).filter(|it| it.variation == VariationId::Select)?;
+        select::BOUNDS.get(usize::from(deviation.value)).copied()
     }
 
     /// The same, but with no more delay than any machine has.

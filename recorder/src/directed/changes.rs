@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, fcntl};
 use reprise_abi::syscall::Call;
-use reprise_abi::{Address, AddressRange, Memory, ThreadId};
+use reprise_abi::{Address, AddressRange, Memory, Registers, ThreadId};
 use reprise_machine::limits;
 use reprise_trace::Kind;
 
@@ -196,12 +196,12 @@ impl Execution<'_> {
         }
     }
 
-    /// Sends a thread that stands at the entry of a function to another, with the same arguments.
-    pub fn divert(&mut self, id: ThreadId, to: Address) -> Result<()> {
+    /// Gives a thread that stands at the entry of a function other registers, and so other arguments
+    /// or another function.
+    pub fn divert(&mut self, id: ThreadId, registers: Registers) -> Result<()> {
         self.recorder.enter(id)?;
         let (thread, stream) = self.recorder.tree.both(id);
-        let mut registers = thread.registers;
-        (registers.pc, thread.halted) = (to, None);
+        thread.halted = None;
         stream.log_registers(registers);
         // It may lead to a lower address, and so needs an event that ticks.
         self.recorder.log_and_move(id, Kind::FarReturn, registers)

@@ -2,6 +2,7 @@
 
 use reprise_tests::checks::{assert_no_process_left, assert_says, stored};
 use reprise_tests::{Fixture, Profile, Sandbox};
+use serde_json::json;
 
 use crate::{assert_caught, hunt, verdict};
 
@@ -47,6 +48,24 @@ fn a_first_run_that_hangs_is_kept_with_a_later_one_that_passes() {
     let found = verdict(&sandbox, "--time 5", program, "only_at_first");
     assert_eq!(found["kind"], "timeout");
     assert_eq!(found["caveats"][0]["kind"], "unfinished");
+    assert_caught(&sandbox, &found);
+}
+
+#[test]
+fn a_run_that_times_out_has_a_cause() {
+    let (sandbox, program) = (Sandbox::new(), hangs().build(Profile::Debug));
+    let found = verdict(&sandbox, "--seed 1 --timeout 3", program, "lost_update");
+    let (cause, sites) = (&found["cause"], &found["cause"]["sites"]);
+    assert_eq!(
+        json!([
+            found["kind"],
+            cause["proven"],
+            sites[0]["line"],
+            sites[1]["line"]
+        ]),
+        json!(["timeout", true, hangs().line("load"), hangs().line("store")]),
+        "{found}"
+    );
     assert_caught(&sandbox, &found);
 }
 

@@ -78,3 +78,20 @@ fn a_runtime_stalls_until_two_timers_are_due() {
     let said = json!([cause["kind"], cause["proven"], cause["sites"][0]["line"]]);
     assert_eq!(said, json!(["late", true, line]), "{found}");
 }
+
+#[test]
+fn a_select_is_told_from_a_hash_table_though_one_seed_decides_both() {
+    let sandbox = Sandbox::new();
+    let found = flake(&sandbox, "--runs 60", "any-branch");
+    let (cause, line) = (&found["cause"], source().line("any-branch"));
+    let said = json!([cause["kind"], cause["proven"], cause["sites"][0]["line"]]);
+    assert_eq!(said, json!(["random", true, line]), "{found}");
+    assert!(cause["summary"].to_string().contains("select!"), "{found}");
+    assert_caught(&sandbox, &found);
+
+    let found = flake(&sandbox, "--runs 60", "any-key");
+    assert!(
+        found["cause"].to_string().contains("hash tables"),
+        "{found}"
+    );
+}

@@ -54,6 +54,22 @@ impl Rerunner<'_> {
     pub(super) fn blame_machine(&mut self, fail: &History) -> Result<Option<(Cause, Run)>> {
         let used = self.executor.knowledge().variations();
         let used = BTreeSet::from_iter(used.map(|(id, _)| id));
+        self.blame_by_remedy(fail, used)
+    }
+
+    /// Likewise, if it is the order in which a `select!` has happened to poll its branches.
+    pub(super) fn blame_select(&mut self, fail: &History) -> Result<Option<(Cause, Run)>> {
+        let is_free = fail.conditions.deviation.is_none();
+        let is_used = is_free && self.executor.search_state.loaded_code.has_selects();
+        self.blame_by_remedy(fail, is_used.then_some(VariationId::Select))
+    }
+
+    /// The first of some variations under which the run passes, and the run that does.
+    fn blame_by_remedy(
+        &mut self,
+        fail: &History,
+        used: impl IntoIterator<Item = VariationId>,
+    ) -> Result<Option<(Cause, Run)>> {
         let remedies =
             |id: VariationId| (id.create().remedies()).map(move |it| Deviation::everywhere(id, it));
         for deviation in used.into_iter().flat_map(remedies) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reprise_analysis::delta::Outcome;
 
+use super::hang::LONGEST_HANG;
 use super::hold::cause_of;
 use super::race::time_to_bisect;
 use super::task::name_tasks;
@@ -11,7 +12,7 @@ use super::{Cause, CauseKind, at, lateness, on_its_way};
 use crate::executor::Run;
 use crate::guide::Guide;
 use crate::knowledge::Knowledge;
-use crate::rerun::{REPEATS, Rerunner};
+use crate::rerun::{REPEATS, Rerunner, SIMPLIFY, time_to_simplify};
 use crate::scheduler::History;
 use crate::step::{Hold, Point, USUAL_DELAY};
 use crate::{Failure, Result, StepDescription};
@@ -88,15 +89,29 @@ impl Rerunner<'_> {
         })
     }
 
-    /// Each stage may [cost](Run::cost) `time`. No thread is held for more than `max_delay`.
+    /// No thread is held for more than `max_delay`.
+    pub fn simplify_and_explain(&mut self, fail: Run, max_delay: Duration) -> Result<Explanation> {
+        let time = time_to_simplify(&fail);
+        self.allow(time.min(2 * SIMPLIFY));
+        let fail = self.simplify(&fail)?.unwrap_or(fail);
+        let time = match self.symptom.failure {
+            Failure::Timeout if self.executor.hang_limit.hasty.is_some() => {
+                time.max(30 * fail.cost())
+            }
+            Failure::Timeout => time.max(3 * self.executor.hang_limit.longest_pass()),
+            _ => time.max(3 * fail.cost()),
+        };
+        self.explain(fail, time, max_delay)
+    }
+
+    /// Each stage may [cost](Run::cost) `time`.
     pub fn explain(
         &mut self,
         mut fail: Run,
         time: Duration,
         max_delay: Duration,
     ) -> Result<Explanation> {
-        // Each rerun of a hang takes all its time.
-        let is_hang = self.symptom.failure == Failure::Timeout;
+        let is_hang = self.symptom.failure == Failure::Timeout && fail.cost() > LONGEST_HANG;
         self.allow(time);
         if let Some((cause, pass)) = self.blame_deviation(&fail)? {
             return Ok(Explanation::new(cause, fail, Some(pass)));
@@ -145,6 +160,9 @@ impl Rerunner<'_> {
             return Ok(explanation);
         }
         self.allow(time);
+        if is_random && let Some((cause, pass)) = self.blame_select(&fail.history)? {
+            return Ok(Explanation::new(cause, fail, Some(pass)));
+        }
         name_tasks(&fail, race.iter_mut().flatten());
         let cause = match &race {
             Some(race) => self.blame_schedule(&fail, &pass.history, Some(race), proven)?,

@@ -5,6 +5,7 @@
 //! the run without it is the proof.
 
 mod deviation;
+mod hang;
 mod hold;
 mod isolate;
 mod race;
@@ -16,10 +17,12 @@ use std::time::Duration;
 
 use reprise_abi::ThreadId;
 use reprise_debugger::Position;
+use reprise_runtimes::stdlib;
 use reprise_symbols::Place;
 use reprise_words as words;
 use serde::{Deserialize, Serialize};
 
+pub use self::hang::hasty_limit;
 pub use self::isolate::{Explanation, is_tangled};
 use crate::StepDescription;
 
@@ -129,6 +132,7 @@ fn deed(step: &StepDescription) -> String {
     let variable = step.variable.as_deref().map(words::printable);
     let shared = step.address.as_ref().map(|_| "shared memory");
     let object = match (variable, step.object.or(shared)) {
+        (Some(variable), _) if stdlib::is_environment_lock(&variable) => " the environment".into(),
         (Some(variable), _) => format!(" `{variable}`"),
         (None, Some(object)) => format!(" {object}"),
         (None, None) => String::new(),

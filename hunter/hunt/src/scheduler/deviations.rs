@@ -1,12 +1,12 @@
 //! Notes the calls of a run that could go another way, and makes the run's deviation.
 
-use reprise_abi::ThreadId;
 use reprise_abi::syscall::Call;
+use reprise_abi::{Gpr, ThreadId};
 
 use super::Scheduler;
 use crate::description::StepDescription;
 use crate::role;
-use crate::step::{Kind, Point, Step};
+use crate::step::{Kind, Point, SiteId, Step};
 use crate::variation::NextCall;
 
 impl Scheduler<'_, '_> {
@@ -22,7 +22,7 @@ impl Scheduler<'_, '_> {
             }) {
                 continue;
             }
-            let (code, thread) = (self.code(id), self.thread(id).name);
+            let code = self.code(id);
             let (registers, memory) = (self.execution.registers(id), self.execution.memory(id));
             let (site, _) = code.locate(registers, &memory);
             let known = &mut self.search_state.knowledge;
@@ -40,23 +40,7 @@ impl Scheduler<'_, '_> {
             let Some(deviation) = deviation else {
                 continue;
             };
-            let deviated = &mut self.history.deviated;
-            if deviated.iter().all(|it| it.point.site != site) {
-                let point = Point {
-                    thread,
-                    site,
-                    visit: 1,
-                };
-                let step = Step {
-                    point,
-                    kind: Kind::Call,
-                    object: None,
-                };
-                deviated.push(StepDescription {
-                    moment: Some(self.execution.moment(id).into()),
-                    ..StepDescription::new(&code, self.execution, id, &step)
-                });
-            }
+            self.note_deviation(id, site);
             let next = &mut NextCall {
                 execution: self.execution,
                 thread: id,
@@ -64,5 +48,47 @@ impl Scheduler<'_, '_> {
             };
             self.variations[index].1.apply(next, deviation.value);
         }
+    }
+
+    /// Changes the draw that a thread is about to make for a `select!`, if the run varies that.
+    pub(super) fn vary_select(&mut self, id: ThreadId) -> Option<()> {
+        let (bound, mut registers) = (
+            self.conditions.select_bound()?,
+            *self.execution.registers(id),
+        );
+        let (site, _) = self.code(id).locate(&registers, &self.execution.memory(id));
+        let is_due = self
+            .conditions
+            .deviation?
+            .site
+            .is_none_or(|only| only == site);
+        // The thread comes here once more, with the new bound.
+        if is_due && registers[Gpr::Rdi] as u32 != bound {
+            registers[Gpr::Rdi] = bound.into();
+            self.note_deviation(id, site);
+            self.thread(id).diversion = Some(registers);
+        }
+        Some(())
+    }
+
+    /// Lists the call that a thread stands before, if it is the first to be changed at its site.
+    fn note_deviation(&mut self, id: ThreadId, site: SiteId) {
+        if self.history.deviated.iter().any(|it| it.point.site == site) {
+            return;
+        }
+        let (code, thread) = (self.code(id), self.thread(id).name);
+        let step = Step {
+            point: Point {
+                thread,
+                site,
+                visit: 1,
+            },
+            kind: Kind::Call,
+            object: None,
+        };
+        self.history.deviated.push(StepDescription {
+            moment: Some(self.execution.moment(id).into()),
+            ..StepDescription::new(&code, self.execution, id, &step)
+        });
     }
 }

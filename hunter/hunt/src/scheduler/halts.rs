@@ -31,8 +31,11 @@ impl Scheduler<'_, '_> {
         let key = (stream, self.execution.modules(id).len());
         let load = || {
             let code = self.search_state.loaded_code.code(self.execution, id);
-            if !code.polls.is_empty() {
+            if !code.polls.is_empty() || self.conditions.select_bound().is_some() {
                 self.execution.keep_points(id);
+            }
+            if self.conditions.select_bound().is_some() {
+                self.execution.add_points(&code.selects);
             }
             code
         };
@@ -49,6 +52,10 @@ impl Scheduler<'_, '_> {
         match halt {
             Halt::Point(pc, _) if self.code(id).polls.binary_search(&pc).is_ok() => {
                 self.stops_before_poll(id)
+            }
+            Halt::Point(pc, _) if self.code(id).selects.binary_search(&pc).is_ok() => {
+                self.vary_select(id);
+                false
             }
             Halt::Point(pc, access) if self.code(id).starts.binary_search(&pc).is_err() => {
                 let is_only_watched = self.is_only_watched(pc, access);

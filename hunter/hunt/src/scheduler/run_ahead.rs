@@ -57,6 +57,7 @@ impl Scheduler<'_, '_> {
         if self.execution.is_ahead()
             || !self.search_state.sought.is_empty()
             || conditions.task_hold.is_some()
+            || conditions.select_bound().is_some()
             || self.store_buffer.is_some()
         {
             return None;

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use reprise_abi::syscall::{Call, Sysno, classes};
-use reprise_abi::{Address, Gpr, ThreadId};
+use reprise_abi::{Address, Gpr, Registers, ThreadId};
 use reprise_runtimes::tokio;
 
 use super::Scheduler;
@@ -44,7 +44,8 @@ impl Scheduler<'_, '_> {
             return true;
         };
         held.in_vain += 1;
-        let (to, thread) = (held.requeue, self.thread(id));
+        let (pc, registers) = (held.requeue, *self.execution.registers(id));
+        let (to, thread) = (Registers { pc, ..registers }, self.thread(id));
         (thread.next, thread.diversion) = (None, Some(to));
         false
     }

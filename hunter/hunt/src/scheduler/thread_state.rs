@@ -87,8 +87,8 @@ pub struct ThreadState {
     pub is_slow_child: bool,
     /// The poll in which it has resumed a task, if that has made no call yet.
     pub resumed: Option<Point>,
-    /// Where it is to go, in place of the poll that it stands before.
-    pub diversion: Option<Address>,
+    /// The registers to go on with, in place of those of the call that it stands at.
+    pub diversion: Option<Registers>,
     /// The plain store that it stands before or has made, if it has not halted since.
     pub last_store: Option<Store>,
     /// The store that the load of its next step could pass.

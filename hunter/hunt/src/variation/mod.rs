@@ -10,6 +10,7 @@ mod file_times;
 mod io;
 mod planner;
 mod port;
+pub mod select;
 mod store_buffer;
 
 use std::ops::Range;
@@ -121,9 +122,11 @@ pub enum VariationId {
     StoreBuffer,
     Spacing,
     Addresses,
+    Select,
 }
 
 impl VariationId {
+    /// Those that a hunt tries of its own accord.
     pub const ALL: [Self; 12] = {
         use VariationId::*;
         [
@@ -155,6 +158,7 @@ impl VariationId {
             Self::Interruption => Box::<io::Interruption>::default(),
             Self::Error => Box::<io::Error>::default(),
             Self::FileTimes => Box::new(file_times::FileTimes),
+            Self::Select => Box::new(select::Select),
             Self::StoreBuffer => Box::new(store_buffer::StoreBuffer),
         }
     }
