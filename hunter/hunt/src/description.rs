@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs;
+use std::path::Path;
 
 use reprise_abi::syscall::{Call, Sysno};
 use reprise_abi::{Address, Memory, Registers, ThreadId};
@@ -11,6 +12,7 @@ use reprise_recorder::directed::Execution;
 use reprise_runtimes::stdlib;
 use reprise_symbols::names::FunctionPath;
 use reprise_symbols::{Frame, Place};
+use reprise_words as words;
 
 use crate::code::{Code, MOST_FRAMES};
 use crate::role::{is_poll, is_primitive, is_synchroniser, is_worker, outer_place, own_place};
@@ -44,6 +46,9 @@ pub struct StepDescription {
     /// What to call that memory if it has no name, where more is known than that it is shared.
     #[serde(skip)]
     pub(crate) object: Option<&'static str>,
+    /// The file name of its program, unless that is the one which is hunted.
+    #[serde(skip)]
+    pub(crate) program: Option<String>,
     #[serde(skip)]
     pub(crate) point: Point,
     #[serde(skip)]
@@ -114,6 +119,8 @@ impl StepDescription {
             address: address.map(|it| it.to_string()),
             moment: None,
             object: phrase.map(|it| it.object),
+            program: (execution.other_program(thread).and_then(Path::file_name))
+                .map(|it| words::printable(&it.to_string_lossy())),
             point: step.point,
             kind: step.kind,
         }
@@ -146,11 +153,12 @@ impl StepDescription {
         in_dependency(self.frames.iter())
     }
 
-    /// `thread 3`, or `task 5`.
+    /// `thread 3` or `task 5`, and in another program ``thread 3 of `git` ``.
     pub fn actor(&self) -> String {
+        let program = (self.program.as_ref()).map_or(String::new(), |it| format!(" of `{it}`"));
         match self.task {
-            Some(task) => format!("task {task}"),
-            None => format!("thread {}", self.thread),
+            Some(task) => format!("task {task}{program}"),
+            None => format!("thread {}{program}", self.thread),
         }
     }
 }
@@ -167,6 +175,9 @@ fn plain_action(kind: Kind, registers: &Registers) -> String {
         Kind::Read => "reads".into(),
         Kind::Write => "writes".into(),
         Kind::Update => "updates".into(),
+        Kind::Call if Call::from_registers(registers).sysno() == Some(Sysno::exit_group) => {
+            "exits".into()
+        }
         Kind::Call => format!("calls {}", Call::from_registers(registers)),
         Kind::Yield => "yields".into(),
         Kind::Slice => "runs on".into(),

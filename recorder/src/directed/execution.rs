@@ -1,6 +1,6 @@
 //! One run of a fork server's command, a step at a time.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -325,6 +325,20 @@ impl<'a> Execution<'a> {
     pub fn modules(&self, id: ThreadId) -> &[Mapped] {
         let stream = &self.recorder.tree.streams[self.recorder.tree.threads[id].stream];
         &stream.inherited.modules
+    }
+
+    /// The program of a thread's process, unless that is the command's own.
+    pub fn other_program(&self, id: ThreadId) -> Option<&Path> {
+        let stream = &self.recorder.tree.streams[self.recorder.tree.threads[id].stream];
+        let binaries = &self.recorder.kernel.files.binaries;
+        // The command's binary is the first that is stored.
+        let is_other = binaries.keys().any(|it| it.0 < stream.inherited.program.0);
+        Some(
+            &*binaries
+                .get(&stream.inherited.program)
+                .filter(|_| is_other)?
+                .path,
+        )
     }
 
     /// The path and the contents of a module's file.

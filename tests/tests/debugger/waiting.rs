@@ -111,3 +111,23 @@ fn likewise_in_a_release_build() {
     check_tasks(Profile::Release);
     check_locks(Profile::Release);
 }
+
+#[test]
+fn why_shows_the_waits_of_a_hang_that_a_ticking_thread_makes_a_timeout() {
+    for (how, marker, summary) in [
+        ("stuck", "never", "timed out"),
+        ("cycle", "held", "deadlock"),
+    ] {
+        let sandbox = Sandbox::new();
+        let recording = sandbox.record_with(&["--timeout", "4"], |command| {
+            command.arg(binary(Profile::Debug)).args([how, "ticking"])
+        });
+        let answer = sandbox.replay(&recording.trace, &["why"]).remove(0);
+        assert!(answer["summary"].to_string().contains(summary), "{answer}");
+        let mut steps = answer["steps"].as_array().unwrap().iter();
+        assert!(
+            steps.any(|it| it["line"] == source().line(marker)),
+            "{answer}"
+        );
+    }
+}

@@ -161,6 +161,14 @@ fn every_state_that_is_shown_is_one_that_the_program_printed() {
 }
 
 #[test]
+fn a_call_that_panics_leaves_a_value_that_was_held() {
+    let case = Case::new("states", Profile::Debug);
+    let answers = case.run(&["until @kept", "history kept", "watch kept", "c", "c"]);
+    assert_eq!(texts(&answers[1]["hits"]), ["[1, 2, 3]", "[2, 3]"]);
+    assert_eq!([&answers[3]["new"], &answers[4]["stop"]], ["[2, 3]", "end"]);
+}
+
+#[test]
 fn origin_passes_over_a_call_that_only_locks_or_reserves() {
     let case = Case::new("states", Profile::Debug);
     let origin = |place| case.ask(&["until @end", &format!("origin {place}")]);

@@ -2,7 +2,7 @@
 
 use reprise_runtimes::stdlib;
 use reprise_slicer::is_punctuation;
-use reprise_symbols::Place;
+use reprise_trace::Ending;
 use reprise_words as words;
 
 use super::Detail;
@@ -10,8 +10,7 @@ use crate::error::refuse;
 use crate::stack::name;
 use crate::why::Criterion;
 use crate::{
-    Caveat, CaveatKind, Direction, Error, Explanation, Failure, Locks, Motion, Position, Result,
-    Session, Step, StepKind, StopReason, task_name,
+    Caveat, CaveatKind, Direction, Error, Explanation, Failure, Motion, Result, Session, StopReason,
 };
 
 /// How many steps fit on a screen.
@@ -83,8 +82,12 @@ impl Session {
         if (self.frames().iter()).any(|it| name(it).contains(stdlib::STACK_OVERFLOW)) {
             summary = format!("the stack of thread {} overflowed", self.thread());
         }
-        if let Some(locks) = failed.locks.filter(|it| !it.waits.is_empty()) {
-            let mut explanation = self.deadlock(&locks, limit);
+        // A thread that keeps waking, such as a timer's, makes a timeout of what would be a deadlock.
+        let is_timeout = failed.failure == Failure::Ending(Ending::Timeout);
+        let waits = is_timeout.then(|| self.locks()).transpose()?;
+        let cycle = waits.as_ref().filter(|it| !it.members().is_empty());
+        if let Some(locks) = (failed.locks.as_ref().or(cycle)).filter(|it| !it.waits.is_empty()) {
+            let mut explanation = self.deadlock(locks, limit);
             if locks.members().is_empty() {
                 self.add_earlier_panic(&mut explanation, &failed.failure, limit)?;
             }
@@ -108,6 +111,9 @@ impl Session {
         }
         let mut explanation = self.explain_why(Criterion::Failure(&failed.failure), limit)?;
         explanation.summary = summary;
+        if let Some(locks) = waits {
+            self.add_waits(&mut explanation, locks, limit);
+        }
         self.add_earlier_panic(&mut explanation, &failed.failure, limit)?;
         Ok(explanation)
     }
@@ -141,67 +147,6 @@ impl Session {
             complete: !is_cut,
             ..Explanation::default()
         })
-    }
-
-    /// Each waiting thread or task, followed by those that hold what it waits for.
-    fn deadlock(&self, locks: &Locks, limit: usize) -> Explanation {
-        let step = |moment: reprise_abi::Moment, (thread, task), place: &Place, remark| Step {
-            kind: StepKind::Branch,
-            moment: Position::from(moment),
-            thread,
-            task,
-            place: place.clone(),
-            source: self.binaries.source_line(place).map(|it| it.trim().into()),
-            variable: None,
-            value: None,
-            operands: Vec::new(),
-            input: None,
-            remark: Some(remark),
-            count: 1,
-            from: Vec::new(),
-            instruction: moment,
-        };
-        let (cycle, mut waits) = (locks.members(), Vec::from_iter(&locks.waits));
-        waits.sort_by_key(|it| !cycle.contains(&(it.thread, it.task)));
-        let mut steps = Vec::new();
-        for wait in waits {
-            let (who, holders) = ((wait.thread, wait.task), wait.reason.others());
-            let name = task_name(wait.thread, wait.task);
-            let remark = match wait.blocks_worker {
-                true => format!(
-                    "{name} blocks its thread here, waiting for {}",
-                    wait.waits_for
-                ),
-                false => format!("{name} waits here for {}", wait.waits_for),
-            };
-            steps.push(Step {
-                from: (steps.len() + 1..).take(holders.len()).collect(),
-                ..step(self.position().moment, who, &wait.place, remark)
-            });
-            steps.extend(holders.iter().map(|it| {
-                step(
-                    it.moment,
-                    (it.thread, it.task),
-                    &it.place,
-                    it.describe("here"),
-                )
-            }));
-        }
-        let names = Vec::from_iter(cycle.iter().map(|&(thread, task)| task_name(thread, task)));
-        let summary = match (&names[..], &cycle[..]) {
-            ([], _) => "deadlock: every thread waits, and none is left to wake them".into(),
-            ([only], [(_, None)]) => format!("deadlock: {only} waits for a lock that it holds"),
-            ([only], _) => format!("deadlock: {only} waits for itself"),
-            _ => format!("deadlock: {} wait for each other", names.join(" and ")),
-        };
-        let omitted = steps.split_off(limit.min(steps.len())).len();
-        (steps.iter_mut()).for_each(|step| step.from.retain(|&it| it < limit));
-        Explanation {
-            complete: !cycle.is_empty() && omitted == 0,
-            omitted,
-            summary,
-            steps,
-        }
     }
 
     fn why_value(&mut self, expression: &str, limit: usize) -> Result<Explanation> {

@@ -48,10 +48,11 @@ impl Assignment {
 
     pub fn is_continued_by(&self, write: Write, author: &Author) -> bool {
         let gap = write.moment.ticks.since(self.last.ticks);
+        let (own, other) = (&self.author.place, &author.place);
         let is_close = match (self.author.means, author.means) {
             _ if self.author.is_foreign != author.is_foreign => false,
             _ if self.author.initialises && (author.initialises || gap == 0) => true,
-            _ if self.author.place != author.place => false,
+            _ if (&own.file, own.line) != (&other.file, other.line) => false,
             (Means::Store, Means::Store) => gap == 0,
             (Means::Call, _) | (_, Means::Call) => false,
             _ => gap <= NEAR,
@@ -70,26 +71,20 @@ impl Assignment {
         (self.last, self.text, self.last_shown) = (next.last, next.text, next.last_shown);
     }
 
-    /// Whether it gives the target a value that is worth showing, after the value `old`.
-    ///
-    /// A slice has none until its last slot is filled. Nor has a `Vec` that only grows its buffer.
+    /// Whether it leaves a value that is worth showing, after the value `old`.
     pub fn is_news(&self, old: &str) -> bool {
-        let is_written = |byte| self.written.iter().any(|it| it.contains(byte));
-        let is_the_same = self.text == old && !is_opaque(old);
-        match self.author {
-            Author {
-                is_foreign: true, ..
-            } => false,
-            Author {
-                initialises: true, ..
-            } => self.last_shown.is_none_or(is_written),
-            Author {
-                is_library: true,
-                means,
-                ..
-            } if means != Means::Copy && is_the_same => false,
-            _ => self.is_change,
+        let author = &self.author;
+        if author.is_foreign {
+            return false;
         }
+        if author.initialises {
+            // A slice has no value until its last slot is filled.
+            let is_written = |byte| self.written.iter().any(|it| it.contains(byte));
+            return self.last_shown.is_none_or(is_written);
+        }
+        // A library may change the bytes and keep the value, as a `Vec` does that grows its buffer.
+        let may_keep_value = author.is_library && author.means != Means::Copy;
+        self.is_change && !(may_keep_value && self.text == old && !is_opaque(old))
     }
 
     fn cover(&mut self, range: AddressRange) {
@@ -166,6 +161,9 @@ impl Target {
                     false => return Ok(false),
                 }
             };
+            if write.thread == assignment.write.thread && call.is_unwound(process) {
+                return Ok(false);
+            }
             let places = process.program().describe(write.moment.pc);
             let is_callback =
                 !assignment.author.initialises && places.iter().any(|it| self.is_own_code(it));
@@ -188,18 +186,31 @@ impl Target {
             return Ok(None);
         }
         let (author, returns) = (self.author(process), &mut ReturnProbes::default());
-        if self.is_whole(write, &author) {
-            return self.apply(process, write, author, returns).map(Some);
+        if !self.is_whole(write, &author) {
+            let start = match self.open_call(process, author.initialises) {
+                Some(call) => self.start_of(process, &call)?,
+                None => write.moment,
+            };
+            // The loop that fills an array takes a tick for each element.
+            let reach = 4 * NEAR + self.range().len() * u64::from(author.initialises);
+            process.watch(&[self.range()]);
+            process.seek_near(Ticks(start.ticks.0.saturating_sub(reach)))?;
+            let found = self.run_through(process, write, returns)?;
+            if let Some(found) = found.filter(|it| (it.first..=it.last).contains(&write.moment)) {
+                return Ok(Some(found));
+            }
+            process.seek(write.moment)?;
         }
-        let start = match self.open_call(process, author.initialises) {
-            Some(call) => self.start_of(process, &call)?,
-            None => write.moment,
-        };
-        // The loop that fills an array takes a tick for each element.
-        let reach = 4 * NEAR + self.range().len() * u64::from(author.initialises);
-        process.watch(&[self.range()]);
-        process.seek_near(Ticks(start.ticks.0.saturating_sub(reach)))?;
+        self.apply(process, write, author, returns).map(Some)
+    }
 
+    /// Runs through the assignments up to that of `write`, and gives the last.
+    fn run_through(
+        &self,
+        process: &mut Process,
+        write: Write,
+        returns: &mut ReturnProbes,
+    ) -> Result<Option<Assignment>> {
         let (mut open, mut passed) = (None::<Assignment>, process.replay.moment());
         loop {
             let bound = process.at(passed.max(write.moment).ticks + NEAR + 1);

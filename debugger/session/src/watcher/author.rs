@@ -49,6 +49,14 @@ pub(crate) struct OpenCall {
     is_copy: bool,
 }
 
+impl OpenCall {
+    /// Whether a panic has left it, so that it never returns. Its thread must be the running one.
+    pub fn is_unwound(&self, process: &Process) -> bool {
+        process.replay.registers().sp() >= self.sp
+            || process.replay.memory().read_u64(self.sp - 8) != Ok(self.returns_to.0)
+    }
+}
+
 /// Probes on the instructions that calls return to. They pile up, since a change is costly.
 pub(crate) struct ReturnProbes(BTreeSet<Address>, Probes);
 

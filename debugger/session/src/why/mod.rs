@@ -16,6 +16,7 @@ mod senders;
 mod statement;
 mod steps;
 mod transfers;
+mod waits;
 
 use std::rc::Rc;
 

@@ -335,7 +335,7 @@ impl Rerunner<'_> {
             false => self.bisect_race(&fail.history, &base.history)?,
         };
         let (history, delay) = (&fail.history, fail.history.delay);
-        let mut race = race.map(|it| it.0);
+        let mut race = race.and_then(|it| it.0);
         let [mut held, mut fork] = [named, fork].map(|it| Some(seen.remove(&it?)?.in_run(history)));
         name_tasks(
             &fail,

@@ -178,6 +178,7 @@ impl Rerunner<'_> {
         }
         self.allow(time);
         let (race, adjacent) = self.bisect_race(&fail.history, &pass.history)?.unzip();
+        let race = race.flatten();
         if let Some(adjacent) = adjacent.filter(|_| !race.as_ref().is_some_and(is_conflict)) {
             self.search_for_races(&adjacent)?;
         }
@@ -185,7 +186,7 @@ impl Rerunner<'_> {
         let Some((failing, passing)) = self.renewed(fail, pass)? else {
             return Ok(race);
         };
-        let Some((finer, _)) = self.bisect_race(&failing.history, &passing.history)? else {
+        let Some((Some(finer), _)) = self.bisect_race(&failing.history, &passing.history)? else {
             return Ok(race);
         };
         (*fail, *pass) = (failing, passing);
@@ -194,12 +195,13 @@ impl Rerunner<'_> {
 
     /// From the runs' last parting, follow the passing one ever further before turning back to the failing
     /// one, and past some step it is safe. That is the second. Hold just that step ever longer, and
-    /// past another the run fails. That is the first. Also gives the run in which it just fails.
+    /// past another the run fails. That is the first. Also gives the run in which it just fails,
+    /// even if the two are no race, since that run may show the accesses that are.
     pub(super) fn bisect_race(
         &mut self,
         fail: &History,
         pass: &History,
-    ) -> Result<Option<(Race, History)>> {
+    ) -> Result<Option<(Option<Race>, History)>> {
         let near = self.last_parting(fail, pass)?;
         let pass = near.as_ref().map_or(pass, |it| &it.history);
         let (conditions, passing) = (fail.conditions, &pass.schedule.order);
@@ -243,7 +245,7 @@ impl Rerunner<'_> {
         let is_race =
             |it: &_| pair[0].thread != late.thread && (!fail.is_sampled || is_conflict(it));
         let race = first.zip(second).map(Race::from).filter(is_race);
-        Ok(race.map(|it| (it, run.history)))
+        Ok(Some((race, run.history)))
     }
 }
 
