@@ -72,8 +72,9 @@ enum Detector {
 pub(crate) struct Breakpoints {
     all: Vec<(Breakpoint, Detector)>,
     made: u32,
-    /// Kept from one motion to the next, with what its probes have learnt.
-    search: Option<(StreamId, StopSearch)>,
+    /// Kept from one motion to the next, with what its probes have learnt. It is for one stream, or
+    /// for the what-if that begins at a moment of it.
+    search: Option<((StreamId, Option<Moment>), StopSearch)>,
 }
 
 impl Breakpoints {
@@ -122,7 +123,7 @@ impl Breakpoints {
                     && *stream == process.stream()
                 {
                     for moment in [origin.moment, reached] {
-                        if value.reach(process, moment)? {
+                        if value.reach(process, moment.ticks)? {
                             self.search = None;
                         }
                     }
@@ -136,9 +137,9 @@ impl Breakpoints {
     }
 
     fn search(&mut self, process: &Process) -> &mut StopSearch {
-        let stream = process.stream();
-        self.search.take_if(|(other, _)| *other != stream);
-        let prepare = || (stream, StopSearch::new(process, &self.all));
+        let run = (process.stream(), process.replay.what_if_origin());
+        self.search.take_if(|(other, _)| *other != run);
+        let prepare = || (run, StopSearch::new(process, &self.all));
         &mut self.search.get_or_insert_with(prepare).1
     }
 }
@@ -253,7 +254,7 @@ impl StopSearch {
                         .map(|it| (id.0 as usize, it)),
                 ),
                 Detector::Watch(stream, value) if *stream == process.stream() => {
-                    targets.extend(value.stays.iter().cloned());
+                    targets.extend(value.targets(process));
                     watches.resize(targets.len(), *id);
                 }
                 Detector::Watch(..) => {}
@@ -365,7 +366,9 @@ impl StopSearch {
             if let Some(stop) = stop.filter(|(at, _)| Some(at.moment) >= hit_at) {
                 return Ok(Some(stop));
             }
-            writes.retain(|(other, it)| *other != target || !seen.contains(&it.moment));
+            let is_seen =
+                |(other, it): &mut (usize, Write)| *other == target && seen.contains(&it.moment);
+            while writes.pop_if(is_seen).is_some() {}
         }
         Ok(found)
     }
@@ -385,7 +388,7 @@ impl StopSearch {
         };
         let at = assignment.write.moment;
         let mut stop = None;
-        if assignment.is_change && is_ahead(at.into()) {
+        if assignment.is_change && !assignment.author.is_foreign && is_ahead(at.into()) {
             let (breakpoint, change) = (self.watches[index], target.change(process, &assignment)?);
             let is_news = assignment.is_news(&change.old);
             stop = is_news.then_some((at.into(), StopReason::Watch { breakpoint, change }));

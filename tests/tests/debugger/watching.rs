@@ -169,6 +169,22 @@ fn a_call_that_panics_leaves_a_value_that_was_held() {
 }
 
 #[test]
+fn a_watch_on_the_heap_goes_into_a_what_if_and_out_of_it() {
+    let case = Case::new("writes", Profile::Debug);
+    let answers = case.run(&[
+        "until @deposit",
+        "watch account.balance",
+        "continue 2",
+        "reverse-until @deposit",
+        "set amount = 7",
+        "continue",
+        "rejoin",
+        "continue",
+    ]);
+    assert_eq!([&answers[5]["new"], &answers[7]["new"]], ["22", "35"]);
+}
+
+#[test]
 fn origin_passes_over_a_call_that_only_locks_or_reserves() {
     let case = Case::new("states", Profile::Debug);
     let origin = |place| case.ask(&["until @end", &format!("origin {place}")]);

@@ -22,42 +22,62 @@ const LONGEST_REALLOC: u64 = 1 << 18;
 /// A stretch of a run.
 type Span = RangeInclusive<Moment>;
 
-/// A watched value with its places, as far as they have been looked for.
+/// A watched value with its places in the recording, as far as they have been looked for.
 pub(crate) struct Followed {
     target: Target,
-    known: Span,
-    pub stays: Vec<Target>,
+    known: Option<RangeInclusive<Ticks>>,
+    stays: Vec<Target>,
 }
 
 impl Followed {
     pub fn new(target: Target) -> Self {
         Self {
-            known: target.asked_at..=target.asked_at,
+            known: None,
             stays: vec![target.clone()],
             target,
         }
     }
 
-    /// Finds its places up to `moment`, and says whether those are news. It moves the replay.
-    pub fn reach(&mut self, process: &mut Process, moment: Moment) -> Result<bool> {
-        let (start, end) = self.known.clone().into_inner();
-        if self.known.contains(&moment) {
+    /// The places to watch. A what-if has a future of its own, so there the value stays where it is.
+    pub fn targets(&self, process: &Process) -> Vec<Target> {
+        let Some(origin) = process
+            .replay
+            .what_if_origin()
+            .filter(|_| self.known.is_some())
+        else {
+            return self.stays.clone();
+        };
+        let is_present =
+            |it: &&Target| it.since <= Some(origin) && it.until.is_none_or(|it| origin < it);
+        let endless = |it: &Target| Target {
+            until: None,
+            ..it.clone()
+        };
+        self.stays.iter().filter(is_present).map(endless).collect()
+    }
+
+    /// Finds its places up to `ticks`, and says whether those are news. It may move the replay.
+    pub fn reach(&mut self, process: &mut Process, ticks: Ticks) -> Result<bool> {
+        if self.target.owner.is_some()
+            || process.replay.what_if_origin().is_some()
+            || (self.known.as_ref()).is_some_and(|it| it.contains(&ticks))
+        {
             return Ok(false);
         }
+        let asked_at = self.target.asked_at.ticks;
+        let (start, end) = self
+            .known
+            .clone()
+            .map_or((asked_at, asked_at), RangeInclusive::into_inner);
         // It at least doubles, since each search starts afresh.
-        let len = end.ticks.since(start.ticks).max(LONGEST_REALLOC);
-        self.known = match moment < start {
-            true => {
-                process.seek_near(Ticks(moment.ticks.0.saturating_sub(len)))?;
-                process.replay.moment().min(moment)..=end
-            }
-            false => start..=process.at(moment.ticks + len).max(moment),
-        };
-        let stays = process.stays(&self.target, self.known.clone());
-        let stays = stays.inspect_err(|_| self.known = start..=end)?;
+        let more = end.since(start).max(LONGEST_REALLOC);
+        let known = start.min(Ticks(ticks.0.saturating_sub(more)))..=end.max(ticks + more);
+        process.seek_near(*known.start())?;
+        let span = process.replay.moment()..=process.at(*known.end());
+        let stays = process.stays(&self.target, span)?;
         let outline = |it: &Target| (it.range(), it.since, it.until);
         let is_same = (self.stays.iter().map(outline)).eq(stays.iter().map(outline));
-        self.stays = stays;
+        (self.known, self.stays) = (Some(known), stays);
         Ok(!is_same)
     }
 }

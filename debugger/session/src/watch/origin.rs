@@ -65,6 +65,7 @@ impl Session {
         let target = self.unbounded_target(expression)?;
         let present = target.text(&self.process);
         let is_there = target.content(&self.process, self.thread()) == Content::Value;
+        let points_out = is_there && target.points_out(&self.process);
         let (ranges, is_variant) = match follow {
             true => target.place.telling_bytes(self.memory()),
             false if is_there => (target.significant_bytes(self.memory()), false),
@@ -80,7 +81,7 @@ impl Session {
                 return Ok(origin);
             }
             let origin = session.goto_assignment(write, &target)?;
-            if is_there && origin.change.as_ref().is_some_and(|it| it.new != present) {
+            if points_out && origin.change.as_ref().is_some_and(|it| it.new != present) {
                 let text = format!(
                     "what `{expression}` points to has changed since this write; to find the later \
                      one, ask about the part that differs"
