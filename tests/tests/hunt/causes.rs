@@ -397,3 +397,11 @@ fn a_recheck_passes_only_after_enough_runs_and_with_no_failure_dismissed() {
     sandbox.write("fails_once", "");
     assert_says(&recheck(), 2, &["the recheck shows nothing"]);
 }
+
+#[test]
+fn a_step_of_a_child_is_told_with_its_program() {
+    let program = Fixture::new("tests/hunt/fixtures/pools.rs").build(Profile::Debug);
+    let cause = &verdict(&Sandbox::new(), "--seed 1", program, "writes_to_a_child")["cause"];
+    let summary = cause["summary"].as_str().unwrap();
+    assert!(summary.contains("thread 2 of `true` exits"), "{cause}");
+}

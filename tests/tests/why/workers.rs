@@ -18,7 +18,7 @@ fn why(filter: &str, threads: u32) -> (Case, Value) {
 
 #[test]
 fn a_panic_that_left_others_waiting_comes_first_with_its_own_causes() {
-    for test in ["a_reply", "a_barrier", "a_channel"] {
+    for test in ["a_reply", "a_barrier", "a_channel", "a_pointer"] {
         let (case, answer) = why(test, 1);
         assert_eq!(case.rank(&answer, "share"), Some(1), "{answer:#}");
         let step = &answer["steps"][1];

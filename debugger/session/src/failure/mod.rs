@@ -205,12 +205,14 @@ fn candidate(
                 libc::SIGHUP | libc::SIGINT | libc::SIGKILL | libc::SIGPIPE | libc::SIGTERM,
             ),
         ) => by_ending(Evidence::Weak, ending),
-        Some(ending @ (Ending::Deadlock | Ending::Timeout)) => {
-            // The way to the end is also the search for a panic that has led to the hang.
+        Some(
+            ending @ (Ending::Deadlock
+            | Ending::Timeout
+            | Ending::Killed(_)
+            | Ending::Interrupted(_)),
+        ) => {
+            // The way to the end is also the search for a panic that has led to this.
             recall(known, process)?;
-            by_ending(Evidence::Direct, ending)
-        }
-        Some(ending @ (Ending::Killed(_) | Ending::Interrupted(_))) => {
             by_ending(Evidence::Direct, ending)
         }
         Some(Ending::Exited(0) | Ending::Replaced | Ending::Outlived) => {

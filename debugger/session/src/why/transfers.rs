@@ -234,18 +234,24 @@ impl Transfers {
         let peers = FxHashMap::from_iter(connections.peers());
         for mut read in reads {
             let peer = peers.get(&read.channel().0).map(|&it| (it, SENDING));
-            let pipe = pipes.get(&peer.unwrap_or(read.channel()));
-            let (pipe, wanted) = (pipe.map_or(&[][..], |it| it), read.offsets());
-            let sent = |it: usize| self.writes[it].offsets();
-            let near = pipe[pipe.partition_point(|&it| sent(it).end <= wanted.start)..].iter();
-            let near = near.take_while(|&&it| sent(it).start < wanted.end);
-            let part = |it| sent(it).start.max(wanted.start)..sent(it).end.min(wanted.end);
-            (read.sources).extend(near.map(|&it| (part(it), it)).filter(|it| !it.0.is_empty()));
+            if let Some(pipe) = pipes.get(&peer.unwrap_or(read.channel())) {
+                read.sources.extend(self.sent_at(pipe, read.offsets()));
+            }
             if read.is_file() || peer.is_some() {
                 self.drop_unequal(&mut read);
             }
             self.reads.insert(read.moment, read);
         }
+    }
+
+    /// Those of the writes to one pipe that have some of the `wanted` offsets, each with its part.
+    fn sent_at(&self, pipe: &[usize], wanted: Range<u64>) -> Vec<(Range<u64>, usize)> {
+        let sent = |it: usize| self.writes[it].offsets();
+        let near = pipe[pipe.partition_point(|&it| sent(it).end <= wanted.start)..].iter();
+        let near = near.take_while(|&&it| sent(it).start < wanted.end);
+        let part = |it| sent(it).start.max(wanted.start)..sent(it).end.min(wanted.end);
+        let parts = near.map(|&it| (part(it), it));
+        parts.filter(|(part, _)| !part.is_empty()).collect()
     }
 
     /// Keeps only the sources that had the same bytes. Something unseen may have come between.
