@@ -75,6 +75,8 @@ pub struct Writer {
     /// Of each partial file, with its path.
     parts: BTreeMap<FileId, (PathBuf, Parts)>,
     disk_cache: Option<DiskCache>,
+    /// Where its thread is to run.
+    cpus: Option<CpuSet>,
     /// `None` if the header holds the environment.
     withholding: Option<Withholding>,
     growth: Growth,
@@ -128,6 +130,7 @@ impl Writer {
 
     /// Has its thread compress on `cpus`. Some kernels would leave it on that of the program.
     pub fn compress_on(&mut self, cpus: CpuSet) -> Result<(), Error> {
+        self.cpus = Some(cpus);
         self.send(Job::RunOn(cpus.into()))
     }
 
@@ -165,6 +168,7 @@ impl Writer {
             files: self.files,
             parts: self.parts.clone(),
             disk_cache: self.disk_cache.clone(),
+            cpus: self.cpus,
             withholding: self.withholding.clone(),
             growth: Growth::default(),
             usage_sources: BTreeMap::new(),
@@ -375,6 +379,8 @@ impl Writer {
     pub fn secure(&mut self) -> Result<(), Error> {
         if let Some(file) = self.deferred.take() {
             (self.sink.move_to(file)).map_err(|error| self.failed(error))?;
+            // That has started another thread.
+            self.cpus.map_or(Ok(()), |cpus| self.compress_on(cpus))?;
         }
         self.flush()
     }
