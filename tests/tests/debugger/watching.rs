@@ -197,9 +197,12 @@ fn origin_passes_over_a_call_that_only_locks_or_reserves() {
 
 #[test]
 fn origin_says_if_the_last_change_is_behind_a_pointer() {
-    let answer = Case::new("states", Profile::Debug).ask(&["until @moved", "origin items"]);
+    let case = Case::new("states", Profile::Debug);
+    let answer = case.ask(&["until @moved", "origin items"]);
     assert!(answer["new"].as_str().unwrap().starts_with("[10, 0, "));
     assert_eq!(answer["caveats"][0]["kind"], "lost");
+    let text = answer["caveats"][0]["text"].as_str().unwrap();
+    assert!(text.contains(&case.fixture.location("bump")), "{text}");
 }
 
 #[test]

@@ -5,8 +5,10 @@ use reprise_abi::{AddressRange, ThreadId};
 use reprise_replayer::Write;
 use reprise_slicer::{Follow, Input};
 use reprise_symbols::Place;
+use reprise_words as words;
 
 use crate::process::{Filter, Process, Scan};
+use crate::stack::users_place;
 use crate::watcher::{Content, Target};
 use crate::{CaveatKind, Change, Error, Position, Result, Session};
 
@@ -82,14 +84,28 @@ impl Session {
             }
             let origin = session.goto_assignment(write, &target)?;
             if points_out && origin.change.as_ref().is_some_and(|it| it.new != present) {
-                let text = format!(
-                    "what `{expression}` points to has changed since this write; to find the later \
-                     one, ask about the part that differs"
-                );
-                session.process.add_caveat(CaveatKind::Lost, text);
+                session.note_later_write(expression, &target)?;
             }
             Ok(origin)
         })
+    }
+
+    /// Says where the memory that a target points to was last written. It moves the replay.
+    fn note_later_write(&mut self, expression: &str, target: &Target) -> Result<()> {
+        let process = &mut self.process;
+        process.jump(target.asked_at)?;
+        let (_, shown) = target.place.observe(process.replay.memory());
+        if let Some(write) = process.last_write_to(&shown)? {
+            let (place, moment) = (users_place(&process.places()), write.moment);
+            let line = place.file.as_deref().map(words::path).zip(place.line);
+            let at = line.map_or(String::new(), |(file, line)| format!(" at {file}:{line}"));
+            let text = format!(
+                "what `{expression}` points to is changed again later{at}; \
+                 `goto {moment}` goes there"
+            );
+            process.add_caveat(CaveatKind::Lost, text);
+        }
+        Ok(())
     }
 
     fn goto_assignment(&mut self, write: Write, target: &Target) -> Result<Origin> {
