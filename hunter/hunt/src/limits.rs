@@ -78,7 +78,8 @@ pub struct HangLimit {
     /// The user's limit, which is then the only one.
     pub timeout: Option<Duration>,
     pub pass_times: PassTimes,
-    /// A run that is busy for longer has hung too. That may be wrong, but it is quick.
+    /// A run that has done more [work](crate::scheduler::History::work) has hung too. That may be
+    /// wrong, but it is quick.
     pub hasty: Option<Duration>,
 }
 
@@ -127,6 +128,8 @@ pub struct Stopwatch<'a> {
     pub idle: Duration,
     /// How long every thread has waited for a timer, in real time. In a free run, for anything.
     pub slept: Duration,
+    /// The [work](crate::scheduler::History::work) of a directed run so far.
+    pub work: Duration,
     skipped: Duration,
     /// How long it had run when it last came to new code.
     progress: Duration,
@@ -141,6 +144,7 @@ impl<'a> Stopwatch<'a> {
             idle: Duration::ZERO,
             slept: Duration::ZERO,
             started: Instant::now(),
+            work: Duration::ZERO,
             skipped: Duration::ZERO,
             progress: Duration::ZERO,
             cut: None,
@@ -188,7 +192,7 @@ impl<'a> Stopwatch<'a> {
         let is_last = is_spent && !self.is_stopped() && !self.is_advancing();
         self.cut = match self.budget.first_run.filter(|_| !self.is_stopped()) {
             _ if self.hang_limit.is_outrun(time, self.idle, is_last) => Some(Cut::Timeout),
-            _ if self.hang_limit.hasty.is_some_and(|it| self.busy() > it) => Some(Cut::Timeout),
+            _ if self.hang_limit.hasty.is_some_and(|it| self.work > it) => Some(Cut::Timeout),
             Some(most) if !self.hang_limit.pass_times.is_known() => {
                 let factor = if self.is_advancing() {
                     LONGEST_OVERTIME

@@ -261,6 +261,7 @@ impl<'a, 't> Scheduler<'a, 't> {
                 None if self.wakes_sleepers(&ready)? || self.waits_for_task(watch)? => {}
                 None => self.decide(&ready, chooser, watch)?,
             }
+            watch.work = self.work();
         }
         Ok(self.close())
     }
@@ -402,15 +403,21 @@ impl<'a, 't> Scheduler<'a, 't> {
         if is_ready { self.proceed(id) } else { Ok(()) }
     }
 
+    /// The [work](History::work) of the run so far.
+    fn work(&self) -> Duration {
+        let (halts, births) = (self.execution.halts(), u64::from(self.execution.births()));
+        let ticks = self.execution.ticks();
+        Duration::from_nanos(
+            RUN_NANOS + births * BIRTH_NANOS + halts * HALT_NANOS + ticks * TICK_NANOS,
+        )
+    }
+
     fn close(mut self) -> History {
         let untaken = self.threads.iter().filter_map(|it| it.next);
         self.history.schedule.untaken = untaken.map(|step| step.point).collect();
         self.history.has_skipped_time = !self.execution.skipped().is_zero();
         self.history.is_virtual = self.execution.is_virtual();
-        let (halts, births) = (self.execution.halts(), u64::from(self.execution.births()));
-        let ticks = self.execution.ticks();
-        let work = RUN_NANOS + births * BIRTH_NANOS + halts * HALT_NANOS + ticks * TICK_NANOS;
-        self.history.work = Duration::from_nanos(work);
+        self.history.work = self.work();
         self.history.draws = self.random.draws;
         self.history.known_racy = self.search_state.knowledge.racy.len();
         match self.conditions.sees_all_accesses() {
