@@ -149,11 +149,7 @@ impl Replay {
         };
         let mut parts: Vec<AddressRange> = Vec::new();
         for index in (0..new.len()).filter(|&index| old[index] != new[index]) {
-            let at = range.start + index as u64;
-            match parts.last_mut() {
-                Some(last) if last.end == at => last.end = at + 1,
-                _ => parts.push(AddressRange::sized(at, 1)),
-            }
+            AddressRange::sized(range.start + index as u64, 1).append_to(&mut parts);
         }
         parts
     }

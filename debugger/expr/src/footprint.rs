@@ -71,14 +71,7 @@ impl<'a> Observed<'a> {
 impl Memory for Observed<'_> {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Unreadable> {
         self.memory.read(address, buffer)?;
-        let (mut reads, range) = (
-            self.reads.borrow_mut(),
-            AddressRange::sized(address, buffer.len() as u64),
-        );
-        match reads.last_mut() {
-            Some(last) if last.end == address => last.end = range.end,
-            _ => reads.push(range),
-        }
+        AddressRange::sized(address, buffer.len() as u64).append_to(&mut self.reads.borrow_mut());
         Ok(())
     }
 }

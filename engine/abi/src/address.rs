@@ -132,6 +132,14 @@ impl AddressRange {
         self.intersect(other).is_some()
     }
 
+    /// Adds it to a list, as a part of the last range if it begins where that ends.
+    pub fn append_to(self, ranges: &mut Vec<Self>) {
+        match ranges.last_mut() {
+            Some(last) if last.end == self.start => last.end = self.end,
+            _ => ranges.push(self),
+        }
+    }
+
     /// Cuts it into pieces of `len` bytes, of which the last may be shorter.
     pub fn pieces(self, len: u64) -> impl Iterator<Item = Self> {
         let starts = (self.start.0..self.end.0).step_by(len as usize);

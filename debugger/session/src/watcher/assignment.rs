@@ -67,7 +67,9 @@ impl Assignment {
         if !self.is_change && next.is_change {
             (self.write, self.author, self.is_change) = (next.write, next.author, true);
         }
-        next.written.into_iter().for_each(|it| self.cover(it));
+        next.written
+            .into_iter()
+            .for_each(|it| it.append_to(&mut self.written));
         (self.last, self.text, self.last_shown) = (next.last, next.text, next.last_shown);
     }
 
@@ -85,13 +87,6 @@ impl Assignment {
         // A library may change the bytes and keep the value, as a `Vec` does that grows its buffer.
         let may_keep_value = author.is_library && author.means != Means::Copy;
         self.is_change && !(may_keep_value && self.text == old && !is_opaque(old))
-    }
-
-    fn cover(&mut self, range: AddressRange) {
-        match self.written.last_mut() {
-            Some(last) if last.end == range.start => last.end = range.end,
-            _ => self.written.push(range),
-        }
     }
 }
 
@@ -175,7 +170,7 @@ impl Target {
                 assignment.write = write;
             }
             assignment.last = write.moment;
-            assignment.cover(write.range);
+            write.range.append_to(&mut assignment.written);
         }
     }
 

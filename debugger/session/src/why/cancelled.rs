@@ -6,7 +6,7 @@
 use reprise_abi::{AddressRange, Moment};
 use reprise_symbols::{Location, Place};
 
-use super::{Explanation, Step, StepKind, statement};
+use super::{Explanation, Step, statement};
 use crate::lines::Whose;
 use crate::{Cancellation, CancellationCause, Result, Session, limits};
 
@@ -93,25 +93,12 @@ impl Session {
                 by.line?
             ))
         });
-        Ok(lost.map(|lost| Step {
-            kind: StepKind::Branch,
-            moment: (*moment).into(),
-            thread: cancellation.thread,
-            task: cancellation.task,
-            place: place.clone(),
-            source: self.binaries.source_line(place).map(|it| it.trim().into()),
-            variable: None,
-            value: None,
-            operands: Vec::new(),
-            input: None,
-            remark: Some(format!(
-                "cancelled{} while it waited here, so {lost} never ran",
-                by.unwrap_or_default()
-            )),
-            count: 1,
-            from: Vec::new(),
-            instruction: *moment,
-        }))
+        let (who, by) = (
+            (cancellation.thread, cancellation.task),
+            by.unwrap_or_default(),
+        );
+        let remark = |lost| format!("cancelled{by} while it waited here, so {lost} never ran");
+        Ok(lost.map(|lost| self.remark_step(*moment, who, place, remark(lost))))
     }
 
     /// The later lines of the function that a place is in, in order.

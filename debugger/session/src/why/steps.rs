@@ -1,13 +1,15 @@
 //! From a slice to the steps of an answer.
 
+use reprise_abi::{Moment, ThreadId};
 use reprise_runtimes::libtest;
 use reprise_slicer::{Code, Input, Slice};
+use reprise_symbols::Place;
 use reprise_words as words;
 
 use super::rank::{self, Row};
 use super::readings::Run;
 use super::transfers::Transfers;
-use super::{Explanation, Step, Walked};
+use super::{Explanation, Step, StepKind, Walked};
 use crate::stack::name;
 use crate::{CaveatKind, Result, Session, limits};
 
@@ -139,5 +141,33 @@ fn step(row: &Row, slice: &Slice, code: &Code) -> Step {
         from: row.from.clone(),
         instruction: found.instance.moment,
         place,
+    }
+}
+
+impl Session {
+    /// A step that is in no slice, and only remarks on what a thread or its task does at a place.
+    pub(super) fn remark_step(
+        &self,
+        moment: Moment,
+        (thread, task): (ThreadId, Option<usize>),
+        place: &Place,
+        remark: String,
+    ) -> Step {
+        Step {
+            kind: StepKind::Branch,
+            moment: moment.into(),
+            thread,
+            task,
+            place: place.clone(),
+            source: self.binaries.source_line(place).map(|it| it.trim().into()),
+            variable: None,
+            value: None,
+            operands: Vec::new(),
+            input: None,
+            remark: Some(remark),
+            count: 1,
+            from: Vec::new(),
+            instruction: moment,
+        }
     }
 }

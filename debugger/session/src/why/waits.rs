@@ -1,29 +1,11 @@
 //! The steps for threads and tasks that wait. What has not happened is in no slice.
 
-use reprise_symbols::Place;
-
-use super::{Explanation, Step, StepKind};
-use crate::{Locks, Position, Session, task_name};
+use super::{Explanation, Step};
+use crate::{Locks, Session, task_name};
 
 impl Session {
     /// Each waiting thread or task, followed by those that hold what it waits for.
     pub(crate) fn deadlock(&self, locks: &Locks, limit: usize) -> Explanation {
-        let step = |moment: reprise_abi::Moment, (thread, task), place: &Place, remark| Step {
-            kind: StepKind::Branch,
-            moment: Position::from(moment),
-            thread,
-            task,
-            place: place.clone(),
-            source: self.binaries.source_line(place).map(|it| it.trim().into()),
-            variable: None,
-            value: None,
-            operands: Vec::new(),
-            input: None,
-            remark: Some(remark),
-            count: 1,
-            from: Vec::new(),
-            instruction: moment,
-        };
         let (cycle, mut waits) = (locks.members(), Vec::from_iter(&locks.waits));
         waits.sort_by_key(|it| !cycle.contains(&(it.thread, it.task)));
         let mut steps = Vec::new();
@@ -39,10 +21,10 @@ impl Session {
             };
             steps.push(Step {
                 from: (steps.len() + 1..).take(holders.len()).collect(),
-                ..step(self.position().moment, who, &wait.place, remark)
+                ..self.remark_step(self.position().moment, who, &wait.place, remark)
             });
             steps.extend(holders.iter().map(|it| {
-                step(
+                self.remark_step(
                     it.moment,
                     (it.thread, it.task),
                     &it.place,

@@ -34,9 +34,10 @@ impl Scheduler<'_, '_> {
                 continue;
             };
             (known.opportunities.entry((variation_id, site))).or_insert_with(|| caller.clone());
-            let deviation = self.conditions.deviation.filter(|it| {
-                it.variation == variation_id && it.site.is_none_or(|only| only == site)
-            });
+            let deviation = self
+                .conditions
+                .deviation
+                .filter(|it| it.variation == variation_id && it.is_made_at(site));
             let Some(deviation) = deviation else {
                 continue;
             };
@@ -57,11 +58,7 @@ impl Scheduler<'_, '_> {
             *self.execution.registers(id),
         );
         let (site, _) = self.code(id).locate(&registers, &self.execution.memory(id));
-        let is_due = self
-            .conditions
-            .deviation?
-            .site
-            .is_none_or(|only| only == site);
+        let is_due = self.conditions.deviation?.is_made_at(site);
         // The thread comes here once more, with the new bound.
         if is_due && registers[Gpr::Rdi] as u32 != bound {
             registers[Gpr::Rdi] = bound.into();

@@ -6,7 +6,7 @@ use std::ops::Range;
 use reprise_abi::PAGE_SIZE;
 use reprise_recorder::directed::Execution;
 
-use super::{NextCall, Variation};
+use super::Variation;
 use crate::CauseKind;
 
 /// Mappings move down by up to this much. A thread's heap is aligned to 64 MB.
@@ -38,12 +38,6 @@ impl Variation for Addresses {
     fn prepare(&mut self, execution: &mut Execution<'_>, seed: u64) {
         execution.move_new_mappings((1 + seed % MOST_PAGES) * PAGE_SIZE);
     }
-
-    fn applies(&mut self, _: &mut NextCall<'_, '_>) -> bool {
-        false
-    }
-
-    fn apply(&mut self, _: &mut NextCall<'_, '_>, _: u8) {}
 
     fn condition(&self, _: u8, _: &str) -> String {
         "its memory lies at certain addresses, as when pointers are hashed".into()

@@ -98,10 +98,12 @@ pub trait Variation {
     fn prepare(&mut self, _execution: &mut Execution<'_>, _seed: u64) {}
 
     /// Whether it could change this call.
-    fn applies(&mut self, next: &mut NextCall<'_, '_>) -> bool;
+    fn applies(&mut self, _next: &mut NextCall<'_, '_>) -> bool {
+        false
+    }
 
     /// Changes a call to which it applies.
-    fn apply(&mut self, next: &mut NextCall<'_, '_>, value: u8);
+    fn apply(&mut self, _next: &mut NextCall<'_, '_>, _value: u8) {}
 
     /// The end of the sentence "It fails if". `at` is the place of the call, after a space.
     fn condition(&self, value: u8, at: &str) -> String;
@@ -174,6 +176,10 @@ pub struct Deviation {
 }
 
 impl Deviation {
+    pub fn is_made_at(&self, site: SiteId) -> bool {
+        self.site.is_none_or(|only| only == site)
+    }
+
     pub fn everywhere(variation: VariationId, value: u8) -> Self {
         Self {
             variation,

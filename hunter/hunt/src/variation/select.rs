@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{NextCall, Variation};
+use super::Variation;
 use crate::CauseKind;
 
 /// What to draw from in place of the number of branches. The macro takes the remainder, so 1 begins
@@ -26,12 +26,6 @@ impl Variation for Select {
     fn fault(&self, remedy: u8, at: &str) -> String {
         self.condition(remedy, at)
     }
-
-    fn applies(&mut self, _: &mut NextCall<'_, '_>) -> bool {
-        false
-    }
-
-    fn apply(&mut self, _: &mut NextCall<'_, '_>, _: u8) {}
 
     fn condition(&self, _: u8, at: &str) -> String {
         format!(

@@ -1,6 +1,6 @@
 //! A load that passes a store. It changes no call, so the scheduler carries it out.
 
-use super::{NextCall, Variation};
+use super::Variation;
 use crate::CauseKind;
 
 pub struct StoreBuffer;
@@ -9,12 +9,6 @@ impl Variation for StoreBuffer {
     fn kind(&self) -> CauseKind {
         CauseKind::StoreBuffer
     }
-
-    fn applies(&mut self, _: &mut NextCall<'_, '_>) -> bool {
-        false
-    }
-
-    fn apply(&mut self, _: &mut NextCall<'_, '_>, _: u8) {}
 
     fn condition(&self, _: u8, at: &str) -> String {
         format!(
