@@ -40,7 +40,11 @@ fn watched_memory_changes_only_at_a_write() {
                 replay.memory().read_vec(range.start, range.len()).ok()
             };
             ranges.retain(|range| read(&replay, range).is_some());
-            let range = ranges[random.usize(..ranges.len())];
+            // By chance none of those might ever be written, so the first to count is the frame.
+            let range = match seen {
+                0 => AddressRange::sized(registers.sp(), 100),
+                _ => ranges[random.usize(..ranges.len())],
+            };
             replay.set_watches(vec![range]);
 
             // A call pushes its return address unseen, so only what lies off the stack must be whole.
