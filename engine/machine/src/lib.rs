@@ -37,7 +37,7 @@ pub use preemption::PreemptionTimer;
 pub use probes::ProbeFilter;
 pub use reprise_translator::{
     Access, Capture, LogEntry, Logged, MemoryAccess, Mode, Options, Phase, Probe, ProbeRecord,
-    Store, Translation, Watching, journal, layout,
+    Store, Translation, Watching, journal, layout, passed,
 };
 pub use slots::{Context, Slot, can_switch_threads};
 pub use space::{AddressSpace, Region};

@@ -109,8 +109,13 @@ pub struct Machine {
 
 /// Where the runtime goes on after a fault at `address`, if it expects one there.
 fn after_fault(address: Address) -> Option<Routine> {
-    use Routine::{Copy, CopyFailed, LeaveToTracer, Peek};
-    let mut pairs = [(Copy, CopyFailed), (Peek, LeaveToTracer)].into_iter();
+    use Routine::{Copy, CopyFailed, CopyStack, LeaveToTracer, NoRow, Peek};
+    let mut pairs = [
+        (Copy, CopyFailed),
+        (Peek, LeaveToTracer),
+        (CopyStack, NoRow),
+    ]
+    .into_iter();
     Some(pairs.find(|(at, _)| at.address() == address)?.1)
 }
 
@@ -127,6 +132,7 @@ impl Machine {
             is_running: false,
         };
         machine.use_slots(1, Slot(0));
+        machine.log_no_points();
         machine
     }
 

@@ -1,17 +1,21 @@
 //! Switch points, and the log of accesses from which more of them are found.
 
+use std::time::Duration;
+
+use reprise_abi::syscall::Reach;
 use reprise_abi::{Address, AddressRange, Memory, Registers, Ticks, Unreadable};
 use reprise_trace::Backing;
 use reprise_translator::layout::{ACCESS_COUNT, ACCESS_LOG, ACCESS_ROWS, AT_POINT, MUTED, SKIPS};
 use reprise_translator::layout::{
-    MARKS, MARKS_END, PASSED_BOUNDS, PASSED_CURSOR, PASSED_POINTS, PASSED_STACK,
+    MARKS, MARKS_END, PASSED_BOUNDS, PASSED_CURSOR, PASSED_POINTS, PASSED_REACH, PASSED_READINGS,
+    PASSED_ROW_END, PASSED_STACK, VIRTUAL_CALL_TIME, VIRTUAL_ORIGINS,
 };
 use reprise_translator::runtime::Routine;
 use reprise_translator::{MemoryAccess, passed, skip_counter};
 
 use crate::Machine;
 
-/// A switch point that a thread has passed without a stop, and how it stood there.
+/// How a thread stood at a switch point that it has passed without a stop, or where it has stopped.
 #[derive(Clone, Copy, Debug)]
 pub struct PassedPoint {
     /// Its registers, but for the flags.
@@ -40,15 +44,10 @@ pub struct Leeway {
     pub ticks: u64,
     /// Up to any of these.
     pub marks: Vec<Mark>,
-}
-
-impl Leeway {
-    /// As far as there is room in the log.
-    pub const ANY: Self = Self {
-        points: u32::MAX,
-        ticks: u64::MAX,
-        marks: Vec::new(),
-    };
+    /// Past the calls that reach no further than this.
+    pub reach: Reach,
+    /// Past so many readings of a virtual clock.
+    pub readings: u64,
 }
 
 /// A program's memory, with one stack as it was at a [`PassedPoint`].
@@ -118,23 +117,32 @@ impl Machine {
     pub fn log_no_points(&mut self) {
         let shared = &mut self.cache.shared;
         shared.set_words(PASSED_STACK, [0, 0]);
+        shared.set_word(PASSED_BOUNDS[0], 0);
         shared.set_word(PASSED_CURSOR, PASSED_POINTS.start.0);
+        shared.set_word(PASSED_ROW_END, PASSED_POINTS.start.0);
     }
 
-    /// After that, has the points on the stack at `sp` go to the log and not stop, from the ticks `now`
-    /// on. None do once a point has passes to skip.
-    pub fn log_points(&mut self, sp: Address, now: Ticks, leeway: &Leeway) {
-        const MARK_LEN: u64 = 24;
-        let fits = leeway.marks.len() as u64 <= MARKS.len() / MARK_LEN;
-        let stack = self.space().at(sp).filter(|_| fits && !self.has_skips);
+    /// Names the stack that is copied at each stop and each passed point. On any other, all points stop.
+    pub fn log_stack(&mut self, sp: Address) {
+        let stack = self.space().at(sp);
         let stack = stack.filter(|it| it.backing == Backing::Anonymous && it.protection.writable());
-        let Some(AddressRange { start, end }) = stack.map(|it| it.range) else {
+        let bounds = stack.map_or([0, 0], |it| [it.range.start.0, it.range.end.0]);
+        self.cache.shared.set_words(PASSED_STACK, bounds);
+    }
+
+    /// Has points go to the log and not stop, from the ticks `now` on. None do once a point has passes
+    /// to skip.
+    pub fn log_points(&mut self, now: Ticks, leeway: &Leeway) {
+        const MARK_LEN: u64 = 24;
+        if self.has_skips || leeway.marks.len() as u64 > MARKS.len() / MARK_LEN {
             return;
-        };
+        }
         let (shared, mut row) = (&mut self.cache.shared, MARKS.start);
-        shared.set_words(PASSED_STACK, [start.0, end.0]);
+        let until = now.0.saturating_add(leeway.ticks).min(i64::MAX as u64);
         shared.set_word(PASSED_BOUNDS[0], leeway.points.into());
-        shared.set_word(PASSED_BOUNDS[1], now.0.saturating_add(leeway.ticks));
+        shared.set_word(PASSED_BOUNDS[1], until);
+        shared.set_word(PASSED_REACH, leeway.reach as u64);
+        shared.set_word(PASSED_READINGS, leeway.readings);
         for mark in &leeway.marks {
             let (offset, caller) = mark.caller.unwrap_or_default();
             shared.set_words(row, [mark.pc.0, offset.into(), caller.0]);
@@ -143,10 +151,33 @@ impl Machine {
         shared.set_word(MARKS_END, row.0);
     }
 
+    /// Says what a virtual clock reads at the ticks `now`: the time of day, and the monotonic time.
+    pub fn set_virtual_clock(&mut self, now: Ticks, readings: [Duration; 2]) {
+        let origins = readings.map(|it| (it.as_nanos() as u64).wrapping_sub(now.0));
+        self.cache.shared.set_words(VIRTUAL_ORIGINS, origins);
+        self.cache.shared.set_word(VIRTUAL_CALL_TIME, 0);
+    }
+
     /// What is in that log. `now` are the present registers of the thread that has filled it.
     pub fn passed_points(&self, now: Registers) -> impl Iterator<Item = PassedPoint> {
+        let end = self.cache.shared.word(PASSED_CURSOR);
+        self.rows(PASSED_POINTS.start, Address(end), now)
+    }
+
+    /// The copy of its stack that the thread has made as it stopped, if it has made one.
+    pub fn stopping_point(&self, now: Registers) -> Option<PassedPoint> {
+        let [start, end] = [PASSED_CURSOR, PASSED_ROW_END].map(|it| self.cache.shared.word(it));
+        self.rows(Address(start), Address(end), now).next()
+    }
+
+    fn rows(
+        &self,
+        start: Address,
+        end: Address,
+        now: Registers,
+    ) -> impl Iterator<Item = PassedPoint> {
         let shared = &self.cache.shared;
-        let (mut row, end) = (PASSED_POINTS.start, Address(shared.word(PASSED_CURSOR)));
+        let mut row = start.clamp(PASSED_POINTS.start, PASSED_POINTS.end);
         std::iter::from_fn(move || {
             let rest = AddressRange::new(row, end.clamp(row, PASSED_POINTS.end));
             (rest.len() > passed::STACK).then_some(())?;

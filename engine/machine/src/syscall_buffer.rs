@@ -1,7 +1,7 @@
 //! The syscall buffer: calls that the process makes or replays without a stop, and lists in its
 //! journal.
 
-use reprise_abi::syscall::{Buffered, Check, Sysno, Writes};
+use reprise_abi::syscall::{Buffered, Check, Reach, Sysno, Writes};
 use reprise_abi::{Address, AddressRange};
 use reprise_translator::journal::{Entry, OutputKind, WaiterCount, encode_rule};
 use reprise_translator::layout::{self, JOURNAL};
@@ -18,17 +18,19 @@ impl Machine {
     pub const JOURNAL_LEN: u64 = 384 << 10;
 
     /// Says which calls a recorded process makes by itself. It still stops for one on the inodes of the
-    /// recorded `outputs`. `clock` is the vDSO's own `clock_gettime`, or null.
-    pub fn allow<'a>(
+    /// recorded `outputs`, and for one that [reaches](Reach) beyond its thread and has no leeway.
+    /// `clock` is the vDSO's own `clock_gettime`, or null.
+    pub fn allow(
         &mut self,
-        calls: impl Iterator<Item = &'a Buffered>,
+        calls: impl Iterator<Item = Buffered>,
         outputs: [u64; 2],
         clock: Address,
     ) {
         let shared = &mut self.cache.shared;
         shared.clear(layout::CALL_TABLE);
         for call in calls {
-            shared.write(rule_of(call.sysno), &encode_rule(call.check, call.writes));
+            let rule = encode_rule(call.check, call.writes, call.reach);
+            shared.write(rule_of(call.sysno), &rule);
         }
         shared.set_words(layout::OUTPUT_INODES, outputs);
         shared.set_word(layout::VDSO_CLOCK, clock.0);
@@ -49,13 +51,13 @@ impl Machine {
 
     /// Changes that for one call which writes nothing. With no check, it stops the program.
     pub fn allow_one(&mut self, call: Sysno, check: Option<Check>) {
-        let rule = check.map(|check| encode_rule(check, Writes::Nothing));
+        let rule = check.map(|check| encode_rule(check, Writes::Nothing, Reach::Thread));
         (self.cache.shared).write(rule_of(call), &rule.unwrap_or_default());
     }
 
     /// Allows the call that the next run starts with, and no later one of its kind.
     pub fn allow_first(&mut self, call: &Buffered) {
-        let rule = encode_rule(call.check, call.writes);
+        let rule = encode_rule(call.check, call.writes, Reach::Thread);
         self.cache.shared.write(layout::FIRST_RULE, &rule);
     }
 

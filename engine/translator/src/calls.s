@@ -193,9 +193,12 @@
     cmp qword ptr [{FIRST_RULE}], 0
     je 2f
     mov ebp, {FIRST_RULE}
+2:  cmp byte ptr [rbp + {RULE_REACH}], 0
+    jne .Lpass_call
+.Lcheck_call:
     # The most that it can write is the rule's length, times the argument that gives the room.
-2:  movzx eax, byte ptr [rbp + {RULE_ROOM}]
-    mov r12d, [rbp + {RULE_LEN}]
+    movzx eax, byte ptr [rbp + {RULE_ROOM}]
+    movzx r12d, word ptr [rbp + {RULE_LEN}]
     test eax, eax
     jz 2f
     imul r12, [{REGISTERS} + 8 * rax]
@@ -213,6 +216,8 @@
     je .Ltry_mapping
     call .Lis_hidden
     jc .Lleave_to_tracer
+    cmp eax, {CHECK_VIRTUAL_CLOCK}
+    je .Lread_virtual_clock
     cmp eax, {CHECK_CLOCK}
     jne 3f
     if_thread_clock 2f
@@ -365,7 +370,7 @@
     mov rcx, r12
     cmp byte ptr [rbp + {RULE_ROOM}], 0
     je 2f
-    mov edx, [rbp + {RULE_LEN}]
+    movzx edx, word ptr [rbp + {RULE_LEN}]
     imul rdx, rax
     cmp rdx, rcx
     cmovb rcx, rdx
@@ -379,6 +384,8 @@
     lea rdi, [rbx + {ENTRY_BYTES}]
     rep movsb
 .Lrecorded_call:
+    keep_row
+    add qword ptr [{VIRTUAL_CALL_TIME}], {CALL_NANOS}
     call .Lreturn_from_call
     jmp .Lgo_on
 
@@ -463,6 +470,7 @@
     # The tracer closes the journal when it holds a signal, which the call may have raised.
     cmp qword ptr [{JOURNAL_LIMIT}], 0
     je .Lstop_between
+.Lrestore_program:
     mov r11, [{BUDGET}]
     mov r13, [{PC}]
     push qword ptr [{FLAGS}]

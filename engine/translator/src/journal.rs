@@ -1,7 +1,7 @@
 //! The journal of the system calls and the switches of threads that the runtime makes, or replays,
 //! without a stop.
 
-use reprise_abi::syscall::{Check, Sysno, Writes};
+use reprise_abi::syscall::{Check, Reach, Sysno, Writes};
 use reprise_abi::{Address, Gpr, Ticks};
 
 use crate::layout::{Table, WAITERS};
@@ -173,10 +173,12 @@ pub(crate) mod rule {
     pub const ROOM: usize = 2;
     pub const IS_INPUT: usize = 3;
     pub const LEN: usize = 4;
+    pub const REACH: usize = 6;
 }
 
-/// The row of the runtime's table for a call.
-pub const fn encode_rule(check: Check, writes: Writes) -> [u8; 8] {
+/// The row of the runtime's table for a call. One that reaches beyond its thread is a switch point,
+/// and so is made only where that may be [passed](crate::passed).
+pub const fn encode_rule(check: Check, writes: Writes, reach: Reach) -> [u8; 8] {
     const fn register(argument: usize) -> u8 {
         Gpr::SYSCALL_ARGUMENTS[argument] as u8
     }
@@ -189,6 +191,7 @@ pub const fn encode_rule(check: Check, writes: Writes) -> [u8; 8] {
     let mut row = ((len as u64) << (8 * rule::LEN)).to_le_bytes();
     (row[rule::CHECK], row[rule::OUTPUT], row[rule::ROOM]) = (check as u8, output, room);
     row[rule::IS_INPUT] = matches!(writes, Writes::Input(..)) as u8;
+    row[rule::REACH] = reach as u8;
     row
 }
 

@@ -99,6 +99,18 @@ pub const PASSED_BOUNDS: [Address; 2] = [word(83), word(84)];
 pub const MARKS_END: Address = word(85);
 /// Unless it is zero, this takes the place of the [`CALL_TABLE`]'s row for the first call of a run.
 pub const FIRST_RULE: Address = word(86);
+/// The end of a row that has been written at the [`PASSED_CURSOR`], or else that cursor. At a stop,
+/// such a row is of the stop itself.
+pub const PASSED_ROW_END: Address = word(87);
+/// The furthest [`Reach`](reprise_abi::syscall::Reach) of a call that may be logged.
+pub const PASSED_REACH: Address = word(88);
+/// How many more readings of a virtual clock may be.
+pub const PASSED_READINGS: Address = word(89);
+/// Two words: that clock's time of day and its monotonic time, in nanoseconds. To each come the
+/// stream's ticks and the [`VIRTUAL_CALL_TIME`].
+pub const VIRTUAL_ORIGINS: Address = word(90);
+/// What the calls in the journal have added to that clock.
+pub const VIRTUAL_CALL_TIME: Address = word(92);
 
 /// How many words of [`LOG_ENTRIES`] are free. It fills from its end.
 pub const LOG_ROOM: Address = word(120);

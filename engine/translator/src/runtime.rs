@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use reprise_abi::Address;
-use reprise_abi::syscall::{ACTION_LEN, Check, Writes};
+use reprise_abi::syscall::{ACTION_LEN, Check, Reach, Writes};
 
 use crate::journal::{self, Entry, OutputKind, WaiterCount, rule};
 use crate::layout::{self, Exit, JUMPS, RETURNS, Table, vector};
@@ -17,6 +17,7 @@ std::arch::global_asm!(
     include_str!("mappings.s"),
     include_str!("output.s"),
     include_str!("threads.s"),
+    include_str!("passed.s"),
     include_str!("end.s"),
     RUNTIME_LEN = const layout::RUNTIME.len(),
     STACK_TOP = const layout::STACK.end.0,
@@ -59,9 +60,15 @@ std::arch::global_asm!(
     PASSED_STACK = const layout::PASSED_STACK.0,
     PASSED_LEFT = const layout::PASSED_BOUNDS[0].0,
     PASSED_UNTIL = const layout::PASSED_BOUNDS[1].0,
+    PASSED_READINGS = const layout::PASSED_READINGS.0,
+    PASSED_REACH = const layout::PASSED_REACH.0,
+    PASSED_ROW_END = const layout::PASSED_ROW_END.0,
+    VIRTUAL_ORIGINS = const layout::VIRTUAL_ORIGINS.0,
+    VIRTUAL_CALL_TIME = const layout::VIRTUAL_CALL_TIME.0,
+    CALL_TICKS = const passed::CALL_TICKS,
+    CALL_NANOS = const passed::CALL_NANOS,
     MARKS = const layout::MARKS.start.0,
     MARKS_END = const layout::MARKS_END.0,
-    ROW_REGISTERS = const passed::REGISTERS,
     ROW_PC = const passed::PC,
     ROW_TICKS = const passed::TICKS,
     ROW_STACK_LEN = const passed::STACK_LEN,
@@ -111,10 +118,12 @@ std::arch::global_asm!(
     RULE_OUTPUT = const rule::OUTPUT,
     RULE_ROOM = const rule::ROOM,
     RULE_IS_INPUT = const rule::IS_INPUT,
+    RULE_REACH = const rule::REACH,
     RULE_LEN = const rule::LEN,
-    RULE_OF_QUERY = const u64::from_le_bytes(journal::encode_rule(Check::Action, Writes::Fixed(2, ACTION_LEN))),
+    RULE_OF_QUERY = const u64::from_le_bytes(journal::encode_rule(Check::Action, Writes::Fixed(2, ACTION_LEN), Reach::Thread)),
     CHECK_NOTHING = const Check::Nothing as u8,
     CHECK_CLOCK = const Check::Clock as u8,
+    CHECK_VIRTUAL_CLOCK = const Check::VirtualClock as u8,
     CHECK_DESCRIPTOR = const Check::Descriptor as u8,
     CHECK_SOCKET = const Check::Socket as u8,
     CHECK_PATH = const Check::Path as u8,
@@ -230,6 +239,10 @@ pub enum Routine {
     Peek,
     /// Where to go on after that fault.
     LeaveToTracer,
+    /// The copy of a stack into the log of passed points. It faults if part of that has been unmapped.
+    CopyStack,
+    /// Where to go on after that fault.
+    NoRow,
     /// Stops the program at a system call.
     StopAtCall,
     /// Makes a system call and puts it in the journal, or else stops.

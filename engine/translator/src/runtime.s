@@ -8,7 +8,7 @@
 reprise_runtime:
 
 # The header: offsets of the routines, in the order of `Routine`.
-.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, breakpoint, watch, probe, copy, copy_failed, peek, leave_to_tracer, stop_at_call, record_call, replay_call, point, no_point, end
+.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, breakpoint, watch, probe, copy, copy_failed, peek, leave_to_tracer, copy_stack, no_row, stop_at_call, record_call, replay_call, point, no_point, end
     .short .L\label - reprise_runtime
 .endr
 
@@ -126,11 +126,25 @@ reprise_runtime:
 9:
 .endm
 
+# A row that has been written at the cursor of the log of passed points is not yet in that log.
+.macro keep_row
+    mov rax, [{PASSED_ROW_END}]
+    mov [{PASSED_CURSOR}], rax
+.endm
+
+.macro drop_row
+    mov rax, [{PASSED_CURSOR}]
+    mov [{PASSED_ROW_END}], rax
+.endm
+
 # Stops the program at r13, for the reason in r10b.
 .Lexit:
     mov [{EXIT}], r10b
     save_program
 .Lstop:
+    # In a hunt the stack is about to be unwound, and a copy here costs less than a read from outside.
+    drop_row
+    call .Lwrite_row
     save_to_slot
 .Ltrap:
     # seccomp reports this call by its address. It is one that no outer filter forbids.
@@ -138,6 +152,7 @@ reprise_runtime:
     syscall
 .Ltrapped:
 .Lresume:
+    drop_row
     load_from_slot
     mov esp, {STACK_TOP}
     push qword ptr [{FLAGS}]
@@ -214,109 +229,8 @@ reprise_runtime:
     mov rsp, [{SAVED_SP}]
     jmp .Lexit
 
-# A switch point at r13. Goes back to r10 if it is muted, or while there are passes to skip, as in
-# `skip_counter`.
-.Lpoint:
-    own_stack
-    save_flags
-    mov eax, r13d
-    and eax, 0xfff
-    cmp r13, [{MUTED} + 8 * rax]
-    je .Lback
-    mov rax, [{SAVED_SP}]
-    rol rax, 24
-    xor rax, r13
-    imul rax, [rip + .Lmultiplier]
-    shr rax, 48
-    dec dword ptr [{SKIPS} + 4 * rax]
-    jns .Lback
-    mov rax, [{SAVED_SP}]
-    cmp rax, [{PASSED_STACK}]
-    jb 2f
-    cmp rax, [{PASSED_STACK} + 8]
-    jae 2f
-    cmp qword ptr [{PASSED_CURSOR}], {PASSED_LIMIT}
-    jae 2f
-    dec qword ptr [{PASSED_LEFT}]
-    js 2f
-    push rcx
-    push rdx
-    call .Lmust_stop
-    pop rdx
-    pop rcx
-    jnc .Llog_point
-2:  mov r10b, {BREAKPOINT}
-    jmp .Lleave
-
-# Sets the carry if the point at r13 comes too late to be logged, or has a mark. rax has the program's
-# stack pointer.
-.Lmust_stop:
-    mov rcx, [{SPENT_AT}]
-    sub rcx, r11
-    cmp [{PASSED_UNTIL}], rcx
-    jb 4f
-    mov ecx, {MARKS}
-2:  cmp rcx, [{MARKS_END}]
-    jae 4f
-    add ecx, 24
-    cmp r13, [rcx - 24]
-    jne 2b
-    cmp qword ptr [rcx - 8], 0
-    je 3f
-    mov rdx, [rcx - 16]
-    lea rdx, [rax + rdx + 8]
-    cmp rdx, [{PASSED_STACK} + 8]
-    ja 2b
-    mov rdx, [rdx - 8]
-    cmp rdx, [rcx - 8]
-    jne 2b
-3:  stc
-4:  ret
-
-# Adds a row to the log of passed points, and goes back to r10. rax has the program's stack pointer.
-.Llog_point:
-    push rdi
-    mov rdi, [{PASSED_CURSOR}]
-    each_plain store, rdi+{ROW_REGISTERS}
-    store rax, 4, rdi+{ROW_REGISTERS}
-    push rsi
-    push rcx
-    pushfq
-    mov rsi, rax
-    mov rax, [rsp + 24]
-    store rax, 7, rdi+{ROW_REGISTERS}
-    mov rax, [rsp + 40]
-    store rax, 0, rdi+{ROW_REGISTERS}
-.irp number, 10, 11, 13
-    load rax, \number, {REGISTERS}
-    store rax, \number, rdi+{ROW_REGISTERS}
-.endr
-    mov [rdi + {ROW_PC}], r13
-    mov rax, [{SPENT_AT}]
-    sub rax, r11
-    mov [rdi + {ROW_TICKS}], rax
-    mov rcx, [{PASSED_STACK} + 8]
-    sub rcx, rsi
-    mov eax, {MOST_STACK}
-    cmp rcx, rax
-    cmova rcx, rax
-    mov [rdi + {ROW_STACK_LEN}], rcx
-    add rdi, {ROW_STACK}
-    cld
-    rep movsb
-    mov [{PASSED_CURSOR}], rdi
-    popfq
-    pop rcx
-    pop rsi
-    pop rdi
-    jmp .Lback
-
 .Lmultiplier:
     .quad {MULTIPLIER}
-
-# A switch point while there is no thread to switch to.
-.Lno_point:
-    jmp r10
 
 # The instruction at r13 will write at STORE. r10 points at the length and the traits of that store,
 # then the description of a probe, then the code to go back to.

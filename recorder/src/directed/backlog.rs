@@ -5,11 +5,11 @@
 
 use std::collections::VecDeque;
 
-use reprise_abi::ThreadId;
-use reprise_abi::syscall::{Call, classes};
-use reprise_machine::PassedPoint;
+use reprise_abi::syscall::classes;
+use reprise_abi::{Registers, ThreadId};
+use reprise_machine::{Machine, PassedPoint};
 
-use super::step::point_halt;
+use super::step::halt_at;
 use super::{Execution, Halt};
 
 /// The halts of a thread that the director has yet to hear of.
@@ -22,16 +22,20 @@ pub struct Backlog {
     last: Halt,
 }
 
+fn is_skipped(halt: Halt, machine: &mut Machine, registers: &Registers) -> bool {
+    matches!(halt, Halt::Point(..)) && machine.take_skip(registers)
+}
+
 impl Execution<'_> {
     /// Whether a thread has really gone further than the director believes.
     pub fn is_ahead(&self) -> bool {
         self.backlog.is_some()
     }
 
-    /// Whether no other thread can come to be ready before this one next halts.
+    /// Whether the recorder would know if another thread came to be ready before this one next halts.
     pub(super) fn is_undisturbed(&self, id: ThreadId) -> bool {
-        let is_private = |call: Call| call.sysno().is_some_and(classes::is_thread_private);
-        self.next_call(id).is_none_or(is_private) && !self.may_have_woken()
+        let call = self.next_call(id).and_then(|it| it.sysno());
+        !call.is_some_and(classes::sends_signal) && !self.may_have_woken()
     }
 
     /// Keeps the points that a thread has passed on its way to `last`, if there are any.
@@ -39,10 +43,9 @@ impl Execution<'_> {
         let tree = &self.recorder.tree;
         // What it has passed just before its death would have led to no switch.
         if last != Halt::Off {
-            let passed = tree
-                .machine(thread)
-                .passed_points(tree.threads[thread].registers);
-            let points = VecDeque::from_iter(passed);
+            let (machine, registers) = (tree.machine(thread), tree.threads[thread].registers);
+            self.last_stop = machine.stopping_point(registers).map(|it| (thread, it));
+            let points = VecDeque::from_iter(machine.passed_points(registers));
             self.backlog = (!points.is_empty()).then_some(Backlog {
                 present: None,
                 thread,
@@ -57,15 +60,14 @@ impl Execution<'_> {
         let backlog = self.backlog.as_mut()?;
         let (thread, stream) = self.recorder.tree.both(backlog.thread);
         while let Some(point) = backlog.points.pop_front() {
-            if !stream.machine.take_skip(&point.registers) {
+            let halt = halt_at(&mut stream.machine, &point.registers);
+            if !is_skipped(halt, &mut stream.machine, &point.registers) {
                 backlog.present = Some(point);
-                return Some(point_halt(&mut stream.machine, &point.registers));
+                return Some(halt);
             }
         }
         let last = self.backlog.take()?.last;
-        let is_skipped =
-            matches!(last, Halt::Point(..)) && stream.machine.take_skip(&thread.registers);
-        (!is_skipped).then_some(last)
+        (!is_skipped(last, &mut stream.machine, &thread.registers)).then_some(last)
     }
 
     /// Where the director believes a thread to stand, if it has really gone further.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use reprise_abi::syscall::Call;
 use reprise_abi::{Address, Moment, Pid, Registers, StreamId, ThreadId};
-use reprise_machine::{Cache, Doing, EarlierStack, PreemptionTimer, Stop};
+use reprise_machine::{Cache, Doing, EarlierStack, PassedPoint, PreemptionTimer, Stop};
 use reprise_trace::{Ending, FileId, Mapped};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,9 +30,12 @@ pub struct Execution<'a> {
     pub(super) recorder: Recorder<'a>,
     pub(super) mode: RunMode,
     points: &'a mut Vec<Address>,
+    muted: Vec<Address>,
     /// Whether a call has been made since the threads in the kernel were last looked at.
     pub(super) may_be_unsettled: bool,
     pub(super) backlog: Option<Backlog>,
+    /// The thread that has run last and the copy of its stack, while that is up to date.
+    pub(super) last_stop: Option<(ThreadId, PassedPoint)>,
     polled_at: Instant,
     is_machine_busy: bool,
     /// What is known of the next step of some threads.
@@ -58,8 +61,10 @@ impl<'a> Execution<'a> {
             recorder,
             mode,
             points,
+            muted: Vec::new(),
             may_be_unsettled: false,
             backlog: None,
+            last_stop: None,
             polled_at: Instant::now(),
             is_machine_busy: false,
             slices: FxHashMap::default(),
@@ -181,7 +186,8 @@ impl<'a> Execution<'a> {
     /// accesses that it makes while another thread or process could see them.
     ///
     /// With a `leeway`, it may be past the halts that are given. Within that, the caller promises to run
-    /// no other thread, to let no time pass, and to look at no memory but its stack.
+    /// no other thread, to let no time pass, to change no call, and to look at no memory but its stack.
+    /// It gets none if its call makes another thread ready.
     pub fn step(
         &mut self,
         id: ThreadId,
@@ -196,6 +202,7 @@ impl<'a> Execution<'a> {
         if let Some(halt) = self.next_in_backlog() {
             return Ok(halt);
         }
+        self.last_stop = None;
         let leeway = leeway.filter(|_| self.is_undisturbed(id));
         // A sleeper must wake from one call before the next, or timing would decide what it sees.
         if self.may_have_woken() && self.next_call(id).is_some_and(|it| it.may_wake_sleeper()) {
@@ -204,22 +211,25 @@ impl<'a> Execution<'a> {
                 return Ok(Halt::Off);
             }
         }
-        let (thread, stream) = self.recorder.tree.both(id);
-        stream.machine.log_no_points();
-        if let Some(leeway) = leeway {
-            (stream.machine).log_points(thread.registers.sp(), stream.ticks, &leeway);
-        }
-        let halt = self.run_to_halt(id, seen)?;
+        self.recorder.tree.stream_of(id).machine.log_no_points();
+        let halt = self.run_to_halt(id, leeway, seen)?;
         self.open_backlog(id, halt);
         Ok(self.next_in_backlog().unwrap_or(halt))
     }
 
-    fn run_to_halt(&mut self, id: ThreadId, seen: &mut dyn FnMut(MemoryAccess)) -> Result<Halt> {
+    fn run_to_halt(
+        &mut self,
+        id: ThreadId,
+        leeway: Option<Leeway>,
+        seen: &mut dyn FnMut(MemoryAccess),
+    ) -> Result<Halt> {
         let recorder = &mut self.recorder;
-        let (ticks, events) = (recorder.tree.ticks, recorder.log.events);
+        let events = recorder.log.events;
         let mut slice = self.slices.remove(&id).unwrap_or_default();
+        slice.leeway = leeway;
         let hooks = Hooks {
             points: self.points,
+            muted: &self.muted,
             logs_accesses: self.mode.logs_accesses,
             keeps_points: self.with_points.contains(&recorder.tree.threads[id].stream),
             seen,
@@ -230,15 +240,13 @@ impl<'a> Execution<'a> {
             recorder.dequeue(id);
             recorder.make_ready(id);
         }
-        let (ticks, events) = (recorder.tree.ticks - ticks, recorder.log.events - events);
-        recorder.kernel.clock.count_work(ticks, events);
         self.may_be_unsettled |=
             halt == Halt::Off || std::mem::take(&mut recorder.kernel.has_acted);
         self.readings += slice.readings;
         if slice.readings >= MANY_READINGS {
             self.slices.entry(id).or_default().expects_readings = true;
         }
-        if events > 0 && self.recorder.kernel.printer == Some(id) {
+        if self.recorder.log.events > events && self.recorder.kernel.printer == Some(id) {
             self.drain_output()?;
         }
         Ok(halt)
@@ -255,11 +263,12 @@ impl<'a> Execution<'a> {
         (streams.map(|it| &mut it.machine.cache)).filter(|it| it.has_points())
     }
 
-    /// Has the processes that there are now pass these switch points without a halt, and no others.
-    pub fn mute_points(&mut self, points: &[Address]) {
+    /// Has every process pass these switch points without a halt, and no others.
+    pub fn mute_points(&mut self, points: Vec<Address>) {
         for stream in self.recorder.tree.streams.values_mut() {
-            stream.machine.mute_points(points);
+            stream.machine.mute_points(&points);
         }
+        self.muted = points;
     }
 
     /// Says whether accesses are reported from now on. A change means translating all anew.
@@ -282,6 +291,7 @@ impl<'a> Execution<'a> {
 
     /// Changes a thread's memory, if it could itself. The trace has that as an input.
     pub fn write(&mut self, id: ThreadId, address: Address, bytes: Vec<u8>) {
+        self.last_stop = None;
         // If it could not, its own store is about to fault.
         let _ = self.recorder.tree.stream_of(id).store(address, bytes);
     }
@@ -315,10 +325,9 @@ impl<'a> Execution<'a> {
 
     /// A thread's memory.
     pub fn memory(&self, id: ThreadId) -> EarlierStack<'_> {
-        self.recorder
-            .tree
-            .machine(id)
-            .memory_at(self.passed_point(id))
+        let stop = self.last_stop.as_ref().filter(|it| it.0 == id);
+        let point = self.passed_point(id).or(stop.map(|it| &it.1));
+        self.recorder.tree.machine(id).memory_at(point)
     }
 
     /// The code that a thread's process has mapped.

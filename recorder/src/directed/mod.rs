@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use reprise_abi::Address;
 use reprise_abi::syscall::Call;
 use reprise_cache::DiskCache;
+pub use reprise_machine::passed::CALL_TICKS;
 pub use reprise_machine::{Leeway, Mark, MemoryAccess, Mode};
 
 pub use self::capture::OutputSink;

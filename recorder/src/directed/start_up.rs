@@ -147,6 +147,7 @@ impl Recorder<'_> {
         while self.tree.threads.contains_key(&id) {
             let hooks = Hooks {
                 points: &[],
+                muted: &[],
                 logs_accesses: false,
                 keeps_points: false,
                 seen: &mut |_| {},

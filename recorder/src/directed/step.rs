@@ -1,10 +1,12 @@
 //! Running one thread up to its next halt.
 
-use reprise_abi::syscall::{Call, Sysno};
+use iced_x86::Mnemonic;
+use nix::time::ClockId;
+use reprise_abi::syscall::{Call, Reach, Sysno};
 use reprise_abi::{Address, Registers, ThreadId};
 use reprise_machine::{Access, Machine, Phase, Region, Stop};
 
-use super::{CallChange, Halt, MemoryAccess};
+use super::{CallChange, Halt, Leeway, MemoryAccess};
 use crate::Result;
 use crate::recorder::Recorder;
 use crate::run_loop::Policy;
@@ -27,7 +29,13 @@ pub struct Slice {
     pub expects_readings: bool,
     /// How often it has read the clock or the processor's counter without a halt.
     pub readings: u64,
+    /// How far it may run ahead, unless its call disturbs another thread.
+    pub leeway: Option<Leeway>,
     ticks: u64,
+    /// How many threads were ready when it began.
+    ready: usize,
+    /// The ticks and the events that the clock has been told of.
+    counted: (u64, u64),
 }
 
 impl Slice {
@@ -37,10 +45,13 @@ impl Slice {
     }
 }
 
-/// The halt of a thread that stands at a switch point with these registers.
-pub fn point_halt(machine: &mut Machine, registers: &Registers) -> Halt {
-    let access = machine.decode(registers.pc).ok();
-    let access = access.as_ref().and_then(Access::of);
+/// The halt of a thread that stands at a switch point or a call with these registers.
+pub fn halt_at(machine: &mut Machine, registers: &Registers) -> Halt {
+    let instruction = machine.decode(registers.pc).ok();
+    if instruction.is_some_and(|it| it.mnemonic() == Mnemonic::Syscall) {
+        return Halt::Call(Call::from_registers(registers));
+    }
+    let access = instruction.as_ref().and_then(Access::of);
     Halt::Point(registers.pc, access.map(|access| access.touch(registers)))
 }
 
@@ -49,6 +60,8 @@ pub fn point_halt(machine: &mut Machine, registers: &Registers) -> Halt {
 pub struct Hooks<'a> {
     /// The switch points besides locked instructions.
     pub points: &'a [Address],
+    /// The switch points that do not halt.
+    pub muted: &'a [Address],
     pub logs_accesses: bool,
     /// Whether it gets them even with one thread, as its async tasks need no second one to race.
     pub keeps_points: bool,
@@ -57,12 +70,12 @@ pub struct Hooks<'a> {
 }
 
 /// The policy of a directed run: a thread runs up to a switch point, a call or the end of its slice.
-struct UntilHalt<'a> {
+struct UntilHalt<'a, 'h> {
     slice: &'a mut Slice,
-    hooks: Hooks<'a>,
+    hooks: Hooks<'h>,
 }
 
-impl Policy for UntilHalt<'_> {
+impl Policy for UntilHalt<'_, '_> {
     type End = Halt;
 
     fn advance(&mut self, recorder: &mut Recorder<'_>, id: &mut ThreadId) -> Result<Option<Halt>> {
@@ -71,17 +84,46 @@ impl Policy for UntilHalt<'_> {
 }
 
 impl Recorder<'_> {
-    pub(super) fn step<'a>(
+    pub(super) fn step(
         &mut self,
         id: ThreadId,
-        slice: &'a mut Slice,
-        hooks: Hooks<'a>,
+        slice: &mut Slice,
+        hooks: Hooks<'_>,
     ) -> Result<Halt> {
+        (slice.ready, slice.counted) = (self.queue.ready.len(), (self.tree.ticks, self.log.events));
         let (policy, mut halt) = (UntilHalt { slice, hooks }, None);
         self.unless_killed(id, |this| {
             this.run_thread(&mut { id }, |_| policy).map(|at| halt = at)
         })?;
+        self.count_work(slice);
         Ok(halt.unwrap_or(Halt::Off))
+    }
+
+    fn count_work(&mut self, slice: &mut Slice) {
+        let now = (self.tree.ticks, self.log.events);
+        let (ticks, events) = std::mem::replace(&mut slice.counted, now);
+        (self.kernel.clock).count_work(now.0 - ticks, now.1 - events);
+    }
+
+    /// Tells the process what it needs to pass switch points by itself, in its next run.
+    fn prepare_to_pass(&mut self, id: ThreadId, slice: &mut Slice) {
+        self.count_work(slice);
+        let has_sleeper = self.tree.in_kernel().next().is_some();
+        let is_disturbed =
+            self.queue.ready.len() != slice.ready || has_sleeper && self.kernel.has_acted;
+        let ((thread, stream), clock) = (self.tree.both(id), &mut self.kernel.clock);
+        stream.machine.log_stack(thread.registers.sp());
+        if let Some(mut leeway) = slice.leeway.take().filter(|_| !is_disturbed) {
+            if has_sleeper {
+                leeway.reach = leeway.reach.min(Reach::Threads);
+            }
+            stream.machine.log_points(stream.ticks, &leeway);
+        }
+        if clock.is_virtual() {
+            let clocks = [ClockId::CLOCK_REALTIME, ClockId::CLOCK_MONOTONIC];
+            let readings = clocks.map(|it| clock.reading(it).unwrap_or_default());
+            stream.machine.set_virtual_clock(stream.ticks, readings);
+        }
     }
 
     /// Makes the call that a thread has halted before, or else runs it up to its next stop.
@@ -110,6 +152,7 @@ impl Recorder<'_> {
         if is_concurrent && !stream.machine.cache.has_points() {
             stream.machine.cache.add_points(hooks.points);
             stream.machine.cache.log_accesses(hooks.logs_accesses);
+            stream.machine.mute_points(hooks.muted);
         }
         let is_logged = is_concurrent && stream.machine.cache.logs_accesses();
         stream.machine.enable_points(is_concurrent);
@@ -119,11 +162,16 @@ impl Recorder<'_> {
             (false, false) => SLICE,
         };
         let mut budget = slice.left().unwrap_or(0).min(longest);
+        self.prepare_to_pass(id, slice);
         let stop = self.run(&[id], &mut budget, phase)?;
+        self.count_work(slice);
 
         let (thread, stream) = self.tree.both(id);
-        let calls = stream.machine.journal();
-        slice.readings += calls.filter(|it| it.is(Sysno::clock_gettime)).count() as u64;
+        // Each reading of a clock that is ahead is a halt.
+        if !self.kernel.clock.is_ahead() {
+            let calls = stream.machine.journal();
+            slice.readings += calls.filter(|it| it.is(Sysno::clock_gettime)).count() as u64;
+        }
         slice.readings += u64::from(matches!(stop, Stop::Special));
         let is_left_to_us = is_at_call && stream.ticks == before;
         let accesses = stream.machine.take_accesses();
@@ -141,7 +189,7 @@ impl Recorder<'_> {
             Stop::Syscall if thread.tracee.held.is_empty() && !is_left_to_us => {
                 Halt::Call(Call::from_registers(&thread.registers))
             }
-            Stop::Breakpoint => point_halt(&mut stream.machine, &thread.registers),
+            Stop::Breakpoint => halt_at(&mut stream.machine, &thread.registers),
             _ => return self.handle_stop(id, stop, &mut 0).map(|()| None),
         };
         thread.halted = Some((pc, stop));

@@ -5,12 +5,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
+use reprise_machine::passed::CALL_NANOS;
 
 use crate::model::file_times::FileTimes;
-
-/// What a fast machine takes for a tick, and for a system call or a switch of threads.
-const TICK_NANOS: u64 = 1;
-const EVENT_NANOS: u64 = 2_000;
 
 /// The end of a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,10 +100,10 @@ impl Clock {
         (self.offset, self.virtual_time) = (self.offset.max(lead), None);
     }
 
-    /// Moves a virtual clock on by what a thread has done.
+    /// Moves a virtual clock on by what a fast machine would take for some work. An event, such as a
+    /// switch of threads, takes as long as a call.
     pub fn count_work(&mut self, ticks: u64, events: u64) {
-        let nanos = ticks * TICK_NANOS + events * EVENT_NANOS;
-        self.count_wait(Duration::from_nanos(nanos));
+        self.count_wait(Duration::from_nanos(ticks + events * CALL_NANOS));
     }
 
     /// Moves a virtual clock on by a wait.

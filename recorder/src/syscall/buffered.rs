@@ -1,6 +1,8 @@
 //! Telling each process which calls it may make without a stop.
 
-use reprise_abi::syscall::{BUFFERED, Buffered, Call, Check, PathEffect, Sysno};
+use reprise_abi::syscall::{
+    BUFFERED, Buffered, Call, Check, PathEffect, Reach, Sysno, VIRTUAL_READING,
+};
 use reprise_abi::{AddressRange, StreamId, ThreadId};
 
 use crate::recorder::Recorder;
@@ -8,19 +10,24 @@ use crate::recorder::Recorder;
 impl Recorder<'_> {
     pub fn configure_buffer(&mut self, id: StreamId) {
         let clock = &self.kernel.clock;
-        // In a directed run most calls are switch points, and a clock that is ahead is read by us.
-        let is_allowed = |call: &&Buffered| {
-            !clock.is_steered || call.is_local && (call.check != Check::Clock || !clock.is_ahead())
+        // In a directed run most calls are switch points, and a clock that is ahead is not the kernel's.
+        let rule = |&call: &Buffered| match call.check {
+            _ if !clock.is_steered => Some(Buffered {
+                reach: Reach::Thread,
+                ..call
+            }),
+            Check::Clock if clock.is_ahead() => clock.is_virtual().then_some(VIRTUAL_READING),
+            _ => Some(call),
         };
         let is_unobserved =
-            |call: &&Buffered| self.call_observer.is_none() || !PathEffect::may_change(call.sysno);
+            |call: &Buffered| self.call_observer.is_none() || !PathEffect::may_change(call.sysno);
         let paged = self.paged_regions(id, AddressRange::ALL);
         // The runtime sees where the arguments point, but does not follow a vector.
-        let is_flat = |call: &&Buffered| paged.is_empty() || call.sysno != Sysno::writev;
+        let is_flat = |call: &Buffered| paged.is_empty() || call.sysno != Sysno::writev;
         let stream = &mut self.tree.streams[id];
         (stream.machine).set_hidden(&Vec::from_iter(paged.iter().map(|it| it.range)));
         let outputs = self.kernel.channels.inode_numbers();
-        let calls = BUFFERED.iter().filter(is_allowed).filter(is_unobserved);
+        let calls = BUFFERED.iter().filter_map(rule).filter(is_unobserved);
         let calls = calls
             .filter(is_flat)
             .take_while(|_| !self.kernel.is_template);
@@ -40,8 +47,8 @@ impl Recorder<'_> {
     /// stop after that. Says whether it is such a call. The runtime may still leave it to us.
     pub fn delegate_call(&mut self, id: ThreadId) -> bool {
         let call = Call::from_registers(&self.tree.threads[id].registers);
-        // The runtime has had its chance at a local one.
-        let Some(buffered) = Buffered::of(&call).filter(|it| !it.is_local) else {
+        // The runtime has had its chance at one that is no switch point.
+        let Some(buffered) = Buffered::of(&call).filter(|it| it.reach > Reach::Thread) else {
             return false;
         };
         let is_ours = self.kernel.is_template

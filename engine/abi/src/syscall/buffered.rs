@@ -13,6 +13,8 @@ pub enum Check {
     Nothing = 1,
     /// Nothing either, but it is `clock_gettime`, which the vDSO is quicker at.
     Clock,
+    /// That it is such a call for a clock whose time the runtime can work out from the ticks.
+    VirtualClock,
     /// That its first argument is a descriptor which never waits, and is not the recorded output. A
     /// `read` or a short `write` of a pipe is tried without waiting.
     Descriptor,
@@ -57,6 +59,20 @@ pub enum Writes {
     Input(usize, usize),
 }
 
+/// Who could notice a call, which decides whether a hunt may leave it without a stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
+pub enum Reach {
+    /// Only its own thread, so it is no switch point.
+    Thread,
+    /// The other threads, when they next run.
+    Threads,
+    /// Those that sleep in the kernel too, since it may wake them.
+    Sleepers,
+    /// The hunt itself, which chooses its result or follows what it does to files. It always stops.
+    Hunt,
+}
+
 /// How one call is made without a stop.
 #[derive(Clone, Copy, Debug)]
 pub struct Buffered {
@@ -66,8 +82,8 @@ pub struct Buffered {
     pub check: Check,
     /// What must be logged of it.
     pub writes: Writes,
-    /// Whether a hunt may leave it without a stop too, since no other thread can notice it.
-    pub is_local: bool,
+    /// Who could notice it.
+    pub reach: Reach,
 }
 
 impl Buffered {
@@ -77,19 +93,12 @@ impl Buffered {
     }
 }
 
-const fn shared(sysno: Sysno, check: Check, writes: Writes) -> Buffered {
+const fn row(sysno: Sysno, reach: Reach, check: Check, writes: Writes) -> Buffered {
     Buffered {
         sysno,
         check,
         writes,
-        is_local: false,
-    }
-}
-
-const fn local(sysno: Sysno, check: Check, writes: Writes) -> Buffered {
-    Buffered {
-        is_local: true,
-        ..shared(sysno, check, writes)
+        reach,
     }
 }
 
@@ -102,50 +111,58 @@ pub const ACTION_LEN: usize = 32;
 /// those with an [input](Writes::Input): the runtime stops for a change to a mapped file.
 #[rustfmt::skip]
 pub const BUFFERED: &[Buffered] = {
+    use Reach::*;
     use Sysno::*;
     &[
-        local(clock_gettime, Check::Clock, Writes::Fixed(1, size_of::<libc::timespec>())),
-        local(getpid, Check::Nothing, Writes::Nothing),
-        local(gettid, Check::Nothing, Writes::Nothing),
-        local(brk, Check::Mapping, Writes::Nothing),
-        local(mmap, Check::Mapping, Writes::Nothing),
-        local(munmap, Check::Mapping, Writes::Nothing),
-        local(mprotect, Check::Mapping, Writes::Nothing),
-        local(madvise, Check::Mapping, Writes::Nothing),
-        shared(getrandom, Check::Nothing, Writes::Counted(0, 1)),
-        shared(getcwd, Check::Nothing, Writes::Counted(0, 1)),
-        shared(stat, Check::Nothing, Writes::Fixed(1, STAT)),
-        shared(lstat, Check::Nothing, Writes::Fixed(1, STAT)),
-        shared(fstat, Check::Nothing, Writes::Fixed(1, STAT)),
-        shared(newfstatat, Check::Nothing, Writes::Fixed(2, STAT)),
-        shared(statx, Check::Nothing, Writes::Fixed(4, size_of::<libc::statx>())),
-        shared(readlink, Check::Nothing, Writes::Counted(1, 2)),
-        shared(getdents64, Check::Nothing, Writes::Counted(1, 2)),
-        shared(access, Check::Nothing, Writes::Nothing),
-        shared(lseek, Check::Nothing, Writes::Nothing),
-        shared(mkdir, Check::Nothing, Writes::Nothing),
-        shared(rmdir, Check::Nothing, Writes::Nothing),
-        shared(rename, Check::Nothing, Writes::Nothing),
-        shared(unlink, Check::Nothing, Writes::Nothing),
-        shared(unlinkat, Check::Nothing, Writes::Nothing),
-        shared(fcntl, Check::Flags, Writes::Nothing),
-        shared(rt_sigaction, Check::Action, Writes::Input(1, ACTION_LEN)),
-        shared(socket, Check::Nothing, Writes::Nothing),
-        shared(bind, Check::Nothing, Writes::Input(1, size_of::<libc::sa_family_t>())),
-        shared(listen, Check::Nothing, Writes::Nothing),
-        shared(inotify_add_watch, Check::Nothing, Writes::Nothing),
-        shared(epoll_ctl, Check::Nothing, Writes::Nothing),
-        shared(epoll_wait, Check::Poll, Writes::Items(1, 2, size_of::<libc::epoll_event>())),
-        shared(close, Check::Nothing, Writes::Nothing),
-        shared(read, Check::Descriptor, Writes::Counted(1, 2)),
-        shared(pread64, Check::Descriptor, Writes::Counted(1, 2)),
-        shared(recvfrom, Check::Socket, Writes::Counted(1, 2)),
-        shared(sendto, Check::Descriptor, Writes::Nothing),
-        shared(write, Check::Write, Writes::Nothing),
-        shared(writev, Check::Write, Writes::Nothing),
-        shared(pwrite64, Check::Write, Writes::Nothing),
-        shared(openat, Check::Path, Writes::Nothing),
+        row(clock_gettime, Thread, Check::Clock, Writes::Fixed(1, size_of::<libc::timespec>())),
+        row(getpid, Thread, Check::Nothing, Writes::Nothing),
+        row(gettid, Thread, Check::Nothing, Writes::Nothing),
+        row(brk, Thread, Check::Mapping, Writes::Nothing),
+        row(mmap, Thread, Check::Mapping, Writes::Nothing),
+        row(munmap, Thread, Check::Mapping, Writes::Nothing),
+        row(mprotect, Thread, Check::Mapping, Writes::Nothing),
+        row(madvise, Thread, Check::Mapping, Writes::Nothing),
+        row(getrandom, Hunt, Check::Nothing, Writes::Counted(0, 1)),
+        row(getcwd, Threads, Check::Nothing, Writes::Counted(0, 1)),
+        row(stat, Hunt, Check::Nothing, Writes::Fixed(1, STAT)),
+        row(lstat, Hunt, Check::Nothing, Writes::Fixed(1, STAT)),
+        row(fstat, Hunt, Check::Nothing, Writes::Fixed(1, STAT)),
+        row(newfstatat, Hunt, Check::Nothing, Writes::Fixed(2, STAT)),
+        row(statx, Hunt, Check::Nothing, Writes::Fixed(4, size_of::<libc::statx>())),
+        row(readlink, Hunt, Check::Nothing, Writes::Counted(1, 2)),
+        row(getdents64, Threads, Check::Nothing, Writes::Counted(1, 2)),
+        row(access, Hunt, Check::Nothing, Writes::Nothing),
+        row(lseek, Threads, Check::Nothing, Writes::Nothing),
+        row(mkdir, Hunt, Check::Nothing, Writes::Nothing),
+        row(rmdir, Hunt, Check::Nothing, Writes::Nothing),
+        row(rename, Hunt, Check::Nothing, Writes::Nothing),
+        row(unlink, Hunt, Check::Nothing, Writes::Nothing),
+        row(unlinkat, Hunt, Check::Nothing, Writes::Nothing),
+        row(fcntl, Threads, Check::Flags, Writes::Nothing),
+        row(rt_sigaction, Threads, Check::Action, Writes::Input(1, ACTION_LEN)),
+        row(socket, Threads, Check::Nothing, Writes::Nothing),
+        row(bind, Hunt, Check::Nothing, Writes::Input(1, size_of::<libc::sa_family_t>())),
+        row(listen, Sleepers, Check::Nothing, Writes::Nothing),
+        row(inotify_add_watch, Hunt, Check::Nothing, Writes::Nothing),
+        row(epoll_ctl, Sleepers, Check::Nothing, Writes::Nothing),
+        row(epoll_wait, Sleepers, Check::Poll, Writes::Items(1, 2, size_of::<libc::epoll_event>())),
+        row(close, Sleepers, Check::Nothing, Writes::Nothing),
+        row(read, Sleepers, Check::Descriptor, Writes::Counted(1, 2)),
+        row(pread64, Sleepers, Check::Descriptor, Writes::Counted(1, 2)),
+        row(recvfrom, Hunt, Check::Socket, Writes::Counted(1, 2)),
+        row(sendto, Sleepers, Check::Descriptor, Writes::Nothing),
+        row(write, Hunt, Check::Write, Writes::Nothing),
+        row(writev, Hunt, Check::Write, Writes::Nothing),
+        row(pwrite64, Hunt, Check::Write, Writes::Nothing),
+        row(openat, Hunt, Check::Path, Writes::Nothing),
     ]
+};
+
+/// `clock_gettime` where the clock is virtual. A hunt may switch threads at a reading.
+pub const VIRTUAL_READING: Buffered = Buffered {
+    check: Check::VirtualClock,
+    reach: Reach::Threads,
+    ..BUFFERED[0]
 };
 
 #[cfg(test)]

@@ -32,6 +32,9 @@ classes! {
         rt_sigaction | getpid | getcwd | access | readlink | lseek
         | stat | lstat | fstat | newfstatat | statx;
 
+    /// Whether a call sends a signal.
+    sends_signal: kill | tkill | tgkill | rt_sigqueueinfo | rt_tgsigqueueinfo | pidfd_send_signal;
+
     /// Whether a call acts on mappings, and not on the bytes in them.
     names_mappings: mmap | munmap | mprotect | mremap | madvise | msync | munlock | brk;
 

@@ -21,7 +21,7 @@ mod table;
 mod vectors;
 
 pub use buffer::Written;
-pub use buffered::{ACTION_LEN, BUFFERED, Buffered, Check, Writes};
+pub use buffered::{ACTION_LEN, BUFFERED, Buffered, Check, Reach, VIRTUAL_READING, Writes};
 pub use call::{Call, ERESTART_RESTARTBLOCK, ERESTARTNOINTR, ERESTARTSYS, is_restart};
 pub use inputs::{offered, paths, received, sent, sent_descriptors};
 pub use operands::{Awaited, PathEffect};

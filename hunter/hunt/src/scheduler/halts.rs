@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use reprise_abi::ThreadId;
 use reprise_abi::syscall::{Call, Sysno, classes};
-use reprise_recorder::directed::{CallChange, Halt, MemoryAccess, Mode};
+use reprise_recorder::directed::{CALL_TICKS, CallChange, Halt, MemoryAccess, Mode};
 use reprise_runtimes::tokio;
 
 use super::Scheduler;
@@ -16,8 +16,6 @@ use crate::real_time;
 use crate::role::{self, Role};
 use crate::step::{Kind, Object, SiteId, mix};
 
-/// A call takes about as long as this many ticks.
-const CALL_TICKS: u64 = 4_000;
 /// After this many halts, any will do as a switch point. The thread may be spinning.
 const MOST_UNSEEN: u32 = 1_000;
 /// How often a load that repeats at once is let by between halts. A lock tries 100 times.
@@ -219,10 +217,8 @@ impl Scheduler<'_, '_> {
             thread.rounds_at(site),
             thread.next.is_some_and(|it| it.point.visit == 1),
         );
-        // Every other kind of halt is a stop anyway.
-        let may_pass = object.is_some() || kind == Kind::Start;
         let mark = || code.mark(self.execution.registers(id), &self.execution.memory(id));
-        (self.search_state.marks).note(site, rounds, || may_pass.then(mark));
+        (self.search_state.marks).note(site, rounds, mark);
         if is_new {
             // A site shares its count of passes to skip with others at the same depth of the stack.
             self.execution.skip_none(id);

@@ -176,8 +176,8 @@ pub struct Scheduler<'a, 't> {
     turn_ticks: u64,
     /// The ticks that threads have run for while they read the clock over and over.
     stamped_ticks: u64,
-    /// What the chooser has said of that thread's next steps, while that holds.
-    stay: Option<Stay>,
+    /// What the chooser has said of that thread's next steps, and how many threads were ready then.
+    stay: Option<(Stay, usize)>,
     /// The sites at which steps have been taken.
     reached: FxHashSet<SiteId>,
     /// The objects that the runtime has used.
@@ -200,7 +200,7 @@ impl<'a, 't> Scheduler<'a, 't> {
             execution.halt_at_readings();
         }
         let store_buffer = StoreBuffer::under(&conditions);
-        execution.mute_points(&match store_buffer {
+        execution.mute_points(match store_buffer {
             // Any lock empties the buffer, so none may pass unseen.
             Some(_) => Vec::new(),
             None => search_state.muted(&conditions),
@@ -352,11 +352,12 @@ impl<'a, 't> Scheduler<'a, 't> {
             }
         }
         let offers = &offers[..];
-        let index = chooser.choose(Choice { offers, current });
-        let index = current.filter(|_| is_ahead).unwrap_or(index);
+        let chosen = chooser.choose(Choice { offers, current });
+        let index = current.filter(|_| is_ahead).unwrap_or(chosen);
         let ((id, span), step) = (threads[index], offers[index]);
-        let is_steady = !is_ahead && runnable == ready.len() && step.kind != Kind::Wake;
-        self.stay = is_steady.then(|| chooser.stay(&step)).flatten();
+        let is_steady = index == chosen && runnable == ready.len() && step.kind != Kind::Wake;
+        let stay = is_steady.then(|| chooser.stay(&step)).flatten();
+        self.stay = stay.map(|it| (it, runnable));
         let passed_over = current.filter(|&current| current != index);
         if self.history.details.len() < MOST_STEPS {
             let history = &mut self.history;

@@ -3,6 +3,7 @@
 //! The scheduler still hears of every point, afterwards. So a run makes the same choices either way.
 
 use reprise_abi::ThreadId;
+use reprise_abi::syscall::Reach;
 use reprise_recorder::directed::{Leeway, Mark};
 use rustc_hash::FxHashMap;
 
@@ -37,8 +38,9 @@ pub struct Marks {
 
 impl Marks {
     /// Takes note of a visit, after so many in vain.
-    pub fn note(&mut self, site: SiteId, rounds: u32, mark: impl FnOnce() -> Option<Mark>) {
-        if self.by_site.entry(site).or_insert_with(mark).is_some() && rounds > 0 {
+    pub fn note(&mut self, site: SiteId, rounds: u32, mark: impl FnOnce() -> Mark) {
+        self.by_site.entry(site).or_insert_with(|| Some(mark()));
+        if rounds > 0 {
             let most = self.rounds.entry(site).or_default();
             *most = rounds.max(*most);
         }
@@ -62,10 +64,22 @@ impl Scheduler<'_, '_> {
         {
             return None;
         }
+        let any = Leeway {
+            points: u32::MAX,
+            ticks: u64::MAX,
+            marks: Vec::new(),
+            // A variation has to see each call before it is made.
+            reach: match self.variations.is_empty() {
+                true => Reach::Sleepers,
+                false => Reach::Thread,
+            },
+            readings: self.threads[id.0 as usize - 1].readings_left(),
+        };
         if conditions.stall.is_none() && self.has_no_rival() {
-            return Some(Leeway::ANY);
+            return Some(any);
         }
-        let stay = self.stay.as_ref().filter(|_| id == self.current)?;
+        let ready = self.execution.ready().count();
+        let (stay, _) = self.stay.as_ref().filter(|it| it.1 == ready)?;
         let may_spin = (marks.rounds.iter()).filter(|&(_, &most)| most > conditions.spin_limit / 2);
         let sites = (stay.sites.iter().copied())
             .chain(conditions.stall.map(|(hold, _)| hold.site))
@@ -77,6 +91,7 @@ impl Scheduler<'_, '_> {
             points: stay.steps,
             ticks: conditions.longest_turn.checked_sub(self.turn_ticks)?,
             marks: marks.into_iter().flatten().copied().collect(),
+            ..any
         })
     }
 

@@ -1,6 +1,5 @@
 //! Runs a thread from one switch point to the next.
 
-use reprise_abi::syscall::classes;
 use reprise_abi::{Address, Memory, ThreadId};
 use reprise_recorder::directed::Halt;
 
@@ -71,9 +70,9 @@ impl Scheduler<'_, '_> {
     fn run(&mut self, id: ThreadId) -> Result<Halt> {
         if let Some(call) = self.thread(id).call.take() {
             self.vary(id, call);
-            // It may change what the others have on offer.
-            (self.stay).take_if(|_| !call.sysno().is_some_and(classes::is_thread_private));
         }
+        // Any other thread may change what is on offer.
+        self.stay.take_if(|_| id != self.current);
         if let Some(to) = self.thread(id).diversion.take() {
             self.execution.divert(id, to)?;
         }

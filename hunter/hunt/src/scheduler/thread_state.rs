@@ -176,6 +176,11 @@ impl ThreadState {
         self.readings.count > MOST_READINGS
     }
 
+    /// How many more readings it can make before it seems so.
+    pub fn readings_left(&self) -> u64 {
+        MOST_READINGS.saturating_sub(self.readings.count)
+    }
+
     /// Takes note that it takes its next step.
     pub fn proceed(&mut self) {
         (self.recent, self.unseen) = ([self.next.take(), self.last()], 0);

@@ -12,7 +12,7 @@ use fastrand::Rng;
 
 use super::{Frontier, Plan, Strategy};
 use crate::knowledge::Knowledge;
-use crate::scheduler::{Chooser, History};
+use crate::scheduler::{Chooser, History, Stay};
 use crate::step::{Choice, Conditions, Step, mix};
 use crate::{Method, Options, Shard, Statistics};
 
@@ -161,5 +161,14 @@ impl Chooser for Bounded {
             }
         }
         usual
+    }
+
+    fn stay(&self, _: &Step) -> Option<Stay> {
+        let next = self.path.get(self.followed);
+        let steps = next.and_then(|it| it.at.checked_sub(self.choices));
+        Some(Stay {
+            steps: steps.unwrap_or(u32::MAX),
+            ..Stay::until([])
+        })
     }
 }
