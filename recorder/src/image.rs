@@ -49,8 +49,9 @@ impl Recorder<'_> {
         let cache = place_cache(&mappings, own.map_or(Address::NULL, |own| own.range.start));
 
         let thread = &mut self.tree.threads[id];
+        let spare = self.spares.as_mut().and_then(|it| it.take(&path));
         let (mut machine, registers) =
-            Machine::after_exec(&mut thread.tracee, cache, Options::default())?;
+            Machine::after_exec(&mut thread.tracee, cache, Options::default(), spare)?;
         (thread.registers, thread.begun) = (registers, false);
         thread.vectors = thread.tracee.vectors()?.into();
         if let Some(disk_cache) = self.log.trace.disk_cache() {

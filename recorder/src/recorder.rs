@@ -9,9 +9,7 @@ use reprise_abi::syscall::Call;
 use reprise_abi::{Memory, Pid, Registers, SignalSet, StreamId, ThreadId, Ticks};
 use reprise_cpu::frame::Action;
 use reprise_machine::Error::Died;
-use reprise_machine::{
-    Launch, Machine, Pin, PreemptionTimer, Progress, Status, Tracee, next_status,
-};
+use reprise_machine::{Launch, Pin, PreemptionTimer, Progress, Status, Tracee, next_status};
 use reprise_trace::{Ending, Kind, Origin, Summary, Writer};
 
 use crate::event_log::EventLog;
@@ -19,6 +17,7 @@ use crate::interrupts::Interrupts;
 use crate::model::descriptors::Channels;
 use crate::model::kernel::KernelModel;
 use crate::model::outsiders::Outsiders;
+use crate::model::spares::Spares;
 use crate::model::stream::Stream;
 use crate::model::task::{Process, State, Thread};
 use crate::model::tree::ProcessTree;
@@ -64,8 +63,8 @@ pub struct Recorder<'a> {
     pub queue: RunQueue,
     pub pin: Pin,
     pub interrupts: Interrupts,
-    /// Where to put the first stream's machine when that stream ends, if its code cache is wanted.
-    pub machine_return: Option<&'a mut Option<Machine>>,
+    /// Where a stream's machine goes when that ends, if its code is wanted for another run.
+    pub spares: Option<&'a mut Spares>,
     pub call_observer: Option<&'a mut CallObserver<'a>>,
     pub rounds: Rounds,
 }
@@ -98,7 +97,7 @@ impl<'a> Recorder<'a> {
             queue: RunQueue::new(schedule),
             pin: Pin::here(),
             interrupts,
-            machine_return: None,
+            spares: None,
             call_observer: None,
             rounds: Rounds {
                 started: now,
@@ -321,6 +320,9 @@ impl<'a> Recorder<'a> {
         let id = StreamId(self.tree.streams_opened);
         self.tree.threads[stream.running].stream = id;
         stream.thread_count = 1;
+        if self.spares.is_some() {
+            stream.machine.cache.keep_code();
+        }
         self.tree.streams.insert(id, stream);
         self.track_environment(id);
         id

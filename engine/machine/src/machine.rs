@@ -137,29 +137,38 @@ impl Machine {
     }
 
     /// Takes over a thread that has just made an `exec`, and gives its program's first registers.
-    /// The model of its mappings starts empty.
+    /// The model of its mappings starts empty. It may get the cache of a `spare`, whose process is gone.
     pub fn after_exec(
         tracee: &mut Tracee,
         cache: AddressRange,
         options: Options,
+        spare: Option<Self>,
     ) -> Result<(Self, Registers)> {
-        let memory = ProcessMemory::of(tracee.tid())?;
-        let (shared, registers) = install::after_exec(tracee, &memory, cache, false)?;
-        let cache = Cache::new(shared, AddressSpace::default(), memory, options);
+        let request = install::Request {
+            range: cache,
+            space: AddressSpace::default(),
+            options,
+            spare: spare.map(|it| it.cache),
+        };
+        let (cache, registers) = install::after_exec(tracee, request, false)?;
         Ok((Self::new(cache), registers))
     }
 
     /// Empties the process of a thread that has just made an `exec`, and cuts it off from the
     /// kernel: whatever runs in it, it makes only the calls that we set up.
     pub fn sealed(tracee: &mut Tracee, cache: AddressRange, options: Options) -> Result<Self> {
-        let memory = ProcessMemory::of(tracee.tid())?;
-        let (shared, _) = install::after_exec(tracee, &memory, cache, true)?;
+        let request = install::Request {
+            range: cache,
+            space: AddressSpace::default(),
+            options,
+            spare: None,
+        };
+        let (cache, _) = install::after_exec(tracee, request, true)?;
         let filter = layout::SCRATCH.start;
-        memory.write(filter, &seccomp::report_all(filter.0))?;
+        (cache.program.memory).write(filter, &seccomp::report_all(filter.0))?;
         let (request, mode) = (libc::PR_SET_SECCOMP as u64, libc::SECCOMP_MODE_FILTER);
         let seal = Call::new(Sysno::prctl, [request, mode.into(), filter.0]);
         tracee.demand("seal the replay's process", seal)?;
-        let cache = Cache::new(shared, AddressSpace::default(), memory, options);
         Ok(Self {
             is_sealed: true,
             ..Self::new(cache)
@@ -167,11 +176,14 @@ impl Machine {
     }
 
     /// Takes over a forked copy of this machine's process, to run beside it.
-    pub fn after_fork(&self, child: &mut Tracee) -> Result<Self> {
-        let shared = install::after_fork(child, self.cache_range())?;
-        let memory = ProcessMemory::of(child.tid())?;
-        let (space, options) = (self.space().clone(), self.cache.options);
-        Ok(Self::new(Cache::new(shared, space, memory, options)))
+    pub fn after_fork(&self, child: &mut Tracee, spare: Option<Self>) -> Result<Self> {
+        let request = install::Request {
+            range: self.cache_range(),
+            space: self.space().clone(),
+            options: self.cache.options,
+            spare: spare.map(|it| it.cache),
+        };
+        Ok(Self::new(install::after_fork(child, request)?))
     }
 
     /// Turns to a forked copy from another time of the same run, to run instead of this one.

@@ -210,10 +210,15 @@ impl Machine {
     pub fn take_accesses(&mut self) -> impl Iterator<Item = MemoryAccess> {
         let count = self.cache.shared.word(ACCESS_COUNT);
         self.cache.shared.set_word(ACCESS_COUNT, 0);
-        let shared = &self.cache.shared;
-        (count.saturating_sub(ACCESS_ROWS)..count).map(|index| {
-            let row = (index + 1) % ACCESS_ROWS;
-            let [address, label] = ACCESS_LOG.map(|column| shared.word(column + 8 * row));
+        let column = |start| {
+            self.cache
+                .shared
+                .bytes(AddressRange::sized(start, 8 * ACCESS_ROWS))
+        };
+        let columns = ACCESS_LOG.map(|start| column(start).as_chunks().0);
+        (count.saturating_sub(ACCESS_ROWS)..count).map(move |index| {
+            let row = ((index + 1) % ACCESS_ROWS) as usize;
+            let [address, label] = columns.map(|column| u64::from_le_bytes(column[row]));
             MemoryAccess::logged(address, label)
         })
     }

@@ -14,15 +14,18 @@ use crate::{Doing, Error, Result, segments};
 pub struct Shared {
     bytes: MmapMut,
     cache: AddressRange,
+    /// `None` if it is made of segments.
+    pub file: Option<File>,
 }
 
 impl Shared {
-    pub fn new(file: &File, cache: AddressRange) -> Result<Self> {
+    pub fn new(file: File, cache: AddressRange) -> Result<Self> {
         (file.set_len(REGION.len() + cache.len())).doing("size the code cache")?;
         // SAFETY: the tracee writes here only while it runs, and we only look while it is held.
         // The exception is scratch memory, which is reached through `/proc` instead.
-        let bytes = unsafe { MmapOptions::new().map_mut(file) }.map_err(Error::NoRoom)?;
-        Ok(Self { bytes, cache })
+        let bytes = unsafe { MmapOptions::new().map_mut(&file) }.map_err(Error::NoRoom)?;
+        let file = Some(file);
+        Ok(Self { bytes, cache, file })
     }
 
     /// Makes it of a System V segment for each of these parts, and gives their ids.
@@ -30,7 +33,11 @@ impl Shared {
         let len = (REGION.len() + cache.len()) as usize;
         let bytes = MmapOptions::new().len(len).no_reserve_swap().map_anon();
         let bytes = bytes.map_err(Error::NoRoom)?;
-        let mut shared = Self { bytes, cache };
+        let mut shared = Self {
+            bytes,
+            cache,
+            file: None,
+        };
         let create = |part: &AddressRange| {
             segments::create_at(shared.bytes_mut(part.start, part.len() as usize))
         };

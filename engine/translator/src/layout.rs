@@ -242,6 +242,9 @@ pub const MARKS: AddressRange = AddressRange::sized(HIDDEN.end, 24 * KB);
 /// The start and end of each range that the runtime has mapped, and may change without a stop.
 pub const OWN_MAPPINGS: AddressRange = AddressRange::sized(MARKS.end, 4 * KB);
 
+/// What a process expects to find empty when it starts, besides the tables and the cache.
+pub const CLEARED: [AddressRange; 5] = [STATE, SKIPS, MUTED, WAITERS, OWN_MAPPINGS];
+
 /// Why translated code handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]

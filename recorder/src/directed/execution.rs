@@ -101,7 +101,8 @@ impl<'a> Execution<'a> {
         let now = Instant::now();
         if std::mem::take(&mut self.may_be_unsettled) {
             self.await_kernel()?;
-        } else if now < self.polled_at + POLL_PERIOD && self.ready().next().is_some() {
+        }
+        if now < self.polled_at + POLL_PERIOD && self.ready().next().is_some() {
             return self.fire_overdue().map(|()| true);
         }
         self.polled_at = now;

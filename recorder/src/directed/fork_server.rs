@@ -19,6 +19,7 @@ use crate::interrupts::Interrupts;
 use crate::model::descriptors::Channels;
 use crate::model::file_times::FileTimes;
 use crate::model::files::Files;
+use crate::model::spares::Spares;
 use crate::model::stream::{Inherited, Stream};
 use crate::model::tree::FIRST_STREAM;
 use crate::recorder::{CallObserver, Recorder};
@@ -64,6 +65,7 @@ pub struct ForkServer {
     /// The switch points besides locked instructions.
     points: Vec<Address>,
     capture: Capture,
+    spares: Spares,
 }
 
 fn recorder<'a>(trace: &'a mut Writer, outputs: &[File; 2]) -> Result<Recorder<'a>> {
@@ -150,7 +152,7 @@ impl ForkServer {
         };
         let machine = logging
             .machine
-            .insert(stream.machine.after_fork(&mut logging.tracee)?);
+            .insert(stream.machine.after_fork(&mut logging.tracee, None)?);
         if let Some(disk_cache) = &command.disk_cache {
             let program = &loaded.files.binaries[&loaded.inherited.program].path;
             machine.cache.open_persisted(disk_cache, program, true);
@@ -161,6 +163,7 @@ impl ForkServer {
             templates: [plain, logging],
             points: Vec::new(),
             capture,
+            spares: Spares::default(),
         })
     }
 
@@ -204,7 +207,6 @@ impl ForkServer {
         let trace = loaded.trace.copy_for(copy.tid());
         let trace = trace.ok_or_else(|| lost_control("its loader has read too much"));
         let mut trace = moved.and(trace).inspect_err(|_| copy.kill())?;
-        let mut returned = None;
         let mut recorder =
             recorder(&mut trace, &self.capture.files).inspect_err(|_| copy.kill())?;
         recorder.kernel.clock.is_steered = mode.is_directed;
@@ -213,7 +215,7 @@ impl ForkServer {
         }
         let is_true = mode.virtual_halts == 0 && !mode.skips_time;
         recorder.kernel.clock.file_times = (!is_true).then(FileTimes::new);
-        recorder.machine_return = Some(&mut returned);
+        recorder.spares = Some(&mut self.spares);
         recorder.call_observer = Some(call_observer);
         recorder.resume(loaded, copy, machine);
         let mut execution =
@@ -221,7 +223,7 @@ impl ForkServer {
         let result = direct(&mut execution);
         loaded.files.remember(&execution.recorder.kernel.files);
         execution.end()?;
-        template.machine = returned;
+        template.machine = self.spares.first.take();
         Ok((result?, trace))
     }
 }

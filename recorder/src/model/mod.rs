@@ -15,6 +15,7 @@ pub mod outsiders;
 pub mod pending;
 pub mod scratch;
 pub mod snapshot;
+pub mod spares;
 pub mod stream;
 pub mod task;
 pub mod timers;

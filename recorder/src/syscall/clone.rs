@@ -145,8 +145,10 @@ impl Recorder<'_> {
             }
             return Ok(());
         }
-        let parent = &stream.machine;
-        let machine = with_access(&mut thread.tracee, |child| Ok(parent.after_fork(child)?))?;
+        let program = &self.kernel.files.binaries[&stream.inherited.program].path;
+        let spare = self.spares.as_mut().and_then(|it| it.take(program));
+        let fork = |child: &mut Tracee| Ok(stream.machine.after_fork(child, spare)?);
+        let machine = with_access(&mut thread.tracee, fork)?;
         let mut copy = Stream::new(machine, stream.inherited.clone(), stream.ticks + 1, child);
         if copy.inherited.has_fork_advice {
             with_access(&mut thread.tracee, |child| {

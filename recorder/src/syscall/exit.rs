@@ -113,8 +113,11 @@ impl Recorder<'_> {
         self.log(last, Kind::End(ending))?;
         if let Some(mut stream) = self.tree.streams.remove(&home) {
             stream.machine.cache.save_persisted();
-            if let (FIRST_STREAM, Some(slot)) = (home, &mut self.machine_return) {
-                **slot = Some(stream.machine);
+            let program = &self.kernel.files.binaries[&stream.inherited.program].path;
+            match &mut self.spares {
+                Some(spares) if home == FIRST_STREAM => spares.first = Some(stream.machine),
+                Some(spares) => spares.put(program, stream.machine),
+                None => {}
             }
         }
         Ok(())

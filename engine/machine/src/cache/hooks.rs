@@ -17,8 +17,7 @@ impl Cache {
     /// as at a breakpoint, whatever its budget.
     pub fn add_points(&mut self, points: &[Address]) {
         if self.hooks.points.is_none() {
-            self.flush();
-            self.close_persisted();
+            self.set_aside();
         }
         let mut all = self.hooks.points.take().unwrap_or_default();
         for &pc in points.iter().filter(|&&pc| all.insert(pc)) {
@@ -39,9 +38,9 @@ impl Cache {
 
     /// Says whether accesses to memory are logged. A change empties the cache.
     pub fn log_accesses(&mut self, logs: bool) {
-        if std::mem::replace(&mut self.hooks.logs_accesses, logs) != logs {
-            self.flush();
-            self.close_persisted();
+        if self.hooks.logs_accesses != logs {
+            self.set_aside();
+            self.hooks.logs_accesses = logs;
         }
     }
 

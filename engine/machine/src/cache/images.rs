@@ -49,6 +49,10 @@ impl Images {
         Self(images)
     }
 
+    pub fn names(&self) -> Vec<[u8; 4]> {
+        self.0.iter().map(|&(name, _)| name).collect()
+    }
+
     /// The extent of the one that holds `address`.
     pub fn around(&self, address: Address) -> Option<AddressRange> {
         let mut ranges = self.0.iter().map(|&(_, range)| range);

@@ -4,6 +4,7 @@
 //! the program is held.
 
 mod coverage;
+mod dormant;
 mod hooks;
 mod images;
 mod persisted;
@@ -13,17 +14,19 @@ mod source;
 mod table;
 
 use std::collections::BTreeMap;
+use std::iter::once;
 
 use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange, Memory};
 use reprise_translator::layout::{JUMPS, RETURNS};
 use reprise_translator::{
-    Arrival, Convention, JUMP_ENTRY_OFFSET, Options, Phase, Probe, Site, SiteState, Stability,
-    Translation, decode_one, entry_stub, translate,
+    Arrival, Convention, JUMP_ENTRY_OFFSET, Link, Options, Phase, Probe, Site, SiteState,
+    Stability, Translation, decode_one, entry_stub, translate,
 };
 use rustc_hash::FxHashMap;
 
 use self::coverage::CoverageUnits;
+use self::dormant::{DormantUnits, Fingerprint};
 use self::persisted::{PackedMaps, PersistedCache};
 use self::program::Program;
 use self::source::{Dependencies, Hooks, TrackedSource};
@@ -49,6 +52,10 @@ struct Unit {
     volatile: Option<Vec<u8>>,
     probes: Vec<(AddressRange, Vec<Probe>)>,
     coverage_unit: Option<CoverageUnit>,
+    /// `None` if it cannot lie [dormant].
+    fingerprint: Option<Fingerprint>,
+    /// Its direct jumps and calls, each with its original target.
+    calls: Vec<(Address, Caller)>,
     /// The table entries that lead into it: original and translated addresses.
     entries: Vec<(Arrival, Address, Address)>,
 }
@@ -60,6 +67,10 @@ impl Unit {
             maps.unpack(&mut self.translation);
         }
         &self.translation
+    }
+
+    fn start(&self) -> Address {
+        self.translation.covers[0].start
     }
 
     fn covers(&self, pc: Address) -> bool {
@@ -83,6 +94,10 @@ impl Caller {
         let to = entry + if self.is_call { 0 } else { JUMP_ENTRY_OFFSET };
         shared.write(self.at, &((to - (self.at + 4)) as u32).to_le_bytes());
     }
+
+    fn unlink(self, shared: &mut Shared) {
+        shared.write(self.at, &self.unlinked);
+    }
 }
 
 /// The translated code of one address space, and what is put into it.
@@ -93,6 +108,7 @@ pub struct Cache {
     hooks: Hooks,
     coverage_units: CoverageUnits,
     persisted: Option<PersistedCache>,
+    dormant: DormantUnits,
     /// The first free byte.
     next: Address,
     units: BTreeMap<UnitId, Unit>,
@@ -122,6 +138,7 @@ impl Cache {
             program: Program::new(space, memory),
             coverage_units: CoverageUnits::default(),
             persisted: None,
+            dormant: DormantUnits::default(),
             next: shared.cache().start,
             units: BTreeMap::new(),
             starts: FxHashMap::default(),
@@ -184,7 +201,11 @@ impl Cache {
         let dependencies = source.dependencies;
         self.place(&code);
         self.depend(id, &dependencies);
-        self.enter(id, arrival, pc, origin);
+        self.enter(arrival, pc, origin);
+        let unit = self.units.get_mut(&id)?;
+        unit.entries.push((arrival, pc, origin));
+        let fingerprint = unit.fingerprint.take();
+        unit.fingerprint = fingerprint.and_then(|it| it.extended(&dependencies, &mut self.program));
         Some(())
     }
 
@@ -208,6 +229,10 @@ impl Cache {
             self.flush();
         }
         let known = self.known_unit(pc).or_else(|| {
+            self.wake_dormant();
+            self.known_unit(pc)
+        });
+        let known = known.or_else(|| {
             self.load_persisted(pc)?;
             self.known_unit(pc)
         });
@@ -256,47 +281,68 @@ impl Cache {
     }
 
     /// Puts a unit into the first free bytes, and links it up.
-    fn install(&mut self, mut translation: Translation, dependencies: Dependencies) -> &mut Unit {
+    fn install(
+        &mut self,
+        mut translation: Translation,
+        mut dependencies: Dependencies,
+    ) -> &mut Unit {
         let (id, code) = (self.next, std::mem::take(&mut translation.code));
         self.place(&code);
-        self.depend(id, &dependencies);
-
-        for link in std::mem::take(&mut translation.links) {
+        let call = |link: Link| {
             let caller = Caller {
                 unit: id,
                 at: id + link.offset.into(),
                 is_call: link.is_call,
                 unlinked: code[link.offset as usize..].as_chunks().0[0],
             };
-            self.callers.entry(link.target).or_default().push(caller);
-            if let Some(entry) = self.jumps.get(link.target) {
-                caller.link(&mut self.shared, entry);
-            }
-        }
+            (link.target, caller)
+        };
         let own = translation.covers[0];
-        let returns = std::mem::take(&mut translation.returns);
+        let landing = |(pc, offset): (Address, u32)| (Arrival::Return, pc, id + offset.into());
+        let returns = std::mem::take(&mut translation.returns)
+            .into_iter()
+            .map(landing);
         let bytes = || self.program.memory.read_vec(own.start, own.len());
         let is_volatile = translation.stability == Stability::Volatile;
         let volatile = is_volatile.then(|| bytes().unwrap_or_default());
-        if let Some(replaced) = self.starts.get(&own.start) {
-            self.drop_unit(*replaced);
-        }
-        self.starts.insert(own.start, id);
-        let entries = Vec::with_capacity(1 + returns.len());
+        let is_kept = self.dormant.is_on && !is_volatile && self.hooks.breakpoints.is_empty();
+        let fingerprint = is_kept.then(Fingerprint::default);
         let unit = Unit {
+            calls: std::mem::take(&mut translation.links)
+                .into_iter()
+                .map(call)
+                .collect(),
+            entries: once((Arrival::Jump, own.start, id))
+                .chain(returns)
+                .collect(),
+            fingerprint: fingerprint.and_then(|it| it.extended(&dependencies, &mut self.program)),
             translation,
             packed_maps: None,
             volatile,
-            probes: dependencies.probes,
+            probes: std::mem::take(&mut dependencies.probes),
             coverage_unit: None,
-            entries,
         };
-        self.units.insert(id, unit);
-        self.enter(id, Arrival::Jump, own.start, id);
-        for (pc, offset) in returns {
-            self.enter(id, Arrival::Return, pc, id + offset.into());
+        self.link_up(id, unit, &dependencies)
+    }
+
+    /// Lets a unit that lies in the cache reach the others, and them reach it.
+    fn link_up(&mut self, id: UnitId, unit: Unit, dependencies: &Dependencies) -> &mut Unit {
+        self.depend(id, dependencies);
+        for &(target, caller) in &unit.calls {
+            self.callers.entry(target).or_default().push(caller);
+            match self.jumps.get(target) {
+                Some(entry) => caller.link(&mut self.shared, entry),
+                None => caller.unlink(&mut self.shared),
+            }
         }
-        self.units.get_mut(&id).expect("it has just been added")
+        if let Some(replaced) = self.starts.get(&unit.start()) {
+            self.drop_unit(*replaced);
+        }
+        self.starts.insert(unit.start(), id);
+        for &(arrival, pc, entry) in &unit.entries {
+            self.enter(arrival, pc, entry);
+        }
+        self.units.entry(id).or_insert(unit)
     }
 
     fn place(&mut self, code: &[u8]) {
@@ -317,12 +363,9 @@ impl Cache {
         }
     }
 
-    fn enter(&mut self, id: UnitId, arrival: Arrival, pc: Address, entry: Address) {
+    fn enter(&mut self, arrival: Arrival, pc: Address, entry: Address) {
         let (table, shared) = self.table(arrival);
         table.set(shared, pc, entry);
-        if let Some(unit) = self.units.get_mut(&id) {
-            unit.entries.push((arrival, pc, entry));
-        }
         if arrival == Arrival::Jump {
             for caller in self.callers.get(&pc).into_iter().flatten() {
                 caller.link(&mut self.shared, entry);
@@ -334,7 +377,7 @@ impl Cache {
         let Some(unit) = self.units.remove(&id) else {
             return;
         };
-        self.starts.remove(&unit.translation.covers[0].start);
+        self.starts.remove(&unit.start());
         for (arrival, pc, entry) in unit.entries {
             let (table, shared) = self.table(arrival);
             if table.get(pc) != Some(entry) {
@@ -346,7 +389,7 @@ impl Cache {
             {
                 callers.retain(|it| self.units.contains_key(&it.unit));
                 for caller in callers {
-                    self.shared.write(caller.at, &caller.unlinked);
+                    caller.unlink(&mut self.shared);
                 }
             }
         }
@@ -371,6 +414,7 @@ impl Cache {
             return;
         }
         self.program.forget(range);
+        self.dormant.may_wake = true;
         let range = range.pages();
         while let Some((&page, _)) = self.dependants.range(range.start..range.end).next() {
             self.drop_where(page, |_| true);
@@ -388,6 +432,12 @@ impl Cache {
         tracing::debug!(units = self.units.len(), "code cache flushed");
         self.next = self.shared.cache().start;
         self.units.clear();
+        self.dormant.clear();
+        self.clear_links();
+    }
+
+    /// Forgets all that leads to a unit.
+    fn clear_links(&mut self) {
         self.starts.clear();
         self.function_starts.clear();
         self.dependants.clear();

@@ -16,6 +16,7 @@ use reprise_translator::{Arrival, Maps, Portable, Stability, Translation};
 use serde::{Deserialize, Serialize};
 
 use super::Cache;
+use super::dormant::Fingerprint;
 use super::images::{Images, Place};
 use super::saved_items::{Bytes, SavedItems};
 use super::source::Dependencies;
@@ -93,7 +94,7 @@ impl Cache {
     pub fn save_persisted(&mut self) {
         if let Some(persisted) = &mut self.persisted
             && let Some((key, items)) = &mut persisted.open
-            && let Some(bytes) = items.write()
+            && let Some(bytes) = items.write(&Images::of(&mut self.program).names())
         {
             persisted.disk_cache.put(*key, &bytes);
         }
@@ -111,7 +112,8 @@ impl Cache {
     }
 
     fn items(&mut self) -> Option<&mut SavedItems> {
-        let kind = [self.has_points(), self.logs_accesses()].map(u8::from);
+        let variant = self.hooks.variant();
+        let kind = [variant.has_points, variant.logs_accesses].map(u8::from);
         let persisted = self.persisted.as_mut()?;
         let (_, items) = persisted.open.get_or_insert_with(|| {
             let key = digest(&[&persisted.program[..], &kind].concat());
@@ -135,7 +137,7 @@ impl Cache {
     }
 
     fn points_of(&self, unit: &Translation, images: &Images) -> Box<[Place]> {
-        let points = unit.covers.iter().flat_map(|&it| self.hooks.points_in(it));
+        let points = self.hooks.points_of(unit);
         points.map(|it| images.place(it)).collect()
     }
 
@@ -218,7 +220,7 @@ impl Cache {
         if self.starts.contains_key(&start) {
             return Some(Trial::Superseded);
         }
-        let mut dependencies = self.check_dependencies(images, &pages, &constants)?;
+        let mut dependencies = fingerprint(images, &pages, &constants)?.check(&mut self.program)?;
         let bound: Vec<_> = dependencies.constants.iter().map(|&(_, it)| it).collect();
         let origin = self.next + unit.phase.wrapping_sub(self.next.0) % Portable::ALIGNMENT;
         let translation = unit.relocate(start, &bound, origin)?;
@@ -237,26 +239,18 @@ impl Cache {
         self.install(translation, dependencies).packed_maps = Some(maps);
         Some(Trial::Good)
     }
+}
 
-    /// What a unit depends on in this run, if all of that is unchanged.
-    fn check_dependencies(
-        &mut self,
-        images: &Images,
-        pages: &[(Place, Digest)],
-        constants: &[(Place, Place)],
-    ) -> Option<Dependencies> {
-        let mut dependencies = Dependencies::default();
-        for &(page, digest) in pages {
-            let page = images.address(page)?;
-            let is_code = self.program.space.at(page)?.protection.executable();
-            (is_code && self.program.digest(page)? == digest).then_some(())?;
-            dependencies.pages.push(page);
-        }
-        for &(slot, value) in constants {
-            let (slot, value) = (images.address(slot)?, images.address(value)?);
-            (self.program.pointer(slot)? == value).then_some(())?;
-            dependencies.constants.push((slot, value));
-        }
-        Some(dependencies)
-    }
+/// What a unit was made from, by the addresses of this run.
+fn fingerprint(
+    images: &Images,
+    pages: &[(Place, Digest)],
+    constants: &[(Place, Place)],
+) -> Option<Fingerprint> {
+    let page = |&(page, digest): &_| Some((images.address(page)?, digest));
+    let constant = |&(slot, value): &_| images.address(slot).zip(images.address(value));
+    Some(Fingerprint {
+        pages: pages.iter().map(page).collect::<Option<_>>()?,
+        constants: constants.iter().map(constant).collect::<Option<_>>()?,
+    })
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::images::Place;
 
@@ -59,15 +59,14 @@ impl SavedItems {
     }
 
     /// The file for the next run, unless the last one is about as good. It has this run's items, and
-    /// then the earlier ones for the same images, which another test or schedule may need again.
-    pub fn write(&mut self) -> Option<Vec<u8>> {
+    /// then the earlier ones for these images, which another test or schedule may need again.
+    pub fn write(&mut self, images: &[[u8; 4]]) -> Option<Vec<u8>> {
         (self.unsaved >= LEAST_NEW).then(|| self.unsaved = 0)?;
-        let images = FxHashSet::from_iter(self.kept.iter().map(|(place, _)| place.image()));
         let earlier = self.earlier.iter();
         let untaken = earlier.filter_map(|(place, it)| Some((place, it.as_ref()?.get())));
         let mut len = self.len;
         let untaken = untaken
-            .filter(|(place, _)| images.contains(&place.image()))
+            .filter(|(place, _)| place.image().is_some_and(|it| images.contains(&it)))
             .take_while(|(_, bytes)| {
                 len += bytes.len();
                 len <= MOST_BYTES
@@ -136,16 +135,16 @@ mod tests {
     fn a_file_has_this_runs_items_and_then_the_untaken_ones_of_its_images() {
         let mut first = SavedItems::default();
         add_new(&mut first, 1, 0..3);
-        assert_eq!(first.write(), None);
+        assert_eq!(first.write(&[]), None);
         add_new(&mut first, 2, 0..30);
-        let mut second = SavedItems::read(first.write().unwrap()).unwrap();
-        assert_eq!(first.write(), None);
+        let mut second = SavedItems::read(first.write(&[]).unwrap()).unwrap();
+        assert_eq!(first.write(&[]), None);
 
         second.take(2);
         second.discard(1);
         add_new(&mut second, 3, 0..30);
         let new = (0..30).map(|it| [3, it]);
         let expected = Vec::from_iter([[1, 2]].into_iter().chain(new).chain([[1, 0]]));
-        assert_eq!(contents(second.write().unwrap()), expected);
+        assert_eq!(contents(second.write(&[[1; 4], [3; 4]]).unwrap()), expected);
     }
 }

@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange, PAGE_SIZE};
-use reprise_translator::{Access, Callees, Logged, Probe, Source, Stability, Watching};
+use reprise_translator::{
+    Access, Callees, Logged, Probe, Source, Stability, Translation, Watching,
+};
 
 use super::Program;
 
@@ -27,15 +29,30 @@ pub struct Hooks {
     pub logger: Option<Logger>,
 }
 
+/// The hooks of a hunt that change nearly all code.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub has_points: bool,
+    pub logs_accesses: bool,
+}
+
 impl Hooks {
     /// Whether there is neither a watch nor an instruction log, which change nearly all code.
     pub fn are_local(&self) -> bool {
         self.watching == Watching::Nothing && self.logger.is_none()
     }
 
-    pub fn points_in(&self, range: AddressRange) -> impl Iterator<Item = Address> {
-        let points = self.points.iter();
-        points.flat_map(move |it| it.range(range.start..range.end).copied())
+    pub fn variant(&self) -> Variant {
+        Variant {
+            has_points: self.points.is_some(),
+            logs_accesses: self.logs_accesses,
+        }
+    }
+
+    /// The switch points in a unit's code, besides locked instructions.
+    pub fn points_of(&self, unit: &Translation) -> impl Iterator<Item = Address> {
+        let within = |code: &AddressRange| Some(self.points.as_ref()?.range(code.start..code.end));
+        unit.covers.iter().filter_map(within).flatten().copied()
     }
 
     pub fn breakpoints_in(&self, range: AddressRange) -> impl Iterator<Item = Address> {
