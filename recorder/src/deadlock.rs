@@ -36,7 +36,7 @@ impl Recorder<'_> {
         idle >= settling
             && self.outsiders.untraced.is_empty()
             && self.tree.processes.values().all(|it| self.is_stuck(it))
-            && (self.tree.threads.values()).all(|it| procfs::is_asleep(it.tid()))
+            && (self.tree.threads.values()).all(|it| procfs::Stat::of(it.tid()).is_asleep())
     }
 
     /// Whether no thread is in the kernel, where something could still be on its way to it.

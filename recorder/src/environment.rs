@@ -51,7 +51,7 @@ impl Recorder<'_> {
         let (thread, stream) = self.tree.both(id);
         let (root, sp) = (thread.stream, thread.registers.sp());
         let originals = is_withheld.then(|| Original::all(stream.machine.memory(), sp));
-        let Some(originals) = originals.flatten().filter(|all| !all.is_empty()) else {
+        let Some(originals) = originals.flatten() else {
             return Ok(Vec::new());
         };
         let stand_ins = originals.iter().map(|it| (it.address, it.with_stand_in()));
@@ -77,11 +77,14 @@ impl Recorder<'_> {
         if is_moved {
             stream.changed(Effect::map_zeros(range));
             // One private page makes `fork` copy the page table, and so what has been read.
-            stream.machine.memory().write(range.start, &[0])?;
+            let memory = stream.machine.memory();
+            memory.write(range.start, &[0])?;
+            let pointers = Vec::from_iter(addresses.iter().flat_map(|it| it.0.to_le_bytes()));
+            memory.write(originals[0].slot, &pointers)?;
+            // Vector code that scans the last argument reads on into these, and branches on them.
+            let texts = Vec::from_iter(originals.iter().map(Original::with_stand_in));
+            memory.write(originals[0].address, &texts.join(&0))?;
             for ((id, original), address) in ids.into_iter().zip(originals).zip(addresses) {
-                (stream.machine.memory()).write(original.slot, &address.0.to_le_bytes())?;
-                // Vector code that scans the last argument reads on into these, and branches on them.
-                (stream.machine.memory()).write(original.address, &original.with_stand_in())?;
                 (stream.effects).push(Effect::Write(address, original.with_stand_in()));
                 strings.push(Moved {
                     id,

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::{self, Read};
+use std::io;
 use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -80,14 +80,24 @@ pub fn pending(tid: Pid) -> SignalSet {
     signals(tid, "SigPnd:").union(signals(tid, "ShdPnd:"))
 }
 
-/// Whether a thread waits in the kernel, and nothing has woken it.
-pub fn is_asleep(tid: Pid) -> bool {
-    // A hunt asks after every call, and `status` is slower to write out.
-    let mut start = [0; 64];
-    let file = fs::File::open(path(tid, &format!("task/{tid}/stat")));
-    let len = file.and_then(|mut it| it.read(&mut start)).unwrap_or(0);
-    let name_end = memchr::memrchr(b')', &start[..len]);
-    name_end.is_some_and(|end| matches!(start.get(end + 2), Some(b'S' | b'D')))
+/// A thread's `stat`. A hunt reads it after most calls, and opening it costs more than that.
+pub struct Stat(Option<fs::File>);
+
+impl Stat {
+    pub fn of(tid: Pid) -> Self {
+        Self(fs::File::open(path(tid, &format!("task/{tid}/stat"))).ok())
+    }
+
+    /// Whether the thread waits in the kernel, and nothing has woken it.
+    pub fn is_asleep(&self) -> bool {
+        let mut start = [0; 64];
+        let len = self
+            .0
+            .as_ref()
+            .and_then(|it| it.read_at(&mut start, 0).ok());
+        let name_end = memchr::memrchr(b')', &start[..len.unwrap_or(0)]);
+        name_end.is_some_and(|end| matches!(start.get(end + 2), Some(b'S' | b'D')))
+    }
 }
 
 /// The text of a descriptor's `fdinfo`.

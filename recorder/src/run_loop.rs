@@ -228,7 +228,7 @@ impl Recorder<'_> {
     }
 
     pub fn handle_stop(&mut self, id: ThreadId, stop: Stop, left: &mut u64) -> Result<()> {
-        let thread = &mut self.tree.threads[id];
+        let (thread, stream) = self.tree.both(id);
         match stop {
             Stop::Syscall => {
                 if thread.is_starved_by_timer() {
@@ -238,7 +238,8 @@ impl Recorder<'_> {
                     }
                 }
                 // A signal that came before the call is delivered before it.
-                if thread.tracee.held.is_empty() && self.syscall(id)? == Some(Sysno::sched_yield) {
+                let is_due = thread.tracee.held.is_empty() || stream.machine.partly_written() > 0;
+                if is_due && self.syscall(id)? == Some(Sysno::sched_yield) {
                     *left = 0;
                 }
                 Ok(())

@@ -10,7 +10,7 @@ use reprise_abi::{
 use reprise_trace::Effect;
 use reprise_translator::layout::{self, Exit};
 use reprise_translator::runtime::Routine;
-use reprise_translator::{Arrival, Convention, Options, Phase, SiteState};
+use reprise_translator::{Access, Arrival, Convention, Options, Phase, SiteState};
 
 use crate::cache::Cache;
 use crate::tracee::is_hardware_watch;
@@ -246,7 +246,12 @@ impl Machine {
 
     /// The instruction at `pc`, or the address at which fetching it would fault.
     pub fn decode(&mut self, pc: Address) -> std::result::Result<Instruction, Address> {
-        self.cache.decode(pc)
+        self.cache.decode(pc).map(|(instruction, _)| instruction)
+    }
+
+    /// The access to memory of the instruction at `pc`.
+    pub fn access(&mut self, pc: Address) -> Option<Access> {
+        self.cache.decode(pc).ok()?.1
     }
 
     /// Begins a run, and does not wait for it. The next call must be [`Self::run`], with the same
@@ -446,6 +451,11 @@ impl Machine {
         mut real: user_regs_struct,
         budget: &mut Budget,
     ) -> Result<()> {
+        // A write that waits must not keep the other threads from running.
+        if real.rip == Routine::Wrote.address().0 {
+            self.close_journal();
+            return tracee.cancel_restart();
+        }
         let at = self.cache.site(Address(real.rip));
         let Some((_, convention, true)) = at.filter(|_| !self.is_sealed) else {
             return Ok(());

@@ -87,6 +87,18 @@ impl Machine {
         self.cache.shared.write(layout::OUTPUT_KINDS, &kinds);
     }
 
+    /// How many bytes have been written of the `write` that the last run has stopped at.
+    pub fn partly_written(&self) -> u64 {
+        self.cache.shared.word(layout::PARTLY_WRITTEN)
+    }
+
+    /// Gives that count, and forgets it.
+    pub fn take_partly_written(&mut self) -> u64 {
+        let count = self.partly_written();
+        self.cache.shared.set_word(layout::PARTLY_WRITTEN, 0);
+        count
+    }
+
     /// Tells the process of a thread that has begun to wait on a private futex word.
     pub fn add_waiter(&mut self, word: Address) {
         let (waiters, shared) = (WaiterCount::of(word), &mut self.cache.shared);

@@ -131,6 +131,8 @@ pub enum OutputKind {
     File = 1,
     /// With `RWF_NOWAIT`. If that fails, the call is left to the tracer.
     Pipe,
+    /// As asked, though it may wait, as for a terminal. If that is cut short, the rest is left to the tracer.
+    Other,
 }
 
 /// How many threads wait on the private futex words that share a row of [`WAITERS`].

@@ -111,6 +111,8 @@ pub const PASSED_READINGS: Address = word(89);
 pub const VIRTUAL_ORIGINS: Address = word(90);
 /// What the calls in the journal have added to that clock.
 pub const VIRTUAL_CALL_TIME: Address = word(92);
+/// How many bytes the runtime has written of a `write` that it has then left to the tracer.
+pub const PARTLY_WRITTEN: Address = word(93);
 
 /// How many words of [`LOG_ENTRIES`] are free. It fills from its end.
 pub const LOG_ROOM: Address = word(120);

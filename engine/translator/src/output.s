@@ -18,7 +18,18 @@
     cmp r8d, {OUTPUT_PIPE}
     je 2f
     call_as_asked
-    jmp 3f
+.Lwrote:
+    cmp r8d, {OUTPUT_FILE}
+    je 3f
+    # The tracer cuts a long wait short, and then makes what is left of the call.
+    cmp rax, -{EINTR}
+    je .Lleave_to_tracer
+    cmp rax, {ERESTARTSYS}
+    jle .Lleave_to_tracer
+    cmp rax, rdx
+    jae 3f
+    mov [{PARTLY_WRITTEN}], rax
+    jmp .Lleave_to_tracer
 
 2:  try_pipe {PWRITEV2}
 3:  test rax, rax

@@ -48,6 +48,8 @@ std::arch::global_asm!(
     YIELDS_TO_NOBODY = const layout::YIELDS_LEFT[1].0,
     JUMP_ENTRY_OFFSET = const crate::JUMP_ENTRY_OFFSET,
     OUTPUT_KINDS = const layout::OUTPUT_KINDS.0,
+    OUTPUT_FILE = const OutputKind::File as u8,
+    PARTLY_WRITTEN = const layout::PARTLY_WRITTEN.0,
     OUTPUT_PIPE = const OutputKind::Pipe as u8,
     SAVED_SP = const layout::SAVED_SP.0,
     RECORD_CURSOR = const layout::RECORD_CURSOR.0,
@@ -159,6 +161,8 @@ std::arch::global_asm!(
     FUTEX_CLOCK_REALTIME = const libc::FUTEX_CLOCK_REALTIME,
     THREAD_CLOCK = const libc::CLOCK_THREAD_CPUTIME_ID,
     EAGAIN = const libc::EAGAIN,
+    EINTR = const libc::EINTR,
+    ERESTARTSYS = const reprise_abi::syscall::ERESTARTSYS,
     EPIPE = const libc::EPIPE,
     WRITE = const libc::SYS_write,
     CLOSE = const libc::SYS_close,
@@ -243,6 +247,8 @@ pub enum Routine {
     CopyStack,
     /// Where to go on after that fault.
     NoRow,
+    /// Just past a write to the output, which may have waited.
+    Wrote,
     /// Stops the program at a system call.
     StopAtCall,
     /// Makes a system call and puts it in the journal, or else stops.

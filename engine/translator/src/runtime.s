@@ -8,7 +8,7 @@
 reprise_runtime:
 
 # The header: offsets of the routines, in the order of `Routine`.
-.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, breakpoint, watch, probe, copy, copy_failed, peek, leave_to_tracer, copy_stack, no_row, stop_at_call, record_call, replay_call, point, no_point, end
+.irp label, resume, trapped, syscall, exit, return_miss, jump_miss, breakpoint, watch, probe, copy, copy_failed, peek, leave_to_tracer, copy_stack, no_row, wrote, stop_at_call, record_call, replay_call, point, no_point, end
     .short .L\label - reprise_runtime
 .endr
 

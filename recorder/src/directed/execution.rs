@@ -14,11 +14,13 @@ use super::backlog::Backlog;
 use super::capture::Capture;
 use super::step::{Hooks, Slice};
 use super::{Halt, Leeway, MemoryAccess, OutputSink, RunMode};
+use crate::procfs::Stat;
 use crate::recorder::Recorder;
-use crate::{Outcome, Result, procfs};
+use crate::{Outcome, Result};
 
 /// A thread that has read the clock this often in one step is likely to go on with that.
 const MANY_READINGS: u64 = 16;
+const MOST_STATS: usize = 32;
 const READ_OUTPUT: &str = "read the program's output";
 /// How long to wait for a thread in the kernel to come back or to fall asleep.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -38,6 +40,7 @@ pub struct Execution<'a> {
     pub(super) last_stop: Option<(ThreadId, PassedPoint)>,
     polled_at: Instant,
     is_machine_busy: bool,
+    stats: FxHashMap<Pid, Stat>,
     /// What is known of the next step of some threads.
     pub(super) slices: FxHashMap<ThreadId, Slice>,
     readings: u64,
@@ -67,6 +70,7 @@ impl<'a> Execution<'a> {
             last_stop: None,
             polled_at: Instant::now(),
             is_machine_busy: false,
+            stats: FxHashMap::default(),
             slices: FxHashMap::default(),
             readings: 0,
             halts: 0,
@@ -148,8 +152,17 @@ impl<'a> Execution<'a> {
         }
     }
 
-    fn is_kernel_busy(&self) -> bool {
-        (self.recorder.tree.in_kernel()).any(|it| !procfs::is_asleep(it.tid()))
+    fn is_kernel_busy(&mut self) -> bool {
+        let tree = &self.recorder.tree;
+        self.stats.retain(|tid, _| tree.by_tid.contains_key(tid));
+        tree.in_kernel().any(|thread| {
+            // Each holds a descriptor, and a program may have thousands of threads.
+            if self.stats.len() == MOST_STATS {
+                self.stats.clear();
+            }
+            let stat = self.stats.entry(thread.tid());
+            !stat.or_insert_with_key(|&tid| Stat::of(tid)).is_asleep()
+        })
     }
 
     /// The threads that can take a step, in no order.

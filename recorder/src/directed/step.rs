@@ -4,7 +4,7 @@ use iced_x86::Mnemonic;
 use nix::time::ClockId;
 use reprise_abi::syscall::{Call, Reach, Sysno};
 use reprise_abi::{Address, Registers, ThreadId};
-use reprise_machine::{Access, Machine, Phase, Region, Stop};
+use reprise_machine::{Machine, Phase, Region, Stop};
 
 use super::{CallChange, Halt, Leeway, MemoryAccess};
 use crate::Result;
@@ -51,7 +51,7 @@ pub fn halt_at(machine: &mut Machine, registers: &Registers) -> Halt {
     if instruction.is_some_and(|it| it.mnemonic() == Mnemonic::Syscall) {
         return Halt::Call(Call::from_registers(registers));
     }
-    let access = instruction.as_ref().and_then(Access::of);
+    let access = machine.access(registers.pc);
     Halt::Point(registers.pc, access.map(|access| access.touch(registers)))
 }
 

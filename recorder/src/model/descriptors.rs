@@ -18,7 +18,6 @@ pub struct Description {
     pub inode: Inode,
     /// Whether it is a file with contents, which never keeps a call waiting.
     pub is_regular: bool,
-    pub is_null: bool,
     pub kind: std::fs::FileType,
     pub channel: Option<Channel>,
 }
@@ -126,7 +125,6 @@ impl Descriptors {
             inode: Inode::of(&metadata),
             kind: metadata.file_type(),
             is_regular: is_regular(&link, &metadata),
-            is_null: is_null(&metadata),
             channel: channels.of(tid, descriptor, &metadata),
         };
         self.0.insert(descriptor, description);

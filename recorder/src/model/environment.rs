@@ -24,22 +24,23 @@ pub struct Original {
 }
 
 impl Original {
-    /// All of them, from the stack of a new program.
+    /// All of them, from the stack of a new program. `None` if it has none.
     pub fn all(memory: &dyn Memory, sp: Address) -> Option<Vec<Self>> {
         // The count of arguments comes first, and a null after their pointers.
         let first = sp + 8 * (memory.read_u64(sp).ok()? + 2);
-        let mut all = Vec::new();
-        for (address, index) in memory.read_pointers(first).ok()?.into_iter().zip(0..) {
-            let text = memory.read_c_string(address, LONGEST).ok()?;
-            let name_len = memchr::memchr(b'=', &text).map_or(0, |index| index + 1);
-            all.push(Self {
-                slot: first + 8 * index,
-                address,
-                text,
-                name_len,
-            });
-        }
-        Some(all)
+        let pointers = memory.read_pointers(first).ok()?;
+        // The strings lie one after the other.
+        let (&start, &last) = pointers.first().zip(pointers.last())?;
+        let mut texts = memory.read_vec(start, last - start).ok()?;
+        texts.extend(memory.read_c_string(last, LONGEST).ok()?);
+        let strings = pointers.into_iter().zip(texts.split(|&byte| byte == 0));
+        let original = |(index, (address, text)): (u64, (Address, &[u8]))| Self {
+            slot: first + 8 * index,
+            address,
+            text: text.into(),
+            name_len: memchr::memchr(b'=', text).map_or(0, |index| index + 1),
+        };
+        Some((0..).zip(strings).map(original).collect())
     }
 
     pub fn value(&self) -> &[u8] {

@@ -13,6 +13,17 @@ pub struct Printing {
     pub channel: Channel,
     /// What it is about to take from a pipe.
     pub piped: Option<Vec<u8>>,
+    /// How much of a `write` the process has done by itself.
+    pub written: u64,
+}
+
+impl Printing {
+    /// What is left to do of its call.
+    pub fn rest_of(&self, mut call: Call) -> Call {
+        call.args[1] = call.args[1].wrapping_add(self.written);
+        call.args[2] = call.args[2].saturating_sub(self.written);
+        call
+    }
 }
 
 /// A call that the program has made, and whose result it has not seen.
@@ -44,6 +55,11 @@ impl PendingSyscall {
             call,
             ..Self::default()
         })
+    }
+
+    /// How many of its bytes were written before the kernel was given the rest.
+    pub fn written(&self) -> i64 {
+        self.printing.as_ref().map_or(0, |it| it.written as i64)
     }
 
     pub fn waits_for_child(&self) -> bool {

@@ -55,7 +55,8 @@ impl Recorder<'_> {
             return self.retry_later(id);
         }
         let timer = timer.or_else(|| self.take_timeout(&mut call));
-        let mut plan = match Plan::new(call, self.tree.machine(id)) {
+        let rest = printing.as_ref().map_or(call, |it| it.rest_of(call));
+        let mut plan = match Plan::new(rest, self.tree.machine(id)) {
             Ok(plan) => plan,
             Err(refusal) => {
                 if !refusal.expected {
@@ -163,8 +164,9 @@ impl Recorder<'_> {
             }
             SignalOutcome::Nothing => self.reissue(id, pending, result)?,
             SignalOutcome::Handle(info, action) => {
-                if result == ERESTARTNOINTR || result == ERESTARTSYS && action.has(libc::SA_RESTART)
-                {
+                let restarts = result == ERESTARTNOINTR
+                    || result == ERESTARTSYS && action.has(libc::SA_RESTART);
+                if restarts && pending.written() == 0 {
                     // The handler returns to the `syscall` instruction.
                     self.release_scratch(id, &pending);
                 } else {
@@ -296,6 +298,9 @@ impl Recorder<'_> {
         };
         if !self.log_outputs(id, pending, filled)? {
             result = EFAULT;
+        }
+        if pending.written() > 0 {
+            result = pending.written() + result.max(0);
         }
         let (call, plan, stream) = (
             &pending.call,

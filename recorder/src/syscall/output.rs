@@ -36,16 +36,16 @@ impl Recorder<'_> {
     }
 
     /// Lets the thread's next run write to the output by itself, where it has done so with a stop.
-    /// A terminal is left out, since nothing says whether a write to it would wait.
     pub fn allow_output(&mut self, id: ThreadId) {
         let descriptors = &self.tree.processes[self.tree.threads[id].pid].descriptors;
         let mapped = &self.kernel.files.mapped.by_inode;
         let kinds = [libc::STDOUT_FILENO, libc::STDERR_FILENO].map(|descriptor| {
             let file = descriptors.known(descriptor)?;
             file.channel.filter(|_| !self.is_printing())?;
-            match file.is_null || file.is_regular && !mapped.contains_key(&file.inode) {
-                true => Some(OutputKind::File),
-                false => file.kind.is_fifo().then_some(OutputKind::Pipe),
+            match file.is_regular {
+                true => (!mapped.contains_key(&file.inode)).then_some(OutputKind::File),
+                false if file.kind.is_fifo() => Some(OutputKind::Pipe),
+                false => Some(OutputKind::Other),
             }
         });
         self.tree.stream_of(id).machine.allow_output(kinds);
@@ -79,7 +79,12 @@ impl Recorder<'_> {
                 Err(_) => return fail(libc::EINVAL),
             }
         }
-        Ok(Poll::Ready(Some(Printing { channel, piped })))
+        let written = self.tree.stream_of(id).machine.take_partly_written();
+        Ok(Poll::Ready(Some(Printing {
+            channel,
+            piped,
+            written,
+        })))
     }
 
     pub(super) fn log_output(

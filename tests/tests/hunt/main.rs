@@ -8,6 +8,7 @@ mod harness;
 mod minimize;
 mod randomness;
 mod search;
+mod stops;
 mod table;
 mod tasks;
 mod temporary;

@@ -3,6 +3,7 @@
 mod containers;
 mod large_files;
 mod limits;
+mod output;
 mod outsiders;
 mod parallel;
 

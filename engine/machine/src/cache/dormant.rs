@@ -103,7 +103,7 @@ impl Cache {
 
     /// Links up the dormant units that are valid now.
     pub(super) fn wake_dormant(&mut self) {
-        if !std::mem::take(&mut self.dormant.may_wake) {
+        if !self.hooks.breakpoints.is_empty() || !std::mem::take(&mut self.dormant.may_wake) {
             return;
         }
         let (variant, mut dependencies) = (self.hooks.variant(), Vec::new());

@@ -20,7 +20,7 @@ use iced_x86::Instruction;
 use reprise_abi::{Address, AddressRange, Memory};
 use reprise_translator::layout::{JUMPS, RETURNS};
 use reprise_translator::{
-    Arrival, Convention, JUMP_ENTRY_OFFSET, Link, Options, Phase, Probe, Site, SiteState,
+    Access, Arrival, Convention, JUMP_ENTRY_OFFSET, Link, Options, Phase, Probe, Site, SiteState,
     Stability, Translation, decode_one, entry_stub, translate,
 };
 use rustc_hash::FxHashMap;
@@ -160,8 +160,17 @@ impl Cache {
         }
     }
 
-    pub(crate) fn decode(&mut self, pc: Address) -> Result<Instruction, Address> {
-        decode_one(&mut self.source(None), pc)
+    pub(crate) fn decode(&mut self, pc: Address) -> Result<(Instruction, Option<Access>), Address> {
+        if let Some(&known) = self.program.decoded.get(&pc) {
+            return Ok(known);
+        }
+        let instruction = decode_one(&mut self.source(None), pc)?;
+        let decoded = (instruction, Access::of(&instruction));
+        let bytes = AddressRange::sized(pc, instruction.len() as u64);
+        if self.program.space.within(bytes).all(|it| it.is_fixed()) {
+            self.program.decoded.insert(pc, decoded);
+        }
+        Ok(decoded)
     }
 
     /// Where to resume the program at `pc`, if there is an instruction there.

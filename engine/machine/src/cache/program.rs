@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use iced_x86::Instruction;
 use object::LittleEndian as LE;
 use object::elf::{FileHeader64, PT_GNU_EH_FRAME, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 use reprise_abi::{Address, AddressRange, Memory, PAGE_SIZE};
 use reprise_cache::{Digest, digest};
 use reprise_trace::Backing;
-use reprise_translator::{Callees, Stability};
+use reprise_translator::{Access, Callees, Stability};
+use rustc_hash::FxHashMap;
 
 use crate::{AddressSpace, ProcessMemory, Region};
 
@@ -23,6 +25,8 @@ pub struct Program {
     /// For each region of code that was asked about, by its start.
     functions: BTreeMap<Address, Option<Rc<FunctionIndex>>>,
     pub callees: Callees,
+    /// The instructions in those pages that the program has stopped at, each with its access.
+    pub decoded: FxHashMap<Address, (Instruction, Option<Access>)>,
 }
 
 /// The sorted table in `.eh_frame_hdr`. Both halves of a row count from the section's start.
@@ -34,7 +38,7 @@ struct FunctionIndex {
 
 impl Program {
     pub fn new(space: AddressSpace, memory: ProcessMemory) -> Self {
-        let (pages, digests, functions, callees) = Default::default();
+        let (pages, digests, functions, callees, decoded) = Default::default();
         Self {
             space,
             memory,
@@ -42,6 +46,7 @@ impl Program {
             digests,
             functions,
             callees,
+            decoded,
         }
     }
 
@@ -50,6 +55,7 @@ impl Program {
         let range = range.start..range.end;
         if self.pages.extract_if(range.clone(), |_, _| true).count() > 0 {
             self.callees = Callees::default();
+            self.decoded.clear();
         }
         (self.digests.extract_if(range.clone(), |_, _| true)).for_each(drop);
         self.functions.extract_if(range, |_, _| true).for_each(drop);

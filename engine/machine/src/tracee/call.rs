@@ -79,7 +79,8 @@ impl Tracee {
         self.resume().map(|()| progress)
     }
 
-    fn cancel_restart(&self) -> Result<()> {
+    /// Keeps the kernel from making again the call that this stop has cut short.
+    pub(crate) fn cancel_restart(&self) -> Result<()> {
         let mut registers = self.registers()?;
         if registers.rip == Routine::Syscall.address().0 {
             (registers.rip, registers.rax) = (after_call(), ERESTARTNOINTR as u64);
