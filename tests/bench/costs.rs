@@ -1,6 +1,7 @@
 //! The costs that do not grow with the run: of starting a recording, of a question, of a print, of
-//! a run in a hunt, of a mapping.
+//! a line on a terminal, of a run in a hunt, of a mapping.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
@@ -18,6 +19,7 @@ pub fn run(rr: Option<&Path>) -> Result<()> {
     start_up(rr)?;
     question()?;
     prints()?;
+    terminal()?;
     hunts()?;
     mappings()
 }
@@ -112,6 +114,23 @@ fn prints() -> Result<()> {
         let each = Spread::of(seconds.iter().map(|it| it * 1e6 / f64::from(HITS)));
         println!("| `log {}` | {each} µs a hit |", point.join(" "));
     }
+    Ok(())
+}
+
+/// The `lines` workload, printing to a terminal that is read as fast as can be.
+fn terminal() -> Result<()> {
+    let workloads = cargo::build_crate("workloads", Profile::Debug).map_err(Error::msg)?;
+    let reader = Fixture::new("tests/recording/fixtures/reader.c").build(Profile::Debug);
+    let sandbox = Sandbox::new();
+    let seconds = |recorder: &[&OsStr]| {
+        let mut command = sandbox.command(&reader);
+        command.args(["terminal", "."]).args(recorder);
+        measure(command.arg(&workloads).args(["lines", "5"])).map(|it| it.seconds())
+    };
+    let record = [reprise_bin().as_os_str(), "record".as_ref()];
+    let ratios = (0..5).map(|_| Ok(seconds(&record)? / seconds(&[])?));
+    let ratio = Spread::of(ratios.collect::<Result<Vec<_>>>()?);
+    println!("| Recording `lines` to a terminal | {ratio} of the native time |");
     Ok(())
 }
 

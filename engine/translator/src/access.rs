@@ -49,6 +49,7 @@ impl MemoryAccess {
     }
 
     /// The access that the log describes with these two words.
+    #[inline]
     pub fn logged(address: u64, label: u64) -> Self {
         Self {
             pc: Address(label % (1 << Self::MODE_SHIFT)),

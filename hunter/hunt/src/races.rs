@@ -17,9 +17,7 @@ struct Clock(Vec<u32>);
 
 impl Clock {
     fn has_seen(&self, epoch: Epoch) -> bool {
-        self.0
-            .get(epoch.thread)
-            .is_some_and(|&time| time >= epoch.time)
+        epoch.time <= self.0.get(epoch.thread as usize).copied().unwrap_or(0)
     }
 
     fn raise(&mut self, thread: usize, time: u32) {
@@ -36,25 +34,59 @@ impl Clock {
     }
 }
 
-/// The thread and the time of one access.
-#[derive(Clone, Copy)]
+/// The thread and the time of one access. The default is before all of them, and races with none.
+#[derive(Clone, Copy, Default)]
 struct Epoch {
-    thread: usize,
+    thread: u32,
     time: u32,
-    /// `None` for a locked instruction, which is a switch point anyway.
-    pc: Option<Address>,
+    /// Null for a locked instruction, which is a switch point anyway.
+    pc: Address,
 }
 
 /// The last accesses to one address.
 #[derive(Default)]
 struct Cell {
-    write: Option<Epoch>,
-    /// The load that the same thread made just before. If the write races, so may that.
-    prior_load: Option<Address>,
+    write: Epoch,
+    /// The load that the same thread made just before, or null. If the write races, so may that.
+    prior_load: Address,
     /// What that write has published, if it synchronises.
     released: Option<Box<Clock>>,
     /// The latest since then, by two different threads.
-    reads: [Option<Epoch>; 2],
+    reads: [Epoch; 2],
+}
+
+impl Cell {
+    /// The instructions that race if a thread makes this access. Its clock then sees the last write.
+    fn races(&self, now: Epoch, is_read: bool, clock: &mut Clock) -> Vec<Address> {
+        let reads = self.reads.iter().filter(|_| !is_read);
+        let unseen = reads
+            .chain([&self.write])
+            .filter(|&&it| !clock.has_seen(it));
+        let mut found = Vec::from_iter(unseen.flat_map(|it| [it.pc, now.pc]));
+        if !clock.has_seen(self.write) {
+            found.extend((!self.write.pc.is_null()).then_some(self.prior_load));
+            clock.raise(self.write.thread as usize, self.write.time);
+            self.released.iter().for_each(|it| clock.join(it));
+        }
+        found
+    }
+}
+
+/// The clock of each thread, by number.
+#[derive(Default)]
+struct Clocks(Vec<Clock>);
+
+impl Clocks {
+    /// That of a thread which has come as far as `time`.
+    fn of(&mut self, thread: ThreadId, time: u32) -> &mut Clock {
+        let thread = thread.0 as usize;
+        if self.0.len() <= thread {
+            self.0.resize(thread + 1, Clock::default());
+        }
+        let clock = &mut self.0[thread];
+        clock.raise(thread, time);
+        clock
+    }
 }
 
 /// Looks at the accesses of one run, in order.
@@ -64,7 +96,7 @@ pub struct Races {
     racy: FxHashSet<Address>,
     found: Vec<Address>,
     cells: FxHashMap<Object, Cell>,
-    clocks: Vec<Clock>,
+    clocks: Clocks,
     /// What the threads that have ended have seen. A new one may get their stacks.
     ended: Clock,
     time: u32,
@@ -94,72 +126,53 @@ impl Races {
         self.work
     }
 
-    fn clock(&mut self, thread: ThreadId) -> &mut Clock {
-        let thread = thread.0 as usize;
-        if self.clocks.len() <= thread {
-            self.clocks.resize(thread + 1, Clock::default());
-        }
-        let clock = &mut self.clocks[thread];
-        clock.raise(thread, self.time);
-        clock
-    }
-
     pub fn spawn(&mut self, parent: ThreadId, child: ThreadId) {
-        let mut inherited = self.clock(parent).clone();
+        let mut inherited = self.clocks.of(parent, self.time).clone();
         inherited.join(&self.ended);
-        *self.clock(child) = inherited;
+        *self.clocks.of(child, self.time) = inherited;
     }
 
     pub fn exit(&mut self, thread: ThreadId) {
-        let last = std::mem::take(self.clock(thread));
+        let last = std::mem::take(self.clocks.of(thread, self.time));
         self.ended.join(&last);
     }
 
     pub fn access(&mut self, id: ThreadId, stream: StreamId, access: MemoryAccess) {
         (self.time, self.work) = (self.time + 1, self.work + 1);
-        self.clock(id);
-        let (thread, is_locked) = (id.0 as usize, access.mode == Mode::Locked);
+        let (is_read, is_locked) = (access.mode == Mode::Read, access.mode == Mode::Locked);
         let epoch = Epoch {
-            thread,
+            thread: id.0,
             time: self.time,
-            pc: (!is_locked).then_some(access.pc),
+            pc: if is_locked { Address::NULL } else { access.pc },
         };
-        let cell = self
-            .cells
-            .entry(Object(stream, access.address))
-            .or_default();
-        let clock = &mut self.clocks[thread];
-
-        let reads = cell.reads.iter().filter(|_| access.mode != Mode::Read);
-        for &earlier in reads.chain([&cell.write]).flatten() {
-            if !clock.has_seen(earlier) {
-                let both = [earlier.pc, epoch.pc].into_iter().flatten();
-                self.found.extend(both.filter(|&pc| self.racy.insert(pc)));
+        let cell = self.cells.entry(Object(stream, access.address));
+        let cell = cell.or_default();
+        let is_own = |earlier: Epoch| earlier.thread == id.0 || earlier.time == 0;
+        // Nearly all memory is one thread's alone.
+        if !is_own(cell.write) || !is_read && !cell.reads.into_iter().all(is_own) {
+            let clock = self.clocks.of(id, self.time);
+            for pc in cell.races(epoch, is_read, clock) {
+                self.found
+                    .extend((!pc.is_null() && self.racy.insert(pc)).then_some(pc));
             }
         }
-        if let Some(write) = cell.write.filter(|&write| !clock.has_seen(write)) {
-            let prior_load = cell.prior_load.filter(|_| write.pc.is_some());
-            self.found
-                .extend(prior_load.filter(|&pc| self.racy.insert(pc)));
-            clock.raise(write.thread, write.time);
-            cell.released
-                .iter()
-                .for_each(|released| clock.join(released));
-        }
-        if access.mode == Mode::Read {
-            let is_again = cell.reads[0].is_some_and(|last| last.thread == thread);
-            cell.reads = [Some(epoch), cell.reads[usize::from(is_again)]];
+        let is_again = cell.reads[0].thread == id.0;
+        if is_read {
+            cell.reads = [epoch, cell.reads[usize::from(is_again)]];
             return;
         }
         let releases = is_locked || self.racy.contains(&access.pc);
-        self.work += u64::from(releases) * clock.0.len() as u64 / 8;
+        let released = releases.then(|| Box::new(self.clocks.of(id, self.time).clone()));
+        self.work += released.as_ref().map_or(0, |it| it.0.len() as u64 / 8);
         *cell = Cell {
-            write: Some(epoch),
-            prior_load: cell.reads[0]
-                .filter(|read| read.thread == thread)
-                .and_then(|read| read.pc),
-            released: releases.then(|| Box::new(clock.clone())),
-            reads: [None; 2],
+            write: epoch,
+            prior_load: if is_again {
+                cell.reads[0].pc
+            } else {
+                Address::NULL
+            },
+            released,
+            reads: Default::default(),
         };
     }
 }
@@ -178,7 +191,7 @@ mod tests {
         let mut races = Races::default();
         races.spawn(ThreadId(1), ThreadId(2));
         races.spawn(ThreadId(1), ThreadId(3));
-        for (index, &(thread, mode, address)) in (0..).zip(accesses) {
+        for (index, &(thread, mode, address)) in (1..).zip(accesses) {
             let (pc, address) = (Address(index), Address(address));
             races.access(
                 ThreadId(thread),
@@ -186,7 +199,7 @@ mod tests {
                 MemoryAccess { pc, address, mode },
             );
         }
-        races.found().iter().map(|pc| pc.0).collect()
+        races.found().iter().map(|pc| pc.0 - 1).collect()
     }
 
     #[test]
