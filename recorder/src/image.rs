@@ -49,7 +49,7 @@ impl Recorder<'_> {
         let cache = place_cache(&mappings, own.map_or(Address::NULL, |own| own.range.start));
 
         let thread = &mut self.tree.threads[id];
-        let spare = self.spares.as_mut().and_then(|it| it.take(&path));
+        let spare = self.spares.take(&path, cache);
         let (mut machine, registers) =
             Machine::after_exec(&mut thread.tracee, cache, Options::default(), spare)?;
         (thread.registers, thread.begun) = (registers, false);

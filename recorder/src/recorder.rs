@@ -63,8 +63,7 @@ pub struct Recorder<'a> {
     pub queue: RunQueue,
     pub pin: Pin,
     pub interrupts: Interrupts,
-    /// Where a stream's machine goes when that ends, if its code is wanted for another run.
-    pub spares: Option<&'a mut Spares>,
+    pub spares: Spares,
     pub call_observer: Option<&'a mut CallObserver<'a>>,
     pub rounds: Rounds,
 }
@@ -97,7 +96,7 @@ impl<'a> Recorder<'a> {
             queue: RunQueue::new(schedule),
             pin: Pin::here(),
             interrupts,
-            spares: None,
+            spares: Spares::default(),
             call_observer: None,
             rounds: Rounds {
                 started: now,
@@ -320,7 +319,7 @@ impl<'a> Recorder<'a> {
         let id = StreamId(self.tree.streams_opened);
         self.tree.threads[stream.running].stream = id;
         stream.thread_count = 1;
-        if self.spares.is_some() {
+        if self.spares.is_repeated {
             stream.machine.cache.keep_code();
         }
         self.tree.streams.insert(id, stream);

@@ -110,7 +110,11 @@ pub(crate) fn test_threads(
     program: &Program,
 ) -> Result<TestThreads> {
     let (mut tests, mut running) = (TestThreads::default(), ThreadId::default());
-    if (program.symbols_with(libtest::ENTRY, libtest::is_entry)).is_empty() {
+    if (program
+        .function_symbols()
+        .with(libtest::ENTRY, libtest::is_entry))
+    .is_empty()
+    {
         return Ok(tests);
     }
     each_event(trace, stream, |event| {

@@ -82,7 +82,8 @@ impl Namings {
         let filter = Filter::at(
             process
                 .program()
-                .symbols_with(stdlib::SYSTEM_MODULE, stdlib::names_thread),
+                .function_symbols()
+                .with(stdlib::SYSTEM_MODULE, stdlib::names_thread),
         );
         for moment in self.unread.drain(..count) {
             process.scan_all(Scan::until(moment).live(), &filter, |process| {

@@ -23,6 +23,7 @@ pub mod dwarf;
 pub mod elf;
 mod error;
 mod freshness;
+mod function_symbols;
 mod json;
 mod location;
 pub mod machine;
@@ -38,6 +39,7 @@ pub mod transfers;
 mod unwind;
 
 pub use error::{AtLines, Error, Result, Suggestions, Unavailable};
+pub use function_symbols::FunctionSymbols;
 pub use location::Location;
 pub use module::Module;
 pub use program::{LinePoint, Place, Program, ScopeId};

@@ -149,25 +149,6 @@ impl Program {
         })
     }
 
-    /// The functions whose demangled symbols pass `matching`, sorted. This reads no DWARF.
-    pub fn symbols(&self, matching: impl Fn(&str) -> bool) -> Vec<Address> {
-        self.symbols_with("", matching)
-    }
-
-    /// Likewise, of those that have `identifier` in their path. The others need no demangling.
-    pub fn symbols_with(&self, identifier: &str, matching: impl Fn(&str) -> bool) -> Vec<Address> {
-        let mut found = Vec::new();
-        for image in &self.images {
-            let functions = image.module.debug_elf().functions().into_iter();
-            let functions = functions.filter(|(_, name)| name.contains(identifier));
-            let matches = functions.filter(|(_, name)| matching(&names::demangle(name)));
-            found.extend(matches.map(|(address, _)| image.loaded(address)));
-        }
-        found.sort_unstable();
-        found.dedup();
-        found
-    }
-
     /// Where `pc` is: in each inlined call, innermost first, and last in the function that holds
     /// them. There is always one place, though nothing may be known of it.
     pub fn describe(&self, pc: Address) -> Vec<Place> {

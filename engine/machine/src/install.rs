@@ -32,7 +32,7 @@ pub struct Request {
     pub range: AddressRange,
     pub space: AddressSpace,
     pub options: Options,
-    /// That of a process which has ended, to be used instead of a new one if it fits.
+    /// That of a process which has ended, at the same range, to be used instead of a new one.
     pub spare: Option<Cache>,
 }
 
@@ -100,7 +100,7 @@ impl Engine {
     /// Gives the process a file with the runtime in it, which this process has mapped too.
     fn new(mut opener: Opener<'_>, request: Request) -> Result<Self> {
         let (range, space) = (request.range, request.space);
-        if let Some(mut cache) = request.spare.filter(|it| it.shared.cache() == range)
+        if let Some(mut cache) = request.spare
             && let Some(file) = &cache.shared.file
             && let Some(descriptor) = opener.open(file)?
         {

@@ -72,16 +72,17 @@ impl LoadedCode {
                 Some((module, bias))
             });
             let program = Program::new(images.collect());
-            let starts = program.symbols_with(stdlib::THREAD_START, |_| true);
-            let spawn_hooks = program.symbols_with(stdlib::SPAWN_HOOKS, |_| true);
-            let requeues = program.symbols_with(tokio::RAW_MODULE, tokio::is_requeue);
+            let symbols = program.function_symbols();
+            let starts = symbols.with(stdlib::THREAD_START, |_| true);
+            let spawn_hooks = symbols.with(stdlib::SPAWN_HOOKS, |_| true);
+            let requeues = symbols.with(tokio::RAW_MODULE, tokio::is_requeue);
             let polls = match requeues.is_empty() {
                 true => Vec::new(),
-                false => program.symbols_with(tokio::RAW_MODULE, tokio::POLL.matches),
+                false => symbols.with(tokio::RAW_MODULE, tokio::POLL.matches),
             };
             execution.add_points(&[&starts[..], &polls].concat());
             Rc::new(Code {
-                selects: program.symbols_with(tokio::DRAW, |it| it == tokio::SELECT_DRAW),
+                selects: symbols.with(tokio::DRAW, |it| it == tokio::SELECT_DRAW),
                 program,
                 starts,
                 polls,

@@ -14,6 +14,7 @@ use super::backlog::Backlog;
 use super::capture::Capture;
 use super::step::{Hooks, Slice};
 use super::{Halt, Leeway, MemoryAccess, OutputSink, RunMode};
+use crate::model::spares::Spares;
 use crate::procfs::Stat;
 use crate::recorder::Recorder;
 use crate::{Outcome, Result};
@@ -81,9 +82,11 @@ impl<'a> Execution<'a> {
         })
     }
 
-    pub(super) fn end(mut self) -> Result<()> {
+    /// Gives the machines that it has left.
+    pub(super) fn end(mut self) -> Result<Spares> {
         self.recorder.abandon(Ending::Interrupted(libc::SIGKILL))?;
-        Ok(self.capture.drain(self.output).doing(READ_OUTPUT)?)
+        self.capture.drain(self.output).doing(READ_OUTPUT)?;
+        Ok(std::mem::take(&mut self.recorder.spares))
     }
 
     /// For a run that is not directed: gives a thread a timeslice. Says whether the run goes on.

@@ -163,7 +163,7 @@ impl ForkServer {
             templates: [plain, logging],
             points: Vec::new(),
             capture,
-            spares: Spares::default(),
+            spares: Spares::repeated(),
         })
     }
 
@@ -215,14 +215,14 @@ impl ForkServer {
         }
         let is_true = mode.virtual_halts == 0 && !mode.skips_time;
         recorder.kernel.clock.file_times = (!is_true).then(FileTimes::new);
-        recorder.spares = Some(&mut self.spares);
+        std::mem::swap(&mut recorder.spares, &mut self.spares);
         recorder.call_observer = Some(call_observer);
         recorder.resume(loaded, copy, machine);
         let mut execution =
             Execution::new(recorder, mode, &mut self.points, &mut self.capture, output)?;
         let result = direct(&mut execution);
         loaded.files.remember(&execution.recorder.kernel.files);
-        execution.end()?;
+        self.spares = execution.end()?;
         template.machine = self.spares.first.take();
         Ok((result?, trace))
     }

@@ -1,8 +1,9 @@
-//! The machines of a hunt's processes that have ended. The next run starts the same programs at the
-//! same addresses, and so can use their translated code.
+//! The machines of processes that have ended. Their translated code serves a later process with the
+//! same program at the same addresses: a sibling that is forked, or a child in a hunt's next run.
 
 use std::path::{Path, PathBuf};
 
+use reprise_abi::AddressRange;
 use reprise_machine::Machine;
 
 /// Each takes a few megabytes. Those that were used longest ago make room.
@@ -10,13 +11,22 @@ const MOST_SPARES: usize = 16;
 
 #[derive(Default)]
 pub struct Spares {
-    /// That of the command's own process, which the fork server's next copy runs on.
+    /// Whether the command is run again and again, and so every process's code is worth keeping.
+    pub is_repeated: bool,
+    /// That of the command's own process, which a fork server's next copy runs on.
     pub first: Option<Machine>,
     /// Those of its children, each with its program.
     children: Vec<(PathBuf, Machine)>,
 }
 
 impl Spares {
+    pub fn repeated() -> Self {
+        Self {
+            is_repeated: true,
+            ..Self::default()
+        }
+    }
+
     pub fn put(&mut self, program: &Path, machine: Machine) {
         if self.children.len() == MOST_SPARES {
             self.children.remove(0);
@@ -24,8 +34,10 @@ impl Spares {
         self.children.push((program.into(), machine));
     }
 
-    pub fn take(&mut self, program: &Path) -> Option<Machine> {
-        let index = self.children.iter().rposition(|it| it.0 == program)?;
+    /// One whose code cache lies at `cache`, which follows from where the program does.
+    pub fn take(&mut self, program: &Path, cache: AddressRange) -> Option<Machine> {
+        let fits = |it: &(PathBuf, Machine)| it.0 == program && it.1.cache_range() == cache;
+        let index = self.children.iter().rposition(fits)?;
         Some(self.children.remove(index).1)
     }
 }

@@ -146,9 +146,13 @@ impl Recorder<'_> {
             return Ok(());
         }
         let program = &self.kernel.files.binaries[&stream.inherited.program].path;
-        let spare = self.spares.as_mut().and_then(|it| it.take(program));
+        let spare = self.spares.take(program, stream.machine.cache_range());
         let fork = |child: &mut Tracee| Ok(stream.machine.after_fork(child, spare)?);
-        let machine = with_access(&mut thread.tracee, fork)?;
+        let mut machine = with_access(&mut thread.tracee, fork)?;
+        machine.cache.keep_code();
+        if let Some(disk_cache) = self.log.trace.disk_cache() {
+            machine.cache.open_persisted(disk_cache, program, true);
+        }
         let mut copy = Stream::new(machine, stream.inherited.clone(), stream.ticks + 1, child);
         if copy.inherited.has_fork_advice {
             with_access(&mut thread.tracee, |child| {

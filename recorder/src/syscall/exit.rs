@@ -114,10 +114,10 @@ impl Recorder<'_> {
         if let Some(mut stream) = self.tree.streams.remove(&home) {
             stream.machine.cache.save_persisted();
             let program = &self.kernel.files.binaries[&stream.inherited.program].path;
-            match &mut self.spares {
-                Some(spares) if home == FIRST_STREAM => spares.first = Some(stream.machine),
-                Some(spares) => spares.put(program, stream.machine),
-                None => {}
+            match home {
+                _ if !stream.machine.cache.keeps_code() => {}
+                FIRST_STREAM => self.spares.first = Some(stream.machine),
+                _ => self.spares.put(program, stream.machine),
             }
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! Dormant units: code that stays in the cache while nothing leads to it.
 //!
-//! A hunt starts the same children in every run, and turns their hooks on and off. Their units then
-//! lie dormant, and each is linked up again once the process has mapped all that it was made from.
+//! A shell forks the same child over and over, and a hunt starts the same ones in every run and turns their
+//! hooks on and off. Their units then lie dormant, and each is linked up again once the process has mapped
+//! all that it was made from.
 
 use reprise_abi::Address;
 use reprise_cache::Digest;
@@ -75,6 +76,11 @@ impl Cache {
     /// From now on, keeps the code that a change of hooks or of process would throw away.
     pub fn keep_code(&mut self) {
         self.dormant.is_on = true;
+    }
+
+    /// Whether it does.
+    pub fn keeps_code(&self) -> bool {
+        self.dormant.is_on
     }
 
     /// Empties the cache, but for the units that can lie dormant.
