@@ -182,17 +182,21 @@ impl Recorder<'_> {
             Some(point) if point.ticks >= before => stream.ticks.since(point.ticks),
             _ => slice.ticks + stream.ticks.since(before),
         };
-        let pc = thread.registers.pc;
         let halt = match stop {
             // The budget may have been cut, or be only a part of the slice.
             Stop::Budget => return Ok(slice.left().is_none().then_some(Halt::Slice)),
+            // It has not moved. Which thread hears of an ignored signal must not add a halt.
+            Stop::Signalled if stream.ticks == before && thread.registers.pc == pc => {
+                thread.halted = halted;
+                return Ok(None);
+            }
             Stop::Syscall if thread.tracee.held.is_empty() && !is_left_to_us => {
                 Halt::Call(Call::from_registers(&thread.registers))
             }
             Stop::Breakpoint => halt_at(&mut stream.machine, &thread.registers),
             _ => return self.handle_stop(id, stop, &mut 0).map(|()| None),
         };
-        thread.halted = Some((pc, stop));
+        thread.halted = Some((thread.registers.pc, stop));
         Ok(Some(halt))
     }
 }

@@ -36,6 +36,20 @@ fn a_race_between_two_such_calls_is_found_and_explained() {
 }
 
 #[test]
+fn the_signal_of_a_child_that_has_ended_repeats_no_step() {
+    let (sandbox, binary) = (Sandbox::new(), program().build(Profile::Debug));
+    let mut command = hunt(&sandbox, "--seed 1 --runs 30", binary, "outlives_child");
+    let outcome = command.env("REPRISE_LOG", "reprise_hunt=trace").run();
+    let log = outcome.assert_success().stderr_text();
+    let steps = Vec::from_iter(
+        log.lines()
+            .filter_map(|it| it.split("step thread=1 ").nth(1)),
+    );
+    assert!(steps.len() > 100);
+    assert_eq!(steps.windows(2).find(|it| it[0] == it[1]), None);
+}
+
+#[test]
 fn the_clocks_never_go_back_whoever_reads_them() {
     let binary = program().build(Profile::Debug);
     let found = verdict(&Sandbox::new(), "--runs 100", binary, "reads_clocks");

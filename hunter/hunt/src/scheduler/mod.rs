@@ -355,6 +355,7 @@ impl<'a, 't> Scheduler<'a, 't> {
         let chosen = chooser.choose(Choice { offers, current });
         let index = current.filter(|_| is_ahead).unwrap_or(chosen);
         let ((id, span), step) = (threads[index], offers[index]);
+        tracing::trace!(thread = %id, at = %self.execution.moment(id), kind = ?step.kind, "step");
         let is_steady = index == chosen && runnable == ready.len() && step.kind != Kind::Wake;
         let stay = is_steady.then(|| chooser.stay(&step)).flatten();
         self.stay = stay.map(|it| (it, runnable));
