@@ -182,10 +182,11 @@ impl Executor {
             None => ForkServer::new(&self.command)?,
         };
         let is_directed = direction.is_some();
-        let mode = match is_directed {
-            false => RunMode::default(),
-            true => RunMode {
+        let mode = match &direction {
+            None => RunMode::default(),
+            Some((conditions, _)) => RunMode {
                 is_directed: true,
+                clock_phase: conditions.clock_phase,
                 logs_accesses,
                 skips_time: self.timing.skips_time,
                 virtual_halts: match self.timing.pace {

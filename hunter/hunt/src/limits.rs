@@ -59,6 +59,10 @@ impl PassTimes {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(crate) fn get(&self) -> Option<(Duration, Duration)> {
+        *self.longest()
+    }
+
     /// Whether any run has passed.
     pub fn is_known(&self) -> bool {
         self.longest().is_some()

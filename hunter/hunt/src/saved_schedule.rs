@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reprise_abi::Address;
 use reprise_symbols::Place;
-use reprise_trace::{FileKind, Trace};
+use reprise_trace::{Ending, FileKind, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::cause::Explanation;
@@ -41,6 +41,8 @@ pub struct SavedCause {
     pub(crate) refuted: Vec<VariationId>,
     /// The hunt's own limit on the time of a run.
     pub timeout: Option<Duration>,
+    /// If it has hung, the [times of the runs that passed](crate::PassTimes), by which that was told.
+    pub(crate) pass_times: Option<(Duration, Duration)>,
     /// Whether the program is still the one that failed, so that its addresses mean the same.
     #[serde(skip)]
     pub is_same_build: bool,
@@ -72,6 +74,8 @@ pub fn attach(found: Explanation, executor: &Executor) -> Result<(Recording, Opt
         timing: executor.timing,
         refuted: executor.knowledge().refuted.iter().copied().collect(),
         timeout: executor.hang_limit.timeout,
+        pass_times: (executor.hang_limit.pass_times.get())
+            .filter(|_| recording.ending() == Ending::Timeout),
         is_same_build: true,
     };
     if found.fail.is_directed

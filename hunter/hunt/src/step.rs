@@ -152,6 +152,8 @@ pub struct Choice<'a> {
 pub struct Conditions {
     /// The seed of the program's hash tables.
     pub entropy: u64,
+    /// The time of day starts this many nanoseconds past a whole millisecond.
+    pub clock_phase: u32,
     /// How much time may pass while a thread could run.
     pub allowance: Duration,
     /// Before the first step that this catches, time passes until so much has in the run.
@@ -180,6 +182,7 @@ impl Conditions {
     pub fn plain(entropy: u64) -> Self {
         Self {
             entropy,
+            clock_phase: (mix(entropy) % 1_000_000) as u32,
             allowance: USUAL_DELAY,
             stall: None,
             spin_limit: 50,

@@ -211,7 +211,7 @@ impl ForkServer {
             recorder(&mut trace, &self.capture.files).inspect_err(|_| copy.kill())?;
         recorder.kernel.clock.is_steered = mode.is_directed;
         if mode.virtual_halts > 0 {
-            recorder.kernel.clock.make_virtual();
+            recorder.kernel.clock.make_virtual(mode.clock_phase);
         }
         let is_true = mode.virtual_halts == 0 && !mode.skips_time;
         recorder.kernel.clock.file_times = (!is_true).then(FileTimes::new);

@@ -65,6 +65,8 @@ pub struct RunMode {
     /// For this many halts the clock goes by the program's progress, and so leaves out the cost of
     /// our stops and the load of the machine.
     pub virtual_halts: u64,
+    /// That clock's time of day starts this many nanoseconds past a whole millisecond.
+    pub clock_phase: u32,
 }
 
 /// Why a thread has halted.

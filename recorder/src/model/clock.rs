@@ -2,12 +2,14 @@
 //! every wait with a timeout is ours to end. A steered clock may also be virtual.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use nix::time::ClockId;
 use reprise_machine::passed::CALL_NANOS;
 
 use crate::model::file_times::FileTimes;
+
+const MILLISECOND: u32 = 1_000_000;
 
 /// The end of a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,18 +87,23 @@ impl Clock {
         Ok(origin + time.elapsed + ahead)
     }
 
-    /// From now on, it moves only by what it is told to count.
-    pub fn make_virtual(&mut self) {
+    /// From now on, it moves only by what it is told to count. The time of day jumps to `phase` nanoseconds
+    /// past a whole millisecond, so that two timestamps are equal in every run with that phase, or in none.
+    pub fn make_virtual(&mut self, phase: u32) {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let gap = (MILLISECOND + phase - now.subsec_nanos() % MILLISECOND) % MILLISECOND;
+        let time_of_day = now + Duration::from_nanos(gap.into());
         self.virtual_time = Some(Virtual {
             start: Instant::now(),
             elapsed: Duration::ZERO,
-            origins: BTreeMap::new(),
+            origins: [(ClockId::CLOCK_REALTIME, time_of_day)].into(),
         });
     }
 
     /// From now on, it goes with the machine's again. It does not go back for that.
     pub fn make_real(&mut self) {
-        let lead = self.now().saturating_duration_since(Instant::now());
+        let furthest = self.now() + Duration::from_nanos(MILLISECOND.into());
+        let lead = furthest.saturating_duration_since(Instant::now());
         (self.offset, self.virtual_time) = (self.offset.max(lead), None);
     }
 

@@ -51,10 +51,16 @@ fn a_first_run_that_hangs_is_kept_with_a_later_one_that_passes() {
     assert_caught(&sandbox, &found);
 }
 
-#[test]
-fn a_run_that_times_out_has_a_cause() {
+/// Under this seed it is the first run that loses an update.
+#[track_caller]
+fn assert_hang_has_cause(options: &str) {
     let (sandbox, program) = (Sandbox::new(), hangs().build(Profile::Debug));
-    let found = verdict(&sandbox, "--seed 1 --timeout 3", program, "lost_update");
+    let found = verdict(
+        &sandbox,
+        &format!("--seed 1 {options}"),
+        program,
+        "lost_update",
+    );
     let (cause, sites) = (&found["cause"], &found["cause"]["sites"]);
     assert_eq!(
         json!([
@@ -67,6 +73,27 @@ fn a_run_that_times_out_has_a_cause() {
         "{found}"
     );
     assert_caught(&sandbox, &found);
+}
+
+#[test]
+fn a_run_that_times_out_has_a_cause() {
+    assert_hang_has_cause("--timeout 3");
+}
+
+#[test]
+fn a_first_run_that_does_not_end_has_a_cause_if_others_pass() {
+    assert_hang_has_cause("--time 0.1");
+}
+
+#[test]
+fn a_recheck_of_a_hang_names_its_cause() {
+    let (sandbox, program) = (Sandbox::new(), hangs().build(Profile::Debug));
+    let found = verdict(&sandbox, "--seed 1 --timeout 1", program, "lost_update");
+    let mut command = sandbox.reprise("recheck");
+    command.args(["--json", found["fail"].as_str().unwrap()]);
+    let again = command.run().assert_exit(1).json().remove(0);
+    assert_eq!(again["caveats"], json!([]), "{again}");
+    assert_eq!(again["cause"]["summary"], found["cause"]["summary"]);
 }
 
 #[test]

@@ -40,6 +40,13 @@ fn work_that_reads_the_clock_does_not_end_anothers_hold() {
     assert_catches("--seed 1 --runs 50", "stamped_work");
 }
 
+#[test]
+fn two_timestamps_that_are_equal_by_chance_are_the_cause() {
+    let found = quirk(&Sandbox::new(), "--seed 1 --runs 300", "timestamps");
+    let summary = found["cause"]["summary"].as_str().unwrap();
+    assert!(summary.contains("within the same millisecond"), "{found}");
+}
+
 #[track_caller]
 fn assert_meets_its_deadline(runs: u32, name: &str) {
     let program = Fixture::new("tests/hunt/fixtures/deadlines.rs").build(Profile::Debug);
