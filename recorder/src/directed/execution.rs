@@ -21,6 +21,7 @@ use crate::{Outcome, Result};
 
 /// A thread that has read the clock this often in one step is likely to go on with that.
 const MANY_READINGS: u64 = 16;
+/// Each takes a descriptor, and a program may have thousands of threads.
 const MOST_STATS: usize = 32;
 const READ_OUTPUT: &str = "read the program's output";
 /// How long to wait for a thread in the kernel to come back or to fall asleep.
@@ -41,6 +42,7 @@ pub struct Execution<'a> {
     pub(super) last_stop: Option<(ThreadId, PassedPoint)>,
     polled_at: Instant,
     is_machine_busy: bool,
+    /// Those of some threads that have been in the kernel, kept open.
     stats: FxHashMap<Pid, Stat>,
     /// What is known of the next step of some threads.
     pub(super) slices: FxHashMap<ThreadId, Slice>,
@@ -159,7 +161,6 @@ impl<'a> Execution<'a> {
         let tree = &self.recorder.tree;
         self.stats.retain(|tid, _| tree.by_tid.contains_key(tid));
         tree.in_kernel().any(|thread| {
-            // Each holds a descriptor, and a program may have thousands of threads.
             if self.stats.len() == MOST_STATS {
                 self.stats.clear();
             }

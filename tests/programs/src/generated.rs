@@ -25,6 +25,7 @@ programs![
     patched_by_thread,
     patched_by_handler,
     patched_after_fork,
+    patched_between_forks,
     patch_own_binary,
     system_call_and_counter,
     far_from_its_data,
@@ -290,6 +291,19 @@ unsafe fn patched_after_fork() {
     assert_eq!(run(page, 0), word);
     reap(forked(|| replace_repeatedly(page, |code| emit(page, code))));
     assert_eq!(run(page, 0), word);
+}
+
+/// Only the children run the code, and each finds other bytes at the same address.
+unsafe fn patched_between_forks() {
+    let page = new_pages(1);
+    for _ in 0..4 {
+        let word = nonce();
+        ok(mprotect(page, PAGE, READ_WRITE));
+        emit(page, &returning(word));
+        ok(mprotect(page, PAGE, READ_EXECUTE));
+        reap(forked(|| assert_eq!(run(page, 0), word)));
+        show!(word);
+    }
 }
 
 /// Mocking libraries overwrite a function of the program itself.
