@@ -149,12 +149,13 @@ pub struct WaiterCount {
 }
 
 impl WaiterCount {
-    pub(crate) const ROWS: u64 = WAITERS.len() / 32;
+    /// The top bits of the hash name the row. Those spread out words at even distances, as in stacks.
+    pub(crate) const SHIFT: u32 = u64::BITS - (WAITERS.len() / 32).ilog2();
     pub(crate) const FIRST: Self = Self::in_row(0);
 
     /// Where the numbers for `word` lie.
     pub fn of(word: Address) -> Self {
-        Self::in_row((word.0.wrapping_mul(Table::MULTIPLIER) >> 32) % Self::ROWS)
+        Self::in_row(word.0.wrapping_mul(Table::MULTIPLIER) >> Self::SHIFT)
     }
 
     const fn in_row(row: u64) -> Self {

@@ -222,8 +222,9 @@ pub const MUTED: AddressRange = AddressRange::sized(SKIPS.end, 8 << 12);
 /// The bytes that units [set when they run](crate::Source::coverage_flag).
 pub const COVERAGE_FLAGS: AddressRange = AddressRange::sized(MUTED.end, 256 * KB);
 
-/// The [counts](crate::journal::WaiterCount) of the threads that wait on futexes.
-pub const WAITERS: AddressRange = AddressRange::sized(COVERAGE_FLAGS.end, 16 * KB);
+/// The [counts](crate::journal::WaiterCount) of the threads that wait on futexes. It is large, since
+/// two words that share a row both cost stops.
+pub const WAITERS: AddressRange = AddressRange::sized(COVERAGE_FLAGS.end, 256 * KB);
 
 /// A bit for each value of an inode number's low 15 bits, set if such a file may be mapped.
 pub const MAPPED_INODES: AddressRange = AddressRange::sized(WAITERS.end, 4 * KB);

@@ -150,7 +150,7 @@ std::arch::global_asm!(
     MAPPED_INODES = const layout::MAPPED_INODES.start.0,
     HIDDEN = const layout::HIDDEN.start.0,
     HIDDEN_END = const layout::HIDDEN_END.0,
-    WAITER_ROWS = const WaiterCount::ROWS,
+    WAITER_SHIFT = const WaiterCount::SHIFT,
     WAITER_WORD = const WaiterCount::FIRST.word.0,
     WAITER_COUNT = const WaiterCount::FIRST.count.0,
     WAITER_JOINED = const WaiterCount::FIRST.joined.0,

@@ -9,8 +9,7 @@
     # The word's row goes to r8, as in `WaiterCount::of`, and the number of its waiters to r10.
     mov r8, rdi
     imul r8, [rip + .Lmultiplier]
-    shr r8, 32
-    and r8d, {WAITER_ROWS} - 1
+    shr r8, {WAITER_SHIFT}
     shl r8d, 5
     mov r10, [{WAITER_COUNT} + r8]
     add r10, [{WAITER_JOINED} + r8]
